@@ -13,38 +13,44 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self
 
+from ledger.audit import status as overview
+from ledger.audit import verify as integrity
+from ledger.audit.index import audit_everything
+from ledger.audit.log import audit_extends
 from ledger.errors import InputError, IntegrityError, MemsealError
-from ledger.memory import changes, corrections, handles, inputs, integrity, listing, overview, replies, sweeps
+from ledger.index.filters import Filters
+from ledger.index.projection import open_store
+from ledger.memory import corrections, listing, replies
+from ledger.memory import decay as sweeps
+from ledger.memory import ids as handles
+from ledger.memory import validation as inputs
+from ledger.memory import write as changes
 from ledger.memory.accesses import Accesses
-from ledger.memory.audit import audit_everything
 from ledger.memory.briefing import briefing
-from ledger.memory.chores import finish_chores
-from ledger.memory.filters import Filters
 from ledger.memory.history import get_memory
 from ledger.memory.paging import Window
-from ledger.memory.project import default_project
-from ledger.memory.projection import open_store
+from ledger.memory.pending import finish_chores
 from ledger.memory.recall import recall
 from ledger.memory.relations import relate
-from ledger.store.audit import audit_extends
 from ledger.store.health import Log
-from ledger.store.places import PathLike, find_places
-from ledger.store.progress import Progress, silently
 from ledger.store.rebuild import repair
+from ledger.store.snapshot import Checked, View
 from ledger.store.store import Store
-from ledger.store.view import Checked, View
 from ledger.store.writer import Writer
+from ledger.system.git import default_project
+from ledger.system.paths import PathLike, find_places
+from ledger.system.progress import Progress, silently
 
 if TYPE_CHECKING:
-    from ledger.background import Background
-    from ledger.exchange.export import ExportReply
-    from ledger.exchange.importing import ImportReply
-    from ledger.exchange.recover import RecoverReply
-    from ledger.exchange.sync import SyncReply
-    from ledger.exchange.trust import TrustListReply, TrustReply
-    from ledger.memory.search.semantic import Meaning, SemanticReply
-    from ledger.memory.sql.replies import ExecuteReply, QueryReply
-    from ledger.memory.sql.workspace import Workspace
+    from ledger.export.run import ExportReply
+    from ledger.importers.run import ImportReply
+    from ledger.recovery.recover import RecoverReply
+    from ledger.replication.trust import TrustListReply, TrustReply
+    from ledger.search.semantic import Meaning, SemanticReply
+    from ledger.space import Background
+    from ledger.sql.replies import ExecuteReply, QueryReply
+    from ledger.sql.workspace import Workspace
+    from ledger.sync.run import SyncReply
 
 When = str | date | None
 Params = Sequence[Any] | dict[str, Any] | None
@@ -342,7 +348,7 @@ class Ledger:
 
     def audit(self, *, extends: PathLike | None = None, progress: Progress = silently) -> replies.AuditReply:
         """Checks every record, tree node and derived table. `extends` holds an earlier checkpoint or bundle."""
-        from ledger.verifier.earlier import read_extends
+        from ledger.verifier.consistency import read_extends
 
         earlier = read_extends(Path(extends)) if extends else []
         audit = audit_everything(self._store, progress)
@@ -416,7 +422,7 @@ class Ledger:
         progress: Progress = silently,
     ) -> ExportReply:
         """`extends` is the text of an earlier checkpoint, or the `Path` of a file with one or with a bundle."""
-        from ledger.exchange.export import export
+        from ledger.export.run import export
 
         self._accesses.flush(wait=False)
         return export(
@@ -445,7 +451,7 @@ class Ledger:
         progress: Progress = silently,
     ) -> ImportReply:
         """A bundle, or another tool's file. It is all or nothing, and harmless to repeat."""
-        from ledger.exchange.importing import import_file
+        from ledger.importers.run import import_file
 
         reply = import_file(
             self._store,
@@ -462,23 +468,23 @@ class Ledger:
         return reply
 
     def trust_add(self, key: str, *, name: str | None = None, own: bool = False) -> TrustReply:
-        from ledger.exchange import trust
+        from ledger.replication import trust
 
         return trust.add(self._store, key, name=name, own=own)
 
     def trust_list(self) -> TrustListReply:
-        from ledger.exchange import trust
+        from ledger.replication import trust
 
         return trust.listing(self._store)
 
     def trust_remove(self, key_or_name: str, *, drop: bool = False) -> TrustReply:
-        from ledger.exchange import trust
+        from ledger.replication import trust
 
         return trust.remove(self._existing(), key_or_name, drop=drop)
 
     def sync(self, location: PathLike | None = None, *, progress: Progress = silently) -> SyncReply:
         """Shares the whole store through a folder or `s3://bucket/prefix`, which is remembered for next time."""
-        from ledger.exchange.sync import sync
+        from ledger.sync.run import sync
 
         self.flush()
         reply = sync(self._store, None if location is None else os.fspath(location), progress)
@@ -486,7 +492,7 @@ class Ledger:
         return reply
 
     def sync_off(self) -> None:
-        from ledger.exchange.sync import sync_off
+        from ledger.sync.run import sync_off
 
         sync_off(self._existing())
 
@@ -499,7 +505,7 @@ class Ledger:
         progress: Progress = silently,
     ) -> RecoverReply:
         """Goes on under a new key. A dry run says what would happen, and which keys `accept_keys` must name."""
-        from ledger.exchange.recover import recover
+        from ledger.recovery.recover import recover
 
         return recover(
             self._store, accept_keys=accept_keys, salvage=salvage, dry_run=dry_run, progress=progress
@@ -511,18 +517,18 @@ class Ledger:
         self, model: PathLike | None = None, *, progress: Progress = silently
     ) -> SemanticReply:
         """Downloads a model by name, or takes a folder, and embeds every memory. It needs the extra `semantic`."""
-        from ledger.memory.search.semantic import enable
+        from ledger.search.semantic import enable
 
         return enable(self._store, None if model is None else os.fspath(model), progress)
 
     def disable_semantic(self) -> SemanticReply:
-        from ledger.memory.search.semantic import disable
+        from ledger.search.semantic import disable
 
         return disable(self._existing())
 
     def start_background(self, *, auto_decay: bool = False) -> None:
         """Until `close`: syncs if the store has a location, embeds if meaning is on, and decays daily if asked."""
-        from ledger.background import Background
+        from ledger.space import Background
 
         if not self.read_only and not self._background:
             self._background = Background(self._opened, self._accesses, self._meaning, auto_decay)
@@ -544,13 +550,13 @@ class Ledger:
 
     @cached_property
     def _workspace(self) -> Workspace:
-        from ledger.memory.sql.workspace import Workspace
+        from ledger.sql.workspace import Workspace
 
         return Workspace(self._store)
 
     @cached_property
     def _meaning(self) -> Meaning:
-        from ledger.memory.search.semantic import Meaning
+        from ledger.search.semantic import Meaning
 
         return Meaning(self._unopened)
 
@@ -591,13 +597,13 @@ class Ledger:
     def _sync_status(self) -> dict[str, Any] | None:
         if not self._store.setting("sync"):
             return None
-        from ledger.exchange.sync import sync_status
+        from ledger.sync.run import sync_status
 
         return dict(sync_status(self._store))
 
     def _adopt_old_store(self) -> None:
         places = self._unopened.places
         if places.user == places.configured_user:
-            from ledger.exchange.importing import adopt_old_store
+            from ledger.importers.run import adopt_old_store
 
             adopt_old_store(self._unopened, use_home=places.is_default)

@@ -5,10 +5,10 @@ import threading
 from collections.abc import Callable
 
 from ledger.errors import MemsealError
-from ledger.memory import sweeps
+from ledger.memory import decay as sweeps
 from ledger.memory.accesses import Accesses
-from ledger.memory.chores import finish_chores
-from ledger.memory.search.semantic import Meaning
+from ledger.memory.pending import finish_chores
+from ledger.search.semantic import Meaning
 from ledger.store.store import Store
 
 _log = logging.getLogger("memseal")
@@ -54,7 +54,7 @@ class Background:
 def _sync(store: Store) -> None:
     finish_chores(store)
     if store.setting("sync"):
-        from ledger.exchange.sync import sync_in_background
+        from ledger.sync.run import sync_in_background
 
         sync_in_background(store)
 

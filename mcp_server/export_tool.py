@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from ledger import Ledger
 from ledger.errors import StorageError
-from ledger.exchange.outfile import whole_file
-from ledger.store.files import make_private_folder
+from ledger.system.files import make_private_folder
+from ledger.system.outfile import whole_file
 
 if TYPE_CHECKING:
-    from ledger.exchange.export import ExportReply
+    from ledger.export.run import ExportReply
 
 DEFAULT_LIMIT = 10_000
 _ADVICE = "Check the folder's permissions and the disk's free space, or leave out toFile."

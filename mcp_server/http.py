@@ -23,9 +23,9 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ledger.errors import InputError
-from ledger.store import tokens
-from ledger.store.places import user_folder
-from mcp_server.framing import (
+from ledger.keydir import tokens
+from ledger.system.paths import user_folder
+from mcp_server.jsonrpc import (
     INVALID_REQUEST,
     MAX_REQUEST_BYTES,
     TOO_LONG,

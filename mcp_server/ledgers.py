@@ -13,7 +13,7 @@ import apsw
 
 from ledger import Ledger
 from ledger.format.times import format_time
-from ledger.store.places import Places, find_places
+from ledger.system.paths import Places, find_places
 from mcp_server.options import Options
 
 MAX_OPEN = 10

@@ -30,10 +30,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _serve(options: Options) -> None:
     # Importing mcp builds a great many objects that all last, so looking for garbage only slows the start.
     gc.disable()
-    from ledger.store.places import find_places
+    from ledger.system.paths import find_places
+    from mcp_server.ledgers import Users
     from mcp_server.service import build_server
     from mcp_server.stdio import claim_standard_streams, serve_stdio
-    from mcp_server.users import Users
 
     gc.freeze()
     gc.set_threshold(20_000)  # more than a call makes, so that few pay for a collection

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ledger.errors import InputError
-from ledger.store.places import variable
+from ledger.system.paths import variable
 from mcp_server.tools import Tool, choose_tools
 
 EXAMPLES = """\

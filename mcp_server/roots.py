@@ -12,7 +12,7 @@ from mcp.types import InputRequiredResult, InputResponseRequestParams, ListRoots
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
-from ledger.memory.project import default_project, detect_project
+from ledger.system.git import default_project, detect_project
 
 Context = ServerRequestContext[Any, Any]
 

@@ -14,15 +14,15 @@ from mcp.server import Server
 
 from ledger import Ledger
 from ledger.errors import InputError, MemsealError
-from ledger.exchange.advice import aimed
-from ledger.store.places import user_folder
-from mcp_server.exports import export_inline, export_to_file
-from mcp_server.framing import to_json
+from ledger.system.hints import aimed
+from ledger.system.paths import user_folder
+from mcp_server.export_tool import export_inline, export_to_file
+from mcp_server.jsonrpc import to_json
+from mcp_server.ledgers import Users
 from mcp_server.options import Options
 from mcp_server.roots import Context, Roots
+from mcp_server.scheduler import Turns
 from mcp_server.tools import FORGET, TOOLS, Tool, instructions
-from mcp_server.turns import Turns
-from mcp_server.users import Users
 
 T = TypeVar("T")
 Result = dict[str, Any]

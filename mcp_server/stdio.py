@@ -29,7 +29,7 @@ from mcp.types import (
 from mcp.types.version import LATEST_HANDSHAKE_VERSION
 from pydantic import ValidationError
 
-from mcp_server.framing import Message, Refusal, encode_message, read_messages
+from mcp_server.jsonrpc import Message, Refusal, encode_message, read_messages
 
 # A client may send many calls before it reads any reply, so reading cannot wait for writing. This bounds it.
 MAX_BACKLOG_BYTES = 64 * 1024 * 1024

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from ledger.errors import InputError
-from ledger.memory.sql.columns import describe_views
+from ledger.sql.columns import describe_views
 from mcp_server.arguments import Argument, ArgumentReader
 
 # What a tool does to the store. A `destroys` tool can take something away for good.

@@ -8,9 +8,10 @@ import click
 from ledger.cli.app import COMMANDS
 from ledger.cli.session import common_options
 from ledger.format import jsonstream, record
-from ledger.memory.sql import limits
+from ledger.sql import limits
 from ledger.verifier.main import parser as verifier_parser
-from mcp_server import framing, users
+from mcp_server import jsonrpc as framing
+from mcp_server import ledgers as users
 from mcp_server.options import parser as server_parser
 from mcp_server.tools import CORE, TOOLS
 from tests.needs import ROOT

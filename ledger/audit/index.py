@@ -6,18 +6,18 @@ from contextlib import contextmanager
 
 import apsw
 
+from ledger.audit.log import Audit, audit_records
 from ledger.errors import IntegrityError
-from ledger.memory.replay import Replay
-from ledger.memory.search.index import IndexAudit
-from ledger.memory.search.vectors import vectors_differ
-from ledger.memory.tables import COLUMNS, counts_differ, rows_of
-from ledger.store.audit import Audit, audit_records
+from ledger.index.fulltext import IndexAudit
+from ledger.index.replay import Replay
+from ledger.index.schema import COLUMNS, counts_differ, rows_of
+from ledger.index.vectors import vectors_differ
 from ledger.store.health import uncovered
-from ledger.store.progress import Progress
 from ledger.store.scan import Slot
+from ledger.store.snapshot import View
 from ledger.store.store import Store
 from ledger.store.tree import log_of
-from ledger.store.view import View
+from ledger.system.progress import Progress
 
 _BUCKET_BITS = 8
 

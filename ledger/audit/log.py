@@ -8,11 +8,11 @@ from typing import NamedTuple
 from ledger.errors import IntegrityError
 from ledger.format.text import quoted
 from ledger.store.health import Log, Trouble, extends, signed_head
-from ledger.store.progress import Progress
 from ledger.store.scan import Slot, read_leaves, read_slots
+from ledger.store.snapshot import View
 from ledger.store.store import Store
 from ledger.store.tree import node_place
-from ledger.store.view import View
+from ledger.system.progress import Progress
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.tree import Frontier
 

@@ -1,18 +1,18 @@
 """The store at a glance: `status`, which is quick, and `health_check`, which reads every record."""
 
+from ledger.audit.log import is_failure
+from ledger.audit.verify import check_records
 from ledger.errors import IntegrityError
-from ledger.memory import sweeps
-from ledger.memory.filters import ACTIVE
-from ledger.memory.fitness import FULL
-from ledger.memory.inputs import TYPES
-from ledger.memory.integrity import check_records
+from ledger.index.filters import ACTIVE
+from ledger.index.fitness import FULL
+from ledger.memory import decay as sweeps
 from ledger.memory.listing import PROMOTABLE
 from ledger.memory.recall import total_memories
 from ledger.memory.replies import HealthReply, LogStatus, StatusReply, warned
-from ledger.store.audit import is_failure
+from ledger.memory.validation import TYPES
 from ledger.store.health import Log
+from ledger.store.snapshot import View
 from ledger.store.store import Store
-from ledger.store.view import View
 
 _BANDS = {"0.8-1.0": (8, 11), "0.6-0.8": (6, 8), "0.4-0.6": (4, 6), "0.2-0.4": (2, 4), "0.0-0.2": (0, 2)}
 

@@ -3,21 +3,21 @@
 import json
 from contextlib import suppress
 
+from ledger.audit.log import Audit, audit_records
 from ledger.errors import IntegrityError
 from ledger.format.record import HEX_HASH, content_hash, entry_hash, is_salvaged, matches
-from ledger.memory import handles
-from ledger.memory.entries import UNVERIFIED, signer_of
+from ledger.index.schema import counts_differ
+from ledger.memory import ids as handles
 from ledger.memory.paging import Window, paged, take_page
 from ledger.memory.recall import total_memories
+from ledger.memory.render import UNVERIFIED, signer_of
 from ledger.memory.replies import AuditReply, ChainReply, Check, Link, Problem, VerifyReply, warned
-from ledger.memory.tables import counts_differ
-from ledger.store.audit import Audit, audit_records
-from ledger.store.progress import silently
+from ledger.store.snapshot import Checked, View
 from ledger.store.store import Store
 from ledger.store.tree import DamagedTreeError, index_of, log_of, node_reader
-from ledger.store.view import Checked, View
+from ledger.system.progress import silently
 from ledger.tlog.proof import check_inclusion, prove_inclusion
-from ledger.tlog.single import format_proof
+from ledger.tlog.proof_file import format_proof
 
 
 def verify(view: View, handle: str) -> VerifyReply:

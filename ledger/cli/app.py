@@ -11,10 +11,13 @@ from typing import Any
 
 import click
 
-from ledger.cli import briefing, checking, memories, moving, serving, sharing
+from ledger.cli import audit as checking
+from ledger.cli import briefing, memories, serving
+from ledger.cli import setup as setup
+from ledger.cli import sync as sharing
+from ledger.cli import transfer as moving
 from ledger.cli.output import complain, tell
 from ledger.cli.session import Session, common_options
-from ledger.cli.setup import command as setup
 from ledger.errors import MemsealError
 
 COMMANDS = {

@@ -37,7 +37,7 @@ def _briefed(reply: Reply) -> None:
 
 def _answer_hook(session: Session, hook: str, project: str | None, max_chars: int) -> None:
     """A failing hook can block the client, so trouble is told to the model instead."""
-    from ledger.cli.setup.clients import find_client, hook_output
+    from ledger.clients.catalog import find_client, hook_output
 
     client = find_client(hook)
     session.agent = True  # the reader is a model, so what it is shown counts as accessed

@@ -12,7 +12,7 @@ from ledger.cli.session import FILE, Commands, Reply, Session
 from ledger.errors import InputError
 
 if TYPE_CHECKING:
-    from ledger.store.tokens import Token
+    from ledger.keydir.tokens import Token
 
 
 commands = Commands()
@@ -93,7 +93,7 @@ def ui(session: Session, port: int) -> None:
 @click.option("--name", metavar="N", default="", help="A name to know it by.")
 def token_add(session: Session, name: str) -> None:
     """Make a token that is good for one user, and print it once."""
-    from ledger.store import tokens
+    from ledger.keydir import tokens
 
     token, secret = tokens.add(session.ledger.key_dir, session.ledger.user, name)
     session.show({**_token(token), "token": secret}, lambda reply: say(reply["token"]))
@@ -104,7 +104,7 @@ def token_add(session: Session, name: str) -> None:
 @commands.add("token list", "memseal token list")
 def token_list(session: Session) -> None:
     """List every user's tokens, or those of --user."""
-    from ledger.store import tokens
+    from ledger.keydir import tokens
 
     found = [token for token in tokens.listing(session.ledger.key_dir) if session.user in (None, token.user)]
     session.show({"tokens": list(map(_token, found))}, _tokens)
@@ -125,7 +125,7 @@ def _tokens(reply: Reply) -> None:
 @click.argument("which", metavar="ID|NAME")
 def token_remove(session: Session, which: str) -> None:
     """Revoke a token, from the next request on."""
-    from ledger.store import tokens
+    from ledger.keydir import tokens
 
     token = tokens.remove(session.ledger.key_dir, which)
     session.show({"status": "removed", **_token(token)}, lambda _: say(f"Revoked {token.id}."))
@@ -146,9 +146,9 @@ def _token(token: "Token") -> dict[str, str]:
 )
 def verifier(session: Session, output: Path) -> None:
     """Write the verifier as one file, for someone without memseal."""
-    from ledger.exchange.outfile import whole_file
-    from ledger.verifier.archive import write_pyz
+    from ledger.system.outfile import whole_file
     from ledger.verifier.browser import write_page
+    from ledger.verifier.zipapp import write_pyz
 
     match output.suffix.lower():
         case ".pyz":

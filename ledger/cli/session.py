@@ -17,7 +17,7 @@ from ledger.errors import InputError, NotFoundError
 
 if TYPE_CHECKING:
     from ledger.api import Ledger
-    from ledger.store.progress import Progress
+    from ledger.system.progress import Progress
 
 R = TypeVar("R", bound=Mapping[str, Any])
 T = TypeVar("T")
@@ -62,7 +62,7 @@ class Session:
         return self.ledger
 
     def no_store(self) -> str:
-        from ledger.store.keydir import known_stores
+        from ledger.keydir.directory import known_stores
 
         lines = [
             f"There is no store for the user {label(self.ledger.user)} in {self.ledger.data_dir}.",
@@ -77,7 +77,7 @@ class Session:
         """A sentence or a reply whose commands name this store."""
         if self._ledger is None:
             return said
-        from ledger.exchange.advice import aimed
+        from ledger.system.hints import aimed
 
         return aimed(said, self._ledger)
 

@@ -55,8 +55,9 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
     server: --tools, --read-only, --allow-forget, --auto-decay, --ui, --ui-port. The rest of the client's
     settings stays as it is, and a backup is made first.
     """
-    from ledger.cli.setup import edits, probe
-    from ledger.cli.setup.clients import NAMES, find_client, shell_line
+    from ledger.clients import probe
+    from ledger.clients import settings as edits
+    from ledger.clients.catalog import NAMES, find_client, shell_line
 
     at = next((at for at, word in enumerate(words) if word in NAMES), -1 if words[0][:1] == "-" else 0)
     client, flags = find_client(words[at]), _server_flags(words[:at] + words[at:][1:])
@@ -108,7 +109,7 @@ def _server_flags(words: tuple[str, ...]) -> tuple[str, ...]:
 
 def _store_flags(session: Session) -> list[str]:
     """A client does not see this shell's variables or current folder, so whatever they choose is spelled out."""
-    from ledger.store.places import find_places
+    from ledger.system.paths import find_places
 
     here = find_places(session.data_dir, session.key_dir, session.user)
     hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith(_SHELL_SETTINGS)}
@@ -145,7 +146,7 @@ def _changes(plan: Mapping[Path, Edit]) -> list[Change]:
 
 
 def _save(change: Change) -> dict[str, str]:
-    from ledger.exchange.outfile import whole_file
+    from ledger.system.outfile import whole_file
 
     saved = {"path": str(change.file)}
     change.file.parent.mkdir(parents=True, exist_ok=True)

@@ -113,8 +113,8 @@ def sync(session: Session, location: str | None, off: bool, yes: bool) -> None:
 
 
 def _is_new(session: Session, location: str) -> bool:
-    from ledger.exchange.places.place import spelled_out
-    from ledger.store.places import find_places
+    from ledger.sync.remotes.base import spelled_out
+    from ledger.system.paths import find_places
 
     places = find_places(session.data_dir, session.key_dir, session.user)
     return spelled_out(location, places) != session.ledger.status().get("sync", {}).get("location")

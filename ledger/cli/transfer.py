@@ -86,7 +86,7 @@ def export(
 
 @contextmanager
 def _opened(session: Session, output: Path) -> Iterator[BinaryIO]:
-    from ledger.exchange.outfile import spare_the_store, whole_file
+    from ledger.system.outfile import spare_the_store, whole_file
 
     if str(output) == "-":
         if sys.stdout.isatty():

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ledger.errors import InputError
-from ledger.exchange.advice import powershell_word
+from ledger.system.hints import powershell_word
 
 NAMES = ("claude-code", "claude-desktop", "cursor", "vscode", "codex", "opencode")
 

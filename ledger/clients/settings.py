@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ledger.cli.setup import jsonc, toml
-from ledger.cli.setup.clients import Client, Hooks
+from ledger.clients import jsonc, toml
+from ledger.clients.catalog import Client, Hooks
 
 SERVER = "memseal"
 _OUR_HOOK = re.compile(r"""(^|[/\\'"\s])memseal(\.exe)?['"]? '?briefing\b""", re.IGNORECASE)

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from ledger.memory.handles import unchecked_name
+from ledger.memory.ids import unchecked_name
+from ledger.store.snapshot import Checked, View
 from ledger.store.store import Store
 from ledger.store.tree import IN_LIST, in_list
-from ledger.store.view import Checked, View
 
 MAX_NAMED = 100
 

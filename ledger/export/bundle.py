@@ -7,19 +7,19 @@ from itertools import chain
 from typing import BinaryIO
 
 from ledger.errors import StorageError
-from ledger.exchange.batches import Written, checked_batches
-from ledger.exchange.proofs import inclusion_proofs
+from ledger.export.batches import Written, checked_batches
 from ledger.format.bundle import Consistency, LogHeader
 from ledger.format.bundle_writer import ErasedLeaf, Proof, Shown, write_bundle
 from ledger.format.record import parse_record
-from ledger.memory.filters import Filters
-from ledger.memory.forgetting import forgets
+from ledger.index.filters import Filters
+from ledger.memory.forget import forgets
 from ledger.store.health import Log
-from ledger.store.progress import Progress, silently
+from ledger.store.proofs import inclusion_proofs
 from ledger.store.scan import Slot, read_slots
+from ledger.store.snapshot import Checked, View
 from ledger.store.store import Store
 from ledger.store.tree import DamagedTreeError, node_reader
-from ledger.store.view import Checked, View
+from ledger.system.progress import Progress, silently
 from ledger.tlog.checkpoint import Checkpoint, extends
 from ledger.tlog.proof import prove_consistency
 from ledger.tlog.tree import fold, frontier_nodes

@@ -6,16 +6,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from ledger.errors import InputError, IntegrityError
-from ledger.exchange.bundling import consistency
+from ledger.export.bundle import consistency
 from ledger.format.bundle import Consistency
 from ledger.format.text import quoted
-from ledger.store.files import write_atomically
 from ledger.store.health import Log, signed_head
+from ledger.store.snapshot import View
 from ledger.store.store import Store
-from ledger.store.view import View
+from ledger.system.files import write_atomically
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import NoteError
-from ledger.verifier.earlier import pasted_checkpoint, read_extends
+from ledger.verifier.consistency import pasted_checkpoint, read_extends
 
 _FILE = "exported.json"
 

@@ -9,17 +9,19 @@ from pathlib import Path
 from typing import BinaryIO, Literal, TypedDict
 
 from ledger.errors import InputError, IntegrityError, StorageError
-from ledger.exchange import choosing, earlier, plain
-from ledger.exchange.batches import Written, checked_batches
-from ledger.exchange.bundling import ForgottenMeanwhile, Part, is_forked, write_parts
+from ledger.export import consistency as earlier
+from ledger.export import selection as choosing
+from ledger.export import unsigned as plain
+from ledger.export.batches import Written, checked_batches
+from ledger.export.bundle import ForgottenMeanwhile, Part, is_forked, write_parts
 from ledger.format.record import Json
 from ledger.format.text import quoted
-from ledger.memory.chores import finish_chores
-from ledger.memory.filters import Filters
+from ledger.index.filters import Filters
+from ledger.memory.pending import finish_chores
 from ledger.store.health import LOST, Log
-from ledger.store.progress import Progress, silently
+from ledger.store.snapshot import Checked, View
 from ledger.store.store import Store
-from ledger.store.view import Checked, View
+from ledger.system.progress import Progress, silently
 from ledger.tlog.checkpoint import Checkpoint
 
 _ATTEMPTS = 5

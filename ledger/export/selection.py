@@ -5,11 +5,11 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
 from ledger.format.events import read_event
-from ledger.memory import handles
-from ledger.memory.filters import Filters
-from ledger.memory.fitness import Effect
-from ledger.memory.tables import locate
-from ledger.store.view import Checked, View
+from ledger.index.filters import Filters
+from ledger.index.fitness import Effect
+from ledger.index.schema import locate
+from ledger.memory import ids as handles
+from ledger.store.snapshot import Checked, View
 
 _BATCH = 2048
 

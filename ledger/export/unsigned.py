@@ -4,14 +4,14 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from ledger.exchange.readers.markdown import LABELS_END, LABELS_START
 from ledger.format.bundle import FORMAT, OLD_VERSION
 from ledger.format.record import MEMORY_MEMBERS, Json, content_hash, entry_hash, is_salvaged
 from ledger.format.text import printable
 from ledger.format.times import format_time, now_ms
-from ledger.memory.entries import entry, signer_of, standings
-from ledger.memory.fitness import FULL
-from ledger.store.view import Checked, View
+from ledger.importers.readers.markdown import LABELS_END, LABELS_START
+from ledger.index.fitness import FULL
+from ledger.memory.render import entry, signer_of, standings
+from ledger.store.snapshot import Checked, View
 
 _PUNCTUATION = re.compile(r"[\\`*\[\]<>&#~|$!:@.]|(?<!\w)_|_(?![^\W_])")
 # JSON lets these stand as they are, but other tools split lines at them or obey them.

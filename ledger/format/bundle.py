@@ -11,7 +11,7 @@ from ledger.format.record import MAX_INTEGER, Json, canonical, is_count
 from ledger.tlog.checkpoint import Checkpoint, open_checkpoint
 from ledger.tlog.encoding import hash_from_base64, to_base64
 from ledger.tlog.note import NoteError, VerifierKey
-from ledger.tlog.single import MAX_HASHES
+from ledger.tlog.proof_file import MAX_HASHES
 
 FORMAT = "verifiable-memory-bundle"
 VERSION = "1"

@@ -5,10 +5,10 @@ from typing import IO, Any
 
 from ledger.format.bundle import ARRAYS, FORMAT, OLD_VERSION, VERSION
 from ledger.format.errors import FormatError, LimitError, RuleError
+from ledger.format.fast_parse import usual_memory
 from ledger.format.jsonstream import MAX_ITEM_BYTES, JsonStream
 from ledger.format.record import Json
 from ledger.format.text import open_text
-from ledger.format.usual import usual_memory
 
 MAX_MEMBERS = 100
 # Every true item holds a hash in hex. A long run of anything shorter is not worth reading to its end.

@@ -13,22 +13,22 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 
 from ledger.errors import InputError
-from ledger.exchange.readers.drafts import Caution, Draft, Item, LeftOut, Link
 from ledger.format.errors import FormatError
 from ledger.format.events import Ref
 from ledger.format.record import HEX_HASH, Json, check_record, content_hash, matches
 from ledger.format.times import format_time, now_ms
-from ledger.memory import inputs
-from ledger.memory.entries import links
-from ledger.memory.fitness import Effect
-from ledger.memory.forgetting import forgotten_texts
-from ledger.memory.handles import ref_to
-from ledger.memory.tables import locate, text_mark
+from ledger.importers.readers.drafts import Caution, Draft, Item, LeftOut, Link
+from ledger.index.fitness import Effect
+from ledger.index.schema import locate, text_mark
+from ledger.keydir.state import fingerprint
+from ledger.memory import validation as inputs
+from ledger.memory.forget import forgotten_texts
+from ledger.memory.ids import ref_to
+from ledger.memory.render import links
 from ledger.store.database import connect
-from ledger.store.state import fingerprint
+from ledger.store.snapshot import Checked, View
 from ledger.store.store import Store
 from ledger.store.tree import IN_LIST, in_list
-from ledger.store.view import Checked, View
 from ledger.store.writer import Writer
 
 MAX_NAMED = 100

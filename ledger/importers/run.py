@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Literal, TypedDict
 
 from ledger.errors import InputError, MemsealError
-from ledger.exchange.copying import Copied, copy_into, preview
-from ledger.exchange.readers.detect import kind_of, read_file
-from ledger.exchange.readers.drafts import Draft, Item
 from ledger.format.errors import FormatError
 from ledger.format.text import printable
-from ledger.memory import inputs
-from ledger.store.progress import Progress, silently
+from ledger.importers.ingest import Copied, copy_into, preview
+from ledger.importers.readers.detect import kind_of, read_file
+from ledger.importers.readers.drafts import Draft, Item
+from ledger.memory import validation as inputs
 from ledger.store.store import Store
+from ledger.system.progress import Progress, silently
 
 
 class ImportReply(TypedDict):
@@ -59,7 +59,7 @@ def import_file(
                 f"{printable(str(path))} is a signed bundle, so its memories cannot be relabelled. "
                 "Leave out --tag, --type and --project."
             )
-        from ledger.exchange.receive import receive_bundle
+        from ledger.replication.import_bundle import receive_bundle
 
         return receive_bundle(store, path, trust=trust, dry_run=dry_run, progress=progress)
 

@@ -5,7 +5,7 @@ from datetime import date
 
 from ledger.format.record import Json
 from ledger.format.times import time_ms
-from ledger.memory import inputs
+from ledger.memory import validation as inputs
 
 ACTIVE = "NOT m.archived AND m.superseded_by IS NULL"
 

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 import apsw
 
 from ledger.format.record import Json
-from ledger.memory.search.terms import TOKENIZER, indexed_text
+from ledger.index.tokenizer import TOKENIZER, indexed_text
 
 SCHEMA = (
     # Without its text, and able to drop a row by number alone: an altered record no longer has its words.

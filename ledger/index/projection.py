@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Sequence
 
 from ledger.format.events import MAX_CLOCK
-from ledger.memory import tables
-from ledger.memory.fitness import Standing, Step, apply
-from ledger.memory.forgetting import settle_forgets
-from ledger.memory.replay import Replay, Replayed
-from ledger.memory.search import index
-from ledger.memory.tables import COLUMNS, STANDING, Row, rows_of
-from ledger.store.places import Places
+from ledger.index import fulltext as index
+from ledger.index import schema as tables
+from ledger.index.fitness import Standing, Step, apply
+from ledger.index.replay import Replay, Replayed
+from ledger.index.schema import COLUMNS, STANDING, Row, rows_of
+from ledger.memory.forget import settle_forgets
+from ledger.store.snapshot import Checked
 from ledger.store.store import Store
 from ledger.store.tree import LOG_SPAN, log_of
-from ledger.store.view import Checked
 from ledger.store.writer import Projections, Writer
+from ledger.system.paths import Places
 
 _INSERT = {
     table: f"INSERT OR REPLACE INTO {table} ({columns}) VALUES ({', '.join('?' * len(columns.split(',')))})"

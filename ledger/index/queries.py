@@ -1,8 +1,8 @@
 """Memories with the same text. Recall shows them as one, so what is done to one bears on the others."""
 
-from ledger.memory.filters import ACTIVE
-from ledger.memory.tables import text_mark
-from ledger.store.view import Checked, View
+from ledger.index.filters import ACTIVE
+from ledger.index.schema import text_mark
+from ledger.store.snapshot import Checked, View
 
 MOST = 500
 

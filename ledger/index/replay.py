@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from ledger.memory.fitness import Standing, Step, apply, condense, fresh
-from ledger.memory.tables import STANDING
+from ledger.index.fitness import Standing, Step, apply, condense, fresh
+from ledger.index.schema import STANDING
+from ledger.store.snapshot import View
 from ledger.store.tree import IN_LIST, LOG_SPAN, in_list, log_of
-from ledger.store.view import View
 
 _STEP = "CAST(e.clock AS INTEGER), e.pos, CAST(t.effect AS INTEGER), CAST(e.at AS INTEGER), CAST(t.value AS INTEGER)"
 _WHOLE = "e.clock + e.at + t.effect + t.value NOT NULL"

@@ -7,9 +7,9 @@ from typing import Any
 from ledger.format.events import Event, Ref, read_event
 from ledger.format.record import HEX_HASH, ORIGIN, is_count, matches
 from ledger.format.times import time_ms
-from ledger.memory.fitness import FULL, Effect
+from ledger.index.fitness import FULL, Effect
+from ledger.store.snapshot import Checked, View
 from ledger.store.tree import LOG_SPAN
-from ledger.store.view import Checked, View
 
 SCHEMA = (
     "CREATE TABLE memories (pos INTEGER PRIMARY KEY, id TEXT NOT NULL, at INTEGER NOT NULL, text INTEGER NOT NULL,"

@@ -8,7 +8,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-from ledger.memory.search.english import FORMS, STOP_WORDS
+from ledger.index.english import FORMS, STOP_WORDS
 
 TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
 

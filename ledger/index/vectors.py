@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import apsw
 
-from ledger.store.state import State
+from ledger.keydir.state import State
 from ledger.store.store import Store
 
 SETTING = "semantic"

@@ -9,7 +9,7 @@ import os
 import zlib
 from pathlib import Path
 
-from ledger.store.files import BINARY
+from ledger.system.files import BINARY
 
 _SLOT = 512
 

@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from ledger.errors import IntegrityError
-from ledger.store.anchors import read_anchor, write_anchor
-from ledger.store.files import FileLock, Stamp, make_private_folder, stamp, sync_file, write_atomically
-from ledger.store.state import Erasure, State, Trust
+from ledger.keydir.anchors import read_anchor, write_anchor
+from ledger.keydir.state import Erasure, State, Trust
+from ledger.system.files import FileLock, Stamp, make_private_folder, stamp, sync_file, write_atomically
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import NoteError, SigningKey
 

@@ -13,8 +13,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from ledger.errors import InputError, NotFoundError, StorageError
-from ledger.store.files import sync_folder, write_atomically
-from ledger.store.places import user_folder
+from ledger.system.files import sync_folder, write_atomically
+from ledger.system.paths import user_folder
 
 FOLDER = "tokens"
 ID_DIGITS = 12

@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 
 from ledger.errors import MemsealError
 from ledger.format.events import MAX_COUNT, Ref
-from ledger.memory.handles import ref_to
+from ledger.memory.ids import ref_to
+from ledger.store.snapshot import Checked
 from ledger.store.store import Store
-from ledger.store.view import Checked
 from ledger.store.writer import Writer
 
 _DELAY = 3.0

@@ -7,11 +7,11 @@ from itertools import chain, zip_longest
 from ledger.errors import InputError
 from ledger.format.record import is_salvaged
 from ledger.format.text import printable
-from ledger.memory.entries import signer_of
-from ledger.memory.filters import Filters
+from ledger.index.filters import Filters
 from ledger.memory.paging import Page, Window, checked_memories, in_order, newest_first, paged, size
+from ledger.memory.render import signer_of
 from ledger.memory.replies import BriefingReply, Entry
-from ledger.store.view import Checked, View
+from ledger.store.snapshot import Checked, View
 
 _SECTIONS = (
     ("Preferences", Filters(type="preference", active_only=True), True),

@@ -8,10 +8,11 @@ from datetime import date
 from ledger.errors import InputError
 from ledger.format.record import Json
 from ledger.format.text import quoted
-from ledger.memory import changes, handles, inputs
-from ledger.memory.entries import entry, links
-from ledger.memory.filters import Filters
-from ledger.memory.fitness import Effect, Standing
+from ledger.index.filters import Filters
+from ledger.index.fitness import Effect, Standing
+from ledger.memory import ids as handles
+from ledger.memory import validation as inputs
+from ledger.memory import write as changes
 from ledger.memory.listing import listed
 from ledger.memory.paging import (
     Page,
@@ -26,9 +27,10 @@ from ledger.memory.paging import (
     take_page,
 )
 from ledger.memory.relations import DERIVED_FROM, link
+from ledger.memory.render import entry, links
 from ledger.memory.replies import CorrectionStatsReply, Entry, ListReply, RememberReply, RepeatedMistake
-from ledger.memory.search.overlap import bearing_on
-from ledger.store.view import Checked, View
+from ledger.search.overlap import bearing_on
+from ledger.store.snapshot import Checked, View
 from ledger.store.writer import Writer
 
 _TOP = 20

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from ledger.format.record import Json
 from ledger.format.times import format_time, now_ms
-from ledger.memory import handles
-from ledger.memory.fitness import FULL, WEEK_MS, Effect, Standing, Step, apply
+from ledger.index.fitness import FULL, WEEK_MS, Effect, Standing, Step, apply
+from ledger.index.schema import STANDING
+from ledger.memory import ids as handles
 from ledger.memory.replies import ArchiveReply, DecayReply, warned
-from ledger.memory.tables import STANDING
-from ledger.store.view import View
+from ledger.store.snapshot import View
 from ledger.store.writer import Writer
 
 DAY_MS = WEEK_MS // 7

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from ledger.format.events import Ref, read_event
 from ledger.format.record import is_salvaged
-from ledger.memory.tables import locate, original_of, place_mark
-from ledger.store.state import Erasure, Signer, fingerprint
+from ledger.index.schema import locate, original_of, place_mark
+from ledger.keydir.state import Erasure, Signer, fingerprint
+from ledger.store.snapshot import Checked, View, as_checked
 from ledger.store.tree import LOG_SPAN, log_of
-from ledger.store.view import Checked, View, as_checked
 from ledger.store.writer import Writer
 from ledger.tlog.tree import leaf_hash
 

@@ -3,14 +3,14 @@
 from typing import cast
 
 from ledger.errors import InputError
-from ledger.memory import handles
-from ledger.memory.entries import entry, links, other_end, signer_of
-from ledger.memory.fitness import FULL, Effect, Standing, Step, apply, fresh
+from ledger.index.fitness import FULL, Effect, Standing, Step, apply, fresh
+from ledger.index.replay import Replay
+from ledger.index.schema import born
+from ledger.memory import ids as handles
 from ledger.memory.paging import fitting, size
-from ledger.memory.replay import Replay
+from ledger.memory.render import entry, links, other_end, signer_of
 from ledger.memory.replies import HistoryItem, MemoryReply, Relation, warned
-from ledger.memory.tables import born
-from ledger.store.view import Checked, View
+from ledger.store.snapshot import Checked, View
 
 _OPS: dict[int, str] = {
     Effect.ACCESS: "access",

@@ -5,12 +5,12 @@ import re
 from ledger.errors import InputError, IntegrityError, NotFoundError
 from ledger.format.events import Ref
 from ledger.format.text import quoted
-from ledger.memory.forgetting import Forget, forgets
-from ledger.memory.inputs import unicode_text
+from ledger.memory.forget import Forget, forgets
 from ledger.memory.replies import Reply, Withheld, warned
+from ledger.memory.validation import unicode_text
 from ledger.store.health import Log
+from ledger.store.snapshot import Checked, View
 from ledger.store.tree import index_of, log_of
-from ledger.store.view import Checked, View
 
 _AT_LOG = re.compile(r"(.+)@(?:memseal/)?([0-9a-f]{1,32})", re.DOTALL)
 _BY_INDEX = re.compile(r"#([0-9]{1,12})")

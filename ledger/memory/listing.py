@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 from ledger.errors import InputError
 from ledger.format.text import quoted
-from ledger.memory.entries import entry
-from ledger.memory.filters import Filters
-from ledger.memory.fitness import PROMOTED_FROM, Standing
+from ledger.index.filters import Filters
+from ledger.index.fitness import PROMOTED_FROM, Standing
 from ledger.memory.paging import Window, in_order, list_reply, newest_first, take_page
+from ledger.memory.render import entry
 from ledger.memory.replies import Entry, ListReply, TimelineReply
-from ledger.store.view import Checked, View
+from ledger.store.snapshot import Checked, View
 
 PREVIEW = 120
 PROMOTABLE = f"m.fitness >= {PROMOTED_FROM} AND (m.accesses >= 10 OR m.reinforcements >= 5)"

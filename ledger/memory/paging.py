@@ -8,13 +8,13 @@ from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from ledger.errors import InputError
-from ledger.memory import handles
-from ledger.memory.entries import standings
-from ledger.memory.filters import Filters
-from ledger.memory.fitness import Standing
+from ledger.index.filters import Filters
+from ledger.index.fitness import Standing
+from ledger.memory import ids as handles
+from ledger.memory.render import standings
 from ledger.memory.replies import Entry, Link, ListReply, Paged, warned
+from ledger.store.snapshot import Checked, View
 from ledger.store.tree import INDEX_BITS
-from ledger.store.view import Checked, View
 
 _ENVELOPE = 4000
 """Room in the budget for all that is not an entry: a warning, what is withheld, a cursor."""

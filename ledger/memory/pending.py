@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from ledger.errors import MemsealError
-from ledger.memory.forgetting import settle_forgets
+from ledger.memory.forget import settle_forgets
 from ledger.store.rebuild import repair
 from ledger.store.store import Store
 

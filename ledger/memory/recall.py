@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 
 from ledger.errors import InputError
 from ledger.format.text import quoted
-from ledger.memory.entries import entry
-from ledger.memory.filters import Filters
-from ledger.memory.inputs import unicode_text
+from ledger.index.filters import Filters
+from ledger.index.schema import text_mark
 from ledger.memory.paging import Candidate, Page, Window, in_order, newest_first, paged, size, take_page
+from ledger.memory.render import entry
 from ledger.memory.replies import Entry, RecallReply
-from ledger.memory.search.ranking import rank
-from ledger.memory.tables import text_mark
+from ledger.memory.validation import unicode_text
+from ledger.search.ranking import rank
+from ledger.store.snapshot import Checked, View
 from ledger.store.tree import IN_LIST, in_list
-from ledger.store.view import Checked, View
 
 if TYPE_CHECKING:
-    from ledger.memory.search.semantic import Meaning
+    from ledger.search.semantic import Meaning
 
 MAX_QUERY = 10_000
 _PROJECTS = 8

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from ledger.errors import InputError
 from ledger.format.record import Json
 from ledger.format.text import quoted
-from ledger.memory import handles, inputs
-from ledger.memory.entries import replacement, standings
+from ledger.index.queries import repeats
+from ledger.memory import ids as handles
+from ledger.memory import validation as inputs
+from ledger.memory.render import replacement, standings
 from ledger.memory.replies import RelateReply, Superseding, warned
-from ledger.memory.twins import repeats
-from ledger.store.view import Checked, View
+from ledger.store.snapshot import Checked, View
 from ledger.store.writer import Writer
 
 DERIVED_FROM = "derived_from"

@@ -5,12 +5,12 @@ from typing import Literal
 
 from ledger.format.events import Event, Ref, read_event
 from ledger.format.record import is_salvaged
-from ledger.memory import handles
-from ledger.memory.fitness import FULL, Effect, Standing, fresh
+from ledger.index.fitness import FULL, Effect, Standing, fresh
+from ledger.index.schema import STANDING, locate, mark
+from ledger.memory import ids as handles
 from ledger.memory.replies import Entry
-from ledger.memory.tables import STANDING, locate, mark
+from ledger.store.snapshot import Checked, View
 from ledger.store.tree import IN_LIST, in_list, log_of
-from ledger.store.view import Checked, View
 
 UNVERIFIED = "Salvaged from a damaged store: nothing shows that this is the text that was first written."
 _LABELS: tuple[Literal["category", "project", "client"], ...] = ("category", "project", "client")

@@ -2,7 +2,7 @@
 
 from typing import Any, NotRequired, TypedDict, TypeVar
 
-from ledger.store.view import View
+from ledger.store.snapshot import View
 
 
 class Reply(TypedDict):

@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 from ledger.errors import InputError
 from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, MAX_TAGS, Json
 from ledger.format.text import quoted
-from ledger.memory.fitness import FULL
+from ledger.index.fitness import FULL
 
 TYPES = ("fact", "preference", "episodic", "context", "antipattern", "correction")
 

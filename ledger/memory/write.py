@@ -6,16 +6,17 @@ from pathlib import Path
 from ledger.errors import IntegrityError
 from ledger.format.record import Json
 from ledger.format.text import quoted
-from ledger.memory import handles, inputs
-from ledger.memory.entries import links, other_end
-from ledger.memory.fitness import FULL, Effect, fold
-from ledger.memory.forgetting import erase, erase_original, settle_forgets
+from ledger.index.fitness import FULL, Effect, fold
+from ledger.index.queries import repeats, same_text
+from ledger.index.replay import Replay
+from ledger.index.schema import born
+from ledger.memory import ids as handles
+from ledger.memory import validation as inputs
+from ledger.memory.forget import erase, erase_original, settle_forgets
 from ledger.memory.relations import DERIVED_FROM, supersede
-from ledger.memory.replay import Replay
+from ledger.memory.render import links, other_end
 from ledger.memory.replies import ForgetReply, RememberReply, StandingReply, warned
-from ledger.memory.tables import born
-from ledger.memory.twins import repeats, same_text
-from ledger.store.view import Checked
+from ledger.store.snapshot import Checked
 from ledger.store.writer import Writer
 
 NOT_REACHED = [

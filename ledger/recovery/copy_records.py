@@ -9,13 +9,13 @@ from ledger.errors import MemsealError
 from ledger.format.events import Ref, read_event
 from ledger.format.record import MEMORY_MEMBERS, ORIGIN, Json, content_hash, is_count, is_salvaged, matches
 from ledger.format.times import format_time, is_time, now_ms
-from ledger.memory.forgetting import forgotten_texts
-from ledger.memory.handles import ref_to
-from ledger.memory.inputs import TYPES, label, memory_draft
+from ledger.index.schema import locate, original_of
+from ledger.keydir.state import fingerprint
+from ledger.memory.forget import forgotten_texts
+from ledger.memory.ids import ref_to
 from ledger.memory.relations import relation_event, successors
-from ledger.memory.tables import locate, original_of
-from ledger.store.state import fingerprint
-from ledger.store.view import Checked, View
+from ledger.memory.validation import TYPES, label, memory_draft
+from ledger.store.snapshot import Checked, View
 from ledger.store.writer import Writer
 from ledger.tlog.tree import leaf_hash
 

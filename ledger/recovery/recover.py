@@ -12,19 +12,19 @@ from typing import NotRequired, TypedDict
 import apsw
 
 from ledger.errors import InputError, IntegrityError, MemsealError, NotFoundError
-from ledger.exchange.rescue import Rescue
 from ledger.format.events import recover_event
 from ledger.format.keys import log_key, parse_key
-from ledger.store import newlog
+from ledger.keydir.state import NO_TRUST, Signer, State, Trust
+from ledger.recovery.copy_records import Rescue
+from ledger.store import create as newlog
 from ledger.store.database import connect
 from ledger.store.health import FOREIGN, Log, assess, log_rows, signed_head, uncovered
-from ledger.store.progress import Progress
 from ledger.store.rebuild import Sound, install, irreplaceable, leaves_of, rebuilt, sound_logs
 from ledger.store.salvage import gathered, keep_file, replace_file
-from ledger.store.state import NO_TRUST, Signer, State, Trust
+from ledger.store.snapshot import View
 from ledger.store.store import Store
 from ledger.store.tree import LOG_SPAN
-from ledger.store.view import View
+from ledger.system.progress import Progress
 from ledger.tlog.checkpoint import Checkpoint, sign_checkpoint
 from ledger.tlog.tree import Frontier
 

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from ledger.exchange.spool import Spool
-from ledger.store.files import write_atomically
+from ledger.replication.spool import Spool
 from ledger.store.health import Log, signed_head
 from ledger.store.scan import read_leaves
+from ledger.store.snapshot import View
 from ledger.store.store import Store
 from ledger.store.tree import DamagedTreeError, node_reader
-from ledger.store.view import View
+from ledger.system.files import write_atomically
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.proof import check_consistency, prove_consistency
 from ledger.tlog.tree import Frontier, frontier_nodes

@@ -7,23 +7,23 @@ from itertools import chain
 from pathlib import Path
 
 from ledger.errors import InputError, IntegrityError
-from ledger.exchange.copying import Copied, copy_into, draft_of, preview
-from ledger.exchange.importing import ImportReply, warnings_of
-from ledger.exchange.readers.drafts import Item, Link
-from ledger.exchange.spool import Spool
-from ledger.exchange.taking import Plan, carry_out, fork_message, note_fork, plan_for
-from ledger.exchange.trust import Waiting, how_to_revive, how_to_trust, stranger, waiting
 from ledger.format.errors import FormatError
 from ledger.format.events import read_event
 from ledger.format.keys import parse_key
 from ledger.format.record import is_salvaged, parse_record
 from ledger.format.text import printable, quoted
-from ledger.memory.entries import referred
-from ledger.memory.forgetting import refused_forgets, settle_forgets
-from ledger.store.progress import Progress, silently
-from ledger.store.state import Signer, State
+from ledger.importers.ingest import Copied, copy_into, draft_of, preview
+from ledger.importers.readers.drafts import Item, Link
+from ledger.importers.run import ImportReply, warnings_of
+from ledger.keydir.state import Signer, State
+from ledger.memory.forget import refused_forgets, settle_forgets
+from ledger.memory.render import referred
+from ledger.replication.plan import Plan, carry_out, fork_message, note_fork, plan_for
+from ledger.replication.spool import Spool
+from ledger.replication.trust import Waiting, how_to_revive, how_to_trust, stranger, waiting
+from ledger.store.snapshot import View
 from ledger.store.store import Store
-from ledger.store.view import View
+from ledger.system.progress import Progress, silently
 from ledger.verifier.files import open_file
 from ledger.verifier.report import Report
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Literal
 
-from ledger.exchange.forks import contradicted, keep_fork, known_heads, shared_leaves
-from ledger.exchange.rescue import replace_salvaged
-from ledger.exchange.spool import Spool
+from ledger.keydir.state import Signer
+from ledger.recovery.copy_records import replace_salvaged
+from ledger.replication.forks import contradicted, keep_fork, known_heads, shared_leaves
+from ledger.replication.spool import Spool
 from ledger.store.health import Log, signed_head
-from ledger.store.progress import Progress
-from ledger.store.state import Signer
+from ledger.store.snapshot import View
 from ledger.store.store import Store
-from ledger.store.view import View
 from ledger.store.writer import Incoming, Writer
+from ledger.system.progress import Progress
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.verifier.report import LogReport
 

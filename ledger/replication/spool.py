@@ -10,9 +10,9 @@ from typing import IO, NamedTuple
 from ledger.errors import InputError, IntegrityError
 from ledger.format.text import printable
 from ledger.store.database import connect
-from ledger.store.progress import Progress, silently
 from ledger.store.tree import LOG_SPAN, index_of, position
 from ledger.store.writer import Incoming
+from ledger.system.progress import Progress, silently
 from ledger.verifier.bundle import verify_bundle
 from ledger.verifier.report import Item, Report
 

@@ -4,16 +4,16 @@ from dataclasses import replace
 from typing import Literal, TypedDict
 
 from ledger.errors import InputError, NotFoundError
-from ledger.exchange.advice import command_for
 from ledger.format.keys import parse_key
 from ledger.format.record import MAX_LABEL_CHARS
 from ledger.format.text import quoted, unquote
-from ledger.memory.forgetting import settle_forgets
+from ledger.keydir.state import Signer, State
+from ledger.memory.forget import settle_forgets
 from ledger.store.health import signed_head
 from ledger.store.rebuild import repair
-from ledger.store.state import Signer, State
+from ledger.store.snapshot import View
 from ledger.store.store import Store
-from ledger.store.view import View
+from ledger.system.hints import command_for
 from ledger.tlog.note import VerifierKey
 
 ME = "me"

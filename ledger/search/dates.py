@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from ledger.memory.search.english import MONTHS
+from ledger.index.english import MONTHS
 
 Span = tuple[int, int]
 """From one time up to another, in milliseconds."""

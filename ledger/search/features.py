@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import apsw
 
-from ledger.memory.filters import Filters
-from ledger.memory.search import index
+from ledger.index import fulltext as index
+from ledger.index.filters import Filters
 from ledger.store.tree import in_list
 
 OTHER_PROJECT, NO_PROJECT = 0.7, 0.9

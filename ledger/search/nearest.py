@@ -12,7 +12,7 @@ import apsw
 import numpy as np
 from numpy.typing import NDArray
 
-from ledger.memory.search.model import Vector
+from ledger.search.embedding import Vector
 from ledger.store.tree import IN_LIST, in_list
 
 RESCORED = 300

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import apsw
 
-from ledger.memory.search.english import GENERAL_WORDS
-from ledger.memory.search.terms import TOKENIZER, indexed_text, parse_query
+from ledger.index.english import GENERAL_WORDS
+from ledger.index.tokenizer import TOKENIZER, indexed_text, parse_query
 
 
 def bearing_on(task: str, texts: Sequence[str]) -> list[int]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import apsw
 
-from ledger.memory.search import index
+from ledger.index import fulltext as index
 from ledger.store.health import Log
 
 SHORTEST_KEPT = 200

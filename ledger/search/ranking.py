@@ -15,18 +15,18 @@ from typing import TYPE_CHECKING
 
 import apsw
 
-from ledger.memory.filters import Filters
-from ledger.memory.search.clues import Clue, find_clues
-from ledger.memory.search.dates import named_spans
-from ledger.memory.search.postings import Postings
-from ledger.memory.search.rows import Row, Rows
-from ledger.memory.search.terms import Query, parse_query
+from ledger.index.filters import Filters
+from ledger.index.tokenizer import Query, parse_query
+from ledger.search.dates import named_spans
+from ledger.search.features import Row, Rows
+from ledger.search.postings import Postings
+from ledger.search.term_weights import Clue, find_clues
+from ledger.store.snapshot import View
 from ledger.store.tree import IN_LIST, in_list, log_of
-from ledger.store.view import View
 
 if TYPE_CHECKING:
-    from ledger.memory.search.nearest import Likeness
-    from ledger.memory.search.semantic import Meaning
+    from ledger.search.nearest import Likeness
+    from ledger.search.semantic import Meaning
 
 # The share of a word's weight that a memory gets from a neighbour which has it, by the neighbour's place.
 BORROWED = {-2: 0.3, -1: 0.5, 1: 0.3, 2: 0.2}

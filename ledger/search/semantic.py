@@ -12,16 +12,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, NotRequired, TypedDict
 
 from ledger.errors import InputError, MemsealError
-from ledger.memory.search import vectors
-from ledger.memory.search.vectors import SETTING, Setting
-from ledger.store.files import FileLock
-from ledger.store.progress import Progress, silently
+from ledger.index import vectors
+from ledger.index.vectors import SETTING, Setting
+from ledger.store.snapshot import View
 from ledger.store.store import Store
-from ledger.store.view import View
+from ledger.system.files import FileLock
+from ledger.system.progress import Progress, silently
 
 if TYPE_CHECKING:
-    from ledger.memory.search.model import Model
-    from ledger.memory.search.nearest import Likeness, Signs
+    from ledger.search.embedding import Model
+    from ledger.search.nearest import Likeness, Signs
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 BATCH = 64
@@ -41,7 +41,7 @@ def enable(store: Store, model: str | Path | None = None, progress: Progress = s
         before = Setting.of(view.state)
     name = str(model or (before.model if before else DEFAULT_MODEL))
     with _extra_needed():
-        from ledger.memory.search.model import Model, download
+        from ledger.search.embedding import Model, download
 
         folder = Path(name).expanduser()
         if folder.exists() or isinstance(model, Path) or folder.is_absolute() or name.startswith("."):
@@ -123,7 +123,7 @@ class Meaning:
         except MemsealError as error:
             self.warning = f"Recall went by words alone. {error}"
             return None
-        from ledger.memory.search.nearest import Likeness
+        from ledger.search.nearest import Likeness
 
         # What was remembered a moment ago is found by meaning too, before it has been stored as a vector.
         ends = [(max(log.start, log.end - NEWEST), log.end) for log in view.logs.values()]
@@ -192,8 +192,8 @@ class Meaning:
     def _load(self, setting: Setting) -> _Loaded:
         with self._lock, _extra_needed():
             if self._loaded is None or self._loaded.setting != setting:
-                from ledger.memory.search.model import Model
-                from ledger.memory.search.nearest import Signs
+                from ledger.search.embedding import Model
+                from ledger.search.nearest import Signs
 
                 model = Model(Path(setting.folder))
                 if model.digest != setting.digest:

@@ -5,11 +5,11 @@ from bisect import bisect_right
 from collections.abc import Iterable, KeysView, Sequence
 from typing import Literal, NamedTuple
 
-from ledger.memory.fitness import WEEK_MS
-from ledger.memory.search import index
-from ledger.memory.search.dates import Span
-from ledger.memory.search.postings import Postings, positions
-from ledger.memory.search.terms import Query
+from ledger.index import fulltext as index
+from ledger.index.fitness import WEEK_MS
+from ledger.index.tokenizer import Query
+from ledger.search.dates import Span
+from ledger.search.postings import Postings, positions
 
 PIECE = 0.5
 TAG = 0.5

@@ -13,12 +13,12 @@ from typing import Any
 import apsw
 
 from ledger.errors import InputError, MemsealError, StorageError
-from ledger.memory.sql import values
-from ledger.memory.sql.columns import VIEWS, describe_views
-from ledger.memory.sql.confinement import Authorizer, check_names, connect
-from ledger.memory.sql.limits import MAX_VALUE_BYTES, Limits, out_of_memory, out_of_time
-from ledger.memory.sql.views import Views
-from ledger.memory.sql.virtual import add_views
+from ledger.sql import values
+from ledger.sql.authorizer import Authorizer, check_names, connect
+from ledger.sql.columns import VIEWS, describe_views
+from ledger.sql.limits import MAX_VALUE_BYTES, Limits, out_of_memory, out_of_time
+from ledger.sql.views import Views
+from ledger.sql.vtable import add_views
 from ledger.store.store import Store
 
 FILE = "workspace.db"

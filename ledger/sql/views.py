@@ -10,14 +10,14 @@ from typing import Any
 from ledger.errors import MemsealError
 from ledger.format.events import Event, read_event
 from ledger.format.record import is_salvaged
-from ledger.memory import handles
-from ledger.memory.entries import UNVERIFIED, entry, other_end
-from ledger.memory.fitness import FULL, Standing
+from ledger.index.fitness import FULL, Standing
+from ledger.index.schema import STANDING
+from ledger.memory import ids as handles
+from ledger.memory.render import UNVERIFIED, entry, other_end
 from ledger.memory.replies import Reply, warned
-from ledger.memory.tables import STANDING
+from ledger.store.snapshot import Checked, View
 from ledger.store.store import Store
 from ledger.store.tree import log_of
-from ledger.store.view import Checked, View
 
 Row = tuple[Any, ...]
 """The columns, then the record's position as rowid. A value that is costly to find is a function that gives it."""

@@ -11,9 +11,9 @@ from typing import Any
 
 import apsw
 
-from ledger.memory.sql.columns import VIEWS
-from ledger.memory.sql.limits import Limits, out_of_memory
-from ledger.memory.sql.views import IN_TIME_ORDER, LOOKUPS, Row, Views
+from ledger.sql.columns import VIEWS
+from ledger.sql.limits import Limits, out_of_memory
+from ledger.sql.views import IN_TIME_ORDER, LOOKUPS, Row, Views
 
 _NUMBERS = {
     "fitness": "REAL",

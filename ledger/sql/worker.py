@@ -17,10 +17,10 @@ from typing import Any
 import apsw
 
 from ledger.errors import MemsealError
-from ledger.memory.projection import open_store
-from ledger.memory.sql.limits import Limits, out_of_time
-from ledger.memory.sql.statements import Call, run
-from ledger.store.places import Places
+from ledger.index.projection import open_store
+from ledger.sql.limits import Limits, out_of_time
+from ledger.sql.statements import Call, run
+from ledger.system.paths import Places
 
 _GRACE_SECONDS = 0.2
 

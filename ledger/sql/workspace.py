@@ -11,16 +11,16 @@ from typing import Any, cast
 
 from ledger import errors
 from ledger.errors import InputError, StorageError
-from ledger.memory.sql.limits import read_limits
-from ledger.memory.sql.replies import ExecuteReply, QueryReply, SchemaReply
-from ledger.memory.sql.values import to_json
-from ledger.store.files import make_private_folder
+from ledger.sql.limits import read_limits
+from ledger.sql.replies import ExecuteReply, QueryReply, SchemaReply
+from ledger.sql.values import to_json
 from ledger.store.store import Store
+from ledger.system.files import make_private_folder
 
 Params = Sequence[Any] | Mapping[str, Any] | None
 
 MAX_WORKERS = 4
-_START = "import sys; sys.path[:] = sys.argv[1:]; from ledger.memory.sql.worker import serve; serve()"
+_START = "import sys; sys.path[:] = sys.argv[1:]; from ledger.sql.worker import serve; serve()"
 
 
 class Workspace:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from ledger.format.events import recover_event
 from ledger.format.keys import new_key, parse_key
+from ledger.keydir.directory import StoreKeys
+from ledger.keydir.state import Signer, State, Trust
 from ledger.store.database import DAMAGE, connect, create_tables
 from ledger.store.health import Health, log_rows, signed_head
-from ledger.store.keydir import StoreKeys
 from ledger.store.pool import Pool
-from ledger.store.state import Signer, State, Trust
 from ledger.store.writer import Projections, Writer
 from ledger.tlog.checkpoint import Checkpoint
 

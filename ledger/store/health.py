@@ -9,8 +9,8 @@ import apsw
 
 from ledger.errors import MemsealError
 from ledger.format.keys import parse_key
+from ledger.keydir.state import Signer, Trust
 from ledger.store.database import schema_changes
-from ledger.store.state import Signer, Trust
 from ledger.store.tree import LOG_SPAN, MAX_LOGS, position, proven, right_edge, stored_nodes
 from ledger.tlog.checkpoint import Checkpoint, open_checkpoint
 from ledger.tlog.note import VerifierKey

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import apsw
 
+from ledger.keydir.state import Trust
 from ledger.store.database import DAMAGE, connect, is_blank
 from ledger.store.health import Health, Trouble, assess, schema_troubles
-from ledger.store.state import Trust
 
 _IDLE = 4
 

@@ -13,17 +13,17 @@ from typing import NamedTuple
 import apsw
 
 from ledger.errors import IntegrityError
+from ledger.keydir.state import State, Trust
 from ledger.store.database import DAMAGE, connect, create_tables, truncate_wal
-from ledger.store.files import make_private_folder, write_atomically
 from ledger.store.health import Health, Log, assess, forked_trouble, signed_head, uncovered
-from ledger.store.progress import Progress, silently
 from ledger.store.salvage import gathered
 from ledger.store.scan import read_leaves, read_records
-from ledger.store.state import State, Trust
+from ledger.store.snapshot import View, as_checked
 from ledger.store.store import Store
 from ledger.store.tree import stored_nodes
-from ledger.store.view import View, as_checked
 from ledger.store.writer import Incoming, Writer
+from ledger.system.files import make_private_folder, write_atomically
+from ledger.system.progress import Progress, silently
 from ledger.tlog.tree import Frontier, leaf_hash, node_hash
 
 _BATCH = 2048

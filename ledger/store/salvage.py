@@ -11,13 +11,13 @@ from pathlib import Path
 import apsw
 
 from ledger.format.record import FormatError, Json, record_bytes
+from ledger.keydir.state import Trust
 from ledger.store.database import DAMAGE, connect, create_tables
-from ledger.store.files import make_private_folder, replace, sync_folder
 from ledger.store.health import log_rows, signed_head
 from ledger.store.scan import surviving_rows
-from ledger.store.state import Trust
 from ledger.store.store import Store
 from ledger.store.tree import LOG_SPAN, position
+from ledger.system.files import make_private_folder, replace, sync_folder
 
 _TABLES = {
     "logs": "no, CAST(key AS BLOB), CAST(checkpoint AS BLOB), own = 1, 0",

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 import apsw
 
 from ledger.store.health import Log
+from ledger.store.snapshot import Checked, View, as_checked
 from ledger.store.store import Store
 from ledger.store.tree import proven
-from ledger.store.view import Checked, View, as_checked
 from ledger.tlog.tree import leaf_hash
 
 _BATCH = 2048

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import apsw
 
 from ledger.errors import IntegrityError
+from ledger.format.fast_parse import read_record
 from ledger.format.record import FormatError, Json
-from ledger.format.usual import read_record
+from ledger.keydir.state import Trust
 from ledger.store.health import Health, Log, Trouble
-from ledger.store.state import Trust
 from ledger.store.tree import IN_LIST, in_list, index_of, log_of, proven, stored_nodes
 from ledger.tlog.tree import leaf_hash
 

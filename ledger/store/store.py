@@ -10,17 +10,17 @@ from typing import Any
 import apsw
 
 from ledger.errors import InputError, IntegrityError, MemsealError, NotFoundError
-from ledger.store import newlog
+from ledger.keydir.directory import StoreKeys, bind, keys_at, keys_that_sign, lives_elsewhere
+from ledger.keydir.state import NO_TRUST, Trust
+from ledger.store import create as newlog
 from ledger.store.database import DAMAGE, WAL_LIMIT, connect, create_tables, explain, is_blank, truncate_wal
-from ledger.store.files import make_private_folder
 from ledger.store.health import FOREIGN, LOST, Health, Log, log_rows, signed_head
-from ledger.store.keydir import StoreKeys, bind, keys_at, keys_that_sign, lives_elsewhere
-from ledger.store.places import Places
 from ledger.store.pool import Link, Pool
 from ledger.store.scrub import scrub
-from ledger.store.state import NO_TRUST, Trust
-from ledger.store.view import View
+from ledger.store.snapshot import View
 from ledger.store.writer import Projections, Writer
+from ledger.system.files import make_private_folder
+from ledger.system.paths import Places
 
 
 class Store:

@@ -12,11 +12,11 @@ from ledger.errors import InputError, IntegrityError
 from ledger.format.events import MAX_CLOCK
 from ledger.format.record import MAX_RECORD_BYTES, Json, canonical, content_hash, entry_hash
 from ledger.format.times import format_time, now_ms
+from ledger.keydir.directory import StoreKeys
+from ledger.keydir.state import Erasure, State, Trust
 from ledger.store.health import SET_ASIDE, STRAY, Health, Log, signed_head, uncovered
-from ledger.store.keydir import StoreKeys
-from ledger.store.state import Erasure, State, Trust
+from ledger.store.snapshot import Checked, View
 from ledger.store.tree import MAX_LOGS, index_of, log_of, node_place, proven
-from ledger.store.view import Checked, View
 from ledger.tlog.checkpoint import Checkpoint, sign_checkpoint
 from ledger.tlog.note import VerifierKey
 from ledger.tlog.tree import EMPTY_ROOT, Frontier, leaf_hash

@@ -5,19 +5,19 @@ from contextlib import closing
 from dataclasses import replace
 
 from ledger.errors import InputError, IntegrityError
-from ledger.exchange.forks import contradicted_by
-from ledger.exchange.places.names import File, path_of
-from ledger.exchange.spool import Spool
-from ledger.exchange.syncing.notes import FORK, Seen
-from ledger.exchange.syncing.round import Round, erased_indexes
-from ledger.exchange.syncing.tops import TOP, key_and_head
-from ledger.exchange.taking import carry_out, fork_message, note_fork, plan_for
-from ledger.exchange.trust import REMOVED, how_to_revive
 from ledger.format.errors import FormatError
+from ledger.keydir.state import Signer
+from ledger.replication.forks import contradicted_by
+from ledger.replication.plan import carry_out, fork_message, note_fork, plan_for
+from ledger.replication.spool import Spool
+from ledger.replication.trust import REMOVED, how_to_revive
 from ledger.store.health import Log, signed_head
-from ledger.store.state import Signer
-from ledger.store.view import View
+from ledger.store.snapshot import View
 from ledger.store.writer import ForkError
+from ledger.sync.remotes.names import File, path_of
+from ledger.sync.round import Round, erased_indexes
+from ledger.sync.state import FORK, Seen
+from ledger.sync.tops import TOP, key_and_head
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.verifier.report import LogReport, Report
 

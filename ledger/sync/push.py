@@ -10,14 +10,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ledger.errors import IntegrityError
-from ledger.exchange.bundling import ForgottenMeanwhile, write_log
-from ledger.exchange.places.names import File, path_of
-from ledger.exchange.syncing.notes import FORK, Seen
-from ledger.exchange.syncing.reading import fetch_records
-from ledger.exchange.syncing.round import Round, erased_indexes
+from ledger.export.bundle import ForgottenMeanwhile, write_log
 from ledger.store.health import Log
 from ledger.store.scan import scan
-from ledger.store.view import View
+from ledger.store.snapshot import View
+from ledger.sync.pull import fetch_records
+from ledger.sync.remotes.names import File, path_of
+from ledger.sync.round import Round, erased_indexes
+from ledger.sync.state import FORK, Seen
 
 MAX_SMALL_FILES = 12
 SMALL = 10_000

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from ledger.exchange.forks import contradicted_by
-from ledger.exchange.places.names import Contents, File
-from ledger.exchange.places.place import Place
-from ledger.exchange.syncing.notes import Notes
+from ledger.replication.forks import contradicted_by
 from ledger.store.health import signed_head
-from ledger.store.progress import Progress
+from ledger.store.snapshot import View
 from ledger.store.store import Store
-from ledger.store.view import View
+from ledger.sync.remotes.base import Place
+from ledger.sync.remotes.names import Contents, File
+from ledger.sync.state import Notes
+from ledger.system.progress import Progress
 
 
 @dataclass

@@ -9,20 +9,20 @@ from contextlib import suppress
 from typing import Literal, TypedDict
 
 from ledger.errors import InputError, IntegrityError, MemsealError
-from ledger.exchange import trust
-from ledger.exchange.places.names import sort_out
-from ledger.exchange.places.place import open_place, spelled_out
-from ledger.exchange.receive import refused_forget_warnings
-from ledger.exchange.syncing.notes import Seen, load_notes
-from ledger.exchange.syncing.reading import read_log, report_lacking
-from ledger.exchange.syncing.round import Round
-from ledger.exchange.syncing.writing import write_folder
-from ledger.exchange.trust import SignerEntry, Waiting, how_to_trust, waiting
 from ledger.format.text import quoted
 from ledger.format.times import format_time, now_ms
-from ledger.store.files import FileLock, write_atomically
-from ledger.store.progress import Progress, silently
+from ledger.replication import trust
+from ledger.replication.import_bundle import refused_forget_warnings
+from ledger.replication.trust import SignerEntry, Waiting, how_to_trust, waiting
 from ledger.store.store import Store
+from ledger.sync.pull import read_log, report_lacking
+from ledger.sync.push import write_folder
+from ledger.sync.remotes.base import open_place, spelled_out
+from ledger.sync.remotes.names import sort_out
+from ledger.sync.round import Round
+from ledger.sync.state import Seen, load_notes
+from ledger.system.files import FileLock, write_atomically
+from ledger.system.progress import Progress, silently
 
 _SETTING = "sync"
 _OUTCOME = "sync-outcome.json"

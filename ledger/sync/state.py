@@ -7,8 +7,8 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from ledger.exchange.places.names import File
-from ledger.store.files import write_atomically
+from ledger.sync.remotes.names import File
+from ledger.system.files import write_atomically
 
 FORK = "fork"
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
 
 from ledger.errors import InputError
-from ledger.store.places import find_places
+from ledger.system.paths import find_places
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ledger.errors import InputError, StorageError
-from ledger.store.files import replace, sync_file, sync_folder
+from ledger.system.files import replace, sync_file, sync_folder
 
 _ADVICE = "Name a file in a folder that exists, is writable and has room."
 

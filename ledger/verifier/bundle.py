@@ -16,10 +16,10 @@ from ledger.format.errors import RuleError
 from ledger.format.record import Json
 from ledger.tlog.checkpoint import Checkpoint, extends
 from ledger.tlog.note import NoteError, VerifierKey, open_note
-from ledger.verifier.earlier import check_extends
+from ledger.verifier.consistency import check_extends
 from ledger.verifier.items import ItemChecker, OnItem
 from ledger.verifier.leaves import Leaves
-from ledger.verifier.old import check_old_bundle
+from ledger.verifier.legacy import check_old_bundle
 from ledger.verifier.report import MAX_FAILURES, Failure, Report, TooManyFailures
 
 OnHeader = Callable[[Report], None]

@@ -12,7 +12,7 @@ from ledger.format.jsonstream import MAX_ITEM_BYTES
 from ledger.format.text import open_text, printable, unquote
 from ledger.tlog.checkpoint import Checkpoint, open_checkpoint, peek_checkpoint
 from ledger.tlog.note import NoteError
-from ledger.tlog.single import HEADER, parse_proof
+from ledger.tlog.proof_file import HEADER, parse_proof
 from ledger.verifier.files import first_character, open_file
 from ledger.verifier.leaves import Leaves
 from ledger.verifier.report import Failure, Report

@@ -7,8 +7,8 @@ from typing import Any
 from ledger.format.bundle import read_hashes
 from ledger.format.errors import FormatError, LimitError
 from ledger.format.events import read_event
+from ledger.format.fast_parse import UsualMemory
 from ledger.format.record import HEX_HASH, ORIGIN, Json, is_count, is_salvaged, matches, record_bytes
-from ledger.format.usual import UsualMemory
 from ledger.tlog.proof import check_inclusion, left_of
 from ledger.tlog.tree import HASH_SIZE, leaf_hash
 from ledger.verifier.leaves import Leaves

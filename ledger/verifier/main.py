@@ -15,13 +15,13 @@ from ledger.format.keys import parse_key
 from ledger.format.text import open_text, printable, quoted, unquote
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import PRIVATE_PREFIX, VerifierKey
-from ledger.tlog.single import HEADER
+from ledger.tlog.proof_file import HEADER
 from ledger.verifier.bundle import verify_bundle
-from ledger.verifier.earlier import read_extends, tidy
+from ledger.verifier.consistency import read_extends, tidy
 from ledger.verifier.files import first_character, open_file
+from ledger.verifier.proof_file import verify_proof
 from ledger.verifier.render import as_json, as_text
 from ledger.verifier.report import Report
-from ledger.verifier.single import verify_proof
 
 MAX_KEY_FILE_CHARS = 1 << 16
 

@@ -9,9 +9,9 @@ from ledger.format.record import is_salvaged, parse_record
 from ledger.tlog.checkpoint import Checkpoint, open_checkpoint, peek_checkpoint
 from ledger.tlog.note import NoteError, VerifierKey
 from ledger.tlog.proof import check_inclusion
-from ledger.tlog.single import SingleProof, parse_proof
+from ledger.tlog.proof_file import SingleProof, parse_proof
 from ledger.tlog.tree import leaf_hash
-from ledger.verifier.earlier import check_extends
+from ledger.verifier.consistency import check_extends
 from ledger.verifier.leaves import Leaves
 from ledger.verifier.report import Failure, Report, TooManyFailures
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from ledger.errors import StorageError
 
 PACKAGES = ("tlog", "format", "verifier")
-LEFT_OUT = ("archive.py", "browser.py")
+LEFT_OUT = ("zipapp.py", "browser.py")
 
 # This runs before anything is known about the Python at hand, so it keeps to syntax that old ones read.
 MAIN = """\

@@ -17,9 +17,9 @@ from starlette.types import ASGIApp
 from ledger.api import Ledger
 from ledger.errors import InputError, IntegrityError, MemsealError, NotFoundError, StorageError
 from ledger.web import downloads, pages, rendering
-from ledger.web.guard import Access, Guard, locked_page
+from ledger.web.auditor import Watch
+from ledger.web.auth import Access, Guard, locked_page
 from ledger.web.pages import Fields, Page, Redirect
-from ledger.web.watch import Watch
 
 Handler = Callable[[Ledger, Fields], Page | Redirect | Response]
 

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ledger.store.files import FileLock, make_private_folder, write_atomically
-from ledger.store.places import Places
+from ledger.system.files import FileLock, make_private_folder, write_atomically
+from ledger.system.paths import Places
 
 
 def find_link(places: Places) -> str | None:

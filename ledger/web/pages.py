@@ -8,7 +8,7 @@ from ledger.api import Ledger
 from ledger.errors import InputError, IntegrityError, MemsealError
 from ledger.memory.replies import MemoryReply
 from ledger.tlog.checkpoint import peek_checkpoint
-from ledger.tlog.single import parse_proof
+from ledger.tlog.proof_file import parse_proof
 from ledger.web import figures
 
 Fields = Mapping[str, str]

@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 
-from ledger.exchange.advice import Where, aimed
-from ledger.memory.inputs import TYPES
+from ledger.memory.validation import TYPES
+from ledger.system.hints import Where, aimed
 from ledger.verifier.browser import page_source
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")

@@ -11,10 +11,10 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from ledger.api import Ledger
 from ledger.errors import InputError, MemsealError, StorageError
-from ledger.exchange.advice import aimed
-from ledger.store.places import Places, find_places
-from ledger.web import running
-from ledger.web.guard import Access
+from ledger.system.hints import aimed
+from ledger.system.paths import Places, find_places
+from ledger.web import discovery as running
+from ledger.web.auth import Access
 
 
 def run_viewer(ledger: Ledger, port: int, announce: Callable[[str], None]) -> None:
@@ -63,7 +63,7 @@ def serving(ledger: Ledger, port: int) -> Iterator[Access]:
     import uvicorn
 
     from ledger.web.app import Viewer
-    from ledger.web.watch import Watch
+    from ledger.web.auditor import Watch
 
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(port))

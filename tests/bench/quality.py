@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from tests.bench.report import Row
 from tests.bench.stores import write_lines
-from tests.memory.search import paraphrases
+from tests.search import paraphrases
 
 MEASURE = "LoCoMo evidence in the top 10"
 

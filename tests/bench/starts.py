@@ -11,8 +11,8 @@ from contextlib import ExitStack
 from functools import partial
 from urllib.parse import urlencode, urljoin
 
-from ledger.store.places import find_places
-from ledger.web.running import find_link
+from ledger.system.paths import find_places
+from ledger.web.discovery import find_link
 from tests.bench.report import Row, at_most_times, ms
 from tests.bench.stores import command
 from tests.bench.timing import Server, race

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ledger.cli.setup.clients import NAMES, find_client
+from ledger.clients.catalog import NAMES, find_client
 
 
 def test_setup_then_remove(memseal, private_home, monkeypatch):

@@ -4,8 +4,9 @@ import tomllib
 
 import pytest
 
-from ledger.cli.setup import edits, jsonc
-from ledger.cli.setup.clients import NAMES, find_client, shell_line
+from ledger.clients import jsonc
+from ledger.clients import settings as edits
+from ledger.clients.catalog import NAMES, find_client, shell_line
 from ledger.errors import InputError
 
 COMMAND = ["/opt/my tools/memseal-mcp", "--user", 'añ"a\\']

@@ -11,14 +11,14 @@ import pytest
 from markdown_it import MarkdownIt
 
 from ledger import InputError, IntegrityError, StorageError
-from ledger.exchange.bundling import write_log
-from ledger.exchange.proofs import inclusion_proofs
+from ledger.export.bundle import write_log
+from ledger.store.proofs import inclusion_proofs
 from ledger.store.scan import read_leaves
 from ledger.store.tree import node_reader
 from ledger.tlog.checkpoint import sign_checkpoint
 from ledger.tlog.proof import prove_inclusion
 from ledger.verifier.bundle import verify_bundle
-from tests.exchange.files import OLD, contents, exported, lines, members, records, saved, verified
+from tests.importers.files import OLD, contents, exported, lines, members, records, saved, verified
 from tests.store.edits import sql
 
 KEPT = ("id", "createdAt", "content", "tags", "type", "category", "project", "details")

@@ -3,8 +3,8 @@
 import pytest
 
 from ledger.format.errors import FormatError
+from ledger.format.fast_parse import UsualMemory, read_record, usual_memory
 from ledger.format.record import canonical, content_hash, entry_hash, parse_record
-from ledger.format.usual import UsualMemory, read_record, usual_memory
 
 TIME = "2026-02-28T09:15:00.000Z"
 

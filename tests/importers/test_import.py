@@ -8,7 +8,7 @@ import pytest
 
 from ledger import InputError, Ledger
 from ledger.format.record import content_hash, entry_hash
-from tests.exchange.files import OLD, SAMPLES, contents, lines, members, records, saved
+from tests.importers.files import OLD, SAMPLES, contents, lines, members, records, saved
 
 KEPT = ("id", "createdAt", "content", "tags", "contentHash", "prevHash", "entryHash")
 CHAIN = json.loads((OLD / "bundle-0.1.json").read_bytes())["entries"]
@@ -243,7 +243,7 @@ def test_an_agents_first_recall_finds_the_old_store_even_after_an_interrupted_st
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("ledger.exchange.importing.adopt_old_store", interrupt)
+        patch.setattr("ledger.importers.run.adopt_old_store", interrupt)
         agent.recall("billing")
     assert machine(agent=True).recall("billing")["totalEntries"] == 9
 

@@ -4,12 +4,12 @@ import json
 import pytest
 
 from ledger import InputError
-from ledger.exchange.readers import text as pieces
-from ledger.exchange.readers.dates import record_time
-from ledger.exchange.readers.detect import kind_of, read_file
-from ledger.exchange.readers.drafts import Draft
-from ledger.exchange.readers.text import Text
-from tests.exchange.files import OLD, SAMPLES, exported, lines, members, saved
+from ledger.importers.readers import text as pieces
+from ledger.importers.readers.dates import record_time
+from ledger.importers.readers.detect import kind_of, read_file
+from ledger.importers.readers.drafts import Draft
+from ledger.importers.readers.text import Text
+from tests.importers.files import OLD, SAMPLES, exported, lines, members, saved
 
 TEXT_SAMPLES = [
     OLD / "bundle-0.1.json",

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 import apsw
 import pytest
 
-from ledger.memory.search import index
+from ledger.index import fulltext as index
 
 FIRST = 1 << 40
 WORDS = [f"word{number}" for number in range(300)]

@@ -1,8 +1,8 @@
 import pytest
 
-from ledger.memory.filters import Filters
-from ledger.memory.search.ranking import rank
-from ledger.memory.search.terms import MAX_TERMS, parse_query
+from ledger.index.filters import Filters
+from ledger.index.tokenizer import MAX_TERMS, parse_query
+from ledger.search.ranking import rank
 
 MEMORIES = [
     'What\'s the "foo-bar" flag for in the C++ build?',

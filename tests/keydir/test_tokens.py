@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from ledger.errors import InputError, NotFoundError, StorageError
-from ledger.store import tokens
+from ledger.keydir import tokens
 
 
 def test_a_secret_finds_its_token_and_is_kept_nowhere(tmp_path):

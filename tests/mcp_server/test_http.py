@@ -13,7 +13,7 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from ledger import Ledger
-from ledger.store import tokens
+from ledger.keydir import tokens
 from mcp_server.tools import TOOLS
 from tests.mcp_server.client import (
     COMMAND,

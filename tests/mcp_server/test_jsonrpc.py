@@ -4,7 +4,7 @@ import tracemalloc
 
 import pytest
 
-from mcp_server.framing import MAX_REQUEST_BYTES, Refusal, parse_message, read_messages, to_json
+from mcp_server.jsonrpc import MAX_REQUEST_BYTES, Refusal, parse_message, read_messages, to_json
 
 START = b'"method":"tools/call","params":{"name":"remember","arguments":{"id":"not this","content":"'
 END = b'"}}'

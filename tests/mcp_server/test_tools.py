@@ -9,7 +9,7 @@ import apsw
 from jsonschema import Draft202012Validator
 
 from ledger import Ledger
-from ledger.memory.sql.columns import VIEWS
+from ledger.sql.columns import VIEWS
 from ledger.verifier.main import main as verify
 from mcp_server.tools import CORE
 

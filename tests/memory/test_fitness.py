@@ -3,7 +3,7 @@ import time
 import pytest
 
 from ledger import InputError
-from ledger.background import decay_daily
+from ledger.space import decay_daily
 from tests.clock import WEEK, Clock
 
 

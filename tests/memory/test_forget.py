@@ -11,7 +11,7 @@ import pytest
 
 from ledger import NotFoundError, StorageError
 from ledger.format.keys import parse_key
-from ledger.store.keydir import StoreKeys
+from ledger.keydir.directory import StoreKeys
 from ledger.verifier.bundle import verify_bundle
 from tests.store.edits import back_up, database, files_holding, restore, sql, texts
 
@@ -141,7 +141,9 @@ def test_it_waits_for_a_reader_without_blocking_writers(machine, ledger, secret)
     assert leftovers(ledger) == []
 
 
-@pytest.mark.parametrize("step", ["ledger.store.store.scrub", "ledger.store.keydir.StoreKeys.list_erased"])
+@pytest.mark.parametrize(
+    "step", ["ledger.store.store.scrub", "ledger.keydir.directory.StoreKeys.list_erased"]
+)
 def test_the_next_open_finishes_an_interrupted_forget(machine, ledger, secret, monkeypatch, step):
     list_erased = StoreKeys.list_erased
 

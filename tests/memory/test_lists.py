@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ledger import InputError
-from ledger.memory.project import detect_project
+from ledger.system.git import detect_project
 from tests.clock import Clock
 from tests.store.edits import database, sql
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from ledger import InputError
-from ledger.memory import tables
+from ledger.index import schema as tables
 from ledger.verifier.bundle import verify_bundle
 from tests.clock import WEEK, Clock
 from tests.store.edits import sql

@@ -7,9 +7,9 @@ import pytest
 
 from ledger import IntegrityError, NotFoundError
 from ledger.verifier.bundle import verify_bundle
-from tests.exchange.sharing import clone, exported, holding, one_person, settle, stores_holding
 from tests.store import edits
 from tests.store.edits import back_up, change, database, record_at, restore, sql, texts
+from tests.sync.sharing import clone, exported, holding, one_person, settle, stores_holding
 
 NOTES = [f"note {number}" for number in range(7)]
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from ledger import Ledger
-from ledger.store import tokens
+from ledger.keydir import tokens
 from tests.clock import WEEK, Clock
 from tests.needs import FIXTURES
 from tests.release.state import state_of

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from ledger import Ledger
-from ledger.store import tokens
+from ledger.keydir import tokens
 from ledger.verifier.main import main as verify
 from tests.needs import FIXTURES
 from tests.release.state import state_of

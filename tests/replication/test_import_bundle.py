@@ -6,9 +6,10 @@ import json
 import pytest
 
 from ledger import InputError, IntegrityError
-from ledger.exchange.advice import command_for
-from ledger.exchange.bundling import write_log
-from tests.exchange.sharing import (
+from ledger.export.bundle import write_log
+from ledger.system.hints import command_for
+from tests.store.edits import back_up, change, database, restore, sql, texts
+from tests.sync.sharing import (
     befriend,
     clone,
     contents,
@@ -18,7 +19,6 @@ from tests.exchange.sharing import (
     one_person,
     stores_holding,
 )
-from tests.store.edits import back_up, change, database, restore, sql, texts
 
 NOTES = [f"note {number}" for number in range(5)]
 

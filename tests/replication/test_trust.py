@@ -1,8 +1,8 @@
 import pytest
 
 from ledger import InputError, IntegrityError, NotFoundError
-from tests.exchange.sharing import befriend, exported, key_of, log_of, one_person, stores_holding
 from tests.store.edits import texts
+from tests.sync.sharing import befriend, exported, key_of, log_of, one_person, stores_holding
 
 
 @pytest.fixture
@@ -112,7 +112,7 @@ def test_the_next_open_finishes_an_interrupted_drop(machine, ledger, ana, send, 
     def die(store):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("ledger.exchange.trust.repair", die)
+    monkeypatch.setattr("ledger.replication.trust.repair", die)
     with pytest.raises(KeyboardInterrupt):
         ledger.trust_remove("ana", drop=True)
     assert texts(machine()) == [] and machine().audit()["valid"]

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
-from ledger.memory.search.dates import named_spans
+from ledger.search.dates import named_spans
 
 NOW = datetime(2026, 3, 11, 9, tzinfo=UTC)  # a Wednesday
 

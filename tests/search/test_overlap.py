@@ -1,6 +1,6 @@
 import pytest
 
-from ledger.memory.search.overlap import bearing_on
+from ledger.search.overlap import bearing_on
 
 # Each antipattern, and a task in other words that shares its key terms. Model-labelled.
 CASES = {

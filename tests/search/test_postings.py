@@ -1,7 +1,8 @@
 import apsw
 import pytest
 
-from ledger.memory.search import index, postings
+from ledger.index import fulltext as index
+from ledger.search import postings
 
 
 @pytest.fixture(autouse=True)

@@ -3,11 +3,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from ledger.memory.search import ranking
+from ledger.search import ranking
 from tests import needs
 from tests.bench import quality
 from tests.bench.stores import read_lines, write_lines
-from tests.memory.search.paraphrases import OTHERS
+from tests.search.paraphrases import OTHERS
 
 START = datetime(2024, 3, 1, tzinfo=UTC)
 

@@ -7,10 +7,11 @@ import apsw
 import pytest
 
 from ledger.errors import InputError, MemsealError
-from ledger.memory.search import semantic, vectors
+from ledger.index import vectors
+from ledger.search import semantic
 from tests import needs
 from tests.mcp_server.client import PATIENCE, start
-from tests.memory.search import paraphrases
+from tests.search import paraphrases
 
 PET, QUESTION = "Her golden retriever sleeps by the door.", "Who owns a dog?"
 TEXTS = [PET, "Invoices are numbered per country.", "The lift is out of order again."]
@@ -20,7 +21,7 @@ TEXTS = [PET, "Invoices are numbered per country.", "The lift is out of order ag
 def model():
     """The real model's folder."""
     try:
-        from ledger.memory.search.model import download
+        from ledger.search.embedding import download
 
         return download(semantic.DEFAULT_MODEL)
     except (ImportError, MemsealError) as error:
@@ -137,7 +138,7 @@ def test_without_its_model_recall_goes_by_words_and_says_so(ledger, machine, mod
 def test_without_the_extra_recall_goes_by_words_and_enable_says_what_to_install(
     enabled, machine, monkeypatch
 ):
-    monkeypatch.delitem(sys.modules, "ledger.memory.search.model")
+    monkeypatch.delitem(sys.modules, "ledger.search.embedding")
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     reply = machine().recall("retriever")
     assert reply["count"] == 1

@@ -6,7 +6,7 @@ import sys
 
 from tests.needs import ROOT
 
-CHECKED_READ = [f"ledger/store/{name}.py" for name in ("view", "tree", "scan", "health")]
+CHECKED_READ = [f"ledger/store/{name}.py" for name in ("snapshot", "tree", "scan", "health")]
 RUNS = {
     "kills": ["tests.soak.kills"],
     "disk": ["pytest", "-qs", "tests/store/test_disk_faults.py"],
@@ -20,7 +20,7 @@ RUNS = {
     ],
     "mutate-reads": [
         *("tests.soak.mutate", *CHECKED_READ),
-        *("--tests", *(f"tests/store/test_{name}.py" for name in ("checked_read", "store", "tampering"))),
+        *("--tests", *(f"tests/store/test_{name}.py" for name in ("verified_read", "store", "tampering"))),
     ],
 }
 

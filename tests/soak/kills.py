@@ -14,9 +14,9 @@ from collections import Counter
 from pathlib import Path
 
 # Loaded before the fork, so that a kill lands in the work and not in an import.
-import ledger.exchange.importing
-import ledger.exchange.recover
-import ledger.exchange.sync  # noqa: F401
+import ledger.importers.run
+import ledger.recovery.recover
+import ledger.sync.run  # noqa: F401
 from ledger import Ledger
 from tests.store.edits import files_holding
 

@@ -1,9 +1,9 @@
 import pytest
 
 from ledger.errors import InputError
-from ledger.memory.sql.limits import Limits
-from ledger.memory.sql.statements import Call, run
-from ledger.store.view import View
+from ledger.sql.limits import Limits
+from ledger.sql.statements import Call, run
+from ledger.store.snapshot import View
 
 COUNT = 120
 

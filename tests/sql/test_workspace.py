@@ -9,9 +9,9 @@ from contextlib import closing
 import pytest
 
 from ledger import InputError, IntegrityError, Ledger, StorageError
-from ledger.memory.sql import workspace
-from ledger.memory.sql.columns import VIEWS
-from ledger.memory.sql.limits import Limits, read_limits
+from ledger.sql import workspace
+from ledger.sql.columns import VIEWS
+from ledger.sql.limits import Limits, read_limits
 from tests.needs import ROOT
 
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"
@@ -358,7 +358,7 @@ def test_a_stuck_worker_ends_even_when_its_parent_has_gone(tmp_path):
         "limits": {"memory": 10**9, "threads": 1, "seconds": 1},
         "places": [str(tmp_path / "data"), str(tmp_path / "keys"), "default"],
     }
-    command = [sys.executable, "-c", "from ledger.memory.sql.worker import serve; serve()"]
+    command = [sys.executable, "-c", "from ledger.sql.worker import serve; serve()"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
         try:
             worker.stdout.close()

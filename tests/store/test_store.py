@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ledger import InputError, IntegrityError, Ledger, NotFoundError
-from ledger.store.anchors import read_anchor, write_anchor
-from ledger.store.files import FileLock
-from ledger.store.places import find_places, user_folder
+from ledger.keydir.anchors import read_anchor, write_anchor
 from ledger.store.tree import proven
+from ledger.system.files import FileLock
+from ledger.system.paths import find_places, user_folder
 from ledger.tlog.tree import leaf_hash
 from tests.store.edits import back_up, database, restore, sql, texts
 

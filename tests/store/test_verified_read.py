@@ -8,8 +8,8 @@ import pytest
 from ledger import IntegrityError
 from ledger.format.keys import new_key
 from ledger.format.record import canonical
+from ledger.keydir.state import Signer
 from ledger.store.scan import scan
-from ledger.store.state import Signer
 from ledger.store.tree import LOG_SPAN, DamagedTreeError, node_reader, proven, stored_nodes
 from ledger.store.writer import ForkError, Incoming
 from ledger.tlog.checkpoint import sign_checkpoint

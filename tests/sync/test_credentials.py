@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from ledger import InputError
-from ledger.exchange.places.credentials import client_settings
+from ledger.sync.remotes.credentials import client_settings
 
 KEYS = "aws_access_key_id = made-up\naws_secret_access_key = 100%secret\n"
 

@@ -5,10 +5,10 @@ import os
 import pytest
 
 from ledger import StorageError
-from ledger.exchange.places.bucket import Bucket
-from tests.exchange.seaweed import BUCKET, Seaweed
-from tests.exchange.sharing import assert_agreed, live_together, log_of, one_person, settle
+from ledger.sync.remotes.s3 import Bucket
 from tests.store.edits import texts
+from tests.sync.seaweed import BUCKET, Seaweed
+from tests.sync.sharing import assert_agreed, live_together, log_of, one_person, settle
 
 
 @pytest.fixture(scope="module")

@@ -9,11 +9,13 @@ import time
 import pytest
 
 from ledger import InputError, IntegrityError, StorageError
-from ledger.exchange.places.folder import Folder
-from ledger.exchange.sync import sync_in_background
-from ledger.exchange.syncing.writing import MAX_SMALL_FILES
+from ledger.sync.push import MAX_SMALL_FILES
+from ledger.sync.remotes.folder import Folder
+from ledger.sync.run import sync_in_background
 from ledger.verifier.bundle import verify_bundle
-from tests.exchange.sharing import (
+from tests.mcp_server.client import PATIENCE, start
+from tests.store.edits import back_up, change, database, restore, texts
+from tests.sync.sharing import (
     assert_agreed,
     befriend,
     clone,
@@ -28,8 +30,6 @@ from tests.exchange.sharing import (
     settle,
     stores_holding,
 )
-from tests.mcp_server.client import PATIENCE, start
-from tests.store.edits import back_up, change, database, restore, texts
 
 SECRET = "the door code is 4711"
 
@@ -445,7 +445,7 @@ def test_a_round_that_dies_leaves_nothing_to_mend(pair, place, monkeypatch, step
 
     with monkeypatch.context() as patch:
         patch.setattr(Folder, step, die)
-        patch.setattr("ledger.exchange.syncing.notes.Notes.save", lambda *arguments: None)
+        patch.setattr("ledger.sync.state.Notes.save", lambda *arguments: None)
         with pytest.raises(KeyboardInterrupt):
             laptop.sync()
     (folder_of(place, laptop) / f".0-1-{'0' * 16}.json.{laptop._store.keys.folder.name}.tmp").write_text("x")

@@ -1,7 +1,7 @@
 import pytest
 
-from ledger.exchange.advice import aimed, shell_word
-from ledger.store.places import find_places
+from ledger.system.hints import aimed, shell_word
+from ledger.system.paths import find_places
 
 
 def test_only_what_is_not_the_default_is_named(monkeypatch):

@@ -4,7 +4,7 @@ import pytest
 
 from ledger.tlog.checkpoint import Checkpoint, extends, open_checkpoint, peek_checkpoint, sign_checkpoint
 from ledger.tlog.note import NoteError, SigningKey, VerifierKey, open_note
-from ledger.tlog.single import SingleProof, format_proof, parse_proof
+from ledger.tlog.proof_file import SingleProof, format_proof, parse_proof
 from ledger.tlog.tree import EMPTY_ROOT
 from tests.tlog import naive
 

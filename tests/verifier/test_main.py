@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from ledger.errors import StorageError
-from ledger.verifier.archive import write_pyz
 from ledger.verifier.main import main
+from ledger.verifier.zipapp import write_pyz
 from tests.needs import FIXTURES, ROOT
 from tests.verifier import make_fixtures
 from tests.verifier.forge import Log, ana, ben, faults, rehash, verify

@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from ledger.verifier.main import main as verify
-from ledger.web import watch as watch_module
+from ledger.web import auditor as watch_module
 from ledger.web.server import serving
 from tests.web.chromium import MARKUP, chromium, watch
 from tests.web.stores import DEPLOYS, alter, edit, furnish

@@ -12,10 +12,10 @@ from urllib.parse import urlencode, urlsplit
 import pytest
 
 from ledger.errors import InputError
-from ledger.store.places import find_places
+from ledger.system.paths import find_places
 from ledger.web import app
-from ledger.web.guard import Access
-from ledger.web.running import find_link
+from ledger.web.auth import Access
+from ledger.web.discovery import find_link
 from ledger.web.server import run_viewer, serving
 from tests.mcp_server.client import PATIENCE, environment, start
 

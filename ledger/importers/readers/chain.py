@@ -6,10 +6,10 @@ from hashlib import sha256
 from typing import Any
 
 from ledger.errors import InputError
-from ledger.exchange.readers.drafts import Caution, Draft, Item, LeftOut
-from ledger.exchange.readers.rows import fold, row_draft
 from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, MAX_TAGS, Json
 from ledger.format.text import quoted
+from ledger.importers.readers.drafts import Caution, Draft, Item, LeftOut
+from ledger.importers.readers.rows import fold, row_draft
 
 _SOURCE = {"kind": "verifiable-memory-mcp"}
 

@@ -6,7 +6,7 @@ A time with no zone is UTC, so that a file gives the same records on every machi
 import re
 from datetime import UTC, datetime, timedelta
 
-from ledger.memory.search.english import MONTHS
+from ledger.index.english import MONTHS
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from ledger.errors import InputError, StorageError
-from ledger.exchange.readers.drafts import Item
-from ledger.exchange.readers.json_files import Shape, read_json, shape_of
-from ledger.exchange.readers.markdown import read_markdown
-from ledger.exchange.readers.memory_db import MAGIC, read_memory_db
-from ledger.exchange.readers.text import MAX_ITEM_CHARS, Text, refuse_bomb, too_long
 from ledger.format.text import quoted
-from ledger.store.progress import Progress, silently
+from ledger.importers.readers.drafts import Item
+from ledger.importers.readers.json_files import Shape, read_json, shape_of
+from ledger.importers.readers.markdown import read_markdown
+from ledger.importers.readers.memory_db import MAGIC, read_memory_db
+from ledger.importers.readers.text import MAX_ITEM_CHARS, Text, refuse_bomb, too_long
+from ledger.system.progress import Progress, silently
 
 Kind = Literal["bundle", "0.1", "memory.db", "json", "markdown"]
 

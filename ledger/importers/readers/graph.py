@@ -7,9 +7,9 @@ the entities' names. A relation also links the two entities' memories.
 from collections.abc import Iterator
 
 from ledger.errors import InputError
-from ledger.exchange.readers.drafts import Draft, Item, Link
-from ledger.exchange.readers.rows import shown
 from ledger.format.record import MAX_LABEL_CHARS, Json
+from ledger.importers.readers.drafts import Draft, Item, Link
+from ledger.importers.readers.rows import shown
 
 _SOURCE = {"kind": "server-memory"}
 

@@ -6,15 +6,15 @@ from enum import Enum, auto
 from typing import Any, BinaryIO
 
 from ledger.errors import InputError
-from ledger.exchange.readers.chain import read_chain
-from ledger.exchange.readers.cursor import Cursor
-from ledger.exchange.readers.drafts import Caution, Item
-from ledger.exchange.readers.graph import Graph
-from ledger.exchange.readers.rows import fold, row_draft, shown
-from ledger.exchange.readers.text import Text
 from ledger.format.bundle import ARRAYS, FORMAT, OLD_VERSION
 from ledger.format.record import Json
-from ledger.store.progress import Progress, silently
+from ledger.importers.readers.chain import read_chain
+from ledger.importers.readers.drafts import Caution, Item
+from ledger.importers.readers.graph import Graph
+from ledger.importers.readers.json_stream import Cursor
+from ledger.importers.readers.rows import fold, row_draft, shown
+from ledger.importers.readers.text import Text
+from ledger.system.progress import Progress, silently
 
 _HOLDERS = frozenset({"rows", "entries", "memories", "entities", "relations"})
 _MOST_SCRAPS = 1000

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ledger.errors import InputError
-from ledger.exchange.readers.text import CHUNK, MAX_ITEM_CHARS, Text, too_long
 from ledger.format.record import MAX_CONTAINERS, MAX_CONTENT_BYTES
 from ledger.format.text import quoted
+from ledger.importers.readers.text import CHUNK, MAX_ITEM_CHARS, Text, too_long
 
 _SPACE = re.compile(r"[\s\ufeff]*")  # files joined with `cat` have a byte-order mark at each seam
 _LONGEST_TOKEN = 12  # an escaped surrogate pair

@@ -14,11 +14,11 @@ from itertools import chain, dropwhile, islice
 from typing import NamedTuple
 
 from ledger.errors import InputError
-from ledger.exchange.readers.drafts import Caution, Draft
-from ledger.exchange.readers.rows import fold, row_draft
-from ledger.exchange.readers.text import MAX_ITEM_CHARS, too_long
 from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS
 from ledger.format.text import printable
+from ledger.importers.readers.drafts import Caution, Draft
+from ledger.importers.readers.rows import fold, row_draft
+from ledger.importers.readers.text import MAX_ITEM_CHARS, too_long
 
 LABELS_START, LABELS_END = "<!-- memseal {", "} -->"
 

@@ -13,13 +13,13 @@ from pathlib import Path
 import apsw
 
 from ledger.errors import InputError
-from ledger.exchange.readers.chain import read_chain
-from ledger.exchange.readers.drafts import Item
-from ledger.exchange.readers.text import MAX_ITEM_CHARS
 from ledger.format.record import Json
 from ledger.format.text import quoted
-from ledger.store.files import stamp
-from ledger.store.progress import Progress
+from ledger.importers.readers.chain import read_chain
+from ledger.importers.readers.drafts import Item
+from ledger.importers.readers.text import MAX_ITEM_CHARS
+from ledger.system.files import stamp
+from ledger.system.progress import Progress
 
 MAGIC = b"SQLite format 3\0"
 _COLUMNS = ("id", "created_at", "content", "tags", "content_hash", "prev_hash", "entry_hash")

@@ -5,11 +5,11 @@ from functools import lru_cache
 from typing import Any
 
 from ledger.errors import InputError
-from ledger.exchange.readers.dates import AmbiguousDate, record_time
-from ledger.exchange.readers.drafts import Draft
 from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.format.times import is_time
+from ledger.importers.readers.dates import AmbiguousDate, record_time
+from ledger.importers.readers.drafts import Draft
 
 # Each name, folded, with its other spellings. Where a row has several, the first here wins.
 _SPELLINGS = {

@@ -7,7 +7,7 @@ from typing import BinaryIO, cast
 
 from ledger.errors import InputError
 from ledger.format.text import GZIP_FREE_BYTES, open_text
-from ledger.store.progress import Progress, silently
+from ledger.system.progress import Progress, silently
 
 CHUNK = 1 << 18
 MAX_ITEM_CHARS = 16 << 20

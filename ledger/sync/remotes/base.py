@@ -6,7 +6,7 @@ from typing import IO, Protocol
 
 from ledger.errors import InputError
 from ledger.format.text import quoted
-from ledger.store.places import Places, expand
+from ledger.system.paths import Places, expand
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 _BUCKET = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{1,254}")
@@ -62,9 +62,9 @@ def spelled_out(location: str, places: Places) -> str:
 def open_place(location: str, places: Places, owner: str, *, create: bool) -> Place:
     """`owner` marks this store's unfinished files. `create` makes a folder that is not there."""
     if location.startswith("s3://"):
-        from ledger.exchange.places.bucket import Bucket
+        from ledger.sync.remotes.s3 import Bucket
 
         return Bucket(location, places.folder)
-    from ledger.exchange.places.folder import Folder
+    from ledger.sync.remotes.folder import Folder
 
     return Folder(expand(location), owner, create=create)

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from ledger.errors import InputError
-from ledger.store.places import variable
+from ledger.system.paths import variable
 
 # Each group, when it is set, names a source that the client reads or asks by itself.
 _SOURCES = (

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import IO
 
 from ledger.errors import StorageError
-from ledger.exchange.places.names import LOG_FOLDER
-from ledger.store.files import replace, sync_folder
+from ledger.sync.remotes.names import LOG_FOLDER
+from ledger.system.files import replace, sync_folder
 
 
 class Folder:

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from ledger.errors import InputError, StorageError
-from ledger.exchange.places.credentials import client_settings
 from ledger.format.text import printable
+from ledger.sync.remotes.credentials import client_settings
 
 _PAGE = 1000
 _CAUSE = re.compile(r"<Code>(\w+)</Code>")

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from ledger.tlog.checkpoint import open_checkpoint
 from ledger.tlog.note import NoteError
-from ledger.verifier.earlier import pasted_checkpoint
+from ledger.verifier.consistency import pasted_checkpoint
 from tests.verifier.forge import ana
 
 LOG = ana()

@@ -2,7 +2,7 @@
 
 import tomllib
 
-from ledger.cli.setup import jsonc, toml
+from ledger.clients import jsonc, toml
 
 ENTRY = {"command": "x", "args": ["a"]}
 

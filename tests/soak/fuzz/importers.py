@@ -5,13 +5,13 @@ import tempfile
 from pathlib import Path
 
 from ledger.errors import InputError
-from ledger.exchange.copying import preview
-from ledger.exchange.readers.detect import kind_of, read_file
-from ledger.exchange.readers.drafts import Draft
 from ledger.format.errors import FormatError
 from ledger.format.times import is_time
-from ledger.memory.projection import open_store
-from ledger.store.places import find_places
+from ledger.importers.ingest import preview
+from ledger.importers.readers.detect import kind_of, read_file
+from ledger.importers.readers.drafts import Draft
+from ledger.index.projection import open_store
+from ledger.system.paths import find_places
 from tests.needs import FIXTURES
 
 SAMPLES = FIXTURES / "samples"

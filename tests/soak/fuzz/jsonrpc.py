@@ -3,7 +3,7 @@
 import codecs
 import json
 
-from mcp_server.framing import MAX_DEPTH, Refusal, encode_message, read_messages
+from mcp_server.jsonrpc import MAX_DEPTH, Refusal, encode_message, read_messages
 
 
 def seeds():

@@ -6,10 +6,10 @@ import rfc8785
 
 from ledger.format.record import FormatError, parse_record
 from ledger.tlog.note import NoteError
-from ledger.tlog.single import format_proof, parse_proof
-from ledger.verifier.earlier import tidy
+from ledger.tlog.proof_file import format_proof, parse_proof
+from ledger.verifier.consistency import tidy
+from ledger.verifier.proof_file import verify_proof
 from ledger.verifier.render import as_text
-from ledger.verifier.single import verify_proof
 from tests.verifier.forge import ana
 
 LOG = ana()

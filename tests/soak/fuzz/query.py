@@ -4,13 +4,13 @@ from datetime import UTC, datetime
 
 import apsw
 
-from ledger.memory.projection import PROJECTIONS
-from ledger.memory.search import index
-from ledger.memory.search.clues import find_clues
-from ledger.memory.search.dates import named_spans
-from ledger.memory.search.overlap import bearing_on
-from ledger.memory.search.postings import Postings
-from ledger.memory.search.terms import MAX_TERMS, parse_query
+from ledger.index import fulltext as index
+from ledger.index.projection import PROJECTIONS
+from ledger.index.tokenizer import MAX_TERMS, parse_query
+from ledger.search.dates import named_spans
+from ledger.search.overlap import bearing_on
+from ledger.search.postings import Postings
+from ledger.search.term_weights import find_clues
 from ledger.store.database import create_tables
 
 NOW = datetime(2026, 3, 11, tzinfo=UTC)

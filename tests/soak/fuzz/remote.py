@@ -2,8 +2,8 @@
 
 import json
 
-from ledger.exchange.places.names import path_of, sort_out
-from ledger.exchange.syncing.tops import key_and_head
+from ledger.sync.remotes.names import path_of, sort_out
+from ledger.sync.tops import key_and_head
 from ledger.tlog.checkpoint import peek_checkpoint
 from tests.verifier.forge import ana
 

@@ -1,0 +1,1 @@
+"""Checks and reports. Nothing here writes to a store."""

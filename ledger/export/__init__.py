@@ -1,0 +1,1 @@
+"""Writes a store, or part of one, to a file."""

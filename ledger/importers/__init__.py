@@ -1,0 +1,1 @@
+"""Copies unsigned files into the store's own log."""

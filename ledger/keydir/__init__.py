@@ -1,0 +1,1 @@
+"""The key directory, which is the root of trust."""

@@ -1,0 +1,1 @@
+"""The operating system: files, paths, git, progress reports and shell commands."""
