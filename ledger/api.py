@@ -13,40 +13,35 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self
 
-from ledger.audit import status as overview
-from ledger.audit import verify as integrity
-from ledger.audit.index import audit_everything
+from ledger.audit import status, verify
+from ledger.audit.index import audit_store
 from ledger.audit.log import audit_extends
 from ledger.errors import InputError, IntegrityError, MemsealError
 from ledger.index.filters import Filters
 from ledger.index.projection import open_store
-from ledger.memory import corrections, listing, replies
-from ledger.memory import decay as sweeps
-from ledger.memory import ids as handles
-from ledger.memory import validation as inputs
-from ledger.memory import write as changes
-from ledger.memory.accesses import Accesses
-from ledger.memory.briefing import briefing
+from ledger.memory import corrections, decay, ids, listing, replies, validation, write
+from ledger.memory.accesses import AccessCounter
+from ledger.memory.briefing import build_briefing
 from ledger.memory.history import get_memory
 from ledger.memory.paging import Window
-from ledger.memory.pending import finish_chores
+from ledger.memory.pending import finish_pending_tasks
 from ledger.memory.recall import recall
 from ledger.memory.relations import relate
 from ledger.store.health import Log
 from ledger.store.rebuild import repair
-from ledger.store.snapshot import Checked, View
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.store import Store
 from ledger.store.writer import Writer
 from ledger.system.git import default_project
-from ledger.system.paths import PathLike, find_places
-from ledger.system.progress import Progress, silently
+from ledger.system.paths import PathLike, find_paths
+from ledger.system.progress import Progress, no_progress
 
 if TYPE_CHECKING:
     from ledger.export.run import ExportReply
     from ledger.importers.run import ImportReply
     from ledger.recovery.recover import RecoverReply
     from ledger.replication.trust import TrustListReply, TrustReply
-    from ledger.search.semantic import Meaning, SemanticReply
+    from ledger.search.semantic import Embedder, SemanticReply
     from ledger.space import Background
     from ledger.sql.replies import ExecuteReply, QueryReply
     from ledger.sql.workspace import Workspace
@@ -82,18 +77,18 @@ class Ledger:
         agent: bool = False,
         reply_chars: int | None = None,
     ) -> None:
-        places = find_places(data_dir, key_dir, user)
-        self.data_dir: Path = places.data_dir
-        self.key_dir: Path = places.key_dir
-        self.user: str = places.user
+        paths = find_paths(data_dir, key_dir, user)
+        self.data_dir: Path = paths.data_dir
+        self.key_dir: Path = paths.key_dir
+        self.user: str = paths.user
         self.read_only = read_only
         self.client = client
         self._project = project
         self._agent = agent and not read_only
         self._chars = reply_chars
-        self._unopened = open_store(places, read_only=read_only)
-        self._unopened.on_first_made = self._adopt_old_store
-        self._accesses = Accesses(self._unopened)
+        self._unopened = open_store(paths, read_only=read_only)
+        self._unopened.on_first_run = self._adopt_old_store
+        self._accesses = AccessCounter(self._unopened)
         self._background: Background | None = None
 
     def __enter__(self) -> Self:
@@ -147,13 +142,13 @@ class Ledger:
         With `supersedes`, a type, category or project that is left out is the older memory's.
         """
         labels = {"type": type, "category": category, "project": project}
-        if project is None and inputs.memory_type(type) != "preference":
+        if project is None and validation.check_type(type) != "preference":
             project = self.project
-        draft = inputs.memory_draft(content, tags, type, category, project, self.client)
+        draft = validation.build_draft(content, tags, type, category, project, self.client)
         with self._write() as writer:
-            if older := handles.require(writer, supersedes) if supersedes else None:
-                draft = changes.replacing(draft, older, [name for name in labels if labels[name] is None])
-            return changes.stored(writer, draft, older)[0]
+            if older := ids.require(writer, supersedes) if supersedes else None:
+                draft = write.inherit_labels(draft, older, [name for name in labels if labels[name] is None])
+            return write.remember(writer, draft, older)[0]
 
     def recall(
         self,
@@ -178,14 +173,16 @@ class Ledger:
             until=until,
             active_only=not include_archived,
         )
-        meaning = self._meaning if self._store.setting("semantic") else None
-        if meaning and not self._background and not self.read_only:
+        embedder = self._embedder if self._store.setting("semantic") else None
+        if embedder and not self._background and not self.read_only:
             with suppress(MemsealError):  # nothing embeds in the background here, so do one batch
-                meaning.catch_up(stop=lambda: True)
-        with self._read() as view:
-            reply, found = recall(view, query, filters, self._window(limit, cursor), self.project, meaning)
-        if meaning and meaning.warning:
-            reply["warning"] = f"{reply.get('warning', '')} {meaning.warning}".strip()
+                embedder.catch_up(stop=lambda: True)
+        with self._read() as snapshot:
+            reply, found = recall(
+                snapshot, query, filters, self._window(limit, cursor), self.project, embedder
+            )
+        if embedder and embedder.warning:
+            reply["warning"] = f"{reply.get('warning', '')} {embedder.warning}".strip()
         self._count([] if cursor else found[:_ACCESSED])
         return reply
 
@@ -207,17 +204,17 @@ class Ledger:
             tag=tag, type=type, category=category, project=project, since=since, until=until
         )
         window = self._window(50, cursor) if limit is None else Window(limit, cursor)
-        with self._read() as view:
-            return listing.timeline(view, tag, filters, window, include_content)
+        with self._read() as snapshot:
+            return listing.list_timeline(snapshot, tag, filters, window, include_content)
 
     def get_memory(self, id: str, *, offset: int = 0) -> replies.MemoryReply:
-        with self._read(with_accesses=True) as view:
-            return get_memory(view, id, offset, self._chars)
+        with self._read(with_accesses=True) as snapshot:
+            return get_memory(snapshot, id, offset, self._chars)
 
     def briefing(self, *, project: str | None = None, max_chars: int = 4000) -> replies.BriefingReply:
-        chosen = self.project if project is None else inputs.label("project", project)
-        with self._read() as view:
-            reply, shown = briefing(view, chosen, max_chars, self._chars)
+        chosen = self.project if project is None else validation.check_label("project", project)
+        with self._read() as snapshot:
+            reply, shown = build_briefing(snapshot, chosen, max_chars, self._chars)
         self._count(shown)
         return reply
 
@@ -234,49 +231,49 @@ class Ledger:
     ) -> replies.ListReply:
         """`sort` is `fitness` (the default), `recent`, `oldest` or `accesses`."""
         filters = Filters.given(tag=tag, type=type, category=category, project=project, active_only=True)
-        with self._read(with_accesses=True) as view:
-            return listing.list_memories(view, filters, sort, self._window(limit, cursor))
+        with self._read(with_accesses=True) as snapshot:
+            return listing.list_memories(snapshot, filters, sort, self._window(limit, cursor))
 
     def forget(self, id: str) -> replies.ForgetReply:
         """Erases a memory for good. It returns once the text is out of the store's files."""
         with self._write(existing=True) as writer:
-            reply = changes.forget(writer, id, self._store.folder)
+            reply = write.forget(writer, id, self._store.folder)
         self._store.scrub()  # an earlier try may have been cut short
         return reply
 
     # Fitness and relations
 
-    def reinforce(self, id: str) -> replies.StandingReply:
+    def reinforce(self, id: str) -> replies.RatingReply:
         with self._write(existing=True) as writer:
-            return changes.judge(writer, "reinforce", handles.require(writer, id))
+            return write.rate(writer, "reinforce", ids.require(writer, id))
 
-    def deprecate(self, id: str) -> replies.StandingReply:
+    def deprecate(self, id: str) -> replies.RatingReply:
         with self._write(existing=True) as writer:
-            return changes.judge(writer, "deprecate", handles.require(writer, id))
+            return write.rate(writer, "deprecate", ids.require(writer, id))
 
     def relate(self, from_id: str, to_id: str, relation: str) -> replies.RelateReply:
         with self._write(existing=True) as writer:
             return relate(writer, from_id, to_id, relation)
 
     def decay_fitness(self, *, dry_run: bool = False) -> replies.DecayReply:
-        with self._read(with_accesses=True) if dry_run else self._write() as view:
-            return sweeps.decay(view)
+        with self._read(with_accesses=True) if dry_run else self._write() as snapshot:
+            return decay.decay(snapshot)
 
     def archive_low_fitness(self, *, threshold: float = 0.2, dry_run: bool = False) -> replies.ArchiveReply:
-        below = inputs.millionths("threshold", threshold)
-        with self._read() if dry_run else self._write() as view:
-            return sweeps.archive(view, below)
+        below = validation.to_millionths("threshold", threshold)
+        with self._read() if dry_run else self._write() as snapshot:
+            return decay.archive(snapshot, below)
 
     def get_promotions(self, *, limit: int = -1, cursor: str | None = None) -> replies.ListReply:
-        with self._read(with_accesses=True) as view:
-            return listing.promotions(view, self._window(limit, cursor))
+        with self._read(with_accesses=True) as snapshot:
+            return listing.list_promotions(snapshot, self._window(limit, cursor))
 
     def get_at_risk(
         self, *, threshold: float = 0.4, limit: int = -1, cursor: str | None = None
     ) -> replies.ListReply:
-        with self._read(with_accesses=True) as view:
-            return listing.at_risk(
-                view, inputs.millionths("threshold", threshold), self._window(limit, cursor)
+        with self._read(with_accesses=True) as snapshot:
+            return listing.list_at_risk(
+                snapshot, validation.to_millionths("threshold", threshold), self._window(limit, cursor)
             )
 
     # Self-correction
@@ -292,9 +289,9 @@ class Ledger:
         project: str | None = None,
     ) -> replies.RememberReply:
         """The project is by default that of the memory that it corrects, else the current one."""
-        text, details = corrections.correction_draft(mistake, correction, lesson)
+        text, details = corrections.build_correction(mistake, correction, lesson)
         chosen, unsaid = (self.project, ["project"]) if project is None else (project, [])
-        draft = inputs.memory_draft(text, None, "correction", category, chosen, self.client)
+        draft = validation.build_draft(text, None, "correction", category, chosen, self.client)
         with self._write() as writer:
             return corrections.log_correction(writer, draft | {"details": details}, memory_id, unsaid)
 
@@ -311,20 +308,20 @@ class Ledger:
     def check_antipatterns(
         self, task: str, *, limit: int = 5, cursor: str | None = None
     ) -> replies.ListReply:
-        with self._read() as view:
-            reply, found = corrections.check_antipatterns(view, task, self._window(limit, cursor))
+        with self._read() as snapshot:
+            reply, found = corrections.check_antipatterns(snapshot, task, self._window(limit, cursor))
         self._count(found)
         return reply
 
     def get_corrections(
         self, *, limit: int = 20, category: str | None = None, cursor: str | None = None
     ) -> replies.ListReply:
-        with self._read() as view:
-            return corrections.get_corrections(view, category, self._window(limit, cursor))
+        with self._read() as snapshot:
+            return corrections.get_corrections(snapshot, category, self._window(limit, cursor))
 
     def get_correction_stats(self) -> replies.CorrectionStatsReply:
-        with self._read() as view:
-            return corrections.correction_stats(view)
+        with self._read() as snapshot:
+            return corrections.correction_stats(snapshot)
 
     # SQL
 
@@ -338,24 +335,26 @@ class Ledger:
     # Checking
 
     def verify(self, id: str) -> replies.VerifyReply:
-        with self._read() as view:
-            return integrity.verify(view, id)
+        with self._read() as snapshot:
+            return verify.verify(snapshot, id)
 
     def chain(self, *, limit: int | None = None, cursor: str | None = None) -> replies.ChainReply:
         """Checks every record, and lists the first links: a hundred by default."""
         window = self._window(100, cursor) if limit is None else Window(limit, cursor)
-        return integrity.chain(self._store, window)
+        return verify.chain(self._store, window)
 
-    def audit(self, *, extends: PathLike | None = None, progress: Progress = silently) -> replies.AuditReply:
+    def audit(
+        self, *, extends: PathLike | None = None, progress: Progress = no_progress
+    ) -> replies.AuditReply:
         """Checks every record, tree node and derived table. `extends` holds an earlier checkpoint or bundle."""
         from ledger.verifier.consistency import read_extends
 
         earlier = read_extends(Path(extends)) if extends else []
-        audit = audit_everything(self._store, progress)
+        audit = audit_store(self._store, progress)
         audit_extends(self._store, audit, earlier)
-        return integrity.audit_reply(self._store, audit)
+        return verify.audit_reply(self._store, audit)
 
-    def repair(self, *, progress: Progress = silently) -> replies.RepairReply:
+    def repair(self, *, progress: Progress = no_progress) -> replies.RepairReply:
         """Builds all that is derived anew from the records, then audits."""
         evidence, left_out = repair(self._existing(), progress)
         self._embed_what_came(progress)
@@ -370,7 +369,7 @@ class Ledger:
 
     def status(self) -> replies.StatusReply:
         """Checks the signed heads and anchors, but reads no record."""
-        reply = overview.status(self._store)
+        reply = status.status(self._store)
         if sync := self._sync_status():
             reply["sync"] = sync
         if semantic := self._store.setting("semantic"):
@@ -379,7 +378,7 @@ class Ledger:
 
     def health_check(self) -> replies.HealthReply:
         self._accesses.flush(wait=False)
-        reply = overview.health_check(self._store)
+        reply = status.health_check(self._store)
         if sync := self._sync_status():
             reply["sync"] = sync
             reply["next"] += sync["next"]
@@ -387,20 +386,20 @@ class Ledger:
 
     def key(self) -> str:
         """The verifier key of the log that this store writes."""
-        with self._read() as view:
-            return str(self._own(view).key)
+        with self._read() as snapshot:
+            return str(self._own(snapshot).key)
 
     def checkpoint(self) -> str:
         """Its signed head."""
-        with self._read() as view:
-            self._store.publish(view)
-            return self._own(view).head.note
+        with self._read() as snapshot:
+            self._store.publish(snapshot)
+            return self._own(snapshot).head.note
 
     def prove(self, id: str) -> str:
         """A C2SP `tlog-proof` whose `extra` is the record."""
-        with self._read() as view:
-            self._store.publish(view)
-            return integrity.prove(view, id)
+        with self._read() as snapshot:
+            self._store.publish(snapshot)
+            return verify.prove(snapshot, id)
 
     # Sharing
 
@@ -419,7 +418,7 @@ class Ledger:
         compact: bool = False,
         format: Literal["bundle", "0.1", "jsonl", "markdown"] = "bundle",
         limit: int | None = None,
-        progress: Progress = silently,
+        progress: Progress = no_progress,
     ) -> ExportReply:
         """`extends` is the text of an earlier checkpoint, or the `Path` of a file with one or with a bundle."""
         from ledger.export.run import export
@@ -448,7 +447,7 @@ class Ledger:
         type: str | None = None,
         project: str | None = None,
         dry_run: bool = False,
-        progress: Progress = silently,
+        progress: Progress = no_progress,
     ) -> ImportReply:
         """A bundle, or another tool's file. It is all or nothing, and harmless to repeat."""
         from ledger.importers.run import import_file
@@ -475,14 +474,14 @@ class Ledger:
     def trust_list(self) -> TrustListReply:
         from ledger.replication import trust
 
-        return trust.listing(self._store)
+        return trust.list_signers(self._store)
 
     def trust_remove(self, key_or_name: str, *, drop: bool = False) -> TrustReply:
         from ledger.replication import trust
 
         return trust.remove(self._existing(), key_or_name, drop=drop)
 
-    def sync(self, location: PathLike | None = None, *, progress: Progress = silently) -> SyncReply:
+    def sync(self, location: PathLike | None = None, *, progress: Progress = no_progress) -> SyncReply:
         """Shares the whole store through a folder or `s3://bucket/prefix`, which is remembered for next time."""
         from ledger.sync.run import sync
 
@@ -502,7 +501,7 @@ class Ledger:
         accept_keys: Sequence[str] = (),
         salvage: bool = False,
         dry_run: bool = False,
-        progress: Progress = silently,
+        progress: Progress = no_progress,
     ) -> RecoverReply:
         """Goes on under a new key. A dry run says what would happen, and which keys `accept_keys` must name."""
         from ledger.recovery.recover import recover
@@ -514,7 +513,7 @@ class Ledger:
     # Meaning, and work in the background
 
     def enable_semantic(
-        self, model: PathLike | None = None, *, progress: Progress = silently
+        self, model: PathLike | None = None, *, progress: Progress = no_progress
     ) -> SemanticReply:
         """Downloads a model by name, or takes a folder, and embeds every memory. It needs the extra `semantic`."""
         from ledger.search.semantic import enable
@@ -531,16 +530,16 @@ class Ledger:
         from ledger.space import Background
 
         if not self.read_only and not self._background:
-            self._background = Background(self._opened, self._accesses, self._meaning, auto_decay)
+            self._background = Background(self._opened, self._accesses, self._embedder, auto_decay)
 
     def _opened(self) -> Store:
         return self._store if self.exists() else self._unopened
 
     @cached_property
     def _store(self) -> Store:
-        finish_chores(self._unopened)
-        places = self._unopened.places
-        if self._agent and places.user == places.configured_user and not self.exists():
+        finish_pending_tasks(self._unopened)
+        paths = self._unopened.paths
+        if self._agent and paths.user == paths.configured_user and not self.exists():
             with (
                 suppress(MemsealError),
                 self._unopened.locked(),
@@ -555,28 +554,28 @@ class Ledger:
         return Workspace(self._store)
 
     @cached_property
-    def _meaning(self) -> Meaning:
-        from ledger.search.semantic import Meaning
+    def _embedder(self) -> Embedder:
+        from ledger.search.semantic import Embedder
 
-        return Meaning(self._unopened)
+        return Embedder(self._unopened)
 
     def _existing(self) -> Store:
         if not self.exists():
             raise self._store.absent()
         return self._store
 
-    def _own(self, view: View) -> Log:
-        if not view.own:
+    def _own(self, snapshot: Snapshot) -> Log:
+        if not snapshot.own:
             self._existing()
-            raise IntegrityError(" ".join(trouble.message for trouble in view.troubles))
-        return view.own
+            raise IntegrityError(" ".join(problem.message for problem in snapshot.problems))
+        return snapshot.own
 
     @contextmanager
-    def _read(self, *, with_accesses: bool = False) -> Iterator[View]:
+    def _read(self, *, with_accesses: bool = False) -> Iterator[Snapshot]:
         if with_accesses:
             self._accesses.flush(wait=False)
-        with self._store.read() as view:
-            yield view
+        with self._store.read() as snapshot:
+            yield snapshot
 
     def _write(self, *, existing: bool = False) -> AbstractContextManager[Writer]:
         store = self._existing() if existing else self._store
@@ -585,14 +584,14 @@ class Ledger:
     def _window(self, limit: int, cursor: str | None) -> Window:
         return Window(limit, cursor, self._chars)
 
-    def _count(self, memories: list[Checked]) -> None:
+    def _count(self, memories: list[VerifiedRecord]) -> None:
         if self._agent:
             self._accesses.count(memories)
 
     def _embed_what_came(self, progress: Progress) -> None:
         if self._store.setting("semantic"):
             with suppress(MemsealError):  # the records are in; recall will say if the model is at fault
-                self._meaning.embed_all(progress)
+                self._embedder.embed_all(progress)
 
     def _sync_status(self) -> dict[str, Any] | None:
         if not self._store.setting("sync"):
@@ -602,8 +601,8 @@ class Ledger:
         return dict(sync_status(self._store))
 
     def _adopt_old_store(self) -> None:
-        places = self._unopened.places
-        if places.user == places.configured_user:
+        paths = self._unopened.paths
+        if paths.user == paths.configured_user:
             from ledger.importers.run import adopt_old_store
 
-            adopt_old_store(self._unopened, use_home=places.is_default)
+            adopt_old_store(self._unopened, use_home=paths.is_default)

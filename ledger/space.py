@@ -5,10 +5,10 @@ import threading
 from collections.abc import Callable
 
 from ledger.errors import MemsealError
-from ledger.memory import decay as sweeps
-from ledger.memory.accesses import Accesses
-from ledger.memory.pending import finish_chores
-from ledger.search.semantic import Meaning
+from ledger.memory import decay
+from ledger.memory.accesses import AccessCounter
+from ledger.memory.pending import finish_pending_tasks
+from ledger.search.semantic import Embedder
 from ledger.store.store import Store
 
 _log = logging.getLogger("memseal")
@@ -16,13 +16,13 @@ _log = logging.getLogger("memseal")
 
 class Background:
     def __init__(
-        self, store: Callable[[], Store], accesses: Accesses, meaning: Meaning, auto_decay: bool
+        self, store: Callable[[], Store], accesses: AccessCounter, embedder: Embedder, auto_decay: bool
     ) -> None:
         """`store` is first called on a thread, since opening may have work of its own to finish."""
         self._stopped = threading.Event()
         jobs: list[tuple[Callable[[], object], float]] = [
             (lambda: _sync(store()), 30),
-            (lambda: meaning.catch_up(stop=self._stopped.is_set), 2),
+            (lambda: embedder.catch_up(stop=self._stopped.is_set), 2),
         ]
         if auto_decay:
             jobs.append((lambda: decay_daily(store(), accesses), 3600))
@@ -52,16 +52,16 @@ class Background:
 
 
 def _sync(store: Store) -> None:
-    finish_chores(store)
+    finish_pending_tasks(store)
     if store.setting("sync"):
         from ledger.sync.run import sync_in_background
 
         sync_in_background(store)
 
 
-def decay_daily(store: Store, accesses: Accesses) -> None:
-    with store.read() as view:
-        due = view.own and sweeps.decay_is_due(view)
+def decay_daily(store: Store, accesses: AccessCounter) -> None:
+    with store.read() as snapshot:
+        due = snapshot.own and decay.decay_is_due(snapshot)
     if due:
         with accesses.write() as writer:
-            sweeps.decay(writer)
+            decay.decay(writer)

@@ -43,7 +43,7 @@ def serve_http(server: Server[Any], options: HttpOptions, key_dir: Path, user: s
     app = Starlette(routes=[Route("/mcp", gate), Route("/mcp/", gate)], lifespan=lambda _: sessions.run())
     with _listen(options.host, options.port) as listener:
         url = _url(listener)
-        if options.needs_token and not options.token and not tokens.listing(key_dir):
+        if options.needs_token and not options.token and not tokens.list_tokens(key_dir):
             _show_first_token(url, tokens.add(key_dir, user, "first start")[1])
         print(f"memseal-mcp: serving {url}", file=sys.stderr)
         config = uvicorn.Config(

@@ -13,7 +13,7 @@ import apsw
 
 from ledger import Ledger
 from ledger.format.times import format_time
-from ledger.system.paths import Places, find_places
+from ledger.system.paths import StorePaths, find_paths
 from mcp_server.options import Options
 
 MAX_OPEN = 10
@@ -28,7 +28,7 @@ class _Open:
     last_call: float | None = None
 
 
-class Users:
+class OpenStores:
     """Safe to use from any thread. A store that is put out while a call runs closes when that call ends."""
 
     def __init__(self, options: Options) -> None:
@@ -52,8 +52,8 @@ class Users:
         finally:
             self._release(user, held)
 
-    def places(self, user: str) -> Places:
-        return find_places(self._options.data_dir, self._options.key_dir, user)
+    def paths(self, user: str) -> StorePaths:
+        return find_paths(self._options.data_dir, self._options.key_dir, user)
 
     def flush(self) -> None:
         with self._lock:
@@ -78,7 +78,7 @@ class Users:
             "lastAccess": format_time(int(held.last_call * 1000)) if held and held.last_call else None,
             # SQLite counts its heap for the whole process, so each open store gets an equal share.
             "memoryUsage": apsw.memory_used() // max(len(self._open), 1) if held else 0,
-            "storageUsage": _bytes_under(self.places(user).folder),
+            "storageUsage": _bytes_under(self.paths(user).folder),
             "queryCount": held.calls if held else 0,
         }
 

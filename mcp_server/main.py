@@ -30,8 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _serve(options: Options) -> None:
     # Importing mcp builds a great many objects that all last, so looking for garbage only slows the start.
     gc.disable()
-    from ledger.system.paths import find_places
-    from mcp_server.ledgers import Users
+    from ledger.system.paths import find_paths
+    from mcp_server.ledgers import OpenStores
     from mcp_server.service import build_server
     from mcp_server.stdio import claim_standard_streams, serve_stdio
 
@@ -44,20 +44,20 @@ def _serve(options: Options) -> None:
     if options.user:
         os.environ["MEMSEAL_USER"] = options.user  # the configured user, as against those that calls name
     streams = None if options.http else claim_standard_streams()
-    places = find_places(options.data_dir, options.key_dir, options.user)
-    users = Users(options)
+    paths = find_paths(options.data_dir, options.key_dir, options.user)
+    users = OpenStores(options)
     _exit_on_signals(users.flush)
     try:
-        ledger = users.attach(places.user)
+        ledger = users.attach(paths.user)
         if options.ui_port is not None:
             from ledger.web.server import start_beside
 
             start_beside(ledger, options.ui_port)
-        server = build_server(options, users, places.user)
+        server = build_server(options, users, paths.user)
         if options.http:
             from mcp_server.http import serve_http
 
-            serve_http(server, options.http, places.key_dir, places.user)
+            serve_http(server, options.http, paths.key_dir, paths.user)
         else:
             serve_stdio(server, streams)
     finally:

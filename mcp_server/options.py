@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ledger.errors import InputError
-from ledger.system.paths import variable
+from ledger.system.paths import read_variable
 from mcp_server.tools import Tool, choose_tools
 
 EXAMPLES = """\
@@ -79,7 +79,7 @@ def parser() -> argparse.ArgumentParser:
 
 def read_options(argv: Sequence[str] | None = None) -> Options:
     flags = parser().parse_args(argv)
-    ui = flags.ui or (variable("MEMSEAL_UI", "DUCKPOND_UI_ENABLED") or "").lower() in (
+    ui = flags.ui or (read_variable("MEMSEAL_UI", "DUCKPOND_UI_ENABLED") or "").lower() in (
         "1",
         "true",
         "yes",
@@ -117,8 +117,8 @@ def _http_options(flags: argparse.Namespace) -> HttpOptions:
         port=flags.port,
         allowed_hosts=allowed_hosts,
         needs_token=not flags.no_auth,
-        token=variable("MEMSEAL_TOKEN", "DUCKPOND_BEARER_TOKEN"),
-        token_user=variable("DUCKPOND_BEARER_TOKEN_USER_ID"),
+        token=read_variable("MEMSEAL_TOKEN", "DUCKPOND_BEARER_TOKEN"),
+        token_user=read_variable("DUCKPOND_BEARER_TOKEN_USER_ID"),
     )
 
 

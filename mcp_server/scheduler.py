@@ -16,7 +16,7 @@ HEAD_START_SECONDS = 0.25
 QUERY_HEAD_START_SECONDS = 1.0
 
 
-class Turns:
+class Scheduler:
     def __init__(self, *, may_block: bool) -> None:
         # With one client there is nobody else to serve, so a quick call skips the hop to a thread and back.
         self._may_block = may_block

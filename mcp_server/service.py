@@ -18,10 +18,10 @@ from ledger.system.hints import aimed
 from ledger.system.paths import user_folder
 from mcp_server.export_tool import export_inline, export_to_file
 from mcp_server.jsonrpc import to_json
-from mcp_server.ledgers import Users
+from mcp_server.ledgers import OpenStores
 from mcp_server.options import Options
 from mcp_server.roots import Context, Roots
-from mcp_server.scheduler import Turns
+from mcp_server.scheduler import Scheduler
 from mcp_server.tools import FORGET, TOOLS, Tool, instructions
 
 T = TypeVar("T")
@@ -46,12 +46,12 @@ class Caller:
     project: str
 
 
-def build_server(options: Options, users: Users, default_user: str) -> Server[Any]:
+def build_server(options: Options, users: OpenStores, default_user: str) -> Server[Any]:
     service = _Service(options, users, default_user)
     server: Server[Any] = Server(
         "memseal",
         version=version("memseal"),
-        instructions=aimed(instructions(options.tools), users.places(default_user)),
+        instructions=aimed(instructions(options.tools), users.paths(default_user)),
         # No argument is mirrored in a header, so the package need not list the tools to check each call.
         get_tool_input_schema=lambda _: None,
         on_list_tools=service.list_tools,
@@ -68,12 +68,14 @@ def build_server(options: Options, users: Users, default_user: str) -> Server[An
 
 
 class _Service:
-    def __init__(self, options: Options, users: Users, default_user: str) -> None:
+    def __init__(self, options: Options, users: OpenStores, default_user: str) -> None:
         self.roots = Roots()
         self._options = options
         self._users = users
         self._default_user = default_user
-        self._turns: dict[str | None, Turns] = defaultdict(partial(Turns, may_block=options.http is None))
+        self._turns: dict[str | None, Scheduler] = defaultdict(
+            partial(Scheduler, may_block=options.http is None)
+        )
 
     async def list_tools(self, *_: object) -> types.ListToolsResult:
         tools = [types.Tool.model_validate(tool.definition()) for tool in self._options.tools.values()]
@@ -127,7 +129,7 @@ class _Service:
     def _failure(self, sentence: str, context: Context, named: object = None) -> str:
         user = _bound_user(context) or named or self._default_user
         with suppress(InputError):  # The name may be what failed.
-            sentence = aimed(sentence, self._users.places(str(user)))
+            sentence = aimed(sentence, self._users.paths(str(user)))
         return _sendable(sentence)
 
     def _offered(self, name: str) -> Tool:
@@ -189,7 +191,7 @@ class _Service:
                 return [to_json(aimed(getattr(ledger, tool.name)(**keywords), ledger) | notes)]
             if keywords.pop("to_file", False):
                 keywords.pop("limit", None)  # It only keeps a reply small.
-                reply = export_to_file(ledger, self._users.places(user).folder, **keywords)
+                reply = export_to_file(ledger, self._users.paths(user).folder, **keywords)
                 return [to_json(aimed(reply, ledger) | notes)]
             bundle, remarks = export_inline(ledger, **keywords)
             # A member added to the bundle would break its signature, so the rest goes in a block of its own.

@@ -10,8 +10,7 @@ from ledger.cli.session import common_options
 from ledger.format import jsonstream, record
 from ledger.sql import limits
 from ledger.verifier.main import parser as verifier_parser
-from mcp_server import jsonrpc as framing
-from mcp_server import ledgers as users
+from mcp_server import jsonrpc, ledgers
 from mcp_server.options import parser as server_parser
 from mcp_server.tools import CORE, TOOLS
 from tests.needs import ROOT
@@ -34,18 +33,18 @@ LIMITS = (
     ("A memory's text", f"{record.MAX_CONTENT_BYTES >> 20} MiB"),
     ("Tags on a memory", f"{record.MAX_TAGS}"),
     ("A tag or a label", f"{record.MAX_LABEL_CHARS} characters"),
-    ("A request", f"{framing.MAX_REQUEST_BYTES >> 20} MiB, nested {framing.MAX_DEPTH} deep"),
+    ("A request", f"{jsonrpc.MAX_REQUEST_BYTES >> 20} MiB, nested {jsonrpc.MAX_DEPTH} deep"),
     (
         "One item of a bundle",
         f"{jsonstream.MAX_ITEM_BYTES >> 20} MiB, nested {jsonstream.MAX_ITEM_DEPTH} deep",
     ),
     (
         "A tool's reply, but for `export`, and for `chain` and `timeline` with a `limit`",
-        f"{users.REPLY_CHARS:,} characters, then `truncated` and `nextCursor`",
+        f"{ledgers.REPLY_CHARS:,} characters, then `truncated` and `nextCursor`",
     ),
     ("An SQL call", f"{limits.SECONDS} seconds"),
     ("An SQL value or row", f"{limits.MAX_VALUE_BYTES >> 20} MiB"),
-    ("Stores open in one server", f"{users.MAX_OPEN}; the least recently used is closed"),
+    ("Stores open in one server", f"{ledgers.MAX_OPEN}; the least recently used is closed"),
 )
 
 

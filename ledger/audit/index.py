@@ -10,11 +10,11 @@ from ledger.audit.log import Audit, audit_records
 from ledger.errors import IntegrityError
 from ledger.index.fulltext import IndexAudit
 from ledger.index.replay import Replay
-from ledger.index.schema import COLUMNS, counts_differ, rows_of
+from ledger.index.schema import COLUMNS, counts_differ, derive_rows
 from ledger.index.vectors import vectors_differ
-from ledger.store.health import uncovered
+from ledger.store.health import unsigned_ranges
 from ledger.store.scan import Slot
-from ledger.store.snapshot import View
+from ledger.store.snapshot import Snapshot
 from ledger.store.store import Store
 from ledger.store.tree import log_of
 from ledger.system.progress import Progress
@@ -22,7 +22,7 @@ from ledger.system.progress import Progress
 _BUCKET_BITS = 8
 
 
-def audit_everything(store: Store, progress: Progress) -> Audit:
+def audit_store(store: Store, progress: Progress) -> Audit:
     expected = _Expected()
     audit = audit_records(store, progress, expected.visit)
     if audit.logs and not any(finding.kind == "damaged" for finding in audit.findings):
@@ -53,19 +53,20 @@ class _Expected:
         self._erased: set[int] = set()
         self._held: set[frozenset[int]] = set()
 
-    def visit(self, view: View, slots: Sequence[Slot]) -> None:
+    def visit(self, snapshot: Snapshot, slots: Sequence[Slot]) -> None:
         records = [record for slot in slots if (record := slot.record())]
         self._erased.update(slot.pos for slot in slots if slot.status == "erased")
         self._unknown |= {slot.pos for slot in slots} - {record.pos for record in records} - self._erased
-        self._held.add(frozenset(view.held))
-        for table, rows in rows_of(view, records).items():
+        self._held.add(frozenset(snapshot.held))
+        for table, rows in derive_rows(snapshot, records).items():
             sums = self._sums[table]
             for row in rows:
                 sums[row[0] >> _BUCKET_BITS] += hash(repr(row))
         memories = [(record.pos, record.data) for record in records if record.is_memory]
         self._words.expect(memories)
         if any(
-            stored != derived for _, stored, derived in Replay(view).standings([pos for pos, _ in memories])
+            stored != derived
+            for _, stored, derived in Replay(snapshot).replay_states([pos for pos, _ in memories])
         ):
             self.wrong_standing.add("table of fitness")
 
@@ -73,44 +74,44 @@ class _Expected:
         ends = {log.no: log.end for log in audit.logs}
         for done, table in enumerate(COLUMNS):
             progress("Checking the indexes", done, len(COLUMNS) + 1)
-            with store.read() as view:
-                if self._table_differs(store, view, table, ends):
+            with store.read() as snapshot:
+                if self._table_differs(store, snapshot, table, ends):
                     yield f"table `{table}`"
 
         @contextmanager
-        def snapshot() -> Iterator[apsw.Connection]:
-            with store.read() as view:
-                yield view.db
+        def connection() -> Iterator[apsw.Connection]:
+            with store.read() as snapshot:
+                yield snapshot.db
 
         progress("Checking the indexes", len(COLUMNS), len(COLUMNS) + 1)
-        erasing = bool(store.keys.chore("scrub"))
+        erasing = bool(store.keys.pending_task("scrub"))
         differs = self._words.differs(snapshot, [(log.start, log.end) for log in audit.logs], self._unknown)
-        with store.read() as view:
-            if differs and (erasing or self._erased_since(store, view, ends)):
+        with store.read() as snapshot:
+            if differs and (erasing or self._erased_since(store, snapshot, ends)):
                 audit.warnings.append(
                     "A memory was erased during the audit, so the search index went unchecked. Audit again."
                 )
             elif differs:
                 yield "search index"
-            if counts_differ(view):
+            if counts_differ(snapshot):
                 yield "count of memories"
         if vectors_differ(store):
             yield "table of vectors"
 
-    def _erased_since(self, store: Store, view: View, ends: dict[int, int]) -> set[int]:
-        logs = {log.origin: log for log in view.held.values()}
+    def _erased_since(self, store: Store, snapshot: Snapshot, ends: dict[int, int]) -> set[int]:
+        logs = {log.origin: log for log in snapshot.held.values()}
         listed = (logs[e.log].start + e.position for e in store.keys.erased().values() if e.log in logs)
         return {pos for pos in listed if pos < ends.get(log_of(pos), 0)} - self._erased
 
-    def _table_differs(self, store: Store, view: View, table: str, ends: dict[int, int]) -> bool:
-        if view.db.execute(f"PRAGMA integrity_check({table})").get != "ok":
+    def _table_differs(self, store: Store, snapshot: Snapshot, table: str, ends: dict[int, int]) -> bool:
+        if snapshot.db.execute(f"PRAGMA integrity_check({table})").get != "ok":
             return True
-        if table in ("touches", "sweeps") and len(self._held | {frozenset(view.held)}) > 1:
+        if table in ("touches", "sweeps") and len(self._held | {frozenset(snapshot.held)}) > 1:
             return False  # a log came in meanwhile, and earlier events now reach it
-        erasing = self._erased if store.keys.chore("scrub") else set()
-        gaps = uncovered(view.logs)
+        erasing = self._erased if store.keys.pending_task("scrub") else set()
+        gaps = unsigned_ranges(snapshot.logs)
         found: Counter[int] = Counter()
-        for row in view.rows(f"SELECT {COLUMNS[table]} FROM {table}"):
+        for row in snapshot.rows(f"SELECT {COLUMNS[table]} FROM {table}"):
             pos = row[0]
             if not isinstance(pos, int):
                 return True
@@ -119,7 +120,7 @@ class _Expected:
                     found[pos >> _BUCKET_BITS] += hash(repr(row))
             elif any(first <= pos <= last for first, last in gaps):
                 return True
-        moved = {pos >> _BUCKET_BITS for pos in self._erased_since(store, view, ends)}
+        moved = {pos >> _BUCKET_BITS for pos in self._erased_since(store, snapshot, ends)}
         return any(
             found[at] != self._sums[table][at] for at in (found.keys() | self._sums[table].keys()) - moved
         )

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from ledger.errors import IntegrityError
 from ledger.format.text import quoted
-from ledger.store.health import Log, Trouble, extends, signed_head
+from ledger.store.health import Log, Problem, extends, verify_checkpoint
 from ledger.store.scan import Slot, read_leaves, read_slots
-from ledger.store.snapshot import View
+from ledger.store.snapshot import Snapshot
 from ledger.store.store import Store
-from ledger.store.tree import node_place
+from ledger.store.tree import node_key
 from ledger.system.progress import Progress
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.tree import Frontier
@@ -49,28 +49,28 @@ class Audit:
             self.findings.append(Finding(kind, message, pos))
 
 
-Visit = Callable[[View, Sequence[Slot]], None]
+Visit = Callable[[Snapshot, Sequence[Slot]], None]
 
 
-def is_failure(trouble: Trouble) -> bool:
+def is_failure(problem: Problem) -> bool:
     """A lost store, or another log that is behind, is no fault in what the store holds."""
-    return trouble.kind != "lost" and (trouble.kind != "behind" or trouble.stops != "nothing")
+    return problem.kind != "lost" and (problem.kind != "behind" or problem.stops != "nothing")
 
 
 def audit_records(store: Store, progress: Progress, visit: Visit | None = None) -> Audit:
     """With `visit`, which sees each batch in the snapshot that it was read in, the stored nodes are checked too."""
     audit = Audit()
     try:
-        with store.read(despite_trouble=True, fresh=True) as view:
-            audit.logs = list(view.logs.values())
-            for trouble in view.troubles:
-                if is_failure(trouble):
-                    audit.report(trouble.kind, trouble.message)
+        with store.read(despite_problems=True, fresh=True) as snapshot:
+            audit.logs = list(snapshot.logs.values())
+            for problem in snapshot.problems:
+                if is_failure(problem):
+                    audit.report(problem.kind, problem.message)
                 else:
-                    audit.warnings.append(trouble.message)
-            if any(trouble.stops == "reads" for trouble in view.troubles):
+                    audit.warnings.append(problem.message)
+            if any(problem.stops == "reads" for problem in snapshot.problems):
                 return audit
-            _find_revived(store, view, audit)
+            _find_revived(store, snapshot, audit)
         total = sum(log.head.size for log in audit.logs)
         for log in audit.logs:
             _audit_log(store, log, audit, visit, lambda: progress("Checking", audit.checked, total))
@@ -83,8 +83,8 @@ def _audit_log(store: Store, log: Log, audit: Audit, visit: Visit | None, tick: 
     edge: Frontier | None = Frontier()
     first = log.start
     while first < log.end:
-        with store.read() as view:
-            slots = read_slots(store, view, log, first, log.end)
+        with store.read() as snapshot:
+            slots = read_slots(store, snapshot, log, first, log.end)
             for slot in slots:
                 if slot.status == "erased":
                     audit.erased += 1
@@ -92,8 +92,8 @@ def _audit_log(store: Store, log: Log, audit: Audit, visit: Visit | None, tick: 
                     record = f"Record {slot.pos - log.start} of {log.origin}"
                     audit.report(slot.status, f"{record} {_FAILURES[slot.status]}", slot.pos)
             if visit:
-                visit(view, slots)
-                if edge and not _tree_matches(view, edge, slots):
+                visit(snapshot, slots)
+                if edge and not _tree_matches(snapshot, edge, slots):
                     audit.report(
                         "tree", f"Stored tree nodes of {log.origin} are damaged. Run `memseal repair`."
                     )
@@ -103,46 +103,54 @@ def _audit_log(store: Store, log: Log, audit: Audit, visit: Visit | None, tick: 
         tick()
 
 
-def _tree_matches(view: View, edge: Frontier, slots: Sequence[Slot]) -> bool:
+def _tree_matches(snapshot: Snapshot, edge: Frontier, slots: Sequence[Slot]) -> bool:
     first, end = slots[0].pos, slots[-1].pos + 1
     leaves = {slot.pos: slot.leaf for slot in slots if slot.leaf}
     nodes = {
-        node_place(pos, level): node
+        node_key(pos, level): node
         for pos, leaf in leaves.items()
         for level, node in enumerate(edge.append(leaf), 1)
     }
-    stored = view.db.execute(
+    stored = snapshot.db.execute(
         "SELECT place, CAST(hash AS BLOB) FROM nodes WHERE place >= ? AND place < ?",
-        (node_place(first, 0), node_place(end, 0)),
+        (node_key(first, 0), node_key(end, 0)),
     )
-    return dict(stored) == nodes and read_leaves(view.db, first, end) == leaves and len(leaves) == len(slots)
+    return (
+        dict(stored) == nodes and read_leaves(snapshot.db, first, end) == leaves and len(leaves) == len(slots)
+    )
 
 
-def _find_revived(store: Store, view: View, audit: Audit) -> None:
+def _find_revived(store: Store, snapshot: Snapshot, audit: Audit) -> None:
     """Erased records that are in the file again."""
-    if not view.erased or store.keys.chore(
+    if not snapshot.erased or store.keys.pending_task(
         "scrub"
     ):  # a forget that is under way cannot end during this snapshot
         return
-    for leaf, erasure in view.erased.items():
-        log = view.log_named(erasure.log)
+    for leaf, erasure in snapshot.erased.items():
+        log = snapshot.log_named(erasure.log)
         pos = log.start + erasure.position if log else -1
-        if view.db.execute("SELECT 1 FROM entries WHERE pos = ?", (pos,)).get and view.leaf(pos) == leaf:
+        if (
+            snapshot.db.execute("SELECT 1 FROM entries WHERE pos = ?", (pos,)).get
+            and snapshot.leaf(pos) == leaf
+        ):
             message = f"Record {erasure.position} of {erasure.log} was erased, but is in the file again."
             audit.report("revived", f"{message} It is never shown. Run `memseal repair` to take it out.", pos)
 
 
 def audit_extends(store: Store, audit: Audit, earlier: Iterable[Checkpoint]) -> None:
     """Reports each earlier checkpoint that is not a prefix of the same log here."""
-    with suppress(IntegrityError), store.read() as view:  # a store that cannot be read is reported already
+    with (
+        suppress(IntegrityError),
+        store.read() as snapshot,
+    ):  # a store that cannot be read is reported already
         for claimed in earlier:
-            log = view.log_named(claimed.origin)
-            known = log and signed_head(claimed.note, log.signer.key)
+            log = snapshot.log_named(claimed.origin)
+            known = log and verify_checkpoint(claimed.note, log.signer.key)
             if not log or not known:
                 fault = "is not signed by the key of any log that this store holds"
             elif known.size > log.head.size:
                 fault = f"has {known.size} records, and this store only {log.head.size}: it was rolled back"
-            elif not extends(view.db, log.no, log.head, known):
+            elif not extends(snapshot.db, log.no, log.head, known):
                 fault = "is not a prefix of the log here: its history was rewritten, or its tree is damaged"
             else:
                 continue

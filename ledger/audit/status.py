@@ -5,25 +5,25 @@ from ledger.audit.verify import check_records
 from ledger.errors import IntegrityError
 from ledger.index.filters import ACTIVE
 from ledger.index.fitness import FULL
-from ledger.memory import decay as sweeps
+from ledger.memory import decay
 from ledger.memory.listing import PROMOTABLE
 from ledger.memory.recall import total_memories
-from ledger.memory.replies import HealthReply, LogStatus, StatusReply, warned
+from ledger.memory.replies import HealthReply, LogStatus, StatusReply, with_warnings
 from ledger.memory.validation import TYPES
 from ledger.store.health import Log
-from ledger.store.snapshot import View
+from ledger.store.snapshot import Snapshot
 from ledger.store.store import Store
 
 _BANDS = {"0.8-1.0": (8, 11), "0.6-0.8": (6, 8), "0.4-0.6": (4, 6), "0.2-0.4": (2, 4), "0.0-0.2": (0, 2)}
 
 
 def status(store: Store) -> StatusReply:
-    places = store.places
+    paths = store.paths
     reply: StatusReply = {
         "status": "failed",
-        "user": places.user,
-        "dataDir": str(places.data_dir),
-        "keyDir": str(places.key_dir),
+        "user": paths.user,
+        "dataDir": str(paths.data_dir),
+        "keyDir": str(paths.key_dir),
         "store": str(store.path),
         "key": None,
         "checkpoint": None,
@@ -35,27 +35,29 @@ def status(store: Store) -> StatusReply:
         "problems": [],
     }
     try:
-        with store.read(despite_trouble=True) as view:
-            _describe(store, view, reply)
+        with store.read(despite_problems=True) as snapshot:
+            _describe(store, snapshot, reply)
     except IntegrityError as error:
         reply["status"], reply["warning"] = "failed", str(error)
         reply["problems"] = [{"kind": "damaged", "message": str(error)}]
     return reply
 
 
-def _describe(store: Store, view: View, reply: StatusReply) -> None:
-    store.publish(view)
-    if not any(map(is_failure, view.troubles)):
-        reply["status"] = "warning" if view.troubles else "ok" if view.own else "none"
-    if view.own:
-        reply["key"], reply["checkpoint"] = str(view.own.key), view.own.head.note
-    reply["writable"] = not store.read_only and all(trouble.stops == "nothing" for trouble in view.troubles)
-    reply["memories"] = total_memories(view) if view.logs else 0
-    reply["records"] = sum(log.head.size for log in view.logs.values())
-    reply["erased"] = len(view.erased)
-    reply["logs"] = [_log_status(log) for log in view.logs.values()]
-    reply["problems"] = [{"kind": trouble.kind, "message": trouble.message} for trouble in view.troubles]
-    warned(view, reply)
+def _describe(store: Store, snapshot: Snapshot, reply: StatusReply) -> None:
+    store.publish(snapshot)
+    if not any(map(is_failure, snapshot.problems)):
+        reply["status"] = "warning" if snapshot.problems else "ok" if snapshot.own else "none"
+    if snapshot.own:
+        reply["key"], reply["checkpoint"] = str(snapshot.own.key), snapshot.own.head.note
+    reply["writable"] = not store.read_only and all(
+        problem.stops == "nothing" for problem in snapshot.problems
+    )
+    reply["memories"] = total_memories(snapshot) if snapshot.logs else 0
+    reply["records"] = sum(log.head.size for log in snapshot.logs.values())
+    reply["erased"] = len(snapshot.erased)
+    reply["logs"] = [_log_status(log) for log in snapshot.logs.values()]
+    reply["problems"] = [{"kind": problem.kind, "message": problem.message} for problem in snapshot.problems]
+    with_warnings(snapshot, reply)
 
 
 def _log_status(log: Log) -> LogStatus:
@@ -85,17 +87,17 @@ def health_check(store: Store) -> HealthReply:
         else ["Tell the user that the store fails its check, and to run `memseal audit`."],
     }
     try:
-        with store.read() as view:
-            store.publish(view)
-            reply["checkpoint"] = view.own.head.note if view.own else None
-            _count(view, reply)
-            return warned(view, reply)
+        with store.read() as snapshot:
+            store.publish(snapshot)
+            reply["checkpoint"] = snapshot.own.head.note if snapshot.own else None
+            _count(snapshot, reply)
+            return with_warnings(snapshot, reply)
     except IntegrityError as error:
         reply["status"], reply["warning"] = "failed", str(error)
         return reply
 
 
-def _count(view: View, reply: HealthReply) -> None:
+def _count(snapshot: Snapshot, reply: HealthReply) -> None:
     counts = {
         "memories": "1",
         "active": ACTIVE,
@@ -112,17 +114,17 @@ def _count(view: View, reply: HealthReply) -> None:
     columns = ", ".join(
         f"count(*) FILTER (WHERE {test})" for tests in (counts, types, bands) for test in tests.values()
     )
-    average, *numbers = view.db.execute(
+    average, *numbers = snapshot.db.execute(
         f"SELECT avg(CAST(m.fitness AS INTEGER)), {columns} FROM memories m"
     ).get
     remaining = iter(numbers)
     reply["counts"], reply["byType"], reply["fitness"] = (
         dict(zip(tests, remaining, strict=False)) for tests in (counts, types, bands)
     )
-    reply["counts"] |= {"erased": len(view.erased), "logs": len(view.logs)}
+    reply["counts"] |= {"erased": len(snapshot.erased), "logs": len(snapshot.logs)}
     reply["averageFitness"] = None if average is None else round(average / FULL, 4)
     advice = (
-        (sweeps.decay(view)["decayed"], "have idle weeks to charge: call decay_fitness."),
+        (decay.decay(snapshot)["decayed"], "have idle weeks to charge: call decay_fitness."),
         (
             reply["counts"]["atRisk"],
             "are close to archival: call get_at_risk, and reinforce those that still hold.",

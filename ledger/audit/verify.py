@@ -7,44 +7,52 @@ from ledger.audit.log import Audit, audit_records
 from ledger.errors import IntegrityError
 from ledger.format.record import HEX_HASH, content_hash, entry_hash, is_salvaged, matches
 from ledger.index.schema import counts_differ
-from ledger.memory import ids as handles
-from ledger.memory.paging import Window, paged, take_page
+from ledger.memory import ids
+from ledger.memory.paging import Window, add_paging, take_page
 from ledger.memory.recall import total_memories
 from ledger.memory.render import UNVERIFIED, signer_of
-from ledger.memory.replies import AuditReply, ChainReply, Check, Link, Problem, VerifyReply, warned
-from ledger.store.snapshot import Checked, View
+from ledger.memory.replies import (
+    AuditReply,
+    ChainLink,
+    ChainReply,
+    Check,
+    ProblemReport,
+    VerifyReply,
+    with_warnings,
+)
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.store import Store
 from ledger.store.tree import DamagedTreeError, index_of, log_of, node_reader
-from ledger.system.progress import silently
+from ledger.system.progress import no_progress
 from ledger.tlog.proof import check_inclusion, prove_inclusion
 from ledger.tlog.proof_file import format_proof
 
 
-def verify(view: View, handle: str) -> VerifyReply:
-    pos = handles.find(view, handle)
+def verify(snapshot: Snapshot, handle: str) -> VerifyReply:
+    pos = ids.find(snapshot, handle)
     reply: VerifyReply = {"status": "not_found", "id": handle[:300]}
-    if view.is_erased(pos) if pos is not None else handles.forgotten(view, handle):
+    if snapshot.is_erased(pos) if pos is not None else ids.find_forget(snapshot, handle):
         reply["status"], reply["summary"] = (
             "forgotten",
             "Entry was erased on purpose; its leaf hash keeps every proof good",
         )
     elif pos is not None:
-        reply = _verdict(view, pos, handle)
-    return warned(view, reply)
+        reply = _verdict(snapshot, pos, handle)
+    return with_warnings(snapshot, reply)
 
 
-def _verdict(view: View, pos: int, handle: str) -> VerifyReply:
-    log = view.held[log_of(pos)]
-    memory = view.check_one(pos) and handles.require(view, handle)
+def _verdict(snapshot: Snapshot, pos: int, handle: str) -> VerifyReply:
+    log = snapshot.held[log_of(pos)]
+    memory = snapshot.verify_one(pos) and ids.require(snapshot, handle)
     checks = _chain_checks(
-        view.db.execute("SELECT CAST(record AS BLOB) FROM entries WHERE pos = ?", (pos,)).get
+        snapshot.db.execute("SELECT CAST(record AS BLOB) FROM entries WHERE pos = ?", (pos,)).get
     )
     checks["inclusion"] = {"passed": bool(memory), "index": index_of(pos), "treeSize": log.head.size}
     # A log is in view only once its head's signature has been checked. This says whether the tree fits that head.
     checks["signature"] = {"passed": bool(memory) or log.edge is not None, "key": str(log.key)}
     reply: VerifyReply = {
         "status": "ok" if memory else "failed",
-        "id": memory.data["id"] if memory else handles.unchecked_name(view, pos),
+        "id": memory.data["id"] if memory else ids.unverified_id(snapshot, pos),
         "valid": bool(memory),
         "createdAt": memory.data["createdAt"] if memory else None,
         "checks": checks,
@@ -53,7 +61,7 @@ def _verdict(view: View, pos: int, handle: str) -> VerifyReply:
         else "Entry is not what was signed, and is withheld. Run `memseal audit`",
         "log": log.origin,
     }
-    if signer := signer_of(view, pos):
+    if signer := signer_of(snapshot, pos):
         reply["signer"] = signer
     if memory and is_salvaged(memory.data):
         reply["unverified"] = UNVERIFIED
@@ -78,24 +86,27 @@ def _chain_checks(raw: bytes | None) -> dict[str, Check]:
     }
 
 
-def prove(view: View, handle: str) -> str:
-    memory = handles.require(view, handle)
-    log, index = view.held[log_of(memory.pos)], index_of(memory.pos)
-    proof = prove_inclusion(index, log.head.size, node_reader(view.db, log.no))
+def prove(snapshot: Snapshot, handle: str) -> str:
+    memory = ids.require(snapshot, handle)
+    log, index = snapshot.held[log_of(memory.pos)], index_of(memory.pos)
+    proof = prove_inclusion(index, log.head.size, node_reader(snapshot.db, log.no))
     if not check_inclusion(memory.leaf, index, log.head.size, proof, log.head.root):
         raise DamagedTreeError
     return format_proof(index, proof, log.head.note, memory.raw)
 
 
 def audit_reply(store: Store, audit: Audit) -> AuditReply:
-    problems: list[Problem] = [
+    problems: list[ProblemReport] = [
         {"kind": finding.kind, "message": finding.message} for finding in audit.findings
     ]
-    with suppress(IntegrityError), store.read() as view:  # a store that cannot be read still gets its report
+    with (
+        suppress(IntegrityError),
+        store.read() as snapshot,
+    ):  # a store that cannot be read still gets its report
         for problem, (_, _, pos) in zip(problems, audit.findings, strict=True):
-            if pos is not None and (log := view.held.get(log_of(pos))):
+            if pos is not None and (log := snapshot.held.get(log_of(pos))):
                 problem["id"], problem["log"], problem["index"] = (
-                    handles.unchecked_name(view, pos),
+                    ids.unverified_id(snapshot, pos),
                     log.origin,
                     index_of(pos),
                 )
@@ -117,9 +128,12 @@ def audit_reply(store: Store, audit: Audit) -> AuditReply:
 
 def check_records(store: Store) -> AuditReply:
     """Every record, and of the derived tables only their size: the rest of an audit takes ten times as long."""
-    audit = audit_records(store, silently)
-    with suppress(IntegrityError), store.read() as view:  # a store that cannot be read is reported already
-        if counts_differ(view):
+    audit = audit_records(store, no_progress)
+    with (
+        suppress(IntegrityError),
+        store.read() as snapshot,
+    ):  # a store that cannot be read is reported already
+        if counts_differ(snapshot):
             message = "The store's index lacks or adds memories, so lists cannot be relied on. Run `memseal repair`."
             audit.report("projection", message)
     reply = audit_reply(store, audit)
@@ -138,21 +152,21 @@ def chain(store: Store, window: Window) -> ChainReply:
         "failedAt": next((problem["id"] for problem in report["problems"] if "id" in problem), None),
         "entries": [],
     }
-    with suppress(IntegrityError), store.read() as view:
-        reply["totalEntries"] = total_memories(view)
+    with suppress(IntegrityError), store.read() as snapshot:
+        reply["totalEntries"] = total_memories(snapshot)
         # This machine's logs: the one it writes, and those that it wrote before a recovery.
-        mine = [log for log in view.logs.values() if store.keys.can_sign(log.origin)]
+        mine = [log for log in snapshot.logs.values() if store.keys.can_sign(log.origin)]
         within = " OR ".join(f"pos BETWEEN {log.start} AND {log.end - 1}" for log in mine) or "0"
-        rows = view.rows(f"SELECT pos FROM memories WHERE pos > ? AND ({within}) ORDER BY pos", (done,))
+        rows = snapshot.rows(f"SELECT pos FROM memories WHERE pos > ? AND ({within}) ORDER BY pos", (done,))
         window = window._replace(chars=window.chars and window.chars - 4000)
-        page = take_page(view, ((pos, (pos,)) for (pos,) in rows), window, lambda _: True, _link)
+        page = take_page(snapshot, ((pos, (pos,)) for (pos,) in rows), window, lambda _: True, _link)
         reply["entries"], reply["chainLength"] = page.entries, len(page.entries)
         reply["isPartialCheck"] = page.cursor is not None or (window.limit == 0 and reply["totalEntries"] > 0)
-        paged(view, page, reply)
+        add_paging(snapshot, page, reply)
     return reply
 
 
-def _link(view: View, memory: Checked, standing: object) -> Link:
+def _link(snapshot: Snapshot, memory: VerifiedRecord, state: object) -> ChainLink:
     data = memory.data
     return {
         "id": data["id"],

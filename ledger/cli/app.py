@@ -11,18 +11,15 @@ from typing import Any
 
 import click
 
-from ledger.cli import audit as checking
-from ledger.cli import briefing, memories, serving
+from ledger.cli import audit, briefing, memories, serving, sync, transfer
 from ledger.cli import setup as setup
-from ledger.cli import sync as sharing
-from ledger.cli import transfer as moving
 from ledger.cli.output import complain, tell
 from ledger.cli.session import Session, common_options
 from ledger.errors import MemsealError
 
 COMMANDS = {
     name: command
-    for subject in (memories, briefing, checking, moving, sharing, serving, setup)
+    for subject in (memories, briefing, audit, transfer, sync, serving, setup)
     for name, command in subject.commands.items()
 }
 GROUPS = {

@@ -162,8 +162,8 @@ def _relation(item: Reply) -> list[str]:
 
 def _step(item: Reply) -> list[str]:
     what = item["op"] + (f" x{item['count']}" if "count" in item else "")
-    standing = f"{item['fitness']:.2f}" + (" archived" if item["archived"] else "")
-    return [when(item["createdAt"]), what, standing, _by(item)]
+    state = f"{item['fitness']:.2f}" + (" archived" if item["archived"] else "")
+    return [when(item["createdAt"]), what, state, _by(item)]
 
 
 def _by(item: Reply) -> str:

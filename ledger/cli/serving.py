@@ -106,7 +106,9 @@ def token_list(session: Session) -> None:
     """List every user's tokens, or those of --user."""
     from ledger.keydir import tokens
 
-    found = [token for token in tokens.listing(session.ledger.key_dir) if session.user in (None, token.user)]
+    found = [
+        token for token in tokens.list_tokens(session.ledger.key_dir) if session.user in (None, token.user)
+    ]
     session.show({"tokens": list(map(_token, found))}, _tokens)
 
 

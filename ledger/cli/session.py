@@ -62,13 +62,13 @@ class Session:
         return self.ledger
 
     def no_store(self) -> str:
-        from ledger.keydir.directory import known_stores
+        from ledger.keydir.directory import list_stores
 
         lines = [
             f"There is no store for the user {label(self.ledger.user)} in {self.ledger.data_dir}.",
             "`memseal remember TEXT` or `memseal import FILE` makes one.",
         ]
-        if known := known_stores(self.ledger.key_dir):
+        if known := list_stores(self.ledger.key_dir):
             lines.append("The key directory knows these; choose one with --user and --data-dir:")
             lines += [f"  {label(store.user)}  {store.path}" for store in known]
         return "\n".join(lines)

@@ -55,8 +55,7 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
     server: --tools, --read-only, --allow-forget, --auto-decay, --ui, --ui-port. The rest of the client's
     settings stays as it is, and a backup is made first.
     """
-    from ledger.clients import probe
-    from ledger.clients import settings as edits
+    from ledger.clients import probe, settings
     from ledger.clients.catalog import NAMES, find_client, shell_line
 
     at = next((at for at, word in enumerate(words) if word in NAMES), -1 if words[0][:1] == "-" else 0)
@@ -67,9 +66,9 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
             "--print shows what would be added, so it does not go with --remove. Use one of them."
         )
     if remove:
-        plan: dict[Path, Edit] = {client.file: lambda text: edits.remove_server(text, client)}
+        plan: dict[Path, Edit] = {client.file: lambda text: settings.remove_server(text, client)}
         if hooks:
-            plan[hooks.file] = lambda text: edits.remove_hook(text, hooks)
+            plan[hooks.file] = lambda text: settings.remove_hook(text, hooks)
         files = [_save(change) for change in _changes(plan)]
         session.show(
             {"status": "removed" if files else "unchanged", "client": client.title, "files": files}, _removed
@@ -78,10 +77,10 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
 
     store = _store_flags(session)
     server = [probe.program_path("memseal-mcp"), *flags, *store]
-    plan = {client.file: lambda text: edits.add_server(text, client, server)}
+    plan = {client.file: lambda text: settings.add_server(text, client, server)}
     if hook and hooks:
         line = shell_line([probe.program_path("memseal"), "briefing", "--hook", client.name, *store], hooks)
-        plan[hooks.file] = lambda text: edits.add_hook(text, hooks, line)
+        plan[hooks.file] = lambda text: settings.add_hook(text, hooks, line)
     elif hook:
         tell(f"{client.title} has no start-up hook to install. Its model can still call the briefing tool.")
     if only_print:
@@ -109,12 +108,12 @@ def _server_flags(words: tuple[str, ...]) -> tuple[str, ...]:
 
 def _store_flags(session: Session) -> list[str]:
     """A client does not see this shell's variables or current folder, so whatever they choose is spelled out."""
-    from ledger.system.paths import find_places
+    from ledger.system.paths import find_paths
 
-    here = find_places(session.data_dir, session.key_dir, session.user)
+    here = find_paths(session.data_dir, session.key_dir, session.user)
     hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith(_SHELL_SETTINGS)}
     try:
-        there = find_places()
+        there = find_paths()
     finally:
         os.environ.update(hidden)
     choices = [

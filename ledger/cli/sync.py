@@ -113,11 +113,11 @@ def sync(session: Session, location: str | None, off: bool, yes: bool) -> None:
 
 
 def _is_new(session: Session, location: str) -> bool:
-    from ledger.sync.remotes.base import spelled_out
-    from ledger.system.paths import find_places
+    from ledger.sync.remotes.base import normalize_location
+    from ledger.system.paths import find_paths
 
-    places = find_places(session.data_dir, session.key_dir, session.user)
-    return spelled_out(location, places) != session.ledger.status().get("sync", {}).get("location")
+    paths = find_paths(session.data_dir, session.key_dir, session.user)
+    return normalize_location(location, paths) != session.ledger.status().get("sync", {}).get("location")
 
 
 def _synced(reply: Reply) -> None:

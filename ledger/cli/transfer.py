@@ -86,7 +86,7 @@ def export(
 
 @contextmanager
 def _opened(session: Session, output: Path) -> Iterator[BinaryIO]:
-    from ledger.system.outfile import spare_the_store, whole_file
+    from ledger.system.outfile import refuse_store_file, whole_file
 
     if str(output) == "-":
         if sys.stdout.isatty():
@@ -95,7 +95,7 @@ def _opened(session: Session, output: Path) -> Iterator[BinaryIO]:
             )
         yield sys.stdout.buffer
     else:
-        spare_the_store(output, session.ledger.key_dir)
+        refuse_store_file(output, session.ledger.key_dir)
         with whole_file(output) as scratch, scratch.open("wb") as file:
             yield file
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ledger.errors import InputError
-from ledger.system.hints import powershell_word
+from ledger.system.hints import quote_powershell
 
 NAMES = ("claude-code", "claude-desktop", "cursor", "vscode", "codex", "opencode")
 
@@ -85,7 +85,7 @@ def shell_line(command: Sequence[str], hooks: Hooks, platform: str = sys.platfor
     words = [word.replace("\\", "/") for word in command]
     if hooks.windows_shell == "bash" or all(re.fullmatch(r"[\w./:-]+", word, re.ASCII) for word in words):
         return shlex.join(words)
-    return "& " + " ".join(map(powershell_word, words))
+    return "& " + " ".join(map(quote_powershell, words))
 
 
 def hook_output(client: str, text: str) -> dict[str, Any]:

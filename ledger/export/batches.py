@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from ledger.memory.ids import unchecked_name
-from ledger.store.snapshot import Checked, View
+from ledger.memory.ids import unverified_id
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.store import Store
 from ledger.store.tree import IN_LIST, in_list
 
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 @dataclass
-class Written:
+class ExportCounts:
     digest: str = ""
     """The manifest's, in hex."""
     memories: int = 0
@@ -31,32 +31,35 @@ class Written:
     names: list[str] = field(default_factory=list)
     """The first few of the missing."""
 
-    def lack(self, view: View, pos: int) -> None:
+    def lack(self, snapshot: Snapshot, pos: int) -> None:
         self.missing += 1
         if len(self.names) < MAX_NAMED:
-            self.names.append(unchecked_name(view, pos))
+            self.names.append(unverified_id(snapshot, pos))
 
 
-def checked_batches(
-    store: Store, positions: Sequence[int], written: Written, use: Callable[[View, list[Checked]], T]
+def verified_batches(
+    store: Store,
+    positions: Sequence[int],
+    written: ExportCounts,
+    use: Callable[[Snapshot, list[VerifiedRecord]], T],
 ) -> Iterator[T]:
     """What `use` makes of each batch of records. No snapshot is open while the caller has the result."""
     done = 0
     while done < len(positions):
-        with store.read() as view:
-            batch = _fitting(view, positions[done : done + _BATCH])
-            found = view.check(batch)
+        with store.read() as snapshot:
+            batch = _fitting(snapshot, positions[done : done + _BATCH])
+            found = snapshot.verify(batch)
             for pos in batch:
-                if pos not in found and not view.is_erased(pos):
-                    written.lack(view, pos)
-            made = use(view, [found[pos] for pos in batch if pos in found])
+                if pos not in found and not snapshot.is_erased(pos):
+                    written.lack(snapshot, pos)
+            made = use(snapshot, [found[pos] for pos in batch if pos in found])
         done += len(batch)
         yield made
 
 
-def _fitting(view: View, positions: Sequence[int]) -> Sequence[int]:
+def _fitting(snapshot: Snapshot, positions: Sequence[int]) -> Sequence[int]:
     sql = f"SELECT pos, ifnull(octet_length(record), 0) FROM entries WHERE pos {IN_LIST}"
-    sizes: dict[int, int] = dict(iter(view.db.execute(sql, in_list(positions))))
+    sizes: dict[int, int] = dict(iter(snapshot.db.execute(sql, in_list(positions))))
     total = 0
     for count, pos in enumerate(positions, 1):
         if (total := total + sizes.get(pos, 0)) > _BATCH_BYTES:

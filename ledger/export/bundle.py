@@ -7,19 +7,19 @@ from itertools import chain
 from typing import BinaryIO
 
 from ledger.errors import StorageError
-from ledger.export.batches import Written, checked_batches
+from ledger.export.batches import ExportCounts, verified_batches
 from ledger.format.bundle import Consistency, LogHeader
 from ledger.format.bundle_writer import ErasedLeaf, Proof, Shown, write_bundle
 from ledger.format.record import parse_record
 from ledger.index.filters import Filters
-from ledger.memory.forget import forgets
+from ledger.memory.forget import list_forgets
 from ledger.store.health import Log
-from ledger.store.proofs import inclusion_proofs
+from ledger.store.proofs import prove_leaves
 from ledger.store.scan import Slot, read_slots
-from ledger.store.snapshot import Checked, View
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.store import Store
 from ledger.store.tree import DamagedTreeError, node_reader
-from ledger.system.progress import Progress, silently
+from ledger.system.progress import Progress, no_progress
 from ledger.tlog.checkpoint import Checkpoint, extends
 from ledger.tlog.proof import prove_consistency
 from ledger.tlog.tree import fold, frontier_nodes
@@ -27,7 +27,7 @@ from ledger.tlog.tree import fold, frontier_nodes
 _BATCH = 2048
 
 
-class ForgottenMeanwhile(StorageError):
+class ConcurrentForgetError(StorageError):
     def __init__(self) -> None:
         super().__init__("A memory was forgotten while the export was being written. Export again.")
 
@@ -43,58 +43,58 @@ class Part:
     consistency: Sequence[Consistency] = ()
     filters: Filters = field(default_factory=Filters)
 
-    def admits(self, record: Checked) -> bool:
+    def matches(self, record: VerifiedRecord) -> bool:
         """The positions come from the index, which is not believed, so the record must agree."""
-        return record.is_memory and self.filters.admits(record.data)
+        return record.is_memory and self.filters.matches(record.data)
 
     @property
     def span(self) -> range:
         return range(0) if self.start is None else range(self.log.start + self.start, self.log.end)
 
 
-def write_log(store: Store, log: Log, start: int, out: BinaryIO) -> Written:
+def write_log(store: Store, log: Log, start: int, out: BinaryIO) -> ExportCounts:
     """A compact bundle of one log from index `start` to its given head, with the `forget` events it needs."""
     return write_parts(store, [Part(log, start)], out, compact=True)
 
 
 def write_parts(
-    store: Store, parts: Sequence[Part], out: BinaryIO, *, compact: bool, progress: Progress = silently
-) -> Written:
-    with store.read() as view:
-        parts, accounted = _with_forgets(view, parts)
-        if store.keys.chore("scrub"):  # a leaf is listed before its event commits, so one may yet come
+    store: Store, parts: Sequence[Part], out: BinaryIO, *, compact: bool, progress: Progress = no_progress
+) -> ExportCounts:
+    with store.read() as snapshot:
+        parts, accounted = _with_forgets(snapshot, parts)
+        if store.keys.pending_task("scrub"):  # a leaf is listed before its event commits, so one may yet come
             accounted = {leaf: shown for leaf, shown in accounted.items() if shown}
-        headers = [_header(view, part, compact) for part in parts]
-        key = store.keys.signing_key(view.state.current or "")
-    store.publish(view)
+        headers = [_header(snapshot, part, compact) for part in parts]
+        key = store.keys.signing_key(snapshot.state.current or "")
+    store.publish(snapshot)
     items = _Items(store, parts, compact, accounted, progress)
     items.written.digest = write_bundle(out, key, headers, items.entries(), items.events(), items.erased())
     return items.written
 
 
-def consistency(view: View, log: Log, earlier: Checkpoint) -> Consistency | None:
+def prove_extension(snapshot: Snapshot, log: Log, earlier: Checkpoint) -> Consistency | None:
     """The proof that the log carries on from an earlier checkpoint, or None if it does not."""
     if earlier.size > log.head.size:
         return None
-    proof = prove_consistency(earlier.size, log.head.size, node_reader(view.db, log.no))
+    proof = prove_consistency(earlier.size, log.head.size, node_reader(snapshot.db, log.no))
     return Consistency(earlier, proof) if extends(log.head, earlier, proof) else None
 
 
-def _with_forgets(view: View, parts: Sequence[Part]) -> tuple[list[Part], Mapping[bytes, bool]]:
+def _with_forgets(snapshot: Snapshot, parts: Sequence[Part]) -> tuple[list[Part], Mapping[bytes, bool]]:
     """Adds the `forget` events that erased leaves need, and sorts the parts.
 
     Also gives each erased leaf that the bundle can account for: True if it will show the event, and False
     if the store has none to show.
     """
     by_origin = {part.log.origin: part for part in parts}
-    accounted = dict.fromkeys(view.erased, False)
+    accounted = dict.fromkeys(snapshot.erased, False)
     # The log's own event comes first: it lies after the leaf, so it is in the bundle anyway.
-    for forget in sorted(forgets(view), key=lambda f: f.record.data["log"] != f.target.log):
+    for forget in sorted(list_forgets(snapshot), key=lambda f: f.record.data["log"] != f.target.log):
         target, pos, author = forget.target, forget.record.pos, forget.record.data["log"]
-        holder, log = by_origin.get(target.log), view.log_at(pos)
+        holder, log = by_origin.get(target.log), snapshot.log_at(pos)
         if not holder or holder.log.start + target.position not in holder.span or accounted.get(target.leaf):
             continue
-        if log and author in (target.log, view.state.current) and not is_forked(view, log):
+        if log and author in (target.log, snapshot.state.current) and not is_forked(snapshot, log):
             part = by_origin.get(author, Part(log))
             if pos >= part.log.end:
                 accounted.pop(target.leaf, None)
@@ -105,17 +105,17 @@ def _with_forgets(view: View, parts: Sequence[Part]) -> tuple[list[Part], Mappin
     return [by_origin[origin] for origin in sorted(by_origin)], accounted
 
 
-def is_forked(view: View, log: Log) -> bool:
+def is_forked(snapshot: Snapshot, log: Log) -> bool:
     """Retiring a key settles which of its histories is believed."""
     marked = log.signer.forked and not log.signer.limit
-    return marked or any((t.kind, t.log) == ("forked", log.origin) for t in view.troubles)
+    return marked or any((t.kind, t.log) == ("forked", log.origin) for t in snapshot.problems)
 
 
-def _header(view: View, part: Part, compact: bool) -> LogHeader:
+def _header(snapshot: Snapshot, part: Part, compact: bool) -> LogHeader:
     log, frontier = part.log, None
     if compact and part.start is not None:
-        frontier = node_reader(view.db, log.no)(frontier_nodes(part.start))
-        if not consistency(view, log, Checkpoint(log.origin, part.start, fold(frontier), "")):
+        frontier = node_reader(snapshot.db, log.no)(frontier_nodes(part.start))
+        if not prove_extension(snapshot, log, Checkpoint(log.origin, part.start, fold(frontier), "")):
             raise DamagedTreeError
     return LogHeader(log.key, log.head, part.start, frontier, part.consistency)
 
@@ -138,7 +138,7 @@ class _Items:
         accounted: Mapping[bytes, bool],
         progress: Progress,
     ) -> None:
-        self.written = Written()
+        self.written = ExportCounts()
         self._store = store
         self._parts = parts
         self._compact = compact
@@ -151,7 +151,7 @@ class _Items:
 
     def entries(self) -> Iterator[Shown]:
         for part in self._parts:
-            for batch in chain(self._listed(part, part.memories, part.admits), self._walk(part)):
+            for batch in chain(self._listed(part, part.memories, part.matches), self._walk(part)):
                 self.written.memories += len(batch)
                 yield from self._counted(batch)
 
@@ -165,9 +165,9 @@ class _Items:
         for part in self._parts:
             log, absent = part.log, self._absent[part.log.no]
             for at in range(0, len(absent), _BATCH):
-                with self._store.read() as view:
-                    leaves = {pos: leaf for pos in absent[at : at + _BATCH] if (leaf := view.leaf(pos))}
-                    proofs = self._proofs(view, part, leaves)
+                with self._store.read() as snapshot:
+                    leaves = {pos: leaf for pos in absent[at : at + _BATCH] if (leaf := snapshot.leaf(pos))}
+                    proofs = self._proofs(snapshot, part, leaves)
                 for pos, leaf in leaves.items():
                     yield ErasedLeaf(log.origin, pos - log.start, leaf, proofs.get(pos - log.start))
         self._progress("Exporting", self._total, self._total)
@@ -175,47 +175,47 @@ class _Items:
     def _walk(self, part: Part) -> Iterator[list[Shown]]:
         log, first = part.log, part.span.start
         while first < part.span.stop:
-            with self._store.read() as view:
-                slots = read_slots(self._store, view, log, first, log.end)
+            with self._store.read() as snapshot:
+                slots = read_slots(self._store, snapshot, log, first, log.end)
                 memories, leaves = [], {}
                 for slot in slots:
                     if slot.raw is None or slot.leaf is None:
-                        self._note_absent(view, log, slot)
+                        self._note_absent(snapshot, log, slot)
                     elif _is_memory(slot.raw):
                         memories.append((slot.pos - log.start, slot.raw))
                         leaves[slot.pos] = slot.leaf
                     else:
                         self._events[log.no].append(slot.pos)
-                proofs = {} if self._compact else self._proofs(view, part, leaves)
+                proofs = {} if self._compact else self._proofs(snapshot, part, leaves)
             first += len(slots)
             yield [(raw, proofs.get(index)) for index, raw in memories]
 
-    def _note_absent(self, view: View, log: Log, slot: Slot) -> None:
+    def _note_absent(self, snapshot: Snapshot, log: Log, slot: Slot) -> None:
         if slot.leaf is None:
             self.written.unproven += 1
         else:
             self._absent[log.no].append(slot.pos)
         if slot.status == "erased" and slot.leaf not in self._accounted:
-            raise ForgottenMeanwhile
+            raise ConcurrentForgetError
         if slot.leaf and self._accounted.get(slot.leaf):
             self.written.erased += 1
         else:
-            self.written.lack(view, slot.pos)
+            self.written.lack(snapshot, slot.pos)
 
     def _listed(
-        self, part: Part, positions: Sequence[int], fits: Callable[[Checked], bool]
+        self, part: Part, positions: Sequence[int], fits: Callable[[VerifiedRecord], bool]
     ) -> Iterator[list[Shown]]:
-        def shown(view: View, records: list[Checked]) -> list[Shown]:
+        def shown(snapshot: Snapshot, records: list[VerifiedRecord]) -> list[Shown]:
             records = list(filter(fits, records))
-            proofs = self._proofs(view, part, {record.pos: record.leaf for record in records})
+            proofs = self._proofs(snapshot, part, {record.pos: record.leaf for record in records})
             return [(record.raw, proofs.get(record.pos - part.log.start)) for record in records]
 
-        return checked_batches(self._store, positions, self.written, shown)
+        return verified_batches(self._store, positions, self.written, shown)
 
-    def _proofs(self, view: View, part: Part, leaves: Mapping[int, bytes]) -> Mapping[int, Proof]:
+    def _proofs(self, snapshot: Snapshot, part: Part, leaves: Mapping[int, bytes]) -> Mapping[int, Proof]:
         bare = part.span if self._compact else range(0)
         wanted = {pos - part.log.start: leaf for pos, leaf in leaves.items() if pos not in bare}
-        return inclusion_proofs(view.db, part.log, wanted)
+        return prove_leaves(snapshot.db, part.log, wanted)
 
     def _counted(self, batch: list[Shown]) -> list[Shown]:
         self._done += len(batch)

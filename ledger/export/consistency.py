@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from ledger.errors import InputError, IntegrityError
-from ledger.export.bundle import consistency
+from ledger.export.bundle import prove_extension
 from ledger.format.bundle import Consistency
 from ledger.format.text import quoted
-from ledger.store.health import Log, signed_head
-from ledger.store.snapshot import View
+from ledger.store.health import Log, verify_checkpoint
+from ledger.store.snapshot import Snapshot
 from ledger.store.store import Store
 from ledger.system.files import write_atomically
 from ledger.tlog.checkpoint import Checkpoint
@@ -34,28 +34,30 @@ def read_claims(extends: str | Path | None) -> list[Checkpoint]:
         ) from None
 
 
-def extended(view: View, claims: Iterable[Checkpoint], warnings: list[str]) -> dict[str, Consistency]:
+def prove_claims(
+    snapshot: Snapshot, claims: Iterable[Checkpoint], warnings: list[str]
+) -> dict[str, Consistency]:
     """By origin, a proof for each claim. A peer's bundle may also name logs that it knows better than we do."""
     proofs: dict[str, Consistency] = {}
     unusable = []
     for claim in claims:
-        log = view.log_named(claim.origin)
+        log = snapshot.log_named(claim.origin)
         if log is None or log.signer.dropped:
             unusable.append(
                 f"This store does not hold the log {quoted(claim.origin)} of the earlier checkpoint."
             )
-        elif (earlier := signed_head(claim.note, log.signer.key)) is None:
+        elif (earlier := verify_checkpoint(claim.note, log.signer.key)) is None:
             raise IntegrityError(
                 f"The earlier checkpoint is not signed by {log.origin}: it was altered. Get a fresh copy."
             )
-        elif proof := consistency(view, log, earlier):
+        elif proof := prove_extension(snapshot, log, earlier):
             proofs[log.origin] = proof
         elif earlier.size <= log.head.size:
             raise IntegrityError(
                 f"The log {log.origin} does not extend the earlier checkpoint of size {earlier.size}: it has "
                 "forked, or its tree is damaged. Keep that checkpoint as evidence, and run `memseal audit`."
             )
-        elif log.origin == view.state.current:
+        elif log.origin == snapshot.state.current:
             raise IntegrityError(
                 f"This store's log has {log.head.size} records, but signed {earlier.size} before: it was rolled "
                 "back. Import a later bundle, or run `memseal recover`."
@@ -68,7 +70,7 @@ def extended(view: View, claims: Iterable[Checkpoint], warnings: list[str]) -> d
     return proofs
 
 
-def previous_export(store: Store) -> Mapping[str, str]:
+def read_previous_export(store: Store) -> Mapping[str, str]:
     """Signed notes by origin. They are a convenience, so a damaged file counts as none."""
     with suppress(OSError, ValueError, AttributeError):
         notes = json.loads((store.keys.folder / _FILE).read_bytes())
@@ -76,16 +78,18 @@ def previous_export(store: Store) -> Mapping[str, str]:
     return {}
 
 
-def proofs_for(view: View, log: Log, asked: Consistency | None, previous: str) -> list[Consistency]:
+def collect_proofs(
+    snapshot: Snapshot, log: Log, asked: Consistency | None, previous: str
+) -> list[Consistency]:
     proofs = [asked] if asked else []
-    earlier = signed_head(previous, log.signer.key)
+    earlier = verify_checkpoint(previous, log.signer.key)
     if earlier and earlier.size not in (log.head.size, asked and asked.checkpoint.size):
-        proofs += filter(None, [consistency(view, log, earlier)])
+        proofs += filter(None, [prove_extension(snapshot, log, earlier)])
     return proofs
 
 
-def note_export(store: Store, logs: Iterable[Log]) -> None:
-    notes = {**previous_export(store), **{log.origin: log.head.note for log in logs}}
+def record_export(store: Store, logs: Iterable[Log]) -> None:
+    notes = {**read_previous_export(store), **{log.origin: log.head.note for log in logs}}
     if not store.read_only:
         with suppress(OSError):
             write_atomically(store.keys.folder / _FILE, json.dumps(notes).encode())

@@ -9,19 +9,17 @@ from pathlib import Path
 from typing import BinaryIO, Literal, TypedDict
 
 from ledger.errors import InputError, IntegrityError, StorageError
-from ledger.export import consistency as earlier
-from ledger.export import selection as choosing
-from ledger.export import unsigned as plain
-from ledger.export.batches import Written, checked_batches
-from ledger.export.bundle import ForgottenMeanwhile, Part, is_forked, write_parts
+from ledger.export import consistency, selection, unsigned
+from ledger.export.batches import ExportCounts, verified_batches
+from ledger.export.bundle import ConcurrentForgetError, Part, is_forked, write_parts
 from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index.filters import Filters
-from ledger.memory.pending import finish_chores
+from ledger.memory.pending import finish_pending_tasks
 from ledger.store.health import LOST, Log
-from ledger.store.snapshot import Checked, View
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.store import Store
-from ledger.system.progress import Progress, silently
+from ledger.system.progress import Progress, no_progress
 from ledger.tlog.checkpoint import Checkpoint
 
 _ATTEMPTS = 5
@@ -75,12 +73,12 @@ def export(
     compact: bool = False,
     format: str = "bundle",
     limit: int | None = None,
-    progress: Progress = silently,
+    progress: Progress = no_progress,
 ) -> ExportReply:
     """No ids means all, and a negative limit none. A memory that is named by id is taken from any log."""
-    if format != "bundle" and format not in plain.WRITERS:
-        raise InputError(f"There is no format {quoted(format)}. Use bundle, {', '.join(plain.WRITERS)}.")
-    claims = earlier.read_claims(extends)
+    if format != "bundle" and format not in unsigned.WRITERS:
+        raise InputError(f"There is no format {quoted(format)}. Use bundle, {', '.join(unsigned.WRITERS)}.")
+    claims = consistency.read_claims(extends)
     if new_only and not claims:
         raise InputError("--new-only needs to know what is old. Add --extends with an earlier export.")
     ids = [ids] if isinstance(ids, str) else ids or ()
@@ -103,27 +101,27 @@ def export(
 
 def _bundle(
     store: Store, out: BinaryIO, request: _Request, compact: bool, progress: Progress
-) -> tuple[_Plan, Written]:
+) -> tuple[_Plan, ExportCounts]:
     if not store.exists() and not store.read_only:
         with store.locked():
             pass  # even an empty bundle is signed, so there must be a key
-    previous = earlier.previous_export(store)
+    previous = consistency.read_previous_export(store)
     start = _rewind_point(out)
     for _ in range(_ATTEMPTS):
-        with store.read() as view:
-            if view.own is None:
+        with store.read() as snapshot:
+            if snapshot.own is None:
                 raise IntegrityError(LOST.message)
-            plan = _plan(view, request, previous)
-        with suppress(ForgottenMeanwhile):
+            plan = _plan(snapshot, request, previous)
+        with suppress(ConcurrentForgetError):
             written = write_parts(store, plan.parts, out, compact=compact, progress=progress)
-            earlier.note_export(store, (part.log for part in plan.parts))
+            consistency.record_export(store, (part.log for part in plan.parts))
             return plan, written
         if start is None:
             break
-        finish_chores(store)
+        finish_pending_tasks(store)
         out.seek(start)
         out.truncate()
-    raise ForgottenMeanwhile
+    raise ConcurrentForgetError
 
 
 def _rewind_point(out: BinaryIO) -> int | None:
@@ -137,35 +135,35 @@ def _rewind_point(out: BinaryIO) -> int | None:
 
 def _plain(
     store: Store, out: BinaryIO, request: _Request, format: str, progress: Progress
-) -> tuple[_Plan, Written]:
-    with store.read() as view:
-        plan = _plan(view, request, {})
-    written = Written()
-    for text in plain.WRITERS[format](_rows(store, plan.parts, written, progress)):
+) -> tuple[_Plan, ExportCounts]:
+    with store.read() as snapshot:
+        plan = _plan(snapshot, request, {})
+    written = ExportCounts()
+    for text in unsigned.WRITERS[format](_rows(store, plan.parts, written, progress)):
         out.write(text.encode())
     return plan, written
 
 
-def _rows(store: Store, parts: Sequence[Part], written: Written, progress: Progress) -> Iterator[Json]:
+def _rows(store: Store, parts: Sequence[Part], written: ExportCounts, progress: Progress) -> Iterator[Json]:
     """Log by log, each in the order written. A whole log is walked, so a damaged index hides nothing."""
     total, done = sum(len(part.span or part.memories) for part in parts), 0
     for part in parts:
 
-        def rows(view: View, records: list[Checked], part: Part = part) -> list[Json]:
-            return plain.rows_of(view, list(filter(part.admits, records)))
+        def rows(snapshot: Snapshot, records: list[VerifiedRecord], part: Part = part) -> list[Json]:
+            return unsigned.render_rows(snapshot, list(filter(part.matches, records)))
 
-        for batch in checked_batches(store, part.span or part.memories, written, rows):
+        for batch in verified_batches(store, part.span or part.memories, written, rows):
             written.memories += len(batch)
             progress("Exporting", done := done + len(batch), total)
             yield from batch
     progress("Exporting", total, total)
 
 
-def _plan(view: View, request: _Request, previous: Mapping[str, str]) -> _Plan:
-    plan = _Plan(warnings=[trouble.message for trouble in view.troubles])
-    asked = earlier.extended(view, request.claims, plan.warnings)
-    logs = [log for log in view.logs.values() if not is_forked(view, log)]
-    wanted = [log for log in view.logs.values() if log.signer.own or request.everyone]
+def _plan(snapshot: Snapshot, request: _Request, previous: Mapping[str, str]) -> _Plan:
+    plan = _Plan(warnings=[problem.message for problem in snapshot.problems])
+    asked = consistency.prove_claims(snapshot, request.claims, plan.warnings)
+    logs = [log for log in snapshot.logs.values() if not is_forked(snapshot, log)]
+    wanted = [log for log in snapshot.logs.values() if log.signer.own or request.everyone]
     for log in wanted:
         if log not in logs:
             plan.forked = True
@@ -178,37 +176,44 @@ def _plan(view: View, request: _Request, previous: Mapping[str, str]) -> _Plan:
         old = asked[log.origin].checkpoint.size if request.new_only and log.origin in asked else 0
         return range(log.start + old, log.end)
 
-    chosen = _chosen(view, request, [span(log) for log in logs if log in wanted], plan)
-    events = choosing.events_about(view, chosen) if chosen else ()
+    chosen = _chosen(snapshot, request, [span(log) for log in logs if log in wanted], plan)
+    events = selection.find_events(snapshot, chosen) if chosen else ()
     for log in logs:
-        proofs = earlier.proofs_for(view, log, asked.get(log.origin), previous.get(log.origin, ""))
+        proofs = consistency.collect_proofs(
+            snapshot, log, asked.get(log.origin), previous.get(log.origin, "")
+        )
         if chosen is None and log in wanted:
             plan.parts.append(Part(log, span(log).start - log.start, consistency=proofs))
             continue
-        memories = choosing.within(chosen or (), span(log))
-        about = choosing.within(events, span(log)) if memories or log in wanted else ()
-        if memories or about or log.origin in asked or log.origin == view.state.current:
+        memories = selection.within(chosen or (), span(log))
+        about = selection.within(events, span(log)) if memories or log in wanted else ()
+        if memories or about or log.origin in asked or log.origin == snapshot.state.current:
             plan.parts.append(Part(log, None, memories, about, proofs, request.filters))
     return plan
 
 
-def _chosen(view: View, request: _Request, spans: Sequence[range], plan: _Plan) -> Sequence[int] | None:
+def _chosen(
+    snapshot: Snapshot, request: _Request, spans: Sequence[range], plan: _Plan
+) -> Sequence[int] | None:
     """The selection's positions in order, or None when whole logs go out."""
     if request.ids:
-        found, plan.unknown = choosing.named(view, request.ids)
+        found, plan.unknown = selection.find_named(snapshot, request.ids)
         return found
-    if request.limit is not None and (total := choosing.count(view, spans, request.filters)) > request.limit:
+    if (
+        request.limit is not None
+        and (total := selection.count(snapshot, spans, request.filters)) > request.limit
+    ):
         plan.truncated = True
         plan.warnings.append(
             f"This has the oldest {request.limit:,} of {total:,} memories, because of `limit`. "
             "Raise it, or export to a file, to get them all."
         )
     if plan.truncated or request.filters != _NO_FILTERS:
-        return array("q", sorted(choosing.matching(view, spans, request.filters, request.limit)))
+        return array("q", sorted(selection.find_matching(snapshot, spans, request.filters, request.limit)))
     return None
 
 
-def _reply(format: str, plan: _Plan, written: Written) -> ExportReply:
+def _reply(format: str, plan: _Plan, written: ExportCounts) -> ExportReply:
     if plan.unknown:
         shown = ", ".join(map(quoted, plan.unknown[:20])) + (", and more" if len(plan.unknown) > 20 else "")
         plan.warnings.append(f"These ids name no memory here, and were skipped: {shown}.")

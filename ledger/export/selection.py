@@ -8,30 +8,33 @@ from ledger.format.events import read_event
 from ledger.index.filters import Filters
 from ledger.index.fitness import Effect
 from ledger.index.schema import locate
-from ledger.memory import ids as handles
-from ledger.store.snapshot import Checked, View
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 
 _BATCH = 2048
 
 
-def named(view: View, ids: Iterable[str]) -> tuple[list[int], list[str]]:
+def find_named(snapshot: Snapshot, handles: Iterable[str]) -> tuple[list[int], list[str]]:
     """The positions of these memories, and the ids that name none."""
-    found = {handle: handles.find(view, handle) if handle.strip() else None for handle in ids}
+    found = {handle: ids.find(snapshot, handle) if handle.strip() else None for handle in handles}
     return sorted({pos for pos in found.values() if pos is not None}), [
         h for h, pos in found.items() if pos is None
     ]
 
 
-def matching(view: View, spans: Sequence[range], filters: Filters, limit: int | None) -> Sequence[int]:
+def find_matching(
+    snapshot: Snapshot, spans: Sequence[range], filters: Filters, limit: int | None
+) -> Sequence[int]:
     """The memories within these ranges of positions, oldest first."""
     where, parameters = _where(spans, filters)
     sql = f"SELECT m.pos FROM memories m WHERE {where} ORDER BY m.at, m.pos LIMIT ?"
-    return array("q", (pos for (pos,) in view.db.execute(sql, (*parameters, -1 if limit is None else limit))))
+    return array(
+        "q", (pos for (pos,) in snapshot.db.execute(sql, (*parameters, -1 if limit is None else limit)))
+    )
 
 
-def count(view: View, spans: Sequence[range], filters: Filters) -> int:
+def count(snapshot: Snapshot, spans: Sequence[range], filters: Filters) -> int:
     where, parameters = _where(spans, filters)
-    return int(view.db.execute(f"SELECT count(*) FROM memories m WHERE {where}", parameters).get)
+    return int(snapshot.db.execute(f"SELECT count(*) FROM memories m WHERE {where}", parameters).get)
 
 
 def _where(spans: Sequence[range], filters: Filters) -> tuple[str, tuple[str | int, ...]]:
@@ -45,23 +48,25 @@ def within(positions: Sequence[int], span: range) -> Sequence[int]:
     return positions[bisect_left(positions, span.start) : bisect_left(positions, span.stop)]
 
 
-def events_about(view: View, chosen: Sequence[int]) -> Sequence[int]:
+def find_events(snapshot: Snapshot, chosen: Sequence[int]) -> Sequence[int]:
     """The events, other than accesses, that concern only these memories. `chosen` is sorted."""
     inside: set[int] = set()
     outside: set[int] = set()
-    for pos, target in view.db.execute(
+    for pos, target in snapshot.db.execute(
         "SELECT pos, target FROM touches WHERE effect <> ?", (int(Effect.ACCESS),)
     ):
         if isinstance(pos, int) and isinstance(target, int):
             (inside if within(chosen, range(target, target + 1)) else outside).add(pos)
     likely = sorted(inside - outside)
-    batches = (view.check(likely[at : at + _BATCH]).values() for at in range(0, len(likely), _BATCH))
-    return sorted(record.pos for batch in batches for record in batch if _concerns_only(view, record, chosen))
+    batches = (snapshot.verify(likely[at : at + _BATCH]).values() for at in range(0, len(likely), _BATCH))
+    return sorted(
+        record.pos for batch in batches for record in batch if _concerns_only(snapshot, record, chosen)
+    )
 
 
-def _concerns_only(view: View, record: Checked, chosen: Sequence[int]) -> bool:
+def _concerns_only(snapshot: Snapshot, record: VerifiedRecord, chosen: Sequence[int]) -> bool:
     event = read_event(record.data)
     if event is None or event.op not in ("reinforce", "deprecate", "relate"):
         return False
-    targets = (locate(view, ref) for ref in event.targets)
+    targets = (locate(snapshot, ref) for ref in event.targets)
     return all(pos is not None and within(chosen, range(pos, pos + 1)) for pos in targets)

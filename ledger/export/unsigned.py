@@ -10,8 +10,8 @@ from ledger.format.text import printable
 from ledger.format.times import format_time, now_ms
 from ledger.importers.readers.markdown import LABELS_END, LABELS_START
 from ledger.index.fitness import FULL
-from ledger.memory.render import entry, signer_of, standings
-from ledger.store.snapshot import Checked, View
+from ledger.memory.render import read_states, render_entry, signer_of
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 
 _PUNCTUATION = re.compile(r"[\\`*\[\]<>&#~|$!:@.]|(?<!\w)_|_(?![^\W_])")
 # JSON lets these stand as they are, but other tools split lines at them or obey them.
@@ -19,30 +19,30 @@ _UNRULY = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
-def rows_of(view: View, memories: list[Checked]) -> list[Json]:
+def render_rows(snapshot: Snapshot, memories: list[VerifiedRecord]) -> list[Json]:
     """Each memory's own members, and its standing where that is not a new memory's."""
-    found = standings(view, (memory.pos for memory in memories))
+    found = read_states(snapshot, (memory.pos for memory in memories))
     rows = []
     for memory in memories:
         row = {name: memory.data[name] for name in MEMORY_MEMBERS if name in memory.data}
-        if signer := signer_of(view, memory.pos):
+        if signer := signer_of(snapshot, memory.pos):
             row["signer"] = signer
-        if standing := found.get(memory.pos):
-            if standing.fitness != FULL:
-                row["fitness"] = standing.fitness / FULL
-            if standing.archived:
+        if state := found.get(memory.pos):
+            if state.fitness != FULL:
+                row["fitness"] = state.fitness / FULL
+            if state.archived:
                 row["archived"] = True
-            if standing.superseded_by is not None:
-                row["supersededBy"] = entry(view, memory, standing)["supersededBy"]
+            if state.superseded_by is not None:
+                row["supersededBy"] = render_entry(snapshot, memory, state)["supersededBy"]
         rows.append(row)
     return rows
 
 
-def json_lines(rows: Iterable[Json]) -> Iterator[str]:
+def write_json_lines(rows: Iterable[Json]) -> Iterator[str]:
     return (f"{_line(row)}\n" for row in rows)
 
 
-def old_bundle(rows: Iterable[Json]) -> Iterator[str]:
+def write_legacy_bundle(rows: Iterable[Json]) -> Iterator[str]:
     """One chain from the first row. Where the rows are a whole log, that gives the log's own hashes."""
     header = {"format": FORMAT, "version": OLD_VERSION, "exportedAt": format_time(now_ms())}
     yield f'{_line(header)[:-1]}, "entries": ['
@@ -61,7 +61,7 @@ def old_bundle(rows: Iterable[Json]) -> Iterator[str]:
     yield "\n]}\n"
 
 
-def markdown(rows: Iterable[Json]) -> Iterator[str]:
+def write_markdown(rows: Iterable[Json]) -> Iterator[str]:
     """A memory's text is in a code block that it cannot close, so no text passes for a heading or for HTML."""
     for number, row in enumerate(rows):
         if number == 0:  # with nothing under it, the title would be read back as a memory
@@ -96,7 +96,7 @@ def _line(value: Json) -> str:
 
 
 WRITERS: dict[str, Callable[[Iterable[Json]], Iterator[str]]] = {
-    OLD_VERSION: old_bundle,
-    "jsonl": json_lines,
-    "markdown": markdown,
+    OLD_VERSION: write_legacy_bundle,
+    "jsonl": write_json_lines,
+    "markdown": write_markdown,
 }

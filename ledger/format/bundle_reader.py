@@ -5,7 +5,7 @@ from typing import IO, Any
 
 from ledger.format.bundle import ARRAYS, FORMAT, OLD_VERSION, VERSION
 from ledger.format.errors import FormatError, LimitError, RuleError
-from ledger.format.fast_parse import usual_memory
+from ledger.format.fast_parse import match_memory
 from ledger.format.jsonstream import MAX_ITEM_BYTES, JsonStream
 from ledger.format.record import Json
 from ledger.format.text import open_text
@@ -94,7 +94,7 @@ class BundleReader:
     def _items(self, json: JsonStream, name: str) -> Iterator[Any]:
         count = 0
         try:
-            for item in json.items(usual_memory if self.header.get("version") == VERSION else None):
+            for item in json.items(match_memory if self.header.get("version") == VERSION else None):
                 yield item
                 count += 1
         except RuleError:

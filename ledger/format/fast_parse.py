@@ -23,19 +23,19 @@ _PATTERN = re.compile(
 _decode = json.JSONDecoder().raw_decode
 
 
-class UsualMemory(dict[str, Any]):
+class MatchedMemory(dict[str, Any]):
     """A record that has passed every rule, with its canonical bytes."""
 
     __slots__ = ("raw",)
     raw: bytes
 
 
-def usual_memory(text: str, at: int) -> tuple[UsualMemory, int] | None:
+def match_memory(text: str, at: int) -> tuple[MatchedMemory, int] | None:
     """The memory that starts at this offset, and where it ends."""
     if not (found := _PATTERN.match(text, at)):
         return None
     try:
-        memory = UsualMemory(_decode(text, at)[0])
+        memory = MatchedMemory(_decode(text, at)[0])
         memory.raw = found[0].encode()
         check_content(memory)
     except (ValueError, FormatError):
@@ -46,5 +46,5 @@ def usual_memory(text: str, at: int) -> tuple[UsualMemory, int] | None:
 
 def read_record(raw: bytes) -> Json:
     """As `parse_record`, only quicker."""
-    usual = usual_memory(raw.decode(errors="replace"), 0)
+    usual = match_memory(raw.decode(errors="replace"), 0)
     return usual[0] if usual and usual[0].raw == raw else parse_record(raw)

@@ -75,10 +75,10 @@ class _Peeked(io.RawIOBase):
         return True
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
-        view = memoryview(buffer)
-        data = self._unread or self._stream.read(len(view))
-        data, self._unread = data[: len(view)], data[len(view) :]
-        view[: len(data)] = data
+        snapshot = memoryview(buffer)
+        data = self._unread or self._stream.read(len(snapshot))
+        data, self._unread = data[: len(snapshot)], data[len(snapshot) :]
+        snapshot[: len(data)] = data
         self.given += len(data)
         return len(data)
 

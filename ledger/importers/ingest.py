@@ -17,16 +17,16 @@ from ledger.format.errors import FormatError
 from ledger.format.events import Ref
 from ledger.format.record import HEX_HASH, Json, check_record, content_hash, matches
 from ledger.format.times import format_time, now_ms
-from ledger.importers.readers.drafts import Caution, Draft, Item, LeftOut, Link
+from ledger.importers.readers.drafts import Draft, FileWarning, Item, LeftOut, Link
 from ledger.index.fitness import Effect
-from ledger.index.schema import locate, text_mark
+from ledger.index.schema import locate, text_key
 from ledger.keydir.state import fingerprint
-from ledger.memory import validation as inputs
+from ledger.memory import validation
 from ledger.memory.forget import forgotten_texts
 from ledger.memory.ids import ref_to
-from ledger.memory.render import links
+from ledger.memory.render import find_relations
 from ledger.store.database import connect
-from ledger.store.snapshot import Checked, View
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.store import Store
 from ledger.store.tree import IN_LIST, in_list
 from ledger.store.writer import Writer
@@ -42,7 +42,7 @@ _USABLE_ID = re.compile(r"[\w.:-]{1,256}")  # anything else could be read as `ID
 
 
 @dataclass
-class Copied:
+class IngestResult:
     added: int = 0
     duplicates: int = 0
     forgotten: int = 0
@@ -55,7 +55,7 @@ class Copied:
     cautions: list[str] = field(default_factory=list)
 
 
-def copy_into(writer: Writer, items: Iterable[Item], *, skip_forgotten: bool = True) -> Copied:
+def ingest(writer: Writer, items: Iterable[Item], *, skip_forgotten: bool = True) -> IngestResult:
     """Raises InputError for a draft that cannot be a record. The caller's transaction then takes nothing."""
     with closing(_Copier(skip_forgotten)) as copier:
         for batch in _batches(items):
@@ -63,12 +63,12 @@ def copy_into(writer: Writer, items: Iterable[Item], *, skip_forgotten: bool = T
         return copier.copied
 
 
-def preview(store: Store, items: Iterable[Item], *, skip_forgotten: bool = True) -> Copied:
+def preview(store: Store, items: Iterable[Item], *, skip_forgotten: bool = True) -> IngestResult:
     """What `copy_into` would do. Nothing is locked, made or written."""
     with closing(_Copier(skip_forgotten)) as copier:
         for batch in _batches(items):
-            with store.read() as view:
-                copier.take(view, batch, None)
+            with store.read() as snapshot:
+                copier.take(snapshot, batch, None)
         return copier.copied
 
 
@@ -106,7 +106,7 @@ def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:
 
 class _Copier:
     def __init__(self, skip_forgotten: bool) -> None:
-        self.copied = Copied()
+        self.copied = IngestResult()
         self._skip_forgotten = skip_forgotten
         self._forgotten: frozenset[str] | None = None
         self._added = range(0)
@@ -121,34 +121,34 @@ class _Copier:
     def close(self) -> None:
         self._met.close()
 
-    def take(self, view: View, batch: Sequence[Item], writer: Writer | None) -> None:
+    def take(self, snapshot: Snapshot, batch: Sequence[Item], writer: Writer | None) -> None:
         if self._forgotten is None:
-            self._forgotten = forgotten_texts(view) if self._skip_forgotten else frozenset()
-        new = self._new(view, [item for item in batch if isinstance(item, Draft)])
+            self._forgotten = forgotten_texts(snapshot) if self._skip_forgotten else frozenset()
+        new = self._new(snapshot, [item for item in batch if isinstance(item, Draft)])
         self.copied.added += len(new)
         if writer and new:
             self._append(writer, new)
         for item in batch:
             if isinstance(item, Link):
-                self._link(view, item, writer)
-            elif isinstance(item, Caution):
+                self._link(snapshot, item, writer)
+            elif isinstance(item, FileWarning):
                 self.copied.cautions.append(item.text)
             elif isinstance(item, LeftOut):
                 self.copied.skipped += 1
                 self.copied.left_out += [item][: MAX_NAMED - len(self.copied.left_out)]
 
-    def _new(self, view: View, drafts: Sequence[Draft]) -> list[tuple[Draft, Json]]:
+    def _new(self, snapshot: Snapshot, drafts: Sequence[Draft]) -> list[tuple[Draft, Json]]:
         now = format_time(now_ms())
         completed = [_members(draft, now) for draft in drafts]
         hashes = [content_hash(draft.content) for draft in drafts]
-        taken = self._ids_taken(view, drafts)
-        twins = self._twins(view, drafts, hashes, taken)
+        taken = self._ids_taken(snapshot, drafts)
+        twins = self._twins(snapshot, drafts, hashes, taken)
         new = []
         for draft, members, digest, twin in zip(drafts, completed, hashes, twins, strict=True):
             if twin:
                 self.copied.duplicates += 1
                 self._name(draft, ref_to(twin))
-            elif self._was_forgotten(view, draft, digest):
+            elif self._was_forgotten(snapshot, draft, digest):
                 self.copied.forgotten += 1
             elif not self._is_first(
                 digest, draft.id, draft.created_at, draft.tags, draft.type, draft.category, draft.project
@@ -186,27 +186,27 @@ class _Copier:
         )
         return self._met.changes() > 0
 
-    def _was_forgotten(self, view: View, draft: Draft, digest: str) -> bool:
+    def _was_forgotten(self, snapshot: Snapshot, draft: Draft, digest: str) -> bool:
         if not self._forgotten:
             return False
         original = (draft.source or {}).get("leafHash", "")
-        if matches(HEX_HASH, original) and bytes.fromhex(original) in view.erased:
+        if matches(HEX_HASH, original) and bytes.fromhex(original) in snapshot.erased:
             return True
         return fingerprint(digest) in self._forgotten
 
-    def _ids_taken(self, view: View, drafts: Sequence[Draft]) -> set[str]:
+    def _ids_taken(self, snapshot: Snapshot, drafts: Sequence[Draft]) -> set[str]:
         ids = json.dumps([draft.id for draft in drafts if draft.id is not None])
-        return {id_ for (id_,) in view.db.execute(f"SELECT id FROM memories WHERE id {IN_LIST}", (ids,))}
+        return {id_ for (id_,) in snapshot.db.execute(f"SELECT id FROM memories WHERE id {IN_LIST}", (ids,))}
 
     def _twins(
-        self, view: View, drafts: Sequence[Draft], hashes: Sequence[str], taken: set[str]
-    ) -> list[Checked | None]:
+        self, snapshot: Snapshot, drafts: Sequence[Draft], hashes: Sequence[str], taken: set[str]
+    ) -> list[VerifiedRecord | None]:
         """For each draft, a memory from before this run that it repeats. The index suggests; records decide."""
-        marks = [text_mark(digest) for digest in hashes]
+        marks = [text_key(digest) for digest in hashes]
         keys = [(mark, draft.created_at, draft.project) for mark, draft in zip(marks, drafts, strict=True)]
         wanted = set(keys)
         found: defaultdict[object, list[int]] = defaultdict(list)
-        for pos, id_, mark, at, project in view.db.execute(
+        for pos, id_, mark, at, project in snapshot.db.execute(
             f"SELECT pos, id, text, {_TIME}, project FROM memories WHERE text {IN_LIST} AND +pos NOT BETWEEN ? AND ?",
             (*in_list(set(marks)), self._added.start, self._added.stop - 1),
         ):
@@ -228,23 +228,23 @@ class _Copier:
             any_id = draft.id is None or draft.id in taken or not _USABLE_ID.fullmatch(draft.id)
             positions = found.get((key, draft.id)) or (found.get((key, None), []) if any_id else [])
             candidates.append(positions)
-        checked = view.check({pos for positions in candidates for pos in positions})
+        checked = snapshot.verify({pos for positions in candidates for pos in positions})
         return [
             next((checked[pos] for pos in positions if _holds(checked.get(pos), digest)), None)
             for positions, digest in zip(candidates, hashes, strict=True)
         ]
 
-    def _link(self, view: View, link: Link, writer: Writer | None) -> None:
+    def _link(self, snapshot: Snapshot, link: Link, writer: Writer | None) -> None:
         if link.from_key == link.to_key or not {link.from_key, link.to_key} <= self._ends.keys():
             return
         try:
-            relation = inputs.label("relation", link.relation)
+            relation = validation.check_label("relation", link.relation)
         except InputError as error:
             raise InputError(f"{_placed(link.where)}: {error}") from None
         start, end = self._ends[link.from_key], self._ends[link.to_key]
         if not relation or not self._is_first(link.from_key, link.to_key, relation):
             return
-        if start and end and (start == end or self._is_linked(view, start, end, relation)):
+        if start and end and (start == end or self._is_linked(snapshot, start, end, relation)):
             return
         self.copied.relations += 1
         if writer and start and end:
@@ -252,28 +252,30 @@ class _Copier:
                 {"op": "relate", "from": start.members(), "to": end.members(), "relation": relation}
             )
 
-    def _is_linked(self, view: View, start: Ref, end: Ref, relation: str) -> bool:
-        pos = locate(view, start)
-        if pos is None or pos in self._added or (memory := view.check_one(pos)) is None:
+    def _is_linked(self, snapshot: Snapshot, start: Ref, end: Ref, relation: str) -> bool:
+        pos = locate(snapshot, start)
+        if pos is None or pos in self._added or (memory := snapshot.verify_one(pos)) is None:
             return False
         effect = Effect.SUPERSEDES if relation == "supersedes" else Effect.RELATED_TO
-        return any((e.targets[1], e.relation) == (end, relation) for _, e in links(view, memory, effect))
+        return any(
+            (e.targets[1], e.relation) == (end, relation) for _, e in find_relations(snapshot, memory, effect)
+        )
 
 
-def _holds(record: Checked | None, digest: str) -> bool:
+def _holds(record: VerifiedRecord | None, digest: str) -> bool:
     return record is not None and record.is_memory and record.data["contentHash"] == digest
 
 
 def _members(draft: Draft, now: str) -> Json:
     """All but the id, checked, since the writer checks nothing."""
     try:
-        members = inputs.memory_draft(
+        members = validation.build_draft(
             draft.content, draft.tags, None, draft.category, draft.project, draft.client
         )
         if draft.type is not None:
-            members["type"] = inputs.label("type", draft.type) or "fact"
+            members["type"] = validation.check_label("type", draft.type) or "fact"
         if draft.id is not None:
-            inputs.unicode_text("id", draft.id)
+            validation.check_text("id", draft.id)
         if draft.details is not None:
             members["details"] = _details(draft.details)
     except InputError as error:

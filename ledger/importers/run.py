@@ -11,12 +11,12 @@ from typing import Literal, TypedDict
 from ledger.errors import InputError, MemsealError
 from ledger.format.errors import FormatError
 from ledger.format.text import printable
-from ledger.importers.ingest import Copied, copy_into, preview
-from ledger.importers.readers.detect import kind_of, read_file
+from ledger.importers.ingest import IngestResult, ingest, preview
+from ledger.importers.readers.detect import detect_kind, read_file
 from ledger.importers.readers.drafts import Draft, Item
-from ledger.memory import validation as inputs
+from ledger.memory import validation
 from ledger.store.store import Store
-from ledger.system.progress import Progress, silently
+from ledger.system.progress import Progress, no_progress
 
 
 class ImportReply(TypedDict):
@@ -43,25 +43,25 @@ def import_file(
     type: str | None = None,
     project: str | None = None,
     dry_run: bool = False,
-    progress: Progress = silently,
+    progress: Progress = no_progress,
 ) -> ImportReply:
     """`tags` are added to each memory's own. `type` and `project` replace the file's."""
-    labels = tuple(inputs.tag_list(tags)), inputs.memory_type(type), project
-    inputs.label("project", project)
+    labels = tuple(validation.check_tags(tags)), validation.check_type(type), project
+    validation.check_label("project", project)
     with _naming(path):
         # Opening and closing the file would drop this process's SQLite locks on it.
         if os.path.realpath(path) == str(store.path):
             raise InputError("It is this store's own file. Import a bundle that `memseal export` wrote.")
-        kind = kind_of(path)
+        kind = detect_kind(path)
     if kind == "bundle":
         if tags or type or project is not None:
             raise InputError(
                 f"{printable(str(path))} is a signed bundle, so its memories cannot be relabelled. "
                 "Leave out --tag, --type and --project."
             )
-        from ledger.replication.import_bundle import receive_bundle
+        from ledger.replication.import_bundle import import_bundle
 
-        return receive_bundle(store, path, trust=trust, dry_run=dry_run, progress=progress)
+        return import_bundle(store, path, trust=trust, dry_run=dry_run, progress=progress)
 
     with _naming(path), closing(read_file(path, kind, progress)) as read:
         if trust:
@@ -77,11 +77,11 @@ def import_file(
         "forgotten": copied.forgotten,
         "relations": copied.relations,
         "leftOut": [f"{entry.where}: {entry.reason}" for entry in copied.left_out],
-        "warnings": warnings_of(copied),
+        "warnings": describe_result(copied),
     }
 
 
-def warnings_of(copied: Copied) -> list[str]:
+def describe_result(copied: IngestResult) -> list[str]:
     warnings = list(copied.cautions)
     if copied.skipped:
         named = (
@@ -100,19 +100,19 @@ def warnings_of(copied: Copied) -> list[str]:
     return warnings
 
 
-def _copy(store: Store, path: Path, items: Iterator[Item]) -> Copied:
+def _copy(store: Store, path: Path, items: Iterator[Item]) -> IngestResult:
     # Most bad files fail at once. They should neither make a store nor wait for its lock.
     first = list(islice(items, 10))
     if not first:
-        return Copied()
-    adopt = store.on_first_made
-    if old_store_path(store, store.places.is_default) == path.resolve():
-        store.on_first_made = None  # or it would come in by itself, without the labels and the reply
+        return IngestResult()
+    adopt = store.on_first_run
+    if old_store_path(store, store.paths.is_default) == path.resolve():
+        store.on_first_run = None  # or it would come in by itself, without the labels and the reply
     try:
         with store.write() as writer:
-            return copy_into(writer, chain(first, items))
+            return ingest(writer, chain(first, items))
     finally:
-        store.on_first_made = adopt
+        store.on_first_run = adopt
 
 
 def _labelled(
@@ -124,14 +124,14 @@ def _labelled(
                 item = replace(item, tags=(*item.tags, *(tag for tag in tags if tag not in item.tags)))
             if project is not None:
                 item = replace(item, project=project.strip() or None)
-            if type or (item.type and item.type not in inputs.TYPES):
+            if type or (item.type and item.type not in validation.TYPES):
                 item = replace(item, type=type or _known_type(item))
         yield item
 
 
 def _known_type(draft: Draft) -> str | None:
     try:
-        return inputs.memory_type(draft.type)
+        return validation.check_type(draft.type)
     except InputError as error:
         raise InputError(f"In {draft.where}: {error} Or pass --type to give one to the whole file.") from None
 
@@ -154,7 +154,7 @@ def adopt_old_store(store: Store, *, use_home: bool) -> None:
     log = logging.getLogger("memseal")
     try:
         with _naming(path):
-            if kind_of(path) != "memory.db":
+            if detect_kind(path) != "memory.db":
                 raise InputError("It is not an SQLite database.")
         reply = import_file(store, path)
     except MemsealError as error:
@@ -165,5 +165,5 @@ def adopt_old_store(store: Store, *, use_home: bool) -> None:
 
 
 def old_store_path(store: Store, use_home: bool) -> Path | None:
-    folders = [store.places.data_dir, *([Path.home() / ".verifiable-memory-mcp"] if use_home else [])]
+    folders = [store.paths.data_dir, *([Path.home() / ".verifiable-memory-mcp"] if use_home else [])]
     return next((path.resolve() for folder in folders if os.path.isfile(path := folder / "memory.db")), None)

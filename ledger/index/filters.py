@@ -5,7 +5,7 @@ from datetime import date
 
 from ledger.format.record import Json
 from ledger.format.times import time_ms
-from ledger.memory import validation as inputs
+from ledger.memory import validation
 
 ACTIVE = "NOT m.archived AND m.superseded_by IS NULL"
 
@@ -34,14 +34,14 @@ class Filters:
         active_only: bool = False,
     ) -> "Filters":
         """From a caller's arguments, where a blank one is no filter."""
-        tag, category = inputs.label("tag", tag), inputs.label("category", category)
+        tag, category = validation.check_label("tag", tag), validation.check_label("category", category)
         return Filters(
             tag and tag.casefold(),
-            inputs.memory_type(type),
+            validation.check_type(type),
             category and category.casefold(),
-            inputs.label("project", project),
-            inputs.time_span("since", since)[0] if since else None,
-            inputs.time_span("until", until)[1] if until else None,
+            validation.check_label("project", project),
+            validation.parse_time_span("since", since)[0] if since else None,
+            validation.parse_time_span("until", until)[1] if until else None,
             active_only,
         )
 
@@ -59,7 +59,7 @@ class Filters:
         used = {test: value for test, value in tests.items() if value is not None}
         return " AND ".join([*used, ACTIVE if self.active_only else "1"]), tuple(used.values())
 
-    def admits(self, memory: Json) -> bool:
+    def matches(self, memory: Json) -> bool:
         """All but `active_only`, which no single record can tell."""
         return (
             (self.tag is None or any(tag.casefold() == self.tag for tag in memory["tags"]))

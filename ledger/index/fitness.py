@@ -26,7 +26,7 @@ class Effect(IntEnum):
     ARCHIVE = 9
 
 
-class Step(NamedTuple):
+class FitnessEvent(NamedTuple):
     """Steps sort into the order of the fold: by clock, then log, then index."""
 
     clock: int
@@ -38,7 +38,7 @@ class Step(NamedTuple):
     """A count of accesses, the other memory's mark, the time charged up to, or the fitness to archive below."""
 
 
-class Standing(NamedTuple):
+class MemoryState(NamedTuple):
     fitness: int
     accesses: int
     reinforcements: int
@@ -49,19 +49,19 @@ class Standing(NamedTuple):
     """The mark of the newer memory."""
 
 
-def fresh(born: int) -> Standing:
-    return Standing(FULL, 0, 0, born, False, None)
+def initial_state(born: int) -> MemoryState:
+    return MemoryState(FULL, 0, 0, born, False, None)
 
 
-def fold(born: int, steps: Iterable[Step]) -> Standing:
-    standing = fresh(born)
+def fold(born: int, steps: Iterable[FitnessEvent]) -> MemoryState:
+    state = initial_state(born)
     for step in steps:
-        standing = apply(standing, step)
-    return standing
+        state = apply(state, step)
+    return state
 
 
-def apply(standing: Standing, step: Step) -> Standing:
-    fitness, accesses, reinforcements, idle_since, archived, superseded_by = standing
+def apply(state: MemoryState, step: FitnessEvent) -> MemoryState:
+    fitness, accesses, reinforcements, idle_since, archived, superseded_by = state
     match step.effect:
         case Effect.ACCESS:
             accesses = min(accesses + step.value, _MOST)
@@ -84,14 +84,14 @@ def apply(standing: Standing, step: Step) -> Standing:
             superseded_by = step.value
         case Effect.SUPERSEDES if superseded_by == step.value:
             superseded_by = None  # two memories that replace each other must not both vanish
-    return Standing(
+    return MemoryState(
         fitness, accesses, reinforcements, idle_since, archived or fitness < ARCHIVED_BELOW, superseded_by
     )
 
 
-def condense(sweeps: Iterable[Step]) -> list[Step]:
+def condense(sweeps: Iterable[FitnessEvent]) -> list[FitnessEvent]:
     """Of decays that follow one another, only the one that reaches furthest makes a difference."""
-    kept: list[Step] = []
+    kept: list[FitnessEvent] = []
     for step in sweeps:
         if kept and kept[-1].effect == step.effect == Effect.DECAY:
             kept[-1] = max(kept[-1], step, key=lambda decay: decay.value)

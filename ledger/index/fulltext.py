@@ -21,7 +21,7 @@ SCHEMA = (
     "CREATE UNIQUE INDEX vectors_by_pos ON vectors(pos)",
 )
 
-Snapshot = Callable[[], AbstractContextManager[apsw.Connection]]
+OpenSnapshot = Callable[[], AbstractContextManager[apsw.Connection]]
 
 # The one word of the column `asks`. It is a private-use character, which no query can hold.
 _ASKS = "\ue000"
@@ -47,12 +47,12 @@ def add(db: apsw.Connection, rows: Sequence[tuple[int, Json]]) -> None:
     )
 
 
-def size(db: apsw.Connection) -> int:
+def count_rows(db: apsw.Connection) -> int:
     """How many memories are indexed. FTS5 keeps the number, where count(*) would scan."""
     return _varint(db.execute("SELECT CAST(block AS BLOB) FROM words_data WHERE id = 1").get or b"")
 
 
-def shape(sizes: bytes) -> tuple[int, bool]:
+def read_shape(sizes: bytes) -> tuple[int, bool]:
     """A memory's length in words and whether it ends in a question, from its row of `words_docsize`."""
     return _varint(sizes), sizes[-1:] == b"\x01"
 
@@ -105,9 +105,11 @@ class IndexAudit:
         finally:
             scratch.close()
 
-    def differs(self, snapshot: Snapshot, ranges: Iterable[tuple[int, int]], skip: Collection[int]) -> bool:
+    def differs(
+        self, snapshot: OpenSnapshot, ranges: Iterable[tuple[int, int]], skip: Collection[int]
+    ) -> bool:
         """Compares the index with what was expected, within `ranges` and but for the positions in `skip`."""
-        spans = joined(ranges)
+        spans = merge_ranges(ranges)
         within = " OR ".join(f"doc BETWEEN {first:d} AND {end - 1:d}" for first, end in spans) or "0"
         if skip:
             within = f"({within}) AND doc NOT IN ({','.join(f'{pos:d}' for pos in skip)})"
@@ -123,7 +125,7 @@ class IndexAudit:
             with snapshot() as db:
                 lengths = db.execute(f"SELECT id AS doc, sz FROM words_docsize WHERE {within}")
                 found += self._sum_lengths(lengths)
-                if size(db) < db.execute("SELECT count(*) FROM words_docsize").get:
+                if count_rows(db) < db.execute("SELECT count(*) FROM words_docsize").get:
                     return True
             with snapshot() as db:
                 # FTS5's check goes by the segments that this connection saw last. Only a search looks again.
@@ -170,7 +172,7 @@ def _can_be_looked_up(db: apsw.Connection, words: Sequence[_Word]) -> bool:
     )
 
 
-def joined(ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+def merge_ranges(ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
     """The same ranges, with those that touch or overlap made one."""
     spans: list[tuple[int, int]] = []
     for first, end in sorted(ranges):

@@ -3,17 +3,16 @@
 from collections.abc import Iterable, Sequence
 
 from ledger.format.events import MAX_CLOCK
-from ledger.index import fulltext as index
-from ledger.index import schema as tables
-from ledger.index.fitness import Standing, Step, apply
+from ledger.index import fulltext, schema
+from ledger.index.fitness import FitnessEvent, MemoryState, apply
 from ledger.index.replay import Replay, Replayed
-from ledger.index.schema import COLUMNS, STANDING, Row, rows_of
-from ledger.memory.forget import settle_forgets
-from ledger.store.snapshot import Checked
+from ledger.index.schema import COLUMNS, STATE_COLUMNS, Row, derive_rows
+from ledger.memory.forget import apply_forgets
+from ledger.store.snapshot import VerifiedRecord
 from ledger.store.store import Store
 from ledger.store.tree import LOG_SPAN, log_of
 from ledger.store.writer import Projections, Writer
-from ledger.system.paths import Places
+from ledger.system.paths import StorePaths
 
 _INSERT = {
     table: f"INSERT OR REPLACE INTO {table} ({columns}) VALUES ({', '.join('?' * len(columns.split(',')))})"
@@ -36,13 +35,13 @@ class MemoryProjection:
         self._stale: set[int] = set()
         self._all_stale = False
 
-    def add(self, records: Sequence[Checked]) -> None:
+    def add(self, records: Sequence[VerifiedRecord]) -> None:
         """The records are of one log, in order."""
-        rows = rows_of(self._writer, records)
+        rows = derive_rows(self._writer, records)
         latest = self._top_clock() if rows["touches"] else 0
         self._insert(rows)
         if rows["memories"]:
-            index.add(self._db, [(record.pos, record.data) for record in records if record.is_memory])
+            fulltext.add(self._db, [(record.pos, record.data) for record in records if record.is_memory])
             self._count(records[0].pos, len(rows["memories"]))
             self._catch_up(rows["memories"])
         self._touch(rows, latest)
@@ -79,10 +78,10 @@ class MemoryProjection:
             if pos not in last:
                 self._stale.add(target)
             elif stored := self._db.execute(
-                f"SELECT {STANDING} FROM memories m WHERE pos = ? AND mark = ?", (target, mark)
+                f"SELECT {STATE_COLUMNS} FROM memories m WHERE pos = ? AND mark = ?", (target, mark)
             ).get:
-                standing = apply(Standing(*stored), Step(0, "", pos, effect, last[pos], value))
-                self._db.execute(_UPDATE, (*standing, target))
+                state = apply(MemoryState(*stored), FitnessEvent(0, "", pos, effect, last[pos], value))
+                self._db.execute(_UPDATE, (*state, target))
 
     def remove(self, pos: int) -> None:
         self._db.execute("DELETE FROM memories WHERE pos = ?", (pos,))
@@ -92,7 +91,7 @@ class MemoryProjection:
         for table in ("tags", "copies", *(("touches", "sweeps") if was_event else ())):
             self._db.execute(f"DELETE FROM {table} WHERE pos = ?", (pos,))
         self._all_stale |= was_event
-        index.remove(self._db, pos)
+        fulltext.remove(self._db, pos)
 
     def _top_clock(self) -> int:
         return int(self._db.execute("SELECT CAST(ifnull(max(clock), 0) AS INTEGER) FROM events").get)
@@ -101,7 +100,7 @@ class MemoryProjection:
         """From checked records, since it is about to be signed, and never behind the own log's last event."""
         writer = self._writer
         by_clock = self._db.execute("SELECT pos FROM events ORDER BY clock DESC")
-        highest = _first_clock(writer.check_one(pos) for (pos,) in by_clock)
+        highest = _first_clock(writer.verify_one(pos) for (pos,) in by_clock)
         by_clock.close()
         own = writer.latest(writer.own, '"clock":') if writer.own else ()
         return min(max(highest, _first_clock(own), 0) + 1, MAX_CLOCK)
@@ -110,10 +109,10 @@ class MemoryProjection:
         if new_logs:
             self._reach_new_logs()
         if new_logs or new_records:
-            settle_forgets(self._writer)
+            apply_forgets(self._writer)
         if self._all_stale or self._stale:
             replay, stale = Replay(self._writer), sorted(self._stale)
-            some = (replay.standings(stale[at : at + _BATCH]) for at in range(0, len(stale), _BATCH))
+            some = (replay.replay_states(stale[at : at + _BATCH]) for at in range(0, len(stale), _BATCH))
             self._store(replay.everything() if self._all_stale else some)
 
     def _reach_new_logs(self) -> None:
@@ -121,7 +120,7 @@ class MemoryProjection:
         last = -1
         more = f"SELECT pos FROM events WHERE pos > ? ORDER BY pos LIMIT {_BATCH}"
         while (positions := [pos for (pos,) in self._db.execute(more, (last,))]) and max(positions) > last:
-            rows = rows_of(self._writer, self._writer.check(positions).values())
+            rows = derive_rows(self._writer, self._writer.verify(positions).values())
             self._insert({table: rows[table] for table in ("touches", "sweeps")})
             self._all_stale, last = True, max(positions)
 
@@ -132,13 +131,13 @@ class MemoryProjection:
             )
 
 
-def _first_clock(records: Iterable[Checked | None]) -> int:
+def _first_clock(records: Iterable[VerifiedRecord | None]) -> int:
     clocks = (record.data.get("clock") for record in records if record and not record.is_memory)
     return next((clock for clock in clocks if type(clock) is int), 0)
 
 
-PROJECTIONS = Projections((*tables.SCHEMA, *index.SCHEMA), MemoryProjection, index.purge)
+PROJECTIONS = Projections((*schema.SCHEMA, *fulltext.SCHEMA), MemoryProjection, fulltext.purge)
 
 
-def open_store(places: Places, *, read_only: bool = False) -> Store:
-    return Store(places, PROJECTIONS, read_only=read_only)
+def open_store(paths: StorePaths, *, read_only: bool = False) -> Store:
+    return Store(paths, PROJECTIONS, read_only=read_only)

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from ledger.index.fitness import Standing, Step, apply, condense, fresh
-from ledger.index.schema import STANDING
-from ledger.store.snapshot import View
+from ledger.index.fitness import FitnessEvent, MemoryState, apply, condense, initial_state
+from ledger.index.schema import STATE_COLUMNS
+from ledger.store.snapshot import Snapshot
 from ledger.store.tree import IN_LIST, LOG_SPAN, in_list, log_of
 
 _STEP = "CAST(e.clock AS INTEGER), e.pos, CAST(t.effect AS INTEGER), CAST(e.at AS INTEGER), CAST(t.value AS INTEGER)"
@@ -18,28 +18,28 @@ _BATCH = 2000
 
 class Replayed(NamedTuple):
     pos: int
-    stored: Standing
-    derived: Standing
+    stored: MemoryState
+    derived: MemoryState
 
 
 class Replay:
-    def __init__(self, view: View) -> None:
-        self._db = view.db
-        self._origins = {no: log.origin for no, log in view.logs.items()}
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._db = snapshot.db
+        self._origins = {no: log.origin for no, log in snapshot.logs.items()}
         rows = self._db.execute(
             f"SELECT CAST(t.bound AS INTEGER), {_STEP} FROM sweeps t JOIN events e USING (pos) WHERE {_WHOLE}"
         )
         self._sweeps = sorted((step, bound) for bound, *row in rows if bound and (step := self._step(*row)))
         self._bounds = sorted({bound for _, bound in self._sweeps})
         self._reach: tuple[int, int] | None = None
-        self._reaching: list[Step] = []
+        self._reaching: list[FitnessEvent] = []
         self._run = cache(lambda first, end: condense(self._reaching[first:end]))
 
-    def _step(self, clock: int, pos: int, effect: int, at: int, value: int) -> Step | None:
+    def _step(self, clock: int, pos: int, effect: int, at: int, value: int) -> FitnessEvent | None:
         origin = self._origins.get(log_of(pos))
-        return Step(clock, origin, pos, effect, at, value) if origin else None
+        return FitnessEvent(clock, origin, pos, effect, at, value) if origin else None
 
-    def _sweeps_over(self, pos: int) -> list[Step]:
+    def _sweeps_over(self, pos: int) -> list[FitnessEvent]:
         """Neighbouring memories are reached by the same sweeps, so the answer is kept for the next."""
         reach = log_of(pos), bisect(self._bounds, pos)
         if reach != self._reach:
@@ -48,7 +48,7 @@ class Replay:
             self._run.cache_clear()
         return self._reaching
 
-    def _touches(self, positions: Sequence[int]) -> dict[int, list[Step]]:
+    def _touches(self, positions: Sequence[int]) -> dict[int, list[FitnessEvent]]:
         touches = defaultdict(list)
         for target, *row in self._db.execute(
             f"SELECT m.pos, {_STEP} FROM memories m CROSS JOIN touches t ON t.target = m.pos AND t.mark = m.mark"
@@ -59,33 +59,33 @@ class Replay:
                 touches[target].append(step)
         return touches
 
-    def steps(self, pos: int) -> list[Step]:
+    def steps(self, pos: int) -> list[FitnessEvent]:
         """Every event that reaches one memory, in the order of the fold."""
         return sorted(self._touches([pos]).get(pos, []) + self._sweeps_over(pos))
 
-    def standings(self, positions: Sequence[int]) -> list[Replayed]:
+    def replay_states(self, positions: Sequence[int]) -> list[Replayed]:
         touches = self._touches(positions)
         rows = self._db.execute(
-            f"SELECT m.pos, CAST(ifnull(m.born, 0) AS INTEGER), {STANDING} FROM memories m WHERE m.pos {IN_LIST}",
+            f"SELECT m.pos, CAST(ifnull(m.born, 0) AS INTEGER), {STATE_COLUMNS} FROM memories m WHERE m.pos {IN_LIST}",
             in_list(positions),
         )
         return [
-            Replayed(pos, Standing(*stored), self._fold(pos, born, touches.get(pos, [])))
+            Replayed(pos, MemoryState(*stored), self._fold(pos, born, touches.get(pos, [])))
             for pos, born, *stored in rows
         ]
 
-    def _fold(self, pos: int, born: int, touches: list[Step]) -> Standing:
-        sweeps, standing, done = self._sweeps_over(pos), fresh(born), 0
+    def _fold(self, pos: int, born: int, touches: list[FitnessEvent]) -> MemoryState:
+        sweeps, state, done = self._sweeps_over(pos), initial_state(born), 0
         for touch in (*sorted(touches), None):
             due = bisect(sweeps, touch) if touch else len(sweeps)
             for step in self._run(done, due):
-                standing = apply(standing, step)
-            standing, done = apply(standing, touch) if touch else standing, due
-        return standing
+                state = apply(state, step)
+            state, done = apply(state, touch) if touch else state, due
+        return state
 
     def everything(self) -> Iterator[list[Replayed]]:
         last = -1
         more = f"SELECT pos FROM memories WHERE pos > ? ORDER BY pos LIMIT {_BATCH}"
         while (positions := [pos for (pos,) in self._db.execute(more, (last,))]) and max(positions) > last:
-            yield self.standings(positions)
+            yield self.replay_states(positions)
             last = max(positions)

@@ -8,7 +8,7 @@ from ledger.format.events import Event, Ref, read_event
 from ledger.format.record import HEX_HASH, ORIGIN, is_count, matches
 from ledger.format.times import time_ms
 from ledger.index.fitness import FULL, Effect
-from ledger.store.snapshot import Checked, View
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.tree import LOG_SPAN
 
 SCHEMA = (
@@ -47,7 +47,7 @@ COLUMNS = {
 }
 """The columns that follow from a single record, which is at `pos`."""
 
-STANDING = (
+STATE_COLUMNS = (
     "CAST(ifnull(m.fitness, 0) AS INTEGER), CAST(ifnull(m.accesses, 0) AS INTEGER),"
     " CAST(ifnull(m.reinforcements, 0) AS INTEGER), CAST(ifnull(m.idle_since, 0) AS INTEGER),"
     " m.archived IS TRUE, CAST(m.superseded_by AS INTEGER)"
@@ -57,20 +57,20 @@ STANDING = (
 Row = tuple[Any, ...]
 
 
-def mark(digest: bytes) -> int:
+def hash_prefix(digest: bytes) -> int:
     """A hash, cut down to a small integer. It finds candidates; the checked record decides."""
     return int.from_bytes(digest[:6])
 
 
-def text_mark(content_hash: str) -> int:
+def text_key(content_hash: str) -> int:
     return int(content_hash[:12], 16)
 
 
-def place_mark(ref: Ref) -> int:
-    return mark(sha256(f"{ref.log} {ref.position}".encode()).digest())
+def position_key(ref: Ref) -> int:
+    return hash_prefix(sha256(f"{ref.log} {ref.position}".encode()).digest())
 
 
-def original_of(memory: Checked) -> Ref | None:
+def original_of(memory: VerifiedRecord) -> Ref | None:
     """What a copy from another log was made of. A salvaged one has the hash of what was found, perhaps altered."""
     source = memory.data.get("source")
     if not source or not matches(HEX_HASH, source.get("leafHash")):
@@ -79,38 +79,40 @@ def original_of(memory: Checked) -> Ref | None:
     return Ref(source["log"], source["index"], bytes.fromhex(source["leafHash"])) if named else None
 
 
-def born(memory: Checked) -> int:
+def decay_start(memory: VerifiedRecord) -> int:
     """When a memory's idle time starts: a copy is not charged for the years before it came."""
     return time_ms(memory.data["source"]["at"] if "source" in memory.data else memory.data["createdAt"])
 
 
-def locate(view: View, ref: Ref) -> int | None:
+def locate(snapshot: Snapshot, ref: Ref) -> int | None:
     """The position that a reference names, if its log is held. The log may not have got that far yet."""
-    log = view.log_named(ref.log)
+    log = snapshot.log_named(ref.log)
     return log.start + ref.position if log and ref.position < LOG_SPAN else None
 
 
-def counts_differ(view: View) -> bool:
+def counts_differ(snapshot: Snapshot) -> bool:
     """Whether a log's count of memories is not the number of its rows."""
     counted = (
         "SELECT memories = (SELECT count(*) FROM memories WHERE pos >= ? AND pos < ?) FROM logs WHERE no = ?"
     )
-    return not all(view.db.execute(counted, (log.start, log.end, no)).get for no, log in view.logs.items())
+    return not all(
+        snapshot.db.execute(counted, (log.start, log.end, no)).get for no, log in snapshot.logs.items()
+    )
 
 
-def rows_of(view: View, records: Iterable[Checked]) -> dict[str, list[Row]]:
+def derive_rows(snapshot: Snapshot, records: Iterable[VerifiedRecord]) -> dict[str, list[Row]]:
     rows: dict[str, list[Row]] = {table: [] for table in COLUMNS}
     for record in records:
         if record.is_memory:
             _add_memory(rows, record)
         elif event := read_event(record.data):
-            _add_event(rows, view, record.pos, event)
+            _add_event(rows, snapshot, record.pos, event)
         elif type(clock := record.data.get("clock")) is int:
             rows["events"].append((record.pos, clock, "", time_ms(record.data["createdAt"])))
     return rows
 
 
-def _add_memory(rows: dict[str, list[Row]], memory: Checked) -> None:
+def _add_memory(rows: dict[str, list[Row]], memory: VerifiedRecord) -> None:
     pos, data = memory.pos, memory.data
     at, source = time_ms(data["createdAt"]), data.get("source")
     labels = (
@@ -123,27 +125,27 @@ def _add_memory(rows: dict[str, list[Row]], memory: Checked) -> None:
             pos,
             data["id"],
             at,
-            text_mark(data["contentHash"]),
+            text_key(data["contentHash"]),
             *labels,
-            mark(memory.leaf),
-            born(memory) if source else at,
+            hash_prefix(memory.leaf),
+            decay_start(memory) if source else at,
         )
     )
     if data["tags"]:
         rows["tags"] += [(pos, tag) for tag in {tag.casefold() for tag in data["tags"]}]
     if original := original_of(memory):
-        rows["copies"].append((pos, place_mark(original)))
+        rows["copies"].append((pos, position_key(original)))
 
 
-def _add_event(rows: dict[str, list[Row]], view: View, pos: int, event: Event) -> None:
+def _add_event(rows: dict[str, list[Row]], snapshot: Snapshot, pos: int, event: Event) -> None:
     rows["events"].append((pos, event.clock, event.op, event.at))
     touches = {}
     for ref, effect, value in _effects(event):
-        if (target := locate(view, ref)) is not None:
-            touches[target, int(effect), mark(ref.leaf)] = value
+        if (target := locate(snapshot, ref)) is not None:
+            touches[target, int(effect), hash_prefix(ref.leaf)] = value
     rows["touches"] += [(pos, *touch, value) for touch, value in touches.items()]
     for origin, size in event.sizes:
-        if size and (log := view.log_named(origin)):
+        if size and (log := snapshot.log_named(origin)):
             effect = Effect.DECAY if event.op == "decay" else Effect.ARCHIVE
             rows["sweeps"].append((pos, log.start + min(size, LOG_SPAN - 1), int(effect), event.value))
 
@@ -160,8 +162,8 @@ def _effects(event: Event) -> list[tuple[Ref, Effect, int]]:
             newer, older = event.targets
             if event.relation == "supersedes":
                 return [
-                    (newer, Effect.SUPERSEDES, mark(older.leaf)),
-                    (older, Effect.SUPERSEDED, mark(newer.leaf)),
+                    (newer, Effect.SUPERSEDES, hash_prefix(older.leaf)),
+                    (older, Effect.SUPERSEDED, hash_prefix(newer.leaf)),
                 ]
             return [(newer, Effect.RELATED_TO, 0), (older, Effect.RELATED_FROM, 0)]
     return []

@@ -33,7 +33,7 @@ class Setting(NamedTuple):
         return hmac.digest(self.secret.encode(), f"{added} {pos} ".encode() + vector, "sha256")[:16]
 
 
-def lacking(db: apsw.Connection, first: int, end: int, limit: int) -> list[int]:
+def find_missing(db: apsw.Connection, first: int, end: int, limit: int) -> list[int]:
     """The first memories in this range that have no vector."""
     rows = db.execute(
         "SELECT pos FROM memories m WHERE pos >= ? AND pos < ?"
@@ -55,7 +55,7 @@ def save(store: Store, setting: Setting, vectors: Mapping[int, bytes]) -> None:
             "INSERT OR IGNORE INTO vectors SELECT ?, pos, ?, ? FROM memories WHERE pos = ?",
             [
                 (added, vectors[pos], setting.seal(added, pos, vectors[pos]), pos)
-                for added, pos in enumerate(writer.check(vectors), first)
+                for added, pos in enumerate(writer.verify(vectors), first)
             ],
         )
 
@@ -64,14 +64,14 @@ def vectors_differ(store: Store) -> bool:
     """Whether any vector is not one that memseal stored for that memory. Lacking one is no fault."""
     after = -(2**63)
     while True:
-        with store.read() as view:
-            rows: list[Any] = view.db.execute(
+        with store.read() as snapshot:
+            rows: list[Any] = snapshot.db.execute(
                 "SELECT added, pos, CAST(vector AS BLOB), CAST(seal AS BLOB),"
                 " EXISTS (SELECT 1 FROM memories WHERE pos = v.pos) FROM vectors v"
                 " WHERE added >= ? ORDER BY added LIMIT ?",
                 (after, _CHUNK),
             ).fetchall()
-            setting = Setting.of(view.state)
+            setting = Setting.of(snapshot.state)
         for added, pos, vector, seal, held in rows:
             if not (setting and held and vector and seal == setting.seal(added, pos, vector)):
                 # Unless the model was changed after the view's reading of the key directory.

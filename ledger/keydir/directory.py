@@ -17,12 +17,12 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 
 from ledger.errors import IntegrityError
 from ledger.keydir.anchors import read_anchor, write_anchor
-from ledger.keydir.state import Erasure, State, Trust
-from ledger.system.files import FileLock, Stamp, make_private_folder, stamp, sync_file, write_atomically
+from ledger.keydir.state import Erasure, State, TrustedState
+from ledger.system.files import FileLock, Stamp, file_stamp, make_private_folder, sync_file, write_atomically
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import NoteError, SigningKey
 
-Chore = Literal["scrub", "vacuum", "rebuild", "welcome"]
+PendingTask = Literal["scrub", "vacuum", "rebuild", "welcome"]
 T = TypeVar("T")
 
 
@@ -37,7 +37,7 @@ class _Parsed(Generic[T]):
         self._last: tuple[Stamp | None, T] = (None, absent)
 
     def read(self) -> T:
-        now, (then, value) = stamp(self._name), self._last
+        now, (then, value) = file_stamp(self._name), self._last
         if now != then:
             value = _load(self.path, self._parse) if now else self._absent
             self._last = (now, value)
@@ -70,12 +70,12 @@ class StoreKeys:
         self._erased: _Parsed[dict[bytes, Erasure]] = _Parsed(folder / "erased", _parse_erased, {})
         self._signing: dict[str, SigningKey] = {}
 
-    def read(self) -> Trust:
+    def read(self) -> TrustedState:
         state = self.state()
         anchors = {
             origin: note for origin in state.signers if (note := read_anchor(self._file(origin, "anchor")))
         }
-        return Trust(state, anchors, self.erased())
+        return TrustedState(state, anchors, self.erased())
 
     def state(self) -> State:
         return self._state.read()
@@ -90,7 +90,7 @@ class StoreKeys:
     def erased(self) -> Mapping[bytes, Erasure]:
         return self._erased.read()
 
-    def list_erased(self, more: Mapping[bytes, Erasure]) -> None:
+    def add_erased(self, more: Mapping[bytes, Erasure]) -> None:
         erased = {**more, **self.erased()}
         lines = (f"{leaf.hex()} {log} {index} {text}\n" for leaf, (log, index, text) in erased.items())
         write_atomically(self._erased.path, "".join(lines).encode())
@@ -122,17 +122,17 @@ class StoreKeys:
     def discard(self, origin: str, what: Literal["key", "anchor"]) -> None:
         Path(self._file(origin, what)).unlink(missing_ok=True)
 
-    def chore(self, name: Chore) -> bytes | None:
+    def pending_task(self, name: PendingTask) -> bytes | None:
         """A token that changes each time the chore is set, or None when there is nothing to do."""
         try:
             return (self.folder / f"{name}.chore").read_bytes()
         except FileNotFoundError:
             return None
 
-    def set_chore(self, name: Chore) -> None:
+    def set_pending(self, name: PendingTask) -> None:
         write_atomically(self.folder / f"{name}.chore", os.urandom(8).hex().encode())
 
-    def clear_chore(self, name: Chore) -> None:
+    def clear_pending(self, name: PendingTask) -> None:
         (self.folder / f"{name}.chore").unlink(missing_ok=True)
 
     def _file(self, origin: str, kind: str) -> str:
@@ -149,7 +149,7 @@ def _parse_binding(content: bytes) -> Binding:
     return Binding(**json.loads(content))
 
 
-def known_stores(key_dir: Path) -> list[Binding]:
+def list_stores(key_dir: Path) -> list[Binding]:
     return sorted(_load(file, _parse_binding) for file in (key_dir / "paths").glob("*.json"))
 
 
@@ -158,20 +158,20 @@ def _binding_file(key_dir: Path, database: Path) -> Path:
     return key_dir / "paths" / f"{name}.json"
 
 
-def keys_at(key_dir: Path, database: Path) -> StoreKeys | None:
+def find_keys_by_path(key_dir: Path, database: Path) -> StoreKeys | None:
     """The keys of the store that belongs at this path, if one does."""
     file = _binding_file(key_dir, database)
     return StoreKeys(key_dir / "stores" / _load(file, _parse_binding).store) if file.exists() else None
 
 
-def keys_that_sign(key_dir: Path, origin: str) -> StoreKeys | None:
+def find_keys_by_origin(key_dir: Path, origin: str) -> StoreKeys | None:
     stores = (StoreKeys(folder) for folder in (key_dir / "stores").glob("*"))
     return next((keys for keys in stores if keys.can_sign(origin)), None)
 
 
-def lives_elsewhere(key_dir: Path, keys: StoreKeys) -> bool:
+def is_bound_elsewhere(key_dir: Path, keys: StoreKeys) -> bool:
     return any(
-        known.store == keys.folder.name and os.path.exists(known.path) for known in known_stores(key_dir)
+        known.store == keys.folder.name and os.path.exists(known.path) for known in list_stores(key_dir)
     )
 
 
@@ -179,13 +179,13 @@ def bind(key_dir: Path, database: Path, user: str, keys: StoreKeys | None = None
     """Gives the path to these keys, or to an empty folder for new ones, unless another process was first."""
     make_private_folder(key_dir / "paths")
     with FileLock(key_dir / "paths" / "lock"):
-        if bound := keys_at(key_dir, database):
+        if bound := find_keys_by_path(key_dir, database):
             return bound
         folder = keys.folder if keys else key_dir / "stores" / os.urandom(8).hex()
         make_private_folder(folder)
         binding = Binding(str(database), user, folder.name)
         write_atomically(_binding_file(key_dir, database), json.dumps(binding._asdict()).encode())
-        for other in known_stores(key_dir) if keys else ():
+        for other in list_stores(key_dir) if keys else ():
             # The store lives here now, so its old path is free again, not the scene of a loss.
             if other.store == folder.name and other.path != binding.path:
                 _binding_file(key_dir, Path(other.path)).unlink()

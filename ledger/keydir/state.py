@@ -76,7 +76,7 @@ def fingerprint(content_hash: str) -> str:
     return hashlib.sha256(b"memseal erased text\n" + content_hash.encode()).hexdigest()
 
 
-class Trust(NamedTuple):
+class TrustedState(NamedTuple):
     """One reading of the key directory. It is taken before the snapshot that it judges."""
 
     state: State
@@ -86,4 +86,4 @@ class Trust(NamedTuple):
     """By leaf hash."""
 
 
-NO_TRUST = Trust(State(), {}, {})
+NOTHING_TRUSTED = TrustedState(State(), {}, {})

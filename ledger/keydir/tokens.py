@@ -44,7 +44,7 @@ def add(key_dir: Path, user: str, name: str = "") -> tuple[Token, str]:
     return Token(path.stem[:ID_DIGITS], user, name, created_at), secret
 
 
-def listing(key_dir: Path) -> list[Token]:
+def list_tokens(key_dir: Path) -> list[Token]:
     """Oldest first."""
     return sorted(_held(key_dir).values(), key=lambda token: (token.created_at, token.id))
 

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from ledger.errors import MemsealError
 from ledger.format.events import MAX_COUNT, Ref
 from ledger.memory.ids import ref_to
-from ledger.store.snapshot import Checked
+from ledger.store.snapshot import VerifiedRecord
 from ledger.store.store import Store
 from ledger.store.writer import Writer
 
@@ -16,7 +16,7 @@ _DELAY = 3.0
 _PER_EVENT = 10_000
 
 
-class Accesses:
+class AccessCounter:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._pending: Counter[Ref] = Counter()
@@ -24,7 +24,7 @@ class Accesses:
         self._timer: threading.Timer | None = None
         self._lock = threading.Lock()
 
-    def count(self, memories: Iterable[Checked]) -> None:
+    def count(self, memories: Iterable[VerifiedRecord]) -> None:
         with self._lock:
             self._pending.update(map(ref_to, memories))
             self._counted |= bool(self._pending)

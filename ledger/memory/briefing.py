@@ -8,10 +8,18 @@ from ledger.errors import InputError
 from ledger.format.record import is_salvaged
 from ledger.format.text import printable
 from ledger.index.filters import Filters
-from ledger.memory.paging import Page, Window, checked_memories, in_order, newest_first, paged, size
+from ledger.memory.paging import (
+    Page,
+    Window,
+    add_paging,
+    in_order,
+    json_size,
+    newest_first,
+    verify_candidates,
+)
 from ledger.memory.render import signer_of
 from ledger.memory.replies import BriefingReply, Entry
-from ledger.store.snapshot import Checked, View
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 
 _SECTIONS = (
     ("Preferences", Filters(type="preference", active_only=True), True),
@@ -26,9 +34,9 @@ _LONGEST = 4000
 _ENVELOPE = 4500
 
 
-def briefing(
-    view: View, project: str | None, max_chars: int, reply_chars: int | None
-) -> tuple[BriefingReply, list[Checked]]:
+def build_briefing(
+    snapshot: Snapshot, project: str | None, max_chars: int, reply_chars: int | None
+) -> tuple[BriefingReply, list[VerifiedRecord]]:
     """The main sections take turns, so that none crowds out the others. Other memories get what room is left."""
     if max_chars < 0:
         raise InputError("`maxChars` must not be negative. Leave it out for 4,000.")
@@ -36,16 +44,16 @@ def briefing(
     page: Page[Entry] = Page()
     lines: dict[str, list[str]] = {title: [] for title, _, _ in (*_SECTIONS, _REST)}
     room, reply_room = max_chars - len(_MORE) - 1, reply_chars - _ENVELOPE if reply_chars else None
-    main = zip_longest(*(_section(view, project, page, *section) for section in _SECTIONS))
+    main = zip_longest(*(_section(snapshot, project, page, *section) for section in _SECTIONS))
     seen = set()
     for title, memory in chain(
-        filter(None, chain.from_iterable(main)), _section(view, project, page, *_REST)
+        filter(None, chain.from_iterable(main)), _section(snapshot, project, page, *_REST)
     ):
         if memory.data["contentHash"] in seen:
             continue
         heading = 0 if lines[title] else len(title) + 4
-        line = _line(view, memory, min(max(max_chars // 4, 300), _LONGEST, room - heading - 1))
-        if line is None or (reply_room is not None and (reply_room := reply_room - size(line)) < 0):
+        line = _line(snapshot, memory, min(max(max_chars // 4, 300), _LONGEST, room - heading - 1))
+        if line is None or (reply_room is not None and (reply_room := reply_room - json_size(line)) < 0):
             page.truncated = True
             break
         room -= heading + len(line) + 1
@@ -57,25 +65,30 @@ def briefing(
     text = "\n".join([*shown, _MORE] if page.truncated and max_chars >= len(_MORE) else shown)
     page.withheld = list(dict.fromkeys(page.withheld))
     reply: BriefingReply = {"status": "ok", "project": project, "count": len(page.memories), "briefing": text}
-    return paged(view, page, reply), page.memories
+    return add_paging(snapshot, page, reply), page.memories
 
 
 def _section(
-    view: View, project: str | None, page: Page[Entry], title: str, filters: Filters, fittest_first: bool
-) -> Iterator[tuple[str, Checked]]:
-    keys = ("m.fitness", *newest_first(view)) if fittest_first else newest_first(view)
+    snapshot: Snapshot,
+    project: str | None,
+    page: Page[Entry],
+    title: str,
+    filters: Filters,
+    fittest_first: bool,
+) -> Iterator[tuple[str, VerifiedRecord]]:
+    keys = ("m.fitness", *newest_first(snapshot)) if fittest_first else newest_first(snapshot)
     candidates = in_order(
-        view, filters, Window(-1), keys, "m.project IS NULL OR m.project = ?", [project or ""]
+        snapshot, filters, Window(-1), keys, "m.project IS NULL OR m.project = ?", [project or ""]
     )
-    for memory, _, _ in checked_memories(view, candidates, page.withheld, 16):
-        if filters.admits(memory.data) and (memory.data.get("project") or project) == project:
+    for memory, _, _ in verify_candidates(snapshot, candidates, page.withheld, 16):
+        if filters.matches(memory.data) and (memory.data.get("project") or project) == project:
             yield title, memory
 
 
-def _line(view: View, memory: Checked, room: int) -> str | None:
+def _line(snapshot: Snapshot, memory: VerifiedRecord, room: int) -> str | None:
     """One line, with the text in quotes, so that no memory can pass for a heading or for another memory."""
     notes = [_in_quotes(memory.data["id"])[1:-1], memory.data["createdAt"][:10]]
-    if signer := signer_of(view, memory.pos):
+    if signer := signer_of(snapshot, memory.pos):
         notes.append(f"from {_in_quotes(signer)}")
     if is_salvaged(memory.data):
         notes.append("salvaged, unverified")

@@ -5,67 +5,67 @@ from typing import NamedTuple
 
 from ledger.format.events import Ref, read_event
 from ledger.format.record import is_salvaged
-from ledger.index.schema import locate, original_of, place_mark
+from ledger.index.schema import locate, original_of, position_key
 from ledger.keydir.state import Erasure, Signer, fingerprint
-from ledger.store.snapshot import Checked, View, as_checked
+from ledger.store.snapshot import Snapshot, VerifiedRecord, parse_verified
 from ledger.store.tree import LOG_SPAN, log_of
 from ledger.store.writer import Writer
 from ledger.tlog.tree import leaf_hash
 
 
 class Forget(NamedTuple):
-    record: Checked
+    record: VerifiedRecord
     author: Signer
     target: Ref
 
 
-def forgets(view: View) -> list[Forget]:
+def list_forgets(snapshot: Snapshot) -> list[Forget]:
     """Every checked `forget` in view, whether or not its author had the right."""
     positions = [
-        pos for (pos,) in view.db.execute("SELECT pos FROM events WHERE op = 'forget' AND op <> 'access'")
+        pos for (pos,) in snapshot.db.execute("SELECT pos FROM events WHERE op = 'forget' AND op <> 'access'")
     ]
     return [
-        Forget(record, view.held[log_of(pos)].signer, event.targets[0])
-        for pos, record in sorted(view.check(positions).items())
+        Forget(record, snapshot.held[log_of(pos)].signer, event.targets[0])
+        for pos, record in sorted(snapshot.verify(positions).items())
         if (event := read_event(record.data)) and event.op == "forget"
     ]
 
 
-def may_erase(view: View, author: Signer, origin: str) -> bool:
+def may_erase(snapshot: Snapshot, author: Signer, origin: str) -> bool:
     """I may erase anything in my store. Others may erase only what that same person wrote."""
-    writer = view.state.signers.get(origin)
+    writer = snapshot.state.signers.get(origin)
     return author.own or bool(writer and author.is_same_person(writer))
 
 
-def refused_forgets(view: View) -> list[Forget]:
+def refused_forgets(snapshot: Snapshot) -> list[Forget]:
     """Those that name a memory which this store holds, and which their author may not erase."""
     return [
         forget
-        for forget in forgets(view)
-        if forget.target.leaf not in view.erased
-        and view.log_named(forget.target.log)
-        and not may_erase(view, forget.author, forget.target.log)
+        for forget in list_forgets(snapshot)
+        if forget.target.leaf not in snapshot.erased
+        and snapshot.log_named(forget.target.log)
+        and not may_erase(snapshot, forget.author, forget.target.log)
     ]
 
 
-def forgotten_texts(view: View) -> frozenset[str]:
+def forgotten_texts(snapshot: Snapshot) -> frozenset[str]:
     """The `fingerprint` of each erased memory's `contentHash`. A file with such a text is not copied in again."""
-    return frozenset(erasure.fingerprint for erasure in view.erased.values())
+    return frozenset(erasure.fingerprint for erasure in snapshot.erased.values())
 
 
 def erase(writer: Writer, pos: int, leaf: bytes) -> None:
     """Drops a record whose leaf is proven, and signs a `forget` for it unless writes are stopped."""
     record = _drop(writer, pos, leaf)
-    if not any(trouble.stops != "nothing" for trouble in writer.troubles):
+    if not any(problem.stops != "nothing" for problem in writer.problems):
         log = writer.held[log_of(pos)]
         known = {"id": record.data["id"]} if record and record.is_memory else {}
         writer.append({"op": "forget", "target": Ref(log.origin, pos - log.start, leaf).members() | known})
 
 
-def _drop(writer: Writer, pos: int, leaf: bytes) -> Checked | None:
+def _drop(writer: Writer, pos: int, leaf: bytes) -> VerifiedRecord | None:
     # Not `check_one`, which passes over a leaf that an interrupted forget has listed already.
     raw = writer.db.execute("SELECT CAST(record AS BLOB) FROM entries WHERE pos = ?", (pos,)).get
-    record = as_checked(pos, leaf, raw) if raw and leaf_hash(raw) == leaf else None
+    record = parse_verified(pos, leaf, raw) if raw and leaf_hash(raw) == leaf else None
     if raw is not None and leaf_hash(raw) != leaf:
         _undo_swap(writer, pos, leaf, raw)
     if leaf not in writer.erased or raw is not None:
@@ -86,24 +86,24 @@ def _undo_swap(writer: Writer, pos: int, leaf: bytes, found: bytes) -> None:
             writer.db.execute("INSERT INTO entries VALUES (?, CAST(? AS TEXT))", (elsewhere, found))
 
 
-def erase_original(writer: Writer, copy: Checked) -> None:
+def erase_original(writer: Writer, copy: VerifiedRecord) -> None:
     """What this store once copied in must not come back with the log that it was copied from."""
     ref = original_of(copy)
     if ref is None or not writer.held[log_of(copy.pos)].signer.own:
         return
     if ref.leaf not in writer.erased and ref.position < LOG_SPAN:
-        writer.list_as_erased(ref.leaf, Erasure(ref.log, ref.position, fingerprint(copy.data["contentHash"])))
+        writer.mark_erased(ref.leaf, Erasure(ref.log, ref.position, fingerprint(copy.data["contentHash"])))
         writer.append({"op": "forget", "target": ref.members()})
 
 
-def settle_forgets(writer: Writer) -> None:
+def apply_forgets(writer: Writer) -> None:
     """Honours each rightful `forget`, and sees that every erased leaf has one that a bundle from here can show.
 
     A bundle counts a leaf as erased by a `forget` from its own log or the exporter's. So a `forget` from
     any other log is repeated in the own log, which is also what makes this machine's peers follow. So is one
     under a retired key of mine, which a peer may have retired before it got that far.
     """
-    every = forgets(writer)
+    every = list_forgets(writer)
     shown = {
         forget.target
         for forget in every
@@ -124,7 +124,7 @@ def settle_forgets(writer: Writer) -> None:
         )
         if (gone and ref in shown) or writer.leaf(pos) != ref.leaf:
             continue
-        if (record := writer.check_one(pos)) and not record.is_memory:
+        if (record := writer.verify_one(pos)) and not record.is_memory:
             continue  # events hold no text, and erasing one would rewrite history
         if ref in shown:
             _drop(writer, pos, ref.leaf)
@@ -132,24 +132,24 @@ def settle_forgets(writer: Writer) -> None:
             erase(writer, pos, ref.leaf)
 
 
-def _true_originals(view: View) -> Iterator[Ref]:
+def _true_originals(snapshot: Snapshot) -> Iterator[Ref]:
     """A salvaged copy of an altered record names its place, but not its leaf. There the text must decide."""
     places = {
         pos: erasure
-        for leaf, erasure in view.erased.items()
-        if (pos := locate(view, Ref(erasure.log, erasure.position, leaf))) is not None
+        for leaf, erasure in snapshot.erased.items()
+        if (pos := locate(snapshot, Ref(erasure.log, erasure.position, leaf))) is not None
     }
-    for pos, record in view.check(places).items():
+    for pos, record in snapshot.verify(places).items():
         if record.is_memory and fingerprint(record.data["contentHash"]) == places[pos].fingerprint:
             yield Ref(record.data["log"], record.data["index"], record.leaf)
 
 
-def _copies(view: View, originals: set[Ref]) -> Iterator[Ref]:
+def _copies(snapshot: Snapshot, originals: set[Ref]) -> Iterator[Ref]:
     """Whoever may erase a memory may erase the copies that were made of it."""
     places = {(ref.log, ref.position) for ref in originals}
-    marks = set(map(place_mark, originals))
-    rows = view.db.execute("SELECT pos, original FROM copies") if originals else ()
-    for copy in view.check([pos for pos, original in rows if original in marks]).values():
+    marks = set(map(position_key, originals))
+    rows = snapshot.db.execute("SELECT pos, original FROM copies") if originals else ()
+    for copy in snapshot.verify([pos for pos, original in rows if original in marks]).values():
         ref = original_of(copy) if copy.is_memory else None
         if ref and (ref in originals or ((ref.log, ref.position) in places and is_salvaged(copy.data))):
             yield Ref(copy.data["log"], copy.data["index"], copy.leaf)

@@ -5,11 +5,11 @@ import re
 from ledger.errors import InputError, IntegrityError, NotFoundError
 from ledger.format.events import Ref
 from ledger.format.text import quoted
-from ledger.memory.forget import Forget, forgets
-from ledger.memory.replies import Reply, Withheld, warned
-from ledger.memory.validation import unicode_text
+from ledger.memory.forget import Forget, list_forgets
+from ledger.memory.replies import Reply, Withheld, with_warnings
+from ledger.memory.validation import check_text
 from ledger.store.health import Log
-from ledger.store.snapshot import Checked, View
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.tree import index_of, log_of
 
 _AT_LOG = re.compile(r"(.+)@(?:memseal/)?([0-9a-f]{1,32})", re.DOTALL)
@@ -18,119 +18,128 @@ _PLAIN_ID = re.compile(rb"mem_[0-9a-f]{8,16}")
 _SHOWN = 6
 
 
-def ref_to(record: Checked) -> Ref:
+def ref_to(record: VerifiedRecord) -> Ref:
     return Ref(record.data["log"], record.data["index"], record.leaf)
 
 
-def find(view: View, handle: str) -> int | None:
+def find(snapshot: Snapshot, handle: str) -> int | None:
     """The one position that the handle names. Its record may still fail its check."""
-    wanted, logs = _split(view, handle)
+    wanted, logs = _split(snapshot, handle)
     if by_index := _BY_INDEX.fullmatch(wanted):
-        logs = logs if wanted != handle.strip() or not view.own else [view.own]
+        logs = logs if wanted != handle.strip() or not snapshot.own else [snapshot.own]
         found = [log.start + int(by_index[1]) for log in logs if int(by_index[1]) < log.head.size]
     else:
-        found = _with_id(view, wanted, logs)
+        found = _with_id(snapshot, wanted, logs)
     if len(found) > 1:
-        checked = view.check(found)
-        names = ", ".join(quoted(full_name(view, pos, checked.get(pos)), 300) for pos in found[:_SHOWN])
+        checked = snapshot.verify(found)
+        names = ", ".join(
+            quoted(qualified_id(snapshot, pos, checked.get(pos)), 300) for pos in found[:_SHOWN]
+        )
         more = ", and more" if len(found) > _SHOWN else ""
         raise InputError(f"{quoted(handle)} fits more than one memory: {names}{more}. Pass one of these.")
-    if found and not by_index and (record := view.check_one(found[0])) and not _answers_to(record, wanted):
+    if (
+        found
+        and not by_index
+        and (record := snapshot.verify_one(found[0]))
+        and not _answers_to(record, wanted)
+    ):
         raise IntegrityError(
             f"The store's index leads from {quoted(handle)} to another record. Run `memseal repair`."
         )
     return found[0] if found else None
 
 
-def _split(view: View, handle: str) -> tuple[str, list[Log]]:
-    wanted = unicode_text("id", handle).strip()
+def _split(snapshot: Snapshot, handle: str) -> tuple[str, list[Log]]:
+    wanted = check_text("id", handle).strip()
     if not wanted:
         raise InputError("`id` is empty. Pass a memory's id, as recall and timeline give it.")
     if parts := _AT_LOG.fullmatch(wanted):
-        logs = [log for log in view.logs.values() if log.origin.startswith(f"memseal/{parts[2]}")]
+        logs = [log for log in snapshot.logs.values() if log.origin.startswith(f"memseal/{parts[2]}")]
         if logs:
             return parts[1], logs
-    return wanted, list(view.logs.values())
+    return wanted, list(snapshot.logs.values())
 
 
-def _with_id(view: View, wanted: str, logs: list[Log]) -> list[int]:
+def _with_id(snapshot: Snapshot, wanted: str, logs: list[Log]) -> list[int]:
     within = " OR ".join(f"+pos BETWEEN {log.start} AND {log.end - 1}" for log in logs) or "0"
     sql = f"SELECT pos FROM memories WHERE id BETWEEN ? AND ? AND ({within}) LIMIT {_SHOWN + 1}"
     for first, last in (
         (wanted, wanted),
         *((start, f"{start}\U0010ffff") for start in (wanted, f"mem_{wanted}")),
     ):
-        if found := [pos for (pos,) in view.db.execute(sql, (first, last))]:
+        if found := [pos for (pos,) in snapshot.db.execute(sql, (first, last))]:
             return found
     return []
 
 
-def _answers_to(record: Checked, wanted: str) -> bool:
+def _answers_to(record: VerifiedRecord, wanted: str) -> bool:
     return record.is_memory and str(record.data["id"]).startswith((wanted, f"mem_{wanted}"))
 
 
-def forgotten(view: View, handle: str) -> Forget | None:
+def find_forget(snapshot: Snapshot, handle: str) -> Forget | None:
     """The `forget` that erased the memory with this id, if one did."""
-    wanted, logs = _split(view, handle)
+    wanted, logs = _split(snapshot, handle)
     origins = {log.origin for log in logs}
-    for forget in forgets(view) if view.erased else ():
+    for forget in list_forgets(snapshot) if snapshot.erased else ():
         names = str(forget.record.data["target"].get("id")), f"#{forget.target.position}"
         fits = wanted in names or (len(wanted) >= 6 and names[0].startswith((wanted, f"mem_{wanted}")))
-        if fits and forget.target.log in origins and forget.target.leaf in view.erased:
+        if fits and forget.target.log in origins and forget.target.leaf in snapshot.erased:
             return forget
     return None
 
 
-def require(view: View, handle: str) -> Checked:
+def require(snapshot: Snapshot, handle: str) -> VerifiedRecord:
     """The checked memory, or an error that says why there is none."""
-    pos = find(view, handle)
-    if pos is not None and (record := view.check_one(pos)):
+    pos = find(snapshot, handle)
+    if pos is not None and (record := snapshot.verify_one(pos)):
         if record.is_memory:
             return record
         raise InputError(f"{quoted(handle)} is an event, not a memory. Pass a memory's id.")
-    if pos is not None and not view.is_erased(pos):
+    if pos is not None and not snapshot.is_erased(pos):
         raise IntegrityError(
             f"The memory {quoted(handle)} is not what was signed, so it is withheld. Run `memseal audit`; then import "
             "a bundle that has it, or erase it with `memseal forget ID`."
         )
-    if pos is not None or forgotten(view, handle):
+    if pos is not None or find_forget(snapshot, handle):
         raise NotFoundError(
             f"The memory {quoted(handle)} was forgotten. Use recall to find what is still held."
         )
-    advice = warned(view, Reply()).get("warning", "Use recall or timeline to find its id.")
+    advice = with_warnings(snapshot, Reply()).get("warning", "Use recall or timeline to find its id.")
     raise NotFoundError(f"There is no memory {quoted(handle)}. {advice}")
 
 
-def name(view: View, memory: Checked) -> str:
+def short_id(snapshot: Snapshot, memory: VerifiedRecord) -> str:
     """The shortest handle that is sure to lead back to this memory."""
-    twins = view.db.execute(
+    twins = snapshot.db.execute(
         "SELECT 1 FROM memories WHERE id = ? AND pos <> ?", (memory.data["id"], memory.pos)
     )
-    return full_name(view, memory.pos, memory) if twins.fetchall() else str(memory.data["id"])
+    return qualified_id(snapshot, memory.pos, memory) if twins.fetchall() else str(memory.data["id"])
 
 
-def full_name(view: View, pos: int, record: Checked | None) -> str:
-    log = view.held[log_of(pos)]
+def qualified_id(snapshot: Snapshot, pos: int, record: VerifiedRecord | None) -> str:
+    log = snapshot.held[log_of(pos)]
     twins = "SELECT count(*) FROM memories WHERE id = ? AND +pos BETWEEN ? AND ?"
     unique = (
         record
         and record.is_memory
-        and view.db.execute(twins, (record.data["id"], log.start, log.end)).get == 1
+        and snapshot.db.execute(twins, (record.data["id"], log.start, log.end)).get == 1
     )
     return f"{record.data['id'] if record and unique else f'#{index_of(pos)}'}@{log.origin.partition('/')[2][:12]}"
 
 
-def unchecked_name(view: View, pos: int) -> str:
+def unverified_id(snapshot: Snapshot, pos: int) -> str:
     """For a record that fails. The index's id is not believed, so only one with no room for words is shown."""
-    stored = view.db.execute("SELECT CAST(id AS BLOB) FROM memories WHERE pos = ?", (pos,)).get
-    return str(stored.decode()) if stored and _PLAIN_ID.fullmatch(stored) else full_name(view, pos, None)
+    stored = snapshot.db.execute("SELECT CAST(id AS BLOB) FROM memories WHERE pos = ?", (pos,)).get
+    return (
+        str(stored.decode()) if stored and _PLAIN_ID.fullmatch(stored) else qualified_id(snapshot, pos, None)
+    )
 
 
-def withheld(view: View, pos: int) -> Withheld:
+def describe_withheld(snapshot: Snapshot, pos: int) -> Withheld:
     reason = "It is not what was signed. Run `memseal audit`."
     return {
-        "id": unchecked_name(view, pos),
-        "log": view.held[log_of(pos)].origin,
+        "id": unverified_id(snapshot, pos),
+        "log": snapshot.held[log_of(pos)].origin,
         "index": index_of(pos),
         "reason": reason,
     }

@@ -9,11 +9,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from ledger.errors import InputError
 from ledger.index.filters import Filters
-from ledger.index.fitness import Standing
-from ledger.memory import ids as handles
-from ledger.memory.render import standings
-from ledger.memory.replies import Entry, Link, ListReply, Paged, warned
-from ledger.store.snapshot import Checked, View
+from ledger.index.fitness import MemoryState
+from ledger.memory import ids
+from ledger.memory.render import read_states
+from ledger.memory.replies import ChainLink, Entry, ListReply, Paged, with_warnings
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.tree import INDEX_BITS
 
 _ENVELOPE = 4000
@@ -22,7 +22,7 @@ _WITHHELD = 10
 _BATCH = 256
 
 P = TypeVar("P", bound=Paged)
-E = TypeVar("E", Entry, Link)
+E = TypeVar("E", Entry, ChainLink)
 Key = tuple[int, ...]
 Candidate = tuple[int, Key]
 """A position, and the cursor that goes on after it."""
@@ -46,67 +46,67 @@ class Window(NamedTuple):
 
 @dataclass
 class Page(Generic[E]):
-    memories: list[Checked] = field(default_factory=list)
+    memories: list[VerifiedRecord] = field(default_factory=list)
     entries: list[E] = field(default_factory=list)
     withheld: list[int] = field(default_factory=list)
     truncated: bool = False
     cursor: Key | None = None
 
 
-def size(value: Any) -> int:
+def json_size(value: Any) -> int:
     """As JSON, in UTF-16 units, which is how most clients count."""
     return len(json.dumps(value, ensure_ascii=False).encode("utf-16-le")) // 2
 
 
-def fitting(text: str, room: int) -> str:
+def truncate_to_fit(text: str, room: int) -> str:
     """The longest start of the text, give or take, that takes no more than `room` in a reply."""
     text = text[: max(room, 0)]
-    while text and (excess := size(text) - room) > 0:
+    while text and (excess := json_size(text) - room) > 0:
         text = text[: max(0, len(text) - max(1, excess // 6))]
     return text
 
 
-def checked_memories(
-    view: View, candidates: Iterable[Candidate], withheld: list[int], first_batch: int = _BATCH
-) -> Iterator[tuple[Checked, Standing | None, Key]]:
+def verify_candidates(
+    snapshot: Snapshot, candidates: Iterable[Candidate], withheld: list[int], first_batch: int = _BATCH
+) -> Iterator[tuple[VerifiedRecord, MemoryState | None, Key]]:
     """The candidates that pass their check. Those that fail are added to `withheld` as they are passed."""
     remaining, count = iter(candidates), min(first_batch, _BATCH)
     while batch := list(islice(remaining, count)):
         positions = [pos for pos, _ in batch]
-        checked, stood = view.check(positions), standings(view, positions)
+        checked, stood = snapshot.verify(positions), read_states(snapshot, positions)
         for pos, key in batch:
             if pos in checked and checked[pos].is_memory:
                 yield checked[pos], stood.get(pos), key
-            elif pos not in checked and view.log_at(pos) and not view.is_erased(pos):
+            elif pos not in checked and snapshot.log_at(pos) and not snapshot.is_erased(pos):
                 withheld.append(pos)
         count = min(count * 2, _BATCH)
 
 
 def take_page(
-    view: View,
+    snapshot: Snapshot,
     candidates: Iterable[Candidate],
     window: Window,
-    admits: Callable[[Checked], bool],
-    show: Callable[[View, Checked, Standing | None], E],
+    matches: Callable[[VerifiedRecord], bool],
+    show: Callable[[Snapshot, VerifiedRecord, MemoryState | None], E],
 ) -> Page[E]:
     page: Page[E] = Page()
     last = None
     whole = room = None if window.chars is None else window.chars - _ENVELOPE
     first_batch = window.limit + 1 if window.limit >= 0 else _BATCH
-    for memory, standing, key in (
-        checked_memories(view, candidates, page.withheld, first_batch) if window.limit else ()
+    for memory, state, key in (
+        verify_candidates(snapshot, candidates, page.withheld, first_batch) if window.limit else ()
     ):
-        if not admits(memory):
+        if not matches(memory):
             continue
         if len(page.entries) == window.limit:
             page.cursor = last
             break
-        shown = show(view, memory, standing)
+        shown = show(snapshot, memory, state)
         if room is not None and whole is not None:
-            cost = size(shown) + 2
+            cost = json_size(shown) + 2
             if cost > whole:
                 page.truncated = True
-                cost = size(_cut(shown, whole // 4)) + 2
+                cost = json_size(_cut(shown, whole // 4)) + 2
             if cost > room and page.entries:
                 page.truncated, page.cursor = True, last
                 break
@@ -120,41 +120,41 @@ def take_page(
 def _cut(shown: Any, room: int) -> Any:
     """A memory too long for any reply gives its start. `get_memory` has the rest."""
     shown["truncated"] = True
-    shown["content"] = fitting(shown["content"], room)
+    shown["content"] = truncate_to_fit(shown["content"], room)
     for part in ("mistake", "correction", "lesson"):
         shown.pop(part, None)
-    while size(shown["tags"]) > room:
+    while json_size(shown["tags"]) > room:
         shown["tags"] = shown["tags"][:-1]
     return shown
 
 
-def paged(view: View, page: Page[Any], reply: P) -> P:
+def add_paging(snapshot: Snapshot, page: Page[Any], reply: P) -> P:
     if page.withheld:
-        reply["withheld"] = [handles.withheld(view, pos) for pos in page.withheld[:_WITHHELD]]
+        reply["withheld"] = [ids.describe_withheld(snapshot, pos) for pos in page.withheld[:_WITHHELD]]
         reply["withheldCount"] = len(page.withheld)
     if page.truncated:
         reply["truncated"] = True
     if page.cursor is not None:
         reply["nextCursor"] = ".".join(map(str, page.cursor))
-    return warned(view, reply)
+    return with_warnings(snapshot, reply)
 
 
-def list_reply(view: View, page: Page[Entry]) -> ListReply:
+def list_reply(snapshot: Snapshot, page: Page[Entry]) -> ListReply:
     reply: ListReply = {"status": "ok", "count": len(page.entries), "entries": page.entries}
-    return paged(view, page, reply)
+    return add_paging(snapshot, page, reply)
 
 
-def newest_first(view: View) -> tuple[str, ...]:
+def newest_first(snapshot: Snapshot) -> tuple[str, ...]:
     """By time, then log, then index. The order of logs is by name, so that it is the same on every machine."""
-    if len(view.logs) < 2:
+    if len(snapshot.logs) < 2:
         return "m.at", "0 + 0", "m.pos"
-    by_name = sorted(view.logs.values(), key=lambda log: log.origin)
+    by_name = sorted(snapshot.logs.values(), key=lambda log: log.origin)
     ranks = " ".join(f"WHEN {log.no} THEN {rank}" for rank, log in enumerate(by_name))
     return "m.at", f"CASE m.pos >> {INDEX_BITS} {ranks} ELSE -1 END", "m.pos"
 
 
 def in_order(
-    view: View,
+    snapshot: Snapshot,
     filters: Filters,
     window: Window,
     keys: Sequence[str],
@@ -169,4 +169,4 @@ def in_order(
     shown = ", ".join(f"CAST(ifnull({key}, 0) AS INTEGER)" for key in keys)
     order = ", ".join(f"{key} DESC" for key in keys if "m." in key)
     sql = f"SELECT m.pos, {shown} FROM memories m WHERE {where} AND ({condition}) ORDER BY {order}"
-    return ((pos, tuple(key)) for pos, *key in view.rows(sql, (*params, *values)))
+    return ((pos, tuple(key)) for pos, *key in snapshot.rows(sql, (*params, *values)))

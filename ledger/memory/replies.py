@@ -2,7 +2,7 @@
 
 from typing import Any, NotRequired, TypedDict, TypeVar
 
-from ledger.store.snapshot import View
+from ledger.store.snapshot import Snapshot
 
 
 class Reply(TypedDict):
@@ -12,10 +12,10 @@ class Reply(TypedDict):
 R = TypeVar("R", bound=Reply)
 
 
-def warned(view: View, reply: R) -> R:
+def with_warnings(snapshot: Snapshot, reply: R) -> R:
     """Trouble with the store as a whole goes into every reply."""
-    if view.troubles:
-        reply["warning"] = " ".join(trouble.message for trouble in view.troubles[:8])
+    if snapshot.problems:
+        reply["warning"] = " ".join(problem.message for problem in snapshot.problems[:8])
     return reply
 
 
@@ -156,7 +156,7 @@ class MemoryReply(Reply):
     withheld: NotRequired[list[Withheld]]
 
 
-class StandingReply(Reply):
+class RatingReply(Reply):
     status: str
     id: str
     fitness: float
@@ -245,7 +245,7 @@ class VerifyReply(Reply):
     unverified: NotRequired[str]
 
 
-class Problem(TypedDict):
+class ProblemReport(TypedDict):
     kind: str
     message: str
     id: NotRequired[str]
@@ -253,7 +253,7 @@ class Problem(TypedDict):
     index: NotRequired[int]
 
 
-class Link(TypedDict):
+class ChainLink(TypedDict):
     id: str
     createdAt: str
     contentHash: str
@@ -266,7 +266,7 @@ class AuditReply(Reply):
     valid: bool
     totalChecked: int
     erased: int
-    problems: list[Problem]
+    problems: list[ProblemReport]
     """The first fifty."""
     problemCount: int
 
@@ -276,7 +276,7 @@ class ChainReply(AuditReply, Paged):
     totalEntries: int
     isPartialCheck: bool
     failedAt: str | None
-    entries: list[Link]
+    entries: list[ChainLink]
 
 
 class RepairReply(Reply):
@@ -310,7 +310,7 @@ class StatusReply(Reply):
     records: int
     erased: int
     logs: list[LogStatus]
-    problems: list[Problem]
+    problems: list[ProblemReport]
     sync: NotRequired[dict[str, Any]]
     semantic: NotRequired[str]
 

@@ -15,7 +15,7 @@ TYPES = ("fact", "preference", "episodic", "context", "antipattern", "correction
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def unicode_text(name: str, value: object) -> str:
+def check_text(name: str, value: object) -> str:
     if not isinstance(value, str):
         raise InputError(f"`{name}` must be text. Pass it as a string.")
     try:
@@ -28,8 +28,8 @@ def unicode_text(name: str, value: object) -> str:
     return value
 
 
-def content(value: object, name: str = "content") -> str:
-    text = unicode_text(name, value)
+def check_content(value: object, name: str = "content") -> str:
+    text = check_text(name, value)
     if not text.strip():
         raise InputError(f"`{name}` is empty. Pass the text to store.")
     if len(text.encode()) > MAX_CONTENT_BYTES:
@@ -39,9 +39,9 @@ def content(value: object, name: str = "content") -> str:
     return text
 
 
-def label(name: str, value: object) -> str | None:
+def check_label(name: str, value: object) -> str | None:
     """None for a label that is absent or blank."""
-    text = "" if value is None else unicode_text(name, value)
+    text = "" if value is None else check_text(name, value)
     if len(text) > MAX_LABEL_CHARS:
         raise InputError(
             f"`{name}` is past the limit of {MAX_LABEL_CHARS} characters for a tag or label. Shorten it."
@@ -49,21 +49,21 @@ def label(name: str, value: object) -> str | None:
     return text if text.strip() else None
 
 
-def tag_list(values: Iterable[str] | None) -> list[str]:
+def check_tags(values: Iterable[str] | None) -> list[str]:
     given = [values] if isinstance(values, str) else list(values or ())
     if len(given) > MAX_TAGS:
         raise InputError(f"{len(given)} tags are past the limit of {MAX_TAGS}. Use fewer.")
-    return [tag for value in given if (tag := label("tags", value))]
+    return [tag for value in given if (tag := check_label("tags", value))]
 
 
-def memory_type(value: object) -> str | None:
-    given = label("type", value)
+def check_type(value: object) -> str | None:
+    given = check_label("type", value)
     if given and given.strip().lower() not in TYPES:
         raise InputError(f"There is no type {quoted(given)}. Use one of: {', '.join(TYPES)}.")
     return given and given.strip().lower()
 
 
-def memory_draft(
+def build_draft(
     text: str,
     tags: Iterable[str] | None = None,
     type: str | None = None,
@@ -74,25 +74,25 @@ def memory_draft(
     """The members of a new memory, for `Writer.append`."""
     draft: Json = {
         "op": "remember",
-        "content": content(text),
-        "tags": tag_list(tags),
-        "type": memory_type(type) or "fact",
+        "content": check_content(text),
+        "tags": check_tags(tags),
+        "type": check_type(type) or "fact",
     }
     for name, value in (("category", category), ("project", project), ("client", client)):
-        if value is not None and (given := label(name, value)):
+        if value is not None and (given := check_label(name, value)):
             draft[name] = given
     return draft
 
 
-def millionths(name: str, value: float) -> int:
+def to_millionths(name: str, value: float) -> int:
     if not 0 <= value <= 1:
         raise InputError(f"`{name}` is a fitness, so it must lie between 0 and 1.")
     return round(value * FULL)
 
 
-def time_span(name: str, value: str | date) -> tuple[int, int]:
+def parse_time_span(name: str, value: str | date) -> tuple[int, int]:
     """The first and last millisecond of a year, a month, a day or a moment. Without a zone it is in UTC."""
-    text = value.isoformat() if isinstance(value, date) else unicode_text(name, value).strip()
+    text = value.isoformat() if isinstance(value, date) else check_text(name, value).strip()
     try:
         if parts := re.fullmatch(r"(\d{4})(?:[-/](\d\d?)(?:[-/](\d\d?))?)?", text):
             year, month, day = (int(part or 1) for part in parts.groups())

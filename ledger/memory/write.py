@@ -7,19 +7,18 @@ from ledger.errors import IntegrityError
 from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index.fitness import FULL, Effect, fold
-from ledger.index.queries import repeats, same_text
+from ledger.index.queries import active_duplicates, duplicates
 from ledger.index.replay import Replay
-from ledger.index.schema import born
-from ledger.memory import ids as handles
-from ledger.memory import validation as inputs
-from ledger.memory.forget import erase, erase_original, settle_forgets
+from ledger.index.schema import decay_start
+from ledger.memory import ids, validation
+from ledger.memory.forget import apply_forgets, erase, erase_original
 from ledger.memory.relations import DERIVED_FROM, supersede
-from ledger.memory.render import links, other_end
-from ledger.memory.replies import ForgetReply, RememberReply, StandingReply, warned
-from ledger.store.snapshot import Checked
+from ledger.memory.render import find_relations, resolve_end
+from ledger.memory.replies import ForgetReply, RatingReply, RememberReply, with_warnings
+from ledger.store.snapshot import VerifiedRecord
 from ledger.store.writer import Writer
 
-NOT_REACHED = [
+OUT_OF_REACH = [
     "exports and proofs that were already written",
     "your own tables in the SQL workspace",
     "files that it was imported from",
@@ -28,18 +27,20 @@ NOT_REACHED = [
 ]
 
 
-def replacing(draft: Json, older: Checked, unsaid: Iterable[str]) -> Json:
+def inherit_labels(draft: Json, older: VerifiedRecord, unsaid: Iterable[str]) -> Json:
     """A new version keeps the older one's labels, or replacing a preference would confine it to one project."""
     draft = draft.copy()
     for name in unsaid:
         if name not in older.data:
             draft.pop(name, None)
-        elif name != "type" or older.data[name] in inputs.TYPES:
+        elif name != "type" or older.data[name] in validation.TYPES:
             draft[name] = older.data[name]
     return draft
 
 
-def stored(writer: Writer, draft: Json, older: Checked | None) -> tuple[RememberReply, Checked]:
+def remember(
+    writer: Writer, draft: Json, older: VerifiedRecord | None
+) -> tuple[RememberReply, VerifiedRecord]:
     memory = writer.append(draft)
     data = memory.data
     reply: RememberReply = {
@@ -53,12 +54,12 @@ def stored(writer: Writer, draft: Json, older: Checked | None) -> tuple[Remember
     }
     if "project" in data:
         reply["project"] = data["project"]
-    if twins := same_text(writer, memory, 4):
-        reply["duplicateOf"] = handles.name(writer, twins[0])
+    if twins := duplicates(writer, memory, 4):
+        reply["duplicateOf"] = ids.short_id(writer, twins[0])
     if older:
         supersede(writer, memory, older, reply)
-        reply["supersedes"] = handles.name(writer, older)
-    return warned(writer, reply), memory
+        reply["supersedes"] = ids.short_id(writer, older)
+    return with_warnings(writer, reply), memory
 
 
 def utf16_length(text: str) -> int:
@@ -66,21 +67,21 @@ def utf16_length(text: str) -> int:
     return len(text.encode("utf-16-le")) // 2
 
 
-def judge(writer: Writer, op: str, memory: Checked) -> StandingReply:
+def rate(writer: Writer, op: str, memory: VerifiedRecord) -> RatingReply:
     """`op` is `reinforce` or `deprecate`."""
-    writer.append({"op": op, "target": handles.ref_to(memory).members()})
-    standing = fold(born(memory), Replay(writer).steps(memory.pos))
-    reply: StandingReply = {
+    writer.append({"op": op, "target": ids.ref_to(memory).members()})
+    state = fold(decay_start(memory), Replay(writer).steps(memory.pos))
+    reply: RatingReply = {
         "status": f"{op.removesuffix('e')}ed",
         "id": memory.data["id"],
-        "fitness": standing.fitness / FULL,
-        "archived": standing.archived,
-        "reinforcementCount": standing.reinforcements,
+        "fitness": state.fitness / FULL,
+        "archived": state.archived,
+        "reinforcementCount": state.reinforcements,
     }
-    if op == "deprecate" and (twins := repeats(writer, memory)):
-        reply["sameText"] = [handles.name(writer, twin) for twin in twins]
+    if op == "deprecate" and (twins := active_duplicates(writer, memory)):
+        reply["sameText"] = [ids.short_id(writer, twin) for twin in twins]
         reply["note"] = "Recall can still show this text, from the memories in sameText. Deprecate those too."
-    return warned(writer, reply)
+    return with_warnings(writer, reply)
 
 
 def forget(writer: Writer, handle: str, folder: Path) -> ForgetReply:
@@ -91,12 +92,12 @@ def forget(writer: Writer, handle: str, folder: Path) -> ForgetReply:
         "id": handle,
         "sameText": [],
         "derived": [],
-        "notReached": [*NOT_REACHED, *(f"the files in {path}" for path in kept)],
+        "notReached": [*OUT_OF_REACH, *(f"the files in {path}" for path in kept)],
     }
-    pos = handles.find(writer, handle)
-    if pos is None and handles.forgotten(writer, handle):
-        return warned(writer, reply)
-    record = handles.require(writer, handle) if pos is None or writer.check_one(pos) else None
+    pos = ids.find(writer, handle)
+    if pos is None and ids.find_forget(writer, handle):
+        return with_warnings(writer, reply)
+    record = ids.require(writer, handle) if pos is None or writer.verify_one(pos) else None
     assert pos is not None
     leaf = record.leaf if record else writer.leaf(pos)
     if leaf is None:
@@ -104,23 +105,25 @@ def forget(writer: Writer, handle: str, folder: Path) -> ForgetReply:
             f"The signed hash of {quoted(handle)} is damaged too, so no erasure can name it. "
             "Run `memseal repair` first."
         )
-    if not record and "#" not in handle and _is_held_elsewhere(writer, handles.unchecked_name(writer, pos)):
+    if not record and "#" not in handle and _is_held_elsewhere(writer, ids.unverified_id(writer, pos)):
         raise IntegrityError(
             f"The store's index leads from {quoted(handle)} to another record. Run `memseal repair`."
         )
     if record:
         reply["id"] = record.data["id"]
-        reply["sameText"] = [handles.name(writer, twin) for twin in same_text(writer, record)]
-        made = (e for _, e in links(writer, record, Effect.RELATED_FROM) if e.relation == DERIVED_FROM)
-        reply["derived"] = [name for name, held in (other_end(writer, event, 0) for event in made) if held]
+        reply["sameText"] = [ids.short_id(writer, twin) for twin in duplicates(writer, record)]
+        made = (
+            e for _, e in find_relations(writer, record, Effect.RELATED_FROM) if e.relation == DERIVED_FROM
+        )
+        reply["derived"] = [name for name, held in (resolve_end(writer, event, 0) for event in made) if held]
     if leaf not in writer.erased:
         writer.vacuum = record is None
         erase(writer, pos, leaf)
     if record:
         erase_original(writer, record)
-    settle_forgets(writer)
-    reply["sameText"] = [twin for twin in reply["sameText"] if handles.find(writer, twin) is not None]
-    return warned(writer, reply)
+    apply_forgets(writer)
+    reply["sameText"] = [twin for twin in reply["sameText"] if ids.find(writer, twin) is not None]
+    return with_warnings(writer, reply)
 
 
 def _is_held_elsewhere(writer: Writer, id: str) -> bool:

@@ -13,9 +13,9 @@ from ledger.index.schema import locate, original_of
 from ledger.keydir.state import fingerprint
 from ledger.memory.forget import forgotten_texts
 from ledger.memory.ids import ref_to
-from ledger.memory.relations import relation_event, successors
-from ledger.memory.validation import TYPES, label, memory_draft
-from ledger.store.snapshot import Checked, View
+from ledger.memory.relations import iter_successors, relation_event
+from ledger.memory.validation import TYPES, build_draft, check_label
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.writer import Writer
 from ledger.tlog.tree import leaf_hash
 
@@ -23,8 +23,8 @@ _BATCH = 200
 
 
 @dataclass
-class Rescue:
-    live: View
+class RecordCopier:
+    live: Snapshot
     writer: Writer
     copied: int = 0
     salvaged: int = 0
@@ -51,10 +51,10 @@ class Rescue:
                     ):
                         self._copy_unverified(data, leaf_hash(raw))
 
-    def _rows(self, first: int, last: int) -> Iterator[tuple[bytes, Json, Checked | None]]:
+    def _rows(self, first: int, last: int) -> Iterator[tuple[bytes, Json, VerifiedRecord | None]]:
         sql = f"SELECT pos, CAST(record AS BLOB) FROM entries WHERE pos BETWEEN ? AND ? ORDER BY pos LIMIT {_BATCH}"
         while rows := list(self.live.db.execute(sql, (first, last))):
-            checked = self.live.check(pos for pos, _ in rows)
+            checked = self.live.verify(pos for pos, _ in rows)
             for pos, raw in rows:
                 try:
                     data = json.loads(raw.decode(errors="replace"), strict=False)
@@ -63,7 +63,7 @@ class Rescue:
                 yield raw, data, checked.get(pos)
             first = rows[-1][0] + 1
 
-    def _copy_checked(self, memory: Checked) -> None:
+    def _copy_checked(self, memory: VerifiedRecord) -> None:
         draft = {name: memory.data[name] for name in ("op", *MEMORY_MEMBERS) if name in memory.data}
         # An earlier source stands: it may say that the text is unverified, or who else may erase it.
         draft.setdefault(
@@ -76,12 +76,12 @@ class Rescue:
         self.copied += 1
 
     def _copy_unverified(self, data: Json, leaf: bytes) -> None:
-        draft = memory_draft(data["content"], type=data["type"] if data.get("type") in TYPES else None)
+        draft = build_draft(data["content"], type=data["type"] if data.get("type") in TYPES else None)
         with suppress(MemsealError, TypeError):  # a damaged label must not cost the text
-            draft = memory_draft(
+            draft = build_draft(
                 data["content"], data.get("tags"), draft["type"], data.get("category"), data.get("project")
             )
-            draft |= {"id": data["id"]} if label("id", data.get("id")) else {}
+            draft |= {"id": data["id"]} if check_label("id", data.get("id")) else {}
         draft |= {"createdAt": data["createdAt"]} if is_time(data.get("createdAt")) else {}
         source: Json = {"kind": "salvage", "at": format_time(now_ms())}
         if matches(ORIGIN, data.get("log")) and is_count(data.get("index")):
@@ -109,7 +109,7 @@ class Rescue:
             members = {
                 "from": targets[0],
                 "to": targets[1],
-                "relation": label("relation", event.relation) or "related",
+                "relation": check_label("relation", event.relation) or "related",
             }
         else:
             members = {"target": targets[0]}
@@ -119,24 +119,24 @@ class Rescue:
 def replace_salvaged(writer: Writer, returned: range) -> None:
     """Where the signed records at these positions are back, they supersede the unverified copies made of them."""
     own = writer.own
-    if own is None or any(trouble.stops != "nothing" for trouble in writer.troubles):
+    if own is None or any(problem.stops != "nothing" for problem in writer.problems):
         return
     sql = "SELECT pos FROM copies WHERE pos >= ? AND pos < ?"
     positions = [pos for (pos,) in writer.db.execute(sql, (own.start, own.end))]
     for at in range(0, len(positions), _BATCH):
         copies = {
             pos: copy
-            for copy in writer.check(positions[at : at + _BATCH]).values()
+            for copy in writer.verify(positions[at : at + _BATCH]).values()
             if copy.is_memory and is_salvaged(copy.data) and (original := original_of(copy))
             if (pos := locate(writer, original)) is not None and pos in returned
         }
         events = []
-        for pos, true in sorted(writer.check(copies).items()):
+        for pos, true in sorted(writer.verify(copies).items()):
             if true.is_memory and any(
                 true.data[name] == copies[pos].data[name] for name in ("id", "content")
             ):
                 # Whatever has replaced the copy meanwhile replaces the true record too.
-                newer = next(successors(writer, copies[pos]), None)
+                newer = next(iter_successors(writer, copies[pos]), None)
                 ends = (newer, true) if newer and newer.pos != pos else (true, copies[pos])
                 events.append(relation_event(*ends, "supersedes"))
         if events:

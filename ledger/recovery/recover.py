@@ -14,14 +14,21 @@ import apsw
 from ledger.errors import InputError, IntegrityError, MemsealError, NotFoundError
 from ledger.format.events import recover_event
 from ledger.format.keys import log_key, parse_key
-from ledger.keydir.state import NO_TRUST, Signer, State, Trust
-from ledger.recovery.copy_records import Rescue
-from ledger.store import create as newlog
+from ledger.keydir.state import NOTHING_TRUSTED, Signer, State, TrustedState
+from ledger.recovery.copy_records import RecordCopier
+from ledger.store import create
 from ledger.store.database import connect
-from ledger.store.health import FOREIGN, Log, assess, log_rows, signed_head, uncovered
-from ledger.store.rebuild import Sound, install, irreplaceable, leaves_of, rebuilt, sound_logs
-from ledger.store.salvage import gathered, keep_file, replace_file
-from ledger.store.snapshot import View
+from ledger.store.health import FOREIGN, Log, assess, read_log_rows, unsigned_ranges, verify_checkpoint
+from ledger.store.rebuild import (
+    IntactLog,
+    find_intact_logs,
+    find_irreplaceable,
+    install,
+    iter_leaves,
+    rebuild_aside,
+)
+from ledger.store.salvage import replace_file, salvage_rows, save_as_evidence
+from ledger.store.snapshot import Snapshot
 from ledger.store.store import Store
 from ledger.store.tree import LOG_SPAN
 from ledger.system.progress import Progress
@@ -73,13 +80,13 @@ class RecoverReply(TypedDict):
 
 @dataclass
 class _Plan:
-    live: View
+    live: Snapshot
     state: State
     old: str | None
     """The origin of the log that the store wrote until now."""
     reason: str
     keys: list[FoundKey]
-    kept: list[Sound]
+    kept: list[IntactLog]
     lost: list[tuple[Checkpoint, int]] = field(default_factory=list)
     """Each with how many of its records are still held."""
 
@@ -90,7 +97,7 @@ def recover(
     if not store.exists():
         raise NotFoundError(f"There is no store at {store.folder} to recover. Check --data-dir and --user.")
     accepted = {str(parse_key(key)) for key in accept_keys}
-    with store.explained():
+    with store.translate_errors():
         if dry_run:
             with _planned(store, None, salvage) as plan:
                 return _reply(plan, "planned")
@@ -98,16 +105,16 @@ def recover(
             raise InputError("This memory is open read-only. Open it for writing to recover it.")
         keys = store.claim()
         with keys.lock:
-            newlog.settle(keys, store.pool)
+            create.resolve_pending_key(keys, store.pool)
             if not store.pool.inode():
                 with store.locked():  # the store is gone, and this makes an empty one
                     pass
-            evidence = [keep_file(store)] if salvage else []
+            evidence = [save_as_evidence(store)] if salvage else []
             try:
                 with _planned(store, accepted, salvage) as plan:
                     reply = _carry_out(store, plan, salvage, progress)
             finally:
-                newlog.settle(keys, store.pool)
+                create.resolve_pending_key(keys, store.pool)
             _add_commands(plan, reply)
             if plan.old and not plan.state.signers[plan.old].limit:
                 keys.discard(plan.old, "key")  # the clone goes on with it
@@ -118,7 +125,7 @@ def recover(
 
 def _add_commands(plan: _Plan, reply: RecoverReply) -> None:
     """The other machines know the first of the old keys. Any later one was made when a lost store started anew."""
-    origins = [*plan.live.state.settings.get(newlog.LOST_LOGS, []), plan.old]
+    origins = [*plan.live.state.settings.get(create.LOST_LOGS, []), plan.old]
     old = [plan.state.signers[origin] for origin in origins if origin and origin in plan.state.signers]
     new = [*(signer.key for signer in old[1:]), reply["key"]]
     reply["trustCommand"] = "\n".join(f"memseal trust add {key} --own" for key in new)
@@ -129,27 +136,33 @@ def _add_commands(plan: _Plan, reply: RecoverReply) -> None:
 @contextmanager
 def _planned(store: Store, accepted: set[str] | None, salvage: bool) -> Iterator[_Plan]:
     """With None, as if every key were accepted."""
-    trust = NO_TRUST
+    trust = NOTHING_TRUSTED
     with suppress(IntegrityError):  # a store from elsewhere has no keys here yet
         trust = store.keys.read()
     store.pool.close()
-    with gathered(store, trust) if salvage or not store.pool.inode() else closing(connect(store.path)) as db:
+    with (
+        salvage_rows(store, trust)
+        if salvage or not store.pool.inode()
+        else closing(connect(store.path)) as db
+    ):
         yield _plan(db, trust, accepted, salvage, gone=not store.pool.inode())
 
 
-def _plan(db: apsw.Connection, trust: Trust, accepted: set[str] | None, salvage: bool, gone: bool) -> _Plan:
+def _plan(
+    db: apsw.Connection, trust: TrustedState, accepted: set[str] | None, salvage: bool, gone: bool
+) -> _Plan:
     state, before = trust.state, trust.state.current
     keys: list[FoundKey] = []
-    if FOREIGN in assess(db, trust).troubles:
+    if FOREIGN in assess(db, trust).problems:
         state, keys = _adopt(db, trust, accepted)
     trust = trust._replace(state=state)
-    live = View(db, trust, assess(db, trust))
-    kinds = {trouble.kind for trouble in live.troubles if trouble.log in (None, state.current)}
-    kept = sound_logs(live)
+    live = Snapshot(db, trust, assess(db, trust))
+    kinds = {problem.kind for problem in live.problems if problem.log in (None, state.current)}
+    kept = find_intact_logs(live)
     kinds |= {"forked" for found in kept if found.forked and found.log == live.own}
     heads = {log.origin: log.head for log, *_ in kept}
     broken = not gone and (
-        irreplaceable(live, kept) or (state.current not in heads and "behind" not in kinds)
+        find_irreplaceable(live, kept) or (state.current not in heads and "behind" not in kinds)
     )
     if broken and not salvage:
         raise IntegrityError(
@@ -164,10 +177,12 @@ def _plan(db: apsw.Connection, trust: Trust, accepted: set[str] | None, salvage:
         "behind": "behind" in kinds,
     }
     reason = next((name for name, holds in reasons.items() if holds), "rotated")
-    settled = replace(state, lost=False).with_setting("shared", None).with_setting(newlog.LOST_LOGS, None)
+    settled = replace(state, lost=False).with_setting("shared", None).with_setting(create.LOST_LOGS, None)
     plan = _Plan(live, settled, state.current, reason, keys, kept)
 
-    anchors = {origin: signed_head(note, state.signers[origin].key) for origin, note in trust.anchors.items()}
+    anchors = {
+        origin: verify_checkpoint(note, state.signers[origin].key) for origin, note in trust.anchors.items()
+    }
     replaced = plan.old if reason == "cloned" and "shared" not in state.settings else None
     for origin, anchor in anchors.items():
         held = heads[origin].size if origin in heads and origin != replaced else 0
@@ -183,16 +198,18 @@ def _plan(db: apsw.Connection, trust: Trust, accepted: set[str] | None, salvage:
     return plan
 
 
-def _adopt(db: apsw.Connection, trust: Trust, accepted: set[str] | None) -> tuple[State, list[FoundKey]]:
+def _adopt(
+    db: apsw.Connection, trust: TrustedState, accepted: set[str] | None
+) -> tuple[State, list[FoundKey]]:
     """The state under which a store from elsewhere is this one's, with the keys that the person must accept."""
     state, keys = replace(trust.state, current=None), []
-    for text, row in log_rows(db).items():
+    for text, row in read_log_rows(db).items():
         try:
             origin = log_key(text).name
         except MemsealError:
             continue
         head, known, own = (
-            signed_head(row.note, text),
+            verify_checkpoint(row.note, text),
             state.signers.get(origin),
             row.own and not state.current,
         )
@@ -215,14 +232,15 @@ def _adopt(db: apsw.Connection, trust: Trust, accepted: set[str] | None) -> tupl
 def _carry_out(store: Store, plan: _Plan, salvage: bool, progress: Progress) -> RecoverReply:
     live = plan.live
     disputed = _cut_to_shared(store, plan)
-    state = newlog.propose(store.keys, plan.state)
+    state = create.propose_key(store.keys, plan.state)
     key = state.signers[state.current or ""].key
-    with rebuilt(store, live, state, plan.kept, progress) as writer:
+    with rebuild_aside(store, live, state, plan.kept, progress) as writer:
         writer.open_log(
-            parse_key(key), max([*live.held, *(row.no for row in log_rows(live.db).values())], default=-1) + 1
+            parse_key(key),
+            max([*live.held, *(row.no for row in read_log_rows(live.db).values())], default=-1) + 1,
         )
         writer.append(recover_event(plan.reason, [anchor for anchor, _ in plan.lost]))
-        rescue = Rescue(live, writer)
+        rescue = RecordCopier(live, writer)
         if disputed:
             rescue.copy(*disputed, unverified_too=False)
         if salvage:
@@ -258,12 +276,12 @@ def _cut_to_shared(store: Store, plan: _Plan) -> tuple[int, int] | None:
         return None
     log, choose, _ = plan.kept[at]
     edge = Frontier()
-    for leaf in leaves_of(
+    for leaf in iter_leaves(
         plan.live.db, log._replace(head=replace(log.head, size=min(shared, log.head.size))), choose
     ):
         edge.append(leaf)
     head = sign_checkpoint(store.keys.signing_key(plan.old), edge.size, edge.root())
-    plan.kept[at] = Sound(log._replace(head=head, edge=edge), choose)
+    plan.kept[at] = IntactLog(log._replace(head=head, edge=edge), choose)
     plan.state = plan.state.with_signer(plan.old, replace(plan.state.signers[plan.old], limit=None))
     return log.start + edge.size, log.end - 1
 
@@ -273,9 +291,9 @@ def _beyond_mending(plan: _Plan) -> list[tuple[int, int]]:
     kept = {log.no for log, *_ in plan.kept}
     theirs: dict[int, Log] = {}
     for no, log in plan.live.held.items():
-        if no in kept or log.origin not in irreplaceable(plan.live, plan.kept):
+        if no in kept or log.origin not in find_irreplaceable(plan.live, plan.kept):
             theirs[no] = log._replace(head=replace(log.head, size=LOG_SPAN - 1))
-    return uncovered(theirs)
+    return unsigned_ranges(theirs)
 
 
 def _reply(plan: _Plan, status: str) -> RecoverReply:

@@ -12,18 +12,18 @@ from ledger.format.events import read_event
 from ledger.format.keys import parse_key
 from ledger.format.record import is_salvaged, parse_record
 from ledger.format.text import printable, quoted
-from ledger.importers.ingest import Copied, copy_into, draft_of, preview
+from ledger.importers.ingest import IngestResult, draft_of, ingest, preview
 from ledger.importers.readers.drafts import Item, Link
-from ledger.importers.run import ImportReply, warnings_of
+from ledger.importers.run import ImportReply, describe_result
 from ledger.keydir.state import Signer, State
-from ledger.memory.forget import refused_forgets, settle_forgets
-from ledger.memory.render import referred
-from ledger.replication.plan import Plan, carry_out, fork_message, note_fork, plan_for
+from ledger.memory.forget import apply_forgets, refused_forgets
+from ledger.memory.render import resolve_ref
+from ledger.replication.plan import Plan, apply_plan, fork_message, plan_import, record_fork
 from ledger.replication.spool import Spool
-from ledger.replication.trust import Waiting, how_to_revive, how_to_trust, stranger, waiting
-from ledger.store.snapshot import View
+from ledger.replication.trust import Waiting, describe_waiting, how_to_revive, how_to_trust, unnamed_signer
+from ledger.store.snapshot import Snapshot
 from ledger.store.store import Store
-from ledger.system.progress import Progress, silently
+from ledger.system.progress import Progress, no_progress
 from ledger.verifier.files import open_file
 from ledger.verifier.report import Report
 
@@ -36,22 +36,24 @@ class BundleReply(ImportReply):
     waiting: list[Waiting]
 
 
-def receive_bundle(
+def import_bundle(
     store: Store,
     path: Path,
     *,
     trust: Sequence[str] = (),
     dry_run: bool = False,
-    progress: Progress = silently,
+    progress: Progress = no_progress,
 ) -> BundleReply:
     """The keys in `trust` become trusted if the import succeeds. A key that is known here stays as it is."""
-    with store.read() as view:
-        state = view.state
-    offered = {key.name: stranger(key) for key in map(parse_key, trust) if key.name not in state.signers}
+    with store.read() as snapshot:
+        state = snapshot.state
+    offered = {
+        key.name: unnamed_signer(key) for key in map(parse_key, trust) if key.name not in state.signers
+    }
     signers = {**offered, **state.signers}
     refusal = f"Nothing was imported from {printable(str(path))}."
 
-    with store.explained(), closing(Spool()) as spool:
+    with store.translate_errors(), closing(Spool()) as spool:
         try:
             with open_file(path) as stream:
                 report = spool.fill(stream, lambda header: _wanted(store, header, signers), progress)
@@ -66,14 +68,14 @@ def receive_bundle(
         while reply is None:
             plans = _plans(store, spool, report, offered)
             for plan in () if dry_run else plans:
-                note_fork(store, plan)
+                record_fork(store, plan)
             if gaps := [_gap_message(plan) for plan in plans if plan.obstacle == "gap"]:
                 raise InputError(f"{refusal} {' '.join(gaps)}")
             reply = _take(store, spool, plans, offered, dry_run, progress)
 
-    with store.read() as view:
+    with store.read() as snapshot:
         if forks := [
-            fork_message(plan.origin, plan.signer, plan.origin == view.state.current)
+            fork_message(plan.origin, plan.signer, plan.origin == snapshot.state.current)
             for plan in plans
             if plan.obstacle == "fork"
         ]:
@@ -81,14 +83,14 @@ def receive_bundle(
             raise IntegrityError(" ".join([partly if reply["status"] == "imported" else refusal, *forks]))
         reply["path"] = str(path)
         reply["waiting"] = [
-            waiting(store, log.key) for origin, log in report.logs.items() if origin not in signers
+            describe_waiting(store, log.key) for origin, log in report.logs.items() if origin not in signers
         ]
-        reply["warnings"] += _warnings(view, report, plans, reply["waiting"])
+        reply["warnings"] += _warnings(snapshot, report, plans, reply["waiting"])
         reply["warnings"] += [
             f"The signer is now trusted, but has no name. `--name NAME` or `--own` gives it one:\n"
-            f"  {waiting(store, signer.key)['command']}"
+            f"  {describe_waiting(store, signer.key)['command']}"
             for origin, signer in offered.items()
-            if origin in view.state.signers
+            if origin in snapshot.state.signers
         ]
     return reply
 
@@ -98,7 +100,7 @@ def _wanted(store: Store, header: Report, signers: Mapping[str, Signer]) -> set[
     exporter = signers.get(header.exporter.name)
     if exporter is None:
         raise IntegrityError(
-            f"Its signer is not trusted here. {how_to_trust(waiting(store, header.exporter))}"
+            f"Its signer is not trusted here. {how_to_trust(describe_waiting(store, header.exporter))}"
         )
     if exporter.dropped:
         raise IntegrityError(
@@ -108,10 +110,10 @@ def _wanted(store: Store, header: Report, signers: Mapping[str, Signer]) -> set[
 
 
 def _plans(store: Store, spool: Spool, report: Report, offered: Mapping[str, Signer]) -> list[Plan]:
-    with store.read() as view:
-        signers = {**offered, **view.state.signers}
+    with store.read() as snapshot:
+        signers = {**offered, **snapshot.state.signers}
     origins = sorted(_wanted(store, report, signers) & spool.origins)
-    return [plan_for(store, spool, report.logs[origin], signers[origin]) for origin in origins]
+    return [plan_import(store, spool, report.logs[origin], signers[origin]) for origin in origins]
 
 
 def _take(
@@ -126,28 +128,28 @@ def _take(
     picks = [plan for plan in plans if _is_selection(plan) and plan.offer.entries]
     linking = [plan for plan in plans if picks and _is_selection(plan) and plan.offer.events]
     items = chain(*(_drafts(spool, plan, bool(linking)) for plan in picks), _links(spool, linking))
-    with store.read() as view:
-        reply = _counts(view, spool, [plan for plan in plans if plan.offer.start is not None])
-    copied, restored = Copied(), sum(len(plan.mend) for plan in plans)
+    with store.read() as snapshot:
+        reply = _counts(snapshot, spool, [plan for plan in plans if plan.offer.start is not None])
+    copied, restored = IngestResult(), sum(len(plan.to_restore) for plan in plans)
     refused = all(plan.obstacle == "fork" for plan in plans) and any(plan.obstacle for plan in plans)
     if dry_run:
         copied = preview(store, items)
     elif picks or (offered and not refused) or any(plan.changes for plan in plans):
-        with store.write(mending=True) as writer:
-            if not all(plan.still_holds(writer) for plan in plans):
+        with store.write(repairing=True) as writer:
+            if not all(plan.is_current(writer) for plan in plans):
                 return None
             if offered:
                 writer.change_state(_trusting(writer.state, offered))
-            restored = sum(carry_out(writer, spool, plan, progress) for plan in plans)
+            restored = sum(apply_plan(writer, spool, plan, progress) for plan in plans)
             if picks:
-                copied = copy_into(writer, items)
-                settle_forgets(writer)  # the first signer may have erased one already
+                copied = ingest(writer, items)
+                apply_forgets(writer)  # the first signer may have erased one already
 
     reply["added"] += copied.added
     reply["duplicates"] += copied.duplicates
     reply["forgotten"] += copied.forgotten
     reply["relations"], reply["restored"] = copied.relations, restored
-    reply["warnings"] = warnings_of(copied) if picks else []
+    reply["warnings"] = describe_result(copied) if picks else []
     changed = reply["records"] or restored or copied.added or copied.relations
     reply["status"] = "dry-run" if dry_run else "imported" if changed else "unchanged"
     return reply
@@ -157,13 +159,13 @@ def _trusting(state: State, offered: Mapping[str, Signer]) -> State:
     return replace(state, signers={**offered, **state.signers})
 
 
-def _counts(view: View, spool: Spool, plans: Sequence[Plan]) -> BundleReply:
+def _counts(snapshot: Snapshot, spool: Spool, plans: Sequence[Plan]) -> BundleReply:
     added = duplicates = forgotten = records = 0
     for plan in plans:
         stop = plan.head.size if plan.head else plan.size
         erased = [
             erasure.position
-            for erasure in view.erased.values()
+            for erasure in snapshot.erased.values()
             if erasure.log == plan.origin
             and erasure.position < stop
             and spool.count_memories(plan.origin, erasure.position, erasure.position + 1)
@@ -227,11 +229,13 @@ def _gap_message(plan: Plan) -> str:
     )
 
 
-def _warnings(view: View, report: Report, plans: Sequence[Plan], unknown: Sequence[Waiting]) -> Iterator[str]:
+def _warnings(
+    snapshot: Snapshot, report: Report, plans: Sequence[Plan], unknown: Sequence[Waiting]
+) -> Iterator[str]:
     for signer in unknown:
         yield f"The log of an unknown signer was not taken. {how_to_trust(signer)}"
     for origin in report.logs:
-        if (known := view.state.signers.get(origin)) and known.dropped:
+        if (known := snapshot.state.signers.get(origin)) and known.dropped:
             yield f"The log of {known.name} ({origin}) was not taken, since that key was dropped."
     for plan in plans:
         reached = plan.head.size if plan.head else plan.size
@@ -244,32 +248,32 @@ def _warnings(view: View, report: Report, plans: Sequence[Plan], unknown: Sequen
             what = "this selection from it was" if plan.offer.start is None else "its later records were"
             retired = f"The key of {plan.signer.name} ({plan.origin}) is retired"
             yield f"{retired}, so {what} not taken. {how_to_revive(plan.signer)}"
-    if count := _lacking(view, report, plans):
+    if count := _lacking(snapshot, report, plans):
         yield (
             f"Records that the bundle lacks, though nobody with the right has erased them: {count:,}. "
             "Import a bundle from their writer to fill them in."
         )
-    yield from refused_forget_warnings(view, set(report.logs))
+    yield from refused_forget_warnings(snapshot, set(report.logs))
 
 
-def _lacking(view: View, report: Report, plans: Sequence[Plan]) -> int:
+def _lacking(snapshot: Snapshot, report: Report, plans: Sequence[Plan]) -> int:
     """By the plans, not by the store's size, so that a dry run counts them too."""
     reached = {plan.origin: plan.head.size if plan.head else plan.size for plan in plans}
     lacking = [
         absent
         for absent in report.missing
-        if absent.position < reached.get(absent.log, 0) and absent.leaf not in view.erased
+        if absent.position < reached.get(absent.log, 0) and absent.leaf not in snapshot.erased
     ]
-    held = [log.start + absent.position for absent in lacking if (log := view.log_named(absent.log))]
-    return len(lacking) - len(view.check(held))
+    held = [log.start + absent.position for absent in lacking if (log := snapshot.log_named(absent.log))]
+    return len(lacking) - len(snapshot.verify(held))
 
 
-def refused_forget_warnings(view: View, origins: set[str] | None = None) -> list[str]:
+def refused_forget_warnings(snapshot: Snapshot, origins: set[str] | None = None) -> list[str]:
     """One for each person who asked for an erasure that is not theirs to make, in these logs or in any."""
     asked: dict[str, dict[str, None]] = {}
-    for forget in refused_forgets(view):
+    for forget in refused_forgets(snapshot):
         if origins is None or forget.record.data["log"] in origins:
-            asked.setdefault(forget.author.name, {})[quoted(referred(view, forget.target)[0])] = None
+            asked.setdefault(forget.author.name, {})[quoted(resolve_ref(snapshot, forget.target)[0])] = None
     return [
         f"Memories that {name} has erased but did not write, which are not erased here: {len(ids):,}, starting with "
         f"{', '.join(list(ids)[:5])}. `memseal forget ID` erases one here too."

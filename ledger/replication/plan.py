@@ -7,10 +7,15 @@ from typing import Literal
 
 from ledger.keydir.state import Signer
 from ledger.recovery.copy_records import replace_salvaged
-from ledger.replication.forks import contradicted, keep_fork, known_heads, shared_leaves
+from ledger.replication.forks import (
+    count_shared_leaves,
+    find_conflict_in_bundle,
+    known_heads,
+    save_fork_evidence,
+)
 from ledger.replication.spool import Spool
-from ledger.store.health import Log, signed_head
-from ledger.store.snapshot import View
+from ledger.store.health import Log, verify_checkpoint
+from ledger.store.snapshot import Snapshot
 from ledger.store.store import Store
 from ledger.store.writer import Incoming, Writer
 from ledger.system.progress import Progress
@@ -28,7 +33,7 @@ class Plan:
     held: Checkpoint | None
     head: Checkpoint | None = None
     """The log grows to this."""
-    mend: list[int] = field(default_factory=list)
+    to_restore: list[int] = field(default_factory=list)
     """Indexes under the held head where the store's record or leaf is not the bundle's."""
     obstacle: Literal["fork", "gap", "short"] | None = None
     """`short`: a retired key's records stop before the head that would vouch for them."""
@@ -46,39 +51,39 @@ class Plan:
 
     @property
     def changes(self) -> bool:
-        return bool(self.head or self.mend)
+        return bool(self.head or self.to_restore)
 
-    def still_holds(self, view: View) -> bool:
+    def is_current(self, snapshot: Snapshot) -> bool:
         """Whether nobody has taken more of the log, or changed its signer, since the plan was made."""
-        log = view.log_named(self.origin)
-        signer = view.state.signers.get(self.origin, self.signer)
+        log = snapshot.log_named(self.origin)
+        signer = snapshot.state.signers.get(self.origin, self.signer)
         if (signer.limit, signer.dropped) != (self.signer.limit, self.signer.dropped):
             return False
         return not self.head or (log.head if log else None) == self.held
 
 
-def plan_for(store: Store, spool: Spool, offer: LogReport, signer: Signer) -> Plan:
+def plan_import(store: Store, spool: Spool, offer: LogReport, signer: Signer) -> Plan:
     """Nothing is locked or written."""
-    with store.read() as view:
-        log = view.log_named(offer.key.name)
+    with store.read() as snapshot:
+        log = snapshot.log_named(offer.key.name)
         plan = Plan(offer, signer, log.head if log else None)
-        plan.conflict = contradicted(view, spool, offer)
-        is_current = plan.origin == view.state.current
+        plan.conflict = find_conflict_in_bundle(snapshot, spool, offer)
+        is_current = plan.origin == snapshot.state.current
         if plan.conflict or (signer.forked and not signer.limit and not is_current):
             plan.obstacle = "fork"
         else:
-            _plan_growth(store, view, plan)
+            _plan_growth(store, snapshot, plan)
         if plan.conflict and is_current:
-            plan.shared = max(shared_leaves(view, spool, offer), plan.head.size if plan.head else 0)
+            plan.shared = max(count_shared_leaves(snapshot, spool, offer), plan.head.size if plan.head else 0)
     if log and plan.obstacle != "fork":
-        plan.mend = list(_differing(store, spool, log))
+        plan.to_restore = list(_differing(store, spool, log))
     return plan
 
 
-def _plan_growth(store: Store, view: View, plan: Plan) -> None:
+def _plan_growth(store: Store, snapshot: Snapshot, plan: Plan) -> None:
     head, start = plan.offer.checkpoint, plan.offer.start
-    limit = signed_head(plan.signer.limit or "", plan.signer.key)
-    if plan.origin == view.state.current and (known := known_heads(view, plan.origin)):
+    limit = verify_checkpoint(plan.signer.limit or "", plan.signer.key)
+    if plan.origin == snapshot.state.current and (known := known_heads(snapshot, plan.origin)):
         limit = known[-1]
         if head.size > limit.size:  # this machine never signed it, so another copy of the key did
             plan.conflict, plan.obstacle = limit, "fork"
@@ -102,27 +107,27 @@ def _differing(store: Store, spool: Spool, log: Log) -> Iterator[int]:
     items = spool.items(log.origin, 0, log.head.size)
     more = True
     while more:
-        with store.read() as view:
+        with store.read() as snapshot:
             more = False
             for index, leaf, raw in islice(items, _BATCH):
                 more = True
-                if not view.db.execute(
-                    same, (log.start + index, leaf, None if leaf in view.erased else raw)
+                if not snapshot.db.execute(
+                    same, (log.start + index, leaf, None if leaf in snapshot.erased else raw)
                 ).get:
                     yield index
 
 
-def note_fork(store: Store, plan: Plan) -> None:
+def record_fork(store: Store, plan: Plan) -> None:
     """A retired key is already believed no further, so whatever else it signs changes nothing."""
     if plan.conflict and not plan.signer.limit:
-        keep_fork(store, plan.conflict, plan.offer.checkpoint, plan.shared)
+        save_fork_evidence(store, plan.conflict, plan.offer.checkpoint, plan.shared)
 
 
-def carry_out(writer: Writer, spool: Spool, plan: Plan, progress: Progress) -> int:
+def apply_plan(writer: Writer, spool: Spool, plan: Plan, progress: Progress) -> int:
     """Gives the number of records that were put back."""
     restored = 0
     if log := writer.log_named(plan.origin):
-        restored = sum(writer.restore(log, batch) for batch in _batches(spool, plan.origin, plan.mend))
+        restored = sum(writer.restore(log, batch) for batch in _batches(spool, plan.origin, plan.to_restore))
     if plan.head:
         log = writer.extend(
             plan.offer.key, plan.head, _incoming(spool, plan.origin, plan.size, plan.head.size, progress)

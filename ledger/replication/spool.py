@@ -12,7 +12,7 @@ from ledger.format.text import printable
 from ledger.store.database import connect
 from ledger.store.tree import LOG_SPAN, index_of, position
 from ledger.store.writer import Incoming
-from ledger.system.progress import Progress, silently
+from ledger.system.progress import Progress, no_progress
 from ledger.verifier.bundle import verify_bundle
 from ledger.verifier.report import Item, Report
 
@@ -50,7 +50,7 @@ class Spool:
         return set(self._starts)
 
     def fill(
-        self, stream: IO[bytes], wanted: Callable[[Report], set[str]], progress: Progress = silently
+        self, stream: IO[bytes], wanted: Callable[[Report], set[str]], progress: Progress = no_progress
     ) -> Report:
         """Verifies a whole bundle, and keeps the items of the logs that `wanted` picks from its header.
 

@@ -8,10 +8,10 @@ from ledger.format.keys import parse_key
 from ledger.format.record import MAX_LABEL_CHARS
 from ledger.format.text import quoted, unquote
 from ledger.keydir.state import Signer, State
-from ledger.memory.forget import settle_forgets
-from ledger.store.health import signed_head
+from ledger.memory.forget import apply_forgets
+from ledger.store.health import verify_checkpoint
 from ledger.store.rebuild import repair
-from ledger.store.snapshot import View
+from ledger.store.snapshot import Snapshot
 from ledger.store.store import Store
 from ledger.system.hints import command_for
 from ledger.tlog.note import VerifierKey
@@ -48,8 +48,8 @@ class Waiting(TypedDict):
     command: str
 
 
-def waiting(store: Store, key: VerifierKey | str) -> Waiting:
-    return {"key": str(key), "command": command_for(f"memseal trust add {key}", store.places)}
+def describe_waiting(store: Store, key: VerifierKey | str) -> Waiting:
+    return {"key": str(key), "command": command_for(f"memseal trust add {key}", store.paths)}
 
 
 def how_to_trust(signer: Waiting) -> str:
@@ -63,7 +63,7 @@ def how_to_revive(signer: Signer) -> str:
     return f"If that key was not stolen, `memseal trust add {signer.key}` believes it again."
 
 
-def stranger(key: VerifierKey) -> Signer:
+def unnamed_signer(key: VerifierKey) -> Signer:
     """A signer who was given no name is a person of their own, named after their log."""
     return Signer(str(key), key.name)
 
@@ -90,30 +90,30 @@ def add(store: Store, key: str, *, name: str | None = None, own: bool = False) -
         if signer != before:
             _save(store, state.with_signer(origin, signer), rebuild=bool(before and before.dropped))
     # Who is one person decides whose forgets count. This also finishes an `add` that was interrupted here.
-    with store.write(mending=True) as writer:
-        settle_forgets(writer)
+    with store.write(repairing=True) as writer:
+        apply_forgets(writer)
         entry = _entry(writer, origin, signer)
     return {"status": "unchanged" if signer == before else "trusted", "signers": [entry]}
 
 
-def listing(store: Store) -> TrustListReply:
-    with store.read(despite_trouble=True) as view:
-        entries = [_entry(view, origin, signer) for origin, signer in view.state.signers.items()]
+def list_signers(store: Store) -> TrustListReply:
+    with store.read(despite_problems=True) as snapshot:
+        entries = [_entry(snapshot, origin, signer) for origin, signer in snapshot.state.signers.items()]
     return {"signers": sorted(entries, key=lambda e: (e["state"] != "current", not e["own"], e["name"]))}
 
 
 def remove(store: Store, key_or_name: str, *, drop: bool = False) -> TrustReply:
     """Retires each key at what this store has seen of its log. A key of which it has seen nothing is removed."""
     with store.locked() as keys:
-        with store.read() as view:
-            chosen = _chosen(view.state, key_or_name)
-            retired = {origin: _retired(view, origin, drop) for origin in chosen}
-            entries = [_entry(view, origin, retired[origin]) for origin in chosen]
+        with store.read() as snapshot:
+            chosen = _chosen(snapshot.state, key_or_name)
+            retired = {origin: _retired(snapshot, origin, drop) for origin in chosen}
+            entries = [_entry(snapshot, origin, retired[origin]) for origin in chosen]
         signers = {**keys.state().signers, **retired}
         state = replace(keys.state(), signers={origin: each for origin, each in signers.items() if each})
         if removed := {origin for origin, each in retired.items() if each is None}:
             state = state.with_setting(REMOVED, sorted({*state.settings.get(REMOVED, []), *removed}))
-        hides = any(each and each.dropped != view.state.signers[o].dropped for o, each in retired.items())
+        hides = any(each and each.dropped != snapshot.state.signers[o].dropped for o, each in retired.items())
         _save(store, state, rebuild=hides)
     if not any(retired.values()):
         return {"status": "removed", "signers": entries}
@@ -123,7 +123,7 @@ def remove(store: Store, key_or_name: str, *, drop: bool = False) -> TrustReply:
 def _save(store: Store, state: State, *, rebuild: bool) -> None:
     """When a log enters or leaves view, all that is derived changes. The chore outlives a crash."""
     if rebuild:
-        store.keys.set_chore("rebuild")
+        store.keys.set_pending("rebuild")
     store.keys.save(state)
     if rebuild:
         repair(store)
@@ -164,22 +164,22 @@ def _chosen(state: State, key_or_name: str) -> list[str]:
     return found
 
 
-def _retired(view: View, origin: str, drop: bool) -> Signer | None:
-    signer, log = view.state.signers[origin], view.log_named(origin)
-    seen = [signed_head(view.anchors.get(origin, ""), signer.key), log.head if log else None]
+def _retired(snapshot: Snapshot, origin: str, drop: bool) -> Signer | None:
+    signer, log = snapshot.state.signers[origin], snapshot.log_named(origin)
+    seen = [verify_checkpoint(snapshot.anchors.get(origin, ""), signer.key), log.head if log else None]
     latest = max((head for head in seen if head), key=lambda head: head.size, default=None)
     limit = signer.limit or (latest.note if latest else None)
     return replace(signer, limit=limit, dropped=drop or signer.dropped) if limit else None
 
 
-def _entry(view: View, origin: str, signer: Signer | None) -> SignerEntry:
-    log, shown = view.log_named(origin), signer or view.state.signers[origin]
+def _entry(snapshot: Snapshot, origin: str, signer: Signer | None) -> SignerEntry:
+    log, shown = snapshot.log_named(origin), signer or snapshot.state.signers[origin]
     entry: SignerEntry = {
         "key": shown.key,
         "log": origin,
         "name": shown.name,
         "own": shown.own,
-        "state": "current" if origin == view.state.current else "trusted",
+        "state": "current" if origin == snapshot.state.current else "trusted",
         "size": log.head.size if log else 0,
     }
     if signer is None:

@@ -28,7 +28,7 @@ _YEARS_BACK = 10
 _MOST_DATES = 4
 
 
-def named_spans(query: str, now: datetime) -> list[Span]:
+def parse_date_spans(query: str, now: datetime) -> list[Span]:
     """A date is read in UTC, as memories show theirs; "yesterday" by `now`, which has the person's zone."""
     text = " ".join(query[:2000].casefold().split())
     if not _MIGHT_NAME.search(text):

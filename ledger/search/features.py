@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import apsw
 
-from ledger.index import fulltext as index
+from ledger.index import fulltext
 from ledger.index.filters import Filters
 from ledger.store.tree import in_list
 
@@ -14,24 +14,24 @@ OTHER_PROJECT, NO_PROJECT = 0.7, 0.9
 LONG = 60  # words
 
 
-class Row(NamedTuple):
+class Features(NamedTuple):
     pos: int
     at: int
     text: int
     project: str | None
     asks: bool
-    standing: float  # what project and fitness leave of a score, at most 1
-    brevity: float  # likewise for length
+    prior: float  # what project and fitness leave of a score, at most 1
+    length_norm: float  # likewise for length
 
 
-class Rows:
+class FeatureReader:
     """Reads the memories that pass the filters, each once."""
 
     def __init__(self, db: apsw.Connection, filters: Filters, project: str | None) -> None:
         self.db = db
         self.project = project
         self.where, self.params = filters.sql()
-        self.known: dict[int, Row] = {}
+        self.known: dict[int, Features] = {}
 
     def load(self, positions: Iterable[int]) -> None:
         wanted = in_list(sorted(set(positions).difference(self.known)))
@@ -41,15 +41,15 @@ class Rows:
             f" CROSS JOIN words_docsize d ON d.id = m.pos WHERE {self.where}",
             (*wanted, *self.params),
         ):
-            standing = 0.5 + (fitness or 0) / 2_000_000
+            prior = 0.5 + (fitness or 0) / 2_000_000
             if self.project and project != self.project:
-                standing *= OTHER_PROJECT if project else NO_PROJECT
-            length, asks = index.shape(sizes or b"")
+                prior *= OTHER_PROJECT if project else NO_PROJECT
+            length, asks = fulltext.read_shape(sizes or b"")
             # A long text has more words by chance.
-            brevity = 1.0 if length <= LONG else (LONG / length) ** 0.25
-            self.known[pos] = Row(pos, at or 0, text, project or None, asks, standing, brevity)
+            length_norm = 1.0 if length <= LONG else (LONG / length) ** 0.25
+            self.known[pos] = Features(pos, at or 0, text, project or None, asks, prior, length_norm)
 
-    def passing(self, positions: Iterable[int], batch: int) -> Iterator[Row]:
+    def passing(self, positions: Iterable[int], batch: int) -> Iterator[Features]:
         """Those that pass, in the order given, read as they are needed."""
         remaining = iter(positions)
         while some := list(islice(remaining, batch)):

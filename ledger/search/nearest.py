@@ -19,7 +19,7 @@ RESCORED = 300
 FARTHEST = 20_000  # how far to look when filters turn the nearer ones down
 
 
-class Signs:
+class SignIndex:
     """The signs of all of a store's vectors. Those of removed memories may linger; ranking drops them."""
 
     def __init__(self, dimensions: int) -> None:
@@ -46,11 +46,11 @@ class Signs:
             return self._positions, self._bits
 
 
-class Likeness:
+class Similarity:
     """How near in meaning the memories of one snapshot are to one query."""
 
     def __init__(
-        self, db: apsw.Connection, signs: Signs, query: Vector, unsaved: Mapping[int, bytes]
+        self, db: apsw.Connection, signs: SignIndex, query: Vector, unsaved: Mapping[int, bytes]
     ) -> None:
         self._db = db
         self._signs = signs

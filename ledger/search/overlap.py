@@ -10,7 +10,7 @@ from ledger.index.english import GENERAL_WORDS
 from ledger.index.tokenizer import TOKENIZER, indexed_text, parse_query
 
 
-def bearing_on(task: str, texts: Sequence[str]) -> list[int]:
+def rank_by_overlap(task: str, texts: Sequence[str]) -> list[int]:
     """The indexes of the texts that share key terms with the task, best first."""
     parts = [
         " ".join(task.split()[start : start + 40]) for start in range(0, min(len(task.split()), 2000), 40)

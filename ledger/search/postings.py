@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import apsw
 
-from ledger.index import fulltext as index
+from ledger.index import fulltext
 from ledger.store.health import Log
 
 SHORTEST_KEPT = 200
@@ -34,7 +34,7 @@ class Postings:
 
     def __init__(self, db: apsw.Connection, logs: Iterable[Log]) -> None:
         self.db = db
-        self.indexed = index.size(db)
+        self.indexed = fulltext.count_rows(db)
         logs = list(logs)
         self._ends = tuple(log.end for log in logs)
         # Older SQLite goes on counting a row that was erased, so an erasure shows only in this difference.

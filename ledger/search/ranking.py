@@ -17,21 +17,20 @@ import apsw
 
 from ledger.index.filters import Filters
 from ledger.index.tokenizer import Query, parse_query
-from ledger.search.dates import named_spans
-from ledger.search.features import Row, Rows
+from ledger.search.dates import parse_date_spans
+from ledger.search.features import FeatureReader, Features
 from ledger.search.postings import Postings
-from ledger.search.term_weights import Clue, find_clues
-from ledger.store.snapshot import View
+from ledger.search.term_weights import WeightedTerm, weigh_terms
+from ledger.store.snapshot import Snapshot
 from ledger.store.tree import IN_LIST, in_list, log_of
 
 if TYPE_CHECKING:
-    from ledger.search.nearest import Likeness
-    from ledger.search.semantic import Meaning
+    pass
 
 # The share of a word's weight that a memory gets from a neighbour which has it, by the neighbour's place.
 BORROWED = {-2: 0.3, -1: 0.5, 1: 0.3, 2: 0.2}
 ANSWERED = 0.8  # in place of BORROWED[-1], when that neighbour ends in a question
-SITTING_MS = 30 * 60_000
+SESSION_MS = 30 * 60_000
 WORDS = 2  # what all of a query's words are worth, in cosines
 RELATED = 0.2  # the least cosine at which meaning alone finds a memory
 KEPT, TOP = 3, 10
@@ -46,30 +45,36 @@ Scores = dict[int, float]
 
 
 def rank(
-    view: View, query: str, filters: Filters, *, project: str | None, count: int, meaning: "Meaning | None"
+    snapshot: Snapshot,
+    query: str,
+    filters: Filters,
+    *,
+    project: str | None,
+    count: int,
+    embedder: "Embedder | None",
 ) -> list[int]:
     """Up to `count` positions, best first. A text's further copies come after all distinct texts."""
     parsed = parse_query(query)
     if not parsed.terms:
         return []
-    rows = Rows(view.db, filters, project)
-    spans = named_spans(query, datetime.now().astimezone())
-    clues = find_clues(Postings(view.db, view.held.values()), parsed, spans)
+    rows = FeatureReader(snapshot.db, filters, project)
+    spans = parse_date_spans(query, datetime.now().astimezone())
+    weighted_terms = weigh_terms(Postings(snapshot.db, snapshot.held.values()), parsed, spans)
 
     first: Scores = {}
     size = LARGEST_POOL if parsed.short else POOL
-    stages = [_lookup_hits(clues, first)] if parsed.short else _hits(clues, first)
+    stages = [_lookup_hits(weighted_terms, first)] if parsed.short else _hits(weighted_terms, first)
     hits = (row for stage in stages for row in rows.passing(stage, size))
     pool = _take_pool(hits, first, size)
-    scores = {row.pos: first[row.pos] * row.brevity for row in pool}
+    scores = {row.pos: first[row.pos] * row.length_norm for row in pool}
     if parsed.short:
-        _weigh_by_density(view.db, parsed, scores)
-    on_words = _without_dates(scores, clues, rows)
+        _weigh_by_density(snapshot.db, parsed, scores)
+    on_words = _without_dates(scores, weighted_terms, rows)
     if not parsed.short:
         seeds = list(islice(_distinct(_best_first(scores, rows)), SEEDS))
-        scores |= _in_context(seeds, clues, rows)
-    if meaning and (likeness := meaning.likeness(view, query)):
-        scores = _blend(scores, sum(clue.weight for clue in clues), likeness, rows)
+        scores |= _in_context(seeds, weighted_terms, rows)
+    if embedder and (similarity := embedder.similarity(snapshot, query)):
+        scores = _blend(scores, sum(weighted.weight for weighted in weighted_terms), similarity, rows)
 
     ranked = _best_first(scores, rows)
     best_on_words = sorted((row for row in ranked if row.pos in on_words), key=lambda row: -on_words[row.pos])
@@ -78,36 +83,40 @@ def rank(
     return list(islice(_once(chain(_keeping(best_on_words, top), ordered)), count))
 
 
-def _hits(clues: Sequence[Clue], scores: Scores) -> Iterator[list[int]]:
+def _hits(weighted_terms: Sequence[WeightedTerm], scores: Scores) -> Iterator[list[int]]:
     """Every memory that has a clue, by first score, which is put in `scores`.
 
     Common words at first only add to memories found by rarer ones, once they could not lift another into
     the best three (Turtle and Flood's max-score). Memories with nothing but those words are a second list,
     made on demand.
     """
-    put_off: list[Clue] = []
-    for number, clue in enumerate(clues):
+    put_off: list[WeightedTerm] = []
+    for number, weighted in enumerate(weighted_terms):
         if put_off or (
             len(scores) >= POOL
-            and len(scores) + len(clue.holders) > CANDIDATES
-            and sum(rest.weight for rest in clues[number:]) < sorted(scores.values())[-KEPT]
+            and len(scores) + len(weighted.holders) > CANDIDATES
+            and sum(rest.weight for rest in weighted_terms[number:]) < sorted(scores.values())[-KEPT]
         ):
-            put_off.append(clue)
-            _credit(scores, clue.held_among(scores.keys()), clue.weight)
+            put_off.append(weighted)
+            _credit(scores, weighted.intersect(scores.keys()), weighted.weight)
         else:
-            _credit(scores, clue.holders, clue.weight)
+            _credit(scores, weighted.holders, weighted.weight)
     yield _by_score(scores)
     others: Scores = {}
-    for clue in put_off:
-        _credit(others, (pos for pos in clue.holders if pos not in scores), clue.weight)
+    for weighted in put_off:
+        _credit(others, (pos for pos in weighted.holders if pos not in scores), weighted.weight)
     scores |= others
     yield _by_score(others)
 
 
-def _lookup_hits(clues: Sequence[Clue], scores: Scores) -> list[int]:
+def _lookup_hits(weighted_terms: Sequence[WeightedTerm], scores: Scores) -> list[int]:
     """Like `_hits`, but only memories that hold one of the words asked for."""
-    for clue in sorted(clues, key=lambda clue: clue.kind != "word"):
-        _credit(scores, clue.holders if clue.kind == "word" else clue.held_among(scores.keys()), clue.weight)
+    for weighted in sorted(weighted_terms, key=lambda weighted: weighted.kind != "word"):
+        _credit(
+            scores,
+            weighted.holders if weighted.kind == "word" else weighted.intersect(scores.keys()),
+            weighted.weight,
+        )
     return _by_score(scores)
 
 
@@ -124,7 +133,7 @@ def _by_score(scores: Scores) -> list[int]:
     return sorted(sorted(scores, reverse=True), key=scores.__getitem__, reverse=True)
 
 
-def _take_pool(hits: Iterator[Row], first: Scores, size: int) -> list[Row]:
+def _take_pool(hits: Iterator[Features], first: Scores, size: int) -> list[Features]:
     """The hits to rank in full: `size` different texts, so that copies of one cannot crowd the others out.
 
     It goes on while a better project, fitness or length could still lift the next hit into the top.
@@ -135,7 +144,7 @@ def _take_pool(hits: Iterator[Row], first: Scores, size: int) -> list[Row]:
         taken.append(row)
         if row.text not in texts:
             texts.add(row.text)
-            heapq.heappushpop(top, first[row.pos] * row.standing * row.brevity)
+            heapq.heappushpop(top, first[row.pos] * row.prior * row.length_norm)
         if len(texts) >= size and (first[row.pos] <= top[0] or len(texts) >= LARGEST_POOL):
             break
     return taken
@@ -151,55 +160,57 @@ def _weigh_by_density(db: apsw.Connection, query: Query, scores: Scores) -> None
         scores[pos] *= 0.9 + 0.1 * (value or 0) / most
 
 
-def _without_dates(scores: Scores, clues: Sequence[Clue], rows: Rows) -> Scores:
+def _without_dates(scores: Scores, weighted_terms: Sequence[WeightedTerm], rows: FeatureReader) -> Scores:
     on_words = dict(scores)
-    for clue in clues:
-        for pos in clue.held_among(scores.keys()) if clue.kind == "date" else ():
-            on_words[pos] -= clue.weight * rows.known[pos].brevity
+    for weighted in weighted_terms:
+        for pos in weighted.intersect(scores.keys()) if weighted.kind == "date" else ():
+            on_words[pos] -= weighted.weight * rows.known[pos].length_norm
     # Rounding lets equal sums tie, whatever the order they were added in.
     return {pos: round(score, 9) for pos, score in on_words.items() if score > 1e-9}
 
 
-def _in_context(seeds: Sequence[Row], clues: Sequence[Clue], rows: Rows) -> Scores:
+def _in_context(
+    seeds: Sequence[Features], weighted_terms: Sequence[WeightedTerm], rows: FeatureReader
+) -> Scores:
     """Scores the seeds and their neighbours. A word counts once: as a memory's own, or its best borrowing."""
     lends: dict[int, dict[int, float]] = {}
     for run in rows.around([seed.pos for seed in seeds]):
         present = [(place, rows.known[pos]) for place, pos in enumerate(run) if pos in rows.known]
         for _, row in present:
-            lends.setdefault(row.pos, {row.pos: row.brevity})
+            lends.setdefault(row.pos, {row.pos: row.length_norm})
         for (before, earlier), (after, later) in combinations(present, 2):
             if (apart := after - before) in BORROWED and _same_sitting(earlier, later):
                 onward = ANSWERED if earlier.asks and apart == 1 else BORROWED[-apart]
-                lends[earlier.pos][later.pos] = onward * earlier.brevity
-                lends[later.pos][earlier.pos] = BORROWED[apart] * later.brevity
+                lends[earlier.pos][later.pos] = onward * earlier.length_norm
+                lends[later.pos][earlier.pos] = BORROWED[apart] * later.length_norm
 
     scores: Scores = {}
-    for clue in clues:
+    for weighted in weighted_terms:
         best: Scores = {}
-        for holder in clue.held_among(lends.keys()):
-            if clue.kind in ("date", "tag"):
+        for holder in weighted.intersect(lends.keys()):
+            if weighted.kind in ("date", "tag"):
                 best[holder] = lends[holder][holder]
                 continue
             for pos, share in lends[holder].items():
                 if share > best.get(pos, 0):
                     best[pos] = share
         for pos, share in best.items():
-            scores[pos] = scores.get(pos, 0) + share * clue.weight
+            scores[pos] = scores.get(pos, 0) + share * weighted.weight
     return scores
 
 
-def _same_sitting(one: Row, other: Row) -> bool:
+def _same_sitting(one: Features, other: Features) -> bool:
     return (
-        abs(one.at - other.at) <= SITTING_MS
+        abs(one.at - other.at) <= SESSION_MS
         and one.project == other.project
         and log_of(one.pos) == log_of(other.pos)
     )
 
 
-def _blend(scores: Scores, most: float, likeness: "Likeness", rows: Rows) -> Scores:
+def _blend(scores: Scores, most: float, similarity: "Similarity", rows: FeatureReader) -> Scores:
     """Words count as a share of the `most` they could give, so a weak match leaves the choice to meaning."""
-    nearest = [row.pos for row in islice(rows.passing(likeness.nearest(), POOL), POOL)]
-    cosines = likeness.of([*scores, *nearest])
+    nearest = [row.pos for row in islice(rows.passing(similarity.nearest(), POOL), POOL)]
+    cosines = similarity.of([*scores, *nearest])
     # A memory that has no vector yet is taken to be as near in meaning as it is in words.
     blended = {pos: (WORDS + (pos not in cosines)) * score / most for pos, score in scores.items()}
     for place, pos in enumerate(_by_score(cosines), 1):
@@ -209,16 +220,16 @@ def _blend(scores: Scores, most: float, likeness: "Likeness", rows: Rows) -> Sco
     return blended
 
 
-def _best_first(scores: Scores, rows: Rows) -> list[Row]:
+def _best_first(scores: Scores, rows: FeatureReader) -> list[Features]:
     """By score and standing, and the newer of two that tie."""
     return sorted(
         map(rows.known.__getitem__, scores),
-        key=lambda row: (round(scores[row.pos] * row.standing, 9), row.at, row.pos),
+        key=lambda row: (round(scores[row.pos] * row.prior, 9), row.at, row.pos),
         reverse=True,
     )
 
 
-def _distinct(ranked: Iterable[Row]) -> Iterator[Row]:
+def _distinct(ranked: Iterable[Features]) -> Iterator[Features]:
     """Each text's first copy, and after all of those the others, in case a first one fails its check."""
     seen, copies = set(), []
     for row in ranked:
@@ -230,7 +241,7 @@ def _distinct(ranked: Iterable[Row]) -> Iterator[Row]:
     yield from copies
 
 
-def _keeping(best_on_words: Sequence[Row], top: Sequence[Row]) -> list[Row]:
+def _keeping(best_on_words: Sequence[Features], top: Sequence[Features]) -> list[Features]:
     """The top rows, with the best hits on their own words moved in, so that context never buries those."""
     kept = {row.text: row for row in reversed(list(islice(_distinct(best_on_words), KEPT)))}
     shown = {row.text for row in top}
@@ -240,7 +251,7 @@ def _keeping(best_on_words: Sequence[Row], top: Sequence[Row]) -> list[Row]:
     return [*(row for row in top if row not in displaced), *missing, *displaced]
 
 
-def _once(ranked: Iterable[Row]) -> Iterator[int]:
+def _once(ranked: Iterable[Features]) -> Iterator[int]:
     seen = set()
     for row in ranked:
         if row.pos not in seen:

@@ -14,14 +14,13 @@ from typing import TYPE_CHECKING, NamedTuple, NotRequired, TypedDict
 from ledger.errors import InputError, MemsealError
 from ledger.index import vectors
 from ledger.index.vectors import SETTING, Setting
-from ledger.store.snapshot import View
+from ledger.store.snapshot import Snapshot
 from ledger.store.store import Store
 from ledger.system.files import FileLock
-from ledger.system.progress import Progress, silently
+from ledger.system.progress import Progress, no_progress
 
 if TYPE_CHECKING:
     from ledger.search.embedding import Model
-    from ledger.search.nearest import Likeness, Signs
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 BATCH = 64
@@ -35,10 +34,10 @@ class SemanticReply(TypedDict):
     waiting: NotRequired[int]
 
 
-def enable(store: Store, model: str | Path | None = None, progress: Progress = silently) -> SemanticReply:
+def enable(store: Store, model: str | Path | None = None, progress: Progress = no_progress) -> SemanticReply:
     """Takes a folder, or downloads a model by name, and embeds every memory. Run again, it resumes."""
-    with store.read() as view:
-        before = Setting.of(view.state)
+    with store.read() as snapshot:
+        before = Setting.of(snapshot.state)
     name = str(model or (before.model if before else DEFAULT_MODEL))
     with _extra_needed():
         from ledger.search.embedding import Model, download
@@ -57,7 +56,7 @@ def enable(store: Store, model: str | Path | None = None, progress: Progress = s
     same = before is not None and before.digest == digest
     secret = before.secret if before and same else secrets.token_hex(32)
     _switch(store, Setting(name, str(folder), digest, secret), keep_vectors=same)
-    Meaning(store).embed_all(progress)
+    Embedder(store).embed_all(progress)
     return status(store)
 
 
@@ -69,10 +68,12 @@ def disable(store: Store) -> SemanticReply:
 
 
 def status(store: Store) -> SemanticReply:
-    with store.read() as view:
-        if not (setting := Setting.of(view.state)):
+    with store.read() as snapshot:
+        if not (setting := Setting.of(snapshot.state)):
             return {"enabled": False}
-        embedded, held = view.db.execute("SELECT (SELECT count(*) FROM vectors), count(*) FROM memories").get
+        embedded, held = snapshot.db.execute(
+            "SELECT (SELECT count(*) FROM vectors), count(*) FROM memories"
+        ).get
     return {"enabled": True, "model": setting.model, "embedded": embedded, "waiting": max(held - embedded, 0)}
 
 
@@ -99,10 +100,10 @@ def _extra_needed() -> Iterator[None]:
 class _Loaded(NamedTuple):
     setting: Setting
     model: "Model"
-    signs: "Signs"
+    signs: "SignIndex"
 
 
-class Meaning:
+class Embedder:
     """One store's model and vectors in this process. It costs nothing while search by meaning is off."""
 
     def __init__(self, store: Store) -> None:
@@ -114,21 +115,21 @@ class Meaning:
         self._unsaved: dict[bytes, bytes] = {}
         self._swept: tuple[object, dict[int, int]] = (None, {})
 
-    def likeness(self, view: View, query: str) -> "Likeness | None":
+    def similarity(self, snapshot: Snapshot, query: str) -> "Similarity | None":
         self.warning = None
-        if not (setting := Setting.of(view.state)):
+        if not (setting := Setting.of(snapshot.state)):
             return None
         try:
             _, model, signs = self._load(setting)
         except MemsealError as error:
             self.warning = f"Recall went by words alone. {error}"
             return None
-        from ledger.search.nearest import Likeness
+        from ledger.search.nearest import Similarity
 
         # What was remembered a moment ago is found by meaning too, before it has been stored as a vector.
-        ends = [(max(log.start, log.end - NEWEST), log.end) for log in view.logs.values()]
-        newest = view.check(
-            pos for first, end in ends for pos in vectors.lacking(view.db, first, end, NEWEST)
+        ends = [(max(log.start, log.end - NEWEST), log.end) for log in snapshot.logs.values()]
+        newest = snapshot.verify(
+            pos for first, end in ends for pos in vectors.find_missing(snapshot.db, first, end, NEWEST)
         )
         self._unsaved = unsaved = {
             record.leaf: self._unsaved.get(record.leaf) or model.embed(record.data["content"]).tobytes()
@@ -136,18 +137,18 @@ class Meaning:
             if record.is_memory
         }
         by_position = {pos: unsaved[record.leaf] for pos, record in newest.items() if record.is_memory}
-        return Likeness(view.db, signs, model.embed(query), by_position)
+        return Similarity(snapshot.db, signs, model.embed(query), by_position)
 
     def catch_up(self, stop: Callable[[], bool] = lambda: False) -> None:
         """Embeds what has no vector yet, on one core, unless another process is at it. Cheap when idle."""
         if self.store.read_only or not self.store.exists() or not Setting.of(self.store.keys.state()):
             return
-        with self.store.explained(), self._turn().if_free() as free:
+        with self.store.translate_errors(), self._turn().if_free() as free:
             for _ in self._embed_batches(map) if free else ():
                 if stop():
                     return
 
-    def embed_all(self, progress: Progress = silently) -> None:
+    def embed_all(self, progress: Progress = no_progress) -> None:
         """The same on every core, for someone who is waiting."""
         from concurrent.futures import ThreadPoolExecutor
 
@@ -155,7 +156,7 @@ class Meaning:
         if not total:
             return
         progress("Embedding", 0, total)
-        with self.store.explained(), self._turn(), ThreadPoolExecutor(os.cpu_count()) as threads:
+        with self.store.translate_errors(), self._turn(), ThreadPoolExecutor(os.cpu_count()) as threads:
             for embedded in self._embed_batches(threads.map):
                 done += embedded
                 progress("Embedding", min(done, total), total)
@@ -166,15 +167,17 @@ class Meaning:
     def _embed_batches(self, each: Callable[..., Iterable[bytes]]) -> Iterator[int]:
         """The model runs with no lock held and no snapshot open."""
         while True:
-            with self.store.read() as view:
-                if not (setting := Setting.of(view.state)):
+            with self.store.read() as snapshot:
+                if not (setting := Setting.of(snapshot.state)):
                     return
-                swept = self._swept_so_far(view, setting)
-                log = next((log for log in view.logs.values() if swept.get(log.no, 0) < log.end), None)
+                swept = self._swept_so_far(snapshot, setting)
+                log = next((log for log in snapshot.logs.values() if swept.get(log.no, 0) < log.end), None)
                 if log is None:
                     return
-                batch = vectors.lacking(view.db, swept.get(log.no, log.start), log.end, BATCH)
-                texts = {pos: it.data["content"] for pos, it in view.check(batch).items() if it.is_memory}
+                batch = vectors.find_missing(snapshot.db, swept.get(log.no, log.start), log.end, BATCH)
+                texts = {
+                    pos: it.data["content"] for pos, it in snapshot.verify(batch).items() if it.is_memory
+                }
             if texts:
                 embed = self._load(setting).model.embed
                 made = each(lambda text, embed=embed: embed(text).tobytes(), texts.values())
@@ -182,9 +185,9 @@ class Meaning:
             swept[log.no] = batch[-1] + 1 if len(batch) == BATCH else log.end
             yield len(batch)
 
-    def _swept_so_far(self, view: View, setting: Setting) -> dict[int, int]:
+    def _swept_so_far(self, snapshot: Snapshot, setting: Setting) -> dict[int, int]:
         """For each log, the position that was reached. It starts over when the table has been emptied."""
-        table = setting, view.db.execute("SELECT min(added) FROM vectors").get
+        table = setting, snapshot.db.execute("SELECT min(added) FROM vectors").get
         if self._swept[0] != table:
             self._swept = table, {}
         return self._swept[1]
@@ -193,12 +196,12 @@ class Meaning:
         with self._lock, _extra_needed():
             if self._loaded is None or self._loaded.setting != setting:
                 from ledger.search.embedding import Model
-                from ledger.search.nearest import Signs
+                from ledger.search.nearest import SignIndex
 
                 model = Model(Path(setting.folder))
                 if model.digest != setting.digest:
                     raise InputError(
                         f"The model in {setting.folder} has changed. Run `memseal semantic enable`."
                     )
-                self._loaded, self._unsaved = _Loaded(setting, model, Signs(model.dimensions)), {}
+                self._loaded, self._unsaved = _Loaded(setting, model, SignIndex(model.dimensions)), {}
             return self._loaded

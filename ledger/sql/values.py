@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ledger.errors import InputError
-from ledger.memory.paging import size
+from ledger.memory.paging import json_size
 
 Row = dict[str, Any]
 
@@ -64,7 +64,7 @@ def fill(rows: Iterable[Row], budget: int) -> tuple[list[Row], bool, bool]:
 
 
 def _size(value: Any) -> int:
-    return size(value) + 2
+    return json_size(value) + 2
 
 
 def _cut_row(row: Row, budget: int) -> Row:

@@ -10,12 +10,12 @@ from typing import Any
 from ledger.errors import MemsealError
 from ledger.format.events import Event, read_event
 from ledger.format.record import is_salvaged
-from ledger.index.fitness import FULL, Standing
-from ledger.index.schema import STANDING
-from ledger.memory import ids as handles
-from ledger.memory.render import UNVERIFIED, entry, other_end
-from ledger.memory.replies import Reply, warned
-from ledger.store.snapshot import Checked, View
+from ledger.index.fitness import FULL, MemoryState
+from ledger.index.schema import STATE_COLUMNS
+from ledger.memory import ids
+from ledger.memory.render import UNVERIFIED, render_entry, resolve_end
+from ledger.memory.replies import Reply, with_warnings
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.store import Store
 from ledger.store.tree import log_of
 
@@ -47,13 +47,13 @@ class Views:
         self._exits.close()
 
     @cached_property
-    def _view(self) -> View:
-        view = self._exits.enter_context(self._store.read())
-        view.db.pragma("cache_size", -2000)  # the usual cache would use up a small limit on memory
-        return view
+    def _snapshot(self) -> Snapshot:
+        snapshot = self._exits.enter_context(self._store.read())
+        snapshot.db.pragma("cache_size", -2000)  # the usual cache would use up a small limit on memory
+        return snapshot
 
     def size(self) -> int:
-        return sum(log.head.size for log in self._view.logs.values())
+        return sum(log.head.size for log in self._snapshot.logs.values())
 
     def rows(
         self, name: str, column: str = "", value: Any = None, *, newest_first: bool = False
@@ -62,55 +62,55 @@ class Views:
         where, params = "1", []
         if column:
             where, params = LOOKUPS[name][column], [value.casefold() if column == "category" else value]
-        with self._store.explained():
+        with self._store.translate_errors():
             if name in IN_TIME_ORDER:
                 where += " AND m.type = 'correction' AND m.type <> 'fact'" if name == "corrections" else ""
                 order = "m.at DESC, m.pos DESC" if newest_first else "m.at, m.pos"
-                sql = f"SELECT m.pos, {STANDING} FROM memories m WHERE {where} ORDER BY {order}"
+                sql = f"SELECT m.pos, {STATE_COLUMNS} FROM memories m WHERE {where} ORDER BY {order}"
             else:
                 where += " AND m.op = 'relate' AND m.op <> 'access'" if name == "relations" else ""
                 sql = f"SELECT m.pos FROM events m WHERE {where}"
-            make: Callable[[Checked, Sequence[Any]], Row | None] = getattr(self, f"_{name}")
-            for record, standing in self._checked(self._view.rows(sql, params)):
-                if row := make(record, standing):
+            make: Callable[[VerifiedRecord, Sequence[Any]], Row | None] = getattr(self, f"_{name}")
+            for record, state in self._checked(self._snapshot.rows(sql, params)):
+                if row := make(record, state):
                     yield *row, record.pos
 
     def notes(self) -> dict[str, Any]:
         """What a reply must say about the records that were read for it."""
         try:
-            notes: dict[str, Any] = {**warned(self._view, Reply())}
+            notes: dict[str, Any] = {**with_warnings(self._snapshot, Reply())}
         except MemsealError as error:  # the statement used only the workspace, which needs no ledger
             return {"warning": str(error)}
         if self._salvaged:
             warning = f"The rows read include some whose source is 'salvage'. {UNVERIFIED}"
             notes["warning"] = f"{notes.get('warning', '')} {warning}".strip()
         if self._withheld:
-            with self._store.explained():
+            with self._store.translate_errors():
                 notes["withheld"] = [
-                    handles.withheld(self._view, pos) for pos in islice(self._withheld, _WITHHELD)
+                    ids.describe_withheld(self._snapshot, pos) for pos in islice(self._withheld, _WITHHELD)
                 ]
             notes["withheldCount"] = len(self._withheld)
         return notes
 
-    def _checked(self, candidates: Iterator[Any]) -> Iterator[tuple[Checked, Sequence[Any]]]:
-        view, count = self._view, 16
+    def _checked(self, candidates: Iterator[Any]) -> Iterator[tuple[VerifiedRecord, Sequence[Any]]]:
+        snapshot, count = self._snapshot, 16
         while batch := list(islice(candidates, count)):
-            checked = view.check(row[0] for row in batch)
-            for pos, *standing in batch:
+            checked = snapshot.verify(row[0] for row in batch)
+            for pos, *state in batch:
                 if pos in checked:
-                    yield checked[pos], standing
-                elif view.log_at(pos) and not view.is_erased(pos):
+                    yield checked[pos], state
+                elif snapshot.log_at(pos) and not snapshot.is_erased(pos):
                     self._withheld[pos] = None
             count = min(count * 2, 512)
 
-    def _memories(self, record: Checked, numbers: Sequence[Any]) -> Row | None:
+    def _memories(self, record: VerifiedRecord, numbers: Sequence[Any]) -> Row | None:
         if not record.is_memory:
             return None
-        data, standing = record.data, Standing(*numbers)
+        data, state = record.data, MemoryState(*numbers)
         self._salvaged |= is_salvaged(record.data)
         newer = None
-        if standing.superseded_by is not None:
-            newer = self._later(lambda: entry(self._view, record, standing)["supersededBy"])
+        if state.superseded_by is not None:
+            newer = self._later(lambda: render_entry(self._snapshot, record, state)["supersededBy"])
         return (
             data["id"],
             data["createdAt"],
@@ -119,10 +119,10 @@ class Views:
             data["type"],
             data.get("category"),
             data.get("project") or None,
-            standing.fitness / FULL,
-            standing.accesses,
-            standing.reinforcements,
-            int(standing.archived),
+            state.fitness / FULL,
+            state.accesses,
+            state.reinforcements,
+            int(state.archived),
             newer,
             data["source"]["kind"] if "source" in data else None,
             self._signer(record),
@@ -130,7 +130,7 @@ class Views:
             data["index"],
         )
 
-    def _corrections(self, record: Checked, _: Sequence[Any]) -> Row | None:
+    def _corrections(self, record: VerifiedRecord, _: Sequence[Any]) -> Row | None:
         data = record.data
         if not record.is_memory or data["type"] != "correction":
             return None
@@ -142,14 +142,14 @@ class Views:
         labels = data.get("category"), data.get("project") or None
         return data["id"], data["createdAt"], *texts, *labels, self._signer(record)
 
-    def _relations(self, record: Checked, _: Sequence[Any]) -> Row | None:
+    def _relations(self, record: VerifiedRecord, _: Sequence[Any]) -> Row | None:
         event = read_event(record.data)
         if not event or event.op != "relate":
             return None
         ends = self._end(event, 0), self._end(event, 1)
         return *ends, event.relation, record.data["createdAt"], self._signer(record)
 
-    def _events(self, record: Checked, _: Sequence[Any]) -> Row | None:
+    def _events(self, record: VerifiedRecord, _: Sequence[Any]) -> Row | None:
         if record.is_memory:
             return None
         data, event = record.data, read_event(record.data)
@@ -161,18 +161,18 @@ class Views:
         signer = self._signer(record)
         return data["op"], data["createdAt"], target, record.raw.decode(), signer, data["log"], data["index"]
 
-    def _signer(self, record: Checked) -> str:
-        return self._view.held[log_of(record.pos)].signer.name
+    def _signer(self, record: VerifiedRecord) -> str:
+        return self._snapshot.held[log_of(record.pos)].signer.name
 
     def _end(self, event: Event, end: int) -> Callable[[], str]:
-        return self._later(lambda: other_end(self._view, event, end)[0])
+        return self._later(lambda: resolve_end(self._snapshot, event, end)[0])
 
     def _later(self, find: Callable[[], str]) -> Callable[[], str]:
         found: list[str] = []
 
         def value() -> str:
             if not found:
-                with self._store.explained():
+                with self._store.translate_errors():
                     found.append(find())
             return found[0]
 

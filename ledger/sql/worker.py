@@ -20,7 +20,7 @@ from ledger.errors import MemsealError
 from ledger.index.projection import open_store
 from ledger.sql.limits import Limits, out_of_time
 from ledger.sql.statements import Call, run
-from ledger.system.paths import Places
+from ledger.system.paths import StorePaths
 
 _GRACE_SECONDS = 0.2
 
@@ -32,8 +32,8 @@ def serve() -> None:
         request = json.loads(line)
         limits, (data_dir, key_dir, user) = Limits(**request["limits"]), request["places"]
         apsw.hard_heap_limit(limits.memory)
-        places = Places(Path(data_dir), Path(key_dir), user, user, is_default=False)
-        with closing(open_store(places, read_only=True)) as store:
+        paths = StorePaths(Path(data_dir), Path(key_dir), user, user, is_default=False)
+        with closing(open_store(paths, read_only=True)) as store:
             answer = _answer(request["kind"], Call(store, limits, **request["arguments"]))
         _send(answer)
 

@@ -43,7 +43,7 @@ class Workspace:
         if self._store.read_only or not self._store.exists():
             with self._store.locked():  # refuses if it is read-only, and otherwise makes the store
                 pass
-        with self._store.explained():
+        with self._store.translate_errors():
             make_private_folder(self._store.folder)
         return cast(ExecuteReply, self._call("execute", sql=sql, params=_plain(params)))
 
@@ -57,12 +57,12 @@ class Workspace:
             _stop(worker)
 
     def _call(self, kind: str, **arguments: Any) -> Any:
-        places = self._store.places
+        paths = self._store.paths
         request = {
             "kind": kind,
             "arguments": arguments,
             "limits": asdict(read_limits()),
-            "places": [str(places.data_dir), str(places.key_dir), places.user],
+            "places": [str(paths.data_dir), str(paths.key_dir), paths.user],
         }
         try:
             line = json.dumps(request, default=_blob).encode() + b"\n"

@@ -8,9 +8,9 @@ from pathlib import Path
 from ledger.format.events import recover_event
 from ledger.format.keys import new_key, parse_key
 from ledger.keydir.directory import StoreKeys
-from ledger.keydir.state import Signer, State, Trust
-from ledger.store.database import DAMAGE, connect, create_tables
-from ledger.store.health import Health, log_rows, signed_head
+from ledger.keydir.state import Signer, State, TrustedState
+from ledger.store.database import CORRUPTION_ERRORS, connect, create_tables
+from ledger.store.health import Health, read_log_rows, verify_checkpoint
 from ledger.store.pool import Pool
 from ledger.store.writer import Projections, Writer
 from ledger.tlog.checkpoint import Checkpoint
@@ -19,7 +19,7 @@ LOST_LOGS = "lostLogs"
 """The setting that lists the logs which were lost since the last `recover`, oldest first."""
 
 
-def propose(keys: StoreKeys, state: State) -> State:
+def propose_key(keys: StoreKeys, state: State) -> State:
     """Step 1: saves a new key, and `state` with that key as its own, as pending. Gives the pending state.
 
     The caller holds the lock, commits a log for the key (`Writer.open_log`) under the pending state, and
@@ -35,7 +35,7 @@ def propose(keys: StoreKeys, state: State) -> State:
     return pending
 
 
-def settle(keys: StoreKeys, pool: Pool) -> None:
+def resolve_pending_key(keys: StoreKeys, pool: Pool) -> None:
     """Steps 3 and 4 if the pending key's log was committed; otherwise drops the key. The caller holds the lock."""
     state = keys.state()
     if not state.pending or not state.pending.current:
@@ -60,33 +60,33 @@ def settle(keys: StoreKeys, pool: Pool) -> None:
 def _signed_heads(pool: Pool, state: State) -> Mapping[str, Checkpoint]:
     rows = {}
     if inode := pool.inode():
-        with suppress(*DAMAGE), pool.borrow(inode) as link:
-            rows = log_rows(link.db)
+        with suppress(*CORRUPTION_ERRORS), pool.borrow(inode) as link:
+            rows = read_log_rows(link.db)
     heads = (
-        signed_head(rows[signer.key].note, signer.key)
+        verify_checkpoint(rows[signer.key].note, signer.key)
         for signer in state.signers.values()
         if signer.key in rows
     )
     return {head.origin: head for head in heads if head}
 
 
-def make_store(keys: StoreKeys, path: Path, projections: Projections) -> None:
+def create_store(keys: StoreKeys, path: Path, projections: Projections) -> None:
     """Steps 1 and 2 for a path with no store. If one was there before, the first record names what was lost."""
     trust = keys.read()
     state, lost = trust.state, None
     if state.current:
         signer = state.signers[state.current]
-        lost = signed_head(trust.anchors.get(state.current, ""), signer.key)
+        lost = verify_checkpoint(trust.anchors.get(state.current, ""), signer.key)
         state = replace(
             state.with_signer(state.current, replace(signer, limit=lost.note if lost else None)), lost=True
         ).with_setting(LOST_LOGS, [*state.settings.get(LOST_LOGS, []), state.current])
-    state = propose(keys, state)
+    state = propose_key(keys, state)
     assert state.current
     with closing(connect(path, create=True)) as db:
         db.pragma("journal_mode", "wal")
         db.execute("BEGIN IMMEDIATE")
         create_tables(db, projections.schema)
-        writer = Writer(db, keys, Trust(state, {}, trust.erased), Health({}, ()), projections)
+        writer = Writer(db, keys, TrustedState(state, {}, trust.erased), Health({}, ()), projections)
         writer.open_log(parse_key(state.signers[state.current].key))
         if lost:
             writer.append(recover_event("gone", [lost]))

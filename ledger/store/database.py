@@ -28,7 +28,7 @@ SCHEMA = (
     "CREATE TABLE set_aside (pos INTEGER, record TEXT)",
 )
 
-DAMAGE = (
+CORRUPTION_ERRORS = (
     apsw.CorruptError,
     apsw.NotADBError,
     apsw.SQLError,
@@ -127,9 +127,9 @@ def truncate_wal(db: apsw.Connection, wait_ms: int) -> bool:
         db.set_busy_timeout(BUSY_MS)
 
 
-def explain(error: Exception, path: Path) -> MemsealError:
+def translate_error(error: Exception, path: Path) -> MemsealError:
     """What a failure of SQLite or the operating system means for the person."""
-    if isinstance(error, DAMAGE):
+    if isinstance(error, CORRUPTION_ERRORS):
         # SQLite's own words can quote the file, which is not believed.
         return IntegrityError(
             f"{path} is damaged or was edited ({type(error).__name__}). Run `memseal repair`; "

@@ -9,9 +9,9 @@ import apsw
 
 from ledger.errors import MemsealError
 from ledger.format.keys import parse_key
-from ledger.keydir.state import Signer, Trust
+from ledger.keydir.state import Signer, TrustedState
 from ledger.store.database import schema_changes
-from ledger.store.tree import LOG_SPAN, MAX_LOGS, position, proven, right_edge, stored_nodes
+from ledger.store.tree import LOG_SPAN, MAX_LOGS, position, read_frontier, read_nodes, verify_leaves
 from ledger.tlog.checkpoint import Checkpoint, open_checkpoint
 from ledger.tlog.note import VerifierKey
 from ledger.tlog.tree import Frontier
@@ -40,7 +40,7 @@ class Log(NamedTuple):
         return position(self.no, self.head.size)
 
 
-class Trouble(NamedTuple):
+class Problem(NamedTuple):
     kind: Literal["foreign", "unsigned", "behind", "forked", "tree", "head", "stray", "schema", "lost"]
     message: str
     stops: Literal["nothing", "writes", "reads"] = "nothing"
@@ -49,10 +49,10 @@ class Trouble(NamedTuple):
 
 class Health(NamedTuple):
     held: Mapping[int, Log]
-    troubles: tuple[Trouble, ...]
+    problems: tuple[Problem, ...]
 
 
-FOREIGN = Trouble(
+FOREIGN = Problem(
     "foreign",
     "This store is signed by a key that this key directory does not know for it: it was copied from another "
     "machine, or swapped for another store. If you moved it here, run `memseal recover` to see and accept its "
@@ -60,17 +60,17 @@ FOREIGN = Trouble(
     "a file-sync tool must not copy the data directory.",
     "reads",
 )
-LOST = Trouble(
+LOST = Problem(
     "lost",
     "The store that was at this path is gone. Bring its memories back with `memseal import` or `memseal sync` "
     "if you can, then run `memseal recover` to acknowledge the loss.",
 )
-STRAY = Trouble(
+UNSIGNED_ROWS = Problem(
     "stray",
     "The store holds rows that no signed head covers. They are never shown. "
     "Run `memseal audit`, then `memseal repair`.",
 )
-SET_ASIDE = Trouble(
+SET_ASIDE = Problem(
     "stray",
     "Rows that failed their check were set aside. Run `memseal repair` to move them to the evidence folder.",
 )
@@ -80,7 +80,7 @@ _key = lru_cache(maxsize=256)(parse_key)
 
 
 @lru_cache(maxsize=256)
-def signed_head(note: str, key: str) -> Checkpoint | None:
+def verify_checkpoint(note: str, key: str) -> Checkpoint | None:
     """The checkpoint with this key's signature alone, so that nobody can pad it past an anchor's size."""
     text, _, signatures = note.partition("\n\n")
     for line in signatures.split("\n")[:_MOST_SIGNATURES]:
@@ -90,160 +90,160 @@ def signed_head(note: str, key: str) -> Checkpoint | None:
     return None
 
 
-class Row(NamedTuple):
+class LogRow(NamedTuple):
     no: int
     note: str
     own: bool
 
 
-def log_rows(db: apsw.Connection) -> dict[str, Row]:
+def read_log_rows(db: apsw.Connection) -> dict[str, LogRow]:
     """What the file claims, by verifier key."""
     rows = db.execute(
         "SELECT no, ifnull(CAST(key AS BLOB), x''), ifnull(CAST(checkpoint AS BLOB), x''), own = 1 FROM logs"
         f" WHERE no BETWEEN 0 AND {MAX_LOGS - 1} ORDER BY no DESC"
     )
     return {
-        key.decode(errors="replace"): Row(no, note.decode(errors="replace"), own)
+        key.decode(errors="replace"): LogRow(no, note.decode(errors="replace"), own)
         for no, key, note, own in rows
     }
 
 
-def schema_troubles(db: apsw.Connection, projections: tuple[str, ...]) -> tuple[Trouble, ...]:
+def check_schema(db: apsw.Connection, projections: tuple[str, ...]) -> tuple[Problem, ...]:
     added, ours_changed = schema_changes(db, projections)
     if ours_changed:
         message = "A table or index of the store was removed or redefined. Run `memseal repair`."
-        return (Trouble("schema", message, "reads"),)
+        return (Problem("schema", message, "reads"),)
     if added:
         # Triggers and views are switched off, but SQLite would keep an index up to date.
         message = f"Someone added to the store's schema ({', '.join(added)}). It is never run. Run `memseal repair`."
-        return (Trouble("schema", message, "writes" if "index" in added else "nothing"),)
+        return (Problem("schema", message, "writes" if "index" in added else "nothing"),)
     return ()
 
 
-def assess(db: apsw.Connection, trust: Trust) -> Health:
-    state, rows = trust.state, log_rows(db)
+def assess(db: apsw.Connection, trust: TrustedState) -> Health:
+    state, rows = trust.state, read_log_rows(db)
     mine = {signer.key for signer in state.signers.values() if signer.own and signer.limit}
     current = state.signers[state.current].key if state.current else None
     if not any(key == current or (row.own and key in mine) for key, row in rows.items()):
         return Health({}, (FOREIGN if rows else _unsigned(state.current or "", own=True),))
 
     held: dict[int, Log] = {}
-    troubles = [LOST] if state.lost else []
+    problems = [LOST] if state.lost else []
     for origin, signer in state.signers.items():
-        anchor = signed_head(trust.anchors[origin], signer.key) if origin in trust.anchors else None
+        anchor = verify_checkpoint(trust.anchors[origin], signer.key) if origin in trust.anchors else None
         log, found = _assess_log(db, rows.get(signer.key), signer, anchor, own=origin == state.current)
         if log:
             held[log.no] = log
-        troubles += [] if signer.dropped else found
-    if has_stray_rows(db, held):
-        troubles.append(STRAY)
+        problems += [] if signer.dropped else found
+    if has_unsigned_rows(db, held):
+        problems.append(UNSIGNED_ROWS)
     elif db.execute("SELECT 1 FROM set_aside LIMIT 1").get:
-        troubles.append(SET_ASIDE)
-    return Health(dict(sorted(held.items())), tuple(troubles))
+        problems.append(SET_ASIDE)
+    return Health(dict(sorted(held.items())), tuple(problems))
 
 
 def _assess_log(
-    db: apsw.Connection, row: Row | None, signer: Signer, anchor: Checkpoint | None, *, own: bool
-) -> tuple[Log | None, list[Trouble]]:
+    db: apsw.Connection, row: LogRow | None, signer: Signer, anchor: Checkpoint | None, *, own: bool
+) -> tuple[Log | None, list[Problem]]:
     key = _key(signer.key)
-    troubles = [forked_trouble(key.name, own)] if signer.forked and not signer.limit else []
+    problems = [fork_problem(key.name, own)] if signer.forked and not signer.limit else []
     if row is None:
-        return None, troubles + (
+        return None, problems + (
             [_behind(key.name, 0, anchor.size, own)] if anchor and (own or anchor.size) else []
         )
 
-    head = signed_head(row.note, signer.key)
-    limit = signed_head(signer.limit, signer.key) if signer.limit else None
+    head = verify_checkpoint(row.note, signer.key)
+    limit = verify_checkpoint(signer.limit, signer.key) if signer.limit else None
     if head and limit and head.size >= limit.size:
         head = limit
-    if anchor and (head is None or head.size < anchor.size) and right_edge(db, row.no, anchor):
+    if anchor and (head is None or head.size < anchor.size) and read_frontier(db, row.no, anchor):
         # The anchor is a signed head too, and the tree still fits it.
         head = anchor
         message = f"The checkpoint of {key.name} in the store was changed. Run `memseal repair`."
-        troubles.append(Trouble("head", message, log=key.name))
+        problems.append(Problem("head", message, log=key.name))
     if head is None:
-        return None, [*troubles, _unsigned(key.name, own)]
+        return None, [*problems, _unsigned(key.name, own)]
 
-    edge = right_edge(db, row.no, head)
+    edge = read_frontier(db, row.no, head)
     if anchor and head.size < anchor.size:
-        troubles.append(_behind(key.name, head.size, anchor.size, own))
+        problems.append(_behind(key.name, head.size, anchor.size, own))
     elif anchor and edge and not extends(db, row.no, head, anchor) and not signer.forked:
         intact = head.size == anchor.size or _prefix_is_intact(db, row.no, head, anchor.size)
-        troubles.append(forked_trouble(key.name, own) if intact else _damaged_tree(key.name, own))
+        problems.append(fork_problem(key.name, own) if intact else _damaged_tree(key.name, own))
     if edge is None:
-        troubles.append(_damaged_tree(key.name, own))
-    return Log(row.no, key, signer, head, edge), troubles
+        problems.append(_damaged_tree(key.name, own))
+    return Log(row.no, key, signer, head, edge), problems
 
 
 def extends(db: apsw.Connection, no: int, head: Checkpoint, anchor: Checkpoint) -> bool:
     """Whether the stored tree shows `anchor`, which is no larger, to be a prefix of `head`."""
     if head.size == anchor.size:
         return head.root == anchor.root
-    return right_edge(db, no, anchor) is not None and _prefix_is_intact(db, no, head, anchor.size)
+    return read_frontier(db, no, anchor) is not None and _prefix_is_intact(db, no, head, anchor.size)
 
 
 def _prefix_is_intact(db: apsw.Connection, no: int, head: Checkpoint, size: int) -> bool:
     """Whether the stored right edge at an earlier size belongs to the head's tree."""
     # The path of leaf `size` passes every full subtree to its left, and those are that edge.
-    leaf = stored_nodes(db, no, [(0, size)]).get((0, size))
-    return leaf is not None and bool(proven(db, no, head, {size: leaf}))
+    leaf = read_nodes(db, no, [(0, size)]).get((0, size))
+    return leaf is not None and bool(verify_leaves(db, no, head, {size: leaf}))
 
 
-def uncovered(held: Mapping[int, Log]) -> list[tuple[int, int]]:
+def unsigned_ranges(held: Mapping[int, Log]) -> list[tuple[int, int]]:
     """The ranges of positions, ends included, that no signed head covers."""
     logs = sorted(held.values(), key=lambda log: log.no)
     starts = [-(1 << 63), *(log.end for log in logs)]
     return list(zip(starts, [*(log.start - 1 for log in logs), (1 << 63) - 1], strict=True))
 
 
-def has_stray_rows(db: apsw.Connection, held: Mapping[int, Log]) -> bool:
+def has_unsigned_rows(db: apsw.Connection, held: Mapping[int, Log]) -> bool:
     return any(
         db.execute("SELECT 1 FROM entries WHERE pos BETWEEN ? AND ? LIMIT 1", gap).get
-        for gap in uncovered(held)
+        for gap in unsigned_ranges(held)
     )
 
 
-def _behind(origin: str, size: int, anchored: int, own: bool) -> Trouble:
+def _behind(origin: str, size: int, anchored: int, own: bool) -> Problem:
     found = f"has {size} of the {anchored} records that this machine has seen"
     found += ": it was cut short, or an older copy was restored"
     if own:
         advice = (
             "Import a later bundle with `memseal import`, or run `memseal recover` to go on without them."
         )
-        return Trouble("behind", f"This store's log {found}. {advice}", "writes", origin)
+        return Problem("behind", f"This store's log {found}. {advice}", "writes", origin)
     advice = "Run `memseal sync` or import a later bundle; `memseal recover` accepts the loss."
-    return Trouble("behind", f"The log {origin} {found}. {advice}", log=origin)
+    return Problem("behind", f"The log {origin} {found}. {advice}", log=origin)
 
 
-def forked_trouble(origin: str, own: bool) -> Trouble:
+def fork_problem(origin: str, own: bool) -> Problem:
     if own:
         message = (
             "Another copy of this store's key has written to its log, so this machine or its directories were "
             "cloned. Run `memseal recover`: it keeps every memory and gives this machine a key of its own."
         )
-        return Trouble("forked", message, "writes", origin)
+        return Problem("forked", message, "writes", origin)
     message = (
         f"The log {origin} has forked: its key signed two histories. Nothing more is taken from it. "
         "Once one copy has synced with the other or imported its export, have its owner run `memseal recover`. "
         "Then retire the key here with `memseal trust remove KEY`."
     )
-    return Trouble("forked", message, log=origin)
+    return Problem("forked", message, log=origin)
 
 
-def _damaged_tree(origin: str, own: bool) -> Trouble:
+def _damaged_tree(origin: str, own: bool) -> Problem:
     message = (
         f"The stored tree of {'this store' if own else origin} does not give its signed root. Run `memseal repair`; "
         "if that cannot mend it, run `memseal recover --salvage`."
     )
-    return Trouble("tree", message, "writes" if own else "nothing", origin)
+    return Problem("tree", message, "writes" if own else "nothing", origin)
 
 
-def _unsigned(origin: str, own: bool) -> Trouble:
+def _unsigned(origin: str, own: bool) -> Problem:
     if own:
         message = (
             "No signed head fits this store's records, so none can be shown. Restore a backup, or run "
             "`memseal recover --salvage` to copy what is readable into a new log, marked as unverified."
         )
-        return Trouble("unsigned", message, "reads", origin)
+        return Problem("unsigned", message, "reads", origin)
     message = f"No signed head fits the copy of {origin}. Run `memseal repair`, then sync or import it again."
-    return Trouble("unsigned", message, log=origin)
+    return Problem("unsigned", message, log=origin)

@@ -9,37 +9,37 @@ from pathlib import Path
 
 import apsw
 
-from ledger.keydir.state import Trust
-from ledger.store.database import DAMAGE, connect, is_blank
-from ledger.store.health import Health, Trouble, assess, schema_troubles
+from ledger.keydir.state import TrustedState
+from ledger.store.database import CORRUPTION_ERRORS, connect, is_blank
+from ledger.store.health import Health, Problem, assess, check_schema
 
 _IDLE = 4
 
 
 @dataclass
-class Link:
+class PooledConnection:
     """A connection, with its last assessment, which holds until the file or the key directory changes."""
 
     db: apsw.Connection
     inode: int
-    schema: tuple[int, tuple[Trouble, ...]] | None = None
-    assessed: tuple[int, Trust, Health] | None = None
+    schema: tuple[int, tuple[Problem, ...]] | None = None
+    assessed: tuple[int, TrustedState, Health] | None = None
 
-    def health(self, trust: Trust, projections: tuple[str, ...]) -> Health:
+    def health(self, trust: TrustedState, projections: tuple[str, ...]) -> Health:
         """Call it inside a transaction."""
         version = self.db.execute("PRAGMA data_version").get
         if self.assessed and self.assessed[0] == version and _same(self.assessed[1], trust):
             return self.assessed[2]
         cookie = self.db.execute("PRAGMA schema_version").get
         if not self.schema or self.schema[0] != cookie:
-            self.schema = cookie, schema_troubles(self.db, projections)
-        troubles = self.schema[1]
-        health = Health({}, ()) if any(t.stops == "reads" for t in troubles) else assess(self.db, trust)
-        self.assessed = version, trust, Health(health.held, health.troubles + troubles)
+            self.schema = cookie, check_schema(self.db, projections)
+        problems = self.schema[1]
+        health = Health({}, ()) if any(t.stops == "reads" for t in problems) else assess(self.db, trust)
+        self.assessed = version, trust, Health(health.held, health.problems + problems)
         return self.assessed[2]
 
 
-def _same(one: Trust, other: Trust) -> bool:
+def _same(one: TrustedState, other: TrustedState) -> bool:
     return one.state is other.state and one.anchors == other.anchors
 
 
@@ -47,7 +47,7 @@ class Pool:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._name = str(path)
-        self._idle: list[Link] = []
+        self._idle: list[PooledConnection] = []
         self._lock = threading.Lock()
 
     def inode(self) -> int | None:
@@ -59,7 +59,7 @@ class Pool:
         return status.st_ino if status.st_size else None
 
     @contextmanager
-    def borrow(self, inode: int) -> Iterator[Link]:
+    def borrow(self, inode: int) -> Iterator[PooledConnection]:
         """A connection to the file that is at the path now. One that met a disk error is not lent again."""
         with self._lock:
             link = self._idle.pop() if self._idle else None
@@ -67,7 +67,7 @@ class Pool:
             link.db.close(True)
             self.close()
             link = None
-        link = link or Link(connect(self._path), inode)
+        link = link or PooledConnection(connect(self._path), inode)
         sound = True
         try:
             yield link
@@ -87,7 +87,7 @@ class Pool:
 
     def remove_if_blank(self) -> None:
         if inode := self.inode():
-            with suppress(*DAMAGE):
+            with suppress(*CORRUPTION_ERRORS):
                 with self.borrow(inode) as link:
                     blank = is_blank(link.db)
                 self.close()

@@ -9,7 +9,7 @@ from ledger.store.tree import DamagedTreeError, node_reader
 from ledger.tlog.tree import Node, fold, node_hash, span_nodes
 
 
-def inclusion_proofs(db: apsw.Connection, log: Log, leaves: Mapping[int, bytes]) -> dict[int, list[bytes]]:
+def prove_leaves(db: apsw.Connection, log: Log, leaves: Mapping[int, bytes]) -> dict[int, list[bytes]]:
     """A proof for each of these leaf hashes, by index.
 
     Nodes above the leaves are computed, and only the siblings outside them are read from the file. One

@@ -13,17 +13,17 @@ from typing import NamedTuple
 import apsw
 
 from ledger.errors import IntegrityError
-from ledger.keydir.state import State, Trust
-from ledger.store.database import DAMAGE, connect, create_tables, truncate_wal
-from ledger.store.health import Health, Log, assess, forked_trouble, signed_head, uncovered
-from ledger.store.salvage import gathered
+from ledger.keydir.state import State, TrustedState
+from ledger.store.database import CORRUPTION_ERRORS, connect, create_tables, truncate_wal
+from ledger.store.health import Health, Log, assess, fork_problem, unsigned_ranges, verify_checkpoint
+from ledger.store.salvage import salvage_rows
 from ledger.store.scan import read_leaves, read_records
-from ledger.store.snapshot import View, as_checked
+from ledger.store.snapshot import Snapshot, parse_verified
 from ledger.store.store import Store
-from ledger.store.tree import stored_nodes
+from ledger.store.tree import read_nodes
 from ledger.store.writer import Incoming, Writer
 from ledger.system.files import make_private_folder, write_atomically
-from ledger.system.progress import Progress, silently
+from ledger.system.progress import Progress, no_progress
 from ledger.tlog.tree import Frontier, leaf_hash, node_hash
 
 _BATCH = 2048
@@ -41,7 +41,7 @@ Choice = Callable[[apsw.Connection, Log, Batch, int], bytes | None]
 """One way to pick the leaf hash at a position, where a record and its stored hash may disagree."""
 
 
-class Sound(NamedTuple):
+class IntactLog(NamedTuple):
     """A log whose signed root the file can still give, and how."""
 
     log: Log
@@ -50,7 +50,7 @@ class Sound(NamedTuple):
     """It contradicts its anchor, which a damaged tree may have hidden until now."""
 
 
-def repair(store: Store, progress: Progress = silently) -> tuple[list[Path], list[str]]:
+def repair(store: Store, progress: Progress = no_progress) -> tuple[list[Path], list[str]]:
     """Gives the files of evidence, and the other logs that were beyond mending and must be fetched again."""
     with store.locked() as keys, ExitStack() as stack:
         store.pool.close()
@@ -60,36 +60,36 @@ def repair(store: Store, progress: Progress = silently) -> tuple[list[Path], lis
         try:
             db.execute("SELECT 1 FROM logs, entries, leaves, nodes, set_aside LIMIT 0")
             health = assess(db, trust)
-        except DAMAGE:
+        except CORRUPTION_ERRORS:
             file.close()  # `gathered` opens the file itself, and closing that would drop this one's POSIX locks
-            db = stack.enter_context(gathered(store, trust))
+            db = stack.enter_context(salvage_rows(store, trust))
             file = stack.enter_context(closing(connect(store.path)))
             health, evidence = assess(db, trust), [_keep_whole(store, file)]
-        live = View(db, trust, health)
+        live = Snapshot(db, trust, health)
         live.require("reads")
-        logs = sound_logs(live)
-        if irreplaceable(live, logs):
+        logs = find_intact_logs(live)
+        if find_irreplaceable(live, logs):
             raise IntegrityError(
                 "Neither the records nor the stored hashes give the root that was signed, so nothing was changed. "
                 "Import a bundle that has the damaged records (the files that sync writes are bundles), restore a "
                 "backup, or run `memseal recover --salvage`."
             )
-        stopped = [t for t in live.troubles if t.kind in ("behind", "forked") and t.stops == "writes"]
-        stopped += [forked_trouble(s.log.origin, True) for s in logs if s.forked and s.log == live.own]
-        with rebuilt(store, live, trust.state, logs, progress) as writer:
-            writer.troubles = tuple(stopped)
+        stopped = [t for t in live.problems if t.kind in ("behind", "forked") and t.stops == "writes"]
+        stopped += [fork_problem(s.log.origin, True) for s in logs if s.forked and s.log == live.own]
+        with rebuild_aside(store, live, trust.state, logs, progress) as writer:
+            writer.problems = tuple(stopped)
             evidence += install(store, live, writer, file)
         if writer.own and not stopped:
             keys.anchor(writer.own.head)
-        keys.clear_chore("rebuild")
+        keys.clear_pending("rebuild")
     store.scrub()
     return evidence, [log.origin for no, log in live.held.items() if no not in writer.held]
 
 
-def irreplaceable(live: View, kept: Sequence[Sound]) -> set[str]:
+def find_irreplaceable(live: Snapshot, kept: Sequence[IntactLog]) -> set[str]:
     """Logs that the file has, that are beyond mending, and that no other machine can be counted on to send again."""
     there = {log.origin for log in live.held.values()} | {
-        t.log for t in live.troubles if t.kind == "unsigned"
+        t.log for t in live.problems if t.kind == "unsigned"
     }
     return {
         origin
@@ -100,8 +100,8 @@ def irreplaceable(live: View, kept: Sequence[Sound]) -> set[str]:
 
 
 @contextmanager
-def rebuilt(
-    store: Store, live: View, state: State, logs: Sequence[Sound], progress: Progress
+def rebuild_aside(
+    store: Store, live: Snapshot, state: State, logs: Sequence[IntactLog], progress: Progress
 ) -> Iterator[Writer]:
     """An open transaction on a scratch database that has these logs, up to the heads given, under `state`."""
     with closing(connect("", create=True)) as fresh:
@@ -109,7 +109,9 @@ def rebuilt(
         fresh.execute("BEGIN")
         create_tables(fresh, store.projections.schema)
         # No anchors: a log that is behind or forked is copied as it stands.
-        writer = Writer(fresh, store.keys, Trust(state, {}, live.erased), Health({}, ()), store.projections)
+        writer = Writer(
+            fresh, store.keys, TrustedState(state, {}, live.erased), Health({}, ()), store.projections
+        )
         for log, *_ in logs:
             writer.open_log(log.key, log.no)
         for log, choose, _ in logs:
@@ -117,7 +119,7 @@ def rebuilt(
         yield writer
 
 
-def install(store: Store, live: View, writer: Writer, file: apsw.Connection) -> list[Path]:
+def install(store: Store, live: Snapshot, writer: Writer, file: apsw.Connection) -> list[Path]:
     """Commits the scratch database and copies it over the store's file. Gives the files of evidence."""
     writer.seal()
     writer.db.execute("COMMIT")
@@ -129,24 +131,24 @@ def install(store: Store, live: View, writer: Writer, file: apsw.Connection) -> 
     return evidence
 
 
-def sound_logs(live: View) -> list[Sound]:
+def find_intact_logs(live: Snapshot) -> list[IntactLog]:
     return [found for log in live.held.values() if (found := _sound(live, log))]
 
 
-def _sound(live: View, log: Log) -> Sound | None:
-    anchor = signed_head(live.anchors.get(log.origin, ""), log.signer.key)
+def _sound(live: Snapshot, log: Log) -> IntactLog | None:
+    anchor = verify_checkpoint(live.anchors.get(log.origin, ""), log.signer.key)
     for choose in (_stored_first, _records_first, _by_parent):
         edge, forked = Frontier(), False
-        with suppress(*DAMAGE):
-            for leaf in leaves_of(live.db, log, choose):
+        with suppress(*CORRUPTION_ERRORS):
+            for leaf in iter_leaves(live.db, log, choose):
                 edge.append(leaf)
                 forked |= bool(anchor and anchor.size == edge.size and anchor.root != edge.root())
         if (edge.size, edge.root()) == (log.head.size, log.head.root):
-            return Sound(log, choose, forked)
+            return IntactLog(log, choose, forked)
     return None
 
 
-def leaves_of(db: apsw.Connection, log: Log, choose: Choice) -> Iterator[bytes]:
+def iter_leaves(db: apsw.Connection, log: Log, choose: Choice) -> Iterator[bytes]:
     for batch in _batches(db, log):
         for pos in batch.positions:
             yield choose(db, log, batch, pos) or b""
@@ -177,27 +179,27 @@ def _by_parent(db: apsw.Connection, log: Log, batch: Batch, pos: int) -> bytes |
     if pos ^ 1 >= log.end:  # the last leaf has no parent yet, but is part of the right edge
         return stored if log.edge else computed
     node = (1, (pos - log.start) >> 1)
-    parent = stored_nodes(db, log.no, [node]).get(node)
+    parent = read_nodes(db, log.no, [node]).get(node)
     siblings = [hashes[pos ^ 1] for hashes in (batch.stored, batch.computed) if pos ^ 1 in hashes]
     pairs = [(sibling, computed) if pos % 2 else (computed, sibling) for sibling in siblings]
     return computed if any(node_hash(*pair) == parent for pair in pairs) else stored
 
 
 def _incoming(
-    live: View, fresh: apsw.Connection, log: Log, choose: Choice, progress: Progress
+    live: Snapshot, fresh: apsw.Connection, log: Log, choose: Choice, progress: Progress
 ) -> Iterator[Incoming]:
     for batch in _batches(live.db, log):
         progress("Rebuilding", batch.positions.start - log.start, log.head.size)
         for pos in batch.positions:
             leaf, raw = choose(live.db, log, batch, pos) or b"", batch.records.get(pos)
-            record = as_checked(pos, leaf, raw) if raw and batch.computed[pos] == leaf else None
+            record = parse_verified(pos, leaf, raw) if raw and batch.computed[pos] == leaf else None
             if raw and not record and leaf not in live.erased:
                 # An altered record stays where it is, as evidence, until it is restored or forgotten.
                 fresh.execute("INSERT INTO entries VALUES (?, CAST(? AS TEXT))", (pos, raw))
             yield Incoming(leaf, record.raw, record.data) if record else Incoming(leaf)
 
 
-def _keep_evidence(store: Store, live: View, kept: Mapping[int, Log]) -> list[Path]:
+def _keep_evidence(store: Store, live: Snapshot, kept: Mapping[int, Log]) -> list[Path]:
     """Saves what the new database will lack: rows that no head covers, or a broken file whole."""
     try:
         if any(
@@ -206,9 +208,9 @@ def _keep_evidence(store: Store, live: View, kept: Mapping[int, Log]) -> list[Pa
             raise apsw.CorruptError
         columns = "CAST(pos AS INTEGER), CAST(record AS BLOB)"
         rows = live.db.execute(f"SELECT {columns} FROM set_aside").fetchall()
-        for gap in uncovered(kept):
+        for gap in unsigned_ranges(kept):
             rows += live.db.execute(f"SELECT {columns} FROM entries WHERE pos BETWEEN ? AND ?", gap)
-    except DAMAGE:
+    except CORRUPTION_ERRORS:
         return [_keep_whole(store, live.db)]
     lines = [
         json.dumps({"position": pos, "record": raw.decode(errors="replace")}) + "\n"

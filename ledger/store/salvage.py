@@ -11,10 +11,10 @@ from pathlib import Path
 import apsw
 
 from ledger.format.record import FormatError, Json, record_bytes
-from ledger.keydir.state import Trust
-from ledger.store.database import DAMAGE, connect, create_tables
-from ledger.store.health import log_rows, signed_head
-from ledger.store.scan import surviving_rows
+from ledger.keydir.state import TrustedState
+from ledger.store.database import CORRUPTION_ERRORS, connect, create_tables
+from ledger.store.health import read_log_rows, verify_checkpoint
+from ledger.store.scan import read_surviving_rows
 from ledger.store.store import Store
 from ledger.store.tree import LOG_SPAN, position
 from ledger.system.files import make_private_folder, replace, sync_folder
@@ -31,7 +31,7 @@ _LARGEST_PAGE = 65536
 
 
 @contextmanager
-def gathered(store: Store, trust: Trust) -> Iterator[apsw.Connection]:
+def salvage_rows(store: Store, trust: TrustedState) -> Iterator[apsw.Connection]:
     """A sound scratch database with every row and record that can still be read from the file."""
     store.pool.close()
     with closing(connect("", create=True)) as scratch:
@@ -56,11 +56,11 @@ def gathered(store: Store, trust: Trust) -> Iterator[apsw.Connection]:
 def _copy_rows(path: Path, scratch: apsw.Connection) -> bool:
     """Reads each table from both ends, up to the damage. False if there was any."""
     copied = set()
-    with suppress(*DAMAGE), closing(connect(path)) as old:
+    with suppress(*CORRUPTION_ERRORS), closing(connect(path)) as old:
         for table, columns in _TABLES.items():
             insert = f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * (columns.count(',') + 1))})"
             for order in ("ASC", "DESC"):
-                with suppress(*DAMAGE, apsw.MismatchError):
+                with suppress(*CORRUPTION_ERRORS, apsw.MismatchError):
                     if table not in copied:
                         scratch.executemany(
                             insert, old.execute(f"SELECT {columns} FROM {table} ORDER BY 1 {order}")
@@ -71,23 +71,23 @@ def _copy_rows(path: Path, scratch: apsw.Connection) -> bool:
 
 def _copy_between_breaks(path: Path, scratch: apsw.Connection) -> None:
     """Asks for each position that a signed head covers, which reaches the rows between two broken pages."""
-    with suppress(*DAMAGE), closing(connect(path)) as old:
-        for key, row in log_rows(scratch).items():
-            head, first = signed_head(row.note, key), position(row.no, 0)
+    with suppress(*CORRUPTION_ERRORS), closing(connect(path)) as old:
+        for key, row in read_log_rows(scratch).items():
+            head, first = verify_checkpoint(row.note, key), position(row.no, 0)
             for table in ("entries", "leaves") if head else ():
                 sql = f"SELECT {_TABLES[table]} FROM {table} WHERE pos BETWEEN ? AND ?"
-                with suppress(*DAMAGE):
-                    rows = surviving_rows(old, sql, first, first + (head.size if head else 0))
+                with suppress(*CORRUPTION_ERRORS):
+                    rows = read_surviving_rows(old, sql, first, first + (head.size if head else 0))
                     scratch.executemany(f"INSERT OR IGNORE INTO {table} VALUES (?, ?)", rows)
 
 
-def _number_logs(scratch: apsw.Connection, trust: Trust) -> dict[str, int]:
+def _number_logs(scratch: apsw.Connection, trust: TrustedState) -> dict[str, int]:
     """Where a log's head is lost, its anchor stands in: the records may yet give that root."""
-    rows = log_rows(scratch)
+    rows = read_log_rows(scratch)
     numbers = {key.partition("+")[0]: row.no for key, row in rows.items()}
     for origin, note in trust.anchors.items():
         key = trust.state.signers[origin].key
-        if key not in rows or not signed_head(rows[key].note, key):
+        if key not in rows or not verify_checkpoint(rows[key].note, key):
             no = numbers.setdefault(origin, _free_number(scratch, origin, numbers))
             scratch.execute(
                 "INSERT OR REPLACE INTO logs VALUES (?, ?, ?, ?, 0)",
@@ -119,7 +119,7 @@ def _carve(path: Path) -> Iterator[tuple[Json, bytes]]:
                             yield record, raw
 
 
-def keep_file(store: Store) -> Path:
+def save_as_evidence(store: Store) -> Path:
     """Copies the file and its WAL, as they are, into the evidence."""
     store.pool.close()
     folder = store.evidence("salvaged")

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 import apsw
 
 from ledger.store.health import Log
-from ledger.store.snapshot import Checked, View, as_checked
+from ledger.store.snapshot import Snapshot, VerifiedRecord, parse_verified
 from ledger.store.store import Store
-from ledger.store.tree import proven
+from ledger.store.tree import verify_leaves
 from ledger.tlog.tree import leaf_hash
 
 _BATCH = 2048
@@ -26,25 +26,25 @@ class Slot(NamedTuple):
     raw: bytes | None
     """The record. None unless intact."""
 
-    def record(self) -> Checked | None:
-        return as_checked(self.pos, self.leaf, self.raw) if self.leaf and self.raw else None
+    def record(self) -> VerifiedRecord | None:
+        return parse_verified(self.pos, self.leaf, self.raw) if self.leaf and self.raw else None
 
 
 def scan(store: Store, log: Log, start: int = 0, stop: int | None = None) -> Iterator[list[Slot]]:
     """Every index from `start` to `stop` in batches, as of the log's given head. No snapshot is open in between."""
     first, end = log.start + start, log.end if stop is None else min(log.end, log.start + stop)
     while first < end:
-        with store.read() as view:
-            slots = read_slots(store, view, log, first, end)
+        with store.read() as snapshot:
+            slots = read_slots(store, snapshot, log, first, end)
         first += len(slots)
         yield slots
 
 
-def read_slots(store: Store, view: View, log: Log, first: int, end: int) -> list[Slot]:
+def read_slots(store: Store, snapshot: Snapshot, log: Log, first: int, end: int) -> list[Slot]:
     """The next batch, from position `first`: at least one slot, and few enough to keep in memory."""
-    records, end = read_records(view.db, first, min(end, first - first % _BATCH + _BATCH))
+    records, end = read_records(snapshot.db, first, min(end, first - first % _BATCH + _BATCH))
     computed = {pos: leaf_hash(raw) for pos, raw in records.items()}
-    signed = _signed_leaves(view.db, log, first, end, computed)
+    signed = _signed_leaves(snapshot.db, log, first, end, computed)
     # A forget lists its leaf before it commits, so a reading taken after the snapshot knows of every one in it.
     erased = store.keys.erased()
 
@@ -71,13 +71,15 @@ def _signed_leaves(
     for candidates in ({**computed, **stored}, {**stored, **computed}):
         if len(signed) < end - first:
             leaves = {pos - log.start: leaf for pos, leaf in {**candidates, **signed}.items()}
-            signed |= {log.start + index: leaves[index] for index in proven(db, log.no, log.head, leaves)}
+            signed |= {
+                log.start + index: leaves[index] for index in verify_leaves(db, log.no, log.head, leaves)
+            }
     return signed
 
 
 def read_leaves(db: apsw.Connection, first: int, end: int) -> dict[int, bytes]:
     """Unchecked."""
-    rows = surviving_rows(
+    rows = read_surviving_rows(
         db, "SELECT pos, CAST(hash AS BLOB) FROM leaves WHERE pos BETWEEN ? AND ?", first, end
     )
     return {pos: leaf for pos, leaf in rows if len(leaf) == 32}
@@ -86,7 +88,7 @@ def read_leaves(db: apsw.Connection, first: int, end: int) -> dict[int, bytes]:
 def read_records(db: apsw.Connection, first: int, end: int) -> tuple[dict[int, bytes], int]:
     """Unchecked. Stops early once it has a few megabytes, and gives the position where it stopped."""
     records, size = {}, 0
-    for pos, raw in surviving_rows(
+    for pos, raw in read_surviving_rows(
         db, "SELECT pos, CAST(record AS BLOB) FROM entries WHERE pos BETWEEN ? AND ?", first, end
     ):
         records[pos] = raw
@@ -96,7 +98,7 @@ def read_records(db: apsw.Connection, first: int, end: int) -> tuple[dict[int, b
     return records, end
 
 
-def surviving_rows(db: apsw.Connection, sql: str, first: int, end: int) -> Iterator[tuple[int, bytes]]:
+def read_surviving_rows(db: apsw.Connection, sql: str, first: int, end: int) -> Iterator[tuple[int, bytes]]:
     """A broken page costs only the rows on it."""
     while first < end:
         try:
@@ -108,5 +110,5 @@ def surviving_rows(db: apsw.Connection, sql: str, first: int, end: int) -> Itera
         except (apsw.CorruptError, apsw.TooBigError):
             # SQLite reads one row ahead, so the row at `first` may itself be sound.
             if end - first > 1:
-                yield from surviving_rows(db, sql, first, first + 1)
+                yield from read_surviving_rows(db, sql, first, first + 1)
             first += 1

@@ -17,17 +17,17 @@ def scrub(keys: StoreKeys, pool: Pool, purge: Callable[[apsw.Connection], None],
     rewritten = None
     while True:
         with keys.lock, pool.borrow(pool.inode() or 0) as link:
-            chore = keys.chore("scrub")
-            if chore is None:
+            pending_task = keys.pending_task("scrub")
+            if pending_task is None:
                 return
-            if chore != rewritten:
+            if pending_task != rewritten:
                 purge(link.db)
-                if keys.chore("vacuum"):
+                if keys.pending_task("vacuum"):
                     link.db.execute("VACUUM")
-                    keys.clear_chore("vacuum")
-                rewritten = chore
+                    keys.clear_pending("vacuum")
+                rewritten = pending_task
             if truncate_wal(link.db, 100):
-                keys.clear_chore("scrub")
+                keys.clear_pending("scrub")
                 return
         if time.monotonic() > deadline:
             raise StorageError(

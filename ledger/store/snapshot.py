@@ -10,15 +10,15 @@ import apsw
 from ledger.errors import IntegrityError
 from ledger.format.fast_parse import read_record
 from ledger.format.record import FormatError, Json
-from ledger.keydir.state import Trust
-from ledger.store.health import Health, Log, Trouble
-from ledger.store.tree import IN_LIST, in_list, index_of, log_of, proven, stored_nodes
+from ledger.keydir.state import TrustedState
+from ledger.store.health import Health, Log, Problem
+from ledger.store.tree import IN_LIST, in_list, index_of, log_of, read_nodes, verify_leaves
 from ledger.tlog.tree import leaf_hash
 
 _decode = json.JSONDecoder().raw_decode
 
 
-class Checked(NamedTuple):
+class VerifiedRecord(NamedTuple):
     """A record that is in the tree of a head signed by a trusted key, or is being committed to one."""
 
     pos: int
@@ -31,24 +31,24 @@ class Checked(NamedTuple):
         return bool(self.data["op"] == "remember")
 
 
-def as_checked(pos: int, leaf: bytes, raw: bytes) -> Checked | None:
+def parse_verified(pos: int, leaf: bytes, raw: bytes) -> VerifiedRecord | None:
     """For bytes whose leaf is proven. Even a trusted signer's record must follow the format."""
     try:
         data = read_record(raw)
     except FormatError:
         return None
-    return Checked(pos, leaf, raw, data) if data["index"] == index_of(pos) else None
+    return VerifiedRecord(pos, leaf, raw, data) if data["index"] == index_of(pos) else None
 
 
-class View:
+class Snapshot:
     """One snapshot of the store, with the reading of the key directory that it is judged by."""
 
-    def __init__(self, db: apsw.Connection, trust: Trust, health: Health) -> None:
+    def __init__(self, db: apsw.Connection, trust: TrustedState, health: Health) -> None:
         self.db = db
         self.state = trust.state
         self.anchors = trust.anchors
         self.erased = trust.erased
-        self.troubles: tuple[Trouble, ...] = health.troubles
+        self.problems: tuple[Problem, ...] = health.problems
         self.held: dict[int, Log] = dict(health.held)
         """Every log with a signed head, by number."""
         self._cursors: list[apsw.Cursor] = []
@@ -82,11 +82,11 @@ class View:
 
     def require(self, *stopped: str) -> None:
         """Raises the first trouble that stops one of these: "reads", "writes"."""
-        for trouble in self.troubles:
-            if trouble.stops in stopped:
-                raise IntegrityError(trouble.message)
+        for problem in self.problems:
+            if problem.stops in stopped:
+                raise IntegrityError(problem.message)
 
-    def check(self, positions: Iterable[int]) -> dict[int, Checked]:
+    def verify(self, positions: Iterable[int]) -> dict[int, VerifiedRecord]:
         """The records at these positions that are signed, in view and not erased."""
         by_log: defaultdict[int, dict[int, tuple[bytes, bytes]]] = defaultdict(dict)
         sql = f"SELECT pos, CAST(record AS BLOB) FROM entries WHERE pos {IN_LIST}"
@@ -98,22 +98,22 @@ class View:
         for no, found in by_log.items():
             log = self.held[no]
             leaves = {index: leaf for index, (leaf, _) in found.items() if leaf not in self.erased}
-            for index in proven(self.db, no, log.head, leaves):
+            for index in verify_leaves(self.db, no, log.head, leaves):
                 pos, (leaf, raw) = log.start + index, found[index]
                 if log.origin == self.state.current:  # we wrote it, so it is well formed
-                    checked[pos] = Checked(pos, leaf, raw, _decode(raw.decode())[0])
-                elif (record := as_checked(pos, leaf, raw)) and record.data["log"] == log.origin:
+                    checked[pos] = VerifiedRecord(pos, leaf, raw, _decode(raw.decode())[0])
+                elif (record := parse_verified(pos, leaf, raw)) and record.data["log"] == log.origin:
                     checked[pos] = record
         return checked
 
-    def check_one(self, pos: int) -> Checked | None:
-        return self.check([pos]).get(pos)
+    def verify_one(self, pos: int) -> VerifiedRecord | None:
+        return self.verify([pos]).get(pos)
 
     def leaf(self, pos: int) -> bytes | None:
         """The stored leaf hash, if it is the signed one. It outlives a record that is erased or altered."""
         log, index = self.held.get(log_of(pos)), index_of(pos)
-        leaf = log and stored_nodes(self.db, log.no, [(0, index)]).get((0, index))
-        return leaf if log and leaf and proven(self.db, log.no, log.head, {index: leaf}) else None
+        leaf = log and read_nodes(self.db, log.no, [(0, index)]).get((0, index))
+        return leaf if log and leaf and verify_leaves(self.db, log.no, log.head, {index: leaf}) else None
 
     def is_erased(self, pos: int) -> bool:
         return bool(self.erased) and self.leaf(pos) in self.erased

@@ -10,30 +10,44 @@ from typing import Any
 import apsw
 
 from ledger.errors import InputError, IntegrityError, MemsealError, NotFoundError
-from ledger.keydir.directory import StoreKeys, bind, keys_at, keys_that_sign, lives_elsewhere
-from ledger.keydir.state import NO_TRUST, Trust
-from ledger.store import create as newlog
-from ledger.store.database import DAMAGE, WAL_LIMIT, connect, create_tables, explain, is_blank, truncate_wal
-from ledger.store.health import FOREIGN, LOST, Health, Log, log_rows, signed_head
-from ledger.store.pool import Link, Pool
+from ledger.keydir.directory import (
+    StoreKeys,
+    bind,
+    find_keys_by_origin,
+    find_keys_by_path,
+    is_bound_elsewhere,
+)
+from ledger.keydir.state import NOTHING_TRUSTED, TrustedState
+from ledger.store import create
+from ledger.store.database import (
+    CORRUPTION_ERRORS,
+    WAL_LIMIT,
+    connect,
+    create_tables,
+    is_blank,
+    translate_error,
+    truncate_wal,
+)
+from ledger.store.health import FOREIGN, LOST, Health, Log, read_log_rows, verify_checkpoint
+from ledger.store.pool import Pool, PooledConnection
 from ledger.store.scrub import scrub
-from ledger.store.snapshot import View
+from ledger.store.snapshot import Snapshot
 from ledger.store.writer import Projections, Writer
 from ledger.system.files import make_private_folder
-from ledger.system.paths import Places
+from ledger.system.paths import StorePaths
 
 
 class Store:
     """Safe to share between threads. Nothing is opened until it is used, and only a write creates anything."""
 
-    def __init__(self, places: Places, projections: Projections, *, read_only: bool = False) -> None:
-        self.places = places
-        self.folder = places.folder
+    def __init__(self, paths: StorePaths, projections: Projections, *, read_only: bool = False) -> None:
+        self.paths = paths
+        self.folder = paths.folder
         self.path = self.folder / "ledger.db"
         self.projections = projections
         self.read_only = read_only
         self.pool = Pool(self.path)
-        self.on_first_made: Callable[[], None] | None = None
+        self.on_first_run: Callable[[], None] | None = None
         """Called under the lock, when a store is made at a path that the key directory has never known."""
         self._keys: StoreKeys | None = None
         self._is_copy = False
@@ -45,13 +59,13 @@ class Store:
 
     def exists(self) -> bool:
         """Whether there is a store here, or was one that is now lost."""
-        with self.explained():
+        with self.translate_errors():
             keys = self._find_keys()
             return bool(keys and keys.state().current) or bool(self.pool.inode())
 
     @property
     def keys(self) -> StoreKeys:
-        with self.explained():
+        with self.translate_errors():
             if keys := self._find_keys():
                 return keys
             if self.pool.inode():
@@ -69,27 +83,27 @@ class Store:
 
     def claim(self) -> StoreKeys:
         """This path's keys, or an empty folder for them. The store's file is not touched."""
-        with self.explained():
-            self._keys = self._find_keys() or bind(self.places.key_dir, self.path, self.places.user)
+        with self.translate_errors():
+            self._keys = self._find_keys() or bind(self.paths.key_dir, self.path, self.paths.user)
         return self._keys
 
     def _find_keys(self) -> StoreKeys | None:
         if self._keys is None or (self._is_copy and not self.pool.inode()):
             self._is_copy = False
-            key_dir = self.places.key_dir
-            keys = keys_at(key_dir, self.path)
+            key_dir = self.paths.key_dir
+            keys = find_keys_by_path(key_dir, self.path)
             if keys is None and (inode := self.pool.inode()):
                 # A store that is being made is bound before its file appears.
-                keys = keys_at(key_dir, self.path) or self._keys_of_moved_store(inode)
+                keys = find_keys_by_path(key_dir, self.path) or self._keys_of_moved_store(inode)
             self._keys = keys
         return self._keys
 
     def _keys_of_moved_store(self, inode: int) -> StoreKeys | None:
         own = []
-        with suppress(*DAMAGE), self.pool.borrow(inode) as link:
-            own = [key.partition("+")[0] for key, row in log_rows(link.db).items() if row.own]
-        keys = keys_that_sign(self.places.key_dir, own[0]) if own and own[0].isprintable() else None
-        if keys and lives_elsewhere(self.places.key_dir, keys):
+        with suppress(*CORRUPTION_ERRORS), self.pool.borrow(inode) as link:
+            own = [key.partition("+")[0] for key, row in read_log_rows(link.db).items() if row.own]
+        keys = find_keys_by_origin(self.paths.key_dir, own[0]) if own and own[0].isprintable() else None
+        if keys and is_bound_elsewhere(self.paths.key_dir, keys):
             self._is_copy = True  # looking at a backup must not make it the store
         elif keys:
             self._move_in(keys)
@@ -97,42 +111,42 @@ class Store:
 
     def _move_in(self, keys: StoreKeys) -> None:
         with suppress(OSError):  # a key directory that cannot be written can still be read by
-            bind(self.places.key_dir, self.path, self.places.user, keys)
+            bind(self.paths.key_dir, self.path, self.paths.user, keys)
         self._is_copy = False
 
     @contextmanager
-    def explained(self) -> Iterator[None]:
+    def translate_errors(self) -> Iterator[None]:
         try:
             yield
         except (apsw.Error, OSError, UnicodeDecodeError) as error:
-            raise explain(error, self.path) from error
+            raise translate_error(error, self.path) from error
 
     @contextmanager
-    def read(self, *, despite_trouble: bool = False, fresh: bool = False) -> Iterator[View]:
+    def read(self, *, despite_problems: bool = False, fresh: bool = False) -> Iterator[Snapshot]:
         """A snapshot. Where there is no store, it is an empty one. `fresh` relies on no cached page."""
-        with self.explained():
+        with self.translate_errors():
             if fresh:
                 self.pool.close()
             keys = self._find_keys()
             while True:
-                trust = self._settled_trust(keys) if keys else NO_TRUST
+                trust = self._settled_trust(keys) if keys else NOTHING_TRUSTED
                 inode = self.pool.inode()
                 if inode is None or (keys and not trust.state.current and self._is_being_made(keys)):
                     yield self._empty_view(trust)
                     return
                 with self.pool.borrow(inode) as link:
                     link.db.execute("BEGIN")
-                    view = View(link.db, trust, link.health(trust, self.projections.schema))
-                    if view.troubles and self._has_moved_on(keys, trust):
+                    snapshot = Snapshot(link.db, trust, link.health(trust, self.projections.schema))
+                    if snapshot.problems and self._has_moved_on(keys, trust):
                         keys = self._find_keys()
                         continue
-                    if not despite_trouble:
-                        view.require("reads")
-                    with closing(view):
-                        yield view
+                    if not despite_problems:
+                        snapshot.require("reads")
+                    with closing(snapshot):
+                        yield snapshot
                     return
 
-    def _has_moved_on(self, keys: StoreKeys | None, trust: Trust) -> bool:
+    def _has_moved_on(self, keys: StoreKeys | None, trust: TrustedState) -> bool:
         """A key was trusted or a log begun after the key directory was read, so the trouble may be none."""
         return keys.state() is not trust.state if keys else self._find_keys() is not None
 
@@ -140,18 +154,18 @@ class Store:
         with self.pool.borrow(self.pool.inode() or 0) as link:
             return is_blank(link.db) or bool(keys.state().current or keys.state().pending)
 
-    def _settled_trust(self, keys: StoreKeys) -> Trust:
+    def _settled_trust(self, keys: StoreKeys) -> TrustedState:
         trust = keys.read()
         if trust.state.pending:
             with keys.lock:
-                newlog.settle(keys, self.pool)
+                create.resolve_pending_key(keys, self.pool)
             return keys.read()
         return trust
 
-    def _empty_view(self, trust: Trust) -> View:
+    def _empty_view(self, trust: TrustedState) -> Snapshot:
         db = connect("", create=True)
         create_tables(db, self.projections.schema)
-        return View(db, trust, Health({}, (LOST,) if trust.state.current else ()))
+        return Snapshot(db, trust, Health({}, (LOST,) if trust.state.current else ()))
 
     @contextmanager
     def locked(self) -> Iterator[StoreKeys]:
@@ -159,10 +173,10 @@ class Store:
         if self.read_only:
             raise InputError("This memory is open read-only. Start it without --read-only to change it.")
         keys = (not self._is_copy and self._keys) or (self.keys if self.exists() else self.claim())
-        with self.explained(), keys.lock:
+        with self.translate_errors(), keys.lock:
             state = keys.state()
             if state.pending:
-                newlog.settle(keys, self.pool)
+                create.resolve_pending_key(keys, self.pool)
             if not state.current or not self.pool.inode():
                 self._make(keys)
             yield keys
@@ -178,16 +192,16 @@ class Store:
         if state.current and not inode:
             self.move_to_evidence("lost")
         if not state.current:
-            keys.set_chore("welcome")
-        newlog.make_store(keys, self.path, self.projections)
-        newlog.settle(keys, self.pool)
-        self.welcome(keys)
+            keys.set_pending("welcome")
+        create.create_store(keys, self.path, self.projections)
+        create.resolve_pending_key(keys, self.pool)
+        self.first_run(keys)
 
-    def welcome(self, keys: StoreKeys) -> None:
+    def first_run(self, keys: StoreKeys) -> None:
         """Runs `on_first_made`, unless it has run to its end before. The caller holds the lock."""
-        if self.on_first_made and keys.chore("welcome"):
-            self.on_first_made()
-            keys.clear_chore("welcome")
+        if self.on_first_run and keys.pending_task("welcome"):
+            self.on_first_run()
+            keys.clear_pending("welcome")
 
     def move_to_evidence(self, why: str) -> Path:
         """Moves whatever there is of the file and its side files out of SQLite's way, and says where to."""
@@ -208,7 +222,7 @@ class Store:
         )
 
     @contextmanager
-    def write(self, *, mending: bool = False, patience: float = 60) -> Iterator[Writer]:
+    def write(self, *, repairing: bool = False, patience: float = 60) -> Iterator[Writer]:
         """One transaction, signed and anchored when the block ends, and undone if it raises.
 
         `mending` lets it begin despite trouble that stops writes; `append` still refuses until that is gone.
@@ -220,9 +234,9 @@ class Store:
             writer = Writer(
                 link.db, keys, trust, link.health(trust, self.projections.schema), self.projections
             )
-            writer.require(*(("reads",) if mending else ("reads", "writes")))
-            if not any(trouble.stops == "writes" for trouble in writer.troubles):
-                writer.move_strays_aside()
+            writer.require(*(("reads",) if repairing else ("reads", "writes")))
+            if not any(problem.stops == "writes" for problem in writer.problems):
+                writer.quarantine_unsigned_rows()
             writer.latest_memory = self._latest_memory
             with closing(writer):
                 yield writer
@@ -232,15 +246,15 @@ class Store:
 
     def scrub(self, patience: float = 60) -> None:
         """Takes erased text out of the files, if any is left. Call it without the lock."""
-        with self.explained():
+        with self.translate_errors():
             scrub(self.keys, self.pool, self.projections.purge, patience)
 
-    def _commit(self, link: Link, keys: StoreKeys, trust: Trust, writer: Writer) -> None:
+    def _commit(self, link: PooledConnection, keys: StoreKeys, trust: TrustedState, writer: Writer) -> None:
         assessed, link.assessed = link.assessed, None
         grown = writer.seal()
         link.db.execute("COMMIT")
         anchors = dict(trust.anchors)
-        behind = {trouble.log for trouble in writer.troubles if trouble.kind == "behind"}
+        behind = {problem.log for problem in writer.problems if problem.kind == "behind"}
         for log in grown:
             if log.origin not in behind:
                 keys.anchor(log.head)
@@ -248,7 +262,7 @@ class Store:
         self._latest_memory = writer.latest_memory
         if self._is_copy and grown:
             self._move_in(keys)
-        if assessed and not assessed[2].troubles and not writer.troubles:
+        if assessed and not assessed[2].problems and not writer.problems:
             link.assessed = assessed[0], trust._replace(anchors=anchors), Health(writer.held, ())
         self._trim_wal(link.db)
 
@@ -260,14 +274,14 @@ class Store:
                     truncate_wal(db, 200)
             self._next_wal_trim = time.monotonic() + 0.5
 
-    def publish(self, view: View) -> None:
+    def publish(self, snapshot: Snapshot) -> None:
         """Call before any of the view's checkpoints leaves the store, so that no power cut un-anchors it."""
         # Where the key directory cannot be written, nothing can be signed either, so its anchors are not behind.
-        if not view.held or not os.access(self.keys.folder, os.W_OK):
+        if not snapshot.held or not os.access(self.keys.folder, os.W_OK):
             return
-        keys, troubled = self.keys, {trouble.log for trouble in view.troubles}
-        with self.explained():
-            for log in view.held.values():
+        keys, troubled = self.keys, {problem.log for problem in snapshot.problems}
+        with self.translate_errors():
+            for log in snapshot.held.values():
                 if log.origin not in troubled and _anchor_lags(keys, log):
                     with keys.lock:
                         if _anchor_lags(keys, log):
@@ -277,5 +291,5 @@ class Store:
 
 
 def _anchor_lags(keys: StoreKeys, log: Log) -> bool:
-    anchor = signed_head(keys.read().anchors.get(log.origin, ""), log.signer.key)
+    anchor = verify_checkpoint(keys.read().anchors.get(log.origin, ""), log.signer.key)
     return anchor is None or anchor.size < log.head.size

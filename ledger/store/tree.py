@@ -36,7 +36,7 @@ def index_of(pos: int) -> int:
     return pos & (LOG_SPAN - 1)
 
 
-def node_place(last_leaf: int, level: int) -> int:
+def node_key(last_leaf: int, level: int) -> int:
     return last_leaf << 6 | level
 
 
@@ -45,7 +45,7 @@ def in_list(values: Iterable[int]) -> tuple[str]:
     return (json.dumps(list(values)),)
 
 
-def stored_nodes(db: apsw.Connection, log: int, nodes: Iterable[Node]) -> dict[Node, bytes]:
+def read_nodes(db: apsw.Connection, log: int, nodes: Iterable[Node]) -> dict[Node, bytes]:
     """Those of the nodes that the file has. They are unchecked."""
     base = position(log, 0)
     leaves: dict[int, Node] = {}
@@ -53,7 +53,7 @@ def stored_nodes(db: apsw.Connection, log: int, nodes: Iterable[Node]) -> dict[N
     for node in nodes:
         level, number = node
         if level:
-            inner[node_place(base + ((number + 1) << level) - 1, level)] = node
+            inner[node_key(base + ((number + 1) << level) - 1, level)] = node
         else:
             leaves[base + number] = node
     found = {}
@@ -70,7 +70,7 @@ def node_reader(db: apsw.Connection, log: int) -> ReadNodes:
     """For building proofs. Check a proof before it leaves, since the nodes are not believed."""
 
     def read(nodes: Sequence[Node]) -> list[bytes]:
-        found = stored_nodes(db, log, nodes)
+        found = read_nodes(db, log, nodes)
         if not found.keys() >= set(nodes):
             raise DamagedTreeError
         return [found[node] for node in nodes]
@@ -78,7 +78,7 @@ def node_reader(db: apsw.Connection, log: int) -> ReadNodes:
     return read
 
 
-def right_edge(db: apsw.Connection, log: int, head: Checkpoint) -> Frontier | None:
+def read_frontier(db: apsw.Connection, log: int, head: Checkpoint) -> Frontier | None:
     """The stored right edge at the head's size, if it gives the head's root."""
     try:
         edge = Frontier(head.size, node_reader(db, log)(frontier_nodes(head.size)))
@@ -87,7 +87,7 @@ def right_edge(db: apsw.Connection, log: int, head: Checkpoint) -> Frontier | No
     return edge if edge.root() == head.root else None
 
 
-def proven(db: apsw.Connection, log: int, head: Checkpoint, leaves: Mapping[int, bytes]) -> set[int]:
+def verify_leaves(db: apsw.Connection, log: int, head: Checkpoint, leaves: Mapping[int, bytes]) -> set[int]:
     """The indexes at which these leaf hashes are shown to be in the head's tree."""
     indexes = sorted(index for index in leaves if 0 <= index < head.size)
     if not indexes or _give_root(db, log, head, {index: leaves[index] for index in indexes}):
@@ -96,7 +96,9 @@ def proven(db: apsw.Connection, log: int, head: Checkpoint, leaves: Mapping[int,
         return set()
     halves = indexes[: len(indexes) // 2], indexes[len(indexes) // 2 :]
     return {
-        good for half in halves for good in proven(db, log, head, {index: leaves[index] for index in half})
+        good
+        for half in halves
+        for good in verify_leaves(db, log, head, {index: leaves[index] for index in half})
     }
 
 
@@ -109,7 +111,7 @@ def _give_root(db: apsw.Connection, log: int, head: Checkpoint, leaves: dict[int
         width = head.size >> level
         wanted += [(level, n ^ 1) for n in numbers if n ^ 1 < width and n ^ 1 not in numbers]
         numbers = {n >> 1 for n in numbers if n ^ 1 < width}
-    stored = stored_nodes(db, log, wanted)
+    stored = read_nodes(db, log, wanted)
 
     row = leaves
     try:

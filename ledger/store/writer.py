@@ -13,10 +13,10 @@ from ledger.format.events import MAX_CLOCK
 from ledger.format.record import MAX_RECORD_BYTES, Json, canonical, content_hash, entry_hash
 from ledger.format.times import format_time, now_ms
 from ledger.keydir.directory import StoreKeys
-from ledger.keydir.state import Erasure, State, Trust
-from ledger.store.health import SET_ASIDE, STRAY, Health, Log, signed_head, uncovered
-from ledger.store.snapshot import Checked, View
-from ledger.store.tree import MAX_LOGS, index_of, log_of, node_place, proven
+from ledger.keydir.state import Erasure, State, TrustedState
+from ledger.store.health import SET_ASIDE, UNSIGNED_ROWS, Health, Log, unsigned_ranges, verify_checkpoint
+from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.tree import MAX_LOGS, index_of, log_of, node_key, verify_leaves
 from ledger.tlog.checkpoint import Checkpoint, sign_checkpoint
 from ledger.tlog.note import VerifierKey
 from ledger.tlog.tree import EMPTY_ROOT, Frontier, leaf_hash
@@ -40,7 +40,7 @@ class Incoming(NamedTuple):
 class Projection(Protocol):
     """Keeps the derived tables in step with one transaction."""
 
-    def add(self, records: Sequence[Checked]) -> None: ...
+    def add(self, records: Sequence[VerifiedRecord]) -> None: ...
     def remove(self, pos: int) -> None: ...
     def next_clock(self) -> int: ...
     def finish(self, new_logs: bool, new_records: bool) -> None:
@@ -57,11 +57,16 @@ class Projections:
     """Takes the last traces of removed records out of the derived tables."""
 
 
-class Writer(View):
+class Writer(Snapshot):
     """Also a view: `check` sees what the transaction has added so far."""
 
     def __init__(
-        self, db: apsw.Connection, keys: StoreKeys, trust: Trust, health: Health, projections: Projections
+        self,
+        db: apsw.Connection,
+        keys: StoreKeys,
+        trust: TrustedState,
+        health: Health,
+        projections: Projections,
     ) -> None:
         super().__init__(db, trust, health)
         self.projection = projections.begin(self)
@@ -76,11 +81,11 @@ class Writer(View):
         self._changed: set[int] = set()
         self._new_logs = self._new_records = False
 
-    def append(self, members: Json) -> Checked:
+    def append(self, members: Json) -> VerifiedRecord:
         """Adds one record to the own log. See `append_all`."""
         return self.append_all([members])[0]
 
-    def append_all(self, drafts: Sequence[Json]) -> list[Checked]:
+    def append_all(self, drafts: Sequence[Json]) -> list[VerifiedRecord]:
         """Completes each draft, which has `op` and that op's own members, and adds it to the own log.
 
         A draft may bring its own `createdAt` and `id`. Members must be valid: nothing checks them here.
@@ -104,7 +109,7 @@ class Writer(View):
                 raise InputError(
                     "This would make a record of more than 8 MiB. Split it into smaller memories."
                 )
-            records.append(Checked(start + index, leaf_hash(raw), raw, data))
+            records.append(VerifiedRecord(start + index, leaf_hash(raw), raw, data))
         own = self._grow(own, [record.leaf for record in records])
         self._insert(own, records)
         self.latest_memory = own.head.root, previous
@@ -116,12 +121,12 @@ class Writer(View):
         memory = next((record for record in self.latest(own, '"op":"remember"') if record.is_memory), None)
         return str(memory.data["entryHash"]) if memory else None
 
-    def latest(self, log: Log, holding: str) -> Iterator[Checked]:
+    def latest(self, log: Log, holding: str) -> Iterator[VerifiedRecord]:
         """The log's checked records whose JSON has this text, last first. No projection has a say."""
         sql = "SELECT max(pos) FROM entries WHERE pos >= ? AND pos < ? AND instr(record, ?)"
         end = log.end
         while (pos := self.db.execute(sql, (log.start, end, holding)).get) is not None and pos < end:
-            if record := self.check_one(pos):
+            if record := self.verify_one(pos):
                 yield record
             end = pos
 
@@ -159,7 +164,7 @@ class Writer(View):
         if log.edge is None:
             raise IntegrityError(f"The stored tree of {key.name} is damaged. Run `memseal repair` first.")
         anchor, limit = (
-            signed_head(note or "", str(key)) for note in (self.anchors.get(key.name), log.signer.limit)
+            verify_checkpoint(note or "", str(key)) for note in (self.anchors.get(key.name), log.signer.limit)
         )
         if limit and head.size > limit.size:
             raise IntegrityError(
@@ -174,10 +179,10 @@ class Writer(View):
                 raise ForkError(
                     f"The records of {key.name} do not give the root that it signed at size {signed.size}."
                 )
-        self.held[log.no] = log = log._replace(head=signed_head(head.note, str(key)) or head)
+        self.held[log.no] = log = log._replace(head=verify_checkpoint(head.note, str(key)) or head)
         self._changed.add(log.no)
         if not anchor or head.size >= anchor.size:
-            self.troubles = tuple(t for t in self.troubles if (t.kind, t.log) != ("behind", key.name))
+            self.problems = tuple(t for t in self.problems if (t.kind, t.log) != ("behind", key.name))
         return log
 
     def _take(self, log: Log, items: Iterable[Incoming]) -> Log:
@@ -198,7 +203,7 @@ class Writer(View):
 
     def restore(self, log: Log, items: Mapping[int, Incoming]) -> int:
         """Puts back, by index, records under the held head that were altered or missing. Gives their number."""
-        good = proven(self.db, log.no, log.head, {index: item.leaf for index, item in items.items()})
+        good = verify_leaves(self.db, log.no, log.head, {index: item.leaf for index, item in items.items()})
         placed = [(log.start + index, items[index]) for index in sorted(good)]
         self.db.executemany(
             "INSERT OR REPLACE INTO leaves VALUES (?, ?)", [(pos, item.leaf) for pos, item in placed]
@@ -216,9 +221,9 @@ class Writer(View):
         self._new_records |= bool(records)
         return len(records)
 
-    def _kept(self, placed: Iterable[tuple[int, Incoming]]) -> list[Checked]:
+    def _kept(self, placed: Iterable[tuple[int, Incoming]]) -> list[VerifiedRecord]:
         return [
-            Checked(pos, leaf, raw, data)
+            VerifiedRecord(pos, leaf, raw, data)
             for pos, (leaf, raw, data) in placed
             if raw and data and leaf not in self.erased
         ]
@@ -227,7 +232,7 @@ class Writer(View):
         assert log.edge is not None
         edge, nodes = log.edge.copy(), []
         for pos, leaf in enumerate(leaves, log.end):
-            nodes += [(node_place(pos, level), node) for level, node in enumerate(edge.append(leaf), 1)]
+            nodes += [(node_key(pos, level), node) for level, node in enumerate(edge.append(leaf), 1)]
         self.db.executemany("INSERT OR REPLACE INTO leaves VALUES (?, ?)", enumerate(leaves, log.end))
         if nodes:
             self.db.executemany("INSERT OR REPLACE INTO nodes VALUES (?, ?)", nodes)
@@ -235,21 +240,21 @@ class Writer(View):
         self._changed.add(log.no)
         return self.held[log.no]
 
-    def _insert(self, log: Log, records: Sequence[Checked]) -> None:
+    def _insert(self, log: Log, records: Sequence[VerifiedRecord]) -> None:
         self.db.executemany("INSERT INTO entries VALUES (?, ?)", [(r.pos, r.raw.decode()) for r in records])
         if records and not log.signer.dropped:
             self.projection.add(records)
 
     def erase(self, pos: int, leaf: bytes, fingerprint: str) -> None:
         """Drops the record and lists its leaf as erased. The caller sees to the `forget` event."""
-        self.list_as_erased(leaf, Erasure(self.held[log_of(pos)].origin, index_of(pos), fingerprint))
+        self.mark_erased(leaf, Erasure(self.held[log_of(pos)].origin, index_of(pos), fingerprint))
         self.projection.remove(pos)
         for table in ("entries", "set_aside"):
             self.db.execute(f"DELETE FROM {table} WHERE pos = ?", (pos,))
         self.erasing = True
         self.latest_memory = None
 
-    def list_as_erased(self, leaf: bytes, erasure: Erasure) -> None:
+    def mark_erased(self, leaf: bytes, erasure: Erasure) -> None:
         if leaf not in self.erased:
             self._erasures[leaf] = erasure
             self.erased = {**self.erased, leaf: erasure}
@@ -262,9 +267,9 @@ class Writer(View):
             for no, log in self.held.items()
         }
 
-    def move_strays_aside(self) -> None:
-        if STRAY in self.troubles:
-            for first, last in uncovered(self.held):
+    def quarantine_unsigned_rows(self) -> None:
+        if UNSIGNED_ROWS in self.problems:
+            for first, last in unsigned_ranges(self.held):
                 strays = self.db.execute("SELECT pos FROM entries WHERE pos BETWEEN ? AND ?", (first, last))
                 for pos in [pos for (pos,) in strays]:
                     self.projection.remove(pos)
@@ -274,7 +279,7 @@ class Writer(View):
         span = "FROM entries WHERE pos BETWEEN ? AND ?"
         self.db.execute(f"INSERT INTO set_aside SELECT pos, record {span}", (first, last))
         if self.db.changes():
-            self.troubles = (*(trouble for trouble in self.troubles if trouble.kind != "stray"), SET_ASIDE)
+            self.problems = (*(problem for problem in self.problems if problem.kind != "stray"), SET_ASIDE)
         self.db.execute(f"DELETE {span}", (first, last))
 
     def seal(self) -> list[Log]:
@@ -290,11 +295,11 @@ class Writer(View):
             self.db.execute("UPDATE logs SET checkpoint = ? WHERE no = ?", (log.head.note, no))
         # A crash between here and the commit leaves a listed leaf and a chore, which the next open finishes.
         if self.vacuum:
-            self._keys.set_chore("vacuum")
+            self._keys.set_pending("vacuum")
         if self.erasing:
-            self._keys.set_chore("scrub")
+            self._keys.set_pending("scrub")
         if self._erasures:
-            self._keys.list_erased(self._erasures)
+            self._keys.add_erased(self._erasures)
         if self.state is not self._saved_state:
             self._keys.save(self.state)
         return [self.held[no] for no in self._changed]

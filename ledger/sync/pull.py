@@ -7,24 +7,24 @@ from dataclasses import replace
 from ledger.errors import InputError, IntegrityError
 from ledger.format.errors import FormatError
 from ledger.keydir.state import Signer
-from ledger.replication.forks import contradicted_by
-from ledger.replication.plan import carry_out, fork_message, note_fork, plan_for
+from ledger.replication.forks import find_conflict
+from ledger.replication.plan import apply_plan, fork_message, plan_import, record_fork
 from ledger.replication.spool import Spool
 from ledger.replication.trust import REMOVED, how_to_revive
-from ledger.store.health import Log, signed_head
-from ledger.store.snapshot import View
+from ledger.store.health import Log, verify_checkpoint
+from ledger.store.snapshot import Snapshot
 from ledger.store.writer import ForkError
-from ledger.sync.remotes.names import File, path_of
+from ledger.sync.remotes.names import RemoteFile, path_of
 from ledger.sync.round import Round, erased_indexes
-from ledger.sync.state import FORK, Seen
-from ledger.sync.tops import TOP, key_and_head
+from ledger.sync.state import FORK, FileInfo
+from ledger.sync.tops import HEADER_BYTES, peek_key_and_head
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.verifier.report import LogReport, Report
 
 _UNREADABLE = "It is half copied, or is no bundle."
 
 
-def read_log(round: Round, origin: str) -> None:
+def pull_log(round: Round, origin: str) -> None:
     signer = round.store.keys.state().signers.get(origin)
     if signer is None:
         _find_key(round, origin)
@@ -43,15 +43,15 @@ def fetch_records(round: Round, origin: str, indexes: set[int]) -> bool:
     return round.received > before
 
 
-def report_lacking(round: Round, origin: str) -> None:
+def report_missing(round: Round, origin: str) -> None:
     """Records that neither this store nor the shared place has. Only their writer's round fails for them."""
-    noted = filter(None, map(round.notes.of, round.contents.files[origin]))
+    noted = filter(None, map(round.cache.of, round.contents.files[origin]))
     lacked = {index for seen in noted for index in seen.lacks or ()}
-    with round.store.read() as view:
-        log, is_current = view.log_named(origin), origin == view.state.current
-        if log is None or lacked <= erased_indexes(view, origin):
+    with round.store.read() as snapshot:
+        log, is_current = snapshot.log_named(origin), origin == snapshot.state.current
+        if log is None or lacked <= erased_indexes(snapshot, origin):
             return
-        absent = _absent(view, log, lacked)
+        absent = _absent(snapshot, log, lacked)
     if not absent:
         return
     which = f"{len(absent):,}, starting with index {min(absent):,}"
@@ -72,18 +72,18 @@ def _find_key(round: Round, origin: str) -> None:
     if is_empty and origin in round.store.keys.state().settings.get(REMOVED, ()):
         return
     for file in round.contents.files[origin]:
-        if not (seen := round.notes.of(file)) or not seen.key:
+        if not (seen := round.cache.of(file)) or not seen.key:
             key, _ = _peek(round, file)
-            seen = round.notes.seen[file.path] = Seen(file.stamp, key or "none")
+            seen = round.cache.seen[file.path] = FileInfo(file.stamp, key or "none")
         if seen.key.startswith(origin):
             round.waiting.add(seen.key)
             return
     round.warnings.append(f"The folder {origin.partition('/')[2]} has no file that names its signer.")
 
 
-def _peek(round: Round, file: File) -> tuple[str | None, Checkpoint | None]:
+def _peek(round: Round, file: RemoteFile) -> tuple[str | None, Checkpoint | None]:
     try:
-        return key_and_head(round.place.peek(file.path, TOP), file.origin, file.size)
+        return peek_key_and_head(round.remote.peek(file.path, HEADER_BYTES), file.origin, file.size)
     except OSError:
         return None, None
 
@@ -91,18 +91,18 @@ def _peek(round: Round, file: File) -> tuple[str | None, Checkpoint | None]:
 class _Reader:
     def __init__(self, round: Round, origin: str) -> None:
         self._round, self._store, self._origin = round, round.store, origin
-        self._tried: set[File] = set()
+        self._tried: set[RemoteFile] = set()
         self._is_current = origin == self._store.keys.state().current
-        with self._store.read() as view:
-            abandoned = round.abandoned(view, origin)
-            self._erased = erased_indexes(view, origin)
+        with self._store.read() as snapshot:
+            abandoned = round.abandoned(snapshot, origin)
+            self._erased = erased_indexes(snapshot, origin)
         self._files = [file for file in round.contents.files[origin] if file not in abandoned]
         for file in self._files:
-            seen = round.notes.of(file)
+            seen = round.cache.of(file)
             if seen and (
                 seen.key or (seen.fault == FORK and not self._signer.forked and not self._signer.limit)
             ):
-                del round.notes.seen[file.path]  # it was judged under other trust
+                del round.cache.seen[file.path]  # it was judged under other trust
 
     @property
     def _signer(self) -> Signer:
@@ -110,7 +110,7 @@ class _Reader:
 
     @property
     def _limit(self) -> Checkpoint | None:
-        return signed_head(self._signer.limit or "", self._signer.key)
+        return verify_checkpoint(self._signer.limit or "", self._signer.key)
 
     @property
     def _stopped(self) -> bool:
@@ -118,19 +118,19 @@ class _Reader:
         return self._signer.forked and not self._signer.limit and not self._is_current
 
     def _held(self) -> int:
-        with self._store.read() as view:
-            log = view.log_named(self._origin)
+        with self._store.read() as snapshot:
+            log = snapshot.log_named(self._origin)
         return log.head.size if log else 0
 
-    def _may_serve(self, file: File) -> bool:
-        seen = self._round.notes.of(file)
+    def _may_serve(self, file: RemoteFile) -> bool:
+        seen = self._round.cache.of(file)
         return file not in self._tried and not (seen and (seen.fault or not self._trusts(seen.exporter)))
 
     def _trusts(self, exporter: str) -> bool:
         signer = self._store.keys.state().signers.get(exporter.partition("+")[0])
         return not exporter or bool(signer and not signer.dropped)
 
-    def _next(self, size: int) -> File | None:
+    def _next(self, size: int) -> RemoteFile | None:
         """The file that goes furthest from here, and of those the smallest."""
         fits = (file for file in self._files if file.spans(size) and self._may_serve(file))
         return max(fits, key=lambda file: (file.size, file.start), default=None)
@@ -146,11 +146,11 @@ class _Reader:
 
     def _grow_to(self, limit: Checkpoint) -> None:
         """Only the limit vouches for a retired key's records, so all its files are taken at once, or none."""
-        size, first, notes = self._held(), None, self._round.notes
+        size, first, cache = self._held(), None, self._round.cache
         for each in self._files:
             # Nothing says which file of a false history was the false one, so each gets another try.
-            if size < limit.size and (seen := notes.of(each)) and seen.fault == FORK:
-                del notes.seen[each.path]
+            if size < limit.size and (seen := cache.of(each)) and seen.fault == FORK:
+                del cache.seen[each.path]
         with closing(Spool()) as spool:
             while size < limit.size and (file := self._next(size)):
                 report = self._verify(file, spool)
@@ -162,13 +162,13 @@ class _Reader:
                     try:
                         self._take(file, spool, replace(offer, start=first.start, frontier=first.frontier))
                     except ForkError:
-                        notes.seen[file.path] = Seen(file.stamp, fault=FORK)
+                        cache.seen[file.path] = FileInfo(file.stamp, fault=FORK)
 
     def look_at_rest(self) -> None:
         """A file in the held range is fetched only if this store must know what it holds."""
-        held, notes = self._held(), self._round.notes
+        held, cache = self._held(), self._round.cache
         for file in self._files:
-            seen = notes.of(file)
+            seen = cache.of(file)
             if self._stopped or file in self._tried or (seen and (seen.fault or seen.lacks is not None)):
                 continue
             may_hold_erased = self._signer.own and any(map(file.spans, self._erased))
@@ -176,29 +176,29 @@ class _Reader:
                 self._read(file)
             elif not seen and file.size <= held:
                 _, head = _peek(self._round, file)
-                with self._store.read() as view:
-                    agrees = head and not contradicted_by(view, head)
+                with self._store.read() as snapshot:
+                    agrees = head and not find_conflict(snapshot, head)
                 if agrees:
-                    notes.seen[file.path] = Seen(file.stamp)
+                    cache.seen[file.path] = FileInfo(file.stamp)
                 else:
                     self._read(file)
 
     def fill_in(self, suspects: Iterable[int] = ()) -> None:
         """Fetches records that an earlier file lacked, or that were damaged here, from files that have them."""
         lacked = {index for file in self._files for index in self._lacks(file)}
-        with self._store.read() as view:
-            log = view.log_named(self._origin)
-            wanted = _absent(view, log, lacked.union(suspects)) if log else set()
+        with self._store.read() as snapshot:
+            log = snapshot.log_named(self._origin)
+            wanted = _absent(snapshot, log, lacked.union(suspects)) if log else set()
         for file in reversed(self._files):
             has = set(filter(file.spans, wanted)) - set(self._lacks(file))
             if has and not self._stopped and self._may_serve(file) and self._read(file):
                 wanted -= has - set(self._lacks(file))
 
-    def _lacks(self, file: File) -> list[int]:
-        seen = self._round.notes.of(file)
+    def _lacks(self, file: RemoteFile) -> list[int]:
+        seen = self._round.cache.of(file)
         return (seen.lacks or []) if seen else []
 
-    def _read(self, file: File) -> bool:
+    def _read(self, file: RemoteFile) -> bool:
         with closing(Spool()) as spool:
             report = self._verify(file, spool)
             trusted = bool(report) and self._trusts(str(report and report.exporter))
@@ -206,11 +206,11 @@ class _Reader:
                 self._take(file, spool, report.logs[self._origin], trusted)
         return trusted
 
-    def _verify(self, file: File, spool: Spool) -> Report | None:
+    def _verify(self, file: RemoteFile, spool: Spool) -> Report | None:
         round = self._round
         self._tried.add(file)
         try:
-            with round.place.read(file.path) as stream:
+            with round.remote.read(file.path) as stream:
                 round.files_read += 1
                 report = spool.fill(stream, lambda header: {self._origin} & set(header.logs), round.progress)
             log = report.logs.get(self._origin)
@@ -225,32 +225,34 @@ class _Reader:
             return None
         except (IntegrityError, InputError, FormatError) as error:
             cause = _UNREADABLE if isinstance(error, FormatError) else str(error)
-            round.notes.seen[file.path] = Seen(file.stamp, fault=cause)
+            round.cache.seen[file.path] = FileInfo(file.stamp, fault=cause)
             return None
         absent = (*report.erased, *report.missing)
         lacks = sorted(each.position for each in absent if each.log == self._origin)
-        round.notes.seen[file.path] = Seen(file.stamp, exporter=str(report.exporter), lacks=lacks)
+        round.cache.seen[file.path] = FileInfo(file.stamp, exporter=str(report.exporter), lacks=lacks)
         return report
 
-    def _take(self, file: File, spool: Spool, offer: LogReport, trusted: bool = True) -> None:
+    def _take(self, file: RemoteFile, spool: Spool, offer: LogReport, trusted: bool = True) -> None:
         # Until it has been held against the store, the file must not pass for seen: this can still fail.
-        seen = self._round.notes.seen.pop(file.path)
+        seen = self._round.cache.seen.pop(file.path)
         while True:
-            plan = plan_for(self._store, spool, offer, self._signer)
-            note_fork(self._store, plan)
+            plan = plan_import(self._store, spool, offer, self._signer)
+            record_fork(self._store, plan)
             if not (trusted and plan.changes):
                 break
-            with self._store.write(mending=True) as writer:
-                if not plan.still_holds(writer):
+            with self._store.write(repairing=True) as writer:
+                if not plan.is_current(writer):
                     continue
-                self._round.received += carry_out(writer, spool, plan, self._round.progress)
+                self._round.received += apply_plan(writer, spool, plan, self._round.progress)
             self._round.received += plan.head.size - plan.size if plan.head else 0
             break
-        self._round.notes.seen[file.path] = Seen(file.stamp, fault=FORK) if plan.obstacle == "fork" else seen
+        self._round.cache.seen[file.path] = (
+            FileInfo(file.stamp, fault=FORK) if plan.obstacle == "fork" else seen
+        )
 
     def report(self) -> None:
         round, signer, held, limit = self._round, self._signer, self._held(), self._limit
-        noted = [(file, seen) for file in self._files if (seen := round.notes.of(file))]
+        noted = [(file, seen) for file in self._files if (seen := round.cache.of(file))]
         if signer.forked and not limit:
             round.problems.append(fork_message(self._origin, signer, self._is_current))
             return
@@ -281,21 +283,21 @@ class _Reader:
             )
 
 
-def _absent(view: View, log: Log, suspects: set[int]) -> set[int]:
+def _absent(snapshot: Snapshot, log: Log, suspects: set[int]) -> set[int]:
     """The indexes of records that the store should have. Counting spares a walk over every row."""
-    erased = erased_indexes(view, log.origin)
+    erased = erased_indexes(snapshot, log.origin)
     positions = {log.start + index for index in suspects - erased if index < log.head.size}
-    positions -= set(_intact(view, sorted(positions)))
-    counted = view.db.execute(
+    positions -= set(_intact(snapshot, sorted(positions)))
+    counted = snapshot.db.execute(
         "SELECT memories + (SELECT count(*) FROM events WHERE pos >= ? AND pos < ?) FROM logs WHERE no = ?",
         (log.start, log.end, log.no),
     ).get
     if counted != log.head.size - len(erased):
         sql = "SELECT pos FROM leaves WHERE pos >= ? AND pos < ? AND pos NOT IN (SELECT pos FROM entries)"
-        positions |= {pos for (pos,) in view.db.execute(sql, (log.start, log.end))}
+        positions |= {pos for (pos,) in snapshot.db.execute(sql, (log.start, log.end))}
     return {pos - log.start for pos in positions} - erased
 
 
-def _intact(view: View, positions: list[int]) -> Iterator[int]:
+def _intact(snapshot: Snapshot, positions: list[int]) -> Iterator[int]:
     for at in range(0, len(positions), 100):
-        yield from view.check(positions[at : at + 100])
+        yield from snapshot.verify(positions[at : at + 100])

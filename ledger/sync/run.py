@@ -13,16 +13,16 @@ from ledger.format.text import quoted
 from ledger.format.times import format_time, now_ms
 from ledger.replication import trust
 from ledger.replication.import_bundle import refused_forget_warnings
-from ledger.replication.trust import SignerEntry, Waiting, how_to_trust, waiting
+from ledger.replication.trust import SignerEntry, Waiting, describe_waiting, how_to_trust
 from ledger.store.store import Store
-from ledger.sync.pull import read_log, report_lacking
-from ledger.sync.push import write_folder
-from ledger.sync.remotes.base import open_place, spelled_out
-from ledger.sync.remotes.names import sort_out
+from ledger.sync.pull import pull_log, report_missing
+from ledger.sync.push import push_log
+from ledger.sync.remotes.base import normalize_location, open_remote
+from ledger.sync.remotes.names import parse_listing
 from ledger.sync.round import Round
-from ledger.sync.state import Seen, load_notes
+from ledger.sync.state import FileInfo, load_cache
 from ledger.system.files import FileLock, write_atomically
-from ledger.system.progress import Progress, silently
+from ledger.system.progress import Progress, no_progress
 
 _SETTING = "sync"
 _OUTCOME = "sync-outcome.json"
@@ -60,29 +60,29 @@ class SyncStatus(TypedDict):
     next: list[str]
 
 
-def sync(store: Store, location: str | None, progress: Progress = silently) -> SyncReply:
+def sync(store: Store, location: str | None, progress: Progress = no_progress) -> SyncReply:
     """A location is remembered once it has been reached."""
-    chosen = _location(store) if location is None else spelled_out(location, store.places)
+    chosen = _location(store) if location is None else normalize_location(location, store.paths)
     if chosen is None:
         raise InputError(
             "This store has no sync location. Give one: `memseal sync FOLDER` or `s3://bucket/prefix`."
         )
     with store.locked():
         pass
-    with store.explained(), _lock(store):
+    with store.translate_errors(), _lock(store):
         return _recorded(store, chosen, progress, by_person=True)
 
 
 def sync_in_background(store: Store) -> None:
     """One round, unless another process is at it."""
-    with store.explained(), _lock(store).if_free() as free:
+    with store.translate_errors(), _lock(store).if_free() as free:
         if free and store.path.exists() and (location := _location(store)):
-            _recorded(store, location, silently, by_person=False)
+            _recorded(store, location, no_progress, by_person=False)
 
 
 def sync_off(store: Store) -> None:
     """The files in the shared place stay. A round that is under way ends first."""
-    with store.explained(), _lock(store):
+    with store.translate_errors(), _lock(store):
         with store.locked() as keys:
             keys.save(keys.state().with_setting(_SETTING, None))
         (keys.folder / _OUTCOME).unlink(missing_ok=True)
@@ -124,7 +124,7 @@ def _last_outcome(store: Store, location: str) -> SyncStatus:
 def _recorded(store: Store, location: str, progress: Progress, *, by_person: bool) -> SyncReply:
     outcome = _last_outcome(store, location)
     try:
-        with store.explained():
+        with store.translate_errors():
             reply, outcome["warnings"] = _sync(store, location, progress, by_person)
         outcome["lastSync"] = format_time(now_ms())
         outcome["waiting"], outcome["problems"] = reply["waiting"], reply["problems"]
@@ -143,41 +143,41 @@ def _save_outcome(store: Store, outcome: SyncStatus) -> None:
 
 
 def _sync(store: Store, location: str, progress: Progress, by_person: bool) -> tuple[SyncReply, list[str]]:
-    with store.read() as view:
-        current = view.state.current or ""
+    with store.read() as snapshot:
+        current = snapshot.state.current or ""
     # A folder that is not there may be a share that is not mounted, so only a person's sync makes one.
-    place = open_place(location, store.places, store.keys.folder.name, create=by_person)
-    contents = sort_out(place.listing())
+    remote = open_remote(location, store.paths, store.keys.folder.name, create=by_person)
+    contents = parse_listing(remote.listing())
     before = _location(store)
     if first := location != before:
         store.keys.change(lambda state: state.with_setting(_SETTING, location))
 
-    notes_path = store.keys.folder / "sync-notes.json"
-    round = Round(store, place, contents, load_notes(notes_path, location), progress)
+    cache_path = store.keys.folder / "sync-notes.json"
+    round = Round(store, remote, contents, load_cache(cache_path, location), progress)
     if first and before:
         round.warnings.append(f"{before} keeps what it has, and `forget` no longer reaches it.")
-    round.notes.logs = sorted({*round.notes.logs, current})
+    round.cache.logs = sorted({*round.cache.logs, current})
     try:
         # The own log comes first: nothing may be added to it, or sent, if it is behind or cloned.
-        _each(round, read_log, [current, *sorted(contents.files.keys() - {current})])
-        with store.read() as view:
-            stops = [trouble for trouble in view.troubles if trouble.stops != "nothing"]
-            others = sorted(log.origin for log in view.logs.values() if log.origin != current)
-            erased = len(view.erased)
-            round.warnings += refused_forget_warnings(view)
+        _each(round, pull_log, [current, *sorted(contents.files.keys() - {current})])
+        with store.read() as snapshot:
+            stops = [problem for problem in snapshot.problems if problem.stops != "nothing"]
+            others = sorted(log.origin for log in snapshot.logs.values() if log.origin != current)
+            erased = len(snapshot.erased)
+            round.warnings += refused_forget_warnings(snapshot)
         if stops:
             round.problems += [
-                trouble.message for trouble in stops if trouble.kind != "forked" or not round.problems
+                problem.message for problem in stops if problem.kind != "forked" or not round.problems
             ]
         else:
-            _each(round, write_folder, [current, *others])
-            round.notes.erased = erased
-        _each(round, report_lacking, [current, *others])
+            _each(round, push_log, [current, *others])
+            round.cache.erased = erased
+        _each(round, report_missing, [current, *others])
         copies = [copy for copies in contents.copies.values() for copy in copies]
-        round.notes.seen |= {copy.path: Seen(copy.stamp) for copy in copies}
-        round.notes.keep_only({file.path for files in (copies, *contents.files.values()) for file in files})
+        round.cache.seen |= {copy.path: FileInfo(copy.stamp) for copy in copies}
+        round.cache.keep_only({file.path for files in (copies, *contents.files.values()) for file in files})
     finally:
-        round.notes.save(notes_path)
+        round.cache.save(cache_path)
     return _reply(round, first), round.warnings[:_NAMED]
 
 
@@ -192,7 +192,7 @@ def _each(round: Round, step: Callable[[Round, str], None], origins: list[str]) 
 
 def _reply(round: Round, first: bool) -> SyncReply:
     contents, changed = round.contents, round.received or round.files_written or round.files_removed
-    strangers = [waiting(round.store, key) for key in sorted(round.waiting)]
+    strangers = [describe_waiting(round.store, key) for key in sorted(round.waiting)]
     warnings = round.warnings.copy()
     warnings += [f"A signer is waiting to be trusted. {how_to_trust(signer)}" for signer in strangers]
     if strays := contents.strays:
@@ -201,7 +201,7 @@ def _reply(round: Round, first: bool) -> SyncReply:
         warnings.append(f"Stray files and conflict copies are not read, and can be removed: {names}{more}.")
     return {
         "status": "failed" if round.problems else "synced" if changed else "unchanged",
-        "location": round.notes.location,
+        "location": round.cache.location,
         "first": first,
         "received": round.received,
         "sent": round.sent,
@@ -209,7 +209,7 @@ def _reply(round: Round, first: bool) -> SyncReply:
         "filesWritten": round.files_written,
         "filesRemoved": round.files_removed,
         "signers": [
-            each for each in trust.listing(round.store)["signers"] if contents.files.get(each["log"])
+            each for each in trust.list_signers(round.store)["signers"] if contents.files.get(each["log"])
         ],
         "waiting": strangers,
         "strays": [quoted(name, 1024)[1:-1] for name in strays],

@@ -7,14 +7,14 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from ledger.sync.remotes.names import File
+from ledger.sync.remotes.names import RemoteFile
 from ledger.system.files import write_atomically
 
 FORK = "fork"
 
 
 @dataclass(frozen=True)
-class Seen:
+class FileInfo:
     """Holds for as long as the file keeps its stamp."""
 
     stamp: str
@@ -28,9 +28,9 @@ class Seen:
 
 
 @dataclass
-class Notes:
+class SyncCache:
     location: str
-    seen: dict[str, Seen] = field(default_factory=dict)
+    seen: dict[str, FileInfo] = field(default_factory=dict)
     written: dict[str, str] = field(default_factory=dict)
     """The checkpoint of each file that this store wrote, by path."""
     logs: list[str] = field(default_factory=list)
@@ -38,7 +38,7 @@ class Notes:
     erased: int = 0
     """How many leaves were erased when the last round ended."""
 
-    def of(self, file: File) -> Seen | None:
+    def of(self, file: RemoteFile) -> FileInfo | None:
         seen = self.seen.get(file.path)
         return seen if seen and seen.stamp == file.stamp else None
 
@@ -52,11 +52,11 @@ class Notes:
             write_atomically(path, content)
 
 
-def load_notes(path: Path, location: str) -> Notes:
+def load_cache(path: Path, location: str) -> SyncCache:
     try:
         members = json.loads(path.read_bytes())
-        seen = {name: Seen(**each) for name, each in members.pop("seen").items()}
-        notes = Notes(**members, seen=seen)
+        seen = {name: FileInfo(**each) for name, each in members.pop("seen").items()}
+        cache = SyncCache(**members, seen=seen)
     except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
-        return Notes(location)
-    return notes if notes.location == location else Notes(location, logs=notes.logs)
+        return SyncCache(location)
+    return cache if cache.location == location else SyncCache(location, logs=cache.logs)

@@ -13,7 +13,7 @@ BINARY: int = getattr(os, "O_BINARY", 0)
 Stamp = tuple[int, int, int]
 
 
-def stamp(path: str | Path) -> Stamp | None:
+def file_stamp(path: str | Path) -> Stamp | None:
     """Something that changes whenever the file is replaced, or None if there is no file."""
     try:
         status = os.stat(path)
@@ -41,7 +41,7 @@ def write_atomically(path: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         # Inodes are reused and clocks tick coarsely, so make sure that the stamp moves on.
-        if (before := stamp(path)) and (now := stamp(scratch)) and now[1] <= before[1]:
+        if (before := file_stamp(path)) and (now := file_stamp(scratch)) and now[1] <= before[1]:
             os.utime(scratch, ns=(before[1] + 1000, before[1] + 1000))
         replace(scratch, path)
     finally:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
 
 from ledger.errors import InputError
-from ledger.system.paths import find_places
+from ledger.system.paths import find_paths
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ _SENTENCES = frozenset(
 _VARIABLES = ("MEMSEAL_", "VMCP_", "DUCKPOND_")
 
 
-class Where(Protocol):
+class StoreLocation(Protocol):
     """A `Ledger`, or its `Places`."""
 
     @property
@@ -40,7 +40,7 @@ class Where(Protocol):
     def key_dir(self) -> Path: ...
 
 
-def aimed(said: T, where: Where) -> T:
+def aimed(said: T, where: StoreLocation) -> T:
     """A sentence or a reply, with the store's flags added to each command that is meant for this machine."""
     value: Any = said
     if isinstance(value, dict) and _SENTENCES.isdisjoint(value):
@@ -54,28 +54,28 @@ def aimed(said: T, where: Where) -> T:
     return cast(T, value)
 
 
-def command_for(command: str, where: Where) -> str:
+def command_for(command: str, where: StoreLocation) -> str:
     """What a variable chose is spelled out too: the shell that runs the command may not have it."""
     try:
-        usual = find_places()
+        usual = find_paths()
     except InputError:
         usual = None
     variables = [name for name, value in os.environ.items() if name.startswith(_VARIABLES) and value.strip()]
     for name in ("user", "data_dir", "key_dir"):
         value = getattr(where, name)
         if value != getattr(usual, name, None) or any(each.endswith(name.upper()) for each in variables):
-            command += f" --{name.replace('_', '-')} {shell_word(str(value))}"
+            command += f" --{name.replace('_', '-')} {quote_shell(str(value))}"
     return command
 
 
-def shell_word(word: str, platform: str = sys.platform) -> str:
+def quote_shell(word: str, platform: str = sys.platform) -> str:
     if platform != "win32":
         return shlex.quote(word)
     if re.fullmatch(r"[\w.:\\/-]+", word):
         return word
     # cmd and PowerShell read double quotes alike, but for these characters.
-    return powershell_word(word) if re.search(r'[$`%!"“”„]|\\$', word) else f'"{word}"'
+    return quote_powershell(word) if re.search(r'[$`%!"“”„]|\\$', word) else f'"{word}"'
 
 
-def powershell_word(word: str) -> str:
+def quote_powershell(word: str) -> str:
     return "'" + re.sub("['‘’‚‛]", r"\g<0>\g<0>", word) + "'"

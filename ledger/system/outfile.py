@@ -37,7 +37,7 @@ def whole_file(path: Path, mode: int = 0o600, advice: str = _ADVICE) -> Iterator
         raise StorageError(f"Cannot write {path}: {error.strerror}. {advice}") from error
 
 
-def spare_the_store(path: Path, key_dir: Path) -> None:
+def refuse_store_file(path: Path, key_dir: Path) -> None:
     target = Path(os.path.realpath(path))
     if target.is_relative_to(key_dir) or (
         target.name.startswith(("ledger.db", "workspace.db")) and target.exists()

@@ -18,7 +18,7 @@ _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)\}|\$(\w+)|%(\w+)%")
 
 
 @dataclass(frozen=True)
-class Places:
+class StorePaths:
     data_dir: Path
     key_dir: Path
     user: str
@@ -32,13 +32,13 @@ class Places:
         return self.data_dir / user_folder(self.user)
 
 
-def find_places(
+def find_paths(
     data_dir: PathLike | None = None, key_dir: PathLike | None = None, user: str | None = None
-) -> Places:
+) -> StorePaths:
     """Arguments win over variables, and variables over the platform's defaults."""
-    data_dir = data_dir or variable(*_DATA_VARIABLES)
-    key_dir = key_dir or variable("MEMSEAL_KEY_DIR")
-    configured = variable(*_USER_VARIABLES)
+    data_dir = data_dir or read_variable(*_DATA_VARIABLES)
+    key_dir = key_dir or read_variable("MEMSEAL_KEY_DIR")
+    configured = read_variable(*_USER_VARIABLES)
     data = expand(data_dir) if data_dir else _home() / "data"
     keys = expand(key_dir) if key_dir else _home() / "keys"
     if keys.is_relative_to(data) or data.is_relative_to(keys):
@@ -48,7 +48,7 @@ def find_places(
         )
     name = user or configured or "default"
     user_folder(name)
-    return Places(
+    return StorePaths(
         data, keys, name, configured or "default", not data_dir and name == "default" and not configured
     )
 
@@ -90,7 +90,7 @@ def _escape(character: str) -> str:
     return "".join(f"%{byte:02x}" for byte in character.encode())
 
 
-def variable(*names: str) -> str | None:
+def read_variable(*names: str) -> str | None:
     """The first of these environment variables that is not blank."""
     return next((value for name in names if (value := os.environ.get(name, "").strip())), None)
 

@@ -19,7 +19,7 @@ from ledger.tlog.note import NoteError, VerifierKey, open_note
 from ledger.verifier.consistency import check_extends
 from ledger.verifier.items import ItemChecker, OnItem
 from ledger.verifier.leaves import Leaves
-from ledger.verifier.legacy import check_old_bundle
+from ledger.verifier.legacy import check_legacy_bundle
 from ledger.verifier.report import MAX_FAILURES, Failure, Report, TooManyFailures
 
 OnHeader = Callable[[Report], None]
@@ -42,7 +42,7 @@ def verify_bundle(
     report, reader = Report(key_given=bool(keys)), BundleReader(stream)
     try:
         if reader.open() == OLD_VERSION:
-            check_old_bundle(reader, report, earlier)
+            check_legacy_bundle(reader, report, earlier)
         else:
             _check(reader, report, keys, earlier, on_header, on_item)
     except RuleError as error:

@@ -7,7 +7,7 @@ from typing import Any
 from ledger.format.bundle import read_hashes
 from ledger.format.errors import FormatError, LimitError
 from ledger.format.events import read_event
-from ledger.format.fast_parse import UsualMemory
+from ledger.format.fast_parse import MatchedMemory
 from ledger.format.record import HEX_HASH, ORIGIN, Json, is_count, is_salvaged, matches, record_bytes
 from ledger.tlog.proof import check_inclusion, left_of
 from ledger.tlog.tree import HASH_SIZE, leaf_hash
@@ -125,7 +125,7 @@ def _erased(value: Json) -> Item:
 
 
 def _shown(name: str, record: Json) -> Item:
-    raw = record.raw if isinstance(record, UsualMemory) else record_bytes(record)
+    raw = record.raw if isinstance(record, MatchedMemory) else record_bytes(record)
     if (record["op"] == "remember") != (name == "entries"):
         raise _Broken("record", "memories belong in `entries`, and all other records in `events`")
     return Item(name, record["log"], record["index"], raw, record, leaf_hash(raw))

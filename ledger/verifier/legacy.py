@@ -13,7 +13,7 @@ from ledger.verifier.report import Failure, Report
 NEWER_MEMBERS = {"key", "logs", "events", "erased", "manifest"}
 
 
-def check_old_bundle(reader: BundleReader, report: Report, earlier: Sequence[Checkpoint]) -> None:
+def check_legacy_bundle(reader: BundleReader, report: Report, earlier: Sequence[Checkpoint]) -> None:
     report.kind = "bundle-0.1"
     if report.key_given:
         report.fail(Failure("signer", "bundle", "a key was given, but a version 0.1 bundle is not signed"))

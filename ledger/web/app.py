@@ -17,8 +17,8 @@ from starlette.types import ASGIApp
 from ledger.api import Ledger
 from ledger.errors import InputError, IntegrityError, MemsealError, NotFoundError, StorageError
 from ledger.web import downloads, pages, rendering
-from ledger.web.auditor import Watch
-from ledger.web.auth import Access, Guard, locked_page
+from ledger.web.auditor import Auditor
+from ledger.web.auth import Access, AuthMiddleware, locked_page
 from ledger.web.pages import Fields, Page, Redirect
 
 Handler = Callable[[Ledger, Fields], Page | Redirect | Response]
@@ -49,10 +49,10 @@ _ACTIONS: dict[str, Handler] = {
 
 
 class Viewer:
-    def __init__(self, ledger: Ledger, access: Access, watch: Watch) -> None:
+    def __init__(self, ledger: Ledger, access: Access, auditor: Auditor) -> None:
         self._ledger = ledger
         self._access = access
-        self._watch = watch
+        self._auditor = auditor
         self._templates = rendering.templates(access.base, ledger)
         self._assets = rendering.assets()
 
@@ -71,7 +71,7 @@ class Viewer:
         app.add_exception_handler(HTTPException, self._no_such_page)
         style = rendering.styles()
         locked = locked_page(self._templates.get_template("locked.html").render(style=style), style)
-        return Guard(app, self._access, locked)
+        return AuthMiddleware(app, self._access, locked)
 
     def _endpoint(self, path: str, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:
@@ -86,7 +86,7 @@ class Viewer:
     def _answer(self, path: str, handler: Handler, fields: Fields) -> Response:
         try:
             # An export takes too long for the audit to wait.
-            with nullcontext() if handler is downloads.export else self._watch.giving_way():
+            with nullcontext() if handler is downloads.export else self._auditor.paused():
                 result = handler(self._ledger, fields)
         except MemsealError as error:
             result = Page("error", error=error)
@@ -99,37 +99,37 @@ class Viewer:
         if isinstance(result, Response):
             return result
         if handler is pages.forget:
-            self._watch.start()
+            self._auditor.start()
         return self._render(path, fields, result)
 
     def _render(self, path: str, fields: Fields, page: Page) -> Response:
         if isinstance(page.error, IntegrityError) or page.values.get("reply", {}).get("withheld"):
-            self._watch.report_failure()
+            self._auditor.report_failure()
         status = self._status()
         if status["status"] != "none":
-            self._watch.refresh(status["records"])
+            self._auditor.refresh(status["records"])
         values = {"path": path, "fields": fields, "error": page.error, **page.values}
         return HTMLResponse(self._fill(page.template, status, values), _status_code(page.error))
 
     def _fill(self, template: str, status: dict[str, Any], values: dict[str, Any]) -> str:
-        watch = self._watch
+        auditor = self._auditor
         # Read in this order, a page never says that no audit is running while it lacks that audit's outcome.
-        state = {"progress": watch.progress, "suspect": watch.suspect, "audit": watch.last}
+        state = {"progress": auditor.progress, "suspect": auditor.suspect, "audit": auditor.last}
         shared = {"status": status, "read_only": self._ledger.read_only, **state}
-        with watch.giving_way():
+        with auditor.paused():
             return self._templates.get_template(f"{template}.html").render(shared | values)
 
     def _status(self) -> dict[str, Any]:
         try:
-            with self._watch.giving_way():
+            with self._auditor.paused():
                 return dict(self._ledger.status())
         except (MemsealError, OSError) as error:
             known = {"user": self._ledger.user, "memories": 0, "records": 0, "logs": []}
             return {"status": "failed", "warning": str(error), "problems": [{"message": str(error)}], **known}
 
     def _start_audit(self, ledger: Ledger, fields: Fields) -> Redirect:
-        if ledger.exists() and not self._watch.progress:
-            self._watch.start()
+        if ledger.exists() and not self._auditor.progress:
+            self._auditor.start()
         return Redirect("audit")
 
     def _progress(self, request: Request) -> Response:

@@ -34,7 +34,7 @@ class Outcome:
     """Why there is no reply."""
 
 
-class Watch:
+class Auditor:
     def __init__(self, ledger: Ledger) -> None:
         self.last: Outcome | None = None
         self.progress: tuple[str, int, int] | None = None
@@ -73,7 +73,7 @@ class Watch:
                 self.start()
 
     @contextmanager
-    def giving_way(self) -> Iterator[None]:
+    def paused(self) -> Iterator[None]:
         """Pauses the audit while a page is being made, since the two share one interpreter."""
         with self._changed:
             self._pages += 1

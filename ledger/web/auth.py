@@ -51,7 +51,7 @@ class Access:
 
 
 @dataclass(frozen=True)
-class Guard:
+class AuthMiddleware:
     """Stands before every route. `locked` is the page for whoever has no secret."""
 
     app: ASGIApp

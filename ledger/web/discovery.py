@@ -11,11 +11,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ledger.system.files import FileLock, make_private_folder, write_atomically
-from ledger.system.paths import Places
+from ledger.system.paths import StorePaths
 
 
-def find_link(places: Places) -> str | None:
-    for file in sorted(_folder(places).glob("*.link")):
+def find_link(paths: StorePaths) -> str | None:
+    for file in sorted(_folder(paths).glob("*.link")):
         with suppress(OSError):
             with FileLock(file.with_suffix(".lock")).if_free() as ended:
                 if not ended:
@@ -25,9 +25,9 @@ def find_link(places: Places) -> str | None:
 
 
 @contextmanager
-def announced(places: Places, link: str) -> Iterator[None]:
-    find_link(places)  # clears away what killed viewers left
-    file = _folder(places) / f"{os.urandom(8).hex()}.link"
+def announce(paths: StorePaths, link: str) -> Iterator[None]:
+    find_link(paths)  # clears away what killed viewers left
+    file = _folder(paths) / f"{os.urandom(8).hex()}.link"
     make_private_folder(file.parent)
     try:
         with FileLock(file.with_suffix(".lock")):
@@ -37,9 +37,9 @@ def announced(places: Places, link: str) -> Iterator[None]:
         _remove(file)
 
 
-def _folder(places: Places) -> Path:
-    store = hashlib.sha256(os.fsencode(os.path.normcase(places.folder))).hexdigest()[:32]
-    return places.key_dir / "viewers" / store
+def _folder(paths: StorePaths) -> Path:
+    store = hashlib.sha256(os.fsencode(os.path.normcase(paths.folder))).hexdigest()[:32]
+    return paths.key_dir / "viewers" / store
 
 
 def _remove(file: Path) -> None:

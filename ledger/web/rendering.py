@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 
 from ledger.memory.validation import TYPES
-from ledger.system.hints import Where, aimed
+from ledger.system.hints import StoreLocation, aimed
 from ledger.verifier.browser import page_source
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
@@ -30,7 +30,7 @@ def styles() -> Markup:
     return Markup(page_source("base.css") + layout)
 
 
-def templates(base: str, where: Where) -> Environment:
+def templates(base: str, where: StoreLocation) -> Environment:
     def url(path: str = "", fields: Mapping[str, str] | None = None, /, **changes: str | None) -> str:
         given = urlencode({name: value for name, value in {**(fields or {}), **changes}.items() if value})
         return f"{base}/{path}?{given}" if given else f"{base}/{path}"

@@ -12,14 +12,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from ledger.api import Ledger
 from ledger.errors import InputError, MemsealError, StorageError
 from ledger.system.hints import aimed
-from ledger.system.paths import Places, find_places
-from ledger.web import discovery as running
+from ledger.system.paths import StorePaths, find_paths
+from ledger.web import discovery
 from ledger.web.auth import Access
 
 
 def run_viewer(ledger: Ledger, port: int, announce: Callable[[str], None]) -> None:
     """Announces and opens the link, and serves until interrupted, unless this store's viewer is already running."""
-    if link := running.find_link(_places(ledger)):
+    if link := discovery.find_link(_places(ledger)):
         _say("This store's viewer is already running.")
         return _open(link, announce)
     with serving(ledger, port) as access, suppress(KeyboardInterrupt):
@@ -63,17 +63,17 @@ def serving(ledger: Ledger, port: int) -> Iterator[Access]:
     import uvicorn
 
     from ledger.web.app import Viewer
-    from ledger.web.auditor import Watch
+    from ledger.web.auditor import Auditor
 
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(port))
         access = Access(listener.getsockname()[1])
         own = Ledger(ledger.data_dir, ledger.key_dir, ledger.user, project="", read_only=ledger.read_only)
-        watch = Watch(stack.enter_context(own))
-        stack.callback(watch.close)
+        auditor = Auditor(stack.enter_context(own))
+        stack.callback(auditor.close)
         # No access log, which would hold the secret.
         config = uvicorn.Config(
-            Viewer(own, access, watch).app(),
+            Viewer(own, access, auditor).app(),
             log_config=None,
             access_log=False,
             lifespan="off",
@@ -88,7 +88,7 @@ def serving(ledger: Ledger, port: int) -> Iterator[Access]:
         stack.callback(thread.join, 3)
         stack.callback(setattr, server, "should_exit", True)
         try:
-            stack.enter_context(running.announced(_places(ledger), access.link))
+            stack.enter_context(discovery.announce(_places(ledger), access.link))
         except OSError as error:
             _say(
                 f"Cannot write the key directory ({error.strerror}), so `memseal ui` will not find this viewer."
@@ -110,8 +110,8 @@ def _listen(port: int) -> socket.socket:
         ) from error
 
 
-def _places(ledger: Ledger) -> Places:
-    return find_places(ledger.data_dir, ledger.key_dir, ledger.user)
+def _places(ledger: Ledger) -> StorePaths:
+    return find_paths(ledger.data_dir, ledger.key_dir, ledger.user)
 
 
 def _open(link: str, announce: Callable[[str], None]) -> None:

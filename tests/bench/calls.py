@@ -79,11 +79,11 @@ def _measure(bench, tool, inputs, calls):
 def proof(bench):
     size, choose = bench.medium, random.Random(0)
     with bench.store(size).ledger() as ledger:
-        with ledger._store.read() as view:
-            leaves, nodes = view.own.head.size, node_reader(view.db, view.own.no)
+        with ledger._store.read() as snapshot:
+            leaves, nodes = snapshot.own.head.size, node_reader(snapshot.db, snapshot.own.no)
             path = {"path": (lambda: prove_inclusion(choose.randrange(leaves), leaves, nodes), 1)}
             first, later = race(path, rounds=20)["path"], race(path, rounds=480)["path"]
-            ids = [name for (name,) in view.db.execute("SELECT id FROM memories")]
+            ids = [name for (name,) in snapshot.db.execute("SELECT id FROM memories")]
         whole = race({"file": (lambda: ledger.prove(choose.choice(ids)), 1)}, rounds=200)["file"]
     if bench.peers:
         python, script = servers.peer_python(bench, "pymerkle"), servers.HERE / "peer_pymerkle.py"

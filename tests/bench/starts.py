@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from functools import partial
 from urllib.parse import urlencode, urljoin
 
-from ledger.system.paths import find_places
+from ledger.system.paths import find_paths
 from ledger.web.discovery import find_link
 from tests.bench.report import Row, at_most_times, ms
 from tests.bench.stores import command
@@ -47,7 +47,7 @@ def start(bench):
 def viewer(bench):
     place = bench.store(bench.medium)
     with Server([command("memseal-mcp"), "--ui", "--ui-port", "0"], place):
-        places = find_places(place.folder / "data", place.folder / "keys", "default")
+        places = find_paths(place.folder / "data", place.folder / "keys", "default")
         for _ in range(100):
             if link := find_link(places):
                 break

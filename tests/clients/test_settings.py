@@ -4,8 +4,7 @@ import tomllib
 
 import pytest
 
-from ledger.clients import jsonc
-from ledger.clients import settings as edits
+from ledger.clients import jsonc, settings
 from ledger.clients.catalog import NAMES, find_client, shell_line
 from ledger.errors import InputError
 
@@ -27,12 +26,12 @@ COMMENTED = """\
 
 def test_comments_spelling_and_indentation_survive():
     client = find_client("vscode")
-    added = edits.add_server(COMMENTED, client, ["x"])
+    added = settings.add_server(COMMENTED, client, ["x"])
     assert added == COMMENTED.replace(
         '"b"} // and me\n',
         '"b"}, // and me\n\t\t"memseal": {\n\t\t\t"type": "stdio",\n\t\t\t"command": "x",\n\t\t\t"args": []\n\t\t}\n',
     )
-    assert edits.remove_server(added, client) == COMMENTED
+    assert settings.remove_server(added, client) == COMMENTED
 
 
 @pytest.mark.parametrize(
@@ -52,10 +51,10 @@ def test_comments_spelling_and_indentation_survive():
 )
 def test_any_layout_gets_the_server_once(text):
     client = find_client("cursor")
-    added = edits.add_server(text, client, COMMAND)
+    added = settings.add_server(text, client, COMMAND)
     assert jsonc.get(added, ["mcpServers", "memseal"]) == client.entry(COMMAND)
-    assert edits.add_server(added, client, COMMAND) == added
-    assert "memseal" not in edits.remove_server(added, client)
+    assert settings.add_server(added, client, COMMAND) == added
+    assert "memseal" not in settings.remove_server(added, client)
     assert added.count("\r\n") == (added.count("\n") if "\r" in text else 0)
 
 
@@ -86,22 +85,22 @@ def test_edits_agree_with_json_and_keep_every_comment():
 )
 def test_what_cannot_be_understood_is_not_edited(text):
     with pytest.raises(ValueError):
-        edits.add_server(text, find_client("cursor"), COMMAND)
+        settings.add_server(text, find_client("cursor"), COMMAND)
 
 
 def test_a_second_run_keeps_what_the_person_added():
     old = '{"mcpServers": {"memseal": {"command": "old", /* mine */ "env": {"A": "1"}}}}'
-    added = edits.add_server(old, find_client("claude-desktop"), ["new"])
+    added = settings.add_server(old, find_client("claude-desktop"), ["new"])
     assert jsonc.get(added, ["mcpServers", "memseal"]) == {"command": "new", "args": [], "env": {"A": "1"}}
     assert "/* mine */" in added
 
 
 def test_opencode_follows_the_layout_that_the_file_has():
     client, entry = find_client("opencode"), {"type": "local", "command": COMMAND}
-    assert jsonc.load(edits.add_server("{}", client, COMMAND)) == {"mcp": {"memseal": entry}}
-    second = edits.add_server('{"mcp": {"servers": {}}}', client, COMMAND)
+    assert jsonc.load(settings.add_server("{}", client, COMMAND)) == {"mcp": {"memseal": entry}}
+    second = settings.add_server('{"mcp": {"servers": {}}}', client, COMMAND)
     assert jsonc.load(second) == {"mcp": {"servers": {"memseal": entry}}}
-    assert "memseal" not in edits.remove_server(second, client)
+    assert "memseal" not in settings.remove_server(second, client)
 
 
 @pytest.mark.parametrize(
@@ -115,10 +114,10 @@ def test_opencode_follows_the_layout_that_the_file_has():
 )
 def test_toml_gains_one_table_and_loses_it_again(text):
     client = find_client("codex")
-    added = edits.add_server(text, client, COMMAND)
+    added = settings.add_server(text, client, COMMAND)
     assert added.startswith(text)
     assert tomllib.loads(added)["mcp_servers"]["memseal"] == {"command": COMMAND[0], "args": COMMAND[1:]}
-    assert edits.remove_server(added, client) == text
+    assert settings.remove_server(added, client) == text
 
 
 @pytest.mark.parametrize(
@@ -130,18 +129,18 @@ def test_toml_gains_one_table_and_loses_it_again(text):
 )
 def test_an_earlier_toml_entry_is_updated(entry):
     client, text = find_client("codex"), f"# mine\n{entry}\n# about p\n[p]\ny = 1"
-    added = edits.add_server(text, client, ["new"])
+    added = settings.add_server(text, client, ["new"])
     assert tomllib.loads(added)["mcp_servers"] == {
         "memseal": {"command": "new", "args": [], "env": {"A": "1"}}
     }
-    removed = edits.remove_server(added, client)
+    removed = settings.remove_server(added, client)
     assert "memseal" not in removed and "# mine" in removed and "# about p\n[p]\ny = 1" in removed
 
 
 @pytest.mark.parametrize("text", ["a = ", "mcp_servers = 1", "mcp_servers = { a = { command = 'a' } }"])
 def test_toml_that_an_edit_would_spoil_is_refused(text):
     with pytest.raises(ValueError):
-        edits.add_server(text, find_client("codex"), COMMAND)
+        settings.add_server(text, find_client("codex"), COMMAND)
 
 
 @pytest.mark.parametrize("name", ["claude-code", "cursor", "vscode", "codex"])
@@ -151,10 +150,10 @@ def test_a_hook_joins_the_others_once(name):
     text = json.dumps(
         {"version": 1, "hooks": {hooks.event: [{"hooks": [other]} if hooks.grouped else other]}}, indent=2
     )
-    added = edits.add_hook(edits.add_hook(text, hooks, "/old/memseal briefing --hook x"), hooks, LINE)
+    added = settings.add_hook(settings.add_hook(text, hooks, "/old/memseal briefing --hook x"), hooks, LINE)
     _, second = json.loads(added)["hooks"][hooks.event]
     assert (second["hooks"][0] if hooks.grouped else second) == {"type": "command", "command": LINE}
-    assert edits.remove_hook(added, hooks) == text
+    assert settings.remove_hook(added, hooks) == text
 
 
 def test_each_system_has_its_own_folders(private_home):
@@ -182,5 +181,5 @@ def test_a_hook_is_quoted_for_the_shell_that_runs_it():
     spaced = [r"C:\Ann O'Day\memseal.exe", "briefing", "--hook"]
     assert shell_line(spaced, cursor, "win32") == "& 'C:/Ann O''Day/memseal.exe' 'briefing' '--hook'"
     for hooks in (cursor, claude):
-        added = edits.add_hook("", hooks, shell_line(spaced, hooks, "win32"))
-        assert "memseal" not in edits.remove_hook(added, hooks)
+        added = settings.add_hook("", hooks, shell_line(spaced, hooks, "win32"))
+        assert "memseal" not in settings.remove_hook(added, hooks)

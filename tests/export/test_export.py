@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 
 from ledger import InputError, IntegrityError, StorageError
 from ledger.export.bundle import write_log
-from ledger.store.proofs import inclusion_proofs
+from ledger.store.proofs import prove_leaves
 from ledger.store.scan import read_leaves
 from ledger.store.tree import node_reader
 from ledger.tlog.checkpoint import sign_checkpoint
@@ -57,11 +57,11 @@ def test_shared_proofs_are_the_plain_ones_at_every_size(ledger):
     rng = random.Random(1)
     for size in range(1, 35):
         ledger.remember("note")
-        with ledger._store.read() as view:
-            log, leaves = view.own, read_leaves(view.db, 0, size)
+        with ledger._store.read() as snapshot:
+            log, leaves = snapshot.own, read_leaves(snapshot.db, 0, size)
             for indexes in (range(size), [size - 1], rng.sample(range(size), size // 3)):
-                assert inclusion_proofs(view.db, log, {i: leaves[i] for i in indexes}) == {
-                    i: prove_inclusion(i, size, node_reader(view.db, log.no)) for i in indexes
+                assert prove_leaves(snapshot.db, log, {i: leaves[i] for i in indexes}) == {
+                    i: prove_inclusion(i, size, node_reader(snapshot.db, log.no)) for i in indexes
                 }
 
 
@@ -217,8 +217,8 @@ def test_a_forked_log_is_left_out(ledger, ana):
 
 def test_one_log_goes_out_with_the_forget_from_another_that_it_needs(ledger, ana):
     ledger.forget(records(ana)[0]["id"])
-    with ledger._store.read() as view:
-        log = view.log_named(ana.key().partition("+")[0])
+    with ledger._store.read() as snapshot:
+        log = snapshot.log_named(ana.key().partition("+")[0])
     written = write_log(ledger._store, log, 0, out := io.BytesIO())
     report = verified(ledger, out.getvalue())
     assert (report.exit_code, report.digest, report.memories) == (0, written.digest, 0)

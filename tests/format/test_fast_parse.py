@@ -3,7 +3,7 @@
 import pytest
 
 from ledger.format.errors import FormatError
-from ledger.format.fast_parse import UsualMemory, read_record, usual_memory
+from ledger.format.fast_parse import MatchedMemory, match_memory, read_record
 from ledger.format.record import canonical, content_hash, entry_hash, parse_record
 
 TIME = "2026-02-28T09:15:00.000Z"
@@ -33,9 +33,9 @@ FULL = memory(category="c", client="d", project="p", source={"at": TIME, "kind":
 
 def test_the_usual_memory_takes_the_short_cut():
     for raw in (memory(), FULL):
-        found, end = usual_memory(f"[{raw.decode()},", 1)
+        found, end = match_memory(f"[{raw.decode()},", 1)
         assert (found, found.raw, end) == (parse_record(raw), raw, len(raw.decode()) + 1)
-        assert isinstance(read_record(raw), UsualMemory)
+        assert isinstance(read_record(raw), MatchedMemory)
 
 
 def test_every_change_of_one_byte_gets_the_same_answer_both_ways():

@@ -6,7 +6,7 @@ import pytest
 from ledger import InputError
 from ledger.importers.readers import text as pieces
 from ledger.importers.readers.dates import record_time
-from ledger.importers.readers.detect import kind_of, read_file
+from ledger.importers.readers.detect import detect_kind, read_file
 from ledger.importers.readers.drafts import Draft
 from ledger.importers.readers.text import Text
 from tests.importers.files import OLD, SAMPLES, exported, lines, members, saved
@@ -30,7 +30,7 @@ SAVINGS = {
 
 
 def drafts(path):
-    found = [item for item in read_file(path, kind_of(path)) if isinstance(item, Draft)]
+    found = [item for item in read_file(path, detect_kind(path)) if isinstance(item, Draft)]
     return [(d.content, d.tags, d.id, d.created_at, d.type, d.category, d.project, d.archived) for d in found]
 
 
@@ -54,13 +54,13 @@ def test_bundles_are_told_apart_in_any_layout(ledger, tmp_path, layout):
         (exported(ledger)[0], "bundle"),
         (TEXT_SAMPLES[0].read_bytes(), "0.1"),
     ):
-        assert kind_of(saved(tmp_path / "file", json.dumps(json.loads(data), **layout))) == kind
+        assert detect_kind(saved(tmp_path / "file", json.dumps(json.loads(data), **layout))) == kind
 
 
 def test_a_signed_bundle_cannot_pass_for_an_unsigned_one(ledger, tmp_path):
     ledger.remember("one")
     bundle = json.loads(exported(ledger)[0]) | {"version": "0.1"}
-    assert kind_of(saved(tmp_path / "file", json.dumps(bundle))) == "bundle"
+    assert detect_kind(saved(tmp_path / "file", json.dumps(bundle))) == "bundle"
 
 
 def test_json_reads_the_same_wherever_its_pieces_end(read, monkeypatch):

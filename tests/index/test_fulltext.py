@@ -4,7 +4,7 @@ from contextlib import nullcontext
 import apsw
 import pytest
 
-from ledger.index import fulltext as index
+from ledger.index import fulltext
 
 FIRST = 1 << 40
 WORDS = [f"word{number}" for number in range(300)]
@@ -23,15 +23,15 @@ def memories(count, seed=0):
 
 def indexed(rows, batch=7):
     db = apsw.Connection(":memory:")
-    db.execute(";".join(index.SCHEMA))
+    db.execute(";".join(fulltext.SCHEMA))
     for start in range(0, len(rows), batch):
         with db:
-            index.add(db, rows[start : start + batch])
+            fulltext.add(db, rows[start : start + batch])
     return db
 
 
 def differs(db, rows, skip=()):
-    audit = index.IndexAudit()
+    audit = fulltext.IndexAudit()
     for start in range(0, len(rows), 50):
         audit.expect(rows[start : start + 50])
     return audit.differs(lambda: nullcontext(db), [(FIRST, FIRST + 200), (FIRST + 200, FIRST + 400)], skip)
@@ -53,29 +53,29 @@ def test_purge_leaves_no_word_of_a_removed_memory(count, batch, purged_before):
     db = indexed(rows, batch)
     db.execute("INSERT INTO vectors VALUES (1, ?, CAST('xqzzyvk' AS BLOB), NULL)", (rows[count // 2][0],))
     if purged_before:
-        index.purge(db)
+        fulltext.purge(db)
 
-    index.remove(db, rows[count // 2][0])
+    fulltext.remove(db, rows[count // 2][0])
     assert file_holds(db, "qzzyvk")
-    index.purge(db)
+    fulltext.purge(db)
     assert not file_holds(db, "qzzyvk")
     assert db.execute("SELECT count(*) FROM words('ops')").get == count - 1
 
 
 def test_length_and_question_mark_are_read_back():
     db = indexed([(1, {"content": "word " * 200, "tags": ["a"]}), (2, {"content": "Is it so? ", "tags": []})])
-    assert [index.shape(sizes) for (sizes,) in db.execute("SELECT sz FROM words_docsize")] == [
+    assert [fulltext.read_shape(sizes) for (sizes,) in db.execute("SELECT sz FROM words_docsize")] == [
         (201, 0),
         (3, 1),
     ]
-    assert index.size(db) == 2
+    assert fulltext.count_rows(db) == 2
 
 
 def test_audit_accepts_a_true_index_over_many_snapshots(monkeypatch):
-    monkeypatch.setattr(index, "_PLACES_PER_SNAPSHOT", 100)
+    monkeypatch.setattr(fulltext, "_PLACES_PER_SNAPSHOT", 100)
     rows = memories(250)
     db = indexed(rows)
-    index.remove(db, rows.pop(3)[0])
+    fulltext.remove(db, rows.pop(3)[0])
     # The last fifty lie past the ranges, as if written during the audit.
     assert not differs(db, rows[:199])
     assert differs(db, rows[:198])
@@ -83,8 +83,8 @@ def test_audit_accepts_a_true_index_over_many_snapshots(monkeypatch):
 
 
 def replace(db, pos, content):
-    index.remove(db, pos)
-    index.add(db, [(pos, {"content": content, "tags": ["ops"]})])
+    fulltext.remove(db, pos)
+    fulltext.add(db, [(pos, {"content": content, "tags": ["ops"]})])
 
 
 def swap_two(db, rows):
@@ -93,8 +93,8 @@ def swap_two(db, rows):
 
 
 EDITS = {
-    "a memory hidden": lambda db, rows: index.remove(db, rows[5][0]),
-    "words for an event": lambda db, rows: index.add(db, [(FIRST + 1, rows[0][1])]),
+    "a memory hidden": lambda db, rows: fulltext.remove(db, rows[5][0]),
+    "words for an event": lambda db, rows: fulltext.add(db, [(FIRST + 1, rows[0][1])]),
     "a word changed": lambda db, rows: replace(db, rows[5][0], "x" + rows[5][1]["content"]),
     "two memories swapped": swap_two,
     "a length changed": lambda db, rows: db.execute(
@@ -117,7 +117,7 @@ def test_audit_finds(edit):
 def test_writes_between_the_audits_snapshots_raise_no_alarm(machine, monkeypatch):
     ledger, other = machine(), machine()
     ledger.remember("first")
-    differs = index.IndexAudit.differs
+    differs = fulltext.IndexAudit.differs
 
     def interleaved(self, snapshot, *ranges):
         def after_writes():
@@ -127,6 +127,6 @@ def test_writes_between_the_audits_snapshots_raise_no_alarm(machine, monkeypatch
 
         return differs(self, after_writes, *ranges)
 
-    monkeypatch.setattr(index.IndexAudit, "differs", interleaved)
+    monkeypatch.setattr(fulltext.IndexAudit, "differs", interleaved)
     report = ledger.audit()
     assert report["valid"] and "warning" not in report

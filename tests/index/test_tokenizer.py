@@ -36,9 +36,9 @@ def filled(ledger):
 
 def by_words(ledger, query):
     """What the words alone find. Recall itself would fall back on a substring, and hide a miss."""
-    with ledger._store.read() as view:
-        found = rank(view, query, Filters(), project=None, count=50, meaning=None)
-        return [view.check_one(pos).data["content"] for pos in found]
+    with ledger._store.read() as snapshot:
+        found = rank(snapshot, query, Filters(), project=None, count=50, embedder=None)
+        return [snapshot.verify_one(pos).data["content"] for pos in found]
 
 
 def test_every_script_and_spelling_is_found_and_nothing_else(filled):

@@ -29,7 +29,7 @@ def test_removal_revokes_one_token(tmp_path, by):
     which = {"id": token.id, "prefix": token.id[:8], "name": "phone", "secret": secret}[by]
     assert tokens.remove(tmp_path, which) == token
     assert tokens.lookup(tmp_path, secret) is None
-    assert tokens.listing(tmp_path) == [kept]
+    assert tokens.list_tokens(tmp_path) == [kept]
 
 
 def test_an_unclear_removal_removes_nothing(tmp_path):
@@ -41,7 +41,7 @@ def test_an_unclear_removal_removes_nothing(tmp_path):
     for which in ("", "unknown"):
         with pytest.raises(NotFoundError):
             tokens.remove(tmp_path, which)
-    assert len(tokens.listing(tmp_path)) == 3
+    assert len(tokens.list_tokens(tmp_path)) == 3
 
 
 @pytest.mark.parametrize("damage", [b"", b"[]", b"\xff", b'{"user":"","name":"","createdAt":""}'])
@@ -50,7 +50,7 @@ def test_a_damaged_file_lets_nobody_in(tmp_path, damage):
     next(tmp_path.rglob("*.json")).write_bytes(damage)
 
     assert tokens.lookup(tmp_path, secret) is None
-    assert tokens.listing(tmp_path) == []
+    assert tokens.list_tokens(tmp_path) == []
 
 
 def test_a_key_directory_that_cannot_be_written_is_named(tmp_path):

@@ -186,7 +186,7 @@ def test_a_token_from_the_environment_is_good_for_its_one_user(tmp_path):
 
         asyncio.run(use())
         assert post(web, HELLO, "from-the-environmen").status_code == 401
-    assert tokens.listing(tmp_path / "keys") == []
+    assert tokens.list_tokens(tmp_path / "keys") == []
     assert "from-the-environment" not in web.stderr
     with Ledger(tmp_path / "data", tmp_path / "keys", "ana") as ledger:
         (memory,) = ledger.timeline()["entries"]
@@ -204,4 +204,4 @@ def test_no_auth_serves_loopback_without_a_token_but_no_other_site(tmp_path):
             [*COMMAND, "-t", "http", "-p", port], env=environment(tmp_path), capture_output=True, text=True
         )
         assert (second.returncode, "another --port" in second.stderr) == (2, True)
-    assert tokens.listing(tmp_path / "keys") == []
+    assert tokens.list_tokens(tmp_path / "keys") == []

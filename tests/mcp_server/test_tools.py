@@ -117,7 +117,7 @@ def test_the_list_of_tools_is_small_flat_and_annotated(server):
     assert having("readOnlyHint") & {"remember", "recall", "reinforce", "query"} == {"recall", "query"}
     listing_user = {name for name, tool in tools.items() if "userId" in tool["inputSchema"]["properties"]}
     assert listing_user == {"query", "execute", "listUsers", "getUserStats", "isAttached", "detachUser"}
-    assert all(column in tools["query"]["description"] for view in VIEWS.values() for column in view)
+    assert all(column in tools["query"]["description"] for snapshot in VIEWS.values() for column in snapshot)
     assert "Call briefing" in server.greeting["instructions"]
 
 

@@ -145,11 +145,11 @@ def test_it_waits_for_a_reader_without_blocking_writers(machine, ledger, secret)
     "step", ["ledger.store.store.scrub", "ledger.keydir.directory.StoreKeys.list_erased"]
 )
 def test_the_next_open_finishes_an_interrupted_forget(machine, ledger, secret, monkeypatch, step):
-    list_erased = StoreKeys.list_erased
+    add_erased = StoreKeys.add_erased
 
     def die(*args):
         if step.endswith("list_erased"):
-            list_erased(*args)
+            add_erased(*args)
         raise StorageError("as if killed")
 
     with monkeypatch.context() as patch, pytest.raises(StorageError):
@@ -172,10 +172,10 @@ def test_a_repeated_forget_does_not_answer_while_the_text_is_there(ledger, secre
 
 
 def test_an_export_beside_a_forget_that_has_not_committed_is_whole(machine, ledger, secret, monkeypatch):
-    other, list_erased = machine(), StoreKeys.list_erased
+    other, add_erased = machine(), StoreKeys.add_erased
     other.status()
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(StoreKeys, "list_erased", lambda *args: (list_erased(*args), 1 / 0))
+        patch.setattr(StoreKeys, "list_erased", lambda *args: (add_erased(*args), 1 / 0))
         ledger.forget(secret)
     assert verify_bundle(io.BytesIO(bundle(other))).intact
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from ledger import InputError
-from ledger.index import schema as tables
+from ledger.index import schema
 from ledger.verifier.bundle import verify_bundle
 from tests.clock import WEEK, Clock
 from tests.store.edits import sql
@@ -129,7 +129,7 @@ class Run:
 
 
 def projections(ledger):
-    return {table: sorted(sql(ledger, f"SELECT * FROM {table}")) for table in tables.COLUMNS}
+    return {table: sorted(sql(ledger, f"SELECT * FROM {table}")) for table in schema.COLUMNS}
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -153,7 +153,7 @@ def test_any_sequence_agrees_with_the_model_and_replays(machine, monkeypatch, se
     assert ledger.audit()["valid"]
 
     before = projections(ledger)
-    sql(ledger, "".join(f"DROP TABLE {table};" for table in (*tables.COLUMNS, "words")))
+    sql(ledger, "".join(f"DROP TABLE {table};" for table in (*schema.COLUMNS, "words")))
     assert ledger.repair()["audit"]["valid"] and projections(ledger) == before
     ledger.export(out := io.BytesIO())
     out.seek(0)

@@ -260,8 +260,8 @@ def test_events_can_arrive_before_their_memory(machine, ledger, ana, bundle, tmp
     desktop.remember("newer", supersedes=id_of(ana, "note 1"))
     desktop.forget(id_of(ana, "note 2"))
     befriend(ledger, "ana", desktop)
-    with desktop._store.read() as view, (tmp_path / "events.json").open("wb") as out:
-        write_log(desktop._store, view.own, 0, out)
+    with desktop._store.read() as snapshot, (tmp_path / "events.json").open("wb") as out:
+        write_log(desktop._store, snapshot.own, 0, out)
     ledger.import_file(tmp_path / "events.json")
     assert texts(ledger) == ["newer"]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from ledger.search.overlap import bearing_on
+from ledger.search.overlap import rank_by_overlap
 
 # Each antipattern, and a task in other words that shares its key terms. Model-labelled.
 CASES = {
@@ -52,23 +52,23 @@ UNRELATED = [
 
 def test_each_task_finds_its_antipattern_first_among_thirty():
     texts = list(CASES)
-    assert {task: bearing_on(task, texts)[:1] for task in CASES.values()} == {
+    assert {task: rank_by_overlap(task, texts)[:1] for task in CASES.values()} == {
         task: [number] for number, task in enumerate(CASES.values())
     }
 
 
 @pytest.mark.parametrize("task", UNRELATED)
 def test_an_unrelated_task_finds_none(task):
-    assert bearing_on(task, list(CASES)) == []
+    assert rank_by_overlap(task, list(CASES)) == []
 
 
 def test_one_text_is_judged_like_any_other():
     text, task = next(iter(CASES.items()))
-    assert bearing_on(task, [text]) == [0]
-    assert [unrelated for unrelated in UNRELATED if bearing_on(unrelated, [text])] == []
-    assert bearing_on(task, []) == []
+    assert rank_by_overlap(task, [text]) == [0]
+    assert [unrelated for unrelated in UNRELATED if rank_by_overlap(unrelated, [text])] == []
+    assert rank_by_overlap(task, []) == []
 
 
 def test_a_key_term_late_in_a_long_task_counts():
     task = " ".join(f"step{number}" for number in range(300)) + " then hash the passwords"
-    assert bearing_on(task, list(CASES)) == [24]
+    assert rank_by_overlap(task, list(CASES)) == [24]

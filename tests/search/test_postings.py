@@ -1,7 +1,7 @@
 import apsw
 import pytest
 
-from ledger.index import fulltext as index
+from ledger.index import fulltext
 from ledger.search import postings
 
 
@@ -13,9 +13,9 @@ def keep_every_list(monkeypatch):
 
 def holders(ledger, word="apple"):
     """How many there are, having seen that the kept list is what the index gives."""
-    with ledger._store.read() as view:
-        found = postings.Postings(view.db, view.held.values()).holders(word)
-        assert list(found) == [pos for (pos,) in view.db.execute("SELECT rowid FROM words(?)", (word,))]
+    with ledger._store.read() as snapshot:
+        found = postings.Postings(snapshot.db, snapshot.held.values()).holders(word)
+        assert list(found) == [pos for (pos,) in snapshot.db.execute("SELECT rowid FROM words(?)", (word,))]
         return len(found)
 
 
@@ -47,13 +47,13 @@ def test_a_kept_list_follows_a_repair_and_a_filled_gap(ledger):
         ledger.remember(text)
     db = apsw.Connection(str(ledger._store.path))
     first, _, pear = db.execute("SELECT pos FROM memories ORDER BY pos").get
-    index.remove(db, first)
+    fulltext.remove(db, first)
     assert holders(ledger) == 1
     ledger.repair()
     assert holders(ledger) == 2
-    index.remove(db, pear)
+    fulltext.remove(db, pear)
     assert holders(ledger) == 2
-    index.add(db, [(pear, {"content": "An apple in the middle of the log.", "tags": []})])
+    fulltext.add(db, [(pear, {"content": "An apple in the middle of the log.", "tags": []})])
     db.close()
     assert holders(ledger) == 3
 

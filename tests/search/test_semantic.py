@@ -66,12 +66,12 @@ def test_meaning_keeps_to_filters_and_finds_nothing_for_the_unrelated(enabled):
 
 def test_a_new_memory_is_found_before_it_has_a_vector_and_after(enabled, machine):
     machine().remember("He drives a Toyota hatchback.")
-    meaning = semantic.Meaning(enabled._store)
-    with enabled._store.read() as view:
-        nearest = next(meaning.likeness(view, "which car").nearest())
-        assert view.check_one(nearest).data["content"] == "He drives a Toyota hatchback."
+    embedder = semantic.Embedder(enabled._store)
+    with enabled._store.read() as snapshot:
+        nearest = next(embedder.similarity(snapshot, "which car").nearest())
+        assert snapshot.verify_one(nearest).data["content"] == "He drives a Toyota hatchback."
     assert semantic.status(enabled._store)["waiting"] == 1
-    meaning.catch_up()
+    embedder.catch_up()
     assert semantic.status(enabled._store)["waiting"] == 0
     assert texts(enabled, "which car")[0] == "He drives a Toyota hatchback."
 
@@ -114,7 +114,7 @@ def test_audit_finds_an_edited_vector_and_repair_mends_it(enabled, edit):
     assert set(texts(enabled)) <= set(TEXTS)
     assert not enabled.audit()["valid"]
     assert enabled.repair()["status"] == "repaired"
-    enabled._meaning.catch_up()
+    enabled._embedder.catch_up()
     assert sql(enabled, "SELECT count(*) FROM vectors") == 3
     assert texts(enabled) == [PET]
 

@@ -54,7 +54,7 @@ def exported(store):
     return json.loads(out.getvalue())
 
 
-def use(store, truth, chance, mend):
+def use(store, truth, chance, to_restore):
     """Gives whether the audit found a fault. Anything but a MemsealError goes up, as does an altered memory."""
     id = chance.choice(list(truth))
 
@@ -92,7 +92,7 @@ def use(store, truth, chance, mend):
     ]
     for call in (*reads, lambda: store.remember("new"), chance.choice(writes)):
         attempt(call)
-    if mend:
+    if to_restore:
         if not attempt(store.repair) or not attempt(lambda: store.remember("new")):
             keys = [found["key"] for found in store.recover(salvage=True, dry_run=True)["keys"]]
             store.recover(salvage=True, accept_keys=keys)
@@ -109,7 +109,7 @@ def run(trials, seed):
         shutil.copytree(folder, original)
         content = file.read_bytes()
         with Ledger(folder / "data", folder / "keys", project="shop") as store:
-            assert not use(store, truth, random.Random(seed), mend=True), (
+            assert not use(store, truth, random.Random(seed), to_restore=True), (
                 "a fault was found before any damage"
             )
         for trial in range(trials):

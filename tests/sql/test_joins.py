@@ -3,7 +3,7 @@ import pytest
 from ledger.errors import InputError
 from ledger.sql.limits import Limits
 from ledger.sql.statements import Call, run
-from ledger.store.snapshot import View
+from ledger.store.snapshot import Snapshot
 
 COUNT = 120
 
@@ -16,14 +16,14 @@ def test_a_join_checks_each_record_a_bounded_number_of_times(ledger, monkeypatch
         ledger.remember(f"memory {number}")
     limits = Limits(10**9, 1)
     run("execute", Call(ledger._store, limits, "CREATE TABLE t AS SELECT * FROM memories"))
-    checked, check = [], View.check
+    checked, check = [], Snapshot.check
 
-    def counting(view, positions):
-        found = check(view, positions)
+    def counting(snapshot, positions):
+        found = check(snapshot, positions)
         checked.extend(found)
         return found
 
-    monkeypatch.setattr(View, "check", counting)
+    monkeypatch.setattr(Snapshot, "check", counting)
     sql = f"SELECT count(*) AS n FROM t CROSS JOIN memories m WHERE {condition}"
     assert run("query", Call(ledger._store, limits, sql))["rows"][0]["n"] >= COUNT
     assert COUNT <= len(checked) <= 2 * COUNT

@@ -7,7 +7,7 @@ from contextlib import closing
 import apsw
 
 from ledger.format.record import canonical, content_hash, entry_hash
-from ledger.store.tree import node_place
+from ledger.store.tree import node_key
 from ledger.tlog.tree import Frontier, leaf_hash
 
 PLANTED = "PLANTED"
@@ -53,7 +53,7 @@ def recompute_tree(ledger):
     for pos, leaf in sorted(leaves.items()):
         sql(ledger, "INSERT OR REPLACE INTO leaves VALUES (?, ?)", (pos, leaf))
         for level, node in enumerate(edge.append(leaf), 1):
-            sql(ledger, "INSERT OR REPLACE INTO nodes VALUES (?, ?)", (node_place(pos, level), node))
+            sql(ledger, "INSERT OR REPLACE INTO nodes VALUES (?, ?)", (node_key(pos, level), node))
 
 
 def append_forged(ledger):

@@ -8,9 +8,9 @@ import pytest
 
 from ledger import InputError, IntegrityError, Ledger, NotFoundError
 from ledger.keydir.anchors import read_anchor, write_anchor
-from ledger.store.tree import proven
+from ledger.store.tree import verify_leaves
 from ledger.system.files import FileLock
-from ledger.system.paths import find_places, user_folder
+from ledger.system.paths import find_paths, user_folder
 from ledger.tlog.tree import leaf_hash
 from tests.store.edits import back_up, database, restore, sql, texts
 
@@ -148,16 +148,18 @@ def test_a_damaged_key_directory_is_named(machine, ledger):
 def test_every_set_of_leaves_is_proven_and_no_wrong_leaf_is(ledger):
     for size in range(1, 10):
         ledger.remember(str(size))
-        with ledger._store.read() as view:
-            leaves = {pos: leaf_hash(raw.encode()) for pos, raw in view.db.execute("SELECT * FROM entries")}
+        with ledger._store.read() as snapshot:
+            leaves = {
+                pos: leaf_hash(raw.encode()) for pos, raw in snapshot.db.execute("SELECT * FROM entries")
+            }
             for bits in range(1 << size):
                 chosen = {index: leaf for index, leaf in leaves.items() if bits >> index & 1}
-                assert proven(view.db, 0, view.own.head, chosen) == set(chosen)
+                assert verify_leaves(snapshot.db, 0, snapshot.own.head, chosen) == set(chosen)
                 for spoiled in chosen if size in (5, 6, 7) else ():
-                    assert proven(view.db, 0, view.own.head, chosen | {spoiled: bytes(32)}) == set(chosen) - {
-                        spoiled
-                    }
-            assert proven(view.db, 0, view.own.head, {size: leaves[0], -1: leaves[0]}) == set()
+                    assert verify_leaves(
+                        snapshot.db, 0, snapshot.own.head, chosen | {spoiled: bytes(32)}
+                    ) == set(chosen) - {spoiled}
+            assert verify_leaves(snapshot.db, 0, snapshot.own.head, {size: leaves[0], -1: leaves[0]}) == set()
 
 
 def test_the_lock_excludes_others_but_not_its_holder(tmp_path):
@@ -183,16 +185,16 @@ def test_a_data_directory_is_expanded(spelling, private_home, monkeypatch):
 
 
 def test_places_come_from_older_variables_too(monkeypatch, tmp_path):
-    assert find_places().data_dir.parent == find_places().key_dir.parent
+    assert find_paths().data_dir.parent == find_paths().key_dir.parent
     monkeypatch.setenv("DUCKPOND_DATA_DIR", str(tmp_path / "duck"))
     monkeypatch.setenv("DUCKPOND_DEFAULT_USER", "ana")
-    assert find_places().folder == tmp_path / "duck" / "ana"
+    assert find_paths().folder == tmp_path / "duck" / "ana"
     monkeypatch.setenv("VMCP_DATA_DIR", str(tmp_path / "v"))
-    assert find_places().data_dir == tmp_path / "v"
+    assert find_paths().data_dir == tmp_path / "v"
     with pytest.raises(InputError, match="one inside the other"):
-        find_places(tmp_path, tmp_path / "keys")
+        find_paths(tmp_path, tmp_path / "keys")
     with pytest.raises(InputError, match="NOT_SET"):
-        find_places("${NOT_SET}/m")
+        find_paths("${NOT_SET}/m")
 
 
 def test_users_get_safe_folders_that_differ_on_every_file_system():

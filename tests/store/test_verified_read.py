@@ -10,7 +10,7 @@ from ledger.format.keys import new_key
 from ledger.format.record import canonical
 from ledger.keydir.state import Signer
 from ledger.store.scan import scan
-from ledger.store.tree import LOG_SPAN, DamagedTreeError, node_reader, proven, stored_nodes
+from ledger.store.tree import LOG_SPAN, DamagedTreeError, node_reader, read_nodes, verify_leaves
 from ledger.store.writer import ForkError, Incoming
 from ledger.tlog.checkpoint import sign_checkpoint
 from ledger.tlog.tree import Frontier, leaf_hash
@@ -51,19 +51,19 @@ class Peer:
 
 
 def checked(store):
-    with store.read(despite_trouble=True) as view:
-        return sorted(view.check([*range(-1, 9), *range(LOG_SPAN - 1, LOG_SPAN + 9)]))
+    with store.read(despite_problems=True) as snapshot:
+        return sorted(snapshot.verify([*range(-1, 9), *range(LOG_SPAN - 1, LOG_SPAN + 9)]))
 
 
 def statuses(store, no=0, *bounds):
-    with store.read() as view:
-        log = view.held[no]
+    with store.read() as snapshot:
+        log = snapshot.held[no]
     return [slot.status for slots in scan(store, log, *bounds) for slot in slots]
 
 
-def troubles(store):
-    with store.read(despite_trouble=True) as view:
-        return [(trouble.kind, trouble.stops) for trouble in view.troubles]
+def problems(store):
+    with store.read(despite_problems=True) as snapshot:
+        return [(problem.kind, problem.stops) for problem in snapshot.problems]
 
 
 OWN = list(range(6))
@@ -77,8 +77,8 @@ def test_a_signed_record_must_still_follow_the_format_and_name_its_place(ledger,
     own = record_at(ledger, 0)["log"]
     Peer(ledger, {}, {"index": 0}, {"log": own}, {"content": "not what its hash says"}, {}).put(0, 5)
     assert checked(store) == theirs(0, 4)
-    with store.read() as view:
-        slots = next(scan(store, view.held[1]))
+    with store.read() as snapshot:
+        slots = next(scan(store, snapshot.held[1]))
     assert [bool(slot.record()) for slot in slots if slot.pos != LOG_SPAN + 2] == [True, False, False, True]
 
 
@@ -86,9 +86,9 @@ def test_a_dropped_signers_records_leave_view(ledger, store):
     peer = Peer(ledger, {}, {})
     peer.put(0, 2)
     peer.set(dropped=True, forked=True)
-    assert checked(store) == OWN and troubles(store) == []
-    with store.read() as view:
-        assert (list(view.logs), list(view.held)) == ([0], [0, 1])
+    assert checked(store) == OWN and problems(store) == []
+    with store.read() as snapshot:
+        assert (list(snapshot.logs), list(snapshot.held)) == ([0], [0, 1])
 
 
 def test_a_retired_key_is_believed_up_to_its_limit_and_no_further(ledger, store):
@@ -99,7 +99,7 @@ def test_a_retired_key_is_believed_up_to_its_limit_and_no_further(ledger, store)
     peer.put(2, 3)
     anchor.write_bytes(before)
     peer.set(limit=peer.head(2).note)
-    assert checked(store) == theirs(0, 1) and troubles(store) == [("stray", "nothing")]
+    assert checked(store) == theirs(0, 1) and problems(store) == [("stray", "nothing")]
     with pytest.raises(IntegrityError, match="retired"):
         peer.put(2, 4)
 
@@ -118,7 +118,7 @@ def test_a_log_whose_key_is_not_trusted_is_not_held(ledger, store):
     peer = Peer(ledger, {})
     peer.put(0, 1)
     store.keys.change(lambda state: replace(state, signers={state.current: state.signers[state.current]}))
-    assert checked(store) == OWN and troubles(store) == [("stray", "nothing")]
+    assert checked(store) == OWN and problems(store) == [("stray", "nothing")]
 
 
 def test_a_head_signed_by_another_key_counts_for_nothing(ledger, store):
@@ -126,9 +126,9 @@ def test_a_head_signed_by_another_key_counts_for_nothing(ledger, store):
     peer.put(0, 1)
     next(store.keys.folder.glob(f"{peer.origin[8:]}.anchor")).unlink()
     sql(ledger, "UPDATE logs SET checkpoint = (SELECT checkpoint FROM logs WHERE no = 0) WHERE no = 1")
-    assert checked(store) == OWN and ("unsigned", "nothing") in troubles(store)
+    assert checked(store) == OWN and ("unsigned", "nothing") in problems(store)
     sql(ledger, "UPDATE logs SET checkpoint = ''; DELETE FROM nodes")
-    assert checked(store) == [] and ("unsigned", "reads") in troubles(store)
+    assert checked(store) == [] and ("unsigned", "reads") in problems(store)
 
 
 def test_a_head_too_large_for_a_position_is_not_believed(ledger, store):
@@ -140,7 +140,7 @@ def test_a_head_too_large_for_a_position_is_not_believed(ledger, store):
         "UPDATE logs SET checkpoint = ? WHERE no = 1",
         (sign_checkpoint(peer.key, LOG_SPAN, bytes(32)).note,),
     )
-    assert ("unsigned", "nothing") in troubles(store)
+    assert ("unsigned", "nothing") in problems(store)
 
 
 def test_trouble_in_another_log_only_warns(ledger, store):
@@ -148,16 +148,16 @@ def test_trouble_in_another_log_only_warns(ledger, store):
     peer.put(0, 2)
     peer.put(2, 3)
     sql(ledger, f"DELETE FROM nodes WHERE place >= {LOG_SPAN << 6}")
-    assert troubles(store) == [("tree", "nothing")]
+    assert problems(store) == [("tree", "nothing")]
     sql(ledger, "UPDATE logs SET checkpoint = ? WHERE no = 1", (peer.head(1).note,))
     sql(ledger, f"DELETE FROM entries WHERE pos > {LOG_SPAN}")
-    assert troubles(store) == [("behind", "nothing")]
+    assert problems(store) == [("behind", "nothing")]
     sql(ledger, f"DELETE FROM logs WHERE no = 1; DELETE FROM entries WHERE pos >= {LOG_SPAN}")
-    assert troubles(store) == [("behind", "nothing")]
+    assert problems(store) == [("behind", "nothing")]
     peer.set(forked=True)
-    assert troubles(store) == [("forked", "nothing"), ("behind", "nothing")]
+    assert problems(store) == [("forked", "nothing"), ("behind", "nothing")]
     peer.set(limit=peer.head(3).note)
-    assert troubles(store) == [("behind", "nothing")]
+    assert problems(store) == [("behind", "nothing")]
 
 
 @pytest.mark.parametrize("size", [2, 3, 4, 5])
@@ -165,13 +165,13 @@ def test_a_head_that_contradicts_the_anchor_is_a_fork(ledger, store, size):
     peer = Peer(ledger, *[{}] * 5)
     peer.put(0, size)
     store.keys.anchor(peer.head(2))
-    assert troubles(store) == []
+    assert problems(store) == []
     peer.raws[1] = peer.raws[1].replace(b'"tags":[]', b'"tags":["x"]')
     store.keys.anchor(peer.head(2))
-    assert troubles(store) == [("forked", "nothing")]
+    assert problems(store) == [("forked", "nothing")]
     # Nor does it help to put the anchored node where the check will look for it.
     sql(ledger, "UPDATE nodes SET hash = ? WHERE place = ?", (peer.head(2).root, (LOG_SPAN + 1) << 6 | 1))
-    assert troubles(store) != []
+    assert problems(store) != []
 
 
 def test_leaves_that_do_not_give_the_signed_root_are_not_taken(ledger, store):
@@ -193,13 +193,13 @@ def test_only_the_latest_own_key_or_an_earlier_one_makes_a_store_ours(ledger, st
     sql(ledger, "DELETE FROM logs WHERE no = 0; UPDATE logs SET own = 1")
     for members in ({}, {"own": True}, {"own": False, "limit": peer.head(1).note}):
         peer.set(**members)
-        assert troubles(store) == [("foreign", "reads")] and checked(store) == []
+        assert problems(store) == [("foreign", "reads")] and checked(store) == []
     peer.set(own=True)
-    assert ("behind", "writes") in troubles(store)
+    assert ("behind", "writes") in problems(store)
     sql(ledger, "UPDATE logs SET own = 0")
-    assert troubles(store) == [("foreign", "reads")]
+    assert problems(store) == [("foreign", "reads")]
     sql(ledger, "DELETE FROM logs")
-    assert troubles(store) == [("unsigned", "reads")]
+    assert problems(store) == [("unsigned", "reads")]
 
 
 def test_a_scan_names_what_is_at_each_position(ledger, store):
@@ -221,8 +221,8 @@ def test_a_scan_names_what_is_at_each_position(ledger, store):
 def test_a_scan_of_large_records_comes_in_small_batches(ledger):
     for number in range(10):
         ledger.remember(str(number) * (1 << 20))
-    with ledger._store.read() as view:
-        batches = list(scan(ledger._store, view.own))
+    with ledger._store.read() as snapshot:
+        batches = list(scan(ledger._store, snapshot.own))
     assert [len(batch) for batch in batches] == [8, 2] and [
         slot.pos for batch in batches for slot in batch if slot.record()
     ] == list(range(10))
@@ -231,13 +231,13 @@ def test_a_scan_of_large_records_comes_in_small_batches(ledger):
 def test_a_stored_leaf_counts_only_if_it_is_proven(ledger, store):
     erased = record_at(ledger, 1)
     ledger.forget(erased["id"])
-    with store.read() as view:
-        assert [view.is_erased(pos) for pos in (0, 1, 99, LOG_SPAN)] == [False, True, False, False]
-        assert view.leaf(1) == leaf_hash(canonical(erased))
+    with store.read() as snapshot:
+        assert [snapshot.is_erased(pos) for pos in (0, 1, 99, LOG_SPAN)] == [False, True, False, False]
+        assert snapshot.leaf(1) == leaf_hash(canonical(erased))
     sql(ledger, "UPDATE leaves SET hash = ? WHERE pos = 4", (leaf_hash(canonical(erased)),))
     sql(ledger, "DELETE FROM entries WHERE pos = 4")
-    with store.read() as view:
-        assert view.leaf(4) is None and not view.is_erased(4)
+    with store.read() as snapshot:
+        assert snapshot.leaf(4) is None and not snapshot.is_erased(4)
     assert statuses(store)[4] == "unproven"
 
 
@@ -246,18 +246,18 @@ def test_a_node_is_32_bytes_or_is_not_there(ledger, store):
         ledger,
         "UPDATE leaves SET hash = hash || x'00' WHERE pos = 0; UPDATE leaves SET hash = x'00' WHERE pos = 1",
     )
-    with store.read() as view:
-        assert list(stored_nodes(view.db, 0, [(0, 0), (0, 1), (0, 2)])) == [(0, 2)]
+    with store.read() as snapshot:
+        assert list(read_nodes(snapshot.db, 0, [(0, 0), (0, 1), (0, 2)])) == [(0, 2)]
         with pytest.raises(DamagedTreeError):
-            node_reader(view.db, 0)([(0, 1), (0, 2)])
+            node_reader(snapshot.db, 0)([(0, 1), (0, 2)])
 
 
 @pytest.mark.parametrize("pos", [-(2**63), -1, 6, LOG_SPAN - 1, LOG_SPAN + 1, 2**63 - 1])
 def test_a_row_anywhere_outside_a_head_is_stray(ledger, store, pos):
     Peer(ledger, {}).put(0, 1)
-    assert troubles(store) == []
+    assert problems(store) == []
     sql(ledger, "INSERT INTO entries SELECT ?, record FROM entries WHERE pos = 0", (pos,))
-    assert troubles(store) == [("stray", "nothing")] and checked(store) == theirs(0)
+    assert problems(store) == [("stray", "nothing")] and checked(store) == theirs(0)
 
 
 @pytest.mark.parametrize(
@@ -271,7 +271,7 @@ def test_a_row_anywhere_outside_a_head_is_stray(ledger, store, pos):
 )
 def test_what_a_changed_schema_stops(ledger, store, edit, stops):
     sql(ledger, edit)
-    assert troubles(store) == [("schema", stops)]
+    assert problems(store) == [("schema", stops)]
     assert checked(store) == ([] if stops == "reads" else OWN)
 
 
@@ -281,15 +281,15 @@ def test_what_a_changed_schema_stops(ledger, store, edit, stops):
 def test_a_path_with_a_node_missing_proves_nothing(ledger, store, gone):
     change(ledger, 2, content="changed")
     sql(ledger, f"DELETE FROM {gone}")
-    with store.read() as view:
-        assert view.check([2]) == {}
+    with store.read() as snapshot:
+        assert snapshot.verify([2]) == {}
 
 
 def test_a_position_at_or_past_the_head_is_in_no_log(store):
-    with store.read() as view:
-        assert [bool(view.log_at(pos)) for pos in (-1, 0, 5, 6, 7)] == [False, True, True, False, False]
+    with store.read() as snapshot:
+        assert [bool(snapshot.log_at(pos)) for pos in (-1, 0, 5, 6, 7)] == [False, True, True, False, False]
         for index in (-1, 6, 7, 8):
-            assert proven(view.db, 0, view.own.head, {index: bytes(32)}) == set()
+            assert verify_leaves(snapshot.db, 0, snapshot.own.head, {index: bytes(32)}) == set()
 
 
 def test_a_broken_page_costs_only_its_own_rows(ledger):
@@ -313,9 +313,9 @@ def test_a_log_short_of_its_limit_or_without_an_anchor_is_no_trouble(ledger, sto
     peer.put(0, 2)
     next(store.keys.folder.glob(f"{peer.origin[8:]}.anchor")).unlink()
     peer.set(limit=peer.head(3).note)
-    assert checked(store) == theirs(0, 1) and troubles(store) == []
+    assert checked(store) == theirs(0, 1) and problems(store) == []
     sql(ledger, "UPDATE logs SET checkpoint = '' WHERE no = 1")
-    assert ("unsigned", "nothing") in troubles(store)
+    assert ("unsigned", "nothing") in problems(store)
 
 
 def test_a_damaged_node_under_a_lagging_anchor_is_not_called_a_fork(ledger, store):
@@ -323,20 +323,20 @@ def test_a_damaged_node_under_a_lagging_anchor_is_not_called_a_fork(ledger, stor
     peer.put(0, 4)
     store.keys.anchor(peer.head(2))
     sql(ledger, "UPDATE nodes SET hash = zeroblob(32) WHERE place = ?", ((LOG_SPAN + 1) << 6 | 1,))
-    assert troubles(store) == [("tree", "nothing")]
+    assert problems(store) == [("tree", "nothing")]
 
 
 def test_the_store_from_before_a_loss_cannot_be_written(ledger, store, tmp_path):
     backup = back_up(ledger, tmp_path / "backup")
     database(ledger).unlink()
     with store.locked():
-        assert troubles(store) == [("lost", "nothing"), ("behind", "nothing")]
+        assert problems(store) == [("lost", "nothing"), ("behind", "nothing")]
     restore(ledger, backup)
-    assert troubles(store) == [("lost", "nothing"), ("behind", "writes")]
+    assert problems(store) == [("lost", "nothing"), ("behind", "writes")]
     store.keys.anchor(
         sign_checkpoint(store.keys.signing_key(store.keys.state().current), 0, Frontier().root())
     )
-    assert ("behind", "writes") in troubles(store)
+    assert ("behind", "writes") in problems(store)
 
 
 def test_a_null_in_the_file_is_a_missing_row(ledger, store):
@@ -347,5 +347,5 @@ def test_a_null_in_the_file_is_a_missing_row(ledger, store):
         sql(ledger, f"UPDATE {table} SET {column.split()[0]} = NULL WHERE pos = {pos}")
         sql(ledger, redefine, (column, f"{column} NOT NULL", table))
     assert statuses(store) == ["intact", "missing", *["intact"] * 4]
-    with store.read() as view:
-        assert [bool(view.check([pos])) for pos in range(6)] == [True, False, True, True, False, True]
+    with store.read() as snapshot:
+        assert [bool(snapshot.verify([pos])) for pos in range(6)] == [True, False, True, True, False, True]

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from ledger import StorageError
-from ledger.sync.remotes.s3 import Bucket
+from ledger.sync.remotes.s3 import S3Remote
 from tests.store.edits import texts
 from tests.sync.seaweed import BUCKET, Seaweed
 from tests.sync.sharing import assert_agreed, live_together, log_of, one_person, settle
@@ -80,7 +80,7 @@ def test_empty_and_removed_objects_are_reported_and_put_back(s3, machine):
 
 
 def test_a_file_of_several_parts_keeps_its_stamp(s3, tmp_path):
-    bucket, content = Bucket(f"s3://{BUCKET}/c", tmp_path), os.urandom(11 << 20)
+    bucket, content = S3Remote(f"s3://{BUCKET}/c", tmp_path), os.urandom(11 << 20)
     (tmp_path / "large").write_bytes(content)
     with (tmp_path / "large").open("rb") as large:
         stamp = bucket.write("x/large.json", large)

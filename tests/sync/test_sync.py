@@ -10,7 +10,7 @@ import pytest
 
 from ledger import InputError, IntegrityError, StorageError
 from ledger.sync.push import MAX_SMALL_FILES
-from ledger.sync.remotes.folder import Folder
+from ledger.sync.remotes.folder import FolderRemote
 from ledger.sync.run import sync_in_background
 from ledger.verifier.bundle import verify_bundle
 from tests.mcp_server.client import PATIENCE, start
@@ -282,13 +282,13 @@ def test_a_teammate_who_trusts_only_the_writer_follows_it(machine, pair, place):
 
 def test_a_forget_during_an_upload_is_mended(machine, pair, place, monkeypatch):
     laptop, _ = pair
-    secret, write = laptop.remember(SECRET)["id"], Folder.write
+    secret, write = laptop.remember(SECRET)["id"], FolderRemote.write
 
     def forget_meanwhile(*arguments):
         machine("laptop").forget(secret)
         return write(*arguments)
 
-    monkeypatch.setattr(Folder, "write", forget_meanwhile)
+    monkeypatch.setattr(FolderRemote, "write", forget_meanwhile)
     laptop.sync()
     assert holding(SECRET, place) == []
 
@@ -436,7 +436,7 @@ def test_a_round_that_dies_leaves_nothing_to_mend(pair, place, monkeypatch, step
     secret = publish(laptop, SECRET, "one")[0]
     publish(desktop, "two")
     laptop.forget(secret)
-    real = getattr(Folder, step)
+    real = getattr(FolderRemote, step)
 
     def die(*arguments):
         if step != "read":
@@ -444,7 +444,7 @@ def test_a_round_that_dies_leaves_nothing_to_mend(pair, place, monkeypatch, step
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Folder, step, die)
+        patch.setattr(FolderRemote, step, die)
         patch.setattr("ledger.sync.state.Notes.save", lambda *arguments: None)
         with pytest.raises(KeyboardInterrupt):
             laptop.sync()
@@ -468,7 +468,7 @@ def test_a_slow_place_holds_up_no_writer_and_admits_no_second_round(machine, pai
     laptop, desktop = pair
     publish(desktop, "theirs")
     laptop.remember("mine")
-    inside, go_on, calls, real = threading.Event(), threading.Event(), [], getattr(Folder, step)
+    inside, go_on, calls, real = threading.Event(), threading.Event(), [], getattr(FolderRemote, step)
 
     def slow(*arguments):
         calls.append(step)
@@ -476,7 +476,7 @@ def test_a_slow_place_holds_up_no_writer_and_admits_no_second_round(machine, pai
         go_on.wait(PATIENCE)
         return real(*arguments)
 
-    monkeypatch.setattr(Folder, step, slow)
+    monkeypatch.setattr(FolderRemote, step, slow)
     round = threading.Thread(target=laptop.sync)
     round.start()
     try:

@@ -1,15 +1,15 @@
 import pytest
 
-from ledger.system.hints import aimed, shell_word
-from ledger.system.paths import find_places
+from ledger.system.hints import aimed, quote_shell
+from ledger.system.paths import find_paths
 
 
 def test_only_what_is_not_the_default_is_named(monkeypatch):
-    assert aimed("Run `memseal repair`.", find_places()) == "Run `memseal repair`."
-    assert aimed("Run `memseal repair`.", find_places(user="team")) == "Run `memseal repair --user team`."
+    assert aimed("Run `memseal repair`.", find_paths()) == "Run `memseal repair`."
+    assert aimed("Run `memseal repair`.", find_paths(user="team")) == "Run `memseal repair --user team`."
     monkeypatch.setenv("MEMSEAL_USER", "team")
     for user in ("team", "default"):
-        assert aimed("`memseal repair`", find_places(user=user)) == f"`memseal repair --user {user}`"
+        assert aimed("`memseal repair`", find_paths(user=user)) == f"`memseal repair --user {user}`"
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ def test_only_what_is_not_the_default_is_named(monkeypatch):
     ],
 )
 def test_other_machines_commands_and_stored_text_stay(said):
-    assert aimed(said, find_places(user="team")) == said
+    assert aimed(said, find_paths(user="team")) == said
 
 
 @pytest.mark.parametrize(
@@ -30,4 +30,4 @@ def test_other_machines_commands_and_stored_text_stay(said):
     [(r"C:\data", r"C:\data"), (r"C:\my data", r'"C:\my data"'), ("it's $x", "'it''s $x'")],
 )
 def test_windows_quoting(word, written):
-    assert shell_word(word, "win32") == written
+    assert quote_shell(word, "win32") == written

@@ -12,7 +12,7 @@ from urllib.parse import urlencode, urlsplit
 import pytest
 
 from ledger.errors import InputError
-from ledger.system.paths import find_places
+from ledger.system.paths import find_paths
 from ledger.web import app
 from ledger.web.auth import Access
 from ledger.web.discovery import find_link
@@ -44,7 +44,7 @@ def access_in(link):
 
 
 def link_of(ledger):
-    return find_link(find_places(ledger.data_dir, ledger.key_dir, ledger.user))
+    return find_link(find_paths(ledger.data_dir, ledger.key_dir, ledger.user))
 
 
 @pytest.fixture

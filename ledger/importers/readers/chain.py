@@ -8,7 +8,7 @@ from typing import Any
 from ledger.errors import InputError
 from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, MAX_TAGS, Json
 from ledger.format.text import quoted
-from ledger.importers.readers.drafts import Caution, Draft, Item, LeftOut
+from ledger.importers.readers.drafts import Draft, FileWarning, Item, LeftOut
 from ledger.importers.readers.rows import fold, row_draft
 
 _SOURCE = {"kind": "verifiable-memory-mcp"}
@@ -29,7 +29,7 @@ def read_chain(entries: Iterable[tuple[str, Any]]) -> Iterator[Item]:
             breaks, first_break = breaks + 1, first_break or where
         previous = row.get("entryhash")
     if breaks:
-        yield Caution(
+        yield FileWarning(
             f"The chain is forked or incomplete: it has {breaks:,} broken link{'s' * (breaks > 1)}, starting "
             f"at {first_break}. Several writers at once cause that, and so does exporting a selection. "
             "Memories are linked anew as they come in, so entry hashes differ from the file's from there on."

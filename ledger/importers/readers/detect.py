@@ -13,7 +13,7 @@ from ledger.importers.readers.json_files import Shape, read_json, shape_of
 from ledger.importers.readers.markdown import read_markdown
 from ledger.importers.readers.memory_db import MAGIC, read_memory_db
 from ledger.importers.readers.text import MAX_ITEM_CHARS, Text, refuse_bomb, too_long
-from ledger.system.progress import Progress, silently
+from ledger.system.progress import Progress, no_progress
 
 Kind = Literal["bundle", "0.1", "memory.db", "json", "markdown"]
 
@@ -24,7 +24,7 @@ _NOT_MEMORIES = re.compile(r"""["']?(?:memseal/[0-9a-f]{32}[+\n]|c2sp\.org/|PRIV
 _TABLE_HEADER = re.compile(r"""(?i)(?:[\w" ]*[,;\t])+"?content"?(?:[,;\t][\w" ]*)*$|"?content"?[,;\t]""")
 
 
-def kind_of(path: Path) -> Kind:
+def detect_kind(path: Path) -> Kind:
     with _opened(path) as file:
         head = file.read(len(MAGIC))
         if head == MAGIC:
@@ -43,7 +43,7 @@ def kind_of(path: Path) -> Kind:
         return "bundle" if shape is Shape.BUNDLE else "0.1" if shape is Shape.CHAIN else "json"
 
 
-def read_file(path: Path, kind: Kind, progress: Progress = silently) -> Generator[Item, None, None]:
+def read_file(path: Path, kind: Kind, progress: Progress = no_progress) -> Generator[Item, None, None]:
     """The items in a file of any kind but "bundle". An error may come after some of them."""
     with _opened(path) as file:
         if kind == "memory.db":

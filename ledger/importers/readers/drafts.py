@@ -42,10 +42,10 @@ class LeftOut:
 
 
 @dataclass(frozen=True, slots=True)
-class Caution:
+class FileWarning:
     """Something that the person should know about the file as a whole."""
 
     text: str
 
 
-Item = Draft | Link | LeftOut | Caution
+Item = Draft | Link | LeftOut | FileWarning

@@ -9,12 +9,12 @@ from ledger.errors import InputError
 from ledger.format.bundle import ARRAYS, FORMAT, OLD_VERSION
 from ledger.format.record import Json
 from ledger.importers.readers.chain import read_chain
-from ledger.importers.readers.drafts import Caution, Item
+from ledger.importers.readers.drafts import FileWarning, Item
 from ledger.importers.readers.graph import Graph
-from ledger.importers.readers.json_stream import Cursor
+from ledger.importers.readers.json_stream import JsonCursor
 from ledger.importers.readers.rows import fold, row_draft, shown
 from ledger.importers.readers.text import Text
-from ledger.system.progress import Progress, silently
+from ledger.system.progress import Progress, no_progress
 
 _HOLDERS = frozenset({"rows", "entries", "memories", "entities", "relations"})
 _MOST_SCRAPS = 1000
@@ -29,7 +29,7 @@ class Shape(Enum):
 
 def shape_of(file: BinaryIO) -> Shape:
     """Told from the first object, whose members may come in any order."""
-    cursor = Cursor(Text(file))
+    cursor = JsonCursor(Text(file))
     if cursor.peek() != "{":
         return Shape.ROWS
     seen: Json = {}
@@ -56,7 +56,7 @@ def shape_of(file: BinaryIO) -> Shape:
     return Shape.HELD if any(seen.get(name) == [] for name in _HOLDERS) else Shape.ROWS
 
 
-def _shape_by_items(cursor: Cursor, name: str) -> Shape | None:
+def _shape_by_items(cursor: JsonCursor, name: str) -> Shape | None:
     """Passes over an array, unless its items settle the matter first."""
     scraps = 0
     for _, item in cursor.items():
@@ -72,13 +72,13 @@ def _shape_by_items(cursor: Cursor, name: str) -> Shape | None:
 
 
 def read_json(file: BinaryIO, shape: Shape, progress: Progress) -> Iterator[Item]:
-    notes: list[Caution] = []
-    rows = _rows(Cursor(Text(file, progress)), shape, notes)
+    notes: list[FileWarning] = []
+    rows = _rows(JsonCursor(Text(file, progress)), shape, notes)
     yield from read_chain(rows) if shape is Shape.CHAIN else _read_rows(rows)
     yield from notes[:1]
 
 
-def _rows(cursor: Cursor, shape: Shape, notes: list[Caution]) -> Iterator[tuple[str, Any]]:
+def _rows(cursor: JsonCursor, shape: Shape, notes: list[FileWarning]) -> Iterator[tuple[str, Any]]:
     while start := cursor.peek():
         if start == "[":
             yield from _items(cursor)
@@ -89,10 +89,12 @@ def _rows(cursor: Cursor, shape: Shape, notes: list[Caution]) -> Iterator[tuple[
                 if name in _HOLDERS and cursor.peek() == "[":
                     yield from _items(cursor)
                 elif cursor.value() and name in ("truncated", "nextCursor"):
-                    notes.append(Caution("This is one page of a longer reply. Import the other pages too."))
+                    notes.append(
+                        FileWarning("This is one page of a longer reply. Import the other pages too.")
+                    )
 
 
-def _items(cursor: Cursor) -> Iterator[tuple[str, Any]]:
+def _items(cursor: JsonCursor) -> Iterator[tuple[str, Any]]:
     for number, (line, value) in enumerate(cursor.items(), 1):
         yield f"item {number} on line {line}", value
 
@@ -137,4 +139,4 @@ def _read_reply(reply: str) -> Iterator[Item]:
     shape = shape_of(file)
     if shape is Shape.BUNDLE:
         raise InputError("this is a tool's reply with a bundle inside it. Save the reply's text alone")
-    return read_json(file, shape, silently)
+    return read_json(file, shape, no_progress)

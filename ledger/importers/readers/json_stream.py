@@ -19,7 +19,7 @@ _LONGEST_TOKEN = 12  # an escaped surrogate pair
 _decode = json.JSONDecoder().raw_decode
 
 
-class Cursor:
+class JsonCursor:
     def __init__(self, text: Text) -> None:
         self._text = text
         self._buffer = ""

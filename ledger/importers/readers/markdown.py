@@ -16,7 +16,7 @@ from typing import NamedTuple
 from ledger.errors import InputError
 from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS
 from ledger.format.text import printable
-from ledger.importers.readers.drafts import Caution, Draft
+from ledger.importers.readers.drafts import Draft, FileWarning
 from ledger.importers.readers.rows import fold, row_draft
 from ledger.importers.readers.text import MAX_ITEM_CHARS, too_long
 
@@ -81,7 +81,7 @@ class _Heading(NamedTuple):
     title: str
 
 
-def read_markdown(lines: Lines) -> Iterator[Draft | Caution]:
+def read_markdown(lines: Lines) -> Iterator[Draft | FileWarning]:
     skipped = _Skipped()
     headings: dict[int, str] = {}
     bare: Draft | None = None  # the latest heading, while nothing stands under it
@@ -105,7 +105,7 @@ def read_markdown(lines: Lines) -> Iterator[Draft | Caution]:
     if bare:
         yield bare
     if skipped.count:
-        yield Caution(
+        yield FileWarning(
             f"Comments and front matter that were skipped: {skipped.count:,}, from line {skipped.first} on."
         )
 

@@ -18,7 +18,7 @@ from ledger.format.text import quoted
 from ledger.importers.readers.chain import read_chain
 from ledger.importers.readers.drafts import Item
 from ledger.importers.readers.text import MAX_ITEM_CHARS
-from ledger.system.files import stamp
+from ledger.system.files import file_stamp
 from ledger.system.progress import Progress
 
 MAGIC = b"SQLite format 3\0"
@@ -48,12 +48,12 @@ def _copy_at_rest(path: Path, copy: Path) -> None:
     """The newest memories are often only in the WAL, and the old server may still be writing to both."""
     files = {path: copy, Path(f"{path}-wal"): Path(f"{copy}-wal")}
     for _ in range(_COPY_ATTEMPTS):
-        before = [stamp(source) for source in files]
+        before = [file_stamp(source) for source in files]
         for source, target in files.items():
             target.unlink(missing_ok=True)
             with suppress(FileNotFoundError):
                 shutil.copyfile(source, target)
-        if before == [stamp(source) for source in files]:
+        if before == [file_stamp(source) for source in files]:
             return
         time.sleep(0.05)
     raise InputError("Another program keeps writing to it. Stop that server first.")

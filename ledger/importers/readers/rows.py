@@ -122,10 +122,10 @@ def _time(value: Any) -> str | None:
     try:
         return record_time(value)
     except AmbiguousDate:
-        trouble = "could have the day or the month first"
+        problem = "could have the day or the month first"
     except ValueError:
-        trouble = "is not a date that memseal reads"
-    raise InputError(f"its time {shown(value)} {trouble}. Write it like 2026-01-31 or 2026-01-31T09:15:00Z")
+        problem = "is not a date that memseal reads"
+    raise InputError(f"its time {shown(value)} {problem}. Write it like 2026-01-31 or 2026-01-31T09:15:00Z")
 
 
 def _is_true(value: Any) -> bool:

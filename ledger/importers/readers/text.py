@@ -7,14 +7,14 @@ from typing import BinaryIO, cast
 
 from ledger.errors import InputError
 from ledger.format.text import GZIP_FREE_BYTES, open_text
-from ledger.system.progress import Progress, silently
+from ledger.system.progress import Progress, no_progress
 
 CHUNK = 1 << 18
 MAX_ITEM_CHARS = 16 << 20
 
 
 class Text:
-    def __init__(self, file: BinaryIO, progress: Progress = silently) -> None:
+    def __init__(self, file: BinaryIO, progress: Progress = no_progress) -> None:
         self._size = file.seek(0, os.SEEK_END)
         file.seek(0)
         self._file = file

@@ -6,13 +6,13 @@ from typing import IO, Protocol
 
 from ledger.errors import InputError
 from ledger.format.text import quoted
-from ledger.system.paths import Places, expand
+from ledger.system.paths import StorePaths, expand
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 _BUCKET = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{1,254}")
 
 
-class Place(Protocol):
+class Remote(Protocol):
     """Paths are relative and use `/`. A failure of the place as a whole is a StorageError.
 
     Reading raises FileNotFoundError for a file that went away, and OSError for one that cannot be read.
@@ -34,7 +34,7 @@ class Place(Protocol):
         """It may be gone already."""
 
 
-def spelled_out(location: str, places: Places) -> str:
+def normalize_location(location: str, paths: StorePaths) -> str:
     """The location as it is remembered: an absolute path, or `s3://bucket/prefix`."""
     location = location.strip()
     if not location or "\0" in location:
@@ -50,7 +50,7 @@ def spelled_out(location: str, places: Places) -> str:
             )
         return "/".join([f"s3://{bucket}", *prefix])
     folder = expand(location)
-    for kind, private in (("data", places.data_dir), ("key", places.key_dir)):
+    for kind, private in (("data", paths.data_dir), ("key", paths.key_dir)):
         if folder.is_relative_to(private):
             raise InputError(
                 f"{folder} is inside the {kind} directory, which no other machine may share. "
@@ -59,12 +59,12 @@ def spelled_out(location: str, places: Places) -> str:
     return str(folder)
 
 
-def open_place(location: str, places: Places, owner: str, *, create: bool) -> Place:
+def open_remote(location: str, paths: StorePaths, owner: str, *, create: bool) -> Remote:
     """`owner` marks this store's unfinished files. `create` makes a folder that is not there."""
     if location.startswith("s3://"):
-        from ledger.sync.remotes.s3 import Bucket
+        from ledger.sync.remotes.s3 import S3Remote
 
-        return Bucket(location, places.folder)
-    from ledger.sync.remotes.folder import Folder
+        return S3Remote(location, paths.folder)
+    from ledger.sync.remotes.folder import FolderRemote
 
-    return Folder(expand(location), owner, create=create)
+    return FolderRemote(expand(location), owner, create=create)

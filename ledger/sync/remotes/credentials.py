@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from ledger.errors import InputError
-from ledger.system.paths import variable
+from ledger.system.paths import read_variable
 
 # Each group, when it is set, names a source that the client reads or asks by itself.
 _SOURCES = (
@@ -18,20 +18,20 @@ _SOURCES = (
 
 def client_settings() -> dict[str, str]:
     """What the client needs beyond the `AWS_*` variables that it reads itself. It reads no profile."""
-    name = variable("AWS_PROFILE") or "default"
+    name = read_variable("AWS_PROFILE") or "default"
     profile = _section("AWS_CONFIG_FILE", "config", name if name == "default" else f"profile {name}")
     profile |= _section("AWS_SHARED_CREDENTIALS_FILE", "credentials", name)
     settings = {
-        "endpoint": variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+        "endpoint": read_variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
         or profile.get("endpoint_url"),
-        "region": variable("AWS_REGION", "AWS_DEFAULT_REGION") or profile.get("region"),
+        "region": read_variable("AWS_REGION", "AWS_DEFAULT_REGION") or profile.get("region"),
     }
-    unsigned = (variable("AWS_SKIP_SIGNATURE") or "").lower() in ("true", "1")
-    if not unsigned and not any(all(map(variable, source)) for source in _SOURCES):
+    unsigned = (read_variable("AWS_SKIP_SIGNATURE") or "").lower() in ("true", "1")
+    if not unsigned and not any(all(map(read_variable, source)) for source in _SOURCES):
         if profile.get("aws_access_key_id") and profile.get("aws_secret_access_key"):
             for setting in ("access_key_id", "secret_access_key", "session_token"):
                 settings[setting] = profile.get(f"aws_{setting}")
-        elif metadata := variable("AWS_METADATA_ENDPOINT", "AWS_EC2_METADATA_SERVICE_ENDPOINT"):
+        elif metadata := read_variable("AWS_METADATA_ENDPOINT", "AWS_EC2_METADATA_SERVICE_ENDPOINT"):
             settings["metadata_endpoint"] = metadata.rstrip("/")
         else:
             raise InputError(
@@ -43,7 +43,7 @@ def client_settings() -> dict[str, str]:
 
 
 def _section(moved_by: str, default: str, section: str) -> dict[str, str]:
-    path = Path(os.path.expanduser(variable(moved_by) or f"~/.aws/{default}"))
+    path = Path(os.path.expanduser(read_variable(moved_by) or f"~/.aws/{default}"))
     parser = configparser.ConfigParser(interpolation=None, strict=False)
     try:
         parser.read(path, encoding="utf-8-sig")

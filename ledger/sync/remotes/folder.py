@@ -12,18 +12,18 @@ from ledger.sync.remotes.names import LOG_FOLDER
 from ledger.system.files import replace, sync_folder
 
 
-class Folder:
+class FolderRemote:
     def __init__(self, root: Path, owner: str, *, create: bool) -> None:
         self._root = root
         self._unfinished = f".{owner}.tmp"
         if create and not root.is_dir():
-            with self._explained():
+            with self._translate_errors():
                 root.mkdir(parents=True, exist_ok=True)
 
     def listing(self) -> dict[str, str]:
         """Only logs' folders are entered, and no link is followed. What a killed sync left is cleared away."""
         found: dict[str, str] = {}
-        with self._explained():
+        with self._translate_errors():
             for top in _entries(self._root):
                 if not (LOG_FOLDER.fullmatch(top.name) and top.is_dir(follow_symlinks=False)):
                     found |= _listed("", top)
@@ -49,7 +49,7 @@ class Folder:
     def write(self, path: str, content: IO[bytes]) -> str:
         target = self._root / path
         scratch = target.with_name(f".{target.name}{self._unfinished}")
-        with self._explained():
+        with self._translate_errors():
             if target.parent.is_symlink():
                 raise StorageError(f"{target.parent} is a link, which sync does not follow. Remove it.")
             if not target.parent.is_dir():
@@ -68,11 +68,11 @@ class Folder:
             return _stamp(target.stat())
 
     def remove(self, path: str) -> None:
-        with self._explained():
+        with self._translate_errors():
             (self._root / path).unlink(missing_ok=True)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

@@ -10,7 +10,7 @@ LOG_FOLDER = re.compile(r"[0-9a-f]{32}")
 _RANGE = re.compile(r"(?<![0-9])(0|[1-9][0-9]{0,12})-(0|[1-9][0-9]{0,12})-[0-9a-f]{16}")
 
 
-class File(NamedTuple):
+class RemoteFile(NamedTuple):
     """What a name claims: the leaves of a log from `start` up to `size`."""
 
     path: str
@@ -24,10 +24,10 @@ class File(NamedTuple):
 
 
 @dataclass
-class Contents:
-    files: defaultdict[str, list[File]] = field(default_factory=lambda: defaultdict(list))
+class Listing:
+    files: defaultdict[str, list[RemoteFile]] = field(default_factory=lambda: defaultdict(list))
     """By origin, in order of `start`."""
-    copies: defaultdict[str, list[File]] = field(default_factory=lambda: defaultdict(list))
+    copies: defaultdict[str, list[RemoteFile]] = field(default_factory=lambda: defaultdict(list))
     """Conflict copies and unfinished transfers, named after a file. They are never read, but hold its text."""
     strays: list[str] = field(default_factory=list)
     """All that is not a log's file, copies included. Hidden names, such as `.git`, are other tools' business."""
@@ -37,14 +37,14 @@ def path_of(origin: str, start: int, size: int, digest: str) -> str:
     return f"{origin.partition('/')[2]}/{start}-{size}-{digest[:16]}.json"
 
 
-def sort_out(listing: Mapping[str, str]) -> Contents:
-    contents, strays = Contents(), set()
+def parse_listing(listing: Mapping[str, str]) -> Listing:
+    contents, strays = Listing(), set()
     for path, stamp in listing.items():
         folder, slash, name = path.partition("/")
         in_log = LOG_FOLDER.fullmatch(folder)
         found = _RANGE.search(name) if in_log and "/" not in name else None
         if found and int(found[1]) <= int(found[2]):
-            file = File(path, stamp, f"memseal/{folder}", int(found[1]), int(found[2]))
+            file = RemoteFile(path, stamp, f"memseal/{folder}", int(found[1]), int(found[2]))
             if name == f"{found[0]}.json":
                 contents.files[file.origin].append(file)
                 continue

@@ -18,7 +18,7 @@ _PAGE = 1000
 _CAUSE = re.compile(r"<Code>(\w+)</Code>")
 
 
-class Bucket:
+class S3Remote:
     def __init__(self, location: str, scratch: Path) -> None:
         """Downloads go to nameless files in `scratch`."""
         self._location, self._scratch = location, scratch
@@ -31,7 +31,7 @@ class Bucket:
                 'Syncing with a bucket needs an extra. In a clone of memseal, run: uv tool install ".[s3]"'
             ) from None
         bucket, _, prefix = location.removeprefix("s3://").partition("/")
-        with self._explained():
+        with self._translate_errors():
             self._store = S3Store(
                 bucket,
                 prefix=prefix or None,
@@ -47,7 +47,7 @@ class Bucket:
             )
 
     def listing(self) -> dict[str, str]:
-        with self._explained():
+        with self._translate_errors():
             items = [item for page in self._store.list(chunk_size=_PAGE) for item in page]
         self._empty = {item["path"] for item in items if not item["size"]}
         # Consoles make an empty object for each folder.
@@ -57,13 +57,13 @@ class Bucket:
     def peek(self, path: str, size: int) -> bytes:
         if path in self._empty:  # an empty object has no range to ask for
             return b""
-        with self._explained(reading=True):
+        with self._translate_errors(reading=True):
             return bytes(self._store.get_range(path, start=0, length=size))
 
     @contextmanager
     def read(self, path: str) -> Iterator[IO[bytes]]:
         with tempfile.TemporaryFile(dir=self._scratch) as file:
-            with self._explained(reading=True):
+            with self._translate_errors(reading=True):
                 for chunk in self._store.get(path):
                     file.write(chunk)
             file.seek(0)
@@ -72,15 +72,15 @@ class Bucket:
     def write(self, path: str, content: IO[bytes]) -> str:
         size = content.seek(0, os.SEEK_END)
         content.seek(0)
-        with self._explained():
+        with self._translate_errors():
             return _stamp(size, self._store.put(path, content, max_concurrency=4)["e_tag"])
 
     def remove(self, path: str) -> None:
-        with self._explained(), suppress(FileNotFoundError):
+        with self._translate_errors(), suppress(FileNotFoundError):
             self._store.delete(path)
 
     @contextmanager
-    def _explained(self, *, reading: bool = False) -> Iterator[None]:
+    def _translate_errors(self, *, reading: bool = False) -> Iterator[None]:
         from obstore.exceptions import BaseError, PermissionDeniedError
 
         try:

@@ -8,10 +8,10 @@ from ledger.errors import InputError
 from ledger.format.errors import FormatError
 from ledger.format.times import is_time
 from ledger.importers.ingest import preview
-from ledger.importers.readers.detect import kind_of, read_file
+from ledger.importers.readers.detect import detect_kind, read_file
 from ledger.importers.readers.drafts import Draft
 from ledger.index.projection import open_store
-from ledger.system.paths import find_places
+from ledger.system.paths import find_paths
 from tests.needs import FIXTURES
 
 SAMPLES = FIXTURES / "samples"
@@ -40,9 +40,9 @@ def check(data):
         path = Path(folder, "file")
         path.write_bytes(data)
         try:
-            kind = kind_of(path)
+            kind = detect_kind(path)
             items = [] if kind == "bundle" else list(read_file(path, kind))
-            preview(open_store(find_places(Path(folder, "data"), Path(folder, "keys"))), items)
+            preview(open_store(find_paths(Path(folder, "data"), Path(folder, "keys"))), items)
         except (InputError, FormatError) as error:
             assert str(error).isprintable()
             return

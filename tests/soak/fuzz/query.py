@@ -4,13 +4,13 @@ from datetime import UTC, datetime
 
 import apsw
 
-from ledger.index import fulltext as index
+from ledger.index import fulltext
 from ledger.index.projection import PROJECTIONS
 from ledger.index.tokenizer import MAX_TERMS, parse_query
-from ledger.search.dates import named_spans
-from ledger.search.overlap import bearing_on
+from ledger.search.dates import parse_date_spans
+from ledger.search.overlap import rank_by_overlap
 from ledger.search.postings import Postings
-from ledger.search.term_weights import find_clues
+from ledger.search.term_weights import weigh_terms
 from ledger.store.database import create_tables
 
 NOW = datetime(2026, 3, 11, tzinfo=UTC)
@@ -31,15 +31,15 @@ def seeds():
 
 def check(data):
     text = data.decode(errors="replace")
-    query, spans = parse_query(text), named_spans(text, NOW)
+    query, spans = parse_query(text), parse_date_spans(text, NOW)
     assert len(query.terms) <= MAX_TERMS
     assert all(start < end for start, end in spans)
-    assert bearing_on(text, [text]) in ([], [0])
+    assert rank_by_overlap(text, [text]) in ([], [0])
 
     _db.execute("BEGIN")
     try:
-        index.add(_db, [(1, {"content": text, "tags": []})])
-        clues = find_clues(Postings(_db, []), query, spans)
+        fulltext.add(_db, [(1, {"content": text, "tags": []})])
+        clues = weigh_terms(Postings(_db, []), query, spans)
     finally:
         _db.execute("ROLLBACK")
     assert all(clue.weight > 0 for clue in clues)

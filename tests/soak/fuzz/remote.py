@@ -2,8 +2,8 @@
 
 import json
 
-from ledger.sync.remotes.names import path_of, sort_out
-from ledger.sync.tops import key_and_head
+from ledger.sync.remotes.names import parse_listing, path_of
+from ledger.sync.tops import peek_key_and_head
 from ledger.tlog.checkpoint import peek_checkpoint
 from tests.verifier.forge import ana
 
@@ -25,13 +25,13 @@ def seeds():
 
 def check(data):
     name = data.decode(errors="surrogateescape")
-    contents = sort_out({name: ""})
+    contents = parse_listing({name: ""})
     for files in contents.files.values():
         for file in files:
             assert name == path_of(file.origin, file.start, file.size, name[-21:-5]) and not contents.strays
     for copies in contents.copies.values():
         assert [copy.path.count("/") for copy in copies] == [1]
 
-    key, head = key_and_head(data, HEAD.origin, HEAD.size)
+    key, head = peek_key_and_head(data, HEAD.origin, HEAD.size)
     assert key in (None, str(LOG.key))
     assert head is None or head.root == HEAD.root
