@@ -17,12 +17,11 @@ from ledger.audit import status, verify
 from ledger.audit.index import audit_store
 from ledger.audit.log import audit_extends
 from ledger.errors import InputError, IntegrityError, MemsealError
-from ledger.index.filters import Filters
-from ledger.index.projection import open_store
 from ledger.memory import corrections, decay, ids, listing, replies, validation, write
 from ledger.memory.accesses import AccessCounter
 from ledger.memory.briefing import build_briefing
 from ledger.memory.history import get_memory
+from ledger.memory.open import open_store
 from ledger.memory.paging import Window
 from ledger.memory.pending import finish_pending_tasks
 from ledger.memory.recall import recall
@@ -164,7 +163,7 @@ class Ledger:
         include_archived: bool = False,
         cursor: str | None = None,
     ) -> replies.RecallReply:
-        filters = Filters.given(
+        filters = validation.filters(
             tag=tag,
             type=type,
             category=category,
@@ -200,7 +199,7 @@ class Ledger:
         cursor: str | None = None,
     ) -> replies.TimelineReply:
         """Fifty by default. A `limit` that is given is kept to, whatever the reply's size."""
-        filters = Filters.given(
+        filters = validation.filters(
             tag=tag, type=type, category=category, project=project, since=since, until=until
         )
         window = self._window(50, cursor) if limit is None else Window(limit, cursor)
@@ -230,7 +229,7 @@ class Ledger:
         cursor: str | None = None,
     ) -> replies.ListReply:
         """`sort` is `fitness` (the default), `recent`, `oldest` or `accesses`."""
-        filters = Filters.given(tag=tag, type=type, category=category, project=project, active_only=True)
+        filters = validation.filters(tag=tag, type=type, category=category, project=project, active_only=True)
         with self._read(with_accesses=True) as snapshot:
             return listing.list_memories(snapshot, filters, sort, self._window(limit, cursor))
 
@@ -428,7 +427,7 @@ class Ledger:
             self._store,
             out,
             ids=ids,
-            filters=Filters.given(tag=tag, project=project, since=since, until=until),
+            filters=validation.filters(tag=tag, project=project, since=since, until=until),
             everyone=everyone,
             extends=extends,
             new_only=new_only,

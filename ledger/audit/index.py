@@ -85,7 +85,7 @@ class _Expected:
 
         progress("Checking the indexes", len(COLUMNS), len(COLUMNS) + 1)
         erasing = bool(store.keys.pending_task("scrub"))
-        differs = self._words.differs(snapshot, [(log.start, log.end) for log in audit.logs], self._unknown)
+        differs = self._words.differs(connection, [(log.start, log.end) for log in audit.logs], self._unknown)
         with store.read() as snapshot:
             if differs and (erasing or self._erased_since(store, snapshot, ends)):
                 audit.warnings.append(

@@ -3,11 +3,10 @@
 from ledger.audit.log import is_failure
 from ledger.audit.verify import check_records
 from ledger.errors import IntegrityError
-from ledger.index.filters import ACTIVE
+from ledger.index.filters import ACTIVE, PROMOTABLE
 from ledger.index.fitness import FULL
+from ledger.index.queries import total_memories
 from ledger.memory import decay
-from ledger.memory.listing import PROMOTABLE
-from ledger.memory.recall import total_memories
 from ledger.memory.replies import HealthReply, LogStatus, StatusReply, with_warnings
 from ledger.memory.validation import TYPES
 from ledger.store.health import Log

@@ -6,10 +6,11 @@ from contextlib import suppress
 from ledger.audit.log import Audit, audit_records
 from ledger.errors import IntegrityError
 from ledger.format.record import HEX_HASH, content_hash, entry_hash, is_salvaged, matches
+from ledger.index import queries
+from ledger.index.queries import total_memories
 from ledger.index.schema import counts_differ
 from ledger.memory import ids
 from ledger.memory.paging import Window, add_paging, take_page
-from ledger.memory.recall import total_memories
 from ledger.memory.render import UNVERIFIED, signer_of
 from ledger.memory.replies import (
     AuditReply,
@@ -44,9 +45,7 @@ def verify(snapshot: Snapshot, handle: str) -> VerifyReply:
 def _verdict(snapshot: Snapshot, pos: int, handle: str) -> VerifyReply:
     log = snapshot.held[log_of(pos)]
     memory = snapshot.verify_one(pos) and ids.require(snapshot, handle)
-    checks = _chain_checks(
-        snapshot.db.execute("SELECT CAST(record AS BLOB) FROM entries WHERE pos = ?", (pos,)).get
-    )
+    checks = _chain_checks(snapshot.raw_record(pos))
     checks["inclusion"] = {"passed": bool(memory), "index": index_of(pos), "treeSize": log.head.size}
     # A log is in view only once its head's signature has been checked. This says whether the tree fits that head.
     checks["signature"] = {"passed": bool(memory) or log.edge is not None, "key": str(log.key)}
@@ -142,7 +141,7 @@ def check_records(store: Store) -> AuditReply:
 
 
 def chain(store: Store, window: Window) -> ChainReply:
-    (done,) = window.after(1) or (-1,)
+    (done,) = queries.parse_cursor(window.cursor, 1) or (-1,)
     report = check_records(store)
     reply: ChainReply = {
         **report,  # type: ignore[typeddict-item]  # mypy wants the optional members of paging too

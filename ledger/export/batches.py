@@ -7,7 +7,6 @@ from typing import TypeVar
 from ledger.memory.ids import unverified_id
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.store import Store
-from ledger.store.tree import IN_LIST, in_list
 
 MAX_NAMED = 100
 
@@ -58,9 +57,7 @@ def verified_batches(
 
 
 def _fitting(snapshot: Snapshot, positions: Sequence[int]) -> Sequence[int]:
-    sql = f"SELECT pos, ifnull(octet_length(record), 0) FROM entries WHERE pos {IN_LIST}"
-    sizes: dict[int, int] = dict(iter(snapshot.db.execute(sql, in_list(positions))))
-    total = 0
+    sizes, total = snapshot.record_sizes(positions), 0
     for count, pos in enumerate(positions, 1):
         if (total := total + sizes.get(pos, 0)) > _BATCH_BYTES:
             return positions[:count]

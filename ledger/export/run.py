@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, Literal, TypedDict
 
@@ -14,6 +15,7 @@ from ledger.export.batches import ExportCounts, verified_batches
 from ledger.export.bundle import ConcurrentForgetError, Part, is_forked, write_parts
 from ledger.format.record import Json
 from ledger.format.text import quoted
+from ledger.index import queries
 from ledger.index.filters import Filters
 from ledger.memory.pending import finish_pending_tasks
 from ledger.store.health import LOST, Log
@@ -201,7 +203,7 @@ def _chosen(
         return found
     if (
         request.limit is not None
-        and (total := selection.count(snapshot, spans, request.filters)) > request.limit
+        and (total := queries.count(snapshot, request.filters, spans)) > request.limit
     ):
         plan.truncated = True
         plan.warnings.append(
@@ -209,7 +211,9 @@ def _chosen(
             "Raise it, or export to a file, to get them all."
         )
     if plan.truncated or request.filters != _NO_FILTERS:
-        return array("q", sorted(selection.find_matching(snapshot, spans, request.filters, request.limit)))
+        return array(
+            "q", sorted(islice(queries.oldest_first(snapshot, request.filters, spans), request.limit))
+        )
     return None
 
 

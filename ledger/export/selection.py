@@ -1,13 +1,12 @@
 """Which memories a selection has, and which events go with them. Only positions are held."""
 
-from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
 from ledger.format.events import read_event
-from ledger.index.filters import Filters
-from ledger.index.fitness import Effect
+from ledger.index import queries
 from ledger.index.schema import locate
+from ledger.memory import ids
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 
 _BATCH = 2048
@@ -21,28 +20,6 @@ def find_named(snapshot: Snapshot, handles: Iterable[str]) -> tuple[list[int], l
     ]
 
 
-def find_matching(
-    snapshot: Snapshot, spans: Sequence[range], filters: Filters, limit: int | None
-) -> Sequence[int]:
-    """The memories within these ranges of positions, oldest first."""
-    where, parameters = _where(spans, filters)
-    sql = f"SELECT m.pos FROM memories m WHERE {where} ORDER BY m.at, m.pos LIMIT ?"
-    return array(
-        "q", (pos for (pos,) in snapshot.db.execute(sql, (*parameters, -1 if limit is None else limit)))
-    )
-
-
-def count(snapshot: Snapshot, spans: Sequence[range], filters: Filters) -> int:
-    where, parameters = _where(spans, filters)
-    return int(snapshot.db.execute(f"SELECT count(*) FROM memories m WHERE {where}", parameters).get)
-
-
-def _where(spans: Sequence[range], filters: Filters) -> tuple[str, tuple[str | int, ...]]:
-    where, parameters = filters.sql()
-    within = " OR ".join(f"+m.pos BETWEEN {span.start} AND {span.stop - 1}" for span in spans) or "0"
-    return f"({within}) AND {where}", parameters
-
-
 def within(positions: Sequence[int], span: range) -> Sequence[int]:
     """The part of a sorted sequence that lies in the range."""
     return positions[bisect_left(positions, span.start) : bisect_left(positions, span.stop)]
@@ -52,11 +29,8 @@ def find_events(snapshot: Snapshot, chosen: Sequence[int]) -> Sequence[int]:
     """The events, other than accesses, that concern only these memories. `chosen` is sorted."""
     inside: set[int] = set()
     outside: set[int] = set()
-    for pos, target in snapshot.db.execute(
-        "SELECT pos, target FROM touches WHERE effect <> ?", (int(Effect.ACCESS),)
-    ):
-        if isinstance(pos, int) and isinstance(target, int):
-            (inside if within(chosen, range(target, target + 1)) else outside).add(pos)
+    for pos, target in queries.event_targets(snapshot):
+        (inside if within(chosen, range(target, target + 1)) else outside).add(pos)
     likely = sorted(inside - outside)
     batches = (snapshot.verify(likely[at : at + _BATCH]).values() for at in range(0, len(likely), _BATCH))
     return sorted(

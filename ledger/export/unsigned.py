@@ -10,7 +10,8 @@ from ledger.format.text import printable
 from ledger.format.times import format_time, now_ms
 from ledger.importers.readers.markdown import LABELS_END, LABELS_START
 from ledger.index.fitness import FULL
-from ledger.memory.render import read_states, render_entry, signer_of
+from ledger.index.queries import read_states
+from ledger.memory.render import render_entry, signer_of
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 
 _PUNCTUATION = re.compile(r"[\\`*\[\]<>&#~|$!:@.]|(?<!\w)_|_(?![^\W_])")

@@ -4,10 +4,9 @@ A draft is already here if a memory in view has its text, and also its time, id 
 them. Within one run only an exact repeat is dropped, so equal texts under different headings both come in.
 """
 
-import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from hashlib import sha256
@@ -18,6 +17,7 @@ from ledger.format.events import Ref
 from ledger.format.record import HEX_HASH, Json, check_record, content_hash, matches
 from ledger.format.times import format_time, now_ms
 from ledger.importers.readers.drafts import Draft, FileWarning, Item, LeftOut, Link
+from ledger.index import queries
 from ledger.index.fitness import Effect
 from ledger.index.schema import locate, text_key
 from ledger.keydir.state import fingerprint
@@ -28,16 +28,13 @@ from ledger.memory.render import find_relations
 from ledger.store.database import connect
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.store import Store
-from ledger.store.tree import IN_LIST, in_list
 from ledger.store.writer import Writer
+from ledger.system.batches import batched
 
 MAX_NAMED = 100
 
-_BATCH = 1000
-_BATCH_CHARS = 4 << 20
 _CANDIDATES = 4
 _HALVINGS_TO_ARCHIVE = 3
-_TIME = "strftime('%Y-%m-%dT%H:%M:%fZ', at / 1000.0, 'unixepoch')"
 _USABLE_ID = re.compile(r"[\w.:-]{1,256}")  # anything else could be read as `ID@LOG` or `#INDEX`
 
 
@@ -58,7 +55,7 @@ class IngestResult:
 def ingest(writer: Writer, items: Iterable[Item], *, skip_forgotten: bool = True) -> IngestResult:
     """Raises InputError for a draft that cannot be a record. The caller's transaction then takes nothing."""
     with closing(_Copier(skip_forgotten)) as copier:
-        for batch in _batches(items):
+        for batch in batched(items, _size):
             copier.take(writer, batch, writer)
         return copier.copied
 
@@ -66,7 +63,7 @@ def ingest(writer: Writer, items: Iterable[Item], *, skip_forgotten: bool = True
 def preview(store: Store, items: Iterable[Item], *, skip_forgotten: bool = True) -> IngestResult:
     """What `copy_into` would do. Nothing is locked, made or written."""
     with closing(_Copier(skip_forgotten)) as copier:
-        for batch in _batches(items):
+        for batch in batched(items, _size):
             with store.read() as snapshot:
                 copier.take(snapshot, batch, None)
         return copier.copied
@@ -90,18 +87,8 @@ def draft_of(record: Json, source: Json, key: str | None = None) -> Draft:
     )
 
 
-def _batches(items: Iterable[Item]) -> Iterator[list[Item]]:
-    batch: list[Item] = []
-    chars = 0
-    for item in items:
-        batch.append(item)
-        if isinstance(item, Draft):
-            chars += len(item.content) + (len(str(item.details)) if item.details else 0)
-        if len(batch) == _BATCH or chars > _BATCH_CHARS:
-            yield batch
-            batch, chars = [], 0
-    if batch:
-        yield batch
+def _size(item: Item) -> int:
+    return 2 * (len(item.content) + len(str(item.details))) if isinstance(item, Draft) else 0
 
 
 class _Copier:
@@ -141,7 +128,7 @@ class _Copier:
         now = format_time(now_ms())
         completed = [_members(draft, now) for draft in drafts]
         hashes = [content_hash(draft.content) for draft in drafts]
-        taken = self._ids_taken(snapshot, drafts)
+        taken = queries.ids_in_use(snapshot, (draft.id for draft in drafts if draft.id is not None))
         twins = self._twins(snapshot, drafts, hashes, taken)
         new = []
         for draft, members, digest, twin in zip(drafts, completed, hashes, twins, strict=True):
@@ -194,10 +181,6 @@ class _Copier:
             return True
         return fingerprint(digest) in self._forgotten
 
-    def _ids_taken(self, snapshot: Snapshot, drafts: Sequence[Draft]) -> set[str]:
-        ids = json.dumps([draft.id for draft in drafts if draft.id is not None])
-        return {id_ for (id_,) in snapshot.db.execute(f"SELECT id FROM memories WHERE id {IN_LIST}", (ids,))}
-
     def _twins(
         self, snapshot: Snapshot, drafts: Sequence[Draft], hashes: Sequence[str], taken: set[str]
     ) -> list[VerifiedRecord | None]:
@@ -206,10 +189,7 @@ class _Copier:
         keys = [(mark, draft.created_at, draft.project) for mark, draft in zip(marks, drafts, strict=True)]
         wanted = set(keys)
         found: defaultdict[object, list[int]] = defaultdict(list)
-        for pos, id_, mark, at, project in snapshot.db.execute(
-            f"SELECT pos, id, text, {_TIME}, project FROM memories WHERE text {IN_LIST} AND +pos NOT BETWEEN ? AND ?",
-            (*in_list(set(marks)), self._added.start, self._added.stop - 1),
-        ):
+        for pos, id_, mark, at, project in queries.find_by_text(snapshot, set(marks), self._added):
             for key in wanted & {
                 (mark, at, project),
                 (mark, at, None),

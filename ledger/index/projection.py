@@ -1,18 +1,15 @@
 """Keeps the derived tables in step with the records, inside the transaction that adds them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from ledger.format.events import MAX_CLOCK
-from ledger.index import fulltext, schema
+from ledger.index import fulltext
 from ledger.index.fitness import FitnessEvent, MemoryState, apply
 from ledger.index.replay import Replay, Replayed
 from ledger.index.schema import COLUMNS, STATE_COLUMNS, Row, derive_rows
-from ledger.memory.forget import apply_forgets
 from ledger.store.snapshot import VerifiedRecord
-from ledger.store.store import Store
 from ledger.store.tree import LOG_SPAN, log_of
-from ledger.store.writer import Projections, Writer
-from ledger.system.paths import StorePaths
+from ledger.store.writer import Writer
 
 _INSERT = {
     table: f"INSERT OR REPLACE INTO {table} ({columns}) VALUES ({', '.join('?' * len(columns.split(',')))})"
@@ -29,7 +26,8 @@ _BATCH = 2000
 
 
 class MemoryProjection:
-    def __init__(self, writer: Writer) -> None:
+    def __init__(self, writer: Writer, apply_forgets: Callable[[Writer], None]) -> None:
+        self._apply_forgets = apply_forgets
         self._writer = writer
         self._db = writer.db
         self._stale: set[int] = set()
@@ -42,7 +40,7 @@ class MemoryProjection:
         self._insert(rows)
         if rows["memories"]:
             fulltext.add(self._db, [(record.pos, record.data) for record in records if record.is_memory])
-            self._count(records[0].pos, len(rows["memories"]))
+            self._writer.count_memories(log_of(records[0].pos), len(rows["memories"]))
             self._catch_up(rows["memories"])
         self._touch(rows, latest)
         self._all_stale |= bool(rows["sweeps"])
@@ -51,9 +49,6 @@ class MemoryProjection:
         for table, some in rows.items():
             if some:
                 self._db.executemany(_INSERT[table], some)
-
-    def _count(self, pos: int, change: int) -> None:
-        self._db.execute("UPDATE logs SET memories = memories + ? WHERE no = ?", (change, log_of(pos)))
 
     def _catch_up(self, memories: list[Row]) -> None:
         """Events may have come before the memories that they concern."""
@@ -85,7 +80,7 @@ class MemoryProjection:
 
     def remove(self, pos: int) -> None:
         self._db.execute("DELETE FROM memories WHERE pos = ?", (pos,))
-        self._count(pos, -self._db.changes())
+        self._writer.count_memories(log_of(pos), -self._db.changes())
         self._db.execute("DELETE FROM events WHERE pos = ?", (pos,))
         was_event = bool(self._db.changes())
         for table in ("tags", "copies", *(("touches", "sweeps") if was_event else ())):
@@ -109,7 +104,7 @@ class MemoryProjection:
         if new_logs:
             self._reach_new_logs()
         if new_logs or new_records:
-            apply_forgets(self._writer)
+            self._apply_forgets(self._writer)
         if self._all_stale or self._stale:
             replay, stale = Replay(self._writer), sorted(self._stale)
             some = (replay.replay_states(stale[at : at + _BATCH]) for at in range(0, len(stale), _BATCH))
@@ -134,10 +129,3 @@ class MemoryProjection:
 def _first_clock(records: Iterable[VerifiedRecord | None]) -> int:
     clocks = (record.data.get("clock") for record in records if record and not record.is_memory)
     return next((clock for clock in clocks if type(clock) is int), 0)
-
-
-PROJECTIONS = Projections((*schema.SCHEMA, *fulltext.SCHEMA), MemoryProjection, fulltext.purge)
-
-
-def open_store(paths: StorePaths, *, read_only: bool = False) -> Store:
-    return Store(paths, PROJECTIONS, read_only=read_only)

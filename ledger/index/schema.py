@@ -91,12 +91,10 @@ def locate(snapshot: Snapshot, ref: Ref) -> int | None:
 
 
 def counts_differ(snapshot: Snapshot) -> bool:
-    """Whether a log's count of memories is not the number of its rows."""
-    counted = (
-        "SELECT memories = (SELECT count(*) FROM memories WHERE pos >= ? AND pos < ?) FROM logs WHERE no = ?"
-    )
-    return not all(
-        snapshot.db.execute(counted, (log.start, log.end, no)).get for no, log in snapshot.logs.items()
+    """Return whether any log's count of memories differs from its number of rows."""
+    counts, sql = snapshot.memory_counts(), "SELECT count(*) FROM memories WHERE pos >= ? AND pos < ?"
+    return any(
+        counts[no] != snapshot.db.execute(sql, (log.start, log.end)).get for no, log in snapshot.logs.items()
     )
 
 

@@ -2,32 +2,26 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, zip_longest
 
 from ledger.errors import InputError
 from ledger.format.record import is_salvaged
 from ledger.format.text import printable
 from ledger.index.filters import Filters
-from ledger.memory.paging import (
-    Page,
-    Window,
-    add_paging,
-    in_order,
-    json_size,
-    newest_first,
-    verify_candidates,
-)
+from ledger.index.queries import in_order
+from ledger.memory.paging import Page, add_paging, json_size, verify_candidates
 from ledger.memory.render import signer_of
 from ledger.memory.replies import BriefingReply, Entry
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 
 _SECTIONS = (
-    ("Preferences", Filters(type="preference", active_only=True), True),
-    ("Antipatterns", Filters(type="antipattern", active_only=True), True),
-    ("Recent decisions", Filters(category="decision", active_only=True), False),
-    ("Recent corrections", Filters(type="correction", active_only=True), False),
+    ("Preferences", Filters(type="preference", active_only=True), "fitness"),
+    ("Antipatterns", Filters(type="antipattern", active_only=True), "fitness"),
+    ("Recent decisions", Filters(category="decision", active_only=True), "recent"),
+    ("Recent corrections", Filters(type="correction", active_only=True), "recent"),
 )
-_REST = ("Other recent memories", Filters(active_only=True), False)
+_REST = ("Other recent memories", Filters(active_only=True), "recent")
 _MORE = "More is stored: use recall."
 _SHORTEST = 60
 _LONGEST = 4000
@@ -69,19 +63,11 @@ def build_briefing(
 
 
 def _section(
-    snapshot: Snapshot,
-    project: str | None,
-    page: Page[Entry],
-    title: str,
-    filters: Filters,
-    fittest_first: bool,
+    snapshot: Snapshot, project: str | None, page: Page[Entry], title: str, filters: Filters, order: str
 ) -> Iterator[tuple[str, VerifiedRecord]]:
-    keys = ("m.fitness", *newest_first(snapshot)) if fittest_first else newest_first(snapshot)
-    candidates = in_order(
-        snapshot, filters, Window(-1), keys, "m.project IS NULL OR m.project = ?", [project or ""]
-    )
-    for memory, _, _ in verify_candidates(snapshot, candidates, page.withheld, 16):
-        if filters.matches(memory.data) and (memory.data.get("project") or project) == project:
+    filters = replace(filters, scope=project or "")
+    for memory, _, _ in verify_candidates(snapshot, in_order(snapshot, filters, order), page.withheld, 16):
+        if filters.matches(memory.data):
             yield title, memory
 
 

@@ -10,16 +10,15 @@ from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index.filters import Filters
 from ledger.index.fitness import Effect, MemoryState
+from ledger.index.queries import in_order, parse_cursor
 from ledger.memory import ids, validation, write
 from ledger.memory.listing import list_page
 from ledger.memory.paging import (
     Page,
     Window,
     add_paging,
-    in_order,
     json_size,
     list_reply,
-    newest_first,
     take_page,
     truncate_to_fit,
     verify_candidates,
@@ -97,7 +96,7 @@ def check_antipatterns(
         " ".join((re.sub(r"(?m)^(Avoid|Instead|Lesson): ", "", m.data["content"]), *m.data["tags"]))
         for m in known
     ]
-    (done,) = window.after(1) or (0,)
+    (done,) = parse_cursor(window.cursor, 1) or (0,)
     ranked = enumerate(rank_by_overlap(validation.check_text("task", task), texts), 1)
     page = take_page(
         snapshot,
@@ -112,9 +111,7 @@ def check_antipatterns(
 
 def _all(snapshot: Snapshot, type: str, active_only: bool, failed: list[int]) -> list[VerifiedRecord]:
     filters = Filters(type=type, active_only=active_only)
-    found = verify_candidates(
-        snapshot, in_order(snapshot, filters, Window(-1), newest_first(snapshot)), failed
-    )
+    found = verify_candidates(snapshot, in_order(snapshot, filters), failed)
     return [memory for memory, _, _ in found if filters.matches(memory.data)]
 
 
@@ -124,10 +121,10 @@ def get_corrections(snapshot: Snapshot, category: str | None, window: Window) ->
 
     return list_page(
         snapshot,
-        Filters.given(type="correction", category=category),
+        validation.filters(type="correction", category=category),
         window,
-        newest_first(snapshot),
-        show=with_parts,
+        "recent",
+        with_parts,
     )
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ledger.format.events import Ref, read_event
 from ledger.format.record import is_salvaged
+from ledger.index import queries
 from ledger.index.schema import locate, original_of, position_key
 from ledger.keydir.state import Erasure, Signer, fingerprint
 from ledger.store.snapshot import Snapshot, VerifiedRecord, parse_verified
@@ -21,9 +22,7 @@ class Forget(NamedTuple):
 
 def list_forgets(snapshot: Snapshot) -> list[Forget]:
     """Every checked `forget` in view, whether or not its author had the right."""
-    positions = [
-        pos for (pos,) in snapshot.db.execute("SELECT pos FROM events WHERE op = 'forget' AND op <> 'access'")
-    ]
+    positions = queries.events_by_op(snapshot, "forget")
     return [
         Forget(record, snapshot.held[log_of(pos)].signer, event.targets[0])
         for pos, record in sorted(snapshot.verify(positions).items())
@@ -64,26 +63,17 @@ def erase(writer: Writer, pos: int, leaf: bytes) -> None:
 
 def _drop(writer: Writer, pos: int, leaf: bytes) -> VerifiedRecord | None:
     # Not `check_one`, which passes over a leaf that an interrupted forget has listed already.
-    raw = writer.db.execute("SELECT CAST(record AS BLOB) FROM entries WHERE pos = ?", (pos,)).get
+    raw = writer.raw_record(pos)
     record = parse_verified(pos, leaf, raw) if raw and leaf_hash(raw) == leaf else None
     if raw is not None and leaf_hash(raw) != leaf:
-        _undo_swap(writer, pos, leaf, raw)
+        writer.undo_swap(leaf, raw)
     if leaf not in writer.erased or raw is not None:
-        indexed = writer.db.execute("SELECT 1 FROM memories WHERE pos = ?", (pos,)).get
+        indexed = queries.id_at(writer, pos)
         writer.vacuum |= record is None and bool(raw is not None or indexed)
         writer.erase(
             pos, leaf, fingerprint(record.data["contentHash"]) if record and record.is_memory else "-"
         )
     return record
-
-
-def _undo_swap(writer: Writer, pos: int, leaf: bytes, found: bytes) -> None:
-    """The record may lie in another's place, and the one found in its place may be that other."""
-    rows = writer.db.execute("SELECT pos, CAST(record AS BLOB) FROM entries")
-    for elsewhere in [at for at, raw in rows if raw and leaf_hash(raw) == leaf]:
-        writer.db.execute("DELETE FROM entries WHERE pos = ?", (elsewhere,))
-        if writer.leaf(elsewhere) == leaf_hash(found):
-            writer.db.execute("INSERT INTO entries VALUES (?, CAST(? AS TEXT))", (elsewhere, found))
 
 
 def erase_original(writer: Writer, copy: VerifiedRecord) -> None:
@@ -118,10 +108,7 @@ def apply_forgets(writer: Writer) -> None:
         pos = locate(writer, ref)
         if pos is None:
             continue
-        gone = (
-            ref.leaf in writer.erased
-            and not writer.db.execute("SELECT 1 FROM entries WHERE pos = ?", (pos,)).get
-        )
+        gone = ref.leaf in writer.erased and writer.raw_record(pos) is None
         if (gone and ref in shown) or writer.leaf(pos) != ref.leaf:
             continue
         if (record := writer.verify_one(pos)) and not record.is_memory:
@@ -147,9 +134,7 @@ def _true_originals(snapshot: Snapshot) -> Iterator[Ref]:
 def _copies(snapshot: Snapshot, originals: set[Ref]) -> Iterator[Ref]:
     """Whoever may erase a memory may erase the copies that were made of it."""
     places = {(ref.log, ref.position) for ref in originals}
-    marks = set(map(position_key, originals))
-    rows = snapshot.db.execute("SELECT pos, original FROM copies") if originals else ()
-    for copy in snapshot.verify([pos for pos, original in rows if original in marks]).values():
+    for copy in snapshot.verify(queries.copies_of(snapshot, map(position_key, originals))).values():
         ref = original_of(copy) if copy.is_memory else None
         if ref and (ref in originals or ((ref.log, ref.position) in places and is_salvaged(copy.data))):
             yield Ref(copy.data["log"], copy.data["index"], copy.leaf)

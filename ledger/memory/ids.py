@@ -5,6 +5,7 @@ import re
 from ledger.errors import InputError, IntegrityError, NotFoundError
 from ledger.format.events import Ref
 from ledger.format.text import quoted
+from ledger.index import queries
 from ledger.memory.forget import Forget, list_forgets
 from ledger.memory.replies import Reply, Withheld, with_warnings
 from ledger.memory.validation import check_text
@@ -61,15 +62,10 @@ def _split(snapshot: Snapshot, handle: str) -> tuple[str, list[Log]]:
 
 
 def _with_id(snapshot: Snapshot, wanted: str, logs: list[Log]) -> list[int]:
-    within = " OR ".join(f"+pos BETWEEN {log.start} AND {log.end - 1}" for log in logs) or "0"
-    sql = f"SELECT pos FROM memories WHERE id BETWEEN ? AND ? AND ({within}) LIMIT {_SHOWN + 1}"
-    for first, last in (
-        (wanted, wanted),
-        *((start, f"{start}\U0010ffff") for start in (wanted, f"mem_{wanted}")),
-    ):
-        if found := [pos for (pos,) in snapshot.db.execute(sql, (first, last))]:
-            return found
-    return []
+    """Return the memories with exactly this id, or else those whose ids start with it."""
+    ranges = (wanted, wanted), *((start, f"{start}\U0010ffff") for start in (wanted, f"mem_{wanted}"))
+    found = (queries.find_by_id(snapshot, *ends, [log.span for log in logs], _SHOWN + 1) for ends in ranges)
+    return next(filter(None, found), [])
 
 
 def _answers_to(record: VerifiedRecord, wanted: str) -> bool:
@@ -109,27 +105,23 @@ def require(snapshot: Snapshot, handle: str) -> VerifiedRecord:
 
 
 def short_id(snapshot: Snapshot, memory: VerifiedRecord) -> str:
-    """The shortest handle that is sure to lead back to this memory."""
-    twins = snapshot.db.execute(
-        "SELECT 1 FROM memories WHERE id = ? AND pos <> ?", (memory.data["id"], memory.pos)
-    )
-    return qualified_id(snapshot, memory.pos, memory) if twins.fetchall() else str(memory.data["id"])
+    """Return the memory's id, qualified by its log if another memory has the same one."""
+    id: str = memory.data["id"]
+    is_shared = set(queries.find_by_id(snapshot, id, id, None, 2)) - {memory.pos}
+    return qualified_id(snapshot, memory.pos, memory) if is_shared else id
 
 
 def qualified_id(snapshot: Snapshot, pos: int, record: VerifiedRecord | None) -> str:
-    log = snapshot.held[log_of(pos)]
-    twins = "SELECT count(*) FROM memories WHERE id = ? AND +pos BETWEEN ? AND ?"
-    unique = (
-        record
-        and record.is_memory
-        and snapshot.db.execute(twins, (record.data["id"], log.start, log.end)).get == 1
-    )
-    return f"{record.data['id'] if record and unique else f'#{index_of(pos)}'}@{log.origin.partition('/')[2][:12]}"
+    """Return `ID@LOG`, or `#INDEX@LOG` if the id is unknown or not unique in that log."""
+    log, id = snapshot.held[log_of(pos)], record.data["id"] if record and record.is_memory else None
+    if id is None or len(queries.find_by_id(snapshot, id, id, [log.span], 2)) != 1:
+        id = f"#{index_of(pos)}"
+    return f"{id}@{log.origin.partition('/')[2][:12]}"
 
 
 def unverified_id(snapshot: Snapshot, pos: int) -> str:
     """For a record that fails. The index's id is not believed, so only one with no room for words is shown."""
-    stored = snapshot.db.execute("SELECT CAST(id AS BLOB) FROM memories WHERE pos = ?", (pos,)).get
+    stored = queries.id_at(snapshot, pos)
     return (
         str(stored.decode()) if stored and _PLAIN_ID.fullmatch(stored) else qualified_id(snapshot, pos, None)
     )

@@ -5,67 +5,47 @@ from collections.abc import Callable
 from ledger.errors import InputError
 from ledger.format.text import quoted
 from ledger.index.filters import Filters
-from ledger.index.fitness import PROMOTED_FROM, MemoryState
-from ledger.memory.paging import Window, in_order, list_reply, newest_first, take_page
+from ledger.index.fitness import MemoryState
+from ledger.index.queries import in_order
+from ledger.memory.paging import Window, list_reply, take_page
 from ledger.memory.render import render_entry
 from ledger.memory.replies import Entry, ListReply, TimelineReply
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 
 PREVIEW = 120
-PROMOTABLE = f"m.fitness >= {PROMOTED_FROM} AND (m.accesses >= 10 OR m.reinforcements >= 5)"
 SORTS = ("fitness", "recent", "oldest", "accesses")
 _SORT_SPELLINGS = {"newest": "recent", "created": "recent", "createdat": "recent", "accesscount": "accesses"}
 
 Show = Callable[[Snapshot, VerifiedRecord, MemoryState | None], Entry]
 
 
-def list_page(
-    snapshot: Snapshot,
-    filters: Filters,
-    window: Window,
-    keys: tuple[str, ...],
-    condition: str = "1",
-    show: Show = render_entry,
-) -> ListReply:
-    candidates = in_order(snapshot, filters, window, keys, condition)
-    return list_reply(
-        snapshot, take_page(snapshot, candidates, window, lambda memory: filters.matches(memory.data), show)
-    )
+def list_page(snapshot: Snapshot, filters: Filters, window: Window, order: str, show: Show) -> ListReply:
+    candidates = in_order(snapshot, filters, order, window.cursor)
+    page = take_page(snapshot, candidates, window, lambda memory: filters.matches(memory.data), show)
+    return list_reply(snapshot, page)
 
 
 def list_timeline(
     snapshot: Snapshot, tag: str | None, filters: Filters, window: Window, include_content: bool
 ) -> TimelineReply:
-    reply = list_page(
-        snapshot, filters, window, newest_first(snapshot), show=render_entry if include_content else _preview
-    )
+    reply = list_page(snapshot, filters, window, "recent", render_entry if include_content else _preview)
     return {**reply, "tag": tag or None, "includeContent": include_content}
 
 
 def list_memories(snapshot: Snapshot, filters: Filters, sort: str | None, window: Window) -> ListReply:
-    newest = newest_first(snapshot)
-    orders = {
-        "fitness": ("m.fitness", *newest),
-        "recent": newest,
-        "oldest": tuple(f"-({key})" for key in newest),
-        "accesses": ("m.accesses", *newest),
-    }
     wanted = (sort or "fitness").strip().lower().replace("_", "")
-    keys = orders.get(_SORT_SPELLINGS.get(wanted, wanted))
-    if keys is None:
+    if (order := _SORT_SPELLINGS.get(wanted, wanted)) not in SORTS:
         raise InputError(f"There is no sort {quoted(wanted)}. Use one of: {', '.join(SORTS)}.")
-    return list_page(snapshot, filters, window, keys, show=_with_counts)
+    return list_page(snapshot, filters, window, order, _with_counts)
 
 
 def list_promotions(snapshot: Snapshot, window: Window) -> ListReply:
-    keys = "m.fitness", "m.accesses", *newest_first(snapshot)
-    return list_page(snapshot, Filters(active_only=True), window, keys, PROMOTABLE, _with_target)
+    return list_page(snapshot, Filters(active_only=True, promotable=True), window, "proven", _with_target)
 
 
-def list_at_risk(snapshot: Snapshot, threshold: int, window: Window) -> ListReply:
-    keys = "-m.fitness", *newest_first(snapshot)
+def list_at_risk(snapshot: Snapshot, below: int, window: Window) -> ListReply:
     return list_page(
-        snapshot, Filters(active_only=True), window, keys, f"m.fitness < {threshold:d}", _with_counts
+        snapshot, Filters(active_only=True, fitness_below=below), window, "weakest", _with_counts
     )
 
 

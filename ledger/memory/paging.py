@@ -1,20 +1,16 @@
 """From candidate positions to one page of a list: checked, within its limit and within the reply's budget."""
 
 import json
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from ledger.errors import InputError
-from ledger.index.filters import Filters
 from ledger.index.fitness import MemoryState
+from ledger.index.queries import Candidate, Cursor, read_states
 from ledger.memory import ids
-from ledger.memory.render import read_states
 from ledger.memory.replies import ChainLink, Entry, ListReply, Paged, with_warnings
 from ledger.store.snapshot import Snapshot, VerifiedRecord
-from ledger.store.tree import INDEX_BITS
 
 _ENVELOPE = 4000
 """Room in the budget for all that is not an entry: a warning, what is withheld, a cursor."""
@@ -23,9 +19,6 @@ _BATCH = 256
 
 P = TypeVar("P", bound=Paged)
 E = TypeVar("E", Entry, ChainLink)
-Key = tuple[int, ...]
-Candidate = tuple[int, Key]
-"""A position, and the cursor that goes on after it."""
 
 
 class Window(NamedTuple):
@@ -34,15 +27,6 @@ class Window(NamedTuple):
     cursor: str | None = None
     chars: int | None = None
 
-    def after(self, parts: int) -> Key | None:
-        if not self.cursor:
-            return None
-        if not re.fullmatch(r"\.".join([r"-?[0-9]{1,18}"] * parts), self.cursor):
-            raise InputError(
-                "`cursor` is not one that this list gave. Pass `nextCursor` as it came, or leave it out."
-            )
-        return tuple(map(int, self.cursor.split(".")))
-
 
 @dataclass
 class Page(Generic[E]):
@@ -50,7 +34,7 @@ class Page(Generic[E]):
     entries: list[E] = field(default_factory=list)
     withheld: list[int] = field(default_factory=list)
     truncated: bool = False
-    cursor: Key | None = None
+    cursor: Cursor | None = None
 
 
 def json_size(value: Any) -> int:
@@ -68,7 +52,7 @@ def truncate_to_fit(text: str, room: int) -> str:
 
 def verify_candidates(
     snapshot: Snapshot, candidates: Iterable[Candidate], withheld: list[int], first_batch: int = _BATCH
-) -> Iterator[tuple[VerifiedRecord, MemoryState | None, Key]]:
+) -> Iterator[tuple[VerifiedRecord, MemoryState | None, Cursor]]:
     """The candidates that pass their check. Those that fail are added to `withheld` as they are passed."""
     remaining, count = iter(candidates), min(first_batch, _BATCH)
     while batch := list(islice(remaining, count)):
@@ -142,31 +126,3 @@ def add_paging(snapshot: Snapshot, page: Page[Any], reply: P) -> P:
 def list_reply(snapshot: Snapshot, page: Page[Entry]) -> ListReply:
     reply: ListReply = {"status": "ok", "count": len(page.entries), "entries": page.entries}
     return add_paging(snapshot, page, reply)
-
-
-def newest_first(snapshot: Snapshot) -> tuple[str, ...]:
-    """By time, then log, then index. The order of logs is by name, so that it is the same on every machine."""
-    if len(snapshot.logs) < 2:
-        return "m.at", "0 + 0", "m.pos"
-    by_name = sorted(snapshot.logs.values(), key=lambda log: log.origin)
-    ranks = " ".join(f"WHEN {log.no} THEN {rank}" for rank, log in enumerate(by_name))
-    return "m.at", f"CASE m.pos >> {INDEX_BITS} {ranks} ELSE -1 END", "m.pos"
-
-
-def in_order(
-    snapshot: Snapshot,
-    filters: Filters,
-    window: Window,
-    keys: Sequence[str],
-    condition: str = "1",
-    values: Sequence[str | int] = (),
-) -> Iterator[Candidate]:
-    """The memories that fit, by descending keys. A cursor holds the keys, so later writes do not shift the pages."""
-    where, params = filters.sql()
-    if after := window.after(len(keys)):
-        where += f" AND {keys[0]} <= ? AND ({', '.join(keys)}) < ({', '.join('?' * len(keys))})"
-        params += (after[0], *after)
-    shown = ", ".join(f"CAST(ifnull({key}, 0) AS INTEGER)" for key in keys)
-    order = ", ".join(f"{key} DESC" for key in keys if "m." in key)
-    sql = f"SELECT m.pos, {shown} FROM memories m WHERE {where} AND ({condition}) ORDER BY {order}"
-    return ((pos, tuple(key)) for pos, *key in snapshot.rows(sql, (*params, *values)))

@@ -1,7 +1,5 @@
 """Answers a query: by its words, else by a substring, and with each text once."""
 
-import json
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -9,36 +7,23 @@ from typing import TYPE_CHECKING
 
 from ledger.errors import InputError
 from ledger.format.text import quoted
+from ledger.index import queries
 from ledger.index.filters import Filters
+from ledger.index.queries import Candidate
 from ledger.index.schema import text_key
-from ledger.memory.paging import (
-    Candidate,
-    Page,
-    Window,
-    add_paging,
-    in_order,
-    json_size,
-    newest_first,
-    take_page,
-)
+from ledger.memory.paging import Page, Window, add_paging, json_size, take_page
 from ledger.memory.render import render_entry
 from ledger.memory.replies import Entry, RecallReply
 from ledger.memory.validation import check_text
 from ledger.search.ranking import rank
 from ledger.store.snapshot import Snapshot, VerifiedRecord
-from ledger.store.tree import IN_LIST, in_list
 
 if TYPE_CHECKING:
-    pass
+    from ledger.search.semantic import Embedder
 
 MAX_QUERY = 10_000
 _PROJECTS = 8
 _BY_WORDS, _BY_SUBSTRING = 0, 1
-
-
-def total_memories(snapshot: Snapshot) -> int:
-    counts = snapshot.db.execute("SELECT no, CAST(ifnull(memories, 0) AS INTEGER) FROM logs")
-    return sum(count for no, count in counts if no in snapshot.logs)
 
 
 def recall(
@@ -58,11 +43,10 @@ def recall(
         "status": "found" if page.entries else "not_found",
         "query": query,
         "count": len(page.entries),
-        "totalEntries": total_memories(snapshot),
+        "totalEntries": queries.total_memories(snapshot),
         "entries": page.entries,
     }
-    put_away = "SELECT 1 FROM memories WHERE archived OR superseded_by NOT NULL LIMIT 1"
-    if not page.entries and filters.active_only and not window.cursor and snapshot.db.execute(put_away).get:
+    if not page.entries and filters.active_only and not window.cursor and queries.has_inactive(snapshot):
         everything = replace(filters, active_only=False)
         if hidden := _search(snapshot, query, everything, Window(window.limit), project, embedder).entries:
             reply["archivedMatches"] = len(hidden)
@@ -74,12 +58,7 @@ def recall(
 
 def _unknown_project(snapshot: Snapshot, project: str) -> str | None:
     """Or a misspelt project would look like an empty memory."""
-    latest = snapshot.db.execute(
-        "SELECT max(pos), project = ? FROM memories WHERE project NOT NULL GROUP BY project"
-        f" ORDER BY 2 DESC, 1 DESC LIMIT {_PROJECTS}",
-        (project,),
-    )
-    found = snapshot.verify(pos for pos, _ in latest)
+    found = snapshot.verify(queries.latest_by_project(snapshot, project, _PROJECTS))
     names = {name for memory in found.values() if memory.is_memory and (name := memory.data.get("project"))}
     if project in names:
         return None
@@ -97,7 +76,7 @@ def _search(
     project: str | None,
     embedder: "Embedder | None",
 ) -> Page[Entry]:
-    way, done = window.after(2) or (_BY_WORDS, 0)
+    way, done = queries.parse_cursor(window.cursor, 2) or (_BY_WORDS, 0)
     done, needle = max(done, 0), query.strip()
     if needle and way == _BY_WORDS:
         count = done + (window.limit if 0 <= window.limit < 1000 else 1000) + 5
@@ -116,9 +95,9 @@ def _search(
         texts = (memory.data["content"], *memory.data["tags"])
         return filters.matches(memory.data) and any(needle.lower() in text.lower() for text in texts)
 
-    fallback = _once_each(
-        snapshot, _containing(snapshot, needle, filters), (_BY_SUBSTRING, done), window, matches
-    )
+    among = snapshot.find_substring(needle) if needle else None
+    newest = (pos for pos, _ in queries.in_order(snapshot, filters, among=among))
+    fallback = _once_each(snapshot, newest, (_BY_SUBSTRING, done), window, matches)
     fallback.withheld = list(dict.fromkeys(page.withheld + fallback.withheld))
     return fallback
 
@@ -135,22 +114,6 @@ def _ranked(best: Callable[[int], list[int]], count: int) -> Iterator[int]:
         count *= 8
 
 
-def _containing(snapshot: Snapshot, needle: str, filters: Filters) -> Iterator[int]:
-    """Newest first. The quick test on the raw record also matches its hashes, so a second one follows."""
-    condition, values = "1", []
-    if needle:
-        escaped = json.dumps(needle[:200], ensure_ascii=False)[1:-1]
-        like = f"LIKE ?{len(filters.sql()[1]) + 1} ESCAPE '!'"
-        condition = (
-            f"m.pos IN (SELECT pos FROM entries WHERE record {like} AND"
-            f" iif(json_valid(record), (record -> 'content') || (record -> 'tags') {like}, 1))"
-        )
-        values = ["%" + re.sub("[%_!]", r"!\g<0>", escaped) + "%"]
-    return (
-        pos for pos, _ in in_order(snapshot, filters, Window(-1), newest_first(snapshot), condition, values)
-    )
-
-
 def _once_each(
     snapshot: Snapshot,
     positions: Iterator[int],
@@ -160,12 +123,7 @@ def _once_each(
 ) -> Page[Entry]:
     """Skips what earlier pages had. A cursor is the way of searching and the number of candidates used up."""
     way, done = cursor
-    earlier = in_list(islice(positions, done))
-    seen = (
-        {text for (text,) in snapshot.db.execute(f"SELECT text FROM memories WHERE pos {IN_LIST}", earlier)}
-        if done
-        else set()
-    )
+    seen = queries.text_keys(snapshot, islice(positions, done)) if done else set()
 
     def is_new(memory: VerifiedRecord) -> bool:
         text = text_key(memory.data["contentHash"])

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from ledger.errors import InputError
 from ledger.format.record import Json
 from ledger.format.text import quoted
-from ledger.index.queries import active_duplicates
+from ledger.index.queries import active_duplicates, read_states
 from ledger.memory import ids, validation
-from ledger.memory.render import find_replacement, read_states
+from ledger.memory.render import find_replacement
 from ledger.memory.replies import RelateReply, Superseding, with_warnings
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.writer import Writer

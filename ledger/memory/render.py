@@ -1,28 +1,21 @@
 """A checked memory as lists show it, with its standing beside it."""
 
-from collections.abc import Iterable
 from typing import Literal
 
 from ledger.format.events import Event, Ref, read_event
 from ledger.format.record import is_salvaged
+from ledger.index import queries
 from ledger.index.fitness import FULL, Effect, MemoryState, initial_state
-from ledger.index.schema import STATE_COLUMNS, hash_prefix, locate
+from ledger.index.schema import hash_prefix, locate
 from ledger.memory import ids
 from ledger.memory.replies import Entry
 from ledger.store.snapshot import Snapshot, VerifiedRecord
-from ledger.store.tree import IN_LIST, in_list, log_of
+from ledger.store.tree import log_of
 
 UNVERIFIED = "Salvaged from a damaged store: nothing shows that this is the text that was first written."
 _LABELS: tuple[Literal["category", "project", "client"], ...] = ("category", "project", "client")
 _SOURCE = ("kind", "at", "signer", "log", "index", "leafHash")
 _REPLACED = 10
-
-
-def read_states(snapshot: Snapshot, positions: Iterable[int]) -> dict[int, MemoryState]:
-    rows = snapshot.db.execute(
-        f"SELECT m.pos, {STATE_COLUMNS} FROM memories m WHERE m.pos {IN_LIST}", in_list(positions)
-    )
-    return {pos: MemoryState(*state) for pos, *state in rows}
 
 
 def signer_of(snapshot: Snapshot, pos: int) -> str | None:
@@ -77,16 +70,14 @@ def find_relations(
     snapshot: Snapshot, memory: VerifiedRecord, effect: Effect
 ) -> list[tuple[VerifiedRecord, Event]]:
     """The checked `relate` events that have this effect on the memory, oldest first."""
-    rows = snapshot.db.execute(
-        "SELECT pos FROM touches WHERE target = ? AND effect = ?", (memory.pos, int(effect))
-    ).fetchall()
-    if not rows:
+    positions = queries.events_affecting(snapshot, memory.pos, effect)
+    if not positions:
         return []
     end = 0 if effect in (Effect.SUPERSEDES, Effect.RELATED_TO) else 1
     replaces = effect in (Effect.SUPERSEDES, Effect.SUPERSEDED)
     found = [
         (record, event)
-        for record in snapshot.verify(pos for (pos,) in rows if isinstance(pos, int)).values()
+        for record in snapshot.verify(positions).values()
         if (event := read_event(record.data))
         and event.op == "relate"
         and event.targets[end].leaf == memory.leaf

@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 from ledger.errors import InputError
 from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, MAX_TAGS, Json
 from ledger.format.text import quoted
+from ledger.index.filters import Filters
 from ledger.index.fitness import FULL
 
 TYPES = ("fact", "preference", "episodic", "context", "antipattern", "correction")
@@ -109,3 +110,26 @@ def parse_time_span(name: str, value: str | date) -> tuple[int, int]:
         ) from None
     start = (first - _EPOCH) // timedelta(milliseconds=1)
     return start, start + length // timedelta(milliseconds=1) - 1
+
+
+def filters(
+    tag: str | None = None,
+    type: str | None = None,
+    category: str | None = None,
+    project: str | None = None,
+    since: str | date | None = None,
+    until: str | date | None = None,
+    *,
+    active_only: bool = False,
+) -> Filters:
+    """Build filters from a caller's arguments. A blank argument is no filter."""
+    tag, category = check_label("tag", tag), check_label("category", category)
+    return Filters(
+        tag and tag.casefold(),
+        check_type(type),
+        category and category.casefold(),
+        check_label("project", project),
+        parse_time_span("since", since)[0] if since else None,
+        parse_time_span("until", until)[1] if until else None,
+        active_only,
+    )

@@ -9,6 +9,7 @@ from ledger.errors import MemsealError
 from ledger.format.events import Ref, read_event
 from ledger.format.record import MEMORY_MEMBERS, ORIGIN, Json, content_hash, is_count, is_salvaged, matches
 from ledger.format.times import format_time, is_time, now_ms
+from ledger.index import queries
 from ledger.index.schema import locate, original_of
 from ledger.keydir.state import fingerprint
 from ledger.memory.forget import forgotten_texts
@@ -52,8 +53,7 @@ class RecordCopier:
                         self._copy_unverified(data, leaf_hash(raw))
 
     def _rows(self, first: int, last: int) -> Iterator[tuple[bytes, Json, VerifiedRecord | None]]:
-        sql = f"SELECT pos, CAST(record AS BLOB) FROM entries WHERE pos BETWEEN ? AND ? ORDER BY pos LIMIT {_BATCH}"
-        while rows := list(self.live.db.execute(sql, (first, last))):
+        while rows := self.live.raw_records(first, last, _BATCH):
             checked = self.live.verify(pos for pos, _ in rows)
             for pos, raw in rows:
                 try:
@@ -121,8 +121,7 @@ def replace_salvaged(writer: Writer, returned: range) -> None:
     own = writer.own
     if own is None or any(problem.stops != "nothing" for problem in writer.problems):
         return
-    sql = "SELECT pos FROM copies WHERE pos >= ? AND pos < ?"
-    positions = [pos for (pos,) in writer.db.execute(sql, (own.start, own.end))]
+    positions = queries.copies_in(writer, own.span)
     for at in range(0, len(positions), _BATCH):
         copies = {
             pos: copy

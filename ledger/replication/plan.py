@@ -1,8 +1,7 @@
 """What a store takes of one log in a verified bundle: decided in a snapshot, carried out in a transaction."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Literal
 
 from ledger.keydir.state import Signer
@@ -18,12 +17,12 @@ from ledger.store.health import Log, verify_checkpoint
 from ledger.store.snapshot import Snapshot
 from ledger.store.store import Store
 from ledger.store.writer import Incoming, Writer
+from ledger.system.batches import batched
 from ledger.system.progress import Progress
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.verifier.report import LogReport
 
 _BATCH = 1000
-_BATCH_BYTES = 8 << 20
 
 
 @dataclass
@@ -100,20 +99,11 @@ def _plan_growth(store: Store, snapshot: Snapshot, plan: Plan) -> None:
 
 
 def _differing(store: Store, spool: Spool, log: Log) -> Iterator[int]:
-    same = (
-        "SELECT (SELECT hash FROM leaves WHERE pos = ?1) IS ?2"
-        " AND (?3 IS NULL OR (SELECT CAST(record AS BLOB) FROM entries WHERE pos = ?1) IS ?3)"
-    )
-    items = spool.items(log.origin, 0, log.head.size)
-    more = True
-    while more:
+    """Yield the indexes where the store's record or leaf hash is not the bundle's."""
+    for batch in batched(spool.items(log.origin, 0, log.head.size), lambda item: len(item.raw or b"")):
         with store.read() as snapshot:
-            more = False
-            for index, leaf, raw in islice(items, _BATCH):
-                more = True
-                if not snapshot.db.execute(
-                    same, (log.start + index, leaf, None if leaf in snapshot.erased else raw)
-                ).get:
+            for index, leaf, raw in batch:
+                if not snapshot.holds(log.start + index, leaf, None if leaf in snapshot.erased else raw):
                     yield index
 
 
@@ -127,7 +117,9 @@ def apply_plan(writer: Writer, spool: Spool, plan: Plan, progress: Progress) -> 
     """Gives the number of records that were put back."""
     restored = 0
     if log := writer.log_named(plan.origin):
-        restored = sum(writer.restore(log, batch) for batch in _batches(spool, plan.origin, plan.to_restore))
+        items = filter(None, (spool.item(plan.origin, index) for index in plan.to_restore))
+        for batch in batched(items, lambda item: len(item.raw or b"")):
+            restored += writer.restore(log, {item.position: item.incoming() for item in batch})
     if plan.head:
         log = writer.extend(
             plan.offer.key, plan.head, _incoming(spool, plan.origin, plan.size, plan.head.size, progress)
@@ -142,18 +134,6 @@ def _incoming(spool: Spool, origin: str, start: int, stop: int, progress: Progre
         if done % _BATCH == 0:
             progress("Importing", done, stop - start)
         yield item.incoming()
-
-
-def _batches(spool: Spool, origin: str, indexes: Sequence[int]) -> Iterator[dict[int, Incoming]]:
-    batch: dict[int, Incoming] = {}
-    size = 0
-    for item in filter(None, (spool.item(origin, index) for index in indexes)):
-        batch[item.position], size = item.incoming(), size + len(item.raw or b"")
-        if len(batch) == _BATCH or size > _BATCH_BYTES:
-            yield batch
-            batch, size = {}, 0
-    if batch:
-        yield batch
 
 
 def fork_message(origin: str, signer: Signer, is_current: bool) -> str:

@@ -6,13 +6,13 @@ have. So the long lists are kept, and since logs only grow, brought up to date b
 
 import threading
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import apsw
 
 from ledger.index import fulltext
-from ledger.store.health import Log
+from ledger.store.snapshot import Snapshot
 
 SHORTEST_KEPT = 200
 MOST_KEPT = 3_000_000  # positions in the whole process, at 8 bytes each
@@ -32,13 +32,13 @@ _lock = threading.Lock()
 class Postings:
     """For one snapshot. A list may still have a memory that is being forgotten; ranking drops it."""
 
-    def __init__(self, db: apsw.Connection, logs: Iterable[Log]) -> None:
-        self.db = db
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.db = db = snapshot.db
         self.indexed = fulltext.count_rows(db)
-        logs = list(logs)
+        logs = snapshot.held.values()
         self._ends = tuple(log.end for log in logs)
         # Older SQLite goes on counting a row that was erased, so an erasure shows only in this difference.
-        self._gone = self.indexed - db.execute("SELECT total(CAST(memories AS INTEGER)) FROM logs").get
+        self._gone = self.indexed - sum(snapshot.memory_counts().values())
         # `repair` writes the file anew, which changes its schema version.
         self._file = db.filename, db.pragma("schema_version"), *((log.no, log.origin) for log in logs)
 

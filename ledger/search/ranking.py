@@ -25,7 +25,8 @@ from ledger.store.snapshot import Snapshot
 from ledger.store.tree import IN_LIST, in_list, log_of
 
 if TYPE_CHECKING:
-    pass
+    from ledger.search.nearest import Similarity
+    from ledger.search.semantic import Embedder
 
 # The share of a word's weight that a memory gets from a neighbour which has it, by the neighbour's place.
 BORROWED = {-2: 0.3, -1: 0.5, 1: 0.3, 2: 0.2}
@@ -59,7 +60,7 @@ def rank(
         return []
     rows = FeatureReader(snapshot.db, filters, project)
     spans = parse_date_spans(query, datetime.now().astimezone())
-    weighted_terms = weigh_terms(Postings(snapshot.db, snapshot.held.values()), parsed, spans)
+    weighted_terms = weigh_terms(Postings(snapshot), parsed, spans)
 
     first: Scores = {}
     size = LARGEST_POOL if parsed.short else POOL

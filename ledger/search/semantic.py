@@ -21,6 +21,7 @@ from ledger.system.progress import Progress, no_progress
 
 if TYPE_CHECKING:
     from ledger.search.embedding import Model
+    from ledger.search.nearest import SignIndex, Similarity
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 BATCH = 64

@@ -1,7 +1,7 @@
 """The rows of the views. The derived tables only say where to look; every text comes from a checked record."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import cached_property
 from itertools import islice
@@ -10,8 +10,8 @@ from typing import Any
 from ledger.errors import MemsealError
 from ledger.format.events import Event, read_event
 from ledger.format.record import is_salvaged
+from ledger.index import queries
 from ledger.index.fitness import FULL, MemoryState
-from ledger.index.schema import STATE_COLUMNS
 from ledger.memory import ids
 from ledger.memory.render import UNVERIFIED, render_entry, resolve_end
 from ledger.memory.replies import Reply, with_warnings
@@ -22,12 +22,11 @@ from ledger.store.tree import log_of
 Row = tuple[Any, ...]
 """The columns, then the record's position as rowid. A value that is costly to find is a function that gives it."""
 
-_BY_MEMORY = {"id": "m.id = ?", "project": "m.project = ?", "category": "m.category = ?"}
 LOOKUPS = {
-    "memories": {**_BY_MEMORY, "type": "m.type = ?"},
-    "corrections": _BY_MEMORY,
-    "events": {"op": "m.op IN (?, '')"},
-    "relations": {},
+    "memories": ("id", "project", "category", "type"),
+    "corrections": ("id", "project", "category"),
+    "events": ("op",),
+    "relations": (),
 }
 """The columns by which the derived tables can narrow a view."""
 IN_TIME_ORDER = ("memories", "corrections")
@@ -58,20 +57,18 @@ class Views:
     def rows(
         self, name: str, column: str = "", value: Any = None, *, newest_first: bool = False
     ) -> Iterator[Row]:
-        """With a column of LOOKUPS, at least the rows that have this value there."""
-        where, params = "1", []
-        if column:
-            where, params = LOOKUPS[name][column], [value.casefold() if column == "category" else value]
+        """Yield a view's rows. Given a column of LOOKUPS, yield at least those that have this value in it."""
+        equal = {column: value.casefold() if column == "category" else value} if column else {}
         with self._store.translate_errors():
+            candidates: Iterator[tuple[int, Any]]
             if name in IN_TIME_ORDER:
-                where += " AND m.type = 'correction' AND m.type <> 'fact'" if name == "corrections" else ""
-                order = "m.at DESC, m.pos DESC" if newest_first else "m.at, m.pos"
-                sql = f"SELECT m.pos, {STATE_COLUMNS} FROM memories m WHERE {where} ORDER BY {order}"
+                equal |= {"type": "correction"} if name == "corrections" else {}
+                candidates = queries.by_time(self._snapshot, equal, newest_first)
             else:
-                where += " AND m.op = 'relate' AND m.op <> 'access'" if name == "relations" else ""
-                sql = f"SELECT m.pos FROM events m WHERE {where}"
-            make: Callable[[VerifiedRecord, Sequence[Any]], Row | None] = getattr(self, f"_{name}")
-            for record, state in self._checked(self._snapshot.rows(sql, params)):
+                ops = ["relate"] if name == "relations" else {value, ""} if column else [None]
+                candidates = ((pos, None) for op in ops for pos in queries.events_by_op(self._snapshot, op))
+            make: Callable[[VerifiedRecord, Any], Row | None] = getattr(self, f"_{name}")
+            for record, state in self._checked(candidates):
                 if row := make(record, state):
                     yield *row, record.pos
 
@@ -92,21 +89,21 @@ class Views:
             notes["withheldCount"] = len(self._withheld)
         return notes
 
-    def _checked(self, candidates: Iterator[Any]) -> Iterator[tuple[VerifiedRecord, Sequence[Any]]]:
+    def _checked(self, candidates: Iterator[Any]) -> Iterator[tuple[VerifiedRecord, Any]]:
         snapshot, count = self._snapshot, 16
         while batch := list(islice(candidates, count)):
             checked = snapshot.verify(row[0] for row in batch)
-            for pos, *state in batch:
+            for pos, state in batch:
                 if pos in checked:
                     yield checked[pos], state
                 elif snapshot.log_at(pos) and not snapshot.is_erased(pos):
                     self._withheld[pos] = None
             count = min(count * 2, 512)
 
-    def _memories(self, record: VerifiedRecord, numbers: Sequence[Any]) -> Row | None:
+    def _memories(self, record: VerifiedRecord, state: MemoryState) -> Row | None:
         if not record.is_memory:
             return None
-        data, state = record.data, MemoryState(*numbers)
+        data = record.data
         self._salvaged |= is_salvaged(record.data)
         newer = None
         if state.superseded_by is not None:
@@ -130,7 +127,7 @@ class Views:
             data["index"],
         )
 
-    def _corrections(self, record: VerifiedRecord, _: Sequence[Any]) -> Row | None:
+    def _corrections(self, record: VerifiedRecord, _: Any) -> Row | None:
         data = record.data
         if not record.is_memory or data["type"] != "correction":
             return None
@@ -142,14 +139,14 @@ class Views:
         labels = data.get("category"), data.get("project") or None
         return data["id"], data["createdAt"], *texts, *labels, self._signer(record)
 
-    def _relations(self, record: VerifiedRecord, _: Sequence[Any]) -> Row | None:
+    def _relations(self, record: VerifiedRecord, _: Any) -> Row | None:
         event = read_event(record.data)
         if not event or event.op != "relate":
             return None
         ends = self._end(event, 0), self._end(event, 1)
         return *ends, event.relation, record.data["createdAt"], self._signer(record)
 
-    def _events(self, record: VerifiedRecord, _: Sequence[Any]) -> Row | None:
+    def _events(self, record: VerifiedRecord, _: Any) -> Row | None:
         if record.is_memory:
             return None
         data, event = record.data, read_event(record.data)

@@ -17,7 +17,7 @@ from typing import Any
 import apsw
 
 from ledger.errors import MemsealError
-from ledger.index.projection import open_store
+from ledger.memory.open import open_store
 from ledger.sql.limits import Limits, out_of_time
 from ledger.sql.statements import Call, run
 from ledger.system.paths import StorePaths

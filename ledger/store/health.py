@@ -39,6 +39,10 @@ class Log(NamedTuple):
     def end(self) -> int:
         return position(self.no, self.head.size)
 
+    @property
+    def span(self) -> range:
+        return range(self.start, self.end)
+
 
 class Problem(NamedTuple):
     kind: Literal["foreign", "unsigned", "behind", "forked", "tree", "head", "stray", "schema", "lost"]

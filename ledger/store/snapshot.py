@@ -1,8 +1,9 @@
 """The checked read. A record leaves the file only as a `Checked`, and only after its leaf was proven."""
 
 import json
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import apsw
@@ -117,3 +118,37 @@ class Snapshot:
 
     def is_erased(self, pos: int) -> bool:
         return bool(self.erased) and self.leaf(pos) in self.erased
+
+    # The methods below read the file without verifying anything.
+
+    def raw_record(self, pos: int) -> bytes | None:
+        return next((raw for _, raw in self.raw_records(pos, pos, 1)), None)
+
+    def raw_records(self, first: int, last: int, limit: int) -> list[tuple[int, bytes]]:
+        sql = "SELECT pos, CAST(record AS BLOB) FROM entries WHERE pos BETWEEN ? AND ? ORDER BY pos"
+        return list(self.db.execute(f"{sql} LIMIT {limit:d}", (first, last)))
+
+    def record_sizes(self, positions: Iterable[int]) -> dict[int, int]:
+        sql = f"SELECT pos, ifnull(octet_length(record), 0) FROM entries WHERE pos {IN_LIST}"
+        return dict(iter(self.db.execute(sql, in_list(positions))))
+
+    def holds(self, pos: int, leaf: bytes, raw: bytes | None) -> bool:
+        """Return whether the file has this leaf hash at the position, and this record if one is given."""
+        stored = self.db.execute("SELECT hash IS ? FROM leaves WHERE pos = ?", (leaf, pos)).get
+        return bool(stored) and (raw is None or self.raw_record(pos) == raw)
+
+    def without_records(self, span: range) -> list[int]:
+        sql = "SELECT pos FROM leaves WHERE pos >= ? AND pos < ? AND pos NOT IN (SELECT pos FROM entries)"
+        return [pos for (pos,) in self.db.execute(sql, (span.start, span.stop))]
+
+    def find_substring(self, needle: str) -> Iterator[int]:
+        """Yield the records whose text or tags may hold the needle. The first test is quick, but matches hashes too."""
+        escaped = re.sub("[%_!]", r"!\g<0>", json.dumps(needle[:200], ensure_ascii=False)[1:-1])
+        sql = (
+            "SELECT pos FROM entries WHERE record LIKE ?1 ESCAPE '!' AND"
+            " iif(json_valid(record), (record -> 'content') || (record -> 'tags') LIKE ?1 ESCAPE '!', 1)"
+        )
+        return (pos for (pos,) in self.rows(sql, (f"%{escaped}%",)))
+
+    def memory_counts(self) -> dict[int, int]:
+        return dict(iter(self.db.execute("SELECT no, CAST(ifnull(memories, 0) AS INTEGER) FROM logs")))

@@ -17,12 +17,10 @@ from ledger.keydir.state import Erasure, State, TrustedState
 from ledger.store.health import SET_ASIDE, UNSIGNED_ROWS, Health, Log, unsigned_ranges, verify_checkpoint
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.tree import MAX_LOGS, index_of, log_of, node_key, verify_leaves
+from ledger.system.batches import batched
 from ledger.tlog.checkpoint import Checkpoint, sign_checkpoint
 from ledger.tlog.note import VerifierKey
 from ledger.tlog.tree import EMPTY_ROOT, Frontier, leaf_hash
-
-_BATCH = 1000
-_BATCH_BYTES = 8 << 20
 
 
 class ForkError(IntegrityError):
@@ -186,20 +184,11 @@ class Writer(Snapshot):
         return log
 
     def _take(self, log: Log, items: Iterable[Incoming]) -> Log:
-        batch: list[Incoming] = []
-        size = 0
-        for item in items:
-            batch.append(item)
-            size += len(item.raw or b"")
-            if len(batch) == _BATCH or size > _BATCH_BYTES:
-                log, batch, size = self._take_batch(log, batch), [], 0
-        return self._take_batch(log, batch) if batch else log
-
-    def _take_batch(self, log: Log, batch: Sequence[Incoming]) -> Log:
-        grown = self._grow(log, [item.leaf for item in batch])
-        self._insert(grown, self._kept(enumerate(batch, log.end)))
-        self._new_records = True
-        return grown
+        for batch in batched(items, lambda item: len(item.raw or b"")):
+            first, log = log.end, self._grow(log, [item.leaf for item in batch])
+            self._insert(log, self._kept(enumerate(batch, first)))
+            self._new_records = True
+        return log
 
     def restore(self, log: Log, items: Mapping[int, Incoming]) -> int:
         """Puts back, by index, records under the held head that were altered or missing. Gives their number."""
@@ -208,12 +197,7 @@ class Writer(Snapshot):
         self.db.executemany(
             "INSERT OR REPLACE INTO leaves VALUES (?, ?)", [(pos, item.leaf) for pos, item in placed]
         )
-        stored = "SELECT CAST(record AS BLOB) FROM entries WHERE pos = ?"
-        records = [
-            record
-            for record in self._kept(placed)
-            if self.db.execute(stored, (record.pos,)).get != record.raw
-        ]
+        records = [record for record in self._kept(placed) if self.raw_record(record.pos) != record.raw]
         for record in records:
             self.projection.remove(record.pos)
             self._set_aside(record.pos, record.pos)
@@ -253,6 +237,17 @@ class Writer(Snapshot):
             self.db.execute(f"DELETE FROM {table} WHERE pos = ?", (pos,))
         self.erasing = True
         self.latest_memory = None
+
+    def undo_swap(self, leaf: bytes, found: bytes) -> None:
+        """Delete the record with this leaf hash wherever it was moved to, and put `found` back if it belongs there."""
+        rows = self.db.execute("SELECT pos, CAST(record AS BLOB) FROM entries")
+        for pos in [pos for pos, raw in rows if raw and leaf_hash(raw) == leaf]:
+            self.db.execute("DELETE FROM entries WHERE pos = ?", (pos,))
+            if self.leaf(pos) == leaf_hash(found):
+                self.db.execute("INSERT INTO entries VALUES (?, CAST(? AS TEXT))", (pos, found))
+
+    def count_memories(self, no: int, change: int) -> None:
+        self.db.execute("UPDATE logs SET memories = memories + ? WHERE no = ?", (change, no))
 
     def mark_erased(self, leaf: bytes, erasure: Erasure) -> None:
         if leaf not in self.erased:

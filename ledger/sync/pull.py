@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ledger.errors import InputError, IntegrityError
 from ledger.format.errors import FormatError
+from ledger.index import queries
 from ledger.keydir.state import Signer
 from ledger.replication.forks import find_conflict
 from ledger.replication.plan import apply_plan, fork_message, plan_import, record_fork
@@ -288,13 +289,9 @@ def _absent(snapshot: Snapshot, log: Log, suspects: set[int]) -> set[int]:
     erased = erased_indexes(snapshot, log.origin)
     positions = {log.start + index for index in suspects - erased if index < log.head.size}
     positions -= set(_intact(snapshot, sorted(positions)))
-    counted = snapshot.db.execute(
-        "SELECT memories + (SELECT count(*) FROM events WHERE pos >= ? AND pos < ?) FROM logs WHERE no = ?",
-        (log.start, log.end, log.no),
-    ).get
+    counted = snapshot.memory_counts()[log.no] + queries.count_events(snapshot, log.span)
     if counted != log.head.size - len(erased):
-        sql = "SELECT pos FROM leaves WHERE pos >= ? AND pos < ? AND pos NOT IN (SELECT pos FROM entries)"
-        positions |= {pos for (pos,) in snapshot.db.execute(sql, (log.start, log.end))}
+        positions.update(snapshot.without_records(log.span))
     return {pos - log.start for pos in positions} - erased
 
 

@@ -12,7 +12,7 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from ledger import Ledger
-from ledger.index.projection import PROJECTIONS
+from ledger.memory.open import PROJECTIONS
 from ledger.store.database import SCHEMA
 
 SETTINGS = ("MEMSEAL_", "VMCP_", "DUCKPOND_", "CLAUDE_", "INSPEXIMUS_", "XDG_")

@@ -148,7 +148,7 @@ def test_the_next_open_finishes_an_interrupted_forget(machine, ledger, secret, m
     add_erased = StoreKeys.add_erased
 
     def die(*args):
-        if step.endswith("list_erased"):
+        if step.endswith("add_erased"):
             add_erased(*args)
         raise StorageError("as if killed")
 
@@ -175,7 +175,7 @@ def test_an_export_beside_a_forget_that_has_not_committed_is_whole(machine, ledg
     other, add_erased = machine(), StoreKeys.add_erased
     other.status()
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(StoreKeys, "list_erased", lambda *args: (add_erased(*args), 1 / 0))
+        patch.setattr(StoreKeys, "add_erased", lambda *args: (add_erased(*args), 1 / 0))
         ledger.forget(secret)
     assert verify_bundle(io.BytesIO(bundle(other))).intact
 

@@ -14,7 +14,7 @@ def keep_every_list(monkeypatch):
 def holders(ledger, word="apple"):
     """How many there are, having seen that the kept list is what the index gives."""
     with ledger._store.read() as snapshot:
-        found = postings.Postings(snapshot.db, snapshot.held.values()).holders(word)
+        found = postings.Postings(snapshot).holders(word)
         assert list(found) == [pos for (pos,) in snapshot.db.execute("SELECT rowid FROM words(?)", (word,))]
         return len(found)
 

@@ -16,14 +16,14 @@ def test_a_join_checks_each_record_a_bounded_number_of_times(ledger, monkeypatch
         ledger.remember(f"memory {number}")
     limits = Limits(10**9, 1)
     run("execute", Call(ledger._store, limits, "CREATE TABLE t AS SELECT * FROM memories"))
-    checked, check = [], Snapshot.check
+    checked, check = [], Snapshot.verify
 
     def counting(snapshot, positions):
         found = check(snapshot, positions)
         checked.extend(found)
         return found
 
-    monkeypatch.setattr(Snapshot, "check", counting)
+    monkeypatch.setattr(Snapshot, "verify", counting)
     sql = f"SELECT count(*) AS n FROM t CROSS JOIN memories m WHERE {condition}"
     assert run("query", Call(ledger._store, limits, sql))["rows"][0]["n"] >= COUNT
     assert COUNT <= len(checked) <= 2 * COUNT

@@ -445,7 +445,7 @@ def test_a_round_that_dies_leaves_nothing_to_mend(pair, place, monkeypatch, step
 
     with monkeypatch.context() as patch:
         patch.setattr(FolderRemote, step, die)
-        patch.setattr("ledger.sync.state.Notes.save", lambda *arguments: None)
+        patch.setattr("ledger.sync.state.SyncCache.save", lambda *arguments: None)
         with pytest.raises(KeyboardInterrupt):
             laptop.sync()
     (folder_of(place, laptop) / f".0-1-{'0' * 16}.json.{laptop._store.keys.folder.name}.tmp").write_text("x")

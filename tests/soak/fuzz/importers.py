@@ -10,7 +10,7 @@ from ledger.format.times import is_time
 from ledger.importers.ingest import preview
 from ledger.importers.readers.detect import detect_kind, read_file
 from ledger.importers.readers.drafts import Draft
-from ledger.index.projection import open_store
+from ledger.memory.open import open_store
 from ledger.system.paths import find_paths
 from tests.needs import FIXTURES
 

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import apsw
 
 from ledger.index import fulltext
-from ledger.index.projection import PROJECTIONS
 from ledger.index.tokenizer import MAX_TERMS, parse_query
+from ledger.memory.open import PROJECTIONS
 from ledger.search.dates import parse_date_spans
 from ledger.search.overlap import rank_by_overlap
 from ledger.search.postings import Postings
