@@ -1,67 +1,178 @@
-"""What a server does besides answering, each job on a thread of its own so that no call waits for it."""
+"""One open store and what lives with it: the access counter, the SQL workspace, the embedder and background jobs.
 
-import logging
+Modules that few calls need are imported where they are used, so that the command line starts quickly.
+"""
+
+from __future__ import annotations
+
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from ledger.errors import MemsealError
 from ledger.memory import decay
 from ledger.memory.accesses import AccessCounter
-from ledger.memory.pending import finish_pending_tasks
-from ledger.search.semantic import Embedder
+from ledger.memory.forget import apply_forgets
+from ledger.memory.open import open_store
+from ledger.store.rebuild import repair
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.store import Store
+from ledger.store.writer import Writer
+from ledger.system.hints import for_terminal
+from ledger.system.paths import StorePaths
+from ledger.system.progress import Progress
 
-_log = logging.getLogger("memseal")
+if TYPE_CHECKING:
+    from ledger.search.semantic import Embedder
+    from ledger.sql.workspace import Workspace
 
 
-class Background:
-    def __init__(
-        self, store: Callable[[], Store], accesses: AccessCounter, embedder: Embedder, auto_decay: bool
-    ) -> None:
-        """`store` is first called on a thread, since opening may have work of its own to finish."""
+class Space:
+    """Safe to share between threads, and between the `Ledger`s of several callers."""
+
+    def __init__(self, paths: StorePaths, *, read_only: bool = False, agent: bool = False) -> None:
+        self.paths = paths
+        self.read_only = read_only
+        self._agent = agent and not read_only
+        self._store = open_store(paths, read_only=read_only)
+        self._store.on_first_run = self._import_legacy_store
+        self.accesses = AccessCounter(self._store)
+        self.jobs: list[threading.Thread] = []
         self._stopped = threading.Event()
-        jobs: list[tuple[Callable[[], object], float]] = [
-            (lambda: _sync(store()), 30),
-            (lambda: embedder.catch_up(stop=self._stopped.is_set), 2),
-        ]
-        if auto_decay:
-            jobs.append((lambda: decay_daily(store(), accesses), 3600))
-        self._threads = [threading.Thread(target=self._repeat, args=job, daemon=True) for job in jobs]
-        for thread in self._threads:
-            thread.start()
 
-    def _repeat(self, job: Callable[[], object], every: float) -> None:
+    def close(self) -> None:
+        """A job that is under way gets a moment to end. Cut off at exit, it is as safe as any other crash."""
+        self._stopped.set()
+        while self.jobs:
+            self.jobs.pop().join(1)
+        self.accesses.flush()
+        if "workspace" in vars(self):
+            vars(self).pop("workspace").close()
+        self._store.close()
+
+    def exists(self) -> bool:
+        return self._store.exists()
+
+    @cached_property
+    def store(self) -> Store:
+        """The store, once any work that a crash interrupted is finished."""
+        self.finish_pending_tasks()
+        if self._agent and self.paths.user == self.paths.configured_user and not self.exists():
+            with suppress(MemsealError):  # reads work without a store, and a write reports the cause
+                self._store.create()
+        return self._store
+
+    @property
+    def existing(self) -> Store:
+        if not self.exists():
+            raise self.store.absent()
+        return self.store
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        from ledger.sql.workspace import Workspace
+
+        return Workspace(self.store)
+
+    @cached_property
+    def embedder(self) -> Embedder:
+        from ledger.search.semantic import Embedder
+
+        return Embedder(self._store)
+
+    def read(self, *, with_accesses: bool = False) -> AbstractContextManager[Snapshot]:
+        if with_accesses:
+            self.accesses.flush(wait=False)
+        return self.store.read()
+
+    def write(self, *, existing: bool = False) -> AbstractContextManager[Writer]:
+        store = self.existing if existing else self.store
+        return self.accesses.write() if self._agent else store.write()
+
+    def count_accesses(self, memories: list[VerifiedRecord]) -> None:
+        if self._agent:
+            self.accesses.count(memories)
+
+    def embed_new(self, progress: Progress) -> None:
+        if self.store.setting("semantic"):
+            with suppress(MemsealError):  # the records are stored, and recall reports a broken model
+                self.embedder.embed_all(progress)
+
+    def sync_status(self) -> dict[str, Any] | None:
+        if not self.store.setting("sync"):
+            return None
+        from ledger.sync.run import sync_status
+
+        return dict(sync_status(self.store))
+
+    def is_new_remote(self, location: str) -> bool:
+        from ledger.sync.remotes.base import normalize_location
+
+        return bool(normalize_location(location, self.paths) != self.store.setting("sync"))
+
+    def finish_pending_tasks(self) -> None:
+        """A failure leaves the task for the next open. An erased memory is hidden either way."""
+        store = self._store
+        with suppress(MemsealError, OSError):
+            if self.read_only or not store.exists():
+                return
+            keys = store.keys
+            if keys.pending_task("welcome") or keys.pending_task("rebuild"):
+                with store.locked():
+                    store.first_run(keys)
+                    if keys.pending_task("rebuild"):
+                        repair(store)
+            if keys.pending_task("scrub"):
+                with store.write(repairing=True, patience=1) as writer:
+                    apply_forgets(writer)
+                store.scrub(patience=1)
+
+    def _import_legacy_store(self) -> None:
+        if self.paths.user == self.paths.configured_user:
+            from ledger.importers.run import adopt_old_store
+
+            adopt_old_store(self._store, use_home=self.paths.is_default)
+
+    def start_background(self, *, auto_decay: bool) -> None:
+        """Start each job on a thread of its own, so that no call waits for it."""
+        if self.read_only or self.jobs:
+            return
+        self._stopped = stopped = threading.Event()
+        jobs = [(self._sync, 30), (lambda: self.embedder.catch_up(stop=stopped.is_set), 2)]
+        for job in [*jobs, (self.decay_if_due, 3600)] if auto_decay else jobs:
+            self.jobs.append(threading.Thread(target=self._repeat, args=(stopped, *job), daemon=True))
+            self.jobs[-1].start()
+
+    def _repeat(self, stopped: threading.Event, job: Callable[[], object], every: float) -> None:
+        from ledger.system.logs import log
+
         delay, last = 1.0, ""
-        while not self._stopped.wait(delay):
+        while not stopped.wait(delay):
             delay, failure = every, ""
             try:
                 job()
-            except MemsealError as error:
-                failure = str(error)
-            except Exception as error:  # the next round may fare better, and a traceback helps no user
-                failure = f"Background work failed ({type(error).__name__}). It will be tried again."
+            except Exception as error:  # the next round may succeed
+                log.debug("A background job failed", exc_info=True)
+                unknown = f"Background work failed ({type(error).__name__}). It will be tried again."
+                failure = (
+                    for_terminal(error.message, self.paths) if isinstance(error, MemsealError) else unknown
+                )
             if failure and failure != last:
-                _log.warning("memseal: %s", failure)
+                log.warning("%s", failure)
             last = failure
 
-    def stop(self) -> None:
-        """A job that is under way gets a moment to end. Cut off at exit, it is as safe as any other crash."""
-        self._stopped.set()
-        for thread in self._threads:
-            thread.join(1)
+    def _sync(self) -> None:
+        self.finish_pending_tasks()
+        if self._store.setting("sync"):
+            from ledger.sync.run import sync_in_background
 
+            sync_in_background(self._store)
 
-def _sync(store: Store) -> None:
-    finish_pending_tasks(store)
-    if store.setting("sync"):
-        from ledger.sync.run import sync_in_background
-
-        sync_in_background(store)
-
-
-def decay_daily(store: Store, accesses: AccessCounter) -> None:
-    with store.read() as snapshot:
-        due = snapshot.own and decay.decay_is_due(snapshot)
-    if due:
-        with accesses.write() as writer:
-            decay.decay(writer)
+    def decay_if_due(self) -> None:
+        with self._store.read() as snapshot:
+            due = snapshot.own and decay.decay_is_due(snapshot)
+        if due:
+            with self.accesses.write() as writer:
+                decay.decay(writer)

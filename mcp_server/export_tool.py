@@ -4,18 +4,14 @@ import io
 import os
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ledger import Ledger
-from ledger.errors import StorageError
-from ledger.system.files import make_private_folder
-from ledger.system.outfile import whole_file
-
-if TYPE_CHECKING:
-    from ledger.export.run import ExportReply
+from ledger.errors import StorageError, sentences
+from ledger.memory.replies import ExportReply
+from ledger.system.files import make_private_folder, open_output
 
 DEFAULT_LIMIT = 10_000
-_ADVICE = "Check the folder's permissions and the disk's free space, or leave out toFile."
 
 
 def export_inline(
@@ -37,13 +33,13 @@ def export_to_file(
     try:
         make_private_folder(path.parent)
     except OSError as error:
-        raise StorageError(f"Cannot write in {path.parent}: {error.strerror}. {_ADVICE}") from error
-    with whole_file(path, advice=_ADVICE) as scratch, scratch.open("wb") as out:
+        raise StorageError(f"Cannot write in {path.parent}: {error.strerror}. Leave out toFile.") from error
+    with open_output(path) as out:
         reply = ledger.export(out, ids=ids, extends=extends)
     return {"status": "written", "path": str(path)} | _summary(reply)
 
 
-def _summary(reply: "ExportReply") -> dict[str, Any]:
+def _summary(reply: ExportReply) -> dict[str, Any]:
     summary: dict[str, Any] = {
         "memories": reply["memories"],
         "events": reply["events"],
@@ -52,5 +48,5 @@ def _summary(reply: "ExportReply") -> dict[str, Any]:
     if reply["truncated"]:
         summary["truncated"] = True
     if reply["warnings"]:
-        summary["warning"] = " ".join(reply["warnings"])
+        summary["warning"] = sentences(*reply["warnings"])
     return summary

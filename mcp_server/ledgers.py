@@ -12,7 +12,9 @@ from typing import Any
 import apsw
 
 from ledger import Ledger
+from ledger.api import ledger_for
 from ledger.format.times import format_time
+from ledger.space import Space
 from ledger.system.paths import StorePaths, find_paths
 from mcp_server.options import Options
 
@@ -22,7 +24,7 @@ REPLY_CHARS = 40_000
 
 @dataclass
 class _Open:
-    ledger: Ledger
+    space: Space
     in_use: int = 0
     calls: int = 0
     last_call: float | None = None
@@ -36,30 +38,32 @@ class OpenStores:
         self._lock = threading.Lock()
         self._open: OrderedDict[str, _Open] = OrderedDict()
 
-    def attach(self, user: str) -> Ledger:
+    def attach(self, user: str) -> Space:
         """Opens a store ahead of any call, which starts its background work."""
         held = self._hold(user)
         self._release(user, held)
-        return held.ledger
+        return held.space
 
     @contextmanager
-    def use(self, user: str) -> Iterator[Ledger]:
+    def use(self, user: str, project: str, client: str | None) -> Iterator[Ledger]:
+        """Yield a `Ledger` for one call, over the space that the user's callers share."""
         held = self._hold(user)
         held.calls += 1
         held.last_call = time.time()
         try:
-            yield held.ledger
+            yield ledger_for(held.space, project, client, REPLY_CHARS)
         finally:
             self._release(user, held)
 
     def paths(self, user: str) -> StorePaths:
-        return find_paths(self._options.data_dir, self._options.key_dir, user)
+        held = self._open.get(user)
+        return held.space.paths if held else find_paths(self._options.data_dir, self._options.key_dir, user)
 
     def flush(self) -> None:
         with self._lock:
-            ledgers = [held.ledger for held in self._open.values()]
-        for ledger in ledgers:
-            ledger.flush()
+            spaces = [held.space for held in self._open.values()]
+        for space in spaces:
+            space.accesses.flush()
 
     def close(self) -> None:
         self.flush()  # first, while a signal's own flush can still find these stores and wait for them
@@ -95,7 +99,7 @@ class OpenStores:
 
     def _hold(self, user: str) -> _Open:
         with self._lock:
-            held = self._open.get(user) or self._open.setdefault(user, _Open(self._new_ledger(user)))
+            held = self._open.get(user) or self._open.setdefault(user, _Open(self._open_space(user)))
             self._open.move_to_end(user)
             held.in_use += 1
             surplus = list(self._open)[:-MAX_OPEN]
@@ -108,28 +112,20 @@ class OpenStores:
             held.in_use -= 1
             abandoned = not held.in_use and self._open.get(user) is not held
         if abandoned:
-            held.ledger.close()
+            held.space.close()
 
     def _detach(self, user: str) -> bool:
         with self._lock:
             held = self._open.pop(user, None)
             idle = held is not None and not held.in_use
         if held and idle:
-            held.ledger.close()
+            held.space.close()
         return held is not None
 
-    def _new_ledger(self, user: str) -> Ledger:
-        options = self._options
-        ledger = Ledger(
-            options.data_dir,
-            options.key_dir,
-            user,
-            read_only=options.read_only,
-            agent=True,
-            reply_chars=REPLY_CHARS,
-        )
-        ledger.start_background(auto_decay=options.auto_decay)
-        return ledger
+    def _open_space(self, user: str) -> Space:
+        space = Space(self.paths(user), read_only=self._options.read_only, agent=True)
+        space.start_background(auto_decay=self._options.auto_decay)
+        return space
 
 
 def _bytes_under(folder: Path) -> int:

@@ -1,19 +1,17 @@
 """The `memseal-mcp` command."""
 
 import gc
-import logging
 import os
 import signal
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 from ledger.errors import MemsealError
+from ledger.system.logs import log_to_stderr
 from mcp_server.options import Options, read_options
 
 FLUSH_SECONDS = 5
-_M_ARENA_MAX = -8
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -30,6 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _serve(options: Options) -> None:
     # Importing mcp builds a great many objects that all last, so looking for garbage only slows the start.
     gc.disable()
+    from ledger.api import ledger_for
     from ledger.system.paths import find_paths
     from mcp_server.ledgers import OpenStores
     from mcp_server.service import build_server
@@ -39,8 +38,7 @@ def _serve(options: Options) -> None:
     gc.set_threshold(20_000)  # more than a call makes, so that few pay for a collection
     gc.enable()
 
-    _log_to_stderr()
-    _share_one_heap()
+    log_to_stderr("memseal-mcp", verbose=options.verbose)
     if options.user:
         os.environ["MEMSEAL_USER"] = options.user  # the configured user, as against those that calls name
     streams = None if options.http else claim_standard_streams()
@@ -48,11 +46,11 @@ def _serve(options: Options) -> None:
     users = OpenStores(options)
     _exit_on_signals(users.flush)
     try:
-        ledger = users.attach(paths.user)
+        space = users.attach(paths.user)
         if options.ui_port is not None:
             from ledger.web.server import start_beside
 
-            start_beside(ledger, options.ui_port)
+            start_beside(ledger_for(space), options.ui_port)
         server = build_server(options, users, paths.user)
         if options.http:
             from mcp_server.http import serve_http
@@ -62,15 +60,6 @@ def _serve(options: Options) -> None:
             serve_stdio(server, streams)
     finally:
         users.close()
-
-
-def _share_one_heap() -> None:
-    """glibc reserves 64 MB for each thread's own heap, which gains nothing under the GIL and soon meets a ulimit."""
-    if sys.platform == "linux":
-        import ctypes
-
-        with suppress(AttributeError, OSError):  # another C library
-            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _exit_on_signals(flush: Callable[[], None]) -> None:
@@ -87,15 +76,3 @@ def _exit_on_signals(flush: Callable[[], None]) -> None:
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
             signal.signal(number, lambda *_: threading.Thread(target=flush_and_exit).start())
-
-
-class _OneLine(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        error = record.exc_info[1] if record.exc_info else None
-        return f"memseal-mcp: {record.getMessage().strip()}" + (f": {error!r}" if error else "")
-
-
-def _log_to_stderr() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_OneLine())
-    logging.basicConfig(level=logging.WARNING, handlers=[handler])

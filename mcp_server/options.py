@@ -33,6 +33,7 @@ class Options:
     tools: dict[str, Tool]
     read_only: bool
     auto_decay: bool
+    verbose: bool
     user: str | None
     data_dir: str | None
     key_dir: str | None
@@ -74,6 +75,7 @@ def parser() -> argparse.ArgumentParser:
     add("--user", help="which store to serve (default)")
     add("--data-dir", metavar="DIR", help="where the stores are")
     add("--key-dir", metavar="DIR", help="where the keys, trusted signers and anchors are")
+    add("--verbose", action="store_true", help="log each call, with tracebacks and no memory text")
     return parser
 
 
@@ -89,6 +91,7 @@ def read_options(argv: Sequence[str] | None = None) -> Options:
         tools=choose_tools(flags.tools, read_only=flags.read_only, allow_forget=flags.allow_forget),
         read_only=flags.read_only,
         auto_decay=flags.auto_decay and not flags.read_only,
+        verbose=flags.verbose,
         user=flags.user,
         data_dir=flags.data_dir,
         key_dir=flags.key_dir,

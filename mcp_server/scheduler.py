@@ -12,8 +12,6 @@ T = TypeVar("T")
 
 # How long the calls behind a slow one wait for it. Most finish sooner, and then the order is exact.
 HEAD_START_SECONDS = 0.25
-# How long the statements behind a `query` wait for it. They wait for an `execute` to its end.
-QUERY_HEAD_START_SECONDS = 1.0
 
 
 class Scheduler:
@@ -21,7 +19,7 @@ class Scheduler:
         # With one client there is nobody else to serve, so a quick call skips the hop to a thread and back.
         self._may_block = may_block
         self._calls = asyncio.Lock()
-        self._statements = asyncio.Lock()
+        self._statements: dict[asyncio.Event, Tool] = {}
 
     async def run(self, tool: Tool, prepare: Callable[[], Awaitable[Callable[[], T]]]) -> T:
         """Awaits `prepare` when this call's turn has come, then runs the work that it returns."""
@@ -32,10 +30,18 @@ class Scheduler:
             turn.end_after(HEAD_START_SECONDS)
             if tool not in WORKSPACE:
                 return await anyio.to_thread.run_sync(work)
-            async with _Turn(self._statements) as statement:
-                if tool.effect == "reads":
-                    statement.end_after(QUERY_HEAD_START_SECONDS)
+            # Queries run side by side. An `execute` waits for every earlier statement, and later ones wait for it.
+            earlier = [
+                ended for ended, other in self._statements.items() if {tool.effect, other.effect} != {"reads"}
+            ]
+            self._statements[done := asyncio.Event()] = tool
+            try:
+                for ended in earlier:
+                    await ended.wait()
                 return await anyio.to_thread.run_sync(work)
+            finally:
+                del self._statements[done]
+                done.set()
 
 
 class _Turn:

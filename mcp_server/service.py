@@ -1,6 +1,6 @@
 """Joins the protocol to the library: a call becomes one method of the caller's `Ledger`, and its reply JSON."""
 
-import logging
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,17 +12,17 @@ from typing import Any, TypeVar
 from mcp import MCPError, types
 from mcp.server import Server
 
-from ledger import Ledger
-from ledger.errors import InputError, MemsealError
-from ledger.system.hints import aimed
-from ledger.system.paths import user_folder
+from ledger.errors import AUDIT, InputError, MemsealError, run
+from ledger.system.hints import describe_error, for_agent
+from ledger.system.logs import log
+from ledger.system.paths import StorePaths, user_folder
 from mcp_server.export_tool import export_inline, export_to_file
 from mcp_server.jsonrpc import to_json
 from mcp_server.ledgers import OpenStores
 from mcp_server.options import Options
 from mcp_server.roots import Context, Roots
 from mcp_server.scheduler import Scheduler
-from mcp_server.tools import FORGET, TOOLS, Tool, instructions
+from mcp_server.tools import FORGET, TOOL_FOR_COMMAND, TOOLS, Tool, instructions
 
 T = TypeVar("T")
 Result = dict[str, Any]
@@ -34,8 +34,6 @@ BRIEFING = types.Resource(
     mime_type="text/markdown",
 )
 MAX_IGNORED = 20
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ def build_server(options: Options, users: OpenStores, default_user: str) -> Serv
     server: Server[Any] = Server(
         "memseal",
         version=version("memseal"),
-        instructions=aimed(instructions(options.tools), users.paths(default_user)),
+        instructions=service.word(instructions(options.tools), users.paths(default_user)),
         # No argument is mirrored in a header, so the package need not list the tools to check each call.
         get_tool_input_schema=lambda _: None,
         on_list_tools=service.list_tools,
@@ -73,6 +71,9 @@ class _Service:
         self._options = options
         self._users = users
         self._default_user = default_user
+        self._tool_for = {
+            command: tool for command, tool in TOOL_FOR_COMMAND.items() if tool in options.tools
+        }
         self._turns: dict[str | None, Scheduler] = defaultdict(
             partial(Scheduler, may_block=options.http is None)
         )
@@ -98,13 +99,14 @@ class _Service:
         try:
             text = await self._in_turn(context, params, TOOLS["briefing"], self._briefing)
         except MemsealError as error:
-            raise MCPError(types.INTERNAL_ERROR, self._failure(str(error), context)) from error
+            raise MCPError(types.INTERNAL_ERROR, self._failure(error, context)["error"]) from error
         contents = types.TextResourceContents(uri=BRIEFING.uri, mime_type=BRIEFING.mime_type, text=text)
         return types.ReadResourceResult(contents=[contents])
 
     async def call_tool(
         self, context: Context, params: types.CallToolRequestParams
     ) -> Result | types.InputRequiredResult:
+        started = time.monotonic()
         try:
             tool = self._offered(params.name)
             keywords, ignored = tool.reader.read(params.arguments or {})
@@ -115,22 +117,25 @@ class _Service:
                 await self._in_turn(context, params, tool, partial(self._call, tool, keywords, notes))
             )
         except MemsealError as error:
-            sentence = str(error)
+            log.debug("The call failed (%s)", error.code, exc_info=True)
+            failure = error
         except Exception as error:
             log.exception("%s failed", params.name)
-            sentence = (
-                f"{params.name} failed in a way that memseal did not foresee ({type(error).__name__}). "
-                "Run `memseal audit` to check the store, and report this with the server's log."
-            )
-        return _result([self._failure(sentence, context, (params.arguments or {}).get("userId"))]) | {
-            "isError": True
-        }
+            cause = f"{params.name} failed with an internal error ({type(error).__name__}). "
+            failure = MemsealError(cause + "To check the store, " + AUDIT, code="internal")
+        finally:
+            log.debug("%r took %.1f ms", params.name[:100], (time.monotonic() - started) * 1000)
+        reply = self._failure(failure, context, (params.arguments or {}).get("userId"))
+        return _result([reply["error"]]) | {"isError": True, "structuredContent": reply}
 
-    def _failure(self, sentence: str, context: Context, named: object = None) -> str:
-        user = _bound_user(context) or named or self._default_user
+    def word(self, reply: T, paths: StorePaths | None) -> T:
+        return for_agent(reply, paths, self._tool_for)
+
+    def _failure(self, error: MemsealError, context: Context, named: object = None) -> Result:
+        paths = None
         with suppress(InputError):  # The name may be what failed.
-            sentence = aimed(sentence, self._users.paths(str(user)))
-        return _sendable(sentence)
+            paths = self._users.paths(str(_bound_user(context) or named or self._default_user))
+        return describe_error(error, _sendable(self.word(error.message, paths)), paths)
 
     def _offered(self, name: str) -> Tool:
         if tool := self._options.tools.get(name):
@@ -139,14 +144,18 @@ class _Service:
             raise InputError(f"Unknown tool {name[:100]!r}. The tools are: {', '.join(self._options.tools)}.")
         if self._options.read_only and TOOLS[name].effect != "reads":
             raise InputError(
-                f"This server is read-only. For {name}, the user must start it without --read-only."
+                f"This server is read-only. For {name}, the user must start it without --read-only.",
+                code="read_only",
             )
         if name == FORGET.name:
             raise InputError(
-                "This server may not erase memories. Ask the user to run `memseal forget ID`, "
-                "or to start the server with --allow-forget."
+                "This server may not erase memories without --allow-forget. " + run("forget", "ID") + ".",
+                code="not_allowed",
             )
-        raise InputError(f"This server does not offer {name}. The user can add it to the server's --tools.")
+        raise InputError(
+            f"This server does not offer {name}. The user can add it to the server's --tools.",
+            code="not_allowed",
+        )
 
     async def _in_turn(
         self,
@@ -166,43 +175,40 @@ class _Service:
         return await self._turns[bound_to].run(tool, prepare)
 
     def _briefing(self, caller: Caller) -> str:
-        with self._users.use(caller.bound_to or self._default_user) as ledger:
-            _introduce(caller, ledger)
+        user = caller.bound_to or self._default_user
+        with self._users.use(user, caller.project, caller.client) as ledger:
             reply = ledger.briefing()
         withheld = reply.get("withheldCount")
-        parts = (
-            aimed(reply.get("warning"), ledger),
-            withheld
-            and aimed(
-                f"Memories left out because they failed their check: {withheld}. Run `memseal audit`.", ledger
-            ),
+        parts = [
+            reply.get("warning"),
+            f"Memories left out because they failed verification: {withheld}. " + AUDIT if withheld else None,
             reply["briefing"] or "Nothing is remembered yet.",
-        )
-        return _sendable("\n\n".join(part for part in parts if part))
+        ]
+        return _sendable("\n\n".join(filter(None, self.word(parts, self._users.paths(user)))))
 
     def _call(self, tool: Tool, keywords: dict[str, Any], notes: Result, caller: Caller) -> list[str]:
         user = self._user(caller, keywords.pop("user_id", None))
         if reply := self._about_users(tool, user, caller):
             return [to_json(reply | notes)]
-        with self._users.use(user) as ledger:
-            if tool.uses_project:
-                _introduce(caller, ledger)
+        with self._users.use(user, caller.project, caller.client) as ledger:
+            paths, bundle = self._users.paths(user), list[str]()
             if tool.name != "export":
-                return [to_json(aimed(getattr(ledger, tool.name)(**keywords), ledger) | notes)]
-            if keywords.pop("to_file", False):
+                reply = getattr(ledger, tool.name)(**keywords)
+            elif keywords.pop("to_file", False):
                 keywords.pop("limit", None)  # It only keeps a reply small.
-                reply = export_to_file(ledger, self._users.paths(user).folder, **keywords)
-                return [to_json(aimed(reply, ledger) | notes)]
-            bundle, remarks = export_inline(ledger, **keywords)
-            # A member added to the bundle would break its signature, so the rest goes in a block of its own.
-            return [bundle, to_json(aimed(remarks, ledger) | notes)] if remarks or notes else [bundle]
+                reply = export_to_file(ledger, paths.folder, **keywords)
+            else:
+                # A member added to the bundle would break its signature, so the rest goes in a block of its own.
+                *bundle, reply = export_inline(ledger, **keywords)
+        return [*bundle, to_json(self.word(reply, paths) | notes)] if reply or notes else bundle
 
     def _user(self, caller: Caller, named: str | None) -> str:
         if not named:
             return caller.bound_to or self._default_user
         if caller.bound_to not in (None, named):
             raise InputError(
-                f"This token is good only for the user {caller.bound_to!r}. Leave out userId, or use another token."
+                f"This token is good only for the user {caller.bound_to!r}. Leave out userId, or use another token.",
+                code="not_allowed",
             )
         user_folder(named)
         return named
@@ -222,12 +228,6 @@ class _Service:
 
 def _bound_user(context: Context) -> str | None:
     return context.request.state.user if context.request else None
-
-
-def _introduce(caller: Caller, ledger: Ledger) -> None:
-    """Clients share a ledger, but take turns, so these hold until the call ends."""
-    ledger.client = caller.client
-    ledger.project = caller.project
 
 
 def _result(texts: list[str]) -> Result:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import apsw
 
 from ledger.audit.log import Audit, audit_records
-from ledger.errors import IntegrityError
+from ledger.errors import REPAIR, IntegrityError
 from ledger.index.fulltext import IndexAudit
 from ledger.index.replay import Replay
 from ledger.index.schema import COLUMNS, counts_differ, derive_rows
@@ -30,10 +30,10 @@ def audit_store(store: Store, progress: Progress) -> Audit:
             for what in (*expected.wrong_standing, *expected.differences(store, audit, progress)):
                 audit.report(
                     "projection",
-                    f"The store's {what} does not follow from the records. Run `memseal repair`.",
+                    f"The {what} does not match the log. " + REPAIR,
                 )
         except IntegrityError as error:
-            audit.report("damaged", str(error))
+            audit.report("damaged", error.message)
     return audit
 
 
@@ -68,7 +68,7 @@ class _Expected:
             stored != derived
             for _, stored, derived in Replay(snapshot).replay_states([pos for pos, _ in memories])
         ):
-            self.wrong_standing.add("table of fitness")
+            self.wrong_standing.add("fitness index")
 
     def differences(self, store: Store, audit: Audit, progress: Progress) -> Iterator[str]:
         ends = {log.no: log.end for log in audit.logs}

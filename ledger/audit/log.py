@@ -5,8 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ledger.errors import IntegrityError
+from ledger.errors import REPAIR, IntegrityError
 from ledger.format.text import quoted
+from ledger.store.database import REPAIR_OR_SALVAGE, RESTORE_OR_FORGET
 from ledger.store.health import Log, Problem, extends, verify_checkpoint
 from ledger.store.scan import Slot, read_leaves, read_slots
 from ledger.store.snapshot import Snapshot
@@ -18,11 +19,10 @@ from ledger.tlog.tree import Frontier
 
 _LISTED = 50
 
-_ADVICE = "Import a bundle that has it, or erase it with `memseal forget ID`."
 _FAILURES = {
-    "altered": f"is not what was signed. {_ADVICE}",
-    "missing": f"is gone, and nobody erased it. {_ADVICE}",
-    "unproven": "does not fit the signed root. Run `memseal repair`; failing that, `memseal recover --salvage`.",
+    "altered": "is not what was signed. " + RESTORE_OR_FORGET,
+    "missing": "is gone, and nobody erased it. " + RESTORE_OR_FORGET,
+    "unproven": "does not match the signed root. " + REPAIR_OR_SALVAGE,
 }
 
 
@@ -75,7 +75,7 @@ def audit_records(store: Store, progress: Progress, visit: Visit | None = None) 
         for log in audit.logs:
             _audit_log(store, log, audit, visit, lambda: progress("Checking", audit.checked, total))
     except IntegrityError as error:
-        audit.report("damaged", str(error))
+        audit.report("damaged", error.message)
     return audit
 
 
@@ -90,13 +90,11 @@ def _audit_log(store: Store, log: Log, audit: Audit, visit: Visit | None, tick: 
                     audit.erased += 1
                 elif slot.status != "intact":
                     record = f"Record {slot.pos - log.start} of {log.origin}"
-                    audit.report(slot.status, f"{record} {_FAILURES[slot.status]}", slot.pos)
+                    audit.report(slot.status, f"{record} " + _FAILURES[slot.status], slot.pos)
             if visit:
                 visit(snapshot, slots)
                 if edge and not _tree_matches(snapshot, edge, slots):
-                    audit.report(
-                        "tree", f"Stored tree nodes of {log.origin} are damaged. Run `memseal repair`."
-                    )
+                    audit.report("tree", f"Stored tree nodes of {log.origin} are damaged. " + REPAIR)
                     edge = None
         first += len(slots)
         audit.checked += len(slots)
@@ -134,7 +132,7 @@ def _find_revived(store: Store, snapshot: Snapshot, audit: Audit) -> None:
             and snapshot.leaf(pos) == leaf
         ):
             message = f"Record {erasure.position} of {erasure.log} was erased, but is in the file again."
-            audit.report("revived", f"{message} It is never shown. Run `memseal repair` to take it out.", pos)
+            audit.report("revived", f"{message} It is never shown. To remove it, " + REPAIR, pos)
 
 
 def audit_extends(store: Store, audit: Audit, earlier: Iterable[Checkpoint]) -> None:

@@ -2,7 +2,7 @@
 
 from ledger.audit.log import is_failure
 from ledger.audit.verify import check_records
-from ledger.errors import IntegrityError
+from ledger.errors import AUDIT, IntegrityError
 from ledger.index.filters import ACTIVE, PROMOTABLE
 from ledger.index.fitness import FULL
 from ledger.index.queries import total_memories
@@ -37,8 +37,8 @@ def status(store: Store) -> StatusReply:
         with store.read(despite_problems=True) as snapshot:
             _describe(store, snapshot, reply)
     except IntegrityError as error:
-        reply["status"], reply["warning"] = "failed", str(error)
-        reply["problems"] = [{"kind": "damaged", "message": str(error)}]
+        reply["status"], reply["warning"] = "failed", error.message
+        reply["problems"] = [{"kind": "damaged", "message": error.message}]
     return reply
 
 
@@ -83,7 +83,7 @@ def health_check(store: Store) -> HealthReply:
         "integrity": integrity,
         "next": []
         if integrity["valid"]
-        else ["Tell the user that the store fails its check, and to run `memseal audit`."],
+        else ["The store fails verification, and the user must be told. " + AUDIT],
     }
     try:
         with store.read() as snapshot:
@@ -92,7 +92,7 @@ def health_check(store: Store) -> HealthReply:
             _count(snapshot, reply)
             return with_warnings(snapshot, reply)
     except IntegrityError as error:
-        reply["status"], reply["warning"] = "failed", str(error)
+        reply["status"], reply["warning"] = "failed", error.message
         return reply
 
 

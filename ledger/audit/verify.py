@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 
 from ledger.audit.log import Audit, audit_records
-from ledger.errors import IntegrityError
+from ledger.errors import REPAIR, IntegrityError, run, sentences
 from ledger.format.record import HEX_HASH, content_hash, entry_hash, is_salvaged, matches
 from ledger.index import queries
 from ledger.index.queries import total_memories
@@ -57,7 +57,7 @@ def _verdict(snapshot: Snapshot, pos: int, handle: str) -> VerifyReply:
         "checks": checks,
         "summary": "Entry is intact and chain-verified"
         if memory
-        else "Entry is not what was signed, and is withheld. Run `memseal audit`",
+        else "Entry is not what was signed, and is withheld. " + run("audit"),
         "log": log.origin,
     }
     if signer := signer_of(snapshot, pos):
@@ -121,7 +121,7 @@ def audit_reply(store: Store, audit: Audit) -> AuditReply:
         warnings := audit.warnings
         + [finding.message for finding in audit.findings if finding.pos is None][:8]
     ):
-        reply["warning"] = " ".join(warnings)
+        reply["warning"] = sentences(*warnings)
     return reply
 
 
@@ -133,7 +133,7 @@ def check_records(store: Store) -> AuditReply:
         store.read() as snapshot,
     ):  # a store that cannot be read is reported already
         if counts_differ(snapshot):
-            message = "The store's index lacks or adds memories, so lists cannot be relied on. Run `memseal repair`."
+            message = "The index has missing or extra memories, so lists are unreliable. " + REPAIR
             audit.report("projection", message)
     reply = audit_reply(store, audit)
     del reply["problems"][10:]

@@ -5,21 +5,22 @@ import io
 import os
 import signal
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from typing import Any
 
 import click
 
-from ledger.cli import audit, briefing, memories, serving, sync, transfer
-from ledger.cli import setup as setup
-from ledger.cli.output import complain, tell
+from ledger.cli import audit, memories, semantic, setup, sql, sync, tokens, transfer, ui
+from ledger.cli.output import complain, say_json, tell
 from ledger.cli.session import Session, common_options
-from ledger.errors import MemsealError
+from ledger.errors import AUDIT, MemsealError, StorageError
+from ledger.system.hints import describe_error
 
 COMMANDS = {
     name: command
-    for subject in (memories, briefing, audit, transfer, sync, serving, setup)
+    for subject in (memories, audit, transfer, sync, sql, semantic, ui, tokens, setup)
     for name, command in subject.commands.items()
 }
 GROUPS = {
@@ -61,27 +62,39 @@ def build() -> click.Group:
 
 def run(args: Sequence[str]) -> int:
     _prepare_process()
-    session = Session()
+    session, started = Session(), time.monotonic()
+    failure: MemsealError
     try:
         try:
             return _dispatch(session, args)
         finally:
             sys.stdout.flush()
+            if session.verbose:
+                from ledger.system.logs import log
+
+                store = session.paths.folder if session.paths else "no store"
+                log.debug("Ran for %.3f s on %s", time.monotonic() - started, store, exc_info=sys.exception())
     except KeyboardInterrupt:
         return _INTERRUPTED
     except MemsealError as error:
-        complain("error", session.aimed(str(error)))
-        return error.exit_code
+        failure = error
     except OSError as error:
         _drop_output()
         if error.errno == errno.EPIPE:
             return _PIPE_CLOSED
         place = error.filename or "the output"
-        complain("error", f"Cannot use {place}: {error.strerror}. Check its permissions and the free space.")
+        failure = StorageError(
+            f"Cannot use {place}: {error.strerror}. Check its permissions and the free space."
+        )
     except Exception as error:
-        advice = session.aimed("Run `memseal audit`, and report this.")
-        complain("error", f"memseal failed unexpectedly: {error!r:.300}. {advice}")
-    return 2
+        cause = (
+            f"memseal failed with an internal error: {error!r:.300}. Report it with the output of --verbose."
+        )
+        failure = MemsealError(cause + " To check the store, " + AUDIT, code="internal")
+    complain("error", text := session.render(failure.message))
+    if session.as_json:
+        say_json(describe_error(failure, text, session.paths))
+    return failure.exit_code
 
 
 def _dispatch(session: Session, args: Sequence[str]) -> int:

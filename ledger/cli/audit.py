@@ -6,7 +6,7 @@ import click
 
 from ledger.cli.output import count, indented, label, say, say_exactly, table, tell
 from ledger.cli.session import FILE, ID, Commands, Reply, Session
-from ledger.errors import InputError
+from ledger.errors import NotFoundError, run
 
 commands = Commands()
 
@@ -22,7 +22,7 @@ def status(session: Session) -> None:
         session.show(reply, _status, failed=reply["status"] == "failed")
     else:
         table([("Data directory", reply["dataDir"]), ("Key directory", reply["keyDir"])])
-        say(f"\n{session.aimed(session.no_store())}")
+        say(f"\n{session.render(session.no_store())}")
 
 
 def _status(reply: Reply) -> None:
@@ -69,12 +69,12 @@ def verify(session: Session, id: str) -> None:
     """
     reply = session.existing.verify(id)
     if reply["status"] == "not_found" and not session.as_json:
-        other = (
-            "To check a file, use memseal-verify."
+        advice = (
+            "To check a file, use memseal-verify"
             if Path(id[:200]).is_file()
-            else "`memseal timeline` lists ids."
+            else "To list ids, " + run("timeline")
         )
-        raise InputError(f"No memory has the id {label(id)}. {other}")
+        raise NotFoundError(f"No memory has the id {label(id)}. " + advice + ".")
     session.show(reply, _verified, failed=reply["status"] == "failed")
     if reply["status"] == "not_found":
         session.status = 2
@@ -173,7 +173,7 @@ def recover(session: Session, yes: bool, salvage: bool) -> None:
     ledger = session.existing
     with session.progress() as progress:
         plan = ledger.recover(salvage=salvage, dry_run=True, progress=progress)
-    tell(session.aimed(plan["summary"]))
+    tell(session.render(plan["summary"]))
     for found in plan["keys"]:
         tell(
             f"  {found['key']}  {count(found['records'], 'record')}{', wrote this store' if found['own'] else ''}"
@@ -196,7 +196,7 @@ def _recovered(session: Session, reply: Reply) -> None:
         say(f"Salvaged {count(reply['salvaged'], 'memory', 'memories')}, marked as unverified.")
     table(("Evidence", path) for path in reply["evidence"])
     if "sync" in session.ledger.status():
-        say(session.aimed("First run `memseal sync` here, so that all which the old key wrote is shared."))
+        say(session.render("First " + run("sync") + " here, to share everything that the old key wrote."))
     say(f"On each of your other machines, run:\n  {indented(reply['trustCommand'])}")
     say("A teammate runs it with --name and your name, in place of --own.")
     if "retireCommand" in reply:

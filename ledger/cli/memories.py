@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import click
 
-from ledger.cli.output import complain, count, label, memory, say, table, tell, when
+from ledger.cli.output import complain, count, label, memory, say, say_json, table, tell, when
 from ledger.cli.session import ID, PROJECT, SINCE, TAG, UNTIL, YES, Commands, Reply, Session
-from ledger.errors import InputError, IntegrityError
+from ledger.errors import InputError, IntegrityError, run
 
 TYPE = click.option("--type", metavar="T", help="Only memories of this type.")
 CATEGORY = click.option("--category", metavar="C", help="Only this category.")
@@ -39,24 +40,13 @@ def _filters(command: Callable[..., None]) -> Callable[..., None]:
 @click.option(
     "--supersedes", metavar="ID", help="A memory that this one replaces, keeping its type and project."
 )
-def remember(
-    session: Session,
-    text: str,
-    tags: tuple[str, ...],
-    type: str | None,
-    category: str | None,
-    project: str | None,
-    supersedes: str | None,
-) -> None:
+def remember(session: Session, text: str, **labels: Any) -> None:
     """Store a memory.
 
     With - as TEXT, it reads standard input.
     """
     content = _read_standard_input() if text == "-" else text
-    reply = session.ledger.remember(
-        content, tags, type=type, category=category, project=project, supersedes=supersedes
-    )
-    session.show(reply, _remembered)
+    session.show(session.ledger.remember(content, **labels), _remembered)
 
 
 def _read_standard_input() -> str:
@@ -70,7 +60,8 @@ def _read_standard_input() -> str:
         text = open_text(sys.stdin.buffer).read(MAX_CONTENT_BYTES + 3)
     if len(text) > MAX_CONTENT_BYTES + 2:
         raise InputError(
-            "The input is longer than a memory's limit of 1 MiB. Split it, or use `memseal import`."
+            "The input is longer than a memory's limit of 1 MiB. Split it, or " + run("import", "FILE") + ".",
+            code="limit_exceeded",
         )
     return text.removesuffix("\n").removesuffix("\r")
 
@@ -191,11 +182,13 @@ def deprecate(session: Session, id: str) -> None:
 
 
 def _judged(session: Session, reply: Reply) -> None:
-    archived = ", and is archived. `memseal reinforce` brings it back" if reply["archived"] else ""
-    sentence = f"{label(reply['id'])} now has fitness {reply['fitness']:.2f}{session.aimed(archived)}."
+    archived = (
+        ", and is archived. To bring it back, " + run("reinforce", reply["id"]) if reply["archived"] else ""
+    )
+    sentence = f"{label(reply['id'])} now has fitness {reply['fitness']:.2f}" + archived + "."
     if "sameText" in reply:
         sentence += f"\nRecall can still show the same text, from: {' '.join(map(label, reply['sameText']))}"
-    session.show(reply, lambda _: say(sentence))
+    session.show(reply, lambda _: say(session.render(sentence)))
 
 
 @commands.add("forget", "memseal forget mem_3f2a", "memseal forget mem_3f2a --yes")
@@ -212,7 +205,7 @@ def forget(session: Session, id: str, yes: bool) -> None:
             found = ledger.get_memory(id)
             tell(memory(found))
         except IntegrityError as error:  # an altered record cannot be shown, but can be forgotten
-            complain("warning", session.aimed(str(error)))
+            complain("warning", session.render(error.message))
         session.confirm("Erase this memory? It cannot be brought back.")
     session.show(ledger.forget(id), _forgotten)
 
@@ -251,3 +244,30 @@ def promotions(session: Session) -> None:
 def _promoted(reply: Reply) -> None:
     none = "None yet. A memory needs fitness 0.9, and 10 accesses or 5 reinforcements."
     say("\n\n".join(f"For {entry['target']}:\n{memory(entry)}" for entry in reply["entries"]) or none)
+
+
+@commands.add(
+    "briefing", "memseal briefing", "memseal briefing --project github.com/acme/shop --max-chars 2000"
+)
+@click.option("--project", metavar="P", help="By default the current git repository.")
+@click.option("--max-chars", metavar="N", default=4000, help="Its greatest length.")
+@click.option("--hook", metavar="CLIENT", help="Answer as that client's start-up hook.")
+def briefing(session: Session, project: str | None, max_chars: int, hook: str | None) -> None:
+    """Print what an agent should know before it starts.
+
+    With no store it prints nothing and succeeds, so it is safe in a start-up hook.
+    """
+    if hook:
+        from ledger.clients.hook import answer_session_start
+
+        if answer := answer_session_start(hook, session.find_paths, project, max_chars):
+            say_json(answer)
+    else:
+        session.show(session.ledger.briefing(project=project, max_chars=max_chars), _briefed)
+
+
+def _briefed(reply: Reply) -> None:
+    if reply["briefing"]:
+        say(reply["briefing"])
+    elif sys.stdout.isatty():
+        tell("There is nothing to brief on yet.")

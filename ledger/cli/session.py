@@ -6,17 +6,20 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from ledger.cli.output import complain, label, say_json
-from ledger.errors import InputError, NotFoundError
+from ledger.errors import AUDIT, InputError, NotFoundError, run
+from ledger.system.hints import for_terminal
+from ledger.system.paths import StorePaths, find_paths
 
 if TYPE_CHECKING:
     from ledger.api import Ledger
+    from ledger.space import Space
     from ledger.system.progress import Progress
 
 R = TypeVar("R", bound=Mapping[str, Any])
@@ -38,52 +41,54 @@ class Session:
     user: str | None = None
     data_dir: str | None = None
     key_dir: str | None = None
-    agent: bool = False
+    verbose: bool = False
     status: int = 0
-    _ledger: Ledger | None = None
+    paths: StorePaths | None = None
+    """Set once a command has chosen its store."""
 
     def close(self) -> None:
-        if self._ledger:
-            self._ledger.close()
+        if "space" in vars(self):
+            self.space.close()
 
-    @property
+    def find_paths(self) -> StorePaths:
+        self.paths = find_paths(self.data_dir, self.key_dir, self.user)
+        return self.paths
+
+    @cached_property
+    def space(self) -> Space:
+        from ledger.space import Space
+
+        return Space(self.find_paths())
+
+    @cached_property
     def ledger(self) -> Ledger:
-        if self._ledger is None:
-            from ledger.api import Ledger
+        from ledger.api import ledger_for
 
-            self._ledger = Ledger(self.data_dir, self.key_dir, self.user, agent=self.agent)
-        return self._ledger
+        return ledger_for(self.space)
 
     @property
     def existing(self) -> Ledger:
         """For commands that make no store: an empty answer would hide a mistyped user or folder."""
         if not self.ledger.exists():
-            raise NotFoundError(self.no_store())
+            raise NotFoundError(self.no_store(), code="no_store")
         return self.ledger
 
     def no_store(self) -> str:
         from ledger.keydir.directory import list_stores
 
-        lines = [
-            f"There is no store for the user {label(self.ledger.user)} in {self.ledger.data_dir}.",
-            "`memseal remember TEXT` or `memseal import FILE` makes one.",
-        ]
+        message = f"There is no store for the user {label(self.ledger.user)} in {self.ledger.data_dir}.\n"
+        message += "To make one, " + run("remember", "TEXT") + " or " + run("import", "FILE") + "."
         if known := list_stores(self.ledger.key_dir):
-            lines.append("The key directory knows these; choose one with --user and --data-dir:")
-            lines += [f"  {label(store.user)}  {store.path}" for store in known]
-        return "\n".join(lines)
+            message += "\nThe key directory knows these; choose one with --user and --data-dir:"
+        return message + "".join(f"\n  {label(store.user)}  {store.path}" for store in known)
 
-    def aimed(self, said: T) -> T:
-        """A sentence or a reply whose commands name this store."""
-        if self._ledger is None:
-            return said
-        from ledger.system.hints import aimed
-
-        return aimed(said, self._ledger)
+    def render(self, reply: T) -> T:
+        """Word the commands in a message or a reply for this terminal and this store."""
+        return for_terminal(reply, self.paths)
 
     def show(self, reply: R, render: Callable[[R], None], *, failed: bool = False) -> None:
         """Prints a reply. Whatever was withheld from it is an integrity failure."""
-        reply = self.aimed(reply)
+        reply = self.render(reply)
         if self.as_json:
             say_json(reply)
         else:
@@ -97,17 +102,20 @@ class Session:
         for item in withheld:
             complain("withheld", f"{label(item['id'])}: {item['reason']}")
         if (more := reply.get("withheldCount", 0) - len(withheld)) > 0:
-            complain("withheld", self.aimed(f"{more:,} more. `memseal audit` lists them."))
+            complain("withheld", self.render(f"{more:,} more. To list them, " + AUDIT))
         if "warning" in reply:
             complain("warning", reply["warning"])
 
     def confirm(self, question: str) -> None:
         if not sys.stdin.isatty():
-            raise InputError("Nothing was changed: there is no terminal to ask at. Add --yes to go ahead.")
+            raise InputError(
+                "Nothing was changed: there is no terminal to ask at. Add --yes to go ahead.",
+                code="not_confirmed",
+            )
         sys.stdout.flush()
         print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise InputError("Cancelled. Nothing was changed.")
+            raise InputError("Cancelled. Nothing was changed.", code="not_confirmed")
 
     @contextmanager
     def progress(self) -> Iterator[Progress]:
@@ -133,6 +141,10 @@ def common_options() -> list[click.Parameter]:
         refuse_blank(option.opts[0], value)
         if value:
             setattr(context.obj, str(option.name), value)
+        if value and option.name == "verbose":
+            from ledger.system.logs import log_to_stderr
+
+            log_to_stderr("memseal", verbose=True)
 
     option = partial(click.Option, expose_value=False, callback=keep)
     return [
@@ -140,6 +152,9 @@ def common_options() -> list[click.Parameter]:
         option(["--user"], metavar="NAME", help="Whose store to use."),
         option(["--data-dir"], metavar="DIR", help="Where stores are kept."),
         option(["--key-dir"], metavar="DIR", help="Where keys, trust and anchors are kept."),
+        option(
+            ["--verbose"], is_flag=True, help="Log to standard error, with tracebacks and no memory text."
+        ),
     ]
 
 

@@ -11,6 +11,7 @@ import click
 from ledger.cli.output import count, say, tell
 from ledger.cli.session import Commands, Reply, Session
 from ledger.errors import InputError, StorageError
+from ledger.system.files import open_output
 
 SERVER_FLAGS = (
     "--tools",
@@ -110,7 +111,7 @@ def _store_flags(session: Session) -> list[str]:
     """A client does not see this shell's variables or current folder, so whatever they choose is spelled out."""
     from ledger.system.paths import find_paths
 
-    here = find_paths(session.data_dir, session.key_dir, session.user)
+    here = session.find_paths()
     hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith(_SHELL_SETTINGS)}
     try:
         there = find_paths()
@@ -145,8 +146,6 @@ def _changes(plan: Mapping[Path, Edit]) -> list[Change]:
 
 
 def _save(change: Change) -> dict[str, str]:
-    from ledger.system.outfile import whole_file
-
     saved = {"path": str(change.file)}
     change.file.parent.mkdir(parents=True, exist_ok=True)
     if change.old is not None:
@@ -158,10 +157,10 @@ def _save(change: Change) -> dict[str, str]:
         while os.path.lexists(f"{stem}.bak"):
             stem += "_"
         saved["backup"] = f"{stem}.bak"
-        with whole_file(Path(saved["backup"])) as scratch:
-            scratch.write_bytes(change.old)
-    with whole_file(change.file) as scratch:
-        scratch.write_bytes(change.new)
+        with open_output(Path(saved["backup"])) as file:
+            file.write(change.old)
+    with open_output(change.file) as file:
+        file.write(change.new)
     return saved
 
 

@@ -103,21 +103,13 @@ def sync(session: Session, location: str | None, off: bool, yes: bool) -> None:
         session.show({"status": "off"}, lambda _: say(_OFF))
         return
     ledger = session.existing if location is None else session.ledger
-    if location is not None and _is_new(session, location):
+    if location is not None and session.space.is_new_remote(location):
         tell(_SHARES_EVERYTHING)
         if not yes and sys.stdin.isatty():
             session.confirm(f"Share it through {location}?")
     with session.progress() as progress:
         reply = ledger.sync(location, progress=progress)
     session.show(reply, _synced, failed=reply["status"] == "failed")
-
-
-def _is_new(session: Session, location: str) -> bool:
-    from ledger.sync.remotes.base import normalize_location
-    from ledger.system.paths import find_paths
-
-    paths = find_paths(session.data_dir, session.key_dir, session.user)
-    return normalize_location(location, paths) != session.ledger.status().get("sync", {}).get("location")
 
 
 def _synced(reply: Reply) -> None:

@@ -1,16 +1,18 @@
 """Commands that move memories in and out as files."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Any, BinaryIO
 
 import click
 
 from ledger.cli.output import complain, count, say, say_json, warn
 from ledger.cli.session import FILE, PROJECT, SINCE, TAG, UNTIL, Commands, Reply, Session, refuse_blank
-from ledger.errors import InputError, MemsealError
+from ledger.errors import InputError, MemsealError, sentences
+from ledger.system.files import open_output
 
 commands = Commands()
 
@@ -42,52 +44,24 @@ commands = Commands()
     default="bundle",
     help="Only a bundle is signed.",
 )
-def export(
-    session: Session,
-    output: Path,
-    ids: tuple[str, ...],
-    tag: str | None,
-    project: str | None,
-    since: str | None,
-    until: str | None,
-    everyone: bool,
-    extends: Path | None,
-    new_only: bool,
-    compact: bool,
-    format: Literal["bundle", "0.1", "jsonl", "markdown"],
-) -> None:
+def export(session: Session, output: Path, **options: Any) -> None:
     """Write a bundle that anyone can verify, or a plain file."""
-    for flag, value in (("--tag", tag), ("--project", project), ("--since", since), ("--until", until)):
-        refuse_blank(flag, value)
+    for name in ("tag", "project", "since", "until"):
+        refuse_blank(f"--{name}", options[name])
     ledger = session.existing
     with _opened(session, output) as out, session.progress() as progress:
-        reply = ledger.export(
-            out,
-            ids=ids or None,
-            tag=tag,
-            project=project,
-            since=since,
-            until=until,
-            everyone=everyone,
-            extends=extends,
-            new_only=new_only,
-            compact=compact,
-            format=format,
-            progress=progress,
-        )
-        if ids and not reply["memories"] and reply["unknownIds"]:
-            raise InputError(" ".join([*reply["warnings"], "Nothing was exported."]))
+        reply = ledger.export(out, progress=progress, **options)
+        if options["ids"] and not reply["memories"] and reply["unknownIds"]:
+            raise InputError(sentences(*reply["warnings"], "Nothing was exported."))
     if str(output) != "-":
         session.show({**reply, "path": str(output)}, _exported)
     else:
-        warn(session.aimed(reply))
+        warn(session.render(reply))
     session.status = int(reply["status"] == "incomplete")
 
 
 @contextmanager
 def _opened(session: Session, output: Path) -> Iterator[BinaryIO]:
-    from ledger.system.outfile import refuse_store_file, whole_file
-
     if str(output) == "-":
         if sys.stdout.isatty():
             raise InputError(
@@ -95,8 +69,8 @@ def _opened(session: Session, output: Path) -> Iterator[BinaryIO]:
             )
         yield sys.stdout.buffer
     else:
-        refuse_store_file(output, session.ledger.key_dir)
-        with whole_file(output) as scratch, scratch.open("wb") as file:
+        _refuse_store_file(output, session.ledger.key_dir)
+        with open_output(output) as file:
             yield file
 
 
@@ -121,15 +95,7 @@ def _exported(reply: Reply) -> None:
 @click.option("--type", metavar="T", help="A type to give each.")
 @click.option("--project", metavar="P", help="A project to give each.")
 @click.option("--dry-run", is_flag=True, help="Only say what would be added.")
-def import_files(
-    session: Session,
-    files: tuple[Path, ...],
-    trust: tuple[str, ...],
-    tags: tuple[str, ...],
-    type: str | None,
-    project: str | None,
-    dry_run: bool,
-) -> None:
+def import_files(session: Session, files: tuple[Path, ...], trust: tuple[str, ...], **options: Any) -> None:
     """Take in bundles, notes, or another memory server's files.
 
     A file's kind is told by its content. Each file is all or nothing, and importing it again adds nothing.
@@ -140,24 +106,17 @@ def import_files(
     for file in files:
         try:
             with session.progress() as progress:
-                reply = session.ledger.import_file(
-                    file,
-                    trust=[str(key) for each in trust for key in read_keys(each)],
-                    tags=tags,
-                    type=type,
-                    project=project,
-                    dry_run=dry_run,
-                    progress=progress,
-                )
+                keys = [str(key) for each in trust for key in read_keys(each)]
+                reply = session.ledger.import_file(file, trust=keys, progress=progress, **options)
         except MemsealError as error:
             if len(files) == 1:
                 raise
-            cause = session.aimed(str(error))
+            cause = session.render(error.message)
             complain("error", cause if str(file) in cause else f"{file}: {cause}")
-            replies.append({"status": "failed", "path": str(file), "error": cause})
+            replies.append({"status": "failed", "path": str(file), "error": cause, "code": error.code})
             session.status = min(session.status or error.exit_code, error.exit_code)
             continue
-        reply = session.aimed(reply)
+        reply = session.render(reply)
         replies.append(reply)
         session.status = 1 if reply["leftOut"] else session.status
         if not session.as_json:
@@ -180,3 +139,39 @@ def _imported(reply: Reply) -> None:
     for item in reply["leftOut"]:
         complain("left out", item)
     warn(reply)
+
+
+def _refuse_store_file(path: Path, key_dir: Path) -> None:
+    target = Path(os.path.realpath(path))
+    if target.is_relative_to(key_dir) or (
+        target.name.startswith(("ledger.db", "workspace.db")) and target.exists()
+    ):
+        raise InputError(f"{path} belongs to a store or its keys, and was left alone. Name another file.")
+
+
+@commands.add("verifier", "memseal verifier -o verify.pyz", "memseal verifier -o verify.html")
+@click.option(
+    "--output",
+    "-o",
+    type=FILE,
+    metavar="FILE",
+    required=True,
+    help="FILE.pyz for Python, or FILE.html for a browser.",
+)
+def verifier(session: Session, output: Path) -> None:
+    """Write the verifier as one file, for someone without memseal."""
+    from ledger.verifier.browser import page
+    from ledger.verifier.zipapp import build_pyz
+
+    match output.suffix.lower():
+        case ".pyz":
+            data, mode = build_pyz(), 0o777
+            use = f"With `cryptography` installed: python {output} BUNDLE --key KEY"
+        case ".html" | ".htm":
+            data, mode = page().encode(), 0o666
+            use = "Open it in a browser, and drop a bundle on it. It works offline."
+        case _:
+            raise InputError("The file's ending says which verifier to write. End it in .pyz or .html.")
+    with open_output(output, mode) as file:
+        file.write(data)
+    session.show({"status": "written", "path": str(output)}, lambda _: say(f"Wrote {output}\n{use}"))

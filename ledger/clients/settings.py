@@ -1,10 +1,14 @@
 """The changes to a client's settings, from old text to new text. Nothing here touches a file."""
 
 import re
+import tomllib
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
-from ledger.clients import jsonc, toml
+import tomlkit
+
+from ledger.clients import jsonc
 from ledger.clients.catalog import Client, Hooks
 
 SERVER = "memseal"
@@ -15,8 +19,7 @@ def add_server(text: str, client: Client, command: Sequence[str]) -> str:
     """What the person added to an earlier entry, such as `env` or a timeout, stays."""
     entry = client.entry(command)
     if client.file.suffix == ".toml":
-        old = toml.get(text, client.section, SERVER)
-        return toml.put(text, client.section, SERVER, {**old, **entry} if _is_local(old) else entry)
+        return edit_toml(text, client.section, entry)
     text = _started(text)
     place = _places(text, client)[0]
     if not _is_local(jsonc.get(text, place)):
@@ -28,10 +31,40 @@ def add_server(text: str, client: Client, command: Sequence[str]) -> str:
 
 def remove_server(text: str, client: Client) -> str:
     if client.file.suffix == ".toml":
-        return toml.delete(text, client.section, SERVER)
+        return edit_toml(text, client.section, None)
     if not jsonc.is_blank(text):
         for place in _places(text, client):
             text = jsonc.delete(text, place)
+    return text
+
+
+def edit_toml(text: str, section: str, entry: dict[str, Any] | None) -> str:
+    """Set memseal's table in a TOML file, or remove it. Raises ValueError if that would spoil the file."""
+    servers = tomllib.loads(text).get(section, {})
+    if not isinstance(servers, dict):
+        raise ValueError(f"{section} is not a table")
+    newline, document = "\r\n" if "\r\n" in text else "\n", tomlkit.parse(text)
+    tables: Any = document.get(section)
+    if entry and _is_local(servers.get(SERVER)):
+        tables[SERVER].update(
+            {name: value for name, value in entry.items() if servers[SERVER].get(name) != value}
+        )
+        text = re.sub(r"\r?\n", newline, document.as_string())  # tomlkit ends the lines that it adds with LF
+        entry = None
+    elif SERVER in servers:
+        # tomlkit counts the comments above the next table as part of this one, so they are put back.
+        kept = re.findall(r"(?:\r?\n[ \t]*(?:#.*?)?)*\Z", "\n" + tables[SERVER].as_string())[0].partition(
+            "\n"
+        )[2]
+        del tables[SERVER]
+        rest = document.as_string()
+        lines = zip(text.splitlines(True), rest.splitlines(True), strict=False)
+        at = sum(len(old) for old, _ in takewhile(lambda pair: pair[0] == pair[1], lines))
+        text = re.sub(r"(?<=\n)\r?\n\Z", "", rest[:at]) + kept + rest[at:]
+    if entry:
+        gap = "" if not text else newline if text.endswith("\n") else newline * 2
+        text += gap + tomlkit.dumps({section: {SERVER: entry}}).replace("\n", newline)
+    tomllib.loads(text)
     return text
 
 

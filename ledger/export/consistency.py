@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from ledger.errors import InputError, IntegrityError
+from ledger.errors import AUDIT, InputError, IntegrityError, run
 from ledger.export.bundle import prove_extension
 from ledger.format.bundle import Consistency
 from ledger.format.text import quoted
@@ -55,12 +55,15 @@ def prove_claims(
         elif earlier.size <= log.head.size:
             raise IntegrityError(
                 f"The log {log.origin} does not extend the earlier checkpoint of size {earlier.size}: it has "
-                "forked, or its tree is damaged. Keep that checkpoint as evidence, and run `memseal audit`."
+                "forked, or its tree is damaged. Keep that checkpoint as evidence, and " + AUDIT
             )
         elif log.origin == snapshot.state.current:
             raise IntegrityError(
-                f"This store's log has {log.head.size} records, but signed {earlier.size} before: it was rolled "
-                "back. Import a later bundle, or run `memseal recover`."
+                (
+                    f"This store's log has {log.head.size} records, but signed {earlier.size} before: it was rolled "
+                    "back. Import a later bundle, or " + run("recover") + "."
+                ),
+                code="rolled_back",
             )
         else:
             unusable.append(f"The earlier checkpoint of {log.origin} is ahead of this store's copy.")

@@ -2,14 +2,14 @@
 
 import os
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, Literal, TypedDict
+from typing import BinaryIO
 
-from ledger.errors import InputError, IntegrityError, StorageError
+from ledger.errors import AUDIT, InputError, StorageError, run
 from ledger.export import consistency, selection, unsigned
 from ledger.export.batches import ExportCounts, verified_batches
 from ledger.export.bundle import ConcurrentForgetError, Part, is_forked, write_parts
@@ -17,41 +17,39 @@ from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index import queries
 from ledger.index.filters import Filters
-from ledger.memory.pending import finish_pending_tasks
+from ledger.memory.replies import ExportReply
 from ledger.store.health import LOST, Log
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.store import Store
-from ledger.system.progress import Progress, no_progress
-from ledger.tlog.checkpoint import Checkpoint
+from ledger.system.progress import Progress
 
 _ATTEMPTS = 5
-_NO_FILTERS = Filters()
 
 
-class ExportReply(TypedDict):
-    status: Literal["exported", "incomplete"]
-    """`incomplete`: the rest was written, but a record is missing or a forked log was left out."""
+@dataclass
+class ExportRequest:
+    """No ids means all memories, and a negative limit means none. A memory named by id may be in any log."""
+
     format: str
-    memories: int
-    events: int
-    erased: int
-    missing: list[str]
-    """Up to 100 of the records that are altered or gone."""
-    unknownIds: list[str]
-    truncated: bool
-    """`limit` cut it."""
-    warnings: list[str]
-    """A sentence for each of the above, and for trouble with the store."""
-
-
-@dataclass(frozen=True)
-class _Request:
     ids: Sequence[str]
     filters: Filters
     everyone: bool
-    claims: Sequence[Checkpoint]
+    extends: str | Path | None
     new_only: bool
+    compact: bool
     limit: int | None
+
+    def __post_init__(self) -> None:
+        if self.format != "bundle" and self.format not in unsigned.WRITERS:
+            raise InputError(
+                f"There is no format {quoted(self.format)}. Use bundle, {', '.join(unsigned.WRITERS)}."
+            )
+        self.claims = consistency.read_claims(self.extends)
+        if self.new_only and not self.claims:
+            raise InputError("--new-only needs to know what is old. Add --extends with an earlier export.")
+        self.ids = [self.ids] if isinstance(self.ids, str) else self.ids
+        if self.ids or not 0 <= (self.limit or 0) < 1 << 62:
+            self.limit = None
 
 
 @dataclass
@@ -64,33 +62,14 @@ class _Plan:
 
 
 def export(
-    store: Store,
-    out: BinaryIO,
-    *,
-    ids: Sequence[str] | None = None,
-    filters: Filters = _NO_FILTERS,
-    everyone: bool = False,
-    extends: str | Path | None = None,
-    new_only: bool = False,
-    compact: bool = False,
-    format: str = "bundle",
-    limit: int | None = None,
-    progress: Progress = no_progress,
+    store: Store, out: BinaryIO, request: ExportRequest, progress: Progress, before_retry: Callable[[], None]
 ) -> ExportReply:
-    """No ids means all, and a negative limit none. A memory that is named by id is taken from any log."""
-    if format != "bundle" and format not in unsigned.WRITERS:
-        raise InputError(f"There is no format {quoted(format)}. Use bundle, {', '.join(unsigned.WRITERS)}.")
-    claims = consistency.read_claims(extends)
-    if new_only and not claims:
-        raise InputError("--new-only needs to know what is old. Add --extends with an earlier export.")
-    ids = [ids] if isinstance(ids, str) else ids or ()
-    limit = None if ids or limit is None or not 0 <= limit < 1 << 62 else limit
-    request = _Request(ids, filters, everyone, claims, new_only, limit)
+    """Write the export. A bundle starts again, after `before_retry`, if a memory is forgotten meanwhile."""
     try:
-        if format == "bundle":
-            plan, written = _bundle(store, out, request, compact, progress)
+        if request.format == "bundle":
+            plan, written = _bundle(store, out, request, progress, before_retry)
         else:
-            plan, written = _plain(store, out, request, format, progress)
+            plan, written = _plain(store, out, request, progress)
         out.flush()
     except BrokenPipeError:
         raise
@@ -98,29 +77,28 @@ def export(
         raise StorageError(
             f"The export could not be written: {error.strerror or error}. Free some space, or write it elsewhere."
         ) from error
-    return _reply(format, plan, written)
+    return _reply(request.format, plan, written)
 
 
 def _bundle(
-    store: Store, out: BinaryIO, request: _Request, compact: bool, progress: Progress
+    store: Store, out: BinaryIO, request: ExportRequest, progress: Progress, before_retry: Callable[[], None]
 ) -> tuple[_Plan, ExportCounts]:
     if not store.exists() and not store.read_only:
-        with store.locked():
-            pass  # even an empty bundle is signed, so there must be a key
+        store.create()  # even an empty bundle is signed, so there must be a key
     previous = consistency.read_previous_export(store)
     start = _rewind_point(out)
     for _ in range(_ATTEMPTS):
         with store.read() as snapshot:
             if snapshot.own is None:
-                raise IntegrityError(LOST.message)
+                raise LOST.error()
             plan = _plan(snapshot, request, previous)
         with suppress(ConcurrentForgetError):
-            written = write_parts(store, plan.parts, out, compact=compact, progress=progress)
+            written = write_parts(store, plan.parts, out, compact=request.compact, progress=progress)
             consistency.record_export(store, (part.log for part in plan.parts))
             return plan, written
         if start is None:
             break
-        finish_pending_tasks(store)
+        before_retry()
         out.seek(start)
         out.truncate()
     raise ConcurrentForgetError
@@ -136,12 +114,12 @@ def _rewind_point(out: BinaryIO) -> int | None:
 
 
 def _plain(
-    store: Store, out: BinaryIO, request: _Request, format: str, progress: Progress
+    store: Store, out: BinaryIO, request: ExportRequest, progress: Progress
 ) -> tuple[_Plan, ExportCounts]:
     with store.read() as snapshot:
         plan = _plan(snapshot, request, {})
     written = ExportCounts()
-    for text in unsigned.WRITERS[format](_rows(store, plan.parts, written, progress)):
+    for text in unsigned.WRITERS[request.format](_rows(store, plan.parts, written, progress)):
         out.write(text.encode())
     return plan, written
 
@@ -161,7 +139,7 @@ def _rows(store: Store, parts: Sequence[Part], written: ExportCounts, progress: 
     progress("Exporting", total, total)
 
 
-def _plan(snapshot: Snapshot, request: _Request, previous: Mapping[str, str]) -> _Plan:
+def _plan(snapshot: Snapshot, request: ExportRequest, previous: Mapping[str, str]) -> _Plan:
     plan = _Plan(warnings=[problem.message for problem in snapshot.problems])
     asked = consistency.prove_claims(snapshot, request.claims, plan.warnings)
     logs = [log for log in snapshot.logs.values() if not is_forked(snapshot, log)]
@@ -170,8 +148,9 @@ def _plan(snapshot: Snapshot, request: _Request, previous: Mapping[str, str]) ->
         if log not in logs:
             plan.forked = True
             plan.warnings.append(
-                f"The log {log.origin} has forked, so it was left out. "
-                "It is exported again after `memseal recover`, or once its key is retired here."
+                f"The log {log.origin} has forked, so it was left out. To export it again, retire its key here or "
+                + run("recover")
+                + "."
             )
 
     def span(log: Log) -> range:
@@ -195,7 +174,7 @@ def _plan(snapshot: Snapshot, request: _Request, previous: Mapping[str, str]) ->
 
 
 def _chosen(
-    snapshot: Snapshot, request: _Request, spans: Sequence[range], plan: _Plan
+    snapshot: Snapshot, request: ExportRequest, spans: Sequence[range], plan: _Plan
 ) -> Sequence[int] | None:
     """The selection's positions in order, or None when whole logs go out."""
     if request.ids:
@@ -210,7 +189,7 @@ def _chosen(
             f"This has the oldest {request.limit:,} of {total:,} memories, because of `limit`. "
             "Raise it, or export to a file, to get them all."
         )
-    if plan.truncated or request.filters != _NO_FILTERS:
+    if plan.truncated or request.filters != Filters():
         return array(
             "q", sorted(islice(queries.oldest_first(snapshot, request.filters, spans), request.limit))
         )
@@ -223,8 +202,9 @@ def _reply(format: str, plan: _Plan, written: ExportCounts) -> ExportReply:
         plan.warnings.append(f"These ids name no memory here, and were skipped: {shown}.")
     if written.missing:
         plan.warnings.append(
-            f"Records that are altered or missing, and were left out: {written.missing:,}, starting with "
-            f"{written.names[0]}. Run `memseal audit`; then import a bundle that has them, or forget them."
+            f"Left out as altered or missing: {written.missing:,}, starting with {written.names[0]}. "
+            + AUDIT
+            + " Then import a bundle that has them, or forget them."
         )
     return {
         "status": "incomplete" if written.missing or plan.forked else "exported",

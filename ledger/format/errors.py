@@ -1,10 +1,12 @@
 """What is raised for a record or a file that breaks the formats."""
 
-from ledger.errors import MemsealError
+from ledger.errors import Code, MemsealError
 
 
 class FormatError(MemsealError):
     """A record or a file that breaks a rule of its format."""
+
+    code: Code = "invalid_file"
 
 
 class RuleError(FormatError):
@@ -13,3 +15,5 @@ class RuleError(FormatError):
 
 class LimitError(FormatError):
     """Input that is larger, or nested deeper, than memseal takes."""
+
+    code: Code = "limit_exceeded"

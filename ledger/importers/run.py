@@ -6,16 +6,17 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Literal, TypedDict
+from typing import Literal, NamedTuple, TypedDict
 
-from ledger.errors import InputError, MemsealError
+from ledger.errors import InputError, MemsealError, run
 from ledger.format.errors import FormatError
 from ledger.format.text import printable
 from ledger.importers.ingest import IngestResult, ingest, preview
-from ledger.importers.readers.detect import detect_kind, read_file
+from ledger.importers.readers.detect import Kind, detect_kind, read_file
 from ledger.importers.readers.drafts import Draft, Item
 from ledger.memory import validation
 from ledger.store.store import Store
+from ledger.system.hints import for_terminal
 from ledger.system.progress import Progress, no_progress
 
 
@@ -34,38 +35,45 @@ class ImportReply(TypedDict):
     warnings: list[str]
 
 
-def import_file(
-    store: Store,
-    path: Path,
-    *,
-    trust: Sequence[str] = (),
-    tags: Sequence[str] = (),
-    type: str | None = None,
-    project: str | None = None,
-    dry_run: bool = False,
-    progress: Progress = no_progress,
-) -> ImportReply:
+class Labels(NamedTuple):
     """`tags` are added to each memory's own. `type` and `project` replace the file's."""
-    labels = tuple(validation.check_tags(tags)), validation.check_type(type), project
+
+    tags: tuple[str, ...] = ()
+    type: str | None = None
+    project: str | None = None
+
+
+def check_labels(tags: Sequence[str], type: str | None, project: str | None) -> Labels:
     validation.check_label("project", project)
+    return Labels(tuple(validation.check_tags(tags)), validation.check_type(type), project)
+
+
+def identify_file(store: Store, path: Path, labels: Labels, trust: Sequence[str] = ()) -> Kind:
+    """Return the file's kind, after checking that the options suit it."""
     with _naming(path):
         # Opening and closing the file would drop this process's SQLite locks on it.
         if os.path.realpath(path) == str(store.path):
             raise InputError("It is this store's own file. Import a bundle that `memseal export` wrote.")
         kind = detect_kind(path)
-    if kind == "bundle":
-        if tags or type or project is not None:
+        if kind == "bundle" and labels != Labels():
             raise InputError(
-                f"{printable(str(path))} is a signed bundle, so its memories cannot be relabelled. "
-                "Leave out --tag, --type and --project."
+                "It is a signed bundle, so its memories cannot be relabelled. Leave out --tag, --type and --project."
             )
-        from ledger.replication.import_bundle import import_bundle
-
-        return import_bundle(store, path, trust=trust, dry_run=dry_run, progress=progress)
-
-    with _naming(path), closing(read_file(path, kind, progress)) as read:
-        if trust:
+        if kind != "bundle" and trust:
             raise InputError("It is not a signed bundle, so it cannot show who wrote it. Leave out --trust.")
+    return kind
+
+
+def import_file(
+    store: Store,
+    path: Path,
+    kind: Kind,
+    labels: Labels,
+    *,
+    dry_run: bool = False,
+    progress: Progress = no_progress,
+) -> ImportReply:
+    with _naming(path), closing(read_file(path, kind, progress)) as read:
         items = _labelled(read, *labels)
         copied = preview(store, items) if dry_run else _copy(store, path, items)
     return {
@@ -141,7 +149,9 @@ def _naming(path: Path) -> Iterator[None]:
     try:
         yield
     except (InputError, FormatError) as error:
-        raise InputError(f"Nothing was imported from {printable(str(path))}. {error}") from None
+        raise InputError(
+            f"Nothing was imported from {printable(str(path))}. " + error.message, code=error.code
+        ) from None
 
 
 def adopt_old_store(store: Store, *, use_home: bool) -> None:
@@ -149,16 +159,17 @@ def adopt_old_store(store: Store, *, use_home: bool) -> None:
     path = old_store_path(store, use_home)
     if path is None:
         return
-    import logging
+    from ledger.system.logs import log
 
-    log = logging.getLogger("memseal")
     try:
         with _naming(path):
             if detect_kind(path) != "memory.db":
                 raise InputError("It is not an SQLite database.")
-        reply = import_file(store, path)
+        reply = import_file(store, path, "memory.db", Labels())
     except MemsealError as error:
-        log.warning("%s Then run `memseal import` on it.", error)
+        log.warning(
+            "%s", for_terminal(error.message + " Then " + run("import", str(path)) + ".", store.paths)
+        )
     else:
         notes = (f"Imported {reply['added']:,} memories from {path}.", *reply["warnings"], *reply["leftOut"])
         log.warning("%s", printable("\n".join(notes)))

@@ -15,7 +15,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Generic, Literal, NamedTuple, TypeVar
 
-from ledger.errors import IntegrityError
+from ledger.errors import IntegrityError, run
 from ledger.keydir.anchors import read_anchor, write_anchor
 from ledger.keydir.state import Erasure, State, TrustedState
 from ledger.system.files import FileLock, Stamp, file_stamp, make_private_folder, sync_file, write_atomically
@@ -49,8 +49,11 @@ def _load(path: Path, parse: Callable[[bytes], T]) -> T:
         return parse(path.read_bytes())
     except (ValueError, KeyError, TypeError, AttributeError, NoteError) as error:
         raise IntegrityError(
-            f"{path} in the key directory is damaged. Restore it from a backup, or move the key directory "
-            "aside and run `memseal recover`."
+            (
+                f"{path} in the key directory is damaged. Restore it from a backup, or move the key directory "
+                "aside and " + run("recover") + "."
+            ),
+            code="key_directory_damaged",
         ) from error
 
 
@@ -104,8 +107,10 @@ class StoreKeys:
             path = Path(self._file(origin, "key"))
             if not path.exists():
                 raise IntegrityError(
-                    f"This store's private key, {path}, is gone. Restore it, or run `memseal recover` "
-                    "to go on under a new key."
+                    f"This store's private key, {path}, is gone. Restore it, or "
+                    + run("recover")
+                    + " for a new key.",
+                    code="key_directory_damaged",
                 )
             self._signing[origin] = _load(path, lambda content: SigningKey.parse(content.decode().strip()))
         return self._signing[origin]

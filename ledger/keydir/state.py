@@ -55,7 +55,10 @@ class State:
     def decode(content: bytes) -> "State":
         members = json.loads(content)
         if members.pop("version") > VERSION:
-            raise InputError("This key directory was written by a newer memseal. Upgrade memseal to use it.")
+            raise InputError(
+                "This key directory was written by a newer memseal. Upgrade memseal to use it.",
+                code="newer_version",
+            )
         return _state(members)
 
 

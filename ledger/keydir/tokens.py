@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ledger.errors import InputError, NotFoundError, StorageError
+from ledger.errors import InputError, NotFoundError, StorageError, run
 from ledger.system.files import sync_folder, write_atomically
 from ledger.system.paths import user_folder
 
@@ -60,10 +60,10 @@ def remove(key_dir: Path, which: str) -> Token:
     exact = [path for path, token in held.items() if which == token.name or path == _path(key_dir, which)]
     found = exact or [path for path, token in held.items() if token.id.startswith(which)]
     if not which or not found:
-        raise NotFoundError("No token has that id or name. `memseal token list` shows them.")
+        raise NotFoundError("No token has that id or name. To see them, " + run("token", "list") + ".")
     if len(found) > 1:
         ids = ", ".join(held[path].id for path in found)
-        raise InputError(f"That fits {len(found)} tokens. Name one by its id: {ids}.")
+        raise InputError(f"That fits {len(found)} tokens. Name one by its id: {ids}.", code="ambiguous_id")
     try:
         found[0].unlink(missing_ok=True)
     except OSError as error:

@@ -2,13 +2,14 @@
 
 import re
 
-from ledger.errors import InputError, IntegrityError, NotFoundError
+from ledger.errors import AUDIT, REPAIR, InputError, IntegrityError, NotFoundError, run, sentences
 from ledger.format.events import Ref
 from ledger.format.text import quoted
 from ledger.index import queries
 from ledger.memory.forget import Forget, list_forgets
 from ledger.memory.replies import Reply, Withheld, with_warnings
 from ledger.memory.validation import check_text
+from ledger.store.database import RESTORE_OR_FORGET
 from ledger.store.health import Log
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.tree import index_of, log_of
@@ -17,6 +18,7 @@ _AT_LOG = re.compile(r"(.+)@(?:memseal/)?([0-9a-f]{1,32})", re.DOTALL)
 _BY_INDEX = re.compile(r"#([0-9]{1,12})")
 _PLAIN_ID = re.compile(rb"mem_[0-9a-f]{8,16}")
 _SHOWN = 6
+_SEARCH = run("recall", "WORDS") + "."
 
 
 def ref_to(record: VerifiedRecord) -> Ref:
@@ -37,7 +39,10 @@ def find(snapshot: Snapshot, handle: str) -> int | None:
             quoted(qualified_id(snapshot, pos, checked.get(pos)), 300) for pos in found[:_SHOWN]
         )
         more = ", and more" if len(found) > _SHOWN else ""
-        raise InputError(f"{quoted(handle)} fits more than one memory: {names}{more}. Pass one of these.")
+        raise InputError(
+            f"{quoted(handle)} fits more than one memory: {names}{more}. Pass one of these.",
+            code="ambiguous_id",
+        )
     if (
         found
         and not by_index
@@ -45,7 +50,7 @@ def find(snapshot: Snapshot, handle: str) -> int | None:
         and not _answers_to(record, wanted)
     ):
         raise IntegrityError(
-            f"The store's index leads from {quoted(handle)} to another record. Run `memseal repair`."
+            f"The index maps {quoted(handle)} to another record. " + REPAIR, code="store_damaged"
         )
     return found[0] if found else None
 
@@ -93,15 +98,17 @@ def require(snapshot: Snapshot, handle: str) -> VerifiedRecord:
         raise InputError(f"{quoted(handle)} is an event, not a memory. Pass a memory's id.")
     if pos is not None and not snapshot.is_erased(pos):
         raise IntegrityError(
-            f"The memory {quoted(handle)} is not what was signed, so it is withheld. Run `memseal audit`; then import "
-            "a bundle that has it, or erase it with `memseal forget ID`."
+            f"The memory {quoted(handle)} is not what was signed, so it is withheld. "
+            + sentences(AUDIT, RESTORE_OR_FORGET),
+            code="record_altered",
         )
     if pos is not None or find_forget(snapshot, handle):
         raise NotFoundError(
-            f"The memory {quoted(handle)} was forgotten. Use recall to find what is still held."
+            f"The memory {quoted(handle)} was forgotten. To find what is still held, " + _SEARCH,
+            code="forgotten",
         )
-    advice = with_warnings(snapshot, Reply()).get("warning", "Use recall or timeline to find its id.")
-    raise NotFoundError(f"There is no memory {quoted(handle)}. {advice}")
+    advice = with_warnings(snapshot, Reply()).get("warning", "To find its id, " + _SEARCH)
+    raise NotFoundError(f"There is no memory {quoted(handle)}. " + advice)
 
 
 def short_id(snapshot: Snapshot, memory: VerifiedRecord) -> str:
@@ -128,7 +135,7 @@ def unverified_id(snapshot: Snapshot, pos: int) -> str:
 
 
 def describe_withheld(snapshot: Snapshot, pos: int) -> Withheld:
-    reason = "It is not what was signed. Run `memseal audit`."
+    reason = "It is not what was signed. " + AUDIT
     return {
         "id": unverified_id(snapshot, pos),
         "log": snapshot.held[log_of(pos)].origin,

@@ -35,7 +35,10 @@ def recall(
     embedder: "Embedder | None",
 ) -> tuple[RecallReply, list[VerifiedRecord]]:
     if json_size(check_text("query", query)) > MAX_QUERY:
-        raise InputError(f"`query` is past the limit of {MAX_QUERY:,} characters. Ask with its key words.")
+        raise InputError(
+            f"`query` is past the limit of {MAX_QUERY:,} characters. Ask with its key words.",
+            code="limit_exceeded",
+        )
     if window.chars:
         window = window._replace(chars=window.chars - json_size(query))
     page = _search(snapshot, query, filters, window, project, embedder)

@@ -1,7 +1,8 @@
 """What the tools, the commands and `Ledger`'s methods answer with. Members may be added, and are never removed."""
 
-from typing import Any, NotRequired, TypedDict, TypeVar
+from typing import Any, Literal, NotRequired, TypedDict, TypeVar
 
+from ledger.errors import sentences
 from ledger.store.snapshot import Snapshot
 
 
@@ -15,7 +16,7 @@ R = TypeVar("R", bound=Reply)
 def with_warnings(snapshot: Snapshot, reply: R) -> R:
     """Trouble with the store as a whole goes into every reply."""
     if snapshot.problems:
-        reply["warning"] = " ".join(problem.message for problem in snapshot.problems[:8])
+        reply["warning"] = sentences(*(problem.message for problem in snapshot.problems[:8]))
     return reply
 
 
@@ -325,3 +326,19 @@ class HealthReply(Reply):
     integrity: AuditReply
     next: list[str]
     sync: NotRequired[dict[str, Any]]
+
+
+class ExportReply(TypedDict):
+    status: Literal["exported", "incomplete"]
+    """`incomplete`: the rest was written, but a record is missing or a forked log was left out."""
+    format: str
+    memories: int
+    events: int
+    erased: int
+    missing: list[str]
+    """Up to 100 of the records that are altered or gone."""
+    unknownIds: list[str]
+    truncated: bool
+    """`limit` cut it."""
+    warnings: list[str]
+    """A sentence for each of the above, and for trouble with the store."""

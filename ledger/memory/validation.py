@@ -35,7 +35,8 @@ def check_content(value: object, name: str = "content") -> str:
         raise InputError(f"`{name}` is empty. Pass the text to store.")
     if len(text.encode()) > MAX_CONTENT_BYTES:
         raise InputError(
-            f"`{name}` is past the limit of 1 MiB for a memory's text. Split it into smaller memories."
+            f"`{name}` is past the limit of 1 MiB for a memory's text. Split it into smaller memories.",
+            code="limit_exceeded",
         )
     return text
 
@@ -45,7 +46,8 @@ def check_label(name: str, value: object) -> str | None:
     text = "" if value is None else check_text(name, value)
     if len(text) > MAX_LABEL_CHARS:
         raise InputError(
-            f"`{name}` is past the limit of {MAX_LABEL_CHARS} characters for a tag or label. Shorten it."
+            f"`{name}` is past the limit of {MAX_LABEL_CHARS} characters for a tag or label. Shorten it.",
+            code="limit_exceeded",
         )
     return text if text.strip() else None
 
@@ -53,7 +55,9 @@ def check_label(name: str, value: object) -> str | None:
 def check_tags(values: Iterable[str] | None) -> list[str]:
     given = [values] if isinstance(values, str) else list(values or ())
     if len(given) > MAX_TAGS:
-        raise InputError(f"{len(given)} tags are past the limit of {MAX_TAGS}. Use fewer.")
+        raise InputError(
+            f"{len(given)} tags are past the limit of {MAX_TAGS}. Use fewer.", code="limit_exceeded"
+        )
     return [tag for value in given if (tag := check_label("tags", value))]
 
 

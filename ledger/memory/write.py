@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from ledger.errors import IntegrityError
+from ledger.errors import REPAIR, IntegrityError
 from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index.fitness import FULL, Effect, fold
@@ -102,12 +102,12 @@ def forget(writer: Writer, handle: str, folder: Path) -> ForgetReply:
     leaf = record.leaf if record else writer.leaf(pos)
     if leaf is None:
         raise IntegrityError(
-            f"The signed hash of {quoted(handle)} is damaged too, so no erasure can name it. "
-            "Run `memseal repair` first."
+            f"The signed hash of {quoted(handle)} is damaged too, so it cannot be erased yet. " + REPAIR,
+            code="store_damaged",
         )
     if not record and "#" not in handle and _is_held_elsewhere(writer, ids.unverified_id(writer, pos)):
         raise IntegrityError(
-            f"The store's index leads from {quoted(handle)} to another record. Run `memseal repair`."
+            f"The index maps {quoted(handle)} to another record. " + REPAIR, code="store_damaged"
         )
     if record:
         reply["id"] = record.data["id"]

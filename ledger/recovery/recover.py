@@ -11,13 +11,19 @@ from typing import NotRequired, TypedDict
 
 import apsw
 
-from ledger.errors import InputError, IntegrityError, MemsealError, NotFoundError
+from ledger.errors import (
+    InputError,
+    IntegrityError,
+    MemsealError,
+    NotFoundError,
+    run,
+)
 from ledger.format.events import recover_event
 from ledger.format.keys import log_key, parse_key
 from ledger.keydir.state import NOTHING_TRUSTED, Signer, State, TrustedState
 from ledger.recovery.copy_records import RecordCopier
 from ledger.store import create
-from ledger.store.database import connect
+from ledger.store.database import RESTORE_OR_SALVAGE, connect
 from ledger.store.health import FOREIGN, Log, assess, read_log_rows, unsigned_ranges, verify_checkpoint
 from ledger.store.rebuild import (
     IntactLog,
@@ -95,20 +101,23 @@ def recover(
     store: Store, *, accept_keys: Sequence[str], salvage: bool, dry_run: bool, progress: Progress
 ) -> RecoverReply:
     if not store.exists():
-        raise NotFoundError(f"There is no store at {store.folder} to recover. Check --data-dir and --user.")
+        raise NotFoundError(
+            f"There is no store at {store.folder} to recover. Check --data-dir and --user.", code="no_store"
+        )
     accepted = {str(parse_key(key)) for key in accept_keys}
     with store.translate_errors():
         if dry_run:
             with _planned(store, None, salvage) as plan:
                 return _reply(plan, "planned")
         if store.read_only:
-            raise InputError("This memory is open read-only. Open it for writing to recover it.")
+            raise InputError(
+                "This memory is open read-only. Open it for writing to recover it.", code="read_only"
+            )
         keys = store.claim()
         with keys.lock:
             create.resolve_pending_key(keys, store.pool)
             if not store.pool.inode():
-                with store.locked():  # the store is gone, and this makes an empty one
-                    pass
+                store.create()  # the store is gone, and this makes an empty one
             evidence = [save_as_evidence(store)] if salvage else []
             try:
                 with _planned(store, accepted, salvage) as plan:
@@ -166,8 +175,9 @@ def _plan(
     )
     if broken and not salvage:
         raise IntegrityError(
-            "Some of this store's records fit no signed head, so nothing was changed. Restore a backup, or run "
-            "`memseal recover --salvage` to copy what is readable into a new log, marked as unverified."
+            "Some of this store's records match no valid checkpoint, so nothing was changed. "
+            + RESTORE_OR_SALVAGE,
+            code="store_damaged",
         )
     reasons = {
         "salvaged": broken or (salvage and not keys),
@@ -223,8 +233,11 @@ def _adopt(
             )
         elif own:
             raise IntegrityError(
-                f"This store was written under the key {text}, which is unknown here, so nothing was changed. "
-                "If the store is yours, run `memseal recover` and accept the key."
+                (
+                    f"This store was written under the key {text}, which is unknown here, so nothing was changed. "
+                    "If the store is yours, " + run("recover") + " and accept the key."
+                ),
+                code="foreign_store",
             )
     return state, keys
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from ledger.errors import InputError, IntegrityError
+from ledger.errors import InputError, IntegrityError, run, sentences
 from ledger.format.errors import FormatError
 from ledger.format.events import read_event
 from ledger.format.keys import parse_key
@@ -18,9 +18,10 @@ from ledger.importers.run import ImportReply, describe_result
 from ledger.keydir.state import Signer, State
 from ledger.memory.forget import apply_forgets, refused_forgets
 from ledger.memory.render import resolve_ref
-from ledger.replication.plan import Plan, apply_plan, fork_message, plan_import, record_fork
+from ledger.replication.plan import Plan, apply_plan, plan_import, record_fork
 from ledger.replication.spool import Spool
 from ledger.replication.trust import Waiting, describe_waiting, how_to_revive, how_to_trust, unnamed_signer
+from ledger.store.health import fork_message
 from ledger.store.snapshot import Snapshot
 from ledger.store.store import Store
 from ledger.system.progress import Progress, no_progress
@@ -57,13 +58,11 @@ def import_bundle(
         try:
             with open_file(path) as stream:
                 report = spool.fill(stream, lambda header: _wanted(store, header, signers), progress)
-        except (InputError, FormatError) as error:
-            raise InputError(f"{refusal} {error}") from None
-        except IntegrityError as error:
-            raise IntegrityError(f"{refusal} {error}") from None
+        except (InputError, FormatError, IntegrityError) as error:
+            kind = IntegrityError if isinstance(error, IntegrityError) else InputError
+            raise kind(sentences(refusal, error.message), code=error.code) from None
         if not dry_run and store.exists():
-            with store.locked():  # a store that is gone starts anew first, which retires its old key
-                pass
+            store.create()  # a store that is gone starts anew first, which retires its old key
         reply = None
         while reply is None:
             plans = _plans(store, spool, report, offered)
@@ -80,7 +79,9 @@ def import_bundle(
             if plan.obstacle == "fork"
         ]:
             partly = f"Only part of {printable(str(path))} was imported."
-            raise IntegrityError(" ".join([partly if reply["status"] == "imported" else refusal, *forks]))
+            raise IntegrityError(
+                sentences(partly if reply["status"] == "imported" else refusal, *forks), code="forked"
+            )
         reply["path"] = str(path)
         reply["waiting"] = [
             describe_waiting(store, log.key) for origin, log in report.logs.items() if origin not in signers
@@ -100,11 +101,15 @@ def _wanted(store: Store, header: Report, signers: Mapping[str, Signer]) -> set[
     exporter = signers.get(header.exporter.name)
     if exporter is None:
         raise IntegrityError(
-            f"Its signer is not trusted here. {how_to_trust(describe_waiting(store, header.exporter))}"
+            f"Its signer is not trusted here. {how_to_trust(describe_waiting(store, header.exporter))}",
+            code="untrusted_signer",
         )
     if exporter.dropped:
         raise IntegrityError(
-            f"Its signer, {exporter.name}, was dropped. `memseal trust add {exporter.key}` trusts it again."
+            f"Its signer, {exporter.name}, was dropped. To trust it again, "
+            + run("trust", "add", exporter.key)
+            + ".",
+            code="untrusted_signer",
         )
     return {origin for origin in header.logs if origin in signers and not signers[origin].dropped}
 
@@ -247,7 +252,7 @@ def _warnings(
         elif plan.signer.limit and plan.offer.checkpoint.size > reached:
             what = "this selection from it was" if plan.offer.start is None else "its later records were"
             retired = f"The key of {plan.signer.name} ({plan.origin}) is retired"
-            yield f"{retired}, so {what} not taken. {how_to_revive(plan.signer)}"
+            yield f"{retired}, so {what} not imported. " + how_to_revive(plan.signer)
     if count := _lacking(snapshot, report, plans):
         yield (
             f"Records that the bundle lacks, though nobody with the right has erased them: {count:,}. "
@@ -275,7 +280,9 @@ def refused_forget_warnings(snapshot: Snapshot, origins: set[str] | None = None)
         if origins is None or forget.record.data["log"] in origins:
             asked.setdefault(forget.author.name, {})[quoted(resolve_ref(snapshot, forget.target)[0])] = None
     return [
-        f"Memories that {name} has erased but did not write, which are not erased here: {len(ids):,}, starting with "
-        f"{', '.join(list(ids)[:5])}. `memseal forget ID` erases one here too."
+        (
+            f"{name} erased memories that they did not write, which are not erased here: {len(ids):,}, starting "
+            f"with {', '.join(list(ids)[:5])}. To erase one here too, " + run("forget", "ID") + "."
+        )
         for name, ids in asked.items()
     ]

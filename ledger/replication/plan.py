@@ -134,22 +134,3 @@ def _incoming(spool: Spool, origin: str, start: int, stop: int, progress: Progre
         if done % _BATCH == 0:
             progress("Importing", done, stop - start)
         yield item.incoming()
-
-
-def fork_message(origin: str, signer: Signer, is_current: bool) -> str:
-    if is_current:
-        return (
-            "Another copy of this store's key has written to its log, so this machine or its directories were "
-            "cloned or restored. Run `memseal recover`: it keeps every memory and gives this machine a key of its own."
-        )
-    if signer.limit:
-        return (
-            f"The retired key of {signer.name} ({origin}) has signed another history than the one "
-            "believed here, which was not taken. Someone still has that key."
-        )
-    return (
-        f"The log of {signer.name} ({origin}) has forked: its key signed two histories, so nothing more "
-        "is taken from it. Both checkpoints are in the store's evidence folder. Once one copy has synced with the "
-        "other or imported its export, have its owner run `memseal recover`. Then "
-        f"retire the key here with `memseal trust remove {signer.key}`."
-    )

@@ -65,7 +65,9 @@ class Spool:
             kept.update(wanted(report))
             for origin in kept:
                 if report.logs[origin].checkpoint.size >= LOG_SPAN:
-                    raise InputError(f"The log {origin} is past a store's limit of 2^40 records.")
+                    raise InputError(
+                        f"The log {origin} is past a store's limit of 2^40 records.", code="limit_exceeded"
+                    )
                 self._starts.setdefault(origin, position(len(self._starts), 0))
             total = sum(
                 log.checkpoint.size - log.start for log in report.logs.values() if log.start is not None
@@ -88,12 +90,13 @@ class Spool:
 
         report = verify_bundle(stream, on_header=on_header, on_item=on_item)
         if report.kind != "bundle":
-            raise IntegrityError("It is a version 0.1 bundle, which nobody has signed.")
+            raise IntegrityError("It is a version 0.1 bundle, which nobody has signed.", code="bad_bundle")
         if not report.sound:
             failures = [str(failure) for failure in report.failures if failure.code != "missing"]
             more = ", and more" if len(failures) > _NAMED_FAILURES else ""
             raise IntegrityError(
-                printable(f"It fails its check: {'; '.join(failures[:_NAMED_FAILURES])}{more}.")
+                printable(f"It fails its check: {'; '.join(failures[:_NAMED_FAILURES])}{more}."),
+                code="bad_bundle",
             )
         flush()
         return report

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Literal, TypedDict
 
-from ledger.errors import InputError, NotFoundError
+from ledger.errors import InputError, NotFoundError, run
 from ledger.format.keys import parse_key
 from ledger.format.record import MAX_LABEL_CHARS
 from ledger.format.text import quoted, unquote
@@ -13,7 +13,7 @@ from ledger.store.health import verify_checkpoint
 from ledger.store.rebuild import repair
 from ledger.store.snapshot import Snapshot
 from ledger.store.store import Store
-from ledger.system.hints import command_for
+from ledger.system.hints import command_line
 from ledger.tlog.note import VerifierKey
 
 ME = "me"
@@ -49,7 +49,7 @@ class Waiting(TypedDict):
 
 
 def describe_waiting(store: Store, key: VerifierKey | str) -> Waiting:
-    return {"key": str(key), "command": command_for(f"memseal trust add {key}", store.paths)}
+    return {"key": str(key), "command": command_line(("trust", "add", str(key)), store.paths)}
 
 
 def how_to_trust(signer: Waiting) -> str:
@@ -60,7 +60,7 @@ def how_to_trust(signer: Waiting) -> str:
 
 
 def how_to_revive(signer: Signer) -> str:
-    return f"If that key was not stolen, `memseal trust add {signer.key}` believes it again."
+    return "If that key was not stolen, " + run("trust", "add", signer.key) + " to trust it again."
 
 
 def unnamed_signer(key: VerifierKey) -> Signer:
@@ -150,16 +150,15 @@ def _chosen(state: State, key_or_name: str) -> list[str]:
     ]
     if not found:
         raise NotFoundError(
-            f"No signer is called {quoted(key_or_name)}. `memseal trust list` shows them all."
+            f"No signer is called {quoted(key_or_name)}. To see them all, " + run("trust", "list") + "."
         )
     if found == [state.current]:
-        raise InputError(
-            "That is the key that this store signs with. To retire it and go on under a new one, "
-            "run `memseal recover`."
-        )
+        raise InputError("That is the key that this store signs with. To replace it, " + run("recover") + ".")
     if state.current in found:
         raise InputError(
-            f"{quoted(key_or_name)} names this machine too. Pass the key to retire, from `memseal trust list`."
+            f"{quoted(key_or_name)} names this machine too. Pass the key to retire; to see the keys, "
+            + run("trust", "list")
+            + "."
         )
     return found
 

@@ -9,7 +9,7 @@ import onnxruntime
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from ledger.errors import InputError, StorageError
+from ledger.errors import InputError, StorageError, run
 
 # In order of preference: 8-bit weights are a quarter of the size, and faster.
 WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
@@ -26,8 +26,9 @@ class Model:
         weights = next((folder / name for name in WEIGHTS if (folder / name).is_file()), None)
         if weights is None or not (folder / TOKENIZER).is_file():
             raise InputError(
-                f"{folder} has no model. Run `memseal semantic enable` with a model's name, or with a folder "
-                f"that has {TOKENIZER} and model.onnx."
+                f"{folder} has no model. "
+                + run("semantic", "enable")
+                + f" with a model's name, or with a folder that has {TOKENIZER} and model.onnx."
             )
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # leaves the other cores to `remember`
@@ -44,8 +45,9 @@ class Model:
             self.dimensions = len(self.embed("a trial"))
         except Exception as error:  # both libraries raise plain `Exception`s
             raise InputError(
-                f"The model in {folder} cannot be used ({str(error)[:200]}). Run `memseal semantic enable` "
-                "with a sentence-embedding model in ONNX form."
+                f"The model in {folder} cannot be used ({str(error)[:200]}). "
+                + run("semantic", "enable")
+                + " with a sentence-embedding model in ONNX form."
             ) from error
 
     def embed(self, text: str) -> Vector:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, NotRequired, TypedDict
 
-from ledger.errors import InputError, MemsealError
+from ledger.errors import InputError, MemsealError, run
 from ledger.index import vectors
 from ledger.index.vectors import SETTING, Setting
 from ledger.store.snapshot import Snapshot
@@ -94,7 +94,8 @@ def _extra_needed() -> Iterator[None]:
     except ImportError as error:
         raise InputError(
             f"Search by meaning needs the extra `semantic` ({error.name} is missing). "
-            'In a clone of memseal, run: uv tool install ".[semantic]"'
+            'In a clone of memseal, run: uv tool install ".[semantic]"',
+            code="missing_extra",
         ) from error
 
 
@@ -123,7 +124,7 @@ class Embedder:
         try:
             _, model, signs = self._load(setting)
         except MemsealError as error:
-            self.warning = f"Recall went by words alone. {error}"
+            self.warning = "Recall went by words alone. " + error.message
             return None
         from ledger.search.nearest import Similarity
 
@@ -202,7 +203,7 @@ class Embedder:
                 model = Model(Path(setting.folder))
                 if model.digest != setting.digest:
                     raise InputError(
-                        f"The model in {setting.folder} has changed. Run `memseal semantic enable`."
+                        f"The model in {setting.folder} has changed. " + run("semantic", "enable") + "."
                     )
                 self._loaded, self._unsaved = _Loaded(setting, model, SignIndex(model.dimensions)), {}
             return self._loaded

@@ -37,14 +37,16 @@ def read_limits() -> Limits:
 def out_of_time(limits: Limits) -> InputError:
     return InputError(
         f"The statement was stopped at the limit of {limits.seconds:g} seconds, and changed nothing. "
-        "Narrow it with WHERE or LIMIT, and give a recursive query an end."
+        "Narrow it with WHERE or LIMIT, and give a recursive query an end.",
+        code="limit_exceeded",
     )
 
 
 def out_of_memory(limits: Limits) -> InputError:
     return InputError(
         f"The statement needs more than its {limits.memory / 1e6:,.0f} MB of memory, and changed nothing. "
-        f"Ask for fewer rows or columns, or raise {MEMORY_VARIABLES[0]}."
+        f"Ask for fewer rows or columns, or raise {MEMORY_VARIABLES[0]}.",
+        code="limit_exceeded",
     )
 
 

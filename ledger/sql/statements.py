@@ -177,12 +177,13 @@ def _explain(error: Exception, call: Call, authorizer: Authorizer) -> MemsealErr
         case MemsealError():
             return error
         case apsw.AuthError() | apsw.SQLError() if authorizer.refusal:
-            return InputError(authorizer.refusal)
+            return InputError(authorizer.refusal, code="not_allowed")
         case apsw.InterruptError():
             return out_of_time(call.limits)
         case apsw.TooBigError():
             return InputError(
-                f"A value or a row is past the limit of {MAX_VALUE_BYTES >> 20} MiB. Make it smaller."
+                f"A value or a row is past the limit of {MAX_VALUE_BYTES >> 20} MiB. Make it smaller.",
+                code="limit_exceeded",
             )
         case apsw.BindingsError():
             return InputError(
@@ -193,7 +194,7 @@ def _explain(error: Exception, call: Call, authorizer: Authorizer) -> MemsealErr
         case UnicodeError():
             return InputError("Some text is not valid Unicode. Correct it, or CAST the value AS BLOB.")
         case apsw.BusyError():
-            return StorageError(f"Another program keeps {path} locked. Try again.")
+            return StorageError(f"Another program keeps {path} locked. Try again.", code="locked")
         case apsw.CorruptError() | apsw.NotADBError():
             return StorageError(f"{path} is damaged. The ledger is not. Restore the file, or move it away.")
         case apsw.FullError() | apsw.IOError() | apsw.CantOpenError() | apsw.ReadOnlyError():

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from ledger.errors import MemsealError
+from ledger.errors import MemsealError, sentences
 from ledger.format.events import Event, read_event
 from ledger.format.record import is_salvaged
 from ledger.index import queries
@@ -77,10 +77,10 @@ class Views:
         try:
             notes: dict[str, Any] = {**with_warnings(self._snapshot, Reply())}
         except MemsealError as error:  # the statement used only the workspace, which needs no ledger
-            return {"warning": str(error)}
+            return {"warning": error.message}
         if self._salvaged:
             warning = f"The rows read include some whose source is 'salvage'. {UNVERIFIED}"
-            notes["warning"] = f"{notes.get('warning', '')} {warning}".strip()
+            notes["warning"] = sentences(notes.get("warning"), warning)
         if self._withheld:
             with self._store.translate_errors():
                 notes["withheld"] = [

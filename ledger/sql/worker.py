@@ -1,4 +1,4 @@
-"""The process in which statements run: one line of JSON in, one out, until its input ends.
+"""The process in which statements run: a line of JSON in, a pickle out, until its input ends.
 
 It is a process because SQLite's limit on memory holds for all of one, and because nothing but the end of a
 process stops a single slow function call. It keeps its own time, so it stops even if its parent has gone.
@@ -7,6 +7,7 @@ process stops a single slow function call. It keeps its own time, so it stops ev
 import gc
 import json
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -51,7 +52,7 @@ def _answer(kind: str, call: Call) -> dict[str, Any]:
         with deciding:
             if not done.is_set():
                 with suppress(OSError):  # the parent may have gone
-                    _send({**_failure(out_of_time(call.limits)), "ending": True})
+                    _send({"error": out_of_time(call.limits), "ending": True})
                 os._exit(1)
 
     def stop_watching() -> None:
@@ -63,15 +64,11 @@ def _answer(kind: str, call: Call) -> dict[str, Any]:
     try:
         return {"reply": run(kind, call)}
     except MemsealError as error:
-        return _failure(error)
+        return {"error": error}
     finally:
         stop_watching()
 
 
-def _failure(error: MemsealError) -> dict[str, Any]:
-    return {"error": type(error).__name__, "message": str(error)}
-
-
 def _send(answer: dict[str, Any]) -> None:
-    sys.stdout.buffer.write(json.dumps(answer).encode() + b"\n")
+    pickle.dump(answer, sys.stdout.buffer)
     sys.stdout.buffer.flush()

@@ -1,6 +1,7 @@
 """One user's SQL, handed to worker processes."""
 
 import json
+import pickle
 import subprocess
 import sys
 import threading
@@ -9,7 +10,6 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any, cast
 
-from ledger import errors
 from ledger.errors import InputError, StorageError
 from ledger.sql.limits import read_limits
 from ledger.sql.replies import ExecuteReply, QueryReply, SchemaReply
@@ -41,8 +41,7 @@ class Workspace:
 
     def execute(self, sql: str, params: Params = None) -> ExecuteReply:
         if self._store.read_only or not self._store.exists():
-            with self._store.locked():  # refuses if it is read-only, and otherwise makes the store
-                pass
+            self._store.create()  # refuses if it is read-only, and otherwise makes the store
         with self._store.translate_errors():
             make_private_folder(self._store.folder)
         return cast(ExecuteReply, self._call("execute", sql=sql, params=_plain(params)))
@@ -73,7 +72,7 @@ class Workspace:
         with self._turns:
             answer = self._exchange(line)
         if "error" in answer:
-            raise getattr(errors, answer["error"], InputError)(answer["message"])
+            raise answer["error"]
         return answer["reply"]
 
     def _exchange(self, line: bytes) -> Any:
@@ -82,9 +81,9 @@ class Workspace:
         try:
             worker.stdin.write(line)
             worker.stdin.flush()
-            answer = json.loads(worker.stdout.readline())
+            answer = pickle.load(worker.stdout)
             reusable = "ending" not in answer
-        except (OSError, ValueError):
+        except (OSError, EOFError, pickle.UnpicklingError):
             raise StorageError(
                 "The process that runs SQL ended without an answer, perhaps for lack of memory. "
                 "Check whether the statement took effect, then try a smaller one."

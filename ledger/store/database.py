@@ -9,7 +9,13 @@ from pathlib import Path
 
 import apsw
 
-from ledger.errors import InputError, IntegrityError, MemsealError, StorageError
+from ledger.errors import (
+    InputError,
+    IntegrityError,
+    MemsealError,
+    StorageError,
+    run,
+)
 
 VERSION = 1
 APPLICATION_ID = 0x6D73656C  # "msel"
@@ -17,6 +23,13 @@ BUSY_MS = 30_000
 WAL_LIMIT = 8 << 20
 
 _RUNS = re.compile(rb"\b(?:as|check|collate|default|unique)\b", re.IGNORECASE)
+
+_SALVAGE = run("recover", "--salvage")
+REPAIR_OR_SALVAGE = run("repair") + "; if that fails, " + _SALVAGE + "."
+RESTORE_OR_SALVAGE = (
+    "Restore a backup, or " + _SALVAGE + " to copy what is readable into a new log, marked as unverified."
+)
+RESTORE_OR_FORGET = "Import a bundle that has it, or " + run("forget", "ID") + " to erase it."
 
 SCHEMA = (
     # `own` is only a hint for finding the keys of a moved store. `memories` is a projection.
@@ -74,7 +87,8 @@ def _refuse_newer(db: apsw.Connection, path: Path | str) -> None:
         db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
         raise InputError(
             f"{path} has schema version {version}, and this memseal knows {VERSION}. It was left untouched. "
-            "Upgrade memseal to open it."
+            "Upgrade memseal to open it.",
+            code="newer_version",
         )
 
 
@@ -132,14 +146,17 @@ def translate_error(error: Exception, path: Path) -> MemsealError:
     if isinstance(error, CORRUPTION_ERRORS):
         # SQLite's own words can quote the file, which is not believed.
         return IntegrityError(
-            f"{path} is damaged or was edited ({type(error).__name__}). Run `memseal repair`; "
-            "if that cannot mend it, run `memseal recover --salvage`."
+            f"{path} is damaged or was edited ({type(error).__name__}). " + REPAIR_OR_SALVAGE,
+            code="store_damaged",
         )
     if isinstance(error, apsw.BusyError | apsw.LockedError):
-        return StorageError(f"Another program keeps {path} locked. Close that program and try again.")
+        return StorageError(
+            f"Another program keeps {path} locked. Close that program and try again.", code="locked"
+        )
     if isinstance(error, apsw.FullError):
         return StorageError(
-            f"The disk that holds {path}, or the temporary folder, is full. Free some space and try again."
+            f"The disk that holds {path}, or the temporary folder, is full. Free some space and try again.",
+            code="disk_full",
         )
     if isinstance(error, apsw.ReadOnlyError | apsw.CantOpenError | apsw.PermissionsError):
         return StorageError(

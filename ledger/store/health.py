@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 
 import apsw
 
-from ledger.errors import MemsealError
+from ledger.errors import REPAIR, Code, IntegrityError, MemsealError, run
 from ledger.format.keys import parse_key
 from ledger.keydir.state import Signer, TrustedState
-from ledger.store.database import schema_changes
+from ledger.store.database import REPAIR_OR_SALVAGE, RESTORE_OR_SALVAGE, schema_changes
 from ledger.store.tree import LOG_SPAN, MAX_LOGS, position, read_frontier, read_nodes, verify_leaves
 from ledger.tlog.checkpoint import Checkpoint, open_checkpoint
 from ledger.tlog.note import VerifierKey
@@ -50,6 +50,17 @@ class Problem(NamedTuple):
     stops: Literal["nothing", "writes", "reads"] = "nothing"
     log: str | None = None
 
+    def error(self) -> IntegrityError:
+        return IntegrityError(self.message, code=_CODES.get(self.kind, "store_damaged"))
+
+
+_CODES: dict[str, Code] = {
+    "foreign": "foreign_store",
+    "behind": "rolled_back",
+    "forked": "forked",
+    "lost": "store_lost",
+}
+
 
 class Health(NamedTuple):
     held: Mapping[int, Log]
@@ -58,25 +69,31 @@ class Health(NamedTuple):
 
 FOREIGN = Problem(
     "foreign",
-    "This store is signed by a key that this key directory does not know for it: it was copied from another "
-    "machine, or swapped for another store. If you moved it here, run `memseal recover` to see and accept its "
-    "keys. To share memory between machines, give each its own data directory and use `memseal sync`; "
-    "a file-sync tool must not copy the data directory.",
+    (
+        (
+            "This store is signed by a key that this key directory does not know for it: it was copied from another "
+            "machine, or swapped for another store. If you moved it here, "
+        )
+        + run("recover")
+        + " to see and accept its keys. To share memory, give each machine its own data directory and use "
+        "`memseal sync`. A file-sync tool must not copy the data directory."
+    ),
     "reads",
 )
 LOST = Problem(
     "lost",
-    "The store that was at this path is gone. Bring its memories back with `memseal import` or `memseal sync` "
-    "if you can, then run `memseal recover` to acknowledge the loss.",
+    (
+        "The store that was at this path is gone. If you can, import a bundle or sync to bring its memories back. "
+        "Then " + run("recover") + " to acknowledge the loss."
+    ),
 )
 UNSIGNED_ROWS = Problem(
     "stray",
-    "The store holds rows that no signed head covers. They are never shown. "
-    "Run `memseal audit`, then `memseal repair`.",
+    "The store holds unsigned rows, which are never shown. " + run("audit") + ", then " + REPAIR,
 )
 SET_ASIDE = Problem(
     "stray",
-    "Rows that failed their check were set aside. Run `memseal repair` to move them to the evidence folder.",
+    "Rows that failed verification were set aside. To move them to the evidence folder, " + REPAIR,
 )
 
 _MOST_SIGNATURES = 100
@@ -115,11 +132,11 @@ def read_log_rows(db: apsw.Connection) -> dict[str, LogRow]:
 def check_schema(db: apsw.Connection, projections: tuple[str, ...]) -> tuple[Problem, ...]:
     added, ours_changed = schema_changes(db, projections)
     if ours_changed:
-        message = "A table or index of the store was removed or redefined. Run `memseal repair`."
+        message = "A table or index of the store was removed or redefined. " + REPAIR
         return (Problem("schema", message, "reads"),)
     if added:
         # Triggers and views are switched off, but SQLite would keep an index up to date.
-        message = f"Someone added to the store's schema ({', '.join(added)}). It is never run. Run `memseal repair`."
+        message = f"Someone added to the store's schema ({', '.join(added)}). It is never run. " + REPAIR
         return (Problem("schema", message, "writes" if "index" in added else "nothing"),)
     return ()
 
@@ -150,7 +167,7 @@ def _assess_log(
     db: apsw.Connection, row: LogRow | None, signer: Signer, anchor: Checkpoint | None, *, own: bool
 ) -> tuple[Log | None, list[Problem]]:
     key = _key(signer.key)
-    problems = [fork_problem(key.name, own)] if signer.forked and not signer.limit else []
+    problems = [fork_problem(key.name, signer, own)] if signer.forked and not signer.limit else []
     if row is None:
         return None, problems + (
             [_behind(key.name, 0, anchor.size, own)] if anchor and (own or anchor.size) else []
@@ -163,7 +180,7 @@ def _assess_log(
     if anchor and (head is None or head.size < anchor.size) and read_frontier(db, row.no, anchor):
         # The anchor is a signed head too, and the tree still fits it.
         head = anchor
-        message = f"The checkpoint of {key.name} in the store was changed. Run `memseal repair`."
+        message = f"The checkpoint of {key.name} in the store was changed. " + REPAIR
         problems.append(Problem("head", message, log=key.name))
     if head is None:
         return None, [*problems, _unsigned(key.name, own)]
@@ -173,7 +190,7 @@ def _assess_log(
         problems.append(_behind(key.name, head.size, anchor.size, own))
     elif anchor and edge and not extends(db, row.no, head, anchor) and not signer.forked:
         intact = head.size == anchor.size or _prefix_is_intact(db, row.no, head, anchor.size)
-        problems.append(fork_problem(key.name, own) if intact else _damaged_tree(key.name, own))
+        problems.append(fork_problem(key.name, signer, own) if intact else _damaged_tree(key.name, own))
     if edge is None:
         problems.append(_damaged_tree(key.name, own))
     return Log(row.no, key, signer, head, edge), problems
@@ -208,36 +225,48 @@ def has_unsigned_rows(db: apsw.Connection, held: Mapping[int, Log]) -> bool:
 
 
 def _behind(origin: str, size: int, anchored: int, own: bool) -> Problem:
-    found = f"has {size} of the {anchored} records that this machine has seen"
-    found += ": it was cut short, or an older copy was restored"
-    if own:
-        advice = (
-            "Import a later bundle with `memseal import`, or run `memseal recover` to go on without them."
-        )
-        return Problem("behind", f"This store's log {found}. {advice}", "writes", origin)
-    advice = "Run `memseal sync` or import a later bundle; `memseal recover` accepts the loss."
-    return Problem("behind", f"The log {origin} {found}. {advice}", log=origin)
-
-
-def fork_problem(origin: str, own: bool) -> Problem:
-    if own:
-        message = (
-            "Another copy of this store's key has written to its log, so this machine or its directories were "
-            "cloned. Run `memseal recover`: it keeps every memory and gives this machine a key of its own."
-        )
-        return Problem("forked", message, "writes", origin)
+    name = "This store's log" if own else f"The log {origin}"
     message = (
-        f"The log {origin} has forked: its key signed two histories. Nothing more is taken from it. "
-        "Once one copy has synced with the other or imported its export, have its owner run `memseal recover`. "
-        "Then retire the key here with `memseal trust remove KEY`."
+        f"{name} has {size} of the {anchored} records that this machine has seen: it was cut short, or an older "
+        "copy was restored. "
+        + run("sync")
+        + " or "
+        + run("import", "BUNDLE")
+        + " to get them back, or "
+        + run("recover")
+        + " to continue without them."
     )
-    return Problem("forked", message, log=origin)
+    return Problem("behind", message, "writes" if own else "nothing", origin)
+
+
+def fork_problem(origin: str, signer: Signer, own: bool) -> Problem:
+    return Problem("forked", fork_message(origin, signer, own), "writes" if own else "nothing", origin)
+
+
+def fork_message(origin: str, signer: Signer, own: bool) -> str:
+    if own:
+        return (
+            "Another copy of this store's key has written to its log, so this machine or its directories were "
+            "cloned or restored. To keep every memory and give this machine a key of its own, "
+            + run("recover")
+            + "."
+        )
+    if signer.limit:
+        return (
+            f"The retired key of {signer.name} ({origin}) has signed another history than the trusted one, "
+            "and it was not imported. Someone still has that key."
+        )
+    return (
+        f"The log of {signer.name} ({origin}) has forked: its key signed two histories, so nothing more is imported "
+        "from it. Once one copy has synced with the other or imported its export, have its owner run "
+        "`memseal recover`. Then " + run("trust", "remove", signer.key) + " to retire the key here."
+    )
 
 
 def _damaged_tree(origin: str, own: bool) -> Problem:
     message = (
-        f"The stored tree of {'this store' if own else origin} does not give its signed root. Run `memseal repair`; "
-        "if that cannot mend it, run `memseal recover --salvage`."
+        f"The stored tree of {'this store' if own else origin} does not give its signed root. "
+        + REPAIR_OR_SALVAGE
     )
     return Problem("tree", message, "writes" if own else "nothing", origin)
 
@@ -245,9 +274,12 @@ def _damaged_tree(origin: str, own: bool) -> Problem:
 def _unsigned(origin: str, own: bool) -> Problem:
     if own:
         message = (
-            "No signed head fits this store's records, so none can be shown. Restore a backup, or run "
-            "`memseal recover --salvage` to copy what is readable into a new log, marked as unverified."
+            "No valid checkpoint matches this store's records, so none can be shown. " + RESTORE_OR_SALVAGE
         )
         return Problem("unsigned", message, "reads", origin)
-    message = f"No signed head fits the copy of {origin}. Run `memseal repair`, then sync or import it again."
+    message = (
+        f"No valid checkpoint matches the copy of {origin}. "
+        + run("repair")
+        + ", then sync or import it again."
+    )
     return Problem("unsigned", message, log=origin)

@@ -14,7 +14,7 @@ import apsw
 
 from ledger.errors import IntegrityError
 from ledger.keydir.state import State, TrustedState
-from ledger.store.database import CORRUPTION_ERRORS, connect, create_tables, truncate_wal
+from ledger.store.database import CORRUPTION_ERRORS, RESTORE_OR_SALVAGE, connect, create_tables, truncate_wal
 from ledger.store.health import Health, Log, assess, fork_problem, unsigned_ranges, verify_checkpoint
 from ledger.store.salvage import salvage_rows
 from ledger.store.scan import read_leaves, read_records
@@ -70,12 +70,16 @@ def repair(store: Store, progress: Progress = no_progress) -> tuple[list[Path], 
         logs = find_intact_logs(live)
         if find_irreplaceable(live, logs):
             raise IntegrityError(
-                "Neither the records nor the stored hashes give the root that was signed, so nothing was changed. "
-                "Import a bundle that has the damaged records (the files that sync writes are bundles), restore a "
-                "backup, or run `memseal recover --salvage`."
+                (
+                    "Neither the records nor the stored hashes give the signed root, so nothing was changed. "
+                    "Import a bundle or a sync file that has the damaged records. " + RESTORE_OR_SALVAGE
+                ),
+                code="store_damaged",
             )
         stopped = [t for t in live.problems if t.kind in ("behind", "forked") and t.stops == "writes"]
-        stopped += [fork_problem(s.log.origin, True) for s in logs if s.forked and s.log == live.own]
+        stopped += [
+            fork_problem(s.log.origin, s.log.signer, True) for s in logs if s.forked and s.log == live.own
+        ]
         with rebuild_aside(store, live, trust.state, logs, progress) as writer:
             writer.problems = tuple(stopped)
             evidence += install(store, live, writer, file)

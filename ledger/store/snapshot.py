@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import apsw
 
-from ledger.errors import IntegrityError
 from ledger.format.fast_parse import read_record
 from ledger.format.record import FormatError, Json
 from ledger.keydir.state import TrustedState
@@ -85,7 +84,7 @@ class Snapshot:
         """Raises the first trouble that stops one of these: "reads", "writes"."""
         for problem in self.problems:
             if problem.stops in stopped:
-                raise IntegrityError(problem.message)
+                raise problem.error()
 
     def verify(self, positions: Iterable[int]) -> dict[int, VerifiedRecord]:
         """The records at these positions that are signed, in view and not erased."""

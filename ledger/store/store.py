@@ -9,7 +9,12 @@ from typing import Any
 
 import apsw
 
-from ledger.errors import InputError, IntegrityError, MemsealError, NotFoundError
+from ledger.errors import (
+    InputError,
+    MemsealError,
+    NotFoundError,
+    run,
+)
 from ledger.keydir.directory import (
     StoreKeys,
     bind,
@@ -69,11 +74,14 @@ class Store:
             if keys := self._find_keys():
                 return keys
             if self.pool.inode():
-                raise IntegrityError(FOREIGN.message)
+                raise FOREIGN.error()
         raise self.absent()
 
     def absent(self) -> NotFoundError:
-        return NotFoundError(f"There is no store at {self.folder} yet. Remember something to make one.")
+        return NotFoundError(
+            f"There is no store at {self.folder} yet. To make one, " + run("remember", "TEXT") + ".",
+            code="no_store",
+        )
 
     def setting(self, name: str) -> Any:
         """None if it is not set, or cannot be read: whatever needs the store will say why."""
@@ -171,7 +179,9 @@ class Store:
     def locked(self) -> Iterator[StoreKeys]:
         """Holds the store's lock, after making the store if there is none."""
         if self.read_only:
-            raise InputError("This memory is open read-only. Start it without --read-only to change it.")
+            raise InputError(
+                "This memory is open read-only. Start it without --read-only to change it.", code="read_only"
+            )
         keys = (not self._is_copy and self._keys) or (self.keys if self.exists() else self.claim())
         with self.translate_errors(), keys.lock:
             state = keys.state()
@@ -180,6 +190,11 @@ class Store:
             if not state.current or not self.pool.inode():
                 self._make(keys)
             yield keys
+
+    def create(self) -> None:
+        """Create the store, unless it exists."""
+        with self.locked():
+            pass
 
     def _make(self, keys: StoreKeys) -> None:
         state = keys.state()

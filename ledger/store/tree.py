@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import apsw
 
-from ledger.errors import IntegrityError
+from ledger.errors import REPAIR, IntegrityError
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.tree import Frontier, Node, ReadNodes, frontier_nodes, node_hash
 
@@ -21,7 +21,9 @@ IN_LIST = "IN (SELECT value FROM json_each(?))"
 
 class DamagedTreeError(IntegrityError):
     def __init__(self) -> None:
-        super().__init__("Part of the store's Merkle tree is missing or damaged. Run `memseal repair`.")
+        super().__init__(
+            "Part of the store's Merkle tree is missing or damaged. " + REPAIR, code="store_damaged"
+        )
 
 
 def position(log: int, index: int) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import apsw
 
-from ledger.errors import InputError, IntegrityError
+from ledger.errors import REPAIR, Code, InputError, IntegrityError
 from ledger.format.events import MAX_CLOCK
 from ledger.format.record import MAX_RECORD_BYTES, Json, canonical, content_hash, entry_hash
 from ledger.format.times import format_time, now_ms
@@ -25,6 +25,8 @@ from ledger.tlog.tree import EMPTY_ROOT, Frontier, leaf_hash
 
 class ForkError(IntegrityError):
     """Leaves that do not give a signed root, or that contradict one signed earlier."""
+
+    code: Code = "forked"
 
 
 class Incoming(NamedTuple):
@@ -105,7 +107,8 @@ class Writer(Snapshot):
             raw = canonical(data)
             if len(raw) > MAX_RECORD_BYTES:
                 raise InputError(
-                    "This would make a record of more than 8 MiB. Split it into smaller memories."
+                    "This would make a record of more than 8 MiB. Split it into smaller memories.",
+                    code="limit_exceeded",
                 )
             records.append(VerifiedRecord(start + index, leaf_hash(raw), raw, data))
         own = self._grow(own, [record.leaf for record in records])
@@ -133,12 +136,13 @@ class Writer(Snapshot):
         if log := self.log_named(key.name):
             return log
         if self.db.execute("SELECT 1 FROM logs WHERE key = ?", (str(key),)).get:
-            raise IntegrityError(f"The store's copy of {key.name} is damaged. Run `memseal repair` first.")
+            raise IntegrityError(f"The store's copy of {key.name} is damaged. " + REPAIR)
         if no is None:
             no = self.db.execute("SELECT ifnull(max(no) + 1, 0) FROM logs WHERE no >= 0").get
         if no >= MAX_LOGS:
             raise InputError(
-                f"A store holds at most {MAX_LOGS} logs. Run `memseal repair`, or use another store."
+                f"A store holds at most {MAX_LOGS} logs. Use another store, or " + REPAIR,
+                code="limit_exceeded",
             )
         own = key.name == self.state.current
         if own:
@@ -160,13 +164,14 @@ class Writer(Snapshot):
         """
         log = self.open_log(key)
         if log.edge is None:
-            raise IntegrityError(f"The stored tree of {key.name} is damaged. Run `memseal repair` first.")
+            raise IntegrityError(f"The stored tree of {key.name} is damaged. " + REPAIR, code="store_damaged")
         anchor, limit = (
             verify_checkpoint(note or "", str(key)) for note in (self.anchors.get(key.name), log.signer.limit)
         )
         if limit and head.size > limit.size:
             raise IntegrityError(
-                f"The key {key.name} is retired, and is believed for {limit.size} records only."
+                f"The key {key.name} is retired, and is believed for {limit.size} records only.",
+                code="untrusted_signer",
             )
         passed = [known for known in (anchor, limit) if known and log.head.size < known.size < head.size]
         remaining = iter(items)

@@ -1,27 +1,32 @@
 """Takes what is new of one log from the shared place, and looks at the rest only for forks."""
 
+import json
+import re
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 
-from ledger.errors import InputError, IntegrityError
+from ledger.errors import AUDIT, InputError, IntegrityError
 from ledger.format.errors import FormatError
+from ledger.format.keys import log_key
 from ledger.index import queries
 from ledger.keydir.state import Signer
 from ledger.replication.forks import find_conflict
-from ledger.replication.plan import apply_plan, fork_message, plan_import, record_fork
+from ledger.replication.plan import apply_plan, plan_import, record_fork
 from ledger.replication.spool import Spool
 from ledger.replication.trust import REMOVED, how_to_revive
-from ledger.store.health import Log, verify_checkpoint
+from ledger.store.health import Log, fork_message, verify_checkpoint
 from ledger.store.snapshot import Snapshot
 from ledger.store.writer import ForkError
 from ledger.sync.remotes.names import RemoteFile, path_of
-from ledger.sync.round import Round, erased_indexes
-from ledger.sync.state import FORK, FileInfo
-from ledger.sync.tops import HEADER_BYTES, peek_key_and_head
+from ledger.sync.state import FORK, FileInfo, Round, erased_indexes
 from ledger.tlog.checkpoint import Checkpoint
+from ledger.tlog.note import NoteError
 from ledger.verifier.report import LogReport, Report
 
+HEADER_BYTES = 16 << 10
+# Keys and checkpoints both begin with their log's name.
+_STRING = re.compile(rb'"memseal/[0-9a-f]{32}(?:[^"\\]|\\.)*"')
 _UNREADABLE = "It is half copied, or is no bundle."
 
 
@@ -58,8 +63,9 @@ def report_missing(round: Round, origin: str) -> None:
     which = f"{len(absent):,}, starting with index {min(absent):,}"
     if is_current:
         round.problems.append(
-            f"Records that are altered or missing here, and were not sent: {which}. "
-            "Run `memseal audit`; then import a bundle that has them, or forget them."
+            f"Records that are altered or missing here were not sent: {which}. "
+            + AUDIT
+            + " Then import a bundle that has them, or forget them."
         )
     else:
         round.warnings.append(
@@ -274,8 +280,8 @@ class _Reader:
         if limit and held >= limit.size:
             if any(file.size > held for file in self._files):
                 round.warnings.append(
-                    f"The retired key of {signer.name} ({self._origin}) has written more, which is not taken. "
-                    f"{how_to_revive(signer)}"
+                    f"The retired key of {signer.name} ({self._origin}) has written more, which is not imported. "
+                    + how_to_revive(signer)
                 )
         elif any(file.start > held for file in self._files) and not any(f.spans(held) for f in self._files):
             round.warnings.append(
@@ -298,3 +304,16 @@ def _absent(snapshot: Snapshot, log: Log, suspects: set[int]) -> set[int]:
 def _intact(snapshot: Snapshot, positions: list[int]) -> Iterator[int]:
     for at in range(0, len(positions), 100):
         yield from snapshot.verify(positions[at : at + 100])
+
+
+def peek_key_and_head(top: bytes, origin: str, size: int) -> tuple[str | None, Checkpoint | None]:
+    """The JSON around them is not parsed: a key fits only its own log's name, and a head only its key."""
+    texts = []
+    with suppress(ValueError):
+        texts = [text for text in map(json.loads, _STRING.findall(top)) if text.startswith(origin)]
+    for key in texts:
+        with suppress(NoteError):
+            if log_key(key).name == origin:
+                heads = (verify_checkpoint(text, key) for text in texts)
+                return key, next((head for head in heads if head and head.size == size), None)
+    return None, None

@@ -9,15 +9,14 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ledger.errors import IntegrityError
+from ledger.errors import REPAIR, IntegrityError
 from ledger.export.bundle import ConcurrentForgetError, write_log
 from ledger.store.health import Log
 from ledger.store.scan import scan
 from ledger.store.snapshot import Snapshot
 from ledger.sync.pull import fetch_records
 from ledger.sync.remotes.names import RemoteFile, path_of
-from ledger.sync.round import Round, erased_indexes
-from ledger.sync.state import FORK, FileInfo
+from ledger.sync.state import FORK, FileInfo, Round, erased_indexes
 
 MAX_SMALL_FILES = 12
 SMALL = 10_000
@@ -171,7 +170,8 @@ def _write(round: Round, survey: _Survey, start: int) -> bool:
         written = write_log(round.store, log, start, content)
         if written.unproven:
             raise IntegrityError(
-                f"The stored tree of {log.origin} is damaged, so it was not sent. Run `memseal repair`."
+                f"The stored tree of {log.origin} is damaged, so it was not sent. " + REPAIR,
+                code="store_damaged",
             )
         if written.missing:
             slots = (slot for batch in scan(round.store, log, start) for slot in batch)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal, TypedDict
 
-from ledger.errors import InputError, IntegrityError, MemsealError
+from ledger.errors import InputError, IntegrityError, MemsealError, run
 from ledger.format.text import quoted
 from ledger.format.times import format_time, now_ms
 from ledger.replication import trust
@@ -19,9 +19,9 @@ from ledger.sync.pull import pull_log, report_missing
 from ledger.sync.push import push_log
 from ledger.sync.remotes.base import normalize_location, open_remote
 from ledger.sync.remotes.names import parse_listing
-from ledger.sync.round import Round
-from ledger.sync.state import FileInfo, load_cache
+from ledger.sync.state import FileInfo, Round, load_cache
 from ledger.system.files import FileLock, write_atomically
+from ledger.system.hints import for_terminal
 from ledger.system.progress import Progress, no_progress
 
 _SETTING = "sync"
@@ -65,10 +65,11 @@ def sync(store: Store, location: str | None, progress: Progress = no_progress) -
     chosen = _location(store) if location is None else normalize_location(location, store.paths)
     if chosen is None:
         raise InputError(
-            "This store has no sync location. Give one: `memseal sync FOLDER` or `s3://bucket/prefix`."
+            "This store has no sync location. "
+            + run("sync", "LOCATION")
+            + ", with a folder or s3://bucket/prefix."
         )
-    with store.locked():
-        pass
+    store.create()
     with store.translate_errors(), _lock(store):
         return _recorded(store, chosen, progress, by_person=True)
 
@@ -129,7 +130,7 @@ def _recorded(store: Store, location: str, progress: Progress, *, by_person: boo
         outcome["lastSync"] = format_time(now_ms())
         outcome["waiting"], outcome["problems"] = reply["waiting"], reply["problems"]
     except MemsealError as error:
-        outcome["problems"] = [str(error)]
+        outcome["problems"] = [error.message]
         _save_outcome(store, outcome)
         raise
     _save_outcome(store, outcome)
@@ -139,7 +140,9 @@ def _recorded(store: Store, location: str, progress: Progress, *, by_person: boo
 def _save_outcome(store: Store, outcome: SyncStatus) -> None:
     outcome["status"] = "failed" if outcome["problems"] else "ok"
     if outcome["location"] == _location(store):
-        write_atomically(store.keys.folder / _OUTCOME, json.dumps(outcome).encode())
+        write_atomically(
+            store.keys.folder / _OUTCOME, json.dumps(for_terminal(outcome, store.paths)).encode()
+        )
 
 
 def _sync(store: Store, location: str, progress: Progress, by_person: bool) -> tuple[SyncReply, list[str]]:
@@ -187,7 +190,7 @@ def _each(round: Round, step: Callable[[Round, str], None], origins: list[str]) 
         try:
             step(round, origin)
         except (IntegrityError, InputError) as error:
-            round.problems.append(str(error))
+            round.problems.append(error.message)
 
 
 def _reply(round: Round, first: bool) -> SyncReply:

@@ -7,6 +7,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
+
+from ledger.errors import StorageError
 
 BINARY: int = getattr(os, "O_BINARY", 0)
 
@@ -31,23 +34,46 @@ def make_private_folder(folder: Path) -> None:
         sync_folder(folder.parent)
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """After a crash the file holds all of the old content or all of the new. Only the owner can read it."""
-    make_private_folder(path.parent)
-    scratch = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+@contextmanager
+def replacing(path: Path, mode: int = 0o600, suffix: str = "") -> Iterator[BinaryIO]:
+    """Yield a file that takes the path's place when the block ends. A crash leaves the old content or the new."""
+    scratch = path.with_name(f".{path.name[:100]}{suffix or f'.{os.urandom(6).hex()}.tmp'}")
     try:
-        with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY, 0o600), "wb") as file:
-            file.write(content)
+        with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY, mode), "wb") as file:
+            yield file
             file.flush()
             os.fsync(file.fileno())
-        # Inodes are reused and clocks tick coarsely, so make sure that the stamp moves on.
-        if (before := file_stamp(path)) and (now := file_stamp(scratch)) and now[1] <= before[1]:
-            os.utime(scratch, ns=(before[1] + 1000, before[1] + 1000))
+        if (before := file_stamp(path)) and (now := file_stamp(scratch)):
+            with suppress(OSError):  # some shares allow neither change
+                os.chmod(scratch, os.stat(path).st_mode)
+                if now[1] <= before[1]:  # inodes are reused and clocks are coarse, but the stamp must change
+                    os.utime(scratch, ns=(before[1] + 1000, before[1] + 1000))
         replace(scratch, path)
     finally:
         with suppress(OSError):
             scratch.unlink()
     sync_folder(path.parent)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Write a file that only its owner can read, creating its folder if needed."""
+    make_private_folder(path.parent)
+    with replacing(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def open_output(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
+    """Like `replacing`, for a path that a user named: it follows a link, and writes straight to a device or pipe."""
+    try:
+        is_special = path.exists() and not path.is_file()
+        with path.open("wb") if is_special else replacing(Path(os.path.realpath(path)), mode) as file:
+            yield file
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        advice = "Check that its folder exists, is writable and has room."
+        raise StorageError(f"Cannot write {path}: {error.strerror}. {advice}") from error
 
 
 def replace(source: Path, target: Path) -> None:

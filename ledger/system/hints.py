@@ -1,79 +1,78 @@
-"""Commands in messages name their store, so that a pasted one cannot act on another.
-
-The library's sentences put commands between backticks, and know nothing of flags. Each face passes what it
-shows through `aimed`.
-"""
+"""Words a suggested command for a terminal or an agent. It names its store, so it cannot act on another."""
 
 import os
 import re
 import shlex
 import sys
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, Protocol, TypeVar, cast
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar, cast
 
-from ledger.errors import InputError
-from ledger.system.paths import find_paths
+from ledger.errors import Command, InputError, MemsealError, Message
+from ledger.system.paths import StorePaths, find_paths
 
 T = TypeVar("T")
-
-# Not `key` and `export`, which messages ask of other people, nor what is said to be run elsewhere.
-_COMMAND = re.compile(
-    r"(?<!owner run )(`memseal (?:audit|forget|import|recover|reinforce|remember|repair|semantic|show|sync|"
-    r"timeline|token|trust|ui)\b[^`\n]*)`(?! on the machine)"
-)
-# The members of a reply that hold our own sentences, or lead to them. A memory's text is under none.
-_SENTENCES = frozenset(
-    ("warning", "warnings", "problems", "message", "next", "withheld", "reason", "summary", "error")
-) | {"integrity", "audit", "sync"}
 _VARIABLES = ("MEMSEAL_", "VMCP_", "DUCKPOND_")
 
 
-class StoreLocation(Protocol):
-    """A `Ledger`, or its `Places`."""
-
-    @property
-    def user(self) -> str: ...
-    @property
-    def data_dir(self) -> Path: ...
-    @property
-    def key_dir(self) -> Path: ...
-
-
-def aimed(said: T, where: StoreLocation) -> T:
-    """A sentence or a reply, with the store's flags added to each command that is meant for this machine."""
-    value: Any = said
-    if isinstance(value, dict) and _SENTENCES.isdisjoint(value):
-        return said
-    if isinstance(value, str):
-        value = _COMMAND.sub(lambda found: f"{command_for(found[1], where)}`", value)
+def render_messages(reply: T, step: Callable[[Command], str]) -> T:
+    """Word the commands of each message in a reply. Lists of entries and rows hold no messages."""
+    value: Any = reply
+    if isinstance(value, Message):
+        value = value.render(step)
     elif isinstance(value, list):
-        value = [aimed(item, where) for item in value]
-    elif isinstance(value, Mapping):
-        value = {name: aimed(item, where) if name in _SENTENCES else item for name, item in value.items()}
+        value = [render_messages(item, step) for item in value]
+    elif isinstance(value, dict):
+        value = {
+            k: v if type(v) is str or k in ("entries", "rows") else render_messages(v, step)
+            for k, v in value.items()
+        }
     return cast(T, value)
 
 
-def command_for(command: str, where: StoreLocation) -> str:
-    """What a variable chose is spelled out too: the shell that runs the command may not have it."""
-    try:
-        usual = find_paths()
-    except InputError:
-        usual = None
+def for_terminal(reply: T, paths: StorePaths | None) -> T:
+    return render_messages(reply, lambda command: f"run `{command_line(command, paths)}`")
+
+
+def for_agent(reply: T, paths: StorePaths | None, tools: Mapping[str, str]) -> T:
+    """Word each command as a call to the tool that does the same, or else as a request to the user."""
+
+    def step(command: Command) -> str:
+        tool = tools.get(command[0])
+        return f"call {tool}" if tool else f"ask the user to run `{command_line(command, paths)}`"
+
+    return render_messages(reply, step)
+
+
+def describe_error(error: MemsealError, text: str, paths: StorePaths | None) -> dict[str, Any]:
+    """Return a failure as a JSON reply, with the suggested command as a list of arguments."""
+    command = {"command": [*error.command, *store_flags(paths)]} if error.command else {}
+    return {"status": "error", "code": error.code, "error": text, **command}
+
+
+def command_line(command: Command, paths: StorePaths | None) -> str:
+    return " ".join(map(quote_shell, ("memseal", *command, *store_flags(paths))))
+
+
+def store_flags(paths: StorePaths | None) -> list[str]:
+    """Return the flags that choose this store. A choice made by a variable counts, since a shell may lack it."""
+    default, flags = None, []
+    with suppress(InputError):
+        default = find_paths()
     variables = [name for name, value in os.environ.items() if name.startswith(_VARIABLES) and value.strip()]
-    for name in ("user", "data_dir", "key_dir"):
-        value = getattr(where, name)
-        if value != getattr(usual, name, None) or any(each.endswith(name.upper()) for each in variables):
-            command += f" --{name.replace('_', '-')} {quote_shell(str(value))}"
-    return command
+    for name in ("user", "data_dir", "key_dir") if paths else ():
+        value = getattr(paths, name)
+        if value != getattr(default, name, None) or any(each.endswith(name.upper()) for each in variables):
+            flags += [f"--{name.replace('_', '-')}", str(value)]
+    return flags
 
 
 def quote_shell(word: str, platform: str = sys.platform) -> str:
     if platform != "win32":
         return shlex.quote(word)
-    if re.fullmatch(r"[\w.:\\/-]+", word):
+    if re.fullmatch(r"[\w.:+\\/-]+", word):
         return word
-    # cmd and PowerShell read double quotes alike, but for these characters.
+    # cmd and PowerShell read double quotes alike, except for these characters.
     return quote_powershell(word) if re.search(r'[$`%!"“”„]|\\$', word) else f'"{word}"'
 
 

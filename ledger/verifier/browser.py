@@ -3,10 +3,7 @@
 import base64
 import hashlib
 from importlib.resources import files
-from pathlib import Path
 from string import Template
-
-from ledger.errors import StorageError
 
 SCRIPTS = ("bytes", "json", "tree", "notes", "records", "bundle", "verify", "view")
 
@@ -25,14 +22,6 @@ def page() -> str:
     )
     template = Template(page_source("page.html"))
     return template.substitute(policy=policy, script=script, style=style, logo=page_source("logo.svg"))
-
-
-def write_page(path: str | Path) -> None:
-    data = page().encode()
-    try:
-        Path(path).write_bytes(data)
-    except OSError as error:
-        raise StorageError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
 
 
 def allow(text: str) -> str:

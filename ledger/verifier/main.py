@@ -75,7 +75,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemsealError as error:
         print(f"memseal-verify: {printable(str(error))}", file=sys.stderr)
         if options.json:
-            _print(json.dumps({"status": "error", "valid": False, "exitCode": 2, "error": str(error)}))
+            failure = {"status": "error", "valid": False, "exitCode": 2, "code": error.code}
+            _print(json.dumps(failure | {"error": str(error)}))
         return 2
     except KeyboardInterrupt:
         return 130

@@ -33,6 +33,12 @@ def verify_proof(text: str, keys: Collection[VerifierKey], earlier: Sequence[Che
     return report
 
 
+def peek_proof(text: str) -> tuple[SingleProof, Checkpoint]:
+    """Parse a proof for display. Nothing is verified."""
+    proof = parse_proof(text)
+    return proof, peek_checkpoint(proof.checkpoint_note)
+
+
 def _check(
     single: SingleProof, keys: Collection[VerifierKey], earlier: Sequence[Checkpoint], report: Report
 ) -> None:

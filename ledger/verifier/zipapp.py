@@ -4,9 +4,6 @@ import io
 import zipfile
 from collections.abc import Iterator
 from importlib.resources import files
-from pathlib import Path
-
-from ledger.errors import StorageError
 
 PACKAGES = ("tlog", "format", "verifier")
 LEFT_OUT = ("zipapp.py", "browser.py")
@@ -34,7 +31,7 @@ sys.exit(main())
 """
 
 
-def write_pyz(path: str | Path) -> None:
+def build_pyz() -> bytes:
     """One release always writes the same bytes, so that two people can compare their copies."""
     data = io.BytesIO()
     data.write(b"#!/usr/bin/env python3\n")
@@ -43,14 +40,7 @@ def write_pyz(path: str | Path) -> None:
             member = zipfile.ZipInfo(name)
             member.create_system, member.external_attr = 3, 0o644 << 16
             archive.writestr(member, source)
-    try:
-        target = Path(path)
-        target.write_bytes(data.getvalue())
-        if target.is_file():
-            mode = target.stat().st_mode
-            target.chmod(mode | (mode & 0o444) >> 2)
-    except OSError as error:
-        raise StorageError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+    return data.getvalue()
 
 
 def _sources() -> Iterator[tuple[str, str]]:

@@ -1,6 +1,5 @@
 """The viewer's routes, and what every page has in common: its fields, its errors and the state of the store."""
 
-import logging
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from typing import Any
@@ -15,7 +14,9 @@ from starlette.routing import Mount, Route
 from starlette.types import ASGIApp
 
 from ledger.api import Ledger
-from ledger.errors import InputError, IntegrityError, MemsealError, NotFoundError, StorageError
+from ledger.errors import AUDIT, InputError, IntegrityError, MemsealError, NotFoundError
+from ledger.system.logs import log
+from ledger.system.paths import find_paths
 from ledger.web import downloads, pages, rendering
 from ledger.web.auditor import Auditor
 from ledger.web.auth import Access, AuthMiddleware, locked_page
@@ -53,7 +54,9 @@ class Viewer:
         self._ledger = ledger
         self._access = access
         self._auditor = auditor
-        self._templates = rendering.templates(access.base, ledger)
+        self._templates = rendering.templates(
+            access.base, find_paths(ledger.data_dir, ledger.key_dir, ledger.user)
+        )
         self._assets = rendering.assets()
 
     def app(self) -> ASGIApp:
@@ -91,9 +94,9 @@ class Viewer:
         except MemsealError as error:
             result = Page("error", error=error)
         except Exception as error:
-            logging.getLogger(__name__).error("the viewer could not make the page /%s: %r", path, error)
-            advice = "Run `memseal audit` to see whether the store is sound."
-            result = Page("error", error=StorageError(f"This page could not be made ({error}). {advice}"))
+            log.exception("The viewer could not make the page /%s", path)
+            cause = f"This page failed with an internal error ({error}). To check the store, " + AUDIT
+            result = Page("error", error=MemsealError(cause, code="internal"))
         if isinstance(result, Redirect):
             return RedirectResponse(f"{self._access.base}/{result.path}?{urlencode(result.query)}", 303)
         if isinstance(result, Response):
@@ -124,8 +127,9 @@ class Viewer:
             with self._auditor.paused():
                 return dict(self._ledger.status())
         except (MemsealError, OSError) as error:
+            cause = error.message if isinstance(error, MemsealError) else str(error)
             known = {"user": self._ledger.user, "memories": 0, "records": 0, "logs": []}
-            return {"status": "failed", "warning": str(error), "problems": [{"message": str(error)}], **known}
+            return {"status": "failed", "warning": cause, "problems": [{"message": cause}], **known}
 
     def _start_audit(self, ledger: Ledger, fields: Fields) -> Redirect:
         if ledger.exists() and not self._auditor.progress:

@@ -3,7 +3,6 @@
 A page checks only the records that it shows, and the altered one may be on another page.
 """
 
-import logging
 import threading
 import time
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from ledger.api import Ledger
 from ledger.errors import MemsealError
 from ledger.format.times import format_time, now_ms
 from ledger.memory.replies import AuditReply
+from ledger.system.logs import log
 
 _SMALL_STORE = 500
 """Up to this many records, every page gets an audit of its own."""
@@ -112,8 +112,9 @@ class Auditor:
         except _Closed:
             raise
         except Exception as error:  # whatever stopped it, the pages must not go on saying "intact"
-            if not isinstance(error, MemsealError):
-                logging.getLogger(__name__).error("the viewer's audit stopped: %r", error)
+            if isinstance(error, MemsealError):
+                return Outcome(format_time(now_ms()), None, error.message)
+            log.exception("The viewer's audit stopped")
             return Outcome(format_time(now_ms()), None, str(error))
         return Outcome(format_time(now_ms()), reply)
 

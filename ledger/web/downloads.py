@@ -24,7 +24,9 @@ def export(ledger: Ledger, fields: Fields) -> Page | Response:
         file = stack.enter_context(tempfile.TemporaryFile())
         try:
             if not ledger.exists():
-                raise NotFoundError("There is no store to export yet. Remember something first.")
+                raise NotFoundError(
+                    "There is no store to export yet. Remember something first.", code="no_store"
+                )
             if format not in _SUFFIXES:
                 raise InputError("There is no such format. Choose one of those below.")
             reply = ledger.export(

@@ -7,8 +7,7 @@ from typing import Any
 from ledger.api import Ledger
 from ledger.errors import InputError, IntegrityError, MemsealError
 from ledger.memory.replies import MemoryReply
-from ledger.tlog.checkpoint import peek_checkpoint
-from ledger.tlog.proof_file import parse_proof
+from ledger.verifier.proof_file import peek_proof
 from ledger.web import figures
 
 Fields = Mapping[str, str]
@@ -66,10 +65,10 @@ def memory(ledger: Ledger, fields: Fields) -> Page:
         ],
     }
     try:
-        proof = parse_proof(ledger.prove(_handle(reply)))
+        proof, head = peek_proof(ledger.prove(_handle(reply)))
     except IntegrityError as error:
         return Page("memory", values, error)
-    values["head"] = head = peek_checkpoint(proof.checkpoint_note)
+    values["head"] = head
     values["siblings"] = figures.path_from_root(proof.index, head.size, proof.proof)
     return Page("memory", values)
 
@@ -160,13 +159,10 @@ def export_form(ledger: Ledger, fields: Fields) -> Page:
 
 
 def sql(ledger: Ledger, fields: Fields) -> Page:
-    workspace = ledger._workspace
-    values: dict[str, Any] = {"tables": workspace.schema()["tables"]}
+    values: dict[str, Any] = {"tables": ledger.list_tables()["tables"]}
     try:
         if statement := fields.get("sql", "").strip():
-            values["reply"] = workspace.query(
-                statement, None, cursor=fields.get("cursor"), reply_chars=_SQL_CHARS
-            )
+            values["reply"] = ledger.query(statement, cursor=fields.get("cursor"), max_chars=_SQL_CHARS)
     except MemsealError as error:
         return Page("sql", values, error)
     return Page("sql", values)

@@ -8,10 +8,18 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 
+from ledger.errors import Command, MemsealError, Message, run
 from ledger.memory.validation import TYPES
-from ledger.system.hints import StoreLocation, aimed
+from ledger.system.hints import command_line
+from ledger.system.paths import StorePaths
 from ledger.verifier.browser import page_source
 
+# The commands whose job a page does, with that page's path and title.
+_PAGES: dict[Command, tuple[str, str]] = {
+    ("audit",): ("audit", "Audit"),
+    ("recall",): ("", "Memories"),
+    ("trust", "list"): ("signers", "Signers"),
+}
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 
@@ -30,10 +38,18 @@ def styles() -> Markup:
     return Markup(page_source("base.css") + layout)
 
 
-def templates(base: str, where: StoreLocation) -> Environment:
+def templates(base: str, paths: StorePaths) -> Environment:
     def url(path: str = "", fields: Mapping[str, str] | None = None, /, **changes: str | None) -> str:
         given = urlencode({name: value for name, value in {**(fields or {}), **changes}.items() if value})
         return f"{base}/{path}?{given}" if given else f"{base}/{path}"
+
+    def step(command: Command) -> str:
+        if page := _PAGES.get(command[:2]) or _PAGES.get(command[:1]):
+            return Markup('open <a href="{}">{}</a>').format(url(page[0]), page[1])
+        return Markup("run <code>{}</code>").format(command_line(command, paths))
+
+    def prose(text: str | MemsealError) -> str:
+        return (text.message if isinstance(text, MemsealError) else Message(text)).render(step, _prose)
 
     environment = Environment(
         loader=PackageLoader("ledger.web"),
@@ -42,11 +58,11 @@ def templates(base: str, where: StoreLocation) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals |= {"url": url, "logo": Markup(page_source("logo.svg")), "TYPES": TYPES}
+    environment.globals |= {"url": url, "logo": Markup(page_source("logo.svg")), "TYPES": TYPES, "run": run}
     environment.filters |= {
         "when": _when,
         "counted": _counted,
-        "prose": lambda said: _prose(aimed(str(said), where)),
+        "prose": prose,
     }
     return environment
 
@@ -61,6 +77,6 @@ def _counted(number: int, one: str, many: str = "") -> str:
 
 
 def _prose(sentence: str) -> Markup:
-    """The library's messages put commands between backticks."""
+    """Escape the text, and show what is between backticks as code."""
     parts = enumerate(sentence.split("`"))
     return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in parts)

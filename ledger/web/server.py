@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from ledger.api import Ledger
-from ledger.errors import InputError, MemsealError, StorageError
-from ledger.system.hints import aimed
+from ledger.errors import InputError, MemsealError, StorageError, run
+from ledger.system.hints import for_terminal
 from ledger.system.paths import StorePaths, find_paths
 from ledger.web import discovery
 from ledger.web.auth import Access
@@ -38,11 +38,8 @@ def start_beside(ledger: Ledger, port: int) -> None:
     def serve() -> None:
         try:
             with serving(ledger, port) as access:
-                _say(
-                    aimed(
-                        f"memseal: the viewer is on port {access.port}. Run `memseal ui` to open it.", ledger
-                    )
-                )
+                message = f"memseal: the viewer is on port {access.port}. " + run("ui") + " to open it."
+                _say(for_terminal(message, _places(ledger)))
                 ending.wait()
         except MemsealError as error:
             _say(f"memseal: the viewer did not start. {error}")

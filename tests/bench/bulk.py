@@ -48,7 +48,7 @@ def _compact_bundle(bench, place):
 def check(bench):
     place, here = bench.store(bench.medium), f"{bench.medium:,}"
     bundle, key = _compact_bundle(bench, place)
-    with place.ledger() as ledger, ledger._store.read() as snapshot:
+    with place.ledger() as ledger, ledger._space.store.read() as snapshot:
         assert read_and_hash(place) == snapshot.own.head.root
     with Server([command("memseal-mcp")], place) as server:
 

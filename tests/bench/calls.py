@@ -79,7 +79,7 @@ def _measure(bench, tool, inputs, calls):
 def proof(bench):
     size, choose = bench.medium, random.Random(0)
     with bench.store(size).ledger() as ledger:
-        with ledger._store.read() as snapshot:
+        with ledger._space.store.read() as snapshot:
             leaves, nodes = snapshot.own.head.size, node_reader(snapshot.db, snapshot.own.no)
             path = {"path": (lambda: prove_inclusion(choose.randrange(leaves), leaves, nodes), 1)}
             first, later = race(path, rounds=20)["path"], race(path, rounds=480)["path"]

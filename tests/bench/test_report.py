@@ -32,5 +32,5 @@ def test_the_floor_does_all_the_hashing(tmp_path):
     with place.ledger() as ledger:
         for number in range(7):
             ledger.remember(f"Memory {number}")
-            with ledger._store.read() as snapshot:
+            with ledger._space.store.read() as snapshot:
                 assert bulk.read_and_hash(place) == snapshot.own.head.root

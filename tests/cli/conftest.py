@@ -34,7 +34,7 @@ def memseal(capsys, monkeypatch):
             sys, "stdin", io.TextIOWrapper(io.BytesIO(piped)) if typed is None else Terminal(typed)
         )
         result = Result(run(list(map(str, args))), *capsys.readouterr())
-        assert result.status == status and "unexpectedly" not in result.err, result
+        assert result.status == status and "internal error" not in result.err, result
         return result
 
     yield call

@@ -322,3 +322,17 @@ def test_tokens(memseal):
     assert memseal("token", "list", "--user", "bo", "--json").json == {"tokens": []}
     memseal("token", "remove", "laptop")
     memseal("token", "remove", secret, status=2)
+
+
+def test_a_failure_has_a_code_and_a_command_in_json(memseal):
+    memseal("remember", "one", "--user", "team")
+    failure = memseal("trust", "remove", "nobody", "--user", "team", "--json", status=2).json
+    assert failure["code"] == "not_found"
+    assert failure["command"] == ["memseal", "trust", "list", "--user", "team"]
+    assert "`memseal trust list --user team`" in failure["error"]
+    assert memseal("recall", "one", "--json", status=2).json["code"] == "no_store"
+
+
+@pytest.mark.parametrize("name", ["verify.pyz", "verify.html"])
+def test_a_verifier_that_cannot_be_written_is_a_clear_error(memseal, name):
+    assert "Cannot write" in memseal("verifier", "-o", f"no/such/{name}", status=2).err

@@ -36,7 +36,7 @@ def filled(ledger):
 
 def by_words(ledger, query):
     """What the words alone find. Recall itself would fall back on a substring, and hide a miss."""
-    with ledger._store.read() as snapshot:
+    with ledger._space.store.read() as snapshot:
         found = rank(snapshot, query, Filters(), project=None, count=50, embedder=None)
         return [snapshot.verify_one(pos).data["content"] for pos in found]
 

@@ -165,7 +165,7 @@ def test_no_statement_reaches_the_ledger_or_another_file(agent, tmp_path):
             f"VACUUM INTO '{tmp_path}/copy.db'",
             "PRAGMA writable_schema=ON",
         ):
-            assert "foresee" not in agent.failure(tool, sql=sql)
+            assert "internal error" not in agent.failure(tool, sql=sql)
     assert list(tmp_path.iterdir()) == []
     assert agent.call("chain")["valid"]
     assert texts(agent.call("timeline")) == ["untouched"]

@@ -3,7 +3,6 @@ import time
 import pytest
 
 from ledger import InputError
-from ledger.space import decay_daily
 from tests.clock import WEEK, Clock
 
 
@@ -197,9 +196,9 @@ def test_auto_decay_runs_once_a_day(machine, ledger, clock):
     clock.move(3600)
     other = ledger.remember("other")["id"]
     clock.move(WEEK - 3600)
-    decay_daily(ledger._store, ledger._accesses)
+    ledger._space.decay_if_due()
     clock.move(24 * 3600 - 1)
-    decay_daily(ledger._store, ledger._accesses)
+    ledger._space.decay_if_due()
     assert [ledger.get_memory(each)["fitness"] for each in (id, other)] == [0.95, 1.0]
     clock.move(1)
     machine().start_background(auto_decay=True)

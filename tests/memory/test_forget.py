@@ -141,9 +141,7 @@ def test_it_waits_for_a_reader_without_blocking_writers(machine, ledger, secret)
     assert leftovers(ledger) == []
 
 
-@pytest.mark.parametrize(
-    "step", ["ledger.store.store.scrub", "ledger.keydir.directory.StoreKeys.list_erased"]
-)
+@pytest.mark.parametrize("step", ["ledger.store.store.scrub", "ledger.keydir.directory.StoreKeys.add_erased"])
 def test_the_next_open_finishes_an_interrupted_forget(machine, ledger, secret, monkeypatch, step):
     add_erased = StoreKeys.add_erased
 

@@ -46,7 +46,7 @@ def write_history(laptop, desktop, ana, clock, folder, scratch):
     laptop.reinforce(liked)
     laptop.deprecate(doubted)
     laptop.archive_low_fitness(threshold=0.5)
-    with laptop._store.write() as writer:
+    with laptop._space.store.write() as writer:
         writer.append({"op": "from-a-later-release", "anything": [1, {"at": None}]})
 
     picked = ana.remember("Ana's picked memory")["id"]

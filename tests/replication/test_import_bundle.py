@@ -7,7 +7,7 @@ import pytest
 
 from ledger import InputError, IntegrityError
 from ledger.export.bundle import write_log
-from ledger.system.hints import command_for
+from ledger.system.hints import command_line
 from tests.store.edits import back_up, change, database, restore, sql, texts
 from tests.sync.sharing import (
     befriend,
@@ -52,7 +52,7 @@ def refusal(ledger, path, error=IntegrityError, **options):
 
 
 def state(ledger):
-    return ledger._store.keys.state()
+    return ledger._space.store.keys.state()
 
 
 @pytest.mark.parametrize("compact", [False, True])
@@ -132,7 +132,7 @@ def test_a_trusted_exporter_cannot_bring_in_a_strangers_log(ledger, ana, machine
     ben.remember("his")
     ana.import_file(bundle(ben), trust=[ben.key()])
     reply = ledger.import_file(bundle(ana, everyone=True))
-    command = command_for(f"memseal trust add {ben.key()}", ledger)
+    command = command_line(("trust", "add", ben.key()), ledger)
     assert reply["waiting"] == [{"key": ben.key(), "command": command}] and "--data-dir" in command
     assert texts(ledger) == NOTES
 
@@ -260,8 +260,8 @@ def test_events_can_arrive_before_their_memory(machine, ledger, ana, bundle, tmp
     desktop.remember("newer", supersedes=id_of(ana, "note 1"))
     desktop.forget(id_of(ana, "note 2"))
     befriend(ledger, "ana", desktop)
-    with desktop._store.read() as snapshot, (tmp_path / "events.json").open("wb") as out:
-        write_log(desktop._store, snapshot.own, 0, out)
+    with desktop._space.store.read() as snapshot, (tmp_path / "events.json").open("wb") as out:
+        write_log(desktop._space.store, snapshot.own, 0, out)
     ledger.import_file(tmp_path / "events.json")
     assert texts(ledger) == ["newer"]
 
@@ -273,7 +273,7 @@ def test_events_can_arrive_before_their_memory(machine, ledger, ana, bundle, tmp
 
 def test_an_id_in_two_logs_lets_neither_pass_for_the_other(ledger, ana, bundle):
     mine = ledger.remember("deploy on Tuesdays")["id"]
-    with ana._store.write() as writer:
+    with ana._space.store.write() as writer:
         writer.append(
             {"op": "remember", "id": mine, "content": "deploy on Fridays", "tags": [], "type": "fact"}
         )
@@ -313,12 +313,12 @@ def test_a_selection_is_copied_once_with_its_relations_and_its_signers_right_to_
 
 
 def test_two_imports_at_once_take_the_log_once(machine, ledger, ana, bundle, monkeypatch):
-    path, write = bundle(ana), ledger._store.write
+    path, write = bundle(ana), ledger._space.store.write
 
     def after_the_other(**options):
         machine().import_file(path)
         return write(**options)
 
-    monkeypatch.setattr(ledger._store, "write", after_the_other)
+    monkeypatch.setattr(ledger._space.store, "write", after_the_other)
     assert ledger.import_file(path)["status"] == "unchanged"
     assert texts(ledger) == NOTES and ledger.audit()["valid"]

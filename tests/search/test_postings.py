@@ -13,7 +13,7 @@ def keep_every_list(monkeypatch):
 
 def holders(ledger, word="apple"):
     """How many there are, having seen that the kept list is what the index gives."""
-    with ledger._store.read() as snapshot:
+    with ledger._space.store.read() as snapshot:
         found = postings.Postings(snapshot).holders(word)
         assert list(found) == [pos for (pos,) in snapshot.db.execute("SELECT rowid FROM words(?)", (word,))]
         return len(found)
@@ -45,7 +45,7 @@ def test_a_kept_list_follows_writes_imports_and_forgetting(machine, tmp_path):
 def test_a_kept_list_follows_a_repair_and_a_filled_gap(ledger):
     for text in ("An apple.", "Another apple.", "A pear."):
         ledger.remember(text)
-    db = apsw.Connection(str(ledger._store.path))
+    db = apsw.Connection(str(ledger._space.store.path))
     first, _, pear = db.execute("SELECT pos FROM memories ORDER BY pos").get
     fulltext.remove(db, first)
     assert holders(ledger) == 1

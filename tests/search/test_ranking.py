@@ -124,7 +124,7 @@ def test_of_equal_hits_the_one_more_about_the_word_is_first(ledger, load):
 
 def test_copies_of_one_text_crowd_nothing_out(ledger):
     ledger.remember("A build is green.")
-    with ledger._store.write() as writer:
+    with ledger._space.store.write() as writer:
         writer.append_all(
             [{"op": "remember", "content": "The build is red.", "tags": [], "type": "fact"}] * 300
         )

@@ -41,7 +41,7 @@ def texts(ledger, query=QUESTION, **options):
 
 
 def sql(ledger, statement):
-    db = apsw.Connection(str(ledger._store.path))
+    db = apsw.Connection(str(ledger._space.store.path))
     try:
         return db.execute(statement).get
     finally:
@@ -66,13 +66,13 @@ def test_meaning_keeps_to_filters_and_finds_nothing_for_the_unrelated(enabled):
 
 def test_a_new_memory_is_found_before_it_has_a_vector_and_after(enabled, machine):
     machine().remember("He drives a Toyota hatchback.")
-    embedder = semantic.Embedder(enabled._store)
-    with enabled._store.read() as snapshot:
+    embedder = semantic.Embedder(enabled._space.store)
+    with enabled._space.store.read() as snapshot:
         nearest = next(embedder.similarity(snapshot, "which car").nearest())
         assert snapshot.verify_one(nearest).data["content"] == "He drives a Toyota hatchback."
-    assert semantic.status(enabled._store)["waiting"] == 1
+    assert semantic.status(enabled._space.store)["waiting"] == 1
     embedder.catch_up()
-    assert semantic.status(enabled._store)["waiting"] == 0
+    assert semantic.status(enabled._space.store)["waiting"] == 0
     assert texts(enabled, "which car")[0] == "He drives a Toyota hatchback."
 
 
@@ -92,8 +92,8 @@ def test_remember_loads_no_model_and_recall_no_hub(enabled):
 def test_forget_takes_the_vector_and_a_late_one_is_not_stored(enabled):
     pos, vector = sql(enabled, "SELECT pos, vector FROM vectors ORDER BY pos LIMIT 1")
     enabled.forget(enabled.recall(QUESTION)["entries"][0]["id"])
-    assert not any(vector in file.read_bytes() for file in enabled._store.folder.glob("ledger.db*"))
-    vectors.save(enabled._store, vectors.Setting.of(enabled._store.keys.state()), {pos: vector})
+    assert not any(vector in file.read_bytes() for file in enabled._space.store.folder.glob("ledger.db*"))
+    vectors.save(enabled._space.store, vectors.Setting.of(enabled._space.store.keys.state()), {pos: vector})
     assert sql(enabled, "SELECT count(*) FROM vectors") == 2
     assert texts(enabled) == []
 
@@ -114,7 +114,7 @@ def test_audit_finds_an_edited_vector_and_repair_mends_it(enabled, edit):
     assert set(texts(enabled)) <= set(TEXTS)
     assert not enabled.audit()["valid"]
     assert enabled.repair()["status"] == "repaired"
-    enabled._embedder.catch_up()
+    enabled._space.embedder.catch_up()
     assert sql(enabled, "SELECT count(*) FROM vectors") == 3
     assert texts(enabled) == [PET]
 
@@ -164,5 +164,5 @@ def test_a_server_embeds_in_the_background(enabled):
             if sql(enabled, "SELECT count(*) FROM vectors") == 4:
                 break
             time.sleep(0.1)
-        assert semantic.status(enabled._store)["waiting"] == 0
+        assert semantic.status(enabled._space.store)["waiting"] == 0
         assert server.call("recall", query="which car")["entries"][0]["content"].endswith("hatchback.")

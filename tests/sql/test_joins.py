@@ -15,7 +15,7 @@ def test_a_join_checks_each_record_a_bounded_number_of_times(ledger, monkeypatch
     for number in range(COUNT):
         ledger.remember(f"memory {number}")
     limits = Limits(10**9, 1)
-    run("execute", Call(ledger._store, limits, "CREATE TABLE t AS SELECT * FROM memories"))
+    run("execute", Call(ledger._space.store, limits, "CREATE TABLE t AS SELECT * FROM memories"))
     checked, check = [], Snapshot.verify
 
     def counting(snapshot, positions):
@@ -25,7 +25,7 @@ def test_a_join_checks_each_record_a_bounded_number_of_times(ledger, monkeypatch
 
     monkeypatch.setattr(Snapshot, "verify", counting)
     sql = f"SELECT count(*) AS n FROM t CROSS JOIN memories m WHERE {condition}"
-    assert run("query", Call(ledger._store, limits, sql))["rows"][0]["n"] >= COUNT
+    assert run("query", Call(ledger._space.store, limits, sql))["rows"][0]["n"] >= COUNT
     assert COUNT <= len(checked) <= 2 * COUNT
     with pytest.raises(InputError, match="memory"):
-        run("query", Call(ledger._store, Limits(50_000, 1), sql))
+        run("query", Call(ledger._space.store, Limits(50_000, 1), sql))

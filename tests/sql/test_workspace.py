@@ -157,7 +157,7 @@ def test_query_does_not_write_and_takes_one_statement(filled):
         "CREATE TEMP TABLE t (a)",
         "SELECT 1; DELETE FROM notes",
     ):
-        with pytest.raises(InputError, match="use execute"):
+        with pytest.raises(InputError, match="sql --write"):
             filled.query(sql)
     with pytest.raises(InputError, match="one statement"):
         filled.query("SELECT 1; SELECT 2")
@@ -179,7 +179,7 @@ def test_execute_takes_scripts_views_triggers_and_full_text(filled):
         "DROP TABLE gone; CREATE VIRTUAL TABLE docs USING fts5(a); INSERT INTO docs VALUES ('red fox')"
     )
     assert rows(filled, "SELECT * FROM docs('fox')") == [("red fox",)]
-    tables = {table["name"]: table for table in filled._workspace.schema()["tables"]}
+    tables = {table["name"]: table for table in filled._space.workspace.schema()["tables"]}
     assert tables["strong"] == {"name": "strong", "kind": "view", "columns": ["content"]}
     assert (
         tables["memories"]["kind"] == "ledger"

@@ -148,7 +148,7 @@ def test_a_damaged_key_directory_is_named(machine, ledger):
 def test_every_set_of_leaves_is_proven_and_no_wrong_leaf_is(ledger):
     for size in range(1, 10):
         ledger.remember(str(size))
-        with ledger._store.read() as snapshot:
+        with ledger._space.store.read() as snapshot:
             leaves = {
                 pos: leaf_hash(raw.encode()) for pos, raw in snapshot.db.execute("SELECT * FROM entries")
             }

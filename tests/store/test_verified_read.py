@@ -21,14 +21,14 @@ from tests.store.edits import back_up, change, database, record_at, restore, sql
 def store(ledger):
     for number in range(6):
         ledger.remember(f"note {number}")
-    return ledger._store
+    return ledger._space.store
 
 
 class Peer:
     """A trusted signer's log, put straight into the store as log 1."""
 
     def __init__(self, ledger, *changes):
-        self.store, self.key = ledger._store, new_key()
+        self.store, self.key = ledger._space.store, new_key()
         self.origin = self.key.verifier.name
         model = record_at(ledger, 0) | {"log": self.origin}
         self.raws = [canonical(model | {"index": index} | change) for index, change in enumerate(changes)]
@@ -221,8 +221,8 @@ def test_a_scan_names_what_is_at_each_position(ledger, store):
 def test_a_scan_of_large_records_comes_in_small_batches(ledger):
     for number in range(10):
         ledger.remember(str(number) * (1 << 20))
-    with ledger._store.read() as snapshot:
-        batches = list(scan(ledger._store, snapshot.own))
+    with ledger._space.store.read() as snapshot:
+        batches = list(scan(ledger._space.store, snapshot.own))
     assert [len(batch) for batch in batches] == [8, 2] and [
         slot.pos for batch in batches for slot in batch if slot.record()
     ] == list(range(10))
@@ -303,7 +303,7 @@ def test_a_broken_page_costs_only_its_own_rows(ledger):
     content[(pages[1][0] - 1) * 4096] = 0xFF
     database(ledger).write_bytes(content)
     before, on_it = pages[0][1], pages[1][1]
-    assert statuses(ledger._store) == ["intact"] * before + ["missing"] * on_it + ["intact"] * (
+    assert statuses(ledger._space.store) == ["intact"] * before + ["missing"] * on_it + ["intact"] * (
         40 - before - on_it
     )
 

@@ -10,7 +10,7 @@ DAY_NS = 86_400 * 10**9
 
 
 def key_of(ledger):
-    with ledger._store.locked():
+    with ledger._space.store.locked():
         return ledger.key()
 
 

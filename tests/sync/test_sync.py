@@ -129,11 +129,11 @@ def test_a_failing_sync_shows_until_one_succeeds(pair, place):
     laptop, _ = pair
     place.rename(away := place.with_name("unmounted"))
     with pytest.raises(StorageError):
-        sync_in_background(laptop._store)
+        sync_in_background(laptop._space.store)
     assert not place.exists() and laptop.status()["sync"]["status"] == "failed"
     assert "Sync is failing" in laptop.health_check()["next"][-1]
     away.rename(place)
-    sync_in_background(laptop._store)
+    sync_in_background(laptop._space.store)
     assert laptop.status()["sync"]["status"] == "ok"
 
 
@@ -222,7 +222,7 @@ def test_a_peer_cannot_erase_what_it_did_not_write(pair, ana, place):
     ana.forget(mine)
     ana.sync()
     for ledger in pair:
-        assert "ana has erased but did not write" in said(ledger.sync())
+        assert "ana erased memories that they did not write" in said(ledger.sync())
         assert texts(ledger) == ["mine"]
     assert holding("mine", place) and texts(ana) == []
 
@@ -360,7 +360,7 @@ def test_a_clone_finds_where_it_parted_and_recovers(machine, pair, place, tmp_pa
 
     before = files_in(place)
     assert ["memseal recover" in problem for problem in twin.sync()["problems"]] == [True]
-    assert twin._store.keys.state().settings["shared"] == 3 and files_in(place) == before
+    assert twin._space.store.keys.state().settings["shared"] == 3 and files_in(place) == before
     with pytest.raises(IntegrityError):
         twin.remember("refused")
     twin.recover()
@@ -448,7 +448,9 @@ def test_a_round_that_dies_leaves_nothing_to_mend(pair, place, monkeypatch, step
         patch.setattr("ledger.sync.state.SyncCache.save", lambda *arguments: None)
         with pytest.raises(KeyboardInterrupt):
             laptop.sync()
-    (folder_of(place, laptop) / f".0-1-{'0' * 16}.json.{laptop._store.keys.folder.name}.tmp").write_text("x")
+    (
+        folder_of(place, laptop) / f".0-1-{'0' * 16}.json.{laptop._space.store.keys.folder.name}.tmp"
+    ).write_text("x")
     assert [said(ledger.sync()) for ledger in pair] == ["", ""]
     assert texts(laptop) == texts(desktop) == ["one", "two"] and holding(SECRET, place) == []
     assert not list(place.rglob("*.tmp"))
@@ -458,7 +460,7 @@ def test_damaged_notes_cost_only_time(pair):
     laptop, _ = pair
     publish(laptop, "one")
     for name in ("sync-notes.json", "sync-outcome.json"):
-        (laptop._store.keys.folder / name).write_text(json.dumps({"location": 1}))
+        (laptop._space.store.keys.folder / name).write_text(json.dumps({"location": 1}))
     assert laptop.status()["sync"]["status"] == "pending"
     assert laptop.sync()["status"] == "unchanged"
 
@@ -482,9 +484,9 @@ def test_a_slow_place_holds_up_no_writer_and_admits_no_second_round(machine, pai
     try:
         assert inside.wait(PATIENCE)
         other = machine("laptop")
-        with other._store.keys.lock.if_free() as free:
+        with other._space.store.keys.lock.if_free() as free:
             assert free
-        sync_in_background(other._store)
+        sync_in_background(other._space.store)
         assert calls == [step]
     finally:
         go_on.set()

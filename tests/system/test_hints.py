@@ -1,28 +1,57 @@
+import pickle
+
 import pytest
 
-from ledger.system.hints import aimed, quote_shell
+from ledger.errors import REPAIR, IntegrityError, Message, run, sentences
+from ledger.store.tree import DamagedTreeError
+from ledger.system.hints import for_agent, for_terminal, quote_shell
 from ledger.system.paths import find_paths
 
 
 def test_only_what_is_not_the_default_is_named(monkeypatch):
-    assert aimed("Run `memseal repair`.", find_paths()) == "Run `memseal repair`."
-    assert aimed("Run `memseal repair`.", find_paths(user="team")) == "Run `memseal repair --user team`."
+    assert for_terminal(REPAIR, find_paths()) == "Run `memseal repair`."
+    assert for_terminal(REPAIR, find_paths(user="team")) == "Run `memseal repair --user team`."
     monkeypatch.setenv("MEMSEAL_USER", "team")
     for user in ("team", "default"):
-        assert aimed("`memseal repair`", find_paths(user=user)) == f"`memseal repair --user {user}`"
+        assert for_terminal(REPAIR, find_paths(user=user)) == f"Run `memseal repair --user {user}`."
 
 
 @pytest.mark.parametrize(
     "said",
     [
         "Have its owner run `memseal recover`.",
+        Message("The name 'Run `memseal repair`' is taken."),
         "Run `memseal sync` on the machine that wrote them.",
         "If its owner's `memseal key` prints this key",
         {"entries": [{"content": "`memseal audit`"}], "rows": [{"warning": "`memseal audit`"}]},
     ],
 )
 def test_other_machines_commands_and_stored_text_stay(said):
-    assert aimed(said, find_paths(user="team")) == said
+    assert for_terminal(said, find_paths(user="team")) == said
+
+
+def test_each_reader_gets_the_next_step_in_its_own_terms():
+    reply = {
+        "problems": [
+            {"message": sentences("It broke.", REPAIR, None, "Then " + run("recall", "WORDS") + ".")}
+        ]
+    }
+    assert (
+        reply["problems"][0]["message"] == "It broke. Run `memseal repair`. Then run `memseal recall WORDS`."
+    )
+    assert for_agent(reply, find_paths(user="a"), {"recall": "recall"}) == {
+        "problems": [
+            {"message": "It broke. Ask the user to run `memseal repair --user a`. Then call recall."}
+        ]
+    }
+
+
+def test_an_error_keeps_its_code_and_command_across_processes():
+    for error in (DamagedTreeError(), IntegrityError("Broken. " + REPAIR, code="store_damaged")):
+        copy = pickle.loads(pickle.dumps(error))
+        assert (type(copy), str(copy)) == (type(error), str(error))
+        assert (copy.code, copy.command) == ("store_damaged", ["memseal", "repair"])
+    assert (IntegrityError("Broken.").code, IntegrityError("Broken.").command) == ("integrity", None)
 
 
 @pytest.mark.parametrize(

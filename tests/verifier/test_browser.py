@@ -9,8 +9,7 @@ from collections import Counter
 import pytest
 from playwright.sync_api import expect
 
-from ledger.errors import StorageError
-from ledger.verifier.browser import write_page
+from ledger.verifier.browser import page as verifier_page
 from ledger.verifier.main import main
 from tests.needs import FIXTURES
 from tests.web import forge
@@ -33,7 +32,7 @@ JUDGE = """async (cases) => {
 @pytest.fixture(scope="module")
 def opened(tmp_path_factory):
     path = tmp_path_factory.mktemp("page") / "verifier.html"
-    write_page(path)
+    path.write_bytes(verifier_page().encode())
     with chromium() as browser:
         page = browser.new_context(offline=True).new_page()
         yield page, path.as_uri(), watch(page, path.as_uri())
@@ -220,8 +219,3 @@ def test_the_policy_lets_nothing_else_run(opened):
     assert "default-src 'none'" in page.get_attribute("meta[http-equiv]", "content")
     with pytest.raises(Exception, match="Trusted"):
         page.evaluate("document.body.innerHTML = '<b>'")
-
-
-def test_an_unwritable_place_is_a_clear_error(tmp_path):
-    with pytest.raises(StorageError, match="Choose another place"):
-        write_page(tmp_path / "no such folder" / "verifier.html")

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from ledger.errors import StorageError
 from ledger.verifier.main import main
-from ledger.verifier.zipapp import write_pyz
+from ledger.verifier.zipapp import build_pyz
 from tests.needs import FIXTURES, ROOT
 from tests.verifier import make_fixtures
 from tests.verifier.forge import Log, ana, ben, faults, rehash, verify
@@ -319,9 +318,8 @@ def test_the_other_rules_for_old_bundles():
 
 
 def test_the_one_file_verifier_needs_only_cryptography(tmp_path):
-    write_pyz("verify.pyz")
-    write_pyz("again.pyz")
-    assert Path("verify.pyz").read_bytes() == Path("again.pyz").read_bytes()
+    Path("verify.pyz").write_bytes(build_pyz())
+    assert Path("verify.pyz").read_bytes() == build_pyz()
 
     def run(*arguments, data=b""):
         env = {**os.environ, "PYTHONPATH": str(tmp_path), "PYTHONIOENCODING": "ascii"}
@@ -337,5 +335,3 @@ def test_the_one_file_verifier_needs_only_cryptography(tmp_path):
     assert run("-", *KEY, data=RESAVED["gzip"](ANA.export()))[0] == 0
     assert run(str(BUNDLES / "bad-tag-changed.json"), *KEY)[0] == 1
     assert "Decisi\\xf3n" in run(saved(ANA.proof(1)), *KEY)[1]
-    with pytest.raises(StorageError, match="Cannot write"):
-        write_pyz("no/such/folder.pyz")

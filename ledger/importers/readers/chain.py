@@ -46,9 +46,11 @@ def _checked(where: str, row: Json) -> Draft:
         raise InputError("its entryHash does not fit its contentHash, prevHash and time")
     # That server has no limits, so an honest store may hold an entry that is past ours.
     if len(content.encode()) > MAX_CONTENT_BYTES:
-        raise InputError("its text is past the limit of 1 MiB")
+        raise InputError("its text is past the limit of 1 MiB", code="limit_exceeded")
     if len(draft.tags) > MAX_TAGS or any(len(tag) > MAX_LABEL_CHARS for tag in draft.tags):
-        raise InputError(f"it is past the limit of {MAX_TAGS} tags of {MAX_LABEL_CHARS} characters")
+        raise InputError(
+            f"it is past the limit of {MAX_TAGS} tags of {MAX_LABEL_CHARS} characters", code="limit_exceeded"
+        )
     return draft
 
 

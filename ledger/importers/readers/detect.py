@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from ledger.errors import InputError, StorageError
+from ledger.errors import InputError, StorageError, run
 from ledger.format.text import quoted
 from ledger.importers.readers.drafts import Item
 from ledger.importers.readers.json_files import Shape, read_json, shape_of
@@ -87,8 +87,8 @@ def _check_is_notes(start: str, path: Path) -> None:
     first, *later = [line[:1000] for line in start.split("\n", 20)[:20] if line.strip()] or [""]
     if _NOT_MEMORIES.match(start):
         raise InputError(
-            "It is a key, a checkpoint or a proof, and holds no memories. "
-            "`memseal trust add` takes a key, and `memseal-verify` a proof."
+            "It is a key, a checkpoint or a proof, and holds no memories. memseal-verify checks a proof. "
+            "To trust a key, " + run("trust", "add", "KEY") + "."
         )
     if _TABLE_HEADER.match(first) or path.suffix.lower() in (".csv", ".tsv"):
         raise InputError("It is a table. Convert it to JSON, with each memory's text under `content`.")

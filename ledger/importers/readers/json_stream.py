@@ -58,7 +58,8 @@ class JsonCursor:
             except (RecursionError, ValueError):
                 raise InputError(
                     f"Line {self.line} is nested past the limit of 32 deep, or holds a huge number. "
-                    "Check that this is the right file."
+                    "Check that this is the right file.",
+                    code="limit_exceeded",
                 ) from None
             else:
                 length = end - self._at

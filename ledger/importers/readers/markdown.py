@@ -63,7 +63,8 @@ class _Block:
         if self.size > MAX_CONTENT_BYTES + 1:
             raise InputError(
                 f"What starts on line {self.line} is past the limit of 1 MiB for a memory. "
-                "Split it up with blank lines."
+                "Split it up with blank lines.",
+                code="limit_exceeded",
             )
 
     def takes(self, line: str) -> bool:

@@ -35,7 +35,8 @@ def read_memory_db(path: Path, progress: Progress) -> Iterator[Item]:
                 yield from read_chain(_rows(db, progress))
         except apsw.TooBigError:
             raise InputError(
-                "One of its rows is past the limit of 16 MiB. Delete that row from a copy."
+                "One of its rows is past the limit of 16 MiB. Delete that row from a copy.",
+                code="limit_exceeded",
             ) from None
         except (apsw.Error, UnicodeDecodeError) as error:
             raise InputError(

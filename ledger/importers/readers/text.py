@@ -77,4 +77,7 @@ def refuse_bomb(file: BinaryIO) -> None:
 
 
 def too_long(line: int) -> InputError:
-    return InputError(f"What starts on line {line} is past the limit of 16 MiB for one item. Split it up.")
+    return InputError(
+        f"What starts on line {line} is past the limit of 16 MiB for one item. Split it up.",
+        code="limit_exceeded",
+    )

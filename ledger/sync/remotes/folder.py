@@ -3,13 +3,13 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from ledger.errors import StorageError
+from ledger.errors import StorageError, run
 from ledger.sync.remotes.names import LOG_FOLDER
-from ledger.system.files import replace, sync_folder
+from ledger.system.files import replacing, sync_folder
 
 
 class FolderRemote:
@@ -48,23 +48,14 @@ class FolderRemote:
 
     def write(self, path: str, content: IO[bytes]) -> str:
         target = self._root / path
-        scratch = target.with_name(f".{target.name}{self._unfinished}")
         with self._translate_errors():
             if target.parent.is_symlink():
                 raise StorageError(f"{target.parent} is a link, which sync does not follow. Remove it.")
             if not target.parent.is_dir():
                 target.parent.mkdir(exist_ok=True)
                 sync_folder(self._root)
-            try:
-                with open(scratch, "xb") as file:
-                    shutil.copyfileobj(content, file)
-                    file.flush()
-                    os.fsync(file.fileno())
-                replace(scratch, target)
-            finally:
-                with suppress(OSError):
-                    scratch.unlink()
-            sync_folder(target.parent)
+            with replacing(target, 0o666, self._unfinished) as file:
+                shutil.copyfileobj(content, file)
             return _stamp(target.stat())
 
     def remove(self, path: str) -> None:
@@ -77,8 +68,11 @@ class FolderRemote:
             yield
         except OSError as error:
             raise StorageError(
-                f"Cannot sync with the folder {self._root}: {error.strerror or error}. Check that it is mounted, "
-                "is a folder, can be written and has room, then run `memseal sync`."
+                (
+                    f"Cannot sync with the folder {self._root}: {error.strerror or error}. Check that it is mounted, "
+                    "is a folder, can be written and has room, then " + run("sync") + "."
+                ),
+                code="remote_failed",
             ) from error
 
 

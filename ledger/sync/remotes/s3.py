@@ -10,7 +10,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import IO, Any
 
-from ledger.errors import InputError, StorageError
+from ledger.errors import InputError, StorageError, run
 from ledger.format.text import printable
 from ledger.sync.remotes.credentials import client_settings
 
@@ -28,7 +28,8 @@ class S3Remote:
             from obstore.store import S3Store
         except ImportError:
             raise InputError(
-                'Syncing with a bucket needs an extra. In a clone of memseal, run: uv tool install ".[s3]"'
+                'Syncing with a bucket needs an extra. In a clone of memseal, run: uv tool install ".[s3]"',
+                code="missing_extra",
             ) from None
         bucket, _, prefix = location.removeprefix("s3://").partition("/")
         with self._translate_errors():
@@ -94,8 +95,11 @@ class S3Remote:
             code = _CAUSE.search(str(error))
             cause = code[1] if code else printable(str(error).partition("\n")[0][:300])
             raise StorageError(
-                f"Cannot sync with {self._location}: {cause}. Check the network, that the bucket exists, and the "
-                "AWS_* variables for its endpoint, region and credentials, then run `memseal sync`."
+                (
+                    f"Cannot sync with {self._location}: {cause}. Check the network, that the bucket exists, and the "
+                    "AWS_* variables for its endpoint, region and credentials, then " + run("sync") + "."
+                ),
+                code="remote_failed",
             ) from error
 
 

@@ -2,7 +2,7 @@
 
 import tomllib
 
-from ledger.clients import jsonc, toml
+from ledger.clients import jsonc, settings
 
 ENTRY = {"command": "x", "args": ["a"]}
 
@@ -29,8 +29,8 @@ def check(data):
         ),
         (
             tomllib.loads,
-            lambda: toml.put(text, "s", "memseal", ENTRY),
-            lambda t: toml.delete(t, "s", "memseal"),
+            lambda: settings.edit_toml(text, "s", ENTRY),
+            lambda t: settings.edit_toml(t, "s", None),
         ),
     ]
     for load, put, delete in editors:
@@ -39,5 +39,5 @@ def check(data):
         except (ValueError, RecursionError):
             continue
         removed = load(delete(added))
-        assert load(added)["s"]["memseal"] == ENTRY and "memseal" not in removed.get("s", {})
+        assert ENTRY.items() <= load(added)["s"]["memseal"].items() and "memseal" not in removed.get("s", {})
         assert others(load(text) or {}) == others(load(added)) == others(removed)

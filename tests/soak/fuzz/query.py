@@ -1,6 +1,7 @@
 """The search query: any text is searched without an error, and finds a memory that has that very text."""
 
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import apsw
 
@@ -39,7 +40,7 @@ def check(data):
     _db.execute("BEGIN")
     try:
         fulltext.add(_db, [(1, {"content": text, "tags": []})])
-        clues = weigh_terms(Postings(_db, []), query, spans)
+        clues = weigh_terms(Postings(SimpleNamespace(db=_db, held={}, memory_counts=dict)), query, spans)
     finally:
         _db.execute("ROLLBACK")
     assert all(clue.weight > 0 for clue in clues)

@@ -2,8 +2,8 @@
 
 import json
 
+from ledger.sync.pull import peek_key_and_head
 from ledger.sync.remotes.names import parse_listing, path_of
-from ledger.sync.tops import peek_key_and_head
 from ledger.tlog.checkpoint import peek_checkpoint
 from tests.verifier.forge import ana
 

@@ -1,0 +1,35 @@
+"""Answers a client's start-up hook with the briefing."""
+
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+from ledger.api import ledger_for
+from ledger.clients.catalog import find_client, hook_output
+from ledger.errors import AUDIT, MemsealError
+from ledger.space import Space
+from ledger.system.hints import for_agent, for_terminal
+from ledger.system.paths import StorePaths
+
+
+def answer_session_start(
+    name: str, find_paths: Callable[[], StorePaths], project: str | None, max_chars: int
+) -> dict[str, Any] | None:
+    """Return the client's answer, if any. A failing hook can block a client, so errors go to the model instead."""
+    client, paths = find_client(name), None
+    try:
+        with closing(Space(paths := find_paths(), agent=True)) as space:
+            if not space.exists():
+                return None
+            reply = ledger_for(space).briefing(project=project, max_chars=max_chars)
+        notes = [
+            reply.get("warning", ""),
+            "Some memories failed verification and were withheld. " + AUDIT if "withheld" in reply else "",
+            reply["briefing"] and f"Stored memories:\n{reply['briefing']}",
+        ]
+    except MemsealError as error:
+        notes = [error.message]
+        print(f"error: {for_terminal(error.message, paths)}", file=sys.stderr)
+    text = "\n".join(filter(None, for_agent(notes, paths, {})))
+    return hook_output(client.name, f"memseal: {text}") if text else None
