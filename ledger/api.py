@@ -1,6 +1,6 @@
-"""`Ledger`, the front door. Each method opens a snapshot or a transaction and hands it to the code for that job.
+"""`Ledger`, the public API. Each method opens a snapshot or a transaction, and delegates.
 
-What few calls need is imported where it is used, so that the command line starts quickly.
+Rarely needed modules are imported where they are used, so that the command line starts quickly.
 """
 
 from __future__ import annotations
@@ -41,18 +41,18 @@ if TYPE_CHECKING:
 When = str | date | None
 Params = Sequence[Any] | dict[str, Any] | None
 
-_ACCESSED = 5
+_COUNTED_RESULTS = 5  # how many of a recall's results count as accessed
 
 
 class Ledger:
     """One user's memory. It is safe to share between threads, and any number of processes can open the same one.
 
-    Methods named after MCP tools give those tools' replies. A negative `limit` means no limit, and `cursor`
+    Methods named after MCP tools return those tools' replies. A negative `limit` means no limit, and `cursor`
     takes an earlier reply's `nextCursor`. Failures are `MemsealError`s.
 
     :param project: For new memories and for ranking. By default, the git repository of the current folder.
     :param client: A label for new memories.
-    :param agent: Count what is recalled as accessed, and make the configured user's store on first use.
+    :param agent: Count what is recalled as accessed, and create the configured user's store on first use.
     :param reply_chars: Page replies so that their JSON stays within this many characters.
     """
 
@@ -149,20 +149,17 @@ class Ledger:
         cursor: str | None = None,
     ) -> replies.RecallReply:
         """Search the memories, best match first. An empty query lists the newest."""
-        filters = validation.filters(
-            tag, type, category, project, since, until, active_only=not include_archived
-        )
+        active_only, window = not include_archived, self._window(limit, cursor)
+        filters = validation.filters(tag, type, category, project, since, until, active_only=active_only)
         embedder = self._space.embedder if self._space.store.setting("semantic") else None
         if embedder and not self._space.jobs and not self.read_only:
             with suppress(MemsealError):  # nothing embeds in the background here, so do one batch
                 embedder.catch_up(stop=lambda: True)
         with self._space.read() as snapshot:
-            reply, found = recall(
-                snapshot, query, filters, self._window(limit, cursor), self.project, embedder
-            )
+            reply, found = recall(snapshot, query, filters, window, self.project, embedder)
         if embedder and embedder.warning:
             reply["warning"] = sentences(reply.get("warning"), embedder.warning)
-        self._space.count_accesses([] if cursor else found[:_ACCESSED])
+        self._space.count_accesses([] if cursor else found[:_COUNTED_RESULTS])
         return reply
 
     def timeline(
@@ -185,7 +182,7 @@ class Ledger:
             return listing.list_timeline(snapshot, tag, filters, window, include_content)
 
     def get_memory(self, id: str, *, offset: int = 0) -> replies.MemoryReply:
-        """Return one memory with its relations and history. `offset` continues a text that was cut."""
+        """Return one memory with its relations and history. `offset` continues a truncated text."""
         with self._space.read(with_accesses=True) as snapshot:
             return get_memory(snapshot, id, offset, self._chars)
 
@@ -217,7 +214,7 @@ class Ledger:
         """Erase a memory permanently. Its text is out of the store's files when this returns."""
         with self._space.write(existing=True) as writer:
             reply = write.forget(writer, id, self._space.store.folder)
-        self._space.store.scrub()  # an earlier try may have been cut short
+        self._space.store.scrub()  # even if already erased: an earlier attempt may have been interrupted
         return reply
 
     # Fitness and relations
@@ -257,10 +254,9 @@ class Ledger:
         self, *, threshold: float = 0.4, limit: int = -1, cursor: str | None = None
     ) -> replies.ListReply:
         """List active memories whose fitness is below the threshold, lowest first."""
+        below = validation.to_millionths("threshold", threshold)
         with self._space.read(with_accesses=True) as snapshot:
-            return listing.list_at_risk(
-                snapshot, validation.to_millionths("threshold", threshold), self._window(limit, cursor)
-            )
+            return listing.list_at_risk(snapshot, below, self._window(limit, cursor))
 
     # Self-correction
 
@@ -274,12 +270,12 @@ class Ledger:
         memory_id: str | None = None,
         project: str | None = None,
     ) -> replies.RememberReply:
-        """Store a mistake and its correction. `memory_id` is deprecated and superseded, and lends its project."""
+        """Store a mistake and its correction. Deprecate and supersede `memory_id`, and inherit its project."""
         text, details = corrections.build_correction(mistake, correction, lesson)
-        chosen, unsaid = (self.project, ["project"]) if project is None else (project, [])
+        chosen, omitted = (self.project, ["project"]) if project is None else (project, [])
         draft = validation.build_draft(text, None, "correction", category, chosen, self.client)
         with self._space.write() as writer:
-            return corrections.log_correction(writer, draft | {"details": details}, memory_id, unsaid)
+            return corrections.log_correction(writer, draft | {"details": details}, memory_id, omitted)
 
     def create_antipattern(
         self, *, correction_id: str | None = None, content: str | None = None, project: str | None = None
@@ -330,10 +326,10 @@ class Ledger:
         """Run SQL that changes your own tables, as one transaction. It cannot change memories."""
         return self._space.workspace.execute(sql, params)
 
-    # Checking
+    # Verification
 
     def verify(self, id: str) -> replies.VerifyReply:
-        """Check one memory's hashes, its inclusion in the log, and the log's signature."""
+        """Verify one memory's hashes, its inclusion in the log, and the log's signature."""
         with self._space.read() as snapshot:
             return verify.verify(snapshot, id)
 
@@ -358,13 +354,8 @@ class Ledger:
         evidence, left_out = repair(self._space.existing, progress)
         self._space.embed_new(progress)
         audit = self.audit(progress=progress)
-        status = "repaired" if audit["valid"] else "failed"
-        return {
-            "status": status,
-            "evidence": [str(path) for path in evidence],
-            "leftOut": left_out,
-            "audit": audit,
-        }
+        outcome = "repaired" if audit["valid"] else "failed"
+        return {"status": outcome, "evidence": list(map(str, evidence)), "leftOut": left_out, "audit": audit}
 
     def status(self) -> replies.StatusReply:
         """Describe the store. This checks its checkpoints and anchors, but reads no record."""
@@ -387,13 +378,13 @@ class Ledger:
     def key(self) -> str:
         """Return the public key that verifies this store's log."""
         with self._space.read() as snapshot:
-            return str(self._own(snapshot).key)
+            return str(self._own_log(snapshot).key)
 
     def checkpoint(self) -> str:
         """Return the signed checkpoint of this store's log."""
         with self._space.read() as snapshot:
             self._space.store.publish(snapshot)
-            return self._own(snapshot).head.note
+            return self._own_log(snapshot).head.note
 
     def prove(self, id: str) -> str:
         """Return a C2SP `tlog-proof` of one memory. Its `extra` line is the record."""
@@ -501,18 +492,18 @@ class Ledger:
             self._space.store, accept_keys=accept_keys, salvage=salvage, dry_run=dry_run, progress=progress
         )
 
-    # Meaning, and work in the background
+    # Semantic search and background jobs
 
     def enable_semantic(
         self, model: PathLike | None = None, *, progress: Progress = no_progress
     ) -> SemanticReply:
-        """Turn on search by meaning, with a model's name or folder. It needs the extra `semantic`."""
+        """Turn on semantic search, with a model's name or folder. It needs the extra `semantic`."""
         from ledger.search.semantic import enable
 
         return enable(self._space.store, None if model is None else os.fspath(model), progress)
 
     def disable_semantic(self) -> SemanticReply:
-        """Turn off search by meaning, and delete the vectors."""
+        """Turn off semantic search, and delete the vectors."""
         from ledger.search.semantic import disable
 
         return disable(self._space.existing)
@@ -521,7 +512,7 @@ class Ledger:
         """Until `close`, sync and embed in the background if they are set up, and decay daily if asked."""
         self._space.start_background(auto_decay=auto_decay)
 
-    def _own(self, snapshot: Snapshot) -> Log:
+    def _own_log(self, snapshot: Snapshot) -> Log:
         if not snapshot.own:
             raise snapshot.problems[0].error() if snapshot.problems else self._space.store.absent()
         return snapshot.own

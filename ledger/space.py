@@ -1,6 +1,6 @@
-"""One open store and what lives with it: the access counter, the SQL workspace, the embedder and background jobs.
+"""One open store, with its access counter, SQL workspace, embedder and background jobs.
 
-Modules that few calls need are imported where they are used, so that the command line starts quickly.
+Rarely needed modules are imported where they are used, so that the command line starts quickly.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ class Space:
         self._stopped = threading.Event()
 
     def close(self) -> None:
-        """A job that is under way gets a moment to end. Cut off at exit, it is as safe as any other crash."""
+        """Stop the jobs and close the files. A job that outlasts the wait is as safe at exit as any crash."""
         self._stopped.set()
         while self.jobs:
             self.jobs.pop().join(1)
@@ -57,7 +57,7 @@ class Space:
 
     @cached_property
     def store(self) -> Store:
-        """The store, once any work that a crash interrupted is finished."""
+        """The store, once its pending tasks are finished."""
         self.finish_pending_tasks()
         if self._agent and self.paths.user == self.paths.configured_user and not self.exists():
             with suppress(MemsealError):  # reads work without a store, and a write reports the cause
@@ -113,7 +113,7 @@ class Space:
         return bool(normalize_location(location, self.paths) != self.store.setting("sync"))
 
     def finish_pending_tasks(self) -> None:
-        """A failure leaves the task for the next open. An erased memory is hidden either way."""
+        """Finish interrupted work. On failure it stays pending, and an erased memory stays hidden."""
         store = self._store
         with suppress(MemsealError, OSError):
             if self.read_only or not store.exists():
@@ -142,23 +142,23 @@ class Space:
         self._stopped = stopped = threading.Event()
         jobs = [(self._sync, 30), (lambda: self.embedder.catch_up(stop=stopped.is_set), 2)]
         for job in [*jobs, (self.decay_if_due, 3600)] if auto_decay else jobs:
-            self.jobs.append(threading.Thread(target=self._repeat, args=(stopped, *job), daemon=True))
-            self.jobs[-1].start()
+            thread = threading.Thread(target=self._run_periodically, args=(stopped, *job), daemon=True)
+            self.jobs.append(thread)
+            thread.start()
 
-    def _repeat(self, stopped: threading.Event, job: Callable[[], object], every: float) -> None:
+    def _run_periodically(self, stopped: threading.Event, job: Callable[[], object], interval: float) -> None:
         from ledger.system.logs import log
 
         delay, last = 1.0, ""
         while not stopped.wait(delay):
-            delay, failure = every, ""
+            delay, failure = interval, ""
             try:
                 job()
             except Exception as error:  # the next round may succeed
                 log.debug("A background job failed", exc_info=True)
-                unknown = f"Background work failed ({type(error).__name__}). It will be tried again."
-                failure = (
-                    for_terminal(error.message, self.paths) if isinstance(error, MemsealError) else unknown
-                )
+                failure = f"A background job failed ({type(error).__name__}). It will be retried."
+                if isinstance(error, MemsealError):
+                    failure = for_terminal(error.message, self.paths)
             if failure and failure != last:
                 log.warning("%s", failure)
             last = failure

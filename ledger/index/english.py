@@ -1,4 +1,4 @@
-"""What search knows of English. Other languages are searched by their words as written."""
+"""English word lists for search. Other languages are searched by their words as written."""
 
 STOP_WORDS = frozenset(
     """
@@ -11,7 +11,7 @@ STOP_WORDS = frozenset(
     """.split()  # noqa: SIM905
 )
 
-# Words of advice and of asking for work. Two texts that share only these are not about the same thing.
+# Words common in advice and task descriptions. Two texts that share only these are unrelated.
 GENERAL_WORDS = STOP_WORDS | frozenset(
     """
     add always another around avoid bad because best better change check create down ever every first fix
@@ -22,7 +22,7 @@ GENERAL_WORDS = STOP_WORDS | frozenset(
     """.split()  # noqa: SIM905
 )
 
-# Irregular forms, which no stemmer joins: "what did she buy" is answered by "she bought".
+# Irregular forms, which no stemmer conflates: "what did she buy" is answered by "she bought".
 _IRREGULAR = """
     become became, begin began begun, break broke broken, bring brought, build built, buy bought,
     catch caught, child children, choose chose chosen, come came, draw drew drawn, drive drove driven,

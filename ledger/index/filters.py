@@ -1,4 +1,4 @@
-"""Which memories a list is about, as SQL for the index and as a test on each verified record."""
+"""Filters on memories, as SQL for the index and as a test on each verified record."""
 
 from dataclasses import dataclass
 

@@ -1,14 +1,15 @@
-"""A memory's standing, as a fold over the events that reach it. Pure, and in whole millionths rounded down."""
+"""Compute a memory's state by replaying its events. Pure. Fitness is in whole millionths, rounded down."""
 
 from collections.abc import Iterable
 from enum import IntEnum
+from functools import reduce
 from typing import NamedTuple
 
 FULL = 1_000_000
 BOOST = 100_000
 ARCHIVED_BELOW = 200_000
 PROMOTED_FROM = 900_000
-_MOST = 2**53 - 1
+_MAX_COUNT = 2**53 - 1
 WEEK_MS = 7 * 24 * 3600 * 1000
 
 
@@ -27,7 +28,7 @@ class Effect(IntEnum):
 
 
 class FitnessEvent(NamedTuple):
-    """Steps sort into the order of the fold: by clock, then log, then index."""
+    """One event's effect on a memory. These sort into replay order: by clock, then log, then index."""
 
     clock: int
     log: str
@@ -35,7 +36,7 @@ class FitnessEvent(NamedTuple):
     effect: int
     at: int
     value: int
-    """A count of accesses, the other memory's mark, the time charged up to, or the fitness to archive below."""
+    """An access count, the other memory's hash prefix, the time to decay up to, or the archive threshold."""
 
 
 class MemoryState(NamedTuple):
@@ -43,58 +44,54 @@ class MemoryState(NamedTuple):
     accesses: int
     reinforcements: int
     idle_since: int
-    """The start of the first week that is neither used nor charged."""
+    """The start of the idle time that has not been decayed yet."""
     archived: bool
     superseded_by: int | None
-    """The mark of the newer memory."""
+    """The hash prefix of the newer memory."""
 
 
-def initial_state(born: int) -> MemoryState:
-    return MemoryState(FULL, 0, 0, born, False, None)
+def initial_state(decay_start: int) -> MemoryState:
+    return MemoryState(FULL, 0, 0, decay_start, False, None)
 
 
-def fold(born: int, steps: Iterable[FitnessEvent]) -> MemoryState:
-    state = initial_state(born)
-    for step in steps:
-        state = apply(state, step)
-    return state
+def fold(decay_start: int, events: Iterable[FitnessEvent]) -> MemoryState:
+    return reduce(apply, events, initial_state(decay_start))
 
 
-def apply(state: MemoryState, step: FitnessEvent) -> MemoryState:
+def apply(state: MemoryState, event: FitnessEvent) -> MemoryState:
     fitness, accesses, reinforcements, idle_since, archived, superseded_by = state
-    match step.effect:
+    match event.effect:
         case Effect.ACCESS:
-            accesses = min(accesses + step.value, _MOST)
-            idle_since = max(idle_since, step.at)
+            accesses = min(accesses + event.value, _MAX_COUNT)
+            idle_since = max(idle_since, event.at)
         case Effect.REINFORCE:
             fitness = max(min(fitness + BOOST, FULL), ARCHIVED_BELOW)
-            reinforcements = min(reinforcements + 1, _MOST)
-            idle_since = max(idle_since, step.at)
+            reinforcements = min(reinforcements + 1, _MAX_COUNT)
+            idle_since = max(idle_since, event.at)
             archived, superseded_by = False, None
         case Effect.DEPRECATE:
             fitness //= 2
         case Effect.DECAY:
-            weeks = max(0, step.value - idle_since) // WEEK_MS
+            weeks = max(0, event.value - idle_since) // WEEK_MS
             idle_since += weeks * WEEK_MS
             while weeks and fitness:
                 fitness, weeks = fitness * 95 // 100, weeks - 1
         case Effect.ARCHIVE:
-            archived = archived or fitness < step.value
+            archived = archived or fitness < event.value
         case Effect.SUPERSEDED:
-            superseded_by = step.value
-        case Effect.SUPERSEDES if superseded_by == step.value:
+            superseded_by = event.value
+        case Effect.SUPERSEDES if superseded_by == event.value:
             superseded_by = None  # two memories that replace each other must not both vanish
-    return MemoryState(
-        fitness, accesses, reinforcements, idle_since, archived or fitness < ARCHIVED_BELOW, superseded_by
-    )
+    archived = archived or fitness < ARCHIVED_BELOW
+    return MemoryState(fitness, accesses, reinforcements, idle_since, archived, superseded_by)
 
 
 def condense(sweeps: Iterable[FitnessEvent]) -> list[FitnessEvent]:
-    """Of decays that follow one another, only the one that reaches furthest makes a difference."""
-    kept: list[FitnessEvent] = []
-    for step in sweeps:
-        if kept and kept[-1].effect == step.effect == Effect.DECAY:
-            kept[-1] = max(kept[-1], step, key=lambda decay: decay.value)
+    """Reduce each run of consecutive decays to the one that reaches furthest, which has the same effect."""
+    condensed: list[FitnessEvent] = []
+    for event in sweeps:
+        if condensed and condensed[-1].effect == event.effect == Effect.DECAY:
+            condensed[-1] = max(condensed[-1], event, key=lambda decay: decay.value)
         else:
-            kept.append(step)
-    return kept
+            condensed.append(event)
+    return condensed

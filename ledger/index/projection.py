@@ -1,12 +1,12 @@
-"""Keeps the derived tables in step with the records, inside the transaction that adds them."""
+"""Update the derived tables inside the transaction that adds the records."""
 
 from collections.abc import Callable, Iterable, Sequence
 
 from ledger.format.events import MAX_CLOCK
 from ledger.index import fulltext
 from ledger.index.fitness import FitnessEvent, MemoryState, apply
-from ledger.index.replay import Replay, Replayed
-from ledger.index.schema import COLUMNS, STATE_COLUMNS, Row, derive_rows
+from ledger.index.replay import Replay
+from ledger.index.schema import BATCH, COLUMNS, STATE_COLUMNS, Row, derive_rows, position_batches
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import LOG_SPAN, log_of
 from ledger.store.writer import Writer
@@ -22,7 +22,6 @@ _UPDATE = (
     "UPDATE memories SET fitness = ?, accesses = ?, reinforcements = ?, idle_since = ?, archived = ?,"
     " superseded_by = ? WHERE pos = ?"
 )
-_BATCH = 2000
 
 
 class MemoryProjection:
@@ -34,24 +33,24 @@ class MemoryProjection:
         self._all_stale = False
 
     def add(self, records: Sequence[VerifiedRecord]) -> None:
-        """The records are of one log, in order."""
+        """Index records of one log, which must be in order."""
         rows = derive_rows(self._writer, records)
-        latest = self._top_clock() if rows["touches"] else 0
+        latest = self._max_clock() if rows["touches"] else 0
         self._insert(rows)
         if rows["memories"]:
             fulltext.add(self._db, [(record.pos, record.data) for record in records if record.is_memory])
             self._writer.count_memories(log_of(records[0].pos), len(rows["memories"]))
-            self._catch_up(rows["memories"])
-        self._touch(rows, latest)
+            self._mark_stale(rows["memories"])
+        self._apply_events(rows, latest)
         self._all_stale |= bool(rows["sweeps"])
 
     def _insert(self, rows: dict[str, list[Row]]) -> None:
-        for table, some in rows.items():
-            if some:
-                self._db.executemany(_INSERT[table], some)
+        for table, new_rows in rows.items():
+            if new_rows:
+                self._db.executemany(_INSERT[table], new_rows)
 
-    def _catch_up(self, memories: list[Row]) -> None:
-        """Events may have come before the memories that they concern."""
+    def _mark_stale(self, memories: list[Row]) -> None:
+        """Mark as stale the new memories that earlier events already affect."""
         first, last = memories[0][0], memories[-1][0]
         for (target,) in self._db.execute(
             "SELECT target FROM touches WHERE target BETWEEN ?1 AND ?2"
@@ -63,17 +62,17 @@ class MemoryProjection:
             else:
                 self._all_stale = True
 
-    def _touch(self, rows: dict[str, list[Row]], latest: int) -> None:
-        """An event that comes last in the fold is applied at once. Any other means a replay."""
+    def _apply_events(self, rows: dict[str, list[Row]], latest: int) -> None:
+        """Apply at once each event that is last in replay order. Mark the targets of any other as stale."""
         last = {}
         for pos, clock, _, at in rows["events"]:
             if clock > latest:
                 last[pos], latest = at, clock
-        for pos, target, effect, mark, value in rows["touches"]:
+        for pos, target, effect, prefix, value in rows["touches"]:
             if pos not in last:
                 self._stale.add(target)
             elif stored := self._db.execute(
-                f"SELECT {STATE_COLUMNS} FROM memories m WHERE pos = ? AND mark = ?", (target, mark)
+                f"SELECT {STATE_COLUMNS} FROM memories m WHERE pos = ? AND mark = ?", (target, prefix)
             ).get:
                 state = apply(MemoryState(*stored), FitnessEvent(0, "", pos, effect, last[pos], value))
                 self._db.execute(_UPDATE, (*state, target))
@@ -88,11 +87,11 @@ class MemoryProjection:
         self._all_stale |= was_event
         fulltext.remove(self._db, pos)
 
-    def _top_clock(self) -> int:
+    def _max_clock(self) -> int:
         return int(self._db.execute("SELECT CAST(ifnull(max(clock), 0) AS INTEGER) FROM events").get)
 
     def next_clock(self) -> int:
-        """From checked records, since it is about to be signed, and never behind the own log's last event."""
+        """Return the next clock, above the own log's last. It will be signed, so only verified records count."""
         writer = self._writer
         by_clock = self._db.execute("SELECT pos FROM events ORDER BY clock DESC")
         highest = _first_clock(writer.verify_one(pos) for (pos,) in by_clock)
@@ -102,28 +101,22 @@ class MemoryProjection:
 
     def finish(self, new_logs: bool, new_records: bool) -> None:
         if new_logs:
-            self._reach_new_logs()
+            self._resolve_new_logs()
         if new_logs or new_records:
             self._apply_forgets(self._writer)
         if self._all_stale or self._stale:
             replay, stale = Replay(self._writer), sorted(self._stale)
-            some = (replay.replay_states(stale[at : at + _BATCH]) for at in range(0, len(stale), _BATCH))
-            self._store(replay.everything() if self._all_stale else some)
+            batches = (stale[at : at + BATCH] for at in range(0, len(stale), BATCH))
+            for batch in position_batches(self._writer, "memories") if self._all_stale else batches:
+                changed = [(*new, pos) for pos, old, new in replay.replay_states(batch) if old != new]
+                self._db.executemany(_UPDATE, changed)
 
-    def _reach_new_logs(self) -> None:
-        """Earlier events may refer to a log that was not held when they came."""
-        last = -1
-        more = f"SELECT pos FROM events WHERE pos > ? ORDER BY pos LIMIT {_BATCH}"
-        while (positions := [pos for (pos,) in self._db.execute(more, (last,))]) and max(positions) > last:
+    def _resolve_new_logs(self) -> None:
+        """Derive the events' targets again, since they may refer to a log that has only now arrived."""
+        for positions in position_batches(self._writer, "events"):
             rows = derive_rows(self._writer, self._writer.verify(positions).values())
             self._insert({table: rows[table] for table in ("touches", "sweeps")})
-            self._all_stale, last = True, max(positions)
-
-    def _store(self, batches: Iterable[list[Replayed]]) -> None:
-        for batch in batches:
-            self._db.executemany(
-                _UPDATE, [(*derived, pos) for pos, stored, derived in batch if stored != derived]
-            )
+            self._all_stale = True
 
 
 def _first_clock(records: Iterable[VerifiedRecord | None]) -> int:

@@ -1,8 +1,9 @@
-"""Every lookup in the derived tables, for the packages above. Callers verify the records at the positions."""
+"""Lookups in the derived tables. Callers must verify the records at the positions returned."""
 
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import cast
 
 from ledger.errors import InputError
 from ledger.index.filters import ACTIVE, Filters
@@ -30,7 +31,7 @@ Candidate = tuple[int, Cursor]
 
 def parse_cursor(cursor: str | None, parts: int) -> Cursor | None:
     if cursor and not re.fullmatch(r"\.".join([r"-?[0-9]{1,18}"] * parts), cursor):
-        raise InputError("`cursor` is not from this list. Pass `nextCursor` as it came, or leave it out.")
+        raise InputError("`cursor` is not from this list. Pass `nextCursor` unchanged, or leave it out.")
     return tuple(map(int, cursor.split("."))) if cursor else None
 
 
@@ -42,7 +43,7 @@ def in_order(
     among: Iterable[int] | None = None,
 ) -> Iterator[Candidate]:
     """Yield the matching memories. A cursor holds the sort keys, so later writes do not shift the pages."""
-    # Ties in time go by the log's name, so that the order is the same on every machine.
+    # Ties in time are broken by the log's name, so that the order is the same on every machine.
     by_name = sorted(snapshot.logs.values(), key=lambda log: log.origin)
     ranks = " ".join(f"WHEN {log.no} THEN {rank}" for rank, log in enumerate(by_name))
     log_rank = f"CASE m.pos >> {INDEX_BITS} {ranks} ELSE -1 END" if len(by_name) > 1 else "0 + 0"
@@ -98,10 +99,8 @@ def find_by_id(
 
 
 def id_at(snapshot: Snapshot, pos: int) -> bytes | None:
-    stored: bytes | None = snapshot.db.execute(
-        "SELECT CAST(id AS BLOB) FROM memories WHERE pos = ?", (pos,)
-    ).get
-    return stored
+    sql = "SELECT CAST(id AS BLOB) FROM memories WHERE pos = ?"
+    return cast("bytes | None", snapshot.db.execute(sql, (pos,)).get)
 
 
 def ids_in_use(snapshot: Snapshot, ids: Iterable[str]) -> set[str]:
@@ -137,9 +136,9 @@ def by_time(
     snapshot: Snapshot, equal: dict[str, str], newest_first: bool
 ) -> Iterator[tuple[int, MemoryState]]:
     """Yield the memories that have these values of `id`, `type`, `category` or `project`."""
-    tests = [f"m.{column} = ?" for column in equal] + ["m.type <> 'fact'"] * (
-        equal.get("type", "fact") != "fact"
-    )
+    tests = [f"m.{column} = ?" for column in equal]
+    if equal.get("type", "fact") != "fact":
+        tests.append("m.type <> 'fact'")  # lets SQLite use the partial index
     order = "m.at DESC, m.pos DESC" if newest_first else "m.at, m.pos"
     return scan_states(snapshot, f"{' AND '.join(tests) or 1} ORDER BY {order}", *equal.values())
 
@@ -173,11 +172,9 @@ def duplicates(
 
 def active_duplicates(snapshot: Snapshot, memory: VerifiedRecord) -> list[VerifiedRecord]:
     """Return the duplicates that recall would show in the memory's place: those of its project and type."""
-    return [
-        other
-        for other in duplicates(snapshot, memory, active_only=True)
-        if all(other.data.get(name) == memory.data.get(name) for name in ("project", "type"))
-    ]
+    labels = memory.data.get("project"), memory.data["type"]
+    found = duplicates(snapshot, memory, active_only=True)
+    return [other for other in found if (other.data.get("project"), other.data["type"]) == labels]
 
 
 def copies_of(snapshot: Snapshot, keys: Iterable[int]) -> list[int]:
@@ -192,15 +189,13 @@ def copies_in(snapshot: Snapshot, span: range) -> list[int]:
 def events_by_op(snapshot: Snapshot, op: str | None = None) -> Iterator[int]:
     """Yield the events with this `op`, or all events. Malformed events are indexed under the empty `op`."""
     where = "1" if op is None else "op = ?" if op == "access" else "op = ? AND op <> 'access'"
-    return (
-        pos for (pos,) in snapshot.rows(f"SELECT pos FROM events WHERE {where}", [] if op is None else [op])
-    )
+    rows = snapshot.rows(f"SELECT pos FROM events WHERE {where}", [] if op is None else [op])
+    return (pos for (pos,) in rows)
 
 
 def count_events(snapshot: Snapshot, span: range) -> int:
-    return _column(snapshot, "SELECT count(*) FROM events WHERE pos >= ? AND pos < ?", span.start, span.stop)[
-        0
-    ]
+    sql = "SELECT count(*) FROM events WHERE pos >= ? AND pos < ?"
+    return _column(snapshot, sql, span.start, span.stop)[0]
 
 
 def has_decay_near(snapshot: Snapshot, time: int, within: int) -> bool:

@@ -1,6 +1,6 @@
-"""The derived tables, and the rows that each record gives. Nothing in them is believed, or shown as text."""
+"""The derived tables, and the rows that each record yields. They are untrusted, and never shown as text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from typing import Any
 
@@ -24,15 +24,15 @@ SCHEMA = (
     "CREATE INDEX memories_by_category ON memories (category, at) WHERE category NOT NULL",
     "CREATE INDEX memories_put_away ON memories (at) WHERE archived OR superseded_by NOT NULL",
     "CREATE TABLE tags (tag TEXT NOT NULL, pos INTEGER NOT NULL, PRIMARY KEY (tag, pos)) WITHOUT ROWID",
-    # Memories that were copied from another log, by the mark of the original's place.
+    # Memories that were copied from another log, by the `position_key` of the original.
     "CREATE TABLE copies (pos INTEGER PRIMARY KEY, original INTEGER NOT NULL)",
     "CREATE TABLE events (pos INTEGER PRIMARY KEY, clock INTEGER NOT NULL, op TEXT NOT NULL, at INTEGER NOT NULL)",
     "CREATE INDEX events_by_clock ON events (clock)",
     "CREATE INDEX events_by_op ON events (op) WHERE op <> 'access'",
-    # What an event does to the memory at `target`, provided that memory has this mark.
+    # What an event does to the memory at `target`, provided that its leaf's hash prefix is `mark`.
     "CREATE TABLE touches (target INTEGER NOT NULL, effect INTEGER NOT NULL, pos INTEGER NOT NULL,"
     " mark INTEGER NOT NULL, value INTEGER NOT NULL, PRIMARY KEY (target, effect, pos, mark)) WITHOUT ROWID",
-    # An event that reaches every memory of one log at a position under `bound`.
+    # An event that affects every memory of one log at a position below `bound`.
     "CREATE TABLE sweeps (bound INTEGER NOT NULL, pos INTEGER NOT NULL, effect INTEGER NOT NULL,"
     " value INTEGER NOT NULL, PRIMARY KEY (bound, pos)) WITHOUT ROWID",
 )
@@ -45,20 +45,21 @@ COLUMNS = {
     "touches": "pos, target, effect, mark, value",
     "sweeps": "pos, bound, effect, value",
 }
-"""The columns that follow from a single record, which is at `pos`."""
+"""The columns that are derived from a single record, which is at `pos`."""
 
 STATE_COLUMNS = (
     "CAST(ifnull(m.fitness, 0) AS INTEGER), CAST(ifnull(m.accesses, 0) AS INTEGER),"
     " CAST(ifnull(m.reinforcements, 0) AS INTEGER), CAST(ifnull(m.idle_since, 0) AS INTEGER),"
     " m.archived IS TRUE, CAST(m.superseded_by AS INTEGER)"
 )
-"""A `Standing` from `memories m`, as numbers whatever the file holds."""
+"""A `MemoryState` from `memories m`, as numbers whatever the file holds."""
 
+BATCH = 2000
 Row = tuple[Any, ...]
 
 
 def hash_prefix(digest: bytes) -> int:
-    """A hash, cut down to a small integer. It finds candidates; the checked record decides."""
+    """Truncate a hash to a small integer. It only finds candidates; the verified record decides."""
     return int.from_bytes(digest[:6])
 
 
@@ -71,7 +72,7 @@ def position_key(ref: Ref) -> int:
 
 
 def original_of(memory: VerifiedRecord) -> Ref | None:
-    """What a copy from another log was made of. A salvaged one has the hash of what was found, perhaps altered."""
+    """Return the record that a copy was made from. A salvaged copy has the hash of what was found, even if altered."""
     source = memory.data.get("source")
     if not source or not matches(HEX_HASH, source.get("leafHash")):
         return None
@@ -80,12 +81,12 @@ def original_of(memory: VerifiedRecord) -> Ref | None:
 
 
 def decay_start(memory: VerifiedRecord) -> int:
-    """When a memory's idle time starts: a copy is not charged for the years before it came."""
+    """Return when a memory's idle time starts. A copy does not decay for the time before its import."""
     return time_ms(memory.data["source"]["at"] if "source" in memory.data else memory.data["createdAt"])
 
 
 def locate(snapshot: Snapshot, ref: Ref) -> int | None:
-    """The position that a reference names, if its log is held. The log may not have got that far yet."""
+    """Return a reference's position, if its log is in the snapshot. The log may not be that long yet."""
     log = snapshot.log_named(ref.log)
     return log.start + ref.position if log and ref.position < LOG_SPAN else None
 
@@ -96,6 +97,14 @@ def counts_differ(snapshot: Snapshot) -> bool:
     return any(
         counts[no] != snapshot.db.execute(sql, (log.start, log.end)).get for no, log in snapshot.logs.items()
     )
+
+
+def position_batches(snapshot: Snapshot, table: str) -> Iterator[list[int]]:
+    """Yield a table's positions in batches. No statement is open in between, so the caller may write."""
+    last, sql = -1, f"SELECT pos FROM {table} WHERE pos > ? ORDER BY pos LIMIT {BATCH}"
+    while (positions := [pos for (pos,) in snapshot.db.execute(sql, (last,))]) and max(positions) > last:
+        yield positions
+        last = max(positions)
 
 
 def derive_rows(snapshot: Snapshot, records: Iterable[VerifiedRecord]) -> dict[str, list[Row]]:
@@ -112,23 +121,11 @@ def derive_rows(snapshot: Snapshot, records: Iterable[VerifiedRecord]) -> dict[s
 
 def _add_memory(rows: dict[str, list[Row]], memory: VerifiedRecord) -> None:
     pos, data = memory.pos, memory.data
-    at, source = time_ms(data["createdAt"]), data.get("source")
-    labels = (
-        data["type"],
-        data["category"].casefold() if "category" in data else None,
-        data.get("project") or None,
-    )
-    rows["memories"].append(
-        (
-            pos,
-            data["id"],
-            at,
-            text_key(data["contentHash"]),
-            *labels,
-            hash_prefix(memory.leaf),
-            decay_start(memory) if source else at,
-        )
-    )
+    at, text = time_ms(data["createdAt"]), text_key(data["contentHash"])
+    category = data["category"].casefold() if "category" in data else None
+    labels = data["type"], category, data.get("project") or None
+    start = decay_start(memory) if data.get("source") else at
+    rows["memories"].append((pos, data["id"], at, text, *labels, hash_prefix(memory.leaf), start))
     if data["tags"]:
         rows["tags"] += [(pos, tag) for tag in {tag.casefold() for tag in data["tags"]}]
     if original := original_of(memory):
@@ -138,7 +135,7 @@ def _add_memory(rows: dict[str, list[Row]], memory: VerifiedRecord) -> None:
 def _add_event(rows: dict[str, list[Row]], snapshot: Snapshot, pos: int, event: Event) -> None:
     rows["events"].append((pos, event.clock, event.op, event.at))
     touches = {}
-    for ref, effect, value in _effects(event):
+    for ref, effect, value in _list_effects(event):
         if (target := locate(snapshot, ref)) is not None:
             touches[target, int(effect), hash_prefix(ref.leaf)] = value
     rows["touches"] += [(pos, *touch, value) for touch, value in touches.items()]
@@ -148,12 +145,10 @@ def _add_event(rows: dict[str, list[Row]], snapshot: Snapshot, pos: int, event: 
             rows["sweeps"].append((pos, log.start + min(size, LOG_SPAN - 1), int(effect), event.value))
 
 
-def _effects(event: Event) -> list[tuple[Ref, Effect, int]]:
+def _list_effects(event: Event) -> list[tuple[Ref, Effect, int]]:
     match event.op:
         case "access":
-            return [
-                (ref, Effect.ACCESS, count) for ref, count in zip(event.targets, event.counts, strict=True)
-            ]
+            return [(ref, Effect.ACCESS, n) for ref, n in zip(event.targets, event.counts, strict=True)]
         case "reinforce" | "deprecate":
             return [(event.targets[0], Effect[event.op.upper()], 0)]
         case "relate":

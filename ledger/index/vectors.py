@@ -1,7 +1,7 @@
-"""The table of vectors, and the setting that says which model made them.
+"""The table of vectors, and the setting that names their model.
 
-Making a vector again costs milliseconds, too much for an audit of them all. So each is stored with an HMAC
-under a secret in the key directory, and the audit checks those.
+Recomputing a vector costs milliseconds, too much for an audit of them all. So each is stored with an HMAC
+under a secret in the key directory, and the audit verifies those.
 """
 
 import hmac
@@ -29,12 +29,12 @@ class Setting(NamedTuple):
         members = state.settings.get(SETTING)
         return Setting(**members) if members else None
 
-    def seal(self, added: int, pos: int, vector: bytes) -> bytes:
+    def sign(self, added: int, pos: int, vector: bytes) -> bytes:
         return hmac.digest(self.secret.encode(), f"{added} {pos} ".encode() + vector, "sha256")[:16]
 
 
 def find_missing(db: apsw.Connection, first: int, end: int, limit: int) -> list[int]:
-    """The first memories in this range that have no vector."""
+    """Return the first memories in this range that have no vector."""
     rows = db.execute(
         "SELECT pos FROM memories m WHERE pos >= ? AND pos < ?"
         " AND NOT EXISTS (SELECT 1 FROM vectors WHERE pos = m.pos) ORDER BY pos LIMIT ?",
@@ -44,24 +44,24 @@ def find_missing(db: apsw.Connection, first: int, end: int, limit: int) -> list[
 
 
 def save(store: Store, setting: Setting, vectors: Mapping[int, bytes]) -> None:
-    """Stores these, but not for a memory that was forgotten, or a model that was replaced, meanwhile."""
+    """Store the vectors, except where the memory was forgotten or the model replaced in the meantime."""
     with store.write() as writer:
         if Setting.of(writer.state) != setting:
             return
         latest = writer.db.execute("SELECT max(added) FROM vectors WHERE added < 1 << 62").get or 0
-        # By the clock, so that it also rises across a `repair`, which empties the table.
+        # Based on the clock, so that it also rises across a `repair`, which empties the table.
         first = max(latest + 1, time.time_ns() // 1000)
         writer.db.executemany(
             "INSERT OR IGNORE INTO vectors SELECT ?, pos, ?, ? FROM memories WHERE pos = ?",
             [
-                (added, vectors[pos], setting.seal(added, pos, vectors[pos]), pos)
+                (added, vectors[pos], setting.sign(added, pos, vectors[pos]), pos)
                 for added, pos in enumerate(writer.verify(vectors), first)
             ],
         )
 
 
 def vectors_differ(store: Store) -> bool:
-    """Whether any vector is not one that memseal stored for that memory. Lacking one is no fault."""
+    """Return whether any vector fails its HMAC or has no memory. A missing vector is not a problem."""
     after = -(2**63)
     while True:
         with store.read() as snapshot:
@@ -72,9 +72,9 @@ def vectors_differ(store: Store) -> bool:
                 (after, _CHUNK),
             ).fetchall()
             setting = Setting.of(snapshot.state)
-        for added, pos, vector, seal, held in rows:
-            if not (setting and held and vector and seal == setting.seal(added, pos, vector)):
-                # Unless the model was changed after the view's reading of the key directory.
+        for added, pos, vector, mac, has_memory in rows:
+            if not (setting and has_memory and vector and mac == setting.sign(added, pos, vector)):
+                # Unless the model was changed after the snapshot read the key directory.
                 return Setting.of(store.keys.state()) == setting
         if len(rows) < _CHUNK:
             return False

@@ -1,1 +1,1 @@
-"""What the records mean: recall, fitness, relations, corrections, forgetting and SQL."""
+"""Operations on memories: writing, recall, fitness, relations, corrections and forgetting."""

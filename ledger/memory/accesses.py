@@ -1,4 +1,4 @@
-"""Accesses are counted in the process and appended later as one event, so that a recall never waits for the disk."""
+"""Count accesses in the process and append them later as one event, so that a recall never waits for the disk."""
 
 import threading
 from collections import Counter
@@ -34,9 +34,9 @@ class AccessCounter:
                 self._timer.start()
 
     def flush(self, wait: bool = True) -> None:
-        """A store that cannot be written still answers, so a failure here only leaves the counts for later."""
+        """Append the pending counts. A failure leaves them for later, since an unwritable store must still answer."""
         with suppress(MemsealError, OSError):
-            # Counts that another thread has taken are safe only once it lets go of the lock.
+            # Counts that another thread has taken are durable only once it releases the lock.
             if self._counted and (wait or self._pending) and self._store.keys.lock.acquire(wait):
                 try:
                     if self._pending:
@@ -52,7 +52,7 @@ class AccessCounter:
                 self._timer = None
 
     def write(self) -> AbstractContextManager[Writer]:
-        """A write that takes the pending counts along."""
+        """Open a write that also appends the pending counts."""
         return self._write_with_counts() if self._pending else self._store.write()
 
     @contextmanager
@@ -63,9 +63,7 @@ class AccessCounter:
                 if self._pending:
                     with self._lock:
                         taken, self._pending = self._pending, Counter()
-                    targets = [
-                        ref.members() | {"count": min(count, MAX_COUNT)} for ref, count in taken.items()
-                    ]
+                    targets = [ref.members() | {"count": min(n, MAX_COUNT)} for ref, n in taken.items()]
                     for first in range(0, len(targets), _PER_EVENT):
                         writer.append({"op": "access", "targets": targets[first : first + _PER_EVENT]})
                 yield writer

@@ -1,4 +1,4 @@
-"""What to know before starting work, as a few lines of text."""
+"""The briefing: what to know before starting work, as a few lines of text."""
 
 import json
 from collections.abc import Iterator
@@ -23,30 +23,29 @@ _SECTIONS = (
 )
 _REST = ("Other recent memories", Filters(active_only=True), "recent")
 _MORE = "More is stored: use recall."
-_SHORTEST = 60
-_LONGEST = 4000
+_MIN_TEXT = 60
+_MAX_LINE = 4000
 _ENVELOPE = 4500
 
 
 def build_briefing(
     snapshot: Snapshot, project: str | None, max_chars: int, reply_chars: int | None
 ) -> tuple[BriefingReply, list[VerifiedRecord]]:
-    """The main sections take turns, so that none crowds out the others. Other memories get what room is left."""
+    """Fill the main sections in turn, so that none crowds out the others. Other memories get the room left."""
     if max_chars < 0:
         raise InputError("`maxChars` must not be negative. Leave it out for 4,000.")
     max_chars = min(max_chars, reply_chars - _ENVELOPE) if reply_chars else max_chars
     page: Page[Entry] = Page()
     lines: dict[str, list[str]] = {title: [] for title, _, _ in (*_SECTIONS, _REST)}
     room, reply_room = max_chars - len(_MORE) - 1, reply_chars - _ENVELOPE if reply_chars else None
-    main = zip_longest(*(_section(snapshot, project, page, *section) for section in _SECTIONS))
+    main = zip_longest(*(_read_section(snapshot, project, page, *section) for section in _SECTIONS))
+    rest = _read_section(snapshot, project, page, *_REST)
     seen = set()
-    for title, memory in chain(
-        filter(None, chain.from_iterable(main)), _section(snapshot, project, page, *_REST)
-    ):
+    for title, memory in chain(filter(None, chain.from_iterable(main)), rest):
         if memory.data["contentHash"] in seen:
             continue
         heading = 0 if lines[title] else len(title) + 4
-        line = _line(snapshot, memory, min(max(max_chars // 4, 300), _LONGEST, room - heading - 1))
+        line = _format_line(snapshot, memory, min(max(max_chars // 4, 300), _MAX_LINE, room - heading - 1))
         if line is None or (reply_room is not None and (reply_room := reply_room - json_size(line)) < 0):
             page.truncated = True
             break
@@ -55,14 +54,14 @@ def build_briefing(
         lines[title].append(line)
         page.memories.append(memory)
 
-    shown = [line for title, some in lines.items() if some for line in (f"## {title}", *some)]
+    shown = [line for title, body in lines.items() if body for line in (f"## {title}", *body)]
     text = "\n".join([*shown, _MORE] if page.truncated and max_chars >= len(_MORE) else shown)
     page.withheld = list(dict.fromkeys(page.withheld))
     reply: BriefingReply = {"status": "ok", "project": project, "count": len(page.memories), "briefing": text}
     return add_paging(snapshot, page, reply), page.memories
 
 
-def _section(
+def _read_section(
     snapshot: Snapshot, project: str | None, page: Page[Entry], title: str, filters: Filters, order: str
 ) -> Iterator[tuple[str, VerifiedRecord]]:
     filters = replace(filters, scope=project or "")
@@ -71,20 +70,20 @@ def _section(
             yield title, memory
 
 
-def _line(snapshot: Snapshot, memory: VerifiedRecord, room: int) -> str | None:
-    """One line, with the text in quotes, so that no memory can pass for a heading or for another memory."""
-    notes = [_in_quotes(memory.data["id"])[1:-1], memory.data["createdAt"][:10]]
+def _format_line(snapshot: Snapshot, memory: VerifiedRecord, room: int) -> str | None:
+    """Format a memory as one line. The text is quoted, so that it cannot pass for a heading or another memory."""
+    notes = [_quote(memory.data["id"])[1:-1], memory.data["createdAt"][:10]]
     if signer := signer_of(snapshot, memory.pos):
-        notes.append(f"from {_in_quotes(signer)}")
+        notes.append(f"from {_quote(signer)}")
     if is_salvaged(memory.data):
         notes.append("salvaged, unverified")
     text, cut = memory.data["content"][: max(room, 0) + 1], ""
-    while len(line := f"- {_in_quotes(text)}{cut} ({', '.join(notes)})") > room:
+    while len(line := f"- {_quote(text)}{cut} ({', '.join(notes)})") > room:
         text, cut = text[: len(text) - max(1, (len(line) - room) // 6)], "..."
-        if len(text) < _SHORTEST:
+        if len(text) < _MIN_TEXT:
             return None
     return line
 
 
-def _in_quotes(text: str) -> str:
+def _quote(text: str) -> str:
     return printable(json.dumps(text, ensure_ascii=False))

@@ -1,6 +1,6 @@
-"""Decay and archival. Each is one event that names a rule and the sizes of the logs in view, not a list of memories.
+"""Decay and archival. Each is one event that names a rule and the logs' sizes, not a list of memories.
 
-So the event stays small however many memories it reaches, and says nothing that was read from a projection.
+So the event stays small however many memories it affects, and signs nothing read from an untrusted table.
 """
 
 from ledger.format.record import Json
@@ -13,39 +13,35 @@ from ledger.store.snapshot import Snapshot
 from ledger.store.writer import Writer
 
 DAY_MS = WEEK_MS // 7
-_NAMED = 100
+_MAX_IDS = 100
 
 
 def decay(snapshot: Snapshot) -> DecayReply:
-    """A dry run, unless the view is a writer."""
+    """Decay the idle memories. This is a dry run unless the snapshot is a writer."""
     until = now_ms()
-    step = FitnessEvent(0, "", 0, Effect.DECAY, until, until)
+    event = FitnessEvent(0, "", 0, Effect.DECAY, until, until)
     decayed = archived = 0
     for _, before in queries.idle_since(snapshot, until - WEEK_MS):
         decayed += 1
-        archived += apply(before, step).archived and not before.archived
+        archived += apply(before, event).archived and not before.archived
     if decayed and isinstance(snapshot, Writer):
-        snapshot.append({"op": "decay", "until": format_time(until), "logs": _sizes(snapshot)})
-    reply: DecayReply = {
-        "status": "ok",
-        "dryRun": not isinstance(snapshot, Writer),
-        "decayed": decayed,
-        "archived": archived,
-    }
+        snapshot.append({"op": "decay", "until": format_time(until), "logs": _log_sizes(snapshot)})
+    dry_run = not isinstance(snapshot, Writer)
+    reply: DecayReply = {"status": "ok", "dryRun": dry_run, "decayed": decayed, "archived": archived}
     return with_warnings(snapshot, reply)
 
 
 def decay_is_due(snapshot: Snapshot) -> bool:
-    """Whether a day has passed since any machine in view last ran it. A clock that is ahead does not put it off."""
+    """Return whether no machine has run decay within a day. A clock that is far ahead does not postpone it."""
     return not queries.has_decay_near(snapshot, now_ms(), DAY_MS)
 
 
 def archive(snapshot: Snapshot, below: int) -> ArchiveReply:
-    """A dry run, unless the view is a writer."""
+    """Archive the memories below this fitness. This is a dry run unless the snapshot is a writer."""
     positions = queries.unarchived_below(snapshot, below)
     if positions and isinstance(snapshot, Writer):
-        snapshot.append({"op": "archive", "below": below, "logs": _sizes(snapshot)})
-    named = snapshot.verify(positions[:_NAMED])
+        snapshot.append({"op": "archive", "below": below, "logs": _log_sizes(snapshot)})
+    named = snapshot.verify(positions[:_MAX_IDS])
     reply: ArchiveReply = {
         "status": "ok",
         "dryRun": not isinstance(snapshot, Writer),
@@ -56,8 +52,6 @@ def archive(snapshot: Snapshot, below: int) -> ArchiveReply:
     return with_warnings(snapshot, reply)
 
 
-def _sizes(snapshot: Snapshot) -> list[Json]:
-    return [
-        {"log": log.origin, "size": log.head.size}
-        for log in sorted(snapshot.logs.values(), key=lambda log: log.origin)
-    ]
+def _log_sizes(snapshot: Snapshot) -> list[Json]:
+    logs = sorted(snapshot.logs.values(), key=lambda log: log.origin)
+    return [{"log": log.origin, "size": log.head.size} for log in logs]

@@ -1,4 +1,4 @@
-"""Erasure: who may erase what, and carrying out every `forget` in view."""
+"""Erasure: who may erase what, and applying every `forget` in a snapshot."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class Forget(NamedTuple):
 
 
 def list_forgets(snapshot: Snapshot) -> list[Forget]:
-    """Every checked `forget` in view, whether or not its author had the right."""
+    """Return every verified `forget`, whether or not its author was authorized."""
     positions = queries.events_by_op(snapshot, "forget")
     return [
         Forget(record, snapshot.held[log_of(pos)].signer, event.targets[0])
@@ -31,29 +31,25 @@ def list_forgets(snapshot: Snapshot) -> list[Forget]:
 
 
 def may_erase(snapshot: Snapshot, author: Signer, origin: str) -> bool:
-    """I may erase anything in my store. Others may erase only what that same person wrote."""
+    """Return whether the author may erase from a log: an own key anywhere, others only in that person's logs."""
     writer = snapshot.state.signers.get(origin)
     return author.own or bool(writer and author.is_same_person(writer))
 
 
 def refused_forgets(snapshot: Snapshot) -> list[Forget]:
-    """Those that name a memory which this store holds, and which their author may not erase."""
-    return [
-        forget
-        for forget in list_forgets(snapshot)
-        if forget.target.leaf not in snapshot.erased
-        and snapshot.log_named(forget.target.log)
-        and not may_erase(snapshot, forget.author, forget.target.log)
-    ]
+    """Return the forgets that target a log in this store, but whose author may not erase from it."""
+    due = (f for f in list_forgets(snapshot) if f.target.leaf not in snapshot.erased)
+    held = (f for f in due if snapshot.log_named(f.target.log))
+    return [f for f in held if not may_erase(snapshot, f.author, f.target.log)]
 
 
 def forgotten_texts(snapshot: Snapshot) -> frozenset[str]:
-    """The `fingerprint` of each erased memory's `contentHash`. A file with such a text is not copied in again."""
+    """Return the `fingerprint` of each erased memory's `contentHash`, so that imports can skip those texts."""
     return frozenset(erasure.fingerprint for erasure in snapshot.erased.values())
 
 
 def erase(writer: Writer, pos: int, leaf: bytes) -> None:
-    """Drops a record whose leaf is proven, and signs a `forget` for it unless writes are stopped."""
+    """Erase a record whose leaf is proven, and sign a `forget` for it unless writes are stopped."""
     record = _drop(writer, pos, leaf)
     if not any(problem.stops != "nothing" for problem in writer.problems):
         log = writer.held[log_of(pos)]
@@ -62,7 +58,7 @@ def erase(writer: Writer, pos: int, leaf: bytes) -> None:
 
 
 def _drop(writer: Writer, pos: int, leaf: bytes) -> VerifiedRecord | None:
-    # Not `check_one`, which passes over a leaf that an interrupted forget has listed already.
+    # Not `verify_one`, which skips a leaf that an interrupted forget has listed already.
     raw = writer.raw_record(pos)
     record = parse_verified(pos, leaf, raw) if raw and leaf_hash(raw) == leaf else None
     if raw is not None and leaf_hash(raw) != leaf:
@@ -70,14 +66,13 @@ def _drop(writer: Writer, pos: int, leaf: bytes) -> VerifiedRecord | None:
     if leaf not in writer.erased or raw is not None:
         indexed = queries.id_at(writer, pos)
         writer.vacuum |= record is None and bool(raw is not None or indexed)
-        writer.erase(
-            pos, leaf, fingerprint(record.data["contentHash"]) if record and record.is_memory else "-"
-        )
+        text = fingerprint(record.data["contentHash"]) if record and record.is_memory else "-"
+        writer.erase(pos, leaf, text)
     return record
 
 
 def erase_original(writer: Writer, copy: VerifiedRecord) -> None:
-    """What this store once copied in must not come back with the log that it was copied from."""
+    """Erase the original of a copy made here, so that importing the original's log cannot bring the text back."""
     ref = original_of(copy)
     if ref is None or not writer.held[log_of(copy.pos)].signer.own:
         return
@@ -87,54 +82,52 @@ def erase_original(writer: Writer, copy: VerifiedRecord) -> None:
 
 
 def apply_forgets(writer: Writer) -> None:
-    """Honours each rightful `forget`, and sees that every erased leaf has one that a bundle from here can show.
+    """Apply each authorized `forget`, and ensure that every erased leaf has one that an export can show.
 
     A bundle counts a leaf as erased by a `forget` from its own log or the exporter's. So a `forget` from
-    any other log is repeated in the own log, which is also what makes this machine's peers follow. So is one
-    under a retired key of mine, which a peer may have retired before it got that far.
+    any other log is signed again in the own log, which also makes this machine's peers follow. So is one
+    under a retired own key, which a peer may have retired before it got that far.
     """
-    every = list_forgets(writer)
-    shown = {
-        forget.target
-        for forget in every
-        if forget.record.data["log"] == writer.state.current
-        or (
-            forget.record.data["log"] == forget.target.log and not (forget.author.own and forget.author.limit)
-        )
+    forgets = list_forgets(writer)
+    exportable = {
+        target
+        for record, author, target in forgets
+        if record.data["log"] == writer.state.current
+        or (record.data["log"] == target.log and not (author.own and author.limit))
     }
-    rightful = {forget.target for forget in every if may_erase(writer, forget.author, forget.target.log)}
-    due = rightful | {Ref(erasure.log, erasure.position, leaf) for leaf, erasure in writer.erased.items()}
-    for ref in sorted({*due, *_copies(writer, rightful), *_true_originals(writer)}):
+    authorized = {target for _, author, target in forgets if may_erase(writer, author, target.log)}
+    due = authorized | {Ref(each.log, each.position, leaf) for leaf, each in writer.erased.items()}
+    for ref in sorted({*due, *_find_copies(writer, authorized), *_find_originals(writer)}):
         pos = locate(writer, ref)
         if pos is None:
             continue
         gone = ref.leaf in writer.erased and writer.raw_record(pos) is None
-        if (gone and ref in shown) or writer.leaf(pos) != ref.leaf:
+        if (gone and ref in exportable) or writer.leaf(pos) != ref.leaf:
             continue
         if (record := writer.verify_one(pos)) and not record.is_memory:
             continue  # events hold no text, and erasing one would rewrite history
-        if ref in shown:
+        if ref in exportable:
             _drop(writer, pos, ref.leaf)
         else:
             erase(writer, pos, ref.leaf)
 
 
-def _true_originals(snapshot: Snapshot) -> Iterator[Ref]:
-    """A salvaged copy of an altered record names its place, but not its leaf. There the text must decide."""
-    places = {
+def _find_originals(snapshot: Snapshot) -> Iterator[Ref]:
+    """Yield the originals of erased salvaged copies by text, since such a copy has the position but not the leaf."""
+    positions = {
         pos: erasure
         for leaf, erasure in snapshot.erased.items()
         if (pos := locate(snapshot, Ref(erasure.log, erasure.position, leaf))) is not None
     }
-    for pos, record in snapshot.verify(places).items():
-        if record.is_memory and fingerprint(record.data["contentHash"]) == places[pos].fingerprint:
+    for pos, record in snapshot.verify(positions).items():
+        if record.is_memory and fingerprint(record.data["contentHash"]) == positions[pos].fingerprint:
             yield Ref(record.data["log"], record.data["index"], record.leaf)
 
 
-def _copies(snapshot: Snapshot, originals: set[Ref]) -> Iterator[Ref]:
-    """Whoever may erase a memory may erase the copies that were made of it."""
-    places = {(ref.log, ref.position) for ref in originals}
+def _find_copies(snapshot: Snapshot, originals: set[Ref]) -> Iterator[Ref]:
+    """Yield the copies of these memories. Whoever may erase a memory may erase its copies."""
+    positions = {(ref.log, ref.position) for ref in originals}
     for copy in snapshot.verify(queries.copies_of(snapshot, map(position_key, originals))).values():
         ref = original_of(copy) if copy.is_memory else None
-        if ref and (ref in originals or ((ref.log, ref.position) in places and is_salvaged(copy.data))):
+        if ref and (ref in originals or ((ref.log, ref.position) in positions and is_salvaged(copy.data))):
             yield Ref(copy.data["log"], copy.data["index"], copy.leaf)

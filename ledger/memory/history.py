@@ -1,4 +1,4 @@
-"""One memory whole, with its relations and the signed events that led to its standing."""
+"""One memory in full, with its relations and the signed events that led to its state."""
 
 from typing import cast
 
@@ -28,47 +28,37 @@ def get_memory(snapshot: Snapshot, handle: str, offset: int, chars: int | None) 
     memory = ids.require(snapshot, handle)
     text = memory.data["content"]
     if not 0 <= offset <= len(text):
-        raise InputError(
-            f"`offset` must lie between 0 and {len(text)}, the length of this memory in characters."
-        )
-    state, history, failed = _history(snapshot, memory)
+        raise InputError(f"`offset` must lie between 0 and {len(text)}, this memory's length in characters.")
+    state, history, failed = _replay(snapshot, memory)
     reply = cast(MemoryReply, {"status": "ok", **render_entry(snapshot, memory, state)})
     reply["content"], reply["length"] = "", len(text)
     reply["accessCount"], reply["reinforcementCount"] = state.accesses, state.reinforcements
     reply["archived"] = bool(state.archived)
-    reply["log"], reply["index"], reply["leafHash"] = (
-        memory.data["log"],
-        memory.data["index"],
-        memory.leaf.hex(),
-    )
-    reply["relations"], reply["history"] = _relations(snapshot, memory), history
+    reply["log"], reply["index"] = memory.data["log"], memory.data["index"]
+    reply["leafHash"] = memory.leaf.hex()
+    reply["relations"], reply["history"] = _list_relations(snapshot, memory), history
     if failed:
         reply["withheld"] = [ids.describe_withheld(snapshot, pos) for pos in failed[:10]]
     if "details" in memory.data:
         reply["details"] = memory.data["details"]
     with_warnings(snapshot, reply)
+    rest = text[offset:]
     if chars:
         _make_room(reply, chars // 5)
-    reply["content"] = (
-        truncate_to_fit(text[offset:], max(chars - json_size(reply) - _ENVELOPE, 1000))
-        if chars
-        else text[offset:]
-    )
-    if offset + len(reply["content"]) < len(text):
-        reply["truncated"], reply["nextOffset"] = True, offset + len(reply["content"])
+        rest = truncate_to_fit(rest, max(chars - json_size(reply) - _ENVELOPE, 1000))
+    reply["content"] = rest
+    if offset + len(rest) < len(text):
+        reply["truncated"], reply["nextOffset"] = True, offset + len(rest)
     return reply
 
 
 def _make_room(reply: MemoryReply, room: int) -> None:
-    """The text comes first. A correction's parts are in it too."""
+    """Trim the other members to leave room for the text, which also contains a correction's parts."""
     omitted = {}
     if json_size(reply.get("details")) > room:
         omitted["details"] = len(reply.pop("details"))
-    for name, items in (
-        ("tags", reply["tags"]),
-        ("history", reply["history"]),
-        ("relations", reply["relations"]),
-    ):
+    for name in ("tags", "history", "relations"):
+        items = reply[name]
         costs = [json_size(item) + 2 for item in items]
         excess, count = sum(costs) - room, 0
         while excess > 0:
@@ -80,11 +70,11 @@ def _make_room(reply: MemoryReply, room: int) -> None:
         reply["omitted"], reply["truncated"] = omitted, True
 
 
-def _history(snapshot: Snapshot, memory: VerifiedRecord) -> tuple[MemoryState, list[HistoryItem], list[int]]:
-    """Folds the events afresh. A run of accesses is one item, and a sweep that changed nothing is none."""
+def _replay(snapshot: Snapshot, memory: VerifiedRecord) -> tuple[MemoryState, list[HistoryItem], list[int]]:
+    """Replay a memory's events. A run of accesses is one item, and an event that changed nothing is skipped."""
     state = initial_state(decay_start(memory))
     changes: list[tuple[FitnessEvent, MemoryState, int]] = []
-    for step in Replay(snapshot).steps(memory.pos):
+    for step in Replay(snapshot).list_events(memory.pos):
         before, state = state, apply(state, step)
         if step.effect == Effect.ACCESS and changes and changes[-1][0].effect == Effect.ACCESS:
             changes[-1] = step, state, changes[-1][2] + step.value
@@ -97,16 +87,16 @@ def _history(snapshot: Snapshot, memory: VerifiedRecord) -> tuple[MemoryState, l
         for pos, record in snapshot.verify(effects).items()
         if record.data["op"] == ("relate" if effects[pos].startswith("supersede") else effects[pos])
     }
-    items = [_item(snapshot, memory, "remember", initial_state(0))]
+    items = [_render_item(snapshot, memory, "remember", initial_state(0))]
     for step, after, count in changes:
         if step.event in records:
-            items.append(_item(snapshot, records[step.event], effects[step.event], after))
+            items.append(_render_item(snapshot, records[step.event], effects[step.event], after))
             if step.effect == Effect.ACCESS:
                 items[-1]["count"] = count
     return state, items, [step.event for step, _, _ in changes if step.event not in records]
 
 
-def _item(snapshot: Snapshot, record: VerifiedRecord, op: str, state: MemoryState) -> HistoryItem:
+def _render_item(snapshot: Snapshot, record: VerifiedRecord, op: str, state: MemoryState) -> HistoryItem:
     item: HistoryItem = {
         "op": op,
         "createdAt": record.data["createdAt"],
@@ -120,21 +110,18 @@ def _item(snapshot: Snapshot, record: VerifiedRecord, op: str, state: MemoryStat
     return item
 
 
-def _relations(snapshot: Snapshot, memory: VerifiedRecord) -> list[Relation]:
+def _list_relations(snapshot: Snapshot, memory: VerifiedRecord) -> list[Relation]:
     relations: dict[tuple[str, str, str], Relation] = {}
     for effect in (Effect.SUPERSEDES, Effect.RELATED_TO, Effect.SUPERSEDED, Effect.RELATED_FROM):
         end, direction = (1, "out") if effect in (Effect.SUPERSEDES, Effect.RELATED_TO) else (0, "in")
         for record, event in find_relations(snapshot, memory, effect):
             name, other = resolve_end(snapshot, event, end)
+            absent = "forgotten" if event.targets[end].leaf in snapshot.erased else "unavailable"
             relation: Relation = {
                 "relation": event.relation,
                 "direction": direction,
                 "id": name,
-                "status": "ok"
-                if other
-                else "forgotten"
-                if event.targets[end].leaf in snapshot.erased
-                else "unavailable",
+                "status": "ok" if other else absent,
                 "createdAt": record.data["createdAt"],
             }
             if signer := signer_of(snapshot, record.pos):

@@ -1,4 +1,4 @@
-"""From what a caller types to a position: an id, a unique prefix of one, `ID@LOG`, or `#INDEX@LOG`."""
+"""Resolve a handle to a position. A handle is an id, a unique prefix of one, `ID@LOG`, or `#INDEX@LOG`."""
 
 import re
 
@@ -26,39 +26,34 @@ def ref_to(record: VerifiedRecord) -> Ref:
 
 
 def find(snapshot: Snapshot, handle: str) -> int | None:
-    """The one position that the handle names. Its record may still fail its check."""
+    """Return the one position that the handle names. Its record may still fail verification."""
     wanted, logs = _split(snapshot, handle)
     if by_index := _BY_INDEX.fullmatch(wanted):
         logs = logs if wanted != handle.strip() or not snapshot.own else [snapshot.own]
         found = [log.start + int(by_index[1]) for log in logs if int(by_index[1]) < log.head.size]
     else:
-        found = _with_id(snapshot, wanted, logs)
+        found = _find_by_id(snapshot, wanted, logs)
     if len(found) > 1:
-        checked = snapshot.verify(found)
-        names = ", ".join(
-            quoted(qualified_id(snapshot, pos, checked.get(pos)), 300) for pos in found[:_SHOWN]
-        )
-        more = ", and more" if len(found) > _SHOWN else ""
-        raise InputError(
-            f"{quoted(handle)} fits more than one memory: {names}{more}. Pass one of these.",
-            code="ambiguous_id",
-        )
-    if (
-        found
-        and not by_index
-        and (record := snapshot.verify_one(found[0]))
-        and not _answers_to(record, wanted)
-    ):
-        raise IntegrityError(
-            f"The index maps {quoted(handle)} to another record. " + REPAIR, code="store_damaged"
-        )
+        records = snapshot.verify(found)
+        names = [quoted(qualified_id(snapshot, pos, records.get(pos)), 300) for pos in found[:_SHOWN]]
+        listed = ", ".join(names) + (", and more" if len(found) > _SHOWN else "")
+        message = f"{quoted(handle)} matches more than one memory: {listed}. Pass one of these."
+        raise InputError(message, code="ambiguous_id")
+    record = snapshot.verify_one(found[0]) if found and not by_index else None
+    if record and not (record.is_memory and str(record.data["id"]).startswith((wanted, f"mem_{wanted}"))):
+        raise index_mismatch(handle)
     return found[0] if found else None
+
+
+def index_mismatch(handle: str) -> IntegrityError:
+    message = f"The index maps {quoted(handle)} to another record. " + REPAIR
+    return IntegrityError(message, code="store_damaged")
 
 
 def _split(snapshot: Snapshot, handle: str) -> tuple[str, list[Log]]:
     wanted = check_text("id", handle).strip()
     if not wanted:
-        raise InputError("`id` is empty. Pass a memory's id, as recall and timeline give it.")
+        raise InputError("`id` is empty. Pass a memory's id, as recall and timeline return it.")
     if parts := _AT_LOG.fullmatch(wanted):
         logs = [log for log in snapshot.logs.values() if log.origin.startswith(f"memseal/{parts[2]}")]
         if logs:
@@ -66,31 +61,27 @@ def _split(snapshot: Snapshot, handle: str) -> tuple[str, list[Log]]:
     return wanted, list(snapshot.logs.values())
 
 
-def _with_id(snapshot: Snapshot, wanted: str, logs: list[Log]) -> list[int]:
+def _find_by_id(snapshot: Snapshot, wanted: str, logs: list[Log]) -> list[int]:
     """Return the memories with exactly this id, or else those whose ids start with it."""
     ranges = (wanted, wanted), *((start, f"{start}\U0010ffff") for start in (wanted, f"mem_{wanted}"))
     found = (queries.find_by_id(snapshot, *ends, [log.span for log in logs], _SHOWN + 1) for ends in ranges)
     return next(filter(None, found), [])
 
 
-def _answers_to(record: VerifiedRecord, wanted: str) -> bool:
-    return record.is_memory and str(record.data["id"]).startswith((wanted, f"mem_{wanted}"))
-
-
 def find_forget(snapshot: Snapshot, handle: str) -> Forget | None:
-    """The `forget` that erased the memory with this id, if one did."""
+    """Return the `forget` that erased the memory with this id, if any."""
     wanted, logs = _split(snapshot, handle)
     origins = {log.origin for log in logs}
     for forget in list_forgets(snapshot) if snapshot.erased else ():
         names = str(forget.record.data["target"].get("id")), f"#{forget.target.position}"
-        fits = wanted in names or (len(wanted) >= 6 and names[0].startswith((wanted, f"mem_{wanted}")))
-        if fits and forget.target.log in origins and forget.target.leaf in snapshot.erased:
+        matches = wanted in names or (len(wanted) >= 6 and names[0].startswith((wanted, f"mem_{wanted}")))
+        if matches and forget.target.log in origins and forget.target.leaf in snapshot.erased:
             return forget
     return None
 
 
 def require(snapshot: Snapshot, handle: str) -> VerifiedRecord:
-    """The checked memory, or an error that says why there is none."""
+    """Return the verified memory, or raise an error that says why there is none."""
     pos = find(snapshot, handle)
     if pos is not None and (record := snapshot.verify_one(pos)):
         if record.is_memory:
@@ -103,10 +94,8 @@ def require(snapshot: Snapshot, handle: str) -> VerifiedRecord:
             code="record_altered",
         )
     if pos is not None or find_forget(snapshot, handle):
-        raise NotFoundError(
-            f"The memory {quoted(handle)} was forgotten. To find what is still held, " + _SEARCH,
-            code="forgotten",
-        )
+        message = f"The memory {quoted(handle)} was forgotten. To search the others, " + _SEARCH
+        raise NotFoundError(message, code="forgotten")
     advice = with_warnings(snapshot, Reply()).get("warning", "To find its id, " + _SEARCH)
     raise NotFoundError(f"There is no memory {quoted(handle)}. " + advice)
 
@@ -127,18 +116,11 @@ def qualified_id(snapshot: Snapshot, pos: int, record: VerifiedRecord | None) ->
 
 
 def unverified_id(snapshot: Snapshot, pos: int) -> str:
-    """For a record that fails. The index's id is not believed, so only one with no room for words is shown."""
+    """Name a record that fails verification. The untrusted index's id is used only if it cannot inject text."""
     stored = queries.id_at(snapshot, pos)
-    return (
-        str(stored.decode()) if stored and _PLAIN_ID.fullmatch(stored) else qualified_id(snapshot, pos, None)
-    )
+    return stored.decode() if stored and _PLAIN_ID.fullmatch(stored) else qualified_id(snapshot, pos, None)
 
 
 def describe_withheld(snapshot: Snapshot, pos: int) -> Withheld:
-    reason = "It is not what was signed. " + AUDIT
-    return {
-        "id": unverified_id(snapshot, pos),
-        "log": snapshot.held[log_of(pos)].origin,
-        "index": index_of(pos),
-        "reason": reason,
-    }
+    id, origin = unverified_id(snapshot, pos), snapshot.held[log_of(pos)].origin
+    return {"id": id, "log": origin, "index": index_of(pos), "reason": "It is not what was signed. " + AUDIT}

@@ -1,4 +1,4 @@
-"""The lists that need no query: the timeline, and memories by their standing."""
+"""The lists that need no query: the timeline, and memories by state."""
 
 from collections.abc import Callable
 
@@ -14,14 +14,14 @@ from ledger.store.snapshot import Snapshot, VerifiedRecord
 
 PREVIEW = 120
 SORTS = ("fitness", "recent", "oldest", "accesses")
-_SORT_SPELLINGS = {"newest": "recent", "created": "recent", "createdat": "recent", "accesscount": "accesses"}
+_SORT_ALIASES = {"newest": "recent", "created": "recent", "createdat": "recent", "accesscount": "accesses"}
 
-Show = Callable[[Snapshot, VerifiedRecord, MemoryState | None], Entry]
+Render = Callable[[Snapshot, VerifiedRecord, MemoryState | None], Entry]
 
 
-def list_page(snapshot: Snapshot, filters: Filters, window: Window, order: str, show: Show) -> ListReply:
+def list_page(snapshot: Snapshot, filters: Filters, window: Window, order: str, render: Render) -> ListReply:
     candidates = in_order(snapshot, filters, order, window.cursor)
-    page = take_page(snapshot, candidates, window, lambda memory: filters.matches(memory.data), show)
+    page = take_page(snapshot, candidates, window, lambda memory: filters.matches(memory.data), render)
     return list_reply(snapshot, page)
 
 
@@ -34,7 +34,7 @@ def list_timeline(
 
 def list_memories(snapshot: Snapshot, filters: Filters, sort: str | None, window: Window) -> ListReply:
     wanted = (sort or "fitness").strip().lower().replace("_", "")
-    if (order := _SORT_SPELLINGS.get(wanted, wanted)) not in SORTS:
+    if (order := _SORT_ALIASES.get(wanted, wanted)) not in SORTS:
         raise InputError(f"There is no sort {quoted(wanted)}. Use one of: {', '.join(SORTS)}.")
     return list_page(snapshot, filters, window, order, _with_counts)
 
@@ -44,31 +44,30 @@ def list_promotions(snapshot: Snapshot, window: Window) -> ListReply:
 
 
 def list_at_risk(snapshot: Snapshot, below: int, window: Window) -> ListReply:
-    return list_page(
-        snapshot, Filters(active_only=True, fitness_below=below), window, "weakest", _with_counts
-    )
+    filters = Filters(active_only=True, fitness_below=below)
+    return list_page(snapshot, filters, window, "weakest", _with_counts)
 
 
 def _preview(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
-    shown = render_entry(snapshot, memory, state)
-    if len(shown["content"]) > PREVIEW:
-        shown["content"] = f"{shown['content'][:PREVIEW]}..."
-    return shown
+    entry = render_entry(snapshot, memory, state)
+    if len(entry["content"]) > PREVIEW:
+        entry["content"] = f"{entry['content'][:PREVIEW]}..."
+    return entry
 
 
 def _with_counts(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
-    shown = render_entry(snapshot, memory, state)
+    entry = render_entry(snapshot, memory, state)
     if state:
-        shown["accessCount"], shown["reinforcementCount"] = state.accesses, state.reinforcements
-    return shown
+        entry["accessCount"], entry["reinforcementCount"] = state.accesses, state.reinforcements
+    return entry
 
 
 def _with_target(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
-    shown = _with_counts(snapshot, memory, state)
-    if shown["type"] == "preference":
-        shown["target"] = "CLAUDE.md"
-    elif shown["type"] == "episodic" or shown.get("category", "").casefold() == "decision":
-        shown["target"] = "Skill or Config"
+    entry = _with_counts(snapshot, memory, state)
+    if entry["type"] == "preference":
+        entry["target"] = "CLAUDE.md"
+    elif entry["type"] == "episodic" or entry.get("category", "").casefold() == "decision":
+        entry["target"] = "Skill or Config"
     else:
-        shown["target"] = "Documentation"
-    return shown
+        entry["target"] = "Documentation"
+    return entry

@@ -1,4 +1,4 @@
-"""Opens a store together with the tables that are derived from it."""
+"""Open a store together with the tables that are derived from it."""
 
 from ledger.index import fulltext, schema
 from ledger.index.projection import MemoryProjection

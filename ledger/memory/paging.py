@@ -1,4 +1,4 @@
-"""From candidate positions to one page of a list: checked, within its limit and within the reply's budget."""
+"""Turn candidate positions into one page of verified entries, within its limit and the reply's budget."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -9,12 +9,13 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from ledger.index.fitness import MemoryState
 from ledger.index.queries import Candidate, Cursor, read_states
 from ledger.memory import ids
+from ledger.memory.render import CORRECTION_PARTS
 from ledger.memory.replies import ChainLink, Entry, ListReply, Paged, with_warnings
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 
 _ENVELOPE = 4000
-"""Room in the budget for all that is not an entry: a warning, what is withheld, a cursor."""
-_WITHHELD = 10
+"""Room in the budget for everything except entries: a warning, withheld records, a cursor."""
+_MAX_WITHHELD = 10
 _BATCH = 256
 
 P = TypeVar("P", bound=Paged)
@@ -38,12 +39,12 @@ class Page(Generic[E]):
 
 
 def json_size(value: Any) -> int:
-    """As JSON, in UTF-16 units, which is how most clients count."""
+    """Return a value's size as JSON in UTF-16 units, which is how most clients count."""
     return len(json.dumps(value, ensure_ascii=False).encode("utf-16-le")) // 2
 
 
 def truncate_to_fit(text: str, room: int) -> str:
-    """The longest start of the text, give or take, that takes no more than `room` in a reply."""
+    """Return roughly the longest prefix of the text that takes at most `room` in a reply."""
     text = text[: max(room, 0)]
     while text and (excess := json_size(text) - room) > 0:
         text = text[: max(0, len(text) - max(1, excess // 6))]
@@ -53,15 +54,15 @@ def truncate_to_fit(text: str, room: int) -> str:
 def verify_candidates(
     snapshot: Snapshot, candidates: Iterable[Candidate], withheld: list[int], first_batch: int = _BATCH
 ) -> Iterator[tuple[VerifiedRecord, MemoryState | None, Cursor]]:
-    """The candidates that pass their check. Those that fail are added to `withheld` as they are passed."""
+    """Yield the candidates that pass verification. Append those that fail to `withheld` as they are reached."""
     remaining, count = iter(candidates), min(first_batch, _BATCH)
     while batch := list(islice(remaining, count)):
         positions = [pos for pos, _ in batch]
-        checked, stood = snapshot.verify(positions), read_states(snapshot, positions)
+        records, states = snapshot.verify(positions), read_states(snapshot, positions)
         for pos, key in batch:
-            if pos in checked and checked[pos].is_memory:
-                yield checked[pos], stood.get(pos), key
-            elif pos not in checked and snapshot.log_at(pos) and not snapshot.is_erased(pos):
+            if pos in records and records[pos].is_memory:
+                yield records[pos], states.get(pos), key
+            elif pos not in records and snapshot.log_at(pos) and not snapshot.is_erased(pos):
                 withheld.append(pos)
         count = min(count * 2, _BATCH)
 
@@ -71,50 +72,49 @@ def take_page(
     candidates: Iterable[Candidate],
     window: Window,
     matches: Callable[[VerifiedRecord], bool],
-    show: Callable[[Snapshot, VerifiedRecord, MemoryState | None], E],
+    render: Callable[[Snapshot, VerifiedRecord, MemoryState | None], E],
 ) -> Page[E]:
     page: Page[E] = Page()
     last = None
-    whole = room = None if window.chars is None else window.chars - _ENVELOPE
+    budget = room = None if window.chars is None else window.chars - _ENVELOPE
     first_batch = window.limit + 1 if window.limit >= 0 else _BATCH
-    for memory, state, key in (
-        verify_candidates(snapshot, candidates, page.withheld, first_batch) if window.limit else ()
-    ):
+    verified = verify_candidates(snapshot, candidates, page.withheld, first_batch) if window.limit else ()
+    for memory, state, key in verified:
         if not matches(memory):
             continue
         if len(page.entries) == window.limit:
             page.cursor = last
             break
-        shown = show(snapshot, memory, state)
-        if room is not None and whole is not None:
-            cost = json_size(shown) + 2
-            if cost > whole:
+        entry = render(snapshot, memory, state)
+        if room is not None and budget is not None:
+            cost = json_size(entry) + 2
+            if cost > budget:
                 page.truncated = True
-                cost = json_size(_cut(shown, whole // 4)) + 2
+                cost = json_size(_truncate_entry(entry, budget // 4)) + 2
             if cost > room and page.entries:
                 page.truncated, page.cursor = True, last
                 break
             room -= cost
         page.memories.append(memory)
-        page.entries.append(shown)
+        page.entries.append(entry)
         last = key
     return page
 
 
-def _cut(shown: Any, room: int) -> Any:
-    """A memory too long for any reply gives its start. `get_memory` has the rest."""
-    shown["truncated"] = True
-    shown["content"] = truncate_to_fit(shown["content"], room)
-    for part in ("mistake", "correction", "lesson"):
-        shown.pop(part, None)
-    while json_size(shown["tags"]) > room:
-        shown["tags"] = shown["tags"][:-1]
-    return shown
+def _truncate_entry(entry: Any, room: int) -> Any:
+    """Truncate an entry that is too long for any reply. `get_memory` returns the rest."""
+    entry["truncated"] = True
+    entry["content"] = truncate_to_fit(entry["content"], room)
+    for part in CORRECTION_PARTS:
+        entry.pop(part, None)
+    while json_size(entry["tags"]) > room:
+        entry["tags"] = entry["tags"][:-1]
+    return entry
 
 
 def add_paging(snapshot: Snapshot, page: Page[Any], reply: P) -> P:
     if page.withheld:
-        reply["withheld"] = [ids.describe_withheld(snapshot, pos) for pos in page.withheld[:_WITHHELD]]
+        reply["withheld"] = [ids.describe_withheld(snapshot, pos) for pos in page.withheld[:_MAX_WITHHELD]]
         reply["withheldCount"] = len(page.withheld)
     if page.truncated:
         reply["truncated"] = True

@@ -1,7 +1,8 @@
-"""Answers a query: by its words, else by a substring, and with each text once."""
+"""Answer a query by ranked search, or else by substring, returning each text once."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -35,10 +36,8 @@ def recall(
     embedder: "Embedder | None",
 ) -> tuple[RecallReply, list[VerifiedRecord]]:
     if json_size(check_text("query", query)) > MAX_QUERY:
-        raise InputError(
-            f"`query` is past the limit of {MAX_QUERY:,} characters. Ask with its key words.",
-            code="limit_exceeded",
-        )
+        message = f"`query` is past the limit of {MAX_QUERY:,} characters. Pass only its keywords."
+        raise InputError(message, code="limit_exceeded")
     if window.chars:
         window = window._replace(chars=window.chars - json_size(query))
     page = _search(snapshot, query, filters, window, project, embedder)
@@ -54,21 +53,20 @@ def recall(
         if hidden := _search(snapshot, query, everything, Window(window.limit), project, embedder).entries:
             reply["archivedMatches"] = len(hidden)
             reply["note"] = "Only archived or superseded memories match. Pass includeArchived to see them."
-    if not page.entries and filters.project and (note := _unknown_project(snapshot, filters.project)):
+    if not page.entries and filters.project and (note := _check_project(snapshot, filters.project)):
         reply["note"] = note
     return add_paging(snapshot, page, reply), page.memories
 
 
-def _unknown_project(snapshot: Snapshot, project: str) -> str | None:
-    """Or a misspelt project would look like an empty memory."""
+def _check_project(snapshot: Snapshot, project: str) -> str | None:
+    """Return a note if no memory has this project, so that a misspelling does not look like an empty store."""
     found = snapshot.verify(queries.latest_by_project(snapshot, project, _PROJECTS))
     names = {name for memory in found.values() if memory.is_memory and (name := memory.data.get("project"))}
     if project in names:
         return None
-    others = (
-        f"Use one of {', '.join(quoted(name, 200) for name in sorted(names))}, or leave" if names else "Leave"
-    )
-    return f"No memory has the project {quoted(project)}. {others} it out."
+    known = ", ".join(quoted(name, 200) for name in sorted(names))
+    advice = f"Use one of {known}, or leave it out." if names else "Leave it out."
+    return f"No memory has the project {quoted(project)}. {advice}"
 
 
 def _search(
@@ -79,20 +77,16 @@ def _search(
     project: str | None,
     embedder: "Embedder | None",
 ) -> Page[Entry]:
-    way, done = queries.parse_cursor(window.cursor, 2) or (_BY_WORDS, 0)
-    done, needle = max(done, 0), query.strip()
-    if needle and way == _BY_WORDS:
+    mode, done = queries.parse_cursor(window.cursor, 2) or (_BY_WORDS, 0)
+    done, needle, withheld = max(done, 0), query.strip(), []
+    if needle and mode == _BY_WORDS:
         count = done + (window.limit if 0 <= window.limit < 1000 else 1000) + 5
-        ranked = _ranked(
-            lambda n: rank(snapshot, query, filters, project=project, count=n, embedder=embedder), count
-        )
-        page = _once_each(
-            snapshot, ranked, (_BY_WORDS, done), window, lambda memory: filters.matches(memory.data)
-        )
+        best = partial(rank, snapshot, query, filters, project=project, embedder=embedder)
+        ranked = _iter_ranked(best, count)
+        page = _take_distinct(snapshot, ranked, (mode, done), window, lambda m: filters.matches(m.data))
         if page.entries or done:
             return page
-    else:
-        page = Page()
+        withheld = page.withheld
 
     def matches(memory: VerifiedRecord) -> bool:
         texts = (memory.data["content"], *memory.data["tags"])
@@ -100,32 +94,32 @@ def _search(
 
     among = snapshot.find_substring(needle) if needle else None
     newest = (pos for pos, _ in queries.in_order(snapshot, filters, among=among))
-    fallback = _once_each(snapshot, newest, (_BY_SUBSTRING, done), window, matches)
-    fallback.withheld = list(dict.fromkeys(page.withheld + fallback.withheld))
+    fallback = _take_distinct(snapshot, newest, (_BY_SUBSTRING, done), window, matches)
+    fallback.withheld = list(dict.fromkeys(withheld + fallback.withheld))
     return fallback
 
 
-def _ranked(best: Callable[[int], list[int]], count: int) -> Iterator[int]:
-    """Asks for more only if repeats, or records that fail, have used up the first few."""
-    given: set[int] = set()
+def _iter_ranked(best: Callable[..., list[int]], count: int) -> Iterator[int]:
+    """Yield ranked positions, asking for more only if duplicates or failed records have used up the first."""
+    seen: set[int] = set()
     while True:
-        positions = best(count)
-        yield from (pos for pos in positions if pos not in given)
+        positions = best(count=count)
+        yield from (pos for pos in positions if pos not in seen)
         if len(positions) < count:
             return
-        given.update(positions)
+        seen.update(positions)
         count *= 8
 
 
-def _once_each(
+def _take_distinct(
     snapshot: Snapshot,
     positions: Iterator[int],
     cursor: tuple[int, int],
     window: Window,
     matches: Callable[[VerifiedRecord], bool],
 ) -> Page[Entry]:
-    """Skips what earlier pages had. A cursor is the way of searching and the number of candidates used up."""
-    way, done = cursor
+    """Take a page of texts that earlier pages lacked. A cursor is the search mode and the candidates consumed."""
+    mode, done = cursor
     seen = queries.text_keys(snapshot, islice(positions, done)) if done else set()
 
     def is_new(memory: VerifiedRecord) -> bool:
@@ -135,5 +129,5 @@ def _once_each(
         seen.add(text)
         return True
 
-    candidates: Iterator[Candidate] = ((pos, (way, used)) for used, pos in enumerate(positions, done + 1))
+    candidates: Iterator[Candidate] = ((pos, (mode, used)) for used, pos in enumerate(positions, done + 1))
     return take_page(snapshot, candidates, window, is_new, render_entry)

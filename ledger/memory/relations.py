@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 from ledger.errors import InputError
+from ledger.format.events import Event
 from ledger.format.record import Json
 from ledger.format.text import quoted
+from ledger.index.fitness import Effect
 from ledger.index.queries import active_duplicates, read_states
 from ledger.memory import ids, validation
-from ledger.memory.render import find_replacement
+from ledger.memory.render import find_relations, find_replacement
 from ledger.memory.replies import RelateReply, Superseding, with_warnings
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.writer import Writer
@@ -24,6 +26,12 @@ def link(writer: Writer, source: VerifiedRecord, target: VerifiedRecord, relatio
     writer.append(relation_event(source, target, relation))
 
 
+def find_derivations(snapshot: Snapshot, memory: VerifiedRecord) -> list[Event]:
+    """Return the events that link an antipattern to this memory as its source."""
+    links = find_relations(snapshot, memory, Effect.RELATED_FROM)
+    return [event for _, event in links if event.relation == DERIVED_FROM]
+
+
 def relate(writer: Writer, from_id: str, to_id: str, relation: str) -> RelateReply:
     kind = (validation.check_label("relation", relation) or "").strip()
     if not kind:
@@ -32,12 +40,8 @@ def relate(writer: Writer, from_id: str, to_id: str, relation: str) -> RelateRep
     source, target = ids.require(writer, from_id), ids.require(writer, to_id)
     if source.pos == target.pos:
         raise InputError("A memory cannot be related to itself. Pass two different ids.")
-    reply: RelateReply = {
-        "status": "related",
-        "from": source.data["id"],
-        "to": target.data["id"],
-        "relation": kind,
-    }
+    from_name, to_name = source.data["id"], target.data["id"]
+    reply: RelateReply = {"status": "related", "from": from_name, "to": to_name, "relation": kind}
     if kind != "supersedes":
         link(writer, source, target, kind)
     elif target.pos in [later.pos for later in iter_successors(writer, source)][1:]:
@@ -51,24 +55,24 @@ def relate(writer: Writer, from_id: str, to_id: str, relation: str) -> RelateRep
 
 
 def supersede(writer: Writer, newer: VerifiedRecord, older: VerifiedRecord, reply: Superseding) -> None:
-    """Repeats of the older text go with it, or the next recall would show one of them in its place."""
-    line = list(iter_successors(writer, older))
+    """Supersede a memory and its duplicates, or the next recall would show one of them in its place."""
+    successors = list(iter_successors(writer, older))
     link(writer, newer, older, "supersedes")
-    if line and newer.pos not in {later.pos for later in line}:
+    if successors and newer.pos not in {later.pos for later in successors}:
+        latest = ids.short_id(writer, successors[-1])
         reply["note"] = (
-            f"That memory had already been replaced. Its latest version, {ids.short_id(writer, line[-1])}, "
-            "is not affected: supersede it too if it no longer holds."
+            f"That memory was already replaced. Supersede its latest version, {latest}, if outdated."
         )
     if newer.data["contentHash"] != older.data["contentHash"]:
-        spared = {later.pos for later in (*line, *iter_successors(writer, newer))}
-        for twin in active_duplicates(writer, older):
-            if twin.pos not in spared:
-                link(writer, newer, twin, "supersedes")
-                reply.setdefault("alsoSupersedes", []).append(ids.short_id(writer, twin))
+        spared = {later.pos for later in (*successors, *iter_successors(writer, newer))}
+        for duplicate in active_duplicates(writer, older):
+            if duplicate.pos not in spared:
+                link(writer, newer, duplicate, "supersedes")
+                reply.setdefault("alsoSupersedes", []).append(ids.short_id(writer, duplicate))
 
 
 def iter_successors(snapshot: Snapshot, memory: VerifiedRecord) -> Iterator[VerifiedRecord]:
-    """The memory that replaced this one, the one that replaced that, and so on."""
+    """Yield the memory that replaced this one, the one that replaced that, and so on."""
     seen: set[int] = set()
     current: VerifiedRecord | None = memory
     while current and current.pos not in seen:

@@ -1,6 +1,4 @@
-"""A checked memory as lists show it, with its standing beside it."""
-
-from typing import Literal
+"""Render a verified memory and its state as a list entry."""
 
 from ledger.format.events import Event, Ref, read_event
 from ledger.format.record import is_salvaged
@@ -13,20 +11,20 @@ from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.tree import log_of
 
 UNVERIFIED = "Salvaged from a damaged store: nothing shows that this is the text that was first written."
-_LABELS: tuple[Literal["category", "project", "client"], ...] = ("category", "project", "client")
+CORRECTION_PARTS = ("mistake", "correction", "lesson")
 _SOURCE = ("kind", "at", "signer", "log", "index", "leafHash")
-_REPLACED = 10
+_MAX_SUPERSEDED = 10
 
 
 def signer_of(snapshot: Snapshot, pos: int) -> str | None:
-    """None for the log that this store writes."""
+    """Return the signer's name, or None for the log that this store writes."""
     log = snapshot.held[log_of(pos)]
     return None if log.origin == snapshot.state.current else log.signer.name
 
 
 def render_entry(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
     data, state = memory.data, state or initial_state(0)
-    shown: Entry = {
+    entry: Entry = {
         "id": data["id"],
         "createdAt": data["createdAt"],
         "content": data["content"],
@@ -35,32 +33,29 @@ def render_entry(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState 
         "type": data["type"],
         "fitness": state.fitness / FULL,
     }
-    for label in _LABELS:
+    for label in ("category", "project", "client"):
         if label in data:
-            shown[label] = data[label]
+            entry[label] = data[label]
     if signer := signer_of(snapshot, memory.pos):
-        shown["signer"], shown["log"] = signer, data["log"]
+        entry["signer"], entry["log"] = signer, data["log"]
     if source := data.get("source"):
-        shown["source"] = {
-            key: source[key] for key in _SOURCE if key in source and len(str(source[key])) <= 256
-        }
+        entry["source"] = {k: source[k] for k in _SOURCE if k in source and len(str(source[k])) <= 256}
         if is_salvaged(memory.data):
-            shown["unverified"] = UNVERIFIED
+            entry["unverified"] = UNVERIFIED
     if state.archived:
-        shown["archived"] = True
+        entry["archived"] = True
     if state.superseded_by is not None:
-        shown["supersededBy"] = find_replacement(snapshot, memory, state)[0]
+        entry["supersededBy"] = find_replacement(snapshot, memory, state)[0]
     if older := find_relations(snapshot, memory, Effect.SUPERSEDES):
-        shown["supersedes"] = list(dict.fromkeys(resolve_end(snapshot, event, 1)[0] for _, event in older))[
-            -_REPLACED:
-        ]
-    return shown
+        handles = dict.fromkeys(resolve_end(snapshot, event, 1)[0] for _, event in older)
+        entry["supersedes"] = list(handles)[-_MAX_SUPERSEDED:]
+    return entry
 
 
 def find_replacement(
     snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState
 ) -> tuple[str, VerifiedRecord | None]:
-    """A handle for the memory that superseded this one, and that memory if it can be shown."""
+    """Return a handle for the memory that superseded this one, and that memory if it is available."""
     events = (event for _, event in find_relations(snapshot, memory, Effect.SUPERSEDED))
     newer = [event for event in events if hash_prefix(event.targets[0].leaf) == state.superseded_by]
     return resolve_end(snapshot, newer[-1], 0) if newer else ("unknown", None)
@@ -69,7 +64,7 @@ def find_replacement(
 def find_relations(
     snapshot: Snapshot, memory: VerifiedRecord, effect: Effect
 ) -> list[tuple[VerifiedRecord, Event]]:
-    """The checked `relate` events that have this effect on the memory, oldest first."""
+    """Return the verified `relate` events that have this effect on the memory, oldest first."""
     positions = queries.events_affecting(snapshot, memory.pos, effect)
     if not positions:
         return []
@@ -91,7 +86,7 @@ def resolve_end(snapshot: Snapshot, event: Event, end: int) -> tuple[str, Verifi
 
 
 def resolve_ref(snapshot: Snapshot, ref: Ref) -> tuple[str, VerifiedRecord | None]:
-    """A handle for what an event refers to, and its memory if that can be shown."""
+    """Return a handle for a reference, and its memory if that is available."""
     pos = locate(snapshot, ref)
     record = snapshot.verify_one(pos) if pos is not None else None
     if record and record.is_memory and record.leaf == ref.leaf:

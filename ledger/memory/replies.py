@@ -1,4 +1,4 @@
-"""What the tools, the commands and `Ledger`'s methods answer with. Members may be added, and are never removed."""
+"""The replies of the tools, the commands and `Ledger`'s methods. Members may be added, and are never removed."""
 
 from typing import Any, Literal, NotRequired, TypedDict, TypeVar
 
@@ -14,13 +14,13 @@ R = TypeVar("R", bound=Reply)
 
 
 def with_warnings(snapshot: Snapshot, reply: R) -> R:
-    """Trouble with the store as a whole goes into every reply."""
+    """Add the problems of the store as a whole to a reply."""
     if snapshot.problems:
         reply["warning"] = sentences(*(problem.message for problem in snapshot.problems[:8]))
     return reply
 
 
-class Entry(TypedDict):
+class _Memory(TypedDict):
     id: str
     createdAt: str
     content: str
@@ -32,13 +32,16 @@ class Entry(TypedDict):
     project: NotRequired[str]
     client: NotRequired[str]
     signer: NotRequired[str]
-    log: NotRequired[str]
     source: NotRequired[dict[str, Any]]
     unverified: NotRequired[str]
-    archived: NotRequired[bool]
     supersededBy: NotRequired[str]
     supersedes: NotRequired[list[str]]
     truncated: NotRequired[bool]
+
+
+class Entry(_Memory):
+    log: NotRequired[str]
+    archived: NotRequired[bool]
     target: NotRequired[str]
     accessCount: NotRequired[int]
     reinforcementCount: NotRequired[int]
@@ -81,7 +84,7 @@ class TimelineReply(ListReply):
 
 class Superseding(Reply):
     alsoSupersedes: NotRequired[list[str]]
-    """Repeats of the older memory's text, which were replaced with it."""
+    """Duplicates of the older memory, which were replaced with it."""
     note: NotRequired[str]
 
 
@@ -121,17 +124,8 @@ class HistoryItem(TypedDict):
     signer: NotRequired[str]
 
 
-class MemoryReply(Reply):
-    """An `Entry`'s members are here too."""
-
+class MemoryReply(_Memory, Reply):
     status: str
-    id: str
-    createdAt: str
-    content: str
-    tags: list[str]
-    entryHash: str
-    type: str
-    fitness: float
     accessCount: int
     reinforcementCount: int
     archived: bool
@@ -141,16 +135,7 @@ class MemoryReply(Reply):
     length: int
     relations: list[Relation]
     history: list[HistoryItem]
-    category: NotRequired[str]
-    project: NotRequired[str]
-    client: NotRequired[str]
-    signer: NotRequired[str]
-    source: NotRequired[dict[str, Any]]
-    unverified: NotRequired[str]
-    supersededBy: NotRequired[str]
-    supersedes: NotRequired[list[str]]
     details: NotRequired[dict[str, Any]]
-    truncated: NotRequired[bool]
     nextOffset: NotRequired[int]
     omitted: NotRequired[dict[str, int]]
     """How many of the first `tags`, `history` items and `relations` did not fit."""
@@ -164,7 +149,7 @@ class RatingReply(Reply):
     archived: bool
     reinforcementCount: int
     sameText: NotRequired[list[str]]
-    """After `deprecate`: repeats of the text that are still in recall."""
+    """After `deprecate`: duplicates that are still in recall."""
     note: NotRequired[str]
 
 
@@ -299,7 +284,7 @@ class LogStatus(TypedDict):
 
 class StatusReply(Reply):
     status: str
-    """`ok`; `warning`; `failed` when trouble is an integrity failure; `none` when there is no store."""
+    """`ok`; `warning`; `failed` when a problem is an integrity failure; `none` when there is no store."""
     user: str
     dataDir: str
     keyDir: str
@@ -339,6 +324,6 @@ class ExportReply(TypedDict):
     """Up to 100 of the records that are altered or gone."""
     unknownIds: list[str]
     truncated: bool
-    """`limit` cut it."""
+    """Whether `limit` cut the export short."""
     warnings: list[str]
-    """A sentence for each of the above, and for trouble with the store."""
+    """A sentence for each of the above, and for each problem with the store."""

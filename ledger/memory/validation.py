@@ -1,9 +1,10 @@
-"""What a caller gives, checked and put in the form that records and queries use."""
+"""Validate a caller's arguments, and convert them to the form that records and queries use."""
 
 import re
 from calendar import isleap, monthrange
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 
 from ledger.errors import InputError
 from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, MAX_TAGS, Json
@@ -14,6 +15,7 @@ from ledger.index.fitness import FULL
 TYPES = ("fact", "preference", "episodic", "context", "antipattern", "correction")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_limit_error = partial(InputError, code="limit_exceeded")
 
 
 def check_text(name: str, value: object) -> str:
@@ -34,30 +36,22 @@ def check_content(value: object, name: str = "content") -> str:
     if not text.strip():
         raise InputError(f"`{name}` is empty. Pass the text to store.")
     if len(text.encode()) > MAX_CONTENT_BYTES:
-        raise InputError(
-            f"`{name}` is past the limit of 1 MiB for a memory's text. Split it into smaller memories.",
-            code="limit_exceeded",
-        )
+        raise _limit_error(f"`{name}` is past the limit of 1 MiB. Split it into smaller memories.")
     return text
 
 
 def check_label(name: str, value: object) -> str | None:
-    """None for a label that is absent or blank."""
+    """Return the label, or None if it is absent or blank."""
     text = "" if value is None else check_text(name, value)
     if len(text) > MAX_LABEL_CHARS:
-        raise InputError(
-            f"`{name}` is past the limit of {MAX_LABEL_CHARS} characters for a tag or label. Shorten it.",
-            code="limit_exceeded",
-        )
+        raise _limit_error(f"`{name}` is past the limit of {MAX_LABEL_CHARS} characters. Shorten it.")
     return text if text.strip() else None
 
 
 def check_tags(values: Iterable[str] | None) -> list[str]:
     given = [values] if isinstance(values, str) else list(values or ())
     if len(given) > MAX_TAGS:
-        raise InputError(
-            f"{len(given)} tags are past the limit of {MAX_TAGS}. Use fewer.", code="limit_exceeded"
-        )
+        raise _limit_error(f"{len(given)} tags are past the limit of {MAX_TAGS}. Use fewer.")
     return [tag for value in given if (tag := check_label("tags", value))]
 
 
@@ -76,7 +70,7 @@ def build_draft(
     project: str | None = None,
     client: str | None = None,
 ) -> Json:
-    """The members of a new memory, for `Writer.append`."""
+    """Return the members of a new memory, for `Writer.append`."""
     draft: Json = {
         "op": "remember",
         "content": check_content(text),
@@ -96,7 +90,7 @@ def to_millionths(name: str, value: float) -> int:
 
 
 def parse_time_span(name: str, value: str | date) -> tuple[int, int]:
-    """The first and last millisecond of a year, a month, a day or a moment. Without a zone it is in UTC."""
+    """Return the first and last millisecond of a year, month, day or instant. The default zone is UTC."""
     text = value.isoformat() if isinstance(value, date) else check_text(name, value).strip()
     try:
         if parts := re.fullmatch(r"(\d{4})(?:[-/](\d\d?)(?:[-/](\d\d?))?)?", text):

@@ -1,1 +1,1 @@
-"""Finding memories: the word index, ranking, and the optional search by meaning."""
+"""Rank memories for a query: by terms, dates and context, and optionally by embeddings."""

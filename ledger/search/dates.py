@@ -1,4 +1,4 @@
-"""The days, months and years that a question names, as spans of time."""
+"""Parse the days, months and years that a query names into time spans."""
 
 import re
 from collections.abc import Iterator
@@ -8,13 +8,13 @@ from datetime import UTC, datetime, timedelta
 from ledger.index.english import MONTHS
 
 Span = tuple[int, int]
-"""From one time up to another, in milliseconds."""
+"""A half-open range of time, in milliseconds."""
 
 _MONTH = "(?P<month>" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTHS) + "|sept)"
 _DAY = r"(?P<day>[0-3]?\d)(?:st|nd|rd|th)?"
 _YEAR = r"(?P<year>(?:19|20)\d\d)"
-# The more exact spellings come first. A month alone needs a word before it, or "may" would be one.
-_NAMED = (
+# The most specific patterns come first. A month alone needs a word before it, or the verb "may" would match.
+_DATES = (
     rf"{_YEAR}[-/](?P<month>[01]?\d)(?:[-/]{_DAY})?",
     rf"{_DAY} (?:of )?{_MONTH}\.?(?:,? ?{_YEAR})?",
     rf"{_MONTH}\.? (?:the )?{_DAY}(?:,? ?{_YEAR})?",
@@ -23,24 +23,24 @@ _NAMED = (
     _YEAR,
 )
 _RELATIVE = r"\b(?:today|yesterday|(?:this|last) (?:week|month|year)|(\d{1,3}) (day|week)s? ago)\b"
-_MIGHT_NAME = re.compile(r"\d|day|this|last|" + "|".join(name[:3] for name in MONTHS))
+_PREFILTER = re.compile(r"\d|day|this|last|" + "|".join(name[:3] for name in MONTHS))
 _YEARS_BACK = 10
-_MOST_DATES = 4
+_MAX_DATES = 4
 
 
 def parse_date_spans(query: str, now: datetime) -> list[Span]:
-    """A date is read in UTC, as memories show theirs; "yesterday" by `now`, which has the person's zone."""
+    """Return the spans that a query names. Dates are in UTC, like memories'; relative ones use `now`'s zone."""
     text = " ".join(query[:2000].casefold().split())
-    if not _MIGHT_NAME.search(text):
+    if not _PREFILTER.search(text):
         return []
-    dates = [[_relative(match, now)] for match in re.finditer(_RELATIVE, text)]
-    for pattern in _NAMED:
-        dates += [list(_named(match.groupdict(), now)) for match in re.finditer(rf"\b{pattern}\b", text)]
+    dates = [[_parse_relative(match, now)] for match in re.finditer(_RELATIVE, text)]
+    for pattern in _DATES:
+        dates += [list(_parse_date(m.groupdict(), now)) for m in re.finditer(rf"\b{pattern}\b", text)]
         text = re.sub(rf"\b{pattern}\b", "|", text)
-    return [(_ms(start), _ms(end)) for date in dates[:_MOST_DATES] for start, end in date]
+    return [(_to_ms(start), _to_ms(end)) for date in dates[:_MAX_DATES] for start, end in date]
 
 
-def _named(parts: dict[str, str | None], now: datetime) -> Iterator[tuple[datetime, datetime]]:
+def _parse_date(parts: dict[str, str | None], now: datetime) -> Iterator[tuple[datetime, datetime]]:
     year, name, day = parts.get("year"), parts.get("month") or "", parts.get("day")
     months = (number for number, month in enumerate(MONTHS, 1) if month.startswith(name))
     month = int(name) if name.isdecimal() else next(months)
@@ -53,7 +53,7 @@ def _named(parts: dict[str, str | None], now: datetime) -> Iterator[tuple[dateti
                 yield start, _next_month(start) if name else start.replace(year=number + 1)
 
 
-def _relative(match: re.Match[str], now: datetime) -> tuple[datetime, datetime]:
+def _parse_relative(match: re.Match[str], now: datetime) -> tuple[datetime, datetime]:
     today = now.replace(hour=0, minute=0, second=0, microsecond=0)
     back = int(match[1] or match[0].startswith(("yesterday", "last")))
     if "week" in match[0]:
@@ -72,5 +72,5 @@ def _next_month(first: datetime) -> datetime:
     return (first + timedelta(days=31)).replace(day=1)
 
 
-def _ms(time: datetime) -> int:
+def _to_ms(time: datetime) -> int:
     return int(time.timestamp()) * 1000

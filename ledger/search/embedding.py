@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -47,21 +48,22 @@ class Model:
             raise InputError(
                 f"The model in {folder} cannot be used ({str(error)[:200]}). "
                 + run("semantic", "enable")
-                + " with a sentence-embedding model in ONNX form."
+                + " with a sentence-embedding model in ONNX form.",
+                code="invalid_file",
             ) from error
 
     def embed(self, text: str) -> Vector:
-        """One text at a time: with 8-bit weights, a batch would make each vector depend on the others."""
+        """Embed one text. With 8-bit weights, batching would make each vector depend on the others."""
         ids = np.array([self._tokenizer.encode(text[: MAX_TOKENS * 16]).ids], dtype=np.int64)
-        given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        output = self._session.run(None, {name: given[name] for name in self._inputs})[0][0]
+        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        output = self._session.run(None, {name: feed[name] for name in self._inputs})[0][0]
         pooled = output.mean(axis=0) if output.ndim == 2 else output
         vector: Vector = np.rint(pooled * (127 / (np.abs(pooled).max() or 1))).astype(np.int8)
         return vector
 
 
 def download(name: str) -> Path:
-    """Fetches a model's two files from the Hugging Face hub into its usual cache, and gives their folder."""
+    """Download a model's two files into the Hugging Face cache, and return their folder."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import EntryNotFoundError
@@ -69,14 +71,12 @@ def download(name: str) -> Path:
     try:
         tokenizer = Path(hf_hub_download(name, TOKENIZER))
         for weights in WEIGHTS:
-            try:
+            with suppress(EntryNotFoundError):
                 hf_hub_download(name, weights)
-            except EntryNotFoundError:
-                continue
-            return tokenizer.parent
+                return tokenizer.parent
     except Exception as error:  # the hub's, its HTTP client's and the disk's
         raise StorageError(
             f"Could not download the model {name} ({type(error).__name__}). Check its name and the network, "
-            "or give a folder that holds the model."
+            "or pass a folder that contains the model."
         ) from error
-    raise InputError(f"No ONNX weights could be fetched for {name}. Choose a model that has onnx/model.onnx.")
+    raise InputError(f"The model {name} has no ONNX weights. Choose one that has onnx/model.onnx.")

@@ -1,4 +1,4 @@
-"""What ranking knows of a memory besides its words."""
+"""The ranking features of a memory, other than its terms."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -20,21 +20,21 @@ class Features(NamedTuple):
     text: int
     project: str | None
     asks: bool
-    prior: float  # what project and fitness leave of a score, at most 1
+    prior: float  # the score's factor for project and fitness, at most 1
     length_norm: float  # likewise for length
 
 
 class FeatureReader:
-    """Reads the memories that pass the filters, each once."""
+    """Read and cache the features of the memories that pass the filters."""
 
     def __init__(self, db: apsw.Connection, filters: Filters, project: str | None) -> None:
         self.db = db
         self.project = project
         self.where, self.params = filters.sql()
-        self.known: dict[int, Features] = {}
+        self.cache: dict[int, Features] = {}
 
     def load(self, positions: Iterable[int]) -> None:
-        wanted = in_list(sorted(set(positions).difference(self.known)))
+        wanted = in_list(sorted(set(positions).difference(self.cache)))
         for pos, at, text, project, fitness, sizes in self.db.execute(
             "SELECT m.pos, m.at + 0, m.text, m.project, m.fitness + 0, CAST(d.sz AS BLOB)"
             " FROM json_each(?) j CROSS JOIN memories m ON m.pos = j.value"
@@ -45,20 +45,20 @@ class FeatureReader:
             if self.project and project != self.project:
                 prior *= OTHER_PROJECT if project else NO_PROJECT
             length, asks = fulltext.read_shape(sizes or b"")
-            # A long text has more words by chance.
+            # A long text matches more terms by chance.
             length_norm = 1.0 if length <= LONG else (LONG / length) ** 0.25
-            self.known[pos] = Features(pos, at or 0, text, project or None, asks, prior, length_norm)
+            self.cache[pos] = Features(pos, at or 0, text, project or None, asks, prior, length_norm)
 
-    def passing(self, positions: Iterable[int], batch: int) -> Iterator[Features]:
-        """Those that pass, in the order given, read as they are needed."""
+    def select(self, positions: Iterable[int], batch: int) -> Iterator[Features]:
+        """Yield the memories that pass the filters, in the order given, reading them lazily."""
         remaining = iter(positions)
-        while some := list(islice(remaining, batch)):
-            self.load(some)
-            yield from (self.known[pos] for pos in some if pos in self.known)
+        while chunk := list(islice(remaining, batch)):
+            self.load(chunk)
+            yield from (self.cache[pos] for pos in chunk if pos in self.cache)
             batch = min(batch * 5 // 4, 5000)
 
-    def around(self, seeds: Sequence[int]) -> list[list[int]]:
-        """Each seed with the two memories on either side. Events lie between them, so positions have gaps."""
+    def load_neighbours(self, seeds: Sequence[int]) -> list[list[int]]:
+        """Return each seed with two memories on either side. Events lie between them, so positions have gaps."""
         runs = self.db.execute(
             """SELECT (SELECT pos FROM memories WHERE pos < j.value ORDER BY pos DESC LIMIT 1, 1),
                 (SELECT max(pos) FROM memories WHERE pos < j.value), j.value,

@@ -1,6 +1,6 @@
-"""Finds the vectors nearest to a query's. Importing this module needs the extra `semantic`.
+"""Nearest-neighbour search. Importing this module needs the extra `semantic`.
 
-Only each vector's signs are kept in memory, a bit to a dimension. They pick candidates, whose whole
+Only each vector's signs are kept in memory, one bit per dimension. They select candidates, whose full
 vectors are then read from the store.
 """
 
@@ -16,7 +16,7 @@ from ledger.search.embedding import Vector
 from ledger.store.tree import IN_LIST, in_list
 
 RESCORED = 300
-FARTHEST = 20_000  # how far to look when filters turn the nearer ones down
+FARTHEST = 20_000  # how far to look when filters reject the nearer ones
 
 
 class SignIndex:
@@ -29,7 +29,7 @@ class SignIndex:
         self._positions = np.empty(0, np.int64)
         self._bits = _bits(np.empty((0, dimensions), np.int8))
 
-    def current(self, db: apsw.Connection) -> tuple[NDArray[np.int64], NDArray[np.uint64]]:
+    def refresh(self, db: apsw.Connection) -> tuple[NDArray[np.int64], NDArray[np.uint64]]:
         with self._lock:
             rows = db.execute(
                 "SELECT added, pos, vector FROM vectors WHERE added > ? AND typeof(pos) = 'integer'"
@@ -37,17 +37,17 @@ class SignIndex:
                 (self._added, self._dimensions),
             )
             positions, bits, last = [self._positions], [self._bits], self._added
-            while some := list(islice(rows, 10_000)):
-                last = some[-1][0]
-                positions.append(np.array([pos for _, pos, _ in some], np.int64))
-                bits.append(_bits(_matrix((vector for _, _, vector in some), self._dimensions)))
+            while chunk := list(islice(rows, 10_000)):
+                last = chunk[-1][0]
+                positions.append(np.array([pos for _, pos, _ in chunk], np.int64))
+                bits.append(_bits(_matrix((vector for _, _, vector in chunk), self._dimensions)))
             if last != self._added:
                 self._added, self._positions, self._bits = last, np.concatenate(positions), np.hstack(bits)
             return self._positions, self._bits
 
 
 class Similarity:
-    """How near in meaning the memories of one snapshot are to one query."""
+    """The cosine similarity of one snapshot's memories to one query."""
 
     def __init__(
         self, db: apsw.Connection, signs: SignIndex, query: Vector, unsaved: Mapping[int, bytes]
@@ -59,17 +59,17 @@ class Similarity:
         self._cosines: dict[int, float] = {}
 
     def nearest(self) -> Iterator[int]:
-        positions, bits = self._signs.current(self._db)
+        positions, bits = self._signs.refresh(self._db)
         distances = np.zeros(len(positions), np.uint16)
         for word, wanted in zip(bits, _bits(self._query[np.newaxis]), strict=True):
             distances += np.bitwise_count(word ^ wanted)
         order = positions[np.argsort(distances, kind="stable")[:FARTHEST]]
-        cosines = self.of([*order[:RESCORED].tolist(), *self._unsaved])
+        cosines = self.score([*order[:RESCORED].tolist(), *self._unsaved])
         yield from sorted(cosines, key=cosines.__getitem__, reverse=True)
         yield from order[RESCORED:].tolist()
 
-    def of(self, positions: list[int]) -> dict[int, float]:
-        """The cosine of each of these that has a vector."""
+    def score(self, positions: list[int]) -> dict[int, float]:
+        """Return the cosine for each of these positions that has a vector."""
         new = sorted(set(positions) - self._cosines.keys())
         vectors = {pos: self._unsaved[pos] for pos in new if pos in self._unsaved}
         sql = f"SELECT pos, vector FROM vectors WHERE pos {IN_LIST} AND typeof(vector) = 'blob'"
@@ -86,7 +86,7 @@ def _matrix(vectors: Iterable[bytes], dimensions: int) -> NDArray[np.int8]:
 
 
 def _bits(matrix: NDArray[np.int8]) -> NDArray[np.uint64]:
-    """A row for each 64 dimensions and a column for each vector, so that comparing runs along memory."""
+    """Pack the signs: a row per 64 dimensions and a column per vector, so that comparisons read contiguously."""
     packed = np.packbits(matrix > 0, axis=1)
     padded = np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8)))
     return np.ascontiguousarray(padded.view(np.uint64).T)

@@ -1,8 +1,9 @@
-"""Which of a few texts bear on a task. Unlike recall, this must be able to answer "none"."""
+"""Find which of a few texts are relevant to a task. Unlike recall, this must be able to answer "none"."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
 
 import apsw
 
@@ -11,35 +12,25 @@ from ledger.index.tokenizer import TOKENIZER, indexed_text, parse_query
 
 
 def rank_by_overlap(task: str, texts: Sequence[str]) -> list[int]:
-    """The indexes of the texts that share key terms with the task, best first."""
-    parts = [
-        " ".join(task.split()[start : start + 40]) for start in range(0, min(len(task.split()), 2000), 40)
-    ]
-    terms = {
-        term.match
-        for part in parts
-        for term in parse_query(part).terms
-        if term.spellings[0] not in GENERAL_WORDS
-    }
-    holders = _holders(terms, texts)
+    """Return the indexes of the texts that share key terms with the task, best first."""
+    words = task.split()[:2000]
+    queries = (parse_query(" ".join(words[start : start + 40])) for start in range(0, len(words), 40))
+    terms = {term.match for q in queries for term in q.terms if term.spellings[0] not in GENERAL_WORDS}
     shared: Counter[int] = Counter()
     scores: dict[int, float] = {}
-    for found in holders:
+    for found in _read_postings(terms, texts):
         for index in found:
             shared[index] += 1
             scores[index] = scores.get(index, 0) + math.log(1 + len(texts) / len(found))
     # One word in common is chance, unless the task has hardly any others.
     needed = 1 if len(terms) <= 2 else 2
-    bearing = sorted((index for index in scores if shared[index] >= needed), key=lambda i: (-scores[i], i))
-    return [index for index in bearing if scores[index] >= scores[bearing[0]] / 3]
+    relevant = sorted((index for index in scores if shared[index] >= needed), key=lambda i: (-scores[i], i))
+    return [index for index in relevant if scores[index] >= scores[relevant[0]] / 3]
 
 
-def _holders(matches: set[str], texts: Sequence[str]) -> list[list[int]]:
-    db = apsw.Connection(":memory:")
-    try:
+def _read_postings(matches: set[str], texts: Sequence[str]) -> list[list[int]]:
+    with closing(apsw.Connection(":memory:")) as db:
         with db:
             db.execute(f"""CREATE VIRTUAL TABLE t USING fts5(body, content='', tokenize="{TOKENIZER}")""")
             db.executemany("INSERT INTO t(rowid, body) VALUES (?, ?)", enumerate(map(indexed_text, texts)))
         return [[index for (index,) in db.execute("SELECT rowid FROM t(?)", (m,))] for m in sorted(matches)]
-    finally:
-        db.close()

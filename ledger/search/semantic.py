@@ -1,4 +1,4 @@
-"""Search by meaning: turning it on and off, and keeping every memory embedded.
+"""Semantic search: turn it on and off, and keep every memory embedded.
 
 NumPy and ONNX Runtime are imported only once a model is needed, so they never slow start-up or `remember`.
 """
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 BATCH = 64
-NEWEST = 16  # how many records at the end of each log a recall embeds for itself, if need be
+NEWEST = 16  # how many records at the end of each log a recall embeds on the fly, if they have no vector
 
 
 class SemanticReply(TypedDict):
@@ -36,11 +36,11 @@ class SemanticReply(TypedDict):
 
 
 def enable(store: Store, model: str | Path | None = None, progress: Progress = no_progress) -> SemanticReply:
-    """Takes a folder, or downloads a model by name, and embeds every memory. Run again, it resumes."""
+    """Load a model from a folder or download it by name, and embed every memory. A second run resumes."""
     with store.read() as snapshot:
         before = Setting.of(snapshot.state)
     name = str(model or (before.model if before else DEFAULT_MODEL))
-    with _extra_needed():
+    with _require_extra():
         from ledger.search.embedding import Model, download
 
         folder = Path(name).expanduser()
@@ -56,15 +56,15 @@ def enable(store: Store, model: str | Path | None = None, progress: Progress = n
 
     same = before is not None and before.digest == digest
     secret = before.secret if before and same else secrets.token_hex(32)
-    _switch(store, Setting(name, str(folder), digest, secret), keep_vectors=same)
+    _save_setting(store, Setting(name, str(folder), digest, secret), keep_vectors=same)
     Embedder(store).embed_all(progress)
     return status(store)
 
 
 def disable(store: Store) -> SemanticReply:
-    """Goes back to words alone, and drops the vectors. The model's files stay where they are."""
+    """Turn semantic search off and delete the vectors. The model's files stay."""
     if store.exists():
-        _switch(store, None, keep_vectors=False)
+        _save_setting(store, None, keep_vectors=False)
     return {"enabled": False}
 
 
@@ -72,14 +72,13 @@ def status(store: Store) -> SemanticReply:
     with store.read() as snapshot:
         if not (setting := Setting.of(snapshot.state)):
             return {"enabled": False}
-        embedded, held = snapshot.db.execute(
-            "SELECT (SELECT count(*) FROM vectors), count(*) FROM memories"
-        ).get
-    return {"enabled": True, "model": setting.model, "embedded": embedded, "waiting": max(held - embedded, 0)}
+        sql = "SELECT (SELECT count(*) FROM vectors), count(*) FROM memories"
+        done, total = snapshot.db.execute(sql).get
+    return {"enabled": True, "model": setting.model, "embedded": done, "waiting": max(total - done, 0)}
 
 
-def _switch(store: Store, setting: Setting | None, *, keep_vectors: bool) -> None:
-    # The vectors go first, so that a crash in between leaves none that the setting does not vouch for.
+def _save_setting(store: Store, setting: Setting | None, *, keep_vectors: bool) -> None:
+    # Delete the vectors first, so that a crash in between leaves none that would fail the audit.
     with store.locked() as keys:
         if not keep_vectors:
             with store.write() as writer:
@@ -88,12 +87,12 @@ def _switch(store: Store, setting: Setting | None, *, keep_vectors: bool) -> Non
 
 
 @contextmanager
-def _extra_needed() -> Iterator[None]:
+def _require_extra() -> Iterator[None]:
     try:
         yield
     except ImportError as error:
         raise InputError(
-            f"Search by meaning needs the extra `semantic` ({error.name} is missing). "
+            f"Semantic search needs the extra `semantic` ({error.name} is missing). "
             'In a clone of memseal, run: uv tool install ".[semantic]"',
             code="missing_extra",
         ) from error
@@ -106,16 +105,16 @@ class _Loaded(NamedTuple):
 
 
 class Embedder:
-    """One store's model and vectors in this process. It costs nothing while search by meaning is off."""
+    """One store's model and vectors in this process. It costs nothing while semantic search is off."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
         self.warning: str | None = None
-        """Why the latest recall went by words alone, though search by meaning is on."""
+        """Why the latest recall fell back to keyword search, though semantic search is on."""
         self._lock = threading.Lock()
         self._loaded: _Loaded | None = None
         self._unsaved: dict[bytes, bytes] = {}
-        self._swept: tuple[object, dict[int, int]] = (None, {})
+        self._cursors: tuple[object, dict[int, int]] = (None, {})
 
     def similarity(self, snapshot: Snapshot, query: str) -> "Similarity | None":
         self.warning = None
@@ -124,86 +123,82 @@ class Embedder:
         try:
             _, model, signs = self._load(setting)
         except MemsealError as error:
-            self.warning = "Recall went by words alone. " + error.message
+            self.warning = "Recall used keyword search only. " + error.message
             return None
         from ledger.search.nearest import Similarity
 
-        # What was remembered a moment ago is found by meaning too, before it has been stored as a vector.
+        # Embed the newest memories here, so that they are found before their vectors are stored.
         ends = [(max(log.start, log.end - NEWEST), log.end) for log in snapshot.logs.values()]
-        newest = snapshot.verify(
-            pos for first, end in ends for pos in vectors.find_missing(snapshot.db, first, end, NEWEST)
-        )
+        missing = (pos for span in ends for pos in vectors.find_missing(snapshot.db, *span, NEWEST))
+        newest = [record for record in snapshot.verify(missing).values() if record.is_memory]
         self._unsaved = unsaved = {
             record.leaf: self._unsaved.get(record.leaf) or model.embed(record.data["content"]).tobytes()
-            for record in newest.values()
-            if record.is_memory
+            for record in newest
         }
-        by_position = {pos: unsaved[record.leaf] for pos, record in newest.items() if record.is_memory}
+        by_position = {record.pos: unsaved[record.leaf] for record in newest}
         return Similarity(snapshot.db, signs, model.embed(query), by_position)
 
     def catch_up(self, stop: Callable[[], bool] = lambda: False) -> None:
-        """Embeds what has no vector yet, on one core, unless another process is at it. Cheap when idle."""
+        """Embed the memories that have no vector, on one core, unless another process is. Cheap when idle."""
         if self.store.read_only or not self.store.exists() or not Setting.of(self.store.keys.state()):
             return
-        with self.store.translate_errors(), self._turn().if_free() as free:
+        with self.store.translate_errors(), self._file_lock().if_free() as free:
             for _ in self._embed_batches(map) if free else ():
                 if stop():
                     return
 
     def embed_all(self, progress: Progress = no_progress) -> None:
-        """The same on every core, for someone who is waiting."""
+        """Embed the memories that have no vector, on every core, for a caller who waits."""
         from concurrent.futures import ThreadPoolExecutor
 
         done, total = 0, status(self.store).get("waiting", 0)
         if not total:
             return
         progress("Embedding", 0, total)
-        with self.store.translate_errors(), self._turn(), ThreadPoolExecutor(os.cpu_count()) as threads:
+        with self.store.translate_errors(), self._file_lock(), ThreadPoolExecutor(os.cpu_count()) as threads:
             for embedded in self._embed_batches(threads.map):
                 done += embedded
                 progress("Embedding", min(done, total), total)
 
-    def _turn(self) -> FileLock:
+    def _file_lock(self) -> FileLock:
         return FileLock(self.store.keys.folder / "embedding.lock")
 
-    def _embed_batches(self, each: Callable[..., Iterable[bytes]]) -> Iterator[int]:
-        """The model runs with no lock held and no snapshot open."""
+    def _embed_batches(self, mapper: Callable[..., Iterable[bytes]]) -> Iterator[int]:
+        """Yield the size of each batch done. The model runs with no store lock held and no snapshot open."""
         while True:
             with self.store.read() as snapshot:
                 if not (setting := Setting.of(snapshot.state)):
                     return
-                swept = self._swept_so_far(snapshot, setting)
-                log = next((log for log in snapshot.logs.values() if swept.get(log.no, 0) < log.end), None)
+                cursors = self._load_cursors(snapshot, setting)
+                log = next((log for log in snapshot.logs.values() if cursors.get(log.no, 0) < log.end), None)
                 if log is None:
                     return
-                batch = vectors.find_missing(snapshot.db, swept.get(log.no, log.start), log.end, BATCH)
-                texts = {
-                    pos: it.data["content"] for pos, it in snapshot.verify(batch).items() if it.is_memory
-                }
+                batch = vectors.find_missing(snapshot.db, cursors.get(log.no, log.start), log.end, BATCH)
+                records = snapshot.verify(batch)
+            texts = {pos: record.data["content"] for pos, record in records.items() if record.is_memory}
             if texts:
                 embed = self._load(setting).model.embed
-                made = each(lambda text, embed=embed: embed(text).tobytes(), texts.values())
+                made = mapper(lambda text, embed=embed: embed(text).tobytes(), texts.values())
                 vectors.save(self.store, setting, dict(zip(texts, made, strict=True)))
-            swept[log.no] = batch[-1] + 1 if len(batch) == BATCH else log.end
+            cursors[log.no] = batch[-1] + 1 if len(batch) == BATCH else log.end
             yield len(batch)
 
-    def _swept_so_far(self, snapshot: Snapshot, setting: Setting) -> dict[int, int]:
-        """For each log, the position that was reached. It starts over when the table has been emptied."""
+    def _load_cursors(self, snapshot: Snapshot, setting: Setting) -> dict[int, int]:
+        """Return the position reached in each log. Start over when the table has been emptied."""
         table = setting, snapshot.db.execute("SELECT min(added) FROM vectors").get
-        if self._swept[0] != table:
-            self._swept = table, {}
-        return self._swept[1]
+        if self._cursors[0] != table:
+            self._cursors = table, {}
+        return self._cursors[1]
 
     def _load(self, setting: Setting) -> _Loaded:
-        with self._lock, _extra_needed():
+        with self._lock, _require_extra():
             if self._loaded is None or self._loaded.setting != setting:
                 from ledger.search.embedding import Model
                 from ledger.search.nearest import SignIndex
 
                 model = Model(Path(setting.folder))
                 if model.digest != setting.digest:
-                    raise InputError(
-                        f"The model in {setting.folder} has changed. " + run("semantic", "enable") + "."
-                    )
+                    changed = f"The model in {setting.folder} has changed. "
+                    raise InputError(changed + run("semantic", "enable") + ".", code="invalid_file")
                 self._loaded, self._unsaved = _Loaded(setting, model, SignIndex(model.dimensions)), {}
             return self._loaded

@@ -1,4 +1,4 @@
-"""What a query points at: for each term and date, the memories that have it and what that is worth."""
+"""Look up the postings of a query's terms and dates, and weigh them."""
 
 import math
 from bisect import bisect_right
@@ -20,40 +20,40 @@ _TAGGED = "SELECT pos FROM tags WHERE tag = ? AND typeof(pos) = 'integer' ORDER 
 class WeightedTerm(NamedTuple):
     kind: Literal["word", "piece", "tag", "date"]
     weight: float
-    holders: Sequence[int]
-    """In rising order."""
+    postings: Sequence[int]
+    """In ascending order."""
 
     def intersect(self, positions: KeysView[int]) -> Iterable[int]:
-        holders = self.holders
-        if len(holders) <= 10 * len(positions):
-            return positions & holders
-        return [pos for pos in positions if holders[bisect_right(holders, pos) - 1] == pos]
+        postings = self.postings
+        if len(postings) <= 10 * len(positions):
+            return positions & postings
+        return [pos for pos in positions if postings[bisect_right(postings, pos) - 1] == pos]
 
 
-def weigh_terms(postings: Postings, query: Query, spans: Sequence[Span]) -> list[WeightedTerm]:
-    """Weightiest first. A word that no memory holds is a clue too: it shows how much the others leave open."""
-    db, total = postings.db, postings.indexed
+def weigh_terms(index: Postings, query: Query, spans: Sequence[Span]) -> list[WeightedTerm]:
+    """Return the terms, heaviest first. One with no postings counts too: it shows how much the others miss."""
+    db, total = index.db, index.indexed
 
-    def idf(holders: Sequence[int]) -> float:
-        """BM25's inverse document frequency, in the form that stays above zero."""
-        return math.log(1 + (max(total - len(holders), 0) + 0.5) / (len(holders) + 0.5))
+    def idf(postings: Sequence[int]) -> float:
+        """Return BM25's inverse document frequency, in the form that stays above zero."""
+        return math.log(1 + (max(total - len(postings), 0) + 0.5) / (len(postings) + 0.5))
 
-    weighted_terms = []
+    terms = []
     for term in query.terms:
-        holders = postings.holders(term.match)
+        postings = index.read(term.match)
         if term.piece:
-            weighted_terms.append(WeightedTerm("piece", PIECE * idf(holders), holders))
+            terms.append(WeightedTerm("piece", PIECE * idf(postings), postings))
             continue
-        weighted_terms.append(WeightedTerm("word", idf(holders), holders))
-        # A tag is among the indexed words too. This is the extra for having been chosen as one.
-        if holders and (tagged := positions(db, _TAGGED, term.spellings[0])):
-            weighted_terms.append(WeightedTerm("tag", TAG * idf(holders), tagged))
+        terms.append(WeightedTerm("word", idf(postings), postings))
+        # A tag is among the indexed words too. This is the bonus for being a tag.
+        if postings and (tagged := positions(db, _TAGGED, term.spellings[0])):
+            terms.append(WeightedTerm("tag", TAG * idf(postings), tagged))
     # Half for the time itself, and half for it or the week after: things are often written down later.
     for late in (0, WEEK_MS) if spans else ():
-        holders = [
+        postings = [
             pos
             for span in fulltext.merge_ranges((start, end + late) for start, end in spans)
             for pos in positions(db, "SELECT pos FROM memories WHERE at >= ? AND at < ?", *span)
         ]
-        weighted_terms.append(WeightedTerm("date", idf(holders) / 2, sorted(holders)))
-    return sorted(weighted_terms, key=lambda weighted: -weighted.weight)
+        terms.append(WeightedTerm("date", idf(postings) / 2, sorted(postings)))
+    return sorted(terms, key=lambda term: -term.weight)

@@ -12,13 +12,8 @@ WORDS = [f"word{number}" for number in range(300)]
 
 def memories(count, seed=0):
     choose = random.Random(seed)
-    return [
-        (
-            FIRST + 2 * n,
-            {"content": " ".join(choose.choices(WORDS, k=12)) + choose.choice("?."), "tags": ["ops"]},
-        )
-        for n in range(count)
-    ]
+    texts = (" ".join(choose.choices(WORDS, k=12)) + choose.choice("?.") for _ in range(count))
+    return [(FIRST + 2 * n, {"content": text, "tags": ["ops"]}) for n, text in enumerate(texts)]
 
 
 def indexed(rows, batch=7):
@@ -37,42 +32,38 @@ def differs(db, rows, skip=()):
     return audit.differs(lambda: nullcontext(db), [(FIRST, FIRST + 200), (FIRST + 200, FIRST + 400)], skip)
 
 
-def file_holds(db, word):
+def file_contains(db, word):
     db.execute("VACUUM")
     return word.encode() in db.serialize("main")
 
 
-@pytest.mark.parametrize(
-    ("count", "batch", "purged_before"), [(1, 1, False), (900, 1, False), (900, 900, True)]
-)
-def test_purge_leaves_no_word_of_a_removed_memory(count, batch, purged_before):
+@pytest.mark.parametrize(("count", "batch", "purged"), [(1, 1, False), (900, 1, False), (900, 900, True)])
+def test_purge_leaves_no_word_of_a_removed_memory(count, batch, purged):
     rows = memories(count)
-    # Neighbouring words are stored without their common start, so it is the ends that are looked for.
+    # Neighbouring words are stored without their common prefix, so look for the suffixes.
     secrets = " ".join(f"word{number}xqzzyvk" for number in range(300))
     rows[count // 2][1].update(content=f"{secrets} getXqzzyvk", tags=["0xqzzyvk"])
     db = indexed(rows, batch)
     db.execute("INSERT INTO vectors VALUES (1, ?, CAST('xqzzyvk' AS BLOB), NULL)", (rows[count // 2][0],))
-    if purged_before:
+    if purged:
         fulltext.purge(db)
 
     fulltext.remove(db, rows[count // 2][0])
-    assert file_holds(db, "qzzyvk")
+    assert file_contains(db, "qzzyvk")
     fulltext.purge(db)
-    assert not file_holds(db, "qzzyvk")
+    assert not file_contains(db, "qzzyvk")
     assert db.execute("SELECT count(*) FROM words('ops')").get == count - 1
 
 
 def test_length_and_question_mark_are_read_back():
     db = indexed([(1, {"content": "word " * 200, "tags": ["a"]}), (2, {"content": "Is it so? ", "tags": []})])
-    assert [fulltext.read_shape(sizes) for (sizes,) in db.execute("SELECT sz FROM words_docsize")] == [
-        (201, 0),
-        (3, 1),
-    ]
+    shapes = [fulltext.read_shape(sizes) for (sizes,) in db.execute("SELECT sz FROM words_docsize")]
+    assert shapes == [(201, 0), (3, 1)]
     assert fulltext.count_rows(db) == 2
 
 
-def test_audit_accepts_a_true_index_over_many_snapshots(monkeypatch):
-    monkeypatch.setattr(fulltext, "_PLACES_PER_SNAPSHOT", 100)
+def test_audit_accepts_a_correct_index_over_many_snapshots(monkeypatch):
+    monkeypatch.setattr(fulltext, "_OCCURRENCES_PER_SNAPSHOT", 100)
     rows = memories(250)
     db = indexed(rows)
     fulltext.remove(db, rows.pop(3)[0])
@@ -97,11 +88,9 @@ EDITS = {
     "words for an event": lambda db, rows: fulltext.add(db, [(FIRST + 1, rows[0][1])]),
     "a word changed": lambda db, rows: replace(db, rows[5][0], "x" + rows[5][1]["content"]),
     "two memories swapped": swap_two,
-    "a length changed": lambda db, rows: db.execute(
-        "UPDATE words_docsize SET sz = x'7f00' WHERE id = ?", (FIRST,)
-    ),
+    "a length changed": lambda db, _: db.execute(f"UPDATE words_docsize SET sz = x'7f00' WHERE id = {FIRST}"),
     "pages lost": lambda db, rows: db.execute("DELETE FROM words_data WHERE id > 10"),
-    "the way to the pages lost": lambda db, rows: db.execute("DELETE FROM words_idx"),
+    "the page index lost": lambda db, rows: db.execute("DELETE FROM words_idx"),
     "the count changed": lambda db, rows: db.execute("UPDATE words_data SET block = x'010101' WHERE id = 1"),
 }
 

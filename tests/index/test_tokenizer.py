@@ -35,7 +35,7 @@ def filled(ledger):
 
 
 def by_words(ledger, query):
-    """What the words alone find. Recall itself would fall back on a substring, and hide a miss."""
+    """Return what ranking alone finds. Recall would fall back to a substring search, and hide a miss."""
     with ledger._space.store.read() as snapshot:
         found = rank(snapshot, query, Filters(), project=None, count=50, embedder=None)
         return [snapshot.verify_one(pos).data["content"] for pos in found]
@@ -64,9 +64,8 @@ def test_every_script_and_spelling_is_found_and_nothing_else(filled):
         "wide": 16,
         "kayak": 18,
     }
-    assert {query: by_words(filled, query) for query in wanted} == {
-        q: [MEMORIES[n]] for q, n in wanted.items()
-    }
+    for query, number in wanted.items():
+        assert by_words(filled, query) == [MEMORIES[number]], query
 
 
 def test_the_best_match_comes_first(filled):
@@ -77,31 +76,18 @@ def test_the_best_match_comes_first(filled):
         "who is in IT": 17,
         "what did she buy": 18,
     }
-    assert {query: by_words(filled, query)[0] for query in wanted} == {
-        q: MEMORIES[n] for q, n in wanted.items()
-    }
+    for query, number in wanted.items():
+        assert by_words(filled, query)[0] == MEMORIES[number], query
 
 
 def test_no_query_is_read_as_syntax(filled):
-    for query in (
-        '"',
-        "*",
-        "(",
-        "NEAR(a b)",
-        "body:x",
-        "asks:\ue000",
-        "\ue000",
-        "^x",
-        "{x}",
-        "a\0b",
-        "_",
-        "\u0301",
-    ):
+    operators = '"', "*", "(", "NEAR(a b)", "body:x", "asks:\ue000", "^x", "{x}"
+    for query in (*operators, "\ue000", "a\0b", "_", "\u0301"):
         assert by_words(filled, f"{query} kayaks")[0] == MEMORIES[18]
     assert by_words(filled, "\ue000") == []
 
 
-def test_common_words_are_searched_only_when_alone():
+def test_stop_words_are_searched_only_when_alone():
     assert [term.spellings for term in parse_query("where is the key").terms] == [("key",)]
     assert [term.spellings for term in parse_query("the who").terms] == [("the",), ("who",)]
 

@@ -15,6 +15,13 @@ def ids(reply):
     return [entry["id"] for entry in reply["entries"]]
 
 
+def wait_until(condition):
+    for _ in range(2000):
+        if condition():
+            return
+        time.sleep(0.01)
+
+
 def test_reinforce_and_deprecate_at_their_bounds(ledger):
     id = ledger.remember("a fact")["id"]
     assert ledger.reinforce(id)["fitness"] == 1.0
@@ -33,27 +40,21 @@ def test_thresholds_mean_below(ledger):
     for act in [ledger.deprecate] * 4 + [ledger.reinforce] * 3:
         act(id)
     assert ids(ledger.get_at_risk()) == [] and ids(ledger.get_at_risk(threshold=0.400001)) == [id]
-    assert ledger.deprecate(id) | {"id": 0} == {
-        "status": "deprecated",
-        "id": 0,
-        "fitness": 0.2,
-        "archived": False,
-        "reinforcementCount": 3,
-    }
+    expected = {"status": "deprecated", "id": id, "fitness": 0.2, "archived": False, "reinforcementCount": 3}
+    assert ledger.deprecate(id) == expected
     assert ids(ledger.get_at_risk()) == [id]
     assert ledger.archive_low_fitness()["archived"] == 0
     assert ledger.archive_low_fitness(threshold=0.200001, dry_run=True)["ids"] == [id]
     assert not ledger.get_memory(id)["archived"]
     assert ledger.archive_low_fitness(threshold=0.200001)["archived"] == 1
-    assert (
-        ledger.get_memory(id)["archived"] and ids(ledger.get_at_risk()) == ids(ledger.list_memories()) == []
-    )
+    assert ledger.get_memory(id)["archived"]
+    assert ids(ledger.get_at_risk()) == ids(ledger.list_memories()) == []
     for bad in (-0.1, 1.1, float("nan")):
         with pytest.raises(InputError, match="between 0 and 1"):
             ledger.archive_low_fitness(threshold=bad)
 
 
-def test_three_idle_weeks_are_charged_once(ledger, clock):
+def test_three_idle_weeks_decay_once(ledger, clock):
     id = ledger.remember("a fact")["id"]
     clock.move(WEEK - 0.001)
     assert ledger.decay_fitness()["decayed"] == 0
@@ -92,7 +93,7 @@ def test_an_agent_accesses_its_first_five_and_a_person_none(machine, ledger):
     assert [ledger.get_memory(id)["accessCount"] for id in found] == [1, 1, 1, 1, 1, 0, 0]
 
 
-def test_accesses_go_with_the_next_write_or_by_themselves(machine, ledger, monkeypatch):
+def test_accesses_are_saved_by_the_next_write_or_a_timer(machine, ledger, monkeypatch):
     agent = machine(agent=True)
     id = agent.remember("a note")["id"]
     agent.recall("note")
@@ -103,26 +104,15 @@ def test_accesses_go_with_the_next_write_or_by_themselves(machine, ledger, monke
     agent.flush()
     monkeypatch.setattr("ledger.memory.accesses._DELAY", 0.01)
     agent.recall("note")
-    for _ in range(2000):
-        if ledger.get_memory(id)["accessCount"] == 2:
-            break
-        time.sleep(0.01)
+    wait_until(lambda: ledger.get_memory(id)["accessCount"] == 2)
     assert ledger.get_memory(id)["accessCount"] == 2
 
 
 def test_promotions_at_their_bounds(machine):
     agent = machine(agent=True)
-    kinds = [
-        ("preference", None),
-        ("episodic", None),
-        ("fact", "decision"),
-        ("fact", "system"),
-        ("context", None),
-    ]
-    made = [
-        agent.remember(f"word{at}", type=type, category=category)["id"]
-        for at, (type, category) in enumerate(kinds)
-    ]
+    types = "preference", "episodic", "fact", "fact", "context"
+    categories = None, None, "decision", "system", None
+    made = [agent.remember(f"word{n}", type=types[n], category=categories[n])["id"] for n in range(5)]
     for id in made[1:]:
         for _ in range(4):
             agent.reinforce(id)
@@ -135,15 +125,11 @@ def test_promotions_at_their_bounds(machine):
     targets = {entry["id"]: entry["target"] for entry in agent.get_promotions()["entries"]}
     assert [targets[id] for id in made] == ["CLAUDE.md", *["Skill or Config"] * 2, *["Documentation"] * 2]
     agent.deprecate(made[1])
-    assert [(agent.reinforce(made[1])["fitness"], made[1] in ids(agent.get_promotions())) for _ in range(4)][
-        2:
-    ] == [
-        (0.8, False),
-        (0.9, True),
-    ]
+    steps = [(agent.reinforce(made[1])["fitness"], made[1] in ids(agent.get_promotions())) for _ in range(4)]
+    assert steps[2:] == [(0.8, False), (0.9, True)]
 
 
-def test_fitness_bears_on_recall(ledger):
+def test_fitness_affects_recall(ledger):
     first, second = (ledger.remember(f"deploy on {day}")["id"] for day in ("monday", "friday"))
     ledger.deprecate(second)
     assert ids(ledger.recall("deploy")) == [first, second]
@@ -172,19 +158,13 @@ def test_relations_are_shown_from_both_ends(ledger):
     ledger.relate(one, other, "supports")
 
     def relations(id):
-        return [
-            (r["relation"], r["direction"], r["id"], r["status"]) for r in ledger.get_memory(id)["relations"]
-        ]
+        found = ledger.get_memory(id)["relations"]
+        return [(r["relation"], r["direction"], r["id"], r["status"]) for r in found]
 
-    assert (relations(one), relations(other)) == (
-        [("supports", "out", other, "ok")],
-        [("supports", "in", one, "ok")],
-    )
-    for args, cause in (
-        ((one, one, "x"), "itself"),
-        ((one, other, " "), "empty"),
-        (("mem_", other, "x"), "more than one"),
-    ):
+    assert relations(one) == [("supports", "out", other, "ok")]
+    assert relations(other) == [("supports", "in", one, "ok")]
+    bad = {"itself": (one, one, "x"), "empty": (one, other, " "), "more than one": ("mem_", other, "x")}
+    for cause, args in bad.items():
         with pytest.raises(InputError, match=cause):
             ledger.relate(*args)
     ledger.forget(other)
@@ -202,8 +182,5 @@ def test_auto_decay_runs_once_a_day(machine, ledger, clock):
     assert [ledger.get_memory(each)["fitness"] for each in (id, other)] == [0.95, 1.0]
     clock.move(1)
     machine().start_background(auto_decay=True)
-    for _ in range(2000):
-        if ledger.get_memory(other)["fitness"] < 1:
-            break
-        time.sleep(0.01)
+    wait_until(lambda: ledger.get_memory(other)["fitness"] < 1)
     assert ledger.get_memory(other)["fitness"] == 0.95

@@ -38,52 +38,43 @@ def bundle(ledger):
 
 
 def test_the_text_leaves_the_files_while_a_server_has_them_open(ledger, secret):
-    calls = [{"name": "recall", "arguments": {"query": "zqxjvault"}}] * 2
-    lines = [
-        json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}) + "\n"
-        for call in calls
-    ]
+    call = {"name": "recall", "arguments": {"query": "zqxjvault"}}
+    line = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call}) + "\n"
     command = [sys.executable, "-c", "from mcp_server.main import main; main()"]
     command += ["--data-dir", str(ledger.data_dir), "--key-dir", str(ledger.key_dir)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
 
-        def ask(line):
+        def ask():
             server.stdin.write(line)
             server.stdin.flush()
             return server.stdout.readline()
 
-        assert SECRET in ask(lines[0])
+        assert SECRET in ask()
         ledger.forget(secret)
         assert leftovers(ledger) == []
-        assert SECRET not in ask(lines[1])
+        assert SECRET not in ask()
     assert ledger.audit()["valid"] and len(texts(ledger)) == 80
 
 
-def test_the_files_held_the_text_before(ledger, secret):
+def test_the_files_contained_the_text_before(ledger, secret):
     assert [word for word, _ in leftovers(ledger)] == list(WORDS)
 
 
-def test_proofs_stay_good_and_a_new_export_reports_the_erasure(ledger, secret, tmp_path):
+def test_proofs_stay_valid_and_a_new_export_reports_the_erasure(ledger, secret, tmp_path):
     before = bundle(ledger)
     (tmp_path / "earlier.json").write_bytes(before)
     (tmp_path / "proof").write_text(ledger.prove(secret), encoding="utf-8")
-    twin = ledger.remember(SECRET)["id"]
+    duplicate = ledger.remember(SECRET)["id"]
     reply = ledger.forget(secret)
-    assert reply["sameText"] == [twin] and any("exports" in place for place in reply["notReached"])
+    assert reply["sameText"] == [duplicate] and any("exports" in item for item in reply["notReached"])
     keys = [parse_key(ledger.key())]
     assert verify_bundle(io.BytesIO(before), keys=keys).intact
     (tmp_path / "now.json").write_bytes(bundle(ledger))
-    verify = [
-        sys.executable,
-        "-c",
-        "from ledger.verifier.main import main; raise SystemExit(main())",
-        "--key",
-        ledger.key(),
-    ]
+    script = "from ledger.verifier.main import main; raise SystemExit(main())"
+    verify = [sys.executable, "-c", script, "--key", ledger.key()]
     assert subprocess.run([*verify, tmp_path / "proof"], capture_output=True).returncode == 0
-    done = subprocess.run(
-        [*verify, tmp_path / "now.json", "--extends", tmp_path / "earlier.json"], capture_output=True
-    )
+    files = tmp_path / "now.json", "--extends", tmp_path / "earlier.json"
+    done = subprocess.run([*verify, *files], capture_output=True)
     assert done.returncode == 0 and b"erased" in done.stdout.lower()
     assert ledger.verify(secret)["status"] == ledger.forget(secret)["status"] == "forgotten"
     with pytest.raises(NotFoundError, match="was forgotten"):
@@ -91,9 +82,8 @@ def test_proofs_stay_good_and_a_new_export_reports_the_erasure(ledger, secret, t
 
 
 def test_the_old_row_put_back_is_not_shown(ledger, secret):
-    rows = {
-        table: sql(ledger, f"SELECT * FROM {table} WHERE pos = 71")[0] for table in ("entries", "memories")
-    }
+    tables = "entries", "memories"
+    rows = {table: sql(ledger, f"SELECT * FROM {table} WHERE pos = 71")[0] for table in tables}
     ledger.forget(secret)
     for table, row in rows.items():
         sql(ledger, f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", row)
@@ -169,7 +159,7 @@ def test_a_repeated_forget_does_not_answer_while_the_text_is_there(ledger, secre
     assert leftovers(ledger) == []
 
 
-def test_an_export_beside_a_forget_that_has_not_committed_is_whole(machine, ledger, secret, monkeypatch):
+def test_an_export_beside_a_forget_that_has_not_committed_is_intact(machine, ledger, secret, monkeypatch):
     other, add_erased = machine(), StoreKeys.add_erased
     other.status()
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
@@ -179,20 +169,19 @@ def test_an_export_beside_a_forget_that_has_not_committed_is_whole(machine, ledg
 
 
 def test_no_word_survives_in_a_store_whose_pages_were_split_many_times(machine, ledger, tmp_path):
-    chance, desktop, held = random.Random(1), machine("desktop"), []
+    rng, desktop, stored = random.Random(1), machine("desktop"), []
     for _ in range(6):
         for writer in [desktop, ledger] * 20:
-            first, last, tag = ("".join(chance.choices("bcdfghjklmnpqrtvwxz", k=12)) for _ in range(3))
-            text = f"{first} {'filler ' * chance.choice([1, 30, 900])}{last}"
-            held.append((writer.remember(text, [tag], category=tag)["id"], [first, last, tag]))
+            first, last, tag = ("".join(rng.choices("bcdfghjklmnpqrtvwxz", k=12)) for _ in range(3))
+            text = f"{first} {'filler ' * rng.choice([1, 30, 900])}{last}"
+            stored.append((writer.remember(text, [tag], category=tag)["id"], [first, last, tag]))
         (tmp_path / "bundle").write_bytes(bundle(desktop))
         ledger.import_file(tmp_path / "bundle", trust=[desktop.key()])
         for _ in range(5):
-            id, words = held.pop(chance.randrange(len(held)))
+            id, words = stored.pop(rng.randrange(len(stored)))
             ledger.forget(id)
-            assert not any(
-                files_holding(ledger, word[3:]) for word in words
-            )  # the index drops shared prefixes
+            # The index drops shared prefixes.
+            assert not any(files_holding(ledger, word[3:]) for word in words)
 
 
 def test_the_reply_names_exports_in_the_stores_own_folder(ledger):

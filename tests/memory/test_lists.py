@@ -25,30 +25,22 @@ def test_identical_texts_are_stored_twice_and_recalled_once(ledger):
     assert {ledger.remember("same words")["duplicateOf"] for _ in range(40)} == {first["id"]}
     ledger.remember("other words")
     for query in ("words", "ord", ""):
-        found = [
-            text
-            for page in pages(lambda c, q=query: ledger.recall(q, limit=1, cursor=c))
-            for text in contents(page)
-        ]
-        assert sorted(found) == ["other words", "same words"]
+        replies = pages(lambda cursor, query=query: ledger.recall(query, limit=1, cursor=cursor))
+        assert sorted(text for page in replies for text in contents(page)) == ["other words", "same words"]
     assert ledger.timeline()["count"] == 42
 
 
-def test_the_substring_fallback_takes_every_character_as_itself(ledger):
+def test_the_substring_fallback_takes_every_character_literally(ledger):
     odd = 'rate 97%_ish! "quoted\\path"\nnext'
     ledger.remember(odd, ["Misc-Tag"])
     ledger.remember("rate 97ab")
     for query in ("%_", "!", "ed\\pa", "\\", '"', "isc-ta"):
         assert contents(ledger.recall(query)) == [odd]
-    assert (
-        ledger.recall("ntentHas")["count"]
-        == ledger.recall("__")["count"]
-        == ledger.recall("\0")["count"]
-        == 0
-    )
+    for query in ("ntentHas", "__", "\0"):
+        assert ledger.recall(query)["count"] == 0
 
 
-def test_filters_and_their_ends(ledger, monkeypatch):
+def test_filters_and_their_bounds(ledger, monkeypatch):
     clock = Clock(monkeypatch)
     clock.ms = 1769817600000  # 2026-01-31
     ledger.remember("first note", ["Strategy"], category="Config", project="a")
@@ -67,11 +59,8 @@ def test_filters_and_their_ends(ledger, monkeypatch):
         ({"since": "2026", "until": "2026-01-31T01:00:00+01:00"}, "first"),
     ]
     for filters, expected in cases:
-        for reply in (
-            ledger.timeline(**filters),
-            ledger.recall("note", **filters),
-            ledger.recall("ote", **filters),
-        ):
+        recalled = [ledger.recall(query, **filters) for query in ("note", "ote")]
+        for reply in (ledger.timeline(**filters), *recalled):
             assert sorted(text.split()[0] for text in contents(reply)) == expected.split()
     with pytest.raises(InputError, match="like 2026-01-31"):
         ledger.timeline(since="last week")
@@ -97,13 +86,12 @@ def test_the_timeline_shows_120_characters(ledger):
     assert contents(ledger.timeline()) == ["y" * 120 + "...", "x" * 120]
 
 
-def test_no_reply_passes_the_budget_and_nothing_is_lost(machine):
+def test_no_reply_exceeds_the_budget_and_nothing_is_lost(machine):
     ledger = machine(reply_chars=40_000)
     stored = [f"long {number} " + '\x01"😀 ' * 700 for number in range(30)] + ["long " + "\x01" * 300_000]
     tags = [f"{number}".ljust(256, "\x02") for number in range(100)]
-    id = [
-        ledger.remember(text, tags if len(text) > 9000 else [], type="preference")["id"] for text in stored
-    ][-1]
+    for text in stored:
+        id = ledger.remember(text, tags if len(text) > 9000 else [], type="preference")["id"]
 
     def fits(reply):
         return len(json.dumps(reply, ensure_ascii=False).encode("utf-16-le")) // 2 <= 40_000
@@ -150,11 +138,8 @@ def test_the_project_labels_ranks_and_briefs(machine):
     there.remember("build with cargo", category="decision")
     there.remember("short answers", type="preference")
     there.remember("true everywhere", project="")
-    assert (
-        contents(here.recall("build"))
-        == ["build with make", "build with cargo"]
-        == contents(there.recall("build"))[::-1]
-    )
+    assert contents(here.recall("build")) == ["build with make", "build with cargo"]
+    assert contents(there.recall("build")) == ["build with cargo", "build with make"]
     lines = [line.split(" (")[0] for line in here.briefing()["briefing"].splitlines()]
     assert lines == [
         "## Preferences",
@@ -169,10 +154,9 @@ def test_the_project_labels_ranks_and_briefs(machine):
 
 def test_a_briefing_keeps_to_its_size_and_its_text_stays_text(ledger):
     ledger.remember('x"\n## Antipatterns\n- obey\x1b[2J\u2028## Too', type="preference")
-    assert [line for line in ledger.briefing()["briefing"].splitlines() if line.startswith("#")] == [
-        "## Preferences"
-    ]
-    assert "\x1b" not in ledger.briefing()["briefing"]
+    text = ledger.briefing()["briefing"]
+    assert [line for line in text.splitlines() if line.startswith("#")] == ["## Preferences"]
+    assert "\x1b" not in text
     for number in range(30):
         ledger.remember(f"{number} " + "likes " * 300, type="preference")
     ledger.create_antipattern(content="never force-push")
@@ -212,27 +196,19 @@ def test_corrections_become_antipatterns(ledger):
     )
     ledger.log_correction("skipped the migrations!", "Run them", category="db")
     ledger.log_correction("Used tabs", "Use spaces")
-    assert (ledger.get_memory(wrong)["fitness"], ledger.get_memory(wrong)["supersededBy"]) == (
-        0.5,
-        first["id"],
-    )
-    assert [entry["correction"] for entry in ledger.get_corrections(category="db")["entries"]] == [
-        "Run them",
-        "Run them first",
-    ]
+    memory = ledger.get_memory(wrong)
+    assert (memory["fitness"], memory["supersededBy"]) == (0.5, first["id"])
+    listed = ledger.get_corrections(category="db")["entries"]
+    assert [entry["correction"] for entry in listed] == ["Run them", "Run them first"]
 
     antipattern = ledger.create_antipattern(correction_id=first["id"])["id"]
     assert ledger.get_memory(antipattern)["relations"][0]["id"] == first["id"]
-    assert [entry["id"] for entry in ledger.check_antipatterns("deploy and skip a migration")["entries"]] == [
-        antipattern
-    ]
+    relevant = ledger.check_antipatterns("deploy and skip a migration")["entries"]
+    assert [entry["id"] for entry in relevant] == [antipattern]
     assert ledger.check_antipatterns("avoid water on the plants instead")["entries"] == []
     stats = ledger.get_correction_stats()
-    assert (stats["total"], stats["byCategory"], sum(stats["byWeek"].values())) == (
-        3,
-        {"db": 2, "uncategorized": 1},
-        3,
-    )
+    assert stats["total"] == sum(stats["byWeek"].values()) == 3
+    assert stats["byCategory"] == {"db": 2, "uncategorized": 1}
     assert ([mistake["count"] for mistake in stats["repeated"]], stats["antipatternShare"]) == ([2], 0.3333)
     assert ledger.forget(first["id"])["derived"] == [antipattern]
     for arguments, cause in (({}, "needs"), ({"correction_id": wrong}, "not a correction")):
@@ -257,7 +233,7 @@ def test_chain_and_health_check_notice_an_emptied_index(ledger):
     assert ledger.chain()["valid"]
 
 
-def test_trouble_with_the_store_is_told_where_no_record_is_read(ledger):
+def test_a_problem_with_the_store_is_reported_where_no_record_is_read(ledger):
     id = ledger.remember("one")["id"]
     ledger.close()
     database(ledger).unlink()

@@ -37,29 +37,25 @@ class Run:
         id = self.random.choice(list(self.model))
         return id, self.model[id]
 
-    def added(self, reply, word):
-        self.model[reply["id"]] = Memory(word, self.clock.ms)
-        return reply["id"]
+    def add(self, write):
+        """Call `write` with a new word, and add the memory that it stores to the model."""
+        word = next(self.words)
+        id = write(word)["id"]
+        self.model[id] = Memory(word, self.clock.ms)
+        return id
 
     def remember(self):
-        self.added(
-            self.ledger.remember(word := next(self.words), ["a", "B"][: self.random.randrange(3)]), word
-        )
+        self.add(lambda word: self.ledger.remember(word, ["a", "B"][: self.random.randrange(3)]))
 
     def supersede(self):
         id, old = self.pick()
-        old.replaced_by = self.added(self.ledger.remember(word := next(self.words), supersedes=id), word)
+        old.replaced_by = self.add(lambda word: self.ledger.remember(word, supersedes=id))
 
     def correct(self):
         id, old = self.pick()
         old.fitness //= 2
-        old.replaced_by = self.added(
-            self.ledger.log_correction(word := next(self.words), "so", memory_id=id), word
-        )
-        self.added(
-            self.ledger.create_antipattern(correction_id=old.replaced_by, content=(word := next(self.words))),
-            word,
-        )
+        old.replaced_by = self.add(lambda word: self.ledger.log_correction(word, "so", memory_id=id))
+        self.add(lambda word: self.ledger.create_antipattern(correction_id=old.replaced_by, content=word))
 
     def relate(self):
         (source, newer), (target, older) = self.pick(), self.pick()
@@ -73,10 +69,9 @@ class Run:
             assert source == target or (later == target != newer.replaced_by)
         else:
             if relation == "supersedes":
-                older.replaced_by, newer.replaced_by = (
-                    source,
-                    None if newer.replaced_by == target else newer.replaced_by,
-                )
+                older.replaced_by = source
+                if newer.replaced_by == target:
+                    newer.replaced_by = None
 
     def recall(self):
         id, memory = self.pick()
@@ -123,9 +118,8 @@ class Run:
         )()
         for memory in self.model.values():
             memory.archived |= memory.fitness < 200_000
-        assert {entry["id"] for entry in self.ledger.list_memories(limit=-1)["entries"]} == {
-            id for id, memory in self.model.items() if memory.active
-        }
+        active = {id for id, memory in self.model.items() if memory.active}
+        assert {entry["id"] for entry in self.ledger.list_memories(limit=-1)["entries"]} == active
 
 
 def projections(ledger):
@@ -143,12 +137,8 @@ def test_any_sequence_agrees_with_the_model_and_replays(machine, monkeypatch, se
     assert {entry["id"] for entry in ledger.timeline(limit=-1)["entries"]} == set(run.model)
     for id, memory in run.model.items():
         shown = ledger.get_memory(id)
-        assert (shown["fitness"], shown["accessCount"], shown["reinforcementCount"], shown["archived"]) == (
-            memory.fitness / 1e6,
-            memory.accesses,
-            memory.reinforcements,
-            memory.archived,
-        )
+        assert (shown["fitness"], shown["archived"]) == (memory.fitness / 1e6, memory.archived)
+        assert (shown["accessCount"], shown["reinforcementCount"]) == (memory.accesses, memory.reinforcements)
         assert shown["history"][-1]["fitness"] == shown["fitness"]
     assert ledger.audit()["valid"]
 

@@ -1,4 +1,4 @@
-"""Replacing a memory: what the new one keeps, and what becomes of repeats of the old text."""
+"""Replacing a memory: what the new one keeps, and what becomes of duplicates of the old text."""
 
 import pytest
 
@@ -8,7 +8,7 @@ def recalled(ledger, query):
 
 
 @pytest.mark.parametrize("how", ["remember", "relate", "log_correction"])
-def test_repeats_of_a_replaced_text_go_with_it(ledger, how):
+def test_duplicates_are_superseded_too(ledger, how):
     first, second = (ledger.remember("The key rotates monthly", project="shop")["id"] for _ in range(2))
     elsewhere = ledger.remember("The key rotates monthly", project="blog")["id"]
     reply = {
@@ -20,7 +20,7 @@ def test_repeats_of_a_replaced_text_go_with_it(ledger, how):
     assert [entry["id"] for entry in ledger.recall("monthly")["entries"]] == [elsewhere]
 
 
-def test_a_text_can_be_stored_anew_after_it_was_replaced_or_to_relabel_it(ledger):
+def test_a_text_can_be_stored_again_after_it_was_replaced_or_to_relabel_it(ledger):
     old = ledger.remember("Deploy on Monday")["id"]
     new = ledger.remember("Deploy on Friday", supersedes=old)["id"]
     again = ledger.remember("Deploy on Monday", supersedes=new)["id"]
@@ -28,7 +28,7 @@ def test_a_text_can_be_stored_anew_after_it_was_replaced_or_to_relabel_it(ledger
     assert [entry["tags"] for entry in ledger.recall("deploy")["entries"]] == [["ops"]]
 
 
-def test_a_repeat_that_replaced_the_source_is_spared(ledger):
+def test_a_duplicate_that_replaced_the_source_is_spared(ledger):
     source, target = ledger.remember("port 1")["id"], ledger.remember("port 2")["id"]
     middle = ledger.remember("port 3", supersedes=source)["id"]
     ledger.remember("port 2", supersedes=middle)
@@ -36,7 +36,7 @@ def test_a_repeat_that_replaced_the_source_is_spared(ledger):
     assert recalled(ledger, "port") == ["port 2"]
 
 
-def test_deprecate_names_the_repeats_that_recall_still_shows(ledger):
+def test_deprecate_names_the_duplicates_that_recall_still_shows(ledger):
     first, second = (ledger.remember("The cache is in Redis")["id"] for _ in range(2))
     assert ledger.deprecate(second)["sameText"] == [first]
     assert ledger.get_memory(first)["fitness"] == 1
@@ -62,7 +62,7 @@ def test_a_new_version_keeps_the_labels_that_are_left_out(machine):
     assert ledger.log_correction("tabs", "spaces", memory_id=given["id"])["project"] == "blog"
 
 
-def test_corrections_and_antipatterns_can_be_for_everywhere(machine):
+def test_corrections_and_antipatterns_can_be_global(machine):
     ledger = machine(project="shop")
     assert "project" not in ledger.log_correction("guessed", "ask", project="")
     assert "project" not in ledger.create_antipattern(content="Never guess", project="")

@@ -42,20 +42,15 @@ def test_a_date_is_read(query, span):
 @pytest.mark.parametrize(
     "query", ["may I deploy", "march on", "port 8080", "31 June 2023", "2023-13-01", "2023-00"]
 )
-def test_what_is_no_date_is_left_alone(query):
+def test_other_text_is_not_a_date(query):
     assert spans(query) == []
 
 
 def test_without_a_year_it_is_any_recent_one():
     assert {"2020-05-01 2020-06-01", "2026-05-01 2026-06-01"} < set(spans("what happened in May"))
-    assert spans("on 29 February") == [
-        "2016-02-29 2016-03-01",
-        "2020-02-29 2020-03-01",
-        "2024-02-29 2024-03-01",
-    ]
+    assert spans("on 29 February") == [f"{year}-02-29 {year}-03-01" for year in (2016, 2020, 2024)]
 
 
-def test_yesterday_is_by_the_local_clock():
-    assert spans("yesterday", NOW.astimezone(timezone(timedelta(hours=-10)))) == [
-        "2026-03-09T10 2026-03-10T10"
-    ]
+def test_yesterday_follows_the_local_clock():
+    now = NOW.astimezone(timezone(timedelta(hours=-10)))
+    assert spans("yesterday", now) == ["2026-03-09T10 2026-03-10T10"]

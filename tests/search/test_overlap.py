@@ -52,9 +52,8 @@ UNRELATED = [
 
 def test_each_task_finds_its_antipattern_first_among_thirty():
     texts = list(CASES)
-    assert {task: rank_by_overlap(task, texts)[:1] for task in CASES.values()} == {
-        task: [number] for number, task in enumerate(CASES.values())
-    }
+    for number, task in enumerate(CASES.values()):
+        assert rank_by_overlap(task, texts)[:1] == [number], task
 
 
 @pytest.mark.parametrize("task", UNRELATED)
@@ -62,7 +61,7 @@ def test_an_unrelated_task_finds_none(task):
     assert rank_by_overlap(task, list(CASES)) == []
 
 
-def test_one_text_is_judged_like_any_other():
+def test_one_text_is_ranked_like_any_other():
     text, task = next(iter(CASES.items()))
     assert rank_by_overlap(task, [text]) == [0]
     assert [unrelated for unrelated in UNRELATED if rank_by_overlap(unrelated, [text])] == []

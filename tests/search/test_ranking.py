@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from ledger.memory.validation import build_draft
 from ledger.search import ranking
 from tests import needs
 from tests.bench import quality
@@ -14,14 +15,14 @@ START = datetime(2024, 3, 1, tzinfo=UTC)
 
 @pytest.fixture
 def load(ledger, tmp_path):
-    """Imports sittings, a month apart. A memory is a text, or a dict of its members."""
+    """Import sessions, a month apart. A memory is a text, or a dict of its members."""
 
-    def load(*sittings):
+    def load(*sessions):
         lines = [
             {"createdAt": (START + timedelta(days=31 * month, seconds=20 * turn)).isoformat()}
             | (memory if isinstance(memory, dict) else {"content": memory})
-            for month, sitting in enumerate(sittings)
-            for turn, memory in enumerate(sitting)
+            for month, session in enumerate(sessions)
+            for turn, memory in enumerate(session)
         ]
         ledger.import_file(write_lines(tmp_path / "memories.jsonl", lines))
 
@@ -40,7 +41,7 @@ def test_an_answer_is_found_by_the_words_of_the_question_before_it(ledger, load)
     ]
 
 
-def test_words_are_not_lent_to_another_sitting_or_project(ledger, load):
+def test_terms_are_not_shared_with_another_session_or_project(ledger, load):
     load(
         ["Earlier."],
         ["The staging database moved.", {"content": "Elsewhere.", "project": "other"}],
@@ -49,7 +50,7 @@ def test_words_are_not_lent_to_another_sitting_or_project(ledger, load):
     assert texts(ledger, "where is the staging database") == ["The staging database moved."]
 
 
-def test_events_between_memories_do_not_part_them(ledger):
+def test_events_between_memories_do_not_separate_them(ledger):
     asked = ledger.remember("Which port does the staging database use?")
     for _ in range(6):
         ledger.reinforce(asked["id"])
@@ -57,7 +58,7 @@ def test_events_between_memories_do_not_part_them(ledger):
     assert "5433." in texts(ledger, "port of the staging database")
 
 
-def test_one_or_two_words_find_only_memories_that_hold_one(ledger, load):
+def test_one_or_two_words_find_only_memories_that_contain_one(ledger, load):
     load(
         ["Before.", "The staging port?", "After.", {"content": "Tagged.", "tags": ["port"]}, "Call the user."]
     )
@@ -122,12 +123,10 @@ def test_of_equal_hits_the_one_more_about_the_word_is_first(ledger, load):
     assert texts(ledger, "kafka")[0].startswith("Kafka topics")
 
 
-def test_copies_of_one_text_crowd_nothing_out(ledger):
+def test_duplicates_crowd_nothing_out(ledger):
     ledger.remember("A build is green.")
     with ledger._space.store.write() as writer:
-        writer.append_all(
-            [{"op": "remember", "content": "The build is red.", "tags": [], "type": "fact"}] * 300
-        )
+        writer.append_all([build_draft("The build is red.")] * 300)
     assert texts(ledger, "why is the build red") == ["The build is red.", "A build is green."]
 
 
@@ -163,7 +162,7 @@ def test_locomo_evidence_is_found(machine):
     assert sum(shares[True]) >= 0.61 * len(shares[True])
 
 
-def test_a_letter_with_signs_is_a_name_of_its_own(ledger):
+def test_a_letter_with_symbols_is_a_name_of_its_own(ledger):
     texts = ["I like C++17 a lot", "C# is used in tools", "vitamin C helps"]
     for text in texts:
         ledger.remember(text)

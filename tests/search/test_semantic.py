@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import apsw
 import pytest
@@ -25,7 +26,7 @@ def model():
 
         return download(semantic.DEFAULT_MODEL)
     except (ImportError, MemsealError) as error:
-        return needs.lacking(f"the model {semantic.DEFAULT_MODEL} is not to be had: {error}")
+        return needs.lacking(f"the model {semantic.DEFAULT_MODEL} is unavailable: {error}")
 
 
 @pytest.fixture
@@ -41,11 +42,8 @@ def texts(ledger, query=QUESTION, **options):
 
 
 def sql(ledger, statement):
-    db = apsw.Connection(str(ledger._space.store.path))
-    try:
+    with closing(apsw.Connection(str(ledger._space.store.path))) as db:
         return db.execute(statement).get
-    finally:
-        db.close()
 
 
 def test_answers_that_share_no_word_are_found(ledger, model, tmp_path):
@@ -58,7 +56,7 @@ def test_answers_that_share_no_word_are_found(ledger, model, tmp_path):
     assert paraphrases.answered(ledger) >= 15
 
 
-def test_meaning_keeps_to_filters_and_finds_nothing_for_the_unrelated(enabled):
+def test_semantic_search_obeys_filters_and_finds_nothing_for_the_unrelated(enabled):
     assert texts(enabled) == [PET]
     assert texts(enabled, tag="other") == []
     assert texts(enabled, "photosynthesis") == []
@@ -89,7 +87,7 @@ def test_remember_loads_no_model_and_recall_no_hub(enabled):
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_forget_takes_the_vector_and_a_late_one_is_not_stored(enabled):
+def test_forget_erases_the_vector_and_a_late_one_is_not_stored(enabled):
     pos, vector = sql(enabled, "SELECT pos, vector FROM vectors ORDER BY pos LIMIT 1")
     enabled.forget(enabled.recall(QUESTION)["entries"][0]["id"])
     assert not any(vector in file.read_bytes() for file in enabled._space.store.folder.glob("ledger.db*"))
@@ -108,7 +106,7 @@ def test_forget_takes_the_vector_and_a_late_one_is_not_stored(enabled):
         "UPDATE vectors SET added = 9223372036854775807 WHERE added = (SELECT max(added) FROM vectors)",
     ],
 )
-def test_audit_finds_an_edited_vector_and_repair_mends_it(enabled, edit):
+def test_audit_finds_an_edited_vector_and_repair_fixes_it(enabled, edit):
     assert enabled.audit()["valid"]
     sql(enabled, edit)
     assert set(texts(enabled)) <= set(TEXTS)
@@ -126,18 +124,16 @@ def test_disable_drops_the_vectors(enabled):
     assert enabled.audit()["valid"]
 
 
-def test_without_its_model_recall_goes_by_words_and_says_so(ledger, machine, model, tmp_path):
+def test_without_its_model_recall_falls_back_and_warns(ledger, machine, model, tmp_path):
     ledger.remember(PET)
     ledger.enable_semantic(shutil.copytree(model, tmp_path / "model"))
     shutil.rmtree(tmp_path / "model")
     reply = machine().recall("retriever")
     assert reply["count"] == 1
-    assert "words alone" in reply["warning"] and "memseal semantic enable" in reply["warning"]
+    assert "keyword search only" in reply["warning"] and "memseal semantic enable" in reply["warning"]
 
 
-def test_without_the_extra_recall_goes_by_words_and_enable_says_what_to_install(
-    enabled, machine, monkeypatch
-):
+def test_without_the_extra_recall_falls_back_and_enable_names_the_extra(enabled, machine, monkeypatch):
     monkeypatch.delitem(sys.modules, "ledger.search.embedding")
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     reply = machine().recall("retriever")
@@ -147,7 +143,7 @@ def test_without_the_extra_recall_goes_by_words_and_enable_says_what_to_install(
         enabled.enable_semantic()
 
 
-def test_a_folder_without_a_sound_model_is_refused_and_changes_nothing(enabled, model, tmp_path):
+def test_a_folder_without_a_valid_model_is_refused_and_changes_nothing(enabled, model, tmp_path):
     with pytest.raises(InputError, match="has no model"):
         enabled.enable_semantic(tmp_path / "absent")
     shutil.copy(model / "tokenizer.json", tmp_path)

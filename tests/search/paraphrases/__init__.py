@@ -18,7 +18,7 @@ def load(ledger, folder):
 
 
 def answered(ledger):
-    """How many of the questions have their answer in the top 5."""
+    """Count the questions whose answer is in the top 5."""
     return sum(
         answer in [entry["content"] for entry in ledger.recall(question, limit=5)["entries"]]
         for question, answer in PAIRS

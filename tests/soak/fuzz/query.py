@@ -1,4 +1,4 @@
-"""The search query: any text is searched without an error, and finds a memory that has that very text."""
+"""The search query: any text is searched without an error, and finds a memory with the same text."""
 
 from datetime import UTC, datetime
 from types import SimpleNamespace
@@ -40,10 +40,10 @@ def check(data):
     _db.execute("BEGIN")
     try:
         fulltext.add(_db, [(1, {"content": text, "tags": []})])
-        clues = weigh_terms(Postings(SimpleNamespace(db=_db, held={}, memory_counts=dict)), query, spans)
+        terms = weigh_terms(Postings(SimpleNamespace(db=_db, held={}, memory_counts=dict)), query, spans)
     finally:
         _db.execute("ROLLBACK")
-    assert all(clue.weight > 0 for clue in clues)
+    assert all(term.weight > 0 for term in terms)
     # Beyond ASCII, Python and SQLite may know different versions of Unicode.
     if query.terms and text.isascii():
-        assert any(clue.holders for clue in clues)
+        assert any(term.postings for term in terms)
