@@ -1,4 +1,4 @@
-"""The full audit: the records and trees, and then whether every derived table is what the records give."""
+"""The full audit: verify the records and trees, then check that every derived table matches the records."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -27,50 +27,46 @@ def audit_store(store: Store, progress: Progress) -> Audit:
     audit = audit_records(store, progress, expected.visit)
     if audit.logs and not any(finding.kind == "damaged" for finding in audit.findings):
         try:
-            for what in (*expected.wrong_standing, *expected.differences(store, audit, progress)):
-                audit.report(
-                    "projection",
-                    f"The {what} does not match the log. " + REPAIR,
-                )
+            for what in list(expected.find_differences(store, audit, progress)):
+                audit.report("projection", f"The {what} does not match the log. " + REPAIR)
         except IntegrityError as error:
             audit.report("damaged", error.message)
     return audit
 
 
 class _Expected:
-    """Sums the hashes of the rows that the records give, by table and stretch of positions, so memory stays flat.
+    """Hash sums of the rows derived from the records, by table and bucket of positions, so that memory stays flat.
 
-    Others go on writing meanwhile. What they append lies past the audited sizes; a stretch in which they
-    erased a record is passed over.
+    Other processes may write meanwhile. What they append lies past the audited sizes, and a bucket in which
+    they erased a record is skipped.
     """
 
     def __init__(self) -> None:
-        self.wrong_standing: set[str] = set()
+        self._states_differ = False
         self._sums: dict[str, Counter[int]] = {table: Counter() for table in COLUMNS}
-        self._words = IndexAudit()
+        self._fulltext = IndexAudit()
         self._unknown: set[int] = set()
-        """Positions whose records fail, so that nothing can be said of their rows."""
+        """Positions whose records fail verification, so that their rows cannot be checked."""
         self._erased: set[int] = set()
-        self._held: set[frozenset[int]] = set()
+        self._log_sets: set[frozenset[int]] = set()
 
     def visit(self, snapshot: Snapshot, slots: Sequence[Slot]) -> None:
         records = [record for slot in slots if (record := slot.record())]
         self._erased.update(slot.pos for slot in slots if slot.status == "erased")
         self._unknown |= {slot.pos for slot in slots} - {record.pos for record in records} - self._erased
-        self._held.add(frozenset(snapshot.held))
+        self._log_sets.add(frozenset(snapshot.held))
         for table, rows in derive_rows(snapshot, records).items():
             sums = self._sums[table]
             for row in rows:
                 sums[row[0] >> _BUCKET_BITS] += hash(repr(row))
         memories = [(record.pos, record.data) for record in records if record.is_memory]
-        self._words.expect(memories)
-        if any(
-            stored != derived
-            for _, stored, derived in Replay(snapshot).replay_states([pos for pos, _ in memories])
-        ):
-            self.wrong_standing.add("fitness index")
+        self._fulltext.expect(memories)
+        states = Replay(snapshot).replay_states([pos for pos, _ in memories])
+        self._states_differ |= any(stored != derived for _, stored, derived in states)
 
-    def differences(self, store: Store, audit: Audit, progress: Progress) -> Iterator[str]:
+    def find_differences(self, store: Store, audit: Audit, progress: Progress) -> Iterator[str]:
+        if self._states_differ:
+            yield "fitness index"
         ends = {log.no: log.end for log in audit.logs}
         for done, table in enumerate(COLUMNS):
             progress("Checking the indexes", done, len(COLUMNS) + 1)
@@ -85,12 +81,11 @@ class _Expected:
 
         progress("Checking the indexes", len(COLUMNS), len(COLUMNS) + 1)
         erasing = bool(store.keys.pending_task("scrub"))
-        differs = self._words.differs(connection, [(log.start, log.end) for log in audit.logs], self._unknown)
+        spans = [(log.start, log.end) for log in audit.logs]
+        differs = self._fulltext.differs(connection, spans, self._unknown)
         with store.read() as snapshot:
             if differs and (erasing or self._erased_since(store, snapshot, ends)):
-                audit.warnings.append(
-                    "A memory was erased during the audit, so the search index went unchecked. Audit again."
-                )
+                audit.warnings.append("A concurrent forget left the search index unchecked. Audit again.")
             elif differs:
                 yield "search index"
             if counts_differ(snapshot):
@@ -106,8 +101,8 @@ class _Expected:
     def _table_differs(self, store: Store, snapshot: Snapshot, table: str, ends: dict[int, int]) -> bool:
         if snapshot.db.execute(f"PRAGMA integrity_check({table})").get != "ok":
             return True
-        if table in ("touches", "sweeps") and len(self._held | {frozenset(snapshot.held)}) > 1:
-            return False  # a log came in meanwhile, and earlier events now reach it
+        if table in ("touches", "sweeps") and len(self._log_sets | {frozenset(snapshot.held)}) > 1:
+            return False  # a log was imported meanwhile, and earlier events now reach it
         erasing = self._erased if store.keys.pending_task("scrub") else set()
         gaps = unsigned_ranges(snapshot.logs)
         found: Counter[int] = Counter()
@@ -120,7 +115,6 @@ class _Expected:
                     found[pos >> _BUCKET_BITS] += hash(repr(row))
             elif any(first <= pos <= last for first, last in gaps):
                 return True
-        moved = {pos >> _BUCKET_BITS for pos in self._erased_since(store, snapshot, ends)}
-        return any(
-            found[at] != self._sums[table][at] for at in (found.keys() | self._sums[table].keys()) - moved
-        )
+        skipped = {pos >> _BUCKET_BITS for pos in self._erased_since(store, snapshot, ends)}
+        expected = self._sums[table]
+        return any(found[bucket] != expected[bucket] for bucket in (found.keys() | expected.keys()) - skipped)

@@ -1,4 +1,4 @@
-"""Holds every record and every tree node against the signed heads."""
+"""Verify every record and every tree node against the checkpoints."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -17,7 +17,7 @@ from ledger.system.progress import Progress
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.tree import Frontier
 
-_LISTED = 50
+_MAX_FINDINGS = 50
 
 _FAILURES = {
     "altered": "is not what was signed. " + RESTORE_OR_FORGET,
@@ -35,8 +35,8 @@ class Finding(NamedTuple):
 @dataclass
 class Audit:
     logs: list[Log] = field(default_factory=list)
-    """As they stood when the audit began."""
-    checked: int = 0
+    """As they were when the audit began."""
+    scanned: int = 0
     erased: int = 0
     findings: list[Finding] = field(default_factory=list)
     """The first few."""
@@ -45,7 +45,7 @@ class Audit:
 
     def report(self, kind: str, message: str, pos: int | None = None) -> None:
         self.count += 1
-        if len(self.findings) < _LISTED:
+        if len(self.findings) < _MAX_FINDINGS:
             self.findings.append(Finding(kind, message, pos))
 
 
@@ -53,12 +53,12 @@ Visit = Callable[[Snapshot, Sequence[Slot]], None]
 
 
 def is_failure(problem: Problem) -> bool:
-    """A lost store, or another log that is behind, is no fault in what the store holds."""
+    """Return whether a problem fails an audit. A lost store, or another log that is behind, is only a warning."""
     return problem.kind != "lost" and (problem.kind != "behind" or problem.stops != "nothing")
 
 
 def audit_records(store: Store, progress: Progress, visit: Visit | None = None) -> Audit:
-    """With `visit`, which sees each batch in the snapshot that it was read in, the stored nodes are checked too."""
+    """Verify every record. With `visit`, which sees each batch in its snapshot, verify the stored nodes too."""
     audit = Audit()
     try:
         with store.read(despite_problems=True, fresh=True) as snapshot:
@@ -70,17 +70,17 @@ def audit_records(store: Store, progress: Progress, visit: Visit | None = None) 
                     audit.warnings.append(problem.message)
             if any(problem.stops == "reads" for problem in snapshot.problems):
                 return audit
-            _find_revived(store, snapshot, audit)
+            _report_revived(store, snapshot, audit)
         total = sum(log.head.size for log in audit.logs)
         for log in audit.logs:
-            _audit_log(store, log, audit, visit, lambda: progress("Checking", audit.checked, total))
+            _audit_log(store, log, audit, visit, lambda: progress("Checking", audit.scanned, total))
     except IntegrityError as error:
         audit.report("damaged", error.message)
     return audit
 
 
 def _audit_log(store: Store, log: Log, audit: Audit, visit: Visit | None, tick: Callable[[], None]) -> None:
-    edge: Frontier | None = Frontier()
+    frontier: Frontier | None = Frontier()
     first = log.start
     while first < log.end:
         with store.read() as snapshot:
@@ -93,54 +93,47 @@ def _audit_log(store: Store, log: Log, audit: Audit, visit: Visit | None, tick: 
                     audit.report(slot.status, f"{record} " + _FAILURES[slot.status], slot.pos)
             if visit:
                 visit(snapshot, slots)
-                if edge and not _tree_matches(snapshot, edge, slots):
+                if frontier and not _tree_matches(snapshot, frontier, slots):
                     audit.report("tree", f"Stored tree nodes of {log.origin} are damaged. " + REPAIR)
-                    edge = None
+                    frontier = None
         first += len(slots)
-        audit.checked += len(slots)
+        audit.scanned += len(slots)
         tick()
 
 
-def _tree_matches(snapshot: Snapshot, edge: Frontier, slots: Sequence[Slot]) -> bool:
+def _tree_matches(snapshot: Snapshot, frontier: Frontier, slots: Sequence[Slot]) -> bool:
     first, end = slots[0].pos, slots[-1].pos + 1
     leaves = {slot.pos: slot.leaf for slot in slots if slot.leaf}
+    all_proven = len(leaves) == len(slots)
     nodes = {
         node_key(pos, level): node
         for pos, leaf in leaves.items()
-        for level, node in enumerate(edge.append(leaf), 1)
+        for level, node in enumerate(frontier.append(leaf), 1)
     }
     stored = snapshot.db.execute(
         "SELECT place, CAST(hash AS BLOB) FROM nodes WHERE place >= ? AND place < ?",
         (node_key(first, 0), node_key(end, 0)),
     )
-    return (
-        dict(stored) == nodes and read_leaves(snapshot.db, first, end) == leaves and len(leaves) == len(slots)
-    )
+    return dict(stored) == nodes and read_leaves(snapshot.db, first, end) == leaves and all_proven
 
 
-def _find_revived(store: Store, snapshot: Snapshot, audit: Audit) -> None:
-    """Erased records that are in the file again."""
-    if not snapshot.erased or store.keys.pending_task(
-        "scrub"
-    ):  # a forget that is under way cannot end during this snapshot
+def _report_revived(store: Store, snapshot: Snapshot, audit: Audit) -> None:
+    """Report erased records that are in the file again."""
+    # A forget that is in progress cannot finish during this snapshot.
+    if not snapshot.erased or store.keys.pending_task("scrub"):
         return
     for leaf, erasure in snapshot.erased.items():
         log = snapshot.log_named(erasure.log)
         pos = log.start + erasure.position if log else -1
-        if (
-            snapshot.db.execute("SELECT 1 FROM entries WHERE pos = ?", (pos,)).get
-            and snapshot.leaf(pos) == leaf
-        ):
+        present = snapshot.db.execute("SELECT 1 FROM entries WHERE pos = ?", (pos,)).get
+        if present and snapshot.leaf(pos) == leaf:
             message = f"Record {erasure.position} of {erasure.log} was erased, but is in the file again."
             audit.report("revived", f"{message} It is never shown. To remove it, " + REPAIR, pos)
 
 
 def audit_extends(store: Store, audit: Audit, earlier: Iterable[Checkpoint]) -> None:
-    """Reports each earlier checkpoint that is not a prefix of the same log here."""
-    with (
-        suppress(IntegrityError),
-        store.read() as snapshot,
-    ):  # a store that cannot be read is reported already
+    """Report each earlier checkpoint that is not a prefix of the same log here."""
+    with suppress(IntegrityError), store.read() as snapshot:  # an unreadable store is already reported
         for claimed in earlier:
             log = snapshot.log_named(claimed.origin)
             known = log and verify_checkpoint(claimed.note, log.signer.key)
@@ -152,7 +145,5 @@ def audit_extends(store: Store, audit: Audit, earlier: Iterable[Checkpoint]) -> 
                 fault = "is not a prefix of the log here: its history was rewritten, or its tree is damaged"
             else:
                 continue
-            audit.report(
-                "extends",
-                f"The earlier checkpoint of {quoted(claimed.origin)} {fault}. Keep both as evidence.",
-            )
+            message = f"The earlier checkpoint of {quoted(claimed.origin)} {fault}. Keep both as evidence."
+            audit.report("extends", message)

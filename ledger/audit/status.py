@@ -1,7 +1,7 @@
-"""The store at a glance: `status`, which is quick, and `health_check`, which reads every record."""
+"""Summaries of the store: `status`, which is fast, and `health_check`, which verifies every record."""
 
 from ledger.audit.log import is_failure
-from ledger.audit.verify import check_records
+from ledger.audit.verify import verify_records
 from ledger.errors import AUDIT, IntegrityError
 from ledger.index.filters import ACTIVE, PROMOTABLE
 from ledger.index.fitness import FULL
@@ -35,31 +35,29 @@ def status(store: Store) -> StatusReply:
     }
     try:
         with store.read(despite_problems=True) as snapshot:
-            _describe(store, snapshot, reply)
+            _add_status(store, snapshot, reply)
     except IntegrityError as error:
         reply["status"], reply["warning"] = "failed", error.message
         reply["problems"] = [{"kind": "damaged", "message": error.message}]
     return reply
 
 
-def _describe(store: Store, snapshot: Snapshot, reply: StatusReply) -> None:
+def _add_status(store: Store, snapshot: Snapshot, reply: StatusReply) -> None:
     store.publish(snapshot)
     if not any(map(is_failure, snapshot.problems)):
         reply["status"] = "warning" if snapshot.problems else "ok" if snapshot.own else "none"
     if snapshot.own:
         reply["key"], reply["checkpoint"] = str(snapshot.own.key), snapshot.own.head.note
-    reply["writable"] = not store.read_only and all(
-        problem.stops == "nothing" for problem in snapshot.problems
-    )
+    reply["writable"] = not store.read_only and all(p.stops == "nothing" for p in snapshot.problems)
     reply["memories"] = total_memories(snapshot) if snapshot.logs else 0
     reply["records"] = sum(log.head.size for log in snapshot.logs.values())
     reply["erased"] = len(snapshot.erased)
-    reply["logs"] = [_log_status(log) for log in snapshot.logs.values()]
+    reply["logs"] = [_describe_log(log) for log in snapshot.logs.values()]
     reply["problems"] = [{"kind": problem.kind, "message": problem.message} for problem in snapshot.problems]
     with_warnings(snapshot, reply)
 
 
-def _log_status(log: Log) -> LogStatus:
+def _describe_log(log: Log) -> LogStatus:
     return {
         "log": log.origin,
         "key": str(log.key),
@@ -72,7 +70,7 @@ def _log_status(log: Log) -> LogStatus:
 
 
 def health_check(store: Store) -> HealthReply:
-    integrity = check_records(store)
+    integrity = verify_records(store)
     reply: HealthReply = {
         "status": "ok" if integrity["valid"] else "failed",
         "counts": {},
@@ -81,22 +79,20 @@ def health_check(store: Store) -> HealthReply:
         "averageFitness": None,
         "checkpoint": None,
         "integrity": integrity,
-        "next": []
-        if integrity["valid"]
-        else ["The store fails verification, and the user must be told. " + AUDIT],
+        "next": [] if integrity["valid"] else ["The store fails verification; tell the user. " + AUDIT],
     }
     try:
         with store.read() as snapshot:
             store.publish(snapshot)
             reply["checkpoint"] = snapshot.own.head.note if snapshot.own else None
-            _count(snapshot, reply)
+            _add_counts(snapshot, reply)
             return with_warnings(snapshot, reply)
     except IntegrityError as error:
         reply["status"], reply["warning"] = "failed", error.message
         return reply
 
 
-def _count(snapshot: Snapshot, reply: HealthReply) -> None:
+def _add_counts(snapshot: Snapshot, reply: HealthReply) -> None:
     counts = {
         "memories": "1",
         "active": ACTIVE,
@@ -110,24 +106,19 @@ def _count(snapshot: Snapshot, reply: HealthReply) -> None:
         name: f"m.fitness >= {low * FULL // 10} AND m.fitness < {high * FULL // 10}"
         for name, (low, high) in _BANDS.items()
     }
-    columns = ", ".join(
-        f"count(*) FILTER (WHERE {test})" for tests in (counts, types, bands) for test in tests.values()
-    )
-    average, *numbers = snapshot.db.execute(
-        f"SELECT avg(CAST(m.fitness AS INTEGER)), {columns} FROM memories m"
-    ).get
+    groups = counts, types, bands
+    columns = ", ".join(f"count(*) FILTER (WHERE {test})" for tests in groups for test in tests.values())
+    sql = f"SELECT avg(CAST(m.fitness AS INTEGER)), {columns} FROM memories m"
+    average, *numbers = snapshot.db.execute(sql).get
     remaining = iter(numbers)
     reply["counts"], reply["byType"], reply["fitness"] = (
-        dict(zip(tests, remaining, strict=False)) for tests in (counts, types, bands)
+        dict(zip(tests, remaining, strict=False)) for tests in groups
     )
     reply["counts"] |= {"erased": len(snapshot.erased), "logs": len(snapshot.logs)}
     reply["averageFitness"] = None if average is None else round(average / FULL, 4)
     advice = (
-        (decay.decay(snapshot)["decayed"], "have idle weeks to charge: call decay_fitness."),
-        (
-            reply["counts"]["atRisk"],
-            "are close to archival: call get_at_risk, and reinforce those that still hold.",
-        ),
-        (reply["counts"]["promotions"], "have proved themselves: call get_promotions."),
+        (decay.decay(snapshot)["decayed"], "are due to decay: call decay_fitness."),
+        (reply["counts"]["atRisk"], "may soon be archived: call get_at_risk, and reinforce the true ones."),
+        (reply["counts"]["promotions"], "are ready for promotion: call get_promotions."),
     )
     reply["next"] += [f"{count} of the memories {step}" for count, step in advice if count]

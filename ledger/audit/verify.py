@@ -1,4 +1,4 @@
-"""What can be shown of one memory, and of the chain: the replies of `verify`, `prove` and `chain`."""
+"""Build the replies of `verify`, `prove`, `audit` and `chain`."""
 
 import json
 from contextlib import suppress
@@ -7,7 +7,6 @@ from ledger.audit.log import Audit, audit_records
 from ledger.errors import REPAIR, IntegrityError, run, sentences
 from ledger.format.record import HEX_HASH, content_hash, entry_hash, is_salvaged, matches
 from ledger.index import queries
-from ledger.index.queries import total_memories
 from ledger.index.schema import counts_differ
 from ledger.memory import ids
 from ledger.memory.paging import Window, add_paging, take_page
@@ -33,22 +32,20 @@ def verify(snapshot: Snapshot, handle: str) -> VerifyReply:
     pos = ids.find(snapshot, handle)
     reply: VerifyReply = {"status": "not_found", "id": handle[:300]}
     if snapshot.is_erased(pos) if pos is not None else ids.find_forget(snapshot, handle):
-        reply["status"], reply["summary"] = (
-            "forgotten",
-            "Entry was erased on purpose; its leaf hash keeps every proof good",
-        )
+        reply["status"] = "forgotten"
+        reply["summary"] = "Entry was erased on purpose; its leaf hash keeps every proof valid"
     elif pos is not None:
-        reply = _verdict(snapshot, pos, handle)
+        reply = _verify_record(snapshot, pos, handle)
     return with_warnings(snapshot, reply)
 
 
-def _verdict(snapshot: Snapshot, pos: int, handle: str) -> VerifyReply:
+def _verify_record(snapshot: Snapshot, pos: int, handle: str) -> VerifyReply:
     log = snapshot.held[log_of(pos)]
     memory = snapshot.verify_one(pos) and ids.require(snapshot, handle)
-    checks = _chain_checks(snapshot.raw_record(pos))
+    checks = _check_hashes(snapshot.raw_record(pos))
     checks["inclusion"] = {"passed": bool(memory), "index": index_of(pos), "treeSize": log.head.size}
-    # A log is in view only once its head's signature has been checked. This says whether the tree fits that head.
-    checks["signature"] = {"passed": bool(memory) or log.edge is not None, "key": str(log.key)}
+    # A visible log's checkpoint signature is already verified. This says whether the tree matches it.
+    checks["signature"] = {"passed": bool(memory) or log.frontier is not None, "key": str(log.key)}
     reply: VerifyReply = {
         "status": "ok" if memory else "failed",
         "id": memory.data["id"] if memory else ids.unverified_id(snapshot, pos),
@@ -67,8 +64,8 @@ def _verdict(snapshot: Snapshot, pos: int, handle: str) -> VerifyReply:
     return reply
 
 
-def _chain_checks(raw: bytes | None) -> dict[str, Check]:
-    """verifiable-memory-mcp's two checks, on bytes that may be anything. Only hashes come out."""
+def _check_hashes(raw: bytes | None) -> dict[str, Check]:
+    """Run verifiable-memory-mcp's two checks on untrusted bytes. Only hashes are returned, never text."""
     content: tuple[object, str | None] = None, None
     chain = content
     with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
@@ -95,43 +92,30 @@ def prove(snapshot: Snapshot, handle: str) -> str:
 
 
 def audit_reply(store: Store, audit: Audit) -> AuditReply:
-    problems: list[ProblemReport] = [
-        {"kind": finding.kind, "message": finding.message} for finding in audit.findings
-    ]
-    with (
-        suppress(IntegrityError),
-        store.read() as snapshot,
-    ):  # a store that cannot be read still gets its report
+    problems: list[ProblemReport] = [{"kind": kind, "message": text} for kind, text, _ in audit.findings]
+    with suppress(IntegrityError), store.read() as snapshot:  # an unreadable store still gets its report
         for problem, (_, _, pos) in zip(problems, audit.findings, strict=True):
             if pos is not None and (log := snapshot.held.get(log_of(pos))):
-                problem["id"], problem["log"], problem["index"] = (
-                    ids.unverified_id(snapshot, pos),
-                    log.origin,
-                    index_of(pos),
-                )
+                problem["id"] = ids.unverified_id(snapshot, pos)
+                problem["log"], problem["index"] = log.origin, index_of(pos)
     reply: AuditReply = {
         "status": "failed" if audit.count else "ok",
         "valid": not audit.count,
-        "totalChecked": audit.checked,
+        "totalChecked": audit.scanned,
         "erased": audit.erased,
         "problems": problems,
         "problemCount": audit.count,
     }
-    if (
-        warnings := audit.warnings
-        + [finding.message for finding in audit.findings if finding.pos is None][:8]
-    ):
+    store_wide = [finding.message for finding in audit.findings if finding.pos is None]
+    if warnings := audit.warnings + store_wide[:8]:
         reply["warning"] = sentences(*warnings)
     return reply
 
 
-def check_records(store: Store) -> AuditReply:
-    """Every record, and of the derived tables only their size: the rest of an audit takes ten times as long."""
+def verify_records(store: Store) -> AuditReply:
+    """Verify every record, but only the sizes of the derived tables: a full audit takes ten times as long."""
     audit = audit_records(store, no_progress)
-    with (
-        suppress(IntegrityError),
-        store.read() as snapshot,
-    ):  # a store that cannot be read is reported already
+    with suppress(IntegrityError), store.read() as snapshot:  # an unreadable store is already reported
         if counts_differ(snapshot):
             message = "The index has missing or extra memories, so lists are unreliable. " + REPAIR
             audit.report("projection", message)
@@ -142,7 +126,7 @@ def check_records(store: Store) -> AuditReply:
 
 def chain(store: Store, window: Window) -> ChainReply:
     (done,) = queries.parse_cursor(window.cursor, 1) or (-1,)
-    report = check_records(store)
+    report = verify_records(store)
     reply: ChainReply = {
         **report,  # type: ignore[typeddict-item]  # mypy wants the optional members of paging too
         "chainLength": 0,
@@ -152,7 +136,7 @@ def chain(store: Store, window: Window) -> ChainReply:
         "entries": [],
     }
     with suppress(IntegrityError), store.read() as snapshot:
-        reply["totalEntries"] = total_memories(snapshot)
+        reply["totalEntries"] = queries.total_memories(snapshot)
         # This machine's logs: the one it writes, and those that it wrote before a recovery.
         mine = [log for log in snapshot.logs.values() if store.keys.can_sign(log.origin)]
         within = " OR ".join(f"pos BETWEEN {log.start} AND {log.end - 1}" for log in mine) or "0"

@@ -1,8 +1,8 @@
-"""An anchor is the latest checkpoint of one log, kept in the key directory so that a rollback shows.
+"""An anchor is the latest checkpoint of one log, stored in the key directory to detect rollbacks.
 
 The file has two slots, written in turn, in place and without a sync: a sync would triple the cost of a
 commit. A slot is `<crc32> <sequence> <note>`, padded with NULs. A torn slot fails its CRC, and the other
-one, which holds the checkpoint before, stands in. That is safe, because a store may be ahead of its anchor.
+one, which holds the previous checkpoint, is used. That is safe, because a store may be ahead of its anchor.
 """
 
 import os
@@ -15,13 +15,13 @@ _SLOT = 512
 
 
 def read_anchor(path: str | Path) -> str | None:
-    """The signed note, or None if the log has never been anchored."""
+    """Return the signed note, or None if the log has never been anchored."""
     try:
         descriptor = os.open(path, os.O_RDONLY | BINARY)
     except FileNotFoundError:
         return None
     try:
-        return _latest(descriptor)[1]
+        return _read_latest(descriptor)[1]
     finally:
         os.close(descriptor)
 
@@ -29,7 +29,7 @@ def read_anchor(path: str | Path) -> str | None:
 def write_anchor(path: str | Path, note: str) -> None:
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT | BINARY, 0o600)
     try:
-        sequence = _latest(descriptor)[0] + 1
+        sequence = _read_latest(descriptor)[0] + 1
         body = b"%d %s" % (sequence, note.encode())
         assert len(body) < _SLOT - 9, "a checkpoint with one signature always fits"
         os.lseek(descriptor, sequence % 2 * _SLOT, os.SEEK_SET)
@@ -38,7 +38,7 @@ def write_anchor(path: str | Path, note: str) -> None:
         os.close(descriptor)
 
 
-def _latest(descriptor: int) -> tuple[int, str | None]:
+def _read_latest(descriptor: int) -> tuple[int, str | None]:
     content = os.read(descriptor, 2 * _SLOT)
     latest: tuple[int, str | None] = (-1, None)
     for slot in (content[:_SLOT], content[_SLOT:]):

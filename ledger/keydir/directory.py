@@ -5,7 +5,7 @@ stores/<id>/state.json                its signers, its own log and its settings
 stores/<id>/<log>.key                 its private keys
 stores/<id>/<log>.anchor              the latest checkpoint of each log that it holds
 stores/<id>/erased                    the leaves that it has erased
-stores/<id>/<name>.chore              work that the next open finishes if this process cannot
+stores/<id>/<name>.chore              a pending task, which the next open finishes if this process cannot
 """
 
 import hashlib
@@ -26,21 +26,21 @@ PendingTask = Literal["scrub", "vacuum", "rebuild", "welcome"]
 T = TypeVar("T")
 
 
-class _Parsed(Generic[T]):
+class _CachedFile(Generic[T]):
     """A file that is parsed again only after it was replaced."""
 
-    def __init__(self, path: Path, parse: Callable[[bytes], T], absent: T) -> None:
+    def __init__(self, path: Path, parse: Callable[[bytes], T], default: T) -> None:
         self.path = path
         self._name = str(path)
         self._parse = parse
-        self._absent = absent
-        self._last: tuple[Stamp | None, T] = (None, absent)
+        self._default = default
+        self._last: tuple[Stamp | None, T] = (None, default)
 
     def read(self) -> T:
-        now, (then, value) = file_stamp(self._name), self._last
-        if now != then:
-            value = _load(self.path, self._parse) if now else self._absent
-            self._last = (now, value)
+        stamp, (cached_stamp, value) = file_stamp(self._name), self._last
+        if stamp != cached_stamp:
+            value = _load(self.path, self._parse) if stamp else self._default
+            self._last = (stamp, value)
         return value
 
 
@@ -49,10 +49,8 @@ def _load(path: Path, parse: Callable[[bytes], T]) -> T:
         return parse(path.read_bytes())
     except (ValueError, KeyError, TypeError, AttributeError, NoteError) as error:
         raise IntegrityError(
-            (
-                f"{path} in the key directory is damaged. Restore it from a backup, or move the key directory "
-                "aside and " + run("recover") + "."
-            ),
+            f"{path} in the key directory is damaged. Restore it from a backup, or move the key directory "
+            "aside and " + run("recover") + ".",
             code="key_directory_damaged",
         ) from error
 
@@ -69,8 +67,8 @@ class StoreKeys:
         self.folder = folder
         self.lock = FileLock(folder / "lock")
         self._prefix = f"{folder}{os.sep}"
-        self._state = _Parsed(folder / "state.json", State.decode, State())
-        self._erased: _Parsed[dict[bytes, Erasure]] = _Parsed(folder / "erased", _parse_erased, {})
+        self._state = _CachedFile(folder / "state.json", State.decode, State())
+        self._erased: _CachedFile[dict[bytes, Erasure]] = _CachedFile(folder / "erased", _parse_erased, {})
         self._signing: dict[str, SigningKey] = {}
 
     def read(self) -> TrustedState:
@@ -86,9 +84,9 @@ class StoreKeys:
     def save(self, state: State) -> None:
         write_atomically(self._state.path, state.encode())
 
-    def change(self, how: Callable[[State], State]) -> None:
+    def change(self, update: Callable[[State], State]) -> None:
         with self.lock:
-            self.save(how(self.state()))
+            self.save(update(self.state()))
 
     def erased(self) -> Mapping[bytes, Erasure]:
         return self._erased.read()
@@ -99,19 +97,15 @@ class StoreKeys:
         write_atomically(self._erased.path, "".join(lines).encode())
 
     def can_sign(self, origin: str) -> bool:
-        """Whether the log was written here, now or before a recovery."""
+        """Return whether the log was written here, now or before a recovery."""
         return os.path.exists(self._file(origin, "key"))
 
     def signing_key(self, origin: str) -> SigningKey:
         if origin not in self._signing:
             path = Path(self._file(origin, "key"))
             if not path.exists():
-                raise IntegrityError(
-                    f"This store's private key, {path}, is gone. Restore it, or "
-                    + run("recover")
-                    + " for a new key.",
-                    code="key_directory_damaged",
-                )
+                message = f"This store's private key, {path}, is gone. Restore it, or " + run("recover")
+                raise IntegrityError(message + " for a new key.", code="key_directory_damaged")
             self._signing[origin] = _load(path, lambda content: SigningKey.parse(content.decode().strip()))
         return self._signing[origin]
 
@@ -128,7 +122,7 @@ class StoreKeys:
         Path(self._file(origin, what)).unlink(missing_ok=True)
 
     def pending_task(self, name: PendingTask) -> bytes | None:
-        """A token that changes each time the chore is set, or None when there is nothing to do."""
+        """Return a token that changes each time the task is set, or None if it is not pending."""
         try:
             return (self.folder / f"{name}.chore").read_bytes()
         except FileNotFoundError:
@@ -150,12 +144,12 @@ class Binding(NamedTuple):
     store: str
 
 
-def _parse_binding(content: bytes) -> Binding:
-    return Binding(**json.loads(content))
+def _read_binding(file: Path) -> Binding:
+    return _load(file, lambda content: Binding(**json.loads(content)))
 
 
 def list_stores(key_dir: Path) -> list[Binding]:
-    return sorted(_load(file, _parse_binding) for file in (key_dir / "paths").glob("*.json"))
+    return sorted(map(_read_binding, (key_dir / "paths").glob("*.json")))
 
 
 def _binding_file(key_dir: Path, database: Path) -> Path:
@@ -164,9 +158,9 @@ def _binding_file(key_dir: Path, database: Path) -> Path:
 
 
 def find_keys_by_path(key_dir: Path, database: Path) -> StoreKeys | None:
-    """The keys of the store that belongs at this path, if one does."""
+    """Return the keys of the store that is bound to this path, if any."""
     file = _binding_file(key_dir, database)
-    return StoreKeys(key_dir / "stores" / _load(file, _parse_binding).store) if file.exists() else None
+    return StoreKeys(key_dir / "stores" / _read_binding(file).store) if file.exists() else None
 
 
 def find_keys_by_origin(key_dir: Path, origin: str) -> StoreKeys | None:
@@ -175,13 +169,11 @@ def find_keys_by_origin(key_dir: Path, origin: str) -> StoreKeys | None:
 
 
 def is_bound_elsewhere(key_dir: Path, keys: StoreKeys) -> bool:
-    return any(
-        known.store == keys.folder.name and os.path.exists(known.path) for known in list_stores(key_dir)
-    )
+    return any(each.store == keys.folder.name and os.path.exists(each.path) for each in list_stores(key_dir))
 
 
 def bind(key_dir: Path, database: Path, user: str, keys: StoreKeys | None = None) -> StoreKeys:
-    """Gives the path to these keys, or to an empty folder for new ones, unless another process was first."""
+    """Bind the path to these keys, or to an empty folder for new ones, unless another process bound it first."""
     make_private_folder(key_dir / "paths")
     with FileLock(key_dir / "paths" / "lock"):
         if bound := find_keys_by_path(key_dir, database):
@@ -191,7 +183,7 @@ def bind(key_dir: Path, database: Path, user: str, keys: StoreKeys | None = None
         binding = Binding(str(database), user, folder.name)
         write_atomically(_binding_file(key_dir, database), json.dumps(binding._asdict()).encode())
         for other in list_stores(key_dir) if keys else ():
-            # The store lives here now, so its old path is free again, not the scene of a loss.
+            # The store has moved here, so free its old path, or it would be reported as lost.
             if other.store == folder.name and other.path != binding.path:
                 _binding_file(key_dir, Path(other.path)).unlink()
         return keys or StoreKeys(folder)

@@ -1,4 +1,4 @@
-"""What the key directory says of one store: whose logs it takes, which is its own, and what it erased."""
+"""The trusted state of one store: which signers it trusts, which log is its own, and what it erased."""
 
 import hashlib
 import json
@@ -16,13 +16,13 @@ class Signer:
     key: str
     name: str
     own: bool = False
-    """One of my keys, on this machine or another."""
+    """One of the user's own keys, on this machine or another."""
     limit: str | None = None
-    """Set for a retired key: the last checkpoint that is believed."""
+    """Set for a retired key: the last checkpoint that is trusted."""
     dropped: bool = False
-    """Its records are kept, but out of view."""
+    """Its records are stored, but hidden."""
     forked: bool = False
-    """It signed two checkpoints that cannot both be true. For the own log: this machine was cloned."""
+    """It signed two inconsistent checkpoints. For this store's log, that means the machine was cloned."""
 
     def is_same_person(self, other: "Signer") -> bool:
         return self.own == other.own and (self.own or self.name == other.name)
@@ -38,13 +38,13 @@ class State:
     """A store at this path vanished, and nobody has run `recover` since."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     pending: "State | None" = None
-    """The state that takes over if the first commit of its log turns out to have happened."""
+    """The state that takes effect once the first commit of its log is known to have happened."""
 
     def with_signer(self, origin: str, signer: Signer) -> "State":
         return replace(self, signers={**self.signers, origin: signer})
 
     def with_setting(self, name: str, value: Any) -> "State":
-        """None removes the setting."""
+        """Return a copy with the setting changed. None removes it."""
         settings = {**self.settings, name: value}
         return replace(self, settings={key: each for key, each in settings.items() if each is not None})
 
@@ -59,20 +59,20 @@ class State:
                 "This key directory was written by a newer memseal. Upgrade memseal to use it.",
                 code="newer_version",
             )
-        return _state(members)
+        return _parse_state(members)
 
 
-def _state(members: dict[str, Any]) -> State:
+def _parse_state(members: dict[str, Any]) -> State:
     signers = {origin: Signer(**signer) for origin, signer in members.pop("signers").items()}
     pending = members.pop("pending")
-    return State(**members, signers=signers, pending=pending and _state(pending))
+    return State(**members, signers=signers, pending=pending and _parse_state(pending))
 
 
 class Erasure(NamedTuple):
     log: str
     position: int
     fingerprint: str
-    """Of the memory's text, so that a file which holds it is not imported again; `-` if it was unreadable."""
+    """A hash of the memory's text, so that it is not imported again; `-` if the text was unreadable."""
 
 
 def fingerprint(content_hash: str) -> str:
@@ -80,7 +80,7 @@ def fingerprint(content_hash: str) -> str:
 
 
 class TrustedState(NamedTuple):
-    """One reading of the key directory. It is taken before the snapshot that it judges."""
+    """The key directory's content at one moment. It is read before the snapshot that is verified against it."""
 
     state: State
     anchors: Mapping[str, str]

@@ -1,7 +1,7 @@
-"""Bearer tokens for the HTTP server. The key directory keeps only their hashes.
+"""Bearer tokens for the HTTP server. The key directory stores only their hashes.
 
-Each token is one file, named by its hash. So adding and removing need no lock, a removal holds from the
-next request on, and the time that a look-up takes tells nothing of any secret. A secret has 256 random
+Each token is one file, named by its hash. So adding and removing need no lock, a removal applies from the
+next request on, and a lookup's timing reveals nothing about any secret. A secret has 256 random
 bits, so a plain hash is enough.
 """
 
@@ -9,10 +9,10 @@ import hashlib
 import json
 import secrets
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
 from ledger.errors import InputError, NotFoundError, StorageError, run
+from ledger.format.times import format_time, now_ms
 from ledger.system.files import sync_folder, write_atomically
 from ledger.system.paths import user_folder
 
@@ -30,23 +30,23 @@ class Token:
 
 
 def add(key_dir: Path, user: str, name: str = "") -> tuple[Token, str]:
-    """A new token that is good for `user`, and its secret, which nothing can show again."""
+    """Create a token for `user`. Return it and its secret, which cannot be shown again."""
     user_folder(user)
     if len(name) > 256 or not name.isprintable():
         raise InputError("A token's name is at most 256 printable characters. Choose another.")
     secret = f"memseal_{secrets.token_urlsafe(32)}"
-    created_at = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    created_at = format_time(now_ms())
     path = _path(key_dir, secret)
     try:
         write_atomically(path, json.dumps({"user": user, "name": name, "createdAt": created_at}).encode())
     except OSError as error:
-        raise _unwritable(key_dir, error) from error
+        raise _write_error(key_dir, error) from error
     return Token(path.stem[:ID_DIGITS], user, name, created_at), secret
 
 
 def list_tokens(key_dir: Path) -> list[Token]:
-    """Oldest first."""
-    return sorted(_held(key_dir).values(), key=lambda token: (token.created_at, token.id))
+    """Return the tokens, oldest first."""
+    return sorted(_read_all(key_dir).values(), key=lambda token: (token.created_at, token.id))
 
 
 def lookup(key_dir: Path, secret: str) -> Token | None:
@@ -54,34 +54,34 @@ def lookup(key_dir: Path, secret: str) -> Token | None:
 
 
 def remove(key_dir: Path, which: str) -> Token:
-    """Revokes the one token that has this name, this secret, or an id that starts like this."""
-    held = _held(key_dir)
+    """Revoke the one token that has this name, secret or id prefix."""
+    tokens = _read_all(key_dir)
     which = which.strip()
-    exact = [path for path, token in held.items() if which == token.name or path == _path(key_dir, which)]
-    found = exact or [path for path, token in held.items() if token.id.startswith(which)]
+    exact = [path for path, token in tokens.items() if which == token.name or path == _path(key_dir, which)]
+    found = exact or [path for path, token in tokens.items() if token.id.startswith(which)]
     if not which or not found:
         raise NotFoundError("No token has that id or name. To see them, " + run("token", "list") + ".")
     if len(found) > 1:
-        ids = ", ".join(held[path].id for path in found)
-        raise InputError(f"That fits {len(found)} tokens. Name one by its id: {ids}.", code="ambiguous_id")
+        ids = ", ".join(tokens[path].id for path in found)
+        raise InputError(f"That matches {len(found)} tokens. Name one by id: {ids}.", code="ambiguous_id")
     try:
         found[0].unlink(missing_ok=True)
     except OSError as error:
-        raise _unwritable(key_dir, error) from error
+        raise _write_error(key_dir, error) from error
     sync_folder(found[0].parent)
-    return held[found[0]]
+    return tokens[found[0]]
 
 
 def _path(key_dir: Path, secret: str) -> Path:
     return key_dir / FOLDER / f"{hashlib.sha256(secret.encode(errors='replace')).hexdigest()}.json"
 
 
-def _held(key_dir: Path) -> dict[Path, Token]:
+def _read_all(key_dir: Path) -> dict[Path, Token]:
     return {path: token for path in (key_dir / FOLDER).glob("*.json") if (token := _read(path))}
 
 
 def _read(path: Path) -> Token | None:
-    """A file that cannot be read lets nobody in."""
+    """Return the file's token, or None if it is unreadable, so that a damaged file grants no access."""
     try:
         saved = json.loads(path.read_bytes())
     except (OSError, ValueError):
@@ -92,7 +92,5 @@ def _read(path: Path) -> Token | None:
     return None
 
 
-def _unwritable(key_dir: Path, error: OSError) -> StorageError:
-    return StorageError(
-        f"Cannot change the tokens in {key_dir}: {error.strerror}. Make that folder writable."
-    )
+def _write_error(key_dir: Path, error: OSError) -> StorageError:
+    return StorageError(f"Cannot change the tokens in {key_dir}: {error.strerror}. Make it writable.")

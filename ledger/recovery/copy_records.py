@@ -1,4 +1,4 @@
-"""Copies into a new log the records of one that cannot be kept, or of the part of one that a clone disputes."""
+"""Copy records into a new log, from a log that cannot be repaired or from the forked part of a cloned one."""
 
 import json
 from collections.abc import Iterator
@@ -30,54 +30,48 @@ class RecordCopier:
     copied: int = 0
     salvaged: int = 0
     _copies: dict[tuple[str, int], tuple[bytes | None, Ref]] = field(default_factory=dict)
-    """By the original's place: its leaf hash, or None if it was unverified, and the copy."""
+    """By the original's log and index: its leaf hash, or None if it was unverified, and the copy."""
 
-    def copy(self, first: int, last: int, *, unverified_too: bool) -> None:
-        """The memories at these positions of the live store, and then what the events there did to them."""
+    def copy(self, first: int, last: int, *, include_unverified: bool) -> None:
+        """Copy the memories at these positions of the live store, and replay the events there onto the copies."""
         erased = {(erasure.log, erasure.position) for erasure in self.live.erased.values()}
         forgotten = forgotten_texts(self.live)
-        for raw, data, record in self._rows(first, last):
+        for raw, data, record in self._read_rows(first, last):
             if record and record.is_memory:
-                self._copy_checked(record)
+                self._copy_verified(record)
             elif record:
-                self._repeat(record.data, checked=True)
-            elif unverified_too and leaf_hash(raw) not in self.live.erased:
-                with suppress(
-                    MemsealError, TypeError, KeyError, ValueError
-                ):  # what is not readable stays behind
+                self._copy_event(record.data, verified=True)
+            elif include_unverified and leaf_hash(raw) not in self.live.erased:
+                with suppress(MemsealError, TypeError, KeyError, ValueError):  # skip what is unreadable
                     if data["op"] != "remember":
-                        self._repeat(data, checked=False)
+                        self._copy_event(data, verified=False)
                     elif (data.get("log"), data.get("index")) not in erased and (
                         fingerprint(content_hash(data["content"])) not in forgotten
                     ):
                         self._copy_unverified(data, leaf_hash(raw))
 
-    def _rows(self, first: int, last: int) -> Iterator[tuple[bytes, Json, VerifiedRecord | None]]:
+    def _read_rows(self, first: int, last: int) -> Iterator[tuple[bytes, Json, VerifiedRecord | None]]:
         while rows := self.live.raw_records(first, last, _BATCH):
-            checked = self.live.verify(pos for pos, _ in rows)
+            verified = self.live.verify(pos for pos, _ in rows)
             for pos, raw in rows:
                 try:
                     data = json.loads(raw.decode(errors="replace"), strict=False)
                 except (ValueError, RecursionError):
                     continue
-                yield raw, data, checked.get(pos)
+                yield raw, data, verified.get(pos)
             first = rows[-1][0] + 1
 
-    def _copy_checked(self, memory: VerifiedRecord) -> None:
+    def _copy_verified(self, memory: VerifiedRecord) -> None:
         draft = {name: memory.data[name] for name in ("op", *MEMORY_MEMBERS) if name in memory.data}
-        # An earlier source stands: it may say that the text is unverified, or who else may erase it.
-        draft.setdefault(
-            "source", {"kind": "recover", "at": format_time(now_ms()), **ref_to(memory).members()}
-        )
-        self._copies[memory.data["log"], memory.data["index"]] = (
-            memory.leaf,
-            ref_to(self.writer.append(draft)),
-        )
+        # Keep an earlier source: it may say that the text is unverified, or who else may erase it.
+        source = {"kind": "recover", "at": format_time(now_ms()), **ref_to(memory).members()}
+        copy = self.writer.append({"source": source} | draft)
+        self._copies[memory.data["log"], memory.data["index"]] = memory.leaf, ref_to(copy)
         self.copied += 1
 
     def _copy_unverified(self, data: Json, leaf: bytes) -> None:
         draft = build_draft(data["content"], type=data["type"] if data.get("type") in TYPES else None)
-        with suppress(MemsealError, TypeError):  # a damaged label must not cost the text
+        with suppress(MemsealError, TypeError):  # a damaged label must not lose the text
             draft = build_draft(
                 data["content"], data.get("tags"), draft["type"], data.get("category"), data.get("project")
             )
@@ -90,34 +84,30 @@ class RecordCopier:
         self.salvaged += 1
         self._copies[data["log"], data["index"]] = None, ref_to(copy)
 
-    def _repeat(self, data: Json, *, checked: bool) -> None:
-        """An event that does not check may touch only memories that are marked as unverified themselves."""
+    def _copy_event(self, data: Json, *, verified: bool) -> None:
+        """Append the event again, aimed at the copies. An unverified event may affect only unverified memories."""
         event = read_event(data)
         if not event or event.op not in ("access", "reinforce", "deprecate", "relate"):
             return
         targets = []
         for ref in event.targets:
             leaf, copy = self._copies.get((ref.log, ref.position), (b"", ref))
-            if not checked and leaf is not None:
+            if not verified and leaf is not None:
                 return
             targets.append((copy if leaf in (None, ref.leaf) else ref).members())
         if event.op == "access":
-            members: Json = {
-                "targets": [t | {"count": count} for t, count in zip(targets, event.counts, strict=True)]
-            }
+            counted = [target | {"count": count} for target, count in zip(targets, event.counts, strict=True)]
+            members: Json = {"targets": counted}
         elif event.op == "relate":
-            members = {
-                "from": targets[0],
-                "to": targets[1],
-                "relation": check_label("relation", event.relation) or "related",
-            }
+            relation = check_label("relation", event.relation) or "related"
+            members = {"from": targets[0], "to": targets[1], "relation": relation}
         else:
             members = {"target": targets[0]}
         self.writer.append({"op": event.op, "createdAt": data["createdAt"], **members})
 
 
 def replace_salvaged(writer: Writer, returned: range) -> None:
-    """Where the signed records at these positions are back, they supersede the unverified copies made of them."""
+    """Make the signed records that have returned at these positions supersede their unverified copies."""
     own = writer.own
     if own is None or any(problem.stops != "nothing" for problem in writer.problems):
         return
@@ -130,13 +120,12 @@ def replace_salvaged(writer: Writer, returned: range) -> None:
             if (pos := locate(writer, original)) is not None and pos in returned
         }
         events = []
-        for pos, true in sorted(writer.verify(copies).items()):
-            if true.is_memory and any(
-                true.data[name] == copies[pos].data[name] for name in ("id", "content")
-            ):
-                # Whatever has replaced the copy meanwhile replaces the true record too.
-                newer = next(iter_successors(writer, copies[pos]), None)
-                ends = (newer, true) if newer and newer.pos != pos else (true, copies[pos])
+        for pos, signed in sorted(writer.verify(copies).items()):
+            copy = copies[pos]
+            if signed.is_memory and any(signed.data[name] == copy.data[name] for name in ("id", "content")):
+                # Whatever has superseded the copy meanwhile supersedes the signed record too.
+                newer = next(iter_successors(writer, copy), None)
+                ends = (newer, signed) if newer and newer.pos != pos else (signed, copy)
                 events.append(relation_event(*ends, "supersedes"))
         if events:
             writer.append_all(events)

@@ -1,6 +1,6 @@
-"""`recover`: the way out of every trouble that stops writes, and how a key is rotated.
+"""`recover`: resolve any problem that stops writes, or rotate the key.
 
-It keeps each log that still gives a signed root, retires the old key, and starts a new log whose first
+It keeps each log that still matches a signed root, retires the old key, and starts a new log whose first
 record says what was lost.
 """
 
@@ -11,27 +11,21 @@ from typing import NotRequired, TypedDict
 
 import apsw
 
-from ledger.errors import (
-    InputError,
-    IntegrityError,
-    MemsealError,
-    NotFoundError,
-    run,
-)
+from ledger.errors import IntegrityError, MemsealError, NotFoundError, run
 from ledger.format.events import recover_event
 from ledger.format.keys import log_key, parse_key
 from ledger.keydir.state import NOTHING_TRUSTED, Signer, State, TrustedState
 from ledger.recovery.copy_records import RecordCopier
 from ledger.store import create
 from ledger.store.database import RESTORE_OR_SALVAGE, connect
-from ledger.store.health import FOREIGN, Log, assess, read_log_rows, unsigned_ranges, verify_checkpoint
+from ledger.store.health import FOREIGN, Log, assess_health, read_log_rows, unsigned_ranges, verify_checkpoint
 from ledger.store.rebuild import (
     IntactLog,
     find_intact_logs,
     find_irreplaceable,
     install,
     iter_leaves,
-    rebuild_aside,
+    rebuild_in_scratch,
 )
 from ledger.store.salvage import replace_file, salvage_rows, save_as_evidence
 from ledger.store.snapshot import Snapshot
@@ -45,11 +39,11 @@ _SUMMARIES = {
     "rotated": "The key is retired, and a new one takes over.",
     "moved": "This store was written under keys that this key directory does not know. Accept them only if the "
     "store is yours: `memseal key` on the machine that it came from prints its key.",
-    "behind": "The store lacks its latest records. It goes on without them; a later bundle can still bring them.",
+    "behind": "The store lacks its latest records. It continues without them; a later bundle can restore them.",
     "cloned": "Another copy of this key has written. The shared history is kept, and this machine's later "
     "memories are copied into the new log.",
     "gone": "The store that was here is gone. The loss is recorded, and the warning ends.",
-    "salvaged": "What still checks is kept; other readable memories are copied into the new "
+    "salvaged": "What still verifies is kept; other readable memories are copied into the new "
     "log, marked as unverified. The old file goes to the evidence folder.",
 }
 
@@ -58,7 +52,7 @@ class FoundKey(TypedDict):
     key: str
     records: int
     own: bool
-    """The key that wrote this store, as against one whose log it took in."""
+    """The key that wrote this store, as opposed to one whose log it imported."""
 
 
 class LostRecords(TypedDict):
@@ -79,9 +73,9 @@ class RecoverReply(TypedDict):
     evidence: list[str]
     key: NotRequired[str]
     trustCommand: NotRequired[str]
-    """For the other machines. A store that was lost has had a key in between, and there is a line for each."""
+    """For the other machines. One line per key, since a lost store has had other keys in between."""
     retireCommand: NotRequired[str]
-    """Also for the other machines, which believe the old key until they run it."""
+    """Also for the other machines, which trust the old key until they run it."""
 
 
 @dataclass
@@ -94,7 +88,7 @@ class _Plan:
     keys: list[FoundKey]
     kept: list[IntactLog]
     lost: list[tuple[Checkpoint, int]] = field(default_factory=list)
-    """Each with how many of its records are still held."""
+    """Each with the number of its records that are still stored."""
 
 
 def recover(
@@ -102,38 +96,35 @@ def recover(
 ) -> RecoverReply:
     if not store.exists():
         raise NotFoundError(
-            f"There is no store at {store.folder} to recover. Check --data-dir and --user.", code="no_store"
+            f"There is no store at {store.folder}. Check --data-dir and --user.", code="no_store"
         )
     accepted = {str(parse_key(key)) for key in accept_keys}
     with store.translate_errors():
         if dry_run:
-            with _planned(store, None, salvage) as plan:
-                return _reply(plan, "planned")
-        if store.read_only:
-            raise InputError(
-                "This memory is open read-only. Open it for writing to recover it.", code="read_only"
-            )
+            with _open_plan(store, None, salvage) as plan:
+                return _build_reply(plan, "planned")
+        store.require_writable()
         keys = store.claim()
         with keys.lock:
             create.resolve_pending_key(keys, store.pool)
             if not store.pool.inode():
-                store.create()  # the store is gone, and this makes an empty one
+                store.create()  # the store is gone, so create an empty one
             evidence = [save_as_evidence(store)] if salvage else []
             try:
-                with _planned(store, accepted, salvage) as plan:
-                    reply = _carry_out(store, plan, salvage, progress)
+                with _open_plan(store, accepted, salvage) as plan:
+                    reply = _execute(store, plan, salvage, progress)
             finally:
                 create.resolve_pending_key(keys, store.pool)
             _add_commands(plan, reply)
             if plan.old and not plan.state.signers[plan.old].limit:
-                keys.discard(plan.old, "key")  # the clone goes on with it
+                keys.discard(plan.old, "key")  # the clone continues to use it
     store.scrub()
     reply["evidence"] += map(str, evidence)
     return reply
 
 
 def _add_commands(plan: _Plan, reply: RecoverReply) -> None:
-    """The other machines know the first of the old keys. Any later one was made when a lost store started anew."""
+    """Add the commands for other machines, which know only the first old key. Later ones date from a lost store."""
     origins = [*plan.live.state.settings.get(create.LOST_LOGS, []), plan.old]
     old = [plan.state.signers[origin] for origin in origins if origin and origin in plan.state.signers]
     new = [*(signer.key for signer in old[1:]), reply["key"]]
@@ -143,29 +134,26 @@ def _add_commands(plan: _Plan, reply: RecoverReply) -> None:
 
 
 @contextmanager
-def _planned(store: Store, accepted: set[str] | None, salvage: bool) -> Iterator[_Plan]:
-    """With None, as if every key were accepted."""
+def _open_plan(store: Store, accepted: set[str] | None, salvage: bool) -> Iterator[_Plan]:
+    """Yield the recovery plan. `accepted=None` plans as if every key were accepted."""
     trust = NOTHING_TRUSTED
     with suppress(IntegrityError):  # a store from elsewhere has no keys here yet
         trust = store.keys.read()
     store.pool.close()
-    with (
-        salvage_rows(store, trust)
-        if salvage or not store.pool.inode()
-        else closing(connect(store.path)) as db
-    ):
-        yield _plan(db, trust, accepted, salvage, gone=not store.pool.inode())
+    gone = not store.pool.inode()
+    with salvage_rows(store, trust) if salvage or gone else closing(connect(store.path)) as db:
+        yield _make_plan(db, trust, accepted, salvage, gone)
 
 
-def _plan(
+def _make_plan(
     db: apsw.Connection, trust: TrustedState, accepted: set[str] | None, salvage: bool, gone: bool
 ) -> _Plan:
     state, before = trust.state, trust.state.current
     keys: list[FoundKey] = []
-    if FOREIGN in assess(db, trust).problems:
+    if FOREIGN in assess_health(db, trust).problems:
         state, keys = _adopt(db, trust, accepted)
     trust = trust._replace(state=state)
-    live = Snapshot(db, trust, assess(db, trust))
+    live = Snapshot(db, trust, assess_health(db, trust))
     kinds = {problem.kind for problem in live.problems if problem.log in (None, state.current)}
     kept = find_intact_logs(live)
     kinds |= {"forked" for found in kept if found.forked and found.log == live.own}
@@ -174,11 +162,8 @@ def _plan(
         find_irreplaceable(live, kept) or (state.current not in heads and "behind" not in kinds)
     )
     if broken and not salvage:
-        raise IntegrityError(
-            "Some of this store's records match no valid checkpoint, so nothing was changed. "
-            + RESTORE_OR_SALVAGE,
-            code="store_damaged",
-        )
+        message = "Some of this store's records match no valid checkpoint, so nothing was changed. "
+        raise IntegrityError(message + RESTORE_OR_SALVAGE, code="store_damaged")
     reasons = {
         "salvaged": broken or (salvage and not keys),
         "moved": keys,
@@ -186,7 +171,7 @@ def _plan(
         "gone": gone or state.lost,
         "behind": "behind" in kinds,
     }
-    reason = next((name for name, holds in reasons.items() if holds), "rotated")
+    reason = next((name for name, applies in reasons.items() if applies), "rotated")
     settled = replace(state, lost=False).with_setting("shared", None).with_setting(create.LOST_LOGS, None)
     plan = _Plan(live, settled, state.current, reason, keys, kept)
 
@@ -201,9 +186,8 @@ def _plan(
     for origin in filter(None, {plan.old, before}):
         head, anchor = heads.get(origin), anchors.get(origin)
         last = anchor if anchor and (not head or head.size < anchor.size) else head
-        retired = replace(
-            state.signers[origin], limit=last.note if last else None, forked=False, dropped=last is None
-        )
+        limit = last.note if last else None
+        retired = replace(state.signers[origin], limit=limit, forked=False, dropped=last is None)
         plan.state = plan.state.with_signer(origin, retired)
     return plan
 
@@ -211,105 +195,92 @@ def _plan(
 def _adopt(
     db: apsw.Connection, trust: TrustedState, accepted: set[str] | None
 ) -> tuple[State, list[FoundKey]]:
-    """The state under which a store from elsewhere is this one's, with the keys that the person must accept."""
+    """Return the state in which a foreign store is this one, and the keys that the user must accept."""
     state, keys = replace(trust.state, current=None), []
     for text, row in read_log_rows(db).items():
         try:
             origin = log_key(text).name
         except MemsealError:
             continue
-        head, known, own = (
-            verify_checkpoint(row.note, text),
-            state.signers.get(origin),
-            row.own and not state.current,
-        )
+        head, known = verify_checkpoint(row.note, text), state.signers.get(origin)
+        own = row.own and not state.current
         if known and not own:
             continue
         keys.append(FoundKey(key=text, records=head.size if head else 0, own=own))
         if accepted is None or text in accepted:
             signer = known or Signer(text, "me" if own else f"signer-{origin[-32:-24]}")
-            state = replace(
-                state.with_signer(origin, replace(signer, own=own)), current=origin if own else state.current
-            )
+            state = state.with_signer(origin, replace(signer, own=own))
+            state = replace(state, current=origin) if own else state
         elif own:
             raise IntegrityError(
-                (
-                    f"This store was written under the key {text}, which is unknown here, so nothing was changed. "
-                    "If the store is yours, " + run("recover") + " and accept the key."
-                ),
+                f"This store was written under the key {text}, which is unknown here, so nothing was changed. "
+                "If the store is yours, " + run("recover") + " and accept the key.",
                 code="foreign_store",
             )
     return state, keys
 
 
-def _carry_out(store: Store, plan: _Plan, salvage: bool, progress: Progress) -> RecoverReply:
+def _execute(store: Store, plan: _Plan, salvage: bool, progress: Progress) -> RecoverReply:
     live = plan.live
-    disputed = _cut_to_shared(store, plan)
+    forked_range = _truncate_to_shared(store, plan)
     state = create.propose_key(store.keys, plan.state)
     key = state.signers[state.current or ""].key
-    with rebuild_aside(store, live, state, plan.kept, progress) as writer:
-        writer.open_log(
-            parse_key(key),
-            max([*live.held, *(row.no for row in read_log_rows(live.db).values())], default=-1) + 1,
-        )
+    with rebuild_in_scratch(store, live, state, plan.kept, progress) as writer:
+        used = [*live.held, *(row.no for row in read_log_rows(live.db).values())]
+        writer.open_log(parse_key(key), max(used, default=-1) + 1)
         writer.append(recover_event(plan.reason, [anchor for anchor, _ in plan.lost]))
-        rescue = RecordCopier(live, writer)
-        if disputed:
-            rescue.copy(*disputed, unverified_too=False)
+        copier = RecordCopier(live, writer)
+        if forked_range:
+            copier.copy(*forked_range, include_unverified=False)
         if salvage:
-            for first, last in _beyond_mending(plan):
-                rescue.copy(first, last, unverified_too=True)
+            for first, last in _find_salvage_ranges(plan):
+                copier.copy(first, last, include_unverified=True)
             writer.seal()
             writer.db.execute("COMMIT")
             replace_file(store, writer.db)
         evidence = [] if salvage else install(store, live, writer, live.db)
     return {
-        **_reply(plan, "recovered"),
-        "copied": rescue.copied,
-        "salvaged": rescue.salvaged,
+        **_build_reply(plan, "recovered"),
+        "copied": copier.copied,
+        "salvaged": copier.salvaged,
         "evidence": [str(path) for path in evidence],
         "key": key,
     }
 
 
-def _cut_to_shared(store: Store, plan: _Plan) -> tuple[int, int] | None:
-    """Cuts a cloned log back to what both copies share, and gives the positions of the rest.
+def _truncate_to_shared(store: Store, plan: _Plan) -> tuple[int, int] | None:
+    """Truncate a cloned log to the prefix that both copies share, and return the positions of the rest.
 
-    That key is not retired: the other copy goes on writing under it, and its memories are mine too.
+    Its key is not retired: the other copy continues to write under it, and those are the user's memories too.
     """
     shared = plan.live.state.settings.get("shared")
     at = next((at for at, (log, *_) in enumerate(plan.kept) if log.origin == plan.old), None)
-    if (
-        plan.reason != "cloned"
-        or shared is None
-        or at is None
-        or not plan.old
-        or not store.keys.can_sign(plan.old)
-    ):
+    if plan.reason != "cloned" or shared is None or at is None:
         return None
     log, choose, _ = plan.kept[at]
-    edge = Frontier()
-    for leaf in iter_leaves(
-        plan.live.db, log._replace(head=replace(log.head, size=min(shared, log.head.size))), choose
-    ):
-        edge.append(leaf)
-    head = sign_checkpoint(store.keys.signing_key(plan.old), edge.size, edge.root())
-    plan.kept[at] = IntactLog(log._replace(head=head, edge=edge), choose)
-    plan.state = plan.state.with_signer(plan.old, replace(plan.state.signers[plan.old], limit=None))
-    return log.start + edge.size, log.end - 1
+    if not store.keys.can_sign(log.origin):
+        return None
+    prefix, frontier = log._replace(head=replace(log.head, size=min(shared, log.head.size))), Frontier()
+    for leaf in iter_leaves(plan.live.db, prefix, choose):
+        frontier.append(leaf)
+    head = sign_checkpoint(store.keys.signing_key(log.origin), frontier.size, frontier.root())
+    plan.kept[at] = IntactLog(log._replace(head=head, frontier=frontier), choose)
+    plan.state = plan.state.with_signer(log.origin, replace(plan.state.signers[log.origin], limit=None))
+    return log.start + frontier.size, log.end - 1
 
 
-def _beyond_mending(plan: _Plan) -> list[tuple[int, int]]:
-    """The positions of the logs that are not kept, but for those that other machines can send again."""
+def _find_salvage_ranges(plan: _Plan) -> list[tuple[int, int]]:
+    """Return the positions of the logs that are not kept, except those that other machines can send again."""
     kept = {log.no for log, *_ in plan.kept}
-    theirs: dict[int, Log] = {}
+    irreplaceable = find_irreplaceable(plan.live, plan.kept)
+    skipped: dict[int, Log] = {}
     for no, log in plan.live.held.items():
-        if no in kept or log.origin not in find_irreplaceable(plan.live, plan.kept):
-            theirs[no] = log._replace(head=replace(log.head, size=LOG_SPAN - 1))
-    return unsigned_ranges(theirs)
+        if no in kept or log.origin not in irreplaceable:
+            skipped[no] = log._replace(head=replace(log.head, size=LOG_SPAN - 1))
+    return unsigned_ranges(skipped)
 
 
-def _reply(plan: _Plan, status: str) -> RecoverReply:
+def _build_reply(plan: _Plan, status: str) -> RecoverReply:
     return {
         "status": status,
         "reason": plan.reason,

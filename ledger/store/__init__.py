@@ -1,1 +1,1 @@
-"""SQLite, the key directory, appends, checked reads, audit and repair."""
+"""The untrusted `ledger.db`: appends, verified reads and repair."""

@@ -1,4 +1,4 @@
-"""Starting a log so that a crash never looks like tampering: key saved as pending, commit, anchor, key made current."""
+"""Start a log so that a crash never looks like tampering: save the key as pending, commit, anchor, make it current."""
 
 from collections.abc import Mapping
 from contextlib import closing, suppress
@@ -20,35 +20,34 @@ LOST_LOGS = "lostLogs"
 
 
 def propose_key(keys: StoreKeys, state: State) -> State:
-    """Step 1: saves a new key, and `state` with that key as its own, as pending. Gives the pending state.
+    """Step 1: save a new key and a pending state in which it is current. Return the pending state.
 
     The caller holds the lock, commits a log for the key (`Writer.open_log`) under the pending state, and
-    then calls `settle`, also if the commit failed.
+    then calls `resolve_pending_key`, even if the commit failed.
     """
     key = new_key()
     origin = key.verifier.name
-    pending = replace(
-        state.with_signer(origin, Signer(str(key.verifier), "me", own=True)), current=origin, pending=None
-    )
+    signer = Signer(str(key.verifier), "me", own=True)
+    pending = replace(state.with_signer(origin, signer), current=origin, pending=None)
     keys.save(replace(keys.state(), pending=pending))
     keys.save_key(key)
     return pending
 
 
 def resolve_pending_key(keys: StoreKeys, pool: Pool) -> None:
-    """Steps 3 and 4 if the pending key's log was committed; otherwise drops the key. The caller holds the lock."""
+    """Run steps 3 and 4 if the pending key's log was committed, or else drop the key. The caller holds the lock."""
     state = keys.state()
     if not state.pending or not state.pending.current:
         return
-    heads = _signed_heads(pool, state.pending)
+    heads = _read_checkpoints(pool, state.pending)
     if state.pending.current not in heads:
         if state.current:
-            pool.remove_if_blank()  # so that the store still counts as gone, and is made again
+            pool.remove_if_blank()  # so that the store still counts as gone, and is created again
         keys.discard(state.pending.current, "key")
         keys.save(replace(state, pending=None))
         return
     for origin in state.pending.signers:
-        # A recovery accepts the store as it stands. A loss that nobody has acknowledged keeps its anchors.
+        # A recovery accepts the store as it is. An unacknowledged loss keeps its anchors.
         if origin in heads:
             keys.anchor(heads[origin])
             keys.flush_anchor(origin)
@@ -57,21 +56,18 @@ def resolve_pending_key(keys: StoreKeys, pool: Pool) -> None:
     keys.save(state.pending)
 
 
-def _signed_heads(pool: Pool, state: State) -> Mapping[str, Checkpoint]:
+def _read_checkpoints(pool: Pool, state: State) -> Mapping[str, Checkpoint]:
     rows = {}
     if inode := pool.inode():
-        with suppress(*CORRUPTION_ERRORS), pool.borrow(inode) as link:
-            rows = read_log_rows(link.db)
-    heads = (
-        verify_checkpoint(rows[signer.key].note, signer.key)
-        for signer in state.signers.values()
-        if signer.key in rows
-    )
+        with suppress(*CORRUPTION_ERRORS), pool.borrow(inode) as conn:
+            rows = read_log_rows(conn.db)
+    keys = (signer.key for signer in state.signers.values())
+    heads = (verify_checkpoint(rows[key].note, key) for key in keys if key in rows)
     return {head.origin: head for head in heads if head}
 
 
 def create_store(keys: StoreKeys, path: Path, projections: Projections) -> None:
-    """Steps 1 and 2 for a path with no store. If one was there before, the first record names what was lost."""
+    """Run steps 1 and 2 for a path with no store. If it had one before, the first record names what was lost."""
     trust = keys.read()
     state, lost = trust.state, None
     if state.current:

@@ -1,28 +1,22 @@
-"""The ledger's own tables, and connections that run nothing which someone else put in the file."""
+"""The log's tables, and connections that never run SQL which someone else put in the file."""
 
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import apsw
 
-from ledger.errors import (
-    InputError,
-    IntegrityError,
-    MemsealError,
-    StorageError,
-    run,
-)
+from ledger.errors import InputError, IntegrityError, MemsealError, StorageError, run
 
 VERSION = 1
 APPLICATION_ID = 0x6D73656C  # "msel"
 BUSY_MS = 30_000
 WAL_LIMIT = 8 << 20
 
-_RUNS = re.compile(rb"\b(?:as|check|collate|default|unique)\b", re.IGNORECASE)
+_SHADOW_TABLES = "SELECT name FROM pragma_table_list WHERE type = 'shadow'"
+_ACTIVE_SQL = re.compile(rb"\b(?:as|check|collate|default|unique)\b", re.IGNORECASE)
 
 _SALVAGE = run("recover", "--salvage")
 REPAIR_OR_SALVAGE = run("repair") + "; if that fails, " + _SALVAGE + "."
@@ -53,23 +47,23 @@ CORRUPTION_ERRORS = (
 
 
 def connect(path: Path | str, *, create: bool = False) -> apsw.Connection:
-    """An empty name gives a scratch database that leaves no file behind."""
+    """Open a hardened connection. An empty name opens a scratch database that leaves no file behind."""
     flags = apsw.SQLITE_OPEN_READWRITE | (apsw.SQLITE_OPEN_CREATE if create else 0)
     name = str(path)
     if isinstance(path, Path) and not os.access(path.parent, os.W_OK) and not os.path.exists(f"{path}-wal"):
-        # SQLite cannot make its side files here, and without them nobody is writing.
+        # SQLite cannot create its WAL files here, and without them nobody is writing.
         name, flags = f"{path.as_uri()}?immutable=1", apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
     db = apsw.Connection(name, flags=flags)
     try:
         db.set_busy_timeout(BUSY_MS)
         db.config(apsw.SQLITE_DBCONFIG_DEFENSIVE, 1)
-        for runs_schema in (
+        for option in (
             apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER,
             apsw.SQLITE_DBCONFIG_ENABLE_VIEW,
             apsw.SQLITE_DBCONFIG_ENABLE_FKEY,
             apsw.SQLITE_DBCONFIG_TRUSTED_SCHEMA,
         ):
-            db.config(runs_schema, 0)
+            db.config(option, 0)
         db.limit(apsw.SQLITE_LIMIT_LENGTH, 64 << 20)
         _refuse_newer(db, path)
         db.execute(
@@ -86,7 +80,7 @@ def _refuse_newer(db: apsw.Connection, path: Path | str) -> None:
     if VERSION < (version := db.pragma("user_version")) < 256:  # a larger number is damage, not a release
         db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
         raise InputError(
-            f"{path} has schema version {version}, and this memseal knows {VERSION}. It was left untouched. "
+            f"{path} has schema version {version}, and this memseal supports {VERSION}. It was left untouched. "
             "Upgrade memseal to open it.",
             code="newer_version",
         )
@@ -102,57 +96,53 @@ def is_blank(db: apsw.Connection) -> bool:
     return db.execute("SELECT 1 FROM sqlite_schema LIMIT 1").get is None
 
 
-def _objects(db: apsw.Connection) -> frozenset[tuple[str, bytes, bytes]]:
+def _read_schema(db: apsw.Connection) -> frozenset[tuple[str, bytes, bytes]]:
     rows = db.execute("SELECT type, CAST(name AS BLOB), ifnull(CAST(sql AS BLOB), x'') FROM sqlite_schema")
-    # A module's shadow tables are spelled by SQLite, and the statistics tables are harmless.
-    shadows = {
-        name.encode() for (name,) in db.execute("SELECT name FROM pragma_table_list WHERE type = 'shadow'")
-    }
+    # A module's shadow tables are defined by SQLite, and the statistics tables are harmless.
+    shadows = {name.encode() for (name,) in db.execute(_SHADOW_TABLES)}
     return frozenset(
-        (str(kind), name, b"" if name in shadows and kind == "table" and not _RUNS.search(sql) else sql)
+        (str(kind), name, b"" if name in shadows and kind == "table" and not _ACTIVE_SQL.search(sql) else sql)
         for kind, name, sql in rows
         if not (kind == "table" and name in (b"sqlite_stat1", b"sqlite_stat4"))
     )
 
 
 @cache
-def _expected(projections: tuple[str, ...]) -> frozenset[tuple[str, bytes, bytes]]:
+def _expected_schema(projections: tuple[str, ...]) -> frozenset[tuple[str, bytes, bytes]]:
     db = apsw.Connection(":memory:")
     create_tables(db, projections)
-    return _objects(db)
+    return _read_schema(db)
 
 
 def schema_changes(db: apsw.Connection, projections: tuple[str, ...]) -> tuple[list[str], bool]:
-    """The kinds of object that were added or changed, and whether one of ours is missing or changed."""
-    found, expected = _objects(db), _expected(projections)
+    """Return the kinds of object that were added or changed, and whether one of ours is missing or changed."""
+    found, expected = _read_schema(db), _expected_schema(projections)
     kinds = {kind if kind in ("table", "view", "trigger") else "index" for kind, _, _ in found - expected}
     return sorted(kinds), bool(expected - found)
 
 
 def truncate_wal(db: apsw.Connection, wait_ms: int) -> bool:
-    """Moves the WAL into the file and empties it, unless a reader stays for longer than this."""
+    """Move the WAL into the file and empty it. Return False if a reader blocks that for more than `wait_ms`."""
     db.set_busy_timeout(wait_ms)
     try:
-        with suppress(apsw.BusyError):
-            db.wal_checkpoint("main", apsw.SQLITE_CHECKPOINT_TRUNCATE)
-            return True
+        db.wal_checkpoint("main", apsw.SQLITE_CHECKPOINT_TRUNCATE)
+        return True
+    except apsw.BusyError:
         return False
     finally:
         db.set_busy_timeout(BUSY_MS)
 
 
 def translate_error(error: Exception, path: Path) -> MemsealError:
-    """What a failure of SQLite or the operating system means for the person."""
+    """Turn a failure of SQLite or the operating system into an error for the user."""
     if isinstance(error, CORRUPTION_ERRORS):
-        # SQLite's own words can quote the file, which is not believed.
+        # SQLite's message is left out, since it can quote the untrusted file.
         return IntegrityError(
             f"{path} is damaged or was edited ({type(error).__name__}). " + REPAIR_OR_SALVAGE,
             code="store_damaged",
         )
     if isinstance(error, apsw.BusyError | apsw.LockedError):
-        return StorageError(
-            f"Another program keeps {path} locked. Close that program and try again.", code="locked"
-        )
+        return StorageError(f"Another program keeps {path} locked. Close it and try again.", code="locked")
     if isinstance(error, apsw.FullError):
         return StorageError(
             f"The disk that holds {path}, or the temporary folder, is full. Free some space and try again.",
@@ -164,9 +154,7 @@ def translate_error(error: Exception, path: Path) -> MemsealError:
             "or set MEMSEAL_DATA_DIR to another folder."
         )
     if isinstance(error, FileExistsError | NotADirectoryError):
-        return StorageError(
-            f"{error.filename} is a file, or lies under one, where a folder is needed. Choose another path."
-        )
+        return StorageError(f"{error.filename} is a file, or lies under one. Choose a folder instead.")
     if isinstance(error, OSError):
         return StorageError(
             f"Cannot use {error.filename or path}: {error.strerror or error}. Check its permissions and the "

@@ -1,4 +1,4 @@
-"""Holds a snapshot of the file against the key directory: which logs stand, and what is not as it was left."""
+"""Check the database's checkpoints against the trusted keys and anchors."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -18,14 +18,14 @@ from ledger.tlog.tree import Frontier
 
 
 class Log(NamedTuple):
-    """A log whose head is signed by a key that the key directory names."""
+    """A log whose checkpoint is signed by a trusted key."""
 
     no: int
     key: VerifierKey
     signer: Signer
     head: Checkpoint
-    edge: Frontier | None
-    """None if the stored right edge does not give the head's root. Copy it before appending."""
+    frontier: Frontier | None
+    """None if the stored frontier does not match the checkpoint's root. Copy it before appending."""
 
     @property
     def origin(self) -> str:
@@ -69,44 +69,37 @@ class Health(NamedTuple):
 
 FOREIGN = Problem(
     "foreign",
-    (
-        (
-            "This store is signed by a key that this key directory does not know for it: it was copied from another "
-            "machine, or swapped for another store. If you moved it here, "
-        )
-        + run("recover")
-        + " to see and accept its keys. To share memory, give each machine its own data directory and use "
-        "`memseal sync`. A file-sync tool must not copy the data directory."
-    ),
+    "This store is signed by a key that this key directory does not know for it: it was copied from another "
+    "machine, or swapped for another store. If you moved it here, " + run("recover") + " to see and accept "
+    "its keys. To share memory, give each machine its own data directory and use `memseal sync`. "
+    "A file-sync tool must not copy the data directory.",
     "reads",
 )
 LOST = Problem(
     "lost",
-    (
-        "The store that was at this path is gone. If you can, import a bundle or sync to bring its memories back. "
-        "Then " + run("recover") + " to acknowledge the loss."
-    ),
+    "The store that was at this path is gone. If you can, import a bundle or sync to bring its memories back. "
+    "Then " + run("recover") + " to acknowledge the loss.",
 )
 UNSIGNED_ROWS = Problem(
-    "stray",
-    "The store holds unsigned rows, which are never shown. " + run("audit") + ", then " + REPAIR,
+    "stray", "The store holds unsigned rows, which are never shown. " + run("audit") + ", then " + REPAIR
 )
 SET_ASIDE = Problem(
-    "stray",
-    "Rows that failed verification were set aside. To move them to the evidence folder, " + REPAIR,
+    "stray", "Rows that failed verification were set aside. To move them to the evidence folder, " + REPAIR
 )
 
-_MOST_SIGNATURES = 100
-_key = lru_cache(maxsize=256)(parse_key)
+_CATCH_UP = run("sync") + " or " + run("import", "BUNDLE") + " to get them back, or "
+_CATCH_UP += run("recover") + " to continue without them."
+_MAX_SIGNATURES = 100
+_parse_key = lru_cache(maxsize=256)(parse_key)
 
 
 @lru_cache(maxsize=256)
 def verify_checkpoint(note: str, key: str) -> Checkpoint | None:
-    """The checkpoint with this key's signature alone, so that nobody can pad it past an anchor's size."""
+    """Return the checkpoint if this key signed it. Other signatures are dropped, so that it fits an anchor's slot."""
     text, _, signatures = note.partition("\n\n")
-    for line in signatures.split("\n")[:_MOST_SIGNATURES]:
+    for line in signatures.split("\n")[:_MAX_SIGNATURES]:
         with suppress(MemsealError):
-            head = open_checkpoint(f"{text}\n\n{line}\n", _key(key))
+            head = open_checkpoint(f"{text}\n\n{line}\n", _parse_key(key))
             return head if head.size < LOG_SPAN else None
     return None
 
@@ -118,7 +111,7 @@ class LogRow(NamedTuple):
 
 
 def read_log_rows(db: apsw.Connection) -> dict[str, LogRow]:
-    """What the file claims, by verifier key."""
+    """Return the unverified rows of `logs`, by verifier key."""
     rows = db.execute(
         "SELECT no, ifnull(CAST(key AS BLOB), x''), ifnull(CAST(checkpoint AS BLOB), x''), own = 1 FROM logs"
         f" WHERE no BETWEEN 0 AND {MAX_LOGS - 1} ORDER BY no DESC"
@@ -135,18 +128,18 @@ def check_schema(db: apsw.Connection, projections: tuple[str, ...]) -> tuple[Pro
         message = "A table or index of the store was removed or redefined. " + REPAIR
         return (Problem("schema", message, "reads"),)
     if added:
-        # Triggers and views are switched off, but SQLite would keep an index up to date.
+        # Triggers and views are switched off, but SQLite would still update an index.
         message = f"Someone added to the store's schema ({', '.join(added)}). It is never run. " + REPAIR
         return (Problem("schema", message, "writes" if "index" in added else "nothing"),)
     return ()
 
 
-def assess(db: apsw.Connection, trust: TrustedState) -> Health:
+def assess_health(db: apsw.Connection, trust: TrustedState) -> Health:
     state, rows = trust.state, read_log_rows(db)
-    mine = {signer.key for signer in state.signers.values() if signer.own and signer.limit}
+    retired_own_keys = {signer.key for signer in state.signers.values() if signer.own and signer.limit}
     current = state.signers[state.current].key if state.current else None
-    if not any(key == current or (row.own and key in mine) for key, row in rows.items()):
-        return Health({}, (FOREIGN if rows else _unsigned(state.current or "", own=True),))
+    if not any(key == current or (row.own and key in retired_own_keys) for key, row in rows.items()):
+        return Health({}, (FOREIGN if rows else _unsigned_problem(state.current or "", own=True),))
 
     held: dict[int, Log] = {}
     problems = [LOST] if state.lost else []
@@ -156,7 +149,8 @@ def assess(db: apsw.Connection, trust: TrustedState) -> Health:
         if log:
             held[log.no] = log
         problems += [] if signer.dropped else found
-    if has_unsigned_rows(db, held):
+    sql = "SELECT 1 FROM entries WHERE pos BETWEEN ? AND ? LIMIT 1"
+    if any(db.execute(sql, gap).get for gap in unsigned_ranges(held)):
         problems.append(UNSIGNED_ROWS)
     elif db.execute("SELECT 1 FROM set_aside LIMIT 1").get:
         problems.append(SET_ASIDE)
@@ -166,75 +160,62 @@ def assess(db: apsw.Connection, trust: TrustedState) -> Health:
 def _assess_log(
     db: apsw.Connection, row: LogRow | None, signer: Signer, anchor: Checkpoint | None, *, own: bool
 ) -> tuple[Log | None, list[Problem]]:
-    key = _key(signer.key)
+    key = _parse_key(signer.key)
     problems = [fork_problem(key.name, signer, own)] if signer.forked and not signer.limit else []
     if row is None:
-        return None, problems + (
-            [_behind(key.name, 0, anchor.size, own)] if anchor and (own or anchor.size) else []
-        )
+        if anchor and (own or anchor.size):
+            problems.append(_behind_problem(key.name, 0, anchor.size, own))
+        return None, problems
 
     head = verify_checkpoint(row.note, signer.key)
     limit = verify_checkpoint(signer.limit, signer.key) if signer.limit else None
     if head and limit and head.size >= limit.size:
         head = limit
     if anchor and (head is None or head.size < anchor.size) and read_frontier(db, row.no, anchor):
-        # The anchor is a signed head too, and the tree still fits it.
+        # The anchor is a checkpoint too, and the tree still matches it.
         head = anchor
         message = f"The checkpoint of {key.name} in the store was changed. " + REPAIR
         problems.append(Problem("head", message, log=key.name))
     if head is None:
-        return None, [*problems, _unsigned(key.name, own)]
+        return None, [*problems, _unsigned_problem(key.name, own)]
 
-    edge = read_frontier(db, row.no, head)
+    frontier = read_frontier(db, row.no, head)
     if anchor and head.size < anchor.size:
-        problems.append(_behind(key.name, head.size, anchor.size, own))
-    elif anchor and edge and not extends(db, row.no, head, anchor) and not signer.forked:
+        problems.append(_behind_problem(key.name, head.size, anchor.size, own))
+    elif anchor and frontier and not extends(db, row.no, head, anchor) and not signer.forked:
         intact = head.size == anchor.size or _prefix_is_intact(db, row.no, head, anchor.size)
-        problems.append(fork_problem(key.name, signer, own) if intact else _damaged_tree(key.name, own))
-    if edge is None:
-        problems.append(_damaged_tree(key.name, own))
-    return Log(row.no, key, signer, head, edge), problems
+        problems.append(fork_problem(key.name, signer, own) if intact else _tree_problem(key.name, own))
+    if frontier is None:
+        problems.append(_tree_problem(key.name, own))
+    return Log(row.no, key, signer, head, frontier), problems
 
 
 def extends(db: apsw.Connection, no: int, head: Checkpoint, anchor: Checkpoint) -> bool:
-    """Whether the stored tree shows `anchor`, which is no larger, to be a prefix of `head`."""
+    """Return whether the stored tree proves that `anchor`, which is no larger, is a prefix of `head`."""
     if head.size == anchor.size:
         return head.root == anchor.root
     return read_frontier(db, no, anchor) is not None and _prefix_is_intact(db, no, head, anchor.size)
 
 
 def _prefix_is_intact(db: apsw.Connection, no: int, head: Checkpoint, size: int) -> bool:
-    """Whether the stored right edge at an earlier size belongs to the head's tree."""
-    # The path of leaf `size` passes every full subtree to its left, and those are that edge.
+    """Return whether the stored frontier at an earlier size belongs to the checkpoint's tree."""
+    # The path of leaf `size` passes every full subtree to its left, and those form that frontier.
     leaf = read_nodes(db, no, [(0, size)]).get((0, size))
     return leaf is not None and bool(verify_leaves(db, no, head, {size: leaf}))
 
 
 def unsigned_ranges(held: Mapping[int, Log]) -> list[tuple[int, int]]:
-    """The ranges of positions, ends included, that no signed head covers."""
+    """Return the inclusive ranges of positions that no checkpoint covers."""
     logs = sorted(held.values(), key=lambda log: log.no)
     starts = [-(1 << 63), *(log.end for log in logs)]
     return list(zip(starts, [*(log.start - 1 for log in logs), (1 << 63) - 1], strict=True))
 
 
-def has_unsigned_rows(db: apsw.Connection, held: Mapping[int, Log]) -> bool:
-    return any(
-        db.execute("SELECT 1 FROM entries WHERE pos BETWEEN ? AND ? LIMIT 1", gap).get
-        for gap in unsigned_ranges(held)
-    )
-
-
-def _behind(origin: str, size: int, anchored: int, own: bool) -> Problem:
+def _behind_problem(origin: str, size: int, anchored: int, own: bool) -> Problem:
     name = "This store's log" if own else f"The log {origin}"
     message = (
         f"{name} has {size} of the {anchored} records that this machine has seen: it was cut short, or an older "
-        "copy was restored. "
-        + run("sync")
-        + " or "
-        + run("import", "BUNDLE")
-        + " to get them back, or "
-        + run("recover")
-        + " to continue without them."
+        "copy was restored. " + _CATCH_UP
     )
     return Problem("behind", message, "writes" if own else "nothing", origin)
 
@@ -247,9 +228,7 @@ def fork_message(origin: str, signer: Signer, own: bool) -> str:
     if own:
         return (
             "Another copy of this store's key has written to its log, so this machine or its directories were "
-            "cloned or restored. To keep every memory and give this machine a key of its own, "
-            + run("recover")
-            + "."
+            "cloned or restored. To keep every memory and get a new key, " + run("recover") + "."
         )
     if signer.limit:
         return (
@@ -263,23 +242,14 @@ def fork_message(origin: str, signer: Signer, own: bool) -> str:
     )
 
 
-def _damaged_tree(origin: str, own: bool) -> Problem:
-    message = (
-        f"The stored tree of {'this store' if own else origin} does not give its signed root. "
-        + REPAIR_OR_SALVAGE
-    )
-    return Problem("tree", message, "writes" if own else "nothing", origin)
+def _tree_problem(origin: str, own: bool) -> Problem:
+    message = f"The stored tree of {'this store' if own else origin} does not match its signed root. "
+    return Problem("tree", message + REPAIR_OR_SALVAGE, "writes" if own else "nothing", origin)
 
 
-def _unsigned(origin: str, own: bool) -> Problem:
+def _unsigned_problem(origin: str, own: bool) -> Problem:
     if own:
-        message = (
-            "No valid checkpoint matches this store's records, so none can be shown. " + RESTORE_OR_SALVAGE
-        )
-        return Problem("unsigned", message, "reads", origin)
-    message = (
-        f"No valid checkpoint matches the copy of {origin}. "
-        + run("repair")
-        + ", then sync or import it again."
-    )
-    return Problem("unsigned", message, log=origin)
+        message = "No valid checkpoint matches this store's records, so none can be shown. "
+        return Problem("unsigned", message + RESTORE_OR_SALVAGE, "reads", origin)
+    advice = run("repair") + ", then sync or import it again."
+    return Problem("unsigned", f"No valid checkpoint matches the copy of {origin}. " + advice, log=origin)

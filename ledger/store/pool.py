@@ -1,4 +1,4 @@
-"""Connections to one store's file, lent to one thread at a time."""
+"""A pool of connections to one store's file. Each is used by one thread at a time."""
 
 import os
 import threading
@@ -11,36 +11,35 @@ import apsw
 
 from ledger.keydir.state import TrustedState
 from ledger.store.database import CORRUPTION_ERRORS, connect, is_blank
-from ledger.store.health import Health, Problem, assess, check_schema
+from ledger.store.health import Health, Problem, assess_health, check_schema
 
-_IDLE = 4
+_MAX_IDLE = 4
 
 
 @dataclass
 class PooledConnection:
-    """A connection, with its last assessment, which holds until the file or the key directory changes."""
+    """A connection and its cached health, which is valid until the file or the key directory changes."""
 
     db: apsw.Connection
     inode: int
     schema: tuple[int, tuple[Problem, ...]] | None = None
-    assessed: tuple[int, TrustedState, Health] | None = None
+    cached: tuple[int, TrustedState, Health] | None = None
 
     def health(self, trust: TrustedState, projections: tuple[str, ...]) -> Health:
-        """Call it inside a transaction."""
+        """Return the store's health. Call it inside a transaction."""
         version = self.db.execute("PRAGMA data_version").get
-        if self.assessed and self.assessed[0] == version and _same(self.assessed[1], trust):
-            return self.assessed[2]
+        if self.cached:
+            at_version, trusted, health = self.cached
+            if at_version == version and trusted.state is trust.state and trusted.anchors == trust.anchors:
+                return health
         cookie = self.db.execute("PRAGMA schema_version").get
         if not self.schema or self.schema[0] != cookie:
             self.schema = cookie, check_schema(self.db, projections)
         problems = self.schema[1]
-        health = Health({}, ()) if any(t.stops == "reads" for t in problems) else assess(self.db, trust)
-        self.assessed = version, trust, Health(health.held, health.problems + problems)
-        return self.assessed[2]
-
-
-def _same(one: TrustedState, other: TrustedState) -> bool:
-    return one.state is other.state and one.anchors == other.anchors
+        unreadable = any(problem.stops == "reads" for problem in problems)
+        health = Health({}, ()) if unreadable else assess_health(self.db, trust)
+        self.cached = version, trust, Health(health.held, health.problems + problems)
+        return self.cached[2]
 
 
 class Pool:
@@ -51,7 +50,7 @@ class Pool:
         self._lock = threading.Lock()
 
     def inode(self) -> int | None:
-        """None if there is no file, or an empty one."""
+        """Return the file's inode, or None if the file is missing or empty."""
         try:
             status = os.stat(self._name)
         except (FileNotFoundError, NotADirectoryError):
@@ -60,36 +59,36 @@ class Pool:
 
     @contextmanager
     def borrow(self, inode: int) -> Iterator[PooledConnection]:
-        """A connection to the file that is at the path now. One that met a disk error is not lent again."""
+        """Yield a connection to the file that is at the path now. One that raised an SQLite error is not reused."""
         with self._lock:
-            link = self._idle.pop() if self._idle else None
-        if link and link.inode != inode:
-            link.db.close(True)
+            conn = self._idle.pop() if self._idle else None
+        if conn and conn.inode != inode:
+            conn.db.close(True)
             self.close()
-            link = None
-        link = link or PooledConnection(connect(self._path), inode)
-        sound = True
+            conn = None
+        conn = conn or PooledConnection(connect(self._path), inode)
+        reusable = True
         try:
-            yield link
+            yield conn
         except apsw.Error:
-            sound = False
+            reusable = False
             raise
         finally:
-            if sound and link.db.in_transaction:
+            if reusable and conn.db.in_transaction:
                 with suppress(apsw.Error):
-                    link.db.execute("ROLLBACK")
+                    conn.db.execute("ROLLBACK")
             with self._lock:
-                keep = sound and not link.db.in_transaction and len(self._idle) < _IDLE
+                keep = reusable and not conn.db.in_transaction and len(self._idle) < _MAX_IDLE
                 if keep:
-                    self._idle.append(link)
+                    self._idle.append(conn)
             if not keep:
-                link.db.close(True)
+                conn.db.close(True)
 
     def remove_if_blank(self) -> None:
         if inode := self.inode():
             with suppress(*CORRUPTION_ERRORS):
-                with self.borrow(inode) as link:
-                    blank = is_blank(link.db)
+                with self.borrow(inode) as conn:
+                    blank = is_blank(conn.db)
                 self.close()
                 for suffix in ("-wal", "-shm", "") if blank else ():
                     Path(f"{self._path}{suffix}").unlink(missing_ok=True)
@@ -97,5 +96,5 @@ class Pool:
     def close(self) -> None:
         with self._lock:
             idle, self._idle = self._idle, []
-        for link in idle:
-            link.db.close(True)
+        for conn in idle:
+            conn.db.close(True)

@@ -1,4 +1,4 @@
-"""Inclusion proofs for many leaves at once. Neighbours share all but the foot of their paths."""
+"""Inclusion proofs for many leaves at once. Neighbours share all but the lowest nodes of their paths."""
 
 from collections.abc import Mapping
 
@@ -10,21 +10,21 @@ from ledger.tlog.tree import Node, fold, node_hash, span_nodes
 
 
 def prove_leaves(db: apsw.Connection, log: Log, leaves: Mapping[int, bytes]) -> dict[int, list[bytes]]:
-    """A proof for each of these leaf hashes, by index.
+    """Return an inclusion proof for each of these leaf hashes, by index.
 
     Nodes above the leaves are computed, and only the siblings outside them are read from the file. One
-    comparison with the signed root therefore checks every proof.
+    comparison with the signed root therefore verifies every proof.
     """
     if not leaves:
         return {}
     size = log.head.size
-    outside = _outside_siblings(db, log, set(leaves))
+    outside = _read_outside_siblings(db, log, set(leaves))
     rows = [dict(leaves)]
     for level, siblings in enumerate(outside):
         row = rows[level]
         parents = {n & ~1 for n in row}
         row |= siblings
-        # A node on the right edge that has no sibling stands for its parent.
+        # The last node of a level, if it has no sibling, is promoted unchanged.
         rows.append(
             {n >> 1: node_hash(row[n], row[n + 1]) if n + 1 << level < size else row[n] for n in parents}
         )
@@ -40,8 +40,8 @@ def prove_leaves(db: apsw.Connection, log: Log, leaves: Mapping[int, bytes]) -> 
     return proofs
 
 
-def _outside_siblings(db: apsw.Connection, log: Log, numbers: set[int]) -> list[dict[int, bytes]]:
-    """For each level, the siblings on these leaves' paths that have none of the leaves under them."""
+def _read_outside_siblings(db: apsw.Connection, log: Log, numbers: set[int]) -> list[dict[int, bytes]]:
+    """Return, for each level, the siblings on these leaves' paths that have none of the leaves under them."""
     size = log.head.size
     parts: list[dict[int, list[Node]]] = []
     for level in range((size - 1).bit_length()):

@@ -1,7 +1,7 @@
-"""Makes the store anew from its records: fresh trees, fresh projections, and nothing that was added to it.
+"""Rebuild the store from its records: new trees, new projections, and nothing that someone else added.
 
-The new database is built aside, each tree is held against its signed root, and only then is it copied over
-the live one, in one transaction. That also mends what SQL could not, such as a broken page in an index.
+A scratch database is built, each tree is verified against its signed root, and only then is it copied over
+the live one, in one transaction. That also repairs what SQL could not, such as a corrupt page in an index.
 """
 
 import json
@@ -15,7 +15,7 @@ import apsw
 from ledger.errors import IntegrityError
 from ledger.keydir.state import State, TrustedState
 from ledger.store.database import CORRUPTION_ERRORS, RESTORE_OR_SALVAGE, connect, create_tables, truncate_wal
-from ledger.store.health import Health, Log, assess, fork_problem, unsigned_ranges, verify_checkpoint
+from ledger.store.health import Health, Log, assess_health, fork_problem, unsigned_ranges, verify_checkpoint
 from ledger.store.salvage import salvage_rows
 from ledger.store.scan import read_leaves, read_records
 from ledger.store.snapshot import Snapshot, parse_verified
@@ -37,21 +37,21 @@ class Batch(NamedTuple):
     """The hashes of the stored records."""
 
 
-Choice = Callable[[apsw.Connection, Log, Batch, int], bytes | None]
-"""One way to pick the leaf hash at a position, where a record and its stored hash may disagree."""
+Strategy = Callable[[apsw.Connection, Log, Batch, int], bytes | None]
+"""A strategy for choosing the leaf hash at a position, where a record and its stored hash may disagree."""
 
 
 class IntactLog(NamedTuple):
-    """A log whose signed root the file can still give, and how."""
+    """A log whose signed root can still be computed from the file, and the strategy that does it."""
 
     log: Log
-    choose: Choice
+    choose: Strategy
     forked: bool = False
     """It contradicts its anchor, which a damaged tree may have hidden until now."""
 
 
 def repair(store: Store, progress: Progress = no_progress) -> tuple[list[Path], list[str]]:
-    """Gives the files of evidence, and the other logs that were beyond mending and must be fetched again."""
+    """Rebuild the store. Return the evidence files, and the other logs that must be fetched again."""
     with store.locked() as keys, ExitStack() as stack:
         store.pool.close()
         trust = keys.read()
@@ -59,31 +59,29 @@ def repair(store: Store, progress: Progress = no_progress) -> tuple[list[Path], 
         evidence = []
         try:
             db.execute("SELECT 1 FROM logs, entries, leaves, nodes, set_aside LIMIT 0")
-            health = assess(db, trust)
+            health = assess_health(db, trust)
         except CORRUPTION_ERRORS:
-            file.close()  # `gathered` opens the file itself, and closing that would drop this one's POSIX locks
+            file.close()  # `salvage_rows` opens and closes the file, which would drop our POSIX locks
             db = stack.enter_context(salvage_rows(store, trust))
             file = stack.enter_context(closing(connect(store.path)))
-            health, evidence = assess(db, trust), [_keep_whole(store, file)]
+            health, evidence = assess_health(db, trust), [_save_whole_file(store, file)]
         live = Snapshot(db, trust, health)
         live.require("reads")
         logs = find_intact_logs(live)
         if find_irreplaceable(live, logs):
             raise IntegrityError(
-                (
-                    "Neither the records nor the stored hashes give the signed root, so nothing was changed. "
-                    "Import a bundle or a sync file that has the damaged records. " + RESTORE_OR_SALVAGE
-                ),
+                "Neither the records nor the stored hashes match the signed root, so nothing was changed. "
+                "Import a bundle or a sync file that has the damaged records. " + RESTORE_OR_SALVAGE,
                 code="store_damaged",
             )
-        stopped = [t for t in live.problems if t.kind in ("behind", "forked") and t.stops == "writes"]
-        stopped += [
-            fork_problem(s.log.origin, s.log.signer, True) for s in logs if s.forked and s.log == live.own
-        ]
-        with rebuild_aside(store, live, trust.state, logs, progress) as writer:
-            writer.problems = tuple(stopped)
+        blocking = [p for p in live.problems if p.kind in ("behind", "forked") and p.stops == "writes"]
+        for log, _, forked in logs:
+            if forked and log == live.own:
+                blocking.append(fork_problem(log.origin, log.signer, True))
+        with rebuild_in_scratch(store, live, trust.state, logs, progress) as writer:
+            writer.problems = tuple(blocking)
             evidence += install(store, live, writer, file)
-        if writer.own and not stopped:
+        if writer.own and not blocking:
             keys.anchor(writer.own.head)
         keys.clear_pending("rebuild")
     store.scrub()
@@ -91,44 +89,42 @@ def repair(store: Store, progress: Progress = no_progress) -> tuple[list[Path], 
 
 
 def find_irreplaceable(live: Snapshot, kept: Sequence[IntactLog]) -> set[str]:
-    """Logs that the file has, that are beyond mending, and that no other machine can be counted on to send again."""
-    there = {log.origin for log in live.held.values()} | {
-        t.log for t in live.problems if t.kind == "unsigned"
-    }
+    """Return the file's logs that cannot be repaired, and that no other machine is sure to send again."""
+    present = {log.origin for log in live.held.values()}
+    present |= {problem.log for problem in live.problems if problem.kind == "unsigned" and problem.log}
+    damaged = present - {intact.log.origin for intact in kept}
     return {
         origin
         for origin, signer in live.state.signers.items()
-        if origin in there - {found.log.origin for found in kept}
-        and (origin == live.state.current or (signer.limit and not signer.dropped))
+        if origin in damaged and (origin == live.state.current or (signer.limit and not signer.dropped))
     }
 
 
 @contextmanager
-def rebuild_aside(
+def rebuild_in_scratch(
     store: Store, live: Snapshot, state: State, logs: Sequence[IntactLog], progress: Progress
 ) -> Iterator[Writer]:
-    """An open transaction on a scratch database that has these logs, up to the heads given, under `state`."""
-    with closing(connect("", create=True)) as fresh:
-        fresh.pragma("page_size", live.db.pragma("page_size"))
-        fresh.execute("BEGIN")
-        create_tables(fresh, store.projections.schema)
-        # No anchors: a log that is behind or forked is copied as it stands.
-        writer = Writer(
-            fresh, store.keys, TrustedState(state, {}, live.erased), Health({}, ()), store.projections
-        )
+    """Yield a writer on a scratch database that holds these logs, up to their checkpoints, under `state`."""
+    with closing(connect("", create=True)) as scratch:
+        scratch.pragma("page_size", live.db.pragma("page_size"))
+        scratch.execute("BEGIN")
+        create_tables(scratch, store.projections.schema)
+        # No anchors: a log that is behind or forked is copied as it is.
+        trust = TrustedState(state, {}, live.erased)
+        writer = Writer(scratch, store.keys, trust, Health({}, ()), store.projections)
         for log, *_ in logs:
             writer.open_log(log.key, log.no)
         for log, choose, _ in logs:
-            writer.extend(log.key, log.head, _incoming(live, fresh, log, choose, progress))
+            writer.extend(log.key, log.head, _read_incoming(live, scratch, log, choose, progress))
         yield writer
 
 
 def install(store: Store, live: Snapshot, writer: Writer, file: apsw.Connection) -> list[Path]:
-    """Commits the scratch database and copies it over the store's file. Gives the files of evidence."""
+    """Commit the scratch database and copy it over the store's file. Return the evidence files."""
     writer.seal()
     writer.db.execute("COMMIT")
     kept = {log.origin for log in writer.held.values()}
-    evidence = _keep_evidence(store, live, {no: log for no, log in live.held.items() if log.origin in kept})
+    evidence = _save_evidence(store, live, {no: log for no, log in live.held.items() if log.origin in kept})
     with file.backup("main", writer.db, "main") as backup:
         backup.step()
     truncate_wal(file, 1000)
@@ -136,29 +132,29 @@ def install(store: Store, live: Snapshot, writer: Writer, file: apsw.Connection)
 
 
 def find_intact_logs(live: Snapshot) -> list[IntactLog]:
-    return [found for log in live.held.values() if (found := _sound(live, log))]
+    return [found for log in live.held.values() if (found := _find_strategy(live, log))]
 
 
-def _sound(live: Snapshot, log: Log) -> IntactLog | None:
+def _find_strategy(live: Snapshot, log: Log) -> IntactLog | None:
     anchor = verify_checkpoint(live.anchors.get(log.origin, ""), log.signer.key)
-    for choose in (_stored_first, _records_first, _by_parent):
-        edge, forked = Frontier(), False
+    for choose in (_prefer_stored, _prefer_record, _choose_by_parent):
+        frontier, forked = Frontier(), False
         with suppress(*CORRUPTION_ERRORS):
             for leaf in iter_leaves(live.db, log, choose):
-                edge.append(leaf)
-                forked |= bool(anchor and anchor.size == edge.size and anchor.root != edge.root())
-        if (edge.size, edge.root()) == (log.head.size, log.head.root):
+                frontier.append(leaf)
+                forked |= bool(anchor and anchor.size == frontier.size and anchor.root != frontier.root())
+        if (frontier.size, frontier.root()) == (log.head.size, log.head.root):
             return IntactLog(log, choose, forked)
     return None
 
 
-def iter_leaves(db: apsw.Connection, log: Log, choose: Choice) -> Iterator[bytes]:
-    for batch in _batches(db, log):
+def iter_leaves(db: apsw.Connection, log: Log, choose: Strategy) -> Iterator[bytes]:
+    for batch in _read_batches(db, log):
         for pos in batch.positions:
             yield choose(db, log, batch, pos) or b""
 
 
-def _batches(db: apsw.Connection, log: Log) -> Iterator[Batch]:
+def _read_batches(db: apsw.Connection, log: Log) -> Iterator[Batch]:
     first = log.start
     while first < log.end:
         records, end = read_records(db, first, min(first + _BATCH, log.end))
@@ -167,21 +163,21 @@ def _batches(db: apsw.Connection, log: Log) -> Iterator[Batch]:
         first = end
 
 
-def _stored_first(db: apsw.Connection, log: Log, batch: Batch, pos: int) -> bytes | None:
+def _prefer_stored(db: apsw.Connection, log: Log, batch: Batch, pos: int) -> bytes | None:
     return batch.stored.get(pos) or batch.computed.get(pos)
 
 
-def _records_first(db: apsw.Connection, log: Log, batch: Batch, pos: int) -> bytes | None:
+def _prefer_record(db: apsw.Connection, log: Log, batch: Batch, pos: int) -> bytes | None:
     return batch.computed.get(pos) or batch.stored.get(pos)
 
 
-def _by_parent(db: apsw.Connection, log: Log, batch: Batch, pos: int) -> bytes | None:
-    """For a file with both kinds of damage: the node above says which of the two was signed."""
+def _choose_by_parent(db: apsw.Connection, log: Log, batch: Batch, pos: int) -> bytes | None:
+    """Let the parent node decide which hash was signed. This handles damage to both records and hashes."""
     stored, computed = batch.stored.get(pos), batch.computed.get(pos)
     if not stored or not computed or stored == computed:
         return stored or computed
-    if pos ^ 1 >= log.end:  # the last leaf has no parent yet, but is part of the right edge
-        return stored if log.edge else computed
+    if pos ^ 1 >= log.end:  # the last leaf has no parent yet, but is part of the frontier
+        return stored if log.frontier else computed
     node = (1, (pos - log.start) >> 1)
     parent = read_nodes(db, log.no, [node]).get(node)
     siblings = [hashes[pos ^ 1] for hashes in (batch.stored, batch.computed) if pos ^ 1 in hashes]
@@ -189,33 +185,32 @@ def _by_parent(db: apsw.Connection, log: Log, batch: Batch, pos: int) -> bytes |
     return computed if any(node_hash(*pair) == parent for pair in pairs) else stored
 
 
-def _incoming(
-    live: Snapshot, fresh: apsw.Connection, log: Log, choose: Choice, progress: Progress
+def _read_incoming(
+    live: Snapshot, scratch: apsw.Connection, log: Log, choose: Strategy, progress: Progress
 ) -> Iterator[Incoming]:
-    for batch in _batches(live.db, log):
+    for batch in _read_batches(live.db, log):
         progress("Rebuilding", batch.positions.start - log.start, log.head.size)
         for pos in batch.positions:
             leaf, raw = choose(live.db, log, batch, pos) or b"", batch.records.get(pos)
             record = parse_verified(pos, leaf, raw) if raw and batch.computed[pos] == leaf else None
             if raw and not record and leaf not in live.erased:
                 # An altered record stays where it is, as evidence, until it is restored or forgotten.
-                fresh.execute("INSERT INTO entries VALUES (?, CAST(? AS TEXT))", (pos, raw))
+                scratch.execute("INSERT INTO entries VALUES (?, CAST(? AS TEXT))", (pos, raw))
             yield Incoming(leaf, record.raw, record.data) if record else Incoming(leaf)
 
 
-def _keep_evidence(store: Store, live: Snapshot, kept: Mapping[int, Log]) -> list[Path]:
-    """Saves what the new database will lack: rows that no head covers, or a broken file whole."""
+def _save_evidence(store: Store, live: Snapshot, kept: Mapping[int, Log]) -> list[Path]:
+    """Save what the new database will lack: the unsigned rows, or the whole file if it is corrupt."""
     try:
-        if any(
-            live.db.execute(f"PRAGMA quick_check({table})").get != "ok" for table in ("entries", "leaves")
-        ):
-            raise apsw.CorruptError
+        for table in ("entries", "leaves"):
+            if live.db.execute(f"PRAGMA quick_check({table})").get != "ok":
+                raise apsw.CorruptError
         columns = "CAST(pos AS INTEGER), CAST(record AS BLOB)"
         rows = live.db.execute(f"SELECT {columns} FROM set_aside").fetchall()
         for gap in unsigned_ranges(kept):
             rows += live.db.execute(f"SELECT {columns} FROM entries WHERE pos BETWEEN ? AND ?", gap)
     except CORRUPTION_ERRORS:
-        return [_keep_whole(store, live.db)]
+        return [_save_whole_file(store, live.db)]
     lines = [
         json.dumps({"position": pos, "record": raw.decode(errors="replace")}) + "\n"
         for pos, raw in rows
@@ -228,7 +223,7 @@ def _keep_evidence(store: Store, live: Snapshot, kept: Mapping[int, Log]) -> lis
     return [path]
 
 
-def _keep_whole(store: Store, db: apsw.Connection) -> Path:
+def _save_whole_file(store: Store, db: apsw.Connection) -> Path:
     path = store.evidence("damaged").with_suffix(".db")
     make_private_folder(path.parent)
     with closing(apsw.Connection(str(path))) as copy, copy.backup("main", db, "main") as backup:

@@ -1,4 +1,4 @@
-"""Long reads: a log from end to end, checked, in snapshots short enough to hold up neither erasure nor the WAL."""
+"""Read and verify a whole log, in snapshots short enough to delay neither erasure nor WAL truncation."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -16,7 +16,7 @@ _BATCH_BYTES = 8 << 20
 
 
 class Slot(NamedTuple):
-    """What the store holds at one position that a signed head covers."""
+    """What the store holds at one position that a checkpoint covers."""
 
     pos: int
     status: Literal["intact", "erased", "altered", "missing", "unproven"]
@@ -31,7 +31,7 @@ class Slot(NamedTuple):
 
 
 def scan(store: Store, log: Log, start: int = 0, stop: int | None = None) -> Iterator[list[Slot]]:
-    """Every index from `start` to `stop` in batches, as of the log's given head. No snapshot is open in between."""
+    """Yield the slots from `start` to `stop` in batches, as of `log.head`. No snapshot is open between batches."""
     first, end = log.start + start, log.end if stop is None else min(log.end, log.start + stop)
     while first < end:
         with store.read() as snapshot:
@@ -41,11 +41,11 @@ def scan(store: Store, log: Log, start: int = 0, stop: int | None = None) -> Ite
 
 
 def read_slots(store: Store, snapshot: Snapshot, log: Log, first: int, end: int) -> list[Slot]:
-    """The next batch, from position `first`: at least one slot, and few enough to keep in memory."""
+    """Return the next batch from position `first`: at least one slot, and few enough to hold in memory."""
     records, end = read_records(snapshot.db, first, min(end, first - first % _BATCH + _BATCH))
     computed = {pos: leaf_hash(raw) for pos, raw in records.items()}
-    signed = _signed_leaves(snapshot.db, log, first, end, computed)
-    # A forget lists its leaf before it commits, so a reading taken after the snapshot knows of every one in it.
+    signed = _find_signed_leaves(snapshot.db, log, first, end, computed)
+    # A forget lists its leaf before it commits, so a list read after the snapshot has all of its erasures.
     erased = store.keys.erased()
 
     slots = []
@@ -62,35 +62,31 @@ def read_slots(store: Store, snapshot: Snapshot, log: Log, first: int, end: int)
     return slots
 
 
-def _signed_leaves(
+def _find_signed_leaves(
     db: apsw.Connection, log: Log, first: int, end: int, computed: dict[int, bytes]
 ) -> dict[int, bytes]:
-    """The leaf hashes that can be proven: the stored ones, or where those fail, the records' own."""
+    """Return the leaf hashes that verify: the stored ones or, where those fail, the ones computed from records."""
     signed: dict[int, bytes] = {}
     stored = read_leaves(db, first, end)
     for candidates in ({**computed, **stored}, {**stored, **computed}):
         if len(signed) < end - first:
             leaves = {pos - log.start: leaf for pos, leaf in {**candidates, **signed}.items()}
-            signed |= {
-                log.start + index: leaves[index] for index in verify_leaves(db, log.no, log.head, leaves)
-            }
+            verified = verify_leaves(db, log.no, log.head, leaves)
+            signed |= {log.start + index: leaves[index] for index in verified}
     return signed
 
 
 def read_leaves(db: apsw.Connection, first: int, end: int) -> dict[int, bytes]:
-    """Unchecked."""
-    rows = read_surviving_rows(
-        db, "SELECT pos, CAST(hash AS BLOB) FROM leaves WHERE pos BETWEEN ? AND ?", first, end
-    )
-    return {pos: leaf for pos, leaf in rows if len(leaf) == 32}
+    """Return the stored leaf hashes, unverified."""
+    sql = "SELECT pos, CAST(hash AS BLOB) FROM leaves WHERE pos BETWEEN ? AND ?"
+    return {pos: leaf for pos, leaf in read_surviving_rows(db, sql, first, end) if len(leaf) == 32}
 
 
 def read_records(db: apsw.Connection, first: int, end: int) -> tuple[dict[int, bytes], int]:
-    """Unchecked. Stops early once it has a few megabytes, and gives the position where it stopped."""
+    """Return the stored records, unverified, and the position where reading stopped: early, after 8 MiB."""
     records, size = {}, 0
-    for pos, raw in read_surviving_rows(
-        db, "SELECT pos, CAST(record AS BLOB) FROM entries WHERE pos BETWEEN ? AND ?", first, end
-    ):
+    sql = "SELECT pos, CAST(record AS BLOB) FROM entries WHERE pos BETWEEN ? AND ?"
+    for pos, raw in read_surviving_rows(db, sql, first, end):
         records[pos] = raw
         size += len(raw)
         if size > _BATCH_BYTES:
@@ -99,7 +95,7 @@ def read_records(db: apsw.Connection, first: int, end: int) -> tuple[dict[int, b
 
 
 def read_surviving_rows(db: apsw.Connection, sql: str, first: int, end: int) -> Iterator[tuple[int, bytes]]:
-    """A broken page costs only the rows on it."""
+    """Yield the rows in a range, skipping only those on corrupt pages."""
     while first < end:
         try:
             for pos, value in db.execute(sql, (first, end - 1)):
@@ -108,7 +104,7 @@ def read_surviving_rows(db: apsw.Connection, sql: str, first: int, end: int) -> 
                     yield pos, value
             return
         except (apsw.CorruptError, apsw.TooBigError):
-            # SQLite reads one row ahead, so the row at `first` may itself be sound.
+            # SQLite reads one row ahead, so the row at `first` may itself be readable.
             if end - first > 1:
                 yield from read_surviving_rows(db, sql, first, first + 1)
             first += 1

@@ -1,4 +1,4 @@
-"""Takes an erased record's last traces out of the file and its WAL."""
+"""Remove the last traces of erased records from the file and its WAL."""
 
 import time
 from collections.abc import Callable
@@ -12,26 +12,27 @@ from ledger.store.pool import Pool
 
 
 def scrub(keys: StoreKeys, pool: Pool, purge: Callable[[apsw.Connection], None], patience: float) -> None:
-    """Waits up to `patience` seconds for readers, and lets writers in while it does."""
+    """Finish a pending scrub. Wait up to `patience` seconds for readers, and let writers in meanwhile."""
     deadline = time.monotonic() + patience
-    rewritten = None
+    purged = None
     while True:
-        with keys.lock, pool.borrow(pool.inode() or 0) as link:
-            pending_task = keys.pending_task("scrub")
-            if pending_task is None:
+        with keys.lock, pool.borrow(pool.inode() or 0) as conn:
+            token = keys.pending_task("scrub")
+            if token is None:
                 return
-            if pending_task != rewritten:
-                purge(link.db)
+            if token != purged:
+                purge(conn.db)
                 if keys.pending_task("vacuum"):
-                    link.db.execute("VACUUM")
+                    conn.db.execute("VACUUM")
                     keys.clear_pending("vacuum")
-                rewritten = pending_task
-            if truncate_wal(link.db, 100):
+                purged = token
+            if truncate_wal(conn.db, 100):
                 keys.clear_pending("scrub")
                 return
         if time.monotonic() > deadline:
             raise StorageError(
                 "The memory is erased and will not be shown again, but another program is still reading the "
-                "store, so its text is not yet out of the files. Close that program; the next start finishes the job."
+                "store, so its text is still in the files. Close that program; the next start removes the text.",
+                code="locked",
             )
         time.sleep(0.2)

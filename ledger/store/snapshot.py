@@ -1,4 +1,4 @@
-"""The checked read. A record leaves the file only as a `Checked`, and only after its leaf was proven."""
+"""The verified read. A record leaves the file only as a `VerifiedRecord`, after its leaf is proven."""
 
 import json
 import re
@@ -19,7 +19,7 @@ _decode = json.JSONDecoder().raw_decode
 
 
 class VerifiedRecord(NamedTuple):
-    """A record that is in the tree of a head signed by a trusted key, or is being committed to one."""
+    """A record that is covered by a trusted key's checkpoint, or is being committed to one."""
 
     pos: int
     leaf: bytes
@@ -32,7 +32,7 @@ class VerifiedRecord(NamedTuple):
 
 
 def parse_verified(pos: int, leaf: bytes, raw: bytes) -> VerifiedRecord | None:
-    """For bytes whose leaf is proven. Even a trusted signer's record must follow the format."""
+    """Parse bytes whose leaf is proven, or return None. Even a trusted signer's record must follow the format."""
     try:
         data = read_record(raw)
     except FormatError:
@@ -41,7 +41,7 @@ def parse_verified(pos: int, leaf: bytes, raw: bytes) -> VerifiedRecord | None:
 
 
 class Snapshot:
-    """One snapshot of the store, with the reading of the key directory that it is judged by."""
+    """One read transaction on the store, and the trusted state that it is verified against."""
 
     def __init__(self, db: apsw.Connection, trust: TrustedState, health: Health) -> None:
         self.db = db
@@ -50,11 +50,11 @@ class Snapshot:
         self.erased = trust.erased
         self.problems: tuple[Problem, ...] = health.problems
         self.held: dict[int, Log] = dict(health.held)
-        """Every log with a signed head, by number."""
+        """Every log with a valid checkpoint, by number."""
         self._cursors: list[apsw.Cursor] = []
 
     def rows(self, sql: str, params: Sequence[str | int] = ()) -> apsw.Cursor:
-        """For a query that may not be read to its end: left open, it would keep the snapshot alive."""
+        """Run a query that may not be read to its end. `close` closes it, or it would keep the snapshot alive."""
         self._cursors.append(self.db.execute(sql, params))
         return self._cursors[-1]
 
@@ -64,7 +64,7 @@ class Snapshot:
 
     @property
     def logs(self) -> Mapping[int, Log]:
-        """The logs in view: all but those of dropped signers."""
+        """The visible logs: all except those of dropped signers."""
         return {no: log for no, log in self.held.items() if not log.signer.dropped}
 
     @property
@@ -76,41 +76,41 @@ class Snapshot:
         return next((log for log in self.held.values() if log.origin == origin), None)
 
     def log_at(self, pos: int) -> Log | None:
-        """The log in view whose signed head covers the position."""
+        """Return the visible log whose checkpoint covers the position."""
         log = self.held.get(log_of(pos))
         return log if log and not log.signer.dropped and pos < log.end else None
 
     def require(self, *stopped: str) -> None:
-        """Raises the first trouble that stops one of these: "reads", "writes"."""
+        """Raise the first problem that stops one of these: "reads", "writes"."""
         for problem in self.problems:
             if problem.stops in stopped:
                 raise problem.error()
 
     def verify(self, positions: Iterable[int]) -> dict[int, VerifiedRecord]:
-        """The records at these positions that are signed, in view and not erased."""
+        """Return the records at these positions that are signed, visible and not erased."""
         by_log: defaultdict[int, dict[int, tuple[bytes, bytes]]] = defaultdict(dict)
         sql = f"SELECT pos, CAST(record AS BLOB) FROM entries WHERE pos {IN_LIST}"
         for pos, raw in self.db.execute(sql, in_list(positions)):
             if raw is not None and self.log_at(pos):
                 by_log[log_of(pos)][index_of(pos)] = leaf_hash(raw), raw
 
-        checked = {}
+        verified = {}
         for no, found in by_log.items():
             log = self.held[no]
             leaves = {index: leaf for index, (leaf, _) in found.items() if leaf not in self.erased}
             for index in verify_leaves(self.db, no, log.head, leaves):
                 pos, (leaf, raw) = log.start + index, found[index]
                 if log.origin == self.state.current:  # we wrote it, so it is well formed
-                    checked[pos] = VerifiedRecord(pos, leaf, raw, _decode(raw.decode())[0])
+                    verified[pos] = VerifiedRecord(pos, leaf, raw, _decode(raw.decode())[0])
                 elif (record := parse_verified(pos, leaf, raw)) and record.data["log"] == log.origin:
-                    checked[pos] = record
-        return checked
+                    verified[pos] = record
+        return verified
 
     def verify_one(self, pos: int) -> VerifiedRecord | None:
         return self.verify([pos]).get(pos)
 
     def leaf(self, pos: int) -> bytes | None:
-        """The stored leaf hash, if it is the signed one. It outlives a record that is erased or altered."""
+        """Return the stored leaf hash, if it is the signed one. It outlives an erased or altered record."""
         log, index = self.held.get(log_of(pos)), index_of(pos)
         leaf = log and read_nodes(self.db, log.no, [(0, index)]).get((0, index))
         return leaf if log and leaf and verify_leaves(self.db, log.no, log.head, {index: leaf}) else None
@@ -141,7 +141,7 @@ class Snapshot:
         return [pos for (pos,) in self.db.execute(sql, (span.start, span.stop))]
 
     def find_substring(self, needle: str) -> Iterator[int]:
-        """Yield the records whose text or tags may hold the needle. The first test is quick, but matches hashes too."""
+        """Yield the records whose text or tags may contain the needle. The fast first test matches hashes too."""
         escaped = re.sub("[%_!]", r"!\g<0>", json.dumps(needle[:200], ensure_ascii=False)[1:-1])
         sql = (
             "SELECT pos FROM entries WHERE record LIKE ?1 ESCAPE '!' AND"

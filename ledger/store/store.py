@@ -9,12 +9,7 @@ from typing import Any
 
 import apsw
 
-from ledger.errors import (
-    InputError,
-    MemsealError,
-    NotFoundError,
-    run,
-)
+from ledger.errors import InputError, MemsealError, NotFoundError, run
 from ledger.keydir.directory import (
     StoreKeys,
     bind,
@@ -43,7 +38,7 @@ from ledger.system.paths import StorePaths
 
 
 class Store:
-    """Safe to share between threads. Nothing is opened until it is used, and only a write creates anything."""
+    """Safe to share between threads. Nothing is opened until it is used, and only a write creates files."""
 
     def __init__(self, paths: StorePaths, projections: Projections, *, read_only: bool = False) -> None:
         self.paths = paths
@@ -53,7 +48,7 @@ class Store:
         self.read_only = read_only
         self.pool = Pool(self.path)
         self.on_first_run: Callable[[], None] | None = None
-        """Called under the lock, when a store is made at a path that the key directory has never known."""
+        """Called under the lock, when a store is created at a path that is new to the key directory."""
         self._keys: StoreKeys | None = None
         self._is_copy = False
         self._latest_memory: tuple[bytes, str | None] | None = None
@@ -63,7 +58,7 @@ class Store:
         self.pool.close()
 
     def exists(self) -> bool:
-        """Whether there is a store here, or was one that is now lost."""
+        """Return whether there is a store here, or was one that is now lost."""
         with self.translate_errors():
             keys = self._find_keys()
             return bool(keys and keys.state().current) or bool(self.pool.inode())
@@ -79,18 +74,18 @@ class Store:
 
     def absent(self) -> NotFoundError:
         return NotFoundError(
-            f"There is no store at {self.folder} yet. To make one, " + run("remember", "TEXT") + ".",
+            f"There is no store at {self.folder} yet. To create one, " + run("remember", "TEXT") + ".",
             code="no_store",
         )
 
     def setting(self, name: str) -> Any:
-        """None if it is not set, or cannot be read: whatever needs the store will say why."""
+        """Return a setting, or None if it is unset or unreadable. Any real use of the store reports the error."""
         with suppress(MemsealError, OSError):
             return self.keys.state().settings.get(name)
         return None
 
     def claim(self) -> StoreKeys:
-        """This path's keys, or an empty folder for them. The store's file is not touched."""
+        """Return this path's keys, binding an empty folder if it has none. The store's file is not touched."""
         with self.translate_errors():
             self._keys = self._find_keys() or bind(self.paths.key_dir, self.path, self.paths.user)
         return self._keys
@@ -101,24 +96,24 @@ class Store:
             key_dir = self.paths.key_dir
             keys = find_keys_by_path(key_dir, self.path)
             if keys is None and (inode := self.pool.inode()):
-                # A store that is being made is bound before its file appears.
-                keys = find_keys_by_path(key_dir, self.path) or self._keys_of_moved_store(inode)
+                # A store that is being created is bound before its file appears.
+                keys = find_keys_by_path(key_dir, self.path) or self._find_moved_keys(inode)
             self._keys = keys
         return self._keys
 
-    def _keys_of_moved_store(self, inode: int) -> StoreKeys | None:
+    def _find_moved_keys(self, inode: int) -> StoreKeys | None:
         own = []
-        with suppress(*CORRUPTION_ERRORS), self.pool.borrow(inode) as link:
-            own = [key.partition("+")[0] for key, row in read_log_rows(link.db).items() if row.own]
+        with suppress(*CORRUPTION_ERRORS), self.pool.borrow(inode) as conn:
+            own = [key.partition("+")[0] for key, row in read_log_rows(conn.db).items() if row.own]
         keys = find_keys_by_origin(self.paths.key_dir, own[0]) if own and own[0].isprintable() else None
         if keys and is_bound_elsewhere(self.paths.key_dir, keys):
-            self._is_copy = True  # looking at a backup must not make it the store
+            self._is_copy = True  # reading a backup must not make it the store
         elif keys:
-            self._move_in(keys)
+            self._rebind(keys)
         return keys
 
-    def _move_in(self, keys: StoreKeys) -> None:
-        with suppress(OSError):  # a key directory that cannot be written can still be read by
+    def _rebind(self, keys: StoreKeys) -> None:
+        with suppress(OSError):  # a read-only key directory still allows reads
             bind(self.paths.key_dir, self.path, self.paths.user, keys)
         self._is_copy = False
 
@@ -131,21 +126,21 @@ class Store:
 
     @contextmanager
     def read(self, *, despite_problems: bool = False, fresh: bool = False) -> Iterator[Snapshot]:
-        """A snapshot. Where there is no store, it is an empty one. `fresh` relies on no cached page."""
+        """Yield a snapshot, which is empty if there is no store. `fresh` bypasses cached pages."""
         with self.translate_errors():
             if fresh:
                 self.pool.close()
             keys = self._find_keys()
             while True:
-                trust = self._settled_trust(keys) if keys else NOTHING_TRUSTED
+                trust = self._read_trust(keys) if keys else NOTHING_TRUSTED
                 inode = self.pool.inode()
-                if inode is None or (keys and not trust.state.current and self._is_being_made(keys)):
-                    yield self._empty_view(trust)
+                if inode is None or (keys and not trust.state.current and self._is_being_created(keys)):
+                    yield self._empty_snapshot(trust)
                     return
-                with self.pool.borrow(inode) as link:
-                    link.db.execute("BEGIN")
-                    snapshot = Snapshot(link.db, trust, link.health(trust, self.projections.schema))
-                    if snapshot.problems and self._has_moved_on(keys, trust):
+                with self.pool.borrow(inode) as conn:
+                    conn.db.execute("BEGIN")
+                    snapshot = Snapshot(conn.db, trust, conn.health(trust, self.projections.schema))
+                    if snapshot.problems and self._trust_changed(keys, trust):
                         keys = self._find_keys()
                         continue
                     if not despite_problems:
@@ -154,15 +149,15 @@ class Store:
                         yield snapshot
                     return
 
-    def _has_moved_on(self, keys: StoreKeys | None, trust: TrustedState) -> bool:
-        """A key was trusted or a log begun after the key directory was read, so the trouble may be none."""
+    def _trust_changed(self, keys: StoreKeys | None, trust: TrustedState) -> bool:
+        """Return whether the key directory changed since `trust` was read, which may explain a problem."""
         return keys.state() is not trust.state if keys else self._find_keys() is not None
 
-    def _is_being_made(self, keys: StoreKeys) -> bool:
-        with self.pool.borrow(self.pool.inode() or 0) as link:
-            return is_blank(link.db) or bool(keys.state().current or keys.state().pending)
+    def _is_being_created(self, keys: StoreKeys) -> bool:
+        with self.pool.borrow(self.pool.inode() or 0) as conn:
+            return is_blank(conn.db) or bool(keys.state().current or keys.state().pending)
 
-    def _settled_trust(self, keys: StoreKeys) -> TrustedState:
+    def _read_trust(self, keys: StoreKeys) -> TrustedState:
         trust = keys.read()
         if trust.state.pending:
             with keys.lock:
@@ -170,25 +165,28 @@ class Store:
             return keys.read()
         return trust
 
-    def _empty_view(self, trust: TrustedState) -> Snapshot:
+    def _empty_snapshot(self, trust: TrustedState) -> Snapshot:
         db = connect("", create=True)
         create_tables(db, self.projections.schema)
         return Snapshot(db, trust, Health({}, (LOST,) if trust.state.current else ()))
 
-    @contextmanager
-    def locked(self) -> Iterator[StoreKeys]:
-        """Holds the store's lock, after making the store if there is none."""
+    def require_writable(self) -> None:
         if self.read_only:
             raise InputError(
-                "This memory is open read-only. Start it without --read-only to change it.", code="read_only"
+                "This memory is open read-only. Reopen it without --read-only.", code="read_only"
             )
+
+    @contextmanager
+    def locked(self) -> Iterator[StoreKeys]:
+        """Hold the store's lock, and create the store if there is none."""
+        self.require_writable()
         keys = (not self._is_copy and self._keys) or (self.keys if self.exists() else self.claim())
         with self.translate_errors(), keys.lock:
             state = keys.state()
             if state.pending:
                 create.resolve_pending_key(keys, self.pool)
             if not state.current or not self.pool.inode():
-                self._make(keys)
+                self._create_if_blank(keys)
             yield keys
 
     def create(self) -> None:
@@ -196,16 +194,16 @@ class Store:
         with self.locked():
             pass
 
-    def _make(self, keys: StoreKeys) -> None:
+    def _create_if_blank(self, keys: StoreKeys) -> None:
         state = keys.state()
         if inode := self.pool.inode():
-            with self.pool.borrow(inode) as link:
-                if not is_blank(link.db):
+            with self.pool.borrow(inode) as conn:
+                if not is_blank(conn.db):
                     return
         self.pool.close()
         make_private_folder(self.folder)
         if state.current and not inode:
-            self.move_to_evidence("lost")
+            self._move_to_evidence()
         if not state.current:
             keys.set_pending("welcome")
         create.create_store(keys, self.path, self.projections)
@@ -213,61 +211,55 @@ class Store:
         self.first_run(keys)
 
     def first_run(self, keys: StoreKeys) -> None:
-        """Runs `on_first_made`, unless it has run to its end before. The caller holds the lock."""
+        """Call `on_first_run`, unless it has already completed. The caller holds the lock."""
         if self.on_first_run and keys.pending_task("welcome"):
             self.on_first_run()
             keys.clear_pending("welcome")
 
-    def move_to_evidence(self, why: str) -> Path:
-        """Moves whatever there is of the file and its side files out of SQLite's way, and says where to."""
-        self.pool.close()
-        target = self.evidence(why) / self.path.name
+    def _move_to_evidence(self) -> None:
+        """Move what is left of a lost store's files out of SQLite's way."""
+        target = self.evidence("lost") / self.path.name
         for suffix in ("-wal", "-shm", ""):
             if os.path.exists(f"{self.path}{suffix}"):
                 make_private_folder(target.parent)
                 os.replace(f"{self.path}{suffix}", f"{target}{suffix}")
-        return target
 
     def evidence(self, why: str) -> Path:
-        """A new name in the folder for what was found wrong. memseal never reads or deletes what is there."""
-        return (
-            self.folder
-            / "evidence"
-            / f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{why}-{os.urandom(2).hex()}"
-        )
+        """Return a new path in the evidence folder. memseal never reads or deletes what is there."""
+        now = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
+        return self.folder / "evidence" / f"{now}-{why}-{os.urandom(2).hex()}"
 
     @contextmanager
     def write(self, *, repairing: bool = False, patience: float = 60) -> Iterator[Writer]:
-        """One transaction, signed and anchored when the block ends, and undone if it raises.
+        """Run one transaction, which is signed and anchored when the block ends, and rolled back if it raises.
 
-        `mending` lets it begin despite trouble that stops writes; `append` still refuses until that is gone.
-        If a record was erased, its text is out of the files when this returns.
+        `repairing` lets it begin despite a problem that stops writes; `append` still refuses until that is fixed.
+        If a record was erased, its text is gone from the files when this returns.
         """
-        with self.locked() as keys, self.pool.borrow(self.pool.inode() or 0) as link:
+        with self.locked() as keys, self.pool.borrow(self.pool.inode() or 0) as conn:
             trust = keys.read()
-            link.db.execute("BEGIN IMMEDIATE")
-            writer = Writer(
-                link.db, keys, trust, link.health(trust, self.projections.schema), self.projections
-            )
+            conn.db.execute("BEGIN IMMEDIATE")
+            health = conn.health(trust, self.projections.schema)
+            writer = Writer(conn.db, keys, trust, health, self.projections)
             writer.require(*(("reads",) if repairing else ("reads", "writes")))
             if not any(problem.stops == "writes" for problem in writer.problems):
                 writer.quarantine_unsigned_rows()
             writer.latest_memory = self._latest_memory
             with closing(writer):
                 yield writer
-            self._commit(link, keys, trust, writer)
+            self._commit(conn, keys, trust, writer)
         if writer.erasing:
             self.scrub(patience)
 
     def scrub(self, patience: float = 60) -> None:
-        """Takes erased text out of the files, if any is left. Call it without the lock."""
+        """Remove any erased text that is left in the files. Call it without the lock."""
         with self.translate_errors():
             scrub(self.keys, self.pool, self.projections.purge, patience)
 
-    def _commit(self, link: PooledConnection, keys: StoreKeys, trust: TrustedState, writer: Writer) -> None:
-        assessed, link.assessed = link.assessed, None
+    def _commit(self, conn: PooledConnection, keys: StoreKeys, trust: TrustedState, writer: Writer) -> None:
+        cached, conn.cached = conn.cached, None
         grown = writer.seal()
-        link.db.execute("COMMIT")
+        conn.db.execute("COMMIT")
         anchors = dict(trust.anchors)
         behind = {problem.log for problem in writer.problems if problem.kind == "behind"}
         for log in grown:
@@ -276,28 +268,28 @@ class Store:
                 anchors[log.origin] = log.head.note
         self._latest_memory = writer.latest_memory
         if self._is_copy and grown:
-            self._move_in(keys)
-        if assessed and not assessed[2].problems and not writer.problems:
-            link.assessed = assessed[0], trust._replace(anchors=anchors), Health(writer.held, ())
-        self._trim_wal(link.db)
+            self._rebind(keys)
+        if cached and not cached[2].problems and not writer.problems:
+            conn.cached = cached[0], trust._replace(anchors=anchors), Health(writer.held, ())
+        self._trim_wal(conn.db)
 
     def _trim_wal(self, db: apsw.Connection) -> None:
-        """Readers that always overlap keep SQLite from starting the WAL again, so now and then wait for a gap."""
+        """Truncate a large WAL now and then, since overlapping readers keep SQLite from restarting it."""
         if time.monotonic() > self._next_wal_trim:
-            with suppress(OSError, apsw.Error):  # the commit stands whatever happens here
+            with suppress(OSError, apsw.Error):  # the commit has already succeeded
                 if os.path.getsize(f"{self.path}-wal") > WAL_LIMIT:
                     truncate_wal(db, 200)
             self._next_wal_trim = time.monotonic() + 0.5
 
     def publish(self, snapshot: Snapshot) -> None:
-        """Call before any of the view's checkpoints leaves the store, so that no power cut un-anchors it."""
-        # Where the key directory cannot be written, nothing can be signed either, so its anchors are not behind.
+        """Durably anchor the snapshot's checkpoints. Call it before any of them leaves the store."""
+        # Nothing can be signed under a read-only key directory, so its anchors cannot lag.
         if not snapshot.held or not os.access(self.keys.folder, os.W_OK):
             return
-        keys, troubled = self.keys, {problem.log for problem in snapshot.problems}
+        keys, with_problems = self.keys, {problem.log for problem in snapshot.problems}
         with self.translate_errors():
             for log in snapshot.held.values():
-                if log.origin not in troubled and _anchor_lags(keys, log):
+                if log.origin not in with_problems and _anchor_lags(keys, log):
                     with keys.lock:
                         if _anchor_lags(keys, log):
                             keys.anchor(log.head)

@@ -1,7 +1,7 @@
-"""Where each log's tree lies in the file, and the one check that ties leaves to a signed head.
+"""How each log's tree is stored, and the one function that verifies leaves against a checkpoint.
 
 A record's position, `log number << 40 | index`, is its rowid in every table. A node above the leaves is
-kept under the position of its last leaf and its level, so that appends only ever add to a table's end.
+keyed by the position of its last leaf and its level, so that appends only ever add to a table's end.
 """
 
 import json
@@ -21,9 +21,7 @@ IN_LIST = "IN (SELECT value FROM json_each(?))"
 
 class DamagedTreeError(IntegrityError):
     def __init__(self) -> None:
-        super().__init__(
-            "Part of the store's Merkle tree is missing or damaged. " + REPAIR, code="store_damaged"
-        )
+        super().__init__("The store's Merkle tree is damaged. " + REPAIR, code="store_damaged")
 
 
 def position(log: int, index: int) -> int:
@@ -43,12 +41,12 @@ def node_key(last_leaf: int, level: int) -> int:
 
 
 def in_list(values: Iterable[int]) -> tuple[str]:
-    """The binding for `IN_LIST`."""
+    """Return the parameters for `IN_LIST`."""
     return (json.dumps(list(values)),)
 
 
 def read_nodes(db: apsw.Connection, log: int, nodes: Iterable[Node]) -> dict[Node, bytes]:
-    """Those of the nodes that the file has. They are unchecked."""
+    """Return those of the nodes that the file has, unverified."""
     base = position(log, 0)
     leaves: dict[int, Node] = {}
     inner: dict[int, Node] = {}
@@ -62,14 +60,14 @@ def read_nodes(db: apsw.Connection, log: int, nodes: Iterable[Node]) -> dict[Nod
     for wanted, table, key in ((leaves, "leaves", "pos"), (inner, "nodes", "place")):
         if wanted:
             sql = f"SELECT {key}, CAST(hash AS BLOB) FROM {table} WHERE {key} {IN_LIST}"
-            for place, value in db.execute(sql, in_list(wanted)):
-                if place in wanted and value is not None and len(value) == 32:
-                    found[wanted[place]] = value
+            for rowid, value in db.execute(sql, in_list(wanted)):
+                if rowid in wanted and value is not None and len(value) == 32:
+                    found[wanted[rowid]] = value
     return found
 
 
 def node_reader(db: apsw.Connection, log: int) -> ReadNodes:
-    """For building proofs. Check a proof before it leaves, since the nodes are not believed."""
+    """Return a reader for building proofs. The nodes are untrusted, so verify a proof before handing it out."""
 
     def read(nodes: Sequence[Node]) -> list[bytes]:
         found = read_nodes(db, log, nodes)
@@ -81,33 +79,30 @@ def node_reader(db: apsw.Connection, log: int) -> ReadNodes:
 
 
 def read_frontier(db: apsw.Connection, log: int, head: Checkpoint) -> Frontier | None:
-    """The stored right edge at the head's size, if it gives the head's root."""
+    """Return the stored frontier at the checkpoint's size, if it matches the checkpoint's root."""
     try:
-        edge = Frontier(head.size, node_reader(db, log)(frontier_nodes(head.size)))
+        frontier = Frontier(head.size, node_reader(db, log)(frontier_nodes(head.size)))
     except DamagedTreeError:
         return None
-    return edge if edge.root() == head.root else None
+    return frontier if frontier.root() == head.root else None
 
 
 def verify_leaves(db: apsw.Connection, log: int, head: Checkpoint, leaves: Mapping[int, bytes]) -> set[int]:
-    """The indexes at which these leaf hashes are shown to be in the head's tree."""
+    """Return the indexes at which these leaf hashes are proven to be in the checkpoint's tree."""
     indexes = sorted(index for index in leaves if 0 <= index < head.size)
-    if not indexes or _give_root(db, log, head, {index: leaves[index] for index in indexes}):
+    if not indexes or _matches_root(db, log, head, {index: leaves[index] for index in indexes}):
         return set(indexes)
     if len(indexes) == 1:
         return set()
-    halves = indexes[: len(indexes) // 2], indexes[len(indexes) // 2 :]
-    return {
-        good
-        for half in halves
-        for good in verify_leaves(db, log, head, {index: leaves[index] for index in half})
-    }
+    middle = len(indexes) // 2
+    left, right = ({index: leaves[index] for index in half} for half in (indexes[:middle], indexes[middle:]))
+    return verify_leaves(db, log, head, left) | verify_leaves(db, log, head, right)
 
 
-def _give_root(db: apsw.Connection, log: int, head: Checkpoint, leaves: dict[int, bytes]) -> bool:
-    """RFC 6962's inclusion check for many leaves at once: a node that their paths share is hashed once."""
-    edge = frontier_nodes(head.size)
-    wanted = list(edge)
+def _matches_root(db: apsw.Connection, log: int, head: Checkpoint, leaves: dict[int, bytes]) -> bool:
+    """Run RFC 6962's inclusion check for many leaves at once, hashing each shared node once."""
+    frontier = frontier_nodes(head.size)
+    wanted = list(frontier)
     numbers = set(leaves)
     for level in range(head.size.bit_length()):
         width = head.size >> level
@@ -119,12 +114,12 @@ def _give_root(db: apsw.Connection, log: int, head: Checkpoint, leaves: dict[int
     try:
         for level in range(head.size.bit_length()):
             width = head.size >> level
-            if width % 2 and width - 1 in row:  # the top of a full subtree: it takes the stored one's place
+            if width % 2 and width - 1 in row:  # a frontier node: the computed hash replaces the stored one
                 stored[level, width - 1] = row[width - 1]
             row = {
                 n >> 1: node_hash(row.get(n) or stored[level, n], row.get(n + 1) or stored[level, n + 1])
                 for n in {n & ~1 for n in row if n ^ 1 < width}
             }
-        return Frontier(head.size, [stored[node] for node in edge]).root() == head.root
+        return Frontier(head.size, [stored[node] for node in frontier]).root() == head.root
     except KeyError:
         return False

@@ -1,4 +1,4 @@
-"""One transaction under the store's lock: records go in, trees grow, projections follow, and the head is signed."""
+"""One transaction under the store's lock: append records, update trees and projections, and sign a checkpoint."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -24,13 +24,13 @@ from ledger.tlog.tree import EMPTY_ROOT, Frontier, leaf_hash
 
 
 class ForkError(IntegrityError):
-    """Leaves that do not give a signed root, or that contradict one signed earlier."""
+    """Leaves that do not match a signed root, or that contradict one signed earlier."""
 
     code: Code = "forked"
 
 
 class Incoming(NamedTuple):
-    """A leaf of a log that was written elsewhere. Its record, if it comes along, was verified by the caller."""
+    """A leaf of a log that was written elsewhere. The caller has verified its record, if there is one."""
 
     leaf: bytes
     raw: bytes | None = None
@@ -44,7 +44,7 @@ class Projection(Protocol):
     def remove(self, pos: int) -> None: ...
     def next_clock(self) -> int: ...
     def finish(self, new_logs: bool, new_records: bool) -> None:
-        """Called before the head is signed. It may append. The flags tell what came from elsewhere."""
+        """Finish before the checkpoint is signed, appending if needed. The flags say what was imported."""
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,11 @@ class Projections:
     schema: tuple[str, ...]
     begin: Callable[["Writer"], Projection]
     purge: Callable[[apsw.Connection], None]
-    """Takes the last traces of removed records out of the derived tables."""
+    """Removes the last traces of erased records from the derived tables."""
 
 
 class Writer(Snapshot):
-    """Also a view: `check` sees what the transaction has added so far."""
+    """A snapshot that can be written to. `verify` sees what the transaction has added so far."""
 
     def __init__(
         self,
@@ -71,7 +71,7 @@ class Writer(Snapshot):
         super().__init__(db, trust, health)
         self.projection = projections.begin(self)
         self.latest_memory: tuple[bytes, str | None] | None = None
-        """A root, and the `entryHash` of the latest memory under it: saves looking for it again."""
+        """A root, and the `entryHash` of the latest memory under it, cached to save a scan."""
         self.erasing = False
         self.vacuum = False
         """Another program changed an erased record, and may have left its text in free space without zeroing it."""
@@ -82,17 +82,17 @@ class Writer(Snapshot):
         self._new_logs = self._new_records = False
 
     def append(self, members: Json) -> VerifiedRecord:
-        """Adds one record to the own log. See `append_all`."""
+        """Append one record to this store's log. See `append_all`."""
         return self.append_all([members])[0]
 
     def append_all(self, drafts: Sequence[Json]) -> list[VerifiedRecord]:
-        """Completes each draft, which has `op` and that op's own members, and adds it to the own log.
+        """Complete each draft, which has `op` and that op's members, and append it to this store's log.
 
-        A draft may bring its own `createdAt` and `id`. Members must be valid: nothing checks them here.
+        A draft may set `createdAt` and `id`. Its members must be valid, since nothing validates them here.
         """
         self.require("reads", "writes")
         own = self.own
-        assert own is not None and own.edge is not None  # either would be a trouble that stops writes
+        assert own is not None and own.frontier is not None  # or a problem would have stopped writes
         now, previous, clock = format_time(now_ms()), self._previous_hash(own), 0
         origin, start, records = own.origin, own.start, []
         for index, draft in enumerate(drafts, own.head.size):
@@ -122,21 +122,21 @@ class Writer(Snapshot):
         memory = next((record for record in self.latest(own, '"op":"remember"') if record.is_memory), None)
         return str(memory.data["entryHash"]) if memory else None
 
-    def latest(self, log: Log, holding: str) -> Iterator[VerifiedRecord]:
-        """The log's checked records whose JSON has this text, last first. No projection has a say."""
+    def latest(self, log: Log, needle: str) -> Iterator[VerifiedRecord]:
+        """Yield the log's verified records whose JSON contains the needle, newest first, without using an index."""
         sql = "SELECT max(pos) FROM entries WHERE pos >= ? AND pos < ? AND instr(record, ?)"
         end = log.end
-        while (pos := self.db.execute(sql, (log.start, end, holding)).get) is not None and pos < end:
+        while (pos := self.db.execute(sql, (log.start, end, needle)).get) is not None and pos < end:
             if record := self.verify_one(pos):
                 yield record
             end = pos
 
     def open_log(self, key: VerifierKey, no: int | None = None) -> Log:
-        """The log of a key that `state` names, which starts empty if the store has none of it."""
+        """Return the log of a key that `state` names, creating an empty one if the store has none."""
         if log := self.log_named(key.name):
             return log
         if self.db.execute("SELECT 1 FROM logs WHERE key = ?", (str(key),)).get:
-            raise IntegrityError(f"The store's copy of {key.name} is damaged. " + REPAIR)
+            raise IntegrityError(f"The copy of {key.name} is damaged. " + REPAIR, code="store_damaged")
         if no is None:
             no = self.db.execute("SELECT ifnull(max(no) + 1, 0) FROM logs WHERE no >= 0").get
         if no >= MAX_LOGS:
@@ -147,9 +147,8 @@ class Writer(Snapshot):
         own = key.name == self.state.current
         if own:
             self.db.execute("UPDATE logs SET own = 0")
-        self.db.execute(
-            "INSERT INTO logs(no, key, checkpoint, own) VALUES (?, ?, '', ?)", (no, str(key), own)
-        )
+        sql = "INSERT INTO logs(no, key, checkpoint, own) VALUES (?, ?, '', ?)"
+        self.db.execute(sql, (no, str(key), own))
         empty = Checkpoint(key.name, 0, EMPTY_ROOT, "")
         self.held[no] = Log(no, key, self.state.signers[key.name], empty, Frontier())
         self._changed.add(no)
@@ -157,52 +156,50 @@ class Writer(Snapshot):
         return self.held[no]
 
     def extend(self, key: VerifierKey, head: Checkpoint, items: Iterable[Incoming]) -> Log:
-        """Adds the leaves from the held size up to `head`, which the caller has opened with `key`.
+        """Append the leaves from the stored size up to `head`, which the caller has verified with `key`.
 
-        Raises ForkError if they do not give that root, or contradict the log's anchor or its limit. The
-        transaction must then be given up: start another without this log. An erased leaf's record is left out.
+        Raise ForkError if they do not match that root, or contradict the log's anchor or limit. The caller must
+        then abandon the transaction and start another without this log. Erased leaves' records are left out.
         """
         log = self.open_log(key)
-        if log.edge is None:
+        if log.frontier is None:
             raise IntegrityError(f"The stored tree of {key.name} is damaged. " + REPAIR, code="store_damaged")
         anchor, limit = (
             verify_checkpoint(note or "", str(key)) for note in (self.anchors.get(key.name), log.signer.limit)
         )
         if limit and head.size > limit.size:
             raise IntegrityError(
-                f"The key {key.name} is retired, and is believed for {limit.size} records only.",
+                f"The key {key.name} is retired; only its first {limit.size} records are trusted.",
                 code="untrusted_signer",
             )
-        passed = [known for known in (anchor, limit) if known and log.head.size < known.size < head.size]
+        crossed = [known for known in (anchor, limit) if known and log.head.size < known.size < head.size]
         remaining = iter(items)
-        for signed in (*sorted(passed, key=lambda known: known.size), head):
-            log = self._take(log, islice(remaining, max(0, signed.size - log.head.size)))
-            agreed = (known.root for known in (signed, anchor, limit) if known and known.size == signed.size)
-            if log.head.size != signed.size or any(root != log.head.root for root in agreed):
-                raise ForkError(
-                    f"The records of {key.name} do not give the root that it signed at size {signed.size}."
-                )
+        for signed in (*sorted(crossed, key=lambda known: known.size), head):
+            log = self._import_leaves(log, islice(remaining, max(0, signed.size - log.head.size)))
+            roots = (known.root for known in (signed, anchor, limit) if known and known.size == signed.size)
+            if log.head.size != signed.size or any(root != log.head.root for root in roots):
+                raise ForkError(f"The log {key.name} does not match its checkpoint at size {signed.size}.")
         self.held[log.no] = log = log._replace(head=verify_checkpoint(head.note, str(key)) or head)
         self._changed.add(log.no)
         if not anchor or head.size >= anchor.size:
-            self.problems = tuple(t for t in self.problems if (t.kind, t.log) != ("behind", key.name))
+            self.problems = tuple(p for p in self.problems if (p.kind, p.log) != ("behind", key.name))
         return log
 
-    def _take(self, log: Log, items: Iterable[Incoming]) -> Log:
+    def _import_leaves(self, log: Log, items: Iterable[Incoming]) -> Log:
         for batch in batched(items, lambda item: len(item.raw or b"")):
             first, log = log.end, self._grow(log, [item.leaf for item in batch])
-            self._insert(log, self._kept(enumerate(batch, first)))
+            self._insert(log, self._to_records(enumerate(batch, first)))
             self._new_records = True
         return log
 
     def restore(self, log: Log, items: Mapping[int, Incoming]) -> int:
-        """Puts back, by index, records under the held head that were altered or missing. Gives their number."""
-        good = verify_leaves(self.db, log.no, log.head, {index: item.leaf for index, item in items.items()})
-        placed = [(log.start + index, items[index]) for index in sorted(good)]
-        self.db.executemany(
-            "INSERT OR REPLACE INTO leaves VALUES (?, ?)", [(pos, item.leaf) for pos, item in placed]
-        )
-        records = [record for record in self._kept(placed) if self.raw_record(record.pos) != record.raw]
+        """Restore altered or missing records that the log's checkpoint covers, by index. Return how many."""
+        leaves = {index: item.leaf for index, item in items.items()}
+        verified = sorted(verify_leaves(self.db, log.no, log.head, leaves))
+        positioned = [(log.start + index, items[index]) for index in verified]
+        rows = [(pos, item.leaf) for pos, item in positioned]
+        self.db.executemany("INSERT OR REPLACE INTO leaves VALUES (?, ?)", rows)
+        records = [r for r in self._to_records(positioned) if self.raw_record(r.pos) != r.raw]
         for record in records:
             self.projection.remove(record.pos)
             self._set_aside(record.pos, record.pos)
@@ -210,22 +207,23 @@ class Writer(Snapshot):
         self._new_records |= bool(records)
         return len(records)
 
-    def _kept(self, placed: Iterable[tuple[int, Incoming]]) -> list[VerifiedRecord]:
+    def _to_records(self, positioned: Iterable[tuple[int, Incoming]]) -> list[VerifiedRecord]:
         return [
             VerifiedRecord(pos, leaf, raw, data)
-            for pos, (leaf, raw, data) in placed
+            for pos, (leaf, raw, data) in positioned
             if raw and data and leaf not in self.erased
         ]
 
     def _grow(self, log: Log, leaves: Sequence[bytes]) -> Log:
-        assert log.edge is not None
-        edge, nodes = log.edge.copy(), []
+        assert log.frontier is not None
+        frontier, nodes = log.frontier.copy(), []
         for pos, leaf in enumerate(leaves, log.end):
-            nodes += [(node_key(pos, level), node) for level, node in enumerate(edge.append(leaf), 1)]
+            nodes += [(node_key(pos, level), node) for level, node in enumerate(frontier.append(leaf), 1)]
         self.db.executemany("INSERT OR REPLACE INTO leaves VALUES (?, ?)", enumerate(leaves, log.end))
         if nodes:
             self.db.executemany("INSERT OR REPLACE INTO nodes VALUES (?, ?)", nodes)
-        self.held[log.no] = log._replace(head=Checkpoint(log.origin, edge.size, edge.root(), ""), edge=edge)
+        head = Checkpoint(log.origin, frontier.size, frontier.root(), "")
+        self.held[log.no] = log._replace(head=head, frontier=frontier)
         self._changed.add(log.no)
         return self.held[log.no]
 
@@ -235,7 +233,7 @@ class Writer(Snapshot):
             self.projection.add(records)
 
     def erase(self, pos: int, leaf: bytes, fingerprint: str) -> None:
-        """Drops the record and lists its leaf as erased. The caller sees to the `forget` event."""
+        """Delete the record and list its leaf as erased. The caller appends the `forget` event."""
         self.mark_erased(leaf, Erasure(self.held[log_of(pos)].origin, index_of(pos), fingerprint))
         self.projection.remove(pos)
         for table in ("entries", "set_aside"):
@@ -260,7 +258,7 @@ class Writer(Snapshot):
             self.erased = {**self.erased, leaf: erasure}
 
     def change_state(self, state: State) -> None:
-        """Changes what the key directory says, if and when the transaction gets as far as its commit."""
+        """Change the key directory's state, effective only if the transaction reaches its commit."""
         self.state = state
         self.held = {
             no: log._replace(signer=state.signers.get(log.origin, log.signer))
@@ -270,8 +268,8 @@ class Writer(Snapshot):
     def quarantine_unsigned_rows(self) -> None:
         if UNSIGNED_ROWS in self.problems:
             for first, last in unsigned_ranges(self.held):
-                strays = self.db.execute("SELECT pos FROM entries WHERE pos BETWEEN ? AND ?", (first, last))
-                for pos in [pos for (pos,) in strays]:
+                rows = self.db.execute("SELECT pos FROM entries WHERE pos BETWEEN ? AND ?", (first, last))
+                for pos in [pos for (pos,) in rows]:
                     self.projection.remove(pos)
                 self._set_aside(first, last)
 
@@ -283,17 +281,17 @@ class Writer(Snapshot):
         self.db.execute(f"DELETE {span}", (first, last))
 
     def seal(self) -> list[Log]:
-        """Signs the own head and saves all that must be durable before the commit. Gives the logs that grew."""
+        """Sign this store's checkpoint and save what must be durable before the commit. Return the changed logs."""
         self.projection.finish(self._new_logs, self._new_records)
         for no in self._changed:
             log = self.held[no]
             if not log.head.note:
                 if log.origin != self.state.current:
-                    raise ForkError(f"The log {log.origin} was left without a signed head.")
+                    raise ForkError(f"The log {log.origin} was left without a checkpoint.")
                 key = self._keys.signing_key(log.origin)
                 self.held[no] = log = log._replace(head=sign_checkpoint(key, log.head.size, log.head.root))
             self.db.execute("UPDATE logs SET checkpoint = ? WHERE no = ?", (log.head.note, no))
-        # A crash between here and the commit leaves a listed leaf and a chore, which the next open finishes.
+        # A crash between here and the commit leaves a listed leaf and a pending task, which the next open finishes.
         if self.vacuum:
             self._keys.set_pending("vacuum")
         if self.erasing:

@@ -1,4 +1,4 @@
-"""Splits long work into batches that fit in memory."""
+"""Split long work into batches that fit in memory."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
@@ -7,15 +7,15 @@ T = TypeVar("T")
 
 
 def batched(
-    items: Iterable[T], size_of: Callable[[T], int] = lambda _: 0, most: int = 1000
+    items: Iterable[T], size_of: Callable[[T], int] = lambda _: 0, limit: int = 1000
 ) -> Iterator[list[T]]:
-    """Yield lists of at most `most` items. A list also ends once its items' sizes pass 8 MiB."""
+    """Yield lists of at most `limit` items. A list also ends once its items' sizes pass 8 MiB."""
     batch: list[T] = []
     size = 0
     for item in items:
         batch.append(item)
         size += size_of(item)
-        if len(batch) == most or size > 8 << 20:
+        if len(batch) == limit or size > 8 << 20:
             yield batch
             batch, size = [], 0
     if batch:

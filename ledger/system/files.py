@@ -1,4 +1,4 @@
-"""All that makes a write to a plain file durable, private or exclusive."""
+"""Durable, private and exclusive writes to plain files."""
 
 import os
 import sys
@@ -17,7 +17,7 @@ Stamp = tuple[int, int, int]
 
 
 def file_stamp(path: str | Path) -> Stamp | None:
-    """Something that changes whenever the file is replaced, or None if there is no file."""
+    """Return a value that changes whenever the file is replaced, or None if there is no file."""
     try:
         status = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
@@ -26,7 +26,7 @@ def file_stamp(path: str | Path) -> Stamp | None:
 
 
 def make_private_folder(folder: Path) -> None:
-    """Creates the folder, and any missing parents, for the owner alone."""
+    """Create the folder and any missing parents, accessible only to the owner."""
     if not folder.is_dir():
         if folder.parent != folder:
             make_private_folder(folder.parent)
@@ -36,7 +36,7 @@ def make_private_folder(folder: Path) -> None:
 
 @contextmanager
 def replacing(path: Path, mode: int = 0o600, suffix: str = "") -> Iterator[BinaryIO]:
-    """Yield a file that takes the path's place when the block ends. A crash leaves the old content or the new."""
+    """Yield a file that replaces the path when the block ends. A crash leaves the old content or the new."""
     scratch = path.with_name(f".{path.name[:100]}{suffix or f'.{os.urandom(6).hex()}.tmp'}")
     try:
         with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY, mode), "wb") as file:
@@ -44,7 +44,7 @@ def replacing(path: Path, mode: int = 0o600, suffix: str = "") -> Iterator[Binar
             file.flush()
             os.fsync(file.fileno())
         if (before := file_stamp(path)) and (now := file_stamp(scratch)):
-            with suppress(OSError):  # some shares allow neither change
+            with suppress(OSError):  # some network shares allow neither change
                 os.chmod(scratch, os.stat(path).st_mode)
                 if now[1] <= before[1]:  # inodes are reused and clocks are coarse, but the stamp must change
                     os.utime(scratch, ns=(before[1] + 1000, before[1] + 1000))
@@ -64,7 +64,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 @contextmanager
 def open_output(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
-    """Like `replacing`, for a path that a user named: it follows a link, and writes straight to a device or pipe."""
+    """Like `replacing`, for a path that a user named: follow a symlink, and write directly to a device or pipe."""
     try:
         is_special = path.exists() and not path.is_file()
         with path.open("wb") if is_special else replacing(Path(os.path.realpath(path)), mode) as file:
@@ -85,22 +85,21 @@ def replace(source: Path, target: Path) -> None:
     return os.replace(source, target)
 
 
-def sync_file(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDWR | BINARY)
+def _fsync(path: Path, flags: int) -> None:
+    descriptor = os.open(path, flags)
     try:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
 
 
+def sync_file(path: Path) -> None:
+    _fsync(path, os.O_RDWR | BINARY)
+
+
 def sync_folder(folder: Path) -> None:
-    # Windows cannot open a folder, and some file systems elsewhere cannot sync one.
-    with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    with suppress(OSError):  # Windows cannot open a folder, and some other file systems cannot sync one
+        _fsync(folder, os.O_RDONLY)
 
 
 if sys.platform == "win32":
@@ -110,12 +109,11 @@ if sys.platform == "win32":
         while True:
             try:
                 msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+                return True
             except PermissionError:
                 if not wait:
                     return False
                 time.sleep(0.002)
-            else:
-                return True
 
     def _release(descriptor: int) -> None:
         msvcrt.locking(descriptor, msvcrt.LK_UNLCK, 1)
@@ -135,7 +133,7 @@ else:
 
 
 class FileLock:
-    """Excludes other threads and other processes. A thread may take it again, and it dies with its holder.
+    """A reentrant lock across threads and processes, which is released when its holder dies.
 
     Waiters sleep in the kernel. The lock libraries on PyPI poll, which starves some writers for seconds.
     """
@@ -149,17 +147,17 @@ class FileLock:
     def acquire(self, wait: bool = True) -> bool:
         if not self._threads.acquire(blocking=wait):
             return False
-        taken = False
+        acquired = False
         try:
-            taken = self._depth > 0 or self._take(wait)
+            acquired = self._depth > 0 or self._lock_file(wait)
         finally:
-            if taken:
+            if acquired:
                 self._depth += 1
             else:
                 self._threads.release()
-        return taken
+        return acquired
 
-    def _take(self, wait: bool) -> bool:
+    def _lock_file(self, wait: bool) -> bool:
         descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             if _acquire(descriptor, wait):
@@ -187,10 +185,10 @@ class FileLock:
 
     @contextmanager
     def if_free(self) -> Iterator[bool]:
-        """Holds the lock if nobody else does, and says whether it did."""
-        taken = self.acquire(wait=False)
+        """Hold the lock if it is free, and yield whether it was."""
+        acquired = self.acquire(wait=False)
         try:
-            yield taken
+            yield acquired
         finally:
-            if taken:
+            if acquired:
                 self.release()

@@ -1,4 +1,4 @@
-"""Which project a folder belongs to. It reads git's files itself: starting git would cost more than a recall."""
+"""Detect a folder's project. This reads git's files directly, since starting git would cost more than a recall."""
 
 import os
 import re
@@ -21,21 +21,20 @@ def default_project() -> str | None:
 
 
 def detect_project(folder: str | os.PathLike[str]) -> str | None:
-    """The remote's `host/owner/name`, else the main worktree's folder name. None outside a repository."""
+    """Return the remote's `host/owner/name`, or else the main worktree's name. Return None outside a repository."""
     with suppress(OSError, ValueError):
         start = Path(folder).resolve()
-        for place in (start, *start.parents):
-            if (place / ".git").exists():
-                git = _common_folder(place / ".git")
-                name = _remote(git) or (
-                    git.parent.name if git.name.startswith(".") else git.name.removesuffix(".git")
-                )
+        for candidate in (start, *start.parents):
+            if (candidate / ".git").exists():
+                git = _find_common_folder(candidate / ".git")
+                local = git.parent.name if git.name.startswith(".") else git.name.removesuffix(".git")
+                name = _read_remote(git) or local
                 return name.encode(errors="replace").decode()[:MAX_LABEL_CHARS] or None
     return None
 
 
-def _common_folder(git: Path) -> Path:
-    """A linked worktree's `.git` is a file that leads, in two steps, to the main one's."""
+def _find_common_folder(git: Path) -> Path:
+    """Return the main worktree's git folder. A linked worktree's `.git` is a file that leads there in two steps."""
     if git.is_file():
         git = git.parent / _read(git).removeprefix("gitdir:").strip()
     if (git / "commondir").is_file():
@@ -43,7 +42,7 @@ def _common_folder(git: Path) -> Path:
     return git.resolve()
 
 
-def _remote(git: Path) -> str | None:
+def _read_remote(git: Path) -> str | None:
     remotes = dict(_REMOTE.findall(_read(git / "config"))) if (git / "config").is_file() else {}
     url = (remotes.get("origin") or next(iter(remotes.values()), "")).strip()
     found = _URL.match(url) or _SCP.match(url)

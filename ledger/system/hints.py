@@ -1,4 +1,4 @@
-"""Words a suggested command for a terminal or an agent. It names its store, so it cannot act on another."""
+"""Render suggested commands for a terminal or an agent. Each names its store, so that it cannot act on another."""
 
 import os
 import re
@@ -16,7 +16,7 @@ _VARIABLES = ("MEMSEAL_", "VMCP_", "DUCKPOND_")
 
 
 def render_messages(reply: T, step: Callable[[Command], str]) -> T:
-    """Word the commands of each message in a reply. Lists of entries and rows hold no messages."""
+    """Render the commands of each message in a reply. Lists of entries and rows hold no messages."""
     value: Any = reply
     if isinstance(value, Message):
         value = value.render(step)
@@ -35,7 +35,7 @@ def for_terminal(reply: T, paths: StorePaths | None) -> T:
 
 
 def for_agent(reply: T, paths: StorePaths | None, tools: Mapping[str, str]) -> T:
-    """Word each command as a call to the tool that does the same, or else as a request to the user."""
+    """Render each command as a call to the tool that does the same, or else as a request to the user."""
 
     def step(command: Command) -> str:
         tool = tools.get(command[0])
@@ -55,7 +55,7 @@ def command_line(command: Command, paths: StorePaths | None) -> str:
 
 
 def store_flags(paths: StorePaths | None) -> list[str]:
-    """Return the flags that choose this store. A choice made by a variable counts, since a shell may lack it."""
+    """Return the flags that select this store, even where a variable does, since another shell may lack it."""
     default, flags = None, []
     with suppress(InputError):
         default = find_paths()

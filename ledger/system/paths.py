@@ -35,7 +35,7 @@ class StorePaths:
 def find_paths(
     data_dir: PathLike | None = None, key_dir: PathLike | None = None, user: str | None = None
 ) -> StorePaths:
-    """Arguments win over variables, and variables over the platform's defaults."""
+    """Resolve a store's paths from the arguments, then the environment, then the platform's defaults."""
     data_dir = data_dir or read_variable(*_DATA_VARIABLES)
     key_dir = key_dir or read_variable("MEMSEAL_KEY_DIR")
     configured = read_variable(*_USER_VARIABLES)
@@ -44,17 +44,16 @@ def find_paths(
     if keys.is_relative_to(data) or data.is_relative_to(keys):
         raise InputError(
             f"The key directory ({keys}) and the data directory ({data}) must not lie one inside the other, "
-            "since the keys are what the data is checked against. Set MEMSEAL_KEY_DIR to a separate folder."
+            "since the data is verified against the keys. Set MEMSEAL_KEY_DIR to a separate folder."
         )
     name = user or configured or "default"
     user_folder(name)
-    return StorePaths(
-        data, keys, name, configured or "default", not data_dir and name == "default" and not configured
-    )
+    is_default = not data_dir and name == "default" and not configured
+    return StorePaths(data, keys, name, configured or "default", is_default)
 
 
 def user_folder(user: str) -> str:
-    """A folder name that is safe, and that differs for different users, on every file system."""
+    """Return a folder name that is safe, and unique to the user, on every file system."""
     if not user.strip() or len(user) > 256 or not user.isprintable():
         raise InputError("A user name is 1 to 256 printable characters. Choose another, such as 'default'.")
     name = re.sub(r"[^a-z0-9_@-]", lambda found: _escape(found[0]), user)
@@ -66,7 +65,7 @@ def user_folder(user: str) -> str:
 
 
 def expand(path: PathLike) -> Path:
-    """The absolute path, with `~` and variables expanded: MCP clients start servers without a shell."""
+    """Return the absolute path, with `~` and variables expanded, since MCP clients start servers without a shell."""
 
     def value(found: re.Match[str]) -> str:
         name = found[1] or found[2] or found[3]
@@ -75,9 +74,7 @@ def expand(path: PathLike) -> Path:
         if name in ("HOME", "USERPROFILE", "userHome"):
             return str(Path.home())
         if found[1]:
-            raise InputError(
-                f"The path {path} names the variable {name}, which is not set. Write it out in full."
-            )
+            raise InputError(f"The variable {name} in the path {path} is not set. Write the path in full.")
         return found[0]
 
     try:
@@ -91,7 +88,7 @@ def _escape(character: str) -> str:
 
 
 def read_variable(*names: str) -> str | None:
-    """The first of these environment variables that is not blank."""
+    """Return the first of these environment variables that is not blank."""
     return next((value for name in names if (value := os.environ.get(name, "").strip())), None)
 
 

@@ -1,4 +1,4 @@
-"""How long work reports on itself."""
+"""Progress reports from long-running work."""
 
 from collections.abc import Callable
 
@@ -7,4 +7,4 @@ Progress = Callable[[str, int, int], None]
 
 
 def no_progress(what: str, done: int, total: int) -> None:
-    """Progress that goes nowhere."""
+    """Ignore a progress report."""

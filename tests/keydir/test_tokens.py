@@ -7,7 +7,7 @@ from ledger.errors import InputError, NotFoundError, StorageError
 from ledger.keydir import tokens
 
 
-def test_a_secret_finds_its_token_and_is_kept_nowhere(tmp_path):
+def test_a_secret_finds_its_token_and_is_stored_nowhere(tmp_path):
     token, secret = tokens.add(tmp_path / "keys", "ana", "laptop")
 
     assert tokens.lookup(tmp_path / "keys", secret) == token
@@ -32,11 +32,11 @@ def test_removal_revokes_one_token(tmp_path, by):
     assert tokens.list_tokens(tmp_path) == [kept]
 
 
-def test_an_unclear_removal_removes_nothing(tmp_path):
+def test_an_ambiguous_removal_removes_nothing(tmp_path):
     for name in ("ci", "ci", ""):
         tokens.add(tmp_path, "ana", name)
 
-    with pytest.raises(InputError, match="fits 2 tokens"):
+    with pytest.raises(InputError, match="matches 2 tokens"):
         tokens.remove(tmp_path, "ci")
     for which in ("", "unknown"):
         with pytest.raises(NotFoundError):

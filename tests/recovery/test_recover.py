@@ -25,7 +25,7 @@ def advice(call):
     return str(raised.value)
 
 
-def assert_well(ledger, expected):
+def assert_healthy(ledger, expected):
     assert texts(ledger) == sorted(expected)
     assert "warning" not in ledger.remember("it can be written")
     report = ledger.audit()
@@ -49,7 +49,7 @@ def test_an_altered_and_a_missing_record_come_back_from_a_bundle(ledger, ids, tm
     assert texts(ledger) == NOTES
     assert "memseal repair" in ledger.audit()["problems"][0]["message"]
     assert ledger.repair()["evidence"]
-    assert_well(ledger, NOTES)
+    assert_healthy(ledger, NOTES)
 
 
 def test_an_altered_record_can_be_forgotten(ledger, ids):
@@ -60,21 +60,21 @@ def test_an_altered_record_can_be_forgotten(ledger, ids):
         ledger.forget(problem["id"])
     assert "id" not in record_at(ledger, 7)["target"]
     ledger.repair()
-    assert_well(ledger, set(NOTES) - {"note 2", "note 4"})
+    assert_healthy(ledger, set(NOTES) - {"note 2", "note 4"})
 
 
-def test_rows_past_the_head_need_only_repair(ledger, ids):
+def test_rows_past_the_checkpoint_need_only_repair(ledger, ids):
     edits.append_forged(ledger)
     assert "memseal repair" in ledger.recall("note")["warning"]
     ledger.repair()
-    assert_well(ledger, NOTES)
+    assert_healthy(ledger, NOTES)
 
 
-def test_a_damaged_right_edge_needs_only_repair(ledger, ids):
+def test_a_damaged_frontier_needs_only_repair(ledger, ids):
     sql(ledger, "DELETE FROM nodes")
     assert "Run `memseal repair`" in advice(lambda: ledger.remember("x"))
     ledger.repair()
-    assert_well(ledger, NOTES)
+    assert_healthy(ledger, NOTES)
 
 
 def test_a_restored_backup_catches_up_from_a_later_bundle(ledger, ids, tmp_path):
@@ -84,11 +84,11 @@ def test_a_restored_backup_catches_up_from_a_later_bundle(ledger, ids, tmp_path)
     restore(ledger, backup)
     assert "memseal import" in advice(lambda: ledger.remember("x"))
     ledger.import_file(bundle)
-    assert_well(ledger, [*NOTES, "later"])
+    assert_healthy(ledger, [*NOTES, "later"])
     assert ledger.key() == key
 
 
-def test_a_restored_backup_goes_on_after_recover_and_can_still_catch_up(ledger, ids, tmp_path):
+def test_a_restored_backup_continues_after_recover_and_can_still_catch_up(ledger, ids, tmp_path):
     backup, old = back_up(ledger, tmp_path / "backup"), ledger.key()
     ledger.remember("later")
     ledger.forget(ids[0])
@@ -98,10 +98,10 @@ def test_a_restored_backup_goes_on_after_recover_and_can_still_catch_up(ledger, 
     reply = ledger.recover()
     assert (reply["reason"], [lost["records"] for lost in reply["lost"]]) == ("behind", [2])
     assert ledger.key() == reply["key"] != old and reply["key"] in reply["trustCommand"]
-    assert_well(ledger, NOTES[1:])
+    assert_healthy(ledger, NOTES[1:])
     assert not edits.files_holding(ledger, '"note 0"')
     ledger.import_file(bundle)
-    assert_well(ledger, [*NOTES[1:], "later", "it can be written"])
+    assert_healthy(ledger, [*NOTES[1:], "later", "it can be written"])
 
 
 def test_a_cloned_machine_keeps_the_memories_of_both_copies(machine, ledger, ids, tmp_path):
@@ -127,7 +127,7 @@ def test_a_cloned_machine_keeps_the_memories_of_both_copies(machine, ledger, ids
     for each in (clone, ledger, clone):
         each.sync(tmp_path / "share")
     for each in (clone, ledger):
-        assert_well(each, {*NOTES, "on the original", "on the clone"} - {"note 1"})
+        assert_healthy(each, {*NOTES, "on the original", "on the clone"} - {"note 1"})
 
 
 def test_a_clones_file_put_here_is_a_fork(machine, ledger, ids, tmp_path):
@@ -140,7 +140,7 @@ def test_a_clones_file_put_here_is_a_fork(machine, ledger, ids, tmp_path):
         restore(ledger, back_up(clone, tmp_path / extra))
         assert "Another copy" in advice(lambda: ledger.remember("x"))
     assert ledger.recover()["reason"] == "cloned"
-    assert_well(ledger, [*NOTES, "on the clone", "and more"])
+    assert_healthy(ledger, [*NOTES, "on the clone", "and more"])
 
 
 @pytest.mark.parametrize("had_a_store", [False, True], ids=["new machine", "swapped"])
@@ -156,12 +156,10 @@ def test_a_store_from_elsewhere_needs_its_keys_accepted(machine, ledger, ids, tm
     assert "memseal recover" in advice(lambda: new.recall("note"))
     assert ledger.key() in advice(new.recover)
     plan = new.recover(dry_run=True)
-    assert {(found["key"], found["own"]) for found in plan["keys"]} == {
-        (ledger.key(), True),
-        (friend.key(), False),
-    }
+    keys = {(found["key"], found["own"]) for found in plan["keys"]}
+    assert keys == {(ledger.key(), True), (friend.key(), False)}
     assert len(accept_all(new)["lost"]) == had_a_store
-    assert_well(new, [*NOTES[1:], "from a friend"])
+    assert_healthy(new, [*NOTES[1:], "from a friend"])
     assert new.verify(ids[0])["status"] == "forgotten"
 
 
@@ -172,7 +170,7 @@ def test_a_lost_key(machine, ledger, ids, lost):
     ledger = machine()
     assert "memseal recover" in advice(lambda: ledger.remember("x"))
     accept_all(ledger)
-    assert_well(ledger, NOTES)
+    assert_healthy(ledger, NOTES)
 
 
 def test_rotating_a_key_is_followed_by_a_running_server(machine, ledger, ids):
@@ -180,7 +178,7 @@ def test_rotating_a_key_is_followed_by_a_running_server(machine, ledger, ids):
     reply = machine().recover()
     assert (reply["reason"], reply["lost"]) == ("rotated", [])
     assert reply["retireCommand"] == f"memseal trust remove {old}"
-    assert_well(ledger, NOTES)
+    assert_healthy(ledger, NOTES)
     assert ledger.key() == reply["key"]
     assert [log["retired"] for log in ledger.status()["logs"] if log["key"] == old] == [True]
     assert ledger.chain()["chainLength"] == len(NOTES) + 1
@@ -195,9 +193,9 @@ def test_salvage_marks_what_it_cannot_verify(ledger, ids):
     assert "--salvage" in advice(ledger.repair) and "--salvage" in advice(ledger.recover)
     reply = ledger.recover(salvage=True)
     assert reply["reason"] == "salvaged" and reply["evidence"]
-    assert_well(ledger, {*NOTES, "changed"} - {"note 0", "note 2"})
-    for said in (ledger.recall("changed")["entries"][0], ledger.get_memory(ids[2]), ledger.verify(ids[2])):
-        assert said["unverified"]
+    assert_healthy(ledger, {*NOTES, "changed"} - {"note 0", "note 2"})
+    for result in (ledger.recall("changed")["entries"][0], ledger.get_memory(ids[2]), ledger.verify(ids[2])):
+        assert result["unverified"]
     assert "unverified" in ledger.briefing()["briefing"]
 
 
@@ -208,7 +206,7 @@ def test_salvage_of_a_file_with_no_header_keeps_the_log_verified(ledger, ids):
     assert "--salvage" in advice(lambda: ledger.recall("note"))
     assert "--salvage" in advice(ledger.repair)
     assert ledger.recover(salvage=True)["salvaged"] == 0
-    assert_well(ledger, NOTES[1:])
+    assert_healthy(ledger, NOTES[1:])
     assert "unverified" not in ledger.get_memory(ids[1])
 
 
@@ -224,10 +222,10 @@ def test_salvage_of_a_file_cut_short(ledger):
     assert not ledger.audit()["valid"]
     ledger.recover(salvage=True)
     assert len(set(surviving) - set(texts(ledger))) <= 1  # the cut may fall inside a record
-    assert_well(ledger, texts(ledger))
+    assert_healthy(ledger, texts(ledger))
 
 
-def test_a_store_that_is_gone_starts_anew_and_warns_until_recover(ledger, ids, tmp_path):
+def test_a_store_that_is_gone_starts_again_and_warns_until_recover(ledger, ids, tmp_path):
     bundle = exported(ledger, tmp_path / "bundle.json")
     ledger.close()
     shutil.rmtree(ledger.data_dir)
@@ -239,7 +237,7 @@ def test_a_store_that_is_gone_starts_anew_and_warns_until_recover(ledger, ids, t
     ledger.import_file(bundle)
     assert "is gone" in ledger.status()["warning"]
     assert ledger.recover()["reason"] == "gone"
-    assert_well(ledger, [*NOTES, "afterwards"])
+    assert_healthy(ledger, [*NOTES, "afterwards"])
 
 
 def test_nothing_to_recover(ledger):
@@ -247,7 +245,7 @@ def test_nothing_to_recover(ledger):
         ledger.recover()
 
 
-def test_salvage_reaches_long_memories_between_two_broken_pages(ledger):
+def test_salvage_reaches_long_memories_between_two_corrupt_pages(ledger):
     notes = [f"note {number:02} " + "x" * 7500 for number in range(30)]
     for note in notes:
         ledger.remember(note)
@@ -274,7 +272,7 @@ def test_a_damaged_log_of_my_own_is_never_dropped(ledger, ids, tmp_path, log):
     sql(ledger, "DELETE FROM entries WHERE pos = 3; DELETE FROM leaves WHERE pos = 3")
     assert "--salvage" in advice(ledger.repair) and "--salvage" in advice(ledger.recover)
     ledger.recover(salvage=True)
-    assert_well(ledger, set(NOTES) - {"note 3"})
+    assert_healthy(ledger, set(NOTES) - {"note 3"})
 
 
 def test_a_forgotten_copy_does_not_come_back_with_its_original(ledger, ids, tmp_path):
@@ -286,7 +284,7 @@ def test_a_forgotten_copy_does_not_come_back_with_its_original(ledger, ids, tmp_
         ledger.forget(ids[at])
     ledger.import_file(bundle)
     assert set(texts(ledger)) == set(NOTES) - {"note 0", "note 2"}
-    assert_well(ledger, texts(ledger))
+    assert_healthy(ledger, texts(ledger))
     restore(ledger, backup)
     assert set(texts(ledger)) == set(NOTES) - {"note 0", "note 2"}
 
@@ -305,7 +303,7 @@ def test_repair_does_not_accept_a_fork_that_a_damaged_tree_hid(machine, ledger, 
     assert "Another copy" in advice(lambda: ledger.remember("x"))
 
 
-def test_a_crash_while_a_lost_store_is_made_again_needs_no_step(machine, ledger, ids, monkeypatch):
+def test_a_crash_while_a_lost_store_is_recreated_needs_no_step(machine, ledger, ids, monkeypatch):
     ledger.close()
     shutil.rmtree(ledger.data_dir)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
@@ -349,7 +347,7 @@ def test_recover_can_plan_for_a_store_that_is_gone(ledger, ids, salvage):
     assert [lost["records"] for lost in ledger.recover(dry_run=True, salvage=salvage)["lost"]] == [7]
     assert not ledger.data_dir.exists()
     ledger.recover(salvage=salvage)
-    assert_well(ledger, [])
+    assert_healthy(ledger, [])
 
 
 def test_the_commands_after_a_lost_store_name_every_key(paired):
@@ -370,7 +368,7 @@ def test_the_commands_after_a_lost_store_name_every_key(paired):
     assert len(laptop.recover()["trustCommand"].splitlines()) == 1
 
 
-def salvaged(laptop, desktop, old, new):
+def damage_and_salvage(laptop, desktop, old, new):
     sql(laptop, "UPDATE entries SET record = replace(record, ?, ?) WHERE pos = 1", (old, new))
     sql(laptop, "DELETE FROM leaves WHERE pos = 1")
     follow(desktop, laptop.recover(salvage=True)["trustCommand"])
@@ -382,16 +380,16 @@ def assert_second_is_gone(laptop, desktop, tmp_path):
     assert holding("alphatwo", tmp_path / "share") == []
 
 
-def test_forgetting_a_salvaged_copy_reaches_the_true_record(paired, tmp_path):
+def test_forgetting_a_salvaged_copy_reaches_the_signed_record(paired, tmp_path):
     laptop, desktop, ids = paired
-    salvaged(laptop, desktop, "tagone", "tagXXX")
+    damage_and_salvage(laptop, desktop, "tagone", "tagXXX")
     laptop.forget(ids[1])
     assert_second_is_gone(laptop, desktop, tmp_path)
 
 
-def test_true_records_that_return_supersede_their_unverified_copies(paired):
+def test_signed_records_that_return_supersede_their_unverified_copies(paired):
     laptop, desktop, _ = paired
-    salvaged(laptop, desktop, "alphatwo", "alphaXXX")
+    damage_and_salvage(laptop, desktop, "alphatwo", "alphaXXX")
     assert laptop.recall("alphaXXX")["entries"][0]["unverified"]
     settle(laptop, desktop)
     for ledger in (laptop, desktop):
@@ -402,18 +400,18 @@ def test_true_records_that_return_supersede_their_unverified_copies(paired):
 
 def test_a_forked_log_is_exported_again_once_its_key_is_retired(paired, machine, tmp_path):
     laptop, desktop, _ = paired
-    twin = clone(machine, laptop, "twin")
-    twin.remember("one branch")
+    copy = clone(machine, laptop, "copy")
+    copy.remember("one branch")
     laptop.remember("another branch")
-    desktop.import_file(exported(twin, tmp_path / "twin.json"))
+    desktop.import_file(exported(copy, tmp_path / "copy.json"))
     assert "imported its export" in advice(lambda: desktop.import_file(exported(laptop, tmp_path / "a.json")))
     assert desktop.export(io.BytesIO())["status"] == "incomplete"
     desktop.trust_remove(laptop.key())
     assert desktop.export(io.BytesIO())["memories"] == 4
-    assert_well(desktop, ["alphaone", "alphathree", "alphatwo", "one branch"])
+    assert_healthy(desktop, ["alphaone", "alphathree", "alphatwo", "one branch"])
 
 
-def test_a_selection_under_a_key_that_a_loss_retired_says_how_to_take_it(ledger, ids, tmp_path):
+def test_a_selection_under_a_key_that_a_loss_retired_says_how_to_import_it(ledger, ids, tmp_path):
     key, selection = ledger.key(), exported(ledger, tmp_path / "some.json", ids=ids[:2])
     ledger.close()
     shutil.rmtree(ledger.data_dir)
@@ -436,17 +434,17 @@ def test_a_forget_spares_files_with_records_that_wait_for_trust(paired, tmp_path
 
 
 @pytest.mark.parametrize("first", ["forget", "salvage"])
-def test_forgetting_the_true_record_reaches_its_salvaged_copy(paired, tmp_path, first):
+def test_forgetting_the_signed_record_reaches_its_salvaged_copy(paired, tmp_path, first):
     laptop, desktop, ids = paired
-    steps = [lambda: desktop.forget(ids[1]), lambda: salvaged(laptop, desktop, "tagone", "tagXXX")]
+    steps = [lambda: desktop.forget(ids[1]), lambda: damage_and_salvage(laptop, desktop, "tagone", "tagXXX")]
     for step in steps if first == "forget" else steps[::-1]:
         step()
     assert_second_is_gone(laptop, desktop, tmp_path)
 
 
-def test_a_true_record_that_returns_does_not_undo_the_replacing_of_its_copy(paired):
+def test_a_signed_record_that_returns_does_not_undo_the_replacing_of_its_copy(paired):
     laptop, desktop, ids = paired
-    salvaged(laptop, desktop, "tagone", "tagXXX")
+    damage_and_salvage(laptop, desktop, "tagone", "tagXXX")
     laptop.remember("betatwo", supersedes=ids[1])
     settle(laptop, desktop)
     assert laptop.recall("alphatwo")["count"] == desktop.recall("alphatwo")["count"] == 0

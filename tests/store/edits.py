@@ -33,7 +33,7 @@ def put(ledger, pos, record):
 
 
 def rehashed(record, **changes):
-    """The record with changes, and with its own hashes made to fit them."""
+    """Return the record with these changes, and with its own hashes recomputed to match."""
     record = record | changes
     record["contentHash"] = content_hash(record["content"])
     record["entryHash"] = entry_hash(record["contentHash"], record["prevHash"], record["createdAt"])
@@ -45,30 +45,22 @@ def change(ledger, pos, **changes):
 
 
 def recompute_tree(ledger):
-    edge = Frontier()
+    frontier = Frontier()
     leaves = dict(sql(ledger, "SELECT pos, hash FROM leaves"))
-    leaves |= {
-        pos: leaf_hash(record.encode()) for pos, record in sql(ledger, "SELECT pos, record FROM entries")
-    }
+    leaves |= {pos: leaf_hash(raw.encode()) for pos, raw in sql(ledger, "SELECT pos, record FROM entries")}
     for pos, leaf in sorted(leaves.items()):
         sql(ledger, "INSERT OR REPLACE INTO leaves VALUES (?, ?)", (pos, leaf))
-        for level, node in enumerate(edge.append(leaf), 1):
+        for level, node in enumerate(frontier.append(leaf), 1):
             sql(ledger, "INSERT OR REPLACE INTO nodes VALUES (?, ?)", (node_key(pos, level), node))
 
 
 def append_forged(ledger):
     (size,) = sql(ledger, "SELECT count(*) FROM leaves")[0]
-    put(
-        ledger,
-        size,
-        rehashed(record_at(ledger, 0), index=size, content=f"note {PLANTED}", id="mem_" + "f" * 16),
-    )
+    id = "mem_" + "f" * 16
+    put(ledger, size, rehashed(record_at(ledger, 0), index=size, content=f"note {PLANTED}", id=id))
     sql(ledger, "INSERT INTO words(rowid, body) VALUES (?, 'note')", (size,))
-    sql(
-        ledger,
-        "INSERT INTO memories(pos, id, at, text, type, mark, born, idle_since) VALUES (?, ?, 9e12, 1, 'fact', 1, 1, 1)",
-        (size, "mem_" + "f" * 16),
-    )
+    columns = "pos, id, at, text, type, mark, born, idle_since"
+    sql(ledger, f"INSERT INTO memories({columns}) VALUES (?, ?, 9e12, 1, 'fact', 1, 1, 1)", (size, id))
     recompute_tree(ledger)
 
 
@@ -85,12 +77,12 @@ def restore(ledger, backup):
 
 
 def files_holding(ledger, text):
-    """The names of the store's files, evidence apart, in which the text can be found. It reads in another
-    process's place, so close other connections of this process first if they must keep their locks."""
-    folder = database(ledger).parent
-    return [
-        file.name for file in folder.glob("ledger.*") if text.lower().encode() in file.read_bytes().lower()
-    ]
+    """Return the names of the store's files, except evidence, that contain the text.
+
+    Reading a file drops this process's POSIX locks on it, so first close any connection that needs them.
+    """
+    files = database(ledger).parent.glob("ledger.*")
+    return [file.name for file in files if text.lower().encode() in file.read_bytes().lower()]
 
 
 def texts(ledger):

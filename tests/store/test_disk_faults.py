@@ -1,4 +1,4 @@
-"""Fails each write and sync in turn, and cuts the power after each, through a VFS between SQLite and the disk."""
+"""Fail each write and sync in turn, and cut the power after each, through a VFS between SQLite and the disk."""
 
 import errno
 import itertools
@@ -35,14 +35,14 @@ class Disk(apsw.VFS):
         super().xDelete(name, sync)
 
     def after_power_cut(self, keeps):
-        """Each file as last synced, with those later writes that `keeps` lets through."""
+        """Return each file as last synced, plus the later writes that `keeps` lets through."""
         return {
-            path: written(self.synced.get(path, b""), [change for change in changes if keeps()])
+            path: apply_changes(self.synced.get(path, b""), [change for change in changes if keeps()])
             for path, changes in self.unsynced.items()
         }
 
 
-def written(content, changes):
+def apply_changes(content, changes):
     content = bytearray(content)
     for offset, data in changes:
         content.extend(bytes(max(0, offset - len(content))))
@@ -73,7 +73,7 @@ class File(apsw.VFSFile):
         if self.path:
             self.disk.before_each()
             changes, self.disk.unsynced[self.path] = self.disk.unsynced.get(self.path, []), []
-            self.disk.synced[self.path] = written(self.disk.synced.get(self.path, b""), changes)
+            self.disk.synced[self.path] = apply_changes(self.disk.synced.get(self.path, b""), changes)
 
 
 DEFAULT_VFS = apsw.vfs_names()[0]
@@ -81,9 +81,8 @@ DEFAULT_VFS = apsw.vfs_names()[0]
 
 @pytest.fixture
 def disk(monkeypatch):
-    monkeypatch.setattr(
-        sys, "unraisablehook", lambda _: None
-    )  # SQLite ignores some failures, and apsw reports that
+    # SQLite ignores some failures, and apsw reports those as unraisable.
+    monkeypatch.setattr(sys, "unraisablehook", lambda _: None)
     disk = Disk()
     yield disk
     apsw.set_default_vfs(DEFAULT_VFS)
@@ -109,26 +108,26 @@ STRIDE = 1 if os.environ.get("SOAK") else 11
 """Every step of a plain commit is tried always, and every step of the longer jobs in `make soak`."""
 
 
-def prepared(folder, kind):
+def prepare(folder, kind):
     ledger = Ledger(folder / "data", folder / "keys")
     before = [] if kind == "first start" else BEFORE
     return ledger, before, [ledger.remember(text)["id"] for text in before]
 
 
-def assert_whole(folder, allowed):
+def assert_intact(folder, allowed):
     with Ledger(folder / "data", folder / "keys") as ledger:
-        held = texts(ledger)
-        assert held in map(sorted, allowed)
+        stored = texts(ledger)
+        assert stored in map(sorted, allowed)
         report = ledger.audit()
         assert report["valid"] and "warning" not in report
         ledger.remember("it can be written")
-    assert "secretword" in held or not files_holding(ledger, "secretword")
+    assert "secretword" in stored or not files_holding(ledger, "secretword")
 
 
 def fail_each_step(tmp_path, kind, install, error, stride):
-    """Gives the number of faults that were injected."""
+    """Inject a fault at each step in turn, and return how many were injected."""
     for failing in itertools.count(0, stride):
-        ledger, before, ids = prepared(tmp_path / str(failing), kind)
+        ledger, before, ids = prepare(tmp_path / str(failing), kind)
         steps, allowed = itertools.count(), [WORK[kind][1]]
 
         def step(steps=steps, failing=failing):
@@ -138,12 +137,12 @@ def fail_each_step(tmp_path, kind, install, error, stride):
         install(step)
         try:
             WORK[kind][0](ledger, ids)
-        except StorageError as said:
-            assert "disk" in str(said)
+        except StorageError as raised:
+            assert "disk" in str(raised)
             allowed.append(before)
         install(lambda: None)
         ledger.close()
-        assert_whole(tmp_path / str(failing), allowed)
+        assert_intact(tmp_path / str(failing), allowed)
         if next(steps) <= failing:
             break
     return failing // stride
@@ -167,9 +166,7 @@ def test_each_write_to_the_key_directory_fails_in_turn(tmp_path, monkeypatch, ki
         for name, call in real.items():
             monkeypatch.setattr(os, name, lambda *args, call=call: (step(), call(*args))[1])
 
-    faults = fail_each_step(
-        tmp_path, kind, install, lambda: OSError(errno.ENOSPC, "No space left on device"), 1
-    )
+    faults = fail_each_step(tmp_path, kind, install, lambda: OSError(errno.ENOSPC, "No space left"), 1)
     print(f"{kind}: {faults} faults")
     assert faults >= 1
 
@@ -177,7 +174,7 @@ def test_each_write_to_the_key_directory_fails_in_turn(tmp_path, monkeypatch, ki
 @pytest.mark.parametrize("kind", WORK)
 def test_a_power_cut_at_each_step(tmp_path, disk, kind):
     live, chance, steps, cuts = tmp_path / "live", random.Random(kind), itertools.count(), []
-    ledger, before, ids = prepared(live, kind)
+    ledger, before, ids = prepare(live, kind)
 
     def cut(allowed):
         # The key directory is copied as it is now, anchor and all: the worst case for a false alarm.
@@ -198,7 +195,7 @@ def test_a_power_cut_at_each_step(tmp_path, disk, kind):
         (live / "data" / "default").mkdir(parents=True)
         for path, content in files.items():
             path.write_bytes(content)
-        assert_whole(live, allowed)
+        assert_intact(live, allowed)
     print(f"{kind}: {len(cuts)} cuts")
     assert len(cuts) >= 6
 
@@ -206,7 +203,7 @@ def test_a_power_cut_at_each_step(tmp_path, disk, kind):
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no permission bits")
 @pytest.mark.parametrize("folder", ["data", "keys"])
 def test_a_directory_that_cannot_be_written_is_still_read(tmp_path, folder):
-    ledger, _, _ = prepared(tmp_path, "remember")
+    ledger, _, _ = prepare(tmp_path, "remember")
     ledger.close()
     paths = [tmp_path / folder, *(tmp_path / folder).rglob("*")]
     for path in paths:
@@ -216,16 +213,13 @@ def test_a_directory_that_cannot_be_written_is_still_read(tmp_path, folder):
     command += [sys.executable, "-c", "from ledger.cli import main; main()"]
 
     def memseal(*words):
-        places = ["--data-dir", tmp_path / "data", "--key-dir", tmp_path / "keys"]
-        return subprocess.run([*command, *words, *places], capture_output=True, text=True)
+        flags = ["--data-dir", tmp_path / "data", "--key-dir", tmp_path / "keys"]
+        return subprocess.run([*command, *words, *flags], capture_output=True, text=True)
 
     refused = memseal("remember", "more")
     assert refused.returncode == 2 and "permissions" in refused.stderr and "Traceback" not in refused.stderr
     assert "secretword" in memseal("recall", "secretword").stdout
-    assert [memseal(*words).returncode for words in (["audit"], ["export", "-o", tmp_path / "out.json"])] == [
-        0,
-        0,
-    ]
+    assert memseal("audit").returncode == memseal("export", "-o", tmp_path / "out.json").returncode == 0
     for path in paths:
         path.chmod(path.stat().st_mode | 0o200)
-    assert_whole(tmp_path, [BEFORE])
+    assert_intact(tmp_path, [BEFORE])

@@ -63,16 +63,10 @@ def test_a_store_from_a_newer_release_is_refused_untouched(machine, ledger):
     ledger.close()
     sql(ledger, "PRAGMA user_version = 2")
     before = database(ledger).read_bytes()
-    for call in (
-        lambda: machine().recall("x"),
-        lambda: machine().remember("y"),
-        machine().repair,
-        machine().recover,
-    ):
+    calls = [lambda: machine().recall("x"), lambda: machine().remember("y"), machine().repair]
+    for call in (*calls, machine().recover, lambda: machine().recover(salvage=True)):
         with pytest.raises(InputError, match="Upgrade memseal"):
             call()
-    with pytest.raises(InputError, match="Upgrade memseal"):
-        machine().recover(salvage=True)
     assert database(ledger).read_bytes() == before
 
 
@@ -82,7 +76,7 @@ def test_a_moved_store_opens_with_its_key_and_frees_its_old_path(ledger, tmp_pat
     ledger.close()
     shutil.move(ledger.data_dir, tmp_path / "new place")
     with Ledger(tmp_path / "new place", ledger.key_dir) as moved:
-        moved.remember("and goes on")
+        moved.remember("and continues")
         assert moved.key() == key and moved.audit()["valid"]
     with Ledger(ledger.data_dir, ledger.key_dir) as new:
         assert "warning" not in new.remember("a new store") and new.key() != key
@@ -107,7 +101,7 @@ def test_a_store_ahead_of_its_anchor_is_a_crash_not_an_alarm(ledger):
         assert ledger.audit()["valid"]
 
 
-def test_a_checkpoint_that_leaves_is_anchored(ledger, tmp_path):
+def test_a_published_checkpoint_is_anchored(ledger, tmp_path):
     ledger.remember("one")
     backup = back_up(ledger, tmp_path / "backup")
     (anchor,) = ledger.key_dir.rglob("*.anchor")
@@ -119,22 +113,18 @@ def test_a_checkpoint_that_leaves_is_anchored(ledger, tmp_path):
     assert not ledger.audit()["valid"]
 
 
-def test_a_torn_anchor_falls_back_to_the_one_before(tmp_path):
+def test_a_torn_anchor_falls_back_to_the_previous_one(tmp_path):
     path = tmp_path / "anchor"
     for note in ("first\n", "second\n"):
         write_anchor(path, note)
     before = path.read_bytes()
     write_anchor(path, "third\n")
     after = path.read_bytes()
-    assert {read_anchor_of(path, after[:cut] + before[cut:]) for cut in range(len(after))} == {
-        "second\n",
-        "third\n",
-    }
-
-
-def read_anchor_of(path, content):
-    path.write_bytes(content)
-    return read_anchor(path)
+    notes = set()
+    for cut in range(len(after)):
+        path.write_bytes(after[:cut] + before[cut:])
+        notes.add(read_anchor(path))
+    assert notes == {"second\n", "third\n"}
 
 
 def test_a_damaged_key_directory_is_named(machine, ledger):
@@ -149,17 +139,14 @@ def test_every_set_of_leaves_is_proven_and_no_wrong_leaf_is(ledger):
     for size in range(1, 10):
         ledger.remember(str(size))
         with ledger._space.store.read() as snapshot:
-            leaves = {
-                pos: leaf_hash(raw.encode()) for pos, raw in snapshot.db.execute("SELECT * FROM entries")
-            }
+            db, head = snapshot.db, snapshot.own.head
+            leaves = {pos: leaf_hash(raw.encode()) for pos, raw in db.execute("SELECT * FROM entries")}
             for bits in range(1 << size):
                 chosen = {index: leaf for index, leaf in leaves.items() if bits >> index & 1}
-                assert verify_leaves(snapshot.db, 0, snapshot.own.head, chosen) == set(chosen)
-                for spoiled in chosen if size in (5, 6, 7) else ():
-                    assert verify_leaves(
-                        snapshot.db, 0, snapshot.own.head, chosen | {spoiled: bytes(32)}
-                    ) == set(chosen) - {spoiled}
-            assert verify_leaves(snapshot.db, 0, snapshot.own.head, {size: leaves[0], -1: leaves[0]}) == set()
+                assert verify_leaves(db, 0, head, chosen) == set(chosen)
+                for bad in chosen if size in (5, 6, 7) else ():
+                    assert verify_leaves(db, 0, head, chosen | {bad: bytes(32)}) == set(chosen) - {bad}
+            assert verify_leaves(db, 0, head, {size: leaves[0], -1: leaves[0]}) == set()
 
 
 def test_the_lock_excludes_others_but_not_its_holder(tmp_path):
@@ -184,7 +171,7 @@ def test_a_data_directory_is_expanded(spelling, private_home, monkeypatch):
     assert not {"~", "${HOME}", "$HOME"} & set(os.listdir(private_home))
 
 
-def test_places_come_from_older_variables_too(monkeypatch, tmp_path):
+def test_paths_come_from_older_variables_too(monkeypatch, tmp_path):
     assert find_paths().data_dir.parent == find_paths().key_dir.parent
     monkeypatch.setenv("DUCKPOND_DATA_DIR", str(tmp_path / "duck"))
     monkeypatch.setenv("DUCKPOND_DEFAULT_USER", "ana")
@@ -198,33 +185,18 @@ def test_places_come_from_older_variables_too(monkeypatch, tmp_path):
 
 
 def test_users_get_safe_folders_that_differ_on_every_file_system():
-    users = [
-        "ana",
-        "Ana",
-        "ANA",
-        "../x",
-        "..",
-        "a/b",
-        "a\\b",
-        "C:x",
-        "ana@example.com",
-        "con",
-        "ana.",
-        "%41na",
-    ]
-    users += ["é", "e\u0301", "x" * 255, "x" * 256]
+    users = ["ana", "Ana", "ANA", "../x", "..", "a/b", "a\\b", "C:x", "ana@example.com", "con", "ana."]
+    users += ["%41na", "é", "e\u0301", "x" * 255, "x" * 256]
     folders = [user_folder(user) for user in users]
     assert len({folder.lower() for folder in folders}) == len(users)
-    assert all(
-        folder.isascii() and len(folder) <= 80 and not set(folder) & set("./\\:") for folder in folders
-    )
+    assert all(name.isascii() and len(name) <= 80 and not set(name) & set("./\\:") for name in folders)
     assert "con" not in folders
     for bad in (" ", "a\0", "\ud800", "x" * 257):
         with pytest.raises(InputError, match="user name"):
             user_folder(bad)
 
 
-def test_looking_at_a_copy_does_not_tie_its_path_to_the_store(ledger, tmp_path):
+def test_reading_a_copy_does_not_bind_its_path_to_the_store(ledger, tmp_path):
     ledger.remember("real")
     back_up(ledger, tmp_path / "copy" / "default")
     with Ledger(tmp_path / "copy", ledger.key_dir) as copy:

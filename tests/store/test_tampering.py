@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
@@ -74,34 +75,23 @@ EDITS = {
 
 
 def every_reply(ledger, ids):
-    """All that the store says, errors included."""
-    calls = [
-        lambda: ledger.recall("note"),
-        lambda: ledger.recall("ote"),
-        lambda: ledger.recall(""),
-        lambda: ledger.timeline(include_content=True),
-        ledger.list_memories,
-        ledger.briefing,
-        ledger.chain,
-        ledger.audit,
-        ledger.status,
-        ledger.health_check,
-    ]
+    """Return the text of every reply and export, including errors."""
+    calls = [partial(ledger.recall, query) for query in ("note", "ote", "")]
+    calls += [partial(ledger.timeline, include_content=True), ledger.list_memories, ledger.briefing]
+    calls += [ledger.chain, ledger.audit, ledger.status, ledger.health_check]
     for id in [*ids, "mem_ffff", "#4"]:
-        calls += [
-            lambda id=id, call=call: call(id) for call in (ledger.get_memory, ledger.verify, ledger.prove)
-        ]
-    said = []
+        calls += [partial(call, id) for call in (ledger.get_memory, ledger.verify, ledger.prove)]
+    replies = []
     for call in calls:
         try:
-            said.append(json.dumps(call()))
+            replies.append(json.dumps(call()))
         except MemsealError as error:
-            said.append(str(error))
+            replies.append(str(error))
     for format in ("bundle", "0.1", "jsonl", "markdown"):
         with suppress(MemsealError):
             ledger.export(out := io.BytesIO(), format=format)
-        said.append(out.getvalue().decode())
-    return "\n".join(said)
+        replies.append(out.getvalue().decode())
+    return "\n".join(replies)
 
 
 def assert_caught(ledger, ids):
@@ -109,8 +99,8 @@ def assert_caught(ledger, ids):
         assert not ledger.audit()["valid"]
         chain = ledger.chain()
         assert not chain["valid"] and chain["problems"]
-        said = every_reply(ledger, ids)
-        assert PLANTED not in said and "1999-09-09" not in said
+        replies = every_reply(ledger, ids)
+        assert PLANTED not in replies and "1999-09-09" not in replies
         with suppress(IntegrityError):
             ledger.remember("note after the edit")
 
@@ -124,9 +114,8 @@ def test_edit_is_reported_and_neither_shown_nor_signed(machine, ledger, ids, edi
     ledger = ledger if running else machine()
     assert_caught(ledger, ids)
     if ledger.status()["records"] > COUNT:
-        assert "extends" not in [
-            problem["kind"] for problem in ledger.audit(extends=tmp_path / "before")["problems"]
-        ]
+        problems = ledger.audit(extends=tmp_path / "before")["problems"]
+        assert "extends" not in [problem["kind"] for problem in problems]
 
 
 def test_rollback_is_refused(ledger, ids, tmp_path):
@@ -164,12 +153,8 @@ def test_an_altered_record_is_withheld_by_name_and_the_rest_work(ledger, ids):
     assert ledger.chain()["failedAt"] == ids[4]
     verdict = ledger.verify(ids[4])
     assert not verdict["valid"]
-    assert {name: check["passed"] for name, check in verdict["checks"].items()} == {
-        "contentIntegrity": True,
-        "chainIntegrity": True,
-        "inclusion": False,
-        "signature": True,
-    }
+    passed = {name: check["passed"] for name, check in verdict["checks"].items()}
+    assert passed == {"contentIntegrity": True, "chainIntegrity": True, "inclusion": False, "signature": True}
     for act in (ledger.reinforce, ledger.deprecate, lambda id: ledger.remember("new", supersedes=id)):
         with pytest.raises(IntegrityError, match="not what was signed"):
             act(ids[4])
@@ -177,9 +162,9 @@ def test_an_altered_record_is_withheld_by_name_and_the_rest_work(ledger, ids):
 
 
 def test_the_chain_does_not_link_to_an_altered_record(machine, ledger, ids):
-    sound = record_at(ledger, COUNT - 2)["entryHash"]
+    intact_hash = record_at(ledger, COUNT - 2)["entryHash"]
     change(ledger, COUNT - 1, content="changed")
-    assert machine().remember("next")["prevHash"] == sound
+    assert machine().remember("next")["prevHash"] == intact_hash
 
 
 def test_an_index_that_leads_to_another_record_is_not_acted_on(ledger, ids):
@@ -198,15 +183,13 @@ def test_an_edited_clock_is_not_signed(ledger, ids):
 
 
 def test_a_filter_holds_even_if_the_index_lies(ledger, ids):
-    sql(
-        ledger,
-        "UPDATE memories SET type = 'preference', project = 'x'; INSERT INTO tags VALUES ('urgent', 3)",
-    )
+    sql(ledger, "UPDATE memories SET type = 'preference', project = 'x'")
+    sql(ledger, "INSERT INTO tags VALUES ('urgent', 3)")
     for lie in ({"type": "preference"}, {"project": "x"}, {"tag": "urgent"}):
         assert ledger.recall("note", **lie)["count"] == ledger.timeline(**lie)["count"] == 0
 
 
-MENDABLE = [
+REPAIRABLE = [
     "UPDATE memories SET fitness = 1 WHERE pos = 3",
     "UPDATE memories SET archived = 1 WHERE pos = 3",
     "UPDATE memories SET superseded_by = 1 WHERE pos = 3",
@@ -235,15 +218,15 @@ MENDABLE = [
     "UPDATE leaves SET hash = hash || x'00' WHERE pos = 3",
     "DELETE FROM leaves",
     "UPDATE logs SET checkpoint = 'nonsense'",
-    "INSERT INTO entries VALUES (500, 'stray')",
-    "INSERT INTO entries VALUES (-1, 'stray')",
+    "INSERT INTO entries VALUES (500, 'unsigned')",
+    "INSERT INTO entries VALUES (-1, 'unsigned')",
     "CREATE TRIGGER t AFTER INSERT ON entries BEGIN DELETE FROM entries; END",
     "CREATE UNIQUE INDEX i ON entries (record)",
 ]
 
 
-@pytest.mark.parametrize("edit", MENDABLE)
-def test_audit_reports_and_repair_mends(ledger, ids, edit):
+@pytest.mark.parametrize("edit", REPAIRABLE)
+def test_audit_reports_and_repair_fixes(ledger, ids, edit):
     ledger.deprecate(ids[1])
     ledger.archive_low_fitness(threshold=0.6)
     before = ledger.checkpoint(), ledger.timeline(), ledger.recall("note")
@@ -255,7 +238,7 @@ def test_audit_reports_and_repair_mends(ledger, ids, edit):
     ledger.remember("it can be written")
 
 
-def test_stray_rows_are_moved_aside_and_reported_until_repair(ledger, ids):
+def test_unsigned_rows_are_set_aside_and_reported_until_repair(ledger, ids):
     edits.append_forged(ledger)
     assert ledger.remember("the real one")["index"] == COUNT
     assert ledger.audit()["problems"][0]["kind"] == "stray"
@@ -338,9 +321,8 @@ def test_forgetting_one_of_two_swapped_records_erases_that_one(ledger, ids):
     with pytest.raises(IntegrityError):
         ledger.get_memory(ids[2])
     ledger.forget(ids[2])
-    assert (
-        ledger.audit()["valid"] and "note 7" in texts(ledger) and not edits.files_holding(ledger, '"note 2"')
-    )
+    assert ledger.audit()["valid"] and "note 7" in texts(ledger)
+    assert not edits.files_holding(ledger, '"note 2"')
 
 
 def test_history_shows_no_event_as_another(ledger, ids):

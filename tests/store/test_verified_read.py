@@ -1,4 +1,4 @@
-"""The checked read and the assessment, piece by piece, with several logs and a signer who breaks the rules."""
+"""The verified read and the health check, piece by piece, with several logs and a signer who breaks the rules."""
 
 import json
 from dataclasses import replace
@@ -32,6 +32,7 @@ class Peer:
         self.origin = self.key.verifier.name
         model = record_at(ledger, 0) | {"log": self.origin}
         self.raws = [canonical(model | {"index": index} | change) for index, change in enumerate(changes)]
+        self.anchor = self.store.keys.folder / f"{self.origin[8:]}.anchor"
         self.set(name="ana")
 
     def set(self, **members):
@@ -39,10 +40,10 @@ class Peer:
         self.store.keys.change(lambda state: state.with_signer(self.origin, replace(known, **members)))
 
     def head(self, size):
-        edge = Frontier()
+        frontier = Frontier()
         for raw in self.raws[:size]:
-            edge.append(leaf_hash(raw))
-        return sign_checkpoint(self.key, size, edge.root())
+            frontier.append(leaf_hash(raw))
+        return sign_checkpoint(self.key, size, frontier.root())
 
     def put(self, start, size, head=None):
         with self.store.write() as writer:
@@ -50,7 +51,7 @@ class Peer:
             writer.extend(self.key.verifier, head or self.head(size), items)
 
 
-def checked(store):
+def verified(store):
     with store.read(despite_problems=True) as snapshot:
         return sorted(snapshot.verify([*range(-1, 9), *range(LOG_SPAN - 1, LOG_SPAN + 9)]))
 
@@ -73,33 +74,32 @@ def theirs(*indexes):
     return OWN + [LOG_SPAN + index for index in indexes]
 
 
-def test_a_signed_record_must_still_follow_the_format_and_name_its_place(ledger, store):
+def test_a_signed_record_must_still_follow_the_format_and_name_its_position(ledger, store):
     own = record_at(ledger, 0)["log"]
     Peer(ledger, {}, {"index": 0}, {"log": own}, {"content": "not what its hash says"}, {}).put(0, 5)
-    assert checked(store) == theirs(0, 4)
+    assert verified(store) == theirs(0, 4)
     with store.read() as snapshot:
         slots = next(scan(store, snapshot.held[1]))
     assert [bool(slot.record()) for slot in slots if slot.pos != LOG_SPAN + 2] == [True, False, False, True]
 
 
-def test_a_dropped_signers_records_leave_view(ledger, store):
+def test_a_dropped_signers_records_are_hidden(ledger, store):
     peer = Peer(ledger, {}, {})
     peer.put(0, 2)
     peer.set(dropped=True, forked=True)
-    assert checked(store) == OWN and problems(store) == []
+    assert verified(store) == OWN and problems(store) == []
     with store.read() as snapshot:
         assert (list(snapshot.logs), list(snapshot.held)) == ([0], [0, 1])
 
 
-def test_a_retired_key_is_believed_up_to_its_limit_and_no_further(ledger, store):
+def test_a_retired_key_is_trusted_up_to_its_limit_and_no_further(ledger, store):
     peer = Peer(ledger, {}, {}, {}, {})
     peer.put(0, 2)
-    anchor = next(store.keys.folder.glob(f"{peer.origin[8:]}.anchor"))
-    before = anchor.read_bytes()
+    before = peer.anchor.read_bytes()
     peer.put(2, 3)
-    anchor.write_bytes(before)
+    peer.anchor.write_bytes(before)
     peer.set(limit=peer.head(2).note)
-    assert checked(store) == theirs(0, 1) and problems(store) == [("stray", "nothing")]
+    assert verified(store) == theirs(0, 1) and problems(store) == [("stray", "nothing")]
     with pytest.raises(IntegrityError, match="retired"):
         peer.put(2, 4)
 
@@ -109,41 +109,38 @@ def test_a_retired_key_cannot_sign_another_history_of_the_same_size(ledger, stor
     limit = peer.head(2).note
     peer.raws[1] = peer.raws[1].replace(b'"tags":[]', b'"tags":["x"]')
     peer.put(0, 2)
-    next(store.keys.folder.glob(f"{peer.origin[8:]}.anchor")).unlink()
+    peer.anchor.unlink()
     peer.set(limit=limit)
-    assert checked(store) == OWN
+    assert verified(store) == OWN
 
 
-def test_a_log_whose_key_is_not_trusted_is_not_held(ledger, store):
+def test_a_log_whose_key_is_not_trusted_is_ignored(ledger, store):
     peer = Peer(ledger, {})
     peer.put(0, 1)
     store.keys.change(lambda state: replace(state, signers={state.current: state.signers[state.current]}))
-    assert checked(store) == OWN and problems(store) == [("stray", "nothing")]
+    assert verified(store) == OWN and problems(store) == [("stray", "nothing")]
 
 
-def test_a_head_signed_by_another_key_counts_for_nothing(ledger, store):
+def test_a_checkpoint_signed_by_another_key_counts_for_nothing(ledger, store):
     peer = Peer(ledger, {})
     peer.put(0, 1)
-    next(store.keys.folder.glob(f"{peer.origin[8:]}.anchor")).unlink()
+    peer.anchor.unlink()
     sql(ledger, "UPDATE logs SET checkpoint = (SELECT checkpoint FROM logs WHERE no = 0) WHERE no = 1")
-    assert checked(store) == OWN and ("unsigned", "nothing") in problems(store)
+    assert verified(store) == OWN and ("unsigned", "nothing") in problems(store)
     sql(ledger, "UPDATE logs SET checkpoint = ''; DELETE FROM nodes")
-    assert checked(store) == [] and ("unsigned", "reads") in problems(store)
+    assert verified(store) == [] and ("unsigned", "reads") in problems(store)
 
 
-def test_a_head_too_large_for_a_position_is_not_believed(ledger, store):
+def test_a_checkpoint_too_large_for_a_position_is_untrusted(ledger, store):
     peer = Peer(ledger, {})
     peer.put(0, 1)
-    next(store.keys.folder.glob(f"{peer.origin[8:]}.anchor")).unlink()
-    sql(
-        ledger,
-        "UPDATE logs SET checkpoint = ? WHERE no = 1",
-        (sign_checkpoint(peer.key, LOG_SPAN, bytes(32)).note,),
-    )
+    peer.anchor.unlink()
+    too_large = sign_checkpoint(peer.key, LOG_SPAN, bytes(32))
+    sql(ledger, "UPDATE logs SET checkpoint = ? WHERE no = 1", (too_large.note,))
     assert ("unsigned", "nothing") in problems(store)
 
 
-def test_trouble_in_another_log_only_warns(ledger, store):
+def test_a_problem_in_another_log_only_warns(ledger, store):
     peer = Peer(ledger, {}, {}, {})
     peer.put(0, 2)
     peer.put(2, 3)
@@ -161,7 +158,7 @@ def test_trouble_in_another_log_only_warns(ledger, store):
 
 
 @pytest.mark.parametrize("size", [2, 3, 4, 5])
-def test_a_head_that_contradicts_the_anchor_is_a_fork(ledger, store, size):
+def test_a_checkpoint_that_contradicts_the_anchor_is_a_fork(ledger, store, size):
     peer = Peer(ledger, *[{}] * 5)
     peer.put(0, size)
     store.keys.anchor(peer.head(2))
@@ -174,7 +171,7 @@ def test_a_head_that_contradicts_the_anchor_is_a_fork(ledger, store, size):
     assert problems(store) != []
 
 
-def test_leaves_that_do_not_give_the_signed_root_are_not_taken(ledger, store):
+def test_leaves_that_do_not_match_the_signed_root_are_refused(ledger, store):
     peer = Peer(ledger, {}, {}, {})
     other = sign_checkpoint(peer.key, 2, bytes(32))
     for size, head in ((2, other), (1, peer.head(2))):
@@ -184,7 +181,7 @@ def test_leaves_that_do_not_give_the_signed_root_are_not_taken(ledger, store):
     for size in (2, 3):
         with pytest.raises(ForkError):
             peer.put(0, size)
-    assert checked(store) == OWN
+    assert verified(store) == OWN
 
 
 def test_only_the_latest_own_key_or_an_earlier_one_makes_a_store_ours(ledger, store):
@@ -193,7 +190,7 @@ def test_only_the_latest_own_key_or_an_earlier_one_makes_a_store_ours(ledger, st
     sql(ledger, "DELETE FROM logs WHERE no = 0; UPDATE logs SET own = 1")
     for members in ({}, {"own": True}, {"own": False, "limit": peer.head(1).note}):
         peer.set(**members)
-        assert problems(store) == [("foreign", "reads")] and checked(store) == []
+        assert problems(store) == [("foreign", "reads")] and verified(store) == []
     peer.set(own=True)
     assert ("behind", "writes") in problems(store)
     sql(ledger, "UPDATE logs SET own = 0")
@@ -207,11 +204,8 @@ def test_a_scan_names_what_is_at_each_position(ledger, store):
     change(ledger, 2, content="changed")
     sql(ledger, "DELETE FROM entries WHERE pos = 3")
     expected = ["intact", "erased", "altered", "missing", "intact", "intact", "intact"]
-    assert (
-        statuses(store) == expected
-        and statuses(store, 0, 1, 3) == expected[1:3]
-        and statuses(store, 0, 5, 99) == expected[5:]
-    )
+    assert statuses(store) == expected
+    assert statuses(store, 0, 1, 3) == expected[1:3] and statuses(store, 0, 5, 99) == expected[5:]
     sql(ledger, "UPDATE leaves SET hash = zeroblob(32) WHERE pos = 6")
     assert statuses(store)[6] == "intact"
     sql(ledger, "DELETE FROM entries WHERE pos = 6")
@@ -223,9 +217,8 @@ def test_a_scan_of_large_records_comes_in_small_batches(ledger):
         ledger.remember(str(number) * (1 << 20))
     with ledger._space.store.read() as snapshot:
         batches = list(scan(ledger._space.store, snapshot.own))
-    assert [len(batch) for batch in batches] == [8, 2] and [
-        slot.pos for batch in batches for slot in batch if slot.record()
-    ] == list(range(10))
+    assert [len(batch) for batch in batches] == [8, 2]
+    assert [slot.pos for batch in batches for slot in batch if slot.record()] == list(range(10))
 
 
 def test_a_stored_leaf_counts_only_if_it_is_proven(ledger, store):
@@ -242,10 +235,8 @@ def test_a_stored_leaf_counts_only_if_it_is_proven(ledger, store):
 
 
 def test_a_node_is_32_bytes_or_is_not_there(ledger, store):
-    sql(
-        ledger,
-        "UPDATE leaves SET hash = hash || x'00' WHERE pos = 0; UPDATE leaves SET hash = x'00' WHERE pos = 1",
-    )
+    sql(ledger, "UPDATE leaves SET hash = hash || x'00' WHERE pos = 0")
+    sql(ledger, "UPDATE leaves SET hash = x'00' WHERE pos = 1")
     with store.read() as snapshot:
         assert list(read_nodes(snapshot.db, 0, [(0, 0), (0, 1), (0, 2)])) == [(0, 2)]
         with pytest.raises(DamagedTreeError):
@@ -253,11 +244,11 @@ def test_a_node_is_32_bytes_or_is_not_there(ledger, store):
 
 
 @pytest.mark.parametrize("pos", [-(2**63), -1, 6, LOG_SPAN - 1, LOG_SPAN + 1, 2**63 - 1])
-def test_a_row_anywhere_outside_a_head_is_stray(ledger, store, pos):
+def test_a_row_anywhere_outside_a_checkpoint_is_unsigned(ledger, store, pos):
     Peer(ledger, {}).put(0, 1)
     assert problems(store) == []
     sql(ledger, "INSERT INTO entries SELECT ?, record FROM entries WHERE pos = 0", (pos,))
-    assert problems(store) == [("stray", "nothing")] and checked(store) == theirs(0)
+    assert problems(store) == [("stray", "nothing")] and verified(store) == theirs(0)
 
 
 @pytest.mark.parametrize(
@@ -272,7 +263,7 @@ def test_a_row_anywhere_outside_a_head_is_stray(ledger, store, pos):
 def test_what_a_changed_schema_stops(ledger, store, edit, stops):
     sql(ledger, edit)
     assert problems(store) == [("schema", stops)]
-    assert checked(store) == ([] if stops == "reads" else OWN)
+    assert verified(store) == ([] if stops == "reads" else OWN)
 
 
 @pytest.mark.parametrize(
@@ -285,14 +276,14 @@ def test_a_path_with_a_node_missing_proves_nothing(ledger, store, gone):
         assert snapshot.verify([2]) == {}
 
 
-def test_a_position_at_or_past_the_head_is_in_no_log(store):
+def test_a_position_at_or_past_the_checkpoint_is_in_no_log(store):
     with store.read() as snapshot:
         assert [bool(snapshot.log_at(pos)) for pos in (-1, 0, 5, 6, 7)] == [False, True, True, False, False]
         for index in (-1, 6, 7, 8):
             assert verify_leaves(snapshot.db, 0, snapshot.own.head, {index: bytes(32)}) == set()
 
 
-def test_a_broken_page_costs_only_its_own_rows(ledger):
+def test_a_corrupt_page_costs_only_its_own_rows(ledger):
     for number in range(40):
         ledger.remember(f"note {number}")
     ledger.close()
@@ -303,17 +294,16 @@ def test_a_broken_page_costs_only_its_own_rows(ledger):
     content[(pages[1][0] - 1) * 4096] = 0xFF
     database(ledger).write_bytes(content)
     before, on_it = pages[0][1], pages[1][1]
-    assert statuses(ledger._space.store) == ["intact"] * before + ["missing"] * on_it + ["intact"] * (
-        40 - before - on_it
-    )
+    expected = ["intact"] * before + ["missing"] * on_it + ["intact"] * (40 - before - on_it)
+    assert statuses(ledger._space.store) == expected
 
 
-def test_a_log_short_of_its_limit_or_without_an_anchor_is_no_trouble(ledger, store):
+def test_a_log_short_of_its_limit_or_without_an_anchor_is_no_problem(ledger, store):
     peer = Peer(ledger, {}, {}, {})
     peer.put(0, 2)
-    next(store.keys.folder.glob(f"{peer.origin[8:]}.anchor")).unlink()
+    peer.anchor.unlink()
     peer.set(limit=peer.head(3).note)
-    assert checked(store) == theirs(0, 1) and problems(store) == []
+    assert verified(store) == theirs(0, 1) and problems(store) == []
     sql(ledger, "UPDATE logs SET checkpoint = '' WHERE no = 1")
     assert ("unsigned", "nothing") in problems(store)
 
@@ -333,9 +323,8 @@ def test_the_store_from_before_a_loss_cannot_be_written(ledger, store, tmp_path)
         assert problems(store) == [("lost", "nothing"), ("behind", "nothing")]
     restore(ledger, backup)
     assert problems(store) == [("lost", "nothing"), ("behind", "writes")]
-    store.keys.anchor(
-        sign_checkpoint(store.keys.signing_key(store.keys.state().current), 0, Frontier().root())
-    )
+    key = store.keys.signing_key(store.keys.state().current)
+    store.keys.anchor(sign_checkpoint(key, 0, Frontier().root()))
     assert ("behind", "writes") in problems(store)
 
 

@@ -17,7 +17,7 @@ def test_only_what_is_not_the_default_is_named(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "said",
+    "reply",
     [
         "Have its owner run `memseal recover`.",
         Message("The name 'Run `memseal repair`' is taken."),
@@ -26,24 +26,17 @@ def test_only_what_is_not_the_default_is_named(monkeypatch):
         {"entries": [{"content": "`memseal audit`"}], "rows": [{"warning": "`memseal audit`"}]},
     ],
 )
-def test_other_machines_commands_and_stored_text_stay(said):
-    assert for_terminal(said, find_paths(user="team")) == said
+def test_other_machines_commands_and_stored_text_stay(reply):
+    assert for_terminal(reply, find_paths(user="team")) == reply
 
 
 def test_each_reader_gets_the_next_step_in_its_own_terms():
-    reply = {
-        "problems": [
-            {"message": sentences("It broke.", REPAIR, None, "Then " + run("recall", "WORDS") + ".")}
-        ]
-    }
-    assert (
-        reply["problems"][0]["message"] == "It broke. Run `memseal repair`. Then run `memseal recall WORDS`."
-    )
-    assert for_agent(reply, find_paths(user="a"), {"recall": "recall"}) == {
-        "problems": [
-            {"message": "It broke. Ask the user to run `memseal repair --user a`. Then call recall."}
-        ]
-    }
+    message = sentences("It broke.", REPAIR, None, "Then " + run("recall", "WORDS") + ".")
+    reply = {"problems": [{"message": message}]}
+    assert message == "It broke. Run `memseal repair`. Then run `memseal recall WORDS`."
+    expected = "It broke. Ask the user to run `memseal repair --user a`. Then call recall."
+    rendered = for_agent(reply, find_paths(user="a"), {"recall": "recall"})
+    assert rendered == {"problems": [{"message": expected}]}
 
 
 def test_an_error_keeps_its_code_and_command_across_processes():
