@@ -1,1 +1,1 @@
-"""Writes a store, or part of one, to a file."""
+"""Write a store, or part of one, to a file."""

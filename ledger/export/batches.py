@@ -1,15 +1,16 @@
-"""Reads chosen records for an export a few megabytes at a time, and keeps count of what it cannot read."""
+"""Read an export's records a few megabytes at a time, and count those that fail verification."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from ledger.errors import AUDIT
 from ledger.memory.ids import unverified_id
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.store import Store
 
-MAX_NAMED = 100
-
+FIX_MISSING = AUDIT + " Then import a bundle that has them, or forget them."
+_MAX_LISTED = 100
 _BATCH = 2048
 _BATCH_BYTES = 8 << 20
 
@@ -19,44 +20,45 @@ T = TypeVar("T")
 @dataclass
 class ExportCounts:
     digest: str = ""
-    """The manifest's, in hex."""
+    """The manifest's digest, in hex."""
     memories: int = 0
     events: int = 0
     erased: int = 0
     missing: int = 0
     """Records that should be there, but are altered or gone."""
     unproven: int = 0
-    """Those of the missing whose leaf hash is lost too. A bundle cannot show that the rest is complete."""
+    """Missing records whose leaf hash is lost too, so that a bundle cannot prove the rest complete."""
     names: list[str] = field(default_factory=list)
-    """The first few of the missing."""
+    """The ids of the first few missing records."""
 
-    def lack(self, snapshot: Snapshot, pos: int) -> None:
+    def add_missing(self, snapshot: Snapshot, pos: int) -> None:
         self.missing += 1
-        if len(self.names) < MAX_NAMED:
+        if len(self.names) < _MAX_LISTED:
             self.names.append(unverified_id(snapshot, pos))
 
 
 def verified_batches(
     store: Store,
     positions: Sequence[int],
+    matches: Callable[[VerifiedRecord], bool],
     written: ExportCounts,
-    use: Callable[[Snapshot, list[VerifiedRecord]], T],
+    convert: Callable[[Snapshot, list[VerifiedRecord]], T],
 ) -> Iterator[T]:
-    """What `use` makes of each batch of records. No snapshot is open while the caller has the result."""
+    """Yield `convert`'s result for each batch of matching records. No snapshot stays open between batches."""
     done = 0
     while done < len(positions):
         with store.read() as snapshot:
-            batch = _fitting(snapshot, positions[done : done + _BATCH])
+            batch = _limit_bytes(snapshot, positions[done : done + _BATCH])
             found = snapshot.verify(batch)
             for pos in batch:
                 if pos not in found and not snapshot.is_erased(pos):
-                    written.lack(snapshot, pos)
-            made = use(snapshot, [found[pos] for pos in batch if pos in found])
+                    written.add_missing(snapshot, pos)
+            result = convert(snapshot, [found[pos] for pos in batch if pos in found and matches(found[pos])])
         done += len(batch)
-        yield made
+        yield result
 
 
-def _fitting(snapshot: Snapshot, positions: Sequence[int]) -> Sequence[int]:
+def _limit_bytes(snapshot: Snapshot, positions: Sequence[int]) -> Sequence[int]:
     sizes, total = snapshot.record_sizes(positions), 0
     for count, pos in enumerate(positions, 1):
         if (total := total + sizes.get(pos, 0)) > _BATCH_BYTES:

@@ -1,4 +1,4 @@
-"""Writes parts of logs as a bundle, in short snapshots and as of the heads that it was given."""
+"""Write parts of logs as a bundle. Snapshots are short, and every read is as of the parts' checkpoints."""
 
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -34,7 +34,7 @@ class ConcurrentForgetError(StorageError):
 
 @dataclass(frozen=True)
 class Part:
-    """What a bundle has of one log: every leaf from `start`, and the records at the positions listed."""
+    """One log's share of a bundle: every leaf from `start`, and the records at the listed positions."""
 
     log: Log
     start: int | None = None
@@ -44,7 +44,7 @@ class Part:
     filters: Filters = field(default_factory=Filters)
 
     def matches(self, record: VerifiedRecord) -> bool:
-        """The positions come from the index, which is not believed, so the record must agree."""
+        """Check the record itself against the filters, since its position came from the untrusted index."""
         return record.is_memory and self.filters.matches(record.data)
 
     @property
@@ -53,7 +53,7 @@ class Part:
 
 
 def write_log(store: Store, log: Log, start: int, out: BinaryIO) -> ExportCounts:
-    """A compact bundle of one log from index `start` to its given head, with the `forget` events it needs."""
+    """Write a compact bundle of one log from index `start`, with the `forget` events that it needs."""
     return write_parts(store, [Part(log, start)], out, compact=True)
 
 
@@ -61,10 +61,10 @@ def write_parts(
     store: Store, parts: Sequence[Part], out: BinaryIO, *, compact: bool, progress: Progress = no_progress
 ) -> ExportCounts:
     with store.read() as snapshot:
-        parts, accounted = _with_forgets(snapshot, parts)
+        parts, accounted = _add_forgets(snapshot, parts)
         if store.keys.pending_task("scrub"):  # a leaf is listed before its event commits, so one may yet come
-            accounted = {leaf: shown for leaf, shown in accounted.items() if shown}
-        headers = [_header(snapshot, part, compact) for part in parts]
+            accounted = {leaf: True for leaf, has_event in accounted.items() if has_event}
+        headers = [_build_header(snapshot, part, compact) for part in parts]
         key = store.keys.signing_key(snapshot.state.current or "")
     store.publish(snapshot)
     items = _Items(store, parts, compact, accounted, progress)
@@ -73,26 +73,26 @@ def write_parts(
 
 
 def prove_extension(snapshot: Snapshot, log: Log, earlier: Checkpoint) -> Consistency | None:
-    """The proof that the log carries on from an earlier checkpoint, or None if it does not."""
+    """Return a proof that the log extends an earlier checkpoint, or None if it does not."""
     if earlier.size > log.head.size:
         return None
     proof = prove_consistency(earlier.size, log.head.size, node_reader(snapshot.db, log.no))
     return Consistency(earlier, proof) if extends(log.head, earlier, proof) else None
 
 
-def _with_forgets(snapshot: Snapshot, parts: Sequence[Part]) -> tuple[list[Part], Mapping[bytes, bool]]:
-    """Adds the `forget` events that erased leaves need, and sorts the parts.
+def _add_forgets(snapshot: Snapshot, parts: Sequence[Part]) -> tuple[list[Part], dict[bytes, bool]]:
+    """Return the parts in order, with the `forget` events that their erased leaves need.
 
-    Also gives each erased leaf that the bundle can account for: True if it will show the event, and False
-    if the store has none to show.
+    Also return the erased leaves that are accounted for: True if the bundle has the event, False if the store
+    has none to include.
     """
     by_origin = {part.log.origin: part for part in parts}
     accounted = dict.fromkeys(snapshot.erased, False)
     # The log's own event comes first: it lies after the leaf, so it is in the bundle anyway.
     for forget in sorted(list_forgets(snapshot), key=lambda f: f.record.data["log"] != f.target.log):
         target, pos, author = forget.target, forget.record.pos, forget.record.data["log"]
-        holder, log = by_origin.get(target.log), snapshot.log_at(pos)
-        if not holder or holder.log.start + target.position not in holder.span or accounted.get(target.leaf):
+        source, log = by_origin.get(target.log), snapshot.log_at(pos)
+        if not source or source.log.start + target.position not in source.span or accounted.get(target.leaf):
             continue
         if log and author in (target.log, snapshot.state.current) and not is_forked(snapshot, log):
             part = by_origin.get(author, Part(log))
@@ -106,12 +106,12 @@ def _with_forgets(snapshot: Snapshot, parts: Sequence[Part]) -> tuple[list[Part]
 
 
 def is_forked(snapshot: Snapshot, log: Log) -> bool:
-    """Retiring a key settles which of its histories is believed."""
+    """Return whether the log has an unresolved fork. Retiring its key settles which history is trusted."""
     marked = log.signer.forked and not log.signer.limit
-    return marked or any((t.kind, t.log) == ("forked", log.origin) for t in snapshot.problems)
+    return marked or any((p.kind, p.log) == ("forked", log.origin) for p in snapshot.problems)
 
 
-def _header(snapshot: Snapshot, part: Part, compact: bool) -> LogHeader:
+def _build_header(snapshot: Snapshot, part: Part, compact: bool) -> LogHeader:
     log, frontier = part.log, None
     if compact and part.start is not None:
         frontier = node_reader(snapshot.db, log.no)(frontier_nodes(part.start))
@@ -121,29 +121,21 @@ def _header(snapshot: Snapshot, part: Part, compact: bool) -> LogHeader:
 
 
 def _is_memory(raw: bytes) -> bool:
-    """Without parsing, where the record has only one member called `op` at any depth."""
+    """Return whether a record is a memory. Parse it only if it has several members called `op`, or none."""
     if raw.count(b'"op":"') == 1:
         return b'"op":"remember"' in raw
     return bool(parse_record(raw)["op"] == "remember")
 
 
 class _Items:
-    """The bundle's three arrays. The walk for the first notes the places of the other two."""
+    """The bundle's three arrays. The scan for the first collects the positions for the other two."""
 
     def __init__(
-        self,
-        store: Store,
-        parts: Sequence[Part],
-        compact: bool,
-        accounted: Mapping[bytes, bool],
-        progress: Progress,
+        self, store: Store, parts: list[Part], compact: bool, accounted: dict[bytes, bool], progress: Progress
     ) -> None:
         self.written = ExportCounts()
-        self._store = store
-        self._parts = parts
-        self._compact = compact
-        self._accounted = accounted
-        self._progress = progress
+        self._store, self._parts, self._compact = store, parts, compact
+        self._accounted, self._progress = accounted, progress
         self._events = {part.log.no: array("q", sorted(part.events)) for part in parts}
         self._absent = {part.log.no: array("q") for part in parts}
         self._done = 0
@@ -151,15 +143,16 @@ class _Items:
 
     def entries(self) -> Iterator[Shown]:
         for part in self._parts:
-            for batch in chain(self._listed(part, part.memories, part.matches), self._walk(part)):
+            for batch in chain(self._read_listed(part, part.memories, part.matches), self._scan(part)):
                 self.written.memories += len(batch)
-                yield from self._counted(batch)
+                yield from self._track(batch)
 
     def events(self) -> Iterator[Shown]:
         for part in self._parts:
-            for batch in self._listed(part, self._events[part.log.no], lambda record: not record.is_memory):
+            events = self._events[part.log.no]
+            for batch in self._read_listed(part, events, lambda record: not record.is_memory):
                 self.written.events += len(batch)
-                yield from self._counted(batch)
+                yield from self._track(batch)
 
     def erased(self) -> Iterator[ErasedLeaf]:
         for part in self._parts:
@@ -167,12 +160,12 @@ class _Items:
             for at in range(0, len(absent), _BATCH):
                 with self._store.read() as snapshot:
                     leaves = {pos: leaf for pos in absent[at : at + _BATCH] if (leaf := snapshot.leaf(pos))}
-                    proofs = self._proofs(snapshot, part, leaves)
+                    proofs = self._prove(snapshot, part, leaves)
                 for pos, leaf in leaves.items():
                     yield ErasedLeaf(log.origin, pos - log.start, leaf, proofs.get(pos - log.start))
         self._progress("Exporting", self._total, self._total)
 
-    def _walk(self, part: Part) -> Iterator[list[Shown]]:
+    def _scan(self, part: Part) -> Iterator[list[Shown]]:
         log, first = part.log, part.span.start
         while first < part.span.stop:
             with self._store.read() as snapshot:
@@ -180,17 +173,17 @@ class _Items:
                 memories, leaves = [], {}
                 for slot in slots:
                     if slot.raw is None or slot.leaf is None:
-                        self._note_absent(snapshot, log, slot)
+                        self._record_absent(snapshot, log, slot)
                     elif _is_memory(slot.raw):
                         memories.append((slot.pos - log.start, slot.raw))
                         leaves[slot.pos] = slot.leaf
                     else:
                         self._events[log.no].append(slot.pos)
-                proofs = {} if self._compact else self._proofs(snapshot, part, leaves)
+                proofs = {} if self._compact else self._prove(snapshot, part, leaves)
             first += len(slots)
             yield [(raw, proofs.get(index)) for index, raw in memories]
 
-    def _note_absent(self, snapshot: Snapshot, log: Log, slot: Slot) -> None:
+    def _record_absent(self, snapshot: Snapshot, log: Log, slot: Slot) -> None:
         if slot.leaf is None:
             self.written.unproven += 1
         else:
@@ -200,24 +193,23 @@ class _Items:
         if slot.leaf and self._accounted.get(slot.leaf):
             self.written.erased += 1
         else:
-            self.written.lack(snapshot, slot.pos)
+            self.written.add_missing(snapshot, slot.pos)
 
-    def _listed(
-        self, part: Part, positions: Sequence[int], fits: Callable[[VerifiedRecord], bool]
+    def _read_listed(
+        self, part: Part, positions: Sequence[int], matches: Callable[[VerifiedRecord], bool]
     ) -> Iterator[list[Shown]]:
-        def shown(snapshot: Snapshot, records: list[VerifiedRecord]) -> list[Shown]:
-            records = list(filter(fits, records))
-            proofs = self._proofs(snapshot, part, {record.pos: record.leaf for record in records})
+        def add_proofs(snapshot: Snapshot, records: list[VerifiedRecord]) -> list[Shown]:
+            proofs = self._prove(snapshot, part, {record.pos: record.leaf for record in records})
             return [(record.raw, proofs.get(record.pos - part.log.start)) for record in records]
 
-        return verified_batches(self._store, positions, self.written, shown)
+        return verified_batches(self._store, positions, matches, self.written, add_proofs)
 
-    def _proofs(self, snapshot: Snapshot, part: Part, leaves: Mapping[int, bytes]) -> Mapping[int, Proof]:
-        bare = part.span if self._compact else range(0)
-        wanted = {pos - part.log.start: leaf for pos, leaf in leaves.items() if pos not in bare}
+    def _prove(self, snapshot: Snapshot, part: Part, leaves: Mapping[int, bytes]) -> Mapping[int, Proof]:
+        implied = part.span if self._compact else range(0)
+        wanted = {pos - part.log.start: leaf for pos, leaf in leaves.items() if pos not in implied}
         return prove_leaves(snapshot.db, part.log, wanted)
 
-    def _counted(self, batch: list[Shown]) -> list[Shown]:
+    def _track(self, batch: list[Shown]) -> list[Shown]:
         self._done += len(batch)
         self._progress("Exporting", self._done, self._total)
         return batch

@@ -1,4 +1,4 @@
-"""The checkpoints that an export is shown to carry on from: those of `--extends`, and the previous export's."""
+"""Prove that an export extends earlier checkpoints: those of `--extends`, and the previous export's."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -21,7 +21,7 @@ _FILE = "exported.json"
 
 
 def read_claims(extends: str | Path | None) -> list[Checkpoint]:
-    """`extends` is a file, or a checkpoint's text. Nothing is verified yet."""
+    """Return the unverified checkpoints in `extends`, which is a file or a checkpoint's text."""
     if isinstance(extends, Path):
         return read_extends(extends)
     if extends is None or not extends.strip():
@@ -37,15 +37,13 @@ def read_claims(extends: str | Path | None) -> list[Checkpoint]:
 def prove_claims(
     snapshot: Snapshot, claims: Iterable[Checkpoint], warnings: list[str]
 ) -> dict[str, Consistency]:
-    """By origin, a proof for each claim. A peer's bundle may also name logs that it knows better than we do."""
+    """Return each claim's proof by origin. A peer's bundle may also name logs that are absent or behind here."""
     proofs: dict[str, Consistency] = {}
     unusable = []
     for claim in claims:
         log = snapshot.log_named(claim.origin)
         if log is None or log.signer.dropped:
-            unusable.append(
-                f"This store does not hold the log {quoted(claim.origin)} of the earlier checkpoint."
-            )
+            unusable.append(f"This store does not hold the log {quoted(claim.origin)} to be extended.")
         elif (earlier := verify_checkpoint(claim.note, log.signer.key)) is None:
             raise IntegrityError(
                 f"The earlier checkpoint is not signed by {log.origin}: it was altered. Get a fresh copy."
@@ -59,10 +57,8 @@ def prove_claims(
             )
         elif log.origin == snapshot.state.current:
             raise IntegrityError(
-                (
-                    f"This store's log has {log.head.size} records, but signed {earlier.size} before: it was rolled "
-                    "back. Import a later bundle, or " + run("recover") + "."
-                ),
+                f"This store's log has {log.head.size} records, but signed {earlier.size} before: it was rolled "
+                "back. Import a later bundle, or " + run("recover") + ".",
                 code="rolled_back",
             )
         else:
@@ -74,7 +70,7 @@ def prove_claims(
 
 
 def read_previous_export(store: Store) -> Mapping[str, str]:
-    """Signed notes by origin. They are a convenience, so a damaged file counts as none."""
+    """Return the last exported checkpoints by origin. They are optional, so a damaged file counts as empty."""
     with suppress(OSError, ValueError, AttributeError):
         notes = json.loads((store.keys.folder / _FILE).read_bytes())
         return {origin: str(note) for origin, note in notes.items()}
@@ -82,11 +78,11 @@ def read_previous_export(store: Store) -> Mapping[str, str]:
 
 
 def collect_proofs(
-    snapshot: Snapshot, log: Log, asked: Consistency | None, previous: str
+    snapshot: Snapshot, log: Log, requested: Consistency | None, previous: str
 ) -> list[Consistency]:
-    proofs = [asked] if asked else []
+    proofs = [requested] if requested else []
     earlier = verify_checkpoint(previous, log.signer.key)
-    if earlier and earlier.size not in (log.head.size, asked and asked.checkpoint.size):
+    if earlier and earlier.size not in (log.head.size, requested and requested.checkpoint.size):
         proofs += filter(None, [prove_extension(snapshot, log, earlier)])
     return proofs
 

@@ -1,4 +1,4 @@
-"""Which memories a selection has, and which events go with them. Only positions are held."""
+"""Find the positions of a selection's memories, and of the events that go with them."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
@@ -8,34 +8,30 @@ from ledger.index import queries
 from ledger.index.schema import locate
 from ledger.memory import ids
 from ledger.store.snapshot import Snapshot, VerifiedRecord
-
-_BATCH = 2048
+from ledger.system.batches import batched
 
 
 def find_named(snapshot: Snapshot, handles: Iterable[str]) -> tuple[list[int], list[str]]:
-    """The positions of these memories, and the ids that name none."""
+    """Return the positions of these memories, and the ids that match none."""
     found = {handle: ids.find(snapshot, handle) if handle.strip() else None for handle in handles}
-    return sorted({pos for pos in found.values() if pos is not None}), [
-        h for h, pos in found.items() if pos is None
-    ]
+    unknown = [handle for handle, pos in found.items() if pos is None]
+    return sorted({pos for pos in found.values() if pos is not None}), unknown
 
 
 def within(positions: Sequence[int], span: range) -> Sequence[int]:
-    """The part of a sorted sequence that lies in the range."""
+    """Return the part of a sorted sequence that lies in the range."""
     return positions[bisect_left(positions, span.start) : bisect_left(positions, span.stop)]
 
 
 def find_events(snapshot: Snapshot, chosen: Sequence[int]) -> Sequence[int]:
-    """The events, other than accesses, that concern only these memories. `chosen` is sorted."""
+    """Return the events, except accesses, that concern only the memories in the sorted `chosen`."""
     inside: set[int] = set()
     outside: set[int] = set()
     for pos, target in queries.event_targets(snapshot):
         (inside if within(chosen, range(target, target + 1)) else outside).add(pos)
-    likely = sorted(inside - outside)
-    batches = (snapshot.verify(likely[at : at + _BATCH]).values() for at in range(0, len(likely), _BATCH))
-    return sorted(
-        record.pos for batch in batches for record in batch if _concerns_only(snapshot, record, chosen)
-    )
+    batches = batched(sorted(inside - outside), limit=2048)
+    records = (record for batch in batches for record in snapshot.verify(batch).values())
+    return sorted(record.pos for record in records if _concerns_only(snapshot, record, chosen))
 
 
 def _concerns_only(snapshot: Snapshot, record: VerifiedRecord, chosen: Sequence[int]) -> bool:

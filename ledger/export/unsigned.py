@@ -1,4 +1,4 @@
-"""The unsigned ways out: verifiable-memory-mcp's 0.1 bundle, JSON Lines and Markdown. `import` reads each."""
+"""The unsigned export formats: verifiable-memory-mcp's 0.1 bundle, JSON Lines and Markdown. `import` reads each."""
 
 import json
 import re
@@ -15,13 +15,13 @@ from ledger.memory.render import render_entry, signer_of
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 
 _PUNCTUATION = re.compile(r"[\\`*\[\]<>&#~|$!:@.]|(?<!\w)_|_(?![^\W_])")
-# JSON lets these stand as they are, but other tools split lines at them or obey them.
-_UNRULY = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+# JSON allows these unescaped, but other tools treat them as line breaks or control codes.
+_CONTROLS = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def render_rows(snapshot: Snapshot, memories: list[VerifiedRecord]) -> list[Json]:
-    """Each memory's own members, and its standing where that is not a new memory's."""
+    """Return each memory's own members, and its state where that differs from a new memory's."""
     found = read_states(snapshot, (memory.pos for memory in memories))
     rows = []
     for memory in memories:
@@ -40,30 +40,27 @@ def render_rows(snapshot: Snapshot, memories: list[VerifiedRecord]) -> list[Json
 
 
 def write_json_lines(rows: Iterable[Json]) -> Iterator[str]:
-    return (f"{_line(row)}\n" for row in rows)
+    return (f"{_encode_line(row)}\n" for row in rows)
 
 
 def write_legacy_bundle(rows: Iterable[Json]) -> Iterator[str]:
-    """One chain from the first row. Where the rows are a whole log, that gives the log's own hashes."""
+    """Yield a 0.1 bundle, chained from the first row. For a whole log, the hashes match the log's own."""
     header = {"format": FORMAT, "version": OLD_VERSION, "exportedAt": format_time(now_ms())}
-    yield f'{_line(header)[:-1]}, "entries": ['
+    yield f'{_encode_line(header)[:-1]}, "entries": ['
     previous = None
     for row in rows:
         digest = content_hash(row["content"])
-        link = {
-            "contentHash": digest,
-            "prevHash": previous,
-            "entryHash": entry_hash(digest, previous, row["createdAt"]),
-        }
+        chained = entry_hash(digest, previous, row["createdAt"])
+        link = {"contentHash": digest, "prevHash": previous, "entryHash": chained}
         shown = {name: row[name] for name in ("id", "createdAt", "content", "tags")}
         unverified = {"source": row["source"]} if is_salvaged(row) else {}
-        yield f"{',' if previous else ''}\n{_line(shown | link | unverified)}"
-        previous = link["entryHash"]
+        yield f"{',' if previous else ''}\n{_encode_line(shown | link | unverified)}"
+        previous = chained
     yield "\n]}\n"
 
 
 def write_markdown(rows: Iterable[Json]) -> Iterator[str]:
-    """A memory's text is in a code block that it cannot close, so no text passes for a heading or for HTML."""
+    """Yield Markdown. Each text is in a code block that it cannot close, so it cannot inject headings or HTML."""
     for number, row in enumerate(rows):
         if number == 0:  # with nothing under it, the title would be read back as a memory
             yield "# Memories\n"
@@ -71,17 +68,12 @@ def write_markdown(rows: Iterable[Json]) -> Iterator[str]:
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
         labels = {name: value for name, value in row.items() if name != "content" or value != text}
         comment = json.dumps(labels).replace("<", r"\u003c").replace(">", r"\u003e")[1:-1]
-        yield f"\n## {_heading(row)}\n\n{LABELS_START}{comment}{LABELS_END}\n{fence}text\n{text}\n{fence}\n"
+        yield f"\n## {_format_heading(row)}\n\n{LABELS_START}{comment}{LABELS_END}\n{fence}text\n{text}\n{fence}\n"
 
 
-def _heading(row: Json) -> str:
-    labels = (
-        row["id"],
-        row["type"],
-        row.get("project"),
-        ", ".join(row["tags"]),
-        "signer" in row and f"from {row['signer']}",
-    )
+def _format_heading(row: Json) -> str:
+    signer = "signer" in row and f"from {row['signer']}"
+    labels = (row["id"], row["type"], row.get("project"), ", ".join(row["tags"]), signer)
     states = (
         "archived" * row.get("archived", False),
         "superseded" * ("supersededBy" in row),
@@ -91,9 +83,8 @@ def _heading(row: Json) -> str:
     return " · ".join([row["createdAt"][:16].replace("T", " "), *parts, *filter(None, states)])
 
 
-def _line(value: Json) -> str:
-    line = _encode(value)
-    return _UNRULY.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
+def _encode_line(value: Json) -> str:
+    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", _encode(value))
 
 
 WRITERS: dict[str, Callable[[Iterable[Json]], Iterator[str]]] = {

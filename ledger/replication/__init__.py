@@ -1,1 +1,1 @@
-"""Moving memories between stores and tools: export, import, trust, sync and recovery."""
+"""Import other stores' logs from signed bundles: trust, import plans and fork detection."""

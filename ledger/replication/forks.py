@@ -1,4 +1,4 @@
-"""Forks: two signed checkpoints of one log that cannot both be true. Damage to the local tree is never one."""
+"""Detect forks: two valid checkpoints of one log that are inconsistent. Local tree damage is never a fork."""
 
 from dataclasses import replace
 
@@ -17,62 +17,61 @@ from ledger.verifier.report import LogReport
 _BATCH = 2048
 
 
-def known_heads(snapshot: Snapshot, origin: str) -> list[Checkpoint]:
-    """The heads of a log that this machine stands by: the held one, the anchor and the limit. Largest last."""
+def trusted_checkpoints(snapshot: Snapshot, origin: str) -> list[Checkpoint]:
+    """Return the log's trusted checkpoints, smallest first: the stored one, the anchor and the limit."""
     signer, log = snapshot.state.signers.get(origin), snapshot.log_named(origin)
     if signer is None:
         return []
-    heads = [
-        verify_checkpoint(note or "", signer.key) for note in (snapshot.anchors.get(origin), signer.limit)
-    ]
+    notes = (snapshot.anchors.get(origin), signer.limit)
+    heads = [verify_checkpoint(note or "", signer.key) for note in notes]
     return sorted(filter(None, [log.head if log else None, *heads]), key=lambda head: head.size)
 
 
 def find_conflict(snapshot: Snapshot, theirs: Checkpoint) -> Checkpoint | None:
-    """A known head that cannot be true if this signed checkpoint is, as far as the store alone can tell."""
-    for ours in known_heads(snapshot, theirs.origin):
+    """Return a trusted checkpoint that is inconsistent with this one, using only the local tree."""
+    for ours in trusted_checkpoints(snapshot, theirs.origin):
         if ours.size == theirs.size and ours.root != theirs.root:
             return ours
     log = snapshot.log_named(theirs.origin)
-    edge = _signed_edge(snapshot, log, theirs.size) if log else None
-    return log.head if log and edge and edge.root() != theirs.root else None
+    frontier = _verified_frontier(snapshot, log, theirs.size) if log else None
+    return log.head if log and frontier and frontier.root() != theirs.root else None
 
 
 def find_conflict_in_bundle(snapshot: Snapshot, spool: Spool, offer: LogReport) -> Checkpoint | None:
-    """The same for a log in a verified bundle, whose leaves also give its earlier roots."""
+    """Return a trusted checkpoint that is inconsistent with a verified bundle's checkpoints or leaves."""
     for theirs in (offer.checkpoint, *offer.consistency):
         if ours := find_conflict(snapshot, theirs):
             return ours
     if offer.start is None or offer.frontier is None:
         return None
-    edge = Frontier(offer.start, offer.frontier)
-    for ours in known_heads(snapshot, offer.key.name):
+    frontier = Frontier(offer.start, offer.frontier)
+    for ours in trusted_checkpoints(snapshot, offer.key.name):
         if offer.start <= ours.size < offer.checkpoint.size:
-            for item in spool.items(offer.key.name, edge.size, ours.size):
-                edge.append(item.leaf)
-            if edge.root() != ours.root:
+            for item in spool.items(offer.key.name, frontier.size, ours.size):
+                frontier.append(item.leaf)
+            if frontier.root() != ours.root:
                 return ours
     return None
 
 
 def count_shared_leaves(snapshot: Snapshot, spool: Spool, offer: LogReport) -> int:
-    """How many leading leaves the held log and the offered one can be shown to have in common."""
+    """Return how many leading leaves the local log and the offered one provably have in common."""
     log = snapshot.log_named(offer.key.name)
     if log is None:
         return 0
-    shown = [0]
+    proven = 0
     for earlier in offer.consistency:
-        if (edge := _signed_edge(snapshot, log, earlier.size)) and edge.root() == earlier.root:
-            shown.append(earlier.size)
+        if (frontier := _verified_frontier(snapshot, log, earlier.size)) and frontier.root() == earlier.root:
+            proven = max(proven, earlier.size)
     if offer.start is None or offer.frontier is None:
-        return max(shown)
+        return proven
 
     size = 0
     for (level, _), theirs in zip(frontier_nodes(offer.start), offer.frontier, strict=True):
-        edge = _signed_edge(snapshot, log, size + (1 << level))
-        if edge is None or edge.hashes[-1] != theirs:
-            return max(*shown, size)
-        size = edge.size
+        frontier = _verified_frontier(snapshot, log, size + (1 << level))
+        if frontier is None or frontier.hashes[-1] != theirs:
+            return max(proven, size)
+        size = frontier.size
     ours: dict[int, bytes] = {}
     for item in spool.items(log.origin, size, log.head.size):
         pos = log.start + item.position
@@ -81,23 +80,24 @@ def count_shared_leaves(snapshot: Snapshot, spool: Spool, offer: LogReport) -> i
         if ours.get(pos) != item.leaf:
             break
         size += 1
-    return max(*shown, size)
+    return max(proven, size)
 
 
-def _signed_edge(snapshot: Snapshot, log: Log, size: int) -> Frontier | None:
-    """The log's right edge at an earlier size, if the stored tree proves it against the held head."""
+def _verified_frontier(snapshot: Snapshot, log: Log, size: int) -> Frontier | None:
+    """Return the log's frontier at an earlier size, if it is provably consistent with the stored checkpoint."""
     if not 0 < size <= log.head.size:
         return None
     read = node_reader(snapshot.db, log.no)
     try:
-        edge, proof = Frontier(size, read(frontier_nodes(size))), prove_consistency(size, log.head.size, read)
+        frontier = Frontier(size, read(frontier_nodes(size)))
+        proof = prove_consistency(size, log.head.size, read)
     except DamagedTreeError:
         return None
-    return edge if check_consistency(size, log.head.size, proof, edge.root(), log.head.root) else None
+    return frontier if check_consistency(size, log.head.size, proof, frontier.root(), log.head.root) else None
 
 
 def save_fork_evidence(store: Store, ours: Checkpoint, theirs: Checkpoint, shared: int) -> None:
-    """Keeps both checkpoints, and marks the signer. `shared` tells `recover` where the own log parted."""
+    """Save both checkpoints and mark the signer as forked. `shared` tells `recover` where the log diverged."""
     with store.locked() as keys:
         state = before = keys.state()
         signer = state.signers[ours.origin]

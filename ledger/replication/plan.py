@@ -1,4 +1,4 @@
-"""What a store takes of one log in a verified bundle: decided in a snapshot, carried out in a transaction."""
+"""Plan the import of one log from a verified bundle in a snapshot, and apply the plan in a transaction."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -6,12 +6,7 @@ from typing import Literal
 
 from ledger.keydir.state import Signer
 from ledger.recovery.copy_records import replace_salvaged
-from ledger.replication.forks import (
-    count_shared_leaves,
-    find_conflict_in_bundle,
-    known_heads,
-    save_fork_evidence,
-)
+from ledger.replication import forks
 from ledger.replication.spool import Spool
 from ledger.store.health import Log, verify_checkpoint
 from ledger.store.snapshot import Snapshot
@@ -29,15 +24,15 @@ _BATCH = 1000
 class Plan:
     offer: LogReport
     signer: Signer
-    held: Checkpoint | None
+    local: Checkpoint | None
     head: Checkpoint | None = None
-    """The log grows to this."""
+    """The checkpoint that the log grows to."""
     to_restore: list[int] = field(default_factory=list)
-    """Indexes under the held head where the store's record or leaf is not the bundle's."""
+    """Indexes in the local log where the record or leaf hash differs from the bundle's."""
     obstacle: Literal["fork", "gap", "short"] | None = None
-    """`short`: a retired key's records stop before the head that would vouch for them."""
+    """`short`: a retired key's records stop before the checkpoint that would authenticate them."""
     conflict: Checkpoint | None = None
-    """The known head that the offer cannot be squared with."""
+    """The trusted checkpoint that the offer is inconsistent with."""
     shared: int = 0
 
     @property
@@ -46,44 +41,50 @@ class Plan:
 
     @property
     def size(self) -> int:
-        return self.held.size if self.held else 0
+        return self.local.size if self.local else 0
+
+    @property
+    def new_size(self) -> int:
+        return self.head.size if self.head else self.size
 
     @property
     def changes(self) -> bool:
         return bool(self.head or self.to_restore)
 
     def is_current(self, snapshot: Snapshot) -> bool:
-        """Whether nobody has taken more of the log, or changed its signer, since the plan was made."""
+        """Return whether the log and its signer's trust are unchanged since the plan was made."""
         log = snapshot.log_named(self.origin)
         signer = snapshot.state.signers.get(self.origin, self.signer)
         if (signer.limit, signer.dropped) != (self.signer.limit, self.signer.dropped):
             return False
-        return not self.head or (log.head if log else None) == self.held
+        return not self.head or (log.head if log else None) == self.local
 
 
 def plan_import(store: Store, spool: Spool, offer: LogReport, signer: Signer) -> Plan:
-    """Nothing is locked or written."""
+    """Decide what to import, without locking or writing anything."""
     with store.read() as snapshot:
         log = snapshot.log_named(offer.key.name)
         plan = Plan(offer, signer, log.head if log else None)
-        plan.conflict = find_conflict_in_bundle(snapshot, spool, offer)
+        plan.conflict = forks.find_conflict_in_bundle(snapshot, spool, offer)
         is_current = plan.origin == snapshot.state.current
         if plan.conflict or (signer.forked and not signer.limit and not is_current):
             plan.obstacle = "fork"
         else:
             _plan_growth(store, snapshot, plan)
         if plan.conflict and is_current:
-            plan.shared = max(count_shared_leaves(snapshot, spool, offer), plan.head.size if plan.head else 0)
+            shared = forks.count_shared_leaves(snapshot, spool, offer)
+            plan.shared = max(shared, plan.head.size if plan.head else 0)
     if log and plan.obstacle != "fork":
-        plan.to_restore = list(_differing(store, spool, log))
+        plan.to_restore = list(_find_differences(store, spool, log))
     return plan
 
 
 def _plan_growth(store: Store, snapshot: Snapshot, plan: Plan) -> None:
     head, start = plan.offer.checkpoint, plan.offer.start
     limit = verify_checkpoint(plan.signer.limit or "", plan.signer.key)
-    if plan.origin == snapshot.state.current and (known := known_heads(snapshot, plan.origin)):
-        limit = known[-1]
+    is_current = plan.origin == snapshot.state.current
+    if is_current and (trusted := forks.trusted_checkpoints(snapshot, plan.origin)):
+        limit = trusted[-1]
         if head.size > limit.size:  # this machine never signed it, so another copy of the key did
             plan.conflict, plan.obstacle = limit, "fork"
     if limit and head.size > limit.size:
@@ -93,12 +94,12 @@ def _plan_growth(store: Store, snapshot: Snapshot, plan: Plan) -> None:
     if start > plan.size:
         plan.obstacle = plan.obstacle or "gap"
     elif limit and head.size < limit.size and not store.keys.can_sign(plan.origin):
-        plan.obstacle = "short"  # whoever has the key now could have signed any other past
+        plan.obstacle = "short"  # whoever has the key now could have signed another history
     else:
         plan.head = head
 
 
-def _differing(store: Store, spool: Spool, log: Log) -> Iterator[int]:
+def _find_differences(store: Store, spool: Spool, log: Log) -> Iterator[int]:
     """Yield the indexes where the store's record or leaf hash is not the bundle's."""
     for batch in batched(spool.items(log.origin, 0, log.head.size), lambda item: len(item.raw or b"")):
         with store.read() as snapshot:
@@ -108,29 +109,27 @@ def _differing(store: Store, spool: Spool, log: Log) -> Iterator[int]:
 
 
 def record_fork(store: Store, plan: Plan) -> None:
-    """A retired key is already believed no further, so whatever else it signs changes nothing."""
+    """Save the evidence of a conflict, except for a retired key, whose later signatures change nothing."""
     if plan.conflict and not plan.signer.limit:
-        save_fork_evidence(store, plan.conflict, plan.offer.checkpoint, plan.shared)
+        forks.save_fork_evidence(store, plan.conflict, plan.offer.checkpoint, plan.shared)
 
 
 def apply_plan(writer: Writer, spool: Spool, plan: Plan, progress: Progress) -> int:
-    """Gives the number of records that were put back."""
+    """Restore and append the planned records, and return how many were restored."""
     restored = 0
     if log := writer.log_named(plan.origin):
-        items = filter(None, (spool.item(plan.origin, index) for index in plan.to_restore))
+        items = (item for index in plan.to_restore for item in spool.items(plan.origin, index, index + 1))
         for batch in batched(items, lambda item: len(item.raw or b"")):
             restored += writer.restore(log, {item.position: item.incoming() for item in batch})
     if plan.head:
-        log = writer.extend(
-            plan.offer.key, plan.head, _incoming(spool, plan.origin, plan.size, plan.head.size, progress)
-        )
+        log = writer.extend(plan.offer.key, plan.head, _read_new_records(spool, plan, progress))
         if log.signer.limit:
             replace_salvaged(writer, range(log.start + plan.size, log.end))
     return restored
 
 
-def _incoming(spool: Spool, origin: str, start: int, stop: int, progress: Progress) -> Iterator[Incoming]:
-    for done, item in enumerate(spool.items(origin, start, stop)):
+def _read_new_records(spool: Spool, plan: Plan, progress: Progress) -> Iterator[Incoming]:
+    for done, item in enumerate(spool.items(plan.origin, plan.size, plan.new_size)):
         if done % _BATCH == 0:
-            progress("Importing", done, stop - start)
+            progress("Importing", done, plan.new_size - plan.size)
         yield item.incoming()

@@ -1,6 +1,6 @@
-"""A verified bundle's items, set aside in a scratch file until the store takes them.
+"""Hold a verified bundle's items in a temporary database until the store imports them.
 
-The bundle is read once, so what is taken is what was verified, however the file changes meanwhile.
+The bundle is read once, so what is imported is what was verified, even if the file changes meanwhile.
 """
 
 import json
@@ -18,7 +18,7 @@ from ledger.verifier.report import Item, Report
 
 _BATCH = 1000
 _BATCH_BYTES = 8 << 20
-_NAMED_FAILURES = 3
+_MAX_LISTED = 3
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -32,7 +32,7 @@ class Spooled(NamedTuple):
 
 
 class Spool:
-    """The scratch file has no name, so a crash leaves no memory's text behind."""
+    """An anonymous temporary database, so that a crash leaves no memory's text behind."""
 
     def __init__(self) -> None:
         self._db = connect("", create=True)
@@ -40,43 +40,36 @@ class Spool:
             "PRAGMA journal_mode=OFF; PRAGMA cache_size=-8000; BEGIN;"
             "CREATE TABLE items (pos INTEGER PRIMARY KEY, kind TEXT, leaf BLOB, raw BLOB)"
         ).fetchall()
-        self._starts: dict[str, int] = {}
+        self.starts: dict[str, int] = {}  # each spooled log's first position, by origin
 
     def close(self) -> None:
         self._db.close(True)
 
-    @property
-    def origins(self) -> set[str]:
-        return set(self._starts)
-
     def fill(
         self, stream: IO[bytes], wanted: Callable[[Report], set[str]], progress: Progress = no_progress
     ) -> Report:
-        """Verifies a whole bundle, and keeps the items of the logs that `wanted` picks from its header.
+        """Verify a whole bundle, and spool the items of the logs that `wanted` picks from its header.
 
-        Raises IntegrityError if it fails, and FormatError if it is no bundle. Missing records are no failure.
+        Raises IntegrityError if it fails, and FormatError if it is not a bundle. Missing records are allowed.
         """
-        kept: set[str] = set()
+        selected: set[str] = set()
         batch: list[tuple[int, str, bytes, bytes | None]] = []
         size = done = total = 0
 
         def on_header(report: Report) -> None:
             nonlocal total
-            kept.update(wanted(report))
-            for origin in kept:
+            selected.update(wanted(report))
+            for origin in selected:
                 if report.logs[origin].checkpoint.size >= LOG_SPAN:
-                    raise InputError(
-                        f"The log {origin} is past a store's limit of 2^40 records.", code="limit_exceeded"
-                    )
-                self._starts.setdefault(origin, position(len(self._starts), 0))
-            total = sum(
-                log.checkpoint.size - log.start for log in report.logs.values() if log.start is not None
-            )
+                    raise InputError(f"{origin} is past the limit of 2^40 records.", code="limit_exceeded")
+                self.starts.setdefault(origin, position(len(self.starts), 0))
+            logs = report.logs.values()
+            total = sum(log.checkpoint.size - log.start for log in logs if log.start is not None)
 
         def on_item(item: Item) -> None:
             nonlocal size
-            if item.log in kept:
-                batch.append((self._starts[item.log] + item.position, item.kind, item.leaf, item.raw))
+            if item.log in selected:
+                batch.append((self.starts[item.log] + item.position, item.kind, item.leaf, item.raw))
                 size += len(item.raw or b"")
                 if len(batch) == _BATCH or size > _BATCH_BYTES:
                     flush()
@@ -90,30 +83,24 @@ class Spool:
 
         report = verify_bundle(stream, on_header=on_header, on_item=on_item)
         if report.kind != "bundle":
-            raise IntegrityError("It is a version 0.1 bundle, which nobody has signed.", code="bad_bundle")
+            raise IntegrityError("It is a version 0.1 bundle, which is unsigned.", code="bad_bundle")
         if not report.sound:
             failures = [str(failure) for failure in report.failures if failure.code != "missing"]
-            more = ", and more" if len(failures) > _NAMED_FAILURES else ""
-            raise IntegrityError(
-                printable(f"It fails its check: {'; '.join(failures[:_NAMED_FAILURES])}{more}."),
-                code="bad_bundle",
-            )
+            more = ", and more" if len(failures) > _MAX_LISTED else ""
+            listed = printable("; ".join(failures[:_MAX_LISTED]))
+            raise IntegrityError(f"It fails verification: {listed}{more}.", code="bad_bundle")
         flush()
         return report
 
     def items(self, origin: str, start: int, stop: int, kind: str = "%") -> Iterator[Spooled]:
-        """In order of index. `kind` picks one of the bundle's three arrays."""
+        """Yield a log's items in index order. `kind` picks one of the bundle's three arrays."""
         sql = "SELECT pos, leaf, raw FROM items WHERE pos >= ? AND pos < ? AND kind LIKE ? ORDER BY pos"
         for pos, leaf, raw in self._db.execute(sql, (*self._span(origin, start, stop), kind)):
             yield Spooled(index_of(pos), leaf, raw)
-
-    def item(self, origin: str, index: int) -> Spooled | None:
-        found = list(self.items(origin, index, index + 1))
-        return found[0] if found else None
 
     def count_memories(self, origin: str, start: int, stop: int) -> int:
         sql = "SELECT count(*) FROM items WHERE pos >= ? AND pos < ? AND kind = 'entries'"
         return int(self._db.execute(sql, self._span(origin, start, stop)).get)
 
     def _span(self, origin: str, start: int, stop: int) -> tuple[int, int]:
-        return self._starts[origin] + min(start, LOG_SPAN), self._starts[origin] + min(stop, LOG_SPAN)
+        return self.starts[origin] + min(start, LOG_SPAN), self.starts[origin] + min(stop, LOG_SPAN)

@@ -1,4 +1,4 @@
-"""Whose logs a store takes. Only a person changes this: no MCP tool reaches it."""
+"""Manage which signers a store imports logs from. Only a person may change this: no MCP tool reaches it."""
 
 from dataclasses import replace
 from typing import Literal, TypedDict
@@ -42,7 +42,7 @@ class TrustListReply(TypedDict):
 
 
 class Waiting(TypedDict):
-    """A signer whose log was offered, and not taken."""
+    """An untrusted signer whose log was offered, and not imported."""
 
     key: str
     command: str
@@ -59,18 +59,18 @@ def how_to_trust(signer: Waiting) -> str:
     )
 
 
-def how_to_revive(signer: Signer) -> str:
+def how_to_retrust(signer: Signer) -> str:
     return "If that key was not stolen, " + run("trust", "add", signer.key) + " to trust it again."
 
 
 def unnamed_signer(key: VerifierKey) -> Signer:
-    """A signer who was given no name is a person of their own, named after their log."""
+    """Return a signer named after its log, so that it counts as a separate person."""
     return Signer(str(key), key.name)
 
 
 def add(store: Store, key: str, *, name: str | None = None, own: bool = False) -> TrustReply:
-    """Also renames a key that is trusted, and takes a retired, dropped or forked one back."""
-    parsed, name = parse_key(key), _valid_name(name)
+    """Trust a key. This also renames a trusted key, and trusts a retired, dropped or forked one again."""
+    parsed, name = parse_key(key), _validate_name(name)
     origin = parsed.name
     with store.locked() as keys:
         state = keys.state()
@@ -78,37 +78,36 @@ def add(store: Store, key: str, *, name: str | None = None, own: bool = False) -
         own = own or keys.can_sign(origin) or bool(before and before.own and name is None)
         if name is None:
             name = before.name if before and before.own == own else ME if own else origin
-        if name in _names(state, origin, own=not own):
+        if name in _used_names(state, origin, own=not own):
             raise InputError(
                 f"The name {quoted(name)} belongs to {'someone else' if own else 'your own keys'}. "
                 f"Choose another name, or {'leave out' if own else 'pass'} --own."
             )
-        # Only `recover` ends the own log's fork. Another's is found again if its files still show it.
-        signer = Signer(
-            str(parsed), name, own, forked=origin == state.current and state.signers[origin].forked
-        )
+        # Only `recover` clears the current log's fork. Another log's is detected again if its files still show it.
+        forked = origin == state.current and state.signers[origin].forked
+        signer = Signer(str(parsed), name, own, forked=forked)
         if signer != before:
             _save(store, state.with_signer(origin, signer), rebuild=bool(before and before.dropped))
-    # Who is one person decides whose forgets count. This also finishes an `add` that was interrupted here.
+    # Which keys are one person decides whose forgets apply. This also completes an interrupted `add`.
     with store.write(repairing=True) as writer:
         apply_forgets(writer)
-        entry = _entry(writer, origin, signer)
+        entry = _describe_signer(writer, origin, signer)
     return {"status": "unchanged" if signer == before else "trusted", "signers": [entry]}
 
 
 def list_signers(store: Store) -> TrustListReply:
     with store.read(despite_problems=True) as snapshot:
-        entries = [_entry(snapshot, origin, signer) for origin, signer in snapshot.state.signers.items()]
+        entries = [_describe_signer(snapshot, *each) for each in snapshot.state.signers.items()]
     return {"signers": sorted(entries, key=lambda e: (e["state"] != "current", not e["own"], e["name"]))}
 
 
 def remove(store: Store, key_or_name: str, *, drop: bool = False) -> TrustReply:
-    """Retires each key at what this store has seen of its log. A key of which it has seen nothing is removed."""
+    """Retire each matching key at its latest known checkpoint. Remove a key that has none."""
     with store.locked() as keys:
         with store.read() as snapshot:
-            chosen = _chosen(snapshot.state, key_or_name)
-            retired = {origin: _retired(snapshot, origin, drop) for origin in chosen}
-            entries = [_entry(snapshot, origin, retired[origin]) for origin in chosen]
+            chosen = _find_signers(snapshot.state, key_or_name)
+            retired = {origin: _retire(snapshot, origin, drop) for origin in chosen}
+            entries = [_describe_signer(snapshot, origin, retired[origin]) for origin in chosen]
         signers = {**keys.state().signers, **retired}
         state = replace(keys.state(), signers={origin: each for origin, each in signers.items() if each})
         if removed := {origin for origin, each in retired.items() if each is None}:
@@ -121,7 +120,7 @@ def remove(store: Store, key_or_name: str, *, drop: bool = False) -> TrustReply:
 
 
 def _save(store: Store, state: State, *, rebuild: bool) -> None:
-    """When a log enters or leaves view, all that is derived changes. The chore outlives a crash."""
+    """Save the state. Hiding or showing a log needs a rebuild, which is a pending task so that it survives a crash."""
     if rebuild:
         store.keys.set_pending("rebuild")
     store.keys.save(state)
@@ -129,49 +128,44 @@ def _save(store: Store, state: State, *, rebuild: bool) -> None:
         repair(store)
 
 
-def _valid_name(name: str | None) -> str | None:
+def _validate_name(name: str | None) -> str | None:
     if name is not None and not (0 < len(name.strip()) <= MAX_LABEL_CHARS and name.strip().isprintable()):
         raise InputError(f"A signer's name is 1 to {MAX_LABEL_CHARS} printable characters. Choose another.")
     return name and name.strip()
 
 
-def _names(state: State, but: str, *, own: bool) -> set[str]:
-    """The names of my keys, or of other people's. One name is one person, so none may be in both."""
-    names = {signer.name for origin, signer in state.signers.items() if signer.own == own and origin != but}
+def _used_names(state: State, excluded: str, *, own: bool) -> set[str]:
+    """Return the names of the user's keys, or of other people's. A name is one person, so none is in both."""
+    names = {each.name for origin, each in state.signers.items() if each.own == own and origin != excluded}
     return names | {ME} if own else names
 
 
-def _chosen(state: State, key_or_name: str) -> list[str]:
+def _find_signers(state: State, key_or_name: str) -> list[str]:
     given = {key_or_name.strip(), unquote(key_or_name)}
     found = [
         origin
         for origin, signer in state.signers.items()
         if given & {signer.key, signer.name, origin, origin.partition("/")[2]}
     ]
+    listing = run("trust", "list") + "."
     if not found:
-        raise NotFoundError(
-            f"No signer is called {quoted(key_or_name)}. To see them all, " + run("trust", "list") + "."
-        )
+        raise NotFoundError(f"No signer is called {quoted(key_or_name)}. To see them all, " + listing)
     if found == [state.current]:
         raise InputError("That is the key that this store signs with. To replace it, " + run("recover") + ".")
     if state.current in found:
-        raise InputError(
-            f"{quoted(key_or_name)} names this machine too. Pass the key to retire; to see the keys, "
-            + run("trust", "list")
-            + "."
-        )
+        raise InputError(f"{quoted(key_or_name)} names this machine too. To pick one key, " + listing)
     return found
 
 
-def _retired(snapshot: Snapshot, origin: str, drop: bool) -> Signer | None:
+def _retire(snapshot: Snapshot, origin: str, drop: bool) -> Signer | None:
     signer, log = snapshot.state.signers[origin], snapshot.log_named(origin)
-    seen = [verify_checkpoint(snapshot.anchors.get(origin, ""), signer.key), log.head if log else None]
-    latest = max((head for head in seen if head), key=lambda head: head.size, default=None)
+    heads = [verify_checkpoint(snapshot.anchors.get(origin, ""), signer.key), log.head if log else None]
+    latest = max(filter(None, heads), key=lambda head: head.size, default=None)
     limit = signer.limit or (latest.note if latest else None)
     return replace(signer, limit=limit, dropped=drop or signer.dropped) if limit else None
 
 
-def _entry(snapshot: Snapshot, origin: str, signer: Signer | None) -> SignerEntry:
+def _describe_signer(snapshot: Snapshot, origin: str, signer: Signer | None) -> SignerEntry:
     log, shown = snapshot.log_named(origin), signer or snapshot.state.signers[origin]
     entry: SignerEntry = {
         "key": shown.key,

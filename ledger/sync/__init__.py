@@ -1,1 +1,1 @@
-"""One round of sync: what is known of the shared place, reading from it, and writing to it."""
+"""Sync a store with a remote: pull the trusted signers' logs, then push its own."""

@@ -1,6 +1,6 @@
-"""`sync`: export and import through a place that every machine reaches. A machine reads first, then writes.
+"""`sync`: import and export through a remote that every machine can reach. A round pulls, then pushes.
 
-Each step leaves both sides whole, so a round can be cut off at any moment, and the next one goes on.
+Each step leaves both sides consistent, so a round can be interrupted at any moment and the next one continues.
 """
 
 import json
@@ -11,9 +11,8 @@ from typing import Literal, TypedDict
 from ledger.errors import InputError, IntegrityError, MemsealError, run
 from ledger.format.text import quoted
 from ledger.format.times import format_time, now_ms
-from ledger.replication import trust
 from ledger.replication.import_bundle import refused_forget_warnings
-from ledger.replication.trust import SignerEntry, Waiting, describe_waiting, how_to_trust
+from ledger.replication.trust import SignerEntry, Waiting, describe_waiting, how_to_trust, list_signers
 from ledger.store.store import Store
 from ledger.sync.pull import pull_log, report_missing
 from ledger.sync.push import push_log
@@ -26,18 +25,18 @@ from ledger.system.progress import Progress, no_progress
 
 _SETTING = "sync"
 _OUTCOME = "sync-outcome.json"
-_NAMED = 10
+_MAX_LISTED = 10
 
 
 class SyncReply(TypedDict):
     status: Literal["synced", "unchanged", "failed"]
-    """`failed`: there are `problems`, though all else was done."""
+    """`failed`: there are `problems`, though everything else was done."""
     location: str
     first: bool
     """The location is new. From now on the whole store is shared through it."""
     received: int
     sent: int
-    """Both count records, events among them."""
+    """Both count records, including events."""
     filesRead: int
     filesWritten: int
     filesRemoved: int
@@ -53,7 +52,7 @@ class SyncStatus(TypedDict):
     location: str
     status: Literal["pending", "ok", "failed"]
     lastSync: str | None
-    """When a round last got to its end."""
+    """When a round last completed."""
     waiting: list[Waiting]
     problems: list[str]
     warnings: list[str]
@@ -61,28 +60,25 @@ class SyncStatus(TypedDict):
 
 
 def sync(store: Store, location: str | None, progress: Progress = no_progress) -> SyncReply:
-    """A location is remembered once it has been reached."""
+    """Run one round. A new location is saved once it has been reached."""
     chosen = _location(store) if location is None else normalize_location(location, store.paths)
     if chosen is None:
-        raise InputError(
-            "This store has no sync location. "
-            + run("sync", "LOCATION")
-            + ", with a folder or s3://bucket/prefix."
-        )
+        step = run("sync", "LOCATION")
+        raise InputError("This store has no sync location. " + step + " (a folder or s3://bucket/prefix).")
     store.create()
     with store.translate_errors(), _lock(store):
-        return _recorded(store, chosen, progress, by_person=True)
+        return _sync_and_record(store, chosen, progress, interactive=True)
 
 
 def sync_in_background(store: Store) -> None:
-    """One round, unless another process is at it."""
+    """Run one round, unless another process is already syncing."""
     with store.translate_errors(), _lock(store).if_free() as free:
         if free and store.path.exists() and (location := _location(store)):
-            _recorded(store, location, no_progress, by_person=False)
+            _sync_and_record(store, location, no_progress, interactive=False)
 
 
 def sync_off(store: Store) -> None:
-    """The files in the shared place stay. A round that is under way ends first."""
+    """Turn sync off after any round in progress. The remote keeps its files."""
     with store.translate_errors(), _lock(store):
         with store.locked() as keys:
             keys.save(keys.state().with_setting(_SETTING, None))
@@ -90,14 +86,14 @@ def sync_off(store: Store) -> None:
 
 
 def sync_status(store: Store) -> SyncStatus:
-    """How the last round went. The shared place is not asked."""
-    status = _last_outcome(store, _location(store) or "")
+    """Return the outcome of the last round, without contacting the remote."""
+    status = _load_outcome(store, _location(store) or "")
     known = {signer.key for signer in store.keys.state().signers.values()}
     status["waiting"] = [signer for signer in status["waiting"] if signer["key"] not in known]
     status["next"] = [f"Sync is failing. {problem}" for problem in status["problems"]]
     status["next"] += [
-        f"A signer is waiting, whom only the user may trust. {how_to_trust(signer)}"
-        for signer in status["waiting"][:_NAMED]
+        f"A signer is waiting to be trusted. Only the user may decide. {how_to_trust(signer)}"
+        for signer in status["waiting"][:_MAX_LISTED]
     ]
     return status
 
@@ -107,11 +103,11 @@ def _location(store: Store) -> str | None:
 
 
 def _lock(store: Store) -> FileLock:
-    """Not the store's lock: writers never wait for the network."""
+    """Return the sync lock. It is not the store's lock, so that writers never wait for the network."""
     return FileLock(store.keys.folder / "sync.lock")
 
 
-def _last_outcome(store: Store, location: str) -> SyncStatus:
+def _load_outcome(store: Store, location: str) -> SyncStatus:
     pending = SyncStatus(
         location=location, status="pending", lastSync=None, waiting=[], problems=[], warnings=[], next=[]
     )
@@ -122,11 +118,11 @@ def _last_outcome(store: Store, location: str) -> SyncStatus:
     return pending
 
 
-def _recorded(store: Store, location: str, progress: Progress, *, by_person: bool) -> SyncReply:
-    outcome = _last_outcome(store, location)
+def _sync_and_record(store: Store, location: str, progress: Progress, *, interactive: bool) -> SyncReply:
+    outcome = _load_outcome(store, location)
     try:
         with store.translate_errors():
-            reply, outcome["warnings"] = _sync(store, location, progress, by_person)
+            reply, outcome["warnings"] = _sync(store, location, progress, interactive)
         outcome["lastSync"] = format_time(now_ms())
         outcome["waiting"], outcome["problems"] = reply["waiting"], reply["problems"]
     except MemsealError as error:
@@ -140,52 +136,49 @@ def _recorded(store: Store, location: str, progress: Progress, *, by_person: boo
 def _save_outcome(store: Store, outcome: SyncStatus) -> None:
     outcome["status"] = "failed" if outcome["problems"] else "ok"
     if outcome["location"] == _location(store):
-        write_atomically(
-            store.keys.folder / _OUTCOME, json.dumps(for_terminal(outcome, store.paths)).encode()
-        )
+        content = json.dumps(for_terminal(outcome, store.paths)).encode()
+        write_atomically(store.keys.folder / _OUTCOME, content)
 
 
-def _sync(store: Store, location: str, progress: Progress, by_person: bool) -> tuple[SyncReply, list[str]]:
+def _sync(store: Store, location: str, progress: Progress, interactive: bool) -> tuple[SyncReply, list[str]]:
     with store.read() as snapshot:
         current = snapshot.state.current or ""
-    # A folder that is not there may be a share that is not mounted, so only a person's sync makes one.
-    remote = open_remote(location, store.paths, store.keys.folder.name, create=by_person)
-    contents = parse_listing(remote.listing())
+    # A missing folder may be an unmounted share, so a background sync never creates it.
+    remote = open_remote(location, store.paths, store.keys.folder.name, create=interactive)
+    listing = parse_listing(remote.listing())
     before = _location(store)
     if first := location != before:
         store.keys.change(lambda state: state.with_setting(_SETTING, location))
 
     cache_path = store.keys.folder / "sync-notes.json"
-    round = Round(store, remote, contents, load_cache(cache_path, location), progress)
+    round = Round(store, remote, listing, load_cache(cache_path, location), progress)
     if first and before:
         round.warnings.append(f"{before} keeps what it has, and `forget` no longer reaches it.")
     round.cache.logs = sorted({*round.cache.logs, current})
     try:
-        # The own log comes first: nothing may be added to it, or sent, if it is behind or cloned.
-        _each(round, pull_log, [current, *sorted(contents.files.keys() - {current})])
+        # The current log comes first: if it is rolled back or cloned, nothing may be appended or sent.
+        _for_each_log(round, pull_log, [current, *sorted(listing.files.keys() - {current})])
         with store.read() as snapshot:
-            stops = [problem for problem in snapshot.problems if problem.stops != "nothing"]
+            blocking = [problem for problem in snapshot.problems if problem.stops != "nothing"]
             others = sorted(log.origin for log in snapshot.logs.values() if log.origin != current)
             erased = len(snapshot.erased)
             round.warnings += refused_forget_warnings(snapshot)
-        if stops:
-            round.problems += [
-                problem.message for problem in stops if problem.kind != "forked" or not round.problems
-            ]
+        if blocking:
+            round.problems += [p.message for p in blocking if p.kind != "forked" or not round.problems]
         else:
-            _each(round, push_log, [current, *others])
+            _for_each_log(round, push_log, [current, *others])
             round.cache.erased = erased
-        _each(round, report_missing, [current, *others])
-        copies = [copy for copies in contents.copies.values() for copy in copies]
+        _for_each_log(round, report_missing, [current, *others])
+        copies = [copy for copies in listing.copies.values() for copy in copies]
         round.cache.seen |= {copy.path: FileInfo(copy.stamp) for copy in copies}
-        round.cache.keep_only({file.path for files in (copies, *contents.files.values()) for file in files})
+        round.cache.keep_only({file.path for files in (copies, *listing.files.values()) for file in files})
     finally:
         round.cache.save(cache_path)
-    return _reply(round, first), round.warnings[:_NAMED]
+    return _build_reply(round, first), round.warnings[:_MAX_LISTED]
 
 
-def _each(round: Round, step: Callable[[Round, str], None], origins: list[str]) -> None:
-    """Trouble with one log does not stop the others."""
+def _for_each_log(round: Round, step: Callable[[Round, str], None], origins: list[str]) -> None:
+    """Run a step for each log. A problem with one log does not stop the others."""
     for origin in origins:
         try:
             step(round, origin)
@@ -193,14 +186,14 @@ def _each(round: Round, step: Callable[[Round, str], None], origins: list[str]) 
             round.problems.append(error.message)
 
 
-def _reply(round: Round, first: bool) -> SyncReply:
-    contents, changed = round.contents, round.received or round.files_written or round.files_removed
-    strangers = [describe_waiting(round.store, key) for key in sorted(round.waiting)]
-    warnings = round.warnings.copy()
-    warnings += [f"A signer is waiting to be trusted. {how_to_trust(signer)}" for signer in strangers]
-    if strays := contents.strays:
-        names = ", ".join(quoted(name, 200) for name in strays[:_NAMED])
-        more = f" and {len(strays) - _NAMED:,} more" if len(strays) > _NAMED else ""
+def _build_reply(round: Round, first: bool) -> SyncReply:
+    listing, changed = round.listing, round.received or round.files_written or round.files_removed
+    waiting = [describe_waiting(round.store, key) for key in sorted(round.waiting)]
+    signers = list_signers(round.store)["signers"]
+    warnings = round.warnings + [f"A signer is waiting to be trusted. {how_to_trust(s)}" for s in waiting]
+    if strays := listing.strays:
+        names = ", ".join(quoted(name, 200) for name in strays[:_MAX_LISTED])
+        more = f" and {len(strays) - _MAX_LISTED:,} more" if len(strays) > _MAX_LISTED else ""
         warnings.append(f"Stray files and conflict copies are not read, and can be removed: {names}{more}.")
     return {
         "status": "failed" if round.problems else "synced" if changed else "unchanged",
@@ -211,10 +204,8 @@ def _reply(round: Round, first: bool) -> SyncReply:
         "filesRead": round.files_read,
         "filesWritten": round.files_written,
         "filesRemoved": round.files_removed,
-        "signers": [
-            each for each in trust.list_signers(round.store)["signers"] if contents.files.get(each["log"])
-        ],
-        "waiting": strangers,
+        "signers": [signer for signer in signers if listing.files.get(signer["log"])],
+        "waiting": waiting,
         "strays": [quoted(name, 1024)[1:-1] for name in strays],
         "problems": round.problems,
         "warnings": warnings,

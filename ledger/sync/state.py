@@ -1,6 +1,6 @@
-"""What earlier rounds learnt of the files in the shared place, so that none is fetched twice.
+"""The state of a sync round, and the cache of remote files that saves fetching any of them twice.
 
-The notes are in the key directory, since they say which files were verified. Losing them costs only time.
+The cache is in the key directory, since it says which files were verified. Losing it costs only time.
 """
 
 import json
@@ -21,16 +21,16 @@ FORK = "fork"
 
 @dataclass(frozen=True)
 class FileInfo:
-    """Holds for as long as the file keeps its stamp."""
+    """What is known about a remote file. Valid for as long as the file keeps its stamp."""
 
     stamp: str
     key: str = ""
-    """Set if this is all that was looked at: the key of a log that is not trusted."""
+    """The key of an untrusted log. If set, only the file's header was read."""
     exporter: str = ""
     lacks: list[int] | None = None
-    """The indexes of which it has only the leaf hash. None unless the whole file was verified."""
+    """The indexes for which the file has only the leaf hash. None unless the whole file was verified."""
     fault: str = ""
-    """Why it is of no use: `FORK`, or a sentence."""
+    """Why the file is unusable: `FORK`, or a sentence."""
 
 
 @dataclass
@@ -40,16 +40,19 @@ class SyncCache:
     written: dict[str, str] = field(default_factory=dict)
     """The checkpoint of each file that this store wrote, by path."""
     logs: list[str] = field(default_factory=list)
-    """The logs that this store has written. After a cloning, the key directory no longer says."""
+    """The logs that this store has written. The key directory forgets them when a clone recovers."""
     erased: int = 0
     """How many leaves were erased when the last round ended."""
 
-    def of(self, file: RemoteFile) -> FileInfo | None:
-        seen = self.seen.get(file.path)
-        return seen if seen and seen.stamp == file.stamp else None
+    def get(self, file: RemoteFile) -> FileInfo | None:
+        info = self.seen.get(file.path)
+        return info if info and info.stamp == file.stamp else None
+
+    def lacks(self, file: RemoteFile) -> set[int]:
+        return set(info.lacks or ()) if (info := self.get(file)) else set()
 
     def keep_only(self, paths: set[str]) -> None:
-        self.seen = {path: seen for path, seen in self.seen.items() if path in paths}
+        self.seen = {path: info for path, info in self.seen.items() if path in paths}
         self.written = {path: note for path, note in self.written.items() if path in paths}
 
     def save(self, path: Path) -> None:
@@ -72,7 +75,7 @@ def load_cache(path: Path, location: str) -> SyncCache:
 class Round:
     store: Store
     remote: Remote
-    contents: Listing
+    listing: Listing
     cache: SyncCache
     progress: Progress
     received: int = 0
@@ -86,17 +89,17 @@ class Round:
     warnings: list[str] = field(default_factory=list)
 
     def publishes(self, origin: str) -> bool:
-        """Whether this store keeps the log's folder whole: its own log, or one that it has recovered from."""
+        """Return whether this store must keep the log's folder complete: it writes the log, or once did."""
         return origin in self.cache.logs or self.store.keys.can_sign(origin)
 
     def abandoned(self, snapshot: Snapshot, origin: str) -> list[RemoteFile]:
-        """A cloned machine's files of the branch that it gave up in `recover`."""
+        """Return the files of the branch that this machine, as a clone, gave up in `recover`."""
         log = snapshot.log_named(origin)
         if log is None or origin not in self.cache.logs or self.store.keys.can_sign(origin):
             return []
         return [
             file
-            for file in self.contents.files[origin]
+            for file in self.listing.files[origin]
             if (head := verify_checkpoint(self.cache.written.get(file.path, ""), log.signer.key))
             and (head.size > log.head.size or find_conflict(snapshot, head))
         ]

@@ -39,17 +39,13 @@ def shown(data):
     return [entry["content"] for entry in json.loads(data)["entries"]]
 
 
-def share(source, target, path):
-    target.import_file(saved(path, exported(source)[0]))
-
-
 @pytest.fixture
 def ana(machine, ledger, ids, tmp_path):
     """Another person, whose log the ledger holds."""
     ana = machine("ana")
     ana.remember("from ana")
     ledger.trust_add(ana.key(), name="ana")
-    share(ana, ledger, tmp_path / "ana.json")
+    ledger.import_file(saved(tmp_path / "ana.json", exported(ana)[0]))
     return ana
 
 
@@ -87,7 +83,7 @@ def test_bundles_of_a_log_that_takes_several_snapshots(ledger, tmp_path):
         assert (reply["memories"], reply["events"]) == (2100, 15)
 
 
-def test_an_empty_store_gives_an_empty_bundle(ledger):
+def test_an_empty_store_exports_an_empty_bundle(ledger):
     data, _ = exported(ledger)
     assert verified(ledger, data).exit_code == 0 and shown(data) == []
 
@@ -104,10 +100,8 @@ def test_a_selection_has_only_the_events_that_concern_only_it(machine, ledger, i
     report = verified(ledger, data)
     assert report.exit_code == 0 and [log.scope for log in report.logs.values()] == ["selection"]
     assert shown(data) == ["note 0", "note 2", "note 4", "note 6"]
-    assert members(json.loads(data)["events"], "op", "relation") == [
-        ("relate", "supports"),
-        ("deprecate", None),
-    ]
+    events = members(json.loads(data)["events"], "op", "relation")
+    assert events == [("relate", "supports"), ("deprecate", None)]
 
 
 def test_an_edited_index_does_not_widen_a_selection(ledger, ids):
@@ -132,16 +126,12 @@ def test_ids_and_limits_as_verifiable_memory_mcp_takes_them(ledger, ids):
 def test_an_incremental_bundle_extends_what_it_leaves_out(ledger, ids, tmp_path, compact):
     earlier = ledger.checkpoint()
     bundle = saved(tmp_path / "earlier.json", exported(ledger)[0])
-    assert verified(
-        ledger, exported(ledger, extends=earlier, new_only=True, compact=compact)[0], earlier
-    ).intact
+    data, _ = exported(ledger, extends=earlier, new_only=True, compact=compact)
+    assert verified(ledger, data, earlier).intact
     ledger.forget(ledger.remember("gone")["id"])
     ledger.remember("new")
-    for extends in (
-        bundle,
-        saved(tmp_path / "checkpoint", earlier),
-        ' "' + earlier.replace("\n", "\r\n") + '" ',
-    ):
+    pasted = ' "' + earlier.replace("\n", "\r\n") + '" '
+    for extends in (bundle, saved(tmp_path / "checkpoint", earlier), pasted):
         data, _ = exported(ledger, extends=extends, new_only=True, compact=compact)
         report = verified(ledger, data, earlier)
         assert (report.exit_code, shown(data), len(report.erased)) == (0, ["new"], 1)
@@ -159,22 +149,22 @@ def test_a_checkpoint_that_the_log_does_not_extend_is_refused(machine, ledger, i
     other = machine("other")
     other.remember("elsewhere")
     key = ledger._space.store.keys.signing_key(ledger.key().partition("+")[0])
-    for note, said in (
+    for note, phrase in (
         (other.checkpoint(), "does not hold the log"),
         (ledger.checkpoint().replace("\n7\n", "\n6\n"), "not signed by"),
         (sign_checkpoint(key, 3, bytes(32)).note, "forked"),
         (sign_checkpoint(key, 9, bytes(32)).note, "rolled back"),
     ):
-        with pytest.raises(IntegrityError, match=said):
+        with pytest.raises(IntegrityError, match=phrase):
             exported(ledger, extends=note)
 
 
 @pytest.mark.parametrize(
-    ("options", "said"),
+    ("options", "phrase"),
     [({"new_only": True}, "--extends"), ({"format": "csv"}, "jsonl"), ({"extends": "x"}, "not a checkpoint")],
 )
-def test_bad_arguments(ledger, ids, options, said):
-    with pytest.raises(InputError, match=said):
+def test_bad_arguments(ledger, ids, options, phrase):
+    with pytest.raises(InputError, match=phrase):
         exported(ledger, **options)
 
 
@@ -200,7 +190,7 @@ def test_the_rest_is_written_when_a_leaf_is_lost_with_its_record(ledger, ids):
     assert verified(ledger, data).exit_code == 1
 
 
-def test_other_peoples_logs_go_out_only_when_asked_for(ledger, ana):
+def test_other_peoples_logs_are_exported_only_when_asked_for(ledger, ana):
     assert "from ana" not in shown(exported(ledger)[0])
     for options in ({"everyone": True}, {"ids": [records(ana)[0]["id"]]}):
         data, _ = exported(ledger, **options)
@@ -215,7 +205,7 @@ def test_a_forked_log_is_left_out(ledger, ana):
     assert verified(ledger, data).exit_code == 0
 
 
-def test_one_log_goes_out_with_the_forget_from_another_that_it_needs(ledger, ana):
+def test_one_log_is_exported_with_the_forget_from_another_that_it_needs(ledger, ana):
     ledger.forget(records(ana)[0]["id"])
     with ledger._space.store.read() as snapshot:
         log = snapshot.log_named(ana.key().partition("+")[0])
@@ -246,7 +236,7 @@ def test_a_full_disk_is_explained(ledger, ids):
 
 
 def passes_the_old_verifier(data):
-    """The three checks that verifiable-memory-mcp's verifier makes on each entry, in the array's order."""
+    """Run the three checks that verifiable-memory-mcp's verifier makes on each entry, in order."""
     bundle = json.loads(data)
     entries = bundle["entries"]
     links = [{name: e[name] for name in ("contentHash", "prevHash", "createdAt")} for e in entries]
@@ -270,14 +260,14 @@ def test_the_old_verifiers_rules_hold_until_an_erasure_and_always_for_format_0_1
     assert verify_bundle(io.BytesIO(data)).exit_code == 3
 
 
-def test_a_chain_that_moved_in_moves_out_as_it_was(ledger):
+def test_an_imported_chain_is_exported_unchanged(ledger):
     ledger.import_file(OLD / "memory.db")
     original = json.loads((OLD / "bundle-0.1.json").read_bytes())["entries"]
     assert json.loads(exported(ledger, format="0.1")[0])["entries"] == original
 
 
 @pytest.mark.parametrize("format", ["0.1", "jsonl", "markdown"])
-def test_what_goes_out_comes_back_exactly(machine, ledger, tmp_path, format):
+def test_unsigned_formats_round_trip(machine, ledger, tmp_path, format):
     for text in HOSTILE:
         ledger.remember(text, tags=[text[:40]], type="context", category="a --> b", project="p")
     ledger.log_correction("Used tabs", "Use spaces")
@@ -307,10 +297,9 @@ def test_text_stays_text_in_markdown(ledger):
     assert html.count("<h2>") == html.count("<code") == html.count("<!--") == len(HOSTILE)
 
 
-def test_an_edit_to_exported_markdown_is_what_comes_in(machine, ledger, tmp_path):
+def test_an_edit_to_exported_markdown_is_imported(machine, ledger, tmp_path):
     ledger.remember("one\r\ntwo")
     other = machine("other")
-    other.import_file(
-        saved(tmp_path / "file", exported(ledger, format="markdown")[0].replace(b"\ntwo", b"\n2"))
-    )
+    data, _ = exported(ledger, format="markdown")
+    other.import_file(saved(tmp_path / "file", data.replace(b"\ntwo", b"\n2")))
     assert contents(other) == ["one\n2"]

@@ -9,16 +9,7 @@ from ledger import InputError, IntegrityError
 from ledger.export.bundle import write_log
 from ledger.system.hints import command_line
 from tests.store.edits import back_up, change, database, restore, sql, texts
-from tests.sync.sharing import (
-    befriend,
-    clone,
-    contents,
-    exported,
-    key_of,
-    log_of,
-    one_person,
-    stores_holding,
-)
+from tests.sync.sharing import clone, contents, exported, key_of, log_of, one_person, stores_holding, trust_as
 
 NOTES = [f"note {number}" for number in range(5)]
 
@@ -28,7 +19,7 @@ def ana(machine, ledger):
     ana = machine("ana")
     for note in NOTES:
         ana.remember(note)
-    befriend(ledger, "ana", ana)
+    trust_as(ledger, "ana", ana)
     return ana
 
 
@@ -51,12 +42,8 @@ def refusal(ledger, path, error=IntegrityError, **options):
     return str(raised.value)
 
 
-def state(ledger):
-    return ledger._space.store.keys.state()
-
-
 @pytest.mark.parametrize("compact", [False, True])
-def test_a_bundle_comes_in_once_and_names_its_signer(ledger, ana, bundle, compact):
+def test_a_bundle_is_imported_once_and_names_its_signer(ledger, ana, bundle, compact):
     ana.deprecate(id_of(ana, "note 1"))
     path = bundle(ana, compact=compact)
     assert ledger.import_file(path, dry_run=True)["added"] == 5 and texts(ledger) == []
@@ -69,7 +56,7 @@ def test_a_bundle_comes_in_once_and_names_its_signer(ledger, ana, bundle, compac
     assert contents(ledger) == before and ledger.audit()["valid"]
 
 
-def test_a_bundle_that_was_saved_again_comes_in(ledger, ana, bundle):
+def test_a_bundle_that_was_saved_again_is_imported(ledger, ana, bundle):
     path = bundle(ana)
     text = json.dumps(json.loads(path.read_bytes()), indent=3, sort_keys=True)
     path.write_bytes(gzip.compress(text.encode("utf-16")))
@@ -92,10 +79,10 @@ def test_an_altered_bundle_is_refused(ledger, ana, bundle, spoil, compact):
     members = json.loads(path.read_bytes())
     spoil(members)
     path.write_text(json.dumps(members))
-    assert "fails its check" in refusal(ledger, path)
+    assert "fails verification" in refusal(ledger, path)
 
 
-def test_a_bundle_that_changes_after_it_was_verified_is_taken_as_verified(ledger, ana, bundle):
+def test_a_bundle_that_changes_after_it_was_verified_is_imported_as_verified(ledger, ana, bundle):
     path = bundle(ana)
 
     def swap(what, done, total):
@@ -127,7 +114,7 @@ def test_trust_given_to_an_import_that_fails_is_not_kept(ledger, machine, bundle
     assert ben.key() not in str(ledger.trust_list())
 
 
-def test_a_trusted_exporter_cannot_bring_in_a_strangers_log(ledger, ana, machine, bundle):
+def test_a_trusted_exporter_cannot_import_an_untrusted_log(ledger, ana, machine, bundle):
     ben = machine("ben")
     ben.remember("his")
     ana.import_file(bundle(ben), trust=[ben.key()])
@@ -152,25 +139,25 @@ def test_a_gap_prints_the_checkpoint_to_export_from(ledger, ana, bundle, compact
 
 @pytest.mark.parametrize(("held", "offered"), [(1, 1), (1, 4), (4, 1)])
 def test_a_forked_log_is_refused_and_both_checkpoints_are_kept(machine, ledger, ana, bundle, held, offered):
-    twin = clone(machine, ana, "twin")
-    for source, count in ((ana, held), (twin, offered)):
+    cloned = clone(machine, ana, "clone")
+    for source, count in ((ana, held), (cloned, offered)):
         for number in range(count):
             source.remember(f"branch {number}")
     ledger.import_file(bundle(ana))
-    assert "has forked" in refusal(ledger, bundle(twin), dry_run=True) and "warning" not in ledger.status()
-    assert "has forked" in refusal(ledger, bundle(twin))
+    assert "has forked" in refusal(ledger, bundle(cloned), dry_run=True) and "warning" not in ledger.status()
+    assert "has forked" in refusal(ledger, bundle(cloned))
     kept = {path.read_bytes().decode() for path in database(ledger).parent.glob("evidence/*fork*/*")}
-    assert kept == {ana.checkpoint(), twin.checkpoint()}
+    assert kept == {ana.checkpoint(), cloned.checkpoint()}
     ana.remember("more")
     assert "has forked" in refusal(ledger, bundle(ana))
     assert log_of(ana) not in bundle(ledger, everyone=True).read_text(encoding="utf-8")
 
 
 def test_only_the_forked_log_of_a_bundle_is_refused(machine, ledger, ana, bundle):
-    twin, ben = clone(machine, ana, "twin"), machine("ben")
-    for source in (ana, twin, ben):
+    cloned, ben = clone(machine, ana, "clone"), machine("ben")
+    for source in (ana, cloned, ben):
         source.remember(f"by {source.data_dir.parent.name}")
-    ben.import_file(bundle(twin), trust=[twin.key()])
+    ben.import_file(bundle(cloned), trust=[cloned.key()])
     ledger.import_file(bundle(ana))
     with pytest.raises(IntegrityError, match="Only part"):
         ledger.import_file(bundle(ben, everyone=True), trust=[ben.key()])
@@ -178,29 +165,29 @@ def test_only_the_forked_log_of_a_bundle_is_refused(machine, ledger, ana, bundle
 
 
 @pytest.mark.parametrize("table", ["nodes", "leaves"])
-def test_a_damaged_local_tree_is_not_taken_for_a_fork(ledger, ana, bundle, table):
+def test_a_damaged_local_tree_is_not_mistaken_for_a_fork(ledger, ana, bundle, table):
     older = bundle(ana)
     for number in range(3):
         ana.remember(f"later {number}")
     ledger.import_file(bundle(ana))
     sql(ledger, f"UPDATE {table} SET hash = zeroblob(32)")
     ledger.import_file(older)
-    assert not state(ledger).signers[log_of(ana)].forked
+    assert [signer["state"] for signer in ledger.trust_list()["signers"]] == ["current", "trusted"]
 
 
 @pytest.mark.parametrize(("mine", "theirs", "new_only"), [(0, 2, False), (2, 1, False), (2, 3, True)])
-def test_a_clones_bundle_stops_writes_and_says_what_is_shared(machine, ana, bundle, mine, theirs, new_only):
-    twin, parted = clone(machine, ana, "twin"), ana.checkpoint()
-    for source, count in ((ana, mine), (twin, theirs)):
+def test_a_clones_bundle_stops_writes_until_recovery(machine, ana, bundle, mine, theirs, new_only):
+    cloned, diverged = clone(machine, ana, "clone"), ana.checkpoint()
+    for source, count in ((ana, mine), (cloned, theirs)):
         for number in range(count):
             source.remember(f"branch {number}")
-    assert "memseal recover" in refusal(ana, bundle(twin, extends=parted, new_only=new_only))
-    assert state(ana).settings["shared"] == 5
+    assert "memseal recover" in refusal(ana, bundle(cloned, extends=diverged, new_only=new_only))
     with pytest.raises(IntegrityError, match="cloned"):
         ana.remember("one more")
+    assert ana.recover()["copied"] == mine
 
 
-def test_a_retired_log_is_taken_up_to_its_limit_from_a_longer_bundle(machine, ledger, ana, bundle, tmp_path):
+def test_a_retired_log_is_imported_only_up_to_its_limit(machine, ledger, ana, bundle, tmp_path):
     backup, thief = back_up(ledger, tmp_path / "backup"), clone(machine, ana, "thief")
     ana.remember("last true one")
     ana.remember("very last true one")
@@ -214,12 +201,11 @@ def test_a_retired_log_is_taken_up_to_its_limit_from_a_longer_bundle(machine, le
     assert "another history" in refusal(ledger, bundle(thief))
     ana.remember("too late")
     assert ledger.import_file(bundle(ana))["added"] == 7
-    assert (
-        texts(ledger) == sorted([*NOTES, "last true one", "very last true one"]) and ledger.audit()["valid"]
-    )
+    assert texts(ledger) == sorted([*NOTES, "last true one", "very last true one"])
+    assert ledger.audit()["valid"]
 
 
-def test_another_logs_altered_record_is_put_back(ledger, ana, bundle):
+def test_another_logs_altered_record_is_restored(ledger, ana, bundle):
     ledger.import_file(path := bundle(ana))
     change(ledger, (1 << 40) + 2, content="changed")
     assert ledger.import_file(path)["restored"] == 1
@@ -259,7 +245,7 @@ def test_events_can_arrive_before_their_memory(machine, ledger, ana, bundle, tmp
     desktop.deprecate(id_of(ana, "note 0"))
     desktop.remember("newer", supersedes=id_of(ana, "note 1"))
     desktop.forget(id_of(ana, "note 2"))
-    befriend(ledger, "ana", desktop)
+    trust_as(ledger, "ana", desktop)
     with desktop._space.store.read() as snapshot, (tmp_path / "events.json").open("wb") as out:
         write_log(desktop._space.store, snapshot.own, 0, out)
     ledger.import_file(tmp_path / "events.json")
@@ -286,10 +272,8 @@ def test_an_id_in_two_logs_lets_neither_pass_for_the_other(ledger, ana, bundle):
     assert ledger.get_memory(f"{mine}@{log_of(ana)}")["fitness"] == 0.5
     ana.forget(mine)
     ledger.import_file(bundle(ana))
-    assert (ledger.get_memory(mine)["content"], ledger.get_memory(mine)["fitness"]) == (
-        "deploy on Tuesdays",
-        1.0,
-    )
+    found = ledger.get_memory(mine)
+    assert (found["content"], found["fitness"]) == ("deploy on Tuesdays", 1.0)
 
 
 def test_a_selection_is_copied_once_with_its_relations_and_its_signers_right_to_erase(ledger, ana, bundle):
@@ -299,12 +283,8 @@ def test_a_selection_is_copied_once_with_its_relations_and_its_signers_right_to_
     assert (reply["added"], reply["relations"], reply["records"]) == (2, 1, 0)
     copy = ledger.get_memory(chosen[0])
     assert "signer" not in copy and len(copy["relations"]) == 1
-    assert [copy["source"][name] for name in ("kind", "signer", "log", "index")] == [
-        "selection",
-        "ana",
-        log_of(ana),
-        5,
-    ]
+    source = [copy["source"][name] for name in ("kind", "signer", "log", "index")]
+    assert source == ["selection", "ana", log_of(ana), 5]
     assert ledger.import_file(path)["status"] == "unchanged"
 
     ana.forget(chosen[0])
@@ -312,7 +292,7 @@ def test_a_selection_is_copied_once_with_its_relations_and_its_signers_right_to_
     assert ledger.audit()["valid"] and stores_holding("the plan", ledger) == []
 
 
-def test_two_imports_at_once_take_the_log_once(machine, ledger, ana, bundle, monkeypatch):
+def test_two_imports_at_once_append_the_log_once(machine, ledger, ana, bundle, monkeypatch):
     path, write = bundle(ana), ledger._space.store.write
 
     def after_the_other(**options):

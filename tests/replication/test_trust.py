@@ -2,7 +2,7 @@ import pytest
 
 from ledger import InputError, IntegrityError, NotFoundError
 from tests.store.edits import texts
-from tests.sync.sharing import befriend, exported, key_of, log_of, one_person, stores_holding
+from tests.sync.sharing import exported, key_of, log_of, one_person, stores_holding, trust_as
 
 
 @pytest.fixture
@@ -12,9 +12,8 @@ def ana(machine):
 
 @pytest.fixture
 def send(tmp_path):
-    return lambda source, target, **options: target.import_file(
-        exported(source, tmp_path / "b.json", **options)
-    )
+    path = tmp_path / "b.json"
+    return lambda source, target, **options: target.import_file(exported(source, path, **options))
 
 
 def states(ledger):
@@ -47,7 +46,7 @@ def test_a_misleading_name_is_refused(ledger, ana, name):
 
 
 def test_my_key_cannot_take_another_persons_name(ledger, ana, machine):
-    befriend(ledger, "ana", ana)
+    trust_as(ledger, "ana", ana)
     with pytest.raises(InputError, match="someone else"):
         ledger.trust_add(key_of(machine("desktop")), name="ana", own=True)
 
@@ -64,13 +63,13 @@ def test_the_own_key_stays_mine_and_cannot_be_removed(ledger, machine):
 
 
 def test_a_key_that_sent_nothing_is_removed_outright(ledger, ana):
-    befriend(ledger, "ana", ana)
+    trust_as(ledger, "ana", ana)
     assert ledger.trust_remove("ana")["status"] == "removed"
     assert states(ledger) == {"me": "current"}
 
 
-def test_a_retired_key_is_believed_up_to_its_anchor_and_no_further(ledger, ana, send):
-    befriend(ledger, "ana", ana)
+def test_a_retired_key_is_trusted_up_to_its_anchor_and_no_further(ledger, ana, send):
+    trust_as(ledger, "ana", ana)
     ana.remember("before")
     send(ana, ledger)
     assert ledger.trust_remove("ana")["status"] == "retired"
@@ -83,9 +82,9 @@ def test_a_retired_key_is_believed_up_to_its_anchor_and_no_further(ledger, ana, 
     assert texts(ledger) == ["after", "before", "selected"]
 
 
-def test_dropping_takes_memories_and_effects_out_of_view_until_trusted_again(ledger, ana, send):
-    befriend(ledger, "ana", ana)
-    befriend(ana, "lee", ledger)
+def test_dropping_hides_memories_and_effects_until_trusted_again(ledger, ana, send):
+    trust_as(ledger, "ana", ana)
+    trust_as(ana, "lee", ledger)
     mine = ledger.remember("mine")["id"]
     send(ledger, ana)
     ana.remember("hers")
@@ -105,7 +104,7 @@ def test_dropping_takes_memories_and_effects_out_of_view_until_trusted_again(led
 
 
 def test_the_next_open_finishes_an_interrupted_drop(machine, ledger, ana, send, monkeypatch):
-    befriend(ledger, "ana", ana)
+    trust_as(ledger, "ana", ana)
     ana.remember("hers")
     send(ana, ledger)
 
@@ -120,13 +119,13 @@ def test_the_next_open_finishes_an_interrupted_drop(machine, ledger, ana, send, 
 
 def test_naming_two_keys_as_one_person_makes_an_earlier_forget_count(ledger, ana, machine, send):
     _, phone = one_person(ana, machine("phone"))
-    befriend(ledger, "ana", ana)
-    befriend(ledger, "someone", phone)
+    trust_as(ledger, "ana", ana)
+    trust_as(ledger, "someone", phone)
     secret = ana.remember("a private thing")["id"]
     send(ana, ledger)
     send(ana, phone)
     phone.forget(secret)
     assert "did not write" in send(phone, ledger)["warnings"][-1]
     assert texts(ledger) == ["a private thing"]
-    befriend(ledger, "ana", phone)
+    trust_as(ledger, "ana", phone)
     assert stores_holding("a private thing", ledger) == []

@@ -13,7 +13,7 @@ KEY, SECRET = "made-up-key", "made-up-secret"
 BUCKET = "memories"
 SERVICES = ("master", "volume", "filer", "s3")
 # Only there so that a hang fails a test.
-PATIENCE = 180
+TIMEOUT = 180
 
 
 def free_ports(count):
@@ -86,7 +86,7 @@ class Seaweed:
         return {item["path"]: item["e_tag"] for page in self.client(prefix).list() for item in page}
 
     def _make_bucket(self):
-        """A bucket is a folder under the filer's /buckets."""
+        """Create the bucket, which is a folder under the filer's /buckets."""
         with closing(http.client.HTTPConnection("127.0.0.1", self.ports["filer.port"], timeout=30)) as filer:
             filer.request("POST", f"/buckets/{BUCKET}/")
             return filer.getresponse().status in (201, 409)
@@ -94,7 +94,7 @@ class Seaweed:
     def _wait_for(self, attempt):
         from obstore.exceptions import BaseError
 
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while self.process.poll() is None and time.monotonic() < deadline:
             with suppress(OSError, BaseError):
                 if attempt():

@@ -1,4 +1,4 @@
-"""Machines that share, for the tests of import, trust and sync."""
+"""Helpers for the tests of import, trust and sync between several machines."""
 
 import random
 import shutil
@@ -26,7 +26,7 @@ def one_person(*machines):
     return machines
 
 
-def befriend(ledger, name, *machines):
+def trust_as(ledger, name, *machines):
     for other in machines:
         ledger.trust_add(key_of(other), name=name)
 
@@ -38,34 +38,36 @@ def exported(ledger, path, **options):
 
 
 def clone(machine, ledger, name):
-    """Copies both directories, as cloning a disk does."""
+    """Copy both directories, as cloning a disk does."""
     ledger.close()
     shutil.copytree(ledger.data_dir.parent, ledger.data_dir.parent.with_name(name))
     return machine(name)
 
 
 def contents(ledger):
-    """Everything in the ledger's own tables, to show that nothing changed."""
+    """Return every row of the log's tables, to show that nothing changed."""
     return [sql(ledger, f"SELECT * FROM {table}") for table in ("logs", "entries", "leaves", "memories")]
 
 
-def standing(ledger):
+def memory_states(ledger):
     entries = ledger.timeline(limit=-1, include_content=True)["entries"]
     memories = [ledger.get_memory(entry["id"]) for entry in entries]
     members = ("id", "content", "fitness", "archived", "reinforcementCount", "supersededBy")
     return [tuple(memory.get(name) for name in members) for memory in memories]
 
 
-def folder_of(place, ledger):
-    return place / log_of(ledger).partition("/")[2]
+def folder_of(remote, ledger):
+    return remote / log_of(ledger).partition("/")[2]
 
 
-def files_of(place, ledger):
-    return sorted(folder_of(place, ledger).glob("*.json"), key=lambda path: int(path.name.partition("-")[0]))
+def files_of(remote, ledger):
+    return sorted(folder_of(remote, ledger).glob("*.json"), key=lambda path: int(path.name.partition("-")[0]))
 
 
-def files_in(place):
-    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in place.rglob("*") if path.is_file()}
+def files_in(remote):
+    return {
+        path: (path.read_bytes(), path.stat().st_mtime_ns) for path in remote.rglob("*") if path.is_file()
+    }
 
 
 def holding(text, *folders):
@@ -84,8 +86,8 @@ def settle(*machines):
         assert ledger.sync()["problems"] == []
 
 
-def live_together(machines, location, seed, steps, monkeypatch, sync=lambda ledger: ledger.sync()):
-    """Random work and random syncs under skewed clocks. Gives the texts that stay, and those forgotten."""
+def simulate(machines, location, seed, steps, monkeypatch, sync=lambda ledger: ledger.sync()):
+    """Work and sync at random under skewed clocks. Return the remaining texts and the forgotten ones."""
     rng, true_time, skew = random.Random(seed), time.time_ns, 0
     skews = dict(zip(machines, (-400 * DAY_NS, 0, 45 * DAY_NS), strict=True))
     monkeypatch.setattr(time, "time_ns", lambda: true_time() + skew)
@@ -115,11 +117,11 @@ def live_together(machines, location, seed, steps, monkeypatch, sync=lambda ledg
 
 def assert_agreed(machines, kept, forgotten):
     assert kept and forgotten
-    expected = standing(machines[0])
+    expected = memory_states(machines[0])
     assert len({memory[2] for memory in expected}) > 1
     for ledger in machines:
         assert texts(ledger) == sorted(kept)
-        assert standing(ledger) == expected
+        assert memory_states(ledger) == expected
         assert ledger.audit()["valid"]
         before, again = ledger.checkpoint(), ledger.sync()
         assert (again["status"], again["filesRead"], again["warnings"]) == ("unchanged", 0, [])

@@ -36,7 +36,7 @@ def test_without_the_extra_sync_says_how_to_get_it(ledger, aws):
         ledger.sync("s3://memories/team")
 
 
-def test_a_profile_gives_keys_region_and_endpoint(aws, monkeypatch):
+def test_a_profile_supplies_keys_region_and_endpoint(aws, monkeypatch):
     (aws / "credentials").write_text(f"[work]\n{KEYS}")
     (aws / "config").write_text("[profile work]\nregion = eu-west-1\nendpoint_url = http://127.0.0.1:9\n")
     with pytest.raises(InputError, match="profile 'default'"):

@@ -8,7 +8,7 @@ from ledger import StorageError
 from ledger.sync.remotes.s3 import S3Remote
 from tests.store.edits import texts
 from tests.sync.seaweed import BUCKET, Seaweed
-from tests.sync.sharing import assert_agreed, live_together, log_of, one_person, settle
+from tests.sync.sharing import assert_agreed, log_of, one_person, settle, simulate
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def s3(started, private_home, monkeypatch):
 
 def test_three_machines_agree_though_the_server_is_killed_in_mid_sync(s3, machine, monkeypatch):
     machines, client = tuple(map(machine, ("laptop", "desktop", "server"))), s3.client("team/a")
-    kept, forgotten = live_together(machines, f"s3://{BUCKET}/team/a/", 7, 70, monkeypatch)
+    kept, forgotten = simulate(machines, f"s3://{BUCKET}/team/a/", 7, 70, monkeypatch)
     laptop, desktop, _ = machines
 
     # These sort before every log's folder, so the logs are all past the listing's first page.
@@ -62,7 +62,7 @@ def test_three_machines_agree_though_the_server_is_killed_in_mid_sync(s3, machin
     assert b"held up" in everything and not [text for text in forgotten if text.encode() in everything]
 
 
-def test_empty_and_removed_objects_are_reported_and_put_back(s3, machine):
+def test_empty_and_removed_objects_are_reported_and_restored(s3, machine):
     laptop, desktop = one_person(machine("laptop"), machine("desktop"))
     location, client = f"s3://{BUCKET}/b", s3.client("b")
     for note in ("one", "two"):

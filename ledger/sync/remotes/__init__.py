@@ -1,1 +1,1 @@
-"""Where machines leave files for each other: a folder, or an S3-compatible bucket."""
+"""The remotes that machines exchange files through: a folder, or an S3-compatible bucket."""

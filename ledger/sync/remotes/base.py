@@ -1,4 +1,4 @@
-"""What sync asks of a shared place, and which place a location names. Nothing that a place says is believed."""
+"""The interface of a remote, and the parsing of sync locations. Everything from a remote is untrusted."""
 
 import re
 from contextlib import AbstractContextManager
@@ -13,39 +13,39 @@ _BUCKET = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{1,254}")
 
 
 class Remote(Protocol):
-    """Paths are relative and use `/`. A failure of the place as a whole is a StorageError.
+    """Paths are relative and use `/`. A failure of the remote as a whole is a StorageError.
 
     Reading raises FileNotFoundError for a file that went away, and OSError for one that cannot be read.
     """
 
     def listing(self) -> dict[str, str]:
-        """Each path, with a stamp that changes when its file does. Anything but a plain file ends in `/`."""
+        """Return each path with a stamp that changes when its file does. All but plain files end in `/`."""
 
     def peek(self, path: str, size: int) -> bytes:
-        """Up to this many bytes from the start."""
+        """Return up to this many bytes from the start of a file."""
 
     def read(self, path: str) -> AbstractContextManager[IO[bytes]]:
-        """A seekable stream."""
+        """Open a file as a seekable stream."""
 
     def write(self, path: str, content: IO[bytes]) -> str:
-        """The file appears whole or not at all. Gives its stamp."""
+        """Write a file atomically, and return its stamp."""
 
     def remove(self, path: str) -> None:
-        """It may be gone already."""
+        """Remove a file if it exists."""
 
 
 def normalize_location(location: str, paths: StorePaths) -> str:
-    """The location as it is remembered: an absolute path, or `s3://bucket/prefix`."""
+    """Return the location as it is saved: an absolute path, or `s3://bucket/prefix`."""
     location = location.strip()
     if not location or "\0" in location:
-        raise InputError("That location is empty or unusable. Give a folder, or s3://bucket/prefix.")
+        raise InputError("That location is empty or unusable. Pass a folder, or s3://bucket/prefix.")
     if scheme := _SCHEME.match(location):
         bucket, *prefix = location[scheme.end() :].split("/")
         prefix = [part for part in prefix if part]
         usable = all(part.isprintable() and part not in (".", "..") for part in prefix)
         if scheme[1].lower() != "s3" or not _BUCKET.fullmatch(bucket) or not usable:
             raise InputError(
-                f"Cannot sync with {quoted(location, 200)}. Give a folder, or s3://bucket/prefix; "
+                f"Cannot sync with {quoted(location, 200)}. Pass a folder, or s3://bucket/prefix; "
                 "for a server other than Amazon's, also set AWS_ENDPOINT_URL."
             )
         return "/".join([f"s3://{bucket}", *prefix])
@@ -60,7 +60,7 @@ def normalize_location(location: str, paths: StorePaths) -> str:
 
 
 def open_remote(location: str, paths: StorePaths, owner: str, *, create: bool) -> Remote:
-    """`owner` marks this store's unfinished files. `create` makes a folder that is not there."""
+    """Open a location. `owner` marks this store's temporary files, and `create` makes a missing folder."""
     if location.startswith("s3://"):
         from ledger.sync.remotes.s3 import S3Remote
 

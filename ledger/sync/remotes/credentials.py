@@ -1,4 +1,4 @@
-"""Finds AWS credentials before a client is made. Left to itself, a client would ask a metadata address."""
+"""Find AWS credentials before a client is made. Without any, a client would query the metadata service."""
 
 import configparser
 import os
@@ -7,7 +7,7 @@ from pathlib import Path
 from ledger.errors import InputError
 from ledger.system.paths import read_variable
 
-# Each group, when it is set, names a source that the client reads or asks by itself.
+# Each group, when it is set, names a source that the client reads or queries by itself.
 _SOURCES = (
     ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
     ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"),
@@ -17,10 +17,10 @@ _SOURCES = (
 
 
 def client_settings() -> dict[str, str]:
-    """What the client needs beyond the `AWS_*` variables that it reads itself. It reads no profile."""
+    """Return the settings that the client does not read from `AWS_*` variables itself, such as a profile's."""
     name = read_variable("AWS_PROFILE") or "default"
-    profile = _section("AWS_CONFIG_FILE", "config", name if name == "default" else f"profile {name}")
-    profile |= _section("AWS_SHARED_CREDENTIALS_FILE", "credentials", name)
+    profile = _read_section("AWS_CONFIG_FILE", "config", name if name == "default" else f"profile {name}")
+    profile |= _read_section("AWS_SHARED_CREDENTIALS_FILE", "credentials", name)
     settings = {
         "endpoint": read_variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
         or profile.get("endpoint_url"),
@@ -42,12 +42,12 @@ def client_settings() -> dict[str, str]:
     return {setting: value for setting, value in settings.items() if value}
 
 
-def _section(moved_by: str, default: str, section: str) -> dict[str, str]:
-    path = Path(os.path.expanduser(read_variable(moved_by) or f"~/.aws/{default}"))
+def _read_section(path_variable: str, default: str, section: str) -> dict[str, str]:
+    path = Path(os.path.expanduser(read_variable(path_variable) or f"~/.aws/{default}"))
     parser = configparser.ConfigParser(interpolation=None, strict=False)
     try:
         parser.read(path, encoding="utf-8-sig")
     except (configparser.Error, UnicodeError):
         # The parser's own message would quote the line, which may hold a secret.
-        raise InputError(f"{path} is not a valid AWS settings file. Mend it, or move it aside.") from None
+        raise InputError(f"{path} is not a valid AWS settings file. Fix it, or move it aside.") from None
     return dict(parser[section]) if parser.has_section(section) else {}

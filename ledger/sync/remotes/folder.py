@@ -1,4 +1,4 @@
-"""A shared folder: a network share, a git checkout, or one that Syncthing or Dropbox copies."""
+"""A folder as a remote: a network share, a git checkout, or a folder that Syncthing or Dropbox copies."""
 
 import os
 import shutil
@@ -15,28 +15,28 @@ from ledger.system.files import replacing, sync_folder
 class FolderRemote:
     def __init__(self, root: Path, owner: str, *, create: bool) -> None:
         self._root = root
-        self._unfinished = f".{owner}.tmp"
+        self._temp_suffix = f".{owner}.tmp"
         if create and not root.is_dir():
             with self._translate_errors():
                 root.mkdir(parents=True, exist_ok=True)
 
     def listing(self) -> dict[str, str]:
-        """Only logs' folders are entered, and no link is followed. What a killed sync left is cleared away."""
+        """List the root and the logs' folders without following links. Remove a killed sync's temporary files."""
         found: dict[str, str] = {}
         with self._translate_errors():
-            for top in _entries(self._root):
+            for top in _scan(self._root):
                 if not (LOG_FOLDER.fullmatch(top.name) and top.is_dir(follow_symlinks=False)):
-                    found |= _listed("", top)
+                    found |= _describe("", top)
                     continue
                 try:
-                    entries = _entries(top.path)
+                    entries = _scan(top.path)
                 except OSError:  # one log's folder must not stop the others
                     entries, found[f"{top.name}/"] = [], ""
                 for entry in entries:
-                    if entry.name.endswith(self._unfinished):
+                    if entry.name.endswith(self._temp_suffix):
                         self.remove(f"{top.name}/{entry.name}")
                     else:
-                        found |= _listed(f"{top.name}/", entry)
+                        found |= _describe(f"{top.name}/", entry)
         return found
 
     def peek(self, path: str, size: int) -> bytes:
@@ -54,7 +54,7 @@ class FolderRemote:
             if not target.parent.is_dir():
                 target.parent.mkdir(exist_ok=True)
                 sync_folder(self._root)
-            with replacing(target, 0o666, self._unfinished) as file:
+            with replacing(target, 0o666, self._temp_suffix) as file:
                 shutil.copyfileobj(content, file)
             return _stamp(target.stat())
 
@@ -68,20 +68,18 @@ class FolderRemote:
             yield
         except OSError as error:
             raise StorageError(
-                (
-                    f"Cannot sync with the folder {self._root}: {error.strerror or error}. Check that it is mounted, "
-                    "is a folder, can be written and has room, then " + run("sync") + "."
-                ),
+                f"Cannot sync with the folder {self._root}: {error.strerror or error}. Check that it is mounted, "
+                "is a folder, is writable and has free space, then " + run("sync") + ".",
                 code="remote_failed",
             ) from error
 
 
-def _entries(folder: str | Path) -> list[os.DirEntry[str]]:
+def _scan(folder: str | Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
         return list(entries)
 
 
-def _listed(prefix: str, entry: os.DirEntry[str]) -> dict[str, str]:
+def _describe(prefix: str, entry: os.DirEntry[str]) -> dict[str, str]:
     if not entry.is_file(follow_symlinks=False):
         return {f"{prefix}{entry.name}/": ""}
     try:

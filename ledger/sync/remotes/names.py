@@ -1,4 +1,4 @@
-"""The names in a shared place: `<log's 32 hex>/<from>-<size>-<first 16 hex of the manifest digest>.json`."""
+"""File names on a remote: `<log's 32 hex>/<from>-<size>-<first 16 hex of the manifest digest>.json`."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,7 @@ _RANGE = re.compile(r"(?<![0-9])(0|[1-9][0-9]{0,12})-(0|[1-9][0-9]{0,12})-[0-9a-
 
 
 class RemoteFile(NamedTuple):
-    """What a name claims: the leaves of a log from `start` up to `size`."""
+    """A file whose name claims the leaves of a log from `start` up to `size`."""
 
     path: str
     stamp: str
@@ -30,7 +30,7 @@ class Listing:
     copies: defaultdict[str, list[RemoteFile]] = field(default_factory=lambda: defaultdict(list))
     """Conflict copies and unfinished transfers, named after a file. They are never read, but hold its text."""
     strays: list[str] = field(default_factory=list)
-    """All that is not a log's file, copies included. Hidden names, such as `.git`, are other tools' business."""
+    """Every other file, including the copies. Hidden names, such as `.git`, belong to other tools."""
 
 
 def path_of(origin: str, start: int, size: int, digest: str) -> str:
@@ -38,7 +38,7 @@ def path_of(origin: str, start: int, size: int, digest: str) -> str:
 
 
 def parse_listing(listing: Mapping[str, str]) -> Listing:
-    contents, strays = Listing(), set()
+    parsed, strays = Listing(), set()
     for path, stamp in listing.items():
         folder, slash, name = path.partition("/")
         in_log = LOG_FOLDER.fullmatch(folder)
@@ -46,12 +46,12 @@ def parse_listing(listing: Mapping[str, str]) -> Listing:
         if found and int(found[1]) <= int(found[2]):
             file = RemoteFile(path, stamp, f"memseal/{folder}", int(found[1]), int(found[2]))
             if name == f"{found[0]}.json":
-                contents.files[file.origin].append(file)
+                parsed.files[file.origin].append(file)
                 continue
-            contents.copies[file.origin].append(file)
+            parsed.copies[file.origin].append(file)
         if not (name if in_log else folder).startswith("."):
             strays.add(path if in_log else folder + slash)
-    for files in contents.files.values():
+    for files in parsed.files.values():
         files.sort(key=lambda file: (file.start, file.size, file.path))
-    contents.strays = sorted(strays)
-    return contents
+    parsed.strays = sorted(strays)
+    return parsed

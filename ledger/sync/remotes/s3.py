@@ -20,7 +20,7 @@ _CAUSE = re.compile(r"<Code>(\w+)</Code>")
 
 class S3Remote:
     def __init__(self, location: str, scratch: Path) -> None:
-        """Downloads go to nameless files in `scratch`."""
+        """Create the client. Downloads go to anonymous temporary files in `scratch`."""
         self._location, self._scratch = location, scratch
         self._empty: set[str] = set()
         settings: Any = client_settings()
@@ -95,10 +95,8 @@ class S3Remote:
             code = _CAUSE.search(str(error))
             cause = code[1] if code else printable(str(error).partition("\n")[0][:300])
             raise StorageError(
-                (
-                    f"Cannot sync with {self._location}: {cause}. Check the network, that the bucket exists, and the "
-                    "AWS_* variables for its endpoint, region and credentials, then " + run("sync") + "."
-                ),
+                f"Cannot sync with {self._location}: {cause}. Check the network, that the bucket exists, and the "
+                "AWS_* variables for its endpoint, region and credentials, then " + run("sync") + ".",
                 code="remote_failed",
             ) from error
 

@@ -1,4 +1,4 @@
-"""What sync reads of a shared place before it verifies: the names of its files, and their first bytes."""
+"""Fuzz what sync reads from a remote before verification: file names, and each file's first bytes."""
 
 import json
 
@@ -13,23 +13,18 @@ HEAD = peek_checkpoint(LOG.checkpoint())
 
 def seeds():
     path = path_of(HEAD.origin, 3, 12, "0123456789abcdef")
-    names = [
-        path,
-        path.replace(".json", " (conflicted copy).json"),
-        path.replace("/", "/.") + ".tmp",
-        ".git/HEAD",
-    ]
-    top = json.dumps({"logs": [{"key": str(LOG.key), "checkpoint": HEAD.note}]})
-    return [text.encode() for text in (*names, top)]
+    copies = (path.replace(".json", " (conflicted copy).json"), path.replace("/", "/.") + ".tmp")
+    header = json.dumps({"logs": [{"key": str(LOG.key), "checkpoint": HEAD.note}]})
+    return [text.encode() for text in (path, *copies, ".git/HEAD", header)]
 
 
 def check(data):
     name = data.decode(errors="surrogateescape")
-    contents = parse_listing({name: ""})
-    for files in contents.files.values():
+    listing = parse_listing({name: ""})
+    for files in listing.files.values():
         for file in files:
-            assert name == path_of(file.origin, file.start, file.size, name[-21:-5]) and not contents.strays
-    for copies in contents.copies.values():
+            assert name == path_of(file.origin, file.start, file.size, name[-21:-5]) and not listing.strays
+    for copies in listing.copies.values():
         assert [copy.path.count("/") for copy in copies] == [1]
 
     key, head = peek_key_and_head(data, HEAD.origin, HEAD.size)
