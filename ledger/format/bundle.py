@@ -48,11 +48,11 @@ class LogHeader:
 
 
 def read_log_header(members: Any) -> LogHeader:
-    """Checks the shape of one member of `logs`, and its signatures. Raises RuleError."""
+    """Parse one member of `logs` and verify its signatures. Raises RuleError."""
     if type(members) is not dict:
         raise RuleError("it is not an object")
     key = read_key(members.get("key"))
-    checkpoint = _checkpoint(members.get("checkpoint"), key, "`checkpoint`")
+    checkpoint = _read_checkpoint(members.get("checkpoint"), key, "`checkpoint`")
     start, frontier = members.get("from"), None
     if "from" in members and not (is_count(start) and members["from"] <= checkpoint.size):
         raise RuleError("`from` is not a position between 0 and the checkpoint's size")
@@ -65,7 +65,7 @@ def read_log_header(members: Any) -> LogHeader:
         raise RuleError("`consistency` is not an array of objects")
     consistency = tuple(
         Consistency(
-            _checkpoint(item.get("checkpoint"), key, f"`consistency[{number}]`"),
+            _read_checkpoint(item.get("checkpoint"), key, f"`consistency[{number}]`"),
             read_hashes(item.get("proof"), f"consistency[{number}].proof"),
         )
         for number, item in enumerate(earlier)
@@ -92,20 +92,20 @@ def read_hashes(value: Any, name: str) -> tuple[bytes, ...]:
 
 
 def manifest_digest(header: Json, arrays: Mapping[str, str]) -> str:
-    """`header` is the bundle without its three arrays, and `arrays` has the digest of each one's leaves."""
+    """Return the digest that the manifest signs: of the header, with each array replaced by its digest."""
     covered = {name: value for name, value in header.items() if name != "manifest"}
     _check_plain(covered)
     try:
         return sha256(canonical({**covered, **arrays})).hexdigest()
     except UnicodeEncodeError:
-        raise RuleError("the bundle holds a lone surrogate, which is not valid Unicode") from None
+        raise RuleError("the bundle contains a lone surrogate, which is not valid Unicode") from None
 
 
 def manifest_text(digest: str) -> str:
     return f"memseal bundle 1\nsha256:{digest}\n"
 
 
-def _checkpoint(note: object, key: VerifierKey, where: str) -> Checkpoint:
+def _read_checkpoint(note: object, key: VerifierKey, where: str) -> Checkpoint:
     if type(note) is not str:
         raise RuleError(f"{where} has no signed note")
     try:
@@ -118,7 +118,7 @@ def _checkpoint(note: object, key: VerifierKey, where: str) -> Checkpoint:
 
 
 def _check_plain(value: Any) -> None:
-    """`canonical` is RFC 8785 only for ASCII member names and plain integers."""
+    """Check that names are ASCII and numbers are plain integers. Only then is `canonical` RFC 8785."""
     if type(value) is dict:
         if not "".join(value).isascii():
             raise RuleError("the bundle has a member whose name is not ASCII")
@@ -127,4 +127,4 @@ def _check_plain(value: Any) -> None:
         for part in value:
             _check_plain(part)
     elif type(value) is float or (type(value) is int and abs(value) > MAX_INTEGER):
-        raise RuleError("the bundle holds a number that is not a plain integer below 2^53")
+        raise RuleError("the bundle contains a number that is not a plain integer below 2^53")

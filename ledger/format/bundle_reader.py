@@ -11,33 +11,33 @@ from ledger.format.record import Json
 from ledger.format.text import open_text
 
 MAX_MEMBERS = 100
-# Every true item holds a hash in hex. A long run of anything shorter is not worth reading to its end.
+# Every valid item contains a hash in hex, so a long run of shorter items is refused early.
 SHORTEST_ITEM = 64
-MAX_SCRAPS = 1000
+MAX_SHORT_ITEMS = 1000
 
 Array = tuple[str, Iterator[Any]]
 
 
 class BundleReader:
-    """Items can be checked only once the header is known. Where they come first, the file is read twice.
+    """A streaming reader. Items can be verified only after the header, so if they come first it reads twice.
 
     `header` has every member but the arrays of items. It has `format`, `version`, `key` and `logs`, if the
-    file has them, once `open` returns, and the rest once `arrays` is used up. `place` is where reading is.
+    file has them, once `open` returns, and the rest once `arrays` is exhausted. `location` is the part being read.
     """
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
         self._start = stream.tell()
         self.header: Json = {}
-        self.place = "bundle"
+        self.location = "bundle"
         self._ahead: list[Array] = []
         self._rest = self._walk(self.header)
 
     def open(self) -> str:
-        """Reads as far as is needed to check items, and gives the version."""
+        """Read as much of the header as verifying items needs, and return the version."""
         skipped = False
         for name, items in self._rest:
-            if not skipped and self._knows_enough():
+            if not skipped and self._has_header():
                 self._ahead.append((name, items))
                 break
             skipped = True
@@ -45,34 +45,24 @@ class BundleReader:
             self._stream.seek(self._start)
             self._rest = self._walk({})
         if self.header.get("format") != FORMAT:
-            raise FormatError(
-                f"The file is not a bundle: its `format` is not {FORMAT}. Check that it is the right file."
-            )
+            raise FormatError(f"The file is not a bundle: its `format` is not {FORMAT}. Check the path.")
         if self.header.get("version") not in (VERSION, OLD_VERSION):
-            raise FormatError(
-                'The bundle\'s `version` is neither "1" nor "0.1". A newer memseal may read it.'
-            )
+            raise FormatError("The bundle's `version` is neither '1' nor '0.1'. Try a newer memseal.")
         return str(self.header["version"])
 
     def arrays(self) -> Iterator[Array]:
-        """Gives `entries`, `events` and `erased` in the file's order, each with its items."""
+        """Yield `entries`, `events` and `erased` in the file's order, each with its items."""
         yield from self._ahead
         yield from self._rest
 
-    def _knows_enough(self) -> bool:
-        needed = (
-            {"format", "version", "key", "logs"}
-            if self.header.get("version") == VERSION
-            else {"format", "version"}
-        )
-        return needed <= self.header.keys()
+    def _has_header(self) -> bool:
+        needed = {"key", "logs"} if self.header.get("version") == VERSION else set()
+        return {"format", "version", *needed} <= self.header.keys()
 
     def _walk(self, header: Json) -> Iterator[Array]:
         json, size = JsonStream(open_text(self._stream)), 0
         if json.peek() != "{":
-            raise FormatError(
-                "The file is not a bundle: it is not a JSON object. Check that it is the right file."
-            )
+            raise FormatError("The file is not a bundle: it is not a JSON object. Check the path.")
         for count, name in enumerate(json.members(), 1):
             size += json.last_size
             if name in ARRAYS and json.peek() == "[":
@@ -80,10 +70,10 @@ class BundleReader:
                 yield name, items
                 _skip(json, items)
             else:
-                self.place = name if name in ("logs", *ARRAYS) else "bundle"
+                self.location = name if name in ("logs", *ARRAYS) else "bundle"
                 header[name] = json.value()
                 size += json.last_size
-            self.place = "bundle"
+            self.location = "bundle"
             if size > MAX_ITEM_BYTES or count > MAX_MEMBERS:
                 raise LimitError(
                     f"Apart from its items, the bundle is past the limit of 16 MiB or {MAX_MEMBERS} members. "
@@ -98,16 +88,16 @@ class BundleReader:
                 yield item
                 count += 1
         except RuleError:
-            self.place = f"{name}[{count}]"
+            self.location = f"{name}[{count}]"
             raise
 
 
 def _skip(json: JsonStream, items: Iterator[Any]) -> None:
-    scraps = 0
+    short_items = 0
     for _ in items:
-        scraps += json.last_size < SHORTEST_ITEM
-        if scraps > MAX_SCRAPS:
+        short_items += json.last_size < SHORTEST_ITEM
+        if short_items > MAX_SHORT_ITEMS:
             raise LimitError(
-                f"The file has more than the limit of {MAX_SCRAPS:,} items that are too short to be records. "
+                f"The file has more than the limit of {MAX_SHORT_ITEMS:,} items that are too short to be records. "
                 "Check that it is the right file."
             )

@@ -35,9 +35,9 @@ def write_bundle(
     *,
     exported_at: str | None = None,
 ) -> str:
-    """Gives the manifest's digest in hex.
+    """Write a signed bundle, and return the manifest's digest in hex.
 
-    The caller sorts each of the three by log name, then index. Each is used up before the next is begun.
+    The caller sorts each array by log name, then index. Each is consumed before the next is started.
     """
     header: Json = {
         "format": FORMAT,

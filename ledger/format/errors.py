@@ -1,4 +1,4 @@
-"""What is raised for a record or a file that breaks the formats."""
+"""Errors for records and files that violate their format."""
 
 from ledger.errors import Code, MemsealError
 
@@ -14,6 +14,6 @@ class RuleError(FormatError):
 
 
 class LimitError(FormatError):
-    """Input that is larger, or nested deeper, than memseal takes."""
+    """Input that is larger, or nested deeper, than memseal accepts."""
 
     code: Code = "limit_exceeded"

@@ -1,9 +1,10 @@
-"""What events say. Anything that does not fit here is checked, kept and passed on, but has no effect."""
+"""Parses events. One that is unknown or malformed is verified, stored and replicated, but has no effect."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ledger.format.record import HEX_HASH, FormatError, Json
+from ledger.format.errors import FormatError
+from ledger.format.record import HEX_HASH, Json
 from ledger.format.times import time_ms
 from ledger.tlog.checkpoint import Checkpoint
 
@@ -13,7 +14,7 @@ MAX_RELATION = 256
 
 
 class Ref(NamedTuple):
-    """An event's reference to a record. It holds only if that very leaf is at that place."""
+    """An event's reference to a record. It is valid only if that exact leaf is at that position."""
 
     log: str
     position: int
@@ -35,11 +36,11 @@ class Event(NamedTuple):
     value: int = 0
     """For `decay`, the time that it charges up to; for `archive`, the fitness below which it archives."""
     sizes: tuple[tuple[str, int], ...] = ()
-    """For `decay` and `archive`: they reach the memories under these sizes of these logs."""
+    """For `decay` and `archive`: they apply to the memories within these sizes of these logs."""
 
 
 def read_event(record: Json) -> Event | None:
-    """None for a memory, and for an event with an unknown `op` or bad members."""
+    """Parse an event. Return None for a memory, and for an event with an unknown `op` or bad members."""
     try:
         event = Event(record["op"], _integer(record["clock"], 0, MAX_CLOCK), time_ms(record["createdAt"]))
         match event.op:
@@ -51,14 +52,13 @@ def read_event(record: Json) -> Event | None:
                 return event._replace(targets=tuple(map(_ref, targets)), counts=counts)
             case "relate":
                 ends, relation = (_ref(record["from"]), _ref(record["to"])), _text(record["relation"])
-                fits = ends[0] != ends[1] and 0 < len(relation) <= MAX_RELATION
-                return event._replace(targets=ends, relation=relation) if fits else None
+                valid = ends[0] != ends[1] and 0 < len(relation) <= MAX_RELATION
+                return event._replace(targets=ends, relation=relation) if valid else None
             case "decay":
                 return event._replace(value=time_ms(_text(record["until"])), sizes=_sizes(record["logs"]))
             case "archive":
-                return event._replace(
-                    value=_integer(record["below"], 0, 1_000_000), sizes=_sizes(record["logs"])
-                )
+                below = _integer(record["below"], 0, 1_000_000)
+                return event._replace(value=below, sizes=_sizes(record["logs"]))
             case "recover":
                 return event
     except (KeyError, TypeError, FormatError):
@@ -67,9 +67,9 @@ def read_event(record: Json) -> Event | None:
 
 
 def recover_event(reason: str, lost: Iterable[Checkpoint]) -> Json:
-    """The first record of a log that takes over from another."""
-    heads = [{"log": head.origin, "size": head.size, "root": head.root.hex()} for head in lost]
-    return {"op": "recover", "reason": reason, "lost": heads}
+    """Return the first record of a log that replaces another."""
+    logs = [{"log": last.origin, "size": last.size, "root": last.root.hex()} for last in lost]
+    return {"op": "recover", "reason": reason, "lost": logs}
 
 
 def _ref(members: Any) -> Ref:

@@ -1,7 +1,11 @@
-"""A short cut for the commonest record: a memory with no unusual member, already in canonical form.
+"""A fast path for the most common record: a memory with no unusual member, already in canonical form.
 
-One pattern shows that the text is canonical and within the rules, which saves checking each member and
-writing the record out again. Whatever does not fit goes the long way, and loses only time.
+One pattern shows that the text is canonical and valid, which saves checking each member and encoding the
+record again. Anything that does not match falls back to record.py, which defines the rules.
+
+This second validator exists because it saves about 30% of `memseal-verify`'s CPU time on a compact bundle of
+30,000 memories. tests/format/test_fast_parse.py holds it equal to record.py, above all in
+`test_every_one_byte_change_gets_the_same_result_on_both_paths`.
 """
 
 import json
@@ -31,7 +35,7 @@ class MatchedMemory(dict[str, Any]):
 
 
 def match_memory(text: str, at: int) -> tuple[MatchedMemory, int] | None:
-    """The memory that starts at this offset, and where it ends."""
+    """Return the valid memory that starts at this offset and its end, or None if the fast path cannot tell."""
     if not (found := _PATTERN.match(text, at)):
         return None
     try:
@@ -40,11 +44,11 @@ def match_memory(text: str, at: int) -> tuple[MatchedMemory, int] | None:
         check_content(memory)
     except (ValueError, FormatError):
         return None
-    timely = is_time(memory["createdAt"]) and ("source" not in memory or is_time(memory["source"]["at"]))
-    return (memory, found.end()) if timely else None
+    valid = is_time(memory["createdAt"]) and ("source" not in memory or is_time(memory["source"]["at"]))
+    return (memory, found.end()) if valid else None
 
 
 def read_record(raw: bytes) -> Json:
-    """As `parse_record`, only quicker."""
-    usual = match_memory(raw.decode(errors="replace"), 0)
-    return usual[0] if usual and usual[0].raw == raw else parse_record(raw)
+    """Return what `parse_record` would, by the fast path where it applies."""
+    found = match_memory(raw.decode(errors="replace"), 0)
+    return found[0] if found and found[0].raw == raw else parse_record(raw)

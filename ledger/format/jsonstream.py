@@ -15,17 +15,17 @@ from ledger.format.text import quoted
 MAX_ITEM_BYTES = 16 << 20
 MAX_ITEM_DEPTH = 32
 CHUNK = 1 << 18
-# A number or a literal has no closing mark, so this much is kept in hand to see where it ends.
+# A number or a literal has no closing delimiter, so this much is buffered to see where it ends.
 LOOKAHEAD = 1 << 10
-# With this many times as much in hand, a usual item is whole, and need not be measured before it is built.
+# With this many times as much buffered, a typical item is complete, and need not be measured before it is built.
 _MARGIN = 8
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _TO_NEXT_OBJECT = re.compile(r",[ \t\r\n]{0,99}(?=\{)")
 _TO_BRACKET = re.compile(r'(?:[^"\[\]{}]++|"[^"]*+")*+')
 
-ShortCut = Callable[[str, int], tuple[Any, int] | None]
-"""May give the value at an offset and its end, if it is sure that the value is within every limit."""
+FastPath = Callable[[str, int], tuple[Any, int] | None]
+"""Returns the value at an offset and its end, or None unless the value is certainly within every limit."""
 
 
 class JsonStream:
@@ -38,44 +38,44 @@ class JsonStream:
         """How many characters the latest value took."""
 
     def peek(self) -> str:
-        """The next character that is not white space, or "" at the end."""
+        """Return the next character that is not white space, or "" at the end."""
         skipped = 0
         while True:
             start = self._at
             self._at = _end_of(_SPACE, self._buffer, start)
             skipped += self._at - start
             if skipped > MAX_ITEM_BYTES:
-                raise self._too("white space longer than the limit of 16 MiB")
+                raise self._over_limit("white space longer than the limit of 16 MiB")
             if len(self._buffer) - self._at >= _MARGIN * LOOKAHEAD or not (more := self._text.read(CHUNK)):
                 return self._buffer[self._at : self._at + 1]
             self._refill([more])
 
     def members(self) -> Iterator[str]:
-        """Gives the name of each member of an object. The caller reads its value before asking for more."""
+        """Yield the name of each member of an object. The caller reads its value before asking for more."""
         seen = set()
         for _ in self._sequence("{", "}"):
             if self.peek() != '"':
                 raise self._not_json("a member's name was expected")
             name = self.value()
             if name in seen:
-                raise _repeated(name)
+                raise _duplicate(name)
             seen.add(name)
             self._expect(":")
             yield name
 
-    def items(self, short_cut: ShortCut | None = None) -> Iterator[Any]:
+    def items(self, fast_path: FastPath | None = None) -> Iterator[Any]:
         for _ in self._sequence("[", "]"):
             yield self.value()
             # Nearly every item is an object right after a comma, which needs no looking ahead.
-            roomy = len(self._buffer) - _MARGIN * LOOKAHEAD
-            while self._at < roomy and (match := _TO_NEXT_OBJECT.match(self._buffer, self._at)):
+            safe_end = len(self._buffer) - _MARGIN * LOOKAHEAD
+            while self._at < safe_end and (match := _TO_NEXT_OBJECT.match(self._buffer, self._at)):
                 self._at = match.end()
-                if taken := short_cut and short_cut(self._buffer, self._at):
-                    self.last_size, self._at = taken[1] - self._at, taken[1]
-                yield taken[0] if taken else self._value("{")
+                if parsed := fast_path and fast_path(self._buffer, self._at):
+                    self.last_size, self._at = parsed[1] - self._at, parsed[1]
+                yield parsed[0] if parsed else self._value("{")
 
     def value(self) -> Any:
-        """Any number that is not a plain integer of at most 16 digits comes back as a float."""
+        """Return the next value. A number that is not a plain integer of at most 16 digits becomes a float."""
         return self._value(self.peek())
 
     def finish(self) -> None:
@@ -87,25 +87,21 @@ class JsonStream:
             value, end = _DECODER.raw_decode(self._buffer, self._at)
             brackets = self._buffer.count("{", self._at, end) + self._buffer.count("[", self._at, end)
             if brackets > MAX_ITEM_DEPTH:
-                self._gather()
+                self._buffer_value()
         except (json.JSONDecodeError, RecursionError):
             if opening in ("{", "[", '"'):
-                self._gather()
+                self._buffer_value()
             try:
                 value, end = _DECODER.raw_decode(self._buffer, self._at)
             except json.JSONDecodeError as error:
                 self._at = error.pos
-                raise self._not_json(
-                    error.msg.removesuffix(" at").removesuffix(" starting").lower()
-                ) from None
-        self.last_size = end - self._at
-        if type(value) is float and self.last_size >= LOOKAHEAD:
-            raise self._too(f"a number longer than the limit of {LOOKAHEAD - 1:,} characters")
-        if (
-            self.last_size > MAX_ITEM_BYTES // 4
-            and len(self._buffer[self._at : end].encode()) > MAX_ITEM_BYTES
-        ):
-            raise self._too("an item larger than the limit of 16 MiB")
+                why = error.msg.removesuffix(" at").removesuffix(" starting")
+                raise self._not_json(why.lower()) from None
+        self.last_size = size = end - self._at
+        if type(value) is float and size >= LOOKAHEAD:
+            raise self._over_limit(f"a number longer than the limit of {LOOKAHEAD - 1:,} characters")
+        if size > MAX_ITEM_BYTES // 4 and len(self._buffer[self._at : end].encode()) > MAX_ITEM_BYTES:
+            raise self._over_limit("an item larger than the limit of 16 MiB")
         self._at = end
         return value
 
@@ -118,26 +114,26 @@ class JsonStream:
                 yield
         self._expect(closing)
 
-    def _expect(self, mark: str) -> None:
-        if self.peek() != mark:
-            raise self._not_json(f"`{mark}` was expected" if self.peek() else "it ends too soon")
+    def _expect(self, delimiter: str) -> None:
+        if self.peek() != delimiter:
+            raise self._not_json(f"`{delimiter}` was expected" if self.peek() else "it ends too soon")
         self._at += 1
 
-    def _gather(self) -> None:
-        """Reads on until the buffer holds all of the value that starts here, checking the limits."""
+    def _buffer_value(self) -> None:
+        """Read until the buffer holds all of the value that starts here, checking the limits."""
         extent, piece = _Extent(), self._buffer[self._at :]
         size, pieces = len(piece), []
         while not extent.ends_in(piece):
             if size > MAX_ITEM_BYTES:
-                raise self._too("an item larger than the limit of 16 MiB")
+                raise self._over_limit("an item larger than the limit of 16 MiB")
             if not (piece := self._text.read(CHUNK)):
                 break
             pieces.append(piece)
             size += len(piece)
         if extent.depth > MAX_ITEM_DEPTH:
-            raise self._too(f"an item nested deeper than the limit of {MAX_ITEM_DEPTH}")
+            raise self._over_limit(f"an item nested deeper than the limit of {MAX_ITEM_DEPTH}")
         if extent.containers > MAX_CONTAINERS:
-            raise self._too(f"an item with more than the limit of {MAX_CONTAINERS:,} arrays and objects")
+            raise self._over_limit(f"an item past the limit of {MAX_CONTAINERS:,} arrays and objects")
         if pieces:
             self._refill(pieces)
 
@@ -150,11 +146,9 @@ class JsonStream:
         return self._lines + self._buffer.count("\n", 0, self._at) + 1
 
     def _not_json(self, why: str) -> FormatError:
-        return FormatError(
-            f"The file is not JSON: {why} at line {self._line():,}. Check that it is the right file, and whole."
-        )
+        return FormatError(f"The file is not JSON: {why} at line {self._line():,}. Get a fresh copy.")
 
-    def _too(self, what: str) -> LimitError:
+    def _over_limit(self, what: str) -> LimitError:
         return LimitError(f"The file has {what} at line {self._line():,}. Check that it is the right file.")
 
 
@@ -167,7 +161,7 @@ class _Extent:
         self._carry = ""
 
     def ends_in(self, piece: str) -> bool:
-        """Whether the value ends, or passes a limit, within this piece."""
+        """Return whether the value ends, or passes a limit, within this piece."""
         text = (self._carry + piece).replace("\\\\", "").replace('\\"', "")
         self._carry = ""
         if self.depth == 0 and text.startswith('"') and '"' in text[1:]:
@@ -196,14 +190,13 @@ def _end_of(pattern: re.Pattern[str], text: str, start: int) -> int:
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members = dict(pairs)
     if len(members) < len(pairs):
-        # Up to the first repeat, the pairs and the dict have the same names in the same order.
-        raise _repeated(
-            next(name for (name, _), kept in zip(pairs, [*members, None], strict=False) if name != kept)
-        )
+        # Up to the first duplicate, the pairs and the dict have the same names in the same order.
+        names = zip(pairs, [*members, None], strict=False)
+        raise _duplicate(next(name for (name, _), unique in names if name != unique))
     return members
 
 
-def _repeated(name: str) -> RuleError:
+def _duplicate(name: str) -> RuleError:
     return RuleError(f"the member name {quoted(name)} is repeated")
 
 

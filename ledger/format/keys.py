@@ -21,21 +21,21 @@ def key_from_seed(seed: bytes) -> SigningKey:
 
 
 def log_key(text: str) -> VerifierKey:
-    """Reads a key that a program wrote. Raises NoteError unless it is exact, and has the name it must."""
+    """Parse a key that a program wrote. Raises NoteError unless it is canonical and named after its bytes."""
     key = VerifierKey.parse(text)
     if key.name != origin_of(key.public):
-        raise NoteError("the key's name is not the one that its bytes give")
+        raise NoteError("the key's name is not the one derived from its bytes")
     return key
 
 
 def parse_key(pasted: str) -> VerifierKey:
-    """Reads a key that a person pasted, with any spaces, quotes or line ends around it."""
+    """Parse a key that a person pasted, with any spaces, quotes or line ends around it."""
     text = unquote(pasted)
     if text.startswith(PRIVATE_PREFIX):
-        raise InputError("That is a private key: keep it secret. `memseal key` prints the key to give out.")
+        raise InputError("That is a private key: keep it secret. `memseal key` prints the key to share.")
     try:
         return log_key(text)
     except NoteError as error:
         raise InputError(
-            f"That is not a memseal key: {error}. Copy the whole line that `memseal key` prints."
+            f"That is not a memseal key: {error}. Copy the whole line from `memseal key`."
         ) from None

@@ -6,7 +6,7 @@ from hashlib import sha256
 from typing import Any
 
 from ledger.format.errors import FormatError as FormatError
-from ledger.format.errors import LimitError as LimitError
+from ledger.format.errors import LimitError
 from ledger.format.text import quoted
 from ledger.format.times import is_time
 
@@ -35,13 +35,13 @@ MEMORY_MEMBERS = (
     "details",
     "source",
 )
-"""What a memory says, as against where it stands in a log."""
+"""A memory's own data, as opposed to the members that link it into a log."""
 _LABELS = ("id", "type", "category", "project", "client", "tags")
 
 # With ASCII member names and no floats, this is RFC 8785.
 _OPTIONS = json.JSONEncoder(ensure_ascii=False, check_circular=False, sort_keys=True, separators=(",", ":"))
 try:
-    # `json` builds this anew for each call, which is a fifth of the cost of encoding a record.
+    # `json` builds this again for each call, which is a fifth of the cost of encoding a record.
     from _json import encode_basestring, make_encoder
 
     _encode: Any = make_encoder(None, _OPTIONS.default, encode_basestring, None, ":", ",", True, False, True)
@@ -50,7 +50,7 @@ except (ImportError, TypeError):
 
 
 def canonical(value: Any) -> bytes:
-    """The RFC 8785 form of a value that is known to keep the rules."""
+    """Return the RFC 8785 form of a value that is known to be valid."""
     return "".join(_encode(value, 0)).encode()
 
 
@@ -59,19 +59,14 @@ def content_hash(content: str) -> str:
 
 
 def entry_hash(content_hash: str, prev_hash: str | None, created_at: str) -> str:
-    """verifiable-memory-mcp's link. The hashes are hex and the time is plain, so nothing needs escaping."""
+    """Return verifiable-memory-mcp's chain hash. The inputs are hex and a time, so nothing needs escaping."""
     previous = "null" if prev_hash is None else f'"{prev_hash}"'
     link = f'{{"contentHash":"{content_hash}","prevHash":{previous},"createdAt":"{created_at}"}}'
     return sha256(link.encode()).hexdigest()
 
 
-def check_record(record: Any) -> None:
-    """Raises FormatError unless the record keeps every rule."""
-    record_bytes(record)
-
-
 def record_bytes(record: Any) -> bytes:
-    """The canonical bytes of a record that keeps every rule. Raises FormatError for any other."""
+    """Validate a record and return its canonical bytes. Raises FormatError."""
     if type(record) is not dict:
         raise FormatError("the record is not a JSON object")
     if _check_values(record, 1) > MAX_CONTAINERS:
@@ -79,7 +74,7 @@ def record_bytes(record: Any) -> bytes:
     try:
         raw = canonical(record)
     except UnicodeEncodeError:
-        raise FormatError("the record holds a lone surrogate, which is not valid Unicode") from None
+        raise FormatError("the record contains a lone surrogate, which is not valid Unicode") from None
     _check_common(record)
     if record["op"] == "remember":
         _check_labels(record)
@@ -89,7 +84,7 @@ def record_bytes(record: Any) -> bytes:
 
 
 def parse_record(raw: bytes) -> Json:
-    """The record that has exactly these bytes as its canonical form."""
+    """Parse and validate a record, which must be in canonical form."""
     _check_size(raw)
     try:
         record: Json = json.loads(raw.decode())
@@ -101,7 +96,7 @@ def parse_record(raw: bytes) -> Json:
 
 
 def is_count(value: object) -> bool:
-    """Whether a value can be an index or a size. In Python, True would pass for 1."""
+    """Return whether a value can be an index or a size. In Python, True would pass for 1."""
     return type(value) is int and 0 <= value <= MAX_INTEGER
 
 
@@ -119,7 +114,7 @@ def _check_size(raw: bytes) -> None:
 
 
 def _check_values(container: Any, depth: int) -> int:
-    """Checks the names and numbers at every depth, and counts the arrays and objects."""
+    """Check the names and numbers at every depth, and return the number of arrays and objects."""
     if depth > MAX_RECORD_DEPTH:
         raise FormatError(f"the record is nested more than {MAX_RECORD_DEPTH} deep")
     if type(container) is dict:
@@ -134,7 +129,7 @@ def _check_values(container: Any, depth: int) -> int:
         if kind is dict or kind is list:
             count += _check_values(value, depth + 1)
         elif kind is not int or abs(value) > MAX_INTEGER:
-            raise FormatError("the record holds a number that is not a plain integer below 2^53")
+            raise FormatError("the record contains a number that is not a plain integer below 2^53")
     return count
 
 
@@ -191,7 +186,7 @@ def check_content(memory: Json) -> None:
     if previous is not None and not matches(HEX_HASH, previous):
         raise _bad("prevHash", "a hash or null")
     if memory.get("entryHash") != entry_hash(digest, previous, memory["createdAt"]):
-        raise FormatError("the record's `entryHash` does not fit `contentHash`, `prevHash` and `createdAt`")
+        raise FormatError("the record's `entryHash` does not match `contentHash`, `prevHash` and `createdAt`")
 
 
 def _bad(name: str, wanted: str) -> FormatError:

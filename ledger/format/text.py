@@ -1,4 +1,4 @@
-"""Text as it comes from files and from people, and as it goes to a terminal."""
+"""Decodes text from files and from pasting, and escapes it for a terminal."""
 
 import codecs
 import gzip
@@ -22,22 +22,22 @@ _AROUND = " \t\r\n\u00a0\ufeff\"'`‘’“”"
 
 
 def printable(text: str) -> str:
-    """Spells out each character that a terminal would obey. Tabs and line breaks stay."""
+    """Escape each character that a terminal would interpret, except tabs and line breaks."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def quoted(value: str, limit: int = 60) -> str:
-    """Someone else's text as part of a message: in quotes, short, and on one line."""
+    """Format untrusted text for a message: in quotes, short, and on one line."""
     return repr(value if len(value) <= limit else value[:limit] + "…")
 
 
 def unquote(pasted: str) -> str:
-    """Drops the spaces, quotes and line ends that come along when text is pasted."""
+    """Strip the spaces, quotes and line ends that come along when text is pasted."""
     return pasted.strip(_AROUND)
 
 
 def open_text(stream: IO[bytes]) -> TextIO:
-    """Decodes UTF-8 or UTF-16, with or without a byte-order mark, gzipped or not. Line ends are kept.
+    """Decode UTF-8 or UTF-16, with or without a byte-order mark, gzipped or not. Line ends are kept.
 
     Reading raises FormatError where the bytes are damaged. The caller still owns `stream`, which need
     not be seekable.
@@ -64,22 +64,22 @@ codecs.register_error("memseal.refuse", _refuse)
 
 
 class _Peeked(io.RawIOBase):
-    """A stream whose first two bytes can be looked at before it is read."""
+    """A stream whose first two bytes can be inspected before it is read."""
 
     def __init__(self, stream: "IO[bytes] | _Gunzipped") -> None:
         self._stream = stream
         self.head = self._unread = stream.read(1) + stream.read(1)
-        self.given = 0
+        self.bytes_read = 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
-        snapshot = memoryview(buffer)
-        data = self._unread or self._stream.read(len(snapshot))
-        data, self._unread = data[: len(snapshot)], data[len(snapshot) :]
-        snapshot[: len(data)] = data
-        self.given += len(data)
+        view = memoryview(buffer)
+        data = self._unread or self._stream.read(len(view))
+        data, self._unread = data[: len(view)], data[len(view) :]
+        view[: len(data)] = data
+        self.bytes_read += len(data)
         return len(data)
 
 
@@ -87,15 +87,15 @@ class _Gunzipped:
     def __init__(self, packed: _Peeked) -> None:
         self._packed = packed
         self._file = gzip.GzipFile(fileobj=io.BufferedReader(packed))
-        self._given = 0
+        self._bytes_read = 0
 
     def read(self, count: int) -> bytes:
         try:
             data = self._file.read(count)
         except (gzip.BadGzipFile, EOFError, zlib.error):
-            raise FormatError("The gzip file is damaged or cut short. Get a fresh copy.") from None
-        self._given += len(data)
-        if self._given > max(GZIP_FREE_BYTES, MAX_GZIP_RATIO * self._packed.given):
+            raise FormatError("The gzip file is damaged or truncated. Get a fresh copy.") from None
+        self._bytes_read += len(data)
+        if self._bytes_read > max(GZIP_FREE_BYTES, MAX_GZIP_RATIO * self._packed.bytes_read):
             raise LimitError(
                 f"The gzip file unpacks to more than the limit of {MAX_GZIP_RATIO} times its size. "
                 "If you trust it, unpack it first."

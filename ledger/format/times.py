@@ -1,4 +1,4 @@
-"""Times in records have one spelling, in UTC and to the millisecond: 2026-01-31T09:15:00.000Z."""
+"""Times in records have one format, in UTC and to the millisecond: 2026-01-31T09:15:00.000Z."""
 
 import re
 import time
@@ -10,7 +10,7 @@ from ledger.format.errors import FormatError
 _EPOCH = datetime(1970, 1, 1)
 _MILLISECOND = timedelta(milliseconds=1)
 _LENGTH = 24
-_SPELLING = re.compile(r"\d{4}-\d\d-\d\dT(?:[01]\d|2[0-3]):\d\d:\d\d\.\d{3}Z", re.ASCII)
+_FORMAT = re.compile(r"\d{4}-\d\d-\d\dT(?:[01]\d|2[0-3]):\d\d:\d\d\.\d{3}Z", re.ASCII)
 
 
 def now_ms() -> int:
@@ -37,7 +37,7 @@ def is_time(value: object) -> bool:
 
 @lru_cache(maxsize=4096)  # an import checks each time of a batch, and then indexes by it
 def _parse(text: str) -> int | None:
-    if not _SPELLING.fullmatch(text):
+    if not _FORMAT.fullmatch(text):
         return None
     try:
         return (datetime.fromisoformat(text[:-1]) - _EPOCH) // _MILLISECOND

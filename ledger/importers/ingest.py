@@ -1,7 +1,7 @@
-"""Copies drafts into the own log, a batch at a time, leaving out what is already here or was forgotten.
+"""Appends drafts to the store's own log in batches, skipping duplicates and forgotten texts.
 
-A draft is already here if a memory in view has its text, and also its time, id and project where it gives
-them. Within one run only an exact repeat is dropped, so equal texts under different headings both come in.
+A draft is a duplicate if a visible memory has its text, and also its time, id and project where it has them.
+Within one run only an exact duplicate is dropped, so equal texts under different headings are both imported.
 """
 
 import re
@@ -14,7 +14,7 @@ from hashlib import sha256
 from ledger.errors import InputError
 from ledger.format.errors import FormatError
 from ledger.format.events import Ref
-from ledger.format.record import HEX_HASH, Json, check_record, content_hash, matches
+from ledger.format.record import HEX_HASH, Json, content_hash, matches, record_bytes
 from ledger.format.times import format_time, now_ms
 from ledger.importers.readers.drafts import Draft, FileWarning, Item, LeftOut, Link
 from ledger.index import queries
@@ -31,7 +31,7 @@ from ledger.store.store import Store
 from ledger.store.writer import Writer
 from ledger.system.batches import batched
 
-MAX_NAMED = 100
+MAX_LISTED = 100
 
 _CANDIDATES = 4
 _HALVINGS_TO_ARCHIVE = 3
@@ -48,29 +48,29 @@ class IngestResult:
     """Memories that got a new id, since another memory has theirs or it cannot serve as one."""
     skipped: int = 0
     left_out: list[LeftOut] = field(default_factory=list)
-    """The first `MAX_NAMED` of the skipped."""
-    cautions: list[str] = field(default_factory=list)
+    """The first `MAX_LISTED` of the skipped."""
+    warnings: list[str] = field(default_factory=list)
 
 
-def ingest(writer: Writer, items: Iterable[Item], *, skip_forgotten: bool = True) -> IngestResult:
-    """Raises InputError for a draft that cannot be a record. The caller's transaction then takes nothing."""
-    with closing(_Copier(skip_forgotten)) as copier:
+def ingest(writer: Writer, items: Iterable[Item]) -> IngestResult:
+    """Append the items. Raises InputError for an invalid draft, which rolls back the caller's transaction."""
+    with closing(_Ingester()) as ingester:
         for batch in batched(items, _size):
-            copier.take(writer, batch, writer)
-        return copier.copied
+            ingester.add_batch(writer, batch, writer)
+        return ingester.result
 
 
-def preview(store: Store, items: Iterable[Item], *, skip_forgotten: bool = True) -> IngestResult:
-    """What `copy_into` would do. Nothing is locked, made or written."""
-    with closing(_Copier(skip_forgotten)) as copier:
+def preview(store: Store, items: Iterable[Item]) -> IngestResult:
+    """Return what `ingest` would do. Nothing is locked, created or written."""
+    with closing(_Ingester()) as ingester:
         for batch in batched(items, _size):
             with store.read() as snapshot:
-                copier.take(snapshot, batch, None)
-        return copier.copied
+                ingester.add_batch(snapshot, batch, None)
+        return ingester.result
 
 
 def draft_of(record: Json, source: Json, key: str | None = None) -> Draft:
-    """The draft that copies a memory record. `source` needs no `at`."""
+    """Return the draft that copies a memory record. `source` needs no `at`."""
     return Draft(
         f"record {record['index']} of {record['log']}",
         record["content"],
@@ -91,63 +91,61 @@ def _size(item: Item) -> int:
     return 2 * (len(item.content) + len(str(item.details))) if isinstance(item, Draft) else 0
 
 
-class _Copier:
-    def __init__(self, skip_forgotten: bool) -> None:
-        self.copied = IngestResult()
-        self._skip_forgotten = skip_forgotten
+class _Ingester:
+    def __init__(self) -> None:
+        self.result = IngestResult()
         self._forgotten: frozenset[str] | None = None
         self._added = range(0)
-        self._ends: dict[str, Ref | None] = {}
+        self._refs: dict[str, Ref | None] = {}
         """The memories that links may name. None for one that a preview would add."""
-        # Digests of what this run has met. They are in a scratch file so that memory use stays flat.
-        self._met = connect("", create=True)
-        self._met.execute(
-            "PRAGMA journal_mode=OFF; BEGIN; CREATE TABLE met (digest PRIMARY KEY) WITHOUT ROWID"
-        ).fetchall()
+        # Digests of what this run has seen. They are in a scratch file so that memory use stays flat.
+        self._seen = connect("", create=True)
+        self._seen.pragma("journal_mode", "OFF")
+        self._seen.execute("BEGIN; CREATE TABLE seen (digest PRIMARY KEY) WITHOUT ROWID")
 
     def close(self) -> None:
-        self._met.close()
+        self._seen.close()
 
-    def take(self, snapshot: Snapshot, batch: Sequence[Item], writer: Writer | None) -> None:
+    def add_batch(self, snapshot: Snapshot, batch: Sequence[Item], writer: Writer | None) -> None:
         if self._forgotten is None:
-            self._forgotten = forgotten_texts(snapshot) if self._skip_forgotten else frozenset()
-        new = self._new(snapshot, [item for item in batch if isinstance(item, Draft)])
-        self.copied.added += len(new)
+            self._forgotten = forgotten_texts(snapshot)
+        new = self._select_new(snapshot, [item for item in batch if isinstance(item, Draft)])
+        self.result.added += len(new)
         if writer and new:
             self._append(writer, new)
         for item in batch:
             if isinstance(item, Link):
-                self._link(snapshot, item, writer)
+                self._add_link(snapshot, item, writer)
             elif isinstance(item, FileWarning):
-                self.copied.cautions.append(item.text)
+                self.result.warnings.append(item.text)
             elif isinstance(item, LeftOut):
-                self.copied.skipped += 1
-                self.copied.left_out += [item][: MAX_NAMED - len(self.copied.left_out)]
+                self.result.skipped += 1
+                self.result.left_out += [item][: MAX_LISTED - len(self.result.left_out)]
 
-    def _new(self, snapshot: Snapshot, drafts: Sequence[Draft]) -> list[tuple[Draft, Json]]:
+    def _select_new(self, snapshot: Snapshot, drafts: Sequence[Draft]) -> list[tuple[Draft, Json]]:
         now = format_time(now_ms())
-        completed = [_members(draft, now) for draft in drafts]
+        completed = [_build_members(draft, now) for draft in drafts]
         hashes = [content_hash(draft.content) for draft in drafts]
         taken = queries.ids_in_use(snapshot, (draft.id for draft in drafts if draft.id is not None))
-        twins = self._twins(snapshot, drafts, hashes, taken)
+        duplicates = self._find_duplicates(snapshot, drafts, hashes, taken)
         new = []
-        for draft, members, digest, twin in zip(drafts, completed, hashes, twins, strict=True):
-            if twin:
-                self.copied.duplicates += 1
-                self._name(draft, ref_to(twin))
+        for draft, members, digest, duplicate in zip(drafts, completed, hashes, duplicates, strict=True):
+            if duplicate:
+                self.result.duplicates += 1
+                self._register(draft, ref_to(duplicate))
             elif self._was_forgotten(snapshot, draft, digest):
-                self.copied.forgotten += 1
+                self.result.forgotten += 1
             elif not self._is_first(
                 digest, draft.id, draft.created_at, draft.tags, draft.type, draft.category, draft.project
             ):
-                self.copied.duplicates += 1
+                self.result.duplicates += 1
             else:
                 if draft.id is not None:
                     if draft.id not in taken and _USABLE_ID.fullmatch(draft.id) and self._is_first(draft.id):
                         members["id"] = draft.id
                     else:
-                        self.copied.renamed += 1
-                self._name(draft, None)
+                        self.result.renamed += 1
+                self._register(draft, None)
                 new.append((draft, members))
         return new
 
@@ -157,97 +155,87 @@ class _Copier:
         events = []
         for (draft, _), record in zip(new, records, strict=True):
             if draft.key is not None:
-                self._name(draft, ref_to(record))
+                self._register(draft, ref_to(record))
             if draft.archived:
                 events += [{"op": "deprecate", "target": ref_to(record).members()}] * _HALVINGS_TO_ARCHIVE
         if events:
             writer.append_all(events)
 
-    def _name(self, draft: Draft, ref: Ref | None) -> None:
+    def _register(self, draft: Draft, ref: Ref | None) -> None:
         if draft.key is not None:
-            self._ends[draft.key] = ref
+            self._refs[draft.key] = ref
 
     def _is_first(self, *what: object) -> bool:
-        self._met.execute(
-            "INSERT OR IGNORE INTO met VALUES (?)", (sha256(ascii(what).encode()).digest()[:16],)
-        )
-        return self._met.changes() > 0
+        digest = sha256(ascii(what).encode()).digest()[:16]
+        self._seen.execute("INSERT OR IGNORE INTO seen VALUES (?)", (digest,))
+        return self._seen.changes() > 0
 
     def _was_forgotten(self, snapshot: Snapshot, draft: Draft, digest: str) -> bool:
         if not self._forgotten:
             return False
         original = (draft.source or {}).get("leafHash", "")
-        if matches(HEX_HASH, original) and bytes.fromhex(original) in snapshot.erased:
-            return True
-        return fingerprint(digest) in self._forgotten
+        erased = matches(HEX_HASH, original) and bytes.fromhex(original) in snapshot.erased
+        return erased or fingerprint(digest) in self._forgotten
 
-    def _twins(
+    def _find_duplicates(
         self, snapshot: Snapshot, drafts: Sequence[Draft], hashes: Sequence[str], taken: set[str]
     ) -> list[VerifiedRecord | None]:
-        """For each draft, a memory from before this run that it repeats. The index suggests; records decide."""
-        marks = [text_key(digest) for digest in hashes]
-        keys = [(mark, draft.created_at, draft.project) for mark, draft in zip(marks, drafts, strict=True)]
-        wanted = set(keys)
+        """Return each draft's duplicate from before this run. Index hits are confirmed against verified records."""
+        keys = [(text_key(digest), d.created_at, d.project) for digest, d in zip(hashes, drafts, strict=True)]
+        wanted, prefixes = set(keys), {key[0] for key in keys}
         found: defaultdict[object, list[int]] = defaultdict(list)
-        for pos, id_, mark, at, project in queries.find_by_text(snapshot, set(marks), self._added):
-            for key in wanted & {
-                (mark, at, project),
-                (mark, at, None),
-                (mark, None, project),
-                (mark, None, None),
-            }:
-                for holder in {None, id_ if id_ in taken else None}:
-                    if len(found[key, holder]) < _CANDIDATES:
-                        found[key, holder].append(pos)
+        for pos, id_, prefix, at, project in queries.find_by_text(snapshot, prefixes, self._added):
+            hits = {(prefix, at, project), (prefix, at, None), (prefix, None, project), (prefix, None, None)}
+            for key in wanted & hits:
+                for owner in {None, id_ if id_ in taken else None}:
+                    if len(found[key, owner]) < _CANDIDATES:
+                        found[key, owner].append(pos)
         if not found:
             return [None] * len(drafts)
 
         candidates = []
         for draft, key in zip(drafts, keys, strict=True):
-            # A draft whose id is unusable, or is another memory's, was given a new one if it came before.
+            # A draft whose id is unusable, or is another memory's, got a new one if it was imported before.
             any_id = draft.id is None or draft.id in taken or not _USABLE_ID.fullmatch(draft.id)
-            positions = found.get((key, draft.id)) or (found.get((key, None), []) if any_id else [])
-            candidates.append(positions)
-        checked = snapshot.verify({pos for positions in candidates for pos in positions})
+            candidates.append(found.get((key, draft.id)) or (found.get((key, None), []) if any_id else []))
+        verified = snapshot.verify({pos for positions in candidates for pos in positions})
         return [
-            next((checked[pos] for pos in positions if _holds(checked.get(pos), digest)), None)
+            next((verified[pos] for pos in positions if _has_content(verified.get(pos), digest)), None)
             for positions, digest in zip(candidates, hashes, strict=True)
         ]
 
-    def _link(self, snapshot: Snapshot, link: Link, writer: Writer | None) -> None:
-        if link.from_key == link.to_key or not {link.from_key, link.to_key} <= self._ends.keys():
+    def _add_link(self, snapshot: Snapshot, link: Link, writer: Writer | None) -> None:
+        if link.from_key == link.to_key or not {link.from_key, link.to_key} <= self._refs.keys():
             return
         try:
             relation = validation.check_label("relation", link.relation)
         except InputError as error:
-            raise InputError(f"{_placed(link.where)}: {error}") from None
-        start, end = self._ends[link.from_key], self._ends[link.to_key]
+            raise _locate_error(link.where, error) from None
+        start, end = self._refs[link.from_key], self._refs[link.to_key]
         if not relation or not self._is_first(link.from_key, link.to_key, relation):
             return
         if start and end and (start == end or self._is_linked(snapshot, start, end, relation)):
             return
-        self.copied.relations += 1
+        self.result.relations += 1
         if writer and start and end:
-            writer.append(
-                {"op": "relate", "from": start.members(), "to": end.members(), "relation": relation}
-            )
+            ends = {"from": start.members(), "to": end.members()}
+            writer.append({"op": "relate", **ends, "relation": relation})
 
     def _is_linked(self, snapshot: Snapshot, start: Ref, end: Ref, relation: str) -> bool:
         pos = locate(snapshot, start)
         if pos is None or pos in self._added or (memory := snapshot.verify_one(pos)) is None:
             return False
         effect = Effect.SUPERSEDES if relation == "supersedes" else Effect.RELATED_TO
-        return any(
-            (e.targets[1], e.relation) == (end, relation) for _, e in find_relations(snapshot, memory, effect)
-        )
+        relations = find_relations(snapshot, memory, effect)
+        return any((event.targets[1], event.relation) == (end, relation) for _, event in relations)
 
 
-def _holds(record: VerifiedRecord | None, digest: str) -> bool:
+def _has_content(record: VerifiedRecord | None, digest: str) -> bool:
     return record is not None and record.is_memory and record.data["contentHash"] == digest
 
 
-def _members(draft: Draft, now: str) -> Json:
-    """All but the id, checked, since the writer checks nothing."""
+def _build_members(draft: Draft, now: str) -> Json:
+    """Validate a draft, since the writer does not, and return its members except the id."""
     try:
         members = validation.build_draft(
             draft.content, draft.tags, None, draft.category, draft.project, draft.client
@@ -257,9 +245,9 @@ def _members(draft: Draft, now: str) -> Json:
         if draft.id is not None:
             validation.check_text("id", draft.id)
         if draft.details is not None:
-            members["details"] = _details(draft.details)
+            members["details"] = _check_details(draft.details)
     except InputError as error:
-        raise InputError(f"{_placed(draft.where)}: {error}") from None
+        raise _locate_error(draft.where, error) from None
     if draft.created_at is not None:
         members["createdAt"] = draft.created_at
     if draft.source is not None:
@@ -267,21 +255,15 @@ def _members(draft: Draft, now: str) -> Json:
     return members
 
 
-def _details(details: Json) -> Json:
-    """Checked inside a stand-in record, by the rules for every record."""
-    probe = {
-        "log": "memseal/" + "0" * 32,
-        "index": 0,
-        "op": "",
-        "createdAt": format_time(0),
-        "nonce": "0" * 32,
-    }
+def _check_details(details: Json) -> Json:
+    """Validate `details` inside a placeholder record, so that the rules for every record apply."""
+    record = {"log": "memseal/" + "0" * 32, "index": 0, "op": "", "nonce": "0" * 32, "details": details}
     try:
-        check_record(probe | {"details": details})
+        record_bytes(record | {"createdAt": format_time(0)})
     except FormatError as error:
-        raise InputError(f"its `details` cannot be kept, as {error}. Remove them.") from None
+        raise InputError(f"its `details` cannot be stored: {error}. Remove them.", code=error.code) from None
     return details
 
 
-def _placed(where: str) -> str:
-    return where[:1].upper() + where[1:]
+def _locate_error(where: str, error: InputError) -> InputError:
+    return InputError(f"{where[:1].upper()}{where[1:]}: " + error.message, code=error.code)

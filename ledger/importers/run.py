@@ -1,4 +1,4 @@
-"""`import`: a bundle goes to the verifier, and any other file is copied into the own log."""
+"""Identifies a file to import, and copies an unsigned one into the store's own log."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, TypedDict
 from ledger.errors import InputError, MemsealError, run
 from ledger.format.errors import FormatError
 from ledger.format.text import printable
-from ledger.importers.ingest import IngestResult, ingest, preview
+from ledger.importers.ingest import MAX_LISTED, IngestResult, ingest, preview
 from ledger.importers.readers.detect import Kind, detect_kind, read_file
 from ledger.importers.readers.drafts import Draft, Item
 from ledger.memory import validation
@@ -29,7 +29,7 @@ class ImportReply(TypedDict):
     duplicates: int
     """Memories that the store already had."""
     forgotten: int
-    """Memories whose text was forgotten here, and so did not come back."""
+    """Memories whose text was forgotten here, and so were not imported."""
     relations: int
     leftOut: list[str]
     warnings: list[str]
@@ -50,15 +50,13 @@ def check_labels(tags: Sequence[str], type: str | None, project: str | None) -> 
 
 def identify_file(store: Store, path: Path, labels: Labels, trust: Sequence[str] = ()) -> Kind:
     """Return the file's kind, after checking that the options suit it."""
-    with _naming(path):
+    with _prefix_errors(path):
         # Opening and closing the file would drop this process's SQLite locks on it.
         if os.path.realpath(path) == str(store.path):
             raise InputError("It is this store's own file. Import a bundle that `memseal export` wrote.")
         kind = detect_kind(path)
         if kind == "bundle" and labels != Labels():
-            raise InputError(
-                "It is a signed bundle, so its memories cannot be relabelled. Leave out --tag, --type and --project."
-            )
+            raise InputError("A signed bundle cannot be relabelled. Leave out --tag, --type and --project.")
         if kind != "bundle" and trust:
             raise InputError("It is not a signed bundle, so it cannot show who wrote it. Leave out --trust.")
     return kind
@@ -73,49 +71,44 @@ def import_file(
     dry_run: bool = False,
     progress: Progress = no_progress,
 ) -> ImportReply:
-    with _naming(path), closing(read_file(path, kind, progress)) as read:
-        items = _labelled(read, *labels)
-        copied = preview(store, items) if dry_run else _copy(store, path, items)
+    with _prefix_errors(path), closing(read_file(path, kind, progress)) as read:
+        items = _apply_labels(read, labels)
+        result = preview(store, items) if dry_run else _write(store, path, items)
     return {
-        "status": "dry-run" if dry_run else "imported" if copied.added or copied.relations else "unchanged",
+        "status": "dry-run" if dry_run else "imported" if result.added or result.relations else "unchanged",
         "path": str(path),
         "kind": kind,
-        "added": copied.added,
-        "duplicates": copied.duplicates,
-        "forgotten": copied.forgotten,
-        "relations": copied.relations,
-        "leftOut": [f"{entry.where}: {entry.reason}" for entry in copied.left_out],
-        "warnings": describe_result(copied),
+        "added": result.added,
+        "duplicates": result.duplicates,
+        "forgotten": result.forgotten,
+        "relations": result.relations,
+        "leftOut": [f"{entry.where}: {entry.reason}" for entry in result.left_out],
+        "warnings": describe_result(result),
     }
 
 
-def describe_result(copied: IngestResult) -> list[str]:
-    warnings = list(copied.cautions)
-    if copied.skipped:
-        named = (
-            "" if copied.skipped == len(copied.left_out) else f" The first {len(copied.left_out)} are named."
-        )
-        warnings.append(f"Entries left out: {copied.skipped:,}.{named}")
-    if copied.forgotten:
-        warnings.append(
-            f"Memories that were forgotten here, and did not come back: {copied.forgotten:,}. "
-            "To have one again, remember it anew."
-        )
-    if copied.renamed:
-        warnings.append(f"Memories given a new id, since theirs was taken or unusable: {copied.renamed:,}.")
-    if not (copied.added or copied.duplicates or copied.forgotten or copied.skipped):
+def describe_result(result: IngestResult) -> list[str]:
+    warnings = list(result.warnings)
+    if result.skipped:
+        listed = f" The first {MAX_LISTED} are listed." if result.skipped > MAX_LISTED else ""
+        warnings.append(f"Entries left out: {result.skipped:,}.{listed}")
+    if result.forgotten:
+        warnings.append(f"Forgotten memories skipped: {result.forgotten:,}. To restore one, remember it.")
+    if result.renamed:
+        warnings.append(f"Memories given a new id, since theirs was taken or unusable: {result.renamed:,}.")
+    if not (result.added or result.duplicates or result.forgotten or result.skipped):
         warnings.append("The file holds no memories.")
     return warnings
 
 
-def _copy(store: Store, path: Path, items: Iterator[Item]) -> IngestResult:
-    # Most bad files fail at once. They should neither make a store nor wait for its lock.
+def _write(store: Store, path: Path, items: Iterator[Item]) -> IngestResult:
+    # Most bad files fail at once. They should neither create a store nor wait for its lock.
     first = list(islice(items, 10))
     if not first:
         return IngestResult()
     adopt = store.on_first_run
     if old_store_path(store, store.paths.is_default) == path.resolve():
-        store.on_first_run = None  # or it would come in by itself, without the labels and the reply
+        store.on_first_run = None  # or it would be imported automatically, without the labels and the reply
     try:
         with store.write() as writer:
             return ingest(writer, chain(first, items))
@@ -123,9 +116,8 @@ def _copy(store: Store, path: Path, items: Iterator[Item]) -> IngestResult:
         store.on_first_run = adopt
 
 
-def _labelled(
-    items: Iterable[Item], tags: tuple[str, ...], type: str | None, project: str | None
-) -> Iterator[Item]:
+def _apply_labels(items: Iterable[Item], labels: Labels) -> Iterator[Item]:
+    tags, type, project = labels
     for item in items:
         if isinstance(item, Draft):
             if tags:
@@ -133,46 +125,45 @@ def _labelled(
             if project is not None:
                 item = replace(item, project=project.strip() or None)
             if type or (item.type and item.type not in validation.TYPES):
-                item = replace(item, type=type or _known_type(item))
+                item = replace(item, type=type or _check_type(item))
         yield item
 
 
-def _known_type(draft: Draft) -> str | None:
+def _check_type(draft: Draft) -> str | None:
     try:
         return validation.check_type(draft.type)
     except InputError as error:
-        raise InputError(f"In {draft.where}: {error} Or pass --type to give one to the whole file.") from None
+        advice = " Or pass --type to set one for the whole file."
+        raise InputError(f"In {draft.where}: " + error.message + advice) from None
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _prefix_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except (InputError, FormatError) as error:
-        raise InputError(
-            f"Nothing was imported from {printable(str(path))}. " + error.message, code=error.code
-        ) from None
+        prefix = f"Nothing was imported from {printable(str(path))}. "
+        raise InputError(prefix + error.message, code=error.code) from None
 
 
 def adopt_old_store(store: Store, *, use_home: bool) -> None:
-    """Imports verifiable-memory-mcp's file into a new store. A failure must not cost the write that made it."""
+    """Import verifiable-memory-mcp's file into a new store. Errors are logged, so the first write succeeds."""
     path = old_store_path(store, use_home)
     if path is None:
         return
     from ledger.system.logs import log
 
     try:
-        with _naming(path):
+        with _prefix_errors(path):
             if detect_kind(path) != "memory.db":
                 raise InputError("It is not an SQLite database.")
         reply = import_file(store, path, "memory.db", Labels())
     except MemsealError as error:
-        log.warning(
-            "%s", for_terminal(error.message + " Then " + run("import", str(path)) + ".", store.paths)
-        )
+        message = error.message + " Then " + run("import", str(path)) + "."
+        log.warning("%s", for_terminal(message, store.paths))
     else:
-        notes = (f"Imported {reply['added']:,} memories from {path}.", *reply["warnings"], *reply["leftOut"])
-        log.warning("%s", printable("\n".join(notes)))
+        lines = (f"Imported {reply['added']:,} memories from {path}.", *reply["warnings"], *reply["leftOut"])
+        log.warning("%s", printable("\n".join(lines)))
 
 
 def old_store_path(store: Store, use_home: bool) -> Path | None:

@@ -1,1 +1,1 @@
-"""The SQL workspace: the user's own tables, beside read-only views of the checked records."""
+"""The SQL workspace: the user's own tables, beside read-only views of the verified records."""

@@ -9,8 +9,8 @@ from ledger.sql.columns import VIEWS
 from ledger.sql.limits import MAX_VALUE_BYTES, Limits
 
 _READING = {apsw.SQLITE_SELECT, apsw.SQLITE_READ, apsw.SQLITE_RECURSIVE, apsw.SQLITE_FUNCTION}
-_CHANGING_ROWS = {apsw.SQLITE_INSERT, apsw.SQLITE_UPDATE, apsw.SQLITE_DELETE}
-_WRITING = _CHANGING_ROWS | {
+_WRITING = {
+    apsw.SQLITE_INSERT, apsw.SQLITE_UPDATE, apsw.SQLITE_DELETE,
     apsw.SQLITE_ALTER_TABLE, apsw.SQLITE_ANALYZE, apsw.SQLITE_REINDEX, apsw.SQLITE_SAVEPOINT,
     *(getattr(apsw, f"SQLITE_{verb}_VTABLE") for verb in ("CREATE", "DROP")),
     *(
@@ -19,13 +19,11 @@ _WRITING = _CHANGING_ROWS | {
     ),
 }  # fmt: skip
 _MODULES = ("fts5", "fts5vocab", "json_each", "json_tree")
-_ONE_TRANSACTION = (
-    "Each call is one transaction, undone if any statement fails. Send all of them in one call."
-)
+_ONE_TRANSACTION = "Each call is one transaction, so send all of its statements in one call."
 
 
 def connect(path: Path, limits: Limits, *, writing: bool) -> apsw.Connection:
-    """The ledger is not attached to this connection, so no statement can name it."""
+    """Open the workspace. The ledger is not attached, so no statement can name it."""
     # A reader asks for write access too: it may have to roll back the journal of a statement that was killed.
     flags = apsw.SQLITE_OPEN_READWRITE | (apsw.SQLITE_OPEN_CREATE if writing else 0)
     db = apsw.Connection(str(path) if writing or path.exists() else ":memory:", flags, statementcachesize=0)
@@ -43,7 +41,7 @@ def connect(path: Path, limits: Limits, *, writing: bool) -> apsw.Connection:
 
 
 def check_names(db: apsw.Connection) -> None:
-    """A table named like a view would hide it, and pass off unchecked rows as memories."""
+    """Reject a table named like a view, which would shadow it and pass off unverified rows as memories."""
     for kind, name in db.execute("SELECT type, name FROM sqlite_schema WHERE type IN ('table', 'view')"):
         if name.lower() in VIEWS:
             raise InputError(
@@ -53,7 +51,7 @@ def check_names(db: apsw.Connection) -> None:
 
 
 class Authorizer:
-    """Allows what it lists and nothing else, and keeps the reason for a refusal."""
+    """An allowlist of actions. It records the reason for a refusal."""
 
     def __init__(self, *, writing: bool) -> None:
         self.writing = writing
@@ -61,11 +59,8 @@ class Authorizer:
         self._begun = False
 
     def __call__(self, action: int, first: str | None, second: str | None, *_: str | None) -> int:
-        if (
-            self.writing
-            and action == apsw.SQLITE_TRANSACTION
-            and first == ("COMMIT" if self._begun else "BEGIN")
-        ):
+        expected = "COMMIT" if self._begun else "BEGIN"
+        if self.writing and action == apsw.SQLITE_TRANSACTION and first == expected:
             self._begun = not self._begun
             return apsw.SQLITE_IGNORE  # A script's own BEGIN and COMMIT fall within the call's transaction.
         refusal = self._refuse(action, first or "", second or "")
@@ -83,9 +78,7 @@ class Authorizer:
         if action in _READING or (action, first) == (apsw.SQLITE_PRAGMA, "data_version"):
             return None
         if action == apsw.SQLITE_PRAGMA:
-            return (
-                "PRAGMA is not allowed. To see the workspace's tables, query: SELECT sql FROM sqlite_schema"
-            )
+            return "PRAGMA is not allowed. To list the tables, query: SELECT sql FROM sqlite_schema"
         if action in (apsw.SQLITE_ATTACH, apsw.SQLITE_DETACH):
             return "ATTACH, DETACH and VACUUM are not allowed. SQL reaches only the workspace and the views."
         if not self.writing:
@@ -93,5 +86,5 @@ class Authorizer:
         if action == apsw.SQLITE_CREATE_VTABLE and second.lower() not in _MODULES:
             return "The only virtual tables allowed are those of fts5."
         if action == apsw.SQLITE_TRANSACTION:
-            return f"{first} has no place here. {_ONE_TRANSACTION}"
+            return f"{first} is not allowed here. {_ONE_TRANSACTION}"
         return None if action in _WRITING else "That kind of statement is not allowed in the workspace."

@@ -12,5 +12,5 @@ VIEWS: dict[str, tuple[str, ...]] = {
 
 
 def describe_views() -> str:
-    """`memories(id, created_at, ...); relations(...); ...`"""
+    """Return `memories(id, created_at, ...); relations(...); ...`."""
     return "; ".join(f"{name}({', '.join(columns)})" for name, columns in VIEWS.items())

@@ -23,12 +23,12 @@ class Limits:
 
 
 def read_limits() -> Limits:
-    name, text = _setting(MEMORY_VARIABLES, DEFAULT_MEMORY)
+    name, text = _read_setting(MEMORY_VARIABLES, DEFAULT_MEMORY)
     size = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) *(?:([KMGT])(I?))?B?", text.upper())
     memory = float(size[1]) * (1024 if size[3] else 1000) ** " KMGT".index(size[2] or " ") if size else 0
     if memory < MIN_MEMORY:
         raise InputError(f"{name} is {text!r}. Set it to a size of 16MB or more, such as 512MB or 4GB.")
-    name, text = _setting(THREADS_VARIABLES, DEFAULT_THREADS)
+    name, text = _read_setting(THREADS_VARIABLES, DEFAULT_THREADS)
     if not re.fullmatch(r"[1-9][0-9]{0,3}", text):
         raise InputError(f"{name} is {text!r}. Set it to a number of threads, such as 4.")
     return Limits(min(int(memory), 1 << 62), int(text))
@@ -37,7 +37,7 @@ def read_limits() -> Limits:
 def out_of_time(limits: Limits) -> InputError:
     return InputError(
         f"The statement was stopped at the limit of {limits.seconds:g} seconds, and changed nothing. "
-        "Narrow it with WHERE or LIMIT, and give a recursive query an end.",
+        "Narrow it with WHERE or LIMIT, and make sure that recursion ends.",
         code="limit_exceeded",
     )
 
@@ -50,6 +50,6 @@ def out_of_memory(limits: Limits) -> InputError:
     )
 
 
-def _setting(names: tuple[str, ...], default: str) -> tuple[str, str]:
+def _read_setting(names: tuple[str, ...], default: str) -> tuple[str, str]:
     found = ((name, os.environ.get(name, "").strip()) for name in names)
     return next(((name, text) for name, text in found if text), (names[0], default))

@@ -1,4 +1,4 @@
-"""What the SQL tools answer."""
+"""The replies of the SQL tools."""
 
 from typing import Any, NotRequired, TypedDict
 
@@ -28,7 +28,7 @@ class ExecuteReply(TypedDict):
 class TableInfo(TypedDict):
     name: str
     kind: str
-    """`ledger` for a view of the checked records, else `table` or `view`."""
+    """`ledger` for a view of the verified records, else `table` or `view`."""
     columns: list[str]
 
 

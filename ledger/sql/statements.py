@@ -1,4 +1,4 @@
-"""Runs one call's SQL on a confined connection of its own."""
+"""Runs one call's SQL on a sandboxed connection of its own."""
 
 import hashlib
 import json
@@ -12,7 +12,7 @@ from typing import Any
 
 import apsw
 
-from ledger.errors import InputError, MemsealError, StorageError
+from ledger.errors import Code, InputError, MemsealError, StorageError
 from ledger.sql import values
 from ledger.sql.authorizer import Authorizer, check_names, connect
 from ledger.sql.columns import VIEWS, describe_views
@@ -23,7 +23,7 @@ from ledger.store.store import Store
 
 FILE = "workspace.db"
 _ENVELOPE = 4000
-"""Room in the budget for all that is not a row."""
+"""The part of the reply budget that is reserved for everything except rows."""
 
 
 @dataclass
@@ -53,47 +53,47 @@ def run(kind: str, call: Call) -> dict[str, Any]:
 
 
 def _query(call: Call) -> dict[str, Any]:
-    started, mark = time.perf_counter(), _mark(call)
-    skip = _offset(call.cursor, mark)
-    with _opened(call, writing=False) as (db, views, authorizer):
+    started, digest = time.perf_counter(), _hash_sql(call)
+    skip = _parse_cursor(call.cursor, digest)
+    with _open(call, writing=False) as (db, views, authorizer):
         check_names(db)
         db.authorizer = authorizer
         cursor, names = _start(db, call, single=True)
         rows = (dict(zip(names, map(values.to_json, row), strict=True)) for row in islice(cursor, skip, None))
-        budget = (
-            call.limits.memory // 4 if call.reply_chars is None else max(call.reply_chars - _ENVELOPE, 500)
-        )
-        page, more, cut = values.fill(rows, budget)
-        if call.reply_chars is None and (more or cut):
+        chars = call.reply_chars
+        budget = call.limits.memory // 4 if chars is None else max(chars - _ENVELOPE, 500)
+        page, more, cut = values.fill_page(rows, budget)
+        if chars is None and (more or cut):
             raise out_of_memory(call.limits)
-        reply = {"rows": page, "rowCount": len(page), "executionTime": _since(started), **views.notes()}
+        warnings = views.warnings()
+    reply = {"rows": page, "rowCount": len(page), "executionTime": _elapsed_ms(started), **warnings}
     if more or cut:
         reply["truncated"] = True
     if more:
-        reply["nextCursor"] = f"{skip + len(page)}.{mark}"
+        reply["nextCursor"] = f"{skip + len(page)}.{digest}"
     return reply
 
 
 def _execute(call: Call) -> dict[str, Any]:
     started = time.perf_counter()
-    with _opened(call, writing=True) as (db, views, authorizer):
+    with _open(call, writing=True) as (db, views, authorizer):
         db.execute("BEGIN IMMEDIATE")
         db.authorizer = authorizer
         returned = sum(1 for _ in _start(db, call, single=False)[0])
         authorizer.finish()
         db.authorizer = None
         check_names(db)
-        notes, changed = views.notes(), db.total_changes()
+        warnings, changed = views.warnings(), db.total_changes()
         call.before_commit()
         db.execute("COMMIT")
     message = f"Done: {changed:,} row{'' if changed == 1 else 's'} inserted, updated or deleted."
     message += " To see the rows that a statement returns, use query." if returned else ""
-    return {"success": True, "message": message, "executionTime": _since(started), **notes}
+    return {"success": True, "message": message, "executionTime": _elapsed_ms(started), **warnings}
 
 
 def _schema(call: Call) -> dict[str, Any]:
     tables = [{"name": name, "kind": "ledger", "columns": list(columns)} for name, columns in VIEWS.items()]
-    with _opened(call, writing=False) as (db, _, _):
+    with _open(call, writing=False) as (db, _, _):
         own = (
             "SELECT name, replace(type, 'virtual', 'table') FROM pragma_table_list WHERE schema = 'main'"
             " AND type <> 'shadow' AND substr(name, 1, 7) <> 'sqlite_' ORDER BY name"
@@ -108,8 +108,8 @@ def _schema(call: Call) -> dict[str, Any]:
 
 
 @contextmanager
-def _opened(call: Call, *, writing: bool) -> Iterator[tuple[apsw.Connection, Views, Authorizer]]:
-    """Closing the connection undoes whatever was not committed."""
+def _open(call: Call, *, writing: bool) -> Iterator[tuple[apsw.Connection, Views, Authorizer]]:
+    """Open the workspace with its views. Closing it rolls back whatever was not committed."""
     authorizer = Authorizer(writing=writing)
     try:
         with closing(Views(call.store)) as views:
@@ -121,11 +121,11 @@ def _opened(call: Call, *, writing: bool) -> Iterator[tuple[apsw.Connection, Vie
                 call.db = None
                 db.close(True)
     except (apsw.Error, MemsealError, MemoryError, KeyError, ValueError) as error:
-        raise _explain(error, call, authorizer) from None
+        raise _translate_error(error, call, authorizer) from None
 
 
 def _start(db: apsw.Connection, call: Call, *, single: bool) -> tuple[apsw.Cursor, list[str]]:
-    """Runs up to the first row. The names are those of the columns."""
+    """Execute up to the first row, and return the cursor and the column names."""
     names: list[str] = []
     started = 0
 
@@ -134,10 +134,8 @@ def _start(db: apsw.Connection, call: Call, *, single: bool) -> tuple[apsw.Curso
         started += cursor.has_vdbe
         if single and started > 1:
             raise InputError("query takes one statement. Send each in a call of its own.")
-        numbers = [
-            (int(name), at) for at, name in enumerate(cursor.bindings_names, 1) if name and name.isdecimal()
-        ]
-        if isinstance(call.params, list) and any(number != at for number, at in numbers):
+        params = enumerate(cursor.bindings_names, 1) if isinstance(call.params, list) else ()
+        if any(name and name.isdecimal() and int(name) != at for at, name in params):
             raise _NumberedByName
         if cursor.has_vdbe:
             names[:] = values.distinct_names([column[0] for column in cursor.get_description()])
@@ -145,31 +143,29 @@ def _start(db: apsw.Connection, call: Call, *, single: bool) -> tuple[apsw.Curso
 
     cursor = db.cursor()
     cursor.exec_trace = before_each
-    cursor.execute(call.sql, values.bindings(call.params))
+    cursor.execute(call.sql, values.to_bindings(call.params))
     if not started:
         raise InputError("There is no statement to run. Try: SELECT id, content FROM memories LIMIT 10")
     return cursor, names
 
 
-def _mark(call: Call) -> str:
+def _hash_sql(call: Call) -> str:
     return hashlib.sha256(json.dumps(call.sql.split()).encode()).hexdigest()[:8]
 
 
-def _offset(cursor: str | None, mark: str) -> int:
+def _parse_cursor(cursor: str | None, digest: str) -> int:
     if not cursor:
         return 0
-    if not (found := re.fullmatch(rf"([0-9]{{1,15}})\.{mark}", cursor)):
-        raise InputError(
-            "`cursor` is not one that this statement gave. Send the same SQL with its `nextCursor`."
-        )
+    if not (found := re.fullmatch(rf"([0-9]{{1,15}})\.{digest}", cursor)):
+        raise InputError("`cursor` is not from this statement. Send the same SQL with its `nextCursor`.")
     return int(found[1])
 
 
-def _since(started: float) -> float:
+def _elapsed_ms(started: float) -> float:
     return round((time.perf_counter() - started) * 1000, 2)
 
 
-def _explain(error: Exception, call: Call, authorizer: Authorizer) -> MemsealError:
+def _translate_error(error: Exception, call: Call, authorizer: Authorizer) -> MemsealError:
     path, text = call.store.folder / FILE, str(error)[:500]
     if any(isinstance(each, MemoryError | apsw.NoMemError) for each in (error, error.__cause__)):
         return out_of_memory(call.limits)
@@ -181,14 +177,10 @@ def _explain(error: Exception, call: Call, authorizer: Authorizer) -> MemsealErr
         case apsw.InterruptError():
             return out_of_time(call.limits)
         case apsw.TooBigError():
-            return InputError(
-                f"A value or a row is past the limit of {MAX_VALUE_BYTES >> 20} MiB. Make it smaller.",
-                code="limit_exceeded",
-            )
+            limit = f"the limit of {MAX_VALUE_BYTES >> 20} MiB"
+            return InputError(f"A value or a row is past {limit}. Make it smaller.", code="limit_exceeded")
         case apsw.BindingsError():
-            return InputError(
-                f"`params` does not fit the statement: {text}. Pass a list for ?, an object for :name."
-            )
+            return InputError(f"Wrong `params`: {text}. Pass a list for ?, or an object for :name.")
         case KeyError():
             return InputError(f"The statement has the parameter {text}, which `params` lacks. Add it.")
         case UnicodeError():
@@ -198,15 +190,14 @@ def _explain(error: Exception, call: Call, authorizer: Authorizer) -> MemsealErr
         case apsw.CorruptError() | apsw.NotADBError():
             return StorageError(f"{path} is damaged. The ledger is not. Restore the file, or move it away.")
         case apsw.FullError() | apsw.IOError() | apsw.CantOpenError() | apsw.ReadOnlyError():
-            return StorageError(
-                f"Cannot use {path}: {text}. Check its permissions and the disk's free space."
-            )
+            code: Code = "disk_full" if isinstance(error, apsw.FullError) else "storage"
+            return StorageError(f"Cannot use {path}: {text}. Check permissions and free space.", code=code)
     return InputError(f"SQLite says: {text}. {_advice(text)}")
 
 
-def _advice(complaint: str) -> str:
-    if complaint.startswith(("no such table", "no such column")):
+def _advice(message: str) -> str:
+    if message.startswith(("no such table", "no such column")):
         return f"The views are {describe_views()}. Text goes in 'single quotes'."
-    if complaint.endswith("may not be modified"):
+    if message.endswith("may not be modified"):
         return "The views only show the ledger. Change memories with remember, deprecate or forget."
     return "Nothing was changed. Correct the statement; the dialect is SQLite's."

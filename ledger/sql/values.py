@@ -10,6 +10,7 @@ from ledger.errors import InputError
 from ledger.memory.paging import json_size
 
 Row = dict[str, Any]
+_SEPARATOR = len(", ")
 
 
 def to_json(value: Any) -> Any:
@@ -20,7 +21,7 @@ def to_json(value: Any) -> Any:
     return value
 
 
-def bindings(params: list[Any] | dict[str, Any] | None) -> Any:
+def to_bindings(params: list[Any] | dict[str, Any] | None) -> Any:
     if isinstance(params, dict):
         return {name.lstrip(":@$"): _from_json(value) for name, value in params.items()}
     return [_from_json(value) for value in params or ()]
@@ -38,7 +39,7 @@ def _from_json(value: Any) -> Any:
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
-    """A row is an object, so the second `id` of a join becomes `id_2`."""
+    """Make column names unique, since a row is an object: the second `id` of a join becomes `id_2`."""
     taken, result = set(names), dict[str, None]()
     for name in names:
         free, count = name, 1
@@ -49,12 +50,12 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     return list(result)
 
 
-def fill(rows: Iterable[Row], budget: int) -> tuple[list[Row], bool, bool]:
-    """The rows that fit, whether more follow, and whether a value was cut to fit."""
+def fill_page(rows: Iterable[Row], budget: int) -> tuple[list[Row], bool, bool]:
+    """Return the rows that fit, whether more follow, and whether a value was cut to fit."""
     page: list[Row] = []
     cut = False
     for row in rows:
-        size = _size(row)
+        size = json_size(row) + _SEPARATOR
         if page and (cut or size > budget):
             return page, True, cut
         cut = size > budget
@@ -63,15 +64,11 @@ def fill(rows: Iterable[Row], budget: int) -> tuple[list[Row], bool, bool]:
     return page, False, cut
 
 
-def _size(value: Any) -> int:
-    return json_size(value) + 2
-
-
 def _cut_row(row: Row, budget: int) -> Row:
     keep = budget
     while keep:
         short = {name: _cut(value, keep) for name, value in row.items()}
-        if _size(short) <= budget:
+        if json_size(short) + _SEPARATOR <= budget:
             return short
         keep = keep * 9 // 10
     raise InputError(f"One row does not fit in a reply of {budget:,} characters. Select fewer columns.")
@@ -81,5 +78,5 @@ def _cut(value: Any, keep: int) -> Any:
     if isinstance(value, dict) and len(value["base64"]) > keep:
         return "[a blob too long for one reply: read it in parts with substr()]"
     if isinstance(value, str) and len(value) > keep:
-        return f"{value[:keep]}… [cut at {keep} of {len(value)} characters: read on with substr()]"
+        return f"{value[:keep]}… [cut at {keep} of {len(value)} characters: read the rest with substr()]"
     return value

@@ -1,4 +1,4 @@
-"""The rows of the views. The derived tables only say where to look; every text comes from a checked record."""
+"""The rows of the views. The derived tables only say where to look; every text comes from a verified record."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -20,7 +20,7 @@ from ledger.store.store import Store
 from ledger.store.tree import log_of
 
 Row = tuple[Any, ...]
-"""The columns, then the record's position as rowid. A value that is costly to find is a function that gives it."""
+"""The columns, then the record's position as rowid. An expensive value is a function that returns it."""
 
 LOOKUPS = {
     "memories": ("id", "project", "category", "type"),
@@ -30,11 +30,11 @@ LOOKUPS = {
 }
 """The columns by which the derived tables can narrow a view."""
 IN_TIME_ORDER = ("memories", "corrections")
-_WITHHELD = 10
+_MAX_WITHHELD = 10
 
 
 class Views:
-    """One statement's reading of the ledger. The snapshot opens when a view is first used."""
+    """One statement's access to the ledger. The snapshot opens when a view is first used."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -68,34 +68,33 @@ class Views:
                 ops = ["relate"] if name == "relations" else {value, ""} if column else [None]
                 candidates = ((pos, None) for op in ops for pos in queries.events_by_op(self._snapshot, op))
             make: Callable[[VerifiedRecord, Any], Row | None] = getattr(self, f"_{name}")
-            for record, state in self._checked(candidates):
+            for record, state in self._verify(candidates):
                 if row := make(record, state):
                     yield *row, record.pos
 
-    def notes(self) -> dict[str, Any]:
-        """What a reply must say about the records that were read for it."""
+    def warnings(self) -> dict[str, Any]:
+        """Return the reply members that warn about the records that were read."""
         try:
-            notes: dict[str, Any] = {**with_warnings(self._snapshot, Reply())}
+            reply: dict[str, Any] = {**with_warnings(self._snapshot, Reply())}
         except MemsealError as error:  # the statement used only the workspace, which needs no ledger
             return {"warning": error.message}
         if self._salvaged:
             warning = f"The rows read include some whose source is 'salvage'. {UNVERIFIED}"
-            notes["warning"] = sentences(notes.get("warning"), warning)
+            reply["warning"] = sentences(reply.get("warning"), warning)
         if self._withheld:
             with self._store.translate_errors():
-                notes["withheld"] = [
-                    ids.describe_withheld(self._snapshot, pos) for pos in islice(self._withheld, _WITHHELD)
-                ]
-            notes["withheldCount"] = len(self._withheld)
-        return notes
+                listed = islice(self._withheld, _MAX_WITHHELD)
+                reply["withheld"] = [ids.describe_withheld(self._snapshot, pos) for pos in listed]
+            reply["withheldCount"] = len(self._withheld)
+        return reply
 
-    def _checked(self, candidates: Iterator[Any]) -> Iterator[tuple[VerifiedRecord, Any]]:
+    def _verify(self, candidates: Iterator[Any]) -> Iterator[tuple[VerifiedRecord, Any]]:
         snapshot, count = self._snapshot, 16
         while batch := list(islice(candidates, count)):
-            checked = snapshot.verify(row[0] for row in batch)
+            verified = snapshot.verify(row[0] for row in batch)
             for pos, state in batch:
-                if pos in checked:
-                    yield checked[pos], state
+                if pos in verified:
+                    yield verified[pos], state
                 elif snapshot.log_at(pos) and not snapshot.is_erased(pos):
                     self._withheld[pos] = None
             count = min(count * 2, 512)
@@ -104,10 +103,10 @@ class Views:
         if not record.is_memory:
             return None
         data = record.data
-        self._salvaged |= is_salvaged(record.data)
+        self._salvaged |= is_salvaged(data)
         newer = None
         if state.superseded_by is not None:
-            newer = self._later(lambda: render_entry(self._snapshot, record, state)["supersededBy"])
+            newer = self._lazy(lambda: render_entry(self._snapshot, record, state)["supersededBy"])
         return (
             data["id"],
             data["createdAt"],
@@ -131,7 +130,7 @@ class Views:
         data = record.data
         if not record.is_memory or data["type"] != "correction":
             return None
-        self._salvaged |= is_salvaged(record.data)
+        self._salvaged |= is_salvaged(data)
         # One that was stored as plain text has no parts.
         details = data.get("details") or {"correction": data["content"]}
         parts = (details.get(name) for name in ("mistake", "correction", "lesson"))
@@ -162,9 +161,9 @@ class Views:
         return self._snapshot.held[log_of(record.pos)].signer.name
 
     def _end(self, event: Event, end: int) -> Callable[[], str]:
-        return self._later(lambda: resolve_end(self._snapshot, event, end)[0])
+        return self._lazy(lambda: resolve_end(self._snapshot, event, end)[0])
 
-    def _later(self, find: Callable[[], str]) -> Callable[[], str]:
+    def _lazy(self, find: Callable[[], str]) -> Callable[[], str]:
         found: list[str] = []
 
         def value() -> str:

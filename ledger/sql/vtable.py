@@ -1,7 +1,7 @@
 """The views as SQLite virtual tables, so that no copy of a memory is ever written.
 
 SQLite builds no index on a virtual table, and runs the inner one of a join once for each outer row. So a
-table that is asked again and again keeps its rows for the rest of the statement, and indexes them itself.
+table that is scanned repeatedly caches its rows for the rest of the statement, and indexes them itself.
 SQLite tests each row that it is given, so a look-up only has to include every match.
 """
 
@@ -24,14 +24,14 @@ _NEWEST_FIRST, _JOINED = 1, 2
 
 
 def add_views(db: apsw.Connection, views: Views, limits: Limits) -> None:
-    allowance = _Allowance(limits)
+    budget = _MemoryBudget(limits)
     for name in VIEWS:
-        table: Any = _Table(name, views, allowance)
+        table: Any = _Table(name, views, budget)
         db.create_module(name, table, use_bestindex_object=True, eponymous_only=True, read_only=True)
 
 
-class _Allowance:
-    """Rows kept here count towards the statement's memory, with what SQLite holds."""
+class _MemoryBudget:
+    """Cached rows count towards the statement's memory, with what SQLite holds."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
@@ -47,11 +47,11 @@ class _Allowance:
 class _Table:
     """Both the module and its only table. The capitalised methods are apsw's protocol."""
 
-    def __init__(self, name: str, views: Views, allowance: _Allowance) -> None:
+    def __init__(self, name: str, views: Views, budget: _MemoryBudget) -> None:
         self._name, self._columns = name, VIEWS[name]
-        self._views, self._allowance = views, allowance
-        self._spent = 0
-        self._kept: list[Row] | None = None
+        self._views, self._budget = views, budget
+        self._rows_read = 0
+        self._cache: list[Row] | None = None
         self._indexes: dict[str, dict[Any, list[Row]]] = {}
 
     def Connect(self, db: apsw.Connection, *_: str) -> tuple[str, "_Table"]:
@@ -60,7 +60,7 @@ class _Table:
         return f"CREATE TABLE x({columns})", self
 
     def Disconnect(self) -> None:
-        self._kept, self._indexes = None, {}
+        self._cache, self._indexes = None, {}
 
     def BestIndexObject(self, plan: apsw.IndexInfo) -> bool:
         equalities = {
@@ -96,20 +96,20 @@ class _Table:
         if column and not isinstance(value, int | float if column in _NUMBERS else str):
             column = ""
         direct = column if column in LOOKUPS[self._name] else ""
-        at_once = flags & _JOINED and not direct
-        if self._kept is None and not at_once and self._spent <= self._views.size() // 4:
-            return self._counted(
-                self._views.rows(self._name, direct, value, newest_first=bool(flags & _NEWEST_FIRST))
-            )
-        if self._kept is None:
-            self._kept = list(map(self._allowance.charge, self._views.rows(self._name)))
-        rows = self._index(column, self._kept).get(value, []) if column else self._kept
-        return reversed(rows) if flags & _NEWEST_FIRST else rows
+        cache_now = flags & _JOINED and not direct
+        newest_first = bool(flags & _NEWEST_FIRST)
+        if self._cache is None:
+            if not cache_now and self._rows_read <= self._views.size() // 4:
+                found = self._views.rows(self._name, direct, value, newest_first=newest_first)
+                return self._count_rows(found)
+            self._cache = list(map(self._budget.charge, self._views.rows(self._name)))
+        rows = self._index(column, self._cache).get(value, []) if column else self._cache
+        return reversed(rows) if newest_first else rows
 
-    def _counted(self, rows: Iterator[Row]) -> Iterator[Row]:
-        self._spent += 1
+    def _count_rows(self, rows: Iterator[Row]) -> Iterator[Row]:
+        self._rows_read += 1
         for row in rows:
-            self._spent += 1
+            self._rows_read += 1
             yield row
 
     def _index(self, column: str, rows: list[Row]) -> dict[Any, list[Row]]:

@@ -1,7 +1,7 @@
 """The process in which statements run: a line of JSON in, a pickle out, until its input ends.
 
-It is a process because SQLite's limit on memory holds for all of one, and because nothing but the end of a
-process stops a single slow function call. It keeps its own time, so it stops even if its parent has gone.
+It is a process because SQLite's limit on memory is process-wide, and because only ending a process stops a
+single slow function call. It enforces its own timeout, so it stops even if its parent has gone.
 """
 
 import gc
@@ -31,32 +31,32 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
     for line in sys.stdin.buffer:
         request = json.loads(line)
-        limits, (data_dir, key_dir, user) = Limits(**request["limits"]), request["places"]
+        limits, (data_dir, key_dir, user) = Limits(**request["limits"]), request["paths"]
         apsw.hard_heap_limit(limits.memory)
         paths = StorePaths(Path(data_dir), Path(key_dir), user, user, is_default=False)
         with closing(open_store(paths, read_only=True)) as store:
-            answer = _answer(request["kind"], Call(store, limits, **request["arguments"]))
-        _send(answer)
+            response = _run_with_timeout(request["kind"], Call(store, limits, **request["arguments"]))
+        _send(response)
 
 
-def _answer(kind: str, call: Call) -> dict[str, Any]:
-    done, deciding = threading.Event(), threading.Lock()
+def _run_with_timeout(kind: str, call: Call) -> dict[str, Any]:
+    done, lock = threading.Event(), threading.Lock()
 
     def watch() -> None:
         if done.wait(call.limits.seconds):
             return
-        with deciding, suppress(apsw.Error):
+        with lock, suppress(apsw.Error):
             if call.db and not done.is_set():
                 call.db.interrupt()
         done.wait(_GRACE_SECONDS)
-        with deciding:
+        with lock:
             if not done.is_set():
                 with suppress(OSError):  # the parent may have gone
                     _send({"error": out_of_time(call.limits), "ending": True})
                 os._exit(1)
 
     def stop_watching() -> None:
-        with deciding:
+        with lock:
             done.set()
 
     call.before_commit = stop_watching  # so that "stopped" always means that nothing was changed
@@ -69,6 +69,6 @@ def _answer(kind: str, call: Call) -> dict[str, Any]:
         stop_watching()
 
 
-def _send(answer: dict[str, Any]) -> None:
-    pickle.dump(answer, sys.stdout.buffer)
+def _send(response: dict[str, Any]) -> None:
+    pickle.dump(response, sys.stdout.buffer)
     sys.stdout.buffer.flush()

@@ -1,4 +1,4 @@
-"""One user's SQL, handed to worker processes."""
+"""Runs one user's SQL in worker processes."""
 
 import json
 import pickle
@@ -28,7 +28,7 @@ class Workspace:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._turns = threading.Semaphore(MAX_WORKERS)
+        self._slots = threading.Semaphore(MAX_WORKERS)
         self._lock = threading.Lock()
         self._idle: subprocess.Popen[bytes] | None = None
         self._closed = False
@@ -36,15 +36,15 @@ class Workspace:
     def query(
         self, sql: str, params: Params = None, *, cursor: str | None = None, reply_chars: int | None = None
     ) -> QueryReply:
-        reply = self._call("query", sql=sql, params=_plain(params), cursor=cursor, reply_chars=reply_chars)
+        reply = self._call("query", sql=sql, params=_to_plain(params), cursor=cursor, reply_chars=reply_chars)
         return cast(QueryReply, reply)
 
     def execute(self, sql: str, params: Params = None) -> ExecuteReply:
         if self._store.read_only or not self._store.exists():
-            self._store.create()  # refuses if it is read-only, and otherwise makes the store
+            self._store.create()  # refuses if it is read-only, and otherwise creates the store
         with self._store.translate_errors():
             make_private_folder(self._store.folder)
-        return cast(ExecuteReply, self._call("execute", sql=sql, params=_plain(params)))
+        return cast(ExecuteReply, self._call("execute", sql=sql, params=_to_plain(params)))
 
     def schema(self) -> SchemaReply:
         return cast(SchemaReply, self._call("schema"))
@@ -61,44 +61,42 @@ class Workspace:
             "kind": kind,
             "arguments": arguments,
             "limits": asdict(read_limits()),
-            "places": [str(paths.data_dir), str(paths.key_dir), paths.user],
+            "paths": [str(paths.data_dir), str(paths.key_dir), paths.user],
         }
         try:
-            line = json.dumps(request, default=_blob).encode() + b"\n"
+            line = json.dumps(request, default=_encode_blob).encode() + b"\n"
         except (TypeError, ValueError) as error:
-            raise InputError(
-                f"`params` cannot be used: {error}. Pass text, numbers, bytes or null."
-            ) from None
-        with self._turns:
-            answer = self._exchange(line)
-        if "error" in answer:
-            raise answer["error"]
-        return answer["reply"]
+            raise InputError(f"`params` is invalid: {error}. Pass text, numbers, bytes or null.") from None
+        with self._slots:
+            response = self._exchange(line)
+        if "error" in response:
+            raise response["error"]
+        return response["reply"]
 
     def _exchange(self, line: bytes) -> Any:
-        worker, reusable = self._take(), False
+        worker, reusable = self._acquire(), False
         assert worker.stdin and worker.stdout
         try:
             worker.stdin.write(line)
             worker.stdin.flush()
-            answer = pickle.load(worker.stdout)
-            reusable = "ending" not in answer
+            response = pickle.load(worker.stdout)
+            reusable = "ending" not in response
         except (OSError, EOFError, pickle.UnpicklingError):
             raise StorageError(
-                "The process that runs SQL ended without an answer, perhaps for lack of memory. "
+                "The SQL process ended without a reply, perhaps for lack of memory. "
                 "Check whether the statement took effect, then try a smaller one."
             ) from None
         finally:
-            if not (reusable and self._keep(worker)):
+            if not (reusable and self._release(worker)):
                 _stop(worker)
-        return answer
+        return response
 
-    def _take(self) -> subprocess.Popen[bytes]:
+    def _acquire(self) -> subprocess.Popen[bytes]:
         with self._lock:
             worker, self._idle = self._idle, None
-        if worker and worker.poll() is None:
-            return worker
         if worker:
+            if worker.poll() is None:
+                return worker
             _stop(worker)
         try:
             return subprocess.Popen(
@@ -109,30 +107,26 @@ class Workspace:
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
         except OSError as error:
-            raise StorageError(
-                f"Cannot start the process that runs SQL: {error.strerror}. Try again."
-            ) from error
+            raise StorageError(f"Cannot start the SQL process: {error.strerror}. Try again.") from error
 
-    def _keep(self, worker: subprocess.Popen[bytes]) -> bool:
+    def _release(self, worker: subprocess.Popen[bytes]) -> bool:
         with self._lock:
             if self._idle is None and not self._closed:
                 self._idle = worker
             return self._idle is worker
 
 
-def _plain(params: Params) -> list[Any] | dict[str, Any] | None:
+def _to_plain(params: Params) -> list[Any] | dict[str, Any] | None:
     if params is None or isinstance(params, Mapping):
         return params if params is None else dict(params)
     if isinstance(params, str | bytes) or not isinstance(params, Sequence):
-        raise InputError(
-            "`params` must be a list, for ?, or an object, for :name. Put a single value in a list."
-        )
+        raise InputError("`params` must be a list for ?, even of one value, or an object for :name.")
     return list(params)
 
 
-def _blob(value: Any) -> Any:
+def _encode_blob(value: Any) -> Any:
     if not isinstance(value, bytes):
-        raise TypeError(f"it holds a {type(value).__name__}")
+        raise TypeError(f"it contains a {type(value).__name__}")
     return to_json(value)
 
 

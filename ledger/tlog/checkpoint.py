@@ -1,6 +1,6 @@
 """Checkpoints (c2sp.org/tlog-checkpoint): signed notes whose text is a log's name, size and root.
 
-A log is named as its key is. Extension lines are refused.
+A log has the same name as its key. Extension lines are refused.
 """
 
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ def sign_checkpoint(key: SigningKey, size: int, root: bytes) -> Checkpoint:
 
 
 def open_checkpoint(note: str, key: VerifierKey) -> Checkpoint:
-    """Gives the checkpoint if this key signed it for its own log."""
+    """Return the checkpoint if this key signed it for its own log."""
     checkpoint = _parse(open_note(note, key), note)
     if checkpoint.origin != key.name:
         raise NoteError(f"the checkpoint is signed by {key.name}, but names another log")
@@ -33,12 +33,12 @@ def open_checkpoint(note: str, key: VerifierKey) -> Checkpoint:
 
 
 def peek_checkpoint(note: str) -> Checkpoint:
-    """Gives what a checkpoint claims, without checking any signature."""
+    """Parse a checkpoint without verifying any signature."""
     return _parse(split_note(note)[0], note)
 
 
 def extends(checkpoint: Checkpoint, earlier: Checkpoint, proof: Sequence[bytes]) -> bool:
-    """Whether the proof shows `earlier` to be a prefix. An empty tree is a prefix of any, with no proof."""
+    """Return whether the proof shows that `earlier` is a prefix. An empty tree needs no proof."""
     if earlier.size == 0:
         return not proof
     return check_consistency(earlier.size, checkpoint.size, proof, earlier.root, checkpoint.root)

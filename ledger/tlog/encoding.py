@@ -1,4 +1,4 @@
-"""Base64 and decimal numbers with exactly one spelling each, so that no edit leaves a value the same."""
+"""Base64 and decimal numbers in canonical form only, so that every edit changes the value."""
 
 import binascii
 import re
@@ -13,7 +13,7 @@ def to_base64(data: bytes) -> str:
 
 
 def from_base64(text: str) -> bytes | None:
-    """Decodes standard base64 that re-encodes to itself, and gives None for anything else."""
+    """Decode standard base64 that re-encodes to itself. Return None for anything else."""
     try:
         data = binascii.a2b_base64(text)
     except ValueError:
@@ -27,5 +27,5 @@ def hash_from_base64(text: str) -> bytes | None:
 
 
 def from_decimal(text: str) -> int | None:
-    """Reads a size or an index: no sign, no leading zero, and below 2**63."""
+    """Parse a size or an index: no sign, no leading zero, and below 2**63."""
     return int(text) if _DECIMAL.fullmatch(text) and int(text) < 1 << 63 else None

@@ -48,7 +48,7 @@ class VerifierKey:
 
     @classmethod
     def parse(cls, text: str) -> "VerifierKey":
-        name, key_id, public = _key_parts(text)
+        name, key_id, public = _split_key(text)
         key = cls(name, public)
         _check_id(key, key_id)
         return key
@@ -71,7 +71,7 @@ class SigningKey:
         return VerifierKey(self.name, self._private.public_key().public_bytes_raw())
 
     def sign(self, text: str) -> str:
-        """Gives the whole note: the text, and this key's signature."""
+        """Return the whole note: the text and this key's signature."""
         if not text.endswith("\n") or _FORBIDDEN.search(text):
             raise ValueError("a note's text ends in a newline, and has no other control character")
         signature = self.verifier.id + self._private.sign(text.encode())
@@ -84,14 +84,14 @@ class SigningKey:
     def parse(cls, text: str) -> "SigningKey":
         if not text.startswith(PRIVATE_PREFIX):
             raise NoteError(f"a signing key starts with {PRIVATE_PREFIX}, and this does not")
-        name, key_id, seed = _key_parts(text.removeprefix(PRIVATE_PREFIX))
+        name, key_id, seed = _split_key(text.removeprefix(PRIVATE_PREFIX))
         key = cls(name, seed)
         _check_id(key.verifier, key_id)
         return key
 
 
 def open_note(note: str, key: VerifierKey) -> str:
-    """Gives the text of a note that this key signed. Signatures by other keys are ignored."""
+    """Return the text of a note that this key signed. Signatures by other keys are ignored."""
     text, signatures = split_note(note)
     own = [data[4:] for name, data in signatures if name == key.name and data[:4] == key.id]
     if not own:
@@ -101,26 +101,26 @@ def open_note(note: str, key: VerifierKey) -> str:
         for signature in own:
             public.verify(signature, text.encode())
     except InvalidSignature:
-        raise NoteError(f"the signature of {key.name} does not fit the note's text") from None
+        raise NoteError(f"the signature of {key.name} does not match the note's text") from None
     return text
 
 
 def split_note(note: str) -> tuple[str, list[tuple[str, bytes]]]:
-    """Gives a note's text, and each signature's name and bytes. Nothing is verified."""
+    """Return a note's text, and each signature's name and bytes. Nothing is verified."""
     if len(note) > MAX_NOTE_CHARS:
         raise NoteError(f"the note is longer than the limit of {MAX_NOTE_CHARS:,} characters")
     if _FORBIDDEN.search(note):
-        raise NoteError("the note holds a control character, or is not valid Unicode")
+        raise NoteError("the note contains a control character, or is not valid Unicode")
     text, gap, block = note.rpartition("\n\n")
     if not gap or not block.endswith("\n"):
         raise NoteError("the note does not end in an empty line and signature lines")
     lines = block[:-1].split("\n")
     if len(lines) > MAX_SIGNATURES:
         raise NoteError(f"the note has more than the limit of {MAX_SIGNATURES} signatures")
-    return text + "\n", [_signature(line) for line in lines]
+    return text + "\n", [_parse_signature(line) for line in lines]
 
 
-def _signature(line: str) -> tuple[str, bytes]:
+def _parse_signature(line: str) -> tuple[str, bytes]:
     match = _SIGNATURE.fullmatch(line)
     data = from_base64(match[2]) if match else None
     if not match or data is None or len(data) <= 4:
@@ -128,7 +128,7 @@ def _signature(line: str) -> tuple[str, bytes]:
     return match[1], data
 
 
-def _key_parts(text: str) -> tuple[str, str, bytes]:
+def _split_key(text: str) -> tuple[str, str, bytes]:
     match = _KEY.fullmatch(text)
     data = from_base64(match[3]) if match else None
     if not match or data is None or len(data) != 33 or data[:1] != _ED25519:
@@ -138,4 +138,4 @@ def _key_parts(text: str) -> tuple[str, str, bytes]:
 
 def _check_id(key: VerifierKey, key_id: str) -> None:
     if key.id.hex() != key_id:
-        raise NoteError("the key's id does not fit its name and its bytes")
+        raise NoteError("the key's id does not match its name and its bytes")

@@ -21,11 +21,11 @@ def check_inclusion(leaf: bytes, index: int, size: int, proof: Sequence[bytes], 
 
 
 def inclusion_root(leaf: bytes, index: int, size: int, proof: Sequence[bytes]) -> bytes | None:
-    """The root that a proof leads to, or None if it cannot be a proof of that position."""
-    if not 0 <= index < size or not _whole([leaf, *proof]):
+    """Return the root that a proof leads to, or None if it cannot be a proof of that position."""
+    if not 0 <= index < size or not _are_hashes([leaf, *proof]):
         return None
     # Below `split`, the paths to this leaf and to the last one differ. From there up they run together
-    # along the right edge, where every sibling is on the left.
+    # along the frontier, where every sibling is on the left.
     split = (index ^ (size - 1)).bit_length()
     if len(proof) != split + (index >> split).bit_count():
         return None
@@ -35,8 +35,8 @@ def inclusion_root(leaf: bytes, index: int, size: int, proof: Sequence[bytes]) -
     return node
 
 
-def left_of(index: int, size: int, proof: Sequence[bytes]) -> list[bytes]:
-    """The frontier of the tree of `index` leaves, taken from a checked inclusion proof of the next leaf."""
+def frontier_from_proof(index: int, size: int, proof: Sequence[bytes]) -> list[bytes]:
+    """Return the frontier of the first `index` leaves, from a verified inclusion proof of the next leaf."""
     steps = zip(_siblings(0, index, size), proof, strict=True)
     return [sibling for (start, _), sibling in steps if start < index][::-1]
 
@@ -50,8 +50,8 @@ def prove_consistency(old_size: int, size: int, read: ReadNodes) -> list[bytes]:
 
 
 def check_consistency(old_size: int, size: int, proof: Sequence[bytes], old_root: bytes, root: bytes) -> bool:
-    """Nothing is proved about an empty tree, so an `old_size` of 0 is refused. See `checkpoint.extends`."""
-    if not 0 < old_size <= size or not _whole([old_root, root, *proof]):
+    """Verify a consistency proof. An `old_size` of 0 proves nothing and is refused: see `checkpoint.extends`."""
+    if not 0 < old_size <= size or not _are_hashes([old_root, root, *proof]):
         return False
     if old_size == size:
         return not proof and old_root == root
@@ -69,15 +69,15 @@ def check_consistency(old_size: int, size: int, proof: Sequence[bytes], old_root
 
 
 def _consistency_spans(old_size: int, size: int) -> list[Span]:
-    """The old tree's last full subtree, then its siblings in the new tree."""
+    """Return the old tree's last full subtree, then its siblings in the new tree."""
     width = old_size & -old_size
     siblings = _siblings(width.bit_length() - 1, old_size // width - 1, size)
-    # When that subtree is the whole old tree, the checker already has its hash.
+    # When that subtree is the whole old tree, the verifier already has its hash.
     return siblings if width == old_size else [(old_size - width, old_size), *siblings]
 
 
 def _siblings(level: int, number: int, size: int) -> list[Span]:
-    """The leaves under each sibling on the way from a node to the root."""
+    """Return the span of leaves under each sibling on the way from a node to the root."""
     spans = []
     while 1 << level < size:
         start = (number ^ 1) << level
@@ -94,5 +94,5 @@ def _span_hashes(spans: Sequence[Span], read: ReadNodes) -> list[bytes]:
     return [fold([next(hashes) for _ in part]) for part in parts]
 
 
-def _whole(hashes: Sequence[bytes]) -> bool:
+def _are_hashes(hashes: Sequence[bytes]) -> bool:
     return set(map(len, hashes)) == {HASH_SIZE}

@@ -32,7 +32,7 @@ def format_proof(index: int, proof: Sequence[bytes], checkpoint_note: str, extra
 
 
 def parse_proof(text: str) -> SingleProof:
-    """Reads the parts of a proof. Nothing is verified."""
+    """Parse a proof. Nothing is verified."""
     head, gap, note = text.partition("\n\n")
     if not gap or not head.startswith(HEADER + "\n"):
         raise NoteError(f"the proof does not have the line {HEADER}, an index, and then a checkpoint")

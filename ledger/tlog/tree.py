@@ -12,7 +12,7 @@ EMPTY_ROOT = sha256(b"").digest()
 
 Node = tuple[int, int]
 ReadNodes = Callable[[Sequence[Node]], Sequence[bytes]]
-"""Gives the hash of each node asked for, in the same order."""
+"""Returns the hash of each requested node, in the same order."""
 
 
 def leaf_hash(data: bytes) -> bytes:
@@ -24,7 +24,7 @@ def node_hash(left: bytes, right: bytes) -> bytes:
 
 
 def span_nodes(start: int, end: int) -> list[Node]:
-    """The full subtrees, largest first, that make up the subtree over the leaves start to end - 1."""
+    """Return the full subtrees, largest first, that cover the leaves start to end - 1."""
     nodes = []
     while start < end:
         level = (end - start).bit_length() - 1
@@ -34,12 +34,12 @@ def span_nodes(start: int, end: int) -> list[Node]:
 
 
 def frontier_nodes(size: int) -> list[Node]:
-    """The full subtrees, largest first, that make up a tree of this size."""
+    """Return the full subtrees, largest first, that make up a tree of this size."""
     return span_nodes(0, size)
 
 
 def fold(hashes: Sequence[bytes]) -> bytes:
-    """The root over full subtrees that are given largest first."""
+    """Return the root over full subtrees, which are ordered largest first."""
     if not hashes:
         return EMPTY_ROOT
     root = hashes[-1]
@@ -49,7 +49,7 @@ def fold(hashes: Sequence[bytes]) -> bytes:
 
 
 class Frontier:
-    """A tree's right edge: all that is needed to append to the tree and to give its root."""
+    """The roots of a tree's full subtrees: enough to append to the tree and to compute its root."""
 
     __slots__ = ("hashes", "size")
 
@@ -60,7 +60,7 @@ class Frontier:
             raise ValueError(f"a tree of {size} leaves has no frontier of {len(self.hashes)} hashes")
 
     def append(self, leaf: bytes) -> list[bytes]:
-        """Adds a leaf hash, and gives the nodes that it completed, from level 1 upward."""
+        """Add a leaf hash, and return the nodes that it completed, from level 1 upward."""
         completed = []
         carry, node = self.size, leaf
         while carry & 1:

@@ -13,7 +13,7 @@ def page_source(name: str) -> str:
 
 
 def page() -> str:
-    """The whole page. Its policy allows this one script and style, by hash, and no connection."""
+    """Return the whole page. Its policy allows this one script and style, by hash, and no connection."""
     script = '"use strict";\n' + "\n".join(page_source(f"{name}.js") for name in SCRIPTS)
     style = page_source("base.css") + page_source("page.css")
     policy = (
@@ -25,5 +25,5 @@ def page() -> str:
 
 
 def allow(text: str) -> str:
-    """The source expression that lets exactly this inline script or style past a content security policy."""
+    """Return the Content-Security-Policy source that allows exactly this inline script or style."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

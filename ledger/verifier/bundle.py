@@ -33,9 +33,9 @@ def verify_bundle(
     on_header: OnHeader | None = None,
     on_item: OnItem | None = None,
 ) -> Report:
-    """Reports each broken rule. Raises FormatError if the file is not a bundle, or is past a limit.
+    """Verify a bundle and report each failure. Raises FormatError if the file is not a bundle, or is past a limit.
 
-    `stream` must be seekable. For a version 1 bundle whose header checks, `on_header` gets the report with
+    `stream` must be seekable. For a version 1 bundle whose header verifies, `on_header` gets the report with
     `exporter` and `logs` filled in, and then `on_item` gets each item once, in the file's order. Nothing
     that they get may be kept unless the report that is returned is `sound`.
     """
@@ -46,7 +46,7 @@ def verify_bundle(
         else:
             _check(reader, report, keys, earlier, on_header, on_item)
     except RuleError as error:
-        report.failures.append(Failure("shape", reader.place, str(error)))
+        report.failures.append(Failure("shape", reader.location, str(error)))
     except TooManyFailures:
         pass
     return report
@@ -68,10 +68,10 @@ def _check(
         return
     if on_header is not None and report.intact:
         on_header(report)
-    # 3. Each item keeps the rules for records, is in order, and has a proof that leads to the root.
+    # 3. Each item is a valid record, is in order, and has a proof that leads to the root.
     items = ItemChecker(report, logs, on_item if report.intact else None)
     digests = {name: items.check_array(name, values) for name, values in reader.arrays()}
-    # 4. No position is shown twice, each range is whole, and a compact one gives the signed root.
+    # 4. No position is shown twice, each range is complete, and a compact one hashes to the signed root.
     for name, leaves in logs.items():
         leaves.check(report, {checkpoint.size for checkpoint in earlier if checkpoint.origin == name})
     # 5. The exporter signed exactly this bundle.
@@ -94,7 +94,7 @@ def _check_exporter(value: Any, report: Report, keys: Collection[VerifierKey]) -
 
 
 def _check_logs(values: Any, report: Report) -> dict[str, Leaves] | None:
-    """None if a log cannot be read, since every item of it would then fail for the same cause."""
+    """Verify the log headers. Return None if one is unreadable, since all its items would fail too."""
     if type(values) is not list:
         report.fail(Failure("shape", "logs", "it is missing or is not an array"))
         return None
@@ -141,7 +141,7 @@ def _check_manifest(header: Json, digests: dict[str, str], report: Report) -> No
 
 
 def _check_absent(items: ItemChecker, report: Report) -> None:
-    # This check never stops early, since import takes a bundle with any number of missing records.
+    # This check never stops early, since import accepts a bundle with any number of missing records.
     for number, absent in enumerate(items.absent):
         if forget := items.forgets.get((absent.log, absent.position, absent.leaf)):
             report.erased.append(forget)

@@ -1,4 +1,4 @@
-"""`--extends`: the checkpoints that someone already holds, and whether a log here carries on from them."""
+"""`--extends`: the checkpoints that someone already holds, and whether a log here extends them."""
 
 import json
 import re
@@ -24,9 +24,9 @@ _MANGLED_DASH = re.compile(r"^[^ A-Za-z0-9]{1,9} ?(?=[A-Za-z0-9][^ ]* [^ ]+$)")
 
 
 def read_extends(path: str | Path) -> list[Checkpoint]:
-    """The checkpoints in a checkpoint file, an earlier bundle or a proof. Raises InputError.
+    """Return the checkpoints in a checkpoint file, an earlier bundle or a proof. Raises InputError.
 
-    They are only claims: open each with its log's key before relying on it.
+    They are unverified: open each with its log's key before relying on it.
     """
     try:
         with open_file(path) as stream:
@@ -39,18 +39,18 @@ def read_extends(path: str | Path) -> list[Checkpoint]:
         cause = str(error).partition(". ")[0]
         raise InputError(
             f"{printable(str(path))} is not a checkpoint or a version 1 bundle: {cause[0].lower()}{cause[1:]}. "
-            "Give a file that `memseal checkpoint` or `memseal export` wrote."
+            "Pass a file that `memseal checkpoint` or `memseal export` wrote."
         ) from None
 
 
 def pasted_checkpoint(pasted: str) -> Checkpoint:
-    """Reads a checkpoint, or the one in a proof. Nothing is verified. Raises NoteError."""
+    """Parse a checkpoint, or the one in a proof. Nothing is verified. Raises NoteError."""
     text = tidy(pasted)
     return peek_checkpoint(parse_proof(text).checkpoint_note if text.startswith(HEADER) else text)
 
 
 def tidy(pasted: str) -> str:
-    """Undoes what pasting does to lines of text: quotes around them, indentation, CRLF, JSON's escapes.
+    """Undo what pasting does to lines of text: quotes around them, indentation, CRLF, JSON's escapes.
 
     The dash that starts a signature line is put back too. No signature covers it.
     """
@@ -77,16 +77,14 @@ def check_extends(earlier: Checkpoint, leaves: Leaves | None, report: Report) ->
     root = earlier.root if size == 0 else leaves.roots.get(size)
     if root == earlier.root:
         report.extended.append(earlier)
-    elif root is not None and not leaves.spoiled:
+    elif root is not None and not leaves.failed:
         why = f"it has forked: its first {size} records are not those that the earlier checkpoint signed"
         report.fail(Failure("fork", leaves.where, why, name))
     elif size > leaves.log.checkpoint.size:
         why = f"it has only {leaves.log.checkpoint.size} of the earlier checkpoint's {size} records: it was rolled back"
         report.fail(Failure("extends", leaves.where, why, name))
     else:
-        why = (
-            f"it is not shown to extend the checkpoint of size {size}: ask for an export made with --extends"
-        )
+        why = f"it is not shown to extend the checkpoint of size {size}: ask for an export with --extends"
         report.fail(Failure("extends", leaves.where, why, name))
 
 

@@ -1,4 +1,4 @@
-"""Opening the files that a person names."""
+"""Opens the files named on the command line."""
 
 import sys
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from ledger.format.text import open_text, printable
 
 @contextmanager
 def open_file(path: str | Path) -> Iterator[IO[bytes]]:
-    """A seekable stream of a file, or of standard input for `-`. A pipe is first copied to a temporary file."""
+    """Open a file, or standard input for `-`, as a seekable stream. A pipe is copied to a temporary file."""
     try:
         with ExitStack() as stack:
             stream: IO[bytes] = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
@@ -30,7 +30,7 @@ def open_file(path: str | Path) -> Iterator[IO[bytes]]:
 
 
 def first_character(stream: IO[bytes]) -> str:
-    """The first character of the text that is not white space. The stream is left where it was."""
+    """Return the first character that is not white space, without moving the stream."""
     start = stream.tell()
     character = JsonStream(open_text(stream)).peek()
     stream.seek(start)

@@ -9,7 +9,7 @@ from ledger.format.errors import FormatError, LimitError
 from ledger.format.events import read_event
 from ledger.format.fast_parse import MatchedMemory
 from ledger.format.record import HEX_HASH, ORIGIN, Json, is_count, is_salvaged, matches, record_bytes
-from ledger.tlog.proof import check_inclusion, left_of
+from ledger.tlog.proof import check_inclusion, frontier_from_proof
 from ledger.tlog.tree import HASH_SIZE, leaf_hash
 from ledger.verifier.leaves import Leaves
 from ledger.verifier.report import Absent, Code, Failure, Item, Report
@@ -20,7 +20,7 @@ _NO_PROOF = object()
 _UNKNOWN_LEAF = bytes(HASH_SIZE)
 
 
-class _Broken(Exception):
+class _InvalidItem(Exception):
     def __init__(self, code: Code, message: str) -> None:
         super().__init__(message)
         self.code: Code = code
@@ -37,26 +37,26 @@ class ItemChecker:
         """The `forget` events that may erase, by their target."""
 
     def check_array(self, name: str, values: Iterable[Any]) -> str:
-        """Gives the digest of the array's leaf hashes, which the manifest covers."""
+        """Verify each item, and return the digest of their leaf hashes, which the manifest covers."""
         digest, previous = sha256(), ("", -1)
         for number, value in enumerate(values):
             leaves, leaf = None, _UNKNOWN_LEAF
             try:
                 leaves = self._log_of(value)
-                place, before = (value["log"], value["index"]), previous
-                previous = place
+                position, before = (value["log"], value["index"]), previous
+                previous = position
                 proof = value.pop("proof", _NO_PROOF)
-                item = _erased(value) if name == "erased" else _shown(name, value)
+                item = _read_erased(value) if name == "erased" else _read_record(name, value)
                 leaf = item.leaf
                 _check_proof(item, proof, leaves)
-                if place <= before:
-                    raise _Broken("order", "it is out of order, or repeats the item before it")
+                if position <= before:
+                    raise _InvalidItem("order", "it is out of order, or repeats the item before it")
             except LimitError as error:
                 raise LimitError(f"In {name}[{number}], {error}. Check that it is the right file.") from None
-            except (_Broken, FormatError) as error:
+            except (_InvalidItem, FormatError) as error:
                 if leaves is not None:
-                    leaves.spoiled = True
-                code = error.code if isinstance(error, _Broken) else "record"
+                    leaves.failed = True
+                code = error.code if isinstance(error, _InvalidItem) else "record"
                 self._report.fail(failure_of(value, code, f"{name}[{number}]", str(error)))
             else:
                 self._accept(item, leaves)
@@ -67,13 +67,13 @@ class ItemChecker:
 
     def _log_of(self, value: Any) -> Leaves:
         if not isinstance(value, dict):
-            raise _Broken("record", "it is not an object")
+            raise _InvalidItem("record", "it is not an object")
         name, index = value.get("log"), value.get("index")
         leaves = self._logs.get(name) if type(name) is str else None
         if leaves is None:
-            raise _Broken("record", "its `log` is not one of the bundle's logs")
+            raise _InvalidItem("record", "its `log` is not one of the bundle's logs")
         if type(index) is not int or not 0 <= index < leaves.log.checkpoint.size:
-            raise _Broken("record", "its `index` is not a position under its log's checkpoint")
+            raise _InvalidItem("record", "its `index` is not a position under its log's checkpoint")
         return leaves
 
     def _accept(self, item: Item, leaves: Leaves) -> None:
@@ -88,46 +88,45 @@ class ItemChecker:
         else:
             leaves.log.events += 1
             if record["op"] == "forget":
-                self._note_forget(leaves.log.key.name, record)
+                self._add_forget(leaves.log.key.name, record)
         if self._on_item is not None:
             self._on_item(item)
 
-    def _note_forget(self, author: str, record: Json) -> None:
+    def _add_forget(self, author: str, record: Json) -> None:
         event, exporter = read_event(record), self._report.exporter
         if event is None:
             return
         target = event.targets[0]
         if author == target.log or (exporter is not None and author == exporter.name):
             self.forgets.setdefault(
-                target, Absent(*target, author, _handle(record["target"]), record["createdAt"])
+                target, Absent(*target, author, _safe_id(record["target"]), record["createdAt"])
             )
 
 
 def failure_of(value: Any, code: Code, where: str, message: str) -> Failure:
-    """A failure that names the item by whatever of its own members can be used."""
+    """Return a failure that identifies the item by those of its members that are safe to show."""
     members = value if isinstance(value, dict) else {}
     log = members["log"] if matches(ORIGIN, members.get("log")) else None
     index = members["index"] if is_count(members.get("index")) else None
-    return Failure(code, where, message, log, index, _handle(members))
+    return Failure(code, where, message, log, index, _safe_id(members))
 
 
-def _handle(members: Json) -> str | None:
-    handle = members.get("id")
-    return handle if type(handle) is str and len(handle) <= 256 and handle.isprintable() else None
+def _safe_id(members: Json) -> str | None:
+    id_ = members.get("id")
+    return id_ if type(id_) is str and len(id_) <= 256 and id_.isprintable() else None
 
 
-def _erased(value: Json) -> Item:
+def _read_erased(value: Json) -> Item:
     if value.keys() != {"log", "index", "leafHash"} or not matches(HEX_HASH, value["leafHash"]):
-        raise _Broken(
-            "record", "an erased item has `log`, `index`, `leafHash` in hex, `proof`, and nothing else"
-        )
+        why = "an erased item has `log`, `index`, `leafHash` in hex, `proof`, and nothing else"
+        raise _InvalidItem("record", why)
     return Item("erased", value["log"], value["index"], None, None, bytes.fromhex(value["leafHash"]))
 
 
-def _shown(name: str, record: Json) -> Item:
+def _read_record(name: str, record: Json) -> Item:
     raw = record.raw if isinstance(record, MatchedMemory) else record_bytes(record)
     if (record["op"] == "remember") != (name == "entries"):
-        raise _Broken("record", "memories belong in `entries`, and all other records in `events`")
+        raise _InvalidItem("record", "memories belong in `entries`, and all other records in `events`")
     return Item(name, record["log"], record["index"], raw, record, leaf_hash(raw))
 
 
@@ -135,12 +134,10 @@ def _check_proof(item: Item, given: Any, leaves: Leaves) -> None:
     log = leaves.log
     if log.compact and log.start is not None and item.position >= log.start:
         if given is not _NO_PROOF:
-            raise _Broken("proof", "it has a `proof`, which no item in a compact log's range may have")
+            raise _InvalidItem("proof", "it has a `proof`, which no item in a compact log's range may have")
         return
     proof, size = read_hashes(given, "proof"), log.checkpoint.size
     if not check_inclusion(item.leaf, item.position, size, proof, log.checkpoint.root):
-        raise _Broken(
-            "proof", "its proof does not lead to the signed root: the item or its proof was altered"
-        )
+        raise _InvalidItem("proof", "its proof does not lead to the signed root: it or the item was altered")
     if item.position == log.start:
-        log.frontier = tuple(left_of(item.position, size, proof))
+        log.frontier = tuple(frontier_from_proof(item.position, size, proof))

@@ -18,20 +18,18 @@ def check_legacy_bundle(reader: BundleReader, report: Report, earlier: Sequence[
     if report.key_given:
         report.fail(Failure("signer", "bundle", "a key was given, but a version 0.1 bundle is not signed"))
     if earlier:
-        report.fail(
-            Failure("extends", "bundle", "a version 0.1 bundle has no checkpoint, so it extends none")
-        )
+        report.fail(Failure("extends", "bundle", "a version 0.1 bundle has no checkpoint to compare"))
     arrays = set()
     for name, values in reader.arrays():
         arrays.add(name)
         link = None
         for number, entry in enumerate(values if name == "entries" else ()):
-            if fault := _fault(entry):
-                report.fail(failure_of(entry, "record", f"entries[{number}]", fault))
+            if problem := _find_problem(entry):
+                report.fail(failure_of(entry, "record", f"entries[{number}]", problem))
             elif link is not None and entry["prevHash"] != link:
                 why = "its `prevHash` is not the `entryHash` of the entry before it"
                 report.fail(failure_of(entry, "link", f"entries[{number}]", why))
-            link = None if fault else entry["entryHash"]
+            link = None if problem else entry["entryHash"]
             report.memories += 1
     if "entries" not in arrays:
         report.fail(Failure("shape", "entries", "it is missing or is not an array"))
@@ -41,7 +39,7 @@ def check_legacy_bundle(reader: BundleReader, report: Report, earlier: Sequence[
         report.exported_at = reader.header["exportedAt"]
 
 
-def _fault(entry: Any) -> str | None:
+def _find_problem(entry: Any) -> str | None:
     if type(entry) is not dict or type(entry.get("content")) is not str:
         return "it is not an object with a `content`"
     previous = entry.get("prevHash", "")
@@ -55,5 +53,5 @@ def _fault(entry: Any) -> str | None:
     if entry.get("contentHash") != digest:
         return "its `contentHash` is not the hash of its `content`"
     if entry.get("entryHash") != entry_hash(digest, previous, entry["createdAt"]):
-        return "its `entryHash` does not fit `contentHash`, `prevHash` and `createdAt`"
+        return "its `entryHash` does not match `contentHash`, `prevHash` and `createdAt`"
     return None

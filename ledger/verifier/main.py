@@ -1,4 +1,4 @@
-"""memseal-verify: checks a bundle or a tlog-proof, with no store, no key directory and no network."""
+"""memseal-verify: verifies a bundle or a tlog-proof, with no store, no key directory and no network."""
 
 import argparse
 import io
@@ -87,30 +87,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def verify_file(
     path: str | Path, keys: Collection[VerifierKey] = (), earlier: Sequence[Checkpoint] = ()
 ) -> Report:
-    """Tells a bundle from a proof by its content, and checks it."""
+    """Verify a bundle or a proof. The file's content decides which it is."""
     with open_file(path) as stream:
         if first_character(stream) == "{":
             return verify_bundle(stream, keys=keys, earlier=earlier)
         text = open_text(stream).read(MAX_ITEM_BYTES + 1)
     if not unquote(text).startswith(HEADER):
-        raise FormatError(
-            "The file is neither a JSON bundle nor a tlog-proof. Check that it is the right file."
-        )
+        raise FormatError("The file is neither a JSON bundle nor a tlog-proof. Check the path.")
     if len(text) > MAX_ITEM_BYTES:
         raise LimitError("The proof is larger than the limit of 16 MiB. Check that it is the right file.")
     return verify_proof(tidy(text), keys, earlier)
 
 
 def read_keys(given: str) -> list[VerifierKey]:
-    """A key, or the keys in a file: one a line, with blank lines and # comments left out."""
+    """Parse a key, or a file with one key a line. Blank lines and # comments are skipped."""
     text = unquote(given)
     # A key is never taken for a path, so a file that is named like one cannot stand in for it.
     if text.startswith(PRIVATE_PREFIX) or (text.startswith("memseal/") and "+" in text):
         return [parse_key(given)]
     if not os.path.exists(given):
-        raise InputError(
-            f"{quoted(given)} is neither a key nor a file. Give the line that `memseal key` prints."
-        )
+        raise InputError(f"{quoted(given)} is neither a key nor a file. Pass what `memseal key` prints.")
     with open_file(given) as stream:
         text = open_text(stream).read(MAX_KEY_FILE_CHARS + 1)
     if len(text) > MAX_KEY_FILE_CHARS:
@@ -127,7 +123,7 @@ def _print(text: str) -> None:
     try:
         print(text, flush=True)
     except BrokenPipeError:
-        # The reader has seen enough. Python flushes again at exit, which must not change the status.
+        # The reader closed the pipe. Python flushes again at exit, which must not change the status.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

@@ -40,26 +40,26 @@ def peek_proof(text: str) -> tuple[SingleProof, Checkpoint]:
 
 
 def _check(
-    single: SingleProof, keys: Collection[VerifierKey], earlier: Sequence[Checkpoint], report: Report
+    parsed: SingleProof, keys: Collection[VerifierKey], earlier: Sequence[Checkpoint], report: Report
 ) -> None:
     # 1. The checkpoint is signed by a key given.
-    origin = peek_checkpoint(single.checkpoint_note).origin
+    origin = peek_checkpoint(parsed.checkpoint_note).origin
     key = next((key for key in keys if key.name == origin), None)
     if key is None:
-        report.fail(Failure("signer", "checkpoint", "it is not of the log of a key given"))
+        report.fail(Failure("signer", "checkpoint", "its log matches none of the given keys"))
         return
-    checkpoint = open_checkpoint(single.checkpoint_note, key)
+    checkpoint = open_checkpoint(parsed.checkpoint_note, key)
     report.exporter = key
-    # 2. `extra` is a record that claims this place.
-    record = parse_record(single.extra)
-    if (record["log"], record["index"]) != (origin, single.index):
-        report.fail(Failure("record", "extra", "the record names another log or index", origin, single.index))
+    # 2. `extra` is a record that claims this position.
+    record = parse_record(parsed.extra)
+    if (record["log"], record["index"]) != (origin, parsed.index):
+        report.fail(Failure("record", "extra", "the record names another log or index", origin, parsed.index))
         return
     # 3. The proof leads from the record to the signed root.
-    leaf = leaf_hash(single.extra)
-    if not check_inclusion(leaf, single.index, checkpoint.size, single.proof, checkpoint.root):
+    leaf = leaf_hash(parsed.extra)
+    if not check_inclusion(leaf, parsed.index, checkpoint.size, parsed.proof, checkpoint.root):
         why = "it does not lead to the signed root: the record or the proof was altered"
-        report.fail(Failure("proof", "proof", why, origin, single.index))
+        report.fail(Failure("proof", "proof", why, origin, parsed.index))
         return
     leaves = Leaves(LogHeader(key, checkpoint), "checkpoint")
     report.record, report.logs[origin] = record, leaves.log

@@ -26,7 +26,7 @@ def as_json(report: Report) -> Json:
         "missing": [_absent_json(absent) for absent in report.missing],
         "extends": [{"log": earlier.origin, "size": earlier.size} for earlier in report.extended],
         "record": report.record if report.intact else None,
-        "failures": [_present(vars(failure)) for failure in report.failures],
+        "failures": [_without_none(vars(failure)) for failure in report.failures],
         "stoppedEarly": report.stopped_early,
     }
 
@@ -52,11 +52,11 @@ def _log_json(log: LogReport) -> Json:
 
 
 def _absent_json(absent: Absent) -> Json:
-    place = {"log": absent.log, "index": absent.position, "leafHash": absent.leaf.hex()}
-    return _present({**place, "id": absent.id, "by": absent.by, "at": absent.at})
+    members = {"log": absent.log, "index": absent.position, "leafHash": absent.leaf.hex()}
+    return _without_none({**members, "id": absent.id, "by": absent.by, "at": absent.at})
 
 
-def _present(members: Json) -> Json:
+def _without_none(members: Json) -> Json:
     return {name: value for name, value in members.items() if value is not None}
 
 
@@ -64,11 +64,11 @@ def _lines(report: Report) -> Iterator[str]:
     yield _verdict(report)
     yield from (f"  {failure}" for failure in report.failures)
     if report.stopped_early:
-        yield "  The rest was not checked."
+        yield "  The rest was not verified."
     if len(report.missing) > MAX_LISTED:
         yield f"  {len(report.missing):,} records are missing in all."
     if not report.sound:
-        # What a broken file says about itself is not worth repeating.
+        # Nothing that a failed file says about itself can be trusted.
         return
     if report.exporter:
         yield f"Signed by  {report.exporter}"
@@ -93,7 +93,7 @@ def _lines(report: Report) -> Iterator[str]:
 def _verdict(report: Report) -> str:
     what = "proof" if report.kind == "proof" else "bundle"
     if report.failures:
-        return f"FAILED: this {what} does not check."
+        return f"FAILED: this {what} does not verify."
     if report.kind == "bundle-0.1":
         return (
             f"INTACT, BUT UNSIGNED: the {_count(report.memories, 'memory', 'memories')} of this version 0.1 bundle "
@@ -111,11 +111,9 @@ def _scope(log: LogReport) -> str:
     size = _count(log.checkpoint.size, "record", "records")
     if log.start is None:
         return f"a selection from {size}; nothing is claimed about the rest"
-    return (
-        f"complete, {size}"
-        if log.start == 0
-        else f"incremental, every record from index {log.start} of {size}"
-    )
+    if log.start == 0:
+        return f"complete, {size}"
+    return f"incremental, every record from index {log.start} of {size}"
 
 
 def _record_lines(record: Json) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What the verifier found, and what it hands to a caller on the way."""
+"""The verifier's report, and the items that it passes to a caller's hooks."""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -28,7 +28,7 @@ Code = Literal[
 
 @dataclass(slots=True)
 class Item:
-    """An item that passed its own checks. It counts for nothing until the whole report says so."""
+    """An item that passed its own checks. It is untrusted until the whole report is `sound`."""
 
     kind: str
     """The array that it is in: `entries`, `events` or `erased`."""
@@ -44,7 +44,7 @@ class Item:
 class Failure:
     code: Code
     where: str
-    """A place in the file, such as `entries[3]`, `logs[0]` or `manifest`."""
+    """A location in the file, such as `entries[3]`, `logs[0]` or `manifest`."""
     message: str
     log: str | None = None
     index: int | None = None
@@ -89,7 +89,7 @@ class LogReport:
 
 
 class TooManyFailures(Exception):
-    """Stops the checks, so that a long file of rubbish is not read to its end."""
+    """Stops the checks, so that a long file of invalid items is not read to its end."""
 
 
 @dataclass
@@ -116,7 +116,7 @@ class Report:
 
     @property
     def sound(self) -> bool:
-        """Whether all that is there checks: nothing failed, or only that records are missing."""
+        """Whether everything present verified: the only failures, if any, are missing records."""
         return all(failure.code == "missing" for failure in self.failures)
 
     @property

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from importlib.resources import files
 
 PACKAGES = ("tlog", "format", "verifier")
-LEFT_OUT = ("zipapp.py", "browser.py")
+EXCLUDED = ("zipapp.py", "browser.py")
 
-# This runs before anything is known about the Python at hand, so it keeps to syntax that old ones read.
+# This runs before anything is known about the Python version, so it uses only syntax that old ones accept.
 MAIN = """\
 import sys
 
@@ -32,7 +32,7 @@ sys.exit(main())
 
 
 def build_pyz() -> bytes:
-    """One release always writes the same bytes, so that two people can compare their copies."""
+    """Build the zipapp. It is reproducible within a release, so that two people can compare their copies."""
     data = io.BytesIO()
     data.write(b"#!/usr/bin/env python3\n")
     with zipfile.ZipFile(data, "w") as archive:
@@ -50,5 +50,5 @@ def _sources() -> Iterator[tuple[str, str]]:
     yield "ledger/errors.py", (root / "errors.py").read_text(encoding="utf-8")
     for package in PACKAGES:
         for name in sorted(source.name for source in (root / package).iterdir()):
-            if name.endswith(".py") and name not in LEFT_OUT:
+            if name.endswith(".py") and name not in EXCLUDED:
                 yield f"ledger/{package}/{name}", (root / package / name).read_text(encoding="utf-8")

@@ -13,13 +13,13 @@ HEADER = {"format": "verifiable-memory-bundle", "version": "1", "key": "k", "log
 class Counted(io.BytesIO):
     rewinds = 0
 
-    def seek(self, *place):
+    def seek(self, *args):
         self.rewinds += 1
-        return super().seek(*place)
+        return super().seek(*args)
 
 
 def read(members):
-    """Gives the header as it stood before any item was read, the items, and how often the file was rewound."""
+    """Return the header before any item was read, the items, and how often the file was rewound."""
     stream = Counted(b"skip" + json.dumps(members).encode())
     stream.read(4)
     reader = BundleReader(stream)
@@ -44,11 +44,11 @@ def test_an_array_is_not_a_bundle():
         read([HEADER])
 
 
-def test_a_forged_member_name_is_never_given_as_a_place():
+def test_a_forged_member_name_is_never_reported_as_a_location():
     reader = BundleReader(io.BytesIO(b'{"\\nVERIFIED": {"a": 1, "a": 2}}'))
     with pytest.raises(RuleError):
         reader.open()
-    assert reader.place == "bundle"
+    assert reader.location == "bundle"
 
 
 HEADER_CHARS = len(json.dumps(HEADER, separators=("", ""))) - 2
@@ -61,7 +61,7 @@ HEADER_CHARS = len(json.dumps(HEADER, separators=("", ""))) - 2
         (lambda n: {**HEADER, "a": "x" * (n - HEADER_CHARS - 5)}, 16 * 2**20),
         (lambda n: {"entries": ["x" * 61] * n + ["x" * 62], **HEADER}, 1000),
     ],
-    ids=["members", "characters", "scraps"],
+    ids=["members", "characters", "short items"],
 )
 def test_each_limit_is_exact(make, most):
     assert HEADER.items() <= read(make(most))[0].items()

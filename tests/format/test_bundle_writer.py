@@ -17,9 +17,13 @@ def proof_of(item):
     return [b64decode(value) for value in item["proof"]] if "proof" in item else None
 
 
-def shown(items):
+def records(items):
     for item in items:
         yield rfc8785.dumps({name: value for name, value in item.items() if name != "proof"}), proof_of(item)
+
+
+def erased_leaf(item):
+    return ErasedLeaf(item["log"], item["index"], bytes.fromhex(item["leafHash"]), proof_of(item))
 
 
 @pytest.mark.parametrize(
@@ -37,12 +41,9 @@ def test_the_writer_agrees_with_a_bundle_made_from_the_formats_alone(parts):
         out,
         ANA.signer,
         map(read_log_header, reversed(expected["logs"])),
-        shown(expected["entries"]),
-        shown(expected["events"]),
-        (
-            ErasedLeaf(it["log"], it["index"], bytes.fromhex(it["leafHash"]), proof_of(it))
-            for it in expected["erased"]
-        ),
+        records(expected["entries"]),
+        records(expected["events"]),
+        map(erased_leaf, expected["erased"]),
         exported_at=expected["exportedAt"],
     )
     assert list(json.loads(out.getvalue()).items()) == list(expected.items())

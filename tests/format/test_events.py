@@ -6,6 +6,7 @@ from ledger.tlog.checkpoint import Checkpoint
 LOG = "memseal/" + "a" * 32
 ONE, OTHER = Ref(LOG, 0, b"\x01" * 32), Ref(LOG, MAX_CLOCK, b"\x02" * 32)
 TIME = "1970-01-01T00:00:01.000Z"
+BAD_HASHES = ("AB" * 32, "ab", "ab" * 33, None)
 LOGS = [{"log": LOG, "size": 0}]
 
 
@@ -30,11 +31,8 @@ def test_each_kind_at_the_bounds_of_its_members():
 
 def test_a_recovery_names_what_was_lost():
     lost = [{"log": LOG, "size": 3, "root": "01" * 32}]
-    assert recover_event("gone", [Checkpoint(LOG, 3, ONE.leaf, "")]) == {
-        "op": "recover",
-        "reason": "gone",
-        "lost": lost,
-    }
+    event = recover_event("gone", [Checkpoint(LOG, 3, ONE.leaf, "")])
+    assert event == {"op": "recover", "reason": "gone", "lost": lost}
 
 
 @pytest.mark.parametrize(
@@ -44,17 +42,8 @@ def test_a_recovery_names_what_was_lost():
         lambda: read("from a later release"),
         lambda: read("forget"),
         *(lambda clock=clock: read("recover", clock=clock) for clock in (-1, 2**53, True, "1", None)),
-        *(
-            lambda bad=bad: read("forget", target=ONE.members() | bad)
-            for bad in (
-                {"log": 1},
-                {"index": -1},
-                {"leafHash": "AB" * 32},
-                {"leafHash": "ab"},
-                {"leafHash": "ab" * 33},
-                {"leafHash": None},
-            )
-        ),
+        *(lambda bad=bad: read("forget", target=ONE.members() | bad) for bad in ({"log": 1}, {"index": -1})),
+        *(lambda bad=bad: read("forget", target=ONE.members() | {"leafHash": bad}) for bad in BAD_HASHES),
         lambda: read("forget", target=[]),
         *(lambda n=n: read("access", targets=[ONE.members() | {"count": n}]) for n in (0, 1_000_001)),
         lambda: read("access", targets={}),

@@ -1,4 +1,4 @@
-"""The short cut takes nothing that the long way refuses, and gives the same record and bytes."""
+"""The fast path accepts nothing that record.py refuses, and returns the same record and bytes."""
 
 import pytest
 
@@ -12,13 +12,9 @@ TIME = "2026-02-28T09:15:00.000Z"
 def memory(content='é "a"\\\n', created=TIME, **members):
     hashes = {"contentHash": content_hash(content), "prevHash": None}
     hashes["entryHash"] = entry_hash(hashes["contentHash"], None, created)
-    place = {"log": "memseal/" + "a" * 32, "index": 10, "nonce": "b" * 32, "op": "remember", "id": "mem_1"}
-    return canonical(
-        place
-        | hashes
-        | {"content": content, "createdAt": created, "tags": ["a", "b"], "type": "fact"}
-        | members
-    )
+    common = {"log": "memseal/" + "a" * 32, "index": 10, "nonce": "b" * 32, "op": "remember", "id": "mem_1"}
+    fields = {"content": content, "createdAt": created, "tags": ["a", "b"], "type": "fact"}
+    return canonical(common | hashes | fields | members)
 
 
 def outcome(parse, raw):
@@ -31,14 +27,14 @@ def outcome(parse, raw):
 FULL = memory(category="c", client="d", project="p", source={"at": TIME, "kind": "file"})
 
 
-def test_the_usual_memory_takes_the_short_cut():
+def test_a_typical_memory_takes_the_fast_path():
     for raw in (memory(), FULL):
         found, end = match_memory(f"[{raw.decode()},", 1)
         assert (found, found.raw, end) == (parse_record(raw), raw, len(raw.decode()) + 1)
         assert isinstance(read_record(raw), MatchedMemory)
 
 
-def test_every_change_of_one_byte_gets_the_same_answer_both_ways():
+def test_every_one_byte_change_gets_the_same_result_on_both_paths():
     for at in range(len(FULL) + 1):
         for new in (b"", b'"', b"\\", b",", b" ", b"0", b"A", b"/", b"\n", b"\xff", b"\\/", b"\\u0041"):
             for raw in (FULL[:at] + new + FULL[at:], FULL[:at] + new + FULL[at + 1 :]):
@@ -60,6 +56,6 @@ def test_every_change_of_one_byte_gets_the_same_answer_both_ways():
     ],
     ids=range(9),
 )
-def test_the_short_cut_keeps_every_rule(raw):
+def test_the_fast_path_enforces_every_rule(raw):
     with pytest.raises(FormatError):
         read_record(raw)

@@ -13,7 +13,7 @@ MIB = 2**20
 
 
 def read(text):
-    """An object of arrays, as a bundle is read."""
+    """Read an object of arrays, as a bundle is read."""
     stream = JsonStream(io.StringIO(text))
     found = {
         name: list(stream.items()) if stream.peek() == "[" else stream.value() for name in stream.members()
@@ -29,46 +29,20 @@ def test_values_are_the_same_wherever_the_reads_are_cut(monkeypatch):
         monkeypatch.setattr(jsonstream, "CHUNK", rng.randrange(1, 40))
         monkeypatch.setattr(jsonstream, "_MARGIN", rng.choice([1, 1, 8]))
         awkward = "".join(rng.choices('\\"[]{}x', k=80))
-        items = [
-            random_value(rng),
-            {"s": awkward, "t": [awkward]},
-            {},
-            awkward,
-            [],
-            {"r": random_value(rng)},
-            1234567,
-        ]
+        items = [random_value(rng), {"s": awkward, "t": [awkward]}, {}, awkward, []]
+        items += [{"r": random_value(rng)}, 1234567]
         document = {"a": items, awkward: random_value(rng), "": []}
-        assert (
-            read(json.dumps(document, indent=rng.choice([None, 0, 50]), ensure_ascii=rng.random() < 0.5))
-            == document
-        )
+        text = json.dumps(document, indent=rng.choice([None, 0, 50]), ensure_ascii=rng.random() < 0.5)
+        assert read(text) == document
 
 
 @pytest.mark.parametrize(
     "text",
     [
         *("", "{", '{"a"', '{"a":', '{"a":[', '{"a":[{}', '{"a":[{},', '{"a":"', '{"a":1', '{"a":[{"b":['),
-        *(
-            '{"a":1,}',
-            '{"a" 1}',
-            "{1:1}",
-            '{"a":[1,]}',
-            '{"a":[{}{}]}',
-            '{"a":[{},,{}]}',
-            '{"a":[1}}',
-            '{"a":1]',
-        ),
-        *(
-            '{"a":1}x',
-            '{"a":NaN}',
-            '{"a":-Infinity}',
-            '{"a":01}',
-            '{"a":"\n"}',
-            '{"a":"\\x"}',
-            "\u00a0{}",
-            "[]",
-        ),
+        *('{"a":1,}', '{"a" 1}', "{1:1}", '{"a":[1,]}', '{"a":[{}{}]}', '{"a":[{},,{}]}', '{"a":[1}}'),
+        *('{"a":1]', '{"a":1}x', '{"a":NaN}', '{"a":-Infinity}', '{"a":01}', '{"a":"\n"}', '{"a":"\\x"}'),
+        *("\u00a0{}", "[]"),
     ],
 )
 def test_what_is_not_json_is_refused(text):
@@ -76,13 +50,13 @@ def test_what_is_not_json_is_refused(text):
         read(text)
 
 
-def test_a_refusal_gives_the_line():
+def test_a_refusal_names_the_line():
     with pytest.raises(FormatError, match="at line 300,003"):
         read("\n" * 300_000 + '{"a":\n[{"b":\n?}]}\n\n')
 
 
 @pytest.mark.parametrize("text", ['{"b":1,"a":1,"a":1}', '{"x":[{"b":1,"a":1,"\\u0061":2,"c":3}]}'])
-def test_a_repeated_name_is_refused(text):
+def test_a_duplicate_name_is_refused(text):
     with pytest.raises(RuleError, match="'a' is repeated"):
         read(text)
 

@@ -4,7 +4,7 @@ import pytest
 import rfc8785
 
 from ledger.format.errors import FormatError, LimitError
-from ledger.format.record import canonical, check_record, content_hash, entry_hash, is_count, parse_record
+from ledger.format.record import canonical, content_hash, entry_hash, is_count, parse_record, record_bytes
 from tests.verifier.forge import ana, rehash
 
 RECORDS = ana().records
@@ -44,7 +44,7 @@ def test_the_chain_hashes_are_those_of_verifiable_memory_mcp():
 @pytest.mark.parametrize("name", sorted(MEMORY.keys() - {"category", "project"}))
 def test_each_required_member_is_required(name):
     with pytest.raises(FormatError, match=f"`{name}`"):
-        check_record({other: value for other, value in MEMORY.items() if other != name})
+        record_bytes({other: value for other, value in MEMORY.items() if other != name})
 
 
 WRONG = {
@@ -79,13 +79,13 @@ WRONG = {
 )
 def test_a_wrong_member_is_named(name, value):
     with pytest.raises(FormatError, match=f"`{name}`") as caught:
-        check_record({**MEMORY, name: value})
+        record_bytes({**MEMORY, name: value})
     assert not isinstance(caught.value, LimitError)
 
 
-def test_a_previous_hash_must_be_hex_even_when_the_link_fits():
+def test_a_previous_hash_must_be_hex_even_when_the_link_matches():
     with pytest.raises(FormatError, match="`prevHash` is missing or is not"):
-        check_record(rehash({**MEMORY, "prevHash": "not a hash"}))
+        record_bytes(rehash({**MEMORY, "prevHash": "not a hash"}))
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_a_previous_hash_must_be_hex_even_when_the_link_fits():
 def test_values_that_others_could_read_differently_are_refused_at_any_depth(members):
     for record in ({**EVENT, **members}, {**EVENT, "within": [None, "", members]}):
         with pytest.raises(FormatError):
-            check_record(record)
+            record_bytes(record)
 
 
 def test_an_event_may_have_any_op_and_any_members():
@@ -123,16 +123,16 @@ def test_an_event_may_have_any_op_and_any_members():
     ids=lambda value: str(value)[:8],
 )
 def test_each_limit_is_exact(name, largest, more):
-    check_record(rehash({**MEMORY, name: largest}))
+    record_bytes(rehash({**MEMORY, name: largest}))
     with pytest.raises(LimitError, match="limit"):
-        check_record(rehash({**MEMORY, name: largest + more}))
+        record_bytes(rehash({**MEMORY, name: largest + more}))
 
 
 def test_a_record_has_at_most_8_mib():
     room = 8 * 2**20 - len(canonical({**EVENT, "pad": ""}))
     assert parse_record(canonical({**EVENT, "pad": "x" * room}))
     with pytest.raises(FormatError, match="8 MiB"):
-        check_record({**EVENT, "pad": "x" * (room + 1)})
+        record_bytes({**EVENT, "pad": "x" * (room + 1)})
     with pytest.raises(FormatError, match="8 MiB"):
         parse_record(b"[" * (8 * 2**20 + 1))
 

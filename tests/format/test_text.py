@@ -1,4 +1,4 @@
-"""Keys, times and text as people and their tools hand them over."""
+"""Keys, times and text as users and their tools supply them."""
 
 import gzip
 import io
@@ -42,7 +42,7 @@ def test_a_private_key_is_refused_and_not_repeated():
         (253402300799999, "9999-12-31T23:59:59.999Z"),
     ],
 )
-def test_times_go_both_ways(ms, text):
+def test_times_round_trip(ms, text):
     assert (format_time(ms), time_ms(text)) == (text, ms)
 
 
@@ -65,16 +65,14 @@ def test_now_is_in_milliseconds():
         None,
     ],
 )
-def test_a_time_has_one_spelling(text):
+def test_a_time_has_one_format(text):
     with pytest.raises(FormatError):
         time_ms(text)
 
 
-def test_nothing_that_a_terminal_obeys_is_printed():
-    assert (
-        printable("a\x1b[2J\x9b\x07\r\u202e\udc80é😀\tb\r\nc")
-        == "a\\x1b[2J\\x9b\\x07\\r\\u202e\\udc80é😀\tb\nc"
-    )
+def test_terminal_control_characters_are_escaped():
+    text = "a\x1b[2J\x9b\x07\r\u202e\udc80é😀\tb\r\nc"
+    assert printable(text) == "a\\x1b[2J\\x9b\\x07\\r\\u202e\\udc80é😀\tb\nc"
     assert quoted("a\nb") == "'a\\nb'"
     assert (quoted("x" * 60), quoted("x" * 61)) == (f"'{'x' * 60}'", f"'{'x' * 60}…'")
 

@@ -13,7 +13,7 @@ OLD = SAMPLES / "verifiable-memory-mcp"
 
 
 def exported(ledger, **options):
-    """The bytes, and the reply."""
+    """Export, and return the bytes and the reply."""
     out = io.BytesIO()
     reply = ledger.export(out, **options)
     return out.getvalue(), reply
@@ -25,7 +25,7 @@ def verified(ledger, data, *earlier):
 
 
 def records(ledger):
-    """Every memory's signed record, in the order written."""
+    """Return every memory's signed record, in the order written."""
     return json.loads(exported(ledger, compact=True, everyone=True)[0])["entries"]
 
 

@@ -10,12 +10,12 @@ from ledger import InputError, Ledger
 from ledger.format.record import content_hash, entry_hash
 from tests.importers.files import OLD, SAMPLES, contents, lines, members, records, saved
 
-KEPT = ("id", "createdAt", "content", "tags", "contentHash", "prevHash", "entryHash")
+PRESERVED = ("id", "createdAt", "content", "tags", "contentHash", "prevHash", "entryHash")
 CHAIN = json.loads((OLD / "bundle-0.1.json").read_bytes())["entries"]
 
 
 @pytest.fixture
-def take(ledger, tmp_path):
+def import_data(ledger, tmp_path):
     return lambda data, **options: ledger.import_file(saved(tmp_path / "file", data), **options)
 
 
@@ -54,10 +54,10 @@ def test_each_sample_imports_whole_and_once(ledger, name, count):
 @pytest.mark.parametrize("name", ["memory.db", "bundle-0.1.json"])
 def test_an_intact_chain_keeps_its_hashes(ledger, name):
     assert ledger.import_file(OLD / name)["warnings"] == []
-    assert members(records(ledger), *KEPT) == members(CHAIN, *KEPT)
+    assert members(records(ledger), *PRESERVED) == members(CHAIN, *PRESERVED)
 
 
-def test_a_forked_chain_comes_with_a_warning(ledger):
+def test_a_forked_chain_is_imported_with_a_warning(ledger):
     [warning] = ledger.import_file(OLD / "memory-forked.db")["warnings"]
     assert "forked" in warning and "mem_b8a4d697" in warning
     assert ledger.chain()["valid"]
@@ -66,9 +66,10 @@ def test_a_forked_chain_comes_with_a_warning(ledger):
 @pytest.mark.parametrize(
     "edit", [{"content": "changed"}, {"createdAt": "2020-01-01T00:00:00.000Z"}, {"entryHash": None}]
 )
-def test_an_entry_that_fails_its_hashes_is_left_out_and_named(ledger, take, edit):
+def test_an_entry_that_fails_its_hashes_is_left_out_and_named(ledger, import_data, edit):
     entries = [*CHAIN[:2], CHAIN[2] | edit, *CHAIN[3:]]
-    reply = take(json.dumps({"format": "verifiable-memory-bundle", "version": "0.1", "entries": entries}))
+    bundle = {"format": "verifiable-memory-bundle", "version": "0.1", "entries": entries}
+    reply = import_data(json.dumps(bundle))
     assert len(reply["leftOut"]) == 1 and CHAIN[2]["id"] in reply["leftOut"][0]
     assert members(records(ledger), "id") == members(CHAIN[:2] + CHAIN[3:], "id")
 
@@ -88,14 +89,13 @@ def test_a_live_database_is_read_with_its_wal_and_left_as_it_was(ledger, tmp_pat
     assert [file.name for file in path.parent.iterdir()] == ["memory.db"]
 
 
-def test_a_graph_keeps_its_observations_and_relations(ledger, take):
+def test_a_graph_keeps_its_observations_and_relations(ledger, import_data):
     ledger.import_file(SAMPLES / "server-memory/memory.jsonl")
-    assert (
-        ledger.recall("Francfort")["entries"][0]["content"] == "PostgreSQL: Réplica de lectura en Fráncfort"
-    )
+    best = ledger.recall("Francfort")["entries"][0]
+    assert best["content"] == "PostgreSQL: Réplica de lectura en Fráncfort"
     relation = {"type": "relation", "from": "staging", "to": "never created", "relationType": "runs_on"}
     grown = (SAMPLES / "server-memory/memory.jsonl").read_bytes() + b"\n" + lines(relation).encode()
-    assert members([take(grown)], "added", "relations") == [(2, 1)]
+    assert members([import_data(grown)], "added", "relations") == [(2, 1)]
     rows = ledger.query(
         "SELECT a.content AS a, relation, b.content AS b FROM relations"
         " JOIN memories a ON a.id = from_id JOIN memories b ON b.id = to_id ORDER BY relation"
@@ -107,81 +107,78 @@ def test_a_graph_keeps_its_observations_and_relations(ledger, take):
     ]
 
 
-def test_query_rows_keep_labels_times_and_being_archived(ledger, take):
+def test_query_rows_keep_labels_times_and_being_archived(ledger, import_data):
     ledger.import_file(SAMPLES / "memory-mcp-server/query.json")
     assert members(records(ledger), "id", "type", "category", "tags", "createdAt") == [
         ("1", "preference", "user", ["git"], "2026-01-31T09:15:00.000Z"),
         ("2", "fact", "system", [], "2026-02-14T17:40:12.500Z"),
     ]
     assert members(ledger.list_memories()["entries"], "id") == [("1",)]
-    take(json.dumps({"rows": [{"mistake": "Used tabs", "correction": "Use spaces", "lesson": None}]}))
-    assert members(ledger.get_corrections()["entries"], "mistake", "correction") == [
-        ("Used tabs", "Use spaces")
-    ]
+    import_data(json.dumps({"rows": [{"mistake": "Used tabs", "correction": "Use spaces", "lesson": None}]}))
+    corrections = ledger.get_corrections()["entries"]
+    assert members(corrections, "mistake", "correction") == [("Used tabs", "Use spaces")]
 
 
-def test_equal_texts_come_in_when_their_times_or_ids_differ(ledger, take):
+def test_equal_texts_are_imported_when_their_times_or_ids_differ(ledger, import_data):
     rows = [{"createdAt": "2026-01-01"}, {"createdAt": "2026-01-02"}, {"id": "a"}, {"id": "b"}, {"id": "b"}]
     text = lines(*({"content": "same"} | row for row in rows))
-    assert members([take(text), take(text)], "added", "duplicates") == [(4, 1), (0, 5)]
-    assert take(text + lines({"content": "same", "id": "c"}))["added"] == 1
+    assert members([import_data(text), import_data(text)], "added", "duplicates") == [(4, 1), (0, 5)]
+    assert import_data(text + lines({"content": "same", "id": "c"}))["added"] == 1
 
 
-def test_repeats_are_found_across_batches(ledger, take):
+def test_duplicates_are_found_across_batches(ledger, import_data):
     text = lines(*({"content": f"note {number % 1200}"} for number in range(2500)))
-    replies = [take(text, dry_run=True), take(text), take(text)]
+    replies = [import_data(text, dry_run=True), import_data(text), import_data(text)]
     assert members(replies, "added", "duplicates") == [(1200, 1300), (1200, 1300), (0, 2500)]
 
 
-def test_an_id_never_names_two_memories(ledger, take):
-    take(lines({"id": "1", "content": "first"}))
+def test_an_id_never_names_two_memories(ledger, import_data):
+    import_data(lines({"id": "1", "content": "first"}))
     text = lines({"id": "1", "content": "second"}, {"id": "2", "content": "x"}, {"id": "2", "content": "y"})
     text += lines({"id": "#0@memseal", "content": "z"})
-    assert "new id" in take(text)["warnings"][0]
-    assert take(text)["added"] == 0
+    assert "new id" in import_data(text)["warnings"][0]
+    assert import_data(text)["added"] == 0
     assert len({record["id"] for record in records(ledger)}) == 5
     assert [ledger.get_memory(id)["content"] for id in "12"] == ["first", "x"]
 
 
-def test_a_bad_last_line_undoes_the_whole_import(ledger, take):
+def test_a_bad_last_line_undoes_the_whole_import(ledger, import_data):
     ledger.remember("before")
     with pytest.raises(InputError, match="Line 1501"):
-        take(lines(*({"content": f"note {number}"} for number in range(1500))) + "{oops")
+        import_data(lines(*({"content": f"note {number}"} for number in range(1500))) + "{oops")
     ledger.remember("after")
     assert contents(ledger) == ["before", "after"]
     assert ledger.audit()["valid"]
 
 
-def test_a_forgotten_text_does_not_come_back(ledger, take):
+def test_a_forgotten_text_is_not_imported_again(ledger, import_data):
     ledger.import_file(OLD / "memory.db")
     ledger.forget(CHAIN[0]["id"])
-    for reply in (ledger.import_file(OLD / "bundle-0.1.json"), take(f"- {CHAIN[0]['content']}")):
+    for reply in (ledger.import_file(OLD / "bundle-0.1.json"), import_data(f"- {CHAIN[0]['content']}")):
         assert (reply["added"], reply["forgotten"]) == (0, 1)
-        assert "did not come back" in reply["warnings"][0]
+        assert "Forgotten memories skipped" in reply["warnings"][0]
     assert CHAIN[0]["content"] not in contents(ledger)
 
 
-def test_labels_from_the_caller(ledger, take):
+def test_labels_from_the_caller(ledger, import_data):
     text = lines({"content": "a", "tags": ["x"], "type": "note", "project": "old"})
-    take(text, tags=["y", "x"], type="Preference", project="one")
-    assert take(text, type="fact", project="one")["added"] == 0
-    take(text, type="fact", project="two")
+    import_data(text, tags=["y", "x"], type="Preference", project="one")
+    assert import_data(text, type="fact", project="one")["added"] == 0
+    import_data(text, type="fact", project="two")
     assert members(records(ledger), "tags", "type", "project") == [
         (["x", "y"], "preference", "one"),
         (["x"], "fact", "two"),
     ]
 
 
-def test_an_unsigned_file_cannot_name_a_signer_but_stays_unverified(ledger, take):
+def test_an_unsigned_file_cannot_name_a_signer_but_stays_unverified(ledger, import_data):
     claim = {"kind": "selection", "signer": "ana", "log": "memseal/" + "0" * 32}
-    take(lines({"content": "a", "source": claim}, {"content": "b", "source": {"kind": "salvage"}}))
+    import_data(lines({"content": "a", "source": claim}, {"content": "b", "source": {"kind": "salvage"}}))
     sources = [record["source"] for record in records(ledger)]
-    assert [(sorted(source), source["kind"]) for source in sources] == [
-        (["at", "kind"], "json"),
-        (["at", "kind"], "salvage"),
-    ]
+    assert [sorted(source) for source in sources] == [["at", "kind"]] * 2
+    assert [source["kind"] for source in sources] == ["json", "salvage"]
     with pytest.raises(InputError, match="not a signed bundle"):
-        take("- c", trust=[ledger.key()])
+        import_data("- c", trust=[ledger.key()])
 
 
 @pytest.mark.parametrize(("name", "said"), [("absent", "is not there"), (".", "is a folder")])
@@ -193,7 +190,7 @@ def test_a_path_that_is_no_file(ledger, tmp_path, name, said):
 def test_a_new_store_adopts_the_old_one_in_its_data_directory(ledger, tmp_path):
     old_store(tmp_path / "laptop/data")
     ledger.remember("new")
-    assert members(records(ledger)[:9], *KEPT) == members(CHAIN, *KEPT)
+    assert members(records(ledger)[:9], *PRESERVED) == members(CHAIN, *PRESERVED)
     assert contents(ledger)[9:] == ["new"]
 
 
@@ -227,7 +224,7 @@ def test_importing_the_old_store_first_reports_it_as_added(ledger, tmp_path):
     assert all("old" in record["tags"] for record in records(ledger))
 
 
-def test_a_damaged_old_store_does_not_cost_the_first_write(ledger, tmp_path, caplog):
+def test_a_damaged_old_store_does_not_fail_the_first_write(ledger, tmp_path, caplog):
     path = old_store(tmp_path / "laptop/data")
     path.write_bytes(path.read_bytes()[:3000])
     ledger.remember("new")
@@ -248,8 +245,8 @@ def test_an_agents_first_recall_finds_the_old_store_even_after_an_interrupted_st
     assert machine(agent=True).recall("billing")["totalEntries"] == 9
 
 
-def test_sqlites_words_about_a_damaged_old_store_stay_text(take):
+def test_sqlites_error_for_a_damaged_old_store_is_escaped(import_data):
     damaged = (OLD / "memory.db").read_bytes().replace(b"id TEXT PRIMARY", b"id \x1bEXT PRIMARY")
     with pytest.raises(InputError, match="SQLite cannot read it") as raised:
-        take(damaged)
+        import_data(damaged)
     assert str(raised.value).isprintable()

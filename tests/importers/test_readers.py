@@ -4,7 +4,7 @@ import json
 import pytest
 
 from ledger import InputError
-from ledger.importers.readers import text as pieces
+from ledger.importers.readers import text as text_reader
 from ledger.importers.readers.dates import record_time
 from ledger.importers.readers.detect import detect_kind, read_file
 from ledger.importers.readers.drafts import Draft
@@ -18,7 +18,7 @@ TEXT_SAMPLES = [
     SAMPLES / "json-lines/memories.jsonl",
     SAMPLES / "notes/notes.md",
 ]
-SAVINGS = {
+ENCODINGS = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "byte-order mark": lambda text: text.encode("utf-8-sig"),
@@ -39,21 +39,18 @@ def read(tmp_path):
     return lambda data: drafts(saved(tmp_path / "file", data))
 
 
-@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize("encoding", ENCODINGS)
 @pytest.mark.parametrize("sample", TEXT_SAMPLES, ids=lambda path: path.name)
-def test_a_file_saved_another_way_reads_the_same(read, sample, saving):
-    assert read(SAVINGS[saving](sample.read_bytes().decode())) == drafts(sample) != []
+def test_a_file_saved_another_way_reads_the_same(read, sample, encoding):
+    assert read(ENCODINGS[encoding](sample.read_bytes().decode())) == drafts(sample) != []
 
 
 @pytest.mark.parametrize("layout", [{"sort_keys": True}, {"indent": "\t"}, {"separators": (",", ":")}])
 def test_bundles_are_told_apart_in_any_layout(ledger, tmp_path, layout):
     empty = exported(ledger)[0]
     ledger.remember("one")
-    for data, kind in (
-        (empty, "bundle"),
-        (exported(ledger)[0], "bundle"),
-        (TEXT_SAMPLES[0].read_bytes(), "0.1"),
-    ):
+    old = TEXT_SAMPLES[0].read_bytes()
+    for data, kind in ((empty, "bundle"), (exported(ledger)[0], "bundle"), (old, "0.1")):
         assert detect_kind(saved(tmp_path / "file", json.dumps(json.loads(data), **layout))) == kind
 
 
@@ -63,13 +60,13 @@ def test_a_signed_bundle_cannot_pass_for_an_unsigned_one(ledger, tmp_path):
     assert detect_kind(saved(tmp_path / "file", json.dumps(bundle))) == "bundle"
 
 
-def test_json_reads_the_same_wherever_its_pieces_end(read, monkeypatch):
+def test_json_reads_the_same_wherever_its_chunks_end(read, monkeypatch):
     rows = [{"id": 12345678, "content": 'é "🚀" \\ \n', "archived": True, "fitness": 1.5e-3}] * 3
     text = json.dumps({"rowCount": 123456789012345, "rows": rows, "truncated": False}, indent=1)
     expected, whole = read(text), Text.read
     assert [draft[0] for draft in expected] == [rows[0]["content"]] * 3
     for size in range(1, 12):
-        monkeypatch.setattr(pieces, "CHUNK", size)
+        monkeypatch.setattr(text_reader, "CHUNK", size)
         monkeypatch.setattr(Text, "read", lambda self, count=100: whole(self, count))
         assert read(text) == expected
 
@@ -120,7 +117,7 @@ def test_rows_in_each_wrapping_and_spelling(read, text):
         {"micros": "1769894100000000"},
     ],
 )
-def test_spellings_of_one_moment(spelling):
+def test_formats_of_one_time(spelling):
     assert record_time(spelling) == "2026-01-31T21:15:00.000Z"
 
 
@@ -136,7 +133,7 @@ def test_spellings_of_one_moment(spelling):
         (lines(ROW, ROW | {"type": "note"}), "line 2: There is no type 'note'. Use one of: fact"),
         (lines(ROW, ROW | {"tags": ["x"] * 101}), "Line 2: 101 tags are past the limit of 100"),
         (lines(ROW, ROW | {"project": "p" * 257}), "Line 2: `project` is past the limit of 256"),
-        (lines(ROW, ROW | {"details": {"share": 0.5}}), "Line 2: its `details` cannot be kept"),
+        (lines(ROW, ROW | {"details": {"share": 0.5}}), "Line 2: its `details` cannot be stored"),
         (lines(ROW, {"content": "a" * (2**20 + 1)}), "Line 2: `content` is past the limit of 1 MiB"),
         (lines(ROW) + "\n{'content': 'a'}\n", "Line 3 is not valid JSON at \"'content'"),
         (lines(ROW) + '{"content": "cut sho', "ends in the middle of the JSON that starts on line 2"),
@@ -153,7 +150,7 @@ def test_spellings_of_one_moment(spelling):
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "bytes",
 )
-def test_a_bad_file_is_named_with_its_cause_and_nothing_is_taken(ledger, tmp_path, data, said):
+def test_a_bad_file_is_named_with_its_cause_and_nothing_is_imported(ledger, tmp_path, data, said):
     before = ledger.remember("before") and ledger.checkpoint()
     with pytest.raises(InputError, match="Nothing was imported from") as raised:
         ledger.import_file(saved(tmp_path / "file", data))
@@ -171,10 +168,11 @@ def test_a_bad_file_is_named_with_its_cause_and_nothing_is_taken(ledger, tmp_pat
     ],
 )
 def test_an_endless_item_is_refused_before_its_end(ledger, tmp_path, start, filler, said):
-    # Reading to the end would give another error.
+    # Reading to the end would raise another error.
     path = saved(tmp_path / "file", start + filler * ((18 << 20) // len(filler)) + b"\xff")
-    with pytest.raises(InputError, match=f"past the limit of {said}"):
+    with pytest.raises(InputError, match=f"past the limit of {said}") as raised:
         ledger.import_file(path)
+    assert raised.value.code == "limit_exceeded"
     assert not ledger.exists()
 
 
@@ -185,7 +183,7 @@ def test_a_gzip_bomb_of_valid_rows_is_refused_before_any_is_read(ledger, tmp_pat
     assert not ledger.exists()
 
 
-def test_notes_give_a_memory_for_each_bullet_or_paragraph():
+def test_notes_yield_a_memory_for_each_bullet_or_paragraph():
     testing, decisions = ("Billing service", "Testing"), ("Billing service", "Décisions")
     assert [draft[:2] for draft in drafts(SAMPLES / "notes/notes.md")] == [
         ("The service is written in Go,\nand deploys on Tuesdays.", ("Billing service",)),
@@ -227,7 +225,7 @@ def test_markdown_constructs(read, text, expected):
 
 def test_what_markdown_skips_is_counted(ledger, tmp_path):
     reply = ledger.import_file(saved(tmp_path / "notes.md", "---\nname: a\n---\nx\n<!-- y -->\n"))
-    assert reply["warnings"] == ["Comments and front matter that were skipped: 2, from line 1 on."]
+    assert reply["warnings"] == ["Comments and front matter skipped: 2, from line 1."]
 
 
 def test_an_empty_markdown_export_holds_no_memory(ledger, tmp_path):
@@ -236,7 +234,7 @@ def test_an_empty_markdown_export_holds_no_memory(ledger, tmp_path):
     assert ledger.import_file(saved(tmp_path / "empty.md", data))["added"] == 0
 
 
-def test_a_chain_whose_times_were_respelled_still_checks(read):
+def test_a_chain_whose_times_were_reformatted_still_verifies(read):
     bundle = json.loads(TEXT_SAMPLES[0].read_bytes())
     times = members(bundle["entries"], "createdAt")
     for entry in bundle["entries"]:

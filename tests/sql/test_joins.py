@@ -11,21 +11,21 @@ COUNT = 120
 @pytest.mark.parametrize(
     "condition", ["m.id = t.id", "m.content = t.content", "m.type = t.type", "m.id > t.id"]
 )
-def test_a_join_checks_each_record_a_bounded_number_of_times(ledger, monkeypatch, condition):
+def test_a_join_verifies_each_record_a_bounded_number_of_times(ledger, monkeypatch, condition):
     for number in range(COUNT):
         ledger.remember(f"memory {number}")
     limits = Limits(10**9, 1)
     run("execute", Call(ledger._space.store, limits, "CREATE TABLE t AS SELECT * FROM memories"))
-    checked, check = [], Snapshot.verify
+    verified, verify = [], Snapshot.verify
 
     def counting(snapshot, positions):
-        found = check(snapshot, positions)
-        checked.extend(found)
+        found = verify(snapshot, positions)
+        verified.extend(found)
         return found
 
     monkeypatch.setattr(Snapshot, "verify", counting)
     sql = f"SELECT count(*) AS n FROM t CROSS JOIN memories m WHERE {condition}"
     assert run("query", Call(ledger._space.store, limits, sql))["rows"][0]["n"] >= COUNT
-    assert COUNT <= len(checked) <= 2 * COUNT
+    assert COUNT <= len(verified) <= 2 * COUNT
     with pytest.raises(InputError, match="memory"):
         run("query", Call(ledger._space.store, Limits(50_000, 1), sql))

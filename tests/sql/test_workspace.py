@@ -23,9 +23,7 @@ def rows(ledger, sql, params=None):
 
 
 def files(folder):
-    return {
-        path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and "-shm" not in path.name
-    }
+    return {p: p.read_bytes() for p in folder.rglob("*") if p.is_file() and "-shm" not in p.name}
 
 
 def tamper(ledger, sql):
@@ -53,20 +51,18 @@ def filled(home):
 
 
 @pytest.fixture
-def hurried(monkeypatch):
+def short_timeout(monkeypatch):
     monkeypatch.setattr(workspace, "read_limits", lambda: Limits(10**9, 4, seconds=0.3))
 
 
 def test_the_views_agree_with_the_tools(filled):
     reply = filled.query("SELECT * FROM memories")
     assert set(reply) == {"rows", "rowCount", "executionTime"} and reply["rowCount"] == 4
+    same = ("id", "content", "type", "category", "project", "fitness", "log")
     for row in reply["rows"]:
         memory = filled.get_memory(row["id"])
         assert row == {
-            **{
-                name: memory.get(name)
-                for name in ("id", "content", "type", "category", "project", "fitness", "log")
-            },
+            **{name: memory.get(name) for name in same},
             "created_at": memory["createdAt"],
             "tags": json.dumps(memory["tags"], ensure_ascii=False),
             "access_count": 0,
@@ -79,13 +75,10 @@ def test_the_views_agree_with_the_tools(filled):
         }
     old, new, tabs, _ = (row["id"] for row in reply["rows"])
     assert rows(filled, "SELECT from_id, relation, to_id FROM relations") == [(new, "supersedes", old)]
-    assert rows(filled, "SELECT mistake, correction, lesson FROM corrections") == [
-        ("Ran rm", "Ask first", "Be careful")
-    ]
-    assert rows(filled, "SELECT op, target_id, record ->> 'op' FROM events") == [
-        ("relate", old, "relate"),
-        ("deprecate", tabs, "deprecate"),
-    ]
+    corrections = rows(filled, "SELECT mistake, correction, lesson FROM corrections")
+    assert corrections == [("Ran rm", "Ask first", "Be careful")]
+    events = rows(filled, "SELECT op, target_id, record ->> 'op' FROM events")
+    assert events == [("relate", old, "relate"), ("deprecate", tabs, "deprecate")]
     for name, columns in VIEWS.items():
         assert tuple(filled.query(f"SELECT * FROM {name}")["rows"][0]) == columns
 
@@ -181,17 +174,13 @@ def test_execute_takes_scripts_views_triggers_and_full_text(filled):
     assert rows(filled, "SELECT * FROM docs('fox')") == [("red fox",)]
     tables = {table["name"]: table for table in filled._space.workspace.schema()["tables"]}
     assert tables["strong"] == {"name": "strong", "kind": "view", "columns": ["content"]}
-    assert (
-        tables["memories"]["kind"] == "ledger"
-        and tables["docs"]["kind"] == "table"
-        and "docs_data" not in tables
-    )
+    assert (tables["memories"]["kind"], tables["docs"]["kind"]) == ("ledger", "table")
+    assert "docs_data" not in tables
 
 
 def test_params(filled):
-    assert rows(filled, "SELECT ?, ?, ?, ?", (True, None, ["a"], b"\0")) == [
-        (1, None, '["a"]', {"base64": "AA=="})
-    ]
+    found = rows(filled, "SELECT ?, ?, ?, ?", (True, None, ["a"], b"\0"))
+    assert found == [(1, None, '["a"]', {"base64": "AA=="})]
     assert rows(filled, "SELECT :a, @b, $c", {"a": 1, "@b": 2, "c": 3}) == [(1, 2, 3)]
     assert rows(filled, "SELECT $2, $1, $2", ["one", "two"]) == [("two", "one", "two")]
     for sql, params in [
@@ -237,7 +226,7 @@ def test_pages_stay_within_the_budget_and_lose_no_row(filled):
 
 
 @pytest.mark.parametrize("slow", [ENDLESS, ONE_SLOW_CALL])
-def test_a_slow_statement_is_stopped_and_undone(filled, hurried, slow):
+def test_a_slow_statement_is_stopped_and_undone(filled, short_timeout, slow):
     with pytest.raises(InputError, match=r"limit of 0\.3 seconds"):
         filled.execute(f"DELETE FROM notes; {slow}")
     assert rows(filled, "SELECT note FROM notes") == [("old",)]
@@ -274,17 +263,14 @@ def test_limits_come_from_the_variables(monkeypatch):
     monkeypatch.setenv("DUCKPOND_THREADS", "2")
     monkeypatch.setenv("MEMSEAL_SQL_MEMORY", "1.5gib")
     assert read_limits() == Limits(3 << 29, 2)
-    for name, value in [
-        ("MEMSEAL_SQL_THREADS", "0"),
-        ("MEMSEAL_SQL_MEMORY", "lots"),
-        ("MEMSEAL_SQL_MEMORY", "1MB"),
-    ]:
+    for setting, value in [("THREADS", "0"), ("MEMORY", "lots"), ("MEMORY", "1MB")]:
+        name = f"MEMSEAL_SQL_{setting}"
         monkeypatch.setenv(name, value)
         with pytest.raises(InputError, match=name):
             read_limits()
 
 
-def test_query_makes_no_file_and_users_are_apart(machine, tmp_path):
+def test_query_creates_no_file_and_users_are_isolated(machine, tmp_path):
     ana, bo = machine(user="ana"), machine(user="bo")
     assert rows(bo, "SELECT * FROM memories") == [] and not list(tmp_path.iterdir())
     ana.remember("a secret of Ana's")
@@ -296,7 +282,7 @@ def test_query_makes_no_file_and_users_are_apart(machine, tmp_path):
         machine(user="ana", read_only=True).execute("DROP TABLE ids")
 
 
-def test_only_checked_records_are_shown(ledger):
+def test_only_verified_records_are_shown(ledger):
     altered, erased, _ = (ledger.remember(text)["id"] for text in ("pay Ana", "erase me", "keep me"))
     ledger.forget(erased)
     tamper(ledger, "UPDATE entries SET record = replace(record, 'Ana', 'Eve')")
@@ -333,10 +319,8 @@ def test_views_span_trusted_logs_and_name_their_signers(machine, tmp_path):
     me.trust_add(ana.key(), name="Ana")
     me.import_file(tmp_path / "ana.json")
     me.remember("from me")
-    assert rows(me, "SELECT signer, content FROM memories ORDER BY 1") == [
-        ("Ana", "from Ana"),
-        ("me", "from me"),
-    ]
+    found = rows(me, "SELECT signer, content FROM memories ORDER BY 1")
+    assert found == [("Ana", "from Ana"), ("me", "from me")]
     me.trust_remove("Ana", drop=True)
     assert rows(me, "SELECT content FROM memories") == [("from me",)]
 
@@ -356,7 +340,7 @@ def test_a_stuck_worker_ends_even_when_its_parent_has_gone(tmp_path):
         "kind": "query",
         "arguments": {"sql": ONE_SLOW_CALL},
         "limits": {"memory": 10**9, "threads": 1, "seconds": 1},
-        "places": [str(tmp_path / "data"), str(tmp_path / "keys"), "default"],
+        "paths": [str(tmp_path / "data"), str(tmp_path / "keys"), "default"],
     }
     command = [sys.executable, "-c", "from ledger.sql.worker import serve; serve()"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:

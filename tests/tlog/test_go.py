@@ -26,12 +26,12 @@ def claims():
         leaf = leaf_hash(record)
         nodes |= {(level, (size >> level) - 1): node for level, node in enumerate([leaf, *tree.append(leaf)])}
         notes.append(sign_checkpoint(key, size, tree.root()).note)
-        head = {"Key": str(key.verifier), "Checkpoint": notes[size]}
+        common = {"Key": str(key.verifier), "Checkpoint": notes[size]}
         for index in range(size):
             proof = list(map(to_base64, prove_inclusion(index, size, read)))
-            yield {**head, "Record": to_base64(records[index]), "Index": index, "Proof": proof}
+            yield {**common, "Record": to_base64(records[index]), "Index": index, "Proof": proof}
             proof = list(map(to_base64, prove_consistency(index + 1, size, read)))
-            yield {**head, "Earlier": notes[index + 1], "Proof": proof}
+            yield {**common, "Earlier": notes[index + 1], "Proof": proof}
 
 
 def test_go_accepts_our_checkpoints_and_both_kinds_of_proof(tmp_path):
@@ -45,16 +45,11 @@ def test_go_accepts_our_checkpoints_and_both_kinds_of_proof(tmp_path):
         {**consistency, "Proof": inclusion["Proof"]},
         {**inclusion, "Checkpoint": inclusion["Checkpoint"].replace("\n33\n", "\n34\n")},
     ]
+    settings = {"GO111MODULE": "off", "GOPATH": str(GOPATH), "GOCACHE": str(tmp_path), "CGO_ENABLED": "0"}
     result = subprocess.run(
         [go, "run", str(Path(__file__).with_name("check.go"))],
         input="\n".join(map(json.dumps, good + bad)),
-        env={
-            **os.environ,
-            "GO111MODULE": "off",
-            "GOPATH": str(GOPATH),
-            "GOCACHE": str(tmp_path),
-            "CGO_ENABLED": "0",
-        },
+        env=os.environ | settings,
         capture_output=True,
         text=True,
     )

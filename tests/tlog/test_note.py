@@ -23,13 +23,13 @@ def line(name, data):
 
 
 def loose(text):
-    """The same bytes, with a spare bit set in the last base64 digit."""
+    """Encode the same bytes, with a spare bit set in the last base64 digit."""
     body = text.rstrip("=\n")
     return body[:-1] + chr(ord(body[-1]) + 1) + text[len(body) :]
 
 
 @pytest.mark.parametrize("text", ["text\n", "\n", "two\n\nparagraphs é\n\n", "— a b\n"])
-def test_a_signed_text_comes_back(text):
+def test_a_signed_text_round_trips(text):
     assert open_note(KEY.sign(text), KEY.verifier) == text
 
 
@@ -40,9 +40,8 @@ def test_text_that_cannot_be_a_note_is_not_signed(text):
 
 
 def test_signatures_by_unknown_keys_are_ignored_even_with_our_name_or_our_id():
-    others = (
-        line("witness", bytes(5000)) + line(KEY.name, bytes(5)) + line("other", KEY.verifier.id + bytes(64))
-    )
+    others = line("witness", bytes(5000)) + line(KEY.name, bytes(5))
+    others += line("other", KEY.verifier.id + bytes(64))
     assert open_note(NOTE + others, KEY.verifier) == "text\n"
     assert open_note(NOTE.replace("\n\n", "\n\n" + others), KEY.verifier) == "text\n"
 
@@ -59,9 +58,9 @@ def test_the_limits_are_100_signatures_and_a_mebibyte():
 @pytest.mark.parametrize(
     ("note", "why"),
     [
-        (NOTE.replace("text", "test"), "does not fit"),
-        (NOTE + line(KEY.name, KEY.verifier.id + bytes(64)), "does not fit"),
-        ("text\n\n" + line(KEY.name, SIGNATURE + b"\0"), "does not fit"),
+        (NOTE.replace("text", "test"), "does not match"),
+        (NOTE + line(KEY.name, KEY.verifier.id + bytes(64)), "does not match"),
+        ("text\n\n" + line(KEY.name, SIGNATURE + b"\0"), "does not match"),
         (WITNESS.sign("text\n"), "not signed by"),
         ("text\n\n" + line("other", SIGNATURE), "not signed by"),
         ("text\n\n" + line(KEY.name, bytes(4) + SIGNATURE[4:]), "not signed by"),
@@ -86,7 +85,7 @@ def test_bad_notes_are_refused(note, why):
     assert caught.value.exit_code == 1
 
 
-def test_keys_come_back_from_their_text_and_the_seed_is_never_printed():
+def test_keys_round_trip_and_the_seed_is_never_printed():
     assert VerifierKey.parse(str(KEY.verifier)) == KEY.verifier
     assert SigningKey.parse(KEY.encode()) == KEY
     assert repr(KEY) == "SigningKey(name='example.com/log')"
@@ -110,15 +109,11 @@ def test_bad_keys_are_refused(kind, text):
 
 
 @pytest.mark.parametrize(("size", "root"), [(0, EMPTY_ROOT), (1, ROOT), (2**63 - 1, ROOT)])
-def test_a_checkpoint_comes_back(size, root):
+def test_a_checkpoint_round_trips(size, root):
     note = KEY.sign(f"example.com/log\n{size}\n{b64(root)}\n")
     expected = Checkpoint("example.com/log", size, root, note)
-    assert (
-        sign_checkpoint(KEY, size, root)
-        == open_checkpoint(note, KEY.verifier)
-        == peek_checkpoint(note)
-        == expected
-    )
+    assert sign_checkpoint(KEY, size, root) == expected
+    assert open_checkpoint(note, KEY.verifier) == peek_checkpoint(note) == expected
 
 
 @pytest.mark.parametrize(
@@ -158,15 +153,9 @@ def test_only_a_prefix_is_extended():
 @pytest.mark.parametrize(
     ("hashes", "extra"), [((), b""), ((ROOT, EMPTY_ROOT), b"record"), ((ROOT,) * 63, b"")]
 )
-def test_a_single_proof_comes_back(hashes, extra):
-    lines = [
-        "c2sp.org/tlog-proof@v1",
-        *(["extra cmVjb3Jk"] if extra else []),
-        "index 0",
-        *map(b64, hashes),
-        "",
-        NOTE,
-    ]
+def test_a_single_proof_round_trips(hashes, extra):
+    extra_line = ["extra cmVjb3Jk"] if extra else []
+    lines = ["c2sp.org/tlog-proof@v1", *extra_line, "index 0", *map(b64, hashes), "", NOTE]
     assert format_proof(0, hashes, NOTE, extra) == "\n".join(lines)
     assert parse_proof("\n".join(lines)) == SingleProof(0, hashes, NOTE, extra)
 

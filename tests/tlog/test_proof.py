@@ -3,7 +3,13 @@ from base64 import b64decode
 
 import pytest
 
-from ledger.tlog.proof import check_consistency, check_inclusion, left_of, prove_consistency, prove_inclusion
+from ledger.tlog.proof import (
+    check_consistency,
+    check_inclusion,
+    frontier_from_proof,
+    prove_consistency,
+    prove_inclusion,
+)
 from tests.needs import shared
 from tests.tlog import naive
 
@@ -14,14 +20,13 @@ WRONG = bytes(32)
 
 
 def vectors(name):
-    cases = [
-        json.loads(line) for line in shared(f"vectors/rfc6962-{name}.jsonl").read_text("utf-8").splitlines()
-    ]
+    lines = shared(f"vectors/rfc6962-{name}.jsonl").read_text("utf-8").splitlines()
+    cases = list(map(json.loads, lines))
     assert {case["wantErr"] for case in cases} == {True, False}
     return [(case, [b64decode(value) for value in case["proof"] or []]) for case in cases]
 
 
-def spoiled(proof):
+def corruptions(proof):
     yield [*proof, WRONG]
     for number in range(len(proof)):
         yield [*proof[:number], WRONG, *proof[number + 1 :]]
@@ -31,9 +36,8 @@ def spoiled(proof):
 def test_inclusion_vectors():
     for case, proof in vectors("inclusion"):
         leaf, root = b64decode(case["leafHash"]), b64decode(case["root"])
-        assert check_inclusion(leaf, case["leafIdx"], case["treeSize"], proof, root) != case["wantErr"], case[
-            "name"
-        ]
+        accepted = check_inclusion(leaf, case["leafIdx"], case["treeSize"], proof, root)
+        assert accepted != case["wantErr"], case["name"]
 
 
 def test_consistency_vectors():
@@ -44,25 +48,23 @@ def test_consistency_vectors():
         assert check_consistency(case["size1"], case["size2"], proof, *roots) == good, case["name"]
 
 
-def test_spoiled_inclusion_proofs_are_refused():
+def test_corrupted_inclusion_proofs_are_refused():
     for size in range(1, 18):
         for index in range(size):
             leaf, proof, root = LEAVES[index], naive.path(index, LEAVES[:size]), ROOTS[size]
-            assert [at for at in range(-size, 2 * size) if check_inclusion(leaf, at, size, proof, root)] == [
-                index
-            ]
-            assert not any(check_inclusion(leaf, index, size, other, root) for other in spoiled(proof))
+            accepted = [at for at in range(-size, 2 * size) if check_inclusion(leaf, at, size, proof, root)]
+            assert accepted == [index]
+            assert not any(check_inclusion(leaf, index, size, other, root) for other in corruptions(proof))
             assert not check_inclusion(WRONG, index, size, proof, root)
             assert not check_inclusion(leaf, index, size, proof, WRONG)
 
 
-def test_spoiled_consistency_proofs_are_refused():
+def test_corrupted_consistency_proofs_are_refused():
     for size in range(1, 18):
         for old in range(1, size + 1):
             proof = naive.consistency(old, LEAVES[:size])
-            assert not any(
-                check_consistency(old, size, other, ROOTS[old], ROOTS[size]) for other in spoiled(proof)
-            )
+            for other in corruptions(proof):
+                assert not check_consistency(old, size, other, ROOTS[old], ROOTS[size])
             assert not check_consistency(old, size, proof, WRONG, ROOTS[size])
             assert not check_consistency(old, size, proof, ROOTS[old], WRONG)
             assert check_consistency(size, old, proof, ROOTS[size], ROOTS[old]) == (old == size)
@@ -74,7 +76,7 @@ def test_every_leaf_and_every_pair_of_sizes_agrees_with_the_naive_tree():
             proof = prove_inclusion(index, size, READ)
             assert proof == naive.path(index, LEAVES[:size])
             assert check_inclusion(LEAVES[index], index, size, proof, ROOTS[size])
-            assert left_of(index, size, proof) == naive.frontier(LEAVES[:index])
+            assert frontier_from_proof(index, size, proof) == naive.frontier(LEAVES[:index])
             proof = prove_consistency(index + 1, size, READ)
             assert proof == naive.consistency(index + 1, LEAVES[:size])
             assert check_consistency(index + 1, size, proof, ROOTS[index + 1], ROOTS[size])
@@ -95,7 +97,7 @@ def test_bytes_cannot_move_between_a_hash_and_its_sibling():
     assert not check_consistency(1, 2, [both[31:]], both[:31], ROOTS[2])
 
 
-def test_an_empty_tree_needs_no_proof_and_takes_none():
+def test_an_empty_tree_needs_no_proof_and_accepts_none():
     assert prove_consistency(0, 5, READ) == prove_consistency(0, 0, READ) == []
     assert not check_consistency(0, 0, [], ROOTS[0], ROOTS[0])
 

@@ -15,14 +15,13 @@ def test_every_size_agrees_with_the_naive_tree():
     tree, read = Frontier(), naive.reader(LEAVES)
     for size, leaf in enumerate(LEAVES, 1):
         completed = tree.append(leaf)
-        assert completed == read(
-            [(level, (size >> level) - 1) for level in range(1, 7) if size % (1 << level) == 0]
-        )
+        nodes = [(level, (size >> level) - 1) for level in range(1, 7) if size % (1 << level) == 0]
+        assert completed == read(nodes)
         assert (tree.size, tree.root()) == (size, naive.root(LEAVES[:size]))
         assert tree.hashes == read(frontier_nodes(size)) == naive.frontier(LEAVES[:size])
 
 
-def test_a_copy_grows_apart():
+def test_a_copy_is_independent():
     tree = Frontier(3, naive.frontier(LEAVES[:3]))
     copy = tree.copy()
     copy.append(LEAVES[3])

@@ -28,7 +28,7 @@ def leaf_of(item):
 
 
 def rehash(memory):
-    """Mends the chain hashes after an edit, as anyone can."""
+    """Recompute the chain hashes after an edit, as anyone can."""
     memory["contentHash"] = hex_hash(memory["content"])
     link = {name: memory[name] for name in ("contentHash", "prevHash", "createdAt")}
     memory["entryHash"] = hex_hash(json.dumps(link, separators=(",", ":")))
@@ -61,9 +61,9 @@ class Log:
 
     def remember(self, content, **members):
         links = [record["entryHash"] for record in self.records if record["op"] == "remember"]
-        handle = "mem_" + hex_hash(f"{self.name} {len(self.records)} id")[:16]
-        usual = {"id": handle, "tags": [], "type": "fact", "prevHash": links[-1] if links else None}
-        return self.add("remember", content=content, **{**usual, **members})
+        id_ = "mem_" + hex_hash(f"{self.name} {len(self.records)} id")[:16]
+        defaults = {"id": id_, "tags": [], "type": "fact", "prevHash": links[-1] if links else None}
+        return self.add("remember", content=content, **{**defaults, **members})
 
     def event(self, op, **members):
         return self.add(op, **{"clock": len(self.records), **members})
@@ -81,19 +81,14 @@ class Log:
         return self.signer.sign(f"{self.name}\n{len(leaves)}\n{b64([naive.root(leaves)])[0]}\n")
 
     def part(self, start=0, *, compact=False, also=(), earlier=()):
-        """This log's header and items: all from `start` on (None for a selection), and those in `also`."""
+        """Return this log's header and items: all from `start` on (None for a selection), and those in `also`."""
         header = {"key": str(self.key), "checkpoint": self.checkpoint()}
         if start is not None:
             header["from"] = start
         if compact:
             header["frontier"] = b64(naive.frontier(self.leaves[:start]))
-        header["consistency"] = [
-            {
-                "checkpoint": self.checkpoint(size),
-                "proof": b64(naive.consistency(size, self.leaves) if size else []),
-            }
-            for size in earlier
-        ]
+        proofs = [(size, naive.consistency(size, self.leaves) if size else []) for size in earlier]
+        header["consistency"] = [{"checkpoint": self.checkpoint(size), "proof": b64(p)} for size, p in proofs]
         part = {"logs": [header], **{name: [] for name in ARRAYS}}
         for index in sorted({*also, *(() if start is None else range(start, len(self.leaves)))}):
             item = self.ref(index) if index in self.dropped else json.loads(json.dumps(self.records[index]))
@@ -103,7 +98,7 @@ class Log:
         return part
 
     def export(self, *parts, **options):
-        """A bundle of these parts, or else of this log, signed by this log's key."""
+        """Return a bundle of these parts, or else of this log, signed by this log's key."""
         parts = sorted(parts or [self.part(**options)], key=lambda part: part["logs"][0]["key"])
         bundle = {
             "format": "verifiable-memory-bundle",
@@ -115,13 +110,10 @@ class Log:
         return self.sign(bundle)
 
     def sign(self, bundle):
-        """Writes a true manifest for whatever the bundle now holds."""
+        """Write a valid manifest for whatever the bundle now holds."""
         covered = {name: value for name, value in bundle.items() if name != "manifest"}
         for name in set(ARRAYS) & set(bundle):
-            leaves = [
-                bytes.fromhex(item["leafHash"]) if name == "erased" else leaf_of(item)
-                for item in bundle[name]
-            ]
+            leaves = [bytes.fromhex(i["leafHash"]) if name == "erased" else leaf_of(i) for i in bundle[name]]
             covered[name] = sha256(b"".join(leaves)).hexdigest()
         digest = sha256(rfc8785.dumps(covered)).hexdigest()
         bundle["manifest"] = self.signer.sign(f"memseal bundle 1\nsha256:{digest}\n")
@@ -130,13 +122,12 @@ class Log:
     def proof(self, index):
         extra = b64([rfc8785.dumps(self.records[index])])[0]
         hashes = b64(naive.path(index, self.leaves))
-        return "\n".join(
-            ["c2sp.org/tlog-proof@v1", f"extra {extra}", f"index {index}", *hashes, "", self.checkpoint()]
-        )
+        lines = ["c2sp.org/tlog-proof@v1", f"extra {extra}", f"index {index}", *hashes, "", self.checkpoint()]
+        return "\n".join(lines)
 
 
 def ana(second="Decisión: la migración a PostgreSQL 16 se hará en marzo."):
-    """Eleven records: memories at 0, 1, 2, 5, 7 and 10, of which 2 is erased."""
+    """Return a log of eleven records: memories at 0, 1, 2, 5, 7 and 10, of which 2 is erased."""
     log = Log("ana")
     log.remember("The billing service deploys every Tuesday.", tags=["deploy", "billing"])
     log.remember(second, category="decision", project="example.com/acme/billing")
@@ -166,5 +157,5 @@ def verify(bundle, *signers, earlier=(), **hooks):
     return verify_bundle(io.BytesIO(data), keys=keys, earlier=checkpoints, **hooks)
 
 
-def faults(report):
+def failures(report):
     return [(failure.code, failure.where) for failure in report.failures]

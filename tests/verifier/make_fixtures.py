@@ -55,10 +55,10 @@ def swap(items):
 
 
 def hide(bundle):
-    """Passes a memory off as erased."""
+    """Pass a memory off as erased."""
     memory = bundle["entries"].pop(0)
-    place = {name: memory[name] for name in ("log", "index", "proof")}
-    bundle["erased"].insert(0, {**place, "leafHash": leaf_of(memory).hex()})
+    position = {name: memory[name] for name in ("log", "index", "proof")}
+    bundle["erased"].insert(0, {**position, "leafHash": leaf_of(memory).hex()})
 
 
 def rewrite(bundle):
@@ -99,7 +99,7 @@ EDITS = [
 ]
 
 # Edits by the exporter, who signs the result.
-LIES = [
+SIGNED_EDITS = [
     ("record-missing", {}, hide),
     ("gap-in-range", {}, lambda bundle: bundle["entries"].pop(1)),
     ("proof-absent", {}, lambda bundle: bundle["entries"][0].pop("proof")),
@@ -111,19 +111,15 @@ LIES = [
 
 def bad():
     log, other = ana(), ben()
-    for edits, signed in ((EDITS, False), (LIES, True)):
+    for edits, signed in ((EDITS, False), (SIGNED_EDITS, True)):
         for name, options, edit in edits:
             bundle = log.export(**options)
             edit(bundle)
             yield name, log.sign(bundle) if signed else bundle, KEY, 1
     yield "signed-by-another-key", other.export(log.part()), KEY, 1
     yield "manifest-by-another-key", other.sign(log.export()), KEY, 1
-    yield (
-        "member-repeated",
-        text(log.export()).replace('"content":', '"content": "Forged.", "content":', 1),
-        KEY,
-        1,
-    )
+    doubled = text(log.export()).replace('"content":', '"content": "Forged.", "content":', 1)
+    yield "member-repeated", doubled, KEY, 1
     extends = (*KEY, "--extends", "ana-5.checkpoint")
     yield "forked", ana("A history that was rewritten.").export(), extends, 1
     yield "not-shown-to-extend", log.export(**SELECTION), extends, 1
@@ -142,10 +138,8 @@ def bad():
     yield "erased-by-a-third-party", log.export(log.part(), other.part()), KEY, 1
 
 
-def text(document):
-    return (
-        document if isinstance(document, str) else json.dumps(document, indent=1, ensure_ascii=False) + "\n"
-    )
+def text(content):
+    return content if isinstance(content, str) else json.dumps(content, indent=1, ensure_ascii=False) + "\n"
 
 
 def files():

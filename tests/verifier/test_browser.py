@@ -18,7 +18,7 @@ from tests.web.mutations import Case, case
 
 BUNDLES = FIXTURES / "bundles"
 KEY = (BUNDLES / "ana.key").read_text(encoding="utf-8")
-JUDGE = """async (cases) => {
+VERIFY_ALL = """async (cases) => {
     const blob = (text) => text === null ? null : new Blob([toBytes(atob(text))]);
     const verdicts = [];
     for (const [data, keys, earlier] of cases) {
@@ -40,18 +40,18 @@ def opened(tmp_path_factory):
 
 @pytest.fixture
 def page(opened):
-    page, address, faults = opened
-    faults.clear()
+    page, address, problems = opened
+    problems.clear()
     page.goto(address)
     yield page
-    assert faults == []
+    assert problems == []
 
 
 def in_browser(page, cases):
     def packed(data):
         return None if data is None else base64.b64encode(data).decode()
 
-    return page.evaluate(JUDGE, [[packed(c.data), "\n".join(c.keys), packed(c.earlier)] for c in cases])
+    return page.evaluate(VERIFY_ALL, [[packed(c.data), "\n".join(c.keys), packed(c.earlier)] for c in cases])
 
 
 def in_python(case, folder):
@@ -63,7 +63,7 @@ def in_python(case, folder):
     return main(arguments)
 
 
-def agreed(page, cases, folder):
+def assert_agree(page, cases, folder):
     verdicts = in_browser(page, cases)
     theirs = [in_python(case, folder) for case in cases]
     pairs = zip(cases, verdicts, theirs, strict=True)
@@ -88,15 +88,15 @@ def test_both_verifiers_agree_on_every_fixture(page, tmp_path):
         keys = [data.decode().strip() for flag, data in given if flag == "--key"]
         data = (BUNDLES / item["file"]).read_bytes()
         cases.append(Case(item["file"], data, keys, dict(given).get("--extends")))
-    assert [status for status, _ in agreed(page, cases, tmp_path)] == [item["exit"] for item in listed]
+    assert [status for status, _ in assert_agree(page, cases, tmp_path)] == [item["exit"] for item in listed]
 
     files = [path for path in FIXTURES.rglob("*") if path.suffix in (".json", ".tlog-proof")]
     assert len(files) > 50
-    agreed(page, [Case(f.name, f.read_bytes(), keys) for f in files for keys in ([], [KEY])], tmp_path)
+    assert_agree(page, [Case(f.name, f.read_bytes(), keys) for f in files for keys in ([], [KEY])], tmp_path)
 
 
 def test_both_verifiers_agree_on_500_mutations(page, tmp_path):
-    verdicts = agreed(page, [case(seed) for seed in range(500)], tmp_path)
+    verdicts = assert_agree(page, [case(seed) for seed in range(500)], tmp_path)
     statuses = Counter(status for status, _ in verdicts)
     assert min(statuses[status] for status in range(4)) >= 10
     # Re-signing takes the cases past the manifest, to many different rules.
@@ -131,7 +131,7 @@ def test_both_verifiers_draw_the_limits_at_the_same_place(page, tmp_path):
         (Case("empty", b"", []), 2),
         (Case("gzip bomb", gzip.compress(b" " * 40_000_000, 6), []), 2),
     ]
-    verdicts = agreed(page, [case for case, _ in cases], tmp_path)
+    verdicts = assert_agree(page, [case for case, _ in cases], tmp_path)
     assert [status for status, _ in verdicts] == [status for _, status in cases]
 
 
@@ -168,7 +168,7 @@ def test_a_failed_file_names_its_record_and_shows_no_memory(page):
         assert entry["content"] not in page.text_content("main")
 
 
-def test_a_dropped_file_is_checked_however_it_was_saved(page):
+def test_a_dropped_file_is_verified_however_it_was_saved(page):
     text = (BUNDLES / "good-proof.tlog-proof").read_text(encoding="cp437").replace("\n", "\r\n")
     drop = """(bytes) => {
         const dataTransfer = new DataTransfer();

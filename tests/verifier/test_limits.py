@@ -18,16 +18,16 @@ ENTRY = json.dumps(BUNDLE["entries"][0]).encode() + b","
 
 
 class Endless(io.RawIOBase):
-    """A head, and then one filling for ever. Reading far into it fails the test."""
+    """A head, and then one filler forever. Reading far into it fails the test."""
 
-    def __init__(self, head, filling):
-        self.waiting, self.filling, self.count = head, filling * (1 + 2**16 // len(filling)), 0
+    def __init__(self, head, filler):
+        self.waiting, self.filler, self.count = head, filler * (1 + 2**16 // len(filler)), 0
 
     def tell(self):
         return self.count
 
     def read(self, size):
-        self.waiting = self.waiting or self.filling
+        self.waiting = self.waiting or self.filler
         data, self.waiting = self.waiting[:size], self.waiting[size:]
         self.count += len(data)
         assert self.count < 18 * MIB
@@ -44,7 +44,7 @@ ENDLESS = {
     "nesting": (ITEMS, b"[", "deeper"),
     "objects in an item": (ITEMS + b"[", b"{},", "arrays and objects"),
     "logs": (b'{"logs": [', b"[],", "arrays and objects"),
-    "scraps before the header": (b'{"entries": [', b"{},", "too short"),
+    "short items before the header": (b'{"entries": [', b"{},", "too short"),
     "members": (b"{" + b"".join(b'"%d": 0,' % number for number in range(101)), b"?", "100 members"),
     "large members": (b'{"a": "%b", "%b": 0' % (b"x" * 9 * MIB, b"x" * 7 * MIB), b"?", "16 MiB or"),
     "a gzip bomb": (
@@ -57,14 +57,14 @@ ENDLESS = {
 
 @pytest.mark.parametrize("name", ENDLESS)
 def test_an_endless_file_is_refused(name):
-    head, filling, limit = ENDLESS[name]
+    head, filler, limit = ENDLESS[name]
     with pytest.raises(LimitError, match=limit):
-        verify_bundle(Endless(head, filling))
+        verify_bundle(Endless(head, filler))
 
 
-@pytest.mark.parametrize("filling", [b"{},", ENTRY], ids=["rubbish", "one true entry"])
-def test_endless_bad_items_stop_the_checks(filling):
-    report = verify_bundle(Endless(ITEMS, filling))
+@pytest.mark.parametrize("filler", [b"{},", ENTRY], ids=["empty objects", "one valid entry"])
+def test_endless_bad_items_stop_the_checks(filler):
+    report = verify_bundle(Endless(ITEMS, filler))
     assert (report.exit_code, report.stopped_early, len(report.failures)) == (1, True, 100)
 
 
@@ -77,7 +77,7 @@ def test_a_claimed_size_costs_nothing(size, compact):
     assert verify(log.sign(bundle), earlier=[log.checkpoint()]).exit_code == 1
 
 
-def test_a_memory_past_a_limit_is_refused_with_its_place():
+def test_a_memory_past_a_limit_is_refused_with_its_location():
     log = Log("ana")
     log.remember("text", tags=["tag"] * 101)
     with pytest.raises(LimitError, match=r"entries\[0\].*100 tags"):

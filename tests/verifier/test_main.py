@@ -13,7 +13,7 @@ from ledger.verifier.main import main
 from ledger.verifier.zipapp import build_pyz
 from tests.needs import FIXTURES, ROOT
 from tests.verifier import make_fixtures
-from tests.verifier.forge import Log, ana, ben, faults, rehash, verify
+from tests.verifier.forge import Log, ana, ben, failures, rehash, verify
 
 BUNDLES = FIXTURES / "bundles"
 CASES = json.loads((BUNDLES / "cases.json").read_bytes())
@@ -43,8 +43,8 @@ def test_each_sample_gets_its_verdict(case, monkeypatch, capsys):
 
 
 def test_the_samples_are_what_their_generator_writes():
-    kept = {path.name: path.read_bytes() for path in BUNDLES.iterdir() if path.suffix != ".md"}
-    assert kept == make_fixtures.files()
+    committed = {path.name: path.read_bytes() for path in BUNDLES.iterdir() if path.suffix != ".md"}
+    assert committed == make_fixtures.files()
 
 
 def test_the_examples_in_the_docs_are_true():
@@ -53,16 +53,16 @@ def test_the_examples_in_the_docs_are_true():
     assert all(example in page for example in (str(ANA.key), ANA.checkpoint(5), record, ANA.leaves[0].hex()))
 
 
+def with_last(bundle, name):
+    return json.dumps(dict(sorted(bundle.items(), key=lambda pair: pair[0] == name))).encode()
+
+
 RESAVED = {
     "indented": lambda bundle: json.dumps(bundle, indent="\t").encode(),
     "sorted": lambda bundle: json.dumps(bundle, sort_keys=True).encode(),
     "reversed": lambda bundle: json.dumps(dict(reversed(bundle.items()))).encode(),
-    "logs last": lambda bundle: json.dumps(
-        dict(sorted(bundle.items(), key=lambda pair: pair[0] == "logs"))
-    ).encode(),
-    "key last": lambda bundle: json.dumps(
-        dict(sorted(bundle.items(), key=lambda pair: pair[0] == "key"))
-    ).encode(),
+    "logs last": lambda bundle: with_last(bundle, "logs"),
+    "key last": lambda bundle: with_last(bundle, "key"),
     "crlf": lambda bundle: json.dumps(bundle, indent=2).replace("\n", "\r\n").encode(),
     "bom": lambda bundle: json.dumps(bundle, ensure_ascii=False).encode("utf-8-sig"),
     "utf-16": lambda bundle: (json.dumps(bundle, ensure_ascii=False) + "\r\n").encode("utf-16"),
@@ -94,10 +94,8 @@ PASTED = {
 @pytest.mark.parametrize("how", PASTED)
 def test_pasted_keys_checkpoints_and_proofs_are_understood(how):
     key = saved(PASTED[how](f"{BEN.key}\n\n# Ana's laptop\n{ANA.key}\n"), "ana+ben.keys")
-    checkpoint, proof = (
-        saved(PASTED[how](ANA.checkpoint(5)), "checkpoint"),
-        saved(PASTED[how](ANA.proof(0)), "proof"),
-    )
+    checkpoint = saved(PASTED[how](ANA.checkpoint(5)), "checkpoint")
+    proof = saved(PASTED[how](ANA.proof(0)), "proof")
     assert main([COMPLETE, "--key", key, "--extends", checkpoint, "--extends", proof]) == 0
     assert main([proof, "--key", f" '{ANA.key}'\r\n"]) == 0
 
@@ -181,9 +179,8 @@ def test_the_report_says_who_signed_what_is_shown_and_what_was_erased(capsys):
         log["log"]: [log[name] for name in ("scope", "entries", "events", "erased")] for log in report["logs"]
     }
     assert (counts[ANA.name], counts[BEN.name]) == (["complete", 5, 5, 1], ["incremental", 2, 0, 0])
-    assert report["erased"] == [
-        {**ANA.records[6]["target"], "by": ANA.name, "at": ANA.records[6]["createdAt"]}
-    ]
+    forget = ANA.records[6]
+    assert report["erased"] == [{**forget["target"], "by": ANA.name, "at": forget["createdAt"]}]
     assert (report["signer"], report["memories"]) == (str(ANA.key), 7)
 
 
@@ -195,13 +192,13 @@ def test_a_long_report_says_what_it_leaves_out(capsys):
     notes = [
         "21 records are missing in all",
         "1 more, which --json lists",
-        "The rest was not checked",
+        "The rest was not verified",
         "salvaged",
     ]
-    rubbish = {**log.export(start=None), "entries": [0] * 200}
+    invalid = {**log.export(start=None), "entries": [0] * 200}
     for bundle, expected in (
         (log.export(compact=True), notes[:2]),
-        (rubbish, notes[2:3]),
+        (invalid, notes[2:3]),
         (BEN.export(), []),
     ):
         main([saved(bundle)])
@@ -215,7 +212,7 @@ def test_an_old_bundle_is_said_to_be_unsigned(capsys):
     assert "UNSIGNED" in text and "Signed by" not in text
 
 
-def test_a_proofs_record_is_given_only_if_all_holds(capsys):
+def test_a_proofs_record_is_reported_only_if_every_check_passes(capsys):
     for size, record in ((11, ANA.records[0]), (5, None)):
         main([saved(ANA.proof(0), "proof"), *KEY, "--extends", saved(ANA.checkpoint(size)), "--json"])
         assert json.loads(capsys.readouterr().out)["record"] == record
@@ -248,27 +245,16 @@ def test_each_line_of_a_proof_changed_or_dropped(capsys):
 @pytest.mark.parametrize(
     ("members", "status"), [({"index": 1}, 1), ({"log": BEN.name}, 1), ({"tags": ["t"] * 101}, 2)]
 )
-def test_a_proved_record_must_keep_the_rules(members, status):
+def test_a_proved_record_must_be_valid(members, status):
     log = Log("ana")
     log.remember("text", **members)
     assert main([saved(log.proof(0)), *KEY]) == status
 
 
-def test_a_proof_of_a_record_in_another_spelling_is_refused():
+def test_a_proof_of_a_non_canonical_record_is_refused():
     extra = ANA.proof(0).split("\n")[1]
-    assert (
-        main(
-            [
-                saved(
-                    ANA.proof(0).replace(
-                        extra, "extra " + b64encode(json.dumps(ANA.records[0]).encode()).decode()
-                    )
-                ),
-                *KEY,
-            ]
-        )
-        == 1
-    )
+    reformatted = b64encode(json.dumps(ANA.records[0]).encode()).decode()
+    assert main([saved(ANA.proof(0).replace(extra, f"extra {reformatted}")), *KEY]) == 1
 
 
 def test_a_proof_extends_only_its_own_checkpoint(capsys):
@@ -287,7 +273,7 @@ def test_verifiable_memory_mcps_own_bundles():
 def test_a_changed_entry_of_an_old_bundle(name, value):
     bundle = make_fixtures.old_bundle()
     bundle["entries"][1][name] = value
-    assert faults(verify(bundle)) == [("record", "entries[1]")]
+    assert failures(verify(bundle)) == [("record", "entries[1]")]
 
 
 def test_the_other_rules_for_old_bundles():
@@ -297,24 +283,18 @@ def test_the_other_rules_for_old_bundles():
     report = verify({**bundle, "entries": entries[1:]})
     assert (report.kind, report.memories, report.exported_at) == ("bundle-0.1", 2, bundle["exportedAt"])
     assert verify({**bundle, "exportedAt": 1}).exported_at is None
-    assert [verify({**bundle, "entries": good}).exit_code for good in ([], entries[1:], [halved])] == [
-        3,
-        3,
-        3,
-    ]
+    for good in ([], entries[1:], [halved]):
+        assert verify({**bundle, "entries": good}).exit_code == 3
     for bad in (
         None,
         rehash({**entries[0], "createdAt": "today"}),
         rehash({**entries[0], "prevHash": "none"}),
     ):
-        assert faults(verify({**bundle, "entries": [bad]})) == [("record", "entries[0]")]
-    assert faults(verify({**bundle, "entries": {}})) == [("shape", "entries")]
-    assert (
-        faults(verify({**bundle, "events": [1]}))
-        == faults(verify({**bundle, "key": ""}))
-        == [("shape", "version")]
-    )
-    assert faults(verify(bundle, earlier=[ANA.checkpoint()])) == [("extends", "bundle")]
+        assert failures(verify({**bundle, "entries": [bad]})) == [("record", "entries[0]")]
+    assert failures(verify({**bundle, "entries": {}})) == [("shape", "entries")]
+    for newer in ({"events": [1]}, {"key": ""}):
+        assert failures(verify(bundle | newer)) == [("shape", "version")]
+    assert failures(verify(bundle, earlier=[ANA.checkpoint()])) == [("extends", "bundle")]
 
 
 def test_the_one_file_verifier_needs_only_cryptography(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from ledger.tlog.note import SigningKey
 from ledger.verifier.report import Absent
 from tests.tlog import naive
-from tests.verifier.forge import Log, ana, b64, ben, faults, verify
+from tests.verifier.forge import Log, ana, b64, ben, failures, verify
 from tests.verifier.make_fixtures import ZEROS, hide, put, swap
 
 ANA, BEN = ana(), ben()
@@ -25,7 +25,7 @@ def past_the_end(bundle):
     bundle["events"].append({**ANA.records[9], "index": 11})
 
 
-LIES = [
+SIGNED_EDITS = [
     ({}, log_member("from", 12), "log", "logs[0]"),
     ({}, put("logs", 0, None), "log", "logs[0]"),
     ({}, log_member("key", None), "log", "logs[0]"),
@@ -76,18 +76,18 @@ LIES = [
 ]
 
 
-@pytest.mark.parametrize(("options", "edit", "code", "where"), LIES)
-def test_a_signed_lie_is_caught_by_its_own_rule(options, edit, code, where):
+@pytest.mark.parametrize(("options", "edit", "code", "where"), SIGNED_EDITS)
+def test_a_signed_edit_is_caught_by_its_own_rule(options, edit, code, where):
     bundle = ANA.export(**options)
     edit(bundle)
     report = verify(ANA.sign(bundle))
-    assert faults(report)[0] == (code, where)
+    assert failures(report)[0] == (code, where)
     assert (report.exit_code, report.intact, report.sound) == (1, False, False)
 
 
 @pytest.mark.parametrize("value", [-(2**53), "\ud800"], ids=ascii)
 def test_a_value_with_no_canonical_form_is_refused_outside_records_too(value):
-    assert faults(verify({**BEN.export(), "later": value})) == [("shape", "bundle")]
+    assert failures(verify({**BEN.export(), "later": value})) == [("shape", "bundle")]
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_a_value_with_no_canonical_form_is_refused_outside_records_too(value):
 def test_a_bad_record_is_refused_though_it_is_in_the_tree(members, compact):
     log = Log("ana")
     log.remember("text", **members)
-    assert faults(verify(log.export(compact=compact)))[0] == ("record", "entries[0]")
+    assert failures(verify(log.export(compact=compact)))[0] == ("record", "entries[0]")
 
 
 def test_a_failure_names_the_record_and_a_gap_its_ends():
@@ -116,13 +116,11 @@ def test_a_forged_id_or_log_cannot_add_lines_to_the_report():
     assert str(verify(bundle).failures[0]) == "entries[0]: its `log` is not one of the bundle's logs"
 
 
-@pytest.mark.parametrize(
-    ("handle", "shown"), [("x" * 256, True), ("x" * 257, False)], ids=["longest", "longer"]
-)
-def test_a_forged_id_cannot_flood_the_report(handle, shown):
+@pytest.mark.parametrize(("id_", "shown"), [("x" * 256, True), ("x" * 257, False)], ids=["longest", "longer"])
+def test_a_forged_id_cannot_flood_the_report(id_, shown):
     bundle = BEN.export()
-    bundle["entries"][0] |= {"id": handle, "index": -1}
-    assert (handle in str(verify(bundle).failures[0])) == shown
+    bundle["entries"][0] |= {"id": id_, "index": -1}
+    assert (id_ in str(verify(bundle).failures[0])) == shown
 
 
 def test_what_later_releases_and_witnesses_may_add_is_accepted():
@@ -146,11 +144,10 @@ def test_only_its_own_log_or_the_exporter_erases_a_record(author, erased):
     owner = logs["owner"]
     forget = logs[author].forget(owner.remember("secret"), of=owner)
     report = verify(logs["exporter"].export(*(log.part() for log in logs.values())))
-    place = (owner.name, 0, owner.leaves[0])
+    position = (owner.name, 0, owner.leaves[0])
     by = (logs[author].name, owner.records[0]["id"], logs[author].records[forget]["createdAt"])
-    assert (report.erased, report.missing) == (
-        ([Absent(*place, *by)], []) if erased else ([], [Absent(*place)])
-    )
+    expected = ([Absent(*position, *by)], []) if erased else ([], [Absent(*position)])
+    assert (report.erased, report.missing) == expected
     assert (report.intact, report.sound) == (erased, True)
 
 
@@ -166,11 +163,11 @@ def test_only_its_own_log_or_the_exporter_erases_a_record(author, erased):
         ("deprecate", {}, 1),
     ],
 )
-def test_only_a_forget_of_that_very_leaf_erases_it(op, target, clock):
+def test_only_a_forget_of_that_exact_leaf_erases_it(op, target, clock):
     log = Log("ana")
     log.dropped.add(log.remember("secret"))
     log.event(op, target={**log.ref(0), **target}, clock=clock)
-    assert faults(verify(log.export())) == [("missing", "erased[0]")]
+    assert failures(verify(log.export())) == [("missing", "erased[0]")]
 
 
 def test_missing_records_never_stop_the_checks_or_hide_another_failure():
@@ -183,7 +180,7 @@ def test_missing_records_never_stop_the_checks_or_hide_another_failure():
     assert not verify({**bundle, "exportedAt": "edited"}).sound
     bundle = ANA.export()
     hide(bundle)
-    assert faults(verify(bundle)) == [("manifest", "manifest"), ("missing", "erased[0]")]
+    assert failures(verify(bundle)) == [("manifest", "manifest"), ("missing", "erased[0]")]
 
 
 @pytest.mark.parametrize("compact", [False, True])
@@ -193,12 +190,11 @@ def test_every_earlier_size_in_the_range_is_shown_by_the_leaves(start, compact):
     for size in range(12):
         shown = size >= start or size == 0
         report = verify(bundle, earlier=[ANA.checkpoint(size)])
-        assert faults(report) == ([] if shown else [("extends", "logs[0]")])
+        assert failures(report) == ([] if shown else [("extends", "logs[0]")])
         assert [checkpoint.size for checkpoint in report.extended] == [size] * shown
         if size >= 2:
-            assert faults(verify(bundle, earlier=[FORK.checkpoint(size)])) == [
-                ("fork" if shown else "extends", "logs[0]")
-            ]
+            forked = verify(bundle, earlier=[FORK.checkpoint(size)])
+            assert failures(forked) == [("fork" if shown else "extends", "logs[0]")]
     frontier = report.logs[ANA.name].frontier
     assert frontier == (tuple(naive.frontier(ANA.leaves[:start])) if compact or start < 11 else None)
 
@@ -206,7 +202,7 @@ def test_every_earlier_size_in_the_range_is_shown_by_the_leaves(start, compact):
 def test_a_selection_extends_only_what_it_has_a_proof_from():
     bundle = ANA.export(**SELECTION, earlier=[0, 3])
     assert verify(bundle, earlier=[ANA.checkpoint(3), ANA.checkpoint()]).intact
-    assert faults(verify(bundle, earlier=[ANA.checkpoint(3), FORK.checkpoint(3)])) == [("fork", "logs[0]")]
+    assert failures(verify(bundle, earlier=[ANA.checkpoint(3), FORK.checkpoint(3)])) == [("fork", "logs[0]")]
     assert "not shown to extend" in verify(bundle, earlier=[ANA.checkpoint(4)]).failures[0].message
 
 
@@ -220,16 +216,14 @@ def test_rollback_is_refused():
     "note", [BEN.checkpoint(), BEN.signer.sign(ANA.checkpoint().split("\n\n")[0] + "\n")]
 )
 def test_an_earlier_checkpoint_of_another_log_or_signer_is_not_extended(note):
-    assert faults(verify(ANA.export(), earlier=[note])) == [("extends", "--extends")]
+    assert failures(verify(ANA.export(), earlier=[note])) == [("extends", "--extends")]
 
 
 def test_a_wrong_frontier_is_not_called_a_fork():
     bundle = ANA.export(**COMPACT)
     bundle["logs"][0]["frontier"][0] = ZEROS
-    assert faults(verify(ANA.sign(bundle), earlier=[ANA.checkpoint(6)])) == [
-        ("root", "logs[0]"),
-        ("extends", "logs[0]"),
-    ]
+    report = verify(ANA.sign(bundle), earlier=[ANA.checkpoint(6)])
+    assert failures(report) == [("root", "logs[0]"), ("extends", "logs[0]")]
 
 
 @pytest.mark.parametrize("order", [list, sorted])
@@ -263,20 +257,20 @@ def test_the_hooks_get_nothing_that_has_failed():
 @pytest.mark.parametrize(
     "item", [None, [], {"log": [], "index": 0}, *({"log": BEN.name, "index": at} for at in (-1, 1.0, 2**63))]
 )
-def test_an_item_without_a_place_is_refused(item):
+def test_an_item_without_a_position_is_refused(item):
     bundle = BEN.export(compact=True)
     bundle["erased"].append(item)
-    assert faults(verify(bundle)) == [("record", "erased[0]"), ("manifest", "manifest")]
+    assert failures(verify(bundle)) == [("record", "erased[0]"), ("manifest", "manifest")]
 
 
 @pytest.mark.parametrize(
     "edit", [put("entries", 0, "content", "edited"), lambda bundle: bundle["entries"].pop(0)]
 )
-def test_one_fault_in_a_range_is_not_also_called_a_wrong_root_or_a_fork(edit):
+def test_one_defect_in_a_range_is_not_also_called_a_wrong_root_or_a_fork(edit):
     bundle = BEN.export(compact=True)
     edit(bundle)
     report = verify(ANA.sign({**bundle, "key": str(ANA.key)}), earlier=[BEN.checkpoint(2)])
-    assert report.failures and not {"root", "fork"} & dict(faults(report)).keys()
+    assert report.failures and not {"root", "fork"} & dict(failures(report)).keys()
 
 
 def test_nothing_is_erased_in_the_name_of_an_exporter_without_a_key():

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from ledger.format.errors import FormatError
-from tests.verifier.forge import ARRAYS, ana, ben, faults, verify
+from tests.verifier.forge import ARRAYS, ana, ben, failures, verify
 
 ANA, BEN = ana(), ben()
 BUNDLES = {
@@ -17,21 +17,18 @@ BUNDLES = {
 }
 
 
-def places(value, path=()):
+def paths(value, path=()):
     steps = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
     for step, child in steps:
         yield (*path, step), child
-        yield from places(child, (*path, step))
+        yield from paths(child, (*path, step))
 
 
 def changes(value):
     if isinstance(value, str):
         middle = len(value) // 2
-        return [
-            value[:middle] + ("0" if value[middle] != "0" else "1") + value[middle + 1 :],
-            value + "\ud800",
-            None,
-        ]
+        changed = value[:middle] + ("0" if value[middle] != "0" else "1") + value[middle + 1 :]
+        return [changed, value + "\ud800", None]
     if isinstance(value, dict):
         return [{**value, "added": 1}, [], "text"]
     if isinstance(value, list):
@@ -55,15 +52,15 @@ def assert_caught(bundle, path):
         return None
     report = verify(bundle)
     assert (report.exit_code, report.sound) == (1, False), path
-    places = r"(entries|events|erased|logs)(\[\d+\])?|key|exportedAt|manifest|bundle"
-    assert all(re.fullmatch(places, failure.where) for failure in report.failures)
+    locations = r"(entries|events|erased|logs)(\[\d+\])?|key|exportedAt|manifest|bundle"
+    assert all(re.fullmatch(locations, failure.where) for failure in report.failures)
     return [failure.where for failure in report.failures]
 
 
 @pytest.mark.parametrize("kind", BUNDLES)
 def test_every_value_changed_in_turn(kind):
     assert verify(BUNDLES[kind], ANA).exit_code == 0
-    for path, value in places(BUNDLES[kind]):
+    for path, value in paths(BUNDLES[kind]):
         for other in changes(value):
             bundle, parent = edited(BUNDLES[kind], path)
             parent[path[-1]] = other
@@ -74,7 +71,7 @@ def test_every_value_changed_in_turn(kind):
 
 @pytest.mark.parametrize("kind", BUNDLES)
 def test_every_member_and_item_dropped_in_turn(kind):
-    for path, _ in places(BUNDLES[kind]):
+    for path, _ in paths(BUNDLES[kind]):
         bundle, parent = edited(BUNDLES[kind], path)
         del parent[path[-1]]
         assert_caught(bundle, path)
@@ -93,20 +90,21 @@ def test_every_item_moved_or_copied_to_every_place(kind):
                     assert_caught(bundle, (name, number))
 
 
-def test_a_true_record_added_to_a_selection():
+def test_a_valid_record_added_to_a_selection():
     bundle = ANA.export(start=None, also=[0])
     bundle["entries"].append(BUNDLES["complete"]["entries"][1])
-    assert faults(verify(bundle, ANA)) == [("manifest", "manifest")]
+    assert failures(verify(bundle, ANA)) == [("manifest", "manifest")]
 
 
 def test_signed_again_under_another_key():
     bundle = BEN.sign({**copy.deepcopy(BUNDLES["complete"]), "key": str(BEN.key)})
-    assert faults(verify(bundle, ANA)) == [("signer", "key")]
+    assert failures(verify(bundle, ANA)) == [("signer", "key")]
     assert [verify(bundle).exit_code, verify(bundle, ANA, BEN).exit_code] == [3, 0]
 
 
 def test_a_checkpoint_does_not_pass_for_a_manifest():
-    assert faults(verify({**BUNDLES["complete"], "manifest": ANA.checkpoint()})) == [("manifest", "manifest")]
+    bundle = {**BUNDLES["complete"], "manifest": ANA.checkpoint()}
+    assert failures(verify(bundle)) == [("manifest", "manifest")]
 
 
 @pytest.mark.parametrize(
@@ -119,8 +117,7 @@ def test_a_checkpoint_does_not_pass_for_a_manifest():
     ],
 )
 @pytest.mark.parametrize("sort_keys", [False, True])
-def test_a_repeated_member_name(member, where, sort_keys):
-    text = json.dumps(BUNDLES["complete"], sort_keys=sort_keys).replace(
-        f"{member}:", f"{member}: [], {member}:", 1
-    )
-    assert faults(verify(text.encode())) == [("shape", where)]
+def test_a_duplicate_member_name(member, where, sort_keys):
+    text = json.dumps(BUNDLES["complete"], sort_keys=sort_keys)
+    text = text.replace(f"{member}:", f"{member}: [], {member}:", 1)
+    assert failures(verify(text.encode())) == [("shape", where)]

@@ -1,29 +1,28 @@
-"""verifiable-memory-mcp's hash chain, as it stands in that server's memory.db and in its 0.1 bundles."""
+"""verifiable-memory-mcp's hash chain, as stored in that server's memory.db and in its 0.1 bundles."""
 
 import json
 from collections.abc import Iterable, Iterator
-from hashlib import sha256
 from typing import Any
 
-from ledger.errors import InputError
-from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, MAX_TAGS, Json
+from ledger.format.errors import FormatError, LimitError
+from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, MAX_TAGS, Json, content_hash
 from ledger.format.text import quoted
 from ledger.importers.readers.drafts import Draft, FileWarning, Item, LeftOut
-from ledger.importers.readers.rows import fold, row_draft
+from ledger.importers.readers.rows import normalize_names, row_draft
 
 _SOURCE = {"kind": "verifiable-memory-mcp"}
 
 
 def read_chain(entries: Iterable[tuple[str, Any]]) -> Iterator[Item]:
-    """Entries in the order written, each with its place. One bad entry never keeps the others out."""
+    """Read (location, entry) pairs in the order written. A bad entry is skipped, and the others are imported."""
     previous, breaks, first_break = None, 0, ""
     for where, entry in entries:
-        row = fold(entry) if isinstance(entry, dict) else {}
+        row = normalize_names(entry) if isinstance(entry, dict) else {}
         if isinstance(row.get("id"), str):
             where = f"{quoted(row['id'])} ({where})"
         try:
-            yield _checked(where, row)
-        except InputError as error:
+            yield _verify_entry(where, row)
+        except FormatError as error:
             yield LeftOut(where, str(error).partition(". ")[0])
         if (row.get("prevhash") or None) != previous:
             breaks, first_break = breaks + 1, first_break or where
@@ -32,37 +31,33 @@ def read_chain(entries: Iterable[tuple[str, Any]]) -> Iterator[Item]:
         yield FileWarning(
             f"The chain is forked or incomplete: it has {breaks:,} broken link{'s' * (breaks > 1)}, starting "
             f"at {first_break}. Several writers at once cause that, and so does exporting a selection. "
-            "Memories are linked anew as they come in, so entry hashes differ from the file's from there on."
+            "Memories are linked again on import, so entry hashes differ from the file's from there on."
         )
 
 
-def _checked(where: str, row: Json) -> Draft:
+def _verify_entry(where: str, row: Json) -> Draft:
     content = row.get("content")
-    if not isinstance(content, str) or row.get("contenthash") != _hash(content := _as_node_encodes(content)):
-        raise InputError("its contentHash is not the hash of its text")
+    content = _encode_like_node(content) if isinstance(content, str) else None
+    if content is None or row.get("contenthash") != content_hash(content):
+        raise FormatError("its contentHash is not the hash of its text")
     draft = row_draft(where, row | {"content": content}, _SOURCE)
-    # Some JSON tools respell times on saving. The hash vouches for the moment either way.
-    if all(row.get("entryhash") != _link(row, time) for time in (draft.created_at, row.get("createdat"))):
-        raise InputError("its entryHash does not fit its contentHash, prevHash and time")
-    # That server has no limits, so an honest store may hold an entry that is past ours.
+    # Some JSON tools reformat times on saving. The hash covers the instant either way.
+    times = draft.created_at, row.get("createdat")
+    if all(row.get("entryhash") != _entry_hash(row, time) for time in times):
+        raise FormatError("its entryHash does not match its contentHash, prevHash and time")
+    # That server has no limits, so a valid store may hold an entry that is past ours.
     if len(content.encode()) > MAX_CONTENT_BYTES:
-        raise InputError("its text is past the limit of 1 MiB", code="limit_exceeded")
+        raise LimitError("its text is past the limit of 1 MiB")
     if len(draft.tags) > MAX_TAGS or any(len(tag) > MAX_LABEL_CHARS for tag in draft.tags):
-        raise InputError(
-            f"it is past the limit of {MAX_TAGS} tags of {MAX_LABEL_CHARS} characters", code="limit_exceeded"
-        )
+        raise LimitError(f"it is past the limit of {MAX_TAGS} tags of {MAX_LABEL_CHARS} characters")
     return draft
 
 
-def _link(row: Json, time: object) -> str:
+def _entry_hash(row: Json, time: object) -> str:
     link = {"contentHash": row["contenthash"], "prevHash": row.get("prevhash") or None, "createdAt": time}
-    return _hash(json.dumps(link, separators=(",", ":")))
+    return content_hash(json.dumps(link, separators=(",", ":")))
 
 
-def _as_node_encodes(text: str) -> str:
-    """Node hashes half of a surrogate pair as U+FFFD, so that is the text which the hash vouches for."""
+def _encode_like_node(text: str) -> str:
+    """Replace each lone surrogate with U+FFFD, as Node does before hashing."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
-def _hash(text: str) -> str:
-    return sha256(text.encode()).hexdigest()

@@ -1,10 +1,10 @@
-"""Times as other programs and people write them, turned into a record's one spelling.
+"""Converts the time formats that people and other programs write to the one that records use.
 
-A time with no zone is UTC, so that a file gives the same records on every machine.
+A time with no zone is UTC, so that a file yields the same records on every machine.
 """
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 
 from ledger.index.english import MONTHS
 
@@ -29,16 +29,16 @@ class AmbiguousDate(ValueError):
 
 
 def record_time(value: object) -> str:
-    """`2026-01-31T09:15:00.000Z` for any spelling of that moment. Raises ValueError."""
+    """Return a time in the form `2026-01-31T09:15:00.000Z`. Raises ValueError."""
     try:
-        moment = _moment(value)
+        moment = _parse_time(value)
         moment = moment.replace(tzinfo=UTC) if moment.tzinfo is None else moment.astimezone(UTC)
     except OverflowError as error:
         raise ValueError(str(error)) from None
     return moment.isoformat(timespec="milliseconds")[:-6] + "Z"
 
 
-def _moment(value: object) -> datetime:
+def _parse_time(value: object) -> datetime:
     if isinstance(value, dict) and value.keys() == {"micros"}:  # DuckDB's timestamp, as Node prints it
         return EPOCH + timedelta(microseconds=int(str(value["micros"])))
     if isinstance(value, bool) or not isinstance(value, str | int | float):
@@ -47,43 +47,40 @@ def _moment(value: object) -> datetime:
     if len(text) > 80:
         raise ValueError("too long")
     if _NUMBER.fullmatch(text):
-        return _from_epoch(text)
+        return _parse_epoch(text)
     try:
         return datetime.fromisoformat(text)
     except ValueError:
         if match := _POWERSHELL.fullmatch(text):
             return EPOCH + timedelta(milliseconds=int(match[1]))
-        return _from_words(_WEEKDAY.sub("", " ".join(text.lower().split())))
+        return _parse_text(_WEEKDAY.sub("", " ".join(text.lower().split())))
 
 
-def _from_epoch(number: str) -> datetime:
-    """Seconds, or thousandths of each unit in turn down to nanoseconds: the digits tell which."""
+def _parse_epoch(number: str) -> datetime:
+    """Parse Unix time in seconds, milli-, micro- or nanoseconds. The number of digits decides which."""
     whole, _, part = number.partition(".")
     finer = max(0, (len(whole) - 9) // 3)
     micros = int(whole + part.ljust(6, "0")[:6]) // 1000**finer
     return EPOCH + timedelta(microseconds=micros)
 
 
-def _from_words(text: str) -> datetime:
+def _parse_text(text: str) -> datetime:
     clock = _CLOCK.search(text)
     if clock is None:
-        return _day(text)
+        return _parse_date(text)
     hour = int(clock["hour"])
     if clock["half"]:
         if not 1 <= hour <= 12:
             raise ValueError("no such hour")
         hour = hour % 12 + (12 if clock["half"] == "pm" else 0)
-    moment = _day(text[: clock.start()]).replace(
-        hour=hour,
-        minute=int(clock["minute"]),
-        second=int(clock["second"] or 0),
-        microsecond=int((clock["part"] or "").ljust(6, "0")[:6]),
-    )
+    micros = int((clock["part"] or "").ljust(6, "0")[:6])
+    time_of_day = time(hour, int(clock["minute"]), int(clock["second"] or 0), micros)
+    moment = datetime.combine(_parse_date(text[: clock.start()]), time_of_day)
     offset = timedelta(hours=int(clock["hours"] or 0), minutes=int(clock["minutes"] or 0))
     return moment + offset if clock["sign"] == "-" else moment - offset
 
 
-def _day(text: str) -> datetime:
+def _parse_date(text: str) -> datetime:
     if match := _YEAR_FIRST.fullmatch(text):
         return datetime(int(match[1]), int(match[2]), int(match[3]))
     if match := _YEAR_LAST.fullmatch(text):

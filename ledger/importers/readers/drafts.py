@@ -1,4 +1,4 @@
-"""What a reader gives: memories and links that are not yet records, and remarks about the file."""
+"""What a reader yields: memories and links that are not yet records, and warnings about the file."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 class Draft:
     """A memory to copy. Without an `id` or a `created_at`, it gets them when it is written."""
 
-    where: str  # its place in the file, for messages: "line 7"
+    where: str  # its location in the file, for messages: "line 7"
     content: str
     tags: tuple[str, ...] = ()
     id: str | None = None
@@ -35,7 +35,7 @@ class Link:
 
 @dataclass(frozen=True, slots=True)
 class LeftOut:
-    """An entry that cannot come in, though the rest of the file can."""
+    """An entry that cannot be imported, though the rest of the file can."""
 
     where: str
     reason: str

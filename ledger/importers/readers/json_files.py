@@ -5,80 +5,79 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import Any, BinaryIO
 
-from ledger.errors import InputError
 from ledger.format.bundle import ARRAYS, FORMAT, OLD_VERSION
+from ledger.format.errors import FormatError
 from ledger.format.record import Json
 from ledger.importers.readers.chain import read_chain
 from ledger.importers.readers.drafts import FileWarning, Item
-from ledger.importers.readers.graph import Graph
+from ledger.importers.readers.graph import Graph, is_graph_row
 from ledger.importers.readers.json_stream import JsonCursor
-from ledger.importers.readers.rows import fold, row_draft, shown
+from ledger.importers.readers.rows import normalize_names, quote_value, row_draft
 from ledger.importers.readers.text import Text
 from ledger.system.progress import Progress, no_progress
 
-_HOLDERS = frozenset({"rows", "entries", "memories", "entities", "relations"})
-_MOST_SCRAPS = 1000
+_ROW_ARRAYS = frozenset({"rows", "entries", "memories", "entities", "relations"})
+_MAX_NON_ROWS = 1000
+_PARTIAL = FileWarning("This is one page of a longer reply. Import the other pages too.")
 
 
 class Shape(Enum):
     ROWS = auto()  # objects one after another, or arrays of them
-    HELD = auto()  # an object with the rows in one of its members
+    WRAPPED = auto()  # an object with the rows in one of its members
     CHAIN = auto()  # a 0.1 bundle
     BUNDLE = auto()  # any other bundle: only the verifier may read it
 
 
-def shape_of(file: BinaryIO) -> Shape:
-    """Told from the first object, whose members may come in any order."""
+def detect_shape(file: BinaryIO) -> Shape:
+    """Detect the shape from the first object, whose members may come in any order."""
     cursor = JsonCursor(Text(file))
     if cursor.peek() != "{":
         return Shape.ROWS
     seen: Json = {}
     for name in cursor.members():
-        if cursor.peek() != "[" or (name not in _HOLDERS and name not in ARRAYS):
+        if cursor.peek() != "[" or (name not in _ROW_ARRAYS and name not in ARRAYS):
             seen[name] = cursor.value() if name in ("format", "version") else bool(cursor.value())
-        elif (shape := _shape_by_items(cursor, name)) and (shape is Shape.BUNDLE or "content" not in seen):
-            return shape
-        elif shape:
-            return Shape.ROWS
+        elif shape := _shape_by_items(cursor, name):
+            return shape if shape is Shape.BUNDLE or "content" not in seen else Shape.ROWS
         else:
             seen[name] = []
         if seen.get("format") == FORMAT and seen.get("version", OLD_VERSION) != OLD_VERSION:
             return Shape.BUNDLE
         if len(seen) > 1000:
             break
-    if "content" in fold(seen):
+    if "content" in normalize_names(seen):
         return Shape.ROWS
     if "manifest" in seen or "logs" in seen:
         return Shape.BUNDLE
     if "format" in seen:
         is_chain = (seen["format"], seen.get("version")) == (FORMAT, OLD_VERSION)
         return Shape.CHAIN if is_chain else Shape.BUNDLE
-    return Shape.HELD if any(seen.get(name) == [] for name in _HOLDERS) else Shape.ROWS
+    return Shape.WRAPPED if any(seen.get(name) == [] for name in _ROW_ARRAYS) else Shape.ROWS
 
 
 def _shape_by_items(cursor: JsonCursor, name: str) -> Shape | None:
-    """Passes over an array, unless its items settle the matter first."""
-    scraps = 0
+    """Skip an array, or return early if its items decide the shape."""
+    non_rows = 0
     for _, item in cursor.items():
         if not isinstance(item, dict) or not item:
-            scraps += 1
+            non_rows += 1
         elif name in ARRAYS and {"log", "index"} <= item.keys() and ("nonce" in item or "leafHash" in item):
             return Shape.BUNDLE
         elif name == "rows":
-            return Shape.HELD
-        if scraps > _MOST_SCRAPS:
-            return Shape.HELD
+            return Shape.WRAPPED
+        if non_rows > _MAX_NON_ROWS:
+            return Shape.WRAPPED
     return None
 
 
 def read_json(file: BinaryIO, shape: Shape, progress: Progress) -> Iterator[Item]:
-    notes: list[FileWarning] = []
-    rows = _rows(JsonCursor(Text(file, progress)), shape, notes)
+    warnings: list[FileWarning] = []
+    rows = _rows(JsonCursor(Text(file, progress)), shape, warnings)
     yield from read_chain(rows) if shape is Shape.CHAIN else _read_rows(rows)
-    yield from notes[:1]
+    yield from warnings[:1]
 
 
-def _rows(cursor: JsonCursor, shape: Shape, notes: list[FileWarning]) -> Iterator[tuple[str, Any]]:
+def _rows(cursor: JsonCursor, shape: Shape, warnings: list[FileWarning]) -> Iterator[tuple[str, Any]]:
     while start := cursor.peek():
         if start == "[":
             yield from _items(cursor)
@@ -86,12 +85,10 @@ def _rows(cursor: JsonCursor, shape: Shape, notes: list[FileWarning]) -> Iterato
             yield f"line {cursor.line}", cursor.value()
         else:
             for name in cursor.members():
-                if name in _HOLDERS and cursor.peek() == "[":
+                if name in _ROW_ARRAYS and cursor.peek() == "[":
                     yield from _items(cursor)
                 elif cursor.value() and name in ("truncated", "nextCursor"):
-                    notes.append(
-                        FileWarning("This is one page of a longer reply. Import the other pages too.")
-                    )
+                    warnings.append(_PARTIAL)
 
 
 def _items(cursor: JsonCursor) -> Iterator[tuple[str, Any]]:
@@ -106,28 +103,29 @@ def _read_rows(values: Iterator[tuple[str, Any]]) -> Iterator[Item]:
             row = _row(value)
             if reply := _tool_reply(row):
                 yield from _read_reply(reply)
-            elif graph.holds(row):
+            elif is_graph_row(row):
                 yield from graph.read(where, row)
             elif "entryhash" in row and "contenthash" in row:
                 # Rows dumped from memory.db may be in any order, so only their own hashes are checked.
                 yield next(read_chain([(where, row)]))
             elif row.get("content") or any(cell not in (None, "", []) for cell in row.values()):
                 yield row_draft(where, row)
-        except InputError as error:
-            raise InputError(f"{where.capitalize()}: {str(error).removesuffix('.')}.") from None
+        except FormatError as error:
+            message = f"{where.capitalize()}: " + error.message + ("" if str(error).endswith(".") else ".")
+            raise FormatError(message, code=error.code) from None
     yield from graph.finish()
 
 
 def _row(value: Any) -> Json:
     if isinstance(value, dict):
-        return fold(value)
+        return normalize_names(value)
     if isinstance(value, str) or value is None:
         return {"content": value}
-    raise InputError(f'{shown(value)} is not a memory. Write each one as {{"content": "its text"}}')
+    raise FormatError(f'{quote_value(value)} is not a memory. Write each one as {{"content": "its text"}}')
 
 
 def _tool_reply(row: Json) -> str | None:
-    """The text of an MCP result that was saved whole, as the Inspector's command line prints it."""
+    """Return the text of an MCP result that was saved whole, as the Inspector's command line prints it."""
     match row.get("content"):
         case [{"type": "text", "text": str(text)}, *_] if text.lstrip().startswith(("{", "[")):
             return text
@@ -136,7 +134,7 @@ def _tool_reply(row: Json) -> str | None:
 
 def _read_reply(reply: str) -> Iterator[Item]:
     file = io.BytesIO(reply.encode(errors="surrogatepass"))
-    shape = shape_of(file)
+    shape = detect_shape(file)
     if shape is Shape.BUNDLE:
-        raise InputError("this is a tool's reply with a bundle inside it. Save the reply's text alone")
+        raise FormatError("this is a tool's reply with a bundle inside it. Save the reply's text alone")
     return read_json(file, shape, no_progress)

@@ -1,7 +1,7 @@
 """Walks JSON of any size and layout, holding one value at a time and knowing its line.
 
-Bundles have a strict reader of their own. This one is for files that people edit: it takes values one after
-another, trailing commas and repeated names, and its errors quote the place.
+Bundles have a strict reader of their own. This one is for files that people edit: it accepts values one after
+another, trailing commas and duplicate names, and its errors quote the location.
 """
 
 import json
@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ledger.errors import InputError
+from ledger.format.errors import FormatError, LimitError
 from ledger.format.record import MAX_CONTAINERS, MAX_CONTENT_BYTES
 from ledger.format.text import quoted
 from ledger.importers.readers.text import CHUNK, MAX_ITEM_CHARS, Text, too_long
@@ -34,7 +34,7 @@ class JsonCursor:
         return self._line
 
     def peek(self) -> str:
-        """The next character that is not space, or "" at the end."""
+        """Return the next character that is not space, or "" at the end."""
         while True:
             if space := _SPACE.match(self._buffer, self._at):
                 self._at = space.end()
@@ -52,46 +52,43 @@ class JsonCursor:
                 value, end = _decode(self._buffer, self._at)
             except json.JSONDecodeError as error:
                 start = self._at
-                cut_short = error.pos >= near_end or error.msg.startswith("Unterminated string")
-                if not (cut_short and self._extend()):
+                truncated = error.pos >= near_end or error.msg.startswith("Unterminated string")
+                if not (truncated and self._extend()):
                     raise self._not_json(error.msg, error.pos - start) from None
             except (RecursionError, ValueError):
-                raise InputError(
-                    f"Line {self.line} is nested past the limit of 32 deep, or holds a huge number. "
-                    "Check that this is the right file.",
-                    code="limit_exceeded",
-                ) from None
+                why = "is nested past the limit of 32 deep, or contains a huge number"
+                raise LimitError(f"Line {self.line} {why}. Check that this is the right file.") from None
             else:
                 length = end - self._at
                 if length > MAX_ITEM_CHARS:
                     raise too_long(self.line)
-                if end < near_end or not self._extend():  # a number may go on in the next piece
+                if end < near_end or not self._extend():  # a number may continue in the next chunk
                     self._at += length
                     return value
 
     def items(self) -> Iterator[tuple[int, Any]]:
-        """The values of the array that comes next, each with its line."""
+        """Yield the values of the next array, each with its line."""
         for _ in self._parts("[", "]"):
             yield self.line, self.value()
 
     def members(self) -> Iterator[str]:
-        """The names in the object that comes next. The caller takes each value before going on."""
+        """Yield the member names of the next object. The caller reads each value before continuing."""
         for _ in self._parts("{", "}"):
             if self.peek() != '"':
                 raise self._not_json("expecting a name in double quotes")
             name = self.value()
-            self._take(":")
+            self._expect(":")
             yield name
 
     def _parts(self, opening: str, closing: str) -> Iterator[None]:
-        self._take(opening)
+        self._expect(opening)
         while self.peek() != closing:
             yield
             if self.peek() != closing:
-                self._take(",")
-        self._take(closing)
+                self._expect(",")
+        self._expect(closing)
 
-    def _take(self, character: str) -> None:
+    def _expect(self, character: str) -> None:
         if self.peek() != character:
             raise self._not_json(f"expecting '{character}'")
         self._at += 1
@@ -107,17 +104,13 @@ class JsonCursor:
             raise too_long(line)
         return bool(more)
 
-    def _not_json(self, why: str, offset: int = 0) -> InputError:
+    def _not_json(self, why: str, offset: int = 0) -> FormatError:
         at = self._at + offset
         line = self.line + self._buffer.count("\n", self._at, at)
         if at >= len(self._buffer) or why.startswith("Unterminated string"):
-            return InputError(
-                f"It ends in the middle of the JSON that starts on line {self.line}. "
-                "If it was cut short, get a fresh copy."
-            )
+            cause = f"It ends in the middle of the JSON that starts on line {self.line}."
+            return FormatError(f"{cause} If it was truncated, get a fresh copy.")
         found = self._buffer[at : at + 30].partition("\n")[0]
-        place = f"at {quoted(found)}" if found else "at its end"
-        why = why.removesuffix(" at")
-        return InputError(
-            f"Line {line} is not valid JSON {place}: {why[0].lower()}{why[1:]}. Mend that line."
-        )
+        where = f"at {quoted(found)}" if found else "at its end"
+        why = why[0].lower() + why[1:].removesuffix(" at")
+        return FormatError(f"Line {line} is not valid JSON {where}: {why}. Fix that line.")

@@ -1,9 +1,9 @@
 """Markdown notes: one memory for each top-level bullet or paragraph, with the headings above it as tags.
 
 A bullet keeps what is nested under it, and a code block joins the bullet or paragraph that it follows.
-A heading that no tag would keep whole is a memory itself. Front matter and comments are skipped, with
-a caution. `export --format markdown` writes each memory as a
-comment that holds its labels, then a code block that holds its text; such a pair is read back exactly.
+A heading that no tag would preserve becomes a memory itself. Front matter and comments are skipped, with
+a warning. `export --format markdown` writes each memory as a comment that holds its labels, then a code
+block that holds its text; such a pair is read back exactly.
 """
 
 import json
@@ -13,11 +13,11 @@ from dataclasses import dataclass, field
 from itertools import chain, dropwhile, islice
 from typing import NamedTuple
 
-from ledger.errors import InputError
+from ledger.format.errors import FormatError, LimitError
 from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS
 from ledger.format.text import printable
 from ledger.importers.readers.drafts import Draft, FileWarning
-from ledger.importers.readers.rows import fold, row_draft
+from ledger.importers.readers.rows import normalize_names, row_draft
 from ledger.importers.readers.text import MAX_ITEM_CHARS, too_long
 
 LABELS_START, LABELS_END = "<!-- memseal {", "} -->"
@@ -61,14 +61,10 @@ class _Block:
         self.lines.append(line[min(self.margin, len(line) - len(line.lstrip(" \t"))) :])
         self.size += len(self.lines[-1]) + 1
         if self.size > MAX_CONTENT_BYTES + 1:
-            raise InputError(
-                f"What starts on line {self.line} is past the limit of 1 MiB for a memory. "
-                "Split it up with blank lines.",
-                code="limit_exceeded",
-            )
+            raise LimitError(f"The memory on line {self.line} is past the limit of 1 MiB. Add blank lines.")
 
-    def takes(self, line: str) -> bool:
-        """Whether a line that is not blank, a heading or a rule belongs here."""
+    def accepts(self, line: str) -> bool:
+        """Return whether a line that is not blank, a heading or a rule belongs here."""
         if self.bullet_indent is not None and _indent(line) >= self.bullet_indent + 2:
             return True
         if _BULLET.match(line):
@@ -85,8 +81,8 @@ class _Heading(NamedTuple):
 def read_markdown(lines: Lines) -> Iterator[Draft | FileWarning]:
     skipped = _Skipped()
     headings: dict[int, str] = {}
-    bare: Draft | None = None  # the latest heading, while nothing stands under it
-    for part in filter(None, _parts(_without_front_matter(lines, skipped), skipped)):
+    bare: Draft | None = None  # the latest heading, while nothing is under it
+    for part in filter(None, _parts(_skip_front_matter(lines, skipped), skipped)):
         if isinstance(part, Draft):
             bare = None
             yield part
@@ -94,7 +90,7 @@ def read_markdown(lines: Lines) -> Iterator[Draft | FileWarning]:
             if content := "\n".join(part.lines).strip():
                 bare = None
                 yield _draft(part.line, content, headings)
-        elif title := _plain(part.title):
+        elif title := _strip_heading(part.title):
             if bare and part.level <= max(headings):
                 yield bare
             headings = {above: text for above, text in headings.items() if above < part.level}
@@ -106,9 +102,7 @@ def read_markdown(lines: Lines) -> Iterator[Draft | FileWarning]:
     if bare:
         yield bare
     if skipped.count:
-        yield FileWarning(
-            f"Comments and front matter that were skipped: {skipped.count:,}, from line {skipped.first} on."
-        )
+        yield FileWarning(f"Comments and front matter skipped: {skipped.count:,}, from line {skipped.first}.")
 
 
 def _draft(number: int, content: str, headings: dict[int, str]) -> Draft:
@@ -116,7 +110,7 @@ def _draft(number: int, content: str, headings: dict[int, str]) -> Draft:
 
 
 def _parts(lines: Lines, skipped: _Skipped) -> Iterator[_Block | _Heading | Draft | None]:
-    """Finished blocks, headings, and exported memories."""
+    """Yield finished blocks, headings, and exported memories."""
     block: _Block | None = None
     for number, whole in lines:
         line = whole.rstrip().removeprefix("\ufeff")
@@ -129,7 +123,7 @@ def _parts(lines: Lines, skipped: _Skipped) -> Iterator[_Block | _Heading | Draf
             if block:
                 block.gap = True
         elif _is_labels(line):
-            yield from (block, _exported(number, line, lines))
+            yield from (block, _read_exported(number, line, lines))
             block = None
         elif block and block.bullet_indent is None and not block.gap and _is_underline(block, line):
             yield _Heading(block.line, 1 if "=" in line else 2, block.lines[0])
@@ -141,19 +135,19 @@ def _parts(lines: Lines, skipped: _Skipped) -> Iterator[_Block | _Heading | Draf
             yield block
             block = None
         else:
-            if not (block and block.takes(line)):
+            if not (block and block.accepts(line)):
                 yield block
-                block, line = _start(number, line)
+                block, line = _start_block(number, line)
             block.add(line)
             if fence := _FENCE.match(line):
-                for code in _code(fence[1], lines):
+                for code in _read_code(fence[1], lines):
                     block.add(code)
                 block.add(line[: fence.end()])
                 block.gap = True
     yield block
 
 
-def _start(number: int, line: str) -> tuple[_Block, str]:
+def _start_block(number: int, line: str) -> tuple[_Block, str]:
     if bullet := _BULLET.match(line):
         return _Block(number, _indent(line), bullet.end()), line[bullet.end() :]
     return _Block(number), line
@@ -167,8 +161,8 @@ def _indent(line: str) -> int:
     return len(line[: len(line) - len(line.lstrip())].expandtabs(4))
 
 
-def _code(fence: str, lines: Lines) -> Iterator[str]:
-    """The lines up to the fence that closes a code block."""
+def _read_code(fence: str, lines: Lines) -> Iterator[str]:
+    """Yield the lines up to the fence that closes a code block."""
     for _, line in lines:
         if (mark := line.strip()).startswith(fence) and not mark.strip(fence[0]):
             return
@@ -180,29 +174,28 @@ def _is_labels(line: str) -> bool:
 
 
 def _is_comment(line: str) -> bool:
-    return (
-        line.lstrip().startswith("<!--") and line.find("-->") in (-1, len(line) - 3) and not _is_labels(line)
-    )
+    opens = line.lstrip().startswith("<!--")
+    return opens and line.find("-->") in (-1, len(line) - 3) and not _is_labels(line)
 
 
 def _after_comment(number: int, line: str, lines: Lines) -> tuple[int, str]:
-    """The line on which the comment ends, and what follows it there."""
+    """Return the line on which the comment ends, and what follows it there."""
     for last, text in chain([(number, line)], lines):
         if "-->" in text:
             return last, text.partition("-->")[2].strip()
-    raise InputError(f"The comment on line {number} never ends, and hides the rest. Close it with -->.")
+    raise FormatError(f"The comment on line {number} never ends, and hides the rest. Close it with -->.")
 
 
-def _exported(number: int, comment: str, lines: Lines) -> Draft:
+def _read_exported(number: int, comment: str, lines: Lines) -> Draft:
     try:
-        row = fold(json.loads(comment[len(LABELS_START) - 1 : 1 - len(LABELS_END)]))
+        row = normalize_names(json.loads(comment[len(LABELS_START) - 1 : 1 - len(LABELS_END)]))
     except (ValueError, RecursionError):
-        raise InputError(f"The labels on line {number} are not valid JSON. Remove that comment.") from None
+        raise FormatError(f"The labels on line {number} are not valid JSON. Remove that comment.") from None
     fence = _FENCE.match(next((line for _, line in lines if line.strip()), ""))
     if fence is None:
-        raise InputError(f"No code block follows the labels on line {number}. Remove that comment.")
+        raise FormatError(f"No code block follows the labels on line {number}. Remove that comment.")
     text, size = [], 0
-    for line in _code(fence[1], lines):
+    for line in _read_code(fence[1], lines):
         text.append(line)
         if (size := size + len(line) + 1) > MAX_ITEM_CHARS // 2:
             raise too_long(number)
@@ -211,12 +204,12 @@ def _exported(number: int, comment: str, lines: Lines) -> Draft:
     row["content"] = exact if isinstance(exact, str) and printable(exact) == shown else shown
     try:
         return row_draft(f"line {number}", row, _SOURCE)
-    except InputError as error:
-        raise InputError(f"Line {number}: {error}.") from None
+    except FormatError as error:
+        raise FormatError(f"Line {number}: {error}.") from None
 
 
-def _without_front_matter(lines: Lines, skipped: _Skipped) -> Lines:
-    """Front matter is `name: value` lines between two rules at the very top."""
+def _skip_front_matter(lines: Lines, skipped: _Skipped) -> Lines:
+    """Skip front matter: `name: value` lines between two rules at the very top."""
     lines = dropwhile(lambda numbered: not numbered[1].strip(), lines)
     start = list(islice(lines, 2))
     if len(start) == 2 and start[0][1].strip() == "---" and re.match(r"[\w-]+:", start[1][1]):
@@ -230,8 +223,8 @@ def _without_front_matter(lines: Lines, skipped: _Skipped) -> Lines:
     return chain(start, lines)
 
 
-def _plain(title: str) -> str:
-    """A heading without its closing hashes and its emphasis."""
+def _strip_heading(title: str) -> str:
+    """Return a heading without its closing hashes and its emphasis."""
     words = title.split()
     if words and not words[-1].strip("#"):
         words.pop()

@@ -1,6 +1,6 @@
 """verifiable-memory-mcp's memory.db.
 
-Opening a WAL database, even to read it, makes or changes files beside it. So SQLite is given a private copy.
+Opening a WAL database, even to read it, creates or changes files beside it. So SQLite is given a private copy.
 """
 
 import shutil
@@ -13,6 +13,7 @@ from pathlib import Path
 import apsw
 
 from ledger.errors import InputError
+from ledger.format.errors import FormatError, LimitError
 from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.importers.readers.chain import read_chain
@@ -29,24 +30,19 @@ _COPY_ATTEMPTS = 20
 def read_memory_db(path: Path, progress: Progress) -> Iterator[Item]:
     with tempfile.TemporaryDirectory(prefix="memseal-") as folder:
         copy = Path(folder, "memory.db")
-        _copy_at_rest(path.resolve(), copy)
+        _copy_consistently(path.resolve(), copy)
         try:
             with closing(apsw.Connection(str(copy), flags=apsw.SQLITE_OPEN_READWRITE)) as db:
                 yield from read_chain(_rows(db, progress))
         except apsw.TooBigError:
-            raise InputError(
-                "One of its rows is past the limit of 16 MiB. Delete that row from a copy.",
-                code="limit_exceeded",
-            ) from None
+            raise LimitError("A row is past the limit of 16 MiB. Delete that row from a copy.") from None
         except (apsw.Error, UnicodeDecodeError) as error:
-            raise InputError(
-                f"SQLite cannot read it ({quoted(str(error), 200)}). "
-                "Get a fresh copy, with its -wal file if it has one."
-            ) from None
+            advice = "Get a fresh copy, with its -wal file if it has one."
+            raise FormatError(f"SQLite cannot read it ({quoted(str(error), 200)}). {advice}") from None
 
 
-def _copy_at_rest(path: Path, copy: Path) -> None:
-    """The newest memories are often only in the WAL, and the old server may still be writing to both."""
+def _copy_consistently(path: Path, copy: Path) -> None:
+    """Copy the database and its WAL, which often has the newest memories. Retry if a server writes meanwhile."""
     files = {path: copy, Path(f"{path}-wal"): Path(f"{copy}-wal")}
     for _ in range(_COPY_ATTEMPTS):
         before = [file_stamp(source) for source in files]
@@ -57,7 +53,7 @@ def _copy_at_rest(path: Path, copy: Path) -> None:
         if before == [file_stamp(source) for source in files]:
             return
         time.sleep(0.05)
-    raise InputError("Another program keeps writing to it. Stop that server first.")
+    raise InputError("Another program keeps writing to it. Stop that server first.", code="locked")
 
 
 def _rows(db: apsw.Connection, progress: Progress) -> Iterator[tuple[str, Json]]:
@@ -69,7 +65,7 @@ def _rows(db: apsw.Connection, progress: Progress) -> Iterator[tuple[str, Json]]
     columns = ", ".join(f"CAST({name} AS BLOB)" for name in _COLUMNS)
     # Rows were inserted in the chain's order. Their times may tie or run backwards.
     for number, row in enumerate(db.execute(f"SELECT {columns} FROM entries ORDER BY rowid"), 1):
-        yield f"row {number}", {name: _text(value) for name, value in zip(_COLUMNS, row, strict=True)}
+        yield f"row {number}", {name: _decode(value) for name, value in zip(_COLUMNS, row, strict=True)}
         if number % 1000 == 0:
             progress("Importing", number, total)
 
@@ -77,18 +73,18 @@ def _rows(db: apsw.Connection, progress: Progress) -> Iterator[tuple[str, Json]]
 def _check_columns(db: apsw.Connection) -> None:
     columns = {row[1] for row in db.execute("PRAGMA table_info(entries)")}
     if "record" in columns:
-        raise InputError(
+        raise FormatError(
             "It is a memseal store. Import a bundle that `memseal export` wrote from it, "
             "or put it in a data directory and run `memseal recover`."
         )
     if not columns.issuperset(_COLUMNS):
-        raise InputError(
+        raise FormatError(
             "It is an SQLite database, but has no `entries` table like verifiable-memory-mcp's. If it is "
-            "that server's memory.db, its -wal file must lie beside it. Otherwise, import its rows as JSON."
+            "that server's memory.db, its -wal file must be beside it. Otherwise, import its rows as JSON."
         )
 
 
-def _text(value: bytes | None) -> str | None:
+def _decode(value: bytes | None) -> str | None:
     if value is None:
         return None
     try:

@@ -1,11 +1,11 @@
-"""A file as text, a piece at a time, within the limits. Every kind of line end reads as a newline."""
+"""Reads a file as text in chunks, within the limits. Every kind of line end reads as a newline."""
 
 import io
 import os
 from collections.abc import Iterator
 from typing import BinaryIO, cast
 
-from ledger.errors import InputError
+from ledger.format.errors import FormatError, LimitError
 from ledger.format.text import GZIP_FREE_BYTES, open_text
 from ledger.system.progress import Progress, no_progress
 
@@ -33,11 +33,11 @@ class Text:
         return chunk
 
     def read_past(self, pending: str) -> str:
-        """More of an unfinished item: as much again, so that a long one is gone over only a few times."""
+        """Read more of an unfinished item. Doubling its length means that a long one is rescanned only a few times."""
         return self.read(max(CHUNK, min(len(pending), MAX_ITEM_CHARS + 1 - len(pending))))
 
     def lines(self) -> Iterator[tuple[int, str]]:
-        """Each line with its number, and without its end."""
+        """Yield each line with its number, and without its line end."""
         number, rest = 1, ""
         while chunk := self.read_past(rest):
             *whole, rest = (rest + chunk).split("\n")
@@ -50,16 +50,14 @@ class Text:
 
     def _check_characters(self, chunk: str) -> None:
         if "\0" in chunk:
-            raise InputError(
-                f"It is not text: line {self._line_of(chunk, chunk.index(chr(0)))} holds a zero byte. "
-                "Import a bundle, a memory.db, JSON or Markdown."
-            )
+            line = self._line_of(chunk, chunk.index("\0"))
+            raise FormatError(f"It is not text: line {line} has a zero byte. Check the path.")
         try:
             chunk.encode()
         except UnicodeEncodeError as error:
-            raise InputError(
-                f"Line {self._line_of(chunk, error.start)} holds the byte "
-                f"0x{ord(chunk[error.start]) & 0xFF:02X}, which is not UTF-8 there. The file may be in an "
+            line, byte = self._line_of(chunk, error.start), ord(chunk[error.start]) & 0xFF
+            raise FormatError(
+                f"Line {line} holds the byte 0x{byte:02X}, which is not UTF-8 there. The file may be in an "
                 "older encoding, such as Windows-1252. Save it as UTF-8."
             ) from None
 
@@ -68,7 +66,7 @@ class Text:
 
 
 def refuse_bomb(file: BinaryIO) -> None:
-    """Unpacks the start of a gzip file without parsing it, which finds a bomb in a fraction of a second."""
+    """Unpack the start of a gzip file without parsing it, which detects a bomb in a fraction of a second."""
     file.seek(0)
     if file.read(2) == b"\x1f\x8b":
         text = Text(file)
@@ -76,8 +74,5 @@ def refuse_bomb(file: BinaryIO) -> None:
             text.read()
 
 
-def too_long(line: int) -> InputError:
-    return InputError(
-        f"What starts on line {line} is past the limit of 16 MiB for one item. Split it up.",
-        code="limit_exceeded",
-    )
+def too_long(line: int) -> LimitError:
+    return LimitError(f"The item that starts on line {line} is past the limit of 16 MiB. Split it up.")

@@ -1,30 +1,30 @@
 // The rules for a version 1 bundle, in the order in which they are checked.
 
-const placeOf = ({ log, index }) => `${log} ${index}`;
+const positionOf = ({ log, index }) => `${log} ${index}`;
 
-/** Runs one check. A broken rule is noted with its place, and the other checks go on. */
+/** Runs one check. A broken rule is reported with its location, and the other checks continue. */
 async function attempt(report, where, check) {
   try {
     return await check();
   } catch (error) {
-    if (!(error instanceof Broken)) throw error;
+    if (!(error instanceof RuleError)) throw error;
     report.failures.push({ where, text: `${error.message}.` });
     return undefined;
   }
 }
 
-/** 1. A log's key, its signed head, its range, and the proofs from its earlier checkpoints. */
-async function openLog(described) {
-  must(isObject(described), "It is not an object");
-  const key = await parseKey(described.key);
-  const head = await openCheckpoint(described.checkpoint, key, "Its checkpoint");
-  const { from, frontier, consistency = [] } = described;
+/** 1. A log's key, its checkpoint, its range, and the proofs from its earlier checkpoints. */
+async function openLog(header) {
+  must(isObject(header), "It is not an object");
+  const key = await parseKey(header.key);
+  const head = await openCheckpoint(header.checkpoint, key, "Its checkpoint");
+  const { from, frontier, consistency = [] } = header;
   must(from === undefined || (isCount(from) && from <= head.size), "Its from is not a position in the log");
   const log = { name: key.name, key, head, from, leaves: new Map(), proven: [head] };
   if (frontier !== undefined) {
     log.compact = true;
     log.frontier = hashList(frontier, "Its frontier");
-    must(from !== undefined && log.frontier.length === subtreeCount(from), "Its frontier does not fit its from");
+    must(from !== undefined && log.frontier.length === subtreeCount(from), "Its frontier does not match its from");
   }
   must(Array.isArray(consistency) && consistency.every(isObject), "Its consistency is not a list of objects");
   for (const { checkpoint, proof } of consistency) {
@@ -48,7 +48,7 @@ async function leafOf(array, members) {
 }
 
 /** 3. The item is tied to its log's signed root. */
-async function checkPlace(log, index, leaf, proof) {
+async function checkPosition(log, index, leaf, proof) {
   must(index < log.head.size, "It lies past the log's signed size");
   if (log.compact && index >= log.from) return must(proof === undefined, "It has a proof, inside a compact range");
   const before = [];
@@ -57,15 +57,15 @@ async function checkPlace(log, index, leaf, proof) {
   if (index === log.from) log.frontier = before;
 }
 
-/** Checks one of the three arrays, and gives the digest that stands for it in the manifest. */
+/** Verifies one of the three arrays, and returns its digest in the manifest. */
 async function checkItems(report, logs, array, items, step) {
   const leaves = new Uint8Array(32 * items.length);
   let last = { log: "", index: 0 };
   for (const [at, item] of items.entries()) {
-    const placed = isObject(item) && isOrigin(item.log) && isCount(item.index);
-    const where = `${array}[${at}]${placed ? `: record ${item.index} of ${item.log}` : ""}`;
-    await attempt(report, placed && isText(item.id) ? `${where}, ${item.id.slice(0, 80)}` : where, async () => {
-      must(placed, "It has no log and index");
+    const located = isObject(item) && isOrigin(item.log) && isCount(item.index);
+    const where = `${array}[${at}]${located ? `: record ${item.index} of ${item.log}` : ""}`;
+    await attempt(report, located && isText(item.id) ? `${where}, ${item.id.slice(0, 80)}` : where, async () => {
+      must(located, "It has no log and index");
       const { proof, ...members } = item;
       const { leaf, bytes } = await leafOf(array, members);
       leaves.set(toBytes(leaf), 32 * at);
@@ -73,10 +73,10 @@ async function checkItems(report, logs, array, items, step) {
       last = item;
       must(logs.has(item.log), "The bundle has no checkpoint for its log");
       const log = logs.get(item.log);
-      must(!log.leaves.has(item.index), "Its position is given twice");
+      must(!log.leaves.has(item.index), "Its position appears twice");
       log.leaves.set(item.index, leaf);
       if (array !== "erased") await checkRecord(members, bytes);
-      await checkPlace(log, item.index, leaf, proof);
+      await checkPosition(log, item.index, leaf, proof);
       must(sorted, "It is out of order");
       must((item.op === "remember") === (array === "entries"), "It is in the wrong list for its op");
     });
@@ -85,16 +85,16 @@ async function checkItems(report, logs, array, items, step) {
   return toHex(await sha256(leaves));
 }
 
-/** 4. A log that claims a range has every leaf of it, and a compact one's leaves give its root. */
+/** 4. A log that claims a range has every leaf of it, and a compact one's leaves hash to its root. */
 async function checkRange(log) {
   for (let index = log.from; index < log.head.size; index++) must(log.leaves.has(index), `Record ${index} is not in the bundle`);
   if (log.compact) {
     const root = await rootFromLeaves(log, log.head.size);
-    must(root === log.head.root, "Its records are not those that were signed: they give another root");
+    must(root === log.head.root, "Its records are not those that were signed: they hash to another root");
   }
 }
 
-/** The log's root at `size`, if the bundle has what it takes to compute it. */
+/** The log's root at `size`, if the bundle has enough leaves to compute it. */
 async function rootFromLeaves(log, size) {
   if (!log.frontier || size < log.from) return null;
   const tree = new Frontier(log.from, log.frontier);
@@ -108,12 +108,12 @@ function checkErasures(report, bundle, exporter) {
   for (const event of bundle.events.filter(isObject)) {
     const target = forgetTarget(event);
     if (target && (event.log === target.log || event.log === exporter.name)) {
-      erasers.set(`${placeOf(target)} ${target.leafHash}`, event.log);
+      erasers.set(`${positionOf(target)} ${target.leafHash}`, event.log);
     }
   }
   for (const item of bundle.erased) {
     if (!isObject(item) || !isOrigin(item.log) || !isCount(item.index) || !isHexHash(item.leafHash)) continue;
-    const by = erasers.get(`${placeOf(item)} ${item.leafHash}`);
+    const by = erasers.get(`${positionOf(item)} ${item.leafHash}`);
     if (by) report.erased.push({ log: item.log, index: item.index, by });
     else report.failures.push({ where: `Record ${item.index} of ${item.log}`, text: "It is missing, and no forget event erased it." });
   }
@@ -128,9 +128,9 @@ async function checkManifest({ manifest, ...rest }, digests, exporter) {
 
 /** 7. An earlier checkpoint is a prefix of the same log here. */
 async function checkExtends(log, { note, size, root }) {
-  must(log, "This file does not hold that log");
+  must(log, "This file does not contain that log");
   await openCheckpoint(note, log.key, "It");
-  must(size <= log.head.size, `It has ${size} records, and this file only ${log.head.size}: history was cut short, or the files are swapped`);
+  must(size <= log.head.size, `It has ${size} records, and this file only ${log.head.size}: history was rolled back, or the files are swapped`);
   const known = size === 0 ? await sha256(utf8("")) : log.proven.find((proven) => proven.size === size)?.root ?? (await rootFromLeaves(log, size));
   must(known, "This file is not shown to extend it. Ask for an export made with --extends");
   must(known === root, "The log has forked: its history here is not the one that was signed earlier");
@@ -146,9 +146,9 @@ async function checkBundle(report, bundle, progress) {
   if (report.failures.length) return;
 
   const logs = new Map();
-  for (const [at, described] of bundle.logs.entries()) {
+  for (const [at, header] of bundle.logs.entries()) {
     await attempt(report, `logs[${at}]`, async () => {
-      const log = await openLog(described);
+      const log = await openLog(header);
       const sorted = log.name > (report.logs.at(-1)?.name ?? "");
       logs.set(log.name, log);
       report.logs.push(log);

@@ -2,12 +2,12 @@
 // so that it can be compared with === and used as a key.
 
 /** A rule is broken: exit status 1. */
-class Broken extends Error {}
-/** The input cannot be checked at all: exit status 2. */
-class Unusable extends Error {}
+class RuleError extends Error {}
+/** The input cannot be verified at all: exit status 2. */
+class InputError extends Error {}
 
-function must(holds, otherwise) {
-  if (!holds) throw new Broken(otherwise);
+function must(condition, message) {
+  if (!condition) throw new RuleError(message);
 }
 
 const encoder = new TextEncoder();
@@ -34,7 +34,7 @@ function toHex(binary) {
 const fromHex = (hex) => hex.replace(/../g, (pair) => String.fromCharCode(parseInt(pair, 16)));
 const isHexHash = (value) => typeof value === "string" && /^[0-9a-f]{64}$/.test(value);
 
-/** The bytes of standard base64, or null. atob forgives spaces and stray bits; encoding again does not. */
+/** The bytes of standard base64, or null. atob accepts spaces and spare bits; encoding again does not. */
 function fromBase64(text) {
   try {
     const binary = atob(text);
@@ -48,7 +48,7 @@ function hashList(value, what) {
   must(Array.isArray(value), `${what} is not a list of hashes`);
   return value.map((text) => {
     const hash = fromBase64(text);
-    must(hash?.length === 32, `${what} holds something that is not a base64 hash`);
+    must(hash?.length === 32, `${what} contains something that is not a base64 hash`);
     return hash;
   });
 }
@@ -56,7 +56,7 @@ function hashList(value, what) {
 // Browsers cannot hold a string much longer than this, and a small gzip file can claim any length.
 const MAX_FILE_BYTES = 500_000_000;
 
-const tooLarge = (what) => new Unusable(`${what}, which is past the format's limit. Ask the sender for a fresh export.`);
+const tooLarge = (what) => new InputError(`${what}, which is past the format's limit. Ask the sender for a fresh export.`);
 
 async function readAll(stream, packedLength) {
   const chunks = [];
@@ -67,7 +67,7 @@ async function readAll(stream, packedLength) {
     length += value.length;
     if (length > MAX_FILE_BYTES) {
       await reader.cancel();
-      throw new Unusable("The file holds more than 500 MB, too much for a browser. Check it with memseal-verify.");
+      throw new InputError("The file is larger than 500 MB, too much for a browser. Verify it with memseal-verify.");
     }
     if (length > Math.max(32 * 2 ** 20, 100 * packedLength)) {
       await reader.cancel();
@@ -88,8 +88,8 @@ async function readText(blob) {
     const zipped = first === 0x1f && second === 0x8b;
     bytes = await readAll(zipped ? blob.stream().pipeThrough(new DecompressionStream("gzip")) : blob.stream(), blob.size);
   } catch (error) {
-    if (error instanceof Unusable) throw error;
-    throw new Unusable("The file cannot be read, or is a damaged gzip file. Get a fresh copy and pick it again.");
+    if (error instanceof InputError) throw error;
+    throw new InputError("The file cannot be read, or is a damaged gzip file. Get a fresh copy and pick it again.");
   }
   let encoding = "utf-8";
   if ((bytes[0] === 0xff && bytes[1] === 0xfe) || bytes[1] === 0) encoding = "utf-16le";
@@ -97,6 +97,6 @@ async function readText(blob) {
   try {
     return new TextDecoder(encoding, { fatal: true }).decode(bytes);
   } catch {
-    throw new Unusable("The file is not UTF-8 or UTF-16 text. Pick a bundle or a proof that memseal wrote.");
+    throw new InputError("The file is not UTF-8 or UTF-16 text. Pick a bundle or a proof that memseal wrote.");
   }
 }

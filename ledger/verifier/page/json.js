@@ -15,23 +15,23 @@ const NUMBER = /-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?/y;
 const WORDS = { t: true, f: false, n: null };
 
 /**
- * Reads a bundle. Gives the value, and the places that are JSON but break a rule: `repeats` of a member name,
- * and `oddities` that have no canonical form. Throws Unusable for what is not JSON, or is past a limit.
+ * Reads a bundle. Returns the value, and what is JSON but breaks a rule: `duplicates` of a member name,
+ * and `nonCanonical` values, which have no canonical form. Throws InputError for what is not JSON, or is past a limit.
  */
 function readJson(text) {
-  const [repeats, oddities, path] = [[], [], []];
+  const [duplicates, nonCanonical, path] = [[], [], []];
   let [at, containers, headerLength] = [0, 0, 0];
   // The limits apply to each item of the three arrays, and to each other member's value.
   let itemLevel = 1;
 
   function refuse(what) {
-    throw new Unusable(`The file ${what} (at character ${at}). Pick a bundle or a proof that memseal wrote.`);
+    throw new InputError(`The file ${what} (at character ${at}). Pick a bundle or a proof that memseal wrote.`);
   }
 
-  function fault(faults, text) {
-    if (faults.length >= 100) return;
+  function addProblem(problems, text) {
+    if (problems.length >= 100) return;
     const where = path.map((step) => (typeof step === "number" ? `[${step}]` : `.${step}`)).join("").slice(1);
-    faults.push({ where: where.slice(0, 200) || "The bundle", text });
+    problems.push({ where: where.slice(0, 200) || "The bundle", text });
   }
 
   function peek() {
@@ -62,17 +62,17 @@ function readJson(text) {
     } catch {
       refuse("is not JSON");
     }
-    if (!value.isWellFormed()) fault(oddities, "A string is not valid Unicode.");
+    if (!value.isWellFormed()) addProblem(nonCanonical, "A string is not valid Unicode.");
     return value;
   }
 
   function number() {
     NUMBER.lastIndex = at;
-    const [spelling] = NUMBER.exec(text) ?? refuse("is not JSON");
-    at += spelling.length;
-    const value = Number(spelling);
-    const plain = Number.isSafeInteger(value) && String(value) === spelling;
-    if (!plain) fault(oddities, "A number is not a plain integer below 2^53.");
+    const [literal] = NUMBER.exec(text) ?? refuse("is not JSON");
+    at += literal.length;
+    const value = Number(literal);
+    const plain = Number.isSafeInteger(value) && String(value) === literal;
+    if (!plain) addProblem(nonCanonical, "A number is not a plain integer below 2^53.");
     return value;
   }
 
@@ -127,8 +127,8 @@ function readJson(text) {
     sequence("}", () => {
       const name = string();
       expect(":");
-      if (name in members) fault(repeats, `The member name ${JSON.stringify(name.slice(0, 80))} is repeated.`);
-      if (!/^[\0-\x7f]*$/.test(name)) fault(oddities, "A member name is not ASCII.");
+      if (name in members) addProblem(duplicates, `The member name ${JSON.stringify(name.slice(0, 80))} is repeated.`);
+      if (!/^[\0-\x7f]*$/.test(name)) addProblem(nonCanonical, "A member name is not ASCII.");
       members[name] = child(name);
       if (!path.length && Object.keys(members).length > MAX_MEMBERS) throw tooLarge("The file has more than 100 members");
     });
@@ -136,11 +136,11 @@ function readJson(text) {
   }
 
   const document = value();
-  if (peek() !== undefined) refuse("goes on after the end of its JSON");
-  return { document, repeats, oddities };
+  if (peek() !== undefined) refuse("continues after the end of its JSON");
+  return { document, duplicates, nonCanonical };
 }
 
-/** RFC 8785. JavaScript's own string order, and its spelling of strings and numbers, are the ones that it names. */
+/** RFC 8785. JavaScript's own string order, and its serialisation of strings and numbers, are the ones that it names. */
 function canonical(value) {
   if (Array.isArray(value)) return `[${value.map(canonical).join(",")}]`;
   if (!isObject(value)) return JSON.stringify(value);

@@ -14,8 +14,8 @@ async function parseKey(text) {
   const typed = encoded && fromBase64(encoded);
   must(typed?.length === 33 && typed[0] === ED25519, "It is not an Ed25519 verifier key");
   const raw = toBytes(typed.slice(1));
-  must(name === `memseal/${toHex(await sha256(raw)).slice(0, 32)}`, "The key's name does not fit the key");
-  must(toHex(await sha256(toBytes(`${name}\n${typed}`))).startsWith(id), "The key's id does not fit the key");
+  must(name === `memseal/${toHex(await sha256(raw)).slice(0, 32)}`, "The key's name does not match the key");
+  must(toHex(await sha256(toBytes(`${name}\n${typed}`))).startsWith(id), "The key's id does not match the key");
   const material = await crypto.subtle.importKey("raw", raw, "Ed25519", false, ["verify"]);
   return { text, name, id: fromHex(id), material };
 }
@@ -48,12 +48,12 @@ async function openNote(note, key, what) {
   return text;
 }
 
-/** What a checkpoint says, with no signature checked. */
+/** Parses a checkpoint without verifying any signature. */
 async function peekCheckpoint(note, what) {
   const [, origin, size, encoded] = /^([^\n]+)\n(0|[1-9][0-9]*)\n([^\n]+)\n$/.exec(splitNote(note, what).text) ?? [];
   const root = encoded && fromBase64(encoded);
   must(root?.length === 32 && isCount(Number(size)), `${what} is not a name, a size and a root`);
-  must(size !== "0" || root === (await sha256(utf8(""))), `${what} gives an empty log a root`);
+  must(size !== "0" || root === (await sha256(utf8(""))), `${what} has the wrong root for an empty log`);
   return { origin, size: Number(size), root, note };
 }
 

@@ -59,7 +59,7 @@ async function checkMemory(memory) {
   await checkChainHashes(memory);
 }
 
-/** The place and leaf hash that a forget event erases, or null for any other record. */
+/** The position and leaf hash that a forget event erases, or null for any other record. */
 function forgetTarget({ op, clock, target }) {
   const refers = isObject(target) && isText(target.log) && isCount(target.index) && isHexHash(target.leafHash);
   return op === "forget" && isCount(clock) && refers ? target : null;

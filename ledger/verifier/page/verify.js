@@ -1,4 +1,4 @@
-// From a file, keys and earlier checkpoints to a verdict: the exit status that memseal-verify would give.
+// From a file, keys and earlier checkpoints to a verdict: the exit status that memseal-verify would return.
 
 const FORMAT = "verifiable-memory-bundle";
 const PROOF_HEADER = "c2sp.org/tlog-proof@v1";
@@ -27,13 +27,13 @@ function tidy(pasted) {
   return `${text.split("\n").map((line) => strip(line, " \t\r").replace(MANGLED_DASH, "— ")).join("\n")}\n`;
 }
 
-/** A fault in the person's own input says nothing about the file. */
-async function given(what, advice, read) {
+/** Reads a key or checkpoint from the user. A problem in it says nothing about the file. */
+async function readInput(what, advice, read) {
   try {
     return await read();
   } catch (error) {
-    if (!(error instanceof Broken || error instanceof Unusable)) throw error;
-    throw new Unusable(`${what} cannot be used. ${error.message.split(". ")[0]}. ${advice}`);
+    if (!(error instanceof RuleError || error instanceof InputError)) throw error;
+    throw new InputError(`${what} cannot be used. ${error.message.split(". ")[0]}. ${advice}`);
   }
 }
 
@@ -41,7 +41,7 @@ async function checkBrowser() {
   try {
     await crypto.subtle.generateKey("Ed25519", false, ["sign", "verify"]);
   } catch {
-    throw new Unusable("This browser cannot check Ed25519 signatures here. Open the page from disk in a current browser, or use memseal-verify.");
+    throw new InputError("This browser cannot verify Ed25519 signatures here. Open the page from disk in a current browser, or use memseal-verify.");
   }
 }
 
@@ -51,7 +51,7 @@ async function readEarlier(blob) {
   if (!text.trimStart().startsWith("{")) return [await peekCheckpoint(tidy(text), "It")];
   const { format, version, logs } = readJson(text).document;
   must(format === FORMAT && version === "1", "It is not a version 1 bundle");
-  must(Array.isArray(logs) && logs.length > 0, "It holds no checkpoint");
+  must(Array.isArray(logs) && logs.length > 0, "It has no checkpoint");
   return Promise.all(logs.map((log) => peekCheckpoint(log?.checkpoint, "A checkpoint in it")));
 }
 
@@ -65,10 +65,10 @@ function splitProof(text) {
 /** A C2SP tlog-proof whose extra line is the record. */
 async function checkProof(report, text, keys) {
   report.kind = "A proof of one record";
-  if (!keys.length) throw new Unusable("A proof does not carry its signer's key. Paste the sender's key above.");
+  if (!keys.length) throw new InputError("A proof does not carry its signer's key. Paste the sender's key above.");
   if (longerThan(text, MAX_LENGTH)) throw tooLarge("The proof has more than 16 MiB");
   const lines = tidy(text);
-  if (!lines.startsWith(`${PROOF_HEADER}\n`)) throw new Unusable("The proof's first line is not one that this page knows. Ask the sender for a fresh one.");
+  if (!lines.startsWith(`${PROOF_HEADER}\n`)) throw new InputError("The proof's first line is not one that this page knows. Ask the sender for a fresh one.");
   await attempt(report, "The proof", async () => {
     const { bytes, index, proof, note } = splitProof(lines);
     const { origin } = await peekCheckpoint(note, "Its checkpoint");
@@ -78,7 +78,7 @@ async function checkProof(report, text, keys) {
     must(await provesInclusion(await leafHash(bytes), index, proof, head), "Its record is not what was signed");
     const record = parseRecord(bytes);
     await checkRecord(record, bytes);
-    must(record.log === key.name && record.index === index, "Its record names another place than the proof does");
+    must(record.log === key.name && record.index === index, "Its record names another position than the proof does");
     report.logs.push({ name: key.name, key, head, proven: [head] });
     report.signer = key.text;
     if (record.op === "remember") report.memories.push(record);
@@ -91,15 +91,15 @@ function parseRecord(bytes) {
   try {
     parsed = readJson((text = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes)));
   } catch {
-    throw new Broken("Its record is not JSON");
+    throw new RuleError("Its record is not JSON");
   }
-  const { document: record, oddities } = parsed;
-  must(isObject(record) && !oddities.length && canonical(record) === text, "Its record is not in canonical form");
+  const { document: record, nonCanonical } = parsed;
+  must(isObject(record) && !nonCanonical.length && canonical(record) === text, "Its record is not in canonical form");
   return record;
 }
 
 /** verifiable-memory-mcp's bundle: a hash chain with no signature. */
-async function checkOldBundle(report, bundle) {
+async function checkLegacyBundle(report, bundle) {
   const { entries, exportedAt } = bundle;
   report.kind = "A bundle, version 0.1";
   await attempt(report, "The bundle", () => {
@@ -120,16 +120,16 @@ async function checkOldBundle(report, bundle) {
 
 async function checkFile(report, text, keys, progress) {
   if (isProof(text)) return checkProof(report, text, keys);
-  const { document: bundle, repeats, oddities } = readJson(text);
+  const { document: bundle, duplicates, nonCanonical } = readJson(text);
   if (bundle?.format !== FORMAT) {
-    throw new Unusable("The file is not a memory bundle. Pick one that memseal export wrote.");
+    throw new InputError("The file is not a memory bundle. Pick one that memseal export wrote.");
   }
   if (bundle.version !== "1" && bundle.version !== "0.1") {
-    throw new Unusable("The bundle's version is not one that this page knows. Ask the sender for a newer verifier page.");
+    throw new InputError("The bundle's version is not one that this page knows. Ask the sender for a newer verifier page.");
   }
-  report.failures = bundle.version === "1" ? [...repeats, ...oddities] : repeats;
+  report.failures = bundle.version === "1" ? [...duplicates, ...nonCanonical] : duplicates;
   if (report.failures.length) return;
-  await (bundle.version === "1" ? checkBundle(report, bundle, progress) : checkOldBundle(report, bundle));
+  await (bundle.version === "1" ? checkBundle(report, bundle, progress) : checkLegacyBundle(report, bundle));
   if (keys.length && !report.failures.length && !keys.some(({ text }) => text === report.signer)) {
     const text = report.signer ? `It is signed by ${report.signer}, not by the key you gave.` : "It is unsigned, so no key vouches for it.";
     report.failures.push({ where: "The bundle", text });
@@ -141,10 +141,10 @@ async function verify(file, pastedKeys, earlier, progress = () => {}) {
   const report = { failures: [], logs: [], memories: [], events: 0, erased: [], extended: Boolean(earlier) };
   try {
     await checkBrowser();
-    const spelled = pastedKeys.split("\n").map(unquote).filter((line) => line && !line.startsWith("#"));
-    const keys = await given("The key", "Paste the whole line that memseal key prints.", () => Promise.all(spelled.map(parseKey)));
-    const advice = "Give what memseal checkpoint prints, or an earlier bundle.";
-    const checkpoints = earlier ? await given("The earlier checkpoint", advice, () => readEarlier(earlier)) : [];
+    const lines = pastedKeys.split("\n").map(unquote).filter((line) => line && !line.startsWith("#"));
+    const keys = await readInput("The key", "Paste the whole line that memseal key prints.", () => Promise.all(lines.map(parseKey)));
+    const advice = "Use what memseal checkpoint prints, or an earlier bundle.";
+    const checkpoints = earlier ? await readInput("The earlier checkpoint", advice, () => readEarlier(earlier)) : [];
     await checkFile(report, await readText(file), keys, progress);
     for (const checkpoint of report.failures.length ? [] : checkpoints) {
       const log = report.logs.find(({ name }) => name === checkpoint.origin);
@@ -152,8 +152,8 @@ async function verify(file, pastedKeys, earlier, progress = () => {}) {
     }
     return { ...report, exit: report.failures.length ? 1 : keys.length ? 0 : 3 };
   } catch (error) {
-    if (!(error instanceof Unusable)) throw error;
-    // The fault that is met first gives the verdict.
+    if (!(error instanceof InputError)) throw error;
+    // The first problem found decides the verdict.
     return report.failures.length ? { ...report, exit: 1 } : { exit: 2, reason: error.message };
   }
 }

@@ -101,7 +101,7 @@ function drawReport(report) {
   byId("verdict").replaceChildren(verdict);
   if (document.activeElement.tagName !== "TEXTAREA") verdict.scrollIntoView({ block: "nearest" });
   if (report.exit === 2) return;
-  // What a failed file says of itself, its memories included, is not worth reading.
+  // Nothing in a failed file can be trusted, so its memories are not shown.
   if (report.exit === 1) return byId("result").append(section("What failed", longList(report.failures, drawFailure, "bad")));
   const salvaged = report.memories.filter((memory) => memory.source?.kind === "salvage").length;
   byId("result").append(...[
@@ -120,7 +120,7 @@ function drawReport(report) {
 
 let running = new AbortController();
 
-/** Takes the old verdict away at once, so that it never stands beside inputs that it was not given for. */
+/** Verifies the current inputs. The old verdict is removed first, so it is never shown beside other inputs. */
 async function check() {
   running.abort();
   const { signal } = (running = new AbortController());
@@ -143,7 +143,7 @@ async function check() {
   try {
     report = await verify(file, byId("keys").value, earlierFile ?? pasted, progress);
   } catch (error) {
-    report = { exit: 2, reason: `The check stopped (${error}). Check the file with memseal-verify instead.` };
+    report = { exit: 2, reason: `Verification stopped (${error}). Verify the file with memseal-verify instead.` };
   }
   if (!signal.aborted) drawReport(report);
 }
