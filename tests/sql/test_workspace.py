@@ -172,7 +172,7 @@ def test_execute_takes_scripts_views_triggers_and_full_text(filled):
         "DROP TABLE gone; CREATE VIRTUAL TABLE docs USING fts5(a); INSERT INTO docs VALUES ('red fox')"
     )
     assert rows(filled, "SELECT * FROM docs('fox')") == [("red fox",)]
-    tables = {table["name"]: table for table in filled._space.workspace.schema()["tables"]}
+    tables = {table["name"]: table for table in filled.list_tables()["tables"]}
     assert tables["strong"] == {"name": "strong", "kind": "view", "columns": ["content"]}
     assert (tables["memories"]["kind"], tables["docs"]["kind"]) == ("ledger", "table")
     assert "docs_data" not in tables
