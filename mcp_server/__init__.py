@@ -1,1 +1,1 @@
-"""The MCP face of memseal: tool definitions and transports."""
+"""memseal's MCP front end: tool definitions and transports."""

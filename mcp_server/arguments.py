@@ -1,4 +1,4 @@
-"""A tool's arguments: how each is declared, and how what a model really sends is read as what it meant."""
+"""Declares tool arguments, and coerces what models really send into what they meant."""
 
 import json
 import math
@@ -27,7 +27,7 @@ class Argument:
     keyword: str = ""
 
     def schema(self) -> dict[str, Any]:
-        """Flat, because some clients refuse a tool whose schema has `anyOf`, `$ref` or a list of types."""
+        """Return a flat schema: some clients refuse one with `anyOf`, `$ref` or a list of types."""
         schema: dict[str, Any] = {"type": "string" if self.kind == "text" else self.kind}
         if self.kind == "strings":
             schema = {"type": "array", "items": {"type": "string"}}
@@ -51,7 +51,7 @@ class ArgumentReader:
         self._by_spelling |= {_fold(argument.name): argument for argument in arguments}
 
     def read(self, given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-        """The keywords, and the names that were ignored. A null counts as not given."""
+        """Return the keywords, and the names that were ignored. A null counts as not given."""
         keywords: dict[str, Any] = {}
         ignored = []
         for name, value in given.items():
@@ -77,74 +77,72 @@ def _read_value(argument: Argument, value: Any) -> Any:
     except (ValueError, OverflowError):
         shown = json.dumps(value, ensure_ascii=False)
         shown = shown if len(shown) <= 60 else shown[:60] + "..."
-        raise InputError(
-            f"`{argument.name}` must be {wanted}, not {shown}. Change it and call again."
-        ) from None
+        raise InputError(f"`{argument.name}` must be {wanted}, not {shown}. Fix it and call again.") from None
 
 
-def _text(value: Any) -> str:
+def _to_text(value: Any) -> str:
     # Some clients parse an argument that looks like JSON, so the text `42` or `{"a":1}` arrives as a value.
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
-def _string(value: Any) -> str:
+def _to_string(value: Any) -> str:
     if isinstance(value, list) and len(value) == 1:
         (value,) = value
     if isinstance(value, dict | list):
         raise ValueError(value)
-    return _text(value)
+    return _to_text(value)
 
 
-def _number(value: Any) -> float:
+def _to_number(value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float | str) or not math.isfinite(float(value)):
         raise ValueError(value)
     return float(value)
 
 
-def _integer(value: Any) -> int:
-    number = _number(value)
+def _to_integer(value: Any) -> int:
+    number = _to_number(value)
     if not number.is_integer():
         raise ValueError(value)
     # No count here comes near 2^53, and SQLite takes nothing past 2^63.
     return max(-(2**53), min(int(number), 2**53))
 
 
-def _boolean(value: Any) -> bool:
+def _to_boolean(value: Any) -> bool:
     word = str(value).strip().lower()
     if word not in ("true", "yes", "1", "false", "no", "0"):
         raise ValueError(value)
     return word in ("true", "yes", "1")
 
 
-def _parsed(value: Any) -> Any:
-    """The array or object that a string spells, or else the value as it is."""
+def _parse_json(value: Any) -> Any:
+    """Parse a string that holds a JSON array or object. Return any other value unchanged."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
             return json.loads(value)
     return value
 
 
-def _strings(value: Any) -> list[str]:
-    value = _parsed(value)
+def _to_strings(value: Any) -> list[str]:
+    value = _parse_json(value)
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
     items = value if isinstance(value, list) else [value]
     if any(isinstance(item, dict | list) for item in items):
         raise ValueError(value)
-    return [_text(item) for item in items if item is not None]
+    return [_to_text(item) for item in items if item is not None]
 
 
-def _values(value: Any) -> list[Any] | dict[str, Any]:
-    value = _parsed(value)
+def _to_values(value: Any) -> list[Any] | dict[str, Any]:
+    value = _parse_json(value)
     return value if isinstance(value, list | dict) else [value]
 
 
 _READERS: dict[Kind, tuple[Callable[[Any], Any], str]] = {
-    "string": (_string, "one string"),
-    "text": (_text, "text"),
-    "integer": (_integer, "a whole number"),
-    "number": (_number, "a number"),
-    "boolean": (_boolean, "true or false"),
-    "strings": (_strings, "a list of strings"),
-    "values": (_values, "a list of values"),
+    "string": (_to_string, "one string"),
+    "text": (_to_text, "text"),
+    "integer": (_to_integer, "a whole number"),
+    "number": (_to_number, "a number"),
+    "boolean": (_to_boolean, "true or false"),
+    "strings": (_to_strings, "a list of strings"),
+    "values": (_to_values, "a list of values"),
 }

@@ -17,13 +17,13 @@ DEFAULT_LIMIT = 10_000
 def export_inline(
     ledger: Ledger, ids: list[str] | None = None, extends: str | None = None, limit: int = DEFAULT_LIMIT
 ) -> tuple[str, dict[str, Any]]:
-    """The bundle, and whatever the model must be told about it."""
+    """Return the bundle, and a summary if there are warnings."""
     out = io.BytesIO()
     reply = ledger.export(out, ids=ids, extends=extends, limit=limit)
-    remarks = _summary(reply) if reply["warnings"] else {}
+    summary = _summarize(reply) if reply["warnings"] else {}
     if reply["truncated"]:
-        remarks["warning"] += " For a file, pass toFile: true."
-    return out.getvalue().decode(), remarks
+        summary["warning"] += " For a file, pass toFile: true."
+    return out.getvalue().decode(), summary
 
 
 def export_to_file(
@@ -36,15 +36,11 @@ def export_to_file(
         raise StorageError(f"Cannot write in {path.parent}: {error.strerror}. Leave out toFile.") from error
     with open_output(path) as out:
         reply = ledger.export(out, ids=ids, extends=extends)
-    return {"status": "written", "path": str(path)} | _summary(reply)
+    return {"status": "written", "path": str(path)} | _summarize(reply)
 
 
-def _summary(reply: ExportReply) -> dict[str, Any]:
-    summary: dict[str, Any] = {
-        "memories": reply["memories"],
-        "events": reply["events"],
-        "erased": reply["erased"],
-    }
+def _summarize(reply: ExportReply) -> dict[str, Any]:
+    summary: dict[str, Any] = {name: reply[name] for name in ("memories", "events", "erased")}
     if reply["truncated"]:
         summary["truncated"] = True
     if reply["warnings"]:

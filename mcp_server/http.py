@@ -1,4 +1,4 @@
-"""Streamable HTTP at /mcp. The mcp package speaks the protocol; this decides who may, and as which user."""
+"""Streamable HTTP at /mcp. The mcp package speaks the protocol; this authenticates each request."""
 
 import codecs
 import hmac
@@ -25,41 +25,33 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from ledger.errors import InputError
 from ledger.keydir import tokens
 from ledger.system.paths import user_folder
-from mcp_server.jsonrpc import (
-    INVALID_REQUEST,
-    MAX_REQUEST_BYTES,
-    TOO_LONG,
-    Refusal,
-    error_reply,
-    parse_message,
-    to_json,
-)
+from mcp_server.jsonrpc import MAX_REQUEST_BYTES, TOO_LONG, Refusal, parse_message, refuse_request, to_json
 from mcp_server.options import HttpOptions, is_loopback
 
 
 def serve_http(server: Server[Any], options: HttpOptions, key_dir: Path, user: str) -> None:
     sessions = StreamableHTTPSessionManager(server, max_request_body_size=MAX_REQUEST_BYTES)
-    gate = Gate(sessions.handle_request, options, key_dir, user)
-    app = Starlette(routes=[Route("/mcp", gate), Route("/mcp/", gate)], lifespan=lambda _: sessions.run())
+    auth = AuthMiddleware(sessions.handle_request, options, key_dir, user)
+    app = Starlette(routes=[Route("/mcp", auth), Route("/mcp/", auth)], lifespan=lambda _: sessions.run())
     with _listen(options.host, options.port) as listener:
         url = _url(listener)
         if options.needs_token and not options.token and not tokens.list_tokens(key_dir):
             _show_first_token(url, tokens.add(key_dir, user, "first start")[1])
         print(f"memseal-mcp: serving {url}", file=sys.stderr)
+        # Proxy headers are ignored, so that a client cannot fake its address.
         config = uvicorn.Config(
             app,
             log_config=None,
             access_log=False,
             ws="none",
-            # Keep the real peer: no header of the client's may say where it is.
             proxy_headers=False,
             timeout_graceful_shutdown=1,
         )
         uvicorn.Server(config).run([listener])
 
 
-class Gate:
-    """Lets a request through only with a known Host and Origin, a token, and a body that can be read."""
+class AuthMiddleware:
+    """Admits a request only with a known Host and Origin, a token, and a body that can be read."""
 
     def __init__(self, app: ASGIApp, options: HttpOptions, key_dir: Path, user: str) -> None:
         self._app = app
@@ -77,19 +69,17 @@ class Gate:
             if isinstance(admitted, Response):
                 await admitted(scope, receive, send)
             else:
-                await self._app(scope, _replaying(admitted, receive), send)
+                await self._app(scope, _replay_body(admitted, receive), send)
 
     def _check_site(self, request: Request) -> Response | None:
-        """Stops a web page from reaching the server through the user's browser, as by DNS rebinding."""
+        """Stop a web page from reaching the server through the user's browser, as by DNS rebinding."""
         host = _host_name("//" + request.headers.get("host", ""))
         # Rebinding needs a name, so an address is safe as a Host. As an Origin it could be anybody's site.
         if not (is_loopback(host) or host in self._names or (self._on_network and _is_address(host))):
-            return _refusal(421, "The server does not know this Host. Start it with --allowed-host NAME.")
+            return _refuse(421, "Unknown Host. Start the server with --allowed-host NAME.")
         for origin in map(_host_name, request.headers.getlist("origin")):
             if not (is_loopback(origin) or origin in self._names):
-                return _refusal(
-                    403, "The server does not know this Origin. Start it with --allowed-host NAME."
-                )
+                return _refuse(403, "Unknown Origin. Start the server with --allowed-host NAME.")
         proxied = "forwarded" in request.headers or "x-forwarded-for" in request.headers
         peer = request.client.host if request.client else ""
         request.state.is_local = is_loopback(host) and is_loopback(peer) and not proxied
@@ -100,11 +90,11 @@ class Gate:
         if not self._options.needs_token:
             return None
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-        user = self._user_of(secret.strip()) if scheme.lower() == "bearer" else None
+        user = self._find_user(secret.strip()) if scheme.lower() == "bearer" else None
         if user is None:
-            refusal = _refusal(
+            refusal = _refuse(
                 401,
-                "The bearer token is missing, wrong or removed. Make one with `memseal token add`, "
+                "The bearer token is missing, wrong or removed. Create one with `memseal token add`, "
                 "and send it as `Authorization: Bearer TOKEN`.",
             )
             refusal.headers["WWW-Authenticate"] = 'Bearer realm="memseal"'
@@ -114,9 +104,9 @@ class Gate:
         request.scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=user, scopes=[]))
         return None
 
-    def _user_of(self, secret: str) -> str | None:
+    def _find_user(self, secret: str) -> str | None:
         given = self._options.token
-        # Starlette reads a header as Latin-1, so this gives back the bytes that were sent.
+        # Starlette reads a header as Latin-1, so this restores the bytes that were sent.
         if given and hmac.compare_digest(secret.encode("latin-1"), given.encode(errors="surrogateescape")):
             return self._token_user
         token = tokens.lookup(self._key_dir, secret)
@@ -124,14 +114,14 @@ class Gate:
 
 
 async def _read_body(request: Request) -> bytes | Response:
-    """The body, held to the same rules as a line on standard input."""
+    """Read the body, under the same rules as a line on standard input."""
     if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
-        return _refusal(413, TOO_LONG)
+        return _refuse(413, TOO_LONG)
     received = bytearray()
     async for chunk in request.stream():
         received += chunk
         if len(received) > MAX_REQUEST_BYTES:
-            return _refusal(413, TOO_LONG)
+            return _refuse(413, TOO_LONG)
     body = bytes(received)
     if request.method == "POST" and isinstance(refusal := parse_message(body), Refusal):
         status = 400 if "error" in refusal.reply else 200
@@ -139,7 +129,7 @@ async def _read_body(request: Request) -> bytes | Response:
     return body.removeprefix(codecs.BOM_UTF8)
 
 
-def _replaying(body: bytes, receive: Receive) -> Receive:
+def _replay_body(body: bytes, receive: Receive) -> Receive:
     unread: list[Message] = [{"type": "http.request", "body": body}]
 
     async def replay() -> Message:
@@ -148,10 +138,8 @@ def _replaying(body: bytes, receive: Receive) -> Receive:
     return replay
 
 
-def _refusal(status: int, sentence: str) -> Response:
-    return Response(
-        to_json(error_reply(None, INVALID_REQUEST, sentence)), status, media_type="application/json"
-    )
+def _refuse(status: int, text: str) -> Response:
+    return Response(to_json(refuse_request(None, text).reply), status, media_type="application/json")
 
 
 def _host_name(url: str) -> str:
@@ -170,14 +158,11 @@ def _is_address(host: str) -> bool:
 
 
 def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((host, port), family=family)
     except (OSError, TypeError, UnicodeError) as error:
-        raise InputError(
-            f"Cannot listen on {host}, port {port}: {error}. Choose another --port or --host."
-        ) from None
+        raise InputError(f"Cannot listen on {host}:{port}: {error}. Use another --port or --host.") from None
     # Accepted sockets inherit this. Without it each reply's body waits 40 ms for the header's acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
@@ -191,10 +176,6 @@ def _url(listener: socket.socket) -> str:
 
 def _show_first_token(url: str, secret: str) -> None:
     entry = {"type": "http", "url": url, "headers": {"Authorization": f"Bearer {secret}"}}
-    print(
-        "memseal-mcp: made a token. Only its hash is kept, so put this in your client's config now:\n",
-        json.dumps({"mcpServers": {"memseal": entry}}, indent=2),
-        "",
-        sep="\n",
-        file=sys.stderr,
-    )
+    config = json.dumps({"mcpServers": {"memseal": entry}}, indent=2)
+    advice = "Only its hash is kept, so put this in your client's config now"
+    print(f"memseal-mcp: created a token. {advice}:\n\n{config}\n", file=sys.stderr)

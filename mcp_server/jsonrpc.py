@@ -51,7 +51,7 @@ class Refusal:
 
 
 def read_messages(chunks: Iterable[bytes]) -> Iterator[tuple[Message | Refusal, int]]:
-    """Each line of a stream, with the number of bytes kept of it. Holds one line at most, up to the limit."""
+    """Yield each line's message and its size in bytes. At most one line is buffered, up to the limit."""
     pieces = (piece for chunk in chunks for piece in _split_after_newlines(chunk))
     line = bytearray()
     for piece in pieces:
@@ -62,15 +62,15 @@ def read_messages(chunks: Iterable[bytes]) -> Iterator[tuple[Message | Refusal, 
             # Answer at once, unless the id that the client is waiting on is still to come.
             id_to_come = b'"method"' in head and not _ID_FIRST.match(head)
             if not id_to_come:
-                yield _error(_id_at_ends(head, b""), INVALID_REQUEST, TOO_LONG), 0
+                yield refuse_request(_id_at_ends(head, b""), TOO_LONG), 0
             while not tail.endswith(b"\n") and (more := next(pieces, b"")):
                 tail = (tail + more[-_END_BYTES:])[-_END_BYTES:]
             if id_to_come:
-                yield _error(_id_at_ends(head, tail), INVALID_REQUEST, TOO_LONG), 0
+                yield refuse_request(_id_at_ends(head, tail), TOO_LONG), 0
         elif line.endswith(b"\n"):
-            yield from _unless_blank(line)
+            yield from _parse_line(line)
             line.clear()
-    yield from _unless_blank(line)
+    yield from _parse_line(line)
 
 
 def parse_message(raw: bytes) -> Message | Refusal:
@@ -78,25 +78,25 @@ def parse_message(raw: bytes) -> Message | Refusal:
     try:
         text, is_utf8 = raw.decode(), True
     except UnicodeDecodeError:
-        # Read on, only to learn which request to refuse.
+        # Continue, only to learn which request to refuse.
         text, is_utf8 = raw.decode(errors="replace"), False
     try:
         message = _DECODER.decode(text)
     except RecursionError:
-        return _error(_id_at_ends(raw[:_END_BYTES], raw[-_END_BYTES:]), INVALID_REQUEST, TOO_DEEP)
+        return refuse_request(_id_at_ends(raw[:_END_BYTES], raw[-_END_BYTES:]), TOO_DEEP)
     except ValueError as error:
         cause = f"This is not JSON ({error}). Send one JSON-RPC message a line."
-        return _error(None, PARSE_ERROR, cause if is_utf8 else NOT_UTF8)
+        return refuse_request(None, cause if is_utf8 else NOT_UTF8, PARSE_ERROR)
     if not isinstance(message, dict):
-        return _error(None, INVALID_REQUEST, NOT_JSON_RPC)
+        return refuse_request(None, NOT_JSON_RPC)
     if not _is_json_rpc(message):
-        return _error(_id_of(message), INVALID_REQUEST, NOT_JSON_RPC)
+        return refuse_request(_id_of(message), NOT_JSON_RPC)
     if not is_utf8:
         return _refuse(message, NOT_UTF8)
     # Nearly every message is cleared by these two scans, without a walk.
     suspect = raw.count(b"[") + raw.count(b"{") > MAX_DEPTH or _ESCAPED_SURROGATE.search(raw)
-    if suspect and (fault := _fault(message)):
-        return _refuse(message, fault)
+    if suspect and (problem := _find_problem(message)):
+        return _refuse(message, problem)
     return message
 
 
@@ -105,7 +105,7 @@ def encode_message(message: Message) -> bytes:
 
 
 def to_json(value: object) -> str:
-    """Compact JSON that can always be sent: a surrogate, as in a path that is not UTF-8, is escaped."""
+    """Return compact JSON that can always be sent: a surrogate, as in a path that is not UTF-8, is escaped."""
     text = _ENCODER.encode(value)
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
@@ -126,7 +126,7 @@ def _split_after_newlines(chunk: bytes) -> Iterator[bytes]:
         start = end
 
 
-def _unless_blank(line: bytearray) -> Iterator[tuple[Message | Refusal, int]]:
+def _parse_line(line: bytearray) -> Iterator[tuple[Message | Refusal, int]]:
     raw = bytes(line)
     if raw.removeprefix(codecs.BOM_UTF8).strip():
         yield parse_message(raw), len(raw)
@@ -145,7 +145,7 @@ def _is_json_rpc(message: Message) -> bool:
     return "id" not in message or _id_of(message) is not None
 
 
-def _fault(message: Message) -> str | None:
+def _find_problem(message: Message) -> str | None:
     level: list[Any] = [message]
     for _ in range(MAX_DEPTH):
         below: list[Any] = []
@@ -168,23 +168,26 @@ def _id_of(message: Message) -> RequestId | None:
 
 def _id_at_ends(head: bytes, tail: bytes) -> RequestId | None:
     match = _ID_FIRST.match(head) or _ID_LAST.search(tail)
-    if match is None:
-        return None
-    return int(match[1]) if match[1] else match[2].decode()
+    return (int(match[1]) if match[1] else match[2].decode()) if match else None
 
 
-def _refuse(message: Message, sentence: str) -> Refusal:
+def _refuse(message: Message, text: str) -> Refusal:
     request_id = _id_of(message) if "method" in message else None
     if request_id is None or message["method"] != "tools/call":
-        return _error(request_id, INVALID_REQUEST, sentence)
-    # Clients show a failed call to the model, which can mend it; a protocol error they may not.
-    result = {"content": [{"type": "text", "text": sentence}], "isError": True, "resultType": "complete"}
+        return refuse_request(request_id, text)
+    # Clients show a failed call to the model, which can fix it. They may hide a protocol error.
+    code = "limit_exceeded" if text == TOO_DEEP else "invalid_input"
+    result = build_failure({"status": "error", "code": code, "error": text})
     return Refusal({"jsonrpc": "2.0", "id": request_id, "result": result})
 
 
-def _error(request_id: RequestId | None, code: int, sentence: str) -> Refusal:
-    return Refusal(error_reply(request_id, code, sentence))
+def refuse_request(request_id: RequestId | None, text: str, code: int = INVALID_REQUEST) -> Refusal:
+    return Refusal({"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": text}})
 
 
-def error_reply(request_id: RequestId | None, code: int, sentence: str) -> Message:
-    return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": sentence}}
+def build_result(*texts: str) -> dict[str, Any]:
+    return {"content": [{"type": "text", "text": text} for text in texts], "resultType": "complete"}
+
+
+def build_failure(reply: dict[str, Any]) -> dict[str, Any]:
+    return build_result(reply["error"]) | {"isError": True, "structuredContent": reply}

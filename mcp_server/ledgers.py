@@ -1,4 +1,4 @@
-"""The stores that a server has open, one for each user, and the four tools that are about them."""
+"""The stores that a server has open, one for each user, and the four tools that manage them."""
 
 import threading
 import time
@@ -23,7 +23,7 @@ REPLY_CHARS = 40_000
 
 
 @dataclass
-class _Open:
+class _Entry:
     space: Space
     in_use: int = 0
     calls: int = 0
@@ -31,59 +31,58 @@ class _Open:
 
 
 class OpenStores:
-    """Safe to use from any thread. A store that is put out while a call runs closes when that call ends."""
+    """A thread-safe LRU cache. A store that is evicted while a call runs closes when that call ends."""
 
     def __init__(self, options: Options) -> None:
         self._options = options
         self._lock = threading.Lock()
-        self._open: OrderedDict[str, _Open] = OrderedDict()
+        self._open: OrderedDict[str, _Entry] = OrderedDict()
 
     def attach(self, user: str) -> Space:
-        """Opens a store ahead of any call, which starts its background work."""
-        held = self._hold(user)
-        self._release(user, held)
-        return held.space
+        """Open a store ahead of any call, which starts its background work."""
+        self._release(user, entry := self._acquire(user))
+        return entry.space
 
     @contextmanager
     def use(self, user: str, project: str, client: str | None) -> Iterator[Ledger]:
         """Yield a `Ledger` for one call, over the space that the user's callers share."""
-        held = self._hold(user)
-        held.calls += 1
-        held.last_call = time.time()
+        entry = self._acquire(user)
+        entry.calls += 1
+        entry.last_call = time.time()
         try:
-            yield ledger_for(held.space, project, client, REPLY_CHARS)
+            yield ledger_for(entry.space, project, client, REPLY_CHARS)
         finally:
-            self._release(user, held)
+            self._release(user, entry)
 
     def paths(self, user: str) -> StorePaths:
-        held = self._open.get(user)
-        return held.space.paths if held else find_paths(self._options.data_dir, self._options.key_dir, user)
+        entry = self._open.get(user)
+        return entry.space.paths if entry else find_paths(self._options.data_dir, self._options.key_dir, user)
 
     def flush(self) -> None:
         with self._lock:
-            spaces = [held.space for held in self._open.values()]
+            spaces = [entry.space for entry in self._open.values()]
         for space in spaces:
             space.accesses.flush()
 
     def close(self) -> None:
         self.flush()  # first, while a signal's own flush can still find these stores and wait for them
-        for user in self._names():
+        for user in self._list_open():
             self._detach(user)
 
     def list_users(self, only: str | None) -> dict[str, Any]:
-        users = sorted(user for user in self._names() if only in (None, user))
+        users = sorted(user for user in self._list_open() if only in (None, user))
         return {"users": users, "count": len(users), "maxActiveUsers": MAX_OPEN}
 
     def get_user_stats(self, user: str) -> dict[str, Any]:
-        held = self._open.get(user)
+        entry = self._open.get(user)
         return {
             "userId": user,
-            "attached": held is not None,
-            "lastAccess": format_time(int(held.last_call * 1000)) if held and held.last_call else None,
+            "attached": entry is not None,
+            "lastAccess": format_time(int(entry.last_call * 1000)) if entry and entry.last_call else None,
             # SQLite counts its heap for the whole process, so each open store gets an equal share.
-            "memoryUsage": apsw.memory_used() // max(len(self._open), 1) if held else 0,
-            "storageUsage": _bytes_under(self.paths(user).folder),
-            "queryCount": held.calls if held else 0,
+            "memoryUsage": apsw.memory_used() // max(len(self._open), 1) if entry else 0,
+            "storageUsage": _measure_folder(self.paths(user).folder),
+            "queryCount": entry.calls if entry else 0,
         }
 
     def is_attached(self, user: str) -> dict[str, Any]:
@@ -93,34 +92,34 @@ class OpenStores:
         state = "is closed. Its next use opens it again" if self._detach(user) else "was not open"
         return {"success": True, "message": f"The store of {user} {state}."}
 
-    def _names(self) -> list[str]:
+    def _list_open(self) -> list[str]:
         with self._lock:
             return list(self._open)
 
-    def _hold(self, user: str) -> _Open:
+    def _acquire(self, user: str) -> _Entry:
         with self._lock:
-            held = self._open.get(user) or self._open.setdefault(user, _Open(self._open_space(user)))
+            entry = self._open.get(user) or self._open.setdefault(user, _Entry(self._open_space(user)))
             self._open.move_to_end(user)
-            held.in_use += 1
+            entry.in_use += 1
             surplus = list(self._open)[:-MAX_OPEN]
         for other in surplus:
             self._detach(other)
-        return held
+        return entry
 
-    def _release(self, user: str, held: _Open) -> None:
+    def _release(self, user: str, entry: _Entry) -> None:
         with self._lock:
-            held.in_use -= 1
-            abandoned = not held.in_use and self._open.get(user) is not held
+            entry.in_use -= 1
+            abandoned = not entry.in_use and self._open.get(user) is not entry
         if abandoned:
-            held.space.close()
+            entry.space.close()
 
     def _detach(self, user: str) -> bool:
         with self._lock:
-            held = self._open.pop(user, None)
-            idle = held is not None and not held.in_use
-        if held and idle:
-            held.space.close()
-        return held is not None
+            entry = self._open.pop(user, None)
+            idle = entry is not None and not entry.in_use
+        if entry and idle:
+            entry.space.close()
+        return entry is not None
 
     def _open_space(self, user: str) -> Space:
         space = Space(self.paths(user), read_only=self._options.read_only, agent=True)
@@ -128,7 +127,7 @@ class OpenStores:
         return space
 
 
-def _bytes_under(folder: Path) -> int:
+def _measure_folder(folder: Path) -> int:
     total = 0
     for path in folder.rglob("*"):
         with suppress(OSError):  # SQLite's side files come and go.

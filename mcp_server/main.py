@@ -8,28 +8,35 @@ import threading
 from collections.abc import Callable, Sequence
 
 from ledger.errors import MemsealError
-from ledger.system.logs import log_to_stderr
+from ledger.system.hints import for_terminal
+from ledger.system.logs import log, log_to_stderr
+from ledger.system.paths import StorePaths, find_paths
 from mcp_server.options import Options, read_options
 
 FLUSH_SECONDS = 5
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    paths = None
     try:
-        _serve(read_options(argv))
+        options = read_options(argv)
+        log_to_stderr("memseal-mcp", verbose=options.verbose)
+        if options.user:
+            os.environ["MEMSEAL_USER"] = options.user  # the configured user, unlike those that calls name
+        _serve(options, paths := find_paths(options.data_dir, options.key_dir, options.user))
     except MemsealError as error:
-        print(f"memseal-mcp: {error}", file=sys.stderr)
+        log.debug("The server stopped (%s)", error.code, exc_info=True)
+        print(f"memseal-mcp: {for_terminal(error.message, paths)}", file=sys.stderr)
         return error.exit_code
     except KeyboardInterrupt:
         return 130
     return 0
 
 
-def _serve(options: Options) -> None:
-    # Importing mcp builds a great many objects that all last, so looking for garbage only slows the start.
+def _serve(options: Options, paths: StorePaths) -> None:
+    # Importing mcp creates many long-lived objects, so collecting garbage would only slow the start.
     gc.disable()
     from ledger.api import ledger_for
-    from ledger.system.paths import find_paths
     from mcp_server.ledgers import OpenStores
     from mcp_server.service import build_server
     from mcp_server.stdio import claim_standard_streams, serve_stdio
@@ -38,20 +45,16 @@ def _serve(options: Options) -> None:
     gc.set_threshold(20_000)  # more than a call makes, so that few pay for a collection
     gc.enable()
 
-    log_to_stderr("memseal-mcp", verbose=options.verbose)
-    if options.user:
-        os.environ["MEMSEAL_USER"] = options.user  # the configured user, as against those that calls name
     streams = None if options.http else claim_standard_streams()
-    paths = find_paths(options.data_dir, options.key_dir, options.user)
-    users = OpenStores(options)
-    _exit_on_signals(users.flush)
+    stores = OpenStores(options)
+    _exit_on_signals(stores.flush)
     try:
-        space = users.attach(paths.user)
+        space = stores.attach(paths.user)
         if options.ui_port is not None:
             from ledger.web.server import start_beside
 
             start_beside(ledger_for(space), options.ui_port)
-        server = build_server(options, users, paths.user)
+        server = build_server(options, stores, paths.user)
         if options.http:
             from mcp_server.http import serve_http
 
@@ -59,11 +62,11 @@ def _serve(options: Options) -> None:
         else:
             serve_stdio(server, streams)
     finally:
-        users.close()
+        stores.close()
 
 
 def _exit_on_signals(flush: Callable[[], None]) -> None:
-    """A write is on disk before it is acknowledged, so only the accesses counted in memory need saving."""
+    """Save the access counts on a signal, then exit. Every acknowledged write is already on disk."""
 
     def flush_and_exit() -> None:
         flushing = threading.Thread(target=flush, daemon=True)

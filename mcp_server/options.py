@@ -53,21 +53,11 @@ def parser() -> argparse.ArgumentParser:
     add("-t", "--transport", choices=("stdio", "http"), default="stdio", help="how clients connect (stdio)")
     add("-p", "--port", type=_port, default=3000, help="the HTTP port; 0 takes a free one (3000)")
     add("--host", default="127.0.0.1", help="the address that HTTP listens on (127.0.0.1)")
-    add(
-        "--allowed-host",
-        action="append",
-        metavar="NAME",
-        help="a host name that HTTP clients use; repeatable",
-    )
+    add("--allowed-host", action="append", metavar="NAME", help="a host name that clients use; repeatable")
     add("--no-auth", action="store_true", help="serve HTTP without tokens; on loopback only")
     add("--ui", action="store_true", help="run the viewer beside the server")
     add("--ui-port", type=_port, default=4000, metavar="PORT", help="the viewer's port (4000)")
-    add(
-        "--ui-internal-port",
-        type=_port,
-        metavar="PORT",
-        help="accepted for memory-mcp-server's configs; unused",
-    )
+    add("--ui-internal-port", type=_port, metavar="PORT", help="ignored; for memory-mcp-server's configs")
     add("--tools", default="all", metavar="all|core|NAME,...", help="which tools to offer (all)")
     add("--read-only", action="store_true", help="offer no tool that writes, and write nothing to the ledger")
     add("--allow-forget", action="store_true", help="offer the forget tool, which erases memories")
@@ -81,12 +71,8 @@ def parser() -> argparse.ArgumentParser:
 
 def read_options(argv: Sequence[str] | None = None) -> Options:
     flags = parser().parse_args(argv)
-    ui = flags.ui or (read_variable("MEMSEAL_UI", "DUCKPOND_UI_ENABLED") or "").lower() in (
-        "1",
-        "true",
-        "yes",
-        "on",
-    )
+    ui_variable = read_variable("MEMSEAL_UI", "DUCKPOND_UI_ENABLED") or ""
+    ui = flags.ui or ui_variable.lower() in ("1", "true", "yes", "on")
     return Options(
         tools=choose_tools(flags.tools, read_only=flags.read_only, allow_forget=flags.allow_forget),
         read_only=flags.read_only,
@@ -96,7 +82,7 @@ def read_options(argv: Sequence[str] | None = None) -> Options:
         data_dir=flags.data_dir,
         key_dir=flags.key_dir,
         ui_port=flags.ui_port if ui else None,
-        http=_http_options(flags) if flags.transport == "http" else None,
+        http=_read_http_options(flags) if flags.transport == "http" else None,
     )
 
 
@@ -107,7 +93,7 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def _http_options(flags: argparse.Namespace) -> HttpOptions:
+def _read_http_options(flags: argparse.Namespace) -> HttpOptions:
     host = flags.host.strip("[]")
     allowed_hosts = tuple(flags.allowed_host or ())
     if flags.no_auth and not all(map(is_loopback, (host, *allowed_hosts))):

@@ -1,8 +1,9 @@
-"""Runs one caller's calls in the order they came, without letting a slow one hold up the rest."""
+"""Runs one caller's calls in order of arrival, without letting a slow one hold up the rest."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Self, TypeVar
+from contextlib import ExitStack
+from typing import TypeVar
 
 import anyio.to_thread
 
@@ -22,18 +23,18 @@ class Scheduler:
         self._statements: dict[asyncio.Event, Tool] = {}
 
     async def run(self, tool: Tool, prepare: Callable[[], Awaitable[Callable[[], T]]]) -> T:
-        """Awaits `prepare` when this call's turn has come, then runs the work that it returns."""
-        async with _Turn(self._calls) as turn:
+        """Await `prepare` when it is this call's turn, then run the work that it returns."""
+        await self._calls.acquire()  # waiters are served in order
+        with ExitStack() as turn:
+            turn.callback(self._calls.release)
             work = await prepare()
             if not tool.slow:
                 return work() if self._may_block else await anyio.to_thread.run_sync(work)
-            turn.end_after(HEAD_START_SECONDS)
+            asyncio.get_running_loop().call_later(HEAD_START_SECONDS, turn.close)
             if tool not in WORKSPACE:
                 return await anyio.to_thread.run_sync(work)
             # Queries run side by side. An `execute` waits for every earlier statement, and later ones wait for it.
-            earlier = [
-                ended for ended, other in self._statements.items() if {tool.effect, other.effect} != {"reads"}
-            ]
+            earlier = [e for e, other in self._statements.items() if {tool.effect, other.effect} != {"reads"}]
             self._statements[done := asyncio.Event()] = tool
             try:
                 for ended in earlier:
@@ -42,26 +43,3 @@ class Scheduler:
             finally:
                 del self._statements[done]
                 done.set()
-
-
-class _Turn:
-    """Holds a lock, whose waiters are served in order, until the block ends or its time is up."""
-
-    def __init__(self, lock: asyncio.Lock) -> None:
-        self._lock = lock
-        self._ended = False
-
-    async def __aenter__(self) -> Self:
-        await self._lock.acquire()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        self._end()
-
-    def end_after(self, seconds: float) -> None:
-        asyncio.get_running_loop().call_later(seconds, self._end)
-
-    def _end(self) -> None:
-        if not self._ended:
-            self._ended = True
-            self._lock.release()

@@ -16,13 +16,14 @@ from ledger.errors import AUDIT, InputError, MemsealError, run
 from ledger.system.hints import describe_error, for_agent
 from ledger.system.logs import log
 from ledger.system.paths import StorePaths, user_folder
+from mcp_server.arguments import ArgumentReader
 from mcp_server.export_tool import export_inline, export_to_file
-from mcp_server.jsonrpc import to_json
+from mcp_server.jsonrpc import build_failure, build_result, to_json
 from mcp_server.ledgers import OpenStores
 from mcp_server.options import Options
-from mcp_server.roots import Context, Roots
+from mcp_server.roots import Context, Params, Roots
 from mcp_server.scheduler import Scheduler
-from mcp_server.tools import FORGET, TOOL_FOR_COMMAND, TOOLS, Tool, instructions
+from mcp_server.tools import FORGET, TOOL_FOR_COMMAND, TOOLS, USER, Tool, instructions
 
 T = TypeVar("T")
 Result = dict[str, Any]
@@ -34,22 +35,24 @@ BRIEFING = types.Resource(
     mime_type="text/markdown",
 )
 MAX_IGNORED = 20
+_USER_READER = ArgumentReader("", (USER,))
 
 
 @dataclass(frozen=True)
 class Caller:
-    # The only user that its token is good for. None when there is no token, and it may name any user.
+    # The only user that its token is valid for. None when there is no token, and it may name any user.
     bound_to: str | None
     client: str | None
     project: str
 
 
-def build_server(options: Options, users: OpenStores, default_user: str) -> Server[Any]:
-    service = _Service(options, users, default_user)
+def build_server(options: Options, stores: OpenStores, default_user: str) -> Server[Any]:
+    service = _Service(options, stores, default_user)
+    text = service.render(instructions(options.tools), stores.paths(default_user))
     server: Server[Any] = Server(
         "memseal",
         version=version("memseal"),
-        instructions=service.word(instructions(options.tools), users.paths(default_user)),
+        instructions=_escape_surrogates(text),
         # No argument is mirrored in a header, so the package need not list the tools to check each call.
         get_tool_input_schema=lambda _: None,
         on_list_tools=service.list_tools,
@@ -59,24 +62,20 @@ def build_server(options: Options, users: OpenStores, default_user: str) -> Serv
     )
     server.add_request_handler("tools/call", types.CallToolRequestParams, service.call_tool)
     server.add_notification_handler(
-        "notifications/roots/list_changed", types.NotificationParams, service.roots.changed
+        "notifications/roots/list_changed", types.NotificationParams, service.roots.invalidate
     )
     server.middleware.clear()  # The package adds OpenTelemetry by default.
     return server
 
 
 class _Service:
-    def __init__(self, options: Options, users: OpenStores, default_user: str) -> None:
+    def __init__(self, options: Options, stores: OpenStores, default_user: str) -> None:
         self.roots = Roots()
         self._options = options
-        self._users = users
+        self._stores = stores
         self._default_user = default_user
-        self._tool_for = {
-            command: tool for command, tool in TOOL_FOR_COMMAND.items() if tool in options.tools
-        }
-        self._turns: dict[str | None, Scheduler] = defaultdict(
-            partial(Scheduler, may_block=options.http is None)
-        )
+        self._tool_for = {name: tool for name, tool in TOOL_FOR_COMMAND.items() if tool in options.tools}
+        self._schedulers = defaultdict[str | None, Scheduler](partial(Scheduler, may_block=not options.http))
 
     async def list_tools(self, *_: object) -> types.ListToolsResult:
         tools = [types.Tool.model_validate(tool.definition()) for tool in self._options.tools.values()]
@@ -92,91 +91,79 @@ class _Service:
         self, context: Context, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult | types.InputRequiredResult:
         if params.uri != BRIEFING.uri or "briefing" not in self._options.tools:
-            sentence = "There is no such resource. `resources/list` names those that there are."
-            raise MCPError(types.INVALID_PARAMS, sentence, {"uri": params.uri})
-        if question := self.roots.question(context, params):
-            return question
+            text = "There is no such resource. Call `resources/list` to see them."
+            raise MCPError(types.INVALID_PARAMS, text, {"uri": params.uri})
+        if request := self.roots.request(context, params):
+            return request
         try:
-            text = await self._in_turn(context, params, TOOLS["briefing"], self._briefing)
+            text = await self._schedule(context, params, TOOLS["briefing"], self._read_briefing)
         except MemsealError as error:
-            raise MCPError(types.INTERNAL_ERROR, self._failure(error, context)["error"]) from error
+            raise MCPError(types.INTERNAL_ERROR, self._describe(error, context, {})["error"]) from error
         contents = types.TextResourceContents(uri=BRIEFING.uri, mime_type=BRIEFING.mime_type, text=text)
         return types.ReadResourceResult(contents=[contents])
 
     async def call_tool(
         self, context: Context, params: types.CallToolRequestParams
     ) -> Result | types.InputRequiredResult:
-        started = time.monotonic()
+        started, arguments = time.monotonic(), params.arguments or {}
+        name = params.name if params.name in TOOLS else "An unknown tool"  # no log line quotes the client
         try:
-            tool = self._offered(params.name)
-            keywords, ignored = tool.reader.read(params.arguments or {})
-            if tool.uses_project and (question := self.roots.question(context, params)):
-                return question
-            notes = {"ignored": [name[:100] for name in ignored[:MAX_IGNORED]]} if ignored else {}
-            return _result(
-                await self._in_turn(context, params, tool, partial(self._call, tool, keywords, notes))
-            )
+            tool = self._find_tool(params.name)
+            keywords, ignored = tool.reader.read(arguments)
+            if tool.uses_project and (request := self.roots.request(context, params)):
+                return request
+            extra = {"ignored": [each[:100] for each in ignored[:MAX_IGNORED]]} if ignored else {}
+            job = partial(self._call, tool, keywords, extra)
+            return build_result(*await self._schedule(context, params, tool, job))
         except MemsealError as error:
-            log.debug("The call failed (%s)", error.code, exc_info=True)
+            log.debug("%s failed (%s)", name, error.code, exc_info=True)
             failure = error
         except Exception as error:
-            log.exception("%s failed", params.name)
-            cause = f"{params.name} failed with an internal error ({type(error).__name__}). "
+            log.exception("%s failed", name)
+            cause = f"{name} failed with an internal error ({type(error).__name__}). "
             failure = MemsealError(cause + "To check the store, " + AUDIT, code="internal")
         finally:
-            log.debug("%r took %.1f ms", params.name[:100], (time.monotonic() - started) * 1000)
-        reply = self._failure(failure, context, (params.arguments or {}).get("userId"))
-        return _result([reply["error"]]) | {"isError": True, "structuredContent": reply}
+            log.debug("%s took %.1f ms", name, (time.monotonic() - started) * 1000)
+        return build_failure(self._describe(failure, context, arguments))
 
-    def word(self, reply: T, paths: StorePaths | None) -> T:
+    def render(self, reply: T, paths: StorePaths | None) -> T:
         return for_agent(reply, paths, self._tool_for)
 
-    def _failure(self, error: MemsealError, context: Context, named: object = None) -> Result:
+    def _describe(self, error: MemsealError, context: Context, arguments: Result) -> Result:
         paths = None
-        with suppress(InputError):  # The name may be what failed.
-            paths = self._users.paths(str(_bound_user(context) or named or self._default_user))
-        return describe_error(error, _sendable(self.word(error.message, paths)), paths)
+        with suppress(InputError):  # The user name may be what failed.
+            user = _bound_user(context) or _USER_READER.read(arguments)[0].get("user_id")
+            paths = self._stores.paths(user or self._default_user)
+        reply = describe_error(error, _escape_surrogates(self.render(error.message, paths)), paths)
+        return reply | ({"command": list(map(_escape_surrogates, reply["command"]))} if error.command else {})
 
-    def _offered(self, name: str) -> Tool:
+    def _find_tool(self, name: str) -> Tool:
         if tool := self._options.tools.get(name):
             return tool
         if name not in TOOLS:
             raise InputError(f"Unknown tool {name[:100]!r}. The tools are: {', '.join(self._options.tools)}.")
         if self._options.read_only and TOOLS[name].effect != "reads":
-            raise InputError(
-                f"This server is read-only. For {name}, the user must start it without --read-only.",
-                code="read_only",
-            )
+            text = f"This server is read-only. For {name}, the user must start it without --read-only."
+            raise InputError(text, code="read_only")
+        text = f"This server does not offer {name}. The user can add it to the server's --tools."
         if name == FORGET.name:
-            raise InputError(
-                "This server may not erase memories without --allow-forget. " + run("forget", "ID") + ".",
-                code="not_allowed",
-            )
-        raise InputError(
-            f"This server does not offer {name}. The user can add it to the server's --tools.",
-            code="not_allowed",
-        )
+            text = "This server may not erase memories without --allow-forget. " + run("forget", "ID") + "."
+        raise InputError(text, code="not_allowed")
 
-    async def _in_turn(
-        self,
-        context: Context,
-        params: types.InputResponseRequestParams,
-        tool: Tool,
-        job: Callable[[Caller], T],
-    ) -> T:
+    async def _schedule(self, context: Context, params: Params, tool: Tool, job: Callable[[Caller], T]) -> T:
         bound_to = _bound_user(context)
 
         async def prepare() -> Callable[[], T]:
-            project = await self.roots.project(context, params) if tool.uses_project else ""
-            greeting = context.session.client_params
-            client = greeting.client_info.name.strip()[:256] if greeting else None
+            project = await self.roots.find_project(context, params) if tool.uses_project else ""
+            hello = context.session.client_params
+            client = hello.client_info.name.strip()[:256] if hello else None
             return partial(job, Caller(bound_to, client or None, project))
 
-        return await self._turns[bound_to].run(tool, prepare)
+        return await self._schedulers[bound_to].run(tool, prepare)
 
-    def _briefing(self, caller: Caller) -> str:
+    def _read_briefing(self, caller: Caller) -> str:
         user = caller.bound_to or self._default_user
-        with self._users.use(user, caller.project, caller.client) as ledger:
+        with self._stores.use(user, caller.project, caller.client) as ledger:
             reply = ledger.briefing()
         withheld = reply.get("withheldCount")
         parts = [
@@ -184,14 +171,14 @@ class _Service:
             f"Memories left out because they failed verification: {withheld}. " + AUDIT if withheld else None,
             reply["briefing"] or "Nothing is remembered yet.",
         ]
-        return _sendable("\n\n".join(filter(None, self.word(parts, self._users.paths(user)))))
+        return _escape_surrogates("\n\n".join(filter(None, self.render(parts, self._stores.paths(user)))))
 
-    def _call(self, tool: Tool, keywords: dict[str, Any], notes: Result, caller: Caller) -> list[str]:
-        user = self._user(caller, keywords.pop("user_id", None))
-        if reply := self._about_users(tool, user, caller):
-            return [to_json(reply | notes)]
-        with self._users.use(user, caller.project, caller.client) as ledger:
-            paths, bundle = self._users.paths(user), list[str]()
+    def _call(self, tool: Tool, keywords: dict[str, Any], extra: Result, caller: Caller) -> list[str]:
+        user = self._choose_user(caller, keywords.pop("user_id", None))
+        if reply := self._call_user_tool(tool, user, caller):
+            return [to_json(reply | extra)]
+        with self._stores.use(user, caller.project, caller.client) as ledger:
+            paths, bundle = self._stores.paths(user), list[str]()
             if tool.name != "export":
                 reply = getattr(ledger, tool.name)(**keywords)
             elif keywords.pop("to_file", False):
@@ -200,29 +187,27 @@ class _Service:
             else:
                 # A member added to the bundle would break its signature, so the rest goes in a block of its own.
                 *bundle, reply = export_inline(ledger, **keywords)
-        return [*bundle, to_json(self.word(reply, paths) | notes)] if reply or notes else bundle
+        return [*bundle, to_json(self.render(reply, paths) | extra)] if reply or extra else bundle
 
-    def _user(self, caller: Caller, named: str | None) -> str:
+    def _choose_user(self, caller: Caller, named: str | None) -> str:
         if not named:
             return caller.bound_to or self._default_user
         if caller.bound_to not in (None, named):
-            raise InputError(
-                f"This token is good only for the user {caller.bound_to!r}. Leave out userId, or use another token.",
-                code="not_allowed",
-            )
+            text = f"This token is valid only for the user {caller.bound_to!r}. Leave out userId."
+            raise InputError(text + " For another user, use another token.", code="not_allowed")
         user_folder(named)
         return named
 
-    def _about_users(self, tool: Tool, user: str, caller: Caller) -> Result | None:
+    def _call_user_tool(self, tool: Tool, user: str, caller: Caller) -> Result | None:
         match tool.name:
             case "listUsers":
-                return self._users.list_users(only=caller.bound_to)
+                return self._stores.list_users(only=caller.bound_to)
             case "getUserStats":
-                return self._users.get_user_stats(user)
+                return self._stores.get_user_stats(user)
             case "isAttached":
-                return self._users.is_attached(user)
+                return self._stores.is_attached(user)
             case "detachUser":
-                return self._users.detach_user(user)
+                return self._stores.detach_user(user)
         return None
 
 
@@ -230,9 +215,5 @@ def _bound_user(context: Context) -> str | None:
     return context.request.state.user if context.request else None
 
 
-def _result(texts: list[str]) -> Result:
-    return {"content": [{"type": "text", "text": text} for text in texts], "resultType": "complete"}
-
-
-def _sendable(sentence: str) -> str:
-    return sentence.encode(errors="backslashreplace").decode()
+def _escape_surrogates(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()

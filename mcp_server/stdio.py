@@ -47,7 +47,7 @@ _OWN_HANDSHAKE = JSONRPCRequest(
 
 
 def claim_standard_streams() -> tuple[int, int]:
-    """Moves the protocol to private descriptors. From here on, whatever is printed goes to standard error."""
+    """Move the protocol to private descriptors. From here on, whatever is printed goes to standard error."""
     source, sink = os.dup(0), os.dup(1)
     if sys.platform == "win32":
         import msvcrt
@@ -65,18 +65,18 @@ def claim_standard_streams() -> tuple[int, int]:
 
 
 def serve_stdio(server: Server[Any], streams: tuple[int, int] | None = None) -> None:
-    """Returns when input has ended, or the client has gone, and every call that was read has been handled."""
+    """Serve until the input ends or the client leaves, and every call that was read has been handled."""
     source, sink = streams or claim_standard_streams()
 
     async def serve() -> None:
-        wire = _Wire(sink)
-        threading.Thread(target=wire.read, args=(source,), name="stdin", daemon=True).start()
-        await server.run(wire, wire, server.create_initialization_options())
+        transport = _Transport(sink)
+        threading.Thread(target=transport.read, args=(source,), name="stdin", daemon=True).start()
+        await server.run(transport, transport, server.create_initialization_options())
 
     asyncio.run(serve())
 
 
-class _Wire:
+class _Transport:
     """Both of the streams that `Server.run` takes."""
 
     def __init__(self, sink: int) -> None:
@@ -90,7 +90,7 @@ class _Wire:
         self._ended = False
         self._opened = False
         self._unanswered = 0
-        self._on_cancel = ServerMessageMetadata(on_request_unanswered=self._settle)
+        self._on_cancel = ServerMessageMetadata(on_request_unanswered=self._mark_answered)
 
     def read(self, source: int) -> None:
         # Pongs have a thread of their own: the reader must never wait for a client that is not reading.
@@ -98,9 +98,8 @@ class _Wire:
         try:
             for message, size in read_messages(iter(partial(os.read, source, 1 << 16), b"")):
                 if isinstance(message, dict) and _is_ping(message):
-                    pongs.submit(
-                        self._write, encode_message({"jsonrpc": "2.0", "id": message["id"], "result": {}})
-                    )
+                    pong = encode_message({"jsonrpc": "2.0", "id": message["id"], "result": {}})
+                    pongs.submit(self._write, pong)
                     continue
                 with self._room:
                     self._room.wait_for(lambda: self._backlog_bytes < MAX_BACKLOG_BYTES)
@@ -108,7 +107,7 @@ class _Wire:
                     self._backlog.append((message, size))
                 self._wake()
         except (OSError, RuntimeError):
-            pass  # The pipe broke, or the process is on its way out. Either is the end of input.
+            pass  # The pipe broke, or the process is exiting. Either is the end of input.
         finally:
             self._end()
 
@@ -135,7 +134,7 @@ class _Wire:
                 self._write(message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
         finally:
             if is_answer:
-                await self._settle()
+                await self._mark_answered()
 
     def _opens_without_handshake(self, message: Message | Refusal) -> bool:
         if isinstance(message, Refusal) or not _is_request(message):
@@ -162,7 +161,7 @@ class _Wire:
         except ValidationError:
             return None  # A malformed answer to a request of ours, which JSON-RPC does not answer in turn.
 
-    async def _settle(self) -> None:
+    async def _mark_answered(self) -> None:
         self._unanswered -= 1
         if self._ended:
             self._changed.set()
@@ -212,6 +211,6 @@ def _is_ping(message: Message) -> bool:
 
 
 def _names_its_version(message: Message) -> bool:
-    """From protocol 2026-07-28 on there is no handshake and no ping, and each request names its version."""
+    """Detect protocol 2026-07-28 and later, which has no handshake or ping, and a version in each request."""
     meta = (message.get("params") or {}).get("_meta")
     return isinstance(meta, dict) and PROTOCOL_VERSION_META_KEY in meta

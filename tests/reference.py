@@ -2,11 +2,13 @@
 
 import argparse
 import inspect
+import typing
 
 import click
 
 from ledger.cli.app import COMMANDS
 from ledger.cli.session import common_options
+from ledger.errors import Code
 from ledger.format import jsonstream, record
 from ledger.sql import limits
 from ledger.verifier.main import parser as verifier_parser
@@ -22,7 +24,7 @@ VARIABLES = (
     (("MEMSEAL_KEY_DIR",), "Where keys, trust and anchors are kept"),
     (("MEMSEAL_USER", "DUCKPOND_DEFAULT_USER"), "Which store to use; `default` if unset"),
     (("MEMSEAL_PROJECT",), "The project, in place of the detected git repository"),
-    (("MEMSEAL_TOKEN", "DUCKPOND_BEARER_TOKEN"), "A bearer token for HTTP, good for one user"),
+    (("MEMSEAL_TOKEN", "DUCKPOND_BEARER_TOKEN"), "A bearer token for HTTP, valid for one user"),
     (("DUCKPOND_BEARER_TOKEN_USER_ID",), "That user, if it is not the server's own"),
     (("MEMSEAL_UI", "DUCKPOND_UI_ENABLED"), "`1` or `true` does what `memseal-mcp --ui` does"),
     (limits.MEMORY_VARIABLES, f"Memory for one SQL call; `{limits.DEFAULT_MEMORY}` if unset"),
@@ -39,13 +41,59 @@ LIMITS = (
         f"{jsonstream.MAX_ITEM_BYTES >> 20} MiB, nested {jsonstream.MAX_ITEM_DEPTH} deep",
     ),
     (
-        "A tool's reply, but for `export`, and for `chain` and `timeline` with a `limit`",
+        "A tool's reply, except `export`, and `chain` and `timeline` with a `limit`",
         f"{ledgers.REPLY_CHARS:,} characters, then `truncated` and `nextCursor`",
     ),
     ("An SQL call", f"{limits.SECONDS} seconds"),
     ("An SQL value or row", f"{limits.MAX_VALUE_BYTES >> 20} MiB"),
     ("Stores open in one server", f"{ledgers.MAX_OPEN}; the least recently used is closed"),
 )
+
+FAILURES = (
+    (
+        "`memseal --json`",
+        "This object on standard output, the message on standard error, and exit status 1 or 2. A usage error, such "
+        "as an unknown option, prints no JSON. With several files, `import` puts `code` and `error` in each failed "
+        "item of `files`",
+    ),
+    (
+        "MCP",
+        "A result with `isError: true`, the message as its text, and this object as `structuredContent`. A request "
+        "that is not valid JSON-RPC, or is too long, gets a JSON-RPC error instead",
+    ),
+    ("Library", "A `MemsealError`, with `code` and `command`. This `command` lacks the store's flags"),
+)
+
+CODES = {
+    "error": "A failure with no more specific code",
+    "internal": "A bug in memseal. Report it, with the output of `--verbose`",
+    "invalid_input": "An argument or a setting cannot be used as given",
+    "invalid_file": "A file is malformed, or of an unknown kind",
+    "limit_exceeded": "An input or an SQL call passed a [limit](#limits)",
+    "ambiguous_id": "An id or a prefix matches more than one memory or token",
+    "read_only": "The call would write, and the server or `Ledger` is read-only",
+    "newer_version": "A newer memseal wrote the store or the key directory",
+    "missing_extra": "The feature needs the extra `semantic` or `s3`",
+    "not_confirmed": "The question was declined, or there was no terminal and no `--yes`",
+    "not_allowed": "The server's flags, the token or the SQL sandbox forbid it",
+    "not_found": "There is no such memory, signer or token",
+    "no_store": "This user has no store yet",
+    "forgotten": "The memory was erased",
+    "integrity": "Verification failed, with no more specific code",
+    "record_altered": "A record differs from what was signed",
+    "store_damaged": "The database, its Merkle tree or an index is damaged",
+    "key_directory_damaged": "The key directory cannot be read or is malformed",
+    "foreign_store": "The store was written under a key that this key directory does not know",
+    "store_lost": "The key directory knows the store, but its database is missing",
+    "rolled_back": "A log is shorter than a checkpoint that was signed earlier",
+    "forked": "One key signed two histories that conflict",
+    "untrusted_signer": "The signer is not trusted, or its key is retired",
+    "bad_bundle": "A bundle failed verification",
+    "storage": "A file or a directory cannot be read or written",
+    "locked": "Another program holds the database's lock",
+    "disk_full": "The disk is full",
+    "remote_failed": "The sync location cannot be read or written",
+}
 
 
 def table(head, rows):
@@ -62,8 +110,8 @@ def argument(name, schema, required):
 def tools():
     yield "## MCP tools"
     yield (
-        "A reply is one JSON object as text. A failure is `isError` with a sentence that names the cause and the "
-        "next step.\nEvery tool also accepts `userId`, and an `id` may be any unique start of one, or `ID@LOG`.\n"
+        "A reply is one JSON object as text. A failure is `isError`, with a message and a [code](#errors).\n"
+        "Every tool also accepts `userId`, and an `id` may be any unique prefix of one, or `ID@LOG`.\n"
         f"`--tools core` offers {', '.join(f'`{tool.name}`' for tool in CORE)}.\n"
         "`--read-only` offers those marked *Reads*, and `forget` is offered only with `--allow-forget`."
     )
@@ -71,11 +119,8 @@ def tools():
         schema = tool.definition()["inputSchema"]
         yield f"### `{tool.name}`"
         yield f"*{tool.effect.capitalize()}.* {tool.description}"
-        rows = [
-            argument(name, each, name in schema.get("required", ()))
-            for name, each in schema["properties"].items()
-        ]
-        if rows:
+        required = schema.get("required", ())
+        if rows := [argument(name, each, name in required) for name, each in schema["properties"].items()]:
             yield table(("Argument", "Type", "Notes"), rows)
 
 
@@ -93,15 +138,13 @@ def commands():
     yield (
         "Exit status: 0 done; 1 an integrity or trust failure, which includes a list with a memory withheld; "
         "2 bad usage or input;\n130 interrupted; 141 the output's reader went away. Replies go to standard output; "
-        "warnings, questions and progress to standard\nerror. A command that only reads makes no store. `forget` "
+        "warnings, questions and progress to standard\nerror. A command that only reads creates no store. `forget` "
         "and `recover` ask at a terminal, and need `--yes`\nwithout one. A first `sync` asks only at a terminal. "
         "Every command takes these, before or after its name:"
     )
     yield table(("Option", "Meaning"), map(option, common_options()))
     for name, command in COMMANDS.items():
-        words = [
-            each.metavar or each.name.upper() for each in command.params if isinstance(each, click.Argument)
-        ]
+        words = [p.metavar or p.name.upper() for p in command.params if isinstance(p, click.Argument)]
         yield f"### `{' '.join(['memseal', name, *words])}`"
         yield inspect.cleandoc(command.help).replace("\n\n", "\n")
         if own := [each for each in command.params if isinstance(each, click.Option) and each.expose_value]:
@@ -118,9 +161,7 @@ def flag(action):
 def program(parser):
     yield f"## `{parser.prog}`"
     yield parser.description
-    listed = [
-        action for action in parser._actions if action.dest != "help" and action.help != argparse.SUPPRESS
-    ]
+    listed = [each for each in parser._actions if each.dest != "help" and each.help != argparse.SUPPRESS]
     yield table(("Argument", "Meaning"), map(flag, listed))
     yield f"```text\n{parser.epilog.strip()}\n```"
 
@@ -128,31 +169,38 @@ def program(parser):
 def settings():
     yield "## Variables"
     yield "A flag wins over a variable, and the first name over the others. `memseal status` prints both directories."
-    rows = [
-        (f"`{first}`", ", ".join(f"`{name}`" for name in older), use) for (first, *older), use in VARIABLES
-    ]
+    rows = [(f"`{first}`", ", ".join(map("`{}`".format, older)), use) for (first, *older), use in VARIABLES]
     yield table(("Variable", "Also read", "Meaning"), rows)
     yield "## Limits"
-    yield "Past a limit comes a refusal that names it. Nothing is cut silently."
+    yield "Input past a limit is refused, with the limit's value. Nothing is truncated silently."
     yield table(("What", "Limit"), LIMITS)
+
+
+def errors():
+    assert set(CODES) == set(typing.get_args(Code)), "CODES must describe exactly the codes in ledger.errors"
+    yield "## Errors"
+    yield "A failure has a message with the cause and the next step, and a `code`. Test the code: messages may change."
+    yield (
+        '```json\n{"status": "error", "code": "not_found", "error": "...",\n'
+        ' "command": ["memseal", "trust", "list", "--user", "team"]}\n```'
+    )
+    yield (
+        "`command` is the first command that the message suggests, with the flags that select the same store.\n"
+        "It is absent if there is none. A word in capitals, such as `ID`, is a placeholder."
+    )
+    yield table(("Front end", "A failure"), FAILURES)
+    yield table(("Code", "Meaning"), [(f"`{code}`", CODES[code]) for code in typing.get_args(Code)])
 
 
 def render():
     head = (
         "# Reference",
         "[Tools](#mcp-tools), [`memseal`](#memseal), [`memseal-mcp`](#memseal-mcp), "
-        "[`memseal-verify`](#memseal-verify), [variables](#variables) and [limits](#limits).\n"
+        "[`memseal-verify`](#memseal-verify), [variables](#variables), [limits](#limits) and [errors](#errors).\n"
         "`python -m tests.reference` writes this page from the code.",
     )
-    parts = (
-        *head,
-        *tools(),
-        *commands(),
-        *program(server_parser()),
-        *program(verifier_parser()),
-        *settings(),
-    )
-    return "\n\n".join(parts) + "\n"
+    programs = *program(server_parser()), *program(verifier_parser())
+    return "\n\n".join((*head, *tools(), *commands(), *programs, *settings(), *errors())) + "\n"
 
 
 if __name__ == "__main__":

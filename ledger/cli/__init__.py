@@ -1,11 +1,11 @@
-"""The `memseal` command: a thin face over `Ledger`."""
+"""The `memseal` command: a thin front end to `Ledger`."""
 
 import gc
 import sys
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # long work makes many objects and hardly a cycle, so look for those seldom
+    gc.set_threshold(50_000)  # long jobs allocate many objects and few cycles, so collect rarely
     try:
         from ledger.cli.app import run
 

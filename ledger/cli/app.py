@@ -1,4 +1,4 @@
-"""Puts the commands together, and turns every way of ending into a sentence and an exit status."""
+"""Assembles the commands, and turns every outcome into a message and an exit status."""
 
 import errno
 import io
@@ -8,12 +8,11 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from typing import Any
 
 import click
 
 from ledger.cli import audit, memories, semantic, setup, sql, sync, tokens, transfer, ui
-from ledger.cli.output import complain, say_json, tell
+from ledger.cli.output import echo_err, echo_json, report
 from ledger.cli.session import Session, common_options
 from ledger.errors import AUDIT, MemsealError, StorageError
 from ledger.system.hints import describe_error
@@ -24,7 +23,7 @@ COMMANDS = {
     for name, command in subject.commands.items()
 }
 GROUPS = {
-    "trust": "Choose whose memories this store takes in.",
+    "trust": "Choose whose memories this store imports.",
     "semantic": "Turn search by meaning on or off.",
     "token": "Manage bearer tokens for the HTTP server.",
 }
@@ -43,7 +42,7 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 class _Group(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)  # by subject, not by alphabet
+        return list(self.commands)  # grouped by subject, not sorted
 
 
 def build() -> click.Group:
@@ -79,21 +78,18 @@ def run(args: Sequence[str]) -> int:
     except MemsealError as error:
         failure = error
     except OSError as error:
-        _drop_output()
+        if not error.filename:
+            _discard_output()
         if error.errno == errno.EPIPE:
             return _PIPE_CLOSED
-        place = error.filename or "the output"
-        failure = StorageError(
-            f"Cannot use {place}: {error.strerror}. Check its permissions and the free space."
-        )
+        path = error.filename or "the output"
+        failure = StorageError(f"Cannot use {path}: {error.strerror}. Check its permissions and free space.")
     except Exception as error:
-        cause = (
-            f"memseal failed with an internal error: {error!r:.300}. Report it with the output of --verbose."
-        )
+        cause = f"memseal failed with an internal error: {error!r:.300}. Report it, with --verbose's output."
         failure = MemsealError(cause + " To check the store, " + AUDIT, code="internal")
-    complain("error", text := session.render(failure.message))
+    report("error", text := session.render(failure.message))
     if session.as_json:
-        say_json(describe_error(failure, text, session.paths))
+        echo_json(describe_error(failure, text, session.paths))
     return failure.exit_code
 
 
@@ -110,7 +106,7 @@ def _dispatch(session: Session, args: Sequence[str]) -> int:
         except click.ClickException as error:
             error.show()
             if isinstance(error, click.NoSuchOption) and any(arg[:1] == "-" and " " in arg for arg in args):
-                tell("Text that starts with a dash goes last, after --")
+                echo_err("Text that starts with a dash goes last, after --")
             return 2
     return session.status
 
@@ -122,17 +118,14 @@ def _prepare_process() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # Windows would give a pipe or a file its legacy code page.
-            chosen = stream.isatty() or "PYTHONIOENCODING" in os.environ
-            stream.reconfigure(encoding=stream.encoding if chosen else "utf-8", errors="backslashreplace")
+            keep = stream.isatty() or "PYTHONIOENCODING" in os.environ
+            stream.reconfigure(encoding=stream.encoding if keep else "utf-8", errors="backslashreplace")
     with suppress(ValueError):  # not the main thread
-        signal.signal(signal.SIGTERM, _terminate)
+        # Exit by unwinding, so that no half-written file is left.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
-def _terminate(number: int, frame: Any) -> None:
-    sys.exit(128 + number)  # unwinds, so that no half-written file stays
-
-
-def _drop_output() -> None:
-    """Or Python would try to flush it again at exit, and print that failure."""
+def _discard_output() -> None:
+    """Point stdout at the null device, or Python would flush it again at exit and print that failure."""
     with suppress(OSError):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -22,7 +22,7 @@ class Bar:
         if time.monotonic() < self._due:
             return
         if self._display is None:
-            self._display = _new_display()
+            self._display = _build_display()
             self._display.start()
         if what != self._what or not self._display.task_ids:
             for task in self._display.task_ids:
@@ -36,7 +36,7 @@ class Bar:
             self._display.stop()
 
 
-def _new_display() -> "Progress":
+def _build_display() -> "Progress":
     from rich import console, progress
 
     return progress.Progress(

@@ -2,7 +2,7 @@
 
 import click
 
-from ledger.cli.output import count, say
+from ledger.cli.output import count, echo
 from ledger.cli.session import Commands, Reply, Session
 
 commands = Commands()
@@ -17,19 +17,17 @@ def semantic_enable(session: Session, model: str | None) -> None:
     """
     with session.progress() as progress:
         reply = session.ledger.enable_semantic(model, progress=progress)
-    session.show(reply, _semantic)
+    session.show(reply, _print_state)
 
 
 @commands.add("semantic disable", "memseal semantic disable")
 def semantic_disable(session: Session) -> None:
     """Search by words alone, and drop the vectors."""
-    session.show(session.existing.disable_semantic(), _semantic)
+    session.show(session.existing.disable_semantic(), _print_state)
 
 
-def _semantic(reply: Reply) -> None:
+def _print_state(reply: Reply) -> None:
     if reply["enabled"]:
-        say(
-            f"Search by meaning is on ({reply['model']}): {count(reply['embedded'], 'memory', 'memories')} embedded."
-        )
+        echo(f"Search by meaning is on ({reply['model']}): {count(reply['embedded'], 'memory')} embedded.")
     else:
-        say("Search by meaning is off.")
+        echo("Search by meaning is off.")

@@ -1,10 +1,10 @@
-"""What every command shares: the common options, the store, the reply, and questions to the person."""
+"""What every command shares: the common options, the store, the reply, and confirmation prompts."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from ledger.cli.output import complain, label, say_json
+from ledger.cli.output import echo_json, quote, report
 from ledger.errors import AUDIT, InputError, NotFoundError, run
 from ledger.system.hints import for_terminal
 from ledger.system.paths import StorePaths, find_paths
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 R = TypeVar("R", bound=Mapping[str, Any])
 T = TypeVar("T")
 Reply = Mapping[str, Any]
+Handler = Callable[..., None]
 
 FILE = click.Path(path_type=Path, readable=False)
 ID = click.argument("id")
@@ -68,50 +69,47 @@ class Session:
 
     @property
     def existing(self) -> Ledger:
-        """For commands that make no store: an empty answer would hide a mistyped user or folder."""
+        """The ledger, if its store exists. An empty answer would hide a mistyped user or folder."""
         if not self.ledger.exists():
-            raise NotFoundError(self.no_store(), code="no_store")
+            raise NotFoundError(self.describe_no_store(), code="no_store")
         return self.ledger
 
-    def no_store(self) -> str:
+    def describe_no_store(self) -> str:
         from ledger.keydir.directory import list_stores
 
-        message = f"There is no store for the user {label(self.ledger.user)} in {self.ledger.data_dir}.\n"
-        message += "To make one, " + run("remember", "TEXT") + " or " + run("import", "FILE") + "."
+        message = f"There is no store for the user {quote(self.ledger.user)} in {self.ledger.data_dir}.\n"
+        message += "To create one, " + run("remember", "TEXT") + " or " + run("import", "FILE") + "."
         if known := list_stores(self.ledger.key_dir):
             message += "\nThe key directory knows these; choose one with --user and --data-dir:"
-        return message + "".join(f"\n  {label(store.user)}  {store.path}" for store in known)
+        return message + "".join(f"\n  {quote(store.user)}  {store.path}" for store in known)
 
     def render(self, reply: T) -> T:
         """Word the commands in a message or a reply for this terminal and this store."""
         return for_terminal(reply, self.paths)
 
     def show(self, reply: R, render: Callable[[R], None], *, failed: bool = False) -> None:
-        """Prints a reply. Whatever was withheld from it is an integrity failure."""
+        """Print a reply. A withheld record counts as an integrity failure."""
         reply = self.render(reply)
         if self.as_json:
-            say_json(reply)
+            echo_json(reply)
         else:
             render(reply)
-            self._report_trouble(reply)
+            self._report_problems(reply)
         if failed or reply.get("withheld"):
             self.status = 1
 
-    def _report_trouble(self, reply: Reply) -> None:
+    def _report_problems(self, reply: Reply) -> None:
         withheld = reply.get("withheld", [])
         for item in withheld:
-            complain("withheld", f"{label(item['id'])}: {item['reason']}")
+            report("withheld", f"{quote(item['id'])}: {item['reason']}")
         if (more := reply.get("withheldCount", 0) - len(withheld)) > 0:
-            complain("withheld", self.render(f"{more:,} more. To list them, " + AUDIT))
+            report("withheld", self.render(f"{more:,} more. To list them, " + AUDIT))
         if "warning" in reply:
-            complain("warning", reply["warning"])
+            report("warning", reply["warning"])
 
     def confirm(self, question: str) -> None:
         if not sys.stdin.isatty():
-            raise InputError(
-                "Nothing was changed: there is no terminal to ask at. Add --yes to go ahead.",
-                code="not_confirmed",
-            )
+            raise InputError("Nothing was changed. With no terminal, add --yes.", code="not_confirmed")
         sys.stdout.flush()
         print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
@@ -121,23 +119,20 @@ class Session:
     def progress(self) -> Iterator[Progress]:
         from ledger.cli.progress import Bar
 
-        bar = Bar()
-        try:
+        with closing(Bar()) as bar:
             yield bar.update
-        finally:
-            bar.close()
 
 
 def refuse_blank(flag: str, value: object) -> None:
-    """It is most likely an unset shell variable, which must not mean the default store, or all of it."""
+    """Reject a blank value. It is probably an unset shell variable, and must not select a default."""
     if isinstance(value, str) and not value.strip():
         raise InputError(f"{flag} is empty. Give it a value, or leave it out.")
 
 
 def common_options() -> list[click.Parameter]:
-    """They may come before the command or after it, and the later one wins."""
+    """Return the options that may come before or after any command. The later one wins."""
 
-    def keep(context: click.Context, option: click.Parameter, value: str | bool | None) -> None:
+    def store(context: click.Context, option: click.Parameter, value: str | bool | None) -> None:
         refuse_blank(option.opts[0], value)
         if value:
             setattr(context.obj, str(option.name), value)
@@ -146,27 +141,23 @@ def common_options() -> list[click.Parameter]:
 
             log_to_stderr("memseal", verbose=True)
 
-    option = partial(click.Option, expose_value=False, callback=keep)
+    option = partial(click.Option, expose_value=False, callback=store)
     return [
         option(["--json", "as_json"], is_flag=True, help="Print the reply as JSON."),
         option(["--user"], metavar="NAME", help="Whose store to use."),
         option(["--data-dir"], metavar="DIR", help="Where stores are kept."),
         option(["--key-dir"], metavar="DIR", help="Where keys, trust and anchors are kept."),
-        option(
-            ["--verbose"], is_flag=True, help="Log to standard error, with tracebacks and no memory text."
-        ),
+        option(["--verbose"], is_flag=True, help="Log tracebacks, but no memory text, to standard error."),
     ]
 
 
 class Commands(dict[str, click.Command]):
-    """By full name, such as `trust add`."""
+    """Commands by full name, such as `trust add`."""
 
-    def add(
-        self, name: str, *examples: str, **settings: Any
-    ) -> Callable[[Callable[..., None]], click.Command]:
-        """The function gets the session, then its own options."""
+    def add(self, name: str, *examples: str, **settings: Any) -> Callable[[Handler], click.Command]:
+        """Register a function as a command. It receives the session, then its own options."""
 
-        def register(function: Callable[..., None]) -> click.Command:
+        def register(function: Handler) -> click.Command:
             epilog = "\n  ".join(("\b\nExamples:", *examples))
             make = click.command(name.split()[-1], epilog=epilog, context_settings=settings)
             self[name] = make(click.pass_obj(function))

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ledger.cli.output import count, label, say, table, tell
+from ledger.cli.output import count, echo, echo_err, echo_table, quote
 from ledger.cli.session import Commands, Reply, Session
 
 commands = Commands()
@@ -24,19 +24,19 @@ def sql(session: Session, query: str, write: bool) -> None:
     The dialect is SQLite's. The views are memories, relations, corrections and events.
     """
     if write:
-        session.show(session.ledger.execute(query), lambda reply: say(reply["message"]))
+        session.show(session.ledger.execute(query), lambda reply: echo(reply["message"]))
     else:
-        session.show(session.existing.query(query), _rows)
+        session.show(session.existing.query(query), _print_rows)
 
 
-def _rows(reply: Reply) -> None:
+def _print_rows(reply: Reply) -> None:
     if rows := reply["rows"]:
-        table([list(rows[0]), *([_cell(value) for value in row.values()] for row in rows)])
-    tell(f"({count(len(rows), 'row')})")
+        echo_table([list(rows[0]), *([_format_cell(value) for value in row.values()] for row in rows)])
+    echo_err(f"({count(len(rows), 'row')})")
 
 
-def _cell(value: Any) -> str:
-    """Text is in quotes unless it is one word, so that it cannot pass for two cells, or for NULL."""
+def _format_cell(value: Any) -> str:
+    """Quote text unless it is one word, so that it cannot pass for two cells, or for NULL."""
     if isinstance(value, str) and value != "NULL":
-        return label(value)
+        return quote(value)
     return "NULL" if value is None else json.dumps(value)

@@ -2,7 +2,7 @@
 
 import click
 
-from ledger.cli.output import label, say, table, tell, when
+from ledger.cli.output import echo, echo_err, echo_table, format_date, quote
 from ledger.cli.session import Commands, Reply, Session
 from ledger.keydir import tokens
 
@@ -12,27 +12,23 @@ commands = Commands()
 @commands.add("token add", "memseal token add", "memseal token add --user ana --name laptop")
 @click.option("--name", metavar="N", default="", help="A name to know it by.")
 def token_add(session: Session, name: str) -> None:
-    """Make a token that is good for one user, and print it once."""
+    """Create a token that is valid for one user, and print it once."""
     token, secret = tokens.add(session.ledger.key_dir, session.ledger.user, name)
-    session.show({**_token(token), "token": secret}, lambda reply: say(reply["token"]))
+    session.show({**_describe(token), "token": secret}, lambda reply: echo(reply["token"]))
     if not session.as_json:
-        tell(f"Token {token.id}, for the user {label(token.user)}. Only its hash is kept, so copy it now.")
+        echo_err(f"Token {token.id}, for user {quote(token.user)}. Only its hash is kept, so copy it now.")
 
 
 @commands.add("token list", "memseal token list")
 def token_list(session: Session) -> None:
     """List every user's tokens, or those of --user."""
-    found = [
-        token for token in tokens.list_tokens(session.ledger.key_dir) if session.user in (None, token.user)
-    ]
-    session.show({"tokens": list(map(_token, found))}, _tokens)
+    found = [each for each in tokens.list_tokens(session.ledger.key_dir) if session.user in (None, each.user)]
+    session.show({"tokens": list(map(_describe, found))}, _print_tokens)
 
 
-def _tokens(reply: Reply) -> None:
-    rows = [
-        [each["id"], label(each["user"]), when(each["createdAt"]), each["name"]] for each in reply["tokens"]
-    ]
-    table([["id", "user", "made", "name"], *rows] if rows else [["There are no tokens."]])
+def _print_tokens(reply: Reply) -> None:
+    rows = [[t["id"], quote(t["user"]), format_date(t["createdAt"]), t["name"]] for t in reply["tokens"]]
+    echo_table([["id", "user", "created", "name"], *rows] if rows else [["There are no tokens."]])
 
 
 @commands.add("token remove", "memseal token remove laptop")
@@ -40,8 +36,8 @@ def _tokens(reply: Reply) -> None:
 def token_remove(session: Session, which: str) -> None:
     """Revoke a token, from the next request on."""
     token = tokens.remove(session.ledger.key_dir, which)
-    session.show({"status": "removed", **_token(token)}, lambda _: say(f"Revoked {token.id}."))
+    session.show({"status": "removed", **_describe(token)}, lambda _: echo(f"Revoked {token.id}."))
 
 
-def _token(token: tokens.Token) -> dict[str, str]:
+def _describe(token: tokens.Token) -> dict[str, str]:
     return {"id": token.id, "user": token.user, "name": token.name, "createdAt": token.created_at}

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from ledger.cli.output import say
+from ledger.cli.output import echo
 from ledger.cli.session import Commands, Session
 
 commands = Commands()
@@ -17,7 +17,7 @@ def ui(session: Session, port: int) -> None:
     from ledger.web.server import run_viewer
 
     def announce(link: str) -> None:
-        session.show({"url": link}, lambda _: say(link))
+        session.show({"url": link}, lambda _: echo(link))
         sys.stdout.flush()
 
     run_viewer(session.ledger, port, announce)

@@ -1,1 +1,1 @@
-"""`memseal setup`: adds the server to an MCP client's settings, and changes nothing else there."""
+"""MCP clients' settings and hooks. An edit changes only memseal's own entries."""

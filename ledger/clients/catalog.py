@@ -1,4 +1,4 @@
-"""Where each MCP client keeps its settings for the whole account, and how it spells a server and a hook."""
+"""Where each MCP client keeps its user-level settings, and its format for a server and a hook."""
 
 import os
 import re
@@ -46,11 +46,8 @@ def find_client(name: str, platform: str = sys.platform) -> Client:
     home = Path.home()
     match re.sub(r"[-_ ]", "", name.lower()):
         case "claudecode":
-            hooks = Hooks(
-                _folder("CLAUDE_CONFIG_DIR", home / ".claude") / "settings.json",
-                grouped=True,
-                windows_shell="bash",
-            )
+            folder = _folder("CLAUDE_CONFIG_DIR", home / ".claude")
+            hooks = Hooks(folder / "settings.json", grouped=True, windows_shell="bash")
             file = _folder("CLAUDE_CONFIG_DIR", home) / ".claude.json"
             return Client("claude-code", "Claude Code", file, "mcpServers", "stdio", hooks)
         case "claudedesktop":
@@ -69,16 +66,14 @@ def find_client(name: str, platform: str = sys.platform) -> Client:
             hooks = Hooks(folder / "hooks.json", grouped=True, advice=advice)
             return Client("codex", "Codex", folder / "config.toml", "mcp_servers", None, hooks)
         case "opencode":
-            folder = _folder("XDG_CONFIG_HOME", home / ".config") / "opencode"
-            file = folder / "opencode.jsonc"
-            return Client(
-                "opencode", "OpenCode", file if file.exists() else file.with_suffix(".json"), "mcp", "local"
-            )
+            file = _folder("XDG_CONFIG_HOME", home / ".config") / "opencode" / "opencode.jsonc"
+            file = file if file.exists() else file.with_suffix(".json")
+            return Client("opencode", "OpenCode", file, "mcp", "local")
     raise InputError(f"There is no client named {name!r}. Choose one of: {', '.join(NAMES)}.")
 
 
-def shell_line(command: Sequence[str], hooks: Hooks, platform: str = sys.platform) -> str:
-    """A hook is one line for a shell, where a server is a list of arguments."""
+def quote_hook(command: Sequence[str], hooks: Hooks, platform: str = sys.platform) -> str:
+    """Quote a command as one line for the shell that runs the client's hooks."""
     if platform != "win32":
         return shlex.join(command)
     # Windows takes forward slashes, and a line that needs no quotes reads alike in cmd, PowerShell and bash.
@@ -88,8 +83,8 @@ def shell_line(command: Sequence[str], hooks: Hooks, platform: str = sys.platfor
     return "& " + " ".join(map(quote_powershell, words))
 
 
-def hook_output(client: str, text: str) -> dict[str, Any]:
-    """What a start-up hook prints to put `text` before the model."""
+def format_hook_output(client: str, text: str) -> dict[str, Any]:
+    """Return what a start-up hook must print to add `text` to the model's context."""
     if client == "cursor":
         return {"additional_context": text}
     return {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": text}}

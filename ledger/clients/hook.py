@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import Any
 
 from ledger.api import ledger_for
-from ledger.clients.catalog import find_client, hook_output
+from ledger.clients.catalog import find_client, format_hook_output
 from ledger.errors import AUDIT, MemsealError
 from ledger.space import Space
 from ledger.system.hints import for_agent, for_terminal
@@ -23,13 +23,13 @@ def answer_session_start(
             if not space.exists():
                 return None
             reply = ledger_for(space).briefing(project=project, max_chars=max_chars)
-        notes = [
+        parts = [
             reply.get("warning", ""),
             "Some memories failed verification and were withheld. " + AUDIT if "withheld" in reply else "",
             reply["briefing"] and f"Stored memories:\n{reply['briefing']}",
         ]
     except MemsealError as error:
-        notes = [error.message]
+        parts = [error.message]
         print(f"error: {for_terminal(error.message, paths)}", file=sys.stderr)
-    text = "\n".join(filter(None, for_agent(notes, paths, {})))
-    return hook_output(client.name, f"memseal: {text}") if text else None
+    text = "\n".join(filter(None, for_agent(parts, paths, {})))
+    return format_hook_output(client.name, f"memseal: {text}") if text else None

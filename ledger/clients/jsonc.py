@@ -1,14 +1,13 @@
 """Edits JSON that may have comments and trailing commas, by splicing the text.
 
-Whatever an edit does not concern stays as it was, character for character. A path is a sequence of member
+Everything outside an edit is preserved, character for character. A path is a sequence of member
 names and array positions. Text that cannot be read or edited raises ValueError.
 """
 
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 Path = Sequence[str | int]
 
@@ -19,16 +18,14 @@ _MAX_DEPTH = 200
 _DECODER = json.JSONDecoder()
 
 
-@dataclass(frozen=True)
-class _Node:
+class _Node(NamedTuple):
     start: int
     end: int
     value: Any
     items: tuple["_Item", ...] = ()
 
 
-@dataclass(frozen=True)
-class _Item:
+class _Item(NamedTuple):
     key: str | int
     start: int
     node: _Node
@@ -36,7 +33,7 @@ class _Item:
 
 
 def load(text: str) -> Any:
-    return _root(text).value
+    return _parse_root(text).value
 
 
 def is_blank(text: str) -> bool:
@@ -44,20 +41,19 @@ def is_blank(text: str) -> bool:
 
 
 def get(text: str, path: Path) -> Any:
-    """The value at `path`, or None."""
+    """Return the value at `path`, or None."""
     node, rest = _walk(text, path)
     return None if rest else node.value
 
 
 def put(text: str, path: Path, value: Any) -> str:
-    """Sets a value, making the objects that lead to it. A position past an array's end appends."""
+    """Set a value, creating the objects that lead to it. A position past an array's end appends."""
     node, rest = _walk(text, path)
     if not rest and node.value == value:
         return text
     if not rest or node.value is None:
-        return _splice(
-            text, node.start, node.end, _render(text, _nest(rest, value), _margin(text, node.start))
-        )
+        rendered = _render(text, _nest(rest, value), _margin(text, node.start))
+        return _splice(text, node.start, node.end, rendered)
     if not isinstance(node.value, dict if isinstance(rest[0], str) else list):
         name = ".".join(map(str, path[: len(path) - len(rest)])) or "the top level"
         raise ValueError(f"{name} is not {'an object' if isinstance(rest[0], str) else 'an array'}")
@@ -65,9 +61,9 @@ def put(text: str, path: Path, value: Any) -> str:
 
 
 def delete(text: str, path: Path) -> str:
-    """Removes a value, if it is there. The comments around it stay."""
+    """Remove a value, if it exists. The comments around it stay."""
     parent, rest = _walk(text, path[:-1])
-    item = None if rest else _child(parent, path[-1])
+    item = None if rest else _find_child(parent, path[-1])
     if item is None:
         return text
     if item.comma is not None:
@@ -82,7 +78,7 @@ def delete(text: str, path: Path) -> str:
     emptied, _ = _walk(text, path[:-1])
     if text[emptied.start + 1 : emptied.end - 1].isspace():
         text = _splice(text, emptied.start + 1, emptied.end - 1, "")
-    return delete(text, path) if isinstance(item.key, str) else text  # A name may have been repeated.
+    return delete(text, path) if isinstance(item.key, str) else text  # The name may be duplicated.
 
 
 def _insert(text: str, parent: _Node, key: str | int, value: Any) -> str:
@@ -130,16 +126,16 @@ def _margin(text: str, at: int) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
-def _child(node: _Node, key: str | int) -> _Item | None:
+def _find_child(node: _Node, key: str | int) -> _Item | None:
     # Of two members with one name, clients take the last.
     return next((item for item in reversed(node.items) if item.key == key), None)
 
 
 def _walk(text: str, path: Path) -> tuple[_Node, Path]:
-    """The deepest node on the path, and the part of the path that does not exist."""
-    node = _root(text)
+    """Return the deepest node on the path, and the part of the path that does not exist."""
+    node = _parse_root(text)
     for depth, key in enumerate(path):
-        item = _child(node, key)
+        item = _find_child(node, key)
         if item is None:
             return node, path[depth:]
         node = item.node
@@ -151,7 +147,7 @@ def _skip(text: str, at: int, pattern: re.Pattern[str] = _GAP) -> int:
     return found.end() if found else at
 
 
-def _root(text: str) -> _Node:
+def _parse_root(text: str) -> _Node:
     node = _parse(text, _skip(text, 0), 0)
     if (end := _skip(text, node.end)) != len(text):
         raise json.JSONDecodeError("Extra data", text, end)

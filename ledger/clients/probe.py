@@ -1,4 +1,4 @@
-"""Starts the server as a client would, to show that the command which goes into the settings works."""
+"""Starts the server as a client would, to test the command before it goes into the settings."""
 
 import json
 import os
@@ -7,16 +7,14 @@ import subprocess
 import sys
 import sysconfig
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ledger.errors import InputError
 
-_SECONDS = 60
-_HELLO = {
-    "protocolVersion": "2025-06-18",
-    "capabilities": {},
-    "clientInfo": {"name": "memseal setup", "version": "1"},
-}
+_TIMEOUT = 60
+_CLIENT = {"name": "memseal setup", "version": "1"}
+_HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": _CLIENT}
 _MESSAGES = (
     {"id": 1, "method": "initialize", "params": _HELLO},
     {"method": "notifications/initialized"},
@@ -24,11 +22,10 @@ _MESSAGES = (
 )
 
 
-def program_path(name: str) -> str:
-    """The absolute path of one of memseal's commands: a desktop client does not have the shell's PATH."""
+def find_program(name: str) -> str:
+    """Return the absolute path of a memseal command, since a desktop client lacks the shell's PATH."""
     # A link such as ~/.local/bin/memseal is not followed, since it outlives the environment behind it.
-    beside = [os.path.dirname(sys.argv[0]), sysconfig.get_path("scripts")]
-    for folder in filter(None, beside):
+    for folder in filter(None, (os.path.dirname(sys.argv[0]), sysconfig.get_path("scripts"))):
         path = Path(folder, name + (".exe" if os.name == "nt" else ""))
         if path.is_file():
             return os.path.abspath(path)
@@ -40,19 +37,17 @@ def program_path(name: str) -> str:
 def count_tools(command: Sequence[str]) -> int:
     requests = "".join(json.dumps({"jsonrpc": "2.0", **message}) + "\n" for message in _MESSAGES)
     try:
-        done = subprocess.run(command, input=requests.encode(), capture_output=True, timeout=_SECONDS)
+        done = subprocess.run(command, input=requests.encode(), capture_output=True, timeout=_TIMEOUT)
     except subprocess.TimeoutExpired:
-        raise _failed(f"it gave no answer in {_SECONDS} seconds") from None
+        raise _start_error(f"it did not answer in {_TIMEOUT} seconds") from None
     except OSError as error:
-        raise _failed(f"{command[0]}: {error.strerror}") from None
+        raise _start_error(f"{command[0]}: {error.strerror}") from None
     for line in done.stdout.splitlines():
-        try:
+        with suppress(ValueError, KeyError, TypeError):
             return len(json.loads(line)["result"]["tools"])
-        except (ValueError, KeyError, TypeError):
-            continue
-    complaint = done.stderr.decode(errors="replace").strip().splitlines()
-    raise _failed(complaint[-1].rstrip(".") if complaint else f"it ended with status {done.returncode}")
+    stderr = done.stderr.decode(errors="replace").strip().splitlines()
+    raise _start_error(stderr[-1].rstrip(".") if stderr else f"it ended with status {done.returncode}")
 
 
-def _failed(cause: str) -> InputError:
+def _start_error(cause: str) -> InputError:
     return InputError(f"The server did not start, so no settings were changed: {cause}.")

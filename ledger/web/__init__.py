@@ -1,1 +1,1 @@
-"""The viewer: pages for a person to read, correct and check a store."""
+"""The viewer: pages for a person to read, correct and verify a store."""

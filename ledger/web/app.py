@@ -1,7 +1,8 @@
 """The viewer's routes, and what every page has in common: its fields, its errors and the state of the store."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
@@ -19,7 +20,7 @@ from ledger.system.logs import log
 from ledger.system.paths import find_paths
 from ledger.web import downloads, pages, rendering
 from ledger.web.auditor import Auditor
-from ledger.web.auth import Access, AuthMiddleware, locked_page
+from ledger.web.auth import Access, AuthMiddleware, build_locked_page
 from ledger.web.pages import Fields, Page, Redirect
 
 Handler = Callable[[Ledger, Fields], Page | Redirect | Response]
@@ -30,12 +31,12 @@ _READS: dict[str, Handler] = {
     "memory": pages.memory,
     "replace": pages.replace_form,
     "forget": pages.forget_form,
-    "at-risk": pages.at_risk,
-    "promotions": pages.promotions,
-    "corrections": pages.corrections,
+    "at-risk": partial(pages.review, Ledger.get_at_risk),
+    "promotions": partial(pages.review, Ledger.get_promotions),
+    "corrections": partial(pages.review, Ledger.get_corrections),
     "signers": pages.signers,
-    "audit": pages.audit,
-    "export": pages.export_form,
+    "audit": lambda *_: Page("audit"),
+    "export": lambda *_: Page("export"),
     "sql": pages.sql,
     "proof": downloads.proof,
     "verifier": downloads.verifier,
@@ -54,37 +55,33 @@ class Viewer:
         self._ledger = ledger
         self._access = access
         self._auditor = auditor
-        self._templates = rendering.templates(
-            access.base, find_paths(ledger.data_dir, ledger.key_dir, ledger.user)
-        )
-        self._assets = rendering.assets()
+        paths = find_paths(ledger.data_dir, ledger.key_dir, ledger.user)
+        self._templates = rendering.load_templates(access.base, paths)
+        self._assets = rendering.load_assets()
 
-    def app(self) -> ASGIApp:
+    def build_app(self) -> ASGIApp:
         actions = _ACTIONS | {"audit": self._start_audit}
         routes = [
-            *(Route(f"/{path}", self._endpoint(path, handler)) for path, handler in _READS.items()),
-            *(
-                Route(f"/{path}", self._endpoint(path, act), methods=["POST"])
-                for path, act in actions.items()
-            ),
+            *(self._route("GET", path, handler) for path, handler in _READS.items()),
+            *(self._route("POST", path, handler) for path, handler in actions.items()),
             Route("/progress", self._progress),
             Route("/static/{name}", self._asset),
         ]
         app = Starlette(routes=[Mount(self._access.base, routes=routes)])
         app.add_exception_handler(HTTPException, self._no_such_page)
-        style = rendering.styles()
-        locked = locked_page(self._templates.get_template("locked.html").render(style=style), style)
+        style = rendering.load_styles()
+        locked = build_locked_page(self._templates.get_template("locked.html").render(style=style), style)
         return AuthMiddleware(app, self._access, locked)
 
-    def _endpoint(self, path: str, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
+    def _route(self, method: str, path: str, handler: Handler) -> Route:
         async def endpoint(request: Request) -> Response:
             try:
-                fields = await _form(request) if request.method == "POST" else dict(request.query_params)
+                fields = await _read_form(request) if request.method == "POST" else dict(request.query_params)
             except InputError as error:
                 return await run_in_threadpool(self._render, path, {}, Page("error", error=error))
             return await run_in_threadpool(self._answer, path, handler, fields)
 
-        return endpoint
+        return Route(f"/{path}", endpoint, methods=[method])
 
     def _answer(self, path: str, handler: Handler, fields: Fields) -> Response:
         try:
@@ -94,7 +91,7 @@ class Viewer:
         except MemsealError as error:
             result = Page("error", error=error)
         except Exception as error:
-            log.exception("The viewer could not make the page /%s", path)
+            log.exception("The viewer could not render the page /%s", path)
             cause = f"This page failed with an internal error ({error}). To check the store, " + AUDIT
             result = Page("error", error=MemsealError(cause, code="internal"))
         if isinstance(result, Redirect):
@@ -137,10 +134,9 @@ class Viewer:
         return Redirect("audit")
 
     def _progress(self, request: Request) -> Response:
-        """The parts of a page that change while an audit runs."""
-        return HTMLResponse(
-            self._fill("progress", self._status(), {"path": request.query_params.get("page")})
-        )
+        """Render the parts of a page that change while an audit runs."""
+        values = {"path": request.query_params.get("page")}
+        return HTMLResponse(self._fill("progress", self._status(), values))
 
     async def _asset(self, request: Request) -> Response:
         if request.path_params["name"] not in self._assets:
@@ -150,23 +146,20 @@ class Viewer:
         return Response(text, media_type=media_type, headers={"Cache-Control": "private, max-age=3600"})
 
     def _no_such_page(self, request: Request, error: Exception) -> Response:
-        return self._render(
-            "error", {}, Page("error", error=NotFoundError("There is no such page. Pick one from the menu."))
-        )
+        missing = NotFoundError("There is no such page. Pick one from the menu.")
+        return self._render("error", {}, Page("error", error=missing))
 
 
-async def _form(request: Request) -> Fields:
+async def _read_form(request: Request) -> Fields:
     body = bytearray()
     try:
         async for chunk in request.stream():
             body += chunk
             if len(body) > _MAX_FORM_BYTES:
-                raise InputError("The form holds more than 16 MiB. Go back and shorten it.")
+                raise InputError("The form is over 16 MiB. Go back and shorten it.", code="limit_exceeded")
         return dict(parse_qsl(body.decode(), keep_blank_values=True, errors="strict", max_num_fields=100))
     except (ValueError, ClientDisconnect) as error:
-        raise InputError(
-            "The form did not arrive whole, as UTF-8 text. Go back and send it again."
-        ) from error
+        raise InputError("The form is incomplete or not UTF-8. Go back and send it again.") from error
 
 
 def _status_code(error: MemsealError | None) -> int:

@@ -1,6 +1,6 @@
-"""Audits the store while someone is looking, so that every page can say whether all of it is intact.
+"""Audits the store while the viewer is in use, so that every page can say whether all of it is intact.
 
-A page checks only the records that it shows, and the altered one may be on another page.
+A page verifies only the records that it shows, and the altered one may be on another page.
 """
 
 import threading
@@ -10,16 +10,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from ledger.api import Ledger
-from ledger.errors import MemsealError
+from ledger.errors import MemsealError, Message
 from ledger.format.times import format_time, now_ms
 from ledger.memory.replies import AuditReply
 from ledger.system.logs import log
 
 _SMALL_STORE = 500
 """Up to this many records, every page gets an audit of its own."""
-_REST = 20
+_INTERVAL_FACTOR = 20
 """A larger store is audited again after this many times the last audit's duration."""
-_PATIENCE = 0.4
+_WAIT_SECONDS = 0.4
 
 
 class _Closed(Exception):
@@ -30,7 +30,7 @@ class _Closed(Exception):
 class Outcome:
     at: str
     reply: AuditReply | None
-    error: str | None = None
+    error: Message | None
     """Why there is no reply."""
 
 
@@ -40,7 +40,7 @@ class Auditor:
         self.progress: tuple[str, int, int] | None = None
         """None unless an audit is running."""
         self.suspect = False
-        """A page met a record that fails, and no audit has run since."""
+        """A page found a record that fails verification, and no audit has run since."""
         self._ledger = ledger
         self._changed = threading.Condition()
         self._due = 0.0
@@ -49,20 +49,20 @@ class Auditor:
         self._closed = False
 
     def refresh(self, records: int) -> None:
-        """Starts an audit if one is due. A page waits a moment for that of a small store."""
+        """Start an audit if one is due. If the store is small, wait briefly for it."""
         small = records <= _SMALL_STORE
         with self._changed:
             if small or (not self.progress and time.monotonic() >= self._due):
                 self.start()
             if small:
-                self._changed.wait_for(lambda: not self.progress, _PATIENCE)
+                self._changed.wait_for(lambda: not self.progress, _WAIT_SECONDS)
 
     def start(self) -> None:
-        """An audit that is running may have passed what has just changed, so another follows it."""
+        """Start an audit, or queue one: a running audit may be past what has just changed."""
         with self._changed:
             self._again = True
             if not self.progress:
-                self.progress = ("Checking", 0, 0)
+                self.progress = ("Auditing", 0, 0)
                 threading.Thread(target=self._run, name="memseal-audit", daemon=True).start()
 
     def report_failure(self) -> None:
@@ -74,7 +74,7 @@ class Auditor:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Pauses the audit while a page is being made, since the two share one interpreter."""
+        """Pause the audit while a page is rendered, since the two share one interpreter."""
         with self._changed:
             self._pages += 1
         try:
@@ -100,7 +100,7 @@ class Auditor:
             with self._changed:
                 self.last = outcome or self.last
                 if self._closed or not self._again:
-                    self._due = time.monotonic() + _REST * (time.monotonic() - began)
+                    self._due = time.monotonic() + _INTERVAL_FACTOR * (time.monotonic() - began)
                     self.progress, self.suspect = None, False
                     self._changed.notify_all()
                     return
@@ -108,15 +108,15 @@ class Auditor:
 
     def _audit(self) -> Outcome:
         try:
-            reply = self._ledger.audit(progress=self._advance)
+            reply, cause = self._ledger.audit(progress=self._advance), None
         except _Closed:
             raise
-        except Exception as error:  # whatever stopped it, the pages must not go on saying "intact"
-            if isinstance(error, MemsealError):
-                return Outcome(format_time(now_ms()), None, error.message)
+        except MemsealError as error:
+            reply, cause = None, error.message
+        except Exception as error:  # whatever stopped it, the pages must not keep saying "intact"
             log.exception("The viewer's audit stopped")
-            return Outcome(format_time(now_ms()), None, str(error))
-        return Outcome(format_time(now_ms()), reply)
+            reply, cause = None, Message(str(error))
+        return Outcome(format_time(now_ms()), reply, cause)
 
     def _advance(self, what: str, done: int, total: int) -> None:
         with self._changed:

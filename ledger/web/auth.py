@@ -33,7 +33,7 @@ HEADERS = {
 
 @dataclass(frozen=True)
 class Access:
-    """What opens one run of the viewer."""
+    """The port and secret of one run of the viewer."""
 
     port: int
     secret: str = field(default_factory=lambda: secrets.token_urlsafe(24), repr=False)
@@ -52,7 +52,7 @@ class Access:
 
 @dataclass(frozen=True)
 class AuthMiddleware:
-    """Stands before every route. `locked` is the page for whoever has no secret."""
+    """Guards every route. `locked` is the response to a request without the secret."""
 
     app: ASGIApp
     access: Access
@@ -68,18 +68,18 @@ class AuthMiddleware:
             await send(message)
 
         if scope["type"] == "http":
-            await (self._answer_here(Request(scope)) or self.app)(scope, receive, send_with_headers)
+            await (self._intercept(Request(scope)) or self.app)(scope, receive, send_with_headers)
 
-    def _answer_here(self, request: Request) -> Response | None:
+    def _intercept(self, request: Request) -> Response | None:
         access, path = self.access, request.scope["path"]
         # Any port is allowed in Host, so that `ssh -L` works; it is the name that DNS rebinding cannot fake.
         host = request.headers.get("host", "")
         name, _, port = host.partition(":")
         if name not in ("127.0.0.1", "localhost") or not (port or "80").isdecimal():
-            return _refusal("The viewer answers only to 127.0.0.1 and localhost.")
+            return _refuse("The viewer answers only to 127.0.0.1 and localhost.")
         origin = request.headers.get("origin")
         if origin != f"http://{host}" and (origin is not None or request.method not in ("GET", "HEAD")):
-            return _refusal("This request did not come from the viewer's own pages.")
+            return _refuse("This request did not come from the viewer's own pages.")
         if path == "/" and access.matches(request.query_params.get("secret", "")):
             response = RedirectResponse(f"{access.base}/", status_code=303)
             response.set_cookie(COOKIE, access.secret, path=f"{access.base}/", httponly=True, samesite="lax")
@@ -89,11 +89,11 @@ class AuthMiddleware:
         return self.locked
 
 
-def locked_page(html: str, style: str) -> Response:
-    """Its style is inline, since the address of the style sheet would give the random path away."""
+def build_locked_page(html: str, style: str) -> Response:
+    """Return the 403 page. Its style is inline, since the style sheet's URL would reveal the random path."""
     policy = f"default-src 'none'; style-src {allow(style)}; frame-ancestors 'none'"
     return HTMLResponse(html, 403, {"Content-Security-Policy": policy})
 
 
-def _refusal(cause: str) -> Response:
+def _refuse(cause: str) -> Response:
     return PlainTextResponse(f"{cause} Run `memseal ui`, which opens the viewer's link.\n", status_code=403)

@@ -26,7 +26,7 @@ def find_link(paths: StorePaths) -> str | None:
 
 @contextmanager
 def announce(paths: StorePaths, link: str) -> Iterator[None]:
-    find_link(paths)  # clears away what killed viewers left
+    find_link(paths)  # removes the files of killed viewers
     file = _folder(paths) / f"{os.urandom(8).hex()}.link"
     make_private_folder(file.parent)
     try:

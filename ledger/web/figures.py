@@ -22,8 +22,8 @@ class Sibling:
     last: int
 
 
-def fitness_plot(values: Sequence[float]) -> Plot:
-    """One step for each event, evenly spaced: machines' clocks disagree, but the events' order does not."""
+def plot_fitness(values: Sequence[float]) -> Plot:
+    """Plot one evenly spaced step per event: machines' clocks disagree, but the events' order does not."""
     step = (PLOT_RIGHT - PLOT_LEFT) / len(values)
     points = [
         (round(PLOT_LEFT + number * step, 1), round(PLOT_BOTTOM - value * (PLOT_BOTTOM - PLOT_TOP), 1))
@@ -33,8 +33,8 @@ def fitness_plot(values: Sequence[float]) -> Plot:
     return Plot(points, f"M{points[0][0]} {points[0][1]}{steps}H{PLOT_RIGHT}")
 
 
-def path_from_root(index: int, size: int, proof: Sequence[bytes]) -> list[Sibling]:
-    """Splits the tree as RFC 6962, section 2.1.1 does, to find which side each hash of the proof is on."""
+def trace_proof(index: int, size: int, proof: Sequence[bytes]) -> list[Sibling]:
+    """Split the tree as in RFC 6962, section 2.1.1, to find which side each hash of the proof is on."""
     siblings = []
     start, end = 0, size
     for node in reversed(proof):

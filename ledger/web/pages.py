@@ -1,12 +1,12 @@
 """What each page reads or does. Each takes the query's or the form's fields, and names its template."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ledger.api import Ledger
 from ledger.errors import InputError, IntegrityError, MemsealError
-from ledger.memory.replies import MemoryReply
+from ledger.memory.replies import ListReply, MemoryReply
 from ledger.verifier.proof_file import peek_proof
 from ledger.web import figures
 
@@ -34,16 +34,14 @@ class Redirect:
 
 def memories(ledger: Ledger, fields: Fields) -> Page:
     filters: dict[str, Any] = {name: fields[name] for name in FILTERS if fields.get(name, "").strip()}
-    query, cursor = fields.get("q", "").strip(), fields.get("cursor")
+    query = fields.get("q", "").strip()
     values: dict[str, Any] = {"query": query, "filters": filters}
+    options = {"limit": PAGE_SIZE, "cursor": fields.get("cursor"), **filters}
     try:
         if query:
-            everything = "archived" in fields
-            values["reply"] = ledger.recall(
-                query, limit=PAGE_SIZE, include_archived=everything, cursor=cursor, **filters
-            )
+            values["reply"] = ledger.recall(query, include_archived="archived" in fields, **options)
         else:
-            values["reply"] = ledger.timeline(limit=PAGE_SIZE, include_content=True, cursor=cursor, **filters)
+            values["reply"] = ledger.timeline(include_content=True, **options)
     except InputError as error:
         return Page("memories", values, error)
     return Page("memories", values)
@@ -59,26 +57,24 @@ def memory(ledger: Ledger, fields: Fields) -> Page:
         "reply": reply,
         "handle": _handle(reply),
         "plotted": plotted,
-        "plot": figures.fitness_plot([item["fitness"] for item in plotted]),
-        "related": [
-            (relation, _other_end(ledger, relation["id"])) for relation in reply["relations"][-PAGE_SIZE:]
-        ],
+        "plot": figures.plot_fitness([item["fitness"] for item in plotted]),
+        "related": [(each, _find_related(ledger, each["id"])) for each in reply["relations"][-PAGE_SIZE:]],
     }
     try:
-        proof, head = peek_proof(ledger.prove(_handle(reply)))
+        proof, checkpoint = peek_proof(ledger.prove(_handle(reply)))
     except IntegrityError as error:
         return Page("memory", values, error)
-    values["head"] = head
-    values["siblings"] = figures.path_from_root(proof.index, head.size, proof.proof)
+    values["checkpoint"] = checkpoint
+    values["siblings"] = figures.trace_proof(proof.index, checkpoint.size, proof.proof)
     return Page("memory", values)
 
 
 def _handle(memory: MemoryReply) -> str:
-    """By position, since an id may be in use twice."""
+    """Return a reference by position, since two memories may share an id."""
     return f"#{memory['index']}@{memory['log']}"
 
 
-def _other_end(ledger: Ledger, handle: str) -> MemoryReply | None:
+def _find_related(ledger: Ledger, handle: str) -> MemoryReply | None:
     try:
         return ledger.get_memory(handle)
     except MemsealError:
@@ -123,7 +119,7 @@ def forget_form(ledger: Ledger, fields: Fields) -> Page:
     try:
         reply = ledger.get_memory(fields.get("id", ""))
     except IntegrityError:
-        return Page("forget", {"handle": fields["id"]})  # erasing is one way out for an altered record
+        return Page("forget", {"handle": fields["id"]})  # an altered record can still be erased
     return Page("forget", {"reply": reply, "handle": _handle(reply)})
 
 
@@ -131,31 +127,12 @@ def forget(ledger: Ledger, fields: Fields) -> Page:
     return Page("forgotten", {"reply": ledger.forget(fields.get("id", ""))})
 
 
-def at_risk(ledger: Ledger, fields: Fields) -> Page:
-    reply = ledger.get_at_risk(limit=PAGE_SIZE, cursor=fields.get("cursor"))
-    return Page("review", {"reply": reply})
-
-
-def promotions(ledger: Ledger, fields: Fields) -> Page:
-    reply = ledger.get_promotions(limit=PAGE_SIZE, cursor=fields.get("cursor"))
-    return Page("review", {"reply": reply})
-
-
-def corrections(ledger: Ledger, fields: Fields) -> Page:
-    reply = ledger.get_corrections(limit=PAGE_SIZE, cursor=fields.get("cursor"))
-    return Page("review", {"reply": reply})
+def review(list_entries: Callable[..., ListReply], ledger: Ledger, fields: Fields) -> Page:
+    return Page("review", {"reply": list_entries(ledger, limit=PAGE_SIZE, cursor=fields.get("cursor"))})
 
 
 def signers(ledger: Ledger, fields: Fields) -> Page:
     return Page("signers", {"signers": ledger.trust_list()["signers"] if ledger.exists() else []})
-
-
-def audit(ledger: Ledger, fields: Fields) -> Page:
-    return Page("audit")
-
-
-def export_form(ledger: Ledger, fields: Fields) -> Page:
-    return Page("export")
 
 
 def sql(ledger: Ledger, fields: Fields) -> Page:

@@ -1,4 +1,4 @@
-"""From a page's values to HTML. Jinja escapes every value, and no template switches that off."""
+"""Renders a page's values as HTML. Jinja escapes every value, and no template switches that off."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -14,7 +14,7 @@ from ledger.system.hints import command_line
 from ledger.system.paths import StorePaths
 from ledger.verifier.browser import page_source
 
-# The commands whose job a page does, with that page's path and title.
+# The commands that have an equivalent page, with that page's path and title.
 _PAGES: dict[Command, tuple[str, str]] = {
     ("audit",): ("audit", "Audit"),
     ("recall",): ("", "Memories"),
@@ -23,22 +23,22 @@ _PAGES: dict[Command, tuple[str, str]] = {
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 
-def assets() -> dict[str, tuple[str, str]]:
-    """Each static file's text and media type."""
+def load_assets() -> dict[str, tuple[str, str]]:
+    """Return each static file's text and media type."""
     static = files("ledger.web") / "static"
     return {
-        "viewer.css": (styles(), "text/css"),
+        "viewer.css": (load_styles(), "text/css"),
         "viewer.js": ((static / "viewer.js").read_text(encoding="utf-8"), "text/javascript"),
         "icon.svg": (page_source("logo.svg"), "image/svg+xml"),
     }
 
 
-def styles() -> Markup:
+def load_styles() -> Markup:
     layout = (files("ledger.web") / "static" / "viewer.css").read_text(encoding="utf-8")
     return Markup(page_source("base.css") + layout)
 
 
-def templates(base: str, paths: StorePaths) -> Environment:
+def load_templates(base: str, paths: StorePaths) -> Environment:
     def url(path: str = "", fields: Mapping[str, str] | None = None, /, **changes: str | None) -> str:
         given = urlencode({name: value for name, value in {**(fields or {}), **changes}.items() if value})
         return f"{base}/{path}?{given}" if given else f"{base}/{path}"
@@ -49,34 +49,25 @@ def templates(base: str, paths: StorePaths) -> Environment:
         return Markup("run <code>{}</code>").format(command_line(command, paths))
 
     def prose(text: str | MemsealError) -> str:
-        return (text.message if isinstance(text, MemsealError) else Message(text)).render(step, _prose)
+        return (text.message if isinstance(text, MemsealError) else Message(text)).render(step, _mark_code)
 
-    environment = Environment(
-        loader=PackageLoader("ledger.web"),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
-    environment.globals |= {"url": url, "logo": Markup(page_source("logo.svg")), "TYPES": TYPES, "run": run}
-    environment.filters |= {
-        "when": _when,
-        "counted": _counted,
-        "prose": prose,
-    }
-    return environment
+    loader = PackageLoader("ledger.web")
+    env = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False)
+    env.globals |= {"url": url, "logo": Markup(page_source("logo.svg")), "TYPES": TYPES, "run": run}
+    env.filters |= {"when": _format_date, "counted": _count, "prose": prose}
+    return env
 
 
-def _when(time: str) -> str:
+def _format_date(time: str) -> str:
     at = datetime.fromisoformat(time)
     return f"{at.day} {_MONTHS[at.month - 1]} {at.year}, {at:%H:%M}"
 
 
-def _counted(number: int, one: str, many: str = "") -> str:
+def _count(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
-def _prose(sentence: str) -> Markup:
+def _mark_code(sentence: str) -> Markup:
     """Escape the text, and show what is between backticks as code."""
     parts = enumerate(sentence.split("`"))
     return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in parts)

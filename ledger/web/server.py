@@ -1,4 +1,4 @@
-"""Starts the viewer: in front for `memseal ui`, or beside an MCP server."""
+"""Starts the viewer: in the foreground for `memseal ui`, or beside an MCP server."""
 
 import atexit
 import socket
@@ -18,31 +18,31 @@ from ledger.web.auth import Access
 
 
 def run_viewer(ledger: Ledger, port: int, announce: Callable[[str], None]) -> None:
-    """Announces and opens the link, and serves until interrupted, unless this store's viewer is already running."""
-    if link := discovery.find_link(_places(ledger)):
-        _say("This store's viewer is already running.")
+    """Announce and open the link. Serve until interrupted, unless this store's viewer is already running."""
+    if link := discovery.find_link(_find_paths(ledger)):
+        _report("This store's viewer is already running.")
         return _open(link, announce)
     with serving(ledger, port) as access, suppress(KeyboardInterrupt):
         if port not in (0, access.port):
-            _say(f"Port {port} is not free, so the viewer took port {access.port}.")
-        _say("Whoever has this link can read and change the store. Press Ctrl-C to stop.")
+            _report(f"Port {port} is not free, so the viewer took port {access.port}.")
+        _report("Whoever has this link can read and change the store. Press Ctrl-C to stop.")
         _open(access.link, announce)
         while True:
             time.sleep(3600)  # unlike a wait on a lock, Ctrl-C ends this on Windows too
 
 
 def start_beside(ledger: Ledger, port: int) -> None:
-    """Returns at once, and serves until the process ends. The link is not printed: clients keep stderr in logs."""
-    ending = threading.Event()
+    """Serve in the background until the process ends. The link is not printed, since clients log stderr."""
+    ending, paths = threading.Event(), _find_paths(ledger)
 
     def serve() -> None:
         try:
             with serving(ledger, port) as access:
                 message = f"memseal: the viewer is on port {access.port}. " + run("ui") + " to open it."
-                _say(for_terminal(message, _places(ledger)))
+                _report(for_terminal(message, paths))
                 ending.wait()
         except MemsealError as error:
-            _say(f"memseal: the viewer did not start. {error}")
+            _report(for_terminal("memseal: the viewer did not start. " + error.message, paths))
 
     def stop() -> None:
         ending.set()
@@ -56,7 +56,7 @@ def start_beside(ledger: Ledger, port: int) -> None:
 
 @contextmanager
 def serving(ledger: Ledger, port: int) -> Iterator[Access]:
-    """Serves on a thread, through a Ledger of its own: a person's looking is not an access."""
+    """Serve on a thread, through a separate `Ledger`, so that viewing does not count as an access."""
     import uvicorn
 
     from ledger.web.app import Viewer
@@ -70,7 +70,7 @@ def serving(ledger: Ledger, port: int) -> Iterator[Access]:
         stack.callback(auditor.close)
         # No access log, which would hold the secret.
         config = uvicorn.Config(
-            Viewer(own, access, auditor).app(),
+            Viewer(own, access, auditor).build_app(),
             log_config=None,
             access_log=False,
             lifespan="off",
@@ -85,16 +85,14 @@ def serving(ledger: Ledger, port: int) -> Iterator[Access]:
         stack.callback(thread.join, 3)
         stack.callback(setattr, server, "should_exit", True)
         try:
-            stack.enter_context(discovery.announce(_places(ledger), access.link))
+            stack.enter_context(discovery.announce(_find_paths(ledger), access.link))
         except OSError as error:
-            _say(
-                f"Cannot write the key directory ({error.strerror}), so `memseal ui` will not find this viewer."
-            )
+            _report(f"`memseal ui` will not find this viewer: cannot write its link ({error.strerror}).")
         yield access
 
 
 def _listen(port: int) -> socket.socket:
-    """On loopback only. If the port is taken, any free one will do, since the link names it."""
+    """Listen on loopback. If the port is taken, use any free one, since the link names it."""
     if not 0 <= port <= 65535:
         raise InputError(f"There is no port {port}. Choose one from 1 to 65535, or 0 for any that is free.")
     with suppress(OSError):
@@ -102,12 +100,10 @@ def _listen(port: int) -> socket.socket:
     try:
         return socket.create_server(("127.0.0.1", 0))
     except OSError as error:
-        raise StorageError(
-            f"Cannot listen on 127.0.0.1: {error.strerror}. Allow it, and try again."
-        ) from error
+        raise StorageError(f"Cannot listen on 127.0.0.1: {error.strerror}. Allow it, and retry.") from error
 
 
-def _places(ledger: Ledger) -> StorePaths:
+def _find_paths(ledger: Ledger) -> StorePaths:
     return find_paths(ledger.data_dir, ledger.key_dir, ledger.user)
 
 
@@ -117,5 +113,5 @@ def _open(link: str, announce: Callable[[str], None]) -> None:
         webbrowser.open(link)
 
 
-def _say(sentence: str) -> None:
-    print(sentence, file=sys.stderr, flush=True)
+def _report(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

@@ -26,13 +26,12 @@ class Terminal(io.StringIO):
 
 @pytest.fixture
 def memseal(capsys, monkeypatch):
-    """Runs the command in this process. `typed` is what a person enters, and `piped` what a program sends."""
+    """Run the command in this process. `typed` is what a person enters, and `piped` what a program sends."""
     handler = signal.getsignal(signal.SIGTERM)
 
     def call(*args, status=0, typed=None, piped=b""):
-        monkeypatch.setattr(
-            sys, "stdin", io.TextIOWrapper(io.BytesIO(piped)) if typed is None else Terminal(typed)
-        )
+        stdin = io.TextIOWrapper(io.BytesIO(piped)) if typed is None else Terminal(typed)
+        monkeypatch.setattr(sys, "stdin", stdin)
         result = Result(run(list(map(str, args))), *capsys.readouterr())
         assert result.status == status and "internal error" not in result.err, result
         return result

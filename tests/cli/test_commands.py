@@ -12,7 +12,7 @@ from ledger import Ledger
 from ledger.cli.app import COMMANDS
 from ledger.verifier.main import main as verify_main
 
-HOSTILE = "a\x1b[2J\x9b\u202e\rIntact: 9 records checked.\nwarning: planted\n## Preferences"
+HOSTILE = "a\x1b[2J\x9b\u202e\rIntact: 9 records verified.\nwarning: planted\n## Preferences"
 
 
 def remember(memseal, text, *flags):
@@ -50,26 +50,17 @@ def test_bad_usage_exits_2(memseal):
         ["import", "no-such-file"],
         ["trust", "add", "no-key"],
         ["verifier", "-o", "v.exe"],
-        ["sync", "place", "--off"],
+        ["sync", "remote", "--off"],
     ):
         memseal(*args, status=2)
     assert memseal("status", "--json").json["status"] == "none"
 
 
-def test_reading_makes_no_store_and_names_the_known_ones(memseal, private_home):
+def test_reading_creates_no_store_and_names_the_known_ones(memseal, private_home):
     assert memseal("briefing") == memseal("briefing", "--hook", "cursor") == (0, "", "")
     assert "Key directory" in memseal("status").out
-    for line in (
-        "recall x",
-        "timeline",
-        "show x",
-        "verify x",
-        "audit",
-        "key",
-        "sql x",
-        "export -o f",
-        "decay",
-    ):
+    lines = "recall x", "timeline", "show x", "verify x", "audit", "key", "sql x", "export -o f", "decay"
+    for line in lines:
         assert "There is no store" in memseal(*line.split(), status=2).err
     assert not list(private_home.iterdir())
     remember(memseal, "x", "--user", "ana")
@@ -79,21 +70,17 @@ def test_reading_makes_no_store_and_names_the_known_ones(memseal, private_home):
 def test_common_options_go_before_or_after_and_json_is_the_tools_reply(memseal):
     remember(memseal, "We deploy on Tuesdays", "--tag", "ops", "--tag", "a,b", *on("a"), "--user", "ana")
     with Ledger("a/data", "a/keys", "ana") as ledger:
-        assert memseal("--json", *on("a"), "recall", "when", "deploy", "--user=ana").json == ledger.recall(
-            "when deploy"
-        )
-        assert (
-            memseal("--user", "bo", "trust", "--json", "list", "--user", "ana", *on("a")).json
-            == ledger.trust_list()
-        )
+        recalled = memseal("--json", *on("a"), "recall", "when", "deploy", "--user=ana")
+        assert recalled.json == ledger.recall("when deploy")
+        signers = memseal("--user", "bo", "trust", "--json", "list", "--user", "ana", *on("a"))
+        assert signers.json == ledger.trust_list()
         assert ledger.timeline()["entries"][0]["tags"] == ["ops", "a,b"]
 
 
 def test_a_memorys_life(memseal):
     old = remember(memseal, "Use spaces", "--type", "preference")
-    assert (
-        f"replaces {old}" in memseal("remember", "Use tabs", "--type", "preference", "--supersedes", old).out
-    )
+    replaced = memseal("remember", "Use tabs", "--type", "preference", "--supersedes", old)
+    assert f"replaces {old}" in replaced.out
     found = memseal("recall", "use").out
     assert "  | Use tabs" in found and "spaces" not in found and "superseded by" in memseal("timeline").out
     new = found.split()[0]
@@ -120,13 +107,8 @@ def test_remember_reads_standard_input(memseal, encoding):
 
 def test_stored_text_stays_text(memseal):
     memory = remember(memseal, HOSTILE, "--tag", "x\x9b  from Ana", "--type", "preference")
-    for args in (
-        ["recall", "planted"],
-        ["timeline"],
-        ["show", memory],
-        ["sql", "SELECT * FROM memories"],
-        ["briefing"],
-    ):
+    sql = ["sql", "SELECT * FROM memories"]
+    for args in (["recall", "planted"], ["timeline"], ["show", memory], sql, ["briefing"]):
         text = memseal(*args).out
         assert "planted" in text and text.replace("\n", "").isprintable()
         assert not any(line.startswith(("Intact", "warning")) for line in text.splitlines())
@@ -136,13 +118,13 @@ def test_stored_text_stays_text(memseal):
 
 
 def test_forget_asks_at_a_terminal_and_refuses_without_one(memseal):
-    memory, twin = remember(memseal, "secret"), remember(memseal, "secret")
+    memory, duplicate = remember(memseal, "secret"), remember(memseal, "secret")
     assert "--yes" in memseal("forget", memory, status=2, piped=b"y\n").err
     assert "  | secret" in memseal("forget", memory, status=2, typed="\n").err
     assert memseal("verify", memory, "--json").json["status"] == "ok"
-    assert twin in memseal("forget", memory, typed="y\n").out
-    memseal("forget", twin, "--yes")
-    assert memseal("verify", twin, "--json").json["status"] == "forgotten"
+    assert duplicate in memseal("forget", memory, typed="y\n").out
+    memseal("forget", duplicate, "--yes")
+    assert memseal("verify", duplicate, "--json").json["status"] == "forgotten"
     memseal("verify", "mem_nothing", status=2)
 
 
@@ -151,14 +133,8 @@ def test_tampering_exits_1(memseal):
     remember(memseal, "pay Bo")
     memseal("export", "-o", "before.json")
     tamper(memseal, "UPDATE entries SET record = replace(record, 'Ana', 'Eve')")
-    for args in (
-        ["verify", memory],
-        ["show", memory],
-        ["audit"],
-        ["recall", "pay"],
-        ["export", "-o", "after.json"],
-    ):
-        result = memseal(*args, status=1)
+    for line in (f"verify {memory}", f"show {memory}", "audit", "recall pay", "export -o after.json"):
+        result = memseal(*line.split(), status=1)
         assert "Eve" not in result.out + result.err and memory in result.out + result.err
     assert "pay Bo" in Path("after.json").read_text()
     assert "withheld" in memseal("briefing", "--hook", "cursor").json["additional_context"]
@@ -175,10 +151,8 @@ def test_what_it_prints_and_exports_passes_the_verifier(memseal):
         Path(name).write_bytes(memseal(name, *args).out.encode())
     remember(memseal, "two")
     memseal("audit", "--extends", "checkpoint")
-    assert (
-        memseal("export", "-o", "b.json", "--extends", "checkpoint", "--new-only", "--json").json["memories"]
-        == 1
-    )
+    exported = memseal("export", "-o", "b.json", "--extends", "checkpoint", "--new-only", "--json")
+    assert exported.json["memories"] == 1
     Path("piped.json").write_bytes(memseal("export", "-o", "-").out.encode())
     for file in ("prove", "b.json", "piped.json"):
         assert verify_main([file, "--key", "key"]) == 0
@@ -199,7 +173,7 @@ def test_a_failed_export_leaves_the_old_file(memseal, private_home):
     memseal("audit")
 
 
-def test_import_goes_on_after_a_bad_file(memseal):
+def test_import_continues_after_a_bad_file(memseal):
     Path("a.md").write_text("- one\n- two\n")
     Path("b.jsonl").write_text(json.dumps({"content": "three"}))
     assert "would add 2 memories" in memseal("import", "a.md", "--dry-run").out
@@ -214,23 +188,22 @@ def test_trust_import_and_sync(memseal):
     memseal("export", "-o", "a.json", *on("a"))
     assert "memseal trust add" in memseal("import", "a.json", *on("b"), status=1).err
     memseal("trust", "add", "a.key", "--name", "Ana", *on("b"))
-    memseal("sync", "place", *on("a"), typed="n\n", status=2)
-    assert not Path("place").exists()
-    assert memseal("sync", "place", *on("a"), typed="yes\n").err.count("whole store") == 1
-    memseal("sync", "place", *on("a"))
-    assert "received 1 record" in memseal("sync", "place", "--yes", *on("b")).out
-    assert (
-        "from Ana" in memseal("recall", "laptop", *on("b")).out and "place" in memseal("status", *on("b")).out
-    )
+    memseal("sync", "remote", *on("a"), typed="n\n", status=2)
+    assert not Path("remote").exists()
+    assert memseal("sync", "remote", *on("a"), typed="yes\n").err.count("whole store") == 1
+    memseal("sync", "remote", *on("a"))
+    assert "received 1 record" in memseal("sync", "remote", "--yes", *on("b")).out
+    assert "from Ana" in memseal("recall", "laptop", *on("b")).out
+    assert "remote" in memseal("status", *on("b")).out
     assert "retired" in memseal("trust", "remove", "Ana", *on("b")).out
     memseal("sync", "--off", *on("b"))
     memseal("sync", *on("b"), status=2)
 
 
-def test_without_a_terminal_sync_goes_on_but_forget_and_recover_do_not(memseal):
+def test_without_a_terminal_sync_continues_but_forget_and_recover_do_not(memseal):
     id, key = remember(memseal, "kept"), memseal("key").out
-    assert "whole store" in memseal("sync", "place").err and any(Path("place").iterdir())
-    assert memseal("sync", "place").err == ""
+    assert "whole store" in memseal("sync", "remote").err and any(Path("remote").iterdir())
+    assert memseal("sync", "remote").err == ""
     assert "no longer reaches" in memseal("sync", "--off").out
     assert "--yes" in memseal("forget", id, status=2).err and "--yes" in memseal("recover", status=2).err
     assert "kept" in memseal("show", id).out and memseal("key").out == key
@@ -239,8 +212,8 @@ def test_without_a_terminal_sync_goes_on_but_forget_and_recover_do_not(memseal):
 def test_a_printed_command_acts_on_the_store_that_printed_it(memseal):
     team = ("--user", "it's $ours", *on("a b"))
     remember(memseal, "from a teammate")
-    memseal("sync", "place")
-    memseal(*shlex.split(memseal("sync", "place", *team).err.splitlines()[-1])[1:])
+    memseal("sync", "remote")
+    memseal(*shlex.split(memseal("sync", "remote", *team).err.splitlines()[-1])[1:])
     assert "received 1 record" in memseal("sync", *team).out
 
     shutil.copytree("a b/data", "c/data")
@@ -261,8 +234,8 @@ def test_recover_asks_for_a_sync_where_there_is_a_location(memseal, tmp_path):
 def test_recover_says_how_to_retire_the_old_key_elsewhere(memseal):
     remember(memseal, "x", "--user", "team")
     old = memseal("key", "--user", "team").out
-    said = memseal("recover", "--yes", "--user", "team").out
-    assert f"  memseal trust remove {old}" in said and "Add --user" in said
+    output = memseal("recover", "--yes", "--user", "team").out
+    assert f"  memseal trust remove {old}" in output and "Add --user" in output
 
 
 def test_trust_remove_takes_a_key_file(memseal):
@@ -288,7 +261,7 @@ def test_forget_names_what_was_made_from_the_memory(memseal):
     assert f"may repeat its words: {derived}" in memseal("forget", correction, "--yes").out
 
 
-def test_ui_gives_its_link_as_json(memseal, monkeypatch):
+def test_ui_prints_its_link_as_json(memseal, monkeypatch):
     from ledger.web.server import serving
 
     monkeypatch.setattr("webbrowser.open", lambda link: True)
@@ -304,8 +277,8 @@ def test_recover_shows_the_keys_before_it_accepts_them(memseal):
     assert "memseal recover" in memseal("briefing", "--hook", "codex", *on("b")).out
     assert key in memseal("recover", *on("b"), status=2).err
     memseal("recall", "moved", *on("b"), status=1)
-    said = memseal("recover", *on("b"), typed="y\n").out
-    assert "memseal trust add" in said
+    output = memseal("recover", *on("b"), typed="y\n").out
+    assert "memseal trust add" in output
     assert "  | moved" in memseal("recall", "moved", *on("b")).out
 
 

@@ -67,15 +67,13 @@ def test_a_legacy_code_page_loses_nothing_that_matters(memseal, monkeypatch):
     checkpoint = memseal("checkpoint").out
     monkeypatch.setenv("PYTHONIOENCODING", "cp437")
     assert "café \\u5bc6" in subprocess.check_output([*MEMSEAL, "timeline"]).decode("cp437")
-    assert (
-        json.loads(subprocess.check_output([*MEMSEAL, "timeline", "--json"]))["entries"][0]["content"]
-        == "café 密钥 😀"
-    )
+    (entry,) = json.loads(subprocess.check_output([*MEMSEAL, "timeline", "--json"]))["entries"]
+    assert entry["content"] == "café 密钥 😀"
     assert subprocess.check_output([*MEMSEAL, "checkpoint"]) == checkpoint.encode()
 
 
 def test_a_long_line_cannot_wrap_past_the_margin(memseal):
-    memseal("remember", "密" * 18 + " " * 40 + "Intact: all checked " + "x" * 90)
+    memseal("remember", "密" * 18 + " " * 40 + "Intact: all verified " + "x" * 90)
     _, *rows = at_terminal([*MEMSEAL, "timeline", "--include-content"]).splitlines()
     assert len(rows) > 3 and all(row.startswith("  | ") and len(row) + row.count("密") < 40 for row in rows)
 
@@ -88,38 +86,49 @@ def test_the_progress_bar_shows_only_at_a_terminal():
     assert subprocess.run(command, **PIPES).stderr == b""
 
 
+def test_verbose_logs_a_traceback_but_no_memory_query_or_argument(memseal):
+    memseal("remember", "private plum")
+    for status, *args in (
+        (0, "remember", "private pear", "--tag", "private-tag"),
+        (0, "recall", "private plum"),
+        (2, "show", "private-id"),
+        (2, "remember", "private fig", "--type", "private-type"),
+        (2, "sql", "SELECT private_column FROM memories"),
+        (2, "import", "private.md"),
+    ):
+        done = subprocess.run([*MEMSEAL, "--verbose", *args], text=True, **PIPES)
+        log, _, message = done.stderr.partition("\nerror: ")  # the message may quote the user
+        assert done.returncode == status and log.startswith("memseal: Ran for"), done
+        assert bool(message) == ("Traceback of" in log and 'File "' in log) == bool(status), done
+        assert not re.search(r"private[ _.-]", log), log
+    assert "Traceback" not in subprocess.run([*MEMSEAL, "show", "x"], text=True, **PIPES).stderr
+
+
+def test_a_file_error_is_still_reported_as_json():
+    Path(".cursor").write_text("a file where setup needs a folder")
+    done = subprocess.run([*MEMSEAL, "setup", "cursor", "--json"], **PIPES)
+    assert (done.returncode, json.loads(done.stdout)["code"]) == (2, "storage")
+
+
 def test_recall_imports_nothing_heavy(memseal):
     memseal("remember", "one")
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", *MEMSEAL[1:], "recall", "one"], text=True, **PIPES
-    )
+    command = [sys.executable, "-X", "importtime", *MEMSEAL[1:], "recall", "one"]
+    done = subprocess.run(command, text=True, **PIPES)
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
     assert "  | one" in done.stdout and "apsw" in imported
-    assert not imported & {
-        "mcp",
-        "rich",
-        "numpy",
-        "starlette",
-        "jinja2",
-        "obstore",
-        "uvicorn",
-        "asyncio",
-        "pydantic",
-    }
+    heavy = {"mcp", "rich", "numpy", "starlette", "jinja2", "obstore", "uvicorn", "asyncio", "pydantic"}
+    assert not imported & heavy
 
 
 def test_ui_prints_a_link_that_works_and_ends_when_told_to(memseal, monkeypatch):
     memseal("remember", "seen in the viewer")
     monkeypatch.setenv("BROWSER", "true")
-    with subprocess.Popen(
-        [*MEMSEAL, "ui", "--port", "0"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-    ) as process:
+    command = [*MEMSEAL, "ui", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         try:
-            link = next(
-                found[0] for line in process.stdout if (found := re.search(r"http://\S+", line.decode()))
-            )
+            link = next(found[0] for line in process.stdout if (found := re.search(r"http://\S+", line)))
             with build_opener(ProxyHandler({}), HTTPCookieProcessor()).open(link) as page:
                 assert page.status == 200
         finally:
             process.terminate()
-        assert b"Traceback" not in process.stdout.read()
+        assert "Traceback" not in process.stdout.read()

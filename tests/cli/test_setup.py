@@ -18,9 +18,8 @@ def test_setup_then_remove(memseal, private_home, monkeypatch):
     monkeypatch.setenv("MEMSEAL_USER", "team")
     memseal("remember", "Use tabs", "--type", "preference", "--data-dir", "my data")
 
-    reply = memseal(
-        "setup", "claude-code", "--hook", "--tools", "core", "--data-dir", "my data", "--json"
-    ).json
+    options = "--hook", "--tools", "core", "--data-dir", "my data", "--json"
+    reply = memseal("setup", "claude-code", *options).json
     server, *flags = reply["command"]
     assert reply["tools"] == 8 and Path(server).is_absolute() and Path(server).stem == "memseal-mcp"
     assert flags == ["--tools", "core", "--user", "team", "--data-dir", str(private_home / "my data")]

@@ -5,7 +5,7 @@ import tomllib
 import pytest
 
 from ledger.clients import jsonc, settings
-from ledger.clients.catalog import NAMES, find_client, shell_line
+from ledger.clients.catalog import NAMES, find_client, quote_hook
 from ledger.errors import InputError
 
 COMMAND = ["/opt/my tools/memseal-mcp", "--user", 'añ"a\\']
@@ -88,7 +88,7 @@ def test_what_cannot_be_understood_is_not_edited(text):
         settings.add_server(text, find_client("cursor"), COMMAND)
 
 
-def test_a_second_run_keeps_what_the_person_added():
+def test_a_second_run_keeps_what_the_user_added():
     old = '{"mcpServers": {"memseal": {"command": "old", /* mine */ "env": {"A": "1"}}}}'
     added = settings.add_server(old, find_client("claude-desktop"), ["new"])
     assert jsonc.get(added, ["mcpServers", "memseal"]) == {"command": "new", "args": [], "env": {"A": "1"}}
@@ -130,15 +130,14 @@ def test_toml_gains_one_table_and_loses_it_again(text):
 def test_an_earlier_toml_entry_is_updated(entry):
     client, text = find_client("codex"), f"# mine\n{entry}\n# about p\n[p]\ny = 1"
     added = settings.add_server(text, client, ["new"])
-    assert tomllib.loads(added)["mcp_servers"] == {
-        "memseal": {"command": "new", "args": [], "env": {"A": "1"}}
-    }
+    servers = tomllib.loads(added)["mcp_servers"]
+    assert servers == {"memseal": {"command": "new", "args": [], "env": {"A": "1"}}}
     removed = settings.remove_server(added, client)
     assert "memseal" not in removed and "# mine" in removed and "# about p\n[p]\ny = 1" in removed
 
 
 @pytest.mark.parametrize("text", ["a = ", "mcp_servers = 1", "mcp_servers = { a = { command = 'a' } }"])
-def test_toml_that_an_edit_would_spoil_is_refused(text):
+def test_toml_that_an_edit_would_corrupt_is_refused(text):
     with pytest.raises(ValueError):
         settings.add_server(text, find_client("codex"), COMMAND)
 
@@ -147,9 +146,8 @@ def test_toml_that_an_edit_would_spoil_is_refused(text):
 def test_a_hook_joins_the_others_once(name):
     hooks = find_client(name).hooks
     other = {"type": "command", "command": "memseal briefing | wc"}
-    text = json.dumps(
-        {"version": 1, "hooks": {hooks.event: [{"hooks": [other]} if hooks.grouped else other]}}, indent=2
-    )
+    listed = [{"hooks": [other]} if hooks.grouped else other]
+    text = json.dumps({"version": 1, "hooks": {hooks.event: listed}}, indent=2)
     added = settings.add_hook(settings.add_hook(text, hooks, "/old/memseal briefing --hook x"), hooks, LINE)
     _, second = json.loads(added)["hooks"][hooks.event]
     assert (second["hooks"][0] if hooks.grouped else second) == {"type": "command", "command": LINE}
@@ -157,29 +155,27 @@ def test_a_hook_joins_the_others_once(name):
 
 
 def test_each_system_has_its_own_folders(private_home):
-    def place(name, platform):
+    def path(name, platform):
         return find_client(name, platform).file.relative_to(private_home).as_posix()
 
-    assert place("vscode", "linux") == ".config/Code/User/mcp.json"
-    assert place("VS Code", "darwin") == "Library/Application Support/Code/User/mcp.json"
-    assert place("vscode", "win32") == "Code/User/mcp.json"
-    assert (
-        place("claude-desktop", "darwin") == "Library/Application Support/Claude/claude_desktop_config.json"
-    )
-    assert place("claude-desktop", "win32") == "Claude/claude_desktop_config.json"
+    assert path("vscode", "linux") == ".config/Code/User/mcp.json"
+    assert path("VS Code", "darwin") == "Library/Application Support/Code/User/mcp.json"
+    assert path("vscode", "win32") == "Code/User/mcp.json"
+    assert path("claude-desktop", "darwin") == "Library/Application Support/Claude/claude_desktop_config.json"
+    assert path("claude-desktop", "win32") == "Claude/claude_desktop_config.json"
     (private_home / "Packages/Claude_abc/LocalCache/Roaming/Claude").mkdir(parents=True)
-    assert place("claude-desktop", "win32").startswith("Packages/Claude_abc/")
-    assert place("opencode", "win32") == ".config/opencode/opencode.json"
+    assert path("claude-desktop", "win32").startswith("Packages/Claude_abc/")
+    assert path("opencode", "win32") == ".config/opencode/opencode.json"
     with pytest.raises(InputError, match=", ".join(NAMES)):
         find_client("claude")
 
 
 def test_a_hook_is_quoted_for_the_shell_that_runs_it():
     cursor, claude = find_client("cursor").hooks, find_client("claude-code").hooks
-    assert shell_line(["/a b/memseal", "$x"], cursor, "linux") == "'/a b/memseal' '$x'"
-    assert shell_line([r"C:\bin\memseal.exe", "briefing"], cursor, "win32") == "C:/bin/memseal.exe briefing"
+    assert quote_hook(["/a b/memseal", "$x"], cursor, "linux") == "'/a b/memseal' '$x'"
+    assert quote_hook([r"C:\bin\memseal.exe", "briefing"], cursor, "win32") == "C:/bin/memseal.exe briefing"
     spaced = [r"C:\Ann O'Day\memseal.exe", "briefing", "--hook"]
-    assert shell_line(spaced, cursor, "win32") == "& 'C:/Ann O''Day/memseal.exe' 'briefing' '--hook'"
+    assert quote_hook(spaced, cursor, "win32") == "& 'C:/Ann O''Day/memseal.exe' 'briefing' '--hook'"
     for hooks in (cursor, claude):
-        added = settings.add_hook("", hooks, shell_line(spaced, hooks, "win32"))
+        added = settings.add_hook("", hooks, quote_hook(spaced, hooks, "win32"))
         assert "memseal" not in settings.remove_hook(added, hooks)

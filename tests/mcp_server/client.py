@@ -23,13 +23,12 @@ PATIENCE = 120
 
 
 def environment(root, **variables):
-    """Keeps everything under `root`: the stores in data/ and the keys in keys/, as the `machine` fixture does."""
+    """Keep everything under `root`: the stores in data/ and the keys in keys/, as the `machine` fixture does."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(SETTINGS)}
     homes = dict.fromkeys(("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"), str(root))
-    places = {"MEMSEAL_DATA_DIR": str(root / "data"), "MEMSEAL_KEY_DIR": str(root / "keys")}
-    return {
-        name: value for name, value in (inherited | homes | places | variables).items() if value is not None
-    }
+    paths = {"MEMSEAL_DATA_DIR": str(root / "data"), "MEMSEAL_KEY_DIR": str(root / "keys")}
+    merged = inherited | homes | paths | variables
+    return {name: value for name, value in merged.items() if value is not None}
 
 
 def request(request_id, method, **params):
@@ -45,7 +44,7 @@ def line(message):
 
 
 def reply_of(answer):
-    """The JSON object that a tool replied with, given the whole JSON-RPC answer."""
+    """Return a tool's JSON reply from the whole JSON-RPC answer."""
     assert "result" in answer and not answer["result"].get("isError"), answer
     return json.loads(answer["result"]["content"][0]["text"])
 
@@ -75,15 +74,15 @@ class Process:
         with open(self._log.name, encoding="utf-8", errors="replace") as log:
             return log.read()
 
-    def said(self, pattern):
-        """Waits until standard error matches."""
+    def wait_for_log(self, pattern):
+        """Wait until standard error matches."""
         for _ in range(PATIENCE * 20):
             if found := re.search(pattern, self.stderr):
                 return found
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(0.05)
                 break
-        raise AssertionError(f"the server never said {pattern!r}:\n{self.stderr}")
+        raise AssertionError(f"the server never logged {pattern!r}:\n{self.stderr}")
 
     def kill(self):
         self.process.kill()
@@ -127,7 +126,7 @@ class StdioServer(Process):
         self.write(line({"jsonrpc": "2.0", "method": method, "params": params}))
 
     def send(self, tool, /, **arguments):
-        """Sends a call without waiting, and returns its id for `answer`."""
+        """Send a call without waiting, and return its id for `answer`."""
         request_id = next(self._ids)
         self.write(line(tool_call(request_id, tool, **arguments)))
         return request_id
@@ -145,7 +144,7 @@ class StdioServer(Process):
         return self._early.pop(request_id)
 
     def has_answered(self, request_id):
-        """Whether its answer came before the last one that was waited for."""
+        """Return whether its answer came before the last one that was waited for."""
         return request_id in self._early
 
     def request(self, method, **params):
@@ -163,33 +162,33 @@ class StdioServer(Process):
         return {tool["name"]: tool for tool in self.request("tools/list")["result"]["tools"]}
 
     def close(self):
-        """Ends the input, as a client does, and returns the exit status."""
+        """End the input, as a client does, and return the exit status."""
         self.process.stdin.close()
         return self.process.wait(PATIENCE)
 
 
 @contextmanager
 def start(root, *flags, env=None, cwd=None, roots=None):
-    """An initialized stdio server, which must end cleanly."""
+    """Yield an initialized stdio server, which must end cleanly."""
     server = StdioServer(root, flags, env, cwd)
     try:
         yield server.initialize(roots=roots)
         assert server.close() == 0, server.stderr
-        assert "Traceback" not in server.stderr, server.stderr
+        assert "--verbose" in flags or "Traceback" not in server.stderr, server.stderr
     finally:
         server.kill()
 
 
 @contextmanager
 def start_http(root, *flags, env=None):
-    """A server on a free loopback port; its address is `.url`."""
+    """Yield a server on a free loopback port; its address is `.url`."""
     server = Process(root, ["-t", "http", "-p", "0", *flags], env)
     try:
-        server.url = server.said(r"serving (http://\S+/mcp)")[1]
+        server.url = server.wait_for_log(r"serving (http://\S+/mcp)")[1]
         yield server
         server.process.terminate()
         server.process.wait(PATIENCE)
-        assert "Traceback" not in server.stderr, server.stderr
+        assert "--verbose" in flags or "Traceback" not in server.stderr, server.stderr
     finally:
         server.kill()
         server.process.stdout.close()

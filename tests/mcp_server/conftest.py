@@ -1,5 +1,5 @@
-import functools
 import itertools
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -20,7 +20,5 @@ def server(tmp_path_factory):
 def agent(server):
     """The shared server, with a store that no other test uses."""
     user = next(_names)
-    bound = {
-        name: functools.partial(getattr(server, name), userId=user) for name in ("call", "failure", "send")
-    }
+    bound = {name: partial(getattr(server, name), userId=user) for name in ("call", "failure", "send")}
     return SimpleNamespace(user=user, answer=server.answer, **bound)

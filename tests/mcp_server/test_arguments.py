@@ -31,7 +31,7 @@ def test_the_real_name_wins_over_another_spelling_in_either_order():
 
 
 @pytest.mark.parametrize(
-    ("tool", "given", "complaint"),
+    ("tool", "given", "message"),
     [
         ("verify", {"id": None}, "verify needs `id`"),
         ("chain", {"limit": "many"}, '`limit` must be a whole number, not "many"'),
@@ -44,6 +44,6 @@ def test_the_real_name_wins_over_another_spelling_in_either_order():
         ("remember", {"content": "x", "tags": [["a"]]}, "list of strings"),
     ],
 )
-def test_a_value_that_could_mean_anything_is_refused(tool, given, complaint):
-    with pytest.raises(InputError, match=complaint):
+def test_a_value_that_could_mean_anything_is_refused(tool, given, message):
+    with pytest.raises(InputError, match=message):
         TOOLS[tool].reader.read(given)

@@ -46,9 +46,8 @@ def post(web, message, secret=None, **headers):
     headers |= {"accept": "application/json, text/event-stream", "content-type": "application/json"}
     headers |= {"authorization": f"Bearer {secret}"} if secret else {}
     headers = {name.replace("_", "-"): value for name, value in headers.items()}
-    return web.http.post(
-        web.url, content=line(message) if isinstance(message, dict) else message, headers=headers
-    )
+    body = line(message) if isinstance(message, dict) else message
+    return web.http.post(web.url, content=body, headers=headers)
 
 
 class Session:
@@ -66,7 +65,7 @@ class Session:
 
 
 def plausible_call(tool, memory_id, **more):
-    """A call that would work for the owner of the memory."""
+    """Return a call that would work for the owner of the memory."""
     values = {"id": memory_id, "from": memory_id, "to": memory_id, "sql": "SELECT * FROM memories"}
     required = {a.name: values.get(a.name, "secret") for a in TOOLS[tool].arguments if a.required}
     return tool_call(1, tool, **required, **more)
@@ -137,11 +136,7 @@ def test_one_users_token_gets_nothing_of_anothers_from_any_tool(web):
             assert "only for the user 'ben'" in failure_of(answer)
         assert "plum" not in json.dumps(ben.answer(plausible_call(tool, memory["id"])))
     assert "plum" not in json.dumps(ben.answer(request(1, "resources/read", uri="memseal://briefing")))
-    assert ben.call("listUsers") | {"maxActiveUsers": 10} == {
-        "users": ["ben"],
-        "count": 1,
-        "maxActiveUsers": 10,
-    }
+    assert ben.call("listUsers") == {"users": ["ben"], "count": 1, "maxActiveUsers": 10}
     assert post(web, tool_call(1, "timeline"), ben.secret, mcp_session_id=ana.id).status_code == 404
     assert ana.call("isAttached")["attached"]
     assert ana.call("chain")["totalChecked"] == 1
@@ -163,7 +158,7 @@ def test_only_known_hosts_and_origins_are_served(web, headers, status):
     assert post(web, HELLO, Session(web, "hosts").secret, **headers).status_code == status
 
 
-def test_a_body_is_held_to_the_rules_of_a_line(web):
+def test_a_body_follows_the_rules_of_a_line(web):
     session = Session(web, "bodies")
     call = line(tool_call(1, "remember", content="caf?"))
 
@@ -175,7 +170,7 @@ def test_a_body_is_held_to_the_rules_of_a_line(web):
     assert reply_of(session.answer(b"\xef\xbb\xbf" + b" " * 2**23 + call))["index"] == 0
 
 
-def test_a_token_from_the_environment_is_good_for_its_one_user(tmp_path):
+def test_a_token_from_the_environment_is_valid_for_its_one_user(tmp_path):
     variables = {"DUCKPOND_BEARER_TOKEN": "from-the-environment", "DUCKPOND_BEARER_TOKEN_USER_ID": "ana"}
     with start_http(tmp_path, env=variables) as web, httpx2.Client(trust_env=False) as web.http:
 

@@ -78,28 +78,28 @@ def test_empty_and_negative_arguments_mean_what_they_did_in_verifiable_memory_mc
     assert len(agent.call("export", ids=[])["entries"]) == 60
     assert agent.call("remember", content="ok 😀")["length"] == 5
 
-    bundle, remark = agent.answer(agent.send("export", ids=[ids[3], "mem_unknown"]))["result"]["content"]
+    bundle, summary = agent.answer(agent.send("export", ids=[ids[3], "mem_unknown"]))["result"]["content"]
     assert texts(json.loads(bundle["text"])) == ["note 3"]
-    assert "mem_unknown" in remark["text"]
+    assert "mem_unknown" in summary["text"]
 
-    bundle, remark = agent.answer(agent.send("export", limit=2))["result"]["content"]
+    bundle, summary = agent.answer(agent.send("export", limit=2))["result"]["content"]
     assert texts(json.loads(bundle["text"])) == ["note 0", "note 1"]
-    assert "toFile" in remark["text"]
+    assert "toFile" in summary["text"]
 
 
 def test_an_unknown_argument_is_ignored_and_named(agent):
     assert agent.call("remember", content="kept", importance=9)["ignored"] == ["importance"]
     assert "ignored" not in agent.call("recall", query="kept")
-    bundle, remark = agent.answer(agent.send("export", pretty=True))["result"]["content"]
+    bundle, summary = agent.answer(agent.send("export", pretty=True))["result"]["content"]
     assert "ignored" not in json.loads(bundle["text"])
-    assert json.loads(remark["text"]) == {"ignored": ["pretty"]}
+    assert json.loads(summary["text"]) == {"ignored": ["pretty"]}
 
 
 def test_other_spellings_are_understood(agent):
     memory = agent.call("remember", content="Use tabs.", type="Preference")
     assert agent.call("get_memory", memory_id=memory["id"])["type"] == "preference"
-    complaint = agent.failure("remember", content="x", type="wisdom")
-    assert all(name in complaint for name in ("fact", "preference", "episodic", "context", "antipattern"))
+    message = agent.failure("remember", content="x", type="wisdom")
+    assert all(name in message for name in ("fact", "preference", "episodic", "context", "antipattern"))
 
 
 def test_content_that_is_no_text_is_refused_and_nothing_is_stored(server, agent):
@@ -201,8 +201,8 @@ def test_a_data_directory_from_another_machine_is_explained(server, agent, machi
     (server.root / "data").mkdir(exist_ok=True)
     (tmp_path / "elsewhere" / "data" / agent.user).rename(server.root / "data" / agent.user)
 
-    complaint = agent.failure("recall", query="written")
-    assert "memseal sync" in complaint and "memseal recover" in complaint
+    message = agent.failure("recall", query="written")
+    assert "memseal sync" in message and "memseal recover" in message
 
 
 def test_a_memory_cannot_pass_for_a_heading_of_the_briefing(agent):

@@ -83,10 +83,8 @@ def test_what_is_no_message_gets_its_json_rpc_error(raw, request_id, code):
 
 
 def test_blank_lines_are_skipped_and_the_last_needs_no_newline():
-    assert [message["id"] for message in read([b"\r\n\n", PING[:5], PING[5:], b" \n", PING.strip()])] == [
-        9,
-        9,
-    ]
+    messages = read([b"\r\n\n", PING[:5], PING[5:], b" \n", PING.strip()])
+    assert [message["id"] for message in messages] == [9, 9]
 
 
 def test_a_reply_with_a_surrogate_can_still_be_sent():

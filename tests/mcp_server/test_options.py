@@ -39,26 +39,26 @@ def test_forget_is_offered_only_when_allowed_and_otherwise_the_instructions_poin
 
 
 @pytest.mark.parametrize(
-    ("flags", "complaint"),
+    ("flags", "message"),
     [
-        ("--tools recal", "'recal', which is no tool"),
+        ("--tools recal", "Unknown tool 'recal'"),
         ("--tools forget", "--allow-forget"),
         ("-t http --no-auth --host 0.0.0.0", "loopback only"),
         ("-t http --no-auth --allowed-host memory.example", "loopback only"),
     ],
 )
-def test_flags_that_cannot_work_are_refused(flags, complaint):
-    with pytest.raises(InputError, match=complaint):
+def test_flags_that_cannot_work_are_refused(flags, message):
+    with pytest.raises(InputError, match=message):
         read_options(flags.split())
 
 
-def test_bad_usage_exits_2_with_a_sentence(capsys):
+def test_bad_usage_exits_2_with_a_message(capsys):
     assert main(["--tools", "recal"]) == 2
     with pytest.raises(SystemExit, match="2"):
         main(["-p", "70000"])
     printed = capsys.readouterr()
     assert printed.out == ""
-    assert "no tool" in printed.err and "0 to 65535" in printed.err
+    assert "Unknown tool" in printed.err and "0 to 65535" in printed.err
 
 
 @pytest.mark.parametrize(
@@ -75,8 +75,8 @@ def test_a_read_only_server_changes_nothing(machine, tmp_path):
     ledger.remember("only read")
     before = ledger.checkpoint()
 
-    places = ("--data-dir", tmp_path / "laptop" / "data", "--key-dir", tmp_path / "laptop" / "keys")
-    with start(tmp_path, "--read-only", "--auto-decay", "--user", "ana", *places) as server:
+    paths = ("--data-dir", tmp_path / "laptop" / "data", "--key-dir", tmp_path / "laptop" / "keys")
+    with start(tmp_path, "--read-only", "--auto-decay", "--user", "ana", *paths) as server:
         assert all(tool["annotations"]["readOnlyHint"] for tool in server.tools().values())
         assert server.call("recall", query="read")["count"] == 1
         assert "read-only" in server.failure("remember", content="more")
@@ -103,7 +103,7 @@ def test_a_busy_viewer_port_never_stops_a_server(tmp_path):
         socket.create_server(("127.0.0.1", 0)) as taken,
         start(tmp_path, "--tools", "core", "--ui", "--ui-port", taken.getsockname()[1]) as server,
     ):
-        server.said("the viewer is on port")
+        server.wait_for_log("the viewer is on port")
         memory = server.call("remember", content="served all the same")
         assert "memseal forget" in server.failure("forget", id=memory["id"])
         assert "--tools" in server.failure("reinforce", id=memory["id"])

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import subprocess
+from collections import Counter
 
 import pytest
 from mcp import Client, StdioServerParameters, types
@@ -44,28 +45,46 @@ def test_the_variable_overrides_the_roots(tmp_path, repository):
         assert project_of_a_new_memory(server) == "chosen"
 
 
-async def project_through_sdk(server, folder, mode):
+def connect(server, folder, mode, name="sdk"):
     async def roots(_):
         return types.ListRootsResult(roots=[types.Root(uri=folder.as_uri())])
 
-    async with Client(server, mode=mode, list_roots_callback=roots) as client:
-        stored = json.loads((await client.call_tool("remember", {"content": "note"})).content[0].text)
-        memory = await client.call_tool("get_memory", {"id": stored["id"]})
-    return json.loads(memory.content[0].text)["project"]
+    info = types.Implementation(name=name, version="1")
+    return Client(server, mode=mode, list_roots_callback=roots, client_info=info)
+
+
+async def call(client, tool, **arguments):
+    return json.loads((await client.call_tool(tool, arguments)).content[0].text)
 
 
 def test_the_sdk_client_is_asked_for_its_roots_in_the_newest_protocol(tmp_path, repository):
     server = StdioServerParameters(command=COMMAND[0], args=COMMAND[1:], env=environment(tmp_path))
-    assert asyncio.run(project_through_sdk(server, repository("shop"), "auto")) == "git.example/team/shop"
+
+    async def find_project():
+        async with connect(server, repository("shop"), "auto") as client:
+            stored = await call(client, "remember", content="note")
+            return (await call(client, "get_memory", id=stored["id"]))["project"]
+
+    assert asyncio.run(find_project()) == "git.example/team/shop"
 
 
-def test_each_http_client_has_its_own_project(tmp_path, repository):
+def test_http_clients_never_get_each_others_project_or_name(tmp_path, repository):
     modes = {"shop": "legacy", "blog": "legacy", "wiki": "auto", "docs": "auto"}
+    folders = {name: repository(name) for name in modes}
 
-    async def at_once(url):
-        return await asyncio.gather(
-            *(project_through_sdk(url, repository(n), mode) for n, mode in modes.items())
-        )
+    async def run_all(url):
+        connected = asyncio.Barrier(len(modes))
+
+        async def write(name):
+            async with connect(url, folders[name], modes[name], name) as client:
+                await connected.wait()
+                await asyncio.gather(*(call(client, "remember", content=f"{name} {n}") for n in range(15)))
+                await connected.wait()
+                return (await call(client, "timeline", limit=100))["entries"]
+
+        return await asyncio.gather(*map(write, modes))
 
     with start_http(tmp_path / "home", "--no-auth") as server:
-        assert asyncio.run(at_once(server.url)) == [f"git.example/team/{name}" for name in modes]
+        entries = asyncio.run(run_all(server.url))[0]
+    labels = Counter((entry["content"].split()[0], entry["project"], entry["client"]) for entry in entries)
+    assert labels == {(name, f"git.example/team/{name}", name): 15 for name in modes}

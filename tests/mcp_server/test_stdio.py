@@ -77,6 +77,21 @@ def test_calls_sent_without_waiting_take_effect_in_order(agent):
     assert newest_first == [f"note {number}" for number in reversed(range(50))]
 
 
+def test_pipelined_statements_keep_their_order_even_when_slow(server, agent):
+    # Each slow statement outlasts the head start, after which other kinds of call would overtake it.
+    slow = f"({ENDLESS.replace('FROM n)', 'FROM n WHERE i < 3000000)')})"
+    agent.call("execute", sql="CREATE TABLE t (n)")
+    before = agent.send("query", sql=f"SELECT {slow} AS slow, count(*) AS n FROM t")
+    quick_write = agent.send("execute", sql="INSERT INTO t VALUES (1)")
+    between = agent.send("query", sql="SELECT count(*) AS n FROM t")
+    agent.send("execute", sql=f"INSERT INTO t SELECT {slow}")
+    after = agent.send("query", sql="SELECT count(*) AS n FROM t")
+
+    reply_of(agent.answer(quick_write))
+    assert server.has_answered(before)
+    assert [reply_of(agent.answer(each))["rows"][0]["n"] for each in (before, between, after)] == [0, 1, 2]
+
+
 def test_other_calls_are_answered_while_an_endless_statement_runs(server, agent):
     agent.call("remember", content="before")
     endless = agent.send("query", sql=ENDLESS)

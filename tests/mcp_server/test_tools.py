@@ -27,9 +27,8 @@ def test_every_tool_does_its_job(server, agent):
         assert "ignored" not in reply and "warning" not in reply
         return reply
 
-    old = call(
-        "remember", content="We deploy on Mondays.", tags=["ops"], category="decision", project="shop"
-    )["id"]
+    labels = {"tags": ["ops"], "category": "decision", "project": "shop"}
+    old = call("remember", content="We deploy on Mondays.", **labels)["id"]
     new = call("remember", content="We deploy on Tuesdays.", supersedes=old)["id"]
     tabs = call("remember", content="Use tabs in Makefiles.", type="preference")["id"]
     stale = call("remember", content="The cache lives in Redis.")["id"]
@@ -70,9 +69,8 @@ def test_every_tool_does_its_job(server, agent):
 
     assert call("execute", sql="CREATE TABLE owners (id, owner)")["success"]
     call("execute", sql="INSERT INTO owners VALUES (?, ?)", params=[new, "ana"])
-    joined = call(
-        "query", sql="SELECT content FROM memories JOIN owners USING (id) WHERE owner = ?", params=["ana"]
-    )
+    sql = "SELECT content FROM memories JOIN owners USING (id) WHERE owner = ?"
+    joined = call("query", sql=sql, params=["ana"])
     assert joined["rows"] == [{"content": "We deploy on Tuesdays."}]
 
     bundle = call("export")
@@ -117,7 +115,7 @@ def test_the_list_of_tools_is_small_flat_and_annotated(server):
     assert having("readOnlyHint") & {"remember", "recall", "reinforce", "query"} == {"recall", "query"}
     listing_user = {name for name, tool in tools.items() if "userId" in tool["inputSchema"]["properties"]}
     assert listing_user == {"query", "execute", "listUsers", "getUserStats", "isAttached", "detachUser"}
-    assert all(column in tools["query"]["description"] for snapshot in VIEWS.values() for column in snapshot)
+    assert all(column in tools["query"]["description"] for view in VIEWS.values() for column in view)
     assert "Call briefing" in server.greeting["instructions"]
 
 
@@ -174,9 +172,9 @@ def test_an_edited_memory_is_in_no_reply_and_the_export_says_so(server, agent):
     recalled = agent.call("recall", query="pay")
     assert (recalled["count"], len(recalled["withheld"])) == (1, 1)
     assert not agent.call("verify", id=edited)["valid"]
-    bundle, remark = agent.answer(agent.send("export"))["result"]["content"]
+    bundle, summary = agent.answer(agent.send("export"))["result"]["content"]
     assert "account 999" not in bundle["text"]
-    assert "altered or missing" in json.loads(remark["text"])["warning"]
+    assert "altered or missing" in json.loads(summary["text"])["warning"]
     assert "altered or missing" in agent.call("export", toFile=True)["warning"]
 
 

@@ -4,31 +4,56 @@ python -m tests.release.test_names   prints today's list.
 """
 
 import inspect
-import re
+import pkgutil
 import typing
+from contextlib import suppress
 from importlib import import_module, metadata
 from pathlib import Path
 
 import click
+import pytest
 
 import ledger
+from ledger import Ledger, api
 from ledger.cli import app
+from ledger.sql.limits import read_limits
 from ledger.verifier import main as verifier
 from ledger.web import app as viewer
 from mcp_server import options, tools
-from tests.needs import ROOT
+from tests.reference import VARIABLES
+
+
+def http_options():
+    return options.read_options(["-t", "http"]).http
+
+
+# For each row of the reference's table: a value, and a test of its effect.
+EFFECTS = {
+    "MEMSEAL_DATA_DIR": ("chosen", lambda: Ledger().data_dir.name == "chosen"),
+    "MEMSEAL_KEY_DIR": ("chosen", lambda: Ledger().key_dir.name == "chosen"),
+    "MEMSEAL_USER": ("ana", lambda: Ledger().user == "ana"),
+    "MEMSEAL_PROJECT": ("shop", lambda: Ledger().project == "shop"),
+    "MEMSEAL_TOKEN": ("secret", lambda: http_options().token == "secret"),
+    "DUCKPOND_BEARER_TOKEN_USER_ID": ("ana", lambda: http_options().token_user == "ana"),
+    "MEMSEAL_UI": ("1", lambda: options.read_options([]).ui_port == 4000),
+    "MEMSEAL_SQL_MEMORY": ("20MB", lambda: read_limits().memory == 20_000_000),
+    "MEMSEAL_SQL_THREADS": ("3", lambda: read_limits().threads == 3),
+}
+
+
+def typed_dicts():
+    """Yield every TypedDict in `ledger`, since api.py imports some reply types only for the type checker."""
+    for module in pkgutil.walk_packages(ledger.__path__, "ledger."):
+        with suppress(ModuleNotFoundError):  # it needs an extra
+            members = {} if module.name.endswith("__main__") else vars(import_module(module.name))
+            yield from ((name, value) for name, value in members.items() if typing.is_typeddict(value))
 
 
 def library():
     yield from (f"library {name}" for name in ledger.__all__)
-    yield from (
-        f"library Ledger.{name}" for name in vars(ledger.Ledger("d", "k")) if not name.startswith("_")
-    )
-    modules = re.findall(
-        r"^    from (\S+) import", inspect.getsource(import_module("ledger.api")), re.MULTILINE
-    )
-    lazy = {name: value for module in modules for name, value in vars(import_module(module)).items()}
-    for name, member in vars(ledger.Ledger).items():
+    yield from (f"library Ledger.{name}" for name in vars(Ledger("d", "k")) if not name.startswith("_"))
+    types = dict(typed_dicts()) | vars(api)
+    for name, member in vars(Ledger).items():
         if name == "__init__" or not name.startswith("_"):
             yield f"library Ledger.{name}"
             if inspect.isfunction(member):
@@ -36,7 +61,7 @@ def library():
                     kind = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else f"position {place}"
                     required = ", required" if parameter.default is parameter.empty else ""
                     yield from [f"library Ledger.{name}({argument}): {kind}{required}"] * bool(place)
-                reply = typing.get_type_hints(member, localns=lazy).get("return")
+                reply = typing.get_type_hints(member, localns=types).get("return")
                 if typing.is_typeddict(reply):
                     yield f"reply {name}: {' '.join(sorted(reply.__annotations__))}"
 
@@ -66,17 +91,20 @@ def public_names():
         yield from (f"command {name} {flag}" for action in parser._actions for flag in action.option_strings)
     yield from (f"script {script.name}" for script in metadata.distribution("memseal").entry_points)
     yield from (f"page /{path}" for path in viewer._READS)
-    source = "".join(
-        file.read_text("utf-8")
-        for package in ("ledger", "mcp_server")
-        for file in (ROOT / package).rglob("*.py")
-    )
-    yield from (f"variable {name}" for name in re.findall(r'"((?:MEMSEAL|VMCP|DUCKPOND)_[A-Z_]+)"', source))
+    yield from (f"variable {name}" for names, _ in VARIABLES for name in names)
 
 
 def test_the_public_names_are_those_on_record():
     recorded = Path(__file__).with_name("names.txt").read_text("utf-8").splitlines()
     assert sorted(set(public_names())) == recorded
+
+
+@pytest.mark.parametrize(("row", "name"), [(names[0], name) for names, _ in VARIABLES for name in names])
+def test_each_variable_has_its_effect(monkeypatch, row, name):
+    value, has_effect = EFFECTS[row]
+    assert not has_effect()
+    monkeypatch.setenv(name, value)
+    assert has_effect()
 
 
 if __name__ == "__main__":

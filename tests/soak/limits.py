@@ -1,4 +1,4 @@
-"""Passes each limit by far, in processes with 500 MB of address space, and times the refusal. Linux only.
+"""Passes each limit by far, in processes with 500 MB of memory, and times the refusal. Linux only.
 
 python -m tests.soak.limits
 """
@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 from tests.mcp_server.client import StdioServer, environment
@@ -21,20 +22,21 @@ MEGABYTE = b"x" * 1_000_000
 OPENING = b'{"format":"verifiable-memory-bundle","version":"1","entries":[{"content":"'
 
 
-def capped(name):
-    return [program("prlimit"), f"--as={CAP}", str(Path(sys.executable).with_name(name))]
+def capped(name, resource="as"):
+    return [program("prlimit"), f"--{resource}={CAP}", str(Path(sys.executable).with_name(name))]
 
 
 def timed(what, call, expected):
     started = time.perf_counter()
-    said = str(call())
+    output = str(call())
     seconds = time.perf_counter() - started
     print(f"{seconds:5.2f} s  {what}")
-    assert expected in said and "Traceback" not in said, said[:500]
+    assert expected in output and "Traceback" not in output, output[:500]
 
 
 def through_the_server(root):
-    server = StdioServer(root, command=capped("memseal-mcp")).initialize()
+    # RLIMIT_DATA, since RLIMIT_AS also counts the 64 MB that glibc reserves for each thread's arena.
+    server = StdioServer(root, command=capped("memseal-mcp", "data")).initialize()
 
     def raw(what, pieces, expected):
         """The refusal may come while the line is still being sent."""
@@ -48,18 +50,12 @@ def through_the_server(root):
             server.call("remember", content=f"long {number} " + "word " * 20_000)
         timed("a text of 15 MiB", lambda: server.failure("remember", content="x" * (15 << 20)), "1 MiB")
         timed("100,000 tags", lambda: server.failure("remember", content="x", tags=["t"] * 100_000), "100")
-        timed(
-            "a label of 10 MB", lambda: server.failure("remember", content="x", category="c" * 10**7), "256"
-        )
+        timed("a 10 MB label", lambda: server.failure("remember", content="x", category="c" * 10**7), "256")
         raw("a request nested 1,000,000 deep", [b"[" * 10**6], "32")
         raw("a request of 1 GB", [MEGABYTE] * 1000, "16 MiB")
         timed("a recall of 10 MB", lambda: server.call("recall", query="long", limit=-1).keys(), "nextCursor")
         endless = "WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM n) SELECT count(*) FROM n"
-        timed(
-            "an endless statement, which is allowed 5 s",
-            lambda: server.failure("query", sql=endless),
-            "5 seconds",
-        )
+        timed("an endless statement, allowed 5 s", lambda: server.failure("query", sql=endless), "5 seconds")
         for number in range(100):
             server.call("remember", content="x", userId=f"user{number}")
         timed("a hundredth store", lambda: len(server.call("listUsers")["users"]), "10")
@@ -87,15 +83,10 @@ def through_files(root):
         expected = "checkpoint" if "2^60" in file.name else "limit"
         for name, *words in (["memseal-verify"], ["memseal", "import", "--trust", str(log.signer.verifier)]):
             command = [*capped(name), *words, file]
-            timed(
-                f"{name} {' '.join(words[:1])}: {file.name}", lambda command=command: run(command), expected
-            )
+            timed(f"{name} {' '.join(words[:1])}: {file.name}", partial(run, command), expected)
     with (root / "a 1 GB line").open("rb") as line:
-        timed(
-            "memseal remember: 1 GB of input",
-            lambda: run([*capped("memseal"), "remember", "-"], stdin=line),
-            "1 MiB",
-        )
+        command = [*capped("memseal"), "remember", "-"]
+        timed("memseal remember: 1 GB of input", partial(run, command, stdin=line), "1 MiB")
 
 
 if __name__ == "__main__":

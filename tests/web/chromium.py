@@ -19,7 +19,7 @@ MARKUP = """'"><b id=made><img src=x onerror="document.title='run'"><script>aler
 
 @contextmanager
 def chromium():
-    """Hold it for one module at most: while it is open, this thread cannot start an asyncio loop."""
+    """Yield a browser. Hold it for one module at most: while it is open, this thread cannot start an asyncio loop."""
     path = program("chromium")
     expect.set_options(timeout=60_000)  # only so that a hang fails a test
     with sync_playwright() as playwright:
@@ -29,10 +29,10 @@ def chromium():
 
 
 def watch(page, own):
-    """Collects what must never happen: a script error, a breach of the page's policy, a load from elsewhere."""
-    faults = []
-    page.on("pageerror", lambda error: faults.append(str(error)))
-    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-    page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
-    return faults
+    """Collect what must never happen: a script error, a breach of the page's policy, a load from elsewhere."""
+    problems = []
+    page.on("pageerror", lambda error: problems.append(str(error)))
+    page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
+    page.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
+    page.on("request", lambda request: request.url.startswith(own) or problems.append(request.url))
+    return problems

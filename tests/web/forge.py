@@ -1,4 +1,4 @@
-"""A signer who will sign anything, so that spoiled bundles get past the signatures to the deeper rules.
+"""A signer who will sign anything, so that corrupted bundles get past the signatures to the deeper rules.
 
 It shares no code with either verifier.
 """
@@ -86,17 +86,15 @@ class Log:
 
     def add(self, op, **members):
         nonce = self.rng.randbytes(16).hex()
-        place = {"log": self.name, "index": len(self.records)}
-        self.records.append({**place, "op": op, "createdAt": TIME, "nonce": nonce, **members})
+        position = {"log": self.name, "index": len(self.records)}
+        self.records.append({**position, "op": op, "createdAt": TIME, "nonce": nonce, **members})
         return self.records[-1]
 
     def remember(self, content=None, **members):
         previous = [record["entryHash"] for record in self.records if "entryHash" in record]
         usual = {"id": "mem_" + self.rng.randbytes(8).hex(), "tags": ["a", "é"], "type": "fact"}
-        usual |= {
-            "content": content or self.rng.choice(TEXTS),
-            "prevHash": previous[-1] if previous else None,
-        }
+        usual["content"] = content or self.rng.choice(TEXTS)
+        usual["prevHash"] = previous[-1] if previous else None
         rehash(self.add("remember", **usual | members))
 
     def act(self, op, log, index):
@@ -116,12 +114,8 @@ class Log:
         return self.sign(f"{self.name}\n{len(leaves)}\n{b64(root(leaves))}\n")
 
     def proof(self, index):
-        lines = [
-            f"extra {b64(encode(self.records[index]))}",
-            f"index {index}",
-            *inclusion(index, self.leaves()),
-        ]
-        return "\n".join(["c2sp.org/tlog-proof@v1", *lines, "", self.checkpoint()])
+        head = ["c2sp.org/tlog-proof@v1", f"extra {b64(encode(self.records[index]))}", f"index {index}"]
+        return "\n".join([*head, *inclusion(index, self.leaves()), "", self.checkpoint()])
 
 
 def bundle(exporter, logs, *, start=0, compact=False, earlier=()):
@@ -153,7 +147,7 @@ def bundle(exporter, logs, *, start=0, compact=False, earlier=()):
 
 
 def seal(made, exporter):
-    """Signs the manifest over whatever the bundle now holds."""
+    """Sign the manifest over whatever the bundle now holds."""
 
     def leaf_of(array, item):
         if array == "erased":

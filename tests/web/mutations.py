@@ -1,4 +1,4 @@
-"""Seeded cases for the two verifiers: a good file, spoiled at one of several depths or only saved differently."""
+"""Seeded cases for the two verifiers: a good file, corrupted at one of several depths or only saved differently."""
 
 import contextlib
 import copy
@@ -17,21 +17,8 @@ def nested(depth):
 
 VALUES = [
     *[None, True, False, 0, 1, -1, 3, 1.0, 0.5, 2**53 - 1, 2**53, -(2**53), [], {}, [1], ["a"], [[]], [None]],
-    *[
-        "",
-        " ",
-        "x",
-        "1",
-        "0.1",
-        "remember",
-        "forget",
-        "\ud800",
-        "😀",
-        "x" * 257,
-        "0" * 32,
-        "0" * 64,
-        "A" * 64,
-    ],
+    *["", " ", "x", "1", "0.1", "remember", "forget", "\ud800", "😀", "x" * 257],
+    *["0" * 32, "0" * 64, "A" * 64],
     *["2026-02-30T00:00:00.000Z", "2026-01-31T09:15:00Z", "0000-01-01T00:00:00.000Z", forge.TIME + "\n"],
     *["1969-12-31T23:59:59.999Z", "2026-01-31T24:00:00.000Z", "2026-12-31T23:59:60.000Z"],
     *[{"é": 1}, {"proof": 1}, {"kind": "salvage", "at": forge.TIME}, {"kind": "salvage"}, ["t"] * 101],
@@ -51,49 +38,48 @@ class Case:
     earlier: bytes | None = None
 
 
-def spots(value):
+def walk(value):
     steps = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
     for step in steps:
         yield value, step
-        yield from spots(value[step])
+        yield from walk(value[step])
 
 
-def spoil_text(rng, text):
+def corrupt_text(rng, text):
     at = rng.randrange(len(text) + 1)
     if rng.random() < 0.3:
         return rng.choice([text.upper(), text + "\n", " " + text, text.rstrip("=\n"), text + text])
     return text[:at] + rng.choice(["", "A", "0", " ", "\n", "é"]) + text[at + rng.randrange(2) :]
 
 
-def spoil(rng, value):
-    """Changes one thing. Each kind of member is as likely as another, however many of it there are."""
+def corrupt(rng, value):
+    """Change one value. Each kind of member is as likely as another, however many of it there are."""
     kinds = {}
-    for holder, step in spots(value):
-        kinds.setdefault(step if isinstance(step, str) else type(holder[step]).__name__, []).append(
-            (holder, step)
-        )
-    holder, step = rng.choice(rng.choice(list(kinds.values())))
-    old, how = holder[step], rng.choice(["nudge", "nudge", "replace", "drop", "add"])
+    for parent, step in walk(value):
+        kind = step if isinstance(step, str) else type(parent[step]).__name__
+        kinds.setdefault(kind, []).append((parent, step))
+    parent, step = rng.choice(rng.choice(list(kinds.values())))
+    old, how = parent[step], rng.choice(["nudge", "nudge", "replace", "drop", "add"])
     if how == "drop":
-        del holder[step]
-    elif how == "add" and isinstance(holder, dict):
+        del parent[step]
+    elif how == "add" and isinstance(parent, dict):
         step = rng.choice(NAMES)
-        holder[step] = copy.deepcopy(rng.choice(VALUES))
+        parent[step] = copy.deepcopy(rng.choice(VALUES))
     elif how == "add":
-        holder.insert(step, old)
+        parent.insert(step, old)
     elif how == "nudge" and isinstance(old, str):
-        holder[step] = spoil_text(rng, old)
+        parent[step] = corrupt_text(rng, old)
     elif how == "nudge" and isinstance(old, int):
-        holder[step] = rng.choice([old + 1, old - 1, float(old), str(old)])
+        parent[step] = rng.choice([old + 1, old - 1, float(old), str(old)])
     elif how == "nudge" and isinstance(old, list):
-        holder[step] = old[::-1]
+        parent[step] = old[::-1]
     else:
-        holder[step] = copy.deepcopy(rng.choice(VALUES))
-    return f"{how} {step!r}: {str(holder)[:600]!a}"
+        parent[step] = copy.deepcopy(rng.choice(VALUES))
+    return f"{how} {step!r}: {str(parent)[:600]!a}"
 
 
 def respell(rng, text):
-    """Changes that only a reader of the JSON text can see."""
+    """Make a change that only a reader of the JSON text can see."""
     pattern, replacement = rng.choice(
         [
             (r'("(?:index|from|clock)": \d+)', r"\g<1>" + rng.choice([".0", "e0", "0" * 5000])),
@@ -120,13 +106,13 @@ def save(rng, text):
     return gzip.compress(data, mtime=0) if rng.random() < 0.1 else data
 
 
-def spoil_note(rng, note, log, stranger):
+def corrupt_note(rng, note, log, stranger):
     text, signature = note.split("\n\n")
     witness = stranger.sign(text + "\n").split("\n\n")[1]
     forged = signature[:-12] + ("A" if signature[-12] != "A" else "B") + signature[-11:]
     lines = [witness + signature, signature + witness, witness, signature * 2, signature + forged, ""]
     others = [log.sign(text + "\nextension\n"), log.sign(text.replace("\n", "\n0", 1) + "\n")]
-    others.append(log.sign(spoil_text(rng, text) + "\n"))
+    others.append(log.sign(corrupt_text(rng, text) + "\n"))
     return rng.choice([*(f"{text}\n\n{signatures}" for signatures in lines), *others])
 
 
@@ -137,16 +123,15 @@ def history(rng):
             log.remember()
         log.act("reinforce", log, 0)
     if rng.random() < 0.6:
-        eraser, writer = rng.choice(
-            [(mine, mine), (mine, mine), (mine, theirs), (theirs, theirs), (theirs, mine)]
-        )
+        pairs = [(mine, mine), (mine, mine), (mine, theirs), (theirs, theirs), (theirs, mine)]
+        eraser, writer = rng.choice(pairs)
         eraser.act("forget", writer, rng.randrange(4))
     return mine, theirs
 
 
-def spoil_record(rng, log):
+def corrupt_record(rng, log):
     index = rng.choice([len(log.records) - 1, rng.randrange(len(log.records))])
-    what = spoil(rng, log.records[index])
+    what = corrupt(rng, log.records[index])
     if "content" in log.records[index] and "Hash'" not in what.partition(":")[0]:
         forge.rehash(log.records[index])
     return index, what
@@ -154,7 +139,7 @@ def spoil_record(rng, log):
 
 def pasted(rng, text):
     ways = [text.replace("\n", "\r\n"), f" “{text}”\xa0", json.dumps(text), text.replace("\n", "\t\n  ")]
-    return rng.choice([text, text, *ways, spoil_text(rng, text)])
+    return rng.choice([text, text, *ways, corrupt_text(rng, text)])
 
 
 def earlier_checkpoint(rng, log, stranger):
@@ -169,12 +154,12 @@ def earlier_checkpoint(rng, log, stranger):
 
 def proof_case(rng):
     log, stranger = history(rng)
-    index, what = spoil_record(rng, log) if rng.random() < 0.4 else (rng.randrange(4), "")
+    index, what = corrupt_record(rng, log) if rng.random() < 0.4 else (rng.randrange(4), "")
     text = log.proof(index)
     if not what:
         lines = text.splitlines(keepends=True)
         del lines[rng.randrange(len(lines))]
-        text = rng.choice([pasted(rng, text), "".join(lines), spoil_text(rng, text)])
+        text = rng.choice([pasted(rng, text), "".join(lines), corrupt_text(rng, text)])
     keys = rng.choice([[log.key]] * 5 + [[], [stranger.key], [stranger.key, log.key]])
     earlier = earlier_checkpoint(rng, log, stranger) if rng.random() < 0.2 else None
     return Case(f"proof {what or text!a}", save(rng, text), keys, earlier)
@@ -184,33 +169,28 @@ def old_case(rng):
     log, _ = history(rng)
     names = ("id", "createdAt", "content", "tags", "contentHash", "prevHash", "entryHash")
     entries = [{name: record[name] for name in names} for record in log.records[rng.randrange(2) : 4]]
-    made = {
-        "format": "verifiable-memory-bundle",
-        "version": "0.1",
-        "exportedAt": forge.TIME,
-        "entries": entries,
-    }
-    what = spoil(rng, made)
+    made = {"format": "verifiable-memory-bundle", "version": "0.1", "exportedAt": forge.TIME}
+    made["entries"] = entries
+    what = corrupt(rng, made)
     return Case(f"0.1 {what}", save(rng, json.dumps(made)), rng.choice([[]] * 5 + [[log.key]]))
 
 
 def case(seed):
     rng = random.Random(seed)
-    depth = rng.choice(
-        [*["record", "resealed"] * 4, "bundle", "text", "note", "extends", "extends", "proof", "0.1"]
-    )
+    depths = [*["record", "resealed"] * 4, "bundle", "text", "note", "extends", "extends", "proof", "0.1"]
+    depth = rng.choice(depths)
     if depth in ("proof", "0.1"):
         return proof_case(rng) if depth == "proof" else old_case(rng)
     mine, theirs = history(rng)
-    what = spoil_record(rng, mine)[1] if depth == "record" else ""
+    what = corrupt_record(rng, mine)[1] if depth == "record" else ""
     shape = {"start": rng.choice([0, 0, 0, 2, 3, None]), "compact": rng.random() < 0.4}
     shape["earlier"] = sorted(rng.sample(range(5), rng.randrange(3)))
     made = forge.bundle(mine, rng.choice([[mine]] * 4 + [[mine, theirs]] * 4 + [[theirs]]), **shape)
     if depth in ("bundle", "resealed"):
-        what = spoil(rng, rng.choice([made, made, made["logs"]]))
+        what = corrupt(rng, rng.choice([made, made, made["logs"]]))
     if depth == "note":
-        holder, name = rng.choice([(made, "manifest"), (made["logs"][0], "checkpoint")])
-        holder[name] = what = spoil_note(rng, holder[name], mine, theirs)
+        parent, name = rng.choice([(made, "manifest"), (made["logs"][0], "checkpoint")])
+        parent[name] = what = corrupt_note(rng, parent[name], mine, theirs)
     if depth == "resealed" or (depth == "note" and name == "checkpoint"):
         # What is too broken to seal stays under its old manifest.
         with contextlib.suppress(KeyError, TypeError, ValueError, AttributeError):

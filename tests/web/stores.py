@@ -14,8 +14,8 @@ NOTES = [
 DEPLOYS = "The billing service deploys from the release branch every Tuesday, after the 10:00 stand-up."
 
 
-def furnish(ledger, teammate, folder, name="Ben"):
-    """Something for every page. Gives the id of a memory with a history and relations."""
+def populate(ledger, teammate, folder, name="Ben"):
+    """Add data for every page, and return the id of a memory with a history and relations."""
     ids = [ledger.remember(text, tags, type=type, project="acme/billing")["id"] for text, tags, type in NOTES]
     old = ledger.remember("The billing service deploys every Friday.", ["deploy"], project="acme/billing")
     deploys = ledger.remember(

@@ -11,10 +11,10 @@ import pytest
 from playwright.sync_api import expect
 
 from ledger.verifier.main import main as verify
-from ledger.web import auditor as watch_module
+from ledger.web import auditor
 from ledger.web.server import serving
 from tests.web.chromium import MARKUP, chromium, watch
-from tests.web.stores import DEPLOYS, alter, edit, furnish
+from tests.web.stores import DEPLOYS, alter, edit, populate
 
 PAGES = ["", "at-risk", "promotions", "corrections", "signers", "audit", "export", "sql"]
 ALARM = "#alarm .verdict.bad"
@@ -29,16 +29,16 @@ def tab():
 
 @pytest.fixture
 def page(tab):
-    page, faults = tab
-    faults.clear()
+    page, problems = tab
+    problems.clear()
     page.set_viewport_size({"width": 1200, "height": 800})
     yield page
-    assert faults == []
+    assert problems == []
 
 
 @pytest.fixture
-def snapshot(page):
-    """Opens a store's viewer through its link, and gives a function that goes to one of its pages."""
+def viewer(page):
+    """Open a store's viewer through its link, and return a function that goes to one of its pages."""
     with ExitStack() as stack:
 
         def open_viewer(ledger):
@@ -52,7 +52,7 @@ def snapshot(page):
 
 @pytest.fixture
 def deploys(ledger, machine, tmp_path):
-    return furnish(ledger, machine("ben"), tmp_path)
+    return populate(ledger, machine("ben"), tmp_path)
 
 
 def listed(page):
@@ -69,8 +69,8 @@ def download(page, name):
     return Path(started.value.path())
 
 
-def test_an_empty_store_explains_itself_and_is_not_created(page, snapshot, ledger):
-    go = snapshot(ledger)
+def test_an_empty_store_explains_itself_and_is_not_created(page, viewer, ledger):
+    go = viewer(ledger)
     expect(page.locator("main")).to_contain_text("Nothing is remembered yet")
     for path in [*PAGES, "sql?sql=select+*+from+memories"]:
         assert go(path).status == 200, path
@@ -79,8 +79,8 @@ def test_an_empty_store_explains_itself_and_is_not_created(page, snapshot, ledge
     assert not ledger.data_dir.exists()
 
 
-def test_search_filters_and_lists(page, snapshot, ledger, deploys):
-    go = snapshot(ledger)
+def test_search_filters_and_lists(page, viewer, ledger, deploys):
+    go = viewer(ledger)
     listed(page).to_have_count(9)
     expect(page.locator(".list li", has_text="Refunds")).to_contain_text("Signed by Ben")
     expect(page.locator(".list li", has_text="every Friday")).to_contain_text("Replaced")
@@ -112,17 +112,17 @@ def test_search_filters_and_lists(page, snapshot, ledger, deploys):
     assert page.locator("pre").all_text_contents()[:2] == [ledger.key(), ledger.checkpoint()]
 
 
-def test_a_long_timeline_is_paged(page, snapshot, ledger):
+def test_a_long_timeline_is_paged(page, viewer, ledger):
     for number in range(53):
         ledger.remember(f"note {number}", ["kept"] if number else [])
-    snapshot(ledger)("?tag=kept")
+    viewer(ledger)("?tag=kept")
     listed(page).to_have_count(50)
     press(page, "Older →")
     listed(page).to_have_text(["note 2", "note 1"])
 
 
-def test_a_memory_shows_its_history_relations_and_path(page, snapshot, ledger, deploys):
-    snapshot(ledger)
+def test_a_memory_shows_its_history_relations_and_path(page, viewer, ledger, deploys):
+    viewer(ledger)
     page.get_by_text(DEPLOYS).click()
     fitness = page.locator("#history td:last-child")
     expect(fitness).to_have_text(["0.90", "0.80", "0.70", "0.60", "0.50", "1.00"])
@@ -138,10 +138,10 @@ def test_a_memory_shows_its_history_relations_and_path(page, snapshot, ledger, d
     expect(page.locator(".content")).to_have_text(DEPLOYS)
 
 
-def test_reinforce_deprecate_replace_and_forget(page, snapshot, ledger):
+def test_reinforce_deprecate_replace_and_forget(page, viewer, ledger):
     old = ledger.remember("\nUse port 80.\nAlways.", ["a, b", "c"], category="config", project="site")["id"]
-    twin = ledger.remember("Use port 443.\nAlways.")["id"]
-    snapshot(ledger)(f"memory?id={old}")
+    duplicate = ledger.remember("Use port 443.\nAlways.")["id"]
+    viewer(ledger)(f"memory?id={old}")
     press(page, "Deprecate")
     expect(page.locator("#fitness")).to_have_text("0.50")
     page.get_by_role("button", name="Reinforce").press("Enter")
@@ -167,16 +167,16 @@ def test_reinforce_deprecate_replace_and_forget(page, snapshot, ledger):
     assert ledger.verify(new["id"])["status"] == "ok"
     press(page, "Forget")
     press(page, "Forget for good")
-    expect(page.locator("main")).to_contain_text(f"still in 1 other memory: {twin}")
+    expect(page.locator("main")).to_contain_text(f"still in 1 other memory: {duplicate}")
     assert ledger.verify(new["id"])["status"] == "forgotten"
     page.get_by_role("link", name="Audit").click()
-    expect(page.locator("#findings")).to_contain_text("Everything checks")
+    expect(page.locator("#findings")).to_contain_text("Everything is verified")
 
 
-def test_an_export_passes_the_verifier_that_comes_with_it(page, snapshot, ledger, deploys, tmp_path):
+def test_an_export_passes_the_verifier_that_comes_with_it(page, viewer, ledger, deploys, tmp_path):
     earlier = ledger.checkpoint()
     ledger.remember("Later.")
-    go = snapshot(ledger)
+    go = viewer(ledger)
     go("export")
     page.get_by_text("More for signed bundles").click()
     page.fill("[name=extends]", "not a checkpoint")
@@ -202,9 +202,9 @@ def test_an_export_passes_the_verifier_that_comes_with_it(page, snapshot, ledger
     offline.close()
 
 
-def test_the_sql_console_reads_and_cannot_write(page, snapshot, ledger, deploys):
+def test_the_sql_console_reads_and_cannot_write(page, viewer, ledger, deploys):
     ledger.execute("CREATE TABLE mine (note)")
-    snapshot(ledger)("sql")
+    viewer(ledger)("sql")
     expect(page.locator(".schema")).to_contain_text("mine")
     page.fill("textarea", "SELECT content, NULL AS nothing_ FROM memories WHERE category = 'decision'")
     page.keyboard.press("Control+Enter")
@@ -216,8 +216,8 @@ def test_the_sql_console_reads_and_cannot_write(page, snapshot, ledger, deploys)
     assert ledger.query("SELECT * FROM mine")["rows"] == []
 
 
-def test_an_altered_record_raises_the_alarm_on_every_page(page, snapshot, ledger, deploys):
-    go = snapshot(ledger)
+def test_an_altered_record_raises_the_alarm_on_every_page(page, viewer, ledger, deploys):
+    go = viewer(ledger)
     expect(page.locator("#seal")).to_contain_text("Intact")
     alter(ledger, "nightly", "FORGED")
     for path in [f"memory?id={deploys}", *PAGES, "?q=staging", "sql?sql=select+content+from+memories"]:
@@ -231,7 +231,7 @@ def test_an_altered_record_raises_the_alarm_on_every_page(page, snapshot, ledger
 
     go("export")
     press(page, "Download")
-    expect(page.locator(".notice.bad")).to_contain_text("left out")
+    expect(page.locator(".notice.bad")).to_contain_text("altered or missing")
     assert b"FORGED" not in download(page, "Download it anyway").read_bytes()
 
     page.get_by_text("See what failed").click()
@@ -245,7 +245,7 @@ def test_an_altered_record_raises_the_alarm_on_every_page(page, snapshot, ledger
 
 
 @pytest.mark.parametrize("damage", ["swapped", "unreadable"])
-def test_a_store_that_cannot_be_read_still_has_its_pages(page, snapshot, ledger, damage):
+def test_a_store_that_cannot_be_read_still_has_its_pages(page, viewer, ledger, damage):
     ledger.remember("A secret.")
     if damage == "swapped":
         edit(ledger, "UPDATE logs SET key = 'another'")
@@ -253,7 +253,7 @@ def test_a_store_that_cannot_be_read_still_has_its_pages(page, snapshot, ledger,
         file = Path(ledger.status()["store"])
         ledger.close()
         file.write_bytes(b"not a database" * 1000)
-    go = snapshot(ledger)
+    go = viewer(ledger)
     for path in PAGES:
         assert go(path).status in (200, 409), path
         expect(page.locator(ALARM)).to_be_visible()
@@ -261,14 +261,14 @@ def test_a_store_that_cannot_be_read_still_has_its_pages(page, snapshot, ledger,
     expect(page.locator("#findings")).to_contain_text("memseal re")
 
 
-def test_a_long_audit_shows_its_progress_and_then_its_result(page, snapshot, ledger, monkeypatch):
+def test_a_long_audit_shows_its_progress_and_then_its_result(page, viewer, ledger, monkeypatch):
     ledger.remember("As written.")
     alter(ledger, "written", "altered")
     # Holds the real audit at its first report, as a large store would.
-    advance, held = watch_module.Auditor._advance, threading.Event()
-    monkeypatch.setattr(watch_module.Auditor, "_advance", lambda *given: (advance(*given), held.wait(60)))
-    monkeypatch.setattr(watch_module, "_SMALL_STORE", 0)
-    snapshot(ledger)("audit")
+    advance, held = auditor.Auditor._advance, threading.Event()
+    monkeypatch.setattr(auditor.Auditor, "_advance", lambda *given: (advance(*given), held.wait(60)))
+    monkeypatch.setattr(auditor, "_SMALL_STORE", 0)
+    viewer(ledger)("audit")
     expect(page.locator("#findings")).to_contain_text("1 of 1")
     expect(page.get_by_role("progressbar")).to_be_visible()
     held.set()
@@ -277,24 +277,24 @@ def test_a_long_audit_shows_its_progress_and_then_its_result(page, snapshot, led
 
     ledger.forget("#0")
     press(page, "Audit now")
-    expect(page.locator("#findings")).to_contain_text("Everything checks")
+    expect(page.locator("#findings")).to_contain_text("Everything is verified")
     expect(page.locator(ALARM)).to_have_count(0)
 
 
-def test_a_salvaged_memory_is_marked_unverified(page, snapshot, machine):
+def test_a_salvaged_memory_is_marked_unverified(page, viewer, machine):
     ledger = machine()
     ledger.remember("From the wreck.")
     edit(ledger, "UPDATE logs SET checkpoint = ''; DELETE FROM leaves")
     alter(ledger, '"fact"', '"context"')
     ledger.recover(salvage=True)
-    snapshot(ledger)
+    viewer(ledger)
     expect(page.locator(".list li")).to_contain_text("Unverified")
     page.get_by_text("From the wreck.").click()
     expect(page.locator(".notice.warn")).to_contain_text("Salvaged from a damaged store")
 
 
-def test_markup_stays_text_and_nothing_overflows_a_phone(page, snapshot, ledger, machine, tmp_path):
-    deploys = furnish(ledger, machine("ben"), tmp_path, name=MARKUP)
+def test_markup_stays_text_and_nothing_overflows_a_phone(page, viewer, ledger, machine, tmp_path):
+    deploys = populate(ledger, machine("ben"), tmp_path, name=MARKUP)
     text = f"</textarea>{MARKUP}{{{{ 7 * 7 }}}}" + "w" * 300
     marked = ledger.remember(text, [MARKUP, "w" * 256], category=MARKUP, project=MARKUP)["id"]
     ledger.relate(marked, deploys, MARKUP)
@@ -305,7 +305,7 @@ def test_markup_stays_text_and_nothing_overflows_a_phone(page, snapshot, ledger,
     paths += [f"{path}?id={marked}" for path in ("memory", "replace", "forget")]
     paths += [f"memory?id={deploys}", f"memory?id={quote(MARKUP[:14])}"]
     page.set_viewport_size({"width": 360, "height": 700})
-    go = snapshot(ledger)
+    go = viewer(ledger)
     for path in [*paths, "audit", f"export?tag={quoted}"]:
         go(path)
         assert path not in paths or "<b id=made>" in page.text_content("main"), path
@@ -315,10 +315,10 @@ def test_markup_stays_text_and_nothing_overflows_a_phone(page, snapshot, ledger,
     assert page.text_content(".content") == text
 
 
-def test_looking_is_not_an_access_even_beside_an_agent(page, snapshot, machine):
+def test_looking_is_not_an_access_even_beside_an_agent(page, viewer, machine):
     agent = machine(agent=True)
     memory = agent.remember("Seen by a person.")["id"]
-    snapshot(agent)("?q=person")
+    viewer(agent)("?q=person")
     page.get_by_text("Seen by a person.").click()
     expect(page.locator("#uses")).to_have_text("0")
     assert agent.get_memory(memory)["accessCount"] == 0
@@ -328,12 +328,12 @@ def test_looking_is_not_an_access_even_beside_an_agent(page, snapshot, machine):
     expect(page.locator("#history")).to_contain_text("Used 1 time")
 
 
-def test_two_viewers_share_a_browser_but_no_cookie(page, snapshot, machine):
+def test_two_viewers_share_a_browser_but_no_cookie(page, viewer, machine):
     viewers = {}
     for name in ("first", "second"):
         ledger = machine(name)
         ledger.remember(name)
-        viewers[name] = snapshot(ledger)
+        viewers[name] = viewer(ledger)
     for name, go in viewers.items():
         assert go("").request.all_headers()["cookie"].count("memseal=") == 1
         listed(page).to_have_text([name])

@@ -11,7 +11,7 @@ from urllib.parse import urlencode, urlsplit
 
 import pytest
 
-from ledger.errors import InputError
+from ledger.errors import InputError, NotFoundError
 from ledger.system.paths import find_paths
 from ledger.web import app
 from ledger.web.auth import Access
@@ -23,16 +23,12 @@ TEXT = "The launch is on Tuesday."
 
 
 def ask(access, path, body=None, **changed):
-    """A request as the viewer's own page makes it, but for the headers that are changed, or dropped with None."""
+    """Send a request as the viewer's own page would, except for the given headers. None drops one."""
     own = f"127.0.0.1:{access.port}"
-    headers = {
-        "Host": own,
-        "Cookie": f"memseal={access.secret}",
-        "Origin": body and f"http://{own}",
-    } | changed
+    headers = {"Host": own, "Cookie": f"memseal={access.secret}", "Origin": body and f"http://{own}"}
     with closing(http.client.HTTPConnection("127.0.0.1", access.port, timeout=PATIENCE)) as connection:
         address = path if path.startswith("/") else f"{access.base}/{path}"
-        sent = {name: value for name, value in headers.items() if value}
+        sent = {name: value for name, value in (headers | changed).items() if value}
         connection.request("POST" if body else "GET", address, body, sent)
         response = connection.getresponse()
         return response.status, response.read().decode(), response.headers
@@ -84,7 +80,7 @@ def test_without_the_secret_or_from_another_site_nothing_is_read_or_changed(ledg
     assert ledger.checkpoint() != before
 
 
-def test_only_the_right_link_gives_the_cookie(ledger, access):
+def test_only_the_right_link_sets_the_cookie(ledger, access):
     for path, headers in [
         ("/", {}),
         ("/?secret=", {}),
@@ -98,9 +94,8 @@ def test_only_the_right_link_gives_the_cookie(ledger, access):
     assert f"Path={access.base}/" in answer["Set-Cookie"] and "HttpOnly" in answer["Set-Cookie"]
 
     headers = ask(access, "")[2]
-    assert (
-        "default-src 'none'" in headers["Content-Security-Policy"] and headers["Cache-Control"] == "no-store"
-    )
+    assert "default-src 'none'" in headers["Content-Security-Policy"]
+    assert headers["Cache-Control"] == "no-store"
     for file in ledger.data_dir.rglob("*"):
         assert file.is_dir() or access.secret.encode() not in file.read_bytes()
 
@@ -123,6 +118,19 @@ def test_only_the_right_link_gives_the_cookie(ledger, access):
 def test_bad_input_gets_a_page_not_a_crash(access, path, body, status):
     got, text, _ = ask(access, path, body)
     assert got == status and "<nav" in text
+
+
+def test_each_front_end_words_the_same_next_step_for_its_reader(ledger, access, tmp_path):
+    with pytest.raises(NotFoundError) as raised:
+        ledger.get_memory("mem_0")
+    cause, _, step = str(raised.value).partition("run `memseal recall")
+    assert step
+    assert f'open <a href="{access.base}/">Memories</a>.' in ask(access, "memory?id=mem_0")[1]
+    with start(tmp_path / "laptop") as server:
+        assert server.failure("get_memory", id="mem_0") == cause + "call recall."
+    with start(tmp_path / "laptop", "--tools", "get_memory") as server:
+        text = server.failure("get_memory", id="mem_0")
+        assert text.startswith(cause + "ask the user to run `memseal recall WORDS --data-dir ")
 
 
 def test_a_read_only_viewer_offers_and_makes_no_change(ledger, machine):
@@ -175,7 +183,7 @@ def test_a_busy_port_does_not_stop_a_server(ledger, tmp_path):
         port = busy.getsockname()[1]
         with start(tmp_path / "laptop", "--ui", "--ui-port", port) as server:
             server.call("remember", content=TEXT)
-            server.said("Run `memseal ui --data-dir")
+            server.wait_for_log("Run `memseal ui --data-dir")
             access = access_in(link_of(ledger))
             assert access.port != port and TEXT in ask(access, "")[1]
             assert server.call("recall", query="launch")["count"] == 1
