@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from ledger.errors import MemsealError
 from ledger.system.hints import for_terminal
@@ -44,6 +45,7 @@ def _serve(options: Options, paths: StorePaths) -> None:
     gc.freeze()
     gc.set_threshold(20_000)  # more than a call makes, so that few pay for a collection
     gc.enable()
+    _share_one_heap()
 
     streams = None if options.http else claim_standard_streams()
     stores = OpenStores(options)
@@ -63,6 +65,15 @@ def _serve(options: Options, paths: StorePaths) -> None:
             serve_stdio(server, streams)
     finally:
         stores.close()
+
+
+def _share_one_heap() -> None:
+    """Stop glibc from reserving 64 MB for each thread, which gains nothing under the GIL and exceeds `ulimit -v`."""
+    if sys.platform == "linux":
+        import ctypes
+
+        with suppress(AttributeError, OSError):  # another C library
+            ctypes.CDLL(None).mallopt(-8, 1)  # M_ARENA_MAX
 
 
 def _exit_on_signals(flush: Callable[[], None]) -> None:

@@ -1,1 +1,1 @@
-"""The benchmark: `python -m tests.bench --locomo FOLDER`. docs/performance.md has its method and figures."""
+"""The benchmark: `python -m tests.bench --locomo FOLDER`. docs/dev/benchmark.md has its method and figures."""

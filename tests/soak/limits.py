@@ -1,4 +1,4 @@
-"""Passes each limit by far, in processes with 500 MB of memory, and times the refusal. Linux only.
+"""Passes each limit by far, in processes with 500 MB of address space, and times the refusal. Linux only.
 
 python -m tests.soak.limits
 """
@@ -22,8 +22,8 @@ MEGABYTE = b"x" * 1_000_000
 OPENING = b'{"format":"verifiable-memory-bundle","version":"1","entries":[{"content":"'
 
 
-def capped(name, resource="as"):
-    return [program("prlimit"), f"--{resource}={CAP}", str(Path(sys.executable).with_name(name))]
+def capped(name):
+    return [program("prlimit"), f"--as={CAP}", str(Path(sys.executable).with_name(name))]
 
 
 def timed(what, call, expected):
@@ -35,8 +35,7 @@ def timed(what, call, expected):
 
 
 def through_the_server(root):
-    # RLIMIT_DATA, since RLIMIT_AS also counts the 64 MB that glibc reserves for each thread's arena.
-    server = StdioServer(root, command=capped("memseal-mcp", "data")).initialize()
+    server = StdioServer(root, command=capped("memseal-mcp")).initialize()
 
     def raw(what, pieces, expected):
         """The refusal may come while the line is still being sent."""
