@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self
 
 from ledger.audit import status, verify
-from ledger.audit.index import audit_store
-from ledger.audit.log import audit_extends
+from ledger.audit.log import audit_extends, audit_store
 from ledger.errors import InputError, MemsealError, sentences
 from ledger.memory import corrections, decay, ids, listing, replies, validation, write
 from ledger.memory.briefing import build_briefing
@@ -22,9 +21,9 @@ from ledger.memory.history import get_memory
 from ledger.memory.paging import Window
 from ledger.memory.recall import recall
 from ledger.memory.relations import relate
+from ledger.recovery.repair import repair
 from ledger.space import Space
 from ledger.store.health import Log
-from ledger.store.rebuild import repair
 from ledger.store.snapshot import Snapshot
 from ledger.system.git import default_project
 from ledger.system.paths import PathLike, find_paths
@@ -129,7 +128,7 @@ class Ledger:
         if project is None and validation.check_type(type) != "preference":
             project = self.project
         draft = validation.build_draft(content, tags, type, category, project, self.client)
-        with self._space.write() as writer:
+        with self._space.write() if supersedes else self._space.append() as writer:
             if older := ids.require(writer, supersedes) if supersedes else None:
                 draft = write.inherit_labels(draft, older, [name for name in labels if labels[name] is None])
             return write.remember(writer, draft, older)[0]
@@ -236,8 +235,12 @@ class Ledger:
 
     def decay_fitness(self, *, dry_run: bool = False) -> replies.DecayReply:
         """Multiply each memory's fitness by 0.95 for every whole week in which it was not used."""
-        with self._space.read(with_accesses=True) if dry_run else self._space.write() as snapshot:
-            return decay.decay(snapshot)
+        self._space.accesses.flush(0.1 if dry_run else 5)
+        return decay.decay(self._space.store, dry_run=dry_run)
+
+    def undo_decay(self) -> replies.UndoDecayReply:
+        """Undo the latest decay, or all that ran with a clock ahead. What they archived is active again."""
+        return decay.undo(self._space.existing)
 
     def archive_low_fitness(self, *, threshold: float = 0.2, dry_run: bool = False) -> replies.ArchiveReply:
         """Archive the memories whose fitness is below the threshold."""
@@ -315,7 +318,7 @@ class Ledger:
         self, sql: str, params: Params = None, *, cursor: str | None = None, max_chars: int | None = None
     ) -> QueryReply:
         """Run one read-only statement on the views and your own tables. `max_chars` overrides `reply_chars`."""
-        self._space.accesses.flush(wait=False)
+        self._space.flush_accesses()
         return self._space.workspace.query(sql, params, cursor=cursor, reply_chars=max_chars or self._chars)
 
     def list_tables(self) -> SchemaReply:
@@ -341,7 +344,7 @@ class Ledger:
     def audit(
         self, *, extends: PathLike | None = None, progress: Progress = no_progress
     ) -> replies.AuditReply:
-        """Verify every record, tree node and index. `extends` is a file with an earlier checkpoint or bundle."""
+        """Verify every record and tree node. `extends` is a file with an earlier checkpoint or bundle."""
         from ledger.verifier.consistency import read_extends
 
         earlier = read_extends(Path(extends)) if extends else []
@@ -368,7 +371,7 @@ class Ledger:
 
     def health_check(self) -> replies.HealthReply:
         """Verify every record, count memories by state, and suggest what to do next."""
-        self._space.accesses.flush(wait=False)
+        self._space.flush_accesses()
         reply = status.health_check(self._space.store)
         if sync := self._space.sync_status():
             reply["sync"] = sync
@@ -414,7 +417,7 @@ class Ledger:
         """Write a signed bundle or an unsigned file. `extends` is a checkpoint as text, or a file as a `Path`."""
         from ledger.export.run import ExportRequest, export
 
-        self._space.accesses.flush(wait=False)
+        self._space.flush_accesses()
         filters = validation.filters(tag, project=project, since=since, until=until)
         request = ExportRequest(format, ids or (), filters, everyone, extends, new_only, compact, limit)
         return export(self._space.store, out, request, progress, self._space.finish_pending_tasks)

@@ -6,23 +6,24 @@ Rarely needed modules are imported where they are used, so that the command line
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ledger.errors import MemsealError
+from ledger.index.store import Store
 from ledger.memory import decay
 from ledger.memory.accesses import AccessCounter
 from ledger.memory.forget import apply_forgets
-from ledger.memory.open import open_store
-from ledger.store.rebuild import repair
+from ledger.recovery.migrations import migrate
+from ledger.recovery.staging import finish_import, has_unfinished_import
 from ledger.store.snapshot import Snapshot, VerifiedRecord
-from ledger.store.store import Store
 from ledger.store.writer import Writer
 from ledger.system.hints import for_terminal
+from ledger.system.locks import waiting_at_most
 from ledger.system.paths import StorePaths
-from ledger.system.progress import Progress
+from ledger.system.progress import Progress, no_progress
 
 if TYPE_CHECKING:
     from ledger.search.semantic import Embedder
@@ -32,21 +33,33 @@ if TYPE_CHECKING:
 class Space:
     """Safe to share between threads, and between the `Ledger`s of several callers."""
 
-    def __init__(self, paths: StorePaths, *, read_only: bool = False, agent: bool = False) -> None:
+    def __init__(
+        self,
+        paths: StorePaths,
+        *,
+        read_only: bool = False,
+        agent: bool = False,
+        progress: Progress = no_progress,
+    ) -> None:
         self.paths = paths
         self.read_only = read_only
         self._agent = agent and not read_only
-        self._store = open_store(paths, read_only=read_only)
+        self._store = Store(paths, read_only=read_only)
+        self._store.progress = progress
         self._store.on_first_run = self._import_legacy_store
         self.accesses = AccessCounter(self._store)
         self.jobs: list[threading.Thread] = []
         self._stopped = threading.Event()
+        self._is_open = False
+        self._opening = threading.RLock()
 
     def close(self) -> None:
         """Stop the jobs and close the files. A job that outlasts the wait is as safe at exit as any crash."""
         self._stopped.set()
-        while self.jobs:
-            self.jobs.pop().join(1)
+        if self.jobs:
+            while self.jobs:
+                self.jobs.pop().join(1)
+            self._store.index_if_idle()
         self.accesses.flush()
         if "workspace" in vars(self):
             vars(self).pop("workspace").close()
@@ -55,13 +68,19 @@ class Space:
     def exists(self) -> bool:
         return self._store.exists()
 
-    @cached_property
+    @property
     def store(self) -> Store:
         """The store, once its pending tasks are finished."""
-        self.finish_pending_tasks()
-        if self._agent and self.paths.user == self.paths.configured_user and not self.exists():
-            with suppress(MemsealError):  # reads work without a store, and a write reports the cause
-                self._store.create()
+        if not self._is_open:
+            with self._opening:
+                if not self._is_open:
+                    self.finish_pending_tasks(with_imports=not self._agent)
+                    if self._agent and self.paths.user == self.paths.configured_user and not self.exists():
+                        with suppress(
+                            MemsealError
+                        ):  # reads work without a store, and a write reports the cause
+                            self._store.create()
+                    self._is_open = True
         return self._store
 
     @property
@@ -84,12 +103,25 @@ class Space:
 
     def read(self, *, with_accesses: bool = False) -> AbstractContextManager[Snapshot]:
         if with_accesses:
-            self.accesses.flush(wait=False)
+            self.flush_accesses()
         return self.store.read()
 
     def write(self, *, existing: bool = False) -> AbstractContextManager[Writer]:
         store = self.existing if existing else self.store
-        return self.accesses.write() if self._agent else store.write()
+        self.accesses.flush(1)  # so that the history has them before this write
+        return store.write()
+
+    @contextmanager
+    def append(self) -> Iterator[Writer]:
+        """Open a write of memories alone. With background jobs, the reply does not wait for the index."""
+        with self.store.append() as writer:
+            yield writer
+        if not self.jobs:
+            self._store.index_if_idle()
+
+    def flush_accesses(self) -> None:
+        """Save the access counts for a read that shows them, unless that means waiting for a writer."""
+        self.accesses.flush(0.1)
 
     def count_accesses(self, memories: list[VerifiedRecord]) -> None:
         if self._agent:
@@ -112,22 +144,25 @@ class Space:
 
         return bool(normalize_location(location, self.paths) != self.store.setting("sync"))
 
-    def finish_pending_tasks(self) -> None:
-        """Finish interrupted work. On failure it stays pending, and an erased memory stays hidden."""
+    def finish_pending_tasks(self, *, with_imports: bool = True) -> None:
+        """Migrate, and finish interrupted work. On failure it stays pending, and an erased memory stays hidden."""
         store = self._store
-        with suppress(MemsealError, OSError):
+        with suppress(MemsealError, OSError), waiting_at_most(2):
             if self.read_only or not store.exists():
                 return
+            migrate(store)
             keys = store.keys
-            if keys.pending_task("welcome") or keys.pending_task("rebuild"):
+            if keys.pending_task("welcome"):
                 with store.locked():
                     store.first_run(keys)
-                    if keys.pending_task("rebuild"):
-                        repair(store)
-            if keys.pending_task("scrub"):
+            if keys.pending_task("scrub") and not store.is_copy:
                 with store.write(repairing=True, patience=1) as writer:
                     apply_forgets(writer)
                 store.scrub(patience=1)
+            if with_imports and not store.is_copy and has_unfinished_import(store):
+                with keys.import_lock.if_free() as free:
+                    if free:
+                        finish_import(store, store.progress)
 
     def _import_legacy_store(self) -> None:
         if self.paths.user == self.paths.configured_user:
@@ -140,7 +175,11 @@ class Space:
         if self.read_only or self.jobs:
             return
         self._stopped = stopped = threading.Event()
-        jobs = [(self._sync, 30), (lambda: self.embedder.catch_up(stop=stopped.is_set), 2)]
+        jobs = [
+            (self._sync, 30),
+            (self._store.index_if_idle, 1),
+            (lambda: self.embedder.catch_up(stop=stopped.is_set), 2),
+        ]
         for job in [*jobs, (self.decay_if_due, 3600)] if auto_decay else jobs:
             thread = threading.Thread(target=self._run_periodically, args=(stopped, *job), daemon=True)
             self.jobs.append(thread)
@@ -171,8 +210,5 @@ class Space:
             sync_in_background(self._store)
 
     def decay_if_due(self) -> None:
-        with self._store.read() as snapshot:
-            due = snapshot.own and decay.decay_is_due(snapshot)
-        if due:
-            with self.accesses.write() as writer:
-                decay.decay(writer)
+        self.accesses.flush()
+        decay.decay_unattended(self.store)

@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ledger.errors import REPAIR, IntegrityError
+from ledger.errors import REPAIR, IntegrityError, MemsealError
 from ledger.format.text import quoted
+from ledger.index.store import READ_PATIENCE, Store
 from ledger.store.database import REPAIR_OR_SALVAGE, RESTORE_OR_FORGET
 from ledger.store.health import Log, Problem, extends, verify_checkpoint
 from ledger.store.scan import Slot, read_leaves, read_slots
 from ledger.store.snapshot import Snapshot
-from ledger.store.store import Store
 from ledger.store.tree import node_key
 from ledger.system.progress import Progress
 from ledger.tlog.checkpoint import Checkpoint
@@ -49,19 +49,34 @@ class Audit:
             self.findings.append(Finding(kind, message, pos))
 
 
-Visit = Callable[[Snapshot, Sequence[Slot]], None]
-
-
 def is_failure(problem: Problem) -> bool:
-    """Return whether a problem fails an audit. A lost store, or another log that is behind, is only a warning."""
-    return problem.kind != "lost" and (problem.kind != "behind" or problem.stops != "nothing")
+    """Return whether a problem fails an audit. A lost store, or a log or index that lags, only warns."""
+    return problem.kind not in ("lost", "behind", "index") or problem.stops != "nothing"
 
 
-def audit_records(store: Store, progress: Progress, visit: Visit | None = None) -> Audit:
-    """Verify every record. With `visit`, which sees each batch in its snapshot, verify the stored nodes too."""
+def audit_store(store: Store, progress: Progress) -> Audit:
+    """Verify every record and tree node. The index is trusted, so it is checked only for damage by the disk."""
+    audit = audit_records(store, progress, with_tree=True)
+    if not audit.logs or any(finding.kind == "damaged" for finding in audit.findings):
+        return audit
+    progress("Checking the index", 0, 0)
+    if store.index.path.exists() and store.index.is_damaged():
+        audit.report("projection", f"The index {store.index.path} is damaged. " + REPAIR)
+        return audit
+    with suppress(MemsealError):  # the records' verdict stands without an index
+        store.catch_up(progress, patience=READ_PATIENCE, thorough=True)
+        with store.read() as snapshot, store.read_log() as plain:
+            for problem in set(snapshot.problems) - set(plain.problems):
+                if problem.kind in ("behind", "forked") and is_failure(problem):
+                    audit.report(problem.kind, problem.message)
+    return audit
+
+
+def audit_records(store: Store, progress: Progress, *, with_tree: bool = False) -> Audit:
+    """Verify every record. `with_tree` verifies the stored tree nodes too."""
     audit = Audit()
     try:
-        with store.read(despite_problems=True, fresh=True) as snapshot:
+        with store.read_log(despite_problems=True, fresh=True) as snapshot:
             audit.logs = list(snapshot.logs.values())
             for problem in snapshot.problems:
                 if is_failure(problem):
@@ -73,29 +88,27 @@ def audit_records(store: Store, progress: Progress, visit: Visit | None = None) 
             _report_revived(store, snapshot, audit)
         total = sum(log.head.size for log in audit.logs)
         for log in audit.logs:
-            _audit_log(store, log, audit, visit, lambda: progress("Checking", audit.scanned, total))
+            _audit_log(store, log, audit, with_tree, lambda: progress("Checking", audit.scanned, total))
     except IntegrityError as error:
         audit.report("damaged", error.message)
     return audit
 
 
-def _audit_log(store: Store, log: Log, audit: Audit, visit: Visit | None, tick: Callable[[], None]) -> None:
-    frontier: Frontier | None = Frontier()
+def _audit_log(store: Store, log: Log, audit: Audit, with_tree: bool, tick: Callable[[], None]) -> None:
+    frontier = Frontier() if with_tree else None
     first = log.start
     while first < log.end:
-        with store.read() as snapshot:
-            slots = read_slots(store, snapshot, log, first, log.end)
+        with store.read_log() as snapshot:
+            slots = read_slots(snapshot, log, first, log.end)
             for slot in slots:
                 if slot.status == "erased":
                     audit.erased += 1
                 elif slot.status != "intact":
                     record = f"Record {slot.pos - log.start} of {log.origin}"
                     audit.report(slot.status, f"{record} " + _FAILURES[slot.status], slot.pos)
-            if visit:
-                visit(snapshot, slots)
-                if frontier and not _tree_matches(snapshot, frontier, slots):
-                    audit.report("tree", f"Stored tree nodes of {log.origin} are damaged. " + REPAIR)
-                    frontier = None
+            if frontier and not _tree_matches(snapshot, frontier, slots):
+                audit.report("tree", f"Stored tree nodes of {log.origin} are damaged. " + REPAIR)
+                frontier = None
         first += len(slots)
         audit.scanned += len(slots)
         tick()
@@ -133,7 +146,7 @@ def _report_revived(store: Store, snapshot: Snapshot, audit: Audit) -> None:
 
 def audit_extends(store: Store, audit: Audit, earlier: Iterable[Checkpoint]) -> None:
     """Report each earlier checkpoint that is not a prefix of the same log here."""
-    with suppress(IntegrityError), store.read() as snapshot:  # an unreadable store is already reported
+    with suppress(IntegrityError), store.read_log() as snapshot:  # an unreadable store is already reported
         for claimed in earlier:
             log = snapshot.log_named(claimed.origin)
             known = log and verify_checkpoint(claimed.note, log.signer.key)

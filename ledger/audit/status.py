@@ -2,16 +2,17 @@
 
 from ledger.audit.log import is_failure
 from ledger.audit.verify import verify_records
-from ledger.errors import AUDIT, IntegrityError
+from ledger.errors import AUDIT, IntegrityError, sentences
+from ledger.format.times import now_ms
 from ledger.index.filters import ACTIVE, PROMOTABLE
 from ledger.index.fitness import FULL
-from ledger.index.queries import total_memories
+from ledger.index.queries import preview_decay, total_memories
+from ledger.index.store import Store
 from ledger.memory import decay
 from ledger.memory.replies import HealthReply, LogStatus, StatusReply, with_warnings
 from ledger.memory.validation import TYPES
 from ledger.store.health import Log
 from ledger.store.snapshot import Snapshot
-from ledger.store.store import Store
 
 _BANDS = {"0.8-1.0": (8, 11), "0.6-0.8": (6, 8), "0.4-0.6": (4, 6), "0.2-0.4": (2, 4), "0.0-0.2": (0, 2)}
 
@@ -86,7 +87,10 @@ def health_check(store: Store) -> HealthReply:
             store.publish(snapshot)
             reply["checkpoint"] = snapshot.own.head.note if snapshot.own else None
             _add_counts(snapshot, reply)
-            return with_warnings(snapshot, reply)
+            with_warnings(snapshot, reply)
+            if warning := decay.warn_of_past_decay(snapshot):
+                reply["warning"] = sentences(reply.get("warning"), warning)
+            return reply
     except IntegrityError as error:
         reply["status"], reply["warning"] = "failed", error.message
         return reply
@@ -108,16 +112,18 @@ def _add_counts(snapshot: Snapshot, reply: HealthReply) -> None:
     }
     groups = counts, types, bands
     columns = ", ".join(f"count(*) FILTER (WHERE {test})" for tests in groups for test in tests.values())
-    sql = f"SELECT avg(CAST(m.fitness AS INTEGER)), {columns} FROM memories m"
-    average, *numbers = snapshot.db.execute(sql).get
+    sql = f"SELECT avg(m.fitness), {columns} FROM memories m"
+    average, *numbers = snapshot.index.execute(sql).get
     remaining = iter(numbers)
     reply["counts"], reply["byType"], reply["fitness"] = (
         dict(zip(tests, remaining, strict=False)) for tests in groups
     )
     reply["counts"] |= {"erased": len(snapshot.erased), "logs": len(snapshot.logs)}
     reply["averageFitness"] = None if average is None else round(average / FULL, 4)
+    paused = decay.warn_of_mass_archival(snapshot)
+    reply["next"] += [paused] if paused else []
     advice = (
-        (decay.decay(snapshot)["decayed"], "are due to decay: call decay_fitness."),
+        (not paused and preview_decay(snapshot, now_ms())[0], "are due to decay: call decay_fitness."),
         (reply["counts"]["atRisk"], "may soon be archived: call get_at_risk, and reinforce the true ones."),
         (reply["counts"]["promotions"], "are ready for promotion: call get_promotions."),
     )

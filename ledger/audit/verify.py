@@ -4,10 +4,10 @@ import json
 from contextlib import suppress
 
 from ledger.audit.log import Audit, audit_records
-from ledger.errors import REPAIR, IntegrityError, run, sentences
+from ledger.errors import IntegrityError, run, sentences
 from ledger.format.record import HEX_HASH, content_hash, entry_hash, is_salvaged, matches
 from ledger.index import queries
-from ledger.index.schema import counts_differ
+from ledger.index.store import Store
 from ledger.memory import ids
 from ledger.memory.paging import Window, add_paging, take_page
 from ledger.memory.render import UNVERIFIED, signer_of
@@ -21,7 +21,6 @@ from ledger.memory.replies import (
     with_warnings,
 )
 from ledger.store.snapshot import Snapshot, VerifiedRecord
-from ledger.store.store import Store
 from ledger.store.tree import DamagedTreeError, index_of, log_of, node_reader
 from ledger.system.progress import no_progress
 from ledger.tlog.proof import check_inclusion, prove_inclusion
@@ -41,7 +40,7 @@ def verify(snapshot: Snapshot, handle: str) -> VerifyReply:
 
 def _verify_record(snapshot: Snapshot, pos: int, handle: str) -> VerifyReply:
     log = snapshot.held[log_of(pos)]
-    memory = snapshot.verify_one(pos) and ids.require(snapshot, handle)
+    memory = snapshot.prove([pos]) and ids.require(snapshot, handle)
     checks = _check_hashes(snapshot.raw_record(pos))
     checks["inclusion"] = {"passed": bool(memory), "index": index_of(pos), "treeSize": log.head.size}
     # A visible log's checkpoint signature is already verified. This says whether the tree matches it.
@@ -113,13 +112,8 @@ def audit_reply(store: Store, audit: Audit) -> AuditReply:
 
 
 def verify_records(store: Store) -> AuditReply:
-    """Verify every record, but only the sizes of the derived tables: a full audit takes ten times as long."""
-    audit = audit_records(store, no_progress)
-    with suppress(IntegrityError), store.read() as snapshot:  # an unreadable store is already reported
-        if counts_differ(snapshot):
-            message = "The index has missing or extra memories, so lists are unreliable. " + REPAIR
-            audit.report("projection", message)
-    reply = audit_reply(store, audit)
+    """Verify every record. Unlike an audit, this leaves out the stored tree nodes and the index."""
+    reply = audit_reply(store, audit_records(store, no_progress))
     del reply["problems"][10:]
     return reply
 

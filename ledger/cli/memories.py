@@ -212,14 +212,26 @@ def _print_forgotten(reply: Reply) -> None:
     echo_table(([item] for item in reply["notReached"]), "  ")
 
 
-@commands.add("decay", "memseal decay --dry-run", "memseal decay")
+@commands.add("decay", "memseal decay --dry-run", "memseal decay", "memseal decay --undo")
 @click.option("--dry-run", is_flag=True, help="Only report what would change.")
-def decay(session: Session, dry_run: bool) -> None:
+@click.option("--undo", is_flag=True, help="Undo the latest decay, or all that ran with a clock ahead.")
+def decay(session: Session, dry_run: bool, undo: bool) -> None:
     """Lower the fitness of unused memories.
 
     Each whole week unused multiplies it by 0.95, and no week is charged twice.
     """
-    session.show(session.existing.decay_fitness(dry_run=dry_run), _print_decay)
+    if undo and dry_run:
+        raise InputError("--undo has no dry run. Leave out one of the two.")
+    if undo:
+        session.show(session.existing.undo_decay(), _print_undone)
+    else:
+        session.show(session.existing.decay_fitness(dry_run=dry_run), _print_decay)
+
+
+def _print_undone(reply: Reply) -> None:
+    echo(
+        f"Undid {count(reply['undone'], 'run')} of decay, which restored {count(reply['restored'], 'memory')}."
+    )
 
 
 def _print_decay(reply: Reply) -> None:

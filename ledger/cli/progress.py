@@ -34,6 +34,7 @@ class Bar:
     def close(self) -> None:
         if self._display:
             self._display.stop()
+            self._display = None
 
 
 def _build_display() -> "Progress":

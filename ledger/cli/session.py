@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from ledger.cli.output import echo_json, quote, report
+from ledger.cli.progress import Bar
 from ledger.errors import AUDIT, InputError, NotFoundError, run
 from ledger.system.hints import for_terminal
 from ledger.system.paths import StorePaths, find_paths
@@ -50,6 +51,11 @@ class Session:
     def close(self) -> None:
         if "space" in vars(self):
             self.space.close()
+            self._bar.close()
+
+    @cached_property
+    def _bar(self) -> Bar:
+        return Bar()
 
     def find_paths(self) -> StorePaths:
         self.paths = find_paths(self.data_dir, self.key_dir, self.user)
@@ -59,7 +65,7 @@ class Session:
     def space(self) -> Space:
         from ledger.space import Space
 
-        return Space(self.find_paths())
+        return Space(self.find_paths(), progress=self._bar.update)
 
     @cached_property
     def ledger(self) -> Ledger:
@@ -89,6 +95,7 @@ class Session:
 
     def show(self, reply: R, render: Callable[[R], None], *, failed: bool = False) -> None:
         """Print a reply. A withheld record counts as an integrity failure."""
+        self._bar.close()
         reply = self.render(reply)
         if self.as_json:
             echo_json(reply)
@@ -110,6 +117,7 @@ class Session:
     def confirm(self, question: str) -> None:
         if not sys.stdin.isatty():
             raise InputError("Nothing was changed. With no terminal, add --yes.", code="not_confirmed")
+        self._bar.close()
         sys.stdout.flush()
         print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
@@ -117,10 +125,8 @@ class Session:
 
     @contextmanager
     def progress(self) -> Iterator[Progress]:
-        from ledger.cli.progress import Bar
-
-        with closing(Bar()) as bar:
-            yield bar.update
+        with closing(self._bar):
+            yield self._bar.update
 
 
 def refuse_blank(flag: str, value: object) -> None:

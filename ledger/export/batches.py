@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from ledger.errors import AUDIT
+from ledger.index.store import Store
 from ledger.memory.ids import unverified_id
 from ledger.store.snapshot import Snapshot, VerifiedRecord
-from ledger.store.store import Store
 
 FIX_MISSING = AUDIT + " Then import a bundle that has them, or forget them."
 _MAX_LISTED = 100
@@ -30,8 +30,12 @@ class ExportCounts:
     """Missing records whose leaf hash is lost too, so that a bundle cannot prove the rest complete."""
     names: list[str] = field(default_factory=list)
     """The ids of the first few missing records."""
+    _counted: set[int] = field(default_factory=set)
 
     def add_missing(self, snapshot: Snapshot, pos: int) -> None:
+        if pos in self._counted:
+            return
+        self._counted.add(pos)
         self.missing += 1
         if len(self.names) < _MAX_LISTED:
             self.names.append(unverified_id(snapshot, pos))
@@ -54,6 +58,8 @@ def verified_batches(
                 if pos not in found and not snapshot.is_erased(pos):
                     written.add_missing(snapshot, pos)
             result = convert(snapshot, [found[pos] for pos in batch if pos in found and matches(found[pos])])
+            for pos in sorted(snapshot.failed):  # such as the event that names a memory's replacement
+                written.add_missing(snapshot, pos)
         done += len(batch)
         yield result
 

@@ -12,12 +12,12 @@ from ledger.format.bundle import Consistency, LogHeader
 from ledger.format.bundle_writer import ErasedLeaf, Proof, Shown, write_bundle
 from ledger.format.record import parse_record
 from ledger.index.filters import Filters
+from ledger.index.store import Store
 from ledger.memory.forget import list_forgets
 from ledger.store.health import Log
 from ledger.store.proofs import prove_leaves
 from ledger.store.scan import Slot, read_slots
 from ledger.store.snapshot import Snapshot, VerifiedRecord
-from ledger.store.store import Store
 from ledger.store.tree import DamagedTreeError, node_reader
 from ledger.system.progress import Progress, no_progress
 from ledger.tlog.checkpoint import Checkpoint, extends
@@ -44,7 +44,7 @@ class Part:
     filters: Filters = field(default_factory=Filters)
 
     def matches(self, record: VerifiedRecord) -> bool:
-        """Check the record itself against the filters, since its position came from the untrusted index."""
+        """Check the record itself against the filters, since the index has only the labels' hashes."""
         return record.is_memory and self.filters.matches(record.data)
 
     @property
@@ -89,8 +89,8 @@ def _add_forgets(snapshot: Snapshot, parts: Sequence[Part]) -> tuple[list[Part],
     by_origin = {part.log.origin: part for part in parts}
     accounted = dict.fromkeys(snapshot.erased, False)
     # The log's own event comes first: it lies after the leaf, so it is in the bundle anyway.
-    for forget in sorted(list_forgets(snapshot), key=lambda f: f.record.data["log"] != f.target.log):
-        target, pos, author = forget.target, forget.record.pos, forget.record.data["log"]
+    for forget in sorted(list_forgets(snapshot), key=lambda f: f.origin != f.target.log):
+        target, pos, author = forget.target, forget.pos, forget.origin
         source, log = by_origin.get(target.log), snapshot.log_at(pos)
         if not source or source.log.start + target.position not in source.span or accounted.get(target.leaf):
             continue
@@ -169,7 +169,7 @@ class _Items:
         log, first = part.log, part.span.start
         while first < part.span.stop:
             with self._store.read() as snapshot:
-                slots = read_slots(self._store, snapshot, log, first, log.end)
+                slots = read_slots(snapshot, log, first, log.end)
                 memories, leaves = [], {}
                 for slot in slots:
                     if slot.raw is None or slot.leaf is None:

@@ -9,9 +9,9 @@ from ledger.errors import AUDIT, InputError, IntegrityError, run
 from ledger.export.bundle import prove_extension
 from ledger.format.bundle import Consistency
 from ledger.format.text import quoted
+from ledger.index.store import Store
 from ledger.store.health import Log, verify_checkpoint
 from ledger.store.snapshot import Snapshot
-from ledger.store.store import Store
 from ledger.system.files import write_atomically
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import NoteError

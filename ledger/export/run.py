@@ -17,10 +17,11 @@ from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index import queries
 from ledger.index.filters import Filters
+from ledger.index.store import Store
+from ledger.keydir.state import IMPORTING
 from ledger.memory.replies import ExportReply
 from ledger.store.health import LOST, Log
 from ledger.store.snapshot import Snapshot
-from ledger.store.store import Store
 from ledger.system.progress import Progress
 
 _ATTEMPTS = 5
@@ -116,7 +117,7 @@ def _find_rewind_point(out: BinaryIO) -> int | None:
 
 
 def _read_rows(store: Store, parts: list[Part], written: ExportCounts, progress: Progress) -> Iterator[Json]:
-    """Yield the rows log by log, in the order written. A whole log is scanned, so a damaged index hides nothing."""
+    """Yield the rows log by log, in the order written."""
     total = sum(len(part.span or part.memories) for part in parts)
     for part in parts:
         positions = part.span or part.memories
@@ -129,6 +130,10 @@ def _read_rows(store: Store, parts: list[Part], written: ExportCounts, progress:
 
 def _make_plan(snapshot: Snapshot, request: ExportRequest, previous: Mapping[str, str]) -> _Plan:
     plan = _Plan(warnings=[problem.message for problem in snapshot.problems])
+    if "at" in snapshot.state.settings.get(IMPORTING, ()):
+        plan.warnings.append(
+            "An import has not finished, so this may hold a part of it. Export again after it."
+        )
     requested = consistency.prove_claims(snapshot, request.claims, plan.warnings)
     logs = [log for log in snapshot.logs.values() if not is_forked(snapshot, log)]
     wanted = [log for log in snapshot.logs.values() if log.signer.own or request.everyone]

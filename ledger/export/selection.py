@@ -31,7 +31,8 @@ def find_events(snapshot: Snapshot, chosen: Sequence[int]) -> Sequence[int]:
         (inside if within(chosen, range(target, target + 1)) else outside).add(pos)
     batches = batched(sorted(inside - outside), limit=2048)
     records = (record for batch in batches for record in snapshot.verify(batch).values())
-    return sorted(record.pos for record in records if _concerns_only(snapshot, record, chosen))
+    found = [record.pos for record in records if _concerns_only(snapshot, record, chosen)]
+    return sorted({*found, *snapshot.failed & inside - outside})  # the export reports those as missing
 
 
 def _concerns_only(snapshot: Snapshot, record: VerifiedRecord, chosen: Sequence[int]) -> bool:

@@ -44,7 +44,7 @@ def read_event(record: Json) -> Event | None:
     try:
         event = Event(record["op"], _integer(record["clock"], 0, MAX_CLOCK), time_ms(record["createdAt"]))
         match event.op:
-            case "reinforce" | "deprecate" | "forget":
+            case "reinforce" | "deprecate" | "forget" | "undo":
                 return event._replace(targets=(_ref(record["target"]),))
             case "access":
                 targets = _list(record["targets"])

@@ -1,9 +1,10 @@
-"""Appends drafts to the store's own log in batches, skipping duplicates and forgotten texts.
+"""Prepare drafts for the store's own log, skipping duplicates and forgotten texts.
 
 A draft is a duplicate if a visible memory has its text, and also its time, id and project where it has them.
 Within one run only an exact duplicate is dropped, so equal texts under different headings are both imported.
 """
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -15,20 +16,20 @@ from ledger.errors import InputError
 from ledger.format.errors import FormatError
 from ledger.format.events import Ref
 from ledger.format.record import HEX_HASH, Json, content_hash, matches, record_bytes
-from ledger.format.times import format_time, now_ms
+from ledger.format.times import format_time
 from ledger.importers.readers.drafts import Draft, FileWarning, Item, LeftOut, Link
 from ledger.index import queries
 from ledger.index.fitness import Effect
-from ledger.index.schema import locate, text_key
+from ledger.index.schema import label_key, locate, text_key
+from ledger.index.store import Store
 from ledger.keydir.state import fingerprint
 from ledger.memory import validation
 from ledger.memory.forget import forgotten_texts
 from ledger.memory.ids import ref_to
 from ledger.memory.render import find_relations
+from ledger.recovery.staging import Journal
 from ledger.store.database import connect
 from ledger.store.snapshot import Snapshot, VerifiedRecord
-from ledger.store.store import Store
-from ledger.store.writer import Writer
 from ledger.system.batches import batched
 
 MAX_LISTED = 100
@@ -52,20 +53,12 @@ class IngestResult:
     warnings: list[str] = field(default_factory=list)
 
 
-def ingest(writer: Writer, items: Iterable[Item]) -> IngestResult:
-    """Append the items. Raises InputError for an invalid draft, which rolls back the caller's transaction."""
-    with closing(_Ingester()) as ingester:
-        for batch in batched(items, _size):
-            ingester.add_batch(writer, batch, writer)
-        return ingester.result
-
-
-def preview(store: Store, items: Iterable[Item]) -> IngestResult:
-    """Return what `ingest` would do. Nothing is locked, created or written."""
-    with closing(_Ingester()) as ingester:
+def ingest(store: Store, items: Iterable[Item], journal: Journal | None) -> IngestResult:
+    """Put the items in the journal. Without one this is a dry run, which locks, creates and writes nothing."""
+    with closing(_Ingester(journal)) as ingester:
         for batch in batched(items, _size):
             with store.read() as snapshot:
-                ingester.add_batch(snapshot, batch, None)
+                ingester.add_batch(snapshot, batch)
         return ingester.result
 
 
@@ -92,12 +85,12 @@ def _size(item: Item) -> int:
 
 
 class _Ingester:
-    def __init__(self) -> None:
+    def __init__(self, journal: Journal | None) -> None:
+        self._write = journal.add if journal else lambda draft: None
         self.result = IngestResult()
         self._forgotten: frozenset[str] | None = None
-        self._added = range(0)
-        self._refs: dict[str, Ref | None] = {}
-        """The memories that links may name. None for one that a preview would add."""
+        self._refs: dict[str, Ref | str] = {}
+        """The memories that links may name. One that this run adds is known by its id."""
         # Digests of what this run has seen. They are in a scratch file so that memory use stays flat.
         self._seen = connect("", create=True)
         self._seen.pragma("journal_mode", "OFF")
@@ -106,16 +99,18 @@ class _Ingester:
     def close(self) -> None:
         self._seen.close()
 
-    def add_batch(self, snapshot: Snapshot, batch: Sequence[Item], writer: Writer | None) -> None:
+    def add_batch(self, snapshot: Snapshot, batch: Sequence[Item]) -> None:
         if self._forgotten is None:
             self._forgotten = forgotten_texts(snapshot)
         new = self._select_new(snapshot, [item for item in batch if isinstance(item, Draft)])
         self.result.added += len(new)
-        if writer and new:
-            self._append(writer, new)
+        for draft, members in new:
+            self._write(members)
+            for _ in range(_HALVINGS_TO_ARCHIVE if draft.archived else 0):
+                self._write({"op": "deprecate", "target": members["id"]})
         for item in batch:
             if isinstance(item, Link):
-                self._add_link(snapshot, item, writer)
+                self._add_link(snapshot, item)
             elif isinstance(item, FileWarning):
                 self.result.warnings.append(item.text)
             elif isinstance(item, LeftOut):
@@ -123,10 +118,9 @@ class _Ingester:
                 self.result.left_out += [item][: MAX_LISTED - len(self.result.left_out)]
 
     def _select_new(self, snapshot: Snapshot, drafts: Sequence[Draft]) -> list[tuple[Draft, Json]]:
-        now = format_time(now_ms())
-        completed = [_build_members(draft, now) for draft in drafts]
+        completed = [_build_members(draft) for draft in drafts]
         hashes = [content_hash(draft.content) for draft in drafts]
-        taken = queries.ids_in_use(snapshot, (draft.id for draft in drafts if draft.id is not None))
+        taken = set(queries.find_ids(snapshot, (draft.id for draft in drafts if draft.id is not None)))
         duplicates = self._find_duplicates(snapshot, drafts, hashes, taken)
         new = []
         for draft, members, digest, duplicate in zip(drafts, completed, hashes, duplicates, strict=True):
@@ -145,23 +139,11 @@ class _Ingester:
                         members["id"] = draft.id
                     else:
                         self.result.renamed += 1
-                self._register(draft, None)
+                self._register(draft, members.setdefault("id", f"mem_{os.urandom(8).hex()}"))
                 new.append((draft, members))
         return new
 
-    def _append(self, writer: Writer, new: Sequence[tuple[Draft, Json]]) -> None:
-        records = writer.append_all([members for _, members in new])
-        self._added = range(self._added.start if self._added else records[0].pos, records[-1].pos + 1)
-        events = []
-        for (draft, _), record in zip(new, records, strict=True):
-            if draft.key is not None:
-                self._register(draft, ref_to(record))
-            if draft.archived:
-                events += [{"op": "deprecate", "target": ref_to(record).members()}] * _HALVINGS_TO_ARCHIVE
-        if events:
-            writer.append_all(events)
-
-    def _register(self, draft: Draft, ref: Ref | None) -> None:
+    def _register(self, draft: Draft, ref: Ref | str) -> None:
         if draft.key is not None:
             self._refs[draft.key] = ref
 
@@ -180,11 +162,14 @@ class _Ingester:
     def _find_duplicates(
         self, snapshot: Snapshot, drafts: Sequence[Draft], hashes: Sequence[str], taken: set[str]
     ) -> list[VerifiedRecord | None]:
-        """Return each draft's duplicate from before this run. Index hits are confirmed against verified records."""
-        keys = [(text_key(digest), d.created_at, d.project) for digest, d in zip(hashes, drafts, strict=True)]
+        """Return each draft's duplicate in the store. The index has only prefixes of hashes, so the record decides."""
+        keys = [
+            (text_key(digest), d.created_at, label_key(d.project))
+            for digest, d in zip(hashes, drafts, strict=True)
+        ]
         wanted, prefixes = set(keys), {key[0] for key in keys}
         found: defaultdict[object, list[int]] = defaultdict(list)
-        for pos, id_, prefix, at, project in queries.find_by_text(snapshot, prefixes, self._added):
+        for pos, id_, prefix, at, project in queries.find_by_text(snapshot, prefixes):
             hits = {(prefix, at, project), (prefix, at, None), (prefix, None, project), (prefix, None, None)}
             for key in wanted & hits:
                 for owner in {None, id_ if id_ in taken else None}:
@@ -204,7 +189,7 @@ class _Ingester:
             for positions, digest in zip(candidates, hashes, strict=True)
         ]
 
-    def _add_link(self, snapshot: Snapshot, link: Link, writer: Writer | None) -> None:
+    def _add_link(self, snapshot: Snapshot, link: Link) -> None:
         if link.from_key == link.to_key or not {link.from_key, link.to_key} <= self._refs.keys():
             return
         try:
@@ -214,16 +199,18 @@ class _Ingester:
         start, end = self._refs[link.from_key], self._refs[link.to_key]
         if not relation or not self._is_first(link.from_key, link.to_key, relation):
             return
-        if start and end and (start == end or self._is_linked(snapshot, start, end, relation)):
+        if start == end or (isinstance(start, Ref) and self._is_linked(snapshot, start, end, relation)):
             return
         self.result.relations += 1
-        if writer and start and end:
-            ends = {"from": start.members(), "to": end.members()}
-            writer.append({"op": "relate", **ends, "relation": relation})
+        ends = {
+            name: ref if isinstance(ref, str) else ref.members()
+            for name, ref in (("from", start), ("to", end))
+        }
+        self._write({"op": "relate", **ends, "relation": relation})
 
-    def _is_linked(self, snapshot: Snapshot, start: Ref, end: Ref, relation: str) -> bool:
+    def _is_linked(self, snapshot: Snapshot, start: Ref, end: Ref | str, relation: str) -> bool:
         pos = locate(snapshot, start)
-        if pos is None or pos in self._added or (memory := snapshot.verify_one(pos)) is None:
+        if pos is None or (memory := snapshot.verify_one(pos)) is None:
             return False
         effect = Effect.SUPERSEDES if relation == "supersedes" else Effect.RELATED_TO
         relations = find_relations(snapshot, memory, effect)
@@ -234,7 +221,7 @@ def _has_content(record: VerifiedRecord | None, digest: str) -> bool:
     return record is not None and record.is_memory and record.data["contentHash"] == digest
 
 
-def _build_members(draft: Draft, now: str) -> Json:
+def _build_members(draft: Draft) -> Json:
     """Validate a draft, since the writer does not, and return its members except the id."""
     try:
         members = validation.build_draft(
@@ -251,7 +238,7 @@ def _build_members(draft: Draft, now: str) -> Json:
     if draft.created_at is not None:
         members["createdAt"] = draft.created_at
     if draft.source is not None:
-        members["source"] = {**draft.source, "at": now}
+        members["source"] = draft.source
     return members
 
 

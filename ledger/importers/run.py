@@ -11,11 +11,12 @@ from typing import Literal, NamedTuple, TypedDict
 from ledger.errors import InputError, MemsealError, run
 from ledger.format.errors import FormatError
 from ledger.format.text import printable
-from ledger.importers.ingest import MAX_LISTED, IngestResult, ingest, preview
+from ledger.importers.ingest import MAX_LISTED, IngestResult, ingest
 from ledger.importers.readers.detect import Kind, detect_kind, read_file
 from ledger.importers.readers.drafts import Draft, Item
+from ledger.index.store import Store
 from ledger.memory import validation
-from ledger.store.store import Store
+from ledger.recovery.staging import importing
 from ledger.system.hints import for_terminal
 from ledger.system.progress import Progress, no_progress
 
@@ -73,7 +74,7 @@ def import_file(
 ) -> ImportReply:
     with _prefix_errors(path), closing(read_file(path, kind, progress)) as read:
         items = _apply_labels(read, labels)
-        result = preview(store, items) if dry_run else _write(store, path, items)
+        result = ingest(store, items, None) if dry_run else _write(store, path, items, progress)
     return {
         "status": "dry-run" if dry_run else "imported" if result.added or result.relations else "unchanged",
         "path": str(path),
@@ -101,7 +102,7 @@ def describe_result(result: IngestResult) -> list[str]:
     return warnings
 
 
-def _write(store: Store, path: Path, items: Iterator[Item]) -> IngestResult:
+def _write(store: Store, path: Path, items: Iterator[Item], progress: Progress) -> IngestResult:
     # Most bad files fail at once. They should neither create a store nor wait for its lock.
     first = list(islice(items, 10))
     if not first:
@@ -110,8 +111,11 @@ def _write(store: Store, path: Path, items: Iterator[Item]) -> IngestResult:
     if old_store_path(store, store.paths.is_default) == path.resolve():
         store.on_first_run = None  # or it would be imported automatically, without the labels and the reply
     try:
-        with store.write() as writer:
-            return ingest(writer, chain(first, items))
+        with importing(store, progress) as journal:
+            result = ingest(store, chain(first, items), journal)
+            with store.write() as writer:
+                journal.commit(writer)
+        return result
     finally:
         store.on_first_run = adopt
 

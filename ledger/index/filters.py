@@ -1,10 +1,11 @@
-"""Filters on memories, as SQL for the index and as a test on each verified record."""
+"""Filters on memories: SQL for the index, which has only the labels' hashes, and a test on each verified record."""
 
 from dataclasses import dataclass
 
 from ledger.format.record import Json
 from ledger.format.times import time_ms
 from ledger.index.fitness import PROMOTED_FROM
+from ledger.index.schema import label_key
 
 ACTIVE = "NOT m.archived AND m.superseded_by IS NULL"
 PROMOTABLE = f"m.fitness >= {PROMOTED_FROM} AND (m.accesses >= 10 OR m.reinforcements >= 5)"
@@ -29,12 +30,12 @@ class Filters:
     def sql(self) -> tuple[str, tuple[str | int, ...]]:
         """Return a condition on `memories m`, and its parameters."""
         tests = {
-            "m.pos IN (SELECT pos FROM tags WHERE tag = ?)": self.tag,
+            "m.pos IN (SELECT pos FROM tags WHERE tag = ?)": _key(self.tag),
             # SQLite uses a partial index only when the query repeats its condition.
             "m.type = ?" if self.type == "fact" else "m.type = ? AND m.type <> 'fact'": self.type,
-            "m.category = ?": self.category,
-            "m.project = ?": self.project,
-            "(m.project IS NULL OR m.project = ?)": self.scope,
+            "m.category = ?": _key(self.category),
+            "m.project = ?": _key(self.project),
+            "(m.project IS NULL OR m.project = ?)": _key(self.scope),
             "m.at >= ?": self.since,
             "m.at <= ?": self.until,
             "m.fitness < ?": self.fitness_below,
@@ -54,3 +55,7 @@ class Filters:
             and (self.since is None or time_ms(memory["createdAt"]) >= self.since)
             and (self.until is None or time_ms(memory["createdAt"]) <= self.until)
         )
+
+
+def _key(label: str | None) -> int | None:
+    return None if label is None else label_key(label) or 0

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from enum import IntEnum
-from functools import reduce
 from typing import NamedTuple
 
 FULL = 1_000_000
@@ -25,6 +24,7 @@ class Effect(IntEnum):
     RELATED_FROM = 7
     DECAY = 8
     ARCHIVE = 9
+    UNDO = 10
 
 
 class FitnessEvent(NamedTuple):
@@ -54,10 +54,6 @@ def initial_state(decay_start: int) -> MemoryState:
     return MemoryState(FULL, 0, 0, decay_start, False, None)
 
 
-def fold(decay_start: int, events: Iterable[FitnessEvent]) -> MemoryState:
-    return reduce(apply, events, initial_state(decay_start))
-
-
 def apply(state: MemoryState, event: FitnessEvent) -> MemoryState:
     fitness, accesses, reinforcements, idle_since, archived, superseded_by = state
     match event.effect:
@@ -74,8 +70,7 @@ def apply(state: MemoryState, event: FitnessEvent) -> MemoryState:
         case Effect.DECAY:
             weeks = max(0, event.value - idle_since) // WEEK_MS
             idle_since += weeks * WEEK_MS
-            while weeks and fitness:
-                fitness, weeks = fitness * 95 // 100, weeks - 1
+            fitness = decay_by(fitness, weeks)
         case Effect.ARCHIVE:
             archived = archived or fitness < event.value
         case Effect.SUPERSEDED:
@@ -84,6 +79,12 @@ def apply(state: MemoryState, event: FitnessEvent) -> MemoryState:
             superseded_by = None  # two memories that replace each other must not both vanish
     archived = archived or fitness < ARCHIVED_BELOW
     return MemoryState(fitness, accesses, reinforcements, idle_since, archived, superseded_by)
+
+
+def decay_by(fitness: int, weeks: int) -> int:
+    while weeks and fitness:
+        fitness, weeks = fitness * 95 // 100, weeks - 1
+    return fitness
 
 
 def condense(sweeps: Iterable[FitnessEvent]) -> list[FitnessEvent]:

@@ -1,171 +1,145 @@
-"""The full-text index and its audit. Like all derived tables, it is untrusted."""
+"""The inverted index: for each term, a Roaring bitmap of the positions of the memories that have it.
 
-import secrets
-from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import AbstractContextManager, closing
+Bitmaps are stored by block of 65,536 positions, so adding or erasing a memory costs the same at any size.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+from zlib import crc32
 
 import apsw
+from pyroaring import BitMap64
 
 from ledger.format.record import Json
-from ledger.index.tokenizer import TOKENIZER, indexed_text
+from ledger.index.english import STOP_WORDS
+from ledger.index.tokenizer import index_terms, split_words, stem
+from ledger.store.tree import IN_LIST, in_list, index_of, log_of
 
-SCHEMA = (
-    # Contentless, with deletion by rowid alone, since an altered record no longer has the indexed words.
-    f"""CREATE VIRTUAL TABLE words USING fts5(
-        body, asks, content='', contentless_delete=1, tokenize="{TOKENIZER}")""",
-    # Each commit adds a segment. Merging eight at a time, not four, makes a write cheaper and a search no slower.
-    "INSERT INTO words(words, rank) VALUES ('automerge', 8)",
-    "CREATE VIRTUAL TABLE word_places USING fts5vocab(words, instance)",
-    # `added` only rises, so a process can tell which vectors it has not loaded yet.
-    "CREATE TABLE vectors(added INTEGER PRIMARY KEY, pos INTEGER NOT NULL, vector BLOB NOT NULL, seal BLOB)",
-    "CREATE UNIQUE INDEX vectors_by_pos ON vectors(pos)",
-)
+SCHEMA = """
+    -- The index's only text. Rows are appended and blanked in place, never moved: SQLite can leave a copy of a
+    -- row that it moves, even with secure_delete.
+    CREATE TABLE terms (id INTEGER PRIMARY KEY, word TEXT NOT NULL) STRICT;
+    CREATE TABLE stems (key INTEGER, term INTEGER, PRIMARY KEY (key, term)) STRICT, WITHOUT ROWID;
+    CREATE TABLE blocks (first INTEGER PRIMARY KEY) STRICT;
+    -- `id` is the block's `first` plus the term's id.
+    CREATE TABLE postings (id INTEGER PRIMARY KEY, bitmap BLOB NOT NULL) STRICT;
+"""
 
-OpenSnapshot = Callable[[], AbstractContextManager[apsw.Connection]]
+# Prefixes of terms that are not words: a word that is a tag, a word that occurs twice, and an import's batch.
+TAG, REPEATED, BATCH = "\x01", "\x02", "\x03"
 
-# The only token in the column `asks`: a private-use character, which no query can contain.
-_ASKS = "\ue000"
-_OCCURRENCES_PER_SNAPSHOT = 500_000
-_LOOKUPS_PER_SNAPSHOT = 1000
-
-_Word = tuple[str, int, int | None]
-"""A word, its number of occurrences, and the keyed sum over them."""
+_SYMBOL = re.compile(r"[^\w\s]")
+_TERM_BITS = 31
+_WITH_POSTINGS = "CROSS JOIN blocks b CROSS JOIN postings p ON p.id = b.first + t.id"
 
 
-def add(db: apsw.Connection, rows: Sequence[tuple[int, Json]]) -> None:
-    """Index memories by their text and tags. Ascending positions are by far the fastest order."""
-    db.executemany("INSERT INTO words(rowid, body, asks) VALUES (?, ?, ?)", [_to_row(*row) for row in rows])
+def load_bitmap(blob: bytes) -> BitMap64:
+    try:
+        return BitMap64.deserialize(blob)
+    except (ValueError, TypeError, IndexError) as error:
+        raise apsw.CorruptError from error
 
 
-def _to_row(pos: int, memory: Json) -> tuple[int, str, str | None]:
-    asks = _ASKS if memory["content"].rstrip().endswith(("?", "？", "؟")) else None
-    return pos, indexed_text(" ".join((memory["content"], *memory["tags"]))), asks
+def merge_bitmaps(*blobs: Any) -> bytes:
+    return (load_bitmap(blobs[0]) | load_bitmap(blobs[1])).serialize()
 
 
-def count_rows(db: apsw.Connection) -> int:
-    """Return the number of indexed memories from FTS5's own counter, since count(*) would scan."""
-    return _read_varint(db.execute("SELECT CAST(block AS BLOB) FROM words_data WHERE id = 1").get or b"")
+def list_terms(memory: Json) -> tuple[int, set[str]]:
+    """Return a memory's length in words, and the terms of its text and tags."""
+    text = " ".join((memory["content"], *memory["tags"]))
+    length, found = index_terms(text)
+    terms = set(found)
+    if len(terms) < len(found):
+        terms.update(
+            REPEATED + term for term, n in Counter(found).items() if n > 1 and term not in STOP_WORDS
+        )
+    terms.update(_SYMBOL.findall(text))
+    for tag in memory["tags"]:
+        terms.update(TAG + term for term in index_terms(tag)[1][:1] if len(tag.split()) == 1)
+    return length, terms
 
 
-def read_shape(sizes: bytes) -> tuple[int, bool]:
-    """Return a memory's length in words and whether it ends in a question, from its `words_docsize` row."""
-    return _read_varint(sizes), sizes[-1:] == b"\x01"
+def add(db: apsw.Connection, terms_by_position: Mapping[int, Iterable[str]]) -> None:
+    blocks: defaultdict[int, defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for pos, terms in terms_by_position.items():
+        postings = blocks[_block_of(pos)]
+        for term in terms:
+            postings[term].append(pos)
+    for first, postings in blocks.items():
+        ids = _intern(db, postings)
+        db.execute("INSERT OR IGNORE INTO blocks VALUES (?)", (first,))
+        db.executemany(
+            "INSERT INTO postings VALUES (?, ?) ON CONFLICT DO UPDATE SET bitmap = merge_bitmaps(bitmap, ?2)",
+            sorted((first + ids[term], BitMap64(found).serialize()) for term, found in postings.items()),
+        )
 
 
-def _read_varint(data: bytes) -> int:
-    if data and data[0] < 0x80:
-        return data[0]
-    number = 0
-    for byte in data[:8]:
-        number = number << 7 | byte & 0x7F
-        if byte < 0x80:
+def _block_of(pos: int) -> int:
+    return (log_of(pos) << 16 | index_of(pos) >> 16) << _TERM_BITS
+
+
+def _key(term: str) -> int:
+    return crc32(stem(term).encode())
+
+
+def _intern(db: apsw.Connection, terms: Collection[str]) -> dict[str, int]:
+    keys = {term: _key(term) for term in terms}
+    known = f"SELECT t.word, t.id FROM stems s JOIN terms t ON t.id = s.term WHERE s.key {IN_LIST}"
+    ids: dict[str, int] = dict(iter(db.execute(known, in_list(keys.values()))))
+    first = db.execute("SELECT ifnull(max(id), 0) + 1 FROM terms").get
+    new = list(enumerate(sorted(keys.keys() - ids.keys()), first))
+    db.executemany("INSERT INTO terms VALUES (?, ?)", new)
+    db.executemany("INSERT INTO stems VALUES (?, ?)", sorted((keys[term], id) for id, term in new))
+    return ids | {term: id for id, term in new}
+
+
+def remove(db: apsw.Connection, positions: Collection[int]) -> None:
+    """Remove these memories, and the terms that only they had. Their text is gone, so whole blocks are searched."""
+    gone, orphans = BitMap64(positions), set()
+    for first in set(map(_block_of, positions)):
+        rows = db.execute(
+            "SELECT * FROM postings WHERE id > ?1 AND id <= ?2", (first, first | (1 << _TERM_BITS) - 1)
+        )
+        for id, rest in [
+            (id, found - gone) for id, blob in rows if gone.intersect(found := load_bitmap(blob))
+        ]:
+            if rest:
+                db.execute("UPDATE postings SET bitmap = ? WHERE id = ?", (rest.serialize(), id))
+            else:
+                db.execute("DELETE FROM postings WHERE id = ?", (id,))
+                orphans.add(id - first)
+    sql = (
+        f"SELECT * FROM terms t WHERE id {IN_LIST} AND NOT EXISTS (SELECT 1 FROM (SELECT 1) {_WITH_POSTINGS})"
+    )
+    for id, term in list(db.execute(sql, in_list(orphans))):
+        db.execute("DELETE FROM stems WHERE key = ? AND term = ?", (_key(term), id))
+        db.execute("UPDATE terms SET word = ? WHERE id = ?", (" " * len(term.encode()), id))
+
+
+def read(db: apsw.Connection, terms: Iterable[str]) -> dict[str, BitMap64]:
+    """Return the postings of each term, including those of the other words that have its stem."""
+    batch = db.execute("SELECT hidden FROM meta WHERE hidden_memories").get
+    hidden = [f"{BATCH}{batch}"] if batch else []
+    stems = {term: stem(term) for term in (*terms, *hidden)}
+    found = {each: BitMap64() for each in stems.values()}
+    sql = f"SELECT t.word, p.bitmap FROM stems s CROSS JOIN terms t ON t.id = s.term {_WITH_POSTINGS}"
+    for word, blob in db.execute(
+        f"{sql} WHERE s.key {IN_LIST}", in_list(crc32(each.encode()) for each in found)
+    ):
+        if (postings := found.get(stems.get(word) or stem(word))) is not None:  # keys can collide
+            postings |= load_bitmap(blob)
+    return {term: found[each] - found[hidden[0]] if hidden else found[each] for term, each in stems.items()}
+
+
+def find_substring(db: apsw.Connection, needle: str) -> BitMap64 | None:
+    """Return at least the memories whose text or tags contain the needle, or None if that could be any."""
+    atoms = {atom for chunk in needle[:200].split() for word in split_words(chunk) for atom in word}
+    found = None
+    for part in sorted(atoms or set(_SYMBOL.findall(needle)), key=lambda part: (-len(part), part))[:3]:
+        rows = db.execute(f"SELECT p.bitmap FROM terms t {_WITH_POSTINGS} WHERE instr(t.word, ?)", (part,))
+        having = BitMap64.union(BitMap64(), *(load_bitmap(blob) for (blob,) in rows))
+        if not (found := having if found is None else found & having):
             break
-    return number
-
-
-def remove(db: apsw.Connection, pos: int) -> None:
-    """Remove a memory from search. Its words stay in the file until `purge`."""
-    db.execute("DELETE FROM words WHERE rowid = ?", (pos,))
-    db.execute("DELETE FROM vectors WHERE pos = ?", (pos,))
-
-
-def purge(db: apsw.Connection) -> None:
-    """Rewrite the index without the words of removed memories."""
-    db.execute("INSERT INTO words(words) VALUES ('optimize')")
-
-
-class IndexAudit:
-    """Check that the full-text index matches the records, in bounded memory.
-
-    Each chunk of records is indexed in a scratch database. Both sides are reduced to a sum over every
-    (word, memory, offset) and every memory's length. The sum is keyed at random for each audit, so that
-    an attacker who edits the file cannot forge a match.
-    """
-
-    def __init__(self) -> None:
-        self._salt = secrets.token_hex(16)
-        a, b, c = (secrets.randbits(30) | 1 << 30 for _ in range(3))
-        # The moduli are secret, and small enough that SQLite's sum() cannot overflow.
-        self._mix = f"(doc % {a} + offset + 1) * (doc % {b} + 1) % {c}"
-        self._expected = 0
-
-    def expect(self, rows: Sequence[tuple[int, Json]]) -> None:
-        with closing(apsw.Connection(":memory:")) as scratch:
-            with scratch:
-                scratch.execute(";".join(SCHEMA))
-                add(scratch, rows)
-            self._expected += self._sum_words(self._read_words(scratch, "1", ""))
-            self._expected += self._sum_lengths(scratch.execute("SELECT id, sz FROM words_docsize"))
-
-    def differs(
-        self, snapshot: OpenSnapshot, ranges: Iterable[tuple[int, int]], skip: Collection[int]
-    ) -> bool:
-        """Compare the index with the expected rows, within `ranges` and except for the positions in `skip`."""
-        spans = merge_ranges(ranges)
-        within = " OR ".join(f"doc BETWEEN {first:d} AND {end - 1:d}" for first, end in spans) or "0"
-        if skip:
-            within = f"({within}) AND doc NOT IN ({','.join(f'{pos:d}' for pos in skip)})"
-        found = 0
-        start: str | None = ""
-        try:
-            while start is not None:
-                with snapshot() as db:
-                    words, start = _take_chunk(self._read_words(db, within, start))
-                    if not _lookups_match(db, words):
-                        return True
-                found += self._sum_words(words)
-            with snapshot() as db:
-                lengths = db.execute(f"SELECT id AS doc, sz FROM words_docsize WHERE {within}")
-                found += self._sum_lengths(lengths)
-                if count_rows(db) < db.execute("SELECT count(*) FROM words_docsize").get:
-                    return True
-            with snapshot() as db:
-                # FTS5's check uses the segment list that this connection cached. Only a search refreshes it.
-                db.execute("SELECT rowid FROM words('a') LIMIT 1").fetchall()
-                if db.execute("PRAGMA integrity_check(words)").get != "ok":
-                    return True
-        except (apsw.CorruptError, apsw.SQLError, UnicodeDecodeError):
-            return True
-        return found != self._expected
-
-    def _read_words(self, db: apsw.Connection, within: str, start: str) -> apsw.Cursor:
-        """Return a `_Word` for each word from `start` on."""
-        sql = f"SELECT term, count(*), sum({self._mix}) FILTER (WHERE {within}) FROM word_places"
-        return db.execute(f"{sql} WHERE term >= ? GROUP BY term", (start,))
-
-    def _sum_words(self, words: Iterable[_Word]) -> int:
-        return sum(hash((self._salt, word)) * (mixed or 0) for word, _, mixed in words)
-
-    def _sum_lengths(self, rows: Iterable[object]) -> int:
-        return sum(hash((self._salt, row)) for row in rows)
-
-
-def _take_chunk(cursor: apsw.Cursor) -> tuple[list[_Word], str | None]:
-    """Return as many words as one short snapshot should read, and the word to continue from."""
-    words: list[_Word] = []
-    occurrences = 0
-    for word in cursor:
-        if occurrences >= _OCCURRENCES_PER_SNAPSHOT:
-            cursor.close()
-            return words, word[0]
-        words.append(word)
-        occurrences += word[1] + 10  # a word costs about as much as ten occurrences
-    return words, None
-
-
-def _lookups_match(db: apsw.Connection, words: Sequence[_Word]) -> bool:
-    """Check a sample through `words_idx`: a scan bypasses it, and FTS5's check misses rows cut off its end."""
-    sample = secrets.SystemRandom().sample(words, min(len(words), _LOOKUPS_PER_SNAPSHOT))
-    sql = "SELECT count(*) FROM word_places WHERE term = ?"
-    return all(db.execute(sql, (word,)).get == occurrences for word, occurrences, _ in sample)
-
-
-def merge_ranges(ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Merge the ranges that touch or overlap."""
-    spans: list[tuple[int, int]] = []
-    for first, end in sorted(ranges):
-        if spans and first <= spans[-1][1]:
-            spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
-        else:
-            spans.append((first, end))
-    return spans
+    return found

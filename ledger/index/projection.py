@@ -1,124 +1,214 @@
-"""Update the derived tables inside the transaction that adds the records."""
+"""Turn verified records into rows of the index, and keep the memories' states up to date."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import Any
 
-from ledger.format.events import MAX_CLOCK
+import apsw
+
+from ledger.format.events import Event, Ref, read_event
+from ledger.format.times import time_ms
 from ledger.index import fulltext
-from ledger.index.fitness import FitnessEvent, MemoryState, apply
-from ledger.index.replay import Replay
-from ledger.index.schema import BATCH, COLUMNS, STATE_COLUMNS, Row, derive_rows, position_batches
-from ledger.store.snapshot import VerifiedRecord
-from ledger.store.tree import LOG_SPAN, log_of
-from ledger.store.writer import Writer
-
-_INSERT = {
-    table: f"INSERT OR REPLACE INTO {table} ({columns}) VALUES ({', '.join('?' * len(columns.split(',')))})"
-    for table, columns in COLUMNS.items()
-} | {
-    "memories": f"INSERT OR REPLACE INTO memories ({COLUMNS['memories']}, idle_since)"
-    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?9, ?9)"
-}
-_UPDATE = (
-    "UPDATE memories SET fitness = ?, accesses = ?, reinforcements = ?, idle_since = ?, archived = ?,"
-    " superseded_by = ? WHERE pos = ?"
+from ledger.index.fitness import ARCHIVED_BELOW, WEEK_MS, Effect, FitnessEvent
+from ledger.index.replay import Replay, apply_last, break_rings
+from ledger.index.schema import (
+    PREFIX_BYTES,
+    decay_start,
+    hash_prefix,
+    label_key,
+    original_of,
+    position_key,
+    text_key,
 )
+from ledger.store.snapshot import VerifiedRecord
+from ledger.store.tree import IN_LIST, LOG_SPAN, in_list, position
+from ledger.system.batches import batched
+
+_INSERT_MEMORY = (
+    "INSERT INTO all_memories (pos, id, at, text, type, category, project, leaf, length, asks, batch, decay_start,"
+    " idle_since) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?12, ?12)"
+)
+_WEEKS = f"(?3 - idle_since) / {WEEK_MS}"
+# `fitness.apply` for a sweep that comes last in replay order, in one statement.
+_APPLY_SWEEP = {
+    Effect.DECAY: f"fitness = decay_by(fitness, {_WEEKS}), idle_since = idle_since + {_WEEKS} * {WEEK_MS},"
+    f" archived = archived OR decay_by(fitness, {_WEEKS}) < {ARCHIVED_BELOW} WHERE {_WEEKS} > 0",
+    Effect.ARCHIVE: "archived = 1 WHERE NOT archived AND fitness < ?3",
+}
+_RELINKS = (Effect.REINFORCE, Effect.SUPERSEDED, Effect.SUPERSEDES)
 
 
-class MemoryProjection:
-    def __init__(self, writer: Writer, apply_forgets: Callable[[Writer], None]) -> None:
-        self._apply_forgets = apply_forgets
-        self._writer = writer
-        self._db = writer.db
+class Projection:
+    """Use it inside a transaction, and call `update_states` before that commits."""
+
+    def __init__(self, db: apsw.Connection, *, replay_all: bool = False) -> None:
+        self._db = db
+        self._replay_all = replay_all
         self._stale: set[int] = set()
-        self._all_stale = False
+        self._relinked: set[int] = set()
 
-    def add(self, records: Sequence[VerifiedRecord]) -> None:
-        """Index records of one log, which must be in order."""
-        rows = derive_rows(self._writer, records)
-        latest = self._max_clock() if rows["touches"] else 0
-        self._insert(rows)
-        if rows["memories"]:
-            fulltext.add(self._db, [(record.pos, record.data) for record in records if record.is_memory])
-            self._writer.count_memories(log_of(records[0].pos), len(rows["memories"]))
-            self._mark_stale(rows["memories"])
-        self._apply_events(rows, latest)
-        self._all_stale |= bool(rows["sweeps"])
+    def add_log(self, no: int, origin: str) -> None:
+        """Give a log its number. Events that came before it referred to it by a negative one."""
+        first = self._start_of(origin)
+        self._db.execute("UPDATE origins SET no = ? WHERE origin = ?", (no, origin))
+        for table, column in (("touches", "target"), ("sweeps", "bound")):
+            sql = f"UPDATE {table} SET {column} = {column} - ?1 + ?3 WHERE {column} >= ?1 AND {column} < ?2"
+            self._db.execute(sql, (first, first + LOG_SPAN, position(no, 0)))
 
-    def _insert(self, rows: dict[str, list[Row]]) -> None:
-        for table, new_rows in rows.items():
-            if new_rows:
-                self._db.executemany(_INSERT[table], new_rows)
+    def _start_of(self, origin: str) -> int:
+        no = self._db.execute("SELECT no FROM origins WHERE origin = ?", (origin,)).get
+        if no is None:
+            no = self._db.execute("SELECT min(ifnull(min(no), 0), 0) - 1 FROM origins").get
+            self._db.execute("INSERT INTO origins (no, origin) VALUES (?, ?)", (no, origin))
+        return position(no, 0)
 
-    def _mark_stale(self, memories: list[Row]) -> None:
-        """Mark as stale the new memories that earlier events already affect."""
-        first, last = memories[0][0], memories[-1][0]
-        for (target,) in self._db.execute(
-            "SELECT target FROM touches WHERE target BETWEEN ?1 AND ?2"
-            " UNION ALL SELECT * FROM (SELECT NULL FROM sweeps WHERE bound > ?1 AND bound <= ?3 LIMIT 1)",
-            (first, last, first | (LOG_SPAN - 1)),
-        ):
-            if isinstance(target, int):
-                self._stale.add(target)
+    def add(self, records: Sequence[VerifiedRecord], batch: int) -> None:
+        """Index records of one log, in order. Unless `batch` is 0, they have no effect until it is revealed."""
+        if memories := [record for record in records if record.is_memory]:
+            self._add_memories(memories, batch)
+        for record in records:
+            if not record.is_memory:
+                self._add_event(record, batch)
+
+    def _add_memories(self, memories: Sequence[VerifiedRecord], batch: int) -> None:
+        db, terms = self._db, {}
+        rows: defaultdict[str, list[tuple[Any, ...]]] = defaultdict(list)
+        for memory in memories:
+            pos, leaf, _, data = memory
+            length, terms[pos] = fulltext.list_terms(data)
+            asks = data["content"].rstrip().endswith(("?", "？", "؟"))
+            keys = data["id"], time_ms(data["createdAt"]), text_key(data["contentHash"]), data["type"]
+            labels = label_key(data.get("category", "").casefold()), label_key(data.get("project"))
+            rows[_INSERT_MEMORY].append((pos, *keys, *labels, leaf, length, asks, batch, decay_start(memory)))
+            for tag in data["tags"]:
+                rows["INSERT OR IGNORE INTO tags VALUES (?, ?)"].append((label_key(tag.casefold()), pos))
+            if original := original_of(memory):
+                rows["INSERT INTO copies VALUES (?, ?)"].append((pos, position_key(original)))
+            if batch:
+                terms[pos].add(f"{fulltext.BATCH}{batch}")
+        for sql, values in rows.items():
+            db.executemany(sql, values)
+        fulltext.add(db, terms)
+        counter = "hidden_memories" if batch else "memories"
+        db.execute(f"UPDATE meta SET {counter} = {counter} + ?", (len(memories),))
+        # Events may have arrived before the memories that they affect.
+        first, last = memories[0].pos, memories[-1].pos
+        touched = db.execute(
+            "SELECT DISTINCT target FROM touches WHERE target BETWEEN ? AND ?", (first, last)
+        )
+        self._stale.update(pos for (pos,) in touched)
+        if db.execute(
+            "SELECT 1 FROM sweeps WHERE bound > ? AND bound <= ? LIMIT 1", (first, last | LOG_SPAN - 1)
+        ).get:
+            self._stale.update(terms)
+
+    def _add_event(self, record: VerifiedRecord, batch: int) -> None:
+        db, (pos, leaf, _, data) = self._db, record
+        claimed = data["clock"] if type(data.get("clock")) is int else 0
+        event = read_event(data) or Event("", claimed, time_ms(data["createdAt"]))
+        is_last = not self._replay_all and event.clock > read_clock(db)
+        db.execute(
+            "INSERT INTO all_events VALUES (?, ?, ?, ?, ?, ?)",
+            (pos, event.clock, event.op, event.at, leaf, batch),
+        )
+        if event.op == "forget":
+            id = data["target"].get("id")
+            db.execute(
+                "INSERT INTO forgets VALUES (?, ?, ?, ?, ?)",
+                (pos, *event.targets[0], id if type(id) is str else None),
+            )
+        starts = {origin: self._start_of(origin) for origin in {ref.log for ref in event.targets}}
+        touches = {
+            (starts[ref.log] + ref.position, effect, ref.leaf[:PREFIX_BYTES]): value
+            for ref, effect, value in _list_effects(event)
+            if ref.position < LOG_SPAN
+        }
+        for (target, effect, prefix), value in touches.items():
+            db.execute(
+                "INSERT INTO touches VALUES (?, ?, ?, ?, ?)", (target, int(effect), pos, prefix, value)
+            )
+            if batch:
+                continue
+            self._replay_all |= effect == Effect.UNDO
+            self._relinked.update([target] if effect in _RELINKS else [])
+            if is_last:
+                apply_last(db, target, prefix, FitnessEvent(0, "", pos, effect, event.at, value))
             else:
-                self._all_stale = True
-
-    def _apply_events(self, rows: dict[str, list[Row]], latest: int) -> None:
-        """Apply at once each event that is last in replay order. Mark the targets of any other as stale."""
-        last = {}
-        for pos, clock, _, at in rows["events"]:
-            if clock > latest:
-                last[pos], latest = at, clock
-        for pos, target, effect, prefix, value in rows["touches"]:
-            if pos not in last:
                 self._stale.add(target)
-            elif stored := self._db.execute(
-                f"SELECT {STATE_COLUMNS} FROM memories m WHERE pos = ? AND mark = ?", (target, prefix)
-            ).get:
-                state = apply(MemoryState(*stored), FitnessEvent(0, "", pos, effect, last[pos], value))
-                self._db.execute(_UPDATE, (*state, target))
+        for origin, size in event.sizes:
+            first, effect = self._start_of(origin), Effect[event.op.upper()]
+            bound = first + min(size, LOG_SPAN - 1)
+            db.execute("INSERT INTO sweeps VALUES (?, ?, ?, ?)", (bound, pos, int(effect), event.value))
+            is_undone = db.execute("SELECT 1 FROM touches WHERE target = ? LIMIT 1", (pos,)).get
+            if is_last and not batch and not is_undone:
+                sql = f"UPDATE all_memories SET {_APPLY_SWEEP[effect]} AND pos >= ?1 AND pos < ?2"
+                db.execute(sql, (first, bound, event.value))
+            else:
+                self._replay_all |= not batch
 
-    def remove(self, pos: int) -> None:
-        self._db.execute("DELETE FROM memories WHERE pos = ?", (pos,))
-        self._writer.count_memories(log_of(pos), -self._db.changes())
-        self._db.execute("DELETE FROM events WHERE pos = ?", (pos,))
-        was_event = bool(self._db.changes())
-        for table in ("tags", "copies", *(("touches", "sweeps") if was_event else ())):
-            self._db.execute(f"DELETE FROM {table} WHERE pos = ?", (pos,))
-        self._all_stale |= was_event
-        fulltext.remove(self._db, pos)
+    def reveal(self) -> None:
+        """Make the hidden batch visible, and let its events take effect."""
+        db, hidden = self._db, "JOIN all_events USING (pos) WHERE batch = (SELECT hidden FROM meta)"
+        if db.execute("SELECT 1 FROM all_events WHERE batch = (SELECT hidden FROM meta) LIMIT 1").get:
+            self._stale.update(pos for (pos,) in db.execute(f"SELECT target FROM touches {hidden}"))
+            sweeping = f"SELECT 1 FROM sweeps {hidden} UNION SELECT 1 FROM touches {hidden} AND effect = ?"
+            self._replay_all |= bool(db.execute(sweeping, (int(Effect.UNDO),)).get)
+        db.execute(
+            "UPDATE meta SET hidden = hidden + 1, memories = memories + hidden_memories, hidden_memories = 0"
+        )
 
-    def _max_clock(self) -> int:
-        return int(self._db.execute("SELECT CAST(ifnull(max(clock), 0) AS INTEGER) FROM events").get)
+    def remove(self, positions: Collection[int]) -> None:
+        db, these = self._db, in_list(positions)
+        removed = list(
+            db.execute(f"DELETE FROM all_memories WHERE pos {IN_LIST} RETURNING pos, batch", these)
+        )
+        db.executemany(
+            "UPDATE meta SET memories = memories - (hidden <> ?2), hidden_memories = hidden_memories - (hidden = ?2)",
+            removed,
+        )
+        fulltext.remove(db, [pos for pos, _ in removed])
+        tables = ["gaps", "tags", "copies", "vectors"]
+        if db.execute(
+            f"DELETE FROM all_events WHERE pos {IN_LIST} RETURNING 1", these
+        ).get:  # it had been altered
+            tables, self._replay_all = [*tables, "forgets", "touches", "sweeps"], True
+        for table in tables:
+            db.execute(f"DELETE FROM {table} WHERE pos {IN_LIST}", these)
+        self._relinked.update(positions)
 
-    def next_clock(self) -> int:
-        """Return the next clock, above the own log's last. It will be signed, so only verified records count."""
-        writer = self._writer
-        by_clock = self._db.execute("SELECT pos FROM events ORDER BY clock DESC")
-        highest = _first_clock(writer.verify_one(pos) for (pos,) in by_clock)
-        by_clock.close()
-        own = writer.latest(writer.own, '"clock":') if writer.own else ()
-        return min(max(highest, _first_clock(own), 0) + 1, MAX_CLOCK)
-
-    def finish(self, new_logs: bool, new_records: bool) -> None:
-        if new_logs:
-            self._resolve_new_logs()
-        if new_logs or new_records:
-            self._apply_forgets(self._writer)
-        if self._all_stale or self._stale:
-            replay, stale = Replay(self._writer), sorted(self._stale)
-            batches = (stale[at : at + BATCH] for at in range(0, len(stale), BATCH))
-            for batch in position_batches(self._writer, "memories") if self._all_stale else batches:
-                changed = [(*new, pos) for pos, old, new in replay.replay_states(batch) if old != new]
-                self._db.executemany(_UPDATE, changed)
-
-    def _resolve_new_logs(self) -> None:
-        """Derive the events' targets again, since they may refer to a log that has only now arrived."""
-        for positions in position_batches(self._writer, "events"):
-            rows = derive_rows(self._writer, self._writer.verify(positions).values())
-            self._insert({table: rows[table] for table in ("touches", "sweeps")})
-            self._all_stale = True
+    def update_states(self) -> None:
+        db, stale = self._db, sorted(self._stale)
+        if self._replay_all:
+            stale = [pos for (pos,) in db.execute("SELECT pos FROM all_memories ORDER BY pos")]
+        if stale:
+            replay = Replay(db)
+            for positions in batched(stale):
+                replay.update_states(positions)
+                replaced = (
+                    f"SELECT pos FROM all_memories WHERE pos {IN_LIST} AND (replaced_by NOT NULL OR survivor)"
+                )
+                self._relinked.update(pos for (pos,) in db.execute(replaced, in_list(positions)))
+        if self._relinked:
+            break_rings(db, self._relinked)
+        self._replay_all, self._stale, self._relinked = False, set(), set()
 
 
-def _first_clock(records: Iterable[VerifiedRecord | None]) -> int:
-    clocks = (record.data.get("clock") for record in records if record and not record.is_memory)
-    return next((clock for clock in clocks if type(clock) is int), 0)
+def read_clock(db: apsw.Connection) -> int:
+    return int(db.execute("SELECT ifnull(max(clock), 0) FROM all_events").get)
+
+
+def _list_effects(event: Event) -> list[tuple[Ref, Effect, int]]:
+    match event.op:
+        case "access":
+            return [(ref, Effect.ACCESS, n) for ref, n in zip(event.targets, event.counts, strict=True)]
+        case "reinforce" | "deprecate" | "undo":
+            return [(event.targets[0], Effect[event.op.upper()], 0)]
+        case "relate":
+            newer, older = event.targets
+            if event.relation == "supersedes":
+                return [
+                    (newer, Effect.SUPERSEDES, hash_prefix(older.leaf)),
+                    (older, Effect.SUPERSEDED, hash_prefix(newer.leaf)),
+                ]
+            return [(newer, Effect.RELATED_TO, 0), (older, Effect.RELATED_FROM, 0)]
+    return []

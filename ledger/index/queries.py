@@ -1,18 +1,18 @@
-"""Lookups in the derived tables. Callers must verify the records at the positions returned."""
+"""Lookups in the index. They return positions, whose records the caller reads with `Snapshot.verify`."""
 
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import cast
+from typing import Any, cast
 
 from ledger.errors import InputError
+from ledger.format.events import Ref
 from ledger.index.filters import ACTIVE, Filters
-from ledger.index.fitness import Effect, MemoryState
-from ledger.index.schema import STATE_COLUMNS, text_key
+from ledger.index.fitness import ARCHIVED_BELOW, WEEK_MS, Effect, MemoryState
+from ledger.index.replay import NOT_UNDONE
+from ledger.index.schema import STATE_COLUMNS, label_key, text_key
 from ledger.store.snapshot import Snapshot, VerifiedRecord
-from ledger.store.tree import IN_LIST, INDEX_BITS, in_list
-
-MAX_DUPLICATES = 500
+from ledger.store.tree import IN_LIST, INDEX_BITS, in_list, index_of
 
 # The sort keys that come before the memory's time. All orders are descending.
 _ORDERS = {
@@ -54,7 +54,7 @@ def in_order(
         params += (after[0], *after)
     if among is not None:
         where, params = f"{where} AND m.pos {IN_LIST}", params + in_list(among)
-    shown = ", ".join(f"CAST(ifnull({key}, 0) AS INTEGER)" for key in keys)
+    shown = ", ".join(keys)
     by = ", ".join(f"{key} DESC" for key in keys if "m." in key)
     rows = snapshot.rows(f"SELECT m.pos, {shown} FROM memories m WHERE {where} ORDER BY {by}", params)
     return ((pos, tuple(key)) for pos, *key in rows)
@@ -70,7 +70,7 @@ def oldest_first(snapshot: Snapshot, filters: Filters, spans: Sequence[range]) -
 def count(snapshot: Snapshot, filters: Filters, spans: Sequence[range] | None = None) -> int:
     where, params = filters.sql()
     sql = f"SELECT count(*) FROM memories m WHERE {_within(spans)} AND {where}"
-    return int(snapshot.db.execute(sql, params).get)
+    return int(snapshot.index.execute(sql, params).get)
 
 
 def _within(spans: Sequence[range] | None) -> str:
@@ -79,11 +79,11 @@ def _within(spans: Sequence[range] | None) -> str:
 
 
 def _column(snapshot: Snapshot, sql: str, *params: str | int) -> list[int]:
-    return [value for (value,) in snapshot.db.execute(sql, params) if isinstance(value, int)]
+    return [value for (value,) in snapshot.index.execute(sql, params)]
 
 
 def total_memories(snapshot: Snapshot) -> int:
-    return sum(count for no, count in snapshot.memory_counts().items() if no in snapshot.logs)
+    return int(snapshot.index.execute("SELECT memories FROM meta").get)
 
 
 def has_inactive(snapshot: Snapshot) -> bool:
@@ -98,34 +98,65 @@ def find_by_id(
     return _column(snapshot, sql, first, last)
 
 
-def id_at(snapshot: Snapshot, pos: int) -> bytes | None:
-    sql = "SELECT CAST(id AS BLOB) FROM memories WHERE pos = ?"
-    return cast("bytes | None", snapshot.db.execute(sql, (pos,)).get)
+def find_gaps_by_id(snapshot: Snapshot, start: str, limit: int) -> list[int]:
+    """Return the unindexed records whose rows claim an id that starts like this."""
+    sql = "SELECT pos FROM gaps WHERE instr(id, ?1) = 1 OR instr(id, 'mem_' || ?1) = 1 LIMIT ?2"
+    return _column(snapshot, sql, start, limit)
 
 
-def ids_in_use(snapshot: Snapshot, ids: Iterable[str]) -> set[str]:
-    rows = snapshot.db.execute(f"SELECT id FROM memories WHERE id {IN_LIST}", (json.dumps(list(ids)),))
-    return {id for (id,) in rows}
+def list_gaps(snapshot: Snapshot, span: range = range(1 << 62)) -> list[int]:
+    """Return the records that were neither readable nor erased when the index reached them."""
+    return _column(snapshot, "SELECT pos FROM gaps WHERE pos >= ? AND pos < ?", span.start, span.stop)
+
+
+def id_at(snapshot: Snapshot, pos: int) -> str | None:
+    sql = "SELECT id FROM all_memories WHERE pos = ?1 UNION ALL SELECT id FROM gaps WHERE pos = ?1 LIMIT 1"
+    return cast("str | None", snapshot.index.execute(sql, (pos,)).get)
+
+
+def find_ids(
+    snapshot: Snapshot, ids: Iterable[str], within: range = range(1 << 62)
+) -> dict[str, tuple[int, bytes]]:
+    """Return the position and leaf hash for each of these ids that is in use, even by an unfinished import."""
+    sql = f"SELECT id, pos, leaf FROM all_memories WHERE id {IN_LIST} AND +pos BETWEEN ? AND ?"
+    rows = snapshot.index.execute(sql, (json.dumps(list(ids)), within.start, within.stop - 1))
+    return {id: (pos, leaf) for id, pos, leaf in rows}
+
+
+def count_hidden_events(snapshot: Snapshot, span: range) -> int:
+    sql = "SELECT count(*) FROM all_events WHERE pos >= ? AND pos < ? AND batch = (SELECT hidden FROM meta)"
+    return _column(snapshot, sql, span.start, span.stop)[0]
 
 
 def latest_by_project(snapshot: Snapshot, first: str, limit: int) -> list[int]:
     """Return one memory for each recently used project, and for `first` if it exists."""
     sql = "SELECT max(pos) FROM memories WHERE project NOT NULL GROUP BY project ORDER BY project = ? DESC, 1 DESC"
-    return _column(snapshot, f"{sql} LIMIT {limit:d}", first)
+    return _column(snapshot, f"{sql} LIMIT {limit:d}", label_key(first) or 0)
 
 
 def read_states(snapshot: Snapshot, positions: Iterable[int]) -> dict[int, MemoryState]:
     sql = f"SELECT m.pos, {STATE_COLUMNS} FROM memories m WHERE m.pos {IN_LIST}"
-    return {pos: MemoryState(*state) for pos, *state in snapshot.db.execute(sql, in_list(positions))}
+    return {pos: MemoryState(*state) for pos, *state in snapshot.index.execute(sql, in_list(positions))}
 
 
-def scan_states(snapshot: Snapshot, where: str, *params: str | int) -> Iterator[tuple[int, MemoryState]]:
-    rows = snapshot.rows(f"SELECT m.pos, {STATE_COLUMNS} FROM memories m WHERE {where}", params)
-    return ((pos, MemoryState(*state)) for pos, *state in rows)
+def preview_decay(snapshot: Snapshot, until: int) -> tuple[int, int, int]:
+    """Count the memories that a decay would lower, those that it would archive, and the active ones among those."""
+    sql = (
+        "SELECT count(*), count(*) FILTER (WHERE lost), count(*) FILTER (WHERE lost AND superseded_by IS NULL) FROM"
+        f" (SELECT superseded_by, NOT archived AND decay_by(fitness, (?1 - idle_since) / {WEEK_MS}) < {ARCHIVED_BELOW}"
+        f" AS lost FROM memories WHERE fitness > 0 AND idle_since <= ?1 - {WEEK_MS} LIMIT -1)"
+    )
+    return cast("tuple[int, int, int]", snapshot.index.execute(sql, (until,)).get)
 
 
-def idle_since(snapshot: Snapshot, time: int) -> Iterator[tuple[int, MemoryState]]:
-    return scan_states(snapshot, "m.fitness > 0 AND m.idle_since <= ?", time)
+def list_decays(snapshot: Snapshot) -> list[tuple[Ref, int]]:
+    """Return each decay that was not undone, with the time that it charged up to. The latest comes first."""
+    rows = snapshot.index.execute(
+        "SELECT DISTINCT o.origin, e.pos, e.leaf, s.value, e.clock FROM sweeps s CROSS JOIN events e USING (pos)"
+        f" JOIN origins o ON o.no = e.pos >> {INDEX_BITS} WHERE e.op = 'decay' AND {NOT_UNDONE}"
+        " ORDER BY e.clock DESC, o.origin DESC"
+    )
+    return [(Ref(origin, index_of(pos), leaf), until) for origin, pos, leaf, until, _ in rows]
 
 
 def unarchived_below(snapshot: Snapshot, fitness: int) -> list[int]:
@@ -133,39 +164,41 @@ def unarchived_below(snapshot: Snapshot, fitness: int) -> list[int]:
 
 
 def by_time(
-    snapshot: Snapshot, equal: dict[str, str], newest_first: bool
-) -> Iterator[tuple[int, MemoryState]]:
-    """Yield the memories that have these values of `id`, `type`, `category` or `project`."""
+    snapshot: Snapshot, equal: dict[str, str], newest_first: bool, columns: str = f"m.pos, {STATE_COLUMNS}"
+) -> Iterator[tuple[Any, ...]]:
+    """Yield columns of the memories that have these values of `id`, `type`, `category` or `project`."""
     tests = [f"m.{column} = ?" for column in equal]
+    values = [value if column in ("id", "type") else label_key(value) or 0 for column, value in equal.items()]
     if equal.get("type", "fact") != "fact":
         tests.append("m.type <> 'fact'")  # lets SQLite use the partial index
     order = "m.at DESC, m.pos DESC" if newest_first else "m.at, m.pos"
-    return scan_states(snapshot, f"{' AND '.join(tests) or 1} ORDER BY {order}", *equal.values())
+    return snapshot.rows(
+        f"SELECT {columns} FROM memories m WHERE {' AND '.join(tests) or 1} ORDER BY {order}", values
+    )
 
 
 def text_keys(snapshot: Snapshot, positions: Iterable[int]) -> set[int]:
     return set(_column(snapshot, f"SELECT text FROM memories WHERE pos {IN_LIST}", *in_list(positions)))
 
 
-def find_by_text(
-    snapshot: Snapshot, keys: Iterable[int], outside: range
-) -> Iterator[tuple[int, str, int, str, str | None]]:
-    """Yield the position, id, text key, `createdAt` and project of each memory with one of these text keys."""
+def find_by_text(snapshot: Snapshot, keys: Iterable[int]) -> Iterator[tuple[int, str, int, str, int | None]]:
+    """Yield the position, id, text key, `createdAt` and project key of each memory with one of these text keys."""
     return snapshot.rows(
         "SELECT pos, id, text, strftime('%Y-%m-%dT%H:%M:%fZ', at / 1000.0, 'unixepoch'), project FROM memories"
-        f" WHERE text {IN_LIST} AND +pos NOT BETWEEN ? AND ?",
-        (*in_list(keys), outside.start, outside.stop - 1),
+        f" WHERE text {IN_LIST}",
+        in_list(keys),
     )
 
 
 def duplicates(
-    snapshot: Snapshot, memory: VerifiedRecord, limit: int = MAX_DUPLICATES, active_only: bool = False
+    snapshot: Snapshot, memory: VerifiedRecord, limit: int = -1, active_only: bool = False
 ) -> list[VerifiedRecord]:
     """Return the other memories with the same text, oldest first."""
     digest = memory.data["contentHash"]
     # A bound LIMIT would make SQLite plan the query again on every write.
     sql = f"SELECT pos FROM memories m WHERE text = ? AND pos <> ? AND {ACTIVE if active_only else 1}"
     positions = _column(snapshot, f"{sql} ORDER BY pos LIMIT {limit:d}", text_key(digest), memory.pos)
+    positions += [pos for pos in snapshot.search_unindexed(digest, limit) if pos != memory.pos]
     found = sorted(snapshot.verify(positions).items()) if positions else []
     return [other for _, other in found if other.is_memory and other.data["contentHash"] == digest]
 
@@ -193,21 +226,34 @@ def events_by_op(snapshot: Snapshot, op: str | None = None) -> Iterator[int]:
     return (pos for (pos,) in rows)
 
 
-def count_events(snapshot: Snapshot, span: range) -> int:
-    sql = "SELECT count(*) FROM events WHERE pos >= ? AND pos < ?"
-    return _column(snapshot, sql, span.start, span.stop)[0]
-
-
 def has_decay_near(snapshot: Snapshot, time: int, within: int) -> bool:
     sql = "SELECT 1 FROM events WHERE op = 'decay' AND op <> 'access' AND abs(at - ?) < ? LIMIT 1"
     return bool(_column(snapshot, sql, time, within))
 
 
 def events_affecting(snapshot: Snapshot, target: int, effect: Effect) -> list[int]:
-    return _column(snapshot, "SELECT pos FROM touches WHERE target = ? AND effect = ?", target, int(effect))
+    sql = "SELECT pos FROM touches CROSS JOIN events USING (pos) WHERE target = ? AND effect = ?"
+    return _column(snapshot, sql, target, int(effect))
 
 
 def event_targets(snapshot: Snapshot) -> Iterator[tuple[int, int]]:
     """Yield each event other than an access, once with each memory that it affects."""
-    rows = snapshot.rows("SELECT pos, target FROM touches WHERE effect <> ?", (int(Effect.ACCESS),))
-    return (row for row in rows if all(isinstance(pos, int) for pos in row))
+    sql = "SELECT pos, target FROM touches CROSS JOIN events USING (pos) WHERE effect <> ?"
+    return snapshot.rows(sql, (int(Effect.ACCESS),))
+
+
+def list_forgets(snapshot: Snapshot, leaves: Iterable[bytes] | None) -> list[tuple[int, Ref, str | None]]:
+    """Return the position, target and target's id of each `forget` of these leaves, or of any."""
+    sql = "SELECT pos, origin, position, leaf, id FROM forgets"
+    if leaves is None:
+        rows = snapshot.index.execute(sql)
+    else:
+        wanted = json.dumps([leaf.hex() for leaf in leaves])
+        rows = snapshot.index.execute(
+            f"{sql} WHERE leaf IN (SELECT unhex(value) FROM json_each(?))", (wanted,)
+        )
+    return sorted((pos, Ref(origin, index, leaf), id) for pos, origin, index, leaf, id in rows)
+
+
+def is_event(snapshot: Snapshot, pos: int) -> bool:
+    return bool(_column(snapshot, "SELECT 1 FROM all_events WHERE pos = ?", pos))

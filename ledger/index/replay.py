@@ -1,42 +1,36 @@
-"""Recompute memory states from the events in a snapshot."""
+"""Recompute memory states from the indexed events."""
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import NamedTuple
 
-from ledger.index.fitness import FitnessEvent, MemoryState, apply, condense, initial_state
-from ledger.index.schema import STATE_COLUMNS
-from ledger.store.snapshot import Snapshot
-from ledger.store.tree import IN_LIST, LOG_SPAN, in_list, log_of
+import apsw
 
-_EVENT = "CAST(e.clock AS INTEGER), e.pos, CAST(t.effect AS INTEGER), CAST(e.at AS INTEGER), CAST(t.value AS INTEGER)"
-_COMPLETE = "e.clock + e.at + t.effect + t.value NOT NULL"
+from ledger.index.fitness import Effect, FitnessEvent, MemoryState, apply, condense, initial_state
+from ledger.index.schema import PREFIX_BYTES
+from ledger.store.tree import IN_LIST, INDEX_BITS, LOG_SPAN, in_list, log_of
 
-
-class Replayed(NamedTuple):
-    pos: int
-    stored: MemoryState
-    derived: MemoryState
+_EVENT = "e.clock, o.origin, e.pos, t.effect, e.at, t.value"
+_WITH_EVENT = f"CROSS JOIN events e ON e.pos = t.pos CROSS JOIN origins o ON o.no = e.pos >> {INDEX_BITS}"
+_TOUCHES = f"all_memories m CROSS JOIN touches t ON t.target = m.pos AND t.prefix = substr(m.leaf, 1, {PREFIX_BYTES})"
+NOT_UNDONE = (
+    f"NOT EXISTS (SELECT 1 FROM touches u JOIN events USING (pos) WHERE u.target = e.pos AND u.effect = {Effect.UNDO:d}"
+    f" AND u.prefix = substr(e.leaf, 1, {PREFIX_BYTES}))"
+)
+_FOLDED = "fitness, accesses, reinforcements, idle_since, archived, replaced_by"
+_UPDATE = f"UPDATE all_memories SET ({_FOLDED}) = (?, ?, ?, ?, ?, ?) WHERE pos = ?"
 
 
 class Replay:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._db = snapshot.db
-        self._origins = {no: log.origin for no, log in snapshot.logs.items()}
-        sql = f"SELECT CAST(t.bound AS INTEGER), {_EVENT} FROM sweeps t JOIN events e USING (pos)"
-        rows = self._db.execute(f"{sql} WHERE {_COMPLETE}")
-        sweeps = ((self._to_event(*row), bound) for bound, *row in rows if bound)
-        self._sweeps = sorted((event, bound) for event, bound in sweeps if event)
+    def __init__(self, db: apsw.Connection) -> None:
+        self._db = db
+        rows = db.execute(f"SELECT t.bound, {_EVENT} FROM sweeps t {_WITH_EVENT} WHERE {NOT_UNDONE}")
+        self._sweeps = sorted((FitnessEvent(*event), bound) for bound, *event in rows)
         self._bounds = sorted({bound for _, bound in self._sweeps})
         self._cache_key: tuple[int, int] | None = None
         self._cached_sweeps: list[FitnessEvent] = []
         self._condensed = cache(lambda first, end: condense(self._cached_sweeps[first:end]))
-
-    def _to_event(self, clock: int, pos: int, effect: int, at: int, value: int) -> FitnessEvent | None:
-        origin = self._origins.get(log_of(pos))
-        return FitnessEvent(clock, origin, pos, effect, at, value) if origin else None
 
     def _find_sweeps(self, pos: int) -> list[FitnessEvent]:
         """Return the sweeps that affect a memory. Neighbours share them, so the last result is cached."""
@@ -49,27 +43,22 @@ class Replay:
 
     def _read_touches(self, positions: Sequence[int]) -> dict[int, list[FitnessEvent]]:
         touches = defaultdict(list)
-        for target, *row in self._db.execute(
-            f"SELECT m.pos, {_EVENT} FROM memories m CROSS JOIN touches t ON t.target = m.pos AND t.mark = m.mark"
-            f" CROSS JOIN events e ON e.pos = t.pos WHERE m.pos {IN_LIST} AND {_COMPLETE}",
-            in_list(positions),
-        ):
-            if event := self._to_event(*row):
-                touches[target].append(event)
+        sql = f"SELECT m.pos, {_EVENT} FROM {_TOUCHES} {_WITH_EVENT} WHERE m.pos {IN_LIST}"
+        for target, *event in self._db.execute(sql, in_list(positions)):
+            touches[target].append(FitnessEvent(*event))
         return touches
 
     def list_events(self, pos: int) -> list[FitnessEvent]:
         """Return every event that affects one memory, in replay order."""
         return sorted(self._read_touches([pos]).get(pos, []) + self._find_sweeps(pos))
 
-    def replay_states(self, positions: Sequence[int]) -> list[Replayed]:
-        touches = self._read_touches(positions)
-        sql = f"SELECT m.pos, CAST(ifnull(m.born, 0) AS INTEGER), {STATE_COLUMNS} FROM memories m"
-        rows = self._db.execute(f"{sql} WHERE m.pos {IN_LIST}", in_list(positions))
-        return [
-            Replayed(pos, MemoryState(*stored), self._fold(pos, start, touches.get(pos, [])))
-            for pos, start, *stored in rows
-        ]
+    def update_states(self, positions: Sequence[int]) -> None:
+        touches, changed = self._read_touches(positions), []
+        sql = f"SELECT pos, decay_start, {_FOLDED} FROM all_memories WHERE pos {IN_LIST}"
+        for pos, start, *stored in self._db.execute(sql, in_list(positions)):
+            if list(state := self._fold(pos, start, touches.get(pos, []))) != stored:
+                changed.append((*state, pos))
+        self._db.executemany(_UPDATE, changed)
 
     def _fold(self, pos: int, decay_start: int, touches: list[FitnessEvent]) -> MemoryState:
         sweeps, state, done = self._find_sweeps(pos), initial_state(decay_start), 0
@@ -79,3 +68,33 @@ class Replay:
                 state = apply(state, event)
             state, done = apply(state, touch) if touch else state, due
         return state
+
+
+def apply_last(db: apsw.Connection, target: int, prefix: bytes, event: FitnessEvent) -> None:
+    """Apply an event that comes after all others in replay order."""
+    sql = f"SELECT {_FOLDED} FROM all_memories WHERE pos = ? AND substr(leaf, 1, {PREFIX_BYTES}) = ?"
+    if stored := db.execute(sql, (target, prefix)).get:
+        db.execute(_UPDATE, (*apply(MemoryState(*stored), event), target))
+
+
+def break_rings(db: apsw.Connection, changed: Iterable[int]) -> None:
+    """Keep one memory current wherever replacements form a ring, as they can when machines act apart.
+
+    The survivor is the newer end of the ring's last event, so it is the same on every machine.
+    """
+    former = db.execute("UPDATE all_memories SET survivor = 0 WHERE survivor RETURNING pos")
+    successor = (
+        f"SELECT {_EVENT}, n.target FROM {_TOUCHES} AND t.effect = {Effect.SUPERSEDED:d} AND t.value = m.replaced_by"
+        f" {_WITH_EVENT} CROSS JOIN touches n ON n.pos = t.pos AND n.effect = {Effect.SUPERSEDES:d}"
+        " WHERE m.pos = ? ORDER BY 1 DESC, 2 DESC, 3 DESC LIMIT 1"
+    )
+    seen: set[int] = set()
+    for pos in [*(pos for (pos,) in former), *changed]:
+        path = {}
+        while pos not in seen:
+            seen.add(pos)
+            if link := db.execute(successor, (pos,)).get:
+                path[pos], pos = link, link[-1]
+        if pos in path:
+            ring = list(path.values())[list(path).index(pos) :]
+            db.execute("UPDATE all_memories SET survivor = 1 WHERE pos = ?", (max(ring)[-1],))

@@ -1,66 +1,117 @@
-"""The derived tables, and the rows that each record yields. They are untrusted, and never shown as text."""
+"""The index's tables. They are filled from verified records only, and live in the key directory, so they are trusted.
 
-from collections.abc import Iterable, Iterator
+Labels are kept as hashes: erased text then has one place to be removed from, the terms in `fulltext`.
+To change a table, edit it here. An index with another schema is rebuilt, never migrated.
+"""
+
+from functools import lru_cache
 from hashlib import sha256
-from typing import Any
+from pathlib import Path
+from zlib import crc32
 
-from ledger.format.events import Event, Ref, read_event
+import apsw
+
+from ledger.format.events import Ref
 from ledger.format.record import HEX_HASH, ORIGIN, is_count, matches
 from ledger.format.times import time_ms
-from ledger.index.fitness import FULL, Effect
+from ledger.index import fulltext
+from ledger.index.fitness import FULL, decay_by
+from ledger.store.database import BUSY_MS, WAL_LIMIT
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.tree import LOG_SPAN
 
-SCHEMA = (
-    "CREATE TABLE memories (pos INTEGER PRIMARY KEY, id TEXT NOT NULL, at INTEGER NOT NULL, text INTEGER NOT NULL,"
-    " type TEXT NOT NULL, category TEXT, project TEXT, mark INTEGER NOT NULL, born INTEGER NOT NULL,"
-    f" fitness INTEGER NOT NULL DEFAULT {FULL}, accesses INTEGER NOT NULL DEFAULT 0,"
-    " reinforcements INTEGER NOT NULL DEFAULT 0, idle_since INTEGER NOT NULL,"
-    " archived INTEGER NOT NULL DEFAULT 0, superseded_by INTEGER)",
-    "CREATE INDEX memories_by_id ON memories (id)",
-    "CREATE INDEX memories_by_time ON memories (at)",
-    "CREATE INDEX memories_by_text ON memories (text)",
-    "CREATE INDEX memories_by_type ON memories (type, at) WHERE type <> 'fact'",
-    "CREATE INDEX memories_by_category ON memories (category, at) WHERE category NOT NULL",
-    "CREATE INDEX memories_put_away ON memories (at) WHERE archived OR superseded_by NOT NULL",
-    "CREATE TABLE tags (tag TEXT NOT NULL, pos INTEGER NOT NULL, PRIMARY KEY (tag, pos)) WITHOUT ROWID",
-    # Memories that were copied from another log, by the `position_key` of the original.
-    "CREATE TABLE copies (pos INTEGER PRIMARY KEY, original INTEGER NOT NULL)",
-    "CREATE TABLE events (pos INTEGER PRIMARY KEY, clock INTEGER NOT NULL, op TEXT NOT NULL, at INTEGER NOT NULL)",
-    "CREATE INDEX events_by_clock ON events (clock)",
-    "CREATE INDEX events_by_op ON events (op) WHERE op <> 'access'",
-    # What an event does to the memory at `target`, provided that its leaf's hash prefix is `mark`.
-    "CREATE TABLE touches (target INTEGER NOT NULL, effect INTEGER NOT NULL, pos INTEGER NOT NULL,"
-    " mark INTEGER NOT NULL, value INTEGER NOT NULL, PRIMARY KEY (target, effect, pos, mark)) WITHOUT ROWID",
-    # An event that affects every memory of one log at a position below `bound`.
-    "CREATE TABLE sweeps (bound INTEGER NOT NULL, pos INTEGER NOT NULL, effect INTEGER NOT NULL,"
-    " value INTEGER NOT NULL, PRIMARY KEY (bound, pos)) WITHOUT ROWID",
-)
+_REVISION = 1
+"""Raise it when the same records would give other rows, as after a change to the tokenizer."""
 
-COLUMNS = {
-    "memories": "pos, id, at, text, type, category, project, mark, born",
-    "tags": "pos, tag",
-    "copies": "pos, original",
-    "events": "pos, clock, op, at",
-    "touches": "pos, target, effect, mark, value",
-    "sweeps": "pos, bound, effect, value",
-}
-"""The columns that are derived from a single record, which is at `pos`."""
+SCHEMA = f"""
+    -- The cursor, with `origins`. Rows of the `hidden` batch belong to an import that has not finished.
+    CREATE TABLE meta (trust TEXT NOT NULL, erased TEXT NOT NULL, importing TEXT NOT NULL, hidden INTEGER NOT NULL,
+        memories INTEGER NOT NULL, hidden_memories INTEGER NOT NULL) STRICT;
+    INSERT INTO meta VALUES ('', '', 'null', 1, 0, 0);
+    -- The first `done` records of a log are indexed, and were verified under the checkpoint (`size`, `root`).
+    -- A log that events refer to, but that the store lacks, has a negative number until it arrives.
+    CREATE TABLE origins (no INTEGER PRIMARY KEY, origin TEXT NOT NULL UNIQUE, size INTEGER NOT NULL DEFAULT 0,
+        root BLOB NOT NULL DEFAULT x'', done INTEGER NOT NULL DEFAULT 0) STRICT;
+    -- Records that were neither readable nor erased when their turn came. `id` is the row's unverified claim.
+    CREATE TABLE gaps (pos INTEGER PRIMARY KEY, id TEXT, batch INTEGER NOT NULL) STRICT;
 
-STATE_COLUMNS = (
-    "CAST(ifnull(m.fitness, 0) AS INTEGER), CAST(ifnull(m.accesses, 0) AS INTEGER),"
-    " CAST(ifnull(m.reinforcements, 0) AS INTEGER), CAST(ifnull(m.idle_since, 0) AS INTEGER),"
-    " m.archived IS TRUE, CAST(m.superseded_by AS INTEGER)"
-)
-"""A `MemoryState` from `memories m`, as numbers whatever the file holds."""
+    CREATE TABLE all_memories (pos INTEGER PRIMARY KEY, id TEXT NOT NULL, at INTEGER NOT NULL, text INTEGER NOT NULL,
+        type TEXT NOT NULL, category INTEGER, project INTEGER, leaf BLOB NOT NULL, length INTEGER NOT NULL,
+        asks INTEGER NOT NULL, batch INTEGER NOT NULL, decay_start INTEGER NOT NULL, idle_since INTEGER NOT NULL,
+        fitness INTEGER NOT NULL DEFAULT {FULL}, accesses INTEGER NOT NULL DEFAULT 0,
+        reinforcements INTEGER NOT NULL DEFAULT 0, archived INTEGER NOT NULL DEFAULT 0, replaced_by INTEGER,
+        -- It stays current, because its replacements lead back to it.
+        survivor INTEGER NOT NULL DEFAULT 0,
+        superseded_by INTEGER AS (iif(survivor, NULL, replaced_by))) STRICT;
+    CREATE VIEW memories AS SELECT * FROM all_memories WHERE batch <> (SELECT hidden FROM meta);
+    CREATE INDEX memories_by_id ON all_memories (id);
+    CREATE INDEX memories_by_time ON all_memories (at);
+    CREATE INDEX memories_by_text ON all_memories (text);
+    CREATE INDEX memories_by_type ON all_memories (type, at) WHERE type <> 'fact';
+    CREATE INDEX memories_by_category ON all_memories (category, at) WHERE category NOT NULL;
+    CREATE INDEX memories_inactive ON all_memories (at) WHERE archived OR superseded_by NOT NULL;
+    CREATE INDEX survivors ON all_memories (survivor) WHERE survivor;
+    CREATE TABLE tags (tag INTEGER, pos INTEGER, PRIMARY KEY (tag, pos)) STRICT, WITHOUT ROWID;
+    CREATE INDEX tags_by_position ON tags (pos);
+    -- Memories that were copied from another log, by the `position_key` of the original.
+    CREATE TABLE copies (pos INTEGER PRIMARY KEY, original INTEGER NOT NULL) STRICT;
+    CREATE INDEX copies_by_original ON copies (original);
+    -- `added` only rises, so a process can tell which vectors it has not loaded yet.
+    CREATE TABLE vectors (added INTEGER PRIMARY KEY, pos INTEGER NOT NULL UNIQUE, vector BLOB NOT NULL) STRICT;
 
-BATCH = 2000
-Row = tuple[Any, ...]
+    -- A malformed event, or one with an unknown `op`, has the empty `op`.
+    CREATE TABLE all_events (pos INTEGER PRIMARY KEY, clock INTEGER NOT NULL, op TEXT NOT NULL, at INTEGER NOT NULL,
+        leaf BLOB NOT NULL, batch INTEGER NOT NULL) STRICT;
+    CREATE VIEW events AS SELECT * FROM all_events WHERE batch <> (SELECT hidden FROM meta);
+    CREATE INDEX events_by_clock ON all_events (clock);
+    CREATE INDEX events_by_op ON all_events (op) WHERE op <> 'access';
+    CREATE TABLE forgets (pos INTEGER PRIMARY KEY, origin TEXT NOT NULL, position INTEGER NOT NULL,
+        leaf BLOB NOT NULL, id TEXT) STRICT;
+    CREATE INDEX forgets_by_leaf ON forgets (leaf);
+    -- What the event at `pos` does to the record at `target`, provided that its leaf hash starts with `prefix`.
+    CREATE TABLE touches (target INTEGER, effect INTEGER, pos INTEGER, prefix BLOB, value INTEGER NOT NULL,
+        PRIMARY KEY (target, effect, pos, prefix)) STRICT, WITHOUT ROWID;
+    CREATE INDEX replacements ON touches (pos) WHERE effect = 5;
+    -- An event that affects every memory of one log at a position below `bound`.
+    CREATE TABLE sweeps (bound INTEGER, pos INTEGER, effect INTEGER NOT NULL, value INTEGER NOT NULL,
+        PRIMARY KEY (bound, pos)) STRICT, WITHOUT ROWID;
+    {fulltext.SCHEMA}
+"""
+VERSION = crc32(SCHEMA.encode(), _REVISION)
+
+STATE_COLUMNS = "m.fitness, m.accesses, m.reinforcements, m.idle_since, m.archived, m.superseded_by"
+"""A `MemoryState` from `memories m`."""
+PREFIX_BYTES = 6
+
+
+def connect(path: Path | str) -> apsw.Connection:
+    """Open an index. A commit is not synced, since the log can replace what a power cut loses."""
+    db = apsw.Connection(str(path))
+    db.set_busy_timeout(BUSY_MS)
+    db.create_scalar_function("merge_bitmaps", fulltext.merge_bitmaps, 2, deterministic=True)
+    db.create_scalar_function("decay_by", lru_cache(maxsize=4096)(decay_by), 2, deterministic=True)
+    db.execute(
+        "PRAGMA synchronous=NORMAL; PRAGMA fullfsync=ON; PRAGMA secure_delete=ON; PRAGMA cell_size_check=ON;"
+        f"PRAGMA cache_size=-32000; PRAGMA journal_size_limit={WAL_LIMIT}"
+    ).fetchall()
+    return db
+
+
+def create_scratch() -> apsw.Connection:
+    """Return an empty index that has no file name, so that a crash leaves nothing behind."""
+    db = connect("")
+    with db:
+        db.execute(SCHEMA)
+    return db
+
+
+def label_key(label: str | None) -> int | None:
+    return int.from_bytes(sha256(label.encode()).digest()[:8], signed=True) if label else None
 
 
 def hash_prefix(digest: bytes) -> int:
     """Truncate a hash to a small integer. It only finds candidates; the verified record decides."""
-    return int.from_bytes(digest[:6])
+    return int.from_bytes(digest[:PREFIX_BYTES])
 
 
 def text_key(content_hash: str) -> int:
@@ -89,74 +140,3 @@ def locate(snapshot: Snapshot, ref: Ref) -> int | None:
     """Return a reference's position, if its log is in the snapshot. The log may not be that long yet."""
     log = snapshot.log_named(ref.log)
     return log.start + ref.position if log and ref.position < LOG_SPAN else None
-
-
-def counts_differ(snapshot: Snapshot) -> bool:
-    """Return whether any log's count of memories differs from its number of rows."""
-    counts, sql = snapshot.memory_counts(), "SELECT count(*) FROM memories WHERE pos >= ? AND pos < ?"
-    return any(
-        counts[no] != snapshot.db.execute(sql, (log.start, log.end)).get for no, log in snapshot.logs.items()
-    )
-
-
-def position_batches(snapshot: Snapshot, table: str) -> Iterator[list[int]]:
-    """Yield a table's positions in batches. No statement is open in between, so the caller may write."""
-    last, sql = -1, f"SELECT pos FROM {table} WHERE pos > ? ORDER BY pos LIMIT {BATCH}"
-    while (positions := [pos for (pos,) in snapshot.db.execute(sql, (last,))]) and max(positions) > last:
-        yield positions
-        last = max(positions)
-
-
-def derive_rows(snapshot: Snapshot, records: Iterable[VerifiedRecord]) -> dict[str, list[Row]]:
-    rows: dict[str, list[Row]] = {table: [] for table in COLUMNS}
-    for record in records:
-        if record.is_memory:
-            _add_memory(rows, record)
-        elif event := read_event(record.data):
-            _add_event(rows, snapshot, record.pos, event)
-        elif type(clock := record.data.get("clock")) is int:
-            rows["events"].append((record.pos, clock, "", time_ms(record.data["createdAt"])))
-    return rows
-
-
-def _add_memory(rows: dict[str, list[Row]], memory: VerifiedRecord) -> None:
-    pos, data = memory.pos, memory.data
-    at, text = time_ms(data["createdAt"]), text_key(data["contentHash"])
-    category = data["category"].casefold() if "category" in data else None
-    labels = data["type"], category, data.get("project") or None
-    start = decay_start(memory) if data.get("source") else at
-    rows["memories"].append((pos, data["id"], at, text, *labels, hash_prefix(memory.leaf), start))
-    if data["tags"]:
-        rows["tags"] += [(pos, tag) for tag in {tag.casefold() for tag in data["tags"]}]
-    if original := original_of(memory):
-        rows["copies"].append((pos, position_key(original)))
-
-
-def _add_event(rows: dict[str, list[Row]], snapshot: Snapshot, pos: int, event: Event) -> None:
-    rows["events"].append((pos, event.clock, event.op, event.at))
-    touches = {}
-    for ref, effect, value in _list_effects(event):
-        if (target := locate(snapshot, ref)) is not None:
-            touches[target, int(effect), hash_prefix(ref.leaf)] = value
-    rows["touches"] += [(pos, *touch, value) for touch, value in touches.items()]
-    for origin, size in event.sizes:
-        if size and (log := snapshot.log_named(origin)):
-            effect = Effect.DECAY if event.op == "decay" else Effect.ARCHIVE
-            rows["sweeps"].append((pos, log.start + min(size, LOG_SPAN - 1), int(effect), event.value))
-
-
-def _list_effects(event: Event) -> list[tuple[Ref, Effect, int]]:
-    match event.op:
-        case "access":
-            return [(ref, Effect.ACCESS, n) for ref, n in zip(event.targets, event.counts, strict=True)]
-        case "reinforce" | "deprecate":
-            return [(event.targets[0], Effect[event.op.upper()], 0)]
-        case "relate":
-            newer, older = event.targets
-            if event.relation == "supersedes":
-                return [
-                    (newer, Effect.SUPERSEDES, hash_prefix(older.leaf)),
-                    (older, Effect.SUPERSEDED, hash_prefix(newer.leaf)),
-                ]
-            return [(newer, Effect.RELATED_TO, 0), (older, Effect.RELATED_FROM, 0)]
-    return []

@@ -1,123 +1,161 @@
 """Split text into terms, for the index and for queries.
 
-SQLite's tokenizer folds case and accents, stems English and splits at punctuation. It cannot split
-`getUserId`, nor scripts written without spaces, so that is done here first.
+Text is cut at white space into chunks, and each chunk into atoms: words, the pieces of an identifier such as
+`getUserId`, and single characters of scripts that are written without spaces. Neighbouring atoms of a chunk are
+also indexed as pairs, which is how a path, an identifier or a Chinese word is matched as a phrase.
 """
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import Stemmer
 
 from ledger.index.english import FORMS, STOP_WORDS
 
-TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
-
-# Each term costs a pass over the index, so a pasted page is searched by its first terms only.
+# Each term costs a pass over its postings, so a pasted page is searched by its first ones.
 MAX_TERMS = 64
-MAX_PHRASE = 12  # likewise each word of a phrase
+MAX_PHRASE = 12
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana, Han, and Hangul, whose words carry their particles.
 _UNSPACED = (
     "\u0e00-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
     "\U00020000-\U000323af"
 )
-# Not compiled here: that takes milliseconds, which a command with an ASCII query need not pay.
-_UNSPACED_LETTER = f"[{_UNSPACED}]"
-_CAMEL_CASE = re.compile(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))")
-# A letter whose trailing symbols make it a name: C++, C#, g++.
-_SYMBOL_NAME = re.compile(r"(?<![A-Za-z0-9_])([A-Za-z])(\+\+|#)(?![A-Za-z_+#])")
-_WORD = re.compile(r"[^\W_]+")
-# Variation selectors, as after an emoji. SQLite would treat one as part of the next word.
-_SELECTORS = re.compile("[\ufe00-\ufe0f\u20e3]")
-_CONTRACTION = re.compile(r"(?<=\w)['’](?:s|t|d|m|re|ve|ll)\b", re.IGNORECASE)
+_HUMP = re.compile(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))")
+# A letter that is a name only with its signs: C++, C#, g++.
+_SIGNED = re.compile(r"(?<![A-Za-z0-9_])([A-Za-z])(\+\+|#)(?![A-Za-z_+#])")
+_ASCII_WORD = re.compile(r"\w+")
+_ENDING = re.compile(r"(?<=\w)['’](?:s|t|d|m|re|ve|ll)\b", re.IGNORECASE)
+_STEMMER = Stemmer.Stemmer("english", 0)
 
 
-@dataclass(frozen=True)
-class Term:
-    """A search term. A memory matches it if it contains any of the spellings, each a phrase."""
+class Term(NamedTuple):
+    """One thing to look for. A memory has it if it has any of the spellings, each a phrase of atoms."""
 
     spellings: tuple[str, ...]
-    # A piece of an identifier, such as `user` of `getUserId`. The query does not have it as a word.
     piece: bool = False
-
-    @property
-    def match(self) -> str:
-        """The FTS5 expression. Spellings have no quotes in them, so nothing is read as syntax."""
-        return " OR ".join(f'"{spelling}"' for spelling in self.spellings)
+    """A piece of an identifier, such as `user` of `getUserId`, and not a word that was asked for."""
 
 
-@dataclass(frozen=True)
-class Query:
+class Query(NamedTuple):
     terms: tuple[Term, ...]
-    # One or two words are a look-up, not a question: only memories that contain one may match.
     short: bool
+    """One or two words are a lookup, not a question: only memories that contain one may answer."""
 
 
-def indexed_text(text: str) -> str:
-    """Prepare text for SQLite's tokenizer. An identifier appears both whole and in pieces."""
-    if not text.isascii():
-        text = re.sub(_UNSPACED_LETTER, r" \g<0> ", _normalize(text))
-    if "++" in text or "#" in text:
-        text = " ".join((text, *map(_spell_out, _SYMBOL_NAME.finditer(text))))
-    if _CAMEL_CASE.search(text):
-        identifiers = filter(_CAMEL_CASE.search, _WORD.findall(text))
-        text += " " + " ".join(piece for word in identifiers for piece in _split_identifier(word))
-    return text.casefold()
+class _Folding(dict[int, str]):
+    """A table for `str.translate` that keeps letters, digits and marks, and drops accents."""
+
+    def __missing__(self, code: int) -> str:
+        # One character at a time: normalizing a long run of marks takes quadratic time.
+        parts = chr(code) if chr(code) in "йЙ" else unicodedata.normalize("NFKD", chr(code))
+        kept = (_fold_character(part) for part in parts)
+        self[code] = folded = unicodedata.normalize("NFC", "".join(kept))
+        return folded
+
+
+def _fold_character(char: str) -> str:
+    if "\u0300" <= char <= "\u036f":
+        return ""
+    # Variation selectors are marks, but only choose a glyph, as after an emoji.
+    is_word = unicodedata.category(char)[0] in "LNM" and not (
+        "\ufe00" <= char <= "\ufe0f" or char == "\u20e3"
+    )
+    return char if is_word or char in "_+#" else " "
+
+
+_FOLDING = _Folding()
+
+
+def stem(term: str) -> str:
+    return " ".join(_STEMMER.stemWords(term.split(" "))) if " " in term else str(_STEMMER.stemWord(term))
+
+
+def split_words(chunk: str) -> list[list[str]]:
+    """Return the atoms of each word in a chunk. A run of unspaced script counts as one word."""
+    if chunk.isascii():
+        return [atoms for word in _ASCII_WORD.findall(chunk) if (atoms := _split_identifier(word))]
+    slices = (chunk[at : at + 500].translate(_FOLDING) for at in range(0, len(chunk), 500))
+    text = "".join(unicodedata.normalize("NFC", part) for part in slices)
+    # Compiled on first use: that takes milliseconds, which a command with an ASCII query need not pay.
+    found = re.findall(f"([{_UNSPACED}]+)|([^ +#{_UNSPACED}]+)", text)
+    return [atoms for run, word in found if (atoms := list(run) or _split_identifier(word))]
+
+
+def _split_identifier(word: str) -> list[str]:
+    return _HUMP.sub(r" \g<0>", word).replace("_", " ").casefold().split()
+
+
+def _is_unspaced(atoms: list[str]) -> bool:
+    return not atoms[0].isascii() and re.match(f"[{_UNSPACED}]", atoms[0]) is not None
+
+
+def _spell_signs(signed: re.Match[str]) -> str:
+    return signed[1].lower() + ("sharp" if signed[2] == "#" else "plusplus")
+
+
+def _index_chunk(chunk: str) -> tuple[int, tuple[str, ...]]:
+    words = split_words(chunk)
+    atoms = [atom for word in words for atom in word]
+    whole = ["".join(word) for word in words if len(word) > 1 and not _is_unspaced(word)]
+    return len(atoms), (
+        *atoms,
+        *whole,
+        *map(" ".join, pairwise(atoms)),
+        *map(_spell_signs, _SIGNED.finditer(chunk)),
+    )
+
+
+_index_short_chunk = lru_cache(maxsize=20_000)(_index_chunk)
+
+
+def index_terms(text: str) -> tuple[int, list[str]]:
+    """Return a text's length in atoms, and its terms, each as often as it occurs."""
+    length, terms = 0, list[str]()
+    for chunk in text.split():
+        count, found = _index_short_chunk(chunk) if len(chunk) < 40 else _index_chunk(chunk)
+        length += count
+        terms += found
+    return length, terms
+
+
+def phrase_terms(spelling: str) -> list[str]:
+    """Return the terms that a memory must all have to contain this phrase."""
+    return list(map(" ".join, pairwise(spelling.split(" ")))) or [spelling]
 
 
 def parse_query(text: str) -> Query:
-    """Parse any text into terms. Stop words are dropped unless there is nothing else."""
-    chunks = _SYMBOL_NAME.sub(_spell_out, _CONTRACTION.sub("", _normalize(text))).split()
+    """Read any text as words. Common English words are left out unless there is nothing else."""
+    chunks = _SIGNED.sub(lambda signed: f"{_spell_signs(signed)}/", _ENDING.sub("", text)).split()
     terms: dict[tuple[str, ...], Term] = {}
-    stop_words: dict[tuple[str, ...], Term] = {}
+    common: dict[tuple[str, ...], Term] = {}
     for chunk in dict.fromkeys(chunks):
-        for term in _split_chunk(chunk):
+        for term in _query_chunk(chunk):
             # In capitals it is more likely a name: IT, US, WHO.
-            is_stop_word = term.spellings[0] in STOP_WORDS and not (len(chunk) > 1 and chunk.isupper())
-            found = stop_words if is_stop_word else terms
+            is_common = term.spellings[0] in STOP_WORDS and not (len(chunk) > 1 and chunk.isupper())
+            found = common if is_common else terms
             if not term.piece or term.spellings not in found:
                 found[term.spellings] = term
         if len(terms) >= MAX_TERMS:
             break
-    chosen = list((terms or stop_words).values())[:MAX_TERMS]
+    chosen = list((terms or common).values())[:MAX_TERMS]
     if len(chunks) <= 2:
         return Query(tuple(chosen), short=True)
     inflected = (Term(FORMS.get(term.spellings[0], term.spellings), term.piece) for term in chosen)
     return Query(tuple(dict.fromkeys(inflected)), short=False)
 
 
-def _spell_out(name: re.Match[str]) -> str:
-    return name[1].lower() + ("sharp" if name[2] == "#" else "plusplus") + "/"
-
-
-def _normalize(text: str) -> str:
-    return unicodedata.normalize("NFKC", _SELECTORS.sub(" ", text))
-
-
-def _split_identifier(word: str) -> list[str]:
-    return _CAMEL_CASE.sub(r" \g<0>", word).replace("_", " ").casefold().split()
-
-
-def _split_chunk(chunk: str) -> list[Term]:
-    """Split a chunk without spaces into terms. It may be a word, an identifier, a path or a Chinese sentence."""
-    cleaned = "".join(c if c == "_" or unicodedata.category(c)[0] in "LNM" else " " for c in chunk)
-    terms = []
-    phrase: list[str] = []
-    pattern = f"[{_UNSPACED}]+|[^ {_UNSPACED}]+"
-    words = cleaned.split() if cleaned.isascii() else re.findall(pattern, cleaned)
-    for word in words:
-        if not word.isascii() and re.match(_UNSPACED_LETTER, word):
-            terms += [Term((" ".join(word[i : i + 2]),)) for i in range(max(1, len(word) - 1))]
-            phrase += word
-            continue
-        pieces = _split_identifier(word)
-        phrase += word.replace("_", " ").casefold().split()
-        if len(pieces) > 1:
-            terms.append(Term(("".join(pieces), " ".join(pieces[:MAX_PHRASE]))))
-            terms += [Term((piece,), piece=True) for piece in pieces]
-        elif pieces:
-            terms.append(Term((pieces[0],)))
-    # The whole of `src/app.py` counts for more than its separate words.
-    if len(terms) > 1 and len(words) > 1:
-        terms.append(Term((" ".join(phrase[:MAX_PHRASE]),)))
-    return terms
+def _query_chunk(chunk: str) -> Iterator[Term]:
+    words = split_words(chunk)
+    for atoms in words:
+        if len(atoms) == 1 or _is_unspaced(atoms):
+            yield from (Term((term,)) for term in phrase_terms(" ".join(atoms)))
+        else:
+            yield Term(("".join(atoms), " ".join(atoms[:MAX_PHRASE])))
+            yield from (Term((atom,), piece=True) for atom in atoms)
+    if len(words) > 1:  # the whole of `src/app.py` counts for more than its words apart
+        yield Term((" ".join([atom for atoms in words for atom in atoms][:MAX_PHRASE]),))

@@ -1,36 +1,25 @@
-"""The table of vectors, and the setting that names their model.
+"""The index's table of vectors, and the setting that names their model."""
 
-Recomputing a vector costs milliseconds, too much for an audit of them all. So each is stored with an HMAC
-under a secret in the key directory, and the audit verifies those.
-"""
-
-import hmac
 import time
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import apsw
 
 from ledger.keydir.state import State
-from ledger.store.store import Store
 
 SETTING = "semantic"
-_CHUNK = 20_000
 
 
 class Setting(NamedTuple):
     model: str
     folder: str
     digest: str
-    secret: str
 
     @staticmethod
     def of(state: State) -> "Setting | None":
         members = state.settings.get(SETTING)
-        return Setting(**members) if members else None
-
-    def sign(self, added: int, pos: int, vector: bytes) -> bytes:
-        return hmac.digest(self.secret.encode(), f"{added} {pos} ".encode() + vector, "sha256")[:16]
+        return Setting(*(members[name] for name in Setting._fields)) if members else None
 
 
 def find_missing(db: apsw.Connection, first: int, end: int, limit: int) -> list[int]:
@@ -43,39 +32,25 @@ def find_missing(db: apsw.Connection, first: int, end: int, limit: int) -> list[
     return [pos for (pos,) in rows]
 
 
-def save(store: Store, setting: Setting, vectors: Mapping[int, bytes]) -> None:
-    """Store the vectors, except where the memory was forgotten or the model replaced in the meantime."""
-    with store.write() as writer:
-        if Setting.of(writer.state) != setting:
-            return
-        latest = writer.db.execute("SELECT max(added) FROM vectors WHERE added < 1 << 62").get or 0
-        # Based on the clock, so that it also rises across a `repair`, which empties the table.
-        first = max(latest + 1, time.time_ns() // 1000)
-        writer.db.executemany(
-            "INSERT OR IGNORE INTO vectors SELECT ?, pos, ?, ? FROM memories WHERE pos = ?",
-            [
-                (added, vectors[pos], setting.sign(added, pos, vectors[pos]), pos)
-                for added, pos in enumerate(writer.verify(vectors), first)
-            ],
-        )
+def count(db: apsw.Connection) -> int:
+    return int(db.execute("SELECT count(*) FROM vectors").get)
 
 
-def vectors_differ(store: Store) -> bool:
-    """Return whether any vector fails its HMAC or has no memory. A missing vector is not a problem."""
-    after = -(2**63)
-    while True:
-        with store.read() as snapshot:
-            rows: list[Any] = snapshot.db.execute(
-                "SELECT added, pos, CAST(vector AS BLOB), CAST(seal AS BLOB),"
-                " EXISTS (SELECT 1 FROM memories WHERE pos = v.pos) FROM vectors v"
-                " WHERE added >= ? ORDER BY added LIMIT ?",
-                (after, _CHUNK),
-            ).fetchall()
-            setting = Setting.of(snapshot.state)
-        for added, pos, vector, mac, has_memory in rows:
-            if not (setting and has_memory and vector and mac == setting.sign(added, pos, vector)):
-                # Unless the model was changed after the snapshot read the key directory.
-                return Setting.of(store.keys.state()) == setting
-        if len(rows) < _CHUNK:
-            return False
-        after = rows[-1][0]
+def save(db: apsw.Connection, vectors: Iterable[tuple[int, bytes | None, bytes]]) -> None:
+    """Store each vector, given with its memory's position and leaf hash, unless that memory is gone."""
+    latest = db.execute("SELECT ifnull(max(added), 0) FROM vectors").get
+    first = max(latest + 1, time.time_ns() // 1000)  # based on the clock, so that it rises across a rebuild
+    db.executemany(
+        "INSERT OR IGNORE INTO vectors SELECT ?1, pos, ?4 FROM all_memories WHERE pos = ?2 AND leaf = ifnull(?3, leaf)",
+        ((added, *vector) for added, vector in enumerate(vectors, first)),
+    )
+
+
+def copy(old: apsw.Connection, new: apsw.Connection) -> None:
+    save(
+        new, old.execute("SELECT pos, leaf, vector FROM vectors JOIN all_memories USING (pos) ORDER BY added")
+    )
+
+
+def clear(db: apsw.Connection) -> None:
+    db.execute("DELETE FROM vectors")

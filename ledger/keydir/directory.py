@@ -6,6 +6,8 @@ stores/<id>/<log>.key                 its private keys
 stores/<id>/<log>.anchor              the latest checkpoint of each log that it holds
 stores/<id>/erased                    the leaves that it has erased
 stores/<id>/<name>.chore              a pending task, which the next open finishes if this process cannot
+stores/<id>/import.journal            the rest of a large import that is being appended
+stores/<id>/index/                    the index, which can be rebuilt from the log
 """
 
 import hashlib
@@ -17,12 +19,14 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 
 from ledger.errors import IntegrityError, run
 from ledger.keydir.anchors import read_anchor, write_anchor
-from ledger.keydir.state import Erasure, State, TrustedState
-from ledger.system.files import FileLock, Stamp, file_stamp, make_private_folder, sync_file, write_atomically
+from ledger.keydir.state import Erased, Erasure, State, TrustedState
+from ledger.system.files import Stamp, file_stamp, make_private_folder, sync_file, write_atomically
+from ledger.system.locks import FileLock
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import NoteError, SigningKey
 
 PendingTask = Literal["scrub", "vacuum", "rebuild", "welcome"]
+LOCK_SECONDS = 30
 T = TypeVar("T")
 
 
@@ -55,9 +59,9 @@ def _load(path: Path, parse: Callable[[bytes], T]) -> T:
         ) from error
 
 
-def _parse_erased(content: bytes) -> dict[bytes, Erasure]:
+def _parse_erased(content: bytes) -> Erased:
     lines = (line.split() for line in content.decode().splitlines())
-    return {bytes.fromhex(leaf): Erasure(log, int(index), text) for leaf, log, index, text in lines}
+    return Erased({bytes.fromhex(leaf): Erasure(log, int(index), text) for leaf, log, index, text in lines})
 
 
 class StoreKeys:
@@ -65,10 +69,12 @@ class StoreKeys:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.lock = FileLock(folder / "lock")
+        self.lock = FileLock(folder / "lock", LOCK_SECONDS)
+        self.import_lock = FileLock(folder / "import.lock")
+        """Held for the whole of an import, repair or recovery. Take it before `lock`, never after."""
         self._prefix = f"{folder}{os.sep}"
         self._state = _CachedFile(folder / "state.json", State.decode, State())
-        self._erased: _CachedFile[dict[bytes, Erasure]] = _CachedFile(folder / "erased", _parse_erased, {})
+        self._erased = _CachedFile(folder / "erased", _parse_erased, Erased())
         self._signing: dict[str, SigningKey] = {}
 
     def read(self) -> TrustedState:
@@ -88,7 +94,7 @@ class StoreKeys:
         with self.lock:
             self.save(update(self.state()))
 
-    def erased(self) -> Mapping[bytes, Erasure]:
+    def erased(self) -> Erased:
         return self._erased.read()
 
     def add_erased(self, more: Mapping[bytes, Erasure]) -> None:

@@ -4,11 +4,14 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ledger.errors import InputError
 
-VERSION = 1
+VERSION = 2
+IMPORTING = "importing"
+"""The setting that describes a large import until it is whole: `at` for copies, or `logs` for other logs."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class State:
     settings: Mapping[str, Any] = field(default_factory=dict)
     pending: "State | None" = None
     """The state that takes effect once the first commit of its log is known to have happened."""
+    version: int = VERSION
+    """As it was read. Saving a state always raises it, which stops every older release."""
 
     def with_signer(self, origin: str, signer: Signer) -> "State":
         return replace(self, signers={**self.signers, origin: signer})
@@ -49,12 +54,12 @@ class State:
         return replace(self, settings={key: each for key, each in settings.items() if each is not None})
 
     def encode(self) -> bytes:
-        return json.dumps({"version": VERSION, **asdict(self)}, indent=1).encode()
+        return json.dumps(asdict(self) | {"version": VERSION}, indent=1).encode()
 
     @staticmethod
     def decode(content: bytes) -> "State":
         members = json.loads(content)
-        if members.pop("version") > VERSION:
+        if members["version"] > VERSION:
             raise InputError(
                 "This key directory was written by a newer memseal. Upgrade memseal to use it.",
                 code="newer_version",
@@ -75,6 +80,14 @@ class Erasure(NamedTuple):
     """A hash of the memory's text, so that it is not imported again; `-` if the text was unreadable."""
 
 
+class Erased(dict[bytes, Erasure]):
+    """The erased leaves, by hash. It is replaced, never changed."""
+
+    @cached_property
+    def digest(self) -> str:
+        return f"{len(self)} {hashlib.sha256(b''.join(self)).hexdigest()[:16]}"
+
+
 def fingerprint(content_hash: str) -> str:
     return hashlib.sha256(b"memseal erased text\n" + content_hash.encode()).hexdigest()
 
@@ -85,8 +98,7 @@ class TrustedState(NamedTuple):
     state: State
     anchors: Mapping[str, str]
     """The signed note of each anchored log, by origin."""
-    erased: Mapping[bytes, Erasure]
-    """By leaf hash."""
+    erased: Erased
 
 
-NOTHING_TRUSTED = TrustedState(State(), {}, {})
+NOTHING_TRUSTED = TrustedState(State(), {}, Erased())

@@ -1,14 +1,17 @@
 """Decay and archival. Each is one event that names a rule and the logs' sizes, not a list of memories.
 
-So the event stays small however many memories it affects, and signs nothing read from an untrusted table.
+So the event stays small however many memories it affects.
 """
 
+from ledger.errors import InputError, run
 from ledger.format.record import Json
 from ledger.format.times import format_time, now_ms
 from ledger.index import queries
-from ledger.index.fitness import FULL, WEEK_MS, Effect, FitnessEvent, apply
+from ledger.index.filters import Filters
+from ledger.index.fitness import FULL, WEEK_MS
+from ledger.index.store import Store
 from ledger.memory import ids
-from ledger.memory.replies import ArchiveReply, DecayReply, with_warnings
+from ledger.memory.replies import ArchiveReply, DecayReply, UndoDecayReply, with_warnings
 from ledger.store.snapshot import Snapshot
 from ledger.store.writer import Writer
 
@@ -16,24 +19,67 @@ DAY_MS = WEEK_MS // 7
 _MAX_IDS = 100
 
 
-def decay(snapshot: Snapshot) -> DecayReply:
-    """Decay the idle memories. This is a dry run unless the snapshot is a writer."""
+def decay(store: Store, *, dry_run: bool) -> DecayReply:
+    """Decay the idle memories. They are counted before the lock is taken, and updated after it is released."""
     until = now_ms()
-    event = FitnessEvent(0, "", 0, Effect.DECAY, until, until)
-    decayed = archived = 0
-    for _, before in queries.idle_since(snapshot, until - WEEK_MS):
-        decayed += 1
-        archived += apply(before, event).archived and not before.archived
-    if decayed and isinstance(snapshot, Writer):
-        snapshot.append({"op": "decay", "until": format_time(until), "logs": _log_sizes(snapshot)})
-    dry_run = not isinstance(snapshot, Writer)
-    reply: DecayReply = {"status": "ok", "dryRun": dry_run, "decayed": decayed, "archived": archived}
-    return with_warnings(snapshot, reply)
+    if not dry_run:
+        store.create()
+    with store.read() as snapshot:
+        decayed, archived, _ = queries.preview_decay(snapshot, until)
+        reply: DecayReply = {"status": "ok", "dryRun": dry_run, "decayed": decayed, "archived": archived}
+        event = {"op": "decay", "until": format_time(until), "logs": _log_sizes(snapshot)}
+        with_warnings(snapshot, reply)
+    if not dry_run:
+        with store.write() as writer:
+            if decayed:
+                writer.append(event)
+    return reply
 
 
-def decay_is_due(snapshot: Snapshot) -> bool:
-    """Return whether no machine has run decay within a day. A clock that is far ahead does not postpone it."""
-    return not queries.has_decay_near(snapshot, now_ms(), DAY_MS)
+def decay_unattended(store: Store) -> None:
+    """Decay, unless a machine has done so within a day. A clock that is far ahead does not postpone that."""
+    with store.read() as snapshot:
+        if not snapshot.own or queries.has_decay_near(snapshot, now_ms(), DAY_MS):
+            return
+        if warning := warn_of_mass_archival(snapshot):
+            raise InputError(warning)
+    decay(store, dry_run=False)
+
+
+def warn_of_mass_archival(snapshot: Snapshot) -> str | None:
+    """Return a warning if a decay would archive most active memories, as after months away or with a wrong clock."""
+    now, active = now_ms(), queries.count(snapshot, Filters(active_only=True))
+    if (lost := queries.preview_decay(snapshot, now)[2]) <= active / 2:
+        return None
+    return (
+        f"Decay would archive {lost:,} of {active:,} active memories, so automatic decay is paused. The date here is "
+        f"{format_time(now)[:10]}. If that is right and the user wants them archived, " + run("decay") + "."
+    )
+
+
+def warn_of_past_decay(snapshot: Snapshot) -> str | None:
+    """Return a warning if a decay ran with a wrong clock, or left nothing active."""
+    decays, step = queries.list_decays(snapshot), " To undo that, " + run("decay", "--undo") + "."
+    if any(until > now_ms() + DAY_MS for _, until in decays):
+        return (
+            "Decay ran on a machine whose clock was ahead of this one's, and may have archived too much."
+            + step
+        )
+    if decays and queries.total_memories(snapshot) and not queries.count(snapshot, Filters(active_only=True)):
+        return "Decay has run, and no memory is active." + step
+    return None
+
+
+def undo(store: Store) -> UndoDecayReply:
+    """Undo every decay that charged for time that has not come yet, or else the latest one."""
+    with store.write() as writer:
+        before, decays = queries.count(writer, Filters(active_only=True)), queries.list_decays(writer)
+        chosen = [ref for ref, until in decays if until > now_ms() + DAY_MS] or [ref for ref, _ in decays[:1]]
+        for ref in chosen:
+            writer.append({"op": "undo", "target": ref.members()})
+    with store.read() as snapshot:
+        restored = max(queries.count(snapshot, Filters(active_only=True)) - before, 0)
+        return with_warnings(snapshot, UndoDecayReply(status="ok", undone=len(chosen), restored=restored))
 
 
 def archive(snapshot: Snapshot, below: int) -> ArchiveReply:

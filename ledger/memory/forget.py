@@ -1,32 +1,35 @@
 """Erasure: who may erase what, and applying every `forget` in a snapshot."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from ledger.format.events import Ref, read_event
+from ledger.format.events import Ref
 from ledger.format.record import is_salvaged
 from ledger.index import queries
 from ledger.index.schema import locate, original_of, position_key
 from ledger.keydir.state import Erasure, Signer, fingerprint
 from ledger.store.snapshot import Snapshot, VerifiedRecord, parse_verified
-from ledger.store.tree import LOG_SPAN, log_of
+from ledger.store.tree import LOG_SPAN, index_of, log_of
 from ledger.store.writer import Writer
 from ledger.tlog.tree import leaf_hash
 
 
 class Forget(NamedTuple):
-    record: VerifiedRecord
+    pos: int
+    origin: str
     author: Signer
     target: Ref
+    id: str | None
+    """The target's."""
 
 
-def list_forgets(snapshot: Snapshot) -> list[Forget]:
-    """Return every verified `forget`, whether or not its author was authorized."""
-    positions = queries.events_by_op(snapshot, "forget")
+def list_forgets(snapshot: Snapshot, leaves: Iterable[bytes] | None = None) -> list[Forget]:
+    """Return each `forget` of these leaves, or of any, whether or not its author was authorized."""
+    found = queries.list_forgets(snapshot, leaves)
     return [
-        Forget(record, snapshot.held[log_of(pos)].signer, event.targets[0])
-        for pos, record in sorted(snapshot.verify(positions).items())
-        if (event := read_event(record.data)) and event.op == "forget"
+        Forget(pos, log.origin, log.signer, target, id)
+        for pos, target, id in found
+        if (log := snapshot.log_at(pos))
     ]
 
 
@@ -81,30 +84,40 @@ def erase_original(writer: Writer, copy: VerifiedRecord) -> None:
         writer.append({"op": "forget", "target": ref.members()})
 
 
-def apply_forgets(writer: Writer) -> None:
+def apply_forgets(writer: Writer, only: Collection[bytes] | None = None) -> None:
     """Apply each authorized `forget`, and ensure that every erased leaf has one that an export can show.
 
     A bundle counts a leaf as erased by a `forget` from its own log or the exporter's. So a `forget` from
     any other log is signed again in the own log, which also makes this machine's peers follow. So is one
     under a retired own key, which a peer may have retired before it got that far.
+
+    `only` limits this to some leaves and their copies, so that a `forget` does not recheck all earlier ones.
     """
-    forgets = list_forgets(writer)
+    while True:
+        before = set(writer.erased)
+        _apply_forgets(writer, only)
+        if not (only := writer.erased.keys() - before):  # a copy may have copies of its own
+            return
+
+
+def _apply_forgets(writer: Writer, only: Collection[bytes] | None) -> None:
+    forgets = list_forgets(writer, only)
+    erased = writer.erased if only is None else {leaf: writer.erased[leaf] for leaf in only}
     exportable = {
         target
-        for record, author, target in forgets
-        if record.data["log"] == writer.state.current
-        or (record.data["log"] == target.log and not (author.own and author.limit))
+        for _, origin, author, target, _ in forgets
+        if origin == writer.state.current or (origin == target.log and not (author.own and author.limit))
     }
-    authorized = {target for _, author, target in forgets if may_erase(writer, author, target.log)}
-    due = authorized | {Ref(each.log, each.position, leaf) for leaf, each in writer.erased.items()}
-    for ref in sorted({*due, *_find_copies(writer, authorized), *_find_originals(writer)}):
+    authorized = {each.target for each in forgets if may_erase(writer, each.author, each.target.log)}
+    due = authorized | {Ref(each.log, each.position, leaf) for leaf, each in erased.items()}
+    for ref in sorted({*due, *_find_copies(writer, authorized), *_find_originals(writer, erased)}):
         pos = locate(writer, ref)
         if pos is None:
             continue
         gone = ref.leaf in writer.erased and writer.raw_record(pos) is None
         if (gone and ref in exportable) or writer.leaf(pos) != ref.leaf:
             continue
-        if (record := writer.verify_one(pos)) and not record.is_memory:
+        if ref.leaf not in writer.erased and queries.is_event(writer, pos):
             continue  # events hold no text, and erasing one would rewrite history
         if ref in exportable:
             _drop(writer, pos, ref.leaf)
@@ -112,14 +125,14 @@ def apply_forgets(writer: Writer) -> None:
             erase(writer, pos, ref.leaf)
 
 
-def _find_originals(snapshot: Snapshot) -> Iterator[Ref]:
+def _find_originals(snapshot: Snapshot, erased: Mapping[bytes, Erasure]) -> Iterator[Ref]:
     """Yield the originals of erased salvaged copies by text, since such a copy has the position but not the leaf."""
     positions = {
         pos: erasure
-        for leaf, erasure in snapshot.erased.items()
+        for leaf, erasure in erased.items()
         if (pos := locate(snapshot, Ref(erasure.log, erasure.position, leaf))) is not None
     }
-    for pos, record in snapshot.verify(positions).items():
+    for pos, record in snapshot.prove(positions).items():
         if record.is_memory and fingerprint(record.data["contentHash"]) == positions[pos].fingerprint:
             yield Ref(record.data["log"], record.data["index"], record.leaf)
 
@@ -127,7 +140,13 @@ def _find_originals(snapshot: Snapshot) -> Iterator[Ref]:
 def _find_copies(snapshot: Snapshot, originals: set[Ref]) -> Iterator[Ref]:
     """Yield the copies of these memories. Whoever may erase a memory may erase its copies."""
     positions = {(ref.log, ref.position) for ref in originals}
-    for copy in snapshot.verify(queries.copies_of(snapshot, map(position_key, originals))).values():
+    copies = queries.copies_of(snapshot, map(position_key, originals))
+    verified = snapshot.verify(copies)
+    for pos in snapshot.failed.intersection(
+        copies
+    ):  # an edit must not save a copy from its original's `forget`
+        yield Ref(snapshot.held[log_of(pos)].origin, index_of(pos), snapshot.find_leaves([pos])[pos])
+    for copy in verified.values():
         ref = original_of(copy) if copy.is_memory else None
         if ref and (ref in originals or ((ref.log, ref.position) in positions and is_salvaged(copy.data))):
             yield Ref(copy.data["log"], copy.data["index"], copy.leaf)

@@ -4,6 +4,7 @@ from typing import cast
 
 from ledger.errors import InputError
 from ledger.index.fitness import FULL, Effect, FitnessEvent, MemoryState, apply, initial_state
+from ledger.index.queries import read_states
 from ledger.index.replay import Replay
 from ledger.index.schema import decay_start
 from ledger.memory import ids
@@ -29,7 +30,8 @@ def get_memory(snapshot: Snapshot, handle: str, offset: int, chars: int | None) 
     text = memory.data["content"]
     if not 0 <= offset <= len(text):
         raise InputError(f"`offset` must lie between 0 and {len(text)}, this memory's length in characters.")
-    state, history, failed = _replay(snapshot, memory)
+    state = read_states(snapshot, [memory.pos]).get(memory.pos) or initial_state(0)
+    history, failed = _replay(snapshot, memory)
     reply = cast(MemoryReply, {"status": "ok", **render_entry(snapshot, memory, state)})
     reply["content"], reply["length"] = "", len(text)
     reply["accessCount"], reply["reinforcementCount"] = state.accesses, state.reinforcements
@@ -70,11 +72,11 @@ def _make_room(reply: MemoryReply, room: int) -> None:
         reply["omitted"], reply["truncated"] = omitted, True
 
 
-def _replay(snapshot: Snapshot, memory: VerifiedRecord) -> tuple[MemoryState, list[HistoryItem], list[int]]:
+def _replay(snapshot: Snapshot, memory: VerifiedRecord) -> tuple[list[HistoryItem], list[int]]:
     """Replay a memory's events. A run of accesses is one item, and an event that changed nothing is skipped."""
     state = initial_state(decay_start(memory))
     changes: list[tuple[FitnessEvent, MemoryState, int]] = []
-    for step in Replay(snapshot).list_events(memory.pos):
+    for step in Replay(snapshot.index).list_events(memory.pos):
         before, state = state, apply(state, step)
         if step.effect == Effect.ACCESS and changes and changes[-1][0].effect == Effect.ACCESS:
             changes[-1] = step, state, changes[-1][2] + step.value
@@ -82,18 +84,14 @@ def _replay(snapshot: Snapshot, memory: VerifiedRecord) -> tuple[MemoryState, li
             changes.append((step, state, step.value))
 
     effects = {step.event: _OPS.get(step.effect, "") for step, _, _ in changes}
-    records = {
-        pos: record
-        for pos, record in snapshot.verify(effects).items()
-        if record.data["op"] == ("relate" if effects[pos].startswith("supersede") else effects[pos])
-    }
+    records = snapshot.verify(effects)
     items = [_render_item(snapshot, memory, "remember", initial_state(0))]
     for step, after, count in changes:
         if step.event in records:
             items.append(_render_item(snapshot, records[step.event], effects[step.event], after))
             if step.effect == Effect.ACCESS:
                 items[-1]["count"] = count
-    return state, items, [step.event for step, _, _ in changes if step.event not in records]
+    return items, [step.event for step, _, _ in changes if step.event not in records]
 
 
 def _render_item(snapshot: Snapshot, record: VerifiedRecord, op: str, state: MemoryState) -> HistoryItem:

@@ -2,7 +2,7 @@
 
 import re
 
-from ledger.errors import AUDIT, REPAIR, InputError, IntegrityError, NotFoundError, run, sentences
+from ledger.errors import AUDIT, InputError, IntegrityError, NotFoundError, run, sentences
 from ledger.format.events import Ref
 from ledger.format.text import quoted
 from ledger.index import queries
@@ -16,7 +16,7 @@ from ledger.store.tree import index_of, log_of
 
 _AT_LOG = re.compile(r"(.+)@(?:memseal/)?([0-9a-f]{1,32})", re.DOTALL)
 _BY_INDEX = re.compile(r"#([0-9]{1,12})")
-_PLAIN_ID = re.compile(rb"mem_[0-9a-f]{8,16}")
+_PLAIN_ID = re.compile(r"mem_[0-9a-f]{8,16}")
 _SHOWN = 6
 _SEARCH = run("recall", "WORDS") + "."
 
@@ -39,15 +39,7 @@ def find(snapshot: Snapshot, handle: str) -> int | None:
         listed = ", ".join(names) + (", and more" if len(found) > _SHOWN else "")
         message = f"{quoted(handle)} matches more than one memory: {listed}. Pass one of these."
         raise InputError(message, code="ambiguous_id")
-    record = snapshot.verify_one(found[0]) if found and not by_index else None
-    if record and not (record.is_memory and str(record.data["id"]).startswith((wanted, f"mem_{wanted}"))):
-        raise index_mismatch(handle)
     return found[0] if found else None
-
-
-def index_mismatch(handle: str) -> IntegrityError:
-    message = f"The index maps {quoted(handle)} to another record. " + REPAIR
-    return IntegrityError(message, code="store_damaged")
 
 
 def _split(snapshot: Snapshot, handle: str) -> tuple[str, list[Log]]:
@@ -65,7 +57,7 @@ def _find_by_id(snapshot: Snapshot, wanted: str, logs: list[Log]) -> list[int]:
     """Return the memories with exactly this id, or else those whose ids start with it."""
     ranges = (wanted, wanted), *((start, f"{start}\U0010ffff") for start in (wanted, f"mem_{wanted}"))
     found = (queries.find_by_id(snapshot, *ends, [log.span for log in logs], _SHOWN + 1) for ends in ranges)
-    return next(filter(None, found), [])
+    return next(filter(None, found), []) or queries.find_gaps_by_id(snapshot, wanted, _SHOWN + 1)
 
 
 def find_forget(snapshot: Snapshot, handle: str) -> Forget | None:
@@ -73,7 +65,7 @@ def find_forget(snapshot: Snapshot, handle: str) -> Forget | None:
     wanted, logs = _split(snapshot, handle)
     origins = {log.origin for log in logs}
     for forget in list_forgets(snapshot) if snapshot.erased else ():
-        names = str(forget.record.data["target"].get("id")), f"#{forget.target.position}"
+        names = str(forget.id), f"#{forget.target.position}"
         matches = wanted in names or (len(wanted) >= 6 and names[0].startswith((wanted, f"mem_{wanted}")))
         if matches and forget.target.log in origins and forget.target.leaf in snapshot.erased:
             return forget
@@ -116,9 +108,9 @@ def qualified_id(snapshot: Snapshot, pos: int, record: VerifiedRecord | None) ->
 
 
 def unverified_id(snapshot: Snapshot, pos: int) -> str:
-    """Name a record that fails verification. The untrusted index's id is used only if it cannot inject text."""
+    """Name a record that fails verification: by its id, if that is known and plain."""
     stored = queries.id_at(snapshot, pos)
-    return stored.decode() if stored and _PLAIN_ID.fullmatch(stored) else qualified_id(snapshot, pos, None)
+    return stored if stored and _PLAIN_ID.fullmatch(stored) else qualified_id(snapshot, pos, None)
 
 
 def describe_withheld(snapshot: Snapshot, pos: int) -> Withheld:

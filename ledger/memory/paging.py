@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from ledger.index.fitness import MemoryState
-from ledger.index.queries import Candidate, Cursor, read_states
+from ledger.index.queries import Candidate, Cursor, list_gaps, read_states
 from ledger.memory import ids
 from ledger.memory.render import CORRECTION_PARTS
 from ledger.memory.replies import ChainLink, Entry, ListReply, Paged, with_warnings
@@ -62,7 +62,7 @@ def verify_candidates(
         for pos, key in batch:
             if pos in records and records[pos].is_memory:
                 yield records[pos], states.get(pos), key
-            elif pos not in records and snapshot.log_at(pos) and not snapshot.is_erased(pos):
+            elif pos in snapshot.failed:
                 withheld.append(pos)
         count = min(count * 2, _BATCH)
 
@@ -113,9 +113,11 @@ def _truncate_entry(entry: Any, room: int) -> Any:
 
 
 def add_paging(snapshot: Snapshot, page: Page[Any], reply: P) -> P:
-    if page.withheld:
-        reply["withheld"] = [ids.describe_withheld(snapshot, pos) for pos in page.withheld[:_MAX_WITHHELD]]
-        reply["withheldCount"] = len(page.withheld)
+    # A record that was never indexed could have been any reply's result.
+    gaps = list_gaps(snapshot) if any(problem.kind == "gap" for problem in snapshot.problems) else []
+    if withheld := page.withheld + gaps:
+        reply["withheld"] = [ids.describe_withheld(snapshot, pos) for pos in withheld[:_MAX_WITHHELD]]
+        reply["withheldCount"] = len(withheld)
     if page.truncated:
         reply["truncated"] = True
     if page.cursor is not None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ledger.errors import InputError
 from ledger.format.text import quoted
-from ledger.index import queries
+from ledger.index import fulltext, queries
 from ledger.index.filters import Filters
 from ledger.index.queries import Candidate
 from ledger.index.schema import text_key
@@ -92,7 +92,7 @@ def _search(
         texts = (memory.data["content"], *memory.data["tags"])
         return filters.matches(memory.data) and any(needle.lower() in text.lower() for text in texts)
 
-    among = snapshot.find_substring(needle) if needle else None
+    among = fulltext.find_substring(snapshot.index, needle) if needle else None
     newest = (pos for pos, _ in queries.in_order(snapshot, filters, among=among))
     fallback = _take_distinct(snapshot, newest, (_BY_SUBSTRING, done), window, matches)
     fallback.withheld = list(dict.fromkeys(withheld + fallback.withheld))

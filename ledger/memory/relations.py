@@ -15,6 +15,7 @@ from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.writer import Writer
 
 DERIVED_FROM = "derived_from"
+MAX_LISTED = 500
 
 
 def relation_event(source: VerifiedRecord, target: VerifiedRecord, relation: str) -> Json:
@@ -65,10 +66,9 @@ def supersede(writer: Writer, newer: VerifiedRecord, older: VerifiedRecord, repl
         )
     if newer.data["contentHash"] != older.data["contentHash"]:
         spared = {later.pos for later in (*successors, *iter_successors(writer, newer))}
-        for duplicate in active_duplicates(writer, older):
-            if duplicate.pos not in spared:
-                link(writer, newer, duplicate, "supersedes")
-                reply.setdefault("alsoSupersedes", []).append(ids.short_id(writer, duplicate))
+        if others := [other for other in active_duplicates(writer, older) if other.pos not in spared]:
+            reply["alsoSupersedes"] = [ids.short_id(writer, other) for other in others[:MAX_LISTED]]
+            writer.append_all([relation_event(newer, other, "supersedes") for other in others])
 
 
 def iter_successors(snapshot: Snapshot, memory: VerifiedRecord) -> Iterator[VerifiedRecord]:

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict, TypeVar
 
-from ledger.errors import sentences
+from ledger.errors import AUDIT, sentences
 from ledger.store.snapshot import Snapshot
 
 
@@ -14,9 +14,12 @@ R = TypeVar("R", bound=Reply)
 
 
 def with_warnings(snapshot: Snapshot, reply: R) -> R:
-    """Add the problems of the store as a whole to a reply."""
-    if snapshot.problems:
-        reply["warning"] = sentences(*(problem.message for problem in snapshot.problems[:8]))
+    """Add the problems of the store as a whole to a reply, and say if a record that it needed failed."""
+    messages = [problem.message for problem in snapshot.problems[:8]]
+    if snapshot.failed and "withheld" not in reply:
+        messages.append("A record that this reply depends on is altered or missing. " + AUDIT)
+    if messages:
+        reply["warning"] = sentences(*messages)
     return reply
 
 
@@ -166,6 +169,14 @@ class DecayReply(Reply):
     dryRun: bool
     decayed: int
     archived: int
+
+
+class UndoDecayReply(Reply):
+    status: str
+    undone: int
+    """How many runs of decay were undone."""
+    restored: int
+    """How many memories are active again."""
 
 
 class ArchiveReply(Reply):

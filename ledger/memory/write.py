@@ -6,13 +6,11 @@ from pathlib import Path
 from ledger.errors import REPAIR, IntegrityError
 from ledger.format.record import Json
 from ledger.format.text import quoted
-from ledger.index.fitness import FULL, fold
-from ledger.index.queries import active_duplicates, duplicates
-from ledger.index.replay import Replay
-from ledger.index.schema import decay_start
+from ledger.index.fitness import FULL
+from ledger.index.queries import active_duplicates, duplicates, read_states
 from ledger.memory import ids, validation
 from ledger.memory.forget import apply_forgets, erase, erase_original
-from ledger.memory.relations import find_derivations, supersede
+from ledger.memory.relations import MAX_LISTED, find_derivations, supersede
 from ledger.memory.render import resolve_end
 from ledger.memory.replies import ForgetReply, RatingReply, RememberReply, with_warnings
 from ledger.store.snapshot import VerifiedRecord
@@ -22,7 +20,7 @@ _NOT_REACHED = [
     "exports and proofs that were already written",
     "your own tables in the SQL workspace",
     "files that it was imported from",
-    "backups",
+    "backups, including those of the key directory, whose index has the memories' words",
     "other machines and the sync location until this store syncs with them, and that location's own history",
 ]
 
@@ -65,16 +63,16 @@ def remember(
 def rate(writer: Writer, op: str, memory: VerifiedRecord) -> RatingReply:
     """Append a `reinforce` or `deprecate` event."""
     writer.append({"op": op, "target": ids.ref_to(memory).members()})
-    state = fold(decay_start(memory), Replay(writer).list_events(memory.pos))
+    state = read_states(writer, [memory.pos])[memory.pos]
     reply: RatingReply = {
         "status": f"{op.removesuffix('e')}ed",
         "id": memory.data["id"],
         "fitness": state.fitness / FULL,
-        "archived": state.archived,
+        "archived": bool(state.archived),
         "reinforcementCount": state.reinforcements,
     }
     if op == "deprecate" and (others := active_duplicates(writer, memory)):
-        reply["sameText"] = [ids.short_id(writer, other) for other in others]
+        reply["sameText"] = [ids.short_id(writer, other) for other in others[:MAX_LISTED]]
         reply["note"] = "Recall can still show this text, from the memories in sameText. Deprecate those too."
     return with_warnings(writer, reply)
 
@@ -100,24 +98,17 @@ def forget(writer: Writer, handle: str, folder: Path) -> ForgetReply:
             f"The signed hash of {quoted(handle)} is damaged too, so it cannot be erased yet. " + REPAIR,
             code="store_damaged",
         )
-    if not record and "#" not in handle and _is_id_in_use(writer, ids.unverified_id(writer, pos)):
-        raise ids.index_mismatch(handle)
     if record:
         reply["id"] = record.data["id"]
-        reply["sameText"] = [ids.short_id(writer, other) for other in duplicates(writer, record)]
         derived = (resolve_end(writer, event, 0) for event in find_derivations(writer, record))
         reply["derived"] = [name for name, memory in derived if memory]
-    if leaf not in writer.erased:
+    same = duplicates(writer, record, MAX_LISTED) if record else []
+    before = set(writer.erased)
+    if leaf not in before:
         writer.vacuum = record is None
         erase(writer, pos, leaf)
     if record:
         erase_original(writer, record)
-    apply_forgets(writer)
-    reply["sameText"] = [other for other in reply["sameText"] if ids.find(writer, other) is not None]
+    apply_forgets(writer, {leaf} | (writer.erased.keys() - before))
+    reply["sameText"] = [ids.short_id(writer, other) for other in same if other.leaf not in writer.erased]
     return with_warnings(writer, reply)
-
-
-def _is_id_in_use(writer: Writer, id: str) -> bool:
-    """Return whether a verified record has this id. Only the untrusted index ties it to the one that fails."""
-    found = (record for log in writer.logs.values() for record in writer.latest(log, f'"id":"{id}"'))
-    return any(record.is_memory and record.data["id"] == id for record in found)

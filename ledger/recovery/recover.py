@@ -14,8 +14,10 @@ import apsw
 from ledger.errors import IntegrityError, MemsealError, NotFoundError, run
 from ledger.format.events import recover_event
 from ledger.format.keys import log_key, parse_key
+from ledger.index.store import Store
 from ledger.keydir.state import NOTHING_TRUSTED, Signer, State, TrustedState
 from ledger.recovery.copy_records import RecordCopier
+from ledger.recovery.repair import settle
 from ledger.store import create
 from ledger.store.database import RESTORE_OR_SALVAGE, connect
 from ledger.store.health import FOREIGN, Log, assess_health, read_log_rows, unsigned_ranges, verify_checkpoint
@@ -29,7 +31,6 @@ from ledger.store.rebuild import (
 )
 from ledger.store.salvage import replace_file, salvage_rows, save_as_evidence
 from ledger.store.snapshot import Snapshot
-from ledger.store.store import Store
 from ledger.store.tree import LOG_SPAN
 from ledger.system.progress import Progress
 from ledger.tlog.checkpoint import Checkpoint, sign_checkpoint
@@ -105,7 +106,9 @@ def recover(
                 return _build_reply(plan, "planned")
         store.require_writable()
         keys = store.claim()
-        with keys.lock:
+        with keys.import_lock, keys.lock:
+            if keys.erased():  # after a crash, the next open signs the forgets again under the new key
+                keys.set_pending("scrub")
             create.resolve_pending_key(keys, store.pool)
             if not store.pool.inode():
                 store.create()  # the store is gone, so create an empty one
@@ -118,7 +121,7 @@ def recover(
             _add_commands(plan, reply)
             if plan.old and not plan.state.signers[plan.old].limit:
                 keys.discard(plan.old, "key")  # the clone continues to use it
-    store.scrub()
+    settle(store, progress)
     reply["evidence"] += map(str, evidence)
     return reply
 

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from ledger.index.store import Store
 from ledger.replication.spool import Spool
 from ledger.store.health import Log, verify_checkpoint
 from ledger.store.scan import read_leaves
 from ledger.store.snapshot import Snapshot
-from ledger.store.store import Store
 from ledger.store.tree import DamagedTreeError, node_reader
 from ledger.system.files import write_atomically
 from ledger.tlog.checkpoint import Checkpoint

@@ -1,8 +1,7 @@
-"""`import` of a signed bundle: verify all of it, then import it in one transaction."""
+"""`import` of a signed bundle: verify all of it, then import all of it or nothing."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -12,18 +11,19 @@ from ledger.format.events import read_event
 from ledger.format.keys import parse_key
 from ledger.format.record import is_salvaged, parse_record
 from ledger.format.text import printable, quoted
-from ledger.importers.ingest import IngestResult, draft_of, ingest, preview
+from ledger.importers.ingest import IngestResult, draft_of, ingest
 from ledger.importers.readers.drafts import Item, Link
 from ledger.importers.run import ImportReply, describe_result
+from ledger.index.store import Store
 from ledger.keydir.state import Signer
-from ledger.memory.forget import apply_forgets, refused_forgets
+from ledger.memory.forget import refused_forgets
 from ledger.memory.render import resolve_ref
-from ledger.replication.plan import Plan, apply_plan, plan_import, record_fork
+from ledger.recovery.staging import importing
+from ledger.replication.plan import Plan, apply_plans, plan_import, record_fork
 from ledger.replication.spool import Spool
 from ledger.replication.trust import Waiting, describe_waiting, how_to_retrust, how_to_trust, unnamed_signer
 from ledger.store.health import fork_message
 from ledger.store.snapshot import Snapshot
-from ledger.store.store import Store
 from ledger.system.progress import Progress, no_progress
 from ledger.verifier.files import open_file
 from ledger.verifier.report import Report
@@ -125,17 +125,13 @@ def _apply_plans(
     copied, restored = IngestResult(), sum(len(plan.to_restore) for plan in plans)
     refused = {plan.obstacle for plan in plans} == {"fork"}
     if dry_run:
-        copied = preview(store, items)
+        copied = ingest(store, items, None)
     elif selections or (offered and not refused) or any(plan.changes for plan in plans):
-        with store.write(repairing=True) as writer:
-            if not all(plan.is_current(writer) for plan in plans):
+        with importing(store, progress) as journal:
+            copied = ingest(store, items, journal)
+            if (applied := apply_plans(store, journal, spool, plans, progress, offered)) is None:
                 return None
-            if offered:
-                writer.change_state(replace(writer.state, signers={**offered, **writer.state.signers}))
-            restored = sum(apply_plan(writer, spool, plan, progress) for plan in plans)
-            if selections:
-                copied = ingest(writer, items)
-                apply_forgets(writer)  # the original signer may have erased one already
+        restored = applied
 
     reply["added"] += copied.added
     reply["duplicates"] += copied.duplicates
@@ -250,7 +246,7 @@ def refused_forget_warnings(snapshot: Snapshot, origins: set[str] | None = None)
     """Return a warning for each person who forgot memories that are not theirs, in these logs or in any."""
     by_author: dict[str, dict[str, None]] = {}
     for forget in refused_forgets(snapshot):
-        if origins is None or forget.record.data["log"] in origins:
+        if origins is None or forget.origin in origins:
             handle = quoted(resolve_ref(snapshot, forget.target)[0])
             by_author.setdefault(forget.author.name, {})[handle] = None
     return [

@@ -1,20 +1,23 @@
-"""Plan the import of one log from a verified bundle in a snapshot, and apply the plan in a transaction."""
+"""Plan the import of one log from a verified bundle in a snapshot, and apply such plans."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from ledger.index.store import Store
 from ledger.keydir.state import Signer
 from ledger.recovery.copy_records import replace_salvaged
+from ledger.recovery.staging import SLICE, Journal
 from ledger.replication import forks
 from ledger.replication.spool import Spool
 from ledger.store.health import Log, verify_checkpoint
 from ledger.store.snapshot import Snapshot
-from ledger.store.store import Store
+from ledger.store.tree import MAX_LOGS
 from ledger.store.writer import Incoming, Writer
 from ledger.system.batches import batched
 from ledger.system.progress import Progress
 from ledger.tlog.checkpoint import Checkpoint
+from ledger.tlog.tree import Frontier
 from ledger.verifier.report import LogReport
 
 _BATCH = 1000
@@ -114,18 +117,64 @@ def record_fork(store: Store, plan: Plan) -> None:
         forks.save_fork_evidence(store, plan.conflict, plan.offer.checkpoint, plan.shared)
 
 
-def apply_plan(writer: Writer, spool: Spool, plan: Plan, progress: Progress) -> int:
-    """Restore and append the planned records, and return how many were restored."""
-    restored = 0
-    if log := writer.log_named(plan.origin):
-        items = (item for index in plan.to_restore for item in spool.items(plan.origin, index, index + 1))
-        for batch in batched(items, lambda item: len(item.raw or b"")):
-            restored += writer.restore(log, {item.position: item.incoming() for item in batch})
-    if plan.head:
-        log = writer.extend(plan.offer.key, plan.head, _read_new_records(spool, plan, progress))
-        if log.signer.limit:
-            replace_salvaged(writer, range(log.start + plan.size, log.end))
+def apply_plans(
+    store: Store,
+    journal: Journal,
+    spool: Spool,
+    plans: Sequence[Plan],
+    progress: Progress,
+    trust: Mapping[str, Signer] = {},
+) -> int | None:
+    """Apply the plans and the journal, and trust these signers. Return how many records were restored.
+
+    Return None, with nothing applied, if the store has changed since the plans were made.
+    """
+    # Nothing else can write while the store's own log is behind, so that one needs no staging.
+    growing = [plan for plan in plans if plan.head and plan.origin != store.keys.state().current]
+    staged: dict[str, tuple[int, Frontier]] = {}
+    if growing and (journal.is_large or sum(plan.new_size - plan.size for plan in growing) > SLICE):
+        journal.hide_logs({plan.origin: plan.size for plan in growing})
+        for plan in growing:
+            staged |= _stage(store, spool, plan, [no for no, _ in staged.values()], progress)
+    with store.write(repairing=True) as writer:
+        if not all(plan.is_current(writer) for plan in plans):
+            return None
+        if trust:
+            writer.change_state(replace(writer.state, signers={**trust, **writer.state.signers}))
+        restored = sum(_restore(writer, spool, plan) for plan in plans)
+        for plan in sorted(plans, key=lambda plan: plan.origin not in staged):
+            if plan.head:
+                no, frontier = staged.get(plan.origin, (None, None))
+                writer.open_log(plan.offer.key, no)
+                items = () if frontier else _read_new_records(spool, plan, progress)
+                log = writer.extend(plan.offer.key, plan.head, items, frontier)
+                if log.signer.limit:
+                    replace_salvaged(writer, range(log.start + plan.size, log.end))
+        journal.commit(writer)
     return restored
+
+
+def _stage(
+    store: Store, spool: Spool, plan: Plan, taken: Sequence[int], progress: Progress
+) -> dict[str, tuple[int, Frontier]]:
+    """Store a log's new records in slices, and return its number and the frontier after them."""
+    with store.write(repairing=True) as writer:
+        log, no = writer.log_named(plan.origin), writer.choose_number(plan.origin, taken)
+        if not plan.is_current(writer) or no >= MAX_LOGS or (log and not log.frontier):
+            return {}  # the last transaction says why
+    frontier = log.frontier.copy() if log and log.frontier else Frontier()
+    for batch in batched(_read_new_records(spool, plan, progress), lambda item: len(item.raw or b""), SLICE):
+        with store.write_log(repairing=True) as writer:
+            writer.stage(no, frontier, batch)
+    return {plan.origin: (no, frontier)}
+
+
+def _restore(writer: Writer, spool: Spool, plan: Plan) -> int:
+    if not (log := writer.log_named(plan.origin)):
+        return 0
+    items = (item for index in plan.to_restore for item in spool.items(plan.origin, index, index + 1))
+    batches = batched(items, lambda item: len(item.raw or b""))
+    return sum(writer.restore(log, {item.position: item.incoming() for item in batch}) for batch in batches)
 
 
 def _read_new_records(spool: Spool, plan: Plan, progress: Progress) -> Iterator[Incoming]:

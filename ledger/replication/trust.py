@@ -7,12 +7,11 @@ from ledger.errors import InputError, NotFoundError, run
 from ledger.format.keys import parse_key
 from ledger.format.record import MAX_LABEL_CHARS
 from ledger.format.text import quoted, unquote
+from ledger.index.store import Store
 from ledger.keydir.state import Signer, State
 from ledger.memory.forget import apply_forgets
 from ledger.store.health import verify_checkpoint
-from ledger.store.rebuild import repair
 from ledger.store.snapshot import Snapshot
-from ledger.store.store import Store
 from ledger.system.hints import command_line
 from ledger.tlog.note import VerifierKey
 
@@ -87,7 +86,7 @@ def add(store: Store, key: str, *, name: str | None = None, own: bool = False) -
         forked = origin == state.current and state.signers[origin].forked
         signer = Signer(str(parsed), name, own, forked=forked)
         if signer != before:
-            _save(store, state.with_signer(origin, signer), rebuild=bool(before and before.dropped))
+            keys.save(state.with_signer(origin, signer))
     # Which keys are one person decides whose forgets apply. This also completes an interrupted `add`.
     with store.write(repairing=True) as writer:
         apply_forgets(writer)
@@ -112,20 +111,11 @@ def remove(store: Store, key_or_name: str, *, drop: bool = False) -> TrustReply:
         state = replace(keys.state(), signers={origin: each for origin, each in signers.items() if each})
         if removed := {origin for origin, each in retired.items() if each is None}:
             state = state.with_setting(REMOVED, sorted({*state.settings.get(REMOVED, []), *removed}))
-        hides = any(each and each.dropped != snapshot.state.signers[o].dropped for o, each in retired.items())
-        _save(store, state, rebuild=hides)
+        keys.save(state)
+    store.catch_up()  # rebuilds the index without a dropped log
     if not any(retired.values()):
         return {"status": "removed", "signers": entries}
     return {"status": "dropped" if drop else "retired", "signers": entries}
-
-
-def _save(store: Store, state: State, *, rebuild: bool) -> None:
-    """Save the state. Hiding or showing a log needs a rebuild, which is a pending task so that it survives a crash."""
-    if rebuild:
-        store.keys.set_pending("rebuild")
-    store.keys.save(state)
-    if rebuild:
-        repair(store)
 
 
 def _validate_name(name: str | None) -> str | None:

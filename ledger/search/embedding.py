@@ -62,17 +62,17 @@ class Model:
         return vector
 
 
-def download(name: str) -> Path:
+def download(name: str, revision: str | None) -> Path:
     """Download a model's two files into the Hugging Face cache, and return their folder."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import EntryNotFoundError
 
     try:
-        tokenizer = Path(hf_hub_download(name, TOKENIZER))
+        tokenizer = Path(hf_hub_download(name, TOKENIZER, revision=revision))
         for weights in WEIGHTS:
             with suppress(EntryNotFoundError):
-                hf_hub_download(name, weights)
+                hf_hub_download(name, weights, revision=revision)
                 return tokenizer.parent
     except Exception as error:  # the hub's, its HTTP client's and the disk's
         raise StorageError(

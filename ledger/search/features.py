@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import apsw
 
-from ledger.index import fulltext
 from ledger.index.filters import Filters
+from ledger.index.schema import label_key
 from ledger.store.tree import in_list
 
 OTHER_PROJECT, NO_PROJECT = 0.7, 0.9
@@ -18,8 +18,9 @@ class Features(NamedTuple):
     pos: int
     at: int
     text: int
-    project: str | None
+    project: int | None
     asks: bool
+    length: int
     prior: float  # the score's factor for project and fitness, at most 1
     length_norm: float  # likewise for length
 
@@ -29,25 +30,23 @@ class FeatureReader:
 
     def __init__(self, db: apsw.Connection, filters: Filters, project: str | None) -> None:
         self.db = db
-        self.project = project
+        self.project = label_key(project)
         self.where, self.params = filters.sql()
         self.cache: dict[int, Features] = {}
 
     def load(self, positions: Iterable[int]) -> None:
         wanted = in_list(sorted(set(positions).difference(self.cache)))
-        for pos, at, text, project, fitness, sizes in self.db.execute(
-            "SELECT m.pos, m.at + 0, m.text, m.project, m.fitness + 0, CAST(d.sz AS BLOB)"
-            " FROM json_each(?) j CROSS JOIN memories m ON m.pos = j.value"
-            f" CROSS JOIN words_docsize d ON d.id = m.pos WHERE {self.where}",
+        for pos, at, text, project, fitness, length, asks in self.db.execute(
+            "SELECT m.pos, m.at, m.text, m.project, m.fitness, m.length, m.asks"
+            f" FROM json_each(?) j CROSS JOIN memories m ON m.pos = j.value WHERE {self.where}",
             (*wanted, *self.params),
         ):
-            prior = 0.5 + (fitness or 0) / 2_000_000
+            prior = 0.5 + fitness / 2_000_000
             if self.project and project != self.project:
                 prior *= OTHER_PROJECT if project else NO_PROJECT
-            length, asks = fulltext.read_shape(sizes or b"")
             # A long text matches more terms by chance.
             length_norm = 1.0 if length <= LONG else (LONG / length) ** 0.25
-            self.cache[pos] = Features(pos, at or 0, text, project or None, asks, prior, length_norm)
+            self.cache[pos] = Features(pos, at, text, project, asks, length, prior, length_norm)
 
     def select(self, positions: Iterable[int], batch: int) -> Iterator[Features]:
         """Yield the memories that pass the filters, in the order given, reading them lazily."""

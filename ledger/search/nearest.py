@@ -1,7 +1,7 @@
 """Nearest-neighbour search. Importing this module needs the extra `semantic`.
 
 Only each vector's signs are kept in memory, one bit per dimension. They select candidates, whose full
-vectors are then read from the store.
+vectors are then read from the index.
 """
 
 import threading
@@ -32,8 +32,7 @@ class SignIndex:
     def refresh(self, db: apsw.Connection) -> tuple[NDArray[np.int64], NDArray[np.uint64]]:
         with self._lock:
             rows = db.execute(
-                "SELECT added, pos, vector FROM vectors WHERE added > ? AND typeof(pos) = 'integer'"
-                " AND typeof(vector) = 'blob' AND length(vector) = ? ORDER BY added",
+                "SELECT added, pos, vector FROM vectors WHERE added > ? AND length(vector) = ? ORDER BY added",
                 (self._added, self._dimensions),
             )
             positions, bits, last = [self._positions], [self._bits], self._added
@@ -72,7 +71,7 @@ class Similarity:
         """Return the cosine for each of these positions that has a vector."""
         new = sorted(set(positions) - self._cosines.keys())
         vectors = {pos: self._unsaved[pos] for pos in new if pos in self._unsaved}
-        sql = f"SELECT pos, vector FROM vectors WHERE pos {IN_LIST} AND typeof(vector) = 'blob'"
+        sql = f"SELECT pos, vector FROM vectors WHERE pos {IN_LIST}"
         vectors.update(row for row in self._db.execute(sql, in_list(new)) if len(row[1]) == len(self._query))
         matrix = _matrix(vectors.values(), len(self._query)).astype(np.float32)
         query = self._query.astype(np.float32)

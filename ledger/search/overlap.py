@@ -3,19 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing
-
-import apsw
 
 from ledger.index.english import GENERAL_WORDS
-from ledger.index.tokenizer import TOKENIZER, indexed_text, parse_query
+from ledger.index.tokenizer import index_terms, parse_query, phrase_terms, stem
 
 
 def rank_by_overlap(task: str, texts: Sequence[str]) -> list[int]:
     """Return the indexes of the texts that share key terms with the task, best first."""
     words = task.split()[:2000]
     queries = (parse_query(" ".join(words[start : start + 40])) for start in range(0, len(words), 40))
-    terms = {term.match for q in queries for term in q.terms if term.spellings[0] not in GENERAL_WORDS}
+    terms = {term.spellings for q in queries for term in q.terms if term.spellings[0] not in GENERAL_WORDS}
     shared: Counter[int] = Counter()
     scores: dict[int, float] = {}
     for found in _read_postings(terms, texts):
@@ -28,9 +25,7 @@ def rank_by_overlap(task: str, texts: Sequence[str]) -> list[int]:
     return [index for index in relevant if scores[index] >= scores[relevant[0]] / 3]
 
 
-def _read_postings(matches: set[str], texts: Sequence[str]) -> list[list[int]]:
-    with closing(apsw.Connection(":memory:")) as db:
-        with db:
-            db.execute(f"""CREATE VIRTUAL TABLE t USING fts5(body, content='', tokenize="{TOKENIZER}")""")
-            db.executemany("INSERT INTO t(rowid, body) VALUES (?, ?)", enumerate(map(indexed_text, texts)))
-        return [[index for (index,) in db.execute("SELECT rowid FROM t(?)", (m,))] for m in sorted(matches)]
+def _read_postings(terms: set[tuple[str, ...]], texts: Sequence[str]) -> list[list[int]]:
+    stems = [set(map(stem, index_terms(text)[1])) for text in texts]
+    wanted = ([set(map(stem, phrase_terms(spelling))) for spelling in term] for term in sorted(terms))
+    return [[at for at, have in enumerate(stems) if any(map(have.issuperset, phrases))] for phrases in wanted]

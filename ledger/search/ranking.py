@@ -4,7 +4,7 @@
 2. The best of them, the seeds, are scored again together with the memories written around them.
 3. Semantic similarity is blended in, if enabled, and project and fitness scale the result.
 
-Only derived tables are read, so the caller must verify the records at the positions returned.
+Only the index is read, so the caller must verify the records at the positions returned.
 """
 
 import heapq
@@ -13,16 +13,17 @@ from datetime import datetime
 from itertools import chain, combinations, islice
 from typing import TYPE_CHECKING
 
-import apsw
+from pyroaring import BitMap64
 
+from ledger.index import fulltext
 from ledger.index.filters import Filters
 from ledger.index.tokenizer import Query, parse_query
+from ledger.search import bitslices
 from ledger.search.dates import parse_date_spans
 from ledger.search.features import FeatureReader, Features
-from ledger.search.postings import Postings
 from ledger.search.term_weights import WeightedTerm, weigh_terms
 from ledger.store.snapshot import Snapshot
-from ledger.store.tree import IN_LIST, in_list, log_of
+from ledger.store.tree import log_of
 
 if TYPE_CHECKING:
     from ledger.search.nearest import Similarity
@@ -37,7 +38,7 @@ MIN_COSINE = 0.2  # the least at which a memory with no matching term is returne
 PINNED, TOP = 3, 10  # the best PINNED lexical hits always stay within the first TOP results
 
 # These bound the work in a large store. None depends on `count`, so every page of a result has one order.
-CANDIDATES = 500
+WEIGHT_STEPS = 127  # how finely base scores are rounded
 POOL = 50
 LARGEST_POOL = 1000
 SEEDS = 20
@@ -58,19 +59,18 @@ def rank(
     parsed = parse_query(query)
     if not parsed.terms:
         return []
-    rows = FeatureReader(snapshot.db, filters, project)
+    rows = FeatureReader(snapshot.index, filters, project)
     spans = parse_date_spans(query, datetime.now().astimezone())
-    terms = weigh_terms(Postings(snapshot), parsed, spans)
+    terms = weigh_terms(snapshot, parsed, spans)
 
     base: Scores = {}
     size = LARGEST_POOL if parsed.short else POOL
-    stages = [_find_lookup_hits(terms, base)] if parsed.short else _find_hits(terms, base)
-    hits = (row for stage in stages for row in rows.select(stage, size))
+    hits = rows.select(_find_hits(terms, parsed.short, base), size)
     pool = _take_pool(hits, base, size)
     scores = {row.pos: base[row.pos] * row.length_norm for row in pool}
     if parsed.short:
-        _weigh_by_density(snapshot.db, parsed, scores)
-    lexical = _subtract_dates(scores, terms, rows)
+        _weigh_by_density(snapshot, parsed, scores, rows)
+    lexical = _score_words(scores, terms, rows)
     if not parsed.short:
         seeds = list(islice(_distinct(_best_first(scores, rows)), SEEDS))
         scores |= _add_context(seeds, terms, rows)
@@ -84,46 +84,14 @@ def rank(
     return list(islice(_unique_positions(chain(_pin_lexical_hits(best_lexical, top), ordered)), count))
 
 
-def _find_hits(terms: Sequence[WeightedTerm], scores: Scores) -> Iterator[list[int]]:
-    """Yield the memories that match any term, ordered by base score, which is added to `scores`.
-
-    Once the remaining common terms could not lift a new memory into the best three, they only add to memories
-    already found (Turtle and Flood's max-score). Memories with only those terms are a second, lazy list.
-    """
-    deferred: list[WeightedTerm] = []
-    for number, term in enumerate(terms):
-        if deferred or (
-            len(scores) >= POOL
-            and len(scores) + len(term.postings) > CANDIDATES
-            and sum(rest.weight for rest in terms[number:]) < sorted(scores.values())[-PINNED]
-        ):
-            deferred.append(term)
-            _add_weight(scores, term.intersect(scores.keys()), term.weight)
-        else:
-            _add_weight(scores, term.postings, term.weight)
-    yield _by_score(scores)
-    others: Scores = {}
-    for term in deferred:
-        _add_weight(others, (pos for pos in term.postings if pos not in scores), term.weight)
-    scores |= others
-    yield _by_score(others)
-
-
-def _find_lookup_hits(terms: Sequence[WeightedTerm], scores: Scores) -> list[int]:
-    """Like `_find_hits`, but return only memories that contain one of the query's whole words."""
-    for term in sorted(terms, key=lambda term: term.kind != "word"):
-        matched = term.postings if term.kind == "word" else term.intersect(scores.keys())
-        _add_weight(scores, matched, term.weight)
-    return _by_score(scores)
-
-
-def _add_weight(scores: Scores, positions: Iterable[int], weight: float) -> None:
-    if not scores:
-        scores.update(dict.fromkeys(positions, weight))
-        return
-    so_far = scores.get
-    for pos in positions:
-        scores[pos] = so_far(pos, 0.0) + weight
+def _find_hits(terms: Sequence[WeightedTerm], words_only: bool, scores: Scores) -> Iterator[int]:
+    """Yield the memories that match any term, or any whole word, by base score, which is added to `scores`."""
+    unit = max((term.weight for term in terms if term.postings), default=1) / WEIGHT_STEPS
+    slices = bitslices.add_up((max(round(term.weight / unit), 1), term.postings) for term in terms)
+    wanted = (term.postings for term in terms if term.kind == "word" or not words_only)
+    for total, positions in bitslices.descending(slices, BitMap64().union(*wanted)):
+        scores.update(dict.fromkeys(positions, total * unit))
+        yield from positions
 
 
 def _by_score(scores: Scores) -> list[int]:
@@ -147,23 +115,29 @@ def _take_pool(hits: Iterator[Features], base: Scores, size: int) -> list[Featur
     return taken
 
 
-def _weigh_by_density(db: apsw.Connection, query: Query, scores: Scores) -> None:
-    """Break ties by BM25, since many memories tie on a word or two."""
-    match = " OR ".join(term.match for term in query.terms if not term.piece)
-    sql = f"SELECT rowid, -bm25(words) FROM words(?) WHERE +rowid {IN_LIST}"
-    density: Scores = dict(db.execute(sql, (match, *in_list(scores)))) if len(scores) > 1 else {}
-    most = max((value or 0 for value in density.values()), default=0)
-    for pos, value in density.items() if most > 0 else ():
-        scores[pos] *= 0.9 + 0.1 * (value or 0) / most
+def _weigh_by_density(snapshot: Snapshot, query: Query, scores: Scores, rows: FeatureReader) -> None:
+    """Favour short texts and repeated words a little, as BM25 does, since many memories tie on a word or two."""
+    repeated = fulltext.read(
+        snapshot.index, [fulltext.REPEATED + term.spellings[0] for term in query.terms]
+    ).values()
+    density = {
+        pos: (1 + sum(pos in each for each in repeated)) / (rows.cache[pos].length + 10) for pos in scores
+    }
+    most = max(density.values(), default=1)
+    for pos, value in density.items():
+        scores[pos] *= 0.9 + 0.1 * value / most
 
 
-def _subtract_dates(scores: Scores, terms: Sequence[WeightedTerm], rows: FeatureReader) -> Scores:
-    lexical = dict(scores)
+def _score_words(scores: Scores, terms: Sequence[WeightedTerm], rows: FeatureReader) -> Scores:
+    """Return the scores without what dates added, for the memories that match a word."""
+    if not any(term.kind == "date" for term in terms):
+        return dict(scores)
+    lexical: Scores = {}
+    pool = BitMap64(scores)
     for term in terms:
-        for pos in term.intersect(scores.keys()) if term.kind == "date" else ():
-            lexical[pos] -= term.weight * rows.cache[pos].length_norm
-    # Rounding lets equal sums tie, whatever the order they were added in.
-    return {pos: round(score, 9) for pos, score in lexical.items() if score > 1e-9}
+        for pos in pool & term.postings if term.kind != "date" else ():
+            lexical[pos] = lexical.get(pos, 0) + term.weight * rows.cache[pos].length_norm
+    return lexical
 
 
 def _add_context(seeds: Sequence[Features], terms: Sequence[WeightedTerm], rows: FeatureReader) -> Scores:
@@ -180,9 +154,10 @@ def _add_context(seeds: Sequence[Features], terms: Sequence[WeightedTerm], rows:
                 shares[later.pos][earlier.pos] = NEIGHBOUR_SHARE[apart] * later.length_norm
 
     scores: Scores = {}
+    sources = BitMap64(shares)
     for term in terms:
         best: Scores = {}
-        for source in term.intersect(shares.keys()):
+        for source in sources & term.postings:
             if term.kind in ("date", "tag"):
                 best[source] = shares[source][source]
                 continue

@@ -4,7 +4,6 @@ NumPy and ONNX Runtime are imported only once a model is needed, so they never s
 """
 
 import os
-import secrets
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -13,10 +12,12 @@ from typing import TYPE_CHECKING, NamedTuple, NotRequired, TypedDict
 
 from ledger.errors import InputError, MemsealError, run
 from ledger.index import vectors
+from ledger.index.queries import total_memories
+from ledger.index.store import Store
 from ledger.index.vectors import SETTING, Setting
+from ledger.keydir.state import IMPORTING
 from ledger.store.snapshot import Snapshot
-from ledger.store.store import Store
-from ledger.system.files import FileLock
+from ledger.system.locks import FileLock
 from ledger.system.progress import Progress, no_progress
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from ledger.search.nearest import SignIndex, Similarity
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+_REVISIONS = {DEFAULT_MODEL: "751bff37182d3f1213fa05d7196b954e230abad9"}
 BATCH = 64
 NEWEST = 16  # how many records at the end of each log a recall embeds on the fly, if they have no vector
 
@@ -51,12 +53,11 @@ def enable(store: Store, model: str | Path | None = None, progress: Progress = n
             folder = Path(before.folder)
         else:
             progress(f"Downloading {name}", 0, 0)
-            folder = download(name)
+            folder = download(name, _REVISIONS.get(name))
         digest = Model(folder).digest
 
     same = before is not None and before.digest == digest
-    secret = before.secret if before and same else secrets.token_hex(32)
-    _save_setting(store, Setting(name, str(folder), digest, secret), keep_vectors=same)
+    _save_setting(store, Setting(name, str(folder), digest), keep_vectors=same)
     Embedder(store).embed_all(progress)
     return status(store)
 
@@ -72,17 +73,16 @@ def status(store: Store) -> SemanticReply:
     with store.read() as snapshot:
         if not (setting := Setting.of(snapshot.state)):
             return {"enabled": False}
-        sql = "SELECT (SELECT count(*) FROM vectors), count(*) FROM memories"
-        done, total = snapshot.db.execute(sql).get
+        done, total = vectors.count(snapshot.index), total_memories(snapshot)
     return {"enabled": True, "model": setting.model, "embedded": done, "waiting": max(total - done, 0)}
 
 
 def _save_setting(store: Store, setting: Setting | None, *, keep_vectors: bool) -> None:
-    # Delete the vectors first, so that a crash in between leaves none that would fail the audit.
+    # Delete the vectors first, so that a crash in between leaves none from another model.
     with store.locked() as keys:
         if not keep_vectors:
-            with store.write() as writer:
-                writer.db.execute("DELETE FROM vectors")
+            with store.edit_index() as db:
+                vectors.clear(db)
         keys.save(keys.state().with_setting(SETTING, setting and setting._asdict()))
 
 
@@ -129,14 +129,14 @@ class Embedder:
 
         # Embed the newest memories here, so that they are found before their vectors are stored.
         ends = [(max(log.start, log.end - NEWEST), log.end) for log in snapshot.logs.values()]
-        missing = (pos for span in ends for pos in vectors.find_missing(snapshot.db, *span, NEWEST))
+        missing = (pos for span in ends for pos in vectors.find_missing(snapshot.index, *span, NEWEST))
         newest = [record for record in snapshot.verify(missing).values() if record.is_memory]
         self._unsaved = unsaved = {
             record.leaf: self._unsaved.get(record.leaf) or model.embed(record.data["content"]).tobytes()
             for record in newest
         }
         by_position = {record.pos: unsaved[record.leaf] for record in newest}
-        return Similarity(snapshot.db, signs, model.embed(query), by_position)
+        return Similarity(snapshot.index, signs, model.embed(query), by_position)
 
     def catch_up(self, stop: Callable[[], bool] = lambda: False) -> None:
         """Embed the memories that have no vector, on one core, unless another process is. Cheap when idle."""
@@ -167,25 +167,30 @@ class Embedder:
         """Yield the size of each batch done. The model runs with no store lock held and no snapshot open."""
         while True:
             with self.store.read() as snapshot:
-                if not (setting := Setting.of(snapshot.state)):
+                if not (setting := Setting.of(snapshot.state)) or IMPORTING in snapshot.state.settings:
                     return
                 cursors = self._load_cursors(snapshot, setting)
                 log = next((log for log in snapshot.logs.values() if cursors.get(log.no, 0) < log.end), None)
                 if log is None:
                     return
-                batch = vectors.find_missing(snapshot.db, cursors.get(log.no, log.start), log.end, BATCH)
+                batch = vectors.find_missing(snapshot.index, cursors.get(log.no, log.start), log.end, BATCH)
                 records = snapshot.verify(batch)
-            texts = {pos: record.data["content"] for pos, record in records.items() if record.is_memory}
-            if texts:
+            if records:
                 embed = self._load(setting).model.embed
-                made = mapper(lambda text, embed=embed: embed(text).tobytes(), texts.values())
-                vectors.save(self.store, setting, dict(zip(texts, made, strict=True)))
+                made = mapper(
+                    lambda text, embed=embed: embed(text).tobytes(),
+                    [record.data["content"] for record in records.values()],
+                )
+                rows = [(r.pos, r.leaf, vector) for r, vector in zip(records.values(), made, strict=True)]
+                with self.store.edit_index() as db:
+                    if Setting.of(self.store.keys.state()) == setting:
+                        vectors.save(db, rows)
             cursors[log.no] = batch[-1] + 1 if len(batch) == BATCH else log.end
             yield len(batch)
 
     def _load_cursors(self, snapshot: Snapshot, setting: Setting) -> dict[int, int]:
         """Return the position reached in each log. Start over when the table has been emptied."""
-        table = setting, snapshot.db.execute("SELECT min(added) FROM vectors").get
+        table = setting, snapshot.index.execute("SELECT min(added) FROM vectors").get
         if self._cursors[0] != table:
             self._cursors = table, {}
         return self._cursors[1]

@@ -13,13 +13,13 @@ from typing import Any
 import apsw
 
 from ledger.errors import Code, InputError, MemsealError, StorageError
+from ledger.index.store import Store
 from ledger.sql import values
 from ledger.sql.authorizer import Authorizer, check_names, connect
 from ledger.sql.columns import VIEWS, describe_views
 from ledger.sql.limits import MAX_VALUE_BYTES, Limits, out_of_memory, out_of_time
 from ledger.sql.views import Views
 from ledger.sql.vtable import add_views
-from ledger.store.store import Store
 
 FILE = "workspace.db"
 _ENVELOPE = 4000

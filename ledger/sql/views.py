@@ -1,7 +1,7 @@
-"""The rows of the views. The derived tables only say where to look; every text comes from a verified record."""
+"""The rows of the views. The index says where to look; every text comes from a verified record."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from functools import cached_property
 from itertools import islice
@@ -12,12 +12,13 @@ from ledger.format.events import Event, read_event
 from ledger.format.record import is_salvaged
 from ledger.index import queries
 from ledger.index.fitness import FULL, MemoryState
+from ledger.index.store import Store
 from ledger.memory import ids
 from ledger.memory.render import UNVERIFIED, render_entry, resolve_end
 from ledger.memory.replies import Reply, with_warnings
+from ledger.sql.columns import VIEWS
 from ledger.store.snapshot import Snapshot, VerifiedRecord
-from ledger.store.store import Store
-from ledger.store.tree import log_of
+from ledger.store.tree import LOG_SPAN, log_of
 
 Row = tuple[Any, ...]
 """The columns, then the record's position as rowid. An expensive value is a function that returns it."""
@@ -28,8 +29,19 @@ LOOKUPS = {
     "events": ("op",),
     "relations": (),
 }
-"""The columns by which the derived tables can narrow a view."""
+"""The columns by which the index can narrow a view."""
 IN_TIME_ORDER = ("memories", "corrections")
+INDEXED = {
+    "id": "m.id",
+    "created_at": "strftime('%Y-%m-%dT%H:%M:%fZ', m.at / 1000.0, 'unixepoch')",
+    "type": "m.type",
+    "fitness": f"m.fitness / {FULL}.0",
+    "access_count": "m.accesses",
+    "reinforcement_count": "m.reinforcements",
+    "archived": "m.archived",
+    "log_index": f"m.pos % {LOG_SPAN}",
+}
+"""The columns of `memories` that the index holds."""
 _MAX_WITHHELD = 10
 
 
@@ -48,7 +60,8 @@ class Views:
     @cached_property
     def _snapshot(self) -> Snapshot:
         snapshot = self._exits.enter_context(self._store.read())
-        snapshot.db.pragma("cache_size", -2000)  # the usual cache would use up a small limit on memory
+        for db in (snapshot.db, snapshot.index):
+            db.pragma("cache_size", -2000)  # the usual cache would use up a small limit on memory
         return snapshot
 
     def size(self) -> int:
@@ -63,7 +76,8 @@ class Views:
             candidates: Iterator[tuple[int, Any]]
             if name in IN_TIME_ORDER:
                 equal |= {"type": "correction"} if name == "corrections" else {}
-                candidates = queries.by_time(self._snapshot, equal, newest_first)
+                found = queries.by_time(self._snapshot, equal, newest_first)
+                candidates = ((pos, MemoryState(*state)) for pos, *state in found)
             else:
                 ops = ["relate"] if name == "relations" else {value, ""} if column else [None]
                 candidates = ((pos, None) for op in ops for pos in queries.events_by_op(self._snapshot, op))
@@ -72,10 +86,21 @@ class Views:
                 if row := make(record, state):
                     yield *row, record.pos
 
+    def indexed_rows(
+        self, used: Collection[str], column: str, value: Any, newest_first: bool
+    ) -> Iterator[Row]:
+        """Like `rows` of `memories`, for a statement that uses only INDEXED columns. It reads no record."""
+        columns = ", ".join(INDEXED[name] if name in used else "NULL" for name in VIEWS["memories"])
+        with self._store.translate_errors():
+            return queries.by_time(
+                self._snapshot, {column: value} if column else {}, newest_first, f"{columns}, m.pos"
+            )
+
     def warnings(self) -> dict[str, Any]:
         """Return the reply members that warn about the records that were read."""
         try:
             reply: dict[str, Any] = {**with_warnings(self._snapshot, Reply())}
+            self._withheld |= dict.fromkeys(queries.list_gaps(self._snapshot))
         except MemsealError as error:  # the statement used only the workspace, which needs no ledger
             return {"warning": error.message}
         if self._salvaged:
@@ -95,7 +120,7 @@ class Views:
             for pos, state in batch:
                 if pos in verified:
                     yield verified[pos], state
-                elif snapshot.log_at(pos) and not snapshot.is_erased(pos):
+                elif pos in snapshot.failed:
                     self._withheld[pos] = None
             count = min(count * 2, 512)
 

@@ -13,14 +13,15 @@ import apsw
 
 from ledger.sql.columns import VIEWS
 from ledger.sql.limits import Limits, out_of_memory
-from ledger.sql.views import IN_TIME_ORDER, LOOKUPS, Row, Views
+from ledger.sql.views import IN_TIME_ORDER, INDEXED, LOOKUPS, Row, Views
 
 _NUMBERS = {
     "fitness": "REAL",
     **dict.fromkeys(("access_count", "reinforcement_count", "archived", "log_index"), "INTEGER"),
 }
 _ROW_BYTES = 800
-_NEWEST_FIRST, _JOINED = 1, 2
+# A plan's flags. Above them is a bit for each column that is used.
+_NEWEST_FIRST, _JOINED, _INDEXED, _FLAG_BITS = 1, 2, 4, 3
 
 
 def add_views(db: apsw.Connection, views: Views, limits: Limits) -> None:
@@ -84,6 +85,9 @@ class _Table:
         if by_time and self._name in IN_TIME_ORDER and not joined:
             plan.orderByConsumed = True
             plan.idxNum |= _NEWEST_FIRST if plan.get_aOrderBy_desc(0) else 0
+        used = {self._columns[number] for number in plan.colUsed}
+        if self._name == "memories" and not joined and used <= INDEXED.keys():
+            plan.idxNum |= _INDEXED | sum(1 << number for number in plan.colUsed) << _FLAG_BITS
         return True
 
     def Open(self) -> "_Cursor":
@@ -98,6 +102,9 @@ class _Table:
         direct = column if column in LOOKUPS[self._name] else ""
         cache_now = flags & _JOINED and not direct
         newest_first = bool(flags & _NEWEST_FIRST)
+        if flags & _INDEXED:
+            used = [name for number, name in enumerate(self._columns, _FLAG_BITS) if flags >> number & 1]
+            return self._views.indexed_rows(used, direct, value, newest_first)
         if self._cache is None:
             if not cache_now and self._rows_read <= self._views.size() // 4:
                 found = self._views.rows(self._name, direct, value, newest_first=newest_first)
@@ -138,7 +145,8 @@ class _Cursor:
         return not self._row
 
     def Column(self, number: int) -> Any:
-        return _value(self._row[number]) if number >= 0 else self.Rowid()
+        value = self._row[number]  # SQLite's number for the rowid is -1
+        return value() if callable(value) else value
 
     def Rowid(self) -> Any:
         return self._row[-1]

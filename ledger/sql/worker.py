@@ -18,7 +18,7 @@ from typing import Any
 import apsw
 
 from ledger.errors import MemsealError
-from ledger.memory.open import open_store
+from ledger.index.store import Store
 from ledger.sql.limits import Limits, out_of_time
 from ledger.sql.statements import Call, run
 from ledger.system.paths import StorePaths
@@ -34,7 +34,8 @@ def serve() -> None:
         limits, (data_dir, key_dir, user) = Limits(**request["limits"]), request["paths"]
         apsw.hard_heap_limit(limits.memory)
         paths = StorePaths(Path(data_dir), Path(key_dir), user, user, is_default=False)
-        with closing(open_store(paths, read_only=True)) as store:
+        index = request["index"] and Path(request["index"])
+        with closing(Store(paths, read_only=True, index_folder=index)) as store:
             response = _run_with_timeout(request["kind"], Call(store, limits, **request["arguments"]))
         _send(response)
 

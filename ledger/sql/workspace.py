@@ -10,11 +10,11 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any, cast
 
-from ledger.errors import InputError, StorageError
+from ledger.errors import InputError, MemsealError, StorageError
+from ledger.index.store import Store
 from ledger.sql.limits import read_limits
 from ledger.sql.replies import ExecuteReply, QueryReply, SchemaReply
 from ledger.sql.values import to_json
-from ledger.store.store import Store
 from ledger.system.files import make_private_folder
 
 Params = Sequence[Any] | Mapping[str, Any] | None
@@ -56,12 +56,15 @@ class Workspace:
             _stop(worker)
 
     def _call(self, kind: str, **arguments: Any) -> Any:
-        paths = self._store.paths
+        paths, index = self._store.paths, None
+        with suppress(MemsealError), self._store.read() as snapshot:  # catch up here, outside the time limit
+            index = str(self._store.index.folder) if snapshot.held else None
         request = {
             "kind": kind,
             "arguments": arguments,
             "limits": asdict(read_limits()),
             "paths": [str(paths.data_dir), str(paths.key_dir), paths.user],
+            "index": index,
         }
         try:
             line = json.dumps(request, default=_encode_blob).encode() + b"\n"

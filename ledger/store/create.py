@@ -12,7 +12,7 @@ from ledger.keydir.state import Signer, State, TrustedState
 from ledger.store.database import CORRUPTION_ERRORS, connect, create_tables
 from ledger.store.health import Health, read_log_rows, verify_checkpoint
 from ledger.store.pool import Pool
-from ledger.store.writer import Projections, Writer
+from ledger.store.writer import Writer
 from ledger.tlog.checkpoint import Checkpoint
 
 LOST_LOGS = "lostLogs"
@@ -66,7 +66,7 @@ def _read_checkpoints(pool: Pool, state: State) -> Mapping[str, Checkpoint]:
     return {head.origin: head for head in heads if head}
 
 
-def create_store(keys: StoreKeys, path: Path, projections: Projections) -> None:
+def create_store(keys: StoreKeys, path: Path) -> None:
     """Run steps 1 and 2 for a path with no store. If it had one before, the first record names what was lost."""
     trust = keys.read()
     state, lost = trust.state, None
@@ -81,8 +81,8 @@ def create_store(keys: StoreKeys, path: Path, projections: Projections) -> None:
     with closing(connect(path, create=True)) as db:
         db.pragma("journal_mode", "wal")
         db.execute("BEGIN IMMEDIATE")
-        create_tables(db, projections.schema)
-        writer = Writer(db, keys, TrustedState(state, {}, trust.erased), Health({}, ()), projections)
+        create_tables(db)
+        writer = Writer(db, keys, TrustedState(state, {}, trust.erased), Health({}, ()))
         writer.open_log(parse_key(state.signers[state.current].key))
         if lost:
             writer.append(recover_event("gone", [lost]))

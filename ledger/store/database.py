@@ -1,8 +1,6 @@
 """The log's tables, and connections that never run SQL which someone else put in the file."""
 
 import os
-import re
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -10,13 +8,11 @@ import apsw
 
 from ledger.errors import InputError, IntegrityError, MemsealError, StorageError, run
 
-VERSION = 1
+VERSION = 2
 APPLICATION_ID = 0x6D73656C  # "msel"
 BUSY_MS = 30_000
 WAL_LIMIT = 8 << 20
 
-_SHADOW_TABLES = "SELECT name FROM pragma_table_list WHERE type = 'shadow'"
-_ACTIVE_SQL = re.compile(rb"\b(?:as|check|collate|default|unique)\b", re.IGNORECASE)
 
 _SALVAGE = run("recover", "--salvage")
 REPAIR_OR_SALVAGE = run("repair") + "; if that fails, " + _SALVAGE + "."
@@ -26,7 +22,7 @@ RESTORE_OR_SALVAGE = (
 RESTORE_OR_FORGET = "Import a bundle that has it, or " + run("forget", "ID") + " to erase it."
 
 SCHEMA = (
-    # `own` is only a hint for finding the keys of a moved store. `memories` is a projection.
+    # `own` is only a hint for finding the keys of a moved store. `memories` is unused: version 1 counted in it.
     "CREATE TABLE logs (no INTEGER PRIMARY KEY, key TEXT NOT NULL, checkpoint TEXT NOT NULL,"
     " own INTEGER NOT NULL DEFAULT 0, memories INTEGER NOT NULL DEFAULT 0)",
     "CREATE TABLE entries (pos INTEGER PRIMARY KEY, record TEXT NOT NULL)",
@@ -34,6 +30,9 @@ SCHEMA = (
     "CREATE TABLE nodes (place INTEGER PRIMARY KEY, hash BLOB NOT NULL)",
     "CREATE TABLE set_aside (pos INTEGER, record TEXT)",
 )
+
+V1_TABLES = ("words", "word_places", "memories", "tags", "copies", "events", "touches", "sweeps", "vectors")
+"""The derived tables of version 1, which a backup or a store that is being migrated still has. Nothing uses them."""
 
 CORRUPTION_ERRORS = (
     apsw.CorruptError,
@@ -86,8 +85,8 @@ def _refuse_newer(db: apsw.Connection, path: Path | str) -> None:
         )
 
 
-def create_tables(db: apsw.Connection, projections: Sequence[str]) -> None:
-    for statement in (*SCHEMA, *projections):
+def create_tables(db: apsw.Connection) -> None:
+    for statement in SCHEMA:
         db.execute(statement)
     db.execute(f"PRAGMA user_version={VERSION}; PRAGMA application_id={APPLICATION_ID}")
 
@@ -97,26 +96,25 @@ def is_blank(db: apsw.Connection) -> bool:
 
 
 def _read_schema(db: apsw.Connection) -> frozenset[tuple[str, bytes, bytes]]:
-    rows = db.execute("SELECT type, CAST(name AS BLOB), ifnull(CAST(sql AS BLOB), x'') FROM sqlite_schema")
-    # A module's shadow tables are defined by SQLite, and the statistics tables are harmless.
-    shadows = {name.encode() for (name,) in db.execute(_SHADOW_TABLES)}
+    ignored = {"sqlite_stat1", "sqlite_stat4"}
+    if db.pragma("user_version") == 1:
+        ignored |= {*V1_TABLES, *(f"words_{shadow}" for shadow in ("config", "data", "docsize", "idx"))}
+    sql = "SELECT type, CAST(name AS BLOB), ifnull(CAST(sql AS BLOB), x''), tbl_name FROM sqlite_schema"
     return frozenset(
-        (str(kind), name, b"" if name in shadows and kind == "table" and not _ACTIVE_SQL.search(sql) else sql)
-        for kind, name, sql in rows
-        if not (kind == "table" and name in (b"sqlite_stat1", b"sqlite_stat4"))
+        (str(kind), name, sql) for kind, name, sql, table in db.execute(sql) if table not in ignored
     )
 
 
 @cache
-def _expected_schema(projections: tuple[str, ...]) -> frozenset[tuple[str, bytes, bytes]]:
+def _expected_schema() -> frozenset[tuple[str, bytes, bytes]]:
     db = apsw.Connection(":memory:")
-    create_tables(db, projections)
+    create_tables(db)
     return _read_schema(db)
 
 
-def schema_changes(db: apsw.Connection, projections: tuple[str, ...]) -> tuple[list[str], bool]:
+def schema_changes(db: apsw.Connection) -> tuple[list[str], bool]:
     """Return the kinds of object that were added or changed, and whether one of ours is missing or changed."""
-    found, expected = _read_schema(db), _expected_schema(projections)
+    found, expected = _read_schema(db), _expected_schema()
     kinds = {kind if kind in ("table", "view", "trigger") else "index" for kind, _, _ in found - expected}
     return sorted(kinds), bool(expected - found)
 

@@ -9,7 +9,7 @@ import apsw
 
 from ledger.errors import REPAIR, Code, IntegrityError, MemsealError, run
 from ledger.format.keys import parse_key
-from ledger.keydir.state import Signer, TrustedState
+from ledger.keydir.state import IMPORTING, Signer, State, TrustedState
 from ledger.store.database import REPAIR_OR_SALVAGE, RESTORE_OR_SALVAGE, schema_changes
 from ledger.store.tree import LOG_SPAN, MAX_LOGS, position, read_frontier, read_nodes, verify_leaves
 from ledger.tlog.checkpoint import Checkpoint, open_checkpoint
@@ -45,7 +45,9 @@ class Log(NamedTuple):
 
 
 class Problem(NamedTuple):
-    kind: Literal["foreign", "unsigned", "behind", "forked", "tree", "head", "stray", "schema", "lost"]
+    kind: Literal[
+        "foreign", "unsigned", "behind", "forked", "tree", "head", "stray", "schema", "lost", "index", "gap"
+    ]
     message: str
     stops: Literal["nothing", "writes", "reads"] = "nothing"
     log: str | None = None
@@ -122,8 +124,8 @@ def read_log_rows(db: apsw.Connection) -> dict[str, LogRow]:
     }
 
 
-def check_schema(db: apsw.Connection, projections: tuple[str, ...]) -> tuple[Problem, ...]:
-    added, ours_changed = schema_changes(db, projections)
+def check_schema(db: apsw.Connection) -> tuple[Problem, ...]:
+    added, ours_changed = schema_changes(db)
     if ours_changed:
         message = "A table or index of the store was removed or redefined. " + REPAIR
         return (Problem("schema", message, "reads"),)
@@ -150,7 +152,7 @@ def assess_health(db: apsw.Connection, trust: TrustedState) -> Health:
             held[log.no] = log
         problems += [] if signer.dropped else found
     sql = "SELECT 1 FROM entries WHERE pos BETWEEN ? AND ? LIMIT 1"
-    if any(db.execute(sql, gap).get for gap in unsigned_ranges(held)):
+    if any(db.execute(sql, gap).get for gap in unsigned_ranges(held, state)):
         problems.append(UNSIGNED_ROWS)
     elif db.execute("SELECT 1 FROM set_aside LIMIT 1").get:
         problems.append(SET_ASIDE)
@@ -164,7 +166,7 @@ def _assess_log(
     problems = [fork_problem(key.name, signer, own)] if signer.forked and not signer.limit else []
     if row is None:
         if anchor and (own or anchor.size):
-            problems.append(_behind_problem(key.name, 0, anchor.size, own))
+            problems.append(behind_problem(key.name, 0, anchor.size, own))
         return None, problems
 
     head = verify_checkpoint(row.note, signer.key)
@@ -181,7 +183,7 @@ def _assess_log(
 
     frontier = read_frontier(db, row.no, head)
     if anchor and head.size < anchor.size:
-        problems.append(_behind_problem(key.name, head.size, anchor.size, own))
+        problems.append(behind_problem(key.name, head.size, anchor.size, own))
     elif anchor and frontier and not extends(db, row.no, head, anchor) and not signer.forked:
         intact = head.size == anchor.size or _prefix_is_intact(db, row.no, head, anchor.size)
         problems.append(fork_problem(key.name, signer, own) if intact else _tree_problem(key.name, own))
@@ -204,14 +206,16 @@ def _prefix_is_intact(db: apsw.Connection, no: int, head: Checkpoint, size: int)
     return leaf is not None and bool(verify_leaves(db, no, head, {size: leaf}))
 
 
-def unsigned_ranges(held: Mapping[int, Log]) -> list[tuple[int, int]]:
-    """Return the inclusive ranges of positions that no checkpoint covers."""
+def unsigned_ranges(held: Mapping[int, Log], state: State | None = None) -> list[tuple[int, int]]:
+    """Return the inclusive ranges of positions that no checkpoint covers, except where an import is staging rows."""
     logs = sorted(held.values(), key=lambda log: log.no)
+    if state and "logs" in state.settings.get(IMPORTING, ()):
+        return [(log.end, log.start + LOG_SPAN - 1) for log in logs if log.origin == state.current]
     starts = [-(1 << 63), *(log.end for log in logs)]
     return list(zip(starts, [*(log.start - 1 for log in logs), (1 << 63) - 1], strict=True))
 
 
-def _behind_problem(origin: str, size: int, anchored: int, own: bool) -> Problem:
+def behind_problem(origin: str, size: int, anchored: int, own: bool) -> Problem:
     name = "This store's log" if own else f"The log {origin}"
     message = (
         f"{name} has {size} of the {anchored} records that this machine has seen: it was cut short, or an older "

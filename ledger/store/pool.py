@@ -1,8 +1,8 @@
-"""A pool of connections to one store's file. Each is used by one thread at a time."""
+"""A pool of connections to one database file. Each is used by one thread at a time."""
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +25,7 @@ class PooledConnection:
     schema: tuple[int, tuple[Problem, ...]] | None = None
     cached: tuple[int, TrustedState, Health] | None = None
 
-    def health(self, trust: TrustedState, projections: tuple[str, ...]) -> Health:
+    def health(self, trust: TrustedState) -> Health:
         """Return the store's health. Call it inside a transaction."""
         version = self.db.execute("PRAGMA data_version").get
         if self.cached:
@@ -34,7 +34,7 @@ class PooledConnection:
                 return health
         cookie = self.db.execute("PRAGMA schema_version").get
         if not self.schema or self.schema[0] != cookie:
-            self.schema = cookie, check_schema(self.db, projections)
+            self.schema = cookie, check_schema(self.db)
         problems = self.schema[1]
         unreadable = any(problem.stops == "reads" for problem in problems)
         health = Health({}, ()) if unreadable else assess_health(self.db, trust)
@@ -43,7 +43,8 @@ class PooledConnection:
 
 
 class Pool:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, connect: Callable[[Path], apsw.Connection] = connect) -> None:
+        self._connect = connect
         self._path = path
         self._name = str(path)
         self._idle: list[PooledConnection] = []
@@ -66,7 +67,7 @@ class Pool:
             conn.db.close(True)
             self.close()
             conn = None
-        conn = conn or PooledConnection(connect(self._path), inode)
+        conn = conn or PooledConnection(self._connect(self._path), inode)
         reusable = True
         try:
             yield conn

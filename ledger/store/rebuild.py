@@ -1,7 +1,7 @@
-"""Rebuild the store from its records: new trees, new projections, and nothing that someone else added.
+"""Rebuild `ledger.db` from its records: new trees, and nothing that someone else added.
 
 A scratch database is built, each tree is verified against its signed root, and only then is it copied over
-the live one, in one transaction. That also repairs what SQL could not, such as a corrupt page in an index.
+the live one, in one transaction. That also repairs what SQL could not, such as a corrupt page.
 """
 
 import json
@@ -19,9 +19,9 @@ from ledger.store.health import Health, Log, assess_health, fork_problem, unsign
 from ledger.store.salvage import salvage_rows
 from ledger.store.scan import read_leaves, read_records
 from ledger.store.snapshot import Snapshot, parse_verified
-from ledger.store.store import Store
+from ledger.store.store import LogStore
 from ledger.store.tree import read_nodes
-from ledger.store.writer import Incoming, Writer
+from ledger.store.writer import ForkError, Incoming, Writer
 from ledger.system.files import make_private_folder, write_atomically
 from ledger.system.progress import Progress, no_progress
 from ledger.tlog.tree import Frontier, leaf_hash, node_hash
@@ -50,17 +50,34 @@ class IntactLog(NamedTuple):
     """It contradicts its anchor, which a damaged tree may have hidden until now."""
 
 
-def repair(store: Store, progress: Progress = no_progress) -> tuple[list[Path], list[str]]:
-    """Rebuild the store. Return the evidence files, and the other logs that must be fetched again."""
-    with store.locked() as keys, ExitStack() as stack:
+def rebuild_log(store: LogStore, progress: Progress) -> tuple[list[Path], list[str]]:
+    """Rebuild the file. Return the evidence files, and the other logs that must be fetched again.
+
+    The first try takes the lock only at its end. It fails if writers have done more than append meanwhile.
+    """
+    with suppress(ForkError, _NeedsLock):
+        return _rebuild(store, progress, is_locked=False)
+    with store.locked():
+        return _rebuild(store, progress, is_locked=True)
+
+
+class _NeedsLock(Exception):
+    pass
+
+
+def _rebuild(store: LogStore, progress: Progress, *, is_locked: bool) -> tuple[list[Path], list[str]]:
+    with store.translate_errors(), ExitStack() as stack:
         store.pool.close()
+        keys = store.keys
         trust = keys.read()
         db = file = stack.enter_context(closing(connect(store.path)))
         evidence = []
         try:
-            db.execute("SELECT 1 FROM logs, entries, leaves, nodes, set_aside LIMIT 0")
+            db.execute("BEGIN; SELECT 1 FROM logs, entries, leaves, nodes, set_aside LIMIT 0")
             health = assess_health(db, trust)
         except CORRUPTION_ERRORS:
+            if not is_locked:
+                raise _NeedsLock from None
             file.close()  # `salvage_rows` opens and closes the file, which would drop our POSIX locks
             db = stack.enter_context(salvage_rows(store, trust))
             file = stack.enter_context(closing(connect(store.path)))
@@ -78,14 +95,29 @@ def repair(store: Store, progress: Progress = no_progress) -> tuple[list[Path], 
         for log, _, forked in logs:
             if forked and log == live.own:
                 blocking.append(fork_problem(log.origin, log.signer, True))
-        with rebuild_in_scratch(store, live, trust.state, logs, progress) as writer:
-            writer.problems = tuple(blocking)
+        with rebuild_in_scratch(store, live, trust.state, logs, progress) as writer, store.locked():
+            if db.in_transaction:
+                db.execute("ROLLBACK")
+            if not is_locked:
+                live = _copy_appended(Snapshot(db, now := keys.read(), assess_health(db, now)), live, writer)
             evidence += install(store, live, writer, file)
-        if writer.own and not blocking:
-            keys.anchor(writer.own.head)
-        keys.clear_pending("rebuild")
-    store.scrub()
+            if writer.own and not blocking:
+                keys.anchor(writer.own.head)
     return evidence, [log.origin for no, log in live.held.items() if no not in writer.held]
+
+
+def _copy_appended(now: Snapshot, before: Snapshot, writer: Writer) -> Snapshot:
+    """Bring the scratch database up to `now`, and return that."""
+    if (now.state, now.erased, now.held.keys()) != (before.state, before.erased, before.held.keys()):
+        raise _NeedsLock
+    for no, copy in list(writer.held.items()):
+        if (log := now.held[no]).head != copy.head:
+            writer.extend(
+                log.key,
+                log.head,
+                _read_incoming(now, writer.db, log, _prefer_stored, no_progress, copy.head.size),
+            )
+    return now
 
 
 def find_irreplaceable(live: Snapshot, kept: Sequence[IntactLog]) -> set[str]:
@@ -102,16 +134,16 @@ def find_irreplaceable(live: Snapshot, kept: Sequence[IntactLog]) -> set[str]:
 
 @contextmanager
 def rebuild_in_scratch(
-    store: Store, live: Snapshot, state: State, logs: Sequence[IntactLog], progress: Progress
+    store: LogStore, live: Snapshot, state: State, logs: Sequence[IntactLog], progress: Progress
 ) -> Iterator[Writer]:
     """Yield a writer on a scratch database that holds these logs, up to their checkpoints, under `state`."""
     with closing(connect("", create=True)) as scratch:
         scratch.pragma("page_size", live.db.pragma("page_size"))
         scratch.execute("BEGIN")
-        create_tables(scratch, store.projections.schema)
+        create_tables(scratch)
         # No anchors: a log that is behind or forked is copied as it is.
         trust = TrustedState(state, {}, live.erased)
-        writer = Writer(scratch, store.keys, trust, Health({}, ()), store.projections)
+        writer = Writer(scratch, store.keys, trust, Health({}, ()))
         for log, *_ in logs:
             writer.open_log(log.key, log.no)
         for log, choose, _ in logs:
@@ -119,7 +151,7 @@ def rebuild_in_scratch(
         yield writer
 
 
-def install(store: Store, live: Snapshot, writer: Writer, file: apsw.Connection) -> list[Path]:
+def install(store: LogStore, live: Snapshot, writer: Writer, file: apsw.Connection) -> list[Path]:
     """Commit the scratch database and copy it over the store's file. Return the evidence files."""
     writer.seal()
     writer.db.execute("COMMIT")
@@ -154,8 +186,8 @@ def iter_leaves(db: apsw.Connection, log: Log, choose: Strategy) -> Iterator[byt
             yield choose(db, log, batch, pos) or b""
 
 
-def _read_batches(db: apsw.Connection, log: Log) -> Iterator[Batch]:
-    first = log.start
+def _read_batches(db: apsw.Connection, log: Log, start: int = 0) -> Iterator[Batch]:
+    first = log.start + start
     while first < log.end:
         records, end = read_records(db, first, min(first + _BATCH, log.end))
         computed = {pos: leaf_hash(raw) for pos, raw in records.items()}
@@ -186,9 +218,9 @@ def _choose_by_parent(db: apsw.Connection, log: Log, batch: Batch, pos: int) -> 
 
 
 def _read_incoming(
-    live: Snapshot, scratch: apsw.Connection, log: Log, choose: Strategy, progress: Progress
+    live: Snapshot, scratch: apsw.Connection, log: Log, choose: Strategy, progress: Progress, start: int = 0
 ) -> Iterator[Incoming]:
-    for batch in _read_batches(live.db, log):
+    for batch in _read_batches(live.db, log, start):
         progress("Rebuilding", batch.positions.start - log.start, log.head.size)
         for pos in batch.positions:
             leaf, raw = choose(live.db, log, batch, pos) or b"", batch.records.get(pos)
@@ -199,7 +231,7 @@ def _read_incoming(
             yield Incoming(leaf, record.raw, record.data) if record else Incoming(leaf)
 
 
-def _save_evidence(store: Store, live: Snapshot, kept: Mapping[int, Log]) -> list[Path]:
+def _save_evidence(store: LogStore, live: Snapshot, kept: Mapping[int, Log]) -> list[Path]:
     """Save what the new database will lack: the unsigned rows, or the whole file if it is corrupt."""
     try:
         for table in ("entries", "leaves"):
@@ -223,7 +255,7 @@ def _save_evidence(store: Store, live: Snapshot, kept: Mapping[int, Log]) -> lis
     return [path]
 
 
-def _save_whole_file(store: Store, db: apsw.Connection) -> Path:
+def _save_whole_file(store: LogStore, db: apsw.Connection) -> Path:
     path = store.evidence("damaged").with_suffix(".db")
     make_private_folder(path.parent)
     with closing(apsw.Connection(str(path))) as copy, copy.backup("main", db, "main") as backup:

@@ -15,7 +15,7 @@ from ledger.keydir.state import TrustedState
 from ledger.store.database import CORRUPTION_ERRORS, connect, create_tables
 from ledger.store.health import read_log_rows, verify_checkpoint
 from ledger.store.scan import read_surviving_rows
-from ledger.store.store import Store
+from ledger.store.store import LogStore
 from ledger.store.tree import LOG_SPAN, position
 from ledger.system.files import make_private_folder, replace, sync_folder
 
@@ -31,12 +31,12 @@ _LARGEST_PAGE = 65536
 
 
 @contextmanager
-def salvage_rows(store: Store, trust: TrustedState) -> Iterator[apsw.Connection]:
+def salvage_rows(store: LogStore, trust: TrustedState) -> Iterator[apsw.Connection]:
     """Yield a scratch database with every row and record that can still be read from the file."""
     store.pool.close()
     with closing(connect("", create=True)) as scratch:
         with scratch:
-            create_tables(scratch, store.projections.schema)
+            create_tables(scratch)
             undamaged = not store.path.exists() or _copy_rows(store.path, scratch)
             numbers = _number_logs(scratch, trust)
             if not undamaged:
@@ -116,7 +116,7 @@ def _carve(path: Path) -> Iterator[tuple[Json, bytes]]:
                             yield record, raw
 
 
-def save_as_evidence(store: Store) -> Path:
+def save_as_evidence(store: LogStore) -> Path:
     """Copy the file and its WAL, unchanged, into a new evidence folder, and return it."""
     store.pool.close()
     folder = store.evidence("salvaged")
@@ -127,7 +127,7 @@ def save_as_evidence(store: Store) -> Path:
     return folder
 
 
-def replace_file(store: Store, scratch: apsw.Connection) -> None:
+def replace_file(store: LogStore, scratch: apsw.Connection) -> None:
     """Replace the store's file by a rename, since SQLite cannot write to a file that it cannot read."""
     new = store.path.with_suffix(".new")
     for suffix in ("", "-journal", "-wal", "-shm"):

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 import apsw
 
 from ledger.store.health import Log
-from ledger.store.snapshot import Snapshot, VerifiedRecord, parse_verified
-from ledger.store.store import Store
+from ledger.store.snapshot import Snapshot
+from ledger.store.store import LogStore
 from ledger.store.tree import verify_leaves
 from ledger.tlog.tree import leaf_hash
 
@@ -26,34 +26,29 @@ class Slot(NamedTuple):
     raw: bytes | None
     """The record. None unless intact."""
 
-    def record(self) -> VerifiedRecord | None:
-        return parse_verified(self.pos, self.leaf, self.raw) if self.leaf and self.raw else None
 
-
-def scan(store: Store, log: Log, start: int = 0, stop: int | None = None) -> Iterator[list[Slot]]:
+def scan(store: LogStore, log: Log, start: int = 0, stop: int | None = None) -> Iterator[list[Slot]]:
     """Yield the slots from `start` to `stop` in batches, as of `log.head`. No snapshot is open between batches."""
     first, end = log.start + start, log.end if stop is None else min(log.end, log.start + stop)
     while first < end:
-        with store.read() as snapshot:
-            slots = read_slots(store, snapshot, log, first, end)
+        with store.read_log() as snapshot:
+            slots = read_slots(snapshot, log, first, end)
         first += len(slots)
         yield slots
 
 
-def read_slots(store: Store, snapshot: Snapshot, log: Log, first: int, end: int) -> list[Slot]:
+def read_slots(snapshot: Snapshot, log: Log, first: int, end: int) -> list[Slot]:
     """Return the next batch from position `first`: at least one slot, and few enough to hold in memory."""
     records, end = read_records(snapshot.db, first, min(end, first - first % _BATCH + _BATCH))
     computed = {pos: leaf_hash(raw) for pos, raw in records.items()}
     signed = _find_signed_leaves(snapshot.db, log, first, end, computed)
-    # A forget lists its leaf before it commits, so a list read after the snapshot has all of its erasures.
-    erased = store.keys.erased()
 
     slots = []
     for pos in range(first, end):
         leaf = signed.get(pos)
         if leaf is None:
             slots.append(Slot(pos, "unproven", None, None))
-        elif leaf in erased:
+        elif leaf in snapshot.erased:
             slots.append(Slot(pos, "erased", leaf, None))
         elif computed.get(pos) == leaf:
             slots.append(Slot(pos, "intact", leaf, records[pos]))

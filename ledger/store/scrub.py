@@ -7,28 +7,26 @@ import apsw
 
 from ledger.errors import StorageError
 from ledger.keydir.directory import StoreKeys
-from ledger.store.database import truncate_wal
+from ledger.store.database import V1_TABLES, truncate_wal
 from ledger.store.pool import Pool
 
 
-def scrub(keys: StoreKeys, pool: Pool, purge: Callable[[apsw.Connection], None], patience: float) -> None:
+def scrub(keys: StoreKeys, pool: Pool, scrub_index: Callable[[], bool], patience: float) -> None:
     """Finish a pending scrub. Wait up to `patience` seconds for readers, and let writers in meanwhile."""
     deadline = time.monotonic() + patience
-    purged = None
-    while True:
+    while keys.pending_task("scrub"):
+        erased, index_is_clean = keys.erased(), scrub_index()
         with keys.lock, pool.borrow(pool.inode() or 0) as conn:
-            token = keys.pending_task("scrub")
-            if token is None:
-                return
-            if token != purged:
-                purge(conn.db)
-                if keys.pending_task("vacuum"):
-                    conn.db.execute("VACUUM")
-                    keys.clear_pending("vacuum")
-                purged = token
-            if truncate_wal(conn.db, 100):
-                keys.clear_pending("scrub")
-                return
+            if keys.erased() != erased:
+                continue
+            drop_derived_tables(
+                keys, conn.db
+            )  # until its migration is done, the file has the words there too
+            if keys.pending_task("vacuum"):
+                conn.db.execute("VACUUM")
+                keys.clear_pending("vacuum")
+            if truncate_wal(conn.db, 100) and index_is_clean:
+                return keys.clear_pending("scrub")
         if time.monotonic() > deadline:
             raise StorageError(
                 "The memory is erased and will not be shown again, but another program is still reading the "
@@ -36,3 +34,13 @@ def scrub(keys: StoreKeys, pool: Pool, purge: Callable[[apsw.Connection], None],
                 code="locked",
             )
         time.sleep(0.2)
+    return None
+
+
+def drop_derived_tables(keys: StoreKeys, db: apsw.Connection) -> None:
+    """Turn a version 1 file into version 2, and leave a scrub pending for the space that this frees."""
+    if db.pragma("user_version") == 1:
+        keys.set_pending("scrub")
+        keys.set_pending("vacuum")
+        drops = "".join(f"DROP TABLE IF EXISTS {table};" for table in V1_TABLES)
+        db.execute(f"BEGIN IMMEDIATE; {drops} PRAGMA user_version=2; COMMIT")

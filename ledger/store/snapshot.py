@@ -1,9 +1,8 @@
-"""The verified read. A record leaves the file only as a `VerifiedRecord`, after its leaf is proven."""
+"""The verified read. A record leaves the file only as a `VerifiedRecord`, once its leaf hash is known to be signed."""
 
 import json
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import apsw
@@ -51,11 +50,26 @@ class Snapshot:
         self.problems: tuple[Problem, ...] = health.problems
         self.held: dict[int, Log] = dict(health.held)
         """Every log with a valid checkpoint, by number."""
+        self.open_index: Callable[[], apsw.Connection]
+        self.find_leaves: Callable[[list[int]], dict[int, bytes]] = lambda positions: {}
+        """Both are set by `ledger.index.store`. The second returns the leaf hashes that the index holds."""
+        self.unindexed: Iterable[range] = ()
+        """The positions that the index may lack. There are none, except in `Store.append`."""
+        self.failed: set[int] = set()
+        """The indexed records that `verify` found altered or missing. A reply must not pass over them in silence."""
         self._cursors: list[apsw.Cursor] = []
 
+    @property
+    def index(self) -> apsw.Connection:
+        return self.open_index()
+
+    @property
+    def erased_digest(self) -> str:
+        return self.erased.digest
+
     def rows(self, sql: str, params: Sequence[str | int] = ()) -> apsw.Cursor:
-        """Run a query that may not be read to its end. `close` closes it, or it would keep the snapshot alive."""
-        self._cursors.append(self.db.execute(sql, params))
+        """Run a query on the index that may not be read to its end. Left open, it would keep the snapshot alive."""
+        self._cursors.append(self.index.execute(sql, params))
         return self._cursors[-1]
 
     def close(self) -> None:
@@ -87,31 +101,58 @@ class Snapshot:
                 raise problem.error()
 
     def verify(self, positions: Iterable[int]) -> dict[int, VerifiedRecord]:
-        """Return the records at these positions that are signed, visible and not erased."""
-        by_log: defaultdict[int, dict[int, tuple[bytes, bytes]]] = defaultdict(dict)
-        sql = f"SELECT pos, CAST(record AS BLOB) FROM entries WHERE pos {IN_LIST}"
-        for pos, raw in self.db.execute(sql, in_list(positions)):
-            if raw is not None and self.log_at(pos):
-                by_log[log_of(pos)][index_of(pos)] = leaf_hash(raw), raw
+        """Return the records at these positions that are signed, visible and not erased.
 
+        The index holds the leaf hashes that it has proven, so a record normally costs one hash.
+        """
+        wanted = [pos for pos in positions if self.log_at(pos)]
+        known, verified = self.find_leaves(wanted), {}
+        for pos, raw in self._read_records(known):
+            if (leaf := leaf_hash(raw)) == known.get(pos) and leaf not in self.erased:
+                verified[pos] = VerifiedRecord(pos, leaf, raw, _decode(raw.decode())[0])
+        if rest := [pos for pos in wanted if pos not in verified]:
+            verified |= self.prove(rest)
+            self.failed.update(
+                p for p in rest if p in known and p not in verified and known[p] not in self.erased
+            )
+        return verified
+
+    def prove(self, positions: Iterable[int]) -> dict[int, VerifiedRecord]:
+        """Like `verify`, but by an inclusion proof for each record, without the index."""
+        by_log: defaultdict[int, dict[int, tuple[bytes, bytes]]] = defaultdict(dict)
+        for pos, raw in self._read_records(positions):
+            if self.log_at(pos):
+                by_log[log_of(pos)][index_of(pos)] = leaf_hash(raw), raw
         verified = {}
         for no, found in by_log.items():
             log = self.held[no]
             leaves = {index: leaf for index, (leaf, _) in found.items() if leaf not in self.erased}
             for index in verify_leaves(self.db, no, log.head, leaves):
-                pos, (leaf, raw) = log.start + index, found[index]
-                if log.origin == self.state.current:  # we wrote it, so it is well formed
-                    verified[pos] = VerifiedRecord(pos, leaf, raw, _decode(raw.decode())[0])
-                elif (record := parse_verified(pos, leaf, raw)) and record.data["log"] == log.origin:
-                    verified[pos] = record
+                if record := self.parse(log, log.start + index, *found[index]):
+                    verified[record.pos] = record
         return verified
+
+    def parse(self, log: Log, pos: int, leaf: bytes, raw: bytes) -> VerifiedRecord | None:
+        """Parse bytes whose leaf is proven, or return None if they are not a record of that log and position."""
+        if log.origin == self.state.current:  # we wrote it, so it is well formed
+            return VerifiedRecord(pos, leaf, raw, _decode(raw.decode())[0])
+        record = parse_verified(pos, leaf, raw)
+        return record if record and record.data["log"] == log.origin else None
+
+    def _read_records(self, positions: Iterable[int]) -> Iterator[tuple[int, bytes]]:
+        return self.db.execute(
+            f"SELECT pos, ifnull(CAST(record AS BLOB), x'') FROM entries WHERE pos {IN_LIST}",
+            in_list(positions),
+        )
 
     def verify_one(self, pos: int) -> VerifiedRecord | None:
         return self.verify([pos]).get(pos)
 
     def leaf(self, pos: int) -> bytes | None:
-        """Return the stored leaf hash, if it is the signed one. It outlives an erased or altered record."""
+        """Return the signed leaf hash, if the index or the tree has it. It outlives an erased or altered record."""
         log, index = self.held.get(log_of(pos)), index_of(pos)
+        if log and pos < log.end and (indexed := self.find_leaves([pos])):
+            return indexed[pos]
         leaf = log and read_nodes(self.db, log.no, [(0, index)]).get((0, index))
         return leaf if log and leaf and verify_leaves(self.db, log.no, log.head, {index: leaf}) else None
 
@@ -136,18 +177,8 @@ class Snapshot:
         stored = self.db.execute("SELECT hash IS ? FROM leaves WHERE pos = ?", (leaf, pos)).get
         return bool(stored) and (raw is None or self.raw_record(pos) == raw)
 
-    def without_records(self, span: range) -> list[int]:
-        sql = "SELECT pos FROM leaves WHERE pos >= ? AND pos < ? AND pos NOT IN (SELECT pos FROM entries)"
-        return [pos for (pos,) in self.db.execute(sql, (span.start, span.stop))]
-
-    def find_substring(self, needle: str) -> Iterator[int]:
-        """Yield the records whose text or tags may contain the needle. The fast first test matches hashes too."""
-        escaped = re.sub("[%_!]", r"!\g<0>", json.dumps(needle[:200], ensure_ascii=False)[1:-1])
-        sql = (
-            "SELECT pos FROM entries WHERE record LIKE ?1 ESCAPE '!' AND"
-            " iif(json_valid(record), (record -> 'content') || (record -> 'tags') LIKE ?1 ESCAPE '!', 1)"
-        )
-        return (pos for (pos,) in self.rows(sql, (f"%{escaped}%",)))
-
-    def memory_counts(self) -> dict[int, int]:
-        return dict(iter(self.db.execute("SELECT no, CAST(ifnull(memories, 0) AS INTEGER) FROM logs")))
+    def search_unindexed(self, needle: str, limit: int) -> list[int]:
+        sql = f"SELECT pos FROM entries WHERE pos >= ? AND pos < ? AND instr(record, ?) LIMIT {limit:d}"
+        return [
+            pos for span in self.unindexed for (pos,) in self.db.execute(sql, (span.start, span.stop, needle))
+        ]

@@ -1,4 +1,4 @@
-"""One user's store: its file, its keys, and the order of steps in every read and write."""
+"""One user's log: its file, its keys, and the order of steps in every read and write."""
 
 import os
 import time
@@ -17,7 +17,7 @@ from ledger.keydir.directory import (
     find_keys_by_path,
     is_bound_elsewhere,
 )
-from ledger.keydir.state import NOTHING_TRUSTED, TrustedState
+from ledger.keydir.state import NOTHING_TRUSTED, VERSION, TrustedState
 from ledger.store import create
 from ledger.store.database import (
     CORRUPTION_ERRORS,
@@ -30,27 +30,26 @@ from ledger.store.database import (
 )
 from ledger.store.health import FOREIGN, LOST, Health, Log, read_log_rows, verify_checkpoint
 from ledger.store.pool import Pool, PooledConnection
-from ledger.store.scrub import scrub
 from ledger.store.snapshot import Snapshot
-from ledger.store.writer import Projections, Writer
+from ledger.store.writer import Writer
 from ledger.system.files import make_private_folder
 from ledger.system.paths import StorePaths
 
 
-class Store:
+class LogStore:
     """Safe to share between threads. Nothing is opened until it is used, and only a write creates files."""
 
-    def __init__(self, paths: StorePaths, projections: Projections, *, read_only: bool = False) -> None:
+    def __init__(self, paths: StorePaths, *, read_only: bool = False) -> None:
         self.paths = paths
         self.folder = paths.folder
         self.path = self.folder / "ledger.db"
-        self.projections = projections
         self.read_only = read_only
         self.pool = Pool(self.path)
         self.on_first_run: Callable[[], None] | None = None
         """Called under the lock, when a store is created at a path that is new to the key directory."""
         self._keys: StoreKeys | None = None
-        self._is_copy = False
+        self.is_copy = False
+        """The file is a backup: its keys belong to a store at another path."""
         self._latest_memory: tuple[bytes, str | None] | None = None
         self._next_wal_trim = 0.0
 
@@ -60,13 +59,13 @@ class Store:
     def exists(self) -> bool:
         """Return whether there is a store here, or was one that is now lost."""
         with self.translate_errors():
-            keys = self._find_keys()
+            keys = self.find_keys()
             return bool(keys and keys.state().current) or bool(self.pool.inode())
 
     @property
     def keys(self) -> StoreKeys:
         with self.translate_errors():
-            if keys := self._find_keys():
+            if keys := self.find_keys():
                 return keys
             if self.pool.inode():
                 raise FOREIGN.error()
@@ -87,12 +86,12 @@ class Store:
     def claim(self) -> StoreKeys:
         """Return this path's keys, binding an empty folder if it has none. The store's file is not touched."""
         with self.translate_errors():
-            self._keys = self._find_keys() or bind(self.paths.key_dir, self.path, self.paths.user)
+            self._keys = self.find_keys() or bind(self.paths.key_dir, self.path, self.paths.user)
         return self._keys
 
-    def _find_keys(self) -> StoreKeys | None:
-        if self._keys is None or (self._is_copy and not self.pool.inode()):
-            self._is_copy = False
+    def find_keys(self) -> StoreKeys | None:
+        if self._keys is None or (self.is_copy and not self.pool.inode()):
+            self.is_copy = False
             key_dir = self.paths.key_dir
             keys = find_keys_by_path(key_dir, self.path)
             if keys is None and (inode := self.pool.inode()):
@@ -107,7 +106,7 @@ class Store:
             own = [key.partition("+")[0] for key, row in read_log_rows(conn.db).items() if row.own]
         keys = find_keys_by_origin(self.paths.key_dir, own[0]) if own and own[0].isprintable() else None
         if keys and is_bound_elsewhere(self.paths.key_dir, keys):
-            self._is_copy = True  # reading a backup must not make it the store
+            self.is_copy = True  # reading a backup must not make it the store
         elif keys:
             self._rebind(keys)
         return keys
@@ -115,7 +114,7 @@ class Store:
     def _rebind(self, keys: StoreKeys) -> None:
         with suppress(OSError):  # a read-only key directory still allows reads
             bind(self.paths.key_dir, self.path, self.paths.user, keys)
-        self._is_copy = False
+        self.is_copy = False
 
     @contextmanager
     def translate_errors(self) -> Iterator[None]:
@@ -125,12 +124,12 @@ class Store:
             raise translate_error(error, self.path) from error
 
     @contextmanager
-    def read(self, *, despite_problems: bool = False, fresh: bool = False) -> Iterator[Snapshot]:
+    def read_log(self, *, despite_problems: bool = False, fresh: bool = False) -> Iterator[Snapshot]:
         """Yield a snapshot, which is empty if there is no store. `fresh` bypasses cached pages."""
         with self.translate_errors():
             if fresh:
                 self.pool.close()
-            keys = self._find_keys()
+            keys = self.find_keys()
             while True:
                 trust = self._read_trust(keys) if keys else NOTHING_TRUSTED
                 inode = self.pool.inode()
@@ -139,10 +138,14 @@ class Store:
                     return
                 with self.pool.borrow(inode) as conn:
                     conn.db.execute("BEGIN")
-                    snapshot = Snapshot(conn.db, trust, conn.health(trust, self.projections.schema))
+                    snapshot = Snapshot(conn.db, trust, conn.health(trust))
                     if snapshot.problems and self._trust_changed(keys, trust):
-                        keys = self._find_keys()
+                        keys = self.find_keys()
                         continue
+                    if (
+                        keys
+                    ):  # a forget lists its leaf before it commits, so this list has all of the snapshot's
+                        snapshot.erased = keys.erased()
                     if not despite_problems:
                         snapshot.require("reads")
                     with closing(snapshot):
@@ -151,7 +154,7 @@ class Store:
 
     def _trust_changed(self, keys: StoreKeys | None, trust: TrustedState) -> bool:
         """Return whether the key directory changed since `trust` was read, which may explain a problem."""
-        return keys.state() is not trust.state if keys else self._find_keys() is not None
+        return keys.state() is not trust.state if keys else self.find_keys() is not None
 
     def _is_being_created(self, keys: StoreKeys) -> bool:
         with self.pool.borrow(self.pool.inode() or 0) as conn:
@@ -167,7 +170,7 @@ class Store:
 
     def _empty_snapshot(self, trust: TrustedState) -> Snapshot:
         db = connect("", create=True)
-        create_tables(db, self.projections.schema)
+        create_tables(db)
         return Snapshot(db, trust, Health({}, (LOST,) if trust.state.current else ()))
 
     def require_writable(self) -> None:
@@ -180,9 +183,11 @@ class Store:
     def locked(self) -> Iterator[StoreKeys]:
         """Hold the store's lock, and create the store if there is none."""
         self.require_writable()
-        keys = (not self._is_copy and self._keys) or (self.keys if self.exists() else self.claim())
+        keys = (not self.is_copy and self._keys) or (self.keys if self.exists() else self.claim())
         with self.translate_errors(), keys.lock:
             state = keys.state()
+            if state.version < VERSION:  # an older release must not write once this one has
+                keys.save(state)
             if state.pending:
                 create.resolve_pending_key(keys, self.pool)
             if not state.current or not self.pool.inode():
@@ -206,7 +211,7 @@ class Store:
             self._move_to_evidence()
         if not state.current:
             keys.set_pending("welcome")
-        create.create_store(keys, self.path, self.projections)
+        create.create_store(keys, self.path)
         create.resolve_pending_key(keys, self.pool)
         self.first_run(keys)
 
@@ -230,17 +235,16 @@ class Store:
         return self.folder / "evidence" / f"{now}-{why}-{os.urandom(2).hex()}"
 
     @contextmanager
-    def write(self, *, repairing: bool = False, patience: float = 60) -> Iterator[Writer]:
+    def write_log(self, *, repairing: bool = False) -> Iterator[Writer]:
         """Run one transaction, which is signed and anchored when the block ends, and rolled back if it raises.
 
         `repairing` lets it begin despite a problem that stops writes; `append` still refuses until that is fixed.
-        If a record was erased, its text is gone from the files when this returns.
         """
         with self.locked() as keys, self.pool.borrow(self.pool.inode() or 0) as conn:
             trust = keys.read()
             conn.db.execute("BEGIN IMMEDIATE")
-            health = conn.health(trust, self.projections.schema)
-            writer = Writer(conn.db, keys, trust, health, self.projections)
+            health = conn.health(trust)
+            writer = Writer(conn.db, keys, trust, health)
             writer.require(*(("reads",) if repairing else ("reads", "writes")))
             if not any(problem.stops == "writes" for problem in writer.problems):
                 writer.quarantine_unsigned_rows()
@@ -248,13 +252,6 @@ class Store:
             with closing(writer):
                 yield writer
             self._commit(conn, keys, trust, writer)
-        if writer.erasing:
-            self.scrub(patience)
-
-    def scrub(self, patience: float = 60) -> None:
-        """Remove any erased text that is left in the files. Call it without the lock."""
-        with self.translate_errors():
-            scrub(self.keys, self.pool, self.projections.purge, patience)
 
     def _commit(self, conn: PooledConnection, keys: StoreKeys, trust: TrustedState, writer: Writer) -> None:
         cached, conn.cached = conn.cached, None
@@ -267,7 +264,7 @@ class Store:
                 keys.anchor(log.head)
                 anchors[log.origin] = log.head.note
         self._latest_memory = writer.latest_memory
-        if self._is_copy and grown:
+        if self.is_copy and grown:
             self._rebind(keys)
         if cached and not cached[2].problems and not writer.problems:
             conn.cached = cached[0], trust._replace(anchors=anchors), Health(writer.held, ())
@@ -290,8 +287,8 @@ class Store:
         with self.translate_errors():
             for log in snapshot.held.values():
                 if log.origin not in with_problems and _anchor_lags(keys, log):
-                    with keys.lock:
-                        if _anchor_lags(keys, log):
+                    with keys.lock.if_free(1) as free:  # else its holder is about to write the anchor
+                        if free and _anchor_lags(keys, log):
                             keys.anchor(log.head)
                 with suppress(FileNotFoundError):
                     keys.flush_anchor(log.origin)

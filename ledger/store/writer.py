@@ -1,10 +1,9 @@
-"""One transaction under the store's lock: append records, update trees and projections, and sign a checkpoint."""
+"""One transaction under the store's lock: append records, grow the trees, and sign a checkpoint."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import islice
-from typing import NamedTuple, Protocol
+from dataclasses import replace
+from typing import NamedTuple
 
 import apsw
 
@@ -13,10 +12,18 @@ from ledger.format.events import MAX_CLOCK
 from ledger.format.record import MAX_RECORD_BYTES, Json, canonical, content_hash, entry_hash
 from ledger.format.times import format_time, now_ms
 from ledger.keydir.directory import StoreKeys
-from ledger.keydir.state import Erasure, State, TrustedState
-from ledger.store.health import SET_ASIDE, UNSIGNED_ROWS, Health, Log, unsigned_ranges, verify_checkpoint
+from ledger.keydir.state import Erased, Erasure, State, TrustedState
+from ledger.store.health import (
+    SET_ASIDE,
+    UNSIGNED_ROWS,
+    Health,
+    Log,
+    extends,
+    unsigned_ranges,
+    verify_checkpoint,
+)
 from ledger.store.snapshot import Snapshot, VerifiedRecord
-from ledger.store.tree import MAX_LOGS, index_of, log_of, node_key, verify_leaves
+from ledger.store.tree import LOG_SPAN, MAX_LOGS, index_of, log_of, node_key, position, verify_leaves
 from ledger.system.batches import batched
 from ledger.tlog.checkpoint import Checkpoint, sign_checkpoint
 from ledger.tlog.note import VerifierKey
@@ -37,49 +44,26 @@ class Incoming(NamedTuple):
     data: Json | None = None
 
 
-class Projection(Protocol):
-    """Keeps the derived tables in step with one transaction."""
-
-    def add(self, records: Sequence[VerifiedRecord]) -> None: ...
-    def remove(self, pos: int) -> None: ...
-    def next_clock(self) -> int: ...
-    def finish(self, new_logs: bool, new_records: bool) -> None:
-        """Finish before the checkpoint is signed, appending if needed. The flags say what was imported."""
-
-
-@dataclass(frozen=True)
-class Projections:
-    """What the layer above derives from the records."""
-
-    schema: tuple[str, ...]
-    begin: Callable[["Writer"], Projection]
-    purge: Callable[[apsw.Connection], None]
-    """Removes the last traces of erased records from the derived tables."""
-
-
 class Writer(Snapshot):
     """A snapshot that can be written to. `verify` sees what the transaction has added so far."""
 
-    def __init__(
-        self,
-        db: apsw.Connection,
-        keys: StoreKeys,
-        trust: TrustedState,
-        health: Health,
-        projections: Projections,
-    ) -> None:
+    def __init__(self, db: apsw.Connection, keys: StoreKeys, trust: TrustedState, health: Health) -> None:
         super().__init__(db, trust, health)
-        self.projection = projections.begin(self)
+        self.read_clock: Callable[[], int] = lambda: 0
+        """Returns the highest clock in the index. Without one, only the events inserted here count."""
+        self.indexed_numbers: Mapping[str, int] = {}
+        """The numbers by which the index knows logs, including any that the file has lost."""
         self.latest_memory: tuple[bytes, str | None] | None = None
         """A root, and the `entryHash` of the latest memory under it, cached to save a scan."""
-        self.erasing = False
+        self.changes = 0
+        self.erasing = self.restored = False
         self.vacuum = False
         """Another program changed an erased record, and may have left its text in free space without zeroing it."""
         self._keys = keys
         self._saved_state = trust.state
         self._erasures: dict[bytes, Erasure] = {}
         self._changed: set[int] = set()
-        self._new_logs = self._new_records = False
+        self._clock = 0
 
     def append(self, members: Json) -> VerifiedRecord:
         """Append one record to this store's log. See `append_all`."""
@@ -103,7 +87,7 @@ class Writer(Snapshot):
                 data["contentHash"], data["prevHash"] = content_hash(data["content"]), previous
                 data["entryHash"] = previous = entry_hash(data["contentHash"], previous, data["createdAt"])
             else:
-                data["clock"] = clock = min(clock + 1 if clock else self.projection.next_clock(), MAX_CLOCK)
+                data["clock"] = clock = min((clock or max(self.read_clock(), self._clock)) + 1, MAX_CLOCK)
             raw = canonical(data)
             if len(raw) > MAX_RECORD_BYTES:
                 raise InputError(
@@ -111,9 +95,13 @@ class Writer(Snapshot):
                     code="limit_exceeded",
                 )
             records.append(VerifiedRecord(start + index, leaf_hash(raw), raw, data))
-        own = self._grow(own, [record.leaf for record in records])
-        self._insert(own, records)
-        self.latest_memory = own.head.root, previous
+        frontier = own.frontier.copy()
+        self._store_leaves(own.no, frontier, [record.leaf for record in records])
+        head = Checkpoint(origin, frontier.size, frontier.root(), "")
+        self.held[own.no] = Log(own.no, own.key, own.signer, head, frontier)
+        self._changed.add(own.no)
+        self._insert(records)
+        self.latest_memory = head.root, previous
         return records
 
     def _previous_hash(self, own: Log) -> str | None:
@@ -131,14 +119,22 @@ class Writer(Snapshot):
                 yield record
             end = pos
 
+    def choose_number(self, origin: str, taken: Iterable[int] = ()) -> int:
+        """Return the number that a log has, or will get."""
+        if log := self.log_named(origin):
+            return log.no
+        used = {no for (no,) in self.db.execute("SELECT no FROM logs WHERE no >= 0")}
+        if origin in self.indexed_numbers and self.indexed_numbers[origin] not in used:
+            return self.indexed_numbers[origin]
+        return int(max((*used, *taken, *self.indexed_numbers.values()), default=-1) + 1)
+
     def open_log(self, key: VerifierKey, no: int | None = None) -> Log:
         """Return the log of a key that `state` names, creating an empty one if the store has none."""
         if log := self.log_named(key.name):
             return log
         if self.db.execute("SELECT 1 FROM logs WHERE key = ?", (str(key),)).get:
             raise IntegrityError(f"The copy of {key.name} is damaged. " + REPAIR, code="store_damaged")
-        if no is None:
-            no = self.db.execute("SELECT ifnull(max(no) + 1, 0) FROM logs WHERE no >= 0").get
+        no = self.choose_number(key.name) if no is None else no
         if no >= MAX_LOGS:
             raise InputError(
                 f"A store holds at most {MAX_LOGS} logs. Use another store, or " + REPAIR,
@@ -152,14 +148,16 @@ class Writer(Snapshot):
         empty = Checkpoint(key.name, 0, EMPTY_ROOT, "")
         self.held[no] = Log(no, key, self.state.signers[key.name], empty, Frontier())
         self._changed.add(no)
-        self._new_logs = True
         return self.held[no]
 
-    def extend(self, key: VerifierKey, head: Checkpoint, items: Iterable[Incoming]) -> Log:
+    def extend(
+        self, key: VerifierKey, head: Checkpoint, items: Iterable[Incoming], staged: Frontier | None = None
+    ) -> Log:
         """Append the leaves from the stored size up to `head`, which the caller has verified with `key`.
 
         Raise ForkError if they do not match that root, or contradict the log's anchor or limit. The caller must
         then abandon the transaction and start another without this log. Erased leaves' records are left out.
+        `staged` is the frontier after the leaves that earlier transactions have stored with `stage`.
         """
         log = self.open_log(key)
         if log.frontier is None:
@@ -172,25 +170,40 @@ class Writer(Snapshot):
                 f"The key {key.name} is retired; only its first {limit.size} records are trusted.",
                 code="untrusted_signer",
             )
-        crossed = [known for known in (anchor, limit) if known and log.head.size < known.size < head.size]
-        remaining = iter(items)
-        for signed in (*sorted(crossed, key=lambda known: known.size), head):
-            log = self._import_leaves(log, islice(remaining, max(0, signed.size - log.head.size)))
-            roots = (known.root for known in (signed, anchor, limit) if known and known.size == signed.size)
-            if log.head.size != signed.size or any(root != log.head.root for root in roots):
-                raise ForkError(f"The log {key.name} does not match its checkpoint at size {signed.size}.")
-        self.held[log.no] = log = log._replace(head=verify_checkpoint(head.note, str(key)) or head)
+        frontier = (staged or log.frontier).copy()
+        for batch in batched(items, lambda item: len(item.raw or b"")):
+            self.stage(log.no, frontier, batch)
+        earlier = (known for known in (anchor, limit) if known and log.head.size < known.size <= head.size)
+        is_whole = (frontier.size, frontier.root()) == (head.size, head.root)
+        if not is_whole or not all(extends(self.db, log.no, head, known) for known in earlier):
+            raise ForkError(f"The log {key.name} does not match its checkpoints, up to size {head.size}.")
+        self.changes += 1
+        self.held[log.no] = log = log._replace(
+            head=verify_checkpoint(head.note, str(key)) or head, frontier=frontier
+        )
         self._changed.add(log.no)
         if not anchor or head.size >= anchor.size:
             self.problems = tuple(p for p in self.problems if (p.kind, p.log) != ("behind", key.name))
         return log
 
-    def _import_leaves(self, log: Log, items: Iterable[Incoming]) -> Log:
-        for batch in batched(items, lambda item: len(item.raw or b"")):
-            first, log = log.end, self._grow(log, [item.leaf for item in batch])
-            self._insert(log, self._to_records(enumerate(batch, first)))
-            self._new_records = True
-        return log
+    def stage(self, no: int, frontier: Frontier, items: Sequence[Incoming]) -> None:
+        """Store leaves after the frontier, and advance it. Nothing shows them until a checkpoint covers them."""
+        first = position(no, frontier.size)
+        self._store_leaves(no, frontier, [item.leaf for item in items])
+        self._insert(self._to_records(enumerate(items, first)))
+
+    def discard_staged(self) -> None:
+        """Delete the rows of other logs that no checkpoint covers."""
+        own = {
+            no: log._replace(head=replace(log.head, size=LOG_SPAN - 1))
+            for no, log in self.held.items()
+            if log == self.own
+        }
+        for first, last in unsigned_ranges(self.held | own):
+            for table in ("entries", "leaves"):
+                self.db.execute(f"DELETE FROM {table} WHERE pos BETWEEN ? AND ?", (first, last))
+            span = node_key(max(first, 0), 0), node_key(min(last + 1, position(MAX_LOGS, 0)), 0)
+            self.db.execute("DELETE FROM nodes WHERE place >= ? AND place < ?", span)
 
     def restore(self, log: Log, items: Mapping[int, Incoming]) -> int:
         """Restore altered or missing records that the log's checkpoint covers, by index. Return how many."""
@@ -201,10 +214,9 @@ class Writer(Snapshot):
         self.db.executemany("INSERT OR REPLACE INTO leaves VALUES (?, ?)", rows)
         records = [r for r in self._to_records(positioned) if self.raw_record(r.pos) != r.raw]
         for record in records:
-            self.projection.remove(record.pos)
             self._set_aside(record.pos, record.pos)
-        self._insert(log, records)
-        self._new_records |= bool(records)
+        self._insert(records)
+        self.restored |= bool(records)
         return len(records)
 
     def _to_records(self, positioned: Iterable[tuple[int, Incoming]]) -> list[VerifiedRecord]:
@@ -214,30 +226,29 @@ class Writer(Snapshot):
             if raw and data and leaf not in self.erased
         ]
 
-    def _grow(self, log: Log, leaves: Sequence[bytes]) -> Log:
-        assert log.frontier is not None
-        frontier, nodes = log.frontier.copy(), []
-        for pos, leaf in enumerate(leaves, log.end):
+    def _store_leaves(self, no: int, frontier: Frontier, leaves: Sequence[bytes]) -> None:
+        rows, nodes = list(enumerate(leaves, position(no, frontier.size))), []
+        for pos, leaf in rows:
             nodes += [(node_key(pos, level), node) for level, node in enumerate(frontier.append(leaf), 1)]
-        self.db.executemany("INSERT OR REPLACE INTO leaves VALUES (?, ?)", enumerate(leaves, log.end))
+        self.db.executemany("INSERT OR REPLACE INTO leaves VALUES (?, ?)", rows)
         if nodes:
             self.db.executemany("INSERT OR REPLACE INTO nodes VALUES (?, ?)", nodes)
-        head = Checkpoint(log.origin, frontier.size, frontier.root(), "")
-        self.held[log.no] = log._replace(head=head, frontier=frontier)
-        self._changed.add(log.no)
-        return self.held[log.no]
 
-    def _insert(self, log: Log, records: Sequence[VerifiedRecord]) -> None:
-        self.db.executemany("INSERT INTO entries VALUES (?, ?)", [(r.pos, r.raw.decode()) for r in records])
-        if records and not log.signer.dropped:
-            self.projection.add(records)
+    def _insert(self, records: Sequence[VerifiedRecord]) -> None:
+        self.db.executemany(
+            "INSERT OR REPLACE INTO entries VALUES (?, ?)", [(r.pos, r.raw.decode()) for r in records]
+        )
+        for _, _, _, data in records:
+            if data["op"] != "remember" and type(data.get("clock")) is int:
+                self._clock = max(self._clock, data["clock"])
+        self.changes += 1
 
     def erase(self, pos: int, leaf: bytes, fingerprint: str) -> None:
         """Delete the record and list its leaf as erased. The caller appends the `forget` event."""
         self.mark_erased(leaf, Erasure(self.held[log_of(pos)].origin, index_of(pos), fingerprint))
-        self.projection.remove(pos)
         for table in ("entries", "set_aside"):
             self.db.execute(f"DELETE FROM {table} WHERE pos = ?", (pos,))
+        self.failed.discard(pos)
         self.erasing = True
         self.latest_memory = None
 
@@ -249,13 +260,10 @@ class Writer(Snapshot):
             if self.leaf(pos) == leaf_hash(found):
                 self.db.execute("INSERT INTO entries VALUES (?, CAST(? AS TEXT))", (pos, found))
 
-    def count_memories(self, no: int, change: int) -> None:
-        self.db.execute("UPDATE logs SET memories = memories + ? WHERE no = ?", (change, no))
-
     def mark_erased(self, leaf: bytes, erasure: Erasure) -> None:
         if leaf not in self.erased:
             self._erasures[leaf] = erasure
-            self.erased = {**self.erased, leaf: erasure}
+            self.erased = Erased({**self.erased, leaf: erasure})
 
     def change_state(self, state: State) -> None:
         """Change the key directory's state, effective only if the transaction reaches its commit."""
@@ -266,12 +274,8 @@ class Writer(Snapshot):
         }
 
     def quarantine_unsigned_rows(self) -> None:
-        if UNSIGNED_ROWS in self.problems:
-            for first, last in unsigned_ranges(self.held):
-                rows = self.db.execute("SELECT pos FROM entries WHERE pos BETWEEN ? AND ?", (first, last))
-                for pos in [pos for (pos,) in rows]:
-                    self.projection.remove(pos)
-                self._set_aside(first, last)
+        for first, last in unsigned_ranges(self.held, self.state) if UNSIGNED_ROWS in self.problems else ():
+            self._set_aside(first, last)
 
     def _set_aside(self, first: int, last: int) -> None:
         span = "FROM entries WHERE pos BETWEEN ? AND ?"
@@ -282,7 +286,6 @@ class Writer(Snapshot):
 
     def seal(self) -> list[Log]:
         """Sign this store's checkpoint and save what must be durable before the commit. Return the changed logs."""
-        self.projection.finish(self._new_logs, self._new_records)
         for no in self._changed:
             log = self.held[no]
             if not log.head.note:

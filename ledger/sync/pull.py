@@ -12,8 +12,9 @@ from ledger.format.errors import FormatError
 from ledger.format.keys import log_key
 from ledger.index import queries
 from ledger.keydir.state import Signer
+from ledger.recovery.staging import importing
 from ledger.replication.forks import find_conflict
-from ledger.replication.plan import apply_plan, plan_import, record_fork
+from ledger.replication.plan import apply_plans, plan_import, record_fork
 from ledger.replication.spool import Spool
 from ledger.replication.trust import REMOVED, how_to_retrust
 from ledger.store.health import Log, fork_message, verify_checkpoint
@@ -242,12 +243,11 @@ class _LogPuller:
             record_fork(self._store, plan)
             if not (trusted and plan.changes):
                 break
-            with self._store.write(repairing=True) as writer:
-                if not plan.is_current(writer):
-                    continue
-                round.received += apply_plan(writer, spool, plan, round.progress)
-            round.received += plan.new_size - plan.size
-            break
+            with importing(self._store, round.progress) as journal:
+                restored = apply_plans(self._store, journal, spool, [plan], round.progress)
+            if restored is not None:
+                round.received += restored + plan.new_size - plan.size
+                break
         round.cache.seen[file.path] = FileInfo(file.stamp, fault=FORK) if plan.obstacle == "fork" else info
 
     def report(self) -> None:
@@ -281,14 +281,12 @@ class _LogPuller:
 
 
 def _find_absent(snapshot: Snapshot, log: Log, suspects: set[int]) -> set[int]:
-    """Return the indexes of records that the store should have but lacks. A count usually avoids a scan."""
+    """Return the indexes of records that the store should have but lacks."""
     erased = erased_indexes(snapshot, log.origin)
     positions = {log.start + index for index in suspects - erased if index < log.head.size}
     for batch in batched(sorted(positions), limit=100):
         positions.difference_update(snapshot.verify(batch))
-    counted = snapshot.memory_counts()[log.no] + queries.count_events(snapshot, log.span)
-    if counted != log.head.size - len(erased):
-        positions.update(snapshot.without_records(log.span))
+    positions.update(queries.list_gaps(snapshot, log.span))
     return {pos - log.start for pos in positions} - erased
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from ledger.errors import REPAIR, IntegrityError
 from ledger.export.bundle import ConcurrentForgetError, write_log
+from ledger.keydir.state import IMPORTING
 from ledger.store.health import Log
 from ledger.store.scan import scan
 from ledger.store.snapshot import Snapshot
@@ -68,6 +69,8 @@ def push_log(round: Round, origin: str) -> None:
 def _may_write(round: Round, snapshot: Snapshot, log: Log) -> bool:
     if not log.signer.own or log.signer.dropped:
         return False
+    if log.origin == snapshot.state.current and "at" in snapshot.state.settings.get(IMPORTING, ()):
+        return False  # peers, too, get an import whole or not at all
     forked = log.signer.forked and not log.signer.limit
     if forked and erased_indexes(snapshot, log.origin):
         round.warnings.append(

@@ -11,16 +11,17 @@ from typing import Literal, TypedDict
 from ledger.errors import InputError, IntegrityError, MemsealError, run
 from ledger.format.text import quoted
 from ledger.format.times import format_time, now_ms
+from ledger.index.store import Store
 from ledger.replication.import_bundle import refused_forget_warnings
 from ledger.replication.trust import SignerEntry, Waiting, describe_waiting, how_to_trust, list_signers
-from ledger.store.store import Store
 from ledger.sync.pull import pull_log, report_missing
 from ledger.sync.push import push_log
 from ledger.sync.remotes.base import normalize_location, open_remote
 from ledger.sync.remotes.names import parse_listing
 from ledger.sync.state import FileInfo, Round, load_cache
-from ledger.system.files import FileLock, write_atomically
+from ledger.system.files import write_atomically
 from ledger.system.hints import for_terminal
+from ledger.system.locks import FileLock
 from ledger.system.progress import Progress, no_progress
 
 _SETTING = "sync"

@@ -7,10 +7,10 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from ledger.index.store import Store
 from ledger.replication.forks import find_conflict
 from ledger.store.health import verify_checkpoint
 from ledger.store.snapshot import Snapshot
-from ledger.store.store import Store
 from ledger.sync.remotes.base import Remote
 from ledger.sync.remotes.names import Listing, RemoteFile
 from ledger.system.files import write_atomically

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -100,95 +99,3 @@ def sync_file(path: Path) -> None:
 def sync_folder(folder: Path) -> None:
     with suppress(OSError):  # Windows cannot open a folder, and some other file systems cannot sync one
         _fsync(folder, os.O_RDONLY)
-
-
-if sys.platform == "win32":
-    import msvcrt
-
-    def _acquire(descriptor: int, wait: bool) -> bool:
-        while True:
-            try:
-                msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-                return True
-            except PermissionError:
-                if not wait:
-                    return False
-                time.sleep(0.002)
-
-    def _release(descriptor: int) -> None:
-        msvcrt.locking(descriptor, msvcrt.LK_UNLCK, 1)
-
-else:
-    import fcntl
-
-    def _acquire(descriptor: int, wait: bool) -> bool:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        except BlockingIOError:
-            return False
-        return True
-
-    def _release(descriptor: int) -> None:
-        fcntl.flock(descriptor, fcntl.LOCK_UN)
-
-
-class FileLock:
-    """A reentrant lock across threads and processes, which is released when its holder dies.
-
-    Waiters sleep in the kernel. The lock libraries on PyPI poll, which starves some writers for seconds.
-    """
-
-    def __init__(self, path: Path) -> None:
-        self._path = str(path)
-        self._threads = threading.RLock()
-        self._descriptor: int | None = None
-        self._depth = 0
-
-    def acquire(self, wait: bool = True) -> bool:
-        if not self._threads.acquire(blocking=wait):
-            return False
-        acquired = False
-        try:
-            acquired = self._depth > 0 or self._lock_file(wait)
-        finally:
-            if acquired:
-                self._depth += 1
-            else:
-                self._threads.release()
-        return acquired
-
-    def _lock_file(self, wait: bool) -> bool:
-        descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
-        try:
-            if _acquire(descriptor, wait):
-                self._descriptor = descriptor
-        finally:
-            if self._descriptor is None:
-                os.close(descriptor)
-        return self._descriptor is not None
-
-    def release(self) -> None:
-        self._depth -= 1
-        try:
-            if self._depth == 0 and self._descriptor is not None:
-                descriptor, self._descriptor = self._descriptor, None
-                _release(descriptor)
-                os.close(descriptor)
-        finally:
-            self._threads.release()
-
-    def __enter__(self) -> None:
-        self.acquire()
-
-    def __exit__(self, *raised: object) -> None:
-        self.release()
-
-    @contextmanager
-    def if_free(self) -> Iterator[bool]:
-        """Hold the lock if it is free, and yield whether it was."""
-        acquired = self.acquire(wait=False)
-        try:
-            yield acquired
-        finally:
-            if acquired:
-                self.release()

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ledger.system.files import FileLock, make_private_folder, write_atomically
+from ledger.system.files import make_private_folder, write_atomically
+from ledger.system.locks import FileLock
 from ledger.system.paths import StorePaths
 
 

@@ -11,8 +11,9 @@ from functools import cached_property
 from itertools import cycle, islice
 from pathlib import Path
 
-from ledger import Ledger
 from ledger.memory.open import PROJECTIONS
+
+from ledger import Ledger
 from ledger.store.database import SCHEMA
 
 SETTINGS = ("MEMSEAL_", "VMCP_", "DUCKPOND_", "CLAUDE_", "INSPEXIMUS_", "XDG_")

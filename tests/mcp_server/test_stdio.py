@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from ledger import Ledger
-from ledger.system.files import FileLock
+from ledger.system.locks import FileLock
 from tests.mcp_server.client import (
     COMMAND,
     PATIENCE,

@@ -7,10 +7,10 @@ from pathlib import Path
 from ledger.errors import InputError
 from ledger.format.errors import FormatError
 from ledger.format.times import is_time
-from ledger.importers.ingest import preview
+from ledger.importers.ingest import ingest
 from ledger.importers.readers.detect import detect_kind, read_file
 from ledger.importers.readers.drafts import Draft
-from ledger.memory.open import open_store
+from ledger.index.store import Store
 from ledger.system.paths import find_paths
 from tests.needs import FIXTURES
 
@@ -42,7 +42,7 @@ def check(data):
         try:
             kind = detect_kind(path)
             items = [] if kind == "bundle" else list(read_file(path, kind))
-            preview(open_store(find_paths(Path(folder, "data"), Path(folder, "keys"))), items)
+            ingest(Store(find_paths(Path(folder, "data"), Path(folder, "keys"))), items, None)
         except (InputError, FormatError) as error:
             assert str(error).isprintable()
             return

@@ -1,0 +1,85 @@
+"""The index's file: where it lives, and how it is created, replaced and scrubbed."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import apsw
+
+from ledger.index.cursor import Cursor, read_cursor
+from ledger.index.schema import connect
+from ledger.keydir.directory import LOCK_SECONDS
+from ledger.store.database import CORRUPTION_ERRORS, truncate_wal
+from ledger.store.pool import Pool
+from ledger.system.files import make_private_folder, write_atomically
+from ledger.system.locks import FileLock
+
+# https://bford.info/cachedir/
+_CACHEDIR_TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n# memseal rebuilds this index from the log.\n"
+_NO_INDEX = Cursor("", "", "null", 0, {})
+
+
+class IndexFile:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.path = folder / "index.db"
+        self.pool = Pool(self.path, connect)
+        self.lock = FileLock(folder / "lock", LOCK_SECONDS)
+        """Held for each write. Take it after the store's lock, never before."""
+        self.build_lock = FileLock(folder / "build.lock")
+
+    @contextmanager
+    def begin(self) -> Iterator[tuple[apsw.Connection, Cursor]]:
+        """Yield a connection in a transaction, and its cursor. A missing or unreadable index has an empty cursor."""
+        began = False
+        if inode := self.pool.inode():
+            try:
+                with self.pool.borrow(inode) as conn:
+                    conn.db.execute("BEGIN")
+                    cursor, began = read_cursor(conn.db), True
+                    yield conn.db, cursor
+            except CORRUPTION_ERRORS:
+                if began:
+                    raise
+        if not began:
+            with closing(connect(":memory:")) as db:
+                yield db, _NO_INDEX
+
+    def create_folder(self) -> None:
+        if not (self.folder / "CACHEDIR.TAG").exists():
+            make_private_folder(self.folder)
+            write_atomically(self.folder / "CACHEDIR.TAG", _CACHEDIR_TAG)
+
+    def install(self, built: apsw.Connection) -> None:
+        """Copy an index over this one in one transaction, so that other processes need not reopen it."""
+        with suppress(*CORRUPTION_ERRORS, apsw.ReadOnlyError):
+            return self._copy_from(built)
+        self.delete()
+        return self._copy_from(built)
+
+    def _copy_from(self, built: apsw.Connection) -> None:
+        if not self.path.exists():
+            self.delete()  # a WAL that outlived its file would corrupt the new one
+            os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
+        with closing(connect(self.path)) as db:
+            with db.backup("main", built, "main") as backup:
+                backup.step()
+            db.pragma("journal_mode", "wal")
+            truncate_wal(db, 100)
+
+    def delete(self) -> None:
+        self.pool.close()
+        for suffix in ("-wal", "-shm", "-journal", ""):
+            Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+
+    def is_damaged(self) -> bool:
+        self.pool.close()
+        with suppress(*CORRUPTION_ERRORS), self.begin() as (db, _):
+            return bool(db.execute("PRAGMA integrity_check(1)").get != "ok")
+        return True
+
+    def flush(self) -> bool:
+        """Sync the file and empty its WAL, which may hold erased words. Return False if a reader is in the way."""
+        with self.lock, self.pool.borrow(self.pool.inode() or 0) as conn:
+            return truncate_wal(conn.db, 100)

@@ -1,0 +1,88 @@
+"""Bring a store and its key directory up to this release's formats, on first open.
+
+Each step tells from the files whether it is due, and can be run again after a crash.
+"""
+
+import hmac
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from ledger.index import vectors
+from ledger.index.store import Store
+from ledger.memory.forget import apply_forgets
+from ledger.store.database import CORRUPTION_ERRORS
+from ledger.store.scrub import drop_derived_tables
+from ledger.system.batches import batched
+
+
+class Step(NamedTuple):
+    name: str
+    is_due: Callable[[Store], bool]
+    run: Callable[[Store], None]
+
+
+def _has_old_tables(store: Store) -> bool:
+    if not (inode := store.pool.inode()):
+        return False
+    with store.pool.borrow(inode) as conn:
+        return bool(conn.db.pragma("user_version") == 1)
+
+
+def _raise_key_directory_version(store: Store) -> None:
+    """A running release 1 ignores the store's version, but reads this one before each call, and stops."""
+    store.keys.change(lambda state: state)
+
+
+def _build_index(store: Store) -> None:
+    store.catch_up()
+    with store.write(repairing=True) as writer:
+        apply_forgets(writer)
+
+
+def _find_vector_secret(store: Store) -> str:
+    return str((store.setting(vectors.SETTING) or {}).get("secret", ""))
+
+
+def _move_vectors(store: Store) -> None:
+    """Move the vectors whose HMAC is right into the index, which saves computing them again."""
+    secret = _find_vector_secret(store).encode()
+    sql = "SELECT added, pos, CAST(vector AS BLOB), CAST(seal AS BLOB) FROM vectors ORDER BY added"
+    with store.read_log() as snapshot, suppress(*CORRUPTION_ERRORS, TypeError):
+        for rows in batched(snapshot.db.execute(sql), limit=5000):
+            genuine = [
+                (pos, None, vector)
+                for added, pos, vector, mac in rows
+                if hmac.digest(secret, f"{added} {pos} ".encode() + vector, "sha256")[:16] == mac
+            ]
+            with store.edit_index() as db:
+                vectors.save(db, genuine)
+    with store.locked() as keys:
+        setting = vectors.Setting.of(keys.state())
+        keys.save(keys.state().with_setting(vectors.SETTING, setting and setting._asdict()))
+
+
+def _drop_old_tables(store: Store) -> None:
+    with store.locked() as keys, store.pool.borrow(store.pool.inode() or 0) as conn:
+        keys.clear_pending("rebuild")
+        drop_derived_tables(keys, conn.db)
+    store.scrub(patience=1)
+
+
+STEPS = (
+    Step(
+        "stopping older servers", lambda store: store.keys.state().version < 2, _raise_key_directory_version
+    ),
+    Step("building the index", _has_old_tables, _build_index),
+    Step("moving the vectors", lambda store: bool(_find_vector_secret(store)), _move_vectors),
+    Step("freeing the old index's space", _has_old_tables, _drop_old_tables),
+)
+
+
+def migrate(store: Store) -> None:
+    """Run the steps that are due. A backup is left as it is, and is read through a temporary index."""
+    with store.translate_errors():
+        for step in STEPS:
+            if not store.is_copy and step.is_due(store):
+                store.progress(f"Upgrading: {step.name}", 0, 0)
+                step.run(store)

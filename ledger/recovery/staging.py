@@ -1,0 +1,167 @@
+"""Apply an import in short transactions, and keep it out of every reply until it is whole.
+
+Copies for the store's own log are first written to a journal in the key directory. A small import is then one
+transaction. A large one sets `IMPORTING`, which makes the index hide its records, and goes on in slices. If it
+is interrupted, the journal's rest is appended later, and the staged rows of other logs are discarded.
+"""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+from ledger.errors import InputError
+from ledger.format.events import Ref
+from ledger.format.record import MAX_RECORD_BYTES, Json, canonical
+from ledger.format.times import format_time, now_ms
+from ledger.index import queries
+from ledger.index.store import Store
+from ledger.keydir.state import IMPORTING
+from ledger.memory.forget import apply_forgets
+from ledger.store.snapshot import Snapshot
+from ledger.store.tree import index_of
+from ledger.store.writer import Writer
+from ledger.system.batches import batched
+from ledger.system.files import sync_folder
+from ledger.system.progress import Progress, no_progress
+
+SLICE = 1000
+"""The most records that one transaction adds."""
+SLICE_BYTES = 8 << 20
+
+_ADDED_BYTES = 500  # what the writer adds to a draft: its position, nonce and hashes
+_ENDS = ("target", "from", "to")
+
+
+class Journal:
+    """Drafts for `Writer.append`. An event may name a memory of the same import by its id, in place of a reference."""
+
+    def __init__(self, store: Store, file: IO[bytes]) -> None:
+        self.at = format_time(now_ms())
+        """Every record of the import has this as `source.at`."""
+        self.count = 0
+        self._store, self._file = store, file
+
+    def add(self, draft: Json) -> None:
+        line = canonical(draft | {"source": {"kind": "import", **draft.get("source", {}), "at": self.at}})
+        if len(line) > MAX_RECORD_BYTES - _ADDED_BYTES:
+            message = "This would make a record of more than 8 MiB. Split it into smaller memories."
+            raise InputError(message, code="limit_exceeded")
+        self._file.write((b"m" if draft["op"] == "remember" else b"e") + line + b"\n")
+        self.count += 1
+
+    @property
+    def is_large(self) -> bool:
+        return self.count > SLICE or self._file.tell() > SLICE_BYTES
+
+    def hide_logs(self, sizes: Mapping[str, int]) -> None:
+        """Hide these logs' records from these sizes on, and allow their rows to be staged."""
+        self._store.keys.change(lambda state: state.with_setting(IMPORTING, {"logs": sizes}))
+
+    def commit(self, writer: Writer) -> None:
+        """Append the drafts if they are few. Otherwise bind the store to appending them, when `importing` ends."""
+        if self.count:
+            writer.require("writes")
+        self._file.flush()
+        setting = writer.state.settings.get(IMPORTING)
+        if self.count and (setting or self.is_large):
+            os.fsync(self._file.fileno())
+            sync_folder(self._store.keys.folder)
+            writer.change_state(writer.state.with_setting(IMPORTING, {**(setting or {}), "at": self.at}))
+        elif not setting:
+            for kind in (b"m", b"e"):
+                _append(writer, _decode(_read_lines(self._store, kind)))
+            apply_forgets(writer)  # one may have come with the import, or before it
+
+
+@contextmanager
+def importing(store: Store, progress: Progress = no_progress) -> Iterator[Journal]:
+    """Wait for any other import, and yield an empty journal. What the block commits is visible when it ends."""
+    store.create()
+    with store.translate_errors(), store.keys.import_lock:
+        finish_import(store, progress)
+        try:
+            with open(
+                _journal_path(store), "wb", opener=lambda path, flags: os.open(path, flags, 0o600)
+            ) as file:
+                yield Journal(store, file)
+        finally:
+            finish_import(store, progress)
+
+
+def has_unfinished_import(store: Store) -> bool:
+    return IMPORTING in store.keys.state().settings or _journal_path(store).exists()
+
+
+def finish_import(store: Store, progress: Progress) -> None:
+    """Complete and reveal the import that is under way, if any. The caller holds the import lock."""
+    if setting := store.keys.state().settings.get(IMPORTING):
+        if "logs" in setting:
+            with store.write_log(repairing=True) as writer:
+                writer.discard_staged()
+        store.catch_up(progress, thorough=True)
+        if "at" in setting and _journal_path(store).exists():
+            _append_journal(store, progress)
+        with store.write(repairing=True) as writer:
+            apply_forgets(writer)
+        store.keys.change(lambda state: state.with_setting(IMPORTING, None))
+        store.catch_up(progress)
+    _journal_path(store).unlink(missing_ok=True)
+
+
+def _append_journal(store: Store, progress: Progress) -> None:
+    """Append the drafts that the log lacks: the memories, and then the events, which need their positions."""
+    total, done = sum(1 for _ in _read_lines(store, b"")), 0
+    is_resuming = True
+    for number, lines in enumerate(batched(_read_lines(store, b"m"), len, SLICE), 1):
+        drafts = _decode(lines)
+        with store.append() as writer:
+            present = _find_own(writer, [draft["id"] for draft in drafts]) if is_resuming else {}
+            is_resuming = bool(present)
+            _append(writer, [draft for draft in drafts if draft["id"] not in present])
+        progress("Importing", done := done + len(lines), total)
+        if number % 4 == 0:
+            store.catch_up(no_progress)
+    with store.read() as snapshot:
+        appended = queries.count_hidden_events(snapshot, snapshot.own.span) if snapshot.own else 0
+    for lines in batched(islice(_read_lines(store, b"e"), appended, None), limit=SLICE // 2):
+        with store.write() as writer:
+            _append(writer, _decode(lines))
+        progress("Importing", done := done + len(lines), total)
+
+
+def _append(writer: Writer, drafts: Sequence[Json]) -> None:
+    if drafts and drafts[0]["op"] != "remember":
+        found = _find_own(
+            writer, [draft[end] for draft in drafts for end in _ENDS if type(draft.get(end)) is str]
+        )
+        drafts = [
+            draft | {end: found.get(draft[end]) for end in _ENDS if type(draft.get(end)) is str}
+            for draft in drafts
+        ]
+    if drafts:
+        writer.append_all(drafts)
+
+
+def _find_own(snapshot: Snapshot, ids: Iterable[str]) -> dict[str, Json]:
+    own = snapshot.own
+    assert own
+    found = queries.find_ids(snapshot, ids, own.span)
+    return {id: Ref(own.origin, index_of(pos), leaf).members() for id, (pos, leaf) in found.items()}
+
+
+def _journal_path(store: Store) -> Path:
+    return store.keys.folder / "import.journal"
+
+
+def _read_lines(store: Store, kind: bytes) -> Iterator[bytes]:
+    with open(_journal_path(store), "rb") as file:
+        yield from (line for line in file if line.startswith(kind))
+
+
+def _decode(lines: Iterable[bytes]) -> list[Json]:
+    drafts: list[Json] = json.loads(b"[%s]" % b",".join(line[1:] for line in lines))
+    return drafts

@@ -1,0 +1,46 @@
+"""Sum weights over whole bitmaps at once, with bit-sliced arithmetic (Rinfret, O'Neil and O'Neil, 2001).
+
+Slice `n` holds the positions whose sum has bit `n` set. So no loop here runs once for each posting.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from pyroaring import BitMap64
+
+_CHUNK = 64
+
+
+def add_up(weighted: Iterable[tuple[int, BitMap64]]) -> list[BitMap64]:
+    """Return the slices of each position's total weight, lowest bit first."""
+    columns: list[list[BitMap64]] = [[] for _ in range(32)]
+    for weight, postings in weighted:
+        for bit in range(weight.bit_length() if postings else 0):
+            columns[bit] += [postings] * (weight >> bit & 1)
+    slices = []
+    for bit, column in enumerate(columns):
+        column.sort(key=len)
+        total = column[0] if column else BitMap64()
+        for addend in column[1:]:
+            if carry := total & addend:
+                columns[bit + 1].append(carry)
+            total = total ^ addend
+        slices.append(total)
+    return slices
+
+
+def descending(slices: Sequence[BitMap64], among: BitMap64) -> Iterator[tuple[int, Sequence[int]]]:
+    """Yield totals from the highest down, each with a few of its positions, from the last down."""
+    used = [(bit, bitmap) for bit, bitmap in enumerate(slices) if bitmap]
+    stack = [(len(used), 0, among, BitMap64())]
+    while stack:
+        depth, total, group, done = stack.pop()
+        group = group - done if done else group  # deferred, since few groups are ever reached
+        while depth and group:
+            depth -= 1
+            bit, bitmap = used[depth]
+            if higher := group & bitmap:
+                if len(higher) < len(group):
+                    stack.append((depth, total, group, higher))
+                group, total = higher, total | 1 << bit
+        for end in range(len(group), 0, -_CHUNK):
+            yield total, list(group[max(end - _CHUNK, 0) : end])[::-1]
