@@ -26,10 +26,11 @@ class Forget(NamedTuple):
 def list_forgets(snapshot: Snapshot, leaves: Iterable[bytes] | None = None) -> list[Forget]:
     """Return each `forget` of these leaves, or of any, whether or not its author was authorized."""
     found = queries.list_forgets(snapshot, leaves)
+    logs = snapshot.logs
     return [
         Forget(pos, log.origin, log.signer, target, id)
         for pos, target, id in found
-        if (log := snapshot.log_at(pos))
+        if (log := logs.get(log_of(pos)))
     ]
 
 

@@ -11,9 +11,8 @@ from functools import cached_property
 from itertools import cycle, islice
 from pathlib import Path
 
-from ledger.memory.open import PROJECTIONS
-
 from ledger import Ledger
+from ledger.index import schema
 from ledger.store.database import SCHEMA
 
 SETTINGS = ("MEMSEAL_", "VMCP_", "DUCKPOND_", "CLAUDE_", "INSPEXIMUS_", "XDG_")
@@ -128,7 +127,7 @@ class Bench:
 
     @cached_property
     def _kept(self):
-        version = hashlib.sha256(repr((SCHEMA, PROJECTIONS.schema, self.conversations)).encode()).hexdigest()
+        version = hashlib.sha256(repr((SCHEMA, schema.VERSION, self.conversations)).encode()).hexdigest()
         folder = self.scratch / f"stores-{version[:12]}"
         for stale in set(self.scratch.glob("stores-*")) - {folder}:
             shutil.rmtree(stale)

@@ -104,9 +104,12 @@ def test_a_selection_has_only_the_events_that_concern_only_it(machine, ledger, i
     assert events == [("relate", "supports"), ("deprecate", None)]
 
 
-def test_an_edited_index_does_not_widen_a_selection(ledger, ids):
-    sql(ledger, "INSERT INTO tags VALUES ('even', 1)")
-    assert "note 1" not in shown(exported(ledger, tag="even")[0])
+def test_an_edited_tag_neither_widens_a_selection_nor_narrows_it_in_silence(ledger, ids):
+    sql(ledger, "UPDATE entries SET record = replace(record, 'odd', 'even') WHERE pos = 1")
+    sql(ledger, "UPDATE entries SET record = replace(record, 'even', 'odd') WHERE pos = 2")
+    data, reply = exported(ledger, tag="even")
+    assert shown(data) == ["note 0", "note 4", "note 6"]
+    assert (reply["status"], reply["missing"]) == ("incomplete", [ids[2]])
 
 
 def test_ids_and_limits_as_verifiable_memory_mcp_takes_them(ledger, ids):

@@ -82,11 +82,9 @@ def test_proofs_stay_valid_and_a_new_export_reports_the_erasure(ledger, secret, 
 
 
 def test_the_old_row_put_back_is_not_shown(ledger, secret):
-    tables = "entries", "memories"
-    rows = {table: sql(ledger, f"SELECT * FROM {table} WHERE pos = 71")[0] for table in tables}
+    (row,) = sql(ledger, "SELECT * FROM entries WHERE pos = 71")
     ledger.forget(secret)
-    for table, row in rows.items():
-        sql(ledger, f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", row)
+    sql(ledger, "INSERT INTO entries VALUES (?, ?)", row)
     assert SECRET not in texts(ledger) and SECRET.encode() not in bundle(ledger)
     assert ledger.recall("qxjvaul")["count"] == 0
     assert ledger.audit()["problems"][0]["kind"] == "revived"
@@ -131,7 +129,7 @@ def test_it_waits_for_a_reader_without_blocking_writers(machine, ledger, secret)
     assert leftovers(ledger) == []
 
 
-@pytest.mark.parametrize("step", ["ledger.store.store.scrub", "ledger.keydir.directory.StoreKeys.add_erased"])
+@pytest.mark.parametrize("step", ["ledger.index.store.scrub", "ledger.keydir.directory.StoreKeys.add_erased"])
 def test_the_next_open_finishes_an_interrupted_forget(machine, ledger, secret, monkeypatch, step):
     add_erased = StoreKeys.add_erased
 
@@ -152,7 +150,7 @@ def test_the_next_open_finishes_an_interrupted_forget(machine, ledger, secret, m
 
 def test_a_repeated_forget_does_not_answer_while_the_text_is_there(ledger, secret, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("ledger.store.store.scrub", lambda *_: None)
+        patch.setattr("ledger.index.store.scrub", lambda *_: None)
         ledger.forget(secret)
     assert leftovers(ledger)
     ledger.forget(secret)

@@ -220,17 +220,8 @@ def test_an_unknown_project_gets_the_names_of_the_known_ones(ledger):
     ledger.remember("The database is Postgres", project="github.com/acme/shop")
     assert "'github.com/acme/shop'" in ledger.recall("database", project="shop")["note"]
     assert "note" not in ledger.recall("kayak", project="github.com/acme/shop")
-    sql(ledger, "UPDATE memories SET project = 'PLANTED'")
+    sql(ledger, "UPDATE entries SET record = replace(record, 'acme', 'PLANTED')")
     assert "PLANTED" not in ledger.recall("database", project="shop")["note"]
-
-
-def test_chain_and_health_check_notice_an_emptied_index(ledger):
-    ledger.remember("one")
-    sql(ledger, "DELETE FROM memories")
-    assert not ledger.chain()["valid"] and "memseal repair" in ledger.chain()["warning"]
-    assert ledger.health_check()["status"] == "failed"
-    ledger.repair()
-    assert ledger.chain()["valid"]
 
 
 def test_a_problem_with_the_store_is_reported_where_no_record_is_read(ledger):

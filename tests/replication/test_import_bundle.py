@@ -7,6 +7,7 @@ import pytest
 
 from ledger import InputError, IntegrityError
 from ledger.export.bundle import write_log
+from ledger.recovery.staging import importing
 from ledger.system.hints import command_line
 from tests.store.edits import back_up, change, database, restore, sql, texts
 from tests.sync.sharing import clone, contents, exported, key_of, log_of, one_person, stores_holding, trust_as
@@ -293,12 +294,13 @@ def test_a_selection_is_copied_once_with_its_relations_and_its_signers_right_to_
 
 
 def test_two_imports_at_once_append_the_log_once(machine, ledger, ana, bundle, monkeypatch):
-    path, write = bundle(ana), ledger._space.store.write
+    path, others = bundle(ana), [machine()]
 
-    def after_the_other(**options):
-        machine().import_file(path)
-        return write(**options)
+    def after_the_other(*args):
+        if others:
+            others.pop().import_file(path)
+        return importing(*args)
 
-    monkeypatch.setattr(ledger._space.store, "write", after_the_other)
+    monkeypatch.setattr("ledger.replication.import_bundle.importing", after_the_other)
     assert ledger.import_file(path)["status"] == "unchanged"
     assert texts(ledger) == NOTES and ledger.audit()["valid"]

@@ -111,8 +111,8 @@ def test_the_next_open_finishes_an_interrupted_drop(machine, ledger, ana, send, 
     def die(store):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("ledger.replication.trust.repair", die)
-    with pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("ledger.index.store.Store.catch_up", die)
         ledger.trust_remove("ana", drop=True)
     assert texts(machine()) == [] and machine().audit()["valid"]
 

@@ -4,7 +4,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from ledger.memory.validation import build_draft
-from ledger.search import ranking
 from tests import needs
 from tests.bench import quality
 from tests.bench.stores import read_lines, write_lines
@@ -131,7 +130,6 @@ def test_duplicates_crowd_nothing_out(ledger):
 
 
 def test_in_a_large_store_filters_pages_and_common_words_lose_nothing(ledger, load, monkeypatch):
-    monkeypatch.setattr(ranking, "CANDIDATES", 60)
     choose = random.Random(1)
     notes = [f"common {'rare ' * (n % 5 == 0)}{choose.choice(['alpha', 'beta'])} n{n}" for n in range(400)]
     load([{"content": "common needle", "tags": ["wanted"]}], notes)

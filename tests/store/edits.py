@@ -3,6 +3,7 @@
 import json
 import shutil
 from contextlib import closing
+from pathlib import Path
 
 import apsw
 
@@ -58,9 +59,6 @@ def append_forged(ledger):
     (size,) = sql(ledger, "SELECT count(*) FROM leaves")[0]
     id = "mem_" + "f" * 16
     put(ledger, size, rehashed(record_at(ledger, 0), index=size, content=f"note {PLANTED}", id=id))
-    sql(ledger, "INSERT INTO words(rowid, body) VALUES (?, 'note')", (size,))
-    columns = "pos, id, at, text, type, mark, born, idle_since"
-    sql(ledger, f"INSERT INTO memories({columns}) VALUES (?, ?, 9e12, 1, 'fact', 1, 1, 1)", (size, id))
     recompute_tree(ledger)
 
 
@@ -77,11 +75,11 @@ def restore(ledger, backup):
 
 
 def files_holding(ledger, text):
-    """Return the names of the store's files, except evidence, that contain the text.
+    """Return the names of the files that contain the text: the store's, except evidence, and the key directory's.
 
     Reading a file drops this process's POSIX locks on it, so first close any connection that needs them.
     """
-    files = database(ledger).parent.glob("ledger.*")
+    files = [*database(ledger).parent.glob("ledger.*"), *filter(Path.is_file, ledger.key_dir.rglob("*"))]
     return [file.name for file in files if text.lower().encode() in file.read_bytes().lower()]
 
 

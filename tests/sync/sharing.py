@@ -46,7 +46,7 @@ def clone(machine, ledger, name):
 
 def contents(ledger):
     """Return every row of the log's tables, to show that nothing changed."""
-    return [sql(ledger, f"SELECT * FROM {table}") for table in ("logs", "entries", "leaves", "memories")]
+    return [sql(ledger, f"SELECT * FROM {table}") for table in ("logs", "entries", "leaves")]
 
 
 def memory_states(ledger):
