@@ -100,13 +100,20 @@ def parse_message(raw: bytes) -> Message | Refusal:
     return message
 
 
+def is_request(message: Message) -> bool:
+    return "method" in message and message.get("id") is not None
+
+
 def encode_message(message: Message) -> bytes:
     return to_json(message).encode() + b"\n"
 
 
 def to_json(value: object) -> str:
     """Return compact JSON that can always be sent: a surrogate, as in a path that is not UTF-8, is escaped."""
-    text = _ENCODER.encode(value)
+    return escape_surrogates(_ENCODER.encode(value))
+
+
+def escape_surrogates(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 

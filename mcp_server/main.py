@@ -12,7 +12,9 @@ from ledger.errors import MemsealError
 from ledger.system.hints import for_terminal
 from ledger.system.logs import log, log_to_stderr
 from ledger.system.paths import StorePaths, find_paths
-from mcp_server.options import Options, read_options
+from mcp_server.opening import Opening
+from mcp_server.options import Options, read_options, warn_of_ignored_variables
+from mcp_server.pipes import Pipes
 
 FLUSH_SECONDS = 5
 
@@ -22,6 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         options = read_options(argv)
         log_to_stderr("memseal-mcp", verbose=options.verbose)
+        warn_of_ignored_variables()
         if options.user:
             os.environ["MEMSEAL_USER"] = options.user  # the configured user, unlike those that calls name
         _serve(options, paths := find_paths(options.data_dir, options.key_dir, options.user))
@@ -37,32 +40,39 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _serve(options: Options, paths: StorePaths) -> None:
     # Importing mcp creates many long-lived objects, so collecting garbage would only slow the start.
     gc.disable()
+    _share_one_heap()
+    stores = None
+    _exit_on_signals(lambda: stores.flush() if stores else None)
+    opening = Opening(options.tools, paths)
+    pipes = None if options.http else Pipes(opening)
+
+    # The opening is answered during these imports, by threads that would wait 5 ms for each turn at the GIL.
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(0.0005)
     from ledger.api import ledger_for
     from mcp_server.ledgers import OpenStores
     from mcp_server.service import build_server
-    from mcp_server.stdio import claim_standard_streams, serve_stdio
+    from mcp_server.stdio import serve_stdio
 
+    sys.setswitchinterval(interval)
     gc.freeze()
     gc.set_threshold(20_000)  # more than a call makes, so that few pay for a collection
     gc.enable()
-    _share_one_heap()
 
-    streams = None if options.http else claim_standard_streams()
     stores = OpenStores(options)
-    _exit_on_signals(stores.flush)
     try:
         space = stores.attach(paths.user)
         if options.ui_port is not None:
             from ledger.web.server import start_beside
 
             start_beside(ledger_for(space), options.ui_port)
-        server = build_server(options, stores, paths.user)
+        server = build_server(options, opening, stores, paths.user)
         if options.http:
             from mcp_server.http import serve_http
 
             serve_http(server, options.http, paths.key_dir, paths.user)
         else:
-            serve_stdio(server, streams)
+            serve_stdio(server, pipes)
     finally:
         stores.close()
 

@@ -2,10 +2,13 @@
 
 import argparse
 import ipaddress
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ledger.errors import InputError
+from ledger.system.logs import log
 from ledger.system.paths import read_variable
 from mcp_server.tools import Tool, choose_tools
 
@@ -15,6 +18,14 @@ examples:
   memseal-mcp --tools core --ui     offer eight tools, and run the viewer
   memseal-mcp -t http -p 3000       serve several clients at http://127.0.0.1:3000/mcp
 """
+
+# The prefixes of memory-mcp-server's variables that have no effect here, and what to use instead.
+_IGNORED_VARIABLES = {
+    "DUCKPOND_(S3|R2)_": "To keep memories in a bucket, set the AWS_* variables and run "
+    "`memseal sync s3://BUCKET/PREFIX`.",
+    "DUCKPOND_(OAUTH|BASIC_AUTH)_": "HTTP clients need a bearer token: "
+    "run `memseal token add`, or set MEMSEAL_TOKEN.",
+}
 
 
 @dataclass(frozen=True)
@@ -84,6 +95,13 @@ def read_options(argv: Sequence[str] | None = None) -> Options:
         ui_port=flags.ui_port if ui else None,
         http=_read_http_options(flags) if flags.transport == "http" else None,
     )
+
+
+def warn_of_ignored_variables() -> None:
+    """Log their names. The values are secrets."""
+    for prefix, advice in _IGNORED_VARIABLES.items():
+        if names := sorted(name for name in os.environ if re.match(prefix, name) and read_variable(name)):
+            log.warning("Ignoring %s. %s", ", ".join(names), advice)
 
 
 def is_loopback(host: str) -> bool:

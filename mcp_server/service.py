@@ -2,11 +2,10 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from importlib.metadata import version
 from typing import Any, TypeVar
 
 from mcp import MCPError, types
@@ -18,22 +17,18 @@ from ledger.system.logs import log
 from ledger.system.paths import StorePaths, user_folder
 from mcp_server.arguments import ArgumentReader
 from mcp_server.export_tool import export_inline, export_to_file
-from mcp_server.jsonrpc import build_failure, build_result, to_json
+from mcp_server.jsonrpc import build_failure, build_result, escape_surrogates, to_json
 from mcp_server.ledgers import OpenStores
+from mcp_server.opening import Opening
 from mcp_server.options import Options
 from mcp_server.roots import Context, Params, Roots
 from mcp_server.scheduler import Scheduler
-from mcp_server.tools import FORGET, TOOL_FOR_COMMAND, TOOLS, USER, Tool, instructions
+from mcp_server.tools import BRIEFING, FORGET, TOOLS, USER, Tool, tools_for_commands
 
 T = TypeVar("T")
+Model = TypeVar("Model", bound=types.Result)
 Result = dict[str, Any]
 
-BRIEFING = types.Resource(
-    uri="memseal://briefing",
-    name="briefing",
-    description="What to know before starting: preferences, mistakes to avoid, recent decisions.",
-    mime_type="text/markdown",
-)
 MAX_IGNORED = 20
 _USER_READER = ArgumentReader("", (USER,))
 
@@ -46,18 +41,23 @@ class Caller:
     project: str
 
 
-def build_server(options: Options, stores: OpenStores, default_user: str) -> Server[Any]:
+def build_server(options: Options, opening: Opening, stores: OpenStores, default_user: str) -> Server[Any]:
+    def lister(method: str, result: type[Model]) -> Callable[..., Awaitable[Model]]:
+        async def list_items(*_: object) -> Model:
+            return result.model_validate(opening.lists[method])
+
+        return list_items
+
     service = _Service(options, stores, default_user)
-    text = service.render(instructions(options.tools), stores.paths(default_user))
     server: Server[Any] = Server(
-        "memseal",
-        version=version("memseal"),
-        instructions=_escape_surrogates(text),
+        opening.info["name"],
+        version=opening.info["version"],
+        instructions=opening.instructions,
         # No argument is mirrored in a header, so the package need not list the tools to check each call.
         get_tool_input_schema=lambda _: None,
-        on_list_tools=service.list_tools,
-        on_list_resources=service.list_resources,
-        on_list_resource_templates=service.list_resource_templates,
+        on_list_tools=lister("tools/list", types.ListToolsResult),
+        on_list_resources=lister("resources/list", types.ListResourcesResult),
+        on_list_resource_templates=lister("resources/templates/list", types.ListResourceTemplatesResult),
         on_read_resource=service.read_resource,
     )
     server.add_request_handler("tools/call", types.CallToolRequestParams, service.call_tool)
@@ -74,23 +74,13 @@ class _Service:
         self._options = options
         self._stores = stores
         self._default_user = default_user
-        self._tool_for = {name: tool for name, tool in TOOL_FOR_COMMAND.items() if tool in options.tools}
+        self._tool_for = tools_for_commands(options.tools)
         self._schedulers = defaultdict[str | None, Scheduler](partial(Scheduler, may_block=not options.http))
-
-    async def list_tools(self, *_: object) -> types.ListToolsResult:
-        tools = [types.Tool.model_validate(tool.definition()) for tool in self._options.tools.values()]
-        return types.ListToolsResult(tools=tools)
-
-    async def list_resources(self, *_: object) -> types.ListResourcesResult:
-        return types.ListResourcesResult(resources=[BRIEFING] if "briefing" in self._options.tools else [])
-
-    async def list_resource_templates(self, *_: object) -> types.ListResourceTemplatesResult:
-        return types.ListResourceTemplatesResult(resource_templates=[])
 
     async def read_resource(
         self, context: Context, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult | types.InputRequiredResult:
-        if params.uri != BRIEFING.uri or "briefing" not in self._options.tools:
+        if params.uri != BRIEFING["uri"] or "briefing" not in self._options.tools:
             text = "There is no such resource. Call `resources/list` to see them."
             raise MCPError(types.INVALID_PARAMS, text, {"uri": params.uri})
         if request := self.roots.request(context, params):
@@ -99,7 +89,7 @@ class _Service:
             text = await self._schedule(context, params, TOOLS["briefing"], self._read_briefing)
         except MemsealError as error:
             raise MCPError(types.INTERNAL_ERROR, self._describe(error, context, {})["error"]) from error
-        contents = types.TextResourceContents(uri=BRIEFING.uri, mime_type=BRIEFING.mime_type, text=text)
+        contents = types.TextResourceContents(uri=BRIEFING["uri"], mime_type=BRIEFING["mimeType"], text=text)
         return types.ReadResourceResult(contents=[contents])
 
     async def call_tool(
@@ -134,8 +124,8 @@ class _Service:
         with suppress(InputError):  # The user name may be what failed.
             user = _bound_user(context) or _USER_READER.read(arguments)[0].get("user_id")
             paths = self._stores.paths(user or self._default_user)
-        reply = describe_error(error, _escape_surrogates(self.render(error.message, paths)), paths)
-        return reply | ({"command": list(map(_escape_surrogates, reply["command"]))} if error.command else {})
+        reply = describe_error(error, escape_surrogates(self.render(error.message, paths)), paths)
+        return reply | ({"command": list(map(escape_surrogates, reply["command"]))} if error.command else {})
 
     def _find_tool(self, name: str) -> Tool:
         if tool := self._options.tools.get(name):
@@ -171,7 +161,7 @@ class _Service:
             f"Memories left out because they failed verification: {withheld}. " + AUDIT if withheld else None,
             reply["briefing"] or "Nothing is remembered yet.",
         ]
-        return _escape_surrogates("\n\n".join(filter(None, self.render(parts, self._stores.paths(user)))))
+        return escape_surrogates("\n\n".join(filter(None, self.render(parts, self._stores.paths(user)))))
 
     def _call(self, tool: Tool, keywords: dict[str, Any], extra: Result, caller: Caller) -> list[str]:
         user = self._choose_user(caller, keywords.pop("user_id", None))
@@ -213,7 +203,3 @@ class _Service:
 
 def _bound_user(context: Context) -> str | None:
     return context.request.state.user if context.request else None
-
-
-def _escape_surrogates(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()

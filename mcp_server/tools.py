@@ -247,8 +247,18 @@ FORGET = Tool("forget", "Erase a memory permanently. Only when the user asks.", 
 
 TOOLS = {tool.name: tool for tool in (*CORE, *FITNESS, *CORRECTIONS, *WORKSPACE, *USERS, FORGET)}
 
-# The tools that do the same as a `memseal` command which a message may suggest.
-TOOL_FOR_COMMAND = {"sql": "execute", **{name: name for name in ("remember", "recall", "forget")}}
+BRIEFING = {
+    "uri": "memseal://briefing",
+    "name": "briefing",
+    "description": "What to know before starting: preferences, mistakes to avoid, recent decisions.",
+    "mimeType": "text/markdown",
+}
+
+
+def tools_for_commands(offered: dict[str, Tool]) -> dict[str, str]:
+    """Return the offered tools that do the same as a `memseal` command which a message may suggest."""
+    same = {"sql": "execute", **{name: name for name in ("remember", "recall", "forget")}}
+    return {command: tool for command, tool in same.items() if tool in offered}
 
 
 def choose_tools(choice: str, *, read_only: bool, allow_forget: bool) -> dict[str, Tool]:
