@@ -1,3 +1,4 @@
+import re
 import shutil
 import socket
 import subprocess
@@ -116,3 +117,15 @@ def test_the_user_flag_names_the_configured_user_who_alone_adopts_the_old_store(
         assert server.call("recall", query="billing", userId="default")["totalEntries"] == 0
         assert server.call("recall", query="billing")["totalEntries"] == 9
     assert sorted(path.name for path in (tmp_path / "data").iterdir()) == ["ana", "memory.db"]
+
+
+def test_ignored_variables_are_named_once_without_their_values(tmp_path):
+    ignored = [
+        f"DUCKPOND_{name}" for name in ("S3_BUCKET", "R2_BUCKET", "OAUTH_PASSWORD", "BASIC_AUTH_PASSWORD")
+    ]
+    others = {"DUCKPOND_THREADS": "2", "DUCKPOND_S3_REGION": ""}
+    with start(tmp_path, env=dict.fromkeys(ignored, "hush") | others) as server:
+        server.call("timeline")
+    assert sorted(re.findall(r"DUCKPOND_\w+", server.stderr)) == sorted(ignored)
+    assert "memseal sync" in server.stderr and "memseal token add" in server.stderr
+    assert "hush" not in server.stderr
