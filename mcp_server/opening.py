@@ -18,7 +18,6 @@ MODERN_VERSION = "2026-07-28"
 _META = "io.modelcontextprotocol/"
 _CAPABILITIES = {"resources": {"listChanged": False, "subscribe": False}, "tools": {"listChanged": False}}
 
-# A shape is a type, or the shapes of the members that an object may have. "*" stands for any other member.
 _CLIENT_INFO = dict.fromkeys(("name", "version", "title", "description", "websiteUrl"), str)
 _SETTINGS = {"*": {"*": object}}
 _CLIENT_CAPABILITIES = {
@@ -61,17 +60,17 @@ class Opening:
             return self._answer_modern(method, params)
         if is_first:
             return self._answer_hello(params)
-        return self.lists.get(method) if _fits(params, {"_meta": _TOKEN}) else None
+        return self.lists.get(method) if fits(params, {"_meta": _TOKEN}) else None
 
     def _answer_hello(self, params: Message) -> Message | None:
-        if not (_fits(params, _HELLO) and params.keys() == _HELLO.keys() and _is_named(params["clientInfo"])):
+        if not (fits(params, _HELLO) and params.keys() == _HELLO.keys() and _is_named(params["clientInfo"])):
             return None
         if params["protocolVersion"] not in HANDSHAKE_VERSIONS:
             return None
         return self._about | {"protocolVersion": params["protocolVersion"], "serverInfo": self.info}
 
     def _answer_modern(self, method: str, params: Message) -> Message | None:
-        meta = params.get("_meta", {}) if _fits(params, {"_meta": _ENVELOPE | _TOKEN}) else {}
+        meta = params.get("_meta", {}) if fits(params, {"_meta": _ENVELOPE | _TOKEN}) else {}
         if meta.get(_META + "protocolVersion") != MODERN_VERSION or _META + "clientCapabilities" not in meta:
             return None
         if _META + "clientInfo" in meta and not _is_named(meta[_META + "clientInfo"]):
@@ -93,7 +92,8 @@ def _is_named(client: Message) -> bool:
     return "name" in client and "version" in client
 
 
-def _fits(value: Any, shape: Any) -> bool:
+def fits(value: Any, shape: Any) -> bool:
+    """A shape is a type, or the shapes of the members that an object may have. "*" stands for any other member."""
     if not isinstance(shape, dict):
         return shape in (object, type(value))
-    return type(value) is dict and all(_fits(value[name], shape.get(name, shape.get("*"))) for name in value)
+    return type(value) is dict and all(fits(value[name], shape.get(name, shape.get("*"))) for name in value)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from mcp import MCPError, types
 from mcp.server import Server
+from mcp.server.context import CallNext, HandlerResult
 
 from ledger.errors import AUDIT, InputError, MemsealError, run
 from ledger.system.hints import describe_error, for_agent
@@ -19,7 +20,7 @@ from mcp_server.arguments import ArgumentReader
 from mcp_server.export_tool import export_inline, export_to_file
 from mcp_server.jsonrpc import build_failure, build_result, escape_surrogates, to_json
 from mcp_server.ledgers import OpenStores
-from mcp_server.opening import Opening
+from mcp_server.opening import HANDSHAKE_VERSIONS, Opening, fits
 from mcp_server.options import Options
 from mcp_server.roots import Context, Params, Roots
 from mcp_server.scheduler import Scheduler
@@ -30,6 +31,7 @@ Model = TypeVar("Model", bound=types.Result)
 Result = dict[str, Any]
 
 MAX_IGNORED = 20
+_USUAL_CALL = {"name": str, "arguments": dict, "_meta": {"progressToken": int, "*": object}}
 _USER_READER = ArgumentReader("", (USER,))
 
 
@@ -64,7 +66,7 @@ def build_server(options: Options, opening: Opening, stores: OpenStores, default
     server.add_notification_handler(
         "notifications/roots/list_changed", types.NotificationParams, service.roots.invalidate
     )
-    server.middleware.clear()  # The package adds OpenTelemetry by default.
+    server.middleware[:] = [service.shorten_call]  # in place of OpenTelemetry, which the package adds
     return server
 
 
@@ -91,6 +93,17 @@ class _Service:
             raise MCPError(types.INTERNAL_ERROR, self._describe(error, context, {})["error"]) from error
         contents = types.TextResourceContents(uri=BRIEFING["uri"], mime_type=BRIEFING["mimeType"], text=text)
         return types.ReadResourceResult(contents=[contents])
+
+    async def shorten_call(self, ctx: Context, call_next: CallNext) -> HandlerResult:
+        """Spare a usual call the package's second check of the request, and its check and copy of our result."""
+        given = ctx.params or {}
+        is_open = ctx.protocol_version in HANDSHAKE_VERSIONS and ctx.session.client_params
+        if not (is_open and ctx.method == "tools/call" and fits(given, _USUAL_CALL) and "name" in given):
+            return await call_next(ctx)
+        result = await self.call_tool(ctx, types.CallToolRequestParams.model_validate(given))
+        if isinstance(result, dict):
+            del result["resultType"]  # These versions have no such member.
+        return result
 
     async def call_tool(
         self, context: Context, params: types.CallToolRequestParams

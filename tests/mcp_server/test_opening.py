@@ -107,6 +107,21 @@ def test_a_spoiled_request_gets_the_packages_answer_or_none(compare, requests):
     assert counts == {len(before), len(requests)}
 
 
+@pytest.mark.parametrize("version", HANDSHAKE_PROTOCOL_VERSIONS)
+def test_a_usual_call_gets_the_answer_that_it_would_get_through_all_of_the_package(tmp_path, version):
+    server = StdioServer(tmp_path)
+    try:
+        server.request("initialize", **hello(version)[1] | {"capabilities": {}})
+        memory = server.call("remember", content="café")
+        usual = {"name": "verify", "arguments": {"id": memory["id"]}, "_meta": {"progressToken": 1}}
+        for params in (usual, *spoil(usual)):
+            short = server.request("tools/call", **params)
+            # The package ignores this member, which makes the call unusual.
+            assert server.request("tools/call", **params, unusual=1) | {"id": short["id"]} == short
+    finally:
+        server.kill()
+
+
 # A server whose import of the mcp package, or of what that needs, waits until there is a file named "go".
 HELD_BACK = """
 import os, sys, time
