@@ -31,12 +31,16 @@ class _Entry:
 
 
 class OpenStores:
-    """A thread-safe LRU cache. A store that is evicted while a call runs closes when that call ends."""
+    """A thread-safe LRU cache. A store that is evicted while a call runs closes when that call ends.
+
+    Closing may wait for the store's lock, so an evicted store closes on a thread of its own.
+    """
 
     def __init__(self, options: Options) -> None:
         self._options = options
         self._lock = threading.Lock()
         self._open: OrderedDict[str, _Entry] = OrderedDict()
+        self._closing: dict[threading.Thread, Space] = {}
 
     def attach(self, user: str) -> Space:
         """Open a store ahead of any call, which starts its background work."""
@@ -60,7 +64,7 @@ class OpenStores:
 
     def flush(self) -> None:
         with self._lock:
-            spaces = [entry.space for entry in self._open.values()]
+            spaces = [entry.space for entry in self._open.values()] + list(self._closing.values())
         for space in spaces:
             space.accesses.flush()
 
@@ -68,6 +72,10 @@ class OpenStores:
         self.flush()  # first, while a signal's own flush can still find these stores and wait for them
         for user in self._list_open():
             self._detach(user)
+        with self._lock:
+            closing = list(self._closing)
+        for thread in closing:
+            thread.join()
 
     def list_users(self, only: str | None) -> dict[str, Any]:
         users = sorted(user for user in self._list_open() if only in (None, user))
@@ -101,17 +109,29 @@ class OpenStores:
             entry = self._open.get(user) or self._open.setdefault(user, _Entry(self._open_space(user)))
             self._open.move_to_end(user)
             entry.in_use += 1
-            surplus = list(self._open)[:-MAX_OPEN]
-        for other in surplus:
-            self._detach(other)
+            if len(self._open) > MAX_OPEN and not (oldest := self._open.popitem(last=False)[1]).in_use:
+                self._close_aside(oldest.space)
         return entry
 
     def _release(self, user: str, entry: _Entry) -> None:
         with self._lock:
             entry.in_use -= 1
-            abandoned = not entry.in_use and self._open.get(user) is not entry
-        if abandoned:
-            entry.space.close()
+            if not entry.in_use and self._open.get(user) is not entry:
+                self._close_aside(entry.space)
+
+    def _close_aside(self, space: Space) -> None:
+        """Start to close a store. The caller holds the cache's lock."""
+
+        def close() -> None:
+            try:
+                space.close()
+            finally:
+                with self._lock:
+                    del self._closing[thread]
+
+        thread = threading.Thread(target=close, name="close")
+        self._closing[thread] = space
+        thread.start()
 
     def _detach(self, user: str) -> bool:
         with self._lock:

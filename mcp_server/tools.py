@@ -240,7 +240,7 @@ USERS = (
     Tool("listUsers", "Users whose stores are open.", (USER,)),
     Tool("getUserStats", "A user's storage, memory use and number of calls.", (USER,)),
     Tool("isAttached", "Whether a user's store is open.", (USER,)),
-    Tool("detachUser", "Close a user's store. Its next use opens it again.", (USER,)),
+    Tool("detachUser", "Close a user's store. Its next use opens it again.", (USER,), slow=True),
 )
 
 FORGET = Tool("forget", "Erase a memory permanently. Only when the user asks.", (ID,), "destroys", slow=True)
