@@ -69,7 +69,11 @@ class AuthMiddleware:
             if isinstance(admitted, Response):
                 await admitted(scope, receive, send)
             else:
-                await self._app(scope, _replay_body(admitted, receive), send)
+                request.state.is_closed = False
+                try:
+                    await self._app(scope, _replay_body(admitted, receive), send)
+                finally:  # Before protocol 2026-07-28, a call outlives a client that disconnects.
+                    request.state.is_closed = True
 
     def _check_site(self, request: Request) -> Response | None:
         """Stop a web page from reaching the server through the user's browser, as by DNS rebinding."""

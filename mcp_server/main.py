@@ -41,10 +41,10 @@ def _serve(options: Options, paths: StorePaths) -> None:
     # Importing mcp creates many long-lived objects, so collecting garbage would only slow the start.
     gc.disable()
     _share_one_heap()
-    stores = None
-    _exit_on_signals(lambda: stores.flush() if stores else None)
+    stores, ending = None, threading.Event()
+    _exit_on_signals(ending, lambda: stores.flush() if stores else None)
     opening = Opening(options.tools, paths)
-    pipes = None if options.http else Pipes(opening)
+    pipes = None if options.http else Pipes(opening, ending)
 
     # The opening is answered during these imports, by threads that would wait 5 ms for each turn at the GIL.
     interval = sys.getswitchinterval()
@@ -66,7 +66,7 @@ def _serve(options: Options, paths: StorePaths) -> None:
             from ledger.web.server import start_beside
 
             start_beside(ledger_for(space), options.ui_port)
-        server = build_server(options, opening, stores, paths.user)
+        server = build_server(options, opening, stores, paths.user, ending)
         if options.http:
             from mcp_server.http import serve_http
 
@@ -86,10 +86,11 @@ def _share_one_heap() -> None:
             ctypes.CDLL(None).mallopt(-8, 1)  # M_ARENA_MAX
 
 
-def _exit_on_signals(flush: Callable[[], None]) -> None:
+def _exit_on_signals(ending: threading.Event, flush: Callable[[], None]) -> None:
     """Save the access counts on a signal, then exit. Every acknowledged write is already on disk."""
 
     def flush_and_exit() -> None:
+        ending.set()
         flushing = threading.Thread(target=flush, daemon=True)
         flushing.start()
         flushing.join(FLUSH_SECONDS)

@@ -22,10 +22,10 @@ OWN_ID = "memseal/initialize"
 
 
 class Pipes:
-    def __init__(self, opening: Opening | None = None) -> None:
-        """Claim the standard streams, and start to read."""
+    def __init__(self, opening: Opening | None = None, ended: threading.Event | None = None) -> None:
+        """Claim the standard streams, and start to read. `ended` is set when the input ends or the output breaks."""
         self.backlog: deque[tuple[Message | Refusal, int]] = deque()
-        self.ended = threading.Event()
+        self.ended = ended or threading.Event()
         self.on_change: Callable[[], None] = lambda: None
         self._source, self._sink = _claim_standard_streams()
         self._opening = opening

@@ -1,5 +1,6 @@
 """Joins the protocol to the library: a call becomes one method of the caller's `Ledger`, and its reply JSON."""
 
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
@@ -43,14 +44,18 @@ class Caller:
     project: str
 
 
-def build_server(options: Options, opening: Opening, stores: OpenStores, default_user: str) -> Server[Any]:
+def build_server(
+    options: Options, opening: Opening, stores: OpenStores, default_user: str, ending: threading.Event
+) -> Server[Any]:
+    """`ending` is set once the input has ended, or a signal has come."""
+
     def lister(method: str, result: type[Model]) -> Callable[..., Awaitable[Model]]:
         async def list_items(*_: object) -> Model:
             return result.model_validate(opening.lists[method])
 
         return list_items
 
-    service = _Service(options, stores, default_user)
+    service = _Service(options, stores, default_user, ending)
     server: Server[Any] = Server(
         opening.info["name"],
         version=opening.info["version"],
@@ -71,11 +76,14 @@ def build_server(options: Options, opening: Opening, stores: OpenStores, default
 
 
 class _Service:
-    def __init__(self, options: Options, stores: OpenStores, default_user: str) -> None:
+    def __init__(
+        self, options: Options, stores: OpenStores, default_user: str, ending: threading.Event
+    ) -> None:
         self.roots = Roots()
         self._options = options
         self._stores = stores
         self._default_user = default_user
+        self._ending = ending
         self._tool_for = tools_for_commands(options.tools)
         self._schedulers = defaultdict[str | None, Scheduler](partial(Scheduler, may_block=not options.http))
 
@@ -117,7 +125,7 @@ class _Service:
                 return request
             extra = {"ignored": [each[:100] for each in ignored[:MAX_IGNORED]]} if ignored else {}
             job = partial(self._call, tool, keywords, extra)
-            return build_result(*await self._schedule(context, params, tool, job))
+            return build_result(*await self._schedule(context, params, tool, job, keywords.get("user_id")))
         except MemsealError as error:
             log.debug("%s failed (%s)", name, error.code, exc_info=True)
             failure = error
@@ -153,7 +161,14 @@ class _Service:
             text = "This server may not erase memories without --allow-forget. " + run("forget", "ID") + "."
         raise InputError(text, code="not_allowed")
 
-    async def _schedule(self, context: Context, params: Params, tool: Tool, job: Callable[[Caller], T]) -> T:
+    async def _schedule(
+        self,
+        context: Context,
+        params: Params,
+        tool: Tool,
+        job: Callable[[Caller], T],
+        named: str | None = None,
+    ) -> T:
         bound_to = _bound_user(context)
 
         async def prepare() -> Callable[[], T]:
@@ -162,7 +177,11 @@ class _Service:
             client = hello.client_info.name.strip()[:256] if hello else None
             return partial(job, Caller(bound_to, client or None, project))
 
-        return await self._schedulers[bound_to].run(tool, prepare)
+        def is_gone() -> bool:
+            return self._ending.is_set() or bool(context.request and context.request.state.is_closed)
+
+        user = bound_to or named or self._default_user
+        return await self._schedulers[bound_to].run(tool, user, is_gone, prepare)
 
     def _read_briefing(self, caller: Caller) -> str:
         user = caller.bound_to or self._default_user
@@ -177,6 +196,7 @@ class _Service:
         return escape_surrogates("\n\n".join(filter(None, self.render(parts, self._stores.paths(user)))))
 
     def _call(self, tool: Tool, keywords: dict[str, Any], extra: Result, caller: Caller) -> list[str]:
+        keywords = dict(keywords)  # The scheduler may run this again.
         user = self._choose_user(caller, keywords.pop("user_id", None))
         if reply := self._call_user_tool(tool, user, caller):
             return [to_json(reply | extra)]

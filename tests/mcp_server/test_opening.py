@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sys
+import threading
 
 import anyio
 import pytest
@@ -48,7 +49,7 @@ def compare(tmp_path):
     async def converse(requests, flags):
         options, paths = read_options(flags), find_paths(tmp_path / "data", tmp_path / "keys")
         opening = Opening(options.tools, paths)
-        server = build_server(options, opening, OpenStores(options), paths.user)
+        server = build_server(options, opening, OpenStores(options), paths.user, threading.Event())
         to_server, server_in = anyio.create_memory_object_stream(1)
         server_out, from_server = anyio.create_memory_object_stream(1)
         async with asyncio.timeout(PATIENCE), from_server, asyncio.TaskGroup() as tasks, to_server:

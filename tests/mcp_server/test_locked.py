@@ -1,0 +1,182 @@
+"""What a server does while another process holds a store's lock."""
+
+import asyncio
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import httpx2
+import pytest
+from mcp import Client, StdioServerParameters
+
+from ledger import Ledger
+from ledger.store.writer import Writer
+from ledger.system.locks import FileLock
+from mcp_server.ledgers import MAX_OPEN
+from mcp_server.tools import TOOLS
+from tests.mcp_server.client import (
+    COMMAND,
+    PATIENCE,
+    environment,
+    line,
+    reply_of,
+    start,
+    start_http,
+    tool_call,
+)
+from tests.mcp_server.test_http import Session, plausible_call
+from tests.mcp_server.test_roots import call
+
+HOLDER = """
+import sys
+from ledger.system.locks import FileLock
+
+with FileLock(sys.argv[1]):
+    print(flush=True)
+    sys.stdin.read()
+"""
+
+
+@contextmanager
+def locked(root):
+    """Have another process hold the lock of the only store so far."""
+    (lock,) = root.glob("keys/stores/*/lock")
+    with subprocess.Popen(
+        [sys.executable, "-c", HOLDER, lock], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as holder:
+        assert holder.stdout.readline()
+        yield
+
+
+def contents(timeline):
+    return [entry["content"] for entry in reversed(timeline["entries"])]
+
+
+def stored(root, user=None):
+    with Ledger(root / "data", root / "keys", user) as ledger:
+        return contents(ledger.timeline())
+
+
+def test_reads_pass_waiting_writes_which_keep_their_order_and_land_once(tmp_path):
+    with start(tmp_path) as server:
+        server.call("remember", content="first")
+        with locked(tmp_path):
+            writes = [server.send("remember", content=f"note {number}") for number in range(20)]
+            cancelled = [writes.pop(0), writes.pop(5)]
+            assert server.call("recall", query="first")["count"] == 1
+            detached = server.send("detachUser")  # It has an access to save.
+            for request_id in cancelled:
+                server.notify("notifications/cancelled", requestId=request_id)
+            assert contents(server.call("timeline")) == ["first"]
+            assert server.call("remember", content="another store", userId="ana")["index"] == 0
+            assert not any(map(server.has_answered, writes))
+        for request_id in (*writes, detached):
+            reply_of(server.answer(request_id))
+        assert not any(map(server.has_answered, cancelled))
+    assert stored(tmp_path) == ["first", *(f"note {number}" for number in range(20) if number not in (0, 6))]
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+def test_a_write_that_the_sdk_client_cancels_never_lands(tmp_path, mode):
+    server = StdioServerParameters(command=COMMAND[0], args=COMMAND[1:], env=environment(tmp_path))
+
+    async def use():
+        async with asyncio.timeout(PATIENCE), Client(server, mode=mode) as client:
+            await call(client, "remember", content="first")
+            with locked(tmp_path):
+                write = asyncio.create_task(call(client, "remember", content="cancelled"))
+                await asyncio.sleep(0)
+                assert contents(await call(client, "timeline")) == ["first"]
+                assert write.cancel()
+                await asyncio.wait([write])
+                await call(client, "timeline")  # The server has now read the cancellation.
+            await call(client, "remember", content="last")
+
+    asyncio.run(use())
+    assert stored(tmp_path) == ["first", "last"]
+
+
+def test_writes_that_wait_when_the_input_ends_are_refused(tmp_path):
+    with start(tmp_path) as server:
+        server.call("remember", content="first")
+        with locked(tmp_path):
+            writes = [server.send("remember", content="abandoned") for _ in range(3)]
+            assert server.close() == 0
+        for request_id in writes:
+            failure = server.answer(request_id)["result"]["structuredContent"]
+            assert failure["code"] == "locked" and "client left" in failure["error"]
+    assert stored(tmp_path) == ["first"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows ends a process without a signal")
+def test_a_write_that_waits_when_the_server_is_told_to_stop_is_refused(tmp_path):
+    with start(tmp_path) as server:
+        server.call("remember", content="first")
+        with locked(tmp_path):
+            write = server.send("remember", content="abandoned")
+            server.call("recall", query="first")  # The server stays until it has saved this access.
+            server.process.terminate()
+            assert "client left" in server.answer(write)["result"]["content"][0]["text"]
+    assert stored(tmp_path) == ["first"]
+
+
+def test_no_quick_tool_takes_a_lock_after_its_commit_so_each_is_safe_to_run_again(machine, monkeypatch):
+    ledger, steps = machine(agent=True), []
+    memory = ledger.remember("first")["id"]
+    other = ledger.remember("second")["id"]
+    for owner, name in ((FileLock, "__enter__"), (Writer, "seal")):
+
+        def record(self, name=name, method=getattr(owner, name)):  # noqa: B008
+            steps.append(name)
+            return method(self)
+
+        monkeypatch.setattr(owner, name, record)
+    more = {"create_antipattern": {"content": "never"}, "relate": {"to": other}}
+    for tool in (tool for tool in TOOLS.values() if tool.effect != "reads" and not tool.slow):
+        arguments = plausible_call(tool.name, memory)["params"]["arguments"] | more.get(tool.name, {})
+        steps.clear()
+        getattr(ledger, tool.name)(**tool.reader.read(arguments)[0])
+        assert steps[steps.index("seal") :] == ["seal"], tool.name
+
+
+@pytest.fixture
+def web(tmp_path):
+    with (
+        start_http(tmp_path, "--verbose", "--user", "ana") as server,
+        httpx2.Client(trust_env=False, timeout=PATIENCE) as server.http,
+    ):
+        yield server
+
+
+def test_a_write_whose_http_client_disconnects_never_lands(web):
+    ana = Session(web, "ana")
+    ana.call("remember", content="first")
+    headers = {
+        "accept": "application/json, text/event-stream",
+        "content-type": "application/json",
+        "authorization": f"Bearer {ana.secret}",
+        "mcp-session-id": ana.id,
+    }
+    with locked(web.root):
+        write = line(tool_call("write", "remember", content="abandoned"))
+        with web.http.stream("POST", web.url, content=write, headers=headers):
+            web.wait_for_log("Waiting for process")
+            assert ana.call("timeline")["count"] == 1
+        web.wait_for_log(r"remember failed \(locked\)")
+    assert "check_wanted" in web.stderr  # and not the lock's own time limit
+    assert stored(web.root, "ana") == ["first"]
+
+
+def test_a_call_that_evicts_a_locked_store_does_not_wait_for_it(web):
+    ana = Session(web, "ana")
+    memory = ana.call("remember", content="counted")
+    with locked(web.root):
+        ana.call("recall", query="counted")  # Closing the store now has an access to save.
+        for number in range(MAX_OPEN):
+            assert Session(web, f"user{number}").call("timeline")["count"] == 0
+        assert not ana.call("isAttached")["attached"]
+    if sys.platform != "win32":  # where a process ends without a signal
+        web.process.terminate()
+        web.process.wait(PATIENCE)
+        with Ledger(web.root / "data", web.root / "keys", "ana") as ledger:
+            assert ledger.get_memory(memory["id"])["accessCount"] == 1
