@@ -180,9 +180,9 @@ def start(root, *flags, env=None, cwd=None, roots=None):
 
 
 @contextmanager
-def start_http(root, *flags, env=None):
+def start_http(root, *flags, env=None, command=COMMAND):
     """Yield a server on a free loopback port; its address is `.url`."""
-    server = Process(root, ["-t", "http", "-p", "0", *flags], env)
+    server = Process(root, ["-t", "http", "-p", "0", *flags], env, command=command)
     try:
         server.url = server.wait_for_log(r"serving (http://\S+/mcp)")[1]
         yield server

@@ -167,16 +167,34 @@ def test_a_write_whose_http_client_disconnects_never_lands(web):
     assert stored(web.root, "ana") == ["first"]
 
 
-def test_a_call_that_evicts_a_locked_store_does_not_wait_for_it(web):
-    ana = Session(web, "ana")
-    memory = ana.call("remember", content="counted")
-    with locked(web.root):
-        ana.call("recall", query="counted")  # Closing the store now has an access to save.
-        for number in range(MAX_OPEN):
-            assert Session(web, f"user{number}").call("timeline")["count"] == 0
-        assert not ana.call("isAttached")["attached"]
-    if sys.platform != "win32":  # where a process ends without a signal
-        web.process.terminate()
-        web.process.wait(PATIENCE)
-        with Ledger(web.root / "data", web.root / "keys", "ana") as ledger:
-            assert ledger.get_memory(memory["id"])["accessCount"] == 1
+# A server in which closing a store waits for its lock with no time limit, so that only a hang can fail the test.
+PATIENT = """
+import sys
+from ledger.space import Space
+from ledger.system.locks import FileLock
+from mcp_server.main import main
+
+def close(space, close=Space.close):
+    if space.exists():
+        with FileLock(space.store.keys.folder / "lock"):
+            print("closing", space.paths.user, file=sys.stderr)
+    close(space)
+
+Space.close = close
+main()
+"""
+
+
+def test_a_call_that_evicts_a_locked_store_does_not_wait_for_it(tmp_path):
+    with (
+        start_http(tmp_path, "--user", "ana", command=[sys.executable, "-c", PATIENT]) as web,
+        httpx2.Client(trust_env=False, timeout=PATIENCE) as web.http,
+    ):
+        ana = Session(web, "ana")
+        ana.call("remember", content="first")
+        with locked(tmp_path):
+            for number in range(MAX_OPEN):
+                assert Session(web, f"user{number}").call("timeline")["count"] == 0
+            assert not ana.call("isAttached")["attached"]
+            assert "closing ana" not in web.stderr
+        web.wait_for_log("closing ana")
