@@ -42,7 +42,7 @@ def count_tools(command: Sequence[str]) -> int:
         raise _start_error(f"it did not answer in {_TIMEOUT} seconds") from None
     except OSError as error:
         raise _start_error(f"{command[0]}: {error.strerror}") from None
-    for line in done.stdout.splitlines():
+    for line in () if done.returncode else done.stdout.splitlines():
         with suppress(ValueError, KeyError, TypeError):
             return len(json.loads(line)["result"]["tools"])
     stderr = done.stderr.decode(errors="replace").strip().splitlines()

@@ -8,7 +8,7 @@ import apsw
 from ledger.errors import AUDIT, REPAIR
 from ledger.index.schema import VERSION
 from ledger.keydir.state import IMPORTING, State
-from ledger.store.health import Log, Problem, behind_problem, fork_problem
+from ledger.store.health import Log, Problem, behind_problem, fork_problem, verify_checkpoint
 from ledger.store.snapshot import Snapshot
 from ledger.store.tree import position
 
@@ -33,8 +33,18 @@ class Cursor(NamedTuple):
             snapshot.erased
         ):
             return True
+        if not all(self._is_still_trusted(snapshot, origin) for origin in self.logs):
+            return True
         # After a rollback the index knows more than the log, and keeps that until `recover` changes the key.
-        return any(map(self._is_renumbered, snapshot.logs.values())) and not self.find_rollbacks(snapshot)
+        return self.is_renumbered(snapshot) and not self.find_rollbacks(snapshot)
+
+    def _is_still_trusted(self, snapshot: Snapshot, origin: str) -> bool:
+        signer, known = snapshot.state.signers.get(origin), self.logs[origin]
+        limit = signer and signer.limit and verify_checkpoint(signer.limit, signer.key)
+        return known.size < limit.size or known.root == limit.root if limit else signer is not None
+
+    def is_renumbered(self, snapshot: Snapshot) -> bool:
+        return any(map(self._is_renumbered, snapshot.logs.values()))
 
     def _is_renumbered(self, log: Log) -> bool:
         return any((origin == log.origin) != (known.no == log.no) for origin, known in self.logs.items())
@@ -70,7 +80,7 @@ class Cursor(NamedTuple):
         """Return what replies must warn of, besides the problems that the snapshot has already."""
         reported = {problem.log for problem in snapshot.problems if problem.kind != "head"}
         problems = [problem for problem in self.find_rollbacks(snapshot) if problem.log not in reported]
-        if any(map(self._is_renumbered, snapshot.logs.values())):
+        if self.is_renumbered(snapshot):
             problems.append(Problem("index", "The store's logs were renumbered. " + REPAIR, "writes"))
         if self.gaps:
             message = (

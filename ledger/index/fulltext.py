@@ -3,9 +3,9 @@
 Bitmaps are stored by block of 65,536 positions, so adding or erasing a memory costs the same at any size.
 """
 
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from itertools import filterfalse, pairwise
 from typing import Any
 from zlib import crc32
 
@@ -14,7 +14,7 @@ from pyroaring import BitMap64
 
 from ledger.format.record import Json
 from ledger.index.english import STOP_WORDS
-from ledger.index.tokenizer import index_terms, split_words, stem
+from ledger.index.tokenizer import SYMBOL, index_terms, split_words, stem
 from ledger.store.tree import IN_LIST, in_list, index_of, log_of
 
 SCHEMA = """
@@ -30,7 +30,6 @@ SCHEMA = """
 # Prefixes of terms that are not words: a word that is a tag, a word that occurs twice, and an import's batch.
 TAG, REPEATED, BATCH = "\x01", "\x02", "\x03"
 
-_SYMBOL = re.compile(r"[^\w\s]")
 _TERM_BITS = 31
 _WITH_POSTINGS = "CROSS JOIN blocks b CROSS JOIN postings p ON p.id = b.first + t.id"
 
@@ -48,16 +47,12 @@ def merge_bitmaps(*blobs: Any) -> bytes:
 
 def list_terms(memory: Json) -> tuple[int, set[str]]:
     """Return a memory's length in words, and the terms of its text and tags."""
-    text = " ".join((memory["content"], *memory["tags"]))
-    length, found = index_terms(text)
-    terms = set(found)
-    if len(terms) < len(found):
-        terms.update(
-            REPEATED + term for term, n in Counter(found).items() if n > 1 and term not in STOP_WORDS
-        )
-    terms.update(_SYMBOL.findall(text))
+    length, found = index_terms(" ".join((memory["content"], *memory["tags"])))
+    terms, words = set(found), list(filter(str.isalnum, filterfalse(STOP_WORDS.__contains__, found)))
+    if len(set(words)) < len(words):
+        terms.update([REPEATED + one for one, other in pairwise(sorted(words)) if one == other])
     for tag in memory["tags"]:
-        terms.update(TAG + term for term in index_terms(tag)[1][:1] if len(tag.split()) == 1)
+        terms.update([TAG + term for term in index_terms(tag)[1][:1] if len(tag.split()) == 1])
     return length, terms
 
 
@@ -137,7 +132,7 @@ def find_substring(db: apsw.Connection, needle: str) -> BitMap64 | None:
     """Return at least the memories whose text or tags contain the needle, or None if that could be any."""
     atoms = {atom for chunk in needle[:200].split() for word in split_words(chunk) for atom in word}
     found = None
-    for part in sorted(atoms or set(_SYMBOL.findall(needle)), key=lambda part: (-len(part), part))[:3]:
+    for part in sorted(atoms or set(SYMBOL.findall(needle)), key=lambda part: (-len(part), part))[:3]:
         rows = db.execute(f"SELECT p.bitmap FROM terms t {_WITH_POSTINGS} WHERE instr(t.word, ?)", (part,))
         having = BitMap64.union(BitMap64(), *(load_bitmap(blob) for (blob,) in rows))
         if not (found := having if found is None else found & having):

@@ -63,6 +63,10 @@ class Store(LogStore):
             if not self.is_copy and keys.state().version == VERSION and os.access(keys.folder, os.W_OK):
                 self._live = self._live or IndexFile(keys.folder / "index")
                 return self._live
+        return self._temporary_index()
+
+    def _temporary_index(self) -> IndexFile:
+        with self._choosing:
             if self._temporary is None:
                 from tempfile import TemporaryDirectory
 
@@ -85,16 +89,21 @@ class Store(LogStore):
                         with closing(create_scratch()) as empty:
                             yield _attach(snapshot, empty)
                         return
-                    if not cursor.needs_rebuild(snapshot) and (
-                        wanted is not None or not cursor.is_behind(snapshot)
-                    ):
+                    is_usable = not cursor.needs_rebuild(snapshot)
+                    if is_usable and cursor.is_renumbered(snapshot) and not self._given:
+                        # An older backup was restored. The live index stays as it is until `recover`.
+                        aside = Store(self.paths, read_only=True, index_folder=self._temporary_index().folder)
+                        with closing(aside), aside.read(despite_problems=despite_problems) as restored:
+                            restored.problems += cursor.find_problems(restored)
+                            yield restored
+                        return
+                    if is_usable and (wanted is not None or not cursor.is_behind(snapshot)):
                         if wanted is not None:
                             snapshot.problems += self._check_caught_up(cursor, snapshot, wanted)
                         snapshot.problems += cursor.find_problems(snapshot)
                         yield _attach(snapshot, db)
                         return
                     wanted = {log.no: log.end for log in cursor.due(snapshot)}
-                    is_usable = not cursor.needs_rebuild(snapshot)
                 with suppress(
                     *[apsw.Error, OSError, StorageError] * is_usable
                 ):  # a full disk must not stop reads

@@ -8,8 +8,7 @@ also indexed as pairs, which is how a path, an identifier or a Chinese word is m
 import re
 import unicodedata
 from collections.abc import Iterator
-from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import Stemmer
@@ -28,6 +27,7 @@ _UNSPACED = (
 _HUMP = re.compile(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))")
 # A letter that is a name only with its signs: C++, C#, g++.
 _SIGNED = re.compile(r"(?<![A-Za-z0-9_])([A-Za-z])(\+\+|#)(?![A-Za-z_+#])")
+SYMBOL = re.compile(r"[^\w\s]")
 _ASCII_WORD = re.compile(r"\w+")
 _ENDING = re.compile(r"(?<=\w)['’](?:s|t|d|m|re|ve|ll)\b", re.IGNORECASE)
 _STEMMER = Stemmer.Stemmer("english", 0)
@@ -99,28 +99,32 @@ def _spell_signs(signed: re.Match[str]) -> str:
 
 
 def _index_chunk(chunk: str) -> tuple[int, tuple[str, ...]]:
+    if chunk.isascii() and chunk.isalnum() and (chunk.islower() or chunk.isdigit()):
+        return 1, (chunk,)
     words = split_words(chunk)
     atoms = [atom for word in words for atom in word]
     whole = ["".join(word) for word in words if len(word) > 1 and not _is_unspaced(word)]
-    return len(atoms), (
-        *atoms,
-        *whole,
-        *map(" ".join, pairwise(atoms)),
-        *map(_spell_signs, _SIGNED.finditer(chunk)),
-    )
+    signed = map(_spell_signs, _SIGNED.finditer(chunk))
+    return len(atoms), (*atoms, *whole, *map(" ".join, pairwise(atoms)), *signed, *set(SYMBOL.findall(chunk)))
 
 
-_index_short_chunk = lru_cache(maxsize=20_000)(_index_chunk)
+class _ChunkCache(dict[str, tuple[int, tuple[str, ...]]]):
+    """Unlike with `lru_cache`, a hit runs no Python code, and long chunks are left out."""
+
+    def __missing__(self, chunk: str) -> tuple[int, tuple[str, ...]]:
+        if len(self) > 20_000:
+            self.clear()
+        found = _index_chunk(chunk)
+        return self.setdefault(chunk, found) if len(chunk) < 40 else found
+
+
+_chunks = _ChunkCache()
 
 
 def index_terms(text: str) -> tuple[int, list[str]]:
-    """Return a text's length in atoms, and its terms, each as often as it occurs."""
-    length, terms = 0, list[str]()
-    for chunk in text.split():
-        count, found = _index_short_chunk(chunk) if len(chunk) < 40 else _index_chunk(chunk)
-        length += count
-        terms += found
-    return length, terms
+    """Return a text's length in atoms, and its terms, each as often as it occurs. Symbols serve substring search."""
+    lengths, terms = zip((0, ()), *map(_chunks.__getitem__, text.split()), strict=True)
+    return sum(lengths), list(chain.from_iterable(terms))
 
 
 def phrase_terms(spelling: str) -> list[str]:

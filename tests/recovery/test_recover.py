@@ -54,7 +54,7 @@ def test_an_altered_and_a_missing_record_come_back_from_a_bundle(ledger, ids, tm
 
 def test_an_altered_record_can_be_forgotten(ledger, ids):
     change(ledger, 2, content="changed", id="changed")
-    sql(ledger, "DELETE FROM entries WHERE pos = 4; DELETE FROM memories WHERE pos = 4")
+    sql(ledger, "DELETE FROM entries WHERE pos = 4")
     for problem in ledger.audit()["problems"][:2]:
         assert "memseal forget" in problem["message"]
         ledger.forget(problem["id"])

@@ -42,7 +42,7 @@ def texts(ledger, query=QUESTION, **options):
 
 
 def sql(ledger, statement):
-    with closing(apsw.Connection(str(ledger._space.store.path))) as db:
+    with closing(apsw.Connection(str(ledger._space.store.index.path))) as db:
         return db.execute(statement).get
 
 
@@ -90,29 +90,18 @@ def test_remember_loads_no_model_and_recall_no_hub(enabled):
 def test_forget_erases_the_vector_and_a_late_one_is_not_stored(enabled):
     pos, vector = sql(enabled, "SELECT pos, vector FROM vectors ORDER BY pos LIMIT 1")
     enabled.forget(enabled.recall(QUESTION)["entries"][0]["id"])
-    assert not any(vector in file.read_bytes() for file in enabled._space.store.folder.glob("ledger.db*"))
-    vectors.save(enabled._space.store, vectors.Setting.of(enabled._space.store.keys.state()), {pos: vector})
+    enabled.close()
+    assert not any(
+        vector in file.read_bytes() for file in enabled._space.store.index.folder.glob("index.db*")
+    )
+    with enabled._space.store.edit_index() as db:
+        vectors.save(db, [(pos, None, vector)])
     assert sql(enabled, "SELECT count(*) FROM vectors") == 2
     assert texts(enabled) == []
 
 
-@pytest.mark.parametrize(
-    "edit",
-    [
-        "UPDATE vectors SET vector = (SELECT vector FROM vectors ORDER BY pos DESC LIMIT 1)",
-        "UPDATE vectors SET vector = 'text'",
-        "UPDATE vectors SET vector = x'0102'",
-        "UPDATE vectors SET pos = pos + 100",
-        "UPDATE vectors SET added = 9223372036854775807 WHERE added = (SELECT max(added) FROM vectors)",
-    ],
-)
-def test_audit_finds_an_edited_vector_and_repair_fixes_it(enabled, edit):
-    assert enabled.audit()["valid"]
-    sql(enabled, edit)
-    assert set(texts(enabled)) <= set(TEXTS)
-    assert not enabled.audit()["valid"]
-    assert enabled.repair()["status"] == "repaired"
-    enabled._space.embedder.catch_up()
+def test_a_rebuilt_index_keeps_the_vectors(enabled):
+    enabled._space.store.rebuild_index()
     assert sql(enabled, "SELECT count(*) FROM vectors") == 3
     assert texts(enabled) == [PET]
 

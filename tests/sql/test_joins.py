@@ -24,7 +24,7 @@ def test_a_join_verifies_each_record_a_bounded_number_of_times(ledger, monkeypat
         return found
 
     monkeypatch.setattr(Snapshot, "verify", counting)
-    sql = f"SELECT count(*) AS n FROM t CROSS JOIN memories m WHERE {condition}"
+    sql = f"SELECT count(m.content) AS n FROM t CROSS JOIN memories m WHERE {condition}"
     assert run("query", Call(ledger._space.store, limits, sql))["rows"][0]["n"] >= COUNT
     assert COUNT <= len(verified) <= 2 * COUNT
     with pytest.raises(InputError, match="memory"):

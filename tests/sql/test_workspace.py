@@ -286,7 +286,7 @@ def test_only_verified_records_are_shown(ledger):
     altered, erased, _ = (ledger.remember(text)["id"] for text in ("pay Ana", "erase me", "keep me"))
     ledger.forget(erased)
     tamper(ledger, "UPDATE entries SET record = replace(record, 'Ana', 'Eve')")
-    tamper(ledger, "UPDATE memories SET project = 'planted', category = 'planted'")
+    tamper(ledger, "UPDATE entries SET record = json_set(record, '$.project', 'planted') WHERE pos = 0")
     reply = ledger.query("SELECT * FROM memories")
     assert [row["content"] for row in reply["rows"]] == ["keep me"]
     assert [item["id"] for item in reply["withheld"]] == [altered] and "planted" not in json.dumps(reply)

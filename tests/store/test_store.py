@@ -61,7 +61,7 @@ def test_threads_and_ledgers_share_one_new_store(machine):
 def test_a_store_from_a_newer_release_is_refused_untouched(machine, ledger):
     ledger.remember("x")
     ledger.close()
-    sql(ledger, "PRAGMA user_version = 2")
+    sql(ledger, "PRAGMA user_version = 3")
     before = database(ledger).read_bytes()
     calls = [lambda: machine().recall("x"), lambda: machine().remember("y"), machine().repair]
     for call in (*calls, machine().recover, lambda: machine().recover(salvage=True)):
@@ -153,10 +153,10 @@ def test_the_lock_excludes_others_but_not_its_holder(tmp_path):
     mine, theirs = FileLock(tmp_path / "lock"), FileLock(tmp_path / "lock")
     seen = []
     with mine, mine:
-        thread = threading.Thread(target=lambda: seen.append(mine.acquire(wait=False)))
+        thread = threading.Thread(target=lambda: seen.append(mine.acquire(0)))
         thread.start()
         thread.join()
-        seen.append(theirs.acquire(wait=False))
+        seen.append(theirs.acquire(0))
     with theirs.if_free() as free:
         assert (seen, free) == ([False, False], True)
 

@@ -35,7 +35,7 @@ def recompute_all(ledger):
 
 
 def delete_last_without_trace(ledger):
-    for table in ("entries", "leaves", "memories"):
+    for table in ("entries", "leaves"):
         sql(ledger, f"DELETE FROM {table} WHERE pos = {COUNT - 1}")
 
 
@@ -45,10 +45,7 @@ EDITS = {
         ledger, f"UPDATE entries SET record = replace(record, 'note 4', 'note {PLANTED}')"
     ),
     "tags": lambda ledger: change(ledger, 4, tags=[PLANTED]),
-    "id": lambda ledger: (
-        change(ledger, 4, id=PLANTED),
-        sql(ledger, f"UPDATE memories SET id = '{PLANTED}' WHERE pos = 4"),
-    ),
+    "id": lambda ledger: change(ledger, 4, id=PLANTED),
     "time": lambda ledger: change(ledger, 4, createdAt="1999-09-09T09:09:09.999Z"),
     "not JSON": lambda ledger: sql(
         ledger, f"UPDATE entries SET record = 'note {PLANTED}' || x'ff' WHERE pos = 4"
@@ -167,51 +164,20 @@ def test_the_chain_does_not_link_to_an_altered_record(machine, ledger, ids):
     assert machine().remember("next")["prevHash"] == intact_hash
 
 
-def test_an_index_that_leads_to_another_record_is_not_acted_on(ledger, ids):
-    sql(ledger, "UPDATE memories SET id = iif(pos = 1, ?, ?) WHERE pos IN (1, 2)", (ids[2], ids[1]))
-    for act in (ledger.forget, ledger.reinforce, ledger.get_memory):
-        with pytest.raises(IntegrityError, match="memseal repair"):
-            act(ids[1])
-    assert len(texts(ledger)) == COUNT
-
-
 def test_an_edited_clock_is_not_signed(ledger, ids):
     ledger.reinforce(ids[0])
-    sql(ledger, "UPDATE events SET clock = 1e15")
+    sql(ledger, "UPDATE entries SET record = json_set(record, '$.clock', 1000000) WHERE pos = ?", (COUNT,))
     ledger.reinforce(ids[0])
     assert record_at(ledger, COUNT + 1)["clock"] == 2
 
 
-def test_a_filter_holds_even_if_the_index_lies(ledger, ids):
-    sql(ledger, "UPDATE memories SET type = 'preference', project = 'x'")
-    sql(ledger, "INSERT INTO tags VALUES ('urgent', 3)")
-    for lie in ({"type": "preference"}, {"project": "x"}, {"tag": "urgent"}):
-        assert ledger.recall("note", **lie)["count"] == ledger.timeline(**lie)["count"] == 0
-
-
 REPAIRABLE = [
-    "UPDATE memories SET fitness = 1 WHERE pos = 3",
-    "UPDATE memories SET archived = 1 WHERE pos = 3",
-    "UPDATE memories SET superseded_by = 1 WHERE pos = 3",
-    "UPDATE memories SET fitness = 'high', at = x'00' WHERE pos = 3",
-    "UPDATE memories SET type = 'preference' WHERE pos = 3",
-    "DELETE FROM memories WHERE pos = 3",
-    "INSERT INTO memories(pos, id, at, text, type, mark, born, idle_since) VALUES (99, 'x', 1, 1, 'fact', 1, 1, 1)",
-    "UPDATE tags SET tag = 'other' WHERE pos = 3",
-    "DELETE FROM touches",
-    "UPDATE events SET at = at + 1",
-    "DELETE FROM sweeps",
-    "UPDATE logs SET memories = 3",
-    "DELETE FROM words WHERE rowid = 3",
-    "DELETE FROM words WHERE rowid = 3; INSERT INTO words(rowid, body) VALUES (3, 'some other words')",
-    "DROP TABLE tags",
     "DROP TABLE nodes",
     "DROP TABLE leaves",
     "DROP TABLE set_aside",
     "CREATE TABLE json_each (x)",
     "PRAGMA writable_schema = ON;"
-    "UPDATE sqlite_schema SET sql = replace(sql, 'sz BLOB', 'sz BLOB CHECK (id < 11)') WHERE name = 'words_docsize'",
-    "DROP INDEX memories_by_id",
+    "UPDATE sqlite_schema SET sql = replace(sql, 'hash BLOB', 'hash BLOB CHECK (pos < 11)') WHERE name = 'leaves'",
     "UPDATE nodes SET hash = zeroblob(32) WHERE place = (SELECT min(place) FROM nodes)",
     "DELETE FROM nodes",
     "UPDATE leaves SET hash = zeroblob(32) WHERE pos = 3",
@@ -300,20 +266,20 @@ def test_a_padded_checkpoint_does_not_spoil_the_anchor(ledger, ids, tmp_path, ex
     assert not ledger.audit()["valid"]
 
 
-def test_an_emptied_table_of_events_does_not_turn_the_clock_back(ledger, ids):
+def test_deleted_events_do_not_turn_the_clock_back(ledger, ids):
     for _ in range(4):
         ledger.deprecate(ids[0])
-    sql(ledger, "DELETE FROM events")
+    sql(ledger, "DELETE FROM entries WHERE pos >= ?", (COUNT,))
     ledger.reinforce(ids[0])
-    ledger.repair()
+    assert record_at(ledger, COUNT + 4)["clock"] == 5
     assert ledger.get_memory(ids[0])["fitness"] == 0.2
 
 
-def test_forget_is_not_led_to_a_deleted_record(ledger, ids):
-    sql(ledger, "DELETE FROM entries WHERE pos = 2; DELETE FROM memories WHERE pos = 1")
-    sql(ledger, "UPDATE memories SET id = ? WHERE pos = 2", (ids[1],))
-    with pytest.raises(IntegrityError, match="memseal repair"):
-        ledger.forget(ids[1])
+def test_forget_is_not_led_to_a_record_that_claims_its_id(ledger, ids):
+    change(ledger, 2, id=ids[1])
+    ledger.repair()
+    ledger.forget(ids[1])
+    assert not edits.files_holding(ledger, '"note 1"') and record_at(ledger, 2)["content"] == "note 2"
 
 
 def test_forgetting_one_of_two_swapped_records_erases_that_one(ledger, ids):
@@ -327,7 +293,7 @@ def test_forgetting_one_of_two_swapped_records_erases_that_one(ledger, ids):
 
 def test_history_shows_no_event_as_another(ledger, ids):
     ledger.deprecate(ids[0])
-    sql(ledger, "UPDATE touches SET effect = 2; UPDATE memories SET reinforcements = 9223372036854775807")
+    sql(ledger, "UPDATE entries SET record = replace(record, 'deprecate', 'reinforce')")
     shown = ledger.get_memory(ids[0])
     assert [item["op"] for item in shown["history"]] == ["remember"] and shown["withheld"]
     assert ledger.reinforce(ids[0])["status"] == "reinforced"
