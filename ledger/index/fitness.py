@@ -48,14 +48,16 @@ class MemoryState(NamedTuple):
     archived: bool
     superseded_by: int | None
     """The hash prefix of the newer memory."""
+    supersedes: bool
+    """Whether it has ever replaced another."""
 
 
 def initial_state(decay_start: int) -> MemoryState:
-    return MemoryState(FULL, 0, 0, decay_start, False, None)
+    return MemoryState(FULL, 0, 0, decay_start, False, None, False)
 
 
 def apply(state: MemoryState, event: FitnessEvent) -> MemoryState:
-    fitness, accesses, reinforcements, idle_since, archived, superseded_by = state
+    fitness, accesses, reinforcements, idle_since, archived, superseded_by, supersedes = state
     match event.effect:
         case Effect.ACCESS:
             accesses = min(accesses + event.value, _MAX_COUNT)
@@ -78,7 +80,8 @@ def apply(state: MemoryState, event: FitnessEvent) -> MemoryState:
         case Effect.SUPERSEDES if superseded_by == event.value:
             superseded_by = None  # two memories that replace each other must not both vanish
     archived = archived or fitness < ARCHIVED_BELOW
-    return MemoryState(fitness, accesses, reinforcements, idle_since, archived, superseded_by)
+    supersedes = supersedes or event.effect == Effect.SUPERSEDES
+    return MemoryState(fitness, accesses, reinforcements, idle_since, archived, superseded_by, supersedes)
 
 
 def decay_by(fitness: int, weeks: int) -> int:

@@ -27,10 +27,12 @@ SCHEMA = """
     CREATE TABLE postings (id INTEGER PRIMARY KEY, bitmap BLOB NOT NULL) STRICT;
 """
 
-# Prefixes of terms that are not words: a word that is a tag, a word that occurs twice, and an import's batch.
-TAG, REPEATED, BATCH = "\x01", "\x02", "\x03"
+# Prefixes of terms that are not words: a word that is a tag, a word that occurs twice, an import's batch, and a day.
+TAG, REPEATED, BATCH, DAY = "\x01", "\x02", "\x03", "\x04"
+DAY_MS = 24 * 3600 * 1000
 
 _TERM_BITS = 31
+_DAY_KEYS = 1 << 40
 _WITH_POSTINGS = "CROSS JOIN blocks b CROSS JOIN postings p ON p.id = b.first + t.id"
 
 
@@ -76,7 +78,8 @@ def _block_of(pos: int) -> int:
 
 
 def _key(term: str) -> int:
-    return crc32(stem(term).encode())
+    """Return a hash of the term's stem. Days are above all hashes, and in order."""
+    return _DAY_KEYS + int(term[1:]) if term[0] == DAY and term[1:] else crc32(stem(term).encode())
 
 
 def _intern(db: apsw.Connection, terms: Collection[str]) -> dict[str, int]:
@@ -115,9 +118,7 @@ def remove(db: apsw.Connection, positions: Collection[int]) -> None:
 
 def read(db: apsw.Connection, terms: Iterable[str]) -> dict[str, BitMap64]:
     """Return the postings of each term, including those of the other words that have its stem."""
-    batch = db.execute("SELECT hidden FROM meta WHERE hidden_memories").get
-    hidden = [f"{BATCH}{batch}"] if batch else []
-    stems = {term: stem(term) for term in (*terms, *hidden)}
+    stems = {term: stem(term) for term in terms}
     found = {each: BitMap64() for each in stems.values()}
     sql = f"SELECT t.word, p.bitmap FROM stems s CROSS JOIN terms t ON t.id = s.term {_WITH_POSTINGS}"
     for word, blob in db.execute(
@@ -125,7 +126,7 @@ def read(db: apsw.Connection, terms: Iterable[str]) -> dict[str, BitMap64]:
     ):
         if (postings := found.get(stems.get(word) or stem(word))) is not None:  # keys can collide
             postings |= load_bitmap(blob)
-    return {term: found[each] - found[hidden[0]] if hidden else found[each] for term, each in stems.items()}
+    return {term: found[each] for term, each in stems.items()}
 
 
 def find_substring(db: apsw.Connection, needle: str) -> BitMap64 | None:
@@ -137,4 +138,24 @@ def find_substring(db: apsw.Connection, needle: str) -> BitMap64 | None:
         having = BitMap64.union(BitMap64(), *(load_bitmap(blob) for (blob,) in rows))
         if not (found := having if found is None else found & having):
             break
+    return found
+
+
+def read_hidden(db: apsw.Connection) -> BitMap64:
+    """Return the memories of an unfinished import, which the postings include."""
+    batch = db.execute("SELECT hidden FROM meta WHERE hidden_memories").get
+    return read(db, [f"{BATCH}{batch}"]).popitem()[1] if batch else BitMap64()
+
+
+def read_period(db: apsw.Connection, start: int, end: int) -> BitMap64:
+    """Return the memories from a half-open range of milliseconds."""
+    first, last = -(-start // DAY_MS), end // DAY_MS
+    sql = "SELECT p.bitmap FROM stems s CROSS JOIN blocks b CROSS JOIN postings p ON p.id = b.first + s.term"
+    days = db.execute(f"{sql} WHERE s.key >= ? AND s.key < ?", (_DAY_KEYS + first, _DAY_KEYS + last))
+    found = BitMap64().union(BitMap64(), *(load_bitmap(blob) for (blob,) in days))
+    for rest in ((start, min(first * DAY_MS, end)), (max(last * DAY_MS, start), end)):
+        if rest[0] < rest[1]:
+            found.update(
+                [pos for (pos,) in db.execute("SELECT pos FROM all_memories WHERE at >= ? AND at < ?", rest)]
+            )
     return found

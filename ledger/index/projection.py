@@ -84,6 +84,7 @@ class Projection:
                 rows["INSERT OR IGNORE INTO tags VALUES (?, ?)"].append((label_key(tag.casefold()), pos))
             if original := original_of(memory):
                 rows["INSERT INTO copies VALUES (?, ?)"].append((pos, position_key(original)))
+            terms[pos].add(f"{fulltext.DAY}{keys[1] // fulltext.DAY_MS}")
             if batch:
                 terms[pos].add(f"{fulltext.BATCH}{batch}")
         for sql, values in rows.items():

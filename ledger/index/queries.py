@@ -198,7 +198,7 @@ def duplicates(
     # A bound LIMIT would make SQLite plan the query again on every write.
     sql = f"SELECT pos FROM memories m WHERE text = ? AND pos <> ? AND {ACTIVE if active_only else 1}"
     positions = _column(snapshot, f"{sql} ORDER BY pos LIMIT {limit:d}", text_key(digest), memory.pos)
-    positions += [pos for pos in snapshot.search_unindexed(digest, limit) if pos != memory.pos]
+    positions += snapshot.unindexed.get(digest, [])[: max(limit, 0)]
     found = sorted(snapshot.verify(positions).items()) if positions else []
     return [other for _, other in found if other.is_memory and other.data["contentHash"] == digest]
 

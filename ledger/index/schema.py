@@ -40,6 +40,7 @@ SCHEMA = f"""
         asks INTEGER NOT NULL, batch INTEGER NOT NULL, decay_start INTEGER NOT NULL, idle_since INTEGER NOT NULL,
         fitness INTEGER NOT NULL DEFAULT {FULL}, accesses INTEGER NOT NULL DEFAULT 0,
         reinforcements INTEGER NOT NULL DEFAULT 0, archived INTEGER NOT NULL DEFAULT 0, replaced_by INTEGER,
+        supersedes INTEGER NOT NULL DEFAULT 0,
         -- It stays current, because its replacements lead back to it.
         survivor INTEGER NOT NULL DEFAULT 0,
         superseded_by INTEGER AS (iif(survivor, NULL, replaced_by))) STRICT;
@@ -79,7 +80,9 @@ SCHEMA = f"""
 """
 VERSION = crc32(SCHEMA.encode(), _REVISION)
 
-STATE_COLUMNS = "m.fitness, m.accesses, m.reinforcements, m.idle_since, m.archived, m.superseded_by"
+STATE_COLUMNS = (
+    "m.fitness, m.accesses, m.reinforcements, m.idle_since, m.archived, m.superseded_by, m.supersedes"
+)
 """A `MemoryState` from `memories m`."""
 PREFIX_BYTES = 6
 

@@ -18,6 +18,7 @@ from ledger.index.file import IndexFile
 from ledger.index.follower import SLICE, Follower
 from ledger.index.projection import read_clock
 from ledger.index.schema import create_scratch
+from ledger.index.tail import Tail
 from ledger.keydir.state import IMPORTING, VERSION
 from ledger.store.database import CORRUPTION_ERRORS
 from ledger.store.health import Problem
@@ -43,6 +44,7 @@ class Store(LogStore):
         self._given = IndexFile(index_folder) if index_folder else None
         self._live: IndexFile | None = None
         self._temporary: tuple[Any, IndexFile] | None = None
+        self._tail = Tail()
         self._choosing = threading.Lock()
 
     def close(self) -> None:
@@ -256,8 +258,10 @@ class Store(LogStore):
                 with self.write_log() as writer, self.index.begin() as (db, cursor):
                     if not cursor.needs_rebuild(writer):
                         writer.problems += cursor.find_problems(writer)
-                        unindexed = cursor.unindexed(writer)
-                        writer.unindexed = [unindexed[log.no] for log in cursor.due(writer)]
+                        if IMPORTING not in writer.state.settings:
+                            writer.unindexed = self._tail.read(
+                                writer, list(cursor.unindexed(writer).values())
+                            )
                         yield _attach(writer, db)
                         return
                 self.catch_up()

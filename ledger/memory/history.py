@@ -80,7 +80,7 @@ def _replay(snapshot: Snapshot, memory: VerifiedRecord) -> tuple[list[HistoryIte
         before, state = state, apply(state, step)
         if step.effect == Effect.ACCESS and changes and changes[-1][0].effect == Effect.ACCESS:
             changes[-1] = step, state, changes[-1][2] + step.value
-        elif state._replace(idle_since=0) != before._replace(idle_since=0):
+        elif state._replace(idle_since=before.idle_since, supersedes=before.supersedes) != before:
             changes.append((step, state, step.value))
 
     effects = {step.event: _OPS.get(step.effect, "") for step, _, _ in changes}

@@ -17,6 +17,7 @@ _ENVELOPE = 4000
 """Room in the budget for everything except entries: a warning, withheld records, a cursor."""
 _MAX_WITHHELD = 10
 _BATCH = 256
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 P = TypeVar("P", bound=Paged)
 E = TypeVar("E", Entry, ChainLink)
@@ -40,7 +41,8 @@ class Page(Generic[E]):
 
 def json_size(value: Any) -> int:
     """Return a value's size as JSON in UTF-16 units, which is how most clients count."""
-    return len(json.dumps(value, ensure_ascii=False).encode("utf-16-le")) // 2
+    text = _encode(value)
+    return len(text) if text.isascii() else len(text.encode("utf-16-le")) // 2
 
 
 def truncate_to_fit(text: str, room: int) -> str:

@@ -46,7 +46,7 @@ def render_entry(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState 
         entry["archived"] = True
     if state.superseded_by is not None:
         entry["supersededBy"] = find_replacement(snapshot, memory, state)[0]
-    if older := find_relations(snapshot, memory, Effect.SUPERSEDES):
+    if state.supersedes and (older := find_relations(snapshot, memory, Effect.SUPERSEDES)):
         handles = dict.fromkeys(resolve_end(snapshot, event, 1)[0] for _, event in older)
         entry["supersedes"] = list(handles)[-_MAX_SUPERSEDED:]
     return entry

@@ -16,6 +16,7 @@ from ledger.errors import InputError, StorageError, run
 WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 TOKENIZER = "tokenizer.json"
 MAX_TOKENS = 256
+REVISIONS = {"Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e230abad9"}
 
 Vector = NDArray[np.int8]
 
@@ -62,12 +63,13 @@ class Model:
         return vector
 
 
-def download(name: str, revision: str | None) -> Path:
+def download(name: str) -> Path:
     """Download a model's two files into the Hugging Face cache, and return their folder."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import EntryNotFoundError
 
+    revision = REVISIONS.get(name)
     try:
         tokenizer = Path(hf_hub_download(name, TOKENIZER, revision=revision))
         for weights in WEIGHTS:

@@ -1,7 +1,7 @@
 """The ranking features of a memory, other than its terms."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import apsw
@@ -12,6 +12,11 @@ from ledger.store.tree import in_list
 
 OTHER_PROJECT, NO_PROJECT = 0.7, 0.9
 LONG = 60  # words
+
+_NEIGHBOURS = """SELECT (SELECT pos FROM memories WHERE pos < j.value ORDER BY pos DESC LIMIT 1, 1),
+    (SELECT max(pos) FROM memories WHERE pos < j.value), j.value,
+    (SELECT min(pos) FROM memories WHERE pos > j.value),
+    (SELECT pos FROM memories WHERE pos > j.value ORDER BY pos LIMIT 1, 1) FROM json_each(?) j"""
 
 
 class Features(NamedTuple):
@@ -46,7 +51,7 @@ class FeatureReader:
                 prior *= OTHER_PROJECT if project else NO_PROJECT
             # A long text matches more terms by chance.
             length_norm = 1.0 if length <= LONG else (LONG / length) ** 0.25
-            self.cache[pos] = Features(pos, at, text, project, asks, length, prior, length_norm)
+            self.cache[pos] = Features._make((pos, at, text, project, asks, length, prior, length_norm))
 
     def select(self, positions: Iterable[int], batch: int) -> Iterator[Features]:
         """Yield the memories that pass the filters, in the order given, reading them lazily."""
@@ -57,15 +62,12 @@ class FeatureReader:
             batch = min(batch * 5 // 4, 5000)
 
     def load_neighbours(self, seeds: Sequence[int]) -> list[list[int]]:
-        """Return each seed with two memories on either side. Events lie between them, so positions have gaps."""
-        runs = self.db.execute(
-            """SELECT (SELECT pos FROM memories WHERE pos < j.value ORDER BY pos DESC LIMIT 1, 1),
-                (SELECT max(pos) FROM memories WHERE pos < j.value), j.value,
-                (SELECT min(pos) FROM memories WHERE pos > j.value),
-                (SELECT pos FROM memories WHERE pos > j.value ORDER BY pos LIMIT 1, 1)
-            FROM json_each(?) j""",
-            in_list(seeds),
-        )
-        found = [[pos for pos in run if pos is not None] for run in runs]
-        self.load({pos for run in found for pos in run})
-        return found
+        """Return each seed with two memories on either side."""
+        runs = {seed: list(range(seed - 2, seed + 3)) for seed in seeds}
+        self.load(chain.from_iterable(runs.values()))
+        # Usually that was all. Otherwise events lie between the memories, or a filter rejected one.
+        if broken := [seed for seed, run in runs.items() if not all(map(self.cache.__contains__, run))]:
+            for run in self.db.execute(_NEIGHBOURS, in_list(broken)):
+                runs[run[2]] = [pos for pos in run if pos is not None]
+            self.load(pos for seed in broken for pos in runs[seed])
+        return list(runs.values())

@@ -10,7 +10,7 @@ Only the index is read, so the caller must verify the records at the positions r
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from itertools import chain, combinations, islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from pyroaring import BitMap64
@@ -19,20 +19,16 @@ from ledger.index import fulltext
 from ledger.index.filters import Filters
 from ledger.index.tokenizer import Query, parse_query
 from ledger.search import bitslices
+from ledger.search.context import add_context
 from ledger.search.dates import parse_date_spans
 from ledger.search.features import FeatureReader, Features
 from ledger.search.term_weights import WeightedTerm, weigh_terms
 from ledger.store.snapshot import Snapshot
-from ledger.store.tree import log_of
 
 if TYPE_CHECKING:
     from ledger.search.nearest import Similarity
     from ledger.search.semantic import Embedder
 
-# The share of a term's weight that a memory gets from a neighbour that has the term, by the neighbour's offset.
-NEIGHBOUR_SHARE = {-2: 0.3, -1: 0.5, 1: 0.3, 2: 0.2}
-ANSWER_SHARE = 0.8  # in place of NEIGHBOUR_SHARE[-1], when that neighbour ends in a question
-SESSION_MS = 30 * 60_000
 LEXICAL_WEIGHT = 2  # what matching all of a query's terms is worth, in cosines
 MIN_COSINE = 0.2  # the least at which a memory with no matching term is returned
 PINNED, TOP = 3, 10  # the best PINNED lexical hits always stay within the first TOP results
@@ -73,7 +69,7 @@ def rank(
     lexical = _score_words(scores, terms, rows)
     if not parsed.short:
         seeds = list(islice(_distinct(_best_first(scores, rows)), SEEDS))
-        scores |= _add_context(seeds, terms, rows)
+        scores |= add_context(seeds, terms, rows)
     if embedder and (similarity := embedder.similarity(snapshot, query)):
         scores = _blend(scores, sum(term.weight for term in terms), similarity, rows)
 
@@ -140,40 +136,6 @@ def _score_words(scores: Scores, terms: Sequence[WeightedTerm], rows: FeatureRea
     return lexical
 
 
-def _add_context(seeds: Sequence[Features], terms: Sequence[WeightedTerm], rows: FeatureReader) -> Scores:
-    """Score the seeds and their neighbours. A term counts once: a memory's own, or its best neighbour's share."""
-    shares: dict[int, dict[int, float]] = {}
-    for run in rows.load_neighbours([seed.pos for seed in seeds]):
-        present = [(offset, rows.cache[pos]) for offset, pos in enumerate(run) if pos in rows.cache]
-        for _, row in present:
-            shares.setdefault(row.pos, {row.pos: row.length_norm})
-        for (before, earlier), (after, later) in combinations(present, 2):
-            if (apart := after - before) in NEIGHBOUR_SHARE and _same_session(earlier, later):
-                onward = ANSWER_SHARE if earlier.asks and apart == 1 else NEIGHBOUR_SHARE[-apart]
-                shares[earlier.pos][later.pos] = onward * earlier.length_norm
-                shares[later.pos][earlier.pos] = NEIGHBOUR_SHARE[apart] * later.length_norm
-
-    scores: Scores = {}
-    sources = BitMap64(shares)
-    for term in terms:
-        best: Scores = {}
-        for source in sources & term.postings:
-            if term.kind in ("date", "tag"):
-                best[source] = shares[source][source]
-                continue
-            for pos, share in shares[source].items():
-                if share > best.get(pos, 0):
-                    best[pos] = share
-        for pos, share in best.items():
-            scores[pos] = scores.get(pos, 0) + share * term.weight
-    return scores
-
-
-def _same_session(one: Features, other: Features) -> bool:
-    close = abs(one.at - other.at) <= SESSION_MS
-    return close and one.project == other.project and log_of(one.pos) == log_of(other.pos)
-
-
 def _blend(scores: Scores, most: float, similarity: "Similarity", rows: FeatureReader) -> Scores:
     """Blend in cosines. Lexical scores count as a share of `most`, so similarity decides among weak matches."""
     nearest = [row.pos for row in islice(rows.select(similarity.nearest(), POOL), POOL)]
@@ -188,9 +150,12 @@ def _blend(scores: Scores, most: float, similarity: "Similarity", rows: FeatureR
 
 
 def _best_first(scores: Scores, rows: FeatureReader) -> list[Features]:
-    """Sort by score times prior. The newer memory wins a tie."""
-    found = map(rows.cache.__getitem__, scores)
-    return sorted(found, key=lambda r: (round(scores[r.pos] * r.prior, 9), r.at, r.pos), reverse=True)
+    """Sort by score times prior, rounded so that equal sums tie. The newer memory wins a tie."""
+    cache = rows.cache
+    keyed = [
+        (int(score * (row := cache[pos]).prior * 1e6 + 0.5), row.at, row) for pos, score in scores.items()
+    ]
+    return [row for _, _, row in sorted(keyed, reverse=True)]
 
 
 def _distinct(ranked: Iterable[Features]) -> Iterator[Features]:

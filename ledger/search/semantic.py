@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from ledger.search.nearest import SignIndex, Similarity
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
-_REVISIONS = {DEFAULT_MODEL: "751bff37182d3f1213fa05d7196b954e230abad9"}
 BATCH = 64
 NEWEST = 16  # how many records at the end of each log a recall embeds on the fly, if they have no vector
 
@@ -53,7 +52,7 @@ def enable(store: Store, model: str | Path | None = None, progress: Progress = n
             folder = Path(before.folder)
         else:
             progress(f"Downloading {name}", 0, 0)
-            folder = download(name, _REVISIONS.get(name))
+            folder = download(name)
         digest = Model(folder).digest
 
     same = before is not None and before.digest == digest

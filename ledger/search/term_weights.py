@@ -28,6 +28,8 @@ def weigh_terms(snapshot: Snapshot, query: Query, spans: Sequence[Span]) -> list
     db, total = snapshot.index, total_memories(snapshot)
     wanted = {part for term in query.terms for spelling in term.spellings for part in phrase_terms(spelling)}
     found = fulltext.read(db, wanted | {fulltext.TAG + term.spellings[0] for term in query.terms})
+    if hidden := fulltext.read_hidden(db):
+        found = {term: postings - hidden for term, postings in found.items()}
 
     def idf(postings: BitMap64) -> float:
         """Return BM25's inverse document frequency, in the form that stays above zero."""
@@ -52,10 +54,6 @@ def weigh_terms(snapshot: Snapshot, query: Query, spans: Sequence[Span]) -> list
     for late in (0, WEEK_MS) if spans else ():
         postings = BitMap64()
         for start, end in spans:
-            # `get` builds the list in C, but returns a single row, or None, unwrapped.
-            rows = db.execute(
-                "SELECT pos FROM all_memories WHERE at >= ? AND at < ?", (start, end + late)
-            ).get
-            postings.update(rows if isinstance(rows, list) else [] if rows is None else [rows])
+            postings |= fulltext.read_period(db, start, end + late) - hidden
         terms.append(WeightedTerm("date", idf(postings) / 2, postings))
     return sorted(terms, key=lambda term: -term.weight)

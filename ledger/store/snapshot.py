@@ -53,8 +53,8 @@ class Snapshot:
         self.open_index: Callable[[], apsw.Connection]
         self.find_leaves: Callable[[list[int]], dict[int, bytes]] = lambda positions: {}
         """Both are set by `ledger.index.store`. The second returns the leaf hashes that the index holds."""
-        self.unindexed: Iterable[range] = ()
-        """The positions that the index may lack. There are none, except in `Store.append`."""
+        self.unindexed: Mapping[str, list[int]] = {}
+        """The memories that the index may lack, by `contentHash`. There are none, except in `Store.append`."""
         self.failed: set[int] = set()
         """The indexed records that `verify` found altered or missing. A reply must not pass over them in silence."""
         self._cursors: list[apsw.Cursor] = []
@@ -176,9 +176,3 @@ class Snapshot:
         """Return whether the file has this leaf hash at the position, and this record if one is given."""
         stored = self.db.execute("SELECT hash IS ? FROM leaves WHERE pos = ?", (leaf, pos)).get
         return bool(stored) and (raw is None or self.raw_record(pos) == raw)
-
-    def search_unindexed(self, needle: str, limit: int) -> list[int]:
-        sql = f"SELECT pos FROM entries WHERE pos >= ? AND pos < ? AND instr(record, ?) LIMIT {limit:d}"
-        return [
-            pos for span in self.unindexed for (pos,) in self.db.execute(sql, (span.start, span.stop, needle))
-        ]

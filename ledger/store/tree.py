@@ -4,7 +4,6 @@ A record's position, `log number << 40 | index`, is its rowid in every table. A 
 keyed by the position of its last leaf and its level, so that appends only ever add to a table's end.
 """
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 
 import apsw
@@ -42,7 +41,7 @@ def node_key(last_leaf: int, level: int) -> int:
 
 def in_list(values: Iterable[int]) -> tuple[str]:
     """Return the parameters for `IN_LIST`."""
-    return (json.dumps(list(values)),)
+    return (str(list(values)),)
 
 
 def read_nodes(db: apsw.Connection, log: int, nodes: Iterable[Node]) -> dict[Node, bytes]:
