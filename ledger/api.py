@@ -17,6 +17,7 @@ from ledger.audit.log import audit_extends, audit_store
 from ledger.errors import InputError, MemsealError, sentences
 from ledger.memory import corrections, decay, ids, listing, replies, validation, write
 from ledger.memory.briefing import build_briefing
+from ledger.memory.forget import apply_forgets
 from ledger.memory.history import get_memory
 from ledger.memory.paging import Window
 from ledger.memory.recall import recall
@@ -211,7 +212,12 @@ class Ledger:
 
     def forget(self, id: str) -> replies.ForgetReply:
         """Erase a memory permanently. Its text is out of the store's files when this returns."""
+        self._space.finish_pending_tasks()  # an interrupted import's journal may hold the text
         with self._space.write(existing=True) as writer:
+            if self._space.store.keys.pending_task(
+                "scrub"
+            ):  # this scrub would end an interrupted one's marker
+                apply_forgets(writer)
             reply = write.forget(writer, id, self._space.store.folder)
         self._space.store.scrub()  # even if already erased: an earlier attempt may have been interrupted
         return reply

@@ -2,6 +2,7 @@
 
 import json
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import apsw
 
@@ -19,6 +20,10 @@ class LogCursor(NamedTuple):
     root: bytes
     done: int
 
+    def checksum(self, origin: str) -> int:
+        """Without this, one flipped bit would look like a rollback, which `repair` must not undo."""
+        return crc32(repr((origin, *self)).encode())
+
 
 class Cursor(NamedTuple):
     trust: str
@@ -29,8 +34,11 @@ class Cursor(NamedTuple):
 
     def needs_rebuild(self, snapshot: Snapshot) -> bool:
         """Return whether the index holds records that no longer count, or holds them at other positions."""
-        if self.trust != digest_trust(snapshot.state) or int(self.erased.partition(" ")[0] or 0) > len(
-            snapshot.erased
+        erased = self.erased.partition(" ")[0]
+        if (
+            self.trust != digest_trust(snapshot.state)
+            or not erased.isdecimal()
+            or int(erased) > len(snapshot.erased)
         ):
             return True
         if not all(self._is_still_trusted(snapshot, origin) for origin in self.logs):
@@ -104,9 +112,11 @@ def digest_import(state: State) -> str:
 def read_cursor(db: apsw.Connection) -> Cursor:
     rows: list[Any] = db.execute(
         "SELECT trust, erased, importing, (SELECT count(*) FROM gaps WHERE batch <> hidden),"
-        " origin, no, size, root, done FROM meta LEFT JOIN origins ON no >= 0"
+        " origin, no, size, root, done, checksum FROM meta LEFT JOIN origins ON no >= 0"
     ).fetchall()
-    if not rows:
+    logs = {row[4]: LogCursor(*row[5:9]) for row in rows if row[4]}
+    is_whole = all(row[9] == logs[row[4]].checksum(row[4]) for row in rows if row[4])
+    if not (rows and is_whole and all(type(text) is str for text in rows[0][:3])):
         raise apsw.CorruptError
     trust, erased, importing, gaps = rows[0][:4]
-    return Cursor(trust, erased, importing, gaps, {row[4]: LogCursor(*row[5:]) for row in rows if row[4]})
+    return Cursor(trust, erased, importing, gaps, logs)

@@ -27,7 +27,7 @@ class IndexFile:
         self.pool = Pool(self.path, connect)
         self.lock = FileLock(folder / "lock", LOCK_SECONDS)
         """Held for each write. Take it after the store's lock, never before."""
-        self.build_lock = FileLock(folder / "build.lock")
+        self.build_lock = FileLock(folder / "build.lock", LOCK_SECONDS, heartbeat=True)
 
     @contextmanager
     def begin(self) -> Iterator[tuple[apsw.Connection, Cursor]]:
@@ -81,5 +81,7 @@ class IndexFile:
 
     def flush(self) -> bool:
         """Sync the file and empty its WAL, which may hold erased words. Return False if a reader is in the way."""
-        with self.lock, self.pool.borrow(self.pool.inode() or 0) as conn:
+        if not (inode := self.pool.inode()):
+            return True
+        with self.lock, self.pool.borrow(inode) as conn:
             return truncate_wal(conn.db, 100)

@@ -8,7 +8,7 @@ from itertools import groupby
 import apsw
 
 from ledger.format.record import Json
-from ledger.index.cursor import Cursor, digest_import, digest_trust, read_cursor
+from ledger.index.cursor import Cursor, LogCursor, digest_import, digest_trust, read_cursor
 from ledger.index.projection import Projection
 from ledger.store.health import Log, extends
 from ledger.store.scan import Slot, read_slots
@@ -69,8 +69,9 @@ class Follower:
                 slots = read_slots(snapshot, log, first, log.end)
                 self._add(snapshot, cursor, log, slots)
                 first, count = first + len(slots), count + len(slots)
-            progress = log.head.size, log.head.root, first - log.start, log.no
-            self._db.execute("UPDATE origins SET size = ?, root = ?, done = ? WHERE no = ?", progress)
+            reached = LogCursor(log.no, log.head.size, log.head.root, first - log.start)
+            sql = "UPDATE origins SET size = ?2, root = ?3, done = ?4, checksum = ?5 WHERE no = ?1"
+            self._db.execute(sql, (*reached, reached.checksum(log.origin)))
         return count
 
     def _add(self, snapshot: Snapshot, cursor: Cursor, log: Log, slots: Sequence[Slot]) -> None:

@@ -88,12 +88,20 @@ def break_rings(db: apsw.Connection, changed: Iterable[int]) -> None:
         f" {_WITH_EVENT} CROSS JOIN touches n ON n.pos = t.pos AND n.effect = {Effect.SUPERSEDES:d}"
         " WHERE m.pos = ? ORDER BY 1 DESC, 2 DESC, 3 DESC LIMIT 1"
     )
+    # An erased memory has no state, but still links the others.
+    successor_of_erased = (
+        f"SELECT {_EVENT}, n.target FROM touches t {_WITH_EVENT} LEFT JOIN touches n ON n.pos = t.pos"
+        f" AND n.effect = {Effect.SUPERSEDES:d} WHERE t.target = ?1 AND t.effect IN ({Effect.SUPERSEDED:d},"
+        f" {Effect.REINFORCE:d}) AND NOT EXISTS (SELECT 1 FROM all_memories WHERE pos = ?1)"
+        " ORDER BY 1 DESC, 2 DESC, 3 DESC LIMIT 1"
+    )
     seen: set[int] = set()
     for pos in [*(pos for (pos,) in former), *changed]:
         path = {}
         while pos not in seen:
             seen.add(pos)
-            if link := db.execute(successor, (pos,)).get:
+            link = db.execute(successor, (pos,)).get or db.execute(successor_of_erased, (pos,)).get
+            if link and link[-1] is not None:
                 path[pos], pos = link, link[-1]
         if pos in path:
             ring = list(path.values())[list(path).index(pos) :]

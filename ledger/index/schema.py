@@ -31,7 +31,7 @@ SCHEMA = f"""
     -- The first `done` records of a log are indexed, and were verified under the checkpoint (`size`, `root`).
     -- A log that events refer to, but that the store lacks, has a negative number until it arrives.
     CREATE TABLE origins (no INTEGER PRIMARY KEY, origin TEXT NOT NULL UNIQUE, size INTEGER NOT NULL DEFAULT 0,
-        root BLOB NOT NULL DEFAULT x'', done INTEGER NOT NULL DEFAULT 0) STRICT;
+        root BLOB NOT NULL DEFAULT x'', done INTEGER NOT NULL DEFAULT 0, checksum INTEGER) STRICT;
     -- Records that were neither readable nor erased when their turn came. `id` is the row's unverified claim.
     CREATE TABLE gaps (pos INTEGER PRIMARY KEY, id TEXT, batch INTEGER NOT NULL) STRICT;
 

@@ -158,6 +158,9 @@ class Store(LogStore):
         index, done = self.index, 0
         with self.translate_errors():
             index.create_folder()
+            if self.keys.state().pending:
+                with self.read_log():  # this takes the store's lock, which comes before the index's
+                    pass
             while True:
                 with index.lock if patience is None else index.lock.if_free(patience) as free:
                     if free is False:
@@ -268,7 +271,7 @@ class Store(LogStore):
 
     def index_if_idle(self) -> None:
         """Catch up unless that means waiting, or doing an import's work. A failure is left for the next read."""
-        with suppress(MemsealError):
+        with suppress(MemsealError), self._blaming_index():
             if self.exists() and not self.setting(IMPORTING):
                 with self.translate_errors(), self._begin_index() as (_, cursor), self.read_log() as snapshot:
                     is_behind = (

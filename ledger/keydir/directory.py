@@ -70,7 +70,7 @@ class StoreKeys:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.lock = FileLock(folder / "lock", LOCK_SECONDS)
-        self.import_lock = FileLock(folder / "import.lock")
+        self.import_lock = FileLock(folder / "import.lock", LOCK_SECONDS, heartbeat=True)
         """Held for the whole of an import, repair or recovery. Take it before `lock`, never after."""
         self._prefix = f"{folder}{os.sep}"
         self._state = _CachedFile(folder / "state.json", State.decode, State())

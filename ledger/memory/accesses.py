@@ -28,24 +28,31 @@ class AccessCounter:
     def count(self, memories: Iterable[VerifiedRecord]) -> None:
         with self._lock:
             self._pending.update(map(ref_to, memories))
-            if self._pending and not self._timer:
-                self._timer = threading.Timer(_DELAY, self.flush)
-                self._timer.daemon = True
-                self._timer.start()
+            self._start_timer()
+
+    def _start_timer(self) -> None:
+        if self._pending and not self._timer:
+            self._timer = threading.Timer(_DELAY, self.flush)
+            self._timer.daemon = True
+            self._timer.start()
 
     def flush(self, patience: float = 5) -> None:
         """Append the pending counts. A failure or a long wait leaves them for later, since reads must go on."""
+        succeeded = False
         if self._flushing.acquire(timeout=patience):
             try:
                 with suppress(MemsealError, OSError), waiting_at_most(patience):
                     if self._pending:
                         self._append()
+                    succeeded = True
             finally:
                 self._flushing.release()
         with self._lock:
             if self._timer and (not self._pending or self._timer is threading.current_thread()):
                 self._timer.cancel()
                 self._timer = None
+            if succeeded:
+                self._start_timer()  # for what was counted meanwhile
 
     def _append(self) -> None:
         with self._store.write() as writer:

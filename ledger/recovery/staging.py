@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
-from ledger.errors import InputError
+from ledger.errors import InputError, StorageError
 from ledger.format.events import Ref
 from ledger.format.record import MAX_RECORD_BYTES, Json, canonical
 from ledger.format.times import format_time, now_ms
@@ -104,7 +104,12 @@ def finish_import(store: Store, progress: Progress) -> None:
                 writer.discard_staged()
         store.catch_up(progress, thorough=True)
         if "at" in setting and _journal_path(store).exists():
-            _append_journal(store, progress)
+            try:
+                _append_journal(store, progress)
+            except StorageError as error:
+                resumes = " The import is hidden for now, and the next command finishes it."
+                raise StorageError(error.message + resumes, code=error.code) from error
+        _journal_path(store).unlink(missing_ok=True)
         with store.write(repairing=True) as writer:
             apply_forgets(writer)
         store.keys.change(lambda state: state.with_setting(IMPORTING, None))

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from ledger.errors import StorageError
-from ledger.system.files import BINARY
+from ledger.system.files import BINARY, file_stamp
 
 on_wait: ContextVar[Callable[[float], None]] = ContextVar("on_wait", default=lambda waited: None)
 """Called with the seconds waited while `with lock` waits, and once more at the end. It raises to give up."""
@@ -101,9 +101,15 @@ def _close(descriptor: int) -> None:
 
 
 class FileLock:
-    """A reentrant lock that is released when its holder dies. `with lock` waits up to `timeout` seconds."""
+    """A reentrant lock that is released when its holder dies.
 
-    def __init__(self, path: Path, timeout: float = float("inf")) -> None:
+    `with lock` gives up once a holder has kept it for `timeout` seconds. With `heartbeat`, for work of any
+    length, that counts from the holder's last sign of life, so only a suspended process is given up on.
+    """
+
+    def __init__(self, path: Path, timeout: float = float("inf"), *, heartbeat: bool = False) -> None:
+        self._heartbeat = heartbeat
+        self._released = threading.Event()
         self._path = str(path)
         self._timeout = timeout
         self._threads = threading.RLock()
@@ -155,14 +161,24 @@ class FileLock:
                 return False
             descriptor = waiter.descriptor
         self._descriptor = descriptor
+        if self._heartbeat:
+            self._released = threading.Event()
+            threading.Thread(target=self._beat, args=(self._released,), daemon=True).start()
         with suppress(OSError):  # a full disk must not stop the write that frees some of it
             os.write(descriptor, b" %-10d" % os.getpid())
         return True
+
+    def _beat(self, released: threading.Event) -> None:
+        while not released.wait(self._timeout / 4):
+            with suppress(OSError):
+                os.utime(self._path)
 
     def release(self) -> None:
         self._depth -= 1
         try:
             if self._depth == 0:
+                if self._heartbeat:
+                    self._released.set()
                 _close(self._descriptor)
         finally:
             self._threads.release()
@@ -187,7 +203,10 @@ class FileLock:
             from ledger.system.logs import log
 
             log.warning("Waiting for %s, which holds %s.", self.holder(), self._path)
-            if not self.acquire(self._timeout - _REPORT_SECONDS, check):
+            stamp = file_stamp(self._path)
+            while not self.acquire(self._timeout - _REPORT_SECONDS, check):
+                if stamp != (stamp := file_stamp(self._path)) and self._timeout > _REPORT_SECONDS:
+                    continue
                 raise StorageError(
                     f"Gave up after waiting {self._timeout:g} seconds for {self.holder()}, which holds the lock "
                     f"{self._path}. This call changed nothing. Let that process finish, or resume or end it.",
