@@ -4,13 +4,19 @@ import hashlib
 import json
 import shutil
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
 from itertools import count
 
 import apsw
 
-from tests.bench.report import Row, at_most_times
+from ledger.store.database import VERSION
+from tests.bench import servers
+from tests.bench.report import Row, at_most_times, ms
 from tests.bench.stores import command, write_lines
-from tests.bench.timing import Server, race
+from tests.bench.timing import Server, race, timed
 
 FLOOR = "reading and hashing"
 # A child's peak starts at its parent's size, so the parent is this small process and not the benchmark.
@@ -85,18 +91,55 @@ def importing(bench):
         yield at_most_times(f"`import` of {here} from {kind}", cost[kind], cost[FLOOR], 35, FLOOR)
 
 
+def stall(bench):
+    """Time each `remember` of a running server, while another process imports into its store."""
+    bundle, key = _compact_bundle(bench, bench.store(bench.medium))
+    for kind, args in {
+        "JSON Lines": [bench.lines(bench.medium)],
+        "a bundle": [bundle, "--trust", key],
+    }.items():
+        place, waits = bench.empty("stall"), []
+        with Server([command("memseal-mcp")], place) as server, ThreadPoolExecutor(1) as pool:
+            server.call("remember", content="Before the import")
+            running = pool.submit(timed, place.memseal, "import", *args)
+            while not running.done():
+                waits.append(timed(partial(server.call, "remember", content=f"Note {len(waits)}")))
+                time.sleep(0.02)
+        shutil.rmtree(place.folder)
+        slowest, whole = max(waits), running.result()
+        yield Row(
+            f"The slowest `remember` during an import of {bench.medium:,} from {kind}",
+            f"{ms(slowest)} of {len(waits):,} calls, {slowest / whole:.1%} of the import ({ms(whole)})",
+            "≤ 2%",
+            slowest <= 0.02 * whole,
+        )
+
+
+def _measure_peak(size, what, place, *args):
+    peak, seconds = map(float, place.run(sys.executable, "-c", _PEAK, *args).split())
+    result = f"{peak / 1e6:.0f} MB, in {seconds:.0f} s"
+    return Row(f"Peak memory of {what} at {size:,}", result, "≤ 300 MB", peak <= 300e6)
+
+
+def upgrade(bench):
+    if not bench.peers:
+        return
+    place = servers.release_1_store(bench, bench.largest)
+    row = _measure_peak(bench.largest, "upgrading a release 1 store", place, command("memseal"), "status")
+    with closing(apsw.Connection(str(place.database))) as db:
+        assert db.pragma("user_version") == VERSION, "the store was not upgraded"
+    shutil.rmtree(place.folder)
+    yield row
+
+
 def memory(bench):
     size, memseal, built = bench.largest, command("memseal"), []
-
-    def measure(what, place, *args):
-        peak, seconds = map(float, place.run(sys.executable, "-c", _PEAK, *args).split())
-        result = f"{peak / 1e6:.0f} MB, in {seconds:.0f} s"
-        return Row(f"Peak memory of {what} at {size:,}", result, "≤ 300 MB", peak <= 300e6)
+    measure = partial(_measure_peak, size)
 
     def build(place):
         built.append(measure("`import` from JSON Lines", place, memseal, "import", bench.lines(size)))
 
-    place, other = bench.kept(f"memseal-{size}", build, again=True), bench.empty("other")
+    place, other = bench.store(size, build), bench.empty("other")
     bundle, key = other.folder / "bundle.json", place.memseal("key").strip()
     yield from built
     yield measure("`export`", place, memseal, "export", "-o", bundle)
@@ -117,7 +160,9 @@ def disk(bench):
         for text in texts[: size // 4]:
             server.call("remember", content=text)
     for how, place, held in (("`import`", imported, size), ("`remember`", written, size // 4)):
-        each = sum(file.stat().st_size for file in place.database.parent.iterdir()) / held
-        yield Row(
-            f"Disk for a memory of 130 characters, by {how}", f"{each:,.0f} bytes", "≤ 1,200", each <= 1200
+        files = (
+            file for name in ("data", "keys") for file in (place.folder / name).rglob("*") if file.is_file()
         )
+        each = sum(file.stat().st_size for file in files) / held
+        measure = f"Disk in both directories for a memory of 130 characters, by {how}"
+        yield Row(measure, f"{each:,.0f} bytes", "≤ 1,200", each <= 1200)

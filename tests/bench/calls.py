@@ -1,79 +1,131 @@
-"""What one call costs: `remember` and `recall` over MCP at each size, and an inclusion proof."""
+"""What one call costs: `remember` and `recall` over MCP at each size, an SQL statement, and an inclusion proof."""
 
+import json
 import os
 import random
+import statistics
+import time
 from contextlib import ExitStack
 from itertools import cycle
 
+from ledger.sql.limits import SECONDS
 from ledger.store.tree import node_reader
 from ledger.tlog.proof import prove_inclusion
 from tests.bench import servers
 from tests.bench.report import Row, at_most_times, faster, ms
-from tests.bench.timing import race
+from tests.bench.stores import command
+from tests.bench.timing import CallFailedError, Server, race, timed
 
-OURS = {"memseal": servers.memseal, "plain": servers.plain}
-PEERS = {"server-memory": servers.server_memory, "inspeximus": servers.inspeximus}
-# A peer that takes longer than this for a call would take ten times as long at the next size.
-PATIENCE = 1.0
+SERVERS = {
+    "memseal": servers.memseal,
+    "release 1": servers.release_1,
+    "plain": servers.plain,
+    "server-memory": servers.server_memory,
+    "inspeximus": servers.inspeximus,
+}
+WARM_UP = 1000  # plain gets faster once its WAL has reached its full size, after about 500 writes
+ROUNDS = 15
+PATIENCE = 2.0
+"""A server that is timed alone gets no further call after this many seconds, if it has had three."""
 
 
 def remember(bench):
     first = random.randrange(10**8, 10**9)
-    texts = [memory["content"] for memory in bench.memories(600, first)]
-    cost = _measure(bench, "remember", texts, calls=30)
-    here = f"{bench.medium:,}"
-    yield at_most_times(
-        f"`remember` over MCP at {here}",
-        cost["memseal", bench.medium],
-        cost["plain", bench.medium],
-        2,
-        "plain",
-    )
-    yield at_most_times(
-        f"`remember` at {bench.largest:,}",
-        cost["memseal", bench.largest],
-        cost["memseal", 1000],
-        1.3,
-        "1,000",
-    )
+    texts = [memory["content"] for memory in bench.memories(3000, first)]
+    here, in_a_row = f"{bench.medium:,}", {}
+    with ExitStack() as stack:
+        turns = dict.fromkeys(("memseal", "release 1", "plain"), 30)
+        started = {key: _start(stack, bench, *key, "remember", texts) for key in _contenders(bench, turns)}
+        for _, write in started.values():
+            for _ in range(WARM_UP):
+                write()
+        os.sync()
+        cost = race({key: (write, turns[key[0]]) for key, (_, write) in started.items()}, ROUNDS)
+        for (name, size), (contender, write) in started.items():
+            if size == bench.medium and name != "plain":
+                in_a_row[name] = timed(_write_then_read, contender, write) / WARM_UP
+    _add_slow_peers(bench, "remember", texts, cost)
+
+    ours = cost["memseal", bench.medium]
+    measure = f"`remember` over MCP at {here}, after {WARM_UP:,} warm-up writes"
+    yield at_most_times(measure, ours, cost["plain", bench.medium], 1.5, "plain")
+    result = ms(in_a_row.pop("memseal")) + "".join(f" ({name}: {ms(t)})" for name, t in in_a_row.items())
+    yield Row(f"The mean of {WARM_UP:,} in a row, until `recall` has them all", result)
+    largest = cost["memseal", bench.largest]
+    yield at_most_times(f"`remember` at {bench.largest:,}", largest, cost["memseal", 1000], 1.3, "1,000")
+
+
+def _write_then_read(contender, write):
+    """A server indexes after it has answered, which a median hides. The read waits for that work."""
+    for _ in range(WARM_UP):
+        write()
+    contender.recall("kayak")
 
 
 def recall(bench):
-    cost = _measure(bench, "recall", random.Random(0).sample(bench.questions, len(bench.questions)), calls=20)
-    ours, here = cost["memseal", bench.medium], f"{bench.medium:,}"
-    if theirs := cost.get(("server-memory", bench.medium)):
-        yield faster(f"`recall` over MCP at {here}, results checked", ours, theirs, 40, "server-memory")
-    if bench.largest > bench.medium:
-        yield at_most_times(f"`recall` at {bench.largest:,}", cost["memseal", bench.largest], ours, 8, here)
-
-
-def _measure(bench, tool, inputs, calls):
-    """Every server gets the same inputs. The peers run afterwards, since they keep the disk busy."""
-
-    def runner(stack, start, size, calls):
-        contender, given = start(bench, size), cycle(inputs)
-        stack.enter_context(contender.server)
-        call = getattr(contender, tool)
-        call(next(given))
-        return lambda: call(next(given)), calls
-
+    questions = random.Random(0).sample(bench.questions, len(bench.questions))
+    turns = {"memseal": 20, "release 1": 20, "plain": 1, "server-memory": 1}
     with ExitStack() as stack:
         runners = {
-            (name, size): runner(stack, start, size, calls if (name, tool) != ("plain", "recall") else 2)
-            for name, start in OURS.items()
-            for size in bench.sizes
+            key: (_start(stack, bench, *key, "recall", questions)[1], turns[key[0]])
+            for key in _contenders(bench, turns)
         }
         os.sync()
-        cost = race(runners, rounds=15)
-    for name, start in PEERS.items() if bench.peers else ():
-        for size in bench.sizes:
+        cost = race(runners, ROUNDS)
+    _add_slow_peers(bench, "recall", questions, cost)
+
+    ours, here = cost["memseal", bench.medium], f"{bench.medium:,}"
+    if theirs := cost.get(("server-memory", bench.medium)):
+        yield faster(f"`recall` over MCP at {here}, results checked", ours, theirs, 100, "server-memory")
+    if bench.largest > bench.medium:
+        yield at_most_times(f"`recall` at {bench.largest:,}", cost["memseal", bench.largest], ours, 4, here)
+
+
+def _contenders(bench, names):
+    """Return each (server, size) to time. Peers stop at the medium size."""
+    return [
+        (name, size)
+        for name in names
+        for size in bench.sizes
+        if name in ("memseal", "plain") or (bench.peers and size <= bench.medium)
+    ]
+
+
+def _start(stack, bench, name, size, tool, inputs):
+    """Return a server that has answered one call, and a function that makes the next. All get the same inputs."""
+    contender, given = SERVERS[name](bench, size), cycle(inputs)
+    stack.enter_context(contender.server)
+    call = getattr(contender, tool)
+    call(next(given))
+    return contender, lambda: call(next(given))
+
+
+def _add_slow_peers(bench, tool, inputs, cost):
+    """Time the servers that took no turns, one at a time since they keep the disk busy, and record all costs."""
+    for key in _contenders(bench, SERVERS):
+        if key not in cost:
             with ExitStack() as stack:
-                rounds = 15 if size <= bench.medium and name == "server-memory" else 5
-                cost |= race({(name, size): runner(stack, start, size, 1)}, rounds)
-            if cost[name, size] > PATIENCE:
-                break
-    bench.costs |= {(tool, *key): seconds for key, seconds in cost.items()}
-    return cost
+                call, times = _start(stack, bench, *key, tool, inputs)[1], []
+                while len(times) < 3 or (len(times) < ROUNDS and sum(times) < PATIENCE):
+                    times.append(timed(call))
+            cost[key] = statistics.median(times)
+        bench.costs[tool, *key] = cost[key]
+
+
+def sql(bench):
+    statement = "SELECT count(*), avg(fitness) FROM memories"
+    measure, target = f"`{statement}` at {bench.largest:,}", f"< {SECONDS} s"
+    with Server([command("memseal-mcp")], bench.store(bench.largest)) as server:
+        server.call("query", sql="SELECT 1")
+        began = time.perf_counter()
+        try:
+            reply = json.loads(server.call("query", sql=statement))
+        except CallFailedError:
+            yield Row(measure, f"failed after {ms(time.perf_counter() - began)}", target, False)
+            return
+        seconds = time.perf_counter() - began
+    assert reply["rows"][0]["count(*)"] >= bench.largest and "warning" not in reply, reply
+    yield Row(measure, ms(seconds), target, seconds < SECONDS)
 
 
 def proof(bench):
@@ -83,7 +135,7 @@ def proof(bench):
             leaves, nodes = snapshot.own.head.size, node_reader(snapshot.db, snapshot.own.no)
             path = {"path": (lambda: prove_inclusion(choose.randrange(leaves), leaves, nodes), 1)}
             first, later = race(path, rounds=20)["path"], race(path, rounds=480)["path"]
-            ids = [name for (name,) in snapshot.db.execute("SELECT id FROM memories")]
+            ids = [name for (name,) in snapshot.index.execute("SELECT id FROM memories")]
         whole = race({"file": (lambda: ledger.prove(choose.choice(ids)), 1)}, rounds=200)["file"]
     if bench.peers:
         python, script = servers.peer_python(bench, "pymerkle"), servers.HERE / "peer_pymerkle.py"

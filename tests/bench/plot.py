@@ -3,7 +3,13 @@
 from math import ceil, floor, log10
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
-COLOURS = {"memseal": "#0072b2", "plain": "#777777", "server-memory": "#d55e00", "inspeximus": "#009e73"}
+COLOURS = {
+    "memseal": "#0072b2",
+    "release 1": "#56b4e9",
+    "plain": "#777777",
+    "server-memory": "#d55e00",
+    "inspeximus": "#009e73",
+}
 PANEL, LEFT, WIDTH, TOP, HEIGHT = 410, 70, 300, 40, 260
 
 

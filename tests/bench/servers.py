@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -11,9 +12,11 @@ from typing import NamedTuple
 from tests.bench import plain as baseline
 from tests.bench.stores import command, write_lines
 from tests.bench.timing import Server
+from tests.needs import ROOT
 
 HERE = Path(__file__).parent
 SERVER_MEMORY = "@modelcontextprotocol/server-memory"
+RELEASE_1 = "98bc5198c6ee2faf78535a42702a556b4705b6aa"
 
 
 class Contender(NamedTuple):
@@ -34,6 +37,32 @@ def memseal(bench, size):
     return _usual(Server([command("memseal-mcp")], bench.store(size)))
 
 
+def release_1(bench, size):
+    return _usual(Server(_release_1_command(bench, "memseal-mcp"), release_1_store(bench, size)))
+
+
+def release_1_store(bench, size):
+    def build(place):
+        place.run(*_release_1_command(bench, "memseal"), "import", bench.lines(size))
+
+    return bench.kept(f"release-1-{size}", build, version=RELEASE_1, restore=True)
+
+
+def _release_1_command(bench, name):
+    def install(python):
+        with tempfile.TemporaryDirectory() as folder:
+            archive = Path(folder) / "memseal.tar.gz"
+            if subprocess.run(["git", "-C", ROOT, "archive", "-o", archive, RELEASE_1]).returncode:
+                sys.exit(
+                    f"Release 1 needs the commit {RELEASE_1}. Fetch the whole history, or pass --no-peers."
+                )
+            _pip_install(python, archive)
+
+    python = _environment(bench, "release-1", install)
+    bench.versions["release 1"] = f"at {RELEASE_1[:7]}"
+    return [python, "-I", python.with_name(name)]  # -I, or PYTHONPATH could put this checkout in its place
+
+
 def plain(bench, size):
     def build(place):
         db = baseline.connect(place.folder / "plain.db")
@@ -41,7 +70,7 @@ def plain(bench, size):
             db.executemany("INSERT INTO memories (content) VALUES (:content)", bench.memories(size))
         db.close()
 
-    place = bench.kept(f"plain-{size}", build, again=size < 100_000)
+    place = bench.kept(f"plain-{size}", build, restore=size <= 100_000)
     return _usual(Server([sys.executable, HERE / "plain.py", "plain.db"], place))
 
 
@@ -62,7 +91,7 @@ def server_memory(bench, size):
         entities = ({"type": "entity", **entity(memory["content"])} for memory in bench.memories(size))
         write_lines(place.folder / "memory.jsonl", entities)
 
-    place = bench.kept(f"server-memory-{size}", build, again=True)
+    place = bench.kept(f"server-memory-{size}", build, restore=True)
     file = str(place.folder / "memory.jsonl")
     server = Server([shutil.which("node"), package / "dist" / "index.js"], place, MEMORY_FILE_PATH=file)
     return Contender(
@@ -90,12 +119,21 @@ def inspeximus(bench, size):
 
 def peer_python(bench, package, extras=""):
     """The Python of an environment that has this package alone."""
-    folder = bench.scratch / "peers" / package
-    python = folder / "bin" / "python"
-    if not (folder / "installed").exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "-qq", package + extras], check=True)
-        (folder / "installed").touch()
+    python = _environment(bench, package, lambda python: _pip_install(python, package + extras))
     ask = f"import importlib.metadata as m; print(m.version({package!r}))"
     bench.versions[package] = subprocess.check_output([python, "-c", ask], text=True).strip()
     return python
+
+
+def _environment(bench, name, install):
+    folder = bench.scratch / "peers" / name
+    python = folder / "bin" / "python"
+    if not (folder / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        install(python)
+        (folder / "installed").touch()
+    return python
+
+
+def _pip_install(python, requirement):
+    subprocess.run([python, "-I", "-m", "pip", "install", "-qq", requirement], check=True)

@@ -7,7 +7,7 @@ import statistics
 import sys
 import time
 import urllib.request
-from contextlib import ExitStack
+from collections import defaultdict
 from functools import partial
 from urllib.parse import urlencode, urljoin
 
@@ -15,31 +15,31 @@ from ledger.system.paths import find_paths
 from ledger.web.discovery import find_link
 from tests.bench.report import Row, at_most_times, ms
 from tests.bench.stores import command
-from tests.bench.timing import Server, race
+from tests.bench.timing import Server, race, timed
 
 FLOOR = '`python -c "import mcp"`'
 
 
 def start(bench):
     places = {size: bench.store(size) for size in (1000, bench.medium, bench.largest)}
-    questions = random.Random(0).sample(bench.questions, 11)
-    times = {}
-    for question in questions:
-        runners = {FLOOR: (partial(places[1000].run, sys.executable, "-c", "import mcp"), 1)}
-        runners["recall"] = partial(places[bench.medium].memseal, "recall", question), 1
-        with ExitStack() as stack:
-            for size, place in places.items():
-                runners[size] = (
-                    lambda place=place: stack.enter_context(Server([command("memseal-mcp")], place)),
-                    1,
-                )
-            for name, seconds in race(runners, rounds=1).items():
-                times.setdefault(name, []).append(seconds)
+    times = defaultdict(list)
+    for question in random.Random(0).sample(bench.questions, 7):
+        times[FLOOR].append(timed(places[1000].run, sys.executable, "-c", "import mcp"))
+        times["recall"].append(timed(places[bench.medium].memseal, "recall", question))
+        # One server at a time: it goes on importing after it has listed its tools.
+        for size in sorted({1000, bench.largest}):
+            began = time.perf_counter()
+            with Server([command("memseal-mcp")], places[size]) as server:
+                assert server.list_tools()
+                times["list", size].append(time.perf_counter() - began)
+                server.call("recall", query=question)
+                times["call", size].append(time.perf_counter() - began)
     cost = {name: statistics.median(each) for name, each in times.items()}
     for size in sorted({1000, bench.largest}):
-        yield at_most_times(
-            f"Start to the answer to `initialize` at {size:,}", cost[size], cost[FLOOR], 1.1, FLOOR
-        )
+        measure = f"Start to the answer to `tools/list` at {size:,}"
+        yield at_most_times(measure, cost["list", size], cost[FLOOR], 0.3, FLOOR)
+    result = at_most_times("", cost["call", bench.largest], cost[FLOOR], 1, FLOOR).result
+    yield Row(f"Start to the answer to the first `recall` at {bench.largest:,}", result)
     measure = f"`memseal recall` at {bench.medium:,}, whole process"
     yield at_most_times(measure, cost["recall"], cost[FLOOR], 0.3, FLOOR)
 

@@ -1,4 +1,4 @@
-"""The data, and the stores made from it. Stores are kept between runs until the schema changes."""
+"""The data, and the stores made from it. Stores are kept between runs, memseal's until its schema changes."""
 
 import hashlib
 import json
@@ -110,24 +110,38 @@ class Bench:
         folder.mkdir(parents=True)
         return Place(folder)
 
-    def kept(self, name, build, again=False):
-        """A place that `build` has filled, in this run or an earlier one."""
-        place = Place(self._kept / name)
-        if again or not (place.folder / "built").exists():
-            shutil.rmtree(place.folder, ignore_errors=True)
+    def kept(self, name, build, *, version="", again=False, restore=False):
+        """A place that `build` has filled, in this run or an earlier one. `restore` undoes all later writes."""
+        place, original = Place(self._kept / name), self._kept / f"{name}.original"
+        marker = self._kept / f"{name}.built"
+        if again or not marker.exists() or marker.read_text() != version:
+            marker.unlink(missing_ok=True)
+            for folder in (place.folder, original):
+                shutil.rmtree(folder, ignore_errors=True)
             place.folder.mkdir()
             build(place)
-            (place.folder / "built").touch()
+            if restore:
+                shutil.copytree(place.folder, original)
+            marker.write_text(version)
+        elif restore:
+            # To the same path, since memseal takes a copy at any other for a backup.
+            shutil.rmtree(place.folder, ignore_errors=True)
+            shutil.copytree(original, place.folder)
         return place
 
-    def store(self, size):
-        # What a run writes would soon be much of a small store.
-        build = lambda place: place.memseal("import", self.lines(size))  # noqa: E731
-        return self.kept(f"memseal-{size}", build, again=size < 100_000)
+    def store(self, size, build=None):
+        """memseal's store of this size. Given `build`, it is made again with that."""
+        return self.kept(
+            f"memseal-{size}",
+            build or (lambda place: place.memseal("import", self.lines(size))),
+            version=repr((SCHEMA, schema.VERSION)),
+            again=bool(build),
+            restore=size <= 100_000,  # what a run writes would soon be much of such a store
+        )
 
     @cached_property
     def _kept(self):
-        version = hashlib.sha256(repr((SCHEMA, schema.VERSION, self.conversations)).encode()).hexdigest()
+        version = hashlib.sha256(repr(self.conversations).encode()).hexdigest()
         folder = self.scratch / f"stores-{version[:12]}"
         for stale in set(self.scratch.glob("stores-*")) - {folder}:
             shutil.rmtree(stale)

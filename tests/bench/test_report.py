@@ -3,7 +3,7 @@ from types import SimpleNamespace
 from xml.etree import ElementTree
 
 from tests.bench import bulk, report
-from tests.bench.stores import Place
+from tests.bench.stores import Bench, Place
 from tests.needs import ROOT
 
 
@@ -22,7 +22,15 @@ def test_the_page_gets_the_figures_and_keeps_its_text(tmp_path):
     assert page.count("A write") == 1
     assert page.startswith("# ")
     lines = ElementTree.parse(tmp_path / "performance.svg").iterfind("{*}polyline")
-    assert [len(line.get("points").split()) for line in lines] == [2, 1, 0, 0]
+    assert [len(line.get("points").split()) for line in lines] == [2, 0, 1, 0, 0]
+
+
+def test_a_restored_place_is_built_once_and_loses_what_a_run_wrote(tmp_path):
+    bench, built = Bench(tmp_path, tmp_path / "scratch", 1000, False), []
+    for version in ("1", "1", "2"):
+        place = bench.kept("store", built.append, version=version, restore=True)
+        (place.folder / "written").touch(exist_ok=False)
+    assert len(built) == 2
 
 
 def test_the_floor_does_all_the_hashing(tmp_path):

@@ -7,15 +7,18 @@ import time
 from itertools import count
 
 
+def timed(run, *args):
+    began = time.perf_counter()
+    run(*args)
+    return time.perf_counter() - began
+
+
 def race(runners, rounds):
     """The median seconds of each runner, given as (function, calls a round). They take turns."""
     times = {name: [] for name in runners}
     for _ in range(rounds):
         for name, (run, calls) in runners.items():
-            for _ in range(calls):
-                began = time.perf_counter()
-                run()
-                times[name].append(time.perf_counter() - began)
+            times[name] += (timed(run) for _ in range(calls))
     return {name: statistics.median(each) for name, each in times.items()}
 
 
@@ -58,6 +61,9 @@ class Server:
         if result.get("isError"):
             raise CallFailedError(f"{tool}: {result}")
         return "".join(block["text"] for block in result["content"])
+
+    def list_tools(self):
+        return self._request("tools/list")["tools"]
 
     def _request(self, method, **params):
         number = next(self._ids)
