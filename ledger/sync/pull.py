@@ -78,13 +78,16 @@ def _find_key(round: Round, origin: str) -> None:
     if not any(file.size for file in files) and origin in round.store.keys.state().settings.get(REMOVED, ()):
         return
     for file in files:
-        if not (info := round.cache.get(file)) or not info.key:
-            key, _ = _peek(round, file)
-            info = round.cache.seen[file.path] = FileInfo(file.stamp, key or "none")
-        if info.key.startswith(origin):
-            round.waiting.add(info.key)
+        info = round.cache.get(file)
+        # Only a key is cached. A file that gave none may have been evicted or offline, and keeps its stamp.
+        if key := info.key if info and info.key.startswith(origin) else _peek(round, file)[0]:
+            round.cache.seen[file.path] = FileInfo(file.stamp, key)
+            round.waiting.add(key)
             return
-    round.warnings.append(f"The folder {origin.partition('/')[2]} has no file that names its signer.")
+    round.warnings.append(
+        f"The folder {origin.partition('/')[2]} has no file that names its signer, or none that can be read now. "
+        "The next sync tries again."
+    )
 
 
 def _peek(round: Round, file: RemoteFile) -> tuple[str | None, Checkpoint | None]:
@@ -223,7 +226,10 @@ class _LogPuller:
         except FileNotFoundError:
             return None  # its writer has merged it into another
         except OSError as error:
-            round.warnings.append(f"{file.path} cannot be read: {error.strerror}. Check its permissions.")
+            round.warnings.append(
+                f"{file.path} cannot be read: {error.strerror}. The next sync tries again. If this lasts, check its "
+                "permissions, and that it is downloaded."
+            )
             return None
         except (IntegrityError, InputError, FormatError) as error:
             cause = _UNREADABLE if isinstance(error, FormatError) else str(error)

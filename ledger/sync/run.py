@@ -18,7 +18,7 @@ from ledger.sync.pull import pull_log, report_missing
 from ledger.sync.push import push_log
 from ledger.sync.remotes.base import normalize_location, open_remote
 from ledger.sync.remotes.names import parse_listing
-from ledger.sync.state import FileInfo, Round, load_cache
+from ledger.sync.state import FileInfo, Round, erased_indexes, load_cache
 from ledger.system.files import write_atomically
 from ledger.system.hints import for_terminal
 from ledger.system.locks import FileLock
@@ -170,6 +170,7 @@ def _sync(store: Store, location: str, progress: Progress, interactive: bool) ->
             _for_each_log(round, push_log, [current, *others])
             round.cache.erased = erased
         _for_each_log(round, report_missing, [current, *others])
+        _report_copies(round)
         copies = [copy for copies in listing.copies.values() for copy in copies]
         round.cache.seen |= {copy.path: FileInfo(copy.stamp) for copy in copies}
         round.cache.keep_only({file.path for files in (copies, *listing.files.values()) for file in files})
@@ -187,15 +188,40 @@ def _for_each_log(round: Round, step: Callable[[Round, str], None], origins: lis
             round.problems.append(error.message)
 
 
+def _report_copies(round: Round) -> None:
+    """Name the copies that were not removed, and may hold forgotten text."""
+    with round.store.read() as snapshot:
+        erased = {
+            origin: erased_indexes(snapshot, origin)
+            for origin in {*round.listing.copies, *round.listing.backups}
+        }
+    holding = []
+    for origin, indexes in erased.items():
+        # A name has the digest of its content, so the copy of a file that lacks a record lacks it too.
+        lacks = {file.path: round.cache.lacks(file) for file in round.listing.files[origin]}
+        for copy in (*round.listing.copies[origin], *round.listing.backups[origin]):
+            if any(map(copy.spans, indexes - lacks.get(copy.original, set()))):
+                holding.append(copy.path)
+    if holding:
+        round.warnings.append(
+            f"Copies in the sync location may still hold forgotten text. Remove them: {_name_some(sorted(holding))}."
+        )
+
+
+def _name_some(paths: list[str]) -> str:
+    more = f" and {len(paths) - _MAX_LISTED:,} more" if len(paths) > _MAX_LISTED else ""
+    return ", ".join(quoted(path, 200) for path in paths[:_MAX_LISTED]) + more
+
+
 def _build_reply(round: Round, first: bool) -> SyncReply:
     listing, changed = round.listing, round.received or round.files_written or round.files_removed
     waiting = [describe_waiting(round.store, key) for key in sorted(round.waiting)]
     signers = list_signers(round.store)["signers"]
     warnings = round.warnings + [f"A signer is waiting to be trusted. {how_to_trust(s)}" for s in waiting]
     if strays := listing.strays:
-        names = ", ".join(quoted(name, 200) for name in strays[:_MAX_LISTED])
-        more = f" and {len(strays) - _MAX_LISTED:,} more" if len(strays) > _MAX_LISTED else ""
-        warnings.append(f"Stray files and conflict copies are not read, and can be removed: {names}{more}.")
+        warnings.append(
+            f"Stray files and conflict copies are not read, and can be removed: {_name_some(strays)}."
+        )
     return {
         "status": "failed" if round.problems else "synced" if changed else "unchanged",
         "location": round.cache.location,

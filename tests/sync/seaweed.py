@@ -6,6 +6,7 @@ import socket
 import subprocess
 import time
 from contextlib import ExitStack, closing, suppress
+from urllib.parse import quote
 
 from tests.needs import program
 
@@ -85,11 +86,18 @@ class Seaweed:
     def objects(self, prefix):
         return {item["path"]: item["e_tag"] for page in self.client(prefix).list() for item in page}
 
+    def put(self, key, content):
+        """Store an object whose key obstore refuses."""
+        assert self._ask_filer("PUT", key, content) == 201
+
     def _make_bucket(self):
-        """Create the bucket, which is a folder under the filer's /buckets."""
+        return self._ask_filer("POST", "") in (201, 409)
+
+    def _ask_filer(self, method, key, content=None):
+        """The bucket is a folder under the filer's /buckets."""
         with closing(http.client.HTTPConnection("127.0.0.1", self.ports["filer.port"], timeout=30)) as filer:
-            filer.request("POST", f"/buckets/{BUCKET}/")
-            return filer.getresponse().status in (201, 409)
+            filer.request(method, quote(f"/buckets/{BUCKET}/{key}"), content)
+            return filer.getresponse().status
 
     def _wait_for(self, attempt):
         from obstore.exceptions import BaseError

@@ -79,6 +79,21 @@ def test_empty_and_removed_objects_are_reported_and_restored(s3, machine):
     assert {path[:32] for path in s3.objects("b")} == {"c" * 32, log_of(laptop)[8:], log_of(desktop)[8:]}
 
 
+def test_keys_that_the_client_refuses_are_named_and_passed_over(s3, machine):
+    laptop, desktop = one_person(machine("laptop"), machine("desktop"))
+    location = f"s3://{BUCKET}/f"
+    laptop.remember("one")
+    laptop.sync(location)
+    for key in ("\tfirst", f"{log_of(laptop)[8:]}/Icon\r", "last & final\t"):
+        s3.put(f"f/{key}", b"stray")
+    reply = desktop.sync(location)
+    assert reply["status"] == "synced" and texts(desktop) == ["one"]
+    assert laptop.sync()["filesWritten"] == 0 and desktop.sync()["filesRead"] == 0
+    assert len(reply["strays"]) == 3 and all(
+        name in reply["warnings"][0] for name in ("first", "Icon", "final")
+    )
+
+
 def test_a_file_of_several_parts_keeps_its_stamp(s3, tmp_path):
     bucket, content = S3Remote(f"s3://{BUCKET}/c", tmp_path), os.urandom(11 << 20)
     (tmp_path / "large").write_bytes(content)

@@ -1,5 +1,6 @@
 """Sync through a folder."""
 
+import errno
 import json
 import os
 import shutil
@@ -256,6 +257,67 @@ def test_a_forgotten_text_leaves_every_store_and_file(machine, pair, ana, remote
     assert texts(newcomer) == ["after", "before"] and newcomer.audit()["valid"]
     settle(*others)
     assert [ledger.sync()["status"] for ledger in others] == ["unchanged"] * len(others)
+
+
+@pytest.mark.parametrize("name", ["{} (1)", "{}.sync-conflict-20260101-101010-ABCDEFG", "Copy of {}"])
+def test_a_forgotten_text_leaves_a_conflict_copy_of_its_folder(laptop, desktop, remote, name):
+    secret = publish(laptop, "before", SECRET)[1]
+    folder = folder_of(remote, laptop)
+    copy = shutil.copytree(folder, remote / name.format(folder.name))
+    assert desktop.sync()["strays"] == [f"{copy.name}/"] and holding(SECRET, copy)
+    desktop.forget(secret)
+    assert "forgotten" not in messages(desktop.sync())
+    assert holding(SECRET, remote) == [] and holding("before", copy)
+
+
+@pytest.mark.parametrize("name", ["backup/{}", ".stversions/{}", "{}/old", "{0} (1)/{0}"])
+def test_a_backup_that_holds_a_forgotten_text_is_named_and_left(laptop, remote, name):
+    secret = publish(laptop, "before", SECRET)[1]
+    folder = folder_of(remote, laptop)
+    backup = shutil.copytree(folder, remote / name.format(folder.name))
+    laptop.forget(secret)
+    warning = laptop.sync()["warnings"][0]
+    (file,) = holding(SECRET, remote)
+    assert warning.endswith(f"forgotten text. Remove them: {file.relative_to(remote).as_posix()!r}.")
+    assert laptop.status()["sync"]["warnings"] == [warning]
+
+    file.unlink()
+    for clean in files_of(remote, laptop):
+        shutil.copy(clean, backup)
+    assert "forgotten" not in messages(laptop.sync())
+
+
+def test_a_copy_that_arrives_after_the_forget_is_named_and_then_removed(laptop, remote, tmp_path):
+    (secret,) = publish(laptop, SECRET)
+    folder = folder_of(remote, laptop)
+    late = shutil.copytree(folder, tmp_path / "late")
+    laptop.forget(secret)
+    laptop.sync()
+    late.rename(f"{folder} (1)")
+    assert "may still hold forgotten text" in messages(laptop.sync())
+    assert "forgotten" not in messages(laptop.sync()) and holding(SECRET, remote) == []
+
+
+def evict(*arguments):
+    raise OSError(errno.EDEADLK, "Resource deadlock avoided")  # what macOS says of an evicted iCloud file
+
+
+@pytest.mark.parametrize("peek", [evict, lambda *arguments: b""], ids=["an error", "no bytes"])
+def test_a_signer_is_offered_though_the_first_read_failed(machine, laptop, remote, monkeypatch, peek):
+    newcomer = machine("newcomer")
+    with monkeypatch.context() as patch:
+        patch.setattr(FolderRemote, "peek", peek)
+        reply = newcomer.sync(remote)
+    assert reply["waiting"] == [] and "tries again" in messages(reply)
+    assert laptop.key() in [signer["key"] for signer in newcomer.sync()["waiting"]]
+
+
+def test_a_file_is_imported_though_the_first_read_failed(laptop, desktop, monkeypatch):
+    publish(laptop, "one")
+    with monkeypatch.context() as patch:
+        patch.setattr(FolderRemote, "read", evict)
+        assert "tries again" in messages(desktop.sync()) and texts(desktop) == []
+    assert desktop.sync()["warnings"] == [] and texts(desktop) == ["one"]
 
 
 def test_a_teammate_who_trusts_only_the_writer_follows_it(machine, laptop, desktop, remote):

@@ -19,7 +19,7 @@ class Remote(Protocol):
     """
 
     def listing(self) -> dict[str, str]:
-        """Return each path with a stamp that changes when its file does. All but plain files end in `/`."""
+        """Return each path with a stamp that changes when its file does. It is empty for all but usable files."""
 
     def peek(self, path: str, size: int) -> bytes:
         """Return up to this many bytes from the start of a file."""

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -21,12 +21,12 @@ class FolderRemote:
                 root.mkdir(parents=True, exist_ok=True)
 
     def listing(self) -> dict[str, str]:
-        """List the root and the logs' folders without following links. Remove a killed sync's temporary files."""
+        """List the logs' folders and their copies, without following links. Remove a killed sync's temporary files."""
         found: dict[str, str] = {}
         with self._translate_errors():
             for top in _scan(self._root):
                 if not (LOG_FOLDER.fullmatch(top.name) and top.is_dir(follow_symlinks=False)):
-                    found |= _describe("", top)
+                    found |= _describe("", top) | _list_copies("", top)
                     continue
                 try:
                     entries = _scan(top.path)
@@ -36,7 +36,7 @@ class FolderRemote:
                     if entry.name.endswith(self._temp_suffix):
                         self.remove(f"{top.name}/{entry.name}")
                     else:
-                        found |= _describe(f"{top.name}/", entry)
+                        found |= _describe(f"{top.name}/", entry) | _list_copies(f"{top.name}/", entry)
         return found
 
     def peek(self, path: str, size: int) -> bytes:
@@ -77,6 +77,21 @@ class FolderRemote:
 def _scan(folder: str | Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
         return list(entries)
+
+
+def _list_copies(prefix: str, folder: os.DirEntry[str]) -> dict[str, str]:
+    """List the files that may be copies of a log's. It looks two folders deep, since the root may be a large tree."""
+    path, found = f"{prefix}{folder.name}/", dict[str, str]()
+    is_of_log = LOG_FOLDER.search(path)
+    with suppress(OSError):
+        for entry in (
+            _scan(folder.path) if folder.is_dir(follow_symlinks=False) and (is_of_log or not prefix) else ()
+        ):
+            if is_of_log and entry.is_file(follow_symlinks=False):
+                found |= _describe(path, entry)
+            elif not prefix:
+                found |= _list_copies(path, entry)
+    return found
 
 
 def _describe(prefix: str, entry: os.DirEntry[str]) -> dict[str, str]:

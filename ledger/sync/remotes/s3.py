@@ -15,6 +15,8 @@ from ledger.format.text import printable
 from ledger.sync.remotes.credentials import client_settings
 
 _PAGE = 1000
+_REFUSED = re.compile(r"(?:^|/)\.{0,2}/|(?:^|/)\.{1,2}$|[\x00-\x1f\x7f]")
+"""Matches the keys that obstore can neither read nor remove."""
 _CAUSE = re.compile(r"<Code>(\w+)</Code>")
 
 
@@ -31,11 +33,12 @@ class S3Remote:
                 'Syncing with a bucket needs an extra. In a clone of memseal, run: uv tool install ".[s3]"',
                 code="missing_extra",
             ) from None
-        bucket, _, prefix = location.removeprefix("s3://").partition("/")
+        self._bucket, _, self._prefix = location.removeprefix("s3://").partition("/")
+        self._settings = settings
         with self._translate_errors():
             self._store = S3Store(
-                bucket,
-                prefix=prefix or None,
+                self._bucket,
+                prefix=self._prefix or None,
                 config=settings,
                 client_options={
                     "allow_http": settings.get("endpoint", "").lower().startswith("http://"),
@@ -49,11 +52,35 @@ class S3Remote:
 
     def listing(self) -> dict[str, str]:
         with self._translate_errors():
-            items = [item for page in self._store.list(chunk_size=_PAGE) for item in page]
-        self._empty = {item["path"] for item in items if not item["size"]}
-        # Consoles make an empty object for each folder.
-        folders = {path for path in self._empty if not path.endswith(".json")}
-        return {i["path"]: _stamp(i["size"], i["e_tag"]) for i in items if i["path"] not in folders}
+            items = self._list()
+        self._empty = {path for path, size, _ in items if not size}
+        return {
+            path: "" if _REFUSED.search(path) else _stamp(size, tag)
+            for path, size, tag in items
+            if size
+            or path.endswith(".json")
+            or _REFUSED.search(path)  # consoles make an empty object for each folder
+        }
+
+    def _list(self) -> list[tuple[str, int, str | None]]:
+        from obstore.exceptions import InvalidPathError
+
+        try:
+            return [
+                (i["path"], i["size"], i["e_tag"])
+                for page in self._store.list(chunk_size=_PAGE)
+                for i in page
+            ]
+        except InvalidPathError as error:
+            from ledger.sync.remotes.s3_listing import find_access_keys, list_objects
+
+            if keys := find_access_keys(self._settings):
+                return list(list_objects(self._bucket, self._prefix, self._settings, keys))
+            raise StorageError(
+                f"Cannot sync with {self._location}: {_describe(error)}. Remove that object, or set "
+                "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, with which sync can pass over it.",
+                code="remote_failed",
+            ) from error
 
     def peek(self, path: str, size: int) -> bytes:
         if path in self._empty:  # an empty object has no range to ask for
@@ -91,14 +118,17 @@ class S3Remote:
                 raise
             if reading and isinstance(error, PermissionDeniedError):
                 raise PermissionError(errno.EACCES, "Access denied") from error
-            # The rest of obstore's message is a dump of its own structures.
-            code = _CAUSE.search(str(error))
-            cause = code[1] if code else printable(str(error).partition("\n")[0][:300])
             raise StorageError(
-                f"Cannot sync with {self._location}: {cause}. Check the network, that the bucket exists, and the "
-                "AWS_* variables for its endpoint, region and credentials, then " + run("sync") + ".",
+                f"Cannot sync with {self._location}: {_describe(error)}. Check the network, that the bucket exists, "
+                "and the AWS_* variables for its endpoint, region and credentials, then " + run("sync") + ".",
                 code="remote_failed",
             ) from error
+
+
+def _describe(error: Exception) -> str:
+    """Return the cause alone. The rest of obstore's message is a dump of its own structures."""
+    code = _CAUSE.search(str(error))
+    return code[1] if code else printable(str(error).partition("\n")[0][:300])
 
 
 def _stamp(size: int, tag: str | None) -> str:
