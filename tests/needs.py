@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,15 @@ def shared(name):
     if not path.exists():
         lacking(f"the public test data {name} is not beside this checkout")
     return path
+
+
+def commit(name, *paths):
+    """Return these paths at a commit of this repository, as a tar file."""
+    command = [program("git"), "-C", ROOT, "archive", "--format=tar", name, *paths]
+    result = subprocess.run(command, capture_output=True)
+    if result.returncode:
+        lacking(f"this checkout's history lacks the commit {name[:7]}: {result.stderr.decode().strip()}")
+    return result.stdout
 
 
 def program(name):

@@ -34,32 +34,40 @@ def _raise_key_directory_version(store: Store) -> None:
     store.keys.change(lambda state: state)
 
 
-def _build_index(store: Store) -> None:
-    store.catch_up()
-    with store.write(repairing=True) as writer:
-        apply_forgets(writer)
-
-
 def _find_vector_secret(store: Store) -> str:
     return str((store.setting(vectors.SETTING) or {}).get("secret", ""))
 
 
 def _move_vectors(store: Store) -> None:
     """Move the vectors whose HMAC is right into the index, which saves computing them again."""
-    secret = _find_vector_secret(store).encode()
+    secret, done = _find_vector_secret(store), 0
     sql = "SELECT added, pos, CAST(vector AS BLOB), CAST(seal AS BLOB) FROM vectors ORDER BY added"
-    with store.read_log() as snapshot, suppress(*CORRUPTION_ERRORS, TypeError):
+    with store.read_log() as snapshot, suppress(*CORRUPTION_ERRORS):
+        total = snapshot.db.execute("SELECT count(*) FROM vectors").get
         for rows in batched(snapshot.db.execute(sql), limit=5000):
             genuine = [
                 (pos, None, vector)
                 for added, pos, vector, mac in rows
-                if hmac.digest(secret, f"{added} {pos} ".encode() + vector, "sha256")[:16] == mac
+                if vector and mac == _compute_mac(secret, added, pos, vector)
             ]
             with store.edit_index() as db:
+                if not secret or secret != _find_vector_secret(store):
+                    return  # another process has finished this step, or has changed the model
                 vectors.save(db, genuine)
+            store.progress("Moving vectors", done := done + len(rows), total)
     with store.locked() as keys:
         setting = vectors.Setting.of(keys.state())
         keys.save(keys.state().with_setting(vectors.SETTING, setting and setting._asdict()))
+
+
+def _compute_mac(secret: str, added: int, pos: int, vector: bytes) -> bytes:
+    return hmac.digest(secret.encode(), f"{added} {pos} ".encode() + vector, "sha256")[:16]
+
+
+def _finish_erasures(store: Store) -> None:
+    """An erasure drops the old tables, since they hold its words. So this follows the step that reads them."""
+    with store.write(repairing=True, patience=1) as writer:
+        apply_forgets(writer)
 
 
 def _drop_old_tables(store: Store) -> None:
@@ -73,8 +81,9 @@ STEPS = (
     Step(
         "stopping older servers", lambda store: store.keys.state().version < 2, _raise_key_directory_version
     ),
-    Step("building the index", _has_old_tables, _build_index),
+    Step("building the index", _has_old_tables, Store.catch_up),
     Step("moving the vectors", lambda store: bool(_find_vector_secret(store)), _move_vectors),
+    Step("finishing erasures", _has_old_tables, _finish_erasures),
     Step("freeing the old index's space", _has_old_tables, _drop_old_tables),
 )
 

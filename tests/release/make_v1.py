@@ -69,7 +69,7 @@ def write_history(laptop, desktop, ana, clock, folder, scratch):
     return new
 
 
-def make(folder):
+def make(folder, write_history=write_history):
     (folder / "bundles").mkdir(parents=True)
     with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
         scratch, clock = Path(name), Clock(patch)

@@ -1,0 +1,266 @@
+"""The migration from version 1 to 2, on stores that the real release 1 wrote."""
+
+import json
+import shutil
+import subprocess
+import sys
+import threading
+from contextlib import closing
+
+import apsw
+import pytest
+
+from ledger import Ledger
+from ledger.recovery.migrations import STEPS
+from ledger.space import Space
+from ledger.store.database import V1_TABLES
+from ledger.system.paths import find_paths
+from tests.mcp_server.client import PATIENCE, environment, failure_of, reply_of, start
+from tests.needs import ROOT
+from tests.release.kill_migration import KILLED
+from tests.release.release1 import OldLedger
+from tests.release.state import state_of
+from tests.store.edits import files_holding, sql, texts
+from tests.sync.sharing import holding
+
+SECRET = "xylophone4711"
+VECTORS = {pos: bytes([pos + 1] * 8) for pos in range(5)}
+"""By position. The last is that of the memory with the secret."""
+KEPT_VECTORS = {pos: VECTORS[pos] for pos in range(4)}
+
+SAVE_VECTORS = f"""
+from ledger.memory.search import vectors
+setting = vectors.Setting("a model", "no such folder", "its digest", "its secret")
+with ledger._store.locked() as keys:
+    keys.save(keys.state().with_setting(vectors.SETTING, setting._asdict()))
+vectors.save(ledger._store, setting, {VECTORS!r})
+"""
+DIE_BEFORE_THE_COMMIT = """
+from ledger.store.writer import Writer
+Writer.seal = lambda writer, seal=Writer.seal: (seal(writer), os._exit(1))
+"""
+
+
+def answers(ledger):
+    found = [entry["content"] for entry in ledger.recall("invoices")["entries"]]
+    return state_of(ledger), found, ledger.key()
+
+
+def copy_of(root, target):
+    """Copy both directories. Without its paths, the key directory takes the copy for the store, moved."""
+    return shutil.copytree(root, target, ignore=shutil.ignore_patterns("paths"))
+
+
+@pytest.fixture(scope="module")
+def written(release1, tmp_path_factory):
+    """A store with vectors, whose process died in a `forget`, and what release 1 answers when it opens that."""
+    root = tmp_path_factory.mktemp("written")
+    with OldLedger(release1, root / "died") as old:
+        first = old.remember("Invoices go to account 1111")["id"]
+        second, third, fourth, secret = (
+            old.remember(text)["id"]
+            for text in (
+                "Invoices go to account 2222",
+                "Invoices are numbered per country",
+                "The lift is out of order",
+                f"The password for invoices is {SECRET}",
+            )
+        )
+        old.relate(second, first, "supersedes")
+        old.relate(third, second, "supports")
+        old.deprecate(fourth)
+        old.run(SAVE_VECTORS + DIE_BEFORE_THE_COMMIT)
+        with pytest.raises(EOFError):
+            old.forget(secret)
+    assert holding(SECRET, root / "died")
+    with OldLedger(release1, copy_of(root / "died", root / "reopened")) as old:
+        return root / "died", answers(old)
+
+
+@pytest.fixture
+def root(written, tmp_path):
+    """The folder of the machine `laptop`, not yet migrated."""
+    return copy_of(written[0], tmp_path / "laptop")
+
+
+@pytest.fixture
+def expected(written):
+    return written[1]
+
+
+def vectors_of(ledger):
+    with ledger._space.read() as snapshot:
+        return dict(snapshot.index.execute("SELECT pos, vector FROM vectors"))
+
+
+def assert_migrated(ledger):
+    report = ledger.audit()
+    assert report["valid"] and "warning" not in report
+    state = next(ledger.key_dir.rglob("state.json"))
+    assert json.loads(state.read_bytes())["version"] == 2 and b"secret" not in state.read_bytes()
+    assert sql(ledger, "PRAGMA user_version") == [(2,)] and not list(ledger.key_dir.rglob("*.chore"))
+    assert not [
+        name for (name,) in sql(ledger, "SELECT name FROM sqlite_schema") if name.startswith(V1_TABLES)
+    ]
+
+
+def test_a_running_server_is_stopped_and_loses_no_acknowledged_write(release1, machine, tmp_path):
+    acknowledged, refusals, is_writing = [], [], threading.Event()
+
+    def write_until_refused():
+        while not refusals:
+            text = f"note {len(acknowledged):06}"
+            answer = server.answer(server.send("remember", content=text))
+            if answer["result"].get("isError"):
+                refusals.append(failure_of(answer))
+            else:
+                assert "warning" not in reply_of(answer)
+                acknowledged.append(text)
+            if len(acknowledged) == 20:
+                is_writing.set()
+
+    with start(tmp_path / "laptop", "--allow-forget", env=release1) as server:
+        writer = threading.Thread(target=write_until_refused, daemon=True)
+        writer.start()
+        assert is_writing.wait(PATIENCE)
+        ledger = machine("laptop")
+        first = ledger.recall("000000")["entries"][0]["id"]
+        writer.join(PATIENCE)
+        assert "Upgrade memseal" in refusals[0]
+        for tool, arguments in {
+            "recall": {"query": "note"},
+            "forget": {"id": first},
+            "health_check": {},
+        }.items():
+            assert "Upgrade memseal" in server.failure(tool, **arguments)
+        assert texts(ledger) == acknowledged
+        assert "warning" not in ledger.remember("written by release 2")
+    assert_migrated(ledger)
+    assert texts(ledger) == [*acknowledged, "written by release 2"]
+
+
+INSIDE = {
+    "stopping older servers": ["State.encode"],
+    "building the index": ["Follower.follow_logs", "IndexFile.delete"],
+    "moving the vectors": ["save", "State.encode"],
+    "finishing erasures": ["Writer.seal", "LogStore._commit", "drop_derived_tables"],
+    "freeing the old index's space": ["StoreKeys.set_pending", "drop_derived_tables", "truncate_wal"],
+}
+
+
+@pytest.mark.parametrize(
+    "point",
+    [(step.name, *inside) for step in STEPS for inside in ((), *zip(INSIDE[step.name]))],
+    ids=", ".join,
+)
+def test_a_kill_at_any_step_resumes(written, expected, machine, tmp_path, point):
+    # An erasure frees the old space itself, so the last step is due only where release 1 has finished that.
+    source = written[0].with_name("reopened") if point[0] == STEPS[-1].name else written[0]
+    root = copy_of(source, tmp_path / "laptop")
+    command = [sys.executable, "-m", "tests.release.kill_migration", *point]
+    assert subprocess.run(command, env=environment(root), cwd=ROOT).returncode == KILLED
+
+    ledger = machine("laptop")
+    assert answers(ledger) == expected and vectors_of(ledger) == KEPT_VECTORS
+    assert_migrated(ledger)
+    assert ledger.audit()["erased"] == 1
+    ledger.close()
+    assert files_holding(ledger, SECRET) == []
+
+
+def test_several_processes_may_open_it_at_once(root, expected, machine):
+    program = "from ledger import Ledger; assert 'warning' not in Ledger().timeline()"
+    started = [
+        subprocess.Popen([sys.executable, "-c", program], env=environment(root), cwd=ROOT) for _ in range(3)
+    ]
+    assert [process.wait(PATIENCE) for process in started] == [0, 0, 0]
+    ledger = machine("laptop")
+    assert answers(ledger) == expected and vectors_of(ledger) == KEPT_VECTORS
+    assert_migrated(ledger)
+
+
+def edit(root, statement):
+    with closing(apsw.Connection(str(root / "data" / "default" / "ledger.db"))) as db:
+        db.execute(statement)
+
+
+def test_an_edit_to_the_old_index_is_not_carried_over(root, expected, machine):
+    edit(root, "UPDATE memories SET superseded_by = NULL, fitness = 1; DELETE FROM events")
+    assert answers(machine("laptop")) == expected
+
+
+@pytest.mark.parametrize(
+    ("statement", "kept"),
+    [
+        ("UPDATE vectors SET vector = zeroblob(8) WHERE pos = 1", [0, 2, 3]),
+        ("UPDATE vectors SET seal = 'text' WHERE pos = 0", [1, 2, 3]),
+        ("DELETE FROM vectors WHERE pos = 2; UPDATE vectors SET pos = 2 WHERE pos = 3", [0, 1]),
+        (
+            "CREATE TABLE lax AS SELECT * FROM vectors; DROP TABLE vectors; ALTER TABLE lax RENAME TO vectors;"
+            "UPDATE vectors SET vector = NULL WHERE pos = 0",
+            [1, 2, 3],
+        ),
+        ("DROP TABLE vectors", []),
+    ],
+)
+def test_only_vectors_with_the_right_hmac_are_carried_over(root, machine, statement, kept):
+    edit(root, statement)
+    ledger = machine("laptop")
+    assert vectors_of(ledger) == {pos: VECTORS[pos] for pos in kept}
+    assert ledger.status()["semantic"] == "a model"
+    assert_migrated(ledger)
+
+
+def test_progress_is_reported_once(written, tmp_path):
+    root, first, second = copy_of(written[0].with_name("reopened"), tmp_path / "laptop"), [], []
+    for reports in (first, second):
+        paths = find_paths(root / "data", root / "keys")
+        with closing(Space(paths, progress=lambda *report, to=reports: to.append(report))) as space:
+            space.finish_pending_tasks()
+    assert [what for what, _, total in first if not total] == [f"Upgrading: {step.name}" for step in STEPS]
+    assert {what for what, done, total in first if done == total > 0} == {"Indexing", "Moving vectors"}
+    assert second == []
+
+
+def contents(root):
+    """Return every file but the locks, which name their last holder."""
+    return {path: path.read_bytes() for path in root.rglob("*") if path.is_file() and "lock" not in path.name}
+
+
+@pytest.fixture
+def in_use(release1, root):
+    """Release 1 has opened the store where it now is."""
+    with OldLedger(release1, root) as old:
+        old.timeline()
+    return root
+
+
+def test_a_read_only_open_changes_nothing(in_use, expected, machine):
+    before = contents(in_use)
+    with machine("laptop", read_only=True) as ledger:
+        assert answers(ledger) == expected and ledger.audit()["valid"]
+        assert ledger.query("SELECT count(*) AS n FROM memories")["rows"] == [{"n": 4}]
+    assert contents(in_use) == before
+
+
+@pytest.mark.parametrize("is_migrated", [False, True])
+def test_a_backup_opened_at_another_path_changes_nothing(in_use, expected, machine, is_migrated):
+    backup = shutil.copytree(in_use / "data", in_use / "backup")
+    if is_migrated:
+        with machine("laptop") as live:
+            assert_migrated(live)
+    before = contents(in_use)
+    with Ledger(backup, in_use / "keys") as ledger:
+        assert answers(ledger) == expected and ledger.audit()["valid"]
+    assert contents(in_use) == before
+
+
+def test_a_version_1_backup_that_is_restored_is_migrated_again(in_use, expected, machine):
+    backup = shutil.copytree(in_use / "data", in_use / "backup")
+    with machine("laptop") as live:
+        assert_migrated(live)
+    shutil.rmtree(in_use / "data")
+    backup.rename(in_use / "data")
+    ledger = machine("laptop")
+    assert answers(ledger) == expected and vectors_of(ledger) == KEPT_VECTORS
+    assert_migrated(ledger)
