@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ledger.errors import MemsealError
+from ledger.index.follower import SLICE
 from ledger.index.store import Store
 from ledger.memory import decay
 from ledger.memory.accesses import AccessCounter
@@ -82,6 +83,10 @@ class Space:
                             self._store.create()
                     self._is_open = True
         return self._store
+
+    def is_quick_to_open(self) -> bool:
+        """Return whether a read needs no long upgrade or rebuild first, which a hook has no time for."""
+        return self._store.count_unindexed() <= SLICE
 
     @property
     def existing(self) -> Store:

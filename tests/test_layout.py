@@ -7,7 +7,9 @@ import pytest
 
 from tests.needs import ROOT
 
-DERIVED = "memories|tags|copies|events|touches|sweeps|words|words_\\w+|word_places|vectors"
+DERIVED = (
+    "(all_)?(memories|events)|meta|origins|gaps|tags|copies|forgets|touches|sweeps|terms|postings|vectors"
+)
 LOG = "entries|leaves|nodes|logs|set_aside"
 
 
@@ -23,11 +25,16 @@ def literals():
 @pytest.mark.parametrize(
     ("tables", "homes", "others"),
     [
-        # The others have examples of the user's own SQL, and read another program's file.
+        # The others have examples of the user's own SQL, and read another program's or an older release's file.
         (
             DERIVED,
             {"index", "search", "audit"},
-            {"ledger/cli/sql.py", "ledger/sql/statements.py", "ledger/importers/readers/detect.py"},
+            {
+                "ledger/cli/sql.py",
+                "ledger/sql/statements.py",
+                "ledger/importers/readers/detect.py",
+                "ledger/recovery/migrations.py",
+            },
         ),
         (LOG, {"store", "audit"}, {"ledger/importers/readers/memory_db.py"}),
     ],
@@ -43,4 +50,9 @@ def test_a_command_for_this_store_is_suggested_as_data():
     """In plain text it would lack the store's flags. These few are meant for another machine, or for no store."""
     suggests = re.compile(r"\b[Rr]un `memseal (?!ui|\Z)")
     found = {path for path, text in literals() if suggests.search(text)}
-    assert found == {"ledger/store/health.py", "ledger/sync/pull.py", "ledger/importers/readers/memory_db.py"}
+    assert found == {
+        "ledger/store/health.py",
+        "ledger/sync/pull.py",
+        "ledger/importers/readers/memory_db.py",
+        "mcp_server/options.py",
+    }

@@ -85,7 +85,7 @@ def _print_verified(reply: Reply) -> None:
 @commands.add("audit", "memseal audit", "memseal audit --extends last-week.checkpoint")
 @click.option("--extends", type=FILE, metavar="FILE", help="An earlier checkpoint or bundle it must extend.")
 def audit(session: Session, extends: Path | None) -> None:
-    """Verify every record, signature and derived table."""
+    """Verify every record, signature and tree node."""
     with session.progress() as progress:
         reply = session.existing.audit(extends=extends, progress=progress)
     session.show(reply, _print_audit, failed=not reply["valid"])

@@ -7,7 +7,7 @@ from typing import Any
 
 from ledger.api import ledger_for
 from ledger.clients.catalog import find_client, format_hook_output
-from ledger.errors import AUDIT, MemsealError
+from ledger.errors import AUDIT, MemsealError, StorageError, run
 from ledger.space import Space
 from ledger.system.hints import for_agent, for_terminal
 from ledger.system.paths import StorePaths
@@ -22,6 +22,10 @@ def answer_session_start(
         with closing(Space(paths := find_paths(), agent=True)) as space:
             if not space.exists():
                 return None
+            if not space.is_quick_to_open():
+                raise StorageError(
+                    "There is no briefing until the index is built. To build it, " + run("status") + "."
+                )
             reply = ledger_for(space).briefing(project=project, max_chars=max_chars)
         parts = [
             reply.get("warning", ""),

@@ -187,6 +187,8 @@ class Store(LogStore):
         """Build a new index aside while the old one serves, and install it. It never replaces one that knows more."""
         index = self.index
         index.create_folder()
+        with self.read_log():  # this may take the store's lock, which comes before the index's
+            pass
         with self.translate_errors(), index.build_lock, closing(create_scratch()) as built:
             with index.begin() as (_, cursor), self.read_log() as snapshot:
                 if not cursor.needs_rebuild(snapshot) and (if_needed or cursor.find_rollbacks(snapshot)):
@@ -268,6 +270,13 @@ class Store(LogStore):
                         yield _attach(writer, db)
                         return
                 self.catch_up()
+
+    def count_unindexed(self) -> int:
+        """Return how many records the next read would have to index first."""
+        with self._blaming_index(), self._begin_index() as (_, cursor), self.read_log() as snapshot:
+            if cursor.needs_rebuild(snapshot):
+                return sum(log.head.size for log in snapshot.logs.values())
+            return sum(len(cursor.unindexed(snapshot)[log.no]) for log in cursor.due(snapshot))
 
     def index_if_idle(self) -> None:
         """Catch up unless that means waiting, or doing an import's work. A failure is left for the next read."""

@@ -140,7 +140,7 @@ def test_tampering_exits_1(memseal):
     assert "withheld" in memseal("briefing", "--hook", "cursor").json["additional_context"]
     assert "1 restored" in memseal("import", "before.json").out
     memseal("repair")
-    tamper(memseal, "UPDATE memories SET fitness = 5")
+    tamper(memseal, "UPDATE leaves SET hash = zeroblob(32) WHERE pos = 0")
     memseal("audit", status=1)
     assert "Intact" in memseal("repair").out
 
