@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self
 
 from ledger.audit import status, verify
 from ledger.audit.log import audit_extends, audit_store
-from ledger.errors import InputError, MemsealError, sentences
+from ledger.errors import InputError, sentences
 from ledger.memory import corrections, decay, ids, listing, replies, validation, write
 from ledger.memory.briefing import build_briefing
 from ledger.memory.forget import apply_forgets
@@ -23,6 +22,7 @@ from ledger.memory.paging import Window
 from ledger.memory.recall import recall
 from ledger.memory.relations import relate
 from ledger.recovery.repair import repair
+from ledger.search.ranking import Search
 from ledger.space import Space
 from ledger.store.health import Log
 from ledger.store.snapshot import Snapshot
@@ -53,7 +53,7 @@ class Ledger:
     :param project: For new memories and for ranking. By default, the git repository of the current folder.
     :param client: A label for new memories.
     :param agent: Count what is recalled as accessed, and create the configured user's store on first use.
-    :param reply_chars: Page replies so that their JSON stays within this many characters.
+    :param reply_chars: Page replies so that their JSON stays within this many bytes.
     """
 
     def __init__(
@@ -119,20 +119,28 @@ class Ledger:
         category: str | None = None,
         project: str | None = None,
         supersedes: str | None = None,
+        similar: bool = False,
     ) -> replies.RememberReply:
         """Store a memory. It is signed and on disk when this returns.
 
         The type is `fact` by default. `project=""` means everywhere, which is the default for a preference.
         With `supersedes`, a type, category or project that is left out is the older memory's.
+        With `similar`, the reply names up to three memories that this one may repeat or make outdated.
         """
         labels = {"type": type, "category": category, "project": project}
         if project is None and validation.check_type(type) != "preference":
             project = self.project
         draft = validation.build_draft(content, tags, type, category, project, self.client)
+        embedder = self._space.find_embedder() if similar else None
         with self._space.write() if supersedes else self._space.append() as writer:
             if older := ids.require(writer, supersedes) if supersedes else None:
                 draft = write.inherit_labels(draft, older, [name for name in labels if labels[name] is None])
-            return write.remember(writer, draft, older)[0]
+            reply, memory = write.remember(writer, draft, older)
+        if similar and not older:
+            from ledger.memory.similar import add_similar
+
+            add_similar(self._space.store, memory, embedder, reply)
+        return reply
 
     def recall(
         self,
@@ -147,16 +155,20 @@ class Ledger:
         until: When = None,
         include_archived: bool = False,
         cursor: str | None = None,
+        min_score: float = 0,
+        passage_chars: int | None = None,
     ) -> replies.RecallReply:
-        """Search the memories, best match first. An empty query lists the newest."""
+        """Search the memories, best match first. An empty query lists the newest.
+
+        A `score` of 0.5 is a good match. With `passage_chars`, a longer text gives way to its passage that matches.
+        """
         active_only, window = not include_archived, self._window(limit, cursor)
         filters = validation.filters(tag, type, category, project, since, until, active_only=active_only)
-        embedder = self._space.embedder if self._space.store.setting("semantic") else None
-        if embedder and not self._space.jobs and not self.read_only:
-            with suppress(MemsealError):  # nothing embeds in the background here, so do one batch
-                embedder.catch_up(stop=lambda: True)
+        embedder = self._space.find_embedder()
         with self._space.read() as snapshot:
-            reply, found = recall(snapshot, query, filters, window, self.project, embedder)
+            reply, found = recall(
+                snapshot, Search(query, filters, self.project, embedder), window, min_score, passage_chars
+            )
         if embedder and embedder.warning:
             reply["warning"] = sentences(reply.get("warning"), embedder.warning)
         self._space.count_accesses([] if cursor else found[:_COUNTED_RESULTS])
@@ -301,8 +313,9 @@ class Ledger:
         self, task: str, *, limit: int = 5, cursor: str | None = None
     ) -> replies.ListReply:
         """List the antipatterns that apply to a task, if any."""
+        search = Search(task, validation.filters(), self.project, self._space.find_embedder())
         with self._space.read() as snapshot:
-            reply, found = corrections.check_antipatterns(snapshot, task, self._window(limit, cursor))
+            reply, found = corrections.check_antipatterns(snapshot, search, self._window(limit, cursor))
         self._space.count_accesses(found)
         return reply
 

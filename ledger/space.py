@@ -132,6 +132,15 @@ class Space:
         if self._agent:
             self.accesses.count(memories)
 
+    def find_embedder(self) -> Embedder | None:
+        """Return the embedder if semantic search is on. Without background jobs, embed one batch first."""
+        if not self.store.setting("semantic"):
+            return None
+        if not self.jobs and not self.read_only:
+            with suppress(MemsealError):
+                self.embedder.catch_up(stop=lambda: True)
+        return self.embedder
+
     def embed_new(self, progress: Progress) -> None:
         if self.store.setting("semantic"):
             with suppress(MemsealError):  # the records are stored, and recall reports a broken model

@@ -25,6 +25,7 @@ class Argument:
     aliases: tuple[str, ...] = ()
     # The name of the `Ledger` method's parameter, where that is not `name` in snake case.
     keyword: str = ""
+    listed: bool = True
 
     def schema(self) -> dict[str, Any]:
         """Return a flat schema: some clients refuse one with `anyOf`, `$ref` or a list of types."""

@@ -10,11 +10,14 @@ from dataclasses import dataclass
 from ledger.errors import InputError
 from ledger.system.logs import log
 from ledger.system.paths import read_variable
-from mcp_server.tools import Tool, choose_tools
+from mcp_server import agent
+from mcp_server.tools import FORGET, Tool, choose_tools
 
+PROFILES = ("full", "agent")
 EXAMPLES = """\
 examples:
   memseal-mcp                       serve one client over stdio
+  memseal-mcp --profile agent       the same, with nine tools and short replies
   memseal-mcp --tools core --ui     offer eight tools, and run the viewer
   memseal-mcp -t http -p 3000       serve several clients at http://127.0.0.1:3000/mcp
 """
@@ -42,6 +45,9 @@ class HttpOptions:
 @dataclass(frozen=True)
 class Options:
     tools: dict[str, Tool]
+    """Those that are listed."""
+    answering: dict[str, Tool]
+    profile: str
     read_only: bool
     auto_decay: bool
     verbose: bool
@@ -69,7 +75,8 @@ def parser() -> argparse.ArgumentParser:
     add("--ui", action="store_true", help="run the viewer beside the server")
     add("--ui-port", type=_port, default=4000, metavar="PORT", help="the viewer's port (4000)")
     add("--ui-internal-port", type=_port, metavar="PORT", help="ignored; for memory-mcp-server's configs")
-    add("--tools", default="all", metavar="all|core|NAME,...", help="which tools to offer (all)")
+    add("--profile", choices=PROFILES, help="agent: few tools, short replies, only relevant results (full)")
+    add("--tools", metavar="all|core|NAME,...", help="which tools to offer (all, or the profile's)")
     add("--read-only", action="store_true", help="offer no tool that writes, and write nothing to the ledger")
     add("--allow-forget", action="store_true", help="offer the forget tool, which erases memories")
     add("--auto-decay", action="store_true", help="run decay_fitness once a day")
@@ -84,8 +91,18 @@ def read_options(argv: Sequence[str] | None = None) -> Options:
     flags = parser().parse_args(argv)
     ui_variable = read_variable("MEMSEAL_UI", "DUCKPOND_UI_ENABLED") or ""
     ui = flags.ui or ui_variable.lower() in ("1", "true", "yes", "on")
+    profile = flags.profile or (read_variable("MEMSEAL_PROFILE") or "full").strip().lower()
+    if profile not in PROFILES:
+        raise InputError(f"MEMSEAL_PROFILE is {profile!r}. Set it to full or agent.")
+    choice = "all" if flags.tools is None else flags.tools
+    tools = answering = choose_tools(choice, read_only=flags.read_only, allow_forget=flags.allow_forget)
+    if profile == "agent":
+        listed = agent.LISTED | {FORGET.name} if flags.tools is None else answering
+        tools = {name: agent.describe(tool) for name, tool in answering.items() if name in listed}
     return Options(
-        tools=choose_tools(flags.tools, read_only=flags.read_only, allow_forget=flags.allow_forget),
+        tools=tools,
+        answering=answering,
+        profile=profile,
         read_only=flags.read_only,
         auto_decay=flags.auto_decay and not flags.read_only,
         verbose=flags.verbose,

@@ -17,6 +17,7 @@ from ledger.errors import AUDIT, InputError, MemsealError, run
 from ledger.system.hints import describe_error, for_agent
 from ledger.system.logs import log
 from ledger.system.paths import StorePaths, user_folder
+from mcp_server import agent
 from mcp_server.arguments import ArgumentReader
 from mcp_server.export_tool import export_inline, export_to_file
 from mcp_server.jsonrpc import build_failure, build_result, escape_surrogates, to_json
@@ -149,7 +150,7 @@ class _Service:
         return reply | ({"command": list(map(escape_surrogates, reply["command"]))} if error.command else {})
 
     def _find_tool(self, name: str) -> Tool:
-        if tool := self._options.tools.get(name):
+        if tool := self._options.answering.get(name):
             return tool
         if name not in TOOLS:
             raise InputError(f"Unknown tool {name[:100]!r}. The tools are: {', '.join(self._options.tools)}.")
@@ -202,7 +203,10 @@ class _Service:
             return [to_json(reply | extra)]
         with self._stores.use(user, caller.project, caller.client) as ledger:
             paths, bundle = self._stores.paths(user), list[str]()
-            if tool.name != "export":
+            if tool.name != "export" and self._options.profile == "agent":
+                reply = getattr(ledger, tool.name)(**agent.DEFAULTS.get(tool.name, {}) | keywords)
+                reply = agent.shorten(tool.name, reply, caller.project)
+            elif tool.name != "export":
                 reply = getattr(ledger, tool.name)(**keywords)
             elif keywords.pop("to_file", False):
                 keywords.pop("limit", None)  # It only keeps a reply small.

@@ -30,7 +30,7 @@ class Tool:
 
     def definition(self) -> dict[str, Any]:
         """Return its entry in the answer to `tools/list`."""
-        properties = {argument.name: argument.schema() for argument in self.arguments}
+        properties = {argument.name: argument.schema() for argument in self.arguments if argument.listed}
         schema: dict[str, Any] = {"type": "object", "properties": properties}
         if required := [argument.name for argument in self.arguments if argument.required]:
             schema["required"] = required
@@ -96,6 +96,7 @@ CORE = (
             SINCE,
             UNTIL,
             Argument("includeArchived", "boolean"),
+            Argument("minScore", "number"),
             CURSOR,
         ),
         uses_project=True,

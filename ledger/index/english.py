@@ -1,4 +1,6 @@
-"""English word lists for search. Other languages are searched by their words as written."""
+"""English word lists for search. They refine the ranking, and no other language depends on them."""
+
+import re
 
 STOP_WORDS = frozenset(
     """
@@ -11,15 +13,30 @@ STOP_WORDS = frozenset(
     """.split()  # noqa: SIM905
 )
 
-# Words common in advice and task descriptions. Two texts that share only these are unrelated.
+# Everyday words of advice, requests and small talk. They count for little, and name no topic by themselves.
 GENERAL_WORDS = STOP_WORDS | frozenset(
     """
-    add always another around avoid bad because best better change check create down ever every first fix
-    get give go going good help instead keep know last least less let like look make more most need never
-    new next now off old once one only out over own please put really right run same see set start still
-    sure take tell thing think through time try two under until up update use used using want way well
-    without work write wrong yet
+    actually add afternoon agree ago ahead almost alone along already alright always amazing another anything anyway
+    around ask avoid away awesome back bad because begin best better big bit brilliant btw bye came carry certainly
+    change check cheers come continue cool correct course create day definitely done down easy either else enough
+    even evening ever every everything exactly excellent explain fair far feel few find fine finish first fix forget
+    get give go going gone gonna good got great guess ha haha hang happen happy hello help hey hi hm hmm hold hope
+    huh idea indeed instead keep kind know last later least leave lesson less let like little lol look lot love
+    lovely make matter maybe mean mind minute mistake moment more morning most nah need never nevermind new next nice
+    night nope nothing now off oh ok okay old once one only oops out over own part perfect perhaps please pls
+    probably proceed put quick quite rather ready really right run said same say sec second see seem sense set show
+    simple something soon sorry sound start step still stop stuff sure take tell thank thanks thing think though
+    thought through thx time today tomorrow totally try two ugh under understand until up update use used using wait
+    want way welcome well whatever without wonder work worry wow write wrong yeah yep yes yet yup
     """.split()  # noqa: SIM905
+)
+
+QUESTION = re.compile(r"\?|\b(?:how|what|when|where|which|who|why)\b")
+
+# How a text announces that something is no longer as it was.
+CHANGE = re.compile(
+    r"\b(?:now|no longer|any ?more|instead|switched|moved|migrated|replace[ds]?|changed|renamed|raised|lowered"
+    r"|increased|reduced|bumped|upgraded|dropped|removed|retired|deprecated|as of|used to|the old|previous(?:ly)?)\b"
 )
 
 # Irregular forms, which no stemmer conflates: "what did she buy" is answered by "she bought".

@@ -32,7 +32,7 @@ TAG, REPEATED, BATCH, DAY = "\x01", "\x02", "\x03", "\x04"
 DAY_MS = 24 * 3600 * 1000
 
 _TERM_BITS = 31
-_DAY_KEYS = 1 << 40
+_DAY_KEYS, _START_KEYS = 1 << 40, 1 << 42
 _WITH_POSTINGS = "CROSS JOIN blocks b CROSS JOIN postings p ON p.id = b.first + t.id"
 
 
@@ -82,6 +82,11 @@ def _key(term: str) -> int:
     return _DAY_KEYS + int(term[1:]) if term[0] == DAY and term[1:] else crc32(stem(term).encode())
 
 
+def _start_key(term: str) -> int | None:
+    """Return a word's second key, which orders it by its first two letters."""
+    return _START_KEYS | ord(term[0]) << 21 | ord(term[1]) if len(term) > 2 and term.isalpha() else None
+
+
 def _intern(db: apsw.Connection, terms: Collection[str]) -> dict[str, int]:
     keys = {term: _key(term) for term in terms}
     known = f"SELECT t.word, t.id FROM stems s JOIN terms t ON t.id = s.term WHERE s.key {IN_LIST}"
@@ -89,7 +94,8 @@ def _intern(db: apsw.Connection, terms: Collection[str]) -> dict[str, int]:
     first = db.execute("SELECT ifnull(max(id), 0) + 1 FROM terms").get
     new = list(enumerate(sorted(keys.keys() - ids.keys()), first))
     db.executemany("INSERT INTO terms VALUES (?, ?)", new)
-    db.executemany("INSERT INTO stems VALUES (?, ?)", sorted((keys[term], id) for id, term in new))
+    rows = [(key, id) for id, term in new for key in (keys[term], _start_key(term)) if key is not None]
+    db.executemany("INSERT INTO stems VALUES (?, ?)", sorted(rows))
     return ids | {term: id for id, term in new}
 
 
@@ -112,7 +118,7 @@ def remove(db: apsw.Connection, positions: Collection[int]) -> None:
         f"SELECT * FROM terms t WHERE id {IN_LIST} AND NOT EXISTS (SELECT 1 FROM (SELECT 1) {_WITH_POSTINGS})"
     )
     for id, term in list(db.execute(sql, in_list(orphans))):
-        db.execute("DELETE FROM stems WHERE key = ? AND term = ?", (_key(term), id))
+        db.execute("DELETE FROM stems WHERE key IN (?, ?) AND term = ?", (_key(term), _start_key(term), id))
         db.execute("UPDATE terms SET word = ? WHERE id = ?", (" " * len(term.encode()), id))
 
 
@@ -159,3 +165,14 @@ def read_period(db: apsw.Connection, start: int, end: int) -> BitMap64:
                 [pos for (pos,) in db.execute("SELECT pos FROM all_memories WHERE at >= ? AND at < ?", rest)]
             )
     return found
+
+
+def list_words(db: apsw.Connection, start: str, lengths: range) -> list[str]:
+    """Return the indexed words that begin with these letters."""
+    first = _START_KEYS | ord(start[0]) << 21 | (ord(start[1]) if start[1:] else 0)
+    rows = db.execute(
+        "SELECT t.word FROM stems s CROSS JOIN terms t ON t.id = s.term WHERE s.key BETWEEN ? AND ?"
+        " AND instr(t.word, ?) = 1 AND length(t.word) BETWEEN ? AND ?",
+        (first, first if start[1:] else first | (1 << 21) - 1, start, lengths.start, lengths.stop - 1),
+    )
+    return [word for (word,) in rows]

@@ -20,12 +20,13 @@ from ledger.index.schema import (
     position_key,
     text_key,
 )
+from ledger.index.style import read_style
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import IN_LIST, LOG_SPAN, in_list, position
 from ledger.system.batches import batched
 
 _INSERT_MEMORY = (
-    "INSERT INTO all_memories (pos, id, at, text, type, category, project, leaf, length, asks, batch, decay_start,"
+    "INSERT INTO all_memories (pos, id, at, text, type, category, project, leaf, length, style, batch, decay_start,"
     " idle_since) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?12, ?12)"
 )
 _WEEKS = f"(?3 - idle_since) / {WEEK_MS}"
@@ -76,10 +77,12 @@ class Projection:
         for memory in memories:
             pos, leaf, _, data = memory
             length, terms[pos] = fulltext.list_terms(data)
-            asks = data["content"].rstrip().endswith(("?", "？", "؟"))
+            style = read_style(data)
             keys = data["id"], time_ms(data["createdAt"]), text_key(data["contentHash"]), data["type"]
             labels = label_key(data.get("category", "").casefold()), label_key(data.get("project"))
-            rows[_INSERT_MEMORY].append((pos, *keys, *labels, leaf, length, asks, batch, decay_start(memory)))
+            rows[_INSERT_MEMORY].append(
+                (pos, *keys, *labels, leaf, length, style, batch, decay_start(memory))
+            )
             for tag in data["tags"]:
                 rows["INSERT OR IGNORE INTO tags VALUES (?, ?)"].append((label_key(tag.casefold()), pos))
             if original := original_of(memory):

@@ -20,7 +20,7 @@ from ledger.store.database import BUSY_MS, WAL_LIMIT
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.tree import LOG_SPAN
 
-_REVISION = 1
+_REVISION = 2
 """Raise it when the same records would give other rows, as after a change to the tokenizer."""
 
 SCHEMA = f"""
@@ -37,7 +37,7 @@ SCHEMA = f"""
 
     CREATE TABLE all_memories (pos INTEGER PRIMARY KEY, id TEXT NOT NULL, at INTEGER NOT NULL, text INTEGER NOT NULL,
         type TEXT NOT NULL, category INTEGER, project INTEGER, leaf BLOB NOT NULL, length INTEGER NOT NULL,
-        asks INTEGER NOT NULL, batch INTEGER NOT NULL, decay_start INTEGER NOT NULL, idle_since INTEGER NOT NULL,
+        style INTEGER NOT NULL, batch INTEGER NOT NULL, decay_start INTEGER NOT NULL, idle_since INTEGER NOT NULL,
         fitness INTEGER NOT NULL DEFAULT {FULL}, accesses INTEGER NOT NULL DEFAULT 0,
         reinforcements INTEGER NOT NULL DEFAULT 0, archived INTEGER NOT NULL DEFAULT 0, replaced_by INTEGER,
         supersedes INTEGER NOT NULL DEFAULT 0,

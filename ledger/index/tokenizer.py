@@ -15,8 +15,8 @@ import Stemmer
 
 from ledger.index.english import FORMS, STOP_WORDS
 
-# Each term costs a pass over its postings, so a pasted page is searched by its first ones.
-MAX_TERMS = 64
+# A longer query is read at both ends, where a pasted error or a task says most.
+MAX_CHUNKS, MAX_TERMS = 3000, 6000
 MAX_PHRASE = 12
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana, Han, and Hangul, whose words carry their particles.
@@ -30,6 +30,7 @@ _SIGNED = re.compile(r"(?<![A-Za-z0-9_])([A-Za-z])(\+\+|#)(?![A-Za-z_+#])")
 SYMBOL = re.compile(r"[^\w\s]")
 _ASCII_WORD = re.compile(r"\w+")
 _ENDING = re.compile(r"(?<=\w)['’](?:s|t|d|m|re|ve|ll)\b", re.IGNORECASE)
+_PLAIN = re.compile(r"LATIN (SMALL|CAPITAL) (?:LETTER|LIGATURE) (?:DOTLESS )?([A-Z]|[AO]E)(?: WITH |$)")
 _STEMMER = Stemmer.Stemmer("english", 0)
 
 
@@ -45,6 +46,7 @@ class Query(NamedTuple):
     terms: tuple[Term, ...]
     short: bool
     """One or two words are a lookup, not a question: only memories that contain one may answer."""
+    cut: bool = False
 
 
 class _Folding(dict[int, str]):
@@ -61,6 +63,9 @@ class _Folding(dict[int, str]):
 def _fold_character(char: str) -> str:
     if "\u0300" <= char <= "\u036f":
         return ""
+    # These letters have no decomposition, but people type them without their marks too.
+    if plain := _PLAIN.match(unicodedata.name(char, "")):
+        return plain[2] if plain[1] == "CAPITAL" else plain[2].lower()
     # Variation selectors are marks, but only choose a glyph, as after an emoji.
     is_word = unicodedata.category(char)[0] in "LNM" and not (
         "\ufe00" <= char <= "\ufe0f" or char == "\u20e3"
@@ -137,20 +142,25 @@ def parse_query(text: str) -> Query:
     chunks = _SIGNED.sub(lambda signed: f"{_spell_signs(signed)}/", _ENDING.sub("", text)).split()
     terms: dict[tuple[str, ...], Term] = {}
     common: dict[tuple[str, ...], Term] = {}
-    for chunk in dict.fromkeys(chunks):
-        for term in _query_chunk(chunk):
+    distinct = list(dict.fromkeys(chunks))
+    if cut := len(distinct) > MAX_CHUNKS:
+        distinct = distinct[: MAX_CHUNKS // 2] + distinct[-MAX_CHUNKS // 2 :]
+    for chunk in distinct:
+        for term in _query_chunk(chunk[:MAX_TERMS]):
             # In capitals it is more likely a name: IT, US, WHO.
             is_common = term.spellings[0] in STOP_WORDS and not (len(chunk) > 1 and chunk.isupper())
             found = common if is_common else terms
             if not term.piece or term.spellings not in found:
                 found[term.spellings] = term
+        if len(terms) >= MAX_TERMS or len(chunk) > MAX_TERMS:
+            cut = True
         if len(terms) >= MAX_TERMS:
             break
     chosen = list((terms or common).values())[:MAX_TERMS]
     if len(chunks) <= 2:
-        return Query(tuple(chosen), short=True)
+        return Query(tuple(chosen), short=True, cut=cut)
     inflected = (Term(FORMS.get(term.spellings[0], term.spellings), term.piece) for term in chosen)
-    return Query(tuple(dict.fromkeys(inflected)), short=False)
+    return Query(tuple(dict.fromkeys(inflected)), short=False, cut=cut)
 
 
 def _query_chunk(chunk: str) -> Iterator[Term]:

@@ -54,3 +54,8 @@ def copy(old: apsw.Connection, new: apsw.Connection) -> None:
 
 def clear(db: apsw.Connection) -> None:
     db.execute("DELETE FROM vectors")
+
+
+def read(db: apsw.Connection, pos: int) -> bytes | None:
+    vector: bytes | None = db.execute("SELECT vector FROM vectors WHERE pos = ?", (pos,)).get
+    return vector

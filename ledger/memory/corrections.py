@@ -14,16 +14,17 @@ from ledger.index.queries import in_order, parse_cursor
 from ledger.memory import ids, paging, validation, write
 from ledger.memory.listing import list_page
 from ledger.memory.paging import Page, Window
+from ledger.memory.recall import take_hits
 from ledger.memory.relations import DERIVED_FROM, find_derivations, link
 from ledger.memory.render import CORRECTION_PARTS, render_entry
 from ledger.memory.replies import CorrectionStatsReply, Entry, ListReply, RememberReply, RepeatedMistake
-from ledger.search.overlap import rank_by_overlap
+from ledger.search.ranking import Search, rank
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.writer import Writer
 
 _TOP = 20
 _WEEKS = 104
-_LABELS = r"(?m)^(Avoid|Instead|Lesson): "  # in every antipattern, so irrelevant to any task
+MIN_ANTIPATTERN_SCORE = 0.45
 
 
 def build_correction(mistake: str, correction: str, lesson: str | None) -> tuple[str, Json]:
@@ -70,24 +71,19 @@ def create_antipattern(
 
 
 def check_antipatterns(
-    snapshot: Snapshot, task: str, window: Window
+    snapshot: Snapshot, search: Search, window: Window
 ) -> tuple[ListReply, list[VerifiedRecord]]:
-    failed: list[int] = []
-    antipatterns = _read_all(snapshot, "antipattern", True, failed)
-    known = list({memory.data["contentHash"]: memory for memory in antipatterns}.values())
-    texts = [" ".join((re.sub(_LABELS, "", m.data["content"]), *m.data["tags"])) for m in known]
+    validation.check_text("task", search.query)
+    filters = Filters(type="antipattern", active_only=True)
+    hits = rank(snapshot, search._replace(filters=filters), MIN_ANTIPATTERN_SCORE).hits
     (done,) = parse_cursor(window.cursor, 1) or (0,)
-    ranked = enumerate(rank_by_overlap(validation.check_text("task", task), texts), 1)
-    candidates = ((known[at].pos, (used,)) for used, at in ranked if used > done)
-    page = paging.take_page(snapshot, candidates, window, lambda _: True, render_entry)
-    page.withheld += failed
+    page = take_hits(snapshot, hits, (max(done, 0),), window, lambda m: filters.matches(m.data), render_entry)
     return paging.list_reply(snapshot, page), page.memories
 
 
-def _read_all(snapshot: Snapshot, type: str, active_only: bool, failed: list[int]) -> list[VerifiedRecord]:
-    filters = Filters(type=type, active_only=active_only)
-    found = paging.verify_candidates(snapshot, in_order(snapshot, filters), failed)
-    return [memory for memory, _, _ in found if filters.matches(memory.data)]
+def _read_corrections(snapshot: Snapshot, failed: list[int]) -> list[VerifiedRecord]:
+    found = paging.verify_candidates(snapshot, in_order(snapshot, Filters(type="correction")), failed)
+    return [memory for memory, _, _ in found]
 
 
 def get_corrections(snapshot: Snapshot, category: str | None, window: Window) -> ListReply:
@@ -100,7 +96,7 @@ def get_corrections(snapshot: Snapshot, category: str | None, window: Window) ->
 
 def correction_stats(snapshot: Snapshot) -> CorrectionStatsReply:
     page: Page[Entry] = Page()
-    corrections = _read_all(snapshot, "correction", False, page.withheld)
+    corrections = _read_corrections(snapshot, page.withheld)
     categories = Counter(memory.data.get("category", "uncategorized") for memory in corrections)
     weeks = Counter(
         "{}-W{:02}".format(*date.fromisoformat(m.data["createdAt"][:10]).isocalendar()) for m in corrections

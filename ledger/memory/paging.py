@@ -40,9 +40,9 @@ class Page(Generic[E]):
 
 
 def json_size(value: Any) -> int:
-    """Return a value's size as JSON in UTF-16 units, which is how most clients count."""
+    """Return a value's size as JSON in bytes, which follow tokens more closely than characters do."""
     text = _encode(value)
-    return len(text) if text.isascii() else len(text.encode("utf-16-le")) // 2
+    return len(text) if text.isascii() else len(text.encode())
 
 
 def truncate_to_fit(text: str, room: int) -> str:

@@ -2,59 +2,60 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING
 
-from ledger.errors import InputError
+from ledger.errors import InputError, sentences
+from ledger.format.record import MAX_CONTENT_BYTES
 from ledger.format.text import quoted
 from ledger.index import fulltext, queries
-from ledger.index.filters import Filters
+from ledger.index.fitness import MemoryState
 from ledger.index.queries import Candidate
 from ledger.index.schema import text_key
-from ledger.memory.paging import Page, Window, add_paging, json_size, take_page
+from ledger.memory.listing import Render
+from ledger.memory.paging import Page, Window, add_paging, json_size, take_page, truncate_to_fit
 from ledger.memory.render import render_entry
 from ledger.memory.replies import Entry, RecallReply
 from ledger.memory.validation import check_text
-from ledger.search.ranking import rank
+from ledger.search.passage import find_passage
+from ledger.search.ranking import Hit, Search, rank
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 
-if TYPE_CHECKING:
-    from ledger.search.semantic import Embedder
-
-MAX_QUERY = 10_000
+_MAX_ECHOED = 10_000
+_CUT = "The query is long, so only its most telling words were searched."
 _PROJECTS = 8
 _BY_WORDS, _BY_SUBSTRING = 0, 1
 
 
 def recall(
-    snapshot: Snapshot,
-    query: str,
-    filters: Filters,
-    window: Window,
-    project: str | None,
-    embedder: "Embedder | None",
+    snapshot: Snapshot, search: Search, window: Window, min_score: float, passage_chars: int | None
 ) -> tuple[RecallReply, list[VerifiedRecord]]:
-    if json_size(check_text("query", query)) > MAX_QUERY:
-        message = f"`query` is past the limit of {MAX_QUERY:,} characters. Pass only its keywords."
-        raise InputError(message, code="limit_exceeded")
+    query, filters = search.query, search.filters
+    if len(check_text("query", query)) > MAX_CONTENT_BYTES:
+        raise InputError("`query` is past the limit of 1 MiB. Pass only its keywords.", code="limit_exceeded")
+    if not 0 <= min_score <= 1:
+        raise InputError(
+            "`minScore` must lie between 0 and 1. Leave it out, or try 0.5 for good matches only."
+        )
+    echoed = truncate_to_fit(query, _MAX_ECHOED)
     if window.chars:
-        window = window._replace(chars=window.chars - json_size(query))
-    page = _search(snapshot, query, filters, window, project, embedder)
+        window = window._replace(chars=window.chars - json_size(echoed))
+    page, notes = _search(snapshot, search, window, min_score, passage_chars)
     reply: RecallReply = {
         "status": "found" if page.entries else "not_found",
-        "query": query,
+        "query": echoed,
         "count": len(page.entries),
         "totalEntries": queries.total_memories(snapshot),
         "entries": page.entries,
     }
     if not page.entries and filters.active_only and not window.cursor and queries.has_inactive(snapshot):
-        everything = replace(filters, active_only=False)
-        if hidden := _search(snapshot, query, everything, Window(window.limit), project, embedder).entries:
+        everything = search._replace(filters=replace(filters, active_only=False))
+        if hidden := _search(snapshot, everything, Window(window.limit), min_score, None)[0].entries:
             reply["archivedMatches"] = len(hidden)
-            reply["note"] = "Only archived or superseded memories match. Pass includeArchived to see them."
+            notes.append("Only archived or superseded memories match. Pass includeArchived to see them.")
     if not page.entries and filters.project and (note := _check_project(snapshot, filters.project)):
-        reply["note"] = note
+        notes.append(note)
+    if notes:
+        reply["note"] = sentences(*notes)
     return add_paging(snapshot, page, reply), page.memories
 
 
@@ -70,57 +71,59 @@ def _check_project(snapshot: Snapshot, project: str) -> str | None:
 
 
 def _search(
-    snapshot: Snapshot,
-    query: str,
-    filters: Filters,
-    window: Window,
-    project: str | None,
-    embedder: "Embedder | None",
-) -> Page[Entry]:
+    snapshot: Snapshot, search: Search, window: Window, min_score: float, passage_chars: int | None
+) -> tuple[Page[Entry], list[str]]:
     mode, done = queries.parse_cursor(window.cursor, 2) or (_BY_WORDS, 0)
-    done, needle, withheld = max(done, 0), query.strip(), []
+    done, needle, filters = max(done, 0), search.query.strip(), search.filters
+    page: Page[Entry] = Page()
+    notes = []
+
+    def render(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
+        entry = render_entry(snapshot, memory, state)
+        if passage_chars is not None and len(entry["content"]) > passage_chars:
+            entry["content"], entry["truncated"] = find_passage(entry["content"], needle, passage_chars), True
+        return entry
+
     if needle and mode == _BY_WORDS:
-        count = done + (window.limit if 0 <= window.limit < 1000 else 1000) + 5
-        best = partial(rank, snapshot, query, filters, project=project, embedder=embedder)
-        ranked = _iter_ranked(best, count)
-        page = _take_distinct(snapshot, ranked, (mode, done), window, lambda m: filters.matches(m.data))
+        ranking = rank(snapshot, search, min_score)
+        notes += [_CUT] * ranking.cut
+        page = take_hits(
+            snapshot, ranking.hits, (mode, done), window, lambda m: filters.matches(m.data), render
+        )
         if page.entries or done:
-            return page
-        withheld = page.withheld
+            return page, notes
 
     def matches(memory: VerifiedRecord) -> bool:
         texts = (memory.data["content"], *memory.data["tags"])
         return filters.matches(memory.data) and any(needle.lower() in text.lower() for text in texts)
 
+    score = min(len(needle) / 20, 0.5) if needle else 1  # a short string occurs by chance
+    if score < min_score:
+        return page, notes
     among = fulltext.find_substring(snapshot.index, needle) if needle else None
-    newest = (pos for pos, _ in queries.in_order(snapshot, filters, among=among))
-    fallback = _take_distinct(snapshot, newest, (_BY_SUBSTRING, done), window, matches)
-    fallback.withheld = list(dict.fromkeys(withheld + fallback.withheld))
-    return fallback
+    newest = (Hit(pos, score) for pos, _ in queries.in_order(snapshot, filters, among=among))
+    fallback = take_hits(snapshot, newest, (_BY_SUBSTRING, done), window, matches, render)
+    fallback.withheld = list(dict.fromkeys(page.withheld + fallback.withheld))
+    return fallback, notes
 
 
-def _iter_ranked(best: Callable[..., list[int]], count: int) -> Iterator[int]:
-    """Yield ranked positions, asking for more only if duplicates or failed records have used up the first."""
-    seen: set[int] = set()
-    while True:
-        positions = best(count=count)
-        yield from (pos for pos in positions if pos not in seen)
-        if len(positions) < count:
-            return
-        seen.update(positions)
-        count *= 8
-
-
-def _take_distinct(
+def take_hits(
     snapshot: Snapshot,
-    positions: Iterator[int],
-    cursor: tuple[int, int],
+    hits: Iterator[Hit],
+    cursor: tuple[int, ...],
     window: Window,
     matches: Callable[[VerifiedRecord], bool],
+    render: Render,
 ) -> Page[Entry]:
-    """Take a page of texts that earlier pages lacked. A cursor is the search mode and the candidates consumed."""
-    mode, done = cursor
-    seen = queries.text_keys(snapshot, islice(positions, done)) if done else set()
+    """Take a page of texts that earlier pages lacked. A cursor ends with the number of hits consumed."""
+    *mode, done = cursor
+    seen = queries.text_keys(snapshot, (hit.pos for hit in islice(hits, done))) if done else set()
+    reached: dict[int, Hit] = {}
+
+    def iter_candidates() -> Iterator[Candidate]:
+        for used, hit in enumerate(hits, done + 1):
+            reached[hit.pos] = hit
+            yield hit.pos, (*mode, used)
 
     def is_new(memory: VerifiedRecord) -> bool:
         text = text_key(memory.data["contentHash"])
@@ -129,5 +132,14 @@ def _take_distinct(
         seen.add(text)
         return True
 
-    candidates: Iterator[Candidate] = ((pos, (mode, used)) for used, pos in enumerate(positions, done + 1))
-    return take_page(snapshot, candidates, window, is_new, render_entry)
+    def render_with_score(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
+        entry = render(snapshot, memory, state)
+        entry["score"] = round(reached[memory.pos].score, 2)
+        return entry
+
+    page = take_page(snapshot, iter_candidates(), window, is_new, render_with_score)
+    shown = {memory.pos: memory for memory in page.memories}
+    for memory, entry in zip(page.memories, page.entries, strict=True):
+        if (newer := reached[memory.pos].newer) in shown:
+            entry["newer"] = shown[newer].data["id"]
+    return page

@@ -43,6 +43,9 @@ class _Memory(TypedDict):
 
 
 class Entry(_Memory):
+    score: NotRequired[float]
+    newer: NotRequired[str]
+    """A later look-alike, which is among the entries too."""
     log: NotRequired[str]
     archived: NotRequired[bool]
     target: NotRequired[str]
@@ -91,7 +94,14 @@ class Superseding(Reply):
     note: NotRequired[str]
 
 
+class SimilarMemory(TypedDict):
+    id: str
+    date: str
+    content: str
+
+
 class RememberReply(Superseding):
+    similar: NotRequired[list[SimilarMemory]]
     status: str
     id: str
     contentHash: str

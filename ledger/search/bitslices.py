@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pyroaring import BitMap64
 
 _CHUNK = 64
+_STEPS = 63  # how finely weights are rounded
 
 
 def add_up(weighted: Iterable[tuple[int, BitMap64]]) -> list[BitMap64]:
@@ -26,6 +27,17 @@ def add_up(weighted: Iterable[tuple[int, BitMap64]]) -> list[BitMap64]:
             total = total ^ addend
         slices.append(total)
     return slices
+
+
+def rank_by_sum(
+    terms: Sequence[tuple[float, BitMap64]], among: BitMap64, sums: dict[int, float]
+) -> Iterator[int]:
+    """Yield positions by the sum of their terms' weights, highest first, and put each sum in `sums`."""
+    unit = max((weight for weight, _ in terms), default=1) / _STEPS
+    slices = add_up((max(round(weight / unit), 1), postings) for weight, postings in terms)
+    for total, positions in descending(slices, among):
+        sums.update(dict.fromkeys(positions, total * unit))
+        yield from positions
 
 
 def descending(slices: Sequence[BitMap64], among: BitMap64) -> Iterator[tuple[int, Sequence[int]]]:

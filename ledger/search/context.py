@@ -1,4 +1,7 @@
-"""Score memories together with those written around them: an answer often lacks the words of its question."""
+"""Score the turns of a dialogue together: an answer often lacks the words of its question.
+
+Saved facts stand alone, since what an agent saves minutes apart is usually unrelated.
+"""
 
 from collections.abc import Sequence
 from functools import cache
@@ -6,6 +9,7 @@ from itertools import pairwise
 
 from pyroaring import BitMap64
 
+from ledger.index.style import ANNOUNCES_CHANGE, ASKS, SPEAKER_SHIFT
 from ledger.search.features import FeatureReader, Features
 from ledger.search.term_weights import WeightedTerm
 from ledger.store.tree import LOG_SPAN
@@ -20,15 +24,19 @@ SESSION_MS = 30 * 60_000
 def add_context(
     seeds: Sequence[Features], terms: Sequence[WeightedTerm], rows: FeatureReader
 ) -> dict[int, float]:
-    """Score the seeds and their neighbours. A term counts once: a memory's own, or its best neighbour's share."""
-    runs, features = rows.load_neighbours([seed.pos for seed in seeds]), rows.cache
+    """Score the turns around the seeds. A term counts once: a memory's own, or its best neighbour's share."""
+    runs = rows.load_neighbours([seed.pos for seed in seeds if seed.style & ~ANNOUNCES_CHANGE])
+    features = rows.cache
     before: dict[int, int] = {}
     for run in runs:
-        before.update(pairwise(reversed(run)))
+        known = filter(None, map(features.get, run))
+        before.update(
+            (later.pos, earlier.pos) for earlier, later in pairwise(known) if _continues(earlier, later)
+        )
     after = {earlier: later for later, earlier in before.items()}
 
     # A set of terms is an integer, with a bit for each.
-    masks = {pos: 0 for run in runs for pos in run if pos in features}
+    masks = dict.fromkeys((*before, *after), 0)
     present = BitMap64(masks)
     for number, term in enumerate(terms):
         for pos in present & term.postings:
@@ -42,15 +50,21 @@ def add_context(
         score, previous, following = weigh(own) * row.length_norm, before.get(pos, -1), after.get(pos, -1)
         neighbours = previous, before.get(previous, -1), following, after.get(following, -1)
         for other, share in zip(neighbours, SHARES, strict=True):
-            if (borrowed := masks.get(other, 0) & lacking) and _same_session(row, lender := features[other]):
-                lacking ^= borrowed
-                is_answer = lender.asks and other == previous
+            if borrowed := masks.get(other, 0) & lacking:
+                lacking, lender = lacking ^ borrowed, features[other]
+                is_answer = lender.style & ASKS and other == previous
                 score += (ANSWER_SHARE if is_answer else share) * lender.length_norm * weigh(borrowed)
         if score:
             scores[pos] = score
     return scores
 
 
-def _same_session(one: Features, other: Features) -> bool:
-    same_log = one.pos ^ other.pos < LOG_SPAN
-    return same_log and abs(one.at - other.at) <= SESSION_MS and one.project == other.project
+def _continues(earlier: Features, later: Features) -> bool:
+    """Return whether a memory replies to the one before it: that one asks, or they have different speakers."""
+    one, other = earlier.style >> SPEAKER_SHIFT, later.style >> SPEAKER_SHIFT
+    return (
+        bool((one and other and one != other) or earlier.style & ASKS)
+        and abs(earlier.at - later.at) <= SESSION_MS
+        and earlier.project == later.project
+        and earlier.pos ^ later.pos < LOG_SPAN
+    )

@@ -28,16 +28,17 @@ _YEARS_BACK = 10
 _MAX_DATES = 4
 
 
-def parse_date_spans(query: str, now: datetime) -> list[Span]:
-    """Return the spans that a query names. Dates are in UTC, like memories'; relative ones use `now`'s zone."""
+def split_dates(query: str, now: datetime) -> tuple[list[Span], str]:
+    """Return the spans that a query names, and its other words. Only relative dates use `now`'s zone, not UTC."""
     text = " ".join(query[:2000].casefold().split())
     if not _PREFILTER.search(text):
-        return []
+        return [], text
     dates = [[_parse_relative(match, now)] for match in re.finditer(_RELATIVE, text)]
+    text = re.sub(_RELATIVE, "|", text)
     for pattern in _DATES:
         dates += [list(_parse_date(m.groupdict(), now)) for m in re.finditer(rf"\b{pattern}\b", text)]
         text = re.sub(rf"\b{pattern}\b", "|", text)
-    return [(_to_ms(start), _to_ms(end)) for date in dates[:_MAX_DATES] for start, end in date]
+    return [(_to_ms(start), _to_ms(end)) for date in dates[:_MAX_DATES] for start, end in date], text
 
 
 def _parse_date(parts: dict[str, str | None], now: datetime) -> Iterator[tuple[datetime, datetime]]:

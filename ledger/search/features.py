@@ -5,13 +5,16 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 import apsw
+from pyroaring import BitMap64
 
 from ledger.index.filters import Filters
 from ledger.index.schema import label_key
+from ledger.index.style import ASKS, SPEAKER_SHIFT
 from ledger.store.tree import in_list
 
-OTHER_PROJECT, NO_PROJECT = 0.7, 0.9
-LONG = 60  # words
+OTHER_PROJECT, NO_PROJECT = 0.35, 0.9
+UNCHANGED = 0.88  # for a fact that announces no change, since one that does is likelier to be current
+LONG, LONG_TURN = 25, 60  # words
 
 _NEIGHBOURS = """SELECT (SELECT pos FROM memories WHERE pos < j.value ORDER BY pos DESC LIMIT 1, 1),
     (SELECT max(pos) FROM memories WHERE pos < j.value), j.value,
@@ -24,7 +27,7 @@ class Features(NamedTuple):
     at: int
     text: int
     project: int | None
-    asks: bool
+    style: int
     length: int
     prior: float  # the score's factor for project and fitness, at most 1
     length_norm: float  # likewise for length
@@ -36,22 +39,33 @@ class FeatureReader:
     def __init__(self, db: apsw.Connection, filters: Filters, project: str | None) -> None:
         self.db = db
         self.project = label_key(project)
+        self.filters = filters
         self.where, self.params = filters.sql()
         self.cache: dict[int, Features] = {}
 
     def load(self, positions: Iterable[int]) -> None:
         wanted = in_list(sorted(set(positions).difference(self.cache)))
-        for pos, at, text, project, fitness, length, asks in self.db.execute(
-            "SELECT m.pos, m.at, m.text, m.project, m.fitness, m.length, m.asks"
+        for pos, at, text, project, fitness, length, style in self.db.execute(
+            "SELECT m.pos, m.at, m.text, m.project, m.fitness, m.length, m.style"
             f" FROM json_each(?) j CROSS JOIN memories m ON m.pos = j.value WHERE {self.where}",
             (*wanted, *self.params),
         ):
             prior = 0.5 + fitness / 2_000_000
             if self.project and project != self.project:
                 prior *= OTHER_PROJECT if project else NO_PROJECT
+            prior *= 1 if style & ~ASKS else UNCHANGED
             # A long text matches more terms by chance.
-            length_norm = 1.0 if length <= LONG else (LONG / length) ** 0.25
-            self.cache[pos] = Features._make((pos, at, text, project, asks, length, prior, length_norm))
+            long = LONG_TURN if style >> SPEAKER_SHIFT else LONG
+            length_norm = 1.0 if length <= long else (long / length) ** 0.25
+            self.cache[pos] = Features._make((pos, at, text, project, style, length, prior, length_norm))
+
+    def narrow(self, candidates: BitMap64) -> BitMap64:
+        """Apply the filters at once if an index makes that cheap, which saves reading most candidates' rows."""
+        filters = self.filters
+        if len(candidates) > 500 and (filters.tag or filters.category or filters.type not in (None, "fact")):
+            rows = self.db.execute(f"SELECT pos FROM memories m WHERE {self.where}", self.params)
+            return candidates & BitMap64(pos for (pos,) in rows)
+        return candidates
 
     def select(self, positions: Iterable[int], batch: int) -> Iterator[Features]:
         """Yield the memories that pass the filters, in the order given, reading them lazily."""

@@ -12,7 +12,6 @@ import apsw
 import numpy as np
 from numpy.typing import NDArray
 
-from ledger.search.embedding import Vector
 from ledger.store.tree import IN_LIST, in_list
 
 RESCORED = 300
@@ -49,11 +48,11 @@ class Similarity:
     """The cosine similarity of one snapshot's memories to one query."""
 
     def __init__(
-        self, db: apsw.Connection, signs: SignIndex, query: Vector, unsaved: Mapping[int, bytes]
+        self, db: apsw.Connection, signs: SignIndex, query: bytes, unsaved: Mapping[int, bytes]
     ) -> None:
         self._db = db
         self._signs = signs
-        self._query = query
+        self._query = np.frombuffer(query, np.int8)
         self._unsaved = unsaved
         self._cosines: dict[int, float] = {}
 

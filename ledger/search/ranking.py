@@ -1,97 +1,174 @@
 """Rank the memories that match a query. docs/search.md explains the score.
 
 1. Each memory's own terms and date make its base score.
-2. The best of them, the seeds, are scored again together with the memories written around them.
-3. Semantic similarity is blended in, if enabled, and project and fitness scale the result.
+2. Among the best of them, the turns of a dialogue are scored again together with those around them.
+3. Semantic similarity is added, if enabled, and project and fitness scale the result.
+4. The first hits bring their later look-alikes along.
 
 Only the index is read, so the caller must verify the records at the positions returned.
 """
 
 import heapq
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain, islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from pyroaring import BitMap64
 
-from ledger.index import fulltext
+from ledger.index import fulltext, queries
+from ledger.index.english import QUESTION
 from ledger.index.filters import Filters
+from ledger.index.style import ANNOUNCES_CHANGE
 from ledger.index.tokenizer import Query, parse_query
 from ledger.search import bitslices
 from ledger.search.context import add_context
-from ledger.search.dates import parse_date_spans
+from ledger.search.dates import split_dates
 from ledger.search.features import FeatureReader, Features
-from ledger.search.term_weights import WeightedTerm, weigh_terms
+from ledger.search.lookalikes import find_lookalikes
+from ledger.search.term_weights import WeightedTerm, is_general, weigh_terms
 from ledger.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from ledger.search.nearest import Similarity
     from ledger.search.semantic import Embedder
 
-LEXICAL_WEIGHT = 2  # what matching all of a query's terms is worth, in cosines
+HALF = 0.6  # the strength that scores 0.5
+LEXICAL_SHARE = 0.5  # of the strength by words, when a cosine is added to it
+TURN_FACTOR = 1.6  # then the words of a turn count for more, since its vector lacks its context
+SMALL_TALK = 0.25  # the factor for a query whose words name no topic
 MIN_COSINE = 0.2  # the least at which a memory with no matching term is returned
-PINNED, TOP = 3, 10  # the best PINNED lexical hits always stay within the first TOP results
+KEPT, TOP = 3, 10  # the best KEPT lexical hits always stay within the first TOP results
+WITH_NEWER = 2  # how many of the first hits are checked for a later look-alike
+WEAKLY_ALIKE = 0.45  # enough for the first hit, if the later memory announces a change
+OVERTAKES_FROM = 0.5  # the share of a hit's score that such a look-alike needs, to go before it
 
-# These bound the work in a large store. None depends on `count`, so every page of a result has one order.
-WEIGHT_STEPS = 127  # how finely base scores are rounded
+# These bound the work in a large store. None depends on the page, so every page of a result has one order.
 POOL = 50
 LARGEST_POOL = 1000
 SEEDS = 20
 
+_ID = re.compile(r"\bmem_[0-9a-f]{4,16}\b")
+
 Scores = dict[int, float]
 
 
-def rank(
-    snapshot: Snapshot,
-    query: str,
-    filters: Filters,
-    *,
-    project: str | None,
-    count: int,
-    embedder: "Embedder | None",
-) -> list[int]:
-    """Return up to `count` positions, best first. Duplicates come after all distinct texts."""
-    parsed = parse_query(query)
-    if not parsed.terms:
-        return []
-    rows = FeatureReader(snapshot.index, filters, project)
-    spans = parse_date_spans(query, datetime.now().astimezone())
-    terms = weigh_terms(snapshot, parsed, spans)
+class Search(NamedTuple):
+    query: str
+    filters: Filters
+    project: str | None = None
+    embedder: "Embedder | None" = None
+
+
+class Hit(NamedTuple):
+    pos: int
+    score: float
+    """From 0 to 1."""
+    newer: int | None = None
+
+
+class Ranking(NamedTuple):
+    hits: Iterator[Hit]
+    """Best first. Duplicates come after all distinct texts."""
+    cut: bool
+    """The query was too long for all its words to be searched."""
+
+
+def rank(snapshot: Snapshot, search: Search, min_score: float = 0) -> Ranking:
+    query, rows = parse_query(search.query), FeatureReader(snapshot.index, search.filters, search.project)
+    named = [Hit(row.pos, 1) for row in rows.select(_find_named(snapshot, search.query), POOL)]
+    spans, rest = split_dates(search.query, datetime.now().astimezone())
+    terms, total, cut = weigh_terms(snapshot, query, spans)
+    if spans and all(map(is_general, parse_query(rest).terms)):
+        # It asks for the memories of a time, such as "what did we do yesterday".
+        period = BitMap64().union(*(fulltext.read_period(snapshot.index, *span) for span in spans))
+        terms, total = [WeightedTerm("word", 2, period), *(term for term in terms if term.kind != "date")], 2
+        topical = 1.0
+    else:
+        topical = _weigh_topic(search.query, query)
+    scale: float = (total + 2) ** -0.4  # a longer query matches more by chance
 
     base: Scores = {}
-    size = LARGEST_POOL if parsed.short else POOL
-    hits = rows.select(_find_hits(terms, parsed.short, base), size)
-    pool = _take_pool(hits, base, size)
-    scores = {row.pos: base[row.pos] * row.length_norm for row in pool}
-    if parsed.short:
-        _weigh_by_density(snapshot, parsed, scores, rows)
-    lexical = _score_words(scores, terms, rows)
-    if not parsed.short:
-        seeds = list(islice(_distinct(_best_first(scores, rows)), SEEDS))
-        scores |= add_context(seeds, terms, rows)
-    if embedder and (similarity := embedder.similarity(snapshot, query)):
-        scores = _blend(scores, sum(term.weight for term in terms), similarity, rows)
+    size = LARGEST_POOL if query.short else POOL
+    wanted = [term.postings for term in terms if term.kind == "word" or not query.short]
+    candidates = rows.narrow(BitMap64().union(BitMap64(), *wanted))
+    matches = rows.select(bitslices.rank_by_sum([term[1:] for term in terms], candidates, base), size)
+    scores = {row.pos: base[row.pos] * row.length_norm for row in _take_pool(matches, base, size)}
+    if query.short:
+        _weigh_by_density(snapshot, query, scores, rows)
+    lexical, ranked = _score_words(scores, terms, rows), _best_first(scores, rows)
+    turns = {} if query.short else add_context(list(islice(_distinct(ranked), SEEDS)), terms, rows)
+    scores |= turns
+    similarity = query.terms and search.embedder and search.embedder.similarity(snapshot, search.query)
+    if similarity:
+        scale *= LEXICAL_SHARE
+        scores |= {pos: TURN_FACTOR * score for pos, score in turns.items()}
+        scores = _add_cosines(scores, scale, similarity, rows)
+    ranked = _best_first(scores, rows) if turns or similarity else ranked
 
-    ranked = _best_first(scores, rows)
-    best_lexical = sorted((row for row in ranked if row.pos in lexical), key=lambda row: -lexical[row.pos])
-    ordered = _distinct(chain(ranked, (row for row in hits if row.pos not in scores)))
+    def score(row: Features) -> float:
+        strength = (scores.get(row.pos) or base[row.pos] * row.length_norm) * row.prior * scale * topical
+        return strength / (strength + HALF)
+
+    def iter_rest() -> Iterator[Features]:
+        for row in matches:
+            if (most := base[row.pos] * scale * topical) / (most + HALF) < min_score:
+                return
+            if row.pos not in scores:
+                yield row
+
+    ordered = _distinct(row for row in chain(ranked, iter_rest()) if not min_score or score(row) >= min_score)
     top = list(islice(ordered, TOP))
-    return list(islice(_unique_positions(chain(_pin_lexical_hits(best_lexical, top), ordered)), count))
+    if turns or similarity:
+        best = sorted((row for row in ranked if row.pos in lexical), key=lambda row: -lexical[row.pos])
+        top = _keep_lexical_hits(
+            [row for row in islice(_distinct(best), KEPT) if score(row) >= min_score], top
+        )
+    first = _add_newer(snapshot, search, [Hit(row.pos, score(row)) for row in top], turns)
+    return Ranking(_unique(chain(named, first, (Hit(row.pos, score(row)) for row in ordered))), cut)
 
 
-def _find_hits(terms: Sequence[WeightedTerm], words_only: bool, scores: Scores) -> Iterator[int]:
-    """Yield the memories that match any term, or any whole word, by base score, which is added to `scores`."""
-    unit = max((term.weight for term in terms if term.postings), default=1) / WEIGHT_STEPS
-    slices = bitslices.add_up((max(round(term.weight / unit), 1), term.postings) for term in terms)
-    wanted = (term.postings for term in terms if term.kind == "word" or not words_only)
-    for total, positions in bitslices.descending(slices, BitMap64().union(*wanted)):
-        scores.update(dict.fromkeys(positions, total * unit))
-        yield from positions
+def _weigh_topic(text: str, query: Query) -> float:
+    """Discount small talk: everyday words alone, or a remark with just one other, such as "great, ship it"."""
+    topics = sum(not is_general(term) for term in query.terms)
+    is_remark = topics == 1 and not query.short and not QUESTION.search(text.lower())
+    return SMALL_TALK if not topics else 2 * SMALL_TALK if is_remark else 1
 
 
-def _by_score(scores: Scores) -> list[int]:
-    return sorted(sorted(scores, reverse=True), key=scores.__getitem__, reverse=True)
+def _find_named(snapshot: Snapshot, query: str) -> Iterator[int]:
+    """Yield the memories whose ids the query holds, or is."""
+    for start in _ID.findall(query)[:TOP]:
+        yield from queries.find_by_id(snapshot, start, f"{start}g", None, 2)
+    if len(words := query.split(maxsplit=1)) == 1:
+        yield from queries.find_by_id(snapshot, words[0], words[0], None, 2)
+
+
+def _add_newer(snapshot: Snapshot, search: Search, hits: list[Hit], turns: Scores) -> Iterator[Hit]:
+    """Put a later look-alike beside its hit: before it, if it clearly announces a change, and otherwise after it."""
+    strong = [
+        hit.pos for hit in hits[:WITH_NEWER] if hit.score >= 0.8 * hits[0].score and hit.pos not in turns
+    ]
+    memories, scores = snapshot.verify(strong) if strong else {}, dict(hit[:2] for hit in hits)
+    for hit in hits:
+        found = []
+        if memory := memories.get(hit.pos):
+            found = find_lookalikes(snapshot, memory, search.embedder, later=True, filters=search.filters)
+        for likeness, newer in found:
+            changes = newer.style & ANNOUNCES_CHANGE
+            if likeness >= 1 or (likeness >= WEAKLY_ALIKE and changes and hit == hits[0]):
+                pair = [
+                    hit._replace(newer=newer.pos),
+                    Hit(newer.pos, max(scores.get(newer.pos, 0), hit.score)),
+                ]
+                yield from (
+                    reversed(pair)
+                    if changes and likeness >= 1 and scores.get(newer.pos, 0) >= OVERTAKES_FROM * hit.score
+                    else pair
+                )
+                break
+        else:
+            yield hit
 
 
 def _take_pool(hits: Iterator[Features], base: Scores, size: int) -> list[Features]:
@@ -136,16 +213,14 @@ def _score_words(scores: Scores, terms: Sequence[WeightedTerm], rows: FeatureRea
     return lexical
 
 
-def _blend(scores: Scores, most: float, similarity: "Similarity", rows: FeatureReader) -> Scores:
-    """Blend in cosines. Lexical scores count as a share of `most`, so similarity decides among weak matches."""
+def _add_cosines(scores: Scores, scale: float, similarity: "Similarity", rows: FeatureReader) -> Scores:
     nearest = [row.pos for row in islice(rows.select(similarity.nearest(), POOL), POOL)]
     cosines = similarity.score([*scores, *nearest])
-    # A memory that has no vector yet is assumed to be as similar as its lexical score suggests.
-    blended = {pos: (LEXICAL_WEIGHT + (pos not in cosines)) * score / most for pos, score in scores.items()}
-    for nth, pos in enumerate(_by_score(cosines), 1):
-        if pos in scores or cosines[pos] >= MIN_COSINE:
-            # Cosines lie close together, so the very nearest also get a reciprocal-rank bonus.
-            blended[pos] = blended.get(pos, 0) + max(cosines[pos], 0) + 1 / nth
+    # A memory that has no vector yet is assumed to be as similar as its words suggest.
+    blended = {pos: score if pos in cosines else score / LEXICAL_SHARE for pos, score in scores.items()}
+    for pos, cosine in cosines.items():
+        if pos in scores or cosine >= MIN_COSINE:
+            blended[pos] = blended.get(pos, 0) + max(cosine, 0) / scale
     return blended
 
 
@@ -170,19 +245,18 @@ def _distinct(ranked: Iterable[Features]) -> Iterator[Features]:
     yield from duplicates
 
 
-def _pin_lexical_hits(best_lexical: Sequence[Features], top: Sequence[Features]) -> list[Features]:
+def _keep_lexical_hits(best: Sequence[Features], top: Sequence[Features]) -> list[Features]:
     """Move the best lexical hits into the top rows, so that context never buries them."""
-    pinned = {row.text: row for row in reversed(list(islice(_distinct(best_lexical), PINNED)))}
-    shown = {row.text for row in top}
-    missing = [row for text, row in reversed(pinned.items()) if text not in shown]
-    others = [row for row in top if row.text not in pinned]
+    kept, shown = {row.text: row for row in reversed(best)}, {row.text for row in top}
+    missing = [row for text, row in reversed(kept.items()) if text not in shown]
+    others = [row for row in top if row.text not in kept]
     displaced = others[len(others) - len(missing) :]
     return [*(row for row in top if row not in displaced), *missing, *displaced]
 
 
-def _unique_positions(ranked: Iterable[Features]) -> Iterator[int]:
+def _unique(hits: Iterable[Hit]) -> Iterator[Hit]:
     seen = set()
-    for row in ranked:
-        if row.pos not in seen:
-            seen.add(row.pos)
-            yield row.pos
+    for hit in hits:
+        if hit.pos not in seen:
+            seen.add(hit.pos)
+            yield hit

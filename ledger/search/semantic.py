@@ -16,7 +16,7 @@ from ledger.index.queries import total_memories
 from ledger.index.store import Store
 from ledger.index.vectors import SETTING, Setting
 from ledger.keydir.state import IMPORTING
-from ledger.store.snapshot import Snapshot
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.system.locks import FileLock
 from ledger.system.progress import Progress, no_progress
 
@@ -115,7 +115,10 @@ class Embedder:
         self._unsaved: dict[bytes, bytes] = {}
         self._cursors: tuple[object, dict[int, int]] = (None, {})
 
-    def similarity(self, snapshot: Snapshot, query: str) -> "Similarity | None":
+    def similarity(
+        self, snapshot: Snapshot, query: str, memory: VerifiedRecord | None = None
+    ) -> "Similarity | None":
+        """Compare memories with a text. If that is a memory's, pass it too, and its vector is reused."""
         self.warning = None
         if not (setting := Setting.of(snapshot.state)):
             return None
@@ -135,7 +138,8 @@ class Embedder:
             for record in newest
         }
         by_position = {record.pos: unsaved[record.leaf] for record in newest}
-        return Similarity(snapshot.index, signs, model.embed(query), by_position)
+        known = memory and (by_position.get(memory.pos) or vectors.read(snapshot.index, memory.pos))
+        return Similarity(snapshot.index, signs, known or model.embed(query).tobytes(), by_position)
 
     def catch_up(self, stop: Callable[[], bool] = lambda: False) -> None:
         """Embed the memories that have no vector, on one core, unless another process is. Cheap when idle."""

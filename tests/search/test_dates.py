@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
-from ledger.search.dates import parse_date_spans
+from ledger.search.dates import split_dates
 
 NOW = datetime(2026, 3, 11, 9, tzinfo=UTC)  # a Wednesday
 
@@ -10,7 +10,7 @@ NOW = datetime(2026, 3, 11, 9, tzinfo=UTC)  # a Wednesday
 def spans(query, now=NOW):
     return [
         " ".join(datetime.fromtimestamp(ms / 1000, UTC).isoformat()[:13].removesuffix("T00") for ms in span)
-        for span in parse_date_spans(query, now)
+        for span in split_dates(query, now)[0]
     ]
 
 

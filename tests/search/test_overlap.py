@@ -1,5 +1,4 @@
 import pytest
-
 from ledger.search.overlap import rank_by_overlap
 
 # Each antipattern, and a task in other words that shares its key terms. Model-labelled.

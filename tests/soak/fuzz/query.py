@@ -5,12 +5,12 @@ from types import SimpleNamespace
 
 import apsw
 from ledger.memory.open import PROJECTIONS
+from ledger.search.overlap import rank_by_overlap
 from ledger.search.postings import Postings
 
 from ledger.index import fulltext
 from ledger.index.tokenizer import MAX_TERMS, parse_query
 from ledger.search.dates import parse_date_spans
-from ledger.search.overlap import rank_by_overlap
 from ledger.search.term_weights import weigh_terms
 from ledger.store.database import create_tables
 

@@ -1,0 +1,92 @@
+"""Find the memories of one project that seem to be about the same thing as a given one.
+
+Ranking cannot tell an update from a sibling, such as the staging port and the production port. So look-alikes
+are only shown together, and the reader decides.
+"""
+
+import math
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from pyroaring import BitMap64
+
+from ledger.index import fulltext
+from ledger.index.filters import Filters
+from ledger.index.style import ANNOUNCES_CHANGE
+from ledger.index.tokenizer import parse_query
+from ledger.search import bitslices
+from ledger.search.features import FeatureReader, Features
+from ledger.search.term_weights import is_general, match, read_postings, weigh_form
+from ledger.store.snapshot import Snapshot, VerifiedRecord
+
+if TYPE_CHECKING:
+    from ledger.search.semantic import Embedder
+
+# The overlap, alone or plus the cosine, at which two memories count as alike.
+ALIKE_BY_WORDS, ALIKE_BY_MEANING = 0.255, 0.67
+# The factor for a later memory that announces a change, which is often worded unlike what it replaces.
+CHANGE_BY_WORDS, CHANGE_BY_MEANING = 1.6, 1.25
+SHARED_TAG = 1.0
+
+_MAX_TEXT, _MAX_TERMS, _CANDIDATES, _MAX_READ = 1000, 32, 12, 300
+
+
+def find_lookalikes(
+    snapshot: Snapshot,
+    memory: VerifiedRecord,
+    embedder: "Embedder | None",
+    *,
+    later: bool,
+    filters: Filters | None = None,
+) -> list[tuple[float, Features]]:
+    """Return active memories by likeness, which is 1 or more for a look-alike. `later` leaves out older ones."""
+    itself = FeatureReader(snapshot.index, Filters(), None)
+    itself.load([memory.pos])
+    if not (own := itself.cache.get(memory.pos)):
+        return []
+    text, project = memory.data["content"][:_MAX_TEXT], memory.data.get("project")
+    filters = replace(filters or Filters(), active_only=True, project=project, scope=None if project else "")
+    rows = FeatureReader(snapshot.index, replace(filters, since=own.at) if later else filters, None)
+
+    terms = [term for term in parse_query(text).terms if not is_general(term)]
+    tags = [
+        fulltext.TAG + term.spellings[0]
+        for tag in memory.data["tags"][:8]
+        for term in parse_query(tag).terms[:1]
+    ]
+    found = read_postings(snapshot, terms[: 4 * _MAX_TERMS], tags)
+    weighted = [(weigh_form(term), match(found, term)) for term in terms[: 4 * _MAX_TERMS]]
+    weighted += [(SHARED_TAG, found[tag]) for tag in tags]
+    weighted = sorted((each for each in weighted if len(each[1]) > 1), key=lambda each: len(each[1]))[
+        :_MAX_TERMS
+    ]
+    shared: dict[int, float] = {}
+    ranked = bitslices.rank_by_sum(
+        weighted, BitMap64().union(BitMap64(), *(each for _, each in weighted)), shared
+    )
+    candidates = list(islice(rows.select(islice(ranked, _MAX_READ), 2 * _CANDIDATES), _CANDIDATES))
+
+    cosines: dict[int, float] = {}
+    if similarity := embedder and embedder.similarity(snapshot, text, memory):
+        candidates += islice(
+            rows.select(islice(similarity.nearest(), _MAX_READ), 2 * _CANDIDATES), _CANDIDATES
+        )
+        cosines = similarity.score([row.pos for row in candidates])
+
+    def likeness(row: Features) -> float:
+        words = sum(weight for weight, postings in weighted if row.pos in postings)
+        overlap = 2 * words / math.sqrt((min(own.length, _MAX_TEXT // 6) + 4) * (row.length + 4))
+        changes = max(row, own, key=_age).style & ANNOUNCES_CHANGE
+        if row.pos in cosines:
+            return (overlap + cosines[row.pos]) * (CHANGE_BY_MEANING if changes else 1) / ALIKE_BY_MEANING
+        return overlap * (CHANGE_BY_WORDS if changes else 1) / ALIKE_BY_WORDS
+
+    others = {
+        row for row in candidates if (_age(row) > _age(own) and row.text != own.text if later else row != own)
+    }
+    return sorted(((likeness(row), row) for row in others), reverse=True)
+
+
+def _age(row: Features) -> tuple[int, int]:
+    return row.at, row.pos

@@ -1,0 +1,64 @@
+"""Find the indexed words that a query's word may stand for: with other endings, written in full, or spelled right."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import apsw
+import Stemmer
+
+from ledger.index import fulltext
+from ledger.index.english import GENERAL_WORDS
+from ledger.index.tokenizer import stem
+
+_MAX_VARIANTS = 12
+
+
+@cache
+def _stemmers() -> list[Stemmer.Stemmer]:
+    """A word or two do not show their language, so every language's stemmer gets a try."""
+    return [Stemmer.Stemmer(name, 0) for name in Stemmer.algorithms() if name not in ("english", "porter")]
+
+
+def find_variants(db: apsw.Connection, word: str, *, is_known: bool) -> list[str]:
+    """A word that the index has is taken as correctly spelled, and as complete unless it is short."""
+    if len(word) < 4 or not word.isalpha() or (is_known and word.isascii() and len(word) > 6):
+        return []
+    near = [] if is_known and word.isascii() else fulltext.list_words(db, word[:3], range(3, 60))
+    found = fulltext.list_words(db, word, range(len(word) + 3, 60)) if is_known else []
+    found += [
+        other for other in near if not is_known and (other.startswith(word) or _abbreviates(other, word))
+    ]
+    if near := [other for other in near if other != word and other[:4] == word[: min(4, len(other))]][:50]:
+        for stemmer in _stemmers():
+            root, *others = stemmer.stemWords([word, *near])
+            found += [other for other, each in zip(near, others, strict=True) if each == root]
+    if not is_known:
+        found += _find_corrections(db, word)
+    return [other for other in dict.fromkeys(found) if other not in GENERAL_WORDS][:_MAX_VARIANTS]
+
+
+def _abbreviates(short: str, word: str) -> bool:
+    return 4 <= len(short) <= len(word) - 3 and word.startswith(short)
+
+
+def _find_corrections(db: apsw.Connection, word: str) -> Iterator[str]:
+    letters, root = set(word), stem(word)
+    for start in {word[0], word[1] + word[0]}:
+        for other in fulltext.list_words(db, start, range(len(word) - 3, len(word) + 4)):
+            if len(letters.symmetric_difference(other)) > 4:
+                continue
+            if _is_one_edit(word, other) or (len(root) >= 5 and _is_one_edit(root, stem(other))):
+                yield other
+
+
+def _is_one_edit(one: str, other: str) -> bool:
+    """Return whether a letter was added, left out, replaced, or swapped with the next."""
+    if abs(len(one) - len(other)) > 1:
+        return False
+    same = next(
+        (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other))
+    )
+    one, other = one[same:], other[same:]
+    return (
+        one[1:] in (other, other[1:]) or one == other[1:] or (one[1::-1], one[2:]) == (other[:2], other[2:])
+    )
