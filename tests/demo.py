@@ -1,4 +1,4 @@
-"""`make demo`: an agent remembers, anyone checks the export, and an edit to the database is caught.
+"""`make demo`: an agent remembers, anyone checks the export, and edits to the database are caught.
 
 It drives the real server through the MCP SDK's client, on a scratch store, and exits 1 if a step goes otherwise.
 """
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+from contextlib import closing
 from pathlib import Path
 
 import apsw
@@ -22,6 +23,7 @@ MEMORIES = (
     {"content": f"Supplier invoices are paid to {ACCOUNT}.", "tags": ["billing"]},
     {"content": "Prefer tabs in Makefiles and four spaces everywhere else.", "type": "preference"},
 )
+OLD_REFUNDS, NEW_REFUNDS = "Refunds come from account 1111.", "Refunds come from account 2222."
 QUESTION = "Where are invoices paid?"
 VERIFIER = [sys.executable, "-c", "from ledger.verifier.main import main; raise SystemExit(main())"]
 
@@ -40,6 +42,13 @@ def run_verifier(bundle, key):
         f"$ memseal-verify {bundle.name} --key {key[:20]}...\n{done.stdout}{done.stderr}exit {done.returncode}"
     )
     return done.returncode
+
+
+def edit_database(root, statement, params=()):
+    with closing(apsw.Connection(str(root / "data" / "default" / "ledger.db"))) as database:
+        database.set_busy_timeout(10_000)
+        database.execute(statement, params)
+        return database.changes()
 
 
 async def story(client, root):
@@ -73,10 +82,7 @@ async def story(client, root):
     yield run_verifier(root / "edited.json", key) == 1
 
     step("5. Someone makes the same edit in the database, behind the running server's back.")
-    database = apsw.Connection(str(root / "data" / "default" / "ledger.db"))
-    database.set_busy_timeout(10_000)
-    database.execute("UPDATE entries SET record = replace(record, ?, ?)", (ACCOUNT, OTHER_ACCOUNT))
-    database.close()
+    edit_database(root, "UPDATE entries SET record = replace(record, ?, ?)", (ACCOUNT, OTHER_ACCOUNT))
     recalled, chain = await call("recall", query=QUESTION), await call("chain")
     say(f"recall withheld: {json.dumps(recalled.get('withheld'))}")
     say(f"chain: valid={chain['valid']}, failedAt={chain['failedAt']}")
@@ -86,6 +92,17 @@ async def story(client, root):
     best = (await call("recall", query="When do we deploy?", limit=1))["entries"][0]
     say(best["content"])
     yield best["content"] == MEMORIES[0]["content"]
+
+    step("7. The agent replaces a memory. Someone deletes the record of that, to bring the old account back.")
+    old = await call("remember", content=OLD_REFUNDS)
+    await call("remember", content=NEW_REFUNDS, supersedes=old["id"])
+    say(f"{OLD_REFUNDS}  ->  {NEW_REFUNDS}")
+    say(statement := "DELETE FROM entries WHERE record ->> 'relation' = 'supersedes'")
+    yield edit_database(root, statement) == 1
+    shown = [entry["content"] for entry in (await call("recall", query="refunds"))["entries"]]
+    history = await call("get_memory", id=old["id"])
+    say(f"recall: {shown}\nthe old memory's history warns: {json.dumps(history.get('withheld'))}")
+    yield shown == [NEW_REFUNDS] and "withheld" in history
 
 
 async def main():
@@ -98,7 +115,7 @@ async def main():
     if not all(outcomes):
         print("\nA step did not go as it should. Please report this, with the output above.")
         return 1
-    print("\nBoth edits were caught, and the agent never saw the altered text.")
+    print("\nEvery edit was caught, and the agent saw neither the altered text nor the old account.")
     return 0
 
 

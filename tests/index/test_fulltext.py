@@ -1,121 +1,128 @@
 import random
-from contextlib import nullcontext
+from collections import defaultdict
 
 import apsw
 import pytest
 
 from ledger.index import fulltext
+from ledger.index.schema import SCHEMA, connect
+from ledger.index.tokenizer import stem
+from ledger.store.tree import MAX_LOGS, position
 
-FIRST = 1 << 40
-WORDS = [f"word{number}" for number in range(300)]
-
-
-def memories(count, seed=0):
-    choose = random.Random(seed)
-    texts = (" ".join(choose.choices(WORDS, k=12)) + choose.choice("?.") for _ in range(count))
-    return [(FIRST + 2 * n, {"content": text, "tags": ["ops"]}) for n, text in enumerate(texts)]
-
-
-def indexed(rows, batch=7):
-    db = apsw.Connection(":memory:")
-    db.execute(";".join(fulltext.SCHEMA))
-    for start in range(0, len(rows), batch):
-        with db:
-            fulltext.add(db, rows[start : start + batch])
-    return db
-
-
-def differs(db, rows, skip=()):
-    audit = fulltext.IndexAudit()
-    for start in range(0, len(rows), 50):
-        audit.expect(rows[start : start + 50])
-    return audit.differs(lambda: nullcontext(db), [(FIRST, FIRST + 200), (FIRST + 200, FIRST + 400)], skip)
+WORDS = [
+    *("deploy", "deploys", "deployed", "Rechnung", "Straße", "naïve", "Wrocław", "getUserId", "HTTPServer"),
+    *(
+        "load_config",
+        "src/app.py:12",
+        "c++",
+        "97%",
+        "数据库的密钥",
+        "パスワード",
+        "❤️",
+        "it's",
+        "a\0b",
+        "İstanbul",
+    ),
+]
+# Both sides of a block's edge, a second log, and the highest position there is.
+STARTS = [0, 65_536 - 20, position(1, 0), position(MAX_LOGS - 1, (1 << 32) - 40)]
 
 
-def file_contains(db, word):
-    db.execute("VACUUM")
-    return word.encode() in db.serialize("main")
+@pytest.fixture
+def db(tmp_path):
+    db = connect(tmp_path / "index.db")
+    db.execute(f"PRAGMA synchronous=OFF; BEGIN; {SCHEMA}; COMMIT")
+    yield db
+    db.close()
 
 
-@pytest.mark.parametrize(("count", "batch", "purged"), [(1, 1, False), (900, 1, False), (900, 900, True)])
-def test_purge_leaves_no_word_of_a_removed_memory(count, batch, purged):
-    rows = memories(count)
-    # Neighbouring words are stored without their common prefix, so look for the suffixes.
-    secrets = " ".join(f"word{number}xqzzyvk" for number in range(300))
-    rows[count // 2][1].update(content=f"{secrets} getXqzzyvk", tags=["0xqzzyvk"])
-    db = indexed(rows, batch)
-    db.execute("INSERT INTO vectors VALUES (1, ?, CAST('xqzzyvk' AS BLOB), NULL)", (rows[count // 2][0],))
-    if purged:
-        fulltext.purge(db)
-
-    fulltext.remove(db, rows[count // 2][0])
-    assert file_contains(db, "qzzyvk")
-    fulltext.purge(db)
-    assert not file_contains(db, "qzzyvk")
-    assert db.execute("SELECT count(*) FROM words('ops')").get == count - 1
+def add(db, texts):
+    with db:
+        fulltext.add(
+            db, {pos: fulltext.list_terms({"content": text, "tags": []})[1] for pos, text in texts.items()}
+        )
 
 
-def test_length_and_question_mark_are_read_back():
-    db = indexed([(1, {"content": "word " * 200, "tags": ["a"]}), (2, {"content": "Is it so? ", "tags": []})])
-    shapes = [fulltext.read_shape(sizes) for (sizes,) in db.execute("SELECT sz FROM words_docsize")]
-    assert shapes == [(201, 0), (3, 1)]
-    assert fulltext.count_rows(db) == 2
+def fill(db, chance):
+    texts = {start + n: " ".join(chance.choices(WORDS, k=3)) for start in STARTS for n in range(40)}
+    rows = list(texts.items())
+    chance.shuffle(rows)
+    for at in range(0, len(rows), 7):
+        add(db, dict(rows[at : at + 7]))
+    return texts
 
 
-def test_audit_accepts_a_correct_index_over_many_snapshots(monkeypatch):
-    monkeypatch.setattr(fulltext, "_OCCURRENCES_PER_SNAPSHOT", 100)
-    rows = memories(250)
-    db = indexed(rows)
-    fulltext.remove(db, rows.pop(3)[0])
-    # The last fifty lie past the ranges, as if written during the audit.
-    assert not differs(db, rows[:199])
-    assert differs(db, rows[:198])
-    assert not differs(db, rows[:198], skip={rows[198][0]})
+def test_postings_are_those_of_a_naive_index_after_adding_and_removing(db):
+    chance = random.Random(0)
+    texts = fill(db, chance)
+    terms = {pos: fulltext.list_terms({"content": text, "tags": []})[1] for pos, text in texts.items()}
+    everything = set().union(*terms.values())
+    for count in (0, 1, 100, len(texts) - 101):
+        gone = chance.sample(sorted(terms), count)
+        fulltext.remove(db, gone)
+        expected = defaultdict(set)
+        for pos in gone:
+            del terms[pos]
+        for pos, own in terms.items():
+            for term in own:
+                expected[stem(term)].add(pos)
+        found = fulltext.read(db, everything)
+        assert {term: set(found[term]) for term in everything} == {t: expected[stem(t)] for t in everything}
+    assert (
+        db.execute("SELECT count(*) FROM postings").get == db.execute("SELECT count(*) FROM stems").get == 0
+    )
 
 
-def replace(db, pos, content):
-    fulltext.remove(db, pos)
-    fulltext.add(db, [(pos, {"content": content, "tags": ["ops"]})])
+def test_every_substring_is_among_the_candidates(db):
+    chance = random.Random(1)
+    texts, narrowed = fill(db, chance), 0
+    for _ in range(400):
+        text = chance.choice(list(texts.values()))
+        start = chance.randrange(len(text))
+        if needle := chance.choice([str, str.lower])(text[start : start + chance.randint(1, 12)]).strip():
+            having = {pos for pos, each in texts.items() if needle.lower() in each.lower()}
+            found = fulltext.find_substring(db, needle)
+            assert found is None or having <= set(found), needle
+            narrowed += found is not None and len(found) < len(texts)
+    assert narrowed > 300
 
 
-def swap_two(db, rows):
-    replace(db, rows[1][0], rows[2][1]["content"])
-    replace(db, rows[2][0], rows[1][1]["content"])
+def test_words_whose_keys_collide_stay_apart(db, monkeypatch):
+    monkeypatch.setattr(fulltext, "crc32", lambda _: 7)
+    add(db, {1: "apples", 2: "pears"})
+    add(db, {3: "apple"})
+    assert set(fulltext.read(db, ["apple"])["apple"]) == {1, 3}
+    fulltext.remove(db, [1, 3])
+    assert {term: set(found) for term, found in fulltext.read(db, ["apple", "pear"]).items()} == {
+        "apple": set(),
+        "pear": {2},
+    }
 
 
-EDITS = {
-    "a memory hidden": lambda db, rows: fulltext.remove(db, rows[5][0]),
-    "words for an event": lambda db, rows: fulltext.add(db, [(FIRST + 1, rows[0][1])]),
-    "a word changed": lambda db, rows: replace(db, rows[5][0], "x" + rows[5][1]["content"]),
-    "two memories swapped": swap_two,
-    "a length changed": lambda db, _: db.execute(f"UPDATE words_docsize SET sz = x'7f00' WHERE id = {FIRST}"),
-    "pages lost": lambda db, rows: db.execute("DELETE FROM words_data WHERE id > 10"),
-    "the page index lost": lambda db, rows: db.execute("DELETE FROM words_idx"),
-    "the count changed": lambda db, rows: db.execute("UPDATE words_data SET block = x'010101' WHERE id = 1"),
-}
+def test_tags_and_repeated_words_have_terms_of_their_own():
+    length, terms = fulltext.list_terms({"content": "the cache, the cache", "tags": ["Ops", "two words"]})
+    assert length == 7
+    assert {term for term in terms if not term.isprintable()} == {
+        fulltext.TAG + "ops",
+        fulltext.REPEATED + "cache",
+    }
 
 
-@pytest.mark.parametrize("edit", EDITS)
-def test_audit_finds(edit):
-    rows = memories(200)
-    db = indexed(rows, 200)
-    EDITS[edit](db, rows)
-    assert differs(db, rows)
+@pytest.mark.parametrize("when", [0, 30, 59])
+def test_no_word_of_a_removed_memory_stays_in_the_file(db, tmp_path, when):
+    chance = random.Random(when)
+    secret = " ".join([*(f"w{n}xqzzyvk" for n in range(200)), "getXqzzyvk", "xqzzyvk" * 2000])
+    for number in range(60):
+        others = " ".join(f"w{chance.randrange(5000)}{'y' * chance.randrange(40)}" for _ in range(40))
+        add(db, {number: secret if number == when else others})
+    assert b"qzzyvk" in (tmp_path / "index.db").read_bytes()
+    fulltext.remove(db, [when])
+    assert b"qzzyvk" not in (tmp_path / "index.db").read_bytes()
+    add(db, {60: "w1xqzzyvk"})
+    assert set(fulltext.read(db, ["w1xqzzyvk"])["w1xqzzyvk"]) == {60}
 
 
-def test_writes_between_the_audits_snapshots_raise_no_alarm(machine, monkeypatch):
-    ledger, other = machine(), machine()
-    ledger.remember("first")
-    differs = fulltext.IndexAudit.differs
-
-    def interleaved(self, snapshot, *ranges):
-        def after_writes():
-            for number in range(20):  # enough for FTS5 to merge segments
-                other.remember(f"meanwhile {number}")
-            return snapshot()
-
-        return differs(self, after_writes, *ranges)
-
-    monkeypatch.setattr(fulltext.IndexAudit, "differs", interleaved)
-    report = ledger.audit()
-    assert report["valid"] and "warning" not in report
+@pytest.mark.parametrize("blob", [b"", b"\x01", b"\xff" * 40])
+def test_a_damaged_bitmap_is_corruption(blob):
+    with pytest.raises(apsw.CorruptError):
+        fulltext.load_bitmap(blob)

@@ -10,6 +10,7 @@ CHECKED_READ = [f"ledger/store/{name}.py" for name in ("snapshot", "tree", "scan
 RUNS = {
     "kills": ["tests.soak.kills"],
     "disk": ["pytest", "-qs", "tests/store/test_disk_faults.py"],
+    "index": ["pytest", "-qs", "tests/index", "tests/recovery/test_staging.py"],
     "damage": ["tests.soak.damage"],
     "limits": ["tests.soak.limits"],
     "load": ["tests.soak.load"],

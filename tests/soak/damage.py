@@ -1,4 +1,7 @@
-"""Changes random bytes of ledger.db, or cuts it short, and then uses the store in every way.
+"""Changes random bytes of ledger.db or of the index, or cuts the file short, and then uses the store in every way.
+
+The index is trusted, so its damage may change an answer. It must cause no crash and show no altered text, and
+`repair` must undo it.
 
 python -m tests.soak.damage [TRIALS] [SEED]
 """
@@ -15,6 +18,7 @@ from collections import Counter
 from pathlib import Path
 
 from ledger import Ledger, MemsealError
+from tests.index.tables import assert_equals_rebuilt, index_folder
 from tests.store.edits import database
 
 SHOWN = ("createdAt", "content", "tags", "type")
@@ -34,7 +38,7 @@ def make_store(folder):
         store.deprecate(ids[3])
         store.archive_low_fitness(threshold=0.6)
         store.forget(ids.pop(4))
-        return {id: store.get_memory(id) for id in ids}, database(store)
+        return {id: store.get_memory(id) for id in ids}, [database(store), index_folder(store) / "index.db"]
 
 
 def damaged(content, chance):
@@ -54,7 +58,7 @@ def exported(store):
     return json.loads(out.getvalue())
 
 
-def use(store, truth, chance, to_restore):
+def use(store, truth, chance, to_restore, is_index=False):
     """Gives whether the audit found a fault. Anything but a MemsealError goes up, as does an altered memory."""
     id = chance.choice(list(truth))
 
@@ -92,7 +96,11 @@ def use(store, truth, chance, to_restore):
     ]
     for call in (*reads, lambda: store.remember("new"), chance.choice(writes)):
         attempt(call)
-    if to_restore:
+    if is_index:
+        assert store.repair()["status"] == "repaired" and "warning" not in store.remember("new")
+        with tempfile.TemporaryDirectory() as scratch:
+            assert_equals_rebuilt(store, Path(scratch, "index"))
+    elif to_restore:
         if not attempt(store.repair) or not attempt(lambda: store.remember("new")):
             keys = [found["key"] for found in store.recover(salvage=True, dry_run=True)["keys"]]
             store.recover(salvage=True, accept_keys=keys)
@@ -105,9 +113,9 @@ def run(trials, seed):
     outcomes = Counter()
     with tempfile.TemporaryDirectory() as scratch:
         folder, original = Path(scratch, "store"), Path(scratch, "original")
-        truth, file = make_store(folder)
+        truth, files = make_store(folder)
         shutil.copytree(folder, original)
-        content = file.read_bytes()
+        contents = {file: file.read_bytes() for file in files}
         with Ledger(folder / "data", folder / "keys", project="shop") as store:
             assert not use(store, truth, random.Random(seed), to_restore=True), (
                 "a fault was found before any damage"
@@ -116,17 +124,19 @@ def run(trials, seed):
             chance = random.Random(f"{seed}/{trial}")
             shutil.rmtree(folder)
             shutil.copytree(original, folder)
-            file.write_bytes(damaged(content, chance))
+            file = files[trial % 2]
+            file.write_bytes(damaged(contents[file], chance))
             faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
             with Ledger(folder / "data", folder / "keys", project="shop") as store:
                 try:
-                    outcomes["reported" if use(store, truth, chance, trial % 5 == 0) else "not reported"] += 1
+                    found = use(store, truth, chance, trial % 5 == 0, file.name == "index.db")
+                    outcomes[f"{file.name} {'reported' if found else 'not reported'}"] += 1
                 except Exception as error:
                     if "Upgrade memseal" in str(error):  # the damage hit the schema's version
-                        outcomes["reported"] += 1
+                        outcomes[f"{file.name} reported"] += 1
                     else:
                         outcomes["failed"] += 1
-                        print(f"trial {trial}: {traceback.format_exc()}", flush=True)
+                        print(f"trial {trial}, {file.name}: {traceback.format_exc()}", flush=True)
     faulthandler.cancel_dump_traceback_later()
     print(f"{trials} damaged files: {dict(outcomes)}")
     assert not outcomes["failed"]

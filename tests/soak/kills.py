@@ -12,12 +12,16 @@ import tempfile
 import time
 from collections import Counter
 from pathlib import Path
+from unittest.mock import patch
 
 # Loaded before the fork, so that a kill lands in the work and not in an import.
 import ledger.importers.run
 import ledger.recovery.recover
 import ledger.sync.run  # noqa: F401
 from ledger import Ledger
+from ledger.recovery import staging
+from ledger.replication import plan
+from tests.index.tables import assert_equals_rebuilt
 from tests.store.edits import files_holding
 
 BATCH = 25
@@ -53,12 +57,30 @@ def sync(store, folder, mark, say):
     say("kept", text)
 
 
+def in_slices(job):
+    def run_job(store, folder, mark, say):
+        with patch.object(staging, "SLICE", BATCH // 3), patch.object(plan, "SLICE", BATCH // 3):
+            job(store, folder, mark, say)
+
+    return run_job
+
+
+def sync_batch(store, folder, mark, say):
+    with opened(folder, "desktop") as desktop:
+        import_file(desktop, folder, mark, lambda *_: None)
+        desktop.sync()
+    store.sync()
+    say("kept", f"batch {mark} 0")
+
+
 WORK = {
     "first start": remember,
     "remember": remember,
     "forget": forget,
     "import": import_file,
+    "import in slices": in_slices(import_file),
     "sync": sync,
+    "sync in slices": in_slices(sync_batch),
     "repair": lambda store, *_: store.repair(),
     "recover": lambda store, *_: store.recover(),
 }
@@ -75,6 +97,7 @@ def work(job, folder, name, ready, stop):
         for number in itertools.count():
             try:
                 job(store, folder, f"{name}x{number}x", say)
+                assert_whole_batches(store)
                 reply = store.recall("note", limit=3)
                 if "warning" in reply or "withheld" in reply:
                     say("fault", f"false alarm: {reply}")
@@ -90,7 +113,7 @@ def prepare(kind, folder):
     with opened(folder, "timing" if kind == "first start" else "laptop") as store:
         for number in range(1 if kind == "first start" else 20):
             store.remember(f"note {number}")
-        if kind == "sync":
+        if kind.startswith("sync"):
             with opened(folder, "desktop") as desktop:
                 desktop.trust_add(store.key(), own=True)
                 store.trust_add(desktop.key(), own=True)
@@ -122,6 +145,13 @@ def kill_once(kind, folder, number, delay):
     assert victim.exitcode == -9 and not any(process.exitcode for process in others)
 
 
+def assert_whole_batches(store):
+    """Gives how often each text is stored."""
+    texts = [entry["content"] for entry in store.timeline(limit=-1)["entries"]]
+    assert set(Counter(text.split()[1] for text in texts if text.startswith("batch")).values()) <= {BATCH}
+    return Counter(texts)
+
+
 def check(kind, folder):
     said = [json.loads(line) for file in folder.glob("*.said") for line in file.read_text().splitlines()]
     assert not [text for what, text in said if what == "fault"], said
@@ -129,12 +159,14 @@ def check(kind, folder):
         report = store.audit()
         assert report["valid"] and "warning" not in report, report
         assert "warning" not in store.remember("no manual step is needed")
-        if kind == "sync":
+        assert_whole_batches(store)
+        if kind.startswith("sync"):
             store.sync()
             assert not store.status()["sync"]["next"], store.status()
-        texts = Counter(entry["content"] for entry in store.timeline(limit=-1)["entries"])
+        texts = assert_whole_batches(store)
+        with tempfile.TemporaryDirectory() as scratch:
+            assert_equals_rebuilt(store, Path(scratch, "index"))
     assert all(texts[text] == 1 for what, text in said if what == "kept"), "an acknowledged write was lost"
-    assert set(Counter(text.split()[1] for text in texts if text.startswith("batch")).values()) <= {BATCH}
     assert not [text for what, text in said if what == "forgotten" and files_holding(store, text)]
     return Counter(what for what, _ in said)
 

@@ -8,22 +8,25 @@ import random
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import apsw
 import pytest
 
 from ledger import Ledger, StorageError
+from ledger.recovery import staging
+from tests.index.tables import assert_equals_rebuilt
 from tests.needs import program
 from tests.store.edits import files_holding, texts
 
 
 class Disk(apsw.VFS):
-    """Calls `before_each` ahead of every write, truncation and sync of the store's files."""
+    """Calls `before_each` ahead of every write, truncation and sync of the log's and the index's files."""
 
     def __init__(self):
         self.before_each = lambda: None
-        self.synced, self.unsynced = {}, {}
+        self.synced, self.unsynced, self.current = {}, {}, None
         super().__init__("faulty", "", makedefault=True)
 
     def xOpen(self, name, flags):
@@ -58,6 +61,7 @@ class File(apsw.VFSFile):
 
     def change(self, offset, data):
         if self.path:
+            self.disk.current = self.path
             self.disk.before_each()
             self.disk.unsynced.setdefault(self.path, []).append((offset, data))
 
@@ -71,6 +75,7 @@ class File(apsw.VFSFile):
 
     def xSync(self, flags):
         if self.path:
+            self.disk.current = self.path
             self.disk.before_each()
             changes, self.disk.unsynced[self.path] = self.disk.unsynced.get(self.path, []), []
             self.disk.synced[self.path] = apply_changes(self.disk.synced.get(self.path, b""), changes)
@@ -89,17 +94,24 @@ def disk(monkeypatch):
     disk.unregister()
 
 
-def import_two(ledger, _):
+@pytest.fixture(autouse=True)
+def small_slices(monkeypatch):
+    monkeypatch.setattr(staging, "SLICE", 2)
+
+
+def import_texts(ledger, new):
     file = ledger.data_dir.parent / "in.jsonl"
-    file.write_text("".join(json.dumps({"content": text}) + "\n" for text in ("new one", "new two")))
+    file.write_text("".join(json.dumps({"content": text}) + "\n" for text in new))
     ledger.import_file(file)
 
 
 BEFORE = ["first", "secretword"]
+NEW = ["new one", "new two", "new three"]
 WORK = {
     "first start": (lambda ledger, _: ledger.remember("new"), ["new"]),
     "remember": (lambda ledger, _: ledger.remember("new"), [*BEFORE, "new"]),
-    "import": (import_two, [*BEFORE, "new one", "new two"]),
+    "import": (lambda ledger, _: import_texts(ledger, NEW[:2]), BEFORE + NEW[:2]),
+    "import in slices": (lambda ledger, _: import_texts(ledger, NEW), BEFORE + NEW),
     "forget": (lambda ledger, ids: ledger.forget(ids[1]), ["first"]),
     "repair": (lambda ledger, _: ledger.repair(), BEFORE),
     "recover": (lambda ledger, _: ledger.recover(), BEFORE),
@@ -121,6 +133,8 @@ def assert_intact(folder, allowed):
         report = ledger.audit()
         assert report["valid"] and "warning" not in report
         ledger.remember("it can be written")
+        with tempfile.TemporaryDirectory() as scratch:
+            assert_equals_rebuilt(ledger, Path(scratch, "index"))
     assert "secretword" in stored or not files_holding(ledger, "secretword")
 
 
@@ -153,9 +167,15 @@ def fail_each_step(tmp_path, kind, install, error, stride):
 )
 def test_each_write_and_sync_fails_in_turn(tmp_path, disk, kind, error):
     stride = 1 if kind == "remember" else STRIDE
-    faults = fail_each_step(tmp_path, kind, lambda step: setattr(disk, "before_each", step), error, stride)
+    hit = set()
+
+    def fault():
+        hit.add(disk.current.stem)
+        return error()
+
+    faults = fail_each_step(tmp_path, kind, lambda step: setattr(disk, "before_each", step), fault, stride)
     print(f"{kind}: {faults} faults")
-    assert faults >= 2
+    assert faults >= 2 and "index" in hit and ("ledger" in hit or stride > 1)
 
 
 @pytest.mark.parametrize("kind", WORK)

@@ -3,20 +3,16 @@
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
-import apsw
-from ledger.memory.open import PROJECTIONS
-from ledger.search.postings import Postings
-
 from ledger.index import fulltext
+from ledger.index.schema import create_scratch
 from ledger.index.tokenizer import MAX_TERMS, parse_query
 from ledger.search.dates import parse_date_spans
 from ledger.search.overlap import rank_by_overlap
 from ledger.search.term_weights import weigh_terms
-from ledger.store.database import create_tables
 
 NOW = datetime(2026, 3, 11, tzinfo=UTC)
-_db = apsw.Connection(":memory:")
-create_tables(_db, PROJECTIONS.schema)
+_db = create_scratch()
+_db.execute("UPDATE meta SET memories = 1")
 
 
 def seeds():
@@ -39,11 +35,14 @@ def check(data):
 
     _db.execute("BEGIN")
     try:
-        fulltext.add(_db, [(1, {"content": text, "tags": []})])
-        terms = weigh_terms(Postings(SimpleNamespace(db=_db, held={}, memory_counts=dict)), query, spans)
+        fulltext.add(_db, {1: fulltext.list_terms({"content": text, "tags": []})[1]})
+        terms = weigh_terms(SimpleNamespace(index=_db), query, spans)
+        candidates = fulltext.find_substring(_db, text[len(text) // 3 :].strip())
+        fulltext.remove(_db, [1])
+        assert not _db.execute("SELECT word FROM terms WHERE trim(word) <> ''").fetchall()
     finally:
         _db.execute("ROLLBACK")
     assert all(term.weight > 0 for term in terms)
-    # Beyond ASCII, Python and SQLite may know different versions of Unicode.
+    assert candidates is None or 1 in candidates
     if query.terms and text.isascii():
         assert any(term.postings for term in terms)

@@ -40,5 +40,6 @@ def test_seeds_and_changes_of_them(name):
     target, rng = importlib.import_module(f"tests.soak.fuzz.{name}"), random.Random(name)
     seeds = target.seeds()
     assert seeds
-    for data in [b"", *seeds, *(mutate(rng.choice(seeds), rng) for _ in range(ROUNDS))]:
+    rounds = getattr(target, "ROUNDS", ROUNDS)
+    for data in [b"", *seeds, *(mutate(rng.choice(seeds), rng) for _ in range(rounds))]:
         target.check(data)
