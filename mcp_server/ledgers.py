@@ -15,6 +15,7 @@ from ledger import Ledger
 from ledger.api import ledger_for
 from ledger.format.times import format_time
 from ledger.space import Space
+from ledger.system.logs import log
 from ledger.system.paths import StorePaths, find_paths
 from mcp_server.options import Options
 
@@ -142,7 +143,11 @@ class OpenStores:
         return entry is not None
 
     def _open_space(self, user: str) -> Space:
-        space = Space(self.paths(user), read_only=self._options.read_only, agent=True)
+        def report(what: str, done: int, total: int) -> None:
+            if what.startswith("Upgrading"):
+                log.warning("%s", what)
+
+        space = Space(self.paths(user), read_only=self._options.read_only, agent=True, progress=report)
         space.start_background(auto_decay=self._options.auto_decay)
         return space
 

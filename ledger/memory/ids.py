@@ -5,7 +5,7 @@ import re
 from ledger.errors import AUDIT, InputError, IntegrityError, NotFoundError, run, sentences
 from ledger.format.events import Ref
 from ledger.format.text import quoted
-from ledger.index import queries
+from ledger.index import fulltext, queries
 from ledger.memory.forget import Forget, list_forgets
 from ledger.memory.replies import Reply, Withheld, with_warnings
 from ledger.memory.validation import check_text
@@ -31,6 +31,7 @@ def find(snapshot: Snapshot, handle: str) -> int | None:
     if by_index := _BY_INDEX.fullmatch(wanted):
         logs = logs if wanted != handle.strip() or not snapshot.own else [snapshot.own]
         found = [log.start + int(by_index[1]) for log in logs if int(by_index[1]) < log.head.size]
+        found = [pos for pos in found if pos not in fulltext.read_hidden(snapshot.index)]
     else:
         found = _find_by_id(snapshot, wanted, logs)
     if len(found) > 1:
