@@ -1,9 +1,10 @@
 """The briefing: what to know before starting work, as a few lines of text."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
+from typing import Any
 
 from ledger.errors import InputError
 from ledger.format.record import is_salvaged
@@ -11,46 +12,55 @@ from ledger.format.text import printable
 from ledger.index.filters import Filters
 from ledger.index.queries import in_order
 from ledger.memory.paging import Page, add_paging, json_size, verify_candidates
+from ledger.memory.projects import suggest_merge
 from ledger.memory.render import signer_of
 from ledger.memory.replies import BriefingReply, Entry
+from ledger.search.lookalikes import find_lookalikes
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 
-_SECTIONS = (
-    ("Preferences", Filters(type="preference", active_only=True), "fitness"),
-    ("Antipatterns", Filters(type="antipattern", active_only=True), "fitness"),
-    ("Recent decisions", Filters(category="decision", active_only=True), "recent"),
-    ("Recent corrections", Filters(type="correction", active_only=True), "recent"),
+_PINNED = ("Pinned", Filters(pinned=True), "oldest")
+_RULES = (
+    ("Preferences", Filters(type="preference"), "proven"),
+    ("Antipatterns", Filters(type="antipattern"), "proven"),
 )
-_REST = ("Other recent memories", Filters(active_only=True), "recent")
+_OTHERS = (
+    ("Recent decisions", Filters(category="decision"), "recent"),
+    ("Recent corrections", Filters(type="correction"), "recent"),
+    ("Most used", Filters(used=True), "accesses"),
+)
+_REST = ("Other recent memories", Filters(), "recent")
+_EVERYWHERE = ", for all projects"
+_ALIKE = 0.9  # lower than elsewhere, since a needless mark costs little
 _MORE = "More is stored: use recall."
 _MIN_TEXT = 60
 _MAX_LINE = 4000
 _ENVELOPE = 4500
+_FIRST = 12
+
+_Item = tuple[str, VerifiedRecord]
+"""A memory, and its section's title."""
 
 
 def build_briefing(
     snapshot: Snapshot, project: str | None, max_chars: int, reply_chars: int | None
 ) -> tuple[BriefingReply, list[VerifiedRecord]]:
-    """Fill the main sections in turn, so that none crowds out the others. Other memories get the room left."""
     if max_chars < 0:
         raise InputError("`maxChars` must not be negative. Leave it out for 4,000.")
     max_chars = min(max_chars, reply_chars - _ENVELOPE) if reply_chars else max_chars
     page: Page[Entry] = Page()
-    lines: dict[str, list[str]] = {title: [] for title, _, _ in (*_SECTIONS, _REST)}
+    titles = [title for title, _, _ in (*_RULES, *_OTHERS, _REST)]
+    lines: dict[str, list[str]] = {
+        title: [] for title in (_PINNED[0], *titles, *(t + _EVERYWHERE for t in titles))
+    }
     room, reply_room = max_chars - len(_MORE) - 1, reply_chars - _ENVELOPE if reply_chars else None
-    main = zip_longest(*(_read_section(snapshot, project, page, *section) for section in _SECTIONS))
-    rest = _read_section(snapshot, project, page, *_REST)
-    seen = set()
-    for title, memory in chain(filter(None, chain.from_iterable(main)), rest):
-        if memory.data["contentHash"] in seen:
-            continue
+    for title, memory, newer in _pair_lookalikes(snapshot, _choose(snapshot, project, page)):
         heading = 0 if lines[title] else len(title) + 4
-        line = _format_line(snapshot, memory, min(max(max_chars // 4, 300), _MAX_LINE, room - heading - 1))
+        longest = _MAX_LINE if title == _PINNED[0] else min(max(max_chars // 4, 300), _MAX_LINE)
+        line = _format_line(snapshot, memory, newer, min(longest, room - heading - 1))
         if line is None or (reply_room is not None and (reply_room := reply_room - json_size(line)) < 0):
             page.truncated = True
             break
         room -= heading + len(line) + 1
-        seen.add(memory.data["contentHash"])
         lines[title].append(line)
         page.memories.append(memory)
 
@@ -58,23 +68,72 @@ def build_briefing(
     text = "\n".join([*shown, _MORE] if page.truncated and max_chars >= len(_MORE) else shown)
     page.withheld = list(dict.fromkeys(page.withheld))
     reply: BriefingReply = {"status": "ok", "project": project, "count": len(page.memories), "briefing": text}
+    if hint := suggest_merge(snapshot, project):
+        reply["note"] = hint
     return add_paging(snapshot, page, reply), page.memories
 
 
-def _read_section(
-    snapshot: Snapshot, project: str | None, page: Page[Entry], title: str, filters: Filters, order: str
-) -> Iterator[tuple[str, VerifiedRecord]]:
-    filters = replace(filters, scope=project or "")
-    for memory, _, _ in verify_candidates(snapshot, in_order(snapshot, filters, order), page.withheld, 16):
-        if filters.matches(memory.data):
-            yield title, memory
+def _choose(snapshot: Snapshot, project: str | None, page: Page[Entry]) -> Iterator[_Item]:
+    """Yield the pinned memories, and then from each section in turn, so that none crowds out the others.
+
+    Within a project, the rules for all projects together get one turn, and other global memories the room left.
+    """
+
+    def read(section: tuple[str, Filters, str], suffix: str = "", **where: Any) -> Iterator[_Item]:
+        title, filters, order = section
+        filters = replace(filters, active_only=True, **where).resolve(snapshot)
+        for memory, _, _ in verify_candidates(
+            snapshot, in_order(snapshot, filters, order), page.withheld, 16
+        ):
+            if filters.matches(memory.data):
+                yield title + suffix, memory
+
+    yield from read(_PINNED, scope=project or "")
+    if project:
+        everywhere = _take_turns(read(section, _EVERYWHERE, scope="") for section in _RULES)
+        own = [read(section, project=project) for section in (*_RULES, *_OTHERS)]
+        # After the first few lines, the project's newest memories get every other one.
+        main = _take_turns([*own, everywhere])
+        yield from islice(main, _FIRST)
+        yield from _take_turns([main, read(_REST, project=project)])
+    suffix = _EVERYWHERE if project else ""
+    yield from _take_turns(read(section, suffix, scope="") for section in (*_RULES, *_OTHERS))
+    yield from read(_REST, suffix, scope="")
 
 
-def _format_line(snapshot: Snapshot, memory: VerifiedRecord, room: int) -> str | None:
+def _take_turns(sections: Iterable[Iterator[_Item]]) -> Iterator[_Item]:
+    return filter(None, chain.from_iterable(zip_longest(*sections)))
+
+
+def _pair_lookalikes(
+    snapshot: Snapshot, items: Iterable[_Item]
+) -> Iterator[tuple[str, VerifiedRecord, str | None]]:
+    """Yield each text once, with the id of any later look-alike, which comes first unless the memory is pinned."""
+    seen: set[str] = set()
+
+    def pair(
+        title: str, memory: VerifiedRecord, depth: int
+    ) -> Iterator[tuple[str, VerifiedRecord, str | None]]:
+        if memory.data["contentHash"] in seen:
+            return
+        seen.add(memory.data["contentHash"])
+        found = find_lookalikes(snapshot, memory, None, later=True)[:1] if depth < 3 else []
+        newer = next((snapshot.verify_one(row.pos) for likeness, row in found if likeness >= _ALIKE), None)
+        if newer and title != _PINNED[0]:
+            yield from pair(title, newer, depth + 1)
+        yield title, memory, newer.data["id"] if newer else None
+
+    for title, memory in items:
+        yield from pair(title, memory, 0)
+
+
+def _format_line(snapshot: Snapshot, memory: VerifiedRecord, newer: str | None, room: int) -> str | None:
     """Format a memory as one line. The text is quoted, so that it cannot pass for a heading or another memory."""
     notes = [_quote(memory.data["id"])[1:-1], memory.data["createdAt"][:10]]
     if signer := signer_of(snapshot, memory.pos):
         notes.append(f"from {_quote(signer)}")
+    if newer:
+        notes.append(f"may be outdated by {_quote(newer)[1:-1]}")
     if is_salvaged(memory.data):
         notes.append("salvaged, unverified")
     text, cut = memory.data["content"][: max(room, 0) + 1], ""

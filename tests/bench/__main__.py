@@ -4,13 +4,14 @@ import sys
 import time
 from pathlib import Path
 
-from tests.bench import bulk, calls, quality, report, starts
+from tests.bench import bulk, calls, coding, quality, report, starts
 from tests.bench.stores import Bench
 from tests.needs import ROOT
 
 PARTS = {
     "quality": quality.locomo,
     "semantic": quality.semantic,
+    "coding": coding.coding,
     "memory": bulk.memory,
     "upgrade": bulk.upgrade,
     "check": bulk.check,

@@ -2,7 +2,7 @@ import pytest
 
 from ledger.index.filters import Filters
 from ledger.index.tokenizer import MAX_TERMS, parse_query
-from ledger.search.ranking import rank
+from ledger.search.ranking import Search, rank
 
 MEMORIES = [
     'What\'s the "foo-bar" flag for in the C++ build?',
@@ -37,7 +37,7 @@ def filled(ledger):
 def by_words(ledger, query):
     """Return what ranking alone finds. Recall would fall back to a substring search, and hide a miss."""
     with ledger._space.store.read() as snapshot:
-        found = rank(snapshot, query, Filters(), project=None, count=50, embedder=None)
+        found = [hit.pos for hit in rank(snapshot, Search(query, Filters())).hits]
         return [snapshot.verify_one(pos).data["content"] for pos in found]
 
 
@@ -93,4 +93,5 @@ def test_stop_words_are_searched_only_when_alone():
 
 
 def test_a_pasted_page_is_searched_by_a_bounded_number_of_terms():
-    assert len(parse_query(" ".join(f"word{n}" for n in range(5000))).terms) == MAX_TERMS
+    query = parse_query(" ".join(f"word{n}" for n in range(50_000)))
+    assert query.cut and len(query.terms) <= MAX_TERMS and query.terms[-1].spellings == ("word49999",)

@@ -62,7 +62,6 @@ def test_one_or_two_words_find_only_memories_that_contain_one(ledger, load):
         ["Before.", "The staging port?", "After.", {"content": "Tagged.", "tags": ["port"]}, "Call the user."]
     )
     assert set(texts(ledger, "staging port")) == {"The staging port?", "Tagged."}
-    assert texts(ledger, "March 2024") == []
     assert texts(ledger, "getUserId") == []
 
 

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 from ledger.index import fulltext
 from ledger.index.schema import create_scratch
 from ledger.index.tokenizer import MAX_TERMS, parse_query
-from ledger.search.dates import parse_date_spans
-from ledger.search.overlap import rank_by_overlap
+from ledger.search.dates import split_dates
+from ledger.search.passage import find_passage
 from ledger.search.term_weights import weigh_terms
 
 NOW = datetime(2026, 3, 11, tzinfo=UTC)
@@ -28,15 +28,15 @@ def seeds():
 
 def check(data):
     text = data.decode(errors="replace")
-    query, spans = parse_query(text), parse_date_spans(text, NOW)
+    query, spans = parse_query(text), split_dates(text, NOW)[0]
     assert len(query.terms) <= MAX_TERMS
     assert all(start < end for start, end in spans)
-    assert rank_by_overlap(text, [text]) in ([], [0])
+    assert len(find_passage(text, text[-20:], 30)) <= 34
 
     _db.execute("BEGIN")
     try:
         fulltext.add(_db, {1: fulltext.list_terms({"content": text, "tags": []})[1]})
-        terms = weigh_terms(SimpleNamespace(index=_db), query, spans)
+        terms = weigh_terms(SimpleNamespace(index=_db), query, spans).terms
         candidates = fulltext.find_substring(_db, text[len(text) // 3 :].strip())
         fulltext.remove(_db, [1])
         assert not _db.execute("SELECT word FROM terms WHERE trim(word) <> ''").fetchall()

@@ -1,6 +1,3 @@
-import pytest
-from ledger.search.overlap import rank_by_overlap
-
 # Each antipattern, and a task in other words that shares its key terms. Model-labelled.
 CASES = {
     "Never force push to the main branch": "I'm about to push my rebased work to main with --force",
@@ -49,24 +46,35 @@ UNRELATED = [
 ]
 
 
-def test_each_task_finds_its_antipattern_first_among_thirty():
-    texts = list(CASES)
-    for number, task in enumerate(CASES.values()):
-        assert rank_by_overlap(task, texts)[:1] == [number], task
+def applying(ledger, task):
+    return [entry["content"] for entry in ledger.check_antipatterns(task)["entries"]]
 
 
-@pytest.mark.parametrize("task", UNRELATED)
-def test_an_unrelated_task_finds_none(task):
-    assert rank_by_overlap(task, list(CASES)) == []
+def test_each_task_finds_its_antipattern_first_among_thirty_and_an_unrelated_one_finds_none(ledger):
+    for text in CASES:
+        ledger.create_antipattern(content=text)
+    assert [task for text, task in CASES.items() if applying(ledger, task)[:1] != [text]] == []
+    assert [task for task in UNRELATED if applying(ledger, task)] == []
 
 
-def test_one_text_is_ranked_like_any_other():
+def test_one_text_is_ranked_like_any_other(ledger):
     text, task = next(iter(CASES.items()))
-    assert rank_by_overlap(task, [text]) == [0]
-    assert [unrelated for unrelated in UNRELATED if rank_by_overlap(unrelated, [text])] == []
-    assert rank_by_overlap(task, []) == []
+    assert applying(ledger, task) == []
+    ledger.create_antipattern(content=text)
+    assert applying(ledger, task) == [text]
+    assert [task for task in UNRELATED if applying(ledger, task)] == []
 
 
-def test_a_key_term_late_in_a_long_task_counts():
-    task = " ".join(f"step{number}" for number in range(300)) + " then hash the passwords"
-    assert rank_by_overlap(task, list(CASES)) == [24]
+def test_a_key_term_late_in_a_long_task_counts(ledger):
+    ledger.create_antipattern(content="Do not hash passwords with MD5")
+    assert applying(ledger, " ".join(f"step{number}" for number in range(3000)) + " then hash the passwords")
+
+
+def test_this_projects_rule_applies_and_not_anothers(machine):
+    ledger, rule = (
+        machine(project="events"),
+        "Never use ALTER TABLE DELETE on the events table; it rewrites all rows",
+    )
+    ledger.create_antipattern(content=rule)
+    ledger.create_antipattern(content="Never delete a user's uploads without asking", project="photos")
+    assert applying(ledger, "delete a user's rows for GDPR") == [rule]

@@ -1,0 +1,154 @@
+"""Recall on what a coding agent saves: inexact words, scores, and facts that go stale."""
+
+import json
+
+import pytest
+
+from ledger import InputError
+from tests import needs
+from tests.bench.coding import SECOND_SET, load, read_set, score_recall
+from tests.bench.stores import write_lines
+from tests.search.paraphrases import OTHERS
+
+
+def texts(ledger, query, **options):
+    return [entry["content"] for entry in ledger.recall(query, **options)["entries"]]
+
+
+@pytest.fixture
+def filled(ledger):
+    for text in OTHERS[:20]:
+        ledger.remember(text)
+    return ledger
+
+
+INEXACT = {
+    "Authentication uses signed cookies.": ["how does auth work", "authentcation", "uathentication"],
+    "Staging runs on Kubernetes.": ["kuberntes", "where is kubernetse", "kube"],
+    "The config lives in etc.": ["where is the configuration"],
+    "The depot is in Wrocław.": ["wroclaw"],
+    "Søren and Đorđe review the œuvre.": ["soren", "dorde", "oeuvre"],
+    "Rechnungen müssen aufbewahrt werden.": ["Rechnung aufbewahren"],
+    "Las facturas se guardaron.": ["guardar factura"],
+    "Блокировка репозитория устарела.": ["блокировки в репозитории"],
+}
+
+
+def test_typos_beginnings_marks_and_endings(filled):
+    for text in INEXACT:
+        filled.remember(text)
+    for text, queries in INEXACT.items():
+        for query in queries:
+            assert texts(filled, query, min_score=0.3)[:1] == [text], query
+
+
+def test_an_exact_word_beats_its_variants(ledger):
+    for text in ("The port is 80.", "The portfolio is here.", "The porter is here."):
+        ledger.remember(text)
+    assert texts(ledger, "port")[0] == "The port is 80."
+
+
+def test_an_id_or_a_time_finds_its_memories(ledger, tmp_path):
+    rows = [
+        {"content": f"Note {day}.", "createdAt": f"2026-{day}T12:00:00Z"}
+        for day in ("01-05", "01-31", "02-02")
+    ]
+    ledger.import_file(write_lines(tmp_path / "notes.jsonl", rows))
+    id = ledger.remember("Fresh.")["id"]
+    for query in (id, id[:12], f"what was {id} about", "today", "what did we do today?"):
+        assert texts(ledger, query, min_score=0.3) == ["Fresh."], query
+    assert texts(ledger, "January 2026", min_score=0.3) == ["Note 01-31.", "Note 01-05."]
+
+
+@pytest.mark.parametrize("lines", [150, 6000])
+def test_a_pasted_traceback_is_searched_by_its_telling_words(filled, lines):
+    fix = "PoolTimeout under load means that pgbouncer has too few connections."
+    filled.remember(fix)
+    frames = "".join(f'  File "/srv/lib/m{n}.py", line {n}, in call{n}\n' for n in range(lines))
+    reply = filled.recall(f"Traceback:\n{frames}PoolTimeout: no connections from pgbouncer", min_score=0.3)
+    assert reply["entries"][0]["content"] == fix
+    assert ("most telling words" in reply.get("note", "")) == (lines > 150)
+
+
+def test_the_budget_counts_bytes(machine):
+    ledger = machine(reply_chars=40_000)
+    for number in range(20):
+        ledger.remember(f"{number} " + "数据库的密钥放在保险库里。" * 150)
+    reply = ledger.recall("密钥")
+    assert reply["truncated"] and 20_000 < len(json.dumps(reply, ensure_ascii=False).encode()) <= 40_000
+
+
+def test_a_score_says_how_good_a_match_is(filled):
+    filled.remember("The staging database listens on port 5433.")
+    filled.remember("Yes, you can go ahead with refunds under ten euros.")
+    queries = ("staging database port", "which port does the mail relay in Frankfurt use", "yes go ahead")
+    good, partial, chatter = (filled.recall(query)["entries"][0]["score"] for query in queries)
+    assert 1 >= good > 0.6 > partial > 0.3 > chatter > 0
+    assert [bool(texts(filled, query, min_score=0.5)) for query in queries] == [True, False, False]
+    with pytest.raises(InputError, match="between 0 and 1"):
+        filled.recall("port", min_score=50)
+
+
+def test_another_project_needs_a_strong_match(machine):
+    ledger = machine(project="here")
+    ledger.remember("The staging database listens on port 5433.", project="there")
+    assert texts(ledger, "which port does the mail relay use", min_score=0.3) == []
+    assert texts(ledger, "staging database listens on which port", min_score=0.3)
+
+
+def test_saved_facts_lend_no_words_but_turns_do(ledger):
+    for text in (
+        "Ana: I booked the Lisbon flights.",
+        "Ben: Great, for March then.",
+        "Lisbon flights are refunded.",
+        "CI uses Go.",
+    ):
+        ledger.remember(text)
+    found = texts(ledger, "when are the Lisbon flights")
+    assert "Ben: Great, for March then." in found and "CI uses Go." not in found
+
+
+def test_a_long_memory_shows_the_passage_that_matches(ledger):
+    filler = " ".join(OTHERS[:40])
+    ledger.remember(f"{filler} The quarantine bucket is purged nightly. {filler}")
+    (entry,) = ledger.recall("when is the quarantine purged", passage_chars=200)["entries"]
+    assert "purged nightly" in entry["content"] and len(entry["content"]) <= 204 and entry["truncated"]
+
+
+def test_remember_names_lookalikes_and_supersedes_nothing(machine):
+    ledger = machine(project="here")
+    old = ledger.remember("Deploys go out on Tuesdays at ten.", similar=True)
+    ledger.remember("Deploys go out on Mondays at ten.", project="there")
+    assert "similar" not in old and "similar" not in ledger.remember("Lunch is at noon.", similar=True)
+    new = ledger.remember("Deploys go out on Thursdays at ten.", similar=True)
+    assert [(each["id"], each["content"][:20]) for each in new["similar"]] == [
+        (old["id"], "Deploys go out on Tu")
+    ]
+    assert new["id"] in new["note"] and "supersededBy" not in ledger.get_memory(old["id"])
+
+
+def test_a_hit_brings_its_later_lookalike_along(filled):
+    old = filled.remember("The cache backend for sessions is Memcached.", ["cache"])["id"]
+    new = filled.remember("Sessions moved to Redis.", ["cache"])["id"]
+    entries = filled.recall("memcached")["entries"]
+    assert [(entry["id"], entry.get("newer")) for entry in entries] == [(old, new), (new, None)]
+    assert [entry["id"] for entry in filled.recall("which cache backend holds sessions")["entries"]] == [
+        new,
+        old,
+    ]
+    assert "newer" not in filled.recall("memcached", limit=1)["entries"][0]
+    filled.relate(new, old, "supersedes")
+    assert texts(filled, "memcached") == []
+
+
+@pytest.mark.parametrize(("name", "first", "top_5"), [("shared", 72, 84), ("second", 54, 75)])
+def test_the_coding_sets_are_answered(ledger, tmp_path, name, first, top_5):
+    memories, questions = read_set(SECOND_SET if name == "second" else needs.shared("coding"))
+    load(ledger, memories, tmp_path)
+
+    def ask(question):
+        ledger.project = question["project"]
+        return json.dumps(ledger.recall(question["query"], limit=5, min_score=0.3))
+
+    found = score_recall(ledger, memories, questions, ask)
+    assert found["first"] >= first and found["top 5"] >= top_5
