@@ -10,12 +10,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self, Unpack
 
 from ledger.audit import status, verify
 from ledger.audit.log import audit_extends, audit_store
 from ledger.errors import InputError, MemsealError, sentences
-from ledger.memory import corrections, decay, ids, listing, replies, validation, write
+from ledger.memory import bulk, corrections, decay, ids, listing, projects, replies, validation, write
 from ledger.memory.briefing import build_briefing
 from ledger.memory.forget import apply_forgets
 from ledger.memory.history import get_memory
@@ -108,6 +108,10 @@ class Ledger:
     def project(self, project: str | None) -> None:
         self._project = project
 
+    def _interpret(self, project: str | None) -> str | None:
+        """Return the project that a caller means: `shop` inside acme/shop is that repository."""
+        return projects.interpret(project, self.project) if project else project
+
     # Remembering and recalling
 
     def remember(
@@ -119,20 +123,23 @@ class Ledger:
         category: str | None = None,
         project: str | None = None,
         supersedes: str | None = None,
+        keep_pin: bool = False,
     ) -> replies.RememberReply:
         """Store a memory. It is signed and on disk when this returns.
 
         The type is `fact` by default. `project=""` means everywhere, which is the default for a preference.
-        With `supersedes`, a type, category or project that is left out is the older memory's.
+        With `supersedes`, a type, category or project that is left out is the older memory's. If the text is the
+        same, so are its fitness and counts. A pin carries over only with `keep_pin`, which is for a person to ask.
         """
         labels = {"type": type, "category": category, "project": project}
+        project = self._interpret(project)
         if project is None and validation.check_type(type) != "preference":
             project = self.project
         draft = validation.build_draft(content, tags, type, category, project, self.client)
         with self._space.write() if supersedes else self._space.append() as writer:
             if older := ids.require(writer, supersedes) if supersedes else None:
                 draft = write.inherit_labels(draft, older, [name for name in labels if labels[name] is None])
-            return write.remember(writer, draft, older)[0]
+            return write.remember(writer, draft, older, keep_pin=keep_pin)[0]
 
     def recall(
         self,
@@ -176,7 +183,7 @@ class Ledger:
         cursor: str | None = None,
     ) -> replies.TimelineReply:
         """List memories, newest first. The default is fifty; a given `limit` overrides `reply_chars`."""
-        filters = validation.filters(tag, type, category, project, since, until)
+        filters = validation.filters(tag, type, category, self._interpret(project), since, until)
         window = self._window(50, cursor) if limit is None else Window(limit, cursor)
         with self._space.read() as snapshot:
             return listing.list_timeline(snapshot, tag, filters, window, include_content)
@@ -188,7 +195,9 @@ class Ledger:
 
     def briefing(self, *, project: str | None = None, max_chars: int = 4000) -> replies.BriefingReply:
         """Return what to know before starting work: preferences, antipatterns, decisions and corrections."""
-        chosen = self.project if project is None else validation.check_label("project", project)
+        chosen = (
+            self.project if project is None else validation.check_label("project", self._interpret(project))
+        )
         with self._space.read() as snapshot:
             reply, shown = build_briefing(snapshot, chosen, max_chars, self._chars)
         self._space.count_accesses(shown)
@@ -206,7 +215,7 @@ class Ledger:
         cursor: str | None = None,
     ) -> replies.ListReply:
         """List active memories, sorted by `fitness` (the default), `recent`, `oldest` or `accesses`."""
-        filters = validation.filters(tag, type, category, project, active_only=True)
+        filters = validation.filters(tag, type, category, self._interpret(project), active_only=True)
         with self._space.read(with_accesses=True) as snapshot:
             return listing.list_memories(snapshot, filters, sort, self._window(limit, cursor))
 
@@ -221,6 +230,82 @@ class Ledger:
             reply = write.forget(writer, id, self._space.store.folder)
         self._space.store.scrub()  # even if already erased: an earlier attempt may have been interrupted
         return reply
+
+    # Many memories at once
+
+    def pin(self, ids: Sequence[str]) -> replies.PinReply:
+        """Put memories first in the briefing, and exempt them from decay. This is for a person, not an agent."""
+        with self._space.write(existing=True) as writer:
+            return write.set_pinned(writer, _to_list(ids), True)
+
+    def unpin(self, ids: Sequence[str]) -> replies.PinReply:
+        """Remove the pins of memories."""
+        with self._space.write(existing=True) as writer:
+            return write.set_pinned(writer, _to_list(ids), False)
+
+    def archive(
+        self,
+        ids: Sequence[str] = (),
+        *,
+        dry_run: bool = False,
+        expect: int | None = None,
+        **filters: Unpack[bulk.Selection],
+    ) -> replies.BulkReply:
+        """Take memories out of recall, chosen by id or by `tag`, `project`, `since` and `until`.
+
+        With `expect`, such as a dry run's `count`, nothing changes unless exactly that many would.
+        """
+        return self._act("archive", ids, filters, dry_run, expect)
+
+    def restore(
+        self,
+        ids: Sequence[str] = (),
+        *,
+        dry_run: bool = False,
+        expect: int | None = None,
+        **filters: Unpack[bulk.Selection],
+    ) -> replies.BulkReply:
+        """Bring archived memories back, chosen as for `archive`. A superseded one returns only if named by id."""
+        return self._act("restore", ids, filters, dry_run, expect)
+
+    def forget_many(
+        self,
+        ids: Sequence[str] = (),
+        *,
+        dry_run: bool = False,
+        expect: int | None = None,
+        **filters: Unpack[bulk.Selection],
+    ) -> replies.BulkReply:
+        """Erase memories permanently, chosen as for `archive`. Filters match archived and superseded ones too."""
+        self._space.finish_pending_tasks()  # an interrupted import's journal may hold the texts
+        return self._act("forget", ids, filters, dry_run, expect)
+
+    def _act(
+        self,
+        action: bulk.Action,
+        ids: Sequence[str],
+        selection: bulk.Selection,
+        dry_run: bool,
+        expect: int | None,
+    ) -> replies.BulkReply:
+        handles, selection["project"] = _to_list(ids), self._interpret(selection.get("project"))
+        filters = bulk.check_selection(handles, selection)
+        self._space.flush_accesses()
+        return bulk.act(self._space.existing, action, handles, filters, dry_run, expect)
+
+    # Projects
+
+    def project_list(self) -> replies.ProjectListReply:
+        """List the projects that have memories, each with all its names."""
+        with self._space.read() as snapshot:
+            return projects.list_projects(snapshot, self.project)
+
+    def project_merge(self, old: str, new: str, *, undo: bool = False) -> replies.MergeReply:
+        """Make two projects one, with a signed event, or undo that. No memory is rewritten."""
+        if not (validation.check_text("old", old).strip() and validation.check_text("new", new).strip()):
+            raise InputError("A project's name is empty. Pass the old name and the new one.")
+        with self._space.write(existing=True) as writer:
+            return (projects.unmerge if undo else projects.merge)(writer, old, self._interpret(new) or new)
 
     # Fitness and relations
 
@@ -281,7 +366,7 @@ class Ledger:
     ) -> replies.RememberReply:
         """Store a mistake and its correction. Deprecate and supersede `memory_id`, and inherit its project."""
         text, details = corrections.build_correction(mistake, correction, lesson)
-        chosen, omitted = (self.project, ["project"]) if project is None else (project, [])
+        chosen, omitted = (self.project, ["project"]) if project is None else (self._interpret(project), [])
         draft = validation.build_draft(text, None, "correction", category, chosen, self.client)
         with self._space.write() as writer:
             return corrections.log_correction(writer, draft | {"details": details}, memory_id, omitted)
@@ -292,7 +377,8 @@ class Ledger:
         """Store something never to do again, from a correction or from `content`."""
         if correction_id:
             with self._space.write(existing=True) as writer:
-                return corrections.create_antipattern(writer, correction_id, content, project, self.client)
+                chosen = self._interpret(project)
+                return corrections.create_antipattern(writer, correction_id, content, chosen, self.client)
         if content is None:
             raise InputError("An antipattern needs `correctionId` or `content`. Pass one of them.")
         return self.remember(content, type="antipattern", project=project)
@@ -424,7 +510,7 @@ class Ledger:
         from ledger.export.run import ExportRequest, export
 
         self._space.flush_accesses()
-        filters = validation.filters(tag, project=project, since=since, until=until)
+        filters = validation.filters(tag, project=self._interpret(project), since=since, until=until)
         request = ExportRequest(format, ids or (), filters, everyone, extends, new_only, compact, limit)
         return export(self._space.store, out, request, progress, self._space.finish_pending_tasks)
 
@@ -528,6 +614,10 @@ class Ledger:
 
     def _window(self, limit: int, cursor: str | None) -> Window:
         return Window(limit, cursor, self._chars)
+
+
+def _to_list(ids: Sequence[str]) -> list[str]:
+    return [ids] if isinstance(ids, str) else list(ids)
 
 
 def ledger_for(

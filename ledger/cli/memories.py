@@ -15,10 +15,9 @@ from ledger.cli.output import (
     format_date,
     format_memory,
     quote,
-    report,
 )
-from ledger.cli.session import ID, PROJECT, SINCE, TAG, UNTIL, YES, Commands, Handler, Reply, Session
-from ledger.errors import InputError, IntegrityError, run
+from ledger.cli.session import ID, PROJECT, SINCE, TAG, UNTIL, Commands, Handler, Reply, Session
+from ledger.errors import InputError, run
 
 TYPE = click.option("--type", metavar="T", help="Only memories of this type.")
 CATEGORY = click.option("--category", metavar="C", help="Only this category.")
@@ -44,14 +43,14 @@ def _add_filters(command: Handler) -> Handler:
 @click.option("--type", metavar="T", help="fact (the default), preference, episodic, context or antipattern.")
 @click.option("--category", metavar="C", help="A free label, such as decision.")
 @click.option("--project", metavar="P", help='By default the current git repository; "" for everywhere.')
-@click.option("--supersedes", metavar="ID", help="A memory to replace; its type and project carry over.")
+@click.option("--supersedes", metavar="ID", help="A memory to replace; its type, project and pin carry over.")
 def remember(session: Session, text: str, **labels: Any) -> None:
     """Store a memory.
 
     With - as TEXT, it reads standard input.
     """
     content = _read_standard_input() if text == "-" else text
-    session.show(session.ledger.remember(content, **labels), _print_remembered)
+    session.show(session.ledger.remember(content, keep_pin=True, **labels), _print_remembered)
 
 
 def _read_standard_input() -> str:
@@ -182,34 +181,6 @@ def _show_rating(session: Session, reply: Reply) -> None:
     if "sameText" in reply:
         text += f"\nRecall can still show the same text, from: {' '.join(map(quote, reply['sameText']))}"
     session.show(reply, lambda _: echo(session.render(text)))
-
-
-@commands.add("forget", "memseal forget mem_3f2a", "memseal forget mem_3f2a --yes")
-@ID
-@YES
-def forget(session: Session, id: str, yes: bool) -> None:
-    """Erase a memory permanently.
-
-    The erasure is signed, and every proof stays valid.
-    """
-    ledger = session.existing
-    if not yes:
-        try:
-            echo_err(format_memory(ledger.get_memory(id)))
-        except IntegrityError as error:  # an altered record cannot be shown, but can be forgotten
-            report("warning", session.render(error.message))
-        session.confirm("Erase this memory? This cannot be undone.")
-    session.show(ledger.forget(id), _print_forgotten)
-
-
-def _print_forgotten(reply: Reply) -> None:
-    echo(f"Forgot {quote(reply['id'])}")
-    if reply["sameText"]:
-        echo(f"The same text is still in: {' '.join(map(quote, reply['sameText']))}")
-    if reply["derived"]:
-        echo(f"Made from it, and may repeat its words: {' '.join(map(quote, reply['derived']))}")
-    echo("Copies may remain where this cannot reach:")
-    echo_table(([item] for item in reply["notReached"]), "  ")
 
 
 @commands.add("decay", "memseal decay --dry-run", "memseal decay", "memseal decay --undo")

@@ -95,8 +95,7 @@ def format_memory(entry: Mapping[str, Any]) -> str:
         fields.append("tags " + ",".join(map(quote, entry["tags"])))
     if "signer" in entry:
         fields.append(f"from {quote(entry['signer'])}")
-    if entry.get("archived"):
-        fields.append("archived")
+    fields += [flag for flag in ("pinned", "archived") if entry.get(flag)]
     if "supersededBy" in entry:
         fields.append(f"superseded by {quote(entry['supersededBy'])}")
     if "supersedes" in entry:

@@ -147,7 +147,15 @@ def _make_plan(snapshot: Snapshot, request: ExportRequest, previous: Mapping[str
         old = requested[log.origin].checkpoint.size if request.new_only and log.origin in requested else 0
         return range(log.start + old, log.end)
 
-    chosen = _select(snapshot, request, [span(log) for log in logs if log in wanted], plan)
+    filters = request.filters.resolve(snapshot)
+    chosen = _select(snapshot, request, filters, [span(log) for log in logs if log in wanted], plan)
+    if (
+        filters.project
+        and not request.ids
+        and not queries.count(snapshot, Filters(project=filters.project).resolve(snapshot))
+    ):
+        cause = f"No memory has the project {quoted(filters.project)}. To see the names, "
+        plan.warnings.append(cause + run("project", "list") + ".")
     events = selection.find_events(snapshot, chosen) if chosen else ()
     for log in logs:
         exported = previous.get(log.origin, "")
@@ -158,18 +166,18 @@ def _make_plan(snapshot: Snapshot, request: ExportRequest, previous: Mapping[str
         memories = selection.within(chosen or (), span(log))
         related = selection.within(events, span(log)) if memories or log in wanted else ()
         if memories or related or log.origin in requested or log.origin == snapshot.state.current:
-            plan.parts.append(Part(log, None, memories, related, proofs, request.filters))
+            plan.parts.append(Part(log, None, memories, related, proofs, filters))
     return plan
 
 
 def _select(
-    snapshot: Snapshot, request: ExportRequest, spans: Sequence[range], plan: _Plan
+    snapshot: Snapshot, request: ExportRequest, filters: Filters, spans: Sequence[range], plan: _Plan
 ) -> Sequence[int] | None:
     """Return the selection's positions in order, or None to export whole logs."""
     if request.ids:
         found, plan.unknown = selection.find_named(snapshot, request.ids)
         return found
-    filters, limit = request.filters, request.limit
+    limit = request.limit
     if limit is not None and (total := queries.count(snapshot, filters, spans)) > limit:
         plan.truncated = True
         plan.warnings.append(

@@ -1,5 +1,6 @@
 """Parses events. One that is unknown or malformed is verified, stored and replicated, but has no effect."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -11,6 +12,9 @@ from ledger.tlog.checkpoint import Checkpoint
 MAX_CLOCK = 2**53 - 1
 MAX_COUNT = 1_000_000
 MAX_RELATION = 256
+INTENTS = {"archive": "deprecate", "restore": "reinforce"}
+"""The `op` that carries each `intent`. Release 1 ignores the intent, and follows the `op` to the same status."""
+_PROJECT_KEY = re.compile(r"[0-9a-f]{16}")
 
 
 class Ref(NamedTuple):
@@ -22,6 +26,14 @@ class Ref(NamedTuple):
 
     def members(self) -> Json:
         return {"log": self.log, "index": self.position, "leafHash": self.leaf.hex()}
+
+
+class Carried(NamedTuple):
+    """What a memory takes over from the one with the same text that it supersedes."""
+
+    fitness: int
+    accesses: int
+    reinforcements: int
 
 
 class Event(NamedTuple):
@@ -37,6 +49,10 @@ class Event(NamedTuple):
     """For `decay`, the time that it charges up to; for `archive`, the fitness below which it archives."""
     sizes: tuple[tuple[str, int], ...] = ()
     """For `decay` and `archive`: they apply to the memories within these sizes of these logs."""
+    intent: str = ""
+    carried: Carried | None = None
+    projects: tuple[int, ...] = ()
+    """For `merge`: the keys of the old projects, then that of the new one."""
 
 
 def read_event(record: Json) -> Event | None:
@@ -44,8 +60,10 @@ def read_event(record: Json) -> Event | None:
     try:
         event = Event(record["op"], _integer(record["clock"], 0, MAX_CLOCK), time_ms(record["createdAt"]))
         match event.op:
-            case "reinforce" | "deprecate" | "forget" | "undo":
-                return event._replace(targets=(_ref(record["target"]),))
+            case "reinforce" | "deprecate" | "forget" | "undo" | "pin" | "unpin":
+                intent = str(record.get("intent"))
+                known = intent if INTENTS.get(intent) == event.op else ""
+                return event._replace(targets=(_ref(record["target"]),), intent=known)
             case "access":
                 targets = _list(record["targets"])
                 counts = tuple(_integer(target["count"], 1, MAX_COUNT) for target in targets)
@@ -53,7 +71,10 @@ def read_event(record: Json) -> Event | None:
             case "relate":
                 ends, relation = (_ref(record["from"]), _ref(record["to"])), _text(record["relation"])
                 valid = ends[0] != ends[1] and 0 < len(relation) <= MAX_RELATION
-                return event._replace(targets=ends, relation=relation) if valid else None
+                carried = _carried(record.get("carries")) if relation == "supersedes" else None
+                return event._replace(targets=ends, relation=relation, carried=carried) if valid else None
+            case "merge":
+                return event._replace(projects=tuple(map(_project, [*_list(record["from"]), record["to"]])))
             case "decay":
                 return event._replace(value=time_ms(_text(record["until"])), sizes=_sizes(record["logs"]))
             case "archive":
@@ -70,6 +91,27 @@ def recover_event(reason: str, lost: Iterable[Checkpoint]) -> Json:
     """Return the first record of a log that replaces another."""
     logs = [{"log": last.origin, "size": last.size, "root": last.root.hex()} for last in lost]
     return {"op": "recover", "reason": reason, "lost": logs}
+
+
+def merge_event(old: Iterable[int], new: int) -> Json:
+    """Return the event that makes projects one. It has their keys, since a name could not be erased."""
+    *others, last = (key.to_bytes(8, signed=True).hex() for key in (*sorted(old), new))
+    return {"op": "merge", "from": others, "to": last}
+
+
+def _project(key: Any) -> int:
+    if not _PROJECT_KEY.fullmatch(key):
+        raise TypeError
+    return int.from_bytes(bytes.fromhex(key), signed=True)
+
+
+def _carried(members: Any) -> Carried | None:
+    """Parse `carries`. A bad one is ignored alone, since release 1 accepts the rest of the event."""
+    try:
+        counts = (_integer(members[name], 0, MAX_CLOCK) for name in ("accesses", "reinforcements"))
+        return Carried(_integer(members["fitness"], 0, 1_000_000), *counts)
+    except (KeyError, TypeError):
+        return None
 
 
 def _ref(members: Any) -> Ref:

@@ -18,7 +18,8 @@ from ledger.format.times import is_time
 
 _LABEL = rf'"[^"\\]{{0,{MAX_LABEL_CHARS}}}+"'
 _PATTERN = re.compile(
-    rf'\{{(?:"category":{_LABEL},)?(?:"client":{_LABEL},)?"content":"(?:[^"\\]++|\\["\\bfnrt])*+",'
+    rf'\{{(?:"category":{_LABEL},)?(?:"checkout":{_LABEL},)?(?:"client":{_LABEL},)?'
+    r'"content":"(?:[^"\\]++|\\["\\bfnrt])*+",'
     rf'"contentHash":{_LABEL},"createdAt":{_LABEL},"entryHash":{_LABEL},"id":{_LABEL},"index":[0-9]{{1,15}},'
     rf'"log":"{ORIGIN.pattern}","nonce":"{NONCE.pattern}","op":"remember","prevHash":(?:null|{_LABEL}),'
     rf'(?:"project":{_LABEL},)?(?:"source":\{{"at":{_LABEL},"kind":{_LABEL}\}},)?'

@@ -1,11 +1,13 @@
 """Filters on memories: SQL for the index, which has only the labels' hashes, and a test on each verified record."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ledger.format.record import Json
 from ledger.format.times import time_ms
 from ledger.index.fitness import PROMOTED_FROM
+from ledger.index.projects import project_key, project_keys
 from ledger.index.schema import label_key
+from ledger.store.snapshot import Snapshot
 
 ACTIVE = "NOT m.archived AND m.superseded_by IS NULL"
 PROMOTABLE = f"m.fitness >= {PROMOTED_FROM} AND (m.accesses >= 10 OR m.reinforcements >= 5)"
@@ -13,7 +15,10 @@ PROMOTABLE = f"m.fitness >= {PROMOTED_FROM} AND (m.accesses >= 10 OR m.reinforce
 
 @dataclass(frozen=True)
 class Filters:
-    """`tag` and `category` are casefolded. `since` and `until` are in milliseconds, and both are inclusive."""
+    """`tag` and `category` are casefolded. `since` and `until` are in milliseconds, and both are inclusive.
+
+    `project` and `scope` match only their exact label until `resolve` is called.
+    """
 
     tag: str | None = None
     type: str | None = None
@@ -26,6 +31,18 @@ class Filters:
     """Only global memories and this project's."""
     fitness_below: int | None = None
     promotable: bool = False
+    pinned: bool = False
+    """Only pinned memories."""
+    in_project: frozenset[int] | None = None
+    in_scope: frozenset[int] | None = None
+
+    def resolve(self, snapshot: Snapshot) -> "Filters":
+        """Return filters in which `project` and `scope` match every name of their project."""
+        return replace(
+            self,
+            in_project=project_keys(snapshot, self.project) if self.project else None,
+            in_scope=project_keys(snapshot, self.scope) if self.scope else None,
+        )
 
     def sql(self) -> tuple[str, tuple[str | int, ...]]:
         """Return a condition on `memories m`, and its parameters."""
@@ -34,14 +51,16 @@ class Filters:
             # SQLite uses a partial index only when the query repeats its condition.
             "m.type = ?" if self.type == "fact" else "m.type = ? AND m.type <> 'fact'": self.type,
             "m.category = ?": _key(self.category),
-            "m.project = ?": _key(self.project),
-            "(m.project IS NULL OR m.project = ?)": _key(self.scope),
             "m.at >= ?": self.since,
             "m.at <= ?": self.until,
             "m.fitness < ?": self.fitness_below,
         }
         used = {test: value for test, value in tests.items() if value is not None}
-        flags = [ACTIVE] * self.active_only + [PROMOTABLE] * self.promotable
+        flags = [ACTIVE] * self.active_only + [PROMOTABLE] * self.promotable + ["m.pinned"] * self.pinned
+        if self.project is not None:
+            flags.append(_project_sql(self.project, self.in_project))
+        if self.scope is not None:
+            flags.append(f"(m.project IS NULL OR {_project_sql(self.scope, self.in_scope)})")
         return " AND ".join([*used, *flags]) or "1", tuple(used.values())
 
     def matches(self, memory: Json) -> bool:
@@ -50,11 +69,21 @@ class Filters:
             (self.tag is None or any(tag.casefold() == self.tag for tag in memory["tags"]))
             and self.type in (None, memory["type"])
             and self.category in (None, memory.get("category", "").casefold())
-            and self.project in (None, memory.get("project"))
-            and self.scope in (None, memory.get("project") or self.scope)
+            and _has_project(memory, self.project, self.in_project)
+            and (not memory.get("project") or _has_project(memory, self.scope, self.in_scope))
             and (self.since is None or time_ms(memory["createdAt"]) >= self.since)
             and (self.until is None or time_ms(memory["createdAt"]) <= self.until)
         )
+
+
+def _project_sql(name: str, keys: frozenset[int] | None) -> str:
+    return (
+        f"m.label = {_key(name)}" if keys is None else f"m.project IN ({', '.join(map(str, sorted(keys)))})"
+    )
+
+
+def _has_project(memory: Json, name: str | None, keys: frozenset[int] | None) -> bool:
+    return name in (None, memory.get("project")) if keys is None else project_key(memory) in keys
 
 
 def _key(label: str | None) -> int | None:

@@ -25,6 +25,13 @@ class Effect(IntEnum):
     DECAY = 8
     ARCHIVE = 9
     UNDO = 10
+    PIN = 11
+    UNPIN = 12
+    ARCHIVE_ONE = 13
+    RESTORE = 14
+    CARRY_FITNESS = 15
+    CARRY_ACCESSES = 16
+    CARRY_REINFORCEMENTS = 17
 
 
 class FitnessEvent(NamedTuple):
@@ -36,7 +43,7 @@ class FitnessEvent(NamedTuple):
     effect: int
     at: int
     value: int
-    """An access count, the other memory's hash prefix, the time to decay up to, or the archive threshold."""
+    """A count, a fitness, the other memory's hash prefix, the time to decay up to, or the archive threshold."""
 
 
 class MemoryState(NamedTuple):
@@ -50,6 +57,7 @@ class MemoryState(NamedTuple):
     """The hash prefix of the newer memory."""
     supersedes: bool
     """Whether it has ever replaced another."""
+    pinned: bool = False
 
 
 def initial_state(decay_start: int) -> MemoryState:
@@ -57,7 +65,7 @@ def initial_state(decay_start: int) -> MemoryState:
 
 
 def apply(state: MemoryState, event: FitnessEvent) -> MemoryState:
-    fitness, accesses, reinforcements, idle_since, archived, superseded_by, supersedes = state
+    fitness, accesses, reinforcements, idle_since, archived, superseded_by, supersedes, pinned = state
     match event.effect:
         case Effect.ACCESS:
             accesses = min(accesses + event.value, _MAX_COUNT)
@@ -67,13 +75,28 @@ def apply(state: MemoryState, event: FitnessEvent) -> MemoryState:
             reinforcements = min(reinforcements + 1, _MAX_COUNT)
             idle_since = max(idle_since, event.at)
             archived, superseded_by = False, None
+        case Effect.RESTORE:
+            fitness, idle_since = max(fitness, ARCHIVED_BELOW), max(idle_since, event.at)
+            archived, superseded_by = False, None
+        case Effect.PIN:
+            fitness, archived, pinned = max(fitness, ARCHIVED_BELOW), False, True
+        case Effect.UNPIN:
+            idle_since, pinned = max(idle_since, event.at) if pinned else idle_since, False
+        case Effect.ARCHIVE_ONE:
+            archived = True
+        case Effect.CARRY_FITNESS:
+            fitness = event.value
+        case Effect.CARRY_ACCESSES:
+            accesses = min(accesses + event.value, _MAX_COUNT)
+        case Effect.CARRY_REINFORCEMENTS:
+            reinforcements = min(reinforcements + event.value, _MAX_COUNT)
         case Effect.DEPRECATE:
             fitness //= 2
-        case Effect.DECAY:
+        case Effect.DECAY if not pinned:
             weeks = max(0, event.value - idle_since) // WEEK_MS
             idle_since += weeks * WEEK_MS
             fitness = decay_by(fitness, weeks)
-        case Effect.ARCHIVE:
+        case Effect.ARCHIVE if not pinned:
             archived = archived or fitness < event.value
         case Effect.SUPERSEDED:
             superseded_by = event.value
@@ -81,7 +104,9 @@ def apply(state: MemoryState, event: FitnessEvent) -> MemoryState:
             superseded_by = None  # two memories that replace each other must not both vanish
     archived = archived or fitness < ARCHIVED_BELOW
     supersedes = supersedes or event.effect == Effect.SUPERSEDES
-    return MemoryState(fitness, accesses, reinforcements, idle_since, archived, superseded_by, supersedes)
+    return MemoryState(
+        fitness, accesses, reinforcements, idle_since, archived, superseded_by, supersedes, pinned
+    )
 
 
 def decay_by(fitness: int, weeks: int) -> int:

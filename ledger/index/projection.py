@@ -8,7 +8,7 @@ import apsw
 
 from ledger.format.events import Event, Ref, read_event
 from ledger.format.times import time_ms
-from ledger.index import fulltext
+from ledger.index import fulltext, projects
 from ledger.index.fitness import ARCHIVED_BELOW, WEEK_MS, Effect, FitnessEvent
 from ledger.index.replay import Replay, apply_last, break_rings
 from ledger.index.schema import (
@@ -26,7 +26,7 @@ from ledger.system.batches import batched
 
 _INSERT_MEMORY = (
     "INSERT INTO all_memories (pos, id, at, text, type, category, project, leaf, length, asks, batch, decay_start,"
-    " idle_since) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?12, ?12)"
+    " idle_since, label, checkout) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?12, ?12, ?13, ?14)"
 )
 _WEEKS = f"(?3 - idle_since) / {WEEK_MS}"
 # `fitness.apply` for a sweep that comes last in replay order, in one statement.
@@ -35,7 +35,9 @@ _APPLY_SWEEP = {
     f" archived = archived OR decay_by(fitness, {_WEEKS}) < {ARCHIVED_BELOW} WHERE {_WEEKS} > 0",
     Effect.ARCHIVE: "archived = 1 WHERE NOT archived AND fitness < ?3",
 }
-_RELINKS = (Effect.REINFORCE, Effect.SUPERSEDED, Effect.SUPERSEDES)
+_RELINKS = (Effect.REINFORCE, Effect.RESTORE, Effect.SUPERSEDED, Effect.SUPERSEDES)
+_INTENDED = {"archive": Effect.ARCHIVE_ONE, "restore": Effect.RESTORE}
+_CARRIES = (Effect.CARRY_FITNESS, Effect.CARRY_ACCESSES, Effect.CARRY_REINFORCEMENTS)
 
 
 class Projection:
@@ -73,13 +75,18 @@ class Projection:
     def _add_memories(self, memories: Sequence[VerifiedRecord], batch: int) -> None:
         db, terms = self._db, {}
         rows: defaultdict[str, list[tuple[Any, ...]]] = defaultdict(list)
+        places: defaultdict[projects.Place, list[int]] = defaultdict(list)
         for memory in memories:
             pos, leaf, _, data = memory
             length, terms[pos] = fulltext.list_terms(data)
             asks = data["content"].rstrip().endswith(("?", "？", "؟"))
             keys = data["id"], time_ms(data["createdAt"]), text_key(data["contentHash"]), data["type"]
-            labels = label_key(data.get("category", "").casefold()), label_key(data.get("project"))
-            rows[_INSERT_MEMORY].append((pos, *keys, *labels, leaf, length, asks, batch, decay_start(memory)))
+            place = projects.place_of(data)
+            labels = label_key(data.get("category", "").casefold()), place and place.key
+            row = pos, *keys, *labels, leaf, length, asks, batch, decay_start(memory)
+            rows[_INSERT_MEMORY].append((*row, label_key(data.get("project")), place and place.checkout))
+            if place:
+                places[place].append(pos)
             for tag in data["tags"]:
                 rows["INSERT OR IGNORE INTO tags VALUES (?, ?)"].append((label_key(tag.casefold()), pos))
             if original := original_of(memory):
@@ -90,6 +97,7 @@ class Projection:
         for sql, values in rows.items():
             db.executemany(sql, values)
         fulltext.add(db, terms)
+        projects.add_places(db, places, batch)
         counter = "hidden_memories" if batch else "memories"
         db.execute(f"UPDATE meta SET {counter} = {counter} + ?", (len(memories),))
         # Events may have arrived before the memories that they affect.
@@ -118,6 +126,8 @@ class Projection:
                 "INSERT INTO forgets VALUES (?, ?, ?, ?, ?)",
                 (pos, *event.targets[0], id if type(id) is str else None),
             )
+        for old in event.projects[:-1]:
+            db.execute("INSERT OR IGNORE INTO merges VALUES (?, ?, ?)", (pos, old, event.projects[-1]))
         starts = {origin: self._start_of(origin) for origin in {ref.log for ref in event.targets}}
         touches = {
             (starts[ref.log] + ref.position, effect, ref.leaf[:PREFIX_BYTES]): value
@@ -142,7 +152,7 @@ class Projection:
             db.execute("INSERT INTO sweeps VALUES (?, ?, ?, ?)", (bound, pos, int(effect), event.value))
             is_undone = db.execute("SELECT 1 FROM touches WHERE target = ? LIMIT 1", (pos,)).get
             if is_last and not batch and not is_undone:
-                sql = f"UPDATE all_memories SET {_APPLY_SWEEP[effect]} AND pos >= ?1 AND pos < ?2"
+                sql = f"UPDATE all_memories SET {_APPLY_SWEEP[effect]} AND NOT pinned AND pos >= ?1 AND pos < ?2"
                 db.execute(sql, (first, bound, event.value))
             else:
                 self._replay_all |= not batch
@@ -160,19 +170,19 @@ class Projection:
 
     def remove(self, positions: Collection[int]) -> None:
         db, these = self._db, in_list(positions)
-        removed = list(
-            db.execute(f"DELETE FROM all_memories WHERE pos {IN_LIST} RETURNING pos, batch", these)
-        )
+        sql = f"DELETE FROM all_memories WHERE pos {IN_LIST} RETURNING pos, batch, project, checkout"
+        removed = list(db.execute(sql, these))
         db.executemany(
             "UPDATE meta SET memories = memories - (hidden <> ?2), hidden_memories = hidden_memories - (hidden = ?2)",
-            removed,
+            [row[:2] for row in removed],
         )
-        fulltext.remove(db, [pos for pos, _ in removed])
+        fulltext.remove(db, [pos for pos, *_ in removed])
+        projects.remove_from_places(db, removed)
         tables = ["gaps", "tags", "copies", "vectors"]
         if db.execute(
             f"DELETE FROM all_events WHERE pos {IN_LIST} RETURNING 1", these
         ).get:  # it had been altered
-            tables, self._replay_all = [*tables, "forgets", "touches", "sweeps"], True
+            tables, self._replay_all = [*tables, "forgets", "touches", "sweeps", "merges"], True
         for table in tables:
             db.execute(f"DELETE FROM {table} WHERE pos {IN_LIST}", these)
         self._relinked.update(positions)
@@ -202,14 +212,15 @@ def _list_effects(event: Event) -> list[tuple[Ref, Effect, int]]:
     match event.op:
         case "access":
             return [(ref, Effect.ACCESS, n) for ref, n in zip(event.targets, event.counts, strict=True)]
-        case "reinforce" | "deprecate" | "undo":
-            return [(event.targets[0], Effect[event.op.upper()], 0)]
+        case "reinforce" | "deprecate" | "undo" | "pin" | "unpin":
+            return [(event.targets[0], _INTENDED.get(event.intent) or Effect[event.op.upper()], 0)]
         case "relate":
             newer, older = event.targets
             if event.relation == "supersedes":
                 return [
                     (newer, Effect.SUPERSEDES, hash_prefix(older.leaf)),
                     (older, Effect.SUPERSEDED, hash_prefix(newer.leaf)),
+                    *((newer, *each) for each in zip(_CARRIES, event.carried or (), strict=False)),
                 ]
             return [(newer, Effect.RELATED_TO, 0), (older, Effect.RELATED_FROM, 0)]
     return []

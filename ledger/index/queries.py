@@ -9,6 +9,7 @@ from ledger.errors import InputError
 from ledger.format.events import Ref
 from ledger.index.filters import ACTIVE, Filters
 from ledger.index.fitness import ARCHIVED_BELOW, WEEK_MS, Effect, MemoryState
+from ledger.index.projects import project_key
 from ledger.index.replay import NOT_UNDONE
 from ledger.index.schema import STATE_COLUMNS, label_key, text_key
 from ledger.store.snapshot import Snapshot, VerifiedRecord
@@ -130,7 +131,9 @@ def count_hidden_events(snapshot: Snapshot, span: range) -> int:
 
 def latest_by_project(snapshot: Snapshot, first: str, limit: int) -> list[int]:
     """Return one memory for each recently used project, and for `first` if it exists."""
-    sql = "SELECT max(pos) FROM memories WHERE project NOT NULL GROUP BY project ORDER BY project = ? DESC, 1 DESC"
+    sql = (
+        "SELECT max(pos) FROM memories WHERE project NOT NULL GROUP BY label ORDER BY label = ? DESC, 1 DESC"
+    )
     return _column(snapshot, f"{sql} LIMIT {limit:d}", label_key(first) or 0)
 
 
@@ -144,7 +147,7 @@ def preview_decay(snapshot: Snapshot, until: int) -> tuple[int, int, int]:
     sql = (
         "SELECT count(*), count(*) FILTER (WHERE lost), count(*) FILTER (WHERE lost AND superseded_by IS NULL) FROM"
         f" (SELECT superseded_by, NOT archived AND decay_by(fitness, (?1 - idle_since) / {WEEK_MS}) < {ARCHIVED_BELOW}"
-        f" AS lost FROM memories WHERE fitness > 0 AND idle_since <= ?1 - {WEEK_MS} LIMIT -1)"
+        f" AS lost FROM memories WHERE NOT pinned AND fitness > 0 AND idle_since <= ?1 - {WEEK_MS} LIMIT -1)"
     )
     return cast("tuple[int, int, int]", snapshot.index.execute(sql, (until,)).get)
 
@@ -160,14 +163,16 @@ def list_decays(snapshot: Snapshot) -> list[tuple[Ref, int]]:
 
 
 def unarchived_below(snapshot: Snapshot, fitness: int) -> list[int]:
-    return _column(snapshot, "SELECT pos FROM memories WHERE NOT archived AND fitness < ?", fitness)
+    return _column(
+        snapshot, "SELECT pos FROM memories WHERE NOT archived AND NOT pinned AND fitness < ?", fitness
+    )
 
 
 def by_time(
     snapshot: Snapshot, equal: dict[str, str], newest_first: bool, columns: str = f"m.pos, {STATE_COLUMNS}"
 ) -> Iterator[tuple[Any, ...]]:
     """Yield columns of the memories that have these values of `id`, `type`, `category` or `project`."""
-    tests = [f"m.{column} = ?" for column in equal]
+    tests = ["m.label = ?" if column == "project" else f"m.{column} = ?" for column in equal]
     values = [value if column in ("id", "type") else label_key(value) or 0 for column, value in equal.items()]
     if equal.get("type", "fact") != "fact":
         tests.append("m.type <> 'fact'")  # lets SQLite use the partial index
@@ -182,9 +187,9 @@ def text_keys(snapshot: Snapshot, positions: Iterable[int]) -> set[int]:
 
 
 def find_by_text(snapshot: Snapshot, keys: Iterable[int]) -> Iterator[tuple[int, str, int, str, int | None]]:
-    """Yield the position, id, text key, `createdAt` and project key of each memory with one of these text keys."""
+    """Yield the position, id, text key, `createdAt` and label key of each memory with one of these text keys."""
     return snapshot.rows(
-        "SELECT pos, id, text, strftime('%Y-%m-%dT%H:%M:%fZ', at / 1000.0, 'unixepoch'), project FROM memories"
+        "SELECT pos, id, text, strftime('%Y-%m-%dT%H:%M:%fZ', at / 1000.0, 'unixepoch'), label FROM memories"
         f" WHERE text {IN_LIST}",
         in_list(keys),
     )
@@ -205,9 +210,9 @@ def duplicates(
 
 def active_duplicates(snapshot: Snapshot, memory: VerifiedRecord) -> list[VerifiedRecord]:
     """Return the duplicates that recall would show in the memory's place: those of its project and type."""
-    labels = memory.data.get("project"), memory.data["type"]
+    labels = project_key(memory.data), memory.data["type"]
     found = duplicates(snapshot, memory, active_only=True)
-    return [other for other in found if (other.data.get("project"), other.data["type"]) == labels]
+    return [other for other in found if (project_key(other.data), other.data["type"]) == labels]
 
 
 def copies_of(snapshot: Snapshot, keys: Iterable[int]) -> list[int]:

@@ -18,8 +18,8 @@ NOT_UNDONE = (
     f"NOT EXISTS (SELECT 1 FROM touches u JOIN events USING (pos) WHERE u.target = e.pos AND u.effect = {Effect.UNDO:d}"
     f" AND u.prefix = substr(e.leaf, 1, {PREFIX_BYTES}))"
 )
-_FOLDED = "fitness, accesses, reinforcements, idle_since, archived, replaced_by, supersedes"
-_UPDATE = f"UPDATE all_memories SET ({_FOLDED}) = (?, ?, ?, ?, ?, ?, ?) WHERE pos = ?"
+_FOLDED = "fitness, accesses, reinforcements, idle_since, archived, replaced_by, supersedes, pinned"
+_UPDATE = f"UPDATE all_memories SET ({_FOLDED}) = (?, ?, ?, ?, ?, ?, ?, ?) WHERE pos = ?"
 
 
 class Replay:
@@ -92,7 +92,7 @@ def break_rings(db: apsw.Connection, changed: Iterable[int]) -> None:
     successor_of_erased = (
         f"SELECT {_EVENT}, n.target FROM touches t {_WITH_EVENT} LEFT JOIN touches n ON n.pos = t.pos"
         f" AND n.effect = {Effect.SUPERSEDES:d} WHERE t.target = ?1 AND t.effect IN ({Effect.SUPERSEDED:d},"
-        f" {Effect.REINFORCE:d}) AND NOT EXISTS (SELECT 1 FROM all_memories WHERE pos = ?1)"
+        f" {Effect.REINFORCE:d}, {Effect.RESTORE:d}) AND NOT EXISTS (SELECT 1 FROM all_memories WHERE pos = ?1)"
         " ORDER BY 1 DESC, 2 DESC, 3 DESC LIMIT 1"
     )
     seen: set[int] = set()

@@ -35,12 +35,13 @@ SCHEMA = f"""
     -- Records that were neither readable nor erased when their turn came. `id` is the row's unverified claim.
     CREATE TABLE gaps (pos INTEGER PRIMARY KEY, id TEXT, batch INTEGER NOT NULL) STRICT;
 
+    -- `label` is the key of a memory's `project` as written, and `project` its `projects.project_key`.
     CREATE TABLE all_memories (pos INTEGER PRIMARY KEY, id TEXT NOT NULL, at INTEGER NOT NULL, text INTEGER NOT NULL,
         type TEXT NOT NULL, category INTEGER, project INTEGER, leaf BLOB NOT NULL, length INTEGER NOT NULL,
         asks INTEGER NOT NULL, batch INTEGER NOT NULL, decay_start INTEGER NOT NULL, idle_since INTEGER NOT NULL,
         fitness INTEGER NOT NULL DEFAULT {FULL}, accesses INTEGER NOT NULL DEFAULT 0,
         reinforcements INTEGER NOT NULL DEFAULT 0, archived INTEGER NOT NULL DEFAULT 0, replaced_by INTEGER,
-        supersedes INTEGER NOT NULL DEFAULT 0,
+        supersedes INTEGER NOT NULL DEFAULT 0, pinned INTEGER NOT NULL DEFAULT 0, label INTEGER, checkout TEXT,
         -- It stays current, because its replacements lead back to it.
         survivor INTEGER NOT NULL DEFAULT 0,
         superseded_by INTEGER AS (iif(survivor, NULL, replaced_by))) STRICT;
@@ -52,6 +53,13 @@ SCHEMA = f"""
     CREATE INDEX memories_by_category ON all_memories (category, at) WHERE category NOT NULL;
     CREATE INDEX memories_inactive ON all_memories (at) WHERE archived OR superseded_by NOT NULL;
     CREATE INDEX survivors ON all_memories (survivor) WHERE survivor;
+    CREATE INDEX memories_pinned ON all_memories (at) WHERE pinned;
+    -- Each `projects.Place` that has memories, with their number and the last of them.
+    CREATE TABLE places (project INTEGER, checkout TEXT, batch INTEGER, tails BLOB NOT NULL, local INTEGER NOT NULL,
+        memories INTEGER NOT NULL, last INTEGER NOT NULL,
+        PRIMARY KEY (project, checkout, batch)) STRICT, WITHOUT ROWID;
+    CREATE TABLE merges (pos INTEGER, old INTEGER, new INTEGER NOT NULL, PRIMARY KEY (pos, old))
+        STRICT, WITHOUT ROWID;
     CREATE TABLE tags (tag INTEGER, pos INTEGER, PRIMARY KEY (tag, pos)) STRICT, WITHOUT ROWID;
     CREATE INDEX tags_by_position ON tags (pos);
     -- Memories that were copied from another log, by the `position_key` of the original.
@@ -80,9 +88,7 @@ SCHEMA = f"""
 """
 VERSION = crc32(SCHEMA.encode(), _REVISION)
 
-STATE_COLUMNS = (
-    "m.fitness, m.accesses, m.reinforcements, m.idle_since, m.archived, m.superseded_by, m.supersedes"
-)
+STATE_COLUMNS = "m.fitness, m.accesses, m.reinforcements, m.idle_since, m.archived, m.superseded_by, m.supersedes, m.pinned"
 """A `MemoryState` from `memories m`."""
 PREFIX_BYTES = 6
 

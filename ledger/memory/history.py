@@ -21,6 +21,13 @@ _OPS: dict[int, str] = {
     Effect.SUPERSEDES: "supersedes",
     Effect.DECAY: "decay",
     Effect.ARCHIVE: "archive",
+    Effect.ARCHIVE_ONE: "archive",
+    Effect.RESTORE: "restore",
+    Effect.PIN: "pin",
+    Effect.UNPIN: "unpin",
+    Effect.CARRY_FITNESS: "relabel",
+    Effect.CARRY_ACCESSES: "relabel",
+    Effect.CARRY_REINFORCEMENTS: "relabel",
 }
 _ENVELOPE = 2500
 
@@ -80,6 +87,8 @@ def _replay(snapshot: Snapshot, memory: VerifiedRecord) -> tuple[list[HistoryIte
         before, state = state, apply(state, step)
         if step.effect == Effect.ACCESS and changes and changes[-1][0].effect == Effect.ACCESS:
             changes[-1] = step, state, changes[-1][2] + step.value
+        elif changes and changes[-1][0].event == step.event:
+            changes[-1] = step, state, step.value
         elif state._replace(idle_since=before.idle_since, supersedes=before.supersedes) != before:
             changes.append((step, state, step.value))
 

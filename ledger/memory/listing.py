@@ -20,6 +20,7 @@ Render = Callable[[Snapshot, VerifiedRecord, MemoryState | None], Entry]
 
 
 def list_page(snapshot: Snapshot, filters: Filters, window: Window, order: str, render: Render) -> ListReply:
+    filters = filters.resolve(snapshot)
     candidates = in_order(snapshot, filters, order, window.cursor)
     page = take_page(snapshot, candidates, window, lambda memory: filters.matches(memory.data), render)
     return list_reply(snapshot, page)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ledger.errors import InputError
-from ledger.format.events import Event
+from ledger.format.events import Carried, Event
 from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index.fitness import Effect
@@ -55,10 +55,17 @@ def relate(writer: Writer, from_id: str, to_id: str, relation: str) -> RelateRep
     return with_warnings(writer, reply)
 
 
-def supersede(writer: Writer, newer: VerifiedRecord, older: VerifiedRecord, reply: Superseding) -> None:
+def supersede(
+    writer: Writer,
+    newer: VerifiedRecord,
+    older: VerifiedRecord,
+    reply: Superseding,
+    carried: Carried | None = None,
+) -> None:
     """Supersede a memory and its duplicates, or the next recall would show one of them in its place."""
     successors = list(iter_successors(writer, older))
-    link(writer, newer, older, "supersedes")
+    carries = {"carries": carried._asdict()} if carried else {}
+    writer.append(relation_event(newer, older, "supersedes") | carries)
     if successors and newer.pos not in {later.pos for later in successors}:
         latest = ids.short_id(writer, successors[-1])
         reply["note"] = (

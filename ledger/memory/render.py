@@ -42,6 +42,8 @@ def render_entry(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState 
         entry["source"] = {k: source[k] for k in _SOURCE if k in source and len(str(source[k])) <= 256}
         if is_salvaged(memory.data):
             entry["unverified"] = UNVERIFIED
+    if state.pinned:
+        entry["pinned"] = True
     if state.archived:
         entry["archived"] = True
     if state.superseded_by is not None:

@@ -39,6 +39,7 @@ class _Memory(TypedDict):
     unverified: NotRequired[str]
     supersededBy: NotRequired[str]
     supersedes: NotRequired[list[str]]
+    pinned: NotRequired[bool]
     truncated: NotRequired[bool]
 
 
@@ -195,6 +196,47 @@ class ForgetReply(Reply):
     derived: list[str]
     """Antipatterns that were made from it, and so may repeat its words."""
     notReached: list[str]
+
+
+class BulkReply(Reply):
+    status: str
+    dryRun: bool
+    count: int
+    """How many memories changed, or would."""
+    ids: list[str]
+    """The first hundred."""
+    sameText: NotRequired[list[str]]
+    """This and the next two are as in `ForgetReply`."""
+    derived: NotRequired[list[str]]
+    notReached: NotRequired[list[str]]
+
+
+class PinReply(Reply):
+    status: str
+    ids: list[str]
+    changed: int
+
+
+class ProjectSummary(TypedDict):
+    name: str
+    memories: int
+    otherNames: list[str]
+    current: bool
+
+
+class ProjectListReply(Reply):
+    status: str
+    projects: list[ProjectSummary]
+    note: NotRequired[str]
+
+
+class MergeReply(Reply):
+    status: str
+    """`merged`, `unchanged` or `unmerged`."""
+    old: str
+    new: str
+    memories: int
+    """How many the old project has."""
 
 
 class BriefingReply(Paged):

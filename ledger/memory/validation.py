@@ -11,6 +11,7 @@ from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, MAX_TAGS, J
 from ledger.format.text import quoted
 from ledger.index.filters import Filters
 from ledger.index.fitness import FULL
+from ledger.system.git import Project
 
 TYPES = ("fact", "preference", "episodic", "context", "antipattern", "correction")
 
@@ -79,7 +80,9 @@ def build_draft(
     }
     for name, value in (("category", category), ("project", project), ("client", client)):
         if value is not None and (given := check_label(name, value)):
-            draft[name] = given
+            draft[name] = str(given)
+    if isinstance(project, Project) and project.checkout and "project" in draft:
+        draft["checkout"] = project.checkout
     return draft
 
 

@@ -1,19 +1,20 @@
-"""Remember, rate and forget. Each acts on verified records, and appends to the log."""
+"""Remember, rate, pin and forget. Each acts on verified records, and appends to the log."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from ledger.errors import REPAIR, IntegrityError
+from ledger.errors import REPAIR, InputError, IntegrityError, run, sentences
+from ledger.format.events import INTENTS, Carried
 from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index.fitness import FULL
 from ledger.index.queries import active_duplicates, duplicates, read_states
 from ledger.memory import ids, validation
 from ledger.memory.forget import apply_forgets, erase, erase_original
-from ledger.memory.relations import MAX_LISTED, find_derivations, supersede
+from ledger.memory.relations import MAX_LISTED, find_derivations, iter_successors, supersede
 from ledger.memory.render import resolve_end
-from ledger.memory.replies import ForgetReply, RatingReply, RememberReply, with_warnings
-from ledger.store.snapshot import VerifiedRecord
+from ledger.memory.replies import ForgetReply, PinReply, RatingReply, RememberReply, with_warnings
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.writer import Writer
 
 _NOT_REACHED = [
@@ -27,7 +28,11 @@ _NOT_REACHED = [
 
 def inherit_labels(draft: Json, older: VerifiedRecord, omitted: Iterable[str]) -> Json:
     """Copy the omitted labels from the older version, or replacing a preference would confine it to one project."""
-    draft = draft.copy()
+    draft, omitted = draft.copy(), list(omitted)
+    if "project" in omitted or (
+        draft.get("project") == older.data.get("project") and "checkout" not in draft
+    ):
+        omitted.append("checkout")
     for name in omitted:
         if name not in older.data:
             draft.pop(name, None)
@@ -37,7 +42,7 @@ def inherit_labels(draft: Json, older: VerifiedRecord, omitted: Iterable[str]) -
 
 
 def remember(
-    writer: Writer, draft: Json, older: VerifiedRecord | None
+    writer: Writer, draft: Json, older: VerifiedRecord | None, *, keep_pin: bool = False
 ) -> tuple[RememberReply, VerifiedRecord]:
     memory = writer.append(draft)
     data = memory.data
@@ -55,9 +60,28 @@ def remember(
     if others := duplicates(writer, memory, 4):
         reply["duplicateOf"] = ids.short_id(writer, others[0])
     if older:
-        supersede(writer, memory, older, reply)
+        _replace(writer, memory, older, reply, keep_pin)
         reply["supersedes"] = ids.short_id(writer, older)
     return with_warnings(writer, reply), memory
+
+
+def _replace(
+    writer: Writer, memory: VerifiedRecord, older: VerifiedRecord, reply: RememberReply, keep_pin: bool
+) -> None:
+    """Supersede a memory. If only its labels change, its fitness, counts and status carry over."""
+    state, name = read_states(writer, [older.pos])[older.pos], memory.data["id"]
+    is_relabelled = memory.data["contentHash"] == older.data["contentHash"]
+    carried = Carried(state.fitness, state.accesses, state.reinforcements)
+    supersede(writer, memory, older, reply, carried if is_relabelled else None)
+    if is_relabelled and state.archived:
+        writer.append_all(status_events("archive", memory))
+        note = "It is archived, like the memory that it replaces. To bring it back, " + run("restore", name)
+        reply["note"] = sentences(reply.get("note"), note + ".")
+    elif state.pinned and keep_pin:
+        writer.append({"op": "pin", "target": ids.ref_to(memory).members()})
+    elif state.pinned:
+        note = "The older memory was pinned, and this one is not. To pin it, " + run("pin", name)
+        reply["note"] = sentences(reply.get("note"), note + ".")
 
 
 def rate(writer: Writer, op: str, memory: VerifiedRecord) -> RatingReply:
@@ -77,38 +101,85 @@ def rate(writer: Writer, op: str, memory: VerifiedRecord) -> RatingReply:
     return with_warnings(writer, reply)
 
 
+def status_events(intent: str, memory: VerifiedRecord) -> list[Json]:
+    """Return the events that archive or restore a memory. Release 1 needs three halvings to archive any memory."""
+    event = {"op": INTENTS[intent], "intent": intent, "target": ids.ref_to(memory).members()}
+    return [event] * (3 if intent == "archive" else 1)
+
+
+def set_pinned(writer: Writer, handles: Sequence[str], pinned: bool) -> PinReply:
+    """Append a `pin` or `unpin` event for each memory that it would change."""
+    if not handles:
+        raise InputError("No memory was chosen. Pass at least one id.")
+    memories = {memory.pos: memory for memory in (ids.require(writer, handle) for handle in handles)}
+    op, states, events = "pin" if pinned else "unpin", read_states(writer, memories), []
+    for pos, memory in memories.items():
+        if pinned and states[pos].superseded_by is not None:
+            name, later = ids.short_id(writer, memory), list(iter_successors(writer, memory))
+            step = run("pin", ids.short_id(writer, later[-1])) if later else run("restore", name)
+            raise InputError(
+                f"{quoted(name)} was replaced, so a pin would not show it. Instead, " + step + "."
+            )
+        if states[pos].pinned != pinned or (pinned and states[pos].archived):
+            events.append({"op": op, "target": ids.ref_to(memory).members()})
+    names = [ids.short_id(writer, memory) for memory in memories.values()]
+    if events:
+        writer.append_all(events)
+    return with_warnings(writer, PinReply(status=f"{op}ned", ids=names, changed=len(events)))
+
+
 def forget(writer: Writer, handle: str, folder: Path) -> ForgetReply:
     """Erase a memory, and report where its text may remain. `folder` is the store's."""
-    folders = [str(folder / name) for name in ("exports", "evidence") if any((folder / name).glob("*"))]
     reply: ForgetReply = {
         "status": "forgotten",
         "id": handle,
         "sameText": [],
         "derived": [],
-        "notReached": [*_NOT_REACHED, *(f"the files in {path}" for path in folders)],
+        "notReached": list_not_reached(folder),
     }
-    pos = ids.find(writer, handle)
-    if pos is None and ids.find_forget(writer, handle):
+    if (pos := find_erasable(writer, handle)) is None:
         return with_warnings(writer, reply)
-    record = ids.require(writer, handle) if pos is None or writer.verify_one(pos) else None
-    assert pos is not None
-    leaf = record.leaf if record else writer.leaf(pos)
-    if leaf is None:
-        raise IntegrityError(
-            f"The signed hash of {quoted(handle)} is damaged too, so it cannot be erased yet. " + REPAIR,
-            code="store_damaged",
-        )
-    if record:
-        reply["id"] = record.data["id"]
-        derived = (resolve_end(writer, event, 0) for event in find_derivations(writer, record))
-        reply["derived"] = [name for name, memory in derived if memory]
-    same = duplicates(writer, record, MAX_LISTED) if record else []
-    before = set(writer.erased)
-    if leaf not in before:
-        writer.vacuum = record is None
-        erase(writer, pos, leaf)
-    if record:
-        erase_original(writer, record)
-    apply_forgets(writer, {leaf} | (writer.erased.keys() - before))
+    records, same = writer.verify([pos]), []
+    if record := records.get(pos):
+        reply["id"], reply["derived"] = record.data["id"], [name for name, _ in list_derived(writer, record)]
+        same = duplicates(writer, record, MAX_LISTED)
+    erase_all(writer, [pos], records)
     reply["sameText"] = [ids.short_id(writer, other) for other in same if other.leaf not in writer.erased]
     return with_warnings(writer, reply)
+
+
+def list_not_reached(folder: Path) -> list[str]:
+    folders = [str(folder / name) for name in ("exports", "evidence") if any((folder / name).glob("*"))]
+    return [*_NOT_REACHED, *(f"the files in {path}" for path in folders)]
+
+
+def find_erasable(snapshot: Snapshot, handle: str) -> int | None:
+    """Return the position of a memory, even an altered one, or None if it is forgotten already."""
+    pos = ids.find(snapshot, handle)
+    if pos is None and ids.find_forget(snapshot, handle):
+        return None
+    return ids.require(snapshot, handle).pos if pos is None or snapshot.verify_one(pos) else pos
+
+
+def list_derived(snapshot: Snapshot, memory: VerifiedRecord) -> list[tuple[str, VerifiedRecord]]:
+    derived = (resolve_end(snapshot, event, 0) for event in find_derivations(snapshot, memory))
+    return [(name, other) for name, other in derived if other]
+
+
+def erase_all(writer: Writer, positions: Iterable[int], records: Mapping[int, VerifiedRecord]) -> None:
+    """Erase these positions, and their copies and originals. `records` has those that verify."""
+    before, leaves = set(writer.erased), set()
+    for pos in positions:
+        record = records.get(pos)
+        leaf = record.leaf if record else writer.leaf(pos)
+        if leaf is None:
+            name = quoted(ids.unverified_id(writer, pos))
+            message = f"The signed hash of {name} is damaged too, so it cannot be erased yet. " + REPAIR
+            raise IntegrityError(message, code="store_damaged")
+        leaves.add(leaf)
+        if leaf not in writer.erased:
+            writer.vacuum |= record is None
+            erase(writer, pos, leaf)
+        if record:
+            erase_original(writer, record)
+    apply_forgets(writer, leaves | (writer.erased.keys() - before))

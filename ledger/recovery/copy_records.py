@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ledger.errors import MemsealError
-from ledger.format.events import Ref, read_event
+from ledger.format.events import Ref, merge_event, read_event
 from ledger.format.record import MEMORY_MEMBERS, ORIGIN, Json, content_hash, is_count, is_salvaged, matches
 from ledger.format.times import format_time, is_time, now_ms
 from ledger.index import queries
@@ -40,11 +40,11 @@ class RecordCopier:
             if record and record.is_memory:
                 self._copy_verified(record)
             elif record:
-                self._copy_event(record.data, verified=True)
+                self._copy_event(record.data, record.leaf)
             elif include_unverified and leaf_hash(raw) not in self.live.erased:
                 with suppress(MemsealError, TypeError, KeyError, ValueError):  # skip what is unreadable
                     if data["op"] != "remember":
-                        self._copy_event(data, verified=False)
+                        self._copy_event(data, None)
                     elif (data.get("log"), data.get("index")) not in erased and (
                         fingerprint(content_hash(data["content"])) not in forgotten
                     ):
@@ -62,7 +62,9 @@ class RecordCopier:
             first = rows[-1][0] + 1
 
     def _copy_verified(self, memory: VerifiedRecord) -> None:
-        draft = {name: memory.data[name] for name in ("op", *MEMORY_MEMBERS) if name in memory.data}
+        draft = {
+            name: memory.data[name] for name in ("op", "checkout", *MEMORY_MEMBERS) if name in memory.data
+        }
         # Keep an earlier source: it may say that the text is unverified, or who else may erase it.
         source = {"kind": "recover", "at": format_time(now_ms()), **ref_to(memory).members()}
         copy = self.writer.append({"source": source} | draft)
@@ -84,10 +86,20 @@ class RecordCopier:
         self.salvaged += 1
         self._copies[data["log"], data["index"]] = None, ref_to(copy)
 
-    def _copy_event(self, data: Json, *, verified: bool) -> None:
-        """Append the event again, aimed at the copies. An unverified event may affect only unverified memories."""
+    def _copy_event(self, data: Json, verified: bytes | None) -> None:
+        """Append the event again, aimed at the copies. `verified` is its leaf hash, if that is proven.
+
+        An unverified event may affect only unverified memories.
+        """
         event = read_event(data)
-        if not event or event.op not in ("access", "reinforce", "deprecate", "relate"):
+        if event and event.op == "merge" and verified:
+            merged = self.writer.append(merge_event(event.projects[:-1], event.projects[-1]))
+            self._copies[data["log"], data["index"]] = verified, ref_to(merged)  # for an `undo` of it
+        # An unverified pin would put a text that nobody signed at the top of every briefing.
+        ops = ("access", "reinforce", "deprecate", "relate", *(("pin", "unpin", "undo") if verified else ()))
+        if not event or event.op not in ops:
+            return
+        if event.op == "undo" and event.targets[0][:2] not in self._copies:
             return
         targets = []
         for ref in event.targets:
@@ -101,8 +113,9 @@ class RecordCopier:
         elif event.op == "relate":
             relation = check_label("relation", event.relation) or "related"
             members = {"from": targets[0], "to": targets[1], "relation": relation}
+            members |= {"carries": event.carried._asdict()} if event.carried else {}
         else:
-            members = {"target": targets[0]}
+            members = {"target": targets[0]} | ({"intent": event.intent} if event.intent else {})
         self.writer.append({"op": event.op, "createdAt": data["createdAt"], **members})
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 
 from ledger.format.record import MAX_LABEL_CHARS
@@ -12,25 +13,70 @@ _REMOTE = re.compile(
 )
 _URL = re.compile(r"[a-z][\w+.-]*://(?:[^/]*@)?(?P<host>[^/:@]+)(?::\d*)?/(?P<path>[^?#]+)", re.IGNORECASE)
 _SCP = re.compile(r"(?:[^/]*@)?(?P<host>[^/\\:@]{2,}):(?!//)(?P<path>[^?#]+)")
+_CLONED = re.compile(r"\tclone: from (.+)")
+_SUBMODULE = re.compile(r'^\s*path\s*=\s*"?([^"\r\n]+?)"?\s*$', re.MULTILINE)
 
 
-def default_project() -> str | None:
+class Project(str):
+    """A project's name, with what its repository says about it. As text, it is the label of new memories."""
+
+    checkout: str = ""
+    """Identifies the clone on this disk, whatever its remote and its folder are called."""
+    folder: str = ""
+    aliases: tuple[str, ...] = ()
+    """Other names that it is known to have had."""
+    parent: "Project | None" = None
+    """The repository of which it is a submodule."""
+
+
+def default_project() -> Project | None:
     with suppress(OSError):  # the current folder may have been removed
         return detect_project(os.environ.get("CLAUDE_PROJECT_DIR") or Path.cwd())
     return None
 
 
-def detect_project(folder: str | os.PathLike[str]) -> str | None:
+def detect_project(folder: str | os.PathLike[str]) -> Project | None:
     """Return the remote's `host/owner/name`, or else the main worktree's name. Return None outside a repository."""
     with suppress(OSError, ValueError):
-        start = Path(folder).resolve()
-        for candidate in (start, *start.parents):
-            if (candidate / ".git").exists():
-                git = _find_common_folder(candidate / ".git")
-                local = git.parent.name if git.name.startswith(".") else git.name.removesuffix(".git")
-                name = _read_remote(git) or local
-                return name.encode(errors="replace").decode()[:MAX_LABEL_CHARS] or None
+        if root := _find_root(Path(folder).resolve()):
+            git = _find_common_folder(root / ".git")
+            local = git.parent.name if git.name.startswith(".") else git.name.removesuffix(".git")
+            project = Project(_to_label(_read_remote(git) or local))
+            project.folder = _to_label(local)
+            with suppress(OSError):  # the name alone is still of use
+                project.checkout = _identify(git)
+                project.aliases = _read_former_names(git, project)
+                project.parent = _find_superproject(root)
+            return project or None
     return None
+
+
+def _to_label(name: str) -> str:
+    return name.encode(errors="replace").decode()[:MAX_LABEL_CHARS]
+
+
+def _find_root(start: Path) -> Path | None:
+    return next((folder for folder in (start, *start.parents) if (folder / ".git").exists()), None)
+
+
+def _identify(git: Path) -> str:
+    """Hash the git folder's inode and, since inodes are reused, the time of a file that git writes only once."""
+    stamp = git / "description"
+    made = stamp.stat().st_mtime_ns if stamp.exists() else git
+    return sha256(os.fsencode(f"{git.stat().st_ino} {made}")).hexdigest()[:12]
+
+
+def _read_former_names(git: Path, name: str) -> tuple[str, ...]:
+    """Return where it was cloned from, unless that has another last part, as a template would."""
+    found = _CLONED.search(_read(git / "logs" / "HEAD", 4096))
+    former = _to_label((found and _parse_url(found[1])) or "")
+    return (former,) if former.casefold().endswith("/" + name.rpartition("/")[2].casefold()) else ()
+
+
+def _find_superproject(root: Path) -> Project | None:
+    outer = _find_root(root.parent)
+    paths = _SUBMODULE.findall(_read(outer / ".gitmodules")) if outer and outer != root else []
+    return detect_project(outer) if outer and root.relative_to(outer).as_posix() in paths else None
 
 
 def _find_common_folder(git: Path) -> Path:
@@ -43,11 +89,17 @@ def _find_common_folder(git: Path) -> Path:
 
 
 def _read_remote(git: Path) -> str | None:
-    remotes = dict(_REMOTE.findall(_read(git / "config"))) if (git / "config").is_file() else {}
-    url = (remotes.get("origin") or next(iter(remotes.values()), "")).strip()
-    found = _URL.match(url) or _SCP.match(url)
+    remotes = dict(_REMOTE.findall(_read(git / "config")))
+    return _parse_url(remotes.get("origin") or next(iter(remotes.values()), ""))
+
+
+def _parse_url(url: str) -> str | None:
+    found = _URL.match(url.strip()) or _SCP.match(url.strip())
     return f"{found['host'].lower()}/{found['path'].strip('/').removesuffix('.git')}" if found else None
 
 
-def _read(path: Path) -> str:
-    return path.read_text(encoding="utf-8", errors="replace")
+def _read(path: Path, limit: int = -1) -> str:
+    if not path.is_file():
+        return ""
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return file.read(limit)

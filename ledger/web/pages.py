@@ -109,6 +109,7 @@ def replace(ledger: Ledger, fields: Fields) -> Page | Redirect:
             category=fields.get("category", ""),
             project=fields.get("project", ""),
             supersedes=_handle(old),
+            keep_pin=True,
         )
     except MemsealError as error:
         return Page("replace", {"reply": old, "handle": _handle(old)}, error)

@@ -1,0 +1,138 @@
+"""Archive, restore or forget many memories, chosen by id or by filter."""
+
+import time
+from collections.abc import Iterable, Sequence
+from datetime import date
+from typing import Literal, TypedDict
+
+from ledger.errors import InputError
+from ledger.format.record import Json
+from ledger.index import queries
+from ledger.index.filters import Filters
+from ledger.index.fitness import MemoryState
+from ledger.index.store import Store
+from ledger.memory import ids, validation, write
+from ledger.memory.forget import apply_forgets
+from ledger.memory.replies import BulkReply, with_warnings
+from ledger.store.snapshot import Snapshot
+from ledger.store.writer import Writer
+from ledger.system.batches import batched
+
+Action = Literal["archive", "restore", "forget"]
+
+SLICE = 500
+"""How many memories one transaction acts on. Other writers wait for at most one slice."""
+_MAX_IDS = 100
+_DONE = {"archive": "archived", "restore": "restored", "forget": "forgotten"}
+
+
+class Selection(TypedDict, total=False):
+    """The filters that choose memories, as `validation.filters` takes them. A memory must pass all."""
+
+    tag: str | None
+    project: str | None
+    since: str | date | None
+    until: str | date | None
+
+
+def check_selection(handles: Sequence[str], selection: Selection) -> Filters:
+    """Return the filters. A blank one is refused: it is probably an unset variable, and would select more."""
+    for name, value in selection.items():
+        if isinstance(value, str) and not value.strip():
+            raise InputError(f"`{name}` is empty. Give it a value, or leave it out.")
+    filters, names = validation.filters(**selection), ", ".join(Selection.__annotations__)
+    if handles and filters != Filters():
+        raise InputError("Both ids and filters were given. Pass one or the other.")
+    if not handles and filters == Filters():
+        raise InputError(f"No memory was chosen. Pass ids, or at least one of: {names}.")
+    return filters
+
+
+def act(
+    store: Store, action: Action, handles: Sequence[str], filters: Filters, dry_run: bool, expect: int | None
+) -> BulkReply:
+    """Choose the memories in one snapshot, so that a bad id changes nothing. Then act on them a slice at a time."""
+    with store.read() as snapshot:
+        snapshot.require("reads")
+        chosen = _choose(snapshot, action, handles, filters.resolve(snapshot))
+        shown = snapshot.verify(chosen[:_MAX_IDS])
+        reply: BulkReply = {
+            "status": "ok" if dry_run else _DONE[action],
+            "dryRun": dry_run,
+            "count": len(chosen),
+            "ids": [
+                ids.short_id(snapshot, shown[pos]) if pos in shown else ids.unverified_id(snapshot, pos)
+                for pos in chosen[:_MAX_IDS]
+            ],
+        }
+        with_warnings(snapshot, reply)
+    if expect not in (None, len(chosen)):
+        message = f"{len(chosen):,} memories match now, not {expect:,}. Nothing was changed. Try again."
+        raise InputError(message, code="not_confirmed")
+    if dry_run:
+        return reply
+    same: dict[str, int] = {}
+    derived: dict[str, int] = {}
+    for done, positions in enumerate(batched(chosen, limit=SLICE)):
+        time.sleep(0.002 if done else 0)  # lets a waiting process take the lock
+        with store.write() as writer:
+            if action == "forget":
+                _forget(writer, positions, same, derived, resume=bool(store.keys.pending_task("scrub")))
+            else:
+                reply["count"] -= len(positions) - _set_status(writer, action, positions)
+            with_warnings(writer, reply)
+    if action == "forget":
+        if not chosen:
+            store.scrub()  # an earlier attempt may have been interrupted
+        gone = set(chosen)
+        reply["sameText"] = [name for name, pos in same.items() if pos not in gone][:_MAX_IDS]
+        reply["derived"] = [name for name, pos in derived.items() if pos not in gone][:_MAX_IDS]
+        reply["notReached"] = write.list_not_reached(store.folder)
+    return reply
+
+
+def _choose(snapshot: Snapshot, action: Action, handles: Sequence[str], filters: Filters) -> list[int]:
+    """Return the memories that the action would change."""
+    found: Iterable[int | None]
+    if not handles:
+        found = (pos for pos, _ in queries.in_order(snapshot, filters))
+    elif action == "forget":
+        found = (write.find_erasable(snapshot, handle) for handle in handles)
+    else:
+        found = (ids.require(snapshot, handle).pos for handle in handles)
+    positions = [pos for pos in dict.fromkeys(found) if pos is not None]
+    if action == "forget":
+        return positions
+
+    def would_change(state: MemoryState) -> bool:
+        if action == "archive":
+            return not state.archived
+        # A filter must not bring back the outdated versions of what it restores.
+        return bool(state.archived) if state.superseded_by is None else bool(handles)
+
+    states = queries.read_states(snapshot, positions)
+    return [pos for pos in positions if pos in states and would_change(states[pos])]
+
+
+def _set_status(writer: Writer, intent: str, positions: Sequence[int]) -> int:
+    memories = writer.verify(positions).values()
+    events: list[Json] = [event for memory in memories for event in write.status_events(intent, memory)]
+    if events:
+        writer.append_all(events)
+    return len(memories)
+
+
+def _forget(
+    writer: Writer, positions: Sequence[int], same: dict[str, int], derived: dict[str, int], *, resume: bool
+) -> None:
+    """Erase memories, and add those that may repeat their words to `same` and `derived`."""
+    if resume:  # this scrub would end an interrupted one's marker
+        apply_forgets(writer)
+    records = writer.verify(positions)
+    texts = {record.data["contentHash"]: record for record in records.values()}
+    others = [other for record in texts.values() for other in queries.duplicates(writer, record)]
+    names = [(ids.short_id(writer, other), other) for other in others if other.pos not in records]
+    for record in records.values():
+        derived |= {name: memory.pos for name, memory in write.list_derived(writer, record)}
+    write.erase_all(writer, positions, records)
+    same |= {name: other.pos for name, other in names if other.leaf not in writer.erased}

@@ -1,0 +1,31 @@
+"""The commands that act on many memories, and on projects."""
+
+
+def test_a_filter_is_counted_and_confirmed_first(memseal):
+    ids = [memseal("remember", text, "--tag", "t", "--json").json["id"] for text in "abc"]
+    assert "Would archive 3 memories" in memseal("archive", "--tag", "t", "--dry-run").out
+    assert "3 memories" in memseal("archive", "--tag", "t", typed="n\n", status=2).err
+    assert memseal("archive", "--tag", "t", typed="y\n").out == "Archived 3 memories.\n"
+    assert memseal("restore", ids[0], "--json").json["count"] == 1
+    assert memseal("forget", "--yes", "--json", status=2).json["code"] == "invalid_input"
+    assert memseal("forget", *ids, "--json", status=2).json["code"] == "not_confirmed"
+    assert memseal("forget", ids[0], "--dry-run", "--json").json["count"] == 1
+    assert memseal("forget", ids[0], "--yes", "--json").json["id"] == ids[0]
+    assert "Forgot 2 memories" in memseal("forget", "--since", "2000", "--yes").out
+
+
+def test_a_pin_shows_and_survives_the_persons_edit(memseal):
+    old = memseal("remember", "old", "--json").json["id"]
+    assert memseal("pin", old).out == f"Pinned {old}\n"
+    new = memseal("remember", "new", "--supersedes", old, "--json").json["id"]
+    assert "pinned" in memseal("show", new).out
+    assert memseal("unpin", new, "--json").json["changed"] == 1
+
+
+def test_projects_are_listed_and_merged(memseal):
+    for project in ("old", "new"):
+        memseal("remember", "text", "--project", project)
+    assert "is now merged" in memseal("project", "merge", "old", "new").out
+    assert memseal("project", "list").out.split() == ["new", "2", "memories", "also", "old"]
+    memseal("project", "merge", "old", "new", "--undo")
+    assert len(memseal("project", "list", "--json").json["projects"]) == 2
