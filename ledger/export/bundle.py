@@ -160,6 +160,10 @@ class _Items:
             for at in range(0, len(absent), _BATCH):
                 with self._store.read() as snapshot:
                     leaves = {pos: leaf for pos in absent[at : at + _BATCH] if (leaf := snapshot.leaf(pos))}
+                    if len(leaves) < len(
+                        absent[at : at + _BATCH]
+                    ):  # the scan proved each, with its neighbours
+                        raise DamagedTreeError
                     proofs = self._prove(snapshot, part, leaves)
                 for pos, leaf in leaves.items():
                     yield ErasedLeaf(log.origin, pos - log.start, leaf, proofs.get(pos - log.start))

@@ -9,10 +9,12 @@ from ledger.format.record import MAX_CONTENT_BYTES
 from ledger.format.text import quoted
 from ledger.index import fulltext, queries
 from ledger.index.fitness import MemoryState
+from ledger.index.projects import read_places
 from ledger.index.queries import Candidate
 from ledger.index.schema import text_key
 from ledger.memory.listing import Render
 from ledger.memory.paging import Page, Window, add_paging, json_size, take_page, truncate_to_fit
+from ledger.memory.projects import suggest_merge
 from ledger.memory.render import render_entry
 from ledger.memory.replies import Entry, RecallReply
 from ledger.memory.validation import check_text
@@ -29,7 +31,8 @@ _BY_WORDS, _BY_SUBSTRING = 0, 1
 def recall(
     snapshot: Snapshot, search: Search, window: Window, min_score: float, passage_chars: int | None
 ) -> tuple[RecallReply, list[VerifiedRecord]]:
-    query, filters = search.query, search.filters
+    query, filters = search.query, search.filters.resolve(snapshot)
+    search = search._replace(filters=filters)
     if len(check_text("query", query)) > MAX_CONTENT_BYTES:
         raise InputError("`query` is past the limit of 1 MiB. Pass only its keywords.", code="limit_exceeded")
     if not 0 <= min_score <= 1:
@@ -52,22 +55,26 @@ def recall(
         if hidden := _search(snapshot, everything, Window(window.limit), min_score, None)[0].entries:
             reply["archivedMatches"] = len(hidden)
             notes.append("Only archived or superseded memories match. Pass includeArchived to see them.")
-    if not page.entries and filters.project and (note := _check_project(snapshot, filters.project)):
+    if not page.entries and filters.project and (note := _check_project(snapshot, filters)):
         notes.append(note)
+    elif not page.entries and (hint := suggest_merge(snapshot, search.project)):
+        notes.append(hint)
     if notes:
         reply["note"] = sentences(*notes)
     return add_paging(snapshot, page, reply), page.memories
 
 
-def _check_project(snapshot: Snapshot, project: str) -> str | None:
+def _check_project(snapshot: Snapshot, filters: Filters) -> str | None:
     """Return a note if no memory has this project, so that a misspelling does not look like an empty store."""
-    found = snapshot.verify(queries.latest_by_project(snapshot, project, _PROJECTS))
-    names = {name for memory in found.values() if memory.is_memory and (name := memory.data.get("project"))}
-    if project in names:
+    places = read_places(snapshot)
+    if any(place.key in (filters.in_project or ()) for place in places):
         return None
-    known = ", ".join(quoted(name, 200) for name in sorted(names))
-    advice = f"Use one of {known}, or leave it out." if names else "Leave it out."
-    return f"No memory has the project {quoted(project)}. {advice}"
+    found = snapshot.verify(sorted(usage.last for usage in places.values())[-_PROJECTS:])
+    known = ", ".join(
+        quoted(name, 200) for name in sorted({memory.data["project"] for memory in found.values()})
+    )
+    advice = f"Use one of {known}, or leave it out." if known else "Leave it out."
+    return f"No memory has the project {quoted(filters.project or '')}. {advice}"
 
 
 def _search(

@@ -8,7 +8,6 @@ import apsw
 from pyroaring import BitMap64
 
 from ledger.index.filters import Filters
-from ledger.index.schema import label_key
 from ledger.index.style import ASKS, SPEAKER_SHIFT
 from ledger.store.tree import in_list
 
@@ -36,9 +35,9 @@ class Features(NamedTuple):
 class FeatureReader:
     """Read and cache the features of the memories that pass the filters."""
 
-    def __init__(self, db: apsw.Connection, filters: Filters, project: str | None) -> None:
+    def __init__(self, db: apsw.Connection, filters: Filters, projects: frozenset[int] = frozenset()) -> None:
         self.db = db
-        self.project = label_key(project)
+        self.projects = projects
         self.filters = filters
         self.where, self.params = filters.sql()
         self.cache: dict[int, Features] = {}
@@ -51,7 +50,7 @@ class FeatureReader:
             (*wanted, *self.params),
         ):
             prior = 0.5 + fitness / 2_000_000
-            if self.project and project != self.project:
+            if self.projects and project not in self.projects:
                 prior *= OTHER_PROJECT if project else NO_PROJECT
             prior *= 1 if style & ~ASKS else UNCHANGED
             # A long text matches more terms by chance.

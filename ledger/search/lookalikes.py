@@ -13,6 +13,7 @@ from pyroaring import BitMap64
 
 from ledger.index import fulltext
 from ledger.index.filters import Filters
+from ledger.index.projects import project_of
 from ledger.index.style import ANNOUNCES_CHANGE
 from ledger.index.tokenizer import parse_query
 from ledger.search import bitslices
@@ -41,13 +42,15 @@ def find_lookalikes(
     filters: Filters | None = None,
 ) -> list[tuple[float, Features]]:
     """Return active memories by likeness, which is 1 or more for a look-alike. `later` leaves out older ones."""
-    itself = FeatureReader(snapshot.index, Filters(), None)
+    itself = FeatureReader(snapshot.index, Filters())
     itself.load([memory.pos])
     if not (own := itself.cache.get(memory.pos)):
         return []
-    text, project = memory.data["content"][:_MAX_TEXT], memory.data.get("project")
-    filters = replace(filters or Filters(), active_only=True, project=project, scope=None if project else "")
-    rows = FeatureReader(snapshot.index, replace(filters, since=own.at) if later else filters, None)
+    text, project = memory.data["content"][:_MAX_TEXT], project_of(memory.data)
+    filters = replace(
+        filters or Filters(), active_only=True, project=project, scope=None if project else ""
+    ).resolve(snapshot)
+    rows = FeatureReader(snapshot.index, replace(filters, since=own.at) if later else filters)
 
     terms = [term for term in parse_query(text).terms if not is_general(term)]
     tags = [

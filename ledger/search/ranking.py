@@ -20,6 +20,7 @@ from pyroaring import BitMap64
 from ledger.index import fulltext, queries
 from ledger.index.english import QUESTION
 from ledger.index.filters import Filters
+from ledger.index.projects import project_keys
 from ledger.index.style import ANNOUNCES_CHANGE
 from ledger.index.tokenizer import Query, parse_query
 from ledger.search import bitslices
@@ -76,7 +77,10 @@ class Ranking(NamedTuple):
 
 
 def rank(snapshot: Snapshot, search: Search, min_score: float = 0) -> Ranking:
-    query, rows = parse_query(search.query), FeatureReader(snapshot.index, search.filters, search.project)
+    query, rows = (
+        parse_query(search.query),
+        FeatureReader(snapshot.index, search.filters, project_keys(snapshot, search.project)),
+    )
     named = [Hit(row.pos, 1) for row in rows.select(_find_named(snapshot, search.query), POOL)]
     spans, rest = split_dates(search.query, datetime.now().astimezone())
     terms, total, cut = weigh_terms(snapshot, query, spans)
