@@ -192,6 +192,7 @@ class _Service:
         parts = [
             reply.get("warning"),
             f"Memories left out because they failed verification: {withheld}. " + AUDIT if withheld else None,
+            reply.get("note"),
             reply["briefing"] or "Nothing is remembered yet.",
         ]
         return escape_surrogates("\n\n".join(filter(None, self.render(parts, self._stores.paths(user)))))

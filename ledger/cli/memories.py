@@ -85,6 +85,7 @@ def _print_remembered(reply: Reply) -> None:
 @click.argument("query", nargs=-1, required=True)
 @LIMIT(default=20)
 @_add_filters
+@click.option("--min-score", metavar="S", default=0.0, help="From 0 to 1; 0.5 keeps good matches only.")
 @click.option("--include-archived", is_flag=True, help="Search archived memories too.")
 def recall(session: Session, query: tuple[str, ...], **options: Any) -> None:
     """Find memories, best first.
@@ -244,3 +245,5 @@ def _print_briefing(reply: Reply) -> None:
         echo(reply["briefing"])
     elif sys.stdout.isatty():
         echo_err("There is nothing to brief on yet.")
+    if "note" in reply:
+        echo_err(reply["note"])

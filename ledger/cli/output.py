@@ -100,6 +100,8 @@ def format_memory(entry: Mapping[str, Any]) -> str:
         fields.append(f"superseded by {quote(entry['supersededBy'])}")
     if "supersedes" in entry:
         fields.append("replaces " + ",".join(map(quote, entry["supersedes"])))
+    if "newer" in entry:
+        fields.append(f"may be outdated by {quote(entry['newer'])}")
     if "unverified" in entry:
         fields.append("UNVERIFIED (salvaged)")
     return "  ".join(fields) + "\n" + _format_content(entry["content"])

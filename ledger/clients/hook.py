@@ -30,6 +30,7 @@ def answer_session_start(
         parts = [
             reply.get("warning", ""),
             "Some memories failed verification and were withheld. " + AUDIT if "withheld" in reply else "",
+            reply.get("note", ""),
             reply["briefing"] and f"Stored memories:\n{reply['briefing']}",
         ]
     except MemsealError as error:

@@ -8,6 +8,7 @@ from ledger.errors import InputError, sentences
 from ledger.format.record import MAX_CONTENT_BYTES
 from ledger.format.text import quoted
 from ledger.index import fulltext, queries
+from ledger.index.filters import Filters
 from ledger.index.fitness import MemoryState
 from ledger.index.projects import read_places
 from ledger.index.queries import Candidate

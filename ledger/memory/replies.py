@@ -254,6 +254,7 @@ class BriefingReply(Paged):
     project: str | None
     count: int
     briefing: str
+    note: NotRequired[str]
 
 
 class RepeatedMistake(TypedDict):

@@ -18,7 +18,7 @@ from ledger.index.style import ANNOUNCES_CHANGE
 from ledger.index.tokenizer import parse_query
 from ledger.search import bitslices
 from ledger.search.features import FeatureReader, Features
-from ledger.search.term_weights import is_general, match, read_postings, weigh_form
+from ledger.search.term_weights import match, read_postings, weigh_form
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def find_lookalikes(
     ).resolve(snapshot)
     rows = FeatureReader(snapshot.index, replace(filters, since=own.at) if later else filters)
 
-    terms = [term for term in parse_query(text).terms if not is_general(term)]
+    terms = parse_query(text).terms
     tags = [
         fulltext.TAG + term.spellings[0]
         for tag in memory.data["tags"][:8]

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from pyroaring import BitMap64
 
 from ledger.index import fulltext, queries
-from ledger.index.english import QUESTION
+from ledger.index.english import QUESTION, STOP_WORDS
 from ledger.index.filters import Filters
 from ledger.index.projects import project_keys
 from ledger.index.style import ANNOUNCES_CHANGE
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 HALF = 0.6  # the strength that scores 0.5
 LEXICAL_SHARE = 0.5  # of the strength by words, when a cosine is added to it
-TURN_FACTOR = 1.6  # then the words of a turn count for more, since its vector lacks its context
+TURN_FACTOR = 2  # then the words of a turn count for more, since its vector lacks its context
 SMALL_TALK = 0.25  # the factor for a query whose words name no topic
 MIN_COSINE = 0.2  # the least at which a memory with no matching term is returned
 KEPT, TOP = 3, 10  # the best KEPT lexical hits always stay within the first TOP results
@@ -84,13 +84,13 @@ def rank(snapshot: Snapshot, search: Search, min_score: float = 0) -> Ranking:
     named = [Hit(row.pos, 1) for row in rows.select(_find_named(snapshot, search.query), POOL)]
     spans, rest = split_dates(search.query, datetime.now().astimezone())
     terms, total, cut = weigh_terms(snapshot, query, spans)
-    if spans and all(map(is_general, parse_query(rest).terms)):
+    if spans and all(term.spellings[0] in STOP_WORDS for term in parse_query(rest).terms):
         # It asks for the memories of a time, such as "what did we do yesterday".
         period = BitMap64().union(*(fulltext.read_period(snapshot.index, *span) for span in spans))
         terms, total = [WeightedTerm("word", 2, period), *(term for term in terms if term.kind != "date")], 2
         topical = 1.0
     else:
-        topical = _weigh_topic(search.query, query)
+        topical = 1 if spans and QUESTION.search(rest) else _weigh_topic(search.query, query)
     scale: float = (total + 2) ** -0.4  # a longer query matches more by chance
 
     base: Scores = {}
@@ -129,7 +129,9 @@ def rank(snapshot: Snapshot, search: Search, min_score: float = 0) -> Ranking:
         top = _keep_lexical_hits(
             [row for row in islice(_distinct(best), KEPT) if score(row) >= min_score], top
         )
-    first = _add_newer(snapshot, search, [Hit(row.pos, score(row)) for row in top], turns)
+    first: Iterable[Hit] = (best_hits := [Hit(row.pos, score(row)) for row in top])
+    if not spans:  # whoever names a time wants what held then
+        first = _add_newer(snapshot, search, best_hits, turns)
     return Ranking(_unique(chain(named, first, (Hit(row.pos, score(row)) for row in ordered))), cut)
 
 
@@ -158,9 +160,12 @@ def _add_newer(snapshot: Snapshot, search: Search, hits: list[Hit], turns: Score
         found = []
         if memory := memories.get(hit.pos):
             found = find_lookalikes(snapshot, memory, search.embedder, later=True, filters=search.filters)
+        is_series = sum(likeness >= 1 for likeness, _ in found) > 2  # such as one note for each host
         for likeness, newer in found:
             changes = newer.style & ANNOUNCES_CHANGE
-            if likeness >= 1 or (likeness >= WEAKLY_ALIKE and changes and hit == hits[0]):
+            if (likeness >= 1 and (changes or not is_series)) or (
+                likeness >= WEAKLY_ALIKE and changes and hit == hits[0]
+            ):
                 pair = [
                     hit._replace(newer=newer.pos),
                     Hit(newer.pos, max(scores.get(newer.pos, 0), hit.score)),

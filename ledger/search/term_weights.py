@@ -20,6 +20,7 @@ PIECE, PHRASE, GENERAL = 0.5, 0.7, 0.4
 TAG = 0.4  # a bonus for being a tag, and not only a word
 VARIANT, VARIANT_OF_KNOWN = 0.75, 0.35
 UNKNOWN = 0.7  # what a word that no memory has adds to the query's total
+MAX_UNKNOWN = 12
 
 PRIOR_MEMORIES = (
     100  # added to the store's size, since every word of a small store would otherwise look common
@@ -85,7 +86,7 @@ def weigh_terms(snapshot: Snapshot, query: Query, spans: Sequence[Span]) -> Weig
     if words := [word for each in variants.values() for word in each]:
         found |= fulltext.read(db, words)
 
-    terms, total = list[WeightedTerm](), 0.0
+    terms, total, unknown = list[WeightedTerm](), 0.0, 0.0
     for term, postings in matched.items():
         factor, first = weigh_form(term), len(terms)
         if postings:
@@ -97,7 +98,8 @@ def weigh_terms(snapshot: Snapshot, query: Query, spans: Sequence[Span]) -> Weig
         ):
             weight = (VARIANT_OF_KNOWN if postings else VARIANT) * idf(len(near) + len(postings))
             terms.append(WeightedTerm("piece" if postings else "word", weight, near))
-        total += terms[first].weight if terms[first:] else factor * UNKNOWN
+        total += terms[first].weight if terms[first:] else 0
+        unknown += 0 if terms[first:] else factor * UNKNOWN
         if postings and not term.piece and (tagged := found[fulltext.TAG + term.spellings[0]]):
             terms.append(WeightedTerm("tag", TAG * terms[first].weight, tagged))
     terms.sort(key=lambda term: -term.weight)
@@ -109,4 +111,4 @@ def weigh_terms(snapshot: Snapshot, query: Query, spans: Sequence[Span]) -> Weig
             BitMap64().union(*(fulltext.read_period(db, start, end + late) for start, end in spans)) - hidden
         )
         terms += [WeightedTerm("date", idf(len(postings)) / 2, postings)] if postings else []
-    return WeightedQuery(terms, min(total, MAX_SEARCHED), cut)
+    return WeightedQuery(terms, min(total + min(unknown, MAX_UNKNOWN), MAX_SEARCHED), cut)

@@ -142,11 +142,11 @@ def test_the_project_labels_ranks_and_briefs(machine):
     assert contents(there.recall("build")) == ["build with cargo", "build with make"]
     lines = [line.split(" (")[0] for line in here.briefing()["briefing"].splitlines()]
     assert lines == [
-        "## Preferences",
-        '- "short answers"',
         "## Recent decisions",
         '- "build with make"',
-        "## Other recent memories",
+        "## Preferences, for all projects",
+        '- "short answers"',
+        "## Other recent memories, for all projects",
         '- "true everywhere"',
     ]
     assert here.briefing(project="")["count"] == 2
@@ -218,10 +218,10 @@ def test_corrections_become_antipatterns(ledger):
 
 def test_an_unknown_project_gets_the_names_of_the_known_ones(ledger):
     ledger.remember("The database is Postgres", project="github.com/acme/shop")
-    assert "'github.com/acme/shop'" in ledger.recall("database", project="shop")["note"]
+    assert "'github.com/acme/shop'" in ledger.recall("database", project="store")["note"]
     assert "note" not in ledger.recall("kayak", project="github.com/acme/shop")
     sql(ledger, "UPDATE entries SET record = replace(record, 'acme', 'PLANTED')")
-    assert "PLANTED" not in ledger.recall("database", project="shop")["note"]
+    assert "PLANTED" not in ledger.recall("database", project="store")["note"]
 
 
 def test_a_problem_with_the_store_is_reported_where_no_record_is_read(ledger):
