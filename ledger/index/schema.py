@@ -88,7 +88,10 @@ SCHEMA = f"""
 """
 VERSION = crc32(SCHEMA.encode(), _REVISION)
 
-STATE_COLUMNS = "m.fitness, m.accesses, m.reinforcements, m.idle_since, m.archived, m.superseded_by, m.supersedes, m.pinned"
+STATE_COLUMNS = (
+    "m.fitness, m.accesses, m.reinforcements, m.idle_since, m.archived, m.superseded_by, m.supersedes,"
+    " m.pinned"
+)
 """A `MemoryState` from `memories m`."""
 PREFIX_BYTES = 6
 

@@ -52,13 +52,15 @@ def forgotten_texts(snapshot: Snapshot) -> frozenset[str]:
     return frozenset(erasure.fingerprint for erasure in snapshot.erased.values())
 
 
-def erase(writer: Writer, pos: int, leaf: bytes) -> None:
-    """Erase a record whose leaf is proven, and sign a `forget` for it unless writes are stopped."""
-    record = _drop(writer, pos, leaf)
-    if not any(problem.stops != "nothing" for problem in writer.problems):
-        log = writer.held[log_of(pos)]
+def erase(writer: Writer, leaves: Mapping[int, bytes]) -> None:
+    """Erase records whose leaves are proven, by position, and sign a `forget` for each unless writes are stopped."""
+    events = []
+    for pos, leaf in leaves.items():
+        record, log = _drop(writer, pos, leaf), writer.held[log_of(pos)]
         known = {"id": record.data["id"]} if record and record.is_memory else {}
-        writer.append({"op": "forget", "target": Ref(log.origin, pos - log.start, leaf).members() | known})
+        events.append({"op": "forget", "target": Ref(log.origin, pos - log.start, leaf).members() | known})
+    if events and not any(problem.stops != "nothing" for problem in writer.problems):
+        writer.append_all(events)  # together, since an append after an erasure searches the log
 
 
 def _drop(writer: Writer, pos: int, leaf: bytes) -> VerifiedRecord | None:
@@ -111,6 +113,7 @@ def _apply_forgets(writer: Writer, only: Collection[bytes] | None) -> None:
     }
     authorized = {each.target for each in forgets if may_erase(writer, each.author, each.target.log)}
     due = authorized | {Ref(each.log, each.position, leaf) for leaf, each in erased.items()}
+    unsigned = {}
     for ref in sorted({*due, *_find_copies(writer, authorized), *_find_originals(writer, erased)}):
         pos = locate(writer, ref)
         if pos is None:
@@ -123,7 +126,8 @@ def _apply_forgets(writer: Writer, only: Collection[bytes] | None) -> None:
         if ref in exportable:
             _drop(writer, pos, ref.leaf)
         else:
-            erase(writer, pos, ref.leaf)
+            unsigned[pos] = ref.leaf
+    erase(writer, unsigned)
 
 
 def _find_originals(snapshot: Snapshot, erased: Mapping[bytes, Erasure]) -> Iterator[Ref]:

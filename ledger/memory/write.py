@@ -168,7 +168,7 @@ def list_derived(snapshot: Snapshot, memory: VerifiedRecord) -> list[tuple[str, 
 
 def erase_all(writer: Writer, positions: Iterable[int], records: Mapping[int, VerifiedRecord]) -> None:
     """Erase these positions, and their copies and originals. `records` has those that verify."""
-    before, leaves = set(writer.erased), set()
+    before, leaves = set(writer.erased), {}
     for pos in positions:
         record = records.get(pos)
         leaf = record.leaf if record else writer.leaf(pos)
@@ -176,10 +176,9 @@ def erase_all(writer: Writer, positions: Iterable[int], records: Mapping[int, Ve
             name = quoted(ids.unverified_id(writer, pos))
             message = f"The signed hash of {name} is damaged too, so it cannot be erased yet. " + REPAIR
             raise IntegrityError(message, code="store_damaged")
-        leaves.add(leaf)
-        if leaf not in writer.erased:
-            writer.vacuum |= record is None
-            erase(writer, pos, leaf)
-        if record:
-            erase_original(writer, record)
-    apply_forgets(writer, leaves | (writer.erased.keys() - before))
+        leaves[pos] = leaf
+        writer.vacuum |= record is None and leaf not in before
+    erase(writer, {pos: leaf for pos, leaf in leaves.items() if leaf not in before})
+    for record in records.values():
+        erase_original(writer, record)
+    apply_forgets(writer, {*leaves.values()} | (writer.erased.keys() - before))

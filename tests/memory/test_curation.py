@@ -1,13 +1,15 @@
 """Pins, relabelling, and archiving, restoring and forgetting many memories."""
 
+from contextlib import suppress
+
 import pytest
 
-from ledger import InputError
+from ledger import InputError, IntegrityError
 from ledger.index.filters import Filters
 from ledger.index.queries import count
 from ledger.memory import bulk
 from tests.clock import WEEK, Clock
-from tests.sync.sharing import exported, one_person
+from tests.sync.sharing import clone, exported, one_person
 
 
 def state(ledger, id):
@@ -97,12 +99,18 @@ def test_the_order_of_arrival_does_not_matter(machine, tmp_path):
     assert c.repair() and found == [[state(c, id) for id in ids]] * 3
 
 
-def test_a_salvaged_store_keeps_pins_archives_and_merges(ledger):
+def test_a_recovered_clone_keeps_pins_archives_and_merges(machine, tmp_path):
+    (original := machine("original")).remember("shared")
+    ledger = clone(machine, original, "clone")
+    original.remember("forked")
     ids = [ledger.remember(text, project=text)["id"] for text in "abc"]
     ledger.pin(ids[:1]), ledger.archive(ids[1:2])
     ledger.project_merge("a", "b"), ledger.project_merge("c", "b"), ledger.project_merge("c", "b", undo=True)
     before = [state(ledger, id) for id in ids], ledger.project_list()
-    ledger.recover(salvage=True)
+    original.sync(tmp_path / "share")
+    with suppress(IntegrityError):
+        ledger.sync(tmp_path / "share")
+    assert ledger.recover()["copied"] == 3
     assert ([state(ledger, id) for id in ids], ledger.project_list()) == before
 
 
