@@ -18,7 +18,7 @@ commands = Commands()
 
 
 def _add_selection(command: Handler) -> Handler:
-    ids = click.argument("ids", metavar="[ID]...", nargs=-1)
+    ids = click.argument("id", metavar="[ID]...", nargs=-1)
     dry_run = click.option("--dry-run", is_flag=True, help="Only report what would change.")
     for option in reversed((ids, TAG, PROJECT, SINCE, UNTIL, dry_run, YES)):
         command = option(command)
@@ -48,39 +48,39 @@ def _print_pinned(reply: Reply) -> None:
 
 @commands.add("archive", "memseal archive mem_3f2a", "memseal archive --tag sprint-12 --dry-run")
 @_add_selection
-def archive(session: Session, ids: Ids, dry_run: bool, yes: bool, **filters: Any) -> None:
+def archive(session: Session, id: Ids, dry_run: bool, yes: bool, **filters: Any) -> None:
     """Take memories out of recall, without erasing them.
 
     Choose them by id, or by filters, which must all match. With filters it counts them and asks first.
     """
-    _act(session, "archive", session.existing.archive, ids, filters, dry_run, ask=not (yes or ids))
+    _act(session, "archive", session.existing.archive, id, filters, dry_run, ask=not (yes or id))
 
 
 @commands.add("restore", "memseal restore mem_3f2a", "memseal restore --project acme/shop --yes")
 @_add_selection
-def restore(session: Session, ids: Ids, dry_run: bool, yes: bool, **filters: Any) -> None:
+def restore(session: Session, id: Ids, dry_run: bool, yes: bool, **filters: Any) -> None:
     """Bring archived memories back to recall.
 
     Choose them as for archive. A superseded memory returns only if it is named by id.
     """
-    _act(session, "restore", session.existing.restore, ids, filters, dry_run, ask=not (yes or ids))
+    _act(session, "restore", session.existing.restore, id, filters, dry_run, ask=not (yes or id))
 
 
 @commands.add("forget", "memseal forget mem_3f2a", "memseal forget --tag client-x --until 2025 --yes")
 @_add_selection
-def forget(session: Session, ids: Ids, dry_run: bool, yes: bool, **filters: Any) -> None:
+def forget(session: Session, id: Ids, dry_run: bool, yes: bool, **filters: Any) -> None:
     """Erase memories permanently.
 
     Choose them as for archive. Each erasure is signed, and every proof stays valid.
     """
     ledger = session.existing
-    if len(ids) != 1 or dry_run or any(value is not None for value in filters.values()):
-        _act(session, "forget", ledger.forget_many, ids, filters, dry_run, ask=not yes)
+    if len(id) != 1 or dry_run or any(value is not None for value in filters.values()):
+        _act(session, "forget", ledger.forget_many, id, filters, dry_run, ask=not yes)
         return
     if not yes:
-        _preview(session, ids[0])
+        _preview(session, id[0])
         session.confirm("Erase this memory? This cannot be undone.")
-    session.show(ledger.forget(ids[0]), _print_forgotten)
+    session.show(ledger.forget(id[0]), _print_forgotten)
 
 
 def _act(
