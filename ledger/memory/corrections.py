@@ -10,6 +10,7 @@ from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index.filters import Filters
 from ledger.index.fitness import MemoryState
+from ledger.index.projects import project_of
 from ledger.index.queries import in_order, parse_cursor
 from ledger.memory import ids, paging, validation, write
 from ledger.memory.listing import list_page
@@ -63,7 +64,7 @@ def create_antipattern(
         raise InputError(f"{quoted(correction_id)} is not a correction. {advice}")
     labels = {"mistake": "Avoid", "correction": "Instead", "lesson": "Lesson"}
     text = text or "\n".join(f"{labels[part]}: {words}" for part, words in parts.items()) or data["content"]
-    project = data.get("project") if project is None else project
+    project = project_of(data) if project is None else project
     draft = validation.build_draft(text, data["tags"], "antipattern", data.get("category"), project, client)
     reply, antipattern = write.remember(writer, draft, None)
     link(writer, antipattern, correction, DERIVED_FROM)
