@@ -11,7 +11,8 @@ import pytest
 from ledger import IntegrityError, Ledger, StorageError
 from ledger.index.store import Store
 from ledger.store.store import LogStore
-from tests.index.replies import ask_everything, warns
+from ledger.store.tree import node_key
+from tests.index.replies import ask_everything, attempt, export, warns
 from tests.index.tables import assert_equals_rebuilt, index_folder
 from tests.store.edits import back_up, database, files_holding, restore, sql, texts
 from tests.sync.sharing import exported, key_of, one_person
@@ -251,3 +252,12 @@ def test_repair_replaces_an_index_whose_cursor_is_damaged(ledger, ids, damage):
     edit_index(ledger, damage)
     assert ledger.repair()["status"] == "repaired"
     assert not warns(ledger.remember("more")) and recalled(ledger) == [NEW]
+
+
+def test_a_damaged_node_does_not_drop_an_erased_leaf_from_an_export_in_silence(ledger):
+    ids = [ledger.remember(f"note {number}")["id"] for number in range(7)]
+    ledger.forget(ids[2])
+    before = export(ledger)
+    sql(ledger, "UPDATE nodes SET hash = zeroblob(32) WHERE place = ?", (node_key(1, 1),))
+    after = attempt(lambda: export(ledger))
+    assert before["erased"] and (after == before or warns(after))
