@@ -205,9 +205,9 @@ def test_an_index_ahead_of_the_log_is_a_rollback_until_recover(ledger, tmp_path)
     ledger.remember(NEW, supersedes=old)
     restore(ledger, backup)
     lose_anchors(ledger)
-    for attempt in (lambda: ledger.remember("more"), lambda: ledger.reinforce(old)):
+    for write in (lambda: ledger.remember("more"), lambda: ledger.reinforce(old)):
         with pytest.raises(IntegrityError) as raised:
-            attempt()
+            write()
         assert raised.value.code == "rolled_back"
     assert ledger.repair()["status"] == "failed"
     assert "older copy" in ledger.recall("invoices")["warning"]
