@@ -30,7 +30,7 @@ ALIKE_BY_WORDS, ALIKE_BY_MEANING = 0.255, 0.67
 CHANGE_BY_WORDS, CHANGE_BY_MEANING = 1.6, 1.25
 SHARED_TAG = 1.0
 
-_MAX_TEXT, _MAX_TERMS, _CANDIDATES, _MAX_READ = 1000, 32, 12, 300
+_MAX_TEXT, _MAX_TERMS, _CANDIDATES, _MAX_POOL, _MAX_READ = 1000, 32, 12, 2000, 300
 
 
 def find_lookalikes(
@@ -64,10 +64,12 @@ def find_lookalikes(
     weighted = sorted((each for each in weighted if len(each[1]) > 1), key=lambda each: len(each[1]))[
         :_MAX_TERMS
     ]
-    shared: dict[int, float] = {}
-    ranked = bitslices.rank_by_sum(
-        weighted, BitMap64().union(BitMap64(), *(each for _, each in weighted)), shared
-    )
+    pool = BitMap64()
+    for _, postings in weighted:  # common words only add to the memories that rarer ones find
+        if pool and len(pool) + len(postings) > _MAX_POOL:
+            break
+        pool |= postings
+    ranked = bitslices.rank_by_sum([(weight, pool & postings) for weight, postings in weighted], pool, {})
     candidates = list(islice(rows.select(islice(ranked, _MAX_READ), 2 * _CANDIDATES), _CANDIDATES))
 
     cosines: dict[int, float] = {}
