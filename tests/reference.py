@@ -42,7 +42,7 @@ LIMITS = (
     ),
     (
         "A tool's reply, except `export`, and `chain` and `timeline` with a `limit`",
-        f"{ledgers.REPLY_CHARS:,} characters, then `truncated` and `nextCursor`",
+        f"{ledgers.REPLY_CHARS:,} bytes, then `truncated` and `nextCursor`",
     ),
     ("An SQL call", f"{limits.SECONDS} seconds"),
     ("An SQL value or row", f"{limits.MAX_VALUE_BYTES >> 20} MiB"),

@@ -100,6 +100,8 @@ def format_memory(entry: Mapping[str, Any]) -> str:
         fields.append(f"superseded by {quote(entry['supersededBy'])}")
     if "supersedes" in entry:
         fields.append("replaces " + ",".join(map(quote, entry["supersedes"])))
+    if "score" in entry:
+        fields.append(f"score {entry['score']:.2f}")
     if "newer" in entry:
         fields.append(f"may be outdated by {quote(entry['newer'])}")
     if "unverified" in entry:

@@ -14,6 +14,7 @@ from ledger.system.files import open_output
 from ledger.system.paths import find_paths
 
 SERVER_FLAGS = (
+    "--profile",
     "--tools",
     "--read-only",
     "--allow-forget",
@@ -46,8 +47,8 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
     """Add memseal to an MCP client.
 
     CLIENT is claude-code, claude-desktop, cursor, vscode, codex or opencode. These flags are passed to the
-    server: --tools, --read-only, --allow-forget, --auto-decay, --ui, --ui-port. The rest of the client's
-    settings stays as it is, and a backup is made first.
+    server: --profile, --tools, --read-only, --allow-forget, --auto-decay, --ui, --ui-port. The rest of the
+    client's settings stays as it is, and a backup is made first.
     """
     from ledger.clients import probe, settings
     from ledger.clients.catalog import NAMES, find_client, quote_hook

@@ -15,7 +15,7 @@ from ledger.memory.paging import Page, add_paging, json_size, verify_candidates
 from ledger.memory.projects import suggest_merge
 from ledger.memory.render import signer_of
 from ledger.memory.replies import BriefingReply, Entry
-from ledger.search.lookalikes import find_lookalikes
+from ledger.search.lookalikes import find_newer
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 
 _PINNED = ("Pinned", Filters(pinned=True), "oldest")
@@ -117,8 +117,8 @@ def _pair_lookalikes(
         if memory.data["contentHash"] in seen:
             return
         seen.add(memory.data["contentHash"])
-        found = find_lookalikes(snapshot, memory, None, later=True)[:1] if depth < 3 else []
-        newer = next((snapshot.verify_one(row.pos) for likeness, row in found if likeness >= _ALIKE), None)
+        found = find_newer(snapshot, memory, None, None, _ALIKE, _ALIKE) if depth < 3 else None
+        newer = snapshot.verify_one(found[1].pos) if found else None
         if newer and title != _PINNED[0]:
             yield from pair(title, newer, depth + 1)
         yield title, memory, newer.data["id"] if newer else None

@@ -29,10 +29,14 @@ def add_context(
     features = rows.cache
     before: dict[int, int] = {}
     for run in runs:
-        known = filter(None, map(features.get, run))
-        before.update(
-            (later.pos, earlier.pos) for earlier, later in pairwise(known) if _continues(earlier, later)
-        )
+        known = [features[pos] for pos in run if pos in features]
+        speakers = [speaker for row in known if (speaker := row.style >> SPEAKER_SHIFT)]
+        is_dialogue = (
+            1 < len(set(speakers)) < len(speakers)
+        )  # unlike topics, as in "Deploy: ...", speakers recur
+        for earlier, later in pairwise(known):
+            if _continues(earlier, later, is_dialogue):
+                before[later.pos] = earlier.pos
     after = {earlier: later for later, earlier in before.items()}
 
     # A set of terms is an integer, with a bit for each.
@@ -59,11 +63,13 @@ def add_context(
     return scores
 
 
-def _continues(earlier: Features, later: Features) -> bool:
-    """Return whether a memory replies to the one before it: that one asks, or they have different speakers."""
-    one, other = earlier.style >> SPEAKER_SHIFT, later.style >> SPEAKER_SHIFT
+def _continues(earlier: Features, later: Features, is_dialogue: bool) -> bool:
+    """Return whether a memory replies to the one before it: that one asks, or both are turns of a dialogue."""
     return (
-        bool((one and other and one != other) or earlier.style & ASKS)
+        bool(
+            earlier.style & ASKS
+            or (is_dialogue and earlier.style >> SPEAKER_SHIFT and later.style >> SPEAKER_SHIFT)
+        )
         and abs(earlier.at - later.at) <= SESSION_MS
         and earlier.project == later.project
         and earlier.pos ^ later.pos < LOG_SPAN

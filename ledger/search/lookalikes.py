@@ -93,5 +93,26 @@ def find_lookalikes(
     return sorted(((likeness(row), row) for row in others), reverse=True)
 
 
+def find_newer(
+    snapshot: Snapshot,
+    memory: VerifiedRecord,
+    embedder: "Embedder | None",
+    filters: Filters | None,
+    least: float,
+    least_if_change: float,
+) -> tuple[float, Features] | None:
+    """Return the likeliest update. Among a series, such as one note for each host, it must announce a change."""
+    found = find_lookalikes(snapshot, memory, embedder, later=True, filters=filters)
+    is_series = sum(likeness >= least for likeness, _ in found) > 2
+    for likeness, row in found:
+        if (
+            likeness >= least_if_change
+            if row.style & ANNOUNCES_CHANGE
+            else likeness >= least and not is_series
+        ):
+            return likeness, row
+    return None
+
+
 def _age(row: Features) -> tuple[int, int]:
     return row.at, row.pos

@@ -27,7 +27,7 @@ from ledger.search import bitslices
 from ledger.search.context import add_context
 from ledger.search.dates import split_dates
 from ledger.search.features import FeatureReader, Features
-from ledger.search.lookalikes import find_lookalikes
+from ledger.search.lookalikes import find_newer
 from ledger.search.term_weights import WeightedTerm, is_general, weigh_terms
 from ledger.store.snapshot import Snapshot
 
@@ -43,12 +43,13 @@ MIN_COSINE = 0.2  # the least at which a memory with no matching term is returne
 KEPT, TOP = 3, 10  # the best KEPT lexical hits always stay within the first TOP results
 WITH_NEWER = 2  # how many of the first hits are checked for a later look-alike
 WEAKLY_ALIKE = 0.45  # enough for the first hit, if the later memory announces a change
-OVERTAKES_FROM = 0.5  # the share of a hit's score that such a look-alike needs, to go before it
+TIE = 0.97  # the share of a hit's score at which a look-alike goes first though it announces no change
 
 # These bound the work in a large store. None depends on the page, so every page of a result has one order.
-POOL = 50
+POOL = 30
 LARGEST_POOL = 1000
-SEEDS = 20
+SEEDS = 12
+NEAREST = 50
 
 _ID = re.compile(r"\bmem_[0-9a-f]{4,16}\b")
 
@@ -151,33 +152,21 @@ def _find_named(snapshot: Snapshot, query: str) -> Iterator[int]:
 
 
 def _add_newer(snapshot: Snapshot, search: Search, hits: list[Hit], turns: Scores) -> Iterator[Hit]:
-    """Put a later look-alike beside its hit: before it, if it clearly announces a change, and otherwise after it."""
+    """Put a later look-alike beside its hit: before it, if it announces a change or matches as well, else after it."""
     strong = [
         hit.pos for hit in hits[:WITH_NEWER] if hit.score >= 0.8 * hits[0].score and hit.pos not in turns
     ]
     memories, scores = snapshot.verify(strong) if strong else {}, dict(hit[:2] for hit in hits)
     for hit in hits:
-        found = []
-        if memory := memories.get(hit.pos):
-            found = find_lookalikes(snapshot, memory, search.embedder, later=True, filters=search.filters)
-        is_series = sum(likeness >= 1 for likeness, _ in found) > 2  # such as one note for each host
-        for likeness, newer in found:
-            changes = newer.style & ANNOUNCES_CHANGE
-            if (likeness >= 1 and (changes or not is_series)) or (
-                likeness >= WEAKLY_ALIKE and changes and hit == hits[0]
-            ):
-                pair = [
-                    hit._replace(newer=newer.pos),
-                    Hit(newer.pos, max(scores.get(newer.pos, 0), hit.score)),
-                ]
-                yield from (
-                    reversed(pair)
-                    if changes and likeness >= 1 and scores.get(newer.pos, 0) >= OVERTAKES_FROM * hit.score
-                    else pair
-                )
-                break
-        else:
+        memory, least = memories.get(hit.pos), WEAKLY_ALIKE if hit == hits[0] else 1
+        if not (found := memory and find_newer(snapshot, memory, search.embedder, search.filters, 1, least)):
             yield hit
+            continue
+        likeness, newer = found
+        own = scores.get(newer.pos, 0)
+        goes_first = likeness >= 1 and own >= hit.score * (0.5 if newer.style & ANNOUNCES_CHANGE else TIE)
+        pair = [hit._replace(newer=newer.pos), Hit(newer.pos, max(own, hit.score))]
+        yield from reversed(pair) if goes_first else pair
 
 
 def _take_pool(hits: Iterator[Features], base: Scores, size: int) -> list[Features]:
@@ -223,7 +212,7 @@ def _score_words(scores: Scores, terms: Sequence[WeightedTerm], rows: FeatureRea
 
 
 def _add_cosines(scores: Scores, scale: float, similarity: "Similarity", rows: FeatureReader) -> Scores:
-    nearest = [row.pos for row in islice(rows.select(similarity.nearest(), POOL), POOL)]
+    nearest = [row.pos for row in islice(rows.select(similarity.nearest(), NEAREST), NEAREST)]
     cosines = similarity.score([*scores, *nearest])
     # A memory that has no vector yet is assumed to be as similar as its words suggest.
     blended = {pos: score if pos in cosines else score / LEXICAL_SHARE for pos, score in scores.items()}

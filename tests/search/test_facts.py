@@ -97,15 +97,17 @@ def test_another_project_needs_a_strong_match(machine):
 
 
 def test_saved_facts_lend_no_words_but_turns_do(ledger):
+    turns = "Ana: I booked the Lisbon flights.", "Ben: Great, for March then.", "Ana: Yes."
     for text in (
-        "Ana: I booked the Lisbon flights.",
-        "Ben: Great, for March then.",
-        "Lisbon flights are refunded.",
+        *turns,
         "CI uses Go.",
+        "Lint is strict.",
+        "Deploy: push a release tag.",
+        "Tests: set REDIS_URL.",
     ):
         ledger.remember(text)
-    found = texts(ledger, "when are the Lisbon flights")
-    assert "Ben: Great, for March then." in found and "CI uses Go." not in found
+    assert set(texts(ledger, "when are the Lisbon flights")) == set(turns)
+    assert texts(ledger, "how do I deploy a release") == ["Deploy: push a release tag."]
 
 
 def test_a_long_memory_shows_the_passage_that_matches(ledger):
