@@ -4,7 +4,7 @@ import sys
 import time
 from pathlib import Path
 
-from tests.bench import bulk, calls, coding, quality, report, starts
+from tests.bench import bulk, calls, coding, coding_peers, quality, report, starts
 from tests.bench.stores import Bench
 from tests.needs import ROOT
 
@@ -12,6 +12,7 @@ PARTS = {
     "quality": quality.locomo,
     "semantic": quality.semantic,
     "coding": coding.coding,
+    "coding-peers": coding_peers.coding_peers,
     "memory": bulk.memory,
     "upgrade": bulk.upgrade,
     "check": bulk.check,
