@@ -1,6 +1,6 @@
 """Other memory servers on the first coding set, over MCP.
 
-Neither can favour a project, so each is asked with a filter for it, and a global memory belongs to every project.
+Neither can favour a project, so each labels a memory with its own, and a global memory with every project.
 """
 
 import json
@@ -74,10 +74,8 @@ def basic_memory(bench, memories, questions):
     with Server([*program, "mcp"], place, **settings) as server:
 
         def ask(question):
-            tags = [f"in-{_shorten(question['project'])}"]
-            reply = server.call(
-                "search_notes", query=question["query"], search_type="text", tags=tags, page_size=5
-            )
+            # No filter on the project's tag: with one, most results come in the order stored, not by rank.
+            reply = server.call("search_notes", query=question["query"], search_type="text", page_size=5)
             if reply.startswith("# Search Failed"):
                 print(f"basic-memory refused {question['query']!r}", file=sys.stderr)
             return list(dict.fromkeys(re.findall(r"\bnote-(m\d+)", reply))), reply
