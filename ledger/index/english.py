@@ -18,16 +18,17 @@ GENERAL_WORDS = STOP_WORDS | frozenset(
     """
     actually add afternoon agree ago ahead almost alone along already alright always amazing another anything anyway
     around ask avoid away awesome back bad because begin best better big bit brilliant btw bye came carry certainly
-    change check cheers come continue cool correct course create day definitely done down easy either else enough
-    even evening ever every everything exactly excellent explain fair far feel few find fine finish first fix forget
-    get give go going gone gonna good got great guess ha haha hang happen happy hello help hey hi hm hmm hold hope
-    huh idea indeed instead keep kind know last later least leave lesson less let like little lol look lot love
-    lovely make matter maybe mean mind minute mistake moment more morning most nah need never nevermind new next nice
-    night nope nothing now off oh ok okay old once one only oops out over own part perfect perhaps please pls
-    probably proceed put quick quite rather ready really right run said same say sec second see seem sense set show
-    simple something soon sorry sound start step still stop stuff sure take tell thank thanks thing think though
-    thought through thx time today tomorrow totally try two ugh under understand until up update use used using wait
-    want way welcome well whatever without wonder work worry wow write wrong yeah yep yes yet yup
+    change check cheers come continue cool correct correction course create day definitely done down easy either
+    else enough even evening ever every everything exactly excellent explain fair far feel few find fine finish
+    first fix forget get give go going gone gonna good got great guess ha haha hang happen happy hello help hey hi
+    hm hmm hold hope huh idea indeed instead keep kind know last later least leave lesson less let like little lol
+    look lot love lovely make matter maybe mean mind minute mistake moment more morning most nah need never
+    nevermind new next nice night nope nothing now off oh ok okay old once one only oops out over own part perfect
+    perhaps please pls probably proceed put quick quite rather ready really right run said same say sec second see
+    seem sense set show simple something soon sorry sound start step still stop stuff sure take tell thank thanks
+    thing think though thought through thx time today tomorrow totally try two ugh under understand until up update
+    use used using wait want way welcome well whatever without wonder work worry wow write wrong yeah yep yes yet
+    yup
     """.split()  # noqa: SIM905
 )
 
@@ -35,7 +36,7 @@ QUESTION = re.compile(r"\?|\b(?:how|what|when|where|which|who|why)\b")
 
 # How a text announces that something is no longer as it was.
 CHANGE = re.compile(
-    r"\b(?:now|no longer|any ?more|instead|switched|moved|migrated|replace[ds]?|changed|renamed|raised|lowered"
+    r"\b(?:now|no longer|any ?more|instead(?!:)|switched|moved|migrated|replace[ds]?|changed|renamed|raised|lowered"
     r"|increased|reduced|bumped|upgraded|dropped|removed|retired|deprecated|as of|used to|the old|previous(?:ly)?)\b"
 )
 

@@ -18,7 +18,7 @@ from ledger.index.style import ANNOUNCES_CHANGE
 from ledger.index.tokenizer import parse_query
 from ledger.search import bitslices
 from ledger.search.features import FeatureReader, Features
-from ledger.search.term_weights import match, read_postings, weigh_form
+from ledger.search.term_weights import is_general, match, read_postings, weigh_form
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 
 if TYPE_CHECKING:
@@ -59,8 +59,14 @@ def find_lookalikes(
         for term in parse_query(tag).terms[:1]
     ]
     found = read_postings(snapshot, terms[: 4 * _MAX_TERMS], tags)
-    weighted = [(weigh_form(term), match(found, term)) for term in terms[: 4 * _MAX_TERMS]]
-    weighted += [(SHARED_TAG, found[tag]) for tag in tags]
+    matched = {term: match(found, term) for term in terms[: 4 * _MAX_TERMS]}
+    topics, tagged = (
+        [each for term, each in matched.items() if not is_general(term)],
+        [found[tag] for tag in tags],
+    )
+    weighted = [(weigh_form(term), each) for term, each in matched.items()] + [
+        (SHARED_TAG, each) for each in tagged
+    ]
     weighted = sorted((each for each in weighted if len(each[1]) > 1), key=lambda each: len(each[1]))[
         :_MAX_TERMS
     ]
@@ -80,9 +86,11 @@ def find_lookalikes(
         cosines = similarity.score([row.pos for row in candidates])
 
     def likeness(row: Features) -> float:
-        words = sum(weight for weight, postings in weighted if row.pos in postings)
-        overlap = 2 * words / math.sqrt((min(own.length, _MAX_TEXT // 6) + 4) * (row.length + 4))
         changes = max(row, own, key=_age).style & ANNOUNCES_CHANGE
+        # Everyday words do not make a topic, nor do tags, unless a change is announced.
+        on_topic = any(row.pos in postings for postings in (topics + tagged if changes else topics))
+        words = sum(weight for weight, postings in weighted if row.pos in postings) if on_topic else 0
+        overlap = 2 * words / math.sqrt((min(own.length, _MAX_TEXT // 6) + 4) * (row.length + 4))
         if row.pos in cosines:
             return (overlap + cosines[row.pos]) * (CHANGE_BY_MEANING if changes else 1) / ALIKE_BY_MEANING
         return overlap * (CHANGE_BY_WORDS if changes else 1) / ALIKE_BY_WORDS

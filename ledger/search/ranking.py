@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 HALF = 0.6  # the strength that scores 0.5
 LEXICAL_SHARE = 0.5  # of the strength by words, when a cosine is added to it
 TURN_FACTOR = 2  # then the words of a turn count for more, since its vector lacks its context
+NO_WORD_BONUS = 0.1  # divided by its rank in cosines, for a memory that shares no word with the query
 SMALL_TALK = 0.25  # the factor for a query whose words name no topic
 MIN_COSINE = 0.2  # the least at which a memory with no matching term is returned
 KEPT, TOP = 3, 10  # the best KEPT lexical hits always stay within the first TOP results
@@ -216,9 +217,11 @@ def _add_cosines(scores: Scores, scale: float, similarity: "Similarity", rows: F
     cosines = similarity.score([*scores, *nearest])
     # A memory that has no vector yet is assumed to be as similar as its words suggest.
     blended = {pos: score if pos in cosines else score / LEXICAL_SHARE for pos, score in scores.items()}
-    for pos, cosine in cosines.items():
+    for nth, (pos, cosine) in enumerate(sorted(cosines.items(), key=lambda each: -each[1]), 1):
         if pos in scores or cosine >= MIN_COSINE:
-            blended[pos] = blended.get(pos, 0) + max(cosine, 0) / scale
+            blended[pos] = (
+                blended.get(pos, 0) + (max(cosine, 0) + (pos not in scores) * NO_WORD_BONUS / nth) / scale
+            )
     return blended
 
 

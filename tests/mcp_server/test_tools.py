@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from ledger import Ledger
 from ledger.sql.columns import VIEWS
 from ledger.verifier.main import main as verify
 from mcp_server.tools import CORE
+from tests.mcp_server.client import PATIENCE
 
 
 def ids(reply):
@@ -159,7 +161,11 @@ def test_the_least_recently_used_of_eleven_stores_is_closed_with_its_accesses_sa
 
     assert set(server.call("listUsers")["users"]) == set(users) - {users[1]}
     with Ledger(server.root / "data", server.root / "keys", users[1]) as ledger:
-        assert ledger.get_memory(memory["id"])["accessCount"] == 1
+        for _ in range(PATIENCE * 20):  # it closes in the background
+            if count := ledger.get_memory(memory["id"])["accessCount"]:
+                break
+            time.sleep(0.05)
+    assert count == 1
 
 
 def test_an_edited_memory_is_in_no_reply_and_the_export_says_so(server, agent):

@@ -154,3 +154,9 @@ def test_the_coding_sets_are_answered(ledger, tmp_path, name, first, top_5):
 
     found = score_recall(ledger, memories, questions, ask)
     assert found["first"] >= first and found["top 5"] >= top_5
+
+
+def test_corrections_are_not_alike_for_their_labels(ledger):
+    ledger.log_correction("ran npm install", "use pnpm")
+    ledger.create_antipattern(correction_id=ledger.log_correction("skipped the linter", "run ruff")["id"])
+    assert len(texts(ledger, "npm")) == 1
