@@ -30,10 +30,15 @@ def serve(path):
             reply = {"entries": db.execute(search, (f"%{call.arguments['query']}%",)).fetchall()}
         return {"content": [{"type": "text", "text": json.dumps(reply)}]}
 
-    # Set up as memseal's own server is, so that the transport costs both the same.
+    async def shorten_call(context, call_next):
+        if context.method != "tools/call":
+            return await call_next(context)
+        return await call_tool(context, types.CallToolRequestParams.model_validate(context.params))
+
+    # Set up as memseal's own server is, with its shortcut past the package's checks, so both pay the same transport.
     server = Server("plain", get_tool_input_schema=lambda _: None)
     server.add_request_handler("tools/call", types.CallToolRequestParams, call_tool)
-    server.middleware.clear()
+    server.middleware[:] = [shorten_call]
     serve_stdio(server)
 
 
