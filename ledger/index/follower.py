@@ -20,6 +20,7 @@ from ledger.tlog.checkpoint import Checkpoint
 SLICE = 4096
 """About how many records one transaction indexes. Others wait for at most one slice."""
 
+_HELD_BYTES = 4 << 20
 _CLAIMED_ID = re.compile(rb'"id":"(mem_[0-9a-f]{8,16})"')
 
 
@@ -65,10 +66,14 @@ class Follower:
             ):
                 continue  # the snapshot is forked or damaged, so replies warn that the index is behind
             first = log.start + (known.done if known else 0)
+            slots: list[Slot] = []
             while first < log.end and count < SLICE:
-                slots = read_slots(snapshot, log, first, log.end)
-                self._add(snapshot, cursor, log, slots)
-                first, count = first + len(slots), count + len(slots)
+                more = read_slots(snapshot, log, first, log.end)
+                slots, first, count = slots + more, first + len(more), count + len(more)
+                # Each `_add` rewrites the postings of its terms, so it takes as much as fits in memory.
+                if first == log.end or count >= SLICE or sum(len(s.raw or b"") for s in slots) > _HELD_BYTES:
+                    self._add(snapshot, cursor, log, slots)
+                    slots = []
             reached = LogCursor(log.no, log.head.size, log.head.root, first - log.start)
             sql = "UPDATE origins SET size = ?2, root = ?3, done = ?4, checksum = ?5 WHERE no = ?1"
             self._db.execute(sql, (*reached, reached.checksum(log.origin)))

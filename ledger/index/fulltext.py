@@ -67,10 +67,11 @@ def add(db: apsw.Connection, terms_by_position: Mapping[int, Iterable[str]]) -> 
     for first, postings in blocks.items():
         ids = _intern(db, postings)
         db.execute("INSERT OR IGNORE INTO blocks VALUES (?)", (first,))
-        db.executemany(
-            "INSERT INTO postings VALUES (?, ?) ON CONFLICT DO UPDATE SET bitmap = merge_bitmaps(bitmap, ?2)",
-            sorted((first + ids[term], BitMap64(found).serialize()) for term, found in postings.items()),
-        )
+        added = {first + ids[term]: BitMap64(found) for term, found in postings.items()}
+        for id, blob in db.execute(f"SELECT * FROM postings WHERE id {IN_LIST}", in_list(added)):
+            added[id] |= load_bitmap(blob)
+        rows = ((id, added[id].serialize()) for id in sorted(added))
+        db.executemany("INSERT OR REPLACE INTO postings VALUES (?, ?)", rows)
 
 
 def _block_of(pos: int) -> int:

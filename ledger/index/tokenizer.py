@@ -29,6 +29,8 @@ _HUMP = re.compile(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))")
 _SIGNED = re.compile(r"(?<![A-Za-z0-9_])([A-Za-z])(\+\+|#)(?![A-Za-z_+#])")
 SYMBOL = re.compile(r"[^\w\s]")
 _ASCII_WORD = re.compile(r"\w+")
+# Most chunks are one atom, with at most a punctuation mark after it.
+_PLAIN_CHUNK = re.compile(r"([A-Za-z0-9][a-z0-9]*)([.,:;!?]?)")
 _ENDING = re.compile(r"(?<=\w)['’](?:s|t|d|m|re|ve|ll)\b", re.IGNORECASE)
 _PLAIN = re.compile(r"LATIN (SMALL|CAPITAL) (?:LETTER|LIGATURE) (?:DOTLESS )?([A-Z]|[AO]E)(?: WITH |$)")
 _STEMMER = Stemmer.Stemmer("english", 0)
@@ -104,8 +106,8 @@ def _spell_signs(signed: re.Match[str]) -> str:
 
 
 def _index_chunk(chunk: str) -> tuple[int, tuple[str, ...]]:
-    if chunk.isascii() and chunk.isalnum() and (chunk.islower() or chunk.isdigit()):
-        return 1, (chunk,)
+    if plain := _PLAIN_CHUNK.fullmatch(chunk):
+        return 1, (plain[1].lower(), *plain[2])
     words = split_words(chunk)
     atoms = [atom for word in words for atom in word]
     whole = ["".join(word) for word in words if len(word) > 1 and not _is_unspaced(word)]
@@ -114,13 +116,13 @@ def _index_chunk(chunk: str) -> tuple[int, tuple[str, ...]]:
 
 
 class _ChunkCache(dict[str, tuple[int, tuple[str, ...]]]):
-    """Unlike with `lru_cache`, a hit runs no Python code, and long chunks are left out."""
+    """Unlike with `lru_cache`, a hit runs no Python code, and long chunks and numbers are left out."""
 
     def __missing__(self, chunk: str) -> tuple[int, tuple[str, ...]]:
         if len(self) > 20_000:
             self.clear()
         found = _index_chunk(chunk)
-        return self.setdefault(chunk, found) if len(chunk) < 40 else found
+        return self.setdefault(chunk, found) if len(chunk) < 40 and not chunk.isdigit() else found
 
 
 _chunks = _ChunkCache()
