@@ -116,13 +116,15 @@ class Space:
         self.accesses.flush(1)  # so that the history has them before this write
         return store.write()
 
-    @contextmanager
-    def append(self) -> Iterator[Writer]:
+    def append(self) -> AbstractContextManager[Writer]:
         """Open a write of memories alone. With background jobs, the reply does not wait for the index."""
+        return self.store.append() if self.jobs else self._append_and_index()
+
+    @contextmanager
+    def _append_and_index(self) -> Iterator[Writer]:
         with self.store.append() as writer:
             yield writer
-        if not self.jobs:
-            self._store.index_if_idle()
+        self._store.index_if_idle()
 
     def flush_accesses(self) -> None:
         """Save the access counts for a read that shows them, unless that means waiting for a writer."""

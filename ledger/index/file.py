@@ -28,6 +28,7 @@ class IndexFile:
         self.lock = FileLock(folder / "lock", LOCK_SECONDS)
         """Held for each write. Take it after the store's lock, never before."""
         self.build_lock = FileLock(folder / "build.lock", LOCK_SECONDS, heartbeat=True)
+        self._last: tuple[object, Cursor] = None, _NO_INDEX
 
     @contextmanager
     def begin(self) -> Iterator[tuple[apsw.Connection, Cursor]]:
@@ -37,7 +38,7 @@ class IndexFile:
             try:
                 with self.pool.borrow(inode) as conn:
                     conn.db.execute("BEGIN")
-                    cursor, began = read_cursor(conn.db), True
+                    cursor, began = self._read_cursor(conn.db), True
                     yield conn.db, cursor
             except CORRUPTION_ERRORS:
                 if began:
@@ -45,6 +46,14 @@ class IndexFile:
         if not began:
             with closing(connect(":memory:")) as db:
                 yield db, _NO_INDEX
+
+    def _read_cursor(self, db: apsw.Connection) -> Cursor:
+        """Read it again only if this connection or another has written since."""
+        stamp, (read_at, cursor) = (db, db.execute("PRAGMA data_version").get, db.total_changes()), self._last
+        if stamp != read_at:
+            cursor = read_cursor(db)
+            self._last = stamp, cursor
+        return cursor
 
     def create_folder(self) -> None:
         if not (self.folder / "CACHEDIR.TAG").exists():

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -111,10 +111,8 @@ class Store(LogStore):
                 ):  # a full disk must not stop reads
                     self.catch_up(patience=READ_PATIENCE if is_usable else None)
 
-    @contextmanager
-    def _begin_index(self) -> Iterator[tuple[apsw.Connection, Cursor]]:
-        with (self.index if self.find_keys() else IndexFile(self.folder / "no index")).begin() as begun:
-            yield begun
+    def _begin_index(self) -> AbstractContextManager[tuple[apsw.Connection, Cursor]]:
+        return (self.index if self.find_keys() else IndexFile(self.folder / "no index")).begin()
 
     def _check_caught_up(
         self, cursor: Cursor, snapshot: Snapshot, wanted: dict[int, int]

@@ -87,7 +87,10 @@ class Snapshot:
         return self.log_named(self.state.current) if self.state.current else None
 
     def log_named(self, origin: str) -> Log | None:
-        return next((log for log in self.held.values() if log.origin == origin), None)
+        for log in self.held.values():
+            if log.key.name == origin:
+                return log
+        return None
 
     def log_at(self, pos: int) -> Log | None:
         """Return the visible log whose checkpoint covers the position."""

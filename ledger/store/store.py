@@ -36,6 +36,20 @@ from ledger.system.files import make_private_folder
 from ledger.system.paths import StorePaths
 
 
+class _TranslatingErrors:
+    """Every call enters this several times, and a class costs a fifth of what `contextmanager` does."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error and isinstance(error, apsw.Error | OSError | UnicodeDecodeError):
+            raise translate_error(error, self._path) from error
+
+
 class LogStore:
     """Safe to share between threads. Nothing is opened until it is used, and only a write creates files."""
 
@@ -52,6 +66,7 @@ class LogStore:
         """The file is a backup: its keys belong to a store at another path."""
         self._latest_memory: tuple[bytes, str | None] | None = None
         self._next_wal_trim = 0.0
+        self._translating = _TranslatingErrors(self.path)
 
     def close(self) -> None:
         self.pool.close()
@@ -116,12 +131,8 @@ class LogStore:
             bind(self.paths.key_dir, self.path, self.paths.user, keys)
         self.is_copy = False
 
-    @contextmanager
-    def translate_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (apsw.Error, OSError, UnicodeDecodeError) as error:
-            raise translate_error(error, self.path) from error
+    def translate_errors(self) -> _TranslatingErrors:
+        return self._translating
 
     @contextmanager
     def read_log(self, *, despite_problems: bool = False, fresh: bool = False) -> Iterator[Snapshot]:
