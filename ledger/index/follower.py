@@ -1,8 +1,10 @@
 """Advance the index along the log. Only records that verify under a trusted checkpoint get in."""
 
+import gc
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 
 import apsw
@@ -22,6 +24,19 @@ SLICE = 4096
 
 _HELD_BYTES = 4 << 20
 _CLAIMED_ID = re.compile(rb'"id":"(mem_[0-9a-f]{8,16})"')
+
+
+@contextmanager
+def _without_gc() -> Iterator[None]:
+    """Pause the cycle collector, which would walk a slice's records many times and free nothing."""
+    was_enabled = gc.isenabled()
+    try:
+        if was_enabled:
+            gc.disable()
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Follower:
@@ -54,6 +69,7 @@ class Follower:
         digests = digest_trust(snapshot.state), snapshot.erased_digest, importing
         db.execute("UPDATE meta SET trust = ?, erased = ?, importing = ?", digests)
 
+    @_without_gc()
     def follow_logs(self, snapshot: Snapshot, *, with_imports: bool = False) -> int:
         """Index up to about a slice of records, and return how many."""
         cursor, count = read_cursor(self._db), 0

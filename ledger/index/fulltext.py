@@ -67,11 +67,16 @@ def add(db: apsw.Connection, terms_by_position: Mapping[int, Iterable[str]]) -> 
     for first, postings in blocks.items():
         ids = _intern(db, postings)
         db.execute("INSERT OR IGNORE INTO blocks VALUES (?)", (first,))
-        added = {first + ids[term]: BitMap64(found) for term, found in postings.items()}
-        for id, blob in db.execute(f"SELECT * FROM postings WHERE id {IN_LIST}", in_list(added)):
-            added[id] |= load_bitmap(blob)
-        rows = ((id, added[id].serialize()) for id in sorted(added))
+        added = {first + ids[term]: found for term, found in postings.items()}
+        stored = dict(iter(db.execute(f"SELECT * FROM postings WHERE id {IN_LIST}", in_list(added))))
+        rows = ((id, _extend(stored.get(id), added[id])) for id in sorted(added))
         db.executemany("INSERT OR REPLACE INTO postings VALUES (?, ?)", rows)
+
+
+def _extend(blob: bytes | None, positions: list[int]) -> bytes:
+    bitmap = BitMap64() if blob is None else load_bitmap(blob)
+    bitmap.update(positions)
+    return bitmap.serialize()
 
 
 def _block_of(pos: int) -> int:

@@ -8,7 +8,7 @@ also indexed as pairs, which is how a path, an identifier or a Chinese word is m
 import re
 import unicodedata
 from collections.abc import Iterator
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import Stemmer
@@ -130,8 +130,12 @@ _chunks = _ChunkCache()
 
 def index_terms(text: str) -> tuple[int, list[str]]:
     """Return a text's length in atoms, and its terms, each as often as it occurs. Symbols serve substring search."""
-    lengths, terms = zip((0, ()), *map(_chunks.__getitem__, text.split()), strict=True)
-    return sum(lengths), list(chain.from_iterable(terms))
+    length = 0
+    terms: list[str] = []
+    for atoms, found in map(_chunks.__getitem__, text.split()):
+        length += atoms
+        terms += found
+    return length, terms
 
 
 def phrase_terms(spelling: str) -> list[str]:
