@@ -1,8 +1,10 @@
 """Advance the index along the log. Only records that verify under a trusted checkpoint get in."""
 
+import gc
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 
 import apsw
@@ -20,7 +22,21 @@ from ledger.tlog.checkpoint import Checkpoint
 SLICE = 4096
 """About how many records one transaction indexes. Others wait for at most one slice."""
 
+_HELD_BYTES = 4 << 20
 _CLAIMED_ID = re.compile(rb'"id":"(mem_[0-9a-f]{8,16})"')
+
+
+@contextmanager
+def _without_gc() -> Iterator[None]:
+    """Pause the cycle collector, which would walk a slice's records many times and free nothing."""
+    was_enabled = gc.isenabled()
+    try:
+        if was_enabled:
+            gc.disable()
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Follower:
@@ -53,6 +69,7 @@ class Follower:
         digests = digest_trust(snapshot.state), snapshot.erased_digest, importing
         db.execute("UPDATE meta SET trust = ?, erased = ?, importing = ?", digests)
 
+    @_without_gc()
     def follow_logs(self, snapshot: Snapshot, *, with_imports: bool = False) -> int:
         """Index up to about a slice of records, and return how many."""
         cursor, count = read_cursor(self._db), 0
@@ -65,10 +82,14 @@ class Follower:
             ):
                 continue  # the snapshot is forked or damaged, so replies warn that the index is behind
             first = log.start + (known.done if known else 0)
+            slots: list[Slot] = []
             while first < log.end and count < SLICE:
-                slots = read_slots(snapshot, log, first, log.end)
-                self._add(snapshot, cursor, log, slots)
-                first, count = first + len(slots), count + len(slots)
+                more = read_slots(snapshot, log, first, log.end)
+                slots, first, count = slots + more, first + len(more), count + len(more)
+                # Each `_add` rewrites the postings of its terms, so it takes as much as fits in memory.
+                if first == log.end or count >= SLICE or sum(len(s.raw or b"") for s in slots) > _HELD_BYTES:
+                    self._add(snapshot, cursor, log, slots)
+                    slots = []
             reached = LogCursor(log.no, log.head.size, log.head.root, first - log.start)
             sql = "UPDATE origins SET size = ?2, root = ?3, done = ?4, checksum = ?5 WHERE no = ?1"
             self._db.execute(sql, (*reached, reached.checksum(log.origin)))
