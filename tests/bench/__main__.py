@@ -22,6 +22,7 @@ PARTS = {
     "proof": calls.proof,
     "remember": calls.remember,
     "recall": calls.recall,
+    "agent": calls.agent,
     "sql": calls.sql,
     "start": starts.start,
     "viewer": starts.viewer,

@@ -81,6 +81,26 @@ def recall(bench):
         yield at_most_times(f"`recall` at {bench.largest:,}", cost["memseal", bench.largest], ours, 4, here)
 
 
+def agent(bench):
+    """In the agent profile, `remember` also indexes the memory and searches for look-alikes."""
+    place, first = bench.store(bench.medium), random.randrange(10**8, 10**9)
+    texts, questions = cycle(each["content"] for each in bench.memories(3000, first)), cycle(bench.questions)
+    with (
+        Server([command("memseal-mcp")], place) as full,
+        Server([command("memseal-mcp"), "--profile", "agent"], place) as short,
+    ):
+        runners = {
+            "remember": (lambda: full.call("remember", content=next(texts)), 20),
+            "recall": (lambda: full.call("recall", query=next(questions)), 20),
+            "agent": (lambda: short.call("remember", content=next(texts)), 20),
+        }
+        cost = race(runners, ROUNDS)
+    measure = f"`remember` in the agent profile at {bench.medium:,}"
+    yield at_most_times(
+        measure, cost["agent"], cost["remember"] + cost["recall"], 1, "a `remember` and a `recall`"
+    )
+
+
 def _contenders(bench, names):
     """Return each (server, size) to time. Peers stop at the medium size."""
     return [
