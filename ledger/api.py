@@ -15,6 +15,7 @@ from ledger.audit import status, verify
 from ledger.audit.log import audit_extends, audit_store
 from ledger.errors import InputError, sentences
 from ledger.memory import bulk, corrections, decay, ids, listing, projects, replies, validation, write
+from ledger.memory.author import Author, check_policy, to_session
 from ledger.memory.briefing import build_briefing
 from ledger.memory.forget import apply_forgets
 from ledger.memory.history import get_memory
@@ -54,6 +55,9 @@ class Ledger:
     :param client: A label for new memories.
     :param agent: Count what is recalled as accessed, and create the configured user's store on first use.
     :param reply_chars: Page replies so that their JSON stays within this many bytes.
+    :param session: Recorded on new memories, so that one session's can be found. By default, a random id.
+    :param secrets: What a write does with a suspected secret: `warn`, `redact`, `refuse` or `keep`. By default,
+        `MEMSEAL_SECRETS`, or else `warn`.
     """
 
     def __init__(
@@ -67,16 +71,19 @@ class Ledger:
         read_only: bool = False,
         agent: bool = False,
         reply_chars: int | None = None,
+        session: str | None = None,
+        secrets: str | None = None,
     ) -> None:
+        author = Author("agent" if agent else "person", to_session(session), client, check_policy(secrets))
         space = Space(find_paths(data_dir, key_dir, user), read_only=read_only, agent=agent)
-        self._attach(space, project, client, reply_chars)
+        self._attach(space, project, author, reply_chars)
 
-    def _attach(self, space: Space, project: str | None, client: str | None, reply_chars: int | None) -> None:
+    def _attach(self, space: Space, project: str | None, author: Author, reply_chars: int | None) -> None:
         self.data_dir: Path = space.paths.data_dir
         self.key_dir: Path = space.paths.key_dir
         self.user: str = space.paths.user
         self.read_only = space.read_only
-        self.client = client
+        self.client, self._given_author = author.client, author
         self._space, self._project, self._chars = space, project, reply_chars
 
     def __enter__(self) -> Self:
@@ -108,6 +115,10 @@ class Ledger:
     def project(self, project: str | None) -> None:
         self._project = project
 
+    @property
+    def _author(self) -> Author:
+        return self._given_author._replace(client=self.client)
+
     def _interpret(self, project: str | None) -> str | None:
         """Return the project that a caller means: `shop` inside acme/shop is that repository."""
         return projects.interpret(project, self.project) if project else project
@@ -125,6 +136,8 @@ class Ledger:
         supersedes: str | None = None,
         similar: bool = False,
         keep_pin: bool = False,
+        when: Iterable[str] | None = None,
+        private: bool = False,
     ) -> replies.RememberReply:
         """Store a memory. It is signed and on disk when this returns.
 
@@ -132,17 +145,24 @@ class Ledger:
         With `supersedes`, a type, category or project that is left out is the older memory's. If the text is the
         same, so are its fitness and counts. A pin carries over only with `keep_pin`, which is for a person to ask.
         With `similar`, the reply names up to three memories that this one may repeat or make outdated.
+        `when` has glob patterns for the commands or paths before which a hook shows it. `private` keeps it from teams.
         """
-        labels = {"type": type, "category": category, "project": project}
+        labels = {
+            "type": type,
+            "category": category,
+            "project": project,
+            "when": when,
+            "private": private or None,
+        }
         project = self._interpret(project)
         if project is None and validation.check_type(type) != "preference":
             project = self.project
-        draft = validation.build_draft(content, tags, type, category, project, self.client)
+        draft = validation.build_draft(content, tags, type, category, project, self.client, when, private)
         embedder = self._space.find_embedder() if similar else None
         with self._space.write() if supersedes else self._space.append() as writer:
             if older := ids.require(writer, supersedes) if supersedes else None:
                 draft = write.inherit_labels(draft, older, [name for name in labels if labels[name] is None])
-            reply, memory = write.remember(writer, draft, older, keep_pin=keep_pin)
+            reply, memory = write.remember(writer, self._author, draft, older, keep_pin=keep_pin)
         if similar and not older:
             from ledger.memory.similar import add_similar
 
@@ -265,7 +285,7 @@ class Ledger:
         expect: int | None = None,
         **filters: Unpack[bulk.Selection],
     ) -> replies.BulkReply:
-        """Take memories out of recall, chosen by id or by `tag`, `project`, `since` and `until`.
+        """Take memories out of recall, chosen by id or by `tag`, `project`, `session`, `since` and `until`.
 
         With `expect`, such as a dry run's `count`, nothing changes unless exactly that many would.
         """
@@ -377,25 +397,35 @@ class Ledger:
         category: str | None = None,
         memory_id: str | None = None,
         project: str | None = None,
+        when: Iterable[str] | None = None,
     ) -> replies.RememberReply:
         """Store a mistake and its correction. Deprecate and supersede `memory_id`, and inherit its project."""
         text, details = corrections.build_correction(mistake, correction, lesson)
         chosen, omitted = (self.project, ["project"]) if project is None else (self._interpret(project), [])
-        draft = validation.build_draft(text, None, "correction", category, chosen, self.client)
+        draft = validation.build_draft(text, None, "correction", category, chosen, self.client, when)
         with self._space.write() as writer:
-            return corrections.log_correction(writer, draft | {"details": details}, memory_id, omitted)
+            return corrections.log_correction(
+                writer, self._author, draft | {"details": details}, memory_id, [*omitted, "private"]
+            )
 
     def create_antipattern(
-        self, *, correction_id: str | None = None, content: str | None = None, project: str | None = None
+        self,
+        *,
+        correction_id: str | None = None,
+        content: str | None = None,
+        project: str | None = None,
+        when: Iterable[str] | None = None,
     ) -> replies.RememberReply:
         """Store something never to do again, from a correction or from `content`."""
         if correction_id:
             with self._space.write(existing=True) as writer:
                 chosen = self._interpret(project)
-                return corrections.create_antipattern(writer, correction_id, content, chosen, self.client)
+                return corrections.create_antipattern(
+                    writer, self._author, correction_id, content, chosen, when
+                )
         if content is None:
             raise InputError("An antipattern needs `correctionId` or `content`. Pass one of them.")
-        return self.remember(content, type="antipattern", project=project)
+        return self.remember(content, type="antipattern", project=project, when=when)
 
     def check_antipatterns(
         self, task: str, *, limit: int = 5, cursor: str | None = None
@@ -636,9 +666,11 @@ def _to_list(ids: Sequence[str]) -> list[str]:
 
 
 def ledger_for(
-    space: Space, project: str | None = None, client: str | None = None, reply_chars: int | None = None
+    space: Space, project: str | None = None, author: Author | None = None, reply_chars: int | None = None
 ) -> Ledger:
     """Return a `Ledger` for one caller of a space that is already open. The space's owner closes it."""
     ledger = Ledger.__new__(Ledger)
-    ledger._attach(space, project, client, reply_chars)
+    ledger._attach(
+        space, project, author or Author("person", to_session(), None, check_policy(None)), reply_chars
+    )
     return ledger

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from ledger.errors import MemsealError
 from ledger.index.follower import SLICE
 from ledger.index.store import Store
+from ledger.keydir.teams import TEAMS, Team, team_paths
 from ledger.memory import decay
 from ledger.memory.accesses import AccessCounter
 from ledger.memory.forget import apply_forgets
@@ -51,6 +52,7 @@ class Space:
         self.accesses = AccessCounter(self._store)
         self.jobs: list[threading.Thread] = []
         self._stopped = threading.Event()
+        self._teams: dict[str, Space] = {}
         self._is_open = False
         self._opening = threading.RLock()
 
@@ -62,6 +64,8 @@ class Space:
                 self.jobs.pop().join(1)
             self._store.index_if_idle()
         self.accesses.flush()
+        while self._teams:
+            self._teams.popitem()[1].close()
         if "workspace" in vars(self):
             vars(self).pop("workspace").close()
         self._store.close()
@@ -93,6 +97,22 @@ class Space:
         if not self.exists():
             raise self.store.absent()
         return self.store
+
+    def teams(self) -> list[tuple[Team, Space]]:
+        """Return the attached teams, each with its open space, including those whose join is waiting."""
+        teams = [Team(**each) for each in self.store.setting(TEAMS) or ()]
+        if not teams and not self._teams:
+            return []
+        with self._opening:
+            for id in self._teams.keys() - {team.id for team in teams}:
+                self._teams.pop(id).close()
+            for team in teams:
+                if team.id not in self._teams:
+                    paths = team_paths(self.paths, team.id)
+                    self._teams[team.id] = Space(paths, read_only=self.read_only, agent=self._agent)
+                if self.jobs:
+                    self._teams[team.id].start_background(auto_decay=False)
+            return [(team, self._teams[team.id]) for team in teams]
 
     @cached_property
     def workspace(self) -> Workspace:
@@ -220,6 +240,7 @@ class Space:
 
     def _sync(self) -> None:
         self.finish_pending_tasks()
+        self.teams()  # starts the jobs of any that are new
         if self._store.setting("sync"):
             from ledger.sync.run import sync_in_background
 

@@ -17,8 +17,7 @@ _LISTED: dict[str, tuple[str, dict[str, str]]] = {
         {
             "query": "A question, keywords, or a pasted error",
             "limit": "Default 5",
-            "minScore": "0 to 1. Default 0.3; 0.5 is a good match",
-            "tag": "",
+            "minScore": "0 to 1. Default 0.3",
             "since": "ISO date",
         },
     ),
@@ -29,9 +28,11 @@ _LISTED: dict[str, tuple[str, dict[str, str]]] = {
         {
             "content": "",
             "tags": "One to three topics",
-            "type": "Default fact. An antipattern is something never to do",
+            "type": "An antipattern is something never to do",
             "project": 'Leave out for this project. "" means everywhere',
             "supersedes": "id of the memory that this makes outdated",
+            "when": 'Globs of commands or paths to show it before, like "git push*". An antipattern stops them once',
+            "private": "Keep it from the team",
         },
     ),
     "log_correction": (
@@ -44,7 +45,7 @@ _LISTED: dict[str, tuple[str, dict[str, str]]] = {
         {},
     ),
     "check_antipatterns": (
-        "Before a risky change or command, list the known mistakes that apply to it. Often there are none.",
+        "Before a risky change or command, list the known mistakes that apply, if any.",
         {"task": "What you are about to do"},
     ),
     "get_memory": (
@@ -52,12 +53,12 @@ _LISTED: dict[str, tuple[str, dict[str, str]]] = {
         {"id": "", "offset": ""},
     ),
     "relate": (
-        "Mark a stored memory as replaced by another, with relation `supersedes`. The old one leaves recall.",
+        "Mark a memory as replaced by another, with relation `supersedes`.",
         {"from": "id of the newer memory", "to": "id of the outdated one", "relation": ""},
     ),
     "deprecate": ("A memory misled you, and you have nothing to replace it with: rank it lower.", {"id": ""}),
     "verify": (
-        "Prove that one memory is unaltered, when the user asks. Results are always checked.",
+        "Prove that one memory is unaltered, when the user asks.",
         {"id": ""},
     ),
 }
@@ -90,7 +91,7 @@ _UNTELLING = {
         "log",
         "length",
     ),
-    *("createdAt", "client", "source", "history", "details", "accessCount", "reinforcementCount"),
+    *("createdAt", "client", "session", "source", "history", "details", "accessCount", "reinforcementCount"),
 }
 
 
@@ -119,6 +120,7 @@ def _shorten_memory(memory: Reply, project: str) -> Reply:
     """Keep the labels that tell something: not the usual type, this project, or a fitness that is still high."""
     usual = {"type": "fact", "project": project, "archived": False, "tags": [], "relations": []}
     dropped = {name for name, value in usual.items() if memory.get(name) == value}
+    dropped |= {"via"} if memory.get("via") != "capture" else set()
     dropped |= {"fitness"} if memory["fitness"] > 0.5 else set()
     return {"id": memory["id"], "date": memory["createdAt"][:10], **_drop(memory, _UNTELLING | dropped)}
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from ledger.errors import InputError
 
 # A "string" is a name, an id or a date. "text" is free, and may itself be JSON.
-Kind = Literal["string", "text", "integer", "number", "boolean", "strings", "values"]
+Kind = Literal["string", "text", "integer", "number", "boolean", "strings", "patterns", "values"]
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Argument:
     def schema(self) -> dict[str, Any]:
         """Return a flat schema: some clients refuse one with `anyOf`, `$ref` or a list of types."""
         schema: dict[str, Any] = {"type": "string" if self.kind == "text" else self.kind}
-        if self.kind == "strings":
+        if self.kind in ("strings", "patterns"):
             schema = {"type": "array", "items": {"type": "string"}}
         elif self.kind == "values":  # With no type, since to SQLite "2" is greater than every number.
             schema = {"type": "array", "items": {"description": "Text, number or null"}}
@@ -57,14 +57,24 @@ class ArgumentReader:
         ignored = []
         for name, value in given.items():
             argument = self._by_spelling.get(_fold(name))
-            if argument is None or (name != argument.name and given.get(argument.name) is not None):
+            if argument is None or (
+                name != argument.name and not _is_absent(argument, given.get(argument.name))
+            ):
                 ignored.append(name)
-            elif value is not None and (value != "" or argument.kind in ("string", "text")):
+            elif not _is_absent(argument, value):
                 keywords[self._keywords[argument.name]] = _read_value(argument, value)
         for argument in self._required:
             if self._keywords[argument.name] not in keywords:
                 raise InputError(f"{self._tool} needs `{argument.name}`. Call it again with that argument.")
         return keywords, ignored
+
+
+def _is_absent(argument: Argument, value: Any) -> bool:
+    """Some models and clients spell a missing optional argument as the text "null"."""
+    is_literal = argument.required or argument.name == "content"
+    if not is_literal and value in (["null"], "null", "None", "undefined"):
+        return True
+    return value is None or (value == "" and argument.kind not in ("string", "text"))
 
 
 def _fold(name: str) -> str:
@@ -123,10 +133,10 @@ def _parse_json(value: Any) -> Any:
     return value
 
 
-def _to_strings(value: Any) -> list[str]:
+def _to_strings(value: Any, separator: str | None = ",") -> list[str]:
     value = _parse_json(value)
     if isinstance(value, str):
-        return [part.strip() for part in value.split(",") if part.strip()]
+        return [part.strip() for part in (value.split(separator) if separator else [value]) if part.strip()]
     items = value if isinstance(value, list) else [value]
     if any(isinstance(item, dict | list) for item in items):
         raise ValueError(value)
@@ -145,5 +155,6 @@ _READERS: dict[Kind, tuple[Callable[[Any], Any], str]] = {
     "number": (_to_number, "a number"),
     "boolean": (_to_boolean, "true or false"),
     "strings": (_to_strings, "a list of strings"),
+    "patterns": (lambda value: _to_strings(value, None), "a list of strings"),  # a pattern may hold a comma
     "values": (_to_values, "a list of values"),
 }

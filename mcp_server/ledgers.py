@@ -14,6 +14,7 @@ import apsw
 from ledger import Ledger
 from ledger.api import ledger_for
 from ledger.format.times import format_time
+from ledger.memory.author import Author
 from ledger.space import Space
 from ledger.system.logs import log
 from ledger.system.paths import StorePaths, find_paths
@@ -49,13 +50,13 @@ class OpenStores:
         return entry.space
 
     @contextmanager
-    def use(self, user: str, project: str, client: str | None) -> Iterator[Ledger]:
+    def use(self, user: str, project: str, author: Author) -> Iterator[Ledger]:
         """Yield a `Ledger` for one call, over the space that the user's callers share."""
         entry = self._acquire(user)
         entry.calls += 1
         entry.last_call = time.time()
         try:
-            yield ledger_for(entry.space, project, client, REPLY_CHARS)
+            yield ledger_for(entry.space, project, author, REPLY_CHARS)
         finally:
             self._release(user, entry)
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ledger.errors import InputError
+from ledger.memory.author import POLICIES, check_policy
 from ledger.system.logs import log
 from ledger.system.paths import read_variable
 from mcp_server import agent
@@ -48,6 +49,7 @@ class Options:
     """Those that are listed."""
     answering: dict[str, Tool]
     profile: str
+    secrets: str
     read_only: bool
     auto_decay: bool
     verbose: bool
@@ -76,6 +78,7 @@ def parser() -> argparse.ArgumentParser:
     add("--ui-port", type=_port, default=4000, metavar="PORT", help="the viewer's port (4000)")
     add("--ui-internal-port", type=_port, metavar="PORT", help="ignored; for memory-mcp-server's configs")
     add("--profile", choices=PROFILES, help="agent: few tools, short replies, only relevant results (full)")
+    add("--secrets", choices=POLICIES, help="what a write does with a suspected secret (warn; agent: redact)")
     add("--tools", metavar="all|core|NAME,...", help="which tools to offer (all, or the profile's)")
     add("--read-only", action="store_true", help="offer no tool that writes, and write nothing to the ledger")
     add("--allow-forget", action="store_true", help="offer the forget tool, which erases memories")
@@ -103,6 +106,7 @@ def read_options(argv: Sequence[str] | None = None) -> Options:
         tools=tools,
         answering=answering,
         profile=profile,
+        secrets=check_policy(flags.secrets, "redact" if profile == "agent" else "warn"),
         read_only=flags.read_only,
         auto_decay=flags.auto_decay and not flags.read_only,
         verbose=flags.verbose,

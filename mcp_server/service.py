@@ -14,6 +14,7 @@ from mcp.server import Server
 from mcp.server.context import CallNext, HandlerResult
 
 from ledger.errors import AUDIT, InputError, MemsealError, run
+from ledger.memory.author import Author
 from ledger.system.hints import describe_error, for_agent
 from ledger.system.logs import log
 from ledger.system.paths import StorePaths, user_folder
@@ -26,6 +27,7 @@ from mcp_server.opening import HANDSHAKE_VERSIONS, Opening, fits
 from mcp_server.options import Options
 from mcp_server.roots import Context, Params, Roots
 from mcp_server.scheduler import Scheduler
+from mcp_server.sessions import Sessions
 from mcp_server.tools import BRIEFING, FORGET, TOOLS, USER, Tool, tools_for_commands
 
 T = TypeVar("T")
@@ -41,7 +43,7 @@ _USER_READER = ArgumentReader("", (USER,))
 class Caller:
     # The only user that its token is valid for. None when there is no token, and it may name any user.
     bound_to: str | None
-    client: str | None
+    author: Author
     project: str
 
 
@@ -81,6 +83,7 @@ class _Service:
         self, options: Options, stores: OpenStores, default_user: str, ending: threading.Event
     ) -> None:
         self.roots = Roots()
+        self._sessions = Sessions()
         self._options = options
         self._stores = stores
         self._default_user = default_user
@@ -176,7 +179,8 @@ class _Service:
             project = await self.roots.find_project(context, params) if tool.uses_project else ""
             hello = context.session.client_params
             client = hello.client_info.name.strip()[:256] if hello else None
-            return partial(job, Caller(bound_to, client or None, project))
+            author = Author("agent", self._sessions.find(context), client or None, self._options.secrets)
+            return partial(job, Caller(bound_to, author, project))
 
         def is_gone() -> bool:
             return self._ending.is_set() or bool(context.request and context.request.state.is_closed)
@@ -186,7 +190,7 @@ class _Service:
 
     def _read_briefing(self, caller: Caller) -> str:
         user = caller.bound_to or self._default_user
-        with self._stores.use(user, caller.project, caller.client) as ledger:
+        with self._stores.use(user, caller.project, caller.author) as ledger:
             reply = ledger.briefing()
         withheld = reply.get("withheldCount")
         parts = [
@@ -202,7 +206,7 @@ class _Service:
         user = self._choose_user(caller, keywords.pop("user_id", None))
         if reply := self._call_user_tool(tool, user, caller):
             return [to_json(reply | extra)]
-        with self._stores.use(user, caller.project, caller.client) as ledger:
+        with self._stores.use(user, caller.project, caller.author) as ledger:
             paths, bundle = self._stores.paths(user), list[str]()
             if tool.name != "export" and self._options.profile == "agent":
                 reply = getattr(ledger, tool.name)(**agent.DEFAULTS.get(tool.name, {}) | keywords)

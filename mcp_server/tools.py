@@ -49,6 +49,7 @@ TAG = Argument("tag")
 CATEGORY = Argument("category")
 PROJECT = Argument("project")
 NEW_PROJECT = replace(PROJECT, description='Default: the current one. "" means everywhere')
+WHEN = Argument("when", "patterns", 'Globs of commands or paths that it applies to, like "git push*"')
 SINCE = Argument("since", description="ISO date or time")
 UNTIL = Argument("until")
 CURSOR = Argument("cursor", aliases=("nextCursor",))
@@ -78,6 +79,8 @@ CORE = (
             ),
             NEW_PROJECT,
             Argument("supersedes", description="id of a memory to replace; its type and project carry over"),
+            WHEN,
+            Argument("private", "boolean", "Keep it from the team"),
         ),
         "writes",
         uses_project=True,
@@ -201,6 +204,7 @@ CORRECTIONS = (
             CATEGORY,
             Argument("memoryId", description="A wrong memory to replace", aliases=("id",)),
             NEW_PROJECT,
+            replace(WHEN, description=""),
         ),
         "writes",
         uses_project=True,
@@ -208,7 +212,7 @@ CORRECTIONS = (
     Tool(
         "create_antipattern",
         "Record something never to do again, from a correction or from content.",
-        (Argument("correctionId", aliases=("id",)), CONTENT, NEW_PROJECT),
+        (Argument("correctionId", aliases=("id",)), CONTENT, NEW_PROJECT, replace(WHEN, description="")),
         "writes",
         uses_project=True,
     ),

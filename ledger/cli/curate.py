@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from ledger.cli.output import count, echo, echo_err, echo_table, format_memory, quote, report
-from ledger.cli.session import PROJECT, SINCE, TAG, UNTIL, YES, Commands, Handler, Reply, Session
+from ledger.cli.session import PROJECT, SESSION, SINCE, TAG, UNTIL, YES, Commands, Handler, Reply, Session
 from ledger.errors import IntegrityError
 
 Ids = tuple[str, ...]
@@ -20,7 +20,7 @@ commands = Commands()
 def _add_selection(command: Handler) -> Handler:
     ids = click.argument("id", metavar="[ID]...", nargs=-1)
     dry_run = click.option("--dry-run", is_flag=True, help="Only report what would change.")
-    for option in reversed((ids, TAG, PROJECT, SINCE, UNTIL, dry_run, YES)):
+    for option in reversed((ids, TAG, PROJECT, SESSION, SINCE, UNTIL, dry_run, YES)):
         command = option(command)
     return command
 

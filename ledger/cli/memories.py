@@ -16,7 +16,7 @@ from ledger.cli.output import (
     format_memory,
     quote,
 )
-from ledger.cli.session import ID, PROJECT, SINCE, TAG, UNTIL, Commands, Handler, Reply, Session
+from ledger.cli.session import ID, PROJECT, SECRETS, SINCE, TAG, UNTIL, Commands, Handler, Reply, Session
 from ledger.errors import InputError, run
 
 TYPE = click.option("--type", metavar="T", help="Only memories of this type.")
@@ -36,6 +36,7 @@ def _add_filters(command: Handler) -> Handler:
     "remember",
     'memseal remember "We deploy on Tuesdays" --tag ops',
     'memseal remember "Use tabs" --type preference --supersedes mem_3f2a',
+    'memseal remember "Never force-push" --type antipattern --when "git push*--force*"',
     "git log -1 --format=%B | memseal remember -",
 )
 @click.argument("text")
@@ -44,13 +45,20 @@ def _add_filters(command: Handler) -> Handler:
 @click.option("--category", metavar="C", help="A free label, such as decision.")
 @click.option("--project", metavar="P", help='By default the current git repository; "" for everywhere.')
 @click.option("--supersedes", metavar="ID", help="A memory to replace; its type, project and pin carry over.")
-def remember(session: Session, text: str, **labels: Any) -> None:
+@click.option(
+    "--when", metavar="PATTERN", multiple=True, help="A command or path before which hooks show it."
+)
+@click.option("--private", is_flag=True, help="Keep it out of every team's space.")
+@SECRETS
+def remember(session: Session, text: str, when: tuple[str, ...], **labels: Any) -> None:
     """Store a memory.
 
     With - as TEXT, it reads standard input.
     """
     content = _read_standard_input() if text == "-" else text
-    session.show(session.ledger.remember(content, keep_pin=True, **labels), _print_remembered)
+    session.show(
+        session.ledger.remember(content, keep_pin=True, when=when or None, **labels), _print_remembered
+    )
 
 
 def _read_standard_input() -> str:
@@ -129,6 +137,8 @@ def _print_memory(reply: Reply) -> None:
     echo(format_memory(reply))
     echo(f"\nRecord {reply['index']} of {reply['log']}")
     echo(f"{count(reply['accessCount'], 'access')}, {count(reply['reinforcementCount'], 'reinforcement')}")
+    if came := [f"{name} {quote(reply[name])}" for name in ("via", "client", "session") if name in reply]:
+        echo("Written " + ", ".join(came))
     if "source" in reply:
         echo("Copied: " + ", ".join(f"{name} {quote(str(value))}" for name, value in reply["source"].items()))
     if reply["relations"]:

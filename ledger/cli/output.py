@@ -93,9 +93,11 @@ def format_memory(entry: Mapping[str, Any]) -> str:
     fields += [f"{name} {quote(entry[name])}" for name in ("category", "project") if entry.get(name)]
     if entry["tags"]:
         fields.append("tags " + ",".join(map(quote, entry["tags"])))
+    if "when" in entry:
+        fields.append("when " + ",".join(map(quote, entry["when"])))
     if "signer" in entry:
         fields.append(f"from {quote(entry['signer'])}")
-    fields += [flag for flag in ("pinned", "archived") if entry.get(flag)]
+    fields += [flag for flag in ("pinned", "private", "archived") if entry.get(flag)]
     if "supersededBy" in entry:
         fields.append(f"superseded by {quote(entry['supersededBy'])}")
     if "supersedes" in entry:

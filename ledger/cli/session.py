@@ -30,9 +30,17 @@ Handler = Callable[..., None]
 
 FILE = click.Path(path_type=Path, readable=False)
 ID = click.argument("id")
+SECRETS = click.option(
+    "--secrets",
+    type=click.Choice(["warn", "redact", "refuse", "keep"], case_sensitive=False),
+    expose_value=False,
+    callback=lambda context, _, value: setattr(context.obj, "secrets", value),
+    help="What to do with a suspected secret. By default MEMSEAL_SECRETS, or else warn.",
+)
 YES = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 TAG = click.option("--tag", metavar="T", help="Only memories with this tag.")
 PROJECT = click.option("--project", metavar="P", help="Only this project's memories.")
+SESSION = click.option("--session", metavar="S", help="Only this session's.")
 SINCE = click.option("--since", metavar="DATE", help="From this date or time on.")
 UNTIL = click.option("--until", metavar="DATE", help="Up to this date or time.")
 
@@ -44,6 +52,7 @@ class Session:
     data_dir: str | None = None
     key_dir: str | None = None
     verbose: bool = False
+    secrets: str | None = None
     status: int = 0
     paths: StorePaths | None = None
     """Set once a command has chosen its store."""
@@ -70,8 +79,9 @@ class Session:
     @cached_property
     def ledger(self) -> Ledger:
         from ledger.api import ledger_for
+        from ledger.memory.author import Author, check_policy, to_session
 
-        return ledger_for(self.space)
+        return ledger_for(self.space, author=Author("person", to_session(), None, check_policy(self.secrets)))
 
     @property
     def existing(self) -> Ledger:

@@ -34,6 +34,10 @@ MEMORY_MEMBERS = (
     "client",
     "details",
     "source",
+    "via",
+    "session",
+    "when",
+    "private",
 )
 """A memory's own data, as opposed to the members that link it into a log."""
 _LABELS = ("id", "type", "category", "project", "client", "tags")

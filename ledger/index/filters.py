@@ -34,6 +34,11 @@ class Filters:
     pinned: bool = False
     """Only pinned memories."""
     used: bool = False
+    session: str | None = None
+    flagged: int = 0
+    """Only memories with one of these `style` flags."""
+    unflagged: int = 0
+    """Only memories with none of these."""
     in_project: frozenset[int] | None = None
     in_scope: frozenset[int] | None = None
 
@@ -52,6 +57,9 @@ class Filters:
             # SQLite uses a partial index only when the query repeats its condition.
             "m.type = ?" if self.type == "fact" else "m.type = ? AND m.type <> 'fact'": self.type,
             "m.category = ?": _key(self.category),
+            "m.session = ?": _key(self.session),
+            "m.flags AND m.flags & ?": self.flagged or None,
+            "NOT m.flags & ?": self.unflagged or None,
             "m.at >= ?": self.since,
             "m.at <= ?": self.until,
             "m.fitness < ?": self.fitness_below,

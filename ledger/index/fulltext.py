@@ -6,7 +6,6 @@ Bitmaps are stored by block of 65,536 positions, so adding or erasing a memory c
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from itertools import filterfalse, pairwise
-from typing import Any
 from zlib import crc32
 
 import apsw
@@ -41,10 +40,6 @@ def load_bitmap(blob: bytes) -> BitMap64:
         return BitMap64.deserialize(blob)
     except (ValueError, TypeError, IndexError) as error:
         raise apsw.CorruptError from error
-
-
-def merge_bitmaps(*blobs: Any) -> bytes:
-    return (load_bitmap(blobs[0]) | load_bitmap(blobs[1])).serialize()
 
 
 def list_terms(memory: Json) -> tuple[int, set[str]]:

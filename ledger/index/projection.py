@@ -7,6 +7,7 @@ from typing import Any
 import apsw
 
 from ledger.format.events import Event, Ref, read_event
+from ledger.format.provenance import read_session
 from ledger.format.times import time_ms
 from ledger.index import fulltext, projects
 from ledger.index.fitness import ARCHIVED_BELOW, WEEK_MS, Effect, FitnessEvent
@@ -20,14 +21,15 @@ from ledger.index.schema import (
     position_key,
     text_key,
 )
-from ledger.index.style import read_style
+from ledger.index.style import read_flags, read_style
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import IN_LIST, LOG_SPAN, in_list, position
 from ledger.system.batches import batched
 
 _INSERT_MEMORY = (
     "INSERT INTO all_memories (pos, id, at, text, type, category, project, leaf, length, style, batch, decay_start,"
-    " idle_since, label, checkout) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?12, ?12, ?13, ?14)"
+    " idle_since, label, checkout, session, flags)"
+    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?12, ?12, ?13, ?14, ?15, ?16)"
 )
 _WEEKS = f"(?3 - idle_since) / {WEEK_MS}"
 # `fitness.apply` for a sweep that comes last in replay order, in one statement.
@@ -85,7 +87,8 @@ class Projection:
             place = projects.place_of(data)
             labels = label_key(data.get("category", "").casefold()), place and place.key
             row = pos, *keys, *labels, leaf, length, style, batch, decay_start(memory)
-            rows[_INSERT_MEMORY].append((*row, label_key(data.get("project")), place and place.checkout))
+            origin = label_key(data.get("project")), place and place.checkout, label_key(read_session(data))
+            rows[_INSERT_MEMORY].append((*row, *origin, read_flags(data)))
             if place:
                 places[place].append(pos)
             for tag in data["tags"]:

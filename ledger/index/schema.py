@@ -21,7 +21,7 @@ from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.tree import LOG_SPAN
 
 _REVISION = 2
-"""Raise it when the same records would give other rows, as after a change to the tokenizer."""
+"""Raise it when the same records would give other rows, as after a change to the tokenizer or to screening."""
 
 SCHEMA = f"""
     -- The cursor, with `origins`. Rows of the `hidden` batch belong to an import that has not finished.
@@ -42,6 +42,7 @@ SCHEMA = f"""
         fitness INTEGER NOT NULL DEFAULT {FULL}, accesses INTEGER NOT NULL DEFAULT 0,
         reinforcements INTEGER NOT NULL DEFAULT 0, archived INTEGER NOT NULL DEFAULT 0, replaced_by INTEGER,
         supersedes INTEGER NOT NULL DEFAULT 0, pinned INTEGER NOT NULL DEFAULT 0, label INTEGER, checkout TEXT,
+        session INTEGER, flags INTEGER NOT NULL,
         -- It stays current, because its replacements lead back to it.
         survivor INTEGER NOT NULL DEFAULT 0,
         superseded_by INTEGER AS (iif(survivor, NULL, replaced_by))) STRICT;
@@ -54,6 +55,7 @@ SCHEMA = f"""
     CREATE INDEX memories_inactive ON all_memories (at) WHERE archived OR superseded_by NOT NULL;
     CREATE INDEX survivors ON all_memories (survivor) WHERE survivor;
     CREATE INDEX memories_pinned ON all_memories (at) WHERE pinned;
+    CREATE INDEX memories_flagged ON all_memories (at, flags) WHERE flags;
     -- Each `projects.Place` that has memories, with their number and the last of them.
     CREATE TABLE places (project INTEGER, checkout TEXT, batch INTEGER, tails BLOB NOT NULL, local INTEGER NOT NULL,
         memories INTEGER NOT NULL, last INTEGER NOT NULL,
@@ -97,7 +99,6 @@ def connect(path: Path | str) -> apsw.Connection:
     """Open an index. A commit is not synced, since the log can replace what a power cut loses."""
     db = apsw.Connection(str(path))
     db.set_busy_timeout(BUSY_MS)
-    db.create_scalar_function("merge_bitmaps", fulltext.merge_bitmaps, 2, deterministic=True)
     db.create_scalar_function("decay_by", lru_cache(maxsize=4096)(decay_by), 2, deterministic=True)
     db.execute(
         "PRAGMA synchronous=NORMAL; PRAGMA fullfsync=ON; PRAGMA secure_delete=ON; PRAGMA cell_size_check=ON;"
@@ -114,6 +115,7 @@ def create_scratch() -> apsw.Connection:
     return db
 
 
+@lru_cache(maxsize=256)
 def label_key(label: str | None) -> int | None:
     return int.from_bytes(sha256(label.encode()).digest()[:8], signed=True) if label else None
 

@@ -1,14 +1,19 @@
-"""What the form of a text says to the ranking, packed into one integer."""
+"""What the form of a memory says to the ranking and to hooks, packed into integers."""
 
 import re
 from zlib import crc32
 
+from ledger.format.provenance import read_when
 from ledger.format.record import Json
 from ledger.index.english import CHANGE
+from ledger.screening import find_secrets, join_texts
 
 ASKS, ANNOUNCES_CHANGE = 1, 2
 SPEAKER_SHIFT = 2
 """The remaining bits are a short hash of the name that opens a turn of dialogue, or 0."""
+
+SECRET, CAPTURED, TRIGGERED = 1, 2, 4
+"""The bits of `flags`: it holds a suspected secret, is a captured turn, or has `when` patterns."""
 
 _SPEAKER = re.compile(r"(\w[\w.'-]{0,24}(?: \w[\w.'-]{0,24})?)[:：]\s")
 
@@ -21,3 +26,8 @@ def read_style(memory: Json) -> int:
     if memory["type"] not in ("correction", "antipattern") and (speaker := _SPEAKER.match(text)):
         style |= (crc32(speaker[1].encode()) % 8191 + 1) << SPEAKER_SHIFT
     return style
+
+
+def read_flags(memory: Json) -> int:
+    has_secret, is_captured = bool(find_secrets(join_texts(memory))), memory.get("via") == "capture"
+    return SECRET * has_secret | CAPTURED * is_captured | TRIGGERED * bool(read_when(memory))

@@ -11,6 +11,7 @@ from ledger.format.record import is_salvaged
 from ledger.format.text import printable
 from ledger.index.filters import Filters
 from ledger.index.queries import in_order
+from ledger.index.style import CAPTURED, SECRET
 from ledger.memory.paging import Page, add_paging, json_size, verify_candidates
 from ledger.memory.projects import suggest_merge
 from ledger.memory.render import signer_of
@@ -81,7 +82,8 @@ def _choose(snapshot: Snapshot, project: str | None, page: Page[Entry]) -> Itera
 
     def read(section: tuple[str, Filters, str], suffix: str = "", **where: Any) -> Iterator[_Item]:
         title, filters, order = section
-        filters = replace(filters, active_only=True, **where).resolve(snapshot)
+        hidden = SECRET | CAPTURED & ~filters.flagged
+        filters = replace(filters, active_only=True, unflagged=hidden, **where).resolve(snapshot)
         for memory, _, _ in verify_candidates(
             snapshot, in_order(snapshot, filters, order), page.withheld, 16
         ):
@@ -117,7 +119,11 @@ def _pair_lookalikes(
         if memory.data["contentHash"] in seen:
             return
         seen.add(memory.data["contentHash"])
-        found = find_newer(snapshot, memory, None, None, _ALIKE, _ALIKE) if depth < 3 else None
+        found = (
+            find_newer(snapshot, memory, None, Filters(unflagged=SECRET), _ALIKE, _ALIKE)
+            if depth < 3
+            else None
+        )
         newer = snapshot.verify_one(found[1].pos) if found else None
         if newer and title != _PINNED[0]:
             yield from pair(title, newer, depth + 1)

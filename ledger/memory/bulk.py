@@ -31,6 +31,7 @@ class Selection(TypedDict, total=False):
 
     tag: str | None
     project: str | None
+    session: str | None
     since: str | date | None
     until: str | date | None
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from datetime import date
 
 from ledger.errors import InputError
+from ledger.format.provenance import is_private, read_when
 from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index.filters import Filters
@@ -13,6 +14,7 @@ from ledger.index.fitness import MemoryState
 from ledger.index.projects import project_of
 from ledger.index.queries import in_order, parse_cursor
 from ledger.memory import ids, paging, validation, write
+from ledger.memory.author import Author
 from ledger.memory.listing import list_page
 from ledger.memory.paging import Page, Window
 from ledger.memory.recall import take_hits
@@ -45,17 +47,22 @@ def read_parts(memory: VerifiedRecord) -> dict[str, str]:
 
 
 def log_correction(
-    writer: Writer, draft: Json, memory_id: str | None, omitted: Iterable[str]
+    writer: Writer, author: Author, draft: Json, memory_id: str | None, omitted: Iterable[str]
 ) -> RememberReply:
     wrong = ids.require(writer, memory_id) if memory_id else None
     if wrong:
         write.rate(writer, "deprecate", wrong)
         draft = write.inherit_labels(draft, wrong, omitted)
-    return write.remember(writer, draft, wrong)[0]
+    return write.remember(writer, author, draft, wrong)[0]
 
 
 def create_antipattern(
-    writer: Writer, correction_id: str, text: str | None, project: str | None, client: str | None
+    writer: Writer,
+    author: Author,
+    correction_id: str,
+    text: str | None,
+    project: str | None,
+    when: Iterable[str] | None,
 ) -> RememberReply:
     correction = ids.require(writer, correction_id)
     data, parts = correction.data, read_parts(correction)
@@ -65,8 +72,17 @@ def create_antipattern(
     labels = {"mistake": "Avoid", "correction": "Instead", "lesson": "Lesson"}
     text = text or "\n".join(f"{labels[part]}: {words}" for part, words in parts.items()) or data["content"]
     project = project_of(data) if project is None else project
-    draft = validation.build_draft(text, data["tags"], "antipattern", data.get("category"), project, client)
-    reply, antipattern = write.remember(writer, draft, None)
+    draft = validation.build_draft(
+        text,
+        data["tags"],
+        "antipattern",
+        data.get("category"),
+        project,
+        author.client,
+        read_when(data) if when is None else when,
+        is_private(data),
+    )
+    reply, antipattern = write.remember(writer, author, draft, None)
     link(writer, antipattern, correction, DERIVED_FROM)
     return reply
 

@@ -11,6 +11,7 @@ from ledger.index.queries import active_duplicates, read_states
 from ledger.memory import ids, validation
 from ledger.memory.render import find_relations, find_replacement
 from ledger.memory.replies import RelateReply, Superseding, with_warnings
+from ledger.screening import find_secrets
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.writer import Writer
 
@@ -37,6 +38,11 @@ def relate(writer: Writer, from_id: str, to_id: str, relation: str) -> RelateRep
     kind = (validation.check_label("relation", relation) or "").strip()
     if not kind:
         raise InputError("`relation` is empty. Name the link, such as supersedes, supports or contradicts.")
+    if found := find_secrets(kind):
+        message = (
+            f"`relation` seems to hold a secret ({found[0].kind}), and a link cannot be erased. Use a word."
+        )
+        raise InputError(message, code="secret_refused")
     kind = "supersedes" if kind.lower() == "supersedes" else kind
     source, target = ids.require(writer, from_id), ids.require(writer, to_id)
     if source.pos == target.pos:

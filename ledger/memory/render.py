@@ -1,6 +1,7 @@
 """Render a verified memory and its state as a list entry."""
 
 from ledger.format.events import Event, Ref, read_event
+from ledger.format.provenance import is_private, read_session, read_via, read_when
 from ledger.format.record import is_salvaged
 from ledger.index import queries
 from ledger.index.fitness import FULL, Effect, MemoryState, initial_state
@@ -36,6 +37,14 @@ def render_entry(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState 
     for label in ("category", "project", "client"):
         if label in data:
             entry[label] = data[label]
+    if via := read_via(data):
+        entry["via"] = via
+    if session := read_session(data):
+        entry["session"] = session
+    if patterns := read_when(data):
+        entry["when"] = patterns
+    if is_private(data):
+        entry["private"] = True
     if signer := signer_of(snapshot, memory.pos):
         entry["signer"], entry["log"] = signer, data["log"]
     if source := data.get("source"):

@@ -34,6 +34,10 @@ class _Memory(TypedDict):
     category: NotRequired[str]
     project: NotRequired[str]
     client: NotRequired[str]
+    via: NotRequired[str]
+    session: NotRequired[str]
+    when: NotRequired[list[str]]
+    private: NotRequired[bool]
     signer: NotRequired[str]
     source: NotRequired[dict[str, Any]]
     unverified: NotRequired[str]
@@ -103,6 +107,8 @@ class SimilarMemory(TypedDict):
 
 class RememberReply(Superseding):
     similar: NotRequired[list[SimilarMemory]]
+    secrets: NotRequired[list[str]]
+    """The kinds of suspected secret that were found, never their values."""
     status: str
     id: str
     contentHash: str

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ledger.errors import MemsealError
+from ledger.errors import MemsealError, sentences
 from ledger.index.store import Store
 from ledger.memory import ids
 from ledger.memory.replies import RememberReply, with_warnings
@@ -36,8 +36,9 @@ def add_similar(
                 {"id": ids.short_id(snapshot, other), "date": date, "content": text}
             )
         if "similar" in reply:
-            reply["note"] = (
+            reply["note"] = sentences(
+                reply.get("note"),
                 f"If this repeats one of these or makes it outdated, call relate with from={memory.data['id']}, "
-                "to=that id, relation=supersedes. If both hold, do nothing."
+                "to=that id, relation=supersedes. If both hold, do nothing.",
             )
         with_warnings(snapshot, reply)

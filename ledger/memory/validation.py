@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 from functools import partial
 
 from ledger.errors import InputError
+from ledger.format.provenance import MAX_PATTERNS
 from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, MAX_TAGS, Json
 from ledger.format.text import quoted
 from ledger.index.filters import Filters
@@ -56,6 +57,13 @@ def check_tags(values: Iterable[str] | None) -> list[str]:
     return [tag for value in given if (tag := check_label("tags", value))]
 
 
+def check_patterns(values: Iterable[str]) -> list[str]:
+    given = [values] if isinstance(values, str) else list(values)
+    if len(given) > MAX_PATTERNS:
+        raise _limit_error(f"{len(given)} `when` patterns are past the limit of {MAX_PATTERNS}. Use fewer.")
+    return list(dict.fromkeys(each.strip() for value in given if (each := check_label("when", value))))
+
+
 def check_type(value: object) -> str | None:
     given = check_label("type", value)
     if given and given.strip().lower() not in TYPES:
@@ -70,6 +78,8 @@ def build_draft(
     category: str | None = None,
     project: str | None = None,
     client: str | None = None,
+    when: Iterable[str] | None = None,
+    private: bool = False,
 ) -> Json:
     """Return the members of a new memory, for `Writer.append`."""
     draft: Json = {
@@ -83,6 +93,10 @@ def build_draft(
             draft[name] = str(given)
     if isinstance(project, Project) and project.checkout and "project" in draft:
         draft["checkout"] = project.checkout
+    if when and (patterns := check_patterns(when)):
+        draft["when"] = patterns
+    if private:
+        draft["private"] = True
     return draft
 
 
@@ -121,6 +135,7 @@ def filters(
     since: str | date | None = None,
     until: str | date | None = None,
     *,
+    session: str | None = None,
     active_only: bool = False,
 ) -> Filters:
     """Build filters from a caller's arguments. A blank argument is no filter."""
@@ -133,4 +148,5 @@ def filters(
         parse_time_span("since", since)[0] if since else None,
         parse_time_span("until", until)[1] if until else None,
         active_only,
+        session=(check_label("session", session) or "").strip() or None,
     )

@@ -5,11 +5,13 @@ from pathlib import Path
 
 from ledger.errors import REPAIR, InputError, IntegrityError, run, sentences
 from ledger.format.events import INTENTS, Carried
+from ledger.format.provenance import read_when
 from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index.fitness import FULL
 from ledger.index.queries import active_duplicates, duplicates, read_states
 from ledger.memory import ids, validation
+from ledger.memory.author import Author
 from ledger.memory.forget import apply_forgets, erase, erase_original
 from ledger.memory.relations import MAX_LISTED, find_derivations, iter_successors, supersede
 from ledger.memory.render import resolve_end
@@ -36,14 +38,17 @@ def inherit_labels(draft: Json, older: VerifiedRecord, omitted: Iterable[str]) -
     for name in omitted:
         if name not in older.data:
             draft.pop(name, None)
+        elif name == "when":
+            draft |= {name: patterns} if (patterns := read_when(older.data)) else {}
         elif name != "type" or older.data[name] in validation.TYPES:
             draft[name] = older.data[name]
     return draft
 
 
 def remember(
-    writer: Writer, draft: Json, older: VerifiedRecord | None, *, keep_pin: bool = False
+    writer: Writer, author: Author, draft: Json, older: VerifiedRecord | None, *, keep_pin: bool = False
 ) -> tuple[RememberReply, VerifiedRecord]:
+    draft, secrets = author.complete(draft)
     memory = writer.append(draft)
     data = memory.data
     reply: RememberReply = {
@@ -62,6 +67,11 @@ def remember(
     if older:
         _replace(writer, memory, older, reply, keep_pin)
         reply["supersedes"] = ids.short_id(writer, older)
+    if secrets:
+        reply["secrets"], reply["note"] = (
+            secrets,
+            sentences(author.explain(secrets, data["id"]), reply.get("note")),
+        )
     return with_warnings(writer, reply), memory
 
 

@@ -8,11 +8,12 @@ import apsw
 from pyroaring import BitMap64
 
 from ledger.index.filters import Filters
-from ledger.index.style import ASKS, SPEAKER_SHIFT
+from ledger.index.style import ASKS, CAPTURED, SPEAKER_SHIFT
 from ledger.store.tree import in_list
 
 OTHER_PROJECT, NO_PROJECT = 0.35, 0.9
 UNCHANGED = 0.88  # for a fact that announces no change, since one that does is likelier to be current
+CAPTURED_TURN = 0.4
 LONG, LONG_TURN = 25, 60  # words
 
 _NEIGHBOURS = """SELECT (SELECT pos FROM memories WHERE pos < j.value ORDER BY pos DESC LIMIT 1, 1),
@@ -44,8 +45,8 @@ class FeatureReader:
 
     def load(self, positions: Iterable[int]) -> None:
         wanted = in_list(sorted(set(positions).difference(self.cache)))
-        for pos, at, text, project, fitness, length, style in self.db.execute(
-            "SELECT m.pos, m.at, m.text, m.project, m.fitness, m.length, m.style"
+        for pos, at, text, project, fitness, length, style, flags in self.db.execute(
+            "SELECT m.pos, m.at, m.text, m.project, m.fitness, m.length, m.style, m.flags"
             f" FROM json_each(?) j CROSS JOIN memories m ON m.pos = j.value WHERE {self.where}",
             (*wanted, *self.params),
         ):
@@ -53,6 +54,7 @@ class FeatureReader:
             if self.projects and project not in self.projects:
                 prior *= OTHER_PROJECT if project else NO_PROJECT
             prior *= 1 if style & ~ASKS else UNCHANGED
+            prior *= CAPTURED_TURN if flags & CAPTURED else 1
             # A long text matches more terms by chance.
             long = LONG_TURN if style >> SPEAKER_SHIFT else LONG
             length_norm = 1.0 if length <= long else (long / length) ** 0.25

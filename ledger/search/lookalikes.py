@@ -14,7 +14,7 @@ from pyroaring import BitMap64
 from ledger.index import fulltext
 from ledger.index.filters import Filters
 from ledger.index.projects import project_of
-from ledger.index.style import ANNOUNCES_CHANGE
+from ledger.index.style import ANNOUNCES_CHANGE, CAPTURED
 from ledger.index.tokenizer import parse_query
 from ledger.search import bitslices
 from ledger.search.features import FeatureReader, Features
@@ -47,8 +47,13 @@ def find_lookalikes(
     if not (own := itself.cache.get(memory.pos)):
         return []
     text, project = memory.data["content"][:_MAX_TEXT], project_of(memory.data)
+    filters = filters or Filters()
     filters = replace(
-        filters or Filters(), active_only=True, project=project, scope=None if project else ""
+        filters,
+        active_only=True,
+        project=project,
+        scope=None if project else "",
+        unflagged=filters.unflagged | CAPTURED,
     ).resolve(snapshot)
     rows = FeatureReader(snapshot.index, replace(filters, since=own.at) if later else filters)
 

@@ -32,6 +32,8 @@ EFFECTS = {
     "MEMSEAL_DATA_DIR": ("chosen", lambda: Ledger().data_dir.name == "chosen"),
     "MEMSEAL_KEY_DIR": ("chosen", lambda: Ledger().key_dir.name == "chosen"),
     "MEMSEAL_USER": ("ana", lambda: Ledger().user == "ana"),
+    "MEMSEAL_PROFILE": ("agent", lambda: options.read_options([]).profile == "agent"),
+    "MEMSEAL_SECRETS": ("refuse", lambda: options.read_options([]).secrets == "refuse"),
     "MEMSEAL_PROJECT": ("shop", lambda: Ledger().project == "shop"),
     "MEMSEAL_TOKEN": ("secret", lambda: http_options().token == "secret"),
     "DUCKPOND_BEARER_TOKEN_USER_ID": ("ana", lambda: http_options().token_user == "ana"),

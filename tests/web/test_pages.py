@@ -87,7 +87,7 @@ def test_search_filters_and_lists(page, viewer, ledger, deploys):
     page.keyboard.press("/")
     page.keyboard.type("friday\n")
     press(page, "Show them")
-    listed(page).to_have_text(["The billing service deploys every Friday."])
+    listed(page).to_contain_text(["deploys every Friday.", "every Tuesday"])  # with its later look-alike
 
     go("")
     page.get_by_text("#database").first.click()
