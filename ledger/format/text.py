@@ -1,7 +1,6 @@
 """Decodes text from files and from pasting, and escapes it for a terminal."""
 
 import codecs
-import gzip
 import io
 import re
 import zlib
@@ -85,14 +84,18 @@ class _Peeked(io.RawIOBase):
 
 class _Gunzipped:
     def __init__(self, packed: _Peeked) -> None:
+        import gzip
+
         self._packed = packed
         self._file = gzip.GzipFile(fileobj=io.BufferedReader(packed))
         self._bytes_read = 0
 
     def read(self, count: int) -> bytes:
+        from gzip import BadGzipFile
+
         try:
             data = self._file.read(count)
-        except (gzip.BadGzipFile, EOFError, zlib.error):
+        except (BadGzipFile, EOFError, zlib.error):
             raise FormatError("The gzip file is damaged or truncated. Get a fresh copy.") from None
         self._bytes_read += len(data)
         if self._bytes_read > max(GZIP_FREE_BYTES, MAX_GZIP_RATIO * self._packed.bytes_read):

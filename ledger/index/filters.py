@@ -1,6 +1,6 @@
 """Filters on memories: SQL for the index, which has only the labels' hashes, and a test on each verified record."""
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ledger.format.record import Json
 from ledger.format.times import time_ms
@@ -13,8 +13,7 @@ ACTIVE = "NOT m.archived AND m.superseded_by IS NULL"
 PROMOTABLE = f"m.fitness >= {PROMOTED_FROM} AND (m.accesses >= 10 OR m.reinforcements >= 5)"
 
 
-@dataclass(frozen=True)
-class Filters:
+class Filters(NamedTuple):
     """`tag` and `category` are casefolded. `since` and `until` are in milliseconds, and both are inclusive.
 
     `project` and `scope` match only their exact label until `resolve` is called.
@@ -44,8 +43,7 @@ class Filters:
 
     def resolve(self, snapshot: Snapshot) -> "Filters":
         """Return filters in which `project` and `scope` match every name of their project."""
-        return replace(
-            self,
+        return self._replace(
             in_project=project_keys(snapshot, self.project) if self.project else None,
             in_scope=project_keys(snapshot, self.scope) if self.scope else None,
         )

@@ -15,15 +15,17 @@ import json
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, TypeVar
 
-from ledger.errors import IntegrityError, run
+from ledger.errors import InputError, IntegrityError, MemsealError, run
 from ledger.keydir.anchors import read_anchor, write_anchor
 from ledger.keydir.state import Erased, Erasure, State, TrustedState
 from ledger.system.files import Stamp, file_stamp, make_private_folder, sync_file, write_atomically
 from ledger.system.locks import FileLock
-from ledger.tlog.checkpoint import Checkpoint
-from ledger.tlog.note import NoteError, SigningKey
+
+if TYPE_CHECKING:
+    from ledger.tlog.checkpoint import Checkpoint
+    from ledger.tlog.note import SigningKey
 
 PendingTask = Literal["scrub", "vacuum", "rebuild", "welcome"]
 LOCK_SECONDS = 30
@@ -51,7 +53,9 @@ class _CachedFile(Generic[T]):
 def _load(path: Path, parse: Callable[[bytes], T]) -> T:
     try:
         return parse(path.read_bytes())
-    except (ValueError, KeyError, TypeError, AttributeError, NoteError) as error:
+    except InputError:  # written by a newer release
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError, MemsealError) as error:
         raise IntegrityError(
             f"{path} in the key directory is damaged. Restore it from a backup, or move the key directory "
             "aside and " + run("recover") + ".",
@@ -106,8 +110,10 @@ class StoreKeys:
         """Return whether the log was written here, now or before a recovery."""
         return os.path.exists(self._file(origin, "key"))
 
-    def signing_key(self, origin: str) -> SigningKey:
+    def signing_key(self, origin: str) -> "SigningKey":
         if origin not in self._signing:
+            from ledger.tlog.note import SigningKey  # here, since a hook that reads has no time for it
+
             path = Path(self._file(origin, "key"))
             if not path.exists():
                 message = f"This store's private key, {path}, is gone. Restore it, or " + run("recover")
@@ -115,10 +121,10 @@ class StoreKeys:
             self._signing[origin] = _load(path, lambda content: SigningKey.parse(content.decode().strip()))
         return self._signing[origin]
 
-    def save_key(self, key: SigningKey) -> None:
+    def save_key(self, key: "SigningKey") -> None:
         write_atomically(Path(self._file(key.verifier.name, "key")), f"{key.encode()}\n".encode())
 
-    def anchor(self, head: Checkpoint) -> None:
+    def anchor(self, head: "Checkpoint") -> None:
         write_anchor(self._file(head.origin, "anchor"), head.note)
 
     def flush_anchor(self, origin: str) -> None:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,8 +13,7 @@ IMPORTING = "importing"
 """The setting that describes a large import until it is whole: `at` for copies, or `logs` for other logs."""
 
 
-@dataclass(frozen=True)
-class Signer:
+class Signer(NamedTuple):
     key: str
     name: str
     own: bool = False
@@ -31,30 +29,29 @@ class Signer:
         return self.own == other.own and (self.own or self.name == other.name)
 
 
-@dataclass(frozen=True)
-class State:
+class State(NamedTuple):
     current: str | None = None
     """The origin of the log that this store writes."""
-    signers: Mapping[str, Signer] = field(default_factory=dict)
+    signers: Mapping[str, Signer] = {}
     """By origin. The store's own keys are among them."""
     lost: bool = False
     """A store at this path vanished, and nobody has run `recover` since."""
-    settings: Mapping[str, Any] = field(default_factory=dict)
+    settings: Mapping[str, Any] = {}
     pending: "State | None" = None
     """The state that takes effect once the first commit of its log is known to have happened."""
     version: int = VERSION
     """As it was read. Saving a state always raises it, which stops every older release."""
 
     def with_signer(self, origin: str, signer: Signer) -> "State":
-        return replace(self, signers={**self.signers, origin: signer})
+        return self._replace(signers={**self.signers, origin: signer})
 
     def with_setting(self, name: str, value: Any) -> "State":
         """Return a copy with the setting changed. None removes it."""
         settings = {**self.settings, name: value}
-        return replace(self, settings={key: each for key, each in settings.items() if each is not None})
+        return self._replace(settings={key: each for key, each in settings.items() if each is not None})
 
     def encode(self) -> bytes:
-        return json.dumps(asdict(self) | {"version": VERSION}, indent=1).encode()
+        return json.dumps(_to_json(self) | {"version": VERSION}, indent=1).encode()
 
     @staticmethod
     def decode(content: bytes) -> "State":
@@ -65,6 +62,11 @@ class State:
                 code="newer_version",
             )
         return _parse_state(members)
+
+
+def _to_json(state: State) -> dict[str, Any]:
+    signers = {origin: signer._asdict() for origin, signer in state.signers.items()}
+    return state._asdict() | {"signers": signers, "pending": state.pending and _to_json(state.pending)}
 
 
 def _parse_state(members: dict[str, Any]) -> State:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from typing import Any
 
@@ -83,7 +82,7 @@ def _choose(snapshot: Snapshot, project: str | None, page: Page[Entry]) -> Itera
     def read(section: tuple[str, Filters, str], suffix: str = "", **where: Any) -> Iterator[_Item]:
         title, filters, order = section
         hidden = SECRET | CAPTURED & ~filters.flagged
-        filters = replace(filters, active_only=True, unflagged=hidden, **where).resolve(snapshot)
+        filters = filters._replace(active_only=True, unflagged=hidden, **where).resolve(snapshot)
         for memory, _, _ in verify_candidates(
             snapshot, in_order(snapshot, filters, order), page.withheld, 16
         ):

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -30,13 +29,13 @@ class Window(NamedTuple):
     chars: int | None = None
 
 
-@dataclass
 class Page(Generic[E]):
-    memories: list[VerifiedRecord] = field(default_factory=list)
-    entries: list[E] = field(default_factory=list)
-    withheld: list[int] = field(default_factory=list)
-    truncated: bool = False
-    cursor: Cursor | None = None
+    def __init__(self) -> None:
+        self.memories: list[VerifiedRecord] = []
+        self.entries: list[E] = []
+        self.withheld: list[int] = []
+        self.truncated = False
+        self.cursor: Cursor | None = None
 
 
 def json_size(value: Any) -> int:

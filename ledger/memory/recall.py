@@ -1,7 +1,6 @@
 """Answer a query by ranked search, or else by substring, returning each text once."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import islice
 
 from ledger.errors import InputError, sentences
@@ -52,7 +51,7 @@ def recall(
         "entries": page.entries,
     }
     if not page.entries and filters.active_only and not window.cursor and queries.has_inactive(snapshot):
-        everything = search._replace(filters=replace(filters, active_only=False))
+        everything = search._replace(filters=filters._replace(active_only=False))
         if hidden := _search(snapshot, everything, Window(window.limit), min_score, None)[0].entries:
             reply["archivedMatches"] = len(hidden)
             notes.append("Only archived or superseded memories match. Pass includeArchived to see them.")

@@ -1,7 +1,6 @@
 """Validate a caller's arguments, and convert them to the form that records and queries use."""
 
 import re
-from calendar import isleap, monthrange
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
@@ -108,6 +107,8 @@ def to_millionths(name: str, value: float) -> int:
 
 def parse_time_span(name: str, value: str | date) -> tuple[int, int]:
     """Return the first and last millisecond of a year, month, day or instant. The default zone is UTC."""
+    from calendar import isleap, monthrange
+
     text = value.isoformat() if isinstance(value, date) else check_text(name, value).strip()
     try:
         if parts := re.fullmatch(r"(\d{4})(?:[-/](\d\d?)(?:[-/](\d\d?))?)?", text):

@@ -6,7 +6,7 @@ record says what was lost.
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NotRequired, TypedDict
 
 import apsw
@@ -175,7 +175,7 @@ def _make_plan(
         "behind": "behind" in kinds,
     }
     reason = next((name for name, applies in reasons.items() if applies), "rotated")
-    settled = replace(state, lost=False).with_setting("shared", None).with_setting(create.LOST_LOGS, None)
+    settled = state._replace(lost=False).with_setting("shared", None).with_setting(create.LOST_LOGS, None)
     plan = _Plan(live, settled, state.current, reason, keys, kept)
 
     anchors = {
@@ -190,7 +190,7 @@ def _make_plan(
         head, anchor = heads.get(origin), anchors.get(origin)
         last = anchor if anchor and (not head or head.size < anchor.size) else head
         limit = last.note if last else None
-        retired = replace(state.signers[origin], limit=limit, forked=False, dropped=last is None)
+        retired = state.signers[origin]._replace(limit=limit, forked=False, dropped=last is None)
         plan.state = plan.state.with_signer(origin, retired)
     return plan
 
@@ -199,7 +199,7 @@ def _adopt(
     db: apsw.Connection, trust: TrustedState, accepted: set[str] | None
 ) -> tuple[State, list[FoundKey]]:
     """Return the state in which a foreign store is this one, and the keys that the user must accept."""
-    state, keys = replace(trust.state, current=None), []
+    state, keys = trust.state._replace(current=None), []
     for text, row in read_log_rows(db).items():
         try:
             origin = log_key(text).name
@@ -212,8 +212,8 @@ def _adopt(
         keys.append(FoundKey(key=text, records=head.size if head else 0, own=own))
         if accepted is None or text in accepted:
             signer = known or Signer(text, "me" if own else f"signer-{origin[-32:-24]}")
-            state = state.with_signer(origin, replace(signer, own=own))
-            state = replace(state, current=origin) if own else state
+            state = state.with_signer(origin, signer._replace(own=own))
+            state = state._replace(current=origin) if own else state
         elif own:
             raise IntegrityError(
                 f"This store was written under the key {text}, which is unknown here, so nothing was changed. "
@@ -263,12 +263,12 @@ def _truncate_to_shared(store: Store, plan: _Plan) -> tuple[int, int] | None:
     log, choose, _ = plan.kept[at]
     if not store.keys.can_sign(log.origin):
         return None
-    prefix, frontier = log._replace(head=replace(log.head, size=min(shared, log.head.size))), Frontier()
+    prefix, frontier = log._replace(head=log.head._replace(size=min(shared, log.head.size))), Frontier()
     for leaf in iter_leaves(plan.live.db, prefix, choose):
         frontier.append(leaf)
     head = sign_checkpoint(store.keys.signing_key(log.origin), frontier.size, frontier.root())
     plan.kept[at] = IntactLog(log._replace(head=head, frontier=frontier), choose)
-    plan.state = plan.state.with_signer(log.origin, replace(plan.state.signers[log.origin], limit=None))
+    plan.state = plan.state.with_signer(log.origin, plan.state.signers[log.origin]._replace(limit=None))
     return log.start + frontier.size, log.end - 1
 
 
@@ -279,7 +279,7 @@ def _find_salvage_ranges(plan: _Plan) -> list[tuple[int, int]]:
     skipped: dict[int, Log] = {}
     for no, log in plan.live.held.items():
         if no in kept or log.origin not in irreplaceable:
-            skipped[no] = log._replace(head=replace(log.head, size=LOG_SPAN - 1))
+            skipped[no] = log._replace(head=log.head._replace(size=LOG_SPAN - 1))
     return unsigned_ranges(skipped)
 
 

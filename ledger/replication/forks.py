@@ -1,7 +1,5 @@
 """Detect forks: two valid checkpoints of one log that are inconsistent. Local tree damage is never a fork."""
 
-from dataclasses import replace
-
 from ledger.index.store import Store
 from ledger.replication.spool import Spool
 from ledger.store.health import Log, verify_checkpoint
@@ -105,7 +103,7 @@ def save_fork_evidence(store: Store, ours: Checkpoint, theirs: Checkpoint, share
             folder = store.evidence("fork")
             write_atomically(folder / "held.checkpoint", ours.note.encode())
             write_atomically(folder / "offered.checkpoint", theirs.note.encode())
-            state = state.with_signer(ours.origin, replace(signer, forked=True))
+            state = state.with_signer(ours.origin, signer._replace(forked=True))
         if ours.origin == state.current:
             earlier = state.settings.get("shared", 0) if signer.forked else 0
             state = state.with_setting("shared", max(shared, earlier))

@@ -1,7 +1,7 @@
 """Plan the import of one log from a verified bundle in a snapshot, and apply such plans."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ledger.index.store import Store
@@ -140,7 +140,7 @@ def apply_plans(
         if not all(plan.is_current(writer) for plan in plans):
             return None
         if trust:
-            writer.change_state(replace(writer.state, signers={**trust, **writer.state.signers}))
+            writer.change_state(writer.state._replace(signers={**trust, **writer.state.signers}))
         restored = sum(_restore(writer, spool, plan) for plan in plans)
         for plan in sorted(plans, key=lambda plan: plan.origin not in staged):
             if plan.head:

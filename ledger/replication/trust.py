@@ -1,6 +1,5 @@
 """Manage which signers a store imports logs from. Only a person may change this: no MCP tool reaches it."""
 
-from dataclasses import replace
 from typing import Literal, TypedDict
 
 from ledger.errors import InputError, NotFoundError, run
@@ -108,7 +107,7 @@ def remove(store: Store, key_or_name: str, *, drop: bool = False) -> TrustReply:
             retired = {origin: _retire(snapshot, origin, drop) for origin in chosen}
             entries = [_describe_signer(snapshot, origin, retired[origin]) for origin in chosen]
         signers = {**keys.state().signers, **retired}
-        state = replace(keys.state(), signers={origin: each for origin, each in signers.items() if each})
+        state = keys.state()._replace(signers={origin: each for origin, each in signers.items() if each})
         if removed := {origin for origin, each in retired.items() if each is None}:
             state = state.with_setting(REMOVED, sorted({*state.settings.get(REMOVED, []), *removed}))
         keys.save(state)
@@ -152,7 +151,7 @@ def _retire(snapshot: Snapshot, origin: str, drop: bool) -> Signer | None:
     heads = [verify_checkpoint(snapshot.anchors.get(origin, ""), signer.key), log.head if log else None]
     latest = max(filter(None, heads), key=lambda head: head.size, default=None)
     limit = signer.limit or (latest.note if latest else None)
-    return replace(signer, limit=limit, dropped=drop or signer.dropped) if limit else None
+    return signer._replace(limit=limit, dropped=drop or signer.dropped) if limit else None
 
 
 def _describe_signer(snapshot: Snapshot, origin: str, signer: Signer | None) -> SignerEntry:

@@ -5,7 +5,6 @@ are only shown together, and the reader decides.
 """
 
 import math
-from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -48,14 +47,13 @@ def find_lookalikes(
         return []
     text, project = memory.data["content"][:_MAX_TEXT], project_of(memory.data)
     filters = filters or Filters()
-    filters = replace(
-        filters,
+    filters = filters._replace(
         active_only=True,
         project=project,
         scope=None if project else "",
         unflagged=filters.unflagged | CAPTURED,
     ).resolve(snapshot)
-    rows = FeatureReader(snapshot.index, replace(filters, since=own.at) if later else filters)
+    rows = FeatureReader(snapshot.index, filters._replace(since=own.at) if later else filters)
 
     terms = parse_query(text).terms
     tags = [

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import closing, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from ledger.format.events import recover_event
@@ -28,8 +27,8 @@ def propose_key(keys: StoreKeys, state: State) -> State:
     key = new_key()
     origin = key.verifier.name
     signer = Signer(str(key.verifier), "me", own=True)
-    pending = replace(state.with_signer(origin, signer), current=origin, pending=None)
-    keys.save(replace(keys.state(), pending=pending))
+    pending = state.with_signer(origin, signer)._replace(current=origin, pending=None)
+    keys.save(keys.state()._replace(pending=pending))
     keys.save_key(key)
     return pending
 
@@ -44,7 +43,7 @@ def resolve_pending_key(keys: StoreKeys, pool: Pool) -> None:
         if state.current:
             pool.remove_if_blank()  # so that the store still counts as gone, and is created again
         keys.discard(state.pending.current, "key")
-        keys.save(replace(state, pending=None))
+        keys.save(state._replace(pending=None))
         return
     for origin in state.pending.signers:
         # A recovery accepts the store as it is. An unacknowledged loss keeps its anchors.
@@ -73,9 +72,11 @@ def create_store(keys: StoreKeys, path: Path) -> None:
     if state.current:
         signer = state.signers[state.current]
         lost = verify_checkpoint(trust.anchors.get(state.current, ""), signer.key)
-        state = replace(
-            state.with_signer(state.current, replace(signer, limit=lost.note if lost else None)), lost=True
-        ).with_setting(LOST_LOGS, [*state.settings.get(LOST_LOGS, []), state.current])
+        state = (
+            state.with_signer(state.current, signer._replace(limit=lost.note if lost else None))
+            ._replace(lost=True)
+            .with_setting(LOST_LOGS, [*state.settings.get(LOST_LOGS, []), state.current])
+        )
     state = propose_key(keys, state)
     assert state.current
     with closing(connect(path, create=True)) as db:

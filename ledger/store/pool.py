@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import apsw
@@ -16,14 +15,13 @@ from ledger.store.health import Health, Problem, assess_health, check_schema
 _MAX_IDLE = 4
 
 
-@dataclass
 class PooledConnection:
     """A connection and its cached health, which is valid until the file or the key directory changes."""
 
-    db: apsw.Connection
-    inode: int
-    schema: tuple[int, tuple[Problem, ...]] | None = None
-    cached: tuple[int, TrustedState, Health] | None = None
+    def __init__(self, db: apsw.Connection, inode: int) -> None:
+        self.db, self.inode = db, inode
+        self.schema: tuple[int, tuple[Problem, ...]] | None = None
+        self.cached: tuple[int, TrustedState, Health] | None = None
 
     def health(self, trust: TrustedState) -> Health:
         """Return the store's health. Call it inside a transaction."""

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import apsw
@@ -195,7 +194,7 @@ class Writer(Snapshot):
     def discard_staged(self) -> None:
         """Delete the rows of other logs that no checkpoint covers."""
         own = {
-            no: log._replace(head=replace(log.head, size=LOG_SPAN - 1))
+            no: log._replace(head=log.head._replace(size=LOG_SPAN - 1))
             for no, log in self.held.items()
             if log == self.own
         }

@@ -4,8 +4,8 @@ import hashlib
 import os
 import re
 import sys
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ledger.errors import InputError
 
@@ -17,8 +17,7 @@ _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)")
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)\}|\$(\w+)|%(\w+)%")
 
 
-@dataclass(frozen=True)
-class StorePaths:
+class StorePaths(NamedTuple):
     data_dir: Path
     key_dir: Path
     user: str

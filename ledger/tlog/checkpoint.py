@@ -4,7 +4,7 @@ A log has the same name as its key. Extension lines are refused.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ledger.tlog.encoding import from_decimal, hash_from_base64, to_base64
 from ledger.tlog.note import NoteError, SigningKey, VerifierKey, open_note, split_note
@@ -12,8 +12,7 @@ from ledger.tlog.proof import check_consistency
 from ledger.tlog.tree import EMPTY_ROOT
 
 
-@dataclass(frozen=True)
-class Checkpoint:
+class Checkpoint(NamedTuple):
     origin: str
     size: int
     root: bytes

@@ -10,9 +10,8 @@ its seed in place of the public key, after PRIVATE+KEY+.
 """
 
 import re
-from dataclasses import dataclass, field
-from functools import cached_property
 from hashlib import sha256
+from typing import NamedTuple
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
@@ -37,12 +36,11 @@ class NoteError(MemsealError):
     exit_code = 1
 
 
-@dataclass(frozen=True)
-class VerifierKey:
+class VerifierKey(NamedTuple):
     name: str
     public: bytes
 
-    @cached_property
+    @property
     def id(self) -> bytes:
         return sha256(self.name.encode() + b"\n" + _ED25519 + self.public).digest()[:4]
 
@@ -57,18 +55,11 @@ class VerifierKey:
         return f"{self.name}+{self.id.hex()}+{to_base64(_ED25519 + self.public)}"
 
 
-@dataclass(frozen=True)
 class SigningKey:
-    name: str
-    seed: bytes = field(repr=False)
-
-    @cached_property
-    def _private(self) -> Ed25519PrivateKey:
-        return Ed25519PrivateKey.from_private_bytes(self.seed)
-
-    @cached_property
-    def verifier(self) -> VerifierKey:
-        return VerifierKey(self.name, self._private.public_key().public_bytes_raw())
+    def __init__(self, name: str, seed: bytes) -> None:
+        self.name, self.seed = name, seed
+        self._private = Ed25519PrivateKey.from_private_bytes(seed)
+        self.verifier = VerifierKey(name, self._private.public_key().public_bytes_raw())
 
     def sign(self, text: str) -> str:
         """Return the whole note: the text and this key's signature."""

@@ -3,7 +3,6 @@ import io
 import json
 import random
 import re
-from dataclasses import replace
 from hashlib import sha256
 from itertools import pairwise
 
@@ -202,7 +201,7 @@ def test_other_peoples_logs_are_exported_only_when_asked_for(ledger, ana):
 
 def test_a_forked_log_is_left_out(ledger, ana):
     origin = ana.key().partition("+")[0]
-    ledger._space.store.keys.change(lambda s: s.with_signer(origin, replace(s.signers[origin], forked=True)))
+    ledger._space.store.keys.change(lambda s: s.with_signer(origin, s.signers[origin]._replace(forked=True)))
     data, reply = exported(ledger, everyone=True)
     assert reply["status"] == "incomplete" and origin.encode() not in data
     assert verified(ledger, data).exit_code == 0

@@ -1,7 +1,6 @@
 """The verified read and the health check, piece by piece, with several logs and a signer who breaks the rules."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -37,7 +36,7 @@ class Peer:
 
     def set(self, **members):
         known = self.store.keys.state().signers.get(self.origin, Signer(str(self.key.verifier), ""))
-        self.store.keys.change(lambda state: state.with_signer(self.origin, replace(known, **members)))
+        self.store.keys.change(lambda state: state.with_signer(self.origin, known._replace(**members)))
 
     def head(self, size):
         frontier = Frontier()
@@ -115,7 +114,7 @@ def test_a_retired_key_cannot_sign_another_history_of_the_same_size(ledger, stor
 def test_a_log_whose_key_is_not_trusted_is_ignored(ledger, store):
     peer = Peer(ledger, {})
     peer.put(0, 1)
-    store.keys.change(lambda state: replace(state, signers={state.current: state.signers[state.current]}))
+    store.keys.change(lambda state: state._replace(signers={state.current: state.signers[state.current]}))
     assert verified(store) == OWN and problems(store) == [("stray", "nothing")]
 
 
