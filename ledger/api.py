@@ -7,27 +7,31 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, suppress
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self, Unpack
 
+from ledger import routing
 from ledger.audit import status, verify
 from ledger.audit.log import audit_extends, audit_store
-from ledger.errors import InputError, sentences
+from ledger.errors import InputError, IntegrityError, MemsealError, sentences
+from ledger.index.spaces import PERSONAL
 from ledger.memory import bulk, corrections, decay, ids, listing, projects, replies, validation, write
 from ledger.memory.author import Author, check_policy, to_session
 from ledger.memory.briefing import build_briefing
-from ledger.memory.forget import apply_forgets
 from ledger.memory.history import get_memory
 from ledger.memory.paging import Window
 from ledger.memory.recall import recall
-from ledger.memory.relations import relate
+from ledger.memory.receipts import ReceiptDraft, find_receipts
+from ledger.memory.relations import DERIVED_FROM, link, relate
 from ledger.recovery.repair import repair
 from ledger.search.ranking import Search
 from ledger.space import Space
 from ledger.store.health import Log
 from ledger.store.snapshot import Snapshot
 from ledger.system.git import default_project
+from ledger.system.locks import waiting_at_most
 from ledger.system.paths import PathLike, find_paths
 from ledger.system.progress import Progress, no_progress
 
@@ -85,6 +89,7 @@ class Ledger:
         self.read_only = space.read_only
         self.client, self._given_author = author.client, author
         self._space, self._project, self._chars = space, project, reply_chars
+        self._receipt: ReceiptDraft | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -114,6 +119,17 @@ class Ledger:
     @project.setter
     def project(self, project: str | None) -> None:
         self._project = project
+
+    def in_space(self, name: str) -> Ledger:
+        """Return a `Ledger` for one team's store alone, to audit, export or repair it. Closing this one closes it."""
+        space = self._space if name.strip().lower() == PERSONAL else routing.find_team(self._space, name)[1]
+        return ledger_for(space, self.project or "", self._author, self._chars)
+
+    def _read(self, *, with_accesses: bool = False) -> AbstractContextManager[Snapshot]:
+        return self._space.read_all(self._receipt, with_accesses=with_accesses)
+
+    def _home(self, id: str) -> Space:
+        return routing.find_home(self._space, id).space
 
     @property
     def _author(self) -> Author:
@@ -159,14 +175,21 @@ class Ledger:
             project = self.project
         draft = validation.build_draft(content, tags, type, category, project, self.client, when, private)
         embedder = self._space.find_embedder() if similar else None
-        with self._space.write() if supersedes else self._space.append() as writer:
-            if older := ids.require(writer, supersedes) if supersedes else None:
-                draft = write.inherit_labels(draft, older, [name for name in labels if labels[name] is None])
+        omitted = [name for name in labels if labels[name] is None]
+        route = routing.choose_space(
+            self._space, draft | {"via": self._author.via}, supersedes, inherits="project" in omitted
+        )
+        with route.space.write() if route.older else route.space.append() as writer:
+            if older := ids.require(writer, route.older) if route.older else None:
+                draft = write.inherit_labels(draft, older, omitted)
             reply, memory = write.remember(writer, self._author, draft, older, keep_pin=keep_pin)
+        route.describe(reply)
         if similar and not older:
             from ledger.memory.similar import add_similar
 
-            add_similar(self._space.store, memory, embedder, reply)
+            # The memory is stored already, so nothing here may fail the call or make it run again.
+            with suppress(MemsealError), waiting_at_most(0), self._read() as snapshot:
+                add_similar(snapshot, memory, embedder, reply)
         return reply
 
     def recall(
@@ -194,13 +217,13 @@ class Ledger:
             tag, type, category, self._interpret(project), since, until, active_only=active_only
         )
         embedder = self._space.find_embedder()
-        with self._space.read() as snapshot:
+        with self._read() as snapshot:
             reply, found = recall(
                 snapshot, Search(query, filters, self.project, embedder), window, min_score, passage_chars
             )
+            snapshot.used = [] if cursor else found[:_COUNTED_RESULTS]
         if embedder and embedder.warning:
             reply["warning"] = sentences(reply.get("warning"), embedder.warning)
-        self._space.count_accesses([] if cursor else found[:_COUNTED_RESULTS])
         return reply
 
     def timeline(
@@ -219,22 +242,24 @@ class Ledger:
         """List memories, newest first. The default is fifty; a given `limit` overrides `reply_chars`."""
         filters = validation.filters(tag, type, category, self._interpret(project), since, until)
         window = self._window(50, cursor) if limit is None else Window(limit, cursor)
-        with self._space.read() as snapshot:
+        with self._read() as snapshot:
             return listing.list_timeline(snapshot, tag, filters, window, include_content)
 
     def get_memory(self, id: str, *, offset: int = 0) -> replies.MemoryReply:
         """Return one memory with its relations and history. `offset` continues a truncated text."""
-        with self._space.read(with_accesses=True) as snapshot:
-            return get_memory(snapshot, id, offset, self._chars)
+        with self._read(with_accesses=True) as snapshot:
+            home = ids.find_home(snapshot, id)
+            reply = get_memory(home, id, offset, self._chars)
+            snapshot.shown = home.shown
+            return replies.with_warnings(snapshot, reply)
 
     def briefing(self, *, project: str | None = None, max_chars: int = 4000) -> replies.BriefingReply:
         """Return what to know before starting work: preferences, antipatterns, decisions and corrections."""
         chosen = (
             self.project if project is None else validation.check_label("project", self._interpret(project))
         )
-        with self._space.read() as snapshot:
-            reply, shown = build_briefing(snapshot, chosen, max_chars, self._chars)
-        self._space.count_accesses(shown)
+        with self._read() as snapshot:
+            reply, snapshot.used = build_briefing(snapshot, chosen, max_chars, self._chars)
         return reply
 
     def list_memories(
@@ -250,32 +275,41 @@ class Ledger:
     ) -> replies.ListReply:
         """List active memories, sorted by `fitness` (the default), `recent`, `oldest` or `accesses`."""
         filters = validation.filters(tag, type, category, self._interpret(project), active_only=True)
-        with self._space.read(with_accesses=True) as snapshot:
+        with self._read(with_accesses=True) as snapshot:
             return listing.list_memories(snapshot, filters, sort, self._window(limit, cursor))
 
     def forget(self, id: str) -> replies.ForgetReply:
-        """Erase a memory permanently. Its text is out of the store's files when this returns."""
-        self._space.finish_pending_tasks()  # an interrupted import's journal may hold the text
-        with self._space.write(existing=True) as writer:
-            if self._space.store.keys.pending_task(
-                "scrub"
-            ):  # this scrub would end an interrupted one's marker
-                apply_forgets(writer)
-            reply = write.forget(writer, id, self._space.store.folder)
-        self._space.store.scrub()  # even if already erased: an earlier attempt may have been interrupted
-        return reply
+        """Erase a memory permanently. Its text is out of the store's files when this returns.
+
+        `related` names the memories that may still hold that text, or a secret from it. `forget_many` takes their ids.
+        """
+        from ledger.forgetting import forget
+
+        return forget(self._space, id)
+
+    def scan(self) -> replies.ScanReply:
+        """List the memories that hold a suspected secret, archived and replaced ones too. Values are left out."""
+        from ledger.memory.remains import scan
+
+        with self._read() as snapshot:
+            return scan(snapshot)
 
     # Many memories at once
 
     def pin(self, ids: Sequence[str]) -> replies.PinReply:
         """Put memories first in the briefing, and exempt them from decay. This is for a person, not an agent."""
-        with self._space.write(existing=True) as writer:
-            return write.set_pinned(writer, _to_list(ids), True)
+        return self._set_pinned(ids, True)
 
     def unpin(self, ids: Sequence[str]) -> replies.PinReply:
         """Remove the pins of memories."""
-        with self._space.write(existing=True) as writer:
-            return write.set_pinned(writer, _to_list(ids), False)
+        return self._set_pinned(ids, False)
+
+    def _set_pinned(self, ids: Sequence[str], pinned: bool) -> replies.PinReply:
+        parts = []
+        for space, handles in routing.group_by_home(self._space, _to_list(ids)).items():
+            with space.write(existing=True) as writer:
+                parts.append(write.set_pinned(writer, handles, pinned))
+        return replies.combine(parts)
 
     def archive(
         self,
@@ -311,7 +345,6 @@ class Ledger:
         **filters: Unpack[bulk.Selection],
     ) -> replies.BulkReply:
         """Erase memories permanently, chosen as for `archive`. Filters match archived and superseded ones too."""
-        self._space.finish_pending_tasks()  # an interrupted import's journal may hold the texts
         return self._act("forget", ids, filters, dry_run, expect)
 
     def _act(
@@ -322,16 +355,32 @@ class Ledger:
         dry_run: bool,
         expect: int | None,
     ) -> replies.BulkReply:
+        from ledger.forgetting import act_in_spaces
+
         handles, selection["project"] = _to_list(ids), self._interpret(selection.get("project"))
         filters = bulk.check_selection(handles, selection)
-        self._space.flush_accesses()
-        return bulk.act(self._space.existing, action, handles, filters, dry_run, expect)
+        return act_in_spaces(self._space, action, handles, filters, dry_run, expect)
+
+    def share(
+        self,
+        ids: Sequence[str] = (),
+        *,
+        team: str,
+        dry_run: bool = False,
+        expect: int | None = None,
+        **filters: Unpack[bulk.Selection],
+    ) -> replies.ShareReply:
+        """Copy personal memories to a team, chosen as for `archive`. From then on the team's copy stands for each."""
+        from ledger.sharing import share
+
+        handles, filters["project"] = _to_list(ids), self._interpret(filters.get("project"))
+        return share(self._space, team, handles, bulk.check_selection(handles, filters), dry_run, expect)
 
     # Projects
 
     def project_list(self) -> replies.ProjectListReply:
         """List the projects that have memories, each with all its names."""
-        with self._space.read() as snapshot:
+        with self._read() as snapshot:
             return projects.list_projects(snapshot, self.project)
 
     def project_merge(self, old: str, new: str, *, undo: bool = False) -> replies.MergeReply:
@@ -345,17 +394,19 @@ class Ledger:
 
     def reinforce(self, id: str) -> replies.RatingReply:
         """Raise a memory's fitness by 0.1. An archived or superseded memory returns to recall."""
-        with self._space.write(existing=True) as writer:
+        with self._home(id).write(existing=True) as writer:
             return write.rate(writer, "reinforce", ids.require(writer, id))
 
     def deprecate(self, id: str) -> replies.RatingReply:
         """Halve a memory's fitness. Below 0.2 it is archived."""
-        with self._space.write(existing=True) as writer:
+        with self._home(id).write(existing=True) as writer:
             return write.rate(writer, "deprecate", ids.require(writer, id))
 
     def relate(self, from_id: str, to_id: str, relation: str) -> replies.RelateReply:
         """Link two memories. The relation `supersedes` takes `to_id` out of recall."""
-        with self._space.write(existing=True) as writer:
+        if (space := self._home(from_id)) is not self._home(to_id):
+            return routing.relate_across(self._space, from_id, to_id, relation)
+        with space.write(existing=True) as writer:
             return relate(writer, from_id, to_id, relation)
 
     def decay_fitness(self, *, dry_run: bool = False) -> replies.DecayReply:
@@ -375,7 +426,7 @@ class Ledger:
 
     def get_promotions(self, *, limit: int = -1, cursor: str | None = None) -> replies.ListReply:
         """List the memories that are used enough to belong in a project's docs."""
-        with self._space.read(with_accesses=True) as snapshot:
+        with self._read(with_accesses=True) as snapshot:
             return listing.list_promotions(snapshot, self._window(limit, cursor))
 
     def get_at_risk(
@@ -383,7 +434,7 @@ class Ledger:
     ) -> replies.ListReply:
         """List active memories whose fitness is below the threshold, lowest first."""
         below = validation.to_millionths("threshold", threshold)
-        with self._space.read(with_accesses=True) as snapshot:
+        with self._read(with_accesses=True) as snapshot:
             return listing.list_at_risk(snapshot, below, self._window(limit, cursor))
 
     # Self-correction
@@ -403,10 +454,13 @@ class Ledger:
         text, details = corrections.build_correction(mistake, correction, lesson)
         chosen, omitted = (self.project, ["project"]) if project is None else (self._interpret(project), [])
         draft = validation.build_draft(text, None, "correction", category, chosen, self.client, when)
-        with self._space.write() as writer:
-            return corrections.log_correction(
-                writer, self._author, draft | {"details": details}, memory_id, [*omitted, "private"]
+        draft["details"] = details
+        route = routing.choose_space(self._space, draft, memory_id, inherits=bool(omitted))
+        with route.space.write() as writer:
+            reply = corrections.log_correction(
+                writer, self._author, draft, route.older, [*omitted, "private"]
             )
+        return route.describe(reply)
 
     def create_antipattern(
         self,
@@ -418,11 +472,17 @@ class Ledger:
     ) -> replies.RememberReply:
         """Store something never to do again, from a correction or from `content`."""
         if correction_id:
-            with self._space.write(existing=True) as writer:
-                chosen = self._interpret(project)
-                return corrections.create_antipattern(
-                    writer, self._author, correction_id, content, chosen, when
-                )
+            with self._space.read_all() as snapshot:
+                correction = ids.require(ids.find_home(snapshot, correction_id), correction_id)
+            draft = corrections.build_antipattern(
+                correction, content, self._interpret(project), self.client, when
+            )
+            route = routing.choose_space(self._space, draft, correction_id, inherits=project is None)
+            with route.space.write() as writer:
+                reply, antipattern = write.remember(writer, self._author, draft, None)
+                if route.older:
+                    link(writer, antipattern, correction, DERIVED_FROM)
+            return route._replace(note=None).describe(reply)
         if content is None:
             raise InputError("An antipattern needs `correctionId` or `content`. Pass one of them.")
         return self.remember(content, type="antipattern", project=project, when=when)
@@ -432,21 +492,22 @@ class Ledger:
     ) -> replies.ListReply:
         """List the antipatterns that apply to a task, if any."""
         search = Search(task, validation.filters(), self.project, self._space.find_embedder())
-        with self._space.read() as snapshot:
-            reply, found = corrections.check_antipatterns(snapshot, search, self._window(limit, cursor))
-        self._space.count_accesses(found)
+        with self._read() as snapshot:
+            reply, snapshot.used = corrections.check_antipatterns(
+                snapshot, search, self._window(limit, cursor)
+            )
         return reply
 
     def get_corrections(
         self, *, limit: int = 20, category: str | None = None, cursor: str | None = None
     ) -> replies.ListReply:
         """List corrections, newest first."""
-        with self._space.read() as snapshot:
+        with self._read() as snapshot:
             return corrections.get_corrections(snapshot, category, self._window(limit, cursor))
 
     def get_correction_stats(self) -> replies.CorrectionStatsReply:
         """Count corrections by category and week, and list the mistakes that repeat."""
-        with self._space.read() as snapshot:
+        with self._read() as snapshot:
             return corrections.correction_stats(snapshot)
 
     # SQL
@@ -456,7 +517,13 @@ class Ledger:
     ) -> QueryReply:
         """Run one read-only statement on the views and your own tables. `max_chars` overrides `reply_chars`."""
         self._space.flush_accesses()
-        return self._space.workspace.query(sql, params, cursor=cursor, reply_chars=max_chars or self._chars)
+        reply = self._space.workspace.query(sql, params, cursor=cursor, reply_chars=max_chars or self._chars)
+        if self._receipt and reply["rows"]:
+            from ledger.memory.shown import find_in_rows
+
+            with suppress(IntegrityError), self._read() as snapshot:  # an unreadable store has shown nothing
+                snapshot.shown += find_in_rows(snapshot, reply["rows"])
+        return reply
 
     def list_tables(self) -> SchemaReply:
         """List the SQL views and your own tables, with their columns."""
@@ -470,7 +537,7 @@ class Ledger:
 
     def verify(self, id: str) -> replies.VerifyReply:
         """Verify one memory's hashes, its inclusion in the log, and the log's signature."""
-        with self._space.read() as snapshot:
+        with self._home(id).read() as snapshot:
             return verify.verify(snapshot, id)
 
     def chain(self, *, limit: int | None = None, cursor: str | None = None) -> replies.ChainReply:
@@ -528,9 +595,24 @@ class Ledger:
 
     def prove(self, id: str) -> str:
         """Return a C2SP `tlog-proof` of one memory. Its `extra` line is the record."""
-        with self._space.read() as snapshot:
-            self._space.store.publish(snapshot)
+        with (space := self._home(id)).read() as snapshot:
+            space.store.publish(snapshot)
             return verify.prove(snapshot, id)
+
+    def receipts(
+        self,
+        *,
+        session: str | None = None,
+        id: str | None = None,
+        since: When = None,
+        until: When = None,
+        limit: int = -1,
+        cursor: str | None = None,
+    ) -> replies.ReceiptsReply:
+        """List what agents were shown, newest first: in one `session`, or wherever the memory `id` was shown."""
+        filters = validation.filters(since=since, until=until, session=session)
+        with self._space.read_all(with_accesses=True) as snapshot:
+            return find_receipts(snapshot, filters, id, self._window(limit, cursor))
 
     # Sharing
 
@@ -640,13 +722,17 @@ class Ledger:
         """Turn on semantic search, with a model's name or folder. It needs the extra `semantic`."""
         from ledger.search.semantic import enable
 
-        return enable(self._space.store, None if model is None else os.fspath(model), progress)
+        reply = enable(self._space.store, None if model is None else os.fspath(model), progress)
+        self._space.embed_new(progress)
+        return reply
 
     def disable_semantic(self) -> SemanticReply:
         """Turn off semantic search, and delete the vectors."""
         from ledger.search.semantic import disable
 
-        return disable(self._space.existing)
+        reply = disable(self._space.existing)
+        self._space.embed_new(no_progress)
+        return reply
 
     def start_background(self, *, auto_decay: bool = False) -> None:
         """Until `close`, sync and embed in the background if they are set up, and decay daily if asked."""
@@ -666,11 +752,16 @@ def _to_list(ids: Sequence[str]) -> list[str]:
 
 
 def ledger_for(
-    space: Space, project: str | None = None, author: Author | None = None, reply_chars: int | None = None
+    space: Space,
+    project: str | None = None,
+    author: Author | None = None,
+    reply_chars: int | None = None,
+    receipt: ReceiptDraft | None = None,
 ) -> Ledger:
     """Return a `Ledger` for one caller of a space that is already open. The space's owner closes it."""
     ledger = Ledger.__new__(Ledger)
     ledger._attach(
         space, project, author or Author("person", to_session(), None, check_policy(None)), reply_chars
     )
+    ledger._receipt = receipt
     return ledger

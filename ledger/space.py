@@ -7,20 +7,23 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cached_property
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from ledger.errors import MemsealError
 from ledger.index.follower import SLICE
+from ledger.index.spaces import read_spaces
 from ledger.index.store import Store
 from ledger.keydir.teams import TEAMS, Team, team_paths
 from ledger.memory import decay
 from ledger.memory.accesses import AccessCounter
 from ledger.memory.forget import apply_forgets
+from ledger.memory.ids import ref_to
+from ledger.memory.receipts import ReceiptDraft
 from ledger.recovery.migrations import migrate
 from ledger.recovery.staging import finish_import, has_unfinished_import
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import Snapshot
 from ledger.store.writer import Writer
 from ledger.system.hints import for_terminal
 from ledger.system.locks import waiting_at_most
@@ -52,6 +55,8 @@ class Space:
         self.accesses = AccessCounter(self._store)
         self.jobs: list[threading.Thread] = []
         self._stopped = threading.Event()
+        self.team: str | None = None
+        """The team's name, if this is a team's space."""
         self._teams: dict[str, Space] = {}
         self._is_open = False
         self._opening = threading.RLock()
@@ -90,7 +95,11 @@ class Space:
 
     def is_quick_to_open(self) -> bool:
         """Return whether a read needs no long upgrade or rebuild first, which a hook has no time for."""
-        return self._store.count_unindexed() <= SLICE
+        teams = (Store(team_paths(self.paths, each["id"])) for each in self._store.setting(TEAMS) or ())
+        return (
+            all(_count_unindexed(store) <= SLICE for store in teams)
+            and self._store.count_unindexed() <= SLICE
+        )
 
     @property
     def existing(self) -> Store:
@@ -110,6 +119,7 @@ class Space:
                 if team.id not in self._teams:
                     paths = team_paths(self.paths, team.id)
                     self._teams[team.id] = Space(paths, read_only=self.read_only, agent=self._agent)
+                self._teams[team.id].team = team.name
                 if self.jobs:
                     self._teams[team.id].start_background(auto_decay=False)
             return [(team, self._teams[team.id]) for team in teams]
@@ -131,6 +141,51 @@ class Space:
             self.flush_accesses()
         return self.store.read()
 
+    def joined(self) -> list[tuple[Team, Space]]:
+        return [(team, space) for team, space in self.teams() if team.joined and space.exists()]
+
+    @contextmanager
+    def read_all(
+        self, receipt: ReceiptDraft | None = None, *, with_accesses: bool = False
+    ) -> Iterator[Snapshot]:
+        """Yield a snapshot of this space and its teams'. Then count what it `used`, and note what it has `shown`."""
+        spaces = {team.name: space for team, space in self.joined()}
+        for space in (self, *spaces.values()) if with_accesses else ():
+            space.flush_accesses()
+        with read_spaces(self.store, [(name, space.store) for name, space in spaces.items()]) as snapshot:
+            yield snapshot
+        if receipt:
+            receipt.show(map(ref_to, snapshot.shown))
+        for each in snapshot.spaces if self._agent and snapshot.used else ():
+            used = [
+                ref_to(memory) for memory in snapshot.used if snapshot.find_space(memory.data["log"]) is each
+            ]
+            count = partial((self if each is snapshot else spaces[each.space or ""]).accesses.count, used)
+            if receipt and each is snapshot:
+                receipt.used += used
+            elif receipt:
+                receipt.when_sent.append(count)
+            else:
+                count()
+
+    def issue(self, receipt: ReceiptDraft, text: str, *, strict: bool = False) -> None:
+        """Record that a reply with exactly this text is being sent. If `strict`, that is on disk on return."""
+        if self.read_only or not receipt.shown:
+            return
+        if strict:
+            with self.store.write() as writer:
+                writer.append_all(receipt.to_events(text))
+        else:
+            self.accesses.count(receipts=receipt.to_events(text))
+        for count in receipt.when_sent:
+            count()
+
+    def queue_receipts(self) -> None:
+        """Leave the pending receipts to the next process. Use counts for a team need its lock, if that is free."""
+        self.accesses.queue()
+        for space in self._teams.values():
+            space.accesses.flush(0)
+
     def write(self, *, existing: bool = False) -> AbstractContextManager[Writer]:
         store = self.existing if existing else self.store
         self.accesses.flush(1)  # so that the history has them before this write
@@ -150,23 +205,31 @@ class Space:
         """Save the access counts for a read that shows them, unless that means waiting for a writer."""
         self.accesses.flush(0.1)
 
-    def count_accesses(self, memories: list[VerifiedRecord]) -> None:
-        if self._agent:
-            self.accesses.count(memories)
-
     def find_embedder(self) -> Embedder | None:
         """Return the embedder if semantic search is on. Without background jobs, embed one batch first."""
         if not self.store.setting("semantic"):
             return None
-        if not self.jobs and not self.read_only:
+        for space in self._follow_semantic() if not self.jobs and not self.read_only else ():
             with suppress(MemsealError):
-                self.embedder.catch_up(stop=lambda: True)
+                space.embedder.catch_up(stop=lambda: True)
         return self.embedder
 
     def embed_new(self, progress: Progress) -> None:
-        if self.store.setting("semantic"):
+        for space in self._follow_semantic():
             with suppress(MemsealError):  # the records are stored, and recall reports a broken model
-                self.embedder.embed_all(progress)
+                if space.store.setting("semantic"):
+                    space.embedder.embed_all(progress)
+
+    def _follow_semantic(self) -> list[Space]:
+        """Return this space and its teams', once each searches by the same model."""
+        teams = [space for _, space in self.joined()]
+        for space in teams:
+            if space.store.setting("semantic") != self.store.setting("semantic") and not self.read_only:
+                from ledger.search.semantic import follow_setting
+
+                with suppress(MemsealError):
+                    follow_setting(space.store, self.store)
+        return [self, *teams]
 
     def sync_status(self) -> dict[str, Any] | None:
         if not self.store.setting("sync"):
@@ -214,6 +277,7 @@ class Space:
         jobs = [
             (self._sync, 30),
             (self._store.index_if_idle, 1),
+            (self.accesses.flush, 3),  # for the receipts that hooks have queued
             (lambda: self.embedder.catch_up(stop=stopped.is_set), 2),
         ]
         for job in [*jobs, (self.decay_if_due, 3600)] if auto_decay else jobs:
@@ -240,7 +304,7 @@ class Space:
 
     def _sync(self) -> None:
         self.finish_pending_tasks()
-        self.teams()  # starts the jobs of any that are new
+        self._follow_semantic()  # which also starts the jobs of any new team
         if self._store.setting("sync"):
             from ledger.sync.run import sync_in_background
 
@@ -249,3 +313,9 @@ class Space:
     def decay_if_due(self) -> None:
         self.accesses.flush()
         decay.decay_unattended(self.store)
+
+
+def _count_unindexed(store: Store) -> int:
+    with suppress(MemsealError), closing(store):
+        return store.count_unindexed()
+    return 0

@@ -91,7 +91,17 @@ _UNTELLING = {
         "log",
         "length",
     ),
-    *("createdAt", "client", "session", "source", "history", "details", "accessCount", "reinforcementCount"),
+    *(
+        "createdAt",
+        "client",
+        "session",
+        "machine",
+        "source",
+        "history",
+        "details",
+        "accessCount",
+        "reinforcementCount",
+    ),
 }
 
 
@@ -116,10 +126,16 @@ def shorten(tool: str, reply: Reply, project: str) -> Reply:
     return short
 
 
+def drop_similar(reply: Reply) -> Reply:
+    """Return the reply to a `remember` without the memories that it shows."""
+    return _drop(reply, {"similar", "note", "nonce"})
+
+
 def _shorten_memory(memory: Reply, project: str) -> Reply:
     """Keep the labels that tell something: not the usual type, this project, or a fitness that is still high."""
     usual = {"type": "fact", "project": project, "archived": False, "tags": [], "relations": []}
     dropped = {name for name, value in usual.items() if memory.get(name) == value}
+    dropped |= {"signer"} if "author" in memory or memory.get("signer") == "me" else set()
     dropped |= {"via"} if memory.get("via") != "capture" else set()
     dropped |= {"fitness"} if memory["fitness"] > 0.5 else set()
     return {"id": memory["id"], "date": memory["createdAt"][:10], **_drop(memory, _UNTELLING | dropped)}

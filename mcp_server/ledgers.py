@@ -11,10 +11,7 @@ from typing import Any
 
 import apsw
 
-from ledger import Ledger
-from ledger.api import ledger_for
 from ledger.format.times import format_time
-from ledger.memory.author import Author
 from ledger.space import Space
 from ledger.system.logs import log
 from ledger.system.paths import StorePaths, find_paths
@@ -50,13 +47,13 @@ class OpenStores:
         return entry.space
 
     @contextmanager
-    def use(self, user: str, project: str, author: Author) -> Iterator[Ledger]:
-        """Yield a `Ledger` for one call, over the space that the user's callers share."""
+    def use(self, user: str) -> Iterator[Space]:
+        """Yield the space that the user's callers share, for one call."""
         entry = self._acquire(user)
         entry.calls += 1
         entry.last_call = time.time()
         try:
-            yield ledger_for(entry.space, project, author, REPLY_CHARS)
+            yield entry.space
         finally:
             self._release(user, entry)
 
@@ -67,6 +64,8 @@ class OpenStores:
     def flush(self) -> None:
         with self._lock:
             spaces = [entry.space for entry in self._open.values()] + list(self._closing.values())
+        for space in spaces:
+            space.accesses.queue()  # first, since the store's lock may outlast a signal's wait
         for space in spaces:
             space.accesses.flush()
 

@@ -43,7 +43,7 @@ def _serve(options: Options, paths: StorePaths) -> None:
     _share_one_heap()
     stores, ending = None, threading.Event()
     _exit_on_signals(ending, lambda: stores.flush() if stores else None)
-    opening = Opening(options.tools, paths)
+    opening = Opening(options.tools, paths, options.hooks)
     pipes = None if options.http else Pipes(opening, ending)
 
     # The opening is answered during these imports, by threads that would wait 5 ms for each turn at the GIL.

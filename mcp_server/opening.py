@@ -37,10 +37,10 @@ _HELLO = {"protocolVersion": str, "capabilities": _CLIENT_CAPABILITIES, "clientI
 class Opening:
     """What the server says about itself, and the state of one connection's opening."""
 
-    def __init__(self, tools: dict[str, Tool], paths: StorePaths) -> None:
+    def __init__(self, tools: dict[str, Tool], paths: StorePaths, hooks: bool = False) -> None:
         self.info = {"name": "memseal", "version": version("memseal")}
         self.instructions = escape_surrogates(
-            for_agent(instructions(tools), paths, tools_for_commands(tools))
+            for_agent(instructions(tools, hooks), paths, tools_for_commands(tools))
         )
         self.lists: dict[str, Message] = {
             "tools/list": {"tools": [tool.definition() for tool in tools.values()]},

@@ -50,6 +50,8 @@ class Options:
     answering: dict[str, Tool]
     profile: str
     secrets: str
+    strict_receipts: bool
+    hooks: bool
     read_only: bool
     auto_decay: bool
     verbose: bool
@@ -79,6 +81,16 @@ def parser() -> argparse.ArgumentParser:
     add("--ui-internal-port", type=_port, metavar="PORT", help="ignored; for memory-mcp-server's configs")
     add("--profile", choices=PROFILES, help="agent: few tools, short replies, only relevant results (full)")
     add("--secrets", choices=POLICIES, help="what a write does with a suspected secret (warn; agent: redact)")
+    add(
+        "--strict-receipts",
+        action="store_true",
+        help="put each reply's receipt on disk before the reply is sent",
+    )
+    add(
+        "--hooks",
+        action="store_true",
+        help="the client's hooks give the briefing, so do not ask the model for it",
+    )
     add("--tools", metavar="all|core|NAME,...", help="which tools to offer (all, or the profile's)")
     add("--read-only", action="store_true", help="offer no tool that writes, and write nothing to the ledger")
     add("--allow-forget", action="store_true", help="offer the forget tool, which erases memories")
@@ -97,6 +109,10 @@ def read_options(argv: Sequence[str] | None = None) -> Options:
     profile = flags.profile or (read_variable("MEMSEAL_PROFILE") or "full").strip().lower()
     if profile not in PROFILES:
         raise InputError(f"MEMSEAL_PROFILE is {profile!r}. Set it to full or agent.")
+    if flags.strict_receipts and flags.read_only:
+        raise InputError(
+            "A read-only server writes no receipts. Drop --strict-receipts, or drop --read-only."
+        )
     choice = "all" if flags.tools is None else flags.tools
     tools = answering = choose_tools(choice, read_only=flags.read_only, allow_forget=flags.allow_forget)
     if profile == "agent":
@@ -107,6 +123,8 @@ def read_options(argv: Sequence[str] | None = None) -> Options:
         answering=answering,
         profile=profile,
         secrets=check_policy(flags.secrets, "redact" if profile == "agent" else "warn"),
+        strict_receipts=flags.strict_receipts,
+        hooks=flags.hooks,
         read_only=flags.read_only,
         auto_decay=flags.auto_decay and not flags.read_only,
         verbose=flags.verbose,

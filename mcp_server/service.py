@@ -13,16 +13,21 @@ from mcp import MCPError, types
 from mcp.server import Server
 from mcp.server.context import CallNext, HandlerResult
 
+from ledger.api import ledger_for
 from ledger.errors import AUDIT, InputError, MemsealError, run
 from ledger.memory.author import Author
+from ledger.memory.receipts import ReceiptDraft
+from ledger.memory.shown import find_in_bundle
+from ledger.space import Space
 from ledger.system.hints import describe_error, for_agent
+from ledger.system.locks import waiting_at_most
 from ledger.system.logs import log
 from ledger.system.paths import StorePaths, user_folder
 from mcp_server import agent
 from mcp_server.arguments import ArgumentReader
 from mcp_server.export_tool import export_inline, export_to_file
 from mcp_server.jsonrpc import build_failure, build_result, escape_surrogates, to_json
-from mcp_server.ledgers import OpenStores
+from mcp_server.ledgers import REPLY_CHARS, OpenStores
 from mcp_server.opening import HANDSHAKE_VERSIONS, Opening, fits
 from mcp_server.options import Options
 from mcp_server.roots import Context, Params, Roots
@@ -189,25 +194,34 @@ class _Service:
         return await self._schedulers[bound_to].run(tool, user, is_gone, prepare)
 
     def _read_briefing(self, caller: Caller) -> str:
-        user = caller.bound_to or self._default_user
-        with self._stores.use(user, caller.project, caller.author) as ledger:
-            reply = ledger.briefing()
-        withheld = reply.get("withheldCount")
-        parts = [
-            reply.get("warning"),
-            f"Memories left out because they failed verification: {withheld}. " + AUDIT if withheld else None,
-            reply.get("note"),
-            reply["briefing"] or "Nothing is remembered yet.",
-        ]
-        return escape_surrogates("\n\n".join(filter(None, self.render(parts, self._stores.paths(user)))))
+        receipt = ReceiptDraft("resource:briefing", caller.author)
+        with self._stores.use(caller.bound_to or self._default_user) as space:
+            reply = ledger_for(space, caller.project, caller.author, REPLY_CHARS, receipt).briefing()
+            withheld = reply.get("withheldCount")
+            parts = [
+                reply.get("warning"),
+                f"Memories left out because they failed verification: {withheld}. " + AUDIT
+                if withheld
+                else None,
+                reply.get("note"),
+                reply["briefing"] or "Nothing is remembered yet.",
+                f"(nonce {receipt.nonce})" if receipt.shown and not space.read_only else None,
+            ]
+            text = escape_surrogates("\n\n".join(filter(None, self.render(parts, space.paths))))
+            space.issue(receipt, text, strict=self._options.strict_receipts)
+        return text
 
     def _call(self, tool: Tool, keywords: dict[str, Any], extra: Result, caller: Caller) -> list[str]:
         keywords = dict(keywords)  # The scheduler may run this again.
         user = self._choose_user(caller, keywords.pop("user_id", None))
         if reply := self._call_user_tool(tool, user, caller):
             return [to_json(reply | extra)]
-        with self._stores.use(user, caller.project, caller.author) as ledger:
-            paths, bundle = self._stores.paths(user), list[str]()
+        receipt = ReceiptDraft(tool.name, caller.author)
+        with self._stores.use(user) as space:
+            ledger, bundle = (
+                ledger_for(space, caller.project, caller.author, REPLY_CHARS, receipt),
+                list[str](),
+            )
             if tool.name != "export" and self._options.profile == "agent":
                 reply = getattr(ledger, tool.name)(**agent.DEFAULTS.get(tool.name, {}) | keywords)
                 reply = agent.shorten(tool.name, reply, caller.project)
@@ -215,11 +229,30 @@ class _Service:
                 reply = getattr(ledger, tool.name)(**keywords)
             elif keywords.pop("to_file", False):
                 keywords.pop("limit", None)  # It only keeps a reply small.
-                reply = export_to_file(ledger, paths.folder, **keywords)
+                reply = export_to_file(ledger, space.paths.folder, **keywords)
             else:
                 # A member added to the bundle would break its signature, so the rest goes in a block of its own.
                 *bundle, reply = export_inline(ledger, **keywords)
-        return [*bundle, to_json(self.render(reply, paths) | extra)] if reply or extra else bundle
+                receipt.show(find_in_bundle(bundle[0]))
+            reply = self.render(reply, space.paths) | extra
+            if (
+                receipt.shown and not bundle and not space.read_only
+            ):  # A bundle's records have nonces of their own.
+                reply["nonce"] = receipt.nonce
+            texts = [*bundle, to_json(reply)] if reply else bundle
+            return (
+                texts if self._issue(space, tool, receipt, texts[0]) else [to_json(agent.drop_similar(reply))]
+            )
+
+    def _issue(self, space: Space, tool: Tool, receipt: ReceiptDraft, text: str) -> bool:
+        """Record the reply. A write has committed by now, so it must neither fail nor run again."""
+        if tool.effect == "reads" or not receipt.shown:
+            space.issue(receipt, text, strict=self._options.strict_receipts)
+            return True
+        with suppress(MemsealError), waiting_at_most(2):
+            space.issue(receipt, text, strict=self._options.strict_receipts)
+            return True
+        return False
 
     def _choose_user(self, caller: Caller, named: str | None) -> str:
         if not named:

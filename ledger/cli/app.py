@@ -11,7 +11,20 @@ from contextlib import closing, suppress
 
 import click
 
-from ledger.cli import audit, curate, memories, semantic, setup, sql, sync, tokens, transfer, ui
+from ledger.cli import (
+    audit,
+    curate,
+    memories,
+    receipts,
+    secrets,
+    semantic,
+    setup,
+    sql,
+    sync,
+    tokens,
+    transfer,
+    ui,
+)
 from ledger.cli.output import echo_err, echo_json, report
 from ledger.cli.session import Session, common_options
 from ledger.errors import AUDIT, MemsealError, StorageError
@@ -19,7 +32,20 @@ from ledger.system.hints import describe_error
 
 COMMANDS = {
     name: command
-    for subject in (memories, curate, audit, transfer, sync, sql, semantic, ui, tokens, setup)
+    for subject in (
+        memories,
+        curate,
+        secrets,
+        audit,
+        receipts,
+        transfer,
+        sync,
+        sql,
+        semantic,
+        ui,
+        tokens,
+        setup,
+    )
     for name, command in subject.commands.items()
 }
 GROUPS = {

@@ -1,13 +1,14 @@
 """Commands that pin, archive, restore and forget memories, and that merge projects."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
 
 from ledger.cli.output import count, echo, echo_err, echo_table, format_memory, quote, report
 from ledger.cli.session import PROJECT, SESSION, SINCE, TAG, UNTIL, YES, Commands, Handler, Reply, Session
-from ledger.errors import IntegrityError
+from ledger.errors import InputError, IntegrityError, run
 
 Ids = tuple[str, ...]
 
@@ -48,7 +49,7 @@ def _print_pinned(reply: Reply) -> None:
 
 @commands.add("archive", "memseal archive mem_3f2a", "memseal archive --tag sprint-12 --dry-run")
 @_add_selection
-def archive(session: Session, id: Ids, dry_run: bool, yes: bool, **filters: Any) -> None:
+def archive(session: Session, /, id: Ids, dry_run: bool, yes: bool, **filters: Any) -> None:
     """Take memories out of recall, without erasing them.
 
     Choose them by id, or by filters, which must all match. With filters it counts them and asks first.
@@ -58,7 +59,7 @@ def archive(session: Session, id: Ids, dry_run: bool, yes: bool, **filters: Any)
 
 @commands.add("restore", "memseal restore mem_3f2a", "memseal restore --project acme/shop --yes")
 @_add_selection
-def restore(session: Session, id: Ids, dry_run: bool, yes: bool, **filters: Any) -> None:
+def restore(session: Session, /, id: Ids, dry_run: bool, yes: bool, **filters: Any) -> None:
     """Bring archived memories back to recall.
 
     Choose them as for archive. A superseded memory returns only if it is named by id.
@@ -68,19 +69,40 @@ def restore(session: Session, id: Ids, dry_run: bool, yes: bool, **filters: Any)
 
 @commands.add("forget", "memseal forget mem_3f2a", "memseal forget --tag client-x --until 2025 --yes")
 @_add_selection
-def forget(session: Session, id: Ids, dry_run: bool, yes: bool, **filters: Any) -> None:
+@click.option("--related", is_flag=True, help="Also erase the memories that may still hold its text.")
+def forget(session: Session, /, id: Ids, dry_run: bool, yes: bool, related: bool, **filters: Any) -> None:
     """Erase memories permanently.
 
     Choose them as for archive. Each erasure is signed, and every proof stays valid.
     """
     ledger = session.existing
     if len(id) != 1 or dry_run or any(value is not None for value in filters.values()):
-        _act(session, "forget", ledger.forget_many, id, filters, dry_run, ask=not yes)
-        return
-    if not yes:
-        _preview(session, id[0])
-        session.confirm("Erase this memory? This cannot be undone.")
-    session.show(ledger.forget(id[0]), _print_forgotten)
+        _act(session, "forget", ledger.forget_many, id, filters, dry_run, ask=not yes, related=related)
+    else:
+        if not yes:
+            _preview(session, id[0])
+            session.confirm("Erase this memory? This cannot be undone.")
+        reply = _erase_related(session, ledger.forget(id[0]), related, ask=not yes)
+        session.show(reply, partial(_print_forgotten, session))
+
+
+def _erase_related(session: Session, reply: Reply, wanted: bool, ask: bool) -> Reply:
+    """Erase what still holds the text, if that was asked for or the person agrees now."""
+    left, gone = [], []
+    for each in reply["related"]:
+        try:
+            if ask and not wanted:
+                _preview(session, each["id"])
+                session.confirm(f"This one remains ({each['reason']}). Erase it too?")
+            if ask or wanted:
+                gone.append(session.ledger.forget(each["id"])["id"])
+                continue
+        except InputError as error:
+            if error.code != "not_confirmed":
+                report("warning", session.render(error.message))
+        left.append(each)
+    kept = {name: [id for id in reply[name] if id not in gone] for name in ("sameText", "derived")}
+    return {**reply, **kept, "related": left, "alsoForgot": gone} if gone else reply
 
 
 def _act(
@@ -91,6 +113,7 @@ def _act(
     filters: Reply,
     dry_run: bool,
     ask: bool,
+    related: bool = False,
 ) -> None:
     """Count the memories, ask if need be, and act only if the count still holds."""
     plan = method(ids, dry_run=True, **filters)
@@ -99,6 +122,9 @@ def _act(
         listed = "".join(f"\n  {quote(id)}" for id in plan["ids"]) + "\n  ..." * (
             plan["count"] > len(plan["ids"])
         )
+        listed += "".join(
+            f"\nRelated: {quote(each['id'])} ({each['reason']})" for each in plan.get("related", ())
+        )
         session.show(plan, lambda _: echo(f"Would {verb} {counted}.{listed}"))
         return
     if ask and plan["count"]:
@@ -106,7 +132,9 @@ def _act(
             _preview(session, id)
         echo_err(f"This would {verb} {counted}.")
         session.confirm("Erase permanently? This cannot be undone." if verb == "forget" else "Go on?")
-    session.show(method(ids, expect=plan["count"] if ask else None, **filters), _print_done)
+    reply = method(ids, expect=plan["count"] if ask else None, **filters)
+    reply = _erase_related(session, reply, related, ask) if verb == "forget" else reply
+    session.show(reply, partial(_print_done, session))
 
 
 def _preview(session: Session, id: str) -> None:
@@ -116,25 +144,54 @@ def _preview(session: Session, id: str) -> None:
         report("warning", session.render(error.message))
 
 
-def _print_done(reply: Reply) -> None:
+def _print_done(session: Session, reply: Reply) -> None:
     verb = "Forgot" if reply["status"] == "forgotten" else reply["status"].capitalize()
     echo(f"{verb} {count(reply['count'], 'memory')}.")
     if "notReached" in reply and reply["count"]:
-        _print_remains(reply)
+        _print_remains(session, reply)
 
 
-def _print_forgotten(reply: Reply) -> None:
+def _print_forgotten(session: Session, reply: Reply) -> None:
     echo(f"Forgot {quote(reply['id'])}")
-    _print_remains(reply)
+    _print_remains(session, reply)
 
 
-def _print_remains(reply: Reply) -> None:
-    if reply["sameText"]:
-        echo(f"The same text is still in: {' '.join(map(quote, reply['sameText']))}")
-    if reply["derived"]:
-        echo(f"Made from it, and may repeat its words: {' '.join(map(quote, reply['derived']))}")
+def _print_remains(session: Session, reply: Reply) -> None:
+    if "alsoForgot" in reply:
+        echo(f"Also forgot {' '.join(map(quote, reply['alsoForgot']))}")
+    if related := reply["related"]:
+        echo("Its text, or a secret from it, may still be in:")
+        echo_table(([quote(each["id"]), each["reason"]] for each in related), "  ")
+        echo(session.render("To erase those too, " + run("forget", *(each["id"] for each in related)) + "."))
     echo("Copies may remain where this cannot reach:")
     echo_table(([item] for item in reply["notReached"]), "  ")
+
+
+@commands.add("share", "memseal share mem_3f2a --team shop", "memseal share --project acme/shop --team shop")
+@_add_selection
+@click.option("--team", metavar="NAME", required=True, help="The team to copy them to.")
+def share(session: Session, /, id: Ids, dry_run: bool, yes: bool, **options: Any) -> None:
+    """Copy personal memories to a team.
+
+    Choose them as for archive. It shows them and asks first. Private memories, captured turns and suspected
+    secrets are left out, and so are preferences, unless named by id.
+    """
+    reply = session.existing.share(id, dry_run=True, **options)
+    if reply["count"] and not dry_run:
+        for entry in reply["entries"]:
+            echo_err(format_memory(entry) + "\n")
+        if not yes:
+            session.confirm(f"Let everyone in {quote(reply['team'])} read {count(reply['count'], 'memory')}?")
+        reply = session.ledger.share(id, expect=reply["count"], **options)
+    session.show(reply, _print_shared)
+
+
+def _print_shared(reply: Reply) -> None:
+    for entry in reply["entries"] if reply["dryRun"] else ():
+        echo(format_memory(entry) + "\n")
+    verb = "Would share" if reply["dryRun"] and reply["count"] else "Shared"
+    echo(f"{verb} {count(reply['count'], 'memory')} with {quote(reply['team'])}.")
+    echo_table((["Left out", quote(each["id"]), each["reason"]] for each in reply["leftOut"]), "  ")
 
 
 @commands.add("project list", "memseal project list")

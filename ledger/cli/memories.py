@@ -80,7 +80,8 @@ def _read_standard_input() -> str:
 
 def _print_remembered(reply: Reply) -> None:
     project = f" for the project {quote(reply['project'])}" if "project" in reply else ""
-    echo(f"Remembered {reply['id']}{project}")
+    team = f", in the team {quote(reply['space'])}" if reply["space"] != "personal" else ""
+    echo(f"Remembered {reply['id']}{project}{team}")
     if "supersedes" in reply:
         echo(f"It replaces {' '.join(map(quote, [reply['supersedes'], *reply.get('alsoSupersedes', [])]))}")
     if "note" in reply:

@@ -95,8 +95,13 @@ def format_memory(entry: Mapping[str, Any]) -> str:
         fields.append("tags " + ",".join(map(quote, entry["tags"])))
     if "when" in entry:
         fields.append("when " + ",".join(map(quote, entry["when"])))
+    if "space" in entry:
+        fields.append(f"space {quote(entry['space'])}")
     if "signer" in entry:
-        fields.append(f"from {quote(entry['signer'])}")
+        fields.append(
+            f"from {quote(entry['signer'])}"
+            + (f" on {quote(entry['machine'])}" if "machine" in entry else "")
+        )
     fields += [flag for flag in ("pinned", "private", "archived") if entry.get(flag)]
     if "supersededBy" in entry:
         fields.append(f"superseded by {quote(entry['supersededBy'])}")

@@ -53,6 +53,7 @@ class Session:
     key_dir: str | None = None
     verbose: bool = False
     secrets: str | None = None
+    space_name: str | None = None
     status: int = 0
     paths: StorePaths | None = None
     """Set once a command has chosen its store."""
@@ -81,7 +82,10 @@ class Session:
         from ledger.api import ledger_for
         from ledger.memory.author import Author, check_policy, to_session
 
-        return ledger_for(self.space, author=Author("person", to_session(), None, check_policy(self.secrets)))
+        ledger = ledger_for(
+            self.space, author=Author("person", to_session(), None, check_policy(self.secrets))
+        )
+        return ledger.in_space(self.space_name) if self.space_name else ledger
 
     @property
     def existing(self) -> Ledger:
@@ -161,6 +165,7 @@ def common_options() -> list[click.Parameter]:
     return [
         option(["--json", "as_json"], is_flag=True, help="Print the reply as JSON."),
         option(["--user"], metavar="NAME", help="Whose store to use."),
+        option(["--space", "space_name"], metavar="TEAM", help="Work on that team's store alone."),
         option(["--data-dir"], metavar="DIR", help="Where stores are kept."),
         option(["--key-dir"], metavar="DIR", help="Where keys, trust and anchors are kept."),
         option(["--verbose"], is_flag=True, help="Log tracebacks, but no memory text, to standard error."),

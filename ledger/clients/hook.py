@@ -1,15 +1,15 @@
-"""Answers a client's start-up hook with the briefing."""
+"""Answers `memseal briefing --hook`, the start-up hook that release 1 installed."""
 
 import sys
 from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
-from ledger.api import ledger_for
 from ledger.clients.catalog import find_client, format_hook_output
-from ledger.errors import AUDIT, MemsealError, StorageError, run
-from ledger.space import Space
-from ledger.system.hints import for_agent, for_terminal
+from ledger.errors import MemsealError
+from ledger.hook.dialects import Event
+from ledger.hook.moments import Hook
+from ledger.index.triggers import to_action
 from ledger.system.paths import StorePaths
 
 
@@ -17,24 +17,13 @@ def answer_session_start(
     name: str, find_paths: Callable[[], StorePaths], project: str | None, max_chars: int
 ) -> dict[str, Any] | None:
     """Return the client's answer, if any. A failing hook can block a client, so errors go to the model instead."""
-    client, paths = find_client(name), None
+    client, event = find_client(name), Event("start", "SessionStart", None, None, "", "", [])
     try:
-        with closing(Space(paths := find_paths(), agent=True)) as space:
-            if not space.exists():
-                return None
-            if not space.is_quick_to_open():
-                raise StorageError(
-                    "There is no briefing until the index is built. To build it, " + run("status") + "."
-                )
-            reply = ledger_for(space).briefing(project=project, max_chars=max_chars)
-        parts = [
-            reply.get("warning", ""),
-            "Some memories failed verification and were withheld. " + AUDIT if "withheld" in reply else "",
-            reply.get("note", ""),
-            reply["briefing"] and f"Stored memories:\n{reply['briefing']}",
-        ]
+        hook = Hook(find_paths(), client.name, event, to_action("", []))
     except MemsealError as error:
-        parts = [error.message]
-        print(f"error: {for_terminal(error.message, paths)}", file=sys.stderr)
-    text = "\n".join(filter(None, for_agent(parts, paths, {})))
-    return format_hook_output(client.name, f"memseal: {text}") if text else None
+        print(f"error: {error}", file=sys.stderr)
+        return format_hook_output(client.name, f"memseal: {error}")
+    with closing(hook.space):
+        hook.project = hook.project if project is None else project
+        answer = hook.answer(max_chars)
+    return format_hook_output(client.name, answer.text) if answer else None

@@ -63,13 +63,13 @@ def read_event(record: Json) -> Event | None:
             case "reinforce" | "deprecate" | "forget" | "undo" | "pin" | "unpin":
                 intent = str(record.get("intent"))
                 known = intent if INTENTS.get(intent) == event.op else ""
-                return event._replace(targets=(_ref(record["target"]),), intent=known)
+                return event._replace(targets=(read_ref(record["target"]),), intent=known)
             case "access":
                 targets = _list(record["targets"])
                 counts = tuple(_integer(target["count"], 1, MAX_COUNT) for target in targets)
-                return event._replace(targets=tuple(map(_ref, targets)), counts=counts)
+                return event._replace(targets=tuple(map(read_ref, targets)), counts=counts)
             case "relate":
-                ends, relation = (_ref(record["from"]), _ref(record["to"])), _text(record["relation"])
+                ends, relation = (read_ref(record["from"]), read_ref(record["to"])), _text(record["relation"])
                 valid = ends[0] != ends[1] and 0 < len(relation) <= MAX_RELATION
                 carried = _carried(record.get("carries")) if relation == "supersedes" else None
                 return event._replace(targets=ends, relation=relation, carried=carried) if valid else None
@@ -114,7 +114,7 @@ def _carried(members: Any) -> Carried | None:
         return None
 
 
-def _ref(members: Any) -> Ref:
+def read_ref(members: Any) -> Ref:
     if not HEX_HASH.fullmatch(members["leafHash"]):
         raise TypeError
     return Ref(

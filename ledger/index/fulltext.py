@@ -11,9 +11,11 @@ from zlib import crc32
 import apsw
 from pyroaring import BitMap64
 
+from ledger.format.provenance import read_when
 from ledger.format.record import Json
 from ledger.index.english import STOP_WORDS
 from ledger.index.tokenizer import SYMBOL, index_terms, split_words, stem
+from ledger.index.triggers import WHEN, WHEN_KEY, Action, list_patterns
 from ledger.store.tree import IN_LIST, in_list, index_of, log_of
 
 SCHEMA = """
@@ -50,6 +52,7 @@ def list_terms(memory: Json) -> tuple[int, set[str]]:
         terms.update([REPEATED + one for one, other in pairwise(sorted(words)) if one == other])
     for tag in memory["tags"]:
         terms.update([TAG + term for term in index_terms(tag)[1][:1] if len(tag.split()) == 1])
+    terms.update([WHEN + pattern for pattern in read_when(memory)] if "when" in memory else ())
     return length, terms
 
 
@@ -80,6 +83,8 @@ def _block_of(pos: int) -> int:
 
 def _key(term: str) -> int:
     """Return a hash of the term's stem. Days are above all hashes, and in order."""
+    if term[0] == WHEN and term[1:]:
+        return WHEN_KEY
     return _DAY_KEYS + int(term[1:]) if term[0] == DAY and term[1:] else crc32(stem(term).encode())
 
 
@@ -134,6 +139,13 @@ def read(db: apsw.Connection, terms: Iterable[str]) -> dict[str, BitMap64]:
         if (postings := found.get(stems.get(word) or stem(word))) is not None:  # keys can collide
             postings |= load_bitmap(blob)
     return {term: found[each] for term, each in stems.items()}
+
+
+def find_triggered(db: apsw.Connection, action: Action) -> BitMap64:
+    """Return the memories that have a `when` pattern which matches."""
+    terms = in_list(id for id, pattern in list_patterns(db) if action.matches(pattern))
+    rows = db.execute(f"SELECT p.bitmap FROM terms t {_WITH_POSTINGS} WHERE t.id {IN_LIST}", terms)
+    return BitMap64().union(BitMap64(), *(load_bitmap(blob) for (blob,) in rows))
 
 
 def find_substring(db: apsw.Connection, needle: str) -> BitMap64 | None:

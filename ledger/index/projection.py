@@ -8,8 +8,9 @@ import apsw
 
 from ledger.format.events import Event, Ref, read_event
 from ledger.format.provenance import read_session
+from ledger.format.receipts import read_receipt
 from ledger.format.times import time_ms
-from ledger.index import fulltext, projects
+from ledger.index import fulltext, projects, receipts
 from ledger.index.fitness import ARCHIVED_BELOW, WEEK_MS, Effect, FitnessEvent
 from ledger.index.replay import Replay, apply_last, break_rings
 from ledger.index.schema import (
@@ -130,6 +131,8 @@ class Projection:
                 "INSERT INTO forgets VALUES (?, ?, ?, ?, ?)",
                 (pos, *event.targets[0], id if type(id) is str else None),
             )
+        if receipt := read_receipt(data):
+            receipts.add(db, pos, receipt)
         for old in event.projects[:-1]:
             db.execute("INSERT OR IGNORE INTO merges VALUES (?, ?, ?)", (pos, old, event.projects[-1]))
         starts = {origin: self._start_of(origin) for origin in {ref.log for ref in event.targets}}
@@ -186,7 +189,10 @@ class Projection:
         if db.execute(
             f"DELETE FROM all_events WHERE pos {IN_LIST} RETURNING 1", these
         ).get:  # it had been altered
-            tables, self._replay_all = [*tables, "forgets", "touches", "sweeps", "merges"], True
+            tables, self._replay_all = (
+                [*tables, "forgets", "touches", "sweeps", "merges", "receipts", "showings"],
+                True,
+            )
         for table in tables:
             db.execute(f"DELETE FROM {table} WHERE pos {IN_LIST}", these)
         self._relinked.update(positions)

@@ -95,6 +95,10 @@ def _hash(text: str) -> bytes:
 
 def project_keys(snapshot: Snapshot, project: str | None) -> frozenset[int]:
     """Return the values of `memories.project` that count as this project. A submodule has its parent's too."""
+    return frozenset[int]().union(*(_find_keys(space, project) for space in snapshot.spaces))
+
+
+def _find_keys(snapshot: Snapshot, project: str | None) -> frozenset[int]:
     if not project:
         return frozenset()
     here, stored = to_place(project), read_places(snapshot)
@@ -105,7 +109,7 @@ def project_keys(snapshot: Snapshot, project: str | None) -> frozenset[int]:
     elif here.tails == here.short and not here.checkout:  # and such a name means each of them
         keys |= {place.key for place in stored if place.local and place.short == here.short}
     if isinstance(project, Project):
-        keys |= {to_place(alias).key for alias in project.aliases} | project_keys(snapshot, project.parent)
+        keys |= {to_place(alias).key for alias in project.aliases} | _find_keys(snapshot, project.parent)
     return keys
 
 

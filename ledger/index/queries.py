@@ -1,8 +1,9 @@
 """Lookups in the index. They return positions, whose records the caller reads with `Snapshot.verify`."""
 
+import heapq
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, cast
 
 from ledger.errors import InputError
@@ -12,8 +13,8 @@ from ledger.index.fitness import ARCHIVED_BELOW, WEEK_MS, Effect, MemoryState
 from ledger.index.projects import project_key
 from ledger.index.replay import NOT_UNDONE
 from ledger.index.schema import STATE_COLUMNS, label_key, text_key
-from ledger.store.snapshot import Snapshot, VerifiedRecord
-from ledger.store.tree import IN_LIST, INDEX_BITS, in_list, index_of
+from ledger.store.snapshot import SPACE_SHIFT, Snapshot, VerifiedRecord
+from ledger.store.tree import IN_LIST, INDEX_BITS, MAX_LOGS, in_list, index_of
 
 # The sort keys that come before the memory's time. All orders are descending.
 _ORDERS = {
@@ -41,13 +42,28 @@ def in_order(
     filters: Filters,
     order: str = "recent",
     cursor: str | None = None,
-    among: Iterable[int] | None = None,
+    among: Callable[[Snapshot], Iterable[int] | None] = lambda space: None,
 ) -> Iterator[Candidate]:
-    """Yield the matching memories. A cursor holds the sort keys, so later writes do not shift the pages."""
+    """Yield the matching memories of all spaces. A cursor holds the sort keys, so later writes shift no page."""
+    found = [
+        _in_order(space, number, filters, order, cursor, among(space))
+        for number, space in enumerate(snapshot.spaces)
+    ]
+    return heapq.merge(*found, key=lambda each: each[1], reverse=True) if snapshot.others else found[0]
+
+
+def _in_order(
+    snapshot: Snapshot,
+    number: int,
+    filters: Filters,
+    order: str,
+    cursor: str | None,
+    among: Iterable[int] | None,
+) -> Iterator[Candidate]:
     # Ties in time are broken by the log's name, so that the order is the same on every machine.
-    by_name = sorted(snapshot.logs.values(), key=lambda log: log.origin)
-    ranks = " ".join(f"WHEN {log.no} THEN {rank}" for rank, log in enumerate(by_name))
-    log_rank = f"CASE m.pos >> {INDEX_BITS} {ranks} ELSE -1 END" if len(by_name) > 1 else "0 + 0"
+    by_name, first = sorted(snapshot.logs.values(), key=lambda log: log.origin), number * MAX_LOGS
+    ranks = " ".join(f"WHEN {log.no} THEN {rank}" for rank, log in enumerate(by_name, first))
+    log_rank = f"CASE m.pos >> {INDEX_BITS} {ranks} ELSE -1 END" if len(by_name) > 1 else f"0 + {first}"
     keys = [f"-({key})" if order == "oldest" else key for key in (*_ORDERS[order], "m.at", log_rank, "m.pos")]
     where, params = filters.sql()
     if after := parse_cursor(cursor, len(keys)):
@@ -58,7 +74,7 @@ def in_order(
     shown = ", ".join(keys)
     by = ", ".join(f"{key} DESC" for key in keys if "m." in key)
     rows = snapshot.rows(f"SELECT m.pos, {shown} FROM memories m WHERE {where} ORDER BY {by}", params)
-    return ((pos, tuple(key)) for pos, *key in rows)
+    return ((number << SPACE_SHIFT | pos, tuple(key)) for pos, *key in rows)
 
 
 def oldest_first(snapshot: Snapshot, filters: Filters, spans: Sequence[range]) -> Iterator[int]:
@@ -71,7 +87,7 @@ def oldest_first(snapshot: Snapshot, filters: Filters, spans: Sequence[range]) -
 def count(snapshot: Snapshot, filters: Filters, spans: Sequence[range] | None = None) -> int:
     where, params = filters.sql()
     sql = f"SELECT count(*) FROM memories m WHERE {_within(spans)} AND {where}"
-    return int(snapshot.index.execute(sql, params).get)
+    return sum(space.index.execute(sql, params).get for space in snapshot.spaces)
 
 
 def _within(spans: Sequence[range] | None) -> str:
@@ -85,6 +101,10 @@ def _column(snapshot: Snapshot, sql: str, *params: str | int) -> list[int]:
 
 def total_memories(snapshot: Snapshot) -> int:
     return int(snapshot.index.execute("SELECT memories FROM meta").get)
+
+
+def list_flagged(snapshot: Snapshot, flags: int) -> list[int]:
+    return _column(snapshot, "SELECT pos FROM memories WHERE flags AND flags & ?", flags)
 
 
 def has_inactive(snapshot: Snapshot) -> bool:
@@ -161,7 +181,7 @@ def unarchived_below(snapshot: Snapshot, fitness: int) -> list[int]:
 
 
 def by_time(
-    snapshot: Snapshot, equal: dict[str, str], newest_first: bool, columns: str = f"m.pos, {STATE_COLUMNS}"
+    snapshot: Snapshot, equal: dict[str, str], newest_first: bool, columns: str
 ) -> Iterator[tuple[Any, ...]]:
     """Yield columns of the memories that have these values of `id`, `type`, `category` or `project`."""
     tests = ["m.label = ?" if column == "project" else f"m.{column} = ?" for column in equal]
@@ -175,7 +195,10 @@ def by_time(
 
 
 def text_keys(snapshot: Snapshot, positions: Iterable[int]) -> set[int]:
-    return set(_column(snapshot, f"SELECT text FROM memories WHERE pos {IN_LIST}", *in_list(positions)))
+    found = (snapshot.resolve(pos) for pos in positions)
+    return {
+        key for space, pos in found for key in _column(space, "SELECT text FROM memories WHERE pos = ?", pos)
+    }
 
 
 def find_by_text(snapshot: Snapshot, keys: Iterable[int]) -> Iterator[tuple[int, str, int, str, int | None]]:

@@ -20,7 +20,7 @@ from ledger.store.database import BUSY_MS, WAL_LIMIT
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.tree import LOG_SPAN
 
-_REVISION = 2
+_REVISION = 3
 """Raise it when the same records would give other rows, as after a change to the tokenizer or to screening."""
 
 SCHEMA = f"""
@@ -79,6 +79,11 @@ SCHEMA = f"""
     CREATE TABLE forgets (pos INTEGER PRIMARY KEY, origin TEXT NOT NULL, position INTEGER NOT NULL,
         leaf BLOB NOT NULL, id TEXT) STRICT;
     CREATE INDEX forgets_by_leaf ON forgets (leaf);
+    -- `at` is the receipt's `shownAt`. `reply` and `leaf` are `hash_prefix`es; the leaf may be in a team's store.
+    CREATE TABLE receipts (pos INTEGER PRIMARY KEY, at INTEGER NOT NULL, session INTEGER NOT NULL,
+        reply INTEGER NOT NULL) STRICT;
+    CREATE INDEX receipts_by_time ON receipts (at);
+    CREATE TABLE showings (leaf INTEGER, pos INTEGER, PRIMARY KEY (leaf, pos)) STRICT, WITHOUT ROWID;
     -- What the event at `pos` does to the record at `target`, provided that its leaf hash starts with `prefix`.
     CREATE TABLE touches (target INTEGER, effect INTEGER, pos INTEGER, prefix BLOB, value INTEGER NOT NULL,
         PRIMARY KEY (target, effect, pos, prefix)) STRICT, WITHOUT ROWID;

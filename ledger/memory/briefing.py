@@ -1,19 +1,17 @@
 """The briefing: what to know before starting work, as a few lines of text."""
 
-import json
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, zip_longest
 from typing import Any
 
 from ledger.errors import InputError
-from ledger.format.record import is_salvaged
-from ledger.format.text import printable
 from ledger.index.filters import Filters
 from ledger.index.queries import in_order
 from ledger.index.style import CAPTURED, SECRET
-from ledger.memory.paging import Page, add_paging, json_size, verify_candidates
+from ledger.memory.lines import format_line
+from ledger.memory.paging import Page, add_paging, is_listed, json_size, verify_candidates
 from ledger.memory.projects import suggest_merge
-from ledger.memory.render import signer_of
+from ledger.memory.render import is_mine
 from ledger.memory.replies import BriefingReply, Entry
 from ledger.search.lookalikes import find_newer
 from ledger.store.snapshot import Snapshot, VerifiedRecord
@@ -29,13 +27,15 @@ _OTHERS = (
     ("Most used", Filters(used=True), "accesses"),
 )
 _REST = ("Other recent memories", Filters(), "recent")
+_STOPPED = ("Where work stopped", Filters(flagged=CAPTURED), "recent")
+_THEIRS = "Teammates' own preferences"
 _EVERYWHERE = ", for all projects"
 _ALIKE = 0.9  # lower than elsewhere, since a needless mark costs little
 _MORE = "More is stored: use recall."
-_MIN_TEXT = 60
 _MAX_LINE = 4000
 _ENVELOPE = 4500
 _FIRST = 12
+_TURNS = 2
 
 _Item = tuple[str, VerifiedRecord]
 """A memory, and its section's title."""
@@ -50,13 +50,14 @@ def build_briefing(
     page: Page[Entry] = Page()
     titles = [title for title, _, _ in (*_RULES, *_OTHERS, _REST)]
     lines: dict[str, list[str]] = {
-        title: [] for title in (_PINNED[0], *titles, *(t + _EVERYWHERE for t in titles))
+        title: [] for title in (_PINNED[0], *titles, *(t + _EVERYWHERE for t in titles), _THEIRS, _STOPPED[0])
     }
     room, reply_room = max_chars - len(_MORE) - 1, reply_chars - _ENVELOPE if reply_chars else None
     for title, memory, newer in _pair_lookalikes(snapshot, _choose(snapshot, project, page)):
         heading = 0 if lines[title] else len(title) + 4
         longest = _MAX_LINE if title == _PINNED[0] else min(max(max_chars // 4, 300), _MAX_LINE)
-        line = _format_line(snapshot, memory, newer, min(longest, room - heading - 1))
+        longest = longest * 2 // 3 if title == _STOPPED[0] else longest
+        line = format_line(snapshot, memory, newer, min(longest, room - heading - 1))
         if line is None or (reply_room is not None and (reply_room := reply_room - json_size(line)) < 0):
             page.truncated = True
             break
@@ -86,10 +87,15 @@ def _choose(snapshot: Snapshot, project: str | None, page: Page[Entry]) -> Itera
         for memory, _, _ in verify_candidates(
             snapshot, in_order(snapshot, filters, order), page.withheld, 16
         ):
-            if filters.matches(memory.data):
+            if not is_listed(snapshot, filters, memory):
+                continue
+            if is_mine(snapshot, memory) or (memory.data["type"] != "preference" and section != _STOPPED):
                 yield title + suffix, memory
+            elif memory.data.get("project") and section != _STOPPED:
+                yield _THEIRS, memory
 
     yield from read(_PINNED, scope=project or "")
+    yield from islice(read(_STOPPED, **{"project": project} if project else {"scope": ""}), _TURNS)
     if project:
         everywhere = _take_turns(read(section, _EVERYWHERE, scope="") for section in _RULES)
         own = [read(section, project=project) for section in (*_RULES, *_OTHERS)]
@@ -123,31 +129,12 @@ def _pair_lookalikes(
             if depth < 3
             else None
         )
-        newer = snapshot.verify_one(found[1].pos) if found else None
+        newer = snapshot.verify_across([found[1].pos]).get(found[1].pos) if found else None
+        if newer and newer.data["type"] == "preference" and not is_mine(snapshot, newer):
+            newer = None
         if newer and title != _PINNED[0]:
             yield from pair(title, newer, depth + 1)
         yield title, memory, newer.data["id"] if newer else None
 
     for title, memory in items:
-        yield from pair(title, memory, 0)
-
-
-def _format_line(snapshot: Snapshot, memory: VerifiedRecord, newer: str | None, room: int) -> str | None:
-    """Format a memory as one line. The text is quoted, so that it cannot pass for a heading or another memory."""
-    notes = [_quote(memory.data["id"])[1:-1], memory.data["createdAt"][:10]]
-    if signer := signer_of(snapshot, memory.pos):
-        notes.append(f"from {_quote(signer)}")
-    if newer:
-        notes.append(f"may be outdated by {_quote(newer)[1:-1]}")
-    if is_salvaged(memory.data):
-        notes.append("salvaged, unverified")
-    text, cut = memory.data["content"][: max(room, 0) + 1], ""
-    while len(line := f"- {_quote(text)}{cut} ({', '.join(notes)})") > room:
-        text, cut = text[: len(text) - max(1, (len(line) - room) // 6)], "..."
-        if len(text) < _MIN_TEXT:
-            return None
-    return line
-
-
-def _quote(text: str) -> str:
-    return printable(json.dumps(text, ensure_ascii=False))
+        yield from [(title, memory, None)] if title == _STOPPED[0] else pair(title, memory, 0)

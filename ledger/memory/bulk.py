@@ -49,29 +49,22 @@ def check_selection(handles: Sequence[str], selection: Selection) -> Filters:
     return filters
 
 
-def act(
-    store: Store, action: Action, handles: Sequence[str], filters: Filters, dry_run: bool, expect: int | None
-) -> BulkReply:
-    """Choose the memories in one snapshot, so that a bad id changes nothing. Then act on them a slice at a time."""
-    with store.read() as snapshot:
-        snapshot.require("reads")
-        chosen = _choose(snapshot, action, handles, filters.resolve(snapshot))
-        shown = snapshot.verify(chosen[:_MAX_IDS])
-        reply: BulkReply = {
-            "status": "ok" if dry_run else _DONE[action],
-            "dryRun": dry_run,
-            "count": len(chosen),
-            "ids": [
-                ids.short_id(snapshot, shown[pos]) if pos in shown else ids.unverified_id(snapshot, pos)
-                for pos in chosen[:_MAX_IDS]
-            ],
-        }
-        with_warnings(snapshot, reply)
-    if expect not in (None, len(chosen)):
-        message = f"{len(chosen):,} memories match now, not {expect:,}. Nothing was changed. Try again."
-        raise InputError(message, code="not_confirmed")
-    if dry_run:
-        return reply
+def describe(snapshot: Snapshot, action: Action, chosen: list[int], dry_run: bool) -> BulkReply:
+    shown = snapshot.verify(chosen[:_MAX_IDS])
+    reply: BulkReply = {
+        "status": "ok" if dry_run else _DONE[action],
+        "dryRun": dry_run,
+        "count": len(chosen),
+        "ids": [
+            ids.short_id(snapshot, shown[pos]) if pos in shown else ids.unverified_id(snapshot, pos)
+            for pos in chosen[:_MAX_IDS]
+        ],
+    }
+    return with_warnings(snapshot, reply)
+
+
+def act(store: Store, action: Action, chosen: list[int], reply: BulkReply) -> None:
+    """Act on the memories a slice at a time, and complete the reply."""
     same: dict[str, int] = {}
     derived: dict[str, int] = {}
     for done, positions in enumerate(batched(chosen, limit=SLICE)):
@@ -89,10 +82,9 @@ def act(
         reply["sameText"] = [name for name, pos in same.items() if pos not in gone][:_MAX_IDS]
         reply["derived"] = [name for name, pos in derived.items() if pos not in gone][:_MAX_IDS]
         reply["notReached"] = write.list_not_reached(store.folder)
-    return reply
 
 
-def _choose(snapshot: Snapshot, action: Action, handles: Sequence[str], filters: Filters) -> list[int]:
+def choose(snapshot: Snapshot, action: Action, handles: Sequence[str], filters: Filters) -> list[int]:
     """Return the memories that the action would change."""
     found: Iterable[int | None]
     if not handles:

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import date
+from functools import partial
 
 from ledger.errors import InputError
 from ledger.format.provenance import is_private, read_when
@@ -18,7 +19,7 @@ from ledger.memory.author import Author
 from ledger.memory.listing import list_page
 from ledger.memory.paging import Page, Window
 from ledger.memory.recall import take_hits
-from ledger.memory.relations import DERIVED_FROM, find_derivations, link
+from ledger.memory.relations import find_derivations
 from ledger.memory.render import CORRECTION_PARTS, render_entry
 from ledger.memory.replies import CorrectionStatsReply, Entry, ListReply, RememberReply, RepeatedMistake
 from ledger.search.ranking import Search, rank
@@ -56,35 +57,24 @@ def log_correction(
     return write.remember(writer, author, draft, wrong)[0]
 
 
-def create_antipattern(
-    writer: Writer,
-    author: Author,
-    correction_id: str,
+def build_antipattern(
+    correction: VerifiedRecord,
     text: str | None,
     project: str | None,
+    client: str | None,
     when: Iterable[str] | None,
-) -> RememberReply:
-    correction = ids.require(writer, correction_id)
+) -> Json:
     data, parts = correction.data, read_parts(correction)
     if data["type"] != "correction":
         advice = "Pass an id from get_corrections, or `content`."
-        raise InputError(f"{quoted(correction_id)} is not a correction. {advice}")
+        raise InputError(f"{quoted(data['id'])} is not a correction. {advice}")
     labels = {"mistake": "Avoid", "correction": "Instead", "lesson": "Lesson"}
     text = text or "\n".join(f"{labels[part]}: {words}" for part, words in parts.items()) or data["content"]
     project = project_of(data) if project is None else project
-    draft = validation.build_draft(
-        text,
-        data["tags"],
-        "antipattern",
-        data.get("category"),
-        project,
-        author.client,
-        read_when(data) if when is None else when,
-        is_private(data),
+    when = read_when(data) if when is None else when
+    return validation.build_draft(
+        text, data["tags"], "antipattern", data.get("category"), project, client, when, is_private(data)
     )
-    reply, antipattern = write.remember(writer, author, draft, None)
-    link(writer, antipattern, correction, DERIVED_FROM)
-    return reply
 
 
 def check_antipatterns(
@@ -94,7 +84,9 @@ def check_antipatterns(
     filters = Filters(type="antipattern", active_only=True)
     hits = rank(snapshot, search._replace(filters=filters), MIN_ANTIPATTERN_SCORE).hits
     (done,) = parse_cursor(window.cursor, 1) or (0,)
-    page = take_hits(snapshot, hits, (max(done, 0),), window, lambda m: filters.matches(m.data), render_entry)
+    page = take_hits(
+        snapshot, hits, (max(done, 0),), window, partial(paging.is_listed, snapshot, filters), render_entry
+    )
     return paging.list_reply(snapshot, page), page.memories
 
 
@@ -118,7 +110,9 @@ def correction_stats(snapshot: Snapshot) -> CorrectionStatsReply:
     weeks = Counter(
         "{}-W{:02}".format(*date.fromisoformat(m.data["createdAt"][:10]).isocalendar()) for m in corrections
     )
-    converted = sum(bool(find_derivations(snapshot, memory)) for memory in corrections)
+    converted = sum(
+        bool(find_derivations(snapshot.find_space(memory.data["log"]), memory)) for memory in corrections
+    )
     repeated = _find_repeated(snapshot, corrections)
     reply: CorrectionStatsReply = {
         "status": "ok",
@@ -143,6 +137,7 @@ def _find_repeated(snapshot: Snapshot, corrections: list[VerifiedRecord]) -> lis
     for group in sorted((group for group in groups.values() if len(group) > 1), key=len, reverse=True):
         text = group[0][0]
         shown = text if paging.json_size(text) <= 300 else f"{paging.truncate_to_fit(text, 300)}..."
-        names = [ids.short_id(snapshot, memory) for _, memory in group[:10]]
+        names = [ids.short_id(snapshot.find_space(memory.data["log"]), memory) for _, memory in group[:10]]
+        snapshot.shown += [group[0][1]] * (len(repeated) < _TOP)
         repeated.append({"mistake": shown, "count": len(group), "ids": names})
     return repeated

@@ -55,7 +55,7 @@ def get_memory(snapshot: Snapshot, handle: str, offset: int, chars: int | None) 
     if chars:
         _make_room(reply, chars // 5)
         rest = truncate_to_fit(rest, max(chars - json_size(reply) - _ENVELOPE, 1000))
-    reply["content"] = rest
+    reply["content"], snapshot.shown = rest, [memory]
     if offset + len(rest) < len(text):
         reply["truncated"], reply["nextOffset"] = True, offset + len(rest)
     return reply

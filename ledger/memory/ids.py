@@ -43,6 +43,33 @@ def find(snapshot: Snapshot, handle: str) -> int | None:
     return found[0] if found else None
 
 
+def find_home(snapshot: Snapshot, handle: str) -> Snapshot:
+    """Return the space that holds the memory or held it, or else the personal one. A whole id beats a prefix."""
+    if not snapshot.others:
+        return snapshot
+    wanted, _, log = (
+        check_text("id", handle).strip().rpartition("@") if "@" in handle else (handle.strip(), "", "")
+    )
+    spaces = snapshot.spaces
+    if log or _BY_INDEX.fullmatch(wanted):
+        named = (
+            s
+            for s in spaces
+            if any(o.startswith(f"memseal/{log.removeprefix('memseal/')}") for o in s.state.signers)
+        )
+        if home := next(named, None):
+            return home
+    found = {space: pos for space in spaces if (pos := find(space, handle)) is not None}
+    found = {
+        space: pos for space, pos in found.items() if queries.id_at(space, pos) == handle.strip()
+    } or found
+    if len(found) > 1:
+        names = ", ".join(quoted(qualified_id(s, pos, s.verify_one(pos)), 300) for s, pos in found.items())
+        message = f"{quoted(handle)} matches memories in more than one space: {names}. Pass one of these."
+        raise InputError(message, code="ambiguous_id")
+    return next(iter(found), None) or next((s for s in spaces if find_forget(s, handle)), snapshot)
+
+
 def _split(snapshot: Snapshot, handle: str) -> tuple[str, list[Log]]:
     wanted = check_text("id", handle).strip()
     if not wanted:

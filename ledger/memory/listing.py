@@ -1,13 +1,14 @@
 """The lists that need no query: the timeline, and memories by state."""
 
 from collections.abc import Callable
+from functools import partial
 
 from ledger.errors import InputError
 from ledger.format.text import quoted
 from ledger.index.filters import Filters
 from ledger.index.fitness import MemoryState
 from ledger.index.queries import in_order
-from ledger.memory.paging import Window, list_reply, take_page
+from ledger.memory.paging import Window, is_listed, list_reply, take_page
 from ledger.memory.render import render_entry
 from ledger.memory.replies import Entry, ListReply, TimelineReply
 from ledger.store.snapshot import Snapshot, VerifiedRecord
@@ -22,7 +23,7 @@ Render = Callable[[Snapshot, VerifiedRecord, MemoryState | None], Entry]
 def list_page(snapshot: Snapshot, filters: Filters, window: Window, order: str, render: Render) -> ListReply:
     filters = filters.resolve(snapshot)
     candidates = in_order(snapshot, filters, order, window.cursor)
-    page = take_page(snapshot, candidates, window, lambda memory: filters.matches(memory.data), render)
+    page = take_page(snapshot, candidates, window, partial(is_listed, snapshot, filters), render)
     return list_reply(snapshot, page)
 
 

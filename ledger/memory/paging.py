@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from ledger.index.filters import Filters
 from ledger.index.fitness import MemoryState
-from ledger.index.queries import Candidate, Cursor, list_gaps, read_states
+from ledger.index.queries import Candidate, Cursor, duplicates, list_gaps, read_states
 from ledger.memory import ids
-from ledger.memory.render import CORRECTION_PARTS
+from ledger.memory.render import CORRECTION_PARTS, is_mine
 from ledger.memory.replies import ChainLink, Entry, ListReply, Paged, with_warnings
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 
@@ -58,13 +59,17 @@ def verify_candidates(
     """Yield the candidates that pass verification. Append those that fail to `withheld` as they are reached."""
     remaining, count = iter(candidates), min(first_batch, _BATCH)
     while batch := list(islice(remaining, count)):
-        positions = [pos for pos, _ in batch]
-        records, states = snapshot.verify(positions), read_states(snapshot, positions)
-        for pos, key in batch:
-            if pos in records and records[pos].is_memory:
-                yield records[pos], states.get(pos), key
-            elif pos in snapshot.failed:
-                withheld.append(pos)
+        records = snapshot.verify_across(pos for pos, _ in batch)
+        found = [snapshot.resolve(pos) for pos, _ in batch]
+        states = {
+            space: read_states(space, (pos for home, pos in found if home is space))
+            for space in {space for space, _ in found}
+        }
+        for (across, key), (space, pos) in zip(batch, found, strict=True):
+            if across in records and records[across].is_memory:
+                yield records[across], states[space].get(pos), key
+            elif pos in space.failed:
+                withheld.append(across)
         count = min(count * 2, _BATCH)
 
 
@@ -86,7 +91,7 @@ def take_page(
         if len(page.entries) == window.limit:
             page.cursor = last
             break
-        entry = render(snapshot, memory, state)
+        entry = render(snapshot.find_space(memory.data["log"]), memory, state)
         if room is not None and budget is not None:
             cost = json_size(entry) + 2
             if cost > budget:
@@ -100,6 +105,23 @@ def take_page(
         page.entries.append(entry)
         last = key
     return page
+
+
+def is_listed(snapshot: Snapshot, filters: Filters, memory: VerifiedRecord) -> bool:
+    """Test the filters. Once a memory is shared, the team's copy stands for it, so that their updates count."""
+    if not filters.matches(memory.data):
+        return False
+    if (
+        not (snapshot.others and filters.active_only)
+        or snapshot.find_space(memory.data["log"]) is not snapshot
+    ):
+        return True
+    copies = (
+        (team, copy) for team in snapshot.others for copy in duplicates(team, memory._replace(pos=-1), 4)
+    )
+    return filters.pinned or not any(
+        copy.data.get("source", {}).get("kind") == "share" and is_mine(team, copy) for team, copy in copies
+    )
 
 
 def _truncate_entry(entry: Any, room: int) -> Any:
@@ -117,8 +139,11 @@ def add_paging(snapshot: Snapshot, page: Page[Any], reply: P) -> P:
     # A record that was never indexed could have been any reply's result.
     gaps = list_gaps(snapshot) if any(problem.kind == "gap" for problem in snapshot.problems) else []
     if withheld := page.withheld + gaps:
-        reply["withheld"] = [ids.describe_withheld(snapshot, pos) for pos in withheld[:_MAX_WITHHELD]]
+        reply["withheld"] = [
+            ids.describe_withheld(*snapshot.resolve(pos)) for pos in withheld[:_MAX_WITHHELD]
+        ]
         reply["withheldCount"] = len(withheld)
+    snapshot.shown += page.memories
     if page.truncated:
         reply["truncated"] = True
     if page.cursor is not None:

@@ -1,6 +1,7 @@
 """Answer a query by ranked search, or else by substring, returning each text once."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 
 from ledger.errors import InputError, sentences
@@ -13,14 +14,14 @@ from ledger.index.projects import read_places
 from ledger.index.queries import Candidate
 from ledger.index.schema import text_key
 from ledger.memory.listing import Render
-from ledger.memory.paging import Page, Window, add_paging, json_size, take_page, truncate_to_fit
+from ledger.memory.paging import Page, Window, add_paging, is_listed, json_size, take_page, truncate_to_fit
 from ledger.memory.projects import suggest_merge
 from ledger.memory.render import render_entry
 from ledger.memory.replies import Entry, RecallReply
 from ledger.memory.validation import check_text
 from ledger.search.passage import find_passage
 from ledger.search.ranking import Hit, Search, rank
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import SPACE_SHIFT, Snapshot, VerifiedRecord
 
 _MAX_ECHOED = 10_000
 _CUT = "The query is long, so only its most telling words were searched."
@@ -47,10 +48,15 @@ def recall(
         "status": "found" if page.entries else "not_found",
         "query": echoed,
         "count": len(page.entries),
-        "totalEntries": queries.total_memories(snapshot),
+        "totalEntries": sum(map(queries.total_memories, snapshot.spaces)),
         "entries": page.entries,
     }
-    if not page.entries and filters.active_only and not window.cursor and queries.has_inactive(snapshot):
+    if (
+        not page.entries
+        and filters.active_only
+        and not window.cursor
+        and any(map(queries.has_inactive, snapshot.spaces))
+    ):
         everything = search._replace(filters=filters._replace(active_only=False))
         if hidden := _search(snapshot, everything, Window(window.limit), min_score, None)[0].entries:
             reply["archivedMatches"] = len(hidden)
@@ -66,9 +72,11 @@ def recall(
 
 def _check_project(snapshot: Snapshot, filters: Filters) -> str | None:
     """Return a note if no memory has this project, so that a misspelling does not look like an empty store."""
-    places = read_places(snapshot)
-    if any(place.key in (filters.in_project or ()) for place in places):
+    if any(
+        place.key in (filters.in_project or ()) for space in snapshot.spaces for place in read_places(space)
+    ):
         return None
+    places = read_places(snapshot)
     found = snapshot.verify(sorted(usage.last for usage in places.values())[-_PROJECTS:])
     known = ", ".join(
         quoted(name, 200) for name in sorted({memory.data["project"] for memory in found.values()})
@@ -95,20 +103,24 @@ def _search(
         ranking = rank(snapshot, search, min_score)
         notes += [_CUT] * ranking.cut
         page = take_hits(
-            snapshot, ranking.hits, (mode, done), window, lambda m: filters.matches(m.data), render
+            snapshot, ranking.hits, (mode, done), window, partial(is_listed, snapshot, filters), render
         )
         if page.entries or done:
             return page, notes
 
     def matches(memory: VerifiedRecord) -> bool:
         texts = (memory.data["content"], *memory.data["tags"])
-        return filters.matches(memory.data) and any(needle.lower() in text.lower() for text in texts)
+        return any(needle.lower() in text.lower() for text in texts) and is_listed(snapshot, filters, memory)
 
     score = min(len(needle) / 20, 0.5) if needle else 1  # a short string occurs by chance
     if score < min_score:
         return page, notes
-    among = fulltext.find_substring(snapshot.index, needle) if needle else None
-    newest = (Hit(pos, score) for pos, _ in queries.in_order(snapshot, filters, among=among))
+    found = queries.in_order(
+        snapshot,
+        filters,
+        among=lambda space: fulltext.find_substring(space.index, needle) if needle else None,
+    )
+    newest = (Hit(pos, score) for pos, _ in found)
     fallback = take_hits(snapshot, newest, (_BY_SUBSTRING, done), window, matches, render)
     fallback.withheld = list(dict.fromkeys(page.withheld + fallback.withheld))
     return fallback, notes
@@ -139,14 +151,17 @@ def take_hits(
         seen.add(text)
         return True
 
-    def render_with_score(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
-        entry = render(snapshot, memory, state)
-        entry["score"] = round(reached[memory.pos].score, 2)
+    def locate(memory: VerifiedRecord) -> int:
+        return snapshot.spaces.index(snapshot.find_space(memory.data["log"])) << SPACE_SHIFT | memory.pos
+
+    def render_with_score(space: Snapshot, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
+        entry = render(space, memory, state)
+        entry["score"] = round(reached[locate(memory)].score, 2)
         return entry
 
     page = take_page(snapshot, iter_candidates(), window, is_new, render_with_score)
-    shown = {memory.pos: memory for memory in page.memories}
-    for memory, entry in zip(page.memories, page.entries, strict=True):
-        if (newer := reached[memory.pos].newer) in shown:
+    shown = {locate(memory): memory for memory in page.memories}
+    for pos, entry in zip(shown, page.entries, strict=True):
+        if (newer := reached[pos].newer) in shown:
             entry["newer"] = shown[newer].data["id"]
     return page

@@ -23,6 +23,16 @@ def signer_of(snapshot: Snapshot, pos: int) -> str | None:
     return None if log.origin == snapshot.state.current else log.signer.name
 
 
+def machine_of(snapshot: Snapshot, pos: int) -> str | None:
+    """Return the name of the machine that wrote a record, if it is known and is not this one."""
+    log = snapshot.held[log_of(pos)]
+    return None if log.origin == snapshot.state.current else getattr(log.signer, "machine", "") or None
+
+
+def is_mine(snapshot: Snapshot, memory: VerifiedRecord) -> bool:
+    return snapshot.find_space(memory.data["log"]).held[log_of(memory.pos)].signer.own
+
+
 def render_entry(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
     data, state = memory.data, state or initial_state(0)
     entry: Entry = {
@@ -45,6 +55,10 @@ def render_entry(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState 
         entry["when"] = patterns
     if is_private(data):
         entry["private"] = True
+    if snapshot.space:
+        entry["space"], entry["author"] = snapshot.space, snapshot.held[log_of(memory.pos)].signer.name
+    if machine := machine_of(snapshot, memory.pos):
+        entry["machine"] = machine
     if signer := signer_of(snapshot, memory.pos):
         entry["signer"], entry["log"] = signer, data["log"]
     if source := data.get("source"):

@@ -1,6 +1,7 @@
 """The replies of the tools, the commands and `Ledger`'s methods. Members may be added, and are never removed."""
 
-from typing import Any, Literal, NotRequired, TypedDict, TypeVar
+from collections.abc import Sequence
+from typing import Any, Literal, NotRequired, TypedDict, TypeVar, cast
 
 from ledger.errors import AUDIT, sentences
 from ledger.store.snapshot import Snapshot
@@ -16,11 +17,26 @@ R = TypeVar("R", bound=Reply)
 def with_warnings(snapshot: Snapshot, reply: R) -> R:
     """Add the problems of the store as a whole to a reply, and say if a record that it needed failed."""
     messages = [problem.message for problem in snapshot.problems[:8]]
-    if snapshot.failed and "withheld" not in reply:
+    if "withheld" not in reply and any(space.failed for space in snapshot.spaces):
         messages.append("A record that this reply depends on is altered or missing. " + AUDIT)
     if messages:
         reply["warning"] = sentences(*messages)
     return reply
+
+
+def combine(parts: Sequence[R]) -> R:
+    """Make one reply of those from several spaces: counts are added, lists joined, and warnings kept."""
+    whole: dict[str, Any] = {}
+    for name, value in (member for part in parts for member in part.items()):
+        if name not in whole:
+            whole[name] = value
+        elif name == "warning":
+            whole[name] = sentences(whole[name], cast(str, value))
+        elif type(value) is int:
+            whole[name] += value
+        elif isinstance(value, list):
+            whole[name] += [each for each in value if each not in whole[name]]
+    return cast(R, whole)
 
 
 class _Memory(TypedDict):
@@ -38,6 +54,11 @@ class _Memory(TypedDict):
     session: NotRequired[str]
     when: NotRequired[list[str]]
     private: NotRequired[bool]
+    space: NotRequired[str]
+    """`personal` or a team's name, if any team is attached."""
+    author: NotRequired[str]
+    """The person, likewise."""
+    machine: NotRequired[str]
     signer: NotRequired[str]
     source: NotRequired[dict[str, Any]]
     unverified: NotRequired[str]
@@ -103,10 +124,12 @@ class SimilarMemory(TypedDict):
     id: str
     date: str
     content: str
+    space: NotRequired[str]
 
 
 class RememberReply(Superseding):
     similar: NotRequired[list[SimilarMemory]]
+    space: NotRequired[str]
     secrets: NotRequired[list[str]]
     """The kinds of suspected secret that were found, never their values."""
     status: str
@@ -205,12 +228,20 @@ class ArchiveReply(Reply):
     """The first hundred."""
 
 
+class Remaining(TypedDict):
+    id: str
+    reason: str
+    """`same text`, `same secret`, `quotes it`, `another version` or `made from it`."""
+
+
 class ForgetReply(Reply):
     status: str
     id: str
     sameText: list[str]
     derived: list[str]
     """Antipatterns that were made from it, and so may repeat its words."""
+    related: list[Remaining]
+    """Every memory that may still hold its text or a secret from it."""
     notReached: list[str]
 
 
@@ -222,9 +253,59 @@ class BulkReply(Reply):
     ids: list[str]
     """The first hundred."""
     sameText: NotRequired[list[str]]
-    """This and the next two are as in `ForgetReply`."""
+    """This and the next three are as in `ForgetReply`."""
     derived: NotRequired[list[str]]
+    related: NotRequired[list[Remaining]]
     notReached: NotRequired[list[str]]
+
+
+class Suspect(TypedDict):
+    id: str
+    createdAt: str
+    kinds: list[str]
+    content: str
+    """The passage around the first, with each secret redacted."""
+    space: NotRequired[str]
+
+
+class ScanReply(Paged):
+    status: str
+    """`found` or `clean`."""
+    count: int
+    entries: list[Suspect]
+
+
+class ShareReply(Reply):
+    status: str
+    dryRun: bool
+    team: str
+    count: int
+    entries: list[Entry]
+    """The memories that were copied, or would be."""
+    ids: list[str]
+    """Their copies."""
+    leftOut: list[Remaining]
+
+
+class ReceiptEntry(TypedDict):
+    id: str
+    """`#INDEX@LOG`, which `prove` takes."""
+    tool: str
+    client: NotRequired[str]
+    machine: NotRequired[str]
+    session: str
+    shownAt: str
+    createdAt: str
+    shown: list[str]
+    erased: NotRequired[list[str]]
+    """Those of `shown` that were forgotten since."""
+    replySha256: str
+
+
+class ReceiptsReply(Paged):
+    status: str
+    count: int
+    receipts: list[ReceiptEntry]
 
 
 class PinReply(Reply):

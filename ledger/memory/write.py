@@ -145,6 +145,7 @@ def forget(writer: Writer, handle: str, folder: Path) -> ForgetReply:
         "id": handle,
         "sameText": [],
         "derived": [],
+        "related": [],
         "notReached": list_not_reached(folder),
     }
     if (pos := find_erasable(writer, handle)) is None:

@@ -16,6 +16,7 @@ from ledger.errors import InputError, StorageError, run
 WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 TOKENIZER = "tokenizer.json"
 MAX_TOKENS = 256
+_RECENT = 500
 REVISIONS = {"Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e230abad9"}
 
 Vector = NDArray[np.int8]
@@ -32,6 +33,7 @@ class Model:
                 + run("semantic", "enable")
                 + f" with a model's name, or with a folder that has {TOKENIZER} and model.onnx."
             )
+        self._recent: dict[bytes, bytes] = {}
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # leaves the other cores to `remember`
         options.log_severity_level = 4
@@ -60,6 +62,15 @@ class Model:
         output = self._session.run(None, {name: feed[name] for name in self._inputs})[0][0]
         pooled = output.mean(axis=0) if output.ndim == 2 else output
         vector: Vector = np.rint(pooled * (127 / (np.abs(pooled).max() or 1))).astype(np.int8)
+        return vector
+
+    def embed_again(self, text: str) -> bytes:
+        """Like `embed`, for a text that the next calls may repeat. It is remembered by its hash."""
+        key = hashlib.sha256(text.encode(errors="replace")).digest()
+        if (vector := self._recent.get(key)) is None:
+            if len(self._recent) > _RECENT:
+                self._recent = {}
+            vector = self._recent[key] = self.embed(text).tobytes()
         return vector
 
 

@@ -18,7 +18,7 @@ from ledger.index.tokenizer import parse_query
 from ledger.search import bitslices
 from ledger.search.features import FeatureReader, Features
 from ledger.search.term_weights import is_general, match, read_postings, weigh_form
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import SPACE_SHIFT, Snapshot, VerifiedRecord
 
 if TYPE_CHECKING:
     from ledger.search.semantic import Embedder
@@ -40,11 +40,36 @@ def find_lookalikes(
     later: bool,
     filters: Filters | None = None,
 ) -> list[tuple[float, Features]]:
-    """Return active memories by likeness, which is 1 or more for a look-alike. `later` leaves out older ones."""
-    itself = FeatureReader(snapshot.index, Filters())
+    """Return active memories by likeness, which is 1 or more for a look-alike. `later` leaves out older ones.
+
+    A team's memory is updated in that team's space, so a later look-alike is sought only there.
+    """
+    home = snapshot.find_space(memory.data["log"])
+    itself = FeatureReader(home.index, Filters())
     itself.load([memory.pos])
     if not (own := itself.cache.get(memory.pos)):
         return []
+    found: list[tuple[float, Features]] = []
+    for number, space in enumerate(snapshot.spaces):
+        if space is home or not later or home is snapshot:
+            here = own if space is home else own._replace(pos=-1)
+            alike = _find_in_space(space, memory, here, embedder, later, filters)
+            found += [
+                (likeness, row._replace(pos=number << SPACE_SHIFT | row.pos)) for likeness, row in alike
+            ]
+    return sorted(found, reverse=True)
+
+
+def _find_in_space(
+    snapshot: Snapshot,
+    memory: VerifiedRecord,
+    own: Features,
+    embedder: "Embedder | None",
+    later: bool,
+    filters: Filters | None,
+) -> list[tuple[float, Features]]:
+    """`own` has the memory's features, with a position of -1 if it lies in another space."""
+    is_here = own.pos >= 0
     text, project = memory.data["content"][:_MAX_TEXT], project_of(memory.data)
     filters = filters or Filters()
     filters = filters._replace(
@@ -70,7 +95,7 @@ def find_lookalikes(
     weighted = [(weigh_form(term), each) for term, each in matched.items()] + [
         (SHARED_TAG, each) for each in tagged
     ]
-    weighted = sorted((each for each in weighted if len(each[1]) > 1), key=lambda each: len(each[1]))[
+    weighted = sorted((each for each in weighted if len(each[1]) > is_here), key=lambda each: len(each[1]))[
         :_MAX_TERMS
     ]
     pool = BitMap64()
@@ -82,7 +107,7 @@ def find_lookalikes(
     candidates = list(islice(rows.select(islice(ranked, _MAX_READ), 2 * _CANDIDATES), _CANDIDATES))
 
     cosines: dict[int, float] = {}
-    if similarity := embedder and embedder.similarity(snapshot, text, memory):
+    if similarity := embedder and embedder.similarity(snapshot, text, memory if is_here else None):
         candidates += islice(
             rows.select(islice(similarity.nearest(), _MAX_READ), 2 * _CANDIDATES), _CANDIDATES
         )
@@ -101,7 +126,7 @@ def find_lookalikes(
     others = {
         row for row in candidates if (_age(row) > _age(own) and row.text != own.text if later else row != own)
     }
-    return sorted(((likeness(row), row) for row in others), reverse=True)
+    return [(likeness(row), row) for row in others]
 
 
 def find_newer(

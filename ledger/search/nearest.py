@@ -21,8 +21,8 @@ FARTHEST = 20_000  # how far to look when filters reject the nearer ones
 class SignIndex:
     """The signs of all of a store's vectors. Those of removed memories may linger; ranking drops them."""
 
-    def __init__(self, dimensions: int) -> None:
-        self._dimensions = dimensions
+    def __init__(self, dimensions: int, newest: int | None = None) -> None:
+        self._dimensions, self._newest = dimensions, newest
         self._lock = threading.Lock()
         self._added = 0
         self._positions = np.empty(0, np.int64)
@@ -30,6 +30,8 @@ class SignIndex:
 
     def refresh(self, db: apsw.Connection) -> tuple[NDArray[np.int64], NDArray[np.uint64]]:
         with self._lock:
+            if self._newest and not self._added:
+                self._added = db.execute("SELECT ifnull(max(added), 0) FROM vectors").get - self._newest
             rows = db.execute(
                 "SELECT added, pos, vector FROM vectors WHERE added > ? AND length(vector) = ? ORDER BY added",
                 (self._added, self._dimensions),

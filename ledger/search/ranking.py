@@ -25,11 +25,11 @@ from ledger.index.style import ANNOUNCES_CHANGE
 from ledger.index.tokenizer import Query, parse_query
 from ledger.search import bitslices
 from ledger.search.context import add_context
-from ledger.search.dates import split_dates
+from ledger.search.dates import Span, split_dates
 from ledger.search.features import FeatureReader, Features
 from ledger.search.lookalikes import find_newer
 from ledger.search.term_weights import WeightedTerm, is_general, weigh_terms
-from ledger.store.snapshot import Snapshot
+from ledger.store.snapshot import SPACE_SHIFT, Snapshot
 
 if TYPE_CHECKING:
     from ledger.search.nearest import Similarity
@@ -79,12 +79,35 @@ class Ranking(NamedTuple):
 
 
 def rank(snapshot: Snapshot, search: Search, min_score: float = 0) -> Ranking:
-    query, rows = (
-        parse_query(search.query),
-        FeatureReader(snapshot.index, search.filters, project_keys(snapshot, search.project)),
-    )
-    named = [Hit(row.pos, 1) for row in rows.select(_find_named(snapshot, search.query), POOL)]
+    """Rank the memories of all the snapshot's spaces. A score means the same in each, so their hits are merged."""
+    query, projects = parse_query(search.query), project_keys(snapshot, search.project)
     spans, rest = split_dates(search.query, datetime.now().astimezone())
+    named: list[Hit] = []
+    found, turns, cut = [], set[int](), False
+    for number, space in enumerate(snapshot.spaces):
+        rows, first = FeatureReader(space.index, search.filters, projects), number << SPACE_SHIFT
+        named += [Hit(first | row.pos, 1) for row in rows.select(_find_named(space, search.query), POOL)]
+        ranking, in_dialogue = _rank_space(space, first, search, query, spans, rest, rows, min_score)
+        found.append(ranking.hits)
+        turns, cut = turns.union(first | pos for pos in in_dialogue), cut or ranking.cut
+    hits = heapq.merge(*found, key=lambda hit: -hit.score) if snapshot.others else found[0]
+    top: Iterable[Hit] = (best := list(islice(hits, TOP)))
+    if not spans:  # whoever names a time wants what held then
+        top = _add_newer(snapshot, search, best, turns)
+    return Ranking(_unique(chain(named, top, hits)), cut)
+
+
+def _rank_space(
+    snapshot: Snapshot,
+    first: int,
+    search: Search,
+    query: Query,
+    spans: Sequence[Span],
+    rest: str,
+    rows: FeatureReader,
+    min_score: float,
+) -> tuple[Ranking, Scores]:
+    """Return one space's hits, with `first` added to each position, and those that are turns of a dialogue."""
     terms, total, cut = weigh_terms(snapshot, query, spans)
     if spans and all(term.spellings[0] in STOP_WORDS for term in parse_query(rest).terms):
         # It asks for the memories of a time, such as "what did we do yesterday".
@@ -131,10 +154,7 @@ def rank(snapshot: Snapshot, search: Search, min_score: float = 0) -> Ranking:
         top = _keep_lexical_hits(
             [row for row in islice(_distinct(best), KEPT) if score(row) >= min_score], top
         )
-    first: Iterable[Hit] = (best_hits := [Hit(row.pos, score(row)) for row in top])
-    if not spans:  # whoever names a time wants what held then
-        first = _add_newer(snapshot, search, best_hits, turns)
-    return Ranking(_unique(chain(named, first, (Hit(row.pos, score(row)) for row in ordered))), cut)
+    return Ranking((Hit(first | row.pos, score(row)) for row in chain(top, ordered)), cut), turns
 
 
 def _weigh_topic(text: str, query: Query) -> float:
@@ -152,12 +172,12 @@ def _find_named(snapshot: Snapshot, query: str) -> Iterator[int]:
         yield from queries.find_by_id(snapshot, words[0], words[0], None, 2)
 
 
-def _add_newer(snapshot: Snapshot, search: Search, hits: list[Hit], turns: Scores) -> Iterator[Hit]:
+def _add_newer(snapshot: Snapshot, search: Search, hits: list[Hit], turns: set[int]) -> Iterator[Hit]:
     """Put a later look-alike beside its hit: before it, if it announces a change or matches as well, else after it."""
     strong = [
         hit.pos for hit in hits[:WITH_NEWER] if hit.score >= 0.8 * hits[0].score and hit.pos not in turns
     ]
-    memories, scores = snapshot.verify(strong) if strong else {}, dict(hit[:2] for hit in hits)
+    memories, scores = snapshot.verify_across(strong) if strong else {}, dict(hit[:2] for hit in hits)
     for hit in hits:
         memory, least = memories.get(hit.pos), WEAKLY_ALIKE if hit == hits[0] else 1
         if not (found := memory and find_newer(snapshot, memory, search.embedder, search.filters, 1, least)):

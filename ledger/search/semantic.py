@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, NotRequired, TypedDict
+from weakref import WeakValueDictionary
 
 from ledger.errors import InputError, MemsealError, run
 from ledger.index import vectors
@@ -97,10 +98,29 @@ def _require_extra() -> Iterator[None]:
         ) from error
 
 
+_models: "WeakValueDictionary[Setting, Model]" = WeakValueDictionary()
+
+
+def _load_model(setting: Setting) -> "Model":
+    """Load a model once for all the spaces that use it."""
+    from ledger.search.embedding import Model
+
+    if (model := _models.get(setting)) is None:
+        model = _models[setting] = Model(Path(setting.folder))
+    return model
+
+
+def follow_setting(team: Store, personal: Store) -> None:
+    """Give a team's store the personal one's model, or none."""
+    if (setting := Setting.of(personal.keys.state())) != Setting.of(team.keys.state()):
+        _save_setting(team, setting, keep_vectors=False)
+
+
 class _Loaded(NamedTuple):
     setting: Setting
     model: "Model"
-    signs: "SignIndex"
+    signs: dict[str | None, "SignIndex"]
+    """For each space that was searched, by its current log."""
 
 
 class Embedder:
@@ -112,7 +132,8 @@ class Embedder:
         """Why the latest recall fell back to keyword search, though semantic search is on."""
         self._lock = threading.Lock()
         self._loaded: _Loaded | None = None
-        self._unsaved: dict[bytes, bytes] = {}
+        self.scanned: int | None = None
+        """If set, only this many of the newest vectors are searched. Hits by words are still compared."""
         self._cursors: tuple[object, dict[int, int]] = (None, {})
 
     def similarity(
@@ -127,19 +148,17 @@ class Embedder:
         except MemsealError as error:
             self.warning = "Recall used keyword search only. " + error.message
             return None
-        from ledger.search.nearest import Similarity
+        from ledger.search.nearest import SignIndex, Similarity
 
+        space = snapshot.state.current
         # Embed the newest memories here, so that they are found before their vectors are stored.
         ends = [(max(log.start, log.end - NEWEST), log.end) for log in snapshot.logs.values()]
         missing = (pos for span in ends for pos in vectors.find_missing(snapshot.index, *span, NEWEST))
         newest = [record for record in snapshot.verify(missing).values() if record.is_memory]
-        self._unsaved = unsaved = {
-            record.leaf: self._unsaved.get(record.leaf) or model.embed(record.data["content"]).tobytes()
-            for record in newest
-        }
-        by_position = {record.pos: unsaved[record.leaf] for record in newest}
+        by_position = {record.pos: model.embed_again(record.data["content"]) for record in newest}
         known = memory and (by_position.get(memory.pos) or vectors.read(snapshot.index, memory.pos))
-        return Similarity(snapshot.index, signs, known or model.embed(query).tobytes(), by_position)
+        index = signs.get(space) or signs.setdefault(space, SignIndex(model.dimensions, self.scanned))
+        return Similarity(snapshot.index, index, known or model.embed_again(query), by_position)
 
     def catch_up(self, stop: Callable[[], bool] = lambda: False) -> None:
         """Embed the memories that have no vector, on one core, unless another process is. Cheap when idle."""
@@ -201,12 +220,9 @@ class Embedder:
     def _load(self, setting: Setting) -> _Loaded:
         with self._lock, _require_extra():
             if self._loaded is None or self._loaded.setting != setting:
-                from ledger.search.embedding import Model
-                from ledger.search.nearest import SignIndex
-
-                model = Model(Path(setting.folder))
+                model = _load_model(setting)
                 if model.digest != setting.digest:
                     changed = f"The model in {setting.folder} has changed. "
                     raise InputError(changed + run("semantic", "enable") + ".", code="invalid_file")
-                self._loaded, self._unsaved = _Loaded(setting, model, SignIndex(model.dimensions)), {}
+                self._loaded = _Loaded(setting, model, {})
             return self._loaded

@@ -1,23 +1,31 @@
 """The rows of the views. The index says where to look; every text comes from a verified record."""
 
+import heapq
 import json
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
 from ledger.errors import MemsealError, sentences
 from ledger.format.events import Event, read_event
+from ledger.format.provenance import read_session, read_via
+from ledger.format.receipts import read_receipt
 from ledger.format.record import is_salvaged
 from ledger.index import queries
 from ledger.index.fitness import FULL, MemoryState
+from ledger.index.receipts import list_receipts
+from ledger.index.schema import STATE_COLUMNS
+from ledger.index.spaces import PERSONAL, read_spaces
 from ledger.index.store import Store
+from ledger.keydir.teams import TEAMS, Team, team_paths
 from ledger.memory import ids
+from ledger.memory.receipts import name_shown
 from ledger.memory.render import UNVERIFIED, render_entry, resolve_end
 from ledger.memory.replies import Reply, with_warnings
 from ledger.sql.columns import VIEWS
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import SPACE_SHIFT, Snapshot, VerifiedRecord
 from ledger.store.tree import LOG_SPAN, log_of
 
 Row = tuple[Any, ...]
@@ -28,6 +36,7 @@ LOOKUPS = {
     "corrections": ("id", "project", "category"),
     "events": ("op",),
     "relations": (),
+    "receipts": ("session",),
 }
 """The columns by which the index can narrow a view."""
 IN_TIME_ORDER = ("memories", "corrections")
@@ -43,6 +52,7 @@ INDEXED = {
 }
 """The columns of `memories` that the index holds."""
 _MAX_WITHHELD = 10
+_PART_SHIFT = 40  # the rows of one receipt need rowids of their own
 
 
 class Views:
@@ -59,13 +69,19 @@ class Views:
 
     @cached_property
     def _snapshot(self) -> Snapshot:
-        snapshot = self._exits.enter_context(self._store.read())
-        for db in (snapshot.db, snapshot.index):
+        teams = [Team(**each) for each in self._store.setting(TEAMS) or ()]
+        stores = [
+            (t.name, Store(team_paths(self._store.paths, t.id), read_only=True)) for t in teams if t.joined
+        ]
+        for _, store in stores:
+            self._exits.callback(store.close)
+        snapshot = self._exits.enter_context(read_spaces(self._store, stores))
+        for db in (db for space in snapshot.spaces for db in (space.db, space.index)):
             db.pragma("cache_size", -2000)  # the usual cache would use up a small limit on memory
         return snapshot
 
     def size(self) -> int:
-        return sum(log.head.size for log in self._snapshot.logs.values())
+        return sum(log.head.size for space in self._snapshot.spaces for log in space.logs.values())
 
     def rows(
         self, name: str, column: str = "", value: Any = None, *, newest_first: bool = False
@@ -76,15 +92,22 @@ class Views:
             candidates: Iterator[tuple[int, Any]]
             if name in IN_TIME_ORDER:
                 equal |= {"type": "correction"} if name == "corrections" else {}
-                found = queries.by_time(self._snapshot, equal, newest_first)
-                candidates = ((pos, MemoryState(*state)) for pos, *state in found)
+                found = self._by_time(equal, newest_first, STATE_COLUMNS)
+                candidates = ((row[-1], MemoryState(*row[:-1])) for row in found)
+            elif name == "receipts":
+                candidates = list_receipts(self._snapshot, session=equal.get("session"))
             else:
                 ops = ["relate"] if name == "relations" else {value, ""} if column else [None]
-                candidates = ((pos, None) for op in ops for pos in queries.events_by_op(self._snapshot, op))
-            make: Callable[[VerifiedRecord, Any], Row | None] = getattr(self, f"_{name}")
-            for record, state in self._verify(candidates):
-                if row := make(record, state):
-                    yield *row, record.pos
+                candidates = (
+                    (number << SPACE_SHIFT | pos, None)
+                    for number, space in enumerate(self._snapshot.spaces)
+                    for op in ops
+                    for pos in queries.events_by_op(space, op)
+                )
+            make: Callable[[VerifiedRecord, Any], Iterable[Row]] = getattr(self, f"_{name}")
+            for pos, record, state in self._verify(candidates):
+                for part, row in enumerate(make(record, state)):
+                    yield *row, pos ^ part << _PART_SHIFT
 
     def indexed_rows(
         self, used: Collection[str], column: str, value: Any, newest_first: bool
@@ -92,9 +115,17 @@ class Views:
         """Like `rows` of `memories`, for a statement that uses only INDEXED columns. It reads no record."""
         columns = ", ".join(INDEXED[name] if name in used else "NULL" for name in VIEWS["memories"])
         with self._store.translate_errors():
-            return queries.by_time(
-                self._snapshot, {column: value} if column else {}, newest_first, f"{columns}, m.pos"
-            )
+            return self._by_time({column: value} if column else {}, newest_first, columns)
+
+    def _by_time(self, equal: dict[str, str], newest_first: bool, columns: str) -> Iterator[Row]:
+        """Yield these columns and the position, from all spaces."""
+        if not self._snapshot.others:
+            return queries.by_time(self._snapshot, equal, newest_first, f"{columns}, m.pos")
+        found = (
+            queries.by_time(space, equal, newest_first, f"m.at, {columns}, {number << SPACE_SHIFT} | m.pos")
+            for number, space in enumerate(self._snapshot.spaces)
+        )
+        return (row[1:] for row in heapq.merge(*found, key=lambda row: row[0], reverse=newest_first))
 
     def warnings(self) -> dict[str, Any]:
         """Return the reply members that warn about the records that were read."""
@@ -109,30 +140,30 @@ class Views:
         if self._withheld:
             with self._store.translate_errors():
                 listed = islice(self._withheld, _MAX_WITHHELD)
-                reply["withheld"] = [ids.describe_withheld(self._snapshot, pos) for pos in listed]
+                reply["withheld"] = [ids.describe_withheld(*self._snapshot.resolve(pos)) for pos in listed]
             reply["withheldCount"] = len(self._withheld)
         return reply
 
-    def _verify(self, candidates: Iterator[Any]) -> Iterator[tuple[VerifiedRecord, Any]]:
+    def _verify(self, candidates: Iterator[Any]) -> Iterator[tuple[int, VerifiedRecord, Any]]:
         snapshot, count = self._snapshot, 16
         while batch := list(islice(candidates, count)):
-            verified = snapshot.verify(row[0] for row in batch)
+            verified = snapshot.verify_across(row[0] for row in batch)
             for pos, state in batch:
                 if pos in verified:
-                    yield verified[pos], state
-                elif pos in snapshot.failed:
+                    yield pos, verified[pos], state
+                elif (found := snapshot.resolve(pos))[1] in found[0].failed:
                     self._withheld[pos] = None
             count = min(count * 2, 512)
 
-    def _memories(self, record: VerifiedRecord, state: MemoryState) -> Row | None:
+    def _memories(self, record: VerifiedRecord, state: MemoryState) -> Iterator[Row]:
         if not record.is_memory:
-            return None
+            return
         data = record.data
         self._salvaged |= is_salvaged(data)
         newer = None
         if state.superseded_by is not None:
-            newer = self._lazy(lambda: render_entry(self._snapshot, record, state)["supersededBy"])
-        return (
+            newer = self._lazy(lambda: render_entry(self._home(record), record, state)["supersededBy"])
+        yield (
             data["id"],
             data["createdAt"],
             data["content"],
@@ -149,44 +180,75 @@ class Views:
             self._signer(record),
             data["log"],
             data["index"],
+            self._home(record).space or PERSONAL,
+            read_via(data),
+            read_session(data),
         )
 
-    def _corrections(self, record: VerifiedRecord, _: Any) -> Row | None:
+    def _corrections(self, record: VerifiedRecord, _: Any) -> Iterator[Row]:
         data = record.data
         if not record.is_memory or data["type"] != "correction":
-            return None
+            return
         self._salvaged |= is_salvaged(data)
         # One that was stored as plain text has no parts.
         details = data.get("details") or {"correction": data["content"]}
         parts = (details.get(name) for name in ("mistake", "correction", "lesson"))
         texts = (part if isinstance(part, str) else None for part in parts)
         labels = data.get("category"), data.get("project") or None
-        return data["id"], data["createdAt"], *texts, *labels, self._signer(record)
+        yield (
+            data["id"],
+            data["createdAt"],
+            *texts,
+            *labels,
+            self._signer(record),
+            self._home(record).space or PERSONAL,
+        )
 
-    def _relations(self, record: VerifiedRecord, _: Any) -> Row | None:
+    def _relations(self, record: VerifiedRecord, _: Any) -> Iterator[Row]:
         event = read_event(record.data)
         if not event or event.op != "relate":
-            return None
-        ends = self._end(event, 0), self._end(event, 1)
-        return *ends, event.relation, record.data["createdAt"], self._signer(record)
+            return
+        ends = self._end(record, event, 0), self._end(record, event, 1)
+        yield *ends, event.relation, record.data["createdAt"], self._signer(record)
 
-    def _events(self, record: VerifiedRecord, _: Any) -> Row | None:
+    def _events(self, record: VerifiedRecord, _: Any) -> Iterator[Row]:
         if record.is_memory:
-            return None
+            return
         data, event = record.data, read_event(record.data)
         target = None
         if event and event.op == "forget" and isinstance(data["target"].get("id"), str):
             target = data["target"]["id"]
         elif event and event.targets and event.op != "access":
-            target = self._end(event, len(event.targets) - 1)
+            target = self._end(record, event, len(event.targets) - 1)
         signer = self._signer(record)
-        return data["op"], data["createdAt"], target, record.raw.decode(), signer, data["log"], data["index"]
+        yield data["op"], data["createdAt"], target, record.raw.decode(), signer, data["log"], data["index"]
+
+    def _receipts(self, record: VerifiedRecord, _: Any) -> Iterator[Row]:
+        """Yield a row for each memory that was shown."""
+        if not (receipt := read_receipt(record.data)):
+            return
+        place = record.data["log"], record.data["index"]
+        for rank, ref in enumerate(receipt.shown, 1):
+            id = self._lazy(partial(name_shown, self._snapshot, ref))
+            yield (
+                receipt.shown_at,
+                receipt.tool,
+                receipt.client,
+                receipt.session,
+                id,
+                rank,
+                receipt.reply_sha256,
+                *place,
+            )
+
+    def _home(self, record: VerifiedRecord) -> Snapshot:
+        return self._snapshot.find_space(record.data["log"])
 
     def _signer(self, record: VerifiedRecord) -> str:
-        return self._snapshot.held[log_of(record.pos)].signer.name
+        return self._home(record).held[log_of(record.pos)].signer.name
 
-    def _end(self, event: Event, end: int) -> Callable[[], str]:
-        return self._lazy(lambda: resolve_end(self._snapshot, event, end)[0])
+    def _end(self, record: VerifiedRecord, event: Event, end: int) -> Callable[[], str]:
+        return self._lazy(lambda: resolve_end(self._home(record), event, end)[0])
 
     def _lazy(self, find: Callable[[], str]) -> Callable[[], str]:
         found: list[str] = []

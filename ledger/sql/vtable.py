@@ -11,13 +11,13 @@ from typing import Any
 
 import apsw
 
-from ledger.sql.columns import VIEWS
+from ledger.sql.columns import HIDDEN, VIEWS
 from ledger.sql.limits import Limits, out_of_memory
 from ledger.sql.views import IN_TIME_ORDER, INDEXED, LOOKUPS, Row, Views
 
 _NUMBERS = {
     "fitness": "REAL",
-    **dict.fromkeys(("access_count", "reinforcement_count", "archived", "log_index"), "INTEGER"),
+    **dict.fromkeys(("access_count", "reinforcement_count", "archived", "log_index", "rank"), "INTEGER"),
 }
 _ROW_BYTES = 800
 # A plan's flags. Above them is a bit for each column that is used.
@@ -49,7 +49,7 @@ class _Table:
     """Both the module and its only table. The capitalised methods are apsw's protocol."""
 
     def __init__(self, name: str, views: Views, budget: _MemoryBudget) -> None:
-        self._name, self._columns = name, VIEWS[name]
+        self._name, self._columns = name, (*VIEWS[name], *HIDDEN.get(name, ()))
         self._views, self._budget = views, budget
         self._rows_read = 0
         self._cache: list[Row] | None = None
@@ -57,7 +57,10 @@ class _Table:
 
     def Connect(self, db: apsw.Connection, *_: str) -> tuple[str, "_Table"]:
         db.vtab_config(apsw.SQLITE_VTAB_INNOCUOUS)  # so that the user's own views may use it
-        columns = ", ".join(f"{column} {_NUMBERS.get(column, 'TEXT')}" for column in self._columns)
+        columns = ", ".join(
+            f"{column} {_NUMBERS.get(column, 'TEXT')}" + " HIDDEN" * (column not in VIEWS[self._name])
+            for column in self._columns
+        )
         return f"CREATE TABLE x({columns})", self
 
     def Disconnect(self) -> None:

@@ -14,6 +14,8 @@ from ledger.store.health import Health, Log, Problem
 from ledger.store.tree import IN_LIST, in_list, index_of, log_of, read_nodes, verify_leaves
 from ledger.tlog.tree import leaf_hash
 
+SPACE_SHIFT = 56
+_IN_SPACE = (1 << SPACE_SHIFT) - 1
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -57,7 +59,36 @@ class Snapshot:
         """The memories that the index may lack, by `contentHash`. There are none, except in `Store.append`."""
         self.failed: set[int] = set()
         """The indexed records that `verify` found altered or missing. A reply must not pass over them in silence."""
+        self.others: list[Snapshot] = []
+        """The attached teams' spaces, if this read covers them. See `resolve`."""
+        self.space: str | None = None
+        """This space's name, if the read covers more than one."""
+        self.shown: list[VerifiedRecord] = []
+        self.used: list[VerifiedRecord] = []
+        """The memories that the reply shows, for its receipt, and those of them that count as accessed."""
         self._cursors: list[apsw.Cursor] = []
+
+    @property
+    def spaces(self) -> list["Snapshot"]:
+        return [self, *self.others]
+
+    def resolve(self, pos: int) -> tuple["Snapshot", int]:
+        """Return the space and the position in it. Across spaces, a position has its space's number on top."""
+        return self.others[(pos >> SPACE_SHIFT) - 1] if pos >> SPACE_SHIFT else self, pos & _IN_SPACE
+
+    def find_space(self, origin: str) -> "Snapshot":
+        """Return the space that holds a log."""
+        return next((other for other in self.others if other.log_named(origin)), self)
+
+    def verify_across(self, positions: Iterable[int]) -> dict[int, VerifiedRecord]:
+        """Like `verify`, for positions in any of the spaces."""
+        if not self.others:
+            return self.verify(positions)
+        wanted, found = list(positions), dict[int, VerifiedRecord]()
+        for number, space in enumerate(self.spaces):
+            if here := [pos & _IN_SPACE for pos in wanted if pos >> SPACE_SHIFT == number]:
+                found |= {number << SPACE_SHIFT | pos: each for pos, each in space.verify(here).items()}
+        return found
 
     @property
     def index(self) -> apsw.Connection:

@@ -258,7 +258,7 @@ def test_forget_names_what_was_made_from_the_memory(memseal):
     with Ledger() as ledger:
         correction = ledger.log_correction("leaked it", "do not")["id"]
         derived = ledger.create_antipattern(correction_id=correction)["id"]
-    assert f"may repeat its words: {derived}" in memseal("forget", correction, "--yes").out
+    assert f"{derived}  made from it" in memseal("forget", correction, "--yes").out
 
 
 def test_ui_prints_its_link_as_json(memseal, monkeypatch):

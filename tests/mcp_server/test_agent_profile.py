@@ -30,7 +30,7 @@ def test_few_tools_are_listed_and_the_others_answer(server):
 
 def test_replies_are_short_and_a_stale_fact_can_be_replaced(server):
     old = server.call("remember", content="Deploys go out on Tuesdays.", category="workflow")
-    assert old == {"status": "remembered", "id": old["id"], "project": "shop"}
+    assert old == {"status": "remembered", "id": old["id"], "project": "shop", "space": "personal"}
     new = server.call("remember", content="Deploys go out on Thursdays.")
     assert [each["id"] for each in new["similar"]] == [old["id"]] and "call relate" in new["note"]
     server.call("relate", **{"from": new["id"], "to": old["id"], "relation": "supersedes"})

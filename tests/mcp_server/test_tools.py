@@ -148,7 +148,7 @@ def test_the_briefing_is_a_resource(server):
     server.call("remember", content="Answer in French.", type="preference")
     (resource,) = server.request("resources/list")["result"]["resources"]
     (content,) = server.request("resources/read", uri=resource["uri"])["result"]["contents"]
-    assert content["text"] == server.call("briefing")["briefing"]
+    assert content["text"].partition("\n\n(nonce ")[0] == server.call("briefing")["briefing"]
     assert "French" in content["text"]
     assert "no such resource" in server.request("resources/read", uri="memseal://other")["error"]["message"]
 

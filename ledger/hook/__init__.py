@@ -1,0 +1,1 @@
+"""`memseal-hook`: gives an agent the right few memories at the right moment, through its client's hooks."""

@@ -1,0 +1,3 @@
+from ledger.hook.main import main
+
+main()

@@ -1,0 +1,66 @@
+"""What a session has been shown: an empty file for each memory, which any number of hooks can claim at once."""
+
+import os
+import time
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import BinaryIO
+
+from ledger.system.files import BINARY
+
+_LIFETIME = 7 * 24 * 3600
+_PROMPT = "prompt"
+
+
+class SessionState:
+    def __init__(self, root: Path, session: str) -> None:
+        self._root, self._folder = root, root / sha256(session.encode()).hexdigest()[:24]
+
+    def has(self, name: str) -> bool:
+        return (self._folder / name).exists()
+
+    def claim(self, name: str) -> bool | None:
+        """Return whether this is the first claim of the name, or None if the state cannot be written."""
+        try:
+            self._create(name, os.O_EXCL).close()
+        except FileExistsError:
+            return False
+        except OSError:
+            return None
+        return True
+
+    def save_prompt(self, text: str) -> None:
+        """Keep a prompt until its turn ends. It is for capture alone, and is redacted already."""
+        with suppress(OSError), self._create(_PROMPT, os.O_TRUNC) as file:
+            file.write(text.encode())
+
+    def take_prompt(self) -> str:
+        with suppress(OSError):
+            text = (self._folder / _PROMPT).read_bytes().decode(errors="replace")
+            (self._folder / _PROMPT).unlink()
+            return text
+        return ""
+
+    def reset(self) -> None:
+        """Forget what was shown, since the context no longer has it."""
+        _empty(self._folder, keep=_PROMPT)
+
+    def expire_others(self) -> None:
+        for folder in self._root.glob("*"):
+            with suppress(OSError):
+                if folder.stat().st_mtime < time.time() - _LIFETIME:
+                    _empty(folder)
+                    folder.rmdir()
+
+    def _create(self, name: str, flags: int) -> BinaryIO:
+        self._root.mkdir(0o700, exist_ok=True)
+        self._folder.mkdir(0o700, exist_ok=True)
+        return open(os.open(self._folder / name, os.O_WRONLY | os.O_CREAT | BINARY | flags, 0o600), "wb")
+
+
+def _empty(folder: Path, keep: str = "") -> None:
+    for file in folder.glob("*"):
+        with suppress(OSError):
+            if file.name != keep:
+                file.unlink()

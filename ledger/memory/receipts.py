@@ -1,0 +1,116 @@
+"""Draft the receipt for a reply, and list the receipts that the log holds."""
+
+import os
+import re
+from binascii import b2a_base64
+from collections.abc import Callable, Iterable
+from hashlib import sha256
+from itertools import islice
+
+from ledger.format.events import Ref
+from ledger.format.receipts import Receipt, read_receipt
+from ledger.format.record import Json
+from ledger.format.times import format_time, now_ms
+from ledger.index import queries
+from ledger.index.filters import Filters
+from ledger.index.receipts import list_receipts
+from ledger.memory import ids
+from ledger.memory.author import Author
+from ledger.memory.paging import Page, Window, add_paging
+from ledger.memory.render import machine_of, resolve_ref
+from ledger.memory.replies import Entry, ReceiptEntry, ReceiptsReply
+from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.system.batches import batched
+
+_MAX_SHOWN = 20_000  # more than this would not fit in a record
+
+
+class ReceiptDraft:
+    """Collects what one reply shows, until its exact text is known."""
+
+    def __init__(self, tool: str, author: Author) -> None:
+        self._tool, self._author = tool, author
+        self.shown: dict[Ref, None] = {}
+        self.used: list[Ref] = []
+        """Those of the personal store that count as accessed."""
+        self.when_sent: list[Callable[[], None]] = []
+        self.nonce = b2a_base64(os.urandom(16)).decode()[:22].replace("+", "-").replace("/", "_")
+        """For the reply alone. Without it, the reply's hash would confirm a guess at an erased text."""
+
+    def show(self, refs: Iterable[Ref]) -> None:
+        self.shown |= dict.fromkeys(refs)
+
+    def to_events(self, text: str) -> list[Json]:
+        event = {
+            "op": "access",
+            "tool": self._tool,
+            "session": self._author.session,
+            "shownAt": format_time(now_ms()),
+            "replySha256": sha256(text.encode()).hexdigest(),
+        }
+        if client := re.sub(r"[^\w.:/@ -]", "_", self._author.client or "", flags=re.ASCII)[:64]:
+            event["client"] = client
+        targets = [ref.members() | {"count": 1} for ref in self.used[:_MAX_SHOWN]]
+        return [
+            event | {"shown": [ref.members() for ref in refs], "targets": [] if part else targets}
+            for part, refs in enumerate(batched(self.shown, limit=_MAX_SHOWN))
+        ]
+
+
+def find_receipts(snapshot: Snapshot, filters: Filters, handle: str | None, window: Window) -> ReceiptsReply:
+    leaf = None if handle is None else _find_leaf(ids.find_home(snapshot, handle), handle)
+    before = queries.parse_cursor(window.cursor, 2)
+    rows = list_receipts(
+        snapshot, session=filters.session, leaf=leaf, since=filters.since, until=filters.until, before=before
+    )
+    page: Page[Entry] = Page()
+    entries, names = [], dict[Ref, str]()
+    for batch in batched(islice(rows, window.limit) if window.limit >= 0 else rows, limit=256):
+        records = snapshot.verify(pos for pos, _ in batch)
+        for pos, page.cursor in batch:
+            if pos not in records:
+                page.withheld.append(pos)
+            elif (receipt := read_receipt(records[pos].data)) and leaf in (
+                None,
+                *(r.leaf for r in receipt.shown),
+            ):
+                entries.append(_render(snapshot, records[pos], receipt, names))
+    page.cursor = page.cursor if next(rows, None) else None
+    return add_paging(snapshot, page, ReceiptsReply(status="ok", count=len(entries), receipts=entries))
+
+
+def _find_leaf(snapshot: Snapshot, handle: str) -> bytes:
+    """Return a memory's leaf hash, even if it was erased or altered since."""
+    if (pos := ids.find(snapshot, handle)) is not None and (leaf := snapshot.leaf(pos)):
+        return leaf
+    forget = ids.find_forget(snapshot, handle)
+    return forget.target.leaf if forget else ids.require(snapshot, handle).leaf
+
+
+def name_shown(snapshot: Snapshot, ref: Ref) -> str:
+    """Return the id of a memory that a receipt names. That of an erased one is in its `forget`."""
+    space = snapshot.find_space(ref.log)
+    forgets = queries.list_forgets(space, [ref.leaf]) if ref.leaf in space.erased else []
+    return next((id for _, _, id in forgets if id), None) or resolve_ref(space, ref)[0]
+
+
+def _render(
+    snapshot: Snapshot, record: VerifiedRecord, receipt: Receipt, names: dict[Ref, str]
+) -> ReceiptEntry:
+    names |= {ref: name_shown(snapshot, ref) for ref in receipt.shown if ref not in names}
+    entry: ReceiptEntry = {
+        "id": ids.qualified_id(snapshot, record.pos, None),
+        "tool": receipt.tool,
+        "session": receipt.session,
+        "shownAt": receipt.shown_at,
+        "createdAt": record.data["createdAt"],
+        "shown": [names[ref] for ref in receipt.shown],
+        "replySha256": receipt.reply_sha256,
+    }
+    if receipt.client:
+        entry["client"] = receipt.client
+    if machine := machine_of(snapshot, record.pos):
+        entry["machine"] = machine
+    if erased := [names[ref] for ref in receipt.shown if ref.leaf in snapshot.find_space(ref.log).erased]:
+        entry["erased"] = erased
+    return entry

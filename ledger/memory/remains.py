@@ -1,0 +1,113 @@
+"""Find suspected secrets that are stored, and the memories that would keep a text alive after a `forget`."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from ledger.index import fulltext, queries
+from ledger.index.filters import Filters
+from ledger.index.fitness import Effect
+from ledger.index.style import SECRET
+from ledger.memory import ids
+from ledger.memory.paging import Page, add_paging, verify_candidates
+from ledger.memory.relations import DERIVED_FROM
+from ledger.memory.render import find_relations, resolve_end
+from ledger.memory.replies import Entry, Remaining, ScanReply, Suspect
+from ledger.screening import find_secrets, join_texts, redact
+from ledger.store.snapshot import Snapshot, VerifiedRecord
+
+_MAX_NAMED = 1000
+_MAX_NEEDLES, _SHORTEST_QUOTE = 20, 20
+_AROUND = 60
+
+
+def scan(snapshot: Snapshot) -> ScanReply:
+    page: Page[Entry] = Page()
+    entries: list[Suspect] = []
+    for memory, _, _ in verify_candidates(
+        snapshot, queries.in_order(snapshot, Filters(flagged=SECRET)), page.withheld
+    ):
+        kinds, space = set[str](), snapshot.find_space(memory.data["log"])
+        text = redact(join_texts(memory.data), kinds)
+        start = max(text.find("[redacted ") - _AROUND, 0)
+        entry: Suspect = {
+            "id": ids.short_id(space, memory),
+            "createdAt": memory.data["createdAt"],
+            "kinds": sorted(kinds),
+            "content": "…" * (start > 0)
+            + text[start : start + 3 * _AROUND]
+            + "…" * (len(text) > start + 3 * _AROUND),
+        }
+        if space.space:
+            entry["space"] = space.space
+        entries.append(entry)
+    reply = ScanReply(status="found" if entries else "clean", count=len(entries), entries=entries)
+    return add_paging(snapshot, page, reply)
+
+
+def find_remains(snapshot: Snapshot, going: Iterable[VerifiedRecord]) -> list[Remaining]:
+    """Return the other memories, in any space, that may hold the text of these or a secret from it."""
+    leaving = {memory.leaf: memory for memory in going}
+    found: dict[bytes, Remaining] = {}
+    for memory in leaving.values():
+        for other, reason in _iter_remains(snapshot, memory):
+            if other.leaf not in leaving and other.leaf not in found and len(found) < _MAX_NAMED:
+                found[other.leaf] = {
+                    "id": ids.short_id(snapshot.find_space(other.data["log"]), other),
+                    "reason": reason,
+                }
+    return list(found.values())
+
+
+def _iter_remains(snapshot: Snapshot, memory: VerifiedRecord) -> Iterator[tuple[VerifiedRecord, str]]:
+    """With a known secret, what matters is who has that. Without one, any version may hold what had to go."""
+    text, home = join_texts(memory.data), snapshot.find_space(memory.data["log"])
+    secrets = [_longest_line(text[start:end]) for start, end, _ in find_secrets(text)]
+    needles = dict.fromkeys(secrets[:_MAX_NEEDLES], "same secret")
+    if len(quote := memory.data["content"].strip().rstrip(".")) >= _SHORTEST_QUOTE:
+        needles[quote] = "quotes it"
+    for space in snapshot.spaces:
+        yield from (
+            (other, "same text") for other in queries.duplicates(space, memory._replace(pos=-1), _MAX_NAMED)
+        )
+        # The index has the words of a memory's text and tags. A secret elsewhere in it shows only as a flag.
+        flagged = queries.list_flagged(space, SECRET) if secrets else []
+        for needle, reason in needles.items():
+            candidates = [
+                *islice(fulltext.find_substring(space.index, needle) or (), 10 * _MAX_NAMED),
+                *flagged,
+            ]
+            for other in space.verify(candidates).values():
+                if needle in join_texts(other.data):
+                    yield other, reason
+    for other, reason in _iter_linked(home, memory):
+        if not secrets or find_secrets(join_texts(other.data)):
+            yield other, reason
+
+
+def _longest_line(secret: str) -> str:
+    """A key may be quoted with other line ends, or in part."""
+    return max(re.split(r"\s|\\n", secret), key=len) if secret.startswith("-----") else secret
+
+
+def _iter_linked(snapshot: Snapshot, memory: VerifiedRecord) -> Iterator[tuple[VerifiedRecord, str]]:
+    """Yield every earlier and later version, and what was made from any of them."""
+    seen, pending = {memory.pos}, [memory]
+    while pending and len(seen) < _MAX_NAMED:
+        current = pending.pop()
+        for effect, end in (
+            (Effect.SUPERSEDES, 1),
+            (Effect.SUPERSEDED, 0),
+            (Effect.RELATED_FROM, 0),
+            (Effect.RELATED_TO, 1),
+        ):
+            for _, event in find_relations(snapshot, current, effect):
+                other = (
+                    resolve_end(snapshot, event, end)[1]
+                    if event.relation in ("supersedes", DERIVED_FROM)
+                    else None
+                )
+                if other and other.pos not in seen:
+                    seen.add(other.pos)
+                    pending.append(other)
+                    yield other, "made from it" if effect == Effect.RELATED_FROM else "another version"

@@ -1,0 +1,151 @@
+"""Decide which space a write belongs in, and copy memories from the personal space to a team's."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ledger.errors import InputError, NotFoundError, run, sentences
+from ledger.format.provenance import is_private
+from ledger.format.record import Json
+from ledger.format.text import quoted
+from ledger.index.projects import group_places, project_of, read_places, to_place
+from ledger.index.spaces import PERSONAL
+from ledger.keydir.teams import Team
+from ledger.memory import ids
+from ledger.memory.replies import RelateReply, RememberReply
+from ledger.memory.write import status_events
+from ledger.screening import find_secrets, join_texts
+from ledger.space import Space
+
+
+class Route(NamedTuple):
+    space: Space
+    name: str
+    older: str | None = None
+    """The memory to replace, if it lies in that space."""
+    note: str | None = None
+
+    def describe(self, reply: RememberReply) -> RememberReply:
+        """Say in the reply where the memory went."""
+        reply["space"] = self.name
+        if self.note:
+            reply["note"] = sentences(reply.get("note"), self.note)
+        return reply
+
+
+def find_home(personal: Space, handle: str) -> Route:
+    """Return the space in which to act on a memory."""
+    if teams := personal.joined():
+        with personal.read_all() as snapshot:
+            home = ids.find_home(snapshot, handle)
+        if home is not snapshot:
+            return next(Route(space, team.name, handle) for team, space in teams if team.name == home.space)
+    return Route(personal, PERSONAL, handle)
+
+
+def group_by_home(personal: Space, handles: Sequence[str]) -> dict[Space, list[str]]:
+    groups: dict[Space, list[str]] = {}
+    for handle in handles:
+        groups.setdefault(find_home(personal, handle).space, []).append(handle)
+    return groups or {personal: []}
+
+
+def relate_across(personal: Space, from_id: str, to_id: str, relation: str) -> RelateReply:
+    """No event links two spaces. So a personal memory that a team's replaces is archived, and the rest is refused."""
+    with personal.read_all() as snapshot:
+        newer, older = (ids.require(ids.find_home(snapshot, handle), handle) for handle in (from_id, to_id))
+    if relation.strip().lower() != "supersedes" or find_home(personal, to_id).space is not personal:
+        raise InputError(
+            "These memories lie in different spaces, so they cannot be linked. To replace a team's memory, "
+            "remember the new text with `supersedes`."
+        )
+    with personal.write() as writer:
+        writer.append_all(status_events("archive", older))
+    note = "The older memory is personal and the newer one is a team's, so the older one was archived."
+    return {
+        "status": "related",
+        "from": newer.data["id"],
+        "to": older.data["id"],
+        "relation": "supersedes",
+        "note": note,
+    }
+
+
+def find_team(personal: Space, name: str) -> tuple[Team, Space]:
+    teams = personal.teams()
+    for team, space in teams:
+        if team.name.casefold() == name.strip().casefold():
+            if not team.joined:
+                raise InputError(f"The join of {quoted(team.name)} is still waiting. " + run("status") + ".")
+            return team, space
+    raise NotFoundError(f"No team is called {quoted(name)}. To see yours, " + run("team", "list") + ".")
+
+
+def choose_space(personal: Space, draft: Json, older: str | None = None, *, inherits: bool = False) -> Route:
+    """Return where a new memory goes: beside the one that it replaces, else to the team that has its project.
+
+    `inherits` says that it takes the older memory's project.
+    """
+    if (is_private(draft) or draft.get("via") == "capture") and is_shared_whole(personal):
+        raise InputError(
+            "This store syncs whole with other people, so nothing in it is private. Use a store of your own, "
+            "and attach the team to it: " + run("team", "create", "NAME", "LOCATION") + ".",
+            code="not_allowed",
+        )
+    if personal.team and (reason := why_personal(draft)):
+        raise InputError(
+            f"This is {reason}, so it cannot go to a team. Store it in your own space.", code="not_allowed"
+        )
+    teams = personal.joined()
+    if not teams:
+        return Route(personal, personal.team or PERSONAL, older)
+    reason = why_personal(draft)
+    if older:
+        home = find_home(personal, older)
+        if home.space is personal:
+            return home
+        team = next(team for team, _ in teams if team.name == home.name)
+        if not reason and not inherits and not has_project(personal, team, project_of(draft)):
+            reason = "not in one of that team's projects"
+        note = f"It is {reason}, so it stays personal, and the team's memory {quoted(older)} is not replaced."
+        return Route(personal, PERSONAL, note=note) if reason else home
+    owners = [
+        Route(space, team.name) for team, space in teams if has_project(personal, team, project_of(draft))
+    ]
+    if owners and (reason or len(owners) > 1):
+        return Route(
+            personal,
+            PERSONAL,
+            note=f"It is {reason or 'in a project of several teams'}, so it stays personal.",
+        )
+    return owners[0] if owners else Route(personal, PERSONAL)
+
+
+def why_personal(memory: Json) -> str | None:
+    if is_private(memory):
+        return "private"
+    if memory.get("via") == "capture":
+        return "a captured turn"
+    if find_secrets(join_texts(memory)):
+        return "suspected of holding a secret"
+    return "a preference" if memory["type"] == "preference" else None
+
+
+def is_shared_whole(space: Space) -> bool:
+    signers = space.store.keys.state().signers.values() if space.store.setting("sync") else ()
+    return any(not signer.own and not signer.limit for signer in signers)
+
+
+def has_project(personal: Space, team: Team, project: str | None) -> bool:
+    """Return whether this member has accepted the project for the team, under any of its names.
+
+    Only the personal store's merges count, or a teammate could draw another project's memories into the team.
+    """
+    accepted: Sequence[str] = team.projects
+    if not project or not accepted:
+        return False
+    if project.casefold() in map(str.casefold, accepted):
+        return True
+    places = [to_place(name) for name in accepted]
+    with personal.read() as snapshot:
+        group = group_places(snapshot, [*read_places(snapshot), *places], project)[to_place(project).key]
+    return any(place.key in group for place in places)

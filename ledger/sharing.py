@@ -1,0 +1,84 @@
+"""`share`: copy chosen memories from the personal space to a team's."""
+
+from collections.abc import Sequence
+
+from ledger.errors import InputError
+from ledger.format.provenance import read_when
+from ledger.format.record import MEMORY_MEMBERS, Json, is_salvaged
+from ledger.format.text import quoted
+from ledger.format.times import format_time, now_ms
+from ledger.index import queries
+from ledger.index.filters import Filters
+from ledger.keydir.state import fingerprint
+from ledger.memory import ids
+from ledger.memory.bulk import SLICE
+from ledger.memory.forget import forgotten_texts
+from ledger.memory.paging import verify_candidates
+from ledger.memory.render import is_mine, render_entry
+from ledger.memory.replies import ShareReply, with_warnings
+from ledger.routing import find_team, why_personal
+from ledger.space import Space
+from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.system.batches import batched
+
+_COPIED = {*MEMORY_MEMBERS, "op"} - {"id", "source", "session", "when"}
+
+
+def share(
+    personal: Space, name: str, handles: Sequence[str], filters: Filters, dry_run: bool, expect: int | None
+) -> ShareReply:
+    team, space = find_team(personal, name)
+    reply = ShareReply(
+        status="ok" if dry_run else "shared",
+        dryRun=dry_run,
+        team=team.name,
+        count=0,
+        entries=[],
+        ids=[],
+        leftOut=[],
+    )
+    drafts, texts = [], set[str]()
+    with personal.read() as snapshot, space.read() as theirs:
+        found = [(ids.require(snapshot, handle).pos, ()) for handle in handles]
+        candidates = found or queries.in_order(
+            snapshot, filters._replace(active_only=True).resolve(snapshot), "oldest"
+        )
+        forgotten = forgotten_texts(theirs)
+        for memory, state, _ in verify_candidates(snapshot, candidates, []):
+            digest = memory.data["contentHash"]
+            if state and (state.archived or state.superseded_by is not None):
+                reason: str | None = "archived or replaced"
+            elif digest in texts or queries.duplicates(theirs, memory._replace(pos=-1), 1):
+                reason = "already there"
+            elif fingerprint(digest) in forgotten:
+                reason = "forgotten there"
+            else:
+                reason = _why_not(snapshot, memory, is_named=bool(handles))
+            if reason:
+                reply["leftOut"].append({"id": ids.short_id(snapshot, memory), "reason": reason})
+                continue
+            texts.add(digest)
+            drafts.append(_copy(memory))
+            reply["entries"].append(render_entry(snapshot, memory, state))
+        reply["count"] = len(drafts)
+        with_warnings(snapshot, reply)
+    if expect not in (None, len(drafts)):
+        message = f"{len(drafts):,} memories would go to {quoted(team.name)} now, not {expect:,}. Try again."
+        raise InputError(message, code="not_confirmed")
+    for batch in batched([] if dry_run else drafts, limit=SLICE):
+        with space.append() as writer:
+            reply["ids"] += [copy.data["id"] for copy in writer.append_all(batch)]
+    return reply
+
+
+def _why_not(snapshot: Snapshot, memory: VerifiedRecord, *, is_named: bool) -> str | None:
+    """A preference goes only if it is named by id. The rest of what stays personal never does."""
+    if is_salvaged(memory.data) or not is_mine(snapshot, memory):
+        return "not known to be yours"
+    return why_personal(memory.data | {"type": "fact"} if is_named else memory.data)
+
+
+def _copy(memory: VerifiedRecord) -> Json:
+    draft = {name: value for name, value in memory.data.items() if name in _COPIED}
+    when = {"when": patterns} if (patterns := read_when(memory.data)) else {}
+    return draft | when | {"source": {"kind": "share", "at": format_time(now_ms())}}
