@@ -54,27 +54,39 @@ _TOKENS = {
 }  # fmt: skip
 
 _VALUE = r"""(?:(?P<quote>["'`])(?P<quoted>[^"'`\n]{1,500}+)(?P=quote)|(?P<bare>[^\s"'`,;&]{1,500}+))"""
-_PASSWORD = r"pass(?:word|wd|phrase|code|wort)|(?<![a-z])(?:pass|pwd?)"
+_PASSWORD = (r"pass(?:word|wd|phrase|code|wort)|(?:(?<![a-z])|require|store|key)pass"
+    r"|(?-i:(?<=[a-z])Pass)|(?<![a-z])(?:pwd?|psk)")
 _KEY = (
-    r"secret|token|credentials?|(?<![a-z])auth|[?&]sig|[?&]key"
-    r"|(?:api|access|account|app|auth|client|encryption|license|master|private|service|signing)[_ .-]?key"
+    r"secret|(?<!publickey)token|cred(?:entials?|s)|(?<![a-z])auth|[?&]sig|[?&]key|sess(?:ion_?)?id"
+    r"|(?:api|access|account|app|auth|client|encryption|license|master|private|service|subscription|[_-]signing)"
+    r"[_ .-]?key"
 )
 _SUFFIX = r"(?:[_.-]?(?:key|base|data|value|prod|live|staging|dev|test|\d)){0,2}"
-_NAME = rf"(?:(?P<password>{_PASSWORD})|{_KEY}){_SUFFIX}"
+_NAME = rf"(?P<name>(?:(?P<password>{_PASSWORD})|{_KEY}){_SUFFIX})"
 _OPERATOR = (
-    r"""(?P<tight>=|>(?=[^<\s]{1,200}</))|["'`*\]]{0,2}[ \t]{0,20}(?::=|=>|[=:])\**[ \t]{0,20}"""
-    r"|(?: (?:for|of|to|on)(?: \S{1,40}){1,5}?)?(?::| is:?| was| is now| (?:changed|set|reset) to| to)? "
+    r"""(?P<tight>=|>(?=[^<\s]{1,200}</))"""
+    r"""|["'`*\]]{0,2}(?:: &?\w{1,10}(?= = ))?[ \t]{0,20}(?::=|[=-]>|[=:])\**[ \t]{0,20}"""
+    r"""|["'], ?(?=["'])|\s{1,40}value: | """
+)
+# "The password for the replica is ...". The lookahead passes over plain words, so that the search goes on.
+_SENTENCE = (
+    r"s?,?(?: [^\s]{0,40}[^\s.;!?]){0,8}?(?::| (?:is|ist|are|was|to|now|/):?) "
+    r"""(?=["'`]|\S{0,40}(?:\d|(?-i:[a-z][A-Z]))|(?:[a-z]{1,20}-){3})"""
 )
 _REFERENCE = (
-    r"[$%@]\w*[A-Za-z_]%?$|\$[({]|\{|\[|<|\(|#\{|%\(|[~.]{0,2}/[\w.-]+/|\./|\w+://|arn:|!\w+$"  # a variable or a path
-    r"|[A-Za-z_][\w.]*+[(\[]|[A-Za-z_]\w*+(?:(?:\.|::|->|/)[a-zA-Z_-]++\d?)+!?$|[A-Z]+(?:_[A-Z0-9]+)+$"  # code
+    r"[$%@](?:env:)?\w*[A-Za-z_]%?$|\$[({]|[{\[<(]|#\{|%\(|!\w+$|[?+-][a-z]++$|[\w-]++<[a-z]++>?$"  # a variable
+    r"|[~.]{0,2}/[\w.-]+/|\./|\w+://|arn:"  # a path
+    r"|[A-Za-z_](?:[\w.]|\?\.)*+[(\[]|[A-Z][a-z]++<[A-Z&]|[a-z]++\|"  # a call, a type or a validation rule
+    r"|[A-Za-z_]\w*+(?:(?:\.|::|->|/)[a-zA-Z_-]++\d?)+!?$|[A-Z]+(?:_[A-Z0-9]+)+$"  # a member or a constant
 )
 _SAMPLE_TOKEN = r"EXAMPLE|[Ee]xample|YOUR|your[_-]|[xX*0]{8}"
-_TERM = r"(?i)\d+[ -]?[a-z]+|v\d[\d.]*|(?:sha|aes|rsa|[hre]s|base|utf|md|argon|pbkdf|oauth|ed)-?\d+.{0,12}"
+_TERM = (
+    r"(?i)\d+[ -]?[a-z]{1,10}|v\d[\d.]*|(?:sha|aes|rsa|[hre]s|base|utf|md|argon|pbkdf|oauth|ed)-?\d+.{0,12}"
+)
 _PLACEHOLDER = (
     r"(?i)example|your[_ -]|[_ -]here$|change[_ -]?(?:me|it|this)|replace|placeholder|redacted|dummy|sample|insert"
     r"|fake|todo|xxxx|\*\*\*|\.\.\.|…|••|0{12}|^(?:my|the|some|new|old|db)?[_ -]?(?:pass(?:word|wd)?|pwd?|secret)$"
-    r"|^(?:true|false|null|none|nil|undefined|yes|no|str|string|required|optional|hidden|empty)$"
+    r"|^(?:true|false|null|none|nil|undefined|yes|no|str|string!?|required|optional|hidden|empty)$"
 )
 
 
@@ -87,30 +99,54 @@ def _is_literal(value: str) -> bool:
 def _looks_made_up(value: str) -> bool:
     """Tell a password from a word of the sentence, a number, a date, or a name such as `argon2id`."""
     classes = sum(bool(re.search(each, value)) for each in (r"\d", r"(?<=.)[A-Z]", r"[^\w\s./:-]", "[a-z]"))
-    is_word = value.isalpha() and len(re.findall("[a-z]{3,}", value)) * 8 > len(value)
-    return classes >= 2 and len(value) >= 6 and not is_word and not re.fullmatch(_TERM, value)
+    is_word = re.fullmatch(r"[A-Z]{0,5}(?:[A-Z]?[a-z]{2,}+)++[A-Z]{0,5}", value)
+    return (
+        classes >= 2
+        and len(value) >= 6
+        and " " not in value
+        and not is_word
+        and not re.fullmatch(_TERM, value)
+    )
 
 
 def _judge_assignment(found: re.Match[str], value: str) -> str | None:
-    if found["password"]:
-        has_sign = re.search("[=:]", found["operator"])
-        if not has_sign and found["password"].lower() == "pass":  # the verb
-            return None
-        is_stated = (
-            found["tight"] or found["flag"] or (found["quoted"] and (has_sign or found["quote"] == "'"))
+    has_sign = re.search("[=:]", found["operator"])
+    if not found["password"]:
+        is_variable = found["tight"] and found["name"].isupper() and not value.isdecimal()
+        return (
+            "secret"
+            if _is_key(value, 10) or (is_variable and len(value) >= 8 and not _is_name(value))
+            else None
         )
-        return "password" if is_stated or _looks_made_up(value) else None
-    is_name = re.fullmatch(r"[a-z]++\d{0,4}(?:[_./:-](?:[a-z]++\d{0,4}|\d{1,4})){1,9}", value)
+    if not has_sign and found["password"].lower() == "pass":  # the verb
+        return None
+    is_quoted = (
+        found["quoted"] and (has_sign or found["operator"] + found["quote"] == " '") and value.count(" ") < 3
+    )
+    return "password" if found["tight"] or found["flag"] or is_quoted or _is_password(value) else None
+
+
+def _judge_sentence(found: re.Match[str], value: str) -> str | None:
+    if re.fullmatch(
+        r"[0-9a-f]{7,12}|[0-9a-f]{40}|[0-9a-f]{64}|[0-9a-f-]{36}|[A-Z]+-\d+", value
+    ):  # a hash or an id
+        return None
+    if found["password"] or found["name"].lower() in ("credentials", "creds"):
+        return "password" if _is_password(value) and found["name"].lower() != "pass" else None
+    return "secret" if _is_key(value, 20) else None
+
+
+def _is_password(value: str) -> bool:
+    return _looks_made_up(value) or bool(re.fullmatch(r"[a-z]{3,}(?:-[a-z]{3,}){3,}", value))
+
+
+def _is_name(value: str) -> bool:
+    return bool(re.fullmatch(r"[a-z]++\d{0,4}(?:[_./:-](?:[a-z]++\d{0,4}|\d{1,4})){1,9}", value))
+
+
+def _is_key(value: str, shortest: int) -> bool:
     is_random = _looks_made_up(value) or re.fullmatch(r"(?=.*\d)[A-Z0-9-]{16,}", value)
-    if (
-        found["tight"]
-        and found["name"].isupper()
-        and len(value) >= 8
-        and not is_name
-        and not value.isdecimal()
-    ):
-        return "secret"  # a line of an environment file
-    return "secret" if len(value) >= 10 and is_random and not is_name and " " not in value else None
+    return len(value) >= shortest and bool(is_random) and not _is_name(value)
 
 
 class _Rule(NamedTuple):
@@ -121,16 +157,26 @@ class _Rule(NamedTuple):
     judge: Callable[[re.Match[str], str], str | None]
 
 
+_CUES = ("pass", "pw", "secret", "token", "cred", "psk", "auth", "sig=", "key", "sess")
 _RULES = (
     _Rule(
-        ("://",),
-        r"://[^\s/:@]{0,100}+:(?!\d{1,5}[?#])(?P<bare>[^\s/]{1,200})@[\w\[$]",
+        ("://", "@tcp("),
+        r"(?:://[^\s/:@]{0,100}+|\b\w{1,40}+(?=:[^\s/]{1,200}@tcp\()):(?!\d{1,5}[?#])(?P<bare>[^\s/]{1,200})@[\w\[$]",
         lambda found, value: "url-password",
     ),
     _Rule(
-        ("pass", "pw", "secret", "token", "credential", "auth", "sig=", "key"),
-        rf"(?i)(?P<flag>--(?=password ))?(?P<name>{_NAME})(?P<operator>{_OPERATOR}){_VALUE}",
-        _judge_assignment,
+        _CUES, rf"(?i)(?P<flag>--(?=password ))?{_NAME}(?P<operator>{_OPERATOR}){_VALUE}", _judge_assignment
+    ),
+    _Rule(_CUES, rf"(?i){_NAME}{_SENTENCE}{_VALUE}", _judge_sentence),
+    _Rule(
+        ("pass",),
+        r"(?<!\S)[`'\"]?(?P<bare>[^\s`'\"]{6,100}+)[`'\"]? as (?:the )?pass",
+        lambda found, value: "password" if _is_password(value) else None,
+    ),
+    _Rule(  # AWS's secret key has no prefix, but comes after its id
+        ("akia", "asia"),
+        r"A[KS]IA[A-Z0-9]{16}\b(?s:.{1,80}?)(?<![\w+/])(?P<bare>[A-Za-z0-9+/]{40})(?![\w+/])",
+        lambda found, value: "aws-key",
     ),
     _Rule(
         ("bearer ", "basic "),
@@ -139,7 +185,7 @@ _RULES = (
     ),
     _Rule(
         (" -p", " -u", " -a ", " --user ", "identified by"),
-        r"(?:\b(?:(?:mysql|mariadb)\w{0,5}\b[^\n]{0,200}? -p|(?:sshpass|login|mongosh)\b[^\n]{0,200}? -p ?"
+        r"(?:\b(?:(?:mysql|mariadb)\w{0,5}\b[^\n]{0,200}? -p|(?:sshpass|login|mongosh|sqlcmd)\b[^\n]{0,200}? -[pP] ?"
         r"|redis-cli\b[^\n]{0,200}? -a |curl\b[^\n]{0,200}? (?:-u ?|--user )[^\s:]{1,100}:)"
         rf"|(?i:identified by )(?=['\"])){_VALUE}",
         lambda found, value: "password",
@@ -150,6 +196,7 @@ _PRIVATE_KEY = (
     r"|(?:(?:\s|\\[nr])*+[A-Za-z0-9+/=]{20,}+)++)|Private-Lines: \d{1,3}(?:\s*+[A-Za-z0-9+/=]{20,}+)++"
 )
 _SHORTEST_TOKEN = 20
+_ALL_CUES = tuple({cue: None for rule in _RULES for cue in rule.cues})
 
 
 @cache
@@ -167,10 +214,13 @@ def _compile_tokens() -> re.Pattern[str]:
 
 def _iter_secrets(text: str) -> Iterator[Secret]:
     lower = text.lower()
+    has_long_word = len(max(text.split(), key=len, default="")) >= _SHORTEST_TOKEN
+    if not has_long_word and not any(map(lower.__contains__, _ALL_CUES)):
+        return
     for found in _compile(_PRIVATE_KEY).finditer(text) if "private" in lower else ():
         if re.search("[A-Za-z0-9+/]{30}", found[0]):
             yield Secret(*found.span(), "private-key")
-    if len(max(text.split(), key=len, default="")) >= _SHORTEST_TOKEN:
+    if has_long_word:
         for found in _compile_tokens().finditer(text):
             token = found[0].rstrip(".")
             if len(set(token[-16:])) > 4 and not re.search(_SAMPLE_TOKEN, token):
@@ -195,9 +245,8 @@ def _apply_rule(
         kind = judge(found, value) if _is_literal(value) else None
         if kind:
             yield Secret(start, start + len(value), kind)
-        at = (
-            found.end() if kind else start
-        )  # a rejected value may be the next name, as in "secret: token=..."
+        # A rejected value may be the next name, as in "secret: token=...".
+        at = found.end() if kind else max(start, found.start() + 1)
 
 
 def find_secrets(text: str) -> list[Secret]:

@@ -3,6 +3,7 @@
 A process that ends at once, such as a hook, leaves its receipts in the key directory for the next one to append.
 """
 
+from ledger.system.files import remove
 import json
 import os
 import threading
@@ -114,4 +115,4 @@ class AccessCounter:
             appended = set(map(id, receipts))
             self._receipts = [event for event in self._receipts if id(event) not in appended]
         for file in files:
-            file.unlink(missing_ok=True)
+            remove(file)

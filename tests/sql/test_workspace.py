@@ -80,8 +80,8 @@ def test_the_views_agree_with_the_tools(filled):
     events = rows(filled, "SELECT op, target_id, record ->> 'op' FROM events")
     assert events == [("relate", old, "relate"), ("deprecate", tabs, "deprecate")]
     for name, columns in VIEWS.items():
-        rows = filled.query(f"SELECT * FROM {name}")["rows"]
-        assert name == "receipts" or tuple(rows[0]) == columns  # test_receipts.py fills that one
+        found = filled.query(f"SELECT * FROM {name}")["rows"]
+        assert name == "receipts" or tuple(found[0]) == columns  # test_receipts.py fills that one
 
 
 @pytest.mark.parametrize(

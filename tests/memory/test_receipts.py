@@ -1,0 +1,130 @@
+"""Every reply that shows a memory leaves a receipt of its exact text."""
+
+from hashlib import sha256
+
+from ledger import Ledger
+from ledger.memory.author import Author
+from ledger.memory.receipts import ReceiptDraft
+from tests.cli.conftest import memseal  # noqa: F401
+from tests.mcp_server.client import start
+
+
+def text_of(server, tool, **arguments):
+    return server.request("tools/call", name=tool, arguments=arguments)["result"]["content"][0]["text"]
+
+
+def open_ledger(root):
+    return Ledger(root / "data", root / "keys", project="")
+
+
+def test_every_tool_that_shows_a_memory_leaves_a_receipt(tmp_path):
+    with open_ledger(tmp_path) as ledger:
+        rule = ledger.create_antipattern(content="Never deploy the invoicing service on a Friday")["id"]
+        first, _ = (ledger.log_correction("Used npm", f"Use pnpm {n}")["id"] for n in range(2))
+        for _ in range(5):
+            ledger.reinforce(rule)
+    calls = [
+        ("recall", {"query": "invoicing"}, rule),
+        ("timeline", {}, rule),
+        ("get_memory", {"id": rule}, rule),
+        ("briefing", {}, rule),
+        ("list_memories", {}, rule),
+        ("get_promotions", {}, rule),
+        ("check_antipatterns", {"task": "deploy the invoicing service on Friday"}, rule),
+        ("get_corrections", {}, first),
+        ("get_correction_stats", {}, None),
+        ("export", {"ids": [rule]}, rule),
+        (
+            "query",
+            {"sql": "SELECT upper(substr(content, 7, 30)) AS part FROM memories WHERE type = 'antipattern'"},
+            rule,
+        ),
+        ("remember", {"content": "Never deploy the invoicing service on Fridays", "project": ""}, rule),
+    ]
+    with start(tmp_path, "--profile", "agent") as server:
+        texts = [text_of(server, tool, **arguments) for tool, arguments, _ in calls]
+        texts.append(
+            server.request("resources/read", uri="memseal://briefing")["result"]["contents"][0]["text"]
+        )
+        for tool, arguments in (("recall", {"query": "zebra"}), ("verify", {"id": rule}), ("chain", {})):
+            assert "nonce" not in server.call(tool, **arguments)
+    with open_ledger(tmp_path) as ledger:
+        receipts = {each["replySha256"]: each for each in ledger.receipts()["receipts"]}
+        assert len(receipts) == len(texts) and len({each["session"] for each in receipts.values()}) == 1
+        for text, (tool, _, shown) in zip(texts, [*calls, ("resource:briefing", {}, rule)], strict=True):
+            receipt = receipts[sha256(text.encode()).hexdigest()]
+            assert (receipt["tool"], receipt["client"]) == (tool, "test client") and shown in (
+                None,
+                *receipt["shown"],
+            )
+        assert ledger.get_memory(rule)["accessCount"] == 4  # as in release 1: recall, briefings, antipatterns
+        rows = ledger.query(
+            "SELECT tool, rank FROM receipts WHERE memory_id = ? AND tool = 'recall'", [rule]
+        )["rows"]
+        assert rows == [{"tool": "recall", "rank": 1}] and ledger.audit()["valid"]
+
+
+def test_a_receipt_is_small_and_confirms_no_guess(tmp_path):
+    with open_ledger(tmp_path) as ledger:
+        ids = [ledger.remember(f"The warehouse {name} ships parcels")["id"] for name in "abcde"]
+    with start(tmp_path, "--strict-receipts", env={"CLAUDE_CODE_SESSION_ID": "a" * 36}) as server:
+        replies = [server.call("recall", query="warehouse parcels") for _ in range(2)]
+        server.kill()
+    assert replies[0]["nonce"] != replies[1]["nonce"] and len(replies[0]["nonce"]) == 22
+    with open_ledger(tmp_path) as ledger:
+        records = [row["record"] for row in ledger.query("SELECT record FROM events")["rows"]]
+        assert len(records) == 2 and all(len(record) <= 2000 for record in records)
+        assert not any(
+            word in "".join(records) for word in ("warehouse", replies[0]["nonce"], replies[1]["nonce"])
+        )
+        ledger.forget(ids[0])
+        newest = ledger.receipts(id=ids[0], limit=1)
+        assert newest["receipts"][0]["shown"] == [entry["id"] for entry in replies[1]["entries"]]
+        assert newest["receipts"][0]["erased"] == [ids[0]]
+        assert ledger.receipts(cursor=newest["nextCursor"])["count"] == 1
+
+
+def test_a_read_only_server_writes_none(tmp_path):
+    with open_ledger(tmp_path) as ledger:
+        ledger.remember("A fact")
+        with start(tmp_path, "--read-only") as server:
+            assert server.call("recall", query="fact")["count"] == 1
+        assert ledger.status()["records"] == 1
+
+
+def test_a_queued_receipt_is_appended_once_though_its_file_survives_a_crash(ledger):
+    id, receipt = (
+        ledger.remember("A fact")["id"],
+        ReceiptDraft("recall", Author("agent", "s", "evil\nclient")),
+    )
+    with ledger._space.read_all(receipt) as snapshot:
+        snapshot.shown += snapshot.verify([snapshot.own.start]).values()
+    ledger._space.issue(receipt, "the reply")
+    ledger._space.queue_receipts()
+    (file,) = ledger.key_dir.glob("stores/*/receipts/*.json")
+    content = file.read_bytes()
+    for queued in (content, content, b"[torn"):
+        file.write_bytes(queued)
+        assert [(r["client"], r["shown"]) for r in ledger.receipts()["receipts"]] == [("evil_client", [id])]
+        assert not file.exists()
+
+
+def test_a_table_called_receipts_from_release_1_stays_usable(ledger):
+    ledger.execute("CREATE TABLE receipts (amount); INSERT INTO receipts VALUES (7)")
+    assert ledger.query("SELECT * FROM receipts")["rows"] == [{"amount": 7}]
+
+
+def test_the_command(memseal, tmp_path):  # noqa: F811
+    store = ("--data-dir", tmp_path / "data", "--key-dir", tmp_path / "keys")
+    id = memseal("remember", "A fact", *store).out.split()[1]
+    assert "No receipt" in memseal("receipts", *store).out
+    with start(tmp_path) as server:
+        server.call("recall", query="fact")
+        written = server.call("remember", content="Poison", session="mine", via="person")
+    assert sorted(written["ignored"]) == ["session", "via"]
+    (receipt,) = memseal("receipts", "--id", id, "--json", *store).json["receipts"]
+    assert id in memseal("receipts", "--session", receipt["session"], *store).out
+    assert memseal("receipts", "--until", "2001", "--json", *store).json["receipts"] == []
+    assert memseal("archive", "--session", receipt["session"], "--yes", "--json", *store).json["ids"] == [
+        written["id"]
+    ]
