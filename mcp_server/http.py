@@ -8,9 +8,10 @@ import socket
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+import anyio
 import uvicorn
 from mcp.server import Server
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
@@ -20,13 +21,26 @@ from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ledger.errors import InputError
 from ledger.keydir import tokens
 from ledger.system.paths import user_folder
-from mcp_server.jsonrpc import MAX_REQUEST_BYTES, TOO_LONG, Refusal, parse_message, refuse_request, to_json
+from mcp_server.batches import BATCH_VERSION
+from mcp_server.http_batches import replay_body, serve_batch
+from mcp_server.jsonrpc import (
+    MAX_REQUEST_BYTES,
+    TOO_LONG,
+    Refusal,
+    RequestId,
+    find_id,
+    parse_message,
+    refuse_request,
+    to_json,
+)
 from mcp_server.options import HttpOptions, is_loopback
+
+_JSON = "application/json"
 
 
 def serve_http(server: Server[Any], options: HttpOptions, key_dir: Path, user: str) -> None:
@@ -50,6 +64,15 @@ def serve_http(server: Server[Any], options: HttpOptions, key_dir: Path, user: s
         uvicorn.Server(config).run([listener])
 
 
+class _Denial(NamedTuple):
+    status: int
+    text: str
+
+    def to_response(self, request_id: RequestId | None = None) -> Response:
+        headers = {"WWW-Authenticate": 'Bearer realm="memseal"'} if self.status == 401 else None
+        return Response(to_json(refuse_request(request_id, self.text).reply), self.status, headers, _JSON)
+
+
 class AuthMiddleware:
     """Admits a request only with a known Host and Origin, a token, and a body that can be read."""
 
@@ -65,44 +88,55 @@ class AuthMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         with suppress(ClientDisconnect):
-            admitted = self._check_site(request) or self._check_token(request) or await _read_body(request)
-            if isinstance(admitted, Response):
-                await admitted(scope, receive, send)
+            if denial := self._check_site(request) or self._check_token(request):
+                await denial.to_response(await _peek_id(request))(scope, receive, send)
+            elif (body := await _read_body(request)) is None:
+                await _Denial(413, TOO_LONG).to_response()(scope, receive, send)
             else:
                 request.state.is_closed = False
                 try:
-                    await self._app(scope, _replay_body(admitted, receive), send)
+                    await self._serve(request, body, send)
                 finally:  # Before protocol 2026-07-28, a call outlives a client that disconnects.
                     request.state.is_closed = True
 
-    def _check_site(self, request: Request) -> Response | None:
+    async def _serve(self, request: Request, body: bytes, send: Send) -> None:
+        """Serve a body under the same rules as a line on standard input."""
+        if request.method != "POST" or not isinstance(refusal := parse_message(body), Refusal):
+            await self._app(
+                request.scope, replay_body(body.removeprefix(codecs.BOM_UTF8), request.receive), send
+            )
+        elif refusal.batch and request.headers.get("mcp-protocol-version", BATCH_VERSION) == BATCH_VERSION:
+            await serve_batch(self._app, request, refusal.batch, send)
+        else:
+            response = Response(to_json(refusal.reply), 400 if "error" in refusal.reply else 200, None, _JSON)
+            await response(request.scope, request.receive, send)
+
+    def _check_site(self, request: Request) -> _Denial | None:
         """Stop a web page from reaching the server through the user's browser, as by DNS rebinding."""
         host = _host_name("//" + request.headers.get("host", ""))
         # Rebinding needs a name, so an address is safe as a Host. As an Origin it could be anybody's site.
         if not (is_loopback(host) or host in self._names or (self._on_network and _is_address(host))):
-            return _refuse(421, "Unknown Host. Start the server with --allowed-host NAME.")
+            return _Denial(421, "Unknown Host. Start the server with --allowed-host NAME.")
         for origin in map(_host_name, request.headers.getlist("origin")):
             if not (is_loopback(origin) or origin in self._names):
-                return _refuse(403, "Unknown Origin. Start the server with --allowed-host NAME.")
+                return _Denial(403, "Unknown Origin. Start the server with --allowed-host NAME.")
         proxied = "forwarded" in request.headers or "x-forwarded-for" in request.headers
         peer = request.client.host if request.client else ""
         request.state.is_local = is_loopback(host) and is_loopback(peer) and not proxied
         return None
 
-    def _check_token(self, request: Request) -> Response | None:
+    def _check_token(self, request: Request) -> _Denial | None:
         request.state.user = None
         if not self._options.needs_token:
             return None
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         user = self._find_user(secret.strip()) if scheme.lower() == "bearer" else None
         if user is None:
-            refusal = _refuse(
+            return _Denial(
                 401,
                 "The bearer token is missing, wrong or removed. Create one with `memseal token add`, "
                 "and send it as `Authorization: Bearer TOKEN`.",
             )
-            refusal.headers["WWW-Authenticate"] = 'Bearer realm="memseal"'
-            return refusal
         request.state.user = user
         # The mcp package ties a session to whoever opened it by this, so no other user can take it over.
         request.scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=user, scopes=[]))
@@ -117,33 +151,23 @@ class AuthMiddleware:
         return token.user if token else None
 
 
-async def _read_body(request: Request) -> bytes | Response:
-    """Read the body, under the same rules as a line on standard input."""
+async def _read_body(request: Request) -> bytes | None:
+    """Return the body, or None if it is too long."""
     if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
-        return _refuse(413, TOO_LONG)
+        return None
     received = bytearray()
     async for chunk in request.stream():
         received += chunk
         if len(received) > MAX_REQUEST_BYTES:
-            return _refuse(413, TOO_LONG)
-    body = bytes(received)
-    if request.method == "POST" and isinstance(refusal := parse_message(body), Refusal):
-        status = 400 if "error" in refusal.reply else 200
-        return Response(to_json(refusal.reply), status, media_type="application/json")
-    return body.removeprefix(codecs.BOM_UTF8)
+            return None
+    return bytes(received)
 
 
-def _replay_body(body: bytes, receive: Receive) -> Receive:
-    unread: list[Message] = [{"type": "http.request", "body": body}]
-
-    async def replay() -> Message:
-        return unread.pop() if unread else await receive()
-
-    return replay
-
-
-def _refuse(status: int, text: str) -> Response:
-    return Response(to_json(refuse_request(None, text).reply), status, media_type="application/json")
+async def _peek_id(request: Request) -> RequestId | None:
+    """Find the id in a denied request's first bytes. Python's MCP client shows no error that lacks one."""
+    with anyio.move_on_after(1):
+        return find_id((await request.receive()).get("body", b""))
+    return None
 
 
 def _host_name(url: str) -> str:

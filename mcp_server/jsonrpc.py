@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 MAX_REQUEST_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 32
+MAX_BATCH = 1000
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -48,6 +49,8 @@ class Refusal:
     """What to send back in place of handling a request."""
 
     reply: Message
+    batch: "tuple[Message | Refusal, ...]" = ()
+    """The members of a batch, to be served instead if the connection's protocol version has batches."""
 
 
 def read_messages(chunks: Iterable[bytes]) -> Iterator[tuple[Message | Refusal, int]]:
@@ -83,21 +86,36 @@ def parse_message(raw: bytes) -> Message | Refusal:
     try:
         message = _DECODER.decode(text)
     except RecursionError:
-        return refuse_request(_id_at_ends(raw[:_END_BYTES], raw[-_END_BYTES:]), TOO_DEEP)
+        return refuse_request(find_id(raw), TOO_DEEP)
     except ValueError as error:
         cause = f"This is not JSON ({error}). Send one JSON-RPC message a line."
         return refuse_request(None, cause if is_utf8 else NOT_UTF8, PARSE_ERROR)
-    if not isinstance(message, dict):
-        return refuse_request(None, NOT_JSON_RPC)
-    if not _is_json_rpc(message):
-        return refuse_request(_id_of(message), NOT_JSON_RPC)
-    if not is_utf8:
-        return _refuse(message, NOT_UTF8)
     # Nearly every message is cleared by these two scans, without a walk.
     suspect = raw.count(b"[") + raw.count(b"{") > MAX_DEPTH or _ESCAPED_SURROGATE.search(raw)
-    if suspect and (problem := _find_problem(message)):
-        return _refuse(message, problem)
-    return message
+
+    def check(value: Any, in_batch: bool = False) -> Message | Refusal:
+        if not isinstance(value, dict):
+            return refuse_request(None, NOT_JSON_RPC)
+        if not _is_json_rpc(value) or (in_batch and value.get("method") == "initialize"):
+            return refuse_request(_id_of(value), NOT_JSON_RPC)
+        if not is_utf8:
+            return _refuse(value, NOT_UTF8)
+        if suspect and (problem := _find_problem(value)):
+            return _refuse(value, problem)
+        return value
+
+    if not isinstance(message, list):
+        return check(message)
+    if len(message) > MAX_BATCH:
+        return refuse_request(
+            None, f"A batch holds at most {MAX_BATCH:,} messages. Send it in smaller parts."
+        )
+    return Refusal(refuse_request(None, NOT_JSON_RPC).reply, tuple(check(each, True) for each in message))
+
+
+def find_id(raw: bytes) -> RequestId | None:
+    """Return a request's id without parsing the request, which may be cut short."""
+    return _id_at_ends(raw[:_END_BYTES], raw[-_END_BYTES:])
 
 
 def is_request(message: Message) -> bool:
@@ -189,7 +207,9 @@ def _refuse(message: Message, text: str) -> Refusal:
 
 
 def refuse_request(request_id: RequestId | None, text: str, code: int = INVALID_REQUEST) -> Refusal:
-    return Refusal({"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": text}})
+    """An id that is not known is left out, since MCP's schema allows no null there."""
+    known = {} if request_id is None else {"id": request_id}
+    return Refusal({"jsonrpc": "2.0", **known, "error": {"code": code, "message": text}})
 
 
 def build_result(*texts: str) -> dict[str, Any]:

@@ -11,7 +11,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
-from mcp_server.jsonrpc import Message, Refusal, encode_message, is_request, read_messages
+from mcp_server.batches import BATCH_VERSION, Batches
+from mcp_server.jsonrpc import Message, Refusal, RequestId, encode_message, is_request, read_messages
 from mcp_server.opening import Opening, names_its_version
 
 # A client may send many calls before it reads any reply, so reading cannot wait for writing. This bounds it.
@@ -19,6 +20,9 @@ MAX_BACKLOG_BYTES = 64 * 1024 * 1024
 
 # The id of a request that only opens the mcp package's side of the connection. Its answer is not sent.
 OWN_ID = "memseal/initialize"
+
+# These follow JSON-RPC, where an error about an unknown request has a null id. In later versions it has none.
+_NULL_ID_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18")
 
 
 class Pipes:
@@ -29,6 +33,8 @@ class Pipes:
         self.on_change: Callable[[], None] = lambda: None
         self._source, self._sink = _claim_standard_streams()
         self._opening = opening
+        self._version: object = None  # the one that the client asked for
+        self._batches = Batches()
         self._last_opening_answer: Future[None] | None = None
         self._backlog_bytes = 0
         self._room = threading.Condition()
@@ -47,6 +53,10 @@ class Pipes:
             self._room.notify()
         return message
 
+    def answer(self, request_id: RequestId | None, data: bytes) -> None:
+        """Write an answer, alone or with the rest of its batch. That of a cancelled request is empty."""
+        self.write(self._batches.settle(request_id, data))
+
     def write(self, data: bytes) -> None:
         rest = memoryview(data)
         try:
@@ -59,15 +69,29 @@ class Pipes:
     def _read(self) -> None:
         try:
             for message, size in read_messages(iter(partial(os.read, self._source, 1 << 16), b"")):
-                if isinstance(message, Refusal) or not (is_request(message) and self._answer(message)):
-                    self._queue(message, size)
+                self._route(message, size)
         except (OSError, RuntimeError):
             pass  # The pipe broke, or the process is exiting. Either is the end of input.
         finally:
             self._end()
 
-    def _answer(self, request: Message) -> bool:
+    def _route(self, message: Message | Refusal, size: int) -> None:
+        if not isinstance(message, Refusal):
+            if not (is_request(message) and self._answer_early(message)):
+                self._queue(message, size)
+        elif message.batch and self._version == BATCH_VERSION:
+            self._answers.submit(self.write, self._batches.open(message.batch))
+            for member in message.batch:
+                if not isinstance(member, Refusal):
+                    self._route(member, size // len(message.batch))
+        else:
+            null_id = {"id": None} if self._version in _NULL_ID_VERSIONS else {}
+            self._queue(Refusal(null_id | message.reply), size)
+
+    def _answer_early(self, request: Message) -> bool:
         """Answer a request that needs no mcp package, and return whether it was one."""
+        if request["method"] == "initialize":
+            self._version = (request.get("params") or {}).get("protocolVersion")
         if request["method"] == "ping" and not names_its_version(request):
             self._send(request, {})
             return True
@@ -82,7 +106,7 @@ class Pipes:
 
     def _send(self, request: Message, result: Message) -> Future[None]:
         answer = {"jsonrpc": "2.0", "id": request["id"], "result": result}
-        return self._answers.submit(lambda: self.write(encode_message(answer)))
+        return self._answers.submit(lambda: self.answer(request["id"], encode_message(answer)))
 
     def _queue(self, message: Message | Refusal, size: int) -> None:
         with self._room:

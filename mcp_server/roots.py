@@ -1,9 +1,13 @@
 """Finds the project that a client is working in, from the folders that it names as its roots."""
 
+import math
 import os
+import re
+import sys
+import time
+from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from urllib.parse import unquote, urlsplit
 
 from mcp import MCPError
 from mcp.server import ServerRequestContext
@@ -18,59 +22,74 @@ Context = ServerRequestContext[Any, Any]
 Params = InputResponseRequestParams
 
 WAIT_SECONDS = 2
+SILENT_SECONDS = 60
 MAX_SESSIONS = 1000
 
 
+@dataclass
+class _Answer:
+    project: str
+    valid_until: float = 0
+
+
 class Roots:
+    """Asks for the roots at each call, unless the client has promised to announce a change."""
+
     def __init__(self) -> None:
         self._override = os.environ.get("MEMSEAL_PROJECT", "").strip()
         self._fallback = self._override or default_project() or ""
-        self._projects: dict[str | None, str] = {}
+        self._answers: dict[str | None, _Answer] = {}
 
     def request(self, context: Context, params: Params) -> InputRequiredResult | None:
         """Return a request for the roots, if needed. From protocol 2026-07-28 on, the client then calls again."""
         is_modern = context.protocol_version in MODERN_PROTOCOL_VERSIONS
-        if is_modern and params.request_state is None and self._should_ask(context):
+        if is_modern and params.request_state is None and self._may_ask(context):
             return InputRequiredResult(input_requests={"roots": ListRootsRequest()}, request_state="roots")
         return None
 
     async def find_project(self, context: Context, params: Params) -> str:
         """Return the caller's project, or "" for none."""
-        session = _session(context)
-        if not self._should_ask(context):
-            return self._projects.get(session, self._fallback)
-        if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
-            answer = (params.input_responses or {}).get("roots")
-        else:
-            answer = await _ask(context)
-        project = (isinstance(answer, ListRootsResult) and _first_project(answer)) or self._fallback
-        # An HTTP request with no session could be from any client, so its answer is not cached.
-        if session is not None:
-            self._projects[session] = project
-            if len(self._projects) > MAX_SESSIONS:
-                del self._projects[next(iter(self._projects))]
-        return project
+        if not self._may_ask(context):
+            return self._fallback
+        if (
+            context.protocol_version in MODERN_PROTOCOL_VERSIONS
+        ):  # Each request stands alone, even over stdio.
+            return self._choose_project((params.input_responses or {}).get("roots"))
+        known = self._answers.setdefault(_session(context), _Answer(self._fallback))
+        if len(self._answers) > MAX_SESSIONS:
+            del self._answers[next(iter(self._answers))]
+        if time.monotonic() >= known.valid_until:
+            if answer := await _ask(context):
+                known.project = self._choose_project(answer)
+                known.valid_until = math.inf if _announces_changes(context) else 0
+            else:  # Do not make every call wait for a client that does not answer.
+                known.valid_until = time.monotonic() + SILENT_SECONDS
+        return known.project
 
     async def invalidate(self, context: Context, _: object) -> None:
-        self._projects.pop(_session(context), None)
+        self._answers.pop(_session(context), None)
 
-    def _should_ask(self, context: Context) -> bool:
+    def _may_ask(self, context: Context) -> bool:
         capabilities = context.session.client_capabilities
-        if capabilities is None or capabilities.roots is None:
-            return False
-        if self._override or _session(context) in self._projects:
+        if self._override or capabilities is None or capabilities.roots is None:
             return False
         # Another machine's folders mean nothing here, and its client has no business probing ours.
         return context.request is None or context.request.state.is_local
 
+    def _choose_project(self, answer: object) -> str:
+        for root in answer.roots if isinstance(answer, ListRootsResult) else ():
+            if (folder := _find_folder(str(root.uri))) and (project := detect_project(folder)):
+                return project
+        return self._fallback
+
 
 def _session(context: Context) -> str | None:
-    if context.request is None:
-        return "stdio"
-    if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
-        return None
-    session: str | None = context.request.headers.get("mcp-session-id")
-    return session
+    return context.request.headers.get("mcp-session-id") if context.request else None
+
+
+def _announces_changes(context: Context) -> bool:
+    capabilities = context.session.client_capabilities
+    return bool(capabilities and capabilities.roots and capabilities.roots.list_changed)
 
 
 async def _ask(context: Context) -> ListRootsResult | None:
@@ -81,11 +100,10 @@ async def _ask(context: Context) -> ListRootsResult | None:
         return None
 
 
-def _first_project(answer: ListRootsResult) -> str | None:
-    for root in answer.roots:
-        address = urlsplit(str(root.uri))
-        folder = url2pathname(address.path)
-        is_here = address.netloc in ("", "localhost") and os.path.exists(folder)
-        if is_here and (project := detect_project(folder)):
-            return project
-    return None
+def _find_folder(uri: str) -> str | None:
+    """Return the folder on this machine. Not `url2pathname`, which misses a drive that is spelled `c%3A`."""
+    address = urlsplit(uri)
+    folder = unquote(address.path, errors="surrogateescape")
+    if sys.platform == "win32":
+        folder = re.sub(r"^/(?=[A-Za-z]:)", "", folder)
+    return folder if address.netloc in ("", "localhost") and os.path.exists(folder) else None

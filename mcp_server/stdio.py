@@ -7,6 +7,7 @@ answers calls that come with no `initialize`, and every call in flight at the en
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 
 import anyio
@@ -22,7 +23,7 @@ from mcp.types import (
 from mcp.types.version import LATEST_HANDSHAKE_VERSION
 from pydantic import ValidationError
 
-from mcp_server.jsonrpc import Message, Refusal, encode_message, is_request
+from mcp_server.jsonrpc import Message, Refusal, RequestId, encode_message, is_request
 from mcp_server.opening import names_its_version
 from mcp_server.pipes import OWN_ID, Pipes
 
@@ -57,7 +58,6 @@ class _Transport:
         self._changed = asyncio.Event()
         self._opened = False
         self._unanswered = 0
-        self._on_cancel = ServerMessageMetadata(on_request_unanswered=self._mark_answered)
         pipes.on_change = self._wake
 
     async def receive(self) -> SessionMessage:
@@ -76,14 +76,14 @@ class _Transport:
                 return taken
 
     async def send(self, item: SessionMessage) -> None:
-        message = item.message
-        is_answer = isinstance(message, JSONRPCResponse | JSONRPCError)
+        message, data = item.message, b""
         try:
-            if getattr(message, "id", None) != OWN_ID:
-                self._pipes.write(message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+            data = message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
         finally:
-            if is_answer:
-                await self._mark_answered()
+            if isinstance(message, JSONRPCResponse | JSONRPCError):
+                await self._settle(message.id, data)
+            else:
+                self._pipes.write(data)
 
     def _opens_without_handshake(self, message: Message | Refusal) -> bool:
         if isinstance(message, Refusal) or not is_request(message):
@@ -100,14 +100,17 @@ class _Transport:
             if is_request(message):
                 request = JSONRPCRequest.model_validate(message)
                 self._unanswered += 1
-                return SessionMessage(request, self._on_cancel)
+                on_cancel = partial(self._settle, request.id, b"")
+                return SessionMessage(request, ServerMessageMetadata(on_request_unanswered=on_cancel))
             if "method" in message:
                 return SessionMessage(JSONRPCNotification.model_validate(message))
             return SessionMessage(jsonrpc_message_adapter.validate_python(message))
         except ValidationError:
             return None  # A malformed answer to a request of ours, which JSON-RPC does not answer in turn.
 
-    async def _mark_answered(self) -> None:
+    async def _settle(self, request_id: RequestId | None, answer: bytes) -> None:
+        if request_id != OWN_ID:
+            self._pipes.answer(request_id, answer)
         self._unanswered -= 1
         if self._pipes.ended.is_set():
             self._changed.set()

@@ -6,9 +6,10 @@ import subprocess
 import sys
 import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import asdict
-from typing import Any, cast
+from typing import IO, Any, cast
 
 from ledger.errors import InputError, MemsealError, StorageError
 from ledger.index.store import Store
@@ -16,10 +17,12 @@ from ledger.sql.limits import read_limits
 from ledger.sql.replies import ExecuteReply, QueryReply, SchemaReply
 from ledger.sql.values import to_json
 from ledger.system.files import make_private_folder
+from ledger.system.locks import on_wait
 
 Params = Sequence[Any] | Mapping[str, Any] | None
 
 MAX_WORKERS = 4
+_POLL_SECONDS = 0.02
 _START = "import sys; sys.path[:] = sys.argv[1:]; from ledger.sql.worker import serve; serve()"
 
 
@@ -80,9 +83,10 @@ class Workspace:
         worker, reusable = self._acquire(), False
         assert worker.stdin and worker.stdout
         try:
+            on_wait.get()(0)
             worker.stdin.write(line)
             worker.stdin.flush()
-            response = pickle.load(worker.stdout)
+            response = _receive(worker.stdout)
             reusable = "ending" not in response
         except (OSError, EOFError, pickle.UnpicklingError):
             raise StorageError(
@@ -117,6 +121,22 @@ class Workspace:
             if self._idle is None and not self._closed:
                 self._idle = worker
             return self._idle is worker
+
+
+def _receive(pipe: IO[bytes]) -> Any:
+    """Wait for the worker's response. `on_wait` raises if the call is cancelled, and ending the worker rolls back."""
+    response = Future[Any]()
+
+    def read() -> None:
+        try:
+            response.set_result(pickle.load(pipe))
+        except Exception as error:
+            response.set_exception(error)
+
+    threading.Thread(target=read, daemon=True).start()
+    while not wait([response], _POLL_SECONDS).done:
+        on_wait.get()(0)
+    return response.result()
 
 
 def _to_plain(params: Params) -> list[Any] | dict[str, Any] | None:

@@ -95,6 +95,7 @@ class StdioServer(Process):
     def __init__(self, root, flags=(), env=None, cwd=None, command=COMMAND):
         super().__init__(root, flags, env, cwd, command)
         self.roots = None
+        self.times_asked = 0
         self._ids = itertools.count(1)
         self._early = {}
         self._lines = queue.SimpleQueue()
@@ -106,12 +107,12 @@ class StdioServer(Process):
                 self._lines.put(raw)
         self._lines.put(b"")
 
-    def initialize(self, name="test client", roots=None):
+    def initialize(self, name="test client", roots=None, version="2025-11-25", announces=True):
         self.roots = roots
         answer = self.request(
             "initialize",
-            protocolVersion="2025-11-25",
-            capabilities={} if roots is None else {"roots": {"listChanged": True}},
+            protocolVersion=version,
+            capabilities={} if roots is None else {"roots": {"listChanged": announces}},
             clientInfo={"name": name, "version": "1"},
         )
         self.notify("notifications/initialized")
@@ -136,11 +137,16 @@ class StdioServer(Process):
             raw = self._lines.get(timeout=PATIENCE)
             assert raw, f"the server ended:\n{self.stderr}"
             message = json.loads(raw)
-            if message.get("method") == "roots/list":
-                roots = [{"uri": root.as_uri()} for root in self.roots]
+            if isinstance(message, list):
+                self._early["batch"] = message
+            elif message.get("method") == "roots/list":
+                self.times_asked += 1
+                if self.roots is None:
+                    continue
+                roots = [{"uri": root if isinstance(root, str) else root.as_uri()} for root in self.roots]
                 self.write(line({"jsonrpc": "2.0", "id": message["id"], "result": {"roots": roots}}))
             else:
-                self._early[message["id"]] = message
+                self._early[message.get("id")] = message
         return self._early.pop(request_id)
 
     def has_answered(self, request_id):
@@ -168,11 +174,11 @@ class StdioServer(Process):
 
 
 @contextmanager
-def start(root, *flags, env=None, cwd=None, roots=None):
+def start(root, *flags, env=None, cwd=None, command=COMMAND, **hello):
     """Yield an initialized stdio server, which must end cleanly."""
-    server = StdioServer(root, flags, env, cwd)
+    server = StdioServer(root, flags, env, cwd, command)
     try:
-        yield server.initialize(roots=roots)
+        yield server.initialize(**hello)
         assert server.close() == 0, server.stderr
         assert "--verbose" in flags or "Traceback" not in server.stderr, server.stderr
     finally:

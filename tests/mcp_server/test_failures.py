@@ -54,7 +54,7 @@ def test_verbose_logs_tracebacks_but_no_memory_query_or_argument(tmp_path):
         server.failure("remember", content="hush", type="hush")
         server.failure("timeline", limit="hush")
         server.failure("query", sql="SELECT hush FROM memories WHERE id = ?", params=["hush"])
-        server.failure("hush")
+        assert "error" in server.request("tools/call", name="hush")
         # These fail in the mcp package, which has loggers of its own.
         assert "error" in server.request("tools/call", name="remember", arguments="hush")
         assert "error" in server.request("resources/read", uri="memseal://hush")

@@ -6,10 +6,11 @@ import re
 import subprocess
 import sys
 from contextlib import asynccontextmanager
+from functools import partial
 
 import httpx2
 import pytest
-from mcp import Client
+from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 
 from ledger import Ledger
@@ -168,6 +169,36 @@ def test_a_body_follows_the_rules_of_a_line(web):
     for body in (b" " * 2**24 + call, iter([b" " * 2**24, call])):
         assert "16 MiB" in session.answer(body)["error"]["message"]
     assert reply_of(session.answer(b"\xef\xbb\xbf" + b" " * 2**23 + call))["index"] == 0
+
+
+def test_a_batch_is_served_in_order_under_the_version_that_has_batches(web):
+    session = Session(web, "batches")
+    send = partial(post, web, secret=session.secret, mcp_session_id=session.id)
+    notice = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+    calls = [tool_call(1, "remember", content="one"), tool_call(2, "remember", content="half \ud83d")]
+    batch = line([notice, *calls, HELLO, tool_call(3, "timeline")])
+
+    response = send(batch)
+    assert response.headers["content-type"] == "text/event-stream"
+    answers = {each["id"]: each for each in map(json.loads, re.findall(r"^data: (.+)", response.text, re.M))}
+    assert list(answers) == [1, 2, 0, 3] and answers[0]["error"]["code"] == -32600
+    assert "surrogate" in failure_of(answers[2]) and reply_of(answers[3])["count"] == 1
+
+    assert send(line([notice, notice])).status_code == 202
+    assert send(batch, mcp_session_id="unknown").status_code == 404
+    for refused in (send(b"[]"), send(batch, mcp_protocol_version="2025-06-18"), send(line([notice] * 1001))):
+        assert refused.status_code == 400 and refused.json().keys() == {"jsonrpc", "error"}
+    assert session.call("timeline")["count"] == 1
+
+
+def test_the_sdk_client_is_told_why_its_token_was_refused(web):
+    async def use():
+        async with sdk_client(web.url, "memseal_wrong", mode="legacy"):
+            pass
+
+    with pytest.raises(ExceptionGroup) as raised:
+        asyncio.run(use())
+    assert raised.group_contains(MCPError, match="memseal token add")
 
 
 def test_a_token_from_the_environment_is_valid_for_its_one_user(tmp_path):

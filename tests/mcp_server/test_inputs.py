@@ -116,7 +116,8 @@ def test_content_that_is_no_text_is_refused_and_nothing_is_stored(server, agent)
 
 def test_a_line_that_is_not_json_and_a_byte_order_mark(server):
     server.write(b"hello?\n\xef\xbb\xbf" + line(request("marked", "tools/list")))
-    assert server.answer(None)["error"]["code"] == -32700
+    refusal = server.answer(None)
+    assert refusal["error"]["code"] == -32700 and "id" not in refusal
     assert server.answer("marked")["result"]["tools"]
 
 

@@ -32,7 +32,7 @@ def test_a_gigabyte_line_is_refused_under_its_id_in_bounded_memory(before, after
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
 
-    assert refusal.reply["id"] == request_id
+    assert refusal.reply.get("id") == request_id
     assert "16 MiB" in refusal.reply["error"]["message"]
     assert ping["id"] == 9
     assert peak < 2 * MAX_REQUEST_BYTES
@@ -79,7 +79,8 @@ def test_the_depth_limit_is_exact(depth, accepted):
 def test_what_is_no_message_gets_its_json_rpc_error(raw, request_id, code):
     refusal = parse_message(raw)
     assert isinstance(refusal, Refusal)
-    assert (refusal.reply["id"], refusal.reply["error"]["code"]) == (request_id, code)
+    assert refusal.reply["error"]["code"] == code
+    assert refusal.reply["id"] == request_id if request_id else "id" not in refusal.reply
 
 
 def test_blank_lines_are_skipped_and_the_last_needs_no_newline():

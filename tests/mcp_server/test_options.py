@@ -83,6 +83,10 @@ def test_a_read_only_server_changes_nothing(machine, tmp_path):
         assert "read-only" in server.failure("remember", content="more")
         assert "read-only" in server.failure("execute", sql="CREATE TABLE t (a)")
         assert server.call("timeline", userId="nobody")["count"] == 0
+        assert "toFile" not in str(server.tools()["export"])
+        assert "read-only" in server.failure("export", toFile=True)
+        assert len(server.call("export")["entries"]) == 1
+    assert not list(tmp_path.rglob("exports"))
     assert ledger.checkpoint() == before
     assert [path.name for path in (tmp_path / "laptop" / "data").iterdir()] == ["ana"]
 

@@ -38,6 +38,17 @@ def test_the_clients_roots_come_before_the_current_folder_and_may_change(tmp_pat
             server.roots = roots
             server.notify("notifications/roots/list_changed")
             assert project_of_a_new_memory(server) == f"git.example/team/{project}"
+        assert server.times_asked == 3
+
+
+def test_a_client_that_announces_no_change_is_asked_each_time_until_it_falls_silent(tmp_path, repository):
+    with start(tmp_path / "home", roots=[], announces=False) as server:
+        for name in ("shop", "café"):
+            server.roots = [repository(name)]
+            assert project_of_a_new_memory(server) == f"git.example/team/{name}"
+        server.roots = None
+        assert {project_of_a_new_memory(server) for _ in range(3)} == {"git.example/team/café"}
+        assert server.times_asked == 3
 
 
 def test_the_variable_overrides_the_roots(tmp_path, repository):
@@ -57,15 +68,19 @@ async def call(client, tool, **arguments):
     return json.loads((await client.call_tool(tool, arguments)).content[0].text)
 
 
-def test_the_sdk_client_is_asked_for_its_roots_in_the_newest_protocol(tmp_path, repository):
+def test_each_call_has_its_own_roots_in_the_newest_protocol(tmp_path, repository):
     server = StdioServerParameters(command=COMMAND[0], args=COMMAND[1:], env=environment(tmp_path))
+    folders = [repository("shop"), repository("blog")]
 
-    async def find_project():
-        async with connect(server, repository("shop"), "auto") as client:
-            stored = await call(client, "remember", content="note")
-            return (await call(client, "get_memory", id=stored["id"]))["project"]
+    async def next_roots(_):
+        return types.ListRootsResult(roots=[types.Root(uri=folders.pop(0).as_uri())])
 
-    assert asyncio.run(find_project()) == "git.example/team/shop"
+    async def find_projects():
+        async with Client(server, mode="auto", list_roots_callback=next_roots) as client:
+            stored = [await call(client, "remember", content="note") for _ in range(2)]
+            return [(await call(client, "get_memory", id=each["id"]))["project"] for each in stored]
+
+    assert asyncio.run(find_projects()) == ["git.example/team/shop", "git.example/team/blog"]
 
 
 def test_http_clients_never_get_each_others_project_or_name(tmp_path, repository):

@@ -104,6 +104,20 @@ def test_other_calls_are_answered_while_an_endless_statement_runs(server, agent)
     assert "5 seconds" in failure_of(agent.answer(endless))
 
 
+def test_a_statement_that_is_cancelled_while_it_runs_changes_nothing(server, agent):
+    agent.call("execute", sql="CREATE TABLE t (n)")
+    slow = ENDLESS.replace("FROM n)", "FROM n WHERE i < 5000000)")
+    running = agent.send("execute", sql=f"INSERT INTO t VALUES (1); INSERT INTO t {slow}")
+    while not (server.root / "data" / agent.user / "workspace.db-journal").exists():
+        agent.call("timeline")
+        assert not server.has_answered(running)
+    server.notify("notifications/cancelled", requestId=running)
+
+    agent.call("execute", sql="INSERT INTO t VALUES (2)")
+    assert agent.call("query", sql="SELECT n FROM t")["rows"] == [{"n": 2}]
+    assert not server.has_answered(running)
+
+
 def test_waiting_for_the_lock_holds_up_neither_ping_nor_the_calls_behind_a_forget(tmp_path):
     with start(tmp_path, "--allow-forget") as server:
         memory = server.call("remember", content="first")

@@ -4,6 +4,7 @@ import json
 import sqlite3
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import apsw
@@ -12,7 +13,7 @@ from jsonschema import Draft202012Validator
 from ledger import Ledger
 from ledger.sql.columns import VIEWS
 from ledger.verifier.main import main as verify
-from mcp_server.tools import CORE
+from mcp_server.tools import CORE, PROJECT, TOOLS
 from tests.mcp_server.client import PATIENCE
 
 
@@ -114,7 +115,10 @@ def test_the_list_of_tools_is_small_flat_and_annotated(server):
         return {name for name, tool in tools.items() if tool["annotations"].get(hint)}
 
     assert having("destructiveHint") == {"execute", "forget"}
-    assert having("readOnlyHint") & {"remember", "recall", "reinforce", "query"} == {"recall", "query"}
+    assert having("readOnlyHint") & {"remember", "recall", "reinforce", "query", "export"} == {
+        "recall",
+        "query",
+    }
     listing_user = {name for name, tool in tools.items() if "userId" in tool["inputSchema"]["properties"]}
     assert listing_user == {"query", "execute", "listUsers", "getUserStats", "isAttached", "detachUser"}
     assert all(column in tools["query"]["description"] for view in VIEWS.values() for column in view)
@@ -141,7 +145,16 @@ def test_advice_names_the_callers_store_and_a_memory_stays_as_it_is(agent):
 
 
 def test_an_unknown_tool_is_told_the_known_ones(server):
-    assert "remember, recall" in server.failure("close")
+    error = server.answer(server.send("close"))["error"]
+    assert error["code"] == -32602 and "remember, recall" in error["message"]
+
+
+def test_each_tool_with_a_project_argument_learns_the_clients_project():
+    takes_one = {
+        name for name, tool in TOOLS.items() if "project" in tool.definition()["inputSchema"]["properties"]
+    }
+    assert {"remember", "recall"} < takes_one < {name for name, tool in TOOLS.items() if tool.needs_project}
+    assert replace(TOOLS["verify"], arguments=(PROJECT,)).needs_project and not TOOLS["verify"].needs_project
 
 
 def test_the_briefing_is_a_resource(server):
