@@ -25,7 +25,7 @@ from ledger.store.snapshot import Snapshot
 from ledger.store.tree import index_of
 from ledger.store.writer import Writer
 from ledger.system.batches import batched
-from ledger.system.files import sync_folder
+from ledger.system.files import sync_descriptor, sync_folder
 from ledger.system.progress import Progress, no_progress
 
 SLICE = 1000
@@ -68,7 +68,7 @@ class Journal:
         self._file.flush()
         setting = writer.state.settings.get(IMPORTING)
         if self.count and (setting or self.is_large):
-            os.fsync(self._file.fileno())
+            sync_descriptor(self._file.fileno())
             sync_folder(self._store.keys.folder)
             writer.change_state(writer.state.with_setting(IMPORTING, {**(setting or {}), "at": self.at}))
         elif not setting:

@@ -17,7 +17,7 @@ from ledger.store.health import read_log_rows, verify_checkpoint
 from ledger.store.scan import read_surviving_rows
 from ledger.store.store import LogStore
 from ledger.store.tree import LOG_SPAN, position
-from ledger.system.files import make_private_folder, replace, sync_folder
+from ledger.system.files import make_private_folder, remove, replace, require_replaceable, sync_folder
 
 _TABLES = {
     "logs": "no, CAST(key AS BLOB), CAST(checkpoint AS BLOB), own = 1, 0",
@@ -119,6 +119,7 @@ def _carve(path: Path) -> Iterator[tuple[Json, bytes]]:
 def save_as_evidence(store: LogStore) -> Path:
     """Copy the file and its WAL, unchanged, into a new evidence folder, and return it."""
     store.pool.close()
+    require_replaceable(store.path)  # before any work is done, or any copy made
     folder = store.evidence("salvaged")
     make_private_folder(folder)
     for file in (store.path, Path(f"{store.path}-wal")):
@@ -137,7 +138,8 @@ def replace_file(store: LogStore, scratch: apsw.Connection) -> None:
             backup.step()
         db.pragma("journal_mode", "wal")
     store.pool.close()
+    require_replaceable(store.path)
     for suffix in ("-wal", "-shm"):
-        Path(f"{store.path}{suffix}").unlink(missing_ok=True)
+        remove(Path(f"{store.path}{suffix}"))
     replace(new, store.path)
     sync_folder(store.folder)

@@ -1,9 +1,10 @@
 """Durable, private and exclusive writes to plain files."""
 
+import errno
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -11,6 +12,7 @@ from typing import BinaryIO
 from ledger.errors import StorageError
 
 BINARY: int = getattr(os, "O_BINARY", 0)
+_SHARING_VIOLATION = 32
 
 Stamp = tuple[int, int, int]
 
@@ -41,7 +43,7 @@ def replacing(path: Path, mode: int = 0o600, suffix: str = "") -> Iterator[Binar
         with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY, mode), "wb") as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            sync_descriptor(file.fileno())
         if (before := file_stamp(path)) and (now := file_stamp(scratch)):
             with suppress(OSError):  # some network shares allow neither change
                 os.chmod(scratch, os.stat(path).st_mode)
@@ -76,18 +78,64 @@ def open_output(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
 
 
 def replace(source: Path, target: Path) -> None:
-    # Windows refuses while another process is reading the target, which takes only a moment.
+    _outlast_readers(lambda: os.replace(source, target), target)
+
+
+def remove(path: Path) -> None:
+    _outlast_readers(lambda: path.unlink(missing_ok=True), path)
+
+
+def require_replaceable(path: Path) -> None:
+    """Fail now if `replace` would fail later because the file is open."""
+    if sys.platform == "win32" and path.exists():
+        _outlast_readers(lambda: os.rename(path, path), path)
+
+
+def _outlast_readers(change: Callable[[], None], path: Path) -> None:
+    """Retry for two seconds on Windows, which neither replaces nor deletes an open file. Most reads are brief."""
     for _ in range(200 if sys.platform == "win32" else 0):
         with suppress(PermissionError):
-            return os.replace(source, target)
+            return change()
         time.sleep(0.01)
-    return os.replace(source, target)
+    try:
+        return change()
+    except PermissionError as error:
+        if not _is_open_elsewhere(path):
+            raise
+        raise StorageError(
+            f"Another program has {path} open, so Windows cannot replace it. Close that program, which may be "
+            "an MCP client, `memseal-mcp` or `memseal ui`, and try again.",
+            code="locked",
+        ) from error
+
+
+def _is_open_elsewhere(path: Path) -> bool:
+    """Only a rename of the file itself tells this apart from a lack of permission."""
+    try:
+        os.rename(path, path)
+    except OSError as error:
+        return getattr(error, "winerror", None) == _SHARING_VIOLATION
+    return False
+
+
+def sync_descriptor(descriptor: int) -> None:
+    """Put a file's writes on the disk. On macOS, `fsync` would leave them in the drive's cache."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):  # as on a network share
+                raise
+    os.fsync(descriptor)
 
 
 def _fsync(path: Path, flags: int) -> None:
     descriptor = os.open(path, flags)
     try:
-        os.fsync(descriptor)
+        sync_descriptor(descriptor)
     finally:
         os.close(descriptor)
 

@@ -92,9 +92,11 @@ def read_variable(*names: str) -> str | None:
 
 
 def _home() -> Path:
-    from platformdirs import user_data_path
+    if sys.platform != "win32":
+        from platformdirs import user_data_path
 
-    home = user_data_path("memseal", appauthor=False)
-    if sys.platform == "win32" and (local := os.environ.get("LOCALAPPDATA")):
-        home = Path(local, "memseal")  # platformdirs asks the shell, which ignores the variable
-    return home.resolve()
+        return user_data_path("memseal", appauthor=False).resolve()
+    # A packaged app, such as Claude Desktop, gets a private copy of what it creates under AppData, so it and a
+    # terminal would see different stores. Release 1's folder there is used only where it already exists.
+    old = expand(os.environ.get("LOCALAPPDATA") or "~/AppData/Local") / "memseal"
+    return old if (old / "keys").is_dir() or (old / "data").is_dir() else expand("~/.local/share/memseal")
