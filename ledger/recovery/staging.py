@@ -25,7 +25,7 @@ from ledger.store.snapshot import Snapshot
 from ledger.store.tree import index_of
 from ledger.store.writer import Writer
 from ledger.system.batches import batched
-from ledger.system.files import sync_descriptor, sync_folder
+from ledger.system.files import remove, sync_descriptor, sync_folder
 from ledger.system.progress import Progress, no_progress
 
 SLICE = 1000
@@ -109,12 +109,12 @@ def finish_import(store: Store, progress: Progress) -> None:
             except StorageError as error:
                 resumes = " The import is hidden for now, and the next command finishes it."
                 raise StorageError(error.message + resumes, code=error.code) from error
-        _journal_path(store).unlink(missing_ok=True)
+        remove(_journal_path(store))
         with store.write(repairing=True) as writer:
             apply_forgets(writer)
         store.keys.change(lambda state: state.with_setting(IMPORTING, None))
         store.catch_up(progress)
-    _journal_path(store).unlink(missing_ok=True)
+    remove(_journal_path(store))
 
 
 def _append_journal(store: Store, progress: Progress) -> None:

@@ -26,7 +26,7 @@ if [ ! -e "$work/ready" ]; then
   # Under 3.12, pip calls a function that Wine 8 lacks.
   micromamba create -y -q -p "$work/py" --platform win-64 -c conda-forge python=3.11
   # Unlike pip, uv can judge dependencies' markers for another platform.
-  python3 -m pip install -q --disable-pip-version-check --target "$work/uv" uv
+  PIP_ROOT_USER_ACTION=ignore python3 -m pip install -q --disable-pip-version-check --target "$work/uv" uv
   # Wheels built with Rust import ProcessPrng from a DLL that Wine 8 lacks. Forward it to RtlGenRandom.
   printf 'LIBRARY bcryptprimitives.dll\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n' > "$work/prng.def"
   ld -m i386pep --shared -e 0 "$work/prng.def" -o "$work/py/bcryptprimitives.dll"

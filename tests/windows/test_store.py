@@ -86,15 +86,15 @@ def test_repair_and_key_rotation_replace_the_index_under_an_open_server(me):
     assert me.memseal("audit")["valid"]
 
 
-def test_an_unreadable_index_is_rebuilt_beside_an_open_server(me):
+def test_an_unreadable_index_is_rebuilt_once_the_server_has_let_go_of_it(me):
     me.memseal("remember", "plum")
     (index,) = me.folder.rglob("index.db")
     with me.serve("--read-only") as server:
         assert texts(server.call("recall", query="plum")) == ["plum"]
         with index.open("r+b") as file:
             file.write(b"not a database" * 300)
-        assert me.recall("plum") == ["plum"]
-        assert texts(server.call("recall", query="plum")) == ["plum"]
+        assert "Close that program" in me.memseal("recall", "plum", status=2)["error"]
+    assert me.recall("plum") == ["plum"]
     assert me.memseal("audit")["valid"]
 
 
