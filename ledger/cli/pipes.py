@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import stat
 import sys
 from typing import Any
 
@@ -18,8 +19,9 @@ class _Pipe(io.FileIO):
 
 
 def wrap_stdout() -> None:
-    out = sys.stdout
-    if sys.platform == "win32" and out and out is sys.__stdout__ and not out.isatty():
-        sys.stdout = io.TextIOWrapper(
-            io.BufferedWriter(_Pipe(out.fileno(), "w", closefd=False)), out.encoding
-        )
+    if sys.platform == "win32" and sys.stdout is sys.__stdout__ and (out := sys.__stdout__):
+        is_pipe = stat.S_ISFIFO(os.fstat(out.fileno()).st_mode)  # For a file, EINVAL is a real failure.
+        if is_pipe:
+            sys.stdout = io.TextIOWrapper(
+                io.BufferedWriter(_Pipe(out.fileno(), "w", closefd=False)), out.encoding
+            )
