@@ -54,8 +54,10 @@ _TOKENS = {
 }  # fmt: skip
 
 _VALUE = r"""(?:(?P<quote>["'`])(?P<quoted>[^"'`\n]{1,500}+)(?P=quote)|(?P<bare>[^\s"'`,;&]{1,500}+))"""
-_PASSWORD = (r"pass(?:word|wd|phrase|code|wort)|(?:(?<![a-z])|require|store|key)pass"
-    r"|(?-i:(?<=[a-z])Pass)|(?<![a-z])(?:pwd?|psk)")
+_PASSWORD = (
+    r"pass(?:word|wd|phrase|code|wort)|(?:(?<![a-z])|require|store|key)pass"
+    r"|(?-i:(?<=[a-z])Pass)|(?<![a-z])(?:pwd?|psk)"
+)
 _KEY = (
     r"secret|(?<!publickey)token|cred(?:entials?|s)|(?<![a-z])auth|[?&]sig|[?&]key|sess(?:ion_?)?id"
     r"|(?:api|access|account|app|auth|client|encryption|license|master|private|service|subscription|[_-]signing)"

@@ -126,11 +126,13 @@ class _Service:
         self, context: Context, params: types.CallToolRequestParams
     ) -> Result | types.InputRequiredResult:
         started, arguments = time.monotonic(), params.arguments or {}
-        name = params.name if params.name in TOOLS else "An unknown tool"  # no log line quotes the client
+        if (name := params.name) not in TOOLS:
+            text = f"Unknown tool {name[:100]!r}. The tools are: {', '.join(self._options.tools)}."
+            raise MCPError(types.INVALID_PARAMS, text, {"code": "invalid_input"})
         try:
             tool = self._find_tool(params.name)
             keywords, ignored = tool.reader.read(arguments)
-            if tool.uses_project and (request := self.roots.request(context, params)):
+            if tool.needs_project and (request := self.roots.request(context, params)):
                 return request
             extra = {"ignored": [each[:100] for each in ignored[:MAX_IGNORED]]} if ignored else {}
             job = partial(self._call, tool, keywords, extra)
@@ -160,8 +162,6 @@ class _Service:
     def _find_tool(self, name: str) -> Tool:
         if tool := self._options.answering.get(name):
             return tool
-        if name not in TOOLS:
-            raise InputError(f"Unknown tool {name[:100]!r}. The tools are: {', '.join(self._options.tools)}.")
         if self._options.read_only and TOOLS[name].effect != "reads":
             text = f"This server is read-only. For {name}, the user must start it without --read-only."
             raise InputError(text, code="read_only")
@@ -181,7 +181,7 @@ class _Service:
         bound_to = _bound_user(context)
 
         async def prepare() -> Callable[[], T]:
-            project = await self.roots.find_project(context, params) if tool.uses_project else ""
+            project = await self.roots.find_project(context, params) if tool.needs_project else ""
             hello = context.session.client_params
             client = hello.client_info.name.strip()[:256] if hello else None
             author = Author("agent", self._sessions.find(context), client or None, self._options.secrets)
@@ -228,6 +228,9 @@ class _Service:
             elif tool.name != "export":
                 reply = getattr(ledger, tool.name)(**keywords)
             elif keywords.pop("to_file", False):
+                if self._options.read_only:
+                    text = "This server is read-only, so it writes no file. Leave out toFile, or "
+                    raise InputError(text + run("export", "-o", "FILE") + ".", code="read_only")
                 keywords.pop("limit", None)  # It only keeps a reply small.
                 reply = export_to_file(ledger, space.paths.folder, **keywords)
             else:

@@ -20,8 +20,13 @@ class Tool:
     effect: Effect = "reads"
     # It may run for seconds, so it must not hold up other calls.
     slow: bool = False
-    # Its result depends on the project that the client is working in.
+    # Its result depends on the project that the client is working in, although it has no `project` argument.
     uses_project: bool = False
+
+    @cached_property
+    def needs_project(self) -> bool:
+        """A short name in a `project` argument is resolved against the client's project."""
+        return self.uses_project or any(argument.name == PROJECT.name for argument in self.arguments)
 
     @cached_property
     def reader(self) -> ArgumentReader:
@@ -34,8 +39,9 @@ class Tool:
         schema: dict[str, Any] = {"type": "object", "properties": properties}
         if required := [argument.name for argument in self.arguments if argument.required]:
             schema["required"] = required
-        hints = {"readOnlyHint": self.effect == "reads", "openWorldHint": False}
-        if self.effect != "reads":
+        writes = self.effect != "reads" or TO_FILE.name in properties
+        hints = {"readOnlyHint": not writes, "openWorldHint": False}
+        if writes:
             hints["destructiveHint"] = self.effect == "destroys"
         described = {"name": self.name, "description": self.description}
         return described | {"inputSchema": schema, "annotations": hints}
@@ -55,6 +61,7 @@ UNTIL = Argument("until")
 CURSOR = Argument("cursor", aliases=("nextCursor",))
 DRY_RUN = Argument("dryRun", "boolean")
 THRESHOLD = Argument("threshold", "number")
+TO_FILE = Argument("toFile", "boolean", "Write it to a file, and reply with the path")
 SQL = Argument("sql", required=True, aliases=("query", "statement"))
 PARAMS = Argument("params", "values", "For each ?", aliases=("parameters",))
 
@@ -83,7 +90,6 @@ CORE = (
             Argument("private", "boolean", "Keep it from the team"),
         ),
         "writes",
-        uses_project=True,
     ),
     Tool(
         "recall",
@@ -102,7 +108,6 @@ CORE = (
             Argument("minScore", "number"),
             CURSOR,
         ),
-        uses_project=True,
     ),
     Tool(
         "verify",
@@ -128,7 +133,7 @@ CORE = (
             Argument("ids", "strings", "Default: all", aliases=("id",)),
             _limit(10000),
             Argument("extends", description="Text of an earlier checkpoint, to prove that history only grew"),
-            Argument("toFile", "boolean", "Write it to a file, and reply with the path"),
+            TO_FILE,
         ),
         slow=True,
     ),
@@ -141,7 +146,6 @@ CORE = (
         "briefing",
         "Call once at the start of a session: the user's preferences, mistakes to avoid, recent decisions.",
         (PROJECT, Argument("maxChars", "integer", "Default 4000")),
-        uses_project=True,
     ),
 )
 
@@ -175,7 +179,6 @@ FITNESS = (
             _limit(50),
             CURSOR,
         ),
-        uses_project=True,
     ),
     Tool("get_promotions", "Memories proven enough to move into CLAUDE.md, a skill or the docs.", (CURSOR,)),
     Tool("decay_fitness", "Upkeep: lower fitness by 5% for each week unused.", (DRY_RUN,), "writes"),
@@ -207,14 +210,12 @@ CORRECTIONS = (
             replace(WHEN, description=""),
         ),
         "writes",
-        uses_project=True,
     ),
     Tool(
         "create_antipattern",
         "Record something never to do again, from a correction or from content.",
         (Argument("correctionId", aliases=("id",)), CONTENT, NEW_PROJECT, replace(WHEN, description="")),
         "writes",
-        uses_project=True,
     ),
     Tool(
         "check_antipatterns",
@@ -277,7 +278,14 @@ def choose_tools(choice: str, *, read_only: bool, allow_forget: bool) -> dict[st
         names |= groups.get(word, {word})
     if FORGET.name in names and not allow_forget:
         raise InputError("--tools names forget, which lets an agent erase memories. Add --allow-forget.")
-    return {n: tool for n, tool in TOOLS.items() if n in names and (tool.effect == "reads" or not read_only)}
+    if read_only:
+        return {n: _hide_to_file(tool) for n, tool in TOOLS.items() if n in names and tool.effect == "reads"}
+    return {name: tool for name, tool in TOOLS.items() if name in names}
+
+
+def _hide_to_file(tool: Tool) -> Tool:
+    arguments = tuple(replace(a, listed=False) if a is TO_FILE else a for a in tool.arguments)
+    return replace(tool, description=tool.description.partition(" Pass toFile")[0], arguments=arguments)
 
 
 _ADVICE = {

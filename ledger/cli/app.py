@@ -26,6 +26,7 @@ from ledger.cli import (
     ui,
 )
 from ledger.cli.output import echo_err, echo_json, report
+from ledger.cli.pipes import wrap_stdout
 from ledger.cli.session import Session, common_options
 from ledger.errors import AUDIT, MemsealError, StorageError
 from ledger.system.hints import describe_error
@@ -139,6 +140,7 @@ def _dispatch(session: Session, args: Sequence[str]) -> int:
 
 
 def _prepare_process() -> None:
+    wrap_stdout()
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "r+", encoding="utf-8"))  # noqa: SIM115

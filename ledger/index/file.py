@@ -12,7 +12,7 @@ from ledger.index.schema import connect
 from ledger.keydir.directory import LOCK_SECONDS
 from ledger.store.database import CORRUPTION_ERRORS, truncate_wal
 from ledger.store.pool import Pool
-from ledger.system.files import make_private_folder, write_atomically
+from ledger.system.files import make_private_folder, remove, write_atomically
 from ledger.system.locks import FileLock
 
 # https://bford.info/cachedir/
@@ -80,7 +80,7 @@ class IndexFile:
     def delete(self) -> None:
         self.pool.close()
         for suffix in ("-wal", "-shm", "-journal", ""):
-            Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+            remove(Path(f"{self.path}{suffix}"))
 
     def is_damaged(self) -> bool:
         self.pool.close()

@@ -138,7 +138,7 @@ class Store(LogStore):
                 error, TypeError | ValueError | LookupError | OverflowError
             )
             if suspect and self.find_keys() and self.index.is_damaged():
-                with suppress(OSError):
+                with suppress(OSError, StorageError):
                     self.index.delete()
                 message = (
                     f"The index {self.index.path} was damaged. No memory is lost. Try again, or " + REPAIR

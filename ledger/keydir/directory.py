@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, TypeVar
 from ledger.errors import InputError, IntegrityError, MemsealError, run
 from ledger.keydir.anchors import read_anchor, write_anchor
 from ledger.keydir.state import Erased, Erasure, State, TrustedState
-from ledger.system.files import Stamp, file_stamp, make_private_folder, sync_file, write_atomically
+from ledger.system.files import Stamp, file_stamp, make_private_folder, remove, sync_file, write_atomically
 from ledger.system.locks import FileLock
 
 if TYPE_CHECKING:
@@ -133,7 +133,7 @@ class StoreKeys:
         sync_file(Path(self._file(origin, "anchor")))
 
     def discard(self, origin: str, what: Literal["key", "anchor"]) -> None:
-        Path(self._file(origin, what)).unlink(missing_ok=True)
+        remove(Path(self._file(origin, what)))
 
     def pending_task(self, name: PendingTask) -> bytes | None:
         """Return a token that changes each time the task is set, or None if it is not pending."""
@@ -146,7 +146,7 @@ class StoreKeys:
         write_atomically(self.folder / f"{name}.chore", os.urandom(8).hex().encode())
 
     def clear_pending(self, name: PendingTask) -> None:
-        (self.folder / f"{name}.chore").unlink(missing_ok=True)
+        remove(self.folder / f"{name}.chore")
 
     def _file(self, origin: str, kind: str) -> str:
         return f"{self._prefix}{origin.rpartition('/')[2]}.{kind}"
@@ -199,5 +199,5 @@ def bind(key_dir: Path, database: Path, user: str, keys: StoreKeys | None = None
         for other in list_stores(key_dir) if keys else ():
             # The store has moved here, so free its old path, or it would be reported as lost.
             if other.store == folder.name and other.path != binding.path:
-                _binding_file(key_dir, Path(other.path)).unlink()
+                remove(_binding_file(key_dir, Path(other.path)))
         return keys or StoreKeys(folder)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ledger.errors import InputError, NotFoundError, StorageError, run
 from ledger.format.times import format_time, now_ms
-from ledger.system.files import sync_folder, write_atomically
+from ledger.system import files
 from ledger.system.paths import user_folder
 
 FOLDER = "tokens"
@@ -38,7 +38,9 @@ def add(key_dir: Path, user: str, name: str = "") -> tuple[Token, str]:
     created_at = format_time(now_ms())
     path = _path(key_dir, secret)
     try:
-        write_atomically(path, json.dumps({"user": user, "name": name, "createdAt": created_at}).encode())
+        files.write_atomically(
+            path, json.dumps({"user": user, "name": name, "createdAt": created_at}).encode()
+        )
     except OSError as error:
         raise _write_error(key_dir, error) from error
     return Token(path.stem[:ID_DIGITS], user, name, created_at), secret
@@ -65,10 +67,10 @@ def remove(key_dir: Path, which: str) -> Token:
         ids = ", ".join(tokens[path].id for path in found)
         raise InputError(f"That matches {len(found)} tokens. Name one by id: {ids}.", code="ambiguous_id")
     try:
-        found[0].unlink(missing_ok=True)
+        files.remove(found[0])
     except OSError as error:
         raise _write_error(key_dir, error) from error
-    sync_folder(found[0].parent)
+    files.sync_folder(found[0].parent)
     return tokens[found[0]]
 
 

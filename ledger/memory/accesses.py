@@ -3,7 +3,6 @@
 A process that ends at once, such as a hook, leaves its receipts in the key directory for the next one to append.
 """
 
-from ledger.system.files import remove
 import json
 import os
 import threading
@@ -19,6 +18,7 @@ from ledger.format.record import Json
 from ledger.index.receipts import has_receipt
 from ledger.index.store import Store
 from ledger.system.batches import batched
+from ledger.system.files import remove
 from ledger.system.locks import waiting_at_most
 
 _DELAY = 3.0

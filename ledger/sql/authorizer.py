@@ -37,6 +37,7 @@ def connect(path: Path, limits: Limits, *, writing: bool) -> apsw.Connection:
     db.drop_modules(_MODULES)
     # Sorted and grouped memories must not spill into a file, where forgetting could not reach them.
     db.execute("PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON").fetchall()
+    db.pragma("fullfsync", True)
     return db
 
 

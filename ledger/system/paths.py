@@ -92,11 +92,17 @@ def read_variable(*names: str) -> str | None:
 
 
 def _home() -> Path:
-    if sys.platform != "win32":
-        from platformdirs import user_data_path
-
-        return user_data_path("memseal", appauthor=False).resolve()
-    # A packaged app, such as Claude Desktop, gets a private copy of what it creates under AppData, so it and a
-    # terminal would see different stores. Release 1's folder there is used only where it already exists.
-    old = expand(os.environ.get("LOCALAPPDATA") or "~/AppData/Local") / "memseal"
-    return old if (old / "keys").is_dir() or (old / "data").is_dir() else expand("~/.local/share/memseal")
+    """Return the first of the platform's folders that holds a store, or else the last."""
+    xdg = read_variable("XDG_DATA_HOME")
+    if sys.platform == "win32":
+        # A packaged app, such as Claude Desktop, gets a private copy of what it creates under AppData, so it and a
+        # terminal would see different stores. Release 1's folder there is used only where it already exists.
+        bases = [read_variable("LOCALAPPDATA") or "~/AppData/Local", "~/.local/share"]
+    elif sys.platform == "darwin":
+        bases = [*filter(None, [xdg]), "~/Library/Application Support"]
+    else:
+        bases = [xdg or "~/.local/share"]
+    homes = [(Path(base).expanduser() / "memseal").resolve() for base in bases]
+    return next(
+        (home for home in homes[:-1] if (home / "keys").is_dir() or (home / "data").is_dir()), homes[-1]
+    )

@@ -1,6 +1,7 @@
 """memseal-verify: verifies a bundle or a tlog-proof, with no store, no key directory and no network."""
 
 import argparse
+import errno
 import io
 import json
 import os
@@ -122,7 +123,9 @@ def _print(text: str) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         print(text, flush=True)
-    except BrokenPipeError:
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # the latter on Windows
+            raise
         # The reader closed the pipe. Python flushes again at exit, which must not change the status.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 

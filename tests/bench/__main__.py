@@ -4,7 +4,7 @@ import sys
 import time
 from pathlib import Path
 
-from tests.bench import bulk, calls, coding, coding_peers, quality, report, starts
+from tests.bench import bulk, calls, coding, coding_peers, hooks, quality, report, starts
 from tests.bench.stores import Bench
 from tests.needs import ROOT
 
@@ -13,6 +13,7 @@ PARTS = {
     "semantic": quality.semantic,
     "coding": coding.coding,
     "coding-peers": coding_peers.coding_peers,
+    "hook-quality": hooks.hook_quality,
     "memory": bulk.memory,
     "upgrade": bulk.upgrade,
     "check": bulk.check,
@@ -23,6 +24,8 @@ PARTS = {
     "remember": calls.remember,
     "recall": calls.recall,
     "agent": calls.agent,
+    "overheads": calls.overheads,
+    "hook": hooks.hook_speed,
     "sql": calls.sql,
     "start": starts.start,
     "viewer": starts.viewer,

@@ -12,8 +12,9 @@ from ledger.sql.limits import SECONDS
 from ledger.store.tree import node_reader
 from ledger.tlog.proof import prove_inclusion
 from tests.bench import servers
+from tests.bench.coding import SECOND_SET
 from tests.bench.report import Row, at_most_times, faster, ms
-from tests.bench.stores import command
+from tests.bench.stores import command, read_lines
 from tests.bench.timing import CallFailedError, Server, race, timed
 
 SERVERS = {
@@ -99,6 +100,24 @@ def agent(bench):
     yield at_most_times(
         measure, cost["agent"], cost["remember"] + cost["recall"], 1, "a `remember` and a `recall`"
     )
+
+
+def overheads(bench):
+    """What screening adds to a `remember`, and what receipts and use counts add to a `recall`."""
+    place = bench.store(bench.medium)
+    coding = [each["content"] for each in read_lines(SECOND_SET / "memories.jsonl")]
+    cases = (
+        ("Screening for secrets: `remember`", "remember", "content", coding, ["--secrets", "keep"]),
+        ("Receipts: `recall`", "recall", "query", bench.questions, ["--read-only"]),
+    )
+    for measure, tool, argument, inputs, flags in cases:
+        with (
+            Server([command("memseal-mcp")], place) as usual,
+            Server([command("memseal-mcp"), *flags], place) as bare,
+        ):
+            given = {usual: cycle(inputs), bare: cycle(inputs)}
+            cost = race({s: (lambda s=s: s.call(tool, **{argument: next(given[s])}), 5) for s in given}, 200)  # noqa: B023
+        yield at_most_times(measure, cost[usual], cost[bare], 1.05, f"`{' '.join(flags)}`")
 
 
 def _contenders(bench, names):

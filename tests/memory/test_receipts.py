@@ -6,7 +6,7 @@ from ledger import Ledger
 from ledger.memory.author import Author
 from ledger.memory.receipts import ReceiptDraft
 from tests.cli.conftest import memseal  # noqa: F401
-from tests.mcp_server.client import start
+from tests.mcp_server.client import StdioServer, start
 
 
 def text_of(server, tool, **arguments):
@@ -67,9 +67,10 @@ def test_every_tool_that_shows_a_memory_leaves_a_receipt(tmp_path):
 def test_a_receipt_is_small_and_confirms_no_guess(tmp_path):
     with open_ledger(tmp_path) as ledger:
         ids = [ledger.remember(f"The warehouse {name} ships parcels")["id"] for name in "abcde"]
-    with start(tmp_path, "--strict-receipts", env={"CLAUDE_CODE_SESSION_ID": "a" * 36}) as server:
-        replies = [server.call("recall", query="warehouse parcels") for _ in range(2)]
-        server.kill()
+    server = StdioServer(tmp_path, ["--strict-receipts"], {"CLAUDE_CODE_SESSION_ID": "a" * 36})
+    server.initialize()
+    replies = [server.call("recall", query="warehouse parcels") for _ in range(2)]
+    server.kill()
     assert replies[0]["nonce"] != replies[1]["nonce"] and len(replies[0]["nonce"]) == 22
     with open_ledger(tmp_path) as ledger:
         records = [row["record"] for row in ledger.query("SELECT record FROM events")["rows"]]

@@ -32,7 +32,9 @@ def test_ordinary_memories_raise_no_alarm(name):
     assert len(texts) > 200 and not [text for text in texts if find_secrets(text)]
 
 
-@pytest.mark.parametrize("piece", ["example as password ", "password is ", "://a:", "eyJ-", "mysql ", "pw=a", "a"])
+@pytest.mark.parametrize(
+    "piece", ["example as password ", "password is ", "://a:", "eyJ-", "mysql ", "pw=a", "a"]
+)
 def test_a_long_text_of_near_misses_is_screened_to_its_end(piece):
     text = piece * (30_000 // len(piece)) + " pass" + "word=Tr0ub4dor"
     assert find_secrets(text)[-1].end == len(text)

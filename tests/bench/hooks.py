@@ -1,0 +1,115 @@
+"""What the prompt hook shows, and how long a hook takes as a whole process."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+from contextlib import closing
+from importlib.util import find_spec
+from itertools import count, cycle
+from statistics import mean
+from unittest import mock
+
+from ledger.hook.dialects import Event
+from ledger.hook.moments import Hook
+from ledger.index import vectors
+from ledger.index.triggers import to_action
+from ledger.search import semantic
+from ledger.system.paths import find_paths
+from tests.bench.coding import SECOND_SET, load, read_set
+from tests.bench.report import Row, at_most_times
+from tests.bench.stores import command
+from tests.bench.timing import race
+
+FLOOR = '`python -c "import apsw, json, hashlib"`'
+MODES = (False, True) if find_spec("onnxruntime") else (False,)
+
+
+def score_prompts(place, memories, questions, meaning):
+    """Return the share of prompts with no answer that get no memory, and of the others that get an answer."""
+    with place.ledger() as ledger:
+        load(ledger, memories, place.folder)
+        if meaning:
+            ledger.enable_semantic()
+        ids = {
+            entry["content"]: entry["id"]
+            for entry in ledger.timeline(limit=-1, include_content=True)["entries"]
+        }
+        ledger.recall("keeps the model loaded")
+        texts, quiet, answered = {memory["key"]: memory["content"] for memory in memories}, [], []
+        paths = find_paths(place.folder / "data", place.folder / "keys", "default")
+        for number, question in enumerate(questions):
+            with mock.patch.dict(os.environ, MEMSEAL_PROJECT=question["project"]):
+                event = Event("prompt", "", f"s{number}", None, question["query"], "", [])
+                hook = Hook(paths, "claude-code", event, to_action("", []))
+            with closing(hook.space):
+                text = answer.text if (answer := hook.answer()) else ""
+            if question["kind"] == "none":
+                quiet.append("mem_" not in text)
+            else:
+                answered.append(any(ids[texts[key]] in text for key in question["relevant"]))
+    return 100 * mean(quiet), 100 * mean(answered)
+
+
+def hook_quality(bench):
+    for name, folder in (("coding set", bench.locomo.with_name("coding")), ("second coding set", SECOND_SET)):
+        for meaning in MODES if folder.is_dir() else ():
+            quiet, answered = score_prompts(bench.empty("hook"), *read_set(folder), meaning)
+            measure = f"The prompt hook on the {name}, {'with meaning' if meaning else 'by words'}"
+            result, least = f"quiet {quiet:.1f}%, shows an answer {answered:.1f}%", 77 if meaning else 62
+            if folder == SECOND_SET:
+                yield Row(measure, result)
+            else:
+                yield Row(measure, result, f"≥ 85; ≥ {least}", quiet >= 85 and answered >= least)
+
+
+def hook_speed(bench):
+    place, here = bench.store(bench.medium), f"{bench.medium:,}"
+    questions, sessions = cycle(random.Random(0).sample(bench.questions, 50)), count()
+    with place.ledger() as ledger:
+        for number in range(50):
+            ledger.create_antipattern(
+                content=f"Never run tool {number}", when=[f"tool{number} --force*", f"*.x{number}"]
+            )
+
+    def run(*args, **event):
+        stdin = json.dumps(event | {"session_id": f"s{next(sessions)}", "cwd": str(place.folder)})
+        done = subprocess.run(args, input=stdin, env=place.env, capture_output=True, text=True, check=True)
+        assert not done.stderr, done.stderr
+        return done.stdout
+
+    hook, shown = (command("memseal-hook"), "claude-code"), []
+    runners = {
+        FLOOR: (lambda: run(sys.executable, "-c", "import apsw, json, hashlib"), 2),
+        "prompt": (
+            lambda: shown.append(run(*hook, hook_event_name="UserPromptSubmit", prompt=next(questions))),
+            1,
+        ),
+        "command": (lambda: run(*hook, hook_event_name="PreToolUse", tool_input={"command": "make test"}), 1),
+    }
+    cost = race(runners, 25)
+    assert any("mem_" in text for text in shown)
+    yield at_most_times(f"A prompt hook at {here}, whole process", cost["prompt"], cost[FLOOR], 4, FLOOR)
+    yield at_most_times(
+        "A hook before a command that matches none of 100 patterns", cost["command"], cost[FLOOR], 2.5, FLOOR
+    )
+    if True in MODES:
+        _embed_by_copying(place)
+        cost = race(runners, 15)
+        yield at_most_times(f"A prompt hook at {here}, with meaning", cost["prompt"], cost[FLOOR], 15, FLOOR)
+
+
+def _embed_by_copying(place):
+    """The store repeats its texts with a number added, so each repeat is given the vector of the first."""
+    with place.ledger() as ledger, mock.patch.object(semantic.Embedder, "embed_all"):
+        ledger.enable_semantic()
+        store, made = ledger._space.store, {}
+        with store.read() as snapshot:
+            model = semantic._load_model(vectors.Setting.of(snapshot.state))
+            memories = [each for each in snapshot.verify(snapshot.own.span).values() if each.is_memory]
+        for memory in memories:
+            if (text := memory.data["content"].rpartition(" ")[0]) not in made:
+                made[text] = model.embed(text).tobytes()
+        with store.edit_index() as db:
+            vectors.save(db, [(m.pos, m.leaf, made[m.data["content"].rpartition(" ")[0]]) for m in memories])
