@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from ledger.search.semantic import Embedder
 
 MAX_SHOWN = 3
-CLEAR_BY_WORDS, CLEAR_BY_MEANING = 0.42, 0.42
+CLEAR_BY_WORDS, CLEAR_BY_MEANING = 0.5, 0.49
 """The score that the best hit needs."""
-NEAR_BEST = 0.8
+NEAR_BEST = 0.7
 """The share of that hit's score that the others need."""
 
 

@@ -46,7 +46,7 @@ def score_prompts(place, memories, questions, meaning):
             with closing(hook.space):
                 text = answer.text if (answer := hook.answer()) else ""
             if question["kind"] == "none":
-                quiet.append("mem_" not in text)
+                quiet.append(not text)
             else:
                 answered.append(any(ids[texts[key]] in text for key in question["relevant"]))
     return 100 * mean(quiet), 100 * mean(answered)
