@@ -1,7 +1,7 @@
 """Prepare drafts for the store's own log, skipping duplicates and forgotten texts.
 
-A draft is a duplicate if a visible memory has its text, and also its time, id and project where it has them.
-Within one run only an exact duplicate is dropped, so equal texts under different headings are both imported.
+A draft is a duplicate if a visible memory has its text, and also its time, id, project and patterns where it has
+them. Within one run only an exact duplicate is dropped. Screening comes first, so a redacted value is never hashed.
 """
 
 import os
@@ -9,32 +9,36 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 
 from ledger.errors import InputError
 from ledger.format.errors import FormatError
 from ledger.format.events import Ref
+from ledger.format.provenance import is_private, read_when
 from ledger.format.record import HEX_HASH, Json, content_hash, matches, record_bytes
 from ledger.format.times import format_time
-from ledger.importers.readers.drafts import Draft, FileWarning, Item, LeftOut, Link
+from ledger.importers.readers.drafts import Draft, FileWarning, Item, LeftOut, Link, NoteText, Skipped
+from ledger.importers.update import MAX_LISTED, Changes, Update
 from ledger.index import queries
 from ledger.index.fitness import Effect
 from ledger.index.schema import label_key, locate, text_key
 from ledger.index.store import Store
 from ledger.keydir.state import fingerprint
 from ledger.memory import validation
+from ledger.memory.author import Author
 from ledger.memory.forget import forgotten_texts
 from ledger.memory.ids import ref_to
 from ledger.memory.render import find_relations
 from ledger.recovery.staging import Journal
+from ledger.screening import FREE_TEXT, find_secrets
 from ledger.store.database import connect
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.system.batches import batched
 
-MAX_LISTED = 100
+MAX_PREVIEWED = 1000
 
-_CANDIDATES = 4
+_CANDIDATES = 64
 _HALVINGS_TO_ARCHIVE = 3
 _USABLE_ID = re.compile(r"[\w.:-]{1,256}")  # anything else could be read as `ID@LOG` or `#INDEX`
 
@@ -51,14 +55,28 @@ class IngestResult:
     left_out: list[LeftOut] = field(default_factory=list)
     """The first `MAX_LISTED` of the skipped."""
     warnings: list[str] = field(default_factory=list)
+    passed_over: dict[str, tuple[int, str]] = field(default_factory=dict)
+    """For each kind of `Skipped`, how many there were, and where the first was."""
+    secrets: set[str] = field(default_factory=set)
+    with_secrets: int = 0
+    secrets_at: list[str] = field(default_factory=list)
+    """Where the first `MAX_LISTED` of those were."""
+    previews: list[Json] = field(default_factory=list)
+    """In a dry run, the first `MAX_PREVIEWED` new memories."""
+    changes: Changes = field(default_factory=Changes)
 
 
-def ingest(store: Store, items: Iterable[Item], journal: Journal | None) -> IngestResult:
+def ingest(
+    store: Store, items: Iterable[Item], journal: Journal | None, author: Author, update: Update | None = None
+) -> IngestResult:
     """Put the items in the journal. Without one this is a dry run, which locks, creates and writes nothing."""
-    with closing(_Ingester(journal)) as ingester:
+    with closing(_Ingester(journal, author._replace(via="import"), update)) as ingester:
         for batch in batched(items, _size):
             with store.read() as snapshot:
                 ingester.add_batch(snapshot, batch)
+        if update:
+            with store.read() as snapshot:
+                ingester.result.changes = update.finish(snapshot, ingester.write)
         return ingester.result
 
 
@@ -77,16 +95,21 @@ def draft_of(record: Json, source: Json, key: str | None = None) -> Draft:
         record.get("details"),
         source,
         key=key,
+        when=tuple(read_when(record)),
+        private=is_private(record),
     )
 
 
 def _size(item: Item) -> int:
+    if isinstance(item, NoteText):
+        return sum(map(len, item.lines))
     return 2 * (len(item.content) + len(str(item.details))) if isinstance(item, Draft) else 0
 
 
 class _Ingester:
-    def __init__(self, journal: Journal | None) -> None:
-        self._write = journal.add if journal else lambda draft: None
+    def __init__(self, journal: Journal | None, author: Author, update: Update | None) -> None:
+        self._author, self._update, self._is_dry_run = author, update, journal is None
+        self.write = journal.add if journal else lambda draft: None
         self.result = IngestResult()
         self._forgotten: frozenset[str] | None = None
         self._refs: dict[str, Ref | str] = {}
@@ -105,32 +128,54 @@ class _Ingester:
         new = self._select_new(snapshot, [item for item in batch if isinstance(item, Draft)])
         self.result.added += len(new)
         for draft, members in new:
-            self._write(members)
+            self.write(members)
             for _ in range(_HALVINGS_TO_ARCHIVE if draft.archived else 0):
-                self._write({"op": "deprecate", "target": members["id"]})
+                self.write({"op": "deprecate", "target": members["id"]})
         for item in batch:
-            if isinstance(item, Link):
+            if not isinstance(item, Draft):
+                self._add_other(snapshot, item)
+
+    def _add_other(self, snapshot: Snapshot, item: Item) -> None:
+        result = self.result
+        match item:
+            case Link():
                 self._add_link(snapshot, item)
-            elif isinstance(item, FileWarning):
-                self.result.warnings.append(item.text)
-            elif isinstance(item, LeftOut):
-                self.result.skipped += 1
-                self.result.left_out += [item][: MAX_LISTED - len(self.result.left_out)]
+            case FileWarning():
+                result.warnings.append(item.text)
+            case Skipped():
+                count, first = result.passed_over.get(item.what, (0, item.where))
+                result.passed_over[item.what] = count + 1, first
+            case NoteText() if self._update:
+                self._update.add_note(item.file, item.lines)
+            case LeftOut():
+                result.skipped += 1
+                result.left_out += [item][: MAX_LISTED - len(result.left_out)]
+                if self._update:
+                    self._update.spare(item.file)
 
     def _select_new(self, snapshot: Snapshot, drafts: Sequence[Draft]) -> list[tuple[Draft, Json]]:
-        completed = [_build_members(draft) for draft in drafts]
-        hashes = [content_hash(draft.content) for draft in drafts]
+        screened = [self._screen(draft) for draft in drafts]
+        hashes = [content_hash(members["content"]) for _, members, _ in screened]
         taken = set(queries.find_ids(snapshot, (draft.id for draft in drafts if draft.id is not None)))
-        duplicates = self._find_duplicates(snapshot, drafts, hashes, taken)
+        alike = self._find_same_texts(snapshot, [draft for draft, _, _ in screened], hashes, taken)
         new = []
-        for draft, members, digest, duplicate in zip(drafts, completed, hashes, duplicates, strict=True):
-            if duplicate:
+        for (draft, members, kinds), digest, same in zip(screened, hashes, alike, strict=True):
+            if same and (duplicate := self._choose_duplicate(draft, members, same)):
                 self.result.duplicates += 1
                 self._register(draft, ref_to(duplicate))
+                if self._update:
+                    self._update.keep(snapshot, draft, duplicate, same, self.write)
             elif self._was_forgotten(snapshot, draft, digest):
                 self.result.forgotten += 1
             elif not self._is_first(
-                digest, draft.id, draft.created_at, draft.tags, draft.type, draft.category, draft.project
+                digest,
+                draft.id,
+                draft.created_at,
+                draft.tags,
+                draft.type,
+                draft.category,
+                draft.project,
+                draft.when,
             ):
                 self.result.duplicates += 1
             else:
@@ -140,8 +185,47 @@ class _Ingester:
                     else:
                         self.result.renamed += 1
                 self._register(draft, members.setdefault("id", f"mem_{os.urandom(8).hex()}"))
+                self._report_new(draft, members, kinds)
                 new.append((draft, members))
         return new
+
+    def _screen(self, draft: Draft) -> tuple[Draft, Json, list[str]]:
+        """Return the draft as it will be stored, its members, and the kinds of secret that it had."""
+        try:
+            members, kinds = self._author.complete(_build_members(draft))
+        except InputError as error:
+            raise _locate_error(draft.where, error) from None
+        if kinds and self._author.secrets == "redact":
+            draft = replace(draft, tags=tuple(members["tags"]), project=members.get("project"), bare=None)
+            draft.content, draft.when = members["content"], tuple(read_when(members))
+        return draft, members, kinds
+
+    def _report_new(self, draft: Draft, members: Json, kinds: list[str]) -> None:
+        result = self.result
+        if self._update:
+            self._update.add(draft, members["id"])
+        if kinds:
+            result.secrets.update(kinds)
+            result.with_secrets += 1
+            result.secrets_at += [draft.where][: MAX_LISTED - len(result.secrets_at)]
+        if self._is_dry_run and len(result.previews) < MAX_PREVIEWED:
+            shown = {
+                name: members[name]
+                for name in (*FREE_TEXT, "type", "createdAt", "private")
+                if name in members
+            }
+            result.previews.append(
+                {"where": draft.where, **shown} | ({"archived": True} if draft.archived else {})
+            )
+
+    def _choose_duplicate(
+        self, draft: Draft, members: Json, same: list[VerifiedRecord]
+    ) -> VerifiedRecord | None:
+        for memory in reversed(same):
+            is_stale = self._update and self._update.is_stale(draft, members, memory)
+            if not is_stale and (not draft.when or members.get("when") == memory.data.get("when")):
+                return memory
+        return None
 
     def _register(self, draft: Draft, ref: Ref | str) -> None:
         if draft.key is not None:
@@ -157,12 +241,13 @@ class _Ingester:
             return False
         original = (draft.source or {}).get("leafHash", "")
         erased = matches(HEX_HASH, original) and bytes.fromhex(original) in snapshot.erased
-        return erased or fingerprint(digest) in self._forgotten
+        digests = [digest, content_hash(draft.bare)] if draft.bare else [digest]
+        return erased or any(fingerprint(each) in self._forgotten for each in digests)
 
-    def _find_duplicates(
+    def _find_same_texts(
         self, snapshot: Snapshot, drafts: Sequence[Draft], hashes: Sequence[str], taken: set[str]
-    ) -> list[VerifiedRecord | None]:
-        """Return each draft's duplicate in the store. The index has only prefixes of hashes, so the record decides."""
+    ) -> list[list[VerifiedRecord]]:
+        """Return each draft's possible duplicates. The index has only prefixes of hashes, so the record decides."""
         keys = [
             (text_key(digest), d.created_at, label_key(d.project))
             for digest, d in zip(hashes, drafts, strict=True)
@@ -176,7 +261,7 @@ class _Ingester:
                     if len(found[key, owner]) < _CANDIDATES:
                         found[key, owner].append(pos)
         if not found:
-            return [None] * len(drafts)
+            return [[]] * len(drafts)
 
         candidates = []
         for draft, key in zip(drafts, keys, strict=True):
@@ -185,7 +270,7 @@ class _Ingester:
             candidates.append(found.get((key, draft.id)) or (found.get((key, None), []) if any_id else []))
         verified = snapshot.verify({pos for positions in candidates for pos in positions})
         return [
-            next((verified[pos] for pos in positions if _has_content(verified.get(pos), digest)), None)
+            [verified[pos] for pos in positions if _has_content(verified.get(pos), digest)]
             for positions, digest in zip(candidates, hashes, strict=True)
         ]
 
@@ -197,7 +282,8 @@ class _Ingester:
         except InputError as error:
             raise _locate_error(link.where, error) from None
         start, end = self._refs[link.from_key], self._refs[link.to_key]
-        if not relation or not self._is_first(link.from_key, link.to_key, relation):
+        # A link cannot be erased. In a graph, the relation's own memory has been screened and reported.
+        if not relation or find_secrets(relation) or not self._is_first(link.from_key, link.to_key, relation):
             return
         if start == end or (isinstance(start, Ref) and self._is_linked(snapshot, start, end, relation)):
             return
@@ -206,7 +292,7 @@ class _Ingester:
             name: ref if isinstance(ref, str) else ref.members()
             for name, ref in (("from", start), ("to", end))
         }
-        self._write({"op": "relate", **ends, "relation": relation})
+        self.write({"op": "relate", **ends, "relation": relation})
 
     def _is_linked(self, snapshot: Snapshot, start: Ref, end: Ref | str, relation: str) -> bool:
         pos = locate(snapshot, start)
@@ -223,18 +309,22 @@ def _has_content(record: VerifiedRecord | None, digest: str) -> bool:
 
 def _build_members(draft: Draft) -> Json:
     """Validate a draft, since the writer does not, and return its members except the id."""
-    try:
-        members = validation.build_draft(
-            draft.content, draft.tags, None, draft.category, draft.project, draft.client
-        )
-        if draft.type is not None:
-            members["type"] = validation.check_label("type", draft.type) or "fact"
-        if draft.id is not None:
-            validation.check_text("id", draft.id)
-        if draft.details is not None:
-            members["details"] = _check_details(draft.details)
-    except InputError as error:
-        raise _locate_error(draft.where, error) from None
+    members = validation.build_draft(
+        draft.content,
+        draft.tags,
+        None,
+        draft.category,
+        draft.project,
+        draft.client,
+        draft.when,
+        draft.private,
+    )
+    if draft.type is not None:
+        members["type"] = validation.check_label("type", draft.type) or "fact"
+    if draft.id is not None:
+        validation.check_text("id", draft.id)
+    if draft.details is not None:
+        members["details"] = _check_details(draft.details)
     if draft.created_at is not None:
         members["createdAt"] = draft.created_at
     if draft.source is not None:
@@ -253,4 +343,5 @@ def _check_details(details: Json) -> Json:
 
 
 def _locate_error(where: str, error: InputError) -> InputError:
-    return InputError(f"{where[:1].upper()}{where[1:]}: " + error.message, code=error.code)
+    where = where.capitalize() if re.fullmatch(r"(?:line|item|row|record) \d[\w /]*", where) else where
+    return InputError(f"{where}: " + error.message, code=error.code)

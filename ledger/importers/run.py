@@ -1,31 +1,37 @@
-"""Identifies a file to import, and copies an unsigned one into the store's own log."""
+"""Identifies a file or folder to import, and copies what is unsigned into the store's own log."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Literal, NamedTuple, TypedDict
+from typing import Literal, NamedTuple, NotRequired, TypedDict
 
-from ledger.errors import InputError, MemsealError, run
+from ledger.errors import InputError, MemsealError, run, sentences
 from ledger.format.errors import FormatError
+from ledger.format.record import Json
 from ledger.format.text import printable
-from ledger.importers.ingest import MAX_LISTED, IngestResult, ingest
+from ledger.importers.ingest import IngestResult, ingest
 from ledger.importers.readers.detect import Kind, detect_kind, read_file
-from ledger.importers.readers.drafts import Draft, Item
+from ledger.importers.readers.drafts import Draft, Item, NoteText
+from ledger.importers.readers.folder import read_folder
+from ledger.importers.readers.json_files import BLANK_ROWS
+from ledger.importers.update import MAX_LISTED, Outdated, Update
 from ledger.index.store import Store
 from ledger.memory import validation
+from ledger.memory.author import Author, check_policy, to_session
 from ledger.recovery.staging import importing
 from ledger.system.hints import for_terminal
 from ledger.system.progress import Progress, no_progress
+
+STORED_SECRETS = "They are stored as given, and kept out of briefings. To list them, " + run("scan") + "."
 
 
 class ImportReply(TypedDict):
     status: Literal["imported", "unchanged", "dry-run"]
     path: str
     kind: str
-    """`bundle`, `0.1`, `memory.db`, `json` or `markdown`."""
+    """`bundle`, `0.1`, `memory.db`, `json`, `csv`, `markdown` or `folder`."""
     added: int
     duplicates: int
     """Memories that the store already had."""
@@ -34,6 +40,18 @@ class ImportReply(TypedDict):
     relations: int
     leftOut: list[str]
     warnings: list[str]
+    blank: NotRequired[int]
+    """Rows with no text, which were skipped."""
+    secrets: NotRequired[list[str]]
+    """The kinds of suspected secret in what was added. A warning says where."""
+    memories: NotRequired[list[Json]]
+    """In a dry run, the first 1,000 memories that would be added."""
+    outdated: NotRequired[list[Outdated]]
+    """The first 100 memories that came from this path earlier, and are not in it now."""
+    superseded: NotRequired[int]
+    archived: NotRequired[int]
+    restored: NotRequired[int]
+    """For a bundle, records that were altered or missing here. With `update`, memories that are back in the file."""
 
 
 class Labels(NamedTuple):
@@ -68,15 +86,29 @@ def import_file(
     path: Path,
     kind: Kind,
     labels: Labels,
+    author: Author,
     *,
     dry_run: bool = False,
+    update: bool = False,
     progress: Progress = no_progress,
 ) -> ImportReply:
-    with _prefix_errors(path), closing(read_file(path, kind, progress)) as read:
+    tracker = None
+    if kind not in ("0.1", "memory.db"):  # a chain is never edited
+        with store.read() as snapshot:
+            tracker = Update(snapshot, path, labels.project, update)
+    read = read_folder(path, progress) if kind == "folder" else read_file(path, kind, progress)
+    with _prefix_errors(path), closing(read):
         items = _apply_labels(read, labels)
-        result = ingest(store, items, None) if dry_run else _write(store, path, items, progress)
-    return {
-        "status": "dry-run" if dry_run else "imported" if result.added or result.relations else "unchanged",
+        if tracker and update and kind in ("markdown", "folder"):
+            items = _inherit_labels(store, list(items), tracker, labels)
+        if dry_run:
+            result = ingest(store, items, None, author, tracker)
+        else:
+            result = _write(store, path, items, author, tracker, progress)
+    changes = result.changes
+    changed = result.added or result.relations or changes.superseded or changes.archived or changes.restored
+    reply: ImportReply = {
+        "status": "dry-run" if dry_run else "imported" if changed else "unchanged",
         "path": str(path),
         "kind": kind,
         "added": result.added,
@@ -84,12 +116,29 @@ def import_file(
         "forgotten": result.forgotten,
         "relations": result.relations,
         "leftOut": [f"{entry.where}: {entry.reason}" for entry in result.left_out],
-        "warnings": describe_result(result),
+        "warnings": [],
     }
+    add_findings(reply, result, author)
+    if changes.outdated:
+        reply["outdated"] = changes.outdated
+    if update:
+        reply |= {
+            "superseded": changes.superseded,
+            "archived": changes.archived,
+            "restored": changes.restored,
+        }
+    elif changes.count:
+        reply["warnings"].append(
+            f"Memories from an earlier import that it no longer has in that form: {changes.count:,}. "
+            "They are still current. To supersede or archive them, import it again with --update."
+        )
+    return reply
 
 
-def describe_result(result: IngestResult) -> list[str]:
-    warnings = list(result.warnings)
+def add_findings(reply: ImportReply, result: IngestResult, author: Author) -> None:
+    """Add the warnings, the kinds of secret, and a dry run's memories."""
+    warnings = reply["warnings"]
+    warnings += result.warnings
     if result.skipped:
         listed = f" The first {MAX_LISTED} are listed." if result.skipped > MAX_LISTED else ""
         warnings.append(f"Entries left out: {result.skipped:,}.{listed}")
@@ -97,22 +146,44 @@ def describe_result(result: IngestResult) -> list[str]:
         warnings.append(f"Forgotten memories skipped: {result.forgotten:,}. To restore one, remember it.")
     if result.renamed:
         warnings.append(f"Memories given a new id, since theirs was taken or unusable: {result.renamed:,}.")
+    warnings += [f"{what} skipped: {n:,}, from {first}." for what, (n, first) in result.passed_over.items()]
     if not (result.added or result.duplicates or result.forgotten or result.skipped):
-        warnings.append("The file holds no memories.")
-    return warnings
+        warnings.append(f"The {'folder' if reply['kind'] == 'folder' else 'file'} holds no memories.")
+    if BLANK_ROWS in result.passed_over:
+        reply["blank"] = result.passed_over[BLANK_ROWS][0]
+    if result.previews:
+        reply["memories"] = result.previews
+    if result.secrets:
+        reply["secrets"] = sorted(result.secrets)
+        places = "; ".join(result.secrets_at) + "; …" * (result.with_secrets > MAX_LISTED)
+        kinds = ", ".join(reply["secrets"])
+        found = f"Memories with a suspected secret ({kinds}): {result.with_secrets:,}, at {places}."
+        if author.secrets == "redact":
+            warnings.append(f"{found} The values are taken out.")
+        elif reply["status"] == "dry-run":
+            warnings.append(f"{found} To take the values out, add --secrets redact.")
+        else:
+            warnings.append(sentences(found, STORED_SECRETS))
 
 
-def _write(store: Store, path: Path, items: Iterator[Item], progress: Progress) -> IngestResult:
+def _write(
+    store: Store,
+    path: Path,
+    items: Iterator[Item],
+    author: Author,
+    tracker: Update | None,
+    progress: Progress,
+) -> IngestResult:
     # Most bad files fail at once. They should neither create a store nor wait for its lock.
     first = list(islice(items, 10))
-    if not first:
-        return IngestResult()
+    if len(first) < 10 and not store.exists() and not any(isinstance(item, Draft) for item in first):
+        return ingest(store, first, None, author)
     adopt = store.on_first_run
     if old_store_path(store, store.paths.is_default) == path.resolve():
         store.on_first_run = None  # or it would be imported automatically, without the labels and the reply
     try:
         with importing(store, progress) as journal:
-            result = ingest(store, chain(first, items), journal)
+            result = ingest(store, chain(first, items), journal, author, tracker)
             with store.write() as writer:
                 journal.commit(writer)
         return result
@@ -124,21 +195,38 @@ def _apply_labels(items: Iterable[Item], labels: Labels) -> Iterator[Item]:
     tags, type, project = labels
     for item in items:
         if isinstance(item, Draft):
+            if item.type and item.type not in validation.TYPES:
+                _convert_type(item, item.type)
             if tags:
-                item = replace(item, tags=(*item.tags, *(tag for tag in tags if tag not in item.tags)))
+                item.tags = (*item.tags, *(tag for tag in tags if tag not in item.tags))
+            if type:
+                item.type = type
             if project is not None:
-                item = replace(item, project=project.strip() or None)
-            if type or (item.type and item.type not in validation.TYPES):
-                item = replace(item, type=type or _check_type(item))
+                item.project = project.strip() or None
         yield item
 
 
-def _check_type(draft: Draft) -> str | None:
-    try:
-        return validation.check_type(draft.type)
-    except InputError as error:
-        advice = " Or pass --type to set one for the whole file."
-        raise InputError(f"In {draft.where}: " + error.message + advice) from None
+def _inherit_labels(store: Store, items: list[Item], tracker: Update, labels: Labels) -> Iterator[Item]:
+    """Fill in the earlier import's type and project, or an edited preference would become a global fact."""
+    for item in items:
+        if isinstance(item, NoteText):
+            tracker.add_note(item.file, item.lines)
+    with store.read() as snapshot:
+        type, project = tracker.find_labels(snapshot)
+    for item in items:
+        if isinstance(item, Draft):
+            item.type = item.type or type
+            item.project = item.project or (project if labels.project is None else None)
+        yield item
+
+
+def _convert_type(draft: Draft, given: str) -> None:
+    """Keep another tool's type as the category, or as a tag if there is one already."""
+    draft.type = given.lower() if given.lower() in validation.TYPES else None
+    if not draft.type and draft.category in (None, given):
+        draft.category = given
+    elif not draft.type and given not in draft.tags:
+        draft.tags += (given,)
 
 
 @contextmanager
@@ -161,7 +249,9 @@ def adopt_old_store(store: Store, *, use_home: bool) -> None:
         with _prefix_errors(path):
             if detect_kind(path) != "memory.db":
                 raise InputError("It is not an SQLite database.")
-        reply = import_file(store, path, "memory.db", Labels())
+        reply = import_file(
+            store, path, "memory.db", Labels(), Author("import", to_session(), None, check_policy(None))
+        )
     except MemsealError as error:
         message = error.message + " Then " + run("import", str(path)) + "."
         log.warning("%s", for_terminal(message, store.paths))

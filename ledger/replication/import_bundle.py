@@ -13,9 +13,13 @@ from ledger.format.record import is_salvaged, parse_record
 from ledger.format.text import printable, quoted
 from ledger.importers.ingest import IngestResult, draft_of, ingest
 from ledger.importers.readers.drafts import Item, Link
-from ledger.importers.run import ImportReply, describe_result
+from ledger.importers.run import STORED_SECRETS, ImportReply, add_findings
+from ledger.index import queries
+from ledger.index.filters import Filters
 from ledger.index.store import Store
+from ledger.index.style import SECRET
 from ledger.keydir.state import Signer
+from ledger.memory.author import Author
 from ledger.memory.forget import refused_forgets
 from ledger.memory.render import resolve_ref
 from ledger.recovery.staging import importing
@@ -34,14 +38,13 @@ _Signers = Mapping[str, Signer]
 class BundleReply(ImportReply):
     records: int
     """How many records were appended to other signers' logs, including events."""
-    restored: int
-    """Records that were altered or missing here, and were restored."""
     waiting: list[Waiting]
 
 
 def import_bundle(
     store: Store,
     path: Path,
+    author: Author,
     *,
     trust: Sequence[str] = (),
     dry_run: bool = False,
@@ -70,7 +73,10 @@ def import_bundle(
                 record_fork(store, plan)
             if gaps := [_gap_message(plan) for plan in plans if plan.obstacle == "gap"]:
                 raise InputError(f"{refusal} {' '.join(gaps)}")
-            reply = _apply_plans(store, spool, plans, offered, dry_run, progress)
+            try:
+                reply = _apply_plans(store, spool, plans, offered, author, dry_run, progress)
+            except InputError as error:
+                raise InputError(sentences(refusal, error.message), code=error.code) from None
 
     with store.read() as snapshot:
         if forked := [plan for plan in plans if plan.obstacle == "fork"]:
@@ -82,6 +88,8 @@ def import_bundle(
         untrusted = [log.key for origin, log in report.logs.items() if origin not in signers]
         reply["waiting"] = [describe_waiting(store, key) for key in untrusted]
         reply["warnings"] += _list_warnings(snapshot, report, plans, reply["waiting"])
+        if author.secrets != "keep":
+            reply["warnings"] += _warn_of_secrets(snapshot, plans)
         reply["warnings"] += [
             f"The signer is now trusted, but has no name. `--name NAME` or `--own` gives it one:\n"
             f"  {describe_waiting(store, signer.key)['command']}"
@@ -113,7 +121,13 @@ def _make_plans(store: Store, spool: Spool, report: Report, offered: _Signers) -
 
 
 def _apply_plans(
-    store: Store, spool: Spool, plans: Sequence[Plan], offered: _Signers, dry_run: bool, progress: Progress
+    store: Store,
+    spool: Spool,
+    plans: Sequence[Plan],
+    offered: _Signers,
+    author: Author,
+    dry_run: bool,
+    progress: Progress,
 ) -> BundleReply | None:
     """Apply the plans, or return None if the store has changed since they were made."""
     selections = [plan for plan in plans if _is_selection(plan) and plan.offer.entries]
@@ -125,10 +139,10 @@ def _apply_plans(
     copied, restored = IngestResult(), sum(len(plan.to_restore) for plan in plans)
     refused = {plan.obstacle for plan in plans} == {"fork"}
     if dry_run:
-        copied = ingest(store, items, None)
+        copied = ingest(store, items, None, author)
     elif selections or (offered and not refused) or any(plan.changes for plan in plans):
         with importing(store, progress) as journal:
-            copied = ingest(store, items, journal)
+            copied = ingest(store, items, journal, author)
             if (applied := apply_plans(store, journal, spool, plans, progress, offered)) is None:
                 return None
         restored = applied
@@ -137,10 +151,20 @@ def _apply_plans(
     reply["duplicates"] += copied.duplicates
     reply["forgotten"] += copied.forgotten
     reply["relations"], reply["restored"] = copied.relations, restored
-    reply["warnings"] = describe_result(copied) if selections else []
     changed = reply["records"] or restored or copied.added or copied.relations
     reply["status"] = "dry-run" if dry_run else "imported" if changed else "unchanged"
+    if selections:
+        add_findings(reply, copied, author)
     return reply
+
+
+def _warn_of_secrets(snapshot: Snapshot, plans: Sequence[Plan]) -> Iterator[str]:
+    """Warn if the logs brought suspected secrets. Their records are signed, so none can be redacted or left out."""
+    logs = ((snapshot.log_named(plan.origin), plan) for plan in plans if plan.new_size > plan.size)
+    spans = [range(log.start + plan.size, log.start + plan.new_size) for log, plan in logs if log]
+    if spans and (count := queries.count(snapshot, Filters(flagged=SECRET), spans)):
+        found = f"Signed memories with a suspected secret, which cannot be redacted or refused: {count:,}."
+        yield sentences(found, STORED_SECRETS)
 
 
 def _count_changes(snapshot: Snapshot, spool: Spool, plans: Sequence[Plan]) -> BundleReply:

@@ -2,6 +2,7 @@
 
 import io
 import json
+from hashlib import sha256
 
 from ledger.format.keys import parse_key
 from ledger.tlog.checkpoint import peek_checkpoint
@@ -10,6 +11,7 @@ from tests.needs import FIXTURES
 
 SAMPLES = FIXTURES / "samples"
 OLD = SAMPLES / "verifiable-memory-mcp"
+INPUTS = FIXTURES / "imports"
 
 
 def exported(ledger, **options):
@@ -44,3 +46,20 @@ def saved(path, data):
 
 def lines(*rows):
     return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def wrap_in_envelope(text, **changes):
+    """Return an .eco file with the members that verifiable-memory-mcp's demo writes around a bundle."""
+    envelope = {
+        "eco_version": "eco.v0.2",
+        "format": "eco.evidence-artifact",
+        "version": "0.1",
+        "manifest": {"cycle": 0, "status": "VALID"},
+        "verification": {"integrity": "VALID"},
+        "anchor": {"algorithm": "sha256", "bundleHash": sha256(text.encode()).hexdigest()},
+        "bundle": json.loads(text),
+        "bundleText": text,
+        "report": "Cycle 0 — idle",
+    }
+    digest = sha256(json.dumps(envelope, indent=2, ensure_ascii=False).encode()).hexdigest()
+    return json.dumps(envelope | {"packageHash": {"algorithm": "sha256", "value": digest}} | changes)

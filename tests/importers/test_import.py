@@ -34,7 +34,7 @@ def old_store(folder):
         ("server-memory/memory.jsonl", 9),
         ("memory-mcp-server/query.json", 2),
         ("json-lines/memories.jsonl", 3),
-        ("notes/notes.md", 6),
+        ("notes/notes.md", 5),
     ],
 )
 def test_each_sample_imports_whole_and_once(ledger, name, count):
@@ -42,6 +42,7 @@ def test_each_sample_imports_whole_and_once(ledger, name, count):
     assert not ledger.exists()
     reply = ledger.import_file(SAMPLES / name)
     assert (reply["added"], reply["leftOut"], len(records(ledger))) == (count, [], count)
+    assert [memory["content"] for memory in preview.pop("memories")] == contents(ledger)
     assert preview == reply | {"status": "dry-run"}
     assert ledger.audit()["valid"]
 
@@ -175,16 +176,15 @@ def test_an_unsigned_file_cannot_name_a_signer_but_stays_unverified(ledger, impo
     claim = {"kind": "selection", "signer": "ana", "log": "memseal/" + "0" * 32}
     import_data(lines({"content": "a", "source": claim}, {"content": "b", "source": {"kind": "salvage"}}))
     sources = [record["source"] for record in records(ledger)]
-    assert [sorted(source) for source in sources] == [["at", "kind"]] * 2
+    assert [sorted(source) for source in sources] == [["at", "file", "kind"], ["at", "kind"]]
     assert [source["kind"] for source in sources] == ["json", "salvage"]
     with pytest.raises(InputError, match="not a signed bundle"):
         import_data("- c", trust=[ledger.key()])
 
 
-@pytest.mark.parametrize(("name", "said"), [("absent", "is not there"), (".", "is a folder")])
-def test_a_path_that_is_no_file(ledger, tmp_path, name, said):
-    with pytest.raises(InputError, match=said):
-        ledger.import_file(tmp_path / name)
+def test_a_path_that_is_not_there(ledger, tmp_path):
+    with pytest.raises(InputError, match="is not there"):
+        ledger.import_file(tmp_path / "absent")
 
 
 def test_a_new_store_adopts_the_old_one_in_its_data_directory(ledger, tmp_path):

@@ -128,9 +128,7 @@ def test_formats_of_one_time(spelling):
         (lines(ROW, ROW | {"createdAt": "2026-02-30"}), "Line 2: its time '2026-02-30' is not a date"),
         (lines(ROW, ROW | {"createdAt": 46053}), "Line 2: its time '46053' is not a date"),
         (lines(ROW, {"note": "a"}), "Line 2: it has no `content`, only 'note'"),
-        (lines(ROW, ROW | {"content": " "}), "Line 2: its `content` is blank"),
         (lines(ROW, {"content": "\ud800"}), "Line 2: `content` is not valid Unicode"),
-        (lines(ROW, ROW | {"type": "note"}), "line 2: There is no type 'note'. Use one of: fact"),
         (lines(ROW, ROW | {"tags": ["x"] * 101}), "Line 2: 101 tags are past the limit of 100"),
         (lines(ROW, ROW | {"project": "p" * 257}), "Line 2: `project` is past the limit of 256"),
         (lines(ROW, ROW | {"details": {"share": 0.5}}), "Line 2: its `details` cannot be stored"),
@@ -140,7 +138,11 @@ def test_formats_of_one_time(spelling):
         (lines(ROW) + '{"content":' + "[" * 100_000, "Line 2 is nested past the limit"),
         ('{"content": "a"}\n{"content": "é"}'.encode("cp1252"), "Line 2 holds the byte 0xE9"),
         (f"```json\n{lines(ROW)}```\n", "starts with '```json', which is not JSON"),
-        ("id,content\n1,a\n", "It is a table"),
+        ("content,date\na,01/02/2026\n", "Line 2: its time '01/02/2026' could have the day"),
+        ("id,content\n1,a\n2,Lunch, upstairs\n", "Line 3 has 3 cells, and the header has 2"),
+        ('id,content\n1,"open\n2,b\n', "A quote on line 2 is never closed"),
+        ("content,tags,tags\na,b,c\n", "two columns named 'tags'"),
+        (b"PK\x03\x04\x14\0\0\0", "Save the sheet as CSV"),
         ("PRIVATE+KEY+memseal/", "It is a key"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\r", "It is not text"),
         (b"12345678DUCK\0\0\0\0", "It is a DuckDB database"),
@@ -164,7 +166,7 @@ def test_a_bad_file_is_named_with_its_cause_and_nothing_is_imported(ledger, tmp_
         (b'{"content": "', b"a", "16 MiB"),
         (b"", b"a", "16 MiB"),
         (b"", b"\n", "16 MiB"),
-        (b"", b"a\n", "1 MiB"),
+        (b"", b"a" * 200 + b"\n", "1 MiB"),
     ],
 )
 def test_an_endless_item_is_refused_before_its_end(ledger, tmp_path, start, filler, said):
@@ -181,51 +183,6 @@ def test_a_gzip_bomb_of_valid_rows_is_refused_before_any_is_read(ledger, tmp_pat
     with pytest.raises(InputError, match="unpacks to more than the limit"):
         ledger.import_file(path)
     assert not ledger.exists()
-
-
-def test_notes_yield_a_memory_for_each_bullet_or_paragraph():
-    testing, decisions = ("Billing service", "Testing"), ("Billing service", "Décisions")
-    assert [draft[:2] for draft in drafts(SAMPLES / "notes/notes.md")] == [
-        ("The service is written in Go,\nand deploys on Tuesdays.", ("Billing service",)),
-        ("Run `make test` before each commit", testing),
-        (
-            "Integration tests need PostgreSQL 16\n- start it with `make db`\n- it listens on port 5433",
-            testing,
-        ),
-        (
-            "To reset the test database:\n\n```sh\n# this is not a heading\nmake db-reset\n\n"
-            "- and this is not a bullet\n```",
-            testing,
-        ),
-        ("La réplique est à Francfort", decisions),
-        ("Run `make test` before each commit", decisions),
-    ]
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("Title\n=====\n* a\n\n* b\n***\nc", [("a", ("Title",)), ("b", ("Title",)), ("c", ("Title",))]),
-        ("## **A** ##\n### B\nx\n## C#\ny", [("x", ("A", "B")), ("y", ("C#",))]),
-        ("[![badge](b.svg)](url)\n\n#hashtag", [("[![badge](b.svg)](url)", ()), ("#hashtag", ())]),
-        ("- a\n\n  more\n\t- nested\n- b\nlazy", [("a\n\nmore\n- nested", ()), ("b\nlazy", ())]),
-        ("---\nnot front matter\n\n---\nx", [("not front matter", ()), ("x", ())]),
-        (
-            "# A\n## Never on Friday\n## B\nx\n# End",
-            [("Never on Friday", ("A",)), ("x", ("A", "B")), ("End", ())],
-        ),
-        (f"# {'w' * 300}\nx", [("w" * 300, ()), ("x", ("w" * 255 + "…",))]),
-        ("<!-- a\nb --> - kept\n<!-- c -->\n- too", [("kept", ()), ("too", ())]),
-        ("# T\n~~~\n```\n# x\n~~~\nafter", [("~~~\n```\n# x\n~~~", ("T",)), ("after", ("T",))]),
-    ],
-)
-def test_markdown_constructs(read, text, expected):
-    assert [draft[:2] for draft in read(text)] == expected
-
-
-def test_what_markdown_skips_is_counted(ledger, tmp_path):
-    reply = ledger.import_file(saved(tmp_path / "notes.md", "---\nname: a\n---\nx\n<!-- y -->\n"))
-    assert reply["warnings"] == ["Comments and front matter skipped: 2, from line 1."]
 
 
 def test_an_empty_markdown_export_holds_no_memory(ledger, tmp_path):

@@ -6,9 +6,8 @@ from typing import Any
 
 from ledger.format.errors import FormatError, LimitError
 from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, MAX_TAGS, Json, content_hash
-from ledger.format.text import quoted
 from ledger.importers.readers.drafts import Draft, FileWarning, Item, LeftOut
-from ledger.importers.readers.rows import normalize_names, row_draft
+from ledger.importers.readers.rows import normalize_names, quote_value, row_draft
 
 _SOURCE = {"kind": "verifiable-memory-mcp"}
 
@@ -19,7 +18,7 @@ def read_chain(entries: Iterable[tuple[str, Any]]) -> Iterator[Item]:
     for where, entry in entries:
         row = normalize_names(entry) if isinstance(entry, dict) else {}
         if isinstance(row.get("id"), str):
-            where = f"{quoted(row['id'])} ({where})"
+            where = f"{quote_value(row['id'])} ({where})"
         try:
             yield _verify_entry(where, row)
         except FormatError as error:

@@ -1,6 +1,9 @@
 """What a reader yields: memories and links that are not yet records, and warnings about the file."""
 
+import os
 from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 
@@ -21,6 +24,9 @@ class Draft:
     source: dict[str, Any] | None = None  # the record's `source`, without `at`
     archived: bool = False
     key: str | None = None  # what links call it; set it only where a link may follow
+    when: tuple[str, ...] = ()
+    private: bool = False
+    bare: str | None = None  # the content without the headings that were put before it
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +45,23 @@ class LeftOut:
 
     where: str
     reason: str
+    file: str = ""  # in a folder, the `path_key` of the note
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    """A part of the file that is no memory. These are counted by `what`, a plural noun."""
+
+    what: str
+    where: str
+
+
+@dataclass(frozen=True, slots=True)
+class NoteText:
+    """A note's lines, by which release 1's memories from it are recognized."""
+
+    file: str
+    lines: list[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,4 +71,9 @@ class FileWarning:
     text: str
 
 
-Item = Draft | Link | LeftOut | FileWarning
+Item = Draft | Link | LeftOut | Skipped | NoteText | FileWarning
+
+
+def path_key(path: Path) -> str:
+    """Return what a memory's `source` calls its file. A hash is short, and tells others nothing of this machine."""
+    return sha256(os.fsencode(os.path.normcase(os.path.realpath(path)))).hexdigest()[:12]

@@ -12,20 +12,25 @@ from ledger.importers.readers.drafts import Draft, Item, Link
 from ledger.importers.readers.rows import quote_value
 
 _SOURCE = {"kind": "server-memory"}
+_NAMES = ("entitytype", "observations", "relationtype", "relationship")
 
 
 def is_graph_row(row: Json) -> bool:
-    return "content" not in row and ("entitytype" in row or "observations" in row or "relationtype" in row)
+    return "content" not in row and not row.keys().isdisjoint(_NAMES)
 
 
 class Graph:
     """Reads normalized rows. Links are emitted last, since a relation may come before its entities."""
 
-    def __init__(self) -> None:
+    def __init__(self, source: Json) -> None:
+        self._source = source | _SOURCE
         self._entities: set[str] = set()
         self._links: list[Link] = []
 
     def read(self, where: str, row: Json) -> list[Draft]:
+        if "relationship" in row:  # as mem0 writes one
+            end = row.get("target") or row.get("destination")
+            row = {"from": row.get("source"), "relationtype": row["relationship"], "to": end} | row
         return [self._read_relation(where, row)] if "relationtype" in row else self._read_entity(where, row)
 
     def finish(self) -> Iterator[Item]:
@@ -46,14 +51,14 @@ class Graph:
             raise FormatError(f"its observations are {quote_value(observations)}. Use a list of strings")
         self._entities.add(name)
         tags = _tags(name, kind)
-        entity = Draft(where, f"{name} ({kind})" if kind else name, tags, source=_SOURCE, key=name)
-        facts = [Draft(where, f"{name}: {text}", tags, source=_SOURCE) for text in observations if text]
+        entity = Draft(where, f"{name} ({kind})" if kind else name, tags, source=self._source, key=name)
+        facts = [Draft(where, f"{name}: {text}", tags, source=self._source) for text in observations if text]
         return [entity, *facts]
 
     def _read_relation(self, where: str, row: Json) -> Draft:
         start, relation, end = (_read_name(row, member) for member in ("from", "relationType", "to"))
         self._links.append(Link(where, start, end, relation))
-        return Draft(where, f"{start} {relation} {end}", _tags(start, end), source=_SOURCE)
+        return Draft(where, f"{start} {relation} {end}", _tags(start, end), source=self._source)
 
 
 def _read_name(row: Json, member: str) -> str:

@@ -9,15 +9,23 @@ from ledger.format.bundle import ARRAYS, FORMAT, OLD_VERSION
 from ledger.format.errors import FormatError
 from ledger.format.record import Json
 from ledger.importers.readers.chain import read_chain
-from ledger.importers.readers.drafts import FileWarning, Item
+from ledger.importers.readers.drafts import FileWarning, Item, Skipped
+from ledger.importers.readers.envelope import FORMAT as ENVELOPE_FORMAT
+from ledger.importers.readers.envelope import check_report, open_envelope
 from ledger.importers.readers.graph import Graph, is_graph_row
 from ledger.importers.readers.json_stream import JsonCursor
-from ledger.importers.readers.rows import normalize_names, quote_value, row_draft
+from ledger.importers.readers.rows import is_read, normalize_names, quote_value, read_metadata, row_draft
 from ledger.importers.readers.text import Text
 from ledger.system.progress import Progress, no_progress
 
-_ROW_ARRAYS = frozenset({"rows", "entries", "memories", "entities", "relations"})
+BLANK_ROWS = "Blank rows"
+
+_ROW_ARRAYS = frozenset(
+    {"rows", "entries", "memories", "entities", "relations", "results", "data", "items", "notes", "facts"}
+)
 _MAX_NON_ROWS = 1000
+_MAX_NAMES = 200
+_EMPTY: tuple[object, ...] = (None, "", [], {})
 _PARTIAL = FileWarning("This is one page of a longer reply. Import the other pages too.")
 
 
@@ -25,6 +33,7 @@ class Shape(Enum):
     ROWS = auto()  # objects one after another, or arrays of them
     WRAPPED = auto()  # an object with the rows in one of its members
     CHAIN = auto()  # a 0.1 bundle
+    ENVELOPE = auto()  # an .eco file, which holds one
     BUNDLE = auto()  # any other bundle: only the verifier may read it
 
 
@@ -41,6 +50,8 @@ def detect_shape(file: BinaryIO) -> Shape:
             return shape if shape is Shape.BUNDLE or "content" not in seen else Shape.ROWS
         else:
             seen[name] = []
+        if seen.get("format") == ENVELOPE_FORMAT:
+            return Shape.ENVELOPE
         if seen.get("format") == FORMAT and seen.get("version", OLD_VERSION) != OLD_VERSION:
             return Shape.BUNDLE
         if len(seen) > 1000:
@@ -70,10 +81,21 @@ def _shape_by_items(cursor: JsonCursor, name: str) -> Shape | None:
     return None
 
 
-def read_json(file: BinaryIO, shape: Shape, progress: Progress) -> Iterator[Item]:
+def read_json(file: BinaryIO, shape: Shape, source: Json, progress: Progress) -> Iterator[Item]:
+    cursor = JsonCursor(Text(file, progress))
+    if shape is Shape.ENVELOPE:
+        envelope = cursor.value()
+        inner = io.BytesIO(open_envelope(envelope).encode(errors="surrogatepass"))
+        if detect_shape(inner) is not Shape.CHAIN:
+            raise FormatError(
+                "Its `bundleText` is not a 0.1 bundle. Save that text as a file, and import that."
+            )
+        yield from read_json(inner, Shape.CHAIN, source, no_progress)
+        yield from check_report(envelope)
+        return
     warnings: list[FileWarning] = []
-    rows = _rows(JsonCursor(Text(file, progress)), shape, warnings)
-    yield from read_chain(rows) if shape is Shape.CHAIN else _read_rows(rows)
+    rows = _rows(cursor, shape, warnings)
+    yield from read_chain(rows) if shape is Shape.CHAIN else read_rows(rows, source)
     yield from warnings[:1]
 
 
@@ -87,7 +109,7 @@ def _rows(cursor: JsonCursor, shape: Shape, warnings: list[FileWarning]) -> Iter
             for name in cursor.members():
                 if name in _ROW_ARRAYS and cursor.peek() == "[":
                     yield from _items(cursor)
-                elif cursor.value() and name in ("truncated", "nextCursor"):
+                elif cursor.value() and name in ("truncated", "nextCursor", "next"):
                     warnings.append(_PARTIAL)
 
 
@@ -96,24 +118,42 @@ def _items(cursor: JsonCursor) -> Iterator[tuple[str, Any]]:
         yield f"item {number} on line {line}", value
 
 
-def _read_rows(values: Iterator[tuple[str, Any]]) -> Iterator[Item]:
-    graph = Graph()
+def read_rows(values: Iterator[tuple[str, Any]], source: Json) -> Iterator[Item]:
+    graph, names = Graph(source), set[str]()
     for where, value in values:
         try:
             row = _row(value)
-            if reply := _tool_reply(row):
-                yield from _read_reply(reply)
+            if type(value) is dict and len(names) < _MAX_NAMES and not names.issuperset(value):
+                names.update(name for name in value if value[name] not in _EMPTY or is_read(name))
+            if "metadata" in row and len(names) < _MAX_NAMES:
+                names.update(read_metadata(row["metadata"]))
+            if type(content := row.get("content")) is list and (reply := _tool_reply(row)):
+                yield from _read_reply(reply, source)
             elif is_graph_row(row):
                 yield from graph.read(where, row)
             elif "entryhash" in row and "contenthash" in row:
                 # Rows dumped from memory.db may be in any order, so only their own hashes are checked.
                 yield next(read_chain([(where, row)]))
-            elif row.get("content") or any(cell not in (None, "", []) for cell in row.values()):
-                yield row_draft(where, row)
+            elif (type(content) is str and content.strip()) or not _is_blank(row):
+                yield row_draft(where, row, source)
+            else:
+                yield Skipped(BLANK_ROWS, where)
         except FormatError as error:
             message = f"{where.capitalize()}: " + error.message + ("" if str(error).endswith(".") else ".")
             raise FormatError(message, code=error.code) from None
     yield from graph.finish()
+    if unread := sorted(name for name in names if not is_read(name)):
+        listed = ", ".join(quote_value(name) for name in unread[:20])
+        yield FileWarning(
+            f"Fields that were not imported: {listed}. To keep one, move it to the text or tags."
+        )
+
+
+def _is_blank(row: Json) -> bool:
+    if "content" not in row:
+        return all(cell in _EMPTY for cell in row.values())
+    text = row["content"]
+    return (text is None or (isinstance(text, str) and not text.strip())) and not row.get("mistake")
 
 
 def _row(value: Any) -> Json:
@@ -132,9 +172,9 @@ def _tool_reply(row: Json) -> str | None:
     return None
 
 
-def _read_reply(reply: str) -> Iterator[Item]:
+def _read_reply(reply: str, source: Json) -> Iterator[Item]:
     file = io.BytesIO(reply.encode(errors="surrogatepass"))
     shape = detect_shape(file)
     if shape is Shape.BUNDLE:
         raise FormatError("this is a tool's reply with a bundle inside it. Save the reply's text alone")
-    return read_json(file, shape, no_progress)
+    return read_json(file, shape, source, no_progress)

@@ -13,6 +13,7 @@ from ledger.format.errors import FormatError, LimitError
 from ledger.format.record import MAX_CONTAINERS, MAX_CONTENT_BYTES
 from ledger.format.text import quoted
 from ledger.importers.readers.text import CHUNK, MAX_ITEM_CHARS, Text, too_long
+from ledger.screening import find_secrets
 
 _SPACE = re.compile(r"[\s\ufeff]*")  # files joined with `cat` have a byte-order mark at each seam
 _LONGEST_TOKEN = 12  # an escaped surrogate pair
@@ -112,5 +113,8 @@ class JsonCursor:
             return FormatError(f"{cause} If it was truncated, get a fresh copy.")
         found = self._buffer[at : at + 30].partition("\n")[0]
         where = f"at {quoted(found)}" if found else "at its end"
+        around = self._buffer[max(0, at - 5000) : at].rpartition("\n")[2] + self._buffer[at : at + 5000]
+        if found and find_secrets(around.replace('\\"', '"')):
+            where = "near a suspected secret"
         why = why[0].lower() + why[1:].removesuffix(" at")
         return FormatError(f"Line {line} is not valid JSON {where}: {why}. Fix that line.")

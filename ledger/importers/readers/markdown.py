@@ -1,231 +1,134 @@
-"""Markdown notes: one memory for each top-level bullet or paragraph, with the headings above it as tags.
+"""Markdown text as memories: each passage, after the headings above it, since a briefing shows no tags.
 
-A bullet keeps what is nested under it, and a code block joins the bullet or paragraph that it follows.
-A heading that no tag would preserve becomes a memory itself. Front matter and comments are skipped, with
-a warning. `export --format markdown` writes each memory as a comment that holds its labels, then a code
-block that holds its text; such a pair is read back exactly.
+`export --format markdown` writes each memory as a comment that holds its labels, then a code block that holds
+its text. Such a pair is read back exactly.
 """
 
 import json
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import chain, dropwhile, islice
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
-from ledger.format.errors import FormatError, LimitError
-from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS
+from ledger.format.errors import FormatError
+from ledger.format.record import MAX_LABEL_CHARS, MAX_TAGS
 from ledger.format.text import printable
-from ledger.importers.readers.drafts import Draft, FileWarning
+from ledger.importers.readers.blocks import Block, read_blocks
+from ledger.importers.readers.drafts import Draft, Skipped
+from ledger.importers.readers.passages import Passage, is_lead, split_passages
 from ledger.importers.readers.rows import normalize_names, row_draft
-from ledger.importers.readers.text import MAX_ITEM_CHARS, too_long
 
 LABELS_START, LABELS_END = "<!-- memseal {", "} -->"
 
-Lines = Iterator[tuple[int, str]]
-
-_SOURCE = {"kind": "markdown"}
-_HEADING = re.compile(r" {0,3}(#{1,6})(?:\s|$)")
-_UNDERLINE = re.compile(r" {0,3}(=+|-{2,})$")
-_RULE = re.compile(r" {0,3}([-*_])(?: *\1){2,}+$")
-_BULLET = re.compile(r"\s*+(?:[-*+•]|\d{1,9}[.)])(?:\s+|$)")
-_FENCE = re.compile(r"\s*+(`{3,}+(?=[^`]*$)|~{3,})")
-_FRONT_MATTER_LINES = 200
+_FILE_NAME = re.compile(r"^(?:CLAUDE|AGENTS|GEMINI|MEMORY|README)(?:(?:\.local)?\.md(?:\s*+[-–—:]\s*+|$)|$)")
+_NO_WORDS = re.compile(r"(?:</?[\w-]++>|\[[ xX]\]|[\s*_`#>|+:.-])*+")
 
 
-@dataclass
-class _Skipped:
-    count: int = 0
-    first: int = 0
-
-    def add(self, number: int) -> None:
-        self.count += 1
-        self.first = self.first or number
-
-
-@dataclass
-class _Block:
-    """The bullet or paragraph that is being read."""
-
-    line: int
-    bullet_indent: int | None = None
-    margin: int = 0  # where a bullet's text starts
-    lines: list[str] = field(default_factory=list)
-    size: int = 0
-    gap: bool = False  # a blank line has followed it
-
-    def add(self, line: str) -> None:
-        if self.gap:
-            self.lines.append("")
-        self.gap = False
-        self.lines.append(line[min(self.margin, len(line) - len(line.lstrip(" \t"))) :])
-        self.size += len(self.lines[-1]) + 1
-        if self.size > MAX_CONTENT_BYTES + 1:
-            raise LimitError(f"The memory on line {self.line} is past the limit of 1 MiB. Add blank lines.")
-
-    def accepts(self, line: str) -> bool:
-        """Return whether a line that is not blank, a heading or a rule belongs here."""
-        if self.bullet_indent is not None and _indent(line) >= self.bullet_indent + 2:
-            return True
-        if _BULLET.match(line):
-            return False
-        return not self.gap or _indent(line) >= 4 or _FENCE.match(line) is not None
+def read_markdown(
+    blocks: Iterable[Block], note: Draft, title: str = "", *, is_plain: bool = False, is_index: bool = False
+) -> Iterator[Draft | Skipped]:
+    """Yield the memories, each with the labels of `note`. `title` stands above every heading."""
+    above: dict[float, str] = {0: title} if title else {}
+    heading: Block | None = None
+    for section, after in _split_sections(_read_comments(iter(blocks), note)):
+        yield from (part for part in section if not isinstance(part, Block))
+        body = [part for part in section if isinstance(part, Block)]
+        is_parent = after is not None and after.number > (heading.number if heading else 0)
+        lead = body.pop() if is_parent and body and is_lead(body[-1]) and len(body[-1].text) < 200 else None
+        by_line = is_plain or (len(body) == 1 and not heading and not after)
+        passages = [each for each in split_passages(body, by_line) if not _NO_WORDS.fullmatch(each.text)]
+        for passage in passages:
+            if not (is_index and is_lead(Block("paragraph", 0, passage.text))):
+                yield _build_draft(note, passage, above)
+        if heading and not (
+            passages or is_parent or is_index or any(type(part) is Draft for part in section)
+        ):
+            # A heading with nothing under it is a statement, or an unfilled part of a template.
+            if len((text := above.pop(heading.number, "")).split()) > 2 or len(text.encode()) >= 20:
+                yield _build_draft(note, Passage(heading.line, text), above)
+            else:
+                yield Skipped("Empty headings", f"line {heading.line}")
+        if lead:
+            above[(heading.number if heading else 0) + 0.5] = lead.text
+        if heading := after:
+            above = {level: text for level, text in above.items() if level < heading.number}
+            above[heading.number] = _strip_emphasis(heading.inner)
 
 
-class _Heading(NamedTuple):
-    line: int
-    level: int
-    title: str
-
-
-def read_markdown(lines: Lines) -> Iterator[Draft | FileWarning]:
-    skipped = _Skipped()
-    headings: dict[int, str] = {}
-    bare: Draft | None = None  # the latest heading, while nothing is under it
-    for part in filter(None, _parts(_skip_front_matter(lines, skipped), skipped)):
-        if isinstance(part, Draft):
-            bare = None
-            yield part
-        elif isinstance(part, _Block):
-            if content := "\n".join(part.lines).strip():
-                bare = None
-                yield _draft(part.line, content, headings)
-        elif title := _strip_heading(part.title):
-            if bare and part.level <= max(headings):
-                yield bare
-            headings = {above: text for above, text in headings.items() if above < part.level}
-            bare = _draft(part.line, title, headings)
-            if len(title) > MAX_LABEL_CHARS:
-                yield bare
-                bare, title = None, title[: MAX_LABEL_CHARS - 1] + "…"
-            headings[part.level] = title
-    if bare:
-        yield bare
-    if skipped.count:
-        yield FileWarning(f"Comments and front matter skipped: {skipped.count:,}, from line {skipped.first}.")
-
-
-def _draft(number: int, content: str, headings: dict[int, str]) -> Draft:
-    return Draft(f"line {number}", content, tuple(dict.fromkeys(headings.values())), source=_SOURCE)
-
-
-def _parts(lines: Lines, skipped: _Skipped) -> Iterator[_Block | _Heading | Draft | None]:
-    """Yield finished blocks, headings, and exported memories."""
-    block: _Block | None = None
-    for number, whole in lines:
-        line = whole.rstrip().removeprefix("\ufeff")
-        if _is_comment(line):
-            skipped.add(number)
-            number, line = _after_comment(number, line, lines)
-            if not line:
-                continue
-        if not line:
-            if block:
-                block.gap = True
-        elif _is_labels(line):
-            yield from (block, _read_exported(number, line, lines))
-            block = None
-        elif block and block.bullet_indent is None and not block.gap and _is_underline(block, line):
-            yield _Heading(block.line, 1 if "=" in line else 2, block.lines[0])
-            block = None
-        elif (heading := _HEADING.match(line)) and not (block and block.margin and _indent(line) >= 2):
-            yield from (block, _Heading(number, len(heading[1]), line[heading.end() :]))
-            block = None
-        elif _RULE.match(line):
-            yield block
-            block = None
+def _split_sections(
+    parts: Iterable[Block | Draft | Skipped],
+) -> Iterator[tuple[list[Block | Draft | Skipped], Block | None]]:
+    """Yield what lies between headings, with the heading that ends it."""
+    section: list[Block | Draft | Skipped] = []
+    for part in parts:
+        if isinstance(part, Block) and part.kind == "heading":
+            yield section, part
+            section = []
         else:
-            if not (block and block.accepts(line)):
-                yield block
-                block, line = _start_block(number, line)
-            block.add(line)
-            if fence := _FENCE.match(line):
-                for code in _read_code(fence[1], lines):
-                    block.add(code)
-                block.add(line[: fence.end()])
-                block.gap = True
-    yield block
+            section.append(part)
+    yield section, None
 
 
-def _start_block(number: int, line: str) -> tuple[_Block, str]:
-    if bullet := _BULLET.match(line):
-        return _Block(number, _indent(line), bullet.end()), line[bullet.end() :]
-    return _Block(number), line
+def _build_draft(note: Draft, passage: Passage, above: dict[float, str]) -> Draft:
+    titles = [_FILE_NAME.sub("", _strip_emphasis(text)) for text in (*above.values(), *passage.leads)]
+    context = " > ".join(
+        {text.casefold(): text for text in (t.rstrip(":： ") for t in titles) if text}.values()
+    )
+    text = trim_lines(passage.text)
+    is_block = "\n" in text and not text[0].isalpha()
+    joint = ("" if context.endswith((".", "!", "?")) else ":") + ("\n" if is_block else " ")
+    return replace(
+        note,
+        where=f"line {passage.line}",
+        content=context + joint + text if context else text,
+        tags=add_tags(note.tags, [text for level, text in above.items() if level % 1 == 0]),
+        bare=text,
+    )
 
 
-def _is_underline(block: _Block, line: str) -> bool:
-    return len(block.lines) == 1 and block.size <= MAX_LABEL_CHARS and _UNDERLINE.match(line) is not None
+def trim_lines(text: str) -> str:
+    return "\n".join(line.rstrip() for line in text.split("\n")).strip()
 
 
-def _indent(line: str) -> int:
-    return len(line[: len(line) - len(line.lstrip())].expandtabs(4))
+def add_tags(tags: Sequence[str], titles: Sequence[str]) -> tuple[str, ...]:
+    """Add the titles that fit in a tag, leaving room for the caller's own."""
+    fitting = [title for title in titles if 0 < len(title) <= MAX_LABEL_CHARS]
+    return tuple(dict.fromkeys([*tags, *fitting[: max(0, MAX_TAGS - 10 - len(tags))]]))
 
 
-def _read_code(fence: str, lines: Lines) -> Iterator[str]:
-    """Yield the lines up to the fence that closes a code block."""
-    for _, line in lines:
-        if (mark := line.strip()).startswith(fence) and not mark.strip(fence[0]):
-            return
-        yield line
+def _strip_emphasis(title: str) -> str:
+    return re.sub(r"(?<![\w/*])\*\*(?=[^\s/*])|(?<=[^\s/*])\*\*(?![\w/*])", "", " ".join(title.split()))
 
 
-def _is_labels(line: str) -> bool:
-    return line.startswith(LABELS_START) and line.endswith(LABELS_END)
+def _read_comments(blocks: Iterator[Block], note: Draft) -> Iterator[Block | Draft | Skipped]:
+    """Take out the comments, and read those that label an exported memory."""
+    for block in blocks:
+        if block.kind != "html_block" or not block.text.startswith("<!--"):
+            yield block
+        elif block.text.startswith(LABELS_START) and block.text.endswith(LABELS_END):
+            yield _read_exported(block, next(blocks, block), note)
+        else:
+            comment, end, rest = block.text.partition("-->")
+            if not end:
+                raise FormatError(
+                    f"The comment on line {block.line} never ends, and hides the rest. Close it with -->."
+                )
+            yield Skipped("Comments", f"line {block.line}")
+            rest = re.sub(r"<!--(?:(?!<!--|-->).)*+-->", "", rest).strip()
+            yield from read_blocks(enumerate(rest.split("\n"), block.line + comment.count("\n")))
 
 
-def _is_comment(line: str) -> bool:
-    opens = line.lstrip().startswith("<!--")
-    return opens and line.find("-->") in (-1, len(line) - 3) and not _is_labels(line)
-
-
-def _after_comment(number: int, line: str, lines: Lines) -> tuple[int, str]:
-    """Return the line on which the comment ends, and what follows it there."""
-    for last, text in chain([(number, line)], lines):
-        if "-->" in text:
-            return last, text.partition("-->")[2].strip()
-    raise FormatError(f"The comment on line {number} never ends, and hides the rest. Close it with -->.")
-
-
-def _read_exported(number: int, comment: str, lines: Lines) -> Draft:
+def _read_exported(labels: Block, code: Block, note: Draft) -> Draft:
+    number = labels.line
     try:
-        row = normalize_names(json.loads(comment[len(LABELS_START) - 1 : 1 - len(LABELS_END)]))
+        row = normalize_names(json.loads(labels.text[len(LABELS_START) - 1 : 1 - len(LABELS_END)]))
     except (ValueError, RecursionError):
         raise FormatError(f"The labels on line {number} are not valid JSON. Remove that comment.") from None
-    fence = _FENCE.match(next((line for _, line in lines if line.strip()), ""))
-    if fence is None:
+    if not code.text.startswith(("```", "~~~")):
         raise FormatError(f"No code block follows the labels on line {number}. Remove that comment.")
-    text, size = [], 0
-    for line in _read_code(fence[1], lines):
-        text.append(line)
-        if (size := size + len(line) + 1) > MAX_ITEM_CHARS // 2:
-            raise too_long(number)
     # The labels hold the exact text when it cannot be shown as it is. An edit to what is shown wins.
-    shown, exact = "\n".join(text), row.get("content")
-    row["content"] = exact if isinstance(exact, str) and printable(exact) == shown else shown
+    exact = row.get("content")
+    row["content"] = exact if isinstance(exact, str) and printable(exact) == code.inner else code.inner
     try:
-        return row_draft(f"line {number}", row, _SOURCE)
+        return row_draft(f"line {number}", row, note.source or {})
     except FormatError as error:
         raise FormatError(f"Line {number}: {error}.") from None
-
-
-def _skip_front_matter(lines: Lines, skipped: _Skipped) -> Lines:
-    """Skip front matter: `name: value` lines between two rules at the very top."""
-    lines = dropwhile(lambda numbered: not numbered[1].strip(), lines)
-    start = list(islice(lines, 2))
-    if len(start) == 2 and start[0][1].strip() == "---" and re.match(r"[\w-]+:", start[1][1]):
-        for numbered in islice(lines, _FRONT_MATTER_LINES):
-            if numbered[1].strip() in ("---", "..."):
-                skipped.add(start[0][0])
-                return lines
-            start.append(numbered)
-            if len(numbered[1]) > MAX_CONTENT_BYTES:
-                break
-    return chain(start, lines)
-
-
-def _strip_heading(title: str) -> str:
-    """Return a heading without its closing hashes and its emphasis."""
-    words = title.split()
-    if words and not words[-1].strip("#"):
-        words.pop()
-    return " ".join(words).replace("**", "").replace("`", "").strip()

@@ -1,44 +1,120 @@
 """One JSON object as a memory. The member names are those that memory tools and SQL shells write."""
 
 import json
+import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from ledger.format.errors import FormatError
-from ledger.format.record import Json
+from ledger.format.record import MAX_LABEL_CHARS, Json
 from ledger.format.text import quoted
 from ledger.format.times import is_time
 from ledger.importers.readers.dates import AmbiguousDate, record_time
 from ledger.importers.readers.drafts import Draft
+from ledger.screening import redact
 
 # Each normalized name with its aliases. Where a row has several, the first here wins.
 _ALIASES = {
     "content": ("content", "text", "memory"),
     "id": ("id", "memoryid"),
-    "createdat": ("createdat", "created", "timestamp", "date"),
-    "tags": ("tags", "tag"),
+    "createdat": ("createdat", "created", "timestamp", "date", "createdon", "datecreated", "createdtime"),
+    "tags": ("tags", "tag", "labels", "keywords"),
     "type": ("type", "memorytype"),
     "archived": ("archived", "isarchived", "archivedat"),
+    "metadata": ("metadata", "meta"),
+    "when": ("when", "globs", "paths", "applyto"),
 }
 _CORRECTION = ("mistake", "correction", "lesson")
-_SOURCE = {"kind": "json"}
+_READ = {
+    *(alias for aliases in _ALIASES.values() for alias in aliases),
+    *_CORRECTION,
+    *("category", "categories", "project", "client", "details", "private", "supersededby", "title"),
+    *(
+        "name",
+        "entitytype",
+        "observations",
+        "from",
+        "to",
+        "relationtype",
+        "relationship",
+        "target",
+        "destination",
+    ),
+    # Another store's bookkeeping, which nobody would miss.
+    *(
+        "source",
+        "via",
+        "session",
+        "signer",
+        "fitness",
+        "hash",
+        "contenthash",
+        "prevhash",
+        "entryhash",
+        "score",
+    ),
+    *("updated", "updatedat", "modified", "embedding", "nodetype", "originsessionid"),
+}
+_FALSE = (
+    "",
+    "0",
+    "false",
+    "f",
+    "no",
+    "n",
+    "null",
+    "none",
+    "falsch",
+    "nein",
+    "faux",
+    "non",
+    "falso",
+    "onwaar",
+)
+
+
+def normalize_name(name: str) -> str:
+    return "".join(filter(str.isalnum, name)).lower()
+
+
+def is_read(name: str) -> bool:
+    return normalize_name(name) in _READ
 
 
 def normalize_names(row: Json) -> Json:
-    """Return the row with normalized names: `created_at`, `Created At` and `timestamp` are all `createdat`."""
-    return {name: row[written] for name, written in _names(tuple(row)).items()}
+    """Return the row with normalized names: `created_at`, `Created At` and `timestamp` are all `createdat`.
+
+    What it has under `metadata` fills in for what it lacks.
+    """
+    found = {name: row[written] for name, written in _names(tuple(row)).items()}
+    if "metadata" in found and (nested := read_metadata(found["metadata"])):
+        for name, written in _names(tuple(nested)).items():
+            if name != "content" and found.get(name) in (None, "", []):
+                found[name] = nested[written]
+            elif name in ("tags", "categories"):
+                found[name] = [*_read_tags(found[name]), *_read_tags(nested[written])]
+    return found
+
+
+def read_metadata(value: Any) -> Json:
+    """Read an object that a table or an SQL shell may have written as text."""
+    if isinstance(value, str) and value.startswith("{"):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    return value if isinstance(value, dict) else {}
 
 
 @lru_cache(maxsize=16)
 def _names(written: tuple[str, ...]) -> dict[str, str]:
-    names = {"".join(filter(str.isalnum, name)).lower(): name for name in reversed(written)}
+    names = {normalize_name(name): name for name in reversed(written)}
     for name, aliases in _ALIASES.items():
         if found := next((names[alias] for alias in aliases if alias in names), None):
             names[name] = found
     return names
 
 
-def row_draft(where: str, row: Json, source: Json = _SOURCE) -> Draft:
+def row_draft(where: str, row: Json, source: Json) -> Draft:
     """Return the memory in a normalized row. Raises FormatError with a clause that names the value and the fix."""
     get = row.get
     content, type_, details = get("content"), _read_label(row, "type"), get("details")
@@ -48,12 +124,12 @@ def row_draft(where: str, row: Json, source: Json = _SOURCE) -> Draft:
         type_ = "correction"
     # The only `source` that an unsigned file may claim is `salvage`, which marks a memory as unverified.
     kind = claimed.get("kind") if isinstance(claimed := get("source"), dict) else claimed
-    return Draft(
+    draft = Draft(
         where,
         _read_content(content, row),
         _read_tags(get("tags")),
         _read_label(row, "id"),
-        _read_time(get("createdat")),
+        read_time(get("createdat")),
         type_,
         _read_label(row, "category"),
         _read_label(row, "project"),
@@ -62,6 +138,30 @@ def row_draft(where: str, row: Json, source: Json = _SOURCE) -> Draft:
         {"kind": "salvage"} if kind == "salvage" else source,
         _is_true(get("archived")) or bool(get("supersededby")),
     )
+    if "categories" in row or "title" in row:
+        title = [text[:MAX_LABEL_CHARS]] if isinstance(text := get("title"), str) else []
+        draft.tags = tuple(dict.fromkeys([*draft.tags, *_read_tags(get("categories")), *title]))
+    if "private" in row:
+        draft.private = _is_true(row["private"])
+    if when := get("when"):
+        try:
+            time = read_time(when)  # to other tools, `when` is a date
+            draft.created_at = draft.created_at or time
+        except FormatError:
+            if isinstance(when, str) and re.fullmatch(r"[\d\s/.:-]+", when):
+                raise
+            draft.when = _read_patterns(when)
+    return draft
+
+
+def _read_patterns(value: Any) -> tuple[str, ...]:
+    """Read glob patterns from an array, or from a list in text. The comma in `*.{js,ts}` separates nothing."""
+    if isinstance(value, str):
+        text = value[1:-1] if value.startswith("[") and value.endswith("]") else value
+        value = [part.strip().strip("'\"") for part in re.findall(r"(?:\{[^{}]*+\}|[^,])++", text)]
+    if not isinstance(value, list) or not all(isinstance(each, str) for each in value):
+        raise FormatError(f'its `when` is {quote_value(value)}. Write it as ["*.sql", "git push*"]')
+    return tuple(filter(None, value))
 
 
 def _read_tags(value: Any) -> tuple[str, ...]:
@@ -78,8 +178,10 @@ def _read_tags(value: Any) -> tuple[str, ...]:
     return tuple([str(tag) for tag in tags if tag is not None])
 
 
-def quote_value(value: Any) -> str:
-    return quoted(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+def quote_value(value: Any, limit: int = 60) -> str:
+    """Quote a file's text for a message. It is redacted first, since a secret that is cut short is not recognized."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return quoted(redact(text[:20_000], set()), limit)
 
 
 def _split_tags(text: str) -> Any:
@@ -95,7 +197,7 @@ def _split_tags(text: str) -> Any:
 
 def _read_content(value: Any, row: Json) -> str:
     if "content" not in row and value is None:
-        names = quoted(", ".join(reversed(row)), 120)
+        names = quoted(", ".join(name for name in reversed(row) if len(name) < 20), 120)
         raise FormatError(f"it has no `content`, only {names}. Put the memory's text under `content`")
     if value is None or (isinstance(value, str) and not value.strip()):
         raise FormatError("its `content` is blank. Fill it in or remove it")
@@ -119,7 +221,7 @@ def _not_text(name: str, value: Any) -> FormatError:
     return FormatError(f"its `{name}` is {quote_value(value)}, which is not text. Put it in double quotes")
 
 
-def _read_time(value: Any) -> str | None:
+def read_time(value: Any) -> str | None:
     if value is None or (isinstance(value, str) and not value.strip()):
         return None
     if is_time(value):
@@ -135,5 +237,5 @@ def _read_time(value: Any) -> str | None:
 
 def _is_true(value: Any) -> bool:
     if isinstance(value, str):
-        return value.strip().lower() not in ("", "0", "false", "f", "no", "n", "null")
+        return value.strip().lower() not in _FALSE
     return bool(value)

@@ -11,14 +11,24 @@ from ledger.importers.ingest import ingest
 from ledger.importers.readers.detect import detect_kind, read_file
 from ledger.importers.readers.drafts import Draft
 from ledger.index.store import Store
+from ledger.memory.author import Author
 from ledger.system.paths import find_paths
+from tests.importers.files import wrap_in_envelope
 from tests.needs import FIXTURES
 
 SAMPLES = FIXTURES / "samples"
 CHAIN = SAMPLES / "verifiable-memory-mcp" / "bundle-0.1.json"
 HASHED = {(draft.content, draft.created_at) for draft in read_file(CHAIN, "0.1")}
+AUTHOR = Author("import", "fuzz", None, "redact")
 EXPORTED = (
     b'<!-- memseal {"id": "a", "createdAt": "3 Feb 2026, 5:40 pm", "details": {"a": [1]}} -->\n```\nx\n```\n'
+)
+NOTES = (
+    b"---\ndescription: a: b\nglobs: *.{js,ts}, x\ntags: [a, [[b]]]\n"
+    b"metadata:\n  type: &x user\n  date: 2026-01-31\n---\n- a\n",
+    b"# A\nNever:\n## B\n<x>\n\n1. a\n```\nb\n```\n2. c\n\n</x>\n"
+    b"- d\n**E**\n- f:\n- g\n\n| h | i |\n|-|-|\n| j | k |\n<!-- l --> m\n",
+    b'Title;;\nText;When;Metadata\n"a\nb";*.py;"{""tags"": [1]}"\n;;\n',
 )
 
 
@@ -32,7 +42,16 @@ def seeds():
         "notes/notes.md",
     )
     files = [(SAMPLES / name).read_bytes() for name in names]
-    return [*files, EXPORTED, files[-1].decode().encode("utf-16"), gzip.compress(files[-2], mtime=0)]
+    others = [path.read_bytes() for path in sorted((FIXTURES / "imports").iterdir())]
+    return [
+        *others,
+        *NOTES,
+        wrap_in_envelope(files[0].decode()).encode(),
+        *files,
+        EXPORTED,
+        files[-1].decode().encode("utf-16"),
+        gzip.compress(files[-2], mtime=0),
+    ]
 
 
 def check(data):
@@ -42,7 +61,7 @@ def check(data):
         try:
             kind = detect_kind(path)
             items = [] if kind == "bundle" else list(read_file(path, kind))
-            ingest(Store(find_paths(Path(folder, "data"), Path(folder, "keys"))), items, None)
+            ingest(Store(find_paths(Path(folder, "data"), Path(folder, "keys"))), items, None, AUTHOR)
         except (InputError, FormatError) as error:
             assert str(error).isprintable()
             return

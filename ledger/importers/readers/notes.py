@@ -1,0 +1,133 @@
+"""A file of notes: its front matter, whether it is one memory or many, and whether it is only an index."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
+
+from ledger.format.errors import FormatError
+from ledger.format.provenance import MAX_PATTERNS
+from ledger.format.record import MAX_LABEL_CHARS, Json
+from ledger.importers.readers.blocks import read_blocks
+from ledger.importers.readers.drafts import Draft, FileWarning, Item, NoteText, Skipped
+from ledger.importers.readers.front_matter import split_front_matter
+from ledger.importers.readers.markdown import LABELS_START, add_tags, read_markdown, trim_lines
+from ledger.importers.readers.rows import is_read, normalize_name, normalize_names, read_time, row_draft
+from ledger.importers.readers.text import Text
+
+MARKDOWN = (".md", ".markdown", ".mdc", ".mdx")
+NOTES = (*MARKDOWN, ".txt")
+
+_HEAD_CHARS = 1 << 20
+_SHORT_NOTE = 2000
+_LONGEST_TOPIC = 64_000
+_IN_TEXT = ("name", "title", "description")
+_BOOKKEEPING = ("alwaysapply", "trigger", "inclusion", "cssclass", "cssclasses", "permalink", "layout")
+_INDEXES = ("memory", "index", "_index", "readme", "toc")
+_INDEX_LINE = re.compile(
+    r"\s*+(?:[-*+] |\d++\. )?\**+(?:\[[^\]]++\]\(<?(?P<path>[^)>#]++)[^)]*+\)|\[\[(?P<name>[^\]|#]++)[^\]]*+\]\])"
+    r"\**+\s*+(?:[-–—:(].*)?"
+)
+
+
+def read_note(text: Text, path: Path, source: Json, others: Collection[str]) -> Iterator[Item]:
+    """Yield a note's memories. `others` has the stems, in lower case, of the notes that it may be an index of."""
+    rest, head, size = text.lines(), list[str](), 0
+    for _, line in rest:
+        head.append(line)
+        if (size := size + len(line) + 1) > _HEAD_CHARS:
+            break
+    properties, start = split_front_matter("\n".join(head) + "\n")
+    yield NoteText(source["file"], head)
+    note, name, about, warnings = _read_properties(properties, source)
+    yield from warnings
+
+    links = _find_index_lines(head, start, path, others)
+    yield from (Skipped("Links to other notes", f"line {at + 1}") for at in sorted(links))
+    lines = ["" if at in links else line for at, line in enumerate(head)][start:]
+    body = trim_lines("\n".join(lines))
+    if not name and any((folder / ".obsidian").is_dir() for folder in path.absolute().parents):
+        name = path.stem  # there a note's title is its file's name
+
+    if _is_one_topic(properties, body) and size <= _HEAD_CHARS:
+        if body or about:
+            heading = ": ".join(filter(None, [name, about]))
+            yield replace(note, content=f"{heading}\n\n{body}".strip(), bare=body or None)
+        return
+    if len(name) > MAX_LABEL_CHARS:  # too long to repeat in every memory
+        name, about = "", f"{name}\n{about}".strip()
+    elif not name and len(about) <= 100 and "\n" not in about:
+        name, about = about, ""
+    if about:
+        yield replace(note, content=f"{name}: {about}" if name else about)
+    blocks = read_blocks(chain(enumerate(lines, start + 1), rest))
+    is_plain = path.suffix.lower() not in MARKDOWN
+    yield from read_markdown(blocks, note, name, is_plain=is_plain, is_index=bool(links))
+
+
+def _is_one_topic(properties: Json, body: str) -> bool:
+    """Return whether a note is a typed memory, as Claude Code writes them, or is short and about one thing."""
+    names = normalize_names(properties).keys()
+    if not names or LABELS_START in body:
+        return False
+    if ("name" in names and ("type" in names or "metadata" in names)) or "originsessionid" in names:
+        return len(body) <= _LONGEST_TOPIC
+    is_described = "name" in names or "description" in names
+    return len(body) <= _SHORT_NOTE and (is_described or len(re.findall("(?m)^#+ ", body)) <= 1)
+
+
+def _read_properties(properties: Json, source: Json) -> tuple[Draft, str, str, list[FileWarning]]:
+    """Return a draft with the note's labels, its name, the other properties as text, and any warnings."""
+    row, warnings = normalize_names(properties), []
+    try:
+        time = read_time(row.get("createdat") or row.get("modified"))
+    except FormatError as error:
+        time = None
+        warnings.append(FileWarning(f"The date in the front matter was not used: {error}."))
+    tags = row.get("tags", [])
+    tags = re.split(r",|\s(?=#)", tags.strip("[]")) if isinstance(tags, str) else tags
+    labels = {"content": "-", "tags": [tag.strip().lstrip("#") for tag in tags]}
+    for label in ("type", "category", "project"):
+        value = row.get(label, "")
+        first, *more = [value] if isinstance(value, str) else [*value] or [""]
+        labels |= {label: first.strip("[]"), "tags": [*labels["tags"], *more]}
+    others = {name: row[name] for name in ("categories", "private", "archived") if name in row}
+    when = next((row[name] for name in ("when", "globs", "paths", "applyto") if name in row), None)
+    try:
+        note = row_draft("line 1", labels | others | {"when": when}, source)
+    except FormatError as error:
+        raise FormatError(f"In the front matter, {error}.") from None
+    if len(note.when) > MAX_PATTERNS:
+        warnings.append(
+            FileWarning(f"Only the first {MAX_PATTERNS} of its {len(note.when)} patterns were kept.")
+        )
+    name, title, description = (_to_text(row.get(each, "")) for each in _IN_TEXT)
+    unread = [
+        f"{written}: {_to_text(value)}"
+        for written, value in properties.items()
+        if not is_read(written) and normalize_name(written) not in (*_IN_TEXT, *_BOOKKEEPING)
+    ]
+    about = "\n".join(filter(None, [title if name else "", description, *unread]))
+    note = replace(note, created_at=time, when=note.when[:MAX_PATTERNS], tags=add_tags((), note.tags))
+    return note, name or title, about, warnings
+
+
+def _to_text(value: str | list[str] | Json) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name}: {_to_text(each)}" for name, each in value.items())
+    return value if isinstance(value, str) else ", ".join(value)
+
+
+def _find_index_lines(lines: list[str], start: int, path: Path, others: Collection[str]) -> set[int]:
+    """Return the lines that only point to another note, if the file is an index by its name or by most of its lines."""
+    links, prose = set(), 0
+    for at, line in enumerate(lines[start:], start):
+        found = _INDEX_LINE.fullmatch(line)
+        target = unquote(found["path"]) if found and found["path"] else f"{found['name']}.md" if found else ""
+        if target and "://" not in target and PurePosixPath(target).stem.casefold() in others:
+            links.add(at)
+        else:
+            prose += bool(line.strip()) and not line.startswith("#")
+    return links if path.stem.lower() in _INDEXES or len(links) >= 3 * prose else set()

@@ -1,0 +1,78 @@
+"""Every imported memory is screened."""
+
+import json
+import random
+import string
+
+import pytest
+
+from ledger import InputError
+from tests.importers.files import contents, exported, lines, saved
+
+VALUE = "".join(random.Random(1).choices(string.ascii_letters + string.digits, k=36))
+TOKEN = "gh" + "p_" + VALUE
+FILES = {
+    "a.md": f"# Use {TOKEN}\n- fine\n- CI has {TOKEN}",
+    "a.csv": f"content,type\nfine,\nCI,{TOKEN}",
+    "a.jsonl": lines({"content": "fine"}, {"content": f"CI has {TOKEN}", "project": TOKEN, "when": [TOKEN]}),
+    "graph.jsonl": lines({"from": "a", "to": "b", "relationType": TOKEN}),
+}
+
+
+def is_on_disk(folder):
+    return any(
+        VALUE.lower().encode() in path.read_bytes().lower() for path in folder.rglob("*") if path.is_file()
+    )
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_redacted_value_reaches_no_file_and_no_reply(machine, tmp_path, name):
+    ledger, path = machine(secrets="redact"), saved(tmp_path / name, FILES[name])
+    preview, reply, again = (ledger.import_file(path, dry_run=dry) for dry in (True, False, False))
+    assert preview["secrets"] == reply["secrets"] == ["github-token"] and "at line " in reply["warnings"][-1]
+    assert again["status"] == "unchanged" and VALUE not in json.dumps([preview, reply, again])
+    assert not is_on_disk(tmp_path / "laptop")
+
+
+def test_warn_refuse_and_keep(machine, tmp_path):
+    path = saved(tmp_path / "a.md", f"- fine\n- CI has {TOKEN}")
+    strict = machine("strict", secrets="refuse")
+    with pytest.raises(InputError, match="Line 2: This seems to hold a secret") as raised:
+        strict.import_file(path)
+    assert raised.value.code == "secret_refused" and contents(strict) == []
+    assert "secrets" not in machine("keeper", secrets="keep").import_file(path)
+    ledger = machine()
+    assert "at line 2. They are stored as given" in ledger.import_file(path)["warnings"][0]
+    assert is_on_disk(tmp_path / "laptop")
+    [outdated] = ledger.import_file(saved(path, "- fine"))["outdated"]
+    assert outdated["preview"] == "CI has [redacted github-token]"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.json", f'{{"content": {TOKEN}}}'),
+        ("a.json", f"{'x' * 40} {TOKEN}\n{{}}"),
+        ("a.json", lines({"content": [f"{'x' * 35} {TOKEN}"]})),
+        ("a.json", lines({TOKEN: 1})),
+        ("a.csv", f"a,{TOKEN}"),
+        ("a.csv", f"content,date\na,{TOKEN}"),
+    ],
+    ids=range(6),
+)
+def test_an_error_quotes_no_secret(ledger, tmp_path, name, text):
+    with pytest.raises(InputError) as raised:
+        ledger.import_file(saved(tmp_path / name, text))
+    assert VALUE[:6].lower() not in str(raised.value).lower()
+
+
+def test_a_selection_is_screened_and_a_whole_log_warns(machine, tmp_path):
+    ana, ben = machine("ana"), machine("ben", secrets="redact")
+    ana.remember("fine")
+    ana.remember(f"CI has {TOKEN}", ["ci"])
+    selection = saved(tmp_path / "part", exported(ana, tag="ci")[0])
+    assert ben.import_file(selection, trust=[ana.key()])["secrets"] == ["github-token"]
+    assert ben.import_file(selection)["added"] == 0 and not is_on_disk(tmp_path / "ben")
+    whole = saved(tmp_path / "whole", exported(ana)[0])
+    [warning] = ben.import_file(whole)["warnings"]
+    assert "cannot be redacted or refused: 1." in warning and ben.import_file(whole)["warnings"] == []
