@@ -34,6 +34,14 @@ def test_a_redacted_value_reaches_no_file_and_no_reply(machine, tmp_path, name):
     assert not is_on_disk(tmp_path / "laptop")
 
 
+@pytest.mark.parametrize("gap", ["", "Comment: mine\n\n"])
+def test_a_private_key_is_not_split_out_of_recognition(machine, tmp_path, gap):
+    kind = "PGP PRIVATE" + " KEY BLOCK"
+    text = f"Likes tea\n-----BEGIN {kind}-----\n{gap}{VALUE}\nA{VALUE}\n-----END {kind}-----\n"
+    reply = machine(secrets="redact").import_file(saved(tmp_path / "a.txt", text))
+    assert reply["secrets"] == ["private-key"] and not is_on_disk(tmp_path / "laptop")
+
+
 def test_warn_refuse_and_keep(machine, tmp_path):
     path = saved(tmp_path / "a.md", f"- fine\n- CI has {TOKEN}")
     strict = machine("strict", secrets="refuse")

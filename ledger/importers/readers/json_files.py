@@ -123,7 +123,8 @@ def read_rows(values: Iterator[tuple[str, Any]], source: Json) -> Iterator[Item]
     for where, value in values:
         try:
             row = _row(value)
-            if type(value) is dict and len(names) < _MAX_NAMES and not names.issuperset(value):
+            is_new = type(value) is dict and len(names) < _MAX_NAMES and not names.issuperset(value)
+            if is_new and not is_graph_row(row):
                 names.update(name for name in value if value[name] not in _EMPTY or is_read(name))
             if "metadata" in row and len(names) < _MAX_NAMES:
                 names.update(read_metadata(row["metadata"]))

@@ -107,7 +107,8 @@ def _read_properties(properties: Json, source: Json) -> tuple[Draft, str, str, l
     unread = [
         f"{written}: {_to_text(value)}"
         for written, value in properties.items()
-        if not is_read(written) and normalize_name(written) not in (*_IN_TEXT, *_BOOKKEEPING)
+        if (not is_read(written) or written == "source")
+        and normalize_name(written) not in (*_IN_TEXT, *_BOOKKEEPING)
     ]
     about = "\n".join(filter(None, [title if name else "", description, *unread]))
     note = replace(note, created_at=time, when=note.when[:MAX_PATTERNS], tags=add_tags((), note.tags))

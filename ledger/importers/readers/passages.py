@@ -11,6 +11,7 @@ from textwrap import dedent
 from typing import NamedTuple
 
 from ledger.importers.readers.blocks import Block
+from ledger.screening import find_secrets
 
 _SHORT = 400
 """A list or a table up to this length stays whole with its lead-in."""
@@ -89,11 +90,11 @@ def _belongs(block: Block, group: list[Block], is_introduced: bool) -> bool:
 
 
 def _join_spans(blocks: Sequence[Block]) -> list[Block]:
-    """Make one block of steps that other blocks interrupt, and one of all that lies within a pair of tags."""
+    """Make one block of steps that other blocks interrupt, and one of all within a pair of tags or a PEM key."""
     joined: list[Block] = []
     opened: dict[str, int] = {}
     for block in blocks:
-        closes = re.findall(r"</([\w-]++)>$", block.text[-100:])
+        closes = re.findall(r"</([\w-]++)>$", block.text[-100:]) or re.findall("(-----)END ", block.text)
         ends = "1." if block.kind == "steps" and block.number > 1 else closes[0] if closes else ""
         if (at := opened.get(ends, len(joined))) < len(joined) and len(joined[at].text) < _LONGEST_STEPS:
             text = _join([*joined[at:], block])
@@ -102,6 +103,8 @@ def _join_spans(blocks: Sequence[Block]) -> list[Block]:
             continue
         if block.kind == "steps":
             opened["1."] = len(joined)
+        elif "-----BEGIN " in block.text and "-----END " not in block.text:
+            opened["-----"] = len(joined)
         elif (
             (tag := _OPENING_TAG.match(block.text)) and f"</{tag[1]}>" not in block.text and len(opened) < 20
         ):
@@ -126,7 +129,7 @@ def _join_lists(blocks: Sequence[Block]) -> Iterator[Block]:
 
 
 def _split_block(block: Block, by_line: bool) -> Iterator[Block]:
-    if block.kind == "paragraph" and by_line:
+    if block.kind == "paragraph" and by_line and not _has_long_secret(block.text):
         yield from _split_lines(block)
     elif block.kind == "bullets":
         # With no blank line above it, the next list's lead-in is parsed as the end of an item.
@@ -143,6 +146,11 @@ def _split_block(block: Block, by_line: bool) -> Iterator[Block]:
         yield _make_list(items)
     else:
         yield block
+
+
+def _has_long_secret(text: str) -> bool:
+    """Screening would not recognize the lines of a private key one by one."""
+    return any("\n" in text[start:end] for start, end, _ in find_secrets(text))
 
 
 def _split_lines(block: Block) -> Iterator[Block]:

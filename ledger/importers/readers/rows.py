@@ -30,17 +30,6 @@ _READ = {
     *(alias for aliases in _ALIASES.values() for alias in aliases),
     *_CORRECTION,
     *("category", "categories", "project", "client", "details", "private", "supersededby", "title"),
-    *(
-        "name",
-        "entitytype",
-        "observations",
-        "from",
-        "to",
-        "relationtype",
-        "relationship",
-        "target",
-        "destination",
-    ),
     # Another store's bookkeeping, which nobody would miss.
     *(
         "source",
