@@ -85,6 +85,7 @@ ROW = {"content": "a", "tags": ["x", "y"]}
         json.dumps({"content": [{"type": "text", "text": json.dumps({"rows": [ROW]})}]}),
         lines({}, {"content": None, "tags": None}, ROW),
         lines({"Text": "a", "Tags": "x, y"}),
+        lines({"content": "a", "tags": [" x ", "y"]}),
         lines({"content": "a", "tags": '["x","y"]', "project": "", "createdAt": None}),
         lines({"content": "a", "tags": "[x, y]"}),
         lines({"content": "a", "tags": {"items": ["x", "y"]}, "rows": [{"content": "b"}]}),

@@ -34,6 +34,7 @@ def test_other_tools_rows_keep_their_labels(ledger, name, names, expected):
     [
         'content,tags\n"a, b","x,y"\n',
         "My memories;;\n;;\nTAGS;Content;\nx,y;a, b;\n\n",
+        '```csv\ncontent,tags\n"a, b","x,y"\n```',
         "sep=;\nText;Labels\na, b;x|y",
         'Memory\n\n"content"\t"tags"\t"project"\na, b\tx; y\tNULL',
         'note, tags\n "a, b" , "x, y"\nnote,tags\n',
@@ -53,9 +54,10 @@ def test_a_columns_other_dates_settle_the_order_of_day_and_month(ledger, tmp_pat
     assert [record["createdAt"][:10] for record in records(ledger)] == [day, "2025-05-16"]
 
 
-def test_a_table_with_no_header_is_refused(ledger, tmp_path):
+@pytest.mark.parametrize("text", ["Lunch is at noon,office\n", "id,kind\n1,note\n2,fact\n"])
+def test_a_table_with_no_column_of_text_is_refused(ledger, tmp_path, text):
     with pytest.raises(InputError, match="no column is named `content`"):
-        ledger.import_file(saved(tmp_path / "a.csv", "Lunch is at noon,office\n"))
+        ledger.import_file(saved(tmp_path / "a.csv", text))
 
 
 @pytest.mark.parametrize(

@@ -130,6 +130,8 @@ def row_draft(where: str, row: Json, source: Json) -> Draft:
     if "categories" in row or "title" in row:
         title = [text[:MAX_LABEL_CHARS]] if isinstance(text := get("title"), str) else []
         draft.tags = tuple(dict.fromkeys([*draft.tags, *_read_tags(get("categories")), *title]))
+    if draft.tags and "via" not in row and "entryhash" not in row:  # a store's own export is kept exactly
+        draft.tags = tuple(map(str.strip, draft.tags))
     if "private" in row:
         draft.private = _is_true(row["private"])
     if when := get("when"):

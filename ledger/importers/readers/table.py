@@ -33,23 +33,18 @@ class Header(NamedTuple):
 
 def find_header(start: str, separators: str = ",;\t|") -> Header | None:
     """Return the first line with the most known names, under any separator. A title may stand above it."""
-    found = []
+    found, widest = [], dict.fromkeys(separators, 0)
     for number, line in enumerate(start.split("\n", _HEADER_LINES)[:_HEADER_LINES], 1):
         for separator in separators:
             with suppress(csv.Error):
                 cells = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True))
-                if names := _name_columns([cell.strip() for cell in cells]):
-                    alone = len(names) == 1  # then a comma is part of the text
-                    known = sum(map(is_read, names))
-                    found.append(
-                        Header(
-                            number,
-                            _NO_SEPARATOR if alone else separator,
-                            names,
-                            known,
-                            "content" in map(normalize_name, cells),
-                        )
-                    )
+                names, width = _name_columns([cell.strip() for cell in cells]) or [], sum(map(bool, cells))
+                known = sum(map(is_read, names))
+                # Below a row as wide as itself, a lone "note" or "text" is a value.
+                if known > 1 or (known and (width > widest[separator] or width == 1 == max(widest.values()))):
+                    used = separator if len(names) > 1 else _NO_SEPARATOR  # in a lone column, a comma is text
+                    found.append(Header(number, used, names, known, "content" in map(normalize_name, cells)))
+                widest[separator] = max(widest[separator], width)
     return max(found, key=lambda header: (header.known, sum(map(bool, header.names))), default=None)
 
 
@@ -93,7 +88,7 @@ def read_table(text: Text, start: str) -> Iterator[tuple[str, Json]]:
                     f"Line {number} has {len(cells)} cells, and the header has {len(names)}. "
                     f"Put double quotes around a cell that contains {header.separator!r}."
                 )
-            elif (len(cells) > 1 or any(cells)) and _name_columns(cells) != names:
+            elif cells not in ([], [""], ["```"]) and _name_columns(cells) != names:
                 pairs = zip(names, [*cells, *[""] * len(names)], strict=False)
                 row = {name: _read_cell(name, cell, content) for name, cell in pairs}
                 if time and iso_date and (written_time := row[time]):
