@@ -650,18 +650,24 @@ class Ledger:
         type: str | None = None,
         project: str | None = None,
         dry_run: bool = False,
+        update: bool = False,
         progress: Progress = no_progress,
     ) -> ImportReply:
-        """Import a bundle or another tool's file. It is all or nothing, and safe to repeat."""
+        """Import a bundle, another tool's file, or a folder of notes. It is all or nothing, and safe to repeat.
+
+        `update` supersedes or archives what an earlier import took from this path, and is no longer there.
+        """
         from ledger.importers import run
         from ledger.replication.import_bundle import import_bundle
 
         store, file, labels = self._space.store, Path(path), run.check_labels(tags, type, project)
         reply: ImportReply
         if (kind := run.identify_file(store, file, labels, trust)) == "bundle":
-            reply = import_bundle(store, file, trust=trust, dry_run=dry_run, progress=progress)
+            reply = import_bundle(store, file, self._author, trust=trust, dry_run=dry_run, progress=progress)
         else:
-            reply = run.import_file(store, file, kind, labels, dry_run=dry_run, progress=progress)
+            reply = run.import_file(
+                store, file, kind, labels, self._author, dry_run=dry_run, update=update, progress=progress
+            )
         if not dry_run:
             self._space.embed_new(progress)
         return reply

@@ -14,6 +14,7 @@ import click
 from ledger.cli import (
     audit,
     curate,
+    imports,
     memories,
     receipts,
     secrets,
@@ -39,6 +40,7 @@ COMMANDS = {
         secrets,
         audit,
         receipts,
+        imports,
         transfer,
         sync,
         sql,

@@ -68,7 +68,7 @@ def format_date(created_at: str) -> str:
     return f"{created_at[:10]} {created_at[11:16]}Z"
 
 
-def _format_content(text: str) -> str:
+def format_content(text: str) -> str:
     """Put a memory's text behind a margin. At a terminal, wrap it so that every row has the margin."""
     lines = printable(text).split("\n")
     if sys.stdout.isatty():
@@ -113,7 +113,7 @@ def format_memory(entry: Mapping[str, Any]) -> str:
         fields.append(f"may be outdated by {quote(entry['newer'])}")
     if "unverified" in entry:
         fields.append("UNVERIFIED (salvaged)")
-    return "  ".join(fields) + "\n" + _format_content(entry["content"])
+    return "  ".join(fields) + "\n" + format_content(entry["content"])
 
 
 def echo_table(rows: Iterable[Sequence[str]], margin: str = "") -> None:

@@ -10,9 +10,9 @@ from typing import Any, BinaryIO
 
 import click
 
-from ledger.cli.output import count, echo, echo_json, report, warn
+from ledger.cli.output import count, echo, warn
 from ledger.cli.session import FILE, PROJECT, SINCE, TAG, UNTIL, Commands, Reply, Session, refuse_blank
-from ledger.errors import InputError, MemsealError, sentences
+from ledger.errors import InputError, sentences
 from ledger.system.files import open_output
 
 FORMATS = click.Choice(["bundle", "0.1", "jsonl", "markdown"])
@@ -72,64 +72,6 @@ def _print_export(reply: Reply) -> None:
     nouns = {"events": "event", "erased": "erasure"}
     parts += [count(reply[name], noun) for name, noun in nouns.items() if reply[name]]
     echo(f"Exported {', '.join(parts)} to {reply['path']}")
-    warn(reply)
-
-
-@commands.add(
-    "import",
-    "memseal import CLAUDE.md --type preference --dry-run",
-    "memseal import ~/.verifiable-memory-mcp/memory.db",
-    'memseal import laptop.json --trust "$(cat laptop.key)"',
-)
-@click.argument("files", type=FILE, nargs=-1, required=True, metavar="FILE...")
-@click.option("--trust", metavar="KEY", multiple=True, help="Trust this signer; repeat for more.")
-@click.option("--tag", "tags", metavar="T", multiple=True, help="A tag to add to each.")
-@click.option("--type", metavar="T", help="A type to set on each.")
-@click.option("--project", metavar="P", help="A project to set on each.")
-@click.option("--dry-run", is_flag=True, help="Only report what would be added.")
-def import_files(session: Session, files: tuple[Path, ...], trust: tuple[str, ...], **options: Any) -> None:
-    """Import bundles, notes, or another memory server's files.
-
-    A file's kind is detected from its content. Each file is all or nothing, and importing it again adds nothing.
-    """
-    from ledger.verifier.main import read_keys
-
-    replies: list[Reply] = []
-    for file in files:
-        try:
-            with session.progress() as progress:
-                keys = [str(key) for each in trust for key in read_keys(each)]
-                reply = session.ledger.import_file(file, trust=keys, progress=progress, **options)
-        except MemsealError as error:
-            if len(files) == 1:
-                raise
-            cause = session.render(error.message)
-            report("error", cause if str(file) in cause else f"{file}: {cause}")
-            replies.append({"status": "failed", "path": str(file), "error": cause, "code": error.code})
-            session.status = min(session.status or error.exit_code, error.exit_code)
-            continue
-        reply = session.render(reply)
-        replies.append(reply)
-        session.status = 1 if reply["leftOut"] else session.status
-        if not session.as_json:
-            _print_import(reply)
-    if session.as_json:
-        echo_json(replies[0] if len(files) == 1 else {"files": replies})
-
-
-def _print_import(reply: Reply) -> None:
-    verb = "would add" if reply["status"] == "dry-run" else "added"
-    parts = [f"{verb} {count(reply['added'], 'memory')}"]
-    labels = {
-        "relations": "related",
-        "restored": "restored",
-        "duplicates": "already here",
-        "forgotten": "forgotten here and not restored",
-    }
-    parts += [f"{reply[name]:,} {what}" for name, what in labels.items() if reply.get(name)]
-    echo(f"{reply['path']} ({reply['kind']}): {', '.join(parts)}")
-    for item in reply["leftOut"]:
-        report("left out", item)
     warn(reply)
 
 

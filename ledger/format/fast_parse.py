@@ -22,7 +22,8 @@ _PATTERN = re.compile(
     r'"content":"(?:[^"\\]++|\\["\\bfnrt])*+",'
     rf'"contentHash":{_LABEL},"createdAt":{_LABEL},"entryHash":{_LABEL},"id":{_LABEL},"index":[0-9]{{1,15}},'
     rf'"log":"{ORIGIN.pattern}","nonce":"{NONCE.pattern}","op":"remember","prevHash":(?:null|{_LABEL}),'
-    rf'(?:"project":{_LABEL},)?(?:"session":{_LABEL},)?(?:"source":\{{"at":{_LABEL},"kind":{_LABEL}\}},)?'
+    rf'(?:"project":{_LABEL},)?(?:"session":{_LABEL},)?(?:"source":\{{"at":{_LABEL},'
+    rf'(?:"file":{_LABEL},)?(?:"folder":{_LABEL},)?"kind":{_LABEL}\}},)?'
     rf'"tags":\[(?:{_LABEL},?){{0,{MAX_TAGS}}}+\],"type":{_LABEL}(?:,"via":{_LABEL})?\}}'
 )
 _decode = json.JSONDecoder().raw_decode

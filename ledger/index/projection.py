@@ -17,6 +17,7 @@ from ledger.index.schema import (
     PREFIX_BYTES,
     decay_start,
     hash_prefix,
+    import_key,
     label_key,
     original_of,
     position_key,
@@ -29,8 +30,8 @@ from ledger.system.batches import batched
 
 _INSERT_MEMORY = (
     "INSERT INTO all_memories (pos, id, at, text, type, category, project, leaf, length, style, batch, decay_start,"
-    " idle_since, label, checkout, session, flags)"
-    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?12, ?12, ?13, ?14, ?15, ?16)"
+    " idle_since, label, checkout, session, flags, imported)"
+    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?12, ?12, ?13, ?14, ?15, ?16, ?17)"
 )
 _WEEKS = f"(?3 - idle_since) / {WEEK_MS}"
 # `fitness.apply` for a sweep that comes last in replay order, in one statement.
@@ -89,7 +90,7 @@ class Projection:
             labels = label_key(data.get("category", "").casefold()), place and place.key
             row = pos, *keys, *labels, leaf, length, style, batch, decay_start(memory)
             origin = label_key(data.get("project")), place and place.checkout, label_key(read_session(data))
-            rows[_INSERT_MEMORY].append((*row, *origin, read_flags(data)))
+            rows[_INSERT_MEMORY].append((*row, *origin, read_flags(data), import_key(memory)))
             if place:
                 places[place].append(pos)
             for tag in data["tags"]:

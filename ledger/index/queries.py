@@ -210,6 +210,12 @@ def find_by_text(snapshot: Snapshot, keys: Iterable[int]) -> Iterator[tuple[int,
     )
 
 
+def find_imported(snapshot: Snapshot, names: Iterable[str]) -> Iterator[int]:
+    """Yield the memories that were imported from these files or folders, named as in `source`."""
+    keys = in_list(label_key(name) or 0 for name in names)
+    return (pos for (pos,) in snapshot.rows(f"SELECT pos FROM memories WHERE imported {IN_LIST}", keys))
+
+
 def duplicates(
     snapshot: Snapshot, memory: VerifiedRecord, limit: int = -1, active_only: bool = False
 ) -> list[VerifiedRecord]:

@@ -43,6 +43,8 @@ SCHEMA = f"""
         reinforcements INTEGER NOT NULL DEFAULT 0, archived INTEGER NOT NULL DEFAULT 0, replaced_by INTEGER,
         supersedes INTEGER NOT NULL DEFAULT 0, pinned INTEGER NOT NULL DEFAULT 0, label INTEGER, checkout TEXT,
         session INTEGER, flags INTEGER NOT NULL,
+        -- The `import_key` of the file or folder that it was imported from.
+        imported INTEGER,
         -- It stays current, because its replacements lead back to it.
         survivor INTEGER NOT NULL DEFAULT 0,
         superseded_by INTEGER AS (iif(survivor, NULL, replaced_by))) STRICT;
@@ -145,6 +147,13 @@ def original_of(memory: VerifiedRecord) -> Ref | None:
         return None
     named = matches(ORIGIN, source.get("log")) and is_count(source.get("index"))
     return Ref(source["log"], source["index"], bytes.fromhex(source["leafHash"])) if named else None
+
+
+def import_key(memory: VerifiedRecord) -> int | None:
+    """Return a key for the folder or file that a memory was imported from. Release 1's notes share one key."""
+    source = memory.data.get("source", {})
+    name = source.get("folder") or source.get("file") or (source.get("kind") == "markdown" and "markdown")
+    return label_key(name) if type(name) is str and type(source.get("file", "")) is str else None
 
 
 def decay_start(memory: VerifiedRecord) -> int:

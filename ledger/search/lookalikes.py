@@ -139,6 +139,13 @@ def find_newer(
 ) -> tuple[float, Features] | None:
     """Return the likeliest update. Among a series, such as one note for each host, it must announce a change."""
     found = find_lookalikes(snapshot, memory, embedder, later=True, filters=filters)
+    if (source := memory.data.get("source", {})).get("kind") == "markdown" and "file" in source:
+        # The passages of one note share their headings, and hold together.
+        others = snapshot.verify(row.pos for _, row in found)
+        same = {
+            pos for pos, each in others.items() if each.data.get("source", {}).get("file") == source["file"]
+        }
+        found = [(likeness, row) for likeness, row in found if row.pos not in same]
     is_series = sum(likeness >= least for likeness, _ in found) > 2
     for likeness, row in found:
         if (
