@@ -24,8 +24,8 @@ SCHEMA = """
     CREATE TABLE terms (id INTEGER PRIMARY KEY, word TEXT NOT NULL) STRICT;
     CREATE TABLE stems (key INTEGER, term INTEGER, PRIMARY KEY (key, term)) STRICT, WITHOUT ROWID;
     CREATE TABLE blocks (first INTEGER PRIMARY KEY) STRICT;
-    -- `id` is the block's `first` plus the term's id.
-    CREATE TABLE postings (id INTEGER PRIMARY KEY, bitmap BLOB NOT NULL) STRICT;
+    -- `id` is the block's `first` plus the term's id. Most terms have one position, which is stored as it is.
+    CREATE TABLE postings (id INTEGER PRIMARY KEY, bitmap ANY NOT NULL) STRICT;
 """
 
 # Prefixes of terms that are not words: a word that is a tag, a word that occurs twice, an import's batch, and a day.
@@ -37,11 +37,15 @@ _DAY_KEYS, _START_KEYS = 1 << 40, 1 << 42
 _WITH_POSTINGS = "CROSS JOIN blocks b CROSS JOIN postings p ON p.id = b.first + t.id"
 
 
-def load_bitmap(blob: bytes) -> BitMap64:
+def load_bitmap(stored: bytes | int) -> BitMap64:
     try:
-        return BitMap64.deserialize(blob)
-    except (ValueError, TypeError, IndexError) as error:
+        return BitMap64((stored,)) if isinstance(stored, int) else BitMap64.deserialize(stored)
+    except (ValueError, TypeError, IndexError, OverflowError) as error:
         raise apsw.CorruptError from error
+
+
+def _dump_bitmap(bitmap: BitMap64) -> bytes | int:
+    return bitmap.min() if len(bitmap) == 1 else bitmap.serialize()
 
 
 def list_terms(memory: Json) -> tuple[int, set[str]]:
@@ -71,10 +75,12 @@ def add(db: apsw.Connection, terms_by_position: Mapping[int, Iterable[str]]) -> 
         db.executemany("INSERT OR REPLACE INTO postings VALUES (?, ?)", rows)
 
 
-def _extend(blob: bytes | None, positions: list[int]) -> bytes:
-    bitmap = BitMap64() if blob is None else load_bitmap(blob)
+def _extend(stored: bytes | int | None, positions: list[int]) -> bytes | int:
+    if stored is None and len(positions) == 1:
+        return positions[0]
+    bitmap = BitMap64() if stored is None else load_bitmap(stored)
     bitmap.update(positions)
-    return bitmap.serialize()
+    return _dump_bitmap(bitmap)
 
 
 def _block_of(pos: int) -> int:
@@ -116,7 +122,7 @@ def remove(db: apsw.Connection, positions: Collection[int]) -> None:
             (id, found - gone) for id, blob in rows if gone.intersect(found := load_bitmap(blob))
         ]:
             if rest:
-                db.execute("UPDATE postings SET bitmap = ? WHERE id = ?", (rest.serialize(), id))
+                db.execute("UPDATE postings SET bitmap = ? WHERE id = ?", (_dump_bitmap(rest), id))
             else:
                 db.execute("DELETE FROM postings WHERE id = ?", (id,))
                 orphans.add(id - first)

@@ -80,6 +80,7 @@ def create_store(keys: StoreKeys, path: Path) -> None:
     state = propose_key(keys, state)
     assert state.current
     with closing(connect(path, create=True)) as db:
+        db.pragma("page_size", 8192)  # with the default, half a record's room is lost for every five
         db.pragma("journal_mode", "wal")
         db.execute("BEGIN IMMEDIATE")
         create_tables(db)

@@ -157,12 +157,12 @@ def disk(bench):
     imported, written = bench.empty("imported"), bench.empty("written")
     imported.memseal("import", write_lines(imported.folder / "texts.jsonl", ({"content": t} for t in texts)))
     with Server([command("memseal-mcp")], written) as server:
-        for text in texts[: size // 4]:
+        for text in texts:
             server.call("remember", content=text)
-    for how, place, held in (("`import`", imported, size), ("`remember`", written, size // 4)):
+    for how, place in (("`import`", imported), ("`remember`", written)):
         files = (
             file for name in ("data", "keys") for file in (place.folder / name).rglob("*") if file.is_file()
         )
-        each = sum(file.stat().st_size for file in files) / held
+        each = sum(file.stat().st_size for file in files) / size
         measure = f"Disk in both directories for a memory of 130 characters, by {how}"
         yield Row(measure, f"{each:,.0f} bytes", "≤ 1,200", each <= 1200)

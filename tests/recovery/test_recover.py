@@ -202,7 +202,7 @@ def test_salvage_marks_what_it_cannot_verify(ledger, ids):
 def test_salvage_of_a_file_with_no_header_keeps_the_log_verified(ledger, ids):
     ledger.forget(ids[0])
     ledger.close()
-    database(ledger).write_bytes(bytes(4096) + database(ledger).read_bytes()[4096:])
+    database(ledger).write_bytes(bytes(8192) + database(ledger).read_bytes()[8192:])
     assert "--salvage" in advice(lambda: ledger.recall("note"))
     assert "--salvage" in advice(ledger.repair)
     assert ledger.recover(salvage=True)["salvaged"] == 0
@@ -255,7 +255,7 @@ def test_salvage_reaches_long_memories_between_two_corrupt_pages(ledger):
     )
     content = bytearray(database(ledger).read_bytes())
     for (page,) in (pages[2], pages[-3]):
-        content[(page - 1) * 4096] = 0xFF
+        content[(page - 1) * 8192] = 0xFF
     database(ledger).write_bytes(content)
     assert ledger.recover(salvage=True)["reason"] == "salvaged"
     assert len(texts(ledger)) == len(notes) - 2 == len(set(texts(ledger)) & set(notes))

@@ -290,7 +290,7 @@ def test_a_corrupt_page_costs_only_its_own_rows(ledger):
         ledger, "SELECT pageno, ncell FROM dbstat WHERE name = 'entries' AND pagetype = 'leaf' ORDER BY path"
     )
     content = bytearray(database(ledger).read_bytes())
-    content[(pages[1][0] - 1) * 4096] = 0xFF
+    content[(pages[1][0] - 1) * 8192] = 0xFF
     database(ledger).write_bytes(content)
     before, on_it = pages[0][1], pages[1][1]
     expected = ["intact"] * before + ["missing"] * on_it + ["intact"] * (40 - before - on_it)
