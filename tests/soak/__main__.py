@@ -9,6 +9,7 @@ from tests.needs import ROOT
 CHECKED_READ = [f"ledger/store/{name}.py" for name in ("snapshot", "tree", "scan", "health")]
 RUNS = {
     "kills": ["tests.soak.kills"],
+    "receipts": ["tests.soak.receipts"],
     "disk": ["pytest", "-qs", "tests/store/test_disk_faults.py"],
     "index": ["pytest", "-qs", "tests/index", "tests/recovery/test_staging.py"],
     "damage": ["tests.soak.damage"],
