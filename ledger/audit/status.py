@@ -1,5 +1,7 @@
 """Summaries of the store: `status`, which is fast, and `health_check`, which verifies every record."""
 
+from collections.abc import Sequence
+
 from ledger.audit.log import is_failure
 from ledger.audit.verify import verify_records
 from ledger.errors import AUDIT, IntegrityError, sentences
@@ -11,13 +13,14 @@ from ledger.index.store import Store
 from ledger.memory import decay
 from ledger.memory.replies import HealthReply, LogStatus, StatusReply, with_warnings
 from ledger.memory.validation import TYPES
+from ledger.stamps.status import describe_services, list_alarms
 from ledger.store.health import Log
 from ledger.store.snapshot import Snapshot
 
 _BANDS = {"0.8-1.0": (8, 11), "0.6-0.8": (6, 8), "0.4-0.6": (4, 6), "0.2-0.4": (2, 4), "0.0-0.2": (0, 2)}
 
 
-def status(store: Store) -> StatusReply:
+def status(store: Store, teams: Sequence[Store] = ()) -> StatusReply:
     paths = store.paths
     reply: StatusReply = {
         "status": "failed",
@@ -40,6 +43,11 @@ def status(store: Store) -> StatusReply:
     except IntegrityError as error:
         reply["status"], reply["warning"] = "failed", error.message
         reply["problems"] = [{"kind": "damaged", "message": error.message}]
+    if services := describe_services([store, *teams]):
+        reply["stamps"] = services
+    for alarm in list_alarms([store, *teams]):
+        reply["status"], reply["warning"] = "failed", sentences(reply.get("warning"), alarm)
+        reply["problems"].append({"kind": "witness", "message": alarm})
     return reply
 
 
@@ -70,8 +78,8 @@ def _describe_log(log: Log) -> LogStatus:
     }
 
 
-def health_check(store: Store) -> HealthReply:
-    integrity = verify_records(store)
+def health_check(store: Store, teams: Sequence[Store] = ()) -> HealthReply:
+    integrity = verify_records(store, list_alarms([store, *teams]))
     reply: HealthReply = {
         "status": "ok" if integrity["valid"] else "failed",
         "counts": {},

@@ -1,9 +1,11 @@
 """Build the replies of `verify`, `prove`, `audit` and `chain`."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 
-from ledger.audit.log import Audit, audit_records
+from ledger.audit.dates import audit_dates
+from ledger.audit.log import Audit, audit_extends, audit_records, audit_store
 from ledger.errors import IntegrityError, run, sentences
 from ledger.format.record import HEX_HASH, content_hash, entry_hash, is_salvaged, matches
 from ledger.index import queries
@@ -20,9 +22,13 @@ from ledger.memory.replies import (
     VerifyReply,
     with_warnings,
 )
+from ledger.stamps.status import list_alarms
+from ledger.stamps.windows import find_window
+from ledger.store.health import Log
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.tree import DamagedTreeError, index_of, log_of, node_reader
-from ledger.system.progress import no_progress
+from ledger.system.progress import Progress, no_progress
+from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.proof import check_inclusion, prove_inclusion
 from ledger.tlog.proof_file import format_proof
 
@@ -34,21 +40,22 @@ def verify(snapshot: Snapshot, handle: str) -> VerifyReply:
         reply["status"] = "forgotten"
         reply["summary"] = "Entry was erased on purpose; its leaf hash keeps every proof valid"
     elif pos is not None:
-        reply = _verify_record(snapshot, pos, handle)
+        reply = _verify_record(snapshot, pos)
     return with_warnings(snapshot, reply)
 
 
-def _verify_record(snapshot: Snapshot, pos: int, handle: str) -> VerifyReply:
-    log = snapshot.held[log_of(pos)]
-    memory = snapshot.prove([pos]) and ids.require(snapshot, handle)
-    checks = _check_hashes(snapshot.raw_record(pos))
+def _verify_record(snapshot: Snapshot, pos: int) -> VerifyReply:
+    log, memory = snapshot.held[log_of(pos)], snapshot.prove([pos]).get(pos)
+    checks = {} if queries.is_event(snapshot, pos) else _check_hashes(snapshot.raw_record(pos))
     checks["inclusion"] = {"passed": bool(memory), "index": index_of(pos), "treeSize": log.head.size}
     # A visible log's checkpoint signature is already verified. This says whether the tree matches it.
     checks["signature"] = {"passed": bool(memory) or log.frontier is not None, "key": str(log.key)}
+    checks["stateRoot"] = _check_anchor(snapshot, log)
     reply: VerifyReply = {
         "status": "ok" if memory else "failed",
-        "id": memory.data["id"] if memory else ids.unverified_id(snapshot, pos),
+        "id": memory.data["id"] if memory and memory.is_memory else ids.unverified_id(snapshot, pos),
         "valid": bool(memory),
+        "stateRootVerified": checks["stateRoot"]["passed"],
         "createdAt": memory.data["createdAt"] if memory else None,
         "checks": checks,
         "summary": "Entry is intact and chain-verified"
@@ -58,9 +65,20 @@ def _verify_record(snapshot: Snapshot, pos: int, handle: str) -> VerifyReply:
     }
     if signer := signer_of(snapshot, pos):
         reply["signer"] = signer
-    if memory and is_salvaged(memory.data):
+    if memory and memory.is_memory and is_salvaged(memory.data):
         reply["unverified"] = UNVERIFIED
+    if memory and (window := find_window(snapshot, memory)):
+        reply["window"] = window
     return reply
+
+
+def _check_anchor(snapshot: Snapshot, log: Log) -> Check:
+    """Return whether the log extends its anchor, which verifiable-memory-mcp calls the state root."""
+    faults = {problem.kind for problem in snapshot.problems if problem.log == log.origin}
+    if faults & {"behind", "forked", "tree"}:
+        return {"passed": False, "status": "mismatch"}
+    is_anchored = log.origin in snapshot.anchors
+    return {"passed": is_anchored, "status": "verified" if is_anchored else "missing"}
 
 
 def _check_hashes(raw: bytes | None) -> dict[str, Check]:
@@ -82,12 +100,13 @@ def _check_hashes(raw: bytes | None) -> dict[str, Check]:
 
 
 def prove(snapshot: Snapshot, handle: str) -> str:
-    memory = ids.require(snapshot, handle)
-    log, index = snapshot.held[log_of(memory.pos)], index_of(memory.pos)
+    pos = ids.find(snapshot, handle)
+    record = (pos is not None and snapshot.verify_one(pos)) or ids.require(snapshot, handle)
+    log, index = snapshot.held[log_of(record.pos)], index_of(record.pos)
     proof = prove_inclusion(index, log.head.size, node_reader(snapshot.db, log.no))
-    if not check_inclusion(memory.leaf, index, log.head.size, proof, log.head.root):
+    if not check_inclusion(record.leaf, index, log.head.size, proof, log.head.root):
         raise DamagedTreeError
-    return format_proof(index, proof, log.head.note, memory.raw)
+    return format_proof(index, proof, log.head.note, record.raw)
 
 
 def audit_reply(store: Store, audit: Audit) -> AuditReply:
@@ -111,9 +130,22 @@ def audit_reply(store: Store, audit: Audit) -> AuditReply:
     return reply
 
 
-def verify_records(store: Store) -> AuditReply:
-    """Verify every record. Unlike an audit, this leaves out the stored tree nodes and the index."""
-    reply = audit_reply(store, audit_records(store, no_progress))
+def audit_all(stores: Sequence[Store], earlier: Sequence[Checkpoint], progress: Progress) -> AuditReply:
+    """Audit the first store. The others are its teams', whose witnesses' alarms count too."""
+    audit = audit_store(stores[0], progress)
+    audit_extends(stores[0], audit, earlier)
+    audit_dates(stores[0], audit, progress)
+    for alarm in list_alarms(stores):
+        audit.report("witness", alarm)
+    return audit_reply(stores[0], audit)
+
+
+def verify_records(store: Store, alarms: Sequence[str] = ()) -> AuditReply:
+    """Verify every record. Unlike an audit, this leaves out the stored tree nodes, the index and the dates."""
+    audit = audit_records(store, no_progress)
+    for alarm in alarms:
+        audit.report("witness", alarm)
+    reply = audit_reply(store, audit)
     del reply["problems"][10:]
     return reply
 

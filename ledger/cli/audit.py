@@ -6,6 +6,7 @@ import click
 
 from ledger.cli.output import count, echo, echo_err, echo_raw, echo_table, indent, quote
 from ledger.cli.session import FILE, ID, Commands, Reply, Session
+from ledger.cli.stamps import format_services, format_window
 from ledger.errors import NotFoundError, run
 
 commands = Commands()
@@ -44,6 +45,12 @@ def _print_status(reply: Reply) -> None:
     if len(reply["logs"]) > 1:
         echo("\nLogs")
         echo_table(map(_format_log, reply["logs"]), "  ")
+    if "stamps" in reply:
+        echo("\nStamps")
+        echo_table(format_services(reply["stamps"]), "  ")
+        for service in reply["stamps"]:
+            if "message" in service and service["status"] != "refused":
+                echo(f"\n{service['message']}")
     for advice in reply.get("sync", {}).get("next", []):
         echo(f"\nSync: {indent(advice)}")
     for problem in reply["problems"]:
@@ -58,7 +65,7 @@ def _format_log(log: Reply) -> list[str]:
 @commands.add("verify", "memseal verify mem_3f2a")
 @ID
 def verify(session: Session, id: str) -> None:
-    """Verify one memory against the checkpoint.
+    """Verify one memory against the checkpoint, and show its proven window.
 
     To verify a bundle or a proof, use memseal-verify.
     """
@@ -67,7 +74,8 @@ def verify(session: Session, id: str) -> None:
         is_file = Path(id[:200]).is_file()
         advice = "To verify a file, use memseal-verify" if is_file else "To list ids, " + run("timeline")
         raise NotFoundError(f"No memory has the id {quote(id)}. " + advice + ".")
-    session.show(reply, _print_verified, failed=reply["status"] == "failed")
+    is_false = reply["window"].get("falseDate", False) if "window" in reply else False
+    session.show(reply, _print_verified, failed=reply["status"] == "failed" or is_false)
     if reply["status"] == "not_found":
         session.status = 2
 
@@ -76,6 +84,8 @@ def _print_verified(reply: Reply) -> None:
     echo(f"{quote(reply['id'])}: {indent(reply.get('summary', reply['status']))}")
     checks = reply.get("checks", {})
     echo_table(([name, "ok" if check["passed"] else "FAILED"] for name, check in checks.items()), "  ")
+    if "window" in reply:
+        echo(format_window(reply["window"]))
     if "signer" in reply:
         echo(f"Signed by {quote(reply['signer'])}")
     if "unverified" in reply:
@@ -85,7 +95,7 @@ def _print_verified(reply: Reply) -> None:
 @commands.add("audit", "memseal audit", "memseal audit --extends last-week.checkpoint")
 @click.option("--extends", type=FILE, metavar="FILE", help="An earlier checkpoint or bundle it must extend.")
 def audit(session: Session, extends: Path | None) -> None:
-    """Verify every record, signature and tree node."""
+    """Verify every record, signature, tree node and stamp."""
     with session.progress() as progress:
         reply = session.existing.audit(extends=extends, progress=progress)
     session.show(reply, _print_audit, failed=not reply["valid"])
@@ -119,11 +129,12 @@ def checkpoint(session: Session) -> None:
     session.show({"checkpoint": note}, lambda _: echo_raw(note))
 
 
-@commands.add("prove", "memseal prove mem_3f2a > memory.tlog-proof")
+@commands.add("prove", "memseal prove mem_3f2a > memory.tlog-proof", "memseal prove '#12' > event.tlog-proof")
 @ID
 def prove(session: Session, id: str) -> None:
-    """Print a proof of one memory, for memseal-verify.
+    """Print a proof of one record, for memseal-verify.
 
+    ID is a memory's id, or #INDEX or #INDEX@LOG for any record, such as a receipt.
     It is a C2SP tlog-proof whose extra line is the record, text and all.
     """
     session.show({"proof": session.existing.prove(id)}, lambda reply: echo_raw(reply["proof"]))

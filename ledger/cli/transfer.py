@@ -11,7 +11,18 @@ from typing import Any, BinaryIO
 import click
 
 from ledger.cli.output import count, echo, warn
-from ledger.cli.session import FILE, PROJECT, SINCE, TAG, UNTIL, Commands, Reply, Session, refuse_blank
+from ledger.cli.session import (
+    FILE,
+    PROJECT,
+    SESSION,
+    SINCE,
+    TAG,
+    UNTIL,
+    Commands,
+    Reply,
+    Session,
+    refuse_blank,
+)
 from ledger.errors import InputError, sentences
 from ledger.system.files import open_output
 
@@ -26,26 +37,40 @@ commands = Commands()
     "memseal export -o backup.json",
     "memseal export -o decision.json --id mem_3f2a",
     "memseal export -o new.json --extends backup.json --new-only",
+    "memseal export -o audit.json --receipts --since 2026-01-31",
     "memseal export -o notes.md --format markdown --tag ops",
 )
-@OUTPUT(help="The file; - for standard output.")
+@OUTPUT(help="The file; - for standard output.", required=False)
 @click.option("--id", "ids", metavar="ID", multiple=True, help="Only this; repeat for more.")
 @TAG
 @PROJECT
+@SESSION
 @SINCE
 @UNTIL
+@click.option(
+    "--receipts", is_flag=True, help="What agents were shown: receipts, and the memories they name."
+)
 @click.option("--all", "everyone", is_flag=True, help="Other people's logs too.")
 @click.option("--extends", type=FILE, metavar="FILE", help="Prove that it extends this checkpoint or bundle.")
 @click.option("--new-only", is_flag=True, help="Leave out what --extends covered.")
 @click.option("--compact", is_flag=True, help="One proof for the range, not one each.")
 @click.option("--format", type=FORMATS, default="bundle", help="Only a bundle is signed.")
-def export(session: Session, output: Path, **options: Any) -> None:
-    """Write a bundle that anyone can verify, or a plain file."""
-    for name in ("tag", "project", "since", "until"):
+@click.option("--dry-run", is_flag=True, help="Only count the memories, and show any warnings.")
+def export(session: Session, /, output: Path | None, dry_run: bool, **options: Any) -> None:
+    """Write a bundle that anyone can verify, or a plain file.
+
+    If a timestamp authority or a witness is set, the log is stamped first.
+    """
+    for name in ("tag", "project", "session", "since", "until"):
         refuse_blank(f"--{name}", options[name])
+    if dry_run:
+        session.show(session.existing.export(dry_run=True, **options), _print_export)
+        return
+    if output is None:
+        raise InputError("An export needs a file. Name one with --output, or add --dry-run.")
     ledger = session.existing
     with _open_destination(session, output) as out, session.progress() as progress:
-        reply = ledger.export(out, progress=progress, **options)
+        reply = ledger.export(out, stamp=True, progress=progress, **options)
         if options["ids"] and not reply["memories"] and reply["unknownIds"]:
             raise InputError(sentences(*reply["warnings"], "Nothing was exported."))
     if str(output) != "-":
@@ -71,7 +96,12 @@ def _print_export(reply: Reply) -> None:
     parts = [count(reply["memories"], "memory")]
     nouns = {"events": "event", "erased": "erasure"}
     parts += [count(reply[name], noun) for name, noun in nouns.items() if reply[name]]
-    echo(f"Exported {', '.join(parts)} to {reply['path']}")
+    listed = ", ".join(parts) + (
+        f", with {count(reply['receipts'], 'receipt')}" if "receipts" in reply else ""
+    )
+    echo(
+        f"Would export {listed}" if reply["status"] == "dry-run" else f"Exported {listed} to {reply['path']}"
+    )
     warn(reply)
 
 

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from ledger.errors import StorageError
 from ledger.export.batches import ExportCounts, verified_batches
-from ledger.format.bundle import Consistency, LogHeader
+from ledger.format.bundle import Consistency, Inactive, LogHeader
 from ledger.format.bundle_writer import ErasedLeaf, Proof, Shown, write_bundle
 from ledger.format.record import parse_record
 from ledger.index.filters import Filters
@@ -42,6 +42,9 @@ class Part:
     events: Sequence[int] = ()
     consistency: Sequence[Consistency] = ()
     filters: Filters = field(default_factory=Filters)
+    inactive: Inactive | None = None
+    store: Store | None = None
+    """The store that holds the log, if it is not the exporter's. Such a part is a selection."""
 
     def matches(self, record: VerifiedRecord) -> bool:
         """Check the record itself against the filters, since the index has only the labels' hashes."""
@@ -60,14 +63,18 @@ def write_log(store: Store, log: Log, start: int, out: BinaryIO) -> ExportCounts
 def write_parts(
     store: Store, parts: Sequence[Part], out: BinaryIO, *, compact: bool, progress: Progress = no_progress
 ) -> ExportCounts:
+    attached = [part for part in parts if part.store]
     with store.read() as snapshot:
-        parts, accounted = _add_forgets(snapshot, parts)
+        parts, accounted = _add_forgets(snapshot, [part for part in parts if not part.store])
         if store.keys.pending_task("scrub"):  # a leaf is listed before its event commits, so one may yet come
             accounted = {leaf: True for leaf, has_event in accounted.items() if has_event}
         headers = [_build_header(snapshot, part, compact) for part in parts]
         key = store.keys.signing_key(snapshot.state.current or "")
     store.publish(snapshot)
-    items = _Items(store, parts, compact, accounted, progress)
+    headers += [LogHeader(p.log.key, p.log.head, None, None, p.consistency, p.inactive) for p in attached]
+    items = _Items(
+        store, sorted([*parts, *attached], key=lambda part: part.log.origin), compact, accounted, progress
+    )
     items.written.digest = write_bundle(out, key, headers, items.entries(), items.events(), items.erased())
     return items.written
 
@@ -99,7 +106,7 @@ def _add_forgets(snapshot: Snapshot, parts: Sequence[Part]) -> tuple[list[Part],
             if pos >= part.log.end:
                 accounted.pop(target.leaf, None)
                 continue
-            if pos not in part.span:
+            if pos not in part.span and pos not in part.events:
                 by_origin[author] = replace(part, events=[*part.events, pos])
             accounted[target.leaf] = True
     return [by_origin[origin] for origin in sorted(by_origin)], accounted
@@ -117,7 +124,7 @@ def _build_header(snapshot: Snapshot, part: Part, compact: bool) -> LogHeader:
         frontier = node_reader(snapshot.db, log.no)(frontier_nodes(part.start))
         if not prove_extension(snapshot, log, Checkpoint(log.origin, part.start, fold(frontier), "")):
             raise DamagedTreeError
-    return LogHeader(log.key, log.head, part.start, frontier, part.consistency)
+    return LogHeader(log.key, log.head, part.start, frontier, part.consistency, part.inactive)
 
 
 def _is_memory(raw: bytes) -> bool:
@@ -136,8 +143,8 @@ class _Items:
         self.written = ExportCounts()
         self._store, self._parts, self._compact = store, parts, compact
         self._accounted, self._progress = accounted, progress
-        self._events = {part.log.no: array("q", sorted(part.events)) for part in parts}
-        self._absent = {part.log.no: array("q") for part in parts}
+        self._events = {part.log.origin: array("q", part.events) for part in parts}
+        self._absent = {part.log.origin: array("q") for part in parts}
         self._done = 0
         self._total = sum(len(part.span) + len(part.memories) + len(part.events) for part in parts)
 
@@ -149,14 +156,14 @@ class _Items:
 
     def events(self) -> Iterator[Shown]:
         for part in self._parts:
-            events = self._events[part.log.no]
+            events = array("q", sorted(self._events[part.log.origin]))
             for batch in self._read_listed(part, events, lambda record: not record.is_memory):
                 self.written.events += len(batch)
                 yield from self._track(batch)
 
     def erased(self) -> Iterator[ErasedLeaf]:
         for part in self._parts:
-            log, absent = part.log, self._absent[part.log.no]
+            log, absent = part.log, self._absent[part.log.origin]
             for at in range(0, len(absent), _BATCH):
                 with self._store.read() as snapshot:
                     leaves = {pos: leaf for pos in absent[at : at + _BATCH] if (leaf := snapshot.leaf(pos))}
@@ -182,7 +189,7 @@ class _Items:
                         memories.append((slot.pos - log.start, slot.raw))
                         leaves[slot.pos] = slot.leaf
                     else:
-                        self._events[log.no].append(slot.pos)
+                        self._events[log.origin].append(slot.pos)
                 proofs = {} if self._compact else self._prove(snapshot, part, leaves)
             first += len(slots)
             yield [(raw, proofs.get(index)) for index, raw in memories]
@@ -191,7 +198,7 @@ class _Items:
         if slot.leaf is None:
             self.written.unproven += 1
         else:
-            self._absent[log.no].append(slot.pos)
+            self._absent[log.origin].append(slot.pos)
         if slot.status == "erased" and slot.leaf not in self._accounted:
             raise ConcurrentForgetError
         if slot.leaf and self._accounted.get(slot.leaf):
@@ -206,7 +213,7 @@ class _Items:
             proofs = self._prove(snapshot, part, {record.pos: record.leaf for record in records})
             return [(record.raw, proofs.get(record.pos - part.log.start)) for record in records]
 
-        return verified_batches(self._store, positions, matches, self.written, add_proofs)
+        return verified_batches(part.store or self._store, positions, matches, self.written, add_proofs)
 
     def _prove(self, snapshot: Snapshot, part: Part, leaves: Mapping[int, bytes]) -> Mapping[int, Proof]:
         implied = part.span if self._compact else range(0)

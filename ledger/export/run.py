@@ -4,15 +4,18 @@ import os
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from ledger.errors import InputError, StorageError, run
-from ledger.export import consistency, selection, unsigned
+from ledger.errors import InputError, IntegrityError, StorageError, run
+from ledger.export import consistency, notices, receipts, selection, unsigned
 from ledger.export.batches import FIX_MISSING, ExportCounts, verified_batches
 from ledger.export.bundle import ConcurrentForgetError, Part, is_forked, write_parts
+from ledger.export.stamps import MAX_STAMPS, add_stamps
+from ledger.format.bundle import Inactive
+from ledger.format.events import Ref
 from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index import queries
@@ -20,11 +23,13 @@ from ledger.index.filters import Filters
 from ledger.index.store import Store
 from ledger.keydir.state import IMPORTING
 from ledger.memory.replies import ExportReply
+from ledger.stamps.run import stamp_for_export
 from ledger.store.health import LOST, Log
 from ledger.store.snapshot import Snapshot
 from ledger.system.progress import Progress
 
 _ATTEMPTS = 5
+_MAX_INACTIVE = 500_000  # with the stamps' proofs, these must fit in a bundle's header
 
 
 @dataclass
@@ -39,11 +44,24 @@ class ExportRequest:
     new_only: bool
     compact: bool
     limit: int | None
+    receipts: bool = False
+    """Export the receipts that match the filters' session and times, with what they name."""
+    teams: Sequence[Store] = ()
+    """The other stores that may hold what a receipt names."""
+    stamp: bool = False
 
     def __post_init__(self) -> None:
         if self.format != "bundle" and self.format not in unsigned.WRITERS:
             formats = ", ".join(unsigned.WRITERS)
             raise InputError(f"There is no format {quoted(self.format)}. Use bundle, {formats}.")
+        others = (
+            self.ids or self.filters.tag or self.filters.project or self.new_only or self.format != "bundle"
+        )
+        if self.receipts and others:
+            raise InputError(
+                "--receipts makes a bundle, chosen by --session, --since and --until. "
+                "Leave out --id, --tag, --project, --new-only and --format."
+            )
         self.claims = consistency.read_claims(self.extends)
         if self.new_only and not self.claims:
             raise InputError("--new-only needs a starting point. Add --extends with an earlier export.")
@@ -58,13 +76,28 @@ class _Plan:
     unknown: list[str] = field(default_factory=list)
     truncated: bool = False
     forked: bool = False
+    memories: int = 0
+    receipts: int = 0
+    near_misses: dict[str, list[str]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+
+
+def preview(store: Store, request: ExportRequest) -> ExportReply:
+    """Return how many memories the export would hold, and what it would warn of. Nothing is written."""
+    with store.read() as snapshot:
+        plan = _make_plan(snapshot, request, {})
+    reply = _build_reply(request, plan, ExportCounts(memories=plan.memories))
+    reply["status"] = "dry-run"
+    return reply
 
 
 def export(
     store: Store, out: BinaryIO, request: ExportRequest, progress: Progress, before_retry: Callable[[], None]
 ) -> ExportReply:
     """Write the export. A bundle starts again, after `before_retry`, if a memory is forgotten meanwhile."""
+    unstamped = (
+        stamp_for_export([store, *request.teams]) if request.stamp and request.format == "bundle" else []
+    )
     try:
         if request.format == "bundle":
             plan, written = _write_bundle(store, out, request, progress, before_retry)
@@ -80,7 +113,8 @@ def export(
         raise StorageError(
             f"The export could not be written: {error.strerror or error}. Free some space, or write it elsewhere."
         ) from error
-    return _build_reply(request.format, plan, written)
+    plan.warnings += unstamped
+    return _build_reply(request, plan, written)
 
 
 def _write_bundle(
@@ -97,7 +131,7 @@ def _write_bundle(
             plan = _make_plan(snapshot, request, previous)
         with suppress(ConcurrentForgetError):
             written = write_parts(store, plan.parts, out, compact=request.compact, progress=progress)
-            consistency.record_export(store, (part.log for part in plan.parts))
+            consistency.record_export(store, (part.log for part in plan.parts if not part.store))
             return plan, written
         if start is None:
             break
@@ -148,26 +182,82 @@ def _make_plan(snapshot: Snapshot, request: ExportRequest, previous: Mapping[str
         return range(log.start + old, log.end)
 
     filters = request.filters.resolve(snapshot)
-    chosen = _select(snapshot, request, filters, [span(log) for log in logs if log in wanted], plan)
-    if (
-        filters.project
-        and not request.ids
-        and not queries.count(snapshot, Filters(project=filters.project).resolve(snapshot))
-    ):
-        cause = f"No memory has the project {quoted(filters.project)}. To see the names, "
-        plan.warnings.append(cause + run("project", "list") + ".")
-    events = selection.find_events(snapshot, chosen) if chosen else ()
+    shown: set[Ref] = set()
+    chosen: Sequence[int] | None
+    events: Sequence[int]
+    if request.receipts:
+        found, shown = receipts.find_receipts(snapshot, filters, {log.no for log in logs if log in wanted})
+        named = receipts.find_named(snapshot, shown)
+        chosen, events, filters = named.memories, sorted([*found, *named.forgets]), Filters()
+        plan.receipts, shown = len(found), shown - named.found
+    else:
+        chosen = _select(snapshot, request, filters, [span(log) for log in logs if log in wanted], plan)
+        events = selection.find_events(snapshot, chosen) if chosen else []
+    parts = []
     for log in logs:
         exported = previous.get(log.origin, "")
         proofs = consistency.collect_proofs(snapshot, log, requested.get(log.origin), exported)
         if chosen is None and log in wanted:
-            plan.parts.append(Part(log, span(log).start - log.start, consistency=proofs))
+            parts.append(Part(log, span(log).start - log.start, consistency=proofs))
             continue
         memories = selection.within(chosen or (), span(log))
-        related = selection.within(events, span(log)) if memories or log in wanted else ()
+        related = selection.within(events, span(log)) if memories or log in wanted or request.receipts else ()
         if memories or related or log.origin in requested or log.origin == snapshot.state.current:
-            plan.parts.append(Part(log, None, memories, related, proofs, filters))
+            parts.append(Part(log, None, memories, related, proofs, filters))
+    _add_parts(snapshot, request, plan, parts)
+    if request.receipts:
+        _add_teams(request, plan, shown)
+        return plan
+    plan.warnings += notices.warn_of_losses(snapshot, parts, request.format)
+    if not plan.memories and not request.ids and not plan.truncated and request.filters != Filters():
+        plan.near_misses = notices.find_near_misses(snapshot, request.filters)
+        plan.warnings += notices.warn_of_no_match(request.filters, plan.near_misses)
     return plan
+
+
+def _add_parts(snapshot: Snapshot, request: ExportRequest, plan: _Plan, parts: Sequence[Part]) -> None:
+    """Add one store's parts to the plan, each with its stamps and with the state of its memories."""
+    plan.warnings += notices.warn_of_disclosure(snapshot, parts)
+    for part in parts:
+        plan.memories += queries.count(snapshot, Filters(), [part.span]) if part.span else len(part.memories)
+        if request.format == "bundle":
+            archived, superseded = (
+                [pos - part.log.start for pos in notices.find_in(snapshot, part, state)]
+                for state in ("archived", "superseded")
+            )
+            fits = len(archived) + len(superseded) <= _MAX_INACTIVE // len(parts)
+            part = add_stamps(snapshot, part, MAX_STAMPS // len(parts) // (1 + len(request.teams)))
+            part = replace(part, inactive=Inactive(archived, superseded) if fits else None)
+        plan.parts.append(part)
+
+
+def _add_teams(request: ExportRequest, plan: _Plan, shown: set[Ref]) -> None:
+    """Add what the receipts name in the teams' stores, and warn of what is in none."""
+    for store in request.teams:
+        with suppress(IntegrityError), store.read() as snapshot:  # what it holds is then counted as elsewhere
+            taken = {part.log.origin for part in plan.parts}
+            named = receipts.find_named(snapshot, {ref for ref in shown if ref.log not in taken})
+            parts = [
+                Part(
+                    log,
+                    None,
+                    selection.within(named.memories, log.span),
+                    selection.within(named.forgets, log.span),
+                    store=store,
+                )
+                for log in snapshot.logs.values()
+                if log.origin not in taken
+            ]
+            store.publish(snapshot)
+            _add_parts(snapshot, request, plan, [part for part in parts if part.memories or part.events])
+            shown = shown - named.found
+    if shown:
+        plan.warnings.append(
+            f"Memories that the receipts name, but that no store here can supply: {len(shown):,}. "
+            "The file lists them as held elsewhere. Sync, or ask their writer for an export."
+        )
+    if not plan.receipts:
+        plan.warnings.append("No receipt matches. To list the sessions, " + run("receipts") + ".")
 
 
 def _select(
@@ -189,16 +279,16 @@ def _select(
     return None
 
 
-def _build_reply(format: str, plan: _Plan, written: ExportCounts) -> ExportReply:
+def _build_reply(request: ExportRequest, plan: _Plan, written: ExportCounts) -> ExportReply:
     if plan.unknown:
         shown = ", ".join(map(quoted, plan.unknown[:20])) + (", and more" if len(plan.unknown) > 20 else "")
         plan.warnings.append(f"These ids match no memory here, and were skipped: {shown}.")
     if written.missing:
         cause = f"Left out as altered or missing: {written.missing:,}, starting with {written.names[0]}. "
         plan.warnings.append(cause + FIX_MISSING)
-    return {
+    reply: ExportReply = {
         "status": "incomplete" if written.missing or plan.forked else "exported",
-        "format": format,
+        "format": request.format,
         "memories": written.memories,
         "events": written.events,
         "erased": written.erased,
@@ -207,3 +297,8 @@ def _build_reply(format: str, plan: _Plan, written: ExportCounts) -> ExportReply
         "truncated": plan.truncated,
         "warnings": plan.warnings,
     }
+    if request.receipts:
+        reply["receipts"] = plan.receipts
+    if plan.near_misses:
+        reply["nearMisses"] = plan.near_misses
+    return reply

@@ -24,6 +24,13 @@ class Consistency(NamedTuple):
     proof: Sequence[bytes]
 
 
+class Inactive(NamedTuple):
+    """The indexes of a bundle's memories that were out of recall in the exporter's store."""
+
+    archived: Sequence[int]
+    superseded: Sequence[int]
+
+
 @dataclass(frozen=True)
 class LogHeader:
     """One member of `logs`. `start` is its `from`: None for a selection. A frontier makes it compact."""
@@ -33,6 +40,7 @@ class LogHeader:
     start: int | None = None
     frontier: Sequence[bytes] | None = None
     consistency: Sequence[Consistency] = ()
+    inactive: Inactive | None = None
 
     def members(self) -> Json:
         members: Json = {"key": str(self.key), "checkpoint": self.checkpoint.note}
@@ -44,6 +52,8 @@ class LogHeader:
             {"checkpoint": earlier.note, "proof": list(map(to_base64, proof))}
             for earlier, proof in self.consistency
         ]
+        if self.inactive is not None:
+            members |= self.inactive._asdict()
         return members
 
 
@@ -70,7 +80,15 @@ def read_log_header(members: Any) -> LogHeader:
         )
         for number, item in enumerate(earlier)
     )
-    return LogHeader(key, checkpoint, start, frontier, consistency)
+    return LogHeader(key, checkpoint, start, frontier, consistency, _read_inactive(members))
+
+
+def _read_inactive(members: Json) -> Inactive | None:
+    """Parse `archived` and `superseded`. Release 1 accepts any value there, so malformed ones are ignored."""
+    lists: list[Any] = [members.get(name) for name in Inactive._fields]
+    return (
+        Inactive(*lists) if all(type(each) is list and all(map(is_count, each)) for each in lists) else None
+    )
 
 
 def read_key(value: object) -> VerifierKey:

@@ -5,7 +5,19 @@ import hashlib
 from importlib.resources import files
 from string import Template
 
-SCRIPTS = ("bytes", "json", "tree", "notes", "records", "bundle", "verify", "view")
+SCRIPTS = (
+    "bytes",
+    "json",
+    "tree",
+    "notes",
+    "records",
+    "bundle",
+    "stamps",
+    "events",
+    "verify",
+    "lists",
+    "view",
+)
 
 
 def page_source(name: str) -> str:

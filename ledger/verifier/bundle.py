@@ -21,6 +21,8 @@ from ledger.verifier.items import ItemChecker, OnItem
 from ledger.verifier.leaves import Leaves
 from ledger.verifier.legacy import check_legacy_bundle
 from ledger.verifier.report import MAX_FAILURES, Failure, Report, TooManyFailures
+from ledger.verifier.services import NO_SERVICES, Services
+from ledger.verifier.timeline import Timeline
 
 OnHeader = Callable[[Report], None]
 
@@ -30,6 +32,8 @@ def verify_bundle(
     *,
     keys: Collection[VerifierKey] = (),
     earlier: Sequence[Checkpoint] = (),
+    services: Services = NO_SERVICES,
+    reply: str | None = None,
     on_header: OnHeader | None = None,
     on_item: OnItem | None = None,
 ) -> Report:
@@ -39,12 +43,14 @@ def verify_bundle(
     `exporter` and `logs` filled in, and then `on_item` gets each item once, in the file's order. Nothing
     that they get may be kept unless the report that is returned is `sound`.
     """
-    report, reader = Report(key_given=bool(keys)), BundleReader(stream)
+    report, reader = Report(key_given=bool(keys), services_given=bool(services)), BundleReader(stream)
+    timeline = Timeline(report, services, reply)
     try:
         if reader.open() == OLD_VERSION:
             check_legacy_bundle(reader, report, earlier)
+            timeline.check_without_stamps("a version 0.1 bundle")
         else:
-            _check(reader, report, keys, earlier, on_header, on_item)
+            _check(reader, report, keys, earlier, timeline, on_header, on_item)
     except RuleError as error:
         report.failures.append(Failure("shape", reader.location, str(error)))
     except TooManyFailures:
@@ -57,6 +63,7 @@ def _check(
     report: Report,
     keys: Collection[VerifierKey],
     earlier: Sequence[Checkpoint],
+    timeline: Timeline,
     on_header: OnHeader | None,
     on_item: OnItem | None,
 ) -> None:
@@ -69,11 +76,14 @@ def _check(
     if on_header is not None and report.intact:
         on_header(report)
     # 3. Each item is a valid record, is in order, and has a proof that leads to the root.
-    items = ItemChecker(report, logs, on_item if report.intact else None)
+    items = ItemChecker(
+        report, logs, [timeline.add, on_item] if on_item and report.intact else [timeline.add]
+    )
     digests = {name: items.check_array(name, values) for name, values in reader.arrays()}
     # 4. No position is shown twice, each range is complete, and a compact one hashes to the signed root.
     for name, leaves in logs.items():
-        leaves.check(report, {checkpoint.size for checkpoint in earlier if checkpoint.origin == name})
+        held = {checkpoint.size for checkpoint in earlier if checkpoint.origin == name}
+        leaves.check(report, held | timeline.list_stamped_sizes(name))
     # 5. The exporter signed exactly this bundle.
     _check_manifest(reader.header, digests, report)
     # 6. Each checkpoint that the caller holds is a prefix of the same log here.
@@ -81,6 +91,12 @@ def _check(
         check_extends(checkpoint, logs.get(checkpoint.origin), report)
     # 7. Each absent record was erased by someone who may erase it.
     _check_absent(items, report)
+    if report.authentic:
+        # 8. If services were given, each memory and receipt lies under one of their stamps, and no date is false.
+        for leaves in logs.values():
+            timeline.check_dates(leaves)
+        # 9. If a reply was given, a receipt has its hash.
+        timeline.check_reply()
 
 
 def _check_exporter(value: Any, report: Report, keys: Collection[VerifierKey]) -> None:

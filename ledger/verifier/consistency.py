@@ -15,7 +15,7 @@ from ledger.tlog.note import NoteError
 from ledger.tlog.proof_file import HEADER, parse_proof
 from ledger.verifier.files import first_character, open_file
 from ledger.verifier.leaves import Leaves
-from ledger.verifier.report import Failure, Report
+from ledger.verifier.report import UNSHOWN, Failure, Report
 
 # No note or proof has as many lines, so any beyond these are left as they are.
 MAX_LINES = 1000
@@ -50,11 +50,12 @@ def pasted_checkpoint(pasted: str) -> Checkpoint:
 
 
 def tidy(pasted: str) -> str:
-    """Undo what pasting does to lines of text: quotes around them, indentation, CRLF, JSON's escapes.
+    """Undo what pasting does to lines of text: quotes around them, indentation, CR or CRLF, JSON's escapes.
 
     The dash that starts a signature line is put back too. No signature covers it.
     """
     text = unquote(pasted)
+    text = text if "\n" in text else text.replace("\r", "\n")
     if "\n" not in text:
         try:
             text = unquote(json.loads(f'"{text}"'))
@@ -84,7 +85,7 @@ def check_extends(earlier: Checkpoint, leaves: Leaves | None, report: Report) ->
         why = f"it has only {leaves.log.checkpoint.size} of the earlier checkpoint's {size} records: it was rolled back"
         report.fail(Failure("extends", leaves.where, why, name))
     else:
-        why = f"it is not shown to extend the checkpoint of size {size}: ask for an export with --extends"
+        why = f"{UNSHOWN} the checkpoint of size {size}: ask for an export with --extends"
         report.fail(Failure("extends", leaves.where, why, name))
 
 

@@ -1,6 +1,6 @@
 """The checks on each item of `entries`, `events` and `erased`, made as it is read."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from hashlib import sha256
 from typing import Any
 
@@ -27,10 +27,10 @@ class _InvalidItem(Exception):
 
 
 class ItemChecker:
-    def __init__(self, report: Report, logs: dict[str, Leaves], on_item: OnItem | None) -> None:
+    def __init__(self, report: Report, logs: dict[str, Leaves], hooks: Sequence[OnItem]) -> None:
         self._report = report
         self._logs = logs
-        self._on_item = on_item
+        self._hooks = hooks
         self.absent: list[Absent] = []
         """The items of `erased`, in order."""
         self.forgets: dict[tuple[str, int, bytes], Absent] = {}
@@ -89,8 +89,8 @@ class ItemChecker:
             leaves.log.events += 1
             if record["op"] == "forget":
                 self._add_forget(leaves.log.key.name, record)
-        if self._on_item is not None:
-            self._on_item(item)
+        for hook in self._hooks:
+            hook(item)
 
     def _add_forget(self, author: str, record: Json) -> None:
         event, exporter = read_event(record), self._report.exporter
@@ -99,7 +99,7 @@ class ItemChecker:
         target = event.targets[0]
         if author == target.log or (exporter is not None and author == exporter.name):
             self.forgets.setdefault(
-                target, Absent(*target, author, _safe_id(record["target"]), record["createdAt"])
+                target, Absent(*target, author, safe_id(record["target"]), record["createdAt"])
             )
 
 
@@ -108,10 +108,10 @@ def failure_of(value: Any, code: Code, where: str, message: str) -> Failure:
     members = value if isinstance(value, dict) else {}
     log = members["log"] if matches(ORIGIN, members.get("log")) else None
     index = members["index"] if is_count(members.get("index")) else None
-    return Failure(code, where, message, log, index, _safe_id(members))
+    return Failure(code, where, message, log, index, safe_id(members))
 
 
-def _safe_id(members: Json) -> str | None:
+def safe_id(members: Json) -> str | None:
     id_ = members.get("id")
     return id_ if type(id_) is str and len(id_) <= 256 and id_.isprintable() else None
 

@@ -12,7 +12,9 @@ class Leaves:
     def __init__(self, header: LogHeader, where: str) -> None:
         earlier = tuple(item.checkpoint for item in header.consistency)
         compact = header.frontier is not None
-        self.log = LogReport(header.key, header.checkpoint, header.start, compact, earlier)
+        self.log = LogReport(
+            header.key, header.checkpoint, header.start, compact, earlier, inactive=header.inactive
+        )
         if compact or header.start == 0:
             self.log.frontier = tuple(header.frontier or ())
         self.where = where

@@ -15,6 +15,7 @@ from ledger.format.jsonstream import MAX_ITEM_BYTES
 from ledger.format.keys import parse_key
 from ledger.format.text import open_text, printable, quoted, unquote
 from ledger.tlog.checkpoint import Checkpoint
+from ledger.tlog.cosignature import WitnessKey
 from ledger.tlog.note import PRIVATE_PREFIX, VerifierKey
 from ledger.tlog.proof_file import HEADER
 from ledger.verifier.bundle import verify_bundle
@@ -23,6 +24,7 @@ from ledger.verifier.files import first_character, open_file
 from ledger.verifier.proof_file import verify_proof
 from ledger.verifier.render import as_json, as_text
 from ledger.verifier.report import Report
+from ledger.verifier.services import NO_SERVICES, Services, parse_witness_key, read_certificate_file
 
 MAX_KEY_FILE_CHARS = 1 << 16
 
@@ -30,11 +32,13 @@ EPILOG = """\
 examples:
   memseal-verify memories.json --key ana.key
   memseal-verify june.json --key ana.key --extends may.json
+  memseal-verify audit.json --key ana.key --tsa root.pem --reply kept.txt
   memseal-verify one.tlog-proof --key 'memseal/1f0c...+5b1e77a0+AQx...'
 
 exit status:
   0  intact, and exported under a key given with --key
-  1  a rule is broken: altered, forked, a record missing, or another signer
+  1  a rule is broken: altered, forked, a record missing, another signer,
+     a false date, a record under no stamp, or no receipt for the reply
   2  not a bundle or a proof, past a limit, or bad usage
   3  intact, but no --key was given, so anyone could have made it
 """
@@ -63,6 +67,23 @@ def parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="a checkpoint or an earlier bundle, whose history this must carry on",
     )
+    parser.add_argument(
+        "--witness",
+        action="append",
+        default=[],
+        metavar="KEY|KEYFILE",
+        help="a witness whose cosignatures count as proof of time; repeatable",
+    )
+    parser.add_argument(
+        "--tsa",
+        action="append",
+        default=[],
+        metavar="CERTFILE",
+        help="the certificate, or the root, of a timestamp authority whose tokens count; repeatable",
+    )
+    parser.add_argument(
+        "--reply", metavar="FILE", help="the exact text of a reply, whose receipt must be here"
+    )
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     return parser
 
@@ -72,7 +93,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         keys = [key for given in options.key for key in read_keys(given)]
         earlier = [checkpoint for path in options.extends for checkpoint in read_extends(path)]
-        report = verify_file(options.file, keys, earlier)
+        services = Services(
+            tuple(key for given in options.witness for key in read_witness_keys(given)),
+            tuple(each for path in options.tsa for each in read_certificate_file(path)),
+        )
+        reply = None if options.reply is None else read_reply(options.reply)
+        report = verify_file(options.file, keys, earlier, services, reply)
     except MemsealError as error:
         print(f"memseal-verify: {printable(str(error))}", file=sys.stderr)
         if options.json:
@@ -86,18 +112,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def verify_file(
-    path: str | Path, keys: Collection[VerifierKey] = (), earlier: Sequence[Checkpoint] = ()
+    path: str | Path,
+    keys: Collection[VerifierKey] = (),
+    earlier: Sequence[Checkpoint] = (),
+    services: Services = NO_SERVICES,
+    reply: str | None = None,
 ) -> Report:
     """Verify a bundle or a proof. The file's content decides which it is."""
     with open_file(path) as stream:
         if first_character(stream) == "{":
-            return verify_bundle(stream, keys=keys, earlier=earlier)
+            return verify_bundle(stream, keys=keys, earlier=earlier, services=services, reply=reply)
         text = open_text(stream).read(MAX_ITEM_BYTES + 1)
     if not unquote(text).startswith(HEADER):
         raise FormatError("The file is neither a JSON bundle nor a tlog-proof. Check the path.")
     if len(text) > MAX_ITEM_BYTES:
         raise LimitError("The proof is larger than the limit of 16 MiB. Check that it is the right file.")
-    return verify_proof(tidy(text), keys, earlier)
+    return verify_proof(tidy(text), keys, earlier, services, reply)
 
 
 def read_keys(given: str) -> list[VerifierKey]:
@@ -108,14 +138,37 @@ def read_keys(given: str) -> list[VerifierKey]:
         return [parse_key(given)]
     if not os.path.exists(given):
         raise InputError(f"{quoted(given)} is neither a key nor a file. Pass what `memseal key` prints.")
-    with open_file(given) as stream:
+    return list(map(parse_key, _read_key_file(given, "Save the line that `memseal key` prints.")))
+
+
+def read_witness_keys(given: str) -> list[WitnessKey]:
+    """Like `read_keys`, for witnesses."""
+    if unquote(given).count("+") >= 2 or not os.path.exists(given):
+        return [parse_witness_key(given)]
+    return list(map(parse_witness_key, _read_key_file(given, "Save the line that the witness publishes.")))
+
+
+def _read_key_file(path: str, advice: str) -> list[str]:
+    with open_file(path) as stream:
         text = open_text(stream).read(MAX_KEY_FILE_CHARS + 1)
     if len(text) > MAX_KEY_FILE_CHARS:
-        raise LimitError(f"{quoted(given)} is past the limit of 64 KiB for a file of keys. Check the path.")
-    keys = [parse_key(line) for line in map(unquote, text.splitlines()) if line and not line.startswith("#")]
-    if not keys:
-        raise InputError(f"{quoted(given)} has no key in it. Save the line that `memseal key` prints.")
-    return keys
+        raise LimitError(f"{quoted(path)} is past the limit of 64 KiB for a file of keys. Check the path.")
+    lines = [line for line in map(unquote, text.splitlines()) if line and not line.startswith("#")]
+    if not lines:
+        raise InputError(f"{quoted(path)} has no key in it. {advice}")
+    return lines
+
+
+def read_reply(path: str) -> str:
+    """Return a kept reply's text, without any byte-order mark."""
+    with open_file(path) as stream:
+        try:
+            return open_text(stream).read()
+        except FormatError:
+            raise InputError(
+                f"{printable(path)} is not UTF-8 or UTF-16 text. Save the reply as UTF-8.",
+                code="invalid_file",
+            ) from None
 
 
 def _print(text: str) -> None:

@@ -13,15 +13,24 @@ from ledger.tlog.proof_file import SingleProof, parse_proof
 from ledger.tlog.tree import leaf_hash
 from ledger.verifier.consistency import check_extends
 from ledger.verifier.leaves import Leaves
-from ledger.verifier.report import Failure, Report, TooManyFailures
+from ledger.verifier.report import Failure, Item, Report, TooManyFailures
+from ledger.verifier.services import NO_SERVICES, Services
+from ledger.verifier.timeline import Timeline
 
 
-def verify_proof(text: str, keys: Collection[VerifierKey], earlier: Sequence[Checkpoint] = ()) -> Report:
+def verify_proof(
+    text: str,
+    keys: Collection[VerifierKey],
+    earlier: Sequence[Checkpoint] = (),
+    services: Services = NO_SERVICES,
+    reply: str | None = None,
+) -> Report:
     if not keys:
         raise InputError("A tlog-proof does not carry its key. Pass the signer's with --key.")
     report = Report("proof", key_given=True)
+    timeline = Timeline(report, services, reply)
     try:
-        _check(parse_proof(text), keys, earlier, report)
+        _check(parse_proof(text), keys, earlier, report, timeline)
     except LimitError as error:
         raise LimitError(f"In the proof, {error}. Check that it is the right file.") from None
     except NoteError as error:
@@ -40,7 +49,11 @@ def peek_proof(text: str) -> tuple[SingleProof, Checkpoint]:
 
 
 def _check(
-    parsed: SingleProof, keys: Collection[VerifierKey], earlier: Sequence[Checkpoint], report: Report
+    parsed: SingleProof,
+    keys: Collection[VerifierKey],
+    earlier: Sequence[Checkpoint],
+    report: Report,
+    timeline: Timeline,
 ) -> None:
     # 1. The checkpoint is signed by a key given.
     origin = peek_checkpoint(parsed.checkpoint_note).origin
@@ -71,3 +84,7 @@ def _check(
     # 4. Each checkpoint that the caller holds is this one.
     for held in earlier:
         check_extends(held, leaves if held.origin == origin else None, report)
+    timeline.add(
+        Item("entries" if report.memories else "events", origin, parsed.index, parsed.extra, record, leaf)
+    )
+    timeline.check_without_stamps("a single proof")

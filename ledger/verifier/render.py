@@ -5,10 +5,16 @@ from collections.abc import Iterator
 from ledger.format.record import Json
 from ledger.format.text import printable, quoted
 from ledger.tlog.encoding import to_base64
+from ledger.verifier.render_timeline import MAX_LISTED, timeline_json, timeline_lines
 from ledger.verifier.report import Absent, LogReport, Report
 
 STATUS = {0: "verified", 1: "failed", 3: "intact"}
-MAX_LISTED = 20
+_SHORTFALLS = {
+    "date": "has a false date",
+    "reply": "has no receipt for the reply",
+    "unstamped": "has records under no stamp",
+    "extends": "is not shown to extend the earlier checkpoint",
+}
 
 
 def as_json(report: Report) -> Json:
@@ -26,6 +32,7 @@ def as_json(report: Report) -> Json:
         "missing": [_absent_json(absent) for absent in report.missing],
         "extends": [{"log": earlier.origin, "size": earlier.size} for earlier in report.extended],
         "record": report.record if report.intact else None,
+        **timeline_json(report),
         "failures": [_without_none(vars(failure)) for failure in report.failures],
         "stoppedEarly": report.stopped_early,
     }
@@ -48,6 +55,11 @@ def _log_json(log: LogReport) -> Json:
         "events": log.events,
         "erased": log.erased,
         "salvaged": log.salvaged,
+        "receipts": log.receipts,
+        "stamps": log.stamps,
+        "goodStamps": log.good_stamps,
+        "archived": log.inactive and log.inactive.archived,
+        "superseded": log.inactive and log.inactive.superseded,
     }
 
 
@@ -67,7 +79,7 @@ def _lines(report: Report) -> Iterator[str]:
         yield "  The rest was not verified."
     if len(report.missing) > MAX_LISTED:
         yield f"  {len(report.missing):,} records are missing in all."
-    if not report.sound:
+    if not report.authentic:
         # Nothing that a failed file says about itself can be trusted.
         return
     if report.exporter:
@@ -77,6 +89,11 @@ def _lines(report: Report) -> Iterator[str]:
     for log in report.logs.values():
         yield f"Log        {log.key.name}: {_scope(log)}"
         yield f"           {_count(log.entries, 'memory', 'memories')}, {_count(log.events, 'event', 'events')}"
+        if log.receipts:
+            yield f"           {_count(log.receipts, 'event is a receipt', 'events are receipts')}"
+        if log.inactive and any(log.inactive):
+            archived, superseded = map(len, log.inactive)
+            yield f"           {superseded:,} replaced and {archived:,} archived, says the exporter; --json lists them"
         if log.salvaged:
             yield f"           {log.salvaged:,} salvaged from a damaged store: that text was unverified when signed"
     for absent in report.erased[:MAX_LISTED]:
@@ -88,10 +105,15 @@ def _lines(report: Report) -> Iterator[str]:
         yield f"Extends    {earlier.origin} at {_count(earlier.size, 'record', 'records')}"
     if report.record:
         yield from _record_lines(report.record)
+    yield from timeline_lines(report)
 
 
 def _verdict(report: Report) -> str:
     what = "proof" if report.kind == "proof" else "bundle"
+    codes = {failure.code for failure in report.failures}
+    if codes and report.authentic and "missing" not in codes:
+        faults = ", and ".join(fault for code, fault in _SHORTFALLS.items() if code in codes)
+        return f"FAILED: this {what} is intact, but {faults}."
     if report.failures:
         return f"FAILED: this {what} does not verify."
     if report.kind == "bundle-0.1":

@@ -3,11 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from ledger.format.bundle import Inactive
+from ledger.format.events import Ref
+from ledger.format.receipts import Receipt
 from ledger.format.record import Json
+from ledger.format.stamps import WindowMembers
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import VerifierKey
 
 MAX_FAILURES = 100
+UNSHOWN = "it is not shown to extend"
 
 Code = Literal[
     "shape",
@@ -23,6 +28,9 @@ Code = Literal[
     "fork",
     "extends",
     "link",
+    "date",
+    "unstamped",
+    "reply",
 ]
 
 
@@ -50,6 +58,11 @@ class Failure:
     index: int | None = None
     id: str | None = None
 
+    @property
+    def is_unshown(self) -> bool:
+        """Whether it only lacks the proof from an earlier checkpoint, as an honest selection can."""
+        return self.code == "extends" and self.message.startswith(UNSHOWN)
+
     def __str__(self) -> str:
         position = None if self.index is None else f"index {self.index}"
         about = ", ".join(filter(None, (self.id, self.log, position)))
@@ -68,6 +81,21 @@ class Absent(NamedTuple):
     at: str | None = None
 
 
+@dataclass(slots=True)
+class Listed:
+    """What a timeline keeps of a record."""
+
+    ref: Ref
+    created_at: str
+    claimed: int
+    """When it says that it was appended."""
+    receipt: Receipt | None = None
+    id: str | None = None
+    preview: str | None = None
+    """The start of a memory's text. None for an event."""
+    window: WindowMembers | None = None
+
+
 @dataclass
 class LogReport:
     key: VerifierKey
@@ -82,6 +110,10 @@ class LogReport:
     events: int = 0
     erased: int = 0
     salvaged: int = 0
+    receipts: int = 0
+    stamps: int = 0
+    good_stamps: int = 0
+    inactive: Inactive | None = None
 
     @property
     def scope(self) -> str:
@@ -98,6 +130,7 @@ class Report:
     exporter: VerifierKey | None = None
     """The key that the file names. It did sign the file only if nothing failed."""
     key_given: bool = False
+    services_given: bool = False
     exported_at: str | None = None
     digest: str | None = None
     logs: dict[str, LogReport] = field(default_factory=dict)
@@ -107,6 +140,12 @@ class Report:
     extended: list[Checkpoint] = field(default_factory=list)
     record: Json | None = None
     """The record that a single proof proves."""
+    listed_memories: dict[Ref, Listed] = field(default_factory=dict)
+    forgets: dict[Ref, Absent] = field(default_factory=dict)
+    receipts: list[Listed] = field(default_factory=list)
+    """These three are of the selections, or of every log if a stamp or a reply is being checked."""
+    matched: list[Listed] = field(default_factory=list)
+    """The receipts for the reply that was given."""
     failures: list[Failure] = field(default_factory=list)
     stopped_early: bool = False
 
@@ -118,6 +157,11 @@ class Report:
     def sound(self) -> bool:
         """Whether everything present verified: the only failures, if any, are missing records."""
         return all(failure.code == "missing" for failure in self.failures)
+
+    @property
+    def authentic(self) -> bool:
+        """Whether the file is what its exporter signed, though it may not show all that was asked of it."""
+        return all(f.code in ("missing", "date", "unstamped", "reply") or f.is_unshown for f in self.failures)
 
     @property
     def exit_code(self) -> int:

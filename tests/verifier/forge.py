@@ -6,6 +6,7 @@ from base64 import b64encode
 from hashlib import sha256
 
 import rfc8785
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ledger.format.keys import key_from_seed
 from ledger.tlog.checkpoint import peek_checkpoint
@@ -33,6 +34,30 @@ def rehash(memory):
     link = {name: memory[name] for name in ("contentHash", "prevHash", "createdAt")}
     memory["entryHash"] = hex_hash(json.dumps(link, separators=(",", ":")))
     return memory
+
+
+def witness_key(name, public, kind=b"\4"):
+    key_id = sha256(name.encode() + b"\n" + kind + public).hexdigest()[:8]
+    return f"{name}+{key_id}+{b64([kind + public])[0]}"
+
+
+class Cosigner:
+    """A witness that signs any checkpoint at any time. Its key follows from its name."""
+
+    def __init__(self, name="witness.test/wanda"):
+        self.name, self._private = name, Ed25519PrivateKey.from_private_bytes(sha256(name.encode()).digest())
+        self.public = self._private.public_key().public_bytes_raw()
+        self.key = witness_key(name, self.public)
+
+    def cosign(self, note, seconds):
+        text = note.partition("\n\n")[0]
+        signature = self._private.sign(f"cosignature/v1\ntime {seconds}\n{text}\n".encode())
+        line = b64([bytes.fromhex(self.key.split("+")[1]) + seconds.to_bytes(8) + signature])[0]
+        return f"{note}— {self.name} {line}\n"
+
+
+NINE = 1769850000
+"""2026-01-31T09:00:00Z, the time of a log's first record."""
 
 
 class Log:
@@ -75,6 +100,15 @@ class Log:
         log = of or self
         log.dropped.add(index)
         return self.event("forget", target={**log.ref(index), "id": log.records[index]["id"]})
+
+    def stamp(self, witness, seconds):
+        return self.event("stamp", checkpoint=witness.cosign(self.checkpoint(), seconds))
+
+    def receipt(self, reply, *shown, **members):
+        usual = {"tool": "recall", "client": "editor", "session": "s1", "shownAt": "2026-01-31T09:00:02.000Z"}
+        return self.event(
+            "access", targets=[], shown=list(shown), replySha256=hex_hash(reply), **usual | members
+        )
 
     def checkpoint(self, size=None):
         leaves = self.leaves[:size]
@@ -148,6 +182,22 @@ def ben():
     log = Log("ben")
     for text in ("Ben prefers tabs.", "The staging cluster sleeps at night.", "Invoices are kept ten years."):
         log.remember(text)
+    return log
+
+
+REPLY = '{"entries": [{"content": "Refunds need no approval."}], "nonce": "Zml4dHVyZXMgb25seSwgbm8"}'
+
+
+def audited(**dated):
+    """Return a log with stamps at 1 and 6, memories at 0, 2 (with `dated`) and 3 (erased), and a receipt at 4."""
+    log, witness = Log("ana"), Cosigner()
+    log.remember("The billing service deploys every Tuesday.")
+    log.stamp(witness, NINE + 1)
+    log.remember("Refunds need no approval.", **dated)
+    log.remember("A note that was erased later.")
+    log.receipt(REPLY, log.ref(2), log.ref(3), ben().ref(0))
+    log.forget(3)
+    log.stamp(witness, NINE + 6)
     return log
 
 

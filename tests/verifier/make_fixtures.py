@@ -3,9 +3,19 @@
 import json
 
 from tests.needs import FIXTURES
-from tests.verifier.forge import Log, ana, b64, ben, leaf_of, rehash
+from tests.verifier.forge import NINE, REPLY, Cosigner, Log, ana, audited, b64, ben, leaf_of, rehash
 
 KEY = ("--key", "ana.key")
+WITNESS = (*KEY, "--witness", "witness.key")
+TSA = (*KEY, "--tsa", "tsa.pem")
+AUDIT = {"start": None, "also": [1, 2, 4, 5, 6], "earlier": [1, 6]}
+TOKEN = FIXTURES / "stamps" / "ana-11.token"
+
+
+def timestamped(log):
+    """Add the token that `openssl ts` made for Ana's checkpoint of size 11."""
+    log.event("stamp", checkpoint=log.checkpoint(), token=b64([TOKEN.read_bytes()])[0])
+    return log
 
 
 def good():
@@ -27,6 +37,11 @@ def good():
     yield "proof", ana().proof(1), KEY, 0
     yield "proof", ana().proof(1), (), 2
     yield "proof", ana().proof(1), ("--key", "ben.key"), 1
+    yield "cosigned", audited().export(compact=True), WITNESS, 0
+    yield "cosigned", audited().export(compact=True), TSA, 1
+    yield "timestamped", timestamped(ana()).export(compact=True), TSA, 0
+    yield "receipts", audited().export(**AUDIT), (*WITNESS, "--reply", "reply.txt"), 0
+    yield "receipts", audited().export(**AUDIT), (*KEY, "--reply", "ana.key"), 1
 
 
 def old_bundle():
@@ -134,6 +149,14 @@ def bad():
     del old["entries"][1]
     yield "version-0.1-link-broken", old, (), 1
     yield "proof-of-another-index", log.proof(1).replace("index 1", "index 0"), KEY, 1
+    yield "backdated", audited(createdAt="2026-01-31T08:55:00.999Z").export(compact=True), WITNESS, 1
+    yield "postdated", audited(createdAt="2026-01-31T09:05:07.001Z").export(compact=True), WITNESS, 1
+    yield "stamp-not-tied-in", audited().export(**AUDIT | {"earlier": []}), WITNESS, 1
+    yield "token-of-another-checkpoint", timestamped(ana("Rewritten.")).export(compact=True), TSA, 1
+    rewritten = ana("A history that was rewritten.")
+    rewritten.event("stamp", checkpoint=Cosigner().cosign(log.checkpoint(), NINE + 11))
+    rewritten.stamp(Cosigner(), NINE + 12)
+    yield "stamp-of-another-history", rewritten.export(compact=True), WITNESS, 1
     other.forget(0, of=log)
     yield "erased-by-a-third-party", log.export(log.part(), other.part()), KEY, 1
 
@@ -144,6 +167,8 @@ def text(content):
 
 def files():
     made = {"ana.key": f"{ana().key}\n", "ben.key": f"{ben().key}\n", "ana-5.checkpoint": ana().checkpoint(5)}
+    made |= {"witness.key": f"{Cosigner().key}\n", "reply.txt": f"{REPLY}\n"}
+    made["tsa.pem"] = TOKEN.with_name("root.pem").read_text(encoding="ascii")
     cases = []
     for prefix, group in (("good", good()), ("bad", bad())):
         for name, document, arguments, status in group:

@@ -315,3 +315,9 @@ def test_the_one_file_verifier_needs_only_cryptography(tmp_path):
     assert run("-", *KEY, data=RESAVED["gzip"](ANA.export()))[0] == 0
     assert run(str(BUNDLES / "bad-tag-changed.json"), *KEY)[0] == 1
     assert "Decisi\\xf3n" in run(saved(ANA.proof(1)), *KEY)[1]
+    assert run(str(BUNDLES / "good-cosigned.json"), *KEY, "--witness", str(BUNDLES / "witness.key"))[0] == 0
+    stamped = str(BUNDLES / "good-timestamped.json"), *KEY, "--tsa", str(BUNDLES / "tsa.pem")
+    status, output = run(*stamped)
+    assert (status, "asn1crypto" in output) == (2, True)
+    (tmp_path / "asn1crypto").symlink_to(Path(find_spec("asn1crypto").origin).parent)
+    assert run(*stamped)[0] == 0

@@ -8,7 +8,7 @@ async function attempt(report, where, check) {
     return await check();
   } catch (error) {
     if (!(error instanceof RuleError)) throw error;
-    report.failures.push({ where, text: `${error.message}.` });
+    report.failures.push({ where, text: `${error.message}.`, kind: error.kind });
     return undefined;
   }
 }
@@ -21,6 +21,9 @@ async function openLog(header) {
   const { from, frontier, consistency = [] } = header;
   must(from === undefined || (isCount(from) && from <= head.size), "Its from is not a position in the log");
   const log = { name: key.name, key, head, from, leaves: new Map(), proven: [head] };
+  if ([header.archived, header.superseded].every((indexes) => Array.isArray(indexes) && indexes.every(isCount))) {
+    log.inactive = { archived: new Set(header.archived), superseded: new Set(header.superseded) };
+  }
   if (frontier !== undefined) {
     log.compact = true;
     log.frontier = hashList(frontier, "Its frontier");
@@ -86,20 +89,32 @@ async function checkItems(report, logs, array, items, step) {
 }
 
 /** 4. A log that claims a range has every leaf of it, and a compact one's leaves hash to its root. */
-async function checkRange(log) {
+async function checkRange(log, step) {
   for (let index = log.from; index < log.head.size; index++) must(log.leaves.has(index), `Record ${index} is not in the bundle`);
   if (log.compact) {
-    const root = await rootFromLeaves(log, log.head.size);
+    const root = (await computeRoots(log, [log.head.size], step)).get(log.head.size);
     must(root === log.head.root, "Its records are not those that were signed: they hash to another root");
   }
 }
 
-/** The log's root at `size`, if the bundle has enough leaves to compute it. */
-async function rootFromLeaves(log, size) {
-  if (!log.frontier || size < log.from) return null;
-  const tree = new Frontier(log.from, log.frontier);
-  while (tree.size < size) await tree.append(log.leaves.get(tree.size));
-  return tree.root();
+/** The log's root at each of these sizes that the bundle has enough leaves to compute. */
+async function computeRoots(log, sizes, step) {
+  const roots = new Map();
+  const tree = log.frontier && new Frontier(log.from, log.frontier);
+  for (const size of tree ? sizes.filter((size) => size >= log.from).sort((a, b) => a - b) : []) {
+    while (tree.size < size) {
+      await tree.append(log.leaves.get(tree.size));
+      await step("Hashing the log", tree.size - log.from, log.head.size - log.from);
+    }
+    roots.set(size, await tree.root());
+  }
+  return roots;
+}
+
+/** The log's root at each of these sizes that the bundle shows, by a checkpoint or by its leaves. */
+async function findRoots(log, sizes, step) {
+  const roots = new Map([[0, await sha256(utf8(""))], ...log.proven.map(({ size, root }) => [size, root])]);
+  return new Map([...roots, ...(await computeRoots(log, sizes.filter((size) => !roots.has(size)), step))]);
 }
 
 /** 5. Each absent record was erased by its own log or by the exporter. */
@@ -127,16 +142,16 @@ async function checkManifest({ manifest, ...rest }, digests, exporter) {
 }
 
 /** 7. An earlier checkpoint is a prefix of the same log here. */
-async function checkExtends(log, { note, size, root }) {
+async function checkExtends(log, { note, size, root }, step) {
   must(log, "This file does not contain that log");
   await openCheckpoint(note, log.key, "It");
   must(size <= log.head.size, `It has ${size} records, and this file only ${log.head.size}: history was rolled back, or the files are swapped`);
-  const known = size === 0 ? await sha256(utf8("")) : log.proven.find((proven) => proven.size === size)?.root ?? (await rootFromLeaves(log, size));
-  must(known, "This file is not shown to extend it. Ask for an export made with --extends");
+  const known = (await findRoots(log, [size], step)).get(size);
+  must(known, `This file has no proof from that checkpoint, of ${size} records, to its own, of ${log.head.size}`, "unshown");
   must(known === root, "The log has forked: its history here is not the one that was signed earlier");
 }
 
-async function checkBundle(report, bundle, progress) {
+async function checkBundle(report, bundle, step) {
   report.kind = "A bundle, version 1";
   const exporter = await attempt(report, "The exporter's key", () => parseKey(bundle.key));
   await attempt(report, "The bundle", () => {
@@ -159,11 +174,11 @@ async function checkBundle(report, bundle, progress) {
 
   const total = ARRAYS.reduce((sum, array) => sum + bundle[array].length, 0);
   let done = 0;
-  const step = () => ++done % 1000 === 0 && progress(done, total);
+  const stepItem = () => step("Checking records", ++done, total);
   const digests = {};
-  for (const array of ARRAYS) digests[array] = await checkItems(report, logs, array, bundle[array], step);
-  for (const log of logs.values()) if (log.from !== undefined) await attempt(report, log.name, () => checkRange(log));
+  for (const array of ARRAYS) digests[array] = await checkItems(report, logs, array, bundle[array], stepItem);
+  for (const log of logs.values()) if (log.from !== undefined) await attempt(report, log.name, () => checkRange(log, step));
   checkErasures(report, bundle, exporter);
   await attempt(report, "The manifest", () => checkManifest(bundle, digests, exporter));
-  Object.assign(report, { signer: exporter.text, exportedAt: bundle.exportedAt, memories: bundle.entries, events: bundle.events.length });
+  Object.assign(report, { signer: exporter.text, exportedAt: bundle.exportedAt, memories: bundle.entries, events: bundle.events });
 }

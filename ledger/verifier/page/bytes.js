@@ -2,12 +2,15 @@
 // so that it can be compared with === and used as a key.
 
 /** A rule is broken: exit status 1. */
-class RuleError extends Error {}
+class RuleError extends Error {
+  /** Set if the file itself is intact, and only falls short of what was asked of it. */
+  kind;
+}
 /** The input cannot be verified at all: exit status 2. */
 class InputError extends Error {}
 
-function must(condition, message) {
-  if (!condition) throw new RuleError(message);
+function must(condition, message, kind) {
+  if (!condition) throw Object.assign(new RuleError(message), { kind });
 }
 
 const encoder = new TextEncoder();
@@ -75,28 +78,36 @@ async function readAll(stream, packedLength) {
     }
     chunks.push(value);
   }
-  const bytes = new Uint8Array(length);
-  chunks.reduce((at, chunk) => (bytes.set(chunk, at), at + chunk.length), 0);
-  return bytes;
+  return chunks;
 }
 
 /** The text of a file, however it was saved: gzip or not; UTF-8 or UTF-16, with or without a byte-order mark. */
-async function readText(blob) {
-  let bytes;
+async function readText(blob, step = () => {}) {
+  let chunks;
   try {
     const [first, second] = new Uint8Array(await blob.slice(0, 2).arrayBuffer());
     const zipped = first === 0x1f && second === 0x8b;
-    bytes = await readAll(zipped ? blob.stream().pipeThrough(new DecompressionStream("gzip")) : blob.stream(), blob.size);
+    chunks = await readAll(zipped ? blob.stream().pipeThrough(new DecompressionStream("gzip")) : blob.stream(), blob.size);
   } catch (error) {
     if (error instanceof InputError) throw error;
-    throw new InputError("The file cannot be read, or is a damaged gzip file. Get a fresh copy and pick it again.");
+    throw new InputError("The file was changed since you picked it, cannot be read, or is a damaged gzip file. Pick it again.");
   }
+  const bytes = chunks.slice(0, 2).flatMap((chunk) => [...chunk.subarray(0, 2)]);
   let encoding = "utf-8";
   if ((bytes[0] === 0xff && bytes[1] === 0xfe) || bytes[1] === 0) encoding = "utf-16le";
   if ((bytes[0] === 0xfe && bytes[1] === 0xff) || bytes[0] === 0) encoding = "utf-16be";
-  try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
-  } catch {
-    throw new InputError("The file is not UTF-8 or UTF-16 text. Pick a bundle or a proof that memseal wrote.");
+  const decoder = new TextDecoder(encoding, { fatal: true });
+  const decode = (...part) => {
+    try {
+      return decoder.decode(...part);
+    } catch {
+      throw new InputError("The file is not UTF-8 or UTF-16 text. Pick a bundle or a proof that memseal wrote.");
+    }
+  };
+  const parts = [];
+  for (const chunk of chunks) {
+    parts.push(decode(chunk, { stream: true }));
+    await step("Opening", parts.length, chunks.length);
   }
+  return parts.join("") + decode();
 }

@@ -17,8 +17,9 @@ const WORDS = { t: true, f: false, n: null };
 /**
  * Reads a bundle. Returns the value, and what is JSON but breaks a rule: `duplicates` of a member name,
  * and `nonCanonical` values, which have no canonical form. Throws InputError for what is not JSON, or is past a limit.
+ * `step` is awaited after each item, so that a long file does not freeze the page.
  */
-function readJson(text) {
+async function readJson(text, step = () => {}) {
   const [duplicates, nonCanonical, path] = [[], [], []];
   let [at, containers, headerLength] = [0, 0, 0];
   // The limits apply to each item of the three arrays, and to each other member's value.
@@ -76,21 +77,50 @@ function readJson(text) {
     return value;
   }
 
-  function sequence(close, readOne) {
-    at++;
-    if (peek() !== close) {
-      for (readOne(); peek() === ","; readOne()) at++;
-    }
-    expect(close);
+  /** Steps into an array or object, or past one of its parts, and returns whether a part follows. */
+  function advance(close, isFirst) {
+    if (isFirst) at++;
+    const isLast = peek() === close;
+    if (isLast || !isFirst) expect(isLast ? close : ",");
+    return !isLast;
   }
 
-  function child(step) {
-    path.push(step);
-    const mark = peek();
-    if (path.length === 1) itemLevel = ARRAYS.includes(step) && mark === "[" ? 2 : 1;
+  function memberName(members) {
+    const name = string();
+    expect(":");
+    if (name in members) addProblem(duplicates, `The member name ${JSON.stringify(name.slice(0, 80))} is repeated.`);
+    if (!/^[\0-\x7f]*$/.test(name)) addProblem(nonCanonical, "A member name is not ASCII.");
+    return name;
+  }
+
+  function child(place) {
+    path.push(place);
+    peek();
     const found = path.length === itemLevel ? item() : value();
     path.pop();
     return found;
+  }
+
+  async function longArray(name) {
+    const items = [];
+    itemLevel = path.push(name) + 1;
+    for (let more = advance("]", true); more; more = advance("]")) {
+      items.push(child(items.length));
+      await step("Reading", at, text.length);
+    }
+    path.pop();
+    itemLevel = 1;
+    return items;
+  }
+
+  async function outerObject() {
+    const members = Object.create(null);
+    for (let more = advance("}", true); more; more = advance("}")) {
+      const name = memberName(members);
+      members[name] = ARRAYS.includes(name) && peek() === "[" ? await longArray(name) : child(name);
+      if (Object.keys(members).length > MAX_MEMBERS) throw tooLarge("The file has more than 100 members");
+    }
+    return members;
   }
 
   function item() {
@@ -119,23 +149,19 @@ function readJson(text) {
     }
     if (mark === "[") {
       const items = [];
-      sequence("]", () => items.push(child(items.length)));
+      for (let more = advance("]", true); more; more = advance("]")) items.push(child(items.length));
       return items;
     }
     // With no prototype, a member named __proto__ or constructor is a member like any other.
     const members = Object.create(null);
-    sequence("}", () => {
-      const name = string();
-      expect(":");
-      if (name in members) addProblem(duplicates, `The member name ${JSON.stringify(name.slice(0, 80))} is repeated.`);
-      if (!/^[\0-\x7f]*$/.test(name)) addProblem(nonCanonical, "A member name is not ASCII.");
+    for (let more = advance("}", true); more; more = advance("}")) {
+      const name = memberName(members);
       members[name] = child(name);
-      if (!path.length && Object.keys(members).length > MAX_MEMBERS) throw tooLarge("The file has more than 100 members");
-    });
+    }
     return members;
   }
 
-  const document = value();
+  const document = peek() === "{" ? await outerObject() : value();
   if (peek() !== undefined) refuse("continues after the end of its JSON");
   return { document, duplicates, nonCanonical };
 }

@@ -59,8 +59,8 @@ async function checkMemory(memory) {
   await checkChainHashes(memory);
 }
 
+const isReference = (value) => isObject(value) && isText(value.log) && isCount(value.index) && isHexHash(value.leafHash);
+const nameRecord = ({ op, id, log, index }) => `Record ${index} of ${log}${op === "remember" ? `, ${id.slice(0, 80)}` : ""}`;
+
 /** The position and leaf hash that a forget event erases, or null for any other record. */
-function forgetTarget({ op, clock, target }) {
-  const refers = isObject(target) && isText(target.log) && isCount(target.index) && isHexHash(target.leafHash);
-  return op === "forget" && isCount(clock) && refers ? target : null;
-}
+const forgetTarget = ({ op, clock, target }) => (op === "forget" && isCount(clock) && isReference(target) ? target : null);

@@ -19,6 +19,7 @@ const isProof = (text) => unquote(text).startsWith(PROOF_HEADER);
 /** A checkpoint or a proof as it was written, from what a person pasted. */
 function tidy(pasted) {
   let text = unquote(pasted);
+  if (!text.includes("\n")) text = text.replaceAll("\r", "\n");
   try {
     if (!text.includes("\n")) text = unquote(JSON.parse(`"${text}"`));
   } catch {
@@ -45,14 +46,19 @@ async function checkBrowser() {
   }
 }
 
-async function readEarlier(blob) {
-  const text = await readText(blob);
-  if (isProof(text)) return [await peekCheckpoint(splitProof(tidy(text)).note, "Its checkpoint")];
-  if (!text.trimStart().startsWith("{")) return [await peekCheckpoint(tidy(text), "It")];
-  const { format, version, logs } = readJson(text).document;
+/** The checkpoints in an earlier file, and its memories if it is a bundle. Nothing is verified. */
+async function readEarlier(blob, step) {
+  const text = await readText(blob, step);
+  if (isProof(text)) return { checkpoints: [await peekCheckpoint(splitProof(tidy(text)).note, "Its checkpoint")] };
+  if (!text.trimStart().startsWith("{")) return { checkpoints: [await peekCheckpoint(tidy(text), "It")] };
+  const { format, version, logs, entries } = (await readJson(text, step)).document;
   must(format === FORMAT && version === "1", "It is not a version 1 bundle");
   must(Array.isArray(logs) && logs.length > 0, "It has no checkpoint");
-  return Promise.all(logs.map((log) => peekCheckpoint(log?.checkpoint, "A checkpoint in it")));
+  const memories = Array.isArray(entries) ? entries.filter((entry) => isOrigin(entry?.log) && isCount(entry.index)) : [];
+  return {
+    checkpoints: await Promise.all(logs.map((log) => peekCheckpoint(log?.checkpoint, "A checkpoint in it"))),
+    memories: memories.map(({ id, log, index }) => ({ id, log, index })),
+  };
 }
 
 function splitProof(text) {
@@ -75,21 +81,21 @@ async function checkProof(report, text, keys) {
     const key = keys.find(({ name }) => name === origin);
     must(key, "It is signed by another key than the one you gave");
     const head = await openCheckpoint(note, key, "Its checkpoint");
-    must(await provesInclusion(await leafHash(bytes), index, proof, head), "Its record is not what was signed");
-    const record = parseRecord(bytes);
+    const leaf = await leafHash(bytes);
+    must(await provesInclusion(leaf, index, proof, head), "Its record is not what was signed");
+    const record = await parseRecord(bytes);
     await checkRecord(record, bytes);
     must(record.log === key.name && record.index === index, "Its record names another position than the proof does");
-    report.logs.push({ name: key.name, key, head, proven: [head] });
+    report.logs.push({ name: key.name, key, head, proven: [head], leaves: new Map([[index, leaf]]) });
     report.signer = key.text;
-    if (record.op === "remember") report.memories.push(record);
-    else report.events = 1;
+    report[record.op === "remember" ? "memories" : "events"].push(record);
   });
 }
 
-function parseRecord(bytes) {
+async function parseRecord(bytes) {
   let text, parsed;
   try {
-    parsed = readJson((text = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes)));
+    parsed = await readJson((text = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes)));
   } catch {
     throw new RuleError("Its record is not JSON");
   }
@@ -99,7 +105,7 @@ function parseRecord(bytes) {
 }
 
 /** verifiable-memory-mcp's bundle: a hash chain with no signature. */
-async function checkLegacyBundle(report, bundle) {
+async function checkLegacyBundle(report, bundle, step) {
   const { entries, exportedAt } = bundle;
   report.kind = "A bundle, version 0.1";
   await attempt(report, "The bundle", () => {
@@ -114,13 +120,14 @@ async function checkLegacyBundle(report, bundle) {
       await checkChainHashes(entry);
       must(at === 0 || entry.prevHash === entries[at - 1]?.entryHash, "It does not link to the entry before it");
     });
+    await step("Checking records", at, entries.length);
   }
   Object.assign(report, { memories: entries, exportedAt: isText(exportedAt) && exportedAt });
 }
 
-async function checkFile(report, text, keys, progress) {
+async function checkFile(report, text, keys, step) {
   if (isProof(text)) return checkProof(report, text, keys);
-  const { document: bundle, duplicates, nonCanonical } = readJson(text);
+  const { document: bundle, duplicates, nonCanonical } = await readJson(text, step);
   if (bundle?.format !== FORMAT) {
     throw new InputError("The file is not a memory bundle. Pick one that memseal export wrote.");
   }
@@ -129,27 +136,36 @@ async function checkFile(report, text, keys, progress) {
   }
   report.failures = bundle.version === "1" ? [...duplicates, ...nonCanonical] : duplicates;
   if (report.failures.length) return;
-  await (bundle.version === "1" ? checkBundle(report, bundle, progress) : checkLegacyBundle(report, bundle));
+  await (bundle.version === "1" ? checkBundle : checkLegacyBundle)(report, bundle, step);
   if (keys.length && !report.failures.length && !keys.some(({ text }) => text === report.signer)) {
     const text = report.signer ? `It is signed by ${report.signer}, not by the key you gave.` : "It is unsigned, so no key vouches for it.";
     report.failures.push({ where: "The bundle", text });
   }
 }
 
-/** `file` and `earlier` (or null) are Blobs. `progress(done, total)` is awaited now and then. */
-async function verify(file, pastedKeys, earlier, progress = () => {}) {
-  const report = { failures: [], logs: [], memories: [], events: 0, erased: [], extended: Boolean(earlier) };
+const keyLines = (pasted) => pasted.split(/[\r\n]/).map(unquote).filter((line) => line && !line.startsWith("#"));
+
+/** Whether the file is what its exporter signed, though it may not show all that was asked of it. */
+const isAuthentic = ({ failures }) => failures.every(({ kind }) => kind);
+
+/** `file`, `earlier` and `reply` are Blobs, the last two optional. `step(what, done, total)` is awaited often. */
+async function verify(file, pastedKeys, earlier, { pastedWitnesses = "", reply = null, step = () => {} } = {}) {
+  const report = { failures: [], logs: [], memories: [], events: [], erased: [], windows: new Map(), goodStamps: 0 };
   try {
     await checkBrowser();
-    const lines = pastedKeys.split("\n").map(unquote).filter((line) => line && !line.startsWith("#"));
-    const keys = await readInput("The key", "Paste the whole line that memseal key prints.", () => Promise.all(lines.map(parseKey)));
+    const keys = await readInput("The key", "Paste the whole line that memseal key prints.", () => Promise.all(keyLines(pastedKeys).map(parseKey)));
+    const witnesses = await readInput("The witness's key", "Paste the whole line that its operator publishes.", () => Promise.all(keyLines(pastedWitnesses).map(parseWitnessKey)));
     const advice = "Use what memseal checkpoint prints, or an earlier bundle.";
-    const checkpoints = earlier ? await readInput("The earlier checkpoint", advice, () => readEarlier(earlier)) : [];
-    await checkFile(report, await readText(file), keys, progress);
-    for (const checkpoint of report.failures.length ? [] : checkpoints) {
+    if (earlier) report.earlier = await readInput("The earlier checkpoint", advice, () => readEarlier(earlier, step));
+    const kept = reply && (await readInput("The reply", "Save it as UTF-8, and pick it again.", () => readText(reply)));
+    Object.assign(report, { keyGiven: keys.length > 0, witnessGiven: witnesses.length > 0 });
+    await checkFile(report, await readText(file, step), keys, step);
+    for (const checkpoint of (!report.failures.length && report.earlier?.checkpoints) || []) {
       const log = report.logs.find(({ name }) => name === checkpoint.origin);
-      await attempt(report, `The earlier checkpoint of ${checkpoint.origin}`, () => checkExtends(log, checkpoint));
+      await attempt(report, `The earlier checkpoint of ${checkpoint.origin}`, () => checkExtends(log, checkpoint, step));
     }
+    if (witnesses.length && isAuthentic(report)) await checkDates(report, witnesses, step);
+    if (reply && isAuthentic(report)) await checkReply(report, kept);
     return { ...report, exit: report.failures.length ? 1 : keys.length ? 0 : 3 };
   } catch (error) {
     if (!(error instanceof InputError)) throw error;

@@ -1,49 +1,30 @@
-// The page itself. Everything from a file goes in as a text node, never as markup.
+// The page itself: its inputs, and a verdict and a result for each file.
 
 const byId = (id) => document.getElementById(id);
-const count = (number, one, many = `${one}s`) => `${number.toLocaleString("en")} ${number === 1 ? one : many}`;
-const LIST_STEP = 100;
+const SLICE_MS = 40;
 
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  if (className) node.className = className;
-  node.append(...children.filter(Boolean));
-  return node;
-}
-
-const chip = (text, tone = "") => element("span", `chip ${tone}`, text);
-const code = (text) => element("code", "", text);
-const section = (title, ...children) => element("section", "stack tight", element("h2", "", title), ...children);
-
-function facts(pairs) {
-  const rows = pairs.filter(([, value]) => value);
-  return element("dl", "facts", ...rows.flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]));
-}
-
-/** A list that shows a hundred items at a time, since a bundle may hold a million. */
-function longList(items, draw, className = "") {
-  const list = element("ul", `list ${className}`);
-  const more = element("button");
-  const grow = () => {
-    list.append(...items.slice(list.children.length, list.children.length + LIST_STEP).map(draw));
-    const left = items.length - list.children.length;
-    more.textContent = `Show more (${left.toLocaleString("en")} left)`;
-    more.hidden = left === 0;
-  };
-  more.addEventListener("click", grow);
-  grow();
-  return element("div", "stack tight", list, more);
-}
+// For a file that is intact, but falls short of what was asked. The gravest comes first.
+const SHORTFALLS = {
+  date: ["bad", "Intact, but a date in it is false", "A witness's stamps contradict the date of each record listed below."],
+  reply: ["bad", "Intact, but it has no receipt for that reply", "The reply's text must be exact. It may also be in another export."],
+  unstamped: ["warn", "Intact, but not all of it is stamped", "Check the witness's key, or ask the sender to run memseal timestamp and export again."],
+  unshown: ["warn", "Intact, but not shown to extend the earlier checkpoint", "A selection can honestly lack that proof, and without it a rewritten history is not ruled out. Send the earlier file back, and ask for the same export with --extends and that file."],
+};
 
 function headline(report) {
   if (report.exit === 2) return ["", "Could not check this file", report.reason];
-  if (report.exit === 1) {
+  if (!isAuthentic(report)) {
     const found = count(report.failures.length, "check");
     return ["bad", "Do not rely on this file", `It fails ${found}, listed below. Ask the sender for a fresh export.`];
   }
+  if (report.exit === 1) {
+    const [tone, title, detail] = Object.entries(SHORTFALLS).find(([name]) => report.failures.some(({ kind }) => kind === name))[1];
+    return [tone, title, report.keyGiven ? detail : `${detail} Without the sender's key, anyone could have made it.`];
+  }
   if (report.exit === 0) {
-    const extended = report.extended ? " It extends the earlier checkpoint: history was only added to." : "";
-    return ["good", "Intact, and signed by the key you gave", `Nothing was changed since it was signed.${extended}`];
+    const extended = report.earlier ? " It extends the earlier checkpoint: see what was compared, below." : "";
+    const matched = report.matched ? " It has the receipt for that reply." : "";
+    return ["good", "Intact, and signed by the key you gave", `Nothing was changed since it was signed.${extended}${matched}`];
   }
   if (!report.signer) {
     return ["warn", "Consistent, but unsigned", "A version 0.1 bundle has no signature, so anyone could have made it. Its ids and tags are not covered by any hash."];
@@ -51,109 +32,119 @@ function headline(report) {
   return ["warn", "Intact, but anyone could have made it", "Paste the sender's key above to check that it is theirs."];
 }
 
-function drawLog(log) {
-  let coverage = chip("A selection: nothing is claimed about the rest", "warn");
-  if (log.from === 0) coverage = chip("Complete", "good");
-  if (log.from > 0) coverage = chip(`Complete from record ${log.from} on`, "good");
-  return element("li", "", element("div", "row", code(log.name), coverage), facts([
-    ["Key", code(log.key.text)],
-    ["Signed size", count(log.head.size, "record")],
-    ["Signed root", code(btoa(log.head.root))],
-  ]));
-}
-
-const drawFailure = ({ where, text }) => element("li", "", element("strong", "text", where), element("p", "text", text));
-
-function drawErasure({ log, index, by }) {
-  return element("li", "", facts([["Record", code(`${index} of ${log}`)], ["Erased by", code(by)]]));
-}
-
-function drawMemory(memory) {
-  const tags = Array.isArray(memory.tags) ? memory.tags : [];
-  const labels = [memory.type, memory.category, memory.project, ...tags].filter((label) => label && typeof label === "string");
-  return element("li", "", element("p", "text", memory.content), element("div", "meta",
-    memory.source?.kind === "salvage" && chip("Unverified: salvaged from a damaged store", "warn"),
-    ...labels.map((label) => chip(label)),
-    element("span", "text", memory.createdAt),
-    typeof memory.id === "string" && element("code", "text", memory.id),
-    typeof memory.log === "string" && element("code", "text", `record ${memory.index} of ${memory.log}`),
-  ));
-}
-
-function drawMemories(memories) {
-  const search = Object.assign(element("input"), { type: "search", placeholder: "Filter by text, tag or id", ariaLabel: "Filter memories" });
-  const found = element("div");
-  const filter = () => {
-    const wanted = search.value.toLowerCase();
-    const has = (text) => typeof text === "string" && text.toLowerCase().includes(wanted);
-    const matches = memories.filter((memory) => [memory.content, memory.id, memory.tags].flat().some(has));
-    found.replaceChildren(matches.length ? longList(matches, drawMemory) : element("p", "soft", "No memory matches."));
-  };
-  search.addEventListener("input", filter);
-  filter();
-  return section(count(memories.length, "memory", "memories"), memories.length > 5 && search, found);
-}
-
-function drawReport(report) {
+function drawVerdict(name, report) {
   const [tone, title, detail] = headline(report);
-  const verdict = element("div", `verdict ${tone}`, element("div", "", element("h2", "", title), element("p", "", detail)));
+  const verdict = element("div", `verdict ${tone}`, element("div", "", element("code", "text", name), element("h2", "", title), element("p", "", detail)));
   verdict.dataset.exit = report.exit;
-  byId("verdict").replaceChildren(verdict);
-  if (document.activeElement.tagName !== "TEXTAREA") verdict.scrollIntoView({ block: "nearest" });
-  if (report.exit === 2) return;
-  // Nothing in a failed file can be trusted, so its memories are not shown.
-  if (report.exit === 1) return byId("result").append(section("What failed", longList(report.failures, drawFailure, "bad")));
+  return verdict;
+}
+
+function listUnchecked({ events, logs, memories, witnessGiven, goodStamps }) {
+  const stamps = events.filter(({ op }) => op === "stamp");
+  const tokens = stamps.filter(({ token }) => token).length;
+  const others = stamps.length - tokens - goodStamps;
+  const unknown = witnessGiven ? "No witness that you gave is shown to have signed them for this log." : "Paste the witness's key above.";
+  return [
+    tokens && `${count(tokens, "RFC 3161 timestamp")}. This page cannot check those: use memseal-verify --tsa.`,
+    others > 0 && `${count(others, "cosignature")}. ${unknown}`,
+    goodStamps ? "Whatever follows the last checked stamp, which the key's holder could have rewritten." : "The dates. Each is the writer's claim.",
+    memories.length && !(logs.length && logs.every(({ inactive }) => inactive)) && "Which memories are archived, or replaced by one outside this file. It does not say.",
+  ].filter(Boolean);
+}
+
+function drawResult(report) {
+  const failures = report.failures.length && section("What failed", longList(report.failures, drawFailure, headline(report)[0]));
+  // Nothing in an altered file can be trusted, so its memories are not shown.
+  if (!isAuthentic(report)) return [failures];
+  const lookup = indexRecords(report);
+  const receipts = report.events.filter(isReceipt);
   const salvaged = report.memories.filter((memory) => memory.source?.kind === "salvage").length;
-  byId("result").append(...[
+  const isWhole = report.logs.some(({ from }) => from !== undefined);
+  const isExtended = report.earlier && !report.failures.some(({ kind }) => kind === "unshown");
+  return [
+    failures,
     element("section", "card", facts([
       ["File", report.kind],
       ["Signed by", report.signer && code(report.signer)],
       ["Exported", report.exportedAt],
-      ["Holds", `${count(report.memories.length, "memory", "memories")}, ${count(report.events, "event")}, ${report.erased.length} erased`],
+      ["Holds", `${count(report.memories.length, "memory", "memories")}, ${count(report.events.length, "event")}${isWhole ? `, ${report.erased.length} erased` : ""}`],
       ["Unverified", salvaged && chip(`${count(salvaged, "memory", "memories")} salvaged from a damaged store`, "warn")],
+      ["Stamps", report.goodStamps && `${count(report.goodStamps, "cosignature")} checked. A date is false if it is over 5 minutes outside its window.`],
+      ["Not checked", element("ul", "plain", ...listUnchecked(report).map((text) => element("li", "", text)))],
     ])),
+    isExtended && drawComparison(report),
+    report.matched?.length && drawTimeline("The receipt for the reply", report.matched, report, lookup),
+    receipts.length && drawTimeline(`Timeline of ${count(receipts.length, "receipt")}`, receipts, report, lookup),
     report.logs.length && section(count(report.logs.length, "log"), longList(report.logs, drawLog)),
     report.erased.length && section("Erased", longList(report.erased, drawErasure)),
-    report.memories.length && drawMemories(report.memories),
-  ].filter(Boolean));
+    report.memories.length && drawMemories(report, lookup),
+  ];
 }
 
+/** Returns a card with a progress bar, and a `step` for `verify` that updates it and lets the page take input. */
+function drawProgress(name, signal) {
+  const [label, bar] = [element("span", "", "Waiting…"), Object.assign(element("progress"), { ariaLabel: "Checking" })];
+  let paused = 0;
+  const pause = async (what, done, total) => {
+    if (label.textContent !== `${what}…`) label.textContent = `${what}…`;
+    bar.value = done / total;
+    // Not setTimeout, which a browser slows to once a second in a hidden tab.
+    const { port1, port2 } = new MessageChannel();
+    await new Promise((resume) => ((port1.onmessage = resume), port2.postMessage(null)));
+    port1.close();
+    signal.throwIfAborted();
+    paused = performance.now();
+  };
+  const card = element("div", "card stack tight", element("code", "text", name), label, bar);
+  return { card, step: (...progress) => performance.now() - paused > SLICE_MS && pause(...progress) };
+}
+
+// The inputs are emptied after each pick, or picking an edited file again would raise no event.
+const picked = { file: [], "earlier-file": [], "reply-file": [] };
 let running = new AbortController();
 
-/** Verifies the current inputs. The old verdict is removed first, so it is never shown beside other inputs. */
+/** Verifies the current inputs. The old verdicts are removed first, so none is ever shown beside other inputs. */
 async function check() {
   running.abort();
   const { signal } = (running = new AbortController());
-  const [file] = byId("file").files;
-  const [earlierFile] = byId("earlier-file").files;
-  byId("earlier-clear").hidden = !earlierFile;
-  byId("earlier").disabled = Boolean(earlierFile);
-  byId("result").replaceChildren();
-  if (!file) return byId("verdict").replaceChildren();
-  const bar = Object.assign(element("progress"), { ariaLabel: "Checking" });
-  byId("verdict").replaceChildren(element("div", "card stack tight", "Checking…", bar));
-  const progress = async (done, total) => {
-    bar.value = done / total;
-    // WebCrypto may answer at once, which would leave the page no turn to paint or take input.
-    await new Promise((resume) => setTimeout(resume));
-    signal.throwIfAborted();
-  };
-  const pasted = byId("earlier").value.trim() ? new Blob([byId("earlier").value]) : null;
-  let report;
-  try {
-    report = await verify(file, byId("keys").value, earlierFile ?? pasted, progress);
-  } catch (error) {
-    report = { exit: 2, reason: `Verification stopped (${error}). Verify the file with memseal-verify instead.` };
+  for (const [id, files] of Object.entries(picked)) {
+    byId(`${id}-names`).textContent = files.map(({ name }) => name).join(", ");
+    byId(`${id}-clear`).hidden = !files.length;
   }
-  if (!signal.aborted) drawReport(report);
+  const [files, [earlierFile], [reply]] = Object.values(picked);
+  byId("earlier").disabled = Boolean(earlierFile);
+  const earlier = earlierFile ?? (byId("earlier").value.trim() ? new Blob([byId("earlier").value]) : null);
+  const pending = files.map(({ name }) => drawProgress(name, signal));
+  byId("verdict").replaceChildren(...pending.map(({ card }) => card));
+  byId("result").replaceChildren();
+  for (const [at, { card, step }] of pending.entries()) {
+    const { name } = files[at];
+    let report;
+    try {
+      report = await verify(files[at], byId("keys").value, earlier, { pastedWitnesses: byId("witnesses").value, reply, step });
+    } catch (error) {
+      report = { exit: 2, reason: `Verification stopped (${error}). Verify the file with memseal-verify instead.` };
+    }
+    if (signal.aborted) return;
+    const verdict = drawVerdict(name, report);
+    card.replaceWith(verdict);
+    if (document.activeElement.tagName !== "TEXTAREA") verdict.scrollIntoView({ block: "nearest" });
+    if (report.exit === 2) continue;
+    byId("result").append(element("article", "stack", files.length > 1 && element("h2", "text file", name), ...drawResult(report)));
+  }
 }
 
-for (const id of ["file", "earlier-file"]) byId(id).addEventListener("change", check);
-for (const id of ["keys", "earlier"]) byId(id).addEventListener("input", check);
-byId("earlier-clear").addEventListener("click", () => {
-  byId("earlier-file").value = "";
+function pick(id, files) {
+  picked[id] = [...files].slice(0, byId(id).multiple ? undefined : 1);
+  byId(id).value = "";
   check();
-});
+}
+
+for (const id of Object.keys(picked)) {
+  byId(id).addEventListener("change", () => pick(id, byId(id).files));
+  byId(`${id}-clear`).addEventListener("click", () => (pick(id, []), byId(id).focus()));
+}
+for (const id of ["keys", "earlier", "witnesses"]) byId(id).addEventListener("input", check);
 document.addEventListener("dragover", (event) => {
   event.preventDefault();
   document.body.classList.add("dragging");
@@ -164,8 +155,9 @@ document.addEventListener("drop", async (event) => {
   const { files } = event.dataTransfer;
   if (!files.length) return;
   event.preventDefault();
-  if (event.target.id === "keys") byId("keys").value = await readText(files[0]).catch(String);
-  else byId(event.target.id?.startsWith("earlier") ? "earlier-file" : "file").files = files;
+  const input = byId(event.target.closest("[data-drop]")?.dataset.drop ?? "file");
+  if (input.type === "file") return pick(input.id, files);
+  input.value = await readText(files[0]).catch(String);
   check();
 });
 check();

@@ -1,0 +1,63 @@
+"""Compare each record's date with its proven window, and with the date of the record before it."""
+
+from contextlib import suppress
+
+from ledger.audit.log import Audit
+from ledger.errors import MemsealError
+from ledger.format.stamps import TOLERANCE_MS, ProvenTime, Windows, claimed_time, describe_window
+from ledger.format.times import format_time
+from ledger.index.stamps import list_stamps, list_times
+from ledger.index.store import Store
+from ledger.stamps.settings import STAMPS
+from ledger.stamps.windows import verify_stamps
+from ledger.store.health import Log
+from ledger.system.batches import batched
+from ledger.system.progress import Progress
+
+_SLICE = 50_000
+
+
+def audit_dates(store: Store, audit: Audit, progress: Progress) -> None:
+    """Report false dates, and warn of a log whose times run backwards."""
+    with suppress(MemsealError):  # an unreadable store or index is already reported
+        for log in audit.logs:
+            _audit_log(store, log, Windows(_verify_all(store, log, progress)), audit)
+
+
+def _verify_all(store: Store, log: Log, progress: Progress) -> list[ProvenTime]:
+    with store.read() as snapshot:
+        positions = list_stamps(snapshot, log.span) if store.setting(STAMPS) else []
+    times: list[ProvenTime] = []
+    done = 0
+    for batch in batched(positions, limit=256):
+        with store.read() as snapshot:
+            times += verify_stamps(snapshot, log, batch)
+        progress("Checking stamps", done := done + len(batch), len(positions))
+    return times
+
+
+def _audit_log(store: Store, log: Log, windows: Windows, audit: Audit) -> None:
+    previous, first, steps = None, "", 0
+    for start in range(log.start, log.end, _SLICE):
+        with store.read() as snapshot:
+            for pos, time, is_copy in list_times(snapshot, range(start, min(start + _SLICE, log.end))):
+                index = pos - log.start
+                if (window := windows.find(index)).refutes(time) and (record := snapshot.verify_one(pos)):
+                    members = window.members(claimed := claimed_time(record.data))
+                    if members.get("falseDate"):
+                        message = (
+                            f"Record {index} of {log.origin} has a false date. It says {format_time(claimed)}, but "
+                            f"was written {describe_window(members)}. Its writer's clock was wrong, or was set."
+                        )
+                        audit.report("date", message, pos)
+                if is_copy:
+                    continue
+                if previous is not None and time < previous - TOLERANCE_MS:
+                    steps += 1
+                    first = first or f"record {index} says {format_time(time)}, after {format_time(previous)}"
+                previous = time
+    if steps:
+        count = f" That happens {steps:,} times." * (steps > 1)
+        audit.warnings.append(
+            f"The times in {log.origin} run backwards: {first}.{count} The order is proven, so a clock was wrong."
+        )

@@ -1,0 +1,23 @@
+"""Lookups in the index for stamps, and for the times that they are compared with."""
+
+from collections.abc import Iterator
+
+from ledger.store.snapshot import Snapshot
+
+
+def list_stamps(snapshot: Snapshot, span: range, limit: int = -1, *, newest_first: bool = False) -> list[int]:
+    sql = "SELECT pos FROM events WHERE op = 'stamp' AND op <> 'access' AND pos >= ? AND pos < ? ORDER BY pos"
+    rows = snapshot.index.execute(f"{sql}{' DESC' * newest_first} LIMIT {limit:d}", (span.start, span.stop))
+    return [pos for (pos,) in rows]
+
+
+def list_times(snapshot: Snapshot, span: range) -> Iterator[tuple[int, int, bool]]:
+    """Yield each record but the stamps, in order: its position, its time, and whether it is a copy or precedes some.
+
+    A copied memory's time is its `source.at`.
+    """
+    return snapshot.rows(
+        "SELECT pos, decay_start, decay_start <> at FROM memories WHERE pos >= ?1 AND pos < ?2 UNION ALL"
+        " SELECT pos, at, op = 'recover' FROM events WHERE pos >= ?1 AND pos < ?2 AND op <> 'stamp' ORDER BY 1",
+        (span.start, span.stop),
+    )

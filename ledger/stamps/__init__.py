@@ -1,0 +1,1 @@
+"""Proven time: asks timestamp authorities and witnesses for stamps, and finds the window around a record."""

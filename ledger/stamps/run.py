@@ -1,0 +1,166 @@
+"""One round of stamping: ask the services at once, with no lock on the store, then append what they signed."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from ledger.errors import MemsealError, StorageError, sentences
+from ledger.format.times import now_ms
+from ledger.index.stamps import list_stamps
+from ledger.index.store import Store
+from ledger.keydir.state import IMPORTING
+from ledger.stamps import client
+from ledger.stamps.settings import (
+    STAMPS,
+    Outcome,
+    Service,
+    list_services,
+    read_outcomes,
+    save_outcomes,
+    with_services,
+)
+from ledger.stamps.status import describe_services, list_warnings
+from ledger.store.health import Log
+from ledger.store.snapshot import Snapshot
+from ledger.store.tree import DamagedTreeError, node_reader
+from ledger.system.locks import FileLock
+from ledger.tlog.proof import check_consistency, prove_consistency
+from ledger.tlog.tree import fold, frontier_nodes
+
+PATIENCE = 15.0
+EXPORT_PATIENCE = 4.0
+"""How many seconds a round waits for its services."""
+_IMPORT_PATIENCE = 2
+_HOUR_MS, _RETRY_MS = 3_600_000, 600_000
+_UNSTORED = client.Failed("the store was busy with an import, or could not be written")
+
+IsDue = Callable[[Snapshot, Log, Outcome], bool]
+
+
+def stamp_now(stores: Sequence[Store]) -> None:
+    """Ask every service to stamp each store's own log. The first store is the personal one."""
+    share_services(stores)
+    for store in stores:
+        _run_round(store, lambda *_: True, PATIENCE)
+
+
+def stamp_for_export(stores: Sequence[Store]) -> list[str]:
+    """Stamp what is new, and return warnings. Nothing that goes wrong here stops the export."""
+    if not stores[0].setting(STAMPS) or stores[0].read_only or stores[0].is_copy:
+        return []
+    try:
+        share_services(stores)
+        for store in stores:
+            _run_round(store, _has_news, EXPORT_PATIENCE)
+    except MemsealError as error:
+        return [sentences("The latest records were not stamped.", error.message)]
+    return list_warnings(describe_services(stores))
+
+
+def stamp_in_background(stores: Sequence[Store]) -> None:
+    """Stamp what is new in the first store, at most hourly. Raise any failure, so that it is logged."""
+
+    def is_due(snapshot: Snapshot, log: Log, outcome: Outcome) -> bool:
+        wait = _RETRY_MS if outcome.failure else _HOUR_MS
+        return not 0 <= now_ms() - outcome.asked < wait and _has_news(snapshot, log, outcome)
+
+    share_services(stores)
+    if not stores[0].is_copy and not stores[0].setting(IMPORTING):
+        _run_round(stores[0], is_due, PATIENCE)
+    if warnings := list_warnings(describe_services(stores[:1])):
+        raise StorageError(sentences(*warnings), code="remote_failed")
+
+
+def share_services(stores: Sequence[Store]) -> None:
+    """Give the teams' stores the personal one's services, so that what this machine writes there is stamped too."""
+    for store in stores[1:]:
+        if store.setting(STAMPS) != stores[0].setting(STAMPS):
+            store.keys.change(lambda state: with_services(state, list_services(stores[0].keys.state())))
+
+
+def _has_news(snapshot: Snapshot, log: Log, outcome: Outcome) -> bool:
+    """Return whether anything but stamps was added since the service's last one."""
+    added = range(log.start + outcome.size, log.end)
+    return outcome.size > log.head.size or len(added) > len(list_stamps(snapshot, added))
+
+
+def _run_round(store: Store, is_due: IsDue, patience: float) -> None:
+    store.require_writable()
+    # With two rounds at once, a witness could see the longer log first, and take the shorter one for a rollback.
+    with store.translate_errors(), FileLock(store.keys.folder / "stamps.lock", 2 * patience):
+        outcomes = read_outcomes(store)
+        with store.read() as snapshot:
+            snapshot.require("writes")
+            if (log := snapshot.own) is None:
+                raise store.absent()
+            due = {service: each for service, each in outcomes.items() if is_due(snapshot, log, each)}
+            if not due:
+                return
+            store.publish(snapshot)
+        answers = _ask_all(store, log, due, patience)
+        failures = {service: each for service, each in answers.items() if isinstance(each, client.Failed)}
+        results: dict[Service, client.Answer | client.Failed] = dict.fromkeys(due, _UNSTORED)
+        try:
+            if _append(store, log, [each for each in answers.values() if isinstance(each, client.Answer)]):
+                results = answers
+        finally:  # an alarm is kept even if the store cannot be written
+            updated = {
+                service: _update(due[service], each, log) for service, each in (results | failures).items()
+            }
+            save_outcomes(store, outcomes | updated)
+
+
+def _ask_all(
+    store: Store, log: Log, due: Mapping[Service, Outcome], patience: float
+) -> dict[Service, client.Answer | client.Failed]:
+    deadline = time.monotonic() + patience
+    answers: dict[Service, client.Answer | client.Failed] = dict.fromkeys(due, client.Failed(client.TOO_SLOW))
+
+    def ask(service: Service) -> None:
+        prove, post = partial(_prove, store, log), partial(client.post_by, deadline)
+        try:
+            answers[service] = client.ask(service, log.head, due[service].size, prove, post)
+        except client.Failed as failure:
+            answers[service] = failure
+        except MemsealError:
+            answers[service] = client.Failed("this store's tree could not be read")
+
+    # Daemon threads, since a socket's timeout bounds neither a name lookup nor headers that trickle in.
+    threads = [threading.Thread(target=ask, args=(service,), daemon=True) for service in due]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0))
+    return dict(answers)
+
+
+def _prove(store: Store, log: Log, old_size: int) -> list[bytes]:
+    """Return a consistency proof. It is verified first, since a witness would take a damaged one for a fork."""
+    with store.read_log() as snapshot:
+        read, head = node_reader(snapshot.db, log.no), log.head
+        proof, old_root = prove_consistency(old_size, head.size, read), fold(read(frontier_nodes(old_size)))
+    if old_size and not check_consistency(old_size, head.size, proof, old_root, head.root):
+        raise DamagedTreeError
+    return proof
+
+
+def _append(store: Store, log: Log, answers: Sequence[client.Answer]) -> bool:
+    """Append the stamps, except amid an import: its later records would lie after a stamp that their date precedes."""
+    if not answers:
+        return True
+    with store.keys.import_lock.if_free(_IMPORT_PATIENCE) as free:
+        if not free or store.setting(IMPORTING) or store.keys.state().current != log.origin:
+            return False
+        with store.write() as writer:
+            writer.append_all([answer.event for answer in answers])
+    return True
+
+
+def _update(outcome: Outcome, answer: client.Answer | client.Failed, log: Log) -> Outcome:
+    if isinstance(answer, client.Answer):
+        return Outcome(log.origin, now_ms(), log.head.size, answer.time)
+    if isinstance(answer, client.Refused):
+        return outcome._replace(asked=now_ms(), failure=None, refusal=str(answer))
+    step = f". Its operator must add the key {log.key}" * isinstance(answer, client.UnknownLog)
+    return outcome._replace(asked=now_ms(), failure=f"{answer}{step}")

@@ -1,0 +1,87 @@
+"""The witnesses and timestamp authorities whose stamps count, and the check of a stamp against them."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ledger.errors import InputError
+from ledger.format.errors import FormatError
+from ledger.format.stamps import ProvenTime, Stamp
+from ledger.format.text import open_text, printable, unquote
+from ledger.tlog.cosignature import WitnessKey, find_cosignature
+from ledger.tlog.note import PRIVATE_PREFIX, NoteError
+from ledger.verifier.files import open_file
+
+MAX_CERTIFICATE_FILE = 1 << 20
+_RESOLUTION_MS = 1000  # services drop the fraction of a second
+_YEAR_9999_MS = 253_370_764_800_000
+
+
+class Services(NamedTuple):
+    witnesses: tuple[WitnessKey, ...] = ()
+    certificates: tuple[bytes, ...] = ()
+    """In DER: an authority's own, or one that issued it."""
+
+    def __bool__(self) -> bool:
+        return bool(self.witnesses or self.certificates)
+
+
+NO_SERVICES = Services()
+
+
+def check_stamp(stamp: Stamp, services: Services) -> ProvenTime | None:
+    """Return the time that these services signed, if any did. The caller ties the checkpoint to its log."""
+    note = stamp.checkpoint.note
+    cosignatures = filter(None, (find_cosignature(note, key) for key in services.witnesses))
+    times = [(cosignature.seconds * 1000, 0) for cosignature in cosignatures]
+    if stamp.token and services.certificates:
+        from ledger.format.rfc3161 import verify_token
+
+        with suppress(FormatError):
+            times.append(verify_token(stamp.token, note.encode(), services.certificates)[:2])
+    spans = [(time - accuracy, time + accuracy + _RESOLUTION_MS) for time, accuracy in times]
+    spans = [(earliest, latest) for earliest, latest in spans if earliest > 0 and latest <= _YEAR_9999_MS]
+    if not spans:
+        return None
+    earliest, latest = zip(*spans, strict=True)
+    return ProvenTime(stamp.position, stamp.checkpoint.size, max(earliest), min(latest))
+
+
+def parse_witness_key(pasted: str) -> WitnessKey:
+    """Parse a witness's key that a person pasted. Raises InputError."""
+    text = unquote(pasted)
+    if text.startswith(PRIVATE_PREFIX):
+        raise InputError("That is a private key: keep it secret. Pass the witness's public key.")
+    if text.startswith("memseal/"):
+        raise InputError("That is the key of a log, not of a witness. Ask the witness's operator for theirs.")
+    try:
+        return WitnessKey.parse(text)
+    except NoteError as error:
+        raise InputError(
+            f"That is not a witness's key: {error}. Copy the whole line that its operator publishes."
+        ) from None
+
+
+def read_certificate_file(path: str | Path) -> list[bytes]:
+    """Return the DER of each certificate in a file. Raises InputError."""
+    try:
+        from ledger.format.rfc3161 import read_certificates
+    except ImportError:
+        raise InputError(
+            "RFC 3161 tokens need one more package, and a recent `cryptography`. "
+            "Install them with: python -m pip install --upgrade asn1crypto cryptography",
+            code="missing_extra",
+        ) from None
+    with open_file(path) as stream:
+        data = stream.read(MAX_CERTIFICATE_FILE)
+        try:
+            if not data.startswith(b"\x30\x82"):  # anything but DER is text, however it was saved
+                stream.seek(0)
+                data = open_text(stream).read(MAX_CERTIFICATE_FILE).encode()
+            return read_certificates(data)
+        except FormatError:
+            raise InputError(
+                f"{printable(str(path))} is not a certificate in PEM or DER. "
+                "Pass the certificate that the timestamp authority publishes, or its root.",
+                code="invalid_file",
+            ) from None
