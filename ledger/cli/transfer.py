@@ -96,12 +96,12 @@ def _print_export(reply: Reply) -> None:
     parts = [count(reply["memories"], "memory")]
     nouns = {"events": "event", "erased": "erasure"}
     parts += [count(reply[name], noun) for name, noun in nouns.items() if reply[name]]
-    listed = ", ".join(parts) + (
-        f", with {count(reply['receipts'], 'receipt')}" if "receipts" in reply else ""
-    )
-    echo(
-        f"Would export {listed}" if reply["status"] == "dry-run" else f"Exported {listed} to {reply['path']}"
-    )
+    if "receipts" in reply:
+        parts = [count(reply["receipts"], "receipt"), parts[0]]
+    if reply["status"] == "dry-run":
+        echo(f"Would export {', '.join(parts)}")
+    else:
+        echo(f"Exported {', '.join(parts)} to {reply['path']}")
     warn(reply)
 
 

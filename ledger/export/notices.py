@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
 from ledger.errors import run
-from ledger.export import selection
 from ledger.export.bundle import Part
 from ledger.format.text import quoted
 from ledger.index import contents, queries
@@ -20,8 +19,7 @@ _NAMED = 3
 
 def find_in(snapshot: Snapshot, part: Part, having: contents.Having) -> list[int]:
     """Return the part's memories that have this property."""
-    found = contents.list_memories(snapshot, part.span or part.log.span, having)
-    return found if part.span else [pos for pos in found if selection.has(part.memories, pos)]
+    return contents.list_memories(snapshot, part.span or part.memories, having)
 
 
 def warn_of_disclosure(snapshot: Snapshot, parts: Sequence[Part]) -> Iterator[str]:

@@ -23,16 +23,12 @@ def within(positions: Sequence[int], span: range) -> Sequence[int]:
     return positions[bisect_left(positions, span.start) : bisect_left(positions, span.stop)]
 
 
-def has(positions: Sequence[int], pos: int) -> bool:
-    return bool(within(positions, range(pos, pos + 1)))
-
-
 def find_events(snapshot: Snapshot, chosen: Sequence[int]) -> Sequence[int]:
     """Return the events, except accesses, that concern only the memories in the sorted `chosen`."""
     inside: set[int] = set()
     outside: set[int] = set()
     for pos, target in queries.event_targets(snapshot):
-        (inside if has(chosen, target) else outside).add(pos)
+        (inside if within(chosen, range(target, target + 1)) else outside).add(pos)
     batches = batched(sorted(inside - outside), limit=2048)
     records = (record for batch in batches for record in snapshot.verify(batch).values())
     found = [record.pos for record in records if _concerns_only(snapshot, record, chosen)]
@@ -44,4 +40,4 @@ def _concerns_only(snapshot: Snapshot, record: VerifiedRecord, chosen: Sequence[
     if event is None or event.op not in ("reinforce", "deprecate", "relate", "pin", "unpin"):
         return False
     targets = (locate(snapshot, ref) for ref in event.targets)
-    return all(pos is not None and has(chosen, pos) for pos in targets)
+    return all(pos is not None and within(chosen, range(pos, pos + 1)) for pos in targets)

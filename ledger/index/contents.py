@@ -1,9 +1,11 @@
 """Lookups in the index that tell an export what it holds."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from ledger.index.fitness import Effect
 from ledger.store.snapshot import Snapshot
+from ledger.store.tree import IN_LIST, in_list
 
 Having = Literal["archived", "superseded", "pinned", "related", "labelled"] | int
 """A property of a memory. A number is one of the flags in `style`."""
@@ -18,10 +20,15 @@ _CONDITIONS: dict[Having, str] = {
 _MAX_TAGS = 2000
 
 
-def list_memories(snapshot: Snapshot, span: range, having: Having) -> list[int]:
+def list_memories(snapshot: Snapshot, among: Sequence[int], having: Having) -> list[int]:
+    """Return those of these positions that hold a memory with the property, in order."""
     condition = _CONDITIONS.get(having) or f"flags & {having:d}"
-    sql = f"SELECT pos FROM memories WHERE pos >= ? AND pos < ? AND ({condition}) ORDER BY pos"
-    return [pos for (pos,) in snapshot.index.execute(sql, (span.start, span.stop))]
+    if isinstance(among, range):
+        where, params = "BETWEEN ? AND ?", list[int | str]((among.start, among.stop - 1))
+    else:
+        where, params = IN_LIST, [*in_list(among)]
+    sql = f"SELECT pos FROM memories WHERE pos {where} AND ({condition}) ORDER BY pos"
+    return [pos for (pos,) in snapshot.index.execute(sql, params)]
 
 
 def list_tag_examples(snapshot: Snapshot) -> set[int]:

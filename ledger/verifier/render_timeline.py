@@ -30,7 +30,9 @@ def timeline_lines(report: Report) -> Iterator[str]:
         yield f"Memory     {len(dated) - MAX_LISTED:,} more, whose windows --json lists"
     if receipts := _list_receipts(report):
         yield (
-            "\nThe receipt for the reply:" if report.matched else "\nTimeline, by the time that each claims:"
+            "\nThe receipt for the reply:"
+            if report.matched
+            else "\nTimeline, by the time that each receipt claims:"
         )
     for listed in receipts:
         each = _receipt_json(report, listed)

@@ -130,7 +130,10 @@ def test_a_log_rewritten_with_the_real_key_raises_the_alarm(machine, witness, tm
     ledger.witness_add(f"{witness.url}/nowhere", witness.key)  # a failure does not clear it
     assert ledger.timestamp()["status"] == "refused"
     ledger.recover()
+    assert [each["status"] for each in ledger.witness_list()["witnesses"]] == ["new"]
     assert ledger.status()["status"] == "ok"
+    ledger.witness_add(witness.url, witness.key)
+    assert f"must add the key {ledger.key()}" in ledger.timestamp()["warning"]
 
 
 def test_a_selection_has_each_services_stamps_around_its_records(

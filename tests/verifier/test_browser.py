@@ -310,7 +310,7 @@ def test_replaced_and_archived_memories_are_marked(page, ledger):
     pick(page, exported(ledger)[0])
     expect(marks).to_have_text([f"Replaced by {new}", "Archived"])
     pick(page, exported(ledger, tag="pay")[0])
-    expect(marks).to_have_text(["Replaced by a memory that this file does not name", "Archived"])
+    expect(marks).to_have_text(["Replaced by a newer memory", "Archived"])
 
     log = audited()  # as release 1 exports, with events alone
     log.event("relate", **{"from": log.ref(2), "to": log.ref(0), "relation": "supersedes"})

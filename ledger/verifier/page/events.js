@@ -21,8 +21,12 @@ async function checkReply(report, reply) {
 /** Returns functions that look up what a verified file holds of a reference, and a memory's state. */
 function indexRecords({ logs, memories, events }) {
   const byName = new Map(logs.map((log) => [log.name, log]));
-  const byPosition = new Map(memories.map((memory) => [positionOf(memory), memory]));
-  const findMemory = (ref) => (byName.get(ref.log)?.leaves.get(ref.index) === fromHex(ref.leafHash) && byPosition.get(positionOf(ref))) || null;
+  let byPosition;
+  const findMemory = (ref) => {
+    if (byName.get(ref.log)?.leaves.get(ref.index) !== fromHex(ref.leafHash)) return null;
+    byPosition ??= new Map(memories.map((memory) => [positionOf(memory), memory]));
+    return byPosition.get(positionOf(ref)) ?? null;
+  };
   const [forgets, replacements] = [new Map(), new Map()];
   for (const event of events.filter(({ clock }) => isCount(clock)).sort((a, b) => a.clock - b.clock)) {
     const { op, target, from, to } = event;

@@ -60,7 +60,7 @@ function drawWindow(record, report) {
 }
 
 function drawState({ replaced, newer, archived }) {
-  const by = newer ? newer.id.slice(0, 80) : "a memory that this file does not name";
+  const by = newer ? newer.id.slice(0, 80) : "a newer memory";
   return [replaced && chip(`Replaced by ${by}`, "warn"), archived && chip("Archived", "warn")];
 }
 
@@ -125,7 +125,7 @@ function drawTimeline(title, receipts, report, lookup) {
   const ordered = receipts.toSorted((a, b) => (a.shownAt > b.shownAt) - (a.shownAt < b.shownAt));
   const texts = ({ session, tool, shown }) => [session, tool, ...shown.map((ref) => lookup.findMemory(ref)?.id ?? lookup.findForget(ref)?.target.id)];
   const drawn = drawFiltered(title, "receipts", "Filter by session, tool or memory id", ordered, texts, (receipt) => drawReceipt(receipt, report, lookup));
-  drawn.append(element("p", "soft small", "A receipt shows what memseal signed that it sent. It never shows that a memory was not seen."));
+  drawn.append(element("p", "soft small", "A receipt shows what memseal signed that it sent. It never shows that a memory was not seen. The marks on memories are as of the export."));
   return drawn;
 }
 
