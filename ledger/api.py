@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self, Unpack
 
 from ledger import routing
 from ledger.audit import status, verify
-from ledger.audit.log import audit_extends, audit_store
 from ledger.errors import InputError, IntegrityError, MemsealError, sentences
 from ledger.index.spaces import PERSONAL
 from ledger.memory import bulk, corrections, decay, ids, listing, projects, replies, validation, write
@@ -41,6 +40,7 @@ if TYPE_CHECKING:
     from ledger.replication.trust import TrustListReply, TrustReply
     from ledger.search.semantic import SemanticReply
     from ledger.sql.replies import ExecuteReply, QueryReply, SchemaReply
+    from ledger.stamps.manage import TimestampReply, WitnessReply
     from ledger.sync.run import SyncReply
 
 When = str | date | None
@@ -548,13 +548,12 @@ class Ledger:
     def audit(
         self, *, extends: PathLike | None = None, progress: Progress = no_progress
     ) -> replies.AuditReply:
-        """Verify every record and tree node. `extends` is a file with an earlier checkpoint or bundle."""
+        """Verify every record, tree node and stamp. `extends` is a file with an earlier checkpoint or bundle."""
         from ledger.verifier.consistency import read_extends
 
-        earlier = read_extends(Path(extends)) if extends else []
-        audit = audit_store(self._space.store, progress)
-        audit_extends(self._space.store, audit, earlier)
-        return verify.audit_reply(self._space.store, audit)
+        return verify.audit_all(
+            self._space.stores(), read_extends(Path(extends)) if extends else [], progress
+        )
 
     def repair(self, *, progress: Progress = no_progress) -> replies.RepairReply:
         """Rebuild everything that is derived from the records, then audit."""
@@ -566,7 +565,7 @@ class Ledger:
 
     def status(self) -> replies.StatusReply:
         """Describe the store. This checks its checkpoints and anchors, but reads no record."""
-        reply = status.status(self._space.store)
+        reply = status.status(self._space.store, self._space.stores()[1:])
         if sync := self._space.sync_status():
             reply["sync"] = sync
         if semantic := self._space.store.setting("semantic"):
@@ -576,7 +575,7 @@ class Ledger:
     def health_check(self) -> replies.HealthReply:
         """Verify every record, count memories by state, and suggest what to do next."""
         self._space.flush_accesses()
-        reply = status.health_check(self._space.store)
+        reply = status.health_check(self._space.store, self._space.stores()[1:])
         if sync := self._space.sync_status():
             reply["sync"] = sync
             reply["next"] += sync["next"]
@@ -594,7 +593,7 @@ class Ledger:
             return self._own_log(snapshot).head.note
 
     def prove(self, id: str) -> str:
-        """Return a C2SP `tlog-proof` of one memory. Its `extra` line is the record."""
+        """Return a C2SP `tlog-proof` of a memory, or of any record by `#INDEX@LOG`. Its `extra` line is the record."""
         with (space := self._home(id)).read() as snapshot:
             space.store.publish(snapshot)
             return verify.prove(snapshot, id)
@@ -614,11 +613,41 @@ class Ledger:
         with self._space.read_all(with_accesses=True) as snapshot:
             return find_receipts(snapshot, filters, id, self._window(limit, cursor))
 
+    # Proven time
+
+    def timestamp(
+        self, url: str | None = None, *, cert: PathLike | Sequence[PathLike] = (), off: bool = False
+    ) -> TimestampReply:
+        """Ask each service for a stamp now. `url` and `cert` first name an RFC 3161 authority, and `off` drops it."""
+        from ledger.stamps.manage import timestamp
+
+        self.flush()
+        files = [cert] if isinstance(cert, str | os.PathLike) else cert
+        return timestamp(self._space.stores(), url, list(map(Path, files)), off)
+
+    def witness_add(self, url: str, key: str) -> WitnessReply:
+        """Name a C2SP witness. Its operator must be given the reply's `logKeys`."""
+        from ledger.stamps.manage import add_witness
+
+        return add_witness(self._space.stores(), url, key)
+
+    def witness_list(self) -> WitnessReply:
+        """List the witnesses, and what each last answered."""
+        from ledger.stamps.manage import list_witnesses
+
+        return list_witnesses(self._space.stores())
+
+    def witness_remove(self, key_or_name: str) -> WitnessReply:
+        """Stop asking a witness, and stop counting its stamps here."""
+        from ledger.stamps.manage import remove_witness
+
+        return remove_witness(self._space.stores(), key_or_name)
+
     # Sharing
 
     def export(
         self,
-        out: BinaryIO,
+        out: BinaryIO | None = None,
         *,
         ids: Sequence[str] | None = None,
         tag: str | None = None,
@@ -631,15 +660,31 @@ class Ledger:
         compact: bool = False,
         format: Literal["bundle", "0.1", "jsonl", "markdown"] = "bundle",
         limit: int | None = None,
+        session: str | None = None,
+        receipts: bool = False,
+        stamp: bool = False,
+        dry_run: bool = False,
         progress: Progress = no_progress,
     ) -> replies.ExportReply:
-        """Write a signed bundle or an unsigned file. `extends` is a checkpoint as text, or a file as a `Path`."""
-        from ledger.export.run import ExportRequest, export
+        """Write a signed bundle or an unsigned file. `extends` is a checkpoint as text, or a file as a `Path`.
 
-        self._space.flush_accesses()
-        filters = validation.filters(tag, project=self._interpret(project), since=since, until=until)
-        request = ExportRequest(format, ids or (), filters, everyone, extends, new_only, compact, limit)
-        return export(self._space.store, out, request, progress, self._space.finish_pending_tasks)
+        With `receipts`, it has those of `session`, `since` and `until`, and the memories that they name.
+        `stamp` first asks the timestamp authority and the witnesses, if any are set.
+        `dry_run` needs no `out`, and returns only the counts of memories and receipts, the warnings and `nearMisses`.
+        """
+        from ledger.export.run import ExportRequest, export, preview
+
+        self.flush() if receipts else self._space.flush_accesses()
+        filters = validation.filters(tag, None, None, self._interpret(project), since, until, session=session)
+        store, *teams = self._space.stores()
+        request = ExportRequest(
+            format, ids or (), filters, everyone, extends, new_only, compact, limit, receipts, teams, stamp
+        )
+        if dry_run:
+            return preview(store, request)
+        if out is None:
+            raise InputError("`out` is missing. Pass a binary file to write to, or `dry_run`.")
+        return export(store, out, request, progress, self._space.finish_pending_tasks)
 
     def import_file(
         self,
@@ -741,7 +786,7 @@ class Ledger:
         return reply
 
     def start_background(self, *, auto_decay: bool = False) -> None:
-        """Until `close`, sync and embed in the background if they are set up, and decay daily if asked."""
+        """Until `close`, sync, stamp and embed in the background if they are set up, and decay daily if asked."""
         self._space.start_background(auto_decay=auto_decay)
 
     def _own_log(self, snapshot: Snapshot) -> Log:

@@ -124,6 +124,10 @@ class Space:
                     self._teams[team.id].start_background(auto_decay=False)
             return [(team, self._teams[team.id]) for team in teams]
 
+    def stores(self) -> list[Store]:
+        """Return this store, and then those of the teams that it has joined."""
+        return [self.store, *(space.store for _, space in self.joined())]
+
     @cached_property
     def workspace(self) -> Workspace:
         from ledger.sql.workspace import Workspace
@@ -276,6 +280,7 @@ class Space:
         self._stopped = stopped = threading.Event()
         jobs = [
             (self._sync, 30),
+            (self._stamp, 30),
             (self._store.index_if_idle, 1),
             (self.accesses.flush, 3),  # for the receipts that hooks have queued
             (lambda: self.embedder.catch_up(stop=stopped.is_set), 2),
@@ -309,6 +314,12 @@ class Space:
             from ledger.sync.run import sync_in_background
 
             sync_in_background(self._store)
+
+    def _stamp(self) -> None:
+        if self._store.setting("stamps"):
+            from ledger.stamps.run import stamp_in_background
+
+            stamp_in_background(self.stores())
 
     def decay_if_due(self) -> None:
         self.accesses.flush()

@@ -21,6 +21,7 @@ from ledger.cli import (
     semantic,
     setup,
     sql,
+    stamps,
     sync,
     tokens,
     transfer,
@@ -40,6 +41,7 @@ COMMANDS = {
         secrets,
         audit,
         receipts,
+        stamps,
         imports,
         transfer,
         sync,
@@ -53,6 +55,7 @@ COMMANDS = {
 }
 GROUPS = {
     "project": "List projects, and merge those that are one.",
+    "witness": "Choose who cosigns the log.",
     "trust": "Choose whose memories this store imports.",
     "semantic": "Turn search by meaning on or off.",
     "token": "Manage bearer tokens for the HTTP server.",

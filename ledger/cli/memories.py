@@ -17,6 +17,7 @@ from ledger.cli.output import (
     quote,
 )
 from ledger.cli.session import ID, PROJECT, SECRETS, SINCE, TAG, UNTIL, Commands, Handler, Reply, Session
+from ledger.cli.stamps import format_window
 from ledger.errors import InputError, run
 
 TYPE = click.option("--type", metavar="T", help="Only memories of this type.")
@@ -140,6 +141,8 @@ def _print_memory(reply: Reply) -> None:
     echo(f"{count(reply['accessCount'], 'access')}, {count(reply['reinforcementCount'], 'reinforcement')}")
     if came := [f"{name} {quote(reply[name])}" for name in ("via", "client", "session") if name in reply]:
         echo("Written " + ", ".join(came))
+    if "window" in reply:
+        echo(format_window(reply["window"]))
     if "source" in reply:
         echo("Copied: " + ", ".join(f"{name} {quote(str(value))}" for name, value in reply["source"].items()))
     if reply["relations"]:

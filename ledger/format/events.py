@@ -80,7 +80,7 @@ def read_event(record: Json) -> Event | None:
             case "archive":
                 below = _integer(record["below"], 0, 1_000_000)
                 return event._replace(value=below, sizes=_sizes(record["logs"]))
-            case "recover":
+            case "recover" | "stamp":
                 return event
     except (KeyError, TypeError, FormatError):
         pass

@@ -3,6 +3,7 @@
 import re
 from zlib import crc32
 
+from ledger.format.provenance import is_private
 from ledger.format.record import Json
 from ledger.index.english import CHANGE
 from ledger.screening import find_secrets, join_texts
@@ -11,8 +12,8 @@ ASKS, ANNOUNCES_CHANGE = 1, 2
 SPEAKER_SHIFT = 2
 """The remaining bits are a short hash of the name that opens a turn of dialogue, or 0."""
 
-SECRET, CAPTURED = 1, 2
-"""The bits of `flags`: it holds a suspected secret, or is a captured turn."""
+SECRET, CAPTURED, PRIVATE = 1, 2, 4
+"""The bits of `flags`: it holds a suspected secret, is a captured turn, or is private."""
 
 _SPEAKER = re.compile(r"(\w[\w.'-]{0,24}(?: \w[\w.'-]{0,24})?)[:：]\s")
 
@@ -29,4 +30,4 @@ def read_style(memory: Json) -> int:
 
 def read_flags(memory: Json) -> int:
     has_secret, is_captured = bool(find_secrets(join_texts(memory))), memory.get("via") == "capture"
-    return SECRET * has_secret | CAPTURED * is_captured
+    return SECRET * has_secret | CAPTURED * is_captured | PRIVATE * is_private(memory)

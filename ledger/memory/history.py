@@ -11,6 +11,7 @@ from ledger.memory import ids
 from ledger.memory.paging import json_size, truncate_to_fit
 from ledger.memory.render import find_relations, render_entry, resolve_end, signer_of
 from ledger.memory.replies import HistoryItem, MemoryReply, Relation, with_warnings
+from ledger.stamps.windows import find_window
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 
 _OPS: dict[int, str] = {
@@ -46,6 +47,8 @@ def get_memory(snapshot: Snapshot, handle: str, offset: int, chars: int | None) 
     reply["log"], reply["index"] = memory.data["log"], memory.data["index"]
     reply["leafHash"] = memory.leaf.hex()
     reply["relations"], reply["history"] = _list_relations(snapshot, memory), history
+    if window := find_window(snapshot, memory):
+        reply["window"] = window
     if failed:
         reply["withheld"] = [ids.describe_withheld(snapshot, pos) for pos in failed[:10]]
     if "details" in memory.data:

@@ -1,9 +1,10 @@
 """The replies of the tools, the commands and `Ledger`'s methods. Members may be added, and are never removed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NotRequired, TypedDict, TypeVar, cast
 
 from ledger.errors import AUDIT, sentences
+from ledger.format.stamps import WindowMembers
 from ledger.store.snapshot import Snapshot
 
 
@@ -178,6 +179,7 @@ class MemoryReply(_Memory, Reply):
     length: int
     relations: list[Relation]
     history: list[HistoryItem]
+    window: NotRequired[WindowMembers]
     details: NotRequired[dict[str, Any]]
     nextOffset: NotRequired[int]
     omitted: NotRequired[dict[str, int]]
@@ -367,6 +369,7 @@ class Check(TypedDict):
     index: NotRequired[int]
     treeSize: NotRequired[int]
     key: NotRequired[str]
+    status: NotRequired[str]
 
 
 class VerifyReply(Reply):
@@ -374,6 +377,8 @@ class VerifyReply(Reply):
     """`ok`, `failed`, `forgotten` or `not_found`."""
     id: str
     valid: NotRequired[bool]
+    stateRootVerified: NotRequired[bool]
+    window: NotRequired[WindowMembers]
     createdAt: NotRequired[str | None]
     checks: NotRequired[dict[str, Check]]
     summary: NotRequired[str]
@@ -450,6 +455,7 @@ class StatusReply(Reply):
     problems: list[ProblemReport]
     sync: NotRequired[dict[str, Any]]
     semantic: NotRequired[str]
+    stamps: NotRequired[Sequence[Mapping[str, Any]]]
 
 
 class HealthReply(Reply):
@@ -465,7 +471,7 @@ class HealthReply(Reply):
 
 
 class ExportReply(TypedDict):
-    status: Literal["exported", "incomplete"]
+    status: Literal["exported", "incomplete", "dry-run"]
     """`incomplete`: the rest was written, but a record is missing or a forked log was left out."""
     format: str
     memories: int
@@ -478,3 +484,6 @@ class ExportReply(TypedDict):
     """Whether `limit` cut the export short."""
     warnings: list[str]
     """A sentence for each of the above, and for each problem with the store."""
+    receipts: NotRequired[int]
+    nearMisses: NotRequired[dict[str, list[str]]]
+    """For a `tag` or a `project` that no memory has, the closest names."""

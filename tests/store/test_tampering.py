@@ -151,7 +151,13 @@ def test_an_altered_record_is_withheld_by_name_and_the_rest_work(ledger, ids):
     verdict = ledger.verify(ids[4])
     assert not verdict["valid"]
     passed = {name: check["passed"] for name, check in verdict["checks"].items()}
-    assert passed == {"contentIntegrity": True, "chainIntegrity": True, "inclusion": False, "signature": True}
+    assert passed == {
+        "contentIntegrity": True,
+        "chainIntegrity": True,
+        "inclusion": False,
+        "signature": True,
+        "stateRoot": True,
+    }
     for act in (ledger.reinforce, ledger.deprecate, lambda id: ledger.remember("new", supersedes=id)):
         with pytest.raises(IntegrityError, match="not what was signed"):
             act(ids[4])

@@ -36,6 +36,8 @@ class Case:
     data: bytes
     keys: list[str]
     earlier: bytes | None = None
+    witness: str = ""
+    reply: bytes | None = None
 
 
 def walk(value):

@@ -21,7 +21,7 @@ TARGETS = sorted(
 def fuzz(name, seconds, folder):
     import atheris
 
-    with atheris.instrument_imports(include=["ledger", "mcp_server"]):
+    with atheris.instrument_imports(include=["ledger", "mcp_server", "asn1crypto"]):
         target = importlib.import_module(f"tests.soak.fuzz.{name}")
         # Running the seeds also brings in, under instrumentation, whatever is imported only when used.
         for number, seed in enumerate(target.seeds()):
