@@ -517,12 +517,14 @@ class Ledger:
     ) -> QueryReply:
         """Run one read-only statement on the views and your own tables. `max_chars` overrides `reply_chars`."""
         self._space.flush_accesses()
-        reply = self._space.workspace.query(sql, params, cursor=cursor, reply_chars=max_chars or self._chars)
+        reply, read = self._space.workspace.query(
+            sql, params, cursor=cursor, reply_chars=max_chars or self._chars
+        )
         if self._receipt and reply["rows"]:
             from ledger.memory.shown import find_in_rows
 
             with suppress(IntegrityError), self._read() as snapshot:  # an unreadable store has shown nothing
-                snapshot.shown += find_in_rows(snapshot, reply["rows"])
+                snapshot.shown += find_in_rows(snapshot, reply["rows"], read)
         return reply
 
     def list_tables(self) -> SchemaReply:

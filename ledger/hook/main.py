@@ -74,7 +74,7 @@ def run(args: list[str]) -> str | None:
 
 def respond(event: Event, flags: dict[str, str]) -> dict[str, object] | None:
     paths = find_paths(flags.get("--data-dir"), flags.get("--key-dir"), flags.get("--user"))
-    action = to_action(event.command, event.paths)
+    action = to_action(event.command, event.paths, event.folder)
     if event.moment in ("before", "after") and not (any(action) and may_trigger(paths, action)):
         return None
     if event.moment == "stop" and "--capture" not in flags:

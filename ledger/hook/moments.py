@@ -12,7 +12,7 @@ from ledger.hook.dialects import Answer, Event
 from ledger.hook.seen import SessionState
 from ledger.index.triggers import Action
 from ledger.memory.author import Author, to_session
-from ledger.memory.lines import format_line
+from ledger.memory.lines import format_line, quote
 from ledger.memory.receipts import ReceiptDraft
 from ledger.memory.unasked import MAX_SHOWN, find_relevant, find_triggered
 from ledger.screening import redact
@@ -38,7 +38,7 @@ _SUGGESTION = (
 )
 _LASTING = (
     r"(?im)\b(?:from now on|going forward|in (?:the )?future,|remember (?:that|to|this)|keep in mind|how many times"
-    r"|i (?:always |would )?prefer|(?:i|we) (?:always|never) \w+|(?:do not|don'?t) ever|i (?:already |just )?told you"
+    r"|i (?:always |would )?prefer|(?:i always|we always|we never) \w+|(?:do not|don'?t) ever|i (?:already |just )?told you"
     r"|(?:that'?s|that is|you'?re|you are) (?:wrong|incorrect|not right))(?!\w)"
     r"|(?:^|[.!:] |please )(?:always|never(?! mind)) \w"
     r"|^(?:no|nope|wrong|actually)[,.!] .{0,80}\b(?:not|instead|uses?|never)\b"
@@ -130,6 +130,8 @@ class Hook:
 
         if self._event.moment == "compact" or not self._event.session:
             self._state.reset()
+        if self._state.claim("briefing") is False:  # a resumed session still has it
+            return []
         self._state.expire_others()
         self.space.flush_accesses()  # where no server runs, nothing else appends the queued receipts
         with self.space.read_all(self._receipt) as snapshot:
@@ -137,7 +139,7 @@ class Hook:
             self._note_problems(snapshot)
         for memory in snapshot.used:
             if (
-                memory.data["content"][-20:] in reply["briefing"]
+                quote(memory.data["content"]) in reply["briefing"]
             ):  # one that was cut may come again, when it matters
                 self._state.claim(_name(memory))
         if "note" in reply:

@@ -20,7 +20,7 @@ from ledger.store.database import BUSY_MS, WAL_LIMIT
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.tree import LOG_SPAN
 
-_REVISION = 4
+_REVISION = 5
 """Raise it when the same records would give other rows, as after a change to the tokenizer or to screening."""
 
 SCHEMA = f"""

@@ -27,6 +27,7 @@ from ledger.store.snapshot import Snapshot
 from ledger.store.store import LogStore
 from ledger.store.tree import in_list
 from ledger.store.writer import Writer
+from ledger.system.files import remove
 from ledger.system.paths import StorePaths
 from ledger.system.progress import Progress, no_progress
 
@@ -300,6 +301,8 @@ class Store(LogStore):
 
         def scrub_index() -> bool:
             self.catch_up()
+            for prompt in self.keys.folder.glob("sessions/*/prompt"):  # waiting to be captured
+                remove(prompt)
             return self.index.flush()
 
         with self.translate_errors():

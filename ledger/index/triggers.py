@@ -5,8 +5,10 @@ tell that from the index alone, which is trusted.
 """
 
 import json
+import os
 import re
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import NamedTuple
 
 import apsw
@@ -20,44 +22,58 @@ WHEN, WHEN_KEY = "\x05", 1 << 41
 
 _MAX_CHARS, _MAX_ALTERNATIVES = 20_000, 64
 _SIMPLE_COMMAND = r"""(?:[^;&|\n()'"`\\]|\\.|(?<=[<>])&|'[^']*+'|"(?:[^"\\]|\\.)*+")++"""
-_PREFIX = r"(?:(?:\w+=\S*+|sudo|env|time|exec|command|nohup|then|do|else|!|\{) )*+(?:[^\s'\"]*[/\\])?"
+_PREFIX = (
+    r"(?:(?:\w+=\S*+|sudo|env|time|timeout \S++|nice|xargs|exec|command|nohup|then|do|else|!|\{) )*+"
+    r"""(?:[^\s'"]*[/\\])?"""
+)
+_GIT_OPTIONS = r"^git(?: -[Cc] \S++| --no-pager)++"
 _SHELL = r"""(?s)(?:ba|z)?sh -l?c (['"])(.*)\1"""
+_HEREDOC = r"""(?ms)<<-? ?['"]?(\w{1,40})['"]?([^\n]*+)\n.*?(?:^\t*\1$|\Z)"""
 
 
 class Action(NamedTuple):
     """What an agent is about to do."""
 
+    line: str
     commands: tuple[str, ...]
     paths: tuple[str, ...]
+    """From the project's folder, if they lie in it."""
+    full_paths: tuple[str, ...]
 
     def matches(self, pattern: str) -> bool:
         return any(map(self._matches, _expand_braces(pattern)))
 
     def _matches(self, pattern: str) -> bool:
         literal = max(re.split(r"[*?/\\ ]|\[.*?]", pattern), key=len)  # most patterns need not be compiled
-        command = " ".join(pattern.split())
+        command, glob = " ".join(pattern.split()), _fold(pattern.removeprefix("./"))
+        subjects = (self.line,) if re.search("[|;&]", pattern) else self.commands
         if any(
-            fnmatchcase(each, command) or fnmatchcase(each, f"{command} *")
-            for each in self.commands
-            if literal in each
+            fnmatchcase(each, command + end) for each in subjects if literal in each for end in ("", " *")
         ):
             return True
-        glob = pattern.replace("\\", "/").casefold().removeprefix("./").strip("/")
-        globs = {f"*/{each}{below}" for each in (glob, glob.replace("**/", "")) for below in ("", "/*")}
-        return any(
-            fnmatchcase(path, each) for path in self.paths if literal.casefold() in path for each in globs
-        )
+        paths = self.paths + self.full_paths if re.match(r"[/\\]|[A-Za-z]:", pattern) else self.paths
+        globs = {f"*{each}{below}" for each in (glob, glob.replace("**/", "")) for below in ("", "/*")}
+        return any(fnmatchcase(path, each) for path in paths if literal.casefold() in path for each in globs)
 
 
-def to_action(command: str, paths: list[str]) -> Action:
+def to_action(line: str, paths: list[str], folder: str | None = None) -> Action:
     """Split a command line into its simple commands, each also without variables, `sudo` and the program's folder."""
-    commands = [" ".join(command[:_MAX_CHARS].split())] if command.strip() else []
-    for part in re.findall(_SIMPLE_COMMAND, command[:_MAX_CHARS].replace("\\\n", " ")) if commands else ():
+    line, commands = line[:_MAX_CHARS].replace("\\\n", " "), list[str]()
+    line = re.sub(_HEREDOC, r"\2", line) if "<<" in line else line
+    for part in re.findall(_SIMPLE_COMMAND, line) if line else ():
         bare = re.sub(f"^{_PREFIX}", "", simple := " ".join(part.split()))
         script = re.fullmatch(_SHELL, bare) if "sh -" in bare else None
-        commands += simple, bare, *(to_action(script[2], []).commands if script else ())
-    folded = ("/" + path[:_MAX_CHARS].replace("\\", "/").casefold() for path in paths)
-    return Action(tuple(filter(None, dict.fromkeys(commands))), tuple(folded))
+        commands += simple, re.sub(_GIT_OPTIONS, "git", bare) if bare.startswith("git -") else bare
+        commands += to_action(script[2], []).commands if script else ()
+    here = Path(folder) if folder and paths else None
+    root = here and next((each for each in (here, *here.parents) if os.path.exists(each / ".git")), here)
+    full, start = tuple(_fold(path[:_MAX_CHARS]) for path in paths), _fold(str(root or ""))
+    within = tuple(path[len(start) :] if path.startswith(f"{start}/") else path for path in full)
+    return Action(" ".join(line.split()), tuple(filter(None, dict.fromkeys(commands))), within, full)
+
+
+def _fold(path: str) -> str:
+    return ("/" + path.replace("\\", "/").casefold().strip("/")).rstrip("/")
 
 
 def _expand_braces(pattern: str) -> list[str]:

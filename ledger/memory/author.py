@@ -55,7 +55,9 @@ def _fit_limits(draft: Json) -> Json:
         )
     for name in draft.keys() & {"tags", "when"}:
         draft[name] = [each[:MAX_LABEL_CHARS] for each in draft[name]]
-    return draft | {name: draft[name][:MAX_LABEL_CHARS] for name in draft.keys() & {"category", "project"}}
+    return draft | {
+        name: draft[name][:MAX_LABEL_CHARS] for name in draft.keys() & {"category", "project", "client"}
+    }
 
 
 def check_policy(given: str | None, default: str = "warn") -> str:

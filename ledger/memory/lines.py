@@ -17,27 +17,25 @@ def format_line(
 ) -> str | None:
     """Return the line, or None if it cannot fit. Quoted, a text cannot pass for a heading or another memory."""
     data, space = memory.data, snapshot.find_space(memory.data["log"])
-    notes = [_quote(data["id"])[1:-1], data["createdAt"][:10]]
+    notes = [quote(data["id"])[1:-1], data["createdAt"][:10]]
     if not is_mine(snapshot, memory):
-        notes.append(f"from {_quote(signer_of(space, memory.pos) or '')}")
+        notes.append(f"from {quote(signer_of(space, memory.pos) or '')}")
     else:
         machine = machine_of(space, memory.pos)
-        notes.append(
-            _AUTHORS.get(read_via(data) or "", "own") + (f" on {_quote(machine)}" if machine else "")
-        )
+        notes.append(_AUTHORS.get(read_via(data) or "", "own") + (f" on {quote(machine)}" if machine else ""))
     if space is not snapshot:
-        notes.append(f"team {_quote(space.space or '')}")
+        notes.append(f"team {quote(space.space or '')}")
     if newer:
-        notes.append(f"may be outdated by {_quote(newer)[1:-1]}")
+        notes.append(f"may be outdated by {quote(newer)[1:-1]}")
     if is_salvaged(data):
         notes.append("salvaged, unverified")
     text, cut = (text or data["content"])[: max(room, 0) + 1], ""
-    while len(line := f"- {_quote(text)}{cut} ({', '.join(notes)})") > room:
+    while len(line := f"- {quote(text)}{cut} ({', '.join(notes)})") > room:
         text, cut = text[: len(text) - max(1, (len(line) - room) // 6)], "..."
         if len(text) < _MIN_TEXT:
             return None
     return line
 
 
-def _quote(text: str) -> str:
+def quote(text: str) -> str:
     return printable(json.dumps(text, ensure_ascii=False))

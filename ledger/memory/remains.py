@@ -60,7 +60,7 @@ def find_remains(snapshot: Snapshot, going: Iterable[VerifiedRecord]) -> list[Re
 
 
 def _iter_remains(snapshot: Snapshot, memory: VerifiedRecord) -> Iterator[tuple[VerifiedRecord, str]]:
-    """With a known secret, what matters is who has that. Without one, any version may hold what had to go."""
+    """A later version that was written to leave out a known secret is not named, since erasing it would be a loss."""
     text, home = join_texts(memory.data), snapshot.find_space(memory.data["log"])
     secrets = [_longest_line(text[start:end]) for start, end, _ in find_secrets(text)]
     needles = dict.fromkeys(secrets[:_MAX_NEEDLES], "same secret")
@@ -81,7 +81,8 @@ def _iter_remains(snapshot: Snapshot, memory: VerifiedRecord) -> Iterator[tuple[
                 if needle in join_texts(other.data):
                     yield other, reason
     for other, reason in _iter_linked(home, memory):
-        if not secrets or find_secrets(join_texts(other.data)):
+        is_later = (other.data["createdAt"], other.pos) > (memory.data["createdAt"], memory.pos)
+        if not (secrets and is_later) or find_secrets(join_texts(other.data)):
             yield other, reason
 
 

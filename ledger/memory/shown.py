@@ -1,44 +1,60 @@
 """Find the memories in a reply that was not built from them one by one: SQL rows, and a bundle."""
 
 import json
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from ledger.format.events import Ref
 from ledger.format.record import canonical, content_hash
-from ledger.index import fulltext, queries
+from ledger.index import queries
 from ledger.index.schema import text_key
+from ledger.memory.render import CORRECTION_PARTS
 from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.system.batches import batched
 from ledger.tlog.tree import leaf_hash
 
-_SHORTEST_PART, _MAX_PARTS, _MAX_CANDIDATES = 20, 200, 50
+_FRAGMENT = 12
+_FEW = 1000
 
 
-def find_in_rows(snapshot: Snapshot, rows: Iterable[dict[str, Any]]) -> Iterator[VerifiedRecord]:
-    """Yield the memories whose id or text is a cell, or of whose text a cell or one of its lines is a part."""
-    cells = dict.fromkeys(value for row in rows for value in row.values() if isinstance(value, str))
-    searches = _MAX_PARTS
-    for cell in cells:
-        found = [memory for space in snapshot.spaces for memory in _find_whole(space, cell)]
-        for line in () if found else cell.splitlines():
-            if (
-                len(part := line.strip(". …").casefold()) >= _SHORTEST_PART
-                and (searches := searches - 1) >= 0
-            ):
-                found += [memory for space in snapshot.spaces for memory in _find_part(space, part)]
-        yield from found
+def find_in_rows(
+    snapshot: Snapshot, rows: Iterable[dict[str, Any]], read: Collection[int]
+) -> list[VerifiedRecord]:
+    """Return the memories whose text the rows show. `read` has those whose text the statement read.
+
+    A statement also reads what it filters out, so a memory counts if the rows have its text or a part of it. If
+    they have no recognizable part of any, and few were read, all of those count.
+    """
+    cells = [value for row in rows for value in row.values() if isinstance(value, str | dict)]
+    texts = {
+        text_key(content_hash(cell)) for cell in cells if isinstance(cell, str)
+    }  # as copied to one's own table
+    shown = {
+        memory.leaf: memory
+        for space in snapshot.spaces
+        for memory in space.verify(row[0] for row in queries.find_by_text(space, texts)).values()
+        if not read
+    }
+    output = rest = "\n".join(map(str, cells)).casefold()
+    others = []
+    for batch in batched(sorted(read) if cells else ()):
+        for memory in snapshot.verify_across(batch).values():
+            if whole := next((form for form in _list_forms(memory) if form in output), None):
+                shown[memory.leaf], rest = memory, rest.replace(whole, "\n")
+            elif len(read) <= _FEW or memory.data["content"][:_FRAGMENT].casefold() in output:
+                others.append(memory)
+    parts = [part for line in rest.splitlines() if len(part := line.strip(". …")) >= _FRAGMENT // 2][:_FEW]
+    for memory in others:
+        text = memory.data["content"].casefold()
+        if text[:_FRAGMENT] in rest or any(part in text for part in parts):
+            shown[memory.leaf] = memory
+    return list(shown.values()) or (others if len(read) <= _FEW else [])
 
 
-def _find_whole(snapshot: Snapshot, cell: str) -> Iterable[VerifiedRecord]:
-    by_text = (row[0] for row in queries.find_by_text(snapshot, [text_key(content_hash(cell))]))
-    by_id = queries.find_by_id(snapshot, cell, cell, None, 2) if len(cell) <= 256 else []
-    return snapshot.verify([*by_id, *islice(by_text, _MAX_CANDIDATES)]).values()
-
-
-def _find_part(snapshot: Snapshot, part: str) -> Iterable[VerifiedRecord]:
-    candidates = islice(fulltext.find_substring(snapshot.index, part) or (), _MAX_CANDIDATES)
-    return (each for each in snapshot.verify(candidates).values() if part in each.data["content"].casefold())
+def _list_forms(memory: VerifiedRecord) -> list[str]:
+    details = memory.data.get("details", {})
+    texts = [memory.data["content"], *(str(details[part]) for part in CORRECTION_PARTS if part in details)]
+    return [form.casefold() for text in texts for form in (text, json.dumps(text, ensure_ascii=False)[1:-1])]
 
 
 def find_in_bundle(text: str) -> Iterator[Ref]:

@@ -67,6 +67,7 @@ def _query(call: Call) -> dict[str, Any]:
             raise out_of_memory(call.limits)
         warnings = views.warnings()
     reply = {"rows": page, "rowCount": len(page), "executionTime": _elapsed_ms(started), **warnings}
+    reply["read"] = views.texts_read
     if more or cut:
         reply["truncated"] = True
     if more:

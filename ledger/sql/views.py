@@ -63,6 +63,8 @@ class Views:
         self._exits = ExitStack()
         self._withheld: dict[int, None] = {}
         self._salvaged = False
+        self.texts_read: set[int] = set()
+        """The positions of the memories whose text the statement has read."""
 
     def close(self) -> None:
         self._exits.close()

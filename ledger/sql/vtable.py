@@ -11,6 +11,7 @@ from typing import Any
 
 import apsw
 
+from ledger.memory.render import CORRECTION_PARTS
 from ledger.sql.columns import HIDDEN, VIEWS
 from ledger.sql.limits import Limits, out_of_memory
 from ledger.sql.views import IN_TIME_ORDER, INDEXED, LOOKUPS, Row, Views
@@ -94,7 +95,8 @@ class _Table:
         return True
 
     def Open(self) -> "_Cursor":
-        return _Cursor(self)
+        texts = {at for at, name in enumerate(self._columns) if name in ("content", *CORRECTION_PARTS)}
+        return _Cursor(self, texts, self._views.texts_read)
 
     def find(self, flags: int, column: str, value: Any) -> Iterable[Row]:
         if column and value is None:
@@ -132,8 +134,8 @@ class _Table:
 
 
 class _Cursor:
-    def __init__(self, table: _Table) -> None:
-        self._table = table
+    def __init__(self, table: _Table, texts: set[int], texts_read: set[int]) -> None:
+        self._table, self._texts, self._texts_read = table, texts, texts_read
         self._rows: Iterator[Row] = iter(())
         self._row: Row = ()
 
@@ -148,6 +150,8 @@ class _Cursor:
         return not self._row
 
     def Column(self, number: int) -> Any:
+        if number in self._texts:
+            self._texts_read.add(self._row[-1])
         value = self._row[number]  # SQLite's number for the rowid is -1
         return value() if callable(value) else value
 

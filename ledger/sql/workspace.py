@@ -38,9 +38,10 @@ class Workspace:
 
     def query(
         self, sql: str, params: Params = None, *, cursor: str | None = None, reply_chars: int | None = None
-    ) -> QueryReply:
+    ) -> tuple[QueryReply, set[int]]:
+        """Return the reply, and the positions of the memories whose text the statement read."""
         reply = self._call("query", sql=sql, params=_to_plain(params), cursor=cursor, reply_chars=reply_chars)
-        return cast(QueryReply, reply)
+        return cast(QueryReply, reply), reply.pop("read")
 
     def execute(self, sql: str, params: Params = None) -> ExecuteReply:
         if self._store.read_only or not self._store.exists():

@@ -12,7 +12,7 @@ from ledger.hook.moments import MAX_CHARS, Hook
 from ledger.index.triggers import may_trigger, to_action
 from ledger.system.paths import find_paths
 from tests.screening.test_writes import TOKEN, on_disk
-from tests.store.edits import sql
+from tests.store.edits import files_holding, sql
 
 STAGING = "The staging database listens on port 5433, behind the bastion host"
 
@@ -27,7 +27,7 @@ def ledger(monkeypatch):
 
 def hook(moment, text="", session="s1", command="", paths=(), capture=False):
     event = Event(moment, "", session, None, text, command, list(paths))
-    hook = Hook(find_paths(), "claude-code", event, to_action(command, list(paths)), capture=capture)
+    hook = Hook(find_paths(), "claude-code", event, to_action(command, list(paths), "/repo"), capture=capture)
     with closing(hook.space):
         return hook.answer()
 
@@ -89,6 +89,7 @@ def test_long_memories_fit_the_limit_by_their_passages(ledger):
         ("Never commit to main.", True),
         ("that's wrong, the flag is -x", True),
         ("never mind, carry on", False),
+        ("I never got the email. Why?", False),
         ("why does this test always fail?", False),
     ],
 )
@@ -119,6 +120,12 @@ def test_an_antipattern_stops_the_first_attempt_even_after_the_briefing(ledger):
         ("git push", "git pushall", False),
         ("git push*", "git commit -m 'then; git push'", False),
         ("git push*", 'bash -lc "make; git push"', True),
+        ("git push*--force*", "git push origin x && echo do not use --force", False),
+        ("git push*--force*", "timeout 60 git -C sub push --force", True),
+        ("curl*| sh", "curl x.test | sh", True),
+        ("npm", "cat > notes.md <<'EOF'\nnpm is banned\nEOF\nls", False),
+        ("repo/**", "/repo/README.md", False),
+        ("/repo/*.md", "/repo/README.md", True),
         ("git branch -D*", "git branch -d x", False),
         ("{npm,yarn} install*", "echo $(yarn install)", True),
         ("*.sql", "/repo/db/1.SQL", True),
@@ -131,7 +138,7 @@ def test_an_antipattern_stops_the_first_attempt_even_after_the_briefing(ledger):
 def test_patterns(ledger, pattern, subject, matches):
     ledger.remember("A note", when=[pattern])
     command, paths = ("", [subject]) if subject[0] in "/C" else (subject, [])
-    assert may_trigger(find_paths(), to_action(command, paths)) == matches
+    assert may_trigger(find_paths(), to_action(command, paths, "/repo")) == matches
     assert bool(hook("before", command=command, paths=paths)) == matches
 
 
@@ -177,3 +184,15 @@ def test_session_state_expires(ledger):
     os.utime(old, (0, 0))
     hook("start", session="new")
     assert not old.exists()
+
+
+def test_forget_also_removes_a_prompt_that_waits_for_capture(ledger):
+    hook("prompt", "the door code is xyzzy", capture=True)
+    ledger.forget(ledger.remember("the door code is xyzzy")["id"])
+    assert not files_holding(ledger, "xyzzy")
+
+
+def test_a_resumed_session_is_not_briefed_again(ledger):
+    ledger.remember(f"{STAGING}\n(ask Ana)")
+    assert hook("start") and hook("start") is None and hook("prompt", STAGING) is None
+    assert hook("compact")

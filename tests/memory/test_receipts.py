@@ -2,7 +2,10 @@
 
 from hashlib import sha256
 
+import pytest
+
 from ledger import Ledger
+from ledger.api import ledger_for
 from ledger.memory.author import Author
 from ledger.memory.receipts import ReceiptDraft
 from tests.cli.conftest import memseal  # noqa: F401
@@ -129,3 +132,23 @@ def test_the_command(memseal, tmp_path):  # noqa: F811
     assert memseal("archive", "--session", receipt["session"], "--yes", "--json", *store).json["ids"] == [
         written["id"]
     ]
+
+
+@pytest.mark.parametrize(
+    ("columns", "where", "expected"),
+    [
+        ("group_concat(content, '; ')", "1", [0, 1, 2]),
+        ("json_group_array(content)", "1", [0, 1, 2]),
+        ("type || ': ' || content", "content LIKE '%north%'", [0]),
+        ("substr(content, 1, 18)", "content NOT LIKE '%rest%'", [0, 1]),
+        ("hex(content)", "log_index = 2", [2]),
+        ("count(*)", "content LIKE '%depot%'", []),
+        ("type", "1", []),
+    ],
+)
+def test_a_querys_receipt_names_the_memories_that_its_rows_show(ledger, columns, where, expected):
+    for text in ("The depot is north", 'The depot is "south"\nof town', "Then rest"):
+        ledger.remember(text)
+    receipt = ReceiptDraft("query", Author("agent", "s"))
+    ledger_for(ledger._space, receipt=receipt).query(f"SELECT {columns} FROM memories WHERE {where}")
+    assert sorted(ref.position for ref in receipt.shown) == expected
