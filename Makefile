@@ -2,13 +2,23 @@
 PYTHON ?= $(if $(filter Windows_NT,$(OS)),python,python3)
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test lint bench soak
+CLIENTS := build/clients
+# Where the system allows it, the real clients get a network that has only loopback.
+OFFLINE = $(if $(shell unshare -rn ip link set lo up 2>/dev/null && echo yes),unshare -rn sh -c 'ip link set lo up && exec "$$@"' -)
+
+.PHONY: demo test test-clients lint packages bench soak
 
 demo: .venv/for-demo
 	$(BIN)/python -m tests.demo
 
 test: .venv/for-tests
 	$(BIN)/python -m pytest -q -n auto --dist loadfile $(ARGS)
+
+test-clients: .venv/for-tests $(CLIENTS)/installed
+	AGENT_CLIENTS="$(CURDIR)/$(CLIENTS)/node_modules/.bin" $(OFFLINE) $(BIN)/python -m pytest -q -n auto tests/agents $(ARGS)
+
+packages:
+	$(PYTHON) .ci/packages.py dist
 
 lint: .venv/for-tests
 	$(BIN)/ruff check .
@@ -22,6 +32,12 @@ bench: .venv/for-tests
 soak: .venv/for-tests
 	$(BIN)/python -m pip install -q atheris
 	$(BIN)/python -m tests.soak $(ARGS)
+
+$(CLIENTS)/installed: tests/agents/package.json
+	mkdir -p $(CLIENTS)
+	cp $< $(CLIENTS)
+	cd $(CLIENTS) && npm install --no-package-lock --no-audit --no-fund --loglevel error
+	@echo installed > $@
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

@@ -1,4 +1,7 @@
-"""Names the session that a call belongs to: by the client's own id where it is known, else by its connection."""
+"""Names the session that a call belongs to: by the client's own id where it is known, else by its connection.
+
+The client's id is the one that its hooks get. OpenCode and Gemini CLI tell a server none.
+"""
 
 import os
 from hashlib import sha256
@@ -6,15 +9,26 @@ from hashlib import sha256
 from ledger.memory.author import to_session
 from mcp_server.roots import Context
 
+# Programs that a client's agent starts inherit its variable, so it counts only for the client that sets it.
+_VARIABLES = {"claude-code": "CLAUDE_CODE_SESSION_ID", "copilot-cli": "COPILOT_AGENT_SESSION_ID"}
+
 
 class Sessions:
     def __init__(self) -> None:
         self._process = to_session()
-        self._stdio = to_session(os.environ.get("CLAUDE_CODE_SESSION_ID") or self._process)
 
     def find(self, context: Context) -> str:
         if context.request is None:
-            return self._stdio
+            return to_session(_read_own_id(context) or self._process)
         # Whoever knows an HTTP session's id can use it, so only its hash is stored.
         connection = context.request.headers.get("mcp-session-id") or str(context.request.client)
         return sha256(f"{self._process} {connection}".encode(errors="replace")).hexdigest()[:12]
+
+
+def _read_own_id(context: Context) -> str | None:
+    hello = context.session.client_params
+    client = hello.client_info.name if hello else ""
+    if client == "codex-mcp-client":
+        found = (context.meta or {}).get("sessionId")
+        return found if isinstance(found, str) else None
+    return os.environ.get(_VARIABLES[client]) if client in _VARIABLES else None

@@ -1,28 +1,41 @@
-"""Where each MCP client keeps its user-level settings, and its format for a server and a hook."""
+"""Where each client keeps its user-level settings, and its format for a server, a permission rule and a hook."""
 
 import os
 import re
-import shlex
+import shutil
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ledger.errors import InputError
-from ledger.system.hints import quote_powershell
 
-NAMES = ("claude-code", "claude-desktop", "cursor", "vscode", "codex", "opencode")
+NAMES = ("claude-code", "claude-desktop", "cursor", "vscode", "codex", "opencode", "gemini", "copilot")
+
+Events = Mapping[str, str]
+"""Each event's name, and a pattern of the tools that it is wanted for, or "" for all."""
+
+CLAUDE_EVENTS: Events = {
+    "SessionStart": "",
+    "UserPromptSubmit": "",
+    "PreToolUse": "Bash|PowerShell|Edit|Write|NotebookEdit",
+    "PostToolUseFailure": "Bash|PowerShell",
+}
 
 
 @dataclass(frozen=True)
 class Hooks:
+    dialect: str
+    """The CLIENT of `memseal-hook`."""
     file: Path
-    event: str = "SessionStart"
-    grouped: bool = False
-    """Whether an event lists groups, each with `hooks` of its own."""
-    versioned: bool = False
-    windows_shell: str = "powershell"
+    layout: Literal["grouped", "flat", "plugin"]
+    """Whether an event lists groups of handlers, or handlers in a file with a version, or the file is a script."""
+    events: Events
+    capture_events: Events
+    timeout: int = 20
+    takes_args: bool = False
+    """Whether a handler can be a list of arguments, which needs no shell."""
     advice: str = ""
 
 
@@ -34,6 +47,13 @@ class Client:
     section: str
     server_type: str | None = None
     hooks: Hooks | None = None
+    program: str = ""
+    """Its command. If that is on PATH or `trace` exists, the client is installed."""
+    trace: Path | None = None
+    rules: Path | None = None
+    """The file or folder that takes permission rules."""
+    members: Mapping[str, Any] = field(default_factory=dict)
+    """What an entry needs besides its command, so that the model has the tools from its first request."""
 
     def entry(self, command: Sequence[str]) -> dict[str, Any]:
         if self.server_type == "local":
@@ -41,53 +61,73 @@ class Client:
         entry = {"command": command[0], "args": list(command[1:])}
         return {"type": self.server_type, **entry} if self.server_type else entry
 
+    def is_installed(self) -> bool:
+        traces = self.file, self.trace or self.file.parent
+        return any(map(os.path.exists, traces)) or bool(self.program and shutil.which(self.program))
+
 
 def find_client(name: str, platform: str = sys.platform) -> Client:
     home = Path.home()
-    match re.sub(r"[-_ ]", "", name.lower()):
+    match re.sub(r"[-_ ]|cli$", "", name.lower()):
         case "claudecode":
-            folder = _folder("CLAUDE_CONFIG_DIR", home / ".claude")
-            hooks = Hooks(folder / "settings.json", grouped=True, windows_shell="bash")
+            settings = _folder("CLAUDE_CONFIG_DIR", home / ".claude") / "settings.json"
+            hooks = Hooks("claude-code", settings, "grouped", CLAUDE_EVENTS, {"Stop": ""}, takes_args=True)
             file = _folder("CLAUDE_CONFIG_DIR", home) / ".claude.json"
-            return Client("claude-code", "Claude Code", file, "mcpServers", "stdio", hooks)
+            return Client(
+                "claude-code", "Claude Code", file, "mcpServers", "stdio", hooks,
+                "claude", settings.parent, rules=settings, members={"alwaysLoad": True},
+            )  # fmt: skip
         case "claudedesktop":
             file = _claude_desktop_folder(platform) / "claude_desktop_config.json"
             return Client("claude-desktop", "Claude Desktop", file, "mcpServers")
         case "cursor":
-            hooks = Hooks(home / ".cursor" / "hooks.json", "sessionStart", versioned=True)
-            return Client("cursor", "Cursor", home / ".cursor" / "mcp.json", "mcpServers", "stdio", hooks)
+            events = {"sessionStart": "", "preToolUse": "Shell|Write", "postToolUse": "Shell"}
+            turn = {"beforeSubmitPrompt": "", "afterAgentResponse": ""}
+            hooks = Hooks("cursor", home / ".cursor" / "hooks.json", "flat", events, turn)
+            file = home / ".cursor" / "mcp.json"
+            return Client("cursor", "Cursor", file, "mcpServers", "stdio", hooks, "cursor")
         case "vscode":
-            hooks = Hooks(home / ".copilot" / "hooks" / "memseal.json")
             file = _application_folder(platform) / "Code" / "User" / "mcp.json"
-            return Client("vscode", "VS Code", file, "servers", "stdio", hooks)
+            return Client("vscode", "VS Code", file, "servers", "stdio", _copilot_hooks(home / ".copilot"), "code")
+        case "copilot":
+            folder = _folder("COPILOT_HOME", home / ".copilot")
+            return Client(
+                "copilot", "Copilot CLI", folder / "mcp-config.json", "mcpServers", "stdio", _copilot_hooks(folder),
+                "copilot", folder / "config.json", members={"tools": ["*"]},
+            )  # fmt: skip
         case "codex":
-            folder = _folder("CODEX_HOME", home / ".codex")
-            advice = "Codex runs a new hook only after you approve it: type /hooks there."
-            hooks = Hooks(folder / "hooks.json", grouped=True, advice=advice)
-            return Client("codex", "Codex", folder / "config.toml", "mcp_servers", None, hooks)
+            file = _folder("CODEX_HOME", home / ".codex") / "config.toml"
+            events = {"SessionStart": "", "UserPromptSubmit": "", "PreToolUse": "Bash|apply_patch"}
+            hooks = Hooks(
+                "codex", file.with_name("hooks.json"), "grouped", events | {"PostToolUse": "Bash"}, {"Stop": ""},
+                advice="Codex runs a new or changed hook only after you approve it: type /hooks there.",
+            )  # fmt: skip
+            return Client(
+                "codex", "Codex", file, "mcp_servers", None, hooks, "codex", rules=file, members={"required": True}
+            )  # fmt: skip
         case "opencode":
             file = _folder("XDG_CONFIG_HOME", home / ".config") / "opencode" / "opencode.jsonc"
             file = file if file.exists() else file.with_suffix(".json")
-            return Client("opencode", "OpenCode", file, "mcp", "local")
+            hooks = Hooks("opencode", file.parent / "plugins" / "memseal.js", "plugin", {}, {})
+            return Client("opencode", "OpenCode", file, "mcp", "local", hooks, "opencode")
+        case "gemini":
+            file = _folder("GEMINI_CLI_HOME", home) / ".gemini" / "settings.json"
+            events = {"SessionStart": "", "BeforeAgent": ""}
+            events |= dict.fromkeys(("BeforeTool", "AfterTool"), "^(run_shell_command|write_file|replace)$")
+            hooks = Hooks("gemini", file, "grouped", events, {"AfterAgent": ""}, timeout=20_000)
+            rules = file.with_name("policies")
+            return Client("gemini", "Gemini CLI", file, "mcpServers", None, hooks, "gemini", rules=rules)
     raise InputError(f"There is no client named {name!r}. Choose one of: {', '.join(NAMES)}.")
 
 
-def quote_hook(command: Sequence[str], hooks: Hooks, platform: str = sys.platform) -> str:
-    """Quote a command as one line for the shell that runs the client's hooks."""
-    if platform != "win32":
-        return shlex.join(command)
-    # Windows takes forward slashes, and a line that needs no quotes reads alike in cmd, PowerShell and bash.
-    words = [word.replace("\\", "/") for word in command]
-    if hooks.windows_shell == "bash" or all(re.fullmatch(r"[\w./:-]+", word, re.ASCII) for word in words):
-        return shlex.join(words)
-    return "& " + " ".join(map(quote_powershell, words))
+def find_installed() -> list[Client]:
+    return [client for client in map(find_client, NAMES) if client.is_installed()]
 
 
-def format_hook_output(client: str, text: str) -> dict[str, Any]:
-    """Return what a start-up hook must print to add `text` to the model's context."""
-    if client == "cursor":
-        return {"additional_context": text}
-    return {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": text}}
+def _copilot_hooks(folder: Path) -> Hooks:
+    """VS Code and Copilot CLI both read this folder, and both know the events by these names."""
+    events = dict.fromkeys(("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse"), "")
+    return Hooks("copilot", folder / "hooks" / "memseal.json", "flat", events, {"Stop": ""})
 
 
 def _folder(variable: str, default: Path) -> Path:

@@ -42,8 +42,15 @@ def is_blank(text: str) -> bool:
 
 def get(text: str, path: Path) -> Any:
     """Return the value at `path`, or None."""
+    if is_blank(text):
+        return None
     node, rest = _walk(text, path)
     return None if rest else node.value
+
+
+def get_list(text: str, path: Path) -> list[Any]:
+    value = get(text, path)
+    return value if isinstance(value, list) else []
 
 
 def put(text: str, path: Path, value: Any) -> str:
@@ -79,6 +86,22 @@ def delete(text: str, path: Path) -> str:
     if text[emptied.start + 1 : emptied.end - 1].isspace():
         text = _splice(text, emptied.start + 1, emptied.end - 1, "")
     return delete(text, path) if isinstance(item.key, str) else text  # The name may be duplicated.
+
+
+def prune(text: str, path: Path) -> str:
+    """Remove a value, and then each object or array above it that is left with nothing in it, not even a comment."""
+    while path and (shorter := delete(text, path)) != text:
+        text, path = shorter, path[:-1]
+        parent, _ = _walk(text, path)
+        if parent.end - parent.start > len("{}"):
+            break
+    return text
+
+
+def ensure_object(text: str) -> str:
+    if not is_blank(text):
+        return text
+    return text + ("\n" if text and not text.endswith("\n") else "") + "{}\n"
 
 
 def _insert(text: str, parent: _Node, key: str | int, value: Any) -> str:

@@ -1,4 +1,4 @@
-"""Starts the server as a client would, to test the command before it goes into the settings."""
+"""Starts memseal's programs as a client would, to test the commands in its settings."""
 
 import json
 import os
@@ -6,10 +6,11 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from ledger.clients.commands import make_environment
 from ledger.errors import InputError
 
 _TIMEOUT = 60
@@ -34,20 +35,28 @@ def find_program(name: str) -> str:
     raise InputError(f"{name} is not beside memseal or on PATH. Install memseal again, with uv tool or pipx.")
 
 
-def count_tools(command: Sequence[str]) -> int:
+def count_tools(command: Sequence[str], variables: Mapping[str, str]) -> int:
     requests = "".join(json.dumps({"jsonrpc": "2.0", **message}) + "\n" for message in _MESSAGES)
-    try:
-        done = subprocess.run(command, input=requests.encode(), capture_output=True, timeout=_TIMEOUT)
-    except subprocess.TimeoutExpired:
-        raise _start_error(f"it did not answer in {_TIMEOUT} seconds") from None
-    except OSError as error:
-        raise _start_error(f"{command[0]}: {error.strerror}") from None
-    for line in () if done.returncode else done.stdout.splitlines():
+    for line in run_program("server", command, variables, requests).splitlines():
         with suppress(ValueError, KeyError, TypeError):
             return len(json.loads(line)["result"]["tools"])
-    stderr = done.stderr.decode(errors="replace").strip().splitlines()
-    raise _start_error(stderr[-1].rstrip(".") if stderr else f"it ended with status {done.returncode}")
+    raise _start_error("server", "it listed no tools")
 
 
-def _start_error(cause: str) -> InputError:
-    return InputError(f"The server did not start, so no settings were changed: {cause}.")
+def run_program(role: str, command: Sequence[str], variables: Mapping[str, str], text: str) -> bytes:
+    """Run a command on this input, and return its output."""
+    environment = make_environment(variables)
+    try:
+        done = subprocess.run(command, input=text.encode(), env=environment, capture_output=True, timeout=_TIMEOUT)
+    except subprocess.TimeoutExpired:
+        raise _start_error(role, f"it did not answer in {_TIMEOUT} seconds") from None
+    except OSError as error:
+        raise _start_error(role, f"{command[0]}: {error.strerror}") from None
+    if done.returncode:
+        stderr = done.stderr.decode(errors="replace").strip().splitlines()
+        raise _start_error(role, stderr[-1].rstrip(".") if stderr else f"it ended with status {done.returncode}")
+    return done.stdout
+
+
+def _start_error(role: str, cause: str) -> InputError:
+    return InputError(f"The {role} did not start: {cause}.")

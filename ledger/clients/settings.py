@@ -1,127 +1,83 @@
-"""Edits to a client's settings, as functions from old text to new text. No I/O."""
+"""Edits to the servers in a client's settings, as functions from old text to new text. No I/O."""
 
 import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping
 from itertools import takewhile
 from typing import Any
 
 import tomlkit
 
 from ledger.clients import jsonc
-from ledger.clients.catalog import Client, Hooks
-
-SERVER = "memseal"
-_OUR_HOOK = re.compile(r"""(^|[/\\'"\s])memseal(\.exe)?['"]? '?briefing\b""", re.IGNORECASE)
+from ledger.clients.catalog import Client
 
 
-def add_server(text: str, client: Client, command: Sequence[str]) -> str:
-    """Add or update memseal's entry, keeping what the user added to it, such as `env` or a timeout."""
-    entry = client.entry(command)
+def list_servers(text: str, client: Client) -> dict[str, dict[str, Any]]:
     if client.file.suffix == ".toml":
-        return edit_toml(text, client.section, entry)
-    text = _ensure_object(text)
-    path = _find_entry_paths(text, client)[0]
-    if not _is_local(jsonc.get(text, path)):
+        sections = [tomllib.loads(text).get(client.section)]
+    else:
+        sections = [jsonc.get(text, path) for path in _find_sections(text, client)]
+    found = (item for section in sections if isinstance(section, dict) for item in section.items())
+    return {name: entry for name, entry in found if isinstance(entry, dict)}
+
+
+def add_server(text: str, client: Client, name: str, entry: Mapping[str, Any]) -> str:
+    """Add or update an entry, keeping what the user added to it, such as `env` or a timeout."""
+    if client.file.suffix == ".toml":
+        return edit_toml(text, client.section, name, entry)
+    text = jsonc.ensure_object(text)
+    paths = [(*section, name) for section in _find_sections(text, client)]
+    path = next((path for path in paths if jsonc.get(text, path) is not None), paths[0])
+    if not is_local(jsonc.get(text, path)):
         return jsonc.put(text, path, entry)
-    for name, value in entry.items():
-        text = jsonc.put(text, (*path, name), value)
+    for member, value in entry.items():
+        text = jsonc.put(text, (*path, member), value)
     return text
 
 
-def remove_server(text: str, client: Client) -> str:
+def remove_server(text: str, client: Client, name: str) -> str:
     if client.file.suffix == ".toml":
-        return edit_toml(text, client.section, None)
-    if not jsonc.is_blank(text):
-        for path in _find_entry_paths(text, client):
-            text = jsonc.delete(text, path)
+        return edit_toml(text, client.section, name, None)
+    for section in () if jsonc.is_blank(text) else _find_sections(text, client):
+        text = jsonc.prune(text, (*section, name))
     return text
 
 
-def edit_toml(text: str, section: str, entry: dict[str, Any] | None) -> str:
-    """Set memseal's table in a TOML file, or remove it. Raises ValueError if that would corrupt the file."""
+def edit_toml(text: str, section: str, name: str, entry: Mapping[str, Any] | None) -> str:
+    """Set a server's table in a TOML file, or remove it. Raises ValueError if that would corrupt the file."""
     servers = tomllib.loads(text).get(section, {})
     if not isinstance(servers, dict):
         raise ValueError(f"{section} is not a table")
     newline, document = "\r\n" if "\r\n" in text else "\n", tomlkit.parse(text)
     tables: Any = document.get(section)
-    if entry and _is_local(servers.get(SERVER)):
-        tables[SERVER].update({key: new for key, new in entry.items() if servers[SERVER].get(key) != new})
+    if entry and is_local(servers.get(name)):
+        tables[name].update({key: new for key, new in entry.items() if servers[name].get(key) != new})
         text = re.sub(r"\r?\n", newline, document.as_string())  # tomlkit ends the lines that it adds with LF
         entry = None
-    elif SERVER in servers:
+    elif name in servers:
         # tomlkit counts the comments above the next table as part of this one, so they are put back.
-        trailer = re.findall(r"(?:\r?\n[ \t]*(?:#.*?)?)*\Z", "\n" + tables[SERVER].as_string())[0]
-        del tables[SERVER]
+        own = getattr(tables[name], "as_string", str)()  # a table that lies in several places has none
+        trailer = re.findall(r"(?:\r?\n[ \t]*(?:#.*?)?)*\Z", "\n" + own)[0]
+        del tables[name]
         rest = document.as_string()
         lines = zip(text.splitlines(True), rest.splitlines(True), strict=False)
         at = sum(len(old) for old, _ in takewhile(lambda pair: pair[0] == pair[1], lines))
         text = re.sub(r"(?<=\n)\r?\n\Z", "", rest[:at]) + trailer.partition("\n")[2] + rest[at:]
     if entry:
         gap = "" if not text else newline if text.endswith("\n") else newline * 2
-        text += gap + tomlkit.dumps({section: {SERVER: entry}}).replace("\n", newline)
+        text += gap + tomlkit.dumps({section: {name: entry}}).replace("\n", newline)
     tomllib.loads(text)
     return text
 
 
-def add_hook(text: str, hooks: Hooks, line: str) -> str:
-    text = _ensure_object(text)
-    if path := next(_find_hooks(text, hooks), None):
-        return jsonc.put(text, (*path, "command"), line)
-    if hooks.versioned and jsonc.get(text, ("version",)) is None:
-        text = jsonc.put(text, ("version",), 1)
-    handler = {"type": "command", "command": line}
-    end = len(_as_list(jsonc.get(text, ("hooks", hooks.event))))
-    return jsonc.put(text, ("hooks", hooks.event, end), {"hooks": [handler]} if hooks.grouped else handler)
+def is_local(entry: Any) -> bool:
+    return isinstance(entry, dict) and not entry.keys() & {"url", "httpUrl"}
 
 
-def remove_hook(text: str, hooks: Hooks) -> str:
-    if jsonc.is_blank(text):
-        return text
-    while path := next(_find_hooks(text, hooks), None):
-        text = jsonc.delete(text, path)
-        if hooks.grouped and not jsonc.get(text, path[:-1]):
-            text = jsonc.delete(text, path[:-2])
-        if not jsonc.get(text, path[:2]):
-            text = jsonc.delete(text, path[:2])
-    return text
-
-
-def _is_local(entry: Any) -> bool:
-    return isinstance(entry, dict) and "url" not in entry
-
-
-def _ensure_object(text: str) -> str:
-    if not jsonc.is_blank(text):
-        return text
-    return text + ("\n" if text and not text.endswith("\n") else "") + "{}\n"
-
-
-def _find_entry_paths(text: str, client: Client) -> list[jsonc.Path]:
-    """Return the paths that the entry may have. The first is the one to write."""
-    usual = (client.section, SERVER)
+def _find_sections(text: str, client: Client) -> list[jsonc.Path]:
+    """Return the paths that may hold servers. A new entry goes under the first."""
     # OpenCode 2 keeps servers one level down, and still reads the layout of OpenCode 1.
     nested = jsonc.get(text, (client.section, "servers")) if client.name == "opencode" else None
     if not isinstance(nested, dict) or isinstance(nested.get("type"), str):
-        return [usual]
-    paths: list[jsonc.Path] = [(client.section, "servers", SERVER), usual]
-    return paths[::-1] if jsonc.get(text, usual) is not None else paths
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
-def _find_hooks(text: str, hooks: Hooks) -> Iterator[jsonc.Path]:
-    for position, item in enumerate(_as_list(jsonc.get(text, ("hooks", hooks.event)))):
-        if not hooks.grouped and _is_ours(item):
-            yield "hooks", hooks.event, position
-        if hooks.grouped and isinstance(item, dict):
-            for inner, handler in enumerate(_as_list(item.get("hooks"))):
-                if _is_ours(handler):
-                    yield "hooks", hooks.event, position, "hooks", inner
-
-
-def _is_ours(handler: Any) -> bool:
-    line = str(handler.get("command")) if isinstance(handler, dict) else ""
-    return "--hook" in line and _OUR_HOOK.search(line) is not None
+        return [(client.section,)]
+    return [(client.section, "servers"), (client.section,)]
