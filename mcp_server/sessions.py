@@ -9,9 +9,6 @@ from hashlib import sha256
 from ledger.memory.author import to_session
 from mcp_server.roots import Context
 
-# Programs that a client's agent starts inherit its variable, so it counts only for the client that sets it.
-_VARIABLES = {"claude-code": "CLAUDE_CODE_SESSION_ID", "copilot-cli": "COPILOT_AGENT_SESSION_ID"}
-
 
 class Sessions:
     def __init__(self) -> None:
@@ -27,8 +24,10 @@ class Sessions:
 
 def _read_own_id(context: Context) -> str | None:
     hello = context.session.client_params
-    client = hello.client_info.name if hello else ""
-    if client == "codex-mcp-client":
-        found = (context.meta or {}).get("sessionId")
-        return found if isinstance(found, str) else None
-    return os.environ.get(_VARIABLES[client]) if client in _VARIABLES else None
+    match hello.client_info.name if hello else "":
+        case "codex-mcp-client":
+            found = (context.meta or {}).get("sessionId")
+            return found if isinstance(found, str) else None
+        case "copilot-cli":
+            return os.environ.get("COPILOT_AGENT_SESSION_ID")
+    return os.environ.get("CLAUDE_CODE_SESSION_ID")  # also inherited by a client that its agent starts

@@ -42,7 +42,9 @@ def _check_store(session: Session) -> Iterator[Finding]:
 
     status = session.ledger.status()
     if status["status"] == "none":
-        yield Finding("Store", "ok", f"There is none yet. The first memory creates it in {status['dataDir']}.")
+        yield Finding(
+            "Store", "ok", f"There is none yet. The first memory creates it in {status['dataDir']}."
+        )
         return
     for problem in [each["message"] for each in status["problems"]] or filter(None, [status.get("warning")]):
         yield Finding("Store", "fault", problem, "To check every record, " + AUDIT)
@@ -57,7 +59,9 @@ def _check_store(session: Session) -> Iterator[Finding]:
         with session.space.read() as snapshot:
             session.space.embedder.similarity(snapshot, "a trial")
         failure = session.space.embedder.warning
-        yield Finding("Search by meaning", "fault" if failure else "ok", failure or f"{status['semantic']} loads.")
+        yield Finding(
+            "Search by meaning", "fault" if failure else "ok", failure or f"{status['semantic']} loads."
+        )
 
     if sync := status.get("sync"):
         place, faults = sync["location"], sync["next"]

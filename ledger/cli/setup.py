@@ -35,7 +35,9 @@ SERVER_FLAGS = (
     "--ui-internal-port",
 )
 _HOOKS = "Add hooks, which give the agent a briefing and the memories that bear on each prompt and command?"
-_CAPTURE = "Store each prompt and final answer, shortened and redacted, so that a session knows where work stopped?"
+_CAPTURE = (
+    "Store each prompt and final answer, shortened and redacted, so that a session knows where work stopped?"
+)
 _SEMANTIC = "Search by meaning too? This downloads Xenova/all-MiniLM-L6-v2 (24 MB) from huggingface.co, once."
 
 commands = Commands()
@@ -51,11 +53,17 @@ commands = Commands()
     ignore_unknown_options=True,
 )
 @click.argument("words", nargs=-1, metavar="[CLIENT] [SERVER FLAGS]")
-@click.option("--hook/--no-hook", default=None, help="Give the agent its memories unasked. On without CLIENT.")
-@click.option("--capture/--no-capture", default=None, help="Store each prompt and final answer; implies --hook.")
+@click.option(
+    "--hook/--no-hook", default=None, help="Give the agent its memories unasked. On without CLIENT."
+)
+@click.option(
+    "--capture/--no-capture", default=None, help="Store each prompt and final answer; implies --hook."
+)
 @click.option("--semantic", is_flag=True, help="Download a model, and search by meaning too.")
 @click.option("--import", "imports", is_flag=True, help="Import Claude Code's CLAUDE.md and memory folders.")
-@click.option("--allow/--no-allow", default=None, help="Let it read and remember unasked. On for a new entry.")
+@click.option(
+    "--allow/--no-allow", default=None, help="Let it read and remember unasked. On for a new entry."
+)
 @click.option("--name", metavar="SERVER", help="The server's name in the client. By default memseal.")
 @click.option("--yes", "-y", is_flag=True, help="Ask nothing.")
 @click.option("--print", "only_print", is_flag=True, help="Print the settings, and change nothing.")
@@ -72,13 +80,17 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
     from ledger.clients.catalog import NAMES, find_installed
     from ledger.clients.notes import find_notes
 
-    session.secrets = os.environ.get("MEMSEAL_SECRETS") or "redact"  # for notes that nobody has looked through
+    session.secrets = (
+        os.environ.get("MEMSEAL_SECRETS") or "redact"
+    )  # for notes that nobody has looked through
     named, flags = _split_words(words)
     clients, wishes = [named] if named else find_installed(), _read_wishes(session, flags, options)
     if remove and (only_print or options["semantic"] or options["imports"]):
         raise InputError("--remove excludes --print, --semantic and --import. Use one or the other.")
     if not clients and not remove:
-        raise InputError(f"No client was found. Install one, or name it: {', '.join(NAMES)}.", code="not_found")
+        raise InputError(
+            f"No client was found. Install one, or name it: {', '.join(NAMES)}.", code="not_found"
+        )
     notes = find_notes() if options["imports"] else []
     if not (named or remove or only_print or options["yes"] or session.as_json) and sys.stdin.isatty():
         echo_err(f"Found {', '.join(client.title for client in clients)}.")
@@ -90,11 +102,18 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
     if named:
         reply = work(named, wishes)
     else:
-        replies = [_attempt(session, c.title, partial(work, c, wishes)) | {"client": c.title} for c in clients]
+        replies = [
+            _attempt(session, c.title, partial(work, c, wishes)) | {"client": c.title} for c in clients
+        ]
         statuses = [each["status"] for each in replies if each["status"] != "unchanged"]
-        reply = {"status": "failed" if session.status else next(iter(statuses), "unchanged"), "clients": replies}
+        reply = {
+            "status": "failed" if session.status else next(iter(statuses), "unchanged"),
+            "clients": replies,
+        }
     if not only_print and (options["imports"] or notes):
-        reply["imports"] = [_attempt(session, str(each.path), partial(_import, session, each)) for each in notes]
+        reply["imports"] = [
+            _attempt(session, str(each.path), partial(_import, session, each)) for each in notes
+        ]
     if not only_print and options["semantic"]:
         reply["semantic"] = _attempt(session, "Search by meaning", partial(_enable_semantic, session))
     session.show(reply, _print_removed if remove else _print_settings if only_print else _print_installed)
@@ -124,7 +143,9 @@ def _read_wishes(session: Session, flags: list[str], options: dict[str, Any]) ->
 
     name, hook, capture = options["name"], options["hook"], options["capture"]
     if name is not None and not re.fullmatch(r"[A-Za-z0-9][\w-]{0,31}", name, re.ASCII):
-        raise InputError("--name takes up to 32 letters, digits, hyphens and underscores, such as memseal-team.")
+        raise InputError(
+            "--name takes up to 32 letters, digits, hyphens and underscores, such as memseal-team."
+        )
     if capture and hook is False:
         raise InputError("--capture needs the hooks. Drop it, or drop --no-hook.")
     # What this shell's variables or folder select is written as flags, since a client sees neither.
@@ -132,7 +153,9 @@ def _read_wishes(session: Session, flags: list[str], options: dict[str, Any]) ->
     return Wishes(name, store, flags, capture or hook, capture, options["allow"])
 
 
-def _offer(session: Session, wishes: Wishes, semantic: bool, notes: list[Notes]) -> tuple[Wishes, bool, list[Notes]]:
+def _offer(
+    session: Session, wishes: Wishes, semantic: bool, notes: list[Notes]
+) -> tuple[Wishes, bool, list[Notes]]:
     from ledger.clients.notes import find_notes
 
     if wishes.hooks is None:
@@ -143,7 +166,9 @@ def _offer(session: Session, wishes: Wishes, semantic: bool, notes: list[Notes])
         if find_spec("onnxruntime"):
             semantic = _ask(_SEMANTIC)
         else:
-            echo_err('Search by meaning needs an extra. In a clone of memseal, run: uv tool install ".[semantic]"')
+            echo_err(
+                'Search by meaning needs an extra. In a clone of memseal, run: uv tool install ".[semantic]"'
+            )
     if not notes and (found := find_notes()):
         echo_err("\n".join(f"  {each.path}" for each in found))
         notes = found if _ask("Import these notes? The files stay as they are.") else []
@@ -184,9 +209,15 @@ def _install(
         return {"status": "unchanged", "files": [], "notes": [note]}
     plan = found.plan_install(wishes)
     reply = {"client": client.title, "name": plan.name, "notes": plan.notes}
-    changes = files.plan_changes(plan.edits, from_nothing=only_print)  # a bad file is reported before the slow start
+    changes = files.plan_changes(
+        plan.edits, from_nothing=only_print
+    )  # a bad file is reported before the slow start
     if only_print:
-        return {"status": "printed", **reply, "files": [{"path": str(c.path), "text": c.new} for c in changes]}
+        return {
+            "status": "printed",
+            **reply,
+            "files": [{"path": str(c.path), "text": c.new} for c in changes],
+        }
     try:
         tools = count_tools(tuple(plan.entry.command), tuple(plan.entry.variables.items()))
     except InputError as error:

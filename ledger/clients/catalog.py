@@ -88,7 +88,9 @@ def find_client(name: str, platform: str = sys.platform) -> Client:
             return Client("cursor", "Cursor", file, "mcpServers", "stdio", hooks, "cursor")
         case "vscode":
             file = _application_folder(platform) / "Code" / "User" / "mcp.json"
-            return Client("vscode", "VS Code", file, "servers", "stdio", _copilot_hooks(home / ".copilot"), "code")
+            return Client(
+                "vscode", "VS Code", file, "servers", "stdio", _copilot_hooks(home / ".copilot"), "code"
+            )
         case "copilot":
             folder = _folder("COPILOT_HOME", home / ".copilot")
             return Client(

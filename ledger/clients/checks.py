@@ -82,17 +82,23 @@ def _check_hooks(subject: str, found: Installation, hooks: Hooks, name: str) -> 
     entry, handlers = found.entries[name], found.find_handlers(name)
     fix = _suggest(found.client, name, "--hook")
     if not handlers and "--hooks" in entry.flags:
-        return Finding(subject, "fault", "The server counts on hooks for the briefing, and there are none.", fix)
+        return Finding(
+            subject, "fault", "The server counts on hooks for the briefing, and there are none.", fix
+        )
     if not handlers:
         return Finding(subject, "note", "There are none, so the agent has to think of recall itself.", fix)
     if fault := _find_hook_fault(hooks, handlers, entry):
         return Finding(subject, "fault", fault, fix)
     for switch, off in ((("disableAllHooks",), True), (("hooksConfig", "enabled"), False)):
         if hooks.layout != "plugin" and files.read(hooks.file, partial(jsonc.get, path=switch)) is off:
-            return Finding(subject, "fault", "All hooks are switched off.", f"Remove {switch[0]} from {hooks.file}.")
+            return Finding(
+                subject, "fault", "All hooks are switched off.", f"Remove {switch[0]} from {hooks.file}."
+            )
     if found.client.name == "codex" and not _is_approved(found.client, hooks, handlers):
         return Finding(subject, "fault", "Some are not approved yet.", hooks.advice)
-    return Finding(subject, "ok", "They run, with capture." if "--capture" in handlers[0].command else "They run.")
+    return Finding(
+        subject, "ok", "They run, with capture." if "--capture" in handlers[0].command else "They run."
+    )
 
 
 def _find_hook_fault(hooks: Hooks, handlers: list[Handler], entry: Entry) -> str | None:
@@ -103,7 +109,9 @@ def _find_hook_fault(hooks: Hooks, handlers: list[Handler], entry: Entry) -> str
         return f"They are for {store}, and the server is for {entry.store}."
     if missing := list_events(hooks, command).keys() - {handler.event for handler in handlers}:
         return f"These events have none: {', '.join(sorted(missing))}."
-    if hooks.layout == "plugin" and files.read(hooks.file, lambda t: set_hooks(t, hooks, lambda _: False, None) != t):
+    if hooks.layout == "plugin" and files.read(
+        hooks.file, lambda t: set_hooks(t, hooks, lambda _: False, None) != t
+    ):
         return "The plugin is not this version's."
     try:
         for each in {tuple(handler.command) for handler in handlers}:
@@ -124,4 +132,6 @@ def _is_approved(client: Client, hooks: Hooks, handlers: list[Handler]) -> bool:
 
 def _suggest(client: Client, name: str, *flags: str) -> str:
     """The entry keeps its own store, so the command has none of this shell's store flags."""
-    return f"Run `{command_line(('setup', client.name, *['--name', name] * (name != SERVER), *flags), None)}`."
+    return (
+        f"Run `{command_line(('setup', client.name, *['--name', name] * (name != SERVER), *flags), None)}`."
+    )

@@ -32,7 +32,9 @@ def list_handlers(text: str, hooks: Hooks) -> list[Handler]:
     return [Handler(str(path[1]), command, path) for path, command in handlers if command]
 
 
-def set_hooks(text: str, hooks: Hooks, replaces: Callable[[list[str]], bool], command: list[str] | None) -> str:
+def set_hooks(
+    text: str, hooks: Hooks, replaces: Callable[[list[str]], bool], command: list[str] | None
+) -> str:
     """Make `command` the handler of every event that it needs, in place of those that `replaces` chooses."""
     if hooks.layout == "plugin":
         kept = [each.command for each in list_handlers(text, hooks) if not replaces(each.command)]
@@ -53,7 +55,11 @@ def set_hooks(text: str, hooks: Hooks, replaces: Callable[[list[str]], bool], co
             text = jsonc.put(text, ("version",), 1)
         end = len(jsonc.get_list(text, ("hooks", event)))
         text = jsonc.put(text, ("hooks", event, end), format_item(command or [], hooks, tools))
-    return "" if text != old and hooks.file.stem == "memseal" and jsonc.load(text) in ({}, {"version": 1}) else text
+    return (
+        ""
+        if text != old and hooks.file.stem == "memseal" and jsonc.load(text) in ({}, {"version": 1})
+        else text
+    )
 
 
 def list_events(hooks: Hooks, command: Sequence[str]) -> dict[str, str]:
@@ -63,7 +69,9 @@ def list_events(hooks: Hooks, command: Sequence[str]) -> dict[str, str]:
 def format_item(command: Sequence[str], hooks: Hooks, tools: str) -> dict[str, Any]:
     """Return what an event's list holds for a command."""
     handler = {"type": "command", **format_command(command, hooks), "timeout": hooks.timeout}
-    return ({"matcher": tools} if tools else {}) | ({"hooks": [handler]} if hooks.layout == "grouped" else handler)
+    return ({"matcher": tools} if tools else {}) | (
+        {"hooks": [handler]} if hooks.layout == "grouped" else handler
+    )
 
 
 def format_command(command: Sequence[str], hooks: Hooks, platform: str = sys.platform) -> dict[str, Any]:
@@ -105,4 +113,6 @@ def _parse_command(handler: Any) -> list[str]:
 
 def _format_plugin(commands: list[list[str]]) -> str:
     source = files("ledger.clients").joinpath("opencode.js").read_text("utf-8")
-    return _PLUGIN_COMMANDS.sub(lambda _: f"const COMMANDS = {json.dumps(commands)}", source) if commands else ""
+    return (
+        _PLUGIN_COMMANDS.sub(lambda _: f"const COMMANDS = {json.dumps(commands)}", source) if commands else ""
+    )

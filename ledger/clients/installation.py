@@ -123,7 +123,9 @@ class Installation:
             hook = [find_program("memseal-hook"), client.hooks.dialect, *["--capture"] * captures]
             hook += entry.store.to_flags()
             if captures and "--read-only" in entry.flags:
-                raise InputError("A read-only server excludes capture. Drop --read-only, or add --no-capture.")
+                raise InputError(
+                    "A read-only server excludes capture. Drop --read-only, or add --no-capture."
+                )
         edits += self._plan_hooks(handlers, hook)
         return Plan(name, entry, hook, edits, self._explain(name, entry, wishes))
 
@@ -139,7 +141,9 @@ class Installation:
             edits += plan_rules(self.client, each, False)
         left = [entry for each, entry in self.entries.items() if each not in names] + self._find_neighbours()
         used = {entry.store for entry in left if "--hooks" in entry.flags}
-        chosen = [handler for each in names for handler in self.find_handlers(each)] if name or store else None
+        chosen = (
+            [handler for each in names for handler in self.find_handlers(each)] if name or store else None
+        )
         handlers = self.handlers if chosen is None else chosen
         return edits + self._plan_hooks([h for h in handlers if find_store(h.command) not in used], None)
 
@@ -159,7 +163,9 @@ class Installation:
     def _choose_name(self, wishes: Wishes) -> str:
         entries = self.entries
         if wishes.name in self.servers and wishes.name not in (SERVER, *entries):
-            raise InputError(f"{self.client.title} has another server named {wishes.name}. Choose another --name.")
+            raise InputError(
+                f"{self.client.title} has another server named {wishes.name}. Choose another --name."
+            )
         if wishes.name or (SERVER in entries and not wishes.store_flags):
             return wishes.name or SERVER
         store = find_store(wishes.store_flags)
@@ -189,7 +195,10 @@ class Installation:
 
 def _choose_flags(old: Entry | None, wishes: Wishes) -> list[str]:
     """New flags replace an entry's own, but its tools and its store stay unless the flags name others."""
-    given, before = group_flags(wishes.server_flags), old.flags if old else {"--profile": ["--profile", "agent"]}
+    given, before = (
+        group_flags(wishes.server_flags),
+        old.flags if old else {"--profile": ["--profile", "agent"]},
+    )
     kept = {
         flag: words
         for flag, words in before.items()

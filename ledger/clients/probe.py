@@ -47,14 +47,18 @@ def run_program(role: str, command: Sequence[str], variables: Mapping[str, str],
     """Run a command on this input, and return its output."""
     environment = make_environment(variables)
     try:
-        done = subprocess.run(command, input=text.encode(), env=environment, capture_output=True, timeout=_TIMEOUT)
+        done = subprocess.run(
+            command, input=text.encode(), env=environment, capture_output=True, timeout=_TIMEOUT
+        )
     except subprocess.TimeoutExpired:
         raise _start_error(role, f"it did not answer in {_TIMEOUT} seconds") from None
     except OSError as error:
         raise _start_error(role, f"{command[0]}: {error.strerror}") from None
     if done.returncode:
         stderr = done.stderr.decode(errors="replace").strip().splitlines()
-        raise _start_error(role, stderr[-1].rstrip(".") if stderr else f"it ended with status {done.returncode}")
+        raise _start_error(
+            role, stderr[-1].rstrip(".") if stderr else f"it ended with status {done.returncode}"
+        )
     return done.stdout
 
 

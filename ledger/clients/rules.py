@@ -26,7 +26,11 @@ def plan_rules(client: Client, server: str, allowed: bool) -> list[tuple[Path, E
 
 def name_after(word: str) -> str:
     """Return a name for a server or a file. Gemini CLI misreads a server's name that has an underscore."""
-    return word if word == "memseal" else "memseal-" + re.sub(r"[^A-Za-z0-9]+", "-", word.removeprefix("memseal-"))
+    return (
+        word
+        if word == "memseal"
+        else "memseal-" + re.sub(r"[^A-Za-z0-9]+", "-", word.removeprefix("memseal-"))
+    )
 
 
 def _format_policy(server: str) -> str:

@@ -9,7 +9,7 @@ KEY = "dummy"
 
 
 class Driver:
-    name = ""
+    name = program = ""
 
     def __init__(self, home, project, model, environment):
         self.home, self.project, self.model = home, project, model
@@ -26,6 +26,9 @@ class Driver:
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
+    def memseal(self, *arguments):
+        return json.loads(self.run("memseal", *arguments, "--json"))
+
     def ask(self, prompt, *script, flags=()):
         """Run a session of one turn, in which the model follows `script`. Return the model's requests."""
         self.model.script, self.model.requests = list(script), []
@@ -35,7 +38,7 @@ class Driver:
 
 
 class ClaudeCode(Driver):
-    name = "claude-code"
+    name, program = "claude-code", "claude"
 
     def prepare(self):
         return {
@@ -55,7 +58,10 @@ class ClaudeCode(Driver):
 
 
 class Codex(Driver):
-    name = "codex"
+    name = program = "codex"
+    approval = (
+        "--dangerously-bypass-hook-trust",
+    )  # stands in for the person who approves our hooks in /hooks
 
     def prepare(self):
         self.write(
@@ -68,7 +74,7 @@ class Codex(Driver):
         return {"MOCK_KEY": KEY}
 
     def command(self, prompt):
-        return "codex", "exec", "--sandbox", "workspace-write", prompt
+        return "codex", "exec", "--sandbox", "workspace-write", *self.approval, prompt
 
     def tool(self, name, **arguments):
         return Call(name, arguments, "mcp__memseal")
@@ -78,14 +84,15 @@ class Codex(Driver):
 
 
 class OpenCode(Driver):
-    name = "opencode"
+    name = program = "opencode"
 
     def prepare(self):
         provider = {"anthropic": {"options": {"baseURL": f"{self.model.url}/v1", "apiKey": KEY}}}
         settings = {"provider": provider, "model": "anthropic/claude-sonnet-4-5", "autoupdate": False}
         self.write(".config/opencode/opencode.json", settings)
         off = "AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS", "SHARE"
-        return {f"OPENCODE_DISABLE_{name}": "1" for name in off}
+        # With any plugin, it first asks npm for its plugin library, and would retry for 70 seconds.
+        return {f"OPENCODE_DISABLE_{name}": "1" for name in off} | {"npm_config_offline": "true"}
 
     def command(self, prompt):
         return "opencode", "run", prompt
@@ -98,7 +105,7 @@ class OpenCode(Driver):
 
 
 class Copilot(Driver):
-    name = "copilot"
+    name = program = "copilot"
 
     def prepare(self):
         return {
@@ -110,7 +117,8 @@ class Copilot(Driver):
         }
 
     def command(self, prompt):
-        return "copilot", "-p", prompt, "--allow-tool", "shell"
+        # It has no lasting rule for all folders, and asks before a tool that writes.
+        return "copilot", "-p", prompt, "--allow-tool", "shell", "--allow-tool", "memseal(remember)"
 
     def tool(self, name, **arguments):
         return Call(f"memseal-{name}", arguments)
@@ -120,7 +128,7 @@ class Copilot(Driver):
 
 
 class Gemini(Driver):
-    name = "gemini"
+    name = program = "gemini"
 
     def prepare(self):
         settings = {

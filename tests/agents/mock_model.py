@@ -61,7 +61,14 @@ def _anthropic(step, id):
     else:
         block, stop, delta = {"type": "text", "text": ""}, "end_turn", {"type": "text_delta", "text": step}
     usage = {"input_tokens": 1, "output_tokens": 1}
-    message = {"id": id, "type": "message", "role": "assistant", "model": "mock", "content": [], "usage": usage}
+    message = {
+        "id": id,
+        "type": "message",
+        "role": "assistant",
+        "model": "mock",
+        "content": [],
+        "usage": usage,
+    }
     yield {"type": "message_start", "message": message}
     yield {"type": "content_block_start", "index": 0, "content_block": block}
     yield {"type": "content_block_delta", "index": 0, "delta": delta}

@@ -5,11 +5,14 @@ import tomllib
 import pytest
 
 from ledger.clients import jsonc, settings
-from ledger.clients.catalog import NAMES, find_client, quote_hook
+from ledger.clients.catalog import NAMES, find_client
+from ledger.clients.hook_settings import format_command, list_handlers, set_hooks
+from ledger.clients.rules import plan_rules
 from ledger.errors import InputError
+from tests.needs import ROOT
 
 COMMAND = ["/opt/my tools/memseal-mcp", "--user", 'añ"a\\']
-LINE = "'/opt/my tools/memseal' briefing --hook cursor"
+HOOK = ["/opt/my tools/memseal-hook", "cursor", "--capture"]
 
 COMMENTED = """\
 // My servers
@@ -24,14 +27,26 @@ COMMENTED = """\
 """
 
 
+def add_server(text, client, command):
+    return settings.add_server(text, client, "memseal", client.entry(command))
+
+
+def remove_server(text, client):
+    return settings.remove_server(text, client, "memseal")
+
+
+def replace_hooks(text, hooks, command):
+    return set_hooks(text, hooks, lambda _: True, command)
+
+
 def test_comments_spelling_and_indentation_survive():
     client = find_client("vscode")
-    added = settings.add_server(COMMENTED, client, ["x"])
+    added = add_server(COMMENTED, client, ["x"])
     assert added == COMMENTED.replace(
         '"b"} // and me\n',
         '"b"}, // and me\n\t\t"memseal": {\n\t\t\t"type": "stdio",\n\t\t\t"command": "x",\n\t\t\t"args": []\n\t\t}\n',
     )
-    assert settings.remove_server(added, client) == COMMENTED
+    assert remove_server(added, client) == COMMENTED
 
 
 @pytest.mark.parametrize(
@@ -51,10 +66,10 @@ def test_comments_spelling_and_indentation_survive():
 )
 def test_any_layout_gets_the_server_once(text):
     client = find_client("cursor")
-    added = settings.add_server(text, client, COMMAND)
+    added = add_server(text, client, COMMAND)
     assert jsonc.get(added, ["mcpServers", "memseal"]) == client.entry(COMMAND)
-    assert settings.add_server(added, client, COMMAND) == added
-    assert "memseal" not in settings.remove_server(added, client)
+    assert add_server(added, client, COMMAND) == added
+    assert "memseal" not in remove_server(added, client)
     assert added.count("\r\n") == (added.count("\n") if "\r" in text else 0)
 
 
@@ -85,22 +100,22 @@ def test_edits_agree_with_json_and_keep_every_comment():
 )
 def test_what_cannot_be_understood_is_not_edited(text):
     with pytest.raises(ValueError):
-        settings.add_server(text, find_client("cursor"), COMMAND)
+        add_server(text, find_client("cursor"), COMMAND)
 
 
 def test_a_second_run_keeps_what_the_user_added():
     old = '{"mcpServers": {"memseal": {"command": "old", /* mine */ "env": {"A": "1"}}}}'
-    added = settings.add_server(old, find_client("claude-desktop"), ["new"])
+    added = add_server(old, find_client("claude-desktop"), ["new"])
     assert jsonc.get(added, ["mcpServers", "memseal"]) == {"command": "new", "args": [], "env": {"A": "1"}}
     assert "/* mine */" in added
 
 
 def test_opencode_follows_the_layout_that_the_file_has():
     client, entry = find_client("opencode"), {"type": "local", "command": COMMAND}
-    assert jsonc.load(settings.add_server("{}", client, COMMAND)) == {"mcp": {"memseal": entry}}
-    second = settings.add_server('{"mcp": {"servers": {}}}', client, COMMAND)
+    assert jsonc.load(add_server("{}", client, COMMAND)) == {"mcp": {"memseal": entry}}
+    second = add_server('{"mcp": {"servers": {}}}', client, COMMAND)
     assert jsonc.load(second) == {"mcp": {"servers": {"memseal": entry}}}
-    assert "memseal" not in settings.remove_server(second, client)
+    assert "memseal" not in remove_server(second, client)
 
 
 @pytest.mark.parametrize(
@@ -114,10 +129,10 @@ def test_opencode_follows_the_layout_that_the_file_has():
 )
 def test_toml_gains_one_table_and_loses_it_again(text):
     client = find_client("codex")
-    added = settings.add_server(text, client, COMMAND)
+    added = add_server(text, client, COMMAND)
     assert added.startswith(text)
     assert tomllib.loads(added)["mcp_servers"]["memseal"] == {"command": COMMAND[0], "args": COMMAND[1:]}
-    assert settings.remove_server(added, client) == text
+    assert remove_server(added, client) == text
 
 
 @pytest.mark.parametrize(
@@ -129,29 +144,57 @@ def test_toml_gains_one_table_and_loses_it_again(text):
 )
 def test_an_earlier_toml_entry_is_updated(entry):
     client, text = find_client("codex"), f"# mine\n{entry}\n# about p\n[p]\ny = 1"
-    added = settings.add_server(text, client, ["new"])
+    added = add_server(text, client, ["new"])
     servers = tomllib.loads(added)["mcp_servers"]
     assert servers == {"memseal": {"command": "new", "args": [], "env": {"A": "1"}}}
-    removed = settings.remove_server(added, client)
+    removed = remove_server(added, client)
     assert "memseal" not in removed and "# mine" in removed and "# about p\n[p]\ny = 1" in removed
 
 
 @pytest.mark.parametrize("text", ["a = ", "mcp_servers = 1", "mcp_servers = { a = { command = 'a' } }"])
 def test_toml_that_an_edit_would_corrupt_is_refused(text):
     with pytest.raises(ValueError):
-        settings.add_server(text, find_client("codex"), COMMAND)
+        add_server(text, find_client("codex"), COMMAND)
 
 
-@pytest.mark.parametrize("name", ["claude-code", "cursor", "vscode", "codex"])
-def test_a_hook_joins_the_others_once(name):
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[mcp_servers.memseal]\ncommand = "old"\n\n# about p\n[p]\ny = 1\n',
+        '[mcp_servers]\nmemseal = { command = "old" }\n# about p\n[p]\ny = 1\n',
+        '[mcp_servers.memseal]\ncommand = "old"\n[p]\ny = 1\n[mcp_servers.memseal.tools.relate]\napproval_mode = "prompt"\n',
+    ],
+)
+def test_codex_rules_join_the_entry(text):
+    client = find_client("codex")
+    before = settings.list_servers(text, client)["memseal"].get("tools", {})
+    allowed = plan_rules(client, "memseal", True)[0][1](add_server(text, client, ["new"]))
+    entry = settings.list_servers(allowed, client)["memseal"]
+    assert entry["command"] == "new" and entry["tools"]["remember"] == {"approval_mode": "approve"}
+    withdrawn = plan_rules(client, "memseal", False)[0][1](allowed)
+    assert settings.list_servers(withdrawn, client)["memseal"].get("tools", {}) == before
+    removed = tomllib.loads(remove_server(allowed, client))
+    assert removed["p"] == {"y": 1} and not removed.get("mcp_servers")
+
+
+@pytest.mark.parametrize("name", ["claude-code", "cursor", "vscode", "codex", "gemini"])
+def test_hooks_join_the_others_once_and_replace_release_1s(name):
     hooks = find_client(name).hooks
-    other = {"type": "command", "command": "memseal briefing | wc"}
-    listed = [{"hooks": [other]} if hooks.grouped else other]
-    text = json.dumps({"version": 1, "hooks": {hooks.event: listed}}, indent=2)
-    added = settings.add_hook(settings.add_hook(text, hooks, "/old/memseal briefing --hook x"), hooks, LINE)
-    _, second = json.loads(added)["hooks"][hooks.event]
-    assert (second["hooks"][0] if hooks.grouped else second) == {"type": "command", "command": LINE}
-    assert settings.remove_hook(added, hooks) == text
+
+    def with_handlers(*lines):
+        handlers = [{"type": "command", "command": line} for line in lines]
+        listed = [{"hooks": handlers}] if hooks.layout == "grouped" else handlers
+        return json.dumps({"version": 1, "hooks": {next(iter(hooks.events)): listed}}, indent=2)
+
+    others = "memseal briefing | wc", "echo 'unclosed"
+    added = replace_hooks(with_handlers(*others, *["/old/memseal briefing --hook x"] * 2), hooks, HOOK)
+    found = [(handler.event, handler.command) for handler in list_handlers(added, hooks)]
+    assert found == [(event, HOOK) for event in [*hooks.events, *hooks.capture_events]]
+    assert replace_hooks(added, hooks, HOOK) == added
+    assert [h.event for h in list_handlers(replace_hooks(added, hooks, HOOK[:2]), hooks)] == list(
+        hooks.events
+    )
+    assert replace_hooks(added, hooks, None) == with_handlers(*others)
 
 
 def test_each_system_has_its_own_folders(private_home):
@@ -172,10 +215,24 @@ def test_each_system_has_its_own_folders(private_home):
 
 def test_a_hook_is_quoted_for_the_shell_that_runs_it():
     cursor, claude = find_client("cursor").hooks, find_client("claude-code").hooks
-    assert quote_hook(["/a b/memseal", "$x"], cursor, "linux") == "'/a b/memseal' '$x'"
-    assert quote_hook([r"C:\bin\memseal.exe", "briefing"], cursor, "win32") == "C:/bin/memseal.exe briefing"
-    spaced = [r"C:\Ann O'Day\memseal.exe", "briefing", "--hook"]
-    assert quote_hook(spaced, cursor, "win32") == "& 'C:/Ann O''Day/memseal.exe' 'briefing' '--hook'"
-    for hooks in (cursor, claude):
-        added = settings.add_hook("", hooks, quote_hook(spaced, hooks, "win32"))
-        assert "memseal" not in settings.remove_hook(added, hooks)
+    assert format_command(["/a b/memseal", "$x"], cursor, "linux") == {"command": "'/a b/memseal' '$x'"}
+    assert format_command([r"C:\bin\memseal.exe", "x"], cursor, "win32") == {
+        "command": "C:/bin/memseal.exe x"
+    }
+    spaced = [r"C:\Ann O'Day\memseal-hook.exe", "x"]
+    powershell = format_command(spaced, cursor, "win32")
+    assert powershell == {"command": "& 'C:/Ann O''Day/memseal-hook.exe' 'x'"}
+    [handler] = list_handlers(json.dumps({"hooks": {"e": [powershell]}}), cursor)
+    assert handler.command == ["C:/Ann O'Day/memseal-hook.exe", "x"]
+    no_shell = format_command(spaced, claude, "win32")
+    assert no_shell == {"command": spaced[0], "args": ["x"]}
+    assert list_handlers(json.dumps({"hooks": {"e": [{"hooks": [no_shell]}]}}), claude)[0].command == spaced
+
+
+def test_the_plugin_has_the_hooks_that_setup_writes():
+    plugin, hooks = (
+        json.loads((ROOT / ".claude-plugin/plugin.json").read_text()),
+        find_client("claude-code").hooks,
+    )
+    assert plugin["hooks"] == json.loads(replace_hooks("", hooks, ["memseal-hook", "claude-code"]))["hooks"]
+    assert plugin["version"] == tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]

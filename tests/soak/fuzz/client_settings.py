@@ -25,12 +25,12 @@ def check(data):
         (
             jsonc.load,
             lambda: jsonc.put(text, ["s", "memseal"], ENTRY),
-            lambda t: jsonc.delete(t, ["s", "memseal"]),
+            lambda t: jsonc.prune(t, ["s", "memseal"]),
         ),
         (
             tomllib.loads,
-            lambda: settings.edit_toml(text, "s", ENTRY),
-            lambda t: settings.edit_toml(t, "s", None),
+            lambda: settings.edit_toml(text, "s", "memseal", ENTRY),
+            lambda t: settings.edit_toml(t, "s", "memseal", None),
         ),
     ]
     for load, put, delete in editors:

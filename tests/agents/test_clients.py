@@ -1,0 +1,174 @@
+"""What the model is sent, in each real client, after `memseal setup` and nothing else."""
+
+import json
+import sys
+from hashlib import sha256
+
+import pytest
+
+from tests.agents.drivers import ClaudeCode, Codex, Copilot, Gemini, OpenCode
+from tests.agents.mock_model import Call
+from tests.needs import ROOT
+
+each_client = pytest.mark.parametrize(
+    "driver", [ClaudeCode, Codex, OpenCode, Copilot, Gemini], ids=lambda d: d.name
+)
+
+PREFERENCE = "Write commit subjects in the imperative."
+FACT = "The staging database listens on port 5433."
+QUESTION = "Which port does the staging database listen on?"
+RULE = "Never run the deploy script by hand; push a tag."
+REMINDER = "The linter needs a warm cache."
+FIX = "When the build fails with error E4471 missing frobnicator, run make vendor."
+
+
+def list_texts(value):
+    if isinstance(value, dict | list):
+        return [
+            text
+            for each in (value.values() if isinstance(value, dict) else value)
+            for text in list_texts(each)
+        ]
+    return [value] if isinstance(value, str) else []
+
+
+def read(request):
+    return "\n".join(list_texts(request))
+
+
+def store_memories(client):
+    client.memseal("remember", PREFERENCE, "--type", "preference")
+    client.memseal("remember", FACT)
+
+
+def bury_memories(client):
+    """Fill the briefing with later memories, so that an earlier fact can reach the model only by another hook."""
+    lines = (
+        f"Note {n} says that widget{n} belongs to gadget{n}, as was agreed at length." for n in range(80)
+    )
+    client.write("notes.jsonl", "".join(json.dumps({"content": line}) + "\n" for line in lines))
+    client.memseal("import", client.home / "notes.jsonl", "--project", "shop")
+
+
+@each_client
+def test_the_tools_are_there_and_need_no_grant(install, driver):
+    client = install(driver)
+    assert [each["status"] for each in client.memseal("setup")["clients"]] == ["installed"]
+    remember, recall = client.tool("remember", content=FACT), client.tool("recall", query="staging port")
+    first, _, last = client.ask("Hello", remember, recall)
+    assert {remember.tool, recall.tool} <= set(list_texts(first["tools"]))
+    [memory] = client.memseal("recall", "staging")["entries"]
+    assert memory["project"] == "shop"
+    assert any('"entries"' in text and memory["id"] in text for text in list_texts(last))
+    assert "Call briefing at the start" not in read(first)
+    client.memseal("setup", "--remove")
+    assert "memseal" not in json.dumps(client.ask("Hello")[0]["tools"])
+
+
+@each_client
+def test_hooks_give_each_memory_at_its_moment(install, driver):
+    client = install(driver)
+    store_memories(client)
+    client.memseal("remember", FIX)
+    client.memseal("remember", REMINDER, "--when", "echo lint*")
+    client.memseal("remember", RULE, "--type", "antipattern", "--when", "touch deployed*")
+    bury_memories(client)
+    client.memseal("setup")
+    client.write("shop/build.sh", "echo 'build failed: error E4471: missing frobnicator' >&2; exit 1")
+    commands = "touch deployed", "ls | sed s/^/before:/", "touch deployed", "echo lint", "sh build.sh"
+    requests = list(map(read, client.ask(QUESTION, *map(client.shell, commands))))
+    first, stopped, listed, _, reminded, failed = requests
+    assert PREFERENCE in first and first.count(FACT) == 1
+    assert stopped.count(RULE) == first.count(RULE) + 1
+    assert "before:build.sh" in listed and "before:deployed" not in listed
+    assert (client.project / "deployed").exists()
+    assert REMINDER not in listed and REMINDER in reminded
+    assert FIX not in reminded and FIX in failed
+    assert FACT not in read(client.ask("Rename the variable.")[0])
+
+
+@each_client
+def test_a_captured_turn_reaches_the_next_briefing(install, driver):
+    client = install(driver)
+    client.memseal("setup", "--capture")
+    remember = client.tool("remember", content=FACT)
+    client.ask(
+        "Migrate the invoices table.", remember, "The migration is written; the rollback is still to do."
+    )
+    sessions = {each["via"]: each["session"] for each in client.memseal("timeline")["entries"]}
+    assert (sessions["agent"] == sessions["capture"]) == (driver in (ClaudeCode, Codex, Copilot))
+    later = read(client.ask("Good morning.")[0])
+    assert "Migrate the invoices table." in later and "the rollback is still to do" in later
+
+
+def test_claude_code_is_briefed_again_after_compaction(install):
+    client = install(ClaudeCode)
+    store_memories(client)
+    client.memseal("setup")
+    client.ask("Hello")
+    client.run("claude", "-p", "/compact", "--continue")
+    [request] = client.ask("Go on.", flags=["--continue"])
+    assert "continued from a previous conversation" in read(request) and read(request).count(PREFERENCE) == 1
+
+
+def test_claude_code_is_stopped_before_an_edit_and_asks_before_other_tools(install):
+    client = install(ClaudeCode)
+    rule = client.memseal("remember", RULE, "--type", "antipattern", "--when", "generated/*")
+    client.memseal("setup")
+    write = Call("Write", {"file_path": str(client.project / "generated/api.py"), "content": "x"})
+    script = write, client.tool("deprecate", id=rule["id"])
+    first, stopped, asked = map(read, client.ask("Hello", *script, flags=["--allowedTools", "Write"]))
+    assert stopped.count(RULE) == first.count(RULE) + 1 and not (client.project / "generated").exists()
+    assert "haven't granted" in asked
+
+
+def test_what_claude_code_sent_matches_the_receipts(install):
+    client = install(ClaudeCode)
+    store_memories(client)
+    bury_memories(client)
+    client.memseal("setup")
+    *_, request = client.ask(QUESTION, client.tool("recall", query="staging port"))
+    receipts = client.memseal("receipts")["receipts"]
+    assert len(receipts) == 3 and len({each["session"] for each in receipts}) == 1
+    # A tool's reply is a text of its own. A hook's is a run of whole lines, after Claude Code's label.
+    kept = set(list_texts(request))
+    for text in list(kept):
+        for rest in text.split(" hook additional context: ")[1:]:
+            lines = rest.split("\n")
+            kept |= {"\n".join(lines[:end]) for end in range(1, len(lines) + 1)}
+    assert {each["replySha256"] for each in receipts} <= {sha256(text.encode()).hexdigest() for text in kept}
+
+
+def test_codex_works_before_its_hooks_are_approved(install):
+    client = install(Codex)
+    store_memories(client)
+    client.memseal("setup")
+    client.approval = ()
+    first, last = map(read, client.ask("Hello", client.tool("briefing")))
+    assert PREFERENCE not in first and PREFERENCE in last
+
+
+@pytest.mark.parametrize("driver", [ClaudeCode, OpenCode, Copilot], ids=lambda d: d.name)
+def test_a_damaged_store_leaves_the_turn_unharmed(install, driver):
+    client = install(driver)
+    store_memories(client)
+    client.memseal("setup", "--capture")
+    with open(client.memseal("status")["store"], "wb") as file:
+        file.write(b"not a database" * 100)
+    first, _ = client.ask(QUESTION, client.shell("touch done"), "All done.")
+    assert "ask the user to run `memseal re" in read(first).replace("Ask the", "ask the")
+    assert (client.project / "done").exists() and "All done." in client.output
+
+
+def test_the_packages_are_valid_and_the_plugin_works(install):
+    client = install(ClaudeCode)
+    client.run(sys.executable, ROOT / ".ci/packages.py", client.home)
+    client.run("mcpb", "unpack", client.home / "memseal.mcpb", client.home / "bundle")
+    client.run("mcpb", "validate", client.home / "bundle/manifest.json")
+    for manifest in ("marketplace.json", "plugin.json"):
+        client.run("claude", "plugin", "validate", ROOT / ".claude-plugin" / manifest, "--strict")
+    store_memories(client)
+    [request] = client.ask("Hello", flags=["--plugin-dir", client.home / "memseal-plugin.zip"])
+    assert PREFERENCE in read(request) and "mcp__plugin_memseal_memseal__recall" in list_texts(
+        request["tools"]
+    )
