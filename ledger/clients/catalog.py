@@ -81,7 +81,7 @@ def find_client(name: str, platform: str = sys.platform) -> Client:
             file = _claude_desktop_folder(platform) / "claude_desktop_config.json"
             return Client("claude-desktop", "Claude Desktop", file, "mcpServers")
         case "cursor":
-            events = {"sessionStart": "", "preToolUse": "Shell|Write", "postToolUse": "Shell"}
+            events = {"sessionStart": "", "preToolUse": "Shell|Write", "postToolUse": "Shell|Write"}
             turn = {"beforeSubmitPrompt": "", "afterAgentResponse": ""}
             hooks = Hooks("cursor", home / ".cursor" / "hooks.json", "flat", events, turn)
             file = home / ".cursor" / "mcp.json"

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
-from ledger.clients.catalog import find_client, format_hook_output
+from ledger.clients.catalog import find_client
 from ledger.errors import MemsealError
-from ledger.hook.dialects import Event
+from ledger.hook.dialects import Answer, Event, format_answer
 from ledger.hook.moments import Hook
 from ledger.index.triggers import to_action
 from ledger.system.paths import StorePaths
@@ -22,8 +22,8 @@ def answer_session_start(
         hook = Hook(find_paths(), client.name, event, to_action("", []))
     except MemsealError as error:
         print(f"error: {error}", file=sys.stderr)
-        return format_hook_output(client.name, f"memseal: {error}")
+        return format_answer(client.name, event, Answer(f"memseal: {error}"))
     with closing(hook.space):
         hook.project = hook.project if project is None else project
         answer = hook.answer(max_chars)
-    return format_hook_output(client.name, answer.text) if answer else None
+    return format_answer(client.name, event, answer) if answer else None

@@ -20,14 +20,18 @@ class Driver:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(content if isinstance(content, str) else json.dumps(content, indent=2))
 
-    def run(self, *command):
+    def run(self, *command, status=0):
         options = {"cwd": self.project, "env": self.environment, "stdin": subprocess.DEVNULL}
         done = subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert done.returncode == status, done.stdout + done.stderr
         return done.stdout
 
     def memseal(self, *arguments):
         return json.loads(self.run("memseal", *arguments, "--json"))
+
+    def set_up(self, *flags):
+        reply = self.memseal("setup", *flags)
+        assert [each["status"] for each in reply["clients"]] == ["installed"]
 
     def ask(self, prompt, *script, flags=()):
         """Run a session of one turn, in which the model follows `script`. Return the model's requests."""
@@ -59,9 +63,6 @@ class ClaudeCode(Driver):
 
 class Codex(Driver):
     name = program = "codex"
-    approval = (
-        "--dangerously-bypass-hook-trust",
-    )  # stands in for the person who approves our hooks in /hooks
 
     def prepare(self):
         self.write(
@@ -73,8 +74,25 @@ class Codex(Driver):
         )
         return {"MOCK_KEY": KEY}
 
+    def set_up(self, *flags):
+        """Then approve the hooks as a person does under /hooks, which records the hash of each."""
+        super().set_up(*flags)
+        requests = [
+            {"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "test", "version": "1"}}},
+            {"id": 2, "method": "hooks/list", "params": {"cwds": [str(self.project)]}},
+        ]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(
+            ["codex", "app-server"], cwd=self.project, env=self.environment, **pipes
+        ) as server:
+            print(*map(json.dumps, requests), sep="\n", file=server.stdin, flush=True)
+            reply = next(each for each in map(json.loads, server.stdout) if each.get("id") == 2)
+        with open(self.home / ".codex/config.toml", "a") as file:
+            for hook in reply["result"]["data"][0]["hooks"]:
+                file.write(f'[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"\n')
+
     def command(self, prompt):
-        return "codex", "exec", "--sandbox", "workspace-write", *self.approval, prompt
+        return "codex", "exec", "--sandbox", "workspace-write", prompt
 
     def tool(self, name, **arguments):
         return Call(name, arguments, "mcp__memseal")

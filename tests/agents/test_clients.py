@@ -53,7 +53,8 @@ def bury_memories(client):
 @each_client
 def test_the_tools_are_there_and_need_no_grant(install, driver):
     client = install(driver)
-    assert [each["status"] for each in client.memseal("setup")["clients"]] == ["installed"]
+    client.set_up()
+    assert client.memseal("doctor")["faults"] == 0
     remember, recall = client.tool("remember", content=FACT), client.tool("recall", query="staging port")
     first, _, last = client.ask("Hello", remember, recall)
     assert {remember.tool, recall.tool} <= set(list_texts(first["tools"]))
@@ -73,7 +74,7 @@ def test_hooks_give_each_memory_at_its_moment(install, driver):
     client.memseal("remember", REMINDER, "--when", "echo lint*")
     client.memseal("remember", RULE, "--type", "antipattern", "--when", "touch deployed*")
     bury_memories(client)
-    client.memseal("setup")
+    client.set_up()
     client.write("shop/build.sh", "echo 'build failed: error E4471: missing frobnicator' >&2; exit 1")
     commands = "touch deployed", "ls | sed s/^/before:/", "touch deployed", "echo lint", "sh build.sh"
     requests = list(map(read, client.ask(QUESTION, *map(client.shell, commands))))
@@ -90,7 +91,7 @@ def test_hooks_give_each_memory_at_its_moment(install, driver):
 @each_client
 def test_a_captured_turn_reaches_the_next_briefing(install, driver):
     client = install(driver)
-    client.memseal("setup", "--capture")
+    client.set_up("--capture")
     remember = client.tool("remember", content=FACT)
     client.ask(
         "Migrate the invoices table.", remember, "The migration is written; the rollback is still to do."
@@ -104,7 +105,7 @@ def test_a_captured_turn_reaches_the_next_briefing(install, driver):
 def test_claude_code_is_briefed_again_after_compaction(install):
     client = install(ClaudeCode)
     store_memories(client)
-    client.memseal("setup")
+    client.set_up()
     client.ask("Hello")
     client.run("claude", "-p", "/compact", "--continue")
     [request] = client.ask("Go on.", flags=["--continue"])
@@ -114,7 +115,7 @@ def test_claude_code_is_briefed_again_after_compaction(install):
 def test_claude_code_is_stopped_before_an_edit_and_asks_before_other_tools(install):
     client = install(ClaudeCode)
     rule = client.memseal("remember", RULE, "--type", "antipattern", "--when", "generated/*")
-    client.memseal("setup")
+    client.set_up()
     write = Call("Write", {"file_path": str(client.project / "generated/api.py"), "content": "x"})
     script = write, client.tool("deprecate", id=rule["id"])
     first, stopped, asked = map(read, client.ask("Hello", *script, flags=["--allowedTools", "Write"]))
@@ -126,7 +127,7 @@ def test_what_claude_code_sent_matches_the_receipts(install):
     client = install(ClaudeCode)
     store_memories(client)
     bury_memories(client)
-    client.memseal("setup")
+    client.set_up()
     *_, request = client.ask(QUESTION, client.tool("recall", query="staging port"))
     receipts = client.memseal("receipts")["receipts"]
     assert len(receipts) == 3 and len({each["session"] for each in receipts}) == 1
@@ -143,7 +144,7 @@ def test_codex_works_before_its_hooks_are_approved(install):
     client = install(Codex)
     store_memories(client)
     client.memseal("setup")
-    client.approval = ()
+    assert "type /hooks" in client.run("memseal", "doctor", status=1)
     first, last = map(read, client.ask("Hello", client.tool("briefing")))
     assert PREFERENCE not in first and PREFERENCE in last
 
@@ -152,7 +153,7 @@ def test_codex_works_before_its_hooks_are_approved(install):
 def test_a_damaged_store_leaves_the_turn_unharmed(install, driver):
     client = install(driver)
     store_memories(client)
-    client.memseal("setup", "--capture")
+    client.set_up("--capture")
     with open(client.memseal("status")["store"], "wb") as file:
         file.write(b"not a database" * 100)
     first, _ = client.ask(QUESTION, client.shell("touch done"), "All done.")

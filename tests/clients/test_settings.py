@@ -162,7 +162,7 @@ def test_toml_that_an_edit_would_corrupt_is_refused(text):
     [
         '[mcp_servers.memseal]\ncommand = "old"\n\n# about p\n[p]\ny = 1\n',
         '[mcp_servers]\nmemseal = { command = "old" }\n# about p\n[p]\ny = 1\n',
-        '[mcp_servers.memseal]\ncommand = "old"\n[p]\ny = 1\n[mcp_servers.memseal.tools.relate]\napproval_mode = "prompt"\n',
+        '[mcp_servers.memseal]\ncommand = "old"\n[p]\ny = 1\n[mcp_servers.memseal.tools.relate]\nenabled = false\n',
     ],
 )
 def test_codex_rules_join_the_entry(text):
