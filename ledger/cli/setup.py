@@ -203,6 +203,8 @@ def _install(
 
     if not is_named and wishes.hooks is None and client.hooks:
         wishes = replace(wishes, hooks=True)
+    if only_print and wishes.allow is None:  # the output is one file's text, unless a flag asks for more
+        wishes = replace(wishes, allow=False)
     found = Installation(client, {}, []) if only_print else Installation.read(client)
     if not (is_named or wishes.name) and SERVER in found.servers.keys() - found.entries.keys():
         note = f"{client.title} reaches memseal over HTTP, and was left as it is."

@@ -171,6 +171,8 @@ class Installation:
         store = find_store(wishes.store_flags)
         if serving := [name for name, entry in entries.items() if entry.store == store]:
             return SERVER if SERVER in serving else serving[0]
+        if entries and not wishes.store_flags:
+            return next(iter(entries))
         if SERVER not in entries or entries[SERVER].store.user == store.user:
             return SERVER
         name = name_after(store.user)

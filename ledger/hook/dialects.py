@@ -7,6 +7,7 @@ few names. Patterns are compiled where they are used, since most runs need few o
 import json
 import os
 import re
+import time
 from typing import Any, Literal, NamedTuple
 
 CLIENTS = ("claude-code", "codex", "copilot", "cursor", "gemini", "opencode", "vscode")
@@ -27,7 +28,10 @@ _NO_CONTEXT = {("gemini", "before"), ("cursor", "before"), ("cursor", "prompt")}
 _EDITS = ("edit", "write", "create", "replace", "patch", "delete")
 _PATCHED = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$"
 _EXIT_CODE = r"(?m)(?:^Exit [Cc]ode:? |^<shellId: .* exit code )(-?\d+)>?"
-_LIKE_AN_ERROR = r"(?i)(?<!\b0 )(?<!\bno )(?:error\b|\b(?:fatal|failed|exception|panic|cannot|denied|refused|not found|no such)\b)"
+_LIKE_AN_ERROR = (
+    r"(?i)(?<!\b0 )(?<!\bno )"
+    r"(?:error|\b(?:fatal|failed|exception|panic|cannot|denied|refused|not found|no such))\b"
+)
 _TAIL = 1 << 18
 
 
@@ -130,15 +134,23 @@ def _read_failure(client: str, payload: dict[str, Any]) -> str:
 
 
 def _read_last_answer(transcript: str) -> str:
-    """Copilot's event lacks the answer, which is near the end of its log of the session."""
-    if not os.path.isfile(transcript):
-        return ""
-    with open(transcript, "rb") as file:
-        file.seek(max(os.path.getsize(transcript) - _TAIL, 0))
-        entries = map(_load_object, reversed(file.read().splitlines()))
-    last = next((each for each in entries if each.get("type") in ("assistant.message", "user.message")), {})
-    is_answer = last.get("type") == "assistant.message" and isinstance(last.get("data"), dict)
-    return _find_text(last["data"], "content") if is_answer else ""
+    """Copilot's event lacks the answer. Its log of the session has it, about 50 ms after the event."""
+    for _ in range(25 if os.path.isfile(transcript) else 0):
+        with open(transcript, "rb") as file:
+            file.seek(max(os.path.getsize(transcript) - _TAIL, 0))
+            entries = map(_load_object, reversed(file.read().splitlines()))
+        last = next(
+            (each for each in entries if each.get("type") in ("assistant.message", "user.message")), {}
+        )
+        message = last.get("data")
+        if (
+            last.get("type") == "assistant.message"
+            and isinstance(message, dict)
+            and not message.get("toolRequests")
+        ):
+            return _find_text(message, "content")
+        time.sleep(0.02)
+    return ""
 
 
 def _load_object(text: str | bytes) -> dict[str, Any]:

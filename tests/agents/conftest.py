@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from tests.agents.mock_model import MockModel
-from tests.needs import ROOT, program
+from tests.needs import program
 
 CLIENTS = os.environ.get("AGENT_CLIENTS")
 collect_ignore_glob = [] if CLIENTS else ["test_*.py"]
@@ -21,7 +21,7 @@ def install(private_home):
     programs.mkdir()
     (programs / "node").symlink_to(program("node"))
     path = os.pathsep.join(map(str, (programs, sysconfig.get_path("scripts"), os.defpath)))
-    environment = {"HOME": str(private_home), "PATH": path, "PYTHONPATH": str(ROOT)}
+    environment = {"HOME": str(private_home), "PATH": path}
 
     def start(driver):
         for name in (driver.program, "mcpb"):

@@ -19,7 +19,7 @@ FACT = "The staging database listens on port 5433."
 QUESTION = "Which port does the staging database listen on?"
 RULE = "Never run the deploy script by hand; push a tag."
 REMINDER = "The linter needs a warm cache."
-FIX = "When the build fails with error E4471 missing frobnicator, run make vendor."
+FIX = "When git says that the current branch does not have any commits yet, run make vendor."
 
 
 def list_texts(value):
@@ -34,6 +34,18 @@ def list_texts(value):
 
 def read(request):
     return "\n".join(list_texts(request))
+
+
+def list_replies(request):
+    """What may be a reply in Claude Code's request. A tool's is a text; a hook's is whole lines after a label."""
+    for text in list_texts(request):
+        yield text
+        for lines in (rest.split("\n") for rest in text.split(" hook additional context: ")[1:]):
+            yield from ("\n".join(lines[:end]) for end in range(1, len(lines) + 1))
+
+
+def hash_text(text):
+    return sha256(text.encode()).hexdigest()
 
 
 def store_memories(client):
@@ -75,13 +87,13 @@ def test_hooks_give_each_memory_at_its_moment(install, driver):
     client.memseal("remember", RULE, "--type", "antipattern", "--when", "touch deployed*")
     bury_memories(client)
     client.set_up()
-    client.write("shop/build.sh", "echo 'build failed: error E4471: missing frobnicator' >&2; exit 1")
-    commands = "touch deployed", "ls | sed s/^/before:/", "touch deployed", "echo lint", "sh build.sh"
+    client.write("shop/README", "A shop.")
+    commands = "touch deployed", "ls | sed s/^/before:/", "touch deployed", "echo lint", "git log"
     requests = list(map(read, client.ask(QUESTION, *map(client.shell, commands))))
     first, stopped, listed, _, reminded, failed = requests
     assert PREFERENCE in first and first.count(FACT) == 1
     assert stopped.count(RULE) == first.count(RULE) + 1
-    assert "before:build.sh" in listed and "before:deployed" not in listed
+    assert "before:README" in listed and "before:deployed" not in listed
     assert (client.project / "deployed").exists()
     assert REMINDER not in listed and REMINDER in reminded
     assert FIX not in reminded and FIX in failed
@@ -109,7 +121,11 @@ def test_claude_code_is_briefed_again_after_compaction(install):
     client.ask("Hello")
     client.run("claude", "-p", "/compact", "--continue")
     [request] = client.ask("Go on.", flags=["--continue"])
-    assert "continued from a previous conversation" in read(request) and read(request).count(PREFERENCE) == 1
+    assert "continued from a previous conversation" in read(request)
+    [receipt] = [each for each in client.memseal("receipts")["receipts"] if each["tool"] == "hook:compact"]
+    assert any(
+        PREFERENCE in text and hash_text(text) == receipt["replySha256"] for text in list_replies(request)
+    )
 
 
 def test_claude_code_is_stopped_before_an_edit_and_asks_before_other_tools(install):
@@ -131,13 +147,7 @@ def test_what_claude_code_sent_matches_the_receipts(install):
     *_, request = client.ask(QUESTION, client.tool("recall", query="staging port"))
     receipts = client.memseal("receipts")["receipts"]
     assert len(receipts) == 3 and len({each["session"] for each in receipts}) == 1
-    # A tool's reply is a text of its own. A hook's is a run of whole lines, after Claude Code's label.
-    kept = set(list_texts(request))
-    for text in list(kept):
-        for rest in text.split(" hook additional context: ")[1:]:
-            lines = rest.split("\n")
-            kept |= {"\n".join(lines[:end]) for end in range(1, len(lines) + 1)}
-    assert {each["replySha256"] for each in receipts} <= {sha256(text.encode()).hexdigest() for text in kept}
+    assert {each["replySha256"] for each in receipts} <= set(map(hash_text, list_replies(request)))
 
 
 def test_codex_works_before_its_hooks_are_approved(install):
