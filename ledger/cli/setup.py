@@ -210,7 +210,7 @@ def _install(
         note = f"{client.title} reaches memseal over HTTP, and was left as it is."
         return {"status": "unchanged", "files": [], "notes": [note]}
     plan = found.plan_install(wishes)
-    reply = {"client": client.title, "name": plan.name, "notes": plan.notes}
+    reply: dict[str, Any] = {"client": client.title, "name": plan.name, "notes": plan.notes}
     changes = files.plan_changes(
         plan.edits, from_nothing=only_print
     )  # a bad file is reported before the slow start

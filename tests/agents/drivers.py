@@ -52,13 +52,16 @@ class ClaudeCode(Driver):
         }
 
     def command(self, prompt):
-        return "claude", "-p", prompt, "--permission-mode", "default", "--allowedTools", "Bash"
+        return "claude", "-p", prompt, "--permission-mode", "default", "--allowedTools", "Bash,Write"
 
     def tool(self, name, **arguments):
         return Call(f"mcp__memseal__{name}", arguments)
 
     def shell(self, command):
         return Call("Bash", {"command": command})
+
+    def edit(self, path):
+        return Call("Write", {"file_path": str(path), "content": "x"})
 
 
 class Codex(Driver):
@@ -100,6 +103,9 @@ class Codex(Driver):
     def shell(self, command):
         return Call("exec_command", {"cmd": command})
 
+    def edit(self, path):
+        return self.shell(f"apply_patch <<'E'\n*** Begin Patch\n*** Add File: {path}\n+x\n*** End Patch\nE")
+
 
 class OpenCode(Driver):
     name = program = "opencode"
@@ -121,6 +127,9 @@ class OpenCode(Driver):
     def shell(self, command):
         return Call("bash", {"command": command, "description": "Run it"})
 
+    def edit(self, path):
+        return Call("write", {"filePath": str(path), "content": "x"})
+
 
 class Copilot(Driver):
     name = program = "copilot"
@@ -136,13 +145,16 @@ class Copilot(Driver):
 
     def command(self, prompt):
         # It has no lasting rule for all folders, and asks before a tool that writes.
-        return "copilot", "-p", prompt, "--allow-tool", "shell", "--allow-tool", "memseal(remember)"
+        return "copilot", "-p", prompt, "--allow-tool", "shell,write,memseal(remember)"
 
     def tool(self, name, **arguments):
         return Call(f"memseal-{name}", arguments)
 
     def shell(self, command):
         return Call("bash", {"command": command, "description": "Run it"})
+
+    def edit(self, path):
+        return Call("create", {"path": str(path), "file_text": "x"})
 
 
 class Gemini(Driver):
@@ -159,10 +171,21 @@ class Gemini(Driver):
         return {"GEMINI_API_KEY": KEY, "GOOGLE_GEMINI_BASE_URL": self.model.url}
 
     def command(self, prompt):
-        return "gemini", "-m", "gemini-2.5-pro", "-p", prompt, "--allowed-tools", "run_shell_command"
+        return (
+            "gemini",
+            "-m",
+            "gemini-2.5-pro",
+            "-p",
+            prompt,
+            "--allowed-tools",
+            "run_shell_command,write_file",
+        )
 
     def tool(self, name, **arguments):
         return Call(f"mcp_memseal_{name}", arguments)
 
     def shell(self, command):
         return Call("run_shell_command", {"command": command})
+
+    def edit(self, path):
+        return Call("write_file", {"file_path": str(path), "content": "x"})

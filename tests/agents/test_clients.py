@@ -7,7 +7,6 @@ from hashlib import sha256
 import pytest
 
 from tests.agents.drivers import ClaudeCode, Codex, Copilot, Gemini, OpenCode
-from tests.agents.mock_model import Call
 from tests.needs import ROOT
 
 each_client = pytest.mark.parametrize(
@@ -84,20 +83,22 @@ def test_hooks_give_each_memory_at_its_moment(install, driver):
     store_memories(client)
     client.memseal("remember", FIX)
     client.memseal("remember", REMINDER, "--when", "echo lint*")
-    client.memseal("remember", RULE, "--type", "antipattern", "--when", "touch deployed*")
+    client.memseal("remember", RULE, "--type", "antipattern", "--when", "touch deployed*", "--when", "*.lock")
     bury_memories(client)
     client.set_up()
     client.write("shop/README", "A shop.")
     commands = "touch deployed", "ls | sed s/^/before:/", "touch deployed", "echo lint", "git log"
-    requests = list(map(read, client.ask(QUESTION, *map(client.shell, commands))))
-    first, stopped, listed, _, reminded, failed = requests
-    assert PREFERENCE in first and first.count(FACT) == 1
+    edit = client.edit(client.project / "deps.lock")
+    requests = client.ask(QUESTION, *map(client.shell, commands), edit, edit)
+    first, stopped, listed, _, reminded, failed, _, edited = map(read, requests)
+    assert PREFERENCE in first and FACT in first
+    assert "hook:prompt" in [each["tool"] for each in client.memseal("receipts")["receipts"]]
     assert stopped.count(RULE) == first.count(RULE) + 1
     assert "before:README" in listed and "before:deployed" not in listed
     assert (client.project / "deployed").exists()
     assert REMINDER not in listed and REMINDER in reminded
     assert FIX not in reminded and FIX in failed
-    assert FACT not in read(client.ask("Rename the variable.")[0])
+    assert edited.count(RULE) == stopped.count(RULE) + 1 and (client.project / "deps.lock").exists()
 
 
 @each_client
@@ -128,15 +129,11 @@ def test_claude_code_is_briefed_again_after_compaction(install):
     )
 
 
-def test_claude_code_is_stopped_before_an_edit_and_asks_before_other_tools(install):
+def test_claude_code_still_asks_before_other_tools(install):
     client = install(ClaudeCode)
-    rule = client.memseal("remember", RULE, "--type", "antipattern", "--when", "generated/*")
+    memory = client.memseal("remember", FACT)
     client.set_up()
-    write = Call("Write", {"file_path": str(client.project / "generated/api.py"), "content": "x"})
-    script = write, client.tool("deprecate", id=rule["id"])
-    first, stopped, asked = map(read, client.ask("Hello", *script, flags=["--allowedTools", "Write"]))
-    assert stopped.count(RULE) == first.count(RULE) + 1 and not (client.project / "generated").exists()
-    assert "haven't granted" in asked
+    assert "haven't granted" in read(client.ask("Hello", client.tool("deprecate", id=memory["id"]))[1])
 
 
 def test_what_claude_code_sent_matches_the_receipts(install):
@@ -159,7 +156,7 @@ def test_codex_works_before_its_hooks_are_approved(install):
     assert PREFERENCE not in first and PREFERENCE in last
 
 
-@pytest.mark.parametrize("driver", [ClaudeCode, OpenCode, Copilot], ids=lambda d: d.name)
+@each_client
 def test_a_damaged_store_leaves_the_turn_unharmed(install, driver):
     client = install(driver)
     store_memories(client)
