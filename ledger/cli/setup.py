@@ -92,7 +92,7 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
             f"No client was found. Install one, or name it: {', '.join(NAMES)}.", code="not_found"
         )
     notes = find_notes() if options["imports"] else []
-    if not (named or remove or only_print or options["yes"] or session.as_json) and sys.stdin.isatty():
+    if not (named or remove or only_print or options["yes"] or session.as_json) and _has_terminal():
         echo_err(f"Found {', '.join(client.title for client in clients)}.")
         wishes, options["semantic"], notes = _offer(session, wishes, options["semantic"], notes)
 
@@ -175,6 +175,10 @@ def _offer(
     return wishes, semantic, notes
 
 
+def _has_terminal() -> bool:
+    return sys.stdin.isatty() and (os.name != "nt" or sys.stderr.isatty())  # Windows takes NUL for a terminal
+
+
 def _ask(question: str, default: bool = False) -> bool:
     while True:
         print(f"{question} [{'Y/n' if default else 'y/N'}] ", end="", file=sys.stderr, flush=True)
@@ -246,7 +250,8 @@ def _remove(session: Session, client: Client, wishes: Wishes) -> dict[str, Any]:
 
 def _import(session: Session, notes: Notes) -> dict[str, Any]:
     with session.progress() as progress:
-        return dict(session.ledger.import_file(notes.path, project=notes.project, progress=progress))
+        reply = session.ledger.import_file(notes.path, project=notes.project, update=True, progress=progress)
+    return dict(reply)
 
 
 def _enable_semantic(session: Session) -> dict[str, Any]:
