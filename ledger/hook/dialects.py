@@ -107,8 +107,10 @@ def _read_action(payload: dict[str, Any]) -> tuple[str, list[str]]:
         given = _load_object(given) or {"input": given}
     if not isinstance(given, dict):
         return "", []
-    if not any(word in tool for word in _EDITS):
-        return _find_text(given, "command"), []
+    command = _find_text(given, "command")
+    # Codex reports a patch that goes through its shell twice. Read alike, it is stopped only once.
+    if not (any(word in tool for word in _EDITS) or command.startswith("apply_patch")):
+        return command, []
     if path := _find_text(given, "file_path", "filePath", "notebook_path", "path"):
         return "", [path]
     return "", re.findall(_PATCHED, _find_text(given, "command", "patchText", "input"))

@@ -34,6 +34,11 @@ def test_a_failure_is_told_from_a_success():
     ("payload", "command", "paths"),
     [
         ({"tool_name": "apply_patch", "tool_input": {"command": PATCH}}, "", ["a.py", "b c.py"]),
+        (
+            {"tool_name": "Bash", "tool_input": {"command": f"apply_patch <<E\n{PATCH}"}},
+            "",
+            ["a.py", "b c.py"],
+        ),
         ({"toolName": "apply_patch", "toolArgs": PATCH}, "", ["a.py", "b c.py"]),
         ({"toolName": "bash", "toolArgs": '{"command": "ls"}'}, "ls", []),
         ({"tool_name": "replace_string_in_file", "tool_input": {"filePath": "a.py"}}, "", ["a.py"]),
