@@ -234,5 +234,7 @@ def test_the_plugin_has_the_hooks_that_setup_writes():
         json.loads((ROOT / ".claude-plugin/plugin.json").read_text()),
         find_client("claude-code").hooks,
     )
-    assert plugin["hooks"] == json.loads(replace_hooks("", hooks, ["memseal-hook", "claude-code"]))["hooks"]
+    assert {event: groups[0].get("matcher", "") for event, groups in plugin["hooks"].items()} == hooks.events
+    handlers = list_handlers(json.dumps(plugin), hooks)
+    assert [handler.command for handler in handlers] == [["memseal-hook", "claude-code"]] * len(hooks.events)
     assert plugin["version"] == tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
