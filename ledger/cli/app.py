@@ -14,6 +14,7 @@ import click
 from ledger.cli import (
     audit,
     curate,
+    doctor,
     imports,
     memories,
     receipts,
@@ -50,6 +51,7 @@ COMMANDS = {
         ui,
         tokens,
         setup,
+        doctor,
     )
     for name, command in subject.commands.items()
 }
@@ -64,7 +66,7 @@ _HELP = """Memory for AI agents that can prove what it holds.
 
 \b
 Start with:
-  memseal setup claude-code
+  memseal setup
   memseal remember "We deploy on Tuesdays" --tag ops
   memseal recall deploy
 

@@ -84,7 +84,8 @@ class Hook:
                 self._problems.append(error.message)
         if moment == "prompt" and re.search(_LASTING, self._event.text[:_MAX_QUERY]):
             lines.append(_SUGGESTION)
-        if moment == "stop" or not (lines := self._warnings + lines):
+        is_heard = moment != "stop" and (self._event.takes_context or self._stops)
+        if not is_heard or not (lines := self._warnings + lines):
             return None
         nonce = f" (nonce {self._receipt.nonce})" if self._receipt.shown else ""
         text = f"memseal{nonce}: " + "\n".join(lines).encode(errors="backslashreplace").decode()
@@ -108,6 +109,8 @@ class Hook:
             return self._brief(max_chars)
         if moment == "prompt" and self._captures:
             self._state.save_prompt(_cut(self._event.text, PROMPT_CHARS))
+        if moment == "prompt" and not self._event.takes_context:
+            return []
         embedder = (
             self.space.embedder
             if moment in ("prompt", "failed") and self.space.store.setting("semantic")
@@ -162,6 +165,8 @@ class Hook:
         if stopping := [rule for rule in rules if self._state.claim(f"{_name(rule)}-{call}")]:
             self._stops = True
             return self._show(snapshot, _STOPPED, ((rule, None) for rule in stopping), "")
+        if not self._event.takes_context:
+            return []  # they come after the tool has run
         return self._show(snapshot, _NOTES, ((memory, None) for memory in found), "")
 
     def _show(

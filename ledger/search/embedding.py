@@ -5,6 +5,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+# Set before the import, which would otherwise create a device id and queue an event for Microsoft.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray

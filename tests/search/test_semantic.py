@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -151,3 +152,12 @@ def test_a_server_embeds_in_the_background(enabled):
             time.sleep(0.1)
         assert semantic.status(enabled._space.store)["waiting"] == 0
         assert server.call("recall", query="which car")["entries"][0]["content"].endswith("hatchback.")
+
+
+def test_importing_the_runtime_leaves_no_telemetry(private_home):
+    pytest.importorskip("tokenizers")
+    environment = {
+        name: value for name, value in os.environ.items() if name not in ("CI", "ORT_DISABLE_TELEMETRY")
+    }
+    subprocess.run([sys.executable, "-c", "import ledger.search.embedding"], env=environment, check=True)
+    assert not list(private_home.iterdir())
