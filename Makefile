@@ -6,7 +6,7 @@ CLIENTS := build/clients
 # Where the system allows it, the real clients get a network that has only loopback.
 OFFLINE = $(if $(shell unshare -rn ip link set lo up 2>/dev/null && echo yes),unshare -rn sh -c 'ip link set lo up && exec "$$@"' -)
 
-.PHONY: demo test test-clients lint packages bench soak
+.PHONY: demo test test-clients test-windows lint packages bench soak
 
 demo: .venv/for-demo
 	$(BIN)/python -m tests.demo
@@ -16,6 +16,9 @@ test: .venv/for-tests
 
 test-clients: .venv/for-tests $(CLIENTS)/installed
 	AGENT_CLIENTS="$(CURDIR)/$(CLIENTS)/node_modules/.bin" $(OFFLINE) $(BIN)/python -m pytest -q -n auto tests/agents $(ARGS)
+
+test-windows:
+	tests/windows/run.sh $(ARGS)
 
 packages:
 	$(PYTHON) .ci/packages.py dist

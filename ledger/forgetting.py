@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
-from ledger.errors import InputError, run
+from ledger.errors import InputError, run, sentences
+from ledger.export.notices import find_near_misses, warn_of_no_match
 from ledger.format.text import quoted
 from ledger.index.filters import Filters
 from ledger.memory import bulk, ids, write
 from ledger.memory.forget import apply_forgets, may_erase
+from ledger.memory.projects import check_project
 from ledger.memory.remains import find_remains
 from ledger.memory.replies import BulkReply, ForgetReply, Remaining, combine
 from ledger.routing import find_home, group_by_home
@@ -42,6 +44,9 @@ def act_in_spaces(
     expect: int | None,
 ) -> BulkReply:
     """Choose the memories first, so that a bad id changes nothing. Then act on them a slice at a time."""
+    with personal.read_all() as snapshot:
+        check_project(snapshot, filters.project)
+        misses = find_near_misses(snapshot, filters)
     groups = group_by_home(personal, handles)
     groups |= {team: [] for _, team in personal.joined() if not handles}
     chosen, parts = {}, {}
@@ -63,6 +68,8 @@ def act_in_spaces(
     for space in () if dry_run else groups:
         bulk.act(space.store, action, chosen[space], parts[space])
     reply = combine(list(parts.values()))
+    if misses:
+        reply["warning"] = sentences(reply.get("warning"), *warn_of_no_match(filters, misses))
     if action == "forget":
         reply["related"] = related if dry_run else _still_there(personal, related)
     return reply

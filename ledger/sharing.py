@@ -14,6 +14,7 @@ from ledger.memory import ids
 from ledger.memory.bulk import SLICE
 from ledger.memory.forget import forgotten_texts
 from ledger.memory.paging import verify_candidates
+from ledger.memory.projects import check_project
 from ledger.memory.render import is_mine, render_entry
 from ledger.memory.replies import ShareReply, with_warnings
 from ledger.routing import find_team, why_personal
@@ -39,6 +40,7 @@ def share(
     )
     drafts, texts = [], set[str]()
     with personal.read() as snapshot, space.read() as theirs:
+        check_project(snapshot, filters.project)
         found = [(ids.require(snapshot, handle).pos, ()) for handle in handles]
         candidates = found or queries.in_order(
             snapshot, filters._replace(active_only=True).resolve(snapshot), "oldest"

@@ -15,6 +15,7 @@ from ledger.errors import MemsealError
 from ledger.index.follower import SLICE
 from ledger.index.spaces import read_spaces
 from ledger.index.store import Store
+from ledger.keydir.directory import StoreKeys
 from ledger.keydir.teams import TEAMS, Team, team_paths
 from ledger.memory import decay
 from ledger.memory.accesses import AccessCounter
@@ -68,7 +69,7 @@ class Space:
             while self.jobs:
                 self.jobs.pop().join(1)
             self._store.index_if_idle()
-        self.accesses.flush()
+        self.accesses.flush(5 if self.accesses.has_pending() else 0)
         while self._teams:
             self._teams.popitem()[1].close()
         if "workspace" in vars(self):
@@ -92,6 +93,11 @@ class Space:
                             self._store.create()
                     self._is_open = True
         return self._store
+
+    @property
+    def keys(self) -> StoreKeys:
+        """The store's folder in the key directory. Unlike `store`, this starts no upgrade."""
+        return self._store.keys
 
     def is_quick_to_open(self) -> bool:
         """Return whether a read needs no long upgrade or rebuild first, which a hook has no time for."""

@@ -34,26 +34,17 @@ from ledger.cli.session import Session, common_options
 from ledger.errors import AUDIT, MemsealError, StorageError
 from ledger.system.hints import describe_error
 
-COMMANDS = {
-    name: command
-    for subject in (
-        memories,
-        curate,
-        secrets,
-        audit,
-        receipts,
-        stamps,
-        imports,
-        transfer,
-        sync,
-        sql,
-        semantic,
-        ui,
-        tokens,
-        setup,
-        doctor,
-    )
-    for name, command in subject.commands.items()
+JOBS = {
+    "Set up": (setup, doctor, semantic, tokens),
+    "Remember and recall": (memories, sql),
+    "Look after memories": (ui, curate, secrets),
+    "Move in and out": (imports, transfer),
+    "Sync and share": (sync,),
+    "Verify and prove": (audit, receipts, stamps),
+}
+COMMANDS = {name: each for job in JOBS.values() for subject in job for name, each in subject.commands.items()}
+_JOB_OF = {
+    name.split()[0]: job for job, subjects in JOBS.items() for each in subjects for name in each.commands
 }
 GROUPS = {
     "project": "List projects, and merge those that are one.",
@@ -78,6 +69,15 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 class _Group(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)  # grouped by subject, not sorted
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        jobs: dict[str, list[tuple[str, str]]] = {}
+        for name, command in self.commands.items():
+            job = "Commands" if ctx.parent else _JOB_OF[name]
+            jobs.setdefault(job, []).append((name, command.get_short_help_str(formatter.width - 20)))
+        for job, rows in jobs.items():
+            with formatter.section(job):
+                formatter.write_dl(rows)
 
 
 def build() -> click.Group:

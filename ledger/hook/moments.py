@@ -7,11 +7,12 @@ from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
 
-from ledger.errors import AUDIT, IntegrityError, MemsealError, run
+from ledger.errors import AUDIT, MemsealError, run
 from ledger.hook.dialects import Answer, Event
 from ledger.hook.seen import SessionState
 from ledger.index.triggers import Action
 from ledger.memory.author import Author, to_session
+from ledger.memory.ids import unverified_id
 from ledger.memory.lines import format_line, quote
 from ledger.memory.receipts import ReceiptDraft
 from ledger.memory.unasked import MAX_SHOWN, find_relevant, find_triggered
@@ -38,7 +39,8 @@ _SUGGESTION = (
 )
 _LASTING = (
     r"(?im)\b(?:from now on|going forward|in (?:the )?future,|remember (?:that|to|this)|keep in mind|how many times"
-    r"|i (?:always |would )?prefer|(?:i always|we always|we never) \w+|(?:do not|don'?t) ever|i (?:already |just )?told you"
+    r"|i (?:always |would )?prefer|(?:i always|we always|we never) \w+"
+    r"|(?:do not|don'?t) ever|i (?:already |just )?told you"
     r"|(?:that'?s|that is|you'?re|you are) (?:wrong|incorrect|not right))(?!\w)"
     r"|(?:^|[.!:] |please )(?:always|never(?! mind)) \w"
     r"|^(?:no|nope|wrong|actually)[,.!] .{0,80}\b(?:not|instead|uses?|never)\b"
@@ -51,12 +53,8 @@ class Hook:
     def __init__(
         self, paths: StorePaths, client: str, event: Event, action: Action, *, capture: bool = False
     ) -> None:
-        self.space, self._event, self._action, self._captures = (
-            Space(paths, agent=True),
-            event,
-            action,
-            capture,
-        )
+        self.space = Space(paths, agent=True)
+        self._event, self._action, self._captures = event, action, capture
         folder = event.folder and detect_project(event.folder)
         self.project = os.environ.get("MEMSEAL_PROJECT", "").strip() or (
             folder if event.folder else default_project()
@@ -71,7 +69,7 @@ class Hook:
 
     @cached_property
     def _state(self) -> SessionState:
-        return SessionState(self.space.store.keys.folder / "sessions", self._author.session)
+        return SessionState(self.space.keys.folder / "sessions", self._author.session)
 
     def answer(self, max_chars: int = 4000) -> Answer | None:
         """`max_chars` is for the briefing."""
@@ -80,7 +78,7 @@ class Hook:
             with waiting_at_most(_PATIENCE):
                 lines = self._respond(max_chars)
         except MemsealError as error:
-            if isinstance(error, IntegrityError) or moment in ("start", "compact"):
+            if error.code != "locked":
                 self._problems.append(error.message)
         if moment == "prompt" and re.search(_LASTING, self._event.text[:_MAX_QUERY]):
             lines.append(_SUGGESTION)
@@ -98,11 +96,11 @@ class Hook:
         if not (self.space.exists() or self._captures):
             return []
         if not self.space.is_quick_to_open():
-            if moment in ("start", "compact"):
-                self._problems.append(
-                    "There is no briefing until the index is built. To build it, " + run("status") + "."
-                )
+            step = "To check the store and build it, " + run("status") + "."
+            self._problems.append("No memory or rule is shown until the index is built. " + step)
             return []
+        if not self.space.exists():
+            self.space.store.create()
         if moment == "stop":
             return self._capture()
         if moment in ("start", "compact"):
@@ -193,8 +191,12 @@ class Hook:
 
     def _note_problems(self, snapshot: Snapshot) -> None:
         self._problems += [problem.message for problem in snapshot.problems[:8]]
-        if any(space.failed for space in snapshot.spaces):
-            self._problems.append("Some memories failed verification and were withheld. " + AUDIT)
+        if failed := [
+            unverified_id(space, pos) for space in snapshot.spaces for pos in sorted(space.failed)[:3]
+        ]:
+            self._problems.append(
+                f"Memories failed verification and were withheld: {', '.join(failed)}. " + AUDIT
+            )
 
     @cached_property
     def _warnings(self) -> list[str]:

@@ -47,6 +47,8 @@ class Action(NamedTuple):
         literal = max(re.split(r"[*?/\\ ]|\[.*?]", pattern), key=len)  # most patterns need not be compiled
         command, glob = " ".join(pattern.split()), _fold(pattern.removeprefix("./"))
         subjects = (self.line,) if re.search("[|;&]", pattern) else self.commands
+        if pattern.startswith(("*.", "**/")):  # a kind of file, which any `cat` may name
+            subjects = ()
         if any(
             fnmatchcase(each, command + end) for each in subjects if literal in each for end in ("", " *")
         ):

@@ -41,8 +41,11 @@ class AccessCounter:
             self._receipts += receipts
             self._start_timer()
 
+    def has_pending(self) -> bool:
+        return bool(self._pending or self._receipts)
+
     def _start_timer(self) -> None:
-        if (self._pending or self._receipts) and not self._timer:
+        if self.has_pending() and not self._timer:
             self._timer = threading.Timer(_DELAY, self.flush)
             self._timer.daemon = True
             self._timer.start()
@@ -53,7 +56,7 @@ class AccessCounter:
         if self._flushing.acquire(timeout=patience):
             try:
                 with suppress(MemsealError, OSError), waiting_at_most(patience):
-                    if self._pending or self._receipts or self._list_queued():
+                    if self.has_pending() or self._list_queued():
                         self._append()
                     succeeded = True
             finally:

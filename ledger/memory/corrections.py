@@ -22,13 +22,13 @@ from ledger.memory.recall import take_hits
 from ledger.memory.relations import find_derivations
 from ledger.memory.render import CORRECTION_PARTS, render_entry
 from ledger.memory.replies import CorrectionStatsReply, Entry, ListReply, RememberReply, RepeatedMistake
-from ledger.search.ranking import Search, rank
+from ledger.search.antipatterns import rank_antipatterns
+from ledger.search.ranking import Search
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.writer import Writer
 
 _TOP = 20
 _WEEKS = 104
-MIN_ANTIPATTERN_SCORE = 0.45
 
 
 def build_correction(mistake: str, correction: str, lesson: str | None) -> tuple[str, Json]:
@@ -82,7 +82,7 @@ def check_antipatterns(
 ) -> tuple[ListReply, list[VerifiedRecord]]:
     validation.check_text("task", search.query)
     filters = Filters(type="antipattern", active_only=True)
-    hits = rank(snapshot, search._replace(filters=filters), MIN_ANTIPATTERN_SCORE).hits
+    hits = rank_antipatterns(snapshot, search._replace(filters=filters))
     (done,) = parse_cursor(window.cursor, 1) or (0,)
     page = take_hits(
         snapshot, hits, (max(done, 0),), window, partial(paging.is_listed, snapshot, filters), render_entry

@@ -125,6 +125,26 @@ def unmerge(writer: Writer, old: str, new: str) -> MergeReply:
     )
 
 
+def check_project(snapshot: Snapshot, name: str | None) -> None:
+    """Refuse a partial name that could mean several projects."""
+    if name and not isinstance(name, Project):
+        stored = read_places(snapshot)
+        wanted = to_place(name)
+        groups = group_places(snapshot, stored, None)
+        keys = {place.key for place in stored if place.tails.startswith(wanted.tails)}
+        if wanted.key not in keys:
+            _refuse_several(snapshot, stored, name, keys, {groups[key] for key in keys})
+
+
+def _refuse_several(
+    snapshot: Snapshot, stored: Mapping[Place, Usage], name: str, keys: set[int], groups: set[frozenset[int]]
+) -> None:
+    if len(groups) > 1:
+        names = _read_names(snapshot, stored, [place for place in stored if place.key in keys])
+        listed = ", ".join(quoted(each, 300) for each in sorted(names.values())[:6])
+        raise InputError(f"{quoted(name)} matches more than one project: {listed}. Pass one of these.")
+
+
 def _find_places(stored: Collection[Place], name: str) -> set[int]:
     """Return the key that the name spells, if it has memories, or else those of the names that it is the end of."""
     wanted = to_place(name)
@@ -136,10 +156,7 @@ def _find_places(stored: Collection[Place], name: str) -> set[int]:
 def _find_group(snapshot: Snapshot, stored: Mapping[Place, Usage], name: str) -> frozenset[int]:
     """Return the keys of the one project that the name means, if any."""
     groups, keys = group_places(snapshot, stored, None), _find_places(stored, name)
-    if len(found := {groups[key] for key in keys}) > 1:
-        names = _read_names(snapshot, stored, [place for place in stored if place.key in keys])
-        listed = ", ".join(quoted(each, 300) for each in sorted(names.values())[:6])
-        raise InputError(f"{quoted(name)} matches more than one project: {listed}. Pass one of these.")
+    _refuse_several(snapshot, stored, name, keys, found := {groups[key] for key in keys})
     return next(iter(found), frozenset())
 
 

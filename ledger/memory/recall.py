@@ -15,7 +15,7 @@ from ledger.index.queries import Candidate
 from ledger.index.schema import text_key
 from ledger.memory.listing import Render
 from ledger.memory.paging import Page, Window, add_paging, is_listed, json_size, take_page, truncate_to_fit
-from ledger.memory.projects import suggest_merge
+from ledger.memory.projects import check_project, suggest_merge
 from ledger.memory.render import render_entry
 from ledger.memory.replies import Entry, RecallReply
 from ledger.memory.validation import check_text
@@ -76,6 +76,10 @@ def _check_project(snapshot: Snapshot, filters: Filters) -> str | None:
         place.key in (filters.in_project or ()) for space in snapshot.spaces for place in read_places(space)
     ):
         return None
+    try:
+        check_project(snapshot, filters.project)
+    except InputError as error:
+        return error.message
     places = read_places(snapshot)
     found = snapshot.verify(sorted(usage.last for usage in places.values())[-_PROJECTS:])
     known = ", ".join(

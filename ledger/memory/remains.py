@@ -56,7 +56,8 @@ def find_remains(snapshot: Snapshot, going: Iterable[VerifiedRecord]) -> list[Re
                     "id": ids.short_id(snapshot.find_space(other.data["log"]), other),
                     "reason": reason,
                 }
-    return list(found.values())
+    unchecked = (ids.unverified_id(space, pos) for space in snapshot.spaces for pos in sorted(space.failed))
+    return [*found.values(), *(Remaining(id=id, reason="altered, so not checked") for id in unchecked)]
 
 
 def _iter_remains(snapshot: Snapshot, memory: VerifiedRecord) -> Iterator[tuple[VerifiedRecord, str]]:

@@ -233,7 +233,7 @@ class ArchiveReply(Reply):
 class Remaining(TypedDict):
     id: str
     reason: str
-    """`same text`, `same secret`, `quotes it`, `another version` or `made from it`."""
+    """`same text`, `same secret`, `quotes it`, `another version`, `made from it` or `altered, so not checked`."""
 
 
 class ForgetReply(Reply):

@@ -10,6 +10,7 @@ from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index.fitness import FULL
 from ledger.index.queries import active_duplicates, duplicates, read_states
+from ledger.index.style import CAPTURED, SECRET, read_flags
 from ledger.memory import ids, validation
 from ledger.memory.author import Author
 from ledger.memory.forget import apply_forgets, erase, erase_original
@@ -135,7 +136,11 @@ def set_pinned(writer: Writer, handles: Sequence[str], pinned: bool) -> PinReply
     names = [ids.short_id(writer, memory) for memory in memories.values()]
     if events:
         writer.append_all(events)
-    return with_warnings(writer, PinReply(status=f"{op}ned", ids=names, changed=len(events)))
+    reply = with_warnings(writer, PinReply(status=f"{op}ned", ids=names, changed=len(events)))
+    if pinned and any(read_flags(memory.data) & (SECRET | CAPTURED) for memory in memories.values()):
+        note = "A briefing never pins a captured turn, or a memory with a suspected secret. To find those, "
+        reply["warning"] = sentences(reply.get("warning"), note + run("scan") + ".")
+    return reply
 
 
 def forget(writer: Writer, handle: str, folder: Path) -> ForgetReply:

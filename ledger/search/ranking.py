@@ -26,7 +26,7 @@ from ledger.index.tokenizer import Query, parse_query
 from ledger.search import bitslices
 from ledger.search.context import add_context
 from ledger.search.dates import Span, split_dates
-from ledger.search.features import FeatureReader, Features
+from ledger.search.features import OTHER_PROJECT, FeatureReader, Features
 from ledger.search.lookalikes import find_newer
 from ledger.search.term_weights import WeightedTerm, is_general, weigh_terms
 from ledger.store.snapshot import SPACE_SHIFT, Snapshot
@@ -40,6 +40,7 @@ LEXICAL_SHARE = 0.5  # of the strength by words, when a cosine is added to it
 TURN_FACTOR = 2  # then the words of a turn count for more, since its vector lacks its context
 NO_WORD_BONUS = 0.1  # divided by its rank in cosines, for a memory that shares no word with the query
 SMALL_TALK = 0.25  # the factor for a query whose words name no topic
+FOUND = 0.26  # the least strength of a memory that has all of a short query, however long or common it is
 MIN_COSINE = 0.2  # the least at which a memory with no matching term is returned
 KEPT, TOP = 3, 10  # the best KEPT lexical hits always stay within the first TOP results
 WITH_NEWER = 2  # how many of the first hits are checked for a later look-alike
@@ -136,8 +137,12 @@ def _rank_space(
         scores = _add_cosines(scores, scale, similarity, rows)
     ranked = _best_first(scores, rows) if turns or similarity else ranked
 
+    is_lookup = query.short and topical == 1
+
     def score(row: Features) -> float:
         strength = (scores.get(row.pos) or base[row.pos] * row.length_norm) * row.prior * scale * topical
+        if is_lookup and row.prior > OTHER_PROJECT and base.get(row.pos, 0) >= 0.95 * total:
+            strength = max(strength, FOUND + strength / 10)
         return strength / (strength + HALF)
 
     def iter_rest() -> Iterator[Features]:

@@ -75,9 +75,9 @@ def test_no_secret_other_project_or_captured_turn_comes_unasked(ledger):
 def test_long_memories_fit_the_limit_by_their_passages(ledger):
     for name in ("alpha", "beta", "gamma", "delta"):
         ledger.remember(
-            f"About {name}. " + 'Some "other" matter. ' * 200 + f"The {name} zeppelin docks at the mast."
+            f"About {name}. " + f'"{"x" * 150}". ' * 10 + f"The {name} zeppelin docks at the mast."
         )
-    text = hook("prompt", "from now on tell me: where does the zeppelin dock, at which mast?").text
+    text = hook("prompt", "Keep in mind: the zeppelin docks at the mast").text
     assert len(text) <= MAX_CHARS and text.count("zeppelin docks") == 3 and "remember tool" in text
 
 
@@ -126,6 +126,7 @@ def test_an_antipattern_stops_the_first_attempt_even_after_the_briefing(ledger):
         ("npm", "cat > notes.md <<'EOF'\nnpm is banned\nEOF\nls", False),
         ("repo/**", "/repo/README.md", False),
         ("/repo/*.md", "/repo/README.md", True),
+        ("*.lock", "cat uv.lock", False),
         ("git branch -D*", "git branch -d x", False),
         ("{npm,yarn} install*", "echo $(yarn install)", True),
         ("*.sql", "/repo/db/1.SQL", True),
@@ -196,3 +197,21 @@ def test_a_resumed_session_is_not_briefed_again(ledger):
     ledger.remember(f"{STAGING}\n(ask Ana)")
     assert hook("start") and hook("start") is None and hook("prompt", STAGING) is None
     assert hook("compact")
+
+
+def test_each_rule_that_an_edit_removes_is_reported(ledger):
+    for name in ("destroy", "wipe"):
+        id = ledger.create_antipattern(content=f"Never {name}", when=[name])["id"]
+        sql(ledger, "DELETE FROM entries WHERE instr(record, ?)", (id,))
+        assert id in hook("before", command=name).text
+    sql(ledger, "PRAGMA user_version = 99")
+    assert "version 99" in hook("before", command="wipe").text
+
+
+def test_a_long_rebuild_is_not_started(ledger, monkeypatch):
+    ledger.close()
+    (index,) = ledger.key_dir.glob("stores/*/index/index.db")
+    index.unlink()
+    monkeypatch.setattr("ledger.space.SLICE", 0)
+    assert "memseal status" in hook("prompt", "invoices").text and hook("prompt", "invoices") is None
+    assert not index.exists()

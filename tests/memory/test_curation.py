@@ -138,3 +138,12 @@ def test_many_are_forgotten_in_slices_and_leave_no_text(ledger, monkeypatch, tmp
     assert (reply["count"], reply["sameText"], active(ledger)) == (7, [twin], {"twin"})
     assert not any(b"zebrafish" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert ledger.forget_many(ids)["count"] == 0 and ledger.audit()["valid"]
+
+
+def test_a_name_that_fits_two_projects_chooses_neither_and_a_near_miss_is_named(ledger):
+    for owner in ("acme", "rival"):
+        ledger.remember("A shop's fact", project=f"github.com/{owner}/shop")
+    with pytest.raises(InputError, match="more than one project"):
+        ledger.forget_many(project="shop")
+    assert "more than one project" in ledger.recall("fact", project="shop")["note"]
+    assert "Did you mean" in ledger.archive(project="github.com/acme/shpo")["warning"]

@@ -7,6 +7,7 @@ import pytest
 from ledger import InputError
 from tests.cli.conftest import memseal  # noqa: F401
 from tests.mcp_server.client import start
+from tests.store.edits import sql
 
 TOKEN = "gh" + "p_" + "Zq7Lm2Xv9Kd4Rt8Bn1Wc6Hy3Pj5Gs0FaEu7T"
 TEXT = f"CI pushes with {TOKEN} to the registry"
@@ -24,7 +25,7 @@ def on_disk(root):
 def test_by_default_the_text_is_stored_with_a_warning_and_kept_out_of_the_briefing(ledger):
     reply = ledger.remember(TEXT, type="preference")
     assert reply["secrets"] == ["github-token"] and TOKEN not in json.dumps(reply)
-    ledger.pin([reply["id"]])
+    assert "suspected secret" in ledger.pin([reply["id"]])["warning"]
     ledger.remember("Use tabs", type="preference")
     assert ledger.get_memory(reply["id"])["content"] == TEXT
     assert "tabs" in (briefing := ledger.briefing()["briefing"]) and "registry" not in briefing
@@ -102,3 +103,9 @@ def test_scan_then_forget_at_a_terminal(memseal):  # noqa: F811
     memseal("remember", TEXT)
     assert len(memseal("forget", third, "--yes", "--related", "--json").json["alsoForgot"]) == 1
     memseal("scan")
+
+
+def test_an_edit_cannot_hide_a_memory_that_holds_the_secret_from_forget(ledger):
+    first, second = ledger.remember(TEXT)["id"], ledger.remember(f"deploy with {TOKEN}")["id"]
+    sql(ledger, "UPDATE entries SET record = replace(record, 'deploy', 'Deploy')")
+    assert [each["id"] for each in ledger.forget(first)["related"]] == [second]

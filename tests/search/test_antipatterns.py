@@ -78,3 +78,15 @@ def test_this_projects_rule_applies_and_not_anothers(machine):
     ledger.create_antipattern(content=rule)
     ledger.create_antipattern(content="Never delete a user's uploads without asking", project="photos")
     assert applying(ledger, "delete a user's rows for GDPR") == [rule]
+
+
+def test_one_shared_word_is_enough_if_it_is_the_action_that_the_rule_forbids(ledger):
+    cases = {
+        "Never run ALTER TABLE DELETE on ClickHouse; it rewrites whole parts": "delete a user's rows for GDPR",
+        "Never commit .env files": "commit my changes",
+        "Never deploy on Fridays": "deploy the new checkout service to production",
+    }
+    for text in cases:
+        ledger.create_antipattern(content=text)
+    assert [applying(ledger, task) for task in cases.values()] == [[text] for text in cases]
+    assert [task for task in UNRELATED if applying(ledger, task)] == []

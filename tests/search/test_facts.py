@@ -160,3 +160,13 @@ def test_corrections_are_not_alike_for_their_labels(ledger):
     ledger.log_correction("ran npm install", "use pnpm")
     ledger.create_antipattern(correction_id=ledger.log_correction("skipped the linter", "run ruff")["id"])
     assert len(texts(ledger, "npm")) == 1
+
+
+def test_a_word_that_is_there_is_found_however_long_or_many_its_memories(ledger):
+    ledger.remember(" ".join(f"filler{number}" for number in range(800)) + " redis")
+    for number in range(20):
+        ledger.remember("今天讨论了很多别的事情。" * 60 + f"数据库迁移 {number}")
+    assert [ledger.recall(query, min_score=0.3, limit=5)["count"] for query in ("redis", "数据库迁移")] == [
+        1,
+        5,
+    ]
