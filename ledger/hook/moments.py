@@ -207,7 +207,9 @@ class Hook:
 
         text = " ".join(for_agent(list(dict.fromkeys(self._problems)), self.space.paths, {}))
         if len(text) > MAX_CHARS // 2 and self._event.moment not in ("start", "compact"):
-            text = for_agent("The store failed a check, so memories may be missing. " + AUDIT, None, {})
+            text = for_agent(
+                "The store failed a check, so memories may be missing. " + AUDIT, self.space.paths, {}
+            )
         with suppress(MemsealError):  # with no key directory there is no state
             if self._state.claim(sha256(text.encode(errors="replace")).hexdigest()[:16]) is False:
                 return []

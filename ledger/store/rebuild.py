@@ -157,6 +157,10 @@ def install(store: LogStore, live: Snapshot, writer: Writer, file: apsw.Connecti
     writer.db.execute("COMMIT")
     kept = {log.origin for log in writer.held.values()}
     evidence = _save_evidence(store, live, {no: log for no, log in live.held.items() if log.origin in kept})
+    if (size := file.pragma("page_size")) != writer.db.pragma(
+        "page_size"
+    ):  # `live` was a copy of a damaged file
+        writer.db.execute(f"PRAGMA page_size={size:d}; VACUUM")
     with file.backup("main", writer.db, "main") as backup:
         backup.step()
     truncate_wal(file, 1000)

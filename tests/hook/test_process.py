@@ -65,7 +65,7 @@ def test_a_locked_store_still_answers_and_stops(root, ledger):
 def test_a_damaged_store_is_told_to_the_model(root, ledger):
     ledger.close()
     (ledger.data_dir / "default" / "ledger.db").write_bytes(b"garbage" * 1000)
-    assert "damaged" in finish(begin(root, "claude-code"), PROMPT)["additionalContext"]
+    assert "sk the user to run" in finish(begin(root, "claude-code"), PROMPT)["additionalContext"]
     assert "permissionDecision" not in (finish(begin(root, "claude-code"), PUSH) or {})
 
 

@@ -15,6 +15,8 @@ STATEMENTS = (
 
 def export(ledger, **options):
     reply = ledger.export(out := io.BytesIO(), **options)
+    # What a format cannot hold is said of an intact store too, and must not excuse a change.
+    reply["warnings"] = [warning for warning in reply["warnings"] if "keeps everything" not in warning]
     if "format" in options:
         return reply | {"text": out.getvalue().decode()}
     bundle = json.loads(out.getvalue())

@@ -32,7 +32,7 @@ def test_a_failure_with_no_command_has_only_a_code(server, tool, arguments, code
 @pytest.mark.parametrize("spelling", ["userId", "user_id", "user"])
 def test_a_failures_command_selects_the_store_of_the_call(server, agent, spelling):
     agent.call("remember", content="kept")
-    reply = describe_failure(server, "get_memory", id="mem_0", **{spelling: agent.user})
+    reply = describe_failure(server, "get_memory", id="mem_z", **{spelling: agent.user})
     root = server.root.resolve()
     flags = ["--user", agent.user, "--data-dir", str(root / "data"), "--key-dir", str(root / "keys")]
     assert (reply["code"], reply["command"]) == ("not_found", ["memseal", "recall", "WORDS", *flags])
@@ -41,7 +41,7 @@ def test_a_failures_command_selects_the_store_of_the_call(server, agent, spellin
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a path")
 def test_a_command_with_a_path_that_is_not_utf8_is_still_sent(tmp_path):
     with start(tmp_path, "--key-dir", tmp_path / os.fsdecode(b"caf\xe9")) as server:
-        reply = describe_failure(server, "forget", id="mem_0")
+        reply = describe_failure(server, "forget", id="mem_z")
     assert (reply["code"], reply["command"][:3]) == ("not_allowed", ["memseal", "forget", "ID"])
 
 

@@ -246,7 +246,7 @@ def test_nothing_to_recover(ledger):
 
 
 def test_salvage_reaches_long_memories_between_two_corrupt_pages(ledger):
-    notes = [f"note {number:02} " + "x" * 7500 for number in range(30)]
+    notes = [f"note {number:02} " + "x" * 15_700 for number in range(30)]
     for note in notes:
         ledger.remember(note)
     ledger.close()

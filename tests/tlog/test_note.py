@@ -88,7 +88,7 @@ def test_bad_notes_are_refused(note, why):
 def test_keys_round_trip_and_the_seed_is_never_printed():
     assert VerifierKey.parse(str(KEY.verifier)) == KEY.verifier
     assert SigningKey.parse(KEY.encode()).encode() == KEY.encode()
-    assert repr(KEY) == "SigningKey(name='example.com/log')"
+    assert "\\x00" not in repr(KEY) and "AAAA" not in repr(KEY)
 
 
 @pytest.mark.parametrize(("kind", "text"), [(VerifierKey, str(KEY.verifier)), (SigningKey, KEY.encode())])

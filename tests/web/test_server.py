@@ -122,14 +122,14 @@ def test_bad_input_gets_a_page_not_a_crash(access, path, body, status):
 
 def test_each_front_end_words_the_same_next_step_for_its_reader(ledger, access, tmp_path):
     with pytest.raises(NotFoundError) as raised:
-        ledger.get_memory("mem_0")
+        ledger.get_memory("mem_z")
     cause, _, step = str(raised.value).partition("run `memseal recall")
     assert step
-    assert f'open <a href="{access.base}/">Memories</a>.' in ask(access, "memory?id=mem_0")[1]
+    assert f'open <a href="{access.base}/">Memories</a>.' in ask(access, "memory?id=mem_z")[1]
     with start(tmp_path / "laptop") as server:
-        assert server.failure("get_memory", id="mem_0") == cause + "call recall."
+        assert server.failure("get_memory", id="mem_z") == cause + "call recall."
     with start(tmp_path / "laptop", "--tools", "get_memory") as server:
-        text = server.failure("get_memory", id="mem_0")
+        text = server.failure("get_memory", id="mem_z")
         assert text.startswith(cause + "ask the user to run `memseal recall WORDS --data-dir ")
 
 
