@@ -138,7 +138,8 @@ def rebuild_in_scratch(
 ) -> Iterator[Writer]:
     """Yield a writer on a scratch database that holds these logs, up to their checkpoints, under `state`."""
     with closing(connect("", create=True)) as scratch:
-        scratch.pragma("page_size", live.db.pragma("page_size"))
+        with suppress(*CORRUPTION_ERRORS), closing(connect(store.path)) as file:
+            scratch.pragma("page_size", file.pragma("page_size"))  # or it could not be copied in
         scratch.execute("BEGIN")
         create_tables(scratch)
         # No anchors: a log that is behind or forked is copied as it is.
@@ -157,10 +158,6 @@ def install(store: LogStore, live: Snapshot, writer: Writer, file: apsw.Connecti
     writer.db.execute("COMMIT")
     kept = {log.origin for log in writer.held.values()}
     evidence = _save_evidence(store, live, {no: log for no, log in live.held.items() if log.origin in kept})
-    if (size := file.pragma("page_size")) != writer.db.pragma(
-        "page_size"
-    ):  # `live` was a copy of a damaged file
-        writer.db.execute(f"PRAGMA page_size={size:d}; VACUUM")
     with file.backup("main", writer.db, "main") as backup:
         backup.step()
     truncate_wal(file, 1000)

@@ -44,7 +44,7 @@ def lose_anchors(ledger):
 
 @pytest.fixture
 def ids(ledger):
-    old = ledger.remember(OLD)["id"]
+    old = ledger.remember(OLD, ["billing"])["id"]
     return [old, ledger.remember(NEW, supersedes=old)["id"]]
 
 
@@ -200,7 +200,7 @@ def test_logs_that_swap_numbers_keep_their_memories_states(machine, ledger, ids,
 
 
 def test_an_index_ahead_of_the_log_is_a_rollback_until_recover(ledger, tmp_path):
-    old = ledger.remember(OLD)["id"]
+    old = ledger.remember(OLD, ["billing"])["id"]
     backup = back_up(ledger, tmp_path / "backup")
     ledger.remember(NEW, supersedes=old)
     restore(ledger, backup)
@@ -218,7 +218,7 @@ def test_an_index_ahead_of_the_log_is_a_rollback_until_recover(ledger, tmp_path)
 
 
 def test_a_backup_at_another_path_leaves_the_live_index_alone(ledger, tmp_path):
-    old = ledger.remember(OLD)["id"]
+    old = ledger.remember(OLD, ["billing"])["id"]
     back_up(ledger, tmp_path / "backup" / ledger.user)
     ledger.remember(NEW, supersedes=old)
     ledger.close()

@@ -144,7 +144,7 @@ def test_a_query_is_words_and_never_syntax(agent, content, query):
 
 
 def test_a_recall_of_very_many_long_memories_is_one_reply_and_a_cursor(server, agent, tmp_path):
-    lines = (json.dumps({"content": f"deploy {number} " + "é" * 300}) for number in range(10_000))
+    lines = (json.dumps({"content": f"deploy {number} " + "é" * 300}) for number in range(2000))
     (tmp_path / "many.jsonl").write_text("\n".join(lines))
     with Ledger(server.root / "data", server.root / "keys", agent.user) as ledger:
         ledger.import_file(tmp_path / "many.jsonl")

@@ -4,6 +4,7 @@ import asyncio
 import json
 import sys
 import threading
+from copy import copy
 
 import anyio
 import pytest
@@ -49,6 +50,9 @@ def compare(tmp_path):
     async def converse(requests, flags):
         options, paths = read_options(flags), find_paths(tmp_path / "data", tmp_path / "keys")
         opening = Opening(options.tools, paths)
+        method, params = requests[0]
+        if Opening.answer(copy(opening), {"method": method, "params": params}) is None:
+            return 0
         server = build_server(options, opening, OpenStores(options), paths.user, threading.Event())
         to_server, server_in = anyio.create_memory_object_stream(1)
         server_out, from_server = anyio.create_memory_object_stream(1)
