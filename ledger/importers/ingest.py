@@ -180,7 +180,7 @@ class _Ingester:
                 self.result.duplicates += 1
             else:
                 if draft.id is not None:
-                    if draft.id not in taken and _USABLE_ID.fullmatch(draft.id) and self._is_first(draft.id):
+                    if draft.id not in taken and _is_usable(draft.id) and self._is_first(draft.id):
                         members["id"] = draft.id
                     else:
                         self.result.renamed += 1
@@ -266,7 +266,7 @@ class _Ingester:
         candidates = []
         for draft, key in zip(drafts, keys, strict=True):
             # A draft whose id is unusable, or is another memory's, got a new one if it was imported before.
-            any_id = draft.id is None or draft.id in taken or not _USABLE_ID.fullmatch(draft.id)
+            any_id = draft.id is None or draft.id in taken or not _is_usable(draft.id)
             candidates.append(found.get((key, draft.id)) or (found.get((key, None), []) if any_id else []))
         verified = snapshot.verify({pos for positions in candidates for pos in positions})
         return [
@@ -301,6 +301,11 @@ class _Ingester:
         effect = Effect.SUPERSEDES if relation == "supersedes" else Effect.RELATED_TO
         relations = find_relations(snapshot, memory, effect)
         return any((event.targets[1], event.relation) == (end, relation) for _, event in relations)
+
+
+def _is_usable(id: str) -> bool:
+    """Events name a memory by its id and cannot be erased, so no policy keeps an id that may be a secret."""
+    return bool(_USABLE_ID.fullmatch(id)) and not find_secrets(id)
 
 
 def _has_content(record: VerifiedRecord | None, digest: str) -> bool:

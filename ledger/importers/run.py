@@ -16,7 +16,7 @@ from ledger.importers.readers.detect import Kind, detect_kind, read_file
 from ledger.importers.readers.drafts import Draft, Item, NoteText
 from ledger.importers.readers.folder import read_folder
 from ledger.importers.readers.json_files import BLANK_ROWS
-from ledger.importers.update import MAX_LISTED, Outdated, Update
+from ledger.importers.update import MAX_LISTED, Outdated, Update, find_folder
 from ledger.index.store import Store
 from ledger.memory import validation
 from ledger.memory.author import Author, check_policy, to_session
@@ -92,11 +92,12 @@ def import_file(
     update: bool = False,
     progress: Progress = no_progress,
 ) -> ImportReply:
-    tracker = None
+    tracker, folder = None, None
     if kind not in ("0.1", "memory.db"):  # a chain is never edited
         with store.read() as snapshot:
             tracker = Update(snapshot, path, labels.project, update)
-    read = read_folder(path, progress) if kind == "folder" else read_file(path, kind, progress)
+            folder = find_folder(snapshot, path)
+    read = read_folder(path, progress) if kind == "folder" else read_file(path, kind, progress, folder)
     with _prefix_errors(path), closing(read):
         items = _apply_labels(read, labels)
         if tracker and update and kind in ("markdown", "folder"):

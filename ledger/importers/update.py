@@ -1,5 +1,6 @@
 """Find the memories that an earlier import took from a file and that are no longer in it, and retire them."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -201,6 +202,14 @@ class Update:
                 score = shared / (len(old - context) or 1), shared / (len(own) + 1)
                 best, best_score = (each, score) if score > best_score else (best, best_score)
         return best
+
+
+def find_folder(snapshot: Snapshot, path: Path) -> Path | None:
+    """Return the imported folder that a note is in, so that the note alone gives the same memories."""
+    for folder in Path(os.path.abspath(path)).parents:
+        if any(True for _ in queries.find_imported(snapshot, [path_key(folder)])):
+            return folder
+    return None
 
 
 def _was_retired(snapshot: Snapshot, memory: VerifiedRecord) -> bool:

@@ -70,8 +70,22 @@ def test_headings_come_before_the_text_and_are_tags():
         ("- a\n- Never:\n- b\n- c", ["a", "- Never:\n- b\n- c"]),
         ("- a\n\n  more\n  - nested\n- b\nlazy", ["a\n\nmore\n- nested", "b\nlazy"]),
         ("<!-- a\nb --> - kept\n\n<!-- c -->\n- too", ["kept", "too"]),
-        ("---\nnot front matter\n\n---\nx", ["not front matter", "x"]),
+        ("---\nnot front matter\n\n---\nx", ["not front matter\n\nx"]),
         ("Likes tea\n\nHas a dog\n\nUses vim", ["Likes tea", "Has a dog", "Uses vim"]),
+        ("DO\nuse pnpm\n\nDON'T\nuse npm", ["DO\nuse pnpm", "DON'T\nuse npm"]),
+        ("Likes tea\nAllergic to\nnuts\nmilk", ["Likes tea", "Allergic to\nnuts\nmilk"]),
+        ("Never do these:\n\n---\n\n- a", ["Never do these:\n\n- a"]),
+        ("# A\nDo none of the following\n\n---\n## B\n- c", ["A > Do none of the following > B: c"]),
+        (
+            "Never:\n\n1. a\n\n" + "".join(f"- {each}\n" for each in LONG),
+            ["Never:\n\n1. a", *(f"Never: {each}" for each in LONG)],
+        ),
+        ("Friday?\n\nNo.\n\nMonday?\n\nYes.", ["Friday?\n\nNo.", "Monday?\n\nYes."]),
+        ("Friday?\nNo.\nMonday?\nYes.", ["Friday?\nNo.", "Monday?\nYes."]),
+        ("- Friday?\n- No.\n- Use pnpm", ["Friday?\n- No.", "Use pnpm"]),
+        ("- a\n- Things to avoid\n- b", ["a", "- Things to avoid\n- b"]),
+        ("- Password\n  - value\n- b", ["Password\n- value", "b"]),
+        ("| Never |\n|---|\n| a |\n| b |", ["- Never: a\n- Never: b"]),
         ("[docs]: https://example.org", ["[docs]: https://example.org"]),
         (
             "| Never | Since |\n|-|-|\n" + "".join(f"| {each} | May |\n" for each in LONG),
@@ -92,7 +106,21 @@ def test_what_is_split_keeps_its_context(tmp_path, text, expected):
         "Never do these:\n\nGit:\n- a\n\nData:\n- b",
         "Use mocks.\n\n**Why:** They are quick.\n\nExcept in billing.",
         "- a\n- b\n\nThese apply only in production.",
-        "| Never |\n|---|\n| a |\n| b |",
+        "Things to never do\nForce push to main\nDelete the prod database",
+        "Verboten\nAuf main pushen\nTests auslassen",
+        "Commands that the agent is not allowed to run\nUse npm\nUse yarn",
+        "Never use in production\nDebug mode\nSQLite",
+        "Never do this.\nForce-push.\nSkip the tests.",
+        "DO\nUse pnpm.\nDON'T\nUse npm.",
+        "Pet peeves\n\nUse of eval\n\nSkipping the tests on a Friday afternoon.\n\nTabs",
+        "Never\n\nUse npm.\nUse yarn.\n\nUse bun.",
+        "Never:\n\n1. Commit secrets\n2. Skip tests\n\n- Push on red",
+        "Never run this:\n```\nrm -rf /\n```\n- make nuke",
+        "Never do the following.\n\n- a\n\nAlso:\n\n- b",
+        "Everything below is obsolete.\n\n- Use Jenkins\n\nWe deploy by FTP.",
+        "Q: May I skip review?\n\nA: Only for docs.",
+        "API key:\n\n```\nvalue\n```",
+        "Wifi password\n\nvalue",
         "The service is written in Go, and the release manager deploys it on\nTuesdays.",
     ],
 )
@@ -101,10 +129,17 @@ def test_what_cannot_stand_alone_stays_together(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    "lines", [["likes tea", "has a dog"], ["Likes tea", "iPhone user", "Has a dog"], ["喜欢茶。", "有狗。"]]
+    "lines",
+    [["likes tea", "has a dog"], ["Likes tea", "Owns an iPhone", "Has a dog"], ["喜欢茶。", "有狗。"]],
 )
 def test_one_fact_on_each_line(tmp_path, lines):
     assert texts(saved(tmp_path / "a.txt", "\n".join(lines))) == lines
+
+
+def test_a_possible_title_does_not_make_one_memory_of_a_long_file(tmp_path):
+    facts = [f"fact {number}" for number in range(500)]
+    assert texts(saved(tmp_path / "a.txt", "\n".join(facts))) == facts
+    assert max(map(len, texts(saved(tmp_path / "a.md", "\n\n".join(facts))))) < 3000
 
 
 def test_no_word_is_lost_wherever_the_slices_end(tmp_path, monkeypatch):
@@ -162,13 +197,52 @@ def test_a_topic_file_is_one_memory_that_its_name_finds(ledger):
         ),
         ("tags: #a #b\nproject: [[Shop]]", {"tags": ("a", "b"), "project": "Shop"}),
         ("name: a\nmetadata:\n  type: user\n  originSessionId: 1", {"type": "user", "content": "a\n\nx"}),
-        ("status: rejected\ndate: {{date}}", {"content": "status: rejected\n\nx", "created_at": None}),
-        ("a: &a [*a, *a]\ntype: [one, two]", {"type": "one", "tags": ("two",)}),
+        ("type: [one, two]\nclient: Acme", {"type": "one", "tags": ("two",), "client": "Acme"}),
+        ("tags:\n  - billing", {"tags": ("billing",)}),
+        ('"title": Hello', {"content": "Hello\n\nx"}),
+        ("description: It's one\n  of two\nglobs:", {"content": "It's one of two\n\nx"}),
+        ("id: 7\nlesson: a\nmetadata:\n  by: [{b: c}]", {"content": "id: 7\nlesson: a\nby: b: c\n\nx"}),
+        ("supersededBy: ADR-9", {"content": "supersededBy: ADR-9\n\nx", "archived": True}),
+        ("when: at 9\nglobs: *.ts", {"content": "When: at 9\n\nx", "when": ("*.ts",)}),
+        ("when: git push*", {"content": "x", "when": ("git push*",)}),
     ],
 )
 def test_front_matter(tmp_path, front, expected):
     [draft] = drafts(saved(tmp_path / "a.mdc", f"---\n{front}\n---\nx\n"))
     assert {name: getattr(draft, name) for name in expected} == expected
+
+
+@pytest.mark.parametrize("front", ["status: rejected\ndate: {{date}}", "a: &a [*a, *a]", "a: " + "[" * 600])
+def test_front_matter_that_cannot_be_read_is_kept_as_text(ledger, tmp_path, front):
+    [warning] = ledger.import_file(saved(tmp_path / "a.md", f"---\n{front}\n---\nx"))["warnings"]
+    assert "not plain YAML" in warning and contents(ledger) == [f"{front}\n\nx"]
+
+
+def test_front_matter_alone_is_a_memory_and_a_long_note_repeats_its_status(tmp_path):
+    front = "mistake: used npm\ncorrection: use pnpm"
+    assert texts(saved(tmp_path / "a.md", f"---\n{front}\n---\n")) == [front]
+    text = "---\ntitle: Mongo\nstatus: rejected\n---\n# A\nx\n# B\ny"
+    assert texts(saved(tmp_path / "a.md", text))[1] == "Mongo > status: rejected > B: y"
+
+
+def test_a_notes_place_in_its_folder_comes_before_its_text(ledger, tmp_path):
+    files = {
+        "activeContext.md": "# Active Context\n- Billing",
+        "never-do.md": "- Force-push to main",
+        "Alpha/Database.md": "Use Postgres.",
+        "Beta/Database.md": "---\ntags: [db]\n---\nUse Mongo.",
+    }
+    folder = write_folder(tmp_path / "notes", files)
+    ledger.import_file(folder, type="preference")
+    assert contents(ledger) == [
+        "Active Context: Billing",
+        "never-do: Force-push to main",
+        "Alpha > Database: Use Postgres.",
+        "Beta > Database\n\nUse Mongo.",
+    ]
+    assert "never-do: Force-push" in ledger.briefing()["briefing"]
+    assert ledger.import_file(folder / "Alpha/Database.md")["status"] == "unchanged"
+    assert texts(folder / "never-do.md") == ["never-do: Force-push to main"]
 
 
 def test_what_is_skipped_is_counted(ledger, tmp_path):
@@ -196,7 +270,7 @@ def test_a_folder_gives_its_notes_and_its_index_adds_nothing(ledger, tmp_path):
     }
     folder = write_folder(tmp_path / "memory", files)
     reply = ledger.import_file(folder)
-    assert [text[:14] for text in contents(ledger)] == ["Fixture policy", "Met [[policy]]"]
+    assert [text[:14] for text in contents(ledger)] == ["Fixture policy", "sub > deep: Me"]
     assert members(records(ledger), "tags") == [(["policy"],), (["deep"],)]
     assert reply["kind"] == "folder" and reply["leftOut"][0].startswith(
         "latin.md: Line 1 holds the byte 0xE9"
@@ -207,9 +281,9 @@ def test_a_folder_gives_its_notes_and_its_index_adds_nothing(ledger, tmp_path):
 
 
 def test_in_a_vault_the_name_is_the_title_and_links_in_a_note_stay(ledger, tmp_path):
-    files = {".obsidian/app.json": "{}", "Ana.md": "- Owes me lunch", "Standup.md": "Came:\n- [[Ana]]"}
+    files = {".obsidian/app.json": "{}", "Ana.md": "- Owes me lunch", "Work/Standup.md": "Came:\n- [[Ana]]"}
     ledger.import_file(write_folder(tmp_path / "vault", files))
-    assert contents(ledger) == ["Ana: Owes me lunch", "Standup: Came:\n- [[Ana]]"]
+    assert contents(ledger) == ["Ana: Owes me lunch", "Work > Standup: Came:\n- [[Ana]]"]
 
 
 def test_one_text_in_two_rules_keeps_the_patterns_of_both(ledger, tmp_path):

@@ -69,6 +69,22 @@ def test_a_blank_row_is_skipped_and_counted(ledger, tmp_path, text):
     assert reply["warnings"][0].startswith("Blank rows skipped: 1, from line")
 
 
+@pytest.mark.parametrize(
+    ("text", "content", "when"),
+    [
+        ("title,content\nNever do this,Force-push", "Never do this: Force-push", None),
+        ("title,content\nUse pn…,Use pnpm", "Use pnpm", None),
+        ("content,lesson\nIt broke,Test first", "It broke\nLesson: Test first", None),
+        ("content,when\nMigrate,before each CI/CD run", "Migrate\nWhen: before each CI/CD run", None),
+        ("content,when\nMigrate,migrations/", "Migrate", ["migrations/"]),
+        ('content,when\nLint,"[""git commit""]"', "Lint", ["git commit"]),
+    ],
+)
+def test_a_rows_title_and_condition_are_in_its_text(ledger, tmp_path, text, content, when):
+    ledger.import_file(saved(tmp_path / "a.csv", text))
+    assert members(records(ledger), "content", "when") == [(content, when)]
+
+
 def test_no_label_is_dropped_in_silence(ledger, tmp_path):
     row = {"memory": "a", "type": "rule", "category": "ops", "user_id": "ana", "metadata": {"mood": "ok"}}
     graph = {"source": "ana", "relationship": "likes", "target": "tea"}

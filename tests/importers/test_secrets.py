@@ -42,6 +42,20 @@ def test_a_private_key_is_not_split_out_of_recognition(machine, tmp_path, gap):
     assert reply["secrets"] == ["private-key"] and not is_on_disk(tmp_path / "laptop")
 
 
+@pytest.mark.parametrize("policy", ["redact", "warn"])
+def test_a_token_is_never_an_id(machine, tmp_path, policy):
+    ledger, path = machine(secrets=policy), saved(tmp_path / "a.jsonl", lines({"content": "a", "id": TOKEN}))
+    assert "given a new id" in ledger.import_file(path)["warnings"][0]
+    assert ledger.import_file(path)["status"] == "unchanged" and not is_on_disk(tmp_path / "laptop")
+
+
+@pytest.mark.parametrize("rows", [1, 2, 20])
+def test_a_tables_password_column_is_found(machine, tmp_path, rows):
+    text = "| User | Password |\n|-|-|\n" + "".join(f"| u{n} | {VALUE} |\n" for n in range(rows))
+    reply = machine(secrets="redact").import_file(saved(tmp_path / "a.md", text))
+    assert reply["secrets"] == ["password"] and not is_on_disk(tmp_path / "laptop")
+
+
 def test_warn_refuse_and_keep(machine, tmp_path):
     path = saved(tmp_path / "a.md", f"- fine\n- CI has {TOKEN}")
     strict = machine("strict", secrets="refuse")

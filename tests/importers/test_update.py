@@ -78,8 +78,12 @@ def test_in_a_folder_a_deleted_note_is_archived_and_an_unreadable_one_is_spared(
     (folder / "deleted.md").unlink()
     (folder / "renamed.md").rename(folder / "new.md")
     saved(folder / "damaged.md", b"caf\xe9")
-    assert ledger.import_file(folder, update=True)["archived"] == 1
-    assert current(ledger) == [("Was damaged today",), ("Was edited twice",), ("Was renamed today",)]
+    assert ledger.import_file(folder, update=True)["archived"] == 2
+    assert current(ledger) == [
+        ("damaged: Was damaged today",),
+        ("edited: Was edited twice",),
+        ("new: Was renamed today",),
+    ]
 
 
 def test_a_large_update_is_applied_whole(ledger, edit, monkeypatch):

@@ -49,7 +49,9 @@ def detect_kind(path: Path) -> Kind:
         return _KINDS.get(detect_shape(file), "json")
 
 
-def read_file(path: Path, kind: Kind, progress: Progress = no_progress) -> Generator[Item, None, None]:
+def read_file(
+    path: Path, kind: Kind, progress: Progress = no_progress, folder: Path | None = None
+) -> Generator[Item, None, None]:
     """Yield the items in a file that is not a signed bundle. An error may come after some of them."""
     source = {"kind": kind, "file": path_key(path)}
     with open_file(path) as file:
@@ -57,7 +59,7 @@ def read_file(path: Path, kind: Kind, progress: Progress = no_progress) -> Gener
             yield from read_memory_db(path, progress)
         elif kind == "markdown":
             beside = {each.stem.casefold() for each in path.parent.glob("*") if each.suffix.lower() in NOTES}
-            yield from read_note(Text(file, progress), path, source, beside)
+            yield from read_note(Text(file, progress), path, source, beside, folder)
         elif kind == "csv":
             start = read_start(file)
             yield from read_rows(read_table(Text(file, progress), start), source)

@@ -59,7 +59,7 @@ def _read(path: Path, folder: Path, stems: set[str]) -> Iterator[Item]:
     with open_file(path) as file:
         refuse_key(read_start(file))
         source = {"kind": "markdown", "file": path_key(path), "folder": path_key(folder)}
-        yield from read_note(Text(file), path, source, stems)
+        yield from read_note(Text(file), path, source, stems, folder)
 
 
 def _name(path: Path, folder: Path) -> str:

@@ -14,7 +14,7 @@ from ledger.format.record import MAX_LABEL_CHARS, MAX_TAGS
 from ledger.format.text import printable
 from ledger.importers.readers.blocks import Block, read_blocks
 from ledger.importers.readers.drafts import Draft, Skipped
-from ledger.importers.readers.passages import Passage, is_lead, split_passages
+from ledger.importers.readers.passages import Passage, is_label, is_lead, split_passages
 from ledger.importers.readers.rows import normalize_names, row_draft
 
 LABELS_START, LABELS_END = "<!-- memseal {", "} -->"
@@ -24,20 +24,27 @@ _NO_WORDS = re.compile(r"(?:</?[\w-]++>|\[[ xX]\]|[\s*_`#>|+:.-])*+")
 
 
 def read_markdown(
-    blocks: Iterable[Block], note: Draft, title: str = "", *, is_plain: bool = False, is_index: bool = False
+    blocks: Iterable[Block],
+    note: Draft,
+    titles: Sequence[str] = (),
+    *,
+    is_plain: bool = False,
+    is_index: bool = False,
 ) -> Iterator[Draft | Skipped]:
-    """Yield the memories, each with the labels of `note`. `title` stands above every heading."""
-    above: dict[float, str] = {0: title} if title else {}
+    """Yield the memories, each with the labels of `note`. `titles` stand above every heading."""
+    above: dict[float, str] = {-0.5 - at: title for at, title in enumerate(titles)}  # whole levels are tags
     heading: Block | None = None
     for section, after in _split_sections(_read_comments(iter(blocks), note)):
         yield from (part for part in section if not isinstance(part, Block))
         body = [part for part in section if isinstance(part, Block)]
         is_parent = after is not None and after.number > (heading.number if heading else 0)
+        while body and body[-1].kind == "hr":
+            body.pop()
         lead = body.pop() if is_parent and body and is_lead(body[-1]) and len(body[-1].text) < 200 else None
         by_line = is_plain or (len(body) == 1 and not heading and not after)
         passages = [each for each in split_passages(body, by_line) if not _NO_WORDS.fullmatch(each.text)]
         for passage in passages:
-            if not (is_index and is_lead(Block("paragraph", 0, passage.text))):
+            if not (is_index and is_label(Block("paragraph", 0, passage.text))):
                 yield _build_draft(note, passage, above)
         if heading and not (
             passages or is_parent or is_index or any(type(part) is Draft for part in section)
@@ -69,10 +76,7 @@ def _split_sections(
 
 
 def _build_draft(note: Draft, passage: Passage, above: dict[float, str]) -> Draft:
-    titles = [_FILE_NAME.sub("", _strip_emphasis(text)) for text in (*above.values(), *passage.leads)]
-    context = " > ".join(
-        {text.casefold(): text for text in (t.rstrip(":： ") for t in titles) if text}.values()
-    )
+    context = join_titles([*above.values(), *passage.leads])
     text = trim_lines(passage.text)
     is_block = "\n" in text and not text[0].isalpha()
     joint = ("" if context.endswith((".", "!", "?")) else ":") + ("\n" if is_block else " ")
@@ -83,6 +87,12 @@ def _build_draft(note: Draft, passage: Passage, above: dict[float, str]) -> Draf
         tags=add_tags(note.tags, [text for level, text in above.items() if level % 1 == 0]),
         bare=text,
     )
+
+
+def join_titles(titles: Iterable[str]) -> str:
+    """Join titles from the outermost in. One that repeats another, as a heading may its file's name, stands once."""
+    texts = (_FILE_NAME.sub("", _strip_emphasis(text)).rstrip(":： ") for text in titles)
+    return " > ".join({re.sub("[ _-]", "", text.casefold()): text for text in texts if text}.values())
 
 
 def trim_lines(text: str) -> str:

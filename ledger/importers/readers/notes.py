@@ -1,20 +1,24 @@
 """A file of notes: its front matter, whether it is one memory or many, and whether it is only an index."""
 
+import os
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path, PurePosixPath
+from typing import Any
 from urllib.parse import unquote
 
 from ledger.format.errors import FormatError
 from ledger.format.provenance import MAX_PATTERNS
 from ledger.format.record import MAX_LABEL_CHARS, Json
+from ledger.format.text import printable
 from ledger.importers.readers.blocks import read_blocks
 from ledger.importers.readers.drafts import Draft, FileWarning, Item, NoteText, Skipped
-from ledger.importers.readers.front_matter import split_front_matter
-from ledger.importers.readers.markdown import LABELS_START, add_tags, read_markdown, trim_lines
-from ledger.importers.readers.rows import is_read, normalize_name, normalize_names, read_time, row_draft
+from ledger.importers.readers.front_matter import UNREAD, split_front_matter
+from ledger.importers.readers.markdown import LABELS_START, add_tags, join_titles, read_markdown, trim_lines
+from ledger.importers.readers.passages import WARNS
+from ledger.importers.readers.rows import normalize_name, normalize_names, read_metadata, read_time, row_draft
 from ledger.importers.readers.text import Text
 
 MARKDOWN = (".md", ".markdown", ".mdc", ".mdx")
@@ -24,7 +28,11 @@ _HEAD_CHARS = 1 << 20
 _SHORT_NOTE = 2000
 _LONGEST_TOPIC = 64_000
 _IN_TEXT = ("name", "title", "description")
-_BOOKKEEPING = ("alwaysapply", "trigger", "inclusion", "cssclass", "cssclasses", "permalink", "layout")
+_LABELS = ("createdat", "tags", "type", "category", "categories", "project", "client", "private", "archived")
+_BOOKKEEPING = (
+    *("alwaysapply", "trigger", "inclusion", "cssclass", "cssclasses", "permalink", "layout"),
+    *("updated", "updatedat", "modified", "nodetype", "originsessionid"),
+)
 _INDEXES = ("memory", "index", "_index", "readme", "toc")
 _INDEX_LINE = re.compile(
     r"\s*+(?:[-*+] |\d++\. )?\**+(?:\[[^\]]++\]\(<?(?P<path>[^)>#]++)[^)]*+\)|\[\[(?P<name>[^\]|#]++)[^\]]*+\]\])"
@@ -32,7 +40,9 @@ _INDEX_LINE = re.compile(
 )
 
 
-def read_note(text: Text, path: Path, source: Json, others: Collection[str]) -> Iterator[Item]:
+def read_note(
+    text: Text, path: Path, source: Json, others: Collection[str], folder: Path | None = None
+) -> Iterator[Item]:
     """Yield a note's memories. `others` has the stems, in lower case, of the notes that it may be an index of."""
     rest, head, size = text.lines(), list[str](), 0
     for _, line in rest:
@@ -48,23 +58,36 @@ def read_note(text: Text, path: Path, source: Json, others: Collection[str]) -> 
     yield from (Skipped("Links to other notes", f"line {at + 1}") for at in sorted(links))
     lines = ["" if at in links else line for at, line in enumerate(head)][start:]
     body = trim_lines("\n".join(lines))
-    if not name and any((folder / ".obsidian").is_dir() for folder in path.absolute().parents):
-        name = path.stem  # there a note's title is its file's name
+    place = _find_place(path, folder, has_name=bool(name))
 
     if _is_one_topic(properties, body) and size <= _HEAD_CHARS:
         if body or about:
-            heading = ": ".join(filter(None, [name, about]))
+            heading = ": ".join(filter(None, [join_titles([*place, name]), about]))
             yield replace(note, content=f"{heading}\n\n{body}".strip(), bare=body or None)
         return
     if len(name) > MAX_LABEL_CHARS:  # too long to repeat in every memory
         name, about = "", f"{name}\n{about}".strip()
-    elif not name and len(about) <= 100 and "\n" not in about:
-        name, about = about, ""
-    if about:
-        yield replace(note, content=f"{name}: {about}" if name else about)
+    titles = [*place, name]
+    if len(about) <= 100:
+        titles.append(about.replace("\n", "; "))
+    else:
+        yield replace(note, content=": ".join(filter(None, [join_titles(titles), about])))
+    note = replace(note, tags=add_tags(note.tags, [name]))
     blocks = read_blocks(chain(enumerate(lines, start + 1), rest))
     is_plain = path.suffix.lower() not in MARKDOWN
-    yield from read_markdown(blocks, note, name, is_plain=is_plain, is_index=bool(links))
+    yield from read_markdown(blocks, note, titles, is_plain=is_plain, is_index=bool(links))
+
+
+def _find_place(path: Path, folder: Path | None, has_name: bool) -> list[str]:
+    """Return the subfolders and the file's name, which in a folder or a vault say what a note is about.
+
+    The name of a lone file is mostly an accident, and counts only if it warns, as `never-do.md` does.
+    """
+    path = Path(os.path.abspath(path))
+    root = next((each for each in path.parents if (each / ".obsidian").is_dir()), folder)
+    parents = path.parent.relative_to(os.path.abspath(root)).parts if root else ()
+    is_title = (root and not has_name) or WARNS.search(path.stem)
+    return [printable(part) for part in (*parents, *[path.stem] * bool(is_title))]
 
 
 def _is_one_topic(properties: Json, body: str) -> bool:
@@ -86,17 +109,22 @@ def _read_properties(properties: Json, source: Json) -> tuple[Draft, str, str, l
     except FormatError as error:
         time = None
         warnings.append(FileWarning(f"The date in the front matter was not used: {error}."))
+    if UNREAD in properties:
+        advice = "Put quotes around values that have `:`, `*` or `{`."
+        warnings.append(
+            FileWarning(f"The front matter is not plain YAML, so it is text, not labels. {advice}")
+        )
     tags = row.get("tags", [])
-    tags = re.split(r",|\s(?=#)", tags.strip("[]")) if isinstance(tags, str) else tags
+    tags = re.split(r",|\s(?=#)", tags.strip("[]")) if isinstance(tags, str) else _to_list(tags)
     labels = {"content": "-", "tags": [tag.strip().lstrip("#") for tag in tags]}
-    for label in ("type", "category", "project"):
-        value = row.get(label, "")
-        first, *more = [value] if isinstance(value, str) else [*value] or [""]
+    for label in ("type", "category", "project", "client"):
+        first, *more = _to_list(row.get(label, ""))
         labels |= {label: first.strip("[]"), "tags": [*labels["tags"], *more]}
-    others = {name: row[name] for name in ("categories", "private", "archived") if name in row}
-    when = next((row[name] for name in ("when", "globs", "paths", "applyto") if name in row), None)
+    others: Json = {name: row[name] for name in ("private", "archived", "supersededby") if name in row}
+    for name in row.keys() & {"categories", "when", "globs"}:
+        others[name] = row[name] if isinstance(row[name], str) else _to_list(row[name])
     try:
-        note = row_draft("line 1", labels | others | {"when": when}, source)
+        note = row_draft("line 1", labels | others, source)
     except FormatError as error:
         raise FormatError(f"In the front matter, {error}.") from None
     if len(note.when) > MAX_PATTERNS:
@@ -104,21 +132,33 @@ def _read_properties(properties: Json, source: Json) -> tuple[Draft, str, str, l
             FileWarning(f"Only the first {MAX_PATTERNS} of its {len(note.when)} patterns were kept.")
         )
     name, title, description = (_to_text(row.get(each, "")) for each in _IN_TEXT)
-    unread = [
-        f"{written}: {_to_text(value)}"
-        for written, value in properties.items()
-        if (not is_read(written) or written == "source")
-        and normalize_name(written) not in (*_IN_TEXT, *_BOOKKEEPING)
-    ]
-    about = "\n".join(filter(None, [title if name else "", description, *unread]))
-    note = replace(note, created_at=time, when=note.when[:MAX_PATTERNS], tags=add_tags((), note.tags))
-    return note, name or title, about, warnings
+    condition = note.content.partition("\n")[2]  # a `when` that is no pattern
+    about = "\n".join(
+        filter(None, [title if name else "", description, condition, *_list_others(properties)])
+    )
+    note = replace(note, when=note.when[:MAX_PATTERNS], tags=add_tags((), note.tags))
+    return replace(note, created_at=time or note.created_at), name or title, about, warnings
 
 
-def _to_text(value: str | list[str] | Json) -> str:
+def _list_others(properties: Json, is_nested: bool = False) -> Iterator[str]:
+    """Yield each property that became no label, as a line of text, so that none is lost."""
+    names = normalize_names({written: written for written in properties})
+    used = {names.get(label) for label in (*_LABELS, *_IN_TEXT, "when", "globs")}
+    for written, value in properties.items():
+        if written == names.get("metadata") and not is_nested and (nested := read_metadata(value)):
+            yield from _list_others(nested, is_nested=True)
+        elif written not in used and normalize_name(written) not in _BOOKKEEPING:
+            yield _to_text({written: value})
+
+
+def _to_list(value: Any) -> list[str]:
+    return [_to_text(each) for each in (value if isinstance(value, list) and value else [value])]
+
+
+def _to_text(value: Any) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{name}: {_to_text(each)}" for name, each in value.items())
-    return value if isinstance(value, str) else ", ".join(value)
+        return ", ".join(f"{name}: " * bool(name) + _to_text(each) for name, each in value.items())
+    return ", ".join(map(_to_text, value)) if isinstance(value, list) else str(value)
 
 
 def _find_index_lines(lines: list[str], start: int, path: Path, others: Collection[str]) -> set[int]:

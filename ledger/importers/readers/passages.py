@@ -16,19 +16,35 @@ from ledger.screening import find_secrets
 _SHORT = 400
 """A list or a table up to this length stays whole with its lead-in."""
 _LONGEST_LEAD = 200
+_LONGEST_RUN = 2000
+"""How much text stays with a line that only may be its title."""
 _LONGEST_STEPS = 8000
+_MOST_LINES = 200
 _WRAPPED_FROM = 50
 
 _LISTS = ("bullets", "steps", "table")
 _MARKER = re.compile(r"\s*+[-*+•◦▪●–](?:\s++|$)")
 _SENTENCE_END = re.compile(r"""[.!?。！？][*_)"'”`]{0,4}$""")
 _COLON_END = re.compile(r"[:：][*_]{0,3}$")
+_QUESTION_END = re.compile(r"[?？][*_]{0,3}$")
 _BOLD = re.compile(r"[^\w*]{0,4}(\*\*|__)[^*\n]{1,200}\1")
 _OPENING_TAG = re.compile(r"<([A-Za-z][\w-]*+)[^<>]*+>")
 _REFERS_BACK = re.compile(
     r"[*_]{0,2}(?:(?:This|These|That|Those)\b(?! (?:project|repo|repository|file|document|codebase|app|guide)\b)"
-    r"|(?:It|They|Then|Otherwise|But|However|Instead|Except|Exceptions?|Unless|Because|Or"
-    r"|For example|Examples?|Why|Reason|How to apply)\b(?!-))"
+    r"|(?:It|They|Then|Otherwise|But|However|Instead|Except|Exceptions?|Unless|Because|Or|Nor|And|Also"
+    r"|For example|Examples?|Why|Reason|How to apply|Answer|A(?=\**:))\b(?!-))"
+)
+_REFERS_ON = re.compile(
+    r"(?i)\b(?:the following|as follows|below(?! \d)|(?:these(?: \w++)?|(?:do|of) this)\W*+$)"
+    r"|^\W*+(?:(?:\w++ )?things|what)\b[^.!?:\n]*+$"
+)
+WARNS = re.compile(
+    r"(?i)(?<![a-z])(?:never|not|don['’]?ts?|avoid|forbidden|banned|deprecated|obsolete|anti.?patterns?)(?![a-z])"
+)
+# A short line may be a title unless it is known to be a statement, so a verb that is missing here costs no meaning.
+_STATEMENT = re.compile(
+    r"(?i)(?:(?:the |my |our )?\w++ )?(?<!that )(?<!never )(?<!avoid )"
+    r"(?:is|am|has|(?:use|prefer|like|love|live|work|own|speak)s?|dislikes|wants) (?!to$|not |never )\w"
 )
 
 
@@ -41,22 +57,28 @@ class Passage(NamedTuple):
 
 def split_passages(blocks: Sequence[Block], by_line: bool) -> Iterator[Passage]:
     """Yield a section's passages. With `by_line`, a paragraph may be a list with one item on each line."""
-    parts = [part for block in _join_lists(_join_spans(blocks)) for part in _split_block(block, by_line)]
+    joined = _join_lists(_join_spans([_name_cells(block) for block in blocks]))
     group: list[Block] = []
     is_introduced = False
-    for block in parts:
+    for block in (part for whole in joined for part in _split_block(whole, by_line)):
         if group and not _belongs(block, group, is_introduced):
             yield from _split_group(group)
             group, is_introduced = [], False
         if block.kind != "hr":
             group.append(block)
-            is_introduced = is_lead(block) or (is_introduced and block.kind == "paragraph")
+            is_introduced = _is_heading(block) or (is_introduced and not _ends_run(block, group[0]))
     if group:
         yield from _split_group(group)
 
 
 def is_lead(block: Block) -> bool:
-    """Return whether a paragraph only introduces what follows: it ends in a colon, or is a title in bold."""
+    """Return whether a paragraph surely introduces what follows, by its form or by words such as "the following"."""
+    is_short = block.kind == "paragraph" and len(block.text) <= _LONGEST_LEAD
+    return is_label(block) or bool(is_short and _REFERS_ON.search(block.text))
+
+
+def is_label(block: Block) -> bool:
+    """Return whether a paragraph ends in a colon, or is a title in bold."""
     text = block.text
     is_bold = _BOLD.fullmatch(text) and not _SENTENCE_END.search(text)
     return block.kind == "paragraph" and bool(is_bold or _COLON_END.search(text[-4:]))
@@ -67,26 +89,48 @@ def _is_title(text: str) -> bool:
     return is_short and not _SENTENCE_END.search(text) and not re.search("[:：]", text)
 
 
+def _is_question(text: str) -> bool:
+    return bool(_QUESTION_END.search(text[-4:]))
+
+
+def _answers(text: str, before: str) -> bool:
+    return _is_question(before) and not _is_question(text)
+
+
 def _is_heading(block: Block) -> bool:
-    return is_lead(block) or (block.kind == "paragraph" and _is_title(block.text))
+    """Return whether a paragraph may introduce what follows."""
+    text = block.text
+    is_open = len(text) <= _LONGEST_LEAD and "\n" not in text and not _SENTENCE_END.search(text)
+    may_be_title = is_open and (_is_title(text) or WARNS.search(text)) and not _STATEMENT.match(text)
+    return block.kind == "paragraph" and (may_be_title or _is_question(text) or is_lead(block))
+
+
+def _ends_run(block: Block, first: Block) -> bool:
+    """A marked list or code is all that a label introduces. "Everything below is obsolete." reaches further."""
+    is_prose = block.kind == "paragraph" or (block.kind == "bullets" and not _MARKER.match(block.text))
+    return not is_prose and (is_label(first) or _is_title(first.text) or not is_lead(first))
 
 
 def _belongs(block: Block, group: list[Block], is_introduced: bool) -> bool:
-    last = group[-1]
+    first, last = group[0], group[-1]
     if block.kind == "hr":
-        return False
-    if block.kind in ("code", "blockquote") or is_lead(last):
+        return _is_heading(last) and (last is first or is_lead(last))
+    if block.kind in ("code", "blockquote") or is_label(last):
         return True
-    if last.kind == "paragraph" and block.kind in _LISTS:
+    if block.kind in _LISTS:
+        is_next_list = last.kind in _LISTS and first.kind == "paragraph"
+        return last.kind == "paragraph" or is_next_list or is_label(first)
+    if _is_heading(last) and (is_label(block) or _SENTENCE_END.search(block.text[-5:])):
         return True
-    if _is_heading(last) and (is_lead(block) or _SENTENCE_END.search(block.text[-5:])):
-        return True
-    if _is_heading(block) and len(group) > 2 and is_lead(group[0]) and _is_heading(group[1]):
+    if _is_heading(block) and len(group) > 2 and is_lead(first) and _is_heading(group[1]):
         return True  # under two lead-ins, the outer one may reach this one too
-    if block.kind != "paragraph" or (last.kind in _LISTS and len(last.text) > _SHORT):
+    if block.kind != "paragraph" or (last.kind in _LISTS and len(last.text) > _SHORT and not is_label(block)):
         return False
-    continues = _REFERS_BACK.match(block.text) or (last.kind == "code" and block.text[:1].islower())
-    return bool(continues) or (is_introduced and not is_lead(block))
+    if _REFERS_BACK.match(block.text) or (last.kind == "code" and block.text[:1].islower()):
+        return True
+    if not is_introduced or is_label(block) or (_is_question(block.text) and _is_question(first.text)):
+        return False
+    return is_lead(first) or sum(len(each.text) for each in group) <= _LONGEST_RUN
 
 
 def _join_spans(blocks: Sequence[Block]) -> list[Block]:
@@ -119,7 +163,10 @@ def _join_lists(blocks: Sequence[Block]) -> Iterator[Block]:
         items: list[list[Block]] = []
         for block in group:
             if block.kind == "bullets":
-                items += ([item] for item in block.items)
+                for item in block.items:
+                    if not (items and _answers(item.text, items[-1][-1].text)):
+                        items.append([])
+                    items[-1].append(item)
             elif is_listed and items:
                 items[-1].append(block)
             else:
@@ -138,7 +185,7 @@ def _split_block(block: Block, by_line: bool) -> Iterator[Block]:
             above, _, last = item.text.rpartition("\n")
             lead = Block("paragraph", item.line + item.text.count("\n"), last)
             is_outside = above and last[0] not in " \t" and item is not block.items[-1]
-            if is_outside and last[0] != ">" and (is_lead(lead) or (_is_title(last) and last[0].isupper())):
+            if is_outside and last[0] != ">" and (is_label(lead) or (_is_title(last) and last[0].isupper())):
                 yield from (_make_list([*items, item._replace(text=above)]), lead)
                 items = []
             else:
@@ -159,17 +206,24 @@ def _split_lines(block: Block) -> Iterator[Block]:
     has_stops = bool(_SENTENCE_END.search(lines[-1]))
     wraps = [_is_wrapped(line, after, has_stops) for line, after in pairwise(lines)]
     first = Block("paragraph", block.line, lines[0])
-    if 3 * sum(wraps) >= len(wraps) or is_lead(block) or is_lead(first):  # after a lead-in, they may be steps
+    if 3 * sum(wraps) >= len(wraps) or is_label(block) or is_label(first):  # after a label, they may be steps
         yield block
         return
     items = [[first]]
     for number, (line, is_wrapped) in enumerate(zip(lines[1:], wraps, strict=True), block.line + 1):
-        if not (is_wrapped or _REFERS_BACK.match(line)):
+        if not (is_wrapped or _REFERS_BACK.match(line) or _answers(line, items[-1][-1].text)):
             items.append([])
         items[-1].append(Block("item", number, line))
-    if has_stops and len(items[0]) == 1 < len(items) and _is_title(first.text) and len(lines[0].split()) < 4:
-        yield items.pop(0)[0]
-    yield _make_list([Block("item", item[0].line, _join(item)) for item in items])
+    parts = [Block("paragraph", item[0].line, _join(item)) for item in items]
+    titles = [at for at, part in enumerate(parts[:-1]) if _is_heading(part) and not _is_question(part.text)]
+    # A title has nothing to mark its end, so the lines after it stay with it.
+    if has_stops and titles == [0]:
+        yield parts.pop(0)
+    elif len(block.text) > _LONGEST_RUN:
+        titles = [at for at in titles if is_lead(parts[at]) and len(parts) - at <= _MOST_LINES]
+    if titles and len(parts) == len(items):
+        parts[titles[0] :] = [parts[titles[0]]._replace(text=_join(parts[titles[0] :]))]
+    yield _make_list(parts) if len(parts) > 1 else parts[0]
 
 
 def _is_wrapped(line: str, after: str, has_stops: bool) -> bool:
@@ -188,13 +242,17 @@ def _split_group(group: list[Block]) -> Iterator[Passage]:
     """Yield a group whole, or each item of its list with the lead-ins."""
     at = next((at for at, block in enumerate(group) if block.kind != "paragraph"), 0)
     leads, main, rest = tuple(block.text for block in group[:at]), group[at], group[at + 1 :]
+    if rest and all(each.kind in _LISTS for each in group[at:]) and len(_join(group)) > _SHORT:
+        for each in group[at:]:
+            yield from _split_group([*group[:at], each])
+        return
     if main.kind == "steps":
         is_whole = len(main.text) <= _LONGEST_STEPS
     elif main.kind == "table" or not all(map(_is_title, leads)):
-        is_whole = len(main.text) <= _SHORT
+        is_whole = len(main.text) <= _SHORT and (main.kind, len(main.items)) != ("table", 1)
     else:
         is_whole = False
-    items = _read_rows(main) if main.kind == "table" else list(main.items)
+    items = list(main.items)
     if is_whole or not items or sum(map(len, leads)) > _LONGEST_LEAD or rest:
         yield Passage(group[0].line, _join(group))
         return
@@ -208,11 +266,14 @@ def _split_group(group: list[Block]) -> Iterator[Passage]:
 
 
 def _is_inner_lead(text: str) -> bool:
-    return len(text) <= _LONGEST_LEAD and "\n" not in text and bool(_COLON_END.search(text))
+    is_line = len(text) <= _LONGEST_LEAD and "\n" not in text
+    return is_line and bool(_COLON_END.search(text) or (_is_title(text) and _REFERS_ON.search(text)))
 
 
-def _read_rows(table: Block) -> list[Block]:
-    """Return a table's rows, with each cell named by its column."""
+def _name_cells(table: Block) -> Block:
+    """Write each cell of a table beside its column's name, which a lone row and screening both need."""
+    if table.kind != "table":
+        return table
     header, _, *rows = table.text.split("\n")
     names, items = _split_cells(header), []
     for number, row in enumerate(rows if len(header) <= _SHORT else [], table.line + 2):
@@ -222,7 +283,7 @@ def _read_rows(table: Block) -> list[Block]:
                 f"{n}: {cell}" if n else cell for n, cell in zip(names, cells, strict=True) if cell
             )
         items.append(Block("item", number, f"- {text}"))
-    return items
+    return _make_list(items)._replace(kind="table", line=table.line) if items else table
 
 
 def _split_cells(row: str) -> list[str]:

@@ -23,13 +23,15 @@ _ALIASES = {
     "type": ("type", "memorytype"),
     "archived": ("archived", "isarchived", "archivedat"),
     "metadata": ("metadata", "meta"),
-    "when": ("when", "globs", "paths", "applyto"),
+    "globs": ("globs", "paths", "applyto"),
 }
 _CORRECTION = ("mistake", "correction", "lesson")
+_IN_TEXT = ("title", *_CORRECTION, "details")
+_PATTERN = re.compile(r"\*|^\S*(?:/|\.\w)\S*+$")
 _READ = {
     *(alias for aliases in _ALIASES.values() for alias in aliases),
     *_CORRECTION,
-    *("category", "categories", "project", "client", "details", "private", "supersededby", "title"),
+    *("category", "categories", "project", "client", "details", "private", "supersededby", "title", "when"),
     # Another store's bookkeeping, which nobody would miss.
     *(
         "source",
@@ -127,6 +129,8 @@ def row_draft(where: str, row: Json, source: Json) -> Draft:
         {"kind": "salvage"} if kind == "salvage" else source,
         _is_true(get("archived")) or bool(get("supersededby")),
     )
+    if not row.keys().isdisjoint(_IN_TEXT):
+        _add_to_text(draft, row)
     if "categories" in row or "title" in row:
         title = [text[:MAX_LABEL_CHARS]] if isinstance(text := get("title"), str) else []
         draft.tags = tuple(dict.fromkeys([*draft.tags, *_read_tags(get("categories")), *title]))
@@ -134,15 +138,38 @@ def row_draft(where: str, row: Json, source: Json) -> Draft:
         draft.tags = tuple(map(str.strip, draft.tags))
     if "private" in row:
         draft.private = _is_true(row["private"])
+    if globs := get("globs"):
+        draft.when = _read_patterns(globs)
     if when := get("when"):
-        try:
-            time = read_time(when)  # to other tools, `when` is a date
-            draft.created_at = draft.created_at or time
-        except FormatError:
-            if isinstance(when, str) and re.fullmatch(r"[\d\s/.:-]+", when):
-                raise
-            draft.when = _read_patterns(when)
+        _read_when(draft, when)
     return draft
+
+
+def _add_to_text(draft: Draft, row: Json) -> None:
+    """Add what a briefing must show beside the content, unless the content already says it."""
+    draft.bare = content = draft.content
+    for name in _IN_TEXT:
+        text = row[name].strip() if isinstance(row.get(name), str) else ""
+        if name == "title" and not content.startswith(text.rstrip(".…")):
+            draft.content = f"{text.rstrip(':')}: {content}"
+        elif name != "title" and text not in content:
+            draft.content += f"\n{name.capitalize()}: {text}"
+
+
+def _read_when(draft: Draft, when: Any) -> None:
+    """To memseal, `when` is a list of patterns. To other tools it is a date, and to people a condition in words."""
+    try:
+        time = read_time(when)
+        draft.created_at = draft.created_at or time
+    except FormatError:
+        if isinstance(when, str) and re.match(r"\s*+\d++[/.-]\d++[/.-]\d[\d\s:]*+$", when):
+            raise
+        patterns = _read_patterns(when)
+        if isinstance(when, list) or when[0] == "[" or any(_PATTERN.search(each[:300]) for each in patterns):
+            draft.when += patterns
+        else:
+            draft.bare = draft.bare or draft.content
+            draft.content += f"\nWhen: {when.strip()}"
 
 
 def _read_patterns(value: Any) -> tuple[str, ...]:
