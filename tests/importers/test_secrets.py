@@ -49,9 +49,11 @@ def test_a_token_is_never_an_id(machine, tmp_path, policy):
     assert ledger.import_file(path)["status"] == "unchanged" and not is_on_disk(tmp_path / "laptop")
 
 
-@pytest.mark.parametrize("rows", [1, 2, 20])
-def test_a_tables_password_column_is_found(machine, tmp_path, rows):
-    text = "| User | Password |\n|-|-|\n" + "".join(f"| u{n} | {VALUE} |\n" for n in range(rows))
+@pytest.mark.parametrize(
+    ("header", "label", "rows"), [("Password", "db", 2), ("Password", "db", 20), ("Value", "Password", 1)]
+)
+def test_a_password_in_a_table_is_found(machine, tmp_path, header, label, rows):
+    text = f"| Name | {header} |\n|-|-|\n" + f"| {label} | {VALUE} |\n" * rows
     reply = machine(secrets="redact").import_file(saved(tmp_path / "a.md", text))
     assert reply["secrets"] == ["password"] and not is_on_disk(tmp_path / "laptop")
 

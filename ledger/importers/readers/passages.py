@@ -282,6 +282,7 @@ def _name_cells(table: Block) -> Block:
             text = "; ".join(
                 f"{n}: {cell}" if n else cell for n, cell in zip(names, cells, strict=True) if cell
             )
+            text = text.replace("; Value: ", " = ")  # there the cell before it is the label
         items.append(Block("item", number, f"- {text}"))
     return _make_list(items)._replace(kind="table", line=table.line) if items else table
 
