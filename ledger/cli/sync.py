@@ -2,17 +2,23 @@
 
 import os
 import sys
+from typing import Any
 
 import click
 
-from ledger.cli.output import count, echo, echo_err, echo_table, quote, report, warn
+from ledger.cli.output import count, echo, echo_err, echo_table, indent, quote, report, warn
 from ledger.cli.session import YES, Commands, Reply, Session
-from ledger.errors import InputError, NotFoundError
+from ledger.cli.teams import MACHINE, TEAM
+from ledger.errors import InputError, NotFoundError, run
 
 _SHARES_EVERYTHING = (
     "Sync shares the whole store, unencrypted: whoever can read the location can read every memory in it. "
-    "For a team, use a store of its own (--user team)."
+    "To prevent that, add --encrypt. For a team, see `memseal team create`."
 )
+_AFTER_ENCRYPTING = (
+    "To pair another machine, " + run("invite") + ". Only your machines can read these files, so also "
+    + run("sync", "--show-key") + " and keep what it prints."
+)  # fmt: skip
 _OFF = "Sync is off. The sync location keeps its files, and `forget` no longer reaches it."
 
 commands = Commands()
@@ -24,12 +30,15 @@ commands = Commands()
 @click.argument("key")
 @click.option("--name", metavar="N", help="Keys under one name are one person.")
 @click.option("--own", is_flag=True, help="It is one of your own machines.")
-def trust_add(session: Session, key: str, name: str | None, own: bool) -> None:
+@click.option("--machine", metavar="NAME", help="The name of its machine. Sync finds that out by itself.")
+def trust_add(session: Session, key: str, name: str | None, own: bool, machine: str | None) -> None:
     """Trust a signer's key.
 
     KEY is what their `memseal key` prints, or a file that holds it.
     """
-    session.show(session.ledger.trust_add(_read_key(key), name=name, own=own), _print_signers)
+    session.show(
+        session.ledger.trust_add(_read_key(key), name=name, own=own, machine=machine), _print_signers
+    )
 
 
 def _read_key(given: str) -> str:
@@ -54,7 +63,8 @@ def trust_list(session: Session) -> None:
 def trust_remove(session: Session, which: str, drop: bool) -> None:
     """Retire a key: what it signed so far stays, and nothing more is imported.
 
-    KEY may be a file that holds it. A NAME stands for every key under it.
+    KEY may be a file that holds it. A NAME is a machine's, or stands for every key under it. With encrypted sync,
+    this also changes the encryption key.
     """
     ledger = session.existing
     try:
@@ -64,53 +74,93 @@ def trust_remove(session: Session, which: str, drop: bool) -> None:
             raise
         reply = ledger.trust_remove(_read_key(which), drop=drop)
     session.show(reply, _print_signers)
+    if "warnings" in reply and not session.as_json:
+        warn(session.render(reply))
 
 
 def _print_signers(reply: Reply) -> None:
-    echo_table(
-        [quote(s["name"]), "own" if s["own"] else "other", s["state"], count(s["size"], "record"), s["key"]]
-        for s in reply["signers"]
-    )
+    echo_table(map(_format_signer, reply["signers"]))
+
+
+def _format_signer(signer: Reply) -> list[str]:
+    name = quote(signer["name"]) + (f" on {quote(signer['machine'])}" if signer["machine"] else "")
+    whose = "own" if signer["own"] else "other"
+    return [name, whose, signer["state"], count(signer["size"], "record"), signer["key"]]
 
 
 @commands.add(
     "sync",
-    "memseal sync ~/Dropbox/memseal",
-    "memseal sync s3://bucket/team --user team --yes",
+    "memseal sync ~/Dropbox/memseal --encrypt",
+    "memseal sync",
+    "memseal sync --show-key > memseal-keys.txt",
     "memseal sync --off",
 )
 @click.argument("location", required=False)
+@click.option("--encrypt", is_flag=True, help="Encrypt from now on, and convert what the location holds.")
+@click.option("--plain", is_flag=True, help="Stop encrypting, at a location that was never encrypted.")
+@click.option("--show-key", is_flag=True, help="Print the keys that open the files if every machine is lost.")
+@click.option("--accept-roster", metavar="HASH", help="Settle a fork between two lists of members.")
 @click.option("--off", is_flag=True, help="Stop syncing. Nothing is deleted.")
+@TEAM
+@MACHINE
 @YES
-def sync(session: Session, location: str | None, off: bool, yes: bool) -> None:
-    """Share the whole store through a folder or a bucket.
+def sync(
+    session: Session, location: str | None, show_key: bool, off: bool, yes: bool, **options: Any
+) -> None:
+    """Sync your store through a folder or a bucket, and your teams through theirs.
 
     LOCATION is a folder or s3://bucket/prefix. The location is remembered, and from then on running servers
-    sync by themselves, unless they are read-only. A new location is confirmed first, if there is a terminal.
+    sync by themselves, unless they are read-only. A new location without encryption is confirmed first, if
+    there is a terminal.
     """
     if off and location is not None:
         raise InputError("--off stops syncing, so it takes no location. Use one of them.")
+    others = [value for name, value in options.items() if name != "team"]
+    if (off or show_key) and (off == show_key or location is not None or any(others)):
+        raise InputError(
+            f"{'--off' if off else '--show-key'} goes alone, or with --team. Run the rest separately."
+        )
+    if show_key:
+        session.show(session.existing.sync_keys(team=options["team"]), _print_keys)
+        return
     if off:
-        session.existing.sync_off()
+        session.existing.sync_off(team=options["team"])
         session.show({"status": "off"}, lambda _: echo(_OFF))
         return
     ledger = session.existing if location is None else session.ledger
-    if location is not None and session.space.is_new_remote(location):
+    is_plain = options["plain"] or not (options["encrypt"] or options["team"] or session.space.is_encrypted())
+    if location is not None and is_plain and session.space.is_new_remote(location):
         echo_err(_SHARES_EVERYTHING)
         if not yes and sys.stdin.isatty():
             session.confirm(f"Share it through {location}?")
     with session.progress() as progress:
-        reply = ledger.sync(location, progress=progress)
+        reply = ledger.sync(location, progress=progress, **options)
     session.show(reply, _print_sync, failed=reply["status"] == "failed")
+    if options["encrypt"] and not options["team"] and not session.as_json:
+        echo(session.render(_AFTER_ENCRYPTING))
 
 
 def _print_sync(reply: Reply) -> None:
-    how = "Synced only in part" if reply["status"] == "failed" else "Synced"
-    received = count(reply["received"], "record")
-    echo(f"{how} with {reply['location']}: received {received}, sent {reply['sent']:,}.")
-    if reply["first"] and reply["signers"]:
+    for space in reply.get("spaces", [reply]):
+        how = "Synced only in part" if space["status"] == "failed" else "Synced"
+        which = f"{quote(space['space'])}: " if "space" in space else ""
+        where = space["location"] + ", encrypted" * space["encrypted"]
+        echo(
+            f"{which}{how} with {where}: received {count(space['received'], 'record')}, sent {space['sent']:,}."
+        )
+    if reply["first"] and reply["signers"] and not reply["encrypted"]:
         echo("Trusted signers there:")
         _print_signers(reply)
+    for change in reply["changes"]:
+        echo(indent(change))
     for problem in reply["problems"]:
         report("error", problem)
     warn(reply)
+
+
+def _print_keys(reply: Reply) -> None:
+    """Print a file that `age --identity` reads as it is."""
+    echo("# These keys open the sync files. Keep them apart from the sync location.")
+    echo("\n".join(reply["identities"]))
+    echo("# The members' public keys, for memseal-verify --key and memseal import --trust:")
+    echo("\n".join(f"# {key}" for key in reply["keys"]))

@@ -1,7 +1,7 @@
 """The key directory, which is the root of trust.
 
 paths/<hash of a store's path>.json   which store belongs at that path
-stores/<id>/state.json                its signers, its own log and its settings
+stores/<id>/state.json                its signers, its own log and its settings, with any age keys
 stores/<id>/<log>.key                 its private keys
 stores/<id>/<log>.anchor              the latest checkpoint of each log that it holds
 stores/<id>/erased                    the leaves that it has erased
@@ -128,6 +128,11 @@ class StoreKeys:
 
     def anchor(self, head: "Checkpoint") -> None:
         write_anchor(self._file(head.origin, "anchor"), head.note)
+
+    def find_anchor_time(self, origin: str) -> int | None:
+        """Return when the log last grew here, in milliseconds."""
+        stamp = file_stamp(self._file(origin, "anchor"))
+        return stamp[1] // 1_000_000 if stamp else None
 
     def flush_anchor(self, origin: str) -> None:
         sync_file(Path(self._file(origin, "anchor")))

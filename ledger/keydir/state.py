@@ -11,6 +11,10 @@ from ledger.errors import InputError
 VERSION = 2
 IMPORTING = "importing"
 """The setting that describes a large import until it is whole: `at` for copies, or `logs` for other logs."""
+ENCRYPT = "encrypt"
+"""The setting that holds an encrypted space's `Membership`. A store that has it never syncs plain text."""
+CUTTING = "cutting"
+"""The setting that lists the logs which are hidden until they are cut back, each with the signer it then has."""
 
 
 class Signer(NamedTuple):
@@ -24,6 +28,10 @@ class Signer(NamedTuple):
     """Its records are stored, but hidden."""
     forked: bool = False
     """It signed two inconsistent checkpoints. For this store's log, that means the machine was cloned."""
+    machine: str = ""
+    """The name of the machine that holds the key, if that is known."""
+    admin: bool = False
+    """It is the admin of an encrypted space."""
 
     def is_same_person(self, other: "Signer") -> bool:
         return self.own == other.own and (self.own or self.name == other.name)

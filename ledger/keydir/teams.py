@@ -7,6 +7,8 @@ from ledger.system.paths import StorePaths
 
 TEAMS = "teams"
 """The personal store's setting that lists them, as `Team._asdict()`."""
+ATTACHED_TO = "attachedTo"
+"""The setting that marks a team's store. It names the personal store's user."""
 
 
 class Team(NamedTuple):
@@ -16,7 +18,7 @@ class Team(NamedTuple):
     projects: list[str]
     """Those that this member has accepted."""
     joined: bool = True
-    """False while a join waits for the admin. Until then nothing is read from the space, or written to it."""
+    """False while a join waits, and after `team leave`. Then nothing is read from the space, or written to it."""
 
 
 def list_teams(state: State) -> list[Team]:
@@ -25,3 +27,8 @@ def list_teams(state: State) -> list[Team]:
 
 def team_paths(personal: StorePaths, id: str) -> StorePaths:
     return StorePaths(personal.folder / "teams", personal.key_dir, id, "", False)
+
+
+def personal_paths(team: StorePaths, user: str | None) -> StorePaths:
+    """Return the paths of the store that a team's is attached to, given its `ATTACHED_TO`, or else its own."""
+    return StorePaths(team.data_dir.parent.parent, team.key_dir, user, "", False) if user else team

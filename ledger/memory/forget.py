@@ -8,6 +8,7 @@ from ledger.format.record import is_salvaged
 from ledger.index import queries
 from ledger.index.schema import locate, original_of, position_key
 from ledger.keydir.state import Erasure, Signer, fingerprint
+from ledger.keydir.teams import ATTACHED_TO
 from ledger.store.snapshot import Snapshot, VerifiedRecord, parse_verified
 from ledger.store.tree import LOG_SPAN, index_of, log_of
 from ledger.store.writer import Writer
@@ -35,16 +36,29 @@ def list_forgets(snapshot: Snapshot, leaves: Iterable[bytes] | None = None) -> l
 
 
 def may_erase(snapshot: Snapshot, author: Signer, origin: str) -> bool:
-    """Return whether the author may erase from a log: an own key anywhere, others only in that person's logs."""
+    """Return whether the author may erase from a log.
+
+    Anyone may in their own logs. Beyond those, a team's admin may in a removed log, and outside a team, an own
+    key may anywhere.
+    """
     writer = snapshot.state.signers.get(origin)
-    return author.own or bool(writer and author.is_same_person(writer))
+    if writer and author.is_same_person(writer):
+        return True
+    if ATTACHED_TO in snapshot.state.settings:
+        return author.admin and bool(writer and writer.limit)
+    return author.own
+
+
+def _has_effect(snapshot: Snapshot, forget: Forget) -> bool:
+    """Return whether a `forget` is applied. Any member may pass one on, so none depends on who is admin now."""
+    return may_erase(snapshot, forget.author._replace(admin=True), forget.target.log)
 
 
 def refused_forgets(snapshot: Snapshot) -> list[Forget]:
     """Return the forgets that target a log in this store, but whose author may not erase from it."""
     due = (f for f in list_forgets(snapshot) if f.target.leaf not in snapshot.erased)
     held = (f for f in due if snapshot.log_named(f.target.log))
-    return [f for f in held if not may_erase(snapshot, f.author, f.target.log)]
+    return [f for f in held if not _has_effect(snapshot, f)]
 
 
 def forgotten_texts(snapshot: Snapshot) -> frozenset[str]:
@@ -111,7 +125,7 @@ def _apply_forgets(writer: Writer, only: Collection[bytes] | None) -> None:
         for _, origin, author, target, _ in forgets
         if origin == writer.state.current or (origin == target.log and not (author.own and author.limit))
     }
-    authorized = {each.target for each in forgets if may_erase(writer, each.author, each.target.log)}
+    authorized = {each.target for each in forgets if _has_effect(writer, each)}
     due = authorized | {Ref(each.log, each.position, leaf) for leaf, each in erased.items()}
     unsigned = {}
     for ref in sorted({*due, *_find_copies(writer, authorized), *_find_originals(writer, erased)}):

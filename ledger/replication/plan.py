@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ledger.index.store import Store
-from ledger.keydir.state import Signer
+from ledger.keydir.state import ENCRYPT, Signer
 from ledger.recovery.copy_records import replace_salvaged
 from ledger.recovery.staging import SLICE, Journal
 from ledger.replication import forks
 from ledger.replication.spool import Spool
+from ledger.replication.trust import refuse_new_signer
 from ledger.store.health import Log, verify_checkpoint
 from ledger.store.snapshot import Snapshot
 from ledger.store.tree import MAX_LOGS
@@ -129,6 +130,8 @@ def apply_plans(
 
     Return None, with nothing applied, if the store has changed since the plans were made.
     """
+    if trust and ENCRYPT in store.keys.state().settings:
+        raise refuse_new_signer()
     # Nothing else can write while the store's own log is behind, so that one needs no staging.
     growing = [plan for plan in plans if plan.head and plan.origin != store.keys.state().current]
     staged: dict[str, tuple[int, Frontier]] = {}

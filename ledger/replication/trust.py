@@ -1,17 +1,20 @@
 """Manage which signers a store imports logs from. Only a person may change this: no MCP tool reaches it."""
 
-from typing import Literal, TypedDict
+import platform
+import unicodedata
+from typing import Literal, NotRequired, TypedDict
 
 from ledger.errors import InputError, NotFoundError, run
 from ledger.format.keys import parse_key
 from ledger.format.record import MAX_LABEL_CHARS
 from ledger.format.text import quoted, unquote
 from ledger.index.store import Store
-from ledger.keydir.state import Signer, State
+from ledger.keydir.state import ENCRYPT, Signer, State
 from ledger.memory.forget import apply_forgets
 from ledger.store.health import verify_checkpoint
 from ledger.store.snapshot import Snapshot
 from ledger.system.hints import command_line
+from ledger.system.paths import read_variable
 from ledger.tlog.note import VerifierKey
 
 ME = "me"
@@ -23,6 +26,8 @@ class SignerEntry(TypedDict):
     key: str
     log: str
     name: str
+    machine: str
+    """Empty if it is not known."""
     own: bool
     state: Literal["current", "trusted", "retired", "dropped", "forked", "removed"]
     """`current` is the key that this store signs with."""
@@ -33,6 +38,7 @@ class SignerEntry(TypedDict):
 class TrustReply(TypedDict):
     status: Literal["trusted", "unchanged", "retired", "dropped", "removed"]
     signers: list[SignerEntry]
+    warnings: NotRequired[list[str]]
 
 
 class TrustListReply(TypedDict):
@@ -66,12 +72,41 @@ def unnamed_signer(key: VerifierKey) -> Signer:
     return Signer(str(key), key.name)
 
 
-def add(store: Store, key: str, *, name: str | None = None, own: bool = False) -> TrustReply:
+def refuse_new_signer() -> InputError:
+    return InputError(
+        "This store syncs encrypted, so it trusts only the machines that were invited. To add one, "
+        + run("invite")
+        + ". To take in someone's memories, have them export with --format jsonl, and import that file.",
+        code="not_allowed",
+    )
+
+
+def machine_name(state: State) -> str:
+    """Return this machine's name: the saved one, or else `MEMSEAL_MACHINE`, or else the host's."""
+    if state.current and (saved := state.signers[state.current].machine):
+        return saved
+    name = read_variable("MEMSEAL_MACHINE") or platform.node().partition(".")[0]
+    return "".join(filter(str.isprintable, name))[:MAX_LABEL_CHARS] or "unnamed"
+
+
+def name_machine(store: Store, origin: str, name: str) -> None:
+    if store.keys.state().signers[origin].machine != name:
+        store.keys.change(
+            lambda state: state.with_signer(origin, state.signers[origin]._replace(machine=name))
+        )
+
+
+def add(
+    store: Store, key: str, *, name: str | None = None, own: bool = False, machine: str | None = None
+) -> TrustReply:
     """Trust a key. This also renames a trusted key, and trusts a retired, dropped or forked one again."""
-    parsed, name = parse_key(key), _validate_name(name)
+    parsed, name = parse_key(key), name if name is None else check_name("signer", name)
+    machine = machine if machine is None else check_name("machine", machine)
     origin = parsed.name
     with store.locked() as keys:
         state = keys.state()
+        if ENCRYPT in state.settings:
+            raise refuse_new_signer()
         before = state.signers.get(origin)
         own = own or keys.can_sign(origin) or bool(before and before.own and name is None)
         if name is None:
@@ -83,7 +118,9 @@ def add(store: Store, key: str, *, name: str | None = None, own: bool = False) -
             )
         # Only `recover` clears the current log's fork. Another log's is detected again if its files still show it.
         forked = origin == state.current and state.signers[origin].forked
-        signer = Signer(str(parsed), name, own, forked=forked)
+        signer = Signer(
+            str(parsed), name, own, forked=forked, machine=machine or (before.machine if before else "")
+        )
         if signer != before:
             keys.save(state.with_signer(origin, signer))
     # Which keys are one person decides whose forgets apply. This also completes an interrupted `add`.
@@ -103,7 +140,7 @@ def remove(store: Store, key_or_name: str, *, drop: bool = False) -> TrustReply:
     """Retire each matching key at its latest known checkpoint. Remove a key that has none."""
     with store.locked() as keys:
         with store.read() as snapshot:
-            chosen = _find_signers(snapshot.state, key_or_name)
+            chosen = find_signers(snapshot.state, key_or_name)
             retired = {origin: _retire(snapshot, origin, drop) for origin in chosen}
             entries = [_describe_signer(snapshot, origin, retired[origin]) for origin in chosen]
         signers = {**keys.state().signers, **retired}
@@ -117,10 +154,11 @@ def remove(store: Store, key_or_name: str, *, drop: bool = False) -> TrustReply:
     return {"status": "dropped" if drop else "retired", "signers": entries}
 
 
-def _validate_name(name: str | None) -> str | None:
-    if name is not None and not (0 < len(name.strip()) <= MAX_LABEL_CHARS and name.strip().isprintable()):
-        raise InputError(f"A signer's name is 1 to {MAX_LABEL_CHARS} printable characters. Choose another.")
-    return name and name.strip()
+def check_name(what: str, name: str) -> str:
+    name = unicodedata.normalize("NFC", name.strip())
+    if not (0 < len(name) <= MAX_LABEL_CHARS and name.isprintable()):
+        raise InputError(f"A {what}'s name is 1 to {MAX_LABEL_CHARS} printable characters. Choose another.")
+    return name
 
 
 def _used_names(state: State, excluded: str, *, own: bool) -> set[str]:
@@ -129,14 +167,22 @@ def _used_names(state: State, excluded: str, *, own: bool) -> set[str]:
     return names | {ME} if own else names
 
 
-def _find_signers(state: State, key_or_name: str) -> list[str]:
-    given = {key_or_name.strip(), unquote(key_or_name)}
+def find_signers(state: State, key_or_name: str) -> list[str]:
+    """Return the origins that a key, a person's name or a machine's name stands for, but never the current one."""
+    given = {key_or_name.strip(), unquote(key_or_name), unicodedata.normalize("NFC", key_or_name.strip())}
     found = [
         origin
         for origin, signer in state.signers.items()
         if given & {signer.key, signer.name, origin, origin.partition("/")[2]}
     ]
     listing = run("trust", "list") + "."
+    if not found:
+        named = [origin for origin, signer in state.signers.items() if signer.machine in given - {""}]
+        found = [origin for origin in named if not state.signers[origin].limit] or named
+        if len(found) > 1:
+            raise InputError(
+                f"Several machines are called {quoted(key_or_name)}. To pick one key, " + listing
+            )
     if not found:
         raise NotFoundError(f"No signer is called {quoted(key_or_name)}. To see them all, " + listing)
     if found == [state.current]:
@@ -160,13 +206,14 @@ def _describe_signer(snapshot: Snapshot, origin: str, signer: Signer | None) -> 
         "key": shown.key,
         "log": origin,
         "name": shown.name,
+        "machine": machine_name(snapshot.state) if origin == snapshot.state.current else shown.machine,
         "own": shown.own,
         "state": "current" if origin == snapshot.state.current else "trusted",
         "size": log.head.size if log else 0,
     }
     if signer is None:
         entry["state"] = "removed"
-    elif signer.limit:
+    elif signer.limit or signer.dropped:
         entry["state"] = "dropped" if signer.dropped else "retired"
     elif signer.forked:
         entry["state"] = "forked"

@@ -9,7 +9,7 @@ import apsw
 
 from ledger.errors import REPAIR, Code, IntegrityError, MemsealError, run
 from ledger.format.keys import parse_key
-from ledger.keydir.state import IMPORTING, Signer, State, TrustedState
+from ledger.keydir.state import ENCRYPT, IMPORTING, Signer, State, TrustedState
 from ledger.store.database import REPAIR_OR_SALVAGE, RESTORE_OR_SALVAGE, schema_changes
 from ledger.store.tree import LOG_SPAN, MAX_LOGS, position, read_frontier, read_nodes, verify_leaves
 from ledger.tlog.checkpoint import Checkpoint, open_checkpoint
@@ -46,7 +46,18 @@ class Log(NamedTuple):
 
 class Problem(NamedTuple):
     kind: Literal[
-        "foreign", "unsigned", "behind", "forked", "tree", "head", "stray", "schema", "lost", "index", "gap"
+        "foreign",
+        "unsigned",
+        "behind",
+        "forked",
+        "tree",
+        "head",
+        "stray",
+        "schema",
+        "lost",
+        "index",
+        "gap",
+        "roster",
     ]
     message: str
     stops: Literal["nothing", "writes", "reads"] = "nothing"
@@ -87,6 +98,11 @@ UNSIGNED_ROWS = Problem(
 )
 SET_ASIDE = Problem(
     "stray", "Rows that failed verification were set aside. To move them to the evidence folder, " + REPAIR
+)
+ROSTER_FORK = Problem(
+    "roster",
+    "The members of this encrypted space disagree on who belongs to it, so sync has stopped. To see both "
+    "sides, " + run("sync") + ".",
 )
 
 _CATCH_UP = run("sync") + " or " + run("import", "BUNDLE") + " to get them back, or "
@@ -150,13 +166,28 @@ def assess_health(db: apsw.Connection, trust: TrustedState) -> Health:
         log, found = _assess_log(db, rows.get(signer.key), signer, anchor, own=origin == state.current)
         if log:
             held[log.no] = log
+        if ENCRYPT in state.settings and not found:
+            found = _check_limit_is_reached(origin, log, signer)
         problems += [] if signer.dropped else found
+    if state.settings.get(ENCRYPT, {}).get("rival"):
+        problems.append(ROSTER_FORK)
     sql = "SELECT 1 FROM entries WHERE pos BETWEEN ? AND ? LIMIT 1"
     if any(db.execute(sql, gap).get for gap in unsigned_ranges(held, state)):
         problems.append(UNSIGNED_ROWS)
     elif db.execute("SELECT 1 FROM set_aside LIMIT 1").get:
         problems.append(SET_ASIDE)
     return Health(dict(sorted(held.items())), tuple(problems))
+
+
+def _check_limit_is_reached(origin: str, log: Log | None, signer: Signer) -> list[Problem]:
+    """Warn while a removed member's log is short of its limit, since until then it may be another branch."""
+    limit = signer.limit and verify_checkpoint(signer.limit, signer.key)
+    if not (limit and log and log.head.size < limit.size):
+        return []
+    message = (
+        f"The log {origin} was removed at {limit.size} records, of which this store has {log.head.size}. "
+    )
+    return [Problem("behind", message + "For the rest, " + run("sync") + ".", log=origin)]
 
 
 def _assess_log(

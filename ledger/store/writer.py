@@ -22,7 +22,16 @@ from ledger.store.health import (
     verify_checkpoint,
 )
 from ledger.store.snapshot import Snapshot, VerifiedRecord
-from ledger.store.tree import LOG_SPAN, MAX_LOGS, index_of, log_of, node_key, position, verify_leaves
+from ledger.store.tree import (
+    LOG_SPAN,
+    MAX_LOGS,
+    index_of,
+    log_of,
+    node_key,
+    position,
+    read_frontier,
+    verify_leaves,
+)
 from ledger.system.batches import batched
 from ledger.tlog.checkpoint import Checkpoint, sign_checkpoint
 from ledger.tlog.note import VerifierKey
@@ -199,10 +208,23 @@ class Writer(Snapshot):
             if log == self.own
         }
         for first, last in unsigned_ranges(self.held | own):
-            for table in ("entries", "leaves"):
-                self.db.execute(f"DELETE FROM {table} WHERE pos BETWEEN ? AND ?", (first, last))
-            span = node_key(max(first, 0), 0), node_key(min(last + 1, position(MAX_LOGS, 0)), 0)
-            self.db.execute("DELETE FROM nodes WHERE place >= ? AND place < ?", span)
+            self._delete_rows(first, last)
+
+    def cut(self, log: Log, head: Checkpoint | None) -> None:
+        """Cut another machine's log back to a checkpoint that its tree matches, or with none, delete it."""
+        self._delete_rows(log.start + (head.size if head else 0), log.start + LOG_SPAN - 1)
+        if head:
+            self.held[log.no] = log._replace(head=head, frontier=read_frontier(self.db, log.no, head))
+            self._changed.add(log.no)
+        else:
+            self.db.execute("DELETE FROM logs WHERE no = ?", (log.no,))
+            del self.held[log.no]
+
+    def _delete_rows(self, first: int, last: int) -> None:
+        for table in ("entries", "leaves"):
+            self.db.execute(f"DELETE FROM {table} WHERE pos BETWEEN ? AND ?", (first, last))
+        span = node_key(max(first, 0), 0), node_key(min(last + 1, position(MAX_LOGS, 0)), 0)
+        self.db.execute("DELETE FROM nodes WHERE place >= ? AND place < ?", span)
 
     def restore(self, log: Log, items: Mapping[int, Incoming]) -> int:
         """Restore altered or missing records that the log's checkpoint covers, by index. Return how many."""

@@ -12,13 +12,17 @@ from ledger.format.errors import FormatError
 from ledger.format.keys import log_key
 from ledger.index import queries
 from ledger.keydir.state import Signer
+from ledger.membership.age import DecryptError
+from ledger.membership.messages import is_name, origin_of
+from ledger.membership.signers import discard_branch
 from ledger.recovery.staging import importing
 from ledger.replication.forks import find_conflict
 from ledger.replication.plan import apply_plans, plan_import, record_fork
 from ledger.replication.spool import Spool
-from ledger.replication.trust import REMOVED, how_to_retrust
+from ledger.replication.trust import REMOVED, how_to_retrust, name_machine
 from ledger.store.health import Log, fork_message, verify_checkpoint
 from ledger.store.snapshot import Snapshot
+from ledger.store.tree import LOG_SPAN
 from ledger.store.writer import ForkError
 from ledger.sync.remotes.names import RemoteFile, path_of
 from ledger.sync.state import FORK, FileInfo, Round, erased_indexes
@@ -134,13 +138,13 @@ class _LogPuller:
         return file not in self._tried and not (info and (info.fault or not self._trusts(info.exporter)))
 
     def _trusts(self, exporter: str) -> bool:
-        signer = self._store.keys.state().signers.get(exporter.partition("+")[0])
-        return not exporter or bool(signer and not signer.dropped)
+        return not exporter or origin_of(exporter) == self._origin or self._round.may_export(exporter)
 
     def _next_file(self, size: int) -> RemoteFile | None:
-        """Return the smallest of the files that reach furthest from this size."""
+        """Return the smallest of the files that reach furthest from this size, or reach the limit."""
         candidates = (file for file in self._files if file.spans(size) and self._is_candidate(file))
-        return max(candidates, key=lambda file: (file.size, file.start), default=None)
+        end = limit.size if (limit := self._limit) else LOG_SPAN
+        return max(candidates, key=lambda file: (min(file.size, end), -file.size, file.start), default=None)
 
     def grow(self) -> None:
         if (limit := self._limit) and not self._store.keys.can_sign(self._origin):
@@ -221,7 +225,10 @@ class _LogPuller:
             log = report.logs.get(self._origin)
             if log is None or log.start is None:
                 raise IntegrityError("It is a bundle of another log.")
-            if path_of(self._origin, log.start, log.checkpoint.size, report.digest or "") != file.path:
+            if (
+                path_of(self._origin, log.start, log.checkpoint.size, report.digest or "", file.is_encrypted)
+                != file.path
+            ):
                 raise IntegrityError("Its content does not match its name.")
         except FileNotFoundError:
             return None  # its writer has merged it into another
@@ -232,13 +239,21 @@ class _LogPuller:
             )
             return None
         except (IntegrityError, InputError, FormatError) as error:
-            cause = _UNREADABLE if isinstance(error, FormatError) else str(error)
+            cause = _UNREADABLE if isinstance(error, FormatError | DecryptError) else str(error)
             round.cache.seen[file.path] = FileInfo(file.stamp, fault=cause)
             return None
         absent = (*report.erased, *report.missing)
         lacks = sorted(each.position for each in absent if each.log == self._origin)
         round.cache.seen[file.path] = FileInfo(file.stamp, exporter=str(report.exporter), lacks=lacks)
+        self._take_machine_name(report)
         return report
+
+    def _take_machine_name(self, report: Report) -> None:
+        state, origin = self._store.keys.state(), origin_of(str(report.exporter))
+        signer = None if self._round.roster or origin == state.current else state.signers.get(origin)
+        # Whoever has a retired key may not rename it.
+        if signer and is_name(report.machine) and not (signer.limit and signer.machine):
+            name_machine(self._store, origin, report.machine)
 
     def _import(self, file: RemoteFile, spool: Spool, offer: LogReport, trusted: bool = True) -> None:
         # The import can still fail, so keep the file out of the cache until it has been compared with the store.
@@ -246,6 +261,9 @@ class _LogPuller:
         info = round.cache.seen.pop(file.path)
         while True:
             plan = plan_import(self._store, spool, offer, self._signer)
+            if plan.conflict and file.start == 0 and trusted and self._is_removed_at(offer.checkpoint):
+                round.report_cuts(discard_branch(self._store, self._origin))
+                plan = plan_import(self._store, spool, offer, self._signer)
             record_fork(self._store, plan)
             if not (trusted and plan.changes):
                 break
@@ -255,6 +273,10 @@ class _LogPuller:
                 round.received += restored + plan.new_size - plan.size
                 break
         round.cache.seen[file.path] = FileInfo(file.stamp, fault=FORK) if plan.obstacle == "fork" else info
+
+    def _is_removed_at(self, head: Checkpoint) -> bool:
+        limit = self._limit
+        return bool(limit and limit.root == head.root and self._round.is_removed(self._origin))
 
     def report(self) -> None:
         round, signer, size, limit = self._round, self._signer, self._local_size(), self._limit
@@ -272,9 +294,10 @@ class _LogPuller:
                 )
         exporters = {info.exporter for file, info in cached if file.size > size and info.exporter}
         signers = round.store.keys.state().signers
-        round.waiting |= {key for key in exporters if key.partition("+")[0] not in signers}
+        if not round.roster:
+            round.waiting |= {key for key in exporters if origin_of(key) not in signers}
         if limit and size >= limit.size:
-            if any(file.size > size for file in self._files):
+            if any(file.size > size for file in self._files) and not round.roster:
                 round.warnings.append(
                     f"The retired key of {signer.name} ({self._origin}) has later records, which are not imported. "
                     + how_to_retrust(signer)

@@ -12,7 +12,9 @@ from dataclasses import dataclass
 from ledger.errors import REPAIR, IntegrityError
 from ledger.export.bundle import ConcurrentForgetError, write_log
 from ledger.keydir.state import IMPORTING
-from ledger.store.health import Log
+from ledger.membership.messages import origin_of
+from ledger.replication.trust import machine_name, name_machine
+from ledger.store.health import Log, verify_checkpoint
 from ledger.store.scan import scan
 from ledger.store.snapshot import Snapshot
 from ledger.sync.pull import fetch_records
@@ -33,7 +35,7 @@ class _Survey:
     redundant: list[RemoteFile]
     """Files that this store may remove once the chain covers them."""
     obsolete: list[RemoteFile]
-    """Files that must go: they hold forgotten text, or an abandoned branch."""
+    """Files that must go: they hold forgotten text or an abandoned branch, or their writer was removed."""
 
 
 def push_log(round: Round, origin: str) -> None:
@@ -57,18 +59,20 @@ def push_log(round: Round, origin: str) -> None:
                 survey = after
                 break
     size = log.head.size
-    covered = [f for f in survey.redundant if _find_gap(survey.chain, f.start, min(f.size, size)) is None]
+    covered = [f for f in survey.redundant if find_gap(survey.chain, f.start, min(f.size, size)) is None]
     for file in (*survey.obsolete, *covered):
-        round.remote.remove(file.path)
-        round.files_removed += 1
+        round.remove(file.path)
         for listed in (round.listing.files[origin], round.listing.copies[origin]):
             with suppress(ValueError):
                 listed.remove(file)
 
 
 def _may_write(round: Round, snapshot: Snapshot, log: Log) -> bool:
-    if not log.signer.own or log.signer.dropped:
+    if not (log.signer.own or (round.is_admin and round.is_removed(log.origin))) or log.signer.dropped:
         return False
+    if round.is_removed(log.origin):  # short of its limit, it may be another branch
+        limit = verify_checkpoint(log.signer.limit or "", log.signer.key)
+        return bool(limit and limit.root == log.head.root)
     if log.origin == snapshot.state.current and "at" in snapshot.state.settings.get(IMPORTING, ()):
         return False  # peers, too, get an import whole or not at all
     forked = log.signer.forked and not log.signer.limit
@@ -82,14 +86,17 @@ def _may_write(round: Round, snapshot: Snapshot, log: Log) -> bool:
 def _survey(round: Round, snapshot: Snapshot, log: Log) -> _Survey:
     erased, is_current = erased_indexes(snapshot, log.origin), log.origin == snapshot.state.current
     obsolete, usable, redundant = round.abandoned(snapshot, log.origin), [], []
+    takes_over = round.is_removed(log.origin) and round.publishes(log.origin)
     for file in round.listing.files[log.origin]:
         info = round.cache.get(file)
         if info is None or file in obsolete or _awaits_trust(snapshot, log, file, info):
             continue
         if (info.fault or info.lacks is not None) and set(filter(file.spans, erased)) - set(info.lacks or ()):
             obsolete.append(file)
-        elif _is_usable(snapshot, log, info, erased):
+        elif _is_usable(round, snapshot, log, info, erased):
             usable.append(file)
+        elif takes_over and not round.may_export(info.exporter):
+            obsolete.append(file)
         elif info.fault != FORK and (info.fault or info.lacks is not None):
             redundant.append(file)
     # A copy that is first seen after the erasure may be a clean file on its way here, so it gets one round.
@@ -114,16 +121,15 @@ def _survey(round: Round, snapshot: Snapshot, log: Log) -> _Survey:
 
 def _awaits_trust(snapshot: Snapshot, log: Log, file: RemoteFile, info: FileInfo) -> bool:
     """Return whether the file must stay because it has records that this store cannot import yet."""
-    is_unknown = bool(info.exporter) and info.exporter.partition("+")[0] not in snapshot.state.signers
+    is_unknown = bool(info.exporter) and origin_of(info.exporter) not in snapshot.state.signers
     return is_unknown and file.size > log.head.size and not log.signer.limit
 
 
-def _is_usable(snapshot: Snapshot, log: Log, info: FileInfo, erased: set[int]) -> bool:
+def _is_usable(round: Round, snapshot: Snapshot, log: Log, info: FileInfo, erased: set[int]) -> bool:
     """Return whether peers can rely on the file. For the current log, they may trust only that log's key."""
-    exporter = snapshot.state.signers.get(info.exporter.partition("+")[0])
-    if info.lacks is None or exporter is None or exporter.dropped:
+    if info.lacks is None or not round.may_export(info.exporter):
         return False
-    if log.origin == snapshot.state.current and exporter.key != log.signer.key:
+    if log.origin == snapshot.state.current and info.exporter != log.signer.key:
         return False
     return not any(snapshot.verify_one(log.start + index) for index in set(info.lacks) - erased)
 
@@ -135,11 +141,11 @@ def _find_start(round: Round, survey: _Survey, is_current: bool) -> int | None:
         return 0  # even an empty log shows peers its key
     complete = round.publishes(survey.log.origin)
     spans = [(0, size)] if complete else [(file.start, min(file.size, size)) for file in survey.obsolete]
-    gaps = (_find_gap(survey.chain, *span) for span in spans)
+    gaps = (find_gap(survey.chain, *span) for span in spans)
     return min((gap for gap in gaps if gap is not None), default=None)
 
 
-def _find_gap(chain: Iterable[RemoteFile], start: int, stop: int) -> int | None:
+def find_gap(chain: Iterable[RemoteFile], start: int, stop: int) -> int | None:
     """Return the first index in the range that no file covers."""
     for file in chain:
         if file.spans(start):
@@ -162,9 +168,13 @@ def _extend_for_merge(chain: Sequence[RemoteFile], start: int, size: int) -> int
 def _upload(round: Round, survey: _Survey, start: int) -> bool:
     """Upload the log from `start`. Return False to start over if damaged records were fetched back instead."""
     log, size, lost = survey.log, survey.log.head.size, set()
+    # A file has its exporter's name, since an event could not be erased. In an encrypted space, the roster has.
+    state = round.store.keys.state()
+    if machine := "" if round.roster else machine_name(state):
+        name_machine(round.store, state.current or "", machine)
     round.progress("Sending", 0, size - start)
     with tempfile.TemporaryFile(dir=round.store.folder) as content:
-        written = write_log(round.store, log, start, content)
+        written = write_log(round.store, log, start, content, machine)
         if written.unproven:
             raise IntegrityError(
                 f"The stored tree of {log.origin} is damaged, so it was not sent. " + REPAIR,
@@ -175,11 +185,10 @@ def _upload(round: Round, survey: _Survey, start: int) -> bool:
             lost = {slot.pos - log.start for slot in slots if slot.status in ("altered", "missing")}
             if fetch_records(round, log.origin, lost):
                 return False
-        path = path_of(log.origin, start, size, written.digest)
+        path = path_of(log.origin, start, size, written.digest, encrypted=bool(round.roster))
         content.seek(0)
         stamp = round.remote.write(path, content)
     round.progress("Sending", size - start, size - start)
-    state = round.store.keys.state()
     lacks = sorted({index for index in survey.erased if start <= index < size} | lost)
     round.cache.seen[path] = FileInfo(stamp, exporter=state.signers[state.current or ""].key, lacks=lacks)
     round.cache.written[path] = log.head.note

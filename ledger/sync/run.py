@@ -1,32 +1,26 @@
-"""`sync`: import and export through a remote that every machine can reach. A round pulls, then pushes.
-
-Each step leaves both sides consistent, so a round can be interrupted at any moment and the next one continues.
-"""
+"""`sync`: import and export through a remote that every machine can reach, and record how that went."""
 
 import json
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Literal, TypedDict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Literal, NotRequired, TypedDict
 
-from ledger.errors import InputError, IntegrityError, MemsealError, run
+from ledger.errors import InputError, MemsealError, run
 from ledger.format.text import quoted
 from ledger.format.times import format_time, now_ms
 from ledger.index.store import Store
-from ledger.replication.import_bundle import refused_forget_warnings
+from ledger.keydir.state import ENCRYPT
 from ledger.replication.trust import SignerEntry, Waiting, describe_waiting, how_to_trust, list_signers
-from ledger.sync.pull import pull_log, report_missing
-from ledger.sync.push import push_log
-from ledger.sync.remotes.base import normalize_location, open_remote
-from ledger.sync.remotes.names import parse_listing
-from ledger.sync.state import FileInfo, Round, erased_indexes, load_cache
+from ledger.sync.attachment import LOCATION, render_commands, update_attachment
+from ledger.sync.remotes.base import normalize_location
+from ledger.sync.round import open_round, run_round
+from ledger.sync.start import use_location
+from ledger.sync.state import MAX_LISTED, Round, Stage, name_some
 from ledger.system.files import write_atomically
-from ledger.system.hints import for_terminal
 from ledger.system.locks import FileLock
 from ledger.system.progress import Progress, no_progress
 
-_SETTING = "sync"
 _OUTCOME = "sync-outcome.json"
-_MAX_LISTED = 10
 
 
 class SyncReply(TypedDict):
@@ -35,6 +29,9 @@ class SyncReply(TypedDict):
     location: str
     first: bool
     """The location is new. From now on the whole store is shared through it."""
+    encrypted: bool
+    held: bool
+    """Nothing was exchanged, since there may be a later roster that this machine cannot read."""
     received: int
     sent: int
     """Both count records, including events."""
@@ -45,8 +42,13 @@ class SyncReply(TypedDict):
     """The trusted signers that have a folder there."""
     waiting: list[Waiting]
     strays: list[str]
+    changes: list[str]
+    """Who has joined or left in this round, and the like."""
     problems: list[str]
     warnings: list[str]
+    space: NotRequired[str]
+    spaces: NotRequired[list["SyncReply"]]
+    """With teams, each space's own reply, under its name as `space`. The counts above are then their sums."""
 
 
 class SyncStatus(TypedDict):
@@ -58,32 +60,34 @@ class SyncStatus(TypedDict):
     problems: list[str]
     warnings: list[str]
     next: list[str]
+    encrypted: NotRequired[bool]
 
 
-def sync(store: Store, location: str | None, progress: Progress = no_progress) -> SyncReply:
-    """Run one round. A new location is saved once it has been reached."""
-    chosen = _location(store) if location is None else normalize_location(location, store.paths)
-    if chosen is None:
-        step = run("sync", "LOCATION")
-        raise InputError("This store has no sync location. " + step + " (a folder or s3://bucket/prefix).")
-    store.create()
-    with store.translate_errors(), _lock(store):
-        return _sync_and_record(store, chosen, progress, interactive=True)
+def sync(
+    store: Store,
+    location: str | None,
+    progress: Progress = no_progress,
+    prepare: Callable[[Round], None] | None = None,
+) -> SyncReply:
+    """Run one round. A new location is saved once it has been reached. `prepare` may change how the store syncs."""
+    chosen = require_location(store) if location is None else normalize_location(location, store.paths)
+    with syncing(store):
+        return sync_locked(store, chosen, progress, prepare)
 
 
 def sync_in_background(store: Store) -> None:
     """Run one round, unless another process is already syncing."""
     with store.translate_errors(), _lock(store).if_free() as free:
         if free and store.path.exists() and (location := _location(store)):
-            _sync_and_record(store, location, no_progress, interactive=False)
+            # A missing folder may be an unmounted share, so a background sync never creates it.
+            sync_locked(store, location, create=False)
 
 
 def sync_off(store: Store) -> None:
     """Turn sync off after any round in progress. The remote keeps its files."""
-    with store.translate_errors(), _lock(store):
-        with store.locked() as keys:
-            keys.save(keys.state().with_setting(_SETTING, None))
-        (keys.folder / _OUTCOME).unlink(missing_ok=True)
+    with syncing(store):
+        store.keys.change(lambda state: state.with_setting(LOCATION, None))
+        (store.keys.folder / _OUTCOME).unlink(missing_ok=True)
 
 
 def sync_status(store: Store) -> SyncStatus:
@@ -94,13 +98,30 @@ def sync_status(store: Store) -> SyncStatus:
     status["next"] = [f"Sync is failing. {problem}" for problem in status["problems"]]
     status["next"] += [
         f"A signer is waiting to be trusted. Only the user may decide. {how_to_trust(signer)}"
-        for signer in status["waiting"][:_MAX_LISTED]
+        for signer in status["waiting"][:MAX_LISTED]
     ]
+    status["encrypted"] = ENCRYPT in store.keys.state().settings
+    status["next"] += status["warnings"] * status["encrypted"]
     return status
 
 
+def require_location(store: Store) -> str:
+    if location := _location(store):
+        return location
+    step = run("sync", "LOCATION", "--encrypt")
+    raise InputError("This store has no sync location. " + step + " (a folder or s3://bucket/prefix).")
+
+
 def _location(store: Store) -> str | None:
-    return store.keys.state().settings.get(_SETTING) if store.exists() else None
+    return store.keys.state().settings.get(LOCATION) if store.exists() else None
+
+
+@contextmanager
+def syncing(store: Store) -> Iterator[None]:
+    """Hold the sync lock, under which alone the membership changes. Create the store if there is none."""
+    store.create()
+    with store.translate_errors(), _lock(store):
+        yield
 
 
 def _lock(store: Store) -> FileLock:
@@ -119,17 +140,28 @@ def _load_outcome(store: Store, location: str) -> SyncStatus:
     return pending
 
 
-def _sync_and_record(store: Store, location: str, progress: Progress, *, interactive: bool) -> SyncReply:
+def sync_locked(
+    store: Store,
+    location: str,
+    progress: Progress = no_progress,
+    prepare: Callable[[Round], None] | None = None,
+    *,
+    create: bool = True,
+    until: Stage = "end",
+) -> SyncReply:
+    """Run one round and save its outcome. The caller holds the sync lock."""
     outcome = _load_outcome(store, location)
     try:
         with store.translate_errors():
-            reply, outcome["warnings"] = _sync(store, location, progress, interactive)
+            reply, outcome["warnings"] = _sync(store, location, progress, prepare, create, until)
         outcome["lastSync"] = format_time(now_ms())
         outcome["waiting"], outcome["problems"] = reply["waiting"], reply["problems"]
     except MemsealError as error:
         outcome["problems"] = [error.message]
         _save_outcome(store, outcome)
         raise
+    finally:
+        update_attachment(store)
     _save_outcome(store, outcome)
     return reply
 
@@ -137,80 +169,29 @@ def _sync_and_record(store: Store, location: str, progress: Progress, *, interac
 def _save_outcome(store: Store, outcome: SyncStatus) -> None:
     outcome["status"] = "failed" if outcome["problems"] else "ok"
     if outcome["location"] == _location(store):
-        content = json.dumps(for_terminal(outcome, store.paths)).encode()
-        write_atomically(store.keys.folder / _OUTCOME, content)
+        write_atomically(store.keys.folder / _OUTCOME, json.dumps(render_commands(store, outcome)).encode())
 
 
-def _sync(store: Store, location: str, progress: Progress, interactive: bool) -> tuple[SyncReply, list[str]]:
-    with store.read() as snapshot:
-        current = snapshot.state.current or ""
-    # A missing folder may be an unmounted share, so a background sync never creates it.
-    remote = open_remote(location, store.paths, store.keys.folder.name, create=interactive)
-    listing = parse_listing(remote.listing())
-    before = _location(store)
-    if first := location != before:
-        store.keys.change(lambda state: state.with_setting(_SETTING, location))
-
-    cache_path = store.keys.folder / "sync-notes.json"
-    round = Round(store, remote, listing, load_cache(cache_path, location), progress)
-    if first and before:
-        round.warnings.append(f"{before} keeps what it has, and `forget` no longer reaches it.")
-    round.cache.logs = sorted({*round.cache.logs, current})
-    try:
-        # The current log comes first: if it is rolled back or cloned, nothing may be appended or sent.
-        _for_each_log(round, pull_log, [current, *sorted(listing.files.keys() - {current})])
-        with store.read() as snapshot:
-            blocking = [problem for problem in snapshot.problems if problem.stops != "nothing"]
-            others = sorted(log.origin for log in snapshot.logs.values() if log.origin != current)
-            erased = len(snapshot.erased)
-            round.warnings += refused_forget_warnings(snapshot)
-        if blocking:
-            round.problems += [p.message for p in blocking if p.kind != "forked" or not round.problems]
-        else:
-            _for_each_log(round, push_log, [current, *others])
-            round.cache.erased = erased
-        _for_each_log(round, report_missing, [current, *others])
-        _report_copies(round)
-        copies = [copy for copies in listing.copies.values() for copy in copies]
-        round.cache.seen |= {copy.path: FileInfo(copy.stamp) for copy in copies}
-        round.cache.keep_only({file.path for files in (copies, *listing.files.values()) for file in files})
-    finally:
-        round.cache.save(cache_path)
-    return _build_reply(round, first), round.warnings[:_MAX_LISTED]
-
-
-def _for_each_log(round: Round, step: Callable[[Round, str], None], origins: list[str]) -> None:
-    """Run a step for each log. A problem with one log does not stop the others."""
-    for origin in origins:
-        try:
-            step(round, origin)
-        except (IntegrityError, InputError) as error:
-            round.problems.append(error.message)
-
-
-def _report_copies(round: Round) -> None:
-    """Name the copies that were not removed, and may hold forgotten text."""
-    with round.store.read() as snapshot:
-        erased = {
-            origin: erased_indexes(snapshot, origin)
-            for origin in {*round.listing.copies, *round.listing.backups}
-        }
-    holding = []
-    for origin, indexes in erased.items():
-        # A name has the digest of its content, so the copy of a file that lacks a record lacks it too.
-        lacks = {file.path: round.cache.lacks(file) for file in round.listing.files[origin]}
-        for copy in (*round.listing.copies[origin], *round.listing.backups[origin]):
-            if any(map(copy.spans, indexes - lacks.get(copy.original, set()))):
-                holding.append(copy.path)
-    if holding:
-        round.warnings.append(
-            f"Copies in the sync location may still hold forgotten text. Remove them: {_name_some(sorted(holding))}."
-        )
-
-
-def _name_some(paths: list[str]) -> str:
-    more = f" and {len(paths) - _MAX_LISTED:,} more" if len(paths) > _MAX_LISTED else ""
-    return ", ".join(quoted(path, 200) for path in paths[:_MAX_LISTED]) + more
+def _sync(
+    store: Store,
+    location: str,
+    progress: Progress,
+    prepare: Callable[[Round], None] | None,
+    create: bool,
+    until: Stage,
+) -> tuple[SyncReply, list[str]]:
+    before, received, warnings = _location(store), 0, []
+    if prepare:  # on a listing of its own, since it may change which files count
+        with open_round(store, location, progress, create=create) as round:
+            prepare(round)
+        received, warnings = round.received, round.warnings
+    with open_round(store, location, progress, create=create) as round:
+        use_location(round)
+        round.received, round.warnings, round.until = received, warnings, until
+        if before not in (None, location):
+            round.warnings.append(f"{before} keeps what it has, and `forget` no longer reaches it.")
+        run_round(round)
+    return _build_reply(round, location != before), round.warnings[:MAX_LISTED]
 
 
 def _build_reply(round: Round, first: bool) -> SyncReply:
@@ -220,12 +201,14 @@ def _build_reply(round: Round, first: bool) -> SyncReply:
     warnings = round.warnings + [f"A signer is waiting to be trusted. {how_to_trust(s)}" for s in waiting]
     if strays := listing.strays:
         warnings.append(
-            f"Stray files and conflict copies are not read, and can be removed: {_name_some(strays)}."
+            f"Stray files and conflict copies are not read, and can be removed: {name_some(strays)}."
         )
     return {
         "status": "failed" if round.problems else "synced" if changed else "unchanged",
         "location": round.cache.location,
         "first": first,
+        "encrypted": ENCRYPT in round.store.keys.state().settings,
+        "held": round.held,
         "received": round.received,
         "sent": round.sent,
         "filesRead": round.files_read,
@@ -234,6 +217,7 @@ def _build_reply(round: Round, first: bool) -> SyncReply:
         "signers": [signer for signer in signers if listing.files.get(signer["log"])],
         "waiting": waiting,
         "strays": [quoted(name, 1024)[1:-1] for name in strays],
+        "changes": round.changes,
         "problems": round.problems,
         "warnings": warnings,
     }

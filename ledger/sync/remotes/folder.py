@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from ledger.errors import StorageError, run
-from ledger.sync.remotes.names import LOG_FOLDER
+from ledger.sync.remotes.names import LOG_FOLDER, REQUESTS, ROSTERS
 from ledger.system.files import replacing, sync_folder
 
 
@@ -25,12 +25,15 @@ class FolderRemote:
         found: dict[str, str] = {}
         with self._translate_errors():
             for top in _scan(self._root):
-                if not (LOG_FOLDER.fullmatch(top.name) and top.is_dir(follow_symlinks=False)):
+                is_ours = LOG_FOLDER.fullmatch(top.name) or top.name in (ROSTERS, REQUESTS)
+                if not (is_ours and top.is_dir(follow_symlinks=False)):
                     found |= _describe("", top) | _list_copies("", top)
                     continue
                 try:
                     entries = _scan(top.path)
                 except OSError:  # one log's folder must not stop the others
+                    if top.name == ROSTERS:  # but this one may hold a removal
+                        raise
                     entries, found[f"{top.name}/"] = [], ""
                 for entry in entries:
                     if entry.name.endswith(self._temp_suffix):

@@ -1,0 +1,1 @@
+"""Who belongs to an encrypted space. docs/membership.md specifies the protocol."""

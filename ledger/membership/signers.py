@@ -1,0 +1,155 @@
+"""Save a membership together with the trust that follows from it, and cut removed logs back to their limits."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from ledger.format.record import MEMORY_MEMBERS, canonical, parse_record
+from ledger.index.store import Store
+from ledger.keydir.state import CUTTING, ENCRYPT, Signer, State
+from ledger.membership.messages import origin_of
+from ledger.membership.roster import list_people
+from ledger.membership.state import Membership, read_membership
+from ledger.memory.forget import apply_forgets
+from ledger.store.health import Log, verify_checkpoint
+from ledger.store.scan import read_slots
+from ledger.store.snapshot import Snapshot
+from ledger.store.tree import read_frontier
+from ledger.system.files import make_private_folder, replacing
+from ledger.tlog.checkpoint import Checkpoint
+
+
+def load_membership(store: Store) -> Membership:
+    """Return the membership of a store that is known to encrypt."""
+    membership = read_membership(store.keys.state())
+    assert membership
+    return membership
+
+
+def save_membership(store: Store, membership: Membership, **settings: object) -> list[Path]:
+    """Save it, its signers and these settings in one write. Return what `finish_cuts` does.
+
+    The caller holds the sync lock. A log that must be cut is hidden by the same write.
+    """
+    with store.locked() as keys, store.read_log() as snapshot:
+        before = state = keys.state()
+        old = read_membership(state)
+        if membership.branch and not (old and old.branch == membership.branch):
+            offered = membership.names["projects"]
+            membership = membership._replace(accepted=[p for p in membership.accepted if p in offered])
+            signers = dict(_derive_signers(store, state, old, membership))
+            state = state._replace(signers={**state.signers, **signers})
+            for origin, signer in signers.items():
+                if origin in state.settings.get(CUTTING, ()) or _exceeds_limit(snapshot, origin, signer):
+                    state = _hide(state, origin)
+        for name, value in {ENCRYPT: membership._asdict(), **settings}.items():
+            state = state.with_setting(name, value)
+        if state.signers != before.signers and before.signers.keys() - {before.current}:
+            keys.set_pending("scrub")  # whose `forget` counts may have changed
+        keys.save(state)
+    return finish_cuts(store)
+
+
+def discard_branch(store: Store, origin: str) -> list[Path]:
+    """Discard the copy of a removed log, once it is known not to lead to that log's limit."""
+    store.keys.change(lambda state: _hide(state, origin))
+    return finish_cuts(store)
+
+
+def _derive_signers(
+    store: Store, state: State, old: Membership | None, new: Membership
+) -> Iterator[tuple[str, Signer]]:
+    tip, names, people = new.tip, new.names, list_people(new.tip)
+    for key, person in people.items():
+        origin = origin_of(key)
+        known = state.signers.get(origin) or Signer(key, "")
+        signer = Signer(
+            key,
+            names["people"][person],
+            own=person == people[new.key],
+            forked=known.forked,
+            machine=names["machines"].get(key, known.machine),
+            admin=key == tip["admin"],
+        )
+        if removed := tip["removed"].get(key):
+            signer = signer._replace(limit=removed["limit"], dropped=not removed["limit"], forked=False)
+        elif origin != state.current and store.keys.can_sign(origin):  # `recover` has retired it here
+            signer = signer._replace(limit=known.limit, dropped=known.dropped)
+        yield origin, signer
+    # Only among my own machines does a key that no roster lists keep its records, and not one of a lost branch.
+    is_same_space = old and old.branch and old.tip["space"] == tip["space"]
+    lost = list_people(old.tip) if old and is_same_space else {}
+    for origin, signer in state.signers.items():
+        is_unlisted = signer.key not in people and not store.keys.can_sign(origin)
+        if is_unlisted and (signer.key in lost or not tip["own"]):
+            yield origin, signer._replace(limit=None, dropped=True, admin=False)
+
+
+def _limit_of(signer: Signer) -> Checkpoint | None:
+    return None if signer.dropped else verify_checkpoint(signer.limit or "", signer.key)
+
+
+def _exceeds_limit(snapshot: Snapshot, origin: str, signer: Signer) -> bool:
+    """Return whether the store holds or has anchored records that the signer's new limit does not cover."""
+    log, limit = snapshot.log_named(origin), _limit_of(signer)
+    heads = filter(None, [log and log.head, verify_checkpoint(snapshot.anchors.get(origin, ""), signer.key)])
+    if limit is None:
+        return signer.dropped and any(heads)
+    return any(head.size >= limit.size and head.root != limit.root for head in heads)
+
+
+def _hide(state: State, origin: str) -> State:
+    """Hide a log until it is cut. Without its limit, the rows past it do not look like tampering meanwhile."""
+    signer = state.signers[origin]
+    cutting = {**state.settings.get(CUTTING, {}), origin: signer._asdict()}
+    return state.with_signer(origin, signer._replace(limit=None, dropped=True)).with_setting(CUTTING, cutting)
+
+
+def finish_cuts(store: Store) -> list[Path]:
+    """Cut each hidden log, then show it again. Return the files that hold the user's own cut-off memories."""
+    keys, saved = store.keys, []
+    while CUTTING in keys.state().settings:
+        with store.locked():
+            if not (cutting := dict(keys.state().settings.get(CUTTING, {}))):
+                break
+            origin, members = cutting.popitem()
+            signer = Signer(**members)
+            keys.set_pending("scrub")
+            with store.write_log(repairing=True) as writer:
+                log, kept = writer.log_named(origin), _limit_of(signer)
+                if not (
+                    log and kept and log.head.size >= kept.size and read_frontier(writer.db, log.no, kept)
+                ):
+                    kept = None
+                if log and signer.own:
+                    saved += _save_memories(store, writer, log, kept.size if kept else 0)
+                keys.discard(origin, "anchor")
+                if log:
+                    writer.cut(log, kept)
+        if kept is None:
+            store.catch_up()  # while the log is hidden, so that the index forgets the other branch
+        with store.locked():
+            cutting = dict(keys.state().settings.get(CUTTING, {}))
+            if cutting.pop(origin, None) == members:
+                keys.save(keys.state().with_signer(origin, signer).with_setting(CUTTING, cutting or None))
+    if keys.pending_task("scrub"):
+        with store.write(repairing=True) as writer:
+            apply_forgets(writer)  # signs again any `forget` that was cut off, so that the others follow
+        store.scrub(patience=1)
+    return saved
+
+
+def _save_memories(store: Store, snapshot: Snapshot, log: Log, start: int) -> list[Path]:
+    """Write the log's memories from this index on to the evidence folder, as JSON Lines that `import` reads."""
+    path, first = store.evidence("removed").with_suffix(".jsonl"), log.start + start
+    make_private_folder(path.parent)
+    with replacing(path) as file:
+        while first < log.end:
+            slots = read_slots(snapshot, log, first, log.end)
+            first += len(slots)
+            for record in (parse_record(slot.raw) for slot in slots if slot.raw):
+                if record["op"] == "remember":
+                    file.write(canonical({n: record[n] for n in MEMORY_MEMBERS if n in record}) + b"\n")
+    if path.stat().st_size:
+        return [path]
+    path.unlink()
+    return []

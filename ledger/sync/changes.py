@@ -1,0 +1,133 @@
+"""Sign the rosters that remove keys: at a person's word, after a `leave`, and after `recover`."""
+
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+from ledger.errors import run
+from ledger.index.store import Store
+from ledger.membership import age
+from ledger.membership.messages import digest, origin_of
+from ledger.membership.roster import list_people, may_sign
+from ledger.membership.signers import load_membership, save_membership
+from ledger.membership.state import Amendment, Invitation, Membership
+from ledger.store.health import Log
+from ledger.store.snapshot import Snapshot
+from ledger.sync.state import Round
+
+
+def find_limit(snapshot: Snapshot, key: str) -> str | None:
+    """Return the last checkpoint of a key whose records this store holds, or None."""
+    for problem in snapshot.problems:  # a limit that is too low would cut the log on every machine
+        if problem.log == origin_of(key) and problem.kind in ("unsigned", "tree"):
+            raise problem.error()
+    log = snapshot.log_named(origin_of(key))
+    return log.head.note if log else None
+
+
+def list_earlier_keys(snapshot: Snapshot) -> dict[str, str | None]:
+    """Return the user's retired keys, each with its limit. One that `trust remove --drop` hid stays hidden."""
+    signers = snapshot.state.signers.values()
+    return {s.key: find_limit(snapshot, s.key) for s in signers if s.own and s.limit and not s.dropped}
+
+
+def sign(store: Store, amendment: Amendment, membership: Membership) -> Membership:
+    return amendment.sign(store.keys.signing_key(origin_of(membership.key)))
+
+
+def remove_keys(store: Store, keys: Iterable[str], *, drop: bool = False) -> list[Path]:
+    """Sign and save a roster without these keys, and close their people's codes. Return what a cut saved.
+
+    Signed by the successor, it is the takeover.
+    """
+    membership = load_membership(store)
+    amendment, people, names = Amendment(membership), list_people(membership.tip), set()
+    with store.read() as snapshot:
+        for key in keys:
+            person = people.get(key, people[membership.key])  # no roster lists an awaited key
+            amendment.remove(key, person, None if drop else find_limit(snapshot, key))
+            names.add(amendment.people[person].casefold())
+    invitations: list[Invitation] = [
+        {**each, "closed": each["closed"] or each["person"].casefold() in names}
+        for each in membership.invitations
+    ]
+    return save_membership(store, sign(store, amendment, membership)._replace(invitations=invitations))
+
+
+def remove_leavers(round: Round) -> None:
+    """As a team's admin, remove each member whose log ends in a `leave`."""
+    membership = load_membership(round.store)
+    if not membership.is_admin(round.store.keys.state()) or membership.tip["own"]:
+        return
+    with round.store.read() as snapshot:
+        others = membership.tip["members"].keys() - {membership.key}
+        leavers = [key for key in others if _has_left(snapshot, snapshot.log_named(origin_of(key)))]
+    if leavers:
+        round.report_cuts(remove_keys(round.store, leavers))
+        round.changes += [f"{membership.name_of(key)} has left." for key in leavers]
+
+
+def announce_leaving(store: Store) -> None:
+    """Make a `leave` the log's last record, which is the only one that the admin looks at."""
+    with store.write() as writer:
+        if not _has_left(writer, writer.own):
+            writer.append({"op": "leave"})
+
+
+def _has_left(snapshot: Snapshot, log: Log | None) -> bool:
+    last = snapshot.verify_one(log.end - 1) if log and log.head.size else None
+    return bool(last and last.data["op"] == "leave")
+
+
+def how_to_rejoin(membership: Membership) -> str:
+    own = membership.tip["own"]
+    inviter = "another of your machines" if own else "the admin, under the same name"
+    step = run("join", "CODE", *["--own"] * own)
+    return (
+        f"This machine has a new key, so nothing is sent. Get a new code from {inviter}, then " + step + "."
+    )
+
+
+def replace_key(round: Round) -> None:
+    """After `recover`, let the old key admit the new one if it may, which then removes it."""
+    store, membership = round.store, load_membership(round.store)
+    state, old = store.keys.state(), membership.key
+    retired = state.signers[origin_of(old)]
+    if not (may_sign(membership.tip, old) and retired.limit and store.keys.can_sign(origin_of(old))):
+        round.problems.append(how_to_rejoin(membership))
+        return
+    with store.read() as snapshot:
+        earlier, log = list_earlier_keys(snapshot), snapshot.log_named(origin_of(old))
+    # The limit cuts the log on every machine, so records that are lost here get their chance to come back.
+    is_coming = any(file.size > (log.head.size if log else 0) for file in round.listing.files[origin_of(old)])
+    if earlier.get(old) != retired.limit and (state.lost or is_coming):
+        round.problems.append(
+            "Nothing is sent until this store has its old key's records back. If the sync location lacks them, "
+            "sync another machine that has them, or else " + run("recover") + " to go on without them."
+        )
+        return
+    new, identity = state.signers[state.current or ""].key, age.new_identity()
+    person, amendment = membership.tip["members"][old]["person"], Amendment(membership)
+    amendment.add(new, age.recipient_of(identity), person, "")
+    amendment.admin, amendment.machines[new] = new, amendment.machines[old]
+    membership = sign(store, amendment, membership)._replace(key=new, identity=identity)
+    amendment = Amendment(membership)
+    for key, limit in {old: None, **earlier}.items():
+        amendment.remove(key, person, limit)
+    round.report_cuts(save_membership(store, sign(store, amendment, membership)))
+    round.changes.append("This machine's new key has replaced the old one.")
+
+
+def log_rosters(store: Store) -> None:
+    """Append the rosters that this store has signed to its log. They are for audit, and have no effect there."""
+    membership = load_membership(store)
+    if not membership.unlogged:
+        return
+    with store.write() as writer:
+        assert writer.own
+        events = (r.data for r in writer.latest(writer.own, '"op":"roster"') if r.data["op"] == "roster")
+        logged = {digest(event["roster"]) for event in islice(events, len(membership.unlogged))}
+        due = (membership.chain[seq] for seq in membership.unlogged)
+        if drafts := [{"op": "roster", **each} for each in due if digest(each["roster"]) not in logged]:
+            writer.append_all(drafts)
+    save_membership(store, membership._replace(unlogged=[]))

@@ -1,0 +1,167 @@
+"""Read and publish an encrypted space's roster files, and settle a fork between two chains."""
+
+import io
+from contextlib import suppress
+
+from ledger.errors import InputError, run
+from ledger.format.record import canonical
+from ledger.format.text import quoted, unquote
+from ledger.membership import age
+from ledger.membership.messages import MembershipError, digest, require
+from ledger.membership.roster import count_shared, list_people
+from ledger.membership.signers import load_membership, save_membership
+from ledger.membership.state import Branch, Membership, describe_key, parse_branch
+from ledger.sync.attachment import team_flag
+from ledger.sync.remotes.names import roster_path, seq_of
+from ledger.sync.state import FileInfo, Round
+
+MAX_ROSTER_BYTES = 32 << 20
+_HASH_DIGITS = 16
+
+
+def hash_of(branch: Branch) -> str:
+    return digest(branch["chain"][-1]["roster"])
+
+
+def list_paths(branch: Branch | None) -> list[str]:
+    """Return the name that each roster's file has or had, oldest first."""
+    chain = branch["chain"] if branch else []
+    return [roster_path(seq, digest(signed["roster"])) for seq, signed in enumerate(chain)]
+
+
+def read_small_file(round: Round, path: str, identity: str, limit: int) -> bytes:
+    """Return what a file that was encrypted for this machine holds, or raise MembershipError."""
+    try:
+        return age.decrypt(round.place.peek(path, limit), identity)
+    except OSError as error:
+        raise MembershipError(f"it cannot be read ({error.strerror or 'it is gone'})") from None
+
+
+def read_branch(round: Round, membership: Membership, path: str) -> Branch:
+    """Return a roster file's content, if it is a valid chain of this space whose tip lists this machine."""
+    branch = parse_branch(
+        read_small_file(round, path, membership.identity, MAX_ROSTER_BYTES), membership.chain
+    )
+    require(list_paths(branch)[-1] == path, "its content does not match its name")
+    me = branch["chain"][-1]["roster"]["members"].get(membership.key)
+    require(me and me["recipient"] == age.recipient_of(membership.identity), "it does not list this machine")
+    require(not membership.chain or count_shared(branch["chain"], membership.chain), "it is another space's")
+    return branch
+
+
+def read_rosters(round: Round) -> None:
+    """Accept a later roster, halt at a fork, or hold if a file that may be a later one cannot be accepted."""
+    membership, faults = load_membership(round.store), {}
+    for path in sorted(round.listing.rosters, key=seq_of, reverse=True):
+        if membership.rival or path in list_paths(membership.branch):
+            continue
+        try:
+            branch = read_branch(round, membership, path)
+        except MembershipError as error:
+            faults[path] = error
+            continue
+        shared = count_shared(branch["chain"], membership.chain)
+        if shared == len(membership.chain):
+            round.report_cuts(save_membership(round.store, membership._replace(branch=branch)))
+        elif shared > membership.pin:
+            save_membership(round.store, membership._replace(rival=branch))
+        else:
+            round.warnings.append(f"{path} was ignored: it is of a branch that this machine has turned down.")
+        membership = load_membership(round.store)
+    for path, fault in faults.items():
+        if seq_of(path) < membership.tip["seq"]:
+            round.warnings.append(f"{path} was ignored: {fault}.")
+        else:
+            round.held = True
+            round.problems.append(
+                f"Sync waits for {path}, which may be a later list of members: {fault}. Either it is still being "
+                "copied, or this machine was removed. If this lasts, ask the others. If nobody was removed, and it "
+                "is not the roster that their `memseal status` shows, delete it."
+            )
+
+
+def publish_roster(round: Round) -> None:
+    """Write the tip's file if it is missing or bad, and then delete its ancestors' files."""
+    membership, files = load_membership(round.store), round.listing.rosters
+    if round.held or not membership.is_member(round.store.keys.state()):
+        return
+    *ancestors, path = list_paths(membership.branch)
+    if path not in files or not _is_intact(round, membership, path):
+        recipients = [member["recipient"] for member in membership.tip["members"].values()]
+        files[path] = round.place.write(
+            path, io.BytesIO(age.encrypt(canonical(membership.branch), recipients))
+        )
+        round.files_written += 1
+    round.cache.seen[path] = FileInfo(files[path])
+    for old in files.keys() & ancestors:
+        round.remove(old)
+        del files[old]
+
+
+def _is_intact(round: Round, membership: Membership, path: str) -> bool:
+    if round.cache.seen.get(path) == FileInfo(round.listing.rosters[path]):
+        return True
+    with suppress(MembershipError):
+        return read_branch(round, membership, path) == membership.branch
+    return False
+
+
+def describe_fork(round: Round, membership: Membership) -> str:
+    assert membership.branch and membership.rival
+    mine = _describe_branch(membership.branch, membership.rival)
+    theirs = _describe_branch(membership.rival, membership.branch)
+    return (
+        "Sync has stopped, since there are two lists of members, and neither follows from the other.\n"
+        f"This machine's, {mine}\nThe other, {theirs}\n"
+        "Only a person may choose. Ask the admin, by another channel, which roster `memseal status` shows there. "
+        "Then " + run("sync", "--accept-roster", "HASH", *team_flag(round.store)) + "."
+    )
+
+
+def _describe_branch(branch: Branch, other: Branch) -> str:
+    tip, names = branch["chain"][-1]["roster"], branch["names"]
+    own_part = branch["chain"][count_shared(branch["chain"], other["chain"]) :]
+    signers = dict.fromkeys(signed["roster"]["signer"] for signed in own_part)
+    theirs = other["chain"][-1]["roster"]
+    extra = {
+        "It keeps what the other removes": tip["members"].keys() & theirs["removed"].keys(),
+        "It removes what the other keeps": tip["removed"].keys() & theirs["members"].keys(),
+        "It adds": tip["members"].keys() - list_people(theirs).keys(),
+    }
+    parts = {f"{hash_of(branch)[:_HASH_DIGITS]}, is signed by": signers.keys(), **extra}
+    return " ".join(
+        f"{what}: {', '.join(sorted(quoted(describe_key(tip, names, key), 200) for key in keys))}."
+        for what, keys in parts.items()
+        if keys
+    )
+
+
+def accept_roster(round: Round, pasted: str) -> None:
+    """End a fork by taking the branch whose tip has this hash, and ignore the others from now on."""
+    membership, prefix = load_membership(round.store), unquote(pasted).lower()
+    if not (membership.branch and membership.rival):
+        raise InputError("This space's rosters have no fork to settle. " + run("sync") + ".")
+    branches = [membership.branch, membership.rival]
+    for path in round.listing.rosters:  # either branch may have grown since the halt
+        with suppress(MembershipError):
+            branches.append(read_branch(round, membership, path))
+    fork = count_shared(membership.chain, membership.rival["chain"])
+    known = (b for b in branches if len(b["chain"]) > fork and len(prefix) >= _HASH_DIGITS)
+    chosen = next((branch for branch in known if hash_of(branch).startswith(prefix)), None)
+    if chosen is None or count_shared(chosen["chain"], membership.chain) == len(chosen["chain"]) < len(
+        membership.chain
+    ):
+        raise InputError(
+            f"No branch ends in the roster {quoted(pasted)}. " + describe_fork(round, membership)
+        )
+    unlogged = [seq for seq in membership.unlogged if seq < count_shared(chosen["chain"], membership.chain)]
+    pin = len(chosen["chain"]) - 1
+    taken = membership._replace(branch=chosen, rival=None, pin=pin, joining=None, unlogged=unlogged)
+    if membership.joining:
+        taken = taken._replace(leaving=False)
+    round.report_cuts(save_membership(round.store, taken))
+    # The other branch's files go, or one that this machine cannot read would hold it for ever.
+    others = [branch for branch in branches if count_shared(branch["chain"], chosen["chain"]) <= pin]
+    for path in {path for branch in others for path in list_paths(branch)} - set(list_paths(chosen)):
+        if round.listing.rosters.pop(path, None):
+            round.remove(path)

@@ -1,0 +1,176 @@
+"""The steps of one round. It pulls, then pushes, and in an encrypted space it settles the membership first.
+
+Each step leaves both sides consistent, so a round can be interrupted at any moment and the next one continues.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from ledger.errors import InputError, IntegrityError, run
+from ledger.index.store import Store
+from ledger.keydir.state import ENCRYPT
+from ledger.membership.messages import origin_of
+from ledger.membership.roster import list_people
+from ledger.membership.signers import finish_cuts, load_membership, save_membership
+from ledger.replication.import_bundle import refused_forget_warnings
+from ledger.sync import changes, joins, rosters
+from ledger.sync.attachment import LOCATION, team_flag
+from ledger.sync.leftovers import remove_leftovers
+from ledger.sync.pull import pull_log, report_missing
+from ledger.sync.push import push_log
+from ledger.sync.remotes.base import open_remote
+from ledger.sync.remotes.encrypted import EncryptedRemote
+from ledger.sync.remotes.names import parse_listing
+from ledger.sync.state import FileInfo, Round, erased_indexes, load_cache, name_some
+from ledger.system.progress import Progress
+
+
+@contextmanager
+def open_round(store: Store, location: str, progress: Progress, *, create: bool) -> Iterator[Round]:
+    """List the location, and yield a round whose cache is saved at the end. The caller holds the sync lock."""
+    with store.read() as snapshot:
+        state = snapshot.state
+    place = open_remote(location, store.paths, store.keys.folder.name, create=create)
+    listing = parse_listing(place.listing(), ENCRYPT in state.settings)
+    cache_path = store.keys.folder / "sync-notes.json"
+    round = Round(store, place, place, listing, load_cache(cache_path, location), progress)
+    round.cache.logs = sorted({*round.cache.logs, state.current or ""})
+    try:
+        yield round
+    finally:
+        if location == store.keys.state().settings.get(LOCATION):
+            round.cache.save(cache_path)
+
+
+def run_round(round: Round) -> None:
+    if ENCRYPT in round.store.keys.state().settings:
+        _run_encrypted(round)
+    elif pull(round):
+        _push(round)
+    listing = round.listing
+    if round.has_pulled:
+        _for_each_log(round, report_missing, _list_held(round))
+        _report_copies(round)
+    copies = [copy for copies in listing.copies.values() for copy in copies]
+    round.cache.seen |= {copy.path: FileInfo(copy.stamp) for copy in copies}
+    files = {file.path for files in (copies, *listing.files.values()) for file in files}
+    round.cache.keep_only(files.union(listing.rosters, listing.requests))
+
+
+def _run_encrypted(round: Round) -> None:
+    store = round.store
+    round.report_cuts(finish_cuts(store))
+    if (membership := load_membership(store)).joining and not membership.rival:
+        joins.await_admission(round)
+    if not load_membership(store).joining:
+        rosters.read_rosters(round)
+        rosters.publish_roster(round)
+    if (membership := load_membership(store)).rival:
+        round.problems.append(rosters.describe_fork(round, membership))
+    if membership.rival or membership.joining or round.held or round.until == "rosters":
+        return
+
+    _use_tip(round)
+    if not pull(round):
+        return
+    if not membership.is_member(store.keys.state()):
+        changes.replace_key(round)
+    if not load_membership(store).is_member(store.keys.state()) or round.until == "pull":
+        return
+    joins.answer_requests(round)
+    changes.remove_leavers(round)
+    rosters.publish_roster(round)
+    if _use_tip(round):  # the admin must know what a removed log's files hold before it replaces them
+        _for_each_log(round, pull_log, _list_offered(round))
+    changes.log_rosters(store)
+    if membership.leaving:
+        changes.announce_leaving(store)
+    _push(round)
+    remove_leftovers(round)
+    _report_new_epoch(round)
+    if membership.leaving and not round.problems:
+        save_membership(store, load_membership(store), **{LOCATION: None})
+
+
+def _use_tip(round: Round) -> bool:
+    """Read and write under the saved tip from now on. Return whether it is new to the round."""
+    membership, before = load_membership(round.store), round.roster
+    assert membership.branch
+    round.roster = membership.tip
+    round.remote = EncryptedRemote(round.place, membership.branch["secrets"], round.store.folder)
+    round.cache.follow(rosters.list_paths(membership.branch))
+    return round.roster != before
+
+
+def _list_offered(round: Round) -> list[str]:
+    """Return the logs to pull. The current one is first: if it is rolled back or cloned, nothing may be sent."""
+    current, offered = round.store.keys.state().current or "", set(round.listing.files)
+    if round.roster:
+        offered &= set(map(origin_of, list_people(round.roster)))
+    return [current, *sorted(offered - {current})]
+
+
+def _list_held(round: Round) -> list[str]:
+    with round.store.read() as snapshot:
+        held = {log.origin for log in snapshot.logs.values()}
+    if round.roster:
+        held &= set(map(origin_of, list_people(round.roster)))
+    return sorted(held, key=lambda origin: (origin != snapshot.state.current, origin))
+
+
+def pull(round: Round) -> bool:
+    """Import what is new, and return whether the store may send."""
+    offered = _list_offered(round)
+    for origin in sorted(round.listing.files.keys() - set(offered)):
+        round.listing.strays += [f"{origin.partition('/')[2]}/"] * bool(round.listing.files[origin])
+    _for_each_log(round, pull_log, offered)
+    round.has_pulled = True
+    with round.store.read() as snapshot:
+        blocking = [problem for problem in snapshot.problems if problem.stops != "nothing"]
+        round.warnings += refused_forget_warnings(snapshot)
+    round.problems += [p.message for p in blocking if p.kind != "forked" or not round.problems]
+    return not blocking
+
+
+def _push(round: Round) -> None:
+    erased = len(round.store.keys.erased())
+    _for_each_log(round, push_log, _list_held(round))
+    round.cache.erased = erased
+
+
+def _for_each_log(round: Round, step: Callable[[Round, str], None], origins: list[str]) -> None:
+    """Run a step for each log. A problem with one log does not stop the others."""
+    for origin in origins:
+        try:
+            step(round, origin)
+        except (IntegrityError, InputError) as error:
+            round.problems.append(error.message)
+
+
+def _report_new_epoch(round: Round) -> None:
+    membership = load_membership(round.store)
+    if membership.branch and 0 < membership.shown < len(membership.branch["secrets"]):
+        step = run("sync", "--show-key", *team_flag(round.store))
+        round.warnings.append(
+            "The keys that you saved do not open new files. To save them again, " + step + "."
+        )
+
+
+def _report_copies(round: Round) -> None:
+    """Name the copies that were not removed, and may hold forgotten text."""
+    with round.store.read() as snapshot:
+        erased = {
+            origin: erased_indexes(snapshot, origin)
+            for origin in {*round.listing.copies, *round.listing.backups}
+        }
+    holding = []
+    for origin, indexes in erased.items():
+        # A name has the digest of its content, so the copy of a file that lacks a record lacks it too.
+        lacks = {file.path: round.cache.lacks(file) for file in round.listing.files[origin]}
+        for copy in (*round.listing.copies[origin], *round.listing.backups[origin]):
+            if any(map(copy.spans, indexes - lacks.get(copy.original, set()))):
+                holding.append(copy.path)
+    if holding:
+        round.warnings.append(
+            f"Copies in the sync location may still hold forgotten text. Remove them: {name_some(sorted(holding))}."
+        )

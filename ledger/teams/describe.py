@@ -1,0 +1,161 @@
+"""Describe spaces with their people and machines, without contacting a remote."""
+
+from typing import Literal, TypedDict
+
+from ledger.errors import MemsealError
+from ledger.format.text import quoted
+from ledger.format.times import format_time
+from ledger.index.queries import total_memories
+from ledger.index.spaces import PERSONAL
+from ledger.index.store import Store
+from ledger.keydir.state import State
+from ledger.keydir.teams import Team
+from ledger.membership.messages import digest, fingerprint_of
+from ledger.membership.state import Membership, read_membership
+from ledger.replication.trust import list_signers
+from ledger.space import Space
+from ledger.sync.attachment import LOCATION, render_commands
+from ledger.sync.joins import describe_wait, is_open
+from ledger.sync.run import SyncStatus, sync_status
+from ledger.teams.spaces import describe_unfinished
+
+
+class MachineEntry(TypedDict):
+    name: str
+    key: str
+    fingerprint: str
+    state: str
+    """As in `trust list`, or `awaited` for one that has yet to join after `sync --encrypt`."""
+    admin: bool
+    successor: bool
+    records: int
+    lastGrew: str | None
+    """When its log last grew in this store."""
+
+
+class PersonEntry(TypedDict):
+    name: str
+    own: bool
+    removed: bool
+    machines: list[MachineEntry]
+
+
+class SpaceEntry(TypedDict):
+    name: str
+    id: str | None
+    """None for the personal space."""
+    state: Literal["local", "plain", "joining", "member", "admin", "uninvited", "halted", "leaving", "failed"]
+    """`uninvited`: this machine's key is new. `halted`: the rosters have forked. `failed`: see `next`."""
+    location: str | None
+    encrypted: bool
+    roster: str | None
+    """The tip's hash. Members who have the same one agree on who belongs."""
+    memories: int
+    projects: list[str]
+    offered: list[str]
+    """The team's projects that this machine has not accepted."""
+    people: list[PersonEntry]
+    waitingFor: list[str]
+    """Whom a join waits for: the inviter, or those who were invited."""
+    sync: SyncStatus | None
+    next: list[str]
+    """Failures and waits, as sentences."""
+
+
+class TeamListReply(TypedDict):
+    teams: list[SpaceEntry]
+
+
+def list_teams(personal: Space) -> TeamListReply:
+    return {"teams": [describe_space(space, team) for team, space in personal.teams()]}
+
+
+def describe_space(space: Space, team: Team | None = None) -> SpaceEntry:
+    entry = SpaceEntry(
+        name=team.name if team else PERSONAL,
+        id=team.id if team else None,
+        state="local",
+        location=None,
+        encrypted=bool(team),
+        roster=None,
+        memories=0,
+        projects=team.projects if team else [],
+        offered=[],
+        people=[],
+        waitingFor=[],
+        sync=None,
+        next=[],
+    )
+    try:
+        if space.exists():
+            _add_state(space.store, entry, is_team=bool(team))
+    except MemsealError as error:
+        entry["state"] = "failed"
+        entry["next"].append(error.message)
+    if team and entry["state"] in ("local", "plain"):
+        entry["state"], entry["next"] = "failed", [describe_unfinished(team)]
+    return render_commands(space.store, entry) if team else entry
+
+
+def _add_state(store: Store, entry: SpaceEntry, *, is_team: bool) -> None:
+    with store.read() as snapshot:
+        state, entry["memories"] = snapshot.state, total_memories(snapshot) if snapshot.logs else 0
+        entry["next"] += [problem.message for problem in snapshot.problems if is_team]
+    membership = read_membership(state)
+    if LOCATION in state.settings:
+        entry["location"], entry["state"] = state.settings[LOCATION], "plain"
+        entry["sync"] = status = sync_status(store)
+        entry["next"] += status["next"]
+    entry["people"] = _list_people(store, state, membership)
+    if membership:
+        _add_membership(state, membership, entry)
+
+
+def _add_membership(state: State, membership: Membership, entry: SpaceEntry) -> None:
+    entry["encrypted"] = True
+    if membership.rival:
+        entry["state"] = "halted"
+    elif membership.joining or membership.leaving:
+        entry["state"] = "joining" if membership.joining else "leaving"
+    elif not membership.is_member(state):
+        entry["state"] = "uninvited"
+    else:
+        entry["state"] = "admin" if membership.is_admin(state) else "member"
+    if membership.branch:
+        entry["roster"] = digest(membership.tip)
+        entry["offered"] = [each for each in membership.names["projects"] if each not in membership.accepted]
+    if membership.joining:
+        entry["waitingFor"].append(membership.joining["code"]["inviter"])
+        entry["next"] = list(dict.fromkeys([*entry["next"], describe_wait(membership.joining)]))
+    for invitation in filter(is_open, membership.invitations):
+        name = invitation["person"] if entry["id"] else "your other machine"
+        entry["waitingFor"].append(name)
+        until = format_time(invitation["code"]["expires"])[:10]
+        entry["next"].append(f"Waiting for {quoted(name) if entry['id'] else name} to join, until {until}.")
+
+
+def _list_people(store: Store, state: State, membership: Membership | None) -> list[PersonEntry]:
+    has_roster = membership and membership.branch
+    successor = membership.tip["successor"] if membership and has_roster else None
+    awaited = membership.list_awaited(state) if membership and has_roster else []
+    people: dict[str | None, PersonEntry] = {}
+    for signer in list_signers(store)["signers"]:
+        person = people.setdefault(
+            None if signer["own"] else signer["name"],
+            PersonEntry(name=signer["name"], own=signer["own"], removed=True, machines=[]),
+        )
+        person["removed"] &= signer["state"] in ("retired", "dropped")
+        grew = store.keys.find_anchor_time(signer["log"])
+        person["machines"].append(
+            MachineEntry(
+                name=signer["machine"],
+                key=signer["key"],
+                fingerprint=fingerprint_of(signer["key"]),
+                state="awaited" if signer["key"] in awaited else signer["state"],
+                admin=signer["log"] in state.signers and state.signers[signer["log"]].admin,
+                successor=signer["key"] == successor,
+                records=signer["size"],
+                lastGrew=format_time(grew) if grew else None,
+            )
+        )
+    return list(people.values())

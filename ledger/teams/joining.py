@@ -1,0 +1,303 @@
+"""`invite` and `join`. The rounds that follow on either side do the rest."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, TypedDict
+
+from ledger.errors import InputError, run
+from ledger.format.text import quoted
+from ledger.format.times import format_time, now_ms
+from ledger.index.queries import total_memories
+from ledger.index.store import Store
+from ledger.keydir.state import ENCRYPT
+from ledger.membership import age
+from ledger.membership.codes import Code, format_code, make_request, parse_code
+from ledger.membership.messages import digest, fingerprint_of
+from ledger.membership.signers import load_membership, save_membership
+from ledger.membership.state import Invitation, Joining, Membership, new_id, read_membership
+from ledger.recovery.recover import recover
+from ledger.replication.trust import ME, check_name, machine_name, name_machine
+from ledger.space import Space
+from ledger.sync.attachment import LOCATION, render_commands
+from ledger.sync.changes import list_earlier_keys
+from ledger.sync.joins import CODE_LIFETIME_MS, is_open, withdraw_files
+from ledger.sync.remotes.base import normalize_location, open_remote
+from ledger.sync.remotes.names import REQUESTS, parse_listing
+from ledger.sync.run import sync_locked, syncing
+from ledger.sync.start import refuse_other_people, settings_for
+from ledger.sync.state import Round
+from ledger.system.progress import Progress
+from ledger.teams.spaces import attach, blaming_team, choose_store, find_owner, fold, refresh, require_admin
+
+
+class InviteReply(TypedDict):
+    code: str
+    expires: str
+    fingerprint: str
+    """This machine's. `join` shows it too."""
+    warnings: list[str]
+
+
+class CancelReply(TypedDict):
+    status: Literal["cancelled"]
+    count: int
+
+
+class JoinReply(TypedDict):
+    status: Literal["planned", "waiting", "joined", "failed"]
+    team: str | None
+    location: str
+    projects: list[str]
+    """Their new memories will go to the team."""
+    memories: int
+    """How many stored memories will be shared. That is none for a team."""
+    inviter: str
+    inviterFingerprint: str
+    fingerprint: str | None
+    """This machine's, which the inviter sees too. None in a dry run."""
+    problems: list[str]
+    warnings: list[str]
+
+
+def check_person(name: str) -> str:
+    if fold(name := check_name("person", name)) == ME:
+        raise InputError(f"A teammate cannot be called {quoted(name)}. Use a name that the others know.")
+    return name
+
+
+def invite(personal: Space, team: str | None, name: str | None) -> InviteReply:
+    if (team is None) != (name is None):
+        raise InputError(
+            "For a teammate, pass both --team and --name. For another of your machines, pass neither."
+        )
+    person = ME if name is None else check_person(name)
+    with choose_store(personal, team) as store:
+        _require_encrypted(store)
+        with syncing(store):
+            require_admin(store, membership := refresh(store))
+            code = _make_code(store, membership)
+            text, invitation = (
+                format_code(code),
+                Invitation(code=code, person=person, closed=False, usedBy=None),
+            )
+            save_membership(store, membership._replace(invitations=[*membership.invitations, invitation]))
+    opens = "all of the team's memories" if team else "every memory in this store, so give it to nobody else"
+    warnings = [f"The code is a password. With access to the sync location, it opens {opens}."]
+    if team and fold(person) in map(fold, membership.names["people"].values()):
+        warnings.append(
+            f"The team knows {quoted(person)} already. The new machine joins as that same person."
+        )
+    return InviteReply(
+        code=text,
+        expires=format_time(code["expires"]),
+        fingerprint=fingerprint_of(code["key"]),
+        warnings=warnings,
+    )
+
+
+def cancel_invitations(personal: Space, team: str | None, name: str | None) -> CancelReply:
+    """Close the open codes, or one person's. It does not sync first, since that could admit someone."""
+    with choose_store(personal, team) as store:
+        _require_encrypted(store)
+        with syncing(store):
+            return {"status": "cancelled", "count": close_codes(store, name)}
+
+
+def close_codes(store: Store, name: str | None) -> int:
+    membership = load_membership(store)
+    chosen = [
+        each
+        for each in membership.invitations
+        if is_open(each) and (name is None or fold(name) == fold(each["person"]))
+    ]
+    after: list[Invitation] = [
+        {**each, "closed": each["closed"] or each in chosen} for each in membership.invitations
+    ]
+    save_membership(store, membership._replace(invitations=after))
+    return len(chosen)
+
+
+def _require_encrypted(store: Store) -> None:
+    if not store.setting(ENCRYPT):
+        step = run("sync", "LOCATION", "--encrypt")
+        raise InputError(
+            "To invite another of your machines, first " + step + ". For a teammate, add --team."
+        )
+
+
+def _make_code(store: Store, membership: Membership) -> Code:
+    location, home = store.setting(LOCATION), None
+    with suppress(ValueError, RuntimeError):
+        home = "~/" + Path(location).relative_to(Path.home().resolve()).as_posix()
+    return Code(
+        location=location,
+        home=home,
+        space=membership.tip["space"],
+        team=membership.names["team"],
+        projects=membership.names["projects"],
+        inviter=membership.name_of(membership.key)[:256],
+        roster=digest(membership.tip),
+        key=membership.key,
+        recipient=age.recipient_of(membership.identity),
+        expires=now_ms() + CODE_LIFETIME_MS,
+        secret=os.urandom(32).hex(),
+    )
+
+
+def join(
+    personal: Space,
+    pasted: str,
+    progress: Progress,
+    *,
+    own: bool,
+    location: str | None,
+    machine: str | None,
+    dry_run: bool,
+) -> JoinReply:
+    code, machine = parse_code(pasted), machine if machine is None else check_name("machine", machine)
+    _check_code(code, own)
+    location = _find_location(personal, code, location)
+    reply = JoinReply(
+        status="planned",
+        team=code["team"],
+        location=location,
+        projects=[],
+        memories=_check_own_store(personal.store, code, location) if own and personal.exists() else 0,
+        inviter=code["inviter"],
+        inviterFingerprint=fingerprint_of(code["key"]),
+        fingerprint=None,
+        problems=[],
+        warnings=[],
+    )
+    for project in code["projects"]:
+        if other := find_owner(personal, project, code["space"]):
+            reply["warnings"].append(
+                f"The project {quoted(project)} stays with the team {quoted(other.name)}."
+            )
+        else:
+            reply["projects"].append(project)
+    if dry_run:
+        return reply
+
+    store = personal.store
+    store.create()
+    machine = machine or machine_name(store.keys.state())
+    if not (store.setting(ENCRYPT) and not own):
+        name_machine(store, store.keys.state().current or "", machine)
+    if code["team"]:
+        team, space = attach(personal, code["space"], code["team"])
+        reply["team"], store = team.name, space.store
+    with blaming_team(store), syncing(store):
+        _join(store, code, machine, reply, progress)
+    return render_commands(store, reply) if code["team"] else reply
+
+
+def _check_code(code: Code, own: bool) -> None:
+    if code["team"] is None and not own:
+        raise InputError(
+            f"This code is for another machine of the person who owns {quoted(code['inviter'])}, and shares every "
+            "memory both ways. If that is you, add --own. If it is not, ask them for a code from "
+            "`memseal invite --team`.",
+            code="not_allowed",
+        )
+    if code["team"] is not None and own:
+        raise InputError(
+            f"This code is for the team {quoted(code['team'])}. Leave out --own.", code="not_allowed"
+        )
+    if now_ms() > code["expires"]:
+        raise InputError(f"This code expired on {format_time(code['expires'])[:10]}. Ask for a new one.")
+    age.require_available()
+
+
+def _find_location(personal: Space, code: Code, given: str | None) -> str:
+    """Return where the space is on this machine, once it is seen to be there."""
+    named = code["home"] if code["home"] and not os.path.isdir(code["location"]) else code["location"]
+    location = normalize_location(named if given is None else given, personal.paths)
+    is_there = location.startswith("s3://") or os.path.isdir(location)
+    if not (
+        is_there
+        and parse_listing(open_remote(location, personal.paths, "join", create=False).listing()).rosters
+    ):
+        raise InputError(
+            f"There is no encrypted space at {quoted(location, 300)}. If its files are still being copied, try "
+            "again later. If it is somewhere else on this machine, add --location."
+        )
+    return location
+
+
+def _check_own_store(store: Store, code: Code, location: str) -> int:
+    """Refuse a store that others would see into, or that would leave others. Return how many memories it has."""
+    with store.read() as snapshot:
+        state, memories = snapshot.state, total_memories(snapshot) if snapshot.logs else 0
+    refuse_other_people(state)
+    membership, before = read_membership(state), state.settings.get(LOCATION)
+    tip = membership.tip if membership and membership.branch else None
+    has_others = tip and tip["space"] != code["space"] and len(tip["members"]) > 1
+    is_unanswered = membership and not tip
+    if before and not is_unanswered and (before != location or has_others):
+        raise InputError(
+            f"This store already syncs with {before}. If that is the code's location, add --location. To leave it, "
+            "first " + run("sync", "--off") + ".",
+            code="not_allowed",
+        )
+    return memories
+
+
+def _join(store: Store, code: Code, machine: str, reply: JoinReply, progress: Progress) -> None:
+    location, before = reply["location"], read_membership(store.keys.state())
+    is_repeated = before and before.joining and before.joining["code"] == code
+    if is_repeated or _is_member_already(store, code, location, progress):
+        synced = sync_locked(store, location, progress)
+    else:
+        joining = _prepare_request(store, code, machine, reply, progress)
+
+        def save(round: Round) -> None:
+            if before:
+                withdraw_files(round, before, joining)
+            save_membership(store, joining, **settings_for(store.keys.state(), location))
+
+        synced = sync_locked(store, location, progress, save)
+    membership = load_membership(store)
+    reply["status"] = "failed" if synced["problems"] else "waiting" if membership.joining else "joined"
+    reply["fingerprint"], reply["projects"] = fingerprint_of(membership.key), list(membership.accepted)
+    reply["problems"] += synced["problems"]
+    reply["warnings"] += [] if membership.joining else synced["warnings"]
+
+
+def _is_member_already(store: Store, code: Code, location: str, progress: Progress) -> bool:
+    membership = read_membership(state := store.keys.state())
+    if not (membership and membership.is_member(state)) or membership.leaving:
+        return False
+    # A removed machine cannot read the roster that removed it, so its round is held.
+    if membership.tip["space"] != code["space"] or sync_locked(store, location, progress)["held"]:
+        return False
+    if code["roster"] not in (digest(signed["roster"]) for signed in load_membership(store).chain):
+        raise InputError("The sync location does not have the code's list of members yet. Try again later.")
+    return True
+
+
+def _prepare_request(
+    store: Store, code: Code, machine: str, reply: JoinReply, progress: Progress
+) -> Membership:
+    """Return a membership that asks to join. A key that the space may have seen is replaced first."""
+    before = read_membership(state := store.keys.state())
+    if before and (before.joining["code"] if before.joining else before.tip)["space"] != code["space"]:
+        before = None
+    if state.lost or (before and state.signers[state.current or ""].key == before.key):
+        recover(store, accept_keys=(), salvage=False, dry_run=False, progress=progress)
+        reply["warnings"].append("This store had joined or asked before, so it goes on under a new key.")
+    with store.read() as snapshot:
+        snapshot.require("reads", "writes")
+        key, earlier = store.keys.signing_key(snapshot.state.current or ""), list_earlier_keys(snapshot)
+    identity = age.new_identity()
+    request = make_request(code, key, age.recipient_of(identity), machine, earlier)
+    joining = Joining(code=code, request=request, path=f"{REQUESTS}/{new_id()}.age")
+    return Membership(
+        str(key.verifier),
+        identity,
+        branch=before.branch if before else None,
+        joining=joining,
+        leaving=bool(before and before.leaving),
+        accepted=reply["projects"],
+    )

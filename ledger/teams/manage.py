@@ -1,0 +1,275 @@
+"""Create a team, choose its projects, remove people and machines, pass on the admin's role, and leave."""
+
+import getpass
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Literal, TypedDict
+
+from ledger.errors import InputError, NotFoundError, StorageError, run
+from ledger.format.text import quoted, unquote
+from ledger.index.spaces import PERSONAL
+from ledger.index.store import Store
+from ledger.keydir.state import ENCRYPT
+from ledger.membership import age
+from ledger.membership.messages import fingerprint_of, origin_of
+from ledger.membership.roster import list_people
+from ledger.membership.signers import load_membership, save_membership
+from ledger.membership.state import Amendment, Membership, found, new_id, read_membership
+from ledger.replication.trust import TrustReply, check_name, find_signers, list_signers, machine_name
+from ledger.space import Space
+from ledger.sync.attachment import LOCATION, change_teams, update_attachment
+from ledger.sync.changes import remove_keys, sign
+from ledger.sync.joins import withdraw_files
+from ledger.sync.remotes.base import normalize_location, open_remote
+from ledger.sync.remotes.names import parse_listing
+from ledger.sync.round import open_round
+from ledger.sync.run import sync_locked, syncing
+from ledger.sync.start import settings_for
+from ledger.sync.state import describe_cuts
+from ledger.system.progress import no_progress
+from ledger.teams.describe import SpaceEntry, describe_space
+from ledger.teams.joining import check_person, close_codes
+from ledger.teams.spaces import (
+    attach,
+    blaming_team,
+    changing,
+    choose_store,
+    find_owner,
+    find_team,
+    fold,
+    require_admin,
+)
+
+_Status = Literal["created", "changed", "removed", "left", "leaving"]
+_AFTER_REMOVAL = (
+    "The removed keep what they have read, and can read what a member writes until that member syncs. "
+    "Take away their access to the sync location too."
+)
+
+
+class TeamReply(TypedDict):
+    status: _Status
+    """`leaving`: the team has not been told yet."""
+    team: SpaceEntry
+    warnings: list[str]
+
+
+def _build_reply(personal: Space, name: str, status: _Status, warnings: list[str]) -> TeamReply:
+    team, space = find_team(personal, name)
+    return {"status": status, "team": describe_space(space, team), "warnings": warnings}
+
+
+def create(
+    personal: Space, name: str, location: str, projects: Sequence[str], person: str | None
+) -> TeamReply:
+    name, location = check_name("team", name), normalize_location(location, personal.paths)
+    person = check_person(_find_login() if person is None else person)
+    projects = list({fold(each): check_name("project", each) for each in projects}.values())
+    age.require_available()
+    personal.store.require_writable()
+    id = new_id()
+    for team, space in personal.teams():
+        if fold(team.name) == fold(name):
+            id = team.id  # an earlier attempt may have been interrupted
+            if space.store.setting(ENCRYPT) and (team.joined or space.store.setting(LOCATION) != location):
+                raise InputError(
+                    f"There is a team called {quoted(team.name)} here already. Choose another name."
+                )
+            if space.store.setting(ENCRYPT):
+                with changing(space.store, warnings := list[str]()):
+                    pass
+                return _build_reply(personal, id, "created", warnings)
+    if fold(name) == PERSONAL:
+        raise InputError(f"{quoted(name)} is the name of your own space. Choose another.")
+    for project in projects:
+        _require_free(personal, project, id)
+    listing = parse_listing(open_remote(location, personal.paths, id, create=True).listing(), encrypted=True)
+    if listing.rosters or listing.files or listing.plain or location == personal.store.setting(LOCATION):
+        raise InputError(
+            f"Another space syncs through {location}. Give the team a folder or prefix of its own."
+        )
+
+    store = attach(personal, id, name)[1].store
+    with blaming_team(store), syncing(store):
+        state = store.keys.state()
+        key, machine = store.keys.signing_key(state.current or ""), machine_name(personal.store.keys.state())
+        save_membership(
+            store, found(key, id, name, person, machine, projects), **settings_for(state, location)
+        )
+        synced = sync_locked(store, location)
+    return _build_reply(personal, id, "created", synced["problems"] + synced["warnings"])
+
+
+def _find_login() -> str:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError, ImportError):
+        raise InputError("This account has no name to show to the team. Pass yours with --name.") from None
+
+
+def _require_free(personal: Space, project: str, id: str) -> None:
+    if other := find_owner(personal, project, id):
+        step = run("team", "project", other.name, project, "--remove")
+        raise InputError(
+            f"The project {quoted(project)} goes to the team {quoted(other.name)}. First " + step + "."
+        )
+
+
+def set_project(personal: Space, name: str, project: str, *, remove: bool) -> TeamReply:
+    """Accept a project on this machine, or stop. As the admin, also offer it to the team, or withdraw it."""
+    project, id, warnings = check_name("project", project), find_team(personal, name)[0].id, list[str]()
+    if not remove:
+        _require_free(personal, project, id)
+    with (
+        choose_store(personal, id) as store,
+        changing(store, warnings, "pull" if remove else "end") as membership,
+    ):
+        offered = membership.names["projects"]
+        project = next((each for each in offered if fold(each) == fold(project)), project)
+        is_admin = membership.is_admin(store.keys.state())
+        if project not in offered and (remove or not is_admin):
+            known = f"It has: {', '.join(map(quoted, offered))}." if offered else "It has none."
+            raise NotFoundError(
+                f"The team has no project {quoted(project)}. {known} Only its admin adds one."
+            )
+        if is_admin and (remove or project not in offered):
+            amendment = Amendment(membership)
+            amendment.projects = [each for each in offered if each != project] + [project] * (not remove)
+            membership = sign(store, amendment, membership)
+        accepted = [each for each in membership.accepted if each != project] + [project] * (not remove)
+        save_membership(store, membership._replace(accepted=accepted))
+    return _build_reply(personal, id, "changed", warnings)
+
+
+def _find_members(membership: Membership, who: str) -> list[str]:
+    """Return the keys that a key, a fingerprint, a person's name or a machine's name stands for."""
+    tip, names, given = membership.tip, membership.names, {fold(who), fold(unquote(who))}
+    people = list_people(tip)
+    by_key = [key for key in people if given & {fold(key), origin_of(key), fingerprint_of(key)}]
+    by_person = [key for key, id in people.items() if fold(names["people"][id]) in given]
+    by_machine = [key for key in tip["members"] if fold(names["machines"].get(key, "")) in given - {""}]
+    if not (by_key or by_person) and len(by_machine) > 1:
+        raise InputError(
+            f"Several machines are called {quoted(who)}. " + _list_choices(membership, by_machine)
+        )
+    if not (keys := by_key or by_person or by_machine):
+        raise NotFoundError(
+            f"Nobody in the team is called {quoted(who)}. To see who is, " + run("team", "list") + "."
+        )
+    return [key for key in keys if key in tip["members"]]
+
+
+def _list_choices(membership: Membership, keys: list[str]) -> str:
+    choices = (f"{fingerprint_of(key)} for {quoted(membership.name_of(key), 200)}" for key in keys)
+    return f"Pass a fingerprint: {', '.join(choices)}."
+
+
+def remove_member(personal: Space, name: str, who: str) -> TeamReply:
+    warnings = [_AFTER_REMOVAL]
+    with choose_store(personal, name) as store, changing(store, warnings, "pull") as membership:
+        require_admin(store, membership)
+        is_invited = close_codes(store, who)
+        with suppress(*[NotFoundError] * is_invited):
+            if membership.key in (keys := _find_members(membership, who)):
+                raise InputError(
+                    f"{quoted(who)} includes this machine, the admin. To remove another of yours, pass its name. "
+                    "To go, first " + run("team", "admin", name, "PERSON") + "."
+                )
+            warnings += describe_cuts(remove_keys(store, keys)) if keys else []
+    return _build_reply(personal, name, "removed", warnings)
+
+
+def remove_machine(store: Store, key_or_name: str, *, drop: bool) -> TrustReply:
+    """`trust remove` in an encrypted space: sign a roster without these keys, which starts an epoch."""
+    warnings = [_AFTER_REMOVAL]
+    with changing(store, warnings, "rosters" if drop else "pull") as membership:
+        require_admin(store, membership)
+        state = store.keys.state()
+        origins = find_signers(state, key_or_name)
+        signers = [state.signers[origin] for origin in origins]
+        keys = [
+            s.key
+            for s in signers
+            if s.key not in membership.tip["removed"] and (s.own or not membership.tip["own"])
+        ]
+        if not keys and drop and not all(signer.dropped for signer in signers):
+            raise InputError(
+                "That key is retired already, and in an encrypted space its limit is final. To take out what it "
+                "wrote, " + run("forget", "ID") + "."
+            )
+        if keys:
+            warnings += describe_cuts(remove_keys(store, keys, drop=drop))
+    entries = [entry for entry in list_signers(store)["signers"] if entry["log"] in origins]
+    is_dropped = all(entry["state"] == "dropped" for entry in entries)
+    return {"status": "dropped" if is_dropped else "retired", "signers": entries, "warnings": warnings}
+
+
+def set_admin(personal: Space, name: str, who: str, *, successor: bool) -> TeamReply:
+    """Hand over, or name a successor. The successor takes over by naming itself, which removes the admin."""
+    warnings: list[str] = []
+    with choose_store(personal, name) as store, changing(store, warnings, "pull") as membership:
+        tip, keys = membership.tip, _find_members(membership, who)
+        if not successor and tip["successor"] == membership.key and membership.key in keys:
+            warnings += [f"{quoted(membership.name_of(tip['admin']), 200)} is removed. {_AFTER_REMOVAL}"]
+            warnings += describe_cuts(remove_keys(store, [tip["admin"]]))
+        else:
+            require_admin(store, membership)
+            others = [key for key in keys if key != membership.key]
+            if not others:
+                raise InputError(f"{quoted(who)} is this machine, or was removed. Choose another member.")
+            if len(others) > 1:
+                raise InputError(f"{quoted(who)} has several machines. " + _list_choices(membership, others))
+            amendment = Amendment(membership)
+            if successor:
+                amendment.successor = others[0]
+            else:
+                amendment.admin = others[0]
+            save_membership(store, sign(store, amendment, membership))
+    return _build_reply(personal, name, "changed", warnings)
+
+
+def leave(personal: Space, name: str, *, force: bool) -> TeamReply:
+    """Stop using a team at once, tell it, and then detach it. With `force`, detach it even if it cannot be told."""
+    team, space = find_team(personal, name)
+    store, warnings = space.store, list[str]()
+    personal.store.require_writable()
+    entry = describe_space(space, team)
+    if store.setting(ENCRYPT):
+        with blaming_team(store), syncing(store):
+            warnings = _leave(store, team.name, force)
+            update_attachment(store)
+    else:
+        change_teams(personal.store.keys, lambda teams: [each for each in teams if each.id != team.id])
+    if any(each.id == team.id for each, _ in personal.teams()):
+        return _build_reply(personal, team.id, "leaving", warnings)
+    kept = f"This machine's copy of the team's memories stays in {store.folder}, and is no longer read."
+    return {"status": "left", "team": entry, "warnings": [*warnings, kept]}
+
+
+def _leave(store: Store, name: str, force: bool) -> list[str]:
+    if location := store.setting(LOCATION):
+        with suppress(StorageError):
+            sync_locked(store, location, create=False)
+    state = store.keys.state()
+    membership = read_membership(state)
+    assert membership
+    has_others = membership.is_member(state) and len(membership.tip["members"]) > 1
+    if has_others and membership.is_admin(state) and not force:
+        step = run("team", "admin", name, "PERSON")
+        raise InputError("This machine is the team's admin. First " + step + ".", code="not_allowed")
+    save_membership(store, membership._replace(leaving=True))
+    if has_others and (location := store.setting(LOCATION)):
+        with suppress(StorageError):
+            sync_locked(store, location, create=False)  # turns sync off once the `leave` is sent
+    if not (location := store.setting(LOCATION)):
+        return []
+    if membership.joining:
+        with suppress(StorageError), open_round(store, location, no_progress, create=False) as round:
+            withdraw_files(round, membership, membership)
+    if has_others and not force:
+        step = run("team", "leave", name, "--force")
+        return [
+            "The team has not been told yet, and the next sync tries again. To go without that, " + step + "."
+        ]
+    save_membership(store, load_membership(store), **{LOCATION: None})
+    return ["The team was not told. Ask its admin to remove this machine."] * has_others

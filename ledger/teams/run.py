@@ -1,0 +1,166 @@
+"""`sync` as a person asks for it: every space or one, and starting or ending encryption."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypedDict
+
+from ledger.errors import InputError, MemsealError, run
+from ledger.format.text import quoted
+from ledger.index.spaces import PERSONAL
+from ledger.index.store import Store
+from ledger.keydir.state import ENCRYPT
+from ledger.membership.roster import list_people
+from ledger.membership.signers import load_membership, save_membership
+from ledger.membership.state import Amendment, read_membership
+from ledger.replication.trust import check_name, name_machine
+from ledger.space import Space
+from ledger.sync import run as rounds
+from ledger.sync.attachment import LOCATION, render_commands, update_attachment
+from ledger.sync.changes import sign
+from ledger.sync.remotes.base import normalize_location
+from ledger.sync.rosters import accept_roster
+from ledger.sync.run import SyncReply
+from ledger.sync.start import start_encrypting, stop_encrypting
+from ledger.sync.state import Round
+from ledger.system.progress import Progress
+from ledger.teams.spaces import changing, choose_store, find_team
+
+
+class KeysReply(TypedDict):
+    identities: list[str]
+    """Each epoch's age identity. Together they open every file."""
+    keys: list[str]
+    """The verifier key of each member, past or present."""
+
+
+def sync(
+    personal: Space,
+    location: str | None,
+    progress: Progress,
+    *,
+    team: str | None,
+    encrypt: bool,
+    plain: bool,
+    accept: str | None,
+) -> SyncReply:
+    if encrypt + plain + (accept is not None) > 1:
+        raise InputError("--encrypt, --plain and --accept-roster do not go together. Use one of them.")
+    if plain and location is None:
+        raise InputError("--plain needs a location at which this store has never synced encrypted. Name one.")
+    if team is None and location is None and not encrypt and accept is None and personal.teams():
+        return _sync_all(personal, progress)
+    with choose_store(personal, team) as store:
+        prepare: Callable[[Round], None] | None = None
+        if accept is not None:
+            _require_encrypted(store)
+            prepare = partial(accept_roster, pasted=accept)
+        elif plain:
+            prepare = stop_encrypting
+        elif encrypt and team is None:
+            prepare = _encrypt_if_plain
+        where = None if location is None else normalize_location(location, personal.paths)
+        reply = rounds.sync(store, where, progress, prepare)
+    if team is None:
+        personal.embed_new(progress)
+        return reply
+    return render_commands(store, reply)
+
+
+def _encrypt_if_plain(round: Round) -> None:
+    membership = read_membership(state := round.store.keys.state())
+    # A join that was never answered can be given up for a space of one's own, elsewhere.
+    if not membership or (not membership.branch and state.settings.get(LOCATION) != round.cache.location):
+        start_encrypting(round)
+
+
+def _sync_all(personal: Space, progress: Progress) -> SyncReply:
+    """Sync each space. One that fails does not stop the others."""
+    replies = [_sync_one(personal, PERSONAL, None, progress)] if personal.store.setting(LOCATION) else []
+    total = SyncReply(**replies[0]) if replies else _build_empty_reply(PERSONAL, "", [])
+    for team, space in personal.teams():
+        if space.store.setting(LOCATION) or not space.store.setting(ENCRYPT):
+            replies.append(reply := _sync_one(personal, team.name, team.id, progress))
+            for count in ("received", "sent", "filesRead", "filesWritten", "filesRemoved"):
+                total[count] += reply[count]
+            for notes in ("changes", "problems", "warnings"):
+                total[notes] = total[notes] + [f"Team {quoted(team.name)}: " + note for note in reply[notes]]
+        else:
+            with space.store.translate_errors():
+                update_attachment(space.store)  # a `team leave` may have been interrupted
+    statuses = {reply["status"] for reply in replies}
+    total["status"] = "failed" if "failed" in statuses else "synced" if "synced" in statuses else "unchanged"
+    total["spaces"] = replies
+    total.pop("space")
+    return total
+
+
+def _sync_one(personal: Space, name: str, id: str | None, progress: Progress) -> SyncReply:
+    space = find_team(personal, id)[1] if id else personal
+    space.accesses.flush()
+    try:
+        with choose_store(personal, id) as store:
+            reply = rounds.sync(store, None, progress)
+    except MemsealError as error:
+        if error.code == "read_only":
+            raise
+        return _build_empty_reply(name, space.store.setting(LOCATION) or "", [error.message])
+    space.embed_new(progress)
+    reply["space"] = name
+    return render_commands(store, reply) if id else reply
+
+
+def _build_empty_reply(name: str, location: str, problems: list[str]) -> SyncReply:
+    return SyncReply(
+        status="failed" if problems else "unchanged",
+        space=name,
+        location=location,
+        first=False,
+        encrypted=name != PERSONAL,
+        held=False,
+        received=0,
+        sent=0,
+        filesRead=0,
+        filesWritten=0,
+        filesRemoved=0,
+        signers=[],
+        waiting=[],
+        strays=[],
+        changes=[],
+        problems=problems,
+        warnings=[],
+    )
+
+
+def show_keys(personal: Space, team: str | None) -> KeysReply:
+    with choose_store(personal, team) as store:
+        _require_encrypted(store)
+        with rounds.syncing(store):
+            membership = load_membership(store)
+            if not membership.branch:
+                raise InputError("This machine has not joined yet, so it has no keys. " + run("status") + ".")
+            secrets = membership.branch["secrets"]
+            save_membership(store, membership._replace(shown=len(secrets)))
+    return {"identities": secrets, "keys": list(list_people(membership.tip))}
+
+
+def _require_encrypted(store: Store) -> None:
+    if not store.setting(ENCRYPT):
+        step = run("sync", "LOCATION", "--encrypt")
+        raise InputError(
+            "This store does not sync encrypted. For a team's space, add --team. To start, " + step + "."
+        )
+
+
+def rename_machine(personal: Space, name: str) -> None:
+    """Name this machine. Plain sync passes that on with its next file, and a team keeps the name that it has."""
+    store, name = personal.store, check_name("machine", name)
+    store.create()
+    membership = read_membership(state := store.keys.state())
+    if not (membership and membership.is_member(state)):
+        with store.translate_errors():
+            name_machine(store, state.current or "", name)
+    elif membership.names["machines"][membership.key] != name:
+        with changing(store, []) as membership:
+            amendment = Amendment(membership)
+            amendment.machines[membership.key] = name
+            save_membership(store, sign(store, amendment, membership))

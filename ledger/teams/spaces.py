@@ -1,0 +1,137 @@
+"""Find and attach a personal space's teams, and change a space's membership between two rounds."""
+
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ledger.errors import (
+    InputError,
+    IntegrityError,
+    MemsealError,
+    NotFoundError,
+    StorageError,
+    run,
+    sentences,
+)
+from ledger.format.text import quoted
+from ledger.index.spaces import PERSONAL
+from ledger.index.store import Store
+from ledger.keydir.state import ENCRYPT
+from ledger.keydir.teams import ATTACHED_TO, Team, list_teams
+from ledger.membership.signers import load_membership
+from ledger.membership.state import Membership
+from ledger.space import Space
+from ledger.sync.attachment import LOCATION, change_teams, render_commands
+from ledger.sync.changes import how_to_rejoin
+from ledger.sync.joins import describe_wait
+from ledger.sync.run import require_location, sync_locked, syncing
+from ledger.sync.state import Stage
+
+
+def fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip()).casefold()
+
+
+def find_team(personal: Space, name: str) -> tuple[Team, Space]:
+    teams = personal.teams()
+    for team, space in teams:
+        if fold(name) in (fold(team.name), team.id):
+            return team, space
+    known = ", ".join(quoted(team.name) for team, _ in teams)
+    advice = (
+        f"Choose one of: {known}."
+        if teams
+        else "To start one, " + run("team", "create", "NAME", "LOCATION") + "."
+    )
+    raise NotFoundError(f"There is no team called {quoted(name)} here. " + advice)
+
+
+@contextmanager
+def choose_store(personal: Space, team: str | None) -> Iterator[Store]:
+    """Yield the personal store or a team's. A team's errors suggest commands that act on the right one."""
+    if team is None:
+        yield personal.store
+        return
+    found, space = find_team(personal, team)
+    if not space.store.setting(ENCRYPT):
+        raise InputError(describe_unfinished(found))
+    with blaming_team(space.store):
+        yield space.store
+
+
+@contextmanager
+def blaming_team(store: Store) -> Iterator[None]:
+    try:
+        yield
+    except MemsealError as error:
+        error.args = (render_commands(store, error.message),)
+        raise
+
+
+def describe_unfinished(team: Team) -> str:
+    step = run("team", "leave", team.name)
+    return f"Creating or joining {quoted(team.name)} was interrupted. Repeat that command, or " + step + "."
+
+
+def attach(personal: Space, id: str, name: str) -> tuple[Team, Space]:
+    """List a team in the personal store, under a name that no other has there, and create its store."""
+
+    def add(teams: list[Team]) -> list[Team]:
+        is_taken = fold(name) in {PERSONAL, *(fold(team.name) for team in teams)}
+        new = Team(id, f"{name}-{id[:4]}" if is_taken else name, [], joined=False)
+        return teams if any(team.id == id for team in teams) else [*teams, new]
+
+    personal.store.create()
+    with personal.store.translate_errors():
+        change_teams(personal.store.keys, add)
+    team, space = find_team(personal, id)
+    with blaming_team(space.store), space.store.locked() as keys:
+        keys.save(keys.state().with_setting(ATTACHED_TO, personal.paths.user))
+    return team, space
+
+
+def find_owner(personal: Space, project: str, besides: str) -> Team | None:
+    """Return the team, other than the one with this id, to which a project's memories go."""
+    teams = list_teams(personal.store.keys.state()) if personal.exists() else []
+    return next((t for t in teams if t.id != besides and fold(project) in map(fold, t.projects)), None)
+
+
+def refresh(store: Store, until: Stage = "end") -> Membership:
+    """Sync, and return the membership if this machine may act on it. The caller holds the sync lock.
+
+    A removal syncs only `until` some stage, and goes ahead even if the location is out of reach.
+    """
+    reply, urgent = None, until != "end"
+    if not urgent or store.setting(LOCATION):
+        with suppress(*[StorageError] * urgent):
+            reply = sync_locked(store, require_location(store), create=False, until=until)
+    membership = load_membership(store)
+    if membership.joining:
+        raise InputError("This machine has not joined yet. " + describe_wait(membership.joining))
+    if membership.rival or (reply and reply["held"] and not urgent):
+        causes = reply["problems"] if reply else [run("sync") + "."]
+        raise IntegrityError(sentences("Nothing was changed.", *causes))
+    if not membership.is_member(store.keys.state()):
+        raise InputError(
+            sentences(*reply["problems"]) if reply else how_to_rejoin(membership), code="not_allowed"
+        )
+    return membership
+
+
+def require_admin(store: Store, membership: Membership) -> None:
+    if not membership.is_admin(store.keys.state()):
+        admin = quoted(membership.name_of(membership.tip["admin"]), 200)
+        raise InputError(f"Only the team's admin may do that. Ask {admin}.", code="not_allowed")
+
+
+@contextmanager
+def changing(store: Store, warnings: list[str], until: Stage = "end") -> Iterator[Membership]:
+    """Yield the latest membership, and afterwards publish what the block has saved, or say why not."""
+    with syncing(store):
+        yield refresh(store, until)
+        try:
+            reply = sync_locked(store, require_location(store), create=False)
+            warnings += render_commands(store, reply["problems"] + reply["warnings"])
+        except (StorageError, InputError) as error:
+            cause = "The change is saved, but the others see it only after this machine's next sync. "
+            warnings.append(render_commands(store, cause + error.message))
