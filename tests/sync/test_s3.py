@@ -6,6 +6,7 @@ import pytest
 
 from ledger import StorageError
 from ledger.sync.remotes.s3 import S3Remote
+from tests.soak.teams import run as run_team
 from tests.store.edits import texts
 from tests.sync.seaweed import BUCKET, Seaweed
 from tests.sync.sharing import assert_agreed, log_of, one_person, settle, simulate
@@ -118,3 +119,8 @@ def test_a_wrong_secret_is_named_and_not_remembered(ledger, monkeypatch):
 def test_a_bucket_that_does_not_exist_is_named(ledger):
     with pytest.raises(StorageError, match="NoSuchBucket"):
         ledger.sync("s3://no-such-bucket/e")
+
+
+def test_five_members_converge_through_an_encrypted_bucket(tmp_path):
+    done = run_team(tmp_path, f"s3://{BUCKET}/five", seed=1, steps=20)
+    assert all(done[what] for what in ("join", "remove", "memories"))

@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def place(tmp_path):
+    return tmp_path / "place"

@@ -1,0 +1,293 @@
+"""Removing, leaving and handing over, against a removed member who controls the shared place."""
+
+import io
+import json
+import shutil
+
+import pytest
+
+from ledger import InputError, IntegrityError
+from ledger.api import ledger_for
+from ledger.export.bundle import write_log
+from ledger.membership import age
+from ledger.membership.roster import check_chain
+from ledger.sync.remotes.names import path_of
+from tests.sync.sharing import holding
+from tests.teams.spaces import (
+    PROJECT,
+    TEAM,
+    admit,
+    entry_of,
+    folder_of,
+    form_team,
+    members_of,
+    membership_of,
+    plant_roster,
+    readable,
+    said,
+    settle,
+    signing_key,
+    space_of,
+    texts,
+    write,
+)
+
+
+@pytest.fixture
+def team(machine, place):
+    ana, ben, eve = form_team(machine, place, "Ana", "Ben", "Eve")
+    write(eve, "Eve's, in time")
+    ben.sync()
+    return ana, ben, eve
+
+
+def split_view(place, *ledgers):
+    """Show these members a copy of the place as it is now, and nothing that the others write."""
+    shutil.copytree(place, view := place.with_name("view"))
+    for ledger in ledgers:
+        ledger.sync(view, team=TEAM)
+    return view
+
+
+def assert_sound(*ledgers):
+    for ledger in ledgers:
+        audit = ledger_for(space_of(ledger)).audit()
+        assert audit["valid"] and "warning" not in audit and entry_of(ledger)["next"] == []
+
+
+def test_a_removed_member_reads_nothing_written_after_the_removal_was_seen(team, place):
+    ana, ben, eve = team
+    ana.remember("unsent at the removal", project=PROJECT)
+    ana.team_remove(TEAM, "Eve")
+    write(ben, "after the removal")
+    assert "this machine was removed" in said(eve.sync())
+    for text in ("unsent at the removal", "after the removal"):
+        assert text in readable(place, ben) and text not in readable(place, eve)
+    assert texts(eve) == ["Eve's, in time"]
+
+
+def test_a_removed_member_who_writes_on_loses_all_effect_but_erasures(team, machine, place):
+    ana, ben, eve = team
+    doomed, bens = write(eve, "Eve's, forgotten late"), write(ben, "Ben's")
+    split_view(place, ben, eve)
+    ana.team_remove(TEAM, "Eve")
+    eve.forget(doomed)
+    eve.deprecate(bens)
+    write(eve, "Eve's, too late")
+    ben.sync()
+    assert "Eve's, too late" in texts(ben) and ben.get_memory(bens)["fitness"] == 0.5
+
+    ben.sync(place, team=TEAM)
+    settle(ana, ben, new := admit(ana, machine("New"), "New"))
+    for ledger in (ana, ben, new):
+        assert texts(ledger) == ["Ben's", "Eve's, in time"] and ledger.get_memory(bens)["fitness"] == 1
+    assert_sound(ana, ben, new)
+    assert "forgotten late" not in readable(place, ana)
+    ben.close()
+    assert holding("too late", ben.data_dir.parent) == []
+
+
+@pytest.mark.parametrize("false_records", [1, 2, 3])
+def test_a_removed_member_who_forks_their_log_leaves_one_history(team, place, tmp_path, false_records):
+    ana, ben, eve = team
+    eve.close()
+    shutil.copytree(eve.data_dir.parent, tmp_path / "saved")
+    view = place.with_name("view")
+    shutil.copytree(place, view)
+    for text in ("true one", "true two"):
+        write(eve, text)
+    eve.close()
+    shutil.rmtree(eve.data_dir.parent)
+    shutil.copytree(tmp_path / "saved", eve.data_dir.parent)
+    eve.sync(view, team=TEAM)
+    for number in range(false_records):
+        write(eve, f"false {number}")
+    ben.sync(view, team=TEAM)
+    assert "false 0" in texts(ben)
+
+    ana.team_remove(TEAM, "Eve")
+    shutil.copytree(folder_of(view, eve), folder_of(place, eve), dirs_exist_ok=True)
+    ben.sync(place, team=TEAM)
+    settle(ana, ben)
+    assert texts(ana) == texts(ben) == ["Eve's, in time", "true one", "true two"]
+    assert_sound(ana, ben)
+
+
+def test_an_old_membership_put_back_changes_nothing(team, place):
+    ana, ben, eve = team
+    old = membership_of(eve).branch
+    ana.team_remove(TEAM, "Eve")
+    ben.sync()
+    shutil.rmtree(place / "roster")
+    (place / "roster").mkdir()
+    planted = plant_roster(place, old)
+    write(eve, "Eve's, too late")
+    write(ben, "after the rollback")
+    settle(ana, ben)
+    assert not planted.exists() and members_of(ben) == ["Ana", "Ben"]
+    assert texts(ben) == ["Eve's, in time", "after the rollback"]
+    assert "after the rollback" not in readable(place, eve)
+
+
+@pytest.mark.parametrize("also_signed_part", [False, True])
+def test_a_swapped_epoch_key_is_refused_and_nothing_is_sent(team, place, also_signed_part):
+    ana, ben, eve = team
+    ana.team_remove(TEAM, "Eve")
+    branch, before = json.loads(json.dumps(membership_of(ana).branch)), membership_of(ben).branch
+    branch["secrets"][-1] = secret = age.new_identity()
+    (true,) = (place / "roster").iterdir()
+    if also_signed_part:
+        branch["chain"][-1]["roster"]["epoch"] = age.recipient_of(secret)
+        true.unlink()
+    planted = plant_roster(place, branch)
+
+    ben.remember("held back", project=PROJECT)
+    reply = ben.sync()
+    assert reply["spaces"][0]["held"] and reply["filesWritten"] == 0 and membership_of(ben).branch == before
+    planted.unlink()
+    settle(ana, ben)
+    assert "held back" in texts(ana) and "held back" not in readable(place, eve)
+
+
+def test_a_member_who_is_not_the_admin_changes_nothing(team, place):
+    ana, ben, eve = team
+    for attempt in (
+        lambda: eve.invite(team=TEAM, name="Friend"),
+        lambda: eve.team_remove(TEAM, "Ben"),
+        lambda: eve.team_admin(TEAM, "Eve"),
+    ):
+        with pytest.raises(InputError, match="Only the team's admin"):
+            attempt()
+    with pytest.raises(InputError):
+        ana.forget(ben.recall("time")["entries"][0]["id"])
+    with pytest.raises(InputError, match="team admin"):
+        ana.team_leave(TEAM)
+    assert members_of(ana) == ["Ana", "Ben", "Eve"]
+
+
+def test_a_removed_successors_takeover_halts_a_member_until_a_person_chooses(team, place):
+    ana, ben, eve = team
+    ana.team_admin(TEAM, "Eve", successor=True)
+    view = split_view(place, ben, eve)
+    ana.team_remove(TEAM, "Eve")
+    eve.team_admin(TEAM, "Eve")
+    write(eve, "on the false branch")
+    write(ben, "while misled")
+    assert members_of(ben) == ["Ben", "Eve"]
+
+    shutil.copytree(view, place, dirs_exist_ok=True)
+    ben.remember("while halted", project=PROJECT)
+    reply, true = ben.sync(place, team=TEAM), entry_of(ana)["roster"]
+    assert true[:16] in said(reply) and "removes what the other keeps: 'Eve on Eve-pc'" in said(reply)
+    assert "disagree" in ben.recall("time")["warning"] and entry_of(ben)["state"] == "halted"
+    assert ben.sync()["sent"] == 0
+    with pytest.raises(InputError, match="No branch"):
+        ben.sync(team=TEAM, accept_roster="0" * 16)
+
+    ben.sync(team=TEAM, accept_roster=true[:16])
+    settle(ana, ben)
+    assert texts(ana) == texts(ben) == ["Eve's, in time", "while halted", "while misled"]
+    assert "while halted" not in readable(place, eve)
+    assert_sound(ana, ben)
+    plant_roster(place, membership_of(eve).branch)
+    assert "turned down" in said(ben.sync()) and entry_of(ben)["state"] == "member"
+
+
+def test_the_admin_hands_over_and_leaves_and_can_come_back(team, place):
+    ana, ben, eve = team
+    ana.invite(team=TEAM, name="Late")
+    ana.team_remove(TEAM, "Eve")
+    ana.forget(ana.recall("time")["entries"][0]["id"])
+    write(ana, "Ana's")
+    ana.team_admin(TEAM, "Ben")
+    assert entry_of(ana)["waitingFor"] == []
+    assert ana.team_leave(TEAM)["status"] == "left" and ana.team_list()["teams"] == [] and texts(ana) == []
+
+    assert ben.sync()["changes"][0].endswith("has left.")
+    write(ben, "after Ana left")
+    assert members_of(ben) == ["Ben"] and "in time" not in readable(place, ben)
+    settle(ben, admit(ben, ana, "ana"), admit(ben, eve, "Eve"))
+    assert texts(ana) == texts(ben) == texts(eve) == ["Ana's", "after Ana left"]
+    assert_sound(ana, ben, eve)
+
+
+def test_leaving_takes_effect_at_once_and_is_sent_later(team, place, tmp_path):
+    ana, ben, _ = team
+    place.rename(tmp_path / "away")
+    assert ben.team_leave(TEAM)["status"] == "leaving"
+    assert texts(ben) == [] and ben.remember("mine now", project=PROJECT).get("space") != TEAM
+    (tmp_path / "away").rename(place)
+    ben.sync()
+    ana.sync()
+    assert ben.team_list()["teams"] == [] and members_of(ana) == ["Ana", "Eve"]
+
+
+def test_the_successor_takes_over_from_a_lost_admin(team, place):
+    ana, ben, eve = team
+    write(ana, "Ana's")
+    ana.team_admin(TEAM, "Ben", successor=True)
+    ben.team_admin(TEAM, "Ben")
+    write(eve, "after the takeover")
+    assert members_of(eve) == ["Ben", "Eve"] and "Ana's" in texts(eve)
+    assert "after the takeover" not in readable(place, ana)
+    with pytest.raises(IntegrityError, match="Nothing was changed"):
+        ana.invite(team=TEAM, name="Friend")
+
+
+def test_a_member_who_had_to_recover_is_invited_back_with_their_history(team, machine):
+    ana, _, eve = team
+    unsent = eve.remember("Eve's, unsent", project=PROJECT)["id"]
+    old = membership_of(eve)
+    eve.recover(team=TEAM)
+    eve.remember("Eve's, under the new key", project=PROJECT)
+    assert "Get a new code from the admin" in said(eve.sync())
+    settle(ana, admit(ana, eve, "Eve"), new := admit(ana, machine("New"), "New"))
+    assert texts(new) == ["Eve's, in time", "Eve's, under the new key", "Eve's, unsent"]
+    assert {entry["signer"] for entry in new.recall("")["entries"]} == {"Eve"}
+    tip = membership_of(ana).tip
+    assert list(tip["removed"]) == [old.key] and tip["epoch"] != old.tip["epoch"]
+    eve.forget(unsent)
+    settle(eve, new)
+    assert "Eve's, unsent" not in texts(new)
+
+
+def test_one_machine_of_a_person_is_removed_by_its_name(team, machine):
+    ana, ben, _ = team
+    second = admit(ana, machine("second"), "BEN", "Ben-pc")
+    ben.sync()
+    assert entry_of(second)["people"][0]["own"] and len(entry_of(second)["people"][0]["machines"]) == 2
+    with pytest.raises(InputError, match="several machines"):
+        ana.team_admin(TEAM, "Ben")
+    ana.team_remove(TEAM, "Ben-pc")
+    assert second.sync()["problems"] == [] and ben.sync()["status"] == "failed"
+
+
+def test_an_export_shows_who_was_a_member_when_and_no_name(team):
+    ana, _, eve = team
+    ana.team_remove(TEAM, "Eve")
+    ledger_for(space_of(ana)).export(out := io.BytesIO())
+    events = [event for event in json.loads(out.getvalue())["events"] if event["op"] == "roster"]
+    check_chain(events)
+    key = membership_of(eve).key
+    assert [key in event["roster"]["members"] for event in events] == [False, False, True, False]
+    assert [word for word in ('"Eve', '"Ana', TEAM, PROJECT) if word.encode() in out.getvalue()] == []
+
+
+def test_a_removed_key_cannot_export_another_members_log(team, place):
+    ana, ben, eve = team
+    write(ana, "Ana's")
+    eve.sync()
+    ana.team_remove(TEAM, "Eve")
+
+    store, origin = space_of(eve).store, signing_key(ana).name
+    with store.read() as snapshot:
+        log = snapshot.log_named(origin)
+    digest = write_log(store, log, 0, out := io.BytesIO()).digest
+    for file in folder_of(place, ana).iterdir():
+        file.unlink()
+    content = age.encrypt(out.getvalue(), [membership_of(eve).tip["epoch"]])
+    (place / path_of(origin, 0, log.head.size, digest, encrypted=True)).write_bytes(content)
+    ben.sync()
+    assert "Ana's" not in texts(ben)
+    settle(ana, ben)
+    assert "Ana's" in texts(ben)
