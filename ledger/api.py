@@ -42,6 +42,10 @@ if TYPE_CHECKING:
     from ledger.sql.replies import ExecuteReply, QueryReply, SchemaReply
     from ledger.stamps.manage import TimestampReply, WitnessReply
     from ledger.sync.run import SyncReply
+    from ledger.teams.describe import TeamListReply
+    from ledger.teams.joining import CancelReply, InviteReply, JoinReply
+    from ledger.teams.manage import TeamReply
+    from ledger.teams.run import KeysReply
 
 When = str | date | None
 Params = Sequence[Any] | dict[str, Any] | None
@@ -570,6 +574,8 @@ class Ledger:
         reply = status.status(self._space.store, self._space.stores()[1:])
         if sync := self._space.sync_status():
             reply["sync"] = sync
+        if spaces := self._describe_spaces():
+            reply["spaces"] = spaces
         if semantic := self._space.store.setting("semantic"):
             reply["semantic"] = semantic["model"]
         return reply
@@ -581,6 +587,8 @@ class Ledger:
         if sync := self._space.sync_status():
             reply["sync"] = sync
             reply["next"] += sync["next"]
+        for team in self._describe_spaces()[1:]:
+            reply["next"] += [f"Team {team['name']!r}: " + step for step in team["next"]]
         return reply
 
     def key(self) -> str:
@@ -719,11 +727,13 @@ class Ledger:
             self._space.embed_new(progress)
         return reply
 
-    def trust_add(self, key: str, *, name: str | None = None, own: bool = False) -> TrustReply:
+    def trust_add(
+        self, key: str, *, name: str | None = None, own: bool = False, machine: str | None = None
+    ) -> TrustReply:
         """Trust a signer's key. `own` marks one of your machines, and keys with one `name` are one person."""
         from ledger.replication import trust
 
-        return trust.add(self._space.store, key, name=name, own=own)
+        return trust.add(self._space.store, key, name=name, own=own, machine=machine)
 
     def trust_list(self) -> TrustListReply:
         """List the known signers."""
@@ -732,40 +742,144 @@ class Ledger:
         return trust.list_signers(self._space.store)
 
     def trust_remove(self, key_or_name: str, *, drop: bool = False) -> TrustReply:
-        """Retire a key, so that nothing more is imported from it. `drop` also hides what it wrote."""
+        """Retire a key, so that nothing more is imported from it. `drop` also hides what it wrote.
+
+        With encrypted sync, this holds on every machine, and changes the encryption key.
+        """
         from ledger.replication import trust
+        from ledger.teams.manage import remove_machine
 
-        return trust.remove(self._space.existing, key_or_name, drop=drop)
+        remove = remove_machine if self._space.is_encrypted() else trust.remove
+        return remove(self._space.existing, key_or_name, drop=drop)
 
-    def sync(self, location: PathLike | None = None, *, progress: Progress = no_progress) -> SyncReply:
-        """Sync the whole store through a folder or `s3://bucket/prefix`. The location is remembered."""
-        from ledger.sync.run import sync
+    def sync(
+        self,
+        location: PathLike | None = None,
+        *,
+        encrypt: bool = False,
+        plain: bool = False,
+        team: str | None = None,
+        machine: str | None = None,
+        accept_roster: str | None = None,
+        progress: Progress = no_progress,
+    ) -> SyncReply:
+        """Sync the whole store through a folder or `s3://bucket/prefix`. The location is remembered.
+
+        With no location, sync each team's space too, or with `team`, that one alone. `encrypt` lasts until
+        `plain` ends it at another location. `machine` names this machine. `accept_roster` settles a fork.
+        """
+        from ledger.teams import run
 
         self.flush()
-        reply = sync(self._space.store, None if location is None else os.fspath(location), progress)
-        self._space.embed_new(progress)
-        return reply
+        if machine is not None:
+            run.rename_machine(self._space, machine)
+        where = None if location is None else os.fspath(location)
+        return run.sync(
+            self._space, where, progress, team=team, encrypt=encrypt, plain=plain, accept=accept_roster
+        )
 
-    def sync_off(self) -> None:
-        """Stop syncing. The remote keeps its files."""
+    def sync_off(self, *, team: str | None = None) -> None:
+        """Stop syncing this store, or a team's. The remote keeps its files."""
         from ledger.sync.run import sync_off
+        from ledger.teams.spaces import choose_store
 
-        sync_off(self._space.existing)
+        with choose_store(self._space, team) as store:
+            sync_off(store if team else self._space.existing)
+
+    def sync_keys(self, *, team: str | None = None) -> KeysReply:
+        """Return the secret keys that open an encrypted location's files, and the keys that verify them."""
+        from ledger.teams.run import show_keys
+
+        return show_keys(self._space, team)
+
+    def invite(self, *, team: str | None = None, name: str | None = None) -> InviteReply:
+        """Make a code that admits one machine: another of yours, or with `team`, one of the person `name`."""
+        from ledger.teams.joining import invite
+
+        return invite(self._space, team, name)
+
+    def invite_cancel(self, *, team: str | None = None, name: str | None = None) -> CancelReply:
+        """Close the unused codes, or those for one person."""
+        from ledger.teams.joining import cancel_invitations
+
+        return cancel_invitations(self._space, team, name)
+
+    def join(
+        self,
+        code: str,
+        *,
+        own: bool = False,
+        location: PathLike | None = None,
+        machine: str | None = None,
+        dry_run: bool = False,
+        progress: Progress = no_progress,
+    ) -> JoinReply:
+        """Ask to join with a code. A sync by the inviter and then one here finish it. It is safe to repeat."""
+        from ledger.teams.joining import join
+
+        where = None if location is None else os.fspath(location)
+        return join(self._space, code, progress, own=own, location=where, machine=machine, dry_run=dry_run)
+
+    def team_create(
+        self, name: str, location: PathLike, *, projects: Sequence[str] = (), person: str | None = None
+    ) -> TeamReply:
+        """Start a team with this machine as its admin. `person` is your name there, by default your login."""
+        from ledger.teams.manage import create
+
+        chosen = [self._interpret(project) or project for project in _to_list(projects)]
+        return create(self._space, name, os.fspath(location), chosen, person)
+
+    def team_list(self) -> TeamListReply:
+        """List the teams, each with its projects, people, machines and last sync."""
+        from ledger.teams.describe import list_teams
+
+        return list_teams(self._space)
+
+    def team_project(self, name: str, project: str, *, remove: bool = False) -> TeamReply:
+        """Send a project's new memories to a team, or stop. The admin's call also changes the team's list."""
+        from ledger.teams.manage import set_project
+
+        return set_project(self._space, name, self._interpret(project) or project, remove=remove)
+
+    def team_remove(self, name: str, who: str) -> TeamReply:
+        """Remove a person, or one machine by its name, key or fingerprint, and change the encryption key."""
+        from ledger.teams.manage import remove_member
+
+        return remove_member(self._space, name, who)
+
+    def team_admin(self, name: str, who: str, *, successor: bool = False) -> TeamReply:
+        """Hand over the admin's role, or name a successor. A successor takes over by naming themselves."""
+        from ledger.teams.manage import set_admin
+
+        return set_admin(self._space, name, who, successor=successor)
+
+    def team_leave(self, name: str, *, force: bool = False) -> TeamReply:
+        """Take this machine out of a team. `force` does so even if the team cannot be told."""
+        from ledger.teams.manage import leave
+
+        return leave(self._space, name, force=force)
 
     def recover(
         self,
         *,
         accept_keys: Sequence[str] = (),
         salvage: bool = False,
+        team: str | None = None,
         dry_run: bool = False,
         progress: Progress = no_progress,
     ) -> RecoverReply:
         """Continue under a new key. A dry run says what would happen, and which keys `accept_keys` must name."""
         from ledger.recovery.recover import recover
+        from ledger.teams.spaces import find_team
 
-        return recover(
-            self._space.store, accept_keys=accept_keys, salvage=salvage, dry_run=dry_run, progress=progress
+        space = self._space if team is None else find_team(self._space, team)[1]
+        reply = recover(
+            space.store, accept_keys=accept_keys, salvage=salvage, dry_run=dry_run, progress=progress
         )
+        if space.is_encrypted():  # a roster does their work
+            reply.pop("trustCommand", None)
+            reply.pop("retireCommand", None)
+        return reply
 
     # Semantic search and background jobs
 
@@ -790,6 +904,14 @@ class Ledger:
     def start_background(self, *, auto_decay: bool = False) -> None:
         """Until `close`, sync, stamp and embed in the background if they are set up, and decay daily if asked."""
         self._space.start_background(auto_decay=auto_decay)
+
+    def _describe_spaces(self) -> list[Any]:
+        """Return the personal space and then each team's, or nothing if this store shares with nobody."""
+        if not (self._space.store.setting("sync") or self._space.is_encrypted() or self._space.teams()):
+            return []
+        from ledger.teams.describe import describe_space
+
+        return [describe_space(self._space), *self.team_list()["teams"]]
 
     def _own_log(self, snapshot: Snapshot) -> Log:
         if not snapshot.own:

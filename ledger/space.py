@@ -16,6 +16,7 @@ from ledger.index.follower import SLICE
 from ledger.index.spaces import read_spaces
 from ledger.index.store import Store
 from ledger.keydir.directory import StoreKeys
+from ledger.keydir.state import CUTTING, ENCRYPT
 from ledger.keydir.teams import TEAMS, Team, team_paths
 from ledger.memory import decay
 from ledger.memory.accesses import AccessCounter
@@ -248,6 +249,9 @@ class Space:
 
         return dict(sync_status(self.store))
 
+    def is_encrypted(self) -> bool:
+        return bool(self.store.setting(ENCRYPT))
+
     def is_new_remote(self, location: str) -> bool:
         from ledger.sync.remotes.base import normalize_location
 
@@ -264,6 +268,10 @@ class Space:
             if keys.pending_task("welcome"):
                 with store.locked():
                     store.first_run(keys)
+            if store.setting(CUTTING) and not store.is_copy:
+                from ledger.membership.signers import finish_cuts
+
+                finish_cuts(store)
             if keys.pending_task("scrub") and not store.is_copy:
                 with store.write(repairing=True, patience=1) as writer:
                     apply_forgets(writer)

@@ -22,6 +22,7 @@ PAGE = ROOT / "docs" / "reference.md"
 VARIABLES = (
     (("MEMSEAL_DATA_DIR", "VMCP_DATA_DIR", "DUCKPOND_DATA_DIR"), "Where stores are kept"),
     (("MEMSEAL_KEY_DIR",), "Where keys, trust and anchors are kept"),
+    (("MEMSEAL_MACHINE",), "This machine's name until one is saved. By default, the host's"),
     (("MEMSEAL_USER", "DUCKPOND_DEFAULT_USER"), "Which store to use; `default` if unset"),
     (("MEMSEAL_PROFILE",), "The server's `--profile`"),
     (("MEMSEAL_SECRETS",), "What a write does with a suspected secret, as `--secrets`"),

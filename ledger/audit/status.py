@@ -71,6 +71,7 @@ def _describe_log(log: Log) -> LogStatus:
         "log": log.origin,
         "key": str(log.key),
         "signer": log.signer.name,
+        "machine": log.signer.machine,
         "own": log.signer.own,
         "retired": log.signer.limit is not None,
         "size": log.head.size,

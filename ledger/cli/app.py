@@ -24,6 +24,7 @@ from ledger.cli import (
     sql,
     stamps,
     sync,
+    teams,
     tokens,
     transfer,
     ui,
@@ -39,7 +40,7 @@ JOBS = {
     "Remember and recall": (memories, sql),
     "Look after memories": (ui, curate, secrets),
     "Move in and out": (imports, transfer),
-    "Sync and share": (sync,),
+    "Sync and share": (sync, teams),
     "Verify and prove": (audit, receipts, stamps),
 }
 COMMANDS = {name: each for job in JOBS.values() for subject in job for name, each in subject.commands.items()}
@@ -50,6 +51,7 @@ GROUPS = {
     "project": "List projects, and merge those that are one.",
     "witness": "Choose who cosigns the log.",
     "trust": "Choose whose memories this store imports.",
+    "team": "Start, run and leave teams.",
     "semantic": "Turn search by meaning on or off.",
     "token": "Manage bearer tokens for the HTTP server.",
 }

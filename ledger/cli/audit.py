@@ -7,6 +7,7 @@ import click
 from ledger.cli.output import count, echo, echo_err, echo_raw, echo_table, indent, quote
 from ledger.cli.session import FILE, ID, Commands, Reply, Session
 from ledger.cli.stamps import format_services, format_window
+from ledger.cli.teams import TEAM, print_space
 from ledger.errors import NotFoundError, run
 
 commands = Commands()
@@ -40,9 +41,11 @@ def _print_status(reply: Reply) -> None:
     if "semantic" in reply:
         rows.append(("Search by meaning", reply["semantic"]))
     if "sync" in reply:
-        rows.append(("Syncs with", reply["sync"]["location"]))
+        rows.append(("Syncs with", reply["sync"]["location"] + ", encrypted" * reply["sync"]["encrypted"]))
     echo_table(rows)
-    if len(reply["logs"]) > 1:
+    shown = [space for space in reply.get("spaces", []) if space["encrypted"]]
+    is_paired = any(space["id"] is None for space in shown)
+    if len(reply["logs"]) > 1 and not is_paired:
         echo("\nLogs")
         echo_table(map(_format_log, reply["logs"]), "  ")
     if "stamps" in reply:
@@ -51,15 +54,18 @@ def _print_status(reply: Reply) -> None:
         for service in reply["stamps"]:
             if "message" in service and service["status"] != "refused":
                 echo(f"\n{service['message']}")
-    for advice in reply.get("sync", {}).get("next", []):
+    for advice in [] if is_paired else reply.get("sync", {}).get("next", []):
         echo(f"\nSync: {indent(advice)}")
+    for space in shown:
+        print_space(space, "\n")
     for problem in reply["problems"]:
         if problem["message"] not in reply.get("warning", ""):
             echo(f"\n{indent(problem['message'])}")
 
 
 def _format_log(log: Reply) -> list[str]:
-    return [log["log"], quote(log["signer"]), count(log["size"], "record"), "retired" * log["retired"]]
+    name = quote(log["signer"]) + (f" on {quote(log['machine'])}" if log["machine"] else "")
+    return [log["log"], name, count(log["size"], "record"), "retired" * log["retired"]]
 
 
 @commands.add("verify", "memseal verify mem_3f2a")
@@ -158,14 +164,15 @@ def _print_repair(reply: Reply) -> None:
 @commands.add("recover", "memseal recover", "memseal recover --salvage --yes")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first, and accept the keys found.")
 @click.option("--salvage", is_flag=True, help="Copy what is readable out of a damaged store, as unverified.")
-def recover(session: Session, yes: bool, salvage: bool) -> None:
+@TEAM
+def recover(session: Session, yes: bool, salvage: bool, team: str | None) -> None:
     """Continue under a new key, after a restore, a move or damage.
 
     It reports what it found before it changes anything. It is also how a key is rotated.
     """
     ledger = session.existing
     with session.progress() as progress:
-        plan = ledger.recover(salvage=salvage, dry_run=True, progress=progress)
+        plan = ledger.recover(salvage=salvage, team=team, dry_run=True, progress=progress)
     echo_err(session.render(plan["summary"]))
     for found in plan["keys"]:
         own = ", wrote this store" if found["own"] else ""
@@ -176,7 +183,7 @@ def recover(session: Session, yes: bool, salvage: bool) -> None:
         session.confirm("Accept these keys and start a new log?" if plan["keys"] else "Start a new log?")
     with session.progress() as progress:
         accepted = [found["key"] for found in plan["keys"]]
-        reply = ledger.recover(accept_keys=accepted, salvage=salvage, progress=progress)
+        reply = ledger.recover(accept_keys=accepted, salvage=salvage, team=team, progress=progress)
     session.show(reply, lambda reply: _print_recovery(session, reply))
 
 
@@ -187,6 +194,13 @@ def _print_recovery(session: Session, reply: Reply) -> None:
     if reply["salvaged"]:
         echo(f"Salvaged {count(reply['salvaged'], 'memory')}, marked as unverified.")
     echo_table(("Evidence", path) for path in reply["evidence"])
+    if "trustCommand" not in reply:
+        echo(
+            session.render(
+                "Now " + run("sync") + ". It brings in the new key, or says whom to ask for a code."
+            )
+        )
+        return
     if "sync" in session.ledger.status():
         echo(session.render("First " + run("sync") + " here, to share everything that the old key wrote."))
     echo(f"On each of your other machines, run:\n  {indent(reply['trustCommand'])}")

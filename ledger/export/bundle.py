@@ -55,13 +55,19 @@ class Part:
         return range(0) if self.start is None else range(self.log.start + self.start, self.log.end)
 
 
-def write_log(store: Store, log: Log, start: int, out: BinaryIO) -> ExportCounts:
+def write_log(store: Store, log: Log, start: int, out: BinaryIO, machine: str = "") -> ExportCounts:
     """Write a compact bundle of one log from index `start`, with the `forget` events that it needs."""
-    return write_parts(store, [Part(log, start)], out, compact=True)
+    return write_parts(store, [Part(log, start)], out, compact=True, machine=machine)
 
 
 def write_parts(
-    store: Store, parts: Sequence[Part], out: BinaryIO, *, compact: bool, progress: Progress = no_progress
+    store: Store,
+    parts: Sequence[Part],
+    out: BinaryIO,
+    *,
+    compact: bool,
+    progress: Progress = no_progress,
+    machine: str = "",
 ) -> ExportCounts:
     attached = [part for part in parts if part.store]
     with store.read() as snapshot:
@@ -75,7 +81,9 @@ def write_parts(
     items = _Items(
         store, sorted([*parts, *attached], key=lambda part: part.log.origin), compact, accounted, progress
     )
-    items.written.digest = write_bundle(out, key, headers, items.entries(), items.events(), items.erased())
+    items.written.digest = write_bundle(
+        out, key, headers, items.entries(), items.events(), items.erased(), machine=machine
+    )
     return items.written
 
 

@@ -34,6 +34,7 @@ def write_bundle(
     erased: Iterable[ErasedLeaf],
     *,
     exported_at: str | None = None,
+    machine: str = "",
 ) -> str:
     """Write a signed bundle, and return the manifest's digest in hex.
 
@@ -45,6 +46,7 @@ def write_bundle(
         "exportedAt": exported_at or format_time(now_ms()),
         "key": str(key.verifier),
         "logs": [log.members() for log in sorted(logs, key=lambda log: log.key.name)],
+        **({"machine": machine} if machine else {}),
     }
     out.write(b"{\n")
     for name, value in header.items():

@@ -432,6 +432,7 @@ class LogStatus(TypedDict):
     log: str
     key: str
     signer: str
+    machine: str
     own: bool
     retired: bool
     size: int
@@ -454,6 +455,8 @@ class StatusReply(Reply):
     logs: list[LogStatus]
     problems: list[ProblemReport]
     sync: NotRequired[dict[str, Any]]
+    spaces: NotRequired[list[dict[str, Any]]]
+    """If the store syncs or has teams: the personal space, then each team's, as `team_list` describes them."""
     semantic: NotRequired[str]
     stamps: NotRequired[Sequence[Mapping[str, Any]]]
 

@@ -132,6 +132,8 @@ class Report:
     key_given: bool = False
     services_given: bool = False
     exported_at: str | None = None
+    machine: str = ""
+    """The name that the exporter gives its machine."""
     digest: str | None = None
     logs: dict[str, LogReport] = field(default_factory=dict)
     memories: int = 0

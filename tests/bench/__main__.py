@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tests.bench import bulk, calls, coding, coding_peers, hooks, quality, report, starts
 from tests.bench.stores import Bench
+from tests.bench.sync import sync
 from tests.needs import ROOT
 
 PARTS = {
@@ -20,6 +21,7 @@ PARTS = {
     "import": bulk.importing,
     "stall": bulk.stall,
     "disk": bulk.disk,
+    "sync": sync,
     "proof": calls.proof,
     "remember": calls.remember,
     "recall": calls.recall,

@@ -10,6 +10,8 @@ CHECKED_READ = [f"ledger/store/{name}.py" for name in ("snapshot", "tree", "scan
 RUNS = {
     "kills": ["tests.soak.kills"],
     "receipts": ["tests.soak.receipts"],
+    "teams": ["tests.soak.teams"],
+    "team-kills": ["tests.soak.team_kills"],
     "disk": ["pytest", "-qs", "tests/store/test_disk_faults.py"],
     "index": ["pytest", "-qs", "tests/index", "tests/recovery/test_staging.py"],
     "damage": ["tests.soak.damage"],
