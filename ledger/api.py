@@ -126,7 +126,11 @@ class Ledger:
 
     def in_space(self, name: str) -> Ledger:
         """Return a `Ledger` for one team's store alone, to audit, export or repair it. Closing this one closes it."""
-        space = self._space if name.strip().lower() == PERSONAL else routing.find_team(self._space, name)[1]
+        space = (
+            self._space
+            if name.strip().lower() == PERSONAL
+            else routing.find_joined_team(self._space, name)[1]
+        )
         return ledger_for(space, self.project or "", self._author, self._chars)
 
     def _read(self, *, with_accesses: bool = False) -> AbstractContextManager[Snapshot]:
@@ -870,9 +874,8 @@ class Ledger:
     ) -> RecoverReply:
         """Continue under a new key. A dry run says what would happen, and which keys `accept_keys` must name."""
         from ledger.recovery.recover import recover
-        from ledger.teams.spaces import find_team
 
-        space = self._space if team is None else find_team(self._space, team)[1]
+        space = self._space if team is None else routing.find_team(self._space, team)[1]
         reply = recover(
             space.store, accept_keys=accept_keys, salvage=salvage, dry_run=dry_run, progress=progress
         )

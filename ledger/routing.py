@@ -1,5 +1,6 @@
 """Decide which space a write belongs in, and copy memories from the personal space to a team's."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -29,6 +30,9 @@ class Route(NamedTuple):
         reply["space"] = self.name
         if self.note:
             reply["note"] = sentences(reply.get("note"), self.note)
+        if self.space.team and (status := self.space.sync_status()) and status["status"] == "failed":
+            cause = f"The sync of {quoted(self.name)} is failing, so teammates may not get this. "
+            reply["warning"] = sentences(reply.get("warning"), cause + run("status") + ".")
         return reply
 
 
@@ -70,14 +74,29 @@ def relate_across(personal: Space, from_id: str, to_id: str, relation: str) -> R
     }
 
 
+def fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip()).casefold()
+
+
 def find_team(personal: Space, name: str) -> tuple[Team, Space]:
     teams = personal.teams()
     for team, space in teams:
-        if team.name.casefold() == name.strip().casefold():
-            if not team.joined:
-                raise InputError(f"The join of {quoted(team.name)} is still waiting. " + run("status") + ".")
+        if fold(name) in (fold(team.name), team.id):
             return team, space
-    raise NotFoundError(f"No team is called {quoted(name)}. To see yours, " + run("team", "list") + ".")
+    known = ", ".join(quoted(team.name) for team, _ in teams)
+    advice = (
+        f"Choose one of: {known}."
+        if teams
+        else "To start one, " + run("team", "create", "NAME", "LOCATION") + "."
+    )
+    raise NotFoundError(f"There is no team called {quoted(name)} here. " + advice)
+
+
+def find_joined_team(personal: Space, name: str) -> tuple[Team, Space]:
+    team, space = find_team(personal, name)
+    if not team.joined:
+        raise InputError(f"The join of {quoted(team.name)} is still waiting. " + run("status") + ".")
+    return team, space
 
 
 def choose_space(personal: Space, draft: Json, older: str | None = None, *, inherits: bool = False) -> Route:

@@ -17,7 +17,7 @@ from ledger.memory.paging import verify_candidates
 from ledger.memory.projects import check_project
 from ledger.memory.render import is_mine, render_entry
 from ledger.memory.replies import ShareReply, with_warnings
-from ledger.routing import find_team, why_personal
+from ledger.routing import find_joined_team, why_personal
 from ledger.space import Space
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.system.batches import batched
@@ -28,7 +28,7 @@ _COPIED = {*MEMORY_MEMBERS, "op"} - {"id", "source", "session", "when"}
 def share(
     personal: Space, name: str, handles: Sequence[str], filters: Filters, dry_run: bool, expect: int | None
 ) -> ShareReply:
-    team, space = find_team(personal, name)
+    team, space = find_joined_team(personal, name)
     reply = ShareReply(
         status="ok" if dry_run else "shared",
         dryRun=dry_run,

@@ -57,8 +57,6 @@ class Space:
         self.accesses = AccessCounter(self._store)
         self.jobs: list[threading.Thread] = []
         self._stopped = threading.Event()
-        self.team: str | None = None
-        """The team's name, if this is a team's space."""
         self._teams: dict[str, Space] = {}
         self._is_open = False
         self._opening = threading.RLock()
@@ -96,6 +94,10 @@ class Space:
         return self._store
 
     @property
+    def team(self) -> str | None:
+        return self._store.team
+
+    @property
     def keys(self) -> StoreKeys:
         """The store's folder in the key directory. Unlike `store`, this starts no upgrade."""
         return self._store.keys
@@ -126,7 +128,7 @@ class Space:
                 if team.id not in self._teams:
                     paths = team_paths(self.paths, team.id)
                     self._teams[team.id] = Space(paths, read_only=self.read_only, agent=self._agent)
-                self._teams[team.id].team = team.name
+                self._teams[team.id]._store.team = team.name
                 if self.jobs:
                     self._teams[team.id].start_background(auto_decay=False)
             return [(team, self._teams[team.id]) for team in teams]

@@ -9,6 +9,7 @@ from ledger.format.times import now_ms
 from ledger.index.filters import ACTIVE, PROMOTABLE
 from ledger.index.fitness import FULL
 from ledger.index.queries import preview_decay, total_memories
+from ledger.index.spaces import name_space
 from ledger.index.store import Store
 from ledger.memory import decay
 from ledger.memory.replies import HealthReply, LogStatus, StatusReply, with_warnings
@@ -43,6 +44,13 @@ def status(store: Store, teams: Sequence[Store] = ()) -> StatusReply:
     except IntegrityError as error:
         reply["status"], reply["warning"] = "failed", error.message
         reply["problems"] = [{"kind": "damaged", "message": error.message}]
+    for team in teams:
+        theirs = status(team)
+        for problem in (each for each in theirs["problems"] if each["kind"] != "witness"):
+            message = name_space(team.team or "", problem["message"])
+            reply["problems"].append({"kind": problem["kind"], "message": message})
+            reply["warning"] = sentences(reply.get("warning"), message)
+            reply["status"] = "failed" if reply["status"] == "failed" else theirs["status"]
     if services := describe_services([store, *teams]):
         reply["stamps"] = services
     for alarm in list_alarms([store, *teams]):
@@ -80,7 +88,7 @@ def _describe_log(log: Log) -> LogStatus:
 
 
 def health_check(store: Store, teams: Sequence[Store] = ()) -> HealthReply:
-    integrity = verify_records(store, list_alarms([store, *teams]))
+    integrity = verify_records([store, *teams])
     reply: HealthReply = {
         "status": "ok" if integrity["valid"] else "failed",
         "counts": {},

@@ -1,7 +1,7 @@
 """Build the replies of `verify`, `prove`, `audit` and `chain`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from ledger.audit.dates import audit_dates
@@ -9,6 +9,7 @@ from ledger.audit.log import Audit, audit_extends, audit_records, audit_store
 from ledger.errors import IntegrityError, run, sentences
 from ledger.format.record import HEX_HASH, content_hash, entry_hash, is_salvaged, matches
 from ledger.index import queries
+from ledger.index.spaces import name_space
 from ledger.index.store import Store
 from ledger.memory import ids
 from ledger.memory.paging import Window, add_paging, take_page
@@ -20,6 +21,7 @@ from ledger.memory.replies import (
     Check,
     ProblemReport,
     VerifyReply,
+    combine,
     with_warnings,
 )
 from ledger.stamps.status import list_alarms
@@ -131,28 +133,45 @@ def audit_reply(store: Store, audit: Audit) -> AuditReply:
 
 
 def audit_all(stores: Sequence[Store], earlier: Sequence[Checkpoint], progress: Progress) -> AuditReply:
-    """Audit the first store. The others are its teams', whose witnesses' alarms count too."""
-    audit = audit_store(stores[0], progress)
-    audit_extends(stores[0], audit, earlier)
-    audit_dates(stores[0], audit, progress)
-    for alarm in list_alarms(stores):
-        audit.report("witness", alarm)
-    return audit_reply(stores[0], audit)
+    """Audit the first store, and then the others, which are its teams'."""
+
+    def check(store: Store) -> Audit:
+        audit = audit_store(store, progress)
+        audit_extends(store, audit, earlier if store is stores[0] else [])
+        audit_dates(store, audit, progress)
+        return audit
+
+    return _check_all(stores, check)
 
 
-def verify_records(store: Store, alarms: Sequence[str] = ()) -> AuditReply:
+def verify_records(stores: Sequence[Store], *, with_alarms: bool = True) -> AuditReply:
     """Verify every record. Unlike an audit, this leaves out the stored tree nodes, the index and the dates."""
-    audit = audit_records(store, no_progress)
-    for alarm in alarms:
-        audit.report("witness", alarm)
-    reply = audit_reply(store, audit)
+    reply = _check_all(stores, lambda store: audit_records(store, no_progress), with_alarms)
     del reply["problems"][10:]
+    return reply
+
+
+def _check_all(
+    stores: Sequence[Store], check: Callable[[Store], Audit], with_alarms: bool = True
+) -> AuditReply:
+    audit = check(stores[0])
+    for alarm in list_alarms(stores) if with_alarms else ():
+        audit.report("witness", alarm)
+    parts = [audit_reply(stores[0], audit)]
+    for team in stores[1:]:
+        parts.append(part := audit_reply(team, check(team)))
+        for problem in part["problems"]:
+            problem["message"] = name_space(team.team or "", problem["message"])
+        if "warning" in part:
+            part["warning"] = name_space(team.team or "", part["warning"])
+    reply = combine(parts)
+    reply["valid"], reply["status"] = not reply["problemCount"], "failed" if reply["problemCount"] else "ok"
     return reply
 
 
 def chain(store: Store, window: Window) -> ChainReply:
     (done,) = queries.parse_cursor(window.cursor, 1) or (-1,)
-    report = verify_records(store)
+    report = verify_records([store], with_alarms=False)
     reply: ChainReply = {
         **report,  # type: ignore[typeddict-item]  # mypy wants the optional members of paging too
         "chainLength": 0,

@@ -42,6 +42,8 @@ class Store(LogStore):
         super().__init__(paths, read_only=read_only)
         self.progress: Progress = no_progress
         """Reports on indexing that no caller asked for, such as a rebuild before a read."""
+        self.team: str | None = None
+        """The team's name, if this is a team's store."""
         self._given = IndexFile(index_folder) if index_folder else None
         self._live: IndexFile | None = None
         self._temporary: tuple[Any, IndexFile] | None = None

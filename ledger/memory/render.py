@@ -26,7 +26,7 @@ def signer_of(snapshot: Snapshot, pos: int) -> str | None:
 def machine_of(snapshot: Snapshot, pos: int) -> str | None:
     """Return the name of the machine that wrote a record, if it is known and is not this one."""
     log = snapshot.held[log_of(pos)]
-    return None if log.origin == snapshot.state.current else getattr(log.signer, "machine", "") or None
+    return None if log.origin == snapshot.state.current else log.signer.machine or None
 
 
 def is_mine(snapshot: Snapshot, memory: VerifiedRecord) -> bool:

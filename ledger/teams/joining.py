@@ -18,6 +18,7 @@ from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Invitation, Joining, Membership, new_id, read_membership
 from ledger.recovery.recover import recover
 from ledger.replication.trust import ME, check_name, machine_name, name_machine
+from ledger.routing import fold
 from ledger.space import Space
 from ledger.sync.attachment import LOCATION, render_commands
 from ledger.sync.changes import list_earlier_keys
@@ -28,7 +29,7 @@ from ledger.sync.run import sync_locked, syncing
 from ledger.sync.start import refuse_other_people, settings_for
 from ledger.sync.state import Round
 from ledger.system.progress import Progress
-from ledger.teams.spaces import attach, blaming_team, choose_store, find_owner, fold, refresh, require_admin
+from ledger.teams.spaces import attach, blaming_team, choose_store, find_owner, refresh, require_admin
 
 
 class InviteReply(TypedDict):

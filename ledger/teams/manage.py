@@ -16,6 +16,7 @@ from ledger.membership.roster import list_people
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Amendment, Membership, found, new_id, read_membership
 from ledger.replication.trust import TrustReply, check_name, find_signers, list_signers, machine_name
+from ledger.routing import find_team, fold
 from ledger.space import Space
 from ledger.sync.attachment import LOCATION, change_teams, update_attachment
 from ledger.sync.changes import remove_keys, sign
@@ -29,16 +30,7 @@ from ledger.sync.state import describe_cuts
 from ledger.system.progress import no_progress
 from ledger.teams.describe import SpaceEntry, describe_space
 from ledger.teams.joining import check_person, close_codes
-from ledger.teams.spaces import (
-    attach,
-    blaming_team,
-    changing,
-    choose_store,
-    find_owner,
-    find_team,
-    fold,
-    require_admin,
-)
+from ledger.teams.spaces import attach, blaming_team, changing, choose_store, find_owner, require_admin
 
 _Status = Literal["created", "changed", "removed", "left", "leaving"]
 _AFTER_REMOVAL = (

@@ -13,6 +13,7 @@ from ledger.membership.roster import list_people
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Amendment, read_membership
 from ledger.replication.trust import check_name, name_machine
+from ledger.routing import find_team
 from ledger.space import Space
 from ledger.sync import run as rounds
 from ledger.sync.attachment import LOCATION, render_commands, update_attachment
@@ -23,7 +24,7 @@ from ledger.sync.run import SyncReply
 from ledger.sync.start import start_encrypting, stop_encrypting
 from ledger.sync.state import Round
 from ledger.system.progress import Progress
-from ledger.teams.spaces import changing, choose_store, find_team
+from ledger.teams.spaces import changing, choose_store
 
 
 class KeysReply(TypedDict):

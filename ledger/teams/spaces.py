@@ -1,6 +1,5 @@
 """Find and attach a personal space's teams, and change a space's membership between two rounds."""
 
-import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -8,7 +7,6 @@ from ledger.errors import (
     InputError,
     IntegrityError,
     MemsealError,
-    NotFoundError,
     StorageError,
     run,
     sentences,
@@ -20,30 +18,13 @@ from ledger.keydir.state import ENCRYPT
 from ledger.keydir.teams import ATTACHED_TO, Team, list_teams
 from ledger.membership.signers import load_membership
 from ledger.membership.state import Membership
+from ledger.routing import find_team, fold
 from ledger.space import Space
 from ledger.sync.attachment import LOCATION, change_teams, render_commands
 from ledger.sync.changes import how_to_rejoin
 from ledger.sync.joins import describe_wait
 from ledger.sync.run import require_location, sync_locked, syncing
 from ledger.sync.state import Stage
-
-
-def fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name.strip()).casefold()
-
-
-def find_team(personal: Space, name: str) -> tuple[Team, Space]:
-    teams = personal.teams()
-    for team, space in teams:
-        if fold(name) in (fold(team.name), team.id):
-            return team, space
-    known = ", ".join(quoted(team.name) for team, _ in teams)
-    advice = (
-        f"Choose one of: {known}."
-        if teams
-        else "To start one, " + run("team", "create", "NAME", "LOCATION") + "."
-    )
-    raise NotFoundError(f"There is no team called {quoted(name)} here. " + advice)
 
 
 @contextmanager

@@ -27,6 +27,7 @@ PARTS = {
     "recall": calls.recall,
     "agent": calls.agent,
     "overheads": calls.overheads,
+    "spaces": calls.spaces,
     "hook": hooks.hook_speed,
     "sql": calls.sql,
     "start": starts.start,

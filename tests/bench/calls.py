@@ -14,7 +14,7 @@ from ledger.tlog.proof import prove_inclusion
 from tests.bench import servers
 from tests.bench.coding import SECOND_SET
 from tests.bench.report import Row, at_most_times, faster, ms
-from tests.bench.stores import command, read_lines
+from tests.bench.stores import command, read_lines, write_lines
 from tests.bench.timing import CallFailedError, Server, race, timed
 
 SERVERS = {
@@ -118,6 +118,27 @@ def overheads(bench):
             given = {usual: cycle(inputs), bare: cycle(inputs)}
             cost = race({s: (lambda s=s: s.call(tool, **{argument: next(given[s])}), 5) for s in given}, 200)  # noqa: B023
         yield at_most_times(measure, cost[usual], cost[bare], 1.05, f"`{' '.join(flags)}`")
+
+
+def spaces(bench):
+    """A third of the memories in each of three spaces, against one store with all of them."""
+    place, third = bench.empty("spaces"), bench.medium // 3
+    with place.ledger() as ledger:
+        for name in ("a", "b"):
+            ledger.team_create(name, place.folder / name)
+            ledger.sync_off(team=name)
+        for number, name in enumerate(("personal", "a", "b")):
+            lines = write_lines(place.folder / "in.jsonl", bench.memories(third, number * third))
+            ledger.in_space(name).import_file(lines)
+    questions = random.Random(0).sample(bench.questions, len(bench.questions))
+    with (
+        Server([command("memseal-mcp")], place) as three,
+        Server([command("memseal-mcp")], bench.store(bench.medium)) as one,
+    ):
+        assert json.loads(three.call("recall", query="kayak"))["totalEntries"] == 3 * third
+        given = {one: cycle(questions), three: cycle(questions)}
+        cost = race({s: (lambda s=s: s.call("recall", query=next(given[s])), 20) for s in given}, ROUNDS)
+    yield at_most_times(f"`recall` over three spaces of {third:,}", cost[three], cost[one], 2, "one store")
 
 
 def _contenders(bench, names):

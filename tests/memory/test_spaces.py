@@ -1,0 +1,200 @@
+"""One `Ledger` reads the personal space and its teams' together, and writes each memory to the right one."""
+
+import httpx2
+import pytest
+
+from ledger import InputError
+from tests.cli.conftest import memseal  # noqa: F401
+from tests.mcp_server.client import PATIENCE, failure_of, reply_of, start, start_http, tool_call
+from tests.mcp_server.test_http import Session
+from tests.screening.test_writes import TOKEN
+from tests.store.edits import files_holding, sql
+
+SHOP = "github.com/acme/shop"
+
+
+def sync(*ledgers):
+    for ledger in (*ledgers, *ledgers):
+        ledger.sync()
+
+
+@pytest.fixture
+def team(machine, tmp_path):
+    ana, ben = machine("ana", project=SHOP), machine("ben", project=SHOP)
+    ana.remember("Before the team, deploys were made by hand")
+    ana.team_create("shop", tmp_path / "place", projects=[SHOP], person="Ana")
+    ben.join(ana.invite(team="shop", name="Ben")["code"])
+    sync(ana, ben)
+    return ana, ben
+
+
+def texts(ledger):
+    return [entry["content"] for entry in ledger.timeline(limit=-1, include_content=True)["entries"]]
+
+
+def test_only_the_projects_plain_memories_reach_a_teammate(team):
+    ana, ben = team
+    shared = ana.remember("Staging listens on port 5433")
+    private = ana.remember("Ben seems overworked", private=True)
+    personal = [
+        private,
+        ana.remember("I like tabs", type="preference", project=SHOP),
+        ana.remember(f"CI uses {TOKEN}"),
+        ana.remember("My blog runs on Hugo", project="github.com/ana/blog"),
+        ana.remember("Everywhere", project=""),
+        ana.remember("Ben is fine after all", supersedes=private["id"]),
+        ana.log_correction("Thought Ben was overworked", "He is not", memory_id=private["id"]),
+        ana.log_correction("The port", f"Ask with {TOKEN}", memory_id=shared["id"]),
+        ana.remember("It is really 5434, but tell nobody", supersedes=shared["id"], private=True),
+    ]
+    personal.append(ana.create_antipattern(correction_id=personal[6]["id"]))
+    assert shared["space"] == "shop" and {reply["space"] for reply in personal} == {"personal"}
+    assert "is not replaced" in personal[8]["note"]
+    sync(ana, ben)
+    assert texts(ben) == ["Staging listens on port 5433"]
+
+
+def test_a_teammates_merge_draws_no_other_project_into_the_team(team):
+    ana, ben = team
+    theirs = ben.in_space("shop")
+    theirs.remember("A decoy", project="github.com/ana/blog")
+    theirs.project_merge("github.com/ana/blog", SHOP)
+    sync(ben, ana)
+    assert ana.remember("A draft", project="github.com/ana/blog")["space"] == "personal"
+
+
+def test_every_read_covers_both_spaces_and_names_the_space_and_author(team):
+    ana, ben = team
+    theirs = ben.remember("Deploys go through the release bot")["id"]
+    rule = ben.create_antipattern(content="Never deploy on Fridays")["id"]
+    ben.log_correction("Used npm", "Use pnpm")
+    sync(ben, ana)
+    found = {(e["space"], e["author"]) for e in ana.recall("how are deploys made?")["entries"]}
+    assert found >= {("shop", "Ben"), ("personal", "me")}
+    assert (
+        ana.get_memory(theirs[:10])["space"] == "shop" and ana.verify(theirs)["valid"] and ana.prove(theirs)
+    )
+    assert ana.check_antipatterns("deploy on Friday")["entries"][0]["id"] == rule
+    assert ana.get_corrections()["count"] == ana.get_correction_stats()["total"] == 1
+    assert 'from "Ben", team "shop"' in ana.briefing()["briefing"]
+    rows = ana.query("SELECT space, count(*) AS n FROM memories GROUP BY 1")["rows"]
+    assert rows == [{"space": "personal", "n": 1}, {"space": "shop", "n": 3}]
+
+
+def test_pages_run_through_the_spaces_without_a_gap(team):
+    ana, _ = team
+    for number in range(9):
+        ana.remember(f"Shelf {number} holds parcels", private=number % 2 == 0)
+    for read in (ana.timeline, ana.list_memories, lambda **paging: ana.recall("parcels shelf", **paging)):
+        pages = [read(limit=2)]
+        while cursor := pages[-1].get("nextCursor"):
+            pages.append(read(limit=2, cursor=cursor))
+        assert [e["id"] for page in pages for e in page["entries"]] == [
+            e["id"] for e in read(limit=-1)["entries"]
+        ]
+
+
+def test_a_memory_is_acted_on_in_its_own_space(team):
+    ana, ben = team
+    old = ben.remember("Staging listens on port 5432")["id"]
+    sync(ben, ana)
+    ana.deprecate(old)
+    assert ana.remember("Staging listens on port 5433", supersedes=old)["space"] == "shop"
+    with pytest.raises(InputError, match="Only 'Ben' can erase"):
+        ana.forget(old)
+    assert ana.forget_many(project=SHOP, dry_run=True)["count"] == 2
+    sync(ana, ben)
+    assert ben.get_memory(old)["fitness"] == 0.5 and ben.recall("staging port")["count"] == 1
+    ben.forget(old)
+    sync(ben, ana)
+    assert not files_holding(ana, "port 5432")
+
+
+def test_a_personal_fact_is_shown_with_the_teams_update_and_can_be_replaced_by_it(team):
+    ana, _ = team
+    old = ana.remember("The staging database listens on port 5432", private=True)["id"]
+    new = ana.remember("The staging database now listens on port 5433", similar=True)
+    assert [(each["id"], each["space"]) for each in new["similar"]] == [(old, "personal")]
+    assert new["id"] in [entry.get("newer") for entry in ana.recall("staging database port 5432")["entries"]]
+    ana.relate(new["id"], old, "supersedes")
+    assert ana.get_memory(old)["archived"]
+
+
+def test_share_shows_first_and_the_teams_copy_then_stands_for_the_memory(team, memseal):  # noqa: F811
+    ana, ben = team
+    ana.remember("Keep this to myself", private=True)
+    store = ("--data-dir", ana.data_dir, "--key-dir", ana.key_dir)
+    declined = memseal("share", "--project", SHOP, "--team", "shop", *store, typed="n\n", status=2)
+    assert "made by hand" in declined.err and "myself" not in declined.err
+    shared = memseal("share", "--project", SHOP, "--team", "Shop", "--yes", "--json", *store).json
+    assert shared["count"] == 1 and [each["reason"] for each in shared["leftOut"]] == ["private"]
+    assert ana.share(project=SHOP, team="shop")["count"] == 0
+    sync(ana, ben)
+    ben.remember("Deploys are made by the release bot", supersedes=shared["ids"][0])
+    sync(ben, ana)
+    assert [entry["author"] for entry in ana.recall("how are deploys made?")["entries"]] == ["Ben"]
+
+
+def test_a_teammates_preference_is_never_presented_as_mine(team):
+    ana, ben = team
+    ben.share([ben.remember("I like tabs", type="preference", project=SHOP)["id"]], team="shop")
+    ben.share([ben.remember("I like vim", type="preference")["id"]], team="shop")
+    sync(ben, ana)
+    briefing = ana.briefing()["briefing"]
+    assert "## Teammates' own preferences\n- \"I like tabs" in briefing and "vim" not in briefing
+
+
+def test_receipts_stay_personal_and_the_team_gets_use_counts(team):
+    ana, ben = team
+    id = ben.remember("Staging listens on port 5433")["id"]
+    sync(ben, ana)
+    with start(ana.data_dir.parent) as server:
+        assert server.call("recall", query="staging port")["entries"][0]["id"] == id
+    sync(ana, ben)
+    assert ana.receipts(id=id)["receipts"][0]["shown"] == [id]
+    assert ben.get_memory(id)["accessCount"] == 1 and not files_holding(ben, "replySha256")
+
+
+def test_an_edit_to_a_teams_store_is_withheld_and_a_lost_one_is_a_warning(team):
+    ana, _ = team
+    ana.remember("Deploys need two approvals")
+    sql(ana.in_space("shop"), "UPDATE entries SET record = replace(record, 'two', 'no')")
+    reply = ana.recall("deploys")
+    assert reply["count"] == reply["withheldCount"] == 1 and not ana.audit()["valid"]
+    ana.close()
+    (database,) = ana.data_dir.glob("*/teams/*/ledger.db")
+    database.write_bytes(b"garbage" * 1000)
+    reply = ana.recall("deploys")
+    assert reply["count"] == 1 and "--space shop" in reply["warning"]
+    assert ana.status()["status"] == ana.health_check()["status"] == "failed"
+
+
+def test_a_store_that_is_shared_whole_refuses_private(machine, tmp_path):
+    ana = machine("ana")
+    ana.remember("A fact")
+    (ben := machine("ben")).remember("Another")
+    ana.trust_add(ben.key(), name="Ben")
+    ana.sync(tmp_path / "place")
+    with pytest.raises(InputError, match="nothing in it is private"):
+        ana.remember("Only mine", private=True)
+
+
+def test_a_removed_member_is_told_that_teammates_do_not_get_a_memory(team):
+    ana, ben = team
+    ana.team_remove("shop", "Ben")
+    ben.sync()
+    assert "teammates may not get this" in ben.remember("Still here")["warning"]
+
+
+def test_a_token_reaches_its_users_spaces_and_no_others(team):
+    ana, _ = team
+    ana.remember("Staging listens on port 5433")
+    (folder,) = (ana.data_dir / "default" / "teams").iterdir()
+    with start_http(ana.data_dir.parent) as web, httpx2.Client(trust_env=False, timeout=PATIENCE) as web.http:
+        mine, other = Session(web, "default"), Session(web, "eve")
+        assert reply_of(mine.answer(tool_call(1, "recall", query="staging")))["entries"][0]["space"] == "shop"
+        assert reply_of(other.answer(tool_call(1, "recall", query="staging")))["count"] == 0
+        for user in ("default", folder.name, f"default/teams/{folder.name}"):
+            assert "only for the user" in failure_of(
+                other.answer(tool_call(2, "recall", query="staging", userId=user))
+            )
