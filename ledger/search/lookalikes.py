@@ -42,7 +42,8 @@ def find_lookalikes(
 ) -> list[tuple[float, Features]]:
     """Return active memories by likeness, which is 1 or more for a look-alike. `later` leaves out older ones.
 
-    A team's memory is updated in that team's space, so a later look-alike is sought only there.
+    A team's memory is updated in that team's space, so a later look-alike is sought only there. Teams are for
+    projects, so a memory for everywhere has its look-alikes in its own space.
     """
     home = snapshot.find_space(memory.data["log"])
     itself = FeatureReader(home.index, Filters())
@@ -51,7 +52,7 @@ def find_lookalikes(
         return []
     found: list[tuple[float, Features]] = []
     for number, space in enumerate(snapshot.spaces):
-        if space is home or not later or home is snapshot:
+        if space is home or ("project" in memory.data and (not later or home is snapshot)):
             here = own if space is home else own._replace(pos=-1)
             alike = _find_in_space(space, memory, here, embedder, later, filters)
             found += [
