@@ -33,6 +33,8 @@ GENERAL_WORDS = STOP_WORDS | frozenset(
 )
 
 QUESTION = re.compile(r"\?|\b(?:how|what|when|where|which|who|why)\b")
+# A short request that points at something, such as "tidy up this loop", is about what is on the screen.
+POINTING = re.compile(r"\b(?:this|these|those|that(?! (?:the|an?|it|i|we|you|there|is)\b))\b")
 
 # How a text announces that something is no longer as it was.
 CHANGE = re.compile(

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from pyroaring import BitMap64
 
 from ledger.index import fulltext, queries
-from ledger.index.english import QUESTION, STOP_WORDS
+from ledger.index.english import POINTING, QUESTION, STOP_WORDS
 from ledger.index.filters import Filters
 from ledger.index.projects import project_keys
 from ledger.index.style import ANNOUNCES_CHANGE
@@ -137,10 +137,16 @@ def _rank_space(
         scores = _add_cosines(scores, scale, similarity, rows)
     ranked = _best_first(scores, rows) if turns or similarity else ranked
 
+    lower = search.query.lower()
+    is_pointing = (
+        topical == 1 and len(lower.split()) <= 10 and POINTING.search(lower) and not QUESTION.search(lower)
+    )
     is_lookup = query.short and topical == 1
 
     def score(row: Features) -> float:
         strength = (scores.get(row.pos) or base[row.pos] * row.length_norm) * row.prior * scale * topical
+        if is_pointing and base.get(row.pos, 0) < min(total / 2, 1.5):  # at most about one word
+            strength *= 2 * SMALL_TALK
         if is_lookup and row.prior > OTHER_PROJECT and base.get(row.pos, 0) >= 0.95 * total:
             strength = max(strength, FOUND + strength / 10)
         return strength / (strength + HALF)

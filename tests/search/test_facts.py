@@ -170,3 +170,9 @@ def test_a_word_that_is_there_is_found_however_long_or_many_its_memories(ledger)
         1,
         5,
     ]
+
+
+def test_a_short_request_about_what_is_on_the_screen_needs_more_than_a_shared_word(ledger):
+    ledger.remember("The nightly loop exports invoices to the archive bucket")
+    assert ledger.recall("tidy up this messy loop", min_score=0.3)["count"] == 0
+    assert ledger.recall("fix this nightly invoice export", min_score=0.3)["count"] == 1
