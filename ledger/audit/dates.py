@@ -4,12 +4,12 @@ from contextlib import suppress
 
 from ledger.audit.log import Audit
 from ledger.errors import MemsealError
-from ledger.format.stamps import TOLERANCE_MS, ProvenTime, Windows, claimed_time, describe_window
+from ledger.format.stamps import TOLERANCE_MS, Dates, ProvenTime, Stamp, Windows, describe_window, read_dates
 from ledger.format.times import format_time
 from ledger.index.stamps import list_stamps, list_times
 from ledger.index.store import Store
 from ledger.stamps.settings import STAMPS
-from ledger.stamps.windows import verify_stamps
+from ledger.stamps.windows import read_foreign_stamps, verify_cover, verify_stamps
 from ledger.store.health import Log
 from ledger.system.batches import batched
 from ledger.system.progress import Progress
@@ -20,11 +20,14 @@ _SLICE = 50_000
 def audit_dates(store: Store, audit: Audit, progress: Progress) -> None:
     """Report false dates, and warn of a log whose times run backwards."""
     with suppress(MemsealError):  # an unreadable store or index is already reported
+        with store.read() as snapshot:
+            foreign = read_foreign_stamps(snapshot) if store.setting(STAMPS) else {}
         for log in audit.logs:
-            _audit_log(store, log, Windows(_verify_all(store, log, progress)), audit)
+            held_elsewhere = [stamp for stamps in foreign.get(log.origin, {}).values() for stamp in stamps]
+            _audit_log(store, log, Windows(_verify_all(store, log, held_elsewhere, progress)), audit)
 
 
-def _verify_all(store: Store, log: Log, progress: Progress) -> list[ProvenTime]:
+def _verify_all(store: Store, log: Log, foreign: list[Stamp], progress: Progress) -> list[ProvenTime]:
     with store.read() as snapshot:
         positions = list_stamps(snapshot, log.span) if store.setting(STAMPS) else []
     times: list[ProvenTime] = []
@@ -33,6 +36,9 @@ def _verify_all(store: Store, log: Log, progress: Progress) -> list[ProvenTime]:
         with store.read() as snapshot:
             times += verify_stamps(snapshot, log, batch)
         progress("Checking stamps", done := done + len(batch), len(positions))
+    for stamps in batched(foreign, limit=256):
+        with store.read() as snapshot:
+            times += verify_cover(snapshot, log, stamps)
     return times
 
 
@@ -40,14 +46,20 @@ def _audit_log(store: Store, log: Log, windows: Windows, audit: Audit) -> None:
     previous, first, steps = None, "", 0
     for start in range(log.start, log.end, _SLICE):
         with store.read() as snapshot:
-            for pos, time, is_copy in list_times(snapshot, range(start, min(start + _SLICE, log.end))):
+            for pos, time, latest, is_copy in list_times(
+                snapshot, range(start, min(start + _SLICE, log.end))
+            ):
                 index = pos - log.start
-                if (window := windows.find(index)).refutes(time) and (record := snapshot.verify_one(pos)):
-                    members = window.members(claimed := claimed_time(record.data))
-                    if members.get("falseDate"):
+                window = windows.find(index)
+                if window.find_false(Dates(time, latest)) is not None and (
+                    record := snapshot.verify_one(pos)
+                ):
+                    dates = read_dates(record.data)
+                    if (false := window.find_false(dates)) is not None:
+                        written = describe_window(window.members(dates))
                         message = (
-                            f"Record {index} of {log.origin} has a false date. It says {format_time(claimed)}, but "
-                            f"was written {describe_window(members)}. Its writer's clock was wrong, or was set."
+                            f"Record {index} of {log.origin} has a false date. It says {format_time(false)}, but "
+                            f"was written {written}. Its writer's clock was wrong, or was set."
                         )
                         audit.report("date", message, pos)
                 if is_copy:

@@ -80,6 +80,8 @@ class _Plan:
     receipts: int = 0
     near_misses: dict[str, list[str]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    unstamped: list[str] = field(default_factory=list)
+    """Warnings that a dry run leaves out, since the export stamps first."""
 
 
 def preview(store: Store, request: ExportRequest) -> ExportReply:
@@ -113,7 +115,7 @@ def export(
         raise StorageError(
             f"The export could not be written: {error.strerror or error}. Free some space, or write it elsewhere."
         ) from error
-    plan.warnings += unstamped
+    plan.warnings += unstamped + plan.unstamped
     return _build_reply(request, plan, written)
 
 
@@ -218,6 +220,10 @@ def _make_plan(snapshot: Snapshot, request: ExportRequest, previous: Mapping[str
 def _add_parts(snapshot: Snapshot, request: ExportRequest, plan: _Plan, parts: Sequence[Part]) -> None:
     """Add one store's parts to the plan, each with its stamps and with the state of its memories."""
     plan.warnings += notices.warn_of_disclosure(snapshot, parts)
+    if request.format == "bundle":
+        taken = {part.log.origin for part in plan.parts}
+        parts, unstamped = add_stamps(snapshot, parts, MAX_STAMPS // (1 + len(request.teams)), taken)
+        plan.unstamped += unstamped
     for part in parts:
         plan.memories += queries.count(snapshot, Filters(), [part.span]) if part.span else len(part.memories)
         if request.format == "bundle":
@@ -226,7 +232,6 @@ def _add_parts(snapshot: Snapshot, request: ExportRequest, plan: _Plan, parts: S
                 for state in ("archived", "superseded")
             )
             fits = len(archived) + len(superseded) <= _MAX_INACTIVE // len(parts)
-            part = add_stamps(snapshot, part, MAX_STAMPS // len(parts) // (1 + len(request.teams)))
             part = replace(part, inactive=Inactive(archived, superseded) if fits else None)
         plan.parts.append(part)
 
@@ -254,7 +259,7 @@ def _add_teams(request: ExportRequest, plan: _Plan, shown: set[Ref]) -> None:
     if shown:
         plan.warnings.append(
             f"Memories that the receipts name, but that no store here can supply: {len(shown):,}. "
-            "The file lists them as held elsewhere. Sync, or ask their writer for an export."
+            "The file has only their hashes. Sync, or ask their writer for an export."
         )
     if not plan.receipts:
         plan.warnings.append("No receipt matches. To list the sessions, " + run("receipts") + ".")

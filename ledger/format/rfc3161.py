@@ -7,6 +7,7 @@ the verifier that needs a second package, so it is imported only once a certific
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from hashlib import new as new_hash
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -37,6 +38,8 @@ class Timestamp(NamedTuple):
     accuracy: int
     """Both are in milliseconds."""
     nonce: int | None
+    anchor: bytes
+    """The DER of the given certificate that its signer leads to."""
 
 
 def build_request(data: bytes, nonce: int) -> bytes:
@@ -89,19 +92,24 @@ def verify_token(token: bytes, data: bytes, trusted: Sequence[bytes]) -> Timesta
         named = values["content_type"].native, values["message_digest"].native
         if named != (["tst_info"], [digest.finalize()]):
             raise FormatError("the token was altered")
-        # 3. A timestamping certificate signed them, and led to a trusted one at the time.
+        # 3. The timestamping certificate that they name signed them, and led to a trusted one at the time.
         anchors = list(map(x509.load_der_x509_certificate, trusted))
         enclosed = [each.chosen for each in signed["certificates"] or () if each.name == "certificate"]
         others = [x509.load_der_x509_certificate(each.dump()) for each in enclosed[:_MAX_CERTIFICATES]]
-        signers = [each for each in (*anchors, *others) if _has_signed(each, signer, attributes, algorithm)]
+        signers = [
+            each
+            for each in (*anchors, *others)
+            if _is_named(each, values) and _has_signed(each, signer, attributes, algorithm)
+        ]
         time = info["gen_time"].native
         elapsed = time - _EPOCH
-        if not any(_is_trusted(each, others, anchors, time) for each in signers):
+        anchor = next(filter(None, (_find_anchor(each, others, anchors, time) for each in signers)), None)
+        if anchor is None:
             raise FormatError("the token is not signed by a timestamping certificate under the one given")
         accuracy = info["accuracy"].native or {}
         seconds, millis, micros = (abs(accuracy.get(unit) or 0) for unit in ("seconds", "millis", "micros"))
         margin = seconds * 1000 + millis + -(-micros // 1000)
-        return Timestamp(elapsed // timedelta(milliseconds=1), margin, info["nonce"].native)
+        return Timestamp(elapsed // timedelta(milliseconds=1), margin, info["nonce"].native, anchor)
 
 
 @contextmanager
@@ -113,6 +121,18 @@ def _parsing(fault: str) -> Iterator[None]:
         raise
     except Exception:
         raise FormatError(fault) from None
+
+
+def _is_named(certificate: x509.Certificate, attributes: dict[str, Any]) -> bool:
+    """Return whether the token has an ESSCertID or an ESSCertIDv2 (RFC 5816), and each is this certificate's hash."""
+    der, named = certificate.public_bytes(Encoding.DER), []
+    for attribute in attributes.keys() & {"signing_certificate", "signing_certificate_v2"}:
+        first = attributes[attribute][0]["certs"][0].native
+        algorithm = first["hash_algorithm"]["algorithm"] if "hash_algorithm" in first else "sha1"
+        named.append(
+            algorithm in ("sha1", *_HASHES) and first["cert_hash"] == new_hash(algorithm, der).digest()
+        )
+    return bool(named) and all(named)
 
 
 def _has_signed(
@@ -131,11 +151,18 @@ def _has_signed(
     return False
 
 
-def _is_trusted(
+def _find_anchor(
     signer: x509.Certificate, others: list[x509.Certificate], anchors: list[x509.Certificate], time: datetime
-) -> bool:
+) -> bytes | None:
     def require_timestamping(policy: object, certificate: object, usage: x509.ExtendedKeyUsage) -> None:
         if list(usage) != [ExtendedKeyUsageOID.TIME_STAMPING]:  # RFC 3161, 2.3
+            raise VerificationError
+
+    def require_only_signatures(policy: object, certificate: object, usage: x509.KeyUsage | None) -> None:
+        if usage is None:
+            return
+        others = usage.key_encipherment, usage.data_encipherment, usage.key_agreement, usage.key_cert_sign
+        if any(others) or usage.crl_sign or not (usage.digital_signature or usage.content_commitment):
             raise VerificationError
 
     def require_ca(policy: object, certificate: object, constraints: x509.BasicConstraints) -> None:
@@ -148,10 +175,12 @@ def _is_trusted(
 
     anything = ExtensionPolicy.permit_all()
     issuers = anything.require_present(x509.BasicConstraints, Criticality.AGNOSTIC, require_ca)
+    signers = anything.require_present(x509.ExtendedKeyUsage, Criticality.CRITICAL, require_timestamping)
     policy = PolicyBuilder().extension_policies(
         ca_policy=issuers.may_be_present(x509.KeyUsage, Criticality.AGNOSTIC, require_signing),
-        ee_policy=anything.require_present(x509.ExtendedKeyUsage, Criticality.CRITICAL, require_timestamping),
+        ee_policy=signers.may_be_present(x509.KeyUsage, Criticality.AGNOSTIC, require_only_signatures),
     )
     with suppress(VerificationError):
-        return bool(policy.store(Store(anchors)).time(time).build_client_verifier().verify(signer, others))
-    return False
+        path = policy.store(Store(anchors)).time(time).build_client_verifier().verify(signer, others).chain
+        return path[-1].public_bytes(Encoding.DER)
+    return None

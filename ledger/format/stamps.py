@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import NamedTuple, NotRequired, TypedDict
 
+from ledger.format.receipts import read_receipt
 from ledger.format.record import Json
-from ledger.format.times import format_time, is_time, time_ms
+from ledger.format.times import format_time, time_ms
 from ledger.tlog.checkpoint import Checkpoint, peek_checkpoint
 from ledger.tlog.encoding import from_base64, to_base64
 from ledger.tlog.note import NoteError
@@ -14,6 +15,7 @@ from ledger.tlog.note import NoteError
 TOLERANCE_MS = 5 * 60_000
 """How far outside its window a date may lie, since no two clocks agree."""
 MAX_TOKEN_BYTES = 1 << 16
+_PAST_ANY_INDEX = 1 << 53
 
 
 class Stamp(NamedTuple):
@@ -23,6 +25,8 @@ class Stamp(NamedTuple):
     """Its note has any cosignatures."""
     token: bytes | None
     """An RFC 3161 token over the note."""
+    is_foreign: bool = False
+    """Whether the checkpoint is of another log than the one that holds the stamp."""
 
 
 def stamp_event(note: str, token: bytes | None = None) -> Json:
@@ -38,26 +42,54 @@ def read_stamp(record: Json) -> Stamp | None:
         checkpoint, token = peek_checkpoint(note), from_base64(encoded)
     except NoteError:
         return None
-    is_earlier = checkpoint.origin == record["log"] and checkpoint.size <= record["index"]
-    if not is_earlier or token is None or len(token) > MAX_TOKEN_BYTES:
+    is_foreign = checkpoint.origin != record["log"]
+    if (
+        not (is_foreign or checkpoint.size <= record["index"])
+        or token is None
+        or len(token) > MAX_TOKEN_BYTES
+    ):
         return None
-    return Stamp(record["index"], checkpoint, token or None)
+    return Stamp(record["index"], checkpoint, token or None, is_foreign)
 
 
-def claimed_time(record: Json) -> int:
-    """Return when a record says that it was appended. For a copy that is `source.at`, not its older date."""
-    source = record.get("source")
-    is_copy = type(source) is dict and is_time(source.get("at"))
-    return time_ms(record["source"]["at"] if is_copy else record["createdAt"])
+class Dates(NamedTuple):
+    """What a record says about time, in milliseconds."""
+
+    appended: int
+    """Its `createdAt`, or a copied memory's `source.at`."""
+    latest: int
+    """The latest of all its dates. The others may precede its window, but none can follow it."""
+
+
+def read_dates(record: Json) -> Dates:
+    """Return a record's dates. An imported memory's own is left out: a file's times may lack a zone, and lie ahead."""
+    created = time_ms(record["createdAt"])
+    if record["op"] == "remember" and "source" in record:
+        copied = time_ms(record["source"]["at"])
+        return Dates(copied, copied if record.get("via") == "import" else max(copied, created))
+    receipt = read_receipt(record)
+    return Dates(created, max(created, time_ms(receipt.shown_at)) if receipt else created)
 
 
 class ProvenTime(NamedTuple):
-    """What one verified stamp shows. The service's time lay from `earliest` to `latest`."""
+    """What one verified stamp shows of one log. The service's time lay from `earliest` to `latest`."""
 
     position: int
+    """The log's records after this index were written later."""
     size: int
+    """Its records below this index existed by then."""
     earliest: int
     latest: int
+    signers: tuple[str, ...] = ()
+    """The ids of the services that signed it."""
+
+    def as_lower_bound(self) -> "ProvenTime":
+        """Return what it shows of the log that holds it, whatever its checkpoint is of."""
+        return self._replace(size=0)
+
+    def as_upper_bound(self) -> "ProvenTime":
+        """Return what it shows of the log that its checkpoint is of, wherever it is held."""
+        return self._replace(position=_PAST_ANY_INDEX)
 
 
 class WindowMembers(TypedDict):
@@ -72,15 +104,18 @@ class Window(NamedTuple):
     not_before: int | None
     not_after: int | None
 
-    def refutes(self, time: int) -> bool:
-        """Return whether the time is a false date."""
-        is_early = self.not_before is not None and time < self.not_before - TOLERANCE_MS
-        return is_early or (self.not_after is not None and time > self.not_after + TOLERANCE_MS)
+    def find_false(self, dates: Dates) -> int | None:
+        """Return the date that lies outside the window, if one does."""
+        if self.not_before is not None and dates.appended < self.not_before - TOLERANCE_MS:
+            return dates.appended
+        if self.not_after is not None and dates.latest > self.not_after + TOLERANCE_MS:
+            return dates.latest
+        return None
 
-    def members(self, claimed: int) -> WindowMembers:
+    def members(self, dates: Dates) -> WindowMembers:
         first, last = (None if ms is None else format_time(ms) for ms in self)
         members: WindowMembers = {"notBefore": first, "notAfter": last}
-        if self.refutes(claimed):
+        if self.find_false(dates) is not None:
             members["falseDate"] = True
         return members
 

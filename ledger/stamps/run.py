@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import takewhile
 
 from ledger.errors import MemsealError, StorageError, sentences
 from ledger.format.times import now_ms
@@ -36,10 +37,12 @@ _HOUR_MS, _RETRY_MS = 3_600_000, 600_000
 _UNSTORED = client.Failed("the store was busy with an import, or could not be written")
 
 IsDue = Callable[[Snapshot, Log, Outcome], bool]
+Answers = dict[tuple[Service, str], client.Answer | client.Failed]
+"""By service, and by the name of the log that it was asked to stamp."""
 
 
 def stamp_now(stores: Sequence[Store]) -> None:
-    """Ask every service to stamp each store's own log. The first store is the personal one."""
+    """Ask every service to stamp each store's own log, and any news in others. The first store is the personal one."""
     share_services(stores)
     for store in stores:
         _run_round(store, lambda *_: True, PATIENCE)
@@ -67,7 +70,7 @@ def stamp_in_background(stores: Sequence[Store]) -> None:
 
     share_services(stores)
     if not stores[0].is_copy and not stores[0].setting(IMPORTING):
-        _run_round(stores[0], is_due, PATIENCE)
+        _run_round(stores[0], is_due, PATIENCE, in_background=True)
     if warnings := list_warnings(describe_services(stores[:1])):
         raise StorageError(sentences(*warnings), code="remote_failed")
 
@@ -81,11 +84,27 @@ def share_services(stores: Sequence[Store]) -> None:
 
 def _has_news(snapshot: Snapshot, log: Log, outcome: Outcome) -> bool:
     """Return whether anything but stamps was added since the service's last one."""
-    added = range(log.start + outcome.size, log.end)
-    return outcome.size > log.head.size or len(added) > len(list_stamps(snapshot, added))
+    size = _find_stamped_size(log, outcome)
+    added = range(log.start + size, log.end)
+    return size > log.head.size or len(added) > len(list_stamps(snapshot, added))
 
 
-def _run_round(store: Store, is_due: IsDue, patience: float) -> None:
+def _find_stamped_size(log: Log, outcome: Outcome) -> int:
+    return outcome.size if log.origin == outcome.log else outcome.others.get(log.origin, 0)
+
+
+def _list_others(snapshot: Snapshot, service: Service, outcome: Outcome, only_retired: bool) -> list[Log]:
+    """Return the other logs to stamp. A witness gets only the user's retired ones: it may be ahead of the rest."""
+    return [
+        log
+        for log in snapshot.logs.values()
+        if log.origin != outcome.log
+        and ((log.signer.own and log.signer.limit is not None) or not (only_retired or service.key))
+        and _has_news(snapshot, log, outcome)
+    ]
+
+
+def _run_round(store: Store, is_due: IsDue, patience: float, *, in_background: bool = False) -> None:
     store.require_writable()
     # With two rounds at once, a witness could see the longer log first, and take the shorter one for a rollback.
     with store.translate_errors(), FileLock(store.keys.folder / "stamps.lock", 2 * patience):
@@ -94,37 +113,45 @@ def _run_round(store: Store, is_due: IsDue, patience: float) -> None:
             snapshot.require("writes")
             if (log := snapshot.own) is None:
                 raise store.absent()
-            due = {service: each for service, each in outcomes.items() if is_due(snapshot, log, each)}
+            due = {service: [log] for service, each in outcomes.items() if is_due(snapshot, log, each)}
+            for service, outcome in outcomes.items():
+                is_asked = service in due or not in_background
+                if is_asked and (others := _list_others(snapshot, service, outcome, in_background)):
+                    due[service] = [*due.get(service, ()), *others]
             if not due:
                 return
             store.publish(snapshot)
-        answers = _ask_all(store, log, due, patience)
-        failures = {service: each for service, each in answers.items() if isinstance(each, client.Failed)}
-        results: dict[Service, client.Answer | client.Failed] = dict.fromkeys(due, _UNSTORED)
+        answers, stored = _ask_all(store, due, outcomes, patience), False
         try:
-            if _append(store, log, [each for each in answers.values() if isinstance(each, client.Answer)]):
-                results = answers
+            stored = _append(
+                store, log, [each for each in answers.values() if isinstance(each, client.Answer)]
+            )
         finally:  # an alarm is kept even if the store cannot be written
-            updated = {
-                service: _update(due[service], each, log) for service, each in (results | failures).items()
-            }
-            save_outcomes(store, outcomes | updated)
+            for service, logs in due.items():
+                for asked in logs:
+                    answer = answers[service, asked.origin]
+                    result = answer if stored or isinstance(answer, client.Failed) else _UNSTORED
+                    outcomes[service] = _update(outcomes[service], result, asked)
+            save_outcomes(store, outcomes)
 
 
 def _ask_all(
-    store: Store, log: Log, due: Mapping[Service, Outcome], patience: float
-) -> dict[Service, client.Answer | client.Failed]:
+    store: Store, due: Mapping[Service, Sequence[Log]], outcomes: Mapping[Service, Outcome], patience: float
+) -> Answers:
     deadline = time.monotonic() + patience
-    answers: dict[Service, client.Answer | client.Failed] = dict.fromkeys(due, client.Failed(client.TOO_SLOW))
+    slow = client.Failed(client.TOO_SLOW)
+    answers: Answers = {(service, log.origin): slow for service, logs in due.items() for log in logs}
 
     def ask(service: Service) -> None:
-        prove, post = partial(_prove, store, log), partial(client.post_by, deadline)
-        try:
-            answers[service] = client.ask(service, log.head, due[service].size, prove, post)
-        except client.Failed as failure:
-            answers[service] = failure
-        except MemsealError:
-            answers[service] = client.Failed("this store's tree could not be read")
+        for log in takewhile(lambda _: time.monotonic() < deadline, due[service]):
+            prove, post = partial(_prove, store, log), partial(client.post_by, deadline)
+            old_size = _find_stamped_size(log, outcomes[service])
+            try:
+                answers[service, log.origin] = client.ask(service, log.head, old_size, prove, post)
+            except client.Failed as failure:
+                answers[service, log.origin] = failure
+            except MemsealError:
+                answers[service, log.origin] = client.Failed("this store's tree could not be read")
 
     # Daemon threads, since a socket's timeout bounds neither a name lookup nor headers that trickle in.
     threads = [threading.Thread(target=ask, args=(service,), daemon=True) for service in due]
@@ -158,8 +185,11 @@ def _append(store: Store, log: Log, answers: Sequence[client.Answer]) -> bool:
 
 
 def _update(outcome: Outcome, answer: client.Answer | client.Failed, log: Log) -> Outcome:
+    if log.origin != outcome.log:  # a failure here is no alarm: `export` says what is left unstamped
+        stamped = {log.origin: log.head.size} if isinstance(answer, client.Answer) else {}
+        return outcome._replace(others={**outcome.others, **stamped})
     if isinstance(answer, client.Answer):
-        return Outcome(log.origin, now_ms(), log.head.size, answer.time)
+        return Outcome(log.origin, now_ms(), log.head.size, answer.time, others=outcome.others)
     if isinstance(answer, client.Refused):
         return outcome._replace(asked=now_ms(), failure=None, refusal=str(answer))
     step = f". Its operator must add the key {log.key}" * isinstance(answer, client.UnknownLog)

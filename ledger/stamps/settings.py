@@ -47,6 +47,8 @@ class Outcome(NamedTuple):
     failure: str | None = None
     refusal: str | None = None
     """Why a witness holds the log to be rewritten. Only its next cosignature clears this."""
+    others: Mapping[str, int] = {}
+    """The size at which it last stamped each other log."""
 
 
 def list_services(state: State) -> list[Service]:

@@ -1,10 +1,12 @@
 """Read a store's stamps, and find the window that those of its own services prove for a record."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
-from ledger.format.stamps import ProvenTime, Stamp, WindowMembers, Windows, claimed_time, read_stamp
+from ledger.format.stamps import ProvenTime, Stamp, WindowMembers, Windows, read_dates, read_stamp
 from ledger.index.stamps import list_stamps
-from ledger.stamps.settings import list_services, to_trusted
+from ledger.stamps.settings import STAMPS, list_services, to_trusted
 from ledger.store.health import Log, extends
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.tree import index_of, log_of
@@ -22,14 +24,41 @@ def read_stamps(snapshot: Snapshot, positions: Iterable[int]) -> Iterator[Stamp]
         yield from filter(None, (read_stamp(records[pos].data) for pos in batch if pos in records))
 
 
+def read_foreign_stamps(snapshot: Snapshot, limit: int = -1) -> dict[str, dict[str, list[Stamp]]]:
+    """Return the stamps that the user's logs hold of other logs, by the log covered and then by the holder.
+
+    A `limit` reads only that many stamps from each end of a log: `recover` leads to the first, `export` to the last.
+    """
+    found: dict[str, dict[str, list[Stamp]]] = {}
+    for log in snapshot.logs.values():
+        if log.signer.own and len(snapshot.logs) > 1:
+            ends = (list_stamps(snapshot, log.span, limit, newest_first=last) for last in (False, True))
+            for stamp in read_stamps(snapshot, sorted({pos for end in ends for pos in end})):
+                if stamp.is_foreign:
+                    found.setdefault(stamp.checkpoint.origin, defaultdict(list))[log.origin].append(stamp)
+    return found
+
+
 def verify_stamps(snapshot: Snapshot, log: Log, positions: Iterable[int]) -> Iterator[ProvenTime]:
-    """Yield the time of each stamp that one of the store's services signed, over a prefix of the log."""
+    """Yield what each of the log's stamps at these positions shows of it, if one of the store's services signed it."""
     services = to_trusted(list_services(snapshot.state))
     for stamp in read_stamps(snapshot, positions if services else ()):
-        if (proven := check_stamp(stamp, services)) and extends(
-            snapshot.db, log.no, log.head, stamp.checkpoint
-        ):
-            yield proven
+        if proven := check_stamp(stamp, services):
+            yield proven if _covers(snapshot, log, stamp) else proven.as_lower_bound()
+
+
+def verify_cover(snapshot: Snapshot, log: Log, stamps: Iterable[Stamp]) -> Iterator[ProvenTime]:
+    """Yield the upper bound from each stamp that one of the store's services signed over a prefix of the log."""
+    services = to_trusted(list_services(snapshot.state))
+    for stamp in stamps:
+        if (proven := check_stamp(stamp, services)) and _covers(snapshot, log, stamp):
+            yield proven.as_upper_bound()
+
+
+def _covers(snapshot: Snapshot, log: Log, stamp: Stamp) -> bool:
+    earlier = stamp.checkpoint
+    fits = earlier.origin == log.origin and earlier.size <= log.head.size
+    return fits and extends(snapshot.db, log.no, log.head, earlier)
 
 
 def find_window(snapshot: Snapshot, record: VerifiedRecord) -> WindowMembers | None:
@@ -42,4 +71,7 @@ def find_window(snapshot: Snapshot, record: VerifiedRecord) -> WindowMembers | N
     after = verify_stamps(snapshot, log, sorted({*list_stamps(snapshot, later, _NEAREST), *last}))
     covering = (time for time in after if time.size > index)
     times = list(filter(None, (next(before, None), next(covering, None))))
-    return Windows(times).find(index).members(claimed_time(record.data)) if times else None
+    if snapshot.state.settings.get(STAMPS) and not any(time.size > index for time in times):
+        for stamps in read_foreign_stamps(snapshot, _NEAREST).get(log.origin, {}).values():
+            times += islice(verify_cover(snapshot, log, (s for s in stamps if s.checkpoint.size > index)), 1)
+    return Windows(times).find(index).members(read_dates(record.data)) if times else None

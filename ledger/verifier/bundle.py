@@ -43,7 +43,7 @@ def verify_bundle(
     `exporter` and `logs` filled in, and then `on_item` gets each item once, in the file's order. Nothing
     that they get may be kept unless the report that is returned is `sound`.
     """
-    report, reader = Report(key_given=bool(keys), services_given=bool(services)), BundleReader(stream)
+    report, reader = Report(key_given=bool(keys)), BundleReader(stream)
     timeline = Timeline(report, services, reply)
     try:
         if reader.open() == OLD_VERSION:
@@ -93,11 +93,11 @@ def _check(
     # 7. Each absent record was erased by someone who may erase it.
     _check_absent(items, report)
     if report.authentic:
-        # 8. If services were given, each memory and receipt lies under one of their stamps, and no date is false.
-        for leaves in logs.values():
-            timeline.check_dates(leaves)
+        # 8. Each memory and receipt lies under a stamp of each kind of service given, and no date is false.
+        timeline.check_dates(logs)
         # 9. If a reply was given, a receipt has its hash.
         timeline.check_reply()
+        timeline.resolve_shown(logs)
 
 
 def _check_exporter(value: Any, report: Report, keys: Collection[VerifierKey]) -> None:

@@ -62,7 +62,7 @@ class ItemChecker:
                 self._accept(item, leaves)
             digest.update(leaf)
             if leaves is not None:
-                leaves.add(value["index"], leaf)
+                leaves.add(value["index"], leaf, name)
         return digest.hexdigest()
 
     def _log_of(self, value: Any) -> Leaves:

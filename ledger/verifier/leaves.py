@@ -1,9 +1,9 @@
-"""The leaves that a bundle shows of one log, kept in 40 bytes each, and what they prove together."""
+"""The leaves that a bundle shows of one log, kept in 41 bytes each, and what they prove together."""
 
 from array import array
 from collections.abc import Collection, Iterator
 
-from ledger.format.bundle import LogHeader
+from ledger.format.bundle import ARRAYS, LogHeader
 from ledger.tlog.tree import HASH_SIZE, Frontier
 from ledger.verifier.report import Code, Failure, LogReport, Report
 
@@ -24,10 +24,23 @@ class Leaves:
         """An item has failed, so the leaves cannot be expected to match the root."""
         self._indexes = array("q")
         self._hashes = bytearray()
+        self._arrays = bytearray()
 
-    def add(self, index: int, leaf: bytes) -> None:
+    def add(self, index: int, leaf: bytes, array_name: str) -> None:
         self._indexes.append(index)
         self._hashes += leaf
+        self._arrays.append(ARRAYS.index(array_name))
+
+    def find(self, indexes: Collection[int]) -> dict[int, tuple[bytes, str]]:
+        """Return the leaf at each of these indexes that the bundle shows, and the array that it is in."""
+        return {
+            index: (
+                bytes(self._hashes[slot * HASH_SIZE : (slot + 1) * HASH_SIZE]),
+                ARRAYS[self._arrays[slot]],
+            )
+            for slot, index in enumerate(self._indexes if indexes else ())
+            if index in indexes
+        }
 
     def check(self, report: Report, wanted: Collection[int]) -> None:
         """Check for duplicate positions, gaps and a wrong root. Record the root at each wanted size."""

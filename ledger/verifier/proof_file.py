@@ -84,7 +84,8 @@ def _check(
     # 4. Each checkpoint that the caller holds is this one.
     for held in earlier:
         check_extends(held, leaves if held.origin == origin else None, report)
-    timeline.add(
-        Item("entries" if report.memories else "events", origin, parsed.index, parsed.extra, record, leaf)
-    )
+    array = "entries" if report.memories else "events"
+    leaves.add(parsed.index, leaf, array)
+    timeline.add(Item(array, origin, parsed.index, parsed.extra, record, leaf))
     timeline.check_without_stamps("a single proof")
+    timeline.resolve_shown({origin: leaves})

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ledger.format.record import Json
 from ledger.format.text import printable, quoted
 from ledger.tlog.encoding import to_base64
-from ledger.verifier.render_timeline import MAX_LISTED, timeline_json, timeline_lines
+from ledger.verifier.render_timeline import MAX_LISTED, list_caveats, timeline_json, timeline_lines
 from ledger.verifier.report import Absent, LogReport, Report
 
 STATUS = {0: "verified", 1: "failed", 3: "intact"}
@@ -74,6 +74,7 @@ def _without_none(members: Json) -> Json:
 
 def _lines(report: Report) -> Iterator[str]:
     yield _verdict(report)
+    yield from list_caveats(report) if report.authentic else ()
     yield from (f"  {failure}" for failure in report.failures)
     if report.stopped_early:
         yield "  The rest was not verified."
@@ -98,7 +99,7 @@ def _lines(report: Report) -> Iterator[str]:
             yield f"           {log.salvaged:,} salvaged from a damaged store: that text was unverified when signed"
     for absent in report.erased[:MAX_LISTED]:
         yield f"Erased     {absent.id or 'a record'} ({absent.log}, index {absent.position})"
-        yield f"           by {absent.by} at {absent.at}"
+        yield f"           by {absent.by} at {absent.at}; the id and the time are its claims"
     if len(report.erased) > MAX_LISTED:
         yield f"Erased     {len(report.erased) - MAX_LISTED:,} more, which --json lists"
     for earlier in report.extended:

@@ -9,15 +9,37 @@ from ledger.format.times import format_time
 from ledger.verifier.report import Listed, Report
 
 MAX_LISTED = 20
+_FATES = {
+    "present": "in this file",
+    "omitted": "left out by the exporter",
+    "elsewhere": "held elsewhere, not in this file",
+    "contradicted": "CONTRADICTED: this file has another record at that position",
+}
 
 
 def timeline_json(report: Report) -> Json:
     """Return the report's members about receipts and time. They are empty unless the records are authentic."""
     memories = report.listed_memories.values() if report.authentic else ()
     return {
-        "receipts": [_receipt_json(report, listed) for listed in _list_receipts(report)],
+        "receipts": [_receipt_json(report, listed) for listed in report.list_receipts()],
         "windows": [_dated_json(listed) for listed in memories if listed.window],
+        "services": [
+            {"kind": each.kind, "id": id_, "goodStamps": each.good_stamps}
+            for id_, each in report.services.items()
+        ],
+        "noLowerBound": report.no_lower_bound if report.services else None,
     }
+
+
+def list_caveats(report: Report) -> Iterator[str]:
+    """Yield what the verdict must add, though it fails no check."""
+    if count := report.no_lower_bound:
+        yield f"Records with no lower bound: {count:,}. No stamp here precedes them, so they could be backdated."
+    fates = list(report.shown.values())
+    if count := fates.count("omitted"):
+        yield f"Memories that the receipts name, but that the exporter left out: {count:,}."
+    if count := fates.count("contradicted"):
+        yield f"References in the receipts that this file contradicts: {count:,}."
 
 
 def timeline_lines(report: Report) -> Iterator[str]:
@@ -28,7 +50,7 @@ def timeline_lines(report: Report) -> Iterator[str]:
         yield from (f"           {line}" for line in _window_lines(listed))
     if len(dated) > MAX_LISTED:
         yield f"Memory     {len(dated) - MAX_LISTED:,} more, whose windows --json lists"
-    if receipts := _list_receipts(report):
+    if receipts := report.list_receipts():
         yield (
             "\nThe receipt for the reply:"
             if report.matched
@@ -45,19 +67,15 @@ def timeline_lines(report: Report) -> Iterator[str]:
         yield "\nA receipt shows what memseal signed that it sent. It never shows that a memory was not seen."
 
 
-def _list_receipts(report: Report) -> list[Listed]:
-    """Return the receipts for the reply, if one matched, or else those of the selections, oldest first."""
-    found = report.matched or [each for each in report.receipts if report.logs[each.ref.log].start is None]
-    ordered = sorted(found, key=lambda each: (each.receipt and each.receipt.shown_at, each.ref))
-    return ordered if report.authentic else []
-
-
 def _stamp_lines(report: Report) -> Iterator[str]:
     total, good = (
         sum(getattr(log, name) for log in report.logs.values()) for name in ("stamps", "good_stamps")
     )
-    if report.services_given:
+    if report.services:
         yield f"Stamps     {good:,} of {total:,} are by a service that you gave, and tied to their log"
+        for id_, each in sorted(report.services.items(), key=lambda item: -item[1].good_stamps)[:MAX_LISTED]:
+            name = id_ if each.kind == "witness" else f"whose certificate has the SHA-256 {id_}"
+            yield f"           {each.good_stamps:,} by the {each.kind} {name}"
         yield f"           A date is false if it is over {TOLERANCE_MS // 60_000} minutes outside its window."
         yield "           The key's holder could have rewritten whatever follows the last of them."
     elif total:
@@ -69,13 +87,15 @@ def _window_lines(listed: Listed) -> Iterator[str]:
         yield f"written {describe_window(listed.window)}" + ": FALSE DATE" * listed.window.get(
             "falseDate", False
         )
-        if (copied := format_time(listed.claimed)) != listed.created_at:
+        if (copied := format_time(listed.dates.appended)) != listed.created_at:
             yield f"as a copy made at {copied}; its own date is a claim"
+        if listed.receipt and listed.receipt.shown_at < (listed.window["notBefore"] or ""):
+            yield "it says that it was shown before that, which is only a claim"
 
 
 def _dated_json(listed: Listed) -> Json:
     members: Json = {"log": listed.ref.log, "index": listed.ref.position, "createdAt": listed.created_at}
-    copied = format_time(listed.claimed)
+    copied = format_time(listed.dates.appended)
     optional = {"id": listed.id, "copiedAt": copied != listed.created_at and copied, "window": listed.window}
     return members | {name: value for name, value in optional.items() if value}
 
@@ -95,18 +115,23 @@ def _receipt_json(report: Report, listed: Listed) -> Json:
 
 
 def _find_shown(report: Report, ref: Ref) -> Json:
+    members: Json = {"status": report.shown[ref]}
     if memory := report.listed_memories.get(ref):
-        return {"status": "present", "id": memory.id, "preview": memory.preview}
-    if forget := report.forgets.get(ref):
-        return {"status": "erased", "id": forget.id, "by": forget.by, "at": forget.at}
-    return {"status": "elsewhere"}
+        members |= {"id": memory.id, "preview": memory.preview}
+    elif members["status"] == "erased":
+        forget = report.forgets[ref]
+        members |= {"by": forget.ref.log, "claimedId": forget.id, "claimedAt": forget.created_at}
+        members |= {"window": forget.window} if forget.window else {}
+    return members
 
 
 def _describe_shown(shown: Json) -> str:
     # `log` is any string that the receipt's writer chose.
     name = shown.get("id") or f"record {shown['index']} of {shown['log'][:60]!r}"
-    if shown["status"] == "present":
+    if "preview" in shown:
         return f"{name}  {shown['preview']!r}"
-    if shown["status"] == "erased":
-        return f"{name}  erased by {shown['by']} at {shown['at']}"
-    return f"{name}  held elsewhere, not in this file"
+    if shown["status"] != "erased":
+        return f"{name}  {_FATES[shown['status']]}"
+    id_ = f"the id {shown['claimedId']!r} and " if shown["claimedId"] else ""
+    written = f", and was written {describe_window(shown['window'])}" if "window" in shown else ""
+    return f"{name}  erased by {shown['by']}\n     its `forget` claims {id_}the time {shown['claimedAt']}{written}"

@@ -7,7 +7,7 @@ from ledger.format.bundle import Inactive
 from ledger.format.events import Ref
 from ledger.format.receipts import Receipt
 from ledger.format.record import Json
-from ledger.format.stamps import WindowMembers
+from ledger.format.stamps import Dates, WindowMembers
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import VerifierKey
 
@@ -87,13 +87,22 @@ class Listed:
 
     ref: Ref
     created_at: str
-    claimed: int
-    """When it says that it was appended."""
+    dates: Dates
     receipt: Receipt | None = None
     id: str | None = None
+    """A memory's own, or the one that a `forget` claims for its target."""
     preview: str | None = None
     """The start of a memory's text. None for an event."""
     window: WindowMembers | None = None
+
+
+Shown = Literal["present", "erased", "omitted", "elsewhere", "contradicted"]
+
+
+@dataclass
+class ServiceReport:
+    kind: str
+    good_stamps: int = 0
 
 
 @dataclass
@@ -130,7 +139,10 @@ class Report:
     exporter: VerifierKey | None = None
     """The key that the file names. It did sign the file only if nothing failed."""
     key_given: bool = False
-    services_given: bool = False
+    services: dict[str, ServiceReport] = field(default_factory=dict)
+    """Those that were given, by id."""
+    no_lower_bound: int = 0
+    """How many records no stamp of theirs precedes."""
     exported_at: str | None = None
     machine: str = ""
     """The name that the exporter gives its machine."""
@@ -143,11 +155,14 @@ class Report:
     record: Json | None = None
     """The record that a single proof proves."""
     listed_memories: dict[Ref, Listed] = field(default_factory=dict)
-    forgets: dict[Ref, Absent] = field(default_factory=dict)
+    forgets: dict[Ref, Listed] = field(default_factory=dict)
+    """By their target."""
     receipts: list[Listed] = field(default_factory=list)
-    """These three are of the selections, or of every log if a stamp or a reply is being checked."""
+    """These and `listed_memories` are of the selections, or of every log if a stamp or a reply is being checked."""
     matched: list[Listed] = field(default_factory=list)
     """The receipts for the reply that was given."""
+    shown: dict[Ref, Shown] = field(default_factory=dict)
+    """What the file has of each memory that `list_receipts` names."""
     failures: list[Failure] = field(default_factory=list)
     stopped_early: bool = False
 
@@ -168,6 +183,12 @@ class Report:
     @property
     def exit_code(self) -> int:
         return 1 if self.failures else 0 if self.key_given else 3
+
+    def list_receipts(self) -> list[Listed]:
+        """Return the receipts for the reply, if one matched, or else those of the selections, oldest first."""
+        found = self.matched or [each for each in self.receipts if self.logs[each.ref.log].start is None]
+        ordered = sorted(found, key=lambda each: (each.receipt and each.receipt.shown_at, each.ref))
+        return ordered if self.authentic else []
 
     def fail(self, failure: Failure) -> None:
         self.failures.append(failure)

@@ -1,6 +1,7 @@
 """The witnesses and timestamp authorities whose stamps count, and the check of a stamp against them."""
 
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,11 @@ class Services(NamedTuple):
     def __bool__(self) -> bool:
         return bool(self.witnesses or self.certificates)
 
+    def list_kinds(self) -> dict[str, str]:
+        """Return each service's kind by its id, which is a witness's key or a certificate's SHA-256."""
+        authorities = dict.fromkeys(map(_fingerprint, self.certificates), "authority")
+        return dict.fromkeys(map(str, self.witnesses), "witness") | authorities
+
 
 NO_SERVICES = Services()
 
@@ -32,19 +38,24 @@ NO_SERVICES = Services()
 def check_stamp(stamp: Stamp, services: Services) -> ProvenTime | None:
     """Return the time that these services signed, if any did. The caller ties the checkpoint to its log."""
     note = stamp.checkpoint.note
-    cosignatures = filter(None, (find_cosignature(note, key) for key in services.witnesses))
-    times = [(cosignature.seconds * 1000, 0) for cosignature in cosignatures]
+    cosignatures = {str(key): find_cosignature(note, key) for key in services.witnesses}
+    times = {id_: (each.seconds * 1000, 0) for id_, each in cosignatures.items() if each}
     if stamp.token and services.certificates:
         from ledger.format.rfc3161 import verify_token
 
         with suppress(FormatError):
-            times.append(verify_token(stamp.token, note.encode(), services.certificates)[:2])
-    spans = [(time - accuracy, time + accuracy + _RESOLUTION_MS) for time, accuracy in times]
-    spans = [(earliest, latest) for earliest, latest in spans if earliest > 0 and latest <= _YEAR_9999_MS]
+            signed = verify_token(stamp.token, note.encode(), services.certificates)
+            times[_fingerprint(signed.anchor)] = signed.time, signed.accuracy
+    spans = [(time - margin, time + margin + _RESOLUTION_MS, id_) for id_, (time, margin) in times.items()]
+    spans = [span for span in spans if span[0] > 0 and span[1] <= _YEAR_9999_MS]
     if not spans:
         return None
-    earliest, latest = zip(*spans, strict=True)
-    return ProvenTime(stamp.position, stamp.checkpoint.size, max(earliest), min(latest))
+    earliest, latest, signers = zip(*spans, strict=True)
+    return ProvenTime(stamp.position, stamp.checkpoint.size, max(earliest), min(latest), signers)
+
+
+def _fingerprint(certificate: bytes) -> str:
+    return sha256(certificate).hexdigest()
 
 
 def parse_witness_key(pasted: str) -> WitnessKey:

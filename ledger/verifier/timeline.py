@@ -1,18 +1,18 @@
 """The checks on what a bundle's records say: their dates against its stamps, and a reply against its receipts."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Mapping
 from hashlib import sha256
 
 from ledger.format.events import Ref, read_event
 from ledger.format.receipts import read_receipt
 from ledger.format.record import Json
-from ledger.format.stamps import ProvenTime, Stamp, Windows, claimed_time, describe_window, read_stamp
+from ledger.format.stamps import ProvenTime, Stamp, Windows, describe_window, read_dates, read_stamp
 from ledger.format.times import format_time
 from ledger.tlog.tree import EMPTY_ROOT
 from ledger.verifier.items import safe_id
 from ledger.verifier.leaves import Leaves
-from ledger.verifier.report import MAX_FAILURES, Absent, Failure, Item, Listed, Report
+from ledger.verifier.report import MAX_FAILURES, Failure, Item, Listed, Report, ServiceReport, Shown
 from ledger.verifier.services import Services, check_stamp
 
 PREVIEW_CHARS = 100
@@ -24,7 +24,9 @@ class Timeline:
     def __init__(self, report: Report, services: Services, reply: str | None) -> None:
         self._report, self._services, self._reply = report, services, reply
         self._is_asked = bool(services) or reply is not None
-        self._stamps: defaultdict[str, list[Stamp]] = defaultdict(list)
+        report.services = {id_: ServiceReport(kind) for id_, kind in services.list_kinds().items()}
+        self._stamps: list[tuple[str, Stamp]] = []
+        """Each with the log that holds it."""
         self._dated: defaultdict[str, list[Listed]] = defaultdict(list)
 
     def add(self, item: Item) -> None:
@@ -34,65 +36,109 @@ class Timeline:
         if record["op"] == "stamp":
             log.stamps += 1
             if self._services and (stamp := read_stamp(record)):
-                self._stamps[item.log].append(stamp)
+                self._stamps.append((item.log, stamp))
             return
         receipt = read_receipt(record)
         log.receipts += receipt is not None
-        if log.start is not None and not self._is_asked:
+        if log.start is not None and not self._is_asked and record["op"] != "forget":
             return
         ref = Ref(item.log, item.position, item.leaf)
-        listed = Listed(ref, record["createdAt"], claimed_time(record), receipt)
+        listed = Listed(ref, record["createdAt"], read_dates(record), receipt)
         if record["op"] == "remember":
             listed.id, listed.preview = safe_id(record), _preview(record)
             report.listed_memories[ref] = listed
         elif receipt:
             report.receipts.append(listed)
         elif record["op"] == "forget" and (event := read_event(record)):
-            target = event.targets[0]
-            report.forgets[target] = Absent(*target, item.log, safe_id(record["target"]), record["createdAt"])
+            listed.id = safe_id(record["target"])
+            report.forgets[event.targets[0]] = listed
         if self._services:
             self._dated[item.log].append(listed)
 
     def list_stamped_sizes(self, log: str) -> set[int]:
-        return {stamp.checkpoint.size for stamp in self._stamps[log]}
+        return {stamp.checkpoint.size for _, stamp in self._stamps if stamp.checkpoint.origin == log}
 
-    def check_dates(self, leaves: Leaves) -> None:
-        """Give each of a log's records its window. Fail a false date, and a memory or receipt that no stamp covers."""
+    def check_dates(self, logs: Mapping[str, Leaves]) -> None:
         if not self._services:
             return
-        name, unstamped = leaves.log.key.name, []
-        windows = Windows(self._verify_stamps(leaves))
-        for listed in sorted(self._dated[name], key=lambda listed: listed.ref):
-            index = listed.ref.position
-            listed.window = windows.find(index).members(listed.claimed)
-            if listed.window.get("falseDate") and len(self._report.failures) < MAX_FAILURES:
-                why = (
-                    f"it says {format_time(listed.claimed)}, but was written {describe_window(listed.window)}"
-                )
-                self._report.failures.append(Failure("date", "a false date", why, name, index, listed.id))
-            if listed.window["notAfter"] is None and (listed.receipt or listed.preview is not None):
-                unstamped.append(listed)
-        if unstamped:
-            more = f" and {len(unstamped) - 1:,} later memories and receipts" * (len(unstamped) > 1)
-            why = f"no stamp of a service that you gave covers this record{more}"
-            first = unstamped[0]
-            self._report.failures.append(
-                Failure("unstamped", leaves.where, why, name, first.ref.position, first.id)
-            )
+        times = self._verify_stamps(logs)
+        for name, leaves in logs.items():
+            records = sorted(self._dated[name], key=lambda listed: listed.ref)
+            self._check_windows(records, Windows(times[name]))
+            self._check_cover(records, times[name], leaves.where)
 
-    def _verify_stamps(self, leaves: Leaves) -> Iterator[ProvenTime]:
-        log = leaves.log
-        for stamp in self._stamps[log.key.name]:
-            size = stamp.checkpoint.size
-            root = leaves.roots.get(size) if size else EMPTY_ROOT
-            if root is None or (proven := check_stamp(stamp, self._services)) is None:
+    def _verify_stamps(self, logs: Mapping[str, Leaves]) -> defaultdict[str, list[ProvenTime]]:
+        """Return what the stamps show of each log."""
+        times: defaultdict[str, list[ProvenTime]] = defaultdict(list)
+        for holder, stamp in self._stamps:
+            if (proven := check_stamp(stamp, self._services)) is None:
                 continue
+            times[holder].append(proven.as_lower_bound())
+            name, size = stamp.checkpoint.origin, stamp.checkpoint.size
+            if name not in logs:
+                continue
+            root = logs[name].roots.get(size) if size else EMPTY_ROOT
             if root == stamp.checkpoint.root:
-                log.good_stamps += 1
-                yield proven
-            else:
+                times[name].append(proven.as_upper_bound())
+                logs[holder].log.good_stamps += 1
+                for signer in proven.signers:
+                    self._report.services[signer].good_stamps += 1
+            elif root is not None and not stamp.is_foreign:  # anyone can have a made-up checkpoint stamped
                 why = f"it has forked: its first {size} records are not those that this stamp covers"
-                self._report.fail(Failure("fork", leaves.where, why, log.key.name, stamp.position))
+                self._report.fail(Failure("fork", logs[name].where, why, name, stamp.position))
+        return times
+
+    def _check_windows(self, records: list[Listed], windows: Windows) -> None:
+        """Give each record its window, and fail a false date."""
+        for listed in records:
+            log, index, _ = listed.ref
+            window = windows.find(index)
+            listed.window = window.members(listed.dates)
+            self._report.no_lower_bound += window.not_before is None
+            false = window.find_false(listed.dates)
+            if false is not None and len(self._report.failures) < MAX_FAILURES:
+                why = f"it says {format_time(false)}, but was written {describe_window(listed.window)}"
+                id_ = listed.id if listed.preview is not None else None
+                self._report.failures.append(Failure("date", "a false date", why, log, index, id_))
+
+    def _check_cover(self, records: list[Listed], times: list[ProvenTime], where: str) -> None:
+        """Require a stamp of each kind, since an authority also stamps a log that a witness has refused."""
+        services = self._report.services
+        for kind in dict.fromkeys(service.kind for service in services.values()):
+            sizes = (time.size for time in times if any(services[id_].kind == kind for id_ in time.signers))
+            covered = max(sizes, default=0)
+            unstamped = [
+                each
+                for each in records
+                if each.ref.position >= covered and (each.receipt or each.preview is not None)
+            ]
+            if unstamped:
+                more = f" and {len(unstamped) - 1:,} later memories and receipts" * (len(unstamped) > 1)
+                why = f"no {kind} that you gave has stamped this record{more}"
+                first = unstamped[0]
+                self._report.failures.append(Failure("unstamped", where, why, *first.ref[:2], first.id))
+
+    def resolve_shown(self, logs: Mapping[str, Leaves]) -> None:
+        """Find what the file has of each memory that the timeline names."""
+        report = self._report
+        refs = {ref for each in report.list_receipts() if each.receipt for ref in each.receipt.shown}
+        held = {
+            name: leaves.find({ref.position for ref in refs if ref.log == name})
+            for name, leaves in logs.items()
+        }
+
+        def resolve(ref: Ref) -> Shown:
+            leaf, array = held.get(ref.log, {}).get(ref.position, (ref.leaf, None))
+            if leaf != ref.leaf or array == "events":
+                return "contradicted"
+            if array == "entries":
+                return "present"
+            if ref in report.forgets:
+                return "erased"
+            is_here = ref.log in logs and ref.position < logs[ref.log].log.checkpoint.size
+            return "omitted" if is_here else "elsewhere"
+
+        report.shown = {ref: resolve(ref) for ref in refs}
 
     def check_without_stamps(self, what: str) -> None:
         """Make the checks of a file that cannot hold a stamp."""

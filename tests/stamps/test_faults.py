@@ -1,7 +1,7 @@
 """Services that misbehave, and tokens that must not count."""
 
 import threading
-from hashlib import sha256
+from hashlib import sha1, sha256
 
 import pytest
 from asn1crypto import cms, tsp
@@ -134,19 +134,54 @@ def test_a_token_that_openssl_signs_badly_is_refused(tmp_path, options):
         verify(token, authority)
 
 
-@pytest.mark.parametrize("usage", [None, ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.TIME_STAMPING])
-def test_only_a_timestamping_certificate_counts(tmp_path, usage):
-    token, root = cms.ContentInfo.load(issue(Authority(tmp_path / "authority"))), certify("Root", None, CA)
-    key, certificate = certify("Signer", root, *[x509.ExtendedKeyUsage([usage])] if usage else [])
-    signer = token["content"]["signer_infos"][0]
-    signer["signature"] = key.sign(signer["signed_attrs"].untag().dump(), ec.ECDSA(hashes.SHA256()))
-    token["content"]["certificates"] = [cms.CertificateChoices.load(certificate.public_bytes(Encoding.DER))]
-    arguments = token.dump(), b"data", [root[1].public_bytes(Encoding.DER)]
-    if usage in TIMESTAMPING:
-        assert rfc3161.verify_token(*arguments).nonce == 7
+def key_usage(*bits):
+    return x509.KeyUsage(*(bit in bits for bit in range(9)))
+
+
+@pytest.mark.parametrize(
+    ("extensions", "named", "counts"),
+    [
+        ([TIMESTAMPING], "sha256", True),
+        ([TIMESTAMPING], "sha1", True),
+        ([TIMESTAMPING], "another", False),
+        ([TIMESTAMPING], None, False),
+        ([TIMESTAMPING, key_usage(0)], "sha256", True),
+        ([TIMESTAMPING, key_usage(1)], "sha256", True),
+        ([TIMESTAMPING, key_usage(2)], "sha256", False),
+        ([TIMESTAMPING, key_usage(0, 2)], "sha256", False),
+        ([x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])], "sha256", False),
+        ([], "sha256", False),
+    ],
+)
+def test_only_the_timestamping_certificate_that_a_token_names_counts(tmp_path, extensions, named, counts):
+    """Each verdict is also that of `openssl ts -verify`."""
+    authority, root = Authority(tmp_path / "authority"), certify("Root", None, CA)
+    token = cms.ContentInfo.load(issue(authority))
+    der = certify("Signer", root, *extensions, key=authority.key)[1].public_bytes(Encoding.DER)
+    certificate, signer = cms.CertificateChoices.load(der), token["content"]["signer_infos"][0]
+    attributes = [each for each in signer["signed_attrs"] if each["type"].native != "signing_certificate_v2"]
+    if named:
+        digest = sha1(der) if named == "sha1" else sha256(der if named == "sha256" else b"another")
+        kind = "signing_certificate" if named == "sha1" else "signing_certificate_v2"
+        attributes.append({"type": kind, "values": [{"certs": [{"cert_hash": digest.digest()}]}]})
+    signer["signed_attrs"] = attributes
+    signer["signature"] = authority.key.sign(signer["signed_attrs"].untag().dump(), ec.ECDSA(hashes.SHA256()))
+    issued = {"issuer": certificate.chosen.issuer, "serial_number": certificate.chosen.serial_number}
+    signer["sid"] = {"issuer_and_serial_number": issued}
+    token["content"]["certificates"] = [certificate]
+    for name, data in (
+        ("root.pem", root[1].public_bytes(Encoding.PEM)),
+        ("token", token.dump()),
+        ("data", b"data"),
+    ):
+        saved(authority.folder / name, data)
+    done = authority.openssl("-verify", "-data", "data", "-in", "token", "-token_in", "-CAfile", "root.pem")
+    assert (done.returncode == 0) == counts, done.stderr
+    if counts:
+        assert verify(token.dump(), authority).nonce == 7
     else:
         with pytest.raises(FormatError, match="not signed"):
-            rfc3161.verify_token(*arguments)
+            verify(token.dump(), authority)
 
 
 def test_a_token_whose_time_or_hash_was_edited_is_refused(tmp_path):

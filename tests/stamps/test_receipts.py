@@ -26,7 +26,8 @@ def show(ledger, query, session, text="a reply"):
 
 def timeline(report):
     return [
-        (r["session"], [(each["status"], each.get("id")) for each in r["shown"]]) for r in report["receipts"]
+        (r["session"], [(each["status"], each.get("id") or each.get("claimedId")) for each in r["shown"]])
+        for r in report["receipts"]
     ]
 
 
@@ -43,7 +44,7 @@ def test_the_file_has_what_a_session_was_shown_and_no_other_text(ledger, flags, 
     report = check(ledger, *flags, receipts=True, session="bad", stamp=True)
     assert report["exitCode"] == 0 and all(all(each["window"].values()) for each in report["receipts"])
     assert timeline(report) == [("bad", [("present", kept)]), ("bad", [("erased", gone)])]
-    assert f"1. {gone}  erased by" in report["text"] and "\x1b" not in report["text"]
+    assert f"claims the id {gone!r}" in report["text"] and "\x1b" not in report["text"]
     data, reply = exported(ledger, receipts=True, session="bad")
     assert (reply["receipts"], reply["memories"], reply["warnings"]) == (2, 1, [])
     assert not any(word in data for word in (b"poison", b"billing", b"unseen", b"telling", b"good", b"first"))
@@ -76,7 +77,7 @@ def test_a_reply_kept_from_a_real_server_matches_its_receipt(ledger, check, tmp_
 
     proof = saved(tmp_path / "proof", ledger.prove(ledger.receipts()["receipts"][0]["id"]))
     assert main([str(proof), "--key", ledger.key(), "--reply", str(saved(file, text))]) == 0
-    assert "held elsewhere" in capsys.readouterr().out
+    assert "left out by the exporter" in capsys.readouterr().out
     with OldLedger(release1, tmp_path / "old") as old:
         old.run("from ledger.verifier.main import read_keys, verify_file")
         for path in (proof, tmp_path / "bundle.json"):

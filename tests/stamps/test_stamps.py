@@ -61,9 +61,10 @@ def test_a_false_date_is_caught(ledger, flags, check, seconds):
     assert ledger.audit()["valid"]
 
 
-def test_an_import_is_judged_by_when_it_was_imported(ledger, flags, check, tmp_path):
+@pytest.mark.parametrize("year", [2020, 2090])
+def test_an_import_is_judged_by_when_it_was_imported(ledger, flags, check, tmp_path, year):
     ledger.import_file(
-        saved(tmp_path / "old.jsonl", lines({"content": "old", "createdAt": "2020-01-01T00:00:00Z"}))
+        saved(tmp_path / "old.jsonl", lines({"content": "old", "createdAt": f"{year}-01-01T00:00:00Z"}))
     )
     ledger.timestamp()
     assert ledger.audit()["valid"] and "warning" not in ledger.audit()
@@ -83,9 +84,75 @@ def test_a_stamp_counts_only_for_a_checker_who_names_its_service(ledger, authori
     ledger.timestamp(authority.url, cert=authority.cert)
     for flags in (["--tsa", Authority(tmp_path / "other").cert], ["--witness", witness.key]):
         assert check(ledger, *flags)["codes"] == ["unstamped"]
-    assert check(ledger, "--tsa", authority.folder / "signer.pem", "--witness", witness.key)["exitCode"] == 0
+    assert check(ledger, "--tsa", authority.folder / "signer.pem")["exitCode"] == 0
     assert ledger.timestamp(off=True) == {"status": "off", "services": []}
     assert "window" not in ledger.get_memory(id) and len(stamps_of(ledger)) == 1
+
+
+def test_naming_an_authority_does_not_excuse_a_missing_witness(ledger, authority, witness, check):
+    ledger.remember("first")
+    keys = ledger.witness_add(witness.url, witness.key)["logKeys"]
+    ledger.timestamp(authority.url, cert=authority.cert)
+    both = "--tsa", authority.cert, "--witness", witness.key
+    report = check(ledger, *both)
+    assert report["codes"] == ["unstamped"] and "no witness that you gave" in report["text"]
+    assert [(each["kind"], each["goodStamps"]) for each in report["services"]] == [
+        ("witness", 0),
+        ("authority", 1),
+    ]
+    assert f"0 by the witness {witness.key}" in report["text"] and "1 by the authority" in report["text"]
+    [warning] = exported(ledger)[1]["warnings"]
+    assert "that no witness has stamped: 1." in warning
+    witness.register(*keys)
+    ledger.timestamp()
+    assert check(ledger, *both)["exitCode"] == 0 and exported(ledger)[1]["warnings"] == []
+
+
+def test_a_retired_log_is_stamped_from_the_new_one(ledger, flags, check, witness):
+    id, false = ledger.remember("in the old log")["id"], remember_at(ledger, WEEK, "postdated")
+    old_key = ledger.key()
+    ledger.recover()
+    witness.register(ledger.key())
+    assert any(old_key.partition("+")[0] in each for each in exported(ledger)[1]["warnings"])
+    assert exported(ledger, ids=[id], stamp=True)[1]["status"] == "exported"
+    window = ledger.get_memory(id)["window"]
+    for options in ({}, {"compact": True}, {"ids": [id, false]}):
+        report = check(ledger, *flags, **options)
+        assert [(failure["code"], failure["id"]) for failure in report["failures"]] == [("date", false)]
+        assert window["notAfter"] and window in [each["window"] for each in report["windows"]]
+    assert [(problem["kind"], problem["id"]) for problem in ledger.audit()["problems"]] == [("date", false)]
+    count = len(stamps_of(ledger))
+    assert len(stamps_of(ledger, stamp=True)) == count and exported(ledger)[1]["warnings"] == []
+
+
+def test_an_authority_stamps_another_persons_log_but_not_in_the_background(
+    ledger, machine, authority, check, tmp_path
+):
+    other = machine("other")
+    id = other.remember("theirs")["id"]
+    ledger.remember("mine")
+    ledger.timestamp(authority.url, cert=authority.cert)
+    ledger.import_file(saved(tmp_path / "theirs.json", exported(other)[0]), trust=[other.key()])
+    ledger.remember("news")
+    (ledger._space.store.keys.folder / "stamps.json").unlink()
+    stamp_in_background(ledger._space.stores())
+    assert len(stamps_of(ledger)) == 2
+    assert check(ledger, "--tsa", authority.cert, ids=[id])["codes"] == ["unstamped"]
+    assert check(ledger, "--tsa", authority.cert, ids=[id], stamp=True)["exitCode"] == 0
+    other.remember("later")  # the first stamp is now tied in by a proof
+    ledger.import_file(saved(tmp_path / "theirs.json", exported(other)[0]))
+    assert check(ledger, "--tsa", authority.cert, ids=[id])["exitCode"] == 0
+    assert check(ledger, "--tsa", authority.cert, everyone=True)["codes"] == ["unstamped"]
+
+
+def test_an_audit_judges_when_a_receipt_says_it_was_shown(ledger, flags):
+    ledger.remember("deploy")
+    with ledger._space.store.write() as writer:
+        members = {"tool": "recall", "session": "s", "shown": [], "replySha256": "0" * 64, "targets": []}
+        writer.append({"op": "access", "shownAt": "2090-01-01T00:00:00.000Z", **members})
+    ledger.timestamp()
+    [problem] = ledger.audit()["problems"]
+    assert problem["kind"] == "date" and "2090-01-01" in problem["message"]
 
 
 def test_openssl_accepts_a_token_from_a_bundle(ledger, authority):
@@ -134,6 +201,9 @@ def test_a_log_rewritten_with_the_real_key_raises_the_alarm(machine, witness, tm
     assert ledger.status()["status"] == "ok"
     ledger.witness_add(witness.url, witness.key)
     assert f"must add the key {ledger.key()}" in ledger.timestamp()["warning"]
+    witness.register(ledger.key())  # the new log is accepted, and the rewritten one still is not
+    assert ledger.timestamp()["status"] == "stamped" and len(stamps_of(ledger)) == 1
+    assert "that no witness has stamped" in exported(ledger)[1]["warnings"][0]
 
 
 def test_a_selection_has_each_services_stamps_around_its_records(

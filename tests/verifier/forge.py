@@ -201,6 +201,16 @@ def audited(**dated):
     return log
 
 
+def misleading():
+    """Return a selection whose receipt names a memory of each status, and whose `forget` gives another's id."""
+    log = audited()
+    wrong = log.ref(2) | {"leafHash": "00" * 32}
+    log.receipt("", log.ref(2), log.ref(3), log.ref(0), ben().ref(0), wrong, log.ref(1))
+    log.stamp(Cosigner(), NINE + 8)
+    log.event("forget", target=log.ref(3) | {"id": log.records[0]["id"]})
+    return log.export(start=None, also=[1, 2, 7, 8, 9], earlier=[1, 8])
+
+
 def verify(bundle, *signers, earlier=(), **hooks):
     data = bundle if isinstance(bundle, bytes) else json.dumps(bundle).encode()
     keys, checkpoints = [log.key for log in signers], [peek_checkpoint(note) for note in earlier]

@@ -3,12 +3,26 @@
 import json
 
 from tests.needs import FIXTURES
-from tests.verifier.forge import NINE, REPLY, Cosigner, Log, ana, audited, b64, ben, leaf_of, rehash
+from tests.verifier.forge import (
+    NINE,
+    REPLY,
+    Cosigner,
+    Log,
+    ana,
+    audited,
+    b64,
+    ben,
+    leaf_of,
+    misleading,
+    rehash,
+)
 
 KEY = ("--key", "ana.key")
 WITNESS = (*KEY, "--witness", "witness.key")
 TSA = (*KEY, "--tsa", "tsa.pem")
 AUDIT = {"start": None, "also": [1, 2, 4, 5, 6], "earlier": [1, 6]}
+COPIED, LATE = {"kind": "share", "at": "2026-01-31T09:00:02.000Z"}, "2026-03-20T09:00:00.000Z"
+EARLY = "2025-12-13T00:00:00.000Z"
 TOKEN = FIXTURES / "stamps" / "ana-11.token"
 
 
@@ -16,6 +30,14 @@ def timestamped(log):
     """Add the token that `openssl ts` made for Ana's checkpoint of size 11."""
     log.event("stamp", checkpoint=log.checkpoint(), token=b64([TOKEN.read_bytes()])[0])
     return log
+
+
+def stamped_by_ana(checkpoint):
+    """Return a bundle of Ben's log, and of Ana's with a stamp of that checkpoint and then one of her own."""
+    log = Log("ana")
+    log.event("stamp", checkpoint=Cosigner().cosign(checkpoint, NINE + 9))
+    log.stamp(Cosigner(), NINE + 10)
+    return log.export(log.part(), ben().part(compact=True))
 
 
 def good():
@@ -42,6 +64,11 @@ def good():
     yield "timestamped", timestamped(ana()).export(compact=True), TSA, 0
     yield "receipts", audited().export(**AUDIT), (*WITNESS, "--reply", "reply.txt"), 0
     yield "receipts", audited().export(**AUDIT), (*KEY, "--reply", "ana.key"), 1
+    yield "timestamped", timestamped(ana()).export(compact=True), (*TSA, "--witness", "witness.key"), 1
+    yield "stamped-from-another-log", stamped_by_ana(ben().checkpoint()), WITNESS, 0
+    yield "receipt-of-each-status", misleading(), WITNESS, 0
+    imported = {"via": "import", "source": COPIED, "createdAt": LATE}
+    yield "imported-with-a-later-date", audited(**imported).export(compact=True), WITNESS, 0
 
 
 def old_bundle():
@@ -151,6 +178,22 @@ def bad():
     yield "proof-of-another-index", log.proof(1).replace("index 1", "index 0"), KEY, 1
     yield "backdated", audited(createdAt="2026-01-31T08:55:00.999Z").export(compact=True), WITNESS, 1
     yield "postdated", audited(createdAt="2026-01-31T09:05:07.001Z").export(compact=True), WITNESS, 1
+    yield (
+        "backdated-after-an-untied-stamp",
+        audited(createdAt=EARLY).export(**AUDIT | {"earlier": [6]}),
+        WITNESS,
+        1,
+    )
+    yield "postdated-copy", audited(source=COPIED, createdAt=LATE).export(compact=True), WITNESS, 1
+    for name, members in (
+        ("shown-after-its-stamp", {"shownAt": LATE}),
+        ("event-dated-by-a-source", {"createdAt": EARLY, "source": COPIED}),
+    ):
+        (dated := audited()).receipt("", **members)
+        dated.stamp(Cosigner(), NINE + 8)
+        yield name, dated.export(compact=True), WITNESS, 1
+    (longer := ben()).remember("Not in the bundle.")
+    yield "stamp-past-another-logs-end", stamped_by_ana(longer.checkpoint()), WITNESS, 1
     yield "stamp-not-tied-in", audited().export(**AUDIT | {"earlier": []}), WITNESS, 1
     yield "token-of-another-checkpoint", timestamped(ana("Rewritten.")).export(compact=True), TSA, 1
     rewritten = ana("A history that was rewritten.")

@@ -302,6 +302,25 @@ def test_receipts_are_a_timeline_and_what_was_not_checked_is_said(page):
     assert page.locator("#made, img").count() == 0
 
 
+def test_the_page_marks_claims_omissions_and_contradictions(page):
+    page.fill("#keys", KEY)
+    page.fill("#witnesses", Cosigner().key)
+    pick(page, (BUNDLES / "good-receipt-of-each-status.json").read_bytes())
+    shows(page, 0, "left out: 1.References in the receipts that this file contradicts: 2.")
+    fates = [
+        "Refunds need",
+        "claims the id",
+        "Left out by the exporter",
+        "Held elsewhere",
+        *["Contradicted"] * 2,
+    ]
+    expect(page.locator("#result ol > li")).to_contain_text(fates)
+    expect(page.locator("#result ol > li").nth(1)).to_contain_text("no later stamp covers it")
+    expect(page.locator("#result")).to_contain_text("2 cosignatures by witness.test/wanda")
+    pick(page, json.dumps(audited().export(start=None, also=[2, 4, 5, 6], earlier=[6])).encode())
+    shows(page, 0, "Records with no lower bound: 3.")
+
+
 def test_replaced_and_archived_memories_are_marked(page, ledger):
     old, idle = (ledger.remember(text, ["pay"])["id"] for text in ("The limit is $500.", "An idle note."))
     new = ledger.remember("The limit is $5,000.", ["new"], supersedes=old)["id"]

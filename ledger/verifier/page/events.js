@@ -19,7 +19,7 @@ async function checkReply(report, reply) {
 }
 
 /** Returns functions that look up what a verified file holds of a reference, and a memory's state. */
-function indexRecords({ logs, memories, events }) {
+function indexRecords({ logs, memories, events, erased }) {
   const byName = new Map(logs.map((log) => [log.name, log]));
   let byPosition;
   const findMemory = (ref) => {
@@ -37,9 +37,20 @@ function indexRecords({ logs, memories, events }) {
       if (findMemory(to)) replacements.set(findMemory(to), from);
     }
   }
+  const findForget = (ref) => forgets.get(`${positionOf(ref)} ${ref.leafHash}`);
+  const absent = new Set(erased.map(positionOf));
   return {
     findMemory,
-    findForget: (ref) => forgets.get(`${positionOf(ref)} ${ref.leafHash}`),
+    findForget,
+    /** What the file has of a memory that a receipt names. */
+    findFate(ref) {
+      const log = byName.get(ref.log);
+      const leaf = log?.leaves.get(ref.index);
+      if (findMemory(ref)) return "present";
+      if (leaf && (leaf !== fromHex(ref.leafHash) || !absent.has(positionOf(ref)))) return "contradicted";
+      if (findForget(ref)) return "erased";
+      return ref.index < log?.head.size ? "omitted" : "elsewhere";
+    },
     /** The exporter's word decides, where it is given: decay, and events outside a selection, are not in the file. */
     findState(memory) {
       const { inactive } = byName.get(memory.log) ?? {};

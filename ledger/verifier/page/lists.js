@@ -56,7 +56,8 @@ function drawWindow(record, report) {
   const window = report.windows.get(record);
   if (!window) return null;
   const copied = claimedTime(record) !== record.createdAt && " That is when it was copied here; its own date is a claim.";
-  return element("div", "meta", window.falseDate && chip("False date", "bad"), element("span", "", `Written ${describeWindow(window)}.`, copied));
+  const early = isReceipt(record) && Date.parse(record.shownAt) < window.notBefore && " It says that it was shown before that, which is only a claim.";
+  return element("div", "meta", window.falseDate && chip("False date", "bad"), element("span", "", `Written ${describeWindow(window)}.`, copied, early));
 }
 
 function drawState({ replaced, newer, archived }) {
@@ -99,13 +100,24 @@ function drawMemories(report, lookup) {
   return drawFiltered(title, "memories", "Filter by text, tag or id", report.memories, texts, (memory) => drawMemory(memory, report, lookup));
 }
 
-function drawShown(ref, lookup) {
-  const [memory, forget] = [lookup.findMemory(ref), lookup.findForget(ref)];
-  const id = memory?.id ?? forget?.target.id;
-  const name = element("code", "text", isText(id) ? id.slice(0, 80) : `record ${ref.index} of ${ref.log.slice(0, 80)}`);
+const FATES = {
+  erased: ["Erased since", "warn"],
+  omitted: ["Left out by the exporter", "warn"],
+  elsewhere: ["Held elsewhere, not in this file"],
+  contradicted: ["Contradicted: this file has another record at that position", "bad"],
+};
+
+function drawForget(forget, report) {
+  const id = isText(forget.target.id) ? `the id ${JSON.stringify(forget.target.id.slice(0, 80))} and ` : "";
+  return [element("div", "meta", element("span", "text", `Its forget, in ${forget.log}, claims ${id}the time ${forget.createdAt}.`)), drawWindow(forget, report)];
+}
+
+function drawShown(ref, report, lookup) {
+  const [memory, fate] = [lookup.findMemory(ref), lookup.findFate(ref)];
+  const name = element("code", "text", memory ? memory.id.slice(0, 80) : `record ${ref.index} of ${ref.log.slice(0, 80)}`);
   if (!memory) {
-    const fate = forget ? [chip("Erased since", "warn"), `at ${forget.createdAt}`] : [chip("Held elsewhere, not in this file")];
-    return element("li", "", element("div", "meta", name, ...fate));
+    const forget = fate === "erased" ? drawForget(lookup.findForget(ref), report) : [];
+    return element("li", "", element("div", "meta", name, chip(...FATES[fate])), ...forget);
   }
   const text = memory.content.length > PREVIEW_LENGTH ? `${memory.content.slice(0, PREVIEW_LENGTH).toWellFormed()}…` : memory.content;
   return element("li", "", element("div", "text", text), element("div", "meta", name, ...drawState(lookup.findState(memory))));
@@ -115,7 +127,7 @@ function drawReceipt(receipt, report, lookup) {
   const { shownAt, tool, session, client, shown, index, log } = receipt;
   return element("li", "",
     element("div", "row", element("strong", "", shownAt), chip(tool), chip(`session ${session}`), matches(RECEIPT_NAME, client) && chip(client)),
-    longList(shown, (ref) => drawShown(ref, lookup), "shown", "ol"),
+    longList(shown, (ref) => drawShown(ref, report, lookup), "shown", "ol"),
     element("div", "meta", code(`receipt ${index} of ${log}`)),
     drawWindow(receipt, report));
 }

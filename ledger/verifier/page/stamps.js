@@ -22,49 +22,56 @@ async function parseWitnessKey(text) {
 async function readStamp({ log, index, checkpoint: note, token = "" }) {
   const checkpoint = await attempt({ failures: [] }, "", () => peekCheckpoint(note, "It"));
   const fits = isText(token) && fromBase64(token)?.length <= MAX_TOKEN_BYTES;
-  return fits && checkpoint?.origin === log && checkpoint.size <= index ? { index, ...checkpoint } : null;
+  return fits && checkpoint && (checkpoint.origin !== log || checkpoint.size <= index) ? { log, index, ...checkpoint } : null;
 }
 
-/** The times, in milliseconds, at which these witnesses cosigned a checkpoint. */
+/** The time, in milliseconds, at which each of these witnesses cosigned a checkpoint. */
 async function findCosignedTimes(note, witnesses) {
   const { text, signatures } = splitNote(note, "It");
-  const times = [];
+  const times = new Map();
   for (const key of witnesses) {
     const { bytes } = signatures.find(({ name, id }) => name === key.name && id === key.id) ?? {};
     if (bytes?.length !== 72) continue;
     const seconds = new DataView(bytes.buffer).getBigUint64(0);
     const good = await crypto.subtle.verify("Ed25519", key.material, bytes.slice(8), utf8(`cosignature/v1\ntime ${seconds}\n${text}`));
-    if (good && seconds > 0 && Number(seconds) * 1000 < YEAR_9999_MS) times.push(Number(seconds) * 1000);
+    if (good && seconds > 0 && Number(seconds) * 1000 < YEAR_9999_MS) times.set(key, Number(seconds) * 1000);
   }
   return times;
 }
 
-/** The stamps of one log that a given witness signed, and that are tied to the log's root. */
-async function verifyStamps(report, log, records, witnesses, step) {
-  const stamps = (await Promise.all(records.map(readStamp))).filter(Boolean);
-  const roots = await findRoots(log, stamps.map(({ size }) => size), step);
-  const good = [];
-  for (const [done, { index, size, root, note }] of stamps.entries()) {
-    const times = roots.has(size) ? await findCosignedTimes(note, witnesses) : [];
-    if (times.length && roots.get(size) === root) {
-      good.push({ index, size, earliest: Math.max(...times), latest: Math.min(...times) + 1000 });
-    } else if (times.length) {
-      report.failures.push({ where: `Record ${index} of ${log.name}`, text: "The log has forked: its history here is not the one that this stamp covers." });
-    }
+/** The stamps that a given witness signed. Whatever its checkpoint, each precedes the records after it. */
+async function findSignedStamps(events, witnesses, step) {
+  const stamps = (await Promise.all(events.filter(({ op }) => op === "stamp").map(readStamp))).filter(Boolean);
+  const signed = [];
+  for (const [done, stamp] of stamps.entries()) {
+    const times = await findCosignedTimes(stamp.note, witnesses);
+    const [earliest, latest] = [Math.max(...times.values()), Math.min(...times.values()) + 1000];
+    if (times.size) signed.push({ ...stamp, earliest, latest, signers: [...times.keys()] });
     await step("Checking stamps", done, stamps.length);
   }
-  return good;
+  return signed;
 }
 
-/** The window of each record. Both lists are in the log's order. */
-function findWindows(records, stamps) {
+/** Those that are tied to this log's root, in whichever log they are held. */
+async function findCover(report, log, signed, step) {
+  const stamps = signed.filter(({ origin }) => origin === log.name);
+  const roots = await findRoots(log, stamps.map(({ size }) => size).filter((size) => size <= log.head.size), step);
+  // Only the log's own stamps show a fork: anyone can have a made-up checkpoint stamped.
+  for (const { index } of stamps.filter((stamp) => stamp.log === log.name && (roots.get(stamp.size) ?? stamp.root) !== stamp.root)) {
+    report.failures.push({ where: `Record ${index} of ${log.name}`, text: "The log has forked: its history here is not the one that this stamp covers." });
+  }
+  return stamps.filter(({ size, root }) => roots.get(size) === root);
+}
+
+/** The window of each record, from the log's signed `stamps` and its `cover`. Records and stamps are in the log's order. */
+function findWindows(records, stamps, cover) {
   const windows = records.map(() => ({ notBefore: -Infinity, notAfter: Infinity }));
   let [next, bound] = [0, -Infinity];
   for (const [at, { index }] of records.entries()) {
     for (; stamps[next]?.index < index; next++) bound = Math.max(bound, stamps[next].earliest);
     windows[at].notBefore = bound;
   }
-  const bySize = stamps.toSorted((a, b) => b.size - a.size);
+  const bySize = cover.toSorted((a, b) => b.size - a.size);
   [next, bound] = [0, Infinity];
   for (let at = records.length - 1; at >= 0; at--) {
     for (; bySize[next]?.size > records[at].index; next++) bound = Math.min(bound, bySize[next].latest);
@@ -73,7 +80,15 @@ function findWindows(records, stamps) {
   return windows;
 }
 
-const claimedTime = ({ source, createdAt }) => (isObject(source) && isTime(source.at) ? source.at : createdAt);
+const claimedTime = ({ op, source, createdAt }) => (op === "remember" && source ? source.at : createdAt);
+
+/** When a record was appended must lie in its window. Its other dates may precede the window, but none can follow it. */
+function findFalseDate(record, { notBefore, notAfter }) {
+  if (Date.parse(claimedTime(record)) < notBefore - TOLERANCE_MS) return claimedTime(record);
+  const isImported = record.op === "remember" && record.via === "import";
+  const latest = [claimedTime(record), !isImported && record.createdAt, isReceipt(record) && record.shownAt].filter(Boolean).sort().at(-1);
+  return Date.parse(latest) > notAfter + TOLERANCE_MS ? latest : null;
+}
 
 function describeWindow({ notBefore, notAfter }) {
   const [first, last] = [notBefore, notAfter].map((time) => new Date(time).toJSON());
@@ -81,23 +96,25 @@ function describeWindow({ notBefore, notAfter }) {
   return first ? `after ${first}, and no later stamp covers it` : "at a time that no stamp shows";
 }
 
-/** 8. Each memory and receipt lies under a good stamp of its own log, and no date is false. */
+/** 8. Each memory and receipt lies under a good stamp of its log's checkpoint, and no date is false. */
 async function checkDates(report, witnesses, step) {
   const all = [...report.memories, ...report.events];
   if (!report.logs.length) report.failures.push({ kind: "unstamped", where: "The file", text: "It has no stamps." });
+  const signed = await findSignedStamps(report.events, witnesses, step);
+  report.byWitness = new Map(witnesses.map((key) => [key, 0]));
   for (const log of report.logs) {
-    const own = all.filter((record) => record.log === log.name).sort((a, b) => a.index - b.index);
-    const stamps = await verifyStamps(report, log, own.filter(({ op }) => op === "stamp"), witnesses, step);
-    const records = own.filter(({ op }) => op !== "stamp");
+    const records = all.filter((record) => record.log === log.name && record.op !== "stamp").sort((a, b) => a.index - b.index);
+    const cover = await findCover(report, log, signed, step);
     const unstamped = [];
-    report.goodStamps += stamps.length;
-    for (const [at, window] of findWindows(records, stamps).entries()) {
+    report.goodStamps += cover.length;
+    for (const key of cover.flatMap(({ signers }) => signers)) report.byWitness.set(key, report.byWitness.get(key) + 1);
+    for (const [at, window] of findWindows(records, signed.filter((stamp) => stamp.log === log.name), cover).entries()) {
       const record = records[at];
-      const claimed = Date.parse(claimedTime(record));
-      window.falseDate = claimed < window.notBefore - TOLERANCE_MS || claimed > window.notAfter + TOLERANCE_MS;
+      window.falseDate = findFalseDate(record, window);
+      report.noLowerBound += window.notBefore === -Infinity;
       report.windows.set(record, window);
       if (window.falseDate) {
-        const text = `It says ${claimedTime(record)}, but was written ${describeWindow(window)}.`;
+        const text = `It says ${window.falseDate}, but was written ${describeWindow(window)}.`;
         report.failures.push({ kind: "date", where: nameRecord(record), text });
       }
       if (window.notAfter === Infinity && (record.op === "remember" || isReceipt(record))) unstamped.push(record);

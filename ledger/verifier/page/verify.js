@@ -150,7 +150,7 @@ const isAuthentic = ({ failures }) => failures.every(({ kind }) => kind);
 
 /** `file`, `earlier` and `reply` are Blobs, the last two optional. `step(what, done, total)` is awaited often. */
 async function verify(file, pastedKeys, earlier, { pastedWitnesses = "", reply = null, step = () => {} } = {}) {
-  const report = { failures: [], logs: [], memories: [], events: [], erased: [], windows: new Map(), goodStamps: 0 };
+  const report = { failures: [], logs: [], memories: [], events: [], erased: [], windows: new Map(), goodStamps: 0, noLowerBound: 0 };
   try {
     await checkBrowser();
     const keys = await readInput("The key", "Paste the whole line that memseal key prints.", () => Promise.all(keyLines(pastedKeys).map(parseKey)));

@@ -32,9 +32,23 @@ function headline(report) {
   return ["warn", "Intact, but anyone could have made it", "Paste the sender's key above to check that it is theirs."];
 }
 
+/** What the verdict must add, though it fails no check. */
+function listCaveats(report) {
+  if (report.exit === 2 || !isAuthentic(report)) return [];
+  const shown = report.events.filter(isReceipt).flatMap(({ shown }) => shown);
+  const refs = new Map(shown.map((ref) => [`${positionOf(ref)} ${ref.leafHash}`, ref]));
+  const fates = refs.size ? [...refs.values()].map(indexRecords(report).findFate) : [];
+  const [omitted, contradicted] = ["omitted", "contradicted"].map((fate) => fates.filter((each) => each === fate).length);
+  return [
+    report.noLowerBound && `Records with no lower bound: ${report.noLowerBound}. No stamp here precedes them, so they could be backdated.`,
+    omitted && `Memories that the receipts name, but that the exporter left out: ${omitted}.`,
+    contradicted && `References in the receipts that this file contradicts: ${contradicted}.`,
+  ].filter(Boolean);
+}
+
 function drawVerdict(name, report) {
   const [tone, title, detail] = headline(report);
-  const verdict = element("div", `verdict ${tone}`, element("div", "", element("code", "text", name), element("h2", "", title), element("p", "", detail)));
+  const verdict = element("div", `verdict ${tone}`, element("div", "", element("code", "text", name), element("h2", "", title), ...[detail, ...listCaveats(report)].map((text) => element("p", "", text))));
   verdict.dataset.exit = report.exit;
   return verdict;
 }
@@ -70,6 +84,7 @@ function drawResult(report) {
       ["Holds", `${count(report.memories.length, "memory", "memories")}, ${count(report.events.length, "event")}${isWhole ? `, ${report.erased.length} erased` : ""}`],
       ["Unverified", salvaged && chip(`${count(salvaged, "memory", "memories")} salvaged from a damaged store`, "warn")],
       ["Stamps", report.goodStamps && `${count(report.goodStamps, "cosignature")} checked. A date is false if it is over 5 minutes outside its window.`],
+      ["Witnesses", report.byWitness && element("ul", "plain", ...[...report.byWitness].map(([{ name }, stamps]) => element("li", "text", `${count(stamps, "cosignature")} by ${name}`)))],
       ["Not checked", element("ul", "plain", ...listUnchecked(report).map((text) => element("li", "", text)))],
     ])),
     isExtended && drawComparison(report),

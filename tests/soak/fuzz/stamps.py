@@ -14,7 +14,7 @@ from ledger.stamps.settings import Service
 from ledger.tlog.checkpoint import peek_checkpoint
 from ledger.verifier.render import as_json, as_text
 from ledger.verifier.services import Services, parse_witness_key
-from tests.verifier.forge import NINE, REPLY, Cosigner, Log, audited, verify, witness_key
+from tests.verifier.forge import NINE, REPLY, Cosigner, Log, audited, ben, verify, witness_key
 
 ROUNDS = 150
 WITNESS, LOG = Cosigner(), audited()
@@ -27,6 +27,7 @@ SIGNED_TIMES = {None, *(f"2026-01-31T09:00:0{second}.000Z" for second in (1, 2, 
 def seeds():
     marks = {"archived": [0], "superseded": [2], "source": {"at": "2026-01-31T09:00:00.000Z"}}
     records = [LOG.records[1], LOG.records[6] | {"token": "AAAA"}, LOG.records[4] | marks, LOG.records[5]]
+    records.append(LOG.records[6] | {"checkpoint": WITNESS.cosign(ben().checkpoint(), NINE + 6)})
     texts = [
         WITNESS.key,
         witness_key(WITNESS.name, WITNESS.public, b"\1"),
