@@ -184,13 +184,14 @@ class Ledger:
         draft = validation.build_draft(content, tags, type, category, project, self.client, when, private)
         embedder = self._space.find_embedder() if similar else None
         omitted = [name for name in labels if labels[name] is None]
-        route = routing.choose_space(
-            self._space, draft | {"via": self._author.via}, supersedes, inherits="project" in omitted
-        )
+        draft["via"] = self._author.via
+        route = routing.choose_space(self._space, draft, supersedes, omitted)
         with route.space.write() if route.older else route.space.append() as writer:
             if older := ids.require(writer, route.older) if route.older else None:
                 draft = write.inherit_labels(draft, older, omitted)
-            reply, memory = write.remember(writer, self._author, draft, older, keep_pin=keep_pin)
+            reply, memory = write.remember(
+                writer, self._author, route.draft or draft, older, keep_pin=keep_pin
+            )
         route.describe(reply)
         if similar and not older:
             from ledger.memory.similar import add_similar
@@ -463,7 +464,7 @@ class Ledger:
         chosen, omitted = (self.project, ["project"]) if project is None else (self._interpret(project), [])
         draft = validation.build_draft(text, None, "correction", category, chosen, self.client, when)
         draft["details"] = details
-        route = routing.choose_space(self._space, draft, memory_id, inherits=bool(omitted))
+        route = routing.choose_space(self._space, draft, memory_id, omitted)
         with route.space.write() as writer:
             reply = corrections.log_correction(
                 writer, self._author, draft, route.older, [*omitted, "private"]
@@ -485,7 +486,9 @@ class Ledger:
             draft = corrections.build_antipattern(
                 correction, content, self._interpret(project), self.client, when
             )
-            route = routing.choose_space(self._space, draft, correction_id, inherits=project is None)
+            route = routing.choose_space(
+                self._space, draft, correction_id, ["project"] if project is None else []
+            )
             with route.space.write() as writer:
                 reply, antipattern = write.remember(writer, self._author, draft, None)
                 if route.older:
@@ -723,6 +726,12 @@ class Ledger:
         reply: ImportReply
         if (kind := run.identify_file(store, file, labels, trust)) == "bundle":
             reply = import_bundle(store, file, self._author, trust=trust, dry_run=dry_run, progress=progress)
+        elif self._space.team:
+            raise InputError(
+                "A file may hold preferences and secrets, so it is not imported straight into a team. "
+                "Import it into your own space, and `share` what the team should have.",
+                code="not_allowed",
+            )
         else:
             reply = run.import_file(
                 store, file, kind, labels, self._author, dry_run=dry_run, update=update, progress=progress

@@ -1,19 +1,19 @@
 """Decide which space a write belongs in, and copy memories from the personal space to a team's."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ledger.errors import InputError, NotFoundError, run, sentences
 from ledger.format.provenance import is_private
 from ledger.format.record import Json
 from ledger.format.text import quoted
-from ledger.index.projects import group_places, project_of, read_places, to_place
+from ledger.index.projects import Place, Usage, group_places, project_of, read_places, to_place
 from ledger.index.spaces import PERSONAL
 from ledger.keydir.teams import Team
 from ledger.memory import ids
 from ledger.memory.replies import RelateReply, RememberReply
-from ledger.memory.write import status_events
+from ledger.memory.write import inherit_labels, status_events
 from ledger.screening import find_secrets, join_texts
 from ledger.space import Space
 
@@ -24,6 +24,8 @@ class Route(NamedTuple):
     older: str | None = None
     """The memory to replace, if it lies in that space."""
     note: str | None = None
+    draft: Json | None = None
+    """The draft with the labels that it inherits, if the older memory lies in another space."""
 
     def describe(self, reply: RememberReply) -> RememberReply:
         """Say in the reply where the memory went."""
@@ -99,10 +101,12 @@ def find_joined_team(personal: Space, name: str) -> tuple[Team, Space]:
     return team, space
 
 
-def choose_space(personal: Space, draft: Json, older: str | None = None, *, inherits: bool = False) -> Route:
+def choose_space(
+    personal: Space, draft: Json, older: str | None = None, omitted: Sequence[str] = ()
+) -> Route:
     """Return where a new memory goes: beside the one that it replaces, else to the team that has its project.
 
-    `inherits` says that it takes the older memory's project.
+    `omitted` names the labels that it takes from the older memory.
     """
     if (is_private(draft) or draft.get("via") == "capture") and is_shared_whole(personal):
         raise InputError(
@@ -117,26 +121,26 @@ def choose_space(personal: Space, draft: Json, older: str | None = None, *, inhe
     teams = personal.joined()
     if not teams:
         return Route(personal, personal.team or PERSONAL, older)
-    reason = why_personal(draft)
     if older:
         home = find_home(personal, older)
         if home.space is personal:
             return home
-        team = next(team for team, _ in teams if team.name == home.name)
-        if not reason and not inherits and not has_project(personal, team, project_of(draft)):
+        with home.space.read() as snapshot:
+            inherited = inherit_labels(draft, ids.require(snapshot, older), omitted)
+        team, reason = next(team for team, space in teams if space is home.space), why_personal(inherited)
+        if not (reason or "project" in omitted or has_project(personal, team, home.space, project_of(draft))):
             reason = "not in one of that team's projects"
         note = f"It is {reason}, so it stays personal, and the team's memory {quoted(older)} is not replaced."
-        return Route(personal, PERSONAL, note=note) if reason else home
-    owners = [
-        Route(space, team.name) for team, space in teams if has_project(personal, team, project_of(draft))
-    ]
+        return Route(personal, PERSONAL, note=note, draft=inherited) if reason else home
+    reason, project = why_personal(draft), project_of(draft)
+    owners = [Route(space, team.name) for team, space in teams if has_project(personal, team, space, project)]
     if owners and (reason or len(owners) > 1):
         return Route(
             personal,
             PERSONAL,
             note=f"It is {reason or 'in a project of several teams'}, so it stays personal.",
         )
-    return owners[0] if owners else Route(personal, PERSONAL)
+    return owners[0] if owners else Route(personal, personal.team or PERSONAL)
 
 
 def why_personal(memory: Json) -> str | None:
@@ -154,17 +158,27 @@ def is_shared_whole(space: Space) -> bool:
     return any(not signer.own and not signer.limit for signer in signers)
 
 
-def has_project(personal: Space, team: Team, project: str | None) -> bool:
+def has_project(personal: Space, team: Team, shared: Space, project: str | None) -> bool:
     """Return whether this member has accepted the project for the team, under any of its names.
 
     Only the personal store's merges count, or a teammate could draw another project's memories into the team.
     """
-    accepted: Sequence[str] = team.projects
-    if not project or not accepted:
+    if not project or not team.projects:
         return False
-    if project.casefold() in map(str.casefold, accepted):
+    here, is_named = to_place(project), project.casefold() in map(str.casefold, team.projects)
+    if is_named and not here.local:
         return True
-    places = [to_place(name) for name in accepted]
+    with shared.read() as snapshot:
+        used = read_places(snapshot)
+    places = [_complete(to_place(name), used) for name in team.projects]
+    if is_named and any(place.tails == here.short for place in places):
+        return True
     with personal.read() as snapshot:
-        group = group_places(snapshot, [*read_places(snapshot), *places], project)[to_place(project).key]
+        group = group_places(snapshot, [*read_places(snapshot), *places], project)[here.key]
     return any(place.key in group for place in places)
+
+
+def _complete(place: Place, used: Mapping[Place, Usage]) -> Place:
+    """Return the repository that the team means by a partial name, lest `shop` take in a member's own `shop` too."""
+    longer = [each for each in used if not each.local and each.tails[:-1].startswith(place.tails)]
+    return max(longer, key=lambda each: used[each].memories)._replace(checkout="") if longer else place

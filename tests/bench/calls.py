@@ -8,6 +8,7 @@ import time
 from contextlib import ExitStack
 from itertools import cycle
 
+from ledger.importers.run import check_labels, import_file
 from ledger.sql.limits import SECONDS
 from ledger.store.tree import node_reader
 from ledger.tlog.proof import prove_inclusion
@@ -129,7 +130,8 @@ def spaces(bench):
             ledger.sync_off(team=name)
         for number, name in enumerate(("personal", "a", "b")):
             lines = write_lines(place.folder / "in.jsonl", bench.memories(third, number * third))
-            ledger.in_space(name).import_file(lines)
+            space = ledger.in_space(name)  # `Ledger.import_file` refuses a team's store
+            import_file(space._space.store, lines, "json", check_labels((), None, None), space._author)
     questions = random.Random(0).sample(bench.questions, len(bench.questions))
     with (
         Server([command("memseal-mcp")], place) as three,

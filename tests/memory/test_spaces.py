@@ -198,3 +198,32 @@ def test_a_token_reaches_its_users_spaces_and_no_others(team):
             assert "only for the user" in failure_of(
                 other.answer(tool_call(2, "recall", query="staging", userId=user))
             )
+
+
+def test_a_file_is_not_imported_straight_into_a_team(team, tmp_path):
+    ana, _ = team
+    (notes := tmp_path / "CLAUDE.md").write_text(f"- CI uses {TOKEN}\n")
+    with pytest.raises(InputError, match="share"):
+        ana.in_space("shop").import_file(notes)
+    assert texts(ana.in_space("shop")) == []
+
+
+def test_a_partial_project_name_means_the_repository_that_the_team_uses(machine, tmp_path):
+    ana, ben = machine("ana", project=""), machine("ben", project="github.com/ben/shop")
+    ana.team_create("shop", tmp_path / "place", projects=["shop"], person="Ana")
+    assert ana.remember("Staging listens on port 5433", project=SHOP)["space"] == "shop"
+    ben.join(ana.invite(team="shop", name="Ben")["code"])
+    sync(ana, ben)
+    assert ben.remember("My own shop sells stamps")["space"] == "personal"
+    assert ben.remember("Deploys go through the bot", project=SHOP)["space"] == "shop"
+
+
+def test_the_update_of_a_shared_preference_stays_a_personal_preference(team):
+    ana, ben = team
+    ana.share([ana.remember("I like tabs", type="preference")["id"]], team="shop")
+    copy = ana.in_space("shop").timeline()["entries"][0]["id"]
+    reply = ana.remember("I like spaces now", supersedes=copy)
+    memory = ana.get_memory(reply["id"])
+    assert (reply["space"], memory["type"], memory.get("project")) == ("personal", "preference", None)
+    sync(ana, ben)
+    assert texts(ben) == ["I like tabs"]

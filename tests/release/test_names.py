@@ -16,6 +16,8 @@ import pytest
 import ledger
 from ledger import Ledger, api
 from ledger.cli import app
+from ledger.keydir.state import State
+from ledger.replication.trust import machine_name
 from ledger.sql.limits import read_limits
 from ledger.verifier import main as verifier
 from ledger.web import app as viewer
@@ -35,6 +37,7 @@ EFFECTS = {
     "MEMSEAL_PROFILE": ("agent", lambda: options.read_options([]).profile == "agent"),
     "MEMSEAL_SECRETS": ("refuse", lambda: options.read_options([]).secrets == "refuse"),
     "MEMSEAL_PROJECT": ("shop", lambda: Ledger().project == "shop"),
+    "MEMSEAL_MACHINE": ("attic", lambda: machine_name(State()) == "attic"),
     "MEMSEAL_TOKEN": ("secret", lambda: http_options().token == "secret"),
     "DUCKPOND_BEARER_TOKEN_USER_ID": ("ana", lambda: http_options().token_user == "ana"),
     "MEMSEAL_UI": ("1", lambda: options.read_options([]).ui_port == 4000),
