@@ -1,12 +1,13 @@
-"""The `doctor` command: checks the store, the model, sync and each client, and says how to fix each fault."""
+"""The `doctor` command: checks each store, its model, sync, teams and each client, and gives each fault's fix."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from contextlib import closing
 from typing import TYPE_CHECKING
 
-from ledger.cli.output import count, echo, indent
+from ledger.cli.output import count, echo, indent, quote
 from ledger.cli.session import Commands, Reply, Session
 from ledger.errors import AUDIT, MemsealError, run
 
@@ -18,41 +19,66 @@ commands = Commands()
 
 @commands.add("doctor", "memseal doctor")
 def doctor(session: Session) -> None:
-    """Check the store, search by meaning, sync and each client.
+    """Check each store in use, search by meaning, sync, teams and each client.
 
     It starts each client's server and hook, and gives the fix for each fault. It exits 1 if there is one.
     """
     from ledger.clients.catalog import find_installed
-    from ledger.clients.checks import Finding, check_clients
+    from ledger.clients.checks import Finding, check_clients, list_stores
+    from ledger.clients.commands import Store
 
-    findings: list[Finding] = []
-    try:
-        findings.extend(_check_store(session))
-    except MemsealError as error:
-        findings.append(Finding("Store", "fault", error.message))
-    findings += list(check_clients(find_installed())) or [Finding("Clients", "note", "None was found.")]
+    clients, findings = find_installed(), _check_store(session, "")
+    for store in list_stores(clients):
+        if not session.paths or store != Store.at(session.paths):
+            other = Session(user=store.user, data_dir=str(store.data_dir), key_dir=str(store.key_dir))
+            with closing(other):
+                findings += _check_store(other, f" of {store}")
+    findings += list(check_clients(clients)) or [Finding("Clients", "note", "None was found.")]
     checks = [{name: value for name, value in each._asdict().items() if value} for each in findings]
     faults = sum(each.status == "fault" for each in findings)
     reply = {"status": "failed" if faults else "ok", "faults": faults, "checks": checks}
     session.show(reply, _print_checks, failed=bool(faults))
 
 
-def _check_store(session: Session) -> Iterator[Finding]:
+def _check_store(session: Session, suffix: str) -> list[Finding]:
+    """Return the findings on one store, with commands that name it."""
+    from ledger.clients.checks import Finding
+
+    findings: list[Finding] = []
+    try:
+        findings.extend(_read_status(session))
+    except MemsealError as error:
+        findings.append(Finding("Store", "fault", error.message))
+    return [
+        Finding(subject + suffix, status, session.render(detail), session.render(fix))
+        for subject, status, detail, fix in findings
+    ]
+
+
+def _read_status(session: Session) -> Iterator[Finding]:
     from ledger.clients.checks import Finding
 
     status = session.ledger.status()
+    problems = [each["message"] for each in status["problems"] if each["kind"] != "witness"]
+    if not status["problems"] and "warning" in status:
+        problems.append(status["warning"])
+    yield from (Finding("Store", "fault", problem, "To check every record, " + AUDIT) for problem in problems)
     if status["status"] == "none":
         yield Finding(
             "Store", "ok", f"There is none yet. The first memory creates it in {status['dataDir']}."
         )
-        return
-    for problem in [each["message"] for each in status["problems"]] or filter(None, [status.get("warning")]):
-        yield Finding("Store", "fault", problem, "To check every record, " + AUDIT)
-    if status["status"] == "ok" and "warning" not in status:
+    elif not problems:
         yield Finding("Store", "ok", f"{count(status['memories'], 'memory')} in {status['store']}.")
-    if status["status"] == "failed":
-        return
+    for service in status.get("stamps", ()):
+        if "message" in service:  # its last sentence is the fix
+            detail, _, fix = session.render(service["message"]).rpartition(". ")
+            is_alarm = service["status"] == "refused"
+            yield Finding(service["kind"].title(), "fault" if is_alarm else "note", detail + ".", fix)
+    for space in status.get("spaces", ()):
+        yield from _check_space(space, problems)
 
+    if status["status"] == "none" or (status["status"] == "failed" and problems):
+        return
     if "semantic" not in status:
         yield Finding("Search by meaning", "note", "It is off.", run("semantic", "enable") + ".")
     else:
@@ -63,13 +89,28 @@ def _check_store(session: Session) -> Iterator[Finding]:
             "Search by meaning", "fault" if failure else "ok", failure or f"{status['semantic']} loads."
         )
 
-    if sync := status.get("sync"):
-        place, faults = sync["location"], sync["next"]
-        if not faults and os.path.isabs(place) and not os.path.isdir(place):
-            faults = [f"The folder {place} is missing. Mount it, or " + run("sync", "LOCATION") + "."]
-        yield from (Finding("Sync", "fault", fault, "Then " + run("sync") + ".") for fault in faults)
-        if not faults:
-            yield Finding("Sync", "ok", f"With {place}; last at {sync['lastSync'] or 'no time yet'}.")
+
+def _check_space(space: Reply, reported: list[str]) -> Iterator[Finding]:
+    """Check the personal store's sync, or a team's. Waiting to be admitted is a fault; waiting for a guest is not."""
+    from ledger.clients.checks import Finding
+
+    subject, sync = f"Team {quote(space['name'])}" if space["id"] else "Sync", space["sync"]
+    fix, failures = "Then " + run("sync") + ".", sync["next"] if sync else []
+    if space["state"] == "failed" and reported:
+        return
+    if (
+        sync
+        and not sync["problems"]
+        and os.path.isabs(place := sync["location"])
+        and not os.path.isdir(place)
+    ):
+        step = "." if space["id"] else ", or " + run("sync", "LOCATION") + "."
+        yield Finding(subject, "fault", f"The folder {place} is missing. Mount it" + step, fix)
+    elif sync and not space["next"]:
+        yield Finding(subject, "ok", f"With {sync['location']}; last at {sync['lastSync'] or 'no time yet'}.")
+    for line in space["next"]:
+        is_fault = line in failures or space["state"] not in ("plain", "member", "admin")
+        yield Finding(subject, "fault" if is_fault else "note", line, fix)
 
 
 def _print_checks(reply: Reply) -> None:

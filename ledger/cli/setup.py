@@ -203,16 +203,15 @@ def _install(
     client: Client, wishes: Wishes, *, count_tools: Callable[..., int], only_print: bool, is_named: bool
 ) -> dict[str, Any]:
     from ledger.clients import files
-    from ledger.clients.installation import SERVER, Installation
+    from ledger.clients.installation import Installation
 
     if not is_named and wishes.hooks is None and client.hooks:
         wishes = replace(wishes, hooks=True)
     if only_print and wishes.allow is None:  # the output is one file's text, unless a flag asks for more
         wishes = replace(wishes, allow=False)
     found = Installation(client, {}, []) if only_print else Installation.read(client)
-    if not (is_named or wishes.name) and SERVER in found.servers.keys() - found.entries.keys():
-        note = f"{client.title} reaches memseal over HTTP, and was left as it is."
-        return {"status": "unchanged", "files": [], "notes": [note]}
+    if notes := found.explain_no_install(wishes, is_named):
+        return {"status": "unchanged", "client": client.title, "files": [], "notes": notes}
     plan = found.plan_install(wishes)
     reply: dict[str, Any] = {"client": client.title, "name": plan.name, "notes": plan.notes}
     changes = files.plan_changes(
@@ -225,15 +224,16 @@ def _install(
             "files": [{"path": str(c.path), "text": c.new} for c in changes],
         }
     try:
-        tools = count_tools(tuple(plan.entry.command), tuple(plan.entry.variables.items()))
+        if not plan.entry.is_opaque:  # that one is left as it is
+            reply["tools"] = count_tools(tuple(plan.entry.command), tuple(plan.entry.variables.items()))
     except InputError as error:
         raise InputError(f"{error} No settings were changed.") from None
     saved = list(map(files.save, files.plan_changes(plan.edits)))  # a running client may have written since
     if client.hooks and client.hooks.advice and plan.hook and client.hooks.file in [c.path for c in changes]:
         plan.notes.append(client.hooks.advice)
-    elif client.hooks and not plan.hook and wishes.hooks is None:
+    elif client.hooks and plan.entry.store and not plan.hook and wishes.hooks is None:
         plan.notes.append("To have memories given unasked, " + run("setup", client.name, "--hook") + ".")
-    reply |= {"files": saved, "command": plan.entry.command, "tools": tools, "hook": plan.hook}
+    reply |= {"files": saved, "command": plan.entry.command, "hook": plan.hook}
     return {"status": "installed" if saved else "unchanged", **reply}
 
 
@@ -243,9 +243,10 @@ def _remove(session: Session, client: Client, wishes: Wishes) -> dict[str, Any]:
     from ledger.clients.installation import Installation
 
     store = Store.at(session.find_paths()) if session.user or session.data_dir else None
-    edits = Installation.read(client).plan_remove(wishes.name, store)
+    edits, notes = Installation.read(client).plan_remove(wishes.name, store)
     saved = list(map(files.save, files.plan_changes(edits)))
-    return {"status": "removed" if saved else "unchanged", "client": client.title, "files": saved}
+    status = "removed" if saved else "unchanged"
+    return {"status": status, "client": client.title, "files": saved, "notes": notes}
 
 
 def _import(session: Session, notes: Notes) -> dict[str, Any]:
@@ -276,7 +277,8 @@ def _print_installed(reply: Reply) -> None:
     for each in _list_clients(reply):
         parts = [count(each["tools"], "tool")] if "tools" in each else []
         parts += ["hooks", *["capture"] * ("--capture" in each["hook"])] if each.get("hook") else []
-        echo(f"{each['client']}: " + ", ".join([*parts, *["already set up"] * (not each["files"])]))
+        parts += [] if each["files"] else ["already set up"]
+        echo(f"{each['client']}: {', '.join(parts) or 'updated'}")
         _print_files(each)
     for each in reply.get("imports", ()):
         if each["status"] != "failed":
@@ -292,9 +294,9 @@ def _print_installed(reply: Reply) -> None:
 
 
 def _print_removed(reply: Reply) -> None:
-    changed = [each for each in _list_clients(reply) if each["files"]]
+    changed = [each for each in _list_clients(reply) if each["files"] or each["notes"]]
     for each in changed:
-        echo(f"Removed memseal from {each['client']}.")
+        echo(f"Removed memseal from {each['client']}." if each["files"] else f"{each['client']}: unchanged")
         _print_files(each)
     if changed:
         echo("Your memories are kept.")

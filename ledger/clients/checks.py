@@ -1,19 +1,27 @@
 """Finds what is wrong with memseal's entries and hooks in a client, and the command that fixes it."""
 
 import os
+import shutil
 import tomllib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache, partial
 from typing import Literal, NamedTuple
 
 from ledger.clients import files, jsonc, probe
 from ledger.clients.catalog import Client, Hooks
-from ledger.clients.commands import find_store, find_word, read_value
+from ledger.clients.commands import STORE_FLAGS, Store, find_word, read_value
+from ledger.clients.entry import Entry
 from ledger.clients.hook_settings import Handler, list_events, set_hooks
-from ledger.clients.installation import SERVER, Entry, Installation
+from ledger.clients.installation import (
+    SERVER,
+    Installation,
+    explain_no_hooks,
+    suggest_everywhere,
+    suggest_setup,
+)
 from ledger.clients.rules import plan_rules
 from ledger.errors import MemsealError
-from ledger.system.hints import command_line
 
 
 class Finding(NamedTuple):
@@ -32,6 +40,17 @@ def check_clients(clients: list[Client]) -> Iterator[Finding]:
             yield Finding(client.title, "fault", error.message)
 
 
+def list_stores(clients: list[Client]) -> list[Store]:
+    """Return each store that a server or a hook opens."""
+    stores: list[Store | None] = []
+    for client in clients:
+        with suppress(MemsealError):  # `check_clients` reports it
+            found = Installation.read(client)
+            stores += [entry.store for entry in (*found.entries.values(), *found.projects.values())]
+            stores += [handler.store for handler in found.handlers if not handler.custom]
+    return list(dict.fromkeys(filter(None, stores)))
+
+
 def _check_client(found: Installation, count_tools: Callable[..., int]) -> Iterator[Finding]:
     client, entries = found.client, found.entries
     if found.has_plugin() and entries:
@@ -41,13 +60,37 @@ def _check_client(found: Installation, count_tools: Callable[..., int]) -> Itera
         yield Finding(client.title, "ok", "It has the plugin.")
     elif not entries and SERVER in found.servers:
         yield Finding(client.title, "note", "It reaches memseal over HTTP, which was not tried.")
-    elif not entries:
+    elif not entries and not found.projects:
         yield Finding(client.title, "note", "memseal is not set up.", _suggest(client, SERVER, "--hook"))
     for name, entry in entries.items():
         subject = client.title if name == SERVER else f"{client.title} ({name})"
         yield from _check_entry(subject, client, name, entry, count_tools)
         if client.hooks:
             yield _check_hooks(f"{subject} hooks", found, client.hooks, name)
+    for (folder, name), entry in found.projects.items():
+        subject = f"{client.title} ({name} in {folder})"
+        if entry.is_local:
+            yield _start_server(subject, entry, f"Correct its command in {client.file}.", count_tools)
+        if not entries:
+            yield Finding(
+                subject, "note", "It is for that folder alone.", suggest_everywhere(client, name, entry)
+            )
+    if client.hooks and not entries and (handlers := found.find_handlers(SERVER, None)):
+        fix = _suggest(client, SERVER, "--hook", *handlers[0].store.to_flags())
+        if found.projects or found.has_plugin() or SERVER in found.servers:
+            fix = f"Correct or delete them in {client.hooks.file}."
+        if finding := _try_handlers(f"{client.title} hooks", client.hooks, handlers, fix):
+            yield finding
+
+
+def _start_server(subject: str, entry: Entry, fix: str, count_tools: Callable[..., int]) -> Finding:
+    if not entry.command:
+        return Finding(subject, "fault", "It has no command.", fix)
+    try:
+        tools = count_tools(tuple(entry.command), tuple(entry.variables.items()))
+    except MemsealError as error:
+        return Finding(subject, "fault", error.message, fix)
+    return Finding(subject, "ok", f"The server starts and lists {tools} tools, for {entry.describe_store()}.")
 
 
 def _check_entry(
@@ -57,20 +100,20 @@ def _check_entry(
     if members.get("enabled") is False or members.get("disabled") is True:
         yield Finding(subject, "fault", "The server is switched off.", f"Switch it on in {client.file}.")
         return
-    if not entry.command or not os.path.isabs(entry.command[0]):
+    mend = f"Correct its command in {client.file}." if entry.launcher else again
+    if entry.command and not os.path.isabs(entry.command[0]):
         detail = "Its command is not an absolute path, and an app started from the desktop lacks your PATH."
-        yield Finding(subject, "fault", detail, again)
+        yield Finding(subject, "note" if entry.launcher else "fault", detail, mend)
+        if not entry.launcher:
+            return
+    yield (started := _start_server(subject, entry, mend, count_tools))
+    if started.status == "fault" or entry.is_opaque:
         return
-    try:
-        tools = count_tools(tuple(entry.command), tuple(entry.variables.items()))
-    except MemsealError as error:
-        yield Finding(subject, "fault", error.message, again)
-        return
-    yield Finding(subject, "ok", f"The server starts and lists {tools} tools, for {entry.store}.")
     if "required" in client.members.keys() - members.keys():
         yield Finding(subject, "fault", "A turn may begin before the server has listed its tools.", again)
     if read_value(entry.flags, "--profile") is None and "MEMSEAL_PROFILE" not in entry.variables:
-        flags = [word for flag, words in entry.flags.items() if flag != "--hooks" for word in words]
+        kept = (*STORE_FLAGS, "--hooks")  # setup keeps these unasked
+        flags = [word for flag, words in entry.flags.items() if flag not in kept for word in words]
         fix = _suggest(client, name, "--profile", "agent", *flags)
         yield Finding(subject, "note", "The agent profile would spend less of the model's context.", fix)
     if files.plan_changes(plan_rules(client, name, True)):
@@ -79,16 +122,21 @@ def _check_entry(
 
 
 def _check_hooks(subject: str, found: Installation, hooks: Hooks, name: str) -> Finding:
-    entry, handlers = found.entries[name], found.find_handlers(name)
-    fix = _suggest(found.client, name, "--hook")
+    entry = found.entries[name]
+    handlers = found.find_handlers(name, entry.store)
+    fix = _suggest(found.client, name, "--hook") if entry.store else explain_no_hooks(found.client)
     if not handlers and "--hooks" in entry.flags:
         return Finding(
             subject, "fault", "The server counts on hooks for the briefing, and there are none.", fix
         )
     if not handlers:
         return Finding(subject, "note", "There are none, so the agent has to think of recall itself.", fix)
-    if fault := _find_hook_fault(hooks, handlers, entry):
+    if entry.store and (fault := _find_mismatch(hooks, handlers, entry)):
         return Finding(subject, "fault", fault, fix)
+    if finding := _try_handlers(subject, hooks, handlers, fix):
+        return finding
+    if entry.store and "--hooks" not in entry.flags:
+        return Finding(subject, "fault", "The server still asks for the briefing that they give.", fix)
     for switch, off in ((("disableAllHooks",), True), (("hooksConfig", "enabled"), False)):
         if hooks.layout != "plugin" and files.read(hooks.file, partial(jsonc.get, path=switch)) is off:
             return Finding(
@@ -96,29 +144,48 @@ def _check_hooks(subject: str, found: Installation, hooks: Hooks, name: str) -> 
             )
     if found.client.name == "codex" and not _is_approved(found.client, hooks, handlers):
         return Finding(subject, "fault", "Some are not approved yet.", hooks.advice)
-    return Finding(
-        subject, "ok", "They run, with capture." if "--capture" in handlers[0].command else "They run."
+    detail = (
+        "They run, with capture." if any("--capture" in each.command for each in handlers) else "They run."
     )
+    return Finding(subject, "ok", detail + " Your own lines were not run." * any(h.custom for h in handlers))
 
 
-def _find_hook_fault(hooks: Hooks, handlers: list[Handler], entry: Entry) -> str | None:
-    command = handlers[0].command
-    if not all(find_word(handler.command, "memseal-hook") for handler in handlers):
+def _find_mismatch(hooks: Hooks, handlers: list[Handler], entry: Entry) -> str | None:
+    """Tell how the hooks differ from those that setup would write for this entry."""
+    plain = [handler for handler in handlers if not handler.custom]
+    if not all(find_word(handler.command, "memseal-hook") for handler in plain):
         return "The old start-up hook is there, which gives only the briefing."
-    if (store := find_store(command)) != entry.store:
+    if store := next((handler.store for handler in plain if handler.store != entry.store), None):
         return f"They are for {store}, and the server is for {entry.store}."
-    if missing := list_events(hooks, command).keys() - {handler.event for handler in handlers}:
+    words = [word for handler in handlers for word in handler.command]
+    if missing := list_events(hooks, words).keys() - {handler.event for handler in handlers}:
         return f"These events have none: {', '.join(sorted(missing))}."
     if hooks.layout == "plugin" and files.read(
         hooks.file, lambda t: set_hooks(t, hooks, lambda _: False, None) != t
     ):
         return "The plugin is not this version's."
-    try:
-        for each in {tuple(handler.command) for handler in handlers}:
-            probe.run_program("hook", each, {}, "{}")
-    except MemsealError as error:
-        return error.message
-    return None if "--hooks" in entry.flags else "The server still asks for the briefing that they give."
+    return None
+
+
+def _try_handlers(subject: str, hooks: Hooks, handlers: list[Handler], fix: str) -> Finding | None:
+    """Return the first fault. A custom line is never run: its arguments are tried with this installation's hook."""
+    for (program, *arguments), custom in dict.fromkeys((tuple(h.command), h.custom) for h in handlers):
+        program, fault = os.path.expanduser(os.path.expandvars(program)), None
+        named = {word.lower().replace("vscode", "copilot") for word in arguments}
+        if (not custom or os.path.isabs(program)) and not shutil.which(program):
+            fault = f"The hook did not start: there is no program {program}."
+        elif find_word([program], "memseal-hook"):
+            try:
+                probe.try_hook([probe.find_program("memseal-hook") if custom else program, *arguments])
+            except MemsealError as error:
+                fault = error.message
+            if not fault and hooks.dialect not in named:
+                fault = (
+                    f"A hook does not name {hooks.dialect} as its client, so its answers are not understood."
+                )
+        if fault:
+            return Finding(subject, "fault", fault, f"Correct `{custom}` in {hooks.file}." if custom else fix)
+    return None
 
 
 def _is_approved(client: Client, hooks: Hooks, handlers: list[Handler]) -> bool:
@@ -131,7 +198,4 @@ def _is_approved(client: Client, hooks: Hooks, handlers: list[Handler]) -> bool:
 
 
 def _suggest(client: Client, name: str, *flags: str) -> str:
-    """The entry keeps its own store, so the command has none of this shell's store flags."""
-    return (
-        f"Run `{command_line(('setup', client.name, *['--name', name] * (name != SERVER), *flags), None)}`."
-    )
+    return f"Run {suggest_setup(client, *['--name', name] * (name != SERVER), *flags)}."

@@ -7,20 +7,30 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from importlib.resources import files
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 from ledger.clients import jsonc
 from ledger.clients.catalog import Hooks
-from ledger.clients.commands import find_word
+from ledger.clients.commands import Store, find_store, find_word
 from ledger.system.hints import quote_powershell
 
 _PLUGIN_COMMANDS = re.compile(r"^const COMMANDS = (.*)$", re.MULTILINE)
+_QUOTED = re.compile(r"""'[^']*'|"(?:(?!\$\()[^"`])*"|\\.""")
+_OPERATOR = re.compile(r"[;&|<>()]+$|#")
 
 
 class Handler(NamedTuple):
     event: str
     command: list[str]
+    """Its words, from memseal's program on."""
     path: jsonc.Path = ()
+    custom: str = ""
+    """The whole line, if it holds more than that command. It is then the user's, and is never edited."""
+
+    @property
+    def store(self) -> Store:
+        return find_store(self.command)
 
 
 def list_handlers(text: str, hooks: Hooks) -> list[Handler]:
@@ -28,20 +38,27 @@ def list_handlers(text: str, hooks: Hooks) -> list[Handler]:
     if hooks.layout == "plugin":
         listed = jsonc.get_list(found[1], ()) if (found := _PLUGIN_COMMANDS.search(text)) else []
         return [Handler("", list(map(str, words))) for words in listed if words and isinstance(words, list)]
-    handlers = ((path, _parse_command(handler)) for path, handler in _walk(text, hooks))
-    return [Handler(str(path[1]), command, path) for path, command in handlers if command]
+    handlers = (_read_handler(path, each) for path, each in _walk(text, hooks) if isinstance(each, dict))
+    return [handler for handler in handlers if handler.command]
 
 
 def set_hooks(
     text: str, hooks: Hooks, replaces: Callable[[list[str]], bool], command: list[str] | None
 ) -> str:
-    """Make `command` the handler of every event that it needs, in place of those that `replaces` chooses."""
+    """Make `command` the handler of every event that it needs, in place of those that `replaces` chooses.
+
+    A custom line among those stays, and its event gets no second handler.
+    """
     if hooks.layout == "plugin":
         kept = [each.command for each in list_handlers(text, hooks) if not replaces(each.command)]
         return _format_plugin(sorted([*kept, command] if command else kept))
     old, wanted = text, list_events(hooks, command) if command else {}
+    handlers = list_handlers(text, hooks)
+    for handler in handlers:
+        if handler.custom and replaces(handler.command):
+            wanted.pop(handler.event, None)
     # Last to first, so that a removal moves none of those still to come.
-    for event, words, path in reversed(list_handlers(text, hooks)):
+    for event, words, path, _ in reversed([handler for handler in handlers if not handler.custom]):
         if replaces(words) and command and wanted.pop(event, None) is not None:
             text = jsonc.delete(text, (*path, "args")) if words != command else text
             for member, value in format_command(command, hooks).items() if words != command else ():
@@ -97,18 +114,43 @@ def _walk(text: str, hooks: Hooks) -> Iterator[tuple[jsonc.Path, Any]]:
                     yield ("hooks", event, position, "hooks", inner), handler
 
 
-def _parse_command(handler: Any) -> list[str]:
-    """Return the words of a handler's command, from memseal's program on. Return none if it is not memseal's."""
-    line, words = str(handler.get("command")) if isinstance(handler, dict) else "", []
-    if line and isinstance(handler.get("args"), list):
+def _read_handler(path: jsonc.Path, handler: dict[str, Any]) -> Handler:
+    """Its command is empty if it is not memseal's."""
+    line, is_compound = str(handler.get("command")).strip(), False
+    if isinstance(handler.get("args"), list):
         words = [line, *map(str, handler["args"])]
-    elif line.startswith("& '"):
+        line = shlex.join(words)
+    elif re.fullmatch(r"&( '(?:[^']|'')*')+", line):
         words = [word.replace("''", "'") for word in re.findall(r"'((?:[^']|'')*)'", line)]
     else:
-        with suppress(ValueError):
-            words = shlex.split(line)
-    old = find_word(words, "memseal")
-    return old if old[1:2] == ["briefing"] and "--hook" in line else find_word(words, "memseal-hook")
+        words, is_compound = _split_line(line), bool(re.search(r"[;&|<>()`\n]|\s#", _QUOTED.sub("", line)))
+    command = _find_command(words)
+    return Handler(str(path[1]), command, path, line if is_compound or command != words else "")
+
+
+def _split_line(line: str) -> list[str]:
+    """Return a shell line's words and operators, or nothing if a quote is unclosed."""
+    line = re.sub(rf"({_QUOTED.pattern})|\n| \d(?=>)", lambda found: found[1] or " ; ", line)
+    lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    with suppress(ValueError):
+        return list(lexer)
+    return []
+
+
+def _find_command(words: list[str]) -> list[str]:
+    """Return memseal's command among a line's, or in the script of `sh -c`."""
+    for _, group in groupby(words, lambda word: bool(_OPERATOR.match(word))):
+        part = list(group)
+        for flag, script in pairwise(part):
+            if flag in ("-c", "-lc") and (inner := _find_command(_split_line(script))):
+                return inner
+        old = find_word(part, "memseal")
+        if old[1:2] == ["briefing"] and any(word.startswith("--hook") for word in old):
+            return old
+        if new := find_word(part, "memseal-hook"):
+            return new
+    return []
 
 
 def _format_plugin(commands: list[list[str]]) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -37,14 +38,22 @@ def find_program(name: str) -> str:
 
 def count_tools(command: Sequence[str], variables: Mapping[str, str]) -> int:
     requests = "".join(json.dumps({"jsonrpc": "2.0", **message}) + "\n" for message in _MESSAGES)
-    for line in run_program("server", command, variables, requests).splitlines():
+    for line in _run_program("server", command, variables, requests).stdout.splitlines():
         with suppress(ValueError, KeyError, TypeError):
             return len(json.loads(line)["result"]["tools"])
     raise _start_error("server", "it listed no tools")
 
 
-def run_program(role: str, command: Sequence[str], variables: Mapping[str, str], text: str) -> bytes:
-    """Run a command on this input, and return its output."""
+def try_hook(command: Sequence[str]) -> None:
+    """Run a hook on an empty event. It ends with status 0 whatever happens, so only its complaint tells."""
+    done = _run_program("hook", command, {}, "{}")
+    if complaint := re.search(r"(?m)^memseal-hook: (.*?)\.?\r?$", done.stderr.decode(errors="replace")):
+        raise _start_error("hook", complaint[1])
+
+
+def _run_program(
+    role: str, command: Sequence[str], variables: Mapping[str, str], text: str
+) -> subprocess.CompletedProcess[bytes]:
     environment = make_environment(variables)
     try:
         done = subprocess.run(
@@ -59,7 +68,7 @@ def run_program(role: str, command: Sequence[str], variables: Mapping[str, str],
         raise _start_error(
             role, stderr[-1].rstrip(".") if stderr else f"it ended with status {done.returncode}"
         )
-    return done.stdout
+    return done
 
 
 def _start_error(role: str, cause: str) -> InputError:

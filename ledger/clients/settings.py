@@ -21,6 +21,18 @@ def list_servers(text: str, client: Client) -> dict[str, dict[str, Any]]:
     return {name: entry for name, entry in found if isinstance(entry, dict)}
 
 
+def list_project_servers(text: str, client: Client) -> dict[tuple[str, str], dict[str, Any]]:
+    """Return, by folder and name, the servers that Claude Code has for one folder, as `claude mcp add` writes them."""
+    projects = jsonc.get(text, ("projects",)) if client.name == "claude-code" else None
+    return {
+        (folder, name): entry
+        for folder, project in (projects.items() if isinstance(projects, dict) else ())
+        if isinstance(project, dict) and isinstance(servers := project.get(client.section), dict)
+        for name, entry in servers.items()
+        if isinstance(entry, dict)
+    }
+
+
 def add_server(text: str, client: Client, name: str, entry: Mapping[str, Any]) -> str:
     """Add or update an entry, keeping what the user added to it, such as `env` or a timeout."""
     if client.file.suffix == ".toml":
