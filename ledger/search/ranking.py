@@ -21,7 +21,7 @@ from ledger.index import fulltext, queries
 from ledger.index.english import POINTING, QUESTION, STOP_WORDS
 from ledger.index.filters import Filters
 from ledger.index.projects import project_keys
-from ledger.index.style import ANNOUNCES_CHANGE
+from ledger.index.style import ANNOUNCES_CHANGE, SPEAKER_SHIFT
 from ledger.index.tokenizer import Query, parse_query
 from ledger.search import bitslices
 from ledger.search.context import add_context
@@ -107,8 +107,8 @@ def _rank_space(
     rest: str,
     rows: FeatureReader,
     min_score: float,
-) -> tuple[Ranking, Scores]:
-    """Return one space's hits, with `first` added to each position, and those that are turns of a dialogue."""
+) -> tuple[Ranking, list[int]]:
+    """Return one space's hits, with `first` added to each position, and the first ones that are turns of a dialogue."""
     terms, total, cut = weigh_terms(snapshot, query, spans)
     if spans and all(term.spellings[0] in STOP_WORDS for term in parse_query(rest).terms):
         # It asks for the memories of a time, such as "what did we do yesterday".
@@ -165,7 +165,9 @@ def _rank_space(
         top = _keep_lexical_hits(
             [row for row in islice(_distinct(best), KEPT) if score(row) >= min_score], top
         )
-    return Ranking((Hit(first | row.pos, score(row)) for row in chain(top, ordered)), cut), turns
+    speakers = {rows.cache[pos].style >> SPEAKER_SHIFT for pos in turns} - {0}
+    spoken = [row.pos for row in top if row.pos in turns or row.style >> SPEAKER_SHIFT in speakers]
+    return Ranking((Hit(first | row.pos, score(row)) for row in chain(top, ordered)), cut), spoken
 
 
 def _weigh_topic(text: str, query: Query) -> float:
