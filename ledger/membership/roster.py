@@ -4,7 +4,8 @@ A roster holds a space's whole membership, and no free text. Each names the one 
 a chain, whose last roster is its tip.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import TypedDict
 
 from ledger.format.record import is_count
@@ -105,6 +106,26 @@ def list_epochs(chain: Chain) -> list[str]:
 def list_recipients(chain: Chain) -> set[str]:
     members = (member for signed in chain for member in signed["roster"]["members"].values())
     return {member["recipient"] for member in members} | set(list_epochs(chain))
+
+
+def list_steps(chain: Chain, start: int = 1) -> Iterator[tuple[str, list[str], list[str]]]:
+    """Yield the signer of each roster from this `seq` on, the keys that it adds, and those that it removes."""
+    for old, new in pairwise(signed["roster"] for signed in chain[start - 1 :]):
+        added, removed = new["members"].keys() - old["members"], new["removed"].keys() - old["removed"]
+        yield new["signer"], sorted(added), sorted(removed)
+
+
+def find_heirs(chain: Chain, keys: Iterable[str], me: str) -> dict[str, str]:
+    """Return the members that these keys admitted or were replaced by, at any remove but not through `me`.
+
+    Each comes with the key that it goes back to.
+    """
+    sources, heirs = set(keys), dict[str, str]()
+    for signer, added, removed in list_steps(chain):
+        if source := next((key for key in (signer, *removed) if key in sources), None):
+            heirs |= {key: source for key in added if key != me}
+            sources |= heirs.keys()
+    return {key: source for key, source in heirs.items() if key in chain[-1]["roster"]["members"]}
 
 
 def count_shared(one: Chain, other: Chain) -> int:

@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
+from ledger.format.text import quoted
 from ledger.keydir.state import ENCRYPT, State
 from ledger.membership import age
 from ledger.membership import messages as m
@@ -67,6 +68,8 @@ class Membership(NamedTuple):
     invitations: Sequence[Invitation] = ()
     joining: Joining | None = None
     leaving: bool = False
+    left: bool = False
+    """The team was told, or never will be. Its store is no longer attached."""
     accepted: Sequence[str] = ()
     """The team's projects whose new memories this machine sends there."""
     unlogged: Sequence[int] = ()
@@ -97,6 +100,10 @@ class Membership(NamedTuple):
     def name_of(self, key: str) -> str:
         """Return a key's person and machine, for a message."""
         return describe_key(self.tip, self.names, key)
+
+    def identify(self, key: str) -> str:
+        """Return a key's name with its fingerprint, since anyone can choose any name."""
+        return f"{quoted(self.name_of(key), 200)} ({m.fingerprint_of(key)})"
 
     def list_awaited(self, state: State) -> list[str]:
         """Return the user's keys that were trusted before encryption, and have not joined or been removed."""

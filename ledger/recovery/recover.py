@@ -77,6 +77,8 @@ class RecoverReply(TypedDict):
     """For the other machines. One line per key, since a lost store has had other keys in between."""
     retireCommand: NotRequired[str]
     """Also for the other machines, which trust the old key until they run it."""
+    next: NotRequired[list[str]]
+    """How to get back into encrypted spaces, as sentences."""
 
 
 @dataclass

@@ -26,13 +26,12 @@ def update_attachment(store: Store) -> None:
     if not ((personal := _find_personal(store)) and (membership := read_membership(state))):
         return
     joined = bool(membership.branch) and not membership.leaving
-    is_gone = membership.leaving and LOCATION not in state.settings
 
     def edit(teams: list[Team]) -> list[Team]:
         return [
             team._replace(joined=joined, projects=list(membership.accepted)) if team.id == id else team
             for team in teams
-            if not (is_gone and team.id == id)
+            if not (membership.left and team.id == id)
         ]
 
     change_teams(personal, edit)
@@ -43,6 +42,12 @@ def team_flag(store: Store) -> Command:
     personal = _find_personal(store)
     names = {team.id: team.name for team in list_teams(personal.state())} if personal else {}
     return ("--team", names.get(store.paths.user, store.paths.user)) if personal else ()
+
+
+def removal_command(store: Store, fingerprint: str, *, drop: bool = False) -> Command:
+    if flag := team_flag(store):
+        return ("team", "remove", flag[1], fingerprint)
+    return ("trust", "remove", fingerprint, *["--drop"] * drop)
 
 
 def render_commands(store: Store, reply: T) -> T:

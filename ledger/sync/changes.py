@@ -79,8 +79,7 @@ def _has_left(snapshot: Snapshot, log: Log | None) -> bool:
     return bool(last and last.data["op"] == "leave")
 
 
-def how_to_rejoin(membership: Membership) -> str:
-    own = membership.tip["own"]
+def how_to_rejoin(*, own: bool) -> str:
     inviter = "another of your machines" if own else "the admin, under the same name"
     step = run("join", "CODE", *["--own"] * own)
     return (
@@ -94,7 +93,7 @@ def replace_key(round: Round) -> None:
     state, old = store.keys.state(), membership.key
     retired = state.signers[origin_of(old)]
     if not (may_sign(membership.tip, old) and retired.limit and store.keys.can_sign(origin_of(old))):
-        round.problems.append(how_to_rejoin(membership))
+        round.problems.append(how_to_rejoin(own=membership.tip["own"]))
         return
     with store.read() as snapshot:
         earlier, log = list_earlier_keys(snapshot), snapshot.log_named(origin_of(old))

@@ -15,7 +15,7 @@ from ledger.membership.roster import count_shared, list_people, list_recipients
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Amendment, Branch, Invitation, Joining, Membership
 from ledger.store.health import verify_checkpoint
-from ledger.sync.attachment import team_flag
+from ledger.sync.attachment import removal_command
 from ledger.sync.changes import find_limit, sign
 from ledger.sync.remotes.names import seq_of
 from ledger.sync.rosters import list_paths, read_branch, read_small_file
@@ -152,10 +152,10 @@ def _check_newcomer(round: Round, membership: Membership, invitation: Invitation
     if (user := invitation["usedBy"]) == body["key"]:
         return
     if user:
-        command = ("team", "remove", flag[1]) if (flag := team_flag(round.store)) else ("trust", "remove")
+        command = removal_command(round.store, fingerprint_of(user))
         raise MembershipError(
             f"its code has already admitted {fingerprint_of(user)}, so two machines had that code. Ask "
-            "whom you invited for their fingerprint. If it is another, " + run(*command, fingerprint_of(user))
+            "whom you invited for their fingerprint. If it is another, " + run(*command)
         )
     require(now_ms() <= invitation["code"]["expires"], "its code has expired")
     require(not invitation["closed"], "its code was closed")

@@ -19,7 +19,11 @@ def remove_leftovers(round: Round) -> None:
     """Delete each plain file that encrypted ones cover, once no machine may put it back. Name the rest."""
     assert round.roster
     state, listing = round.store.keys.state(), round.listing
-    awaited, kept = load_membership(round.store).list_awaited(state), []
+    membership, kept, late = load_membership(round.store), [], set()
+    awaited = membership.list_awaited(state)
+    unsynced = {
+        origin_of(key): key for key in round.roster["members"] if not listing.files.get(origin_of(key))
+    }
     for key, removed in round.roster["removed"].items() if round.is_admin else ():
         for file in () if removed["limit"] else listing.files.pop(origin_of(key), ()):
             round.remove(file.path)
@@ -32,6 +36,8 @@ def remove_leftovers(round: Round) -> None:
     for file in listing.plain:
         if file in covered or any(map(file.spans, erased[file.origin])):
             round.remove(file.path)
+        elif file.origin in unsynced:
+            late.add(unsynced[file.origin])
         else:
             kept.append(file.path)
 
@@ -47,6 +53,8 @@ def remove_leftovers(round: Round) -> None:
             + run("trust", "remove", fingerprint_of(key))
             + "."
         )
+    for key in sorted(late):
+        round.warnings.append(f"The plain files of {membership.identify(key)} stay until it next syncs.")
     if kept and not awaited:
         round.warnings.append(
             f"Plain files are not read, and anyone there can read them. No encrypted file covers these, so "

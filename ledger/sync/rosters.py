@@ -1,6 +1,7 @@
 """Read and publish an encrypted space's roster files, and settle a fork between two chains."""
 
 import io
+from collections.abc import Iterator
 from contextlib import suppress
 
 from ledger.errors import InputError, run
@@ -8,7 +9,7 @@ from ledger.format.record import canonical
 from ledger.format.text import quoted, unquote
 from ledger.membership import age
 from ledger.membership.messages import MembershipError, digest, require
-from ledger.membership.roster import count_shared, list_people
+from ledger.membership.roster import count_shared, list_people, list_steps
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Branch, Membership, describe_key, parse_branch
 from ledger.sync.attachment import team_flag
@@ -63,6 +64,7 @@ def read_rosters(round: Round) -> None:
         shared = count_shared(branch["chain"], membership.chain)
         if shared == len(membership.chain):
             round.report_cuts(save_membership(round.store, membership._replace(branch=branch)))
+            round.changes += _describe_steps(membership._replace(branch=branch), shared)
         elif shared > membership.pin:
             save_membership(round.store, membership._replace(rival=branch))
         else:
@@ -78,6 +80,13 @@ def read_rosters(round: Round) -> None:
                 "copied, or this machine was removed. If this lasts, ask the others. If nobody was removed, and it "
                 "is not the roster that their `memseal status` shows, delete it."
             )
+
+
+def _describe_steps(membership: Membership, start: int) -> Iterator[str]:
+    for signer, added, removed in list_steps(membership.chain, start):
+        for verb, keys in (("admitted", added), ("removed", removed)):
+            for key in keys:
+                yield f"{membership.identify(signer)} {verb} {membership.identify(key)}."
 
 
 def publish_roster(round: Round) -> None:

@@ -21,7 +21,7 @@ from ledger.sync.push import push_log
 from ledger.sync.remotes.base import open_remote
 from ledger.sync.remotes.encrypted import EncryptedRemote
 from ledger.sync.remotes.names import parse_listing
-from ledger.sync.state import FileInfo, Round, erased_indexes, load_cache, name_some
+from ledger.sync.state import CACHE, FileInfo, Round, erased_indexes, load_cache, name_some
 from ledger.system.progress import Progress
 
 
@@ -32,7 +32,7 @@ def open_round(store: Store, location: str, progress: Progress, *, create: bool)
         state = snapshot.state
     place = open_remote(location, store.paths, store.keys.folder.name, create=create)
     listing = parse_listing(place.listing(), ENCRYPT in state.settings)
-    cache_path = store.keys.folder / "sync-notes.json"
+    cache_path = store.keys.folder / CACHE
     round = Round(store, place, place, listing, load_cache(cache_path, location), progress)
     round.cache.logs = sorted({*round.cache.logs, state.current or ""})
     try:
@@ -89,7 +89,7 @@ def _run_encrypted(round: Round) -> None:
     remove_leftovers(round)
     _report_new_epoch(round)
     if membership.leaving and not round.problems:
-        save_membership(store, load_membership(store), **{LOCATION: None})
+        save_membership(store, load_membership(store)._replace(left=True), **{LOCATION: None})
 
 
 def _use_tip(round: Round) -> bool:

@@ -1,10 +1,13 @@
 """Give a store a new sync location, and start or end encryption. Each change is one write, made before any file."""
 
 from ledger.errors import InputError, run
+from ledger.index.store import Store
 from ledger.keydir.state import ENCRYPT, State
 from ledger.keydir.teams import ATTACHED_TO
 from ledger.membership import age
+from ledger.membership.history import count_memories, list_logged_rosters
 from ledger.membership.messages import MembershipError
+from ledger.membership.roster import list_people
 from ledger.membership.signers import save_membership
 from ledger.membership.state import Membership, found, new_id, read_membership
 from ledger.replication.trust import ME, machine_name
@@ -31,8 +34,12 @@ def holds_encrypted_space(round: Round) -> bool:
     return bool(round.listing.rosters) or any(file.is_encrypted for file in files)
 
 
-def refuse_other_people(state: State) -> None:
-    others = {s.name for s in state.signers.values() if not (s.own or s.limit or s.dropped)}
+def refuse_other_people(store: Store, space: str | None = None) -> None:
+    """Refuse a store that trusts someone else. Without its key directory, the machines of its `space` look so."""
+    others = {s.key for s in store.keys.state().signers.values() if not (s.own or s.limit or s.dropped)}
+    for roster in list_logged_rosters(store) if others and space else ():
+        if roster["space"] == space:
+            others -= list_people(roster).keys()
     if others:
         raise InputError(
             "This store trusts other people, and encryption would pair only your own machines. To share with "
@@ -40,6 +47,19 @@ def refuse_other_people(state: State) -> None:
             + run("trust", "list") + ".",
             code="not_allowed",
         )  # fmt: skip
+
+
+def describe_unshared(store: Store) -> list[str]:
+    """Warn of other people's memories, which encrypted sync does not pass on to the user's other machines."""
+    with store.read() as snapshot:
+        logs = [log for log in snapshot.logs.values() if log.signer.limit and not log.signer.own]
+    if not (count := sum(count_memories(store, log) for log in logs)):
+        return []
+    step = run("export", "--everyone", "--format", "jsonl", "-o", "FILE")
+    return [
+        f"Other people's memories ({count:,}) stay on this machine, since encrypted sync carries only yours. "
+        "To copy them to another, " + step + " here, and import that file there."
+    ]
 
 
 def use_location(round: Round) -> None:
@@ -54,19 +74,20 @@ def use_location(round: Round) -> None:
     elif is_new:
         if membership.branch and round.listing.rosters and not _is_same_space(round, membership):
             raise _taken(location)
-        save_membership(store, membership, **settings_for(state, location))
+        save_membership(store, membership._replace(left=False), **settings_for(state, location))
 
 
 def start_encrypting(round: Round) -> None:
     """Import the plain files one last time, and found a space of the user's own machines."""
     store, location = round.store, round.cache.location
     age.require_available()
-    refuse_other_people(store.keys.state())
     if holds_encrypted_space(round):
         raise _taken(location)
+    refuse_other_people(store)
     if any(round.listing.files.values()):
         round.warnings.append(OUT_OF_REACH)
     pull(round)
+    round.warnings += describe_unshared(store)
     with store.read() as snapshot:
         snapshot.require("reads", "writes")
         state, retired = (

@@ -20,6 +20,7 @@ from ledger.sync.remotes.names import Listing, RemoteFile
 from ledger.system.files import write_atomically
 from ledger.system.progress import Progress
 
+CACHE = "sync-notes.json"
 FORK = "fork"
 MAX_LISTED = 10
 Stage = Literal["rosters", "pull", "end"]
@@ -81,14 +82,15 @@ class SyncCache:
             write_atomically(path, content)
 
 
-def load_cache(path: Path, location: str) -> SyncCache:
+def load_cache(path: Path, location: str | None) -> SyncCache:
+    """Return the cache for this location, or with None, for the last one."""
     try:
         members = json.loads(path.read_bytes())
         seen = {name: FileInfo(**each) for name, each in members.pop("seen").items()}
         cache = SyncCache(**members, seen=seen)
     except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
-        return SyncCache(location)
-    return cache if cache.location == location else SyncCache(location, logs=cache.logs)
+        return SyncCache(location or "")
+    return cache if location is None or cache.location == location else SyncCache(location, logs=cache.logs)
 
 
 @dataclass
@@ -122,9 +124,10 @@ class Round:
     def publishes(self, origin: str) -> bool:
         """Return whether this store must keep the log's folder complete.
 
-        It must if it writes the log or once did, and as an admin, if the log is a removed one.
+        It must if it writes the log or once did. A removed log is the admin's task, and its own person's, who
+        may have lost the key and alone hold the records up to the limit.
         """
-        if self.is_removed(origin) and self.is_admin:
+        if self.is_removed(origin) and (self.is_admin or self.store.keys.state().signers[origin].own):
             return True
         return origin in self.cache.logs or self.store.keys.can_sign(origin)
 

@@ -26,7 +26,7 @@ from ledger.sync.joins import CODE_LIFETIME_MS, is_open, withdraw_files
 from ledger.sync.remotes.base import normalize_location, open_remote
 from ledger.sync.remotes.names import REQUESTS, parse_listing
 from ledger.sync.run import sync_locked, syncing
-from ledger.sync.start import refuse_other_people, settings_for
+from ledger.sync.start import describe_unshared, refuse_other_people, settings_for
 from ledger.sync.state import Round
 from ledger.system.progress import Progress
 from ledger.teams.spaces import attach, blaming_team, choose_store, find_owner, refresh, require_admin
@@ -76,7 +76,7 @@ def invite(personal: Space, team: str | None, name: str | None) -> InviteReply:
     with choose_store(personal, team) as store:
         _require_encrypted(store)
         with syncing(store):
-            require_admin(store, membership := refresh(store))
+            require_admin(store, membership := refresh(store, warnings := list[str]()))
             code = _make_code(store, membership)
             text, invitation = (
                 format_code(code),
@@ -84,7 +84,8 @@ def invite(personal: Space, team: str | None, name: str | None) -> InviteReply:
             )
             save_membership(store, membership._replace(invitations=[*membership.invitations, invitation]))
     opens = "all of the team's memories" if team else "every memory in this store, so give it to nobody else"
-    warnings = [f"The code is a password. With access to the sync location, it opens {opens}."]
+    warnings += [f"The code is a password. With access to the sync location, it opens {opens}."]
+    warnings += [] if team else describe_unshared(store)
     if team and fold(person) in map(fold, membership.names["people"].values()):
         warnings.append(
             f"The team knows {quoted(person)} already. The new machine joins as that same person."
@@ -191,6 +192,7 @@ def join(
         reply["team"], store = team.name, space.store
     with blaming_team(store), syncing(store):
         _join(store, code, machine, reply, progress)
+    reply["warnings"] += describe_unshared(store) if own else []
     return render_commands(store, reply) if code["team"] else reply
 
 
@@ -231,7 +233,7 @@ def _check_own_store(store: Store, code: Code, location: str) -> int:
     """Refuse a store that others would see into, or that would leave others. Return how many memories it has."""
     with store.read() as snapshot:
         state, memories = snapshot.state, total_memories(snapshot) if snapshot.logs else 0
-    refuse_other_people(state)
+    refuse_other_people(store, code["space"])
     membership, before = read_membership(state), state.settings.get(LOCATION)
     tip = membership.tip if membership and membership.branch else None
     has_others = tip and tip["space"] != code["space"] and len(tip["members"]) > 1

@@ -5,20 +5,21 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal, TypedDict
 
-from ledger.errors import InputError, NotFoundError, StorageError, run
+from ledger.errors import InputError, NotFoundError, StorageError, run, sentences
 from ledger.format.text import quoted, unquote
 from ledger.index.spaces import PERSONAL
 from ledger.index.store import Store
 from ledger.keydir.state import ENCRYPT
 from ledger.membership import age
+from ledger.membership.history import count_memories
 from ledger.membership.messages import fingerprint_of, origin_of
-from ledger.membership.roster import list_people
+from ledger.membership.roster import find_heirs, list_people
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Amendment, Membership, found, new_id, read_membership
 from ledger.replication.trust import TrustReply, check_name, find_signers, list_signers, machine_name
 from ledger.routing import find_team, fold
 from ledger.space import Space
-from ledger.sync.attachment import LOCATION, change_teams, update_attachment
+from ledger.sync.attachment import LOCATION, change_teams, removal_command, update_attachment
 from ledger.sync.changes import remove_keys, sign
 from ledger.sync.joins import withdraw_files
 from ledger.sync.remotes.base import normalize_location, open_remote
@@ -26,13 +27,13 @@ from ledger.sync.remotes.names import parse_listing
 from ledger.sync.round import open_round
 from ledger.sync.run import sync_locked, syncing
 from ledger.sync.start import settings_for
-from ledger.sync.state import describe_cuts
+from ledger.sync.state import CACHE, describe_cuts, load_cache
 from ledger.system.progress import no_progress
 from ledger.teams.describe import SpaceEntry, describe_space
 from ledger.teams.joining import check_person, close_codes
 from ledger.teams.spaces import attach, blaming_team, changing, choose_store, find_owner, require_admin
 
-_Status = Literal["created", "changed", "removed", "left", "leaving"]
+_Status = Literal["created", "changed", "unchanged", "removed", "left", "leaving"]
 _AFTER_REMOVAL = (
     "The removed keep what they have read, and can read what a member writes until that member syncs. "
     "Take away their access to the sync location too."
@@ -133,8 +134,8 @@ def set_project(personal: Space, name: str, project: str, *, remove: bool) -> Te
     return _build_reply(personal, id, "changed", warnings)
 
 
-def _find_members(membership: Membership, who: str) -> list[str]:
-    """Return the keys that a key, a fingerprint, a person's name or a machine's name stands for."""
+def _find_keys(membership: Membership, who: str) -> list[str]:
+    """Return the keys, member or removed, that a key, a fingerprint, a person's name or a machine's name stands for."""
     tip, names, given = membership.tip, membership.names, {fold(who), fold(unquote(who))}
     people = list_people(tip)
     by_key = [key for key in people if given & {fold(key), origin_of(key), fingerprint_of(key)}]
@@ -148,7 +149,7 @@ def _find_members(membership: Membership, who: str) -> list[str]:
         raise NotFoundError(
             f"Nobody in the team is called {quoted(who)}. To see who is, " + run("team", "list") + "."
         )
-    return [key for key in keys if key in tip["members"]]
+    return keys
 
 
 def _list_choices(membership: Membership, keys: list[str]) -> str:
@@ -157,41 +158,57 @@ def _list_choices(membership: Membership, keys: list[str]) -> str:
 
 
 def remove_member(personal: Space, name: str, who: str) -> TeamReply:
-    warnings = [_AFTER_REMOVAL]
+    warnings, keys = list[str](), list[str]()
     with choose_store(personal, name) as store, changing(store, warnings, "pull") as membership:
         require_admin(store, membership)
         is_invited = close_codes(store, who)
         with suppress(*[NotFoundError] * is_invited):
-            if membership.key in (keys := _find_members(membership, who)):
+            if membership.key in (keys := _find_keys(membership, who)):
                 raise InputError(
                     f"{quoted(who)} includes this machine, the admin. To remove another of yours, pass its name. "
                     "To go, first " + run("team", "admin", name, "PERSON") + "."
                 )
-            warnings += describe_cuts(remove_keys(store, keys)) if keys else []
-    return _build_reply(personal, name, "removed", warnings)
+        is_changed = _remove(store, keys, warnings)
+    return _build_reply(personal, name, "removed" if is_changed or is_invited else "unchanged", warnings)
+
+
+def _remove(store: Store, keys: list[str], warnings: list[str], *, drop: bool = False) -> bool:
+    """Remove those of the keys that are not removed yet, and return whether there were any.
+
+    Whoever stole one of them may hold the members that go back to it, and only a person can tell. So name those.
+    """
+    before = load_membership(store)
+    if due := [key for key in keys if key not in before.tip["removed"]]:
+        warnings += [_AFTER_REMOVAL, *describe_cuts(remove_keys(store, due, drop=drop))]
+    else:
+        warnings += [f"{before.identify(key)} was removed already." for key in keys]
+    after = load_membership(store)
+    for heir, source in find_heirs(after.chain, keys, after.key).items():
+        step = run(*removal_command(store, fingerprint_of(heir), drop=drop))
+        warnings.append(
+            f"{after.identify(heir)} is still a member, and reads and writes. It was admitted by "
+            f"{after.identify(source)}, or took its place. If it may be in the wrong hands, " + step + "."
+        )
+    return bool(due)
 
 
 def remove_machine(store: Store, key_or_name: str, *, drop: bool) -> TrustReply:
     """`trust remove` in an encrypted space: sign a roster without these keys, which starts an epoch."""
-    warnings = [_AFTER_REMOVAL]
+    warnings: list[str] = []
     with changing(store, warnings, "rosters" if drop else "pull") as membership:
         require_admin(store, membership)
         state = store.keys.state()
         origins = find_signers(state, key_or_name)
         signers = [state.signers[origin] for origin in origins]
-        keys = [
-            s.key
-            for s in signers
-            if s.key not in membership.tip["removed"] and (s.own or not membership.tip["own"])
-        ]
-        if not keys and drop and not all(signer.dropped for signer in signers):
-            raise InputError(
-                "That key is retired already, and in an encrypted space its limit is final. To take out what it "
-                "wrote, " + run("forget", "ID") + "."
-            )
-        if keys:
-            warnings += describe_cuts(remove_keys(store, keys, drop=drop))
+        keys = [s.key for s in signers if s.own or not membership.tip["own"]]
+        is_changed = _remove(store, keys, warnings, drop=drop)
+        if not is_changed and drop and not all(signer.dropped for signer in signers):
+            cause = "That key is retired already, and in an encrypted space its limit is final. "
+            step = "To take out what it wrote, " + run("forget", "ID") + "."
+            raise InputError(sentences(cause + step, *warnings))
     entries = [entry for entry in list_signers(store)["signers"] if entry["log"] in origins]
+    if not is_changed:
+        return {"status": "unchanged", "signers": entries, "warnings": warnings}
     is_dropped = all(entry["state"] == "dropped" for entry in entries)
     return {"status": "dropped" if is_dropped else "retired", "signers": entries, "warnings": warnings}
 
@@ -200,10 +217,13 @@ def set_admin(personal: Space, name: str, who: str, *, successor: bool) -> TeamR
     """Hand over, or name a successor. The successor takes over by naming itself, which removes the admin."""
     warnings: list[str] = []
     with choose_store(personal, name) as store, changing(store, warnings, "pull") as membership:
-        tip, keys = membership.tip, _find_members(membership, who)
+        tip, keys = (
+            membership.tip,
+            [key for key in _find_keys(membership, who) if key in membership.tip["members"]],
+        )
         if not successor and tip["successor"] == membership.key and membership.key in keys:
-            warnings += [f"{quoted(membership.name_of(tip['admin']), 200)} is removed. {_AFTER_REMOVAL}"]
-            warnings += describe_cuts(remove_keys(store, [tip["admin"]]))
+            warnings += [f"{quoted(membership.name_of(tip['admin']), 200)} is removed."]
+            _remove(store, [tip["admin"]], warnings)
         else:
             require_admin(store, membership)
             others = [key for key in keys if key != membership.key]
@@ -250,18 +270,37 @@ def _leave(store: Store, name: str, force: bool) -> list[str]:
         step = run("team", "admin", name, "PERSON")
         raise InputError("This machine is the team's admin. First " + step + ".", code="not_allowed")
     save_membership(store, membership._replace(leaving=True))
-    if has_others and (location := store.setting(LOCATION)):
+    if has_others and location:
         with suppress(StorageError):
             sync_locked(store, location, create=False)  # turns sync off once the `leave` is sent
-    if not (location := store.setting(LOCATION)):
+    if load_membership(store).left:
         return []
-    if membership.joining:
+    if membership.joining and location:
         with suppress(StorageError), open_round(store, location, no_progress, create=False) as round:
             withdraw_files(round, membership, membership)
+    unsent = _count_unsent(store)
+    warnings = [
+        f"Memories that were not sent to the team, and are no longer recalled here: {unsent:,}."
+    ] * bool(unsent)
     if has_others and not force:
+        retry = (
+            "The next sync tries again"
+            if location
+            else "Its sync is off, so " + run("sync", "LOCATION", "--team", name)
+        )
         step = run("team", "leave", name, "--force")
-        return [
-            "The team has not been told yet, and the next sync tries again. To go without that, " + step + "."
-        ]
-    save_membership(store, load_membership(store), **{LOCATION: None})
-    return ["The team was not told. Ask its admin to remove this machine."] * has_others
+        return ["The team has not been told yet. " + retry + ". To go without that, " + step + ".", *warnings]
+    save_membership(store, load_membership(store)._replace(left=True), **{LOCATION: None})
+    is_listed = bool(membership.branch and len(membership.tip["members"]) > 1)
+    return ["The team was not told. Ask its admin to remove this machine."] * is_listed + warnings
+
+
+def _count_unsent(store: Store) -> int:
+    """Return how many of this machine's memories lie past the files that its last round saw."""
+    seen = load_cache(store.keys.folder / CACHE, None).seen
+    files = parse_listing({path: info.stamp for path, info in seen.items()}, encrypted=True).files
+    with store.read(despite_problems=True) as snapshot:
+        logs = [log for log in snapshot.logs.values() if store.keys.can_sign(log.origin)]
+    return sum(
+        count_memories(store, log, max((f.size for f in files[log.origin]), default=0)) for log in logs
+    )

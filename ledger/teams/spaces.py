@@ -20,11 +20,22 @@ from ledger.membership.signers import load_membership
 from ledger.membership.state import Membership
 from ledger.routing import find_team, fold
 from ledger.space import Space
-from ledger.sync.attachment import LOCATION, change_teams, render_commands
+from ledger.sync.attachment import LOCATION, change_teams, render_commands, team_flag
 from ledger.sync.changes import how_to_rejoin
 from ledger.sync.joins import describe_wait
 from ledger.sync.run import require_location, sync_locked, syncing
 from ledger.sync.state import Stage
+
+
+def require_personal(space: Space) -> Space:
+    """Refuse a team's space, which has no teams and no machines of the user's own."""
+    if flag := team_flag(space.store):
+        raise InputError(
+            f"This command does not work on a team's space. Leave out --space, and pass --team {quoted(flag[1])} "
+            "to `invite` or `sync`, or that name to a `team` command.",
+            code="not_allowed",
+        )
+    return space
 
 
 @contextmanager
@@ -77,15 +88,17 @@ def find_owner(personal: Space, project: str, besides: str) -> Team | None:
     return next((t for t in teams if t.id != besides and fold(project) in map(fold, t.projects)), None)
 
 
-def refresh(store: Store, until: Stage = "end") -> Membership:
+def refresh(store: Store, warnings: list[str], until: Stage = "end") -> Membership:
     """Sync, and return the membership if this machine may act on it. The caller holds the sync lock.
 
-    A removal syncs only `until` some stage, and goes ahead even if the location is out of reach.
+    A removal syncs only `until` some stage, and goes ahead even if the location is out of reach. What the
+    round changes in the membership goes to `warnings`, since no later sync reports it.
     """
     reply, urgent = None, until != "end"
     if not urgent or store.setting(LOCATION):
         with suppress(*[StorageError] * urgent):
             reply = sync_locked(store, require_location(store), create=False, until=until)
+            warnings += reply["changes"]
     membership = load_membership(store)
     if membership.joining:
         raise InputError("This machine has not joined yet. " + describe_wait(membership.joining))
@@ -94,7 +107,8 @@ def refresh(store: Store, until: Stage = "end") -> Membership:
         raise IntegrityError(sentences("Nothing was changed.", *causes))
     if not membership.is_member(store.keys.state()):
         raise InputError(
-            sentences(*reply["problems"]) if reply else how_to_rejoin(membership), code="not_allowed"
+            sentences(*reply["problems"]) if reply else how_to_rejoin(own=membership.tip["own"]),
+            code="not_allowed",
         )
     return membership
 
@@ -109,10 +123,10 @@ def require_admin(store: Store, membership: Membership) -> None:
 def changing(store: Store, warnings: list[str], until: Stage = "end") -> Iterator[Membership]:
     """Yield the latest membership, and afterwards publish what the block has saved, or say why not."""
     with syncing(store):
-        yield refresh(store, until)
+        yield refresh(store, warnings, until)
         try:
             reply = sync_locked(store, require_location(store), create=False)
-            warnings += render_commands(store, reply["problems"] + reply["warnings"])
+            warnings += render_commands(store, reply["changes"] + reply["problems"] + reply["warnings"])
         except (StorageError, InputError) as error:
             cause = "The change is saved, but the others see it only after this machine's next sync. "
             warnings.append(render_commands(store, cause + error.message))

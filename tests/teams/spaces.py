@@ -1,6 +1,7 @@
 """Helpers for the tests of encrypted spaces."""
 
 import io
+import shutil
 from contextlib import suppress
 
 from ledger.format.record import canonical
@@ -102,3 +103,16 @@ def plant_roster(place, branch, recipients=None):
 
 def said(reply):
     return " ".join([*reply["problems"], *reply["warnings"]])
+
+
+def lose_keys(machine, ledger):
+    """Delete a machine's key directory, and open its store again."""
+    ledger.close()
+    shutil.rmtree(ledger.key_dir)
+    return machine(ledger.key_dir.parent.name)
+
+
+def recover_all(ledger, **options):
+    """Recover, and accept every key that is found."""
+    found = ledger.recover(dry_run=True, **options)["keys"]
+    return ledger.recover(accept_keys=[each["key"] for each in found], **options)

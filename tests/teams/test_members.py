@@ -6,10 +6,11 @@ import shutil
 
 import pytest
 
-from ledger import InputError, IntegrityError
+from ledger import InputError, IntegrityError, NotFoundError
 from ledger.api import ledger_for
 from ledger.export.bundle import write_log
 from ledger.membership import age
+from ledger.membership.messages import fingerprint_of
 from ledger.membership.roster import check_chain
 from ledger.sync.remotes.names import path_of
 from tests.sync.sharing import holding
@@ -20,10 +21,12 @@ from tests.teams.spaces import (
     entry_of,
     folder_of,
     form_team,
+    lose_keys,
     members_of,
     membership_of,
     plant_roster,
     readable,
+    recover_all,
     said,
     settle,
     signing_key,
@@ -203,7 +206,7 @@ def test_the_admin_hands_over_and_leaves_and_can_come_back(team, place):
     assert entry_of(ana)["waitingFor"] == []
     assert ana.team_leave(TEAM)["status"] == "left" and ana.team_list()["teams"] == [] and texts(ana) == []
 
-    assert ben.sync()["changes"][0].endswith("has left.")
+    assert ben.sync()["changes"][-1].endswith("has left.")
     write(ben, "after Ana left")
     assert members_of(ben) == ["Ben"] and "in time" not in readable(place, ben)
     settle(ben, admit(ben, ana, "ana"), admit(ben, eve, "Eve"))
@@ -291,3 +294,84 @@ def test_a_removed_key_cannot_export_another_members_log(team, place):
     assert "Ana's" not in texts(ben)
     settle(ana, ben)
     assert "Ana's" in texts(ben)
+
+
+def test_a_member_who_lost_the_key_directory_brings_back_what_was_unsent(team, machine):
+    ana, _, eve = team
+    eve.remember("Eve's, unsent", project=PROJECT)
+    id = entry_of(eve)["id"]
+    eve = lose_keys(machine, eve)
+    assert f"recover --team {id}" in recover_all(eve)["next"][-1]
+    reply = recover_all(eve, team=TEAM)
+    assert "from the admin" in reply["next"][0] and not {"trustCommand", "retireCommand"} & reply.keys()
+    settle(ana, admit(ana, eve, "Eve"), new := admit(ana, machine("New"), "New"))
+    assert texts(ana) == texts(new) == ["Eve's, in time", "Eve's, unsent"]
+    assert "warning" not in ana.recall("unsent")
+    assert_sound(ana, eve, new)
+
+
+def test_teams_whose_names_were_lost_are_recovered_by_id(machine, tmp_path):
+    ana = machine("Ana")
+    one, other = (ana.team_create(name, tmp_path / name, person="Ana")["team"]["id"] for name in "ab")
+    ana = lose_keys(machine, ana)
+    with pytest.raises(NotFoundError, match=", ".join(sorted([one, other]))):
+        ana.recover(team="a")
+    recover_all(ana, team=other)
+    (step,) = recover_all(ana)["next"]
+    assert one in step
+    recover_all(ana, team="a")
+    with pytest.raises(NotFoundError, match="no team called"):
+        ana.recover(team="c")
+
+
+def test_removing_a_key_again_says_so_and_names_the_key_that_took_its_place(team):
+    ana, _, eve = team
+    old = fingerprint_of(membership_of(eve).key)
+    eve.recover(team=TEAM)
+    new = fingerprint_of(membership_of(admit(ana, eve, "Eve")).key)
+    reply = ana.team_remove(TEAM, old)
+    assert reply["status"] == "unchanged" and "removed already" in reply["warnings"][0]
+    assert f"team remove {TEAM} {new}" in reply["warnings"][1] and len(reply["warnings"]) == 2
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_leaving_with_sync_off_counts_what_is_unsent_and_waits(team, place, force):
+    ana, _, eve = team
+    eve.sync_off(team=TEAM)
+    eve.remember("Eve's, unsent", project=PROJECT)
+    reply = eve.team_leave(TEAM)
+    assert reply["status"] == "leaving" and reply["warnings"][1].endswith("here: 1.")
+    assert f"sync LOCATION --team {TEAM}" in reply["warnings"][0] and "--force" in reply["warnings"][0]
+    eve.sync()
+    assert entry_of(eve)["state"] == "leaving"
+    if force:
+        reply = eve.team_leave(TEAM, force=True)
+        assert "was not told" in reply["warnings"][0] and reply["warnings"][1].endswith("here: 1.")
+    else:
+        eve.sync(place, team=TEAM)
+    ana.sync()
+    assert eve.team_list()["teams"] == []
+    assert ("Eve" in members_of(ana), "Eve's, unsent" in texts(ana)) == (force, not force)
+
+
+def test_membership_commands_refuse_a_teams_space(machine, place, tmp_path):
+    (ana,) = form_team(machine, place, "Ana")
+    code, inside = ana.invite(team=TEAM, name="Ben")["code"], ana.in_space(TEAM)
+    before = membership_of(ana)
+    for attempt in (
+        inside.invite,
+        inside.invite_cancel,
+        inside.sync_off,
+        inside.sync_keys,
+        inside.team_list,
+        lambda: inside.sync(machine="other"),
+        lambda: inside.join(code),
+        lambda: inside.team_create("nested", tmp_path / "nested", person="Ana"),
+        lambda: inside.team_project(TEAM, "other"),
+        lambda: inside.team_remove(TEAM, "Ben"),
+        lambda: inside.team_admin(TEAM, "Ben"),
+        lambda: inside.team_leave(TEAM),
+    ):
+        with pytest.raises(InputError, match=f"--team '{TEAM}'"):
+            attempt()
+    assert membership_of(ana) == before and inside.status()["spaces"]

@@ -1,6 +1,7 @@
 """My own machines: encrypting, pairing, converting a location, and getting back in with every machine lost."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -10,10 +11,22 @@ import pytest
 from ledger import InputError, StorageError
 from ledger.cli.app import run
 from ledger.membership import age
+from ledger.membership.messages import fingerprint_of
 from ledger.verifier.main import main as verify
 from tests.needs import program
 from tests.sync.sharing import clone, files_in, holding, key_of, one_person
-from tests.teams.spaces import entry_of, folder_of, membership_of, pair, readable, said, settle, texts, write
+from tests.teams.spaces import (
+    entry_of,
+    folder_of,
+    lose_keys,
+    membership_of,
+    pair,
+    readable,
+    said,
+    settle,
+    texts,
+    write,
+)
 
 
 @pytest.fixture
@@ -315,3 +328,84 @@ def test_two_machines_that_each_began_a_space_in_one_folder_can_still_pair(machi
     desktop.join(code, own=True)
     settle(laptop, desktop)
     assert texts(laptop) == ["under the other key"]
+
+
+def test_a_machine_that_lost_its_key_directory_pairs_again_with_what_was_unsent(paired, machine, memseal):
+    laptop, desktop = paired
+    tablet = pair(laptop, machine("tablet"), "tablet")
+    write(tablet, "on the tablet")
+    write(desktop, "sent")
+    desktop.remember("unsent")
+    desktop = lose_keys(machine, desktop)
+    advice = memseal("desktop", "recover", "--yes")
+    assert "join CODE --own" in advice and "trust" not in advice
+    settle(laptop, pair(laptop, desktop, "desktop"), tablet)
+    for ledger in (laptop, desktop, tablet):
+        assert texts(ledger) == ["from the start", "on the tablet", "sent", "unsent"]
+        assert "warning" not in ledger.recall("sent")
+
+
+def test_a_colleagues_roster_does_not_make_their_machines_mine(paired, machine, tmp_path):
+    laptop, _ = paired
+    with open(bundle := tmp_path / "bundle.json", "wb") as file:
+        laptop.export(file)
+    (colleague := machine("colleague")).import_file(bundle, trust=[laptop.key()])
+    with pytest.raises(InputError, match="trusts other people"):
+        colleague.join(laptop.invite()["code"], own=True)
+
+
+@pytest.mark.parametrize("drop", [False, True])
+def test_removing_a_stolen_machine_names_those_that_it_admitted(paired, machine, drop):
+    laptop, desktop = paired
+    tablet = pair(desktop, machine("tablet"), "tablet")
+    thief = pair(laptop, machine("thief"), "thief")
+    friend = pair(thief, machine("friend"), "friend")
+    warnings = desktop.trust_remove("laptop", drop=drop)["warnings"]
+    commands = re.findall(r"`memseal trust remove (.*?)`", " ".join(warnings))
+    assert commands == [fingerprint_of(each.key()) + " --drop" * drop for each in (thief, friend)]
+    for command in commands:
+        desktop.trust_remove(command.split()[0], drop=drop)
+    assert thief.sync()["held"] and friend.sync()["held"]
+    changes = [re.sub(r" \(\w+\)", "", change) for change in tablet.sync()["changes"]]
+    assert changes == [
+        "'laptop' admitted 'thief'.",
+        "'thief' admitted 'friend'.",
+        *(f"'desktop' removed '{name}'." for name in ("laptop", "thief", "friend")),
+    ]
+
+
+def test_removing_a_stolen_key_that_was_replaced_names_the_new_one(paired):
+    laptop, desktop = paired
+    old = fingerprint_of(laptop.key())
+    laptop.recover()
+    laptop.sync()
+    step = f"trust remove {fingerprint_of(laptop.key())}"
+    reply = desktop.trust_remove(old)
+    assert reply["status"] == "unchanged"
+    assert "removed already" in reply["warnings"][-2] and step in reply["warnings"][-1]
+    with pytest.raises(InputError, match=f"{step} --drop"):
+        desktop.trust_remove(old, drop=True)
+
+
+def test_converting_says_what_waits_and_what_stays_behind(machine, place, tmp_path):
+    laptop, desktop = one_person(machine("laptop"), machine("desktop"))
+    colleague = machine("colleague")
+    for ledger, text in ((colleague, "theirs"), (desktop, "mine")):
+        ledger.remember(text)
+        ledger.sync(place)
+    laptop.trust_add(colleague.key(), name="Ana")
+    laptop.sync(place)
+    laptop.trust_remove("Ana")
+    shutil.rmtree(folder_of(place, colleague))
+    assert "Other people's memories (1) stay" in said(laptop.sync(place, encrypt=True))
+    invitation = laptop.invite()
+    assert "Other people's memories (1) stay" in invitation["warnings"][-1]
+
+    desktop.join(invitation["code"], own=True)
+    (warning,) = laptop.sync()["warnings"]
+    assert "stay until it next syncs" in warning
+    assert desktop.sync()["warnings"] == [] and holding("mine", place) == []
+    with open(path := tmp_path / "theirs.jsonl", "wb") as file:
+        laptop.export(file, everyone=True, format="jsonl")
+    desktop.import_file(path)
+    assert texts(desktop) == ["mine", "theirs"]
