@@ -36,6 +36,8 @@ from ledger.system.progress import Progress
 from ledger.tlog.checkpoint import Checkpoint, sign_checkpoint
 from ledger.tlog.tree import Frontier
 
+ADOPTED = "adoptedLogs"
+"""The setting that lists the logs which this store wrote under a key directory that it no longer has."""
 _SUMMARIES = {
     "rotated": "The key is retired, and a new one takes over.",
     "moved": "This store was written under keys that this key directory does not know. Accept them only if the "
@@ -215,7 +217,9 @@ def _adopt(
         if accepted is None or text in accepted:
             signer = known or Signer(text, "me" if own else f"signer-{origin[-32:-24]}")
             state = state.with_signer(origin, signer._replace(own=own))
-            state = state._replace(current=origin) if own else state
+            if own:
+                adopted = [*state.settings.get(ADOPTED, ()), origin]
+                state = state._replace(current=origin).with_setting(ADOPTED, adopted)
         elif own:
             raise IntegrityError(
                 f"This store was written under the key {text}, which is unknown here, so nothing was changed. "

@@ -59,6 +59,8 @@ def push_log(round: Round, origin: str) -> None:
                 survey = after
                 break
     size = log.head.size
+    if round.publishes(origin):
+        round.cache.published[origin] = size
     covered = [f for f in survey.redundant if find_gap(survey.chain, f.start, min(f.size, size)) is None]
     for file in (*survey.obsolete, *covered):
         round.remove(file.path)

@@ -12,6 +12,7 @@ from ledger.format.text import quoted
 from ledger.index.store import Store
 from ledger.membership.messages import origin_of
 from ledger.membership.roster import Roster
+from ledger.recovery.recover import ADOPTED
 from ledger.replication.forks import find_conflict
 from ledger.store.health import verify_checkpoint
 from ledger.store.snapshot import Snapshot
@@ -49,6 +50,8 @@ class SyncCache:
     """The checkpoint of each file that this store wrote, by path."""
     logs: list[str] = field(default_factory=list)
     """The logs that this store has written. The key directory forgets them when a clone recovers."""
+    published: dict[str, int] = field(default_factory=dict)
+    """The size at which this store last left each log's folder complete, by origin."""
     erased: int = 0
     """How many leaves were erased when the last round ended."""
     roster: str = ""
@@ -90,7 +93,11 @@ def load_cache(path: Path, location: str | None) -> SyncCache:
         cache = SyncCache(**members, seen=seen)
     except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
         return SyncCache(location or "")
-    return cache if location is None or cache.location == location else SyncCache(location, logs=cache.logs)
+    return (
+        cache
+        if location is None or cache.location == location
+        else SyncCache(location, logs=cache.logs, published=cache.published)
+    )
 
 
 @dataclass
@@ -124,12 +131,15 @@ class Round:
     def publishes(self, origin: str) -> bool:
         """Return whether this store must keep the log's folder complete.
 
-        It must if it writes the log or once did. A removed log is the admin's task, and its own person's, who
-        may have lost the key and alone hold the records up to the limit.
+        It must if it writes the log or once did, even under a key that is lost. A removed log is also the admin's
+        task, and that of its person's machines, one of which may alone hold the records up to the limit.
         """
-        if self.is_removed(origin) and (self.is_admin or self.store.keys.state().signers[origin].own):
+        state = self.store.keys.state()
+        if self.is_removed(origin) and (self.is_admin or state.signers[origin].own):
             return True
-        return origin in self.cache.logs or self.store.keys.can_sign(origin)
+        return origin in (*self.cache.logs, *state.settings.get(ADOPTED, ())) or self.store.keys.can_sign(
+            origin
+        )
 
     @property
     def is_admin(self) -> bool:

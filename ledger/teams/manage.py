@@ -296,11 +296,7 @@ def _leave(store: Store, name: str, force: bool) -> list[str]:
 
 
 def _count_unsent(store: Store) -> int:
-    """Return how many of this machine's memories lie past the files that its last round saw."""
-    seen = load_cache(store.keys.folder / CACHE, None).seen
-    files = parse_listing({path: info.stamp for path, info in seen.items()}, encrypted=True).files
+    published = load_cache(store.keys.folder / CACHE, None).published
     with store.read(despite_problems=True) as snapshot:
         logs = [log for log in snapshot.logs.values() if store.keys.can_sign(log.origin)]
-    return sum(
-        count_memories(store, log, max((f.size for f in files[log.origin]), default=0)) for log in logs
-    )
+    return sum(count_memories(store, log, published.get(log.origin, 0)) for log in logs)

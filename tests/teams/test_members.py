@@ -375,3 +375,10 @@ def test_membership_commands_refuse_a_teams_space(machine, place, tmp_path):
         with pytest.raises(InputError, match=f"--team '{TEAM}'"):
             attempt()
     assert membership_of(ana) == before and inside.status()["spaces"]
+
+
+def test_a_removed_member_who_leaves_is_told_only_of_what_was_never_sent(team):
+    ana, _, eve = team
+    ana.team_remove(TEAM, "Eve")
+    write(eve, "Eve's, held back")
+    assert eve.team_leave(TEAM)["warnings"][1].endswith("here: 1.")

@@ -22,6 +22,7 @@ from tests.teams.spaces import (
     membership_of,
     pair,
     readable,
+    recover_all,
     said,
     settle,
     texts,
@@ -409,3 +410,14 @@ def test_converting_says_what_waits_and_what_stays_behind(machine, place, tmp_pa
         laptop.export(file, everyone=True, format="jsonl")
     desktop.import_file(path)
     assert texts(desktop) == ["mine", "theirs"]
+
+
+def test_plain_sync_too_sends_what_was_written_under_a_lost_key(machine, place):
+    laptop, desktop = one_person(machine("laptop"), machine("desktop"))
+    desktop.sync(place)
+    desktop.remember("unsent")
+    desktop = lose_keys(machine, desktop)
+    laptop.trust_add(recover_all(desktop)["key"], own=True)
+    desktop.sync(place)
+    laptop.sync(place)
+    assert texts(laptop) == ["unsent"]
