@@ -136,6 +136,12 @@ class Ledger:
     def _read(self, *, with_accesses: bool = False) -> AbstractContextManager[Snapshot]:
         return self._space.read_all(self._receipt, with_accesses=with_accesses)
 
+    @property
+    def _personal(self) -> Space:
+        from ledger.teams.spaces import require_personal
+
+        return require_personal(self._space)
+
     def _home(self, id: str) -> Space:
         return routing.find_home(self._space, id).space
 
@@ -785,10 +791,10 @@ class Ledger:
 
         self.flush()
         if machine is not None:
-            run.rename_machine(self._space, machine)
+            run.rename_machine(self._personal, machine)
         where = None if location is None else os.fspath(location)
         return run.sync(
-            self._space, where, progress, team=team, encrypt=encrypt, plain=plain, accept=accept_roster
+            self._personal, where, progress, team=team, encrypt=encrypt, plain=plain, accept=accept_roster
         )
 
     def sync_off(self, *, team: str | None = None) -> None:
@@ -796,26 +802,26 @@ class Ledger:
         from ledger.sync.run import sync_off
         from ledger.teams.spaces import choose_store
 
-        with choose_store(self._space, team) as store:
+        with choose_store(self._personal, team) as store:
             sync_off(store if team else self._space.existing)
 
     def sync_keys(self, *, team: str | None = None) -> KeysReply:
         """Return the secret keys that open an encrypted location's files, and the keys that verify them."""
         from ledger.teams.run import show_keys
 
-        return show_keys(self._space, team)
+        return show_keys(self._personal, team)
 
     def invite(self, *, team: str | None = None, name: str | None = None) -> InviteReply:
         """Make a code that admits one machine: another of yours, or with `team`, one of the person `name`."""
         from ledger.teams.joining import invite
 
-        return invite(self._space, team, name)
+        return invite(self._personal, team, name)
 
     def invite_cancel(self, *, team: str | None = None, name: str | None = None) -> CancelReply:
         """Close the unused codes, or those for one person."""
         from ledger.teams.joining import cancel_invitations
 
-        return cancel_invitations(self._space, team, name)
+        return cancel_invitations(self._personal, team, name)
 
     def join(
         self,
@@ -831,7 +837,7 @@ class Ledger:
         from ledger.teams.joining import join
 
         where = None if location is None else os.fspath(location)
-        return join(self._space, code, progress, own=own, location=where, machine=machine, dry_run=dry_run)
+        return join(self._personal, code, progress, own=own, location=where, machine=machine, dry_run=dry_run)
 
     def team_create(
         self, name: str, location: PathLike, *, projects: Sequence[str] = (), person: str | None = None
@@ -840,37 +846,37 @@ class Ledger:
         from ledger.teams.manage import create
 
         chosen = [self._interpret(project) or project for project in _to_list(projects)]
-        return create(self._space, name, os.fspath(location), chosen, person)
+        return create(self._personal, name, os.fspath(location), chosen, person)
 
     def team_list(self) -> TeamListReply:
         """List the teams, each with its projects, people, machines and last sync."""
         from ledger.teams.describe import list_teams
 
-        return list_teams(self._space)
+        return list_teams(self._personal)
 
     def team_project(self, name: str, project: str, *, remove: bool = False) -> TeamReply:
         """Send a project's new memories to a team, or stop. The admin's call also changes the team's list."""
         from ledger.teams.manage import set_project
 
-        return set_project(self._space, name, self._interpret(project) or project, remove=remove)
+        return set_project(self._personal, name, self._interpret(project) or project, remove=remove)
 
     def team_remove(self, name: str, who: str) -> TeamReply:
         """Remove a person, or one machine by its name, key or fingerprint, and change the encryption key."""
         from ledger.teams.manage import remove_member
 
-        return remove_member(self._space, name, who)
+        return remove_member(self._personal, name, who)
 
     def team_admin(self, name: str, who: str, *, successor: bool = False) -> TeamReply:
         """Hand over the admin's role, or name a successor. A successor takes over by naming themselves."""
         from ledger.teams.manage import set_admin
 
-        return set_admin(self._space, name, who, successor=successor)
+        return set_admin(self._personal, name, who, successor=successor)
 
     def team_leave(self, name: str, *, force: bool = False) -> TeamReply:
         """Take this machine out of a team. `force` does so even if the team cannot be told."""
         from ledger.teams.manage import leave
 
-        return leave(self._space, name, force=force)
+        return leave(self._personal, name, force=force)
 
     def recover(
         self,
@@ -882,16 +888,11 @@ class Ledger:
         progress: Progress = no_progress,
     ) -> RecoverReply:
         """Continue under a new key. A dry run says what would happen, and which keys `accept_keys` must name."""
-        from ledger.recovery.recover import recover
+        from ledger.teams.recovering import recover_space
 
-        space = self._space if team is None else routing.find_team(self._space, team)[1]
-        reply = recover(
-            space.store, accept_keys=accept_keys, salvage=salvage, dry_run=dry_run, progress=progress
+        return recover_space(
+            self._space, team, progress, accept_keys=accept_keys, salvage=salvage, dry_run=dry_run
         )
-        if space.is_encrypted():  # a roster does their work
-            reply.pop("trustCommand", None)
-            reply.pop("retireCommand", None)
-        return reply
 
     # Semantic search and background jobs
 
@@ -921,9 +922,9 @@ class Ledger:
         """Return the personal space and then each team's, or nothing if this store shares with nobody."""
         if not (self._space.store.setting("sync") or self._space.is_encrypted() or self._space.teams()):
             return []
-        from ledger.teams.describe import describe_space
+        from ledger.teams.describe import describe_space, list_teams
 
-        return [describe_space(self._space), *self.team_list()["teams"]]
+        return [describe_space(self._space), *list_teams(self._space)["teams"]]
 
     def _own_log(self, snapshot: Snapshot) -> Log:
         if not snapshot.own:

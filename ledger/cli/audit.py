@@ -194,12 +194,9 @@ def _print_recovery(session: Session, reply: Reply) -> None:
     if reply["salvaged"]:
         echo(f"Salvaged {count(reply['salvaged'], 'memory')}, marked as unverified.")
     echo_table(("Evidence", path) for path in reply["evidence"])
+    for step in reply.get("next", ()):
+        echo(step)
     if "trustCommand" not in reply:
-        echo(
-            session.render(
-                "Now " + run("sync") + ". It brings in the new key, or says whom to ask for a code."
-            )
-        )
         return
     if "sync" in session.ledger.status():
         echo(session.render("First " + run("sync") + " here, to share everything that the old key wrote."))
