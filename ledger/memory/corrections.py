@@ -13,12 +13,12 @@ from ledger.format.text import quoted
 from ledger.index.filters import Filters
 from ledger.index.fitness import MemoryState
 from ledger.index.projects import project_of
-from ledger.index.queries import in_order, parse_cursor
+from ledger.index.queries import in_order
 from ledger.memory import ids, paging, validation, write
 from ledger.memory.author import Author
 from ledger.memory.listing import list_page
 from ledger.memory.paging import Page, Window
-from ledger.memory.recall import take_hits
+from ledger.memory.recall import read_cursor, take_hits
 from ledger.memory.relations import find_derivations
 from ledger.memory.render import CORRECTION_PARTS, render_entry
 from ledger.memory.replies import CorrectionStatsReply, Entry, ListReply, RememberReply, RepeatedMistake
@@ -83,10 +83,8 @@ def check_antipatterns(
     validation.check_text("task", search.query)
     filters = Filters(type="antipattern", active_only=True)
     hits = rank_antipatterns(snapshot, search._replace(filters=filters))
-    (done,) = parse_cursor(window.cursor, 1) or (0,)
-    page = take_hits(
-        snapshot, hits, (max(done, 0),), window, partial(paging.is_listed, snapshot, filters), render_entry
-    )
+    matches = partial(paging.is_listed, snapshot, filters)
+    page = take_hits(snapshot, hits, read_cursor(window.cursor), window, matches, render_entry)
     return paging.list_reply(snapshot, page), page.memories
 
 

@@ -42,7 +42,7 @@ def list_memories(snapshot: Snapshot, filters: Filters, sort: str | None, window
 
 
 def list_promotions(snapshot: Snapshot, window: Window) -> ListReply:
-    return list_page(snapshot, Filters(active_only=True, promotable=True), window, "proven", _with_target)
+    return list_page(snapshot, Filters(active_only=True, promotable=True), window, "proven", with_target)
 
 
 def list_at_risk(snapshot: Snapshot, below: int, window: Window) -> ListReply:
@@ -64,7 +64,7 @@ def _with_counts(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState 
     return entry
 
 
-def _with_target(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
+def with_target(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
     entry = _with_counts(snapshot, memory, state)
     if entry["type"] == "preference":
         entry["target"] = "CLAUDE.md"

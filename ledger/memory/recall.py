@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import accumulate, chain, islice, pairwise
 
 from ledger.errors import InputError, sentences
 from ledger.format.record import MAX_CONTENT_BYTES
@@ -27,6 +27,8 @@ _MAX_ECHOED = 10_000
 _CUT = "The query is long, so only its most telling words were searched."
 _PROJECTS = 8
 _BY_WORDS, _BY_SUBSTRING = 0, 1
+_NAMED_HITS = 100
+"""How many of the latest hits a cursor names. It only counts the earlier ones, so that it stays short."""
 
 
 def recall(
@@ -92,8 +94,8 @@ def _check_project(snapshot: Snapshot, filters: Filters) -> str | None:
 def _search(
     snapshot: Snapshot, search: Search, window: Window, min_score: float, passage_chars: int | None
 ) -> tuple[Page[Entry], list[str]]:
-    mode, done = queries.parse_cursor(window.cursor, 2) or (_BY_WORDS, 0)
-    done, needle, filters = max(done, 0), search.query.strip(), search.filters
+    mode, *done = read_cursor(window.cursor)
+    needle, filters = search.query.strip(), search.filters
     page: Page[Entry] = Page()
     notes = []
 
@@ -107,27 +109,52 @@ def _search(
         ranking = rank(snapshot, search, min_score)
         notes += [_CUT] * ranking.cut
         page = take_hits(
-            snapshot, ranking.hits, (mode, done), window, partial(is_listed, snapshot, filters), render
+            snapshot, ranking.hits, (mode, *done), window, partial(is_listed, snapshot, filters), render
         )
-        if page.entries or done:
+        if page.entries or done != [0]:
             return page, notes
 
     def matches(memory: VerifiedRecord) -> bool:
-        texts = (memory.data["content"], *memory.data["tags"])
-        return any(needle.lower() in text.lower() for text in texts) and is_listed(snapshot, filters, memory)
+        return has_substring(memory, needle) and is_listed(snapshot, filters, memory)
 
     score = min(len(needle) / 20, 0.5) if needle else 1  # a short string occurs by chance
     if score < min_score:
         return page, notes
+    newest = (Hit(pos, score) for pos in find_by_substring(snapshot, filters, needle))
+    fallback = take_hits(snapshot, newest, (_BY_SUBSTRING, *done), window, matches, render)
+    fallback.withheld = list(dict.fromkeys(page.withheld + fallback.withheld))
+    return fallback, notes
+
+
+def find_by_substring(snapshot: Snapshot, filters: Filters, needle: str) -> Iterator[int]:
+    """Yield at least the memories that contain the needle, newest first."""
     found = queries.in_order(
         snapshot,
         filters,
         among=lambda space: fulltext.find_substring(space.index, needle) if needle else None,
     )
-    newest = (Hit(pos, score) for pos, _ in found)
-    fallback = take_hits(snapshot, newest, (_BY_SUBSTRING, done), window, matches, render)
-    fallback.withheld = list(dict.fromkeys(page.withheld + fallback.withheld))
-    return fallback, notes
+    return (pos for pos, _ in found)
+
+
+def has_substring(memory: VerifiedRecord, needle: str) -> bool:
+    return any(needle.lower() in text.lower() for text in (memory.data["content"], *memory.data["tags"]))
+
+
+def read_cursor(cursor: str | None) -> tuple[int, ...]:
+    """Parse a search's cursor: its mode, a number of hits, and the steps between the positions of the next ones."""
+    parts = queries.parse_cursor(cursor, max((cursor or "").count(".") + 1, 2)) or (_BY_WORDS, 0)
+    if parts[0] not in (_BY_WORDS, _BY_SUBSTRING) or parts[1] < 0 or len(parts) > 2 + _NAMED_HITS:
+        queries.parse_cursor(cursor, 1)  # raises the usual error
+    return parts
+
+
+def _resume(hits: Iterator[Hit], counted: int, named: list[int]) -> tuple[list[int], Iterator[Hit]]:
+    """Return the hits of earlier pages, and the rest. A count alone would skip one for each that has gone since."""
+    known, head = set(named), list(islice(hits, counted + len(named)))
+    first = next((n for n, hit in enumerate(head) if hit.pos in known), 0 if named else counted)
+    skipped = min(first, counted)
+    rest = (hit for hit in chain(head[skipped:], hits) if hit.pos not in known)
+    return [*(hit.pos for hit in head[:skipped]), *named], rest
 
 
 def take_hits(
@@ -137,20 +164,24 @@ def take_hits(
     window: Window,
     matches: Callable[[VerifiedRecord], bool],
     render: Render,
+    *,
+    once: bool = True,
 ) -> Page[Entry]:
-    """Take a page of texts that earlier pages lacked. A cursor ends with the number of hits consumed."""
-    *mode, done = cursor
-    seen = queries.text_keys(snapshot, (hit.pos for hit in islice(hits, done))) if done else set()
+    """Take a page of the hits that earlier pages lacked. With `once`, each text comes only once."""
+    mode, counted, *steps = cursor
+    spaces = range(len(snapshot.spaces) << SPACE_SHIFT)
+    done, rest = _resume(hits, counted, [pos for pos in accumulate(steps) if pos in spaces])
+    seen = queries.text_keys(snapshot, done) if once else set()
     reached: dict[int, Hit] = {}
 
     def iter_candidates() -> Iterator[Candidate]:
-        for used, hit in enumerate(hits, done + 1):
+        for used, hit in enumerate(rest, 1):
             reached[hit.pos] = hit
-            yield hit.pos, (*mode, used)
+            yield hit.pos, (used,)
 
     def is_new(memory: VerifiedRecord) -> bool:
         text = text_key(memory.data["contentHash"])
-        if text in seen or not matches(memory):
+        if (once and text in seen) or not matches(memory):
             return False
         seen.add(text)
         return True
@@ -164,6 +195,10 @@ def take_hits(
         return entry
 
     page = take_page(snapshot, iter_candidates(), window, is_new, render_with_score)
+    if page.cursor:
+        done += islice(reached, page.cursor[0])
+        named = done[-_NAMED_HITS:]
+        page.cursor = mode, len(done) - len(named), *(b - a for a, b in pairwise([0, *named]))
     shown = {locate(memory): memory for memory in page.memories}
     for pos, entry in zip(shown, page.entries, strict=True):
         if (newer := reached[pos].newer) in shown:

@@ -1,16 +1,16 @@
 """Links between memories, and replacing one memory with another."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from ledger.errors import InputError
+from ledger.errors import InputError, sentences
 from ledger.format.events import Carried, Event
 from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index.fitness import Effect
-from ledger.index.queries import active_duplicates, read_states
+from ledger.index.queries import active_duplicates, duplicates, read_states
 from ledger.memory import ids, validation
-from ledger.memory.render import find_relations, find_replacement
-from ledger.memory.replies import RelateReply, Superseding, with_warnings
+from ledger.memory.render import find_relations, find_replacement, resolve_end
+from ledger.memory.replies import Conflicts, RelateReply, Superseding, with_warnings
 from ledger.screening import find_secrets
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.writer import Writer
@@ -75,13 +75,54 @@ def supersede(
     if successors and newer.pos not in {later.pos for later in successors}:
         latest = ids.short_id(writer, successors[-1])
         reply["note"] = (
-            f"That memory was already replaced. Supersede its latest version, {latest}, if outdated."
+            f"That memory was already replaced, and its latest version, {latest}, stays in recall. "
+            "Supersede that one too, if it is outdated."
         )
     if newer.data["contentHash"] != older.data["contentHash"]:
         spared = {later.pos for later in (*successors, *iter_successors(writer, newer))}
         if others := [other for other in active_duplicates(writer, older) if other.pos not in spared]:
             reply["alsoSupersedes"] = [ids.short_id(writer, other) for other in others[:MAX_LISTED]]
             writer.append_all([relation_event(newer, other, "supersedes") for other in others])
+
+
+def add_conflicts(
+    snapshot: Snapshot, memories: Iterable[VerifiedRecord], reply: Conflicts, *, unwanted: bool = False
+) -> None:
+    """Name what recall shows against these memories' states: an inactive one's copy, or an active one's replacement.
+
+    `unwanted` names the copies of an active memory too.
+    """
+    copies, rivals = dict[int, VerifiedRecord](), dict[int, VerifiedRecord]()
+    for memory in memories:
+        is_active = _is_active(snapshot, memory)
+        if unwanted or not is_active:
+            later = {each.pos for each in iter_successors(snapshot, memory)}
+            same = duplicates(snapshot, memory, MAX_LISTED, active_only=True)
+            copies |= {other.pos: other for other in same if other.pos not in later}
+        for _, event in find_relations(snapshot, memory, Effect.SUPERSEDED) if is_active else ():
+            if newer := resolve_end(snapshot, event, 0)[1]:
+                latest = [newer, *iter_successors(snapshot, newer)][-1]
+                if latest.pos != memory.pos and _is_active(snapshot, latest):
+                    rivals[latest.pos] = latest
+    if copies:
+        reply["sameText"] = [ids.short_id(snapshot, other) for other in copies.values()][:MAX_LISTED]
+        reply["note"] = (
+            f"Recall can still show this text, from {_name(snapshot, copies)}. Deprecate or archive each copy too."
+        )
+    if rivals:
+        reply["conflictsWith"] = [ids.short_id(snapshot, other) for other in rivals.values()][:MAX_LISTED]
+        note = f"This was replaced by {_name(snapshot, rivals)}, and now recall shows both. Keep the one that is right."
+        reply["note"] = sentences(reply.get("note"), note)
+
+
+def _is_active(snapshot: Snapshot, memory: VerifiedRecord) -> bool:
+    state = read_states(snapshot, [memory.pos]).get(memory.pos)
+    return bool(state and not state.archived and state.superseded_by is None)
+
+
+def _name(snapshot: Snapshot, memories: dict[int, VerifiedRecord]) -> str:
+    names = ", ".join(ids.unverified_id(snapshot, pos) for pos in list(memories)[:3])
+    return names + f" and {len(memories) - 3:,} more" * (len(memories) > 3)
 
 
 def iter_successors(snapshot: Snapshot, memory: VerifiedRecord) -> Iterator[VerifiedRecord]:

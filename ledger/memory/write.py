@@ -9,12 +9,12 @@ from ledger.format.provenance import read_when
 from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index.fitness import FULL
-from ledger.index.queries import active_duplicates, duplicates, read_states
+from ledger.index.queries import duplicates, read_states
 from ledger.index.style import CAPTURED, SECRET, read_flags
 from ledger.memory import ids, validation
 from ledger.memory.author import Author
 from ledger.memory.forget import apply_forgets, erase, erase_original
-from ledger.memory.relations import MAX_LISTED, find_derivations, iter_successors, supersede
+from ledger.memory.relations import MAX_LISTED, add_conflicts, find_derivations, iter_successors, supersede
 from ledger.memory.render import resolve_end
 from ledger.memory.replies import ForgetReply, PinReply, RatingReply, RememberReply, with_warnings
 from ledger.store.snapshot import Snapshot, VerifiedRecord
@@ -49,6 +49,8 @@ def inherit_labels(draft: Json, older: VerifiedRecord, omitted: Iterable[str]) -
 def remember(
     writer: Writer, author: Author, draft: Json, older: VerifiedRecord | None, *, keep_pin: bool = False
 ) -> tuple[RememberReply, VerifiedRecord]:
+    if older and "details" in older.data and draft["content"] == older.data["content"]:
+        draft = {"details": older.data["details"]} | draft  # a correction keeps its parts
     draft, secrets = author.complete(draft)
     memory = writer.append(draft)
     data = memory.data
@@ -106,9 +108,7 @@ def rate(writer: Writer, op: str, memory: VerifiedRecord) -> RatingReply:
         "archived": bool(state.archived),
         "reinforcementCount": state.reinforcements,
     }
-    if op == "deprecate" and (others := active_duplicates(writer, memory)):
-        reply["sameText"] = [ids.short_id(writer, other) for other in others[:MAX_LISTED]]
-        reply["note"] = "Recall can still show this text, from the memories in sameText. Deprecate those too."
+    add_conflicts(writer, [memory], reply, unwanted=op == "deprecate")
     return with_warnings(writer, reply)
 
 

@@ -1,0 +1,163 @@
+"""Lists for a person who looks after the memories: counted, with every duplicate, and with forgiving filters."""
+
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from functools import partial
+from itertools import chain, islice
+from typing import NotRequired
+
+from ledger.errors import InputError, NotFoundError, sentences
+from ledger.format.text import quoted
+from ledger.index import overview, queries
+from ledger.index.filters import Filters
+from ledger.index.fitness import MemoryState
+from ledger.memory import ids, paging
+from ledger.memory.corrections import read_parts
+from ledger.memory.paging import Window
+from ledger.memory.recall import find_by_substring, has_substring, read_cursor, take_hits
+from ledger.memory.render import render_entry
+from ledger.memory.replies import Entry, ListReply, Reply, with_warnings
+from ledger.memory.validation import check_text
+from ledger.search.passage import find_passage
+from ledger.search.ranking import Hit, Search, rank
+from ledger.store.snapshot import SPACE_SHIFT, Snapshot, VerifiedRecord
+
+STATES = {
+    "all": {},
+    "active": {"active_only": True},
+    "pinned": {"active_only": True, "pinned": True},
+    "archived": {"archived": True},
+    "replaced": {"superseded": True},
+}
+_PASSAGE, _MAX_COUNTED = 300, 10_000
+
+
+class LabelsReply(Reply):
+    tags: list[str]
+    projects: list[str]
+    categories: list[str]
+
+
+class BrowseReply(ListReply):
+    total: int
+    """How many match, on all pages."""
+    totalIsPartial: NotRequired[bool]
+    """A search stops counting at 10,000."""
+    labels: NotRequired[dict[str, str]]
+    """The `tag`, `project` and `category` that were used."""
+    note: NotRequired[str]
+
+
+def list_labels(snapshot: Snapshot) -> LabelsReply:
+    found = (space.verify(overview.list_label_examples(space)) for space in snapshot.spaces)
+    memories = [memory.data for records in found for memory in records.values()]
+
+    def distinct(labels: Iterator[str]) -> list[str]:
+        return [label for _, label in sorted({label.casefold(): label for label in labels}.items()) if label]
+
+    reply = LabelsReply(
+        tags=distinct(tag for memory in memories for tag in memory["tags"]),
+        projects=distinct(memory.get("project", "") for memory in memories),
+        categories=distinct(memory.get("category", "") for memory in memories),
+    )
+    return with_warnings(snapshot, reply)
+
+
+def render_row(
+    snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState | None, query: str = ""
+) -> Entry:
+    """Render an entry with what a list of rows needs: its handle, its parts and its passage."""
+    entry: Entry = {**render_entry(snapshot, memory, state), **read_parts(memory)}  # type: ignore[typeddict-item]
+    is_plain = entry["id"].isidentifier()  # another log's ids may hold anything
+    entry["handle"] = ids.qualified_id(snapshot, memory.pos, memory if is_plain else None)
+    if query and len(text := entry["content"]) > _PASSAGE:
+        start = max(text.lower().find(query.lower()) - _PASSAGE // 3, 0)
+        entry["passage"] = find_passage(text, query, _PASSAGE)
+        if start and query.lower() not in entry["passage"].lower():  # it is part of a word
+            entry["passage"] = f"… {text[start : start + _PASSAGE]} …"
+    return entry
+
+
+def browse(snapshot: Snapshot, search: Search, state: str, window: Window) -> BrowseReply:
+    if state not in STATES:
+        raise InputError(f"There is no state {quoted(state)}. Use one of: {', '.join(STATES)}.")
+    filters, notes = _match_labels(snapshot, search.filters)
+    filters = filters._replace(**STATES[state]).resolve(snapshot)  # type: ignore[arg-type]
+    query, is_partial = check_text("query", search.query).strip(), False
+    if query:
+        mode, *consumed = read_cursor(window.cursor)
+        hits = _find_hits(snapshot, search._replace(filters=filters))
+        counted = list(islice(hits, _MAX_COUNTED if window.limit >= 0 else None))
+        following = list(islice(hits, 1))
+        total, is_partial, hits = len(counted), bool(following), chain(counted, following, hits)
+        matches, render = partial(_passes, filters), partial(render_row, query=query)
+        page = take_hits(snapshot, hits, (mode, *consumed), window, matches, render, once=False)
+    else:
+        total, found = (
+            queries.count(snapshot, filters),
+            queries.in_order(snapshot, filters, cursor=window.cursor),
+        )
+        page = paging.take_page(snapshot, found, window, partial(_passes, filters), render_row)
+    labels = {name: label for name in ("tag", "project", "category") if (label := getattr(filters, name))}
+    reply: BrowseReply = {**paging.list_reply(snapshot, page), "total": total, "labels": labels}
+    if is_partial:
+        reply["totalIsPartial"] = True
+    if notes:
+        reply["note"] = sentences(*notes)
+    return reply
+
+
+def look_up(snapshot: Snapshot, handles: Sequence[str]) -> BrowseReply:
+    """List these memories in order, each once. Those that are gone are left out."""
+    found = dict[int, None]()
+    for handle in handles:
+        home = ids.find_home(snapshot, handle)
+        if (pos := ids.find(home, handle)) is not None:
+            found[snapshot.spaces.index(home) << SPACE_SHIFT | pos] = None
+        elif len(handles) == 1 and not ids.find_forget(home, handle):
+            raise NotFoundError(f"There is no memory {quoted(handle)}.")
+    page = paging.take_page(snapshot, ((pos, ()) for pos in found), Window(-1), bool, render_row)
+    return {**paging.list_reply(snapshot, page), "total": len(page.entries)}
+
+
+def _passes(filters: Filters, memory: VerifiedRecord) -> bool:
+    return filters.matches(memory.data)
+
+
+def _find_hits(snapshot: Snapshot, search: Search) -> Iterator[Hit]:
+    """Yield what `recall` would: the memories that match by words, or else by substring."""
+    ranked, needle = rank(snapshot, search).hits, search.query.strip()
+    if first := next(ranked, None):
+        yield from chain([first], ranked)
+        return
+    candidates = ((pos, (pos,)) for pos in find_by_substring(snapshot, search.filters, needle))
+    for memory, _, (pos,) in paging.verify_candidates(snapshot, candidates, []):
+        if has_substring(memory, needle):
+            yield Hit(pos, 0)
+
+
+def _match_labels(snapshot: Snapshot, filters: Filters) -> tuple[Filters, list[str]]:
+    """Replace a label that no memory has by one that differs only in `#`, case and spaces, or else add a note."""
+    notes = []
+    for name, plural in (("tag", "tags"), ("project", "projects"), ("category", "categories")):
+        typed = getattr(filters, name)
+        if typed is None or _is_used(snapshot, name, typed):
+            continue
+        known = {_fold(label): label for label in list_labels(snapshot)[plural]}  # type: ignore[literal-required]
+        spellings = (known.get(_fold(typed), ""), typed.strip(), typed.strip().lstrip("#").strip())
+        folded = (each if name == "project" else each.casefold() for each in spellings if each)
+        if label := next((each for each in folded if _is_used(snapshot, name, each)), None):
+            filters = filters._replace(**{name: label})  # type: ignore[arg-type]
+            continue
+        notes.append(f"No memory has the {name} {quoted(typed)}.")
+        if close := get_close_matches(_fold(typed), known):
+            notes.append(f"Did you mean {' or '.join(quoted(known[each]) for each in close)}?")
+    return filters, notes
+
+
+def _is_used(snapshot: Snapshot, name: str, label: str) -> bool:
+    return bool(queries.count(snapshot, Filters(**{name: label}).resolve(snapshot)))  # type: ignore[arg-type]
+
+
+def _fold(label: str) -> str:
+    return "".join(label.casefold().split()).lstrip("#")

@@ -1,0 +1,174 @@
+"""The review queues: memories that want a person's decision, less those that were marked as done.
+
+The marks are leaf hashes in a file of the key directory. So they hold no text, and change no memory.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, NotRequired
+
+from ledger.errors import InputError
+from ledger.format.text import quoted
+from ledger.index import overview, queries
+from ledger.index.filters import Filters
+from ledger.index.fitness import FULL, MemoryState
+from ledger.index.store import Store
+from ledger.index.style import CAPTURED, SECRET
+from ledger.memory import ids, paging
+from ledger.memory.browse import render_row
+from ledger.memory.listing import with_target
+from ledger.memory.paging import Page, Window
+from ledger.memory.replies import Entry, ListReply, Reply
+from ledger.screening import FREE_TEXT, join_texts, redact
+from ledger.search.lookalikes import find_lookalikes
+from ledger.store.snapshot import SPACE_SHIFT, Snapshot, VerifiedRecord
+from ledger.system.files import write_atomically
+
+if TYPE_CHECKING:
+    from ledger.search.semantic import Embedder
+
+LOOKALIKES = "look-alikes"
+_QUEUES = {
+    "secrets": (Filters(flagged=SECRET), "recent"),
+    "at-risk": (Filters(active_only=True, fitness_below=FULL * 4 // 10), "weakest"),
+    "promotions": (Filters(active_only=True, promotable=True), "proven"),
+    "corrections": (Filters(active_only=True, type="correction"), "recent"),
+}
+_FILE = "reviewed"
+_LEAST_COMPARED, _SECONDS = 25, 0.4
+
+Marks = defaultdict[str, set[str]]
+
+
+class ReviewReply(ListReply):
+    waiting: dict[str, int]
+    """How many are left in each queue. Look-alikes are not counted, since they are found a page at a time."""
+    total: NotRequired[int]
+    compared: NotRequired[int]
+    """How many memories this page searched for a look-alike."""
+
+
+class MarkReply(Reply):
+    status: str
+    count: int
+
+
+def read_marks(store: Store) -> Marks:
+    marks: Marks = defaultdict(set)
+    with store.translate_errors(), suppress(FileNotFoundError):
+        keys = store.find_keys()
+        for line in (keys.folder / _FILE).read_text("ascii", "replace").splitlines() if keys else ():
+            queue, _, mark = line.partition(" ")
+            marks[queue].add(mark)
+    return marks
+
+
+def build_marks(snapshot: Snapshot, queue: str, handles: Sequence[str]) -> set[str]:
+    """Return the marks for these memories. For look-alikes, each two handles are a pair."""
+    _check_queue(queue)
+    memories = [ids.require(ids.find_home(snapshot, handle), handle) for handle in handles]
+    size = 2 if queue == LOOKALIKES else 1
+    if not memories or len(memories) % size:
+        raise InputError("No memory was chosen, or half of a pair. Pass an id, or two for each look-alike.")
+    return {_to_mark(*memories[at : at + size]) for at in range(0, len(memories), size)}
+
+
+def save_marks(store: Store, queue: str, given: set[str], undo: bool) -> MarkReply:
+    with store.locked() as keys:
+        marks = read_marks(store)
+        marks[queue] = marks[queue] - given if undo else marks[queue] | given
+        lines = (f"{name} {each}\n" for name in (LOOKALIKES, *_QUEUES) for each in sorted(marks[name]))
+        write_atomically(keys.folder / _FILE, "".join(lines).encode("ascii", "replace"))
+    return {"status": "reopened" if undo else "done", "count": len(given)}
+
+
+def list_queue(
+    snapshot: Snapshot, marks: Marks, queue: str, done: bool, window: Window, embedder: "Embedder | None"
+) -> ReviewReply:
+    _check_queue(queue)
+    marked = {name: _find_marked(snapshot, filters, marks[name]) for name, (filters, _) in _QUEUES.items()}
+    waiting = {name: queries.count(snapshot, _QUEUES[name][0]) - len(marked[name]) for name in _QUEUES}
+    if queue == LOOKALIKES:
+        page, compared = _take_pairs(snapshot, marks[queue], done, window, embedder)
+        return {**paging.list_reply(snapshot, page), "waiting": waiting, "compared": compared}
+    found = queries.in_order(snapshot, *_QUEUES[queue], window.cursor)
+    candidates = (candidate for candidate in found if (candidate[0] in marked[queue]) == done)
+    render = {"secrets": _render_secret, "promotions": _render_promotion}.get(queue, render_row)
+    page = paging.take_page(snapshot, candidates, window, bool, render)
+    total = len(marked[queue]) if done else waiting[queue]
+    return {**paging.list_reply(snapshot, page), "waiting": waiting, "total": total}
+
+
+def _check_queue(queue: str) -> None:
+    if queue != LOOKALIKES and queue not in _QUEUES:
+        raise InputError(
+            f"There is no queue {quoted(queue)}. Use one of: {', '.join((LOOKALIKES, *_QUEUES))}."
+        )
+
+
+def _to_mark(*memories: VerifiedRecord) -> str:
+    return " ".join(sorted(memory.leaf.hex() for memory in memories))
+
+
+def _find_marked(snapshot: Snapshot, filters: Filters, marks: set[str]) -> set[int]:
+    found = (overview.find_by_leaves(space, filters, marks) for space in snapshot.spaces)
+    return {number << SPACE_SHIFT | pos for number, positions in enumerate(found) for pos in positions}
+
+
+def _render_secret(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
+    kinds = set[str]()
+    text = redact(join_texts(memory.data), kinds)
+    redacted = {name: redact(memory.data[name], set()) for name in FREE_TEXT if name in memory.data}
+    entry = render_row(snapshot, memory._replace(data=memory.data | redacted), state)
+    start = max(text.find("[redacted ") - 100, 0)
+    entry["secrets"], entry["passage"] = sorted(kinds), "… " * (start > 0) + text[start : start + 300]
+    return entry
+
+
+def _render_promotion(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
+    return render_row(snapshot, memory, state) | with_target(snapshot, memory, state)
+
+
+def _take_pairs(
+    snapshot: Snapshot, marks: set[str], done: bool, window: Window, embedder: "Embedder | None"
+) -> tuple[Page[Entry], int]:
+    """Pair memories, newest first, with an older look-alike. Each takes a search, so a page may end early."""
+    page: Page[Entry] = Page()
+    found = queries.in_order(snapshot, Filters(active_only=True, unflagged=CAPTURED), cursor=window.cursor)
+    compared, last, deadline = 0, None, time.monotonic() + _SECONDS
+    for memory, state, key in paging.verify_candidates(snapshot, found, page.withheld):
+        is_late = window.limit >= 0 and compared >= _LEAST_COMPARED and time.monotonic() > deadline
+        if is_late or len(page.entries) == window.limit:
+            page.cursor = last
+            break
+        compared, last, home = compared + 1, key, snapshot.find_space(memory.data["log"])
+        older = next(_iter_older(home, memory, key[0], embedder), None)
+        if older and (_to_mark(memory, older) in marks) == done:
+            entry = render_row(home, memory, state)
+            entry["older"] = render_row(home, older, queries.read_states(home, [older.pos])[older.pos])
+            page.entries.append(entry)
+            page.memories += [memory, older]
+    return page, compared
+
+
+def _iter_older(
+    home: Snapshot, memory: VerifiedRecord, at: int, embedder: "Embedder | None"
+) -> Iterator[VerifiedRecord]:
+    """Yield the older look-alikes in the memory's own space, likeliest first, except those that belong beside it."""
+    file = memory.data.get("source", {}).get("file") if _is_note(memory) else None
+    for likeness, row in find_lookalikes(home, memory, embedder, later=False, filters=Filters(until=at)):
+        if likeness < 1 or row.pos >> SPACE_SHIFT or (row.at, row.pos) > (at, memory.pos):
+            continue
+        if other := home.verify_one(row.pos):
+            is_same_note = file and _is_note(other) and other.data["source"].get("file") == file
+            if not is_same_note and {memory.data["type"], other.data["type"]} != {
+                "correction",
+                "antipattern",
+            }:
+                yield other
+
+
+def _is_note(memory: VerifiedRecord) -> bool:
+    return bool(memory.data.get("source", {}).get("kind") == "markdown")
