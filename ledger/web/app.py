@@ -1,10 +1,14 @@
-"""The viewer's routes, and what every page has in common: its fields, its errors and the state of the store."""
+"""The viewer's routes, and what every page has in common: its fields, its notices and the state of the store."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+import shutil
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
-from typing import Any
-from urllib.parse import parse_qsl, urlencode
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, cast
+from urllib.parse import parse_qsl
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -18,35 +22,42 @@ from ledger.api import Ledger
 from ledger.errors import AUDIT, InputError, IntegrityError, MemsealError, NotFoundError
 from ledger.system.logs import log
 from ledger.system.paths import find_paths
-from ledger.web import downloads, pages, rendering
+from ledger.web import actions, downloads, editor, lists, pages, rendering
 from ledger.web.auditor import Auditor
 from ledger.web.auth import Access, AuthMiddleware, build_locked_page
-from ledger.web.pages import Fields, Page, Redirect
+from ledger.web.notices import Listener, Mailbox, Notice
+from ledger.web.results import QUEUES, Fields, Page, Redirect, find_back
 
 Handler = Callable[[Ledger, Fields], Page | Redirect | Response]
 
 _MAX_FORM_BYTES = 16 << 20
 _READS: dict[str, Handler] = {
-    "": pages.memories,
+    "": lists.memories,
     "memory": pages.memory,
-    "replace": pages.replace_form,
-    "forget": pages.forget_form,
-    "at-risk": partial(pages.review, Ledger.get_at_risk),
-    "promotions": partial(pages.review, Ledger.get_promotions),
-    "corrections": partial(pages.review, Ledger.get_corrections),
+    "new": editor.new_form,
+    "replace": editor.replace_form,
+    "forget": actions.confirm,
+    "confirm": actions.confirm,
+    **{queue: partial(lists.review, queue) for queue in QUEUES},
+    "sessions": lists.sessions,
+    "session": lists.session,
+    "spaces": lambda *_: Page("spaces"),
     "signers": pages.signers,
     "audit": lambda *_: Page("audit"),
-    "export": lambda *_: Page("export"),
+    "export": downloads.export_form,
     "sql": pages.sql,
+    "rows": downloads.rows,
     "proof": downloads.proof,
     "verifier": downloads.verifier,
 }
 _ACTIONS: dict[str, Handler] = {
-    "reinforce": pages.reinforce,
-    "deprecate": pages.deprecate,
-    "replace": pages.replace,
-    "forget": pages.forget,
+    "apply": actions.apply,
+    **{action: partial(actions.apply_now, action) for action in ("reinforce", "deprecate", "forget")},
+    "new": editor.save,
+    "replace": editor.save,
+    "count": downloads.count,
     "export": downloads.export,
+    "sync": actions.sync,
 }
 
 
@@ -58,12 +69,13 @@ class Viewer:
         paths = find_paths(ledger.data_dir, ledger.key_dir, ledger.user)
         self._templates = rendering.load_templates(access.base, paths)
         self._assets = rendering.load_assets()
+        self._mailbox = Mailbox()
 
     def build_app(self) -> ASGIApp:
-        actions = _ACTIONS | {"audit": self._start_audit}
+        posts = _ACTIONS | {"audit": self._start_audit}
         routes = [
             *(self._route("GET", path, handler) for path, handler in _READS.items()),
-            *(self._route("POST", path, handler) for path, handler in actions.items()),
+            *(self._route("POST", path, handler) for path, handler in posts.items()),
             Route("/progress", self._progress),
             Route("/static/{name}", self._asset),
         ]
@@ -76,39 +88,57 @@ class Viewer:
     def _route(self, method: str, path: str, handler: Handler) -> Route:
         async def endpoint(request: Request) -> Response:
             try:
-                fields = await _read_form(request) if request.method == "POST" else dict(request.query_params)
+                async with _read_fields(request) as fields:
+                    return await run_in_threadpool(self._answer, path, handler, fields)
             except InputError as error:
-                return await run_in_threadpool(self._render, path, {}, Page("error", error=error))
-            return await run_in_threadpool(self._answer, path, handler, fields)
+                return await run_in_threadpool(self._render, path, {}, Page("error", error=error), [], [])
 
         return Route(f"/{path}", endpoint, methods=[method])
 
-    def _answer(self, path: str, handler: Handler, fields: Fields) -> Response:
+    def _answer(self, path: str, handler: Handler, fields: dict[str, str]) -> Response:
+        said, heard = self._mailbox.take(fields.pop("said", "")), list[Notice]()
         try:
-            # An export takes too long for the audit to wait.
-            with nullcontext() if handler is downloads.export else self._auditor.paused():
-                result = handler(self._ledger, fields)
+            # An export or a sync takes too long for the audit to wait.
+            with nullcontext() if handler in (downloads.export, actions.sync) else self._auditor.paused():
+                result = handler(cast(Ledger, Listener(self._ledger, heard)), fields)
         except MemsealError as error:
             result = Page("error", error=error)
         except Exception as error:
             log.exception("The viewer could not render the page /%s", path)
             cause = f"This page failed with an internal error ({error}). To check the store, " + AUDIT
             result = Page("error", error=MemsealError(cause, code="internal"))
-        if isinstance(result, Redirect):
-            return RedirectResponse(f"{self._access.base}/{result.path}?{urlencode(result.query)}", 303)
+        if isinstance(getattr(result, "error", None), IntegrityError) or any(n.tone == "bad" for n in heard):
+            self._auditor.report_failure()
+        if isinstance(result, Page):
+            return self._render(path, fields, result, heard, said)
         if isinstance(result, Response):
             return result
-        if handler is pages.forget:
-            self._auditor.start()
-        return self._render(path, fields, result)
+        if result.done:
+            self._auditor.recheck()
+            said += [Notice("good", result.done), *heard]
+        elif result.error:
+            said += [Notice("bad", result.error.message), *heard]
+        result = replace(result, query={**result.query, "said": self._mailbox.put(said) if said else ""})
+        return RedirectResponse(f"{self._access.base}/{result}", 303)
 
-    def _render(self, path: str, fields: Fields, page: Page) -> Response:
-        if isinstance(page.error, IntegrityError) or page.values.get("reply", {}).get("withheld"):
-            self._auditor.report_failure()
+    def _render(
+        self, path: str, fields: Fields, page: Page, heard: list[Notice], said: list[Notice]
+    ) -> Response:
+        """`heard` came with the page's own reads, and `said` from the action that led here."""
         status = self._status()
         if status["status"] != "none":
             self._auditor.refresh(status["records"])
-        values = {"path": path, "fields": fields, "error": page.error, **page.values}
+        notices = [notice for notice in heard if notice.text != status.get("warning")]
+        values = {
+            "path": path,
+            "fields": fields,
+            "here": str(Redirect(path, fields)),
+            "back": str(find_back(fields)),
+            "error": page.error,
+            "notices": notices,
+            "said": [notice for notice in said if notice not in heard],
+            **page.values,
+        }
         return HTMLResponse(self._fill(page.template, status, values), _status_code(page.error))
 
     def _fill(self, template: str, status: dict[str, Any], values: dict[str, Any]) -> str:
@@ -116,6 +146,9 @@ class Viewer:
         # Read in this order, a page never says that no audit is running while it lacks that audit's outcome.
         state = {"progress": auditor.progress, "suspect": auditor.suspect, "audit": auditor.last}
         shared = {"status": status, "read_only": self._ledger.read_only, **state}
+        shared["teams"] = [
+            space["name"] for space in status.get("spaces", ())[1:] if space["state"] != "joining"
+        ]
         with auditor.paused():
             return self._templates.get_template(f"{template}.html").render(shared | values)
 
@@ -147,19 +180,51 @@ class Viewer:
 
     def _no_such_page(self, request: Request, error: Exception) -> Response:
         missing = NotFoundError("There is no such page. Pick one from the menu.")
-        return self._render("error", {}, Page("error", error=missing))
+        return self._render("error", {}, Page("error", error=missing), [], [])
 
 
-async def _read_form(request: Request) -> Fields:
+@asynccontextmanager
+async def _read_fields(request: Request) -> AsyncIterator[dict[str, str]]:
+    """Yield the query's and the form's fields. `upload` is the path of an uploaded file, until the request ends."""
+    pairs = [pair for pair in request.query_params.multi_items() if pair[0] != "upload"]
+    is_multipart = request.headers.get("content-type", "").startswith("multipart/")
+    with TemporaryDirectory() if is_multipart else nullcontext("") as folder:
+        try:
+            pairs += await (
+                _read_multipart(request, Path(folder, "upload")) if folder else _read_form(request)
+            )
+        except (ValueError, ClientDisconnect, HTTPException) as error:
+            raise InputError("The form is incomplete or not UTF-8. Go back and send it again.") from error
+        except OSError as error:
+            raise InputError(f"The file could not be taken: {error.strerror}. Free some space.") from error
+        fields: dict[str, str] = {}
+        for name, value in pairs:
+            text = value.replace("\r\n", "\n")  # browsers send every line break as CRLF
+            fields[name] = f"{fields[name]}\n{text}" if name in fields else text
+        yield fields
+
+
+async def _read_form(request: Request) -> list[tuple[str, str]]:
     body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > _MAX_FORM_BYTES:
-                raise InputError("The form is over 16 MiB. Go back and shorten it.", code="limit_exceeded")
-        return dict(parse_qsl(body.decode(), keep_blank_values=True, errors="strict", max_num_fields=100))
-    except (ValueError, ClientDisconnect) as error:
-        raise InputError("The form is incomplete or not UTF-8. Go back and send it again.") from error
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _MAX_FORM_BYTES:
+            raise InputError("The form is over 16 MiB. Go back and shorten it.", code="limit_exceeded")
+    pairs = parse_qsl(body.decode(), keep_blank_values=True, errors="strict", max_num_fields=2000)
+    return [pair for pair in pairs if pair[0] != "upload"]
+
+
+async def _read_multipart(request: Request, target: Path) -> list[tuple[str, str]]:
+    pairs = []
+    async with request.form(max_files=1, max_fields=100) as form:
+        for name, value in form.multi_items():
+            if isinstance(value, str):
+                pairs += [(name, value)] * (name != "upload")
+            elif value.filename:
+                with target.open("wb") as file:
+                    await run_in_threadpool(shutil.copyfileobj, value.file, file)
+                pairs += [("upload", str(target)), ("upload-name", value.filename)]
+    return pairs
 
 
 def _status_code(error: MemsealError | None) -> int:

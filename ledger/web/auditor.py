@@ -72,6 +72,11 @@ class Auditor:
                 self.suspect = True
                 self.start()
 
+    def recheck(self) -> None:
+        """Audit again after a change, if the last audit failed: forgetting an altered record ends that."""
+        if self.last and self.last.reply and not self.last.reply["valid"]:
+            self.start()
+
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Pause the audit while a page is rendered, since the two share one interpreter."""

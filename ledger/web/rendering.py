@@ -1,5 +1,6 @@
 """Renders a page's values as HTML. Jinja escapes every value, and no template switches that off."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from importlib.resources import files
@@ -13,6 +14,8 @@ from ledger.memory.validation import TYPES
 from ledger.system.hints import command_line
 from ledger.system.paths import StorePaths
 from ledger.verifier.browser import page_source
+from ledger.web.lists import turn_page
+from ledger.web.wording import reword
 
 # The commands that have an equivalent page, with that page's path and title.
 _PAGES: dict[Command, tuple[str, str]] = {
@@ -20,6 +23,8 @@ _PAGES: dict[Command, tuple[str, str]] = {
     ("recall",): ("", "Memories"),
     ("trust", "list"): ("signers", "Signers"),
 }
+_CODE_OR_ID = re.compile(r"`([^`]+)`|(?<![\w'])((?:mem_[0-9a-f]{8,16}|#\d+(?=@))(?:@[0-9a-f]+)?)(?![\w'@])")
+_COMMAND = Markup('<code>{0}</code> <button type="button" class="quiet" data-copy="{0}" hidden>Copy</button>')
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 
@@ -43,18 +48,36 @@ def load_templates(base: str, paths: StorePaths) -> Environment:
         given = urlencode({name: value for name, value in {**(fields or {}), **changes}.items() if value})
         return f"{base}/{path}?{given}" if given else f"{base}/{path}"
 
-    def step(command: Command) -> str:
+    def step(command: Command, id: str | None) -> str:
         if page := _PAGES.get(command[:2]) or _PAGES.get(command[:1]):
             return Markup('open <a href="{}">{}</a>').format(url(page[0]), page[1])
-        return Markup("run <code>{}</code>").format(command_line(command, paths))
+        words = tuple(id if id and word == "ID" else word for word in command)
+        return "run " + _COMMAND.format(command_line(words, paths))
 
-    def prose(text: str | MemsealError) -> str:
-        return (text.message if isinstance(text, MemsealError) else Message(text)).render(step, _mark_code)
+    def mark_up(text: str) -> Markup:
+        """Escape the text. Show what is between backticks as code, and link each memory's id."""
+        pieces = _CODE_OR_ID.split(reword(text))
+        marked = Markup.escape(pieces[0])
+        for code, id, after in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
+            if id:
+                marked += Markup('<a href="{}"><code>{}</code></a>').format(url("memory", id=id), id)
+            else:
+                marked += (_COMMAND if code.startswith("memseal ") else Markup("<code>{}</code>")).format(
+                    code
+                )
+            marked += after
+        return marked
+
+    def prose(text: str | MemsealError, id: str | None = None) -> str:
+        """Word a message for this page. `id` stands in for a command's `ID`."""
+        message = text.message if isinstance(text, MemsealError) else Message(text)
+        return message.render(lambda command: step(command, id), mark_up)
 
     loader = PackageLoader("ledger.web")
     env = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False)
     env.globals |= {"url": url, "logo": Markup(page_source("logo.svg")), "TYPES": TYPES, "run": run}
-    env.filters |= {"when": _format_date, "counted": _count, "prose": prose}
+    env.globals |= {"base": base, "turn_page": turn_page}
+    env.filters |= {"when": _format_date, "counted": _count, "memories": count_memories, "prose": prose}
     return env
 
 
@@ -67,7 +90,5 @@ def _count(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
-def _mark_code(sentence: str) -> Markup:
-    """Escape the text, and show what is between backticks as code."""
-    parts = enumerate(sentence.split("`"))
-    return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in parts)
+def count_memories(number: int) -> str:
+    return _count(number, "memory", "memories")

@@ -65,7 +65,14 @@ def serving(ledger: Ledger, port: int) -> Iterator[Access]:
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(port))
         access = Access(listener.getsockname()[1])
-        own = Ledger(ledger.data_dir, ledger.key_dir, ledger.user, project="", read_only=ledger.read_only)
+        own = Ledger(
+            ledger.data_dir,
+            ledger.key_dir,
+            ledger.user,
+            project="",
+            client="viewer",
+            read_only=ledger.read_only,
+        )
         auditor = Auditor(stack.enter_context(own))
         stack.callback(auditor.close)
         # No access log, which would hold the secret.

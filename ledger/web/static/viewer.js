@@ -11,39 +11,92 @@ async function follow() {
   for (const part of [...fresh.body.children]) {
     const old = document.getElementById(part.id);
     // Left alone when unchanged, so that a screen reader does not announce it again.
+    showCopyButtons(part);
     if (old && old.innerHTML.trim() !== part.innerHTML.trim()) old.replaceChildren(...part.childNodes);
   }
   setTimeout(follow, 500);
 }
 setTimeout(follow, 200);
 
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const rows = all("[data-row]");
+const boxes = all("[name=pick][type=checkbox]");
+const everything = document.querySelector("[name=all][type=checkbox]");
+const said = document.getElementById("said");
+for (const part of all("[data-script]")) part.hidden = false;
+
 document.addEventListener("keydown", (event) => {
-  const typing = event.target.closest("input, textarea, select");
+  const typing = event.target.closest("input:not([type=checkbox]), textarea, select");
   const command = event.ctrlKey || event.metaKey;
   if (event.key === "Enter" && command && typing) event.target.form?.requestSubmit();
-  if (event.key === "/" && !typing && !command) {
-    event.preventDefault();
+  if (event.key === "Escape") said?.remove();
+  if (typing || command || event.altKey) return;
+  const row = event.target.closest("[data-row]");
+  if (event.key === "/") {
     const search = document.querySelector("input[type=search]");
     if (search) search.select();
     else location.assign(`${document.querySelector(".brand").href}#q`);
-  }
+  } else if (event.key === "j" || event.key === "k") {
+    (row ? rows[rows.indexOf(row) + (event.key === "j" ? 1 : -1)] : rows[0])?.focus();
+  } else if (event.key === "Enter" && event.target === row) {
+    row.querySelector("a").click();
+  } else if (/^[a-z]$/.test(event.key) && !event.repeat) {
+    // The row's own button, or else the toolbar's, which acts on the row if nothing is selected.
+    const selector = `[aria-keyshortcuts=${event.key}]`;
+    const [own, shared] = [row?.querySelector(selector), document.querySelector(`.toolbar ${selector}`)];
+    if (!own && shared && !boxes.some((box) => box.checked)) row?.querySelector("[name=pick]").click();
+    (own ?? shared)?.click();
+  } else return;
+  event.preventDefault();
 });
 
-for (const button of document.querySelectorAll("[data-copy]")) {
-  const label = button.textContent;
-  button.hidden = !navigator.clipboard;
-  button.addEventListener("click", async () => {
-    button.textContent = await navigator.clipboard.writeText(button.dataset.copy).then(() => "Copied", () => "Not copied");
-    setTimeout(() => (button.textContent = label), 1500);
-  });
+let lastTicked;
+document.addEventListener("click", async ({ target, shiftKey }) => {
+  if (target.id === "page" || target === everything) {
+    for (const box of [...boxes, document.getElementById("page")]) box.checked = target.checked;
+  } else if (boxes.includes(target)) {
+    const ends = [boxes.indexOf(target), boxes.indexOf(shiftKey && lastTicked ? lastTicked : target)];
+    for (const box of boxes.slice(Math.min(...ends), Math.max(...ends) + 1)) box.checked = target.checked;
+    document.getElementById("page").checked = boxes.every((box) => box.checked);
+    lastTicked = target;
+  } else if (target.dataset.copy !== undefined) {
+    const label = (target.dataset.label ??= target.textContent);
+    target.textContent = await navigator.clipboard.writeText(target.dataset.copy).then(() => "Copied", () => "Not copied");
+    setTimeout(() => (target.textContent = label), 1500);
+  }
+  if (everything && boxes.some((box) => !box.checked)) everything.checked = false;
+});
+
+function showCopyButtons(within = document) {
+  for (const button of all("[data-copy]", within)) button.hidden = !navigator.clipboard;
 }
+showCopyButtons();
+
+// A count holds only for the selection that it was made of.
+document.getElementById("selection")?.addEventListener("input", () => document.getElementById("counted")?.remove());
 
 // A double click must not sign two events.
-for (const form of document.querySelectorAll("form[data-once]")) {
+for (const form of all("form[data-once]")) {
   let sent = false;
   form.addEventListener("submit", (event) => {
     if (sent) event.preventDefault();
     sent = true;
   });
   addEventListener("pageshow", () => (sent = false));
+}
+
+// After an action, come back to the same place on the page.
+const here = document.querySelector("main form [name=back]") && location.pathname;
+const focusable = rows.length ? rows : all("#act button");
+addEventListener("pagehide", () => {
+  const focused = focusable.findIndex((each) => each.contains(document.activeElement));
+  if (here) sessionStorage.setItem(here, JSON.stringify([scrollY, focused]));
+});
+if (said) {
+  const [top, focused] = JSON.parse(sessionStorage.getItem(here)) ?? [0, -1];
+  scrollTo(0, top);
+  focusable[Math.min(focused, focusable.length - 1)]?.focus({ preventScroll: true });
+  history.replaceState(null, "", said.lastElementChild.href);
+  said.lastElementChild.addEventListener("click", (event) => (event.preventDefault(), said.remove()));
+  addEventListener("pagehide", () => said.remove());
 }

@@ -1,0 +1,87 @@
+"""The form that adds a memory, or replaces one. Whatever goes wrong, it comes back with what was typed."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ledger.api import Ledger
+from ledger.errors import MemsealError
+from ledger.web.actions import split_tags
+from ledger.web.results import Fields, Page, Redirect, find_back
+
+_PARTS = ("mistake", "correction", "lesson")
+
+
+def new_form(ledger: Ledger, fields: Fields) -> Page:
+    return Page("editor", {"old": {}, "labels": ledger.labels()})
+
+
+def replace_form(ledger: Ledger, fields: Fields) -> Page:
+    old = ledger.get_memory(fields.get("id", ""))
+    return Page("editor", {"old": _read_form(old), "reply": old, "labels": ledger.labels()})
+
+
+def _read_form(memory: Mapping[str, Any]) -> dict[str, str]:
+    """Return a memory as the form's fields."""
+    details = memory.get("details", {})
+    parts = {name: details[name] for name in _PARTS if isinstance(details.get(name), str)}
+    form = {name: memory.get(name, "") for name in ("content", "type", "category", "project")}
+    form |= {"tags": ", ".join(memory["tags"]), "when": "\n".join(memory.get("when", ()))}
+    return form | (parts if "mistake" in parts else {}) | ({"private": "on"} if memory.get("private") else {})
+
+
+def save(ledger: Ledger, fields: Fields) -> Page | Redirect:
+    old, back = None, find_back(fields)
+    try:
+        if "id" in fields:
+            old = ledger.get_memory(fields["id"])
+            new = _edit(ledger, fields, _read_form(old), is_latest="supersededBy" not in old)
+        else:
+            new = _add(ledger, fields)
+    except MemsealError as error:
+        values = {"old": {}, "reply": old, "labels": {}, "is_gone": "id" in fields and not old}
+        return Page("editor", values, error)
+    if not new:
+        return Redirect("memory", {"id": fields["id"]}, "Nothing was changed, so nothing was saved.")
+    done = "Saved." + " This memory now replaces the older one." * ("supersedes" in new)
+    done += f" It went to the team {new['space']}." * (new["space"] != "personal")
+    if old and back.path != "memory" and "back" in fields:
+        return replace(back, done=done)
+    came_from = back.query.get("back", "") if back.path == "memory" else fields.get("back", "")
+    return Redirect("memory", {"id": new["id"], "back": came_from}, done)
+
+
+def _read_values(fields: Fields) -> dict[str, Any]:
+    texts = _PARTS if "mistake" in fields else ("content",)
+    values: dict[str, Any] = {name: fields.get(name, "") for name in texts}
+    values |= {name: fields[name].strip() for name in ("type", "category", "project") if name in fields}
+    values |= {"tags": split_tags(fields["tags"])} if "tags" in fields else {}
+    return values | (
+        {"when": fields["when"].splitlines(), "private": "private" in fields} if "when" in fields else {}
+    )
+
+
+def _add(ledger: Ledger, fields: Fields) -> Any:
+    values = _read_values(fields)
+    if "mistake" not in values:
+        return ledger.remember(**values, similar=True)
+    values.pop("type", None)
+    return ledger.log_correction(**values)
+
+
+def _edit(ledger: Ledger, fields: Fields, old: dict[str, str], *, is_latest: bool) -> Any:
+    """Pass only what was changed, since a form cannot show all exactly: a tag with a comma, or a line's ending.
+
+    If there is a later version, the form wins over that too.
+    """
+    values = _read_values(fields)
+    same = {name for name in values if fields.get(name, "") == old.get(name, "").replace("\r\n", "\n")}
+    if is_latest:
+        return (
+            None
+            if same == values.keys()
+            else ledger.edit(fields["id"], **{k: values[k] for k in values.keys() - same})
+        )
+    if "tags" in same:
+        values["tags"] = ledger.browse(ids=[fields["id"]])["entries"][0]["tags"]
+    return ledger.edit(fields["id"], **values)

@@ -1,0 +1,79 @@
+"""Collects the notes and warnings of every reply that a page asks for, so that no page can drop one."""
+
+import secrets
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from ledger.api import Ledger
+from ledger.errors import AUDIT
+
+_NAMED, _MAX_WAITING = 10, 100
+
+
+class Notice(NamedTuple):
+    tone: Literal["good", "warn", "bad"]
+    text: str
+    details: Sequence[str] = ()
+
+
+class Listener:
+    """Stands in for the `Ledger` during one request."""
+
+    def __init__(self, ledger: Ledger, notices: list[Notice]) -> None:
+        self._ledger, self._notices = ledger, notices
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._ledger, name)
+
+        def call(*arguments: Any, **options: Any) -> Any:
+            reply = member(*arguments, **options)
+            for notice in read_notices(reply) if isinstance(reply, dict) else ():
+                self._notices += [notice] * (notice not in self._notices)
+            return Listener(reply, self._notices) if isinstance(reply, Ledger) else reply
+
+        return call if callable(member) else member
+
+
+def read_notices(reply: Mapping[str, Any]) -> Iterator[Notice]:
+    """Yield what a reply has to say. A `bad` notice means that a record failed verification."""
+    if withheld := reply.get("withheld"):
+        count, names = reply.get("withheldCount", len(withheld)), [each["id"] for each in withheld]
+        yield Notice("bad", f"Withheld here, as not what was signed: {_list(names, count)}. " + AUDIT)
+    for text in filter(None, (reply.get("warning"), *reply.get("warnings", ()), reply.get("note"))):
+        yield Notice("bad" if "altered or missing" in text else "warn", text)
+    yield from (Notice("warn", text) for text in reply.get("problems", ()) if isinstance(text, str))
+    if similar := [each["id"] for each in reply.get("similar", ())]:
+        yield Notice("warn", f"It looks like {_list(similar)}. Compare them under Review.")
+    for member, start in (("related", "The text may remain in"), ("leftOut", "Left out:")):
+        by_reason = defaultdict(list)
+        for each in reply.get(member, ()):
+            by_reason[each["reason"]].append(each["id"])
+        yield from (Notice("warn", f"{start} {_list(ids)} ({reason}).") for reason, ids in by_reason.items())
+    if places := reply.get("notReached"):
+        yield Notice("good", "What forgetting cannot reach", places)
+
+
+def _list(names: Sequence[str], count: int = 0) -> str:
+    more = max(count, len(names)) - len(names[:_NAMED])
+    return ", ".join(names[:_NAMED]) + f" and {more:,} more" * (more > 0)
+
+
+class Mailbox:
+    """Keeps an action's notices for the page that follows it, which can take them only once."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[str, list[Notice]] = {}
+        self._lock = threading.Lock()
+
+    def put(self, notices: list[Notice]) -> str:
+        with self._lock:
+            if len(self._waiting) >= _MAX_WAITING:
+                del self._waiting[next(iter(self._waiting))]
+            self._waiting[token := secrets.token_hex(4)] = notices
+        return token
+
+    def take(self, token: str) -> list[Notice]:
+        with self._lock:
+            return self._waiting.pop(token, [])

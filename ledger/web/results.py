@@ -1,0 +1,40 @@
+"""What a handler takes and returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
+
+from ledger.errors import MemsealError
+
+Fields = Mapping[str, str]
+"""The query's and the form's fields. A name that is repeated has its values on lines."""
+
+QUEUES = ("look-alikes", "secrets", "at-risk", "promotions", "corrections")
+_PLACES = ("", "memory", "session", *QUEUES)
+
+
+@dataclass(frozen=True)
+class Page:
+    template: str
+    values: dict[str, Any] = field(default_factory=dict)
+    error: MemsealError | None = None
+    """Shown above the form that led to it, so that nothing typed is lost."""
+
+
+@dataclass(frozen=True)
+class Redirect:
+    path: str
+    query: Fields = field(default_factory=dict)
+    done: str = ""
+    """What to tell the person there, once."""
+    error: MemsealError | None = None
+
+    def __str__(self) -> str:
+        return f"{self.path}?{urlencode({name: value for name, value in self.query.items() if value})}"
+
+
+def find_back(fields: Fields) -> Redirect:
+    """Return the page from which the person came. The field `back` can name no other site, and no download."""
+    path, _, query = fields.get("back", "").partition("?")
+    return Redirect(path, dict(parse_qsl(query))) if path in _PLACES else Redirect("")
