@@ -151,10 +151,12 @@ def read_cursor(cursor: str | None) -> tuple[int, ...]:
 def _resume(hits: Iterator[Hit], counted: int, named: list[int]) -> tuple[list[int], Iterator[Hit]]:
     """Return the hits of earlier pages, and the rest. A count alone would skip one for each that has gone since."""
     known, head = set(named), list(islice(hits, counted + len(named)))
-    first = next((n for n, hit in enumerate(head) if hit.pos in known), 0 if named else counted)
-    skipped = min(first, counted)
-    rest = (hit for hit in chain(head[skipped:], hits) if hit.pos not in known)
-    return [*(hit.pos for hit in head[:skipped]), *named], rest
+    places = [n for n, hit in enumerate(head) if hit.pos in known]
+    # The counted hits lie before the named ones, of which a few may have moved.
+    end = places[len(places) // 2] if places else 0 if named else counted
+    earlier = [hit.pos for hit in head[:end] if hit.pos not in known][:counted]
+    known.update(earlier)
+    return [*earlier, *named], (hit for hit in chain(head, hits) if hit.pos not in known)
 
 
 def take_hits(

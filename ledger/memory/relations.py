@@ -92,26 +92,25 @@ def add_conflicts(
 
     `unwanted` names the copies of an active memory too.
     """
-    copies, rivals = dict[int, VerifiedRecord](), dict[int, VerifiedRecord]()
+    copies, rivals = dict[bytes, VerifiedRecord](), dict[bytes, VerifiedRecord]()
     for memory in memories:
         is_active = _is_active(snapshot, memory)
-        if unwanted or not is_active:
-            later = {each.pos for each in iter_successors(snapshot, memory)}
-            same = duplicates(snapshot, memory, MAX_LISTED, active_only=True)
-            copies |= {other.pos: other for other in same if other.pos not in later}
+        if (unwanted or not is_active) and len(copies) < MAX_LISTED:
+            versions = {each.leaf for each in (memory, *iter_successors(snapshot, memory))}
+            for space in snapshot.spaces:
+                same = duplicates(space, memory._replace(pos=-1), MAX_LISTED, active_only=True)
+                copies |= {other.leaf: other for other in same if other.leaf not in versions}
         for _, event in find_relations(snapshot, memory, Effect.SUPERSEDED) if is_active else ():
             if newer := resolve_end(snapshot, event, 0)[1]:
                 latest = [newer, *iter_successors(snapshot, newer)][-1]
                 if latest.pos != memory.pos and _is_active(snapshot, latest):
-                    rivals[latest.pos] = latest
+                    rivals[latest.leaf] = latest
     if copies:
-        reply["sameText"] = [ids.short_id(snapshot, other) for other in copies.values()][:MAX_LISTED]
-        reply["note"] = (
-            f"Recall can still show this text, from {_name(snapshot, copies)}. Deprecate or archive each copy too."
-        )
+        reply["sameText"], names = _name(snapshot, copies.values())
+        reply["note"] = f"Recall can still show this text, from {names}. Deprecate or archive each copy too."
     if rivals:
-        reply["conflictsWith"] = [ids.short_id(snapshot, other) for other in rivals.values()][:MAX_LISTED]
-        note = f"This was replaced by {_name(snapshot, rivals)}, and now recall shows both. Keep the one that is right."
+        reply["conflictsWith"], names = _name(snapshot, rivals.values())
+        note = f"This was replaced by {names}, and now recall shows both. Keep the one that is right."
         reply["note"] = sentences(reply.get("note"), note)
 
 
@@ -120,9 +119,13 @@ def _is_active(snapshot: Snapshot, memory: VerifiedRecord) -> bool:
     return bool(state and not state.archived and state.superseded_by is None)
 
 
-def _name(snapshot: Snapshot, memories: dict[int, VerifiedRecord]) -> str:
-    names = ", ".join(ids.unverified_id(snapshot, pos) for pos in list(memories)[:3])
-    return names + f" and {len(memories) - 3:,} more" * (len(memories) > 3)
+def _name(snapshot: Snapshot, memories: Iterable[VerifiedRecord]) -> tuple[list[str], str]:
+    """Return the memories' ids, and a phrase with the first few, in a form that cannot inject text."""
+    found = [(snapshot.find_space(memory.data["log"]), memory) for memory in memories][:MAX_LISTED]
+    phrase = ", ".join(ids.unverified_id(space, memory.pos) for space, memory in found[:3])
+    return [ids.short_id(*each) for each in found], phrase + f" and {len(found) - 3:,} more" * (
+        len(found) > 3
+    )
 
 
 def iter_successors(snapshot: Snapshot, memory: VerifiedRecord) -> Iterator[VerifiedRecord]:

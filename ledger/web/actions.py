@@ -54,7 +54,9 @@ def apply_now(action: str, ledger: Ledger, fields: Fields) -> Redirect:
 def confirm(ledger: Ledger, fields: Fields) -> Page:
     action, handles = _read_request(fields := {"do": "forget", **fields})
     reply = ledger.browse(ids=handles) if handles else _read_all(ledger, fields, PAGE_SIZE)
-    count = reply["total"] + (reply.get("withheldCount", 0) if handles and action == "forget" else 0)
+    count = reply["total"]
+    if handles and action == "forget":  # an altered record can still be erased
+        count = min(count + reply.get("withheldCount", 0), len(handles))
     if not count:
         raise NotFoundError("What you chose is no longer there.")
     values: dict[str, Any] = {"action": action, "reply": reply, "count": count}

@@ -34,6 +34,7 @@ def export_form(ledger: Ledger, fields: Fields) -> Page:
         if "count" in fields:
             source, options = _read_selection(ledger, fields)
             values |= {"reply": source.export(dry_run=True, **options), "name": _name_file(fields, options)}
+            values["key"] = source.key()  # a team's space has its own
     except MemsealError as error:
         return Page("export", values, error)
     return Page("export", values)
@@ -64,7 +65,9 @@ def export(ledger: Ledger, fields: Fields) -> Page | Response:
         name, seen = _name_file(fields, options), fields.get("seen", "")
         is_news = any(warning not in seen for warning in reply["warnings"]) and "anyway" not in fields
         if is_news or fields.get("expect", str(reply["memories"])) != str(reply["memories"]):
-            return Page("export", {"labels": ledger.labels(), "reply": reply, "name": name})
+            return Page(
+                "export", {"labels": ledger.labels(), "reply": reply, "name": name, "key": source.key()}
+            )
         stack.pop_all()
     return StreamingResponse(
         _read_chunks(file), headers=_attach_as(name) | {"Content-Length": str(file.tell())}

@@ -10,6 +10,7 @@ from ledger.web.actions import split_tags
 from ledger.web.results import Fields, Page, Redirect, find_back
 
 _PARTS = ("mistake", "correction", "lesson")
+_GONE = ("forgotten", "not_found", "record_altered")
 
 
 def new_form(ledger: Ledger, fields: Fields) -> Page:
@@ -39,7 +40,7 @@ def save(ledger: Ledger, fields: Fields) -> Page | Redirect:
         else:
             new = _add(ledger, fields)
     except MemsealError as error:
-        values = {"old": {}, "reply": old, "labels": {}, "is_gone": "id" in fields and not old}
+        values = {"old": {}, "reply": old, "labels": {}, "is_gone": error.code in _GONE and "id" in fields}
         return Page("editor", values, error)
     if not new:
         return Redirect("memory", {"id": fields["id"]}, "Nothing was changed, so nothing was saved.")

@@ -23,7 +23,9 @@ _PAGES: dict[Command, tuple[str, str]] = {
     ("recall",): ("", "Memories"),
     ("trust", "list"): ("signers", "Signers"),
 }
-_CODE_OR_ID = re.compile(r"`([^`]+)`|(?<![\w'])((?:mem_[0-9a-f]{8,16}|#\d+(?=@))(?:@[0-9a-f]+)?)(?![\w'@])")
+_CODE_OR_ID = re.compile(
+    r"`([^`]+)`|(?<!\w)((?:mem_[0-9a-f]{8,16}|#\d+)@[0-9a-f]+|mem_[0-9a-f]{8,16})(?![\w@])"
+)
 _COMMAND = Markup('<code>{0}</code> <button type="button" class="quiet" data-copy="{0}" hidden>Copy</button>')
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 

@@ -67,6 +67,11 @@ def viewer(bench):
         # One of each kind of page that the first one links to.
         pages = {re.split("[/?]", url.removeprefix(home))[0]: url for url in links if url.startswith(home)}
         pages |= {"": home, "?q=": f"{home}?{urlencode({'q': bench.questions[0]})}"}
+        listed = ("look-alikes", "secrets", "at-risk", "promotions", "corrections", "export?count=on")
+        pages |= {path: home + path for path in (*listed, "?q=the", "?state=archived", "?tag=none")}
+        session = re.search(r'href="([^"]*/session\?[^"]+)"', load(pages["sessions"])[1])
+        pages |= {"session": urljoin(home, html.unescape(session[1]))} if session else {}
+        pages |= {path: pages["memory"].replace("/memory?", f"/{path}?") for path in ("replace", "forget")}
         cost = race({name: (partial(load, url), 1) for name, url in pages.items()}, rounds=5)
     slowest = max(cost, key=cost.get)
     result = f"{ms(cost[slowest])}, for `/{slowest}`"

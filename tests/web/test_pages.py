@@ -3,7 +3,6 @@
 import json
 import re
 import threading
-from contextlib import ExitStack
 from pathlib import Path
 from urllib.parse import quote
 
@@ -12,61 +11,16 @@ from playwright.sync_api import expect
 
 from ledger.verifier.main import main as verify
 from ledger.web import auditor
-from ledger.web.server import serving
-from tests.web.chromium import MARKUP, chromium, watch
+from ledger.web.results import QUEUES
+from tests.web.chromium import MARKUP
 from tests.web.stores import DEPLOYS, alter, edit, populate
+from tests.web.viewer import ALARM, download, listed, press, said
+from tests.web.viewer import deploys as deploys
+from tests.web.viewer import page as page
+from tests.web.viewer import tab as tab
+from tests.web.viewer import viewer as viewer
 
-PAGES = ["", "at-risk", "promotions", "corrections", "signers", "audit", "export", "sql"]
-ALARM = "#alarm .verdict.bad"
-
-
-@pytest.fixture(scope="module")
-def tab():
-    with chromium() as browser:
-        page = browser.new_page()
-        yield page, watch(page, "http://127.0.0.1:")
-
-
-@pytest.fixture
-def page(tab):
-    page, problems = tab
-    problems.clear()
-    page.set_viewport_size({"width": 1200, "height": 800})
-    yield page
-    assert problems == []
-
-
-@pytest.fixture
-def viewer(page):
-    """Open a store's viewer through its link, and return a function that goes to one of its pages."""
-    with ExitStack() as stack:
-
-        def open_viewer(ledger):
-            page.goto(stack.enter_context(serving(ledger, 0)).link)
-            base = page.url
-            return lambda path: page.goto(base + path)
-
-        yield open_viewer
-        page.goto("about:blank")
-
-
-@pytest.fixture
-def deploys(ledger, machine, tmp_path):
-    return populate(ledger, machine("ben"), tmp_path)
-
-
-def listed(page):
-    return expect(page.locator(".list a.text"))
-
-
-def press(page, name):
-    page.locator("main").locator("button, a").get_by_text(name, exact=True).click()
-
-
-def download(page, name):
-    with page.expect_download() as started:
-        press(page, name)
-    return Path(started.value.path())
+PAGES = ["", "new", *QUEUES, "sessions", "spaces", "signers", "audit", "export", "sql"]
 
 
 def test_an_empty_store_explains_itself_and_is_not_created(page, viewer, ledger):
@@ -102,13 +56,14 @@ def test_search_filters_and_lists(page, viewer, ledger, deploys):
     expect(page.locator("#q")).to_have_value("kept")
 
     page.get_by_role("link", name="Review").click()
+    press(page, "At risk")
     listed(page).to_have_text([re.compile("staging database")])
     press(page, "Promotions")
     expect(page.locator(".list")).to_contain_text("Move to CLAUDE.md")
     press(page, "Corrections")
     expect(page.locator(".list")).to_contain_text("Tests own their data.")
     page.get_by_role("link", name="Signers").click()
-    expect(page.locator("main h2")).to_have_text(["me", "Ben"])
+    expect(page.locator("main h2")).to_contain_text(["me", "Ben"])
     assert page.locator("pre").all_text_contents()[:2] == [ledger.key(), ledger.checkpoint()]
 
 
@@ -150,12 +105,12 @@ def test_reinforce_deprecate_replace_and_forget(page, viewer, ledger):
     assert ledger.get_memory(old)["fitness"] == 0.6
 
     press(page, "Replace")
-    expect(page.locator("textarea")).to_have_value("\nUse port 80.\nAlways.")
-    page.fill("textarea", "  ")
+    expect(page.locator("[name=content]")).to_have_value("\nUse port 80.\nAlways.")
+    page.fill("[name=content]", "  ")
     page.get_by_label("Category").fill("system")
     press(page, "Save and replace")
     expect(page.locator(".notice.bad")).to_be_visible()
-    page.fill("textarea", "Use port 443.\nAlways.")
+    page.fill("[name=content]", "Use port 443.\nAlways.")
     press(page, "Save and replace")
     expect(page.get_by_role("status")).to_contain_text("Saved")
     new = ledger.get_memory(ledger.get_memory(old)["supersededBy"])
@@ -167,7 +122,7 @@ def test_reinforce_deprecate_replace_and_forget(page, viewer, ledger):
     assert ledger.verify(new["id"])["status"] == "ok"
     press(page, "Forget")
     press(page, "Forget for good")
-    expect(page.locator("main")).to_contain_text(f"still in 1 other memory: {duplicate}")
+    said(page).to_contain_text(f"may remain in {duplicate} (same text)")
     assert ledger.verify(new["id"])["status"] == "forgotten"
     page.get_by_role("link", name="Audit").click()
     expect(page.locator("#findings")).to_contain_text("Everything is verified")
@@ -180,10 +135,11 @@ def test_an_export_passes_the_verifier_that_comes_with_it(page, viewer, ledger, 
     go("export")
     page.get_by_text("More for signed bundles").click()
     page.fill("[name=extends]", "not a checkpoint")
-    press(page, "Download")
+    press(page, "Count what matches")
     expect(page.locator(".notice.bad")).to_be_visible()
     page.fill("[name=extends]", earlier)
     page.get_by_label("Tag").fill("database")
+    press(page, "Count what matches")
     bundle = download(page, "Download")
     assert len(json.loads(bundle.read_bytes())["entries"]) == 3
     verifier = download(page, "Download the verifier").replace(tmp_path / "verifier.html")
@@ -191,6 +147,7 @@ def test_an_export_passes_the_verifier_that_comes_with_it(page, viewer, ledger, 
     go(f"memory?id={deploys}")
     press(page, "Export")
     page.get_by_label("JSON Lines").check()
+    press(page, "Count what matches")
     assert json.loads(download(page, "Download").read_bytes())["content"] == DEPLOYS
 
     offline = page.context.browser.new_page(offline=True)
@@ -229,13 +186,13 @@ def test_an_altered_record_raises_the_alarm_on_every_page(page, viewer, ledger, 
     page.wait_for_function("() => scrollY > 100")
     expect(page.locator(ALARM)).to_be_in_viewport(ratio=0.9)
 
-    go("export")
-    press(page, "Download")
+    go("export?count=on")
+    page.locator("#counted button").click()
     expect(page.locator(".notice.bad")).to_contain_text("altered or missing")
     assert b"FORGED" not in download(page, "Download it anyway").read_bytes()
 
     page.get_by_text("See what failed").click()
-    page.locator(".list.bad a").click()
+    page.locator(".list.bad .meta a").click()
     expect(page.locator("h1")).to_have_text("This memory is withheld")
     press(page, "Forget")
     assert "FORGED" not in page.content()
@@ -297,16 +254,23 @@ def test_markup_stays_text_and_nothing_overflows_a_phone(page, viewer, ledger, m
     deploys = populate(ledger, machine("ben"), tmp_path, name=MARKUP)
     text = f"</textarea>{MARKUP}{{{{ 7 * 7 }}}}" + "w" * 300
     marked = ledger.remember(text, [MARKUP, "w" * 256], category=MARKUP, project=MARKUP)["id"]
+    for port in (1, 2):
+        ledger.remember(f"{MARKUP} listens on port {port}")
     ledger.relate(marked, deploys, MARKUP)
     ledger.log_correction(MARKUP, MARKUP, lesson=MARKUP)
     quoted = quote(MARKUP)
     statement = quote(f"SELECT content AS [{MARKUP}] FROM memories")
     paths = ["", f"?q={quoted}&tag={quoted}", "corrections", "signers", f"sql?sql={statement}"]
     paths += [f"{path}?id={marked}" for path in ("memory", "replace", "forget")]
+    paths += [
+        "look-alikes",
+        f"confirm?do=retag&pick={marked}",
+        f"session?session={ledger.get_memory(marked)['session']}",
+    ]
     paths += [f"memory?id={deploys}", f"memory?id={quote(MARKUP[:14])}"]
     page.set_viewport_size({"width": 360, "height": 700})
     go = viewer(ledger)
-    for path in [*paths, "audit", f"export?tag={quoted}"]:
+    for path in [*paths, "audit", "sessions", f"export?tag={quoted}&count=on"]:
         go(path)
         assert path not in paths or "<b id=made>" in page.text_content("main"), path
         assert page.locator("#made, img, main script").count() == 0, path

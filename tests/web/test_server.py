@@ -111,6 +111,14 @@ def test_only_the_right_link_sets_the_cookie(ledger, access):
         ("static/..%2fapp.py", None, 404),
         ("replace", b"id=%230&content=%ff", 400),
         ("reinforce", b"\xff", 400),
+        ("?q=launch&cursor=7.7", None, 400),
+        ("?q=launch&cursor=0.0.-5.999999999999999999", None, 200),
+        ("?state=lost", None, 400),
+        ("session?session=nobody", None, 404),
+        ("confirm?do=dance&id=%230", None, 400),
+        ("apply", b"do=archive&all=on&confirmed=on&expect=1", 400),
+        ("apply", b"do=done&id=%230", 400),
+        ("rows?sql=selec", None, 400),
         ("export", b"format=pdf", 400),
         ("export", b"since=soon", 400),
     ],
@@ -131,6 +139,23 @@ def test_each_front_end_words_the_same_next_step_for_its_reader(ledger, access, 
     with start(tmp_path / "laptop", "--tools", "get_memory") as server:
         text = server.failure("get_memory", id="mem_z")
         assert text.startswith(cause + "ask the user to run `memseal recall WORDS --data-dir ")
+
+
+def test_an_action_returns_only_to_a_page_of_the_viewer(ledger, access):
+    for back in ("//site.example", "https://site.example/", "../..", "rows?sql=select+1"):
+        headers = ask(access, "apply", urlencode({"do": "pin", "id": "#0", "back": back}))[2]
+        assert headers["Location"].startswith(f"{access.base}/?said=")
+
+
+def test_release_1_s_forms_still_work(ledger, access):
+    assert ask(access, "replace", "id=%230&content=Moved.&tags=a,b&type=fact&category=&project=")[0] == 303
+    (new,) = ledger.list_memories()["entries"]
+    assert (new["content"], new["tags"]) == ("Moved.", ["a", "b"])
+    assert ask(access, "deprecate", f"id={new['id']}")[2]["Location"].startswith(f"{access.base}/memory?id=")
+    assert "Moved." in ask(access, "export", "format=jsonl")[1]
+    assert TEXT in ask(access, "?q=launch&archived=on")[1]
+    ask(access, "forget", "id=%230")
+    assert ledger.verify("#0")["status"] == "forgotten"
 
 
 def test_a_read_only_viewer_offers_and_makes_no_change(ledger, machine):

@@ -80,7 +80,7 @@ for (const form of all("form[data-once]")) {
   let sent = false;
   form.addEventListener("submit", (event) => {
     if (sent) event.preventDefault();
-    sent = true;
+    sent ||= event.submitter?.formMethod !== "dialog";
   });
   addEventListener("pageshow", () => (sent = false));
 }
