@@ -145,7 +145,7 @@ class Viewer:
         auditor = self._auditor
         # Read in this order, a page never says that no audit is running while it lacks that audit's outcome.
         state = {"progress": auditor.progress, "suspect": auditor.suspect, "audit": auditor.last}
-        shared = {"status": status, "read_only": self._ledger.read_only, **state}
+        shared: dict[str, Any] = {"status": status, "read_only": self._ledger.read_only, **state}
         shared["teams"] = [
             space["name"] for space in status.get("spaces", ())[1:] if space["state"] != "joining"
         ]

@@ -40,7 +40,12 @@ def save(ledger: Ledger, fields: Fields) -> Page | Redirect:
         else:
             new = _add(ledger, fields)
     except MemsealError as error:
-        values = {"old": {}, "reply": old, "labels": {}, "is_gone": error.code in _GONE and "id" in fields}
+        values: dict[str, Any] = {
+            "old": {},
+            "reply": old,
+            "labels": {},
+            "is_gone": error.code in _GONE and "id" in fields,
+        }
         return Page("editor", values, error)
     if not new:
         return Redirect("memory", {"id": fields["id"]}, "Nothing was changed, so nothing was saved.")
