@@ -117,7 +117,7 @@ def _build_draft(older: VerifiedRecord, changes: Changes, client: str | None) ->
         new["content"], details = build_correction(
             new.get("mistake", ""), new.get("correction", ""), new.get("lesson")
         )
-    labels = (new.get(name) for name in ("tags", "type", "category", "project"))
-    draft = validation.build_draft(new["content"], *labels, client, new["when"], new["private"])  # type: ignore[arg-type, misc]
+    labels = new["tags"], new.get("type"), new["category"], new["project"]
+    draft = validation.build_draft(new["content"], *labels, client, new["when"], new["private"])
     draft = write.inherit_labels(draft, older, [] if "type" in changes else ["type"])
     return draft | {"details": details} if details else draft

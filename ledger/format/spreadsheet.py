@@ -12,7 +12,7 @@ _STARTS_FORMULA = ("=", "+", "-", "@")
 def format_csv(rows: Sequence[Mapping[str, Any]]) -> str:
     """Return a header and the rows. All text is quoted, since a spreadsheet may also split at `;` or a tab."""
     out = io.StringIO()
-    lines = [rows[0].keys(), *(row.values() for row in rows)] if rows else []
+    lines = [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
     csv.writer(out, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_to_cell, line) for line in lines)
     return out.getvalue()
 

@@ -6,14 +6,14 @@ from functools import partial
 from itertools import chain, islice
 from typing import NotRequired
 
-from ledger.errors import InputError, NotFoundError, sentences
+from ledger.errors import InputError, sentences
 from ledger.format.text import quoted
 from ledger.index import overview, queries
 from ledger.index.filters import Filters
 from ledger.index.fitness import MemoryState
 from ledger.memory import ids, paging
 from ledger.memory.corrections import read_parts
-from ledger.memory.paging import Window
+from ledger.memory.paging import Page, Window
 from ledger.memory.recall import find_by_substring, has_substring, read_cursor, take_hits
 from ledger.memory.render import render_entry
 from ledger.memory.replies import Entry, ListReply, Reply, with_warnings
@@ -99,7 +99,8 @@ def browse(snapshot: Snapshot, search: Search, state: str, window: Window) -> Br
         )
         page = paging.take_page(snapshot, found, window, partial(_passes, filters), render_row)
     labels = {name: label for name in ("tag", "project", "category") if (label := getattr(filters, name))}
-    reply: BrowseReply = {**paging.list_reply(snapshot, page), "total": total, "labels": labels}
+    reply = _build_reply(snapshot, page, total)
+    reply["labels"] = labels
     if is_partial:
         reply["totalIsPartial"] = True
     if notes:
@@ -114,10 +115,13 @@ def look_up(snapshot: Snapshot, handles: Sequence[str]) -> BrowseReply:
         home = ids.find_home(snapshot, handle)
         if (pos := ids.find(home, handle)) is not None:
             found[snapshot.spaces.index(home) << SPACE_SHIFT | pos] = None
-        elif len(handles) == 1 and not ids.find_forget(home, handle):
-            raise NotFoundError(f"There is no memory {quoted(handle)}.")
     page = paging.take_page(snapshot, ((pos, ()) for pos in found), Window(-1), bool, render_row)
-    return {**paging.list_reply(snapshot, page), "total": len(page.entries)}
+    return _build_reply(snapshot, page, len(page.entries))
+
+
+def _build_reply(snapshot: Snapshot, page: Page[Entry], total: int) -> BrowseReply:
+    reply = BrowseReply(status="ok", count=len(page.entries), total=total, entries=page.entries)
+    return paging.add_paging(snapshot, page, reply)
 
 
 def _passes(filters: Filters, memory: VerifiedRecord) -> bool:
@@ -147,7 +151,7 @@ def _match_labels(snapshot: Snapshot, filters: Filters) -> tuple[Filters, list[s
         spellings = (known.get(_fold(typed), ""), typed.strip(), typed.strip().lstrip("#").strip())
         folded = (each if name == "project" else each.casefold() for each in spellings if each)
         if label := next((each for each in folded if _is_used(snapshot, name, each)), None):
-            filters = filters._replace(**{name: label})  # type: ignore[arg-type]
+            filters = filters._replace(**{name: label})
             continue
         notes.append(f"No memory has the {name} {quoted(typed)}.")
         if close := get_close_matches(_fold(typed), known):

@@ -21,7 +21,7 @@ from ledger.memory.browse import render_row
 from ledger.memory.listing import with_target
 from ledger.memory.paging import Page, Window
 from ledger.memory.replies import Entry, ListReply, Reply
-from ledger.screening import FREE_TEXT, join_texts, redact
+from ledger.screening import FREE_TEXT, redact
 from ledger.search.lookalikes import find_lookalikes
 from ledger.store.snapshot import SPACE_SHIFT, Snapshot, VerifiedRecord
 from ledger.system.files import write_atomically
@@ -90,15 +90,17 @@ def list_queue(
     _check_queue(queue)
     marked = {name: _find_marked(snapshot, filters, marks[name]) for name, (filters, _) in _QUEUES.items()}
     waiting = {name: queries.count(snapshot, _QUEUES[name][0]) - len(marked[name]) for name in _QUEUES}
+    reply = ReviewReply(status="ok", count=0, entries=[], waiting=waiting)
     if queue == LOOKALIKES:
-        page, compared = _take_pairs(snapshot, marks[queue], done, window, embedder)
-        return {**paging.list_reply(snapshot, page), "waiting": waiting, "compared": compared}
-    found = queries.in_order(snapshot, *_QUEUES[queue], window.cursor)
-    candidates = (candidate for candidate in found if (candidate[0] in marked[queue]) == done)
-    render = {"secrets": _render_secret, "promotions": _render_promotion}.get(queue, render_row)
-    page = paging.take_page(snapshot, candidates, window, bool, render)
-    total = len(marked[queue]) if done else waiting[queue]
-    return {**paging.list_reply(snapshot, page), "waiting": waiting, "total": total}
+        page, reply["compared"] = _take_pairs(snapshot, marks[queue], done, window, embedder)
+    else:
+        found = queries.in_order(snapshot, *_QUEUES[queue], window.cursor)
+        candidates = (candidate for candidate in found if (candidate[0] in marked[queue]) == done)
+        render = {"secrets": _render_secret, "promotions": _render_promotion}.get(queue, render_row)
+        page = paging.take_page(snapshot, candidates, window, bool, render)
+        reply["total"] = len(marked[queue]) if done else waiting[queue]
+    reply["count"], reply["entries"] = len(page.entries), page.entries
+    return paging.add_paging(snapshot, page, reply)
 
 
 def _check_queue(queue: str) -> None:
@@ -119,11 +121,11 @@ def _find_marked(snapshot: Snapshot, filters: Filters, marks: set[str]) -> set[i
 
 def _render_secret(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
     kinds = set[str]()
-    text = redact(join_texts(memory.data), kinds)
-    redacted = {name: redact(memory.data[name], set()) for name in FREE_TEXT if name in memory.data}
+    redacted = {name: redact(memory.data[name], kinds) for name in FREE_TEXT if name in memory.data}
     entry = render_row(snapshot, memory._replace(data=memory.data | redacted), state)
-    start = max(text.find("[redacted ") - 100, 0)
-    entry["secrets"], entry["passage"] = sorted(kinds), "… " * (start > 0) + text[start : start + 300]
+    entry["secrets"] = sorted(kinds)
+    if (start := entry["content"].find("[redacted ") - 100) > 0:
+        entry["passage"] = f"… {entry['content'][start:]}"
     return entry
 
 

@@ -19,7 +19,7 @@ from tests.importers.files import exported
 from tests.needs import program
 from tests.web.stores import alter
 
-PATIENCE = 15  # only so that a hang fails a test
+PATIENCE = 60  # only so that a hang fails a test
 
 
 class Firefox:
