@@ -121,6 +121,7 @@ def _unpin(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
 
 def _retag(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
     add, remove = (split_tags(fields.get(name, "")) for name in ("add", "remove"))
+    # A stored tag may itself start with `#`, or hold a comma.
     remove += [f"#{tag}" for tag in remove] + [fields.get("remove", "").strip()] * bool(remove)
     reply = ledger.retag(_list_handles(entries), add=add, remove=remove)
     return f"Retagged {count_memories(reply['count'])}."

@@ -54,6 +54,7 @@ def listed(page):
 
 def press(page, name):
     page.locator("main").locator("button, a").get_by_text(name, exact=True).first.click()
+    page.wait_for_load_state()  # the keys work once the script has run
 
 
 def download(page, name):
