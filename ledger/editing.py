@@ -45,7 +45,7 @@ def edit(personal: Space, author: Author, handle: str, changes: Changes) -> Reme
         named = ids.require(home, handle)
         draft = _build_draft(_find_latest(home, named), changes, author.client)
     is_same_project = draft.get("project") == named.data.get("project")
-    route = choose_space(personal, draft, handle, inherits=is_same_project)
+    route = choose_space(personal, draft, handle, ["project"] if is_same_project else [])
     with route.space.write() as writer:
         older = _find_latest(writer, ids.require(writer, handle)) if route.older else None
         reply, _ = write.remember(writer, author, draft, older, keep_pin=True)
