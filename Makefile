@@ -6,7 +6,7 @@ CLIENTS := build/clients
 # Where the system allows it, the real clients get a network that has only loopback.
 OFFLINE = $(if $(shell unshare -rn ip link set lo up 2>/dev/null && echo yes),unshare -rn sh -c 'ip link set lo up && exec "$$@"' -)
 
-.PHONY: demo test test-clients test-windows lint packages bench soak
+.PHONY: demo test test-browsers test-clients test-windows lint packages bench soak
 
 demo: .venv/for-demo
 	$(BIN)/python -m tests.demo
@@ -22,6 +22,10 @@ test-windows:
 
 packages:
 	$(PYTHON) .ci/packages.py dist
+
+test-browsers: .venv/for-tests
+	$(BIN)/python -m pip install -q marionette-driver
+	$(BIN)/python -m pytest -q $(wildcard tests/browsers/test_*.py) $(ARGS)
 
 lint: .venv/for-tests
 	$(BIN)/ruff check .

@@ -35,7 +35,11 @@ from ledger.system.paths import PathLike, find_paths
 from ledger.system.progress import Progress, no_progress
 
 if TYPE_CHECKING:
+    from ledger.editing import Changes
     from ledger.importers.run import ImportReply
+    from ledger.memory.browse import BrowseReply, LabelsReply
+    from ledger.memory.review import MarkReply, ReviewReply
+    from ledger.memory.sessions import SessionsReply
     from ledger.recovery.recover import RecoverReply
     from ledger.replication.trust import TrustListReply, TrustReply
     from ledger.search.semantic import SemanticReply
@@ -391,6 +395,95 @@ class Ledger:
         handles, filters["project"] = _to_list(ids), self._interpret(filters.get("project"))
         return share(self._space, team, handles, bulk.check_selection(handles, filters), dry_run, expect)
 
+    # Looking after memories
+
+    def browse(
+        self,
+        query: str = "",
+        *,
+        ids: Sequence[str] | None = None,
+        state: str = "all",
+        tag: str | None = None,
+        type: str | None = None,
+        category: str | None = None,
+        project: str | None = None,
+        session: str | None = None,
+        since: When = None,
+        until: When = None,
+        limit: int = 50,
+        cursor: str | None = None,
+    ) -> BrowseReply:
+        """List and count what matches, duplicates included, or else those of `ids` that still exist.
+
+        `state` is `all`, `active`, `pinned`, `archived` or `replaced`. A label may differ in `#`, case and spaces.
+        """
+        from ledger.memory.browse import browse, look_up
+
+        filters = validation.filters(
+            tag, type, category, self._interpret(project), since, until, session=session
+        )
+        search = Search(query, filters, self.project, self._space.find_embedder() if query else None)
+        with self._read() as snapshot:
+            if ids is not None:
+                return look_up(snapshot, _to_list(ids))
+            return browse(snapshot, search, state, self._window(limit, cursor))
+
+    def labels(self) -> LabelsReply:
+        """List the commonest tags, projects and categories."""
+        from ledger.memory.browse import list_labels
+
+        with self._read() as snapshot:
+            return list_labels(snapshot)
+
+    def edit(self, id: str, **changes: Unpack[Changes]) -> replies.RememberReply:
+        """Replace a memory's latest version with one that has these changes, and keeps the rest and the pin.
+
+        They are `remember`'s `content`, `tags`, `type`, `category`, `project`, `when` and `private`, or a
+        correction's `mistake`, `correction` and `lesson`.
+        """
+        from ledger.editing import edit
+
+        if project := changes.get("project"):
+            changes["project"] = self._interpret(project) or project
+        return edit(self._space, self._author, id, changes)
+
+    def retag(
+        self, ids: Sequence[str], *, add: Iterable[str] = (), remove: Iterable[str] = ()
+    ) -> replies.BulkReply:
+        """Add and remove tags. Each memory gets a new version, with the same fitness, status and pin."""
+        from ledger.editing import retag
+
+        added, removed = validation.check_tags(add), validation.check_tags(remove)
+        return retag(self._space, self._author, _to_list(ids), added, removed)
+
+    def review(
+        self, queue: str, *, done: bool = False, limit: int = 50, cursor: str | None = None
+    ) -> ReviewReply:
+        """List what waits in `look-alikes`, `secrets`, `at-risk`, `promotions` or `corrections`, or what is `done`."""
+        from ledger.memory import review
+
+        marks = review.read_marks(self._space.store)
+        embedder = self._space.find_embedder() if queue == review.LOOKALIKES else None
+        with self._read(with_accesses=True) as snapshot:
+            return review.list_queue(snapshot, marks, queue, done, self._window(limit, cursor), embedder)
+
+    def mark_reviewed(self, queue: str, ids: Sequence[str], *, undo: bool = False) -> MarkReply:
+        """Take memories out of a review queue on this machine, and change none. Look-alikes come in pairs."""
+        from ledger.memory import review
+
+        with self._read() as snapshot:
+            marks = review.build_marks(snapshot, queue, _to_list(ids))
+        return review.save_marks(self._space.existing, queue, marks, undo)
+
+    def sessions(
+        self, *, session: str | None = None, limit: int = 50, cursor: str | None = None
+    ) -> SessionsReply:
+        """List the sessions, latest first, each with how many memories it wrote and how many receipts it has."""
+        from ledger.memory.sessions import list_sessions
+
+        with self._read(with_accesses=True) as snapshot:
+            return list_sessions(snapshot, session, self._window(limit, cursor))
+
     # Projects
 
     def project_list(self) -> replies.ProjectListReply:
@@ -464,16 +557,18 @@ class Ledger:
         memory_id: str | None = None,
         project: str | None = None,
         when: Iterable[str] | None = None,
+        tags: Iterable[str] | None = None,
+        private: bool = False,
     ) -> replies.RememberReply:
         """Store a mistake and its correction. Deprecate and supersede `memory_id`, and inherit its project."""
         text, details = corrections.build_correction(mistake, correction, lesson)
         chosen, omitted = (self.project, ["project"]) if project is None else (self._interpret(project), [])
-        draft = validation.build_draft(text, None, "correction", category, chosen, self.client, when)
+        draft = validation.build_draft(text, tags, "correction", category, chosen, self.client, when, private)
         draft["details"] = details
         route = routing.choose_space(self._space, draft, memory_id, omitted)
         with route.space.write() as writer:
             reply = corrections.log_correction(
-                writer, self._author, draft, route.older, [*omitted, "private"]
+                writer, self._author, draft, route.older, omitted if private else [*omitted, "private"]
             )
         return route.describe(reply)
 
@@ -678,7 +773,7 @@ class Ledger:
         since: When = None,
         until: When = None,
         everyone: bool = False,
-        extends: str | Path | None = None,
+        extends: str | Sequence[str] | Path | None = None,
         new_only: bool = False,
         compact: bool = False,
         format: Literal["bundle", "0.1", "jsonl", "markdown"] = "bundle",
@@ -689,7 +784,7 @@ class Ledger:
         dry_run: bool = False,
         progress: Progress = no_progress,
     ) -> replies.ExportReply:
-        """Write a signed bundle or an unsigned file. `extends` is a checkpoint as text, or a file as a `Path`.
+        """Write a signed bundle or an unsigned file. `extends` is checkpoints as text, or a file as a `Path`.
 
         With `receipts`, it has those of `session`, `since` and `until`, and the memories that they name.
         `stamp` first asks the timestamp authority and the witnesses, if any are set.

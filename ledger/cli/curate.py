@@ -147,6 +147,8 @@ def _preview(session: Session, id: str) -> None:
 def _print_done(session: Session, reply: Reply) -> None:
     verb = "Forgot" if reply["status"] == "forgotten" else reply["status"].capitalize()
     echo(f"{verb} {count(reply['count'], 'memory')}.")
+    if "note" in reply:
+        echo(reply["note"])
     if "notReached" in reply and reply["count"]:
         _print_remains(session, reply)
 

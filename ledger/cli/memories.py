@@ -195,6 +195,8 @@ def _show_rating(session: Session, reply: Reply) -> None:
     text += "."
     if "sameText" in reply:
         text += f"\nRecall can still show the same text, from: {' '.join(map(quote, reply['sameText']))}"
+    if "conflictsWith" in reply:
+        text += "\n" + reply["note"]
     session.show(reply, lambda _: echo(session.render(text)))
 
 

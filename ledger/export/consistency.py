@@ -1,7 +1,7 @@
 """Prove that an export extends earlier checkpoints: those of `--extends`, and the previous export's."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,14 +20,13 @@ from ledger.verifier.consistency import pasted_checkpoint, read_extends
 _FILE = "exported.json"
 
 
-def read_claims(extends: str | Path | None) -> list[Checkpoint]:
-    """Return the unverified checkpoints in `extends`, which is a file or a checkpoint's text."""
+def read_claims(extends: str | Sequence[str] | Path | None) -> list[Checkpoint]:
+    """Return the unverified checkpoints in `extends`, which is a file, or the text of one or more."""
     if isinstance(extends, Path):
         return read_extends(extends)
-    if extends is None or not extends.strip():
-        return []
+    texts = [extends] if isinstance(extends, str) else extends or ()
     try:
-        return [pasted_checkpoint(extends)]
+        return [pasted_checkpoint(text) for text in texts if text.strip()]
     except NoteError as error:
         raise InputError(
             f"`extends` is not a checkpoint: {error}. Pass the whole `checkpoint` of a log in an earlier export."

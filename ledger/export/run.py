@@ -40,7 +40,7 @@ class ExportRequest:
     ids: Sequence[str]
     filters: Filters
     everyone: bool
-    extends: str | Path | None
+    extends: str | Sequence[str] | Path | None
     new_only: bool
     compact: bool
     limit: int | None

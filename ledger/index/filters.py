@@ -38,6 +38,9 @@ class Filters(NamedTuple):
     """Only memories with one of these `style` flags."""
     unflagged: int = 0
     """Only memories with none of these."""
+    archived: bool = False
+    superseded: bool = False
+    """Only archived, or only superseded memories."""
     in_project: frozenset[int] | None = None
     in_scope: frozenset[int] | None = None
 
@@ -65,6 +68,7 @@ class Filters(NamedTuple):
         used = {test: value for test, value in tests.items() if value is not None}
         flags = [ACTIVE] * self.active_only + [PROMOTABLE] * self.promotable + ["m.pinned"] * self.pinned
         flags += ["m.accesses + m.reinforcements > 0"] * self.used
+        flags += ["m.archived"] * self.archived + ["m.superseded_by NOT NULL"] * self.superseded
         if self.project is not None:
             flags.append(_project_sql(self.project, self.in_project))
         if self.scope is not None:

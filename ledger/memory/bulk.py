@@ -13,6 +13,7 @@ from ledger.index.fitness import MemoryState
 from ledger.index.store import Store
 from ledger.memory import ids, validation, write
 from ledger.memory.forget import apply_forgets
+from ledger.memory.relations import add_conflicts
 from ledger.memory.replies import BulkReply, with_warnings
 from ledger.store.snapshot import Snapshot
 from ledger.store.writer import Writer
@@ -82,6 +83,9 @@ def act(store: Store, action: Action, chosen: list[int], reply: BulkReply) -> No
         reply["sameText"] = [name for name, pos in same.items() if pos not in gone][:_MAX_IDS]
         reply["derived"] = [name for name, pos in derived.items() if pos not in gone][:_MAX_IDS]
         reply["notReached"] = write.list_not_reached(store.folder)
+    else:
+        with store.read() as snapshot:
+            add_conflicts(snapshot, snapshot.verify(chosen[:SLICE]).values(), reply)
 
 
 def choose(snapshot: Snapshot, action: Action, handles: Sequence[str], filters: Filters) -> list[int]:

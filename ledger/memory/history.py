@@ -9,6 +9,7 @@ from ledger.index.replay import Replay
 from ledger.index.schema import decay_start
 from ledger.memory import ids
 from ledger.memory.paging import json_size, truncate_to_fit
+from ledger.memory.relations import add_conflicts
 from ledger.memory.render import find_relations, render_entry, resolve_end, signer_of
 from ledger.memory.replies import HistoryItem, MemoryReply, Relation, with_warnings
 from ledger.stamps.windows import find_window
@@ -53,6 +54,7 @@ def get_memory(snapshot: Snapshot, handle: str, offset: int, chars: int | None) 
         reply["withheld"] = [ids.describe_withheld(snapshot, pos) for pos in failed[:10]]
     if "details" in memory.data:
         reply["details"] = memory.data["details"]
+    add_conflicts(snapshot, [memory], reply)
     with_warnings(snapshot, reply)
     rest = text[offset:]
     if chars:

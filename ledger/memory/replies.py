@@ -81,6 +81,11 @@ class Entry(_Memory):
     mistake: NotRequired[str]
     correction: NotRequired[str]
     lesson: NotRequired[str]
+    handle: NotRequired[str]
+    """From `browse` and `review`, like the rest: an id that names this memory alone."""
+    passage: NotRequired[str]
+    secrets: NotRequired[list[str]]
+    older: NotRequired["Entry"]
 
 
 class Withheld(TypedDict):
@@ -168,7 +173,15 @@ class HistoryItem(TypedDict):
     signer: NotRequired[str]
 
 
-class MemoryReply(_Memory, Reply):
+class Conflicts(Reply):
+    sameText: NotRequired[list[str]]
+    """Duplicates that are still in recall, or after a `forget`, still stored."""
+    conflictsWith: NotRequired[list[str]]
+    """Later versions that are in recall beside it."""
+    note: NotRequired[str]
+
+
+class MemoryReply(_Memory, Conflicts):
     status: str
     accessCount: int
     reinforcementCount: int
@@ -187,15 +200,12 @@ class MemoryReply(_Memory, Reply):
     withheld: NotRequired[list[Withheld]]
 
 
-class RatingReply(Reply):
+class RatingReply(Conflicts):
     status: str
     id: str
     fitness: float
     archived: bool
     reinforcementCount: int
-    sameText: NotRequired[list[str]]
-    """After `deprecate`: duplicates that are still in recall."""
-    note: NotRequired[str]
 
 
 _Ends = TypedDict("_Ends", {"from": str, "to": str})
@@ -247,16 +257,15 @@ class ForgetReply(Reply):
     notReached: list[str]
 
 
-class BulkReply(Reply):
+class BulkReply(Conflicts):
     status: str
     dryRun: bool
     count: int
     """How many memories changed, or would."""
     ids: list[str]
     """The first hundred."""
-    sameText: NotRequired[list[str]]
-    """This and the next three are as in `ForgetReply`."""
     derived: NotRequired[list[str]]
+    """This and the next two are as in `ForgetReply`."""
     related: NotRequired[list[Remaining]]
     notReached: NotRequired[list[str]]
 
