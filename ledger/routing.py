@@ -1,4 +1,4 @@
-"""Decide which space a write belongs in, and copy memories from the personal space to a team's."""
+"""Decide which space a write belongs in."""
 
 import unicodedata
 from collections.abc import Mapping, Sequence

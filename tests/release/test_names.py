@@ -14,7 +14,7 @@ import click
 import pytest
 
 import ledger
-from ledger import Ledger, api
+from ledger import Ledger
 from ledger.cli import app
 from ledger.keydir.state import State
 from ledger.replication.trust import machine_name
@@ -47,7 +47,7 @@ EFFECTS = {
 
 
 def typed_dicts():
-    """Yield every TypedDict in `ledger`, since api.py imports some reply types only for the type checker."""
+    """Yield every TypedDict in `ledger`, since `api` imports some reply types only for the type checker."""
     for module in pkgutil.walk_packages(ledger.__path__, "ledger."):
         with suppress(ModuleNotFoundError):  # it needs an extra
             members = {} if module.name.endswith("__main__") else vars(import_module(module.name))
@@ -57,8 +57,8 @@ def typed_dicts():
 def library():
     yield from (f"library {name}" for name in ledger.__all__)
     yield from (f"library Ledger.{name}" for name in vars(Ledger("d", "k")) if not name.startswith("_"))
-    types = dict(typed_dicts()) | vars(api)
-    for name, member in vars(Ledger).items():
+    types = dict(typed_dicts())
+    for name, member in inspect.getmembers(Ledger):
         if name == "__init__" or not name.startswith("_"):
             yield f"library Ledger.{name}"
             if inspect.isfunction(member):

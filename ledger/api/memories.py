@@ -1,0 +1,201 @@
+"""Remember, recall, list and forget, and search by meaning."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from ledger import routing
+from ledger.api.base import Base, When
+from ledger.errors import MemsealError, sentences
+from ledger.memory import ids, listing, replies, validation, write
+from ledger.memory.briefing import build_briefing
+from ledger.memory.history import get_memory
+from ledger.memory.paging import Window
+from ledger.memory.recall import recall
+from ledger.search.ranking import Search
+from ledger.system.locks import waiting_at_most
+from ledger.system.paths import PathLike
+from ledger.system.progress import Progress, no_progress
+
+if TYPE_CHECKING:
+    from ledger.search.semantic import SemanticReply
+
+
+_COUNTED_RESULTS = 5  # how many of a recall's results count as accessed
+
+
+class Memories(Base):
+    def remember(
+        self,
+        content: str,
+        tags: Iterable[str] | None = None,
+        *,
+        type: str | None = None,
+        category: str | None = None,
+        project: str | None = None,
+        supersedes: str | None = None,
+        similar: bool = False,
+        keep_pin: bool = False,
+        when: Iterable[str] | None = None,
+        private: bool = False,
+    ) -> replies.RememberReply:
+        """Store a memory. It is signed and on disk when this returns.
+
+        The type is `fact` by default. `project=""` means everywhere, which is the default for a preference.
+        With `supersedes`, a type, category or project that is left out is the older memory's. If the text is the
+        same, so are its fitness and counts. A pin carries over only with `keep_pin`, which is for a person to ask.
+        With `similar`, the reply names up to three memories that this one may repeat or make outdated.
+        `when` has glob patterns for the commands or paths before which a hook shows it. `private` keeps it from teams.
+        """
+        labels = {
+            "type": type,
+            "category": category,
+            "project": project,
+            "when": when,
+            "private": private or None,
+        }
+        project = self._interpret(project)
+        if project is None and validation.check_type(type) != "preference":
+            project = self.project
+        draft = validation.build_draft(content, tags, type, category, project, self.client, when, private)
+        embedder = self._space.find_embedder() if similar else None
+        omitted = [name for name in labels if labels[name] is None]
+        draft["via"] = self._author.via
+        route = routing.choose_space(self._space, draft, supersedes, omitted)
+        with route.space.write() if route.older else route.space.append() as writer:
+            if older := ids.require(writer, route.older) if route.older else None:
+                draft = write.inherit_labels(draft, older, omitted)
+            reply, memory = write.remember(
+                writer, self._author, route.draft or draft, older, keep_pin=keep_pin
+            )
+        route.describe(reply)
+        if similar and not older:
+            from ledger.memory.similar import add_similar
+
+            # The memory is stored already, so nothing here may fail the call or make it run again.
+            with suppress(MemsealError), waiting_at_most(0), self._read() as snapshot:
+                add_similar(snapshot, memory, embedder, reply)
+        return reply
+
+    def recall(
+        self,
+        query: str,
+        *,
+        limit: int = 20,
+        tag: str | None = None,
+        type: str | None = None,
+        category: str | None = None,
+        project: str | None = None,
+        since: When = None,
+        until: When = None,
+        include_archived: bool = False,
+        cursor: str | None = None,
+        min_score: float = 0,
+        passage_chars: int | None = None,
+    ) -> replies.RecallReply:
+        """Search the memories, best match first. An empty query lists the newest.
+
+        A `score` of 0.5 is a good match. With `passage_chars`, a longer text gives way to its passage that matches.
+        """
+        active_only, window = not include_archived, self._window(limit, cursor)
+        filters = validation.filters(
+            tag, type, category, self._interpret(project), since, until, active_only=active_only
+        )
+        embedder = self._space.find_embedder()
+        with self._read() as snapshot:
+            reply, found = recall(
+                snapshot, Search(query, filters, self.project, embedder), window, min_score, passage_chars
+            )
+            snapshot.used = [] if cursor else found[:_COUNTED_RESULTS]
+        if embedder and embedder.warning:
+            reply["warning"] = sentences(reply.get("warning"), embedder.warning)
+        return reply
+
+    def timeline(
+        self,
+        *,
+        tag: str | None = None,
+        limit: int | None = None,
+        include_content: bool = False,
+        since: When = None,
+        until: When = None,
+        type: str | None = None,
+        category: str | None = None,
+        project: str | None = None,
+        cursor: str | None = None,
+    ) -> replies.TimelineReply:
+        """List memories, newest first. The default is fifty; a given `limit` overrides `reply_chars`."""
+        filters = validation.filters(tag, type, category, self._interpret(project), since, until)
+        window = self._window(50, cursor) if limit is None else Window(limit, cursor)
+        with self._read() as snapshot:
+            return listing.list_timeline(snapshot, tag, filters, window, include_content)
+
+    def get_memory(self, id: str, *, offset: int = 0) -> replies.MemoryReply:
+        """Return one memory with its relations and history. `offset` continues a truncated text."""
+        with self._read(with_accesses=True) as snapshot:
+            home = ids.find_home(snapshot, id)
+            reply = get_memory(home, id, offset, self._chars)
+            snapshot.shown = home.shown
+            return replies.with_warnings(snapshot, reply)
+
+    def briefing(self, *, project: str | None = None, max_chars: int = 4000) -> replies.BriefingReply:
+        """Return what to know before starting work: preferences, antipatterns, decisions and corrections."""
+        chosen = (
+            self.project if project is None else validation.check_label("project", self._interpret(project))
+        )
+        with self._read() as snapshot:
+            reply, snapshot.used = build_briefing(snapshot, chosen, max_chars, self._chars)
+        return reply
+
+    def list_memories(
+        self,
+        *,
+        type: str | None = None,
+        category: str | None = None,
+        project: str | None = None,
+        tag: str | None = None,
+        sort: str | None = None,
+        limit: int = 50,
+        cursor: str | None = None,
+    ) -> replies.ListReply:
+        """List active memories, sorted by `fitness` (the default), `recent`, `oldest` or `accesses`."""
+        filters = validation.filters(tag, type, category, self._interpret(project), active_only=True)
+        with self._read(with_accesses=True) as snapshot:
+            return listing.list_memories(snapshot, filters, sort, self._window(limit, cursor))
+
+    def forget(self, id: str) -> replies.ForgetReply:
+        """Erase a memory permanently. Its text is out of the store's files when this returns.
+
+        `related` names the memories that may still hold that text, or a secret from it. `forget_many` takes their ids.
+        """
+        from ledger.forgetting import forget
+
+        return forget(self._space, id)
+
+    def scan(self) -> replies.ScanReply:
+        """List the memories that hold a suspected secret, archived and replaced ones too. Values are left out."""
+        from ledger.memory.remains import scan
+
+        with self._read() as snapshot:
+            return scan(snapshot)
+
+    def enable_semantic(
+        self, model: PathLike | None = None, *, progress: Progress = no_progress
+    ) -> SemanticReply:
+        """Turn on semantic search, with a model's name or folder. It needs the extra `semantic`."""
+        from ledger.search.semantic import enable
+
+        reply = enable(self._space.store, None if model is None else os.fspath(model), progress)
+        self._space.embed_new(progress)
+        return reply
+
+    def disable_semantic(self) -> SemanticReply:
+        """Turn off semantic search, and delete the vectors."""
+        from ledger.search.semantic import disable
+
+        reply = disable(self._space.existing)
+        self._space.embed_new(no_progress)
+        return reply

@@ -1,0 +1,37 @@
+"""The user's SQL workspace."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from ledger.api.base import Base, Params
+from ledger.errors import IntegrityError
+
+if TYPE_CHECKING:
+    from ledger.sql.replies import ExecuteReply, QueryReply, SchemaReply
+
+
+class Sql(Base):
+    def query(
+        self, sql: str, params: Params = None, *, cursor: str | None = None, max_chars: int | None = None
+    ) -> QueryReply:
+        """Run one read-only statement on the views and your own tables. `max_chars` overrides `reply_chars`."""
+        self._space.flush_accesses()
+        reply, read = self._space.workspace.query(
+            sql, params, cursor=cursor, reply_chars=max_chars or self._chars
+        )
+        if self._receipt and reply["rows"]:
+            from ledger.memory.shown import find_in_rows
+
+            with suppress(IntegrityError), self._read() as snapshot:  # an unreadable store has shown nothing
+                snapshot.shown += find_in_rows(snapshot, reply["rows"], read)
+        return reply
+
+    def list_tables(self) -> SchemaReply:
+        """List the SQL views and your own tables, with their columns."""
+        return self._space.workspace.schema()
+
+    def execute(self, sql: str, params: Params = None) -> ExecuteReply:
+        """Run SQL that changes your own tables, as one transaction. It cannot change memories."""
+        return self._space.workspace.execute(sql, params)
