@@ -79,7 +79,7 @@ def audit_records(store: Store, progress: Progress, *, with_tree: bool = False) 
         with store.read_log(despite_problems=True, fresh=True) as snapshot:
             audit.logs = list(snapshot.logs.values())
             for problem in snapshot.problems:
-                if is_failure(problem):
+                if is_failure(problem) or not snapshot.held:  # with no log left, nothing is intact
                     audit.report(problem.kind, problem.message)
                 else:
                     audit.warnings.append(problem.message)

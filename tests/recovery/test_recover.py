@@ -230,6 +230,7 @@ def test_a_store_that_is_gone_starts_again_and_warns_until_recover(ledger, ids, 
     ledger.close()
     shutil.rmtree(ledger.data_dir)
     assert "is gone" in ledger.status()["warning"]
+    assert not ledger.audit()["valid"] and not ledger.chain()["valid"]
     assert "memseal recover" in ledger.remember("afterwards")["warning"]
     first = record_at(ledger, 0)
     assert (first["op"], [lost["size"] for lost in first["lost"]]) == ("recover", [7])
