@@ -134,7 +134,7 @@ def option(each):
         value = " " + "|".join(each.type.choices)
     has_default = type(each.default) in (str, int) and each.default != ""
     note = " Required." if each.required else f" Default: `{each.default}`." if has_default else ""
-    return f"`{', '.join(each.opts)}{value}`", each.help + note
+    return f"`{', '.join(each.opts + each.secondary_opts)}{value}`", each.help + note
 
 
 def commands():
@@ -142,16 +142,18 @@ def commands():
     yield (
         "Exit status: 0 done; 1 an integrity or trust failure, which includes a list with a memory withheld; "
         "2 bad usage or input;\n130 interrupted; 141 the output's reader went away. Replies go to standard output; "
-        "warnings, questions and progress to standard\nerror. A command that only reads creates no store. `forget` "
-        "and `recover` ask at a terminal, and need `--yes`\nwithout one. A first `sync` asks only at a terminal. "
+        "warnings, questions and progress to standard\nerror. A command that only reads creates no store. `forget`, "
+        "`share`, `recover`, and `archive` or `restore`\nby filter ask at a terminal, and need `--yes` without one. A first `sync` asks only at a terminal. "
         "Every command takes these, before or after its name:"
     )
     yield table(("Option", "Meaning"), map(option, common_options()))
+    common = {each.opts[0] for each in common_options()}
     for name, command in COMMANDS.items():
         words = [p.metavar or p.name.upper() for p in command.params if isinstance(p, click.Argument)]
         yield f"### `{' '.join(['memseal', name, *words])}`"
         yield inspect.cleandoc(command.help).replace("\n\n", "\n")
-        if own := [each for each in command.params if isinstance(each, click.Option) and each.expose_value]:
+        options = (each for each in command.params if isinstance(each, click.Option))
+        if own := [each for each in options if each.opts[0] not in common]:
             yield table(("Option", "Meaning"), map(option, own))
         yield "\n".join(["```sh", *(line.strip() for line in command.epilog.splitlines()[2:]), "```"])
 

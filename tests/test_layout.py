@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from ledger.cli.app import COMMANDS
 from tests.needs import ROOT
 
 DERIVED = (
@@ -56,3 +57,15 @@ def test_a_command_for_this_store_is_suggested_as_data():
         "ledger/importers/readers/memory_db.py",
         "mcp_server/options.py",
     }
+
+
+def test_a_suggested_command_has_the_flags_that_it_names():
+    suggested = set()
+    for path in [*(ROOT / "ledger").rglob("*.py"), *(ROOT / "mcp_server").rglob("*.py")]:
+        suggested.update(re.findall(r'(?<![\w.])run\(("[^)]*"--[^)]*)\)', path.read_text("utf-8")))
+    assert suggested
+    for call in suggested:
+        words = re.findall(r'"([^"]*)"', call)
+        command = COMMANDS.get(" ".join(words[:2])) or COMMANDS[words[0]]
+        flags = {flag for option in command.params for flag in option.opts}
+        assert {word for word in words if word.startswith("-")} <= flags, call

@@ -154,9 +154,9 @@ class Integrity(Base):
         """Return the personal space and then each team's, or nothing if this store shares with nobody."""
         if not (self._space.store.setting("sync") or self._space.is_encrypted() or self._space.teams()):
             return []
-        from ledger.teams.describe import describe_space, list_teams
+        from ledger.teams.describe import describe_spaces
 
-        return [describe_space(self._space), *list_teams(self._space)["teams"]]
+        return describe_spaces(self._space)
 
     def _own_log(self, snapshot: Snapshot) -> Log:
         if not snapshot.own:

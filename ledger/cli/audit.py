@@ -44,7 +44,7 @@ def _print_status(reply: Reply) -> None:
         rows.append(("Syncs with", reply["sync"]["location"] + ", encrypted" * reply["sync"]["encrypted"]))
     echo_table(rows)
     shown = [space for space in reply.get("spaces", []) if space["encrypted"]]
-    is_paired = any(space["id"] is None for space in shown)
+    is_paired = any(space["id"] in (None, reply["user"]) for space in shown)
     if len(reply["logs"]) > 1 and not is_paired:
         echo("\nLogs")
         echo_table(map(_format_log, reply["logs"]), "  ")

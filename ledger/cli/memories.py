@@ -95,7 +95,7 @@ def _print_remembered(reply: Reply) -> None:
 @click.argument("query", nargs=-1, required=True)
 @LIMIT(default=20)
 @_add_filters
-@click.option("--min-score", metavar="S", default=0.0, help="From 0 to 1; 0.5 keeps good matches only.")
+@click.option("--min-score", metavar="S", default=0.0, help="From 0 to 1; a good match has about 0.5.")
 @click.option("--include-archived", is_flag=True, help="Search archived memories too.")
 def recall(session: Session, query: tuple[str, ...], **options: Any) -> None:
     """Find memories, best first.

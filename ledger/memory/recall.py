@@ -40,7 +40,7 @@ def recall(
         raise InputError("`query` is past the limit of 1 MiB. Pass only its keywords.", code="limit_exceeded")
     if not 0 <= min_score <= 1:
         raise InputError(
-            "`minScore` must lie between 0 and 1. Leave it out, or try 0.5 for good matches only."
+            "`minScore` must lie between 0 and 1. Leave it out, or try 0.4 to drop weak matches."
         )
     echoed = truncate_to_fit(query, _MAX_ECHOED)
     if window.chars:

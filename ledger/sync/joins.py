@@ -31,7 +31,7 @@ def describe_wait(joining: Joining) -> str:
     if now_ms() > code["expires"]:
         return f"{inviter} did not admit this machine before its code expired on {until}. Ask for a new code."
     return (
-        f"Waiting for {inviter} to sync, which admits this machine. Its fingerprint is {fingerprint_of(key)}. "
+        f"Waiting for {inviter} to sync, which admits this machine as {fingerprint_of(key)}. "
         f"The code works once, until {until}. If it is refused, the inviter's `memseal status` says why."
     )
 

@@ -55,7 +55,7 @@ def describe_unshared(store: Store) -> list[str]:
         logs = [log for log in snapshot.logs.values() if log.signer.limit and not log.signer.own]
     if not (count := sum(count_memories(store, log) for log in logs)):
         return []
-    step = run("export", "--everyone", "--format", "jsonl", "-o", "FILE")
+    step = run("export", "--all", "--format", "jsonl", "-o", "FILE")
     return [
         f"Other people's memories ({count:,}) stay on this machine, since encrypted sync carries only yours. "
         "To copy them to another, " + step + " here, and import that file there."

@@ -70,6 +70,15 @@ def list_teams(personal: Space) -> TeamListReply:
     return {"teams": [describe_space(space, team) for team, space in personal.teams()]}
 
 
+def describe_spaces(space: Space) -> list[SpaceEntry]:
+    """Describe a personal space and then each of its teams, or a team's space alone."""
+    if not space.team:
+        return [describe_space(space), *list_teams(space)["teams"]]
+    membership = read_membership(space.store.keys.state())
+    projects = list(membership.accepted) if membership else []
+    return [describe_space(space, Team(space.paths.user, space.team, projects))]
+
+
 def describe_space(space: Space, team: Team | None = None) -> SpaceEntry:
     entry = SpaceEntry(
         name=team.name if team else PERSONAL,

@@ -48,6 +48,12 @@ def paired(machine, place):
     return laptop, pair(laptop, machine("desktop"), "desktop")
 
 
+def test_the_status_of_a_teams_space_names_the_team_and_its_people(memseal, place):
+    memseal("ana", "team", "create", "backend", place, "--project", "acme/shop", "--name", "Ana")
+    status = memseal("ana", "status", "--space", "backend")
+    assert memseal("ana", "team", "list") in status and "Your machines" not in status
+
+
 def test_two_machines_pair_in_three_commands(memseal, place):
     memseal("laptop", "remember", "quince jam", "--tag", "pantry", "--project", "orchard")
     memseal("desktop", "remember", "medlar jelly")
@@ -56,7 +62,8 @@ def test_two_machines_pair_in_three_commands(memseal, place):
     code = memseal("laptop", "invite")
     memseal("desktop", "join", code, "--own", "--machine", "tower")
 
-    assert "Waiting for 'thinkpad'" in memseal("desktop", "status")
+    tower = fingerprint_of(memseal("desktop", "key").strip())
+    assert f"'thinkpad' to sync, which admits this machine as {tower}" in memseal("desktop", "status")
     assert "Waiting for your other machine" in memseal("laptop", "status")
     for who in ("laptop", "desktop", "laptop"):
         memseal(who, "sync")
