@@ -11,8 +11,10 @@ from ledger.format.text import quoted
 from ledger.index import overview, queries
 from ledger.index.filters import Filters
 from ledger.index.fitness import MemoryState
+from ledger.index.spaces import PERSONAL
 from ledger.memory import ids, paging
 from ledger.memory.corrections import read_parts
+from ledger.memory.forget import may_erase
 from ledger.memory.paging import Page, Window
 from ledger.memory.recall import find_by_substring, has_substring, read_cursor, take_hits
 from ledger.memory.render import render_entry
@@ -70,6 +72,9 @@ def render_row(
     entry: Entry = {**render_entry(snapshot, memory, state), **read_parts(memory)}  # type: ignore[typeddict-item]
     is_plain = entry["id"].isidentifier()  # another log's ids may hold anything
     entry["handle"] = ids.qualified_id(snapshot, memory.pos, memory if is_plain else None)
+    if entry.get("space", PERSONAL) != PERSONAL:
+        me = snapshot.state.signers.get(snapshot.state.current or "")
+        entry["erasable"] = not me or may_erase(snapshot, me, memory.data["log"])
     if query and len(text := entry["content"]) > _PASSAGE:
         start = max(text.lower().find(query.lower()) - _PASSAGE // 3, 0)
         entry["passage"] = find_passage(text, query, _PASSAGE)

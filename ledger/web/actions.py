@@ -1,5 +1,6 @@
 """What the buttons do, to one memory, to the selected ones, or to all that match."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -8,12 +9,15 @@ from ledger.api import Ledger
 from ledger.errors import InputError, MemsealError, NotFoundError
 from ledger.memory.replies import Entry
 from ledger.web.lists import PAGE_SIZE, read_list
+from ledger.web.notices import join_names
 from ledger.web.rendering import count_memories
 from ledger.web.results import Fields, Page, Redirect, find_back
 
 _ASKS_FIRST = ("forget", "retag", "share")
 _TRACED = 3
 """Up to this many memories, the question before forgetting says where else their text is."""
+_COMPARED = 500
+"""How many of "all that match" must be the same memories when the person confirms."""
 
 Action = Callable[[Ledger, list[Entry], Fields], str]
 
@@ -27,19 +31,21 @@ def apply(ledger: Ledger, fields: Fields) -> Redirect:
             return Redirect("confirm", fields)
         if handles is None:
             chosen = _read_all(ledger, fields, -1)
-            if str(chosen["total"]) != fields.get("expect"):
+            if _hash_list(chosen) != fields.get("expect"):
                 raise InputError("The list has changed since you were asked. Nothing was done. Look again.")
             entries = chosen["entries"]
         else:
             entries = ledger.browse(ids=handles)["entries"] if action != "forget" else []
         if action == "forget":  # by handle, since an altered record has no entry
-            done = _forget(
-                ledger, (handles or _list_handles(entries)) + fields.get("related", "").splitlines()
-            )
+            theirs = {*_list_theirs(entries), *fields.get("theirs", "").splitlines()}
+            done = _forget(ledger, handles or _list_handles(entries), theirs, fields)
             return replace(find_back(back.query) if back.path == "memory" else back, done=done)
         if not entries:
             raise NotFoundError("What you chose is no longer there. Nothing was done.")
-        return replace(back, done=_ACTIONS[action](ledger, entries, fields))
+        done = _ACTIONS[action](ledger, entries, fields)
+        if gone := handles and len(set(handles)) - len(entries):
+            done += f" Left out, as forgotten or withheld meanwhile: {gone:,}."
+        return replace(back, done=done)
     except MemsealError as error:
         if "back" not in fields:
             raise
@@ -53,15 +59,19 @@ def apply_now(action: str, ledger: Ledger, fields: Fields) -> Redirect:
 
 def confirm(ledger: Ledger, fields: Fields) -> Page:
     action, handles = _read_request(fields := {"do": "forget", **fields})
-    reply = ledger.browse(ids=handles) if handles else _read_all(ledger, fields, PAGE_SIZE)
+    reply = ledger.browse(ids=handles) if handles else _read_all(ledger, fields, _COMPARED)
     count = reply["total"]
     if handles and action == "forget":  # an altered record can still be erased
         count = min(count + reply.get("withheldCount", 0), len(handles))
     if not count:
         raise NotFoundError("What you chose is no longer there.")
-    values: dict[str, Any] = {"action": action, "reply": reply, "count": count}
-    if action == "forget" and handles and count <= _TRACED:
-        values["related"] = ledger.forget_many(handles, dry_run=True)["related"]
+    values: dict[str, Any] = {"action": action, "count": count, "expect": _hash_list(reply)}
+    values["reply"] = reply | {"entries": reply["entries"][:PAGE_SIZE]}
+    if action == "forget":
+        values["theirs"] = theirs = _list_theirs(reply["entries"])
+        if handles and count <= _TRACED:
+            erasable = [handle for handle in handles if handle not in theirs]
+            values["related"] = ledger.forget_many(erasable or handles, dry_run=True)["related"]
     if action == "retag":
         values["labels"] = ledger.labels()
     return Page("confirm", values)
@@ -90,17 +100,39 @@ def _list_handles(entries: list[Entry]) -> list[str]:
     return [entry["handle"] for entry in entries]
 
 
+def _hash_list(reply: Any) -> str:
+    """Tell one list from another, even if as many memories have come as have gone."""
+    handles = sorted(_list_handles(reply["entries"][:_COMPARED]))
+    return hashlib.sha256(repr((reply["total"], handles)).encode()).hexdigest()[:16]
+
+
+def _list_theirs(entries: list[Entry]) -> list[str]:
+    """Return the memories that only a teammate can erase."""
+    return [entry["handle"] for entry in entries if entry.get("erasable") is False]
+
+
 def _report(verb: str, changed: int, entries: list[Entry], why: str) -> str:
     rest = f" {len(entries) - changed:,} did not change: {why}." * (changed < len(entries))
     return f"{verb} {count_memories(changed)}.{rest}"
 
 
-def _forget(ledger: Ledger, handles: list[str]) -> str:
-    return f"Forgot {count_memories(ledger.forget_many(handles)['count'])}."
+def _name_successors(entries: list[Entry]) -> str:
+    """Say what an action missed: a row may have been replaced since its page was loaded."""
+    newer = {entry["supersededBy"] for entry in entries if "supersededBy" in entry}
+    newer -= {entry["id"] for entry in entries}
+    return f" Newer versions were left as they are: {join_names(sorted(newer))}." * bool(newer)
+
+
+def _forget(ledger: Ledger, handles: list[str], theirs: set[str], fields: Fields) -> str:
+    erasable = [handle for handle in handles if handle not in theirs] or handles  # to get the refusal
+    count = ledger.forget_many(erasable + fields.get("related", "").splitlines())["count"]
+    rest = f" Left, as only a teammate can erase them: {len(theirs):,}." * bool(theirs)
+    return f"Forgot {count_memories(count)}.{rest}"
 
 
 def _archive(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
-    return _report("Archived", ledger.archive(_list_handles(entries))["count"], entries, "archived already")
+    count = ledger.archive(_list_handles(entries))["count"]
+    return _report("Archived", count, entries, "archived already") + _name_successors(entries)
 
 
 def _restore(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
@@ -111,12 +143,16 @@ def _restore(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
 
 
 def _pin(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
-    handles = _list_handles([entry for entry in entries if "supersededBy" not in entry])
-    return _report("Pinned", ledger.pin(handles)["changed"] if handles else 0, entries, "pinned, or replaced")
+    latest = [entry for entry in entries if "supersededBy" not in entry]
+    count = ledger.pin(_list_handles(latest))["changed"] if latest else 0
+    restored = sum("archived" in entry for entry in latest)
+    outcome = f" That restored {restored:,}." * bool(restored)
+    return _report("Pinned", count, entries, "pinned, or replaced") + outcome
 
 
 def _unpin(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
-    return _report("Unpinned", ledger.unpin(_list_handles(entries))["changed"], entries, "not pinned")
+    count = ledger.unpin(_list_handles(entries))["changed"]
+    return _report("Unpinned", count, entries, "not pinned") + _name_successors(entries)
 
 
 def _retag(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
@@ -124,7 +160,7 @@ def _retag(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
     # A stored tag may itself start with `#`, or hold a comma.
     remove += [f"#{tag}" for tag in remove] + [fields.get("remove", "").strip()] * bool(remove)
     reply = ledger.retag(_list_handles(entries), add=add, remove=remove)
-    return f"Retagged {count_memories(reply['count'])}."
+    return _report("Retagged", reply["count"], entries, "tagged so already, or left as they are")
 
 
 def split_tags(typed: str) -> list[str]:
@@ -143,13 +179,16 @@ def _reinforce(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
 
 def _deprecate(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
     archived = sum(ledger.deprecate(handle)["archived"] for handle in _list_handles(entries))
-    return f"Deprecated {count_memories(len(entries))}." + " That archived it." * (
-        archived == len(entries) == 1
-    )
+    outcome = " That archived it." * (archived == len(entries) == 1)
+    return f"Deprecated {count_memories(len(entries))}.{outcome}{_name_successors(entries)}"
+
+
+def _is_retired(entry: Entry) -> bool:
+    return "archived" in entry or "supersededBy" in entry
 
 
 def _keep_first(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
-    if len(entries) != 2 or any(entry.get("archived") or "supersededBy" in entry for entry in entries):
+    if len(entries) != 2 or any(map(_is_retired, entries)):
         raise InputError("One of the two has changed since this page was loaded. Nothing was done.")
     kept, other = _list_handles(entries)
     ledger.relate(kept, other, "supersedes")
@@ -159,9 +198,11 @@ def _keep_first(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
 
 
 def _make_rule(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
+    if any(map(_is_retired, entries)):
+        raise InputError("The correction has changed since this page was loaded. Nothing was done.")
     made = [ledger.create_antipattern(correction_id=handle)["id"] for handle in _list_handles(entries)]
     ledger.mark_reviewed("corrections", _list_handles(entries))
-    return f"Made the antipattern {', '.join(made[:10])}."
+    return f"Made the antipattern {join_names(made)}."
 
 
 def _mark(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:

@@ -122,7 +122,8 @@ def rows(ledger: Ledger, fields: Fields) -> Page | Response:
             json.dumps(reply["rows"], ensure_ascii=False), headers=_attach_as("memseal-query.json")
         )
     # Without a byte-order mark, Excel reads the file in the system's code page.
-    return Response(format_csv(reply["rows"]).encode("utf-8-sig"), headers=_attach_as("memseal-query.csv"))
+    text = format_csv(reply["rows"], reply.get("columns", ()))
+    return Response(text.encode("utf-8-sig"), headers=_attach_as("memseal-query.csv"))
 
 
 def proof(ledger: Ledger, fields: Fields) -> Response:

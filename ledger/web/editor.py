@@ -36,7 +36,7 @@ def save(ledger: Ledger, fields: Fields) -> Page | Redirect:
     try:
         if "id" in fields:
             old = ledger.get_memory(fields["id"])
-            new = _edit(ledger, fields, _read_form(old), is_latest="supersededBy" not in old)
+            new = _edit(ledger, fields, _read_form(old))
         else:
             new = _add(ledger, fields)
     except MemsealError as error:
@@ -75,19 +75,16 @@ def _add(ledger: Ledger, fields: Fields) -> Any:
     return ledger.log_correction(**values)
 
 
-def _edit(ledger: Ledger, fields: Fields, old: dict[str, str], *, is_latest: bool) -> Any:
+def _edit(ledger: Ledger, fields: Fields, old: dict[str, str]) -> Any:
     """Pass only what was changed, since a form cannot show all exactly: a tag with a comma, or a line's ending.
 
-    If there is a later version, the form wins over that too.
+    That also keeps what a later version changed meanwhile. A form that warned of one is saved whole.
     """
     values = _read_values(fields)
     same = {name for name in values if fields.get(name, "") == old.get(name, "").replace("\r\n", "\n")}
-    if is_latest:
-        return (
-            None
-            if same == values.keys()
-            else ledger.edit(fields["id"], **{k: values[k] for k in values.keys() - same})
-        )
+    if "whole" not in fields:
+        changes = {name: value for name, value in values.items() if name not in same}
+        return ledger.edit(fields["id"], **changes) if changes else None
     if "tags" in same:
         values["tags"] = ledger.browse(ids=[fields["id"]])["entries"][0]["tags"]
     return ledger.edit(fields["id"], **values)

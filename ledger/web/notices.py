@@ -1,5 +1,6 @@
 """Collects the notes and warnings of every reply that a page asks for, so that no page can drop one."""
 
+import re
 import secrets
 import threading
 from collections import defaultdict
@@ -8,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from ledger.api import Ledger
 from ledger.errors import AUDIT
+from ledger.web.wording import QUOTED
 
 _NAMED, _MAX_WAITING = 10, 100
 
@@ -40,22 +42,24 @@ def read_notices(reply: Mapping[str, Any]) -> Iterator[Notice]:
     """Yield what a reply has to say. A `bad` notice means that a record failed verification."""
     if withheld := reply.get("withheld"):
         count, names = reply.get("withheldCount", len(withheld)), [each["id"] for each in withheld]
-        yield Notice("bad", f"Withheld here, as not what was signed: {_list(names, count)}. " + AUDIT)
+        yield Notice("bad", f"Withheld here, as not what was signed: {join_names(names, count)}. " + AUDIT)
     for text in filter(None, (reply.get("warning"), *reply.get("warnings", ()), reply.get("note"))):
-        yield Notice("bad" if "altered or missing" in text else "warn", text)
+        yield Notice("bad" if "altered or missing" in re.sub(QUOTED, "", text) else "warn", text)
     yield from (Notice("warn", text) for text in reply.get("problems", ()) if isinstance(text, str))
     if similar := [each["id"] for each in reply.get("similar", ())]:
-        yield Notice("warn", f"It looks like {_list(similar)}. Compare them under Review.")
+        yield Notice("warn", f"It looks like {join_names(similar)}. Compare them under Review.")
     for member, start in (("related", "The text may remain in"), ("leftOut", "Left out:")):
         by_reason = defaultdict(list)
         for each in reply.get(member, ()):
             by_reason[each["reason"]].append(each["id"])
-        yield from (Notice("warn", f"{start} {_list(ids)} ({reason}).") for reason, ids in by_reason.items())
+        yield from (
+            Notice("warn", f"{start} {join_names(ids)} ({reason}).") for reason, ids in by_reason.items()
+        )
     if places := reply.get("notReached"):
         yield Notice("good", "What forgetting cannot reach", places)
 
 
-def _list(names: Sequence[str], count: int = 0) -> str:
+def join_names(names: Sequence[str], count: int = 0) -> str:
     more = max(count, len(names)) - len(names[:_NAMED])
     return ", ".join(names[:_NAMED]) + f" and {more:,} more" * (more > 0)
 

@@ -20,11 +20,13 @@ def memory(ledger: Ledger, fields: Fields) -> Page:
         return Page("withheld", error=error)
     handle = f"#{reply['index']}@{reply['log']}"  # by position, since two memories may share an id
     plotted, relations = reply["history"][-_PLOTTED:], reply["relations"][-PAGE_SIZE:]
-    others = ledger.browse(ids=[each["id"] for each in relations if each["status"] == "ok"])["entries"]
-    by_name = {name: other for other in others for name in (other["id"], other["handle"])}
+    linked = [each["id"] for each in relations if each["status"] == "ok"]
+    others = ledger.browse(ids=[handle, *linked])["entries"]
+    by_name: dict[str, Any] = {name: other for other in others for name in (other["id"], other["handle"])}
     values: dict[str, Any] = {
         "reply": reply,
         "handle": handle,
+        "erasable": by_name.get(reply["id"], {}).get("erasable", True),
         "plotted": plotted,
         "plot": figures.plot_fitness([item["fitness"] for item in plotted]),
         "related": [(each, by_name.get(each["id"])) for each in relations],
@@ -40,7 +42,10 @@ def memory(ledger: Ledger, fields: Fields) -> Page:
 
 
 def signers(ledger: Ledger, fields: Fields) -> Page:
-    return Page("signers", {"signers": ledger.trust_list()["signers"] if ledger.exists() else []})
+    """List one space's keys. A team's memories are signed with keys of its own."""
+    source = ledger.in_space(fields.get("space") or "personal")
+    values: dict[str, Any] = {"signers": source.trust_list()["signers"] if source.exists() else []}
+    return Page("signers", values | ({"team": source.status()} if fields.get("space") else {}))
 
 
 def sql(ledger: Ledger, fields: Fields) -> Page:

@@ -15,7 +15,7 @@ from ledger.system.hints import command_line
 from ledger.system.paths import StorePaths
 from ledger.verifier.browser import page_source
 from ledger.web.lists import turn_page
-from ledger.web.wording import reword
+from ledger.web.wording import QUOTED, reword
 
 # The commands that have an equivalent page, with that page's path and title.
 _PAGES: dict[Command, tuple[str, str]] = {
@@ -23,9 +23,8 @@ _PAGES: dict[Command, tuple[str, str]] = {
     ("recall",): ("", "Memories"),
     ("trust", "list"): ("signers", "Signers"),
 }
-_CODE_OR_ID = re.compile(
-    r"`([^`]+)`|(?<!\w)((?:mem_[0-9a-f]{8,16}|#\d+)@[0-9a-f]+|mem_[0-9a-f]{8,16})(?![\w@])"
-)
+_ID = r"(?:mem_[0-9a-f]{8,16}|#\d+)@[0-9a-f]+|mem_[0-9a-f]{8,16}"
+_CODE_ID_OR_QUOTE = re.compile(rf"`([^`]+)`|(?<!\w)({_ID})(?![\w@])|(?!'(?:{_ID})')({QUOTED})")
 _COMMAND = Markup('<code>{0}</code> <button type="button" class="quiet" data-copy="{0}" hidden>Copy</button>')
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
@@ -57,17 +56,19 @@ def load_templates(base: str, paths: StorePaths) -> Environment:
         return "run " + _COMMAND.format(command_line(words, paths))
 
     def mark_up(text: str) -> Markup:
-        """Escape the text. Show what is between backticks as code, and link each memory's id."""
-        pieces = _CODE_OR_ID.split(reword(text))
+        """Escape the text. Show what is between backticks as code, and link each memory's id.
+
+        What it quotes stays text, or a tag could pose as a command to copy.
+        """
+        pieces = _CODE_ID_OR_QUOTE.split(reword(text))
         marked = Markup.escape(pieces[0])
-        for code, id, after in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
+        for code, id, quote, after in zip(*(pieces[at::4] for at in range(1, 5)), strict=True):
             if id:
                 marked += Markup('<a href="{}"><code>{}</code></a>').format(url("memory", id=id), id)
-            else:
-                marked += (_COMMAND if code.startswith("memseal ") else Markup("<code>{}</code>")).format(
-                    code
-                )
-            marked += after
+            elif code:
+                markup = _COMMAND if code.startswith("memseal ") else Markup("<code>{}</code>")
+                marked += markup.format(code)
+            marked += (quote or "") + after
         return marked
 
     def prose(text: str | MemsealError, id: str | None = None) -> str:

@@ -12,6 +12,7 @@ _REWORDINGS = {
     r"add --all for other people's logs": "add other people's logs",
     r" ?If this repeats one of these.*?do nothing\.": "",
     r" ?Pass (?:the text to store|a memory's id|the whole `checkpoint`)[^.]*\.": "",
+    r"this reply depends": "this page depends",
     r"Pass one of these": "Open one of these",
     r"Pass (?=a file|only)": "Give ",
     r"Supersede that one": "Replace that one",
@@ -25,13 +26,13 @@ _REWORDINGS = {
     r"`query`": "The search",
     r"`extends`": "The earlier checkpoint",
 }
-_QUOTED = r"""(?<!\w)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+QUOTED = r"""(?<!\w)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 
 
 def reword(text: str) -> str:
     """Return the text for a person. What it quotes is the user's own, and stays as it is."""
     for pattern, words in _REWORDINGS.items():
-        quotes = [found.span() for found in re.finditer(_QUOTED, text)]
+        quotes = [found.span() for found in re.finditer(QUOTED, text)]
         for found in reversed(list(re.finditer(pattern, text, re.DOTALL))):
             if not any(start < found.start() < end for start, end in quotes):
                 text = text[: found.start()] + found.expand(words) + text[found.end() :]

@@ -14,7 +14,7 @@ from ledger.web import auditor
 from ledger.web.results import QUEUES
 from tests.web.chromium import MARKUP
 from tests.web.stores import DEPLOYS, alter, edit, populate
-from tests.web.viewer import ALARM, download, listed, press, said
+from tests.web.viewer import ALARM, download, fetch, listed, press, said
 from tests.web.viewer import deploys as deploys
 from tests.web.viewer import page as page
 from tests.web.viewer import tab as tab
@@ -24,12 +24,13 @@ PAGES = ["", "new", *QUEUES, "sessions", "spaces", "signers", "audit", "export",
 
 
 def test_an_empty_store_explains_itself_and_is_not_created(page, viewer, ledger):
-    go = viewer(ledger)
+    viewer(ledger)
+    expect(page.locator("#seal")).to_have_text("No store yet")
     expect(page.locator("main")).to_contain_text("Nothing is remembered yet")
     for path in [*PAGES, "sql?sql=select+*+from+memories"]:
-        assert go(path).status == 200, path
-        expect(page.locator("#seal")).to_have_text("No store yet")
-    assert go("memory?id=mem_0").status == go("nowhere").status == 404
+        status, html = fetch(page, path)
+        assert status == 200 and ">No store yet</a>" in html, path
+    assert fetch(page, "memory?id=mem_0")[0] == fetch(page, "nowhere")[0] == 404
     assert not ledger.data_dir.exists()
 
 
@@ -177,10 +178,11 @@ def test_an_altered_record_raises_the_alarm_on_every_page(page, viewer, ledger, 
     go = viewer(ledger)
     expect(page.locator("#seal")).to_contain_text("Intact")
     alter(ledger, "nightly", "FORGED")
+    go(f"memory?id={deploys}")
+    expect(page.locator(ALARM)).to_be_in_viewport()
     for path in [f"memory?id={deploys}", *PAGES, "?q=staging", "sql?sql=select+content+from+memories"]:
-        go(path)
-        expect(page.locator(ALARM)).to_be_in_viewport()
-        assert "FORGED" not in page.content()
+        html = fetch(page, path)[1]
+        assert "tampered with or damaged" in html and "FORGED" not in html and "this reply" not in html, path
     go("")
     page.keyboard.press("End")
     page.wait_for_function("() => scrollY > 100")
@@ -212,9 +214,10 @@ def test_a_store_that_cannot_be_read_still_has_its_pages(page, viewer, ledger, d
         file.write_bytes(b"not a database" * 1000)
     go = viewer(ledger)
     for path in PAGES:
-        assert go(path).status in (200, 409), path
-        expect(page.locator(ALARM)).to_be_visible()
+        status, html = fetch(page, path)
+        assert status in (200, 409) and "tampered with or damaged" in html, path
     go("audit")
+    expect(page.locator(ALARM)).to_be_visible()
     expect(page.locator("#findings")).to_contain_text("memseal re")
 
 

@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 from urllib.parse import quote
 
+from markupsafe import Markup
 from playwright.sync_api import expect
 
 from ledger.api import ledger_for
@@ -20,7 +21,7 @@ from tests.stamps.conftest import serve as serve
 from tests.stamps.test_receipts import show
 from tests.teams.spaces import PROJECT, TEAM, form_team, write
 from tests.web.stores import alter
-from tests.web.viewer import ALARM, download, listed, press, said, shows
+from tests.web.viewer import ALARM, download, fetch, listed, press, said, shows
 from tests.web.viewer import page as page
 from tests.web.viewer import tab as tab
 from tests.web.viewer import viewer as viewer
@@ -109,6 +110,17 @@ def test_a_list_is_retagged_by_keyboard_alone_and_keeps_its_place(page, viewer, 
     shows(page).to_contain_text("29 results")
 
 
+def test_keys_act_on_the_ticked_rows_and_back_ticks_no_other(page, viewer, ledger):
+    for id in fill(ledger, 3) * 2:
+        ledger.deprecate(id)
+    viewer(ledger)("at-risk")
+    keys(page, *"jxjxja")
+    said(page).to_contain_text("Archived 2 memories.")
+    page.go_back()
+    listed(page).to_have_count(1)
+    expect(page.locator(":checked")).to_have_count(0)
+
+
 def test_every_review_queue_is_emptied_by_keyboard_and_done_is_remembered(page, viewer, ledger, machine):
     for text in ("staging API listens on port 8080", "staging API listens on port 9090"):
         ledger.remember(f"The {text}.")
@@ -141,7 +153,8 @@ def test_every_review_queue_is_emptied_by_keyboard_and_done_is_remembered(page, 
     listed(page).to_contain_text(["[redacted password]"])
     assert SECRET[:9] not in page.content()
     keys(page, "j", "f")
-    press(page, "Forget for good")
+    expect(page.get_by_text("Keep it")).to_be_focused()
+    keys(page, "Tab", "Enter")
     shows(page).to_contain_text("No suspected secret is waiting")
     go("corrections")
     keys(page, "j", "m")
@@ -149,8 +162,9 @@ def test_every_review_queue_is_emptied_by_keyboard_and_done_is_remembered(page, 
 
     go = viewer(machine())
     for queue in ("look-alikes", "secrets", "promotions", "corrections", "at-risk"):
-        go(queue)
-        expect(page.locator(".list li, .tabs .chip")).to_have_count(0)
+        html = fetch(page, queue)[1]
+        assert "waiting</h2>" in html and "data-row" not in html and 'class="chip"' not in html, queue
+    go("at-risk")
     press(page, "Show what is done")
     keys(page, "j", "d")
     press(page, "Show what is waiting")
@@ -352,6 +366,9 @@ def test_sql_rows_download_whole_and_a_formula_stays_text(page, viewer, ledger):
     )
     whole = json.loads(download(page, "Download all as JSON").read_bytes())
     assert whole == ledger.query("SELECT content, -1 AS n FROM memories")["rows"]
+    empty = quote("SELECT id, content FROM memories WHERE 0")
+    assert "Download all as CSV" in fetch(page, f"sql?sql={empty}")[1]
+    assert fetch(page, f"rows?sql={empty}")[1].lstrip("\ufeff") == '"id","content"\r\n'
 
 
 def test_an_export_is_counted_named_and_warned_of_for_its_own_selection(page, viewer, ledger):
@@ -374,6 +391,10 @@ def test_an_export_is_counted_named_and_warned_of_for_its_own_selection(page, vi
     shows(page).to_contain_text("Private memories in this export")
     expect(page.locator("#counted button")).to_have_text("Download it anyway")
     count("#Billing")
+    page.get_by_label("Markdown").check()
+    count("home")
+    page.go_back()
+    expect(page.get_by_label("Signed bundle").first).to_be_checked()  # the form is that of the count
     expect(page.locator("#counted h2")).to_have_text("1 memory")
     expect(page.locator(".notice")).to_have_count(0)
     ledger.remember("Refunds are weekly.", ["billing"])
@@ -447,8 +468,8 @@ def test_messages_speak_to_a_person(page, viewer, ledger):
     statements = ["select ?", "select :a", "select 1; select 2", "delete from memories", "create table t (a)"]
     paths = ["?cursor=x", "?since=soon", "memory", "export?count=on&extends=x", "export?count=on&until=2001"]
     for path in [*paths, "sql?sql=select+1&cursor=x", *(f"sql?sql={quote(each)}" for each in statements)]:
-        go(path)
-        text = " ".join(page.locator(".notice").all_text_contents())
+        notices = re.findall(r'<p class="notice.*?</p>', fetch(page, path)[1], re.DOTALL)
+        text = Markup(" ".join(notices)).striptags()
         assert text and not re.search(r"[cC]ursor|params|\bPass\b|\bcall\b|\bquery\b|recall|--all", text), (
             text
         )

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import urljoin
 
 import pytest
 from playwright.sync_api import expect
@@ -46,6 +47,12 @@ def viewer(page):
 @pytest.fixture
 def deploys(ledger, machine, tmp_path):
     return populate(ledger, machine("ben"), tmp_path)
+
+
+def fetch(page, path):
+    """Return a page's status and HTML. That is far cheaper than showing it."""
+    answer = page.request.get(urljoin(page.url, f"./{path}"))
+    return answer.status, answer.text()
 
 
 def listed(page):

@@ -41,11 +41,12 @@ document.addEventListener("keydown", (event) => {
   } else if (event.key === "Enter" && event.target === row) {
     row.querySelector("a").click();
   } else if (/^[a-z]$/.test(event.key) && !event.repeat) {
-    // The row's own button, or else the toolbar's, which acts on the row if nothing is selected.
+    // The toolbar's button acts on the ticked rows. If there are none, this row is meant.
     const selector = `[aria-keyshortcuts=${event.key}]`;
     const [own, shared] = [row?.querySelector(selector), document.querySelector(`.toolbar ${selector}`)];
-    if (!own && shared && !boxes.some((box) => box.checked)) row?.querySelector("[name=pick]").click();
-    (own ?? shared)?.click();
+    const ticked = boxes.some((box) => box.checked);
+    if (!own && shared && !ticked) row?.querySelector("[name=pick]").click();
+    (ticked ? shared ?? own : own ?? shared)?.click();
   } else return;
   event.preventDefault();
 });
