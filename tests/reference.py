@@ -143,7 +143,8 @@ def commands():
         "Exit status: 0 done; 1 an integrity or trust failure, which includes a list with a memory withheld; "
         "2 bad usage or input;\n130 interrupted; 141 the output's reader went away. Replies go to standard output; "
         "warnings, questions and progress to standard\nerror. A command that only reads creates no store. `forget`, "
-        "`share`, `recover`, and `archive` or `restore`\nby filter ask at a terminal, and need `--yes` without one. A first `sync` asks only at a terminal. "
+        "`share`, `recover`, and `archive` or `restore`\nby filter ask at a terminal, and need `--yes` without one. "
+        "A first `sync` asks only at a terminal. "
         "Every command takes these, before or after its name:"
     )
     yield table(("Option", "Meaning"), map(option, common_options()))

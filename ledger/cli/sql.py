@@ -38,7 +38,7 @@ def sql(session: Session, query: str, write: bool, csv: bool) -> None:
 def _print_csv(reply: Reply) -> None:
     from ledger.format.spreadsheet import format_csv
 
-    text = format_csv(reply["rows"])
+    text = format_csv(reply["rows"], reply.get("columns", ()))
     if sys.stdout.isatty():
         echo(text.replace("\r\n", "\n").rstrip("\n"))
     else:

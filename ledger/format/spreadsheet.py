@@ -9,11 +9,11 @@ from typing import Any
 _STARTS_FORMULA = ("=", "+", "-", "@")
 
 
-def format_csv(rows: Sequence[Mapping[str, Any]]) -> str:
+def format_csv(rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> str:
     """Return a header and the rows. All text is quoted, since a spreadsheet may also split at `;` or a tab."""
     out = io.StringIO()
-    lines = [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
-    csv.writer(out, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_to_cell, line) for line in lines)
+    lines = [list(rows[0] if rows else columns), *(list(row.values()) for row in rows)]
+    csv.writer(out, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_to_cell, line) for line in lines if line)
     return out.getvalue()
 
 

@@ -83,6 +83,8 @@ class Entry(_Memory):
     lesson: NotRequired[str]
     handle: NotRequired[str]
     """From `browse` and `review`, like the rest: an id that names this memory alone."""
+    erasable: NotRequired[bool]
+    """In a team: whether this person may forget it."""
     passage: NotRequired[str]
     secrets: NotRequired[list[str]]
     older: NotRequired["Entry"]

@@ -9,6 +9,8 @@ class QueryReply(TypedDict):
     rows: list[dict[str, Any]]
     rowCount: int
     executionTime: float
+    columns: NotRequired[list[str]]
+    """The columns' names, if there is no row to show them."""
     truncated: NotRequired[bool]
     nextCursor: NotRequired[str]
     withheld: NotRequired[list[Withheld]]

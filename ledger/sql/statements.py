@@ -68,6 +68,8 @@ def _query(call: Call) -> dict[str, Any]:
         warnings = views.warnings()
     reply = {"rows": page, "rowCount": len(page), "executionTime": _elapsed_ms(started), **warnings}
     reply["read"] = views.texts_read
+    if not page:
+        reply["columns"] = names
     if more or cut:
         reply["truncated"] = True
     if more:
