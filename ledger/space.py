@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import cached_property, partial
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from ledger.errors import MemsealError
@@ -173,13 +174,13 @@ class Space:
             used = [
                 ref_to(memory) for memory in snapshot.used if snapshot.find_space(memory.data["log"]) is each
             ]
-            count = partial((self if each is snapshot else spaces[each.space or ""]).accesses.count, used)
+            save = partial((self if each is snapshot else spaces[each.space or ""]).accesses.count, used)
             if receipt and each is snapshot:
                 receipt.used += used
             elif receipt:
-                receipt.when_sent.append(count)
+                receipt.when_sent.append(save)
             else:
-                count()
+                save()
 
     def issue(self, receipt: ReceiptDraft, text: str, *, strict: bool = False) -> None:
         """Record that a reply with exactly this text is being sent. If `strict`, that is on disk on return."""
@@ -190,8 +191,8 @@ class Space:
                 writer.append_all(receipt.to_events(text))
         else:
             self.accesses.count(receipts=receipt.to_events(text))
-        for count in receipt.when_sent:
-            count()
+        for save in receipt.when_sent:
+            save()
 
     def queue_receipts(self) -> None:
         """Leave the pending receipts to the next process. Use counts for a team need its lock, if that is free."""
@@ -290,26 +291,46 @@ class Space:
             adopt_old_store(self._store, use_home=self.paths.is_default)
 
     def start_background(self, *, auto_decay: bool) -> None:
-        """Start each job on a thread of its own, so that no call waits for it."""
+        """Run each job on a thread of its own, so that no call waits for it. A job that is not set up has none."""
         if self.read_only or self.jobs:
             return
         self._stopped = stopped = threading.Event()
-        jobs = [
-            (self._sync, 30),
-            (self._stamp, 30),
-            (self._store.index_if_idle, 1),
-            (self.accesses.flush, 3),  # for the receipts that hooks have queued
-            (lambda: self.embedder.catch_up(stop=stopped.is_set), 2),
-        ]
-        for job in [*jobs, (self.decay_if_due, 3600)] if auto_decay else jobs:
-            thread = threading.Thread(target=self._run_periodically, args=(stopped, *job), daemon=True)
-            self.jobs.append(thread)
-            thread.start()
+        by_setting: dict[str, tuple[Callable[[], object], float]] = {
+            "sync": (self._sync, 30),
+            "stamps": (self._stamp, 30),
+            "semantic": (lambda: self.embedder.catch_up(stop=stopped.is_set), 2),
+        }
+        rounds = count()
 
-    def _run_periodically(self, stopped: threading.Event, job: Callable[[], object], interval: float) -> None:
+        def start(job: Callable[[], object], interval: float, delay: float = 1) -> None:
+            thread = threading.Thread(
+                target=self._run_periodically, args=(stopped, job, interval, delay), daemon=True
+            )
+            thread.start()
+            self.jobs.append(thread)
+
+        def tend() -> None:
+            if next(rounds) % 10 == 0:
+                self.finish_pending_tasks()
+                self._follow_semantic()  # which also starts the jobs of any new team
+            self.accesses.flush()  # for the receipts that hooks have queued
+
+        def keep_up() -> None:
+            for name in list(filter(self._store.setting, by_setting)):
+                start(*by_setting.pop(name), 0)
+            self._store.index_if_idle()
+
+        start(keep_up, 1)
+        start(tend, 3)
+        if auto_decay:
+            start(self.decay_if_due, 3600)
+
+    def _run_periodically(
+        self, stopped: threading.Event, job: Callable[[], object], interval: float, delay: float
+    ) -> None:
         from ledger.system.logs import log
 
-        delay, last = 1.0, ""
+        last = ""
         while not stopped.wait(delay):
             delay, failure = interval, ""
             try:
@@ -325,7 +346,6 @@ class Space:
 
     def _sync(self) -> None:
         self.finish_pending_tasks()
-        self._follow_semantic()  # which also starts the jobs of any new team
         if self._store.setting("sync"):
             from ledger.sync.run import sync_in_background
 
