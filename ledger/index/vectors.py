@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import apsw
 
+from ledger.format.record import Json
 from ledger.keydir.state import State
 
 SETTING = "semantic"
@@ -59,3 +60,8 @@ def clear(db: apsw.Connection) -> None:
 def read(db: apsw.Connection, pos: int) -> bytes | None:
     vector: bytes | None = db.execute("SELECT vector FROM vectors WHERE pos = ?", (pos,)).get
     return vector
+
+
+def text_to_embed(memory: Json) -> str:
+    """The tags come first, since they often name a topic that the text takes for granted."""
+    return ": ".join(filter(None, (", ".join(memory["tags"][:8]), memory["content"])))

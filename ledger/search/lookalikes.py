@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from pyroaring import BitMap64
 
-from ledger.index import fulltext
+from ledger.index import fulltext, vectors
 from ledger.index.filters import Filters
 from ledger.index.projects import project_of
 from ledger.index.style import ANNOUNCES_CHANGE, CAPTURED
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ledger.search.semantic import Embedder
 
 # The overlap, alone or plus the cosine, at which two memories count as alike.
-ALIKE_BY_WORDS, ALIKE_BY_MEANING = 0.255, 0.67
+ALIKE_BY_WORDS, ALIKE_BY_MEANING = 0.255, 0.72
 # The factor for a later memory that announces a change, which is often worded unlike what it replaces.
 CHANGE_BY_WORDS, CHANGE_BY_MEANING = 1.6, 1.25
 SHARED_TAG = 1.0
@@ -108,7 +108,8 @@ def _find_in_space(
     candidates = list(islice(rows.select(islice(ranked, _MAX_READ), 2 * _CANDIDATES), _CANDIDATES))
 
     cosines: dict[int, float] = {}
-    if similarity := embedder and embedder.similarity(snapshot, text, memory if is_here else None):
+    meaning = vectors.text_to_embed(memory.data)
+    if similarity := embedder and embedder.similarity(snapshot, meaning, memory if is_here else None):
         candidates += islice(
             rows.select(islice(similarity.nearest(), _MAX_READ), 2 * _CANDIDATES), _CANDIDATES
         )

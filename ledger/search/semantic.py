@@ -155,7 +155,7 @@ class Embedder:
         ends = [(max(log.start, log.end - NEWEST), log.end) for log in snapshot.logs.values()]
         missing = (pos for span in ends for pos in vectors.find_missing(snapshot.index, *span, NEWEST))
         newest = [record for record in snapshot.verify(missing).values() if record.is_memory]
-        by_position = {record.pos: model.embed_again(record.data["content"]) for record in newest}
+        by_position = {record.pos: model.embed_again(vectors.text_to_embed(record.data)) for record in newest}
         known = memory and (by_position.get(memory.pos) or vectors.read(snapshot.index, memory.pos))
         index = signs.get(space) or signs.setdefault(space, SignIndex(model.dimensions, self.scanned))
         return Similarity(snapshot.index, index, known or model.embed_again(query), by_position)
@@ -201,7 +201,7 @@ class Embedder:
                 embed = self._load(setting).model.embed
                 made = mapper(
                     lambda text, embed=embed: embed(text).tobytes(),
-                    [record.data["content"] for record in records.values()],
+                    [vectors.text_to_embed(record.data) for record in records.values()],
                 )
                 rows = [(r.pos, r.leaf, vector) for r, vector in zip(records.values(), made, strict=True)]
                 with self.store.edit_index() as db:
