@@ -10,15 +10,24 @@ from ledger.keydir import tokens
 from ledger.verifier.main import main as verify
 from tests.needs import FIXTURES
 from tests.release.state import state_of
+from tests.teams.spaces import PROJECT, TEAM, members_of, texts
 
 V2 = FIXTURES / "v2"
 EXPECTED = json.loads((V2 / "expected.json").read_bytes())
+SPACES = json.loads((V2 / "spaces" / "expected.json").read_bytes())
 
 
 @pytest.fixture
 def released(tmp_path):
     shutil.copytree(V2, tmp_path / "v2")
     with Ledger(tmp_path / "v2" / "data", tmp_path / "v2" / "keys") as ledger:
+        yield ledger
+
+
+@pytest.fixture
+def member(tmp_path):
+    shutil.copytree(V2 / "spaces", tmp_path / "spaces")
+    with Ledger(tmp_path / "spaces" / "data", tmp_path / "spaces" / "keys", project="") as ledger:
         yield ledger
 
 
@@ -87,3 +96,42 @@ def test_a_whole_bundle_gives_the_same_memory(trusting, name):
 def test_the_sync_folder_gives_the_same_memory(trusting, tmp_path):
     trusting.sync(shutil.copytree(V2 / "sync", tmp_path / "sync"))
     assert state_of(trusting) == EXPECTED["memories"] and trusting.audit()["valid"]
+
+
+def test_a_paired_machine_in_a_team_opens_whole(member):
+    report = member.audit()
+    assert report["valid"] and "warning" not in report
+    assert member.key() == SPACES["key"] and state_of(member) == SPACES["memories"]
+    assert members_of(member) == ["ana", "bo"] and member.sync_keys(team=TEAM) == SPACES["keys"]
+    memories = [member.get_memory(memory["id"]) for memory in SPACES["memories"]]
+    assert [(each["content"], each["when"]) for each in memories if each.get("pinned")] == [
+        ("Never force-push", ["git push *--force*"])
+    ]
+    assert member.list_memories(project="acme/market")["count"] == 1
+    assert "warning" not in member.remember("and it can be written", project=PROJECT)
+
+
+def test_both_encrypted_folders_are_read(member, tmp_path):
+    before = set(texts(member))
+    assert member.sync(tmp_path / "spaces" / "own")["problems"] == []
+    assert member.sync(tmp_path / "spaces" / "team", team=TEAM)["problems"] == []
+    assert set(texts(member)) - before == {"Waits in the personal folder", "Waits in the team's folder"}
+
+
+def test_a_receipt_that_a_hook_queued_is_appended(member):
+    assert [each["session"] for each in member.receipts()["receipts"]] == ["queued", "audited"]
+
+
+def test_what_was_reviewed_stays_reviewed(member):
+    assert [member.review("corrections", done=done)["total"] for done in (False, True)] == [0, 1]
+
+
+def test_the_receipts_and_their_stamps_verify(tmp_path, capsys):
+    reply = tmp_path / "reply.txt"
+    arguments = [str(V2 / "spaces" / "receipts.json"), "--tsa", str(V2 / "spaces" / "root.pem")]
+    arguments += [word for key in SPACES["signers"] for word in ("--key", key)]
+    for text, code in ((SPACES["reply"], 0), (SPACES["reply"] + ".", 1)):
+        reply.write_text(text)
+        assert verify([*arguments, "--reply", str(reply)]) == code
+    verify([*arguments, "--witness", SPACES["witness"]])
+    assert f"1 by the witness {SPACES['witness']}" in capsys.readouterr().out
