@@ -103,6 +103,10 @@ class Space:
         """The store's folder in the key directory. Unlike `store`, this starts no upgrade."""
         return self._store.keys
 
+    def setting(self, name: str) -> Any:
+        """Return a setting, or None. This starts no upgrade."""
+        return self._store.setting(name)
+
     def is_quick_to_open(self) -> bool:
         """Return whether a read needs no long upgrade or rebuild first, which a hook has no time for."""
         teams = (Store(team_paths(self.paths, each["id"])) for each in self._store.setting(TEAMS) or ())

@@ -22,6 +22,7 @@ PAGE = ROOT / "docs" / "reference.md"
 VARIABLES = (
     (("MEMSEAL_DATA_DIR", "VMCP_DATA_DIR", "DUCKPOND_DATA_DIR"), "Where stores are kept"),
     (("MEMSEAL_KEY_DIR",), "Where keys, trust and anchors are kept"),
+    (("XDG_DATA_HOME",), "On Linux, the parent of `memseal/`, which holds both by default"),
     (("MEMSEAL_MACHINE",), "This machine's name until one is saved. By default, the host's"),
     (("MEMSEAL_USER", "DUCKPOND_DEFAULT_USER"), "Which store to use; `default` if unset"),
     (("MEMSEAL_PROFILE",), "The server's `--profile`"),
@@ -150,7 +151,9 @@ def commands():
     yield table(("Option", "Meaning"), map(option, common_options()))
     common = {each.opts[0] for each in common_options()}
     for name, command in COMMANDS.items():
-        words = [p.metavar or p.name.upper() for p in command.params if isinstance(p, click.Argument)]
+        words = [
+            p.make_metavar(click.Context(command)) for p in command.params if isinstance(p, click.Argument)
+        ]
         yield f"### `{' '.join(['memseal', name, *words])}`"
         yield inspect.cleandoc(command.help).replace("\n\n", "\n")
         options = (each for each in command.params if isinstance(each, click.Option))
@@ -204,7 +207,7 @@ def render():
         "# Reference",
         "[Tools](#mcp-tools), [`memseal`](#memseal), [`memseal-mcp`](#memseal-mcp), "
         "[`memseal-verify`](#memseal-verify), [variables](#variables), [limits](#limits) and [errors](#errors).\n"
-        "`python -m tests.reference` writes this page from the code.",
+        "`memseal-hook` is under [Hooks](hooks.md). `python -m tests.reference` writes this page from the code.",
     )
     programs = *program(server_parser()), *program(verifier_parser())
     return "\n\n".join((*head, *tools(), *commands(), *programs, *settings(), *errors())) + "\n"

@@ -28,10 +28,11 @@ def status(session: Session) -> None:
 
 
 def _print_status(reply: Reply) -> None:
+    team = next((space["name"] for space in reply.get("spaces", []) if space["id"] == reply["user"]), None)
     contents = f"{count(reply['memories'], 'memory')} in {count(reply['records'], 'record')}"
     rows = [
         ("Status", reply["status"] + ("" if reply["writable"] else ", and refuses writes")),
-        ("User", quote(reply["user"])),
+        ("Team", quote(team)) if team else ("User", quote(reply["user"])),
         ("Data directory", reply["dataDir"]),
         ("Key directory", reply["keyDir"]),
         ("Store", reply["store"]),
@@ -201,7 +202,7 @@ def _print_recovery(session: Session, reply: Reply) -> None:
     if "sync" in session.ledger.status():
         echo(session.render("First " + run("sync") + " here, to share everything that the old key wrote."))
     echo(f"On each of your other machines, run:\n  {indent(reply['trustCommand'])}")
-    echo("A teammate runs it with --name and your name, in place of --own.")
+    echo("Someone else who shares this store runs it with --name and your name, in place of --own.")
     if "retireCommand" in reply:
         echo("They trust the old key until it is retired. Once they have synced what it wrote, run there:")
         echo(f"  {indent(reply['retireCommand'])}")

@@ -42,7 +42,11 @@ def _add_filters(command: Handler) -> Handler:
 )
 @click.argument("text")
 @click.option("--tag", "tags", metavar="T", multiple=True, help="A tag; repeat for more.")
-@click.option("--type", metavar="T", help="fact (the default), preference, episodic, context or antipattern.")
+@click.option(
+    "--type",
+    metavar="T",
+    help="fact (the default), preference, episodic, context, correction or antipattern.",
+)
 @click.option("--category", metavar="C", help="A free label, such as decision.")
 @click.option("--project", metavar="P", help='By default the current git repository; "" for everywhere.')
 @click.option("--supersedes", metavar="ID", help="A memory to replace; its type, project and pin carry over.")

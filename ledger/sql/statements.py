@@ -195,7 +195,7 @@ def _translate_error(error: Exception, call: Call, authorizer: Authorizer) -> Me
         case apsw.FullError() | apsw.IOError() | apsw.CantOpenError() | apsw.ReadOnlyError():
             code: Code = "disk_full" if isinstance(error, apsw.FullError) else "storage"
             return StorageError(f"Cannot use {path}: {text}. Check permissions and free space.", code=code)
-    return InputError(f"SQLite says: {text}. {_advice(text)}")
+    return InputError(f"SQLite says: {text}{'.' * (text[-1:] != '?')} {_advice(text)}")
 
 
 def _advice(message: str) -> str:

@@ -2,6 +2,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import tomllib
 from importlib.util import find_spec
@@ -12,6 +13,7 @@ import pytest
 from ledger.clients import probe
 from ledger.clients.catalog import NAMES, find_client
 from ledger.clients.installation import Installation
+from tests.needs import FIXTURES
 
 
 @pytest.fixture(autouse=True)
@@ -174,6 +176,13 @@ def test_a_terminal_is_asked_and_notes_go_to_their_projects(memseal, private_hom
     assert found == {("tabs.", None), ("Tuesdays.", "my.shop"), ("5433.", "my.shop")}
     assert not sum(each["added"] for each in memseal("setup", "--import", "--json").json["imports"])
     assert read_flags("claude-code")[1] == {"claude-code --capture"}
+
+
+def test_the_questions_do_not_upgrade_a_store(memseal, private_home, tmp_path, unstarted):
+    old = shutil.copytree(FIXTURES / "v1", tmp_path / "v1")
+    (private_home / ".cursor").mkdir()
+    memseal("setup", "--data-dir", old / "data", "--key-dir", old / "keys", typed="n\n" * 3)
+    assert json.loads(next(old.rglob("state.json")).read_bytes())["version"] == 1
 
 
 def test_an_entry_of_release_1_keeps_its_tools_and_its_store(memseal, private_home, unstarted):

@@ -10,8 +10,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
+
+import apsw
 
 from ledger import Ledger
 from ledger.api import ledger_for
@@ -118,6 +120,9 @@ def make(folder):
     for state in spaces.rglob("state.json"):  # these two name them too
         state.write_bytes(state.read_bytes().replace(bytes(spaces), b"/shared"))
         state.with_name("sync-notes.json").unlink()
+    for wal in list(spaces.rglob("ledger.db-wal")):  # a hook exits without closing the store
+        with closing(apsw.Connection(str(wal.with_name("ledger.db")))) as db:
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
     for index in list(folder.rglob("index")):
         shutil.rmtree(index)  # it is rebuilt from the log, so its format is no promise
     for lock in folder.rglob("*lock"):
