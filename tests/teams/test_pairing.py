@@ -52,6 +52,7 @@ def test_the_status_of_a_teams_space_names_the_team_and_its_people(memseal, plac
     memseal("ana", "team", "create", "backend", place, "--project", "acme/shop", "--name", "Ana")
     status = memseal("ana", "status", "--space", "backend")
     assert memseal("ana", "team", "list") in status and "Your machines" not in status
+    assert ["Team", "backend"] in map(str.split, status.splitlines())
 
 
 def test_two_machines_pair_in_three_commands(memseal, place):
