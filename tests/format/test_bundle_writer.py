@@ -54,3 +54,16 @@ def test_the_export_time_is_now_unless_given():
     before, out = now_ms(), io.BytesIO()
     write_bundle(out, ANA.signer, [], [], [], [])
     assert before <= time_ms(json.loads(out.getvalue())["exportedAt"]) <= now_ms()
+
+
+def test_the_marks_of_inactive_memories_count_only_if_both_are_well_formed():
+    header = ANA.part()["logs"][0] | {"archived": [0], "superseded": []}
+    assert read_log_header(header).inactive == ([0], []) and read_log_header(header).members() == header
+    for bad in (None, {}, [1, -1], ["1"]):
+        assert read_log_header(header | {"superseded": bad}).inactive is None
+
+
+def test_a_bundle_names_its_machine_only_if_given():
+    for machine in ("laptop", None):
+        write_bundle(out := io.BytesIO(), ANA.signer, [], [], [], [], machine=machine)
+        assert json.loads(out.getvalue()).get("machine") == machine

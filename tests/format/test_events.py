@@ -1,6 +1,6 @@
 import pytest
 
-from ledger.format.events import MAX_CLOCK, Event, Ref, read_event, recover_event
+from ledger.format.events import MAX_CLOCK, Event, Ref, merge_event, read_event, recover_event
 from ledger.tlog.checkpoint import Checkpoint
 
 LOG = "memseal/" + "a" * 32
@@ -57,3 +57,26 @@ def test_a_recovery_names_what_was_lost():
 )
 def test_an_unknown_op_or_a_bad_member_has_no_effect(event):
     assert event() is None
+
+
+def test_an_intent_counts_only_on_the_op_that_carries_it():
+    pairs = [("deprecate", "archive"), ("reinforce", "restore"), ("reinforce", "archive")]
+    assert [read(op, target=ONE.members(), intent=intent).intent for op, intent in pairs] == [
+        "archive",
+        "restore",
+        "",
+    ]
+
+
+def test_only_supersedes_carries_a_standing_and_a_bad_one_is_ignored():
+    standing = {"fitness": 0, "accesses": 0, "reinforcements": 2}
+    assert relate(carries=standing).carried is None
+    changes = [{}, {"fitness": 1_000_000}, {"fitness": 1_000_001}, {"accesses": -1}]
+    carried = [relate(relation="supersedes", carries=standing | change).carried for change in changes]
+    assert carried == [(0, 0, 2), (1_000_000, 0, 2), None, None]
+
+
+def test_a_merge_is_read_as_it_was_written():
+    assert read(**merge_event([5, -2], -(2**63))).projects == (-2, 5, -(2**63))
+    for bad in ("00", "0" * 18, "A" * 16):
+        assert read(**merge_event([5], 6) | {"to": bad}) is None

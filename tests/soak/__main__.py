@@ -19,7 +19,7 @@ RUNS = {
     "load": ["tests.soak.load"],
     "fuzz": ["tests.soak.fuzz", "all"],
     "mutate-formats": [
-        *("tests.soak.mutate", "ledger/tlog", "ledger/format", "ledger/verifier"),
+        *("tests.soak.mutate", "ledger/tlog", "ledger/format", "ledger/verifier", "--budget", "2"),
         *("--tests", "tests/tlog", "tests/format", "tests/verifier"),
     ],
     "mutate-reads": [

@@ -9,6 +9,7 @@ from ledger.format.keys import new_key
 from ledger.format.record import canonical
 from ledger.keydir.state import Signer
 from ledger.store.scan import scan
+from ledger.store.snapshot import SPACE_SHIFT
 from ledger.store.tree import LOG_SPAN, DamagedTreeError, node_reader, read_nodes, verify_leaves
 from ledger.store.writer import ForkError, Incoming
 from ledger.tlog.checkpoint import sign_checkpoint
@@ -337,3 +338,37 @@ def test_a_null_in_the_file_is_a_missing_row(ledger, store):
     assert statuses(store) == ["intact", "missing", *["intact"] * 4]
     with store.read() as snapshot:
         assert [bool(snapshot.prove([pos])) for pos in range(6)] == [True, False, True, True, False, True]
+
+
+def test_a_read_across_spaces_verifies_each_position_in_its_own(machine, store):
+    others = [machine(name) for name in ("one", "two")]
+    for other in others:
+        other.remember(f"in {other.key_dir.parent.name}")
+    change(others[0], 0, content="altered")
+    with store.read() as snapshot, others[0]._space.store.read() as one, others[1]._space.store.read() as two:
+        snapshot.others = [one, two]
+        last = 2 << SPACE_SHIFT
+        found = snapshot.verify_across([5, 1 << SPACE_SHIFT, last, last + 1])
+        assert {pos: each.data["content"] for pos, each in found.items()} == {5: "note 5", last: "in two"}
+        assert [snapshot.resolve(pos) for pos in (5, last + 1)] == [(snapshot, 5), (two, 1)]
+        assert (snapshot.failed, one.failed) == (set(), {0})
+
+
+def test_the_index_vouches_for_a_record_when_the_tree_cannot(ledger, store):
+    leaf = leaf_hash(canonical(record_at(ledger, 0)))
+    sql(ledger, "DELETE FROM leaves WHERE pos < 2")
+    with store.read() as snapshot:
+        assert list(snapshot.verify([0])) == [0] and snapshot.leaf(0) == leaf and not snapshot.prove([0])
+
+
+def test_an_erased_record_is_not_read_even_while_the_file_and_the_index_have_it(store):
+    with store.read() as snapshot:
+        snapshot.erased = {snapshot.leaf(0): None}
+        assert list(snapshot.verify([0, 1])) == [1] and not snapshot.failed
+
+
+def test_a_position_is_held_only_with_its_leaf_and_its_record(ledger, store):
+    raw = canonical(record_at(ledger, 0))
+    offers = [(leaf_hash(raw), raw), (leaf_hash(raw), None), (leaf_hash(raw), b"{}"), (bytes(32), raw)]
+    with store.read() as snapshot:
+        assert [snapshot.holds(0, *offer) for offer in offers] == [True, True, False, False]
