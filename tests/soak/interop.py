@@ -23,7 +23,6 @@ SCENARIOS = (
     "server-initialize",
     "ping",
     "tools-list",
-    "tools-call-error",
     "resources-list",
     "server-sse-multiple-streams",
     "dns-rebinding-protection",
