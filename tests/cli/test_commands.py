@@ -4,6 +4,7 @@ import shlex
 import shutil
 import sqlite3
 from contextlib import closing
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -36,7 +37,7 @@ def test_help_has_examples_and_the_common_options(memseal, name):
 
 
 def test_bad_usage_exits_2(memseal):
-    assert memseal("--version").out.startswith("memseal 1.")
+    assert memseal("--version").out.split() == ["memseal", metadata.version("memseal")]
     assert "No such command" in memseal("recal", status=2).err
     assert "after --" in memseal("remember", "- a bullet", status=2).err
     for args in (

@@ -5,6 +5,7 @@ python -m tests.release.test_names   prints today's list.
 
 import inspect
 import pkgutil
+import sys
 import typing
 from contextlib import suppress
 from importlib import import_module, metadata
@@ -33,6 +34,7 @@ def http_options():
 EFFECTS = {
     "MEMSEAL_DATA_DIR": ("chosen", lambda: Ledger().data_dir.name == "chosen"),
     "MEMSEAL_KEY_DIR": ("chosen", lambda: Ledger().key_dir.name == "chosen"),
+    "XDG_DATA_HOME": ("/chosen", lambda: "chosen" in Ledger().data_dir.parts),
     "MEMSEAL_USER": ("ana", lambda: Ledger().user == "ana"),
     "MEMSEAL_PROFILE": ("agent", lambda: options.read_options([]).profile == "agent"),
     "MEMSEAL_SECRETS": ("refuse", lambda: options.read_options([]).secrets == "refuse"),
@@ -106,6 +108,8 @@ def test_the_public_names_are_those_on_record():
 
 @pytest.mark.parametrize(("row", "name"), [(names[0], name) for names, _ in VARIABLES for name in names])
 def test_each_variable_has_its_effect(monkeypatch, row, name):
+    if name.startswith("XDG_") and sys.platform != "linux":
+        pytest.skip("Only Linux follows it")
     value, has_effect = EFFECTS[row]
     assert not has_effect()
     monkeypatch.setenv(name, value)
