@@ -25,7 +25,7 @@ packages:
 
 test-browsers: .venv/for-tests
 	$(BIN)/python -m pip install -q marionette-driver
-	$(BIN)/python -m pytest -q $(wildcard tests/browsers/test_*.py) $(ARGS)
+	$(BIN)/python -m pytest -q -n auto --dist loadfile $(wildcard tests/browsers/test_*.py) $(ARGS)
 
 lint: .venv/for-tests
 	$(BIN)/ruff check .

@@ -1,0 +1,1 @@
+from tests.web.conftest import compile_templates_once as compile_templates_once
