@@ -1,4 +1,5 @@
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -8,6 +9,7 @@ SETTINGS = ("MEMSEAL_", "VMCP_", "DUCKPOND_", "AWS_", "XDG_", "CLAUDE_")
 
 # Or each of the hundreds of processes that tests start would compile memseal again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 
 @pytest.fixture(autouse=True)

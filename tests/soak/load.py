@@ -67,12 +67,13 @@ def operations(store, chance, mine, folder):
     }
 
 
-def work(folder, number, until, results):
+def work(folder, number, seconds, results):
     chance, done, faults, memory, mine = random.Random(number), Counter(), [], [], []
     with opened(folder, agent=True) as store:
         table = operations(store, chance, mine, folder)
         names, weights = list(table), [weight for weight, _ in table.values()]
-        while time.time() < until:
+        began = time.time()
+        while (elapsed := time.time() - began) < seconds:
             name = chance.choices(names, weights)[0] if len(mine) > 2 else "remember"
             try:
                 reply = table[name][1]()
@@ -81,7 +82,7 @@ def work(folder, number, until, results):
             except Exception as error:
                 faults.append(f"{name}: {error!r}")
             done[name] += 1
-            memory.append((time.time(), resident_mb()))
+            memory.append((elapsed / seconds, resident_mb()))
             time.sleep(chance.uniform(0, 0.1))
     results.put((done, faults, memory, mine))
 
@@ -94,10 +95,8 @@ def run(seconds, imported):
             file.writelines(
                 json.dumps({"content": " ".join(chance.choices(WORDS, k=14))}) + "\n" for _ in range(imported)
             )
-        began = time.time()
         workers = [
-            processes.Process(target=work, args=(folder, n, began + seconds, results))
-            for n in range(PROCESSES)
+            processes.Process(target=work, args=(folder, n, seconds, results)) for n in range(PROCESSES)
         ]
         for worker in workers:
             worker.start()
@@ -112,7 +111,7 @@ def run(seconds, imported):
             held = {entry["id"] for entry in store.timeline(limit=-1)["entries"]}
 
     def peak(first, last):
-        return max(mb for samples in memory for at, mb in samples if first <= (at - began) / seconds < last)
+        return max((mb for samples in memory for at, mb in samples if first <= at < last), default=0)
 
     print(f"{sum(done, Counter()).total()} operations in {seconds} s: {dict(sum(done, Counter()))}")
     print(f"largest process: {peak(0, 0.7)} MB in the first 70% of the run, {peak(0.7, 9)} MB in the rest")
