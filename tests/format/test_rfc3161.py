@@ -74,6 +74,8 @@ def key_usage(*bits):
         ([TIMESTAMPING, key_usage(2)], "sha256", False),
         *(([TIMESTAMPING, key_usage(0, bit)], "sha256", False) for bit in range(2, 7)),
         ([x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])], "sha256", False),
+        ([x509.ExtendedKeyUsage([*TIMESTAMPING, ExtendedKeyUsageOID.CLIENT_AUTH])], "sha256", False),
+        ([TIMESTAMPING, key_usage()], "sha256", False),
         ([], "sha256", False),
     ],
 )
@@ -178,3 +180,17 @@ def test_a_token_gives_its_time_widened_by_its_accuracy(tmp_path):
     ms, [root] = round(at.timestamp() * 1000), read_certificate_file(authority.cert)
     proven = check_stamp(Stamp(5, checkpoint, token), Services(certificates=(root,)))
     assert proven == (5, 3, ms - 2031, ms + 3031, (sha256(root).hexdigest(),))
+
+
+def test_each_certificate_that_a_token_names_must_be_its_signers(tmp_path):
+    authority = Authority(tmp_path / "authority")
+    token = cms.ContentInfo.load(issue(authority))
+    signer = token["content"]["signer_infos"][0]
+    another = {
+        "type": "signing_certificate",
+        "values": [{"certs": [{"cert_hash": sha1(b"another").digest()}]}],
+    }
+    signer["signed_attrs"] = [*signer["signed_attrs"], another]
+    signer["signature"] = authority.key.sign(signer["signed_attrs"].untag().dump(), ec.ECDSA(hashes.SHA256()))
+    with pytest.raises(FormatError, match="not signed by"):
+        verify(token.dump(), authority)

@@ -4,9 +4,22 @@ import pytest
 
 from ledger.errors import InputError
 from ledger.format.stamps import read_stamp
+from ledger.verifier.proof_file import verify_proof
 from ledger.verifier.render import as_json, as_text
 from ledger.verifier.services import Services, check_stamp, parse_witness_key, read_certificate_file
-from tests.verifier.forge import NINE, REPLY, Cosigner, Log, audited, ben, hex_hash, misleading, verify
+from tests.verifier.forge import (
+    NINE,
+    REPLY,
+    Cosigner,
+    Log,
+    ana,
+    audited,
+    ben,
+    failures,
+    hex_hash,
+    misleading,
+    verify,
+)
 from tests.verifier.make_fixtures import AUDIT, COPIED, EARLY, LATE, stamped_by_ana
 
 ANA = Log("ana")
@@ -207,3 +220,57 @@ def test_a_file_that_is_no_certificate_is_named(tmp_path):
     (tmp_path / "notes.txt").write_text("text")
     with pytest.raises(InputError, match=r"notes\.txt is not a certificate"):
         read_certificate_file(tmp_path / "notes.txt")
+
+
+def test_a_reference_just_past_the_checkpoint_is_elsewhere():
+    log = Log("ana")
+    log.receipt(REPLY, ben().ref(0) | {"log": log.name, "index": 1})
+    [receipt] = as_json(verify(log.export(compact=True), log, reply=REPLY))["receipts"]
+    assert [each["status"] for each in receipt["shown"]] == ["elsewhere"]
+
+
+def test_receipts_are_listed_by_when_they_were_shown_and_only_from_an_authentic_file():
+    log = Log("ana")
+    for second in (9, 3):
+        log.receipt("", shownAt=at(second))
+    bundle = log.export(start=None, also=[0, 1])
+    assert [each["index"] for each in as_json(verify(bundle, log))["receipts"]] == [1, 0]
+    assert as_json(verify(bundle | {"exportedAt": at(0)}, log))["receipts"] == []
+
+
+def test_an_authority_alone_must_have_stamped_too():
+    report = verify(audited().export(compact=True), ANA, services=Services(certificates=(b"authority",)))
+    assert failures(report) == [("unstamped", "logs[0]")]
+    assert as_text(report).startswith("FAILED: this bundle is intact, but has records under no stamp.")
+
+
+def test_a_file_that_cannot_hold_a_stamp_fails_when_one_is_required():
+    old = {"format": "verifiable-memory-bundle", "version": "0.1", "entries": []}
+    for report in (
+        verify(old, services=SERVICES),
+        verify_proof(audited().proof(0), [ANA.key], services=SERVICES),
+    ):
+        assert ("unstamped", "--tsa or --witness") in failures(report)
+
+
+def test_the_proof_of_a_receipt_matches_its_reply_alone():
+    proof = audited().proof(4)
+    report = verify_proof(proof, [ANA.key], reply=REPLY)
+    assert [each["status"] for each in as_json(report)["receipts"][0]["shown"]] == [
+        "omitted",
+        "omitted",
+        "elsewhere",
+    ]
+    assert failures(verify_proof(proof, [ANA.key], reply=REPLY + "!")) == [("reply", "--reply")]
+
+
+def test_only_a_missing_consistency_proof_leaves_a_bundle_intact():
+    log = ana()
+    selection = log.export(start=None, also=[0])
+    unshown = verify(selection, log, earlier=[log.checkpoint(5)])
+    assert unshown.authentic and as_text(unshown).startswith(
+        "FAILED: this bundle is intact, but is not shown"
+    )
+    rolled_back = verify(Log("ana").export(), log, earlier=[log.checkpoint()])
+    for report in (rolled_back, verify(selection | {"exportedAt": at(0)}, log)):
+        assert not report.authentic and as_text(report).startswith("FAILED: this bundle does not verify.")
