@@ -88,6 +88,7 @@ def test_a_dropped_signers_records_are_hidden(ledger, store):
     assert verified(store) == OWN and problems(store) == []
     with store.read() as snapshot:
         assert (list(snapshot.logs), list(snapshot.held)) == ([0], [0, 1])
+        assert snapshot.prove([LOG_SPAN, LOG_SPAN + 1]) == {}
 
 
 def test_a_retired_key_is_trusted_up_to_its_limit_and_no_further(ledger, store):

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from ledger.verifier.main import main
+from ledger.verifier.main import main, read_witness_keys
 from ledger.verifier.zipapp import build_pyz
 from tests.needs import FIXTURES, ROOT
 from tests.verifier import make_fixtures
-from tests.verifier.forge import Log, ana, ben, failures, rehash, verify
+from tests.verifier.forge import Cosigner, Log, ana, ben, failures, rehash, verify
 
 BUNDLES = FIXTURES / "bundles"
 CASES = json.loads((BUNDLES / "cases.json").read_bytes())
@@ -120,6 +120,18 @@ def test_every_log_of_an_earlier_bundle_must_be_extended():
 def test_a_file_named_like_a_key_does_not_stand_in_for_it():
     Path(str(BEN.key)).parent.mkdir(parents=True)
     assert main([COMPLETE, "--key", saved(str(ANA.key), str(BEN.key))]) == 1
+
+
+def test_a_witnesss_key_is_read_from_a_file_unless_the_file_is_named_like_one():
+    key, other = Cosigner().key, Cosigner("other").key
+    Path(key).parent.mkdir(parents=True)
+    for given, found in ((saved(other, key), key), (saved(other, "a+b"), other)):
+        assert list(map(str, read_witness_keys(given))) == [found]
+
+
+def test_a_reply_that_is_not_text_is_named(capsys):
+    assert main([COMPLETE, *KEY, "--reply", saved(b"caf\xe9 au lait")]) == 2
+    assert "Save the reply as UTF-8" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

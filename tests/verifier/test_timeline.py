@@ -235,7 +235,8 @@ def test_receipts_are_listed_by_when_they_were_shown_and_only_from_an_authentic_
         log.receipt("", shownAt=at(second))
     bundle = log.export(start=None, also=[0, 1])
     assert [each["index"] for each in as_json(verify(bundle, log))["receipts"]] == [1, 0]
-    assert as_json(verify(bundle | {"exportedAt": at(0)}, log))["receipts"] == []
+    altered = verify(bundle | {"exportedAt": at(0)}, log, reply="")
+    assert as_json(altered)["receipts"] == [] and not altered.matched
 
 
 def test_an_authority_alone_must_have_stamped_too():
@@ -262,6 +263,16 @@ def test_the_proof_of_a_receipt_matches_its_reply_alone():
         "elsewhere",
     ]
     assert failures(verify_proof(proof, [ANA.key], reply=REPLY + "!")) == [("reply", "--reply")]
+
+
+def test_a_proof_that_fails_gives_no_record():
+    log = audited()
+    log.records[0]["tags"] = ["edited"]
+    misplaced = Log("ana")
+    misplaced.remember("text", index=1)
+    for proof in (log.proof(0), misplaced.proof(0)):
+        report = verify_proof(proof, [ANA.key])
+        assert len(report.failures) == 1 and report.record is None
 
 
 def test_only_a_missing_consistency_proof_leaves_a_bundle_intact():
