@@ -7,7 +7,8 @@ import pytest
 from ledger import IntegrityError
 from ledger.format.keys import new_key
 from ledger.format.record import canonical
-from ledger.keydir.state import Signer
+from ledger.keydir.state import ENCRYPT, IMPORTING, Signer
+from ledger.store.health import ROSTER_FORK
 from ledger.store.scan import scan
 from ledger.store.snapshot import SPACE_SHIFT
 from ledger.store.tree import LOG_SPAN, DamagedTreeError, node_reader, read_nodes, verify_leaves
@@ -373,3 +374,41 @@ def test_a_position_is_held_only_with_its_leaf_and_its_record(ledger, store):
     offers = [(leaf_hash(raw), raw), (leaf_hash(raw), None), (leaf_hash(raw), b"{}"), (bytes(32), raw)]
     with store.read() as snapshot:
         assert [snapshot.holds(0, *offer) for offer in offers] == [True, True, False, False]
+
+
+def test_an_encrypted_space_warns_until_a_removed_log_reaches_its_limit(ledger, store):
+    peer = Peer(ledger, {}, {}, {})
+    peer.set(limit=peer.head(3).note)
+    store.keys.change(lambda state: state.with_setting(ENCRYPT, {}))
+    assert problems(store) == []
+    peer.set(limit=None)
+    peer.put(0, 2)
+    peer.set(limit=peer.head(3).note)
+    assert problems(store) == [("behind", "nothing")]
+    peer.put(2, 3)
+    assert problems(store) == []
+
+
+def test_a_rival_roster_is_a_problem(store):
+    store.keys.change(lambda state: state.with_setting(ENCRYPT, {"rival": "a checkpoint"}))
+    assert problems(store) == [(ROSTER_FORK.kind, ROSTER_FORK.stops)]
+
+
+def test_a_fork_stops_writes_only_in_the_stores_own_log(ledger, store):
+    peer = Peer(ledger, {})
+    peer.put(0, 1)
+    peer.set(forked=True)
+    store.keys.change(
+        lambda state: state.with_signer(state.current, state.signers[state.current]._replace(forked=True))
+    )
+    with store.read() as snapshot:
+        found = {problem.stops: problem.message for problem in snapshot.problems}
+    assert "Another copy" in found["writes"] and "The log of ana" in found["nothing"]
+
+
+def test_an_import_may_stage_rows_in_any_log_but_the_stores_own(ledger, store):
+    Peer(ledger, {}).put(0, 1)
+    store.keys.change(lambda state: state.with_setting(IMPORTING, {"logs": []}))
+    for pos, found in ((LOG_SPAN + 1, []), (LOG_SPAN - 1, [("stray", "nothing")])):
+        sql(ledger, f"INSERT INTO entries (pos, record) VALUES ({pos}, '{{}}')")
+        assert problems(store) == found
