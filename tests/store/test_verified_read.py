@@ -387,6 +387,8 @@ def test_an_encrypted_space_warns_until_a_removed_log_reaches_its_limit(ledger, 
     assert problems(store) == [("behind", "nothing")]
     peer.put(2, 3)
     assert problems(store) == []
+    peer.set(limit=None, forked=True)
+    assert problems(store) == [("forked", "nothing")]
 
 
 def test_a_rival_roster_is_a_problem(store):
