@@ -11,7 +11,7 @@ SETTINGS = ("MEMSEAL_", "VMCP_", "DUCKPOND_", "AWS_", "XDG_", "CLAUDE_")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 
-# Every write is synced, so the tests take about a third less time with their files in memory.
+# Every write is synced, so the tests are quicker with their files in memory.
 if sys.platform == "linux" and os.access("/dev/shm", os.W_OK):
     memory = os.statvfs("/dev/shm")
     if memory.f_bavail * memory.f_frsize > 4 << 30 and not memory.f_flag & os.ST_NOEXEC:

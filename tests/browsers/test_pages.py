@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import threading
 from pathlib import Path
 from urllib.parse import quote
@@ -143,7 +144,7 @@ def test_an_export_passes_the_verifier_that_comes_with_it(page, viewer, ledger, 
     press(page, "Count what matches")
     bundle = download(page, "Download")
     assert len(json.loads(bundle.read_bytes())["entries"]) == 3
-    verifier = download(page, "Download the verifier").replace(tmp_path / "verifier.html")
+    verifier = Path(shutil.copy(download(page, "Download the verifier"), tmp_path / "verifier.html"))
 
     go(f"memory?id={deploys}")
     press(page, "Export")
