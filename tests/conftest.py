@@ -1,7 +1,5 @@
 import os
 import sys
-import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -21,7 +19,7 @@ if sys.platform == "linux" and os.access("/dev/shm", os.W_OK):
 @pytest.fixture(autouse=True)
 def private_home(tmp_path_factory, monkeypatch):
     """No test, and no process that one starts, sees the real user's stores or settings."""
-    home = Path(tempfile.mkdtemp(prefix="home", dir=tmp_path_factory.getbasetemp()))
+    home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HF_HOME", os.environ.get("HF_HOME", os.path.expanduser("~/.cache/huggingface")))
     for name in [name for name in os.environ if name.startswith(SETTINGS)]:
         monkeypatch.delenv(name)

@@ -111,7 +111,7 @@ def run(seconds, imported):
             held = {entry["id"] for entry in store.timeline(limit=-1)["entries"]}
 
     def peak(first, last):
-        return max((mb for samples in memory for at, mb in samples if first <= at < last), default=0)
+        return max(mb for samples in memory for at, mb in samples if first <= at < last)
 
     print(f"{sum(done, Counter()).total()} operations in {seconds} s: {dict(sum(done, Counter()))}")
     print(f"largest process: {peak(0, 0.7)} MB in the first 70% of the run, {peak(0.7, 9)} MB in the rest")

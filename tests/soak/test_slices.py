@@ -13,7 +13,7 @@ LINUX = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
 @pytest.mark.parametrize(
     "run",
-    [pytest.param("kills 9", marks=POSIX), "damage 20", pytest.param("load 4 1000", marks=LINUX)],
+    [pytest.param("kills 9", marks=POSIX), "damage 20", pytest.param("load 10 2000", marks=LINUX)],
 )
 def test_slice(run):
     name, *arguments = run.split()
