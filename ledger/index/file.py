@@ -3,14 +3,16 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 import apsw
 
 from ledger.index.cursor import Cursor, read_cursor
-from ledger.index.schema import connect
+from ledger.index.fitness import decay_by
+from ledger.index.schema import SCHEMA
 from ledger.keydir.directory import LOCK_SECONDS
-from ledger.store.database import CORRUPTION_ERRORS, truncate_wal
+from ledger.store.database import BUSY_MS, CORRUPTION_ERRORS, WAL_LIMIT, truncate_wal
 from ledger.store.pool import Pool
 from ledger.system.files import make_private_folder, remove, write_atomically
 from ledger.system.locks import FileLock
@@ -18,6 +20,26 @@ from ledger.system.locks import FileLock
 # https://bford.info/cachedir/
 _CACHEDIR_TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n# memseal rebuilds this index from the log.\n"
 _NO_INDEX = Cursor("", "", "null", 0, {})
+
+
+def connect(path: Path | str) -> apsw.Connection:
+    """Open an index. A commit is not synced, since the log can replace what a power cut loses."""
+    db = apsw.Connection(str(path))
+    db.set_busy_timeout(BUSY_MS)
+    db.create_scalar_function("decay_by", lru_cache(maxsize=4096)(decay_by), 2, deterministic=True)
+    db.execute(
+        "PRAGMA synchronous=NORMAL; PRAGMA fullfsync=ON; PRAGMA secure_delete=ON; PRAGMA cell_size_check=ON;"
+        f"PRAGMA cache_size=-32000; PRAGMA journal_size_limit={WAL_LIMIT}"
+    ).fetchall()
+    return db
+
+
+def create_scratch() -> apsw.Connection:
+    """Return an empty index that has no file name, so that a crash leaves nothing behind."""
+    db = connect("")
+    with db:
+        db.execute(SCHEMA)
+    return db
 
 
 class IndexFile:

@@ -6,17 +6,13 @@ To change a table, edit it here. An index with another schema is rebuilt, never 
 
 from functools import lru_cache
 from hashlib import sha256
-from pathlib import Path
 from zlib import crc32
-
-import apsw
 
 from ledger.format.events import Ref
 from ledger.format.record import HEX_HASH, ORIGIN, is_count, matches
 from ledger.format.times import time_ms
 from ledger.index import fulltext
-from ledger.index.fitness import FULL, decay_by
-from ledger.store.database import BUSY_MS, WAL_LIMIT
+from ledger.index.fitness import FULL
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.tree import LOG_SPAN
 
@@ -100,26 +96,6 @@ VERSION = crc32(SCHEMA.encode(), _REVISION)
 STATE_COLUMNS = "fitness, accesses, reinforcements, idle_since, archived, superseded_by, supersedes, pinned"
 """A `MemoryState` from `memories m`."""
 PREFIX_BYTES = 6
-
-
-def connect(path: Path | str) -> apsw.Connection:
-    """Open an index. A commit is not synced, since the log can replace what a power cut loses."""
-    db = apsw.Connection(str(path))
-    db.set_busy_timeout(BUSY_MS)
-    db.create_scalar_function("decay_by", lru_cache(maxsize=4096)(decay_by), 2, deterministic=True)
-    db.execute(
-        "PRAGMA synchronous=NORMAL; PRAGMA fullfsync=ON; PRAGMA secure_delete=ON; PRAGMA cell_size_check=ON;"
-        f"PRAGMA cache_size=-32000; PRAGMA journal_size_limit={WAL_LIMIT}"
-    ).fetchall()
-    return db
-
-
-def create_scratch() -> apsw.Connection:
-    """Return an empty index that has no file name, so that a crash leaves nothing behind."""
-    db = connect("")
-    with db:
-        db.execute(SCHEMA)
-    return db
 
 
 @lru_cache(maxsize=256)

@@ -14,10 +14,9 @@ import apsw
 from ledger.errors import REPAIR, IntegrityError, MemsealError, StorageError
 from ledger.index import vectors
 from ledger.index.cursor import Cursor, read_cursor
-from ledger.index.file import IndexFile
+from ledger.index.file import IndexFile, create_scratch
 from ledger.index.follower import SLICE, Follower
 from ledger.index.projection import read_clock
-from ledger.index.schema import create_scratch
 from ledger.index.tail import Tail
 from ledger.keydir.state import IMPORTING, VERSION
 from ledger.store.database import CORRUPTION_ERRORS

@@ -5,7 +5,8 @@ import apsw
 import pytest
 
 from ledger.index import fulltext
-from ledger.index.schema import SCHEMA, connect
+from ledger.index.file import connect
+from ledger.index.schema import SCHEMA
 from ledger.index.tokenizer import stem
 from ledger.store.tree import MAX_LOGS, position
 

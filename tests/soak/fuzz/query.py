@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from types import SimpleNamespace
 
 from ledger.index import fulltext
-from ledger.index.schema import create_scratch
+from ledger.index.file import create_scratch
 from ledger.index.tokenizer import MAX_TERMS, parse_query
 from ledger.search.dates import split_dates
 from ledger.search.passage import find_passage
