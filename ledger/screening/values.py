@@ -1,7 +1,29 @@
 """Tell a value that may be a secret from a word, a name, a placeholder or a piece of code."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
+
+@dataclass(frozen=True)
+class Secret:
+    start: int
+    end: int
+    kind: str
+    certain: bool = False
+    """It is an issuer's token in its documented form, or a private key. Anything else is a guess."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.start, self.end, self.kind))
+
+
+# Marks of a sample, then pieces of the keys that manuals print: jwt.io, Stripe, Telegram and Azure's emulators.
+_EXAMPLE = (
+    r"EXAMPLE|[Ee]xample|YOUR|[Yy]our[_-]|(?i:placeholder|redacted|changeme)|[xX*]{8}|0{12}"
+    r"|SflKxwRJSMeKKF2QT4fw|KMUFsIDTnFmyG3nMiGM6|4eC39HqLyjWDarjt|BQokikJOvBiI2HlW|AAHdqTcvCH1vGWJx"
+    r"|Eby8vdM02xNOcqFl|C2y6yDjf5/R"
+)
 _REFERENCE = (
     r"[$%](?:env:)?\w*[A-Za-z_]%?$|\$[({]|[{\[<]|#\{|%\(|[\w-]++<[a-z]++>?$"  # a variable
     r"|[~.]{0,2}/(?:[a-z0-9_.-]++|[A-Z][a-z]++)/|\./|\w+://|arn:|[\w.+-]++@[a-z][\w-]*+\.[a-z]{2}"  # a place
@@ -48,3 +70,7 @@ def is_name(value: str) -> bool:
 def is_key(value: str, shortest: int) -> bool:
     is_random = looks_made_up(value) or re.fullmatch(r"(?=.*\d)[A-Z0-9-]{16,}", value)
     return len(value) >= shortest and bool(is_random) and not is_name(value)
+
+
+def is_example(token: str) -> bool:
+    return len(set(token[-16:])) <= 4 or bool(re.search(_EXAMPLE, token))

@@ -70,7 +70,7 @@ HEX = "3f2a91c07d55e8b4" * 4
 )
 def test_the_whole_value_goes_and_nothing_else(text, value):
     before, _, after = text.partition("¤")
-    assert [secret[:2] for secret in find_secrets(before + value + after)] == [
+    assert [(secret.start, secret.end) for secret in find_secrets(before + value + after)] == [
         (len(before), len(before + value))
     ]
 
