@@ -7,7 +7,10 @@ tell that from the index alone, which is trusted.
 import json
 import os
 import re
+from collections import deque
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,58 +23,169 @@ from ledger.system.paths import StorePaths
 WHEN, WHEN_KEY = "\x05", 1 << 41
 """The prefix of the terms that are patterns, and their key in `stems`."""
 
-_MAX_CHARS, _MAX_ALTERNATIVES = 20_000, 64
-_SIMPLE_COMMAND = r"""(?:[^;&|\n()'"`\\]|\\.|(?<=[<>])&|'[^']*+'|"(?:[^"\\]|\\.)*+")++"""
+_MAX_ALTERNATIVES = 64
+_MAX_NESTED_SHELLS = 4
+
+# A line may have 16 MiB, so each of these takes linear time. They are compiled when first used.
+_QUOTED = r"""(?<=\$)'(?:[^'\\]++|\\.)*+'|'[^']*+'|"(?:[^"\\]++|\\.)*+\""""
+_COMMENT_OR_COMMAND = rf"""#[^\n]*+|((?:[^;&|\n()'"`\\#]++|\\.|(?<=[<>])&|(?<=[^\s;&|(])#|{_QUOTED})++)"""
+_SUBSTITUTION = r"\$\(([^()]*+)"
+_HEREDOC = r"""(?<!<)<<-?[ \t]*+(?:'([^']++)'|"([^"]++)"|\\?([^\s;&|<>()'"]++))"""
+_HEREDOC_FOR_SHELL = r"(?<![\w.-])(?:ba|z)?sh(?: +-\w++)*+ *+<<"
 _PREFIX = (
-    r"(?:(?:\w+=\S*+|sudo|env|time|timeout \S++|nice|xargs|exec|command|nohup|then|do|else|!|\{) )*+"
+    rf"(?:(?:\w++=(?:{_QUOTED}|\S)*+|sudo|env|time|timeout \S++|nice|xargs|exec|command|nohup"
+    r"|if|elif|while|until|then|do|else|!|\{) )*+"
     r"""(?:[^\s'"]*[/\\])?"""
 )
 _GIT_OPTIONS = r"^git(?: -[Cc] \S++| --no-pager)++"
-_SHELL = r"""(?s)(?:ba|z)?sh -l?c (['"])(.*)\1"""
-_HEREDOC = r"""(?ms)<<-? ?['"]?(\w{1,40})['"]?([^\n]*+)\n.*?(?:^\t*\1$|\Z)"""
+_SCRIPT = r"""(?s)sh\s++-[a-z]{0,3}c\s++(['"])(.*)\1"""
+_CLASS = r"\[!?+.[^]]*+]"
 
 
 class Action(NamedTuple):
     """What an agent is about to do."""
 
     line: str
+    """The command line, without the text of its heredocs, and with `;` for each line break."""
     commands: tuple[str, ...]
+    """Its simple commands, as written."""
     paths: tuple[str, ...]
     """From the project's folder, if they lie in it."""
     full_paths: tuple[str, ...]
 
     def matches(self, pattern: str) -> bool:
-        return any(map(self._matches, _expand_braces(pattern)))
-
-    def _matches(self, pattern: str) -> bool:
-        literal = max(re.split(r"[*?/\\ ]|\[.*?]", pattern), key=len)  # most patterns need not be compiled
-        command, glob = " ".join(pattern.split()), _fold(pattern.removeprefix("./"))
-        subjects = (self.line,) if re.search("[|;&]", pattern) else self.commands
-        if pattern.startswith(("*.", "**/")):  # a kind of file, which any `cat` may name
-            subjects = ()
-        if any(
-            fnmatchcase(each, command + end) for each in subjects if literal in each for end in ("", " *")
-        ):
-            return True
-        paths = self.paths + self.full_paths if re.match(r"[/\\]|[A-Za-z]:", pattern) else self.paths
-        globs = {f"*{each}{below}" for each in (glob, glob.replace("**/", "")) for below in ("", "/*")}
-        return any(fnmatchcase(path, each) for path in paths if literal.casefold() in path for each in globs)
+        return _matches_any(self, _expand_braces(pattern)) and is_trigger(pattern)
 
 
 def to_action(line: str, paths: list[str], folder: str | None = None) -> Action:
-    """Split a command line into its simple commands, each also without variables, `sudo` and the program's folder."""
-    line, commands = line[:_MAX_CHARS].replace("\\\n", " "), list[str]()
-    line = re.sub(_HEREDOC, r"\2", line) if "<<" in line else line
-    for part in re.findall(_SIMPLE_COMMAND, line) if line else ():
-        bare = re.sub(f"^{_PREFIX}", "", simple := " ".join(part.split()))
-        script = re.fullmatch(_SHELL, bare) if "sh -" in bare else None
-        commands += simple, re.sub(_GIT_OPTIONS, "git", bare) if bare.startswith("git -") else bare
-        commands += to_action(script[2], []).commands if script else ()
-    here = Path(folder) if folder and paths else None
-    root = here and next((each for each in (here, *here.parents) if os.path.exists(each / ".git")), here)
-    full, start = tuple(_fold(path[:_MAX_CHARS]) for path in paths), _fold(str(root or ""))
-    within = tuple(path[len(start) :] if path.startswith(f"{start}/") else path for path in full)
-    return Action(" ".join(line.split()), tuple(filter(None, dict.fromkeys(commands))), within, full)
+    """Describe a command line, or an edit of these files, by a client that runs in `folder`."""
+    line = _drop_heredocs(line).replace("\\\n", " ")
+    full_paths = tuple(map(_fold, paths))
+    root = _fold(str(_find_root(Path(folder)))) if folder and paths else ""
+    within = tuple(path[len(root) :] if path.startswith(f"{root}/") else path for path in full_paths)
+    one_line = " ".join(line.strip().replace("\n", " ; ").split()).replace("| ; ", "| ").replace("& ; ", "& ")
+    return Action(one_line, _split_commands(line), within, full_paths)
+
+
+def is_trigger(pattern: str) -> bool:
+    """Return whether a pattern singles something out. One that matches everything would stop every call.
+
+    It does not if it is only wildcards and separators, like `**/*` and `[!x]*`. Nor does it if it matches most
+    commands or most files whose names mean nothing, as `*.*`, `[a-z]*` and `*e*` do.
+    """
+    alternatives = _expand_braces(pattern)
+    if any(re.fullmatch(r"(?:[*?/\\\s]|\[!.[^]]*+])*+", each) for each in alternatives if each):
+        return False
+    names = _make_up_names()
+    commands = [to_action(f"{name[:5]} {name[5:12]} {name[12:]}", []) for name in names]
+    edits = [to_action("", [f"/{name[:6]}/{name[6:23]}.{name[23:]}"]) for name in names]
+    for actions in (commands, edits):
+        matched = [action for action in actions if _matches_any(action, alternatives)]
+        if len(matched) > len(actions) / 2:
+            return False
+    return True
+
+
+def _make_up_names() -> list[str]:
+    """Return the alphabet in 26 orders. Each starts with another letter, and few share a pair of letters."""
+    steps = cycle((3, 5, 7, 9, 11, 15, 17, 19, 21, 23))  # each is coprime to 26
+    return [
+        "".join(chr(ord("a") + (first + step * place) % 26) for place in range(26))
+        for first, step in zip(range(26), steps, strict=False)
+    ]
+
+
+def _matches_any(action: Action, globs: list[str]) -> bool:
+    for glob in filter(None, globs):
+        # Looking for its plain parts first spares compiling most patterns, and tidying most commands.
+        literals = re.sub(rf"{_CLASS}|[*?/\\]", " ", glob).split()
+        if _matches_command(action, glob, literals) or _matches_path(action, glob, literals):
+            return True
+    return False
+
+
+def _matches_command(action: Action, glob: str, literals: list[str]) -> bool:
+    if glob.startswith(("*.", "**/")):  # a kind of file, which any `cat` may name
+        return False
+    if not action.line or not all(literal in action.line for literal in literals):
+        return False
+    glob = " ".join(glob.split())
+    if re.search("[|;&]", glob):  # several commands, from the start of any one
+        line = f";{action.line};"
+        return any(fnmatchcase(line, f"*[;&|(]{space}{glob}[ ;&|)]*") for space in ("", " "))
+    commands: Sequence[str] = action.commands
+    for literal in literals:
+        commands = [command for command in commands if literal in command]
+    for command in commands:
+        written = " ".join(command.split())
+        for form in {written, _drop_prefix(written)}:
+            if fnmatchcase(form, glob) or fnmatchcase(form, f"{glob} *"):
+                return True
+    return False
+
+
+def _matches_path(action: Action, glob: str, literals: list[str]) -> bool:
+    is_absolute = re.match(r"[/\\]|[A-Za-z]:", glob)
+    for path in action.paths + action.full_paths if is_absolute else action.paths:
+        if not all(literal.casefold() in path for literal in literals if literal != "."):
+            continue
+        folded = _fold(glob.removeprefix("./"))
+        for end in {folded, folded.replace("**/", "")}:
+            if fnmatchcase(path, f"*{end}") or fnmatchcase(path, f"*{end}/*"):
+                return True
+    return False
+
+
+def _drop_heredocs(line: str) -> str:
+    """Leave out the text of each heredoc, unless a shell runs it.
+
+    `<<` also occurs in strings and in arithmetic, so it starts a heredoc only if a later line ends one.
+    """
+    if "<<" not in line:
+        return line
+    rows = line.split("\n")
+    last_row = {row.strip("\t\r"): number for number, row in enumerate(rows)}
+    kept: list[str] = []
+    awaited: deque[str] = deque()
+    for number, row in enumerate(rows):
+        if awaited:
+            if row.strip("\t\r") == awaited[0]:
+                awaited.popleft()
+            continue
+        kept.append(row)
+        if "<<" in row and not re.search(_HEREDOC_FOR_SHELL, row):
+            delimiters = map("".join, re.findall(_HEREDOC, row))
+            awaited.extend(each for each in delimiters if last_row.get(each, 0) > number)
+    return "\n".join(kept)
+
+
+def _split_commands(line: str, depth: int = 0) -> tuple[str, ...]:
+    """Return each simple command once, with those in `sh -c "…"` and in `"$(…)"`."""
+    if not line or depth > _MAX_NESTED_SHELLS:
+        return ()
+    commands = dict.fromkeys(re.findall(_COMMENT_OR_COMMAND, line))
+    for command in [each for each in commands if "sh" in each or "$(" in each]:
+        for script in _find_scripts(command):
+            commands.update(dict.fromkeys(_split_commands(script, depth + 1)))
+    return tuple(command for command in commands if command.strip())
+
+
+def _find_scripts(command: str) -> list[str]:
+    is_shell = _drop_prefix(" ".join(command.split())).startswith(("sh -", "bash -", "zsh -"))
+    if is_shell and (script := re.search(_SCRIPT, command)):
+        return [script[2]]
+    strings = (each[1:-1] for each in re.findall(rf"\\.|{_QUOTED}", command) if each.startswith('"'))
+    return [script for string in strings for script in re.findall(_SUBSTITUTION, string)]
+
+
+def _drop_prefix(command: str) -> str:
+    """Return a command without its variables, `sudo` and the like, its program's folder and git's own options."""
+    bare = re.sub(f"^{_PREFIX}", "", command, count=1)
+    return re.sub(_GIT_OPTIONS, "git", bare, count=1) if bare.startswith("git -") else bare
+
+
+def _find_root(folder: Path) -> Path:
+    return next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), folder)
 
 
 def _fold(path: str) -> str:
@@ -79,17 +193,17 @@ def _fold(path: str) -> str:
 
 
 def _expand_braces(pattern: str) -> list[str]:
-    patterns = [pattern]
-    while "{" in pattern and len(patterns) < _MAX_ALTERNATIVES:
-        found = [(each, re.search(r"\{([^{}]*,[^{}]*)}", each)) for each in patterns]
-        if not any(group for _, group in found):
-            break
-        patterns = [
-            each[: group.start()] + choice + each[group.end() :] if group else each
-            for each, group in found
-            for choice in (group[1].split(",") if group else [""])
-        ]
-    return patterns[:_MAX_ALTERNATIVES]
+    """Return the first globs that `{a,b}` stands for."""
+    globs: list[str] = []
+    waiting = [pattern]
+    while waiting and len(globs) < _MAX_ALTERNATIVES:
+        glob = waiting.pop()
+        if "{" in glob and (group := re.search(r"\{([^{}]*,[^{}]*)}", glob)):
+            before, after = glob[: group.start()], glob[group.end() :]
+            waiting += [before + choice + after for choice in reversed(group[1].split(","))]
+        else:
+            globs.append(glob)
+    return globs
 
 
 def list_patterns(db: apsw.Connection) -> list[tuple[int, str]]:
@@ -115,7 +229,7 @@ def may_trigger(paths: StorePaths, action: Action) -> bool:
     sizes = {log: int((signers[log].limit or note).split("\n")[1]) for log, note in trust.anchors.items()}
     if any(size > done.get(log, 0) and not signers[log].dropped for log, size in sizes.items()):
         return True  # the index is behind
-    teams = (team_paths(paths, team.id) for team in list_teams(trust.state) if team.joined)
-    return any(action.matches(each) for _, each in patterns) or any(
-        may_trigger(each, action) for each in teams
-    )
+    if any(action.matches(pattern) for _, pattern in patterns):
+        return True
+    teams = (team for team in list_teams(trust.state) if team.joined)
+    return any(may_trigger(team_paths(paths, team.id), action) for team in teams)
