@@ -18,7 +18,7 @@ from ledger.format.events import Ref
 from ledger.format.provenance import is_private, read_when
 from ledger.format.record import HEX_HASH, Json, content_hash, matches, record_bytes
 from ledger.format.times import format_time
-from ledger.importers.readers.drafts import Draft, FileWarning, Item, LeftOut, Link, NoteText, Skipped
+from ledger.importers.readers.drafts import Draft, FileWarning, Item, LeftOut, Link, NoteFile, Skipped
 from ledger.importers.update import MAX_LISTED, Changes, Update
 from ledger.index import queries
 from ledger.index.fitness import Effect
@@ -101,8 +101,6 @@ def draft_of(record: Json, source: Json, key: str | None = None) -> Draft:
 
 
 def _size(item: Item) -> int:
-    if isinstance(item, NoteText):
-        return sum(map(len, item.lines))
     return 2 * (len(item.content) + len(str(item.details))) if isinstance(item, Draft) else 0
 
 
@@ -145,8 +143,8 @@ class _Ingester:
             case Skipped():
                 count, first = result.passed_over.get(item.what, (0, item.where))
                 result.passed_over[item.what] = count + 1, first
-            case NoteText() if self._update:
-                self._update.add_note(item.file, item.lines)
+            case NoteFile() if self._update:
+                self._update.add_note(item.path)
             case LeftOut():
                 result.skipped += 1
                 result.left_out += [item][: MAX_LISTED - len(result.left_out)]

@@ -13,7 +13,7 @@ from ledger.format.record import Json
 from ledger.format.text import printable
 from ledger.importers.ingest import IngestResult, ingest
 from ledger.importers.readers.detect import Kind, detect_kind, read_file
-from ledger.importers.readers.drafts import Draft, Item, NoteText
+from ledger.importers.readers.drafts import Draft, Item, NoteFile
 from ledger.importers.readers.folder import read_folder
 from ledger.importers.readers.json_files import BLANK_ROWS
 from ledger.importers.update import MAX_LISTED, Outdated, Update, find_folder
@@ -94,8 +94,8 @@ def import_file(
 ) -> ImportReply:
     tracker, folder = None, None
     if kind not in ("0.1", "memory.db"):  # a chain is never edited
+        tracker = Update(path, labels.project, update)
         with store.read() as snapshot:
-            tracker = Update(snapshot, path, labels.project, update)
             folder = find_folder(snapshot, path)
     read = read_folder(path, progress) if kind == "folder" else read_file(path, kind, progress, folder)
     with _prefix_errors(path), closing(read):
@@ -210,8 +210,8 @@ def _apply_labels(items: Iterable[Item], labels: Labels) -> Iterator[Item]:
 def _inherit_labels(store: Store, items: list[Item], tracker: Update, labels: Labels) -> Iterator[Item]:
     """Fill in the earlier import's type and project, or an edited preference would become a global fact."""
     for item in items:
-        if isinstance(item, NoteText):
-            tracker.add_note(item.file, item.lines)
+        if isinstance(item, NoteFile):
+            tracker.add_note(item.path)
     with store.read() as snapshot:
         type, project = tracker.find_labels(snapshot)
     for item in items:

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -27,8 +26,6 @@ MAX_LISTED = 100
 
 _MAX_PAIRED = 2000
 """Past this many new or outdated memories, the outdated are archived with no search for a successor."""
-_RELEASE_1 = "markdown"
-_SHARE_TO_CLAIM, _SHARE_TO_CLAIM_ALL = 1 / 3, 3 / 4
 
 
 class Outdated(TypedDict):
@@ -58,14 +55,13 @@ class Changes:
 class Update:
     """Follows one import of a file or a folder. Unless it `applies`, it only names what is outdated."""
 
-    def __init__(self, snapshot: Snapshot, path: Path, project: str | None, applies: bool) -> None:
+    def __init__(self, path: Path, project: str | None, applies: bool) -> None:
         self.applies, self.changes = applies, Changes()
         self._key, self._project = path_key(path), project
         self._files, self._unread = {self._key}, set[str]()
         self._folders = {path_key(folder) for folder in path.absolute().parents}
-        self._kept, self._lines = BitMap64(), set[str]()
+        self._kept = BitMap64()
         self._successors: list[_Successor] = []
-        self._has_release_1 = any(True for _ in queries.find_imported(snapshot, [_RELEASE_1]))
 
     def find_labels(self, snapshot: Snapshot) -> tuple[str | None, str | None]:
         """Return the type and the project that the earlier memories of the notes so far all have, if they agree."""
@@ -73,10 +69,8 @@ class Update:
         types, projects = ({each.get(name) for each in found} for name in ("type", "project"))
         return types.pop() if len(types) == 1 else None, projects.pop() if len(projects) == 1 else None
 
-    def add_note(self, file: str, lines: list[str]) -> None:
-        self._files.add(file)
-        if self._has_release_1:
-            self._lines.update(map(_to_words, lines))
+    def add_note(self, path: Path) -> None:
+        self._files.add(path_key(path))
 
     def spare(self, file: str) -> None:
         """Leave a file's memories alone, since it could not be read whole."""
@@ -154,8 +148,7 @@ class Update:
 
     def _find_earlier(self, snapshot: Snapshot, but: BitMap64) -> Iterator[tuple[VerifiedRecord, bool]]:
         """Yield the current memories that came from this path, and whether each is pinned."""
-        claimed = self._claim_release_1(snapshot) if self._lines else set()
-        found = BitMap64(queries.find_imported(snapshot, self._files | self._folders)) | BitMap64(claimed)
+        found = BitMap64(queries.find_imported(snapshot, self._files | self._folders))
         for positions in batched(found - but):
             states = queries.read_states(snapshot, positions)
             active = [
@@ -163,9 +156,7 @@ class Update:
             ]
             for pos, memory in sorted(snapshot.verify(active).items()):
                 source = memory.data["source"]
-                is_ours = (
-                    pos in claimed or source.get("file") in self._files or source.get("folder") == self._key
-                )
+                is_ours = source.get("file") in self._files or source.get("folder") == self._key
                 if is_ours and source.get("file") not in self._unread and self._is_in_scope(snapshot, memory):
                     yield memory, bool(states[pos].pinned)
 
@@ -173,19 +164,6 @@ class Update:
         """Leave out other people's memories, and the copies that one file gave another project."""
         is_elsewhere = self._project and memory.data.get("project") not in (None, self._project)
         return not is_elsewhere and snapshot.held[log_of(memory.pos)].signer.own
-
-    def _claim_release_1(self, snapshot: Snapshot) -> set[int]:
-        """Return what release 1 took from these notes. It kept no file's name, but one import has one `source.at`."""
-        imports: defaultdict[str, dict[int, bool]] = defaultdict(dict)
-        for positions in batched(queries.find_imported(snapshot, [_RELEASE_1])):
-            for pos, memory in snapshot.verify(positions).items():
-                lines = set(map(_to_words, memory.data["content"].split("\n"))) - {""}
-                imports[memory.data["source"]["at"]][pos] = bool(lines) and lines <= self._lines
-        claimed: set[int] = set()
-        for is_here in imports.values():
-            if (share := sum(is_here.values()) / len(is_here)) >= _SHARE_TO_CLAIM:
-                claimed.update(pos for pos in is_here if is_here[pos] or share >= _SHARE_TO_CLAIM_ALL)
-        return claimed
 
     def _find_successor(
         self, memory: VerifiedRecord, words: list[tuple[set[str], set[str]]]
@@ -195,7 +173,7 @@ class Update:
         best, best_score = None, (0.5, 1.0)
         for each, (own, context) in zip(self._successors, words, strict=True):
             is_later = each.pos is None or each.pos > memory.pos
-            if is_later and not each.draft.archived and file in (None, (each.draft.source or {}).get("file")):
+            if is_later and not each.draft.archived and file == (each.draft.source or {}).get("file"):
                 if each.draft.id == memory.data["id"]:
                     return each
                 shared = len(old & own)

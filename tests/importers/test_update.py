@@ -3,7 +3,6 @@
 import pytest
 
 from tests.importers.files import INPUTS, lines, members, saved
-from tests.release.release1 import OldLedger, extract
 
 
 @pytest.fixture
@@ -92,16 +91,3 @@ def test_a_large_update_is_applied_whole(ledger, edit, monkeypatch):
     edit("".join(f"- new{number}\n" for number in range(20)) + "- Install with pnpm", update=True)
     assert {text[:3] for (text,) in current(ledger)} == {"new", "Ins"} and ledger.audit()["valid"]
     assert ledger.recall("npm")["entries"][0]["content"] == "Install with pnpm"
-
-
-def test_what_release_1_split_differently_is_superseded(machine, tmp_path):
-    with OldLedger(extract(tmp_path / "release1"), tmp_path / "laptop") as old:
-        for name in ("lead-in.md", "steps.md"):
-            old.import_file(INPUTS / name, type="preference")
-    ledger = machine()
-    assert len(ledger.import_file(INPUTS / "lead-in.md", dry_run=True)["outdated"]) == 3
-    reply = ledger.import_file(INPUTS / "lead-in.md", update=True)
-    assert members([reply], "added", "superseded", "archived") == [(1, 3, 0)]
-    [(text, type)] = [each for each in current(ledger, "type") if "Force-push" in each[0]]
-    assert "Never do these" in text and type == "preference"
-    assert ("Stop the gateway",) in current(ledger)

@@ -57,11 +57,10 @@ class Skipped:
 
 
 @dataclass(frozen=True, slots=True)
-class NoteText:
-    """A note's lines, by which release 1's memories from it are recognized."""
+class NoteFile:
+    """The start of a note. The drafts that follow are from it."""
 
-    file: str
-    lines: list[str]
+    path: Path
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +70,7 @@ class FileWarning:
     text: str
 
 
-Item = Draft | Link | LeftOut | Skipped | NoteText | FileWarning
+Item = Draft | Link | LeftOut | Skipped | NoteFile | FileWarning
 
 
 def path_key(path: Path) -> str:

@@ -14,7 +14,7 @@ from ledger.format.provenance import MAX_PATTERNS
 from ledger.format.record import MAX_LABEL_CHARS, Json
 from ledger.format.text import printable
 from ledger.importers.readers.blocks import read_blocks
-from ledger.importers.readers.drafts import Draft, FileWarning, Item, NoteText, Skipped
+from ledger.importers.readers.drafts import Draft, FileWarning, Item, NoteFile, Skipped
 from ledger.importers.readers.front_matter import UNREAD, split_front_matter
 from ledger.importers.readers.markdown import LABELS_START, add_tags, join_titles, read_markdown, trim_lines
 from ledger.importers.readers.passages import WARNS
@@ -50,7 +50,7 @@ def read_note(
         if (size := size + len(line) + 1) > _HEAD_CHARS:
             break
     properties, start = split_front_matter("\n".join(head) + "\n")
-    yield NoteText(source["file"], head)
+    yield NoteFile(path)
     note, name, about, warnings = _read_properties(properties, source)
     yield from warnings
 

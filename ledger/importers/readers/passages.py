@@ -197,7 +197,7 @@ def _split_block(block: Block, by_line: bool) -> Iterator[Block]:
 
 def _has_long_secret(text: str) -> bool:
     """Screening would not recognize the lines of a private key one by one."""
-    return any("\n" in text[start:end] for start, end, _ in find_secrets(text))
+    return any("\n" in text[secret.start : secret.end] for secret in find_secrets(text))
 
 
 def _split_lines(block: Block) -> Iterator[Block]:
