@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ledger.index.store import Store
-from ledger.keydir.state import ENCRYPT, Signer
+from ledger.keydir.state import Signer
 from ledger.recovery.copy_records import replace_salvaged
 from ledger.recovery.staging import SLICE, Journal
 from ledger.replication import forks
 from ledger.replication.spool import Spool
-from ledger.replication.trust import refuse_new_signer
+from ledger.replication.trust import trust_locally
 from ledger.store.health import Log, verify_checkpoint
 from ledger.store.snapshot import Snapshot
 from ledger.store.tree import MAX_LOGS
@@ -130,8 +130,6 @@ def apply_plans(
 
     Return None, with nothing applied, if the store has changed since the plans were made.
     """
-    if trust and ENCRYPT in store.keys.state().settings:
-        raise refuse_new_signer()
     # Nothing else can write while the store's own log is behind, so that one needs no staging.
     growing = [plan for plan in plans if plan.head and plan.origin != store.keys.state().current]
     staged: dict[str, tuple[int, Frontier]] = {}
@@ -142,8 +140,8 @@ def apply_plans(
     with store.write(repairing=True) as writer:
         if not all(plan.is_current(writer) for plan in plans):
             return None
-        if trust:
-            writer.change_state(writer.state._replace(signers={**trust, **writer.state.signers}))
+        if new := {origin: signer for origin, signer in trust.items() if origin not in writer.state.signers}:
+            writer.change_state(trust_locally(writer.state, new))
         restored = sum(_restore(writer, spool, plan) for plan in plans)
         for plan in sorted(plans, key=lambda plan: plan.origin not in staged):
             if plan.head:

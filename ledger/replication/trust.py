@@ -2,6 +2,7 @@
 
 import platform
 import unicodedata
+from collections.abc import Mapping
 from typing import Literal, NotRequired, TypedDict
 
 from ledger.errors import InputError, NotFoundError, run
@@ -20,6 +21,8 @@ from ledger.tlog.note import VerifierKey
 ME = "me"
 REMOVED = "removedLogs"
 """The setting that lists the keys which were removed before they had sent anything."""
+LOCAL = "localLogs"
+"""The setting that lists the logs which a person has trusted by hand. No roster takes that trust away."""
 
 
 class SignerEntry(TypedDict):
@@ -72,13 +75,19 @@ def unnamed_signer(key: VerifierKey) -> Signer:
     return Signer(str(key), key.name)
 
 
-def refuse_new_signer() -> InputError:
-    return InputError(
-        "This store syncs encrypted, so it trusts only the machines that were invited. To add one, "
-        + run("invite")
-        + ". To take in someone's memories, have them export with --format jsonl, and import that file.",
-        code="not_allowed",
-    )
+def is_listed(state: State, key: str) -> bool:
+    """Return whether the store's roster lists the key, as a member or as removed. Only a roster changes its trust."""
+    branch = state.settings.get(ENCRYPT, {}).get("branch")
+    if not branch:
+        return False
+    tip = branch["chain"][-1]["roster"]
+    return key in tip["members"] or key in tip["removed"]
+
+
+def trust_locally(state: State, signers: Mapping[str, Signer]) -> State:
+    """Return the state with these signers trusted on this machine alone."""
+    local = sorted({*state.settings.get(LOCAL, ()), *signers})
+    return state._replace(signers={**state.signers, **signers}).with_setting(LOCAL, local)
 
 
 def machine_name(state: State) -> str:
@@ -105,12 +114,14 @@ def add(
     origin = parsed.name
     with store.locked() as keys:
         state = keys.state()
-        if ENCRYPT in state.settings:
-            raise refuse_new_signer()
+        if is_listed(state, str(parsed)):
+            return _confirm_member(store, state.signers[origin], name, own)
         before = state.signers.get(origin)
         own = own or keys.can_sign(origin) or bool(before and before.own and name is None)
-        if name is None:
-            name = before.name if before and before.own == own else ME if own else origin
+        if name is None and before and before.own == own:
+            name = before.name
+        elif name is None:
+            name = ME if own else origin
         if name in _used_names(state, origin, own=not own):
             raise InputError(
                 f"The name {quoted(name)} belongs to {'someone else' if own else 'your own keys'}. "
@@ -122,12 +133,30 @@ def add(
             str(parsed), name, own, forked=forked, machine=machine or (before.machine if before else "")
         )
         if signer != before:
-            keys.save(state.with_signer(origin, signer))
+            keys.save(trust_locally(state, {origin: signer}))
     # Which keys are one person decides whose forgets apply. This also completes an interrupted `add`.
     with store.write(repairing=True) as writer:
         apply_forgets(writer)
         entry = _describe_signer(writer, origin, signer)
     return {"status": "unchanged" if signer == before else "trusted", "signers": [entry]}
+
+
+def _confirm_member(store: Store, signer: Signer, name: str | None, own: bool) -> TrustReply:
+    """Answer `add` for a key that the roster lists. It is refused unless it would change nothing."""
+    if signer.limit or signer.dropped:
+        raise InputError(
+            "That key was removed from this store's space, which is final. To bring its machine back, "
+            + run("invite")
+            + ".",
+            code="not_allowed",
+        )
+    if name not in (None, signer.name) or (own and not signer.own):
+        raise InputError(
+            f"That key is trusted already, as the member {quoted(signer.name)}, and a member cannot be renamed here.",
+            code="not_allowed",
+        )
+    entries = [entry for entry in list_signers(store)["signers"] if entry["key"] == signer.key]
+    return {"status": "unchanged", "signers": entries}
 
 
 def list_signers(store: Store) -> TrustListReply:

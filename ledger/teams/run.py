@@ -41,7 +41,7 @@ def sync(
     *,
     team: str | None,
     encrypt: bool,
-    plain: bool,
+    plain: bool = False,
     accept: str | None,
 ) -> SyncReply:
     if encrypt + plain + (accept is not None) > 1:

@@ -5,6 +5,7 @@ import shutil
 import time
 
 from tests.store.edits import database, sql, texts
+from tests.teams.spaces import pair
 
 DAY_NS = 86_400 * 10**9
 
@@ -24,6 +25,16 @@ def one_person(*machines):
             if other is not ledger:
                 ledger.trust_add(key_of(other), own=True)
     return machines
+
+
+def sync_together(location, first, *others):
+    """Start a space of one person's machines, and bring all of them level."""
+    first.sync(location, encrypt=True)
+    for number, ledger in enumerate(others, 2):
+        pair(first, ledger, f"machine {number}")
+    for ledger in (first, *others):
+        ledger.sync()
+    return first, *others
 
 
 def trust_as(ledger, name, *machines):
