@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ledger.errors import InputError
 
-VERSION = 2
+VERSION = 3
 IMPORTING = "importing"
 """The setting that describes a large import until it is whole: `at` for copies, or `logs` for other logs."""
 ENCRYPT = "encrypt"

@@ -16,6 +16,10 @@ class DecryptError(MembershipError):
     """A file that is damaged, or is for other recipients."""
 
 
+class OthersFileError(DecryptError):
+    """A file whose header is whole, and names other recipients only."""
+
+
 def _load() -> Any:
     try:
         import pyrage
@@ -74,6 +78,8 @@ def decrypt_stream(source: IO[bytes], out: IO[bytes], identities: Sequence[str])
     except (pyrage.DecryptError, OSError) as error:
         if getattr(error, "errno", None):  # the disk's fault: pyrage gives a damaged chunk no number
             raise
+        if "No matching keys" in str(error):
+            raise OthersFileError("it is not encrypted for this machine") from None
         raise DecryptError("it is incomplete, or is not encrypted for this machine") from None
 
 

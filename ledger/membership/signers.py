@@ -10,6 +10,7 @@ from ledger.membership.messages import origin_of
 from ledger.membership.roster import list_people
 from ledger.membership.state import Membership, read_membership
 from ledger.memory.forget import apply_forgets
+from ledger.replication.trust import LOCAL
 from ledger.store.health import Log, verify_checkpoint
 from ledger.store.scan import read_slots
 from ledger.store.snapshot import Snapshot
@@ -80,7 +81,8 @@ def _derive_signers(
     lost = list_people(old.tip) if old and is_same_space else {}
     for origin, signer in state.signers.items():
         is_unlisted = signer.key not in people and not store.keys.can_sign(origin)
-        if is_unlisted and (signer.key in lost or not tip["own"]):
+        is_local = origin in state.settings.get(LOCAL, ())
+        if is_unlisted and (signer.key in lost or not (tip["own"] or is_local)):
             yield origin, signer._replace(limit=None, dropped=True, admin=False)
 
 

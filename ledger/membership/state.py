@@ -5,7 +5,7 @@ It is one setting in the key directory, so that a roster, its secret and a code'
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 from ledger.format.text import quoted
 from ledger.keydir.state import ENCRYPT, State
@@ -47,11 +47,24 @@ class Invitation(TypedDict):
     """The name under which it admits."""
     closed: bool
     usedBy: str | None
+    asking: NotRequired[dict[str, str]]
+    """For an own machine's code: the machine name of each key that waits for a person's approval."""
+    approved: NotRequired[str]
+    refused: NotRequired[list[str]]
 
 
 class Joining(TypedDict):
     code: Code
     request: Request
+    path: str
+
+
+class Renewal(TypedDict):
+    """A member's request that the admin admit its new key."""
+
+    key: str
+    identity: str
+    request: dict[str, object]
     path: str
 
 
@@ -76,6 +89,9 @@ class Membership(NamedTuple):
     """The rosters that this store has signed, and may not have appended to its log."""
     shown: int = 0
     """How many secrets there were when `sync --show-key` last ran."""
+    removed_at: Roster | None = None
+    """The roster that removed this machine, once a notice has shown it."""
+    renewal: Renewal | None = None
 
     @property
     def chain(self) -> list[Signed]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ledger.index import vectors
 from ledger.index.store import Store
+from ledger.keydir.state import VERSION
 from ledger.memory.forget import apply_forgets
 from ledger.store.database import CORRUPTION_ERRORS
 from ledger.store.scrub import drop_derived_tables
@@ -29,8 +30,12 @@ def _has_old_tables(store: Store) -> bool:
         return bool(conn.db.pragma("user_version") == 1)
 
 
+def _has_old_key_directory(store: Store) -> bool:
+    return store.keys.state().version < VERSION
+
+
 def _raise_key_directory_version(store: Store) -> None:
-    """A running release 1 ignores the store's version, but reads this one before each call, and stops."""
+    """A running older release reads this version before each call and each sync, and stops."""
     store.keys.change(lambda state: state)
 
 
@@ -78,9 +83,7 @@ def _drop_old_tables(store: Store) -> None:
 
 
 STEPS = (
-    Step(
-        "stopping older servers", lambda store: store.keys.state().version < 2, _raise_key_directory_version
-    ),
+    Step("stopping older servers", _has_old_key_directory, _raise_key_directory_version),
     Step("building the index", _has_old_tables, Store.catch_up),
     Step("moving the vectors", lambda store: bool(_find_vector_secret(store)), _move_vectors),
     Step("finishing erasures", _has_old_tables, _finish_erasures),

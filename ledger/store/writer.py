@@ -234,9 +234,8 @@ class Writer(Snapshot):
         rows = [(pos, item.leaf) for pos, item in positioned]
         self.db.executemany("INSERT OR REPLACE INTO leaves VALUES (?, ?)", rows)
         records = [r for r in self._to_records(positioned) if self.raw_record(r.pos) != r.raw]
-        for record in records:
-            self._set_aside(record.pos, record.pos)
         self._insert(records)
+        self.vacuum |= bool(records)
         self.restored |= bool(records)
         return len(records)
 

@@ -47,8 +47,6 @@ def test_an_altered_and_a_missing_record_come_back_from_a_bundle(ledger, ids, tm
     assert all("Import a bundle" in problem["message"] for problem in ledger.audit()["problems"])
     ledger.import_file(bundle)
     assert texts(ledger) == NOTES
-    assert "memseal repair" in ledger.audit()["problems"][0]["message"]
-    assert ledger.repair()["evidence"]
     assert_healthy(ledger, NOTES)
 
 
