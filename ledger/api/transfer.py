@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal
 
@@ -27,7 +28,7 @@ class Transfer(Base):
         since: When = None,
         until: When = None,
         everyone: bool = False,
-        extends: str | Sequence[str] | Path | None = None,
+        extends: str | Path | Sequence[str | Path] | None = None,
         new_only: bool = False,
         compact: bool = False,
         format: Literal["bundle", "0.1", "jsonl", "markdown"] = "bundle",
@@ -38,7 +39,7 @@ class Transfer(Base):
         dry_run: bool = False,
         progress: Progress = no_progress,
     ) -> replies.ExportReply:
-        """Write a signed bundle or an unsigned file. `extends` is checkpoints as text, or a file as a `Path`.
+        """Write a signed bundle or an unsigned file. `extends` is a checkpoint as text, a file as a `Path`, or several.
 
         With `receipts`, it has those of `session`, `since` and `until`, and the memories that they name.
         `stamp` first asks the timestamp authority and the witnesses, if any are set.
@@ -46,11 +47,24 @@ class Transfer(Base):
         """
         from ledger.export.run import ExportRequest, export, preview
 
-        self.flush() if receipts else self._space.flush_accesses()
+        if receipts:
+            self.flush()
+        else:
+            self._space.flush_accesses()
         filters = validation.filters(tag, None, None, self._interpret(project), since, until, session=session)
         store, *teams = self._space.stores()
         request = ExportRequest(
-            format, ids or (), filters, everyone, extends, new_only, compact, limit, receipts, teams, stamp
+            format,
+            ids or (),
+            filters,
+            everyone,
+            _read_checkpoints(extends),
+            new_only,
+            compact,
+            limit,
+            receipts,
+            teams,
+            stamp,
         )
         if dry_run:
             return preview(store, request)
@@ -73,6 +87,7 @@ class Transfer(Base):
         """Import a bundle, another tool's file, or a folder of notes. It is all or nothing, and safe to repeat.
 
         `update` supersedes or archives what an earlier import took from this path, and is no longer there.
+        Notes belong to the repository that they lie in or are kept for, unless `project` names another, or is "".
         """
         from ledger.importers import run
         from ledger.replication.import_bundle import import_bundle
@@ -94,3 +109,20 @@ class Transfer(Base):
         if not dry_run:
             self._space.embed_new(progress)
         return reply
+
+
+def _read_checkpoints(extends: object) -> list[str]:
+    """Return the checkpoints in `extends` as texts."""
+    from ledger.verifier.consistency import read_extends
+
+    if extends is None:
+        return []
+    if isinstance(extends, str):
+        return [extends]
+    if isinstance(extends, os.PathLike):
+        return [checkpoint.note for checkpoint in read_extends(Path(extends))]
+    if isinstance(extends, Iterable) and not isinstance(extends, Mapping):
+        return [text for each in extends for text in _read_checkpoints(each)]
+    raise InputError(
+        "`extends` is neither text nor a path. Pass a checkpoint's text, a `Path`, or a list of those."
+    )

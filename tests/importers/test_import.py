@@ -8,7 +8,7 @@ import pytest
 
 from ledger import InputError, Ledger
 from ledger.format.record import content_hash, entry_hash
-from tests.importers.files import OLD, SAMPLES, contents, lines, members, records, saved
+from tests.importers.files import OLD, SAMPLES, contents, exported, lines, members, records, saved
 
 PRESERVED = ("id", "createdAt", "content", "tags", "contentHash", "prevHash", "entryHash")
 CHAIN = json.loads((OLD / "bundle-0.1.json").read_bytes())["entries"]
@@ -250,3 +250,15 @@ def test_sqlites_error_for_a_damaged_old_store_is_escaped(import_data):
     with pytest.raises(InputError, match="SQLite cannot read it") as raised:
         import_data(damaged)
     assert str(raised.value).isprintable()
+
+
+def test_an_export_extends_any_mix_of_texts_and_files(ledger, tmp_path):
+    ledger.remember("one")
+    earlier = exported(ledger)[0]
+    path, text = saved(tmp_path / "earlier.json", earlier), json.loads(earlier)["logs"][0]["checkpoint"]
+    ledger.remember("two")
+    for extends in (path, [path], (text, path), text):
+        data, _ = exported(ledger, extends=extends, new_only=True)
+        assert members(json.loads(data)["entries"], "content") == [("two",)]
+    with pytest.raises(InputError):
+        exported(ledger, extends=[1])
