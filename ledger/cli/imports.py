@@ -25,7 +25,11 @@ commands = Commands()
 @click.option("--trust", metavar="KEY", multiple=True, help="Trust this signer; repeat for more.")
 @click.option("--tag", "tags", metavar="T", multiple=True, help="A tag to add to each.")
 @click.option("--type", metavar="T", help="A type to set on each.")
-@click.option("--project", metavar="P", help="A project to set on each.")
+@click.option(
+    "--project",
+    metavar="P",
+    help='A project to set on each, or "" for everywhere. Default for a note: its repository.',
+)
 @click.option(
     "--update", is_flag=True, help="Supersede or archive what has left the file since its last import."
 )
@@ -78,8 +82,12 @@ def _print_import(reply: Reply) -> None:
     parts = [f"{'would add' if is_dry_run else 'added'} {count(reply['added'], 'memory')}"]
     if 0 < len(reply.get("memories", [])) < reply["added"]:
         parts[0] += f" ({len(reply['memories']):,} shown)"
-    will = "to be " * is_dry_run
+    if "projects" in reply:
+        parts[0] += f" for {', '.join(map(quote, reply['projects']))}"
+    will = "to be " if is_dry_run else ""
     labels = {
+        "redacted": "with a secret taken out",
+        "suspected": "with a suspected secret",
         "relations": "related",
         "superseded": f"{will}superseded",
         "archived": f"{will}archived",
@@ -90,10 +98,10 @@ def _print_import(reply: Reply) -> None:
     parts += [f"{reply[name]:,} {what}" for name, what in labels.items() if reply.get(name)]
     echo(f"{reply['path']} ({reply['kind']}): {', '.join(parts)}")
     for memory in reply.get("outdated", []):
-        fate = "superseded" if "supersededBy" in memory else "archived"
-        echo(
-            f"  {will + fate if 'archived' in reply else 'outdated'}: {quote(memory['id'])} {quote(memory['preview'])}"
-        )
+        fate = "outdated"
+        if "archived" in reply:
+            fate = f"{will}superseded" if "supersededBy" in memory else f"{will}archived"
+        echo(f"  {fate}: {quote(memory['id'])} {quote(memory['preview'])}")
     for item in reply["leftOut"]:
         report("left out", item)
     warn(reply)

@@ -13,8 +13,8 @@ from ledger.system.git import detect_project
 
 class Notes(NamedTuple):
     path: Path
-    project: str
-    """Empty for notes that apply everywhere."""
+    project: str | None
+    """Set where `import` could not tell it from the path."""
 
 
 def find_notes() -> list[Notes]:
@@ -23,10 +23,10 @@ def find_notes() -> list[Notes]:
     assert client.trace
     with suppress(MemsealError):  # setup reports a file that it cannot read
         known = files.read(client.file, lambda text: jsonc.get(text, ("projects",)))
-    found = {client.trace / "CLAUDE.md": ""}
+    found: dict[Path, str | None] = {client.trace / "CLAUDE.md": None}
     for folder in map(Path, [Path.cwd(), *(known if isinstance(known, dict) else ())]):
-        # Outside a repository there is no project, and its notes must not apply everywhere.
-        project = "" if folder == Path.home() else detect_project(folder) or folder.name
+        # Outside a repository there is no project, and yet a folder's notes must not apply everywhere.
+        project = None if folder == Path.home() or detect_project(folder) else folder.name
         memory = client.trace / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(folder)) / "memory"
         for path in (folder / "CLAUDE.md", folder / ".claude" / "CLAUDE.md", memory):
             found.setdefault(path, project)

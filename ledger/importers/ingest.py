@@ -1,7 +1,8 @@
 """Prepare drafts for the store's own log, skipping duplicates and forgotten texts.
 
 A draft is a duplicate if a visible memory has its text, and also its time, id, project and patterns where it has
-them. Within one run only an exact duplicate is dropped. Screening comes first, so a redacted value is never hashed.
+them. Within one run only an exact duplicate is dropped. Screening comes first, so no redacted value
+leaves a hash.
 """
 
 import os
@@ -11,17 +12,20 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
+from itertools import product
+from typing import NamedTuple
 
 from ledger.errors import InputError
 from ledger.format.errors import FormatError
 from ledger.format.events import Ref
 from ledger.format.provenance import is_private, read_when
-from ledger.format.record import HEX_HASH, Json, content_hash, matches, record_bytes
+from ledger.format.record import HEX_HASH, MAX_TAGS, Json, content_hash, matches, record_bytes
 from ledger.format.times import format_time
 from ledger.importers.readers.drafts import Draft, FileWarning, Item, LeftOut, Link, NoteFile, Skipped
-from ledger.importers.update import MAX_LISTED, Changes, Update
+from ledger.importers.update import MAX_LISTED, Changes, Update, is_misplaced, is_same_project
 from ledger.index import queries
 from ledger.index.fitness import Effect
+from ledger.index.projects import full_name, project_of
 from ledger.index.schema import label_key, locate, text_key
 from ledger.index.store import Store
 from ledger.keydir.state import fingerprint
@@ -31,7 +35,7 @@ from ledger.memory.forget import forgotten_texts
 from ledger.memory.ids import ref_to
 from ledger.memory.render import find_relations
 from ledger.recovery.staging import Journal
-from ledger.screening import FREE_TEXT, find_secrets
+from ledger.screening import FREE_TEXT, find_secrets, join_texts
 from ledger.store.database import connect
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.system.batches import batched
@@ -39,8 +43,25 @@ from ledger.system.batches import batched
 MAX_PREVIEWED = 1000
 
 _CANDIDATES = 64
+_EVERYWHERE = 0
 _HALVINGS_TO_ARCHIVE = 3
 _USABLE_ID = re.compile(r"[\w.:-]{1,256}")  # anything else could be read as `ID@LOG` or `#INDEX`
+
+
+@dataclass
+class Findings:
+    """The memories that had suspected secrets."""
+
+    count: int = 0
+    kinds: set[str] = field(default_factory=set)
+    places: list[str] = field(default_factory=list)
+    """Where the first `MAX_LISTED` were."""
+
+    def add(self, where: str, kinds: Iterable[str]) -> None:
+        self.count += 1
+        self.kinds.update(kinds)
+        if len(self.places) < MAX_LISTED:
+            self.places.append(where)
 
 
 @dataclass
@@ -57,13 +78,25 @@ class IngestResult:
     warnings: list[str] = field(default_factory=list)
     passed_over: dict[str, tuple[int, str]] = field(default_factory=dict)
     """For each kind of `Skipped`, how many there were, and where the first was."""
-    secrets: set[str] = field(default_factory=set)
-    with_secrets: int = 0
-    secrets_at: list[str] = field(default_factory=list)
-    """Where the first `MAX_LISTED` of those were."""
+    redacted: Findings = field(default_factory=Findings)
+    suspected: Findings = field(default_factory=Findings)
+    """Those that are stored with the secret."""
+    projects: set[str] = field(default_factory=set)
+    """The projects that new notes got from their place."""
     previews: list[Json] = field(default_factory=list)
     """In a dry run, the first `MAX_PREVIEWED` new memories."""
     changes: Changes = field(default_factory=Changes)
+
+
+class _Screened(NamedTuple):
+    draft: Draft
+    """As it will be stored."""
+    members: Json
+    digest: str
+    kinds: Sequence[str]
+    """The kinds of secret that it had."""
+    unredacted: Draft | None
+    """As the file has it, if that differs. An earlier import may have stored it so."""
 
 
 def ingest(
@@ -97,6 +130,7 @@ def draft_of(record: Json, source: Json, key: str | None = None) -> Draft:
         key=key,
         when=tuple(read_when(record)),
         private=is_private(record),
+        keeps_hash=True,
     )
 
 
@@ -123,12 +157,10 @@ class _Ingester:
     def add_batch(self, snapshot: Snapshot, batch: Sequence[Item]) -> None:
         if self._forgotten is None:
             self._forgotten = forgotten_texts(snapshot)
-        new = self._select_new(snapshot, [item for item in batch if isinstance(item, Draft)])
-        self.result.added += len(new)
-        for draft, members in new:
-            self.write(members)
-            for _ in range(_HALVINGS_TO_ARCHIVE if draft.archived else 0):
-                self.write({"op": "deprecate", "target": members["id"]})
+        screened = [self._screen(item) for item in batch if isinstance(item, Draft)]
+        taken = set(queries.find_ids(snapshot, (each.draft.id for each in screened if each.draft.id)))
+        for each, same in zip(screened, _find_same_texts(snapshot, screened, taken), strict=True):
+            self._add_draft(snapshot, each, same, taken)
         for item in batch:
             if not isinstance(item, Draft):
                 self._add_other(snapshot, item)
@@ -147,83 +179,88 @@ class _Ingester:
                 self._update.add_note(item.path)
             case LeftOut():
                 result.skipped += 1
-                result.left_out += [item][: MAX_LISTED - len(result.left_out)]
+                if len(result.left_out) < MAX_LISTED:
+                    result.left_out.append(item)
                 if self._update:
                     self._update.spare(item.file)
 
-    def _select_new(self, snapshot: Snapshot, drafts: Sequence[Draft]) -> list[tuple[Draft, Json]]:
-        screened = [self._screen(draft) for draft in drafts]
-        hashes = [content_hash(members["content"]) for _, members, _ in screened]
-        taken = set(queries.find_ids(snapshot, (draft.id for draft in drafts if draft.id is not None)))
-        alike = self._find_same_texts(snapshot, [draft for draft, _, _ in screened], hashes, taken)
-        new = []
-        for (draft, members, kinds), digest, same in zip(screened, hashes, alike, strict=True):
-            if same and (duplicate := self._choose_duplicate(draft, members, same)):
-                self.result.duplicates += 1
-                self._register(draft, ref_to(duplicate))
-                if self._update:
-                    self._update.keep(snapshot, draft, duplicate, same, self.write)
-            elif self._was_forgotten(snapshot, draft, digest):
-                self.result.forgotten += 1
-            elif not self._is_first(
-                digest,
-                draft.id,
-                draft.created_at,
-                draft.tags,
-                draft.type,
-                draft.category,
-                draft.project,
-                draft.when,
-            ):
-                self.result.duplicates += 1
-            else:
-                if draft.id is not None:
-                    if draft.id not in taken and _is_usable(draft.id) and self._is_first(draft.id):
-                        members["id"] = draft.id
-                    else:
-                        self.result.renamed += 1
-                self._register(draft, members.setdefault("id", f"mem_{os.urandom(8).hex()}"))
-                self._report_new(draft, members, kinds)
-                new.append((draft, members))
-        return new
-
-    def _screen(self, draft: Draft) -> tuple[Draft, Json, list[str]]:
-        """Return the draft as it will be stored, its members, and the kinds of secret that it had."""
+    def _screen(self, draft: Draft) -> _Screened:
+        author = self._author
+        if draft.keeps_hash and author.secrets == "screen":
+            author = author._replace(secrets="warn")
         try:
-            members, kinds = self._author.complete(_build_members(draft))
+            given = _build_members(draft)
+            members, kinds = author.complete(given)
         except InputError as error:
             raise _locate_error(draft.where, error) from None
-        if kinds and self._author.secrets == "redact":
-            draft = replace(draft, tags=tuple(members["tags"]), project=members.get("project"), bare=None)
-            draft.content, draft.when = members["content"], tuple(read_when(members))
-        return draft, members, kinds
+        digest = content_hash(members["content"])
+        if not kinds or all(members.get(name) == given.get(name) for name in FREE_TEXT):
+            return _Screened(draft, members, digest, kinds, None)
+        redacted = replace(draft, content=members["content"], tags=tuple(members["tags"]), bare=None)
+        redacted.when = tuple(read_when(members))
+        if members.get("project") != given.get("project"):
+            redacted.project = members["project"]
+        return _Screened(redacted, members, digest, kinds, draft)
 
-    def _report_new(self, draft: Draft, members: Json, kinds: list[str]) -> None:
-        result = self.result
-        if self._update:
-            self._update.add(draft, members["id"])
-        if kinds:
-            result.secrets.update(kinds)
-            result.with_secrets += 1
-            result.secrets_at += [draft.where][: MAX_LISTED - len(result.secrets_at)]
-        if self._is_dry_run and len(result.previews) < MAX_PREVIEWED:
-            shown = {
-                name: members[name]
-                for name in (*FREE_TEXT, "type", "createdAt", "private")
-                if name in members
-            }
-            result.previews.append(
-                {"where": draft.where, **shown} | ({"archived": True} if draft.archived else {})
-            )
-
-    def _choose_duplicate(
-        self, draft: Draft, members: Json, same: list[VerifiedRecord]
-    ) -> VerifiedRecord | None:
+    def _add_draft(
+        self, snapshot: Snapshot, screened: _Screened, same: Sequence[VerifiedRecord], taken: set[str]
+    ) -> None:
+        """Write a draft, unless it is a duplicate or was forgotten. `same` are the memories with its text."""
+        draft, update = screened.draft, self._update
+        stale = None
         for memory in reversed(same):
-            is_stale = self._update and self._update.is_stale(draft, members, memory)
-            if not is_stale and (not draft.when or members.get("when") == memory.data.get("when")):
-                return memory
-        return None
+            if update and update.is_stale(snapshot, draft, screened.members, memory):
+                stale = stale or memory
+            elif not draft.when or screened.members.get("when") == memory.data.get("when"):
+                self.result.duplicates += 1
+                self._register(draft, ref_to(memory))
+                if update:
+                    update.keep(snapshot, draft, memory, same, self.write)
+                return
+        if stale and is_misplaced(draft, stale):
+            screened = self._screen(_take_labels(screened.unredacted or draft, stale))
+        labels = draft.id, draft.created_at, draft.tags, draft.type, draft.category, draft.when
+        if self._was_forgotten(snapshot, screened):
+            self.result.forgotten += 1
+        elif not self._is_first(screened.digest, full_name(draft.project or ""), *labels):
+            self.result.duplicates += 1
+        else:
+            id = self._choose_id(draft, taken)
+            self._write_new(screened, id)
+            if update:
+                update.add(screened.draft, id, stale)
+
+    def _choose_id(self, draft: Draft, taken: set[str]) -> str:
+        if draft.id is not None:
+            if draft.id not in taken and _is_usable(draft.id) and self._is_first(draft.id):
+                return draft.id
+            self.result.renamed += 1
+        return f"mem_{os.urandom(8).hex()}"
+
+    def _write_new(self, screened: _Screened, id: str) -> None:
+        draft, members, result = screened.draft, screened.members, self.result
+        members["id"] = id
+        self.write(members)
+        if draft.archived:
+            for _ in range(_HALVINGS_TO_ARCHIVE):
+                self.write({"op": "deprecate", "target": id})
+        self._register(draft, id)
+        result.added += 1
+        if draft.is_placed and draft.project:
+            result.projects.add(str(draft.project))
+        if screened.kinds:
+            self._count_secrets(screened)
+        if self._is_dry_run and len(result.previews) < MAX_PREVIEWED:
+            result.previews.append(_preview(draft, members))
+
+    def _count_secrets(self, screened: _Screened) -> None:
+        """One memory may lose a certain secret, and keep a guess."""
+        where, kept = screened.draft.where, set(screened.kinds)
+        if screened.unredacted:
+            kept = {secret.kind for secret in find_secrets(join_texts(screened.members))}
+            self.result.redacted.add(where, set(screened.kinds) - kept or screened.kinds)
+        if kept:
+            self.result.suspected.add(where, kept)
 
     def _register(self, draft: Draft, ref: Ref | str) -> None:
         if draft.key is not None:
@@ -234,43 +271,15 @@ class _Ingester:
         self._seen.execute("INSERT OR IGNORE INTO seen VALUES (?)", (digest,))
         return self._seen.changes() > 0
 
-    def _was_forgotten(self, snapshot: Snapshot, draft: Draft, digest: str) -> bool:
+    def _was_forgotten(self, snapshot: Snapshot, screened: _Screened) -> bool:
         if not self._forgotten:
             return False
-        original = (draft.source or {}).get("leafHash", "")
-        erased = matches(HEX_HASH, original) and bytes.fromhex(original) in snapshot.erased
-        digests = [digest, content_hash(draft.bare)] if draft.bare else [digest]
-        return erased or any(fingerprint(each) in self._forgotten for each in digests)
-
-    def _find_same_texts(
-        self, snapshot: Snapshot, drafts: Sequence[Draft], hashes: Sequence[str], taken: set[str]
-    ) -> list[list[VerifiedRecord]]:
-        """Return each draft's possible duplicates. The index has only prefixes of hashes, so the record decides."""
-        keys = [
-            (text_key(digest), d.created_at, label_key(d.project))
-            for digest, d in zip(hashes, drafts, strict=True)
-        ]
-        wanted, prefixes = set(keys), {key[0] for key in keys}
-        found: defaultdict[object, list[int]] = defaultdict(list)
-        for pos, id_, prefix, at, project in queries.find_by_text(snapshot, prefixes):
-            hits = {(prefix, at, project), (prefix, at, None), (prefix, None, project), (prefix, None, None)}
-            for key in wanted & hits:
-                for owner in {None, id_ if id_ in taken else None}:
-                    if len(found[key, owner]) < _CANDIDATES:
-                        found[key, owner].append(pos)
-        if not found:
-            return [[]] * len(drafts)
-
-        candidates = []
-        for draft, key in zip(drafts, keys, strict=True):
-            # A draft whose id is unusable, or is another memory's, got a new one if it was imported before.
-            any_id = draft.id is None or draft.id in taken or not _is_usable(draft.id)
-            candidates.append(found.get((key, draft.id)) or (found.get((key, None), []) if any_id else []))
-        verified = snapshot.verify({pos for positions in candidates for pos in positions})
-        return [
-            [verified[pos] for pos in positions if _has_content(verified.get(pos), digest)]
-            for positions, digest in zip(candidates, hashes, strict=True)
-        ]
+        draft = screened.unredacted or screened.draft
+        leaf = (draft.source or {}).get("leafHash", "")
+        if matches(HEX_HASH, leaf) and bytes.fromhex(leaf) in snapshot.erased:
+            return True
+        digests = {screened.digest, content_hash(draft.content), content_hash(draft.bare or draft.content)}
+        return any(fingerprint(digest) in self._forgotten for digest in digests)
 
     def _add_link(self, snapshot: Snapshot, link: Link) -> None:
         if link.from_key == link.to_key or not {link.from_key, link.to_key} <= self._refs.keys():
@@ -306,8 +315,84 @@ def _is_usable(id: str) -> bool:
     return bool(_USABLE_ID.fullmatch(id)) and not find_secrets(id)
 
 
-def _has_content(record: VerifiedRecord | None, digest: str) -> bool:
-    return record is not None and record.is_memory and record.data["contentHash"] == digest
+def _find_same_texts(
+    snapshot: Snapshot, batch: Sequence[_Screened], taken: set[str]
+) -> list[list[VerifiedRecord]]:
+    """Return the memories that have each draft's text, and its time, id and project where it has them."""
+    digests = [
+        {each.digest, content_hash(each.unredacted.content)} if each.unredacted else {each.digest}
+        for each in batch
+    ]
+    # The index has only prefixes of hashes, so the record decides.
+    rows: defaultdict[int, _Rows] = defaultdict(_Rows)
+    for pos, id, key, time, project in queries.find_by_text(snapshot, map(text_key, set().union(*digests))):
+        rows[key].add(pos, id if id in taken else None, time, project)
+    if not rows:
+        return [[] for _ in batch]
+    candidates = [
+        sorted({pos for digest in own for pos in rows[text_key(digest)].find(each.draft, taken)})
+        for each, own in zip(batch, digests, strict=True)
+    ]
+    verified = snapshot.verify({pos for positions in candidates for pos in positions})
+    found = []
+    for each, own, positions in zip(batch, digests, candidates, strict=True):
+        memories = (verified[pos] for pos in positions if pos in verified and verified[pos].is_memory)
+        found.append([m for m in memories if m.data["contentHash"] in own and _has_project(m, each.draft)])
+    return found
+
+
+class _Rows:
+    """The positions of the memories with one text, by id, time and project. None stands for any."""
+
+    def __init__(self) -> None:
+        self._positions: defaultdict[tuple[object, ...], list[int]] = defaultdict(list)
+
+    def add(self, pos: int, id: str | None, time: str, project: int | None) -> None:
+        for key in product({id, None}, (time, None), (project or _EVERYWHERE, None)):
+            if len(self._positions[key]) < _CANDIDATES:
+                self._positions[key].append(pos)
+
+    def find(self, draft: Draft, taken: set[str]) -> list[int]:
+        projects = [None if draft.project is None else label_key(draft.project) or _EVERYWHERE]
+        if draft.is_placed:  # an earlier import may have given it any other
+            projects.append(None)
+        found = self._find(draft.id, draft.created_at, projects)
+        # A draft whose id is unusable, or is another memory's, got a new one if it was imported before.
+        if not found and draft.id is not None and (draft.id in taken or not _is_usable(draft.id)):
+            return self._find(None, draft.created_at, projects)
+        return found
+
+    def _find(self, id: str | None, time: str | None, projects: Sequence[int | None]) -> list[int]:
+        return [pos for project in projects for pos in self._positions.get((id, time, project), ())]
+
+
+def _has_project(memory: VerifiedRecord, draft: Draft) -> bool:
+    """Return whether a memory with a draft's text stands for it, as far as their projects go."""
+    project, file = project_of(memory.data), memory.data.get("source", {}).get("file")
+    if draft.project is None or (draft.is_placed and file == draft.file):
+        return True
+    if project is None:
+        # Another file's copy applies here too, but only until that file is updated.
+        return not draft.project or (draft.is_placed and file is None)
+    return is_same_project(project, draft.project)
+
+
+def _take_labels(draft: Draft, memory: VerifiedRecord) -> Draft:
+    """Return the draft with the date and the labels of the memory that it moves to another project."""
+    data = memory.data
+    return replace(
+        draft,
+        tags=tuple(dict.fromkeys([*data["tags"], *draft.tags]))[:MAX_TAGS],
+        type=draft.type or data["type"],
+        created_at=draft.created_at or data["createdAt"],
+    )
+
+
+def _preview(draft: Draft, members: Json) -> Json:
+    shown = {name: members[name] for name in (*FREE_TEXT, "type", "createdAt", "private") if name in members}
+    if draft.archived:
+        shown["archived"] = True
+    return {"where": draft.where, **shown}
 
 
 def _build_members(draft: Draft) -> Json:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Literal, NamedTuple, NotRequired, TypedDict
@@ -10,10 +11,11 @@ from typing import Literal, NamedTuple, NotRequired, TypedDict
 from ledger.errors import InputError, MemsealError, run, sentences
 from ledger.format.errors import FormatError
 from ledger.format.record import Json
-from ledger.format.text import printable
-from ledger.importers.ingest import IngestResult, ingest
+from ledger.format.text import printable, quoted
+from ledger.importers.ingest import Findings, IngestResult, ingest
+from ledger.importers.projects import Projects
 from ledger.importers.readers.detect import Kind, detect_kind, read_file
-from ledger.importers.readers.drafts import Draft, Item, NoteFile
+from ledger.importers.readers.drafts import Draft, FileWarning, Item, NoteFile
 from ledger.importers.readers.folder import read_folder
 from ledger.importers.readers.json_files import BLANK_ROWS
 from ledger.importers.update import MAX_LISTED, Outdated, Update, find_folder
@@ -24,7 +26,9 @@ from ledger.recovery.staging import importing
 from ledger.system.hints import for_terminal
 from ledger.system.progress import Progress, no_progress
 
-STORED_SECRETS = "They are stored as given, and kept out of briefings. To list them, " + run("scan") + "."
+STORED_SECRETS = (
+    "They are stored as given, stay personal, and are masked for agents. To list them, " + run("scan") + "."
+)
 
 
 class ImportReply(TypedDict):
@@ -44,6 +48,12 @@ class ImportReply(TypedDict):
     """Rows with no text, which were skipped."""
     secrets: NotRequired[list[str]]
     """The kinds of suspected secret in what was added. A warning says where."""
+    redacted: NotRequired[int]
+    """Memories from which a secret was taken out."""
+    suspected: NotRequired[int]
+    """Memories that are stored with a suspected secret."""
+    projects: NotRequired[list[str]]
+    """The projects that new notes got from the repository that they lie in or are kept for."""
     memories: NotRequired[list[Json]]
     """In a dry run, the first 1,000 memories that would be added."""
     outdated: NotRequired[list[Outdated]]
@@ -64,6 +74,8 @@ class Labels(NamedTuple):
 
 def check_labels(tags: Sequence[str], type: str | None, project: str | None) -> Labels:
     validation.check_label("project", project)
+    if project and project != project.strip():  # stripping a `Project` would drop its checkout
+        project = project.strip()
     return Labels(tuple(validation.check_tags(tags)), validation.check_type(type), project)
 
 
@@ -100,8 +112,10 @@ def import_file(
     read = read_folder(path, progress) if kind == "folder" else read_file(path, kind, progress, folder)
     with _prefix_errors(path), closing(read):
         items = _apply_labels(read, labels)
-        if tracker and update and kind in ("markdown", "folder"):
-            items = _inherit_labels(store, list(items), tracker, labels)
+        if tracker and kind in ("markdown", "folder"):
+            if update:
+                items = _inherit_labels(store, list(items), tracker)
+            items = _place_notes(items)
         if dry_run:
             result = ingest(store, items, None, author, tracker)
         else:
@@ -120,6 +134,8 @@ def import_file(
         "warnings": [],
     }
     add_findings(reply, result, author)
+    if result.projects:
+        reply["projects"] = sorted(result.projects)
     if changes.outdated:
         reply["outdated"] = changes.outdated
     if update:
@@ -132,6 +148,11 @@ def import_file(
         reply["warnings"].append(
             f"Memories from an earlier import that it no longer has in that form: {changes.count:,}. "
             "They are still current. To supersede or archive them, import it again with --update."
+        )
+    if changes.misplaced:
+        reply["warnings"].append(
+            f"Memories from an earlier import that are not limited to their note's project: {changes.misplaced:,}. "
+            "To move them there, import it again with --update."
         )
     return reply
 
@@ -154,17 +175,24 @@ def add_findings(reply: ImportReply, result: IngestResult, author: Author) -> No
         reply["blank"] = result.passed_over[BLANK_ROWS][0]
     if result.previews:
         reply["memories"] = result.previews
-    if result.secrets:
-        reply["secrets"] = sorted(result.secrets)
-        places = "; ".join(result.secrets_at) + "; …" * (result.with_secrets > MAX_LISTED)
-        kinds = ", ".join(reply["secrets"])
-        found = f"Memories with a suspected secret ({kinds}): {result.with_secrets:,}, at {places}."
-        if author.secrets == "redact":
-            warnings.append(f"{found} The values are taken out.")
-        elif reply["status"] == "dry-run":
-            warnings.append(f"{found} To take the values out, add --secrets redact.")
+    redacted, suspected = result.redacted, result.suspected
+    if redacted.count or suspected.count:
+        reply["secrets"] = sorted(redacted.kinds | suspected.kinds)
+        reply["redacted"], reply["suspected"] = redacted.count, suspected.count
+    if redacted.count:
+        warnings.append(f"Memories with a secret {_describe(redacted)}. The values are taken out.")
+    if suspected.count:
+        found = f"Memories with a suspected secret {_describe(suspected)}."
+        if reply["status"] == "dry-run":
+            advice = "They would be stored as given. To take the values out, add --secrets redact."
+            warnings.append(f"{found} {advice}")
         else:
             warnings.append(sentences(found, STORED_SECRETS))
+
+
+def _describe(findings: Findings) -> str:
+    places = findings.places if findings.count <= MAX_LISTED else [*findings.places, "…"]
+    return f"({', '.join(sorted(findings.kinds))}): {findings.count:,}, at {'; '.join(places)}"
 
 
 def _write(
@@ -203,12 +231,12 @@ def _apply_labels(items: Iterable[Item], labels: Labels) -> Iterator[Item]:
             if type:
                 item.type = type
             if project is not None:
-                item.project = project.strip() or None
+                item.project = project
         yield item
 
 
-def _inherit_labels(store: Store, items: list[Item], tracker: Update, labels: Labels) -> Iterator[Item]:
-    """Fill in the earlier import's type and project, or an edited preference would become a global fact."""
+def _inherit_labels(store: Store, items: list[Item], tracker: Update) -> Iterator[Item]:
+    """Fill in the type and the project that the earlier import was given, or an edit would lose them."""
     for item in items:
         if isinstance(item, NoteFile):
             tracker.add_note(item.path)
@@ -217,8 +245,31 @@ def _inherit_labels(store: Store, items: list[Item], tracker: Update, labels: La
     for item in items:
         if isinstance(item, Draft):
             item.type = item.type or type
-            item.project = item.project or (project if labels.project is None else None)
+            if item.project is None:
+                item.project = project
         yield item
+
+
+def _place_notes(items: Iterable[Item]) -> Iterator[Item]:
+    """Give each memory its note's project, unless one was named. `source.scope` tells a later update which it was."""
+    projects = Projects()
+    find_project, note = lru_cache(1)(projects.find), Path()
+    for item in items:
+        if isinstance(item, NoteFile):
+            note = item.path
+        elif (
+            isinstance(item, Draft) and item.id is None
+        ):  # one with an id is from an export, and is copied exactly
+            scope = "given"
+            if item.project is None:
+                scope, item.project = "found", find_project(note)
+            item.source = {**(item.source or {}), "scope": scope}
+        yield item
+    for name in projects.unknown:
+        yield FileWarning(
+            f"The folder that Claude Code kept these notes for was not found, so their project is {quoted(name, 300)}. "
+            "To use them in another, " + run("project", "merge", name, "PROJECT") + "."
+        )
 
 
 def _convert_type(draft: Draft, given: str) -> None:

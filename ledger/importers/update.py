@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, NotRequired, TypedDict
@@ -11,16 +12,18 @@ from typing import NamedTuple, NotRequired, TypedDict
 from pyroaring import BitMap64
 
 from ledger.format.provenance import read_when
-from ledger.format.record import Json
+from ledger.format.record import Json, content_hash
 from ledger.importers.readers.drafts import Draft, path_key
 from ledger.index import queries
 from ledger.index.fitness import Effect
+from ledger.index.projects import full_name, project_of
 from ledger.memory.ids import ref_to, short_id
 from ledger.memory.write import status_events
 from ledger.screening import redact
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.tree import log_of
 from ledger.system.batches import batched
+from ledger.system.git import Project
 
 MAX_LISTED = 100
 
@@ -50,6 +53,8 @@ class Changes:
     superseded: int = 0
     archived: int = 0
     restored: int = 0
+    misplaced: int = 0
+    """Notes that are here, but not under the project of their place."""
 
 
 class Update:
@@ -62,11 +67,14 @@ class Update:
         self._folders = {path_key(folder) for folder in path.absolute().parents}
         self._kept = BitMap64()
         self._successors: list[_Successor] = []
+        self._replacements: dict[int, str] = {}
+        """For each stale memory, the id of the new one with its text."""
 
     def find_labels(self, snapshot: Snapshot) -> tuple[str | None, str | None]:
-        """Return the type and the project that the earlier memories of the notes so far all have, if they agree."""
-        found = [memory.data for memory, _ in islice(self._find_earlier(snapshot, BitMap64()), _MAX_PAIRED)]
-        types, projects = ({each.get(name) for each in found} for name in ("type", "project"))
+        """Return the type, and the project that a person chose, if the notes' earlier memories all agree on them."""
+        found = [memory for memory, _ in islice(self._find_earlier(snapshot, BitMap64()), _MAX_PAIRED)]
+        types = {memory.data["type"] for memory in found}
+        projects = {_read_chosen_project(memory) for memory in found}
         return types.pop() if len(types) == 1 else None, projects.pop() if len(projects) == 1 else None
 
     def add_note(self, path: Path) -> None:
@@ -76,19 +84,23 @@ class Update:
         """Leave a file's memories alone, since it could not be read whole."""
         self._unread.add(file or self._key)
 
-    def is_stale(self, draft: Draft, members: Json, memory: VerifiedRecord) -> bool:
-        """Return whether the file has given this memory's text other labels since."""
-        if not self.applies or memory.data.get("source", {}).get("file") != (draft.source or {}).get(
-            "file", ""
-        ):
+    def is_stale(self, snapshot: Snapshot, draft: Draft, members: Json, memory: VerifiedRecord) -> bool:
+        """Return whether a memory with a draft's text is to be replaced: its labels differ, or it has a secret."""
+        data = memory.data
+        if not self.applies or draft.file is None or data.get("source", {}).get("file") != draft.file:
             return False
-        data, given = (
-            memory.data,
-            ["when", "private", *["type"] * bool(draft.type), *["category"] * bool(draft.category)],
-        )
-        return any(data.get(name) != members.get(name) for name in given) or not {*members["tags"]} <= {
-            *data["tags"]
-        }
+        names = ["when", "private"]
+        if draft.type:
+            names.append("type")
+        if draft.category:
+            names.append("category")
+        is_relabelled = any(data.get(name) != members.get(name) for name in names)
+        has_tags = set(members["tags"]) <= set(data["tags"])
+        has_text = data["contentHash"] == content_hash(draft.content)
+        if has_text and has_tags and not is_relabelled and not is_misplaced(draft, memory):
+            return False
+        # A replacement would bring back what a person or an agent took out of recall.
+        return _is_current(snapshot, memory) or _was_retired(snapshot, memory)
 
     def keep(
         self,
@@ -100,10 +112,13 @@ class Update:
     ) -> None:
         """Note that a stored memory is in the file. If an update had retired it, it comes back."""
         is_back = self.applies and not draft.archived and memory.pos not in self._kept
+        is_back = is_back and _was_retired(snapshot, memory)
         self._kept.add(memory.pos)
-        if len(same) > 1:  # a file may have one text twice, under other labels
-            self._kept.update([each.pos for each in same if self._is_twin(draft, each)])
-        if is_back := is_back and _was_retired(snapshot, memory):
+        # A file may have one text twice, under other labels.
+        self._kept.update([each.pos for each in same if self._is_twin(draft, each)])
+        if is_misplaced(draft, memory) and _is_current(snapshot, memory):
+            self.changes.misplaced += 1
+        if is_back:
             self.changes.restored += 1
             write(*status_events("restore", memory))
         if len(self._successors) < _MAX_PAIRED:
@@ -111,35 +126,35 @@ class Update:
             self._successors.append(_Successor(draft, memory.data["id"], ref, pos))
 
     def _is_twin(self, draft: Draft, memory: VerifiedRecord) -> bool:
-        return {*draft.tags} <= {*memory.data["tags"]} and draft.when == tuple(read_when(memory.data))
+        if is_misplaced(draft, memory) or memory.data["content"] != draft.content:
+            return False
+        return set(draft.tags) <= set(memory.data["tags"]) and draft.when == tuple(read_when(memory.data))
 
-    def add(self, draft: Draft, id: str) -> None:
+    def add(self, draft: Draft, id: str, stale: VerifiedRecord | None) -> None:
+        """Note a new memory, and the stale one that it replaces."""
+        if stale:
+            self._replacements[stale.pos] = id
         if len(self._successors) < _MAX_PAIRED:
             self._successors.append(_Successor(draft, id, id, None))
 
     def finish(self, snapshot: Snapshot, write: Callable[[Json], None]) -> Changes:
-        changes, words = self.changes, list[tuple[set[str], set[str]]]()
+        changes = self.changes
         for memory, is_pinned in self._find_earlier(snapshot, self._kept):
             changes.count += 1
             text = " ".join(redact(memory.data["content"], set()).split())
-            entry = Outdated(id=short_id(snapshot, memory), preview=text[:100] + "…" * (len(text) > 100))
-            changes.outdated += [entry][: MAX_LISTED - len(changes.outdated)]
+            preview = text if len(text) <= 100 else text[:100] + "…"
+            entry = Outdated(id=short_id(snapshot, memory), preview=preview)
+            if len(changes.outdated) < MAX_LISTED:
+                changes.outdated.append(entry)
             if not self.applies:
                 continue
-            words = words or [_split_words(each.draft) for each in self._successors]
-            if changes.count <= _MAX_PAIRED and (newer := self._find_successor(memory, words)):
+            if successor := self._find_successor(memory):
                 changes.superseded += 1
-                entry["supersededBy"] = newer.id
-                write(
-                    {
-                        "op": "relate",
-                        "from": newer.ref,
-                        "to": ref_to(memory).members(),
-                        "relation": "supersedes",
-                    }
-                )
+                entry["supersededBy"], newer = successor
+                older = ref_to(memory).members()
+                write({"op": "relate", "from": newer, "to": older, "relation": "supersedes"})
                 if is_pinned:
-                    write({"op": "pin", "target": newer.ref})
+                    write({"op": "pin", "target": newer})
             else:
                 changes.archived += 1
                 for event in status_events("archive", memory):
@@ -165,21 +180,55 @@ class Update:
         is_elsewhere = self._project and memory.data.get("project") not in (None, self._project)
         return not is_elsewhere and snapshot.held[log_of(memory.pos)].signer.own
 
-    def _find_successor(
-        self, memory: VerifiedRecord, words: list[tuple[set[str], set[str]]]
-    ) -> _Successor | None:
-        """Return the later memory of the same file that has its id, or else more than half of its words."""
-        old, file = set(_to_words(memory.data["content"]).split()), memory.data["source"].get("file")
+    def _find_successor(self, memory: VerifiedRecord) -> tuple[str, Json | str] | None:
+        """Return the id and the reference of the file's later memory with its text, its id or most of its words."""
+        if id := self._replacements.get(memory.pos):
+            return id, id
+        if self.changes.count > _MAX_PAIRED:
+            return None
+        old, file = _find_words(memory.data["content"]), memory.data["source"].get("file")
         best, best_score = None, (0.5, 1.0)
-        for each, (own, context) in zip(self._successors, words, strict=True):
+        for each, (own, context) in zip(self._successors, self._successors_words, strict=True):
             is_later = each.pos is None or each.pos > memory.pos
-            if is_later and not each.draft.archived and file == (each.draft.source or {}).get("file"):
-                if each.draft.id == memory.data["id"]:
-                    return each
-                shared = len(old & own)
-                score = shared / (len(old - context) or 1), shared / (len(own) + 1)
-                best, best_score = (each, score) if score > best_score else (best, best_score)
+            if not is_later or each.draft.archived or each.draft.file != file:
+                continue
+            if each.draft.id == memory.data["id"]:
+                return each.id, each.ref
+            shared = len(old & own)
+            score = shared / (len(old - context) or 1), shared / (len(own) + 1)
+            if score > best_score:
+                best, best_score = (each.id, each.ref), score
         return best
+
+    @cached_property
+    def _successors_words(self) -> list[tuple[set[str], set[str]]]:
+        return [_split_words(each.draft) for each in self._successors]
+
+
+def is_misplaced(draft: Draft, memory: VerifiedRecord) -> bool:
+    """Return whether a memory of a draft's note lacks the project of the note's place, though nobody chose so."""
+    if not draft.is_placed or memory.data.get("source", {}).get("file") != draft.file:
+        return False
+    has_project = is_same_project(project_of(memory.data) or "", draft.project or "")
+    return not has_project and _read_chosen_project(memory) is None
+
+
+def is_same_project(one: str, other: str) -> bool:
+    """Two repositories with no remote may have one name. Their checkouts tell them apart, where both are known."""
+    if all(isinstance(name, Project) and name.checkout for name in (one, other)):
+        return full_name(one) == full_name(other)
+    return one == other
+
+
+def _read_chosen_project(memory: VerifiedRecord) -> str | None:
+    """Return the project that was named for a note's memory, or "" if it was meant for everywhere.
+
+    Release 2 wrote no `scope`, and gave a project only when one was named.
+    """
+    scope, project = memory.data["source"].get("scope"), project_of(memory.data)
+    if scope == "found":
+        return None
+    return (project or "") if scope == "given" else project
 
 
 def find_folder(snapshot: Snapshot, path: Path) -> Path | None:
@@ -190,10 +239,14 @@ def find_folder(snapshot: Snapshot, path: Path) -> Path | None:
     return None
 
 
+def _is_current(snapshot: Snapshot, memory: VerifiedRecord) -> bool:
+    state = queries.read_states(snapshot, [memory.pos])[memory.pos]
+    return not state.archived and state.superseded_by is None
+
+
 def _was_retired(snapshot: Snapshot, memory: VerifiedRecord) -> bool:
     """Return whether an import took the memory out of recall. What a person or an agent decided stands."""
-    state = queries.read_states(snapshot, [memory.pos])[memory.pos]
-    if not state.archived and state.superseded_by is None:
+    if _is_current(snapshot, memory):
         return False
     effects = (Effect.SUPERSEDED, Effect.ARCHIVE_ONE, Effect.RESTORE)
     found = [pos for effect in effects for pos in queries.events_affecting(snapshot, memory.pos, effect)]
@@ -204,9 +257,10 @@ def _was_retired(snapshot: Snapshot, memory: VerifiedRecord) -> bool:
 
 def _split_words(draft: Draft) -> tuple[set[str], set[str]]:
     """Return a draft's own words, and those that only its headings have."""
-    own = set(_to_words(draft.bare or draft.content).split())
-    return own, set(_to_words(draft.content).split()) - own
+    own = _find_words(draft.bare or draft.content)
+    return own, _find_words(draft.content) - own
 
 
-def _to_words(text: str) -> str:
-    return " ".join(re.findall(r"\w+", re.sub(r"^\s*+\d++[.)]", "", text.casefold())))
+def _find_words(text: str) -> set[str]:
+    """Return a text's words, without a step's number."""
+    return set(re.findall(r"\w+", re.sub(r"^\s*+\d++[.)]", "", text.casefold())))

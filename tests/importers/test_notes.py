@@ -29,7 +29,7 @@ def write_folder(folder, files):
 
 
 def test_a_briefing_never_shows_a_forbidden_thing_without_its_lead_in(ledger):
-    ledger.import_file(INPUTS / "lead-in.md", type="preference")
+    ledger.import_file(INPUTS / "lead-in.md", type="preference", project="")
     [line] = [line for line in ledger.briefing()["briefing"].split("\n") if "Force-push" in line]
     assert re.search("Never do these.*Force-push.*seed script", line)
 

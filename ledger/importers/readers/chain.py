@@ -27,8 +27,9 @@ def read_chain(entries: Iterable[tuple[str, Any]]) -> Iterator[Item]:
             breaks, first_break = breaks + 1, first_break or where
         previous = row.get("entryhash")
     if breaks:
+        links = "link" if breaks == 1 else "links"
         yield FileWarning(
-            f"The chain is forked or incomplete: it has {breaks:,} broken link{'s' * (breaks > 1)}, starting "
+            f"The chain is forked or incomplete: it has {breaks:,} broken {links}, starting "
             f"at {first_break}. Several writers at once cause that, and so does exporting a selection. "
             "Memories are linked again on import, so entry hashes differ from the file's from there on."
         )
@@ -40,6 +41,7 @@ def _verify_entry(where: str, row: Json) -> Draft:
     if content is None or row.get("contenthash") != content_hash(content):
         raise FormatError("its contentHash is not the hash of its text")
     draft = row_draft(where, row | {"content": content}, _SOURCE)
+    draft.keeps_hash = True
     # Some JSON tools reformat times on saving. The hash covers the instant either way.
     times = draft.created_at, row.get("createdat")
     if all(row.get("entryhash") != _entry_hash(row, time) for time in times):

@@ -18,7 +18,7 @@ class Draft:
     created_at: str | None = None
     type: str | None = None
     category: str | None = None
-    project: str | None = None
+    project: str | None = None  # "" is everywhere; None is too, but then any project's copy is a duplicate
     client: str | None = None
     details: dict[str, Any] | None = None
     source: dict[str, Any] | None = None  # the record's `source`, without `at`
@@ -27,6 +27,17 @@ class Draft:
     when: tuple[str, ...] = ()
     private: bool = False
     bare: str | None = None  # the content without the headings that were put before it
+    keeps_hash: bool = False  # it is from a chain or a bundle, whose hash of the text should still hold
+
+    @property
+    def file(self) -> str | None:
+        """The `path_key` of the file that it is from."""
+        return self.source.get("file") if self.source else None
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether nobody named its project, which is therefore that of its note's place."""
+        return self.source is not None and self.source.get("scope") == "found"
 
 
 @dataclass(frozen=True, slots=True)
