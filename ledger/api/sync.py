@@ -57,26 +57,29 @@ class Sync(Base):
         location: PathLike | None = None,
         *,
         encrypt: bool = False,
-        plain: bool = False,
         team: str | None = None,
         machine: str | None = None,
         accept_roster: str | None = None,
+        admit: str | None = None,
+        refuse: str | None = None,
         progress: Progress = no_progress,
     ) -> SyncReply:
         """Sync the whole store through a folder or `s3://bucket/prefix`. The location is remembered.
 
-        With no location, sync each team's space too, or with `team`, that one alone. `encrypt` lasts until
-        `plain` ends it at another location. `machine` names this machine. `accept_roster` settles a fork.
+        `encrypt=True` starts syncing at a location. Without it, a location moves the space there. With no
+        location, sync each team's space too, or with `team`, that one alone. `machine` names this machine.
+        `accept_roster` settles a fork. `admit` and `refuse` take the fingerprint of a machine in `waiting`.
+        Pass `admit` only when a person has compared it with the one that their new machine shows.
         """
-        from ledger.teams import run
+        from ledger.teams import joining, run
 
         self.flush()
+        where = None if location is None else os.fspath(location)
+        if admit is not None or refuse is not None:
+            joining.decide(self._personal, where, team=team, admit=admit, refuse=refuse)
         if machine is not None:
             run.rename_machine(self._personal, machine)
-        where = None if location is None else os.fspath(location)
-        return run.sync(
-            self._personal, where, progress, team=team, encrypt=encrypt, plain=plain, accept=accept_roster
-        )
+        return run.sync(self._personal, where, progress, team=team, encrypt=encrypt, accept=accept_roster)
 
     def sync_off(self, *, team: str | None = None) -> None:
         """Stop syncing this store, or a team's. The remote keeps its files."""
@@ -114,7 +117,11 @@ class Sync(Base):
         dry_run: bool = False,
         progress: Progress = no_progress,
     ) -> JoinReply:
-        """Ask to join with a code. A sync by the inviter and then one here finish it. It is safe to repeat."""
+        """Ask to join with a code. It is safe to repeat.
+
+        A sync by the inviter and then one here finish it. With `own`, the inviter's must be
+        `sync(admit=fingerprint)`, with the fingerprint in this reply.
+        """
         from ledger.teams.joining import join
 
         where = None if location is None else os.fspath(location)

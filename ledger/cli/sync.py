@@ -2,19 +2,16 @@
 
 import os
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
 
-from ledger.cli.output import count, echo, echo_err, echo_table, indent, quote, report, warn
-from ledger.cli.session import YES, Commands, Reply, Session
+from ledger.cli.output import count, echo, echo_table, indent, quote, report, warn
+from ledger.cli.session import Commands, Reply, Session
 from ledger.cli.teams import MACHINE, TEAM
 from ledger.errors import InputError, NotFoundError, run
 
-_SHARES_EVERYTHING = (
-    "Sync shares the whole store, unencrypted: whoever can read the location can read every memory in it. "
-    "To prevent that, add --encrypt. For a team, see `memseal team create`."
-)
 _AFTER_ENCRYPTING = (
     "To pair another machine, " + run("invite") + ". Only your machines can read these files, so also "
     + run("sync", "--show-key") + " and keep what it prints."
@@ -30,11 +27,12 @@ commands = Commands()
 @click.argument("key")
 @click.option("--name", metavar="N", help="Keys under one name are one person.")
 @click.option("--own", is_flag=True, help="It is one of your own machines.")
-@click.option("--machine", metavar="NAME", help="The name of its machine. Sync finds that out by itself.")
+@click.option("--machine", metavar="NAME", help="The name of its machine.")
 def trust_add(session: Session, key: str, name: str | None, own: bool, machine: str | None) -> None:
     """Trust a signer's key.
 
-    KEY is what their `memseal key` prints, or a file that holds it.
+    KEY is what their `memseal key` prints, or a file that holds it. In a store that syncs, the key is trusted on
+    this machine alone, and is no member.
     """
     session.show(
         session.ledger.trust_add(_read_key(key), name=name, own=own, machine=machine), _print_signers
@@ -92,26 +90,30 @@ def _format_signer(signer: Reply) -> list[str]:
     "sync",
     "memseal sync ~/Dropbox/memseal --encrypt",
     "memseal sync",
+    "memseal sync --admit FINGERPRINT",
     "memseal sync --show-key > memseal-keys.txt",
     "memseal sync --off",
 )
 @click.argument("location", required=False)
-@click.option("--encrypt", is_flag=True, help="Encrypt from now on, and convert what the location holds.")
-@click.option("--plain", is_flag=True, help="Stop encrypting, at a location that was never encrypted.")
+@click.option("--encrypt", is_flag=True, help="Start syncing at LOCATION. Its files are encrypted.")
+@click.option("--admit", metavar="FINGERPRINT", help="Approve a machine of yours that has asked to join.")
+@click.option("--refuse", metavar="FINGERPRINT", help="Turn down a machine that has asked to join.")
 @click.option("--show-key", is_flag=True, help="Print the keys that open the files if every machine is lost.")
 @click.option("--accept-roster", metavar="HASH", help="Settle a fork between two lists of members.")
 @click.option("--off", is_flag=True, help="Stop syncing. Nothing is deleted.")
 @TEAM
 @MACHINE
-@YES
+@click.option("--yes", "-y", is_flag=True, help="Do not ask about waiting machines. They go on waiting.")
 def sync(
     session: Session, location: str | None, show_key: bool, off: bool, yes: bool, **options: Any
 ) -> None:
     """Sync your store through a folder or a bucket, and your teams through theirs.
 
-    LOCATION is a folder or s3://bucket/prefix. The location is remembered, and from then on running servers
-    sync by themselves, unless they are read-only. A new location without encryption is confirmed first, if
-    there is a terminal.
+    To start, pass LOCATION, a folder or s3://bucket/prefix, and --encrypt. From then on running servers sync by
+    themselves, unless they are read-only. LOCATION alone moves the space there.
+
+    A machine that asks to join yours reads nothing until you approve it, with --admit or when asked at a
+    terminal. Compare the fingerprint with the one that `memseal join` printed on it.
     """
     if off and location is not None:
         raise InputError("--off stops syncing, so it takes no location. Use one of them.")
@@ -128,29 +130,37 @@ def sync(
         session.show({"status": "off"}, lambda _: echo(_OFF))
         return
     ledger = session.existing if location is None else session.ledger
-    is_plain = options["plain"] or not (options["encrypt"] or options["team"] or session.space.is_encrypted())
-    if location is not None and is_plain and session.space.is_new_remote(location):
-        echo_err(_SHARES_EVERYTHING)
-        if not yes and sys.stdin.isatty():
-            session.confirm(f"Share it through {location}?")
     with session.progress() as progress:
         reply = ledger.sync(location, progress=progress, **options)
     session.show(reply, _print_sync, failed=reply["status"] == "failed")
-    if options["encrypt"] and not options["team"] and not session.as_json:
+    if session.as_json:
+        return
+    if options["encrypt"] and reply["first"] and not options["team"]:
         echo(session.render(_AFTER_ENCRYPTING))
+    if not yes and sys.stdin.isatty() and (fingerprint := _ask_whom_to_admit(session, reply)):
+        with session.progress() as progress:
+            reply = ledger.sync(admit=fingerprint, progress=progress)
+        session.show(reply, _print_sync, failed=reply["status"] == "failed")
+
+
+def _ask_whom_to_admit(session: Session, reply: Reply) -> str | None:
+    """Return the fingerprint of the first waiting machine that the person says is theirs."""
+    for waiting in reply["waiting"]:
+        with suppress(InputError):  # any answer but yes leaves it waiting
+            session.confirm(
+                f"Is {quote(waiting['machine'])} yours, and did it print the fingerprint {waiting['fingerprint']}? "
+                "It gets every memory."
+            )
+            return str(waiting["fingerprint"])
+    return None
 
 
 def _print_sync(reply: Reply) -> None:
     for space in reply.get("spaces", [reply]):
         how = "Synced only in part" if space["status"] == "failed" else "Synced"
         which = f"{quote(space['space'])}: " if "space" in space else ""
-        where = space["location"] + ", encrypted" * space["encrypted"]
-        echo(
-            f"{which}{how} with {where}: received {count(space['received'], 'record')}, sent {space['sent']:,}."
-        )
-    if reply["first"] and reply["signers"] and not reply["encrypted"]:
-        echo("Trusted signers there:")
-        _print_signers(reply)
+        counts = f"received {count(space['received'], 'record')}, sent {space['sent']:,}"
+        echo(f"{which}{how} with {space['location']}: {counts}.")
     for change in reply["changes"]:
         echo(indent(change))
     for problem in reply["problems"]:

@@ -25,7 +25,8 @@ commands = Commands()
 def invite(session: Session, team: str | None, name: str | None, cancel: bool) -> None:
     """Print a code that lets one machine join.
 
-    Without --team it is for another of your own machines. The code is a password, good once, for seven days.
+    Without --team it is for another of your own machines, which you then approve here. A team's code is a
+    password. Each is good once, for seven days.
     """
     if cancel:
         reply = session.existing.invite_cancel(team=team, name=name)
@@ -34,9 +35,15 @@ def invite(session: Session, team: str | None, name: str | None, cancel: bool) -
 
     def print_code(reply: Reply) -> None:
         echo(reply["code"])
+        if team:
+            steps = "On their machine: memseal join CODE\nThis machine's next sync finishes the join."
+        else:
+            steps = (
+                "On your other machine: memseal join CODE --own\nThat prints the command to approve it here. "
+                "It then gets every memory, so for a colleague, use --team."
+            )
         echo_err(
-            f"On the other machine: memseal join CODE{'' if team else ' --own'}\n"
-            f"It works once, until {format_date(reply['expires'])}. This machine's next sync finishes the join.\n"
+            f"{steps}\nThe code works once, until {format_date(reply['expires'])}. "
             f"This machine's fingerprint is {reply['fingerprint']}."
         )
         warn(reply)
@@ -57,8 +64,9 @@ def join(
 ) -> None:
     """Join a team, or your other machines, with a code from `memseal invite`.
 
-    A CODE of - is read from standard input, which keeps it out of the shell's history. Running servers finish
-    the join, or else a sync on the inviter's machine and then one here.
+    A CODE of - is read from standard input, which keeps it out of the shell's history. A team's join is
+    finished by a sync on the inviter's machine and then one here, which running servers do. One of your own
+    machines must first be approved there, with the command that this prints.
     """
     asks = not yes and code != "-" and sys.stdin.isatty()
     code = sys.stdin.read(1 << 20) if code == "-" else code
@@ -85,8 +93,13 @@ def _describe_projects(reply: Reply) -> str:
 
 def _print_join(session: Session, reply: Reply) -> None:
     if reply["status"] == "waiting":
-        echo(f"Asked to join through {reply['location']}, as {reply['fingerprint']}.")
-        step = f"Running servers do the rest. Without them, sync on {quote(reply['inviter'])}, then "
+        echo(
+            f"Asked to join through {reply['location']}. This machine's fingerprint is {reply['fingerprint']}."
+        )
+        if reply["admitCommand"]:
+            step = f"To approve it, run this on {quote(reply['inviter'])}:\n  {reply['admitCommand']}\nThen "
+        else:
+            step = f"Running servers do the rest. Without them, sync on {quote(reply['inviter'])}, then "
         echo(session.render(step + run("sync") + " here."))
     elif reply["status"] == "joined":
         echo(f"This machine has joined, as {reply['fingerprint']}.")
@@ -122,7 +135,7 @@ def team_list(session: Session) -> None:
 
     def print_teams(reply: Reply) -> None:
         for number, team in enumerate(reply["teams"]):
-            print_space(team, "\n" * bool(number))
+            print_space(team, "\n" if number else "")
         if not reply["teams"]:
             echo(session.render("No teams. To start one, " + run("team", "create", "NAME", "LOCATION") + "."))
 

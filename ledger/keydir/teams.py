@@ -19,6 +19,8 @@ class Team(NamedTuple):
     """Those that this member has accepted."""
     joined: bool = True
     """False while a join waits, and after `team leave`. Then nothing is read from the space, or written to it."""
+    removed: bool = False
+    """This machine knows that it was removed. It still reads what it has, and new memories stay personal."""
 
 
 def list_teams(state: State) -> list[Team]:

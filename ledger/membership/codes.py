@@ -2,12 +2,13 @@
 
 import base64
 import hmac
+import re
 from hashlib import sha256
 from typing import TypedDict
 
 from ledger.errors import InputError
 from ledger.format.record import canonical, is_count
-from ledger.format.text import unquote
+from ledger.format.text import quoted, unquote
 from ledger.membership import messages as m
 from ledger.membership.messages import MembershipError, digest, require
 from ledger.store.health import verify_checkpoint
@@ -103,6 +104,18 @@ def parse_code(pasted: str) -> Code:
             f"That is not an invitation code: {error}. Copy all that `memseal invite` printed."
         ) from None
     return code
+
+
+def parse_fingerprint(pasted: str) -> str:
+    """Parse a whole fingerprint, in any case or grouping, or take it from a key. A prefix could be forged."""
+    text = unquote(pasted).lower().removeprefix("memseal/").partition("+")[0]
+    digits = re.sub(r"[\s:.,-]", "", text)
+    if not m.is_id(digits):
+        raise InputError(
+            f"{quoted(pasted)} is not a fingerprint. Pass all 32 digits that `memseal join` printed on the new "
+            "machine, in quotes if they have spaces."
+        )
+    return digits
 
 
 def _decode(text: str) -> bytes:

@@ -3,26 +3,69 @@
 import io
 from collections import defaultdict
 from contextlib import suppress
+from typing import TypedDict
 
-from ledger.errors import run
+from ledger.errors import Message, run
 from ledger.format.record import canonical
 from ledger.format.text import quoted
 from ledger.format.times import format_time, now_ms
+from ledger.index.store import Store
 from ledger.membership import age
 from ledger.membership.codes import Body, check_request, parse_request
 from ledger.membership.messages import MembershipError, digest, fingerprint_of, require
 from ledger.membership.roster import count_shared, list_people, list_recipients
 from ledger.membership.signers import load_membership, save_membership
-from ledger.membership.state import Amendment, Branch, Invitation, Joining, Membership
+from ledger.membership.state import Amendment, Branch, Invitation, Joining, Membership, read_membership
 from ledger.store.health import verify_checkpoint
 from ledger.sync.attachment import removal_command
 from ledger.sync.changes import find_limit, sign
 from ledger.sync.remotes.names import seq_of
 from ledger.sync.rosters import list_paths, read_branch, read_small_file
 from ledger.sync.state import FileInfo, Round
+from ledger.system.hints import command_line
 
 CODE_LIFETIME_MS = 7 * 86_400_000
 _MAX_REQUEST_BYTES = 1 << 20
+
+
+class Waiting(TypedDict):
+    """A machine that has asked to join the user's own, and can read nothing until a person admits it."""
+
+    machine: str
+    """The name that it gave itself. Only the fingerprint identifies it."""
+    fingerprint: str
+    key: str
+    command: str
+    """The command that admits it."""
+
+
+def list_waiting(store: Store) -> list[Waiting]:
+    """Return the machines that waited for approval when the location was last read."""
+    membership = read_membership(store.keys.state())
+    machines: dict[str, str] = {}
+    for invitation in filter(is_open, membership.invitations if membership else ()):
+        machines |= invitation.get("asking", {})
+    return [
+        Waiting(
+            machine=machine,
+            fingerprint=fingerprint_of(key),
+            key=key,
+            command=command_line(("sync", "--admit", fingerprint_of(key)), store.paths),
+        )
+        for key, machine in sorted(machines.items())
+    ]
+
+
+def describe_request(waiting: Waiting) -> Message:
+    fingerprint = waiting["fingerprint"]
+    return (
+        f"A machine called {quoted(waiting['machine'])} asks for every memory, as {fingerprint}. Only the user may "
+        "decide. If `memseal join` printed that fingerprint on a machine of yours, "
+        + run("sync", "--admit", fingerprint)
+        + ". If not, "
+        + run("sync", "--refuse", fingerprint)
+        + "."
+    )
 
 
 def describe_wait(joining: Joining) -> str:
@@ -30,6 +73,11 @@ def describe_wait(joining: Joining) -> str:
     inviter, until = quoted(code["inviter"], 300), format_time(code["expires"])[:10]
     if now_ms() > code["expires"]:
         return f"{inviter} did not admit this machine before its code expired on {until}. Ask for a new code."
+    if code["team"] is None:
+        return (
+            f"Waiting for approval on {inviter}, until {until}. There, run "
+            f"`memseal sync --admit {fingerprint_of(key)}`. That is this machine's fingerprint."
+        )
     return (
         f"Waiting for {inviter} to sync, which admits this machine as {fingerprint_of(key)}. "
         f"The code works once, until {until}. If it is refused, the inviter's `memseal status` says why."
@@ -56,7 +104,8 @@ def await_admission(round: Round) -> None:
                 round.remove(path)
             return
     # Only the inviter can read the file, so any change to it counts as damage.
-    if path not in requests or round.cache.seen.get(path) != FileInfo(requests[path]):
+    is_in_place = path in requests and round.cache.seen.get(path) == FileInfo(requests[path])
+    if not is_in_place and now_ms() <= code["expires"]:
         content = age.encrypt(canonical(joining["request"]), [code["recipient"]])
         requests[path] = round.place.write(path, io.BytesIO(content))
         round.cache.seen[path] = FileInfo(requests[path])
@@ -89,56 +138,73 @@ def is_open(invitation: Invitation) -> bool:
 
 
 def answer_requests(round: Round) -> None:
-    """Admit each newcomer who alone answers an open code, and name every other request."""
-    store, membership = round.store, load_membership(round.store)
-    is_admin = membership.is_admin(store.keys.state())
-    invitations: dict[str, Invitation] = {
-        digest(each["code"]): {
-            **each,
-            "closed": each["closed"] or not is_admin or each["code"]["key"] != membership.key,
-        }
-        for each in membership.invitations
-        if now_ms()
-        < each["code"]["expires"] + CODE_LIFETIME_MS  # a late request can still be told why it fails
-    }
-    if list(invitations.values()) != list(membership.invitations):
-        save_membership(store, membership._replace(invitations=list(invitations.values())))
+    """Admit each teammate who alone answers an open code, and each own machine that a person has approved."""
+    for code, bodies in read_requests(round).items():
+        membership = load_membership(round.store)
+        invitation = next(each for each in membership.invitations if digest(each["code"]) == code)
+        if chosen := invitation["usedBy"] or invitation.get("approved"):
+            bodies = {path: body for path, body in bodies.items() if body["key"] == chosen}
+        elif membership.tip["own"]:
+            continue
+        if len({(body["key"], body["recipient"]) for body in bodies.values()}) > 1:
+            save_membership(round.store, replace_invitation(membership, {**invitation, "closed": True}))
+            round.warnings.append(
+                f"Two machines used the code for {quoted(invitation['person'])}, so neither was admitted. Someone "
+                "else has seen that code. Send a new one by another channel."
+            )
+            continue
+        if bodies and not invitation["usedBy"]:
+            body = next(iter(bodies.values()))
+            if _is_listed(membership, body):  # it answered two codes at once
+                continue
+            _admit(round, invitation, body)
+        for path in bodies:
+            round.remove(path)
 
+
+def replace_invitation(membership: Membership, new: Invitation) -> Membership:
+    invitations = [new if each["code"] == new["code"] else each for each in membership.invitations]
+    return membership._replace(invitations=invitations)
+
+
+def read_requests(round: Round) -> dict[str, dict[str, Body]]:
+    """Return the valid requests, by their code's hash and their path. Save who waits, and name the rest."""
+    membership = load_membership(round.store)
+    invitations = _list_invitations(round.store, membership)
     answers: defaultdict[str, dict[str, Body]] = defaultdict(dict)
     for path in sorted(round.listing.requests) if invitations else ():
         try:
             request = parse_request(read_small_file(round, path, membership.identity, _MAX_REQUEST_BYTES))
             body = request["body"]
             require(body["code"] in invitations, "it answers no code of this machine's")
-            check_request(request, invitations[body["code"]]["code"])
-            _check_newcomer(round, membership, invitations[body["code"]], body)
-            answers[body["code"]][path] = body
+            invitation = invitations[body["code"]]
+            check_request(request, invitation["code"])
+            if body["key"] in invitation.get("refused", ()):
+                round.remove(path)
+            else:
+                _check_newcomer(round, membership, invitation, body)
+                answers[body["code"]][path] = body
+        except age.OthersFileError:
+            continue  # it answers another machine's code
         except MembershipError as error:
             round.warnings.append(f"The request {path} was refused: " + error.message + ".")
+    if membership.tip["own"]:
+        for code, invitation in invitations.items():
+            invitation["asking"] = {body["key"]: body["machine"] for body in answers.get(code, {}).values()}
+    if list(invitations.values()) != list(membership.invitations):
+        save_membership(round.store, membership._replace(invitations=list(invitations.values())))
+    return answers
 
-    for code, bodies in answers.items():
-        invitation, body = invitations[code], next(iter(bodies.values()))
-        if len({(each["key"], each["recipient"]) for each in bodies.values()}) > 1:
-            invitation["closed"] = True
-            save_membership(store, load_membership(store)._replace(invitations=list(invitations.values())))
-            round.warnings.append(
-                f"Two machines used the code for {quoted(invitation['person'])}, so neither was admitted. Someone "
-                "else has seen that code. Send a new one by another channel."
-            )
-            continue
-        if not invitation["usedBy"]:
-            if _is_listed(load_membership(store), body):  # it answered two codes at once
-                continue
-            invitation["usedBy"] = body["key"]
-            admitted = _admit(round, invitation["person"], body)
-            round.report_cuts(
-                save_membership(store, admitted._replace(invitations=list(invitations.values())))
-            )
-            round.changes.append(
-                f"Admitted {admitted.name_of(body['key'])}, as {fingerprint_of(body['key'])}."
-            )
-        for path in bodies:
-            round.remove(path)
+
+def _list_invitations(store: Store, membership: Membership) -> dict[str, Invitation]:
+    """Return the invitations by their code's hash. Those that this key can no longer honour are closed."""
+    is_admin, invitations = membership.is_admin(store.keys.state()), dict[str, Invitation]()
+    for each in membership.invitations:
+        code = each["code"]
+        if now_ms() < code["expires"] + CODE_LIFETIME_MS:  # a late request can still be told why it fails
+            is_closed = each["closed"] or not is_admin or code["key"] != membership.key
+            invitations[digest(code)] = {**each, "closed": is_closed}
+    return invitations
 
 
 def _is_listed(membership: Membership, body: Body) -> bool:
@@ -163,20 +229,26 @@ def _check_newcomer(round: Round, membership: Membership, invitation: Invitation
     age.encrypt(b"", [body["recipient"]])  # one that age refuses would stop every later roster
 
 
-def _admit(round: Round, name: str, body: Body) -> Membership:
-    """Return the membership with the newcomer added, and with its earlier keys removed."""
-    membership = load_membership(round.store)
+def _admit(round: Round, invitation: Invitation, body: Body) -> None:
+    """Sign and save a roster that adds the newcomer and removes its earlier keys, and use up the code."""
+    store, membership = round.store, load_membership(round.store)
     amendment, people = Amendment(membership), list_people(membership.tip)
-    person = amendment.find_person(name)
-    with round.store.read() as snapshot:
+    person = amendment.find_person(invitation["person"])
+    with store.read() as snapshot:
         for key, offered in body["earlier"].items():
-            heads = filter(
-                None, (verify_checkpoint(note or "", key) for note in (find_limit(snapshot, key), offered))
-            )
-            longest = max(heads, key=lambda head: head.size, default=None)
-            if key != membership.key and (
-                people[key] == person if key in people else longest and longest.size
-            ):
+            heads = [verify_checkpoint(note or "", key) for note in (find_limit(snapshot, key), offered)]
+            longest = max(filter(None, heads), key=lambda head: head.size, default=None)
+            is_theirs = people[key] == person if key in people else bool(longest and longest.size)
+            if is_theirs and key != membership.key:
                 amendment.remove(key, person, longest.note if longest else None)
     amendment.add(body["key"], body["recipient"], person, body["machine"])
-    return sign(round.store, amendment, membership)
+    others = {key: name for key, name in invitation.get("asking", {}).items() if key != body["key"]}
+    refused = [*invitation.get("refused", ()), *others]
+    used: Invitation = {**invitation, "usedBy": body["key"], "asking": {}, "refused": refused}
+    admitted = replace_invitation(sign(store, amendment, membership), used)
+    round.report_cuts(save_membership(store, admitted))
+    round.changes.append(f"Admitted {admitted.name_of(body['key'])}, as {fingerprint_of(body['key'])}.")
+    for key, name in others.items():
+        round.changes.append(
+            f"Turned down {quoted(name)} ({fingerprint_of(key)}), which had the same code. A code admits one machine."
+        )

@@ -1,18 +1,17 @@
-"""`invite` and `join`. The rounds that follow on either side do the rest."""
+"""`invite`, `join`, and the approval of an own machine. The rounds that follow on either side do the rest."""
 
 import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, TypedDict
 
-from ledger.errors import InputError, run
+from ledger.errors import InputError, NotFoundError, run, sentences
 from ledger.format.text import quoted
 from ledger.format.times import format_time, now_ms
 from ledger.index.queries import total_memories
 from ledger.index.store import Store
-from ledger.keydir.state import ENCRYPT
 from ledger.membership import age
-from ledger.membership.codes import Code, format_code, make_request, parse_code
+from ledger.membership.codes import Code, format_code, make_request, parse_code, parse_fingerprint
 from ledger.membership.messages import digest, fingerprint_of
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Invitation, Joining, Membership, new_id, read_membership
@@ -22,14 +21,30 @@ from ledger.routing import fold
 from ledger.space import Space
 from ledger.sync.attachment import LOCATION, render_commands
 from ledger.sync.changes import list_earlier_keys
-from ledger.sync.joins import CODE_LIFETIME_MS, is_open, withdraw_files
+from ledger.sync.joins import (
+    CODE_LIFETIME_MS,
+    is_open,
+    list_waiting,
+    read_requests,
+    replace_invitation,
+    withdraw_files,
+)
 from ledger.sync.remotes.base import normalize_location, open_remote
 from ledger.sync.remotes.names import REQUESTS, parse_listing
-from ledger.sync.run import sync_locked, syncing
-from ledger.sync.start import describe_unshared, refuse_other_people, settings_for
+from ledger.sync.round import open_round
+from ledger.sync.run import require_location, sync_locked, syncing
+from ledger.sync.start import describe_unshared, settings_for
 from ledger.sync.state import Round
-from ledger.system.progress import Progress
-from ledger.teams.spaces import attach, blaming_team, choose_store, find_owner, refresh, require_admin
+from ledger.system.progress import Progress, no_progress
+from ledger.teams.spaces import (
+    attach,
+    blaming_team,
+    choose_store,
+    find_owner,
+    has_membership,
+    refresh,
+    require_admin,
+)
 
 
 class InviteReply(TypedDict):
@@ -57,6 +72,8 @@ class JoinReply(TypedDict):
     inviterFingerprint: str
     fingerprint: str | None
     """This machine's, which the inviter sees too. None in a dry run."""
+    admitCommand: str | None
+    """What to run on the inviter, while one of your own machines waits for approval."""
     problems: list[str]
     warnings: list[str]
 
@@ -74,7 +91,7 @@ def invite(personal: Space, team: str | None, name: str | None) -> InviteReply:
         )
     person = ME if name is None else check_person(name)
     with choose_store(personal, team) as store:
-        _require_encrypted(store)
+        _require_space(store)
         with syncing(store):
             require_admin(store, membership := refresh(store, warnings := list[str]()))
             code = _make_code(store, membership)
@@ -83,9 +100,12 @@ def invite(personal: Space, team: str | None, name: str | None) -> InviteReply:
                 Invitation(code=code, person=person, closed=False, usedBy=None),
             )
             save_membership(store, membership._replace(invitations=[*membership.invitations, invitation]))
-    opens = "all of the team's memories" if team else "every memory in this store, so give it to nobody else"
-    warnings += [f"The code is a password. With access to the sync location, it opens {opens}."]
-    warnings += [] if team else describe_unshared(store)
+    if team:
+        warnings.append(
+            "The code is a password. With access to the sync location, it opens all of the team's memories."
+        )
+    else:
+        warnings += describe_unshared(store)
     if team and fold(person) in map(fold, membership.names["people"].values()):
         warnings.append(
             f"The team knows {quoted(person)} already. The new machine joins as that same person."
@@ -101,7 +121,7 @@ def invite(personal: Space, team: str | None, name: str | None) -> InviteReply:
 def cancel_invitations(personal: Space, team: str | None, name: str | None) -> CancelReply:
     """Close the open codes, or one person's. It does not sync first, since that could admit someone."""
     with choose_store(personal, team) as store:
-        _require_encrypted(store)
+        _require_space(store)
         with syncing(store):
             return {"status": "cancelled", "count": close_codes(store, name)}
 
@@ -120,8 +140,88 @@ def close_codes(store: Store, name: str | None) -> int:
     return len(chosen)
 
 
-def _require_encrypted(store: Store) -> None:
-    if not store.setting(ENCRYPT):
+def decide(
+    personal: Space, location: str | None, *, team: str | None, admit: str | None, refuse: str | None
+) -> None:
+    """Save a person's answers to machines that ask to join their own. The next round carries them out."""
+    if team is not None:
+        raise InputError("A team's join needs no approval. Leave out --team, or --admit and --refuse.")
+    admitted, refused = (None if each is None else parse_fingerprint(each) for each in (admit, refuse))
+    if admitted == refused:
+        raise InputError("--admit and --refuse name the same machine. Use one of them.")
+    store = personal.existing
+    _require_space(store)
+    location = require_location(store) if location is None else normalize_location(location, personal.paths)
+    with syncing(store):
+        if load_membership(store).is_member(store.keys.state()):
+            with open_round(store, location, no_progress, create=False) as round:
+                read_requests(round)
+        membership = load_membership(store)
+        if refused:
+            membership = _refuse(store, membership, refused)
+        if admitted:
+            membership = _approve(store, membership, admitted)
+        save_membership(store, membership)
+
+
+def _approve(store: Store, membership: Membership, fingerprint: str) -> Membership:
+    if _is_member(membership, fingerprint):
+        return membership
+    if found := _find_request(membership, fingerprint):
+        invitation, key = found
+        return replace_invitation(membership, {**invitation, "approved": key})
+    if _was_refused(membership, fingerprint):
+        step = run("invite")
+        raise InputError("That machine was turned down. For a new code, " + step + ".", code="not_allowed")
+    raise NotFoundError(_describe_unknown(store, fingerprint))
+
+
+def _refuse(store: Store, membership: Membership, fingerprint: str) -> Membership:
+    if _is_member(membership, fingerprint):
+        step = run("trust", "remove", fingerprint)
+        raise InputError("That machine was admitted already. To remove it, " + step + ".")
+    if found := _find_request(membership, fingerprint):
+        invitation, key = found
+        asking = {each: name for each, name in invitation["asking"].items() if each != key}
+        after: Invitation = {**invitation, "asking": asking, "refused": [*invitation.get("refused", ()), key]}
+        if after.get("approved") == key:
+            del after["approved"]
+        return replace_invitation(membership, after)
+    if _was_refused(membership, fingerprint):
+        return membership
+    raise NotFoundError(_describe_unknown(store, fingerprint))
+
+
+def _find_request(membership: Membership, fingerprint: str) -> tuple[Invitation, str] | None:
+    """Return the open invitation that a waiting machine has answered, and that machine's key."""
+    for invitation in filter(is_open, membership.invitations):
+        for key in invitation.get("asking", {}):
+            if fingerprint_of(key) == fingerprint:
+                return invitation, key
+    return None
+
+
+def _is_member(membership: Membership, fingerprint: str) -> bool:
+    return bool(membership.branch) and fingerprint in map(fingerprint_of, membership.tip["members"])
+
+
+def _was_refused(membership: Membership, fingerprint: str) -> bool:
+    refused = (key for invitation in membership.invitations for key in invitation.get("refused", ()))
+    return fingerprint in map(fingerprint_of, refused)
+
+
+def _describe_unknown(store: Store, fingerprint: str) -> str:
+    others = [f"{quoted(each['machine'])} ({each['fingerprint']})" for each in list_waiting(store)]
+    return sentences(
+        f"No machine has asked this one to join as {fingerprint}, so nothing was changed. Run this on the machine "
+        "that made the code. If the request is still being copied, try again later. If the code has expired or was "
+        "used, " + run("invite") + ".",
+        f"Waiting now: {', '.join(others)}." if others else None,
+    )
+
+
+def _require_space(store: Store) -> None:
+    if not has_membership(store):
         step = run("sync", "LOCATION", "--encrypt")
         raise InputError(
             "To invite another of your machines, first " + step + ". For a teammate, add --team."
@@ -169,6 +269,7 @@ def join(
         inviter=code["inviter"],
         inviterFingerprint=fingerprint_of(code["key"]),
         fingerprint=None,
+        admitCommand=None,
         problems=[],
         warnings=[],
     )
@@ -185,23 +286,25 @@ def join(
     store = personal.store
     store.create()
     machine = machine or machine_name(store.keys.state())
-    if not (store.setting(ENCRYPT) and not own):
+    if own or not has_membership(store):
         name_machine(store, store.keys.state().current or "", machine)
     if code["team"]:
         team, space = attach(personal, code["space"], code["team"])
         reply["team"], store = team.name, space.store
     with blaming_team(store), syncing(store):
         _join(store, code, machine, reply, progress)
-    reply["warnings"] += describe_unshared(store) if own else []
+    if own:
+        reply["warnings"] += describe_unshared(store)
     return render_commands(store, reply) if code["team"] else reply
 
 
 def _check_code(code: Code, own: bool) -> None:
     if code["team"] is None and not own:
         raise InputError(
-            f"This code is for another machine of the person who owns {quoted(code['inviter'])}, and shares every "
-            "memory both ways. If that is you, add --own. If it is not, ask them for a code from "
-            "`memseal invite --team`.",
+            f"This code is not for a team. It is for another machine of the person who owns {quoted(code['inviter'])}, "
+            "and would share all of their memories and all of yours, private ones too. If someone else sent it, do "
+            "not use it: ask them for a code from `memseal invite --team`. Only if you made it yourself, pass --own, "
+            "and then approve this machine on that one.",
             code="not_allowed",
         )
     if code["team"] is not None and own:
@@ -230,15 +333,13 @@ def _find_location(personal: Space, code: Code, given: str | None) -> str:
 
 
 def _check_own_store(store: Store, code: Code, location: str) -> int:
-    """Refuse a store that others would see into, or that would leave others. Return how many memories it has."""
+    """Refuse a store that would leave its space. Return how many memories it has."""
     with store.read() as snapshot:
         state, memories = snapshot.state, total_memories(snapshot) if snapshot.logs else 0
-    refuse_other_people(store, code["space"])
     membership, before = read_membership(state), state.settings.get(LOCATION)
     tip = membership.tip if membership and membership.branch else None
     has_others = tip and tip["space"] != code["space"] and len(tip["members"]) > 1
-    is_unanswered = membership and not tip
-    if before and not is_unanswered and (before != location or has_others):
+    if before and tip and (before != location or has_others):
         raise InputError(
             f"This store already syncs with {before}. If that is the code's location, add --location. To leave it, "
             "first " + run("sync", "--off") + ".",
@@ -265,7 +366,10 @@ def _join(store: Store, code: Code, machine: str, reply: JoinReply, progress: Pr
     reply["status"] = "failed" if synced["problems"] else "waiting" if membership.joining else "joined"
     reply["fingerprint"], reply["projects"] = fingerprint_of(membership.key), list(membership.accepted)
     reply["problems"] += synced["problems"]
-    reply["warnings"] += [] if membership.joining else synced["warnings"]
+    if not membership.joining:
+        reply["warnings"] += synced["warnings"]
+    elif code["team"] is None:
+        reply["admitCommand"] = f"memseal sync --admit {reply['fingerprint']}"
 
 
 def _is_member_already(store: Store, code: Code, location: str, progress: Progress) -> bool:

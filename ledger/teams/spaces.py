@@ -1,7 +1,7 @@
 """Find and attach a personal space's teams, and change a space's membership between two rounds."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from ledger.errors import (
     InputError,
@@ -14,10 +14,9 @@ from ledger.errors import (
 from ledger.format.text import quoted
 from ledger.index.spaces import PERSONAL
 from ledger.index.store import Store
-from ledger.keydir.state import ENCRYPT
 from ledger.keydir.teams import ATTACHED_TO, Team, list_teams
 from ledger.membership.signers import load_membership
-from ledger.membership.state import Membership
+from ledger.membership.state import Membership, read_membership
 from ledger.routing import find_team, fold
 from ledger.space import Space
 from ledger.sync.attachment import LOCATION, change_teams, render_commands, team_flag
@@ -25,6 +24,11 @@ from ledger.sync.changes import how_to_rejoin
 from ledger.sync.joins import describe_wait
 from ledger.sync.run import require_location, sync_locked, syncing
 from ledger.sync.state import Stage
+
+
+def has_membership(store: Store) -> bool:
+    """Return whether the store has founded a space, or has asked to join one."""
+    return store.exists() and read_membership(store.keys.state()) is not None
 
 
 def require_personal(space: Space) -> Space:
@@ -45,7 +49,7 @@ def choose_store(personal: Space, team: str | None) -> Iterator[Store]:
         yield personal.store
         return
     found, space = find_team(personal, team)
-    if not space.store.setting(ENCRYPT):
+    if not has_membership(space.store):
         raise InputError(describe_unfinished(found))
     with blaming_team(space.store):
         yield space.store
@@ -96,9 +100,12 @@ def refresh(store: Store, warnings: list[str], until: Stage = "end") -> Membersh
     """
     reply, urgent = None, until != "end"
     if not urgent or store.setting(LOCATION):
-        with suppress(*[StorageError] * urgent):
+        try:
             reply = sync_locked(store, require_location(store), create=False, until=until)
             warnings += reply["changes"]
+        except StorageError:
+            if not urgent:
+                raise
     membership = load_membership(store)
     if membership.joining:
         raise InputError("This machine has not joined yet. " + describe_wait(membership.joining))

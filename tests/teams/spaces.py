@@ -68,8 +68,8 @@ def form_team(machine, place, *names):
 
 
 def pair(first, second, machine):
-    second.join(first.invite()["code"], own=True, machine=machine)
-    first.sync()
+    asked = second.join(first.invite()["code"], own=True, machine=machine)
+    first.sync(admit=asked["fingerprint"])
     assert second.sync()["problems"] == []
     return second
 

@@ -14,7 +14,7 @@ from ledger.membership import age
 from ledger.membership.messages import fingerprint_of
 from ledger.verifier.main import main as verify
 from tests.needs import program
-from tests.sync.sharing import clone, files_in, holding, key_of, one_person
+from tests.sync.sharing import clone, files_in, holding
 from tests.teams.spaces import (
     entry_of,
     folder_of,
@@ -22,7 +22,6 @@ from tests.teams.spaces import (
     membership_of,
     pair,
     readable,
-    recover_all,
     said,
     settle,
     texts,
@@ -55,18 +54,20 @@ def test_the_status_of_a_teams_space_names_the_team_and_its_people(memseal, plac
     assert ["Team", "backend"] in map(str.split, status.splitlines())
 
 
-def test_two_machines_pair_in_three_commands(memseal, place):
+def test_two_machines_pair_in_four_commands(memseal, place):
     memseal("laptop", "remember", "quince jam", "--tag", "pantry", "--project", "orchard")
     memseal("desktop", "remember", "medlar jelly")
 
     memseal("laptop", "sync", place, "--encrypt", "--machine", "thinkpad")
     code = memseal("laptop", "invite")
-    memseal("desktop", "join", code, "--own", "--machine", "tower")
+    printed = memseal("desktop", "join", code, "--own", "--machine", "tower")
 
     tower = fingerprint_of(memseal("desktop", "key").strip())
-    assert f"'thinkpad' to sync, which admits this machine as {tower}" in memseal("desktop", "status")
+    assert f"memseal sync --admit {tower}" in printed
+    assert f"memseal sync --admit {tower}" in memseal("desktop", "status")
     assert "Waiting for your other machine" in memseal("laptop", "status")
-    for who in ("laptop", "desktop", "laptop"):
+    memseal("laptop", "sync", "--admit", tower)
+    for who in ("desktop", "laptop"):
         memseal(who, "sync")
     (found,) = json.loads(memseal("desktop", "recall", "quince", "--json"))["entries"]
     assert (found["signer"], found["machine"]) == ("me", "thinkpad")
@@ -112,113 +113,12 @@ def test_a_pairing_code_given_to_a_colleague_gets_nothing_in_or_out(paired, mach
     before = files_in(place)
     with pytest.raises(InputError, match="another machine of the person"):
         colleague.join(code)
-    colleague.sync(tmp_path / "their place")
+    colleague.sync(tmp_path / "their place", encrypt=True)
     with pytest.raises(InputError, match="already syncs"):
-        colleague.join(code, own=True)
-    colleague.sync_off()
-    colleague.trust_add(key_of(machine("friend")), name="Friend")
-    with pytest.raises(InputError, match="trusts other people"):
         colleague.join(code, own=True)
     assert files_in(place) == before
     assert laptop.sync()["changes"] == []
     assert (texts(laptop), texts(colleague)) == (["from the start"], ["theirs"])
-
-
-def test_plain_files_planted_in_an_encrypted_place_are_named_and_never_read(paired, machine, place, tmp_path):
-    laptop, desktop = paired
-    stranger, twin = machine("stranger"), clone(machine, desktop, "twin")
-    stranger.remember("planted by a stranger")
-    stranger.sync(tmp_path / "plain")
-    twin.remember("planted under a member's key")
-    twin.sync(tmp_path / "plain", plain=True)
-    shutil.copytree(tmp_path / "plain", place, dirs_exist_ok=True)
-    shutil.rmtree(place / "roster")
-
-    laptop.remember("still secret")
-    reply = laptop.sync()
-    assert "Plain files are not read" in said(reply) and reply["waiting"] == []
-    assert texts(laptop) == ["from the start", "still secret"]
-    assert holding("still secret", place) == []
-
-
-def test_an_encrypted_store_never_writes_plain_text_there_again(paired, machine, place, tmp_path):
-    laptop, _ = paired
-    with pytest.raises(InputError, match="has not joined"):
-        machine("third").sync(place)
-    with pytest.raises(InputError, match="has not joined"):
-        machine("third").sync(place, encrypt=True)
-    laptop.sync_off()
-    shutil.rmtree(place)
-    assert laptop.sync(place)["encrypted"] and laptop.sync(tmp_path / "moved")["encrypted"]
-    with pytest.raises(InputError, match="never writes plain text"):
-        laptop.sync(place, plain=True)
-    assert not laptop.sync(tmp_path / "open", plain=True)["encrypted"]
-    with pytest.raises(InputError, match="never writes plain text"):
-        laptop.sync(place)
-    assert holding("from the start", place, tmp_path / "moved") == []
-    assert holding("from the start", tmp_path / "open")
-
-
-def test_only_a_roster_adds_trust(paired, machine, place, tmp_path):
-    laptop, _ = paired
-    stranger = machine("stranger")
-    stranger.remember("a stranger's")
-    stranger.sync(tmp_path / "plain")
-    (bundle,) = (tmp_path / "plain").glob("*/*.json")
-    (planted := place / bundle.parent.name).mkdir()
-    (planted / f"{bundle.name}.age").write_bytes(
-        age.encrypt(bundle.read_bytes(), [membership_of(laptop).tip["epoch"]])
-    )
-    reply = laptop.sync()
-    assert (reply["strays"], reply["waiting"]) == ([f"{planted.name}/"], [])
-    with pytest.raises(InputError, match="only the machines that were invited"):
-        laptop.trust_add(stranger.key(), own=True)
-    with pytest.raises(InputError, match="only the machines that were invited"):
-        laptop.import_file(bundle, trust=[stranger.key()])
-    assert texts(laptop) == ["from the start"]
-
-
-def test_converting_waits_for_each_machine_and_writes_before_it_deletes(machine, place):
-    laptop, desktop, old = machines = one_person(machine("laptop"), machine("desktop"), machine("old"))
-    for name, ledger in zip(("laptop", "desktop", "old"), machines, strict=True):
-        ledger.remember(f"plain on {name}")
-        ledger.sync(place, machine=name)
-    doomed = write(laptop, "to be forgotten")
-    write(old, "only in a plain file")
-    shutil.copytree(folder_of(place, old), place / "backup" / folder_of(place, old).name)
-
-    reply = laptop.sync(place, encrypt=True)
-    assert "'desktop' has not joined" in said(reply) and "provider's old versions" in said(reply)
-    assert "backup/" in said(reply) and holding("plain on laptop", place)
-    shutil.rmtree(place / "backup")
-    laptop.forget(doomed)
-    laptop.sync()
-    assert holding("to be forgotten", place) == []
-    desktop.remember("written meanwhile")
-    with pytest.raises(InputError, match="has not joined"):
-        desktop.sync()
-
-    pair(laptop, desktop, "desktop")
-    assert holding("plain on old", place)
-    laptop.trust_remove("old")
-    settle(laptop, desktop)
-    assert [path for path in files_in(place) if path.suffix != ".age"] == []
-    expected = [
-        "only in a plain file",
-        "plain on desktop",
-        "plain on laptop",
-        "plain on old",
-        "written meanwhile",
-    ]
-    assert texts(laptop) == texts(desktop) == texts(pair(desktop, machine("new"), "new")) == expected
-
-
-def test_a_store_that_trusts_other_people_is_not_converted(machine, place):
-    laptop = machine("laptop")
-    laptop.trust_add(key_of(machine("ana")), name="Ana")
-    with pytest.raises(InputError, match="team create"):
-        laptop.sync(place, encrypt=True)
-    assert "sync" not in laptop.status()
 
 
 def test_any_of_my_machines_removes_a_stolen_one_even_offline(paired, place, tmp_path):
@@ -286,24 +186,6 @@ def test_a_folder_under_home_is_found_under_another_home(machine, private_home, 
     assert machine("desktop").join(code, own=True)["location"] == str(home / "Dropbox" / "memseal")
 
 
-def test_machines_that_sync_in_plain_text_learn_each_others_names(machine, place, monkeypatch):
-    laptop, desktop = one_person(machine("laptop"), machine("desktop"))
-    monkeypatch.setattr("platform.node", lambda: "thinkpad.example.org")
-    laptop.remember("one")
-    laptop.sync(place)
-    desktop.sync(place, machine="tower")
-    assert [(s["name"], s["machine"]) for s in desktop.trust_list()["signers"]] == [
-        ("me", "tower"),
-        ("me", "thinkpad"),
-    ]
-
-    laptop.sync(machine="x1")
-    write(laptop, "two")
-    desktop.sync()
-    assert {entry["machine"] for entry in desktop.recall("")["entries"]} == {"x1"}
-    assert desktop.trust_remove("x1")["status"] == "retired"
-
-
 def test_without_pyrage_the_error_says_so_and_nothing_is_written(ledger, place, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyrage", None)
     with pytest.raises(InputError, match="Windows on ARM") as raised:
@@ -334,7 +216,7 @@ def test_two_machines_that_each_began_a_space_in_one_folder_can_still_pair(machi
     shutil.copytree(tmp_path / "not copied yet", place, dirs_exist_ok=True)
     assert laptop.sync()["held"]
     desktop.sync_off()
-    desktop.join(code, own=True)
+    laptop.sync(admit=desktop.join(code, own=True)["fingerprint"])
     settle(laptop, desktop)
     assert texts(laptop) == ["under the other key"]
 
@@ -352,15 +234,6 @@ def test_a_machine_that_lost_its_key_directory_pairs_again_with_what_was_unsent(
     for ledger in (laptop, desktop, tablet):
         assert texts(ledger) == ["from the start", "on the tablet", "sent", "unsent"]
         assert "warning" not in ledger.recall("sent")
-
-
-def test_a_colleagues_roster_does_not_make_their_machines_mine(paired, machine, tmp_path):
-    laptop, _ = paired
-    with open(bundle := tmp_path / "bundle.json", "wb") as file:
-        laptop.export(file)
-    (colleague := machine("colleague")).import_file(bundle, trust=[laptop.key()])
-    with pytest.raises(InputError, match="trusts other people"):
-        colleague.join(laptop.invite()["code"], own=True)
 
 
 @pytest.mark.parametrize("drop", [False, True])
@@ -394,38 +267,3 @@ def test_removing_a_stolen_key_that_was_replaced_names_the_new_one(paired):
     assert "removed already" in reply["warnings"][-2] and step in reply["warnings"][-1]
     with pytest.raises(InputError, match=f"{step} --drop"):
         desktop.trust_remove(old, drop=True)
-
-
-def test_converting_says_what_waits_and_what_stays_behind(machine, place, tmp_path):
-    laptop, desktop = one_person(machine("laptop"), machine("desktop"))
-    colleague = machine("colleague")
-    for ledger, text in ((colleague, "theirs"), (desktop, "mine")):
-        ledger.remember(text)
-        ledger.sync(place)
-    laptop.trust_add(colleague.key(), name="Ana")
-    laptop.sync(place)
-    laptop.trust_remove("Ana")
-    shutil.rmtree(folder_of(place, colleague))
-    assert "Other people's memories (1) stay" in said(laptop.sync(place, encrypt=True))
-    invitation = laptop.invite()
-    assert "Other people's memories (1) stay" in invitation["warnings"][-1]
-
-    desktop.join(invitation["code"], own=True)
-    (warning,) = laptop.sync()["warnings"]
-    assert "stay until it next syncs" in warning
-    assert desktop.sync()["warnings"] == [] and holding("mine", place) == []
-    with open(path := tmp_path / "theirs.jsonl", "wb") as file:
-        laptop.export(file, everyone=True, format="jsonl")
-    desktop.import_file(path)
-    assert texts(desktop) == ["mine", "theirs"]
-
-
-def test_plain_sync_too_sends_what_was_written_under_a_lost_key(machine, place):
-    laptop, desktop = one_person(machine("laptop"), machine("desktop"))
-    desktop.sync(place)
-    desktop.remember("unsent")
-    desktop = lose_keys(machine, desktop)
-    laptop.trust_add(recover_all(desktop)["key"], own=True)
-    desktop.sync(place)
-    laptop.sync(place)
-    assert texts(laptop) == ["unsent"]
