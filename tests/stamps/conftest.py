@@ -6,7 +6,6 @@ import pytest
 from ledger.verifier.main import main
 from tests.cli.conftest import memseal as memseal
 from tests.importers.files import exported
-from tests.release.conftest import release1 as release1
 from tests.stamps.services import Authority, Relay, Witness, running
 
 

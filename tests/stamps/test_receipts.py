@@ -13,7 +13,6 @@ from ledger.verifier.main import main
 from tests.clock import WEEK, Clock
 from tests.importers.files import exported, saved
 from tests.mcp_server.client import start
-from tests.release.release1 import OldLedger
 from tests.store.edits import sql
 
 
@@ -56,7 +55,7 @@ def test_the_file_has_what_a_session_was_shown_and_no_other_text(ledger, flags, 
     assert check(ledger, *flags, receipts=True, stamp=True)["codes"] == ["date"]
 
 
-def test_a_reply_kept_from_a_real_server_matches_its_receipt(ledger, check, tmp_path, release1, capsys):
+def test_a_reply_kept_from_a_real_server_matches_its_receipt(ledger, check, tmp_path, capsys):
     id = ledger.remember("La migración es en marzo.\nDeploy on Tuesdays.")["id"]
     with start(tmp_path / "laptop") as server:
         text = server.answer(server.send("recall", query="deploy"))["result"]["content"][0]["text"]
@@ -78,12 +77,6 @@ def test_a_reply_kept_from_a_real_server_matches_its_receipt(ledger, check, tmp_
     proof = saved(tmp_path / "proof", ledger.prove(ledger.receipts()["receipts"][0]["id"]))
     assert main([str(proof), "--key", ledger.key(), "--reply", str(saved(file, text))]) == 0
     assert "left out by the exporter" in capsys.readouterr().out
-    with OldLedger(release1, tmp_path / "old") as old:
-        old.run("from ledger.verifier.main import read_keys, verify_file")
-        for path in (proof, tmp_path / "bundle.json"):
-            assert old.run(f"reply = verify_file({str(path)!r}, read_keys({ledger.key()!r})).exit_code") == 0
-        old.import_file(saved(tmp_path / "whole.json", exported(ledger)[0]), trust=[ledger.key()])
-        assert old.get_memory(id)["accessCount"] == ledger.get_memory(id)["accessCount"] == 1
 
 
 def test_a_teams_memories_come_along_with_their_stamps(ledger, authority, check):

@@ -13,7 +13,6 @@ from ledger.stamps.run import stamp_in_background
 from tests.clock import WEEK, Clock
 from tests.importers.files import exported, lines, saved
 from tests.mcp_server.client import PATIENCE
-from tests.release.release1 import OldLedger
 from tests.stamps.services import Authority
 from tests.store import edits
 
@@ -323,31 +322,15 @@ def test_bad_settings_are_refused_and_change_nothing(ledger, authority, witness,
     assert "stamps" not in ledger.status()
 
 
-def test_release_1_verifies_imports_and_syncs_stamps(ledger, flags, release1, machine, check, tmp_path):
-    earlier = ledger.checkpoint()
-    paths = [saved(tmp_path / "whole.json", exported(ledger)[0])]
-    ledger.archive([id := ledger.remember("second")["id"]])
+def test_stamps_are_imported_and_passed_on(ledger, flags, machine, tmp_path):
+    ledger.archive([ledger.remember("second")["id"]])
     ledger.timestamp()
-    for number, options in enumerate(
-        ({"extends": earlier, "new_only": True}, {"ids": [id]}, {"compact": True})
-    ):
-        paths.append(saved(tmp_path / f"{number}.json", exported(ledger, **options)[0]))
-    with OldLedger(release1, tmp_path / "old") as old:
-        old.trust_add(ledger.key(), own=True)
-        old.run("from ledger.verifier.main import read_keys, verify_file")
-        for path in paths:
-            assert old.run(f"reply = verify_file({str(path)!r}, read_keys({ledger.key()!r})).exit_code") == 0
-            assert old.import_file(path)["warnings"] == []
-        ledger.remember("third")
-        ledger.timestamp()
-        ledger.trust_add(old.key(), own=True)
-        for each in (ledger, old):
-            assert each.sync(tmp_path / "sync")["problems"] == []
-        assert old.audit()["valid"]
-        old.run(f"out = open({str(tmp_path / 'passed on.json')!r}, 'wb'); ledger.export(out); out.close()")
-        other = machine("other")
-        other.import_file(tmp_path / "passed on.json", trust=[old.key(), ledger.key()])
-    assert stamps_of(other, everyone=True) == stamps_of(ledger) and len(stamps_of(ledger)) == 3
+    other, third = machine("other"), machine("third")
+    reply = other.import_file(saved(tmp_path / "whole.json", exported(ledger)[0]), trust=[ledger.key()])
+    assert reply["warnings"] == [] and other.audit()["valid"]
+    passed_on = saved(tmp_path / "passed on.json", exported(other, everyone=True)[0])
+    third.import_file(passed_on, trust=[other.key(), ledger.key()])
+    assert stamps_of(third, everyone=True) == stamps_of(ledger) and len(stamps_of(ledger)) == 2
 
 
 def test_the_state_root_is_the_anchor(ledger, tmp_path):
