@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from contextlib import suppress
 from pathlib import Path
 
 # Set before the import, which would otherwise create a device id and queue an event for Microsoft.
@@ -81,18 +80,32 @@ def download(name: str) -> Path:
     """Download a model's two files into the Hugging Face cache, and return their folder."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import EntryNotFoundError
+    from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
 
     revision = REVISIONS.get(name)
+    is_offline = False
     try:
         tokenizer = Path(hf_hub_download(name, TOKENIZER, revision=revision))
         for weights in WEIGHTS:
-            with suppress(EntryNotFoundError):
+            try:
                 hf_hub_download(name, weights, revision=revision)
                 return tokenizer.parent
+            except RemoteEntryNotFoundError:
+                continue
+            except LocalEntryNotFoundError:  # the cache may still have the next choice
+                is_offline = True
+    except LocalEntryNotFoundError:
+        is_offline = True
     except Exception as error:  # the hub's, its HTTP client's and the disk's
         raise StorageError(
             f"Could not download the model {name} ({type(error).__name__}). Check its name and the network, "
             "or pass a folder that contains the model."
         ) from error
+    if is_offline:
+        raise StorageError(
+            f"The model {name} needs a download: some of its files are not on this machine, and Hugging Face "
+            "cannot be reached. Connect to the network, unset HF_HUB_OFFLINE if it is set, and try again. "
+            "Or pass a folder that contains the model.",
+            code="remote_failed",
+        )
     raise InputError(f"The model {name} has no ONNX weights. Choose one that has onnx/model.onnx.")

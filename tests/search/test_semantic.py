@@ -143,6 +143,28 @@ def test_a_folder_without_a_valid_model_is_refused_and_changes_nothing(enabled, 
     assert texts(enabled) == [PET]
 
 
+@pytest.mark.parametrize("cached", [[], ["tokenizer.json"]], ids=["nothing", "the tokenizer"])
+def test_offline_with_part_of_the_model_the_download_is_asked_for(
+    ledger, model, cached, tmp_path, monkeypatch
+):
+    from huggingface_hub import constants
+
+    snapshot = tmp_path.joinpath("cache", *model.parts[-3:])
+    snapshot.mkdir(parents=True)
+    for name in cached:
+        shutil.copy(model / name, snapshot)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    ledger.remember(PET)
+    with pytest.raises(MemsealError, match="needs a download") as raised:
+        ledger.enable_semantic()
+    assert raised.value.code == "remote_failed"
+    (snapshot / "onnx").mkdir()
+    shutil.copy(model / "tokenizer.json", snapshot)
+    shutil.copy(model / "onnx/model_quantized.onnx", snapshot / "onnx/model.onnx")
+    assert ledger.enable_semantic()["enabled"]
+
+
 def test_a_server_embeds_in_the_background(enabled):
     with start(enabled.data_dir.parent) as server:
         server.call("remember", content="He drives a Toyota hatchback.")
