@@ -16,7 +16,7 @@ commands = Commands()
 
 @commands.add(
     "timestamp",
-    "memseal timestamp https://tsa.example.org --cert root.pem",
+    "memseal timestamp https://freetsa.org/tsr --cert cacert.pem",
     "memseal timestamp",
     "memseal timestamp --off",
 )
@@ -28,7 +28,9 @@ commands = Commands()
 def timestamp(session: Session, url: str | None, cert: tuple[Path, ...], off: bool) -> None:
     """Have an RFC 3161 authority, and each witness, sign the time now.
 
-    The authority is remembered, and servers then stamp hourly. It is sent only a hash.
+    The authority is remembered, and servers then stamp hourly. It is sent only a hash. FreeTSA works, with
+    the root certificate at https://freetsa.org/files/cacert.pem, and so does Sectigo. An authority that signs with
+    SHA-1, as Apple's does, is refused.
     """
     reply = (session.ledger if url else session.existing).timestamp(url, cert=cert, off=off)
     session.show(reply, _print_stamps)

@@ -4,6 +4,7 @@ asn1crypto parses, and `cryptography` verifies the signature and the path of cer
 the verifier that needs a second package, so it is imported only once a certificate is given.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -30,6 +31,10 @@ from ledger.format.errors import FormatError
 
 _HASHES = {"sha256": hashes.SHA256(), "sha384": hashes.SHA384(), "sha512": hashes.SHA512()}
 _MAX_CERTIFICATES = 16
+_SHA1_REFUSAL = (
+    "the token is not signed safely: it or its certificate uses SHA-1, which can be forged. "
+    "Choose another authority, such as https://freetsa.org/tsr"
+)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -82,7 +87,10 @@ def verify_token(token: bytes, data: bytes, trusted: Sequence[bytes]) -> Timesta
         if about != ("sha256", sha256(data).digest()):
             raise FormatError("the token is for another hash")
         # 2. The signed attributes name that content (RFC 5652, 5.4).
-        algorithm = _HASHES.get(signer["digest_algorithm"]["algorithm"].native)
+        algorithm_name = signer["digest_algorithm"]["algorithm"].native
+        if algorithm_name == "sha1":
+            raise FormatError(_SHA1_REFUSAL)
+        algorithm = _HASHES.get(algorithm_name)
         if algorithm is None:
             raise FormatError("the token is not signed with SHA-256, SHA-384 or SHA-512")
         digest = hashes.Hash(algorithm)
@@ -104,11 +112,13 @@ def verify_token(token: bytes, data: bytes, trusted: Sequence[bytes]) -> Timesta
         time = info["gen_time"].native
         elapsed = time - _EPOCH
         anchor = next(filter(None, (_find_anchor(each, others, anchors, time) for each in signers)), None)
+        if anchor is None and any(isinstance(each.signature_hash_algorithm, hashes.SHA1) for each in signers):
+            raise FormatError(_SHA1_REFUSAL)
         if anchor is None:
             raise FormatError("the token is not signed by a timestamping certificate under the one given")
         accuracy = info["accuracy"].native or {}
         seconds, millis, micros = (abs(accuracy.get(unit) or 0) for unit in ("seconds", "millis", "micros"))
-        margin = seconds * 1000 + millis + -(-micros // 1000)
+        margin = seconds * 1000 + millis + math.ceil(micros / 1000)
         return Timestamp(elapsed // timedelta(milliseconds=1), margin, info["nonce"].native, anchor)
 
 

@@ -48,6 +48,7 @@ def test_a_bad_answer_from_an_authority_stores_nothing(ledger, authority, tmp_pa
         (edited(message_imprint=imprint("sha256", 32)), "another hash"),
         (edited(message_imprint=imprint("sha1", 20)), "declined the request (bad_alg)"),
         (Authority(tmp_path / "impostor").answer, "not signed by"),
+        (Authority(tmp_path / "weak", digest="sha1").answer, "uses SHA-1"),
         (lambda query: (200, authority.answer(query)[1][:-9]), "not an RFC 3161 response"),
     ]
     assert_each_fails(ledger, authority.relay, JUNK + faults)

@@ -333,6 +333,10 @@ def test_stamps_are_imported_and_passed_on(ledger, flags, machine, tmp_path):
     assert stamps_of(third, everyone=True) == stamps_of(ledger) and len(stamps_of(ledger)) == 2
 
 
+def test_the_help_names_an_authority_that_works(memseal):
+    assert "https://freetsa.org/tsr" in memseal("timestamp", "--help").out
+
+
 def test_the_state_root_is_the_anchor(ledger, tmp_path):
     id = ledger.remember("first")["id"]
     reply = ledger.verify(id)
