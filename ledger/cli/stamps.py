@@ -70,7 +70,8 @@ def _format_outcome(service: Reply) -> str:
 def witness_add(session: Session, url: str, key: str) -> None:
     """Have a C2SP witness cosign the log, and refuse any rewrite of it.
 
-    KEY is the witness's public key, or a file that has it. The witness is sent checkpoints, and no text.
+    KEY is the witness's public key, Ed25519 or ML-DSA-44, or a file that has it. The witness is sent checkpoints,
+    and no text.
     """
     if os.path.isfile(key):
         from ledger.verifier.main import read_witness_keys

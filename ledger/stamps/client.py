@@ -12,7 +12,7 @@ from ledger.format.record import Json
 from ledger.format.stamps import MAX_TOKEN_BYTES, Stamp, stamp_event
 from ledger.stamps.settings import Service, to_trusted
 from ledger.tlog.checkpoint import Checkpoint
-from ledger.tlog.cosignature import WitnessKey, find_cosignature, format_request
+from ledger.tlog.cosignature import UnsupportedKeyError, WitnessKey, find_cosignature, format_request
 from ledger.tlog.encoding import from_decimal
 from ledger.tlog.note import NoteError
 from ledger.verifier.services import check_stamp
@@ -97,6 +97,8 @@ def _cosign(
         raise Failed(f"it answered with HTTP status {status}")
     try:
         cosignature = find_cosignature(head.note + body.decode(), WitnessKey.parse(service.id))
+    except UnsupportedKeyError as error:
+        raise Failed(str(error)) from None
     except (NoteError, UnicodeDecodeError):
         raise Failed("the answer is not a cosignature") from None
     if cosignature is None:

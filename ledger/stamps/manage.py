@@ -70,8 +70,9 @@ def add_witness(stores: Sequence[Store], url: str, key: str) -> WitnessReply:
 
 def remove_witness(stores: Sequence[Store], key_or_name: str) -> WitnessReply:
     wanted = unquote(key_or_name)
-    wanted = str(parse_witness_key(wanted)) if "+" in wanted else wanted
     keys = [each.key for each in list_services(stores[0].keys.state()) if each.key]
+    if "+" in wanted and wanted not in keys:
+        wanted = str(parse_witness_key(wanted))
     found = [key for key in keys if wanted in (key, key.partition("+")[0])]
     if len(found) != 1:
         cause = f"{'More than one' if found else 'No'} witness matches {quoted(wanted)}. To see their keys, "

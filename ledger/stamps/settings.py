@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ledger.index.store import Store
 from ledger.keydir.state import State
 from ledger.system.files import write_atomically
-from ledger.tlog.cosignature import WitnessKey
+from ledger.tlog.cosignature import UnsupportedKeyError, WitnessKey
 from ledger.tlog.encoding import from_base64
 from ledger.verifier.services import Services
 
@@ -60,10 +60,14 @@ def with_services(state: State, services: Sequence[Service]) -> State:
 
 
 def to_trusted(services: Sequence[Service]) -> Services:
-    return Services(
-        tuple(WitnessKey.parse(service.key) for service in services if service.key),
-        tuple(from_base64(each) or b"" for service in services for each in service.certificates),
-    )
+    """Return the services whose stamps can be checked here. Asking one of the others for a stamp says why not."""
+    witnesses = []
+    for key in (WitnessKey.parse(service.key) for service in services if service.key):
+        with suppress(UnsupportedKeyError):
+            key.load_verifier()
+            witnesses.append(key)
+    certificates = (from_base64(each) or b"" for service in services for each in service.certificates)
+    return Services(tuple(witnesses), tuple(certificates))
 
 
 def read_outcomes(store: Store) -> dict[Service, Outcome]:

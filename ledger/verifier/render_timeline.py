@@ -74,12 +74,18 @@ def _stamp_lines(report: Report) -> Iterator[str]:
     if report.services:
         yield f"Stamps     {good:,} of {total:,} are by a service that you gave, and tied to their log"
         for id_, each in sorted(report.services.items(), key=lambda item: -item[1].good_stamps)[:MAX_LISTED]:
-            name = id_ if each.kind == "witness" else f"whose certificate has the SHA-256 {id_}"
+            name = _shorten_key(id_) if each.kind == "witness" else f"whose certificate has the SHA-256 {id_}"
             yield f"           {each.good_stamps:,} by the {each.kind} {name}"
         yield f"           A date is false if it is over {TOLERANCE_MS // 60_000} minutes outside its window."
         yield "           The key's holder could have rewritten whatever follows the last of them."
     elif total:
         yield f"Stamps     {total:,}, not checked, so every date is a claim. Pass --tsa or --witness."
+
+
+def _shorten_key(key: str) -> str:
+    """Cut an ML-DSA-44 key, which would fill a screen."""
+    name, id_, public = key.split("+", 2)
+    return key if len(public) <= 44 else f"{name}+{id_}+{public[:44]}…"
 
 
 def _window_lines(listed: Listed) -> Iterator[str]:

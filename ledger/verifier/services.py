@@ -9,7 +9,7 @@ from ledger.errors import InputError
 from ledger.format.errors import FormatError
 from ledger.format.stamps import ProvenTime, Stamp
 from ledger.format.text import open_text, printable, unquote
-from ledger.tlog.cosignature import WitnessKey, find_cosignature
+from ledger.tlog.cosignature import UnsupportedKeyError, WitnessKey, find_cosignature
 from ledger.tlog.note import PRIVATE_PREFIX, NoteError
 from ledger.verifier.files import open_file
 
@@ -59,14 +59,18 @@ def _fingerprint(certificate: bytes) -> str:
 
 
 def parse_witness_key(pasted: str) -> WitnessKey:
-    """Parse a witness's key that a person pasted. Raises InputError."""
+    """Parse a witness's key that a person pasted, and see that it can be used here. Raises InputError."""
     text = unquote(pasted)
     if text.startswith(PRIVATE_PREFIX):
         raise InputError("That is a private key: keep it secret. Pass the witness's public key.")
     if text.startswith("memseal/"):
         raise InputError("That is the key of a log, not of a witness. Ask the witness's operator for theirs.")
     try:
-        return WitnessKey.parse(text)
+        key = WitnessKey.parse(text)
+        key.load_verifier()
+        return key
+    except UnsupportedKeyError as error:
+        raise InputError(f"That witness's key cannot be used: {error}.", code="missing_extra") from None
     except NoteError as error:
         raise InputError(
             f"That is not a witness's key: {error}. Copy the whole line that its operator publishes."

@@ -1,8 +1,10 @@
+from base64 import b64decode, b64encode
+
 import pytest
 
 from ledger.tlog.cosignature import WitnessKey, find_cosignature, format_request
 from ledger.tlog.note import NoteError
-from tests.verifier.forge import NINE, Cosigner, ben, witness_key
+from tests.verifier.forge import NINE, Cosigner, MlDsaCosigner, ben, witness_key
 
 WITNESS, NOTE = Cosigner(), ben().checkpoint()
 KEY = WitnessKey(WITNESS.name, WITNESS.public)
@@ -23,6 +25,9 @@ def test_a_key_is_read_in_both_forms_and_written_as_a_witnesss(kind):
         witness_key(WITNESS.name, WITNESS.public, b"\2"),
         witness_key(WITNESS.name, WITNESS.public + b"\0"),
         "another" + WITNESS.key,
+        witness_key(WITNESS.name, WITNESS.public, b"\6"),
+        witness_key(WITNESS.name, bytes(1312)),
+        witness_key("w" * 256, bytes(1312), b"\6"),
     ],
 )
 def test_a_malformed_key_is_refused(text):
@@ -44,3 +49,17 @@ def test_a_cosignature_counts_only_for_its_checkpoint_and_its_key():
 
 def test_a_request_has_the_old_size_the_proof_and_the_checkpoint():
     assert format_request(2, [bytes(3)], NOTE) == f"old 2\nAAAA\n\n{NOTE}".encode()
+
+
+def test_every_part_of_an_ml_dsa_cosignature_is_signed():
+    witness = MlDsaCosigner()
+    key, note = WitnessKey.parse(witness.key), witness.cosign(NOTE, NINE)
+    line = note.removeprefix(NOTE)
+    assert str(key) == witness.key and find_cosignature(note, key) == (NINE, line)
+    data = b64decode(line.split()[2])
+    for changed in (data[:11] + b"\xff" + data[12:], data[:-1], data + b"\0", data[:5]):
+        assert find_cosignature(f"{NOTE}— {key.name} {b64encode(changed).decode()}\n", key) is None
+    for number, other in ((0, "another"), (0, "x" * 256), (1, "2"), (2, "A" * 43 + "=")):
+        lines = note.split("\n")
+        lines[number] = other
+        assert find_cosignature("\n".join(lines), key) is None

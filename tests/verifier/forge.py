@@ -2,11 +2,13 @@
 
 import io
 import json
-from base64 import b64encode
+import struct
+from base64 import b64decode, b64encode
 from hashlib import sha256
 
 import rfc8785
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PrivateKey
 
 from ledger.format.keys import key_from_seed
 from ledger.tlog.checkpoint import peek_checkpoint
@@ -54,6 +56,25 @@ class Cosigner:
         signature = self._private.sign(f"cosignature/v1\ntime {seconds}\n{text}\n".encode())
         line = b64([bytes.fromhex(self.key.split("+")[1]) + seconds.to_bytes(8) + signature])[0]
         return f"{note}— {self.name} {line}\n"
+
+
+class MlDsaCosigner:
+    """Like `Cosigner`, with ML-DSA-44."""
+
+    def __init__(self, name="witness.test/wändá"):
+        self.name, self._private = name, MLDSA44PrivateKey.from_seed_bytes(sha256(name.encode()).digest())
+        self.public = self._private.public_key().public_bytes_raw()
+        self.key = witness_key(name, self.public, b"\6")
+
+    def cosign(self, note, seconds):
+        origin, size, root = note.encode().split(b"\n")[:3]
+        name = self.name.encode()
+        layout = f">12s{len(name) + 1}pQ{len(origin) + 1}pQQ32s"
+        message = struct.pack(layout, b"subtree/v1\n", name, seconds, origin, 0, int(size), b64decode(root))
+        line = b64(
+            [bytes.fromhex(self.key.split("+")[1]) + seconds.to_bytes(8) + self._private.sign(message)]
+        )
+        return f"{note}— {self.name} {line[0]}\n"
 
 
 NINE = 1769850000
@@ -188,9 +209,9 @@ def ben():
 REPLY = '{"entries": [{"content": "Refunds need no approval."}], "nonce": "Zml4dHVyZXMgb25seSwgbm8"}'
 
 
-def audited(**dated):
+def audited(witness=None, **dated):
     """Return a log with stamps at 1 and 6, memories at 0, 2 (with `dated`) and 3 (erased), and a receipt at 4."""
-    log, witness = Log("ana"), Cosigner()
+    log, witness = Log("ana"), witness or Cosigner()
     log.remember("The billing service deploys every Tuesday.")
     log.stamp(witness, NINE + 1)
     log.remember("Refunds need no approval.", **dated)

@@ -13,7 +13,7 @@ from ledger.verifier.browser import page as verifier_page
 from ledger.verifier.main import main
 from tests.importers.files import exported
 from tests.needs import FIXTURES
-from tests.verifier.forge import NINE, REPLY, Cosigner, audited, witness_key
+from tests.verifier.forge import NINE, REPLY, Cosigner, MlDsaCosigner, audited, witness_key
 from tests.verifier.make_fixtures import AUDIT
 from tests.web import forge
 from tests.web.chromium import MARKUP, chromium, watch
@@ -275,6 +275,39 @@ def test_both_verifiers_agree_on_stamps_and_receipts(page, tmp_path):
     ]
     verdicts = assert_agree(page, [case for case, _ in cases], tmp_path)
     assert [status for status, _ in verdicts] == [status for _, status in cases]
+
+
+def test_both_verifiers_agree_on_ml_dsa_cosignatures(page, tmp_path):
+    witness = MlDsaCosigner()
+    replayed = audited(witness)
+    replayed.remember("later")
+    line = witness.cosign(replayed.checkpoint(6), NINE + 8).splitlines(keepends=True)[-1]
+    replayed.event("stamp", checkpoint=replayed.checkpoint() + line)
+    cases = [
+        (audited(witness), witness.key, 0),
+        (audited(witness), "", 0),
+        (audited(witness, createdAt="2026-01-31T08:00:00.000Z"), witness.key, 1),
+        (audited(witness), MlDsaCosigner("other").key, 1),
+        (replayed, witness.key, 1),
+        (audited(witness), witness_key(witness.name, bytes(32), b"\6"), 2),
+        (audited(witness), witness_key(witness.name, bytes(32), b"\7"), 2),
+    ]
+    given = [Case(key[:40], json.dumps(log.export()).encode(), [KEY], None, key) for log, key, _ in cases]
+    assert [status for status, _ in assert_agree(page, given, tmp_path)] == [status for *_, status in cases]
+
+
+def test_a_browser_without_ml_dsa_says_so_and_passes_no_verdict(page):
+    page.evaluate("""() => {
+        const importKey = crypto.subtle.importKey.bind(crypto.subtle);
+        crypto.subtle.importKey = (form, key, name, ...rest) =>
+            importKey(form, key, name.replace("ML-DSA", "?"), ...rest);
+    }""")
+    witness = MlDsaCosigner()
+    page.fill("#keys", KEY)
+    pick(page, json.dumps(audited(witness).export()).encode())
+    shows(page, 0, "Intact")
+    page.fill("#witnesses", witness.key)
+    shows(page, 2, "not supported by this browser")
 
 
 def test_receipts_are_a_timeline_and_what_was_not_checked_is_said(page):

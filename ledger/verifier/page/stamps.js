@@ -1,21 +1,50 @@
 // Stamps, and the windows that they prove. Witnesses' cosignatures are checked here; RFC 3161 tokens are not.
 
 const COSIGNING = "\x04";
+const ML_DSA = "\x06";
+const KEY_BYTES = { [ED25519]: 32, [COSIGNING]: 32, [ML_DSA]: 1312 };
+const MAX_NAME_BYTES = 255;
 const TOLERANCE_MS = 5 * 60_000;
 const MAX_TOKEN_BYTES = 2 ** 16;
 const YEAR_9999_MS = 253_370_764_800_000;
 
+/** A key that was copied correctly, but whose signatures cannot be checked here. */
+class UnsupportedError extends InputError {}
+
 const keyId = async (name, typed) => (await sha256(new Uint8Array([...utf8(`${name}\n`), ...toBytes(typed)]))).slice(0, 4);
 
-/** NAME+ID+KEY, as a cosigning key or as a plain one. */
+/** NAME+ID+KEY: an ML-DSA-44 key, or an Ed25519 one in its cosigning or its plain form. */
 async function parseWitnessKey(text) {
   must(!text.startsWith("memseal/"), "It is the key of a log, not of a witness");
   const [, name, id, encoded] = /^([^\s+\0-\x1f]+)\+([0-9a-f]{8})\+(.+)$/.exec(text) ?? [];
   const typed = encoded && fromBase64(encoded);
-  must(typed?.length === 33 && [ED25519, COSIGNING].includes(typed[0]), "It is not an Ed25519 verifier key");
+  must(typed, "It is not of the form NAME+ID+BASE64");
   must(toHex(await keyId(name, typed)) === id, "The key's id does not match the key");
-  const material = await crypto.subtle.importKey("raw", toBytes(typed.slice(1)), "Ed25519", false, ["verify"]);
-  return { name, id: await keyId(name, COSIGNING + typed.slice(1)), material };
+  const [type, raw] = [typed[0], toBytes(typed.slice(1))];
+  if (!(type in KEY_BYTES)) throw new UnsupportedError("The witness's key is of a type that is not supported. Ask for an Ed25519 or ML-DSA-44 key.");
+  must(raw.length === KEY_BYTES[type], "It has the wrong length for its type");
+  if (type !== ML_DSA) {
+    const material = await crypto.subtle.importKey("raw", raw, "Ed25519", false, ["verify"]);
+    return { name, id: await keyId(name, COSIGNING + typed.slice(1)), material };
+  }
+  must(utf8(name).length <= MAX_NAME_BYTES, "Its name is too long");
+  try {
+    return { name, id: fromHex(id), material: await crypto.subtle.importKey("raw-public", raw, "ML-DSA-44", false, ["verify"]) };
+  } catch {
+    throw new UnsupportedError("The witness's key is an ML-DSA-44 key, which is not supported by this browser. That says nothing against the file. Check its dates with memseal-verify --witness, or clear the witness's key to check all but the dates.");
+  }
+}
+
+/** What a witness signs for a checkpoint at this time, or null if its algorithm cannot express the checkpoint. */
+async function buildCosignedMessage(key, seconds, note) {
+  if (key.material.algorithm.name === "Ed25519") return utf8(`cosignature/v1\ntime ${seconds}\n${splitNote(note, "It").text}`);
+  const checkpoint = await peekCheckpoint(note, "It");
+  const [name, origin] = [utf8(key.name), utf8(checkpoint.origin)];
+  if (origin.length > MAX_NAME_BYTES) return null;
+  const uint64 = (number) => toBytes(fromHex(number.toString(16).padStart(16, "0")));
+  const signer = [name.length, ...name, ...uint64(seconds)];
+  const subtree = [origin.length, ...origin, ...uint64(0), ...uint64(checkpoint.size), ...toBytes(checkpoint.root)];
+  return new Uint8Array([...utf8("subtree/v1\n\0"), ...signer, ...subtree]);
 }
 
 /** A stamp's checkpoint, or null if the stamp is malformed. Nothing is verified. */
@@ -27,13 +56,14 @@ async function readStamp({ log, index, checkpoint: note, token = "" }) {
 
 /** The time, in milliseconds, at which each of these witnesses cosigned a checkpoint. */
 async function findCosignedTimes(note, witnesses) {
-  const { text, signatures } = splitNote(note, "It");
+  const { signatures } = splitNote(note, "It");
   const times = new Map();
   for (const key of witnesses) {
     const { bytes } = signatures.find(({ name, id }) => name === key.name && id === key.id) ?? {};
-    if (bytes?.length !== 72) continue;
+    if (!bytes || bytes.length <= 8) continue;
     const seconds = new DataView(bytes.buffer).getBigUint64(0);
-    const good = await crypto.subtle.verify("Ed25519", key.material, bytes.slice(8), utf8(`cosignature/v1\ntime ${seconds}\n${text}`));
+    const message = await buildCosignedMessage(key, seconds, note);
+    const good = message && (await crypto.subtle.verify(key.material.algorithm, key.material, bytes.slice(8), message));
     if (good && seconds > 0 && Number(seconds) * 1000 < YEAR_9999_MS) times.set(key, Number(seconds) * 1000);
   }
   return times;

@@ -33,7 +33,7 @@ async function readInput(what, advice, read) {
   try {
     return await read();
   } catch (error) {
-    if (!(error instanceof RuleError || error instanceof InputError)) throw error;
+    if (error instanceof UnsupportedError || !(error instanceof RuleError || error instanceof InputError)) throw error;
     throw new InputError(`${what} cannot be used. ${error.message.split(". ")[0]}. ${advice}`);
   }
 }
