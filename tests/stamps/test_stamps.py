@@ -326,7 +326,8 @@ def test_stamps_are_imported_and_passed_on(ledger, flags, machine, tmp_path):
     ledger.archive([ledger.remember("second")["id"]])
     ledger.timestamp()
     other, third = machine("other"), machine("third")
-    reply = other.import_file(saved(tmp_path / "whole.json", exported(ledger)[0]), trust=[ledger.key()])
+    other.trust_add(ledger.key(), own=True)
+    reply = other.import_file(saved(tmp_path / "whole.json", exported(ledger)[0]))
     assert reply["warnings"] == [] and other.audit()["valid"]
     passed_on = saved(tmp_path / "passed on.json", exported(other, everyone=True)[0])
     third.import_file(passed_on, trust=[other.key(), ledger.key()])
