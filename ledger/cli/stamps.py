@@ -1,6 +1,5 @@
 """Commands that get outsiders' signed times for the log."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -73,13 +72,12 @@ def witness_add(session: Session, url: str, key: str) -> None:
     KEY is the witness's public key, Ed25519 or ML-DSA-44, or a file that has it. The witness is sent checkpoints,
     and no text.
     """
-    if os.path.isfile(key):
-        from ledger.verifier.main import read_witness_keys
+    from ledger.verifier.main import read_witness_keys
 
-        key, *others = map(str, read_witness_keys(key))
-        if others:
-            raise InputError("The file has more than one key. Pass this witness's alone.")
-    session.show(session.ledger.witness_add(url, key), lambda reply: _print_added(session, reply))
+    keys = read_witness_keys(key)
+    if len(keys) > 1:
+        raise InputError("The file has more than one key. Pass this witness's alone.")
+    session.show(session.ledger.witness_add(url, str(keys[0])), lambda reply: _print_added(session, reply))
 
 
 def _print_added(session: Session, reply: Reply) -> None:

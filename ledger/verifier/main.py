@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ledger.errors import InputError, MemsealError
 from ledger.format.errors import FormatError, LimitError
-from ledger.format.jsonstream import MAX_ITEM_BYTES
+from ledger.format.jsonstream import CHUNK, MAX_ITEM_BYTES
 from ledger.format.keys import parse_key
 from ledger.format.text import open_text, printable, quoted, unquote
 from ledger.tlog.checkpoint import Checkpoint
@@ -27,6 +27,8 @@ from ledger.verifier.report import Report
 from ledger.verifier.services import NO_SERVICES, Services, parse_witness_key, read_certificate_file
 
 MAX_KEY_FILE_CHARS = 1 << 16
+MAX_REPLY_CHARS = 1 << 27
+"""Release 2's `export` tool put a whole bundle in its reply."""
 
 EPILOG = """\
 examples:
@@ -150,7 +152,10 @@ def read_witness_keys(given: str) -> list[WitnessKey]:
 
 def _read_key_file(path: str, advice: str) -> list[str]:
     with open_file(path) as stream:
-        text = open_text(stream).read(MAX_KEY_FILE_CHARS + 1)
+        try:
+            text = open_text(stream).read(MAX_KEY_FILE_CHARS + 1)
+        except FormatError:
+            raise InputError(f"{quoted(path)} is not a text file. {advice}", code="invalid_file") from None
     if len(text) > MAX_KEY_FILE_CHARS:
         raise LimitError(f"{quoted(path)} is past the limit of 64 KiB for a file of keys. Check the path.")
     lines = [line for line in map(unquote, text.splitlines()) if line and not line.startswith("#")]
@@ -161,14 +166,26 @@ def _read_key_file(path: str, advice: str) -> list[str]:
 
 def read_reply(path: str) -> str:
     """Return a kept reply's text, without any byte-order mark."""
+    not_text = InputError(
+        f"{printable(path)} is not UTF-8 or UTF-16 text. Save the reply as UTF-8.", code="invalid_file"
+    )
+    parts: list[str] = []
     with open_file(path) as stream:
         try:
-            return open_text(stream).read()
+            text = open_text(stream)
+            while part := text.read(CHUNK):
+                if part.startswith("\0") and not parts:
+                    raise not_text
+                parts.append(part)
+                if len(parts) * CHUNK > MAX_REPLY_CHARS:
+                    raise LimitError(
+                        f"{printable(path)} is past the limit of 128 MiB for a reply. Check the path."
+                    )
+        except LimitError:
+            raise
         except FormatError:
-            raise InputError(
-                f"{printable(path)} is not UTF-8 or UTF-16 text. Save the reply as UTF-8.",
-                code="invalid_file",
-            ) from None
+            raise not_text from None
+    return "".join(parts)
 
 
 def _print(text: str) -> None:
