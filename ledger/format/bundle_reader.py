@@ -5,7 +5,6 @@ from typing import IO, Any
 
 from ledger.format.bundle import ARRAYS, FORMAT, OLD_VERSION, VERSION
 from ledger.format.errors import FormatError, LimitError, RuleError
-from ledger.format.fast_parse import match_memory
 from ledger.format.jsonstream import MAX_ITEM_BYTES, JsonStream
 from ledger.format.record import Json
 from ledger.format.text import open_text
@@ -84,7 +83,7 @@ class BundleReader:
     def _items(self, json: JsonStream, name: str) -> Iterator[Any]:
         count = 0
         try:
-            for item in json.items(match_memory if self.header.get("version") == VERSION else None):
+            for item in json.items():
                 yield item
                 count += 1
         except RuleError:
@@ -95,7 +94,8 @@ class BundleReader:
 def _skip(json: JsonStream, items: Iterator[Any]) -> None:
     short_items = 0
     for _ in items:
-        short_items += json.last_size < SHORTEST_ITEM
+        if json.last_size < SHORTEST_ITEM:
+            short_items += 1
         if short_items > MAX_SHORT_ITEMS:
             raise LimitError(
                 f"The file has more than the limit of {MAX_SHORT_ITEMS:,} items that are too short to be records. "

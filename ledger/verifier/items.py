@@ -7,7 +7,6 @@ from typing import Any
 from ledger.format.bundle import read_hashes
 from ledger.format.errors import FormatError, LimitError
 from ledger.format.events import read_event
-from ledger.format.fast_parse import MatchedMemory
 from ledger.format.record import HEX_HASH, ORIGIN, Json, is_count, is_salvaged, matches, record_bytes
 from ledger.tlog.proof import check_inclusion, frontier_from_proof
 from ledger.tlog.tree import HASH_SIZE, leaf_hash
@@ -124,7 +123,7 @@ def _read_erased(value: Json) -> Item:
 
 
 def _read_record(name: str, record: Json) -> Item:
-    raw = record.raw if isinstance(record, MatchedMemory) else record_bytes(record)
+    raw = record_bytes(record)
     if (record["op"] == "remember") != (name == "entries"):
         raise _InvalidItem("record", "memories belong in `entries`, and all other records in `events`")
     return Item(name, record["log"], record["index"], raw, record, leaf_hash(raw))
