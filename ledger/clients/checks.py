@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from ledger.clients import files, jsonc, probe
 from ledger.clients.catalog import Client, Hooks
-from ledger.clients.commands import STORE_FLAGS, Store, find_word, read_value
+from ledger.clients.commands import STORE_FLAGS, Store, read_value
 from ledger.clients.entry import Entry
 from ledger.clients.hook_settings import Handler, list_events, set_hooks
 from ledger.clients.installation import (
@@ -22,6 +22,8 @@ from ledger.clients.installation import (
 )
 from ledger.clients.rules import plan_rules
 from ledger.errors import MemsealError
+
+_OBSOLETE = "The old start-up hook is there, and `memseal briefing --hook` no longer exists."
 
 
 class Finding(NamedTuple):
@@ -153,12 +155,13 @@ def _check_hooks(subject: str, found: Installation, hooks: Hooks, name: str) -> 
 def _find_mismatch(hooks: Hooks, handlers: list[Handler], entry: Entry) -> str | None:
     """Tell how the hooks differ from those that setup would write for this entry."""
     plain = [handler for handler in handlers if not handler.custom]
-    if not all(find_word(handler.command, "memseal-hook") for handler in plain):
-        return "The old start-up hook is there, which gives only the briefing."
+    if any(handler.is_obsolete for handler in plain):
+        return _OBSOLETE
     if store := next((handler.store for handler in plain if handler.store != entry.store), None):
         return f"They are for {store}, and the server is for {entry.store}."
     words = [word for handler in handlers for word in handler.command]
-    if missing := list_events(hooks, words).keys() - {handler.event for handler in handlers}:
+    served = {handler.event for handler in handlers if not handler.is_obsolete}
+    if missing := list_events(hooks, words).keys() - served:
         return f"These events have none: {', '.join(sorted(missing))}."
     if hooks.layout == "plugin" and files.read(
         hooks.file, lambda t: set_hooks(t, hooks, lambda _: False, None) != t
@@ -168,23 +171,30 @@ def _find_mismatch(hooks: Hooks, handlers: list[Handler], entry: Entry) -> str |
 
 
 def _try_handlers(subject: str, hooks: Hooks, handlers: list[Handler], fix: str) -> Finding | None:
-    """Return the first fault. A custom line is never run: its arguments are tried with this installation's hook."""
-    for (program, *arguments), custom in dict.fromkeys((tuple(h.command), h.custom) for h in handlers):
-        program, fault = os.path.expanduser(os.path.expandvars(program)), None
-        named = {word.lower().replace("vscode", "copilot") for word in arguments}
-        if (not custom or os.path.isabs(program)) and not shutil.which(program):
-            fault = f"The hook did not start: there is no program {program}."
-        elif find_word([program], "memseal-hook"):
-            try:
-                probe.try_hook([probe.find_program("memseal-hook") if custom else program, *arguments])
-            except MemsealError as error:
-                fault = error.message
-            if not fault and hooks.dialect not in named:
-                fault = (
-                    f"A hook does not name {hooks.dialect} as its client, so its answers are not understood."
-                )
+    """Return the first fault. Handlers that differ only in their event are tried once."""
+    for handler in {(tuple(each.command), each.custom): each for each in handlers}.values():
+        fault = _try_handler(hooks, handler)
+        if fault and handler.custom:
+            return Finding(subject, "fault", fault, f"Correct `{handler.custom}` in {hooks.file}.")
         if fault:
-            return Finding(subject, "fault", fault, f"Correct `{custom}` in {hooks.file}." if custom else fix)
+            return Finding(subject, "fault", fault, fix)
+    return None
+
+
+def _try_handler(hooks: Hooks, handler: Handler) -> str | None:
+    """Return its fault. A custom line is never run: its arguments are tried with this installation's hook."""
+    if handler.is_obsolete:
+        return _OBSOLETE
+    program, *arguments = handler.command
+    program = os.path.expanduser(os.path.expandvars(program))
+    if (not handler.custom or os.path.isabs(program)) and not shutil.which(program):
+        return f"The hook did not start: there is no program {program}."
+    try:
+        probe.try_hook([probe.find_program("memseal-hook") if handler.custom else program, *arguments])
+    except MemsealError as error:
+        return error.message
+    if hooks.dialect not in {word.lower().replace("vscode", "copilot") for word in arguments}:
+        return f"A hook does not name {hooks.dialect} as its client, so its answers are not understood."
     return None
 
 

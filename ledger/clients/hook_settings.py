@@ -5,19 +5,19 @@ import re
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from importlib.resources import files
-from itertools import groupby, pairwise
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from ledger.clients import jsonc
 from ledger.clients.catalog import Hooks
-from ledger.clients.commands import Store, find_store, find_word
+from ledger.clients.commands import Store, find_store, find_word, group_flags
+from ledger.index.triggers import to_action
 from ledger.system.hints import quote_powershell
 
 _PLUGIN_COMMANDS = re.compile(r"^const COMMANDS = (.*)$", re.MULTILINE)
-_QUOTED = re.compile(r"""'[^']*'|"(?:(?!\$\()[^"`])*"|\\.""")
-_OPERATOR = re.compile(r"[;&|<>()]+$|#")
+_POWERSHELL_WORD = re.compile("'((?:[^'‘’‚‛]|['‘’‚‛]{2})*)'")
+_REDIRECTION = re.compile(r"\d*[<>]")
 
 
 class Handler(NamedTuple):
@@ -26,7 +26,12 @@ class Handler(NamedTuple):
     """Its words, from memseal's program on."""
     path: jsonc.Path = ()
     custom: str = ""
-    """The whole line, if it holds more than that command. It is then the user's, and is never edited."""
+    """The whole line, unless setup wrote it. It is then the user's, and is never edited."""
+
+    @property
+    def is_obsolete(self) -> bool:
+        """Whether it is release 1's `memseal briefing --hook`, which no longer runs."""
+        return not find_word(self.command[:1], "memseal-hook")
 
     @property
     def store(self) -> Store:
@@ -47,36 +52,50 @@ def set_hooks(
 ) -> str:
     """Make `command` the handler of every event that it needs, in place of those that `replaces` chooses.
 
-    A custom line among those stays, and its event gets no second handler.
+    A custom line among those stays. If it still runs, its event gets no second handler.
     """
+    handlers = list_handlers(text, hooks)
     if hooks.layout == "plugin":
-        kept = [each.command for each in list_handlers(text, hooks) if not replaces(each.command)]
+        kept = [each.command for each in handlers if not replaces(each.command)]
         return _format_plugin(sorted([*kept, command] if command else kept))
     old, wanted = text, list_events(hooks, command) if command else {}
-    handlers = list_handlers(text, hooks)
-    for handler in handlers:
-        if handler.custom and replaces(handler.command):
+    replaced = [handler for handler in handlers if replaces(handler.command)]
+    for handler in replaced:
+        if handler.custom and not handler.is_obsolete:
             wanted.pop(handler.event, None)
     # Last to first, so that a removal moves none of those still to come.
-    for event, words, path, _ in reversed([handler for handler in handlers if not handler.custom]):
-        if replaces(words) and command and wanted.pop(event, None) is not None:
-            text = jsonc.delete(text, (*path, "args")) if words != command else text
-            for member, value in format_command(command, hooks).items() if words != command else ():
-                text = jsonc.put(text, (*path, member), value)
-        elif replaces(words):
-            is_alone = hooks.layout == "grouped" and len(jsonc.get_list(text, path[:-1])) == 1
-            text = jsonc.prune(text, path[:-2] if is_alone else path)
+    for handler in reversed([handler for handler in replaced if not handler.custom]):
+        if command and handler.event in wanted:
+            del wanted[handler.event]
+            text = _set_command(text, hooks, handler, command)
+        else:
+            text = _remove_handler(text, hooks, handler.path)
     for event, tools in wanted.items():
-        text = jsonc.ensure_object(text)
-        if hooks.layout == "flat" and jsonc.get(text, ("version",)) is None:
-            text = jsonc.put(text, ("version",), 1)
-        end = len(jsonc.get_list(text, ("hooks", event)))
-        text = jsonc.put(text, ("hooks", event, end), format_item(command or [], hooks, tools))
-    return (
-        ""
-        if text != old and hooks.file.stem == "memseal" and jsonc.load(text) in ({}, {"version": 1})
-        else text
-    )
+        text = _add_item(text, hooks, event, format_item(command or [], hooks, tools))
+    is_emptied = text != old and jsonc.load(text) in ({}, {"version": 1})
+    return "" if is_emptied and hooks.file.stem == "memseal" else text
+
+
+def _set_command(text: str, hooks: Hooks, handler: Handler, command: list[str]) -> str:
+    if handler.command == command:
+        return text
+    text = jsonc.delete(text, (*handler.path, "args"))
+    for member, value in format_command(command, hooks).items():
+        text = jsonc.put(text, (*handler.path, member), value)
+    return text
+
+
+def _remove_handler(text: str, hooks: Hooks, path: jsonc.Path) -> str:
+    is_alone_in_group = hooks.layout == "grouped" and len(jsonc.get_list(text, path[:-1])) == 1
+    return jsonc.prune(text, path[:-2] if is_alone_in_group else path)
+
+
+def _add_item(text: str, hooks: Hooks, event: str, item: dict[str, Any]) -> str:
+    text = jsonc.ensure_object(text)
+    if hooks.layout == "flat" and jsonc.get(text, ("version",)) is None:
+        text = jsonc.put(text, ("version",), 1)
+    end = len(jsonc.get_list(text, ("hooks", event)))
+    return jsonc.put(text, ("hooks", event, end), item)
 
 
 def list_events(hooks: Hooks, command: Sequence[str]) -> dict[str, str]:
@@ -86,9 +105,8 @@ def list_events(hooks: Hooks, command: Sequence[str]) -> dict[str, str]:
 def format_item(command: Sequence[str], hooks: Hooks, tools: str) -> dict[str, Any]:
     """Return what an event's list holds for a command."""
     handler = {"type": "command", **format_command(command, hooks), "timeout": hooks.timeout}
-    return ({"matcher": tools} if tools else {}) | (
-        {"hooks": [handler]} if hooks.layout == "grouped" else handler
-    )
+    matcher = {"matcher": tools} if tools else {}
+    return {**matcher, "hooks": [handler]} if hooks.layout == "grouped" else {**matcher, **handler}
 
 
 def format_command(command: Sequence[str], hooks: Hooks, platform: str = sys.platform) -> dict[str, Any]:
@@ -100,7 +118,7 @@ def format_command(command: Sequence[str], hooks: Hooks, platform: str = sys.pla
     words = [word.replace("\\", "/") for word in command]
     if all(re.fullmatch(r"[\w./:-]+", word, re.ASCII) for word in words):
         return {"command": " ".join(words)}
-    return {"command": "& " + " ".join(map(quote_powershell, words))}
+    return {"command": _join_for_powershell(words)}
 
 
 def _walk(text: str, hooks: Hooks) -> Iterator[tuple[jsonc.Path, Any]]:
@@ -116,45 +134,52 @@ def _walk(text: str, hooks: Hooks) -> Iterator[tuple[jsonc.Path, Any]]:
 
 def _read_handler(path: jsonc.Path, handler: dict[str, Any]) -> Handler:
     """Its command is empty if it is not memseal's."""
-    line, is_compound = str(handler.get("command")).strip(), False
+    event, line = str(path[1]), str(handler.get("command")).strip()
     if isinstance(handler.get("args"), list):
-        words = [line, *map(str, handler["args"])]
-        line = shlex.join(words)
-    elif re.fullmatch(r"&( '(?:[^']|'')*')+", line):
-        words = [word.replace("''", "'") for word in re.findall(r"'((?:[^']|'')*)'", line)]
-    else:
-        words, is_compound = _split_line(line), bool(re.search(r"[;&|<>()`\n]|\s#", _QUOTED.sub("", line)))
-    command = _find_command(words)
-    return Handler(str(path[1]), command, path, line if is_compound or command != words else "")
+        line = shlex.join([line, *map(str, handler["args"])])
+    words = _read_own_line(line)
+    if words and _find_command(words) == words:
+        return Handler(event, words, path)
+    for command in to_action(line, []).commands:
+        if found := _find_command(list(takewhile(_is_argument, _split_words(command)))):
+            return Handler(event, found, path, line)
+    return Handler(event, _find_command(words), path, line)
 
 
-def _split_line(line: str) -> list[str]:
-    """Return a shell line's words and operators, or nothing if a quote is unclosed."""
-    line = re.sub(rf"({_QUOTED.pattern})|\n| \d(?=>)", lambda found: found[1] or " ; ", line)
-    lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
-    lexer.whitespace_split, lexer.commenters = True, ""
-    with suppress(ValueError):
-        return list(lexer)
-    return []
+def _read_own_line(line: str) -> list[str]:
+    """Return a line's words if it is exactly how setup, of any release, writes them. Otherwise return none."""
+    if line.startswith("& "):
+        words = [re.sub("(['‘’‚‛]){2}", r"\1", word) for word in _POWERSHELL_WORD.findall(line)]
+        return words if _join_for_powershell(words) == line else []
+    words = _split_words(line)
+    return words if shlex.join(words) == line else []
+
+
+def _join_for_powershell(words: Sequence[str]) -> str:
+    return "& " + " ".join(map(quote_powershell, words))
+
+
+def _split_words(command: str) -> list[str]:
+    try:
+        return shlex.split(command)
+    except ValueError:  # a quote is not closed
+        return []
+
+
+def _is_argument(word: str) -> bool:
+    return not _REDIRECTION.match(word)
 
 
 def _find_command(words: list[str]) -> list[str]:
-    """Return memseal's command among a line's, or in the script of `sh -c`."""
-    for _, group in groupby(words, lambda word: bool(_OPERATOR.match(word))):
-        part = list(group)
-        for flag, script in pairwise(part):
-            if flag in ("-c", "-lc") and (inner := _find_command(_split_line(script))):
-                return inner
-        old = find_word(part, "memseal")
-        if old[1:2] == ["briefing"] and any(word.startswith("--hook") for word in old):
-            return old
-        if new := find_word(part, "memseal-hook"):
-            return new
-    return []
+    """Return the words from memseal's hook on, or none."""
+    old = find_word(words, "memseal")
+    if old[1:2] == ["briefing"] and "--hook" in group_flags(old):
+        return old
+    return find_word(words, "memseal-hook")
 
 
 def _format_plugin(commands: list[list[str]]) -> str:
+    if not commands:
+        return ""
     source = files("ledger.clients").joinpath("opencode.js").read_text("utf-8")
-    return (
-        _PLUGIN_COMMANDS.sub(lambda _: f"const COMMANDS = {json.dumps(commands)}", source) if commands else ""
-    )
+    return _PLUGIN_COMMANDS.sub(lambda _: f"const COMMANDS = {json.dumps(commands)}", source)

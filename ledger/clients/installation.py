@@ -234,6 +234,8 @@ class Installation:
         for handler in old:
             if hooks and handler.custom:
                 step = "That event gets no second hook" if hook else "To stop it, take memseal out of it"
+                if handler.is_obsolete:
+                    step = "`briefing --hook` no longer exists, so take memseal out of it"
                 notes.append(
                     f"A hook in {hooks.file} is your own line, and stays: `{handler.custom}`. {step}."
                 )

@@ -78,7 +78,9 @@ def test_a_store_that_depends_on_the_client_gets_no_hooks(memseal, flags, member
 @pytest.mark.parametrize(
     "line",
     [
-        "~/load-env.sh && memseal briefing --hook claude-code --project shop ; ~/notify.sh",
+        "~/load-env.sh && memseal-hook claude-code ; ~/notify.sh",
+        '"$HOME/bin/memseal-hook" claude-code',
+        "uvx --from memseal memseal-hook claude-code",
         "memseal-hook claude-code 2>/dev/null|tee log",
         "MEMSEAL_PROJECT=shop memseal-hook claude-code",
         "memseal-hook claude-code\nnotify",
@@ -93,6 +95,30 @@ def test_a_compound_hook_line_stays_and_is_not_doubled(memseal, line):
     for _ in range(2):
         assert "take memseal out of it" in memseal("setup", "--remove").out
         assert list_lines("SessionStart") == [line] and not list_lines("UserPromptSubmit")
+
+
+def test_the_old_hook_in_a_users_line_is_reported_and_does_not_stand_in(memseal):
+    line = "~/load-env.sh && memseal briefing --hook claude-code --project shop ; ~/notify.sh"
+    write_hook(line)
+    assert line in memseal("setup", "--json").json["clients"][0]["notes"][0]
+    kept, added = list_lines("SessionStart")
+    assert kept == line and added.endswith("memseal-hook claude-code")
+    assert line in list_faults(memseal)["Claude Code hooks"]["fix"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "'/my tools/memseal' briefing --hook claude-code",
+        "C:/bin/memseal.exe briefing --hook claude-code",
+        "& 'C:/Ann O''Day’’s/memseal.exe' 'briefing' '--hook' 'claude-code'",
+        "'/Ann O'\"'\"'Day/memseal-hook' claude-code",
+    ],
+)
+def test_a_line_that_an_earlier_setup_wrote_is_replaced(memseal, line):
+    write_hook(line)
+    memseal("setup")
+    assert list_lines("SessionStart") == list_lines("UserPromptSubmit") != [line]
 
 
 def test_a_compound_line_for_another_store_does_not_stand_in(memseal):
