@@ -80,9 +80,8 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
     from ledger.clients.catalog import NAMES, find_installed
     from ledger.clients.notes import find_notes
 
-    session.secrets = (
-        os.environ.get("MEMSEAL_SECRETS") or "redact"
-    )  # for notes that nobody has looked through
+    # Nobody has looked through the notes that are imported.
+    session.secrets = os.environ.get("MEMSEAL_SECRETS") or "redact"
     named, flags = _split_words(words)
     clients, wishes = [named] if named else find_installed(), _read_wishes(session, flags, options)
     if remove and (only_print or options["semantic"] or options["imports"]):
@@ -116,7 +115,10 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
         ]
     if not only_print and options["semantic"]:
         reply["semantic"] = _attempt(session, "Search by meaning", partial(_enable_semantic, session))
-    session.show(reply, _print_removed if remove else _print_settings if only_print else _print_installed)
+    if remove:
+        session.show(reply, _print_removed)
+    else:
+        session.show(reply, _print_settings if only_print else _print_installed)
 
 
 def _split_words(words: tuple[str, ...]) -> tuple[Client | None, list[str]]:
@@ -214,9 +216,8 @@ def _install(
         return {"status": "unchanged", "client": client.title, "files": [], "notes": notes}
     plan = found.plan_install(wishes)
     reply: dict[str, Any] = {"client": client.title, "name": plan.name, "notes": plan.notes}
-    changes = files.plan_changes(
-        plan.edits, from_nothing=only_print
-    )  # a bad file is reported before the slow start
+    # Planned first, so that a bad file is reported before the slow start.
+    changes = files.plan_changes(plan.edits, from_nothing=only_print)
     if only_print:
         return {
             "status": "printed",
@@ -276,8 +277,12 @@ def _print_files(reply: Reply) -> None:
 def _print_installed(reply: Reply) -> None:
     for each in _list_clients(reply):
         parts = [count(each["tools"], "tool")] if "tools" in each else []
-        parts += ["hooks", *["capture"] * ("--capture" in each["hook"])] if each.get("hook") else []
-        parts += [] if each["files"] else ["already set up"]
+        if each.get("hook"):
+            parts.append("hooks")
+            if "--capture" in each["hook"]:
+                parts.append("capture")
+        if not each["files"]:
+            parts.append("already set up")
         echo(f"{each['client']}: {', '.join(parts) or 'updated'}")
         _print_files(each)
     for each in reply.get("imports", ()):

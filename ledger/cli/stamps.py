@@ -48,19 +48,22 @@ def format_services(services: Iterable[Reply]) -> list[list[str]]:
     """Return a table's rows. They name the log only if there are several."""
     listed = list(services)
     has_teams = len({service["log"] for service in listed}) > 1
-    return [[each["kind"], each["url"], *[each["log"]] * has_teams, _format_outcome(each)] for each in listed]
+    if has_teams:
+        return [[each["kind"], each["url"], each["log"], _format_outcome(each)] for each in listed]
+    return [[each["kind"], each["url"], _format_outcome(each)] for each in listed]
 
 
 def format_window(window: WindowMembers) -> str:
-    verdict = " The date that it gives is FALSE." * window.get("falseDate", False)
+    verdict = " The date that it gives is FALSE." if window.get("falseDate") else ""
     return f"Stamps show that it was written {describe_window(window)}.{verdict}"
 
 
 def _format_outcome(service: Reply) -> str:
-    last = service["time"] and f"stamped {count(service['size'], 'record')} at {format_date(service['time'])}"
-    if service["status"] in ("failed", "refused"):
-        return f"{service['status'].upper()}{f'; last {last}' if last else ''}"
-    return str(last or "not asked yet")
+    has_failed = service["status"] in ("failed", "refused")
+    if service["time"] is None:
+        return str(service["status"].upper()) if has_failed else "not asked yet"
+    last = f"stamped {count(service['size'], 'record')} at {format_date(service['time'])}"
+    return f"{service['status'].upper()}; last {last}" if has_failed else last
 
 
 @commands.add("witness add", "memseal witness add https://witness.example.org witness.key")

@@ -146,10 +146,11 @@ def _check_hooks(subject: str, found: Installation, hooks: Hooks, name: str) -> 
             )
     if found.client.name == "codex" and not _is_approved(found.client, hooks, handlers):
         return Finding(subject, "fault", "Some are not approved yet.", hooks.advice)
-    detail = (
-        "They run, with capture." if any("--capture" in each.command for each in handlers) else "They run."
-    )
-    return Finding(subject, "ok", detail + " Your own lines were not run." * any(h.custom for h in handlers))
+    captures = any("--capture" in handler.command for handler in handlers)
+    detail = "They run, with capture." if captures else "They run."
+    if any(handler.custom for handler in handlers):
+        detail += " Your own lines were not run."
+    return Finding(subject, "ok", detail)
 
 
 def _find_mismatch(hooks: Hooks, handlers: list[Handler], entry: Entry) -> str | None:
@@ -163,9 +164,8 @@ def _find_mismatch(hooks: Hooks, handlers: list[Handler], entry: Entry) -> str |
     served = {handler.event for handler in handlers if not handler.is_obsolete}
     if missing := list_events(hooks, words).keys() - served:
         return f"These events have none: {', '.join(sorted(missing))}."
-    if hooks.layout == "plugin" and files.read(
-        hooks.file, lambda t: set_hooks(t, hooks, lambda _: False, None) != t
-    ):
+    rewrite = partial(set_hooks, hooks=hooks, replaces=lambda _: False, command=None)
+    if hooks.layout == "plugin" and files.read(hooks.file, lambda text: rewrite(text) != text):
         return "The plugin is not this version's."
     return None
 
@@ -208,4 +208,6 @@ def _is_approved(client: Client, hooks: Hooks, handlers: list[Handler]) -> bool:
 
 
 def _suggest(client: Client, name: str, *flags: str) -> str:
-    return f"Run {suggest_setup(client, *['--name', name] * (name != SERVER), *flags)}."
+    if name != SERVER:
+        flags = ("--name", name, *flags)
+    return f"Run {suggest_setup(client, *flags)}."

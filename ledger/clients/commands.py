@@ -27,10 +27,11 @@ class Store(NamedTuple):
 
     def to_flags(self, also: Sequence[object] = (None, None, None)) -> list[str]:
         """Return the flags that choose this store in a client, and those that `also` asks for."""
-        choices = zip(STORE_FLAGS, self, find_store(), also, strict=True)
-        return [
-            word for flag, own, usual, asked in choices if asked or own != usual for word in (flag, str(own))
-        ]
+        flags = []
+        for flag, own, usual, asked in zip(STORE_FLAGS, self, find_store(), also, strict=True):
+            if asked or own != usual:
+                flags += [flag, str(own)]
+        return flags
 
     def __str__(self) -> str:
         return f"the user {self.user} in {self.data_dir}"

@@ -30,9 +30,12 @@ def plan_changes(edits: Iterable[tuple[Path, Edit]], *, from_nothing: bool = Fal
     """Apply the edits in order, and return each file that they change."""
     changes: dict[Path, Change] = {}
     for path, edit in edits:
-        old = changes[path].old if path in changes else None if from_nothing else _read_text(path)
-        text = changes[path].new if path in changes else old or ""
-        changes[path] = Change(path, old, _BOM * text.startswith(_BOM) + _apply(path, edit, text))
+        if path not in changes:
+            old = None if from_nothing else _read_text(path)
+            changes[path] = Change(path, old, old or "")
+        text = changes[path].new
+        mark = _BOM if text.startswith(_BOM) else ""
+        changes[path] = changes[path]._replace(new=mark + _apply(path, edit, text))
     changed = [change for change in changes.values() if change.new != (change.old or "")]
     for path, old, _ in changed:
         if old is not None and not os.access(path, os.W_OK):

@@ -112,7 +112,9 @@ class Installation:
         if client.hooks and store and (has_hooks or is_shared):
             captures = any("--capture" in each.command for each in handlers)
             captures = captures if wishes.capture is None else wishes.capture
-            hook = [find_program("memseal-hook"), client.hooks.dialect, *["--capture"] * captures]
+            hook = [find_program("memseal-hook"), client.hooks.dialect]
+            if captures:
+                hook.append("--capture")
             hook += store.to_flags()
         if hook or (has_hooks and old and "--hooks" in old.flags):
             members = self._choose_members(name, wishes, has_hooks=True)
@@ -151,7 +153,8 @@ class Installation:
                 edits += [
                     (client.file, partial(jsonc.delete, path=("projects", folder, client.section, each)))
                 ]
-                edits += [] if each in self.servers else plan_rules(client, each, False)
+                if each not in self.servers:
+                    edits += plan_rules(client, each, False)
         used = _list_hooked(self._list_others(*chosen))
         own = [handler for each in chosen.items() for handler in self.find_handlers(*each)]
         handlers = [each for each in (own if name or store else self.handlers) if each.store not in used]
@@ -167,8 +170,10 @@ class Installation:
                     f"Edit them in {client.file}, or add another server with --name."
                 )
             return {}
-        program = (old and old.launcher) or [find_program("memseal-mcp")]
-        command = [*program, *_choose_flags(old, wishes), *["--hooks"] * has_hooks]
+        program = old.launcher if old and old.launcher else [find_program("memseal-mcp")]
+        command = [*program, *_choose_flags(old, wishes)]
+        if has_hooks:
+            command.append("--hooks")
         members = {key: value for key, value in client.members.items() if not old or key not in old.members}
         if read_value(group_flags(command), "--profile") != "agent":
             members.pop("alwaysLoad", None)  # the full profile's tools would take too much of every request
@@ -177,15 +182,16 @@ class Installation:
     def _plan_hooks(self, old: list[Handler], command: list[str] | None) -> Edits:
         if not self.client.hooks or not (old or command):
             return []
-        replaces = [handler.command for handler in old].__contains__
-        edit = partial(set_hooks, hooks=self.client.hooks, replaces=replaces, command=command)
+        replaced = [handler.command for handler in old]
+        edit = partial(
+            set_hooks, hooks=self.client.hooks, replaces=lambda each: each in replaced, command=command
+        )
         return [(self.client.hooks.file, edit)]
 
     def _list_others(self, *names: str) -> list[Entry]:
         """Return every entry that these hooks run beside, except this client's with these names."""
-        return [each for name, each in self.entries.items() if name not in names] + [
-            *self.neighbours.values()
-        ]
+        own = [each for name, each in self.entries.items() if name not in names]
+        return [*own, *self.neighbours.values()]
 
     def _choose_name(self, wishes: Wishes) -> str:
         entries = self.entries
@@ -246,8 +252,8 @@ class Installation:
                     notes.append(f"The earlier hook had `{' '.join(lost)}`, which the new one lacks.")
         if hook and wishes.hooks is False:
             notes.append("The hooks stay, since another server for this store counts on them.")
-        for (title, _), entry in self.neighbours.items() if hook else ():
-            if entry.store != find_store(hook or ()):
+        for (title, _), entry in self.neighbours.items():
+            if hook and entry.store != find_store(hook):
                 notes.append(f"{title} reads the same hooks, so each client gets the hooks of both stores.")
         return list(dict.fromkeys(notes))
 
@@ -261,7 +267,9 @@ def suggest_everywhere(client: Client, name: str, entry: Entry) -> str:
     """In its folder, a project's server takes the place of the user's with the same name."""
     if not entry.store:
         return f"To add a server for every folder, run {suggest_setup(client, '--name', name)}."
-    flags = ["--name", name, *entry.store.to_flags(), *["--read-only"] * ("--read-only" in entry.flags)]
+    flags = ["--name", name, *entry.store.to_flags()]
+    if "--read-only" in entry.flags:
+        flags.append("--read-only")
     return f"To have it in every folder, with hooks, run {suggest_setup(client, *flags, '--hook')}."
 
 
@@ -287,10 +295,8 @@ def _list_hooked(entries: list[Entry]) -> set[Store | None]:
 
 def _choose_flags(old: Entry | None, wishes: Wishes) -> list[str]:
     """New flags replace an entry's own, but its tools and its store stay unless the flags name others."""
-    given, before = (
-        group_flags(wishes.server_flags),
-        old.flags if old else {"--profile": ["--profile", "agent"]},
-    )
+    given = group_flags(wishes.server_flags)
+    before = old.flags if old else {"--profile": ["--profile", "agent"]}
     kept = {
         flag: words
         for flag, words in before.items()

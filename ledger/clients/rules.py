@@ -19,18 +19,17 @@ def plan_rules(client: Client, server: str, allowed: bool) -> list[tuple[Path, E
     if client.rules is None:
         return []
     if client.name == "gemini":
-        return [(client.rules / f"{name_after(server)}.toml", lambda _: _format_policy(server) * allowed)]
+        policy = _format_policy(server) if allowed else ""
+        return [(client.rules / f"{name_after(server)}.toml", lambda _: policy)]
     edit = _edit_codex if client.name == "codex" else _edit_claude
     return [(client.rules, partial(edit, client, server, allowed))]
 
 
 def name_after(word: str) -> str:
     """Return a name for a server or a file. Gemini CLI misreads a server's name that has an underscore."""
-    return (
-        word
-        if word == "memseal"
-        else "memseal-" + re.sub(r"[^A-Za-z0-9]+", "-", word.removeprefix("memseal-"))
-    )
+    if word == "memseal":
+        return word
+    return "memseal-" + re.sub(r"[^A-Za-z0-9]+", "-", word.removeprefix("memseal-"))
 
 
 def _format_policy(server: str) -> str:

@@ -50,7 +50,9 @@ def add_server(text: str, client: Client, name: str, entry: Mapping[str, Any]) -
 def remove_server(text: str, client: Client, name: str) -> str:
     if client.file.suffix == ".toml":
         return edit_toml(text, client.section, name, None)
-    for section in () if jsonc.is_blank(text) else _find_sections(text, client):
+    if jsonc.is_blank(text):
+        return text
+    for section in _find_sections(text, client):
         text = jsonc.prune(text, (*section, name))
     return text
 
@@ -76,8 +78,9 @@ def edit_toml(text: str, section: str, name: str, entry: Mapping[str, Any] | Non
         at = sum(len(old) for old, _ in takewhile(lambda pair: pair[0] == pair[1], lines))
         text = re.sub(r"(?<=\n)\r?\n\Z", "", rest[:at]) + trailer.partition("\n")[2] + rest[at:]
     if entry:
-        gap = "" if not text else newline if text.endswith("\n") else newline * 2
-        text += gap + tomlkit.dumps({section: {name: entry}}).replace("\n", newline)
+        if text:
+            text += newline if text.endswith("\n") else newline * 2
+        text += tomlkit.dumps({section: {name: entry}}).replace("\n", newline)
     tomllib.loads(text)
     return text
 

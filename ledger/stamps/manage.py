@@ -52,10 +52,11 @@ def timestamp(
     stamp_now(stores)
     services = describe_services(stores)
     found = {service["status"] for service in services}
-    reply: TimestampReply = {
-        "status": "refused" if "refused" in found else "failed" if "failed" in found else "stamped",
-        "services": services,
-    }
+    reply: TimestampReply = {"status": "stamped", "services": services}
+    if "refused" in found:
+        reply["status"] = "refused"
+    elif "failed" in found:
+        reply["status"] = "failed"
     if warnings := list_warnings(services):
         reply["warning"] = sentences(*warnings)
     return reply
@@ -74,9 +75,11 @@ def remove_witness(stores: Sequence[Store], key_or_name: str) -> WitnessReply:
     if "+" in wanted and wanted not in keys:
         wanted = str(parse_witness_key(wanted))
     found = [key for key in keys if wanted in (key, key.partition("+")[0])]
-    if len(found) != 1:
-        cause = f"{'More than one' if found else 'No'} witness matches {quoted(wanted)}. To see their keys, "
-        raise (InputError if found else NotFoundError)(cause + run("witness", "list") + ".")
+    step = "To see their keys, " + run("witness", "list") + "."
+    if not found:
+        raise NotFoundError(f"No witness matches {quoted(wanted)}. " + step)
+    if len(found) > 1:
+        raise InputError(f"More than one witness matches {quoted(wanted)}. " + step)
     _change(stores, lambda services: [each for each in services if each.key not in found])
     return list_witnesses(stores, "removed")
 

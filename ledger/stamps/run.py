@@ -192,5 +192,5 @@ def _update(outcome: Outcome, answer: client.Answer | client.Failed, log: Log) -
         return Outcome(log.origin, now_ms(), log.head.size, answer.time, others=outcome.others)
     if isinstance(answer, client.Refused):
         return outcome._replace(asked=now_ms(), failure=None, refusal=str(answer))
-    step = f". Its operator must add the key {log.key}" * isinstance(answer, client.UnknownLog)
+    step = f". Its operator must add the key {log.key}" if isinstance(answer, client.UnknownLog) else ""
     return outcome._replace(asked=now_ms(), failure=f"{answer}{step}")

@@ -86,7 +86,8 @@ def _check(
         leaves.check(report, held | timeline.list_stamped_sizes(name))
     # 5. The exporter signed exactly this bundle.
     _check_manifest(reader.header, digests, report)
-    report.machine = machine if type(machine := reader.header.get("machine", "")) is str else ""
+    if type(reader.header.get("machine")) is str:
+        report.machine = reader.header["machine"]
     # 6. Each checkpoint that the caller holds is a prefix of the same log here.
     for checkpoint in earlier:
         check_extends(checkpoint, logs.get(checkpoint.origin), report)

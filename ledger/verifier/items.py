@@ -82,7 +82,8 @@ class ItemChecker:
             self.absent.append(Absent(leaves.log.key.name, item.position, item.leaf))
         elif item.kind == "entries":
             leaves.log.entries += 1
-            leaves.log.salvaged += is_salvaged(record)
+            if is_salvaged(record):
+                leaves.log.salvaged += 1
             self._report.memories += 1
         else:
             leaves.log.events += 1

@@ -33,12 +33,14 @@ class Leaves:
 
     def find(self, indexes: Collection[int]) -> dict[int, tuple[bytes, str]]:
         """Return the leaf at each of these indexes that the bundle shows, and the array that it is in."""
+        if not indexes:
+            return {}
         return {
             index: (
                 bytes(self._hashes[slot * HASH_SIZE : (slot + 1) * HASH_SIZE]),
                 ARRAYS[self._arrays[slot]],
             )
-            for slot, index in enumerate(self._indexes if indexes else ())
+            for slot, index in enumerate(self._indexes)
             if index in indexes
         }
 

@@ -22,8 +22,10 @@ def check_legacy_bundle(reader: BundleReader, report: Report, earlier: Sequence[
     arrays = set()
     for name, values in reader.arrays():
         arrays.add(name)
+        if name != "entries":
+            continue
         link = None
-        for number, entry in enumerate(values if name == "entries" else ()):
+        for number, entry in enumerate(values):
             if problem := _find_problem(entry):
                 report.fail(failure_of(entry, "record", f"entries[{number}]", problem))
             elif link is not None and entry["prevHash"] != link:

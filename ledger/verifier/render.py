@@ -74,7 +74,8 @@ def _without_none(members: Json) -> Json:
 
 def _lines(report: Report) -> Iterator[str]:
     yield _verdict(report)
-    yield from list_caveats(report) if report.authentic else ()
+    if report.authentic:
+        yield from list_caveats(report)
     yield from (f"  {failure}" for failure in report.failures)
     if report.stopped_early:
         yield "  The rest was not verified."

@@ -68,9 +68,8 @@ def timeline_lines(report: Report) -> Iterator[str]:
 
 
 def _stamp_lines(report: Report) -> Iterator[str]:
-    total, good = (
-        sum(getattr(log, name) for log in report.logs.values()) for name in ("stamps", "good_stamps")
-    )
+    total = sum(log.stamps for log in report.logs.values())
+    good = sum(log.good_stamps for log in report.logs.values())
     if report.services:
         yield f"Stamps     {good:,} of {total:,} are by a service that you gave, and tied to their log"
         for id_, each in sorted(report.services.items(), key=lambda item: -item[1].good_stamps)[:MAX_LISTED]:
@@ -90,9 +89,8 @@ def _shorten_key(key: str) -> str:
 
 def _window_lines(listed: Listed) -> Iterator[str]:
     if listed.window:
-        yield f"written {describe_window(listed.window)}" + ": FALSE DATE" * listed.window.get(
-            "falseDate", False
-        )
+        verdict = ": FALSE DATE" if listed.window.get("falseDate") else ""
+        yield f"written {describe_window(listed.window)}{verdict}"
         if (copied := format_time(listed.dates.appended)) != listed.created_at:
             yield f"as a copy made at {copied}; its own date is a claim"
         if listed.receipt and listed.receipt.shown_at < (listed.window["notBefore"] or ""):
@@ -102,8 +100,13 @@ def _window_lines(listed: Listed) -> Iterator[str]:
 def _dated_json(listed: Listed) -> Json:
     members: Json = {"log": listed.ref.log, "index": listed.ref.position, "createdAt": listed.created_at}
     copied = format_time(listed.dates.appended)
-    optional = {"id": listed.id, "copiedAt": copied != listed.created_at and copied, "window": listed.window}
-    return members | {name: value for name, value in optional.items() if value}
+    if listed.id:
+        members["id"] = listed.id
+    if copied != listed.created_at:
+        members["copiedAt"] = copied
+    if listed.window:
+        members["window"] = listed.window
+    return members
 
 
 def _receipt_json(report: Report, listed: Listed) -> Json:
@@ -127,7 +130,8 @@ def _find_shown(report: Report, ref: Ref) -> Json:
     elif members["status"] == "erased":
         forget = report.forgets[ref]
         members |= {"by": forget.ref.log, "claimedId": forget.id, "claimedAt": forget.created_at}
-        members |= {"window": forget.window} if forget.window else {}
+        if forget.window:
+            members["window"] = forget.window
     return members
 
 

@@ -126,7 +126,9 @@ class LogReport:
 
     @property
     def scope(self) -> str:
-        return "selection" if self.start is None else "incremental" if self.start else "complete"
+        if self.start is None:
+            return "selection"
+        return "incremental" if self.start else "complete"
 
 
 class TooManyFailures(Exception):
@@ -182,7 +184,9 @@ class Report:
 
     @property
     def exit_code(self) -> int:
-        return 1 if self.failures else 0 if self.key_given else 3
+        if self.failures:
+            return 1
+        return 0 if self.key_given else 3
 
     def list_receipts(self) -> list[Listed]:
         """Return the receipts for the reply, if one matched, or else those of the selections, oldest first."""

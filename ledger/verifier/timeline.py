@@ -39,7 +39,8 @@ class Timeline:
                 self._stamps.append((item.log, stamp))
             return
         receipt = read_receipt(record)
-        log.receipts += receipt is not None
+        if receipt:
+            log.receipts += 1
         if log.start is not None and not self._is_asked and record["op"] != "forget":
             return
         ref = Ref(item.log, item.position, item.leaf)
@@ -94,7 +95,8 @@ class Timeline:
             log, index, _ = listed.ref
             window = windows.find(index)
             listed.window = window.members(listed.dates)
-            self._report.no_lower_bound += window.not_before is None
+            if window.not_before is None:
+                self._report.no_lower_bound += 1
             false = window.find_false(listed.dates)
             if false is not None and len(self._report.failures) < MAX_FAILURES:
                 why = f"it says {format_time(false)}, but was written {describe_window(listed.window)}"
@@ -113,8 +115,9 @@ class Timeline:
                 if each.ref.position >= covered and (each.receipt or each.preview is not None)
             ]
             if unstamped:
-                more = f" and {len(unstamped) - 1:,} later memories and receipts" * (len(unstamped) > 1)
-                why = f"no {kind} that you gave has stamped this record{more}"
+                why = f"no {kind} that you gave has stamped this record"
+                if len(unstamped) > 1:
+                    why += f" and {len(unstamped) - 1:,} later memories and receipts"
                 first = unstamped[0]
                 self._report.failures.append(Failure("unstamped", where, why, *first.ref[:2], first.id))
 

@@ -141,7 +141,7 @@ async function checkDates(report, witnesses, step) {
     for (const [at, window] of findWindows(records, signed.filter((stamp) => stamp.log === log.name), cover).entries()) {
       const record = records[at];
       window.falseDate = findFalseDate(record, window);
-      report.noLowerBound += window.notBefore === -Infinity;
+      if (window.notBefore === -Infinity) report.noLowerBound++;
       report.windows.set(record, window);
       if (window.falseDate) {
         const text = `It says ${window.falseDate}, but was written ${describeWindow(window)}.`;

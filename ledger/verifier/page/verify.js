@@ -166,7 +166,8 @@ async function verify(file, pastedKeys, earlier, { pastedWitnesses = "", reply =
     }
     if (witnesses.length && isAuthentic(report)) await checkDates(report, witnesses, step);
     if (reply && isAuthentic(report)) await checkReply(report, kept);
-    return { ...report, exit: report.failures.length ? 1 : keys.length ? 0 : 3 };
+    if (report.failures.length) return { ...report, exit: 1 };
+    return { ...report, exit: keys.length ? 0 : 3 };
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
     // The first problem found decides the verdict.
