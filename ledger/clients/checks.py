@@ -10,8 +10,7 @@ from typing import Literal, NamedTuple
 
 from ledger.clients import files, jsonc, probe
 from ledger.clients.catalog import Client, Hooks
-from ledger.clients.commands import STORE_FLAGS, Store, read_value
-from ledger.clients.entry import Entry
+from ledger.clients.commands import STORE_FLAGS, Entry, Store, read_value
 from ledger.clients.hook_settings import Handler, list_events, set_hooks
 from ledger.clients.installation import (
     SERVER,

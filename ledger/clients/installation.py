@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 from ledger.clients import files, jsonc, settings
 from ledger.clients.catalog import NAMES, Client, find_client
-from ledger.clients.commands import STORE_FLAGS, Store, find_store, group_flags, read_value
-from ledger.clients.entry import Entry
+from ledger.clients.commands import STORE_FLAGS, Entry, Store, find_store, group_flags, read_value
 from ledger.clients.files import Edit
 from ledger.clients.hook_settings import Handler, list_handlers, set_hooks
 from ledger.clients.probe import find_program
