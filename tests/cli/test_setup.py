@@ -1,9 +1,11 @@
+import io
 import json
 import os
 import re
 import shlex
 import shutil
 import subprocess
+import sys
 import tomllib
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,6 +15,8 @@ import pytest
 from ledger.clients import probe
 from ledger.clients.catalog import NAMES, find_client
 from ledger.clients.installation import Installation
+from ledger.errors import InputError
+from ledger.hook.main import run as run_hook
 from tests.needs import FIXTURES
 
 
@@ -25,8 +29,14 @@ def no_clients_on_path(monkeypatch):
 
 @pytest.fixture
 def unstarted(monkeypatch):
-    """For tests of the files alone, since a server takes a second to start."""
+    """For tests of the files alone: no server is started, and a hook is tried in this process."""
+
+    def try_hook(command):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"{}")))
+        run_hook(list(command[1:]))
+
     monkeypatch.setattr(probe, "count_tools", lambda *_: 9)
+    monkeypatch.setattr(probe, "try_hook", try_hook)
 
 
 def write(path, content):
@@ -167,7 +177,7 @@ def test_a_terminal_is_asked_and_notes_go_to_their_projects(memseal, private_hom
     assert "Nothing was changed" in memseal("setup", typed="y\n", status=2).err
     assert read_files(private_home) == before
 
-    decline_model = "n\n" * bool(find_spec("onnxruntime"))
+    decline_model = "n\n" if find_spec("onnxruntime") else ""
     asked = memseal("setup", typed=f"\nwhat\nyes\n{decline_model}y\n").err
     assert "Found Claude Code." in asked and ("huggingface.co" in asked) == bool(decline_model)
     assert read_flags("claude-code")[1] == {"claude-code --capture"}
@@ -258,6 +268,11 @@ def test_doctor_finds_a_fault_in_the_hooks_and_its_fix_works(memseal, unstarted,
     assert detail in fault["detail"]
     follow(memseal, fault)
     assert not list_faults(memseal, status=0)
+
+
+def test_a_hook_that_ends_with_status_0_but_complains_is_a_fault():
+    with pytest.raises(InputError, match="'--captur'"):
+        probe.try_hook([probe.find_program("memseal-hook"), "claude-code", "--captur"])
 
 
 def test_doctor_finds_a_moved_server_a_missing_folder_and_a_lost_store(memseal, private_home):
