@@ -79,7 +79,7 @@ def test_a_store_that_depends_on_the_client_gets_no_hooks(memseal, flags, member
     "line",
     [
         "~/load-env.sh && memseal-hook claude-code ; ~/notify.sh",
-        '"$HOME/bin/memseal-hook" claude-code',
+        '"memseal-hook" claude-code',
         "uvx --from memseal memseal-hook claude-code",
         "memseal-hook claude-code 2>/dev/null|tee log",
         "MEMSEAL_PROJECT=shop memseal-hook claude-code",
