@@ -10,6 +10,7 @@ from ledger.index.queries import read_states
 from ledger.memory import ids, validation, write
 from ledger.memory.author import Author
 from ledger.memory.corrections import build_correction, read_parts
+from ledger.memory.gate import Reader
 from ledger.memory.relations import iter_successors
 from ledger.memory.render import CORRECTION_PARTS
 from ledger.memory.replies import BulkReply, RememberReply, with_warnings
@@ -37,7 +38,7 @@ class Changes(TypedDict, total=False):
     private: bool
 
 
-def edit(personal: Space, author: Author, handle: str, changes: Changes) -> RememberReply:
+def edit(personal: Space, author: Author, reader: Reader, handle: str, changes: Changes) -> RememberReply:
     if unknown := changes.keys() - Changes.__annotations__.keys():
         raise InputError(f"A memory has no {min(unknown)}. Use one of: {', '.join(Changes.__annotations__)}.")
     with personal.read_all() as snapshot:
@@ -46,7 +47,7 @@ def edit(personal: Space, author: Author, handle: str, changes: Changes) -> Reme
         draft = _build_draft(_find_latest(home, named), changes, author.client)
     is_same_project = draft.get("project") == named.data.get("project")
     route = choose_space(personal, draft, handle, ["project"] if is_same_project else [])
-    with route.space.write() as writer:
+    with route.space.write(by=reader) as writer:
         older = _find_latest(writer, ids.require(writer, handle)) if route.older else None
         reply, _ = write.remember(writer, author, draft, older, keep_pin=True)
         if older and older.leaf != named.leaf:
@@ -57,7 +58,7 @@ def edit(personal: Space, author: Author, handle: str, changes: Changes) -> Reme
 
 
 def retag(
-    personal: Space, author: Author, handles: Sequence[str], add: list[str], remove: list[str]
+    personal: Space, author: Author, reader: Reader, handles: Sequence[str], add: list[str], remove: list[str]
 ) -> BulkReply:
     if not handles or not (add or remove):
         raise InputError("Nothing would change. Choose memories, and a tag to add or to remove.")
@@ -71,7 +72,7 @@ def retag(
         with space.existing.read() as snapshot:  # everything is checked first, so bad input changes nothing
             memories = {memory.pos: memory for memory in (ids.require(snapshot, each) for each in named)}
             states, drafts = read_states(snapshot, memories), []
-        for pos, memory in memories.items():
+        for pos, memory in sorted(memories.items()):  # so that memories of one date keep their order
             kept = [tag for tag in memory.data["tags"] if tag.casefold() not in dropped]
             known = {tag.casefold() for tag in kept}
             tags = kept + list({tag.casefold(): tag for tag in add if tag.casefold() not in known}.values())
@@ -79,20 +80,22 @@ def retag(
                 skipped += 1
             elif tags != memory.data["tags"]:
                 draft = _build_draft(memory, {"tags": tags}, author.client)
-                drafts.append((memory, author.complete(draft)[0]))
+                drafts.append((memory, author.complete(draft, memory.data)[0]))
         planned.append((space, drafts))
     reply = BulkReply(status="retagged", dryRun=False, count=0, ids=[])
     notes = [f"Left as they are, being replaced or unverified: {skipped:,}."] if skipped else []
     for space, drafts in planned:
         for batch in batched(drafts, limit=_SLICE):
-            with space.write() as writer:
+            with space.write(by=reader) as writer:
                 for memory, draft in batch:
                     state = read_states(writer, [memory.pos]).get(memory.pos)
                     if state and state.superseded_by is None:  # else it was forgotten or replaced meanwhile
                         new, _ = write.remember(writer, author, draft, memory, keep_pin=True)
                         reply["count"] += 1
-                        reply["ids"] += [new["id"]] * (reply["count"] <= 100)
-                        notes += [new["note"]] if "secrets" in new and len(notes) < 4 else []
+                        if reply["count"] <= 100:
+                            reply["ids"].append(new["id"])
+                        if "secrets" in new and len(notes) < 4:
+                            notes.append(new["note"])
                 with_warnings(writer, reply)
     if notes:
         reply["note"] = sentences(*notes)
@@ -120,4 +123,6 @@ def _build_draft(older: VerifiedRecord, changes: Changes, client: str | None) ->
     labels = new["tags"], new.get("type"), new["category"], new["project"]
     draft = validation.build_draft(new["content"], *labels, client, new["when"], new["private"])
     draft = write.inherit_labels(draft, older, [] if "type" in changes else ["type"])
+    if "project" not in draft and "project" not in changes:
+        draft |= {name: data[name] for name in ("folder", "savedIn") if name in data}
     return draft | {"details": details} if details else draft

@@ -8,6 +8,7 @@ from ledger.format.text import quoted
 from ledger.index.filters import Filters
 from ledger.memory import bulk, ids, write
 from ledger.memory.forget import apply_forgets, may_erase
+from ledger.memory.gate import Reader
 from ledger.memory.projects import check_project
 from ledger.memory.remains import find_remains
 from ledger.memory.replies import BulkReply, ForgetReply, Remaining, combine
@@ -19,14 +20,14 @@ from ledger.store.tree import log_of
 _MAX_TRACED = 1000
 
 
-def forget(personal: Space, handle: str) -> ForgetReply:
+def forget(personal: Space, reader: Reader, handle: str) -> ForgetReply:
     space = find_home(personal, handle).space
     space.finish_pending_tasks()  # an interrupted import's journal may hold the text
     with space.existing.read() as snapshot:
         pos = write.find_erasable(snapshot, handle)
         going = [] if pos is None else _check_erasable(snapshot, [pos], is_team=bool(space.team), strict=True)
     related = _find_related(personal, {space: going})
-    with space.write(existing=True) as writer:
+    with space.write(by=reader, existing=True) as writer:
         if space.store.keys.pending_task("scrub"):  # this scrub would end an interrupted one's marker
             apply_forgets(writer)
         reply = write.forget(writer, handle, space.store.folder)
@@ -37,6 +38,7 @@ def forget(personal: Space, handle: str) -> ForgetReply:
 
 def act_in_spaces(
     personal: Space,
+    reader: Reader,
     action: bulk.Action,
     handles: Sequence[str],
     filters: Filters,
@@ -66,7 +68,7 @@ def act_in_spaces(
         raise InputError(message, code="not_confirmed")
     related = _find_related(personal, chosen) if action == "forget" else []
     for space in () if dry_run else groups:
-        bulk.act(space.store, action, chosen[space], parts[space])
+        bulk.act(space.store, reader, action, chosen[space], parts[space])
     reply = combine(list(parts.values()))
     if misses:
         reply["warning"] = sentences(reply.get("warning"), *warn_of_no_match(filters, misses))

@@ -1,20 +1,19 @@
 """Decide which space a write belongs in."""
 
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ledger.errors import InputError, NotFoundError, run, sentences
-from ledger.format.provenance import is_private
 from ledger.format.record import Json
 from ledger.format.text import quoted
-from ledger.index.projects import Place, Usage, group_places, project_of, read_places, to_place
+from ledger.index.projects import is_accepted, project_of
 from ledger.index.spaces import PERSONAL
 from ledger.keydir.teams import Team
 from ledger.memory import ids
+from ledger.memory.gate import Reader, why_personal
 from ledger.memory.replies import RelateReply, RememberReply
-from ledger.memory.write import inherit_labels, status_events
-from ledger.screening import find_secrets, join_texts
+from ledger.memory.write import inherit_labels, status_event
 from ledger.space import Space
 
 
@@ -55,7 +54,7 @@ def group_by_home(personal: Space, handles: Sequence[str]) -> dict[Space, list[s
     return groups or {personal: []}
 
 
-def relate_across(personal: Space, from_id: str, to_id: str, relation: str) -> RelateReply:
+def relate_across(personal: Space, reader: Reader, from_id: str, to_id: str, relation: str) -> RelateReply:
     """No event links two spaces. So a personal memory that a team's replaces is archived, and the rest is refused."""
     with personal.read_all() as snapshot:
         newer, older = (ids.require(ids.find_home(snapshot, handle), handle) for handle in (from_id, to_id))
@@ -64,8 +63,8 @@ def relate_across(personal: Space, from_id: str, to_id: str, relation: str) -> R
             "These memories lie in different spaces, so they cannot be linked. To replace a team's memory, "
             "remember the new text with `supersedes`."
         )
-    with personal.write() as writer:
-        writer.append_all(status_events("archive", older))
+    with personal.write(by=reader) as writer:
+        writer.append(status_event("archive", older))
     note = "The older memory is personal and the newer one is a team's, so the older one was archived."
     return {
         "status": "related",
@@ -108,12 +107,6 @@ def choose_space(
 
     `omitted` names the labels that it takes from the older memory.
     """
-    if (is_private(draft) or draft.get("via") == "capture") and is_shared_whole(personal):
-        raise InputError(
-            "This store syncs whole with other people, so nothing in it is private. Use a store of your own, "
-            "and attach the team to it: " + run("team", "create", "NAME", "LOCATION") + ".",
-            code="not_allowed",
-        )
     if personal.team and (reason := why_personal(draft)):
         raise InputError(
             f"This is {reason}, so it cannot go to a team. Store it in your own space.", code="not_allowed"
@@ -128,6 +121,8 @@ def choose_space(
         with home.space.read() as snapshot:
             inherited = inherit_labels(draft, ids.require(snapshot, older), omitted)
         team, reason = next(team for team, space in teams if space is home.space), why_personal(inherited)
+        if team.removed:
+            reason = "for a team that has removed this machine"
         if not (reason or "project" in omitted or has_project(personal, team, home.space, project_of(draft))):
             reason = "not in one of that team's projects"
         note = f"It is {reason}, so it stays personal, and the team's memory {quoted(older)} is not replaced."
@@ -143,42 +138,9 @@ def choose_space(
     return owners[0] if owners else Route(personal, personal.team or PERSONAL)
 
 
-def why_personal(memory: Json) -> str | None:
-    if is_private(memory):
-        return "private"
-    if memory.get("via") == "capture":
-        return "a captured turn"
-    if find_secrets(join_texts(memory)):
-        return "suspected of holding a secret"
-    return "a preference" if memory["type"] == "preference" else None
-
-
-def is_shared_whole(space: Space) -> bool:
-    signers = space.store.keys.state().signers.values() if space.store.setting("sync") else ()
-    return any(not signer.own and not signer.limit for signer in signers)
-
-
 def has_project(personal: Space, team: Team, shared: Space, project: str | None) -> bool:
-    """Return whether this member has accepted the project for the team, under any of its names.
-
-    Only the personal store's merges count, or a teammate could draw another project's memories into the team.
-    """
-    if not project or not team.projects:
+    """Return whether this member has accepted the project for the team."""
+    if not project or not team.projects or team.removed:
         return False
-    here, is_named = to_place(project), project.casefold() in map(str.casefold, team.projects)
-    if is_named and not here.local:
-        return True
-    with shared.read() as snapshot:
-        used = read_places(snapshot)
-    places = [_complete(to_place(name), used) for name in team.projects]
-    if is_named and any(place.tails == here.short for place in places):
-        return True
-    with personal.read() as snapshot:
-        group = group_places(snapshot, [*read_places(snapshot), *places], project)[here.key]
-    return any(place.key in group for place in places)
-
-
-def _complete(place: Place, used: Mapping[Place, Usage]) -> Place:
-    """Return the repository that the team means by a partial name, lest `shop` take in a member's own `shop` too."""
-    longer = [each for each in used if not each.local and each.tails[:-1].startswith(place.tails)]
-    return max(longer, key=lambda each: used[each].memories)._replace(checkout="") if longer else place
+    with personal.read() as mine, shared.read() as theirs:
+        return is_accepted(mine, theirs, team.projects, project)

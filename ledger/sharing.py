@@ -13,22 +13,27 @@ from ledger.keydir.state import fingerprint
 from ledger.memory import ids
 from ledger.memory.bulk import SLICE
 from ledger.memory.forget import forgotten_texts
+from ledger.memory.gate import why_personal
 from ledger.memory.paging import verify_candidates
 from ledger.memory.projects import check_project
 from ledger.memory.render import is_mine, render_entry
 from ledger.memory.replies import ShareReply, with_warnings
-from ledger.routing import find_joined_team, why_personal
+from ledger.memory.write import list_values, mark_event
+from ledger.routing import find_joined_team
 from ledger.space import Space
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.system.batches import batched
 
-_COPIED = {*MEMORY_MEMBERS, "op"} - {"id", "source", "session", "when"}
+_COPIED = {*MEMORY_MEMBERS, "op"} - {"id", "source", "session", "when", "folder", "savedIn"}
 
 
 def share(
     personal: Space, name: str, handles: Sequence[str], filters: Filters, dry_run: bool, expect: int | None
 ) -> ShareReply:
     team, space = find_joined_team(personal, name)
+    if team.removed:
+        message = f"{quoted(team.name)} has removed this machine, so nothing reaches it. Ask its admin for a new code."
+        raise InputError(message, code="not_allowed")
     reply = ShareReply(
         status="ok" if dry_run else "shared",
         dryRun=dry_run,
@@ -55,7 +60,9 @@ def share(
             elif fingerprint(digest) in forgotten:
                 reason = "forgotten there"
             else:
-                reason = _why_not(snapshot, memory, is_named=bool(handles))
+                reason = _why_not(
+                    snapshot, memory, is_named=bool(handles), cleared=bool(state and state.cleared)
+                )
             if reason:
                 reply["leftOut"].append({"id": ids.short_id(snapshot, memory), "reason": reason})
                 continue
@@ -68,16 +75,20 @@ def share(
         message = f"{len(drafts):,} memories would go to {quoted(team.name)} now, not {expect:,}. Try again."
         raise InputError(message, code="not_confirmed")
     for batch in batched([] if dry_run else drafts, limit=SLICE):
-        with space.append() as writer:
-            reply["ids"] += [copy.data["id"] for copy in writer.append_all(batch)]
+        with space.write() as writer:
+            copies = writer.append_all(batch)
+            # Only a memory that was cleared gets here with a suspected secret.
+            if cleared := [mark_event("clear", copy) for copy in copies if list_values(copy.data)]:
+                writer.append_all(cleared)
+        reply["ids"] += [copy.data["id"] for copy in copies]
     return reply
 
 
-def _why_not(snapshot: Snapshot, memory: VerifiedRecord, *, is_named: bool) -> str | None:
+def _why_not(snapshot: Snapshot, memory: VerifiedRecord, *, is_named: bool, cleared: bool) -> str | None:
     """A preference goes only if it is named by id. The rest of what stays personal never does."""
     if is_salvaged(memory.data) or not is_mine(snapshot, memory):
         return "not known to be yours"
-    return why_personal(memory.data | {"type": "fact"} if is_named else memory.data)
+    return why_personal(memory.data | {"type": "fact"} if is_named else memory.data, cleared=cleared)
 
 
 def _copy(memory: VerifiedRecord) -> Json:

@@ -22,6 +22,7 @@ from ledger.keydir.teams import TEAMS, Team, team_paths
 from ledger.memory import decay
 from ledger.memory.accesses import AccessCounter
 from ledger.memory.forget import apply_forgets
+from ledger.memory.gate import PERSON, Reader, guard_changes, restrict
 from ledger.memory.ids import ref_to
 from ledger.memory.receipts import ReceiptDraft
 from ledger.recovery.migrations import migrate
@@ -164,14 +165,14 @@ class Space:
 
     @contextmanager
     def read_all(
-        self, receipt: ReceiptDraft | None = None, *, with_accesses: bool = False
+        self, receipt: ReceiptDraft | None = None, *, by: Reader = PERSON, with_accesses: bool = False
     ) -> Iterator[Snapshot]:
         """Yield a snapshot of this space and its teams'. Then count what it `used`, and note what it has `shown`."""
         spaces = {team.name: space for team, space in self.joined()}
         for space in (self, *spaces.values()) if with_accesses else ():
             space.flush_accesses()
         with read_spaces(self.store, [(name, space.store) for name, space in spaces.items()]) as snapshot:
-            yield snapshot
+            yield restrict(snapshot, by)
         if receipt:
             receipt.show(map(ref_to, snapshot.shown))
         for each in snapshot.spaces if self._agent and snapshot.used else ():
@@ -204,10 +205,12 @@ class Space:
         for space in self._teams.values():
             space.accesses.flush(0)
 
-    def write(self, *, existing: bool = False) -> AbstractContextManager[Writer]:
+    @contextmanager
+    def write(self, *, by: Reader = PERSON, existing: bool = False) -> Iterator[Writer]:
         store = self.existing if existing else self.store
         self.accesses.flush(1)  # so that the history has them before this write
-        return store.write()
+        with store.write() as writer, guard_changes(writer, by):
+            yield writer
 
     def append(self) -> AbstractContextManager[Writer]:
         """Open a write of memories alone. With background jobs, the reply does not wait for the index."""

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from ledger.system.git import Workplace
 from mcp_server.tools import Tool
 
 Reply = dict[str, Any]
@@ -19,6 +20,7 @@ _LISTED: dict[str, tuple[str, dict[str, str]]] = {
             "limit": "Default 5",
             "minScore": "0 to 1. Default 0.3",
             "since": "ISO date",
+            "project": 'To search another project. "*" means all',
         },
     ),
     "remember": (
@@ -37,7 +39,12 @@ _LISTED: dict[str, tuple[str, dict[str, str]]] = {
     ),
     "log_correction": (
         "Call when the user corrects you or you find that you were wrong, so that it does not happen again.",
-        {"mistake": "", "correction": "", "memoryId": "id of a memory that was wrong, to replace it"},
+        {
+            "mistake": "",
+            "correction": "",
+            "memoryId": "id of a memory that was wrong, to replace it",
+            "private": "",
+        },
     ),
     "briefing": (
         "Pinned rules, preferences and recent decisions for this project. Call it once at the start of a session, "
@@ -115,13 +122,13 @@ def describe(tool: Tool) -> Tool:
     return replace(tool, description=description, arguments=tuple(arguments))
 
 
-def shorten(tool: str, reply: Reply, project: str) -> Reply:
+def shorten(tool: str, reply: Reply, here: Workplace) -> Reply:
     if tool not in _SHORTENED:
         return reply
-    short = _shorten_memory(reply, project) if tool == "get_memory" else _drop(reply, _UNTELLING)
+    short = _shorten_memory(reply, here) if tool == "get_memory" else _drop(reply, _UNTELLING)
     if "entries" in reply:
         short["entries"] = [
-            _drop(_shorten_memory(entry, project), {"tags", "supersedes"}) for entry in reply["entries"]
+            _drop(_shorten_memory(entry, here), {"tags", "supersedes"}) for entry in reply["entries"]
         ]
     return short
 
@@ -131,9 +138,9 @@ def drop_similar(reply: Reply) -> Reply:
     return _drop(reply, {"similar", "note", "nonce"})
 
 
-def _shorten_memory(memory: Reply, project: str) -> Reply:
+def _shorten_memory(memory: Reply, here: Workplace) -> Reply:
     """Keep the labels that tell something: not the usual type, this project, or a fitness that is still high."""
-    usual = {"type": "fact", "project": project, "archived": False, "tags": [], "relations": []}
+    usual = {"type": "fact", **here._asdict(), "archived": False, "tags": [], "relations": []}
     dropped = {name for name, value in usual.items() if memory.get(name) == value}
     dropped |= {"signer"} if "author" in memory or memory.get("signer") == "me" else set()
     dropped |= {"via"} if memory.get("via") != "capture" else set()

@@ -26,7 +26,7 @@ examples:
 # The prefixes of memory-mcp-server's variables that have no effect here, and what to use instead.
 _IGNORED_VARIABLES = {
     "DUCKPOND_(S3|R2)_": "To keep memories in a bucket, set the AWS_* variables and run "
-    "`memseal sync s3://BUCKET/PREFIX`.",
+    "`memseal sync s3://BUCKET/PREFIX --encrypt`.",
     "DUCKPOND_(OAUTH|BASIC_AUTH)_": "HTTP clients need a bearer token: "
     "run `memseal token add`, or set MEMSEAL_TOKEN.",
 }
@@ -54,6 +54,7 @@ class Options:
     hooks: bool
     read_only: bool
     auto_decay: bool
+    multi_user: bool
     verbose: bool
     user: str | None
     data_dir: str | None
@@ -80,7 +81,7 @@ def parser() -> argparse.ArgumentParser:
     add("--ui-port", type=_port, default=4000, metavar="PORT", help="the viewer's port (4000)")
     add("--ui-internal-port", type=_port, metavar="PORT", help="ignored; for memory-mcp-server's configs")
     add("--profile", choices=PROFILES, help="agent: few tools, short replies, only relevant results (full)")
-    add("--secrets", choices=POLICIES, help="what a write does with a suspected secret (warn; agent: redact)")
+    add("--secrets", choices=POLICIES, help="what a write does with a suspected secret (screen)")
     add(
         "--strict-receipts",
         action="store_true",
@@ -96,6 +97,7 @@ def parser() -> argparse.ArgumentParser:
     add("--allow-forget", action="store_true", help="offer the forget tool, which erases memories")
     add("--auto-decay", action="store_true", help="run decay_fitness once a day")
     add("--user", help="which store to serve (default)")
+    add("--multi-user", action="store_true", help="let the model reach any user's store, by passing userId")
     add("--data-dir", metavar="DIR", help="where the stores are")
     add("--key-dir", metavar="DIR", help="where the keys, trusted signers and anchors are")
     add("--verbose", action="store_true", help="log each call, with tracebacks and no memory text")
@@ -122,11 +124,12 @@ def read_options(argv: Sequence[str] | None = None) -> Options:
         tools=tools,
         answering=answering,
         profile=profile,
-        secrets=check_policy(flags.secrets, "redact" if profile == "agent" else "warn"),
+        secrets=check_policy(flags.secrets),
         strict_receipts=flags.strict_receipts,
         hooks=flags.hooks,
         read_only=flags.read_only,
         auto_decay=flags.auto_decay and not flags.read_only,
+        multi_user=flags.multi_user,
         verbose=flags.verbose,
         user=flags.user,
         data_dir=flags.data_dir,

@@ -16,7 +16,7 @@ from mcp.types import InputRequiredResult, InputResponseRequestParams, ListRoots
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
-from ledger.system.git import default_project, detect_project
+from ledger.system.git import Workplace, find_workplace
 
 Context = ServerRequestContext[Any, Any]
 Params = InputResponseRequestParams
@@ -28,16 +28,18 @@ MAX_SESSIONS = 1000
 
 @dataclass
 class _Answer:
-    project: str
+    workplace: Workplace
     valid_until: float = 0
 
 
 class Roots:
     """Asks for the roots at each call, unless the client has promised to announce a change."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_shared: bool) -> None:
         self._override = os.environ.get("MEMSEAL_PROJECT", "").strip()
-        self._fallback = self._override or default_project() or ""
+        self._fallback = find_workplace()
+        if is_shared:  # the folder that an HTTP server was started in says nothing about its clients
+            self._fallback = self._fallback._replace(folder=None)
         self._answers: dict[str | None, _Answer] = {}
 
     def request(self, context: Context, params: Params) -> InputRequiredResult | None:
@@ -47,24 +49,23 @@ class Roots:
             return InputRequiredResult(input_requests={"roots": ListRootsRequest()}, request_state="roots")
         return None
 
-    async def find_project(self, context: Context, params: Params) -> str:
-        """Return the caller's project, or "" for none."""
+    async def find_workplace(self, context: Context, params: Params) -> Workplace:
         if not self._may_ask(context):
             return self._fallback
         if (
             context.protocol_version in MODERN_PROTOCOL_VERSIONS
         ):  # Each request stands alone, even over stdio.
-            return self._choose_project((params.input_responses or {}).get("roots"))
+            return self._choose_workplace((params.input_responses or {}).get("roots"))
         known = self._answers.setdefault(_session(context), _Answer(self._fallback))
         if len(self._answers) > MAX_SESSIONS:
             del self._answers[next(iter(self._answers))]
         if time.monotonic() >= known.valid_until:
             if answer := await _ask(context):
-                known.project = self._choose_project(answer)
+                known.workplace = self._choose_workplace(answer)
                 known.valid_until = math.inf if _announces_changes(context) else 0
             else:  # Do not make every call wait for a client that does not answer.
                 known.valid_until = time.monotonic() + SILENT_SECONDS
-        return known.project
+        return known.workplace
 
     async def invalidate(self, context: Context, _: object) -> None:
         self._answers.pop(_session(context), None)
@@ -76,11 +77,12 @@ class Roots:
         # Another machine's folders mean nothing here, and its client has no business probing ours.
         return context.request is None or context.request.state.is_local
 
-    def _choose_project(self, answer: object) -> str:
-        for root in answer.roots if isinstance(answer, ListRootsResult) else ():
-            if (folder := _find_folder(str(root.uri))) and (project := detect_project(folder)):
-                return project
-        return self._fallback
+    def _choose_workplace(self, answer: object) -> Workplace:
+        """Return the first root that is a repository, else the server's own repository, else the first root."""
+        roots = answer.roots if isinstance(answer, ListRootsResult) else []
+        found = [find_workplace(folder) for root in roots if (folder := _find_folder(str(root.uri)))]
+        found.append(self._fallback)
+        return next((each for each in found if each.project), found[0])
 
 
 def _session(context: Context) -> str | None:

@@ -13,19 +13,21 @@ from mcp import MCPError, types
 from mcp.server import Server
 from mcp.server.context import CallNext, HandlerResult
 
-from ledger.api import ledger_for
+from ledger.api import Ledger, ledger_for
 from ledger.errors import AUDIT, InputError, MemsealError, run
 from ledger.memory.author import Author
+from ledger.memory.gate import Reader
 from ledger.memory.receipts import ReceiptDraft
 from ledger.memory.shown import find_in_bundle
 from ledger.space import Space
+from ledger.system.git import Workplace
 from ledger.system.hints import describe_error, for_agent
 from ledger.system.locks import waiting_at_most
 from ledger.system.logs import log
 from ledger.system.paths import StorePaths, user_folder
 from mcp_server import agent
 from mcp_server.arguments import ArgumentReader
-from mcp_server.export_tool import export_inline, export_to_file
+from mcp_server.export_tool import run_export
 from mcp_server.jsonrpc import build_failure, build_result, escape_surrogates, to_json
 from mcp_server.ledgers import REPLY_CHARS, OpenStores
 from mcp_server.opening import HANDSHAKE_VERSIONS, Opening, fits
@@ -40,16 +42,17 @@ Model = TypeVar("Model", bound=types.Result)
 Result = dict[str, Any]
 
 MAX_IGNORED = 20
+RESOURCE_NOT_FOUND = -32002  # up to MCP 2025-11-25
 _USUAL_CALL = {"name": str, "arguments": dict, "_meta": {"progressToken": int, "*": object}}
 _USER_READER = ArgumentReader("", (USER,))
 
 
 @dataclass(frozen=True)
 class Caller:
-    # The only user that its token is valid for. None when there is no token, and it may name any user.
+    # The only user that it may reach: its token's, or the server's. None with --multi-user and no token.
     bound_to: str | None
     author: Author
-    project: str
+    workplace: Workplace
 
 
 def build_server(
@@ -87,7 +90,7 @@ class _Service:
     def __init__(
         self, options: Options, stores: OpenStores, default_user: str, ending: threading.Event
     ) -> None:
-        self.roots = Roots()
+        self.roots = Roots(is_shared=bool(options.http))
         self._sessions = Sessions()
         self._options = options
         self._stores = stores
@@ -101,7 +104,10 @@ class _Service:
     ) -> types.ReadResourceResult | types.InputRequiredResult:
         if params.uri != BRIEFING["uri"] or "briefing" not in self._options.tools:
             text = "There is no such resource. Call `resources/list` to see them."
-            raise MCPError(types.INVALID_PARAMS, text, {"uri": params.uri})
+            code = (
+                RESOURCE_NOT_FOUND if context.protocol_version in HANDSHAKE_VERSIONS else types.INVALID_PARAMS
+            )
+            raise MCPError(code, text, {"uri": params.uri})
         if request := self.roots.request(context, params):
             return request
         try:
@@ -154,7 +160,7 @@ class _Service:
     def _describe(self, error: MemsealError, context: Context, arguments: Result) -> Result:
         paths = None
         with suppress(InputError):  # The user name may be what failed.
-            user = _bound_user(context) or _USER_READER.read(arguments)[0].get("user_id")
+            user = self._find_only_user(context) or _USER_READER.read(arguments)[0].get("user_id")
             paths = self._stores.paths(user or self._default_user)
         reply = describe_error(error, escape_surrogates(self.render(error.message, paths)), paths)
         return reply | ({"command": list(map(escape_surrogates, reply["command"]))} if error.command else {})
@@ -178,14 +184,14 @@ class _Service:
         job: Callable[[Caller], T],
         named: str | None = None,
     ) -> T:
-        bound_to = _bound_user(context)
+        bound_to = self._find_only_user(context)
 
         async def prepare() -> Callable[[], T]:
-            project = await self.roots.find_project(context, params) if tool.needs_project else ""
+            here = await self.roots.find_workplace(context, params) if tool.needs_project else Workplace()
             hello = context.session.client_params
             client = hello.client_info.name.strip()[:256] if hello else None
             author = Author("agent", self._sessions.find(context), client or None, self._options.secrets)
-            return partial(job, Caller(bound_to, author, project))
+            return partial(job, Caller(bound_to, author, here))
 
         def is_gone() -> bool:
             return self._ending.is_set() or bool(context.request and context.request.state.is_closed)
@@ -196,7 +202,7 @@ class _Service:
     def _read_briefing(self, caller: Caller) -> str:
         receipt = ReceiptDraft("resource:briefing", caller.author)
         with self._stores.use(caller.bound_to or self._default_user) as space:
-            reply = ledger_for(space, caller.project, caller.author, REPLY_CHARS, receipt).briefing()
+            reply = self._open_ledger(space, caller, receipt).briefing()
             withheld = reply.get("withheldCount")
             parts = [
                 reply.get("warning"),
@@ -218,25 +224,17 @@ class _Service:
             return [to_json(reply | extra)]
         receipt = ReceiptDraft(tool.name, caller.author)
         with self._stores.use(user) as space:
-            ledger, bundle = (
-                ledger_for(space, caller.project, caller.author, REPLY_CHARS, receipt),
-                list[str](),
-            )
+            ledger, bundle = self._open_ledger(space, caller, receipt), list[str]()
             if tool.name != "export" and self._options.profile == "agent":
                 reply = getattr(ledger, tool.name)(**agent.DEFAULTS.get(tool.name, {}) | keywords)
-                reply = agent.shorten(tool.name, reply, caller.project)
+                reply = agent.shorten(tool.name, reply, caller.workplace)
             elif tool.name != "export":
                 reply = getattr(ledger, tool.name)(**keywords)
-            elif keywords.pop("to_file", False):
-                if self._options.read_only:
-                    text = "This server is read-only, so it writes no file. Leave out toFile, or "
-                    raise InputError(text + run("export", "-o", "FILE") + ".", code="read_only")
-                keywords.pop("limit", None)  # It only keeps a reply small.
-                reply = export_to_file(ledger, space.paths.folder, **keywords)
             else:
                 # A member added to the bundle would break its signature, so the rest goes in a block of its own.
-                *bundle, reply = export_inline(ledger, **keywords)
-                receipt.show(find_in_bundle(bundle[0]))
+                bundle, reply = run_export(ledger, space.paths.folder, **keywords)
+                for text in bundle:
+                    receipt.show(find_in_bundle(text))
             reply = self.render(reply, space.paths) | extra
             if (
                 receipt.shown and not bundle and not space.read_only
@@ -257,12 +255,23 @@ class _Service:
             return True
         return False
 
+    def _open_ledger(self, space: Space, caller: Caller, receipt: ReceiptDraft) -> Ledger:
+        reader = Reader("agent", *caller.workplace, confined=self._options.profile == "agent")
+        return ledger_for(space, reader.project or "", caller.author, REPLY_CHARS, receipt, reader)
+
+    def _find_only_user(self, context: Context) -> str | None:
+        by_token = context.request.state.user if context.request else None
+        return by_token or (None if self._options.multi_user else self._default_user)
+
     def _choose_user(self, caller: Caller, named: str | None) -> str:
         if not named:
             return caller.bound_to or self._default_user
         if caller.bound_to not in (None, named):
-            text = f"This token is valid only for the user {caller.bound_to!r}. Leave out userId."
-            raise InputError(text + " For another user, use another token.", code="not_allowed")
+            step = "start it with --multi-user"
+            if self._options.http and self._options.http.needs_token:
+                step = "use that user's token"
+            text = f"This connection is only for the user {caller.bound_to!r}. Leave out userId."
+            raise InputError(f"{text} For another user, a person must {step}.", code="not_allowed")
         user_folder(named)
         return named
 
@@ -277,7 +286,3 @@ class _Service:
             case "detachUser":
                 return self._stores.detach_user(user)
         return None
-
-
-def _bound_user(context: Context) -> str | None:
-    return context.request.state.user if context.request else None

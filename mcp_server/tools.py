@@ -20,13 +20,8 @@ class Tool:
     effect: Effect = "reads"
     # It may run for seconds, so it must not hold up other calls.
     slow: bool = False
-    # Its result depends on the project that the client is working in, although it has no `project` argument.
-    uses_project: bool = False
-
-    @cached_property
-    def needs_project(self) -> bool:
-        """A short name in a `project` argument is resolved against the client's project."""
-        return self.uses_project or any(argument.name == PROJECT.name for argument in self.arguments)
+    # What a caller may see and change depends on the project that it works in.
+    needs_project: bool = True
 
     @cached_property
     def reader(self) -> ArgumentReader:
@@ -56,6 +51,7 @@ CATEGORY = Argument("category")
 PROJECT = Argument("project")
 NEW_PROJECT = replace(PROJECT, description='Default: the current one. "" means everywhere')
 WHEN = Argument("when", "patterns", 'Globs of commands or paths that it applies to, like "git push*"')
+PRIVATE = Argument("private", "boolean", "Keep it from the team", aliases=("isPrivate", "personal"))
 SINCE = Argument("since", description="ISO date or time")
 UNTIL = Argument("until")
 CURSOR = Argument("cursor", aliases=("nextCursor",))
@@ -87,7 +83,7 @@ CORE = (
             NEW_PROJECT,
             Argument("supersedes", description="id of a memory to replace; its type and project carry over"),
             WHEN,
-            Argument("private", "boolean", "Keep it from the team"),
+            PRIVATE,
         ),
         "writes",
     ),
@@ -101,7 +97,7 @@ CORE = (
             TAG,
             TYPE,
             CATEGORY,
-            replace(PROJECT, description="Only this project"),
+            replace(PROJECT, description='Only this project. "*" means all'),
             SINCE,
             UNTIL,
             Argument("includeArchived", "boolean"),
@@ -128,10 +124,10 @@ CORE = (
     Tool(
         "export",
         "Make a signed bundle that anyone can verify with memseal-verify. "
-        "Pass toFile: true, or the whole bundle lands in your context.",
+        "Pass toFile: true, or a small bundle lands in your context.",
         (
             Argument("ids", "strings", "Default: all", aliases=("id",)),
-            _limit(10000),
+            Argument("limit", "integer"),
             Argument("extends", description="Text of an earlier checkpoint, to prove that history only grew"),
             TO_FILE,
         ),
@@ -208,20 +204,26 @@ CORRECTIONS = (
             Argument("memoryId", description="A wrong memory to replace", aliases=("id",)),
             NEW_PROJECT,
             replace(WHEN, description=""),
+            replace(PRIVATE, description=""),
         ),
         "writes",
     ),
     Tool(
         "create_antipattern",
         "Record something never to do again, from a correction or from content.",
-        (Argument("correctionId", aliases=("id",)), CONTENT, NEW_PROJECT, replace(WHEN, description="")),
+        (
+            Argument("correctionId", aliases=("id",)),
+            CONTENT,
+            NEW_PROJECT,
+            replace(WHEN, description=""),
+            replace(PRIVATE, description=""),
+        ),
         "writes",
     ),
     Tool(
         "check_antipatterns",
         "Call before a task, to learn the known mistakes that bear on it.",
         (Argument("task", "text", required=True, aliases=("query", "taskDescription")), _limit(5), CURSOR),
-        uses_project=True,
     ),
     Tool("get_corrections", "Past corrections, newest first.", (_limit(20), CATEGORY, CURSOR)),
     Tool("get_correction_stats", "Corrections by category and week, and repeated mistakes.", slow=True),
@@ -244,10 +246,16 @@ WORKSPACE = (
 )
 
 USERS = (
-    Tool("listUsers", "Users whose stores are open.", (USER,)),
-    Tool("getUserStats", "A user's storage, memory use and number of calls.", (USER,)),
-    Tool("isAttached", "Whether a user's store is open.", (USER,)),
-    Tool("detachUser", "Close a user's store. Its next use opens it again.", (USER,), slow=True),
+    Tool("listUsers", "Users whose stores are open.", (USER,), needs_project=False),
+    Tool("getUserStats", "A user's storage, memory use and number of calls.", (USER,), needs_project=False),
+    Tool("isAttached", "Whether a user's store is open.", (USER,), needs_project=False),
+    Tool(
+        "detachUser",
+        "Close a user's store. Its next use opens it again.",
+        (USER,),
+        slow=True,
+        needs_project=False,
+    ),
 )
 
 FORGET = Tool("forget", "Erase a memory permanently. Only when the user asks.", (ID,), "destroys", slow=True)

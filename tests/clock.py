@@ -12,3 +12,9 @@ class Clock:
 
     def move(self, seconds):
         self.ms += round(seconds * 1000)
+
+
+def shift(monkeypatch, days):
+    """Make the process's clock wrong by this many days."""
+    real = time.time_ns
+    monkeypatch.setattr(time, "time_ns", lambda: real() + days * 86400 * 10**9)

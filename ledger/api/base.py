@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from datetime import date
@@ -10,13 +9,17 @@ from pathlib import Path
 from typing import Any, Self
 
 from ledger import routing
+from ledger.errors import InputError
+from ledger.format.record import Json
 from ledger.memory import projects
 from ledger.memory.author import Author, check_policy, to_session
+from ledger.memory.gate import ALL_PROJECTS, Reader
 from ledger.memory.paging import Window
 from ledger.memory.receipts import ReceiptDraft
 from ledger.space import Space
 from ledger.store.snapshot import Snapshot
-from ledger.system.git import default_project
+from ledger.store.writer import Writer
+from ledger.system.git import Workplace, find_workplace
 from ledger.system.paths import PathLike, find_paths
 
 When = str | date | None
@@ -48,7 +51,9 @@ class Base:
         self.user: str = space.paths.user
         self.read_only = space.read_only
         self.client, self._given_author = author.client, author
-        self._space, self._project, self._chars = space, project, reply_chars
+        self._space, self._chars = space, reply_chars
+        self._given_workplace = None if project is None else Workplace(project or None)
+        self._given_reader = Reader("agent" if author.via == "agent" else "person")
         self._receipt: ReceiptDraft | None = None
 
     def __enter__(self) -> Self:
@@ -72,16 +77,45 @@ class Base:
     @property
     def project(self) -> str | None:
         """The current project: as given, else `MEMSEAL_PROJECT`, else the current folder's git repository."""
-        if self._project is None:
-            self._project = os.environ.get("MEMSEAL_PROJECT", "").strip() or default_project() or ""
-        return self._project or None
+        return self._workplace.project
 
     @project.setter
     def project(self, project: str | None) -> None:
-        self._project = project
+        self._given_workplace = None if project is None else Workplace(project or None)
 
-    def _read(self, *, with_accesses: bool = False) -> AbstractContextManager[Snapshot]:
-        return self._space.read_all(self._receipt, with_accesses=with_accesses)
+    @property
+    def _workplace(self) -> Workplace:
+        if self._given_workplace is None:
+            self._given_workplace = find_workplace()
+        return self._given_workplace
+
+    def _reader(self, asked: str | None = None) -> Reader:
+        """Return who is asking, and about which project. To name a memory by its id is to ask about all."""
+        if self._given_reader.role == "person":
+            return self._given_reader
+        return self._given_reader._replace(**self._workplace._asdict(), asked=asked)
+
+    def _read(
+        self, asked: str | None = None, *, with_accesses: bool = False
+    ) -> AbstractContextManager[Snapshot]:
+        return self._space.read_all(self._receipt, by=self._reader(asked), with_accesses=with_accesses)
+
+    def _write(self, space: Space, *, existing: bool = False) -> AbstractContextManager[Writer]:
+        return space.write(by=self._reader(), existing=existing)
+
+    def _place(self, draft: Json, project: str | None) -> Json:
+        """Return a new memory with where it belongs. `project` is the caller's argument, if it gave one."""
+        if project == ALL_PROJECTS:
+            raise InputError('A memory cannot have the project "*". For everywhere, pass "".')
+        draft = draft | {"via": self._author.via}
+        here = self._workplace
+        if self._author.via == "person" or "project" in draft:
+            return draft
+        if project is None and here.folder:
+            draft["folder"] = here.folder
+        elif draft["type"] == "antipattern" and any(here):
+            draft["savedIn"] = str(here.project or here.folder)
+        return draft
 
     def _home(self, id: str) -> Space:
         return routing.find_home(self._space, id).space
@@ -93,6 +127,11 @@ class Base:
     def _interpret(self, project: str | None) -> str | None:
         """Return the project that a caller means: `shop` inside acme/shop is that repository."""
         return projects.interpret(project, self.project) if project else project
+
+    def _split_project(self, project: str | None) -> tuple[str | None, str | None]:
+        """Return the project that a read asks about, and the one to filter by, which "*" leaves open."""
+        asked = self._interpret(project) or None
+        return asked, None if asked == ALL_PROJECTS else asked
 
     def _window(self, limit: int, cursor: str | None) -> Window:
         return Window(limit, cursor, self._chars)

@@ -9,6 +9,7 @@ from ledger import routing
 from ledger.api.base import Base, When, to_list
 from ledger.errors import InputError
 from ledger.memory import bulk, projects, replies, validation, write
+from ledger.memory.gate import ALL_PROJECTS
 from ledger.search.ranking import Search
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ class Curation(Base):
 
         handles, selection["project"] = to_list(ids), self._interpret(selection.get("project"))
         filters = bulk.check_selection(handles, selection)
-        return act_in_spaces(self._space, action, handles, filters, dry_run, expect)
+        return act_in_spaces(self._space, self._reader(), action, handles, filters, dry_run, expect)
 
     def share(
         self,
@@ -147,7 +148,7 @@ class Curation(Base):
 
         if project := changes.get("project"):
             changes["project"] = self._interpret(project) or project
-        return edit(self._space, self._author, id, changes)
+        return edit(self._space, self._author, self._reader(ALL_PROJECTS), id, changes)
 
     def retag(
         self, ids: Sequence[str], *, add: Iterable[str] = (), remove: Iterable[str] = ()
@@ -156,7 +157,7 @@ class Curation(Base):
         from ledger.editing import retag
 
         added, removed = validation.check_tags(add), validation.check_tags(remove)
-        return retag(self._space, self._author, to_list(ids), added, removed)
+        return retag(self._space, self._author, self._reader(), to_list(ids), added, removed)
 
     def review(
         self, queue: str, *, done: bool = False, limit: int = 50, cursor: str | None = None

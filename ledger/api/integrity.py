@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from ledger.api.base import Base, When
 from ledger.audit import status, verify
-from ledger.memory import replies, validation
+from ledger.memory import ids, replies, validation
+from ledger.memory.gate import ALL_PROJECTS, restrict
 from ledger.memory.paging import Window
 from ledger.memory.receipts import find_receipts
 from ledger.recovery.repair import repair
@@ -26,13 +27,13 @@ if TYPE_CHECKING:
 class Integrity(Base):
     def verify(self, id: str) -> replies.VerifyReply:
         """Verify one memory's hashes, its inclusion in the log, and the log's signature."""
-        with self._home(id).read() as snapshot:
-            return verify.verify(snapshot, id)
+        with self._read(ALL_PROJECTS) as snapshot:
+            return verify.verify(ids.find_home(snapshot, id), id)
 
     def chain(self, *, limit: int | None = None, cursor: str | None = None) -> replies.ChainReply:
         """Verify every record, and list the first links of the hash chain: a hundred by default."""
         window = self._window(100, cursor) if limit is None else Window(limit, cursor)
-        return verify.chain(self._space.store, window)
+        return verify.chain(self._space.store, self._reader(ALL_PROJECTS), window)
 
     def audit(
         self, *, extends: PathLike | None = None, progress: Progress = no_progress
@@ -89,7 +90,7 @@ class Integrity(Base):
         """Return a C2SP `tlog-proof` of a memory, or of any record by `#INDEX@LOG`. Its `extra` line is the record."""
         with (space := self._home(id)).read() as snapshot:
             space.store.publish(snapshot)
-            return verify.prove(snapshot, id)
+            return verify.prove(restrict(snapshot, self._reader(ALL_PROJECTS)), id)
 
     def receipts(
         self,

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ledger import routing
-from ledger.api.base import Base, When
-from ledger.errors import MemsealError, sentences
+from ledger.api.base import Base, When, to_list
+from ledger.errors import InputError, MemsealError, sentences
 from ledger.memory import ids, listing, replies, validation, write
 from ledger.memory.briefing import build_briefing
+from ledger.memory.gate import ALL_PROJECTS, Reader
 from ledger.memory.history import get_memory
 from ledger.memory.paging import Window
 from ledger.memory.recall import recall
 from ledger.search.ranking import Search
+from ledger.system.git import Workplace
 from ledger.system.locks import waiting_at_most
 from ledger.system.paths import PathLike
 from ledger.system.progress import Progress, no_progress
@@ -44,7 +46,7 @@ class Memories(Base):
     ) -> replies.RememberReply:
         """Store a memory. It is signed and on disk when this returns.
 
-        The type is `fact` by default. `project=""` means everywhere, which is the default for a preference.
+        The type is `fact` by default. `project=""` means everywhere, the default for a person's preference.
         With `supersedes`, a type, category or project that is left out is the older memory's. If the text is the
         same, so are its fitness and counts. A pin carries over only with `keep_pin`, which is for a person to ask.
         With `similar`, the reply names up to three memories that this one may repeat or make outdated.
@@ -57,15 +59,16 @@ class Memories(Base):
             "when": when,
             "private": private or None,
         }
-        project = self._interpret(project)
-        if project is None and validation.check_type(type) != "preference":
-            project = self.project
-        draft = validation.build_draft(content, tags, type, category, project, self.client, when, private)
+        chosen = self._interpret(project)
+        is_own_preference = validation.check_type(type) == "preference" and self._author.via == "person"
+        if chosen is None and not is_own_preference:
+            chosen = self.project
+        draft = validation.build_draft(content, tags, type, category, chosen, self.client, when, private)
+        draft = self._place(draft, project)
         embedder = self._space.find_embedder() if similar else None
         omitted = [name for name in labels if labels[name] is None]
-        draft["via"] = self._author.via
         route = routing.choose_space(self._space, draft, supersedes, omitted)
-        with route.space.write() if route.older else route.space.append() as writer:
+        with self._write(route.space) if route.older else route.space.append() as writer:
             if older := ids.require(writer, route.older) if route.older else None:
                 draft = write.inherit_labels(draft, older, omitted)
             reply, memory = write.remember(
@@ -76,7 +79,7 @@ class Memories(Base):
             from ledger.memory.similar import add_similar
 
             # The memory is stored already, so nothing here may fail the call or make it run again.
-            with suppress(MemsealError), waiting_at_most(0), self._read() as snapshot:
+            with suppress(MemsealError), waiting_at_most(0), self._read(draft.get("project")) as snapshot:
                 add_similar(snapshot, memory, embedder, reply)
         return reply
 
@@ -96,20 +99,21 @@ class Memories(Base):
         min_score: float = 0,
         passage_chars: int | None = None,
     ) -> replies.RecallReply:
-        """Search the memories, best match first. An empty query lists the newest.
+        """Search the memories, best match first. An empty query lists the newest. The project `"*"` means all.
 
         A `score` of 0.5 is a good match. With `passage_chars`, a longer text gives way to its passage that matches.
         """
         active_only, window = not include_archived, self._window(limit, cursor)
-        filters = validation.filters(
-            tag, type, category, self._interpret(project), since, until, active_only=active_only
-        )
+        asked, project = self._split_project(project)
+        filters = validation.filters(tag, type, category, project, since, until, active_only=active_only)
         embedder = self._space.find_embedder()
-        with self._read() as snapshot:
+        with self._read(asked) as snapshot:
             reply, found = recall(
                 snapshot, Search(query, filters, self.project, embedder), window, min_score, passage_chars
             )
             snapshot.used = [] if cursor else found[:_COUNTED_RESULTS]
+        if not found and not self._reader(asked).sees_all_projects and "note" not in reply:
+            reply["note"] = 'Other projects were not searched. To search them too, pass project "*".'
         if embedder and embedder.warning:
             reply["warning"] = sentences(reply.get("warning"), embedder.warning)
         return reply
@@ -128,14 +132,15 @@ class Memories(Base):
         cursor: str | None = None,
     ) -> replies.TimelineReply:
         """List memories, newest first. The default is fifty; a given `limit` overrides `reply_chars`."""
-        filters = validation.filters(tag, type, category, self._interpret(project), since, until)
+        asked, project = self._split_project(project)
+        filters = validation.filters(tag, type, category, project, since, until)
         window = self._window(50, cursor) if limit is None else Window(limit, cursor)
-        with self._read() as snapshot:
+        with self._read(asked) as snapshot:
             return listing.list_timeline(snapshot, tag, filters, window, include_content)
 
     def get_memory(self, id: str, *, offset: int = 0) -> replies.MemoryReply:
         """Return one memory with its relations and history. `offset` continues a truncated text."""
-        with self._read(with_accesses=True) as snapshot:
+        with self._read(ALL_PROJECTS, with_accesses=True) as snapshot:
             home = ids.find_home(snapshot, id)
             reply = get_memory(home, id, offset, self._chars)
             snapshot.shown = home.shown
@@ -146,7 +151,12 @@ class Memories(Base):
         chosen = (
             self.project if project is None else validation.check_label("project", self._interpret(project))
         )
-        with self._read() as snapshot:
+        if chosen == ALL_PROJECTS:
+            raise InputError("A briefing is for one project. Name it, or leave `project` out.")
+        # A person is shown what an agent in that project would get.
+        here = self._workplace if self._author.via == "agent" or project is None else Workplace(chosen)
+        reader = Reader("hook", *here, asked=chosen or "")
+        with self._space.read_all(self._receipt, by=reader) as snapshot:
             reply, snapshot.used = build_briefing(snapshot, chosen, max_chars, self._chars)
         return reply
 
@@ -162,8 +172,9 @@ class Memories(Base):
         cursor: str | None = None,
     ) -> replies.ListReply:
         """List active memories, sorted by `fitness` (the default), `recent`, `oldest` or `accesses`."""
-        filters = validation.filters(tag, type, category, self._interpret(project), active_only=True)
-        with self._read(with_accesses=True) as snapshot:
+        asked, project = self._split_project(project)
+        filters = validation.filters(tag, type, category, project, active_only=True)
+        with self._read(asked, with_accesses=True) as snapshot:
             return listing.list_memories(snapshot, filters, sort, self._window(limit, cursor))
 
     def forget(self, id: str) -> replies.ForgetReply:
@@ -173,7 +184,7 @@ class Memories(Base):
         """
         from ledger.forgetting import forget
 
-        return forget(self._space, id)
+        return forget(self._space, self._reader(), id)
 
     def scan(self) -> replies.ScanReply:
         """List the memories that hold a suspected secret, archived and replaced ones too. Values are left out."""
@@ -181,6 +192,14 @@ class Memories(Base):
 
         with self._read() as snapshot:
             return scan(snapshot)
+
+    def scan_clear(self, ids: Sequence[str]) -> replies.PinReply:
+        """Say that what looks like a secret in these memories is none, so that agents see it. This is for a person."""
+        parts = []
+        for space, handles in routing.group_by_home(self._space, to_list(ids)).items():
+            with space.write(existing=True) as writer:
+                parts.append(write.clear(writer, handles))
+        return replies.combine(parts)
 
     def enable_semantic(
         self, model: PathLike | None = None, *, progress: Progress = no_progress

@@ -19,7 +19,7 @@ class Sql(Base):
         """Run one read-only statement on the views and your own tables. `max_chars` overrides `reply_chars`."""
         self._space.flush_accesses()
         reply, read = self._space.workspace.query(
-            sql, params, cursor=cursor, reply_chars=max_chars or self._chars
+            sql, params, self._reader(), cursor=cursor, reply_chars=max_chars or self._chars
         )
         if self._receipt and reply["rows"]:
             from ledger.memory.shown import find_in_rows
@@ -34,4 +34,8 @@ class Sql(Base):
 
     def execute(self, sql: str, params: Params = None) -> ExecuteReply:
         """Run SQL that changes your own tables, as one transaction. It cannot change memories."""
-        return self._space.workspace.execute(sql, params)
+        reader = self._reader()
+        # Every project shares the tables, so an agent cannot copy its project's private memories into them.
+        return self._space.workspace.execute(
+            sql, params, reader._replace(project=None, folder=None, asked=reader.subject)
+        )

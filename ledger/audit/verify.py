@@ -6,12 +6,14 @@ from contextlib import suppress
 
 from ledger.audit.dates import audit_dates
 from ledger.audit.log import Audit, audit_extends, audit_records, audit_store
-from ledger.errors import IntegrityError, run, sentences
+from ledger.errors import InputError, IntegrityError, run, sentences
 from ledger.format.record import HEX_HASH, content_hash, entry_hash, is_salvaged, matches
 from ledger.index import queries
 from ledger.index.spaces import name_space
 from ledger.index.store import Store
+from ledger.index.style import SECRET
 from ledger.memory import ids
+from ledger.memory.gate import Reader, restrict
 from ledger.memory.paging import Window, add_paging, take_page
 from ledger.memory.render import UNVERIFIED, signer_of
 from ledger.memory.replies import (
@@ -42,8 +44,21 @@ def verify(snapshot: Snapshot, handle: str) -> VerifyReply:
         reply["status"] = "forgotten"
         reply["summary"] = "Entry was erased on purpose; its leaf hash keeps every proof valid"
     elif pos is not None:
+        seen = snapshot.verify_one(pos)
+        ids.refuse_hidden(snapshot, pos, handle)
         reply = _verify_record(snapshot, pos)
+        if snapshot.is_restricted and _may_hide_a_secret(snapshot, pos, seen):
+            for check in reply["checks"].values():
+                check.pop("stored", None)
+                check.pop("computed", None)
     return with_warnings(snapshot, reply)
+
+
+def _may_hide_a_secret(snapshot: Snapshot, pos: int, seen: VerifiedRecord | None) -> bool:
+    """The hashes of an altered record are still those of its text, so the index must vouch for it."""
+    if seen:
+        return seen.is_masked
+    return bool(queries.read_visible_flags(snapshot, [pos]).get(pos, SECRET) & SECRET)
 
 
 def _verify_record(snapshot: Snapshot, pos: int) -> VerifyReply:
@@ -104,6 +119,13 @@ def _check_hashes(raw: bytes | None) -> dict[str, Check]:
 def prove(snapshot: Snapshot, handle: str) -> str:
     pos = ids.find(snapshot, handle)
     record = (pos is not None and snapshot.verify_one(pos)) or ids.require(snapshot, handle)
+    if record.is_masked:
+        raise InputError(
+            "A proof holds the whole memory, and this one has a suspected secret. To review it, "
+            + run("scan")
+            + ".",
+            code="not_allowed",
+        )
     log, index = snapshot.held[log_of(record.pos)], index_of(record.pos)
     proof = prove_inclusion(index, log.head.size, node_reader(snapshot.db, log.no))
     if not check_inclusion(record.leaf, index, log.head.size, proof, log.head.root):
@@ -169,7 +191,7 @@ def _check_all(
     return reply
 
 
-def chain(store: Store, window: Window) -> ChainReply:
+def chain(store: Store, reader: Reader, window: Window) -> ChainReply:
     (done,) = queries.parse_cursor(window.cursor, 1) or (-1,)
     report = verify_records([store], with_alarms=False)
     reply: ChainReply = {
@@ -181,7 +203,8 @@ def chain(store: Store, window: Window) -> ChainReply:
         "entries": [],
     }
     with suppress(IntegrityError), store.read() as snapshot:
-        reply["totalEntries"] = queries.total_memories(snapshot)
+        reply["totalEntries"] = queries.total_memories(restrict(snapshot, reader))
+        reply["failedAt"] = _find_broken_link(snapshot, report["problems"]) or reply["failedAt"]
         # This machine's logs: the one it writes, and those that it wrote before a recovery.
         mine = [log for log in snapshot.logs.values() if store.keys.can_sign(log.origin)]
         within = " OR ".join(f"pos BETWEEN {log.start} AND {log.end - 1}" for log in mine) or "0"
@@ -194,12 +217,28 @@ def chain(store: Store, window: Window) -> ChainReply:
     return reply
 
 
+def _find_broken_link(snapshot: Snapshot, problems: Sequence[ProblemReport]) -> str | None:
+    """If the first fault is a deleted memory, return its successor, as verifiable-memory-mcp does."""
+    first = next((problem for problem in problems if "id" in problem), None)
+    if not first or first["kind"] != "missing" or not (log := snapshot.log_named(first["log"])):
+        return None
+    deleted = log.start + first["index"]
+    if queries.is_event(snapshot, deleted):
+        return None
+    for (pos,) in snapshot.rows(
+        "SELECT pos FROM memories WHERE pos > ? AND pos < ? ORDER BY pos", (deleted, log.end)
+    ):
+        if snapshot.raw_record(pos) is not None:
+            return ids.unverified_id(snapshot, pos)
+    return None
+
+
 def _link(snapshot: Snapshot, memory: VerifiedRecord, state: object) -> ChainLink:
     data = memory.data
     return {
         "id": data["id"],
         "createdAt": data["createdAt"],
-        "contentHash": data["contentHash"],
-        "prevHash": data["prevHash"],
-        "entryHash": data["entryHash"],
+        "contentHash": None if memory.is_masked else data["contentHash"],
+        "prevHash": data.get("prevHash"),
+        "entryHash": data.get("entryHash"),
     }

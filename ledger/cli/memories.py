@@ -10,7 +10,6 @@ from ledger.cli.output import (
     count,
     echo,
     echo_err,
-    echo_json,
     echo_table,
     format_date,
     format_memory,
@@ -245,19 +244,12 @@ def _print_promotions(reply: Reply) -> None:
 @commands.add("briefing", "memseal briefing", "memseal briefing --project acme/shop --max-chars 2000")
 @click.option("--project", metavar="P", help="By default the current git repository.")
 @click.option("--max-chars", metavar="N", default=4000, help="Its maximum length.")
-@click.option("--hook", metavar="CLIENT", help="Answer as that client's start-up hook.")
-def briefing(session: Session, project: str | None, max_chars: int, hook: str | None) -> None:
+def briefing(session: Session, project: str | None, max_chars: int) -> None:
     """Print what an agent should know before it starts.
 
     With no store it prints nothing and succeeds, so it is safe in a start-up hook.
     """
-    if hook:
-        from ledger.clients.hook import answer_session_start
-
-        if answer := answer_session_start(hook, session.find_paths, project, max_chars):
-            echo_json(answer)
-    else:
-        session.show(session.ledger.briefing(project=project, max_chars=max_chars), _print_briefing)
+    session.show(session.ledger.briefing(project=project, max_chars=max_chars), _print_briefing)
 
 
 def _print_briefing(reply: Reply) -> None:

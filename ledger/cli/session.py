@@ -32,10 +32,10 @@ FILE = click.Path(path_type=Path, readable=False)
 ID = click.argument("id")
 SECRETS = click.option(
     "--secrets",
-    type=click.Choice(["warn", "redact", "refuse", "keep"], case_sensitive=False),
+    type=click.Choice(["screen", "warn", "redact", "refuse", "keep"], case_sensitive=False),
     expose_value=False,
     callback=lambda context, _, value: setattr(context.obj, "secrets", value),
-    help="What to do with a suspected secret. By default MEMSEAL_SECRETS, or else warn.",
+    help="What to do with a suspected secret. By default MEMSEAL_SECRETS, or else screen.",
 )
 YES = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 TAG = click.option("--tag", metavar="T", help="Only memories with this tag.")

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from ledger.errors import AUDIT
+from ledger.errors import run
 from ledger.index.store import Store
 from ledger.memory.ids import unverified_id
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 
-FIX_MISSING = AUDIT + " Then import a bundle that has them, or forget them."
+FIX_MISSING = "To restore them, " + run("sync") + ", or import a bundle that has them."
 _MAX_LISTED = 100
 _BATCH = 2048
 _BATCH_BYTES = 8 << 20

@@ -45,6 +45,8 @@ class Part:
     inactive: Inactive | None = None
     store: Store | None = None
     """The store that holds the log, if it is not the exporter's. Such a part is a selection."""
+    is_slice: bool = False
+    """The log goes on past this checkpoint, and later files hold the rest."""
 
     def matches(self, record: VerifiedRecord) -> bool:
         """Check the record itself against the filters, since the index has only the labels' hashes."""
@@ -55,9 +57,12 @@ class Part:
         return range(0) if self.start is None else range(self.log.start + self.start, self.log.end)
 
 
-def write_log(store: Store, log: Log, start: int, out: BinaryIO, machine: str = "") -> ExportCounts:
-    """Write a compact bundle of one log from index `start`, with the `forget` events that it needs."""
-    return write_parts(store, [Part(log, start)], out, compact=True, machine=machine)
+def write_log(
+    store: Store, log: Log, start: int, out: BinaryIO, machine: str = "", *, end: Checkpoint | None = None
+) -> ExportCounts:
+    """Write a compact bundle of one log from index `start` up to its head, or to the earlier checkpoint `end`."""
+    part = Part(log._replace(head=end), start, is_slice=True) if end and end != log.head else Part(log, start)
+    return write_parts(store, [part], out, compact=True, machine=machine)
 
 
 def write_parts(
@@ -103,6 +108,7 @@ def _add_forgets(snapshot: Snapshot, parts: Sequence[Part]) -> tuple[list[Part],
     """
     by_origin = {part.log.origin: part for part in parts}
     accounted = dict.fromkeys(snapshot.erased, False)
+    in_later_file: set[bytes] = set()
     # The log's own event comes first: it lies after the leaf, so it is in the bundle anyway.
     for forget in sorted(list_forgets(snapshot), key=lambda f: f.origin != f.target.log):
         target, pos, author = forget.target, forget.pos, forget.origin
@@ -113,10 +119,13 @@ def _add_forgets(snapshot: Snapshot, parts: Sequence[Part]) -> tuple[list[Part],
             part = by_origin.get(author, Part(log))
             if pos >= part.log.end:
                 accounted.pop(target.leaf, None)
+                if part.is_slice:
+                    in_later_file.add(target.leaf)
                 continue
             if pos not in part.span and pos not in part.events:
                 by_origin[author] = replace(part, events=[*part.events, pos])
             accounted[target.leaf] = True
+    accounted |= dict.fromkeys(in_later_file, True)
     return [by_origin[origin] for origin in sorted(by_origin)], accounted
 
 

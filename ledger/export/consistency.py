@@ -20,13 +20,24 @@ from ledger.verifier.consistency import pasted_checkpoint, read_extends
 _FILE = "exported.json"
 
 
-def read_claims(extends: str | Sequence[str] | Path | None) -> list[Checkpoint]:
-    """Return the unverified checkpoints in `extends`, which is a file, or the text of one or more."""
-    if isinstance(extends, Path):
-        return read_extends(extends)
-    texts = [extends] if isinstance(extends, str) else extends or ()
+def read_claims(extends: str | Path | Sequence[str | Path] | None) -> list[Checkpoint]:
+    """Return the unverified checkpoints in `extends`. A `Path` is a file, and a string is a checkpoint's text."""
+    claims = []
+    for each in [extends] if isinstance(extends, str | Path) else extends or ():
+        if isinstance(each, Path):
+            claims += read_extends(each)
+        elif not isinstance(each, str):
+            raise InputError(
+                "`extends` takes checkpoints as text, and files as `Path`s. Pass one or a list of them."
+            )
+        elif each.strip():
+            claims.append(_read_text(each))
+    return claims
+
+
+def _read_text(text: str) -> Checkpoint:
     try:
-        return [pasted_checkpoint(text) for text in texts if text.strip()]
+        return pasted_checkpoint(text)
     except NoteError as error:
         raise InputError(
             f"`extends` is not a checkpoint: {error}. Pass the whole `checkpoint` of a log in an earlier export."

@@ -95,4 +95,4 @@ def _find_closest(wanted: str, names: Iterable[str]) -> list[str]:
 
 def _name(snapshot: Snapshot, positions: Sequence[int]) -> str:
     names = ", ".join(ids.unverified_id(snapshot, pos) for pos in positions[:_NAMED])
-    return names + f" and {len(positions) - _NAMED:,} more" * (len(positions) > _NAMED)
+    return f"{names} and {len(positions) - _NAMED:,} more" if len(positions) > _NAMED else names

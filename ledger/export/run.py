@@ -3,7 +3,7 @@
 import os
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -22,6 +22,7 @@ from ledger.index import queries
 from ledger.index.filters import Filters
 from ledger.index.store import Store
 from ledger.keydir.state import IMPORTING
+from ledger.memory.gate import ALL_PROJECTS, PERSON, Reader, restrict
 from ledger.memory.replies import ExportReply
 from ledger.stamps.run import stamp_for_export
 from ledger.store.health import LOST, Log
@@ -40,7 +41,7 @@ class ExportRequest:
     ids: Sequence[str]
     filters: Filters
     everyone: bool
-    extends: str | Sequence[str] | Path | None
+    extends: str | Path | Sequence[str | Path] | None
     new_only: bool
     compact: bool
     limit: int | None
@@ -49,6 +50,7 @@ class ExportRequest:
     teams: Sequence[Store] = ()
     """The other stores that may hold what a receipt names."""
     stamp: bool = False
+    reader: Reader = PERSON
 
     def __post_init__(self) -> None:
         if self.format != "bundle" and self.format not in unsigned.WRITERS:
@@ -78,6 +80,7 @@ class _Plan:
     forked: bool = False
     memories: int = 0
     receipts: int = 0
+    left_out: int = 0
     near_misses: dict[str, list[str]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     unstamped: list[str] = field(default_factory=list)
@@ -188,6 +191,11 @@ def _make_plan(snapshot: Snapshot, request: ExportRequest, previous: Mapping[str
     chosen: Sequence[int] | None
     events: Sequence[int]
     if request.receipts:
+        if request.reader.role == "agent":
+            raise InputError(
+                "Receipts come with every memory that they name, so only a person exports them.",
+                code="not_allowed",
+            )
         found, shown = receipts.find_receipts(snapshot, filters, {log.no for log in logs if log in wanted})
         named = receipts.find_named(snapshot, shown)
         chosen, events, filters = named.memories, sorted([*found, *named.forgets]), Filters()
@@ -211,7 +219,12 @@ def _make_plan(snapshot: Snapshot, request: ExportRequest, previous: Mapping[str
         _add_teams(request, plan, shown)
         return plan
     plan.warnings += notices.warn_of_losses(snapshot, parts, request.format)
-    if not plan.memories and not request.ids and not plan.truncated and request.filters != Filters():
+    if (
+        not plan.memories
+        and not request.ids
+        and not (plan.truncated or plan.left_out)
+        and request.filters != Filters()
+    ):
         plan.near_misses = notices.find_near_misses(snapshot, request.filters)
         plan.warnings += notices.warn_of_no_match(request.filters, plan.near_misses)
     return plan
@@ -268,20 +281,52 @@ def _add_teams(request: ExportRequest, plan: _Plan, shown: set[Ref]) -> None:
 def _select(
     snapshot: Snapshot, request: ExportRequest, filters: Filters, spans: Sequence[range], plan: _Plan
 ) -> Sequence[int] | None:
-    """Return the selection's positions in order, or None to export whole logs."""
+    """Return the selection's positions in order, or None to export whole logs.
+
+    A person's whole export is a backup, and has everything, as have the memories that a person names.
+    """
+    is_person, limit = request.reader.role != "agent", request.limit
     if request.ids:
         found, plan.unknown = selection.find_named(snapshot, request.ids)
-        return found
-    limit = request.limit
-    if limit is not None and (total := queries.count(snapshot, filters, spans)) > limit:
+        if is_person:
+            return found
+        with _restricting(snapshot, Reader("selection", asked=ALL_PROJECTS)):
+            allowed = sorted(queries.read_visible_flags(snapshot, found))
+        _count_left_out(plan, len(found) - len(allowed), request.reader)
+        return allowed
+    matching = queries.count(snapshot, filters, spans)
+    if is_person and filters == Filters() and (limit is None or matching <= limit):
+        return None
+    with _restricting(snapshot, request.reader._replace(role="selection")):
+        total = queries.count(snapshot, filters, spans)
+        chosen = array("q", sorted(islice(queries.oldest_first(snapshot, filters, spans), limit)))
+    _count_left_out(plan, matching - total, request.reader)
+    if len(chosen) < total:
         plan.truncated = True
         plan.warnings.append(
             f"This has the oldest {limit:,} of {total:,} memories, because of `limit`. "
             "Raise it, or export to a file, to get them all."
         )
-    if plan.truncated or filters != Filters():
-        return array("q", sorted(islice(queries.oldest_first(snapshot, filters, spans), limit)))
-    return None
+    return None if filters == Filters() and len(chosen) == matching else chosen
+
+
+@contextmanager
+def _restricting(snapshot: Snapshot, reader: Reader) -> Iterator[None]:
+    """Choose as this reader, and then read the chosen records whole: a bundle omits, and never masks."""
+    whole = snapshot.visible, snapshot.gate
+    restrict(snapshot, reader)
+    yield
+    snapshot.visible, snapshot.gate = whole
+
+
+def _count_left_out(plan: _Plan, count: int, reader: Reader) -> None:
+    plan.left_out = count
+    if count:
+        other = ", of another project" if reader.confined else ""
+        plan.warnings.append(
+            f"Left out as private{other}, or suspected of holding a secret: {count:,}. "
+            "To include one, " + run("export", "--id", "ID", "-o", "FILE") + "."
+        )
 
 
 def _build_reply(request: ExportRequest, plan: _Plan, written: ExportCounts) -> ExportReply:
@@ -302,6 +347,8 @@ def _build_reply(request: ExportRequest, plan: _Plan, written: ExportCounts) -> 
         "truncated": plan.truncated,
         "warnings": plan.warnings,
     }
+    if plan.left_out:
+        reply["leftOut"] = plan.left_out
     if request.receipts:
         reply["receipts"] = plan.receipts
     if plan.near_misses:

@@ -37,7 +37,7 @@ def find_events(snapshot: Snapshot, chosen: Sequence[int]) -> Sequence[int]:
 
 def _concerns_only(snapshot: Snapshot, record: VerifiedRecord, chosen: Sequence[int]) -> bool:
     event = read_event(record.data)
-    if event is None or event.op not in ("reinforce", "deprecate", "relate", "pin", "unpin"):
+    if event is None or event.op not in ("reinforce", "deprecate", "relate", "pin", "unpin", "clear"):
         return False
     targets = (locate(snapshot, ref) for ref in event.targets)
     return all(pos is not None and within(chosen, range(pos, pos + 1)) for pos in targets)

@@ -60,7 +60,7 @@ def read_event(record: Json) -> Event | None:
     try:
         event = Event(record["op"], _integer(record["clock"], 0, MAX_CLOCK), time_ms(record["createdAt"]))
         match event.op:
-            case "reinforce" | "deprecate" | "forget" | "undo" | "pin" | "unpin":
+            case "reinforce" | "deprecate" | "forget" | "undo" | "pin" | "unpin" | "clear":
                 intent = str(record.get("intent"))
                 known = intent if INTENTS.get(intent) == event.op else ""
                 return event._replace(targets=(read_ref(record["target"]),), intent=known)

@@ -38,24 +38,21 @@ MEMORY_MEMBERS = (
     "session",
     "when",
     "private",
+    "folder",
+    "savedIn",
 )
 """A memory's own data, as opposed to the members that link it into a log."""
 _LABELS = ("id", "type", "category", "project", "client", "tags")
 
 # With ASCII member names and no floats, this is RFC 8785.
-_OPTIONS = json.JSONEncoder(ensure_ascii=False, check_circular=False, sort_keys=True, separators=(",", ":"))
-try:
-    # `json` builds this again for each call, which is a fifth of the cost of encoding a record.
-    from _json import encode_basestring, make_encoder
-
-    _encode: Any = make_encoder(None, _OPTIONS.default, encode_basestring, None, ":", ",", True, False, True)
-except (ImportError, TypeError):
-    _encode = _OPTIONS.iterencode
+_encode = json.JSONEncoder(
+    ensure_ascii=False, check_circular=False, sort_keys=True, separators=(",", ":")
+).encode
 
 
 def canonical(value: Any) -> bytes:
     """Return the RFC 8785 form of a value that is known to be valid."""
-    return "".join(_encode(value, 0)).encode()
+    return _encode(value).encode()
 
 
 def content_hash(content: str) -> str:

@@ -1,6 +1,5 @@
 """What the agent gets at each moment. docs/hooks.md lists them."""
 
-import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,15 +11,16 @@ from ledger.hook.dialects import Answer, Event
 from ledger.hook.seen import SessionState
 from ledger.index.triggers import Action
 from ledger.memory.author import Author, to_session
+from ledger.memory.gate import Reader
 from ledger.memory.ids import unverified_id
 from ledger.memory.lines import format_line, quote
 from ledger.memory.receipts import ReceiptDraft
-from ledger.memory.unasked import MAX_SHOWN, find_relevant, find_triggered
+from ledger.memory.unasked import MAX_SHOWN, Triggered, find_relevant, find_triggered
 from ledger.screening import redact
 from ledger.search.passage import find_passage
 from ledger.space import Space
 from ledger.store.snapshot import Snapshot, VerifiedRecord
-from ledger.system.git import default_project, detect_project
+from ledger.system.git import find_workplace
 from ledger.system.locks import waiting_at_most
 from ledger.system.paths import StorePaths
 
@@ -55,10 +55,9 @@ class Hook:
     ) -> None:
         self.space = Space(paths, agent=True)
         self._event, self._action, self._captures = event, action, capture
-        folder = event.folder and detect_project(event.folder)
-        self.project = os.environ.get("MEMSEAL_PROJECT", "").strip() or (
-            folder if event.folder else default_project()
-        )
+        self._here = find_workplace(event.folder)
+        self.project = self._here.project
+        self._reader = Reader("hook", *self._here)
         session = (
             event.session or sha256(f"{client} {event.folder}".encode(errors="replace")).hexdigest()[:12]
         )
@@ -116,7 +115,7 @@ class Hook:
         )
         if embedder:
             embedder.scanned = SCANNED
-        with self.space.read_all(self._receipt) as snapshot:
+        with self.space.read_all(self._receipt, by=self._reader) as snapshot:
             if moment in ("before", "after"):
                 return self._remind(snapshot)
             text = self._event.text
@@ -135,7 +134,7 @@ class Hook:
             return []
         self._state.expire_others()
         self.space.flush_accesses()  # where no server runs, nothing else appends the queued receipts
-        with self.space.read_all(self._receipt) as snapshot:
+        with self.space.read_all(self._receipt, by=self._reader) as snapshot:
             reply, snapshot.used = build_briefing(snapshot, self.project, max_chars, None)
             self._note_problems(snapshot)
         for memory in snapshot.used:
@@ -152,20 +151,26 @@ class Hook:
         )
 
     def _remind(self, snapshot: Snapshot) -> list[str]:
-        found = list(find_triggered(snapshot, self._action, self.project))
-        rules = [
-            memory
-            for memory in found
-            if memory.data["type"] == "antipattern" and self._event.moment == "before"
-        ]
-        # Too short to confirm a guess at the command. Without state, the second attempt could not go through.
-        call = sha256(ascii(self._action).encode()).hexdigest()[:4]
-        if stopping := [rule for rule in rules if self._state.claim(f"{_name(rule)}-{call}")]:
-            self._stops = True
-            return self._show(snapshot, _STOPPED, ((rule, None) for rule in stopping), "")
+        found = find_triggered(snapshot, self._action, self._here)
+        if self._event.moment == "before" and (lines := self._stop(snapshot, found)):
+            return lines
         if not self._event.takes_context:
             return []  # they come after the tool has run
-        return self._show(snapshot, _NOTES, ((memory, None) for memory in found), "")
+        return self._show(snapshot, _NOTES, ((each.memory, None) for each in found), "")
+
+    def _stop(self, snapshot: Snapshot, found: list[Triggered]) -> list[str]:
+        """Stop the call with the next few rules. It goes through once each has been shown for it."""
+        # Too short to confirm a guess at the command.
+        call = sha256(ascii(self._action).encode()).hexdigest()[:4]
+        waiting = [rule for rule, stops in found if stops and not self._state.has(f"{_name(rule)}-{call}")]
+        self._stops = True
+        lines = self._show(snapshot, _STOPPED, ((rule, None) for rule in waiting), "")
+        # Without state, no later attempt could go through.
+        claims = [self._state.claim(f"{_name(rule)}-{call}") for rule in snapshot.shown]
+        self._stops = bool(lines) and None not in claims
+        if not self._stops:
+            snapshot.shown.clear()
+        return lines if self._stops else []
 
     def _show(
         self, snapshot: Snapshot, heading: str, found: Iterable[tuple[VerifiedRecord, str | None]], query: str
@@ -186,7 +191,6 @@ class Hook:
                 snapshot.shown.append(memory)
                 room -= len(line) + 1
         snapshot.used = snapshot.shown
-        self._stops &= bool(lines)
         return [heading, *lines] if lines else []
 
     def _note_problems(self, snapshot: Snapshot) -> None:
@@ -222,7 +226,8 @@ class Hook:
         prompt, answer = _cut(self._event.prompt, PROMPT_CHARS) or saved, _cut(self._event.text, ANSWER_CHARS)
         if answer:
             text = f"Asked: {prompt}\nAnswered: {answer}" if prompt else f"Answered: {answer}"
-            ledger_for(self.space, self.project or "", self._author).remember(text, type="episodic")
+            ledger = ledger_for(self.space, self.project or "", self._author, reader=self._reader)
+            ledger.remember(text, type="episodic")
         return []
 
 

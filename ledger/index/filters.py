@@ -41,6 +41,9 @@ class Filters(NamedTuple):
     archived: bool = False
     superseded: bool = False
     """Only archived, or only superseded memories."""
+    not_before: int | None = None
+    not_after: int | None = None
+    """Bounds on `recency`."""
     in_project: frozenset[int] | None = None
     in_scope: frozenset[int] | None = None
 
@@ -51,8 +54,8 @@ class Filters(NamedTuple):
             in_scope=project_keys(snapshot, self.scope) if self.scope else None,
         )
 
-    def sql(self) -> tuple[str, tuple[str | int, ...]]:
-        """Return a condition on `memories m`, and its parameters."""
+    def sql(self, snapshot: Snapshot) -> tuple[str, tuple[str | int, ...]]:
+        """Return a condition on the snapshot's `memories m`, which includes its reader's, and the parameters."""
         tests = {
             "m.pos IN (SELECT pos FROM tags WHERE tag = ?)": _key(self.tag),
             # SQLite uses a partial index only when the query repeats its condition.
@@ -63,17 +66,25 @@ class Filters(NamedTuple):
             "NOT m.flags & ?": self.unflagged or None,
             "m.at >= ?": self.since,
             "m.at <= ?": self.until,
+            "m.recency >= ?": self.not_before,
+            "m.recency <= ?": self.not_after,
             "m.fitness < ?": self.fitness_below,
         }
         used = {test: value for test, value in tests.items() if value is not None}
-        flags = [ACTIVE] * self.active_only + [PROMOTABLE] * self.promotable + ["m.pinned"] * self.pinned
-        flags += ["m.accesses + m.reinforcements > 0"] * self.used
-        flags += ["m.archived"] * self.archived + ["m.superseded_by NOT NULL"] * self.superseded
+        switches = {
+            ACTIVE: self.active_only,
+            PROMOTABLE: self.promotable,
+            "m.pinned": self.pinned,
+            "m.accesses + m.reinforcements > 0": self.used,
+            "m.archived": self.archived,
+            "m.superseded_by NOT NULL": self.superseded,
+        }
+        flags = [test for test, is_on in switches.items() if is_on]
         if self.project is not None:
             flags.append(_project_sql(self.project, self.in_project))
         if self.scope is not None:
             flags.append(f"(m.project IS NULL OR {_project_sql(self.scope, self.in_scope)})")
-        return " AND ".join([*used, *flags]) or "1", tuple(used.values())
+        return " AND ".join([*used, *flags, snapshot.visible]), tuple(used.values())
 
     def matches(self, memory: Json) -> bool:
         """Test the conditions that a record alone decides. The others depend on later events."""

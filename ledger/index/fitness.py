@@ -32,6 +32,7 @@ class Effect(IntEnum):
     CARRY_FITNESS = 15
     CARRY_ACCESSES = 16
     CARRY_REINFORCEMENTS = 17
+    CLEAR = 18
 
 
 class FitnessEvent(NamedTuple):
@@ -58,6 +59,12 @@ class MemoryState(NamedTuple):
     supersedes: bool
     """Whether it has ever replaced another."""
     pinned: bool = False
+    cleared: bool = False
+    """A person has said that what looks like a secret in it is none."""
+
+    @property
+    def is_active(self) -> bool:
+        return not self.archived and self.superseded_by is None
 
 
 def initial_state(decay_start: int) -> MemoryState:
@@ -65,7 +72,9 @@ def initial_state(decay_start: int) -> MemoryState:
 
 
 def apply(state: MemoryState, event: FitnessEvent) -> MemoryState:
-    fitness, accesses, reinforcements, idle_since, archived, superseded_by, supersedes, pinned = state
+    fitness, accesses, reinforcements, idle_since, archived, superseded_by, supersedes, pinned, cleared = (
+        state
+    )
     match event.effect:
         case Effect.ACCESS:
             accesses = min(accesses + event.value, _MAX_COUNT)
@@ -84,6 +93,8 @@ def apply(state: MemoryState, event: FitnessEvent) -> MemoryState:
             idle_since, pinned = max(idle_since, event.at) if pinned else idle_since, False
         case Effect.ARCHIVE_ONE:
             archived = True
+        case Effect.CLEAR:
+            cleared = True
         case Effect.CARRY_FITNESS:
             fitness = event.value
         case Effect.CARRY_ACCESSES:
@@ -105,7 +116,7 @@ def apply(state: MemoryState, event: FitnessEvent) -> MemoryState:
     archived = archived or fitness < ARCHIVED_BELOW
     supersedes = supersedes or event.effect == Effect.SUPERSEDES
     return MemoryState(
-        fitness, accesses, reinforcements, idle_since, archived, superseded_by, supersedes, pinned
+        fitness, accesses, reinforcements, idle_since, archived, superseded_by, supersedes, pinned, cleared
     )
 
 

@@ -34,8 +34,9 @@ def list_sessions(snapshot: Snapshot) -> Iterator[tuple[int, int, int, int, int,
 
 
 def find_by_leaves(snapshot: Snapshot, filters: Filters, leaves: Collection[str]) -> set[int]:
-    """Return the matching memories that have one of these leaf hashes, given in hex."""
-    where, params = filters.sql()
-    sql = f"SELECT pos FROM memories m WHERE {where} AND leaf IN (SELECT unhex(value) FROM json_each(?))"
+    """Return the matching memories whose first version has one of these leaf hashes, given in hex."""
+    where, params = filters.sql(snapshot)
+    is_named = "ifnull(first_leaf, leaf) IN (SELECT unhex(value) FROM json_each(?))"
+    sql = f"SELECT pos FROM memories m WHERE {where} AND {is_named}"
     rows = snapshot.index.execute(sql, (*params, json.dumps(list(leaves)))) if leaves else ()
     return {pos for (pos,) in rows}

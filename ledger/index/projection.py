@@ -7,10 +7,10 @@ from typing import Any
 import apsw
 
 from ledger.format.events import Event, Ref, read_event
-from ledger.format.provenance import read_session
+from ledger.format.provenance import read_first_leaf, read_folder, read_session
 from ledger.format.receipts import read_receipt
 from ledger.format.times import time_ms
-from ledger.index import fulltext, projects, receipts
+from ledger.index import fulltext, projects, receipts, recency
 from ledger.index.fitness import ARCHIVED_BELOW, WEEK_MS, Effect, FitnessEvent
 from ledger.index.replay import Replay, apply_last, break_rings
 from ledger.index.schema import (
@@ -23,16 +23,12 @@ from ledger.index.schema import (
     position_key,
     text_key,
 )
-from ledger.index.style import read_flags, read_style
+from ledger.index.style import SECRET, read_flags, read_style
+from ledger.screening import redact_memory
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import IN_LIST, LOG_SPAN, in_list, position
 from ledger.system.batches import batched
 
-_INSERT_MEMORY = (
-    "INSERT INTO all_memories (pos, id, at, text, type, category, project, leaf, length, style, batch, decay_start,"
-    " idle_since, label, checkout, session, flags, imported)"
-    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?12, ?12, ?13, ?14, ?15, ?16, ?17)"
-)
 _WEEKS = f"(?3 - idle_since) / {WEEK_MS}"
 # `fitness.apply` for a sweep that comes last in replay order, in one statement.
 _APPLY_SWEEP = {
@@ -78,30 +74,25 @@ class Projection:
                 self._add_event(record, batch)
 
     def _add_memories(self, memories: Sequence[VerifiedRecord], batch: int) -> None:
-        db, terms = self._db, {}
-        rows: defaultdict[str, list[tuple[Any, ...]]] = defaultdict(list)
+        db = self._db
+        rows, tags, copies, terms = [], [], [], {}
         places: defaultdict[projects.Place, list[int]] = defaultdict(list)
         for memory in memories:
-            pos, leaf, _, data = memory
-            length, terms[pos] = fulltext.list_terms(data)
-            style = read_style(data)
-            keys = data["id"], time_ms(data["createdAt"]), text_key(data["contentHash"]), data["type"]
-            place = projects.place_of(data)
-            labels = label_key(data.get("category", "").casefold()), place and place.key
-            row = pos, *keys, *labels, leaf, length, style, batch, decay_start(memory)
-            origin = label_key(data.get("project")), place and place.checkout, label_key(read_session(data))
-            rows[_INSERT_MEMORY].append((*row, *origin, read_flags(data), import_key(memory)))
+            place = projects.place_of(memory.data)
+            row, terms[memory.pos] = _describe(memory, place, batch)
+            rows.append(row)
+            tags += [(label_key(tag.casefold()), memory.pos) for tag in memory.data["tags"]]
             if place:
-                places[place].append(pos)
-            for tag in data["tags"]:
-                rows["INSERT OR IGNORE INTO tags VALUES (?, ?)"].append((label_key(tag.casefold()), pos))
+                places[place].append(memory.pos)
             if original := original_of(memory):
-                rows["INSERT INTO copies VALUES (?, ?)"].append((pos, position_key(original)))
-            terms[pos].add(f"{fulltext.DAY}{keys[1] // fulltext.DAY_MS}")
-            if batch:
-                terms[pos].add(f"{fulltext.BATCH}{batch}")
-        for sql, values in rows.items():
-            db.executemany(sql, values)
+                copies.append((memory.pos, position_key(original)))
+        columns, values = ", ".join(rows[0]), ", ".join("?" for _ in rows[0])
+        db.executemany(
+            f"INSERT INTO all_memories ({columns}) VALUES ({values})", [tuple(row.values()) for row in rows]
+        )
+        db.executemany("INSERT OR IGNORE INTO tags VALUES (?, ?)", tags)
+        db.executemany("INSERT INTO copies VALUES (?, ?)", copies)
+        recency.follow_log_order(db, [(row["pos"], row["at"]) for row in rows if not row["copied"]])
         fulltext.add(db, terms)
         projects.add_places(db, places, batch)
         counter = "hidden_memories" if batch else "memories"
@@ -215,6 +206,46 @@ class Projection:
         self._replay_all, self._stale, self._relinked = False, set(), set()
 
 
+def _describe(
+    memory: VerifiedRecord, place: projects.Place | None, batch: int
+) -> tuple[dict[str, Any], set[str]]:
+    """Return a memory's row and its terms. A suspected secret gives no terms, or searches could spell it out."""
+    data = memory.data
+    flags, at, start = read_flags(data), time_ms(data["createdAt"]), decay_start(memory)
+    searchable = data
+    if flags & SECRET:
+        searchable = redact_memory(data)[0] | {"when": data.get("when")}
+    length, terms = fulltext.list_terms(searchable)
+    terms.add(f"{fulltext.DAY}{at // fulltext.DAY_MS}")
+    if batch:
+        terms.add(f"{fulltext.BATCH}{batch}")
+    row = {
+        "pos": memory.pos,
+        "leaf": memory.leaf,
+        "first_leaf": read_first_leaf(data),
+        "id": data["id"],
+        "at": at,
+        "recency": at,
+        "copied": "source" in data,
+        "decay_start": start,
+        "idle_since": start,
+        "text": text_key(data["contentHash"]),
+        "type": data["type"],
+        "category": label_key(data.get("category", "").casefold()),
+        "project": place and place.key,
+        "checkout": place and place.checkout,
+        "label": label_key(data.get("project")),
+        "folder": label_key(read_folder(data)),
+        "session": label_key(read_session(data)),
+        "imported": import_key(memory),
+        "length": length,
+        "style": read_style(data),
+        "marks": flags,
+        "batch": batch,
+    }
+    return row, terms
+
+
 def read_clock(db: apsw.Connection) -> int:
     return int(db.execute("SELECT ifnull(max(clock), 0) FROM all_events").get)
 
@@ -223,7 +254,7 @@ def _list_effects(event: Event) -> list[tuple[Ref, Effect, int]]:
     match event.op:
         case "access":
             return [(ref, Effect.ACCESS, n) for ref, n in zip(event.targets, event.counts, strict=True)]
-        case "reinforce" | "deprecate" | "undo" | "pin" | "unpin":
+        case "reinforce" | "deprecate" | "undo" | "pin" | "unpin" | "clear":
             return [(event.targets[0], _INTENDED.get(event.intent) or Effect[event.op.upper()], 0)]
         case "relate":
             newer, older = event.targets

@@ -113,6 +113,28 @@ def _find_keys(snapshot: Snapshot, project: str | None) -> frozenset[int]:
     return keys
 
 
+def is_accepted(personal: Snapshot, team: Snapshot, accepted: Sequence[str], project: str) -> bool:
+    """Return whether a project, under any of its names, is among those that this member accepted for a team.
+
+    Only the personal store's merges count, or a teammate could draw another project into the team.
+    """
+    here, is_named = to_place(project), project.casefold() in map(str.casefold, accepted)
+    if is_named and not here.local:
+        return True
+    used = read_places(team)
+    places = [_complete(to_place(name), used) for name in accepted]
+    if is_named and any(place.tails == here.short for place in places):
+        return True
+    group = group_places(personal, [*read_places(personal), *places], project)[here.key]
+    return any(place.key in group for place in places)
+
+
+def _complete(place: Place, used: Mapping[Place, Usage]) -> Place:
+    """Return the repository that the team means by a partial name, lest `shop` take in a member's own `shop` too."""
+    longer = [each for each in used if not each.local and each.tails[:-1].startswith(place.tails)]
+    return max(longer, key=lambda each: used[each].memories)._replace(checkout="") if longer else place
+
+
 def group_places(
     snapshot: Snapshot, stored: Iterable[Place], name: str | None
 ) -> Mapping[int, frozenset[int]]:

@@ -8,6 +8,8 @@ from typing import Any, cast
 
 from ledger.errors import InputError
 from ledger.format.events import Ref
+from ledger.format.provenance import is_private, read_folder
+from ledger.format.record import Json
 from ledger.index.filters import ACTIVE, Filters
 from ledger.index.fitness import ARCHIVED_BELOW, WEEK_MS, Effect, MemoryState
 from ledger.index.projects import project_key
@@ -31,9 +33,13 @@ Candidate = tuple[int, Cursor]
 """A position, and the cursor that continues after it."""
 
 
+def refuse_cursor() -> InputError:
+    return InputError("`cursor` is not from this list. Pass `nextCursor` unchanged, or leave it out.")
+
+
 def parse_cursor(cursor: str | None, parts: int) -> Cursor | None:
     if cursor and not re.fullmatch(r"\.".join([r"-?[0-9]{1,18}"] * parts), cursor):
-        raise InputError("`cursor` is not from this list. Pass `nextCursor` unchanged, or leave it out.")
+        raise refuse_cursor()
     return tuple(map(int, cursor.split("."))) if cursor else None
 
 
@@ -64,8 +70,10 @@ def _in_order(
     by_name, first = sorted(snapshot.logs.values(), key=lambda log: log.origin), number * MAX_LOGS
     ranks = " ".join(f"WHEN {log.no} THEN {rank}" for rank, log in enumerate(by_name, first))
     log_rank = f"CASE m.pos >> {INDEX_BITS} {ranks} ELSE -1 END" if len(by_name) > 1 else f"0 + {first}"
-    keys = [f"-({key})" if order == "oldest" else key for key in (*_ORDERS[order], "m.at", log_rank, "m.pos")]
-    where, params = filters.sql()
+    keys = [
+        f"-({key})" if order == "oldest" else key for key in (*_ORDERS[order], "m.recency", log_rank, "m.pos")
+    ]
+    where, params = filters.sql(snapshot)
     if after := parse_cursor(cursor, len(keys)):
         where += f" AND {keys[0]} <= ? AND ({', '.join(keys)}) < ({', '.join('?' * len(keys))})"
         params += (after[0], *after)
@@ -79,18 +87,23 @@ def _in_order(
 
 def oldest_first(snapshot: Snapshot, filters: Filters, spans: Sequence[range]) -> Iterator[int]:
     """Yield the matching memories within these ranges of positions."""
-    where, params = filters.sql()
-    sql = f"SELECT m.pos FROM memories m WHERE {_within(spans)} AND {where} ORDER BY m.at, m.pos"
+    where, params = filters.sql(snapshot)
+    sql = f"SELECT m.pos FROM memories m WHERE {within(spans)} AND {where} ORDER BY m.at, m.pos"
     return (pos for (pos,) in snapshot.rows(sql, params))
 
 
 def count(snapshot: Snapshot, filters: Filters, spans: Sequence[range] | None = None) -> int:
-    where, params = filters.sql()
-    sql = f"SELECT count(*) FROM memories m WHERE {_within(spans)} AND {where}"
-    return sum(space.index.execute(sql, params).get for space in snapshot.spaces)
+    total = 0
+    for space in snapshot.spaces:
+        where, params = filters.sql(space)
+        total += space.index.execute(
+            f"SELECT count(*) FROM memories m WHERE {within(spans)} AND {where}", params
+        ).get
+    return total
 
 
-def _within(spans: Sequence[range] | None) -> str:
+def within(spans: Sequence[range] | None) -> str:
+    """Return the condition that `m.pos` lies in one of the ranges. None allows any."""
     tests = (f"+m.pos BETWEEN {span.start} AND {span.stop - 1}" for span in spans or ())
     return "1" if spans is None else f"({' OR '.join(tests) or '0'})"
 
@@ -103,8 +116,27 @@ def total_memories(snapshot: Snapshot) -> int:
     return int(snapshot.index.execute("SELECT memories FROM meta").get)
 
 
-def list_flagged(snapshot: Snapshot, flags: int) -> list[int]:
-    return _column(snapshot, "SELECT pos FROM memories WHERE flags AND flags & ?", flags)
+def list_flagged(snapshot: Snapshot, flags: int, condition: str = "1") -> list[int]:
+    return _column(snapshot, f"SELECT pos FROM memories m WHERE flags AND flags & ? AND {condition}", flags)
+
+
+def list_suspected(snapshot: Snapshot) -> list[int]:
+    """Return the memories that look as if they hold a secret, even those that a person has cleared."""
+    return _column(snapshot, "SELECT pos FROM memories WHERE marks & 1")
+
+
+def list_pinned(snapshot: Snapshot) -> list[int]:
+    return _column(snapshot, "SELECT pos FROM memories WHERE pinned")
+
+
+def read_visible_flags(snapshot: Snapshot, positions: Iterable[int]) -> dict[int, int]:
+    """Return the flags of those of these memories that the snapshot's reader may see."""
+    sql = f"SELECT pos, flags FROM all_memories m WHERE pos {IN_LIST} AND {snapshot.visible}"
+    return dict(iter(snapshot.index.execute(sql, in_list(positions))))
+
+
+def read_recency(snapshot: Snapshot, pos: int) -> int:
+    return _column(snapshot, "SELECT recency FROM all_memories WHERE pos = ?", pos)[0]
 
 
 def has_inactive(snapshot: Snapshot) -> bool:
@@ -115,7 +147,7 @@ def find_by_id(
     snapshot: Snapshot, first: str, last: str, spans: Sequence[range] | None, limit: int
 ) -> list[int]:
     """Return the memories whose ids lie from `first` to `last`."""
-    sql = f"SELECT pos FROM memories m WHERE id BETWEEN ? AND ? AND {_within(spans)} LIMIT {limit:d}"
+    sql = f"SELECT pos FROM memories m WHERE id BETWEEN ? AND ? AND {within(spans)} LIMIT {limit:d}"
     return _column(snapshot, sql, first, last)
 
 
@@ -190,7 +222,8 @@ def by_time(
         tests.append("m.type <> 'fact'")  # lets SQLite use the partial index
     order = "m.at DESC, m.pos DESC" if newest_first else "m.at, m.pos"
     return snapshot.rows(
-        f"SELECT {columns} FROM memories m WHERE {' AND '.join(tests) or 1} ORDER BY {order}", values
+        f"SELECT {columns} FROM memories m WHERE {' AND '.join([*tests, snapshot.visible])} ORDER BY {order}",
+        values,
     )
 
 
@@ -230,10 +263,14 @@ def duplicates(
 
 
 def active_duplicates(snapshot: Snapshot, memory: VerifiedRecord) -> list[VerifiedRecord]:
-    """Return the duplicates that recall would show in the memory's place: those of its project and type."""
-    labels = project_key(memory.data), memory.data["type"]
+    """Return the active memories that are plain copies of this one: they have its text and its labels."""
     found = duplicates(snapshot, memory, active_only=True)
-    return [other for other in found if (project_key(other.data), other.data["type"]) == labels]
+    return [other for other in found if _read_labels(other.data) == _read_labels(memory.data)]
+
+
+def _read_labels(memory: Json) -> tuple[object, ...]:
+    tags = {tag.casefold() for tag in memory["tags"]}
+    return project_key(memory), read_folder(memory), memory["type"], tags, is_private(memory)
 
 
 def copies_of(snapshot: Snapshot, keys: Iterable[int]) -> list[int]:

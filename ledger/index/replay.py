@@ -18,8 +18,8 @@ NOT_UNDONE = (
     f"NOT EXISTS (SELECT 1 FROM touches u JOIN events USING (pos) WHERE u.target = e.pos AND u.effect = {Effect.UNDO:d}"
     f" AND u.prefix = substr(e.leaf, 1, {PREFIX_BYTES}))"
 )
-_FOLDED = "fitness, accesses, reinforcements, idle_since, archived, replaced_by, supersedes, pinned"
-_UPDATE = f"UPDATE all_memories SET ({_FOLDED}) = (?, ?, ?, ?, ?, ?, ?, ?) WHERE pos = ?"
+_FOLDED = "fitness, accesses, reinforcements, idle_since, archived, replaced_by, supersedes, pinned, cleared"
+_UPDATE = f"UPDATE all_memories SET ({_FOLDED}) = (?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE pos = ?"
 
 
 class Replay:

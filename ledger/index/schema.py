@@ -16,7 +16,7 @@ from ledger.index.fitness import FULL
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.tree import LOG_SPAN
 
-_REVISION = 5
+_REVISION = 6
 """Raise it when the same records would give other rows, as after a change to the tokenizer or to screening."""
 
 SCHEMA = f"""
@@ -38,22 +38,32 @@ SCHEMA = f"""
         fitness INTEGER NOT NULL DEFAULT {FULL}, accesses INTEGER NOT NULL DEFAULT 0,
         reinforcements INTEGER NOT NULL DEFAULT 0, archived INTEGER NOT NULL DEFAULT 0, replaced_by INTEGER,
         supersedes INTEGER NOT NULL DEFAULT 0, pinned INTEGER NOT NULL DEFAULT 0, label INTEGER, checkout TEXT,
-        session INTEGER, flags INTEGER NOT NULL,
+        session INTEGER, folder INTEGER, marks INTEGER NOT NULL, cleared INTEGER NOT NULL DEFAULT 0,
+        -- The bits of `style.read_flags`, less `SECRET` once a person has cleared it.
+        flags INTEGER AS (marks & ~cleared),
+        -- What orders it among others: its time, unless its log's order contradicts that. See `recency.py`.
+        recency INTEGER NOT NULL,
+        -- The leaf hash of its first version, if only its labels have changed since.
+        first_leaf BLOB,
         -- The `import_key` of the file or folder that it was imported from.
         imported INTEGER,
         -- It stays current, because its replacements lead back to it.
         survivor INTEGER NOT NULL DEFAULT 0,
+        -- Its time is a source's, so its place in the log says nothing about it.
+        copied INTEGER NOT NULL,
         superseded_by INTEGER AS (iif(survivor, NULL, replaced_by))) STRICT;
     CREATE VIEW memories AS SELECT * FROM all_memories WHERE batch <> (SELECT hidden FROM meta);
     CREATE INDEX memories_by_id ON all_memories (id);
     CREATE INDEX memories_by_time ON all_memories (at);
+    CREATE INDEX memories_by_recency ON all_memories (recency);
     CREATE INDEX memories_by_text ON all_memories (text);
-    CREATE INDEX memories_by_type ON all_memories (type, at) WHERE type <> 'fact';
-    CREATE INDEX memories_by_category ON all_memories (category, at) WHERE category NOT NULL;
-    CREATE INDEX memories_inactive ON all_memories (at) WHERE archived OR superseded_by NOT NULL;
+    CREATE INDEX memories_by_type ON all_memories (type, recency) WHERE type <> 'fact';
+    CREATE INDEX memories_by_category ON all_memories (category, recency) WHERE category NOT NULL;
+    CREATE INDEX memories_inactive ON all_memories (recency) WHERE archived OR superseded_by NOT NULL;
     CREATE INDEX survivors ON all_memories (survivor) WHERE survivor;
-    CREATE INDEX memories_pinned ON all_memories (at) WHERE pinned;
-    CREATE INDEX memories_flagged ON all_memories (at, flags) WHERE flags;
+    CREATE INDEX memories_pinned ON all_memories (recency) WHERE pinned;
+    CREATE INDEX memories_flagged ON all_memories (recency, flags) WHERE flags;
+    CREATE INDEX memories_suspected ON all_memories (marks) WHERE marks & 1;
     -- Each `projects.Place` that has memories, with their number and the last of them.
     CREATE TABLE places (project INTEGER, checkout TEXT, batch INTEGER, tails BLOB NOT NULL, local INTEGER NOT NULL,
         memories INTEGER NOT NULL, last INTEGER NOT NULL,
@@ -93,7 +103,9 @@ SCHEMA = f"""
 """
 VERSION = crc32(SCHEMA.encode(), _REVISION)
 
-STATE_COLUMNS = "fitness, accesses, reinforcements, idle_since, archived, superseded_by, supersedes, pinned"
+STATE_COLUMNS = (
+    "fitness, accesses, reinforcements, idle_since, archived, superseded_by, supersedes, pinned, cleared"
+)
 """A `MemoryState` from `memories m`."""
 PREFIX_BYTES = 6
 
@@ -126,9 +138,9 @@ def original_of(memory: VerifiedRecord) -> Ref | None:
 
 
 def import_key(memory: VerifiedRecord) -> int | None:
-    """Return a key for the folder or file that a memory was imported from. Release 1's notes share one key."""
+    """Return a key for the folder or file that a memory was imported from."""
     source = memory.data.get("source", {})
-    name = source.get("folder") or source.get("file") or (source.get("kind") == "markdown" and "markdown")
+    name = source.get("folder") or source.get("file")
     return label_key(name) if type(name) is str and type(source.get("file", "")) is str else None
 
 

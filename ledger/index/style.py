@@ -12,22 +12,31 @@ ASKS, ANNOUNCES_CHANGE = 1, 2
 SPEAKER_SHIFT = 2
 """The remaining bits are a short hash of the name that opens a turn of dialogue, or 0."""
 
-SECRET, CAPTURED, PRIVATE = 1, 2, 4
-"""The bits of `flags`: it holds a suspected secret, is a captured turn, or is private."""
+SECRET, CAPTURED, PRIVATE, RULE = 1, 2, 4, 8
+"""The bits of `flags`: it holds a suspected secret, is a captured turn, is private, or is a person's rule."""
 
 _SPEAKER = re.compile(r"(\w[\w.'-]{0,24}(?: \w[\w.'-]{0,24})?)[:：]\s")
 
 
 def read_style(memory: Json) -> int:
-    text = memory["content"]
-    style: int = ASKS * text.rstrip().endswith(("?", "？", "؟")) | ANNOUNCES_CHANGE * bool(
-        CHANGE.search(text[:500].lower())
-    )
+    text, style = memory["content"], 0
+    if text.rstrip().endswith(("?", "？", "؟")):
+        style |= ASKS
+    if CHANGE.search(text[:500].lower()):
+        style |= ANNOUNCES_CHANGE
     if memory["type"] not in ("correction", "antipattern") and (speaker := _SPEAKER.match(text)):
         style |= (crc32(speaker[1].encode()) % 8191 + 1) << SPEAKER_SHIFT
     return style
 
 
 def read_flags(memory: Json) -> int:
-    has_secret, is_captured = bool(find_secrets(join_texts(memory))), memory.get("via") == "capture"
-    return SECRET * has_secret | CAPTURED * is_captured | PRIVATE * is_private(memory)
+    flags = 0
+    if find_secrets(join_texts(memory)):
+        flags |= SECRET
+    if memory.get("via") == "capture":
+        flags |= CAPTURED
+    if is_private(memory):
+        flags |= PRIVATE
+    if memory["type"] == "antipattern" and memory.get("via") == "person":
+        flags |= RULE
+    return flags

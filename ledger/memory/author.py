@@ -8,43 +8,64 @@ from ledger.errors import InputError, run, sentences
 from ledger.format.provenance import SESSION
 from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, Json
 from ledger.format.text import quoted
-from ledger.screening import FREE_TEXT, find_secrets, join_texts, redact
+from ledger.screening import FREE_TEXT, Secret, find_secrets, join_texts, redact_memory
 
-POLICIES = ("warn", "redact", "refuse", "keep")
+POLICIES = ("screen", "warn", "redact", "refuse", "keep")
 
 
 class Author(NamedTuple):
     via: Literal["agent", "person", "import", "capture"]
     session: str
     client: str | None = None
-    secrets: str = "warn"
+    secrets: str = "screen"
 
-    def complete(self, draft: Json) -> tuple[Json, list[str]]:
-        """Return the memory to store, screened and with its provenance, and the kinds of secret that it had."""
+    def complete(self, draft: Json, older: Json | None = None) -> tuple[Json, list[str]]:
+        """Return the memory to store, screened and with its provenance, and the kinds of secret that it had.
+
+        `screen` keeps a certain secret out, unless the `older` version has it already, and stores a guess as given.
+        """
         draft = draft | {"via": self.via, "session": self.session}
-        kinds: set[str] = set()
-        if self.secrets == "keep" or not (found := find_secrets(join_texts(draft))):
+        text = join_texts(draft)
+        if self.secrets == "keep" or not (found := find_secrets(text)):
             return draft, []
+        kinds = sorted({secret.kind for secret in found})
         if self.secrets == "redact":
-            draft |= {name: redact(draft[name], kinds) for name in FREE_TEXT if name in draft}
-            return _fit_limits(draft), sorted(kinds)
-        kinds.update(secret.kind for secret in found)
+            return _fit_limits(redact_memory(draft)[0]), kinds
         if self.secrets == "refuse":
-            raise InputError(
-                f"This seems to hold a secret ({', '.join(sorted(kinds))}), so it was not stored. "
-                "Leave the value out, and say where it is kept instead.",
-                code="secret_refused",
-            )
-        return draft, sorted(kinds)
+            raise _refuse(draft, text, found[0])
+        stored = join_texts(older) if older else ""
+        certain = [each for each in found if each.certain and text[each.start : each.end] not in stored]
+        if self.secrets == "screen" and certain:
+            if self.via not in ("import", "capture"):
+                raise _refuse(draft, text, certain[0])
+            draft = _fit_limits(redact_memory(draft, only_certain=True)[0])
+        return draft, kinds
 
-    def explain(self, kinds: list[str], id: str) -> str:
+    def explain(self, kinds: list[str], memory: Json) -> str:
         """Say what became of the secrets in a new memory."""
-        if self.secrets == "redact":
+        if not find_secrets(join_texts(memory)):
             return f"Taken out before storing: {', '.join(kinds)}."
         return sentences(
-            f"This seems to hold a secret ({', '.join(kinds)}). It is stored as given, and kept out of briefings.",
-            "To erase it, " + run("forget", id) + ".",
+            f"This seems to hold a secret ({', '.join(kinds)}). It is stored as given, stays personal, and is "
+            "masked for agents.",
+            "If it is none, " + run("scan", "--clear", memory["id"]) + ".",
+            "To erase it, " + run("forget", memory["id"]) + ".",
         )
+
+
+def _refuse(draft: Json, text: str, secret: Secret) -> InputError:
+    """Return the error that names a secret's kind and place, and never its value. `text` is the joined draft."""
+    if secret.start < len(draft["content"]):
+        before = text[: secret.start].split("\n")
+        place = f"line {len(before)}, column {len(before[-1]) + 1} of the text"
+    else:
+        value = text[secret.start : secret.end]
+        place = next((f"`{name}`" for name in FREE_TEXT[1:] if value in str(draft.get(name))), "its labels")
+    return InputError(
+        f"This {'holds' if secret.certain else 'seems to hold'} a secret ({secret.kind}), in {place}, so it was not "
+        "stored. Leave the value out, and say where it is kept instead.",
+        code="secret_refused",
+    )
 
 
 def _fit_limits(draft: Json) -> Json:
@@ -60,9 +81,9 @@ def _fit_limits(draft: Json) -> Json:
     }
 
 
-def check_policy(given: str | None, default: str = "warn") -> str:
-    """Return the policy for secrets: as given, else `MEMSEAL_SECRETS`, else the default."""
-    policy = (given or os.environ.get("MEMSEAL_SECRETS", "")).strip().lower() or default
+def check_policy(given: str | None) -> str:
+    """Return the policy for secrets: as given, else `MEMSEAL_SECRETS`, else `screen`."""
+    policy = (given or os.environ.get("MEMSEAL_SECRETS", "")).strip().lower() or "screen"
     if policy not in POLICIES:
         name = "`secrets`" if given else "MEMSEAL_SECRETS"
         raise InputError(f"{name} is {quoted(policy)}. Use one of: {', '.join(POLICIES)}.")

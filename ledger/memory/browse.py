@@ -16,7 +16,7 @@ from ledger.memory import ids, paging
 from ledger.memory.corrections import read_parts
 from ledger.memory.forget import may_erase
 from ledger.memory.paging import Page, Window
-from ledger.memory.recall import find_by_substring, has_substring, read_cursor, take_hits
+from ledger.memory.recall import find_by_substring, has_substring, put_literal_first, read_cursor, take_hits
 from ledger.memory.render import render_entry
 from ledger.memory.replies import Entry, ListReply, Reply, with_warnings
 from ledger.memory.validation import check_text
@@ -137,7 +137,7 @@ def _find_hits(snapshot: Snapshot, search: Search) -> Iterator[Hit]:
     """Yield what `recall` would: the memories that match by words, or else by substring."""
     ranked, needle = rank(snapshot, search).hits, search.query.strip()
     if first := next(ranked, None):
-        yield from chain([first], ranked)
+        yield from put_literal_first(snapshot, needle, chain([first], ranked))
         return
     candidates = ((pos, (pos,)) for pos in find_by_substring(snapshot, search.filters, needle))
     for memory, _, (pos,) in paging.verify_candidates(snapshot, candidates, []):

@@ -6,13 +6,13 @@ from datetime import date
 from typing import Literal, TypedDict
 
 from ledger.errors import InputError
-from ledger.format.record import Json
 from ledger.index import queries
 from ledger.index.filters import Filters
 from ledger.index.fitness import MemoryState
 from ledger.index.store import Store
 from ledger.memory import ids, validation, write
 from ledger.memory.forget import apply_forgets
+from ledger.memory.gate import Reader, guard_changes
 from ledger.memory.relations import add_conflicts
 from ledger.memory.replies import BulkReply, with_warnings
 from ledger.store.snapshot import Snapshot
@@ -64,13 +64,13 @@ def describe(snapshot: Snapshot, action: Action, chosen: list[int], dry_run: boo
     return with_warnings(snapshot, reply)
 
 
-def act(store: Store, action: Action, chosen: list[int], reply: BulkReply) -> None:
+def act(store: Store, reader: Reader, action: Action, chosen: list[int], reply: BulkReply) -> None:
     """Act on the memories a slice at a time, and complete the reply."""
     same: dict[str, int] = {}
     derived: dict[str, int] = {}
     for done, positions in enumerate(batched(chosen, limit=SLICE)):
         time.sleep(0.002 if done else 0)  # lets a waiting process take the lock
-        with store.write() as writer:
+        with store.write() as writer, guard_changes(writer, reader):
             if action == "forget":
                 _forget(writer, positions, same, derived, resume=bool(store.keys.pending_task("scrub")))
             else:
@@ -113,9 +113,8 @@ def choose(snapshot: Snapshot, action: Action, handles: Sequence[str], filters: 
 
 def _set_status(writer: Writer, intent: str, positions: Sequence[int]) -> int:
     memories = writer.verify(positions).values()
-    events: list[Json] = [event for memory in memories for event in write.status_events(intent, memory)]
-    if events:
-        writer.append_all(events)
+    if memories:
+        writer.append_all([write.status_event(intent, memory) for memory in memories])
     return len(memories)
 
 

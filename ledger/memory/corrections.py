@@ -7,7 +7,7 @@ from datetime import date
 from functools import partial
 
 from ledger.errors import InputError
-from ledger.format.provenance import is_private, read_when
+from ledger.format.provenance import is_private, read_folder, read_when
 from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index.filters import Filters
@@ -63,6 +63,7 @@ def build_antipattern(
     project: str | None,
     client: str | None,
     when: Iterable[str] | None,
+    private: bool,
 ) -> Json:
     data, parts = correction.data, read_parts(correction)
     if data["type"] != "correction":
@@ -70,11 +71,12 @@ def build_antipattern(
         raise InputError(f"{quoted(data['id'])} is not a correction. {advice}")
     labels = {"mistake": "Avoid", "correction": "Instead", "lesson": "Lesson"}
     text = text or "\n".join(f"{labels[part]}: {words}" for part, words in parts.items()) or data["content"]
+    folder = read_folder(data) if project is None else None
     project = project_of(data) if project is None else project
     when = read_when(data) if when is None else when
-    return validation.build_draft(
-        text, data["tags"], "antipattern", data.get("category"), project, client, when, is_private(data)
-    )
+    labels_of_rule = data["tags"], "antipattern", data.get("category"), project, client, when
+    draft = validation.build_draft(text, *labels_of_rule, private or is_private(data))
+    return draft | {"folder": folder} if folder else draft
 
 
 def check_antipatterns(
@@ -136,6 +138,7 @@ def _find_repeated(snapshot: Snapshot, corrections: list[VerifiedRecord]) -> lis
         text = group[0][0]
         shown = text if paging.json_size(text) <= 300 else f"{paging.truncate_to_fit(text, 300)}..."
         names = [ids.short_id(snapshot.find_space(memory.data["log"]), memory) for _, memory in group[:10]]
-        snapshot.shown += [group[0][1]] * (len(repeated) < _TOP)
+        if len(repeated) < _TOP:
+            snapshot.shown.append(group[0][1])
         repeated.append({"mistake": shown, "count": len(group), "ids": names})
     return repeated

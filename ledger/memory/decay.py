@@ -3,37 +3,56 @@
 So the event stays small however many memories it affects.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 from ledger.errors import InputError, run
 from ledger.format.record import Json
 from ledger.format.times import format_time, now_ms
 from ledger.index import queries
 from ledger.index.filters import Filters
-from ledger.index.fitness import FULL, WEEK_MS
+from ledger.index.fitness import ARCHIVED_BELOW, FULL, WEEK_MS, MemoryState, decay_by
 from ledger.index.store import Store
+from ledger.index.style import RULE
 from ledger.memory import ids
 from ledger.memory.replies import ArchiveReply, DecayReply, UndoDecayReply, with_warnings
-from ledger.store.snapshot import Snapshot
+from ledger.memory.write import status_event
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.writer import Writer
 
 DAY_MS = WEEK_MS // 7
 _MAX_IDS = 100
 
 
-def decay(store: Store, *, dry_run: bool) -> DecayReply:
+def decay(store: Store, *, dry_run: bool, spare_rules: bool) -> DecayReply:
     """Decay the idle memories. They are counted before the lock is taken, and updated after it is released."""
     until = now_ms()
     if not dry_run:
         store.create()
     with store.read() as snapshot:
         decayed, archived, _ = queries.preview_decay(snapshot, until)
+        spared = _find_rules(snapshot, partial(_would_decay_away, until)) if spare_rules else {}
+        archived -= len(spared)
         reply: DecayReply = {"status": "ok", "dryRun": dry_run, "decayed": decayed, "archived": archived}
         event = {"op": "decay", "until": format_time(until), "logs": _log_sizes(snapshot)}
         with_warnings(snapshot, reply)
     if not dry_run:
         with store.write() as writer:
             if decayed:
-                writer.append(event)
+                writer.append_all([event, *(status_event("restore", rule) for rule in spared.values())])
     return reply
+
+
+def _find_rules(snapshot: Snapshot, would_go: Callable[[MemoryState], bool]) -> dict[int, VerifiedRecord]:
+    """Return the rules of a person that a sweep would archive. Unless a person asked for it, they are restored."""
+    states = queries.read_states(snapshot, queries.list_flagged(snapshot, RULE))
+    return snapshot.verify(
+        pos for pos, state in states.items() if state.is_active and not state.pinned and would_go(state)
+    )
+
+
+def _would_decay_away(until: int, state: MemoryState) -> bool:
+    return decay_by(state.fitness, max(until - state.idle_since, 0) // WEEK_MS) < ARCHIVED_BELOW
 
 
 def decay_unattended(store: Store) -> None:
@@ -43,7 +62,7 @@ def decay_unattended(store: Store) -> None:
             return
         if warning := warn_of_mass_archival(snapshot):
             raise InputError(warning)
-    decay(store, dry_run=False)
+    decay(store, dry_run=False, spare_rules=True)
 
 
 def warn_of_mass_archival(snapshot: Snapshot) -> str | None:
@@ -82,11 +101,13 @@ def undo(store: Store) -> UndoDecayReply:
         return with_warnings(snapshot, UndoDecayReply(status="ok", undone=len(chosen), restored=restored))
 
 
-def archive(snapshot: Snapshot, below: int) -> ArchiveReply:
+def archive(snapshot: Snapshot, below: int, *, spare_rules: bool) -> ArchiveReply:
     """Archive the memories below this fitness. This is a dry run unless the snapshot is a writer."""
-    positions = queries.unarchived_below(snapshot, below)
+    spared = _find_rules(snapshot, lambda state: state.fitness < below) if spare_rules else {}
+    positions = [pos for pos in queries.unarchived_below(snapshot, below) if pos not in spared]
     if positions and isinstance(snapshot, Writer):
-        snapshot.append({"op": "archive", "below": below, "logs": _log_sizes(snapshot)})
+        sweep = {"op": "archive", "below": below, "logs": _log_sizes(snapshot)}
+        snapshot.append_all([sweep, *(status_event("restore", rule) for rule in spared.values())])
     named = snapshot.verify(positions[:_MAX_IDS])
     reply: ArchiveReply = {
         "status": "ok",

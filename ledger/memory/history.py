@@ -27,6 +27,7 @@ _OPS: dict[int, str] = {
     Effect.RESTORE: "restore",
     Effect.PIN: "pin",
     Effect.UNPIN: "unpin",
+    Effect.CLEAR: "clear",
     Effect.CARRY_FITNESS: "relabel",
     Effect.CARRY_ACCESSES: "relabel",
     Effect.CARRY_REINFORCEMENTS: "relabel",
@@ -46,7 +47,8 @@ def get_memory(snapshot: Snapshot, handle: str, offset: int, chars: int | None) 
     reply["accessCount"], reply["reinforcementCount"] = state.accesses, state.reinforcements
     reply["archived"] = bool(state.archived)
     reply["log"], reply["index"] = memory.data["log"], memory.data["index"]
-    reply["leafHash"] = memory.leaf.hex()
+    if not memory.is_masked:
+        reply["leafHash"] = memory.leaf.hex()
     reply["relations"], reply["history"] = _list_relations(snapshot, memory), history
     if window := find_window(snapshot, memory):
         reply["window"] = window

@@ -107,6 +107,7 @@ def require(snapshot: Snapshot, handle: str) -> VerifiedRecord:
         if record.is_memory:
             return record
         raise InputError(f"{quoted(handle)} is an event, not a memory. Pass a memory's id.")
+    refuse_hidden(snapshot, pos, handle)
     if pos is not None and not snapshot.is_erased(pos):
         raise IntegrityError(
             f"The memory {quoted(handle)} is not what was signed, so it is withheld. "
@@ -118,6 +119,16 @@ def require(snapshot: Snapshot, handle: str) -> VerifiedRecord:
         raise NotFoundError(message, code="forgotten")
     advice = with_warnings(snapshot, Reply()).get("warning", "To find its id, " + _SEARCH)
     raise NotFoundError(f"There is no memory {quoted(handle)}. " + advice)
+
+
+def refuse_hidden(snapshot: Snapshot, pos: int | None, handle: str) -> None:
+    """Raise an error if the snapshot has kept this memory from its reader."""
+    if pos in snapshot.hidden:
+        raise InputError(
+            f"The memory {quoted(handle)} is private to another project, or is a team's for a project that was not "
+            "accepted here. To see it, " + run("show", unverified_id(snapshot, pos)) + ".",
+            code="not_allowed",
+        )
 
 
 def short_id(snapshot: Snapshot, memory: VerifiedRecord) -> str:

@@ -165,6 +165,6 @@ def _count(stored: Mapping[Place, Usage], keys: Collection[int]) -> int:
 
 
 def _read_names(snapshot: Snapshot, stored: Mapping[Place, Usage], places: Iterable[Place]) -> dict[int, str]:
-    found = sorted(snapshot.verify(stored[place].last for place in places).items())
+    found = sorted(snapshot.verify_ungated(stored[place].last for place in places).items())
     projects = filter(None, (project_of(memory.data) for _, memory in found))
     return {to_place(project).key: str(full_name(project)) for project in projects}

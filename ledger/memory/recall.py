@@ -1,6 +1,7 @@
 """Answer a query by ranked search, or else by substring, returning each text once."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import accumulate, chain, islice, pairwise
 
@@ -20,12 +21,13 @@ from ledger.memory.render import render_entry
 from ledger.memory.replies import Entry, RecallReply
 from ledger.memory.validation import check_text
 from ledger.search.passage import find_passage
-from ledger.search.ranking import Hit, Search, rank
+from ledger.search.ranking import LARGEST_POOL, Hit, Search, rank
 from ledger.store.snapshot import SPACE_SHIFT, Snapshot, VerifiedRecord
 
 _MAX_ECHOED = 10_000
 _CUT = "The query is long, so only its most telling words were searched."
 _PROJECTS = 8
+_LITERAL_WORDS, _NOT_LITERAL = 3, 0.9
 _BY_WORDS, _BY_SUBSTRING = 0, 1
 _NAMED_HITS = 100
 """How many of the latest hits a cursor names. It only counts the earlier ones, so that it stays short."""
@@ -83,7 +85,7 @@ def _check_project(snapshot: Snapshot, filters: Filters) -> str | None:
     except InputError as error:
         return error.message
     places = read_places(snapshot)
-    found = snapshot.verify(sorted(usage.last for usage in places.values())[-_PROJECTS:])
+    found = snapshot.verify_ungated(sorted(usage.last for usage in places.values())[-_PROJECTS:])
     known = ", ".join(
         quoted(name, 200) for name in sorted({memory.data["project"] for memory in found.values()})
     )
@@ -107,9 +109,15 @@ def _search(
 
     if needle and mode == _BY_WORDS:
         ranking = rank(snapshot, search, min_score)
-        notes += [_CUT] * ranking.cut
+        if ranking.cut:
+            notes.append(_CUT)
         page = take_hits(
-            snapshot, ranking.hits, (mode, *done), window, partial(is_listed, snapshot, filters), render
+            snapshot,
+            put_literal_first(snapshot, needle, ranking.hits),
+            (mode, *done),
+            window,
+            partial(is_listed, snapshot, filters),
+            render,
         )
         if page.entries or done != [0]:
             return page, notes
@@ -126,14 +134,31 @@ def _search(
     return fallback, notes
 
 
+def put_literal_first(snapshot: Snapshot, needle: str, hits: Iterator[Hit]) -> Iterator[Hit]:
+    """For a short query with symbols, which words ignore, put the memories that have it as typed before the others."""
+    if len(needle.split()) > _LITERAL_WORDS or not re.search(r"[^\w\s]", needle.rstrip("?!.")):
+        return hits
+    head = list(islice(hits, LARGEST_POOL))
+    memories = snapshot.verify_across(hit.pos for hit in head)
+    literal = {pos for pos, memory in memories.items() if memory.is_memory and has_substring(memory, needle)}
+    if not literal:
+        return chain(head, hits)
+    ceiling = _NOT_LITERAL * min(hit.score for hit in head if hit.pos in literal)
+    others = (
+        hit._replace(score=min(hit.score, ceiling)) for hit in chain(head, hits) if hit.pos not in literal
+    )
+    return chain((hit for hit in head if hit.pos in literal), others)
+
+
 def find_by_substring(snapshot: Snapshot, filters: Filters, needle: str) -> Iterator[int]:
     """Yield at least the memories that contain the needle, newest first."""
-    found = queries.in_order(
-        snapshot,
-        filters,
-        among=lambda space: fulltext.find_substring(space.index, needle) if needle else None,
-    )
-    return (pos for pos, _ in found)
+
+    def find_candidates(space: Snapshot) -> Iterable[int] | None:
+        found = fulltext.find_substring(space.index, needle) if needle else None
+        # The index lacks the words of what looked like a secret.
+        return None if found is None else {*found, *queries.list_suspected(space)}
+
+    return (pos for pos, _ in queries.in_order(snapshot, filters, among=find_candidates))
 
 
 def has_substring(memory: VerifiedRecord, needle: str) -> bool:
@@ -144,7 +169,7 @@ def read_cursor(cursor: str | None) -> tuple[int, ...]:
     """Parse a search's cursor: its mode, a number of hits, and the steps between the positions of the next ones."""
     parts = queries.parse_cursor(cursor, max((cursor or "").count(".") + 1, 2)) or (_BY_WORDS, 0)
     if parts[0] not in (_BY_WORDS, _BY_SUBSTRING) or parts[1] < 0 or len(parts) > 2 + _NAMED_HITS:
-        queries.parse_cursor(cursor, 1)  # raises the usual error
+        raise queries.refuse_cursor()
     return parts
 
 

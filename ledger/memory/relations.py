@@ -7,7 +7,7 @@ from ledger.format.events import Carried, Event
 from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index.fitness import Effect
-from ledger.index.queries import active_duplicates, duplicates, read_states
+from ledger.index.queries import active_duplicates, duplicates, list_pinned, read_states
 from ledger.memory import ids, validation
 from ledger.memory.render import find_relations, find_replacement, resolve_end
 from ledger.memory.replies import Conflicts, RelateReply, Superseding, with_warnings
@@ -80,6 +80,7 @@ def supersede(
         )
     if newer.data["contentHash"] != older.data["contentHash"]:
         spared = {later.pos for later in (*successors, *iter_successors(writer, newer))}
+        spared.update(list_pinned(writer))
         if others := [other for other in active_duplicates(writer, older) if other.pos not in spared]:
             reply["alsoSupersedes"] = [ids.short_id(writer, other) for other in others[:MAX_LISTED]]
             writer.append_all([relation_event(newer, other, "supersedes") for other in others])
@@ -116,16 +117,16 @@ def add_conflicts(
 
 def _is_active(snapshot: Snapshot, memory: VerifiedRecord) -> bool:
     state = read_states(snapshot, [memory.pos]).get(memory.pos)
-    return bool(state and not state.archived and state.superseded_by is None)
+    return bool(state and state.is_active)
 
 
 def _name(snapshot: Snapshot, memories: Iterable[VerifiedRecord]) -> tuple[list[str], str]:
     """Return the memories' ids, and a phrase with the first few, in a form that cannot inject text."""
     found = [(snapshot.find_space(memory.data["log"]), memory) for memory in memories][:MAX_LISTED]
     phrase = ", ".join(ids.unverified_id(space, memory.pos) for space, memory in found[:3])
-    return [ids.short_id(*each) for each in found], phrase + f" and {len(found) - 3:,} more" * (
-        len(found) > 3
-    )
+    if len(found) > 3:
+        phrase += f" and {len(found) - 3:,} more"
+    return [ids.short_id(*each) for each in found], phrase
 
 
 def iter_successors(snapshot: Snapshot, memory: VerifiedRecord) -> Iterator[VerifiedRecord]:

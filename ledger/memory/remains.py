@@ -7,13 +7,15 @@ from itertools import islice
 from ledger.index import fulltext, queries
 from ledger.index.filters import Filters
 from ledger.index.fitness import Effect
+from ledger.index.queries import read_recency
 from ledger.index.style import SECRET
 from ledger.memory import ids
+from ledger.memory.gate import mask
 from ledger.memory.paging import Page, add_paging, verify_candidates
 from ledger.memory.relations import DERIVED_FROM
 from ledger.memory.render import find_relations, resolve_end
 from ledger.memory.replies import Entry, Remaining, ScanReply, Suspect
-from ledger.screening import find_secrets, join_texts, redact
+from ledger.screening import find_secrets, join_texts
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 
 _MAX_NAMED = 1000
@@ -27,22 +29,24 @@ def scan(snapshot: Snapshot) -> ScanReply:
     for memory, _, _ in verify_candidates(
         snapshot, queries.in_order(snapshot, Filters(flagged=SECRET)), page.withheld
     ):
-        kinds, space = set[str](), snapshot.find_space(memory.data["log"])
-        text = redact(join_texts(memory.data), kinds)
-        start = max(text.find("[redacted ") - _AROUND, 0)
+        masked, space = mask(memory).data, snapshot.find_space(memory.data["log"])
         entry: Suspect = {
             "id": ids.short_id(space, memory),
             "createdAt": memory.data["createdAt"],
-            "kinds": sorted(kinds),
-            "content": "…" * (start > 0)
-            + text[start : start + 3 * _AROUND]
-            + "…" * (len(text) > start + 3 * _AROUND),
+            "kinds": masked["secrets"],
+            "content": _cut_around_marker(join_texts(masked)),
         }
         if space.space:
             entry["space"] = space.space
         entries.append(entry)
     reply = ScanReply(status="found" if entries else "clean", count=len(entries), entries=entries)
     return add_paging(snapshot, page, reply)
+
+
+def _cut_around_marker(text: str) -> str:
+    start = max(text.find("[redacted ") - _AROUND, 0)
+    end = start + 3 * _AROUND
+    return ("…" if start else "") + text[start:end] + ("…" if len(text) > end else "")
 
 
 def find_remains(snapshot: Snapshot, going: Iterable[VerifiedRecord]) -> list[Remaining]:
@@ -63,7 +67,7 @@ def find_remains(snapshot: Snapshot, going: Iterable[VerifiedRecord]) -> list[Re
 def _iter_remains(snapshot: Snapshot, memory: VerifiedRecord) -> Iterator[tuple[VerifiedRecord, str]]:
     """A later version that was written to leave out a known secret is not named, since erasing it would be a loss."""
     text, home = join_texts(memory.data), snapshot.find_space(memory.data["log"])
-    secrets = [_longest_line(text[start:end]) for start, end, _ in find_secrets(text)]
+    secrets = [_longest_line(text[each.start : each.end]) for each in find_secrets(text)]
     needles = dict.fromkeys(secrets[:_MAX_NEEDLES], "same secret")
     if len(quote := memory.data["content"].strip().rstrip(".")) >= _SHORTEST_QUOTE:
         needles[quote] = "quotes it"
@@ -71,8 +75,7 @@ def _iter_remains(snapshot: Snapshot, memory: VerifiedRecord) -> Iterator[tuple[
         yield from (
             (other, "same text") for other in queries.duplicates(space, memory._replace(pos=-1), _MAX_NAMED)
         )
-        # The index has the words of a memory's text and tags. A secret elsewhere in it shows only as a flag.
-        flagged = queries.list_flagged(space, SECRET) if secrets else []
+        flagged = queries.list_suspected(space)  # the index lacks the words of their secrets
         for needle, reason in needles.items():
             candidates = [
                 *islice(fulltext.find_substring(space.index, needle) or (), 10 * _MAX_NAMED),
@@ -82,7 +85,7 @@ def _iter_remains(snapshot: Snapshot, memory: VerifiedRecord) -> Iterator[tuple[
                 if needle in join_texts(other.data):
                     yield other, reason
     for other, reason in _iter_linked(home, memory):
-        is_later = (other.data["createdAt"], other.pos) > (memory.data["createdAt"], memory.pos)
+        is_later = (read_recency(home, other.pos), other.pos) > (read_recency(home, memory.pos), memory.pos)
         if not (secrets and is_later) or find_secrets(join_texts(other.data)):
             yield other, reason
 

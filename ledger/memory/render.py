@@ -1,7 +1,7 @@
 """Render a verified memory and its state as a list entry."""
 
 from ledger.format.events import Event, Ref, read_event
-from ledger.format.provenance import is_private, read_session, read_via, read_when
+from ledger.format.provenance import is_private, read_folder, read_session, read_via, read_when
 from ledger.format.record import is_salvaged
 from ledger.index import queries
 from ledger.index.fitness import FULL, Effect, MemoryState, initial_state
@@ -40,10 +40,15 @@ def render_entry(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState 
         "createdAt": data["createdAt"],
         "content": data["content"],
         "tags": data["tags"],
-        "entryHash": data["entryHash"],
         "type": data["type"],
         "fitness": state.fitness / FULL,
     }
+    if memory.is_masked:
+        entry["masked"], entry["secrets"] = True, data["secrets"]
+    else:
+        entry["entryHash"] = data["entryHash"]
+    if folder := read_folder(data):
+        entry["folder"] = folder
     for label in ("category", "project", "client"):
         if label in data:
             entry[label] = data[label]

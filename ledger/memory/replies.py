@@ -1,4 +1,4 @@
-"""The replies of the tools, the commands and `Ledger`'s methods. Members may be added, and are never removed."""
+"""The replies of the tools, the commands and `Ledger`'s methods."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NotRequired, TypedDict, TypeVar, cast
@@ -45,7 +45,11 @@ class _Memory(TypedDict):
     createdAt: str
     content: str
     tags: list[str]
-    entryHash: str
+    entryHash: NotRequired[str]
+    masked: NotRequired[bool]
+    """Its suspected secrets, whose kinds are in `secrets`, were taken out for this reader. So were its hashes."""
+    secrets: NotRequired[list[str]]
+    folder: NotRequired[str]
     type: str
     fitness: float
     category: NotRequired[str]
@@ -86,7 +90,6 @@ class Entry(_Memory):
     erasable: NotRequired[bool]
     """In a team: whether this person may forget it."""
     passage: NotRequired[str]
-    secrets: NotRequired[list[str]]
     older: NotRequired["Entry"]
 
 
@@ -190,7 +193,7 @@ class MemoryReply(_Memory, Conflicts):
     archived: bool
     log: str
     index: int
-    leafHash: str
+    leafHash: NotRequired[str]
     length: int
     relations: list[Relation]
     history: list[HistoryItem]
@@ -409,9 +412,10 @@ class ProblemReport(TypedDict):
 class ChainLink(TypedDict):
     id: str
     createdAt: str
-    contentHash: str
+    contentHash: str | None
     prevHash: str | None
-    entryHash: str
+    entryHash: str | None
+    """All three are None for a masked memory."""
 
 
 class AuditReply(Reply):
@@ -499,5 +503,7 @@ class ExportReply(TypedDict):
     warnings: list[str]
     """A sentence for each of the above, and for each problem with the store."""
     receipts: NotRequired[int]
+    leftOut: NotRequired[int]
+    """How many memories a selection omits for being private, or suspected of holding a secret."""
     nearMisses: NotRequired[dict[str, list[str]]]
     """For a `tag` or a `project` that no memory has, the closest names."""

@@ -1,6 +1,7 @@
 """The review queues: memories that want a person's decision, less those that were marked as done.
 
-The marks are leaf hashes in a file of the key directory. So they hold no text, and change no memory.
+The marks are leaf hashes in a file of the key directory, so they hold no text, and change no memory. They name a
+memory's first version, so they outlast a change of labels.
 """
 
 import time
@@ -10,6 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NotRequired
 
 from ledger.errors import InputError
+from ledger.format.provenance import read_first_leaf
 from ledger.format.text import quoted
 from ledger.index import overview, queries
 from ledger.index.filters import Filters
@@ -18,10 +20,10 @@ from ledger.index.store import Store
 from ledger.index.style import CAPTURED, SECRET
 from ledger.memory import ids, paging
 from ledger.memory.browse import render_row
+from ledger.memory.gate import mask
 from ledger.memory.listing import with_target
 from ledger.memory.paging import Page, Window
 from ledger.memory.replies import Entry, ListReply, Reply
-from ledger.screening import FREE_TEXT, redact
 from ledger.search.lookalikes import find_lookalikes
 from ledger.store.snapshot import SPACE_SHIFT, Snapshot, VerifiedRecord
 from ledger.system.files import write_atomically
@@ -111,7 +113,7 @@ def _check_queue(queue: str) -> None:
 
 
 def _to_mark(*memories: VerifiedRecord) -> str:
-    return " ".join(sorted(memory.leaf.hex() for memory in memories))
+    return " ".join(sorted((read_first_leaf(memory.data) or memory.leaf).hex() for memory in memories))
 
 
 def _find_marked(snapshot: Snapshot, filters: Filters, marks: set[str]) -> set[int]:
@@ -120,10 +122,7 @@ def _find_marked(snapshot: Snapshot, filters: Filters, marks: set[str]) -> set[i
 
 
 def _render_secret(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
-    kinds = set[str]()
-    redacted = {name: redact(memory.data[name], kinds) for name in FREE_TEXT if name in memory.data}
-    entry = render_row(snapshot, memory._replace(data=memory.data | redacted), state)
-    entry["secrets"] = sorted(kinds)
+    entry = render_row(snapshot, mask(memory), state)
     if (start := entry["content"].find("[redacted ") - 100) > 0:
         entry["passage"] = f"… {entry['content'][start:]}"
     return entry
@@ -160,7 +159,7 @@ def _iter_older(
 ) -> Iterator[VerifiedRecord]:
     """Yield the older look-alikes in the memory's own space, likeliest first, except those that belong beside it."""
     file = memory.data.get("source", {}).get("file") if _is_note(memory) else None
-    for likeness, row in find_lookalikes(home, memory, embedder, later=False, filters=Filters(until=at)):
+    for likeness, row in find_lookalikes(home, memory, embedder, later=False, filters=Filters(not_after=at)):
         if likeness < 1 or row.pos >> SPACE_SHIFT or (row.at, row.pos) > (at, memory.pos):
             continue
         if other := home.verify_one(row.pos):

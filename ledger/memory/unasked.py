@@ -1,9 +1,10 @@
 """Choose the few memories that are worth showing to an agent that did not ask."""
 
-from collections.abc import Iterator
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+from ledger.format.provenance import read_folder
+from ledger.format.record import Json
 from ledger.index import fulltext, queries
 from ledger.index.filters import Filters
 from ledger.index.style import CAPTURED, SECRET
@@ -12,6 +13,7 @@ from ledger.memory.paging import is_listed, verify_candidates
 from ledger.memory.render import is_mine
 from ledger.search.ranking import Search, rank
 from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.system.git import Workplace
 
 if TYPE_CHECKING:
     from ledger.search.semantic import Embedder
@@ -23,8 +25,8 @@ NEAR_BEST = 0.7
 """The share of that hit's score that the others need."""
 
 
-def _scope(snapshot: Snapshot, project: str | None) -> Filters:
-    return Filters(active_only=True, scope=project or "", unflagged=SECRET | CAPTURED).resolve(snapshot)
+def _scope(snapshot: Snapshot, project: str | None, unflagged: int = SECRET | CAPTURED) -> Filters:
+    return Filters(active_only=True, scope=project or "", unflagged=unflagged).resolve(snapshot)
 
 
 def _may_show(snapshot: Snapshot, filters: Filters, memory: VerifiedRecord) -> bool:
@@ -53,14 +55,34 @@ def find_relevant(
     return list(found.values())[:MAX_SHOWN]
 
 
-def find_triggered(snapshot: Snapshot, action: Action, project: str | None) -> Iterator[VerifiedRecord]:
-    """Yield the memories whose `when` matches, the most proven first."""
-    filters = _scope(snapshot, project)
-    found = queries.in_order(
+class Triggered(NamedTuple):
+    memory: VerifiedRecord
+    stops: bool
+
+
+def find_triggered(snapshot: Snapshot, action: Action, here: Workplace) -> list[Triggered]:
+    """Return each text whose `when` matches: the pinned first, then the most proven.
+
+    A rule holds even if it seems to have a secret, which the snapshot masks.
+    """
+    filters = _scope(snapshot, here.project, CAPTURED)
+    candidates = queries.in_order(
         snapshot, filters, "proven", among=lambda space: fulltext.find_triggered(space.index, action)
     )
-    return (
-        memory
-        for memory, _, _ in verify_candidates(snapshot, found, [])
-        if _may_show(snapshot, filters, memory)
-    )
+    found = []
+    for memory, state, _ in verify_candidates(snapshot, candidates, []):
+        is_pinned, is_rule = bool(state and state.pinned), memory.data["type"] == "antipattern"
+        if _may_show(snapshot, filters, memory) and (is_rule or not memory.is_masked):
+            stops = is_rule and (is_pinned or _may_stop(memory.data, here))
+            found.append((is_pinned, Triggered(memory, stops)))
+    by_text: dict[str, Triggered] = {}
+    for _, each in sorted(found, key=lambda pair: (pair[0], pair[1].stops), reverse=True):
+        by_text.setdefault(each.memory.data["contentHash"], each)
+    return list(by_text.values())
+
+
+def _may_stop(rule: Json, here: Workplace) -> bool:
+    """An agent's rule for everywhere stops calls only where it was saved. Elsewhere it is a note."""
+    if rule.get("via") != "agent" or rule.get("project") or read_folder(rule):
+        return True
+    return str(rule.get("savedIn", "")).casefold() == (here.project or here.folder or "").casefold()

@@ -5,18 +5,20 @@ from pathlib import Path
 
 from ledger.errors import REPAIR, InputError, IntegrityError, run, sentences
 from ledger.format.events import INTENTS, Carried
-from ledger.format.provenance import read_when
+from ledger.format.provenance import read_first_leaf, read_when
 from ledger.format.record import Json
 from ledger.format.text import quoted
+from ledger.format.times import format_time, now_ms
 from ledger.index.fitness import FULL
-from ledger.index.queries import duplicates, read_states
-from ledger.index.style import CAPTURED, SECRET, read_flags
+from ledger.index.queries import duplicates, read_recency, read_states, read_visible_flags
+from ledger.index.style import CAPTURED, SECRET
 from ledger.memory import ids, validation
 from ledger.memory.author import Author
 from ledger.memory.forget import apply_forgets, erase, erase_original
 from ledger.memory.relations import MAX_LISTED, add_conflicts, find_derivations, iter_successors, supersede
 from ledger.memory.render import resolve_end
 from ledger.memory.replies import ForgetReply, PinReply, RatingReply, RememberReply, with_warnings
+from ledger.screening import find_secrets, join_texts
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.writer import Writer
 
@@ -36,6 +38,8 @@ def inherit_labels(draft: Json, older: VerifiedRecord, omitted: Iterable[str]) -
         draft.get("project") == older.data.get("project") and "checkout" not in draft
     ):
         omitted.append("checkout")
+    if "project" in omitted:
+        omitted.append("folder")
     for name in omitted:
         if name not in older.data:
             draft.pop(name, None)
@@ -49,9 +53,9 @@ def inherit_labels(draft: Json, older: VerifiedRecord, omitted: Iterable[str]) -
 def remember(
     writer: Writer, author: Author, draft: Json, older: VerifiedRecord | None, *, keep_pin: bool = False
 ) -> tuple[RememberReply, VerifiedRecord]:
-    if older and "details" in older.data and draft["content"] == older.data["content"]:
-        draft = {"details": older.data["details"]} | draft  # a correction keeps its parts
-    draft, secrets = author.complete(draft)
+    if older and draft["content"] == older.data["content"]:
+        draft = _keep_origin(writer, older) | draft
+    draft, secrets = author.complete(draft, older and older.data)
     memory = writer.append(draft)
     data = memory.data
     reply: RememberReply = {
@@ -68,14 +72,45 @@ def remember(
     if others := duplicates(writer, memory, 4):
         reply["duplicateOf"] = ids.short_id(writer, others[0])
     if older:
+        if _stays_cleared(writer, memory, older):
+            writer.append(mark_event("clear", memory))
+            secrets = []
         _replace(writer, memory, older, reply, keep_pin)
         reply["supersedes"] = ids.short_id(writer, older)
     if secrets:
-        reply["secrets"], reply["note"] = (
-            secrets,
-            sentences(author.explain(secrets, data["id"]), reply.get("note")),
-        )
+        reply["secrets"] = secrets
+        reply["note"] = sentences(author.explain(secrets, data), reply.get("note"))
     return with_warnings(writer, reply), memory
+
+
+def _keep_origin(writer: Writer, older: VerifiedRecord) -> Json:
+    """Return what a memory keeps when only its labels change: its date, its identity and a correction's parts."""
+    first = read_first_leaf(older.data) or older.leaf
+    kept: Json = {
+        "createdAt": format_time(read_recency(writer, older.pos)),
+        "source": {"kind": "relabel", "at": format_time(now_ms()), "first": first.hex()},
+    }
+    if "details" in older.data:
+        kept["details"] = older.data["details"]
+    return kept
+
+
+def _stays_cleared(writer: Writer, memory: VerifiedRecord, older: VerifiedRecord) -> bool:
+    """Return whether a new version's suspected secrets are all among those that a person cleared in the older."""
+    if not read_states(writer, [older.pos])[older.pos].cleared:
+        return False
+    values = list_values(memory.data)
+    return bool(values) and values <= list_values(older.data)
+
+
+def list_values(memory: Json) -> set[str]:
+    """Return the values of a memory's suspected secrets."""
+    text = join_texts(memory)
+    return {text[secret.start : secret.end] for secret in find_secrets(text)}
+
+
+def mark_event(op: str, memory: VerifiedRecord) -> Json:
+    return {"op": op, "target": ids.ref_to(memory).members()}
 
 
 def _replace(
@@ -87,11 +122,11 @@ def _replace(
     carried = Carried(state.fitness, state.accesses, state.reinforcements)
     supersede(writer, memory, older, reply, carried if is_relabelled else None)
     if is_relabelled and state.archived:
-        writer.append_all(status_events("archive", memory))
+        writer.append(status_event("archive", memory))
         note = "It is archived, like the memory that it replaces. To bring it back, " + run("restore", name)
         reply["note"] = sentences(reply.get("note"), note + ".")
     elif state.pinned and keep_pin:
-        writer.append({"op": "pin", "target": ids.ref_to(memory).members()})
+        writer.append(mark_event("pin", memory))
     elif state.pinned:
         note = "The older memory was pinned, and this one is not. To pin it, " + run("pin", name)
         reply["note"] = sentences(reply.get("note"), note + ".")
@@ -99,7 +134,7 @@ def _replace(
 
 def rate(writer: Writer, op: str, memory: VerifiedRecord) -> RatingReply:
     """Append a `reinforce` or `deprecate` event."""
-    writer.append({"op": op, "target": ids.ref_to(memory).members()})
+    writer.append(mark_event(op, memory))
     state = read_states(writer, [memory.pos])[memory.pos]
     reply: RatingReply = {
         "status": f"{op.removesuffix('e')}ed",
@@ -112,10 +147,26 @@ def rate(writer: Writer, op: str, memory: VerifiedRecord) -> RatingReply:
     return with_warnings(writer, reply)
 
 
+def status_event(intent: str, memory: VerifiedRecord) -> Json:
+    """Return the event that archives or restores a memory."""
+    return mark_event(INTENTS[intent], memory) | {"intent": intent}
+
+
 def status_events(intent: str, memory: VerifiedRecord) -> list[Json]:
-    """Return the events that archive or restore a memory. Release 1 needs three halvings to archive any memory."""
-    event = {"op": INTENTS[intent], "intent": intent, "target": ids.ref_to(memory).members()}
-    return [event] * (3 if intent == "archive" else 1)
+    return [status_event(intent, memory)]
+
+
+def clear(writer: Writer, handles: Sequence[str]) -> PinReply:
+    """Record that what looks like a secret in these memories is none."""
+    if not handles:
+        raise InputError("No memory was chosen. Pass at least one id.")
+    memories = {memory.pos: memory for memory in (ids.require(writer, handle) for handle in handles)}
+    flags = read_visible_flags(writer, memories)
+    events = [mark_event("clear", memory) for pos, memory in memories.items() if flags[pos] & SECRET]
+    if events:
+        writer.append_all(events)
+    names = [ids.short_id(writer, memory) for memory in memories.values()]
+    return with_warnings(writer, PinReply(status="cleared", ids=names, changed=len(events)))
 
 
 def set_pinned(writer: Writer, handles: Sequence[str], pinned: bool) -> PinReply:
@@ -132,12 +183,12 @@ def set_pinned(writer: Writer, handles: Sequence[str], pinned: bool) -> PinReply
                 f"{quoted(name)} was replaced, so a pin would not show it. Instead, " + step + "."
             )
         if states[pos].pinned != pinned or (pinned and states[pos].archived):
-            events.append({"op": op, "target": ids.ref_to(memory).members()})
+            events.append(mark_event(op, memory))
     names = [ids.short_id(writer, memory) for memory in memories.values()]
     if events:
         writer.append_all(events)
     reply = with_warnings(writer, PinReply(status=f"{op}ned", ids=names, changed=len(events)))
-    if pinned and any(read_flags(memory.data) & (SECRET | CAPTURED) for memory in memories.values()):
+    if pinned and any(flags & (SECRET | CAPTURED) for flags in read_visible_flags(writer, memories).values()):
         note = "A briefing never pins a captured turn, or a memory with a suspected secret. To find those, "
         reply["warning"] = sentences(reply.get("warning"), note + run("scan") + ".")
     return reply

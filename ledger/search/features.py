@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
-import apsw
 from pyroaring import BitMap64
 
 from ledger.index.filters import Filters
 from ledger.index.style import ASKS, CAPTURED, SPEAKER_SHIFT
+from ledger.store.snapshot import Snapshot
 from ledger.store.tree import in_list
 
 OTHER_PROJECT, NO_PROJECT = 0.35, 0.9
@@ -24,7 +24,7 @@ _NEIGHBOURS = """SELECT (SELECT pos FROM memories WHERE pos < j.value ORDER BY p
 
 class Features(NamedTuple):
     pos: int
-    at: int
+    at: int  # its `recency`
     text: int
     project: int | None
     style: int
@@ -36,25 +36,27 @@ class Features(NamedTuple):
 class FeatureReader:
     """Read and cache the features of the memories that pass the filters."""
 
-    def __init__(self, db: apsw.Connection, filters: Filters, projects: frozenset[int] = frozenset()) -> None:
-        self.db = db
+    def __init__(self, snapshot: Snapshot, filters: Filters, projects: frozenset[int] = frozenset()) -> None:
+        self.db = snapshot.index
         self.projects = projects
         self.filters = filters
-        self.where, self.params = filters.sql()
+        self.where, self.params = filters.sql(snapshot)
         self.cache: dict[int, Features] = {}
 
     def load(self, positions: Iterable[int]) -> None:
         wanted = in_list(sorted(set(positions).difference(self.cache)))
         for pos, at, text, project, fitness, length, style, flags in self.db.execute(
-            "SELECT m.pos, m.at, m.text, m.project, m.fitness, m.length, m.style, m.flags"
+            "SELECT m.pos, m.recency, m.text, m.project, m.fitness, m.length, m.style, m.flags"
             f" FROM json_each(?) j CROSS JOIN memories m ON m.pos = j.value WHERE {self.where}",
             (*wanted, *self.params),
         ):
             prior = 0.5 + fitness / 2_000_000
             if self.projects and project not in self.projects:
                 prior *= OTHER_PROJECT if project else NO_PROJECT
-            prior *= 1 if style & ~ASKS else UNCHANGED
-            prior *= CAPTURED_TURN if flags & CAPTURED else 1
+            if not style & ~ASKS:  # it neither announces a change nor is a turn of dialogue
+                prior *= UNCHANGED
+            if flags & CAPTURED:
+                prior *= CAPTURED_TURN
             # A long text matches more terms by chance.
             long = LONG_TURN if style >> SPEAKER_SHIFT else LONG
             length_norm = 1.0 if length <= long else (long / length) ** 0.25

@@ -46,7 +46,7 @@ def find_lookalikes(
     projects, so a memory for everywhere has its look-alikes in its own space.
     """
     home = snapshot.find_space(memory.data["log"])
-    itself = FeatureReader(home.index, Filters())
+    itself = FeatureReader(home, Filters())
     itself.load([memory.pos])
     if not (own := itself.cache.get(memory.pos)):
         return []
@@ -79,7 +79,7 @@ def _find_in_space(
         scope=None if project else "",
         unflagged=filters.unflagged | CAPTURED,
     ).resolve(snapshot)
-    rows = FeatureReader(snapshot.index, filters._replace(since=own.at) if later else filters)
+    rows = FeatureReader(snapshot, filters._replace(not_before=own.at) if later else filters)
 
     terms = parse_query(text).terms
     tags = [

@@ -86,7 +86,7 @@ def rank(snapshot: Snapshot, search: Search, min_score: float = 0) -> Ranking:
     named: list[Hit] = []
     found, turns, cut = [], set[int](), False
     for number, space in enumerate(snapshot.spaces):
-        rows, first = FeatureReader(space.index, search.filters, projects), number << SPACE_SHIFT
+        rows, first = FeatureReader(space, search.filters, projects), number << SPACE_SHIFT
         named += [Hit(first | row.pos, 1) for row in rows.select(_find_named(space, search.query), POOL)]
         ranking, in_dialogue = _rank_space(space, first, search, query, spans, rest, rows, min_score)
         found.append(ranking.hits)

@@ -14,6 +14,7 @@ import apsw
 
 from ledger.errors import Code, InputError, MemsealError, StorageError
 from ledger.index.store import Store
+from ledger.memory.gate import Reader
 from ledger.sql import values
 from ledger.sql.authorizer import Authorizer, check_names, connect
 from ledger.sql.columns import VIEWS, describe_views
@@ -30,6 +31,7 @@ _ENVELOPE = 4000
 class Call:
     store: Store
     limits: Limits
+    reader: Reader
     sql: str = ""
     params: list[Any] | dict[str, Any] | None = None
     cursor: str | None = None
@@ -115,7 +117,7 @@ def _open(call: Call, *, writing: bool) -> Iterator[tuple[apsw.Connection, Views
     """Open the workspace with its views. Closing it rolls back whatever was not committed."""
     authorizer = Authorizer(writing=writing)
     try:
-        with closing(Views(call.store)) as views:
+        with closing(Views(call.store, call.reader)) as views:
             call.db = db = connect(call.store.folder / FILE, call.limits, writing=writing)
             try:
                 add_views(db, views, call.limits)

@@ -21,6 +21,7 @@ from ledger.index.spaces import PERSONAL, read_spaces
 from ledger.index.store import Store
 from ledger.keydir.teams import TEAMS, Team, team_paths
 from ledger.memory import ids
+from ledger.memory.gate import Reader, restrict
 from ledger.memory.receipts import name_shown
 from ledger.memory.render import UNVERIFIED, render_entry, resolve_end
 from ledger.memory.replies import Reply, with_warnings
@@ -58,8 +59,8 @@ _PART_SHIFT = 40  # the rows of one receipt need rowids of their own
 class Views:
     """One statement's access to the ledger. The snapshot opens when a view is first used."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, reader: Reader) -> None:
+        self._store, self._reader = store, reader
         self._exits = ExitStack()
         self._withheld: dict[int, None] = {}
         self._salvaged = False
@@ -80,7 +81,7 @@ class Views:
         snapshot = self._exits.enter_context(read_spaces(self._store, stores))
         for db in (db for space in snapshot.spaces for db in (space.db, space.index)):
             db.pragma("cache_size", -2000)  # the usual cache would use up a small limit on memory
-        return snapshot
+        return restrict(snapshot, self._reader)
 
     def size(self) -> int:
         return sum(log.head.size for space in self._snapshot.spaces for log in space.logs.values())

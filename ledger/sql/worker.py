@@ -36,7 +36,8 @@ def serve() -> None:
         paths = StorePaths(Path(data_dir), Path(key_dir), user, user, is_default=False)
         index = request["index"] and Path(request["index"])
         with closing(Store(paths, read_only=True, index_folder=index)) as store:
-            response = _run_with_timeout(request["kind"], Call(store, limits, **request["arguments"]))
+            call = Call(store, limits, pickle.loads(bytes.fromhex(request["reader"])), **request["arguments"])
+            response = _run_with_timeout(request["kind"], call)
         _send(response)
 
 

@@ -13,6 +13,7 @@ from typing import IO, Any, cast
 
 from ledger.errors import InputError, MemsealError, StorageError
 from ledger.index.store import Store
+from ledger.memory.gate import PERSON, Reader
 from ledger.sql.limits import read_limits
 from ledger.sql.replies import ExecuteReply, QueryReply, SchemaReply
 from ledger.sql.values import to_json
@@ -37,21 +38,29 @@ class Workspace:
         self._closed = False
 
     def query(
-        self, sql: str, params: Params = None, *, cursor: str | None = None, reply_chars: int | None = None
+        self,
+        sql: str,
+        params: Params,
+        reader: Reader,
+        *,
+        cursor: str | None = None,
+        reply_chars: int | None = None,
     ) -> tuple[QueryReply, set[int]]:
         """Return the reply, and the positions of the memories whose text the statement read."""
-        reply = self._call("query", sql=sql, params=_to_plain(params), cursor=cursor, reply_chars=reply_chars)
+        reply = self._call(
+            "query", reader, sql=sql, params=_to_plain(params), cursor=cursor, reply_chars=reply_chars
+        )
         return cast(QueryReply, reply), reply.pop("read")
 
-    def execute(self, sql: str, params: Params = None) -> ExecuteReply:
+    def execute(self, sql: str, params: Params, reader: Reader) -> ExecuteReply:
         if self._store.read_only or not self._store.exists():
             self._store.create()  # refuses if it is read-only, and otherwise creates the store
         with self._store.translate_errors():
             make_private_folder(self._store.folder)
-        return cast(ExecuteReply, self._call("execute", sql=sql, params=_to_plain(params)))
+        return cast(ExecuteReply, self._call("execute", reader, sql=sql, params=_to_plain(params)))
 
     def schema(self) -> SchemaReply:
-        return cast(SchemaReply, self._call("schema"))
+        return cast(SchemaReply, self._call("schema", PERSON))
 
     def close(self) -> None:
         with self._lock:
@@ -59,7 +68,7 @@ class Workspace:
         if worker:
             _stop(worker)
 
-    def _call(self, kind: str, **arguments: Any) -> Any:
+    def _call(self, kind: str, reader: Reader, **arguments: Any) -> Any:
         paths, index = self._store.paths, None
         with suppress(MemsealError), self._store.read() as snapshot:  # catch up here, outside the time limit
             index = str(self._store.index.folder) if snapshot.held else None
@@ -69,6 +78,7 @@ class Workspace:
             "limits": asdict(read_limits()),
             "paths": [str(paths.data_dir), str(paths.key_dir), paths.user],
             "index": index,
+            "reader": pickle.dumps(reader).hex(),
         }
         try:
             line = json.dumps(request, default=_encode_blob).encode() + b"\n"

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import apsw
 
-from ledger.format.fast_parse import read_record
-from ledger.format.record import FormatError, Json
+from ledger.format.record import FormatError, Json, parse_record
 from ledger.keydir.state import TrustedState
 from ledger.store.health import Health, Log, Problem
 from ledger.store.tree import IN_LIST, in_list, index_of, log_of, read_nodes, verify_leaves
@@ -31,11 +30,16 @@ class VerifiedRecord(NamedTuple):
     def is_memory(self) -> bool:
         return bool(self.data["op"] == "remember")
 
+    @property
+    def is_masked(self) -> bool:
+        """Whether its suspected secrets were taken out for this reader. Then it has no bytes and no chain hashes."""
+        return not self.raw
+
 
 def parse_verified(pos: int, leaf: bytes, raw: bytes) -> VerifiedRecord | None:
     """Parse bytes whose leaf is proven, or return None. Even a trusted signer's record must follow the format."""
     try:
-        data = read_record(raw)
+        data = parse_record(raw)
     except FormatError:
         return None
     return VerifiedRecord(pos, leaf, raw, data) if data["index"] == index_of(pos) else None
@@ -59,6 +63,10 @@ class Snapshot:
         """The memories that the index may lack, by `contentHash`. There are none, except in `Store.append`."""
         self.failed: set[int] = set()
         """The indexed records that `verify` found altered or missing. A reply must not pass over them in silence."""
+        self.visible = "1"
+        self.gate: Callable[[dict[int, VerifiedRecord]], dict[int, VerifiedRecord]] = dict
+        self.hidden: set[int] = set()
+        """What the reader may see, as SQL on `memories m` and as a filter on records, and what that left out."""
         self.others: list[Snapshot] = []
         """The attached teams' spaces, if this read covers them. See `resolve`."""
         self.space: str | None = None
@@ -67,6 +75,10 @@ class Snapshot:
         self.used: list[VerifiedRecord] = []
         """The memories that the reply shows, for its receipt, and those of them that count as accessed."""
         self._cursors: list[apsw.Cursor] = []
+
+    @property
+    def is_restricted(self) -> bool:
+        return self.gate is not dict
 
     @property
     def spaces(self) -> list["Snapshot"]:
@@ -135,7 +147,11 @@ class Snapshot:
                 raise problem.error()
 
     def verify(self, positions: Iterable[int]) -> dict[int, VerifiedRecord]:
-        """Return the records at these positions that are signed, visible and not erased.
+        """Return the records at these positions that are signed and not erased, as the reader may see them."""
+        return self.gate(self.verify_ungated(positions))
+
+    def verify_ungated(self, positions: Iterable[int]) -> dict[int, VerifiedRecord]:
+        """Like `verify`, whoever the reader is. No text of these may reach a reply.
 
         The index holds the leaf hashes that it has proven, so a record normally costs one hash.
         """

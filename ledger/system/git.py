@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
+from typing import NamedTuple
 
 from ledger.format.record import MAX_LABEL_CHARS
 
@@ -29,10 +30,31 @@ class Project(str):
     """The repository of which it is a submodule."""
 
 
-def default_project() -> Project | None:
-    with suppress(OSError):  # the current folder may have been removed
-        return detect_project(os.environ.get("CLAUDE_PROJECT_DIR") or Path.cwd())
-    return None
+class Workplace(NamedTuple):
+    """Where a caller works: in a project, or else in a folder. With neither, what it saves is for everywhere."""
+
+    project: str | None = None
+    folder: str | None = None
+
+
+def find_workplace(folder: str | os.PathLike[str] | None = None) -> Workplace:
+    """Return `MEMSEAL_PROJECT`, else the folder's repository, else the folder. By default it is the current one."""
+    if name := os.environ.get("MEMSEAL_PROJECT", "").strip():
+        return Workplace(name)
+    with suppress(OSError, ValueError, RuntimeError):  # the current folder may have been removed
+        path = Path(folder or os.environ.get("CLAUDE_PROJECT_DIR") or Path.cwd()).resolve()
+        project = detect_project(path)
+        return Workplace(project) if project else Workplace(None, name_folder(path))
+    return Workplace()
+
+
+def name_folder(path: Path) -> str | None:
+    """Name a folder from the home, so that the name holds on another machine. The home and the root have none."""
+    home = Path.home().resolve()
+    if path in (home, path.parent):
+        return None
+    name = f"~/{path.relative_to(home).as_posix()}" if path.is_relative_to(home) else path.as_posix()
+    return name.encode(errors="replace").decode()
 
 
 def detect_project(folder: str | os.PathLike[str]) -> Project | None:

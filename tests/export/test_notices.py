@@ -42,7 +42,8 @@ def test_each_format_says_what_it_loses(machine):
 
 
 @pytest.mark.parametrize("format", ["bundle", "jsonl"])
-def test_private_memories_and_secrets_are_named(ledger, format):
+def test_private_memories_and_secrets_are_named(machine, format):
+    ledger = machine(secrets="keep")
     token = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
     private, secret = ledger.remember("mine", private=True)["id"], ledger.remember(f"token {token}")["id"]
     ledger.remember("harmless", ["open"])

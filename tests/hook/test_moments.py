@@ -11,7 +11,7 @@ from ledger.hook.dialects import Event
 from ledger.hook.moments import MAX_CHARS, Hook
 from ledger.index.triggers import may_trigger, to_action
 from ledger.system.paths import find_paths
-from tests.screening.test_writes import TOKEN, on_disk
+from tests.screening.test_writes import GUESS, TOKEN, on_disk
 from tests.store.edits import files_holding, sql
 
 STAGING = "The staging database listens on port 5433, behind the bastion host"
@@ -66,7 +66,7 @@ def test_a_failed_command_brings_its_fix(ledger):
 
 
 def test_no_secret_other_project_or_captured_turn_comes_unasked(ledger):
-    ledger.remember(f"{STAGING}, with {TOKEN}", when=["psql*"])
+    ledger.remember(f"{STAGING}, with {GUESS}", when=["psql*"])
     ledger.remember(STAGING, project="other", when=["psql*"])
     hook("stop", STAGING, capture=True)
     assert hook("prompt", STAGING) is None and hook("before", command="psql") is None
@@ -215,3 +215,32 @@ def test_a_long_rebuild_is_not_started(ledger, monkeypatch):
     monkeypatch.setattr("ledger.space.SLICE", 0)
     assert "memseal status" in hook("prompt", "invoices").text and hook("prompt", "invoices") is None
     assert not index.exists()
+
+
+def test_no_call_passes_until_each_rule_was_shown_pinned_ones_first(ledger):
+    ids = [
+        ledger.remember(f"Never do thing {n}", type="antipattern", when=["git push*"])["id"] for n in range(5)
+    ]
+    ledger.remember("Never do thing 4", type="antipattern", when=["git push*"])
+    ledger.pin(ids[:1])
+    first, second = (hook("before", command="git push --force") for _ in "12")
+    assert first.stops and second.stops and ids[0] in first.text.splitlines()[1]
+    assert [(first.text + second.text).count(f"thing {n}") for n in range(5)] == [1] * 5
+    assert hook("before", command="git push --force") is None
+
+
+def test_a_rule_that_seems_to_hold_a_secret_still_stops_and_is_masked(ledger):
+    ledger.remember(f"Never log in with {GUESS}", type="antipattern", when=["psql*"])
+    answer = hook("before", command="psql")
+    assert answer.stops and "Never log in" in answer.text and GUESS not in answer.text
+
+
+def test_an_agents_rule_stops_calls_only_in_its_own_project(ledger, monkeypatch):
+    with Ledger(agent=True) as agent:
+        agent.create_antipattern(content="Never do anything", project="", when=["*"])
+        id = agent.create_antipattern(content="Never list files", project="", when=["ls*"])["id"]
+    assert hook("before", command="pwd") is None and hook("before", command="ls").stops
+    monkeypatch.setenv("MEMSEAL_PROJECT", "blog")
+    assert not hook("before", command="ls", session="s2").stops
+    ledger.pin([id])
+    assert hook("before", command="ls", session="s3").stops

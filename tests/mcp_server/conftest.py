@@ -12,7 +12,7 @@ _names = (f"user{number}" for number in itertools.count())
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """One process for all tests that need no flag of their own."""
-    with start(tmp_path_factory.mktemp("server"), "--allow-forget") as started:
+    with start(tmp_path_factory.mktemp("server"), "--allow-forget", "--multi-user") as started:
         yield started
 
 

@@ -17,7 +17,7 @@ def test_the_project_comes_before_global_preferences_and_gets_most_room(machine)
     ledger = machine(project="shop", agent=True)
     used = ledger.remember("Checkout needs the fraud stub.")["id"]
     for number in range(40):
-        ledger.remember(f"Taste{number} matters.", type="preference")
+        ledger.remember(f"Taste{number} matters.", type="preference", project="")
         ledger.remember(f"Fact{number} holds.", category="decision" if number % 2 else None)
     ledger.recall("fraud stub")
     ledger.flush()

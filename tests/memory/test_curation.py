@@ -8,6 +8,8 @@ from ledger import InputError, IntegrityError
 from ledger.index.filters import Filters
 from ledger.index.queries import count
 from ledger.memory import bulk
+from ledger.memory.ids import require
+from ledger.memory.write import status_event
 from tests.clock import WEEK, Clock
 from tests.sync.sharing import clone, exported, one_person
 
@@ -76,13 +78,12 @@ def test_restore_undoes_archive_and_leaves_outdated_versions_out(ledger):
     assert ledger.restore([old])["count"] == 1 and active(ledger) == {"old", "new", "other"}
 
 
-def test_a_peer_that_ignores_the_intent_archives_and_restores_too(machine, tmp_path, monkeypatch):
-    new, old = one_person(machine("new"), machine("old"))
-    ids = [new.remember(text)["id"] for text in ("gone", "back")]
-    new.archive(ids), new.restore(ids[1:])
-    monkeypatch.setattr("ledger.format.events.INTENTS", {})
-    old.import_file(exported(new, tmp_path / "new.json"))
-    assert active(old) == {"back"} and old.get_memory(ids[0])["fitness"] == 0.125
+def test_an_archive_that_release_2_wrote_three_times_counts_once(ledger):
+    id = ledger.remember("gone")["id"]
+    with ledger._space.write() as writer:
+        writer.append_all([status_event("archive", require(writer, id))] * 3)
+    assert state(ledger, id) == [1, 0, 0, True, None]
+    assert [item["op"] for item in ledger.get_memory(id)["history"]] == ["remember", "archive"]
 
 
 def test_the_order_of_arrival_does_not_matter(machine, tmp_path):

@@ -8,7 +8,6 @@ import subprocess
 import pytest
 
 from ledger import InputError
-from ledger.format.fast_parse import match_memory
 from ledger.index.filters import Filters
 from ledger.index.queries import in_order
 from ledger.memory.projects import suggest_merge
@@ -102,7 +101,7 @@ def test_a_short_name_is_the_same_project(ledger, repository):
     assert ledger.query("SELECT content FROM memories WHERE project = ?", [SHOP])["rows"]
     ledger.export(out := io.BytesIO())
     record = {k: v for k, v in json.loads(out.getvalue())["entries"][0].items() if k != "proof"}
-    assert record["checkout"] and match_memory(json.dumps(record, sort_keys=True, separators=(",", ":")), 0)
+    assert record["checkout"]
 
 
 def test_a_namesake_gets_a_hint_and_no_memories(ledger, repository):

@@ -7,7 +7,7 @@ from ledger import InputError
 from tests.cli.conftest import memseal  # noqa: F401
 from tests.mcp_server.client import PATIENCE, failure_of, reply_of, start, start_http, tool_call
 from tests.mcp_server.test_http import Session
-from tests.screening.test_writes import TOKEN
+from tests.screening.test_writes import GUESS
 from tests.store.edits import files_holding, sql
 
 SHOP = "github.com/acme/shop"
@@ -39,12 +39,12 @@ def test_only_the_projects_plain_memories_reach_a_teammate(team):
     personal = [
         private,
         ana.remember("I like tabs", type="preference", project=SHOP),
-        ana.remember(f"CI uses {TOKEN}"),
+        ana.remember(f"CI uses {GUESS}"),
         ana.remember("My blog runs on Hugo", project="github.com/ana/blog"),
         ana.remember("Everywhere", project=""),
         ana.remember("Ben is fine after all", supersedes=private["id"]),
         ana.log_correction("Thought Ben was overworked", "He is not", memory_id=private["id"]),
-        ana.log_correction("The port", f"Ask with {TOKEN}", memory_id=shared["id"]),
+        ana.log_correction("The port", f"Ask with {GUESS}", memory_id=shared["id"]),
         ana.remember("It is really 5434, but tell nobody", supersedes=shared["id"], private=True),
     ]
     personal.append(ana.create_antipattern(correction_id=personal[6]["id"]))
@@ -169,16 +169,6 @@ def test_an_edit_to_a_teams_store_is_withheld_and_a_lost_one_is_a_warning(team):
     assert ana.status()["status"] == ana.health_check()["status"] == "failed"
 
 
-def test_a_store_that_is_shared_whole_refuses_private(machine, tmp_path):
-    ana = machine("ana")
-    ana.remember("A fact")
-    (ben := machine("ben")).remember("Another")
-    ana.trust_add(ben.key(), name="Ben")
-    ana.sync(tmp_path / "place")
-    with pytest.raises(InputError, match="nothing in it is private"):
-        ana.remember("Only mine", private=True)
-
-
 def test_a_removed_member_is_told_that_teammates_do_not_get_a_memory(team):
     ana, ben = team
     ana.team_remove("shop", "Ben")
@@ -202,7 +192,7 @@ def test_a_token_reaches_its_users_spaces_and_no_others(team):
 
 def test_a_file_is_not_imported_straight_into_a_team(team, tmp_path):
     ana, _ = team
-    (notes := tmp_path / "CLAUDE.md").write_text(f"- CI uses {TOKEN}\n")
+    (notes := tmp_path / "CLAUDE.md").write_text(f"- CI uses {GUESS}\n")
     with pytest.raises(InputError, match="share"):
         ana.in_space("shop").import_file(notes)
     assert texts(ana.in_space("shop")) == []

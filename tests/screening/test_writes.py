@@ -11,6 +11,8 @@ from tests.store.edits import sql
 
 TOKEN = "gh" + "p_" + "Zq7Lm2Xv9Kd4Rt8Bn1Wc6Hy3Pj5Gs0FaEu7T"
 TEXT = f"CI pushes with {TOKEN} to the registry"
+VALUE = "Tr0ub4dor-x9Kq"
+GUESS = f"password={VALUE}"
 
 
 def on_disk(root):
@@ -22,13 +24,66 @@ def on_disk(root):
     ]
 
 
-def test_by_default_the_text_is_stored_with_a_warning_and_kept_out_of_the_briefing(ledger):
-    reply = ledger.remember(TEXT, type="preference")
-    assert reply["secrets"] == ["github-token"] and TOKEN not in json.dumps(reply)
-    assert "suspected secret" in ledger.pin([reply["id"]])["warning"]
-    ledger.remember("Use tabs", type="preference")
-    assert ledger.get_memory(reply["id"])["content"] == TEXT
-    assert "tabs" in (briefing := ledger.briefing()["briefing"]) and "registry" not in briefing
+@pytest.mark.parametrize(
+    ("write", "place"),
+    [
+        (lambda ledger: ledger.remember(f"Notes\n{TEXT}"), "line 2, column 16"),
+        (lambda ledger: ledger.remember("CI", [TOKEN]), "`tags`"),
+        (lambda ledger: ledger.remember("CI", when=[f"curl {TOKEN}"]), "`when`"),
+        (lambda ledger: ledger.log_correction("Leaked it", "Do not", lesson=TEXT), "line 3"),
+        (lambda ledger: ledger.create_antipattern(content=TEXT), "line 1"),
+        (lambda ledger: ledger.edit(ledger.remember("CI")["id"], content=TEXT), "line 1"),
+        (lambda ledger: ledger.retag([ledger.remember("CI")["id"]], add=[TOKEN]), "`tags`"),
+    ],
+)
+def test_a_certain_secret_is_refused_by_kind_and_place(ledger, tmp_path, write, place):
+    with pytest.raises(InputError) as refused:
+        write(ledger)
+    said = str(refused.value)
+    assert refused.value.code == "secret_refused" and "github-token" in said and place in said
+    assert TOKEN not in said and not on_disk(tmp_path)
+
+
+@pytest.mark.parametrize("profile", ["full", "agent"])
+def test_both_profiles_refuse_a_certain_secret(tmp_path, profile):
+    with start(tmp_path, "--profile", profile) as server:
+        assert "github-token" in server.failure("remember", content=TEXT)
+    assert not on_disk(tmp_path)
+
+
+def test_a_guess_is_stored_as_given_and_masked_for_agents_until_a_person_clears_it(machine):
+    person, agent, text = machine(), machine(agent=True), f"The replica takes {GUESS} at night"
+    reply = person.remember(text, type="preference")
+    assert reply["secrets"] and VALUE not in json.dumps(reply)
+    assert "suspected secret" in person.pin([reply["id"]])["warning"]
+    assert person.get_memory(reply["id"])["content"] == person.recall(VALUE)["entries"][0]["content"] == text
+    (entry,) = agent.recall("replica")["entries"]
+    assert entry["masked"] and VALUE not in json.dumps(entry) and "entryHash" not in entry
+    assert not agent.recall(VALUE)["entries"] and not agent.recall(VALUE[:6])["entries"]
+    assert person.briefing()["count"] == 0
+
+    assert [person.scan_clear([reply["id"]])["changed"] for _ in "12"] == [1, 0]
+    assert agent.recall(VALUE)["entries"][0]["content"] == text and VALUE in agent.briefing()["briefing"]
+    person.repair()
+    (retagged,) = person.retag([reply["id"]], add=["db"])["ids"]
+    assert agent.get_memory(retagged)["content"] == text and person.scan()["status"] == "clean"
+    changed = person.edit(retagged, content=text.replace(VALUE, VALUE[::-1]))["id"]
+    assert agent.get_memory(changed)["masked"]
+
+
+def test_a_stored_token_is_treated_like_a_guess(machine):
+    id = machine(secrets="keep").remember(TEXT)["id"]
+    (retagged,) = machine().retag([id], add=["ci"])["ids"]
+    assert machine().get_memory(retagged)["content"] == TEXT
+    assert TOKEN not in json.dumps(machine(agent=True).timeline(include_content=True))
+
+
+@pytest.mark.parametrize(
+    "text", ["The token: X-CSRF-Token header must be sent", "Use postgres://postgres:postgres@localhost"]
+)
+def test_ordinary_text_is_stored_as_written_and_shown(machine, text):
+    agent = machine(agent=True)
+    assert agent.get_memory(agent.remember(text)["id"])["content"] == text in agent.briefing()["briefing"]
 
 
 def test_a_redacted_value_reaches_no_file_by_any_path(machine, tmp_path):
@@ -58,8 +113,8 @@ def test_a_relation_cannot_be_erased_so_it_takes_no_secret(ledger):
         ledger.relate(ledger.remember("a")["id"], ledger.remember("b")["id"], TOKEN)
 
 
-def test_the_agent_profile_redacts_and_a_null_string_means_not_given(tmp_path):
-    with start(tmp_path, "--profile", "agent", "--verbose") as server:
+def test_a_server_can_redact_and_a_null_string_means_not_given(tmp_path):
+    with start(tmp_path, "--profile", "agent", "--secrets", "redact", "--verbose") as server:
         reply = server.call("remember", content=TEXT, project="null", category="null", tags="null")
         assert reply["secrets"] == ["github-token"] and "project" not in reply
         server.call("remember", content="null")
@@ -69,7 +124,8 @@ def test_the_agent_profile_redacts_and_a_null_string_means_not_given(tmp_path):
     assert not on_disk(tmp_path)
 
 
-def test_forget_names_every_memory_that_still_holds_the_secret(ledger):
+def test_forget_names_every_memory_that_still_holds_the_secret(machine):
+    ledger = machine(secrets="warn")
     first = ledger.remember(f"The token is {TOKEN}")["id"]
     second = ledger.remember(TEXT, supersedes=first)["id"]
     clean = ledger.remember("CI pushes with the token from the vault", supersedes=second)["id"]
@@ -90,7 +146,9 @@ def test_without_a_known_secret_forget_names_versions_and_quotations(ledger):
     assert related == [{"id": quote, "reason": "quotes it"}, {"id": first, "reason": "another version"}]
 
 
-def test_scan_then_forget_at_a_terminal(memseal):  # noqa: F811
+def test_scan_then_forget_at_a_terminal(memseal, monkeypatch):  # noqa: F811
+    assert memseal("remember", TEXT, "--json", status=2).json["code"] == "secret_refused"
+    monkeypatch.setenv("MEMSEAL_SECRETS", "warn")
     assert "Taken out" in memseal("remember", TEXT, "--secrets", "redact").out
     memseal("scan")
     first, second, third = (memseal("remember", f"{TEXT} {n}", "--json").json["id"] for n in range(3))
@@ -103,9 +161,14 @@ def test_scan_then_forget_at_a_terminal(memseal):  # noqa: F811
     memseal("remember", TEXT)
     assert len(memseal("forget", third, "--yes", "--related", "--json").json["alsoForgot"]) == 1
     memseal("scan")
+    guess = memseal("remember", GUESS, "--json").json["id"]
+    assert "--clear" in memseal("scan", guess, status=2).err
+    assert memseal("scan", "--clear", guess, "--json").json["changed"] == 1
+    memseal("scan")
 
 
-def test_an_edit_cannot_hide_a_memory_that_holds_the_secret_from_forget(ledger):
+def test_an_edit_cannot_hide_a_memory_that_holds_the_secret_from_forget(machine):
+    ledger = machine(secrets="warn")
     first, second = ledger.remember(TEXT)["id"], ledger.remember(f"deploy with {TOKEN}")["id"]
     sql(ledger, "UPDATE entries SET record = replace(record, 'deploy', 'Deploy')")
     assert [each["id"] for each in ledger.forget(first)["related"]] == [second]

@@ -1,0 +1,202 @@
+"""The one check on every way out of the store: who is asking, and what they may see and change.
+
+|                   | A private memory    | A suspected secret | Another project's | A teammate's              |
+|-------------------|---------------------|--------------------|-------------------|---------------------------|
+| `person`          | shown               | shown              | shown             | shown                     |
+| `viewer`          | shown               | masked             | shown             | shown                     |
+| `agent`           | only in its project | masked             | unless `confined` | only in accepted projects |
+| `hook`, unasked   | only in its project | masked             | hidden            | only in accepted projects |
+| `selection`       | hidden              | hidden             | unless `confined` | shown                     |
+
+`restrict` puts the check on a snapshot, whose lookups and verified records then pass through it. So code that builds a
+reply cannot forget it. A team gets only what `why_personal` lets through, and `guard_changes` checks an agent's write.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Literal, NamedTuple
+
+from ledger.errors import InputError, run
+from ledger.format.provenance import is_private
+from ledger.format.record import Json, content_hash
+from ledger.index import queries
+from ledger.index.fitness import MemoryState
+from ledger.index.projects import is_accepted, project_keys
+from ledger.index.schema import label_key
+from ledger.index.style import PRIVATE, RULE, SECRET
+from ledger.keydir.teams import list_teams
+from ledger.screening import find_secrets, join_texts, redact_memory
+from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.system.git import Project
+
+ALL_PROJECTS = "*"
+
+
+class Reader(NamedTuple):
+    """Who is asking."""
+
+    role: Literal["person", "viewer", "agent", "hook", "selection"] = "person"
+    project: str | None = None
+    """The project that it works in. No argument of a tool changes this."""
+    folder: str | None = None
+    """Where it works, if that is in no project."""
+    confined: bool = False
+    """It sees only one project's memories, and those for everywhere."""
+    asked: str | None = None
+    """The project that it asks about, if not its own. It may be `ALL_PROJECTS`."""
+
+    @property
+    def subject(self) -> str:
+        return (self.project if self.asked is None else self.asked) or ""
+
+    @property
+    def sees_all_projects(self) -> bool:
+        return self.asked == ALL_PROJECTS or not (self.confined or self.role == "hook")
+
+
+PERSON = Reader()
+
+
+def restrict(snapshot: Snapshot, reader: Reader) -> Snapshot:
+    """Make a snapshot, and its teams', give only what this reader may see."""
+    if reader.role == "person":
+        return snapshot
+    conditions = _list_conditions(snapshot, reader)
+    accepted = {team.name: team.projects for team in list_teams(snapshot.state)} if snapshot.others else {}
+    for space in snapshot.spaces:
+        tests = list(conditions)
+        if space is not snapshot and reader.role in ("agent", "hook"):
+            tests.append(_limit_team(snapshot, space, accepted.get(space.space or "", []), reader))
+        space.visible = " AND ".join(f"({test})" for test in tests) or "1"
+        space.gate = partial(_admit, space)
+    return snapshot
+
+
+def _list_conditions(snapshot: Snapshot, reader: Reader) -> list[str]:
+    """Return what a row of `memories m` must pass, in any space."""
+    conditions = []
+    here = project_keys(snapshot, reader.project)
+    in_folder = f"m.folder IS NULL OR m.folder IN ({_join(_list_folder_keys(reader.folder))})"
+    if reader.role == "selection":
+        conditions.append(f"NOT m.flags & {PRIVATE | SECRET}")
+    elif reader.role != "viewer":
+        at_home = f"iif(m.project IS NULL, {in_folder}, m.project IN ({_join(here)}))"
+        conditions.append(f"NOT m.flags & {PRIVATE} OR {at_home}")
+    if reader.role == "hook":
+        conditions.append(in_folder)
+    if not reader.sees_all_projects:
+        subject = here if reader.asked is None else project_keys(snapshot, reader.asked)
+        conditions.append(f"m.project IS NULL OR m.project IN ({_join(subject)})")
+    return conditions
+
+
+def _limit_team(personal: Snapshot, team: Snapshot, names: list[str], reader: Reader) -> str:
+    """Return the condition under which a team's memory reaches the reader. What I wrote there always does."""
+    tests = [queries.within([log.span for log in team.logs.values() if log.signer.own])]
+    subject: str | None = reader.subject
+    while isinstance(subject, Project) and not is_accepted(personal, team, names, subject):
+        subject = subject.parent  # a submodule counts as part of its repository
+    is_in_accepted = bool(subject) and is_accepted(personal, team, names, subject or "")
+    if is_in_accepted or reader.sees_all_projects:
+        projects = [*names, subject] if is_in_accepted else names
+        keys = frozenset[int]().union(*(project_keys(personal, name) for name in projects))
+        tests.append(f"m.project IN ({_join(keys)})")
+    if is_in_accepted or (reader.sees_all_projects and reader.subject in ("", ALL_PROJECTS)):
+        tests.append("m.project IS NULL")
+    return " OR ".join(tests)
+
+
+def _list_folder_keys(folder: str | None) -> frozenset[int]:
+    """Return the keys of a folder and of those above it."""
+    parts = folder.split("/") if folder else []
+    keys = (label_key("/".join(parts[:end])) for end in range(1, len(parts) + 1))
+    return frozenset(key for key in keys if key is not None)
+
+
+def _join(keys: frozenset[int]) -> str:
+    return ", ".join(map(str, sorted(keys)))
+
+
+def _admit(space: Snapshot, records: dict[int, VerifiedRecord]) -> dict[int, VerifiedRecord]:
+    """Leave out the memories that are hidden, or not indexed yet, and mask the suspected secrets."""
+    memories = [pos for pos, record in records.items() if record.is_memory]
+    flags = queries.read_visible_flags(space, memories) if memories else {}
+    admitted = dict(records)
+    for pos in memories:
+        if pos not in flags:
+            space.hidden.add(pos)
+            del admitted[pos]
+        elif flags[pos] & SECRET:
+            admitted[pos] = mask(records[pos])
+    return admitted
+
+
+def mask(memory: VerifiedRecord) -> VerifiedRecord:
+    """Return the memory without its suspected secrets, its bytes, or a hash that would confirm a guess at them."""
+    if memory.is_masked:
+        return memory
+    data, kinds = redact_memory(memory.data)
+    del data["entryHash"], data["prevHash"]
+    data["contentHash"], data["secrets"] = content_hash(data["content"]), sorted(kinds)
+    if "source" in data:
+        data["source"] = {"kind": data["source"]["kind"], "at": data["source"]["at"]}
+    return memory._replace(raw=b"", data=data)
+
+
+def why_personal(memory: Json, *, cleared: bool = False) -> str | None:
+    """Return why a memory may not go to a team, or None if it may."""
+    if is_private(memory):
+        return "private"
+    if memory.get("via") == "capture":
+        return "a captured turn"
+    if not cleared and find_secrets(join_texts(memory)):
+        return "suspected of holding a secret"
+    return "a preference" if memory["type"] == "preference" else None
+
+
+@contextmanager
+def guard_changes(writer: Snapshot, reader: Reader) -> Iterator[None]:
+    """Refuse an agent's write if it undoes what a person decided, or changes a memory that the agent may not see.
+
+    This compares the states before and after, so it holds whichever events were written. It is never checked on
+    replay: every machine must derive the same state from the same records.
+    """
+    if reader.role == "person":
+        yield
+        return
+    seen = " AND ".join(f"({test})" for test in _list_conditions(writer, reader._replace(asked=ALL_PROJECTS)))
+    hidden = set(queries.list_flagged(writer, PRIVATE, f"NOT ({seen})"))
+    before = queries.read_states(
+        writer, {*hidden, *queries.list_pinned(writer), *queries.list_flagged(writer, RULE)}
+    )
+    names = {pos: queries.id_at(writer, pos) or "" for pos in before.keys() - hidden}
+    yield
+    after = queries.read_states(writer, before) if before else {}
+    for pos, state in before.items():
+        now = after.get(pos)
+        is_moved = now is None or _read_status(now) != _read_status(state)
+        is_lowered = now is None or now.fitness < state.fitness
+        if pos in hidden and (is_moved or is_lowered):
+            raise InputError(
+                "That memory is private to another project. Nothing was changed.", code="not_allowed"
+            )
+        if state.pinned and (is_moved or is_lowered):
+            raise _refuse("pinned", names[pos])
+        if pos not in hidden and is_moved and (now is None or state.is_active):
+            raise _refuse("wrote the rule in", names[pos])
+
+
+def _read_status(state: MemoryState) -> tuple[bool, bool, bool]:
+    return bool(state.archived), state.superseded_by is None, bool(state.pinned)
+
+
+def _refuse(verb: str, id: str) -> InputError:
+    name = id if id.isidentifier() else "ID"  # another log's ids may hold anything
+    return InputError(
+        f"A person {verb} the memory {name}, so only a person can replace or retire it. Nothing was changed. "
+        "Save what you learned as a memory of its own. If the old one is wrong, "
+        + run("archive", name)
+        + ".",
+        code="not_allowed",
+    )
