@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ledger.errors import REPAIR, IntegrityError, MemsealError
 from ledger.format.text import quoted
 from ledger.index.store import READ_PATIENCE, Store
-from ledger.store.database import REPAIR_OR_SALVAGE, RESTORE_OR_FORGET
+from ledger.store.database import REPAIR_OR_SALVAGE, RESTORE_RECORD
 from ledger.store.health import Log, Problem, extends, verify_checkpoint
 from ledger.store.scan import Slot, read_leaves, read_slots
 from ledger.store.snapshot import Snapshot
@@ -20,9 +20,9 @@ from ledger.tlog.tree import Frontier
 _MAX_FINDINGS = 50
 
 _FAILURES = {
-    "altered": "is not what was signed. " + RESTORE_OR_FORGET,
-    "missing": "is gone, and nobody erased it. " + RESTORE_OR_FORGET,
-    "unproven": "does not match the signed root. " + REPAIR_OR_SALVAGE,
+    "altered": "is not what was signed. " + RESTORE_RECORD,
+    "missing": "is gone, and nobody erased it. " + RESTORE_RECORD,
+    "unproven": "does not match the signed root. " + RESTORE_RECORD + " " + REPAIR_OR_SALVAGE,
 }
 
 
@@ -55,20 +55,24 @@ def is_failure(problem: Problem) -> bool:
 
 
 def audit_store(store: Store, progress: Progress) -> Audit:
-    """Verify every record and tree node. The index is trusted, so it is checked only for damage by the disk."""
+    """Verify every record and tree node. The index is trusted, so it is only checked for damage, and rebuilt."""
     audit = audit_records(store, progress, with_tree=True)
     if not audit.logs or any(finding.kind == "damaged" for finding in audit.findings):
         return audit
     progress("Checking the index", 0, 0)
-    if store.index.path.exists() and store.index.is_damaged():
-        audit.report("projection", f"The index {store.index.path} is damaged. " + REPAIR)
-        return audit
+    was_intact = store.check_index(thorough=True)
     with suppress(MemsealError):  # the records' verdict stands without an index
         store.catch_up(progress, patience=READ_PATIENCE, thorough=True)
         with store.read() as snapshot, store.read_log() as plain:
             for problem in set(snapshot.problems) - set(plain.problems):
                 if problem.kind in ("behind", "forked") and is_failure(problem):
                     audit.report(problem.kind, problem.message)
+    if not was_intact and store.index.is_built():
+        audit.warnings.append(
+            f"The index {store.index.path} was damaged, and is rebuilt. No memory was lost."
+        )
+    elif not was_intact:
+        audit.report("projection", f"The index {store.index.path} is damaged. " + REPAIR)
     return audit
 
 

@@ -4,22 +4,24 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from enum import Enum, auto
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import apsw
 
-from ledger.errors import REPAIR, IntegrityError, MemsealError, StorageError
+from ledger.errors import REPAIR, MemsealError, StorageError
 from ledger.index import vectors
+from ledger.index.checksums import IndexDamagedError, damage_error
 from ledger.index.cursor import Cursor, read_cursor
-from ledger.index.file import IndexFile, create_scratch
+from ledger.index.file import NO_INDEX, IndexFile, create_scratch
 from ledger.index.follower import SLICE, Follower
 from ledger.index.projection import read_clock
+from ledger.index.retry import count_commit, retry
 from ledger.index.tail import Tail
 from ledger.keydir.state import IMPORTING, VERSION
-from ledger.store.database import CORRUPTION_ERRORS
 from ledger.store.health import Problem
 from ledger.store.scrub import scrub
 from ledger.store.snapshot import Snapshot
@@ -30,8 +32,24 @@ from ledger.system.files import remove
 from ledger.system.paths import StorePaths
 from ledger.system.progress import Progress, no_progress
 
+S = TypeVar("S", bound=Snapshot)
+
 READ_PATIENCE = 2.0
 """How many seconds a read waits for another process to finish indexing. Then it answers with a warning."""
+
+
+class _Standing(Enum):
+    """How the index stands to a snapshot of the log, and what a read does about it."""
+
+    NO_LOG = auto()
+    """There is no log that can be read. An empty index serves."""
+    UNUSABLE = auto()
+    """It is missing or damaged, or holds records that no longer count. The read waits for a new one."""
+    RESTORED = auto()
+    """An older backup was restored. A temporary index serves, and the live one stays as it is until `recover`."""
+    BEHIND = auto()
+    """The read catches up once, and warns of whatever is still lacking."""
+    IN_STEP = auto()
 
 
 class Store(LogStore):
@@ -52,16 +70,21 @@ class Store(LogStore):
     def close(self) -> None:
         super().close()
         temporary, self._temporary = self._temporary, None
-        for index in filter(None, (self._given, self._live, temporary and temporary[1])):
-            index.pool.close()
+        for index in (self._given, self._live):
+            if index:
+                index.pool.close()
         if temporary:
-            temporary[0].cleanup()
+            folder, index = temporary
+            index.pool.close()
+            folder.cleanup()
 
     @property
     def index(self) -> IndexFile:
         """The live index, or a temporary one for a backup, a read-only key directory or a store not yet migrated."""
-        if index := self._given or (not self.is_copy and self._live):
-            return index
+        if self._given:
+            return self._given
+        if self._live and not self.is_copy:
+            return self._live
         keys = self.keys
         with self._choosing:
             if not self.is_copy and keys.state().version == VERSION and os.access(keys.folder, os.W_OK):
@@ -80,38 +103,49 @@ class Store(LogStore):
 
     @contextmanager
     def read(self, *, despite_problems: bool = False) -> Iterator[Snapshot]:
-        """Yield a snapshot whose index has every write that was acknowledged before the call, or that warns."""
-        wanted: dict[int, int] | None = None
-        with self._blaming_index():
-            while True:
-                # The index is opened first. In the other order, a write in between would look like a rollback.
-                with (
-                    self._begin_index() as (db, cursor),
-                    self.read_log(despite_problems=despite_problems) as snapshot,
-                ):
-                    if not _is_readable(snapshot):
-                        with closing(create_scratch()) as empty:
-                            yield _attach(snapshot, empty)
-                        return
-                    is_usable = not cursor.needs_rebuild(snapshot)
-                    if is_usable and cursor.is_renumbered(snapshot) and not self._given:
-                        # An older backup was restored. The live index stays as it is until `recover`.
-                        aside = Store(self.paths, read_only=True, index_folder=self._temporary_index().folder)
-                        with closing(aside), aside.read(despite_problems=despite_problems) as restored:
-                            restored.problems += cursor.find_problems(restored)
-                            yield restored
-                        return
-                    if is_usable and (wanted is not None or not cursor.is_behind(snapshot)):
-                        if wanted is not None:
-                            snapshot.problems += self._check_caught_up(cursor, snapshot, wanted)
-                        snapshot.problems += cursor.find_problems(snapshot)
-                        yield _attach(snapshot, db)
-                        return
-                    wanted = {log.no: log.end for log in cursor.due(snapshot)}
-                with suppress(
-                    *[apsw.Error, OSError, StorageError] * is_usable
-                ):  # a full disk must not stop reads
-                    self.catch_up(patience=READ_PATIENCE if is_usable else None)
+        """Yield a snapshot whose index has every write that was acknowledged before the call, or that warns.
+
+        The block may raise `IndexDamagedError`, after which the next read rebuilds the index. See `retry`.
+        """
+        with self.translate_errors(), ExitStack() as opened:
+            yield self._open_snapshot(opened, despite_problems)
+
+    def _open_snapshot(self, opened: ExitStack, despite_problems: bool) -> Snapshot:
+        wanted: dict[int, int] | None = None  # where each log ended when this read last caught up
+        while True:
+            # The index is opened first. In the other order, a write in between would look like a rollback.
+            db, cursor = opened.enter_context(self._begin_index())
+            snapshot = opened.enter_context(self.read_log(despite_problems=despite_problems))
+            standing = self._compare(cursor, snapshot)
+            if standing is _Standing.NO_LOG:
+                return _attach(snapshot, opened.enter_context(closing(create_scratch())))
+            if standing is _Standing.RESTORED:
+                aside = Store(self.paths, read_only=True, index_folder=self._temporary_index().folder)
+                opened.callback(aside.close)
+                restored = opened.enter_context(aside.read(despite_problems=despite_problems))
+                restored.problems += cursor.find_problems(restored)
+                return restored
+            if standing is _Standing.IN_STEP or (standing is _Standing.BEHIND and wanted is not None):
+                if wanted is not None:
+                    snapshot.problems += self._check_caught_up(cursor, snapshot, wanted)
+                snapshot.problems += cursor.find_problems(snapshot)
+                return _attach(snapshot, db)
+            wanted = {log.no: log.end for log in cursor.due(snapshot)}
+            opened.close()
+            if standing is _Standing.UNUSABLE:
+                self.catch_up()
+            else:
+                with suppress(StorageError):  # a full disk must not stop reads
+                    self.catch_up(patience=READ_PATIENCE)
+
+    def _compare(self, cursor: Cursor, snapshot: Snapshot) -> _Standing:
+        if not snapshot.held or any(problem.stops == "reads" for problem in snapshot.problems):
+            return _Standing.NO_LOG
+        if cursor.needs_rebuild(snapshot):
+            return _Standing.UNUSABLE
+        if cursor.is_renumbered(snapshot) and not self._given:
+            return _Standing.RESTORED
+        return _Standing.BEHIND if cursor.is_behind(snapshot) else _Standing.IN_STEP
 
     def _begin_index(self) -> AbstractContextManager[tuple[apsw.Connection, Cursor]]:
         return (self.index if self.find_keys() else IndexFile(self.folder / "no index")).begin()
@@ -129,24 +163,12 @@ class Store(LogStore):
             cause = "If that lasts, check the disk's free space, and " + REPAIR
             return (Problem("index", message + (cause if free else f"Wait for {self.index.lock.holder()}.")),)
 
-    @contextmanager
-    def _blaming_index(self) -> Iterator[None]:
-        """Translate errors. If the index is at fault, delete it, so that the next call builds a new one."""
-        try:
-            with self.translate_errors():
-                yield
-        except Exception as error:
-            suspect = isinstance(error.__cause__, CORRUPTION_ERRORS) or isinstance(
-                error, TypeError | ValueError | LookupError | OverflowError
-            )
-            if suspect and self.find_keys() and self.index.is_damaged():
-                with suppress(OSError, StorageError):
-                    self.index.delete()
-                message = (
-                    f"The index {self.index.path} was damaged. No memory is lost. Try again, or " + REPAIR
-                )
-                raise IntegrityError(message, code="store_damaged") from error
-            raise
+    def check_index(self, *, thorough: bool = False) -> bool:
+        """Read the whole index, and return False if it is damaged. The next read or write then rebuilds it."""
+        with self.translate_errors():
+            if not (self.find_keys() and self.index.is_built()):
+                return True
+            return self.index.check(thorough=thorough)
 
     def catch_up(
         self, progress: Progress | None = None, *, patience: float | None = None, thorough: bool = False
@@ -155,33 +177,36 @@ class Store(LogStore):
 
         `thorough` also indexes the logs of an unfinished import, and records that were restored in gaps.
         """
-        index, done = self.index, 0
         with self.translate_errors():
-            index.create_folder()
+            self.index.create_folder()
             if self.keys.state().pending:
                 with self.read_log():  # this takes the store's lock, which comes before the index's
                     pass
-            while True:
-                with index.lock if patience is None else index.lock.if_free(patience) as free:
-                    if free is False:
-                        return
-                    # The key directory is read under the lock, so no erasure that has been answered is missed.
-                    with index.begin() as (db, cursor), self.read_log() as snapshot:
-                        if not snapshot.held:
-                            return
-                        total = done + sum(map(len, cursor.unindexed(snapshot).values()))
-                        count = (
-                            None
-                            if cursor.needs_rebuild(snapshot)
-                            else _advance(db, cursor, snapshot, thorough)
-                        )
-                if count is None:
-                    self.rebuild_index(progress, if_needed=True)
-                elif count < SLICE:
+            retry(lambda: self._index_slices(progress or self.progress, patience, thorough))
+
+    def _index_slices(self, progress: Progress, patience: float | None, thorough: bool) -> None:
+        index, done = self.index, 0
+        while True:
+            with index.lock if patience is None else index.lock.if_free(patience) as free:
+                if free is False:
                     return
-                else:
-                    (progress or self.progress)("Indexing", done := done + count, total)
-                    time.sleep(0.002)  # lets a waiting process take the lock
+                # The key directory is read under the lock, so no erasure that has been answered is missed.
+                with index.begin() as (db, cursor), self.read_log() as snapshot:
+                    if not snapshot.held:
+                        return
+                    total = done + sum(map(len, cursor.unindexed(snapshot).values()))
+                    count = None
+                    if not cursor.needs_rebuild(snapshot):
+                        count = _advance(db, cursor, snapshot, thorough)
+                        index.commit(db)
+            if count is None:
+                self.rebuild_index(progress, if_needed=True)
+            elif count < SLICE:
+                return
+            else:
+                done += count
+                progress("Indexing", done, total)
+                time.sleep(0.002)  # lets a waiting process take the lock
 
     def rebuild_index(self, progress: Progress | None = None, *, if_needed: bool = False) -> None:
         """Build a new index aside while the old one serves, and install it. It never replaces one that knows more."""
@@ -193,28 +218,41 @@ class Store(LogStore):
             with index.begin() as (_, cursor), self.read_log() as snapshot:
                 if not cursor.needs_rebuild(snapshot) and (if_needed or cursor.find_rollbacks(snapshot)):
                     return
-                total, done = sum(log.head.size for log in snapshot.logs.values()), 0
-            follower, count, trust = Follower(built, replay_all=True), SLICE, snapshot.state
-            with built:
-                follower.follow_keys(snapshot, read_cursor(built))
-                while count >= SLICE:
-                    with self.read_log() as snapshot:
-                        if read_cursor(built).needs_rebuild(snapshot) or snapshot.state.settings.get(
-                            IMPORTING
-                        ) != trust.settings.get(IMPORTING):
-                            break
-                        count = follower.follow_logs(snapshot, with_imports=True)
-                    (progress or self.progress)("Indexing", min(done := done + count, total), total)
-                follower.projection.update_states()
+                total = sum(log.head.size for log in snapshot.logs.values())
+            self._fill(built, snapshot, total, progress or self.progress)
             with index.lock:
-                with index.begin() as (old, _), self.read_log() as snapshot:
+                with self.read_log() as snapshot, built:
                     if (cursor := read_cursor(built)).needs_rebuild(snapshot):
                         return
-                    built.execute("BEGIN")
                     _advance(built, cursor, snapshot)
-                    with suppress(*CORRUPTION_ERRORS), built:
-                        vectors.copy(old, built)
+                if vectors.Setting.of(snapshot.state):
+                    with index.open_remains() as old, built:
+                        if old:
+                            vectors.copy(old, built)
                 index.install(built)
+
+    def _fill(self, built: apsw.Connection, first: Snapshot, total: int, progress: Progress) -> None:
+        """Index the logs into an empty index. Stop early if the keys or an import change what it should hold."""
+        follower, count, done = Follower(built, replay_all=True), SLICE, 0
+        importing = first.state.settings.get(IMPORTING)
+        with built:
+            follower.follow_keys(first, read_cursor(built))
+            while count >= SLICE:
+                with self.read_log() as snapshot:
+                    if read_cursor(built).needs_rebuild(snapshot):
+                        break
+                    if snapshot.state.settings.get(IMPORTING) != importing:
+                        break
+                    count = follower.follow_logs(snapshot, with_imports=True)
+                done += count
+                progress("Indexing", min(done, total), total)
+            follower.projection.update_states()
+
+    @contextmanager
+    def write_log(self, *, repairing: bool = False) -> Iterator[Writer]:
+        with super().write_log(repairing=repairing) as writer:
+            yield writer
+            count_commit()
 
     @contextmanager
     def write(self, *, repairing: bool = False, patience: float = 60) -> Iterator[Writer]:
@@ -223,7 +261,7 @@ class Store(LogStore):
         If a record was erased, its text is gone from the files when this returns.
         """
         self._prepare_index()
-        with self._blaming_index(), self.locked():
+        with self.translate_errors(), self.locked():
             self._prepare_index()
             self.index.create_folder()
             with self.index.lock, self.index.begin() as (db, cursor):
@@ -232,15 +270,21 @@ class Store(LogStore):
                     writer.problems += cursor.find_problems(writer) + self._check_caught_up(
                         cursor, writer, {log.no: log.end for log in cursor.due(writer)}
                     )
-                    writer.require("reads", *([] if repairing else ["writes"]))
+                    writer.require("reads")
+                    if not repairing:
+                        writer.require("writes")
+                    if cursor is NO_INDEX and writer.held:  # a reader has just found damage
+                        raise damage_error(self.index.path)
                     _attach(writer, db).open_index = _follow_lazily(db, follower, writer)
                     writer.read_clock = lambda: read_clock(writer.index)
                     writer.indexed_numbers = {origin: known.no for origin, known in cursor.logs.items()}
                     yield writer
                     if writer.restored:
                         writer.open_index()
-                with suppress(apsw.Error):  # the log has it, so the index catches up later
-                    db.execute("COMMIT")
+                with suppress(
+                    apsw.Error, OSError, IndexDamagedError
+                ):  # the log has it, so the index catches up
+                    self.index.commit(db)
         if writer.erasing:
             self.scrub(patience)
         elif writer.changes:
@@ -249,7 +293,7 @@ class Store(LogStore):
     def _prepare_index(self) -> None:
         """Catch up, if there is anything to do. Called before the lock is taken, it keeps the hold short."""
         self.require_writable()
-        with self._blaming_index():
+        with self.translate_errors():
             with self._begin_index() as (_, cursor), self.read_log() as snapshot:
                 is_behind = snapshot.held and (cursor.needs_rebuild(snapshot) or cursor.is_behind(snapshot))
             if is_behind:
@@ -258,7 +302,7 @@ class Store(LogStore):
     @contextmanager
     def append(self) -> Iterator[Writer]:
         """Like `write_log`, for memories alone. The index is only read, and may lack `writer.unindexed`."""
-        with self._blaming_index():
+        with self.translate_errors():
             while True:
                 with self.write_log() as writer, self.index.begin() as (db, cursor):
                     if not cursor.needs_rebuild(writer):
@@ -273,29 +317,30 @@ class Store(LogStore):
 
     def count_unindexed(self) -> int:
         """Return how many records the next read would have to index first."""
-        with self._blaming_index(), self._begin_index() as (_, cursor), self.read_log() as snapshot:
+        with self.translate_errors(), self._begin_index() as (_, cursor), self.read_log() as snapshot:
             if cursor.needs_rebuild(snapshot):
                 return sum(log.head.size for log in snapshot.logs.values())
             return sum(len(cursor.unindexed(snapshot)[log.no]) for log in cursor.due(snapshot))
 
-    def index_if_idle(self) -> None:
+    def index_if_idle(self, *, may_rebuild: bool = False) -> None:
         """Catch up unless that means waiting, or doing an import's work. A failure is left for the next read."""
-        with suppress(MemsealError), self._blaming_index():
-            if self.exists() and not self.setting(IMPORTING):
-                with self.translate_errors(), self._begin_index() as (_, cursor), self.read_log() as snapshot:
-                    is_behind = (
-                        snapshot.held and not cursor.needs_rebuild(snapshot) and cursor.is_behind(snapshot)
-                    )
-                if is_behind:
-                    self.catch_up(patience=0)
+        with suppress(MemsealError):
+            if not self.exists() or self.setting(IMPORTING):
+                return
+            with self.translate_errors(), self._begin_index() as (_, cursor), self.read_log() as snapshot:
+                standing = self._compare(cursor, snapshot)
+            if standing is _Standing.BEHIND or (standing is _Standing.UNUSABLE and may_rebuild):
+                self.catch_up(patience=0)
 
     @contextmanager
     def edit_index(self) -> Iterator[apsw.Connection]:
         """Run a transaction on the index alone."""
         self._prepare_index()
-        with self._blaming_index(), self.index.lock, self.index.begin() as (db, _):
+        with self.translate_errors(), self.index.lock, self.index.begin() as (db, cursor):
+            if cursor is NO_INDEX:
+                raise damage_error(self.index.path)
             yield db
-            db.execute("COMMIT")
+            self.index.commit(db)
 
     def scrub(self, patience: float = 60) -> None:
         """Remove any erased text that is left in the store's and the index's files. Call it without the lock."""
@@ -307,22 +352,17 @@ class Store(LogStore):
             return self.index.flush()
 
         with self.translate_errors():
-            scrub(self.keys, self.pool, scrub_index, patience)
-
-
-def _is_readable(snapshot: Snapshot) -> bool:
-    return bool(snapshot.held) and not any(problem.stops == "reads" for problem in snapshot.problems)
+            scrub(self.keys, self.pool, lambda: retry(scrub_index), patience)
 
 
 def _advance(db: apsw.Connection, cursor: Cursor, snapshot: Snapshot, thorough: bool = False) -> int:
-    """Index one slice in the open transaction, commit it, and return its size."""
+    """Index one slice in the open transaction, and return its size."""
     follower = Follower(db)
     follower.follow_keys(snapshot, cursor)
     count = follower.follow_logs(snapshot, with_imports=thorough)
     if thorough and count < SLICE:
         follower.fill_gaps(snapshot)
     follower.projection.update_states()
-    db.execute("COMMIT")
     return count
 
 
@@ -343,7 +383,7 @@ def _follow_lazily(db: apsw.Connection, follower: Follower, writer: Writer) -> C
     return open_index
 
 
-def _attach(snapshot: Snapshot, db: apsw.Connection) -> Any:
+def _attach(snapshot: S, db: apsw.Connection) -> S:
     snapshot.open_index, snapshot.find_leaves = lambda: db, partial(_find_leaves, db)
     return snapshot
 

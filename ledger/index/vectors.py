@@ -1,12 +1,13 @@
 """The index's table of vectors, and the setting that names their model."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import apsw
 
 from ledger.format.record import Json
+from ledger.index.file import DAMAGE_ERRORS
 from ledger.keydir.state import State
 
 SETTING = "semantic"
@@ -48,9 +49,19 @@ def save(db: apsw.Connection, vectors: Iterable[tuple[int, bytes | None, bytes]]
 
 
 def copy(old: apsw.Connection, new: apsw.Connection) -> None:
-    save(
-        new, old.execute("SELECT pos, leaf, vector FROM vectors JOIN all_memories USING (pos) ORDER BY added")
-    )
+    """Carry the vectors over to a rebuilt index. Each is read by itself, so a damaged page costs only its own."""
+    sql = "SELECT vector FROM vectors JOIN all_memories USING (pos) WHERE pos = ? AND leaf = ?"
+
+    def read_intact() -> Iterator[tuple[int, bytes, bytes]]:
+        for pos, leaf in new.execute("SELECT pos, leaf FROM all_memories ORDER BY at, pos"):
+            try:
+                vector = old.execute(sql, (pos, leaf)).get
+            except DAMAGE_ERRORS:
+                continue
+            if vector:
+                yield pos, leaf, vector
+
+    save(new, read_intact())
 
 
 def clear(db: apsw.Connection) -> None:

@@ -19,7 +19,10 @@ REPAIR_OR_SALVAGE = run("repair") + "; if that fails, " + _SALVAGE + "."
 RESTORE_OR_SALVAGE = (
     "Restore a backup, or " + _SALVAGE + " to copy what is readable into a new log, marked as unverified."
 )
-RESTORE_OR_FORGET = "Import a bundle that has it, or " + run("forget", "ID") + " to erase it."
+RESTORE_RECORD = (
+    "If this store syncs, " + run("sync") + " to restore it. Otherwise, import a bundle that has it."
+)
+RESTORE_OR_FORGET = RESTORE_RECORD
 
 SCHEMA = (
     # `own` is only a hint for finding the keys of a moved store. `memories` is unused: version 1 counted in it.

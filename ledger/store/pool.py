@@ -40,9 +40,18 @@ class PooledConnection:
         return self.cached[2]
 
 
+def _close(db: apsw.Connection) -> None:
+    db.close(force=True)
+
+
 class Pool:
-    def __init__(self, path: Path, connect: Callable[[Path], apsw.Connection] = connect) -> None:
-        self._connect = connect
+    def __init__(
+        self,
+        path: Path,
+        connect: Callable[[Path], apsw.Connection] = connect,
+        close: Callable[[apsw.Connection], None] = _close,
+    ) -> None:
+        self._connect, self._close = connect, close
         self._path = path
         self._name = str(path)
         self._idle: list[PooledConnection] = []
@@ -62,7 +71,7 @@ class Pool:
         with self._lock:
             conn = self._idle.pop() if self._idle else None
         if conn and conn.inode != inode:
-            conn.db.close(True)
+            self._close(conn.db)
             self.close()
             conn = None
         conn = conn or PooledConnection(self._connect(self._path), inode)
@@ -81,7 +90,7 @@ class Pool:
                 if keep:
                     self._idle.append(conn)
             if not keep:
-                conn.db.close(True)
+                self._close(conn.db)
 
     def remove_if_blank(self) -> None:
         if inode := self.inode():
@@ -89,11 +98,12 @@ class Pool:
                 with self.borrow(inode) as conn:
                     blank = is_blank(conn.db)
                 self.close()
-                for suffix in ("-wal", "-shm", "") if blank else ():
-                    Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+                if blank:
+                    for suffix in ("-wal", "-shm", ""):
+                        Path(f"{self._path}{suffix}").unlink(missing_ok=True)
 
     def close(self) -> None:
         with self._lock:
             idle, self._idle = self._idle, []
         for conn in idle:
-            conn.db.close(True)
+            self._close(conn.db)

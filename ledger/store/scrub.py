@@ -19,14 +19,14 @@ def scrub(keys: StoreKeys, pool: Pool, scrub_index: Callable[[], bool], patience
         with keys.lock, pool.borrow(pool.inode() or 0) as conn:
             if keys.erased() != erased:
                 continue
-            drop_derived_tables(
-                keys, conn.db
-            )  # until its migration is done, the file has the words there too
+            # Until its migration is done, the file has the words there too.
+            drop_derived_tables(keys, conn.db)
             if keys.pending_task("vacuum"):
                 conn.db.execute("VACUUM")
                 keys.clear_pending("vacuum")
             if truncate_wal(conn.db, 100) and index_is_clean:
-                return keys.clear_pending("scrub")
+                keys.clear_pending("scrub")
+                return
         if time.monotonic() > deadline:
             raise StorageError(
                 "The memory is erased and will not be shown again, but another program is still reading the "
@@ -34,7 +34,6 @@ def scrub(keys: StoreKeys, pool: Pool, scrub_index: Callable[[], bool], patience
                 code="locked",
             )
         time.sleep(0.2)
-    return None
 
 
 def drop_derived_tables(keys: StoreKeys, db: apsw.Connection) -> None:

@@ -1,7 +1,6 @@
-"""Changes random bytes of ledger.db or of the index, or cuts the file short, and then uses the store in every way.
+"""Damages ledger.db, or one of the index's files, and then uses the store in every way.
 
-The index is trusted, so its damage may change an answer. It must cause no crash and show no altered text, and
-`repair` must undo it.
+Damage to ledger.db must cause no crash and show no altered text. Damage to the index must change no answer.
 
 python -m tests.soak.damage [TRIALS] [SEED]
 """
@@ -18,7 +17,7 @@ from collections import Counter
 from pathlib import Path
 
 from ledger import Ledger, MemsealError
-from tests.index.tables import assert_equals_rebuilt, index_folder
+from tests.index.damage import Specimen
 from tests.store.edits import database
 
 SHOWN = ("createdAt", "content", "tags", "type")
@@ -38,7 +37,7 @@ def make_store(folder):
         store.deprecate(ids[3])
         store.archive_low_fitness(threshold=0.6)
         store.forget(ids.pop(4))
-        return {id: store.get_memory(id) for id in ids}, [database(store), index_folder(store) / "index.db"]
+        return {id: store.get_memory(id) for id in ids}, database(store)
 
 
 def damaged(content, chance):
@@ -58,7 +57,7 @@ def exported(store):
     return json.loads(out.getvalue())
 
 
-def use(store, truth, chance, to_restore, is_index=False):
+def use(store, truth, chance, to_restore):
     """Gives whether the audit found a fault. Anything but a MemsealError goes up, as does an altered memory."""
     id = chance.choice(list(truth))
 
@@ -96,11 +95,7 @@ def use(store, truth, chance, to_restore, is_index=False):
     ]
     for call in (*reads, lambda: store.remember("new"), chance.choice(writes)):
         attempt(call)
-    if is_index:
-        assert store.repair()["status"] == "repaired" and "warning" not in store.remember("new")
-        with tempfile.TemporaryDirectory() as scratch:
-            assert_equals_rebuilt(store, Path(scratch, "index"))
-    elif to_restore:
+    if to_restore:
         if not attempt(store.repair) or not attempt(lambda: store.remember("new")):
             keys = [found["key"] for found in store.recover(salvage=True, dry_run=True)["keys"]]
             store.recover(salvage=True, accept_keys=keys)
@@ -109,13 +104,13 @@ def use(store, truth, chance, to_restore, is_index=False):
     return not report or not report["valid"]
 
 
-def run(trials, seed):
+def damage_logs(trials, seed):
     outcomes = Counter()
     with tempfile.TemporaryDirectory() as scratch:
         folder, original = Path(scratch, "store"), Path(scratch, "original")
-        truth, files = make_store(folder)
+        truth, file = make_store(folder)
         shutil.copytree(folder, original)
-        contents = {file: file.read_bytes() for file in files}
+        content = file.read_bytes()
         with Ledger(folder / "data", folder / "keys", project="shop") as store:
             assert not use(store, truth, random.Random(seed), to_restore=True), (
                 "a fault was found before any damage"
@@ -124,12 +119,11 @@ def run(trials, seed):
             chance = random.Random(f"{seed}/{trial}")
             shutil.rmtree(folder)
             shutil.copytree(original, folder)
-            file = files[trial % 2]
-            file.write_bytes(damaged(contents[file], chance))
+            file.write_bytes(damaged(content, chance))
             faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
             with Ledger(folder / "data", folder / "keys", project="shop") as store:
                 try:
-                    found = use(store, truth, chance, trial % 5 == 0, file.name == "index.db")
+                    found = use(store, truth, chance, trial % 5 == 0)
                     outcomes[f"{file.name} {'reported' if found else 'not reported'}"] += 1
                 except Exception as error:
                     if "Upgrade memseal" in str(error):  # the damage hit the schema's version
@@ -140,6 +134,27 @@ def run(trials, seed):
     faulthandler.cancel_dump_traceback_later()
     print(f"{trials} damaged files: {dict(outcomes)}")
     assert not outcomes["failed"]
+
+
+def damage_indexes(trials, seed):
+    outcomes = Counter()
+    with tempfile.TemporaryDirectory() as scratch:
+        specimen = Specimen(Path(scratch))
+        for trial in range(trials):
+            faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+            try:
+                outcomes[specimen.try_damage(random.Random(f"{seed}/{trial}"))] += 1
+            except Exception:
+                outcomes["failed"] += 1
+                print(f"trial {trial}, {specimen.latest}: {traceback.format_exc()}", flush=True)
+    faulthandler.cancel_dump_traceback_later()
+    print(f"{trials} damaged indexes: {dict(outcomes)}")
+    assert not outcomes["failed"]
+
+
+def run(trials, seed):
+    damage_logs(trials // 2, seed)
+    damage_indexes(trials // 2, seed)
 
 
 if __name__ == "__main__":
