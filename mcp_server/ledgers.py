@@ -65,8 +65,6 @@ class OpenStores:
         with self._lock:
             spaces = [entry.space for entry in self._open.values()] + list(self._closing.values())
         for space in spaces:
-            space.accesses.queue()  # first, since the store's lock may outlast a signal's wait
-        for space in spaces:
             space.accesses.flush()
 
     def close(self) -> None:

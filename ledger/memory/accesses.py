@@ -1,10 +1,8 @@
-"""Hold access counts and receipts in the process and append them later, so that a read never waits for the disk.
+"""Append access counts and receipts some time after the read, so that a read never waits for the store's lock.
 
-A process that ends at once, such as a hook, leaves its receipts in the key directory for the next one to append.
+Counts wait in the process, and receipts in the `receipt_queue` on disk.
 """
 
-import json
-import os
 import threading
 from collections import Counter
 from collections.abc import Iterable
@@ -13,36 +11,57 @@ from pathlib import Path
 
 from ledger.errors import MemsealError
 from ledger.format.events import MAX_COUNT, Ref
-from ledger.format.receipts import read_receipt
 from ledger.format.record import Json
-from ledger.index.receipts import has_receipt
+from ledger.index.retry import repeatable, retry
 from ledger.index.store import Store
+from ledger.memory import receipt_queue
 from ledger.system.batches import batched
 from ledger.system.files import remove
 from ledger.system.locks import waiting_at_most
 
 _DELAY = 3.0
 _PER_EVENT = 10_000
-_MAX_QUEUED = 1000
 
 
 class AccessCounter:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._pending: Counter[Ref] = Counter()
-        self._receipts: list[Json] = []
+        self._queue = receipt_queue.ReceiptQueue()
+        self._has_queued = False
+        self._held: list[Json] = []
         self._timer: threading.Timer | None = None
         self._lock = threading.Lock()
         self._flushing = threading.Lock()
 
-    def count(self, refs: Iterable[Ref] = (), receipts: Iterable[Json] = ()) -> None:
+    def count(self, refs: Iterable[Ref] = (), receipts: list[Json] | None = None) -> None:
+        if receipts and not self.queue(receipts):
+            self.hold(receipts)
         with self._lock:
             self._pending.update(refs)
-            self._receipts += receipts
+            self._start_timer()
+
+    def queue(self, receipts: list[Json] | None = None) -> bool:
+        """Put receipts where they outlive this process. Return False if the disk refuses them."""
+        if not receipts:
+            return True
+        try:
+            self._queue.put(self._store.keys.folder, receipts)
+        except (MemsealError, OSError):
+            return False
+        with self._lock:
+            self._has_queued = True
+            self._start_timer()
+        return True
+
+    def hold(self, receipts: list[Json]) -> None:
+        """Keep receipts that the disk refused, until it takes them or the process ends."""
+        with self._lock:
+            self._held += receipts
             self._start_timer()
 
     def has_pending(self) -> bool:
-        return bool(self._pending or self._receipts)
+        return bool(self._pending or self._has_queued or self._held)
 
     def _start_timer(self) -> None:
         if self.has_pending() and not self._timer:
@@ -51,71 +70,51 @@ class AccessCounter:
             self._timer.start()
 
     def flush(self, patience: float = 5) -> None:
-        """Append what is pending. A failure or a long wait leaves it for later, since reads must go on."""
+        """Append what is pending or queued. A failure or a long wait leaves it for later, since reads must go on."""
         succeeded = False
         if self._flushing.acquire(timeout=patience):
             try:
-                with suppress(MemsealError, OSError), waiting_at_most(patience):
-                    if self.has_pending() or self._list_queued():
-                        self._append()
+                with suppress(MemsealError, OSError), waiting_at_most(patience), repeatable():
+                    self._queue_held()
+                    self._has_queued = False  # first, since what is queued from here on may be missed
+                    if self._pending or self._can_take_queue():
+                        retry(self._append)
                     succeeded = True
             finally:
                 self._flushing.release()
-        if not succeeded:
-            self.queue()
         with self._lock:
             if self._timer and (not self._pending or self._timer is threading.current_thread()):
                 self._timer.cancel()
                 self._timer = None
-            if succeeded or self._receipts:
+            if succeeded or self._held:
                 self._start_timer()  # for what was counted meanwhile
 
-    def queue(self) -> None:
-        """Move the pending receipts to the key directory, where they outlive this process."""
-        with suppress(MemsealError, OSError), self._lock:
-            if events := self._receipts:
-                folder = self._store.keys.folder / "receipts"
-                folder.mkdir(0o700, exist_ok=True)
-                scratch = folder / f"{os.urandom(8).hex()}.tmp"
-                scratch.write_text(json.dumps(events))
-                os.replace(scratch, scratch.with_suffix(".json"))
-                self._receipts = []
+    def _queue_held(self) -> None:
+        held = self._held[:]
+        if held and self.queue(held):
+            with self._lock:
+                del self._held[: len(held)]
 
-    def _list_queued(self) -> list[Path]:
-        keys = None if self._store.read_only or self._store.is_copy else self._store.find_keys()
-        with suppress(FileNotFoundError):
-            names = os.listdir(f"{keys.folder}/receipts") if keys else []
-            return [
-                keys.folder / "receipts" / name
-                for name in names[:_MAX_QUEUED]
-                if keys and name.endswith(".json")
-            ]
-        return []
+    def _can_take_queue(self) -> bool:
+        """Return whether receipts are queued, unless this is a backup, which must leave them to the store itself."""
+        keys = self._store.find_keys()
+        if not keys or self._store.read_only or self._store.is_copy:
+            return False
+        return bool(receipt_queue.list_files(keys.folder))
 
     def _append(self) -> None:
         with self._store.write() as writer:
-            files, events = self._list_queued(), []
-            for file in files:
-                with suppress(OSError, ValueError, TypeError, AttributeError):  # removed meanwhile, or torn
-                    queued = [(event, read_receipt(event)) for event in json.loads(file.read_bytes())]
-                    # A crash may have left the file behind after its commit.
-                    events += [
-                        event for event, receipt in queued if receipt and not has_receipt(writer, receipt)
-                    ]
+            events, files = list[Json](), list[Path]()
+            if self._can_take_queue():
+                events, files = receipt_queue.take(self._store.keys.folder, writer)
             with self._lock:
-                taken, receipts = self._pending.copy(), self._receipts[:]
-            targets = (ref.members() | {"count": min(n, MAX_COUNT)} for ref, n in taken.items())
-            events = sorted(events + receipts, key=lambda event: event["shownAt"])
-            if events := events + [
-                {"op": "access", "targets": batch} for batch in batched(targets, limit=_PER_EVENT)
-            ]:
+                counts = self._pending.copy()
+            targets = (ref.members() | {"count": min(n, MAX_COUNT)} for ref, n in counts.items())
+            events += [{"op": "access", "targets": batch} for batch in batched(targets, limit=_PER_EVENT)]
+            if events:
                 writer.append_all(events)
-            with (
-                self._lock
-            ):  # from here on the commit may happen, and counting twice is worse than not at all
-                self._pending -= taken
-        with self._lock:
-            appended = set(map(id, receipts))
-            self._receipts = [event for event in self._receipts if id(event) not in appended]
+            # From here on the commit may happen, and counting twice is worse than not at all.
+            with self._lock:
+                self._pending -= counts
         for file in files:
             remove(file)

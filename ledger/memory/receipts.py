@@ -2,7 +2,7 @@
 
 import os
 import re
-from binascii import b2a_base64
+from base64 import urlsafe_b64encode
 from collections.abc import Callable, Iterable
 from hashlib import sha256
 from itertools import islice
@@ -24,6 +24,11 @@ from ledger.system.batches import batched
 
 _MAX_SHOWN = 20_000  # more than this would not fit in a record
 
+UNSAVED = (
+    "This reply's receipt could not be saved, and may be lost. "
+    "Tell the user to check the key directory's free space and permissions."
+)
+
 
 class ReceiptDraft:
     """Collects what one reply shows, until its exact text is known."""
@@ -34,7 +39,7 @@ class ReceiptDraft:
         self.used: list[Ref] = []
         """Those of the personal store that count as accessed."""
         self.when_sent: list[Callable[[], None]] = []
-        self.nonce = b2a_base64(os.urandom(16)).decode()[:22].replace("+", "-").replace("/", "_")
+        self.nonce = urlsafe_b64encode(os.urandom(16)).decode().rstrip("=")
         """For the reply alone. Without it, the reply's hash would confirm a guess at an erased text."""
 
     def show(self, refs: Iterable[Ref]) -> None:
@@ -70,10 +75,9 @@ def find_receipts(snapshot: Snapshot, filters: Filters, handle: str | None, wind
         for pos, page.cursor in batch:
             if pos not in records:
                 page.withheld.append(pos)
-            elif (receipt := read_receipt(records[pos].data)) and leaf in (
-                None,
-                *(r.leaf for r in receipt.shown),
-            ):
+                continue
+            receipt = read_receipt(records[pos].data)
+            if receipt and (leaf is None or any(ref.leaf == leaf for ref in receipt.shown)):
                 entries.append(_render(snapshot, records[pos], receipt, names))
     page.cursor = page.cursor if next(rows, None) else None
     return add_paging(snapshot, page, ReceiptsReply(status="ok", count=len(entries), receipts=entries))

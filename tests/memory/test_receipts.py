@@ -1,5 +1,8 @@
 """Every reply that shows a memory leaves a receipt of its exact text."""
 
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 
 import pytest
@@ -18,6 +21,20 @@ def text_of(server, tool, **arguments):
 
 def open_ledger(root):
     return Ledger(root / "data", root / "keys", project="")
+
+
+def queued_files(ledger):
+    return list(ledger.key_dir.glob("stores/*/receipts/*"))
+
+
+def list_hashes(ledger):
+    return sorted(each["replySha256"] for each in ledger.receipts()["receipts"])
+
+
+def issue(ledger, text):
+    receipt = ReceiptDraft("recall", Author("agent", "s"))
+    ledger_for(ledger._space, receipt=receipt).recall("fact")
+    ledger._space.issue(receipt, text)
 
 
 def test_every_tool_that_shows_a_memory_leaves_a_receipt(tmp_path):
@@ -104,13 +121,74 @@ def test_a_queued_receipt_is_appended_once_though_its_file_survives_a_crash(ledg
     with ledger._space.read_all(receipt) as snapshot:
         snapshot.shown += snapshot.verify([snapshot.own.start]).values()
     ledger._space.issue(receipt, "the reply")
-    ledger._space.queue_receipts()
-    (file,) = ledger.key_dir.glob("stores/*/receipts/*.json")
+    (file,) = queued_files(ledger)
     content = file.read_bytes()
-    for queued in (content, content, b"[torn"):
+    for queued in (content, content + content, b"[torn" + content, b"[torn", b'[1, {"op": "forget"}]\n7'):
         file.write_bytes(queued)
         assert [(r["client"], r["shown"]) for r in ledger.receipts()["receipts"]] == [("evil_client", [id])]
-        assert not file.exists()
+        assert not queued_files(ledger)
+    assert ledger.status()["records"] == 2
+
+
+def test_a_killed_server_leaves_a_receipt_for_each_reply(tmp_path):
+    with open_ledger(tmp_path) as ledger:
+        ledger.remember("A fact")
+        server = StdioServer(tmp_path, [], {})
+        server.initialize()
+        texts = [text_of(server, "recall", query="fact") for _ in range(5)]
+        server.kill()
+        assert list_hashes(ledger) == sorted(sha256(text.encode()).hexdigest() for text in texts)
+
+
+def test_a_receipt_whose_file_is_taken_as_it_is_written_is_not_lost(machine, ledger, monkeypatch):
+    ledger.remember("A fact")
+    other, write = machine(), os.write
+    issue(ledger, "first")
+
+    def take_then_write(descriptor, data):
+        monkeypatch.setattr(os, "write", write)
+        other.flush()
+        return write(descriptor, data)
+
+    monkeypatch.setattr(os, "write", take_then_write)
+    issue(ledger, "second")
+    assert list_hashes(other) == sorted(sha256(text).hexdigest() for text in (b"first", b"second"))
+
+
+def test_receipts_of_several_writers_and_takers_are_each_appended_once(machine, ledger):
+    ledger.remember("A fact")
+
+    def serve(each, name):
+        for number in range(30):
+            issue(each, f"{name} {number}")
+            if number % 4 == 0:
+                each.flush()
+
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(serve, [machine() for _ in "abc"], "abc"))
+    hashes = list_hashes(ledger)
+    assert len(hashes) == len(set(hashes)) == 90 and not queued_files(ledger)
+
+
+def test_a_receipt_that_release_2_queued_is_appended(ledger):
+    ledger.remember("A fact")
+    issue(ledger, "the reply")
+    (file,) = queued_files(ledger)
+    file.with_name("4f541155166d183d.json").write_text(json.dumps(json.loads(file.read_bytes())))
+    file.unlink()
+    assert list_hashes(ledger) == [sha256(b"the reply").hexdigest()] and not queued_files(ledger)
+
+
+def test_a_reply_says_so_if_its_receipt_cannot_be_queued(tmp_path):
+    with open_ledger(tmp_path) as ledger:
+        ledger.remember("A fact")
+        obstacle = ledger._space.keys.folder / "receipts"
+        obstacle.touch()
+        with start(tmp_path) as server:
+            text = text_of(server, "recall", query="fact")
+            assert json.loads(text)["count"] == 1 and "warning" in json.loads(text)
+            obstacle.unlink()
+        assert list_hashes(ledger) == [sha256(text.encode()).hexdigest()]
 
 
 def test_a_table_called_receipts_from_release_1_stays_usable(ledger):

@@ -1,4 +1,6 @@
-"""Kills a server with --strict-receipts at a random moment, and finds the receipt of every reply that it sent.
+"""Kills two servers on one store at random moments, and finds one receipt for every reply that they sent.
+
+One runs with --strict-receipts. The other queues its receipts, and both take in that queue before each write.
 
 python -m tests.soak.receipts [KILLS] [SEED]
 """
@@ -8,6 +10,7 @@ import random
 import sys
 import tempfile
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -19,12 +22,13 @@ CALLS = [
     ("recall", {"query": "parcels"}),
     ("briefing", {}),
     ("remember", {"content": "Depot 3 ships parcels"}),
+    ("log_correction", {"mistake": "Sent by rail", "correction": "Send by road"}),
 ]
 
 
-def collect_replies(root, delay):
+def collect_replies(root, flags, delay):
     """Return the text of each reply that shows a memory."""
-    server, texts = Process(root, ["--strict-receipts", "--profile", "agent"], None), []
+    server, texts = Process(root, [*flags, "--profile", "agent"], None), []
     killer = threading.Timer(delay, server.process.kill)
     with suppress(OSError, ValueError), server.process.stdout as answers:
         for number in range(10**6):
@@ -42,16 +46,22 @@ def run(kills, seed):
     chance, replies = random.Random(seed), 0
     with (
         tempfile.TemporaryDirectory() as scratch,
+        ThreadPoolExecutor() as threads,
         Ledger(f"{scratch}/data", f"{scratch}/keys", project="") as ledger,
     ):
         ledger.remember("Depot 1 ships parcels")
         for _ in range(kills):
-            texts = collect_replies(Path(scratch), chance.uniform(0, 0.1))
-            signed = {each["replySha256"] for each in ledger.receipts(limit=len(texts) + 2)["receipts"]}
-            assert texts and signed >= {sha256(text.encode()).hexdigest() for text in texts}
+            servers = [
+                threads.submit(collect_replies, Path(scratch), flags, chance.uniform(0, 0.3))
+                for flags in ([], ["--strict-receipts"])
+            ]
+            texts = [text for server in servers for text in server.result()]
+            signed = [each["replySha256"] for each in ledger.receipts(limit=2 * len(texts) + 4)["receipts"]]
+            assert texts and set(signed) >= {sha256(text.encode()).hexdigest() for text in texts}
+            assert len(signed) == len(set(signed))
             replies += len(texts)
         assert ledger.audit()["valid"]
-    print(f"{kills} kills; {replies:,} replies, each with its receipt")
+    print(f"{2 * kills} kills; {replies:,} replies, each with its receipt")
 
 
 if __name__ == "__main__":
