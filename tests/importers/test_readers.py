@@ -179,6 +179,26 @@ def test_an_endless_item_is_refused_before_its_end(ledger, tmp_path, start, fill
     assert not ledger.exists()
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: "".join("  " * depth + "- x\n" for depth in range(3000)),
+        lambda: "- a\n" + "\t- a nested bullet\n" * 70_000,
+        lambda: "1. a\n" + "a line that goes on with the step\n" * 40_000,
+        lambda: "> > - a quoted bullet\n" * 60_000,
+        lambda: "```\n" + f"{'code ' * 20}\n" * 30_000,
+        lambda: f"- {'word ' * 200}\n" * 17_000,
+        lambda: "|a|\n|-|\n" + f"|{'word ' * 200}|\n" * 17_000,
+    ],
+    ids=["stairs", "nested", "step", "quotation", "code", "list", "table"],
+)
+def test_markdown_past_a_limit_is_refused_before_it_is_parsed(ledger, tmp_path, monkeypatch, make):
+    monkeypatch.delattr("ledger.importers.readers.blocks._parse")
+    with pytest.raises(InputError) as raised:
+        ledger.import_file(saved(tmp_path / "a.md", make()))
+    assert raised.value.code == "limit_exceeded"
+
+
 def test_a_gzip_bomb_of_valid_rows_is_refused_before_any_is_read(ledger, tmp_path):
     path = saved(tmp_path / "file", gzip.compress(lines(ROW).encode() * 30_000) * 1000)
     with pytest.raises(InputError, match="unpacks to more than the limit"):

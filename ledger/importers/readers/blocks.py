@@ -8,17 +8,22 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ledger.format.errors import LimitError
 from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS
-from ledger.importers.readers.text import MAX_ITEM_CHARS, too_long
+from ledger.importers.readers.text import MAX_ITEM_CHARS
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 Lines = Iterable[tuple[int, str]]
 
+LABELS_START, LABELS_END = "<!-- memseal {", "} -->"
+
 # Text from a web page or a word processor has other bullets, and no-break spaces after them.
 _PASTED_BULLET = re.compile(r"^([ \t]*+)[•◦▪●–](?=[ \t])", re.MULTILINE)
 _KINDS = {"fence": "code", "code_block": "code", "bullet_list": "bullets", "ordered_list": "steps"}
+_ITEM = re.compile(r"(?:[-*+•◦▪●–]|\d{1,9}[.)])(?:\s|$)|\|")
+_OPENERS = ("#", "<!--")
 _SLICE_CHARS = 1 << 19
+_MAX_LIST_LINES = 1_000_000
 
 
 class Block(NamedTuple):
@@ -36,21 +41,73 @@ class Block(NamedTuple):
 def read_blocks(lines: Lines) -> Iterator[Block]:
     """Parse a slice at a time, so that a large export fits in memory. A slice's last block may go on in the next."""
     pending: list[str] = []
+    gauge = _Gauge()
     first, size, limit = 1, 0, _SLICE_CHARS
     for number, line in lines:
-        first = first if pending else number
+        if not pending:
+            first = number
         pending.append(line.removeprefix("\ufeff"))
-        if (size := size + len(line) + 1) > limit or len(pending) > 2 * MAX_CONTENT_BYTES:
+        size += len(line) + 1
+        if gauge.starts_block(number, line) and size > limit:
             *whole, last = _parse(pending, first) or [Block("hr", number + 1, "")]
             yield from whole
             pending, first = pending[last.line - first :], last.line
             size = sum(map(len, pending)) + len(pending)
-            if last.kind == "paragraph" and len(last.text) > MAX_CONTENT_BYTES:
-                raise LimitError(f"The memory on line {first} is past the limit of 1 MiB. Add blank lines.")
-            if size > MAX_ITEM_CHARS or len(pending) > 1.5 * MAX_CONTENT_BYTES:
-                raise too_long(first)
-            limit = min(2 * size + _SLICE_CHARS, MAX_ITEM_CHARS)
+            if size > gauge.longest_text and last.kind not in ("bullets", "steps", "table"):
+                raise _too_large(first)
+            limit = 2 * size + _SLICE_CHARS
     yield from _parse(pending, first)
+
+
+class _Gauge:
+    """Measures blocks by the look of their lines, and refuses one that is past a limit before the slow parser sees it.
+
+    A part is what cannot be split: a paragraph, a table's row, or an item with all that is nested in it.
+    """
+
+    def __init__(self) -> None:
+        self.longest_text = 2 * MAX_CONTENT_BYTES
+        """A paragraph may still be split into lines."""
+        self._part_line, self._indent, self._room = 1, 0, self.longest_text
+        self._list_line, self._list_size = 0, 0
+        self._is_after_blank = True
+
+    def starts_block(self, number: int, line: str) -> bool:
+        """Take the next line, and return whether it seems to start a block that is no list or table."""
+        text = line.lstrip()
+        indent = len(line[: len(line) - len(text)].expandtabs(4))
+        is_outermost = text != "" and (indent <= self._indent + 1 or (indent < 4 and not self._list_line))
+        is_item = is_outermost and _ITEM.match(text) is not None
+        is_block = is_outermost and not is_item and (self._is_after_blank or text.startswith(_OPENERS))
+        self._is_after_blank = not text
+        if is_block and text.startswith(LABELS_START):  # an export, whose escapes make a text longer
+            self.longest_text = MAX_ITEM_CHARS
+        if is_item or is_block:
+            self._part_line, self._indent = number, min(indent, 3)
+            is_nesting = (is_item or text[0] == ">") and self.longest_text < MAX_ITEM_CHARS
+            self._room = MAX_CONTENT_BYTES if is_nesting else self.longest_text
+        self._room -= len(line) + 1
+        if self._room < 0:
+            raise _too_large(self._part_line)
+
+        if is_block:
+            self._list_line, self._list_size = 0, 0
+        elif is_item or self._list_line:
+            self._list_line = self._list_line or number
+            self._list_size += len(line) + 1
+            if self._list_size > MAX_ITEM_CHARS or number - self._list_line >= _MAX_LIST_LINES:
+                raise LimitError(
+                    f"The list or table that starts on line {self._list_line} is past the limit of 16 MiB or "
+                    f"{_MAX_LIST_LINES:,} lines. Put headings between its parts."
+                )
+        return is_block
+
+
+def _too_large(line: int) -> LimitError:
+    return LimitError(
+        f"The memory that starts on line {line} is past the limit of 1 MiB. "
+        "Split it with blank lines, or into items that are not nested."
+    )
 
 
 @cache

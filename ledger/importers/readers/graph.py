@@ -4,7 +4,7 @@ An entity, each of its observations and each relation becomes a memory that make
 the entities' names. A relation also links the two entities' memories.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ledger.format.errors import FormatError
 from ledger.format.record import MAX_LABEL_CHARS, Json
@@ -27,7 +27,7 @@ class Graph:
         self._entities: set[str] = set()
         self._links: list[Link] = []
 
-    def read(self, where: str, row: Json) -> list[Draft]:
+    def read(self, where: str, row: Json) -> Iterable[Draft]:
         if "relationship" in row:  # as mem0 writes one
             end = row.get("target") or row.get("destination")
             row = {"from": row.get("source"), "relationtype": row["relationship"], "to": end} | row
@@ -41,7 +41,7 @@ class Graph:
                     yield from self._read_entity(link.where, {"name": name})
             yield link
 
-    def _read_entity(self, where: str, row: Json) -> list[Draft]:
+    def _read_entity(self, where: str, row: Json) -> Iterator[Draft]:
         name = _read_name(row, "name")
         kind = _read_name(row, "entityType") if row.get("entitytype") else None
         observations = row.get("observations") or []
@@ -51,9 +51,9 @@ class Graph:
             raise FormatError(f"its observations are {quote_value(observations)}. Use a list of strings")
         self._entities.add(name)
         tags = _tags(name, kind)
-        entity = Draft(where, f"{name} ({kind})" if kind else name, tags, source=self._source, key=name)
-        facts = [Draft(where, f"{name}: {text}", tags, source=self._source) for text in observations if text]
-        return [entity, *facts]
+        yield Draft(where, f"{name} ({kind})" if kind else name, tags, source=self._source, key=name)
+        for text in filter(None, observations):
+            yield Draft(where, f"{name}: {text}", tags, source=self._source)
 
     def _read_relation(self, where: str, row: Json) -> Draft:
         start, relation, end = (_read_name(row, member) for member in ("from", "relationType", "to"))

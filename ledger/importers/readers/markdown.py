@@ -12,12 +12,10 @@ from dataclasses import replace
 from ledger.format.errors import FormatError
 from ledger.format.record import MAX_LABEL_CHARS, MAX_TAGS
 from ledger.format.text import printable
-from ledger.importers.readers.blocks import Block, read_blocks
+from ledger.importers.readers.blocks import LABELS_END, LABELS_START, Block, read_blocks
 from ledger.importers.readers.drafts import Draft, Skipped
 from ledger.importers.readers.passages import Passage, is_label, is_lead, split_passages
 from ledger.importers.readers.rows import normalize_names, row_draft
-
-LABELS_START, LABELS_END = "<!-- memseal {", "} -->"
 
 _FILE_NAME = re.compile(r"^(?:CLAUDE|AGENTS|GEMINI|MEMORY|README)(?:(?:\.local)?\.md(?:\s*+[-–—:]\s*+|$)|$)")
 _NO_WORDS = re.compile(r"(?:</?[\w-]++>|\[[ xX]\]|[\s*_`#>|+:.-])*+")

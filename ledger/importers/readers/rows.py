@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from ledger.format.errors import FormatError
-from ledger.format.record import MAX_LABEL_CHARS, Json
+from ledger.format.errors import FormatError, LimitError
+from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, Json
 from ledger.format.text import quoted
 from ledger.format.times import is_time
 from ledger.importers.readers.dates import AmbiguousDate, record_time
@@ -175,6 +175,7 @@ def _read_when(draft: Draft, when: Any) -> None:
 def _read_patterns(value: Any) -> tuple[str, ...]:
     """Read glob patterns from an array, or from a list in text. The comma in `*.{js,ts}` separates nothing."""
     if isinstance(value, str):
+        _check_length("when", value)
         text = value[1:-1] if value.startswith("[") and value.endswith("]") else value
         value = [part.strip().strip("'\"") for part in re.findall(r"(?:\{[^{}]*+\}|[^,])++", text)]
     if not isinstance(value, list) or not all(isinstance(each, str) for each in value):
@@ -189,11 +190,18 @@ def _read_tags(value: Any) -> tuple[str, ...]:
     if isinstance(value, dict) and value.keys() == {"items"}:  # DuckDB's list, as Node prints it
         value = value["items"]
     if isinstance(value, str):
+        _check_length("tags", value)
         value = _split_tags(value.strip())
     tags = value if isinstance(value, list) else [value]
     if not all(type(tag) in (str, int, float) or tag is None for tag in tags):
         raise FormatError(f'its tags are {quote_value(value)}. Write them as ["one", "two"]')
     return tuple([str(tag) for tag in tags if tag is not None])
+
+
+def _check_length(name: str, text: str) -> None:
+    """Refuse a list that is far past its limit before it is split."""
+    if len(text) > MAX_CONTENT_BYTES:
+        raise LimitError(f"its `{name}` is past the limit of 1 MiB. Use fewer")
 
 
 def quote_value(value: Any, limit: int = 60) -> str:
