@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 import zlib
-from typing import IO, TYPE_CHECKING, NoReturn, TextIO
+from typing import IO, TYPE_CHECKING
 
 from ledger.format.errors import FormatError, LimitError
 
@@ -35,31 +35,27 @@ def unquote(pasted: str) -> str:
     return pasted.strip(_AROUND)
 
 
-def open_text(stream: IO[bytes]) -> TextIO:
-    """Decode UTF-8 or UTF-16, with or without a byte-order mark, gzipped or not. Line ends are kept.
+def open_text(stream: IO[bytes]) -> io.TextIOWrapper:
+    """Decode UTF-8, or UTF-16 after its byte-order mark, gzipped or not. Line ends are kept.
 
-    Reading raises FormatError where the bytes are damaged. The caller still owns `stream`, which need
+    `read` raises FormatError where the bytes are damaged. The caller still owns `stream`, which need
     not be seekable.
     """
     source = _Peeked(stream)
-    if source.head.startswith(b"\x1f\x8b"):
+    if source.head == b"\x1f\x8b":
         source = _Peeked(_Gunzipped(source))
-    return io.TextIOWrapper(io.BufferedReader(source), _encoding(source.head), "memseal.refuse", newline="")
+    is_utf16 = source.head in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    return _Decoded(io.BufferedReader(source), "utf-16" if is_utf16 else "utf-8-sig", newline="")
 
 
-def _encoding(head: bytes) -> str:
-    if head in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        return "utf-16"
-    if head[:1] == b"\0":
-        return "utf-16-be"
-    return "utf-16-le" if head[1:] == b"\0" else "utf-8-sig"
-
-
-def _refuse(error: UnicodeError) -> NoReturn:
-    raise FormatError("The file is not valid UTF-8 or UTF-16 text. Check that it is the right file.")
-
-
-codecs.register_error("memseal.refuse", _refuse)
+class _Decoded(io.TextIOWrapper):
+    def read(self, size: int | None = -1, /) -> str:
+        try:
+            return super().read(size)
+        except UnicodeDecodeError:
+            raise FormatError(
+                "The file is not valid UTF-8 or UTF-16 text. Check that it is the right file, and save it as UTF-8."
+            ) from None
 
 
 class _Peeked(io.RawIOBase):

@@ -78,8 +78,10 @@ def test_terminal_control_characters_are_escaped():
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
-@pytest.mark.parametrize("mark", ["", "\ufeff"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize(
+    ("encoding", "mark"),
+    [("utf-8", ""), ("utf-8", "\ufeff"), ("utf-16-le", "\ufeff"), ("utf-16-be", "\ufeff")],
+)
 def test_each_encoding_is_read_and_the_stream_stays_open(encoding, mark, pack):
     stream = io.BytesIO(pack((mark + TEXT).encode(encoding)))
     with open_text(stream) as text:

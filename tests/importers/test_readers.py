@@ -23,7 +23,7 @@ ENCODINGS = {
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "byte-order mark": lambda text: text.encode("utf-8-sig"),
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16 without a mark": lambda text: text.encode("utf-16-be"),
+    "big-endian": lambda text: f"\ufeff{text}".encode("utf-16-be"),
     "gzip": lambda text: gzip.compress(text.encode()),
     "blank lines": lambda text: f"\n \n{text}\n\n\t\n".encode(),
 }
@@ -146,6 +146,8 @@ def test_formats_of_one_time(spelling):
         (b"PK\x03\x04\x14\0\0\0", "Save the sheet as CSV"),
         ("PRIVATE+KEY+memseal/", "It is a key"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\r", "It is not text"),
+        (lines(ROW).encode("utf-16-le"), "save it as UTF-8"),
+        (lines(ROW).encode("utf-16")[:-1], "save it as UTF-8"),
         (b"12345678DUCK\0\0\0\0", "It is a DuckDB database"),
         (b"SQLite format 3\0" + b"x" * 5000, "SQLite cannot read it"),
         (gzip.compress(lines(ROW).encode())[:-9], "gzip file is damaged"),

@@ -1,9 +1,8 @@
 """Reads a file as text in chunks, within the limits. Every kind of line end reads as a newline."""
 
-import io
 import os
 from collections.abc import Iterator
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 from ledger.format.errors import FormatError, LimitError
 from ledger.format.text import GZIP_FREE_BYTES, open_text
@@ -19,10 +18,10 @@ class Text:
         file.seek(0)
         self._file = file
         self._progress = progress
-        self._stream = cast(io.TextIOWrapper, open_text(file))
+        self._stream = open_text(file)
         # Bad bytes come through as surrogates, so that the error can name their line.
-        lenient = self._stream.encoding.startswith("utf-8")
-        self._stream.reconfigure(newline=None, errors="surrogateescape" if lenient else self._stream.errors)
+        errors = "strict" if self._stream.encoding == "utf-16" else "surrogateescape"
+        self._stream.reconfigure(newline=None, errors=errors)
         self._line = 1
 
     def read(self, count: int = CHUNK) -> str:
@@ -51,7 +50,9 @@ class Text:
     def _check_characters(self, chunk: str) -> None:
         if "\0" in chunk:
             line = self._line_of(chunk, chunk.index("\0"))
-            raise FormatError(f"It is not text: line {line} has a zero byte. Check the path.")
+            raise FormatError(
+                f"It is not text: line {line} has a zero byte. Check the path, or save it as UTF-8."
+            )
         try:
             chunk.encode()
         except UnicodeEncodeError as error:
