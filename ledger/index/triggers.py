@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import apsw
 
+from ledger.index import checksums
 from ledger.keydir.directory import find_keys_by_path
 from ledger.keydir.teams import list_teams, team_paths
 from ledger.system.paths import StorePaths
@@ -219,11 +220,13 @@ def may_trigger(paths: StorePaths, action: Action) -> bool:
         return database.exists()
     trust = keys.read()
     try:
-        db = apsw.Connection(str(keys.folder / "index" / "index.db"), apsw.SQLITE_OPEN_READWRITE)
-        done = json.loads(db.execute("SELECT json_group_object(origin, done) FROM origins").get)
-        patterns = list_patterns(db)
-        db.close()
-    except apsw.Error:
+        db = checksums.open_checked(keys.folder / "index" / "index.db")
+        try:
+            done = json.loads(db.execute("SELECT json_group_object(origin, done) FROM origins").get)
+            patterns = list_patterns(db)
+        finally:
+            checksums.close(db)
+    except (apsw.Error, OSError, checksums.IndexDamagedError):
         return True
     signers = trust.state.signers
     sizes = {log: int((signers[log].limit or note).split("\n")[1]) for log, note in trust.anchors.items()}
