@@ -80,8 +80,6 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
     from ledger.clients.catalog import NAMES, find_installed
     from ledger.clients.notes import find_notes
 
-    # Nobody has looked through the notes that are imported.
-    session.secrets = os.environ.get("MEMSEAL_SECRETS") or "redact"
     named, flags = _split_words(words)
     clients, wishes = [named] if named else find_installed(), _read_wishes(session, flags, options)
     if remove and (only_print or options["semantic"] or options["imports"]):
