@@ -81,7 +81,7 @@ async function readAll(stream, packedLength) {
   return chunks;
 }
 
-/** The text of a file, however it was saved: gzip or not; UTF-8 or UTF-16, with or without a byte-order mark. */
+/** The text of a file, however it was saved: gzip or not; UTF-8, or UTF-16 with a byte-order mark. */
 async function readText(blob, step = () => {}) {
   let chunks;
   try {
@@ -94,8 +94,8 @@ async function readText(blob, step = () => {}) {
   }
   const bytes = chunks.slice(0, 2).flatMap((chunk) => [...chunk.subarray(0, 2)]);
   let encoding = "utf-8";
-  if ((bytes[0] === 0xff && bytes[1] === 0xfe) || bytes[1] === 0) encoding = "utf-16le";
-  if ((bytes[0] === 0xfe && bytes[1] === 0xff) || bytes[0] === 0) encoding = "utf-16be";
+  if (bytes[0] === 0xff && bytes[1] === 0xfe) encoding = "utf-16le";
+  if (bytes[0] === 0xfe && bytes[1] === 0xff) encoding = "utf-16be";
   const decoder = new TextDecoder(encoding, { fatal: true });
   const decode = (...part) => {
     try {
