@@ -123,7 +123,9 @@ def format_command(command: Sequence[str], hooks: Hooks, platform: str = sys.pla
 
 def _walk(text: str, hooks: Hooks) -> Iterator[tuple[jsonc.Path, Any]]:
     events = jsonc.get(text, ("hooks",))
-    for event, items in events.items() if isinstance(events, dict) else ():
+    if not isinstance(events, dict):
+        return
+    for event, items in events.items():
         for position, item in enumerate(items if isinstance(items, list) else ()):
             if hooks.layout == "flat":
                 yield ("hooks", event, position), item
