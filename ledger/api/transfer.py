@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal
 
@@ -58,13 +57,14 @@ class Transfer(Base):
             ids or (),
             filters,
             everyone,
-            _read_checkpoints(extends),
+            extends,
             new_only,
             compact,
             limit,
             receipts,
             teams,
             stamp,
+            reader=self._reader(),
         )
         if dry_run:
             return preview(store, request)
@@ -109,20 +109,3 @@ class Transfer(Base):
         if not dry_run:
             self._space.embed_new(progress)
         return reply
-
-
-def _read_checkpoints(extends: object) -> list[str]:
-    """Return the checkpoints in `extends` as texts."""
-    from ledger.verifier.consistency import read_extends
-
-    if extends is None:
-        return []
-    if isinstance(extends, str):
-        return [extends]
-    if isinstance(extends, os.PathLike):
-        return [checkpoint.note for checkpoint in read_extends(Path(extends))]
-    if isinstance(extends, Iterable) and not isinstance(extends, Mapping):
-        return [text for each in extends for text in _read_checkpoints(each)]
-    raise InputError(
-        "`extends` is neither text nor a path. Pass a checkpoint's text, a `Path`, or a list of those."
-    )

@@ -18,7 +18,7 @@ from ledger.index import queries
 from ledger.index.fitness import Effect
 from ledger.index.projects import full_name, project_of
 from ledger.memory.ids import ref_to, short_id
-from ledger.memory.write import status_events
+from ledger.memory.write import status_event
 from ledger.screening import redact
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.tree import log_of
@@ -120,7 +120,7 @@ class Update:
             self.changes.misplaced += 1
         if is_back:
             self.changes.restored += 1
-            write(*status_events("restore", memory))
+            write(status_event("restore", memory))
         if len(self._successors) < _MAX_PAIRED:
             ref, pos = ref_to(memory).members(), None if is_back else memory.pos
             self._successors.append(_Successor(draft, memory.data["id"], ref, pos))
@@ -157,8 +157,7 @@ class Update:
                     write({"op": "pin", "target": newer})
             else:
                 changes.archived += 1
-                for event in status_events("archive", memory):
-                    write(event)
+                write(status_event("archive", memory))
         return changes
 
     def _find_earlier(self, snapshot: Snapshot, but: BitMap64) -> Iterator[tuple[VerifiedRecord, bool]]:
