@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
 from ledger.cli.output import count, echo, indent, quote
 from ledger.cli.session import Commands, Reply, Session
-from ledger.errors import AUDIT, MemsealError, run
+from ledger.errors import AUDIT, REPAIR, MemsealError, run
 
 if TYPE_CHECKING:
     from ledger.clients.checks import Finding
@@ -58,7 +58,17 @@ def _check_store(session: Session, suffix: str) -> list[Finding]:
 def _read_status(session: Session) -> Iterator[Finding]:
     from ledger.clients.checks import Finding
 
-    status = session.ledger.status()
+    damaged = []
+    with suppress(MemsealError):  # `status` reports a store that cannot be opened
+        damaged = [store for store in session.space.stores() if not store.check_index(thorough=True)]
+    status = session.ledger.status()  # this read rebuilds a damaged index
+    for store in damaged:
+        if store.index.is_built():
+            yield Finding(
+                "Index", "note", f"{store.index.path} was damaged, and is rebuilt. No memory was lost."
+            )
+        else:
+            yield Finding("Index", "fault", f"{store.index.path} is damaged.", REPAIR)
     problems = [each["message"] for each in status["problems"] if each["kind"] != "witness"]
     if not status["problems"] and "warning" in status:
         problems.append(status["warning"])
@@ -98,19 +108,26 @@ def _check_space(space: Reply, reported: list[str]) -> Iterator[Finding]:
     fix, failures = "Then " + run("sync") + ".", sync["next"] if sync else []
     if space["state"] == "failed" and reported:
         return
-    if (
-        sync
-        and not sync["problems"]
-        and os.path.isabs(place := sync["location"])
-        and not os.path.isdir(place)
-    ):
-        step = "." if space["id"] else ", or " + run("sync", "LOCATION") + "."
-        yield Finding(subject, "fault", f"The folder {place} is missing. Mount it" + step, fix)
+    if sync and not sync["problems"] and _is_missing(sync["location"]):
+        team_flag = ("--team", space["name"]) if space["id"] else ()
+        moving = run("sync", "NEW_LOCATION", *team_flag)
+        detail = (
+            f"The folder {sync['location']} is missing, or empty. Mount it. If it has moved, " + moving + "."
+        )
+        yield Finding(subject, "fault", detail, fix)
     elif sync and not space["next"]:
         yield Finding(subject, "ok", f"With {sync['location']}; last at {sync['lastSync'] or 'no time yet'}.")
     for line in space["next"]:
-        is_fault = line in failures or space["state"] not in ("plain", "member", "admin")
+        is_fault = line in failures or space["state"] not in ("member", "admin")
         yield Finding(subject, "fault" if is_fault else "note", line, fix)
+
+
+def _is_missing(location: str) -> bool:
+    """Return whether the location is a folder that is gone, or an empty mount point."""
+    try:
+        return os.path.isabs(location) and not os.listdir(location)
+    except OSError:
+        return True
 
 
 def _print_checks(reply: Reply) -> None:

@@ -58,11 +58,11 @@ class Part:
 
 
 def write_log(
-    store: Store, log: Log, start: int, out: BinaryIO, machine: str = "", *, end: Checkpoint | None = None
+    store: Store, log: Log, start: int, out: BinaryIO, *, end: Checkpoint | None = None
 ) -> ExportCounts:
     """Write a compact bundle of one log from index `start` up to its head, or to the earlier checkpoint `end`."""
     part = Part(log._replace(head=end), start, is_slice=True) if end and end != log.head else Part(log, start)
-    return write_parts(store, [part], out, compact=True, machine=machine)
+    return write_parts(store, [part], out, compact=True)
 
 
 def write_parts(
@@ -72,7 +72,6 @@ def write_parts(
     *,
     compact: bool,
     progress: Progress = no_progress,
-    machine: str = "",
 ) -> ExportCounts:
     attached = [part for part in parts if part.store]
     with store.read() as snapshot:
@@ -86,9 +85,7 @@ def write_parts(
     items = _Items(
         store, sorted([*parts, *attached], key=lambda part: part.log.origin), compact, accounted, progress
     )
-    items.written.digest = write_bundle(
-        out, key, headers, items.entries(), items.events(), items.erased(), machine=machine
-    )
+    items.written.digest = write_bundle(out, key, headers, items.entries(), items.events(), items.erased())
     return items.written
 
 

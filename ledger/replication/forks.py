@@ -31,7 +31,7 @@ def find_conflict(snapshot: Snapshot, theirs: Checkpoint) -> Checkpoint | None:
         if ours.size == theirs.size and ours.root != theirs.root:
             return ours
     log = snapshot.log_named(theirs.origin)
-    frontier = _verified_frontier(snapshot, log, theirs.size) if log else None
+    frontier = verify_prefix(snapshot, log, theirs.size) if log else None
     return log.head if log and frontier and frontier.root() != theirs.root else None
 
 
@@ -59,14 +59,14 @@ def count_shared_leaves(snapshot: Snapshot, spool: Spool, offer: LogReport) -> i
         return 0
     proven = 0
     for earlier in offer.consistency:
-        if (frontier := _verified_frontier(snapshot, log, earlier.size)) and frontier.root() == earlier.root:
+        if (frontier := verify_prefix(snapshot, log, earlier.size)) and frontier.root() == earlier.root:
             proven = max(proven, earlier.size)
     if offer.start is None or offer.frontier is None:
         return proven
 
     size = 0
     for (level, _), theirs in zip(frontier_nodes(offer.start), offer.frontier, strict=True):
-        frontier = _verified_frontier(snapshot, log, size + (1 << level))
+        frontier = verify_prefix(snapshot, log, size + (1 << level))
         if frontier is None or frontier.hashes[-1] != theirs:
             return max(proven, size)
         size = frontier.size
@@ -81,7 +81,7 @@ def count_shared_leaves(snapshot: Snapshot, spool: Spool, offer: LogReport) -> i
     return max(proven, size)
 
 
-def _verified_frontier(snapshot: Snapshot, log: Log, size: int) -> Frontier | None:
+def verify_prefix(snapshot: Snapshot, log: Log, size: int) -> Frontier | None:
     """Return the log's frontier at an earlier size, if it is provably consistent with the stored checkpoint."""
     if not 0 < size <= log.head.size:
         return None

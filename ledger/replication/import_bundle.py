@@ -29,6 +29,7 @@ from ledger.replication.trust import Waiting, describe_waiting, how_to_retrust, 
 from ledger.store.health import fork_message
 from ledger.store.snapshot import Snapshot
 from ledger.system.progress import Progress, no_progress
+from ledger.tlog.note import VerifierKey
 from ledger.verifier.files import open_file
 from ledger.verifier.report import Report
 
@@ -51,41 +52,65 @@ def import_bundle(
     progress: Progress = no_progress,
 ) -> BundleReply:
     """Import a bundle. The keys in `trust` become trusted if it succeeds; a known key is left as it is."""
-    with store.read() as snapshot:
-        state = snapshot.state
-    offered = {k.name: unnamed_signer(k) for k in map(parse_key, trust) if k.name not in state.signers}
-    signers = {**offered, **state.signers}
-    refusal = f"Nothing was imported from {printable(str(path))}."
-
+    offered, signers = offer_signers(store, trust)
     with store.translate_errors(), closing(Spool()) as spool:
         try:
             with open_file(path) as stream:
                 report = spool.fill(stream, lambda header: _select_logs(store, header, signers), progress)
         except (InputError, FormatError, IntegrityError) as error:
             kind = IntegrityError if isinstance(error, IntegrityError) else InputError
-            raise kind(sentences(refusal, error.message), code=error.code) from None
-        if not dry_run and store.exists():
-            store.create()  # a lost store is created again first, which retires its old key
-        reply = None
-        while reply is None:
-            plans = _make_plans(store, spool, report, offered)
-            for plan in () if dry_run else plans:
+            raise kind(sentences(_describe_refusal(str(path)), error.message), code=error.code) from None
+        return import_spooled(store, str(path), spool, report, offered, author, dry_run, progress)
+
+
+def offer_signers(store: Store, trust: Sequence[str]) -> tuple[_Signers, _Signers]:
+    """Return the signers that these keys would add, and all that would then be known."""
+    with store.read() as snapshot:
+        known = snapshot.state.signers
+    offered = {key.name: unnamed_signer(key) for key in map(parse_key, trust) if key.name not in known}
+    return offered, {**offered, **known}
+
+
+def _describe_refusal(source: str) -> str:
+    return f"Nothing was imported from {printable(source)}."
+
+
+def import_spooled(
+    store: Store,
+    source: str,
+    spool: Spool,
+    report: Report,
+    offered: _Signers,
+    author: Author,
+    dry_run: bool,
+    progress: Progress,
+) -> BundleReply:
+    """Import the verified logs in a spool, and trust the `offered` signers if that succeeds."""
+    refusal = _describe_refusal(source)
+    if not dry_run and store.exists():
+        store.create()  # a lost store is created again first, which retires its old key
+    reply = None
+    while reply is None:
+        plans = _make_plans(store, spool, report, offered)
+        if not dry_run:
+            for plan in plans:
                 record_fork(store, plan)
-            if gaps := [_gap_message(plan) for plan in plans if plan.obstacle == "gap"]:
-                raise InputError(f"{refusal} {' '.join(gaps)}")
-            try:
-                reply = _apply_plans(store, spool, plans, offered, author, dry_run, progress)
-            except InputError as error:
-                raise InputError(sentences(refusal, error.message), code=error.code) from None
+        if gaps := [_gap_message(plan) for plan in plans if plan.obstacle == "gap"]:
+            raise InputError(f"{refusal} {' '.join(gaps)}")
+        try:
+            reply = _apply_plans(store, spool, plans, offered, author, dry_run, progress)
+        except InputError as error:
+            raise InputError(sentences(refusal, error.message), code=error.code) from None
 
     with store.read() as snapshot:
         if forked := [plan for plan in plans if plan.obstacle == "fork"]:
             forks = [fork_message(p.origin, p.signer, p.origin == snapshot.state.current) for p in forked]
-            partly = f"Only part of {printable(str(path))} was imported."
+            partly = f"Only part of {printable(source)} was imported."
             outcome = partly if reply["status"] == "imported" else refusal
             raise IntegrityError(sentences(outcome, *forks), code="forked")
-        reply["path"] = str(path)
-        untrusted = [log.key for origin, log in report.logs.items() if origin not in signers]
+        reply["path"] = source
+        known = {*offered, *snapshot.state.signers}
+        untrusted = [log.key for origin, log in report.logs.items() if origin not in known]
         reply["waiting"] = [describe_waiting(store, key) for key in untrusted]
         reply["warnings"] += _list_warnings(snapshot, report, plans, reply["waiting"])
         if author.secrets != "keep":
@@ -101,15 +126,19 @@ def import_bundle(
 
 def _select_logs(store: Store, header: Report, signers: _Signers) -> set[str]:
     """Return the origins of the bundle's trusted logs. Raise if its exporter is untrusted."""
-    assert header.exporter
-    exporter = signers.get(header.exporter.name)
+    if header.exporter:  # a location's files have been checked one by one
+        _require_trusted(store, header.exporter, signers.get(header.exporter.name))
+    return {origin for origin in header.logs if origin in signers and not signers[origin].dropped}
+
+
+def _require_trusted(store: Store, key: VerifierKey, exporter: Signer | None) -> None:
     if exporter is None:
-        cause = f"Its signer is not trusted here. {how_to_trust(describe_waiting(store, header.exporter))}"
+        cause = f"Its signer is not trusted here. {how_to_trust(describe_waiting(store, key))}"
     elif exporter.dropped:
         step = run("trust", "add", exporter.key)
         cause = f"Its signer, {exporter.name}, was dropped. To trust it again, " + step + "."
     else:
-        return {origin for origin in header.logs if origin in signers and not signers[origin].dropped}
+        return
     raise IntegrityError(cause, code="untrusted_signer")
 
 
@@ -136,7 +165,8 @@ def _apply_plans(
     items = chain(*drafts, _read_links(spool, linking))
     with store.read() as snapshot:
         reply = _count_changes(snapshot, spool, [plan for plan in plans if plan.offer.start is not None])
-    copied, restored = IngestResult(), sum(len(plan.to_restore) for plan in plans)
+        restored = sum(len(_list_restored(snapshot, spool, plan)) for plan in plans)
+    copied = IngestResult()
     refused = {plan.obstacle for plan in plans} == {"fork"}
     if dry_run:
         copied = ingest(store, items, None, author)
@@ -174,7 +204,10 @@ def _count_changes(snapshot: Snapshot, spool: Spool, plans: Sequence[Plan]) -> B
         erased = [i for i in indexes if i < plan.new_size and spool.count_memories(plan.origin, i, i + 1)]
         already_here = sum(index < plan.size for index in erased)
         added += spool.count_memories(plan.origin, plan.size, plan.new_size) - (len(erased) - already_here)
-        duplicates += spool.count_memories(plan.origin, 0, plan.size) - already_here
+        restored = sum(
+            spool.count_memories(plan.origin, i, i + 1) for i in _list_restored(snapshot, spool, plan)
+        )
+        duplicates += spool.count_memories(plan.origin, 0, plan.size) - already_here - restored
         forgotten += len(erased)
         records += plan.new_size - plan.size
     return {
@@ -191,6 +224,19 @@ def _count_changes(snapshot: Snapshot, spool: Spool, plans: Sequence[Plan]) -> B
         "restored": 0,
         "waiting": [],
     }
+
+
+def _list_restored(snapshot: Snapshot, spool: Spool, plan: Plan) -> list[int]:
+    """Return the indexes whose records the plan brings back. At its others, only the leaf hash differs."""
+    log = snapshot.log_named(plan.origin)
+    if log is None:
+        return []
+    items = (item for index in plan.to_restore for item in spool.items(plan.origin, index, index + 1))
+    return [
+        index
+        for index, leaf, raw in items
+        if raw and leaf not in snapshot.erased and snapshot.raw_record(log.start + index) != raw
+    ]
 
 
 def _is_selection(plan: Plan) -> bool:
@@ -260,7 +306,7 @@ def _list_warnings(
 def _count_missing(snapshot: Snapshot, report: Report, plans: Sequence[Plan]) -> int:
     """Count the records that neither side has. Sizes come from the plans, so that a dry run counts them too."""
     sizes = {plan.origin: plan.new_size for plan in plans}
-    missing = (absent for absent in report.missing if absent.leaf not in snapshot.erased)
+    missing = {absent for absent in report.missing if absent.leaf not in snapshot.erased}
     lacking = [absent for absent in missing if absent.position < sizes.get(absent.log, 0)]
     positions = [log.start + absent.position for absent in lacking if (log := snapshot.log_named(absent.log))]
     return len(lacking) - len(snapshot.verify(positions))

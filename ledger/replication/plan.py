@@ -64,17 +64,22 @@ class Plan:
         return not self.head or (log.head if log else None) == self.local
 
 
-def plan_import(store: Store, spool: Spool, offer: LogReport, signer: Signer) -> Plan:
-    """Decide what to import, without locking or writing anything."""
+def plan_import(
+    store: Store, spool: Spool, offer: LogReport, signer: Signer, *, catch_up: bool = False
+) -> Plan:
+    """Decide what to import, without locking or writing anything.
+
+    With `catch_up`, an earlier fork is no obstacle, and the own log may grow past what this machine has signed.
+    """
     with store.read() as snapshot:
         log = snapshot.log_named(offer.key.name)
         plan = Plan(offer, signer, log.head if log else None)
         plan.conflict = forks.find_conflict_in_bundle(snapshot, spool, offer)
         is_current = plan.origin == snapshot.state.current
-        if plan.conflict or (signer.forked and not signer.limit and not is_current):
+        if plan.conflict or (signer.forked and not (signer.limit or is_current or catch_up)):
             plan.obstacle = "fork"
         else:
-            _plan_growth(store, snapshot, plan)
+            _plan_growth(store, snapshot, plan, catch_up)
         if plan.conflict and is_current:
             shared = forks.count_shared_leaves(snapshot, spool, offer)
             plan.shared = max(shared, plan.head.size if plan.head else 0)
@@ -83,11 +88,11 @@ def plan_import(store: Store, spool: Spool, offer: LogReport, signer: Signer) ->
     return plan
 
 
-def _plan_growth(store: Store, snapshot: Snapshot, plan: Plan) -> None:
+def _plan_growth(store: Store, snapshot: Snapshot, plan: Plan, catch_up: bool) -> None:
     head, start = plan.offer.checkpoint, plan.offer.start
     limit = verify_checkpoint(plan.signer.limit or "", plan.signer.key)
     is_current = plan.origin == snapshot.state.current
-    if is_current and (trusted := forks.trusted_checkpoints(snapshot, plan.origin)):
+    if is_current and not catch_up and (trusted := forks.trusted_checkpoints(snapshot, plan.origin)):
         limit = trusted[-1]
         if head.size > limit.size:  # this machine never signed it, so another copy of the key did
             plan.conflict, plan.obstacle = limit, "fork"

@@ -92,6 +92,18 @@ class Spool:
         flush()
         return report
 
+    def absorb(self, other: "Spool", origin: str) -> None:
+        """Add another spool's items of a log. A record takes the place of a bare leaf hash, but never the reverse."""
+        start = self.starts.setdefault(origin, position(len(self.starts), 0))
+        rows = other._db.execute(
+            "SELECT * FROM items WHERE pos >= ? AND pos < ?", other._span(origin, 0, LOG_SPAN)
+        )
+        self._db.executemany(
+            "INSERT INTO items VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE"
+            " SET kind = excluded.kind, leaf = excluded.leaf, raw = excluded.raw WHERE excluded.raw NOT NULL",
+            ((start + index_of(pos), kind, leaf, raw) for pos, kind, leaf, raw in rows),
+        )
+
     def items(self, origin: str, start: int, stop: int, kind: str = "%") -> Iterator[Spooled]:
         """Yield a log's items in index order. `kind` picks one of the bundle's three arrays."""
         sql = "SELECT pos, leaf, raw FROM items WHERE pos >= ? AND pos < ? AND kind LIKE ? ORDER BY pos"

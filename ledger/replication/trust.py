@@ -19,8 +19,6 @@ from ledger.system.paths import read_variable
 from ledger.tlog.note import VerifierKey
 
 ME = "me"
-REMOVED = "removedLogs"
-"""The setting that lists the keys which were removed before they had sent anything."""
 LOCAL = "localLogs"
 """The setting that lists the logs which a person has trusted by hand. No roster takes that trust away."""
 
@@ -174,8 +172,6 @@ def remove(store: Store, key_or_name: str, *, drop: bool = False) -> TrustReply:
             entries = [_describe_signer(snapshot, origin, retired[origin]) for origin in chosen]
         signers = {**keys.state().signers, **retired}
         state = keys.state()._replace(signers={origin: each for origin, each in signers.items() if each})
-        if removed := {origin for origin, each in retired.items() if each is None}:
-            state = state.with_setting(REMOVED, sorted({*state.settings.get(REMOVED, []), *removed}))
         keys.save(state)
     store.catch_up()  # rebuilds the index without a dropped log
     if not any(retired.values()):

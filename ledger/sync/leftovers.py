@@ -1,80 +1,160 @@
-"""Delete what an encrypted space no longer needs: plain files, and the files of logs that do not count."""
+"""What the plain sync of releases 1 and 2 has left behind: its files, and the stores that used it.
 
-from ledger.errors import run
+Sync never reads, writes or deletes a plain file. It names them, and `import` takes in their records.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ledger.errors import InputError, MemsealError, Message, run, sentences
 from ledger.format.text import quoted
-from ledger.membership.messages import fingerprint_of, origin_of
-from ledger.membership.signers import load_membership
-from ledger.store.snapshot import Snapshot
-from ledger.sync.push import find_gap
-from ledger.sync.remotes.names import RemoteFile
-from ledger.sync.state import Round, erased_indexes, name_some
+from ledger.index.store import Store
+from ledger.membership.messages import fingerprint_of
+from ledger.membership.state import read_membership
+from ledger.memory.author import Author
+from ledger.replication.import_bundle import BundleReply
+from ledger.replication.import_location import import_location
+from ledger.replication.trust import LOCAL, is_listed
+from ledger.sync.remotes.base import Remote, is_bucket, normalize_location, open_remote
+from ledger.sync.remotes.names import LOG_FOLDER, Listing, RemoteFile, parse_listing, parse_path
+from ledger.sync.state import name_some
+from ledger.system.paths import expand
+from ledger.system.progress import Progress
 
-OUT_OF_REACH = (
-    "Plain text that was synced before may remain where sync cannot reach: in backups, in the provider's "
-    "old versions and trash, in git history, and on machines that copied the folder."
-)
+PLAIN_AT = "plainAt"
+"""The setting that lists the locations which the store has left, and which may still hold plain files."""
 
 
-def remove_leftovers(round: Round) -> None:
-    """Delete each plain file that encrypted ones cover, once no machine may put it back. Name the rest."""
-    assert round.roster
-    state, listing = round.store.keys.state(), round.listing
-    membership, kept, late = load_membership(round.store), [], set()
-    awaited = membership.list_awaited(state)
-    unsynced = {
-        origin_of(key): key for key in round.roster["members"] if not listing.files.get(origin_of(key))
-    }
-    for key, removed in round.roster["removed"].items() if round.is_admin else ():
-        for file in () if removed["limit"] else listing.files.pop(origin_of(key), ()):
-            round.remove(file.path)
+def _open(store: Store, location: str) -> Remote:
+    return open_remote(location, store.paths, "reader", create=False)
 
-    with round.store.read() as snapshot:
-        erased = {
-            origin: erased_indexes(snapshot, origin) for origin in {file.origin for file in listing.plain}
-        }
-        covered = set() if awaited else {file for file in listing.plain if _is_covered(round, snapshot, file)}
-    for file in listing.plain:
-        if file in covered or any(map(file.spans, erased[file.origin])):
-            round.remove(file.path)
-        elif file.origin in unsynced:
-            late.add(unsynced[file.origin])
-        else:
-            kept.append(file.path)
 
-    if covered:
-        round.changes.append(f"Deleted the plain files: {len(covered):,}. {OUT_OF_REACH}")
-    for key in awaited:
-        name = state.signers[origin_of(key)].machine or fingerprint_of(key)
-        round.warnings.append(
-            f"Your machine {quoted(name)} has not joined, so nothing is read from it, and the plain files stay. "
-            "To pair it, "
-            + run("invite")
-            + ". To retire it, "
-            + run("trust", "remove", fingerprint_of(key))
+def look_at(store: Store, location: str) -> Listing:
+    """List a location that the store does not sync with. One that is out of reach shows nothing."""
+    with suppress(MemsealError):
+        return parse_listing(_open(store, location).listing())
+    return Listing()
+
+
+def describe_stopped(store: Store, location: str, listing: Listing) -> Message:
+    """Return the steps for a store whose location was set by plain sync."""
+    join = run("join", "CODE", "--own") + ", with a code from `memseal invite`"
+    if listing.holds_space:
+        start = "Another machine has started encrypted sync there. If it is yours, then " + join + " on it."
+    else:
+        start = (
+            "Then, on one of your machines, "
+            + run("sync", location, "--encrypt")
+            + ". On each of the others, import in the same way and "
+            + join
+            + " on the first."
+        )
+    team = None
+    if any(not (s.own or s.limit or s.dropped) for s in store.keys.state().signers.values()):
+        team = "To go on sharing with other people, " + run("team", "create", "NAME", "LOCATION") + "."
+    return sentences(
+        f"This store synced in plain text with {location}. Sync is now always encrypted, so it has stopped. "
+        "Nothing is lost.",
+        "First, to take in what only that location holds, " + run("import", location) + ".",
+        start,
+        team,
+        _name_files(location, listing.plain) if listing.plain else None,
+    )
+
+
+def describe_leftovers(store: Store, location: str, plain: Sequence[RemoteFile]) -> list[Message]:
+    """Return the steps that are left to a store which has a space: for plain files, and for machines left out."""
+    steps = [_describe_plain_files(location, plain)] if plain else []
+    return steps + _describe_unjoined(store, plain)
+
+
+def watch_location(store: Store, location: str) -> None:
+    """Have the next round look for plain files at a location that the store leaves."""
+    watched = sorted({*(store.setting(PLAIN_AT) or ()), location})
+    store.keys.change(lambda state: state.with_setting(PLAIN_AT, watched))
+
+
+def check_earlier_locations(store: Store, current: str) -> list[Message]:
+    """Name the plain files at the locations that the store has left, and stop watching those that have none."""
+    watched = store.setting(PLAIN_AT) or []
+    found = {each: files for each in watched if each != current and (files := look_at(store, each).plain)}
+    if list(found) != watched:
+        store.keys.change(lambda state: state.with_setting(PLAIN_AT, list(found) or None))
+    return [_describe_plain_files(location, files) for location, files in found.items()]
+
+
+def _describe_plain_files(location: str, files: Sequence[RemoteFile]) -> Message:
+    return sentences(
+        f"Sync no longer reads plain files. To take in what only those in {location} hold, "
+        + run("import", location)
+        + ".",
+        _name_files(location, files),
+    )
+
+
+def _name_files(location: str, files: Sequence[RemoteFile]) -> str:
+    return (
+        f"Whoever can read {location} can read its plain files, and `forget` does not reach them. Once each "
+        "machine has imported them, delete them, with any backups and old versions that the provider keeps: "
+        f"{name_some(sorted(file.path for file in files))}."
+    )
+
+
+def _describe_unjoined(store: Store, plain: Sequence[RemoteFile]) -> list[Message]:
+    """Name the user's machines that synced in plain text, and are neither members nor retired."""
+    state = store.keys.state()
+    membership = read_membership(state)
+    if not (membership and membership.is_member(state) and membership.tip["own"]):
+        return []
+    only_by_bundle = set(state.settings.get(LOCAL, ())) - {file.origin for file in plain}
+    messages = []
+    for origin, signer in state.signers.items():
+        is_live = signer.own and not (signer.limit or signer.dropped)
+        if is_live and origin not in only_by_bundle and not is_listed(state, signer.key):
+            fingerprint = fingerprint_of(signer.key)
+            messages.append(
+                f"Your machine {quoted(signer.machine or fingerprint)} has not joined, so nothing is exchanged "
+                "with it. To pair it, "
+                + run("invite")
+                + ". If it is gone, import any plain files first, and then "
+                + run("trust", "remove", fingerprint)
+                + ", which passes its memories on to your other machines."
+            )
+    return messages
+
+
+def is_plain_location(path: str) -> bool:
+    """Return whether `import` was given a sync location: a bucket, or a folder that has a log's files."""
+    if is_bucket(path):
+        return True
+    with suppress(OSError, ValueError):
+        folders = [each for each in Path(path).iterdir() if LOG_FOLDER.fullmatch(each.name) and each.is_dir()]
+        return any(parse_path(f"{each.name}/{file.name}", "") for each in folders for file in each.iterdir())
+    return False
+
+
+def import_plain(
+    store: Store, location: str, author: Author, *, trust: Sequence[str], dry_run: bool, progress: Progress
+) -> BundleReply:
+    """Import the bundles of a plain location."""
+    location = normalize_location(location, store.paths) if is_bucket(location) else str(expand(location))
+    remote = _open(store, location)
+    listing = parse_listing(remote.listing())
+    paths: dict[str, list[str]] = {}
+    for file in sorted(listing.plain, key=lambda file: (file.start, -file.size, file.path)):
+        if file.path == file.original:
+            paths.setdefault(file.origin, []).append(file.path)
+    if not paths and listing.holds_space:
+        raise InputError(
+            f"{location} has no plain files to import. Its encrypted files are read by sync: as a member, "
+            + run("sync")
+            + ", and otherwise "
+            + run("join", "CODE")
             + "."
         )
-    for key in sorted(late):
-        round.warnings.append(f"The plain files of {membership.identify(key)} stay until it next syncs.")
-    if kept and not awaited:
-        round.warnings.append(
-            f"Plain files are not read, and anyone there can read them. No encrypted file covers these, so "
-            f"remove them yourself if they are not needed: {name_some(sorted(kept))}."
-        )
-    if backups := [
-        file.path for files in listing.backups.values() for file in files if not file.is_encrypted
-    ]:
-        round.warnings.append(f"Copies there are in plain text. Remove them: {name_some(sorted(backups))}.")
-
-
-def _is_covered(round: Round, snapshot: Snapshot, file: RemoteFile) -> bool:
-    signer, log = snapshot.state.signers.get(file.origin), snapshot.log_named(file.origin)
-    if signer is None or log is None:
-        return bool(signer and signer.dropped and round.is_removed(file.origin))
-    good = (f for f in round.listing.files[file.origin] if (info := round.cache.get(f)) and not info.fault)
-    stop = min(file.size, log.head.size) if round.is_removed(file.origin) else file.size
-    is_whole = not any(problem.log == file.origin for problem in snapshot.problems)
-    return (
-        is_whole
-        and stop <= log.head.size
-        and find_gap(sorted(good, key=lambda f: f.start), file.start, stop) is None
+    if not paths:
+        raise InputError(f"{location} has no sync files to import. Check the bucket and the prefix.")
+    return import_location(
+        store, location, paths, remote.read, author, trust=trust, dry_run=dry_run, progress=progress
     )

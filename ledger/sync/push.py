@@ -1,29 +1,38 @@
-"""Keep one log's remote folder complete, in few files, and free of forgotten text.
+"""Keep one log's remote folder complete, in files of bounded size, and free of forgotten text.
 
-Adding, merging, restoring and replacing are one step: write the log from some index to its head, then remove
-the files that this made redundant. It writes to the head because an erased leaf's `forget` may be there.
+Adding, merging, restoring and replacing are one step: write the ranges that no good file covers, then remove
+the files that this made redundant. Each file ends in a checkpoint of its own, so a `forget` sends again only
+the file that held the record, and a new one with the event.
 """
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ledger.errors import REPAIR, IntegrityError
 from ledger.export.bundle import ConcurrentForgetError, write_log
+from ledger.index.store import Store
 from ledger.keydir.state import IMPORTING
 from ledger.membership.messages import origin_of
-from ledger.replication.trust import machine_name, name_machine
+from ledger.replication.forks import verify_prefix
 from ledger.store.health import Log, verify_checkpoint
 from ledger.store.scan import scan
 from ledger.store.snapshot import Snapshot
-from ledger.sync.pull import fetch_records
-from ledger.sync.remotes.names import RemoteFile, path_of
-from ledger.sync.state import FORK, FileInfo, Round, erased_indexes
+from ledger.sync.pull import fetch_records, peek_head
+from ledger.sync.remotes.names import RemoteFile, find_gaps, path_of
+from ledger.sync.state import FORK, FileInfo, Round, erased_indexes, name_some
+from ledger.tlog.checkpoint import Checkpoint, sign_checkpoint
 
+FILE_BYTES = 400 << 10
+"""The most that a file holds of a log's first `GROWTH` records, unless one record is larger."""
+GROWTH = 50_000
+"""With each further run of this many records, a file may hold `FILE_BYTES` more. That keeps a long log's files few."""
+SHORT_TAIL_BYTES = 64 << 10
+"""A file runs on to the log's head if that adds no more than this. It then has its erased leaves' events too."""
 MAX_SMALL_FILES = 12
-SMALL = 10_000
-"""In records. A larger file is never merged, since every peer would fetch it again."""
+_BATCH = 1000
 
 
 @dataclass(frozen=True)
@@ -35,7 +44,12 @@ class _Survey:
     redundant: list[RemoteFile]
     """Files that this store may remove once the chain covers them."""
     obsolete: list[RemoteFile]
-    """Files that must go: they hold forgotten text or an abandoned branch, or their writer was removed."""
+    """Files that must go: they hold forgotten text, or their writer was removed."""
+
+
+class _Slice(NamedTuple):
+    start: int
+    end: Checkpoint
 
 
 def push_log(round: Round, origin: str) -> None:
@@ -45,28 +59,30 @@ def push_log(round: Round, origin: str) -> None:
             if log is None or not _may_write(round, snapshot, log):
                 return
             survey, is_current = _survey(round, snapshot, log), origin == snapshot.state.current
-        start = _find_start(round, survey, is_current)
-        if start is None:
+        slices = _plan_slices(round, survey, is_current)
+        if not slices:
             break
-        if is_current:
-            start = _extend_for_merge(survey.chain, start, log.head.size)
         with suppress(ConcurrentForgetError):
-            if not _upload(round, survey, start):
+            if not _upload_all(round, survey, slices):
                 continue
             with round.store.read() as snapshot:
                 after = _survey(round, snapshot, log)
             if after.erased == survey.erased:
                 survey = after
                 break
-    size = log.head.size
     if round.publishes(origin):
-        round.cache.published[origin] = size
-    covered = [f for f in survey.redundant if find_gap(survey.chain, f.start, min(f.size, size)) is None]
-    for file in (*survey.obsolete, *covered):
-        round.remove(file.path)
-        for listed in (round.listing.files[origin], round.listing.copies[origin]):
-            with suppress(ValueError):
-                listed.remove(file)
+        round.cache.published[origin] = log.head.size
+    _remove_replaced(round, survey)
+
+
+def remove_dropped_logs(round: Round) -> None:
+    """As the admin, delete the files of removed keys of which no record counts."""
+    if not (round.roster and round.is_admin):
+        return
+    for key, removed in round.roster["removed"].items():
+        if not removed["limit"]:
+            for file in round.listing.files.pop(origin_of(key), ()):
+                round.remove(file.path)
 
 
 def _may_write(round: Round, snapshot: Snapshot, log: Log) -> bool:
@@ -87,19 +103,20 @@ def _may_write(round: Round, snapshot: Snapshot, log: Log) -> bool:
 
 def _survey(round: Round, snapshot: Snapshot, log: Log) -> _Survey:
     erased, is_current = erased_indexes(snapshot, log.origin), log.origin == snapshot.state.current
-    obsolete, usable, redundant = round.abandoned(snapshot, log.origin), [], []
+    obsolete, usable, redundant = [], [], []
     takes_over = round.is_removed(log.origin) and round.publishes(log.origin)
     for file in round.listing.files[log.origin]:
         info = round.cache.get(file)
-        if info is None or file in obsolete or _awaits_trust(snapshot, log, file, info):
+        if info is None or _awaits_trust(snapshot, log, file, info):
             continue
-        if (info.fault or info.lacks is not None) and set(filter(file.spans, erased)) - set(info.lacks or ()):
+        is_read = bool(info.fault) or info.lacks is not None
+        if is_read and set(filter(file.spans, erased)) - set(info.lacks or ()):
             obsolete.append(file)
         elif _is_usable(round, snapshot, log, info, erased):
             usable.append(file)
         elif takes_over and not round.may_export(info.exporter):
             obsolete.append(file)
-        elif info.fault != FORK and (info.fault or info.lacks is not None):
+        elif is_read and info.fault != FORK and (is_current or file.path in round.cache.written):
             redundant.append(file)
     # A copy that is first seen after the erasure may be a clean file on its way here, so it gets one round.
     newly_erased = len(snapshot.erased) != round.cache.erased
@@ -109,15 +126,10 @@ def _survey(round: Round, snapshot: Snapshot, log: Log) -> _Survey:
 
     chain: list[RemoteFile] = []
     for file in sorted(usable, key=lambda file: (file.start, -file.size, file.path)):
-        (chain if not chain or file.size > chain[-1].size else redundant).append(file)
-    # What this store has lost must not vanish from the remote too.
-    lost = {index for file in chain for index in round.cache.lacks(file)} - erased
-    redundant = [
-        file
-        for file in redundant
-        if (is_current or file.path in round.cache.written)
-        and not set(filter(file.spans, lost)) - round.cache.lacks(file)
-    ]
+        if not chain or file.size > chain[-1].size:
+            chain.append(file)
+        elif is_current or file.path in round.cache.written:
+            redundant.append(file)
     return _Survey(log, erased, chain, redundant, obsolete)
 
 
@@ -128,73 +140,177 @@ def _awaits_trust(snapshot: Snapshot, log: Log, file: RemoteFile, info: FileInfo
 
 
 def _is_usable(round: Round, snapshot: Snapshot, log: Log, info: FileInfo, erased: set[int]) -> bool:
-    """Return whether peers can rely on the file. For the current log, they may trust only that log's key."""
+    """Return whether peers can rely on the file: a member wrote it, and it lacks nothing that this store has."""
     if info.lacks is None or not round.may_export(info.exporter):
-        return False
-    if log.origin == snapshot.state.current and info.exporter != log.signer.key:
         return False
     return not any(snapshot.verify_one(log.start + index) for index in set(info.lacks) - erased)
 
 
-def _find_start(round: Round, survey: _Survey, is_current: bool) -> int | None:
-    """Return the index from which the log must be uploaded, or None if the remote has enough."""
-    size = survey.log.head.size
-    if is_current and not survey.chain:
-        return 0  # even an empty log shows peers its key
-    complete = round.publishes(survey.log.origin)
-    spans = [(0, size)] if complete else [(file.start, min(file.size, size)) for file in survey.obsolete]
-    gaps = (find_gap(survey.chain, *span) for span in spans)
-    return min((gap for gap in gaps if gap is not None), default=None)
+def _remove_replaced(round: Round, survey: _Survey) -> None:
+    """Remove the files that are no longer needed, except one that may be the last to hold a record."""
+    origin, size, cache = survey.log.origin, survey.log.head.size, round.cache
+    files, copies = round.listing.files[origin], round.listing.copies[origin]
+    lost = {index for file in survey.chain for index in cache.lacks(file)} - survey.erased
+    covered = [f for f in survey.redundant if not find_gaps(survey.chain, f.start, min(f.size, size))]
+    kept = []
+    for file in (*survey.obsolete, *covered):
+        info = cache.get(file)
+        is_intact = file in files and info is not None and not info.fault
+        if is_intact and set(filter(file.spans, lost)) - cache.lacks(file):
+            if any(map(file.spans, survey.erased - cache.lacks(file))):
+                kept.append(file.path)
+            continue
+        round.remove(file.path)
+        (files if file in files else copies).remove(file)
+    if kept:
+        round.problems.append(
+            "These files still hold forgotten text, since they also hold records that are damaged here and could "
+            f"not be fetched: {name_some(kept)}. The next sync tries again."
+        )
 
 
-def find_gap(chain: Iterable[RemoteFile], start: int, stop: int) -> int | None:
-    """Return the first index in the range that no file covers."""
-    for file in chain:
-        if file.spans(start):
-            start = file.size
-    return start if start < stop else None
+def _plan_slices(round: Round, survey: _Survey, is_current: bool) -> list[_Slice]:
+    """Return the files that must be written, in the log's order."""
+    log, size = survey.log, survey.log.head.size
+    if is_current and size == 0 and not survey.chain:
+        return [_Slice(0, log.head)]  # even an empty log has a folder, which shows that this machine syncs
+    if round.publishes(log.origin):
+        spans = [(0, size)]
+    else:
+        spans = [(file.start, min(file.size, size)) for file in survey.obsolete]
+    slices: list[_Slice] = []
+    for start, stop in sorted(gap for span in spans for gap in find_gaps(survey.chain, *span)):
+        if slices:
+            start = max(start, slices[-1].end.size)
+        if start >= stop:
+            continue
+        if _is_short_tail(round.store, log, stop):
+            stop = size
+        if is_current and stop == size and not (slices or survey.obsolete):
+            start = _extend_for_merge(survey.chain, start, size)
+        for end in _find_ends(round, log, start, stop):
+            slices.append(_Slice(start, end))
+            start = end.size
+    return slices
+
+
+def _max_bytes(start: int) -> int:
+    return FILE_BYTES * (1 + start // GROWTH)
+
+
+def _read_sizes(store: Store, log: Log, start: int, stop: int) -> Iterator[tuple[int, int]]:
+    """Yield each record's index and length."""
+    for first in range(start, stop, _BATCH):
+        positions = range(log.start + first, log.start + min(first + _BATCH, stop))
+        with store.read_log() as snapshot:
+            sizes = snapshot.record_sizes(positions)
+        for pos in positions:
+            yield pos - log.start, sizes.get(pos, 0)
+
+
+def _is_short_tail(store: Store, log: Log, start: int) -> bool:
+    total = 0
+    for _, length in _read_sizes(store, log, start, log.head.size):
+        total += length
+        if total > SHORT_TAIL_BYTES:
+            return False
+    return True
 
 
 def _extend_for_merge(chain: Sequence[RemoteFile], start: int, size: int) -> int:
     """Return an earlier start if small files pile up. A record is rewritten only when its file grows by half."""
-    earlier = [file for file in chain if file.start < start]
-    if sum(file.size - file.start < SMALL for file in earlier) >= MAX_SMALL_FILES:
-        for count, file in enumerate(reversed(earlier)):
-            length = file.size - file.start
-            if length >= SMALL or (count and length > 2 * (size - start)):
+    small: list[RemoteFile] = []
+    for file in reversed([file for file in chain if file.start < start]):
+        if file.length >= _max_bytes(file.start) // 2:
+            break
+        small.append(file)
+    if len(small) >= MAX_SMALL_FILES:
+        for count, file in enumerate(small):
+            if count and file.size - file.start > 2 * (size - start):
                 break
             start = file.start
     return start
 
 
-def _upload(round: Round, survey: _Survey, start: int) -> bool:
-    """Upload the log from `start`. Return False to start over if damaged records were fetched back instead."""
-    log, size, lost = survey.log, survey.log.head.size, set()
-    # A file has its exporter's name, since an event could not be erased. In an encrypted space, the roster has.
-    state = round.store.keys.state()
-    if machine := "" if round.roster else machine_name(state):
-        name_machine(round.store, state.current or "", machine)
-    round.progress("Sending", 0, size - start)
+def _find_ends(round: Round, log: Log, start: int, stop: int) -> list[Checkpoint]:
+    """Return the checkpoints that end a range's files. The last is at `stop`, or at the nearest size after it."""
+    can_sign = round.store.keys.can_sign(log.origin)
+    ends = []
+    for end in _sign_ends(round.store, log, start, stop) if can_sign else _reuse_ends(round, log, start):
+        ends.append(end)
+        if end.size >= stop:
+            return ends
+    return [*ends, log.head]
+
+
+def _sign_ends(store: Store, log: Log, start: int, stop: int) -> Iterator[Checkpoint]:
+    """Yield a checkpoint wherever a file is full. Each is a prefix of the head, so it claims nothing new."""
+    cuts, total = [start], 0
+    for index, length in _read_sizes(store, log, start, stop):
+        if total and total + length > _max_bytes(cuts[-1]):
+            cuts.append(index)
+            total = 0
+        total += length
+    key = store.keys.signing_key(log.origin)
+    for size in (*cuts[1:], stop):
+        with store.read_log() as snapshot:
+            prefix = verify_prefix(snapshot, log, size)
+        if prefix and size < log.head.size:
+            yield sign_checkpoint(key, size, prefix.root())
+
+
+def _reuse_ends(round: Round, log: Log, start: int) -> Iterator[Checkpoint]:
+    """Yield the checkpoints that the files of another machine's log end in, since this one can sign none."""
+    for file in sorted(round.listing.files[log.origin], key=lambda file: file.size):
+        if not (start < file.size < log.head.size and (end := peek_head(round, file))):
+            continue
+        with round.store.read_log() as snapshot:
+            prefix = verify_prefix(snapshot, log, end.size)
+        if prefix and prefix.root() == end.root:
+            start = end.size
+            yield end
+
+
+def _upload_all(round: Round, survey: _Survey, slices: Sequence[_Slice]) -> bool:
+    """Upload the files. Return False to start over if damaged records were fetched back instead.
+
+    The last goes first, so that an interrupted round shows peers no half of an import, and no erased leaf
+    without its `forget`.
+    """
+    done, total = 0, sum(end.size - start for start, end in slices)
+    for start, end in reversed(slices):
+        round.progress("Sending", done, total)
+        if not _upload(round, survey, start, end):
+            return False
+        done += end.size - start
+    round.progress("Sending", total, total)
+    return True
+
+
+def _upload(round: Round, survey: _Survey, start: int, end: Checkpoint) -> bool:
+    log, lost = survey.log, set()
     with tempfile.TemporaryFile(dir=round.store.folder) as content:
-        written = write_log(round.store, log, start, content, machine)
+        written = write_log(round.store, log, start, content, end=end)
+        if written.missing:
+            slots = (slot for batch in scan(round.store, log, start, end.size) for slot in batch)
+            lost = {slot.pos - log.start for slot in slots if slot.status not in ("intact", "erased")}
+            if fetch_records(round, log.origin, lost):
+                return False
         if written.unproven:
             raise IntegrityError(
                 f"The stored tree of {log.origin} is damaged, so it was not sent. " + REPAIR,
                 code="store_damaged",
             )
-        if written.missing:
-            slots = (slot for batch in scan(round.store, log, start) for slot in batch)
-            lost = {slot.pos - log.start for slot in slots if slot.status in ("altered", "missing")}
-            if fetch_records(round, log.origin, lost):
-                return False
-        path = path_of(log.origin, start, size, written.digest, encrypted=bool(round.roster))
+        path = path_of(log.origin, start, end.size, written.digest)
         content.seek(0)
         stamp = round.remote.write(path, content)
-    round.progress("Sending", size - start, size - start)
-    lacks = sorted({index for index in survey.erased if start <= index < size} | lost)
+    state = round.store.keys.state()
+    lacks = sorted({index for index in survey.erased if start <= index < end.size} | lost)
     round.cache.seen[path] = FileInfo(stamp, exporter=state.signers[state.current or ""].key, lacks=lacks)
-    round.cache.written[path] = log.head.note
-    round.listing.files[log.origin].append(RemoteFile(path, stamp, log.origin, start, size))
+    round.cache.written[path] = end.note
+    files = round.listing.files[log.origin]
+    files[:] = [file for file in files if file.path != path]
+    files.append(RemoteFile(path, stamp, log.origin, start, end.size))
     round.files_written += 1
-    round.sent += size - start
+    round.sent += end.size - start
     return True

@@ -8,16 +8,14 @@ from contextlib import contextmanager
 
 from ledger.errors import InputError, IntegrityError, run
 from ledger.index.store import Store
-from ledger.keydir.state import ENCRYPT
 from ledger.membership.messages import origin_of
 from ledger.membership.roster import list_people
 from ledger.membership.signers import finish_cuts, load_membership, save_membership
 from ledger.replication.import_bundle import refused_forget_warnings
 from ledger.sync import changes, joins, rosters
 from ledger.sync.attachment import LOCATION, team_flag
-from ledger.sync.leftovers import remove_leftovers
 from ledger.sync.pull import pull_log, report_missing
-from ledger.sync.push import push_log
+from ledger.sync.push import push_log, remove_dropped_logs
 from ledger.sync.remotes.base import open_remote
 from ledger.sync.remotes.encrypted import EncryptedRemote
 from ledger.sync.remotes.names import parse_listing
@@ -31,7 +29,7 @@ def open_round(store: Store, location: str, progress: Progress, *, create: bool)
     with store.read() as snapshot:
         state = snapshot.state
     place = open_remote(location, store.paths, store.keys.folder.name, create=create)
-    listing = parse_listing(place.listing(), ENCRYPT in state.settings)
+    listing = parse_listing(place.listing())
     cache_path = store.keys.folder / CACHE
     round = Round(store, place, place, listing, load_cache(cache_path, location), progress)
     round.cache.logs = sorted({*round.cache.logs, state.current or ""})
@@ -43,10 +41,7 @@ def open_round(store: Store, location: str, progress: Progress, *, create: bool)
 
 
 def run_round(round: Round) -> None:
-    if ENCRYPT in round.store.keys.state().settings:
-        _run_encrypted(round)
-    elif pull(round):
-        _push(round)
+    _run_encrypted(round)
     listing = round.listing
     if round.has_pulled:
         _for_each_log(round, report_missing, _list_held(round))
@@ -86,7 +81,7 @@ def _run_encrypted(round: Round) -> None:
     if membership.leaving:
         changes.announce_leaving(store)
     _push(round)
-    remove_leftovers(round)
+    remove_dropped_logs(round)
     _report_new_epoch(round)
     if membership.leaving and not round.problems:
         save_membership(store, load_membership(store)._replace(left=True), **{LOCATION: None})

@@ -1,20 +1,24 @@
 """`sync`: import and export through a remote that every machine can reach, and record how that went."""
 
 import json
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from ledger.errors import InputError, MemsealError, run
 from ledger.format.text import quoted
 from ledger.format.times import format_time, now_ms
 from ledger.index.store import Store
-from ledger.keydir.state import ENCRYPT
-from ledger.replication.trust import SignerEntry, Waiting, describe_waiting, how_to_trust, list_signers
+from ledger.membership.state import read_membership
+from ledger.replication.trust import SignerEntry, list_signers
+from ledger.sync import leftovers, notices
 from ledger.sync.attachment import LOCATION, render_commands, update_attachment
-from ledger.sync.remotes.base import normalize_location
+from ledger.sync.joins import Waiting, describe_request, list_waiting
+from ledger.sync.remotes.base import is_bucket, normalize_location
+from ledger.sync.remotes.names import Listing
 from ledger.sync.round import open_round, run_round
-from ledger.sync.start import use_location
+from ledger.sync.start import FILLING, note_filled, use_location
 from ledger.sync.state import MAX_LISTED, Round, Stage, name_some
 from ledger.system.files import write_atomically
 from ledger.system.locks import FileLock
@@ -29,21 +33,26 @@ class SyncReply(TypedDict):
     location: str
     first: bool
     """The location is new. From now on the whole store is shared through it."""
-    encrypted: bool
+    encrypted: Literal[True]
     held: bool
     """Nothing was exchanged, since there may be a later roster that this machine cannot read."""
     received: int
     sent: int
     """Both count records, including events."""
+    restored: int
+    """How many of the received records were altered or missing here."""
     filesRead: int
     filesWritten: int
     filesRemoved: int
     signers: list[SignerEntry]
     """The trusted signers that have a folder there."""
     waiting: list[Waiting]
+    """The user's own machines that wait for approval."""
     strays: list[str]
+    plainFiles: list[str]
+    """What plain sync has left at the location."""
     changes: list[str]
-    """Who has joined or left in this round, and the like."""
+    """Who has joined or left, and teammates' changes to pinned memories, since a person last synced."""
     problems: list[str]
     warnings: list[str]
     space: NotRequired[str]
@@ -59,8 +68,24 @@ class SyncStatus(TypedDict):
     waiting: list[Waiting]
     problems: list[str]
     warnings: list[str]
+    plainFiles: list[str]
+    changes: list[str]
+    """What background rounds have found, and the next `sync` reports."""
     next: list[str]
-    encrypted: NotRequired[bool]
+    encrypted: bool
+    """False for a store that synced in plain text, and has stopped."""
+
+
+class _Outcome(NamedTuple):
+    """What is saved of the last round."""
+
+    location: str
+    status: Literal["pending", "ok", "failed"] = "pending"
+    lastSync: str | None = None
+    problems: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    plainFiles: Sequence[str] | None = None
+    """None until a round of this release has listed the location."""
 
 
 def sync(
@@ -69,40 +94,81 @@ def sync(
     progress: Progress = no_progress,
     prepare: Callable[[Round], None] | None = None,
 ) -> SyncReply:
-    """Run one round. A new location is saved once it has been reached. `prepare` may change how the store syncs."""
+    """Run one round for a person. A new location is saved once it has been reached. `prepare` may found a space."""
     chosen = require_location(store) if location is None else normalize_location(location, store.paths)
+    if prepare is None and not _has_membership(store):
+        raise _refuse_to_start(store, chosen)
     with syncing(store):
-        return sync_locked(store, chosen, progress, prepare)
+        reply = sync_locked(store, chosen, progress, prepare)
+        reply["changes"] = notices.take_changes(store)
+    return reply
 
 
 def sync_in_background(store: Store) -> None:
     """Run one round, unless another process is already syncing."""
     with store.translate_errors(), _lock(store).if_free() as free:
-        if free and store.path.exists() and (location := _location(store)):
-            # A missing folder may be an unmounted share, so a background sync never creates it.
-            sync_locked(store, location, create=False)
+        if free and store.path.exists() and _has_membership(store) and (location := _location(store)):
+            sync_locked(store, location, in_background=True)
 
 
 def sync_off(store: Store) -> None:
     """Turn sync off after any round in progress. The remote keeps its files."""
     with syncing(store):
+        if (location := _location(store)) and _load_outcome(store, location).plainFiles != []:
+            leftovers.watch_location(store, location)
         store.keys.change(lambda state: state.with_setting(LOCATION, None))
         (store.keys.folder / _OUTCOME).unlink(missing_ok=True)
 
 
 def sync_status(store: Store) -> SyncStatus:
-    """Return the outcome of the last round, without contacting the remote."""
-    status = _load_outcome(store, _location(store) or "")
-    known = {signer.key for signer in store.keys.state().signers.values()}
-    status["waiting"] = [signer for signer in status["waiting"] if signer["key"] not in known]
-    status["next"] = [f"Sync is failing. {problem}" for problem in status["problems"]]
-    status["next"] += [
-        f"A signer is waiting to be trusted. Only the user may decide. {how_to_trust(signer)}"
-        for signer in status["waiting"][:MAX_LISTED]
-    ]
-    status["encrypted"] = ENCRYPT in store.keys.state().settings
-    status["next"] += status["warnings"] * status["encrypted"]
-    return status
+    """Return the outcome of the last round. It never contacts a bucket."""
+    location, has_membership = _location(store) or "", _has_membership(store)
+    outcome = _load_outcome(store, location)
+    if outcome.plainFiles is None or not has_membership:
+        outcome = _add_leftovers(store, outcome, has_membership)
+    waiting = list_waiting(store)
+    failures = [f"Sync is failing. {problem}" for problem in outcome.problems]
+    return SyncStatus(
+        location=location,
+        status=outcome.status,
+        lastSync=outcome.lastSync,
+        waiting=waiting,
+        problems=list(outcome.problems),
+        warnings=list(outcome.warnings),
+        plainFiles=list(outcome.plainFiles or ()),
+        changes=notices.list_changes(store),
+        next=[
+            *(failures if has_membership else outcome.problems),
+            *map(describe_request, waiting),
+            *outcome.warnings,
+        ],
+        encrypted=has_membership,
+    )
+
+
+def _add_leftovers(store: Store, outcome: _Outcome, has_membership: bool) -> _Outcome:
+    """Bring an earlier release's outcome up to date with what plain sync has left."""
+    location = outcome.location
+    listing = Listing() if is_bucket(location) else leftovers.look_at(store, location)
+    outcome = outcome._replace(plainFiles=_name_plain_files(listing))
+    if not has_membership:
+        steps = leftovers.describe_stopped(store, location, listing)
+        return outcome._replace(status="failed", problems=[steps], warnings=[])
+    steps_left = leftovers.describe_leftovers(store, location, listing.plain)
+    return outcome._replace(warnings=steps_left or outcome.warnings)
+
+
+def _refuse_to_start(store: Store, location: str) -> InputError:
+    if before := _location(store):
+        steps = leftovers.describe_stopped(store, before, leftovers.look_at(store, before))
+        return InputError(steps, code="not_allowed")
+    return InputError(
+        "This store does not sync yet, so nothing was written. To start, "
+        + run("sync", location, "--encrypt")
+        + ". If another machine syncs there already, get a code from `memseal invite` on it, and "
+        + run("join", "CODE")
+        + "."
+    )
 
 
 def require_location(store: Store) -> str:
@@ -114,6 +180,10 @@ def require_location(store: Store) -> str:
 
 def _location(store: Store) -> str | None:
     return store.keys.state().settings.get(LOCATION) if store.exists() else None
+
+
+def _has_membership(store: Store) -> bool:
+    return store.exists() and read_membership(store.keys.state()) is not None
 
 
 @contextmanager
@@ -129,15 +199,19 @@ def _lock(store: Store) -> FileLock:
     return FileLock(store.keys.folder / "sync.lock")
 
 
-def _load_outcome(store: Store, location: str) -> SyncStatus:
-    pending = SyncStatus(
-        location=location, status="pending", lastSync=None, waiting=[], problems=[], warnings=[], next=[]
-    )
+def _load_outcome(store: Store, location: str) -> _Outcome:
     with suppress(OSError, ValueError, TypeError, KeyError):
-        saved: SyncStatus = json.loads((store.keys.folder / _OUTCOME).read_bytes())
-        if saved["location"] == location and saved.keys() == pending.keys():
-            return saved
-    return pending
+        saved = json.loads((store.keys.folder / _OUTCOME).read_bytes())
+        if saved["location"] == location:
+            return _Outcome(**{name: saved[name] for name in _Outcome._fields if name in saved})
+    return _Outcome(location)
+
+
+def _save_outcome(store: Store, outcome: _Outcome) -> None:
+    outcome = outcome._replace(status="failed" if outcome.problems else "ok")
+    if outcome.location == _location(store):
+        content = json.dumps(render_commands(store, outcome._asdict()))
+        write_atomically(store.keys.folder / _OUTCOME, content.encode())
 
 
 def sync_locked(
@@ -146,77 +220,101 @@ def sync_locked(
     progress: Progress = no_progress,
     prepare: Callable[[Round], None] | None = None,
     *,
-    create: bool = True,
     until: Stage = "end",
+    in_background: bool = False,
 ) -> SyncReply:
-    """Run one round and save its outcome. The caller holds the sync lock."""
-    outcome = _load_outcome(store, location)
+    """Run one round, and save its outcome and its notices. The caller holds the sync lock."""
     try:
         with store.translate_errors():
-            reply, outcome["warnings"] = _sync(store, location, progress, prepare, create, until)
-        outcome["lastSync"] = format_time(now_ms())
-        outcome["waiting"], outcome["problems"] = reply["waiting"], reply["problems"]
+            before = _location(store)
+            round = _run(store, location, progress, prepare, until, in_background)
+            reply = _build_reply(round, first=location != before)
     except MemsealError as error:
-        outcome["problems"] = [error.message]
-        _save_outcome(store, outcome)
+        _save_outcome(store, _load_outcome(store, location)._replace(problems=[error.message]))
         raise
     finally:
         update_attachment(store)
-    _save_outcome(store, outcome)
+    now, warnings = format_time(now_ms()), round.warnings[:MAX_LISTED]
+    _save_outcome(store, _Outcome(location, "ok", now, round.problems, warnings, reply["plainFiles"]))
     return reply
 
 
-def _save_outcome(store: Store, outcome: SyncStatus) -> None:
-    outcome["status"] = "failed" if outcome["problems"] else "ok"
-    if outcome["location"] == _location(store):
-        write_atomically(store.keys.folder / _OUTCOME, json.dumps(render_commands(store, outcome)).encode())
-
-
-def _sync(
+def _run(
     store: Store,
     location: str,
     progress: Progress,
     prepare: Callable[[Round], None] | None,
-    create: bool,
     until: Stage,
-) -> tuple[SyncReply, list[str]]:
-    before, received, warnings = _location(store), 0, []
+    in_background: bool,
+) -> Round:
+    before, warnings = _location(store), list[str]()
+    # A folder that the store has used and that is missing may only be unmounted, so it is never made again.
+    create = location != before or bool(store.setting(FILLING))
     if prepare:  # on a listing of its own, since it may change which files count
         with open_round(store, location, progress, create=create) as round:
             prepare(round)
-        received, warnings = round.received, round.warnings
+        warnings = round.warnings
     with open_round(store, location, progress, create=create) as round:
+        round.warnings, round.until, round.in_background = warnings, until, in_background
         use_location(round)
-        round.received, round.warnings, round.until = received, warnings, until
-        if before not in (None, location):
-            round.warnings.append(f"{before} keeps what it has, and `forget` no longer reaches it.")
-        run_round(round)
-    return _build_reply(round, location != before), round.warnings[:MAX_LISTED]
+        if before and before != location:
+            leftovers.watch_location(store, before)
+            if is_bucket(before) or os.path.isdir(before):
+                round.warnings.insert(0, f"{before} keeps what it has, and `forget` no longer reaches it.")
+        try:
+            with notices.watching_pins(round):
+                run_round(round)
+        finally:
+            if round.restored:
+                round.changes.append(
+                    f"Restored records that were altered or missing here: {round.restored:,}."
+                )
+            notices.keep_changes(store, round.changes)
+            note_filled(round)
+    round.warnings[:0] = [
+        *leftovers.describe_leftovers(store, location, round.listing.plain),
+        *leftovers.check_earlier_locations(store, location),
+    ]
+    return round
 
 
-def _build_reply(round: Round, first: bool) -> SyncReply:
-    listing, changed = round.listing, round.received or round.files_written or round.files_removed
-    waiting = [describe_waiting(round.store, key) for key in sorted(round.waiting)]
+def _name_plain_files(listing: Listing) -> list[str]:
+    return sorted(_make_printable(file.path) for file in listing.plain)
+
+
+def _make_printable(path: str) -> str:
+    return quoted(path, 1024)[1:-1]
+
+
+def _build_reply(round: Round, *, first: bool) -> SyncReply:
+    listing, waiting = round.listing, list_waiting(round.store)
     signers = list_signers(round.store)["signers"]
-    warnings = round.warnings + [f"A signer is waiting to be trusted. {how_to_trust(s)}" for s in waiting]
-    if strays := listing.strays:
+    warnings = [*round.warnings, *map(describe_request, waiting)]
+    if listing.strays:
         warnings.append(
-            f"Stray files and conflict copies are not read, and can be removed: {name_some(strays)}."
+            f"Stray files and conflict copies are not read, and can be removed: {name_some(listing.strays)}."
         )
+    status: Literal["synced", "unchanged", "failed"] = "unchanged"
+    if round.problems:
+        status = "failed"
+    elif round.received or round.files_written or round.files_removed:
+        status = "synced"
     return {
-        "status": "failed" if round.problems else "synced" if changed else "unchanged",
+        "status": status,
         "location": round.cache.location,
         "first": first,
-        "encrypted": ENCRYPT in round.store.keys.state().settings,
+        "encrypted": True,
         "held": round.held,
         "received": round.received,
         "sent": round.sent,
+        "restored": round.restored,
         "filesRead": round.files_read,
         "filesWritten": round.files_written,
         "filesRemoved": round.files_removed,
         "signers": [signer for signer in signers if listing.files.get(signer["log"])],
         "waiting": waiting,
-        "strays": [quoted(name, 1024)[1:-1] for name in strays],
+        "strays": [_make_printable(name) for name in listing.strays],
+        "plainFiles": _name_plain_files(listing),
         "changes": round.changes,
         "problems": round.problems,
         "warnings": warnings,

@@ -13,9 +13,8 @@ from ledger.index.store import Store
 from ledger.membership.messages import origin_of
 from ledger.membership.roster import Roster
 from ledger.recovery.recover import ADOPTED
-from ledger.replication.forks import find_conflict
-from ledger.store.health import verify_checkpoint
 from ledger.store.snapshot import Snapshot
+from ledger.store.tree import read_nodes
 from ledger.sync.remotes.base import Remote
 from ledger.sync.remotes.names import Listing, RemoteFile
 from ledger.system.files import write_atomically
@@ -23,9 +22,10 @@ from ledger.system.progress import Progress
 
 CACHE = "sync-notes.json"
 FORK = "fork"
+UNREADABLE = "It is half copied, or is no bundle."  # saved in the cache and compared, so do not reword it
 MAX_LISTED = 10
 Stage = Literal["rosters", "pull", "end"]
-"""How far an encrypted round goes. The one before a removal sends nothing that the removed could still read."""
+"""How far a round goes. The one before a removal sends nothing that the removed could still read."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,6 @@ class FileInfo:
     """What is known about a remote file. Valid for as long as the file keeps its stamp."""
 
     stamp: str
-    key: str = ""
-    """The key of an untrusted log. If set, only the file's header was read."""
     exporter: str = ""
     lacks: list[int] | None = None
     """The indexes for which the file has only the leaf hash. None unless the whole file was verified."""
@@ -56,6 +54,8 @@ class SyncCache:
     """How many leaves were erased when the last round ended."""
     roster: str = ""
     """The name of the tip under which the files were read."""
+    check_from: dict[str, int] = field(default_factory=dict)
+    """The index from which the next background round checks each log for damage, by origin."""
 
     def get(self, file: RemoteFile) -> FileInfo | None:
         info = self.seen.get(file.path)
@@ -89,15 +89,16 @@ def load_cache(path: Path, location: str | None) -> SyncCache:
     """Return the cache for this location, or with None, for the last one."""
     try:
         members = json.loads(path.read_bytes())
-        seen = {name: FileInfo(**each) for name, each in members.pop("seen").items()}
+        seen = {
+            name: FileInfo(each["stamp"], each["exporter"], each["lacks"], each["fault"])
+            for name, each in members.pop("seen").items()
+        }
         cache = SyncCache(**members, seen=seen)
     except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
         return SyncCache(location or "")
-    return (
-        cache
-        if location is None or cache.location == location
-        else SyncCache(location, logs=cache.logs, published=cache.published)
-    )
+    if location is None or cache.location == location:
+        return cache
+    return SyncCache(location, logs=cache.logs, published=cache.published)
 
 
 @dataclass
@@ -111,19 +112,23 @@ class Round:
     cache: SyncCache
     progress: Progress
     roster: Roster | None = None
-    """The tip, in an encrypted space."""
+    """The tip. None until the round has read the rosters."""
     held: bool = False
     """There may be a later roster, so nothing is sent or imported."""
     until: Stage = "end"
+    in_background: bool = False
     has_pulled: bool = False
+    checked: set[str] = field(default_factory=set)
+    """The logs that were checked for damage."""
     received: int = 0
+    restored: int = 0
+    """How many of the received records were altered or missing here."""
     sent: int = 0
     files_read: int = 0
     files_written: int = 0
     files_removed: int = 0
-    waiting: set[str] = field(default_factory=set)
     changes: list[str] = field(default_factory=list)
-    """What happened to the membership."""
+    """What happened to the membership and to pinned memories. They are kept until a person has seen them."""
     problems: list[str] = field(default_factory=list)
     """These make the round a failure. A warning does not."""
     warnings: list[str] = field(default_factory=list)
@@ -150,10 +155,7 @@ class Round:
 
     def may_export(self, key: str) -> bool:
         """Return whether a key's files of other logs are trusted. A removed one could leave records out."""
-        if self.roster:
-            return key in self.roster["members"]
-        signer = self.store.keys.state().signers.get(origin_of(key))
-        return bool(signer and not signer.dropped)
+        return self.roster is not None and key in self.roster["members"]
 
     def remove(self, path: str) -> None:
         self.remote.remove(path)
@@ -162,24 +164,18 @@ class Round:
     def report_cuts(self, saved: list[Path]) -> None:
         self.warnings += describe_cuts(saved)
 
-    def abandoned(self, snapshot: Snapshot, origin: str) -> list[RemoteFile]:
-        """Return the files of the branch that this machine, as a clone, gave up in `recover`."""
-        log = snapshot.log_named(origin)
-        if log is None or origin not in self.cache.logs or self.store.keys.can_sign(origin):
-            return []
-        return [
-            file
-            for file in self.listing.files[origin]
-            if (head := verify_checkpoint(self.cache.written.get(file.path, ""), log.signer.key))
-            and (head.size > log.head.size or find_conflict(snapshot, head))
-        ]
-
 
 def erased_indexes(snapshot: Snapshot, origin: str) -> set[int]:
+    """Return where the log has erased leaves. Those of another branch of it do not count."""
     erased = {leaf: each.position for leaf, each in snapshot.erased.items() if each.log == origin}
-    if (log := snapshot.log_named(origin)) and log.signer.limit:  # some may be of a branch that was discarded
-        return {index for leaf, index in erased.items() if snapshot.leaf(log.start + index) in (leaf, None)}
-    return set(erased.values())
+    if not (log := snapshot.log_named(origin)):
+        return set(erased.values())
+    stored = read_nodes(snapshot.db, log.no, [(0, index) for index in erased.values()])
+    return {
+        index
+        for leaf, index in erased.items()
+        if stored.get((0, index)) == leaf or snapshot.leaf(log.start + index) in (leaf, None)
+    }
 
 
 def describe_cuts(saved: list[Path]) -> list[str]:

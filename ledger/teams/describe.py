@@ -12,11 +12,12 @@ from ledger.keydir.state import State
 from ledger.keydir.teams import Team
 from ledger.membership.messages import digest, fingerprint_of
 from ledger.membership.state import Membership, read_membership
-from ledger.replication.trust import list_signers
+from ledger.replication.trust import is_listed, list_signers
 from ledger.space import Space
 from ledger.sync.attachment import LOCATION, render_commands
 from ledger.sync.joins import describe_wait, is_open
 from ledger.sync.run import SyncStatus, sync_status
+from ledger.sync.state import MAX_LISTED
 from ledger.teams.spaces import describe_unfinished
 
 
@@ -25,7 +26,7 @@ class MachineEntry(TypedDict):
     key: str
     fingerprint: str
     state: str
-    """As in `trust list`, or `awaited` for one that has yet to join after `sync --encrypt`."""
+    """As in `trust list`, or `local` for a key that is trusted on this machine alone, and is no member."""
     admin: bool
     successor: bool
     records: int
@@ -44,8 +45,13 @@ class SpaceEntry(TypedDict):
     name: str
     id: str | None
     """None for the personal space."""
-    state: Literal["local", "plain", "joining", "member", "admin", "uninvited", "halted", "leaving", "failed"]
-    """`uninvited`: this machine's key is new. `halted`: the rosters have forked. `failed`: see `next`."""
+    state: Literal[
+        "local", "plain", "joining", "member", "removed", "admin", "uninvited", "halted", "leaving", "failed"
+    ]
+    """`plain`: it synced in plain text, and has stopped. `uninvited`: this machine's key is new.
+
+    `halted`: the rosters have forked. `failed`: see `next`.
+    """
     location: str | None
     encrypted: bool
     roster: str | None
@@ -114,7 +120,7 @@ def _add_state(store: Store, entry: SpaceEntry, *, is_team: bool) -> None:
     if LOCATION in state.settings:
         entry["location"], entry["state"] = state.settings[LOCATION], "plain"
         entry["sync"] = status = sync_status(store)
-        entry["next"] += status["next"]
+        entry["next"] += status["next"] + status["changes"][-MAX_LISTED:]
     entry["people"] = _list_people(store, state, membership)
     if membership:
         _add_membership(state, membership, entry)
@@ -124,6 +130,8 @@ def _add_membership(state: State, membership: Membership, entry: SpaceEntry) -> 
     entry["encrypted"] = True
     if membership.rival:
         entry["state"] = "halted"
+    elif membership.removed_at and not membership.joining:
+        entry["state"] = "removed"
     elif membership.joining or membership.leaving:
         entry["state"] = "joining" if membership.joining else "leaving"
     elif not membership.is_member(state):
@@ -137,6 +145,8 @@ def _add_membership(state: State, membership: Membership, entry: SpaceEntry) -> 
         entry["waitingFor"].append(membership.joining["code"]["inviter"])
         entry["next"] = list(dict.fromkeys([*entry["next"], describe_wait(membership.joining)]))
     for invitation in filter(is_open, membership.invitations):
+        if invitation.get("asking"):  # its machine has answered, and waits for approval
+            continue
         name = invitation["person"] if entry["id"] else "your other machine"
         entry["waitingFor"].append(name)
         until = format_time(invitation["code"]["expires"])[:10]
@@ -146,7 +156,6 @@ def _add_membership(state: State, membership: Membership, entry: SpaceEntry) -> 
 def _list_people(store: Store, state: State, membership: Membership | None) -> list[PersonEntry]:
     has_roster = membership and membership.branch
     successor = membership.tip["successor"] if membership and has_roster else None
-    awaited = membership.list_awaited(state) if membership and has_roster else []
     people: dict[str | None, PersonEntry] = {}
     for signer in list_signers(store)["signers"]:
         person = people.setdefault(
@@ -154,13 +163,14 @@ def _list_people(store: Store, state: State, membership: Membership | None) -> l
             PersonEntry(name=signer["name"], own=signer["own"], removed=True, machines=[]),
         )
         person["removed"] &= signer["state"] in ("retired", "dropped")
+        is_local = has_roster and signer["state"] == "trusted" and not is_listed(state, signer["key"])
         grew = store.keys.find_anchor_time(signer["log"])
         person["machines"].append(
             MachineEntry(
                 name=signer["machine"],
                 key=signer["key"],
                 fingerprint=fingerprint_of(signer["key"]),
-                state="awaited" if signer["key"] in awaited else signer["state"],
+                state="local" if is_local else signer["state"],
                 admin=signer["log"] in state.signers and state.signers[signer["log"]].admin,
                 successor=signer["key"] == successor,
                 records=signer["size"],

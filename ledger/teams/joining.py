@@ -29,6 +29,7 @@ from ledger.sync.joins import (
     replace_invitation,
     withdraw_files,
 )
+from ledger.sync.notices import take_changes
 from ledger.sync.remotes.base import normalize_location, open_remote
 from ledger.sync.remotes.names import REQUESTS, parse_listing
 from ledger.sync.round import open_round
@@ -93,13 +94,14 @@ def invite(personal: Space, team: str | None, name: str | None) -> InviteReply:
     with choose_store(personal, team) as store:
         _require_space(store)
         with syncing(store):
-            require_admin(store, membership := refresh(store, warnings := list[str]()))
+            require_admin(store, membership := refresh(store))
             code = _make_code(store, membership)
             text, invitation = (
                 format_code(code),
                 Invitation(code=code, person=person, closed=False, usedBy=None),
             )
             save_membership(store, membership._replace(invitations=[*membership.invitations, invitation]))
+            warnings = take_changes(store)
     if team:
         warnings.append(
             "The code is a password. With access to the sync location, it opens all of the team's memories."
@@ -359,7 +361,7 @@ def _join(store: Store, code: Code, machine: str, reply: JoinReply, progress: Pr
         def save(round: Round) -> None:
             if before:
                 withdraw_files(round, before, joining)
-            save_membership(store, joining, **settings_for(store.keys.state(), location))
+            save_membership(store, joining, **settings_for(location))
 
         synced = sync_locked(store, location, progress, save)
     membership = load_membership(store)

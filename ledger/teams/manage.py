@@ -76,7 +76,7 @@ def create(
         raise InputError(f"{quoted(name)} is the name of your own space. Choose another.")
     for project in projects:
         _require_free(personal, project, id)
-    listing = parse_listing(open_remote(location, personal.paths, id, create=True).listing(), encrypted=True)
+    listing = parse_listing(open_remote(location, personal.paths, id, create=True).listing())
     if listing.rosters or listing.files or listing.plain or location == personal.store.setting(LOCATION):
         raise InputError(
             f"Another space syncs through {location}. Give the team a folder or prefix of its own."
@@ -86,9 +86,7 @@ def create(
     with blaming_team(store), syncing(store):
         state = store.keys.state()
         key, machine = store.keys.signing_key(state.current or ""), machine_name(personal.store.keys.state())
-        save_membership(
-            store, found(key, id, name, person, machine, projects), **settings_for(state, location)
-        )
+        save_membership(store, found(key, id, name, person, machine, projects), **settings_for(location))
         synced = sync_locked(store, location)
     return _build_reply(personal, id, "created", synced["problems"] + synced["warnings"])
 
@@ -261,7 +259,7 @@ def leave(personal: Space, name: str, *, force: bool) -> TeamReply:
 def _leave(store: Store, name: str, force: bool) -> list[str]:
     if location := store.setting(LOCATION):
         with suppress(StorageError):
-            sync_locked(store, location, create=False)
+            sync_locked(store, location)
     state = store.keys.state()
     membership = read_membership(state)
     assert membership
@@ -272,7 +270,7 @@ def _leave(store: Store, name: str, force: bool) -> list[str]:
     save_membership(store, membership._replace(leaving=True))
     if has_others and location:
         with suppress(StorageError):
-            sync_locked(store, location, create=False)  # turns sync off once the `leave` is sent
+            sync_locked(store, location)  # turns sync off once the `leave` is sent
     if load_membership(store).left:
         return []
     if membership.joining and location:

@@ -1,4 +1,4 @@
-"""`sync` as a person asks for it: every space or one, and starting or ending encryption."""
+"""`sync` as a person asks for it: every space, or one."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,10 +18,9 @@ from ledger.space import Space
 from ledger.sync import run as rounds
 from ledger.sync.attachment import LOCATION, render_commands, update_attachment
 from ledger.sync.changes import sign
-from ledger.sync.remotes.base import normalize_location
 from ledger.sync.rosters import accept_roster
 from ledger.sync.run import SyncReply
-from ledger.sync.start import start_encrypting, stop_encrypting
+from ledger.sync.start import start_space
 from ledger.sync.state import Round
 from ledger.system.progress import Progress
 from ledger.teams.spaces import changing, choose_store
@@ -41,37 +40,24 @@ def sync(
     *,
     team: str | None,
     encrypt: bool,
-    plain: bool = False,
     accept: str | None,
 ) -> SyncReply:
-    if encrypt + plain + (accept is not None) > 1:
-        raise InputError("--encrypt, --plain and --accept-roster do not go together. Use one of them.")
-    if plain and location is None:
-        raise InputError("--plain needs a location at which this store has never synced encrypted. Name one.")
+    if encrypt and accept is not None:
+        raise InputError("--encrypt and --accept-roster do not go together. Use one of them.")
     if team is None and location is None and not encrypt and accept is None and personal.teams():
         return _sync_all(personal, progress)
     with choose_store(personal, team) as store:
         prepare: Callable[[Round], None] | None = None
         if accept is not None:
-            _require_encrypted(store)
+            _require_space(store)
             prepare = partial(accept_roster, pasted=accept)
-        elif plain:
-            prepare = stop_encrypting
         elif encrypt and team is None:
-            prepare = _encrypt_if_plain
-        where = None if location is None else normalize_location(location, personal.paths)
-        reply = rounds.sync(store, where, progress, prepare)
+            prepare = start_space
+        reply = rounds.sync(store, location, progress, prepare)
     if team is None:
         personal.embed_new(progress)
         return reply
     return render_commands(store, reply)
-
-
-def _encrypt_if_plain(round: Round) -> None:
-    membership = read_membership(state := round.store.keys.state())
-    # A join that was never answered can be given up for a space of one's own, elsewhere.
-    if not membership or (not membership.branch and state.settings.get(LOCATION) != round.cache.location):
-        start_encrypting(round)
 
 
 def _sync_all(personal: Space, progress: Progress) -> SyncReply:
@@ -81,7 +67,7 @@ def _sync_all(personal: Space, progress: Progress) -> SyncReply:
     for team, space in personal.teams():
         if space.store.setting(LOCATION) or not space.store.setting(ENCRYPT):
             replies.append(reply := _sync_one(personal, team.name, team.id, progress))
-            for count in ("received", "sent", "filesRead", "filesWritten", "filesRemoved"):
+            for count in ("received", "restored", "sent", "filesRead", "filesWritten", "filesRemoved"):
                 total[count] += reply[count]
             for notes in ("changes", "problems", "warnings"):
                 total[notes] = total[notes] + [f"Team {quoted(team.name)}: " + note for note in reply[notes]]
@@ -116,9 +102,10 @@ def _build_empty_reply(name: str, location: str, problems: list[str]) -> SyncRep
         space=name,
         location=location,
         first=False,
-        encrypted=name != PERSONAL,
+        encrypted=True,
         held=False,
         received=0,
+        restored=0,
         sent=0,
         filesRead=0,
         filesWritten=0,
@@ -126,6 +113,7 @@ def _build_empty_reply(name: str, location: str, problems: list[str]) -> SyncRep
         signers=[],
         waiting=[],
         strays=[],
+        plainFiles=[],
         changes=[],
         problems=problems,
         warnings=[],
@@ -134,7 +122,7 @@ def _build_empty_reply(name: str, location: str, problems: list[str]) -> SyncRep
 
 def show_keys(personal: Space, team: str | None) -> KeysReply:
     with choose_store(personal, team) as store:
-        _require_encrypted(store)
+        _require_space(store)
         with rounds.syncing(store):
             membership = load_membership(store)
             if not membership.branch:
@@ -144,16 +132,14 @@ def show_keys(personal: Space, team: str | None) -> KeysReply:
     return {"identities": secrets, "keys": list(list_people(membership.tip))}
 
 
-def _require_encrypted(store: Store) -> None:
+def _require_space(store: Store) -> None:
     if not store.setting(ENCRYPT):
         step = run("sync", "LOCATION", "--encrypt")
-        raise InputError(
-            "This store does not sync encrypted. For a team's space, add --team. To start, " + step + "."
-        )
+        raise InputError("This store does not sync. For a team's space, add --team. To start, " + step + ".")
 
 
 def rename_machine(personal: Space, name: str) -> None:
-    """Name this machine. Plain sync passes that on with its next file, and a team keeps the name that it has."""
+    """Name this machine. A team keeps the name that it has."""
     store, name = personal.store, check_name("machine", name)
     store.create()
     membership = read_membership(state := store.keys.state())

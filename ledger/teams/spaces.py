@@ -22,6 +22,7 @@ from ledger.space import Space
 from ledger.sync.attachment import LOCATION, change_teams, render_commands, team_flag
 from ledger.sync.changes import how_to_rejoin
 from ledger.sync.joins import describe_wait
+from ledger.sync.notices import take_changes
 from ledger.sync.run import require_location, sync_locked, syncing
 from ledger.sync.state import Stage
 
@@ -92,17 +93,15 @@ def find_owner(personal: Space, project: str, besides: str) -> Team | None:
     return next((t for t in teams if t.id != besides and fold(project) in map(fold, t.projects)), None)
 
 
-def refresh(store: Store, warnings: list[str], until: Stage = "end") -> Membership:
+def refresh(store: Store, until: Stage = "end") -> Membership:
     """Sync, and return the membership if this machine may act on it. The caller holds the sync lock.
 
-    A removal syncs only `until` some stage, and goes ahead even if the location is out of reach. What the
-    round changes in the membership goes to `warnings`, since no later sync reports it.
+    A removal syncs only `until` some stage, and goes ahead even if the location is out of reach.
     """
     reply, urgent = None, until != "end"
     if not urgent or store.setting(LOCATION):
         try:
-            reply = sync_locked(store, require_location(store), create=False, until=until)
-            warnings += reply["changes"]
+            reply = sync_locked(store, require_location(store), until=until)
         except StorageError:
             if not urgent:
                 raise
@@ -130,10 +129,11 @@ def require_admin(store: Store, membership: Membership) -> None:
 def changing(store: Store, warnings: list[str], until: Stage = "end") -> Iterator[Membership]:
     """Yield the latest membership, and afterwards publish what the block has saved, or say why not."""
     with syncing(store):
-        yield refresh(store, warnings, until)
+        yield refresh(store, until)
         try:
-            reply = sync_locked(store, require_location(store), create=False)
-            warnings += render_commands(store, reply["changes"] + reply["problems"] + reply["warnings"])
+            reply = sync_locked(store, require_location(store))
+            warnings += render_commands(store, reply["problems"] + reply["warnings"])
         except (StorageError, InputError) as error:
             cause = "The change is saved, but the others see it only after this machine's next sync. "
             warnings.append(render_commands(store, cause + error.message))
+        warnings[:0] = take_changes(store)

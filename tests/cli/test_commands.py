@@ -58,7 +58,7 @@ def test_bad_usage_exits_2(memseal):
 
 
 def test_reading_creates_no_store_and_names_the_known_ones(memseal, private_home):
-    assert memseal("briefing") == memseal("briefing", "--hook", "cursor") == (0, "", "")
+    assert memseal("briefing") == (0, "", "")
     assert "Key directory" in memseal("status").out
     lines = "recall x", "timeline", "show x", "verify x", "audit", "key", "sql x", "export -o f", "decay"
     for line in lines:
@@ -138,9 +138,8 @@ def test_tampering_exits_1(memseal):
         result = memseal(*line.split(), status=1)
         assert "Eve" not in result.out + result.err and memory in result.out + result.err
     assert "pay Bo" in Path("after.json").read_text()
-    assert "withheld" in memseal("briefing", "--hook", "cursor").json["additional_context"]
     assert "1 restored" in memseal("import", "before.json").out
-    memseal("repair")
+    memseal("audit")
     tamper(memseal, "UPDATE leaves SET hash = zeroblob(32) WHERE pos = 0")
     memseal("audit", status=1)
     assert "Intact" in memseal("repair").out
@@ -189,11 +188,8 @@ def test_trust_import_and_sync(memseal):
     memseal("export", "-o", "a.json", *on("a"))
     assert "memseal trust add" in memseal("import", "a.json", *on("b"), status=1).err
     memseal("trust", "add", "a.key", "--name", "Ana", *on("b"))
-    memseal("sync", "remote", *on("a"), typed="n\n", status=2)
-    assert not Path("remote").exists()
-    assert memseal("sync", "remote", *on("a"), typed="yes\n").err.count("whole store") == 1
-    memseal("sync", "remote", *on("a"))
-    assert "received 1 record" in memseal("sync", "remote", "--yes", *on("b")).out
+    memseal("sync", "remote", "--encrypt", *on("b"))
+    assert memseal("import", "a.json", "--json", *on("b")).json["added"] == 1
     assert "from Ana" in memseal("recall", "laptop", *on("b")).out
     assert "remote" in memseal("status", *on("b")).out
     assert "retired" in memseal("trust", "remove", "Ana", *on("b")).out
@@ -203,8 +199,8 @@ def test_trust_import_and_sync(memseal):
 
 def test_without_a_terminal_sync_continues_but_forget_and_recover_do_not(memseal):
     id, key = remember(memseal, "kept"), memseal("key").out
-    assert "whole store" in memseal("sync", "remote").err and any(Path("remote").iterdir())
-    assert memseal("sync", "remote").err == ""
+    memseal("sync", "remote", "--encrypt")
+    assert any(Path("remote").iterdir()) and memseal("sync", "remote").err == ""
     assert "no longer reaches" in memseal("sync", "--off").out
     assert "--yes" in memseal("forget", id, status=2).err and "--yes" in memseal("recover", status=2).err
     assert "kept" in memseal("show", id).out and memseal("key").out == key
@@ -213,9 +209,9 @@ def test_without_a_terminal_sync_continues_but_forget_and_recover_do_not(memseal
 def test_a_printed_command_acts_on_the_store_that_printed_it(memseal):
     team = ("--user", "it's $ours", *on("a b"))
     remember(memseal, "from a teammate")
-    memseal("sync", "remote")
-    memseal(*shlex.split(memseal("sync", "remote", *team).err.splitlines()[-1])[1:])
-    assert "received 1 record" in memseal("sync", *team).out
+    memseal("export", "-o", "theirs.json")
+    memseal(*shlex.split(memseal("import", "theirs.json", *team, status=1).err.splitlines()[-1])[1:])
+    assert memseal("import", "theirs.json", "--json", *team).json["added"] == 1
 
     shutil.copytree("a b/data", "c/data")
     moved = ("--user", "it's $ours", *on("c"))
@@ -227,9 +223,9 @@ def test_a_printed_command_acts_on_the_store_that_printed_it(memseal):
 
 def test_recover_asks_for_a_sync_where_there_is_a_location(memseal, tmp_path):
     memseal("remember", "one")
-    assert "First run" not in memseal("recover", "--yes").out
-    memseal("sync", tmp_path / "share")
-    assert "First run `memseal sync` here" in memseal("recover", "--yes").out
+    assert "memseal sync" not in memseal("recover", "--yes").out
+    memseal("sync", tmp_path / "share", "--encrypt")
+    assert "`memseal sync`" in memseal("recover", "--yes").out
 
 
 def test_recover_says_how_to_retire_the_old_key_elsewhere(memseal):
@@ -275,7 +271,6 @@ def test_recover_shows_the_keys_before_it_accepts_them(memseal):
     key = memseal("key", *on("a")).out.strip()
     shutil.copytree("a/data", "b/data")
     assert "memseal recover" in memseal("status", *on("b"), status=1).err
-    assert "memseal recover" in memseal("briefing", "--hook", "codex", *on("b")).out
     assert key in memseal("recover", *on("b"), status=2).err
     memseal("recall", "moved", *on("b"), status=1)
     output = memseal("recover", *on("b"), typed="y\n").out

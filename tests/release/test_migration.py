@@ -97,7 +97,7 @@ def assert_migrated(ledger):
     report = ledger.audit()
     assert report["valid"] and "warning" not in report
     state = next(ledger.key_dir.rglob("state.json"))
-    assert json.loads(state.read_bytes())["version"] == 2 and b"secret" not in state.read_bytes()
+    assert json.loads(state.read_bytes())["version"] == 3 and b"secret" not in state.read_bytes()
     assert sql(ledger, "PRAGMA user_version") == [(2,)] and not list(ledger.key_dir.rglob("*.chore"))
     assert not [
         name for (name,) in sql(ledger, "SELECT name FROM sqlite_schema") if name.startswith(V1_TABLES)

@@ -76,6 +76,6 @@ def test_a_whole_bundle_gives_the_same_memory(trusting, name):
     assert trusting.import_file(V1 / "bundles" / "incremental.json")["status"] == "unchanged"
 
 
-def test_the_sync_folder_gives_the_same_memory(trusting, tmp_path):
-    trusting.sync(shutil.copytree(V1 / "sync", tmp_path / "sync"))
+def test_the_sync_folder_gives_the_same_memory(trusting):
+    trusting.import_file(V1 / "sync")
     assert state_of(trusting) == EXPECTED["memories"] and trusting.audit()["valid"]

@@ -93,8 +93,8 @@ def test_a_whole_bundle_gives_the_same_memory(trusting, name):
     assert trusting.import_file(V2 / "bundles" / "incremental.json")["status"] == "unchanged"
 
 
-def test_the_sync_folder_gives_the_same_memory(trusting, tmp_path):
-    trusting.sync(shutil.copytree(V2 / "sync", tmp_path / "sync"))
+def test_the_sync_folder_gives_the_same_memory(trusting):
+    trusting.import_file(V2 / "sync")
     assert state_of(trusting) == EXPECTED["memories"] and trusting.audit()["valid"]
 
 

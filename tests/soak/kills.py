@@ -23,6 +23,7 @@ from ledger.recovery import staging
 from ledger.replication import plan
 from tests.index.tables import assert_equals_rebuilt
 from tests.store.edits import files_holding
+from tests.sync.sharing import sync_together
 
 BATCH = 25
 
@@ -115,10 +116,7 @@ def prepare(kind, folder):
             store.remember(f"note {number}")
         if kind.startswith("sync"):
             with opened(folder, "desktop") as desktop:
-                desktop.trust_add(store.key(), own=True)
-                store.trust_add(desktop.key(), own=True)
-                for each in (desktop, store):
-                    each.sync(folder / "share")
+                sync_together(folder / "share", store, desktop)
         if kind != "first start":
             started = time.monotonic()
             WORK[kind](store, folder, "timing", lambda *_: None)

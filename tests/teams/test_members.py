@@ -289,7 +289,7 @@ def test_a_removed_key_cannot_export_another_members_log(team, place):
     for file in folder_of(place, ana).iterdir():
         file.unlink()
     content = age.encrypt(out.getvalue(), [membership_of(eve).tip["epoch"]])
-    (place / path_of(origin, 0, log.head.size, digest, encrypted=True)).write_bytes(content)
+    (place / path_of(origin, 0, log.head.size, digest)).write_bytes(content)
     ben.sync()
     assert "Ana's" not in texts(ben)
     settle(ana, ben)

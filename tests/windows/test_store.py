@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.mcp_server.client import StdioServer, reply_of
 from tests.release.test_v1 import EXPECTED, V1
+from tests.teams.spaces import decrypt
 from tests.windows.account import Account, find_exe
 
 
@@ -131,14 +132,17 @@ def test_two_machines_sync_memories_and_erasures_through_a_folder(me, tmp_path):
     shared.mkdir()
     memory = me.memseal("remember", "quokka")["id"]
     other.memseal("remember", "wombat")
-    for one, two in ((me, other), (other, me)):
-        one.memseal("trust", "add", two.run(find_exe("memseal"), "key").strip(), "--own")
-    for each in (me, other, me):
-        each.memseal("sync", shared, "--yes")
+    me.memseal("sync", shared, "--encrypt")
+    asked = other.memseal("join", me.memseal("invite")["code"], "--own", "--yes")
+    me.memseal("sync", "--admit", asked["fingerprint"])
+    for each in (other, me):
+        each.memseal("sync")
     assert (me.recall("wombat"), other.recall("quokka")) == (["wombat"], ["quokka"])
 
     me.memseal("forget", memory, "--yes")
     for each in (me, other):
         each.memseal("sync")
     assert other.recall("quokka") == []
-    assert not [path for path in shared.rglob("*.json") if b"quokka" in path.read_bytes()]
+    secrets = me.memseal("sync", "--show-key")["identities"]
+    contents = b"".join(decrypt(path.read_bytes(), secrets) for path in shared.rglob("*.json.age"))
+    assert b"wombat" in contents and b"quokka" not in contents

@@ -19,7 +19,10 @@ class Remote(Protocol):
     """
 
     def listing(self) -> dict[str, str]:
-        """Return each path with a stamp that changes when its file does. It is empty for all but usable files."""
+        """Return each path with a stamp that changes when its file does. It is empty for all but usable files.
+
+        A stamp begins with the file's length and a space.
+        """
 
     def peek(self, path: str, size: int) -> bytes:
         """Return up to this many bytes from the start of a file."""
@@ -32,6 +35,10 @@ class Remote(Protocol):
 
     def remove(self, path: str) -> None:
         """Remove a file if it exists."""
+
+
+def is_bucket(location: str) -> bool:
+    return location.lower().startswith("s3://")
 
 
 def normalize_location(location: str, paths: StorePaths) -> str:
@@ -61,7 +68,7 @@ def normalize_location(location: str, paths: StorePaths) -> str:
 
 def open_remote(location: str, paths: StorePaths, owner: str, *, create: bool) -> Remote:
     """Open a location. `owner` marks this store's temporary files, and `create` makes a missing folder."""
-    if location.startswith("s3://"):
+    if is_bucket(location):
         from ledger.sync.remotes.s3 import S3Remote
 
         return S3Remote(location, paths.folder)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from ledger.errors import StorageError, run
-from ledger.sync.remotes.names import LOG_FOLDER, REQUESTS, ROSTERS
+from ledger.sync.remotes.names import LOG_FOLDER, MEMBERSHIP_FOLDERS, ROSTERS
 from ledger.system.files import replacing, sync_folder
 
 
@@ -24,8 +24,12 @@ class FolderRemote:
         """List the logs' folders and their copies, without following links. Remove a killed sync's temporary files."""
         found: dict[str, str] = {}
         with self._translate_errors():
-            for top in _scan(self._root):
-                is_ours = LOG_FOLDER.fullmatch(top.name) or top.name in (ROSTERS, REQUESTS)
+            try:
+                tops = _scan(self._root)
+            except FileNotFoundError:  # like an empty mount point, it holds nothing
+                return {}
+            for top in tops:
+                is_ours = LOG_FOLDER.fullmatch(top.name) or top.name in MEMBERSHIP_FOLDERS
                 if not (is_ours and top.is_dir(follow_symlinks=False)):
                     found |= _describe("", top) | _list_copies("", top)
                     continue
@@ -87,9 +91,9 @@ def _list_copies(prefix: str, folder: os.DirEntry[str]) -> dict[str, str]:
     path, found = f"{prefix}{folder.name}/", dict[str, str]()
     is_of_log = LOG_FOLDER.search(path)
     with suppress(OSError):
-        for entry in (
-            _scan(folder.path) if folder.is_dir(follow_symlinks=False) and (is_of_log or not prefix) else ()
-        ):
+        if not folder.is_dir(follow_symlinks=False) or (prefix and not is_of_log):
+            return {}
+        for entry in _scan(folder.path):
             if is_of_log and entry.is_file(follow_symlinks=False):
                 found |= _describe(path, entry)
             elif not prefix:

@@ -1,18 +1,20 @@
-"""File names on a remote: `<log's 32 hex>/<from>-<size>-<first 16 hex of the manifest digest>.json`.
+"""File names on a remote: `<log's 32 hex>/<from>-<size>-<first 16 hex of the manifest digest>.json.age`.
 
-In an encrypted space that name ends in `.json.age`, and there are rosters and requests too.
+Beside those lie rosters, requests and notices. The plain files of releases 1 and 2 have no `.age`.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 LOG_FOLDER = re.compile(r"(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])")
-ROSTERS, REQUESTS = "roster", "join"
+ROSTERS, REQUESTS, NOTICES = "roster", "join", "removed"
+MEMBERSHIP_FOLDERS = (ROSTERS, REQUESTS, NOTICES)
 _ROSTER = re.compile(rf"{ROSTERS}/(0|[1-9][0-9]{{0,8}})-[0-9a-f]{{16}}\.age")
 _REQUEST = re.compile(rf"{REQUESTS}/[0-9a-f]{{32}}\.age")
+_NOTICE = re.compile(rf"{NOTICES}/[0-9a-f]{{32}}\.age")
 _RANGE = re.compile(r"(?<![0-9])(0|[1-9][0-9]{0,12})-(0|[1-9][0-9]{0,12})-[0-9a-f]{16}")
 
 
@@ -29,6 +31,11 @@ class RemoteFile(NamedTuple):
         return self.start <= index < self.size
 
     @property
+    def length(self) -> int:
+        """In bytes."""
+        return int(self.stamp.partition(" ")[0])
+
+    @property
     def is_encrypted(self) -> bool:
         return ".age" in self.path.rpartition("/")[2]
 
@@ -37,7 +44,8 @@ class RemoteFile(NamedTuple):
         """The path of the file that this one is, or is named after."""
         found = _RANGE.search(self.path.rpartition("/")[2])
         assert found
-        return f"{self.origin.partition('/')[2]}/{found[0]}.json" + ".age" * self.is_encrypted
+        suffix = ".json.age" if self.is_encrypted else ".json"
+        return f"{self.origin.partition('/')[2]}/{found[0]}{suffix}"
 
 
 @dataclass
@@ -51,14 +59,33 @@ class Listing:
     strays: list[str] = field(default_factory=list)
     """Every other file, including the copies. Hidden names, such as `.git`, belong to other tools."""
     plain: list[RemoteFile] = field(default_factory=list)
-    """In an encrypted space, the plain files and their conflict copies. They are never read."""
+    """The plain files, and every copy of one. Sync never reads them."""
     rosters: dict[str, str] = field(default_factory=dict)
     requests: dict[str, str] = field(default_factory=dict)
-    """Both hold stamps, by path."""
+    notices: dict[str, str] = field(default_factory=dict)
+    """These three hold stamps, by path."""
+
+    @property
+    def holds_space(self) -> bool:
+        return bool(self.rosters) or any(self.files.values()) or any(self.copies.values())
 
 
-def path_of(origin: str, start: int, size: int, digest: str, encrypted: bool = False) -> str:
-    return f"{origin.partition('/')[2]}/{start}-{size}-{digest[:16]}.json" + ".age" * encrypted
+def find_gaps(files: Iterable[RemoteFile], start: int, stop: int) -> list[tuple[int, int]]:
+    """Return the parts of a range of indexes that no file covers."""
+    gaps = []
+    for file in sorted(files, key=lambda file: file.start):
+        if file.start >= stop:
+            break
+        if file.start > start:
+            gaps.append((start, file.start))
+        start = max(start, file.size)
+    if start < stop:
+        gaps.append((start, stop))
+    return gaps
+
+
+def path_of(origin: str, start: int, size: int, digest: str) -> str:
+    return f"{origin.partition('/')[2]}/{start}-{size}-{digest[:16]}.json.age"
 
 
 def roster_path(seq: int, digest: str) -> str:
@@ -69,33 +96,43 @@ def seq_of(roster_path: str) -> int:
     return int(roster_path.removeprefix(f"{ROSTERS}/").partition("-")[0])
 
 
-def parse_listing(listing: Mapping[str, str], encrypted: bool = False) -> Listing:
+def parse_listing(listing: Mapping[str, str]) -> Listing:
     parsed, strays = Listing(), set()
     for path, stamp in listing.items():
-        folder, slash, name = path.partition("/")
-        in_log = LOG_FOLDER.fullmatch(folder)
-        if stamp and (_ROSTER.fullmatch(path) or _REQUEST.fullmatch(path)):
-            (parsed.rosters if folder == ROSTERS else parsed.requests)[path] = stamp
-            continue
-        if stamp and (file := _parse_path(path, stamp)):
-            if path == file.original and file.is_encrypted == encrypted:
-                parsed.files[file.origin].append(file)
-                continue
-            is_conflict_copy = "/" not in name and not folder.startswith(".")
-            if encrypted and is_conflict_copy and not file.is_encrypted:
-                parsed.plain.append(file)
-                continue
-            (parsed.copies if is_conflict_copy else parsed.backups)[file.origin].append(file)
-        is_ours = in_log or (encrypted and slash and folder in (ROSTERS, REQUESTS))
-        if not (name if is_ours else folder).startswith("."):
-            strays.add(path if is_ours or not stamp else folder + slash)
+        file = parse_path(path, stamp) if stamp else None
+        if stamp and _ROSTER.fullmatch(path):
+            parsed.rosters[path] = stamp
+        elif stamp and _REQUEST.fullmatch(path):
+            parsed.requests[path] = stamp
+        elif stamp and _NOTICE.fullmatch(path):
+            parsed.notices[path] = stamp
+        elif file and not file.is_encrypted:
+            parsed.plain.append(file)
+        elif file and path == file.original:
+            parsed.files[file.origin].append(file)
+        else:
+            if file:
+                is_conflict_copy = path.count("/") == 1 and not path.startswith(".")
+                (parsed.copies if is_conflict_copy else parsed.backups)[file.origin].append(file)
+            if stray := _name_stray(path, stamp):
+                strays.add(stray)
     for files in parsed.files.values():
         files.sort(key=lambda file: (file.start, file.size, file.path))
     parsed.strays = sorted(strays)
     return parsed
 
 
-def _parse_path(path: str, stamp: str) -> RemoteFile | None:
+def _name_stray(path: str, stamp: str) -> str | None:
+    """Return a stray file's name, or that of the foreign folder that it lies in. A hidden one has none."""
+    folder, slash, name = path.partition("/")
+    if LOG_FOLDER.fullmatch(folder) or (slash and folder in MEMBERSHIP_FOLDERS):
+        return None if name.startswith(".") else path
+    if folder.startswith("."):
+        return None
+    return folder + slash if stamp else path
+
+
+def parse_path(path: str, stamp: str) -> RemoteFile | None:
     """Return the file if its name has a range, and a folder above it is named after a log."""
     folders, _, name = path.rpartition("/")
     logs, found = LOG_FOLDER.findall(folders), _RANGE.search(name)

@@ -15,8 +15,6 @@ from ledger.format.text import printable
 from ledger.sync.remotes.credentials import client_settings
 
 _PAGE = 1000
-_REFUSED = re.compile(r"(?:^|/)\.{0,2}/|(?:^|/)\.{1,2}$|[\x00-\x1f\x7f]")
-"""Matches the keys that obstore can neither read nor remove."""
 _CAUSE = re.compile(r"<Code>(\w+)</Code>")
 
 
@@ -33,12 +31,11 @@ class S3Remote:
                 'Syncing with a bucket needs an extra. In a clone of memseal, run: uv tool install ".[s3]"',
                 code="missing_extra",
             ) from None
-        self._bucket, _, self._prefix = location.removeprefix("s3://").partition("/")
-        self._settings = settings
+        bucket, _, prefix = location.removeprefix("s3://").partition("/")
         with self._translate_errors():
             self._store = S3Store(
-                self._bucket,
-                prefix=self._prefix or None,
+                bucket,
+                prefix=prefix or None,
                 config=settings,
                 client_options={
                     "allow_http": settings.get("endpoint", "").lower().startswith("http://"),
@@ -51,36 +48,21 @@ class S3Remote:
             )
 
     def listing(self) -> dict[str, str]:
-        with self._translate_errors():
-            items = self._list()
-        self._empty = {path for path, size, _ in items if not size}
-        return {
-            path: "" if _REFUSED.search(path) else _stamp(size, tag)
-            for path, size, tag in items
-            if size
-            or path.endswith(".json")
-            or _REFUSED.search(path)  # consoles make an empty object for each folder
-        }
-
-    def _list(self) -> list[tuple[str, int, str | None]]:
         from obstore.exceptions import InvalidPathError
 
-        try:
-            return [
-                (i["path"], i["size"], i["e_tag"])
-                for page in self._store.list(chunk_size=_PAGE)
-                for i in page
-            ]
-        except InvalidPathError as error:
-            from ledger.sync.remotes.s3_listing import find_access_keys, list_objects
-
-            if keys := find_access_keys(self._settings):
-                return list(list_objects(self._bucket, self._prefix, self._settings, keys))
-            raise StorageError(
-                f"Cannot sync with {self._location}: {_describe(error)}. Remove that object, or set "
-                "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, with which sync can pass over it.",
-                code="remote_failed",
-            ) from error
+        with self._translate_errors():
+            try:
+                items = [item for page in self._store.list(chunk_size=_PAGE) for item in page]
+            except InvalidPathError as error:
+                raise StorageError(
+                    f"Cannot sync with {self._location}, since an object there has a key with `//`, `..` or a control "
+                    f"character: {_describe(error)}. Remove that object, then " + run("sync") + ".",
+                    code="remote_failed",
+                ) from error
+        self._empty = {item["path"] for item in items if not item["size"]}
+        # Consoles make an empty object for each folder.
+        files = (item for item in items if item["size"] or item["path"].endswith((".json", ".age")))
+        return {file["path"]: _stamp(file["size"], file["e_tag"]) for file in files}
 
     def peek(self, path: str, size: int) -> bytes:
         if path in self._empty:  # an empty object has no range to ask for

@@ -2,7 +2,7 @@
 
 import json
 
-from ledger.sync.pull import peek_key_and_head
+from ledger.sync.pull import find_head
 from ledger.sync.remotes.names import parse_listing, path_of
 from ledger.tlog.checkpoint import peek_checkpoint
 from tests.verifier.forge import ana
@@ -20,13 +20,12 @@ def seeds():
 
 def check(data):
     name = data.decode(errors="surrogateescape")
-    listing = parse_listing({name: ""})
+    listing = parse_listing({name: "1 1"})
     for files in listing.files.values():
         for file in files:
-            assert name == path_of(file.origin, file.start, file.size, name[-21:-5]) and not listing.strays
+            assert name == path_of(file.origin, file.start, file.size, name[-25:-9]) and not listing.strays
     for copies in listing.copies.values():
         assert [copy.path.count("/") for copy in copies] == [1]
 
-    key, head = peek_key_and_head(data, HEAD.origin, HEAD.size)
-    assert key in (None, str(LOG.key))
+    head = find_head(data, str(LOG.key), HEAD.size)
     assert head is None or head.root == HEAD.root
