@@ -174,7 +174,7 @@ def guard_changes(writer: Snapshot, reader: Reader) -> Iterator[None]:
     yield
     after = queries.read_states(writer, before) if before else {}
     for pos, state in before.items():
-        now = after.get(pos)
+        now = None if writer.is_erased(pos) else after.get(pos)
         is_moved = now is None or _read_status(now) != _read_status(state)
         is_lowered = now is None or now.fitness < state.fitness
         if pos in hidden and (is_moved or is_lowered):

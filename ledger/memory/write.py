@@ -152,10 +152,6 @@ def status_event(intent: str, memory: VerifiedRecord) -> Json:
     return mark_event(INTENTS[intent], memory) | {"intent": intent}
 
 
-def status_events(intent: str, memory: VerifiedRecord) -> list[Json]:
-    return [status_event(intent, memory)]
-
-
 def clear(writer: Writer, handles: Sequence[str]) -> PinReply:
     """Record that what looks like a secret in these memories is none."""
     if not handles:

@@ -119,6 +119,9 @@ def test_no_tool_gives_an_agent_what_it_may_not_see(planted, profile):
 
 def test_no_hook_gives_an_agent_what_it_may_not_see(planted, monkeypatch):
     monkeypatch.setenv("MEMSEAL_PROJECT", HERE)
+    with planted.open() as ana:
+        for number in range(300):  # so that the prompt's words are rare enough to count
+            ana.remember(f"filler{number}", project="elsewhere")
     paths = find_paths(planted.root / "ana" / "data", planted.root / "ana" / "keys")
     for moment in ("start", "compact", "prompt", "before", "after", "failed"):
         said = ""
@@ -129,7 +132,7 @@ def test_no_hook_gives_an_agent_what_it_may_not_see(planted, monkeypatch):
             said += str(hook.answer())
             hook.space.close()
         planted.check(said, OTHER_PROJECT)
-        assert HARMLESS in said
+        assert HARMLESS in said, moment
 
 
 @pytest.mark.parametrize("format", ["bundle", "0.1", "jsonl", "markdown"])
