@@ -109,7 +109,9 @@ def _print_import(reply: Reply) -> None:
 
 def _format_labels(memory: Reply) -> str:
     fields = [memory["where"], quote(memory["type"]), memory.get("createdAt", "")[:10]]
-    fields += [f"{name} {quote(memory[name])}" for name in ("category", "project") if name in memory]
+    fields += [
+        f"{name} {quote(memory[name])}" for name in ("category", "project", "folder") if name in memory
+    ]
     fields += [
         f"{name} {','.join(map(quote, memory[name]))}" for name in ("tags", "when") if memory.get(name)
     ]

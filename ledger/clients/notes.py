@@ -24,9 +24,11 @@ def find_notes() -> list[Notes]:
     with suppress(MemsealError):  # setup reports a file that it cannot read
         known = files.read(client.file, lambda text: jsonc.get(text, ("projects",)))
     found: dict[Path, str | None] = {client.trace / "CLAUDE.md": None}
-    for folder in map(Path, [Path.cwd(), *(known if isinstance(known, dict) else ())]):
-        # Outside a repository there is no project, and yet a folder's notes must not apply everywhere.
-        project = None if folder == Path.home() or detect_project(folder) else folder.name
+    folders = [Path(name) for name in known] if isinstance(known, dict) else []
+    for folder in (Path.cwd(), *folders):
+        # Any other folder's CLAUDE.md would apply everywhere.
+        is_placed = folder in folders or folder == Path.home() or detect_project(folder)
+        project = None if is_placed else folder.name
         memory = client.trace / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(folder)) / "memory"
         for path in (folder / "CLAUDE.md", folder / ".claude" / "CLAUDE.md", memory):
             found.setdefault(path, project)

@@ -18,14 +18,14 @@ from typing import NamedTuple
 from ledger.errors import InputError
 from ledger.format.errors import FormatError
 from ledger.format.events import Ref
-from ledger.format.provenance import is_private, read_when
+from ledger.format.provenance import is_private, read_folder, read_when
 from ledger.format.record import HEX_HASH, MAX_TAGS, Json, content_hash, matches, record_bytes
 from ledger.format.times import format_time
 from ledger.importers.readers.drafts import Draft, FileWarning, Item, LeftOut, Link, NoteFile, Skipped
-from ledger.importers.update import MAX_LISTED, Changes, Update, is_misplaced, is_same_project
+from ledger.importers.update import MAX_LISTED, Changes, Update, has_place, is_misplaced
 from ledger.index import queries
 from ledger.index.fitness import Effect
-from ledger.index.projects import full_name, project_of
+from ledger.index.projects import full_name
 from ledger.index.schema import label_key, locate, text_key
 from ledger.index.store import Store
 from ledger.keydir.state import fingerprint
@@ -82,7 +82,7 @@ class IngestResult:
     suspected: Findings = field(default_factory=Findings)
     """Those that are stored with the secret."""
     projects: set[str] = field(default_factory=set)
-    """The projects that new notes got from their place."""
+    """The projects and the folders that new notes got from their place."""
     previews: list[Json] = field(default_factory=list)
     """In a dry run, the first `MAX_PREVIEWED` new memories."""
     changes: Changes = field(default_factory=Changes)
@@ -130,6 +130,8 @@ def draft_of(record: Json, source: Json, key: str | None = None) -> Draft:
         key=key,
         when=tuple(read_when(record)),
         private=is_private(record),
+        folder=read_folder(record),
+        saved_in=record["savedIn"] if isinstance(record.get("savedIn"), str) else None,
         keeps_hash=True,
     )
 
@@ -219,7 +221,7 @@ class _Ingester:
                 return
         if stale and is_misplaced(draft, stale):
             screened = self._screen(_take_labels(screened.unredacted or draft, stale))
-        labels = draft.id, draft.created_at, draft.tags, draft.type, draft.category, draft.when
+        labels = draft.id, draft.created_at, draft.tags, draft.type, draft.category, draft.when, draft.folder
         if self._was_forgotten(snapshot, screened):
             self.result.forgotten += 1
         elif not self._is_first(screened.digest, full_name(draft.project or ""), *labels):
@@ -246,8 +248,8 @@ class _Ingester:
                 self.write({"op": "deprecate", "target": id})
         self._register(draft, id)
         result.added += 1
-        if draft.is_placed and draft.project:
-            result.projects.add(str(draft.project))
+        if draft.is_placed and (place := draft.project or draft.folder):
+            result.projects.add(str(place))
         if screened.kinds:
             self._count_secrets(screened)
         if self._is_dry_run and len(result.previews) < MAX_PREVIEWED:
@@ -368,13 +370,14 @@ class _Rows:
 
 def _has_project(memory: VerifiedRecord, draft: Draft) -> bool:
     """Return whether a memory with a draft's text stands for it, as far as their projects go."""
-    project, file = project_of(memory.data), memory.data.get("source", {}).get("file")
-    if draft.project is None or (draft.is_placed and file == draft.file):
+    file = memory.data.get("source", {}).get("file")
+    if (draft.project is None and draft.folder is None) or has_place(memory, draft):
         return True
-    if project is None:
-        # Another file's copy applies here too, but only until that file is updated.
-        return not draft.project or (draft.is_placed and file is None)
-    return is_same_project(project, draft.project)
+    if not draft.is_placed:
+        return False
+    # Another file's copy for everywhere applies here too, but only until that file is updated.
+    is_everywhere = not (memory.data.get("project") or read_folder(memory.data))
+    return file == draft.file or (is_everywhere and file is None)
 
 
 def _take_labels(draft: Draft, memory: VerifiedRecord) -> Draft:
@@ -389,7 +392,11 @@ def _take_labels(draft: Draft, memory: VerifiedRecord) -> Draft:
 
 
 def _preview(draft: Draft, members: Json) -> Json:
-    shown = {name: members[name] for name in (*FREE_TEXT, "type", "createdAt", "private") if name in members}
+    shown = {
+        name: members[name]
+        for name in (*FREE_TEXT, "type", "createdAt", "private", "folder")
+        if name in members
+    }
     if draft.archived:
         shown["archived"] = True
     return {"where": draft.where, **shown}
@@ -411,6 +418,10 @@ def _build_members(draft: Draft) -> Json:
         members["type"] = validation.check_label("type", draft.type) or "fact"
     if draft.id is not None:
         validation.check_text("id", draft.id)
+    if draft.folder and "project" not in members:
+        members["folder"] = validation.check_text("folder", draft.folder)
+    if draft.saved_in:
+        members["savedIn"] = validation.check_text("savedIn", draft.saved_in)
     if draft.details is not None:
         members["details"] = _check_details(draft.details)
     if draft.created_at is not None:

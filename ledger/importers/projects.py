@@ -5,52 +5,56 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from ledger.format.record import MAX_LABEL_CHARS
-from ledger.system.git import detect_project
+from ledger.system.git import Workplace, detect_project, name_folder
 
 # Where agent clients keep the notes that apply everywhere. Many people put these folders in git.
 _USER_FOLDERS = (".claude", ".codex", ".copilot", ".cursor", ".gemini", ".config/opencode")
 _LONGEST_SLUG = 200
 """Claude Code cuts a longer name here, and adds a hash."""
+_EVERYWHERE = Workplace()
 
 
 class Projects:
-    """Finds notes' projects during one import. The empty name means everywhere."""
+    """Finds where notes belong, during one import."""
 
     def __init__(self) -> None:
         self.unknown: list[str] = []
         """The names that stand in for projects whose folder was not found."""
-        self._found: dict[tuple[Path, Path], str] = {}
+        self._found: dict[tuple[Path, Path], Workplace | None] = {}
         self._home = Path.home()
         self._claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or self._home / ".claude")
         self._user_folders = [self._claude, *(self._home / name for name in _USER_FOLDERS)]
 
-    def find(self, note: Path) -> str:
+    def find(self, note: Path) -> Workplace:
         # The note or its folder may be a link, into a repository or out of one.
-        folders = Path(os.path.abspath(note)).parent, Path(os.path.realpath(note)).parent
-        if folders not in self._found:
-            found = (project for project in map(self._find_for_folder, folders) if project is not None)
-            self._found[folders] = next(found, "")
-        return self._found[folders]
+        given, real = Path(os.path.abspath(note)).parent, Path(os.path.realpath(note)).parent
+        if (given, real) not in self._found:
+            self._found[given, real] = self._find_for_folder(given) or self._find_for_folder(real)
+        if found := self._found[given, real]:
+            return found
+        # Outside git, Claude Code reads such a file only in its own folder.
+        folder = given.parent if given.name == ".claude" else given
+        if note.name == "CLAUDE.md" and folder in self._known:
+            return self._find_workplace(folder)
+        return _EVERYWHERE
 
-    def _find_for_folder(self, folder: Path) -> str | None:
-        """Return what the nearest folder that says anything says, from this one outwards."""
+    def _find_for_folder(self, folder: Path) -> Workplace | None:
+        """Return where a folder's notes belong, or None if it lies in no repository and no client keeps it."""
         for each in (folder, *folder.parents):
             if self._is_kept_by_claude(each):
                 return self._find_for_slug(each.name)
         for each in (folder, *folder.parents):
             if any(_is_same(each, other) for other in self._user_folders):
-                return ""
-            if self._is_everywhere(each):
+                return _EVERYWHERE
+            if each == each.parent or _is_same(each, self._home):
                 break
             if os.path.exists(each / ".git"):
-                return detect_project(each) or each.name
+                return Workplace(detect_project(each) or each.name)
         return None
-
-    def _is_everywhere(self, folder: Path) -> bool:
-        return folder == folder.parent or _is_same(folder, self._home)
 
     def _is_kept_by_claude(self, folder: Path) -> bool:
         """Return whether this is `~/.claude/projects/SLUG`, or a copy of it from another machine."""
@@ -60,25 +64,23 @@ class Projects:
         is_slug = re.fullmatch(r"(?:[A-Za-z]-)?-[A-Za-z0-9-]*", folder.name) is not None
         return is_slug or projects.parent.name == ".claude" or _is_same(projects.parent, self._claude)
 
-    def _find_for_slug(self, slug: str) -> str:
-        """Return the project of the folder with this slug. If there is not just one, the slug stands in for it."""
-        folders = [each for each in self._list_known() if _has_slug(each, slug)] or _search_disk(slug)
-        projects = {self._name_workplace(folder) for folder in folders}
-        if len(projects) == 1:
-            return projects.pop()
+    def _find_for_slug(self, slug: str) -> Workplace:
+        """Return the place of the folder with this slug. If there is not just one, the slug is the project."""
+        folders = [each for each in self._known if _has_slug(each, slug)] or _search_disk(slug)
+        places = {self._find_workplace(folder) for folder in folders}
+        if len(places) == 1:
+            return places.pop()
         name = slug.lstrip("-")[:MAX_LABEL_CHARS] or "unknown"
         if name not in self.unknown:
             self.unknown.append(name)
-        return name
+        return Workplace(name)
 
-    def _name_workplace(self, folder: Path) -> str:
-        project = self._find_for_folder(folder)
-        if project is not None:
-            return project
-        return "" if self._is_everywhere(folder) else folder.name
+    def _find_workplace(self, folder: Path) -> Workplace:
+        return self._find_for_folder(folder) or Workplace(None, name_folder(folder.resolve()))
 
-    def _list_known(self) -> list[Path]:
-        """Return the folders that Claude Code has worked in, and that are still there."""
+    @cached_property
+    def _known(self) -> list[Path]:
+        """The folders that Claude Code has worked in, and that are still there."""
         settings = Path(os.environ.get("CLAUDE_CONFIG_DIR") or self._home, ".claude.json")
         with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
             names = json.loads(settings.read_bytes())["projects"]

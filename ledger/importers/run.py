@@ -53,7 +53,7 @@ class ImportReply(TypedDict):
     suspected: NotRequired[int]
     """Memories that are stored with a suspected secret."""
     projects: NotRequired[list[str]]
-    """The projects that new notes got from the repository that they lie in or are kept for."""
+    """The repositories, or the folders outside git, that new notes lie in or are kept for."""
     memories: NotRequired[list[Json]]
     """In a dry run, the first 1,000 memories that would be added."""
     outdated: NotRequired[list[Outdated]]
@@ -231,7 +231,7 @@ def _apply_labels(items: Iterable[Item], labels: Labels) -> Iterator[Item]:
             if type:
                 item.type = type
             if project is not None:
-                item.project = project
+                item.project, item.folder = project, None
         yield item
 
 
@@ -253,7 +253,7 @@ def _inherit_labels(store: Store, items: list[Item], tracker: Update) -> Iterato
 def _place_notes(items: Iterable[Item]) -> Iterator[Item]:
     """Give each memory its note's project, unless one was named. `source.scope` tells a later update which it was."""
     projects = Projects()
-    find_project, note = lru_cache(1)(projects.find), Path()
+    find_place, note = lru_cache(1)(projects.find), Path()
     for item in items:
         if isinstance(item, NoteFile):
             note = item.path
@@ -262,7 +262,8 @@ def _place_notes(items: Iterable[Item]) -> Iterator[Item]:
         ):  # one with an id is from an export, and is copied exactly
             scope = "given"
             if item.project is None:
-                scope, item.project = "found", find_project(note)
+                scope, place = "found", find_place(note)
+                item.project, item.folder = place.project or "", place.folder
             item.source = {**(item.source or {}), "scope": scope}
         yield item
     for name in projects.unknown:

@@ -11,7 +11,7 @@ from typing import NamedTuple, NotRequired, TypedDict
 
 from pyroaring import BitMap64
 
-from ledger.format.provenance import read_when
+from ledger.format.provenance import read_folder, read_when
 from ledger.format.record import Json, content_hash
 from ledger.importers.readers.drafts import Draft, path_key
 from ledger.index import queries
@@ -72,7 +72,8 @@ class Update:
 
     def find_labels(self, snapshot: Snapshot) -> tuple[str | None, str | None]:
         """Return the type, and the project that a person chose, if the notes' earlier memories all agree on them."""
-        found = [memory for memory, _ in islice(self._find_earlier(snapshot, BitMap64()), _MAX_PAIRED)]
+        earlier = islice(self._find_earlier(snapshot, BitMap64()), _MAX_PAIRED)
+        found = [memory for memory, _ in earlier if memory.data["source"]["kind"] != "relabel"]
         types = {memory.data["type"] for memory in found}
         projects = {_read_chosen_project(memory) for memory in found}
         return types.pop() if len(types) == 1 else None, projects.pop() if len(projects) == 1 else None
@@ -87,7 +88,7 @@ class Update:
     def is_stale(self, snapshot: Snapshot, draft: Draft, members: Json, memory: VerifiedRecord) -> bool:
         """Return whether a memory with a draft's text is to be replaced: its labels differ, or it has a secret."""
         data = memory.data
-        if not self.applies or draft.file is None or data.get("source", {}).get("file") != draft.file:
+        if not self.applies or not _is_as_imported(memory, draft.file):
             return False
         names = ["when", "private"]
         if draft.type:
@@ -204,19 +205,28 @@ class Update:
         return [_split_words(each.draft) for each in self._successors]
 
 
+def has_place(memory: VerifiedRecord, draft: Draft) -> bool:
+    """Return whether a memory has a draft's project or folder, or both are for everywhere."""
+    project = project_of(memory.data)
+    if not project or not draft.project:
+        return not project and not draft.project and read_folder(memory.data) == draft.folder
+    # Two repositories with no remote may have one name. Their checkouts tell them apart, where both are known.
+    if project.checkout and isinstance(draft.project, Project) and draft.project.checkout:
+        return full_name(project) == full_name(draft.project)
+    return project == draft.project
+
+
 def is_misplaced(draft: Draft, memory: VerifiedRecord) -> bool:
     """Return whether a memory of a draft's note lacks the project of the note's place, though nobody chose so."""
-    if not draft.is_placed or memory.data.get("source", {}).get("file") != draft.file:
+    if not draft.is_placed or not _is_as_imported(memory, draft.file):
         return False
-    has_project = is_same_project(project_of(memory.data) or "", draft.project or "")
-    return not has_project and _read_chosen_project(memory) is None
+    return not has_place(memory, draft) and _read_chosen_project(memory) is None
 
 
-def is_same_project(one: str, other: str) -> bool:
-    """Two repositories with no remote may have one name. Their checkouts tell them apart, where both are known."""
-    if all(isinstance(name, Project) and name.checkout for name in (one, other)):
-        return full_name(one) == full_name(other)
-    return one == other
+def _is_as_imported(memory: VerifiedRecord, file: str | None) -> bool:
+    """Return whether a memory is from this file, and nobody has changed its labels since."""
+    source = memory.data.get("source", {})
+    return file is not None and source.get("file") == file and source["kind"] != "relabel"
 
 
 def _read_chosen_project(memory: VerifiedRecord) -> str | None:

@@ -135,6 +135,20 @@ def test_notes_kept_for_a_folder_that_is_gone_do_not_apply_everywhere(ledger, sh
     assert briefed(shop)
 
 
+@pytest.mark.parametrize("format", ["jsonl", "markdown", "bundle"])
+def test_notes_kept_for_a_folder_outside_git_stay_in_it_even_when_copied(
+    machine, private_home, tmp_path, format
+):
+    ana, ben, folder = machine("ana"), machine("ben"), private_home / "thesis"
+    write(private_home / ".claude.json", json.dumps({"projects": {str(folder): {}}}))
+    notes = write(folder / "CLAUDE.md"), write(claude_folder(private_home, folder) / "a.md").parent
+    assert [ana.import_file(each, tags=["x"])["added"] for each in notes * 2] == [1, 1, 0, 0]
+    ana.remember("left behind")
+    path = saved(tmp_path / "copy", exported(ana, format=format, tag="x")[0])
+    assert ben.import_file(path, trust=[ana.key()] if format == "bundle" else [])["warnings"] == []
+    assert members(records(ben), "project", "folder") == [(None, "~/thesis")] * 2
+
+
 def test_of_two_folders_with_one_slug_only_claudes_own_list_decides(ledger, tmp_path, private_home):
     folders = [make_repository(tmp_path / name) for name in ("my-app", "my/app")]
     notes = write(claude_folder(private_home, folders[0]) / "a.md")

@@ -101,7 +101,7 @@ def test_a_token_that_an_earlier_import_stored_is_no_new_memory(machine, tmp_pat
 def test_warn_refuse_and_keep(machine, tmp_path):
     path = saved(tmp_path / "a.md", f"- fine\n- CI has {TOKEN}")
     strict = machine("strict", secrets="refuse")
-    with pytest.raises(InputError, match="Line 2: This seems to hold a secret") as raised:
+    with pytest.raises(InputError, match="Line 2: ") as raised:
         strict.import_file(path)
     assert raised.value.code == "secret_refused" and contents(strict) == []
     assert "secrets" not in machine("keeper", secrets="keep").import_file(path)

@@ -27,6 +27,8 @@ class Draft:
     when: tuple[str, ...] = ()
     private: bool = False
     bare: str | None = None  # the content without the headings that were put before it
+    folder: str | None = None  # with no project, the folder that it belongs to
+    saved_in: str | None = None
     keeps_hash: bool = False  # it is from a chain or a bundle, whose hash of the text should still hold
 
     @property

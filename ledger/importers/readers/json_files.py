@@ -143,6 +143,8 @@ def read_rows(values: Iterator[tuple[str, Any]], source: Json) -> Iterator[Item]
             message = f"{where.capitalize()}: " + error.message + ("" if str(error).endswith(".") else ".")
             raise FormatError(message, code=error.code) from None
     yield from graph.finish()
+    if "via" in names:  # a store's own export
+        names -= {"folder", "savedIn"}
     if unread := sorted(name for name in names if not is_read(name)):
         listed = ", ".join(quote_value(name) for name in unread[:20])
         yield FileWarning(

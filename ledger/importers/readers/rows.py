@@ -136,6 +136,8 @@ def row_draft(where: str, row: Json, source: Json) -> Draft:
         draft.tags = tuple(dict.fromkeys([*draft.tags, *_read_tags(get("categories")), *title]))
     if draft.tags and "via" not in row and "entryhash" not in row:  # a store's own export is kept exactly
         draft.tags = tuple(map(str.strip, draft.tags))
+    if "via" in row:  # to other tools, a folder is only a label
+        draft.folder, draft.saved_in = _read_label(row, "folder"), _read_label(row, "savedin")
     if "private" in row:
         draft.private = _is_true(row["private"])
     if globs := get("globs"):
