@@ -48,8 +48,10 @@ class Cursor(NamedTuple):
 
     def _is_still_trusted(self, snapshot: Snapshot, origin: str) -> bool:
         signer, known = snapshot.state.signers.get(origin), self.logs[origin]
-        limit = signer and signer.limit and verify_checkpoint(signer.limit, signer.key)
-        return known.size < limit.size or known.root == limit.root if limit else signer is not None
+        if signer is None:
+            return False
+        limit = verify_checkpoint(signer.limit, signer.key) if signer.limit else None
+        return limit is None or known.size < limit.size or known.root == limit.root
 
     def is_renumbered(self, snapshot: Snapshot) -> bool:
         return any(map(self._is_renumbered, snapshot.logs.values()))

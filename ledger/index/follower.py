@@ -1,10 +1,8 @@
 """Advance the index along the log. Only records that verify under a trusted checkpoint get in."""
 
-import gc
 import json
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import groupby
 
 import apsw
@@ -24,19 +22,6 @@ SLICE = 4096
 
 _HELD_BYTES = 4 << 20
 _CLAIMED_ID = re.compile(rb'"id":"(mem_[0-9a-f]{8,16})"')
-
-
-@contextmanager
-def _without_gc() -> Iterator[None]:
-    """Pause the cycle collector, which would walk a slice's records many times and free nothing."""
-    was_enabled = gc.isenabled()
-    try:
-        if was_enabled:
-            gc.disable()
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class Follower:
@@ -69,7 +54,6 @@ class Follower:
         digests = digest_trust(snapshot.state), snapshot.erased_digest, importing
         db.execute("UPDATE meta SET trust = ?, erased = ?, importing = ?", digests)
 
-    @_without_gc()
     def follow_logs(self, snapshot: Snapshot, *, with_imports: bool = False) -> int:
         """Index up to about a slice of records, and return how many."""
         cursor, count = read_cursor(self._db), 0
@@ -102,23 +86,19 @@ class Follower:
         hidden_at = importing.get("at") if log.origin == snapshot.state.current else None
 
         def batch_of(pos: int, data: Json) -> int:
-            return (
-                hidden
-                if index_of(pos) >= hidden_from
-                or (hidden_at and data.get("source", {}).get("at") == hidden_at)
-                else 0
-            )
+            is_copied_in = index_of(pos) >= hidden_from
+            is_own_import = hidden_at and data.get("source", {}).get("at") == hidden_at
+            return hidden if is_copied_in or is_own_import else 0
 
         records: list[VerifiedRecord] = []
         for slot in slots:
             if slot.leaf and slot.raw:  # a signed record that breaks the format has no effect, and is no gap
-                records += filter(None, [snapshot.parse(log, slot.pos, slot.leaf, slot.raw)])
+                if record := snapshot.parse(log, slot.pos, slot.leaf, slot.raw):
+                    records.append(record)
             elif slot.status != "erased":
-                claimed = (
-                    _CLAIMED_ID.search(snapshot.raw_record(slot.pos) or b"")
-                    if slot.status == "altered"
-                    else None
-                )
+                claimed = None
+                if slot.status == "altered":
+                    claimed = _CLAIMED_ID.search(snapshot.raw_record(slot.pos) or b"")
                 gap = slot.pos, claimed and claimed[1].decode(), batch_of(slot.pos, {})
                 self._db.execute("INSERT INTO gaps VALUES (?, ?, ?)", gap)
         for batch, run in groupby(records, lambda r: batch_of(r.pos, r.data)):

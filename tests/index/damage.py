@@ -77,7 +77,7 @@ def ask_hook(ledger, moment, text="", command=""):
     if command and not may_trigger(paths, action):
         return None
     hook = Hook(paths, "claude-code", Event(moment, "", f"{moment} session", None, text, command, []), action)
-    hook.project, hook.space.read_only = ledger.project, True
+    hook.space.read_only = True
     with closing(hook.space):
         answer = hook.answer()
     return answer and (re.sub(r"nonce [\w-]+", "", answer.text), *answer[1:])
@@ -126,7 +126,7 @@ class Specimen:
         )["id"]
 
     def open(self):
-        return Ledger(self._live / "data", self._live / "keys", project="shop")
+        return Ledger(self._live / "data", self._live / "keys", project="")
 
     def reset(self, state="closed"):
         shutil.rmtree(self._live)
