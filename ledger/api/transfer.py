@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal
@@ -84,17 +85,27 @@ class Transfer(Base):
         update: bool = False,
         progress: Progress = no_progress,
     ) -> ImportReply:
-        """Import a bundle, another tool's file, or a folder of notes. It is all or nothing, and safe to repeat.
+        """Import a bundle, a plain sync location, another tool's file, or a folder of notes.
 
+        It is all or nothing, and safe to repeat.
         `update` supersedes or archives what an earlier import took from this path, and is no longer there.
         Notes belong to the repository that they lie in or are kept for, unless `project` names another, or is "".
         """
         from ledger.importers import run
         from ledger.replication.import_bundle import import_bundle
+        from ledger.sync.leftovers import import_plain, is_plain_location
 
         store, file, labels = self._space.store, Path(path), run.check_labels(tags, type, project)
         reply: ImportReply
-        if (kind := run.identify_file(store, file, labels, trust)) == "bundle":
+        if is_plain_location(location := os.fspath(path)):
+            if labels != run.Labels() or update:
+                raise InputError(
+                    "Signed records cannot be relabelled or updated. Leave out --tag, --type, --project and --update."
+                )
+            reply = import_plain(
+                store, location, self._author, trust=trust, dry_run=dry_run, progress=progress
+            )
+        elif (kind := run.identify_file(store, file, labels, trust)) == "bundle":
             reply = import_bundle(store, file, self._author, trust=trust, dry_run=dry_run, progress=progress)
         elif self._space.team:
             raise InputError(

@@ -2,13 +2,12 @@
 
 import glob
 import os
-from pathlib import Path
 from typing import Any
 
 import click
 
 from ledger.cli.output import count, echo, echo_json, format_content, quote, report, warn
-from ledger.cli.session import FILE, SECRETS, Commands, Reply, Session
+from ledger.cli.session import SECRETS, Commands, Reply, Session
 from ledger.errors import MemsealError
 
 commands = Commands()
@@ -21,7 +20,7 @@ commands = Commands()
     "memseal import ~/.verifiable-memory-mcp/memory.db",
     'memseal import laptop.json --trust "$(cat laptop.key)"',
 )
-@click.argument("files", type=FILE, nargs=-1, required=True, metavar="FILE...")
+@click.argument("files", type=click.Path(readable=False), nargs=-1, required=True, metavar="FILE...")
 @click.option("--trust", metavar="KEY", multiple=True, help="Trust this signer; repeat for more.")
 @click.option("--tag", "tags", metavar="T", multiple=True, help="A tag to add to each.")
 @click.option("--type", metavar="T", help="A type to set on each.")
@@ -35,8 +34,8 @@ commands = Commands()
 )
 @click.option("--dry-run", is_flag=True, help="Only show what would be added.")
 @SECRETS
-def import_files(session: Session, files: tuple[Path, ...], trust: tuple[str, ...], **options: Any) -> None:
-    """Import notes, folders of notes, tables, bundles, or another memory server's files.
+def import_files(session: Session, files: tuple[str, ...], trust: tuple[str, ...], **options: Any) -> None:
+    """Import notes, folders of notes, tables, bundles, a plain sync location, or another memory server's files.
 
     A file's kind is detected from its content. Each file is all or nothing, and importing it again adds nothing.
     """
@@ -53,8 +52,8 @@ def import_files(session: Session, files: tuple[Path, ...], trust: tuple[str, ..
             if len(paths) == 1:
                 raise
             cause = session.render(error.message)
-            report("error", cause if str(file) in cause else f"{file}: {cause}")
-            replies.append({"status": "failed", "path": str(file), "error": cause, "code": error.code})
+            report("error", cause if file in cause else f"{file}: {cause}")
+            replies.append({"status": "failed", "path": file, "error": cause, "code": error.code})
             session.status = min(session.status or error.exit_code, error.exit_code)
             continue
         reply = session.render(reply)
@@ -67,12 +66,12 @@ def import_files(session: Session, files: tuple[Path, ...], trust: tuple[str, ..
         echo_json(replies[0] if len(paths) == 1 else {"files": replies})
 
 
-def _expand(path: Path) -> list[Path]:
+def _expand(path: str) -> list[str]:
     """Expand `~` and wildcards, which Windows' shells leave to the program. A path that exists is taken as it is."""
     if os.path.lexists(path):
         return [path]
     pattern = os.path.expanduser(path).replace("[", "[[]")
-    return [Path(each) for each in sorted(glob.glob(pattern, recursive=True))] or [path]
+    return sorted(glob.glob(pattern, recursive=True)) or [path]
 
 
 def _print_import(reply: Reply) -> None:

@@ -100,9 +100,9 @@ def test_no_label_is_dropped_in_silence(ledger, tmp_path):
 def test_patterns_and_privacy_survive_a_copy_and_provenance_is_new(machine, tmp_path, format):
     ana, ben = machine("ana"), machine("ben")
     ana.remember("left behind")
-    ana.remember("No force", ["git"], when=["git push*", "a,b"], private=True)
-    path = saved(tmp_path / "file", exported(ana, format=format, tag="git")[0])
-    assert ben.import_file(path, trust=[ana.key()] * (format == "bundle"))["added"] == 1
+    id = ana.remember("No force", ["git"], when=["git push*", "a,b"], private=True)["id"]
+    path = saved(tmp_path / "file", exported(ana, format=format, ids=[id])[0])
+    assert ben.import_file(path, trust=[ana.key()] if format == "bundle" else [])["added"] == 1
     [copy] = records(ben)
     assert members([copy], "when", "private", "via") == [(["git push*", "a,b"], True, "import")]
     assert copy["session"] != records(ana)[1]["session"]
