@@ -41,16 +41,16 @@ class Sync(Base):
 
         return trust.list_signers(self._space.store)
 
-    def trust_remove(self, key_or_name: str, *, drop: bool = False) -> TrustReply:
+    def trust_remove(self, key_or_name: str, *, drop: bool = False, keep: Sequence[str] = ()) -> TrustReply:
         """Retire a key, so that nothing more is imported from it. `drop` also hides what it wrote.
 
-        With encrypted sync, this holds on every machine, and changes the encryption key.
+        For one of your machines, this holds on all of them, and changes the encryption key. `drop` is for a
+        stolen one: it reads nothing first, and also removes the machines that the key admitted, except this
+        one and those in `keep`.
         """
-        from ledger.replication import trust
-        from ledger.teams.manage import remove_machine
+        from ledger.teams.manage import remove_signer
 
-        remove = remove_machine if self._space.is_encrypted() else trust.remove
-        return remove(self._space.existing, key_or_name, drop=drop)
+        return remove_signer(self._space.existing, key_or_name, drop=drop, keep=to_list(keep))
 
     def sync(
         self,

@@ -10,7 +10,7 @@ import click
 from ledger.cli.output import count, echo, echo_table, indent, quote, report, warn
 from ledger.cli.session import Commands, Reply, Session
 from ledger.cli.teams import MACHINE, TEAM
-from ledger.errors import InputError, NotFoundError, run
+from ledger.errors import InputError, run
 
 _AFTER_ENCRYPTING = (
     "To pair another machine, " + run("invite") + ". Only your machines can read these files, so also "
@@ -55,25 +55,33 @@ def trust_list(session: Session) -> None:
     session.show(session.existing.trust_list(), _print_signers)
 
 
-@commands.add("trust remove", "memseal trust remove Ana", "memseal trust remove Ana --drop")
+@commands.add("trust remove", "memseal trust remove Ana", "memseal trust remove laptop --drop --keep tablet")
 @click.argument("which", metavar="KEY|NAME")
-@click.option("--drop", is_flag=True, help="Also hide what it wrote.")
-def trust_remove(session: Session, which: str, drop: bool) -> None:
+@click.option(
+    "--drop", is_flag=True, help="Also hide what it wrote, and remove the machines that it admitted."
+)
+@click.option("--keep", metavar="KEY|NAME", multiple=True, help="With --drop, a machine that stays.")
+def trust_remove(session: Session, which: str, drop: bool, keep: tuple[str, ...]) -> None:
     """Retire a key: what it signed so far stays, and nothing more is imported.
 
-    KEY may be a file that holds it. A NAME is a machine's, or stands for every key under it. With encrypted sync,
-    this also changes the encryption key.
+    KEY may be a fingerprint, or a file that holds the key. A NAME is a machine's, or stands for every key under
+    it. For one of your machines, this also changes the encryption key.
+
+    For a stolen machine, add --drop. That reads nothing from the sync location first, and works offline.
     """
     ledger = session.existing
-    try:
-        reply = ledger.trust_remove(which, drop=drop)
-    except NotFoundError:  # a name comes first, so that no file can stand in for a signer
-        if not os.path.isfile(which):
-            raise
-        reply = ledger.trust_remove(_read_key(which), drop=drop)
+    kept = [_resolve_key(session, each) for each in keep]
+    reply = ledger.trust_remove(_resolve_key(session, which), drop=drop, keep=kept)
     session.show(reply, _print_signers)
     if "warnings" in reply and not session.as_json:
         warn(session.render(reply))
+
+
+def _resolve_key(session: Session, given: str) -> str:
+    """Return the key in a file, or else what was given. A name comes first, so that no file can stand in for it."""
+    signers = session.existing.trust_list()["signers"]
+    is_name = any(given in (signer["name"], signer["machine"]) for signer in signers)
+    return _read_key(given) if os.path.isfile(given) and not is_name else given
 
 
 def _print_signers(reply: Reply) -> None:

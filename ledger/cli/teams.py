@@ -184,7 +184,7 @@ def team_admin(session: Session, name: str, who: str, successor: bool) -> None:
 @_NAME
 @click.option("--force", is_flag=True, help="Leave even if the team cannot be told, or would have no admin.")
 def team_leave(session: Session, name: str, force: bool) -> None:
-    """Take this machine out of a team. What it wrote stays with the team."""
+    """Take this machine out of a team. What the team has of it stays there, and the rest becomes personal."""
 
     def print_leave(reply: Reply) -> None:
         echo(f"{reply['status'].capitalize()} {quote(reply['team']['name'])}.")

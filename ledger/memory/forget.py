@@ -1,14 +1,17 @@
 """Erasure: who may erase what, and applying every `forget` in a snapshot."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ledger.format.events import Ref
-from ledger.format.record import is_salvaged
+from ledger.format.record import Json, is_salvaged
 from ledger.index import queries
 from ledger.index.schema import locate, original_of, position_key
 from ledger.keydir.state import Erasure, Signer, fingerprint
 from ledger.keydir.teams import ATTACHED_TO
+from ledger.memory.copies import copy_memories
+from ledger.memory.relays import describe_relay, is_disowned
 from ledger.store.snapshot import Snapshot, VerifiedRecord, parse_verified
 from ledger.store.tree import LOG_SPAN, index_of, log_of
 from ledger.store.writer import Writer
@@ -66,13 +69,16 @@ def forgotten_texts(snapshot: Snapshot) -> frozenset[str]:
     return frozenset(erasure.fingerprint for erasure in snapshot.erased.values())
 
 
-def erase(writer: Writer, leaves: Mapping[int, bytes]) -> None:
+def erase(writer: Writer, leaves: Mapping[int, bytes], relays: Mapping[int, Json] = {}) -> None:
     """Erase records whose leaves are proven, by position, and sign a `forget` for each unless writes are stopped."""
     events = []
     for pos, leaf in leaves.items():
         record, log = _drop(writer, pos, leaf), writer.held[log_of(pos)]
         known = {"id": record.data["id"]} if record and record.is_memory else {}
-        events.append({"op": "forget", "target": Ref(log.origin, pos - log.start, leaf).members() | known})
+        event: Json = {"op": "forget", "target": Ref(log.origin, pos - log.start, leaf).members() | known}
+        if pos in relays:
+            event["relays"] = relays[pos]
+        events.append(event)
     if events and not any(problem.stops != "nothing" for problem in writer.problems):
         writer.append_all(events)  # together, since an append after an erasure searches the log
 
@@ -125,9 +131,14 @@ def _apply_forgets(writer: Writer, only: Collection[bytes] | None) -> None:
         for _, origin, author, target, _ in forgets
         if origin == writer.state.current or (origin == target.log and not (author.own and author.limit))
     }
-    authorized = {each.target for each in forgets if _has_effect(writer, each)}
+    causes: defaultdict[Ref, list[int]] = defaultdict(list)
+    for forget in forgets:
+        if _has_effect(writer, forget):
+            causes[forget.target].append(forget.pos)
+    _rewrite_disowned(writer, causes)
+    authorized = set(causes)
     due = authorized | {Ref(each.log, each.position, leaf) for leaf, each in erased.items()}
-    unsigned = {}
+    unsigned, relays = {}, {}
     for ref in sorted({*due, *_find_copies(writer, authorized), *_find_originals(writer, erased)}):
         pos = locate(writer, ref)
         if pos is None:
@@ -141,7 +152,26 @@ def _apply_forgets(writer: Writer, only: Collection[bytes] | None) -> None:
             _drop(writer, pos, ref.leaf)
         else:
             unsigned[pos] = ref.leaf
-    erase(writer, unsigned)
+            is_new = ref.leaf not in writer.erased and ATTACHED_TO not in writer.state.settings
+            if is_new and (relay := describe_relay(writer, causes.get(ref, ()))):
+                relays[pos] = relay
+    erase(writer, unsigned, relays)
+
+
+def _rewrite_disowned(writer: Writer, causes: dict[Ref, list[int]]) -> None:
+    """Write anew the memories that only a dropped key wanted erased. While writes are stopped, spare them."""
+    memories = {}
+    for ref, forgets in causes.items():
+        if ref.leaf not in writer.erased and is_disowned(writer, forgets):
+            pos = locate(writer, ref)
+            record = None if pos is None else writer.verify_one(pos)
+            if record and record.is_memory and record.leaf == ref.leaf:
+                memories[ref] = record
+    if any(problem.stops != "nothing" for problem in writer.problems):
+        for ref in memories:
+            del causes[ref]
+    elif memories:
+        copy_memories(writer, list(memories.values()), writer, keep_ids=False)
 
 
 def _find_originals(snapshot: Snapshot, erased: Mapping[bytes, Erasure]) -> Iterator[Ref]:

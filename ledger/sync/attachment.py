@@ -25,11 +25,12 @@ def update_attachment(store: Store) -> None:
     state, id = store.keys.state(), store.paths.user
     if not ((personal := _find_personal(store)) and (membership := read_membership(state))):
         return
-    joined = bool(membership.branch) and not membership.leaving
+    joined, removed = bool(membership.branch) and not membership.leaving, bool(membership.removed_at)
+    projects = list(membership.accepted)
 
     def edit(teams: list[Team]) -> list[Team]:
         return [
-            team._replace(joined=joined, projects=list(membership.accepted)) if team.id == id else team
+            team._replace(joined=joined, removed=removed, projects=projects) if team.id == id else team
             for team in teams
             if not (membership.left and team.id == id)
         ]
@@ -44,10 +45,10 @@ def team_flag(store: Store) -> Command:
     return ("--team", names.get(store.paths.user, store.paths.user)) if personal else ()
 
 
-def removal_command(store: Store, fingerprint: str, *, drop: bool = False) -> Command:
+def removal_command(store: Store, fingerprint: str) -> Command:
     if flag := team_flag(store):
         return ("team", "remove", flag[1], fingerprint)
-    return ("trust", "remove", fingerprint, *["--drop"] * drop)
+    return ("trust", "remove", fingerprint)
 
 
 def render_commands(store: Store, reply: T) -> T:

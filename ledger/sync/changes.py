@@ -1,6 +1,6 @@
 """Sign the rosters that remove keys: at a person's word, after a `leave`, and after `recover`."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
 
@@ -8,9 +8,11 @@ from ledger.errors import run
 from ledger.index.store import Store
 from ledger.membership import age
 from ledger.membership.messages import digest, origin_of
+from ledger.membership.removals import weigh_fork
 from ledger.membership.roster import list_people, may_sign
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Amendment, Invitation, Membership
+from ledger.memory.relays import DISOWNED
 from ledger.store.health import Log
 from ledger.store.snapshot import Snapshot
 from ledger.sync.state import Round
@@ -35,23 +37,29 @@ def sign(store: Store, amendment: Amendment, membership: Membership) -> Membersh
     return amendment.sign(store.keys.signing_key(origin_of(membership.key)))
 
 
-def remove_keys(store: Store, keys: Iterable[str], *, drop: bool = False) -> list[Path]:
+def remove_keys(store: Store, keys: Collection[str], dropped: Collection[str] = ()) -> list[Path]:
     """Sign and save a roster without these keys, and close their people's codes. Return what a cut saved.
 
-    Signed by the successor, it is the takeover.
+    No record of the `dropped` among them counts. Signed by the successor, the roster is the takeover.
     """
     membership = load_membership(store)
     amendment, people, names = Amendment(membership), list_people(membership.tip), set()
     with store.read() as snapshot:
         for key in keys:
-            person = people.get(key, people[membership.key])  # no roster lists an awaited key
-            amendment.remove(key, person, None if drop else find_limit(snapshot, key))
+            person = people.get(key, people[membership.key])  # an own key that never joined is in no roster
+            amendment.remove(key, person, None if key in dropped else find_limit(snapshot, key))
             names.add(amendment.people[person].casefold())
     invitations: list[Invitation] = [
         {**each, "closed": each["closed"] or each["person"].casefold() in names}
         for each in membership.invitations
     ]
-    return save_membership(store, sign(store, amendment, membership)._replace(invitations=invitations))
+    after = sign(store, amendment, membership)._replace(invitations=invitations, removed_at=None)
+    if after.rival and weigh_fork(after.chain, after.rival["chain"], after.key) == "mine":
+        after = after._replace(rival=None)
+    disowned = list(store.setting(DISOWNED) or ())
+    if dropped and after.tip["own"]:
+        disowned += map(origin_of, keys)
+    return save_membership(store, after, **{DISOWNED: disowned or None})
 
 
 def remove_leavers(round: Round) -> None:
@@ -81,7 +89,7 @@ def _has_left(snapshot: Snapshot, log: Log | None) -> bool:
 
 def how_to_rejoin(*, own: bool) -> str:
     inviter = "another of your machines" if own else "the admin, under the same name"
-    step = run("join", "CODE", *["--own"] * own)
+    step = run("join", "CODE", "--own") if own else run("join", "CODE")
     return (
         f"This machine has a new key, so nothing is sent. Get a new code from {inviter}, then " + step + "."
     )

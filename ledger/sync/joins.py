@@ -17,6 +17,7 @@ from ledger.membership.roster import count_shared, list_people, list_recipients
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Amendment, Branch, Invitation, Joining, Membership, read_membership
 from ledger.store.health import verify_checkpoint
+from ledger.sync import unsent
 from ledger.sync.attachment import removal_command
 from ledger.sync.changes import find_limit, sign
 from ledger.sync.remotes.names import seq_of
@@ -97,6 +98,10 @@ def await_admission(round: Round) -> None:
             if count_shared(branch["chain"], membership.chain) < len(membership.chain):
                 save_membership(round.store, membership._replace(rival=branch))
                 return
+            if membership.leaving:
+                unsent.erase_forgotten(round.store)
+            limits = unsent.find_limits(round.store, branch["chain"][-1]["roster"])
+            round.changes += unsent.keep_past_limits(round.store, limits)
             admitted = membership._replace(branch=branch, pin=pin, joining=None, leaving=False)
             round.report_cuts(save_membership(round.store, admitted))
             round.changes.append(f"This machine has joined, as {fingerprint_of(membership.key)}.")

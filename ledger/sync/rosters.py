@@ -12,6 +12,7 @@ from ledger.membership.messages import MembershipError, digest, require
 from ledger.membership.roster import count_shared, list_people, list_steps
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Branch, Membership, describe_key, parse_branch
+from ledger.sync import removals
 from ledger.sync.attachment import team_flag
 from ledger.sync.remotes.names import roster_path, seq_of
 from ledger.sync.state import FileInfo, Round
@@ -66,12 +67,14 @@ def read_rosters(round: Round) -> None:
             round.report_cuts(save_membership(round.store, membership._replace(branch=branch)))
             round.changes += _describe_steps(membership._replace(branch=branch), shared)
         elif shared > membership.pin:
-            save_membership(round.store, membership._replace(rival=branch))
+            removals.settle_fork(round, membership, branch, path)
         else:
             round.warnings.append(f"{path} was ignored: it is of a branch that this machine has turned down.")
         membership = load_membership(round.store)
+    if removals.follow_notice(round):
+        return
     for path, fault in faults.items():
-        if seq_of(path) < membership.tip["seq"]:
+        if seq_of(path) < membership.tip["seq"] or removals.is_of_another_branch(membership, fault):
             round.warnings.append(f"{path} was ignored: {fault}.")
         else:
             round.held = True
@@ -94,6 +97,7 @@ def publish_roster(round: Round) -> None:
     membership, files = load_membership(round.store), round.listing.rosters
     if round.held or not membership.is_member(round.store.keys.state()):
         return
+    removals.publish_notices(round, membership)
     *ancestors, path = list_paths(membership.branch)
     if path not in files or not _is_intact(round, membership, path):
         recipients = [member["recipient"] for member in membership.tip["members"].values()]

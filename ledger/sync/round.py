@@ -49,7 +49,7 @@ def run_round(round: Round) -> None:
     copies = [copy for copies in listing.copies.values() for copy in copies]
     round.cache.seen |= {copy.path: FileInfo(copy.stamp) for copy in copies}
     files = {file.path for files in (copies, *listing.files.values()) for file in files}
-    round.cache.keep_only(files.union(listing.rosters, listing.requests))
+    round.cache.keep_only(files.union(listing.rosters, listing.requests, listing.notices))
 
 
 def _run_encrypted(round: Round) -> None:

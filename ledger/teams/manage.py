@@ -5,33 +5,46 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal, TypedDict
 
-from ledger.errors import InputError, NotFoundError, StorageError, run, sentences
+from ledger.errors import InputError, NotFoundError, StorageError, run
 from ledger.format.text import quoted, unquote
 from ledger.index.spaces import PERSONAL
 from ledger.index.store import Store
-from ledger.keydir.state import ENCRYPT
+from ledger.keydir.state import Signer, State
 from ledger.membership import age
-from ledger.membership.history import count_memories
+from ledger.membership.codes import parse_fingerprint
 from ledger.membership.messages import fingerprint_of, origin_of
-from ledger.membership.roster import find_heirs, list_people
+from ledger.membership.removals import find_heirs
+from ledger.membership.roster import list_people
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Amendment, Membership, found, new_id, read_membership
+from ledger.replication import trust
 from ledger.replication.trust import TrustReply, check_name, find_signers, list_signers, machine_name
 from ledger.routing import find_team, fold
 from ledger.space import Space
+from ledger.sync import unsent
 from ledger.sync.attachment import LOCATION, change_teams, removal_command, update_attachment
-from ledger.sync.changes import remove_keys, sign
-from ledger.sync.joins import withdraw_files
+from ledger.sync.changes import how_to_rejoin, remove_keys, sign
+from ledger.sync.joins import describe_wait, withdraw_files
+from ledger.sync.notices import take_changes
 from ledger.sync.remotes.base import normalize_location, open_remote
 from ledger.sync.remotes.names import parse_listing
 from ledger.sync.round import open_round
 from ledger.sync.run import sync_locked, syncing
 from ledger.sync.start import settings_for
-from ledger.sync.state import CACHE, describe_cuts, load_cache
+from ledger.sync.state import describe_cuts
 from ledger.system.progress import no_progress
 from ledger.teams.describe import SpaceEntry, describe_space
 from ledger.teams.joining import check_person, close_codes
-from ledger.teams.spaces import attach, blaming_team, changing, choose_store, find_owner, require_admin
+from ledger.teams.spaces import (
+    attach,
+    blaming_team,
+    changing,
+    choose_store,
+    find_owner,
+    has_membership,
+    publish,
+    require_admin,
+)
 
 _Status = Literal["created", "changed", "unchanged", "removed", "left", "leaving"]
 _AFTER_REMOVAL = (
@@ -64,11 +77,11 @@ def create(
     for team, space in personal.teams():
         if fold(team.name) == fold(name):
             id = team.id  # an earlier attempt may have been interrupted
-            if space.store.setting(ENCRYPT) and (team.joined or space.store.setting(LOCATION) != location):
+            if has_membership(space.store) and (team.joined or space.store.setting(LOCATION) != location):
                 raise InputError(
                     f"There is a team called {quoted(team.name)} here already. Choose another name."
                 )
-            if space.store.setting(ENCRYPT):
+            if has_membership(space.store):
                 with changing(space.store, warnings := list[str]()):
                     pass
                 return _build_reply(personal, id, "created", warnings)
@@ -123,11 +136,12 @@ def set_project(personal: Space, name: str, project: str, *, remove: bool) -> Te
             raise NotFoundError(
                 f"The team has no project {quoted(project)}. {known} Only its admin adds one."
             )
+        added = [] if remove else [project]
         if is_admin and (remove or project not in offered):
             amendment = Amendment(membership)
-            amendment.projects = [each for each in offered if each != project] + [project] * (not remove)
+            amendment.projects = [each for each in offered if each != project] + added
             membership = sign(store, amendment, membership)
-        accepted = [each for each in membership.accepted if each != project] + [project] * (not remove)
+        accepted = [each for each in membership.accepted if each != project] + added
         save_membership(store, membership._replace(accepted=accepted))
     return _build_reply(personal, id, "changed", warnings)
 
@@ -160,29 +174,34 @@ def remove_member(personal: Space, name: str, who: str) -> TeamReply:
     with choose_store(personal, name) as store, changing(store, warnings, "pull") as membership:
         require_admin(store, membership)
         is_invited = close_codes(store, who)
-        with suppress(*[NotFoundError] * is_invited):
-            if membership.key in (keys := _find_keys(membership, who)):
-                raise InputError(
-                    f"{quoted(who)} includes this machine, the admin. To remove another of yours, pass its name. "
-                    "To go, first " + run("team", "admin", name, "PERSON") + "."
-                )
+        try:
+            keys = _find_keys(membership, who)
+        except NotFoundError:
+            if not is_invited:
+                raise
+        if membership.key in keys:
+            raise InputError(
+                f"{quoted(who)} includes this machine, the admin. To remove another of yours, pass its name. "
+                "To go, first " + run("team", "admin", name, "PERSON") + "."
+            )
         is_changed = _remove(store, keys, warnings)
     return _build_reply(personal, name, "removed" if is_changed or is_invited else "unchanged", warnings)
 
 
-def _remove(store: Store, keys: list[str], warnings: list[str], *, drop: bool = False) -> bool:
+def _remove(store: Store, keys: list[str], warnings: list[str]) -> bool:
     """Remove those of the keys that are not removed yet, and return whether there were any.
 
-    Whoever stole one of them may hold the members that go back to it, and only a person can tell. So name those.
+    The members that go back to them stay, since an old laptop has often admitted every other machine. But a
+    thief may hold one, and only a person can tell. So name those.
     """
     before = load_membership(store)
     if due := [key for key in keys if key not in before.tip["removed"]]:
-        warnings += [_AFTER_REMOVAL, *describe_cuts(remove_keys(store, due, drop=drop))]
+        warnings += [_AFTER_REMOVAL, *describe_cuts(remove_keys(store, due))]
     else:
         warnings += [f"{before.identify(key)} was removed already." for key in keys]
     after = load_membership(store)
-    for heir, source in find_heirs(after.chain, keys, after.key).items():
-        step = run(*removal_command(store, fingerprint_of(heir), drop=drop))
+    for heir, source in find_heirs(after.chain, keys, _list_own_keys(store, after)).items():
+        step = run(*removal_command(store, fingerprint_of(heir)))
         warnings.append(
             f"{after.identify(heir)} is still a member, and reads and writes. It was admitted by "
             f"{after.identify(source)}, or took its place. If it may be in the wrong hands, " + step + "."
@@ -190,25 +209,112 @@ def _remove(store: Store, keys: list[str], warnings: list[str], *, drop: bool = 
     return bool(due)
 
 
-def remove_machine(store: Store, key_or_name: str, *, drop: bool) -> TrustReply:
-    """`trust remove` in an encrypted space: sign a roster without these keys, which starts an epoch."""
-    warnings: list[str] = []
-    with changing(store, warnings, "rosters" if drop else "pull") as membership:
+def _list_own_keys(store: Store, membership: Membership) -> list[str]:
+    """Return the keys that this machine has or had."""
+    written = unsent.list_written(store)
+    return [key for key in list_people(membership.tip) if origin_of(key) in written]
+
+
+def remove_signer(store: Store, key_or_name: str, *, drop: bool, keep: Sequence[str]) -> TrustReply:
+    """`trust remove`. A member or a key of one's own goes by a roster, and any other on this machine alone."""
+    if keep and not drop:
+        raise InputError("Without --drop, the machines that the key admitted stay anyway. Leave out --keep.")
+    state, warnings = store.keys.state(), list[str]()
+    membership = read_membership(state)
+    if not (membership and membership.branch):
+        return trust.remove(store, key_or_name, drop=drop)
+    key_or_name, keep = _tidy_fingerprint(key_or_name), [_tidy_fingerprint(each) for each in keep]
+    # The location is read only for a name that is unknown here, and never before a drop.
+    signers: list[Signer] = []
+    try:
+        signers = [state.signers[origin] for origin in find_signers(state, key_or_name)]
+    except NotFoundError:
+        if drop:
+            raise
+    if signers and not any(signer.own or trust.is_listed(state, signer.key) for signer in signers):
+        return trust.remove(store, key_or_name, drop=drop)
+    if drop:
+        with syncing(store):
+            keys = _drop(store, _find_removable(store, key_or_name), keep, warnings)
+            publish(store, warnings)
+        return _build_trust_reply(store, keys, "dropped", warnings)
+    with changing(store, warnings, "pull") as membership:
         require_admin(store, membership)
-        state = store.keys.state()
-        origins = find_signers(state, key_or_name)
-        signers = [state.signers[origin] for origin in origins]
-        keys = [s.key for s in signers if s.own or not membership.tip["own"]]
-        is_changed = _remove(store, keys, warnings, drop=drop)
-        if not is_changed and drop and not all(signer.dropped for signer in signers):
-            cause = "That key is retired already, and in an encrypted space its limit is final. "
-            step = "To take out what it wrote, " + run("forget", "ID") + "."
-            raise InputError(sentences(cause + step, *warnings))
-    entries = [entry for entry in list_signers(store)["signers"] if entry["log"] in origins]
-    if not is_changed:
-        return {"status": "unchanged", "signers": entries, "warnings": warnings}
-    is_dropped = all(entry["state"] == "dropped" for entry in entries)
-    return {"status": "dropped" if is_dropped else "retired", "signers": entries, "warnings": warnings}
+        keys = _find_removable(store, key_or_name)
+        is_changed = _remove(store, keys, warnings)
+    return _build_trust_reply(store, keys, "retired" if is_changed else "unchanged", warnings)
+
+
+def _tidy_fingerprint(key_or_name: str) -> str:
+    try:
+        return parse_fingerprint(key_or_name)
+    except InputError:
+        return key_or_name
+
+
+def _find_removable(store: Store, key_or_name: str) -> list[str]:
+    state = store.keys.state()
+    signers = [state.signers[origin] for origin in find_signers(state, key_or_name)]
+    keys = [signer.key for signer in signers if signer.own or trust.is_listed(state, signer.key)]
+    if load_membership(store).key in keys:
+        raise InputError("That is this machine's earlier key. To retire it, " + run("sync") + ".")
+    return keys
+
+
+def _build_trust_reply(
+    store: Store, keys: list[str], status: Literal["dropped", "retired", "unchanged"], warnings: list[str]
+) -> TrustReply:
+    entries = {entry["key"]: entry for entry in list_signers(store)["signers"]}
+    signers = [entries[key] for key in keys]
+    if status == "retired" and all(entry["state"] == "dropped" for entry in signers):
+        status = "dropped"  # it had sent nothing
+    return {"status": status, "signers": signers, "warnings": warnings}
+
+
+def _drop(store: Store, keys: list[str], keep: Sequence[str], warnings: list[str]) -> list[str]:
+    """Remove stolen keys and the machines that go back to them, by what this machine knows. Return them all.
+
+    Nothing is read first, since whatever the location has that is new may be the thief's.
+    """
+    membership, state = load_membership(store), store.keys.state()
+    if membership.joining:
+        raise InputError("This machine has not joined yet. " + describe_wait(membership.joining))
+    if not store.keys.can_sign(origin_of(membership.key)):
+        raise InputError(how_to_rejoin(own=membership.tip["own"]), code="not_allowed")
+    if not membership.tip["own"]:
+        require_admin(store, membership)
+    mine = _list_own_keys(store, membership)
+    kept = {key for each in keep for key in _find_kept(state, each, mine)}
+    if kept.intersection(keys):
+        raise InputError("--keep names the key that is to be dropped. Leave it out, or choose another.")
+    heirs = find_heirs(membership.chain, keys, mine) if membership.tip["own"] else {}
+    going = [heir for heir in heirs if heir not in kept]
+    due = [key for key in keys if key not in membership.tip["removed"]]
+    retired = [key for key in keys if key not in due and not state.signers[origin_of(key)].dropped]
+    if retired:
+        cause = "That key is retired already, and its limit is final. "
+        message = cause + "To take out what it wrote, " + run("forget", "ID") + "."
+        if not (due or going):
+            raise InputError(message)
+        warnings.append(message)
+    if not (due or going):
+        warnings += [f"{membership.identify(key)} was removed already." for key in keys]
+        return keys
+    warnings += [_AFTER_REMOVAL, *describe_cuts(remove_keys(store, [*due, *going], dropped=keys))]
+    for heir in going:
+        warnings.append(
+            f"{membership.identify(heir)} is removed too, since {membership.identify(heirs[heir])} admitted it, or "
+            "had its place. What this machine has of it stays. If it is yours, " + run("invite") + "."
+        )
+    return [*keys, *going]
+
+
+def _find_kept(state: State, key_or_name: str, mine: list[str]) -> list[str]:
+    """Return the keys that `--keep` names. It may name this machine, which stays anyway."""
+    current = state.signers[state.current or ""]
+    if key_or_name in (current.machine, *map(fingerprint_of, mine)):
+        return []
+    return [state.signers[origin].key for origin in find_signers(state, key_or_name)]
 
 
 def set_admin(personal: Space, name: str, who: str, *, successor: bool) -> TeamReply:
@@ -244,9 +350,9 @@ def leave(personal: Space, name: str, *, force: bool) -> TeamReply:
     store, warnings = space.store, list[str]()
     personal.store.require_writable()
     entry = describe_space(space, team)
-    if store.setting(ENCRYPT):
+    if has_membership(store):
         with blaming_team(store), syncing(store):
-            warnings = _leave(store, team.name, force)
+            warnings = _leave(store, team.name, force) + take_changes(store)
             update_attachment(store)
     else:
         change_teams(personal.store.keys, lambda teams: [each for each in teams if each.id != team.id])
@@ -263,7 +369,9 @@ def _leave(store: Store, name: str, force: bool) -> list[str]:
     state = store.keys.state()
     membership = read_membership(state)
     assert membership
-    has_others = membership.is_member(state) and len(membership.tip["members"]) > 1
+    has_others = (
+        membership.is_member(state) and len(membership.tip["members"]) > 1 and not membership.removed_at
+    )
     if has_others and membership.is_admin(state) and not force:
         step = run("team", "admin", name, "PERSON")
         raise InputError("This machine is the team's admin. First " + step + ".", code="not_allowed")
@@ -271,16 +379,15 @@ def _leave(store: Store, name: str, force: bool) -> list[str]:
     if has_others and location:
         with suppress(StorageError):
             sync_locked(store, location)  # turns sync off once the `leave` is sent
-    if load_membership(store).left:
+    membership = load_membership(store)
+    if membership.left:
         return []
     if membership.joining and location:
         with suppress(StorageError), open_round(store, location, no_progress, create=False) as round:
             withdraw_files(round, membership, membership)
-    unsent = _count_unsent(store)
-    warnings = [
-        f"Memories that were not sent to the team, and are no longer recalled here: {unsent:,}."
-    ] * bool(unsent)
-    if has_others and not force:
+    must_wait = has_others and not force
+    warnings = unsent.keep_on_leaving(store, membership, is_final=not must_wait)
+    if must_wait:
         retry = (
             "The next sync tries again"
             if location
@@ -288,13 +395,7 @@ def _leave(store: Store, name: str, force: bool) -> list[str]:
         )
         step = run("team", "leave", name, "--force")
         return ["The team has not been told yet. " + retry + ". To go without that, " + step + ".", *warnings]
-    save_membership(store, load_membership(store)._replace(left=True), **{LOCATION: None})
-    is_listed = bool(membership.branch and len(membership.tip["members"]) > 1)
-    return ["The team was not told. Ask its admin to remove this machine."] * is_listed + warnings
-
-
-def _count_unsent(store: Store) -> int:
-    published = load_cache(store.keys.folder / CACHE, None).published
-    with store.read(despite_problems=True) as snapshot:
-        logs = [log for log in snapshot.logs.values() if store.keys.can_sign(log.origin)]
-    return sum(count_memories(store, log, published.get(log.origin, 0)) for log in logs)
+    save_membership(store, membership._replace(left=True), **{LOCATION: None})
+    if membership.branch and len(membership.tip["members"]) > 1 and not membership.removed_at:
+        return ["The team was not told. Ask its admin to remove this machine.", *warnings]
+    return warnings

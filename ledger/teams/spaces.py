@@ -130,10 +130,15 @@ def changing(store: Store, warnings: list[str], until: Stage = "end") -> Iterato
     """Yield the latest membership, and afterwards publish what the block has saved, or say why not."""
     with syncing(store):
         yield refresh(store, until)
-        try:
-            reply = sync_locked(store, require_location(store))
-            warnings += render_commands(store, reply["problems"] + reply["warnings"])
-        except (StorageError, InputError) as error:
-            cause = "The change is saved, but the others see it only after this machine's next sync. "
-            warnings.append(render_commands(store, cause + error.message))
-        warnings[:0] = take_changes(store)
+        publish(store, warnings)
+
+
+def publish(store: Store, warnings: list[str]) -> None:
+    """Sync after a change of membership, or say that the change has yet to leave this machine."""
+    try:
+        reply = sync_locked(store, require_location(store))
+        warnings += render_commands(store, reply["problems"] + reply["warnings"])
+    except (StorageError, InputError) as error:
+        cause = "The change is saved, but the others see it only after this machine's next sync. "
+        warnings.append(render_commands(store, cause + error.message))
+    warnings[:0] = take_changes(store)

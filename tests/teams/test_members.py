@@ -10,7 +10,7 @@ from ledger import InputError, IntegrityError, NotFoundError
 from ledger.api import ledger_for
 from ledger.export.bundle import write_log
 from ledger.membership import age
-from ledger.membership.messages import fingerprint_of
+from ledger.membership.messages import digest, fingerprint_of, sign
 from ledger.membership.roster import check_chain
 from ledger.sync.remotes.names import path_of
 from tests.sync.sharing import holding
@@ -50,6 +50,11 @@ def split_view(place, *ledgers):
     for ledger in ledgers:
         ledger.sync(view, team=TEAM)
     return view
+
+
+def personal_texts(ledger):
+    entries = ledger.timeline(limit=-1, include_content=True)["entries"]
+    return sorted(entry["content"] for entry in entries if entry.get("space") != TEAM)
 
 
 def assert_sound(*ledgers):
@@ -335,18 +340,18 @@ def test_removing_a_key_again_says_so_and_names_the_key_that_took_its_place(team
 
 
 @pytest.mark.parametrize("force", [False, True])
-def test_leaving_with_sync_off_counts_what_is_unsent_and_waits(team, place, force):
+def test_leaving_with_sync_off_keeps_what_is_unsent_and_waits(team, place, force):
     ana, _, eve = team
     eve.sync_off(team=TEAM)
     eve.remember("Eve's, unsent", project=PROJECT)
     reply = eve.team_leave(TEAM)
-    assert reply["status"] == "leaving" and reply["warnings"][1].endswith("here: 1.")
+    assert reply["status"] == "leaving" and personal_texts(eve) == ["Eve's, unsent"]
     assert f"sync LOCATION --team {TEAM}" in reply["warnings"][0] and "--force" in reply["warnings"][0]
     eve.sync()
     assert entry_of(eve)["state"] == "leaving"
     if force:
         reply = eve.team_leave(TEAM, force=True)
-        assert "was not told" in reply["warnings"][0] and reply["warnings"][1].endswith("here: 1.")
+        assert "was not told" in reply["warnings"][0] and texts(eve) == ["Eve's, unsent"]
     else:
         eve.sync(place, team=TEAM)
     ana.sync()
@@ -377,8 +382,107 @@ def test_membership_commands_refuse_a_teams_space(machine, place, tmp_path):
     assert membership_of(ana) == before and inside.status()["spaces"]
 
 
-def test_a_removed_member_who_leaves_is_told_only_of_what_was_never_sent(team):
+@pytest.mark.parametrize("knows", [False, True])
+def test_what_a_removed_member_wrote_too_late_is_hers_when_she_leaves(team, knows):
     ana, _, eve = team
     ana.team_remove(TEAM, "Eve")
-    write(eve, "Eve's, held back")
-    assert eve.team_leave(TEAM)["warnings"][1].endswith("here: 1.")
+    old = eve.remember("port 7070", ["net"], project=PROJECT, type="antipattern", when=["serve *"])["id"]
+    new = eve.remember("port 9090", supersedes=old, project=PROJECT)["id"]
+    eve.pin([new])
+    eve.archive([shelved := eve.remember("shelved", project=PROJECT)["id"]])
+    eve.forget(eve.remember("regretted", project=PROJECT)["id"])
+    labels = (
+        "id",
+        "content",
+        "createdAt",
+        "tags",
+        "type",
+        "project",
+        "when",
+        "pinned",
+        "archived",
+        "supersededBy",
+    )
+    before = [[eve.get_memory(id).get(label) for label in labels] for id in (old, new, shelved)]
+    if knows:
+        eve.sync()
+    assert eve.team_leave(TEAM)["status"] == "left"
+    assert texts(eve) == ["port 7070", "port 9090", "shelved"]
+    assert [[eve.get_memory(id).get(label) for label in labels] for id in (old, new, shelved)] == before
+    assert [entry["id"] for entry in eve.recall("port")["entries"]] == [new]
+    eve.export(out := io.BytesIO())
+    assert b"port 9090" in out.getvalue() and eve.audit()["valid"]
+    eve.forget(shelved)
+    eve.close()
+    assert holding("shelved", eve.data_dir) == []
+
+
+def test_what_was_sent_but_lies_past_the_limit_is_hers_too(team, place):
+    ana, _, eve = team
+    split_view(place, eve)
+    ana.team_remove(TEAM, "Eve")
+    write(eve, "sent to nobody")
+    shutil.copytree(place, place.with_name("view"), dirs_exist_ok=True)
+    eve.sync()
+    assert (texts(eve), personal_texts(eve)) == (["Eve's, in time", "sent to nobody"], ["sent to nobody"])
+
+
+def test_a_machine_that_knows_of_its_removal_writes_to_the_personal_space(team, place):
+    ana, _, eve = team
+    ana.team_remove(TEAM, "Eve")
+    eve.sync()
+    shutil.rmtree(place / "removed")
+    assert eve.sync()["spaces"][0]["held"]
+    assert eve.remember("mine now", project=PROJECT)["space"] == "personal"
+    admit(ana, eve, "Eve")
+    assert eve.remember("ours again", project=PROJECT)["space"] == TEAM
+
+
+def test_a_removed_member_who_is_invited_back_keeps_what_was_cut(team):
+    ana, _, eve = team
+    ana.team_remove(TEAM, "Eve")
+    late = eve.remember("Eve's, too late", project=PROJECT)["id"]
+    settle(ana, admit(ana, eve, "Eve"))
+    assert (texts(ana), personal_texts(eve)) == (["Eve's, in time"], ["Eve's, too late"])
+    assert eve.share([late], team=TEAM)["count"] == 1
+    assert_sound(ana, eve)
+
+
+def test_a_notice_that_the_admin_did_not_sign_removes_nobody(team, place):
+    _, ben, eve = team
+    chain, key = json.loads(json.dumps(membership_of(eve).chain)), membership_of(ben).key
+    tip = chain[-1]["roster"]
+    forged = json.loads(json.dumps(tip)) | {"seq": tip["seq"] + 1, "prev": digest(tip)}
+    forged["removed"][key] = {"person": forged["members"].pop(key)["person"], "limit": None}
+    forged |= {"signer": membership_of(eve).key, "epoch": age.recipient_of(age.new_identity())}
+    chain.append({"roster": forged, "note": sign("roster", forged, signing_key(eve))})
+    (place / "removed").mkdir()
+    content = age.encrypt(json.dumps(chain).encode(), [tip["members"][key]["recipient"]])
+    (place / "removed" / f"{fingerprint_of(key)}.age").write_bytes(content)
+    assert ben.sync()["problems"] == [] and ben.remember("ours", project=PROJECT)["space"] == TEAM
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_a_memory_that_is_forgotten_while_leaving_neither_comes_back_nor_is_sent(
+    team, place, tmp_path, force
+):
+    ana, _, eve = team
+    place.rename(tmp_path / "away")
+    kept, doomed = (eve.remember(text, project=PROJECT)["id"] for text in ("kept", "doomed"))
+    eve.share([eve.remember("shared", project="")["id"]], team=TEAM)
+    eve.team_leave(TEAM)
+    eve.forget(doomed)
+    if force:
+        eve.team_leave(TEAM, force=True)
+    (tmp_path / "away").rename(place)
+    if not force:
+        eve.sync()
+    ana.sync()
+    assert texts(eve) == ["kept", "shared"] and eve.get_memory(kept)["project"] == PROJECT
+    assert ("kept" in texts(ana), "doomed" in texts(ana)) == (not force, False)
+
+
+def test_the_last_member_to_leave_keeps_what_she_wrote(machine, place):
+    (ana,) = form_team(machine, place, "Ana")
+    write(ana, "Ana's")
+    assert ana.team_leave(TEAM)["status"] == "left" and texts(ana) == ["Ana's"]

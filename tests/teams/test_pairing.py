@@ -1,5 +1,6 @@
 """My own machines: encrypting, pairing, converting a location, and getting back in with every machine lost."""
 
+import io
 import json
 import re
 import shutil
@@ -12,6 +13,7 @@ from ledger import InputError, StorageError
 from ledger.cli.app import run
 from ledger.membership import age
 from ledger.membership.messages import fingerprint_of
+from ledger.sync.run import sync_in_background
 from ledger.verifier.main import main as verify
 from tests.needs import program
 from tests.sync.sharing import clone, files_in, holding
@@ -236,17 +238,16 @@ def test_a_machine_that_lost_its_key_directory_pairs_again_with_what_was_unsent(
         assert "warning" not in ledger.recall("sent")
 
 
-@pytest.mark.parametrize("drop", [False, True])
-def test_removing_a_stolen_machine_names_those_that_it_admitted(paired, machine, drop):
+def test_retiring_a_machine_names_those_that_it_admitted(paired, machine):
     laptop, desktop = paired
     tablet = pair(desktop, machine("tablet"), "tablet")
     thief = pair(laptop, machine("thief"), "thief")
     friend = pair(thief, machine("friend"), "friend")
-    warnings = desktop.trust_remove("laptop", drop=drop)["warnings"]
+    warnings = desktop.trust_remove("laptop")["warnings"]
     commands = re.findall(r"`memseal trust remove (.*?)`", " ".join(warnings))
-    assert commands == [fingerprint_of(each.key()) + " --drop" * drop for each in (thief, friend)]
+    assert commands == [fingerprint_of(each.key()) for each in (thief, friend)]
     for command in commands:
-        desktop.trust_remove(command.split()[0], drop=drop)
+        desktop.trust_remove(command.split()[0])
     assert thief.sync()["held"] and friend.sync()["held"]
     changes = [re.sub(r" \(\w+\)", "", change) for change in tablet.sync()["changes"]]
     assert changes == [
@@ -265,5 +266,71 @@ def test_removing_a_stolen_key_that_was_replaced_names_the_new_one(paired):
     reply = desktop.trust_remove(old)
     assert reply["status"] == "unchanged"
     assert "removed already" in reply["warnings"][-2] and step in reply["warnings"][-1]
-    with pytest.raises(InputError, match=f"{step} --drop"):
-        desktop.trust_remove(old, drop=True)
+    desktop.trust_remove(old, drop=True)
+    assert laptop.sync()["held"]
+
+
+def test_an_own_machine_reads_nothing_until_a_person_approves_it(paired, machine, memseal, place):
+    laptop, desktop = paired
+    colleague = machine("colleague")
+    colleague.remember("theirs")
+    asked = colleague.join(laptop.invite()["code"], own=True, machine="their-pc")
+    assert asked["admitCommand"] == f"memseal sync --admit {asked['fingerprint']}"
+    sync_in_background(laptop._space.store)
+    assert asked["fingerprint"] in memseal("laptop", "status")
+    assert asked["fingerprint"] in memseal("laptop", "sync", "--yes", "--json")
+    settle(laptop, desktop, colleague)
+    assert (texts(laptop), texts(colleague)) == (["from the start"], ["theirs"])
+    assert membership_of(colleague).branch is None and desktop.sync()["warnings"] == []
+    for listed in (laptop.sync()["waiting"], laptop.status()["sync"]["waiting"]):
+        assert [(each["machine"], each["fingerprint"]) for each in listed] == [
+            ("their-pc", asked["fingerprint"])
+        ]
+
+
+def test_a_fingerprint_is_taken_as_pasted_but_only_whole(paired, machine):
+    laptop, _ = paired
+    tablet = machine("tablet")
+    fingerprint = tablet.join(laptop.invite()["code"], own=True)["fingerprint"]
+    for bad, code in ((fingerprint[:31], "invalid_input"), ("", "invalid_input"), ("0" * 32, "not_found")):
+        with pytest.raises(InputError) as raised:
+            laptop.sync(admit=bad)
+        assert raised.value.code == code
+    settle(laptop, tablet)
+    assert texts(tablet) == []
+    grouped = " ".join(re.findall("....", fingerprint.upper()))
+    for pasted in (f"“{grouped}”\n", tablet.key()):
+        assert laptop.sync(admit=pasted)["waiting"] == []
+    tablet.sync()
+    assert texts(tablet) == ["from the start"]
+
+
+@pytest.mark.parametrize("refuses_first", [False, True])
+def test_two_requests_under_one_own_code_are_told_apart(paired, machine, refuses_first):
+    laptop, _ = paired
+    code, mine, theirs = laptop.invite()["code"], machine("mine"), machine("theirs")
+    right, wrong = (each.join(code, own=True, machine="tablet")["fingerprint"] for each in (mine, theirs))
+    assert {each["fingerprint"] for each in laptop.sync()["waiting"]} == {right, wrong}
+    if refuses_first:
+        laptop.sync(refuse=wrong)
+        theirs.sync()
+        assert [each["fingerprint"] for each in laptop.sync()["waiting"]] == [right]
+    laptop.sync(admit=right)
+    settle(mine, theirs, laptop)
+    with pytest.raises(InputError) as raised:
+        laptop.sync(admit=wrong)
+    assert raised.value.code == "not_allowed" and laptop.sync()["warnings"] == []
+    assert (texts(mine), texts(theirs)) == (["from the start"], [])
+
+
+@pytest.mark.parametrize(
+    ("typed", "flags", "is_admitted"), [("y", [], True), ("", [], False), ("y", ["--yes"], False)]
+)
+def test_a_terminal_asks_whom_to_admit(paired, machine, memseal, monkeypatch, typed, flags, is_admitted):
+    laptop, _ = paired
+    (tablet := machine("tablet")).join(laptop.invite()["code"], own=True)
+    monkeypatch.setattr(sys, "stdin", keyboard := io.StringIO(f"{typed}\n"))
+    monkeypatch.setattr(keyboard, "isatty", lambda: True)
+    memseal("laptop", "sync", *flags)
+    tablet.sync()
+    assert bool(texts(tablet)) == is_admitted

@@ -1,0 +1,143 @@
+"""Keep what this machine wrote and a space did not get or keep. A team's goes to the personal space."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+
+from ledger.errors import IntegrityError
+from ledger.index import queries
+from ledger.index.store import Store
+from ledger.keydir.state import fingerprint
+from ledger.keydir.teams import ATTACHED_TO, personal_paths
+from ledger.membership.messages import origin_of
+from ledger.membership.roster import Roster
+from ledger.membership.state import Membership
+from ledger.memory.copies import copy_memories
+from ledger.memory.forget import erase, forgotten_texts, list_forgets
+from ledger.recovery.recover import ADOPTED
+from ledger.store.health import verify_checkpoint
+from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.tree import log_of
+from ledger.sync.state import CACHE, load_cache
+from ledger.system.batches import batched
+
+Sizes = Mapping[str, int]
+"""By log, how many of its records the space has."""
+
+
+def list_written(store: Store) -> list[str]:
+    """Return the logs that this machine writes or once wrote."""
+    state = store.keys.state()
+    adopted = state.settings.get(ADOPTED, ())
+    return [origin for origin in state.signers if origin in adopted or store.keys.can_sign(origin)]
+
+
+def find_limits(store: Store, roster: Roster) -> dict[str, int]:
+    """Return the size at which the roster ends each removed log of this machine's."""
+    written, sizes = list_written(store), {}
+    for key, removed in roster["removed"].items():
+        if origin_of(key) in written:
+            limit = verify_checkpoint(removed["limit"] or "", key)
+            sizes[origin_of(key)] = limit.size if limit else 0
+    return sizes
+
+
+def keep_on_leaving(store: Store, membership: Membership, *, is_final: bool) -> list[str]:
+    """Give the personal space what the team lacks. Until the leaving is final, the team may still get it too."""
+    limits = find_limits(store, membership.removed_at) if membership.removed_at else {}
+    published, written = load_cache(store.keys.folder / CACHE, None).published, list_written(store)
+    if not membership.branch or list(membership.tip["members"]) == [membership.key]:
+        published = {}  # nobody stays to keep anything
+    sizes = {origin: published[origin] for origin in written if origin in published} | limits
+    unknown = {origin: 0 for origin in written if origin not in sizes}
+    # An erasure would reach the team if this machine came back, so it needs a size that is known.
+    count = _move(store, sizes, erasing=is_final) + _move(store, unknown, erasing=False)
+    return _describe(count)
+
+
+def keep_past_limits(store: Store, limits: Sizes) -> list[str]:
+    """Keep the memories that a removal cuts from this machine's logs. Return what to tell the user."""
+    if store.setting(ATTACHED_TO):
+        return _describe(_move(store, limits, erasing=True))
+    with store.write() as writer:  # it has joined its own machines again, so they go on under its new key
+        sizes = {origin: size for origin, size in limits.items() if size}  # a dropped key's may be a thief's
+        if memories := _list_new(_list_memories(writer, sizes), writer):
+            copy_memories(writer, memories, writer, keep_ids=True)
+    return []
+
+
+def erase_forgotten(store: Store) -> None:
+    """Erase the memories whose personal copies were forgotten, so that a leaving machine does not send them."""
+    with closing(_open_personal(store)) as personal, personal.read() as snapshot:
+        forgotten = _list_forgotten_ids(snapshot)
+    with store.read() as snapshot:
+        published = load_cache(store.keys.folder / CACHE, None).published
+        unsent = _list_memories(
+            snapshot, {origin: published.get(origin, 0) for origin in list_written(store)}
+        )
+    _erase(store, [memory for memory in unsent if memory.data["id"] in forgotten])
+
+
+def _describe(count: int) -> list[str]:
+    if not count:
+        return []
+    return [f"Memories that the team did not get are now in your personal space: {count:,}."]
+
+
+def _open_personal(store: Store) -> Store:
+    return Store(personal_paths(store.paths, store.setting(ATTACHED_TO)))
+
+
+def _move(store: Store, sizes: Sizes, *, erasing: bool) -> int:
+    """Copy the memories past these sizes to the personal space, and return how many were new there.
+
+    A copy keeps its id, so after a crash this runs again without copying anything twice.
+    """
+    with store.read(despite_problems=True) as snapshot:
+        if not (memories := _list_memories(snapshot, sizes)):
+            return 0
+        with closing(_open_personal(store)) as personal, personal.write() as writer:
+            if new := _list_new(memories, writer):
+                copy_memories(snapshot, new, writer, keep_ids=True)
+    if erasing:
+        with suppress(IntegrityError):  # a damaged store can still be left
+            _erase(store, memories)
+    return len(new)
+
+
+def _list_memories(snapshot: Snapshot, sizes: Sizes) -> list[VerifiedRecord]:
+    memories = []
+    for log in snapshot.logs.values():
+        for batch in batched(range(log.start + sizes.get(log.origin, log.head.size), log.end), limit=1000):
+            memories += [record for _, record in sorted(snapshot.verify(batch).items()) if record.is_memory]
+    return memories
+
+
+def _list_new(memories: Sequence[VerifiedRecord], target: Snapshot) -> list[VerifiedRecord]:
+    """Leave out the memories that the target has or has forgotten: by id, or for a `share`, by text."""
+    ids, texts, new = _list_forgotten_ids(target), forgotten_texts(target), []
+    for memory in memories:
+        id = memory.data["id"]
+        holders = {target.held[log_of(pos)].origin for pos in queries.find_by_id(target, id, id, None, 8)}
+        if id in ids or holders - {memory.data["log"]}:
+            continue
+        if memory.data.get("source", {}).get("kind") == "share":
+            is_here = queries.duplicates(target, memory._replace(pos=-1), 1)
+            if is_here or fingerprint(memory.data["contentHash"]) in texts:
+                continue
+        new.append(memory)
+    return new
+
+
+def _list_forgotten_ids(snapshot: Snapshot) -> set[str]:
+    return {forget.id for forget in list_forgets(snapshot) if forget.id}
+
+
+def _erase(store: Store, memories: Sequence[VerifiedRecord]) -> None:
+    """Erase memories that have moved. Their texts are not marked as forgotten, so that they can be shared again."""
+    if not memories:
+        return
+    with store.write() as writer:
+        for memory in memories:
+            writer.erase(memory.pos, memory.leaf, "-")
+        erase(writer, {memory.pos: memory.leaf for memory in memories})
+    store.scrub()
