@@ -5,8 +5,8 @@ No value is built until it is known to be within the limits, or so short that it
 
 import json
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, TextIO
+from collections.abc import Iterator
+from typing import Any, Protocol
 
 from ledger.format.errors import FormatError, LimitError, RuleError
 from ledger.format.record import MAX_CONTAINERS
@@ -24,25 +24,33 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 _TO_NEXT_OBJECT = re.compile(r",[ \t\r\n]{0,99}(?=\{)")
 _TO_BRACKET = re.compile(r'(?:[^"\[\]{}]++|"[^"]*+")*+')
 
-FastPath = Callable[[str, int], tuple[Any, int] | None]
-"""Returns the value at an offset and its end, or None unless the value is certainly within every limit."""
+
+class Readable(Protocol):
+    def read(self, count: int, /) -> str: ...
 
 
 class JsonStream:
-    def __init__(self, text: TextIO) -> None:
+    def __init__(self, text: Readable) -> None:
         self._text = text
+        self._space, self._decoder = _SPACE, _DECODER
         self._buffer = ""
         self._at = 0
-        self._lines = 0
+        self._line, self._counted = 1, 0
         self.last_size = 0
         """How many characters the latest value took."""
+
+    @property
+    def line(self) -> int:
+        self._line += self._buffer.count("\n", self._counted, self._at)
+        self._counted = self._at
+        return self._line
 
     def peek(self) -> str:
         """Return the next character that is not white space, or "" at the end."""
         skipped = 0
         while True:
             start = self._at
-            self._at = _end_of(_SPACE, self._buffer, start)
+            self._at = _end_of(self._space, self._buffer, start)
             skipped += self._at - start
             if skipped > MAX_ITEM_BYTES:
                 raise self._over_limit("white space longer than the limit of 16 MiB")
@@ -54,25 +62,21 @@ class JsonStream:
         """Yield the name of each member of an object. The caller reads its value before asking for more."""
         seen = set()
         for _ in self._sequence("{", "}"):
-            if self.peek() != '"':
-                raise self._not_json("a member's name was expected")
-            name = self.value()
+            name = self._name()
             if name in seen:
                 raise _duplicate(name)
             seen.add(name)
             self._expect(":")
             yield name
 
-    def items(self, fast_path: FastPath | None = None) -> Iterator[Any]:
+    def items(self) -> Iterator[Any]:
         for _ in self._sequence("[", "]"):
             yield self.value()
             # Nearly every item is an object right after a comma, which needs no looking ahead.
             safe_end = len(self._buffer) - _MARGIN * LOOKAHEAD
             while self._at < safe_end and (match := _TO_NEXT_OBJECT.match(self._buffer, self._at)):
                 self._at = match.end()
-                if parsed := fast_path and fast_path(self._buffer, self._at):
-                    self.last_size, self._at = parsed[1] - self._at, parsed[1]
-                yield parsed[0] if parsed else self._value("{")
+                yield self._value("{")
 
     def value(self) -> Any:
         """Return the next value. A number that is not a plain integer of at most 16 digits becomes a float."""
@@ -82,9 +86,14 @@ class JsonStream:
         if self.peek():
             raise self._not_json("there is more after the end")
 
+    def _name(self) -> str:
+        if self.peek() != '"':
+            raise self._not_json("a member's name was expected")
+        return str(self.value())
+
     def _value(self, opening: str) -> Any:
         try:
-            value, end = _DECODER.raw_decode(self._buffer, self._at)
+            value, end = self._decoder.raw_decode(self._buffer, self._at)
             brackets = self._buffer.count("{", self._at, end) + self._buffer.count("[", self._at, end)
             if brackets > MAX_ITEM_DEPTH:
                 self._buffer_value()
@@ -92,7 +101,7 @@ class JsonStream:
             if opening in ("{", "[", '"'):
                 self._buffer_value()
             try:
-                value, end = _DECODER.raw_decode(self._buffer, self._at)
+                value, end = self._decoder.raw_decode(self._buffer, self._at)
             except json.JSONDecodeError as error:
                 self._at = error.pos
                 why = error.msg.removesuffix(" at").removesuffix(" starting")
@@ -138,18 +147,15 @@ class JsonStream:
             self._refill(pieces)
 
     def _refill(self, pieces: list[str]) -> None:
-        self._lines += self._buffer.count("\n", 0, self._at)
+        self._line, self._counted = self.line, 0
         self._buffer = "".join([self._buffer[self._at :], *pieces])
         self._at = 0
 
-    def _line(self) -> int:
-        return self._lines + self._buffer.count("\n", 0, self._at) + 1
-
     def _not_json(self, why: str) -> FormatError:
-        return FormatError(f"The file is not JSON: {why} at line {self._line():,}. Get a fresh copy.")
+        return FormatError(f"The file is not JSON: {why} at line {self.line:,}. Get a fresh copy.")
 
     def _over_limit(self, what: str) -> LimitError:
-        return LimitError(f"The file has {what} at line {self._line():,}. Check that it is the right file.")
+        return LimitError(f"The file has {what} at line {self.line:,}. Check that it is the right file.")
 
 
 class _Extent:

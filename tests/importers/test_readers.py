@@ -4,11 +4,10 @@ import json
 import pytest
 
 from ledger import InputError
-from ledger.importers.readers import text as text_reader
+from ledger.format import jsonstream
 from ledger.importers.readers.dates import record_time
 from ledger.importers.readers.detect import detect_kind, read_file
 from ledger.importers.readers.drafts import Draft
-from ledger.importers.readers.text import Text
 from tests.importers.files import OLD, SAMPLES, exported, lines, members, saved
 
 TEXT_SAMPLES = [
@@ -60,15 +59,20 @@ def test_a_signed_bundle_cannot_pass_for_an_unsigned_one(ledger, tmp_path):
     assert detect_kind(saved(tmp_path / "file", json.dumps(bundle))) == "bundle"
 
 
-def test_json_reads_the_same_wherever_its_chunks_end(read, monkeypatch):
-    rows = [{"id": 12345678, "content": 'é "🚀" \\ \n', "archived": True, "fitness": 1.5e-3}] * 3
-    text = json.dumps({"rowCount": 123456789012345, "rows": rows, "truncated": False}, indent=1)
-    expected, whole = read(text), Text.read
-    assert [draft[0] for draft in expected] == [rows[0]["content"]] * 3
+def test_json_that_the_verifier_would_refuse_is_read(read):
+    row = '{"id": 1234567890123456789, "content": "x", "content": "a", "score": NaN, "n": [%s]}' % (
+        "1" * 5000
+    )
+    assert [draft[:3] for draft in read(f"{row}\n\ufeff{row}")] == [("a", (), "1234567890123456789")] * 2
+
+
+def test_lines_are_counted_wherever_the_chunks_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(jsonstream, "LOOKAHEAD", 2)
+    path = saved(tmp_path / "file", json.dumps({"rows": [{"content": 'é "🚀" \\ \n'}] * 9}, indent=1))
     for size in range(1, 12):
-        monkeypatch.setattr(text_reader, "CHUNK", size)
-        monkeypatch.setattr(Text, "read", lambda self, count=100: whole(self, count))
-        assert read(text) == expected
+        monkeypatch.setattr(jsonstream, "CHUNK", size)
+        places = [item.where for item in read_file(path, "json")]
+        assert places == [f"item {number} on line {3 * number}" for number in range(1, 10)]
 
 
 ROW = {"content": "a", "tags": ["x", "y"]}
@@ -135,8 +139,8 @@ def test_formats_of_one_time(spelling):
         (lines(ROW, ROW | {"details": {"share": 0.5}}), "Line 2: its `details` cannot be stored"),
         (lines(ROW, {"content": "a" * (2**20 + 1)}), "Line 2: `content` is past the limit of 1 MiB"),
         (lines(ROW) + "\n{'content': 'a'}\n", "Line 3 is not valid JSON at \"'content'"),
-        (lines(ROW) + '{"content": "cut sho', "ends in the middle of the JSON that starts on line 2"),
-        (lines(ROW) + '{"content":' + "[" * 100_000, "Line 2 is nested past the limit"),
+        (lines(ROW) + '{"content": "cut sho', "ends in the middle of its JSON, on line 2"),
+        (lines(ROW) + '{"content":' + "[" * 100_000, "deeper than the limit of 32 at line 2"),
         ('{"content": "a"}\n{"content": "é"}'.encode("cp1252"), "Line 2 holds the byte 0xE9"),
         (f"```json\n{lines(ROW)}```\n", "starts with '```json', which is not JSON"),
         ("content,date\na,01/02/2026\n", "Line 2: its time '01/02/2026' could have the day"),
@@ -175,7 +179,7 @@ def test_a_bad_file_is_named_with_its_cause_and_nothing_is_imported(ledger, tmp_
 def test_an_endless_item_is_refused_before_its_end(ledger, tmp_path, start, filler, said):
     # Reading to the end would raise another error.
     path = saved(tmp_path / "file", start + filler * ((18 << 20) // len(filler)) + b"\xff")
-    with pytest.raises(InputError, match=f"past the limit of {said}") as raised:
+    with pytest.raises(InputError, match=f"the limit of {said}") as raised:
         ledger.import_file(path)
     assert raised.value.code == "limit_exceeded"
     assert not ledger.exists()

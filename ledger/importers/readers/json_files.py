@@ -1,21 +1,25 @@
 """JSON files: lines, an array, or an object that holds the array, such as a tool's reply or a 0.1 bundle."""
 
 import io
+import json
+import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from typing import Any, BinaryIO
 
 from ledger.format.bundle import ARRAYS, FORMAT, OLD_VERSION
 from ledger.format.errors import FormatError
+from ledger.format.jsonstream import LOOKAHEAD, JsonStream
 from ledger.format.record import Json
+from ledger.format.text import quoted
 from ledger.importers.readers.chain import read_chain
 from ledger.importers.readers.drafts import FileWarning, Item, Skipped
 from ledger.importers.readers.envelope import FORMAT as ENVELOPE_FORMAT
 from ledger.importers.readers.envelope import check_report, open_envelope
 from ledger.importers.readers.graph import Graph, is_graph_row
-from ledger.importers.readers.json_stream import JsonCursor
 from ledger.importers.readers.rows import is_read, normalize_names, quote_value, read_metadata, row_draft
 from ledger.importers.readers.text import Text
+from ledger.screening import find_secrets
 from ledger.system.progress import Progress, no_progress
 
 BLANK_ROWS = "Blank rows"
@@ -37,9 +41,54 @@ class Shape(Enum):
     BUNDLE = auto()  # any other bundle: only the verifier may read it
 
 
+class _EditedJson(JsonStream):
+    """The verifier's parser, for files that people and other tools write.
+
+    It lets pass a last comma, a repeated name, NaN and a long integer, and its errors quote the place.
+    """
+
+    def __init__(self, text: Text) -> None:
+        super().__init__(text)
+        self._space = re.compile(
+            r"[\s\ufeff]*"
+        )  # files joined with `cat` have a byte-order mark at each seam
+        self._decoder = json.JSONDecoder(parse_int=lambda text: int(text) if len(text) < LOOKAHEAD else 0.0)
+
+    def members(self) -> Iterator[str]:
+        for _ in self._parts("{", "}"):
+            name = self._name()
+            self._expect(":")
+            yield name
+
+    def items(self) -> Iterator[tuple[int, Any]]:
+        """Yield the values of the next array, each with its line."""
+        for _ in self._parts("[", "]"):
+            yield self.line, self.value()
+
+    def _parts(self, opening: str, closing: str) -> Iterator[None]:
+        for _ in self._sequence(opening, closing):
+            if self.peek() != closing:
+                yield
+
+    def _not_json(self, why: str) -> FormatError:
+        text, at = self._buffer, self._at
+        if at >= len(text) or why.startswith("unterminated string"):
+            cause = f"It ends in the middle of its JSON, on line {self.line}."
+            return FormatError(f"{cause} If it was truncated, get a fresh copy.")
+        found = text[at : at + 30].partition("\n")[0]
+        around = text[max(0, at - 5000) : at].rpartition("\n")[2] + text[at : at + 5000]
+        if not found:
+            where = "at its end"
+        elif find_secrets(around.replace('\\"', '"')):
+            where = "near a suspected secret"
+        else:
+            where = f"at {quoted(found)}"
+        return FormatError(f"Line {self.line} is not valid JSON {where}: {why}. Fix that line.")
+
+
 def detect_shape(file: BinaryIO) -> Shape:
     """Detect the shape from the first object, whose members may come in any order."""
-    cursor = JsonCursor(Text(file))
+    cursor = _EditedJson(Text(file))
     if cursor.peek() != "{":
         return Shape.ROWS
     seen: Json = {}
@@ -66,7 +115,7 @@ def detect_shape(file: BinaryIO) -> Shape:
     return Shape.WRAPPED if any(seen.get(name) == [] for name in _ROW_ARRAYS) else Shape.ROWS
 
 
-def _shape_by_items(cursor: JsonCursor, name: str) -> Shape | None:
+def _shape_by_items(cursor: _EditedJson, name: str) -> Shape | None:
     """Skip an array, or return early if its items decide the shape."""
     non_rows = 0
     for _, item in cursor.items():
@@ -82,7 +131,7 @@ def _shape_by_items(cursor: JsonCursor, name: str) -> Shape | None:
 
 
 def read_json(file: BinaryIO, shape: Shape, source: Json, progress: Progress) -> Iterator[Item]:
-    cursor = JsonCursor(Text(file, progress))
+    cursor = _EditedJson(Text(file, progress))
     if shape is Shape.ENVELOPE:
         envelope = cursor.value()
         inner = io.BytesIO(open_envelope(envelope).encode(errors="surrogatepass"))
@@ -99,7 +148,7 @@ def read_json(file: BinaryIO, shape: Shape, source: Json, progress: Progress) ->
     yield from warnings[:1]
 
 
-def _rows(cursor: JsonCursor, shape: Shape, warnings: list[FileWarning]) -> Iterator[tuple[str, Any]]:
+def _rows(cursor: _EditedJson, shape: Shape, warnings: list[FileWarning]) -> Iterator[tuple[str, Any]]:
     while start := cursor.peek():
         if start == "[":
             yield from _items(cursor)
@@ -113,7 +162,7 @@ def _rows(cursor: JsonCursor, shape: Shape, warnings: list[FileWarning]) -> Iter
                     warnings.append(_PARTIAL)
 
 
-def _items(cursor: JsonCursor) -> Iterator[tuple[str, Any]]:
+def _items(cursor: _EditedJson) -> Iterator[tuple[str, Any]]:
     for number, (line, value) in enumerate(cursor.items(), 1):
         yield f"item {number} on line {line}", value
 
