@@ -1,13 +1,19 @@
-"""Encrypted sync against plain sync: one machine sends a whole store through a folder, and another receives it."""
+"""Sync through a folder: sending and receiving a whole store, and what a `forget` uploads."""
+
 
 import statistics
 import sys
 
+from ledger.index.queries import find_by_id
+from ledger.memory.ids import ref_to
+from ledger.memory.receipts import ReceiptDraft
 from tests.bench.bulk import _PEAK
-from tests.bench.report import Row, at_most_times
+from tests.bench.report import Row, ms
 from tests.bench.stores import command
+from tests.teams.spaces import pair
 
 MAX_BYTES = 300e6
+MEMORIES, RECEIPTS, STEPS = 2000, 40_000, 400
 
 
 def _measure(place, *args):
@@ -15,32 +21,64 @@ def _measure(place, *args):
     return float(seconds), int(peak)
 
 
-def _sync(bench, is_encrypted):
-    """Return the seconds and the peak bytes of sending, and of receiving."""
-    sender, receiver, folder = (
-        bench.store(bench.medium),
-        bench.empty("receiver"),
-        bench.empty("shared").folder,
-    )
-    sent = _measure(sender, "sync", folder, "--encrypt" if is_encrypted else "--yes")
-    if is_encrypted:
-        receiver.memseal("join", sender.memseal("invite").strip(), "--own", "--yes")
-        sender.memseal("sync")
-    else:
-        receiver.memseal("trust", "add", sender.memseal("key").strip(), "--own")
-    received = _measure(receiver, "sync", folder, "--yes")
+def _sync(bench):
+    """Return the seconds and the peak bytes of sending, of receiving, and of a round with nothing new."""
+    sender, receiver = bench.store(bench.medium), bench.empty("receiver")
+    sent = _measure(sender, "sync", bench.empty("shared").folder, "--encrypt")
+    with sender.ledger() as first, receiver.ledger() as second:
+        first.sync(admit=second.join(first.invite()["code"], own=True)["fingerprint"])
+    received = _measure(receiver, "sync")
     with receiver.ledger() as ledger:
         assert ledger.status()["memories"] >= bench.medium
-    return sent, received
+    return sent, received, _measure(receiver, "sync")
+
+
+def add_receipts(ledger, id, count):
+    """Append receipts for replies that showed this memory alone, which are the smallest that there are."""
+    with ledger._space.write() as writer:
+        (memory,) = writer.verify(find_by_id(writer, id, id, None, 1)).values()
+        draft = ReceiptDraft("recall", ledger._author)
+        draft.show([ref_to(memory)])
+        writer.append_all([event for number in range(count) for event in draft.to_events(str(number))])
+
+
+def measure_upload(folder, ledger):
+    """Sync, and return the bytes that this wrote as a share of all that the folder held."""
+    before = {path: path.stat().st_size for path in folder.rglob("*.age")}
+    assert ledger.sync()["problems"] == []
+    written = sum(path.stat().st_size for path in folder.rglob("*.age") if path not in before)
+    return written / sum(before.values())
+
+
+def measure_forgets(bench, bit_by_bit):
+    """Return the largest share that a `forget` uploads, for memories all over the log, on either machine."""
+    folder, memories, ids = bench.empty("shared").folder, bench.memories(MEMORIES), []
+    with bench.empty("laptop").ledger() as laptop, bench.empty("desktop").ledger() as desktop:
+        laptop.sync(folder, encrypt=True)
+        pair(laptop, desktop, "desktop")
+        for _ in range(STEPS):
+            ids += [laptop.remember(next(memories)["content"])["id"] for _ in range(MEMORIES // STEPS)]
+            add_receipts(laptop, ids[-1], RECEIPTS // STEPS)
+            if bit_by_bit:
+                laptop.sync()
+        shares = []
+        for number, id in enumerate([*ids[:: MEMORIES // 10], ids[-1]]):
+            for ledger in (laptop, desktop, laptop):
+                ledger.sync()
+            ledger = (laptop, desktop)[number % 2]
+            ledger.forget(id)
+            shares.append(measure_upload(folder, ledger))
+    return max(shares)
 
 
 def sync(bench):
-    rounds = [{kind: _sync(bench, kind) for kind in (False, True)} for _ in range(3)]
-    for side, verb in enumerate(("sending", "receiving")):
-        plain, encrypted = (
-            statistics.median(each[kind][side][0] for each in rounds) for kind in (False, True)
-        )
-        yield at_most_times(f"Encrypted sync, {verb} {bench.medium:,}", encrypted, plain, 1.3, "plain sync")
-    peak = max(size for each in rounds for _, size in each[True])
+    rounds = [_sync(bench) for _ in range(3)]
+    for side, verb in enumerate(("sending", "receiving", "nothing new among")):
+        yield Row(f"Sync, {verb} {bench.medium:,}", ms(statistics.median(each[side][0] for each in rounds)))
+    peak = max(size for each in rounds for _, size in each)
     yield Row("Its peak memory", f"{peak / 1e6:.0f} MB", "≤ 300 MB", peak <= MAX_BYTES)
     bench.store(bench.medium)  # puts it back as it was, with no sync location
+    for bit_by_bit, how in ((False, "at once"), (True, f"in {STEPS} steps")):
+        share = measure_forgets(bench, bit_by_bit)
+        measure = f"Upload after a forget, with {MEMORIES:,} memories and {RECEIPTS:,} receipts synced {how}"
+        yield Row(measure, f"at most {share:.1%} of the location", "< 5%", share < 0.05)

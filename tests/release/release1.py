@@ -1,4 +1,4 @@
-"""Runs the real release 1, taken from this repository's history, in processes of its own."""
+"""Runs an earlier release, taken from this repository's history, in processes of its own."""
 
 import json
 import os
@@ -12,6 +12,7 @@ from tests import needs
 from tests.mcp_server.client import environment
 
 COMMIT = "98bc5198c6ee2faf78535a42702a556b4705b6aa"
+RELEASE_2 = "0ecb8ef8634cd9f908bddc5c034d4f04a910bfe5"
 
 # Each line of input is a program. Its variable `reply` is the line of output.
 _WORKER = """
@@ -27,16 +28,16 @@ ledger.close()
 """
 
 
-def extract(folder):
-    """Put release 1's packages in the folder, and return the variables under which Python imports those."""
-    with tarfile.open(fileobj=BytesIO(needs.commit(COMMIT, "ledger", "mcp_server"))) as archive:
+def extract(folder, commit=COMMIT):
+    """Put a release's packages in the folder, and return the variables under which Python imports those."""
+    with tarfile.open(fileobj=BytesIO(needs.commit(commit, "ledger", "mcp_server"))) as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)
         archive.extractall(folder)
     return {"PYTHONPATH": str(folder), "PYTHONDONTWRITEBYTECODE": None}
 
 
 class OldLedger:
-    """Release 1's `Ledger` on the folders data/ and keys/ under `root`. Its methods take and return JSON values."""
+    """That release's `Ledger` on the folders data/ and keys/ under `root`. Its methods take and return JSON values."""
 
     def __init__(self, variables, root):
         root.mkdir(parents=True, exist_ok=True)
@@ -59,7 +60,7 @@ class OldLedger:
         """Run Python there, and return its `reply`. Raise EOFError if the process ends."""
         print(json.dumps(program), file=self._process.stdin, flush=True)
         if not (line := self._process.stdout.readline()):
-            raise EOFError(f"release 1 ended with status {self._process.wait()}")
+            raise EOFError(f"the earlier release ended with status {self._process.wait()}")
         return json.loads(line)
 
     def __getattr__(self, method):

@@ -209,8 +209,10 @@ def test_a_retired_log_is_imported_only_up_to_its_limit(machine, ledger, ana, bu
 def test_another_logs_altered_record_is_restored(ledger, ana, bundle):
     ledger.import_file(path := bundle(ana))
     change(ledger, (1 << 40) + 2, content="changed")
-    assert ledger.import_file(path)["restored"] == 1
-    assert texts(ledger) == NOTES
+    for dry_run in (True, False):
+        reply = ledger.import_file(path, dry_run=dry_run)
+        assert (reply["restored"], reply["added"], reply["duplicates"]) == (1, 0, len(NOTES) - 1)
+    assert texts(ledger) == NOTES and ledger.audit()["valid"]
 
 
 def test_a_record_that_a_bundle_lacks_is_reported_and_filled_in_later(ledger, ana, machine, bundle):

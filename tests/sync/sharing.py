@@ -4,8 +4,8 @@ import random
 import shutil
 import time
 
-from tests.store.edits import database, sql, texts
-from tests.teams.spaces import pair
+from tests.store.edits import change, database, sql, texts
+from tests.teams.spaces import decrypt, membership_of, pair
 
 DAY_NS = 86_400 * 10**9
 
@@ -60,6 +60,13 @@ def contents(ledger):
     return [sql(ledger, f"SELECT * FROM {table}") for table in ("logs", "entries", "leaves")]
 
 
+def alter(ledger, text):
+    """Change the memory with this text behind the store's back, and return its position."""
+    ((pos,),) = sql(ledger, "SELECT pos FROM entries WHERE record ->> 'content' = ?", (text,))
+    change(ledger, pos, content="changed")
+    return pos
+
+
 def memory_states(ledger):
     entries = ledger.timeline(limit=-1, include_content=True)["entries"]
     memories = [ledger.get_memory(entry["id"]) for entry in entries]
@@ -72,7 +79,7 @@ def folder_of(remote, ledger):
 
 
 def files_of(remote, ledger):
-    return sorted(folder_of(remote, ledger).glob("*.json"), key=lambda path: int(path.name.partition("-")[0]))
+    return sorted(folder_of(remote, ledger).glob("*.json.age"), key=lambda path: int(path.name.partition("-")[0]))
 
 
 def files_in(remote):
@@ -84,6 +91,17 @@ def files_in(remote):
 def holding(text, *folders):
     files = (path for folder in folders for path in folder.rglob("*") if path.is_file())
     return [path for path in files if text.encode() in path.read_bytes()]
+
+
+def opened(content, ledger):
+    """Return a sync file's bundle, as far as this member can decrypt it."""
+    return decrypt(content, membership_of(ledger).branch["secrets"])
+
+
+def sync_files_holding(text, folder, ledger):
+    """Return the files under a folder, whatever their names, in which this member can read the text."""
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return [path for path in files if text.encode() in opened(path.read_bytes(), ledger)]
 
 
 def stores_holding(text, *machines):
@@ -102,8 +120,7 @@ def simulate(machines, location, seed, steps, monkeypatch, sync=lambda ledger: l
     rng, true_time, skew = random.Random(seed), time.time_ns, 0
     skews = dict(zip(machines, (-400 * DAY_NS, 0, 45 * DAY_NS), strict=True))
     monkeypatch.setattr(time, "time_ns", lambda: true_time() + skew)
-    for ledger in one_person(*machines):
-        ledger.sync(location)
+    sync_together(location, *machines)
 
     written, forgotten = set(), set()
     for step in range(steps):

@@ -6,10 +6,12 @@ import pytest
 
 from ledger import StorageError
 from ledger.sync.remotes.s3 import S3Remote
+from tests.release.state import state_of
+from tests.release.test_v1 import EXPECTED, V1
 from tests.soak.teams import run as run_team
 from tests.store.edits import texts
 from tests.sync.seaweed import BUCKET, Seaweed
-from tests.sync.sharing import assert_agreed, log_of, one_person, settle, simulate
+from tests.sync.sharing import assert_agreed, log_of, opened, settle, simulate, sync_together
 
 
 @pytest.fixture(scope="module")
@@ -59,40 +61,52 @@ def test_three_machines_agree_though_the_server_is_killed_in_mid_sync(s3, machin
     before = s3.objects("team/a")
     assert_agreed(machines, kept, forgotten)
     assert s3.objects("team/a") == before
-    everything = b"".join(bytes(client.get(path).bytes()) for path in before)
+    everything = b"".join(opened(bytes(client.get(path).bytes()), laptop) for path in before)
     assert b"held up" in everything and not [text for text in forgotten if text.encode() in everything]
 
 
 def test_empty_and_removed_objects_are_reported_and_restored(s3, machine):
-    laptop, desktop = one_person(machine("laptop"), machine("desktop"))
-    location, client = f"s3://{BUCKET}/b", s3.client("b")
+    laptop, desktop = sync_together(f"s3://{BUCKET}/b", machine("laptop"), machine("desktop"))
+    client, paths = s3.client("b"), []
     for note in ("one", "two"):
+        before = s3.objects("b")
         laptop.remember(note)
-        laptop.sync(location)
-    first, second = sorted(s3.objects("b"))
+        laptop.sync()
+        paths += s3.objects("b").keys() - before
+    first, second = paths
     client.put(first, b"")
     client.delete(second)
-    client.put(f"{'c' * 32}/0-1-{'c' * 16}.json", b"")
-    warnings = " ".join(desktop.sync(location)["warnings"])
-    assert "half copied" in warnings and "no file that names its signer" in warnings
+    assert "half copied" in " ".join(desktop.sync()["warnings"])
     settle(laptop, desktop)
     assert texts(desktop) == ["one", "two"]
-    assert {path[:32] for path in s3.objects("b")} == {"c" * 32, log_of(laptop)[8:], log_of(desktop)[8:]}
+    folders = {path.partition("/")[0] for path in s3.objects("b")}
+    assert folders == {"roster", log_of(laptop)[8:], log_of(desktop)[8:]}
 
 
-def test_keys_that_the_client_refuses_are_named_and_passed_over(s3, machine):
-    laptop, desktop = one_person(machine("laptop"), machine("desktop"))
-    location = f"s3://{BUCKET}/f"
-    laptop.remember("one")
-    laptop.sync(location)
-    for key in ("\tfirst", f"{log_of(laptop)[8:]}/Icon\r", "last & final\t"):
-        s3.put(f"f/{key}", b"stray")
-    reply = desktop.sync(location)
-    assert reply["status"] == "synced" and texts(desktop) == ["one"]
-    assert laptop.sync()["filesWritten"] == 0 and desktop.sync()["filesRead"] == 0
-    assert len(reply["strays"]) == 3 and all(
-        name in reply["warnings"][0] for name in ("first", "Icon", "final")
-    )
+def test_a_key_that_the_client_refuses_is_named(s3, ledger):
+    ledger.sync(f"s3://{BUCKET}/f", encrypt=True)
+    s3.put("f/Icon\r", b"stray")
+    with pytest.raises(StorageError, match=r"f/Icon.*Remove that object") as raised:
+        ledger.sync()
+    assert raised.value.code == "remote_failed" and str(raised.value).isprintable()
+
+
+def test_an_emptied_prefix_is_not_filled_again_unasked(s3, ledger):
+    ledger.sync(location := f"s3://{BUCKET}/g", encrypt=True)
+    s3.client("g").delete(list(s3.objects("g")))
+    with pytest.raises(StorageError, match=location):
+        ledger.sync()
+    assert s3.objects("g") == {}
+
+
+def test_a_plain_bucket_is_imported(s3, ledger):
+    for path in (V1 / "sync").glob("*/*.json"):
+        s3.client("h").put(f"{path.parent.name}/{path.name}", path.read_bytes())
+    for key, signer in EXPECTED["signers"].items():
+        ledger.trust_add(key, **signer)
+    ledger.import_file(f"s3://{BUCKET}/h")
+    assert state_of(ledger) == EXPECTED["memories"]
+    assert len(ledger.sync(f"s3://{BUCKET}/h", encrypt=True)["plainFiles"]) == 5
 
 
 def test_a_file_of_several_parts_keeps_its_stamp(s3, tmp_path):
@@ -112,13 +126,13 @@ def test_a_file_of_several_parts_keeps_its_stamp(s3, tmp_path):
 def test_a_wrong_secret_is_named_and_not_remembered(ledger, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong-secret")
     with pytest.raises(StorageError, match="SignatureDoesNotMatch") as raised:
-        ledger.sync(f"s3://{BUCKET}/d")
+        ledger.sync(f"s3://{BUCKET}/d", encrypt=True)
     assert "wrong-secret" not in str(raised.value) and "sync" not in ledger.status()
 
 
 def test_a_bucket_that_does_not_exist_is_named(ledger):
     with pytest.raises(StorageError, match="NoSuchBucket"):
-        ledger.sync("s3://no-such-bucket/e")
+        ledger.sync("s3://no-such-bucket/e", encrypt=True)
 
 
 def test_five_members_converge_through_an_encrypted_bucket(tmp_path):

@@ -1,6 +1,7 @@
 """Sync through a folder."""
 
 import errno
+import io
 import json
 import os
 import shutil
@@ -9,14 +10,16 @@ import time
 
 import pytest
 
-from ledger import InputError, IntegrityError, StorageError
+from ledger import InputError, StorageError
+from ledger.membership import age
 from ledger.sync.push import MAX_SMALL_FILES
 from ledger.sync.remotes.folder import FolderRemote
 from ledger.sync.run import sync_in_background
 from ledger.verifier.bundle import verify_bundle
 from tests.mcp_server.client import PATIENCE, start
-from tests.store.edits import back_up, change, database, restore, texts
+from tests.store.edits import back_up, database, restore, texts
 from tests.sync.sharing import (
+    alter,
     assert_agreed,
     clone,
     contents,
@@ -24,13 +27,15 @@ from tests.sync.sharing import (
     files_in,
     files_of,
     folder_of,
-    holding,
-    one_person,
+    opened,
+    sync_files_holding,
+    sync_together,
     settle,
     simulate,
     stores_holding,
-    trust_as,
 )
+from tests.teams.spaces import PROJECT, admit, form_team, membership_of, readable
+from tests.teams.spaces import pair as pair_with
 
 SECRET = "the door code is 4711"
 
@@ -42,10 +47,7 @@ def remote(tmp_path):
 
 @pytest.fixture
 def pair(machine, remote):
-    machines = one_person(machine("laptop"), machine("desktop"))
-    for ledger in machines:
-        ledger.sync(remote)
-    return machines
+    return sync_together(remote, machine("laptop"), machine("desktop"))
 
 
 @pytest.fixture
@@ -59,14 +61,10 @@ def desktop(pair):
 
 
 @pytest.fixture
-def ana(machine, pair, remote):
-    """A teammate."""
-    ana = machine("ana")
-    trust_as(ana, "lee", *pair)
-    for ledger in pair:
-        trust_as(ledger, "ana", ana)
-    ana.sync(remote)
-    return ana
+def tablet(machine, laptop, desktop):
+    tablet = pair_with(laptop, machine("tablet"), "tablet")
+    settle(laptop, desktop, tablet)
+    return tablet
 
 
 def publish(ledger, *notes):
@@ -82,6 +80,12 @@ def messages(reply):
     return " ".join(reply["problems"] + reply["warnings"])
 
 
+def copy_branch(ledger, remote, elsewhere):
+    """Put a clone's files beside the original's, as when two copies of a folder meet."""
+    ledger.sync(elsewhere)
+    return [shutil.copy(file, folder_of(remote, ledger)) for file in files_of(elsewhere, ledger)]
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_three_machines_with_skewed_clocks_end_the_same(machine, remote, seed, monkeypatch):
     machines = tuple(map(machine, ("laptop", "desktop", "server")))
@@ -90,32 +94,31 @@ def test_three_machines_with_skewed_clocks_end_the_same(machine, remote, seed, m
     before = files_in(remote)
     assert_agreed(machines, kept, forgotten)
     assert files_in(remote) == before
-    assert [text for text in forgotten if holding(text, remote)] == []
-    for path in before:
-        with path.open("rb") as stream:
-            report = verify_bundle(stream)
+    everything = readable(remote, machines[0])
+    assert all(text in everything for text in kept) and not any(text in everything for text in forgotten)
+    for path in remote.glob("*/*.json.age"):
+        report = verify_bundle(io.BytesIO(opened(path.read_bytes(), machines[0])))
         log = report.logs[f"memseal/{path.parent.name}"]
-        assert report.intact and path.name == f"{log.start}-{log.checkpoint.size}-{report.digest[:16]}.json"
+        assert report.intact and path.name == f"{log.start}-{log.checkpoint.size}-{report.digest[:16]}.json.age"
 
 
-def test_the_first_sync_shows_who_is_waiting(machine, remote):
-    laptop, desktop = machine("laptop"), machine("desktop")
-    laptop.remember("from the laptop")
-    assert [laptop.sync(remote)["first"] for _ in range(2)] == [True, False]
-    assert not laptop.sync(f"{remote}{os.sep}")["first"]
+def test_only_encrypt_starts_sync_and_the_location_is_remembered(laptop, machine, remote, tmp_path):
+    ledger, place = machine("new"), tmp_path / "new place"
+    with pytest.raises(InputError) as raised:
+        ledger.sync(place)
+    assert raised.value.command == ["memseal", "sync", str(place), "--encrypt"]
+    assert not place.exists() and not ledger.exists()
+    before = files_in(remote)
+    with pytest.raises(InputError, match="has not joined"):
+        ledger.sync(remote, encrypt=True)
+    assert files_in(remote) == before
 
-    command = f"memseal trust add {laptop.key()}"
-    assert command in messages(desktop.sync(remote)) and texts(desktop) == []
-    assert command in desktop.health_check()["next"][-1]
-    assert [signer["key"] for signer in laptop.sync()["waiting"]] == [desktop.key()]
-    desktop.trust_add(laptop.key(), own=True)
-    assert desktop.status()["sync"]["next"] == []
-    assert desktop.sync()["received"] == 1 and texts(desktop) == ["from the laptop"]
-
-    desktop.sync_off()
-    assert "sync" not in desktop.status()
+    assert [ledger.sync(place, encrypt=True)["first"] for _ in range(2)] == [True, False]
+    assert not ledger.sync(f"{place}{os.sep}")["first"]
+    ledger.sync_off()
+    assert "sync" not in ledger.status()
     with pytest.raises(InputError, match="no sync location"):
-        desktop.sync()
+        ledger.sync()
 
 
 def test_unusable_locations_are_refused_and_not_remembered(ledger, tmp_path):
@@ -123,10 +126,10 @@ def test_unusable_locations_are_refused_and_not_remembered(ledger, tmp_path):
     urls = ("https://example.invalid/x", "s3://", "s3://ab/../c")
     for location in (ledger.data_dir / "x", ledger.key_dir, " ", *urls):
         with pytest.raises(InputError):
-            ledger.sync(location)
+            ledger.sync(location, encrypt=True)
     assert not ledger.exists()
     with pytest.raises(StorageError, match="is a folder"):
-        ledger.sync(tmp_path / "file")
+        ledger.sync(tmp_path / "file", encrypt=True)
     assert "sync" not in ledger.status()
 
 
@@ -159,8 +162,8 @@ def test_only_what_is_new_moves_and_files_stay_few(laptop, desktop, remote, tmp_
 
 def test_stray_half_copied_and_conflict_files_do_no_harm_and_are_reported(laptop, desktop, remote):
     publish(laptop, "one", "two")
-    first, second = files_of(remote, laptop)
-    conflict = first.with_name(f"{first.stem}.sync-conflict-20260101-101010-ABCDEFG.json")
+    *_, first, second = files_of(remote, laptop)
+    conflict = first.with_name(f"{first.stem}.sync-conflict-20260101-101010-ABCDEFG.age")
     shutil.copy(first, conflict)
     for stray in (remote / "notes.txt", first.with_name("desktop.ini"), remote / ".git" / "HEAD"):
         stray.parent.mkdir(exist_ok=True)
@@ -180,80 +183,83 @@ def test_stray_half_copied_and_conflict_files_do_no_harm_and_are_reported(laptop
 
 @pytest.mark.skipif(os.name == "nt", reason="needs links and pipes")
 def test_links_pipes_and_odd_names_are_stray_files(laptop, remote, tmp_path):
-    os.mkfifo(folder_of(remote, laptop) / f"0-1-{'a' * 16}.json")
+    os.mkfifo(folder_of(remote, laptop) / f"0-1-{'a' * 16}.json.age")
     (remote / ("b" * 32)).symlink_to(tmp_path)
     (remote / "\x1b[2J\n").touch()
     reply = laptop.sync()
     assert len(reply["strays"]) == 3 and (messages(reply) + "".join(reply["strays"])).isprintable()
 
 
-def test_an_altered_or_misnamed_file_is_refused_and_other_signers_continue(laptop, desktop, ana, remote):
-    publish(ana, "pay 100")
+def test_an_altered_or_misnamed_file_is_refused_and_other_signers_continue(laptop, desktop, tablet, remote):
+    publish(tablet, "pay 100")
     publish(laptop, "mine")
-    (file,) = files_of(remote, ana)
-    file.write_bytes(file.read_bytes().replace(b'"tags":[]', b'"tags":["x"]'))
-    shutil.copy(files_of(remote, laptop)[0], folder_of(remote, ana))
+    (file,) = files_of(remote, tablet)
+    altered = opened(file.read_bytes(), laptop).replace(b'"tags":[]', b'"tags":["x"]')
+    file.write_bytes(age.encrypt(altered, [membership_of(laptop).tip["epoch"]]))
+    shutil.copy(files_of(remote, laptop)[0], folder_of(remote, tablet))
     reply = desktop.sync()
     assert reply["status"] == "failed" and "fails verification" in messages(reply)
     assert "another log" in messages(reply)
     assert texts(desktop) == ["mine"]
-    ana.sync()
+    tablet.sync()
     assert desktop.sync()["status"] == "synced" and texts(desktop) == ["mine", "pay 100"]
 
 
 def test_removed_files_are_reported_and_restored(laptop, desktop, pair, remote):
     publish(laptop, "one", "two", "three")
-    files_of(remote, laptop)[1].unlink()
+    files_of(remote, laptop)[-2].unlink()
     assert "to restore them" in messages(desktop.sync()) and texts(desktop) == ["one"]
     assert laptop.sync()["sent"] == 2
-    shutil.rmtree(remote)
+    shutil.rmtree(folder_of(remote, laptop))
     settle(*pair)
     assert texts(desktop) == ["one", "three", "two"]
 
 
-def test_a_peer_cannot_erase_what_it_did_not_write(pair, ana, remote):
-    (mine,) = publish(pair[0], "mine")
-    ana.sync()
+def test_a_peer_cannot_erase_what_it_did_not_write(machine, pair, remote, tmp_path):
+    laptop, ana = pair[0], machine("ana")
+    (mine,) = publish(laptop, "mine")
+    ana.import_file(exported(laptop, tmp_path / "mine.json"), trust=[laptop.key()])
     ana.forget(mine)
-    ana.sync()
     for ledger in pair:
+        ledger.trust_add(ana.key(), name="ana")
+        ledger.import_file(exported(ana, tmp_path / "hers.json"))
         assert "ana erased memories that they did not write" in messages(ledger.sync())
         assert texts(ledger) == ["mine"]
-    assert holding("mine", remote) and texts(ana) == []
+    assert sync_files_holding("mine", remote, laptop) and texts(ana) == []
 
 
-def test_a_record_left_out_by_a_peer_is_fetched_from_its_writers_file(laptop, desktop, ana, remote, tmp_path):
-    (mine,) = publish(laptop, "mine")
-    ana.sync()
+def test_a_record_left_out_by_a_peer_is_fetched_from_its_writers_file(machine, laptop, desktop, tmp_path):
+    (mine,), ana = publish(laptop, "mine"), machine("ana")
+    ana.import_file(exported(laptop, tmp_path / "mine.json"), trust=[laptop.key()])
     ana.forget(mine)
-    desktop.import_file(exported(ana, tmp_path / "bundle.json", everyone=True))
+    desktop.import_file(exported(ana, tmp_path / "bundle.json", everyone=True), trust=[ana.key()])
     assert texts(desktop) == []
     desktop.sync()
     assert texts(desktop) == ["mine"]
 
 
 @pytest.mark.parametrize("writer_is_gone", [False, True])
-def test_a_forgotten_text_leaves_every_store_and_file(machine, pair, ana, remote, tmp_path, writer_is_gone):
+def test_a_forgotten_text_leaves_every_store_and_file(machine, pair, tablet, remote, tmp_path, writer_is_gone):
     laptop, desktop = pair
     secret = publish(laptop, "before", SECRET, "after")[1]
-    settle(desktop, ana)
+    settle(desktop, tablet)
     older = exported(laptop, tmp_path / "older.json")
-    file = files_of(remote, laptop)[1]
-    shutil.copy(file, file.with_name(f"{file.stem} (conflicted copy).json"))
-    file.with_name(f".syncthing.{file.name}.tmp").write_bytes(file.read_bytes()[:-100])
-    file.with_name(f"1-2-{'0' * 16}.json").write_bytes(file.read_bytes()[:-100])
+    (file,) = sync_files_holding(SECRET, remote, laptop)
+    span = file.name.rpartition("-")[0]
+    names = f"{file.stem} (conflicted copy).age", f".syncthing.{file.name}.tmp", f"{span}-{'0' * 16}.json.age"
+    copies = [shutil.copy(file, file.with_name(name)) for name in names]
+    for unfinished in copies[1:]:
+        unfinished.write_bytes(file.read_bytes()[:-100])
 
     desktop.forget(secret)
-    others = (desktop, ana) if writer_is_gone else (desktop, ana, laptop)
+    others = (desktop, tablet) if writer_is_gone else (desktop, tablet, laptop)
     for ledger in others:
         ledger.sync()
-        assert holding(SECRET, remote) == []
+        assert sync_files_holding(SECRET, remote, laptop) == [] and not any(map(os.path.exists, copies))
         ledger.import_file(older)
     assert stores_holding(SECRET, *others) == []
 
-    newcomer = machine("newcomer")
-    trust_as(newcomer, "lee", laptop, desktop)
-    newcomer.sync(remote)
+    newcomer = pair_with(desktop, machine("newcomer"), "newcomer")
     assert texts(newcomer) == ["after", "before"] and newcomer.audit()["valid"]
     settle(*others)
     assert [ledger.sync()["status"] for ledger in others] == ["unchanged"] * len(others)
@@ -264,10 +270,10 @@ def test_a_forgotten_text_leaves_a_conflict_copy_of_its_folder(laptop, desktop, 
     secret = publish(laptop, "before", SECRET)[1]
     folder = folder_of(remote, laptop)
     copy = shutil.copytree(folder, remote / name.format(folder.name))
-    assert desktop.sync()["strays"] == [f"{copy.name}/"] and holding(SECRET, copy)
+    assert desktop.sync()["strays"] == [f"{copy.name}/"] and sync_files_holding(SECRET, copy, laptop)
     desktop.forget(secret)
     assert "forgotten" not in messages(desktop.sync())
-    assert holding(SECRET, remote) == [] and holding("before", copy)
+    assert sync_files_holding(SECRET, remote, laptop) == [] and sync_files_holding("before", copy, laptop)
 
 
 @pytest.mark.parametrize("name", ["backup/{}", ".stversions/{}", "{}/old", "{0} (1)/{0}"])
@@ -277,7 +283,7 @@ def test_a_backup_that_holds_a_forgotten_text_is_named_and_left(laptop, remote, 
     backup = shutil.copytree(folder, remote / name.format(folder.name))
     laptop.forget(secret)
     warning = laptop.sync()["warnings"][0]
-    (file,) = holding(SECRET, remote)
+    (file,) = sync_files_holding(SECRET, remote, laptop)
     assert warning.endswith(f"forgotten text. Remove them: {file.relative_to(remote).as_posix()!r}.")
     assert laptop.status()["sync"]["warnings"] == [warning]
 
@@ -295,21 +301,11 @@ def test_a_copy_that_arrives_after_the_forget_is_named_and_then_removed(laptop, 
     laptop.sync()
     late.rename(f"{folder} (1)")
     assert "may still hold forgotten text" in messages(laptop.sync())
-    assert "forgotten" not in messages(laptop.sync()) and holding(SECRET, remote) == []
+    assert "forgotten" not in messages(laptop.sync()) and sync_files_holding(SECRET, remote, laptop) == []
 
 
 def evict(*arguments):
     raise OSError(errno.EDEADLK, "Resource deadlock avoided")  # what macOS says of an evicted iCloud file
-
-
-@pytest.mark.parametrize("peek", [evict, lambda *arguments: b""], ids=["an error", "no bytes"])
-def test_a_signer_is_offered_though_the_first_read_failed(machine, laptop, remote, monkeypatch, peek):
-    newcomer = machine("newcomer")
-    with monkeypatch.context() as patch:
-        patch.setattr(FolderRemote, "peek", peek)
-        reply = newcomer.sync(remote)
-    assert reply["waiting"] == [] and "tries again" in messages(reply)
-    assert laptop.key() in [signer["key"] for signer in newcomer.sync()["waiting"]]
 
 
 def test_a_file_is_imported_though_the_first_read_failed(laptop, desktop, monkeypatch):
@@ -320,17 +316,17 @@ def test_a_file_is_imported_though_the_first_read_failed(laptop, desktop, monkey
     assert desktop.sync()["warnings"] == [] and texts(desktop) == ["one"]
 
 
-def test_a_teammate_who_trusts_only_the_writer_follows_it(machine, laptop, desktop, remote):
-    early, late = machine("early"), machine("late")
-    secret = publish(laptop, SECRET, "kept")[0]
-    for teammate in (early, late):
-        trust_as(teammate, "lee", laptop)
-    early.sync(remote)
-    desktop.sync()
+def test_a_teammate_follows_a_forget_from_the_writers_other_machine(machine, remote):
+    lee, early = form_team(machine, remote, "Lee", "Early")
+    desktop = admit(lee, machine("desktop"), "Lee")
+    secret = lee.remember(SECRET, project=PROJECT)["id"]
+    lee.remember("kept", project=PROJECT)
+    settle(lee, early, desktop)
     desktop.forget(secret)
     desktop.sync()
-    assert desktop.key() in messages(late.sync(remote)) and texts(late) == []
-    settle(laptop, early, late)
+    assert SECRET not in readable(remote, lee)
+    late = admit(lee, machine("Late"), "Late")
+    settle(lee, early, late)
     assert texts(late) == ["kept"] and stores_holding(SECRET, early, late) == []
 
 
@@ -343,7 +339,7 @@ def test_a_forget_during_an_upload_is_repaired(machine, laptop, remote, monkeypa
 
     monkeypatch.setattr(FolderRemote, "write", forget_meanwhile)
     laptop.sync()
-    assert holding(SECRET, remote) == []
+    assert sync_files_holding(SECRET, remote, laptop) == []
 
 
 def test_a_stolen_laptop(machine, laptop, desktop, remote):
@@ -352,10 +348,10 @@ def test_a_stolen_laptop(machine, laptop, desktop, remote):
     desktop.trust_remove(laptop.key())
     laptop.forget(laptop.recall("kept")["entries"][0]["id"])
     publish(laptop, "by the thief")
-    assert "retired key" in messages(desktop.sync()) and texts(desktop) == ["kept", SECRET]
+    assert desktop.sync()["problems"] == [] and texts(desktop) == ["kept", SECRET]
     desktop.forget(secret)
     desktop.sync()
-    assert holding(SECRET, remote) == [] and desktop.sync()["status"] == "unchanged"
+    assert sync_files_holding(SECRET, remote, desktop) == [] and desktop.sync()["status"] == "unchanged"
 
 
 def test_a_retired_log_comes_back_whole_and_only_as_it_was(machine, laptop, desktop, remote, tmp_path):
@@ -366,58 +362,32 @@ def test_a_retired_log_comes_back_whole_and_only_as_it_was(machine, laptop, desk
     publish(laptop, "too late")
     restore(desktop, backup)
 
-    thief.remember("false one")
-    thief.remember("false two")
-    thief.sync(tmp_path / "elsewhere")
-    false = shutil.copy(files_of(tmp_path / "elsewhere", thief)[0], folder_of(remote, laptop))
+    for number in range(4):
+        thief.remember(f"false {number}")
+    true = folder_of(remote, laptop).rename(tmp_path / "true")
+    folder_of(remote, laptop).mkdir()
+    (false,) = copy_branch(thief, remote, tmp_path / "elsewhere")
     assert "another history" in messages(desktop.sync()) and texts(desktop) == []
     os.remove(false)
+    shutil.copytree(true, folder_of(remote, laptop), dirs_exist_ok=True)
     desktop.sync()
     assert texts(desktop) == ["one", "three", "two"] and desktop.audit()["valid"]
 
 
-def test_a_fork_in_the_local_range_stops_only_that_log(machine, laptop, desktop, ana, remote, tmp_path):
-    cloned = clone(machine, ana, "clone")
-    publish(ana, "one", "two")
+def test_a_fork_in_the_local_range_stops_only_that_log(machine, laptop, desktop, tablet, remote, tmp_path):
+    cloned = clone(machine, tablet, "clone")
+    publish(tablet, "one", "two")
     desktop.sync()
-    cloned.remember("other one")
-    cloned.sync(tmp_path / "elsewhere")
-    shutil.copy(files_of(tmp_path / "elsewhere", cloned)[0], folder_of(remote, ana))
-    before = contents(desktop)
-    assert "has forked" in desktop.sync()["problems"][0] and contents(desktop) == before
     publish(laptop, "mine")
-    assert desktop.sync()["status"] == "failed" and texts(desktop) == ["mine", "one", "two"]
-    desktop.trust_remove("ana")
+    cloned.remember("other one")
+    copy_branch(cloned, remote, tmp_path / "elsewhere")
+    reply = desktop.sync()
+    assert reply["status"] == "failed" and "has forked" in reply["problems"][0]
+    assert texts(desktop) == ["mine", "one", "two"]
+    before = contents(desktop)
+    assert desktop.sync()["status"] == "failed" and contents(desktop) == before
+    desktop.trust_remove("tablet")
     assert desktop.sync()["problems"] == []
-
-
-@pytest.mark.parametrize("both_published", [False, True])
-def test_a_clone_recovers_from_where_it_diverged(machine, laptop, desktop, remote, tmp_path, both_published):
-    publish(laptop, "one", "two")
-    laptop.remember("three")
-    cloned = clone(machine, laptop, "clone")
-    cloned.remember("by the clone")
-    if both_published:  # each wrote to its copy of the folder before the copies met
-        shutil.copytree(remote, tmp_path / "before")
-        cloned.sync()
-        remote.rename(tmp_path / "clone's")
-        (tmp_path / "before").rename(remote)
-    publish(laptop, "four", "five")
-    desktop.sync()
-    if both_published:
-        shutil.copytree(tmp_path / "clone's", remote, dirs_exist_ok=True)
-
-    before = files_in(remote)
-    assert ["memseal recover" in problem for problem in cloned.sync()["problems"]] == [True]
-    assert files_in(remote) == before
-    with pytest.raises(IntegrityError):
-        cloned.remember("refused")
-    assert cloned.recover()["copied"] == 1
-    machines = one_person(cloned, laptop, desktop)
-    settle(*machines)
-    for ledger in machines:
-        assert texts(ledger) == ["by the clone", "five", "four", "one", "three", "two"]
-        assert ledger.sync()["status"] == "unchanged" and ledger.audit()["valid"]
 
 
 def test_a_restored_backup_is_repaired(laptop, desktop, tmp_path):
@@ -442,7 +412,7 @@ def test_a_store_that_is_gone_comes_back(laptop, desktop):
 
 def test_what_an_old_key_had_not_sent_goes_out_under_the_new_one(laptop, desktop):
     laptop.remember("unsent")
-    desktop.trust_add(laptop.recover()["key"], own=True)
+    laptop.recover()
     settle(laptop, desktop)
     assert texts(desktop) == ["unsent"]
 
@@ -450,10 +420,10 @@ def test_what_an_old_key_had_not_sent_goes_out_under_the_new_one(laptop, desktop
 def test_both_sides_say_so_while_a_record_is_lacking(laptop, desktop):
     spoiled = laptop.remember("precious")["id"]
     laptop.remember("whole")
-    change(laptop, 0, content="changed")
+    index = alter(laptop, "precious")
     for _ in range(2):
         sent, received = laptop.sync(), desktop.sync()
-        assert sent["status"] == "failed" and "were not sent: 1, starting with index 0" in sent["problems"][0]
+        assert sent["status"] == "failed" and f"not sent: 1, starting with index {index}" in sent["problems"][0]
         assert "the sync location lacks" in received["warnings"][0] and texts(desktop) == ["whole"]
     assert desktop.status()["sync"]["warnings"] == received["warnings"]
     laptop.forget(spoiled)
@@ -468,10 +438,10 @@ def test_a_new_location_names_the_one_that_is_left_behind(pair, remote, tmp_path
 def test_a_record_damaged_here_is_not_lost_from_the_remote(laptop, desktop, remote):
     laptop.remember("precious")
     (secret,) = publish(laptop, SECRET)
-    change(laptop, 0, content="changed")
+    alter(laptop, "precious")
     laptop.forget(secret)
     settle(laptop, desktop)
-    assert texts(laptop) == texts(desktop) == ["precious"] and holding(SECRET, remote) == []
+    assert texts(laptop) == texts(desktop) == ["precious"] and sync_files_holding(SECRET, remote, laptop) == []
 
 
 @pytest.mark.parametrize("step", ["read", "write", "remove"])
@@ -492,9 +462,9 @@ def test_a_round_that_dies_leaves_nothing_to_repair(laptop, desktop, pair, remot
         with pytest.raises(KeyboardInterrupt):
             laptop.sync()
     owner = laptop._space.store.keys.folder.name
-    (folder_of(remote, laptop) / f".0-1-{'0' * 16}.json.{owner}.tmp").write_text("x")
+    (folder_of(remote, laptop) / f".0-1-{'0' * 16}.json.age.{owner}.tmp").write_text("x")
     assert [messages(ledger.sync()) for ledger in pair] == ["", ""]
-    assert texts(laptop) == texts(desktop) == ["one", "two"] and holding(SECRET, remote) == []
+    assert texts(laptop) == texts(desktop) == ["one", "two"] and sync_files_holding(SECRET, remote, laptop) == []
     assert not list(remote.rglob("*.tmp"))
 
 
@@ -538,7 +508,7 @@ def test_a_server_syncs_in_the_background(laptop, desktop, remote, tmp_path):
     laptop.remember("from the laptop")
     deadline = time.monotonic() + PATIENCE
     with start(tmp_path / "laptop") as server:
-        while not holding("from the laptop", remote) or len(server.call("timeline")["entries"]) < 2:
+        while not sync_files_holding("from the laptop", remote, laptop) or len(server.call("timeline")["entries"]) < 2:
             assert time.monotonic() < deadline
             time.sleep(0.1)
         assert server.call("health_check")["sync"]["location"] == str(remote.resolve())
@@ -563,10 +533,44 @@ def test_retiring_a_forked_key_removes_its_forgotten_text(machine, laptop, deskt
     publish(laptop, "one branch")
     desktop.sync()
     cloned.remember("the other")
-    cloned.sync(tmp_path / "elsewhere")
-    shutil.copy(files_of(tmp_path / "elsewhere", cloned)[0], folder_of(remote, laptop))
+    copy_branch(cloned, remote, tmp_path / "elsewhere")
     desktop.forget(secret)
     assert "may still hold forgotten text" in messages(desktop.sync())
     desktop.trust_remove(laptop.key())
-    assert desktop.sync()["problems"] == [] and holding(SECRET, remote) == []
-    assert holding("one branch", remote) and desktop.sync()["status"] == "unchanged"
+    assert desktop.sync()["problems"] == [] and sync_files_holding(SECRET, remote, desktop) == []
+    assert sync_files_holding("one branch", remote, desktop) and desktop.sync()["status"] == "unchanged"
+
+
+def test_a_key_that_is_trusted_by_hand_is_no_member(machine, laptop, desktop, remote, tmp_path):
+    ana, bo = machine("ana"), machine("bo")
+    ana.remember("from Ana")
+    bo.remember("from Bo")
+    laptop.trust_add(ana.key(), name="Ana")
+    laptop.import_file(exported(ana, tmp_path / "ana.json"))
+    laptop.import_file(exported(bo, tmp_path / "bo.json"), trust=[bo.key()])
+    settle(laptop, desktop, pair_with(desktop, machine("tablet"), "tablet"))
+    assert texts(laptop) == ["from Ana", "from Bo"] and texts(desktop) == []
+    assert "from Ana" not in readable(remote, laptop)
+
+    ana.remember("planted in the folder")
+    ana.sync(tmp_path / "hers", encrypt=True)
+    folder_of(remote, ana).mkdir()
+    for file in files_of(tmp_path / "hers", ana):
+        planted = age.encrypt(opened(file.read_bytes(), ana), [membership_of(laptop).tip["epoch"]])
+        (folder_of(remote, ana) / file.name).write_bytes(planted)
+    assert laptop.sync()["strays"] == [f"{folder_of(remote, ana).name}/"]
+
+    roster = membership_of(laptop).tip
+    assert laptop.trust_remove("Ana")["status"] == "retired" and membership_of(laptop).tip == roster
+    assert texts(laptop) == ["from Ana", "from Bo"]
+
+
+def test_trust_add_neither_renames_a_member_nor_undoes_a_removal(laptop, desktop):
+    assert laptop.trust_add(desktop.key(), own=True)["status"] == "unchanged"
+    with pytest.raises(InputError) as renamed:
+        laptop.trust_add(desktop.key(), name="Ana")
+    laptop.trust_remove(desktop.key())
+    with pytest.raises(InputError) as removed:
+        laptop.trust_add(desktop.key(), own=True)
+    assert renamed.value.code == removed.value.code == "not_allowed"
+    assert [signer["state"] for signer in laptop.trust_list()["signers"]] == ["current", "retired"]

@@ -1,0 +1,81 @@
+"""A log lies in files of bounded size, so that a `forget` sends little again."""
+
+import pytest
+
+from ledger.sync.remotes.folder import FolderRemote
+from tests.bench.sync import add_receipts, measure_upload
+from tests.sync.sharing import clone, files_of, settle, sync_files_holding, sync_together
+from tests.teams.spaces import pair, texts
+
+
+@pytest.fixture
+def place(tmp_path):
+    return tmp_path / "place"
+
+
+@pytest.fixture(autouse=True)
+def small_files(monkeypatch):
+    """At a fortieth of their size, 1,000 receipts fill as many files as 40,000 do."""
+    monkeypatch.setattr("ledger.sync.push.FILE_BYTES", 10 << 10)
+    monkeypatch.setattr("ledger.sync.push.SHORT_TAIL_BYTES", 1600)
+
+
+@pytest.mark.parametrize("bit_by_bit", [False, True])
+def test_a_forget_sends_only_the_file_that_held_the_record(machine, place, bit_by_bit):
+    laptop, desktop = sync_together(place, machine("laptop"), machine("desktop"))
+    ids = []
+    for number in range(50):
+        ids.append(laptop.remember(f"note {number:02}.")["id"])
+        add_receipts(laptop, ids[-1], 20)
+        if bit_by_bit:
+            laptop.sync()
+    settle(laptop, desktop)
+
+    for number, ledger in ((0, laptop), (25, desktop), (49, laptop)):
+        before, holders = set(files_of(place, laptop)), sync_files_holding(f"note {number:02}.", place, laptop)
+        ledger.forget(ids[number])
+        assert measure_upload(place, ledger) < 0.05
+        assert holders and before - set(files_of(place, laptop)) == set(holders)
+        assert sync_files_holding(f"note {number:02}.", place, laptop) == []
+        for each in (laptop, desktop):
+            assert measure_upload(place, each) < 0.01
+
+    newcomer = pair(laptop, machine("newcomer"), "newcomer")
+    assert texts(newcomer) == texts(desktop) == texts(laptop) and len(texts(laptop)) == 47
+    assert newcomer.audit()["valid"] and newcomer.sync()["warnings"] == []
+
+
+def test_peers_see_nothing_of_an_upload_that_was_interrupted(machine, place, monkeypatch):
+    laptop, desktop = sync_together(place, machine("laptop"), machine("desktop"))
+    for number in range(40):
+        laptop.remember(f"note {number}")
+    write = FolderRemote.write
+
+    def die(*arguments):
+        write(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(FolderRemote, "write", die)
+        laptop.sync()
+    desktop.sync()
+    assert texts(desktop) == []
+    settle(laptop, desktop)
+    assert len(texts(desktop)) == 40
+
+
+def test_a_removed_log_of_several_files_replaces_another_branch(machine, place, tmp_path):
+    laptop, desktop, tablet = sync_together(place, *map(machine, ("laptop", "desktop", "tablet")))
+    twin = clone(machine, tablet, "twin")
+    for number in range(30):
+        twin.remember(f"false {number}")
+    for ledger in (twin, desktop):
+        ledger.sync(tmp_path / "elsewhere")
+    for number in range(60):
+        tablet.remember(f"true {number}")
+    tablet.sync()
+    laptop.trust_remove(tablet.key())
+    assert len(files_of(place, tablet)) > 2 and len(texts(desktop)) == 30
+
+    desktop.sync(place)
+    assert texts(desktop) == texts(laptop) == texts(tablet) and desktop.audit()["valid"]
