@@ -39,6 +39,12 @@ def look_at(store: Store, location: str) -> Listing:
 
 def describe_stopped(store: Store, location: str, listing: Listing) -> Message:
     """Return the steps for a store whose location was set by plain sync."""
+    if listing.plain or is_bucket(location):
+        first = "First, to take in what only that location holds, " + run("import", location) + "."
+    else:
+        first = Message(
+            "No plain files are there now. If they are unmounted or have moved, import them first."
+        )
     join = run("join", "CODE", "--own") + ", with a code from `memseal invite`"
     if listing.holds_space:
         start = "Another machine has started encrypted sync there. If it is yours, then " + join + " on it."
@@ -56,7 +62,7 @@ def describe_stopped(store: Store, location: str, listing: Listing) -> Message:
     return sentences(
         f"This store synced in plain text with {location}. Sync is now always encrypted, so it has stopped. "
         "Nothing is lost.",
-        "First, to take in what only that location holds, " + run("import", location) + ".",
+        first,
         start,
         team,
         _name_files(location, listing.plain) if listing.plain else None,

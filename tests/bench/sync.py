@@ -1,6 +1,5 @@
 """Sync through a folder: sending and receiving a whole store, and what a `forget` uploads."""
 
-
 import statistics
 import sys
 

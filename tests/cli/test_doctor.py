@@ -38,6 +38,18 @@ def test_a_waiting_join_and_a_teams_failing_sync(memseal, machine, tmp_path):
     assert not list_faults(on(memseal, ben), status=0)
 
 
+def test_a_damaged_index_is_rebuilt_and_noted_once(memseal, ledger):
+    ledger.remember("plum")
+    ledger.close()
+    (index,) = ledger.key_dir.rglob("index.db")
+    content = bytearray(index.read_bytes())
+    content[-1] ^= 1
+    index.write_bytes(content)
+    for expected in (["note"], []):
+        checks = on(memseal, ledger)("doctor", "--json").json["checks"]
+        assert [check["status"] for check in checks if check["subject"] == "Index"] == expected
+
+
 def test_a_witnesss_alarm(memseal, machine, witness, tmp_path):
     ledger = machine()
     ledger.remember("first")

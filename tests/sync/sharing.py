@@ -79,7 +79,9 @@ def folder_of(remote, ledger):
 
 
 def files_of(remote, ledger):
-    return sorted(folder_of(remote, ledger).glob("*.json.age"), key=lambda path: int(path.name.partition("-")[0]))
+    return sorted(
+        folder_of(remote, ledger).glob("*.json.age"), key=lambda path: int(path.name.partition("-")[0])
+    )
 
 
 def files_in(remote):

@@ -32,7 +32,10 @@ def test_a_forget_sends_only_the_file_that_held_the_record(machine, place, bit_b
     settle(laptop, desktop)
 
     for number, ledger in ((0, laptop), (25, desktop), (49, laptop)):
-        before, holders = set(files_of(place, laptop)), sync_files_holding(f"note {number:02}.", place, laptop)
+        before, holders = (
+            set(files_of(place, laptop)),
+            sync_files_holding(f"note {number:02}.", place, laptop),
+        )
         ledger.forget(ids[number])
         assert measure_upload(place, ledger) < 0.05
         assert holders and before - set(files_of(place, laptop)) == set(holders)

@@ -50,7 +50,9 @@ def test_a_background_round_leaves_its_notices_to_a_person(team, machine, tmp_pa
     for _ in range(2):
         sync_in_background(space_of(ben).store)
     changes = ben.team_list()["teams"][0]["sync"]["changes"]
-    assert [verb in change for verb, change in zip(("admitted", "removed", id), changes, strict=True)] == [True] * 3
+    assert [verb in change for verb, change in zip(("admitted", "removed", id), changes, strict=True)] == [
+        True
+    ] * 3
 
     (tmp_path / "place").rename(tmp_path / "away")
     with pytest.raises(StorageError):

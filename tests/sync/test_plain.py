@@ -60,6 +60,7 @@ def memseal(tmp_path, capsys):
     """Run a command for a machine, and return all that it prints."""
 
     def command(who, *args, status=0):
+        capsys.readouterr()
         folders = ["--data-dir", tmp_path / who / "data", "--key-dir", tmp_path / who / "keys"]
         assert run([str(arg) for arg in (*args, *folders)]) == status
         return "".join(capsys.readouterr())
@@ -80,7 +81,11 @@ def test_a_plain_store_stops_says_the_steps_and_loses_nothing(old, machine, mems
     memseal("laptop", "sync", place.with_name("other"), status=2)
     sync_in_background(desktop._space.store)
     assert files_in(place) == before and not place.with_name("other").exists()
-    reports = memseal("laptop", "status"), memseal("laptop", "doctor", status=1), str(laptop.health_check()["next"])
+    reports = (
+        memseal("laptop", "status"),
+        memseal("laptop", "doctor", status=1),
+        str(laptop.health_check()["next"]),
+    )
     for report in (advice, *reports):
         assert all(word in report for word in ("memseal import", "--encrypt", *plain_files(place)))
 
@@ -103,7 +108,11 @@ def test_a_half_converted_store_goes_on_and_names_what_is_left(old, machine, mem
     old[0].sync(place, encrypt=True)
     write_last_words_elsewhere(old[2], place)
     laptop, desktop, plain = machine("laptop"), machine("desktop"), plain_files(place)
-    reports = memseal("laptop", "status"), memseal("laptop", "doctor", status=1), str(laptop.health_check()["next"])
+    reports = (
+        memseal("laptop", "status"),
+        memseal("laptop", "doctor", status=1),
+        str(laptop.health_check()["next"]),
+    )
     laptop.remember("never plain")
     advice = memseal("laptop", "sync")
     for report in (advice, *reports):
@@ -137,6 +146,14 @@ def test_plain_files_are_named_after_a_move_until_they_are_gone(old, machine, pl
     assert str(place) not in said(laptop.sync())
 
 
+def test_the_steps_work_when_the_plain_folder_is_gone(old, memseal, place):
+    shutil.rmtree(place)
+    advice = memseal("laptop", "sync", status=2)
+    assert "`memseal import" not in advice and not place.exists()
+    paste(advice, "sync")
+    assert (place / "roster").is_dir()
+
+
 def test_import_names_the_signers_that_it_skips(ledger, memseal):
     first, *others = EXPECTED["signers"]
     reply = json.loads(memseal("laptop", "import", V1 / "sync", "--json"))
@@ -159,7 +176,9 @@ def test_a_bad_file_is_named_and_stops_only_its_own_log(ledger, place):
     shutil.copytree(V1 / "sync", place)
     (bad,) = place.glob("*/0-1-*.json")
     bad.write_bytes(bad.read_bytes()[:-100])
-    reply = ledger.import_file(place, trust=list(EXPECTED["signers"]))
+    for key, signer in EXPECTED["signers"].items():
+        ledger.trust_add(key, **signer)
+    reply = ledger.import_file(place)
     assert [bad.parent.name in line for line in reply["leftOut"]] == [True, True] and reply["records"] == 31
 
     shutil.copytree(V1 / "sync", place, dirs_exist_ok=True)

@@ -28,11 +28,11 @@ from tests.sync.sharing import (
     files_of,
     folder_of,
     opened,
-    sync_files_holding,
-    sync_together,
     settle,
     simulate,
     stores_holding,
+    sync_files_holding,
+    sync_together,
 )
 from tests.teams.spaces import PROJECT, admit, form_team, membership_of, readable
 from tests.teams.spaces import pair as pair_with
@@ -99,7 +99,9 @@ def test_three_machines_with_skewed_clocks_end_the_same(machine, remote, seed, m
     for path in remote.glob("*/*.json.age"):
         report = verify_bundle(io.BytesIO(opened(path.read_bytes(), machines[0])))
         log = report.logs[f"memseal/{path.parent.name}"]
-        assert report.intact and path.name == f"{log.start}-{log.checkpoint.size}-{report.digest[:16]}.json.age"
+        assert (
+            report.intact and path.name == f"{log.start}-{log.checkpoint.size}-{report.digest[:16]}.json.age"
+        )
 
 
 def test_only_encrypt_starts_sync_and_the_location_is_remembered(laptop, machine, remote, tmp_path):
@@ -239,7 +241,9 @@ def test_a_record_left_out_by_a_peer_is_fetched_from_its_writers_file(machine, l
 
 
 @pytest.mark.parametrize("writer_is_gone", [False, True])
-def test_a_forgotten_text_leaves_every_store_and_file(machine, pair, tablet, remote, tmp_path, writer_is_gone):
+def test_a_forgotten_text_leaves_every_store_and_file(
+    machine, pair, tablet, remote, tmp_path, writer_is_gone
+):
     laptop, desktop = pair
     secret = publish(laptop, "before", SECRET, "after")[1]
     settle(desktop, tablet)
@@ -423,7 +427,9 @@ def test_both_sides_say_so_while_a_record_is_lacking(laptop, desktop):
     index = alter(laptop, "precious")
     for _ in range(2):
         sent, received = laptop.sync(), desktop.sync()
-        assert sent["status"] == "failed" and f"not sent: 1, starting with index {index}" in sent["problems"][0]
+        assert (
+            sent["status"] == "failed" and f"not sent: 1, starting with index {index}" in sent["problems"][0]
+        )
         assert "the sync location lacks" in received["warnings"][0] and texts(desktop) == ["whole"]
     assert desktop.status()["sync"]["warnings"] == received["warnings"]
     laptop.forget(spoiled)
@@ -441,7 +447,9 @@ def test_a_record_damaged_here_is_not_lost_from_the_remote(laptop, desktop, remo
     alter(laptop, "precious")
     laptop.forget(secret)
     settle(laptop, desktop)
-    assert texts(laptop) == texts(desktop) == ["precious"] and sync_files_holding(SECRET, remote, laptop) == []
+    assert (
+        texts(laptop) == texts(desktop) == ["precious"] and sync_files_holding(SECRET, remote, laptop) == []
+    )
 
 
 @pytest.mark.parametrize("step", ["read", "write", "remove"])
@@ -464,7 +472,9 @@ def test_a_round_that_dies_leaves_nothing_to_repair(laptop, desktop, pair, remot
     owner = laptop._space.store.keys.folder.name
     (folder_of(remote, laptop) / f".0-1-{'0' * 16}.json.age.{owner}.tmp").write_text("x")
     assert [messages(ledger.sync()) for ledger in pair] == ["", ""]
-    assert texts(laptop) == texts(desktop) == ["one", "two"] and sync_files_holding(SECRET, remote, laptop) == []
+    assert (
+        texts(laptop) == texts(desktop) == ["one", "two"] and sync_files_holding(SECRET, remote, laptop) == []
+    )
     assert not list(remote.rglob("*.tmp"))
 
 
@@ -508,7 +518,10 @@ def test_a_server_syncs_in_the_background(laptop, desktop, remote, tmp_path):
     laptop.remember("from the laptop")
     deadline = time.monotonic() + PATIENCE
     with start(tmp_path / "laptop") as server:
-        while not sync_files_holding("from the laptop", remote, laptop) or len(server.call("timeline")["entries"]) < 2:
+        while (
+            not sync_files_holding("from the laptop", remote, laptop)
+            or len(server.call("timeline")["entries"]) < 2
+        ):
             assert time.monotonic() < deadline
             time.sleep(0.1)
         assert server.call("health_check")["sync"]["location"] == str(remote.resolve())
@@ -566,6 +579,7 @@ def test_a_key_that_is_trusted_by_hand_is_no_member(machine, laptop, desktop, re
 
 
 def test_trust_add_neither_renames_a_member_nor_undoes_a_removal(laptop, desktop):
+    publish(desktop, "one")
     assert laptop.trust_add(desktop.key(), own=True)["status"] == "unchanged"
     with pytest.raises(InputError) as renamed:
         laptop.trust_add(desktop.key(), name="Ana")
