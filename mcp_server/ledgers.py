@@ -43,7 +43,8 @@ class OpenStores:
 
     def attach(self, user: str) -> Space:
         """Open a store ahead of any call, which starts its background work."""
-        self._release(user, entry := self._acquire(user))
+        entry = self._acquire(user)
+        self._release(user, entry)
         return entry.space
 
     @contextmanager
@@ -105,11 +106,15 @@ class OpenStores:
 
     def _acquire(self, user: str) -> _Entry:
         with self._lock:
-            entry = self._open.get(user) or self._open.setdefault(user, _Entry(self._open_space(user)))
+            if user not in self._open:
+                self._open[user] = _Entry(self._open_space(user))
+            entry = self._open[user]
             self._open.move_to_end(user)
             entry.in_use += 1
-            if len(self._open) > MAX_OPEN and not (oldest := self._open.popitem(last=False)[1]).in_use:
-                self._close_aside(oldest.space)
+            if len(self._open) > MAX_OPEN:
+                _, oldest = self._open.popitem(last=False)
+                if not oldest.in_use:
+                    self._close_aside(oldest.space)
         return entry
 
     def _release(self, user: str, entry: _Entry) -> None:

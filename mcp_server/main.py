@@ -1,12 +1,10 @@
 """The `memseal-mcp` command."""
 
-import gc
 import os
 import signal
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 from ledger.errors import MemsealError
 from ledger.system.hints import for_terminal
@@ -38,26 +36,16 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _serve(options: Options, paths: StorePaths) -> None:
-    # Importing mcp creates many long-lived objects, so collecting garbage would only slow the start.
-    gc.disable()
-    _share_one_heap()
     stores, ending = None, threading.Event()
     _exit_on_signals(ending, lambda: stores.flush() if stores else None)
     opening = Opening(options.tools, paths, options.hooks)
     pipes = None if options.http else Pipes(opening, ending)
 
-    # The opening is answered during these imports, by threads that would wait 5 ms for each turn at the GIL.
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(0.0005)
+    # Threads answer the opening during these imports.
     from ledger.api import ledger_for
     from mcp_server.ledgers import OpenStores
     from mcp_server.service import build_server
     from mcp_server.stdio import serve_stdio
-
-    sys.setswitchinterval(interval)
-    gc.freeze()
-    gc.set_threshold(20_000)  # more than a call makes, so that few pay for a collection
-    gc.enable()
 
     stores = OpenStores(options)
     try:
@@ -77,17 +65,8 @@ def _serve(options: Options, paths: StorePaths) -> None:
         stores.close()
 
 
-def _share_one_heap() -> None:
-    """Stop glibc from reserving 64 MB for each thread, which gains nothing under the GIL and exceeds `ulimit -v`."""
-    if sys.platform == "linux":
-        import ctypes
-
-        with suppress(AttributeError, OSError):  # another C library
-            ctypes.CDLL(None).mallopt(-8, 1)  # M_ARENA_MAX
-
-
 def _exit_on_signals(ending: threading.Event, flush: Callable[[], None]) -> None:
-    """Save the access counts on a signal, then exit. Every acknowledged write is already on disk."""
+    """Save the access counts on a signal, then exit. Every acknowledged write and receipt is already on disk."""
 
     def flush_and_exit() -> None:
         ending.set()
