@@ -105,8 +105,7 @@ class _Vfs(apsw.VFS):
     def xDelete(self, filename: str, syncdir: bool) -> None:
         with suppress(OSError):
             os.unlink(filename + SUMS)
-        with suppress(FileNotFoundError):
-            os.unlink(filename)
+        super().xDelete(filename, syncdir)
 
 
 class _SummedFile(apsw.VFSFile):
@@ -123,12 +122,14 @@ class _SummedFile(apsw.VFSFile):
     def xRead(self, amount: int, offset: int) -> bytes:
         # Headers are read by themselves. So are a WAL's whole frames in recovery, where SQLite checks them.
         is_page = amount == PAGE_SIZE if self._is_wal else amount > _HEADER_SIZE
-        if not (is_page and self._checks_reads):
+        if not is_page:
             return super().xRead(amount, offset)
         try:
             page = super().xRead(amount, offset)
-        except (apsw.IOError, apsw.CorruptError) as error:  # a bad sector
-            raise report_damage(Path(self._name)) from error
+        except (apsw.IOError, apsw.CorruptError):  # a bad sector
+            page = b""
+        if not self._checks_reads:
+            return page.ljust(amount, b"\0")
         self._sums.seek(offset // PAGE_SIZE * _SUM_SIZE)
         if len(page) != PAGE_SIZE or self._sums.read(_SUM_SIZE) != crc32(page).to_bytes(_SUM_SIZE):
             raise report_damage(Path(self._name))

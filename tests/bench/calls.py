@@ -104,21 +104,21 @@ def agent(bench):
 
 
 def overheads(bench):
-    """What screening adds to a `remember`, and what receipts and use counts add to a `recall`."""
+    """What screening adds to a `remember`, and what receipts, queued on disk, and use counts add to a `recall`."""
     place = bench.store(bench.medium)
     coding = [each["content"] for each in read_lines(SECOND_SET / "memories.jsonl")]
     cases = (
-        ("Screening for secrets: `remember`", "remember", "content", coding, ["--secrets", "keep"]),
-        ("Receipts: `recall`", "recall", "query", bench.questions, ["--read-only"]),
+        ("Screening for secrets: `remember`", "remember", "content", coding, ["--secrets", "keep"], 1.05),
+        ("Durable receipts: `recall`", "recall", "query", bench.questions, ["--read-only"], 1.1),
     )
-    for measure, tool, argument, inputs, flags in cases:
+    for measure, tool, argument, inputs, flags, allowed in cases:
         with (
             Server([command("memseal-mcp")], place) as usual,
             Server([command("memseal-mcp"), *flags], place) as bare,
         ):
             given = {usual: cycle(inputs), bare: cycle(inputs)}
             cost = race({s: (lambda s=s: s.call(tool, **{argument: next(given[s])}), 5) for s in given}, 200)  # noqa: B023
-        yield at_most_times(measure, cost[usual], cost[bare], 1.05, f"`{' '.join(flags)}`")
+        yield at_most_times(measure, cost[usual], cost[bare], allowed, f"`{' '.join(flags)}`")
 
 
 def spaces(bench):

@@ -69,6 +69,15 @@ def test_a_wal_that_lost_commits_is_noticed(specimen):
         assert damage.QUESTIONS["list"](ledger) == specimen.truth["list"]
 
 
+def test_a_wal_that_is_cut_while_in_use_changes_no_answer(specimen):
+    specimen.reset("killed")
+    with specimen.open() as holder, specimen.open() as ledger:
+        holder.status()
+        (specimen.folder / "index.db-wal").write_bytes(b"")
+        for each in (ledger, holder):
+            assert damage.QUESTIONS["list"](each) == specimen.truth["list"]
+
+
 def test_sql_answers_and_runs_once(specimen):
     with specimen.open() as ledger:
         ledger.execute("CREATE TABLE counts (n)")
