@@ -121,9 +121,9 @@ class Specimen:
 
     def _add(self, ledger, number):
         words = " ".join(f"word{each}" for each in range(number, number + (900 if number == 9 else 8)))
-        return ledger.remember(
-            f"Depot {number} ships topic{number % 5} parcels: {words}", [f"t{number % 3}"]
-        )["id"]
+        text = f"Depot {number} ships topic{number % 5} parcels: {words}"
+        kind = "episodic" if number % 20 else "fact"  # a briefing of many look-alikes is slow
+        return ledger.remember(text, [f"t{number % 3}"], type=kind)["id"]
 
     def open(self):
         return Ledger(self._live / "data", self._live / "keys", project="")
