@@ -222,9 +222,13 @@ class _Ingester:
         if stale and is_misplaced(draft, stale):
             screened = self._screen(_take_labels(screened.unredacted or draft, stale))
         labels = draft.id, draft.created_at, draft.tags, draft.type, draft.category, draft.when, draft.folder
-        if self._was_forgotten(snapshot, screened):
+        is_forgotten = self._was_forgotten(snapshot, screened)
+        is_in_pieces = (
+            update and not stale and update.keep_pieces(snapshot, screened.unredacted or draft, is_forgotten)
+        )
+        if is_forgotten:
             self.result.forgotten += 1
-        elif not self._is_first(screened.digest, full_name(draft.project or ""), *labels):
+        elif is_in_pieces or not self._is_first(screened.digest, full_name(draft.project or ""), *labels):
             self.result.duplicates += 1
         else:
             id = self._choose_id(draft, taken)
@@ -280,8 +284,13 @@ class _Ingester:
         leaf = (draft.source or {}).get("leafHash", "")
         if matches(HEX_HASH, leaf) and bytes.fromhex(leaf) in snapshot.erased:
             return True
-        digests = {screened.digest, content_hash(draft.content), content_hash(draft.bare or draft.content)}
-        return any(fingerprint(digest) in self._forgotten for digest in digests)
+        texts = {screened.draft.content, draft.content}
+        if draft.bare:
+            # A paragraph or a line of it may have been a memory of its own, with or without the headings.
+            headings = draft.content.removesuffix(draft.bare)
+            parts = {draft.bare, *draft.bare.split("\n\n"), *draft.bare.split("\n")}
+            texts |= parts | {headings + part for part in parts}
+        return any(fingerprint(content_hash(text)) in self._forgotten for text in texts)
 
     def _add_link(self, snapshot: Snapshot, link: Link) -> None:
         if link.from_key == link.to_key or not {link.from_key, link.to_key} <= self._refs.keys():

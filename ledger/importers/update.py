@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -69,6 +70,8 @@ class Update:
         self._successors: list[_Successor] = []
         self._replacements: dict[int, str] = {}
         """For each stale memory, the id of the new one with its text."""
+        self._older: defaultdict[str, dict[str, list[VerifiedRecord]]] = defaultdict(dict)
+        self._searched: set[str] = set()
 
     def find_labels(self, snapshot: Snapshot) -> tuple[str | None, str | None]:
         """Return the type, and the project that a person chose, if the notes' earlier memories all agree on them."""
@@ -100,8 +103,7 @@ class Update:
         has_text = data["contentHash"] == content_hash(draft.content)
         if has_text and has_tags and not is_relabelled and not is_misplaced(draft, memory):
             return False
-        # A replacement would bring back what a person or an agent took out of recall.
-        return _is_current(snapshot, memory) or _was_retired(snapshot, memory)
+        return _may_replace(snapshot, memory)
 
     def keep(
         self,
@@ -114,11 +116,9 @@ class Update:
         """Note that a stored memory is in the file. If an update had retired it, it comes back."""
         is_back = self.applies and not draft.archived and memory.pos not in self._kept
         is_back = is_back and _was_retired(snapshot, memory)
-        self._kept.add(memory.pos)
+        self._keep(snapshot, draft, memory)
         # A file may have one text twice, under other labels.
         self._kept.update([each.pos for each in same if self._is_twin(draft, each)])
-        if is_misplaced(draft, memory) and _is_current(snapshot, memory):
-            self.changes.misplaced += 1
         if is_back:
             self.changes.restored += 1
             write(status_event("restore", memory))
@@ -126,10 +126,50 @@ class Update:
             ref, pos = ref_to(memory).members(), None if is_back else memory.pos
             self._successors.append(_Successor(draft, memory.data["id"], ref, pos))
 
+    def _keep(self, snapshot: Snapshot, draft: Draft, memory: VerifiedRecord) -> None:
+        if memory.pos not in self._kept and is_misplaced(draft, memory) and _is_current(snapshot, memory):
+            self.changes.misplaced += 1
+        self._kept.add(memory.pos)
+
     def _is_twin(self, draft: Draft, memory: VerifiedRecord) -> bool:
         if is_misplaced(draft, memory) or memory.data["content"] != draft.content:
             return False
         return set(draft.tags) <= set(memory.data["tags"]) and draft.when == tuple(read_when(memory.data))
+
+    def keep_pieces(self, snapshot: Snapshot, draft: Draft, is_forgotten: bool) -> bool:
+        """Return whether the memories that release 2 split a note into stand for a draft, and if so keep them.
+
+        They do if they have all of its lines. An update replaces them, unless that would undo a person's choice.
+        """
+        is_note = draft.source is not None and "scope" in draft.source
+        if not (is_note and draft.file and (older := self._find_older(snapshot, draft.file))):
+            return False
+        found = [
+            [memory for memory in older.get(line, ()) if _may_be_piece(memory, draft)]
+            for line in map(_to_words, (draft.bare or draft.content).split("\n"))
+            if line
+        ]
+        pieces = {memory.pos: memory for memories in found for memory in memories}.values()
+        words = {word for memory in pieces for word in _to_words(memory.data["content"]).split()}
+        has_all = all(found) and words.issuperset(_to_words(draft.content).split())
+        may_replace = self.applies and all(_may_replace(snapshot, memory) for memory in pieces)
+        if not is_forgotten and (not pieces or not has_all or may_replace):
+            return False
+        for memory in pieces:
+            self._keep(snapshot, draft, memory)
+        return True
+
+    def _find_older(self, snapshot: Snapshot, file: str) -> dict[str, list[VerifiedRecord]]:
+        """Return the memories that release 2 took from a note, under the words of each of their lines."""
+        for key in {file, self._key, *self._folders} - self._searched:
+            self._searched.add(key)
+            for positions in batched(queries.find_imported(snapshot, [key])):
+                for memory in snapshot.verify(positions).values():
+                    source = memory.data["source"]
+                    if source["kind"] == "markdown" and "scope" not in source:
+                        for line in _list_lines(memory.data["content"]):
+                            self._older[source.get("file")].setdefault(line, []).append(memory)
+        return self._older[file]
 
     def add(self, draft: Draft, id: str, stale: VerifiedRecord | None) -> None:
         """Note a new memory, and the stale one that it replaces."""
@@ -248,6 +288,16 @@ def find_folder(snapshot: Snapshot, path: Path) -> Path | None:
     return None
 
 
+def _may_be_piece(memory: VerifiedRecord, draft: Draft) -> bool:
+    """Return whether a memory of a draft's note is under the same headings, and for the same project."""
+    return set(draft.tags) <= set(memory.data["tags"]) and (draft.is_placed or has_place(memory, draft))
+
+
+def _may_replace(snapshot: Snapshot, memory: VerifiedRecord) -> bool:
+    """A replacement would bring back what a person or an agent took out of recall."""
+    return _is_current(snapshot, memory) or _was_retired(snapshot, memory)
+
+
 def _is_current(snapshot: Snapshot, memory: VerifiedRecord) -> bool:
     state = queries.read_states(snapshot, [memory.pos])[memory.pos]
     return not state.archived and state.superseded_by is None
@@ -271,5 +321,16 @@ def _split_words(draft: Draft) -> tuple[set[str], set[str]]:
 
 
 def _find_words(text: str) -> set[str]:
+    return set(_to_words(text).split())
+
+
+def _list_lines(content: str) -> set[str]:
+    """Return the words of each line. The first may start with headings, which end at one of its colons."""
+    first, *rest = content.split("\n")
+    endings = [first[colon.end() :] for colon in islice(re.finditer(r"[:.!?] ", first), 10)]
+    return set(map(_to_words, [first, *endings, *rest])) - {""}
+
+
+def _to_words(text: str) -> str:
     """Return a text's words, without a step's number."""
-    return set(re.findall(r"\w+", re.sub(r"^\s*+\d++[.)]", "", text.casefold())))
+    return " ".join(re.findall(r"\w+", re.sub(r"^\s*+\d++[.)]", "", text.casefold())))

@@ -71,19 +71,23 @@ def test_headings_come_before_the_text_and_are_tags():
         ("- a\n\n  more\n  - nested\n- b\nlazy", ["a\n\nmore\n- nested", "b\nlazy"]),
         ("<!-- a\nb --> - kept\n\n<!-- c -->\n- too", ["kept", "too"]),
         ("---\nnot front matter\n\n---\nx", ["not front matter\n\nx"]),
-        ("Likes tea\n\nHas a dog\n\nUses vim", ["Likes tea", "Has a dog", "Uses vim"]),
+        ("Likes tea.\n\nHas a dog.\n\nUses vim.", ["Likes tea.", "Has a dog.", "Uses vim."]),
+        ("City: Oslo\n\nPet: a dog", ["City: Oslo", "Pet: a dog"]),
         ("DO\nuse pnpm\n\nDON'T\nuse npm", ["DO\nuse pnpm", "DON'T\nuse npm"]),
-        ("Likes tea\nAllergic to\nnuts\nmilk", ["Likes tea", "Allergic to\nnuts\nmilk"]),
+        ("Likes tea.\nAllergic to\nNuts\nMilk", ["Likes tea.", "Allergic to\nNuts\nMilk"]),
         ("Never do these:\n\n---\n\n- a", ["Never do these:\n\n- a"]),
-        ("# A\nDo none of the following\n\n---\n## B\n- c", ["A > Do none of the following > B: c"]),
+        ("## A\nDo none of the following\n\n---\n### B\n- c", ["A > Do none of the following > B: c"]),
         (
             "Never:\n\n1. a\n\n" + "".join(f"- {each}\n" for each in LONG),
             ["Never:\n\n1. a", *(f"Never: {each}" for each in LONG)],
         ),
+        (
+            "```\nmake\n```\n\nThese are forbidden.\n" + "".join(f"- {each}\n" for each in LONG),
+            ["```\nmake\n```", *(f"These are forbidden. {each}" for each in LONG)],
+        ),
         ("Friday?\n\nNo.\n\nMonday?\n\nYes.", ["Friday?\n\nNo.", "Monday?\n\nYes."]),
         ("Friday?\nNo.\nMonday?\nYes.", ["Friday?\nNo.", "Monday?\nYes."]),
         ("- Friday?\n- No.\n- Use pnpm", ["Friday?\n- No.", "Use pnpm"]),
-        ("- a\n- Things to avoid\n- b", ["a", "- Things to avoid\n- b"]),
         ("- Password\n  - value\n- b", ["Password\n- value", "b"]),
         ("| Never |\n|---|\n| a |\n| b |", ["- Never: a\n- Never: b"]),
         ("[docs]: https://example.org", ["[docs]: https://example.org"]),
@@ -110,7 +114,13 @@ def test_what_is_split_keeps_its_context(tmp_path, text, expected):
         "Verboten\nAuf main pushen\nTests auslassen",
         "Commands that the agent is not allowed to run\nUse npm\nUse yarn",
         "Never use in production\nDebug mode\nSQLite",
-        "Never do this.\nForce-push.\nSkip the tests.",
+        "Never do this:\nForce-push.\nSkip the tests.",
+        "Likes tea\nAllergic to\nnuts\nmilk",
+        "Nutze pnpm.\n\n**Warum:** Es ist schnell.\n\nAußer im Shop.",
+        "Usa pnpm.\n\nSin embargo, la tienda usa npm.",
+        "使用 pnpm。\n\n但是，商店使用 npm。",
+        "- a\n- b\n\nDas gilt nur in Produktion.",
+        "Reset the data:\n\n```\nmake reset\n```\n\nThat takes a minute.",
         "DO\nUse pnpm.\nDON'T\nUse npm.",
         "Pet peeves\n\nUse of eval\n\nSkipping the tests on a Friday afternoon.\n\nTabs",
         "Never\n\nUse npm.\nUse yarn.\n\nUse bun.",
@@ -130,7 +140,7 @@ def test_what_cannot_stand_alone_stays_together(tmp_path, text):
 
 @pytest.mark.parametrize(
     "lines",
-    [["likes tea", "has a dog"], ["Likes tea", "Owns an iPhone", "Has a dog"], ["喜欢茶。", "有狗。"]],
+    [["likes tea.", "has a dog."], ["Likes tea.", "Owns an iPhone.", "Has a dog."], ["喜欢茶。", "有狗。"]],
 )
 def test_one_fact_on_each_line(tmp_path, lines):
     assert texts(saved(tmp_path / "a.txt", "\n".join(lines))) == lines

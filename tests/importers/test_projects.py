@@ -204,3 +204,30 @@ def test_a_project_that_release_2_was_given_stays(ledger, shop, import_as_releas
     note = write(shop / "CLAUDE.md")
     import_as_release_2(note, project="billing")
     assert [ledger.import_file(note, update=each)["status"] for each in (False, True)] == ["unchanged"] * 2
+
+
+@pytest.fixture
+def split_by_release_2(ledger, shop, import_as_release_2):
+    """A note that is one memory now, of which release 2 made two."""
+    note = shop / "CLAUDE.md"
+    import_as_release_2(write(note, "# Me\n- Likes tea\n- Has a dog"))
+    return write(note, "# Me\nLikes tea\nHas a dog")
+
+
+def test_a_note_that_release_2_split_otherwise_is_recognized(ledger, split_by_release_2):
+    again = ledger.import_file(split_by_release_2)
+    assert members([again], "added", "duplicates", "outdated") == [(0, 1, None)]
+    assert ledger.import_file(split_by_release_2, update=True)["superseded"] == 2
+    assert current(ledger, "content", "project") == [("Me: Likes tea\nHas a dog", "example.org/acme/shop")]
+
+
+def test_a_new_line_is_not_taken_for_a_piece_of_an_old_one(ledger, split_by_release_2):
+    assert ledger.import_file(write(split_by_release_2, "# Me\n- Tea\n# You\n- Has a dog"))["added"] == 2
+
+
+@pytest.mark.parametrize("action", ["forget", "archive"])
+def test_a_piece_that_was_taken_out_does_not_return_in_the_whole(ledger, split_by_release_2, action):
+    id = records(ledger)[0]["id"]
+    ledger.forget(id) if action == "forget" else ledger.archive([id])
+    assert ledger.import_file(split_by_release_2, update=True)["status"] == "unchanged"
+    assert current(ledger, "content") == [("Me: Has a dog",)]

@@ -14,7 +14,7 @@ from ledger.format.record import MAX_LABEL_CHARS, MAX_TAGS
 from ledger.format.text import printable
 from ledger.importers.readers.blocks import LABELS_END, LABELS_START, Block, read_blocks
 from ledger.importers.readers.drafts import Draft, Skipped
-from ledger.importers.readers.passages import Passage, is_label, is_lead, split_passages
+from ledger.importers.readers.passages import Passage, is_label, may_head_sections, split_passages
 from ledger.importers.readers.rows import normalize_names, row_draft
 
 _FILE_NAME = re.compile(r"^(?:CLAUDE|AGENTS|GEMINI|MEMORY|README)(?:(?:\.local)?\.md(?:\s*+[-–—:]\s*+|$)|$)")
@@ -38,7 +38,11 @@ def read_markdown(
         is_parent = after is not None and after.number > (heading.number if heading else 0)
         while body and body[-1].kind == "hr":
             body.pop()
-        lead = body.pop() if is_parent and body and is_lead(body[-1]) and len(body[-1].text) < 200 else None
+        lead = (
+            body.pop()
+            if is_parent and body and may_head_sections(body[-1], heading.number if heading else 0)
+            else None
+        )
         by_line = is_plain or (len(body) == 1 and not heading and not after)
         passages = [each for each in split_passages(body, by_line) if not _NO_WORDS.fullmatch(each.text)]
         for passage in passages:

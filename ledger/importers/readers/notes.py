@@ -17,7 +17,6 @@ from ledger.importers.readers.blocks import read_blocks
 from ledger.importers.readers.drafts import Draft, FileWarning, Item, NoteFile, Skipped
 from ledger.importers.readers.front_matter import UNREAD, split_front_matter
 from ledger.importers.readers.markdown import LABELS_START, add_tags, join_titles, read_markdown, trim_lines
-from ledger.importers.readers.passages import WARNS
 from ledger.importers.readers.rows import normalize_name, normalize_names, read_metadata, read_time, row_draft
 from ledger.importers.readers.text import Text
 
@@ -32,6 +31,9 @@ _LABELS = ("createdat", "tags", "type", "category", "categories", "project", "cl
 _BOOKKEEPING = (
     *("alwaysapply", "trigger", "inclusion", "cssclass", "cssclasses", "permalink", "layout"),
     *("updated", "updatedat", "modified", "nodetype", "originsessionid"),
+)
+_WARNING_NAME = re.compile(
+    r"(?i)(?<![a-z])(?:never|not|don['’]?ts?|avoid|forbidden|banned|deprecated|obsolete|anti.?patterns?)(?![a-z])"
 )
 _INDEXES = ("memory", "index", "_index", "readme", "toc")
 _INDEX_LINE = re.compile(
@@ -86,7 +88,7 @@ def _find_place(path: Path, folder: Path | None, has_name: bool) -> list[str]:
     path = Path(os.path.abspath(path))
     root = next((each for each in path.parents if (each / ".obsidian").is_dir()), folder)
     parents = path.parent.relative_to(os.path.abspath(root)).parts if root else ()
-    is_title = (root and not has_name) or WARNS.search(path.stem)
+    is_title = (root and not has_name) or _WARNING_NAME.search(path.stem)
     return [printable(part) for part in (*parents, *[path.stem] * bool(is_title))]
 
 

@@ -1,7 +1,8 @@
 """Group the blocks under one heading into passages that each mean alone what they meant in the file.
 
 What cannot stand alone stays with its neighbour: a lead-in with what it introduces, code with the text before
-it, a step with the other steps. Where that is unclear, text stays together, which never changes its meaning.
+it, a step with the other steps. Only a text's form is read, never its words, so every language fares
+alike. Where the form is unclear, text stays together, which never changes its meaning.
 """
 
 import re
@@ -19,6 +20,8 @@ _LONGEST_LEAD = 200
 _LONGEST_RUN = 2000
 """How much text stays with a line that only may be its title."""
 _LONGEST_STEPS = 8000
+_LONGEST_GROUP = 64_000
+_LONGEST_TITLE = 60
 _MOST_LINES = 200
 _WRAPPED_FROM = 50
 
@@ -29,23 +32,8 @@ _COLON_END = re.compile(r"[:：][*_]{0,3}$")
 _QUESTION_END = re.compile(r"[?？][*_]{0,3}$")
 _BOLD = re.compile(r"[^\w*]{0,4}(\*\*|__)[^*\n]{1,200}\1")
 _OPENING_TAG = re.compile(r"<([A-Za-z][\w-]*+)[^<>]*+>")
-_REFERS_BACK = re.compile(
-    r"[*_]{0,2}(?:(?:This|These|That|Those)\b(?! (?:project|repo|repository|file|document|codebase|app|guide)\b)"
-    r"|(?:It|They|Then|Otherwise|But|However|Instead|Except|Exceptions?|Unless|Because|Or|Nor|And|Also"
-    r"|For example|Examples?|Why|Reason|How to apply|Answer|A(?=\**:))\b(?!-))"
-)
-_REFERS_ON = re.compile(
-    r"(?i)\b(?:the following|as follows|below(?! \d)|(?:these(?: \w++)?|(?:do|of) this)\W*+$)"
-    r"|^\W*+(?:(?:\w++ )?things|what)\b[^.!?:\n]*+$"
-)
-WARNS = re.compile(
-    r"(?i)(?<![a-z])(?:never|not|don['’]?ts?|avoid|forbidden|banned|deprecated|obsolete|anti.?patterns?)(?![a-z])"
-)
-# A short line may be a title unless it is known to be a statement, so a verb that is missing here costs no meaning.
-_STATEMENT = re.compile(
-    r"(?i)(?:(?:the |my |our )?\w++ )?(?<!that )(?<!never )(?<!avoid )"
-    r"(?:is|am|has|(?:use|prefer|like|love|live|work|own|speak)s?|dislikes|wants) (?!to$|not |never )\w"
-)
+# A word or two before a comma, or a short label: the form of `Otherwise,`, `Sin embargo,` and `**Why:**`.
+_OPENER = re.compile(r"[*_]{0,2}(?:\w++(?: \w++)?[,，、]|\w++(?: \w++){0,2}[*_]{0,2}(?:：|:[*_]{0,2}\s))")
 
 
 class Passage(NamedTuple):
@@ -58,23 +46,72 @@ class Passage(NamedTuple):
 def split_passages(blocks: Sequence[Block], by_line: bool) -> Iterator[Passage]:
     """Yield a section's passages. With `by_line`, a paragraph may be a list with one item on each line."""
     joined = _join_lists(_join_spans([_name_cells(block) for block in blocks]))
-    group: list[Block] = []
-    is_introduced = False
+    group: _Group | None = None
     for block in (part for whole in joined for part in _split_block(whole, by_line)):
-        if group and not _belongs(block, group, is_introduced):
-            yield from _split_group(group)
-            group, is_introduced = [], False
-        if block.kind != "hr":
-            group.append(block)
-            is_introduced = _is_heading(block) or (is_introduced and not _ends_run(block, group[0]))
+        if group and group.takes(block):
+            group.add(block)
+            continue
+        if group:
+            yield from _split_group(group.blocks)
+        group = None if block.kind == "hr" else _Group(block)
     if group:
-        yield from _split_group(group)
+        yield from _split_group(group.blocks)
 
 
-def is_lead(block: Block) -> bool:
-    """Return whether a paragraph surely introduces what follows, by its form or by words such as "the following"."""
-    is_short = block.kind == "paragraph" and len(block.text) <= _LONGEST_LEAD
-    return is_label(block) or bool(is_short and _REFERS_ON.search(block.text))
+class _Group:
+    """Blocks that are read together."""
+
+    def __init__(self, first: Block) -> None:
+        self.blocks = [first]
+        self._size = len(first.text)
+        self._is_open = _may_introduce(first)
+        """Whether more prose may still depend on what is here."""
+
+    def add(self, block: Block) -> None:
+        if block.kind != "hr":
+            # After an aside such as `Why:`, it is unclear what the next paragraph speaks of.
+            is_aside = block.kind == "paragraph" and _continues(block.text, self.blocks[0].text)
+            self._is_open = is_aside or _may_introduce(block) or (self._is_open and _is_prose(block))
+            self.blocks.append(block)
+            self._size += len(block.text)
+
+    def takes(self, block: Block) -> bool:
+        first, last = self.blocks[0], self.blocks[-1]
+        if self._size > _LONGEST_GROUP and not is_label(last):
+            return False
+        if block.kind == "hr":
+            return is_label(last) or (last is first and _may_introduce(last))
+        if block.kind in ("code", "blockquote") or is_label(last):
+            return True
+        if block.kind in _LISTS:
+            is_next_list = last.kind in _LISTS and first.kind == "paragraph"
+            return last.kind == "paragraph" or is_next_list or is_label(first)
+        return block.kind == "paragraph" and self._takes_paragraph(block)
+
+    def _takes_paragraph(self, block: Block) -> bool:
+        first, last = self.blocks[0], self.blocks[-1]
+        if _may_introduce(last) and (is_label(block) or _SENTENCE_END.search(block.text[-5:])):
+            return True
+        if (
+            _may_introduce(block)
+            and len(self.blocks) > 2
+            and is_label(first)
+            and _may_introduce(self.blocks[1])
+        ):
+            return True  # under two lead-ins, the outer one may reach this one too
+        if last.kind in _LISTS and len(last.text) > _SHORT:
+            return False
+        if _continues(block.text, first.text) and self._size <= _LONGEST_STEPS:
+            return True
+        if last.kind in ("bullets", "steps") and not self._is_open:
+            # With no lead-in above a list, the text below may be what says what it is.
+            is_title = _may_introduce(block) and (first.kind != "paragraph" or not is_label(block))
+            return not _may_introduce(first) and not is_title and self._size <= _SHORT
+        if is_label(block) or (_is_question(block.text) and _is_question(first.text)):
+            return False
+        if last.kind == "code":  # text below code mostly explains it
+            return not _may_introduce(block) and self._size <= _LONGEST_RUN
+        return self._is_open and (is_label(first) or self._size <= _LONGEST_RUN)
 
 
 def is_label(block: Block) -> bool:
@@ -84,8 +121,15 @@ def is_label(block: Block) -> bool:
     return block.kind == "paragraph" and bool(is_bold or _COLON_END.search(text[-4:]))
 
 
+def may_head_sections(block: Block, level: int) -> bool:
+    """Return whether the last paragraph above a subheading may introduce the subsections. `level` is its section's."""
+    # Under the file's title, a few words are a tagline.
+    is_words = level > 1 and re.fullmatch(r"[\w '’-]+", block.text) is not None
+    return len(block.text) < _LONGEST_LEAD and (is_label(block) or (is_words and _may_introduce(block)))
+
+
 def _is_title(text: str) -> bool:
-    is_short = len(text) <= 60 and len(text.split()) <= 6 and "\n" not in text
+    is_short = len(text) <= _LONGEST_TITLE and len(text.split()) <= 6 and "\n" not in text
     return is_short and not _SENTENCE_END.search(text) and not re.search("[:：]", text)
 
 
@@ -97,40 +141,24 @@ def _answers(text: str, before: str) -> bool:
     return _is_question(before) and not _is_question(text)
 
 
-def _is_heading(block: Block) -> bool:
-    """Return whether a paragraph may introduce what follows."""
+def _may_introduce(block: Block) -> bool:
+    """Return whether a paragraph is a label, a question, or a short line that ends no sentence."""
     text = block.text
-    is_open = len(text) <= _LONGEST_LEAD and "\n" not in text and not _SENTENCE_END.search(text)
-    may_be_title = is_open and (_is_title(text) or WARNS.search(text)) and not _STATEMENT.match(text)
-    return block.kind == "paragraph" and (may_be_title or _is_question(text) or is_lead(block))
+    is_short = len(text) <= _LONGEST_TITLE and not re.search("[:：\n]", text)
+    may_be_title = is_short and not _SENTENCE_END.search(text)
+    return block.kind == "paragraph" and (may_be_title or _is_question(text) or is_label(block))
 
 
-def _ends_run(block: Block, first: Block) -> bool:
-    """A marked list or code is all that a label introduces. "Everything below is obsolete." reaches further."""
-    is_prose = block.kind == "paragraph" or (block.kind == "bullets" and not _MARKER.match(block.text))
-    return not is_prose and (is_label(first) or _is_title(first.text) or not is_lead(first))
+def _continues(text: str, first: str) -> bool:
+    """Return whether a text starts with an opener or in lower case, and the first text of its group does not."""
+    if _OPENER.match(text):
+        return not _OPENER.match(first)
+    return text[:1].islower() and not first[:1].islower()
 
 
-def _belongs(block: Block, group: list[Block], is_introduced: bool) -> bool:
-    first, last = group[0], group[-1]
-    if block.kind == "hr":
-        return _is_heading(last) and (last is first or is_lead(last))
-    if block.kind in ("code", "blockquote") or is_label(last):
-        return True
-    if block.kind in _LISTS:
-        is_next_list = last.kind in _LISTS and first.kind == "paragraph"
-        return last.kind == "paragraph" or is_next_list or is_label(first)
-    if _is_heading(last) and (is_label(block) or _SENTENCE_END.search(block.text[-5:])):
-        return True
-    if _is_heading(block) and len(group) > 2 and is_lead(first) and _is_heading(group[1]):
-        return True  # under two lead-ins, the outer one may reach this one too
-    if block.kind != "paragraph" or (last.kind in _LISTS and len(last.text) > _SHORT and not is_label(block)):
-        return False
-    if _REFERS_BACK.match(block.text) or (last.kind == "code" and block.text[:1].islower()):
-        return True
-    if not is_introduced or is_label(block) or (_is_question(block.text) and _is_question(first.text)):
-        return False
-    return is_lead(first) or sum(len(each.text) for each in group) <= _LONGEST_RUN
+def _is_prose(block: Block) -> bool:
+    """A marked list or code is all that a lead-in introduces. Lines with no markers are not."""
+    return block.kind == "paragraph" or (block.kind == "bullets" and not _MARKER.match(block.text))
 
 
 def _join_spans(blocks: Sequence[Block]) -> list[Block]:
@@ -211,16 +239,18 @@ def _split_lines(block: Block) -> Iterator[Block]:
         return
     items = [[first]]
     for number, (line, is_wrapped) in enumerate(zip(lines[1:], wraps, strict=True), block.line + 1):
-        if not (is_wrapped or _REFERS_BACK.match(line) or _answers(line, items[-1][-1].text)):
+        if not (is_wrapped or _continues(line, items[-1][0].text) or _answers(line, items[-1][-1].text)):
             items.append([])
         items[-1].append(Block("item", number, line))
     parts = [Block("paragraph", item[0].line, _join(item)) for item in items]
-    titles = [at for at, part in enumerate(parts[:-1]) if _is_heading(part) and not _is_question(part.text)]
+    titles = [
+        at for at, part in enumerate(parts[:-1]) if _may_introduce(part) and not _is_question(part.text)
+    ]
     # A title has nothing to mark its end, so the lines after it stay with it.
     if has_stops and titles == [0]:
         yield parts.pop(0)
     elif len(block.text) > _LONGEST_RUN:
-        titles = [at for at in titles if is_lead(parts[at]) and len(parts) - at <= _MOST_LINES]
+        titles = [at for at in titles if is_label(parts[at]) and len(parts) - at <= _MOST_LINES]
     if titles and len(parts) == len(items):
         parts[titles[0] :] = [parts[titles[0]]._replace(text=_join(parts[titles[0] :]))]
     yield _make_list(parts) if len(parts) > 1 else parts[0]
@@ -240,7 +270,14 @@ def _make_list(items: Sequence[Block]) -> Block:
 
 def _split_group(group: list[Block]) -> Iterator[Passage]:
     """Yield a group whole, or each item of its list with the lead-ins."""
-    at = next((at for at, block in enumerate(group) if block.kind != "paragraph"), 0)
+    others = [at for at, block in enumerate(group) if block.kind != "paragraph"]
+    has_long_list = group[-1].kind in _LISTS and len(group[-1].text) > _SHORT
+    if has_long_list and len(others) > 1 and group[-2].kind == "paragraph" and not is_label(group[0]):
+        # The prose above a long list is its lead-in, more than it is a remark on what came before.
+        yield from _split_group(group[: others[-2] + 1])
+        yield from _split_group(group[others[-2] + 1 :])
+        return
+    at = others[0] if others else 0
     leads, main, rest = tuple(block.text for block in group[:at]), group[at], group[at + 1 :]
     if rest and all(each.kind in _LISTS for each in group[at:]) and len(_join(group)) > _SHORT:
         for each in group[at:]:
@@ -267,7 +304,7 @@ def _split_group(group: list[Block]) -> Iterator[Passage]:
 
 def _is_inner_lead(text: str) -> bool:
     is_line = len(text) <= _LONGEST_LEAD and "\n" not in text
-    return is_line and bool(_COLON_END.search(text) or (_is_title(text) and _REFERS_ON.search(text)))
+    return is_line and bool(_COLON_END.search(text))
 
 
 def _name_cells(table: Block) -> Block:
