@@ -77,9 +77,9 @@ class Sync(Base):
         where = None if location is None else os.fspath(location)
         if admit is not None or refuse is not None:
             joining.decide(self._personal, where, team=team, admit=admit, refuse=refuse)
-        if machine is not None:
-            run.rename_machine(self._personal, machine)
-        return run.sync(self._personal, where, progress, team=team, encrypt=encrypt, accept=accept_roster)
+        return run.sync(
+            self._personal, where, progress, team=team, encrypt=encrypt, accept=accept_roster, machine=machine
+        )
 
     def sync_off(self, *, team: str | None = None) -> None:
         """Stop syncing this store, or a team's. The remote keeps its files."""

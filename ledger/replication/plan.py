@@ -83,7 +83,7 @@ def plan_import(
         if plan.conflict and is_current:
             shared = forks.count_shared_leaves(snapshot, spool, offer)
             plan.shared = max(shared, plan.head.size if plan.head else 0)
-    if log and plan.obstacle != "fork":
+    if log and not plan.conflict:
         plan.to_restore = list(_find_differences(store, spool, log))
     return plan
 

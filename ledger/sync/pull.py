@@ -300,7 +300,7 @@ class _LogPuller:
             wanted = _find_absent(snapshot, log, lacked.union(suspects)) if log else set()
         for file in reversed(self._files):
             info, available = cache.get(file), set(filter(file.spans, wanted)) - cache.lacks(file)
-            if not available or self._stopped or file in self._tried or (info and info.fault):
+            if not available or file in self._tried or (info and info.fault):
                 continue
             if self._read(file):
                 wanted -= available - cache.lacks(file)
@@ -310,7 +310,7 @@ class _LogPuller:
         self._tried.add(file)
         with closing(Spool()) as spool:
             offer = _verify(self._round, file, spool)
-            return offer is not None and self._import(file, spool, offer).obstacle != "fork"
+            return offer is not None and not self._import(file, spool, offer).conflict
 
     def _import(self, file: RemoteFile, spool: Spool, offer: LogReport) -> Plan:
         # The import can still fail, so keep the file out of the cache until it has been compared with the store.
@@ -335,7 +335,7 @@ class _LogPuller:
                 round.restored += restored
                 round.received += restored + plan.new_size - plan.size
                 break
-        round.cache.seen[file.path] = FileInfo(file.stamp, fault=FORK) if plan.obstacle == "fork" else info
+        round.cache.seen[file.path] = FileInfo(file.stamp, fault=FORK) if plan.conflict else info
         return plan
 
     def _replaces_local_branch(self, head: Checkpoint) -> bool:

@@ -32,6 +32,7 @@ GROWTH = 50_000
 SHORT_TAIL_BYTES = 64 << 10
 """A file runs on to the log's head if that adds no more than this. It then has its erased leaves' events too."""
 MAX_SMALL_FILES = 12
+_ERASED_BYTES = 160  # what an erased leaf takes in a bundle
 _BATCH = 1000
 
 
@@ -113,7 +114,10 @@ def _survey(round: Round, snapshot: Snapshot, log: Log) -> _Survey:
         if is_read and set(filter(file.spans, erased)) - set(info.lacks or ()):
             obsolete.append(file)
         elif _is_usable(round, snapshot, log, info, erased):
-            usable.append(file)
+            if is_current and _is_oversized(snapshot, log, file):
+                redundant.append(file)
+            else:
+                usable.append(file)
         elif takes_over and not round.may_export(info.exporter):
             obsolete.append(file)
         elif is_read and info.fault != FORK and (is_current or file.path in round.cache.written):
@@ -144,6 +148,14 @@ def _is_usable(round: Round, snapshot: Snapshot, log: Log, info: FileInfo, erase
     if info.lacks is None or not round.may_export(info.exporter):
         return False
     return not any(snapshot.verify_one(log.start + index) for index in set(info.lacks) - erased)
+
+
+def _is_oversized(snapshot: Snapshot, log: Log, file: RemoteFile) -> bool:
+    """Return whether the file must be split, as those of release 2 may. Only the log's own key can do that."""
+    limit = _max_bytes(file.start)
+    if file.length <= 2 * limit or file.size - file.start < 2 or file.size > log.head.size:
+        return False
+    return sum(snapshot.record_sizes(log.span[file.start : file.size]).values()) > limit
 
 
 def _remove_replaced(round: Round, survey: _Survey) -> None:
@@ -205,7 +217,7 @@ def _read_sizes(store: Store, log: Log, start: int, stop: int) -> Iterator[tuple
         with store.read_log() as snapshot:
             sizes = snapshot.record_sizes(positions)
         for pos in positions:
-            yield pos - log.start, sizes.get(pos, 0)
+            yield pos - log.start, sizes.get(pos, _ERASED_BYTES)
 
 
 def _is_short_tail(store: Store, log: Log, start: int) -> bool:

@@ -96,8 +96,8 @@ def sync(
 ) -> SyncReply:
     """Run one round for a person. A new location is saved once it has been reached. `prepare` may found a space."""
     chosen = require_location(store) if location is None else normalize_location(location, store.paths)
-    if prepare is None and not _has_membership(store):
-        raise _refuse_to_start(store, chosen)
+    if prepare is None:
+        require_membership(store, chosen)
     with syncing(store):
         reply = sync_locked(store, chosen, progress, prepare)
         reply["changes"] = notices.take_changes(store)
@@ -158,11 +158,14 @@ def _add_leftovers(store: Store, outcome: _Outcome, has_membership: bool) -> _Ou
     return outcome._replace(warnings=steps_left or outcome.warnings)
 
 
-def _refuse_to_start(store: Store, location: str) -> InputError:
+def require_membership(store: Store, location: str) -> None:
+    """Refuse a store that has no space to sync or to move, and say how to start one at this location."""
+    if _has_membership(store):
+        return
     if before := _location(store):
         steps = leftovers.describe_stopped(store, before, leftovers.look_at(store, before))
-        return InputError(steps, code="not_allowed")
-    return InputError(
+        raise InputError(steps, code="not_allowed")
+    raise InputError(
         "This store does not sync yet, so nothing was written. To start, "
         + run("sync", location, "--encrypt")
         + ". If another machine syncs there already, get a code from `memseal invite` on it, and "
@@ -249,7 +252,7 @@ def _run(
 ) -> Round:
     before, warnings = _location(store), list[str]()
     # A folder that the store has used and that is missing may only be unmounted, so it is never made again.
-    create = location != before or bool(store.setting(FILLING))
+    create = location != before or bool(store.setting(FILLING)) or not _has_membership(store)
     if prepare:  # on a listing of its own, since it may change which files count
         with open_round(store, location, progress, create=create) as round:
             prepare(round)

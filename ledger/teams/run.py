@@ -18,6 +18,7 @@ from ledger.space import Space
 from ledger.sync import run as rounds
 from ledger.sync.attachment import LOCATION, render_commands, update_attachment
 from ledger.sync.changes import sign
+from ledger.sync.remotes.base import normalize_location
 from ledger.sync.rosters import accept_roster
 from ledger.sync.run import SyncReply
 from ledger.sync.start import start_space
@@ -41,9 +42,14 @@ def sync(
     team: str | None,
     encrypt: bool,
     accept: str | None,
+    machine: str | None,
 ) -> SyncReply:
     if encrypt and accept is not None:
         raise InputError("--encrypt and --accept-roster do not go together. Use one of them.")
+    if machine is not None:
+        if location is not None and team is None and not encrypt:  # a refusal must leave no trace
+            rounds.require_membership(personal.store, normalize_location(location, personal.paths))
+        _rename_machine(personal, machine)
     if team is None and location is None and not encrypt and accept is None and personal.teams():
         return _sync_all(personal, progress)
     with choose_store(personal, team) as store:
@@ -138,7 +144,7 @@ def _require_space(store: Store) -> None:
         raise InputError("This store does not sync. For a team's space, add --team. To start, " + step + ".")
 
 
-def rename_machine(personal: Space, name: str) -> None:
+def _rename_machine(personal: Space, name: str) -> None:
     """Name this machine. A team keeps the name that it has."""
     store, name = personal.store, check_name("machine", name)
     store.create()

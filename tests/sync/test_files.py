@@ -4,7 +4,7 @@ import pytest
 
 from ledger.sync.remotes.folder import FolderRemote
 from tests.bench.sync import add_receipts, measure_upload
-from tests.sync.sharing import clone, files_of, settle, sync_files_holding, sync_together
+from tests.sync.sharing import clone, files_of, opened, settle, sync_files_holding, sync_together
 from tests.teams.spaces import pair, texts
 
 
@@ -46,6 +46,31 @@ def test_a_forget_sends_only_the_file_that_held_the_record(machine, place, bit_b
     newcomer = pair(laptop, machine("newcomer"), "newcomer")
     assert texts(newcomer) == texts(desktop) == texts(laptop) and len(texts(laptop)) == 47
     assert newcomer.audit()["valid"] and newcomer.sync()["warnings"] == []
+
+
+def test_a_large_file_of_an_earlier_release_is_split_once(machine, place, monkeypatch):
+    laptop, desktop = sync_together(place, machine("laptop"), machine("desktop"))
+    add_receipts(laptop, id := laptop.remember("early")["id"], 1000)
+    with monkeypatch.context() as patch:
+        patch.setattr("ledger.sync.push.FILE_BYTES", 1 << 30)
+        settle(laptop, desktop)
+    assert [laptop.sync()["sent"] for _ in range(2)] == [1001, 0] and desktop.sync()["filesRead"] == 0
+    desktop.forget(id)
+    assert measure_upload(place, desktop) < 0.05
+
+
+def test_the_decrypted_files_import_one_by_one_after_a_forget(ledger, machine, place, tmp_path):
+    add_receipts(ledger, id := ledger.remember("forgotten")["id"], 100)
+    ledger.remember("kept")
+    ledger.sync(place, encrypt=True)
+    ledger.forget(id)
+    ledger.sync()
+    new, bundle = machine("new"), tmp_path / "bundle.json"
+    new.trust_add(ledger.key(), own=True)
+    for file in files_of(place, ledger):
+        bundle.write_bytes(opened(file.read_bytes(), ledger))
+        new.import_file(bundle)
+    assert texts(new) == ["kept"] and new.audit()["valid"]
 
 
 def test_peers_see_nothing_of_an_upload_that_was_interrupted(machine, place, monkeypatch):

@@ -107,7 +107,7 @@ def test_three_machines_with_skewed_clocks_end_the_same(machine, remote, seed, m
 def test_only_encrypt_starts_sync_and_the_location_is_remembered(laptop, machine, remote, tmp_path):
     ledger, place = machine("new"), tmp_path / "new place"
     with pytest.raises(InputError) as raised:
-        ledger.sync(place)
+        ledger.sync(place, machine="new")
     assert raised.value.command == ["memseal", "sync", str(place), "--encrypt"]
     assert not place.exists() and not ledger.exists()
     before = files_in(remote)
@@ -390,6 +390,8 @@ def test_a_fork_in_the_local_range_stops_only_that_log(machine, laptop, desktop,
     assert texts(desktop) == ["mine", "one", "two"]
     before = contents(desktop)
     assert desktop.sync()["status"] == "failed" and contents(desktop) == before
+    alter(desktop, "two")
+    assert desktop.sync()["restored"] == 1
     desktop.trust_remove("tablet")
     assert desktop.sync()["problems"] == []
 
