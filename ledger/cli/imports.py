@@ -59,7 +59,8 @@ def import_files(session: Session, files: tuple[str, ...], trust: tuple[str, ...
         reply = session.render(reply)
         replies.append(reply)
         if reply["leftOut"]:  # an entry that fails its hashes is an integrity failure, and a bad note is not
-            session.status = (session.status or 2) if reply["kind"] == "folder" else 1
+            status = 2 if reply["kind"] == "folder" else 1
+            session.status = min(session.status or status, status)
         if not session.as_json:
             _print_import(reply)
     if session.as_json:

@@ -122,8 +122,9 @@ def import_file(
             result = _write(store, path, items, author, tracker, progress)
     changes = result.changes
     changed = result.added or result.relations or changes.superseded or changes.archived or changes.restored
+    status: Literal["imported", "unchanged"] = "imported" if changed else "unchanged"
     reply: ImportReply = {
-        "status": "dry-run" if dry_run else "imported" if changed else "unchanged",
+        "status": "dry-run" if dry_run else status,
         "path": str(path),
         "kind": kind,
         "added": result.added,

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -110,7 +110,7 @@ class Update:
         snapshot: Snapshot,
         draft: Draft,
         memory: VerifiedRecord,
-        same: list[VerifiedRecord],
+        same: Sequence[VerifiedRecord],
         write: Callable[[Json], None],
     ) -> None:
         """Note that a stored memory is in the file. If an update had retired it, it comes back."""

@@ -1,13 +1,19 @@
-"""verifiable-memory-mcp's hash chain, as stored in that server's memory.db and in its 0.1 bundles."""
+"""verifiable-memory-mcp's hash chain, as stored in that server's memory.db and in its 0.1 bundles.
+
+Its `.eco` file is an envelope: a report on a run, with a 0.1 bundle inside. Nobody signs it.
+"""
 
 import json
 from collections.abc import Iterable, Iterator
+from hashlib import sha256
 from typing import Any
 
 from ledger.format.errors import FormatError, LimitError
 from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, MAX_TAGS, Json, content_hash
 from ledger.importers.readers.drafts import Draft, FileWarning, Item, LeftOut
 from ledger.importers.readers.rows import normalize_names, quote_value, row_draft
+
+ENVELOPE_FORMAT = "eco.evidence-artifact"
 
 _SOURCE = {"kind": "verifiable-memory-mcp"}
 
@@ -62,3 +68,49 @@ def _entry_hash(row: Json, time: object) -> str:
 def _encode_like_node(text: str) -> str:
     """Replace each lone surrogate with U+FFFD, as Node does before hashing."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def open_envelope(envelope: Json) -> str:
+    """Return the bundle's text, after checking it against the envelope's hash of it and its second copy."""
+    text = envelope.get("bundleText")
+    if not isinstance(text, str):
+        raise FormatError(
+            "It is an .eco file with no `bundleText`. Export the memories from that server again."
+        )
+    if _get(envelope, "anchor", "bundleHash") != _hash(text):
+        raise FormatError(
+            "Its `bundleText` does not match `anchor.bundleHash`, so it was changed. Get a fresh copy."
+        )
+    copy = envelope.get("bundle")
+    try:
+        is_same = copy is None or _list_hashed(copy) == _list_hashed(json.loads(text))
+    except (ValueError, RecursionError, KeyError, TypeError):
+        is_same = False
+    if not is_same:
+        raise FormatError("Its `bundle` differs from its `bundleText`, so it was changed. Get a fresh copy.")
+    return text
+
+
+def check_report(envelope: Json) -> Iterator[FileWarning]:
+    """Warn about the rest of the envelope, which is not imported."""
+    rest = {name: value for name, value in envelope.items() if name != "packageHash"}
+    claimed = _get(envelope, "packageHash", "value")
+    if claimed is not None and claimed != _hash(json.dumps(rest, indent=2, ensure_ascii=False)):
+        yield FileWarning(
+            "The .eco file does not match its `packageHash`: its report was edited or reformatted."
+        )
+    if _get(envelope, "verification", "integrity") == "TAMPERED":
+        yield FileWarning("The .eco file itself reports that the memory had been tampered with.")
+
+
+def _list_hashed(bundle: Any) -> list[tuple[Any, ...]]:
+    """Leave out the times, which some JSON tools reformat on saving."""
+    return [(entry["id"], entry["content"], entry["entryHash"]) for entry in bundle["entries"]]
+
+
+def _get(envelope: Json, outer: str, inner: str) -> Any:
+    return part.get(inner) if isinstance(part := envelope.get(outer), dict) else None
+
+
+def _hash(text: str) -> str:
+    return sha256(text.encode(errors="replace")).hexdigest()

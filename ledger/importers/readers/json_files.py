@@ -12,10 +12,8 @@ from ledger.format.errors import FormatError
 from ledger.format.jsonstream import LOOKAHEAD, JsonStream
 from ledger.format.record import Json
 from ledger.format.text import quoted
-from ledger.importers.readers.chain import read_chain
+from ledger.importers.readers.chain import ENVELOPE_FORMAT, check_report, open_envelope, read_chain
 from ledger.importers.readers.drafts import FileWarning, Item, Skipped
-from ledger.importers.readers.envelope import FORMAT as ENVELOPE_FORMAT
-from ledger.importers.readers.envelope import check_report, open_envelope
 from ledger.importers.readers.graph import Graph, is_graph_row
 from ledger.importers.readers.rows import is_read, normalize_names, quote_value, read_metadata, row_draft
 from ledger.importers.readers.text import Text

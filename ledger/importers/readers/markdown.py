@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from ledger.format.errors import FormatError
 from ledger.format.record import MAX_LABEL_CHARS, MAX_TAGS
@@ -21,6 +22,14 @@ _FILE_NAME = re.compile(r"^(?:CLAUDE|AGENTS|GEMINI|MEMORY|README)(?:(?:\.local)?
 _NO_WORDS = re.compile(r"(?:</?[\w-]++>|\[[ xX]\]|[\s*_`#>|+:.-])*+")
 
 
+class _Title(NamedTuple):
+    """What stands above the text that follows, until a heading of its level or a higher one."""
+
+    level: int
+    text: str
+    is_tag: bool
+
+
 def read_markdown(
     blocks: Iterable[Block],
     note: Draft,
@@ -30,37 +39,35 @@ def read_markdown(
     is_index: bool = False,
 ) -> Iterator[Draft | Skipped]:
     """Yield the memories, each with the labels of `note`. `titles` stand above every heading."""
-    above: dict[float, str] = {-0.5 - at: title for at, title in enumerate(titles)}  # whole levels are tags
+    above = [_Title(0, title, is_tag=False) for title in titles]
     heading: Block | None = None
     for section, after in _split_sections(_read_comments(iter(blocks), note)):
         yield from (part for part in section if not isinstance(part, Block))
         body = [part for part in section if isinstance(part, Block)]
-        is_parent = after is not None and after.number > (heading.number if heading else 0)
+        level = heading.number if heading else 0
+        is_parent = after is not None and after.number > level
         while body and body[-1].kind == "hr":
             body.pop()
-        lead = (
-            body.pop()
-            if is_parent and body and may_head_sections(body[-1], heading.number if heading else 0)
-            else None
-        )
+        lead = body.pop() if is_parent and body and may_head_sections(body[-1], level) else None
         by_line = is_plain or (len(body) == 1 and not heading and not after)
         passages = [each for each in split_passages(body, by_line) if not _NO_WORDS.fullmatch(each.text)]
         for passage in passages:
             if not (is_index and is_label(Block("paragraph", 0, passage.text))):
                 yield _build_draft(note, passage, above)
-        if heading and not (
-            passages or is_parent or is_index or any(type(part) is Draft for part in section)
-        ):
+        is_empty = not (passages or is_parent or any(isinstance(part, Draft) for part in section))
+        if heading and is_empty and not is_index:
             # A heading with nothing under it is a statement, or an unfilled part of a template.
-            if len((text := above.pop(heading.number, "")).split()) > 2 or len(text.encode()) >= 20:
+            text = above.pop().text
+            if len(text.split()) > 2 or len(text.encode()) >= 20:
                 yield _build_draft(note, Passage(heading.line, text), above)
             else:
                 yield Skipped("Empty headings", f"line {heading.line}")
         if lead:
-            above[(heading.number if heading else 0) + 0.5] = lead.text
-        if heading := after:
-            above = {level: text for level, text in above.items() if level < heading.number}
-            above[heading.number] = _strip_emphasis(heading.inner)
+            above.append(_Title(level, lead.text, is_tag=False))
+        heading = after
+        if heading:
+            above = [title for title in above if title.level < heading.number]
+            above.append(_Title(heading.number, _strip_emphasis(heading.inner), is_tag=True))
 
 
 def _split_sections(
@@ -77,8 +84,8 @@ def _split_sections(
     yield section, None
 
 
-def _build_draft(note: Draft, passage: Passage, above: dict[float, str]) -> Draft:
-    context = join_titles([*above.values(), *passage.leads])
+def _build_draft(note: Draft, passage: Passage, above: Sequence[_Title]) -> Draft:
+    context = join_titles([*(title.text for title in above), *passage.leads])
     text = trim_lines(passage.text)
     is_block = "\n" in text and not text[0].isalpha()
     joint = ("" if context.endswith((".", "!", "?")) else ":") + ("\n" if is_block else " ")
@@ -86,7 +93,7 @@ def _build_draft(note: Draft, passage: Passage, above: dict[float, str]) -> Draf
         note,
         where=f"line {passage.line}",
         content=context + joint + text if context else text,
-        tags=add_tags(note.tags, [text for level, text in above.items() if level % 1 == 0]),
+        tags=add_tags(note.tags, [title.text for title in above if title.is_tag]),
         bare=text,
     )
 

@@ -13,10 +13,9 @@ from ledger.format.errors import FormatError
 from ledger.format.provenance import MAX_PATTERNS
 from ledger.format.record import MAX_LABEL_CHARS, Json
 from ledger.format.text import printable
-from ledger.importers.readers.blocks import read_blocks
+from ledger.importers.readers.blocks import LABELS_START, read_blocks
 from ledger.importers.readers.drafts import Draft, FileWarning, Item, NoteFile, Skipped
-from ledger.importers.readers.front_matter import UNREAD, split_front_matter
-from ledger.importers.readers.markdown import LABELS_START, add_tags, join_titles, read_markdown, trim_lines
+from ledger.importers.readers.markdown import add_tags, join_titles, read_markdown, trim_lines
 from ledger.importers.readers.rows import normalize_name, normalize_names, read_metadata, read_time, row_draft
 from ledger.importers.readers.text import Text
 
@@ -40,6 +39,16 @@ _INDEX_LINE = re.compile(
     r"\s*+(?:[-*+] |\d++\. )?\**+(?:\[[^\]]++\]\(<?(?P<path>[^)>#]++)[^)]*+\)|\[\[(?P<name>[^\]|#]++)[^\]]*+\]\])"
     r"\**+\s*+(?:[-–—:(].*)?"
 )
+_UNREAD = ""
+"""The only property of front matter that could not be read. Its value is the text as written."""
+
+_FRONT_MATTER = re.compile(
+    r"""\s*+---[ \t]*+\n((?:#.*+\n|\n)*+["']?\w[\w .-]*+["']?:(?s:.){0,20000}?\n)(?:---|\.\.\.)[ \t]*+\n"""
+)
+# Cursor and Claude Code write patterns and prose with no quotes. YAML fails at `*.ts`, and cuts `Fix #12` short.
+_UNQUOTED = re.compile(
+    r"""(?m)^((?:globs|paths|name|title|description): ++|tags: (?=#)| *+- (?=\*))([^'"|>\n].*+)(?!\n ++[^\s-])"""
+)
 
 
 def read_note(
@@ -51,7 +60,7 @@ def read_note(
         head.append(line)
         if (size := size + len(line) + 1) > _HEAD_CHARS:
             break
-    properties, start = split_front_matter("\n".join(head) + "\n")
+    properties, start = _split_front_matter("\n".join(head) + "\n")
     yield NoteFile(path)
     note, name, about, warnings = _read_properties(properties, source)
     yield from warnings
@@ -87,9 +96,10 @@ def _find_place(path: Path, folder: Path | None, has_name: bool) -> list[str]:
     """
     path = Path(os.path.abspath(path))
     root = next((each for each in path.parents if (each / ".obsidian").is_dir()), folder)
-    parents = path.parent.relative_to(os.path.abspath(root)).parts if root else ()
-    is_title = (root and not has_name) or _WARNING_NAME.search(path.stem)
-    return [printable(part) for part in (*parents, *[path.stem] * bool(is_title))]
+    parts = list(path.parent.relative_to(os.path.abspath(root)).parts) if root else []
+    if (root and not has_name) or _WARNING_NAME.search(path.stem):
+        parts.append(path.stem)
+    return [printable(part) for part in parts]
 
 
 def _is_one_topic(properties: Json, body: str) -> bool:
@@ -103,6 +113,33 @@ def _is_one_topic(properties: Json, body: str) -> bool:
     return len(body) <= _SHORT_NOTE and (is_described or len(re.findall("(?m)^#+ ", body)) <= 1)
 
 
+def _split_front_matter(text: str) -> tuple[Json, int]:
+    """Return the properties, and how many lines they take. Each value is text, or a list or a mapping of values."""
+    found = _FRONT_MATTER.match(text)
+    if not found:
+        return {}, 0
+    import yaml
+
+    source = _UNQUOTED.sub(lambda line: line[1] + "'" + line[2].replace("'", "''") + "'", found[1])
+    try:
+        # An alias can make a value endless.
+        has_alias = any(isinstance(token, yaml.AliasToken) for token in yaml.scan(source))
+        properties = None if has_alias else _drop_nulls(yaml.load(source, yaml.BaseLoader))
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
+        properties = None
+    if not isinstance(properties, dict):
+        properties = {_UNREAD: found[1].strip()}
+    return properties, found[0].count("\n")
+
+
+def _drop_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: kept for name, each in value.items() if (kept := _drop_nulls(each))}
+    if isinstance(value, list):
+        return [kept for each in value if (kept := _drop_nulls(each))]
+    return "" if value in ("null", "~") else value.strip()
+
+
 def _read_properties(properties: Json, source: Json) -> tuple[Draft, str, str, list[FileWarning]]:
     """Return a draft with the note's labels, its name, the other properties as text, and any warnings."""
     row, warnings = normalize_names(properties), []
@@ -111,7 +148,7 @@ def _read_properties(properties: Json, source: Json) -> tuple[Draft, str, str, l
     except FormatError as error:
         time = None
         warnings.append(FileWarning(f"The date in the front matter was not used: {error}."))
-    if UNREAD in properties:
+    if _UNREAD in properties:
         advice = "Put quotes around values that have `:`, `*` or `{`."
         warnings.append(
             FileWarning(f"The front matter is not plain YAML, so it is text, not labels. {advice}")
@@ -159,7 +196,9 @@ def _to_list(value: Any) -> list[str]:
 
 def _to_text(value: Any) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{name}: " * bool(name) + _to_text(each) for name, each in value.items())
+        return ", ".join(
+            f"{name}: {_to_text(each)}" if name else _to_text(each) for name, each in value.items()
+        )
     return ", ".join(map(_to_text, value)) if isinstance(value, list) else str(value)
 
 
@@ -167,10 +206,11 @@ def _find_index_lines(lines: list[str], start: int, path: Path, others: Collecti
     """Return the lines that only point to another note, if the file is an index by its name or by most of its lines."""
     links, prose = set(), 0
     for at, line in enumerate(lines[start:], start):
-        found = _INDEX_LINE.fullmatch(line)
-        target = unquote(found["path"]) if found and found["path"] else f"{found['name']}.md" if found else ""
+        target = ""
+        if found := _INDEX_LINE.fullmatch(line):
+            target = unquote(found["path"]) if found["path"] else f"{found['name']}.md"
         if target and "://" not in target and PurePosixPath(target).stem.casefold() in others:
             links.add(at)
-        else:
-            prose += bool(line.strip()) and not line.startswith("#")
+        elif line.strip() and not line.startswith("#"):
+            prose += 1
     return links if path.stem.lower() in _INDEXES or len(links) >= 3 * prose else set()

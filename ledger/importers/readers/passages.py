@@ -26,6 +26,7 @@ _MOST_LINES = 200
 _WRAPPED_FROM = 50
 
 _LISTS = ("bullets", "steps", "table")
+_STEPS, _PEM = "<steps>", "<pem>"
 _MARKER = re.compile(r"\s*+[-*+•◦▪●–](?:\s++|$)")
 _SENTENCE_END = re.compile(r"""[.!?。！？][*_)"'”`]{0,4}$""")
 _COLON_END = re.compile(r"[:：][*_]{0,3}$")
@@ -166,23 +167,33 @@ def _join_spans(blocks: Sequence[Block]) -> list[Block]:
     joined: list[Block] = []
     opened: dict[str, int] = {}
     for block in blocks:
-        closes = re.findall(r"</([\w-]++)>$", block.text[-100:]) or re.findall("(-----)END ", block.text)
-        ends = "1." if block.kind == "steps" and block.number > 1 else closes[0] if closes else ""
-        if (at := opened.get(ends, len(joined))) < len(joined) and len(joined[at].text) < _LONGEST_STEPS:
+        span = _name_ended_span(block)
+        at = opened.get(span)
+        if at is not None and len(joined[at].text) < _LONGEST_STEPS:
             text = _join([*joined[at:], block])
-            joined[at:] = [Block("steps" if ends == "1." else "html_block", joined[at].line, text)]
-            opened = {name: start for name, start in opened.items() if start < at or name == ends == "1."}
+            joined[at:] = [Block("steps" if span == _STEPS else "html_block", joined[at].line, text)]
+            opened = {name: start for name, start in opened.items() if start < at}
+            if span == _STEPS:  # more steps may follow
+                opened[span] = at
             continue
+        tag = _OPENING_TAG.match(block.text)
         if block.kind == "steps":
-            opened["1."] = len(joined)
+            opened[_STEPS] = len(joined)
         elif "-----BEGIN " in block.text and "-----END " not in block.text:
-            opened["-----"] = len(joined)
-        elif (
-            (tag := _OPENING_TAG.match(block.text)) and f"</{tag[1]}>" not in block.text and len(opened) < 20
-        ):
+            opened[_PEM] = len(joined)
+        elif tag and f"</{tag[1]}>" not in block.text and len(opened) < 20:
             opened[tag[1]] = len(joined)
         joined.append(block)
     return joined
+
+
+def _name_ended_span(block: Block) -> str:
+    """Return what a block goes on with or closes: steps, a tag by its name, or a PEM key."""
+    if block.kind == "steps" and block.number > 1:
+        return _STEPS
+    if tag := re.search(r"</([\w-]++)>$", block.text[-100:]):
+        return tag[1]
+    return _PEM if "-----END " in block.text else ""
 
 
 def _join_lists(blocks: Sequence[Block]) -> Iterator[Block]:
@@ -336,5 +347,8 @@ def _strip_marker(item: str) -> str:
 
 def _join(blocks: Sequence[Block]) -> str:
     """Join blocks, with a blank line where the file had a gap."""
-    gaps = ("\n" * (1 + (b.line > a.line + a.text.count("\n") + 1)) + b.text for a, b in pairwise(blocks))
-    return blocks[0].text + "".join(gaps)
+    parts = [blocks[0].text]
+    for before, block in pairwise(blocks):
+        has_gap = block.line > before.line + before.text.count("\n") + 1
+        parts += "\n\n" if has_gap else "\n", block.text
+    return "".join(parts)

@@ -107,7 +107,9 @@ def _find_date_order(start: str, header: Header, column: str) -> str | None:
         for cells in csv.reader(lines, delimiter=header.separator, skipinitialspace=True):
             if at < len(cells) and (date := _SHORT_DATE.match(cells[at])):
                 first, second = max(first, int(date[1])), max(second, int(date[2]))
-    return r"\3-\2-\1" if first > 12 >= second else r"\3-\1-\2" if second > 12 >= first else None
+    if first > 12 >= second:
+        return r"\3-\2-\1"
+    return r"\3-\1-\2" if second > 12 >= first else None
 
 
 def _mark_end(lines: Iterator[str]) -> Iterator[str]:
