@@ -1,7 +1,9 @@
 """Find suspected secrets in text, and take them out. docs/secrets.md lists what counts.
 
+A secret is known by its form (`tokens`), by the syntax around it (`contexts`), or by a label (`labelled`).
 Every repeat in a pattern is bounded or possessive, and starts at a boundary, so matching is linear in the text.
-A pattern is compiled and tried only if the text has one of its cues, so ordinary text costs a few scans.
+A label is read only a short way. A pattern is compiled and tried only if the text has one of its cues,
+so ordinary text costs a few scans.
 """
 
 from bisect import bisect_right
@@ -9,7 +11,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from os.path import commonprefix
 from typing import Any
 
-from ledger.screening.contexts import CUES, find_by_context
+from ledger.screening.contexts import find_by_syntax
+from ledger.screening.labelled import find_labelled
 from ledger.screening.tokens import find_tokens
 from ledger.screening.values import Secret
 
@@ -26,10 +29,8 @@ _SHORTEST_PIECE, _LONGEST_PIECE = 4, 200
 def find_secrets(text: str) -> list[Secret]:
     """Return the suspected secrets in order. Overlapping ones are joined, and are certain if a part is."""
     lower = text.lower()
-    found = [*find_tokens(text)]
-    if cues := {cue for cue in CUES if cue in lower}:
-        found += (Secret(*each) for each in find_by_context(text, cues))
-    return _join(found)
+    found = [*find_tokens(text), *find_by_syntax(text, lower), *find_labelled(text, lower)]
+    return _join(found) if found else []
 
 
 def join_texts(memory: Mapping[str, Any]) -> str:

@@ -64,7 +64,9 @@ _PRIVATE_KEY = (
 )
 _WORDS = r"(?:[A-Za-z0-9]{1,6}[_.-])?(?:(?:[A-Z]?[a-z]{1,14}|[A-Z]{1,14}|\d{1,4})\d{0,3}(?:[_.-]|$))++"
 _COUNTING = r"(?i)abcdefghij|123456789"
-SHORTEST = 20
+_TOKEN_BYTES = bytes(ord("a") if chr(byte).isalnum() or chr(byte) in "_-+/." else 0 for byte in range(256))
+_SHORTEST = b"a" * 20
+"""Every token has 20 of those characters in a row, and most texts do not."""
 
 
 @cache
@@ -77,7 +79,7 @@ def _compile_formats() -> re.Pattern[str]:
 def find_tokens(text: str) -> Iterator[Secret]:
     if "PRIVATE KEY" in text or "Private-" in text:
         yield from _find_private_keys(text)
-    if len(max(text.split(), key=len, default="")) < SHORTEST:
+    if _SHORTEST not in text.encode("ascii", "replace").translate(_TOKEN_BYTES):
         return
     for found in _compile_formats().finditer(text):
         token, form = found[0].rstrip("."), (found.lastindex or 1) - 1

@@ -53,8 +53,8 @@ def test_a_key_that_is_split_over_a_list_goes():
 
 
 def test_values_that_start_alike_each_go_whole():
-    redacted = redact(f"pw={WORD} pw={WORD}a1 then {WORD}a1 {WORD}b", set())
-    assert redacted.endswith("then [redacted password] [redacted password]b")
+    redacted = redact(f"pw={WORD} pw={WORD}a1. Then {WORD}a1 {WORD}b", set())
+    assert redacted.endswith("Then [redacted password] [redacted password]b")
 
 
 def test_two_names_that_are_secrets_keep_their_members():
