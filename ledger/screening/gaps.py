@@ -45,6 +45,9 @@ def measure_tie(before: str, gap: str, after: str) -> Tie:
         last = re.split(SENTENCE_END, subject)[-1]
         is_about_it = compile_words(words.THE_NEW_ONE).search(last)
         return Tie.LATER if is_about_it and sentence_ends == 1 else Tie.NONE
+    # In Japanese and Chinese the last noun is the subject: パスワード認証は is about the authentication.
+    if compile_once(r"の?[^\0-ゟ値]{2,}+(?:の[^\0-ゟ]++)?[はが]$|的[^\0-ゟ值]{2,}[是为為]$").match(gap):
+        return Tie.NEAR
     clauses = compile_words(words.AND, f"{CLAUSE_END}|[:=]|{{}}").split(subject)
     if len(clauses) == 1 or compile_words(words.THE_NEW_ONE, "{}.{0,12}$").search(gap):
         return Tie.STATED
@@ -94,6 +97,10 @@ def is_about_something_else(role: str, before: str, between: str, shape: Shape) 
             return True
     if shape in (Shape.HEX, Shape.RANDOM, Shape.MIXED) and compile_words(words.IDENTIFIERS).search(
         last_clause
+    ):
+        return True
+    if shape is Shape.HEX and compile_words(words.IDENTIFIERS, r"{} (?:of|de|du|des|der|do|da) ").search(
+        before
     ):
         return True
     # "The hash of the password", and "the password's hash", but not "the password of the file".

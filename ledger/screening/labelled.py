@@ -119,10 +119,15 @@ def find_labelled(text: str, lower: str) -> Iterator[Secret]:
     next_starts: dict[str, int] = {}
     for place, label in reversed(list(enumerate(labels))):
         last_start = min(label.end + _REACH, next_starts.get(label.role, len(text)))
-        # A value has any length, and may hold a few labels by chance.
-        last_end = labels[place + 16].start + 2 * _REACH if place + 16 < len(labels) else len(text)
-        yield from _read_after(text, label, last_start, last_end)
         next_starts[label.role] = label.start
+        # A value has any length, and may hold a few labels by chance. An unbroken run of labels is noise.
+        last_end = len(text)
+        if place + 16 < len(labels):
+            far = labels[place + 16].start
+            if far < label.end + _REACH and not compile_once(r"\s").search(text, label.end, far):
+                continue
+            last_end = far + 2 * _REACH
+        yield from _read_after(text, label, last_start, last_end)
     last_ends: dict[str, int] = {}
     for label in labels:
         if label.role not in ("auth", "code"):
@@ -263,12 +268,13 @@ def _fits(label: str, role: str, value: _Value, shape: Shape, tie: Tie, gap: str
         return (has_link or not text.isalpha()) and (role != "pass" or bool(re.search(r"\d\d|[A-Z]", text)))
     if shape is Shape.WEAK:
         is_commit = re.fullmatch("[0-9a-f]{7,12}", text)
-        return not is_commit or len(gap) <= 4
+        is_release = re.fullmatch(r"[A-Za-z]++\d", text) and tie < Tie.STATED  # as in Webpack5
+        return not is_release and (not is_commit or len(gap) <= 4)
     return role != "login" or len(text) >= 8
 
 
 def _fits_key(label: str, text: str, shape: Shape, tie: Tie) -> bool:
-    if shape in (Shape.WORD, Shape.WEAK):  # as in JWT_SECRET=keyboardcat
+    if shape in (Shape.WORD, Shape.WEAK):  # a plain word, given to a variable such as JWT_SECRET
         return label.isupper() and label != "KEY" and len(text) >= 8 and text.isalnum()
     if shape is Shape.NAME:  # a licence key, unlike the name of a stored secret
         return bool(re.fullmatch(r"(?:[A-Z0-9]{4,6}-){3,}[A-Z0-9]{4,6}", text))

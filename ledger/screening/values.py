@@ -103,7 +103,7 @@ _DEFAULTS = [
 ]
 """What development images and tutorials use as a password."""
 _TERM = (
-    r"(?i)\d++[ -]?(?:[a-z]{1,3}|-[a-zä-ü-]++|(?:bit|byte|char|digit|day|hour|min|sec|stell)[a-z]*+)$"
+    r"(?i)\d{1,5}+[ -]?(?:[a-z]{1,3}|-[a-zä-ü-]++|(?:bit|byte|char|digit|day|hour|min|sec|stell)[a-z]*+)$"
     r"|v?\d++(?:[.:/]\d++)++(?:[+-][\w.+-]++|[a-z]{1,4}\d*+)?$|\d{4}-(?:\d\d|q\d)(?:-\d\d(?:t[\d:.+-]++z?)?)?$"
     r"|(?:hmac|ecdsa|scram|rsa|ssh|nist|pbkdf2)[-_]|(?:1password|auth0|log4j2?|i18n|k8s|win32|x86|[bs]crypt)(?![a-z\d!#])"
     r"|(?:sha|aes|rsa|[hreps]s|base|utf|md|argon|pbkdf|oauth|ed|curve|secp|x?chacha|blake|pkcs#?|tlsv?|wpa|fido"

@@ -29,9 +29,9 @@ PASSWORD_OR_OTHER = """
 """These have everyday meanings too, so a plain word after them is no password."""
 KEY = """
     key keys apikey appkey authkey accesskey secretkey privatekey privkey masterkey licensekey *token *tokens
-    *secret *secrets *schlüssel *schluessel *sleutel geheimnis llave secreto clé clés totp cle clef jeton chave
-    segredo chiave segreto klucz* tokenu sekret anahtar* tokenı tokeni ключ* токен* секрет 密钥 密鑰 秘钥 金鑰
-    令牌 權杖 キー 鍵 トークン シークレット 키 토큰 시크릿
+    *secret *secrets *schlüssel *schluessel *sleutel geheimnis llave secreto clé clés totp sk cle clef jeton
+    chave segredo chiave segreto klucz* tokenu sekret anahtar* tokenı tokeni ключ* токен* секрет 密钥 密鑰 秘钥
+    金鑰 令牌 權杖 キー 鍵 トークン シークレット 키 토큰 시크릿
 """
 KEY_IF_ASSIGNED = """
     auth sig sessionid session_id sessid phpsessid jsessionid authorization
@@ -100,12 +100,14 @@ AND = """
     and but so because when while if after y pero porque und aber weil wenn et mais car e mas ma maar ale и но а
     ve
 """
-AFTER_A_VALUE = "です でした だ へ変 に変 にし に設定 になり に更新 を使 を入力 입니다 이다 이고 예요 이에요 로 으로 olarak"
+AFTER_A_VALUE = """
+    です でした だ へ変 に変 にし に設定 になり に更新 を使 を入力 입니다 이다 이고 예요 이에요 로 으로 olarak
+"""
 AFTER_NO_VALUE = """
     bit* byte* char* digit* second* minute* hour* day* ms iteration* round* time* token* user* entries caracter*
     caractère* dígito* segundo* día* zeichen stell* sekunde* tage* chiffre* jour* символ* бит* секунд* знак* 位
-    个 個 秒 次 天 年 里 中 文字 桁 回 ビット に保存 に保管 に格納 にあ で管理 でハッシュ で暗号 を参照 자리
-    비트 에_ 에서
+    个 個 秒 次 天 年 里 中 文字 桁 回 ビット に保存 に保管 に格納 にあ では に入って で管理 でハッシュ で暗号
+    を参照 자리 비트 에_ 에서
 """
 
 # ---- Signs that a value is something else.
@@ -114,10 +116,10 @@ IDENTIFIERS = """
     hash* sha sha1 sha256 sha512 md5 digest checksum* fingerprint* thumbprint commit* revision id ids uuid guid
     kid jti identifier serial etag nonce salt trace request_id public pubkey build pr bug fix* merge* image
     address hachage condensé huella identificador públic* publica suma prüfsumme fingerabdruck öffentlich*
-    kennung empreinte publique somme identificateur identifiant impressão impronta pubblic* vingerafdruk
-    publieke odcisk publiczn* parmak хеш* хэш* коммит* отпечат* идентификатор* публичн* открыт* контрольн* 哈希
-    雜湊 散列 指纹 指紋 提交 校验 摘要 公钥 编号 标识 ハッシュ コミット フィンガープリント 公開 チェックサム
-    識別子 해시 커밋 지문 공개
+    kennung empreinte publique contrôle somme identificateur identifiant impressão impronta pubblic*
+    vingerafdruk publieke odcisk publiczn* parmak хеш* хэш* коммит* отпечат* идентификатор* публичн* открыт*
+    контрольн* 哈希 雜湊 散列 指纹 指紋 提交 校验 摘要 公钥 编号 标识 修正 修复 ハッシュ コミット
+    フィンガープリント 公開 チェックサム 識別子 해시 커밋 지문 공개
 """
 """Anywhere in the gap, these show that a random value is an id or a digest."""
 PROPERTIES = """
@@ -133,8 +135,8 @@ PROPERTIES = """
     bestand nazwa plik wersja dosya sürüm имя файл* путь верси* длина политик* алгоритм* хранится лежит 名称
     名字 文件 路径 版本 长度 長度 策略 算法 规则 管理器 有效期 保存 存放 存在 条目 变量 分支 工单 端口 加密 组件
     字段 模块 页面 接口 函数 服务是 负责人 画面 ライブラリ 関数 担当 campo columna módulo feld spalte modul
-    champ colonne 名前 ファイル バージョン 長さ ポリシー アルゴリズム 方式 期限 変数 保管 이름 파일 경로 버전
-    길이 정책 알고리즘 저장
+    champ colonne 名前 名は ファイル バージョン 長さ ポリシー アルゴリズム 方式 期限 変数 保管 이름 파일 경로
+    버전 길이 정책 알고리즘 저장
 """
 """A label that has one of these is about the secret: its name, its place or its rules."""
 NOT_SECRET = """
