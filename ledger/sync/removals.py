@@ -5,14 +5,14 @@ import io
 from ledger.errors import run
 from ledger.format.record import canonical
 from ledger.membership import age
-from ledger.membership.messages import MembershipError, fingerprint_of, require
+from ledger.membership.messages import MembershipError, digest, fingerprint_of, require
 from ledger.membership.removals import has_removal, list_notices, parse_notice, weigh_fork
 from ledger.membership.roster import Roster, count_shared, list_people
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Branch, Membership
 from ledger.sync import unsent
 from ledger.sync.attachment import LOCATION, team_flag
-from ledger.sync.remotes.names import NOTICES
+from ledger.sync.remotes.names import NOTICES, roster_path
 from ledger.sync.state import FileInfo, Round
 
 _MAX_NOTICE_BYTES = 32 << 20
@@ -67,9 +67,12 @@ def _read_notice(round: Round, membership: Membership) -> Roster | None:
     shared = count_shared(chain, membership.chain)
     if shared == len(membership.chain):
         return chain[-1]["roster"]
-    if shared > membership.pin and weigh_fork(membership.chain, chain, membership.key) == "theirs":
-        return chain[-1]["roster"]
-    return None
+    winner = weigh_fork(membership.chain, chain, membership.key) if shared > membership.pin else None
+    if winner == "mine":  # the notice names files of that branch, which this machine cannot read
+        for seq in range(shared, len(chain)):
+            if round.listing.rosters.pop(name := roster_path(seq, digest(chain[seq]["roster"])), None):
+                round.remove(name)
+    return chain[-1]["roster"] if winner == "theirs" else None
 
 
 def _describe_removal(round: Round, membership: Membership, roster: Roster) -> str:
@@ -83,7 +86,7 @@ def _describe_removal(round: Round, membership: Membership, roster: Roster) -> s
         "To come back, get a code from another of your machines, and " + run("join", "CODE", "--own") + "."
     )
     if signer in membership.tip["members"]:
-        cause += " If that one was stolen, " + run("trust", "remove", fingerprint_of(signer), "--drop") + "."
+        cause += " If a thief did this, " + run("trust", "remove", fingerprint_of(signer), "--drop") + "."
     return cause
 
 

@@ -1,5 +1,6 @@
 """Codes and requests, against whoever has seen a code or can write to the shared place."""
 
+import shutil
 import time
 
 import pytest
@@ -106,6 +107,18 @@ def test_a_used_code_admits_nobody_else_and_raises_an_alarm(ana, code, machine, 
     assert f"team remove {TEAM} {first}" in said(ana.sync())
     assert_outside(eve, ana, place)
     assert ben.join(code)["status"] == "joined"
+
+
+def test_a_restored_key_directory_does_not_open_a_used_code_again(ana, code, machine, place):
+    state = space_of(ana).store.keys.folder / "state.json"
+    shutil.copy(state, backup := place.with_name("backup"))
+    (ben := machine("Ben")).join(code)
+    settle(ana, ben)
+    ana.team_remove(TEAM, "Ben")
+    ana.close()
+    shutil.copy(backup, state)
+    (eve := machine("Eve")).join(code)
+    assert_outside(eve, machine("Ana"), place)
 
 
 def test_two_requests_under_one_code_admit_neither(ana, code, machine, place):
