@@ -100,7 +100,7 @@ def test_a_thief_who_removed_my_machines_first_does_not_lock_me_out(mine, place,
     if has_synced:
         assert desktop.sync()["held"] and tablet.sync()["held"]
     desktop.trust_remove("laptop", drop=True)
-    assert desktop.sync()["warnings"] == []
+    assert len(list((place / "roster").iterdir())) == 1
     assert_safe(place, [desktop, tablet], [laptop])
 
 
