@@ -42,7 +42,7 @@ def _print_status(reply: Reply) -> None:
     if "semantic" in reply:
         rows.append(("Search by meaning", reply["semantic"]))
     if "sync" in reply:
-        rows.append(("Syncs with", reply["sync"]["location"] + ", encrypted" * reply["sync"]["encrypted"]))
+        rows.append(("Syncs with", reply["sync"]["location"]))
     echo_table(rows)
     shown = [space for space in reply.get("spaces", []) if space["encrypted"]]
     is_paired = any(space["id"] in (None, reply["user"]) for space in shown)
@@ -66,7 +66,7 @@ def _print_status(reply: Reply) -> None:
 
 def _format_log(log: Reply) -> list[str]:
     name = quote(log["signer"]) + (f" on {quote(log['machine'])}" if log["machine"] else "")
-    return [log["log"], name, count(log["size"], "record"), "retired" * log["retired"]]
+    return [log["log"], name, count(log["size"], "record"), "retired" if log["retired"] else ""]
 
 
 @commands.add("verify", "memseal verify mem_3f2a")
@@ -169,7 +169,8 @@ def _print_repair(reply: Reply) -> None:
 def recover(session: Session, yes: bool, salvage: bool, team: str | None) -> None:
     """Continue under a new key, after a restore, a move or damage.
 
-    It reports what it found before it changes anything. It is also how a key is rotated.
+    It reports what it found before it changes anything, and a store that syncs first takes in what the
+    location has. It is also how a key is rotated.
     """
     ledger = session.existing
     with session.progress() as progress:
@@ -181,7 +182,7 @@ def recover(session: Session, yes: bool, salvage: bool, team: str | None) -> Non
     for lost in plan["lost"]:
         echo_err(f"  Lost: {count(lost['records'], 'record')} of {lost['log']}")
     if not yes:
-        session.confirm("Accept these keys and start a new log?" if plan["keys"] else "Start a new log?")
+        session.confirm("Accept these keys and start a new log?" if plan["keys"] else "Recover?")
     with session.progress() as progress:
         accepted = [found["key"] for found in plan["keys"]]
         reply = ledger.recover(accept_keys=accepted, salvage=salvage, team=team, progress=progress)
@@ -189,7 +190,10 @@ def recover(session: Session, yes: bool, salvage: bool, team: str | None) -> Non
 
 
 def _print_recovery(session: Session, reply: Reply) -> None:
-    echo(f"Recovered. The new key is {reply['key']}")
+    if reply["reason"] == "synced":
+        echo(f"Recovered. {session.render(reply['summary'])}")
+    else:
+        echo(f"Recovered. The new key is {reply['key']}")
     if reply["copied"]:
         echo(f"Copied {count(reply['copied'], 'memory')} into the new log.")
     if reply["salvaged"]:
@@ -199,12 +203,10 @@ def _print_recovery(session: Session, reply: Reply) -> None:
         echo(step)
     if "trustCommand" not in reply:
         return
-    if "sync" in session.ledger.status():
-        echo(session.render("First " + run("sync") + " here, to share everything that the old key wrote."))
     echo(f"On each of your other machines, run:\n  {indent(reply['trustCommand'])}")
     echo("Someone else who shares this store runs it with --name and your name, in place of --own.")
     if "retireCommand" in reply:
-        echo("They trust the old key until it is retired. Once they have synced what it wrote, run there:")
+        echo("They trust the old key until it is retired. Once they have imported what it wrote, run there:")
         echo(f"  {indent(reply['retireCommand'])}")
     if (user := session.ledger.user) != "default":
         echo(f"Add --user with the name that this store has there. Here it is {quote(user)}.")

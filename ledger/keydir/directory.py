@@ -7,6 +7,7 @@ stores/<id>/<log>.anchor              the latest checkpoint of each log that it 
 stores/<id>/erased                    the leaves that it has erased
 stores/<id>/<name>.chore              a pending task, which the next open finishes if this process cannot
 stores/<id>/import.journal            the rest of a large import that is being appended
+stores/<id>/cut/                      records cut from a log that it wrote, until they are copied to its new one
 stores/<id>/receipts/                 receipts that wait to be appended
 stores/<id>/sessions/                 what hooks have shown in each session
 stores/<id>/index/                    the index, which can be rebuilt from the log

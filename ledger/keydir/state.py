@@ -12,7 +12,9 @@ VERSION = 3
 IMPORTING = "importing"
 """The setting that describes a large import until it is whole: `at` for copies, or `logs` for other logs."""
 ENCRYPT = "encrypt"
-"""The setting that holds an encrypted space's `Membership`. A store that has it never syncs plain text."""
+"""The setting that holds the `Membership` of the space that the store syncs with."""
+ABANDONED = "abandonedLogs"
+"""The setting that lists the logs which this store had to stop writing, after a restore or a cloning."""
 CUTTING = "cutting"
 """The setting that lists the logs which are hidden until they are cut back, each with the signer it then has."""
 

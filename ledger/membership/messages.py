@@ -12,7 +12,7 @@ from ledger.format.record import HEX_HASH, MAX_LABEL_CHARS, canonical, matches
 from ledger.tlog.note import NoteError, SigningKey, open_note
 
 Shape = Callable[[Any], bool]
-Kind = Literal["roster", "join"]
+Kind = Literal["roster", "join", "renewal"]
 
 _MAX_NOTE_CHARS = 400  # room for one signature
 

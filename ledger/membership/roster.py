@@ -4,7 +4,7 @@ A roster holds a space's whole membership, and no free text. Each names the one 
 a chain, whose last roster is its tip.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import TypedDict
 
@@ -115,17 +115,22 @@ def list_steps(chain: Chain, start: int = 1) -> Iterator[tuple[str, list[str], l
         yield new["signer"], sorted(added), sorted(removed)
 
 
-def find_heirs(chain: Chain, keys: Iterable[str], me: str) -> dict[str, str]:
-    """Return the members that these keys admitted or were replaced by, at any remove but not through `me`.
+def was_replaced(chain: Chain, key: str) -> bool:
+    """Return whether a key was removed because its machine took a new one, and not at a person's word.
 
-    Each comes with the key that it goes back to.
+    Either one roster adds the new key and removes the old. Or the old key adds the new one and gives it a role at
+    once, which no invitation does, and the new one then removes the old.
     """
-    sources, heirs = set(keys), dict[str, str]()
-    for signer, added, removed in list_steps(chain):
-        if source := next((key for key in (signer, *removed) if key in sources), None):
-            heirs |= {key: source for key in added if key != me}
-            sources |= heirs.keys()
-    return {key: source for key, source in heirs.items() if key in chain[-1]["roster"]["members"]}
+    tip, steps = chain[-1]["roster"], list(list_steps(chain))
+    people = list_people(tip)
+    for seq, (signer, added, removed) in enumerate(steps, 1):
+        if key in removed and tip["removed"][key]["limit"]:
+            if any(people[each] == people[key] for each in added):
+                return True
+            before = chain[seq - 1]["roster"]
+            is_new = seq > 1 and steps[seq - 2][1] == [signer]
+            return is_new and signer in (before["admin"], before["successor"]) and before["signer"] in removed
+    return False
 
 
 def count_shared(one: Chain, other: Chain) -> int:

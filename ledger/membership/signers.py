@@ -1,26 +1,30 @@
 """Save a membership together with the trust that follows from it, and cut removed logs back to their limits."""
 
+import os
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from ledger.format.record import MEMORY_MEMBERS, canonical, parse_record
 from ledger.index.store import Store
 from ledger.keydir.state import CUTTING, ENCRYPT, Signer, State
-from ledger.membership.messages import origin_of
-from ledger.membership.roster import list_people
+from ledger.membership.messages import fingerprint_of, origin_of
+from ledger.membership.roster import list_people, was_replaced
 from ledger.membership.state import Membership, read_membership
 from ledger.memory.forget import apply_forgets
 from ledger.replication.trust import LOCAL
-from ledger.store.health import Log, verify_checkpoint
+from ledger.store.health import Log, read_log_rows, verify_checkpoint
 from ledger.store.scan import read_slots
 from ledger.store.snapshot import Snapshot
 from ledger.store.tree import read_frontier
 from ledger.system.files import make_private_folder, replacing
 from ledger.tlog.checkpoint import Checkpoint
 
+_CUT_FOLDER = "cut"
+
 
 def load_membership(store: Store) -> Membership:
-    """Return the membership of a store that is known to encrypt."""
+    """Return the membership of a store that is known to have one."""
     membership = read_membership(store.keys.state())
     assert membership
     return membership
@@ -51,8 +55,20 @@ def save_membership(store: Store, membership: Membership, **settings: object) ->
 
 
 def discard_branch(store: Store, origin: str) -> list[Path]:
-    """Discard the copy of a removed log, once it is known not to lead to that log's limit."""
+    """Discard the copy of a log, once it is known not to be the branch that counts."""
     store.keys.change(lambda state: _hide(state, origin))
+    return finish_cuts(store)
+
+
+def cut_restored_logs(store: Store) -> list[Path]:
+    """Cut the removed logs again, if an older data directory has brought back more of them than counts."""
+    with store.read_log() as snapshot:
+        state, rows = snapshot.state, read_log_rows(snapshot.db)
+    membership = read_membership(state)
+    for key in membership.tip["removed"].keys() & rows.keys() if membership and membership.branch else ():
+        head, limit = verify_checkpoint(rows[key].note, key), _limit_of(state.signers[origin_of(key)])
+        if head and limit and head.size >= limit.size and head.root != limit.root:
+            store.keys.change(partial(_hide, origin=origin_of(key)))
     return finish_cuts(store)
 
 
@@ -122,7 +138,9 @@ def finish_cuts(store: Store) -> list[Path]:
                     log and kept and log.head.size >= kept.size and read_frontier(writer.db, log.no, kept)
                 ):
                     kept = None
-                if log and signer.own:
+                if log and _is_kept_by_copying(store, signer):
+                    _save_for_copying(store, writer, log, kept.size if kept else 0)
+                elif log and signer.own:
                     saved += _save_memories(store, writer, log, kept.size if kept else 0)
                 keys.discard(origin, "anchor")
                 if log:
@@ -140,17 +158,45 @@ def finish_cuts(store: Store) -> list[Path]:
     return saved
 
 
-def _save_memories(store: Store, snapshot: Snapshot, log: Log, start: int) -> list[Path]:
-    """Write the log's memories from this index on to the evidence folder, as JSON Lines that `import` reads."""
-    path, first = store.evidence("removed").with_suffix(".jsonl"), log.start + start
+def _is_kept_by_copying(store: Store, signer: Signer) -> bool:
+    """Return whether this store wrote a log that is being cut, and no person asked for that."""
+    membership = load_membership(store)
+    if signer.dropped or not store.keys.can_sign(origin_of(signer.key)):
+        return False
+    return signer.key not in membership.tip["removed"] or was_replaced(membership.chain, signer.key)
+
+
+def _save_for_copying(store: Store, snapshot: Snapshot, log: Log, start: int) -> None:
+    """Save the log's records from this index on, in the key directory, where they need no proof."""
+    path = store.keys.folder / _CUT_FOLDER / f"{fingerprint_of(log.origin)}-{os.urandom(4).hex()}.jsonl"
     make_private_folder(path.parent)
     with replacing(path) as file:
-        while first < log.end:
-            slots = read_slots(snapshot, log, first, log.end)
-            first += len(slots)
-            for record in (parse_record(slot.raw) for slot in slots if slot.raw):
-                if record["op"] == "remember":
-                    file.write(canonical({n: record[n] for n in MEMORY_MEMBERS if n in record}) + b"\n")
+        for raw in _read_records(snapshot, log, start):
+            file.write(raw + b"\n")
+
+
+def list_cut_files(store: Store) -> list[tuple[str, Path]]:
+    """Return the files that `_save_for_copying` wrote, each with its log."""
+    paths = sorted((store.keys.folder / _CUT_FOLDER).glob("[0-9a-f]*.jsonl"))
+    return [(f"memseal/{path.name.partition('-')[0]}", path) for path in paths]
+
+
+def _read_records(snapshot: Snapshot, log: Log, start: int) -> Iterator[bytes]:
+    first = log.start + start
+    while first < log.end:
+        slots = read_slots(snapshot, log, first, log.end)
+        first += len(slots)
+        yield from (slot.raw for slot in slots if slot.raw)
+
+
+def _save_memories(store: Store, snapshot: Snapshot, log: Log, start: int) -> list[Path]:
+    """Write the log's memories from this index on to the evidence folder, as JSON Lines that `import` reads."""
+    path = store.evidence("removed").with_suffix(".jsonl")
+    make_private_folder(path.parent)
+    with replacing(path) as file:
+        for record in map(parse_record, _read_records(snapshot, log, start)):
+            if record["op"] == "remember":
+                file.write(canonical({n: record[n] for n in MEMORY_MEMBERS if n in record}) + b"\n")
     if path.stat().st_size:
         return [path]
     path.unlink()

@@ -121,14 +121,6 @@ class Membership(NamedTuple):
         """Return a key's name with its fingerprint, since anyone can choose any name."""
         return f"{quoted(self.name_of(key), 200)} ({m.fingerprint_of(key)})"
 
-    def list_awaited(self, state: State) -> list[str]:
-        """Return the user's keys that were trusted before encryption, and have not joined or been removed."""
-        listed = list_people(self.tip)
-        live = (
-            s for origin, s in state.signers.items() if origin != state.current and not (s.limit or s.dropped)
-        )
-        return [signer.key for signer in live if signer.key not in listed]
-
 
 def read_membership(state: State) -> Membership | None:
     return Membership(**state.settings[ENCRYPT]) if ENCRYPT in state.settings else None

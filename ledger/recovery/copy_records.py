@@ -1,7 +1,7 @@
-"""Copy records into a new log, from a log that cannot be repaired or from the forked part of a cloned one."""
+"""Copy records into a new log, from a log that cannot be repaired or from a branch that is given up."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -16,6 +16,7 @@ from ledger.memory.forget import forgotten_texts
 from ledger.memory.ids import ref_to
 from ledger.memory.relations import iter_successors, relation_event
 from ledger.memory.validation import TYPES, build_draft, check_label
+from ledger.store.scan import read_slots
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.writer import Writer
 from ledger.tlog.tree import leaf_hash
@@ -31,16 +32,58 @@ class RecordCopier:
     salvaged: int = 0
     _copies: dict[tuple[str, int], tuple[bytes | None, Ref]] = field(default_factory=dict)
     """By the original's log and index: its leaf hash, or None if it was unverified, and the copy."""
+    _present: dict[tuple[str, str], Ref] = field(default_factory=dict)
+    """What the user's other logs have, by `_identify`."""
+    _forgotten: set[str] = field(default_factory=set)
+    """The leaf hashes that those logs have forgotten."""
+
+    def skip_copied(self, origin: str) -> None:
+        """Leave out what the user's other logs have of this one. Another copy of the machine may have been first."""
+        for log in self.writer.logs.values():
+            first = log.start
+            while log.signer.own and log.origin != origin and first < log.end:
+                slots = read_slots(self.writer, log, first, log.end)
+                first += len(slots)
+                for pos, _, leaf, raw in slots:
+                    if leaf and raw and (record := self.writer.parse(log, pos, leaf, raw)):
+                        self._note_present(record)
+
+    def _note_present(self, record: VerifiedRecord) -> None:
+        self._present[_identify(record)] = ref_to(record)
+        if record.data["op"] == "forget" and (event := read_event(record.data)):
+            self._forgotten.add(event.targets[0].leaf.hex())
+
+    def is_new(self, record: VerifiedRecord) -> bool:
+        """Return whether a memory or a `forget` would be lost unless it is copied."""
+        if record.is_memory:
+            original = original_of(record)
+            leaves = [record.leaf, original.leaf] if original else [record.leaf]
+            is_forgotten = any(leaf in self.writer.erased or leaf.hex() in self._forgotten for leaf in leaves)
+            return not is_forgotten and _identify(record) not in self._present
+        event = read_event(record.data)
+        if not event or event.op != "forget":
+            return False
+        leaf = event.targets[0].leaf
+        return leaf not in self.writer.erased and leaf.hex() not in self._forgotten
+
+    def copy_verified(self, records: Iterable[VerifiedRecord]) -> None:
+        """Copy the memories, and replay the events onto the copies. The caller then applies the `forget`s."""
+        for record in records:
+            if present := self._present.get(_identify(record)):
+                self._copies[record.data["log"], record.data["index"]] = record.leaf, present
+            elif record.is_memory:
+                if self.is_new(record):
+                    self._copy_memory(record)
+            else:
+                self._copy_event(record.data, record.leaf)
 
     def copy(self, first: int, last: int, *, include_unverified: bool) -> None:
         """Copy the memories at these positions of the live store, and replay the events there onto the copies."""
         erased = {(erasure.log, erasure.position) for erasure in self.live.erased.values()}
         forgotten = forgotten_texts(self.live)
         for raw, data, record in self._read_rows(first, last):
-            if record and record.is_memory:
-                self._copy_verified(record)
-            elif record:
-                self._copy_event(record.data, record.leaf)
+            if record:
+                self.copy_verified([record])
             elif include_unverified and leaf_hash(raw) not in self.live.erased:
                 with suppress(MemsealError, TypeError, KeyError, ValueError):  # skip what is unreadable
                     if data["op"] != "remember":
@@ -61,13 +104,16 @@ class RecordCopier:
                 yield raw, data, verified.get(pos)
             first = rows[-1][0] + 1
 
-    def _copy_verified(self, memory: VerifiedRecord) -> None:
+    def _copy_memory(self, memory: VerifiedRecord) -> None:
         draft = {
             name: memory.data[name] for name in ("op", "checkout", *MEMORY_MEMBERS) if name in memory.data
         }
         # Keep an earlier source: it may say that the text is unverified, or who else may erase it.
-        source = {"kind": "recover", "at": format_time(now_ms()), **ref_to(memory).members()}
-        copy = self.writer.append({"source": source} | draft)
+        source = draft.get("source") or {"kind": "recover", "at": format_time(now_ms())}
+        if not original_of(memory):
+            source = source | ref_to(memory).members()
+        copy = self.writer.append(draft | {"source": source})
+        self._note_present(copy)
         self._copies[memory.data["log"], memory.data["index"]] = memory.leaf, ref_to(copy)
         self.copied += 1
 
@@ -95,8 +141,13 @@ class RecordCopier:
         if event and event.op == "merge" and verified:
             merged = self.writer.append(merge_event(event.projects[:-1], event.projects[-1]))
             self._copies[data["log"], data["index"]] = verified, ref_to(merged)  # for an `undo` of it
+        if event and event.op == "forget" and verified:
+            # It keeps its target, since erasing an original erases its copies.
+            self.writer.append({"op": "forget", "target": event.targets[0].members()})
         # An unverified pin would put a text that nobody signed at the top of every briefing.
-        ops = ("access", "reinforce", "deprecate", "relate", *(("pin", "unpin", "undo") if verified else ()))
+        ops = ["access", "reinforce", "deprecate", "relate"]
+        if verified:
+            ops += ["pin", "unpin", "clear", "undo"]
         if not event or event.op not in ops:
             return
         if event.op == "undo" and event.targets[0][:2] not in self._copies:
@@ -117,6 +168,16 @@ class RecordCopier:
         else:
             members = {"target": targets[0]} | ({"intent": event.intent} if event.intent else {})
         self.writer.append({"op": event.op, "createdAt": data["createdAt"], **members})
+
+
+def _identify(record: VerifiedRecord) -> tuple[str, str]:
+    """Return what a record and its copy have in common."""
+    if record.is_memory:
+        return record.data["id"], record.data["contentHash"]
+    event = read_event(record.data)
+    if event and event.op == "forget":
+        return "forget", event.targets[0].leaf.hex()
+    return record.data["op"], record.data["createdAt"]
 
 
 def replace_salvaged(writer: Writer, returned: range) -> None:

@@ -15,12 +15,20 @@ from ledger.errors import IntegrityError, MemsealError, NotFoundError, run
 from ledger.format.events import recover_event
 from ledger.format.keys import log_key, parse_key
 from ledger.index.store import Store
-from ledger.keydir.state import NOTHING_TRUSTED, Signer, State, TrustedState
+from ledger.keydir.state import ABANDONED, NOTHING_TRUSTED, Signer, State, TrustedState
 from ledger.recovery.copy_records import RecordCopier
 from ledger.recovery.repair import settle
 from ledger.store import create
 from ledger.store.database import RESTORE_OR_SALVAGE, connect
-from ledger.store.health import FOREIGN, Log, assess_health, read_log_rows, unsigned_ranges, verify_checkpoint
+from ledger.store.health import (
+    FOREIGN,
+    Log,
+    assess_health,
+    find_untrusted,
+    read_log_rows,
+    unsigned_ranges,
+    verify_checkpoint,
+)
 from ledger.store.rebuild import (
     IntactLog,
     find_intact_logs,
@@ -32,7 +40,7 @@ from ledger.store.rebuild import (
 from ledger.store.salvage import replace_file, salvage_rows, save_as_evidence
 from ledger.store.snapshot import Snapshot
 from ledger.store.tree import LOG_SPAN
-from ledger.system.progress import Progress
+from ledger.system.progress import Progress, no_progress
 from ledger.tlog.checkpoint import Checkpoint, sign_checkpoint
 from ledger.tlog.tree import Frontier
 
@@ -41,7 +49,8 @@ ADOPTED = "adoptedLogs"
 _SUMMARIES = {
     "rotated": "The key is retired, and a new one takes over.",
     "moved": "This store was written under keys that this key directory does not know. Accept them only if the "
-    "store is yours: `memseal key` on the machine that it came from prints its key.",
+    "store is yours: `memseal key` on the machine that it came from prints its key. If its key directory is only "
+    "not mounted, as in a container, stop and mount it instead.",
     "behind": "The store lacks its latest records. It continues without them; a later bundle can restore them.",
     "cloned": "Another copy of this key has written. The shared history is kept, and this machine's later "
     "memories are copied into the new log.",
@@ -67,9 +76,10 @@ class RecoverReply(TypedDict):
     status: str
     """`planned` for a dry run, else `recovered`."""
     reason: str
+    """`synced` if the sync location had all that was needed. Otherwise, why there is a new key."""
     summary: str
     keys: list[FoundKey]
-    """Keys in the store that are unknown here. Only the logs of accepted ones are kept."""
+    """Keys in the store that are unknown here. Only the logs of accepted ones are shown."""
     lost: list[LostRecords]
     copied: int
     salvaged: int
@@ -97,8 +107,15 @@ class _Plan:
 
 
 def recover(
-    store: Store, *, accept_keys: Sequence[str], salvage: bool, dry_run: bool, progress: Progress
+    store: Store,
+    *,
+    accept_keys: Sequence[str] = (),
+    salvage: bool = False,
+    dry_run: bool = False,
+    progress: Progress = no_progress,
+    published: int = 0,
 ) -> RecoverReply:
+    """Continue under a new key. `published` is how many records of the current log other machines may hold."""
     if not store.exists():
         raise NotFoundError(
             f"There is no store at {store.folder}. Check --data-dir and --user.", code="no_store"
@@ -119,12 +136,10 @@ def recover(
             evidence = [save_as_evidence(store)] if salvage else []
             try:
                 with _open_plan(store, accepted, salvage) as plan:
-                    reply = _execute(store, plan, salvage, progress)
+                    reply = _execute(store, plan, salvage, published, progress)
             finally:
                 create.resolve_pending_key(keys, store.pool)
             _add_commands(plan, reply)
-            if plan.old and not plan.state.signers[plan.old].limit:
-                keys.discard(plan.old, "key")  # the clone continues to use it
     settle(store, progress)
     reply["evidence"] += map(str, evidence)
     return reply
@@ -159,6 +174,8 @@ def _make_plan(
     keys: list[FoundKey] = []
     if FOREIGN in assess_health(db, trust).problems:
         state, keys = _adopt(db, trust, accepted)
+    else:
+        state, keys = _adopt_last_writer(db, state, accepted)
     trust = trust._replace(state=state)
     live = Snapshot(db, trust, assess_health(db, trust))
     kinds = {problem.kind for problem in live.problems if problem.log in (None, state.current)}
@@ -173,13 +190,16 @@ def _make_plan(
         raise IntegrityError(message + RESTORE_OR_SALVAGE, code="store_damaged")
     reasons = {
         "salvaged": broken or (salvage and not keys),
-        "moved": keys,
+        "moved": any(accepted is None or found["key"] in accepted for found in keys),
         "cloned": "forked" in kinds,
         "gone": gone or state.lost,
         "behind": "behind" in kinds,
     }
     reason = next((name for name, applies in reasons.items() if applies), "rotated")
     settled = state._replace(lost=False).with_setting("shared", None).with_setting(create.LOST_LOGS, None)
+    if reason in ("cloned", "gone", "behind"):
+        abandoned = {*state.settings.get(ABANDONED, ()), *state.settings.get(create.LOST_LOGS, ()), before}
+        settled = settled.with_setting(ABANDONED, sorted(filter(None, abandoned)))
     plan = _Plan(live, settled, state.current, reason, keys, kept)
 
     anchors = {
@@ -192,7 +212,8 @@ def _make_plan(
             plan.lost.append((anchor, held))
     for origin in filter(None, {plan.old, before}):
         head, anchor = heads.get(origin), anchors.get(origin)
-        last = anchor if anchor and (not head or head.size < anchor.size) else head
+        is_behind = not head or (anchor and head.size < anchor.size and origin != replaced)
+        last = anchor if is_behind else head
         limit = last.note if last else None
         retired = state.signers[origin]._replace(limit=limit, forked=False, dropped=last is None)
         plan.state = plan.state.with_signer(origin, retired)
@@ -229,9 +250,23 @@ def _adopt(
     return state, keys
 
 
-def _execute(store: Store, plan: _Plan, salvage: bool, progress: Progress) -> RecoverReply:
+def _adopt_last_writer(
+    db: apsw.Connection, state: State, accepted: set[str] | None
+) -> tuple[State, list[FoundKey]]:
+    """Offer the unknown key that went on writing this store, as a container's does. If accepted, it is retired."""
+    rows = read_log_rows(db)
+    for log in find_untrusted(db, state).values():
+        key = log.signer.key
+        if rows[key].own and log.origin not in state.signers:
+            if accepted is None or key in accepted:
+                state = state.with_signer(log.origin, Signer(key, "me", own=True, limit=log.head.note))
+            return state, [FoundKey(key=key, records=log.head.size, own=True)]
+    return state, []
+
+
+def _execute(store: Store, plan: _Plan, salvage: bool, published: int, progress: Progress) -> RecoverReply:
     live = plan.live
-    forked_range = _truncate_to_shared(store, plan)
+    forked_range = _truncate_to_shared(store, plan, published)
     state = create.propose_key(store.keys, plan.state)
     key = state.signers[state.current or ""].key
     with rebuild_in_scratch(store, live, state, plan.kept, progress) as writer:
@@ -240,6 +275,7 @@ def _execute(store: Store, plan: _Plan, salvage: bool, progress: Progress) -> Re
         writer.append(recover_event(plan.reason, [anchor for anchor, _ in plan.lost]))
         copier = RecordCopier(live, writer)
         if forked_range:
+            copier.skip_copied(plan.old or "")
             copier.copy(*forked_range, include_unverified=False)
         if salvage:
             for first, last in _find_salvage_ranges(plan):
@@ -257,14 +293,15 @@ def _execute(store: Store, plan: _Plan, salvage: bool, progress: Progress) -> Re
     }
 
 
-def _truncate_to_shared(store: Store, plan: _Plan) -> tuple[int, int] | None:
+def _truncate_to_shared(store: Store, plan: _Plan, published: int) -> tuple[int, int] | None:
     """Truncate a cloned log to the prefix that both copies share, and return the positions of the rest.
 
     Its key is not retired: the other copy continues to write under it, and those are the user's memories too.
+    If others may hold this branch, it stays whole and the key is retired, since only a limit makes them agree.
     """
     shared = plan.live.state.settings.get("shared")
     at = next((at for at, (log, *_) in enumerate(plan.kept) if log.origin == plan.old), None)
-    if plan.reason != "cloned" or shared is None or at is None:
+    if plan.reason != "cloned" or shared is None or shared < published or at is None:
         return None
     log, choose, _ = plan.kept[at]
     if not store.keys.can_sign(log.origin):

@@ -60,9 +60,12 @@ def _read_checkpoints(pool: Pool, state: State) -> Mapping[str, Checkpoint]:
     if inode := pool.inode():
         with suppress(*CORRUPTION_ERRORS), pool.borrow(inode) as conn:
             rows = read_log_rows(conn.db)
-    keys = (signer.key for signer in state.signers.values())
-    heads = (verify_checkpoint(rows[key].note, key) for key in keys if key in rows)
-    return {head.origin: head for head in heads if head}
+    heads = {}
+    for origin, signer in state.signers.items():
+        if signer.key in rows and (head := verify_checkpoint(rows[signer.key].note, signer.key)):
+            limit = verify_checkpoint(signer.limit or "", signer.key)
+            heads[origin] = limit if limit and limit.size < head.size else head
+    return heads
 
 
 def create_store(keys: StoreKeys, path: Path) -> None:

@@ -1,6 +1,6 @@
 """Check the database's checkpoints against the trusted keys and anchors."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 import apsw
 
 from ledger.errors import REPAIR, Code, IntegrityError, MemsealError, run
-from ledger.format.keys import parse_key
-from ledger.keydir.state import ENCRYPT, IMPORTING, Signer, State, TrustedState
+from ledger.format.keys import log_key, parse_key
+from ledger.keydir.state import ABANDONED, ENCRYPT, IMPORTING, Signer, State, TrustedState
 from ledger.store.database import REPAIR_OR_SALVAGE, RESTORE_OR_SALVAGE, schema_changes
 from ledger.store.tree import LOG_SPAN, MAX_LOGS, position, read_frontier, read_nodes, verify_leaves
 from ledger.tlog.checkpoint import Checkpoint, open_checkpoint
@@ -53,6 +53,7 @@ class Problem(NamedTuple):
         "tree",
         "head",
         "stray",
+        "untrusted",
         "schema",
         "lost",
         "index",
@@ -82,9 +83,10 @@ class Health(NamedTuple):
 
 FOREIGN = Problem(
     "foreign",
-    "This store is signed by a key that this key directory does not know for it: it was copied from another "
-    "machine, or swapped for another store. If you moved it here, " + run("recover") + " to see and accept "
-    "its keys. To share memory, give each machine its own data directory and use `memseal sync`. "
+    "This store is signed by a key that this key directory does not know for it. In a container, mount the "
+    "store's key directory too, and name it with --key-dir or MEMSEAL_KEY_DIR. If that directory is lost, or "
+    "you moved the store here from another machine, " + run("recover") + " to see and accept its keys. "
+    "To share memory, give each machine its own data directory and use `memseal sync`. "
     "A file-sync tool must not copy the data directory.",
     "reads",
 )
@@ -154,9 +156,13 @@ def check_schema(db: apsw.Connection) -> tuple[Problem, ...]:
 
 def assess_health(db: apsw.Connection, trust: TrustedState) -> Health:
     state, rows = trust.state, read_log_rows(db)
-    retired_own_keys = {signer.key for signer in state.signers.values() if signer.own and signer.limit}
+    earlier_keys = {
+        signer.key
+        for origin, signer in state.signers.items()
+        if signer.own and (signer.limit or origin in state.settings.get(ABANDONED, ()))
+    }
     current = state.signers[state.current].key if state.current else None
-    if not any(key == current or (row.own and key in retired_own_keys) for key, row in rows.items()):
+    if not any(key == current or (row.own and key in earlier_keys) for key, row in rows.items()):
         return Health({}, (FOREIGN if rows else _unsigned_problem(state.current or "", own=True),))
 
     held: dict[int, Log] = {}
@@ -166,17 +172,68 @@ def assess_health(db: apsw.Connection, trust: TrustedState) -> Health:
         log, found = _assess_log(db, rows.get(signer.key), signer, anchor, own=origin == state.current)
         if log:
             held[log.no] = log
-        if ENCRYPT in state.settings and not found:
+        if not found and signer.key in _list_removed(state):
             found = _check_limit_is_reached(origin, log, signer)
-        problems += [] if signer.dropped else found
+        if not signer.dropped:
+            problems += found
     if state.settings.get(ENCRYPT, {}).get("rival"):
         problems.append(ROSTER_FORK)
     sql = "SELECT 1 FROM entries WHERE pos BETWEEN ? AND ? LIMIT 1"
-    if any(db.execute(sql, gap).get for gap in unsigned_ranges(held, state)):
+    has_unsigned_rows = any(db.execute(sql, gap).get for gap in unsigned_ranges(held, state))
+    if has_unsigned_rows and (untrusted := find_untrusted(db, state)):
+        problems += [_untrusted_problem(state, log, rows[log.signer.key].own) for log in untrusted.values()]
+        gaps = unsigned_ranges(held | untrusted, state)
+        has_unsigned_rows = any(db.execute(sql, gap).get for gap in gaps)
+    if has_unsigned_rows:
         problems.append(UNSIGNED_ROWS)
     elif db.execute("SELECT 1 FROM set_aside LIMIT 1").get:
         problems.append(SET_ASIDE)
     return Health(dict(sorted(held.items())), tuple(problems))
+
+
+def _list_removed(state: State) -> Collection[str]:
+    """Return the keys that a roster has removed."""
+    branch = state.settings.get(ENCRYPT, {}).get("branch")
+    return list(branch["chain"][-1]["roster"]["removed"]) if branch else []
+
+
+def find_untrusted(db: apsw.Connection, state: State) -> dict[int, Log]:
+    """Return the logs that are properly signed, but by an unknown key or past a retired key's limit, by number.
+
+    Another key directory has written them, such as a container's. They are never shown, and never discarded.
+    """
+    found = {}
+    for text, row in read_log_rows(db).items():
+        try:
+            key = log_key(text)
+        except MemsealError:
+            continue
+        signer, trusted = state.signers.get(key.name), 0
+        if signer:
+            if not (limit := verify_checkpoint(signer.limit or "", text)):
+                continue
+            trusted = limit.size
+        head = verify_checkpoint(row.note, text)
+        if head and head.size > trusted and (frontier := read_frontier(db, row.no, head)):
+            found[row.no] = Log(row.no, key, signer or Signer(text, ""), head, frontier)
+    return found
+
+
+def _untrusted_problem(state: State, log: Log, wrote_store: bool) -> Problem:
+    key, is_synced = log.signer.key, ENCRYPT in state.settings
+    message = (
+        f"The store has records that {key} signed and this key directory does not trust. They are kept, but not "
+        "shown. A container that lacks the key directory writes them, or the key directory is an older copy. "
+    )
+    if key in _list_removed(state):
+        return Problem("untrusted", message + "That key was removed. " + run("sync") + ".")
+    step = run("trust", "add", key, "--own")
+    if is_synced and wrote_store and not log.signer.limit:
+        step = run("recover")  # a key that is trusted by hand is not synced onward
+    if is_synced:
+        step = run("sync") + ", and if this lasts, " + step
+    hide = run("trust", "remove", key, "--drop")
+    return Problem("untrusted", message + "If they are yours, " + step + ". If not, " + hide + ".")
 
 
 def _check_limit_is_reached(origin: str, log: Log | None, signer: Signer) -> list[Problem]:
@@ -272,8 +329,10 @@ def fork_message(origin: str, signer: Signer, own: bool) -> str:
         )
     return (
         f"The log of {signer.name} ({origin}) has forked: its key signed two histories, so nothing more is imported "
-        "from it. Once one copy has synced with the other or imported its export, have its owner run "
-        "`memseal recover`. Then " + run("trust", "remove", signer.key) + " to retire the key here."
+        "from it. If its owner syncs, their next sync moves both to a new key. Otherwise, once one copy of the key "
+        "has imported its export into the other, have its owner run `memseal recover` there. Then "
+        + run("trust", "remove", signer.key)
+        + " to retire the key here."
     )
 
 

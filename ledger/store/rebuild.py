@@ -15,12 +15,20 @@ import apsw
 from ledger.errors import IntegrityError
 from ledger.keydir.state import State, TrustedState
 from ledger.store.database import CORRUPTION_ERRORS, RESTORE_OR_SALVAGE, connect, create_tables, truncate_wal
-from ledger.store.health import Health, Log, assess_health, fork_problem, unsigned_ranges, verify_checkpoint
+from ledger.store.health import (
+    Health,
+    Log,
+    assess_health,
+    find_untrusted,
+    fork_problem,
+    unsigned_ranges,
+    verify_checkpoint,
+)
 from ledger.store.salvage import salvage_rows
 from ledger.store.scan import read_leaves, read_records
 from ledger.store.snapshot import Snapshot, parse_verified
 from ledger.store.store import LogStore
-from ledger.store.tree import read_nodes
+from ledger.store.tree import node_key, read_nodes
 from ledger.store.writer import ForkError, Incoming, Writer
 from ledger.system.files import make_private_folder, write_atomically
 from ledger.system.progress import Progress, no_progress
@@ -155,13 +163,34 @@ def rebuild_in_scratch(
 def install(store: LogStore, live: Snapshot, writer: Writer, file: apsw.Connection) -> list[Path]:
     """Commit the scratch database and copy it over the store's file. Return the evidence files."""
     writer.seal()
+    untrusted = find_untrusted(live.db, writer.state)
+    for log in untrusted.values():
+        _copy_untrusted(live, writer.db, log)
     writer.db.execute("COMMIT")
-    kept = {log.origin for log in writer.held.values()}
-    evidence = _save_evidence(store, live, {no: log for no, log in live.held.items() if log.origin in kept})
+    origins = {log.origin for log in writer.held.values()}
+    kept = {no: log for no, log in live.held.items() if log.origin in origins}
+    evidence = _save_evidence(store, live, kept | untrusted)
     with file.backup("main", writer.db, "main") as backup:
         backup.step()
     truncate_wal(file, 1000)
     return evidence
+
+
+def _copy_untrusted(live: Snapshot, scratch: apsw.Connection, log: Log) -> None:
+    """Copy a log as it is stored, except for what is there already. It is verified once its key is trusted."""
+    scratch.execute(
+        "INSERT INTO logs(no, key, checkpoint, own) VALUES (?1, ?2, ?3, 0)"
+        " ON CONFLICT (no) DO UPDATE SET checkpoint = ?3",
+        (log.no, log.signer.key, log.head.note),
+    )
+    for batch in _read_batches(live.db, log):
+        records = [row for row in batch.records.items() if batch.computed[row[0]] not in live.erased]
+        leaves = [row for row in batch.stored.items() if row[0] in batch.positions]
+        scratch.executemany("INSERT OR IGNORE INTO entries VALUES (?, CAST(? AS TEXT))", records)
+        scratch.executemany("INSERT OR IGNORE INTO leaves VALUES (?, ?)", leaves)
+    span = node_key(log.start, 0), node_key(log.end, 0)
+    nodes = live.db.execute("SELECT * FROM nodes WHERE place >= ? AND place < ?", span)
+    scratch.executemany("INSERT OR IGNORE INTO nodes VALUES (?, ?)", nodes)
 
 
 def find_intact_logs(live: Snapshot) -> list[IntactLog]:

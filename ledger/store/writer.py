@@ -18,6 +18,7 @@ from ledger.store.health import (
     Health,
     Log,
     extends,
+    find_untrusted,
     unsigned_ranges,
     verify_checkpoint,
 )
@@ -207,7 +208,7 @@ class Writer(Snapshot):
             for no, log in self.held.items()
             if log == self.own
         }
-        for first, last in unsigned_ranges(self.held | own):
+        for first, last in unsigned_ranges(self._list_signed() | own):
             self._delete_rows(first, last)
 
     def cut(self, log: Log, head: Checkpoint | None) -> None:
@@ -294,8 +295,12 @@ class Writer(Snapshot):
         }
 
     def quarantine_unsigned_rows(self) -> None:
-        for first, last in unsigned_ranges(self.held, self.state) if UNSIGNED_ROWS in self.problems else ():
-            self._set_aside(first, last)
+        if UNSIGNED_ROWS in self.problems:
+            for first, last in unsigned_ranges(self._list_signed(), self.state):
+                self._set_aside(first, last)
+
+    def _list_signed(self) -> dict[int, Log]:
+        return self.held | find_untrusted(self.db, self.state)
 
     def _set_aside(self, first: int, last: int) -> None:
         span = "FROM entries WHERE pos BETWEEN ? AND ?"

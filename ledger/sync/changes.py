@@ -1,4 +1,4 @@
-"""Sign the rosters that remove keys: at a person's word, after a `leave`, and after `recover`."""
+"""Sign the rosters that remove keys: at a person's word, and after a `leave`."""
 
 from collections.abc import Collection
 from itertools import islice
@@ -6,10 +6,9 @@ from pathlib import Path
 
 from ledger.errors import run
 from ledger.index.store import Store
-from ledger.membership import age
 from ledger.membership.messages import digest, origin_of
 from ledger.membership.removals import weigh_fork
-from ledger.membership.roster import list_people, may_sign
+from ledger.membership.roster import list_people
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Amendment, Invitation, Membership
 from ledger.memory.relays import DISOWNED
@@ -93,36 +92,6 @@ def how_to_rejoin(*, own: bool) -> str:
     return (
         f"This machine has a new key, so nothing is sent. Get a new code from {inviter}, then " + step + "."
     )
-
-
-def replace_key(round: Round) -> None:
-    """After `recover`, let the old key admit the new one if it may, which then removes it."""
-    store, membership = round.store, load_membership(round.store)
-    state, old = store.keys.state(), membership.key
-    retired = state.signers[origin_of(old)]
-    if not (may_sign(membership.tip, old) and retired.limit and store.keys.can_sign(origin_of(old))):
-        round.problems.append(how_to_rejoin(own=membership.tip["own"]))
-        return
-    with store.read() as snapshot:
-        earlier, log = list_earlier_keys(snapshot), snapshot.log_named(origin_of(old))
-    # The limit cuts the log on every machine, so records that are lost here get their chance to come back.
-    is_coming = any(file.size > (log.head.size if log else 0) for file in round.listing.files[origin_of(old)])
-    if earlier.get(old) != retired.limit and (state.lost or is_coming):
-        round.problems.append(
-            "Nothing is sent until this store has its old key's records back. If the sync location lacks them, "
-            "sync another machine that has them, or else " + run("recover") + " to go on without them."
-        )
-        return
-    new, identity = state.signers[state.current or ""].key, age.new_identity()
-    person, amendment = membership.tip["members"][old]["person"], Amendment(membership)
-    amendment.add(new, age.recipient_of(identity), person, "")
-    amendment.admin, amendment.machines[new] = new, amendment.machines[old]
-    membership = sign(store, amendment, membership)._replace(key=new, identity=identity)
-    amendment = Amendment(membership)
-    for key, limit in {old: None, **earlier}.items():
-        amendment.remove(key, person, limit)
-    round.report_cuts(save_membership(store, sign(store, amendment, membership)))
-    round.changes.append("This machine's new key has replaced the old one.")
 
 
 def log_rosters(store: Store) -> None:

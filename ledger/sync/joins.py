@@ -19,8 +19,9 @@ from ledger.membership.state import Amendment, Branch, Invitation, Joining, Memb
 from ledger.store.health import verify_checkpoint
 from ledger.sync import unsent
 from ledger.sync.attachment import removal_command
-from ledger.sync.changes import find_limit, sign
+from ledger.sync.changes import sign
 from ledger.sync.remotes.names import seq_of
+from ledger.sync.renewals import choose_limit
 from ledger.sync.rosters import list_paths, read_branch, read_small_file
 from ledger.sync.state import FileInfo, Round
 from ledger.system.hints import command_line
@@ -100,7 +101,7 @@ def await_admission(round: Round) -> None:
                 return
             if membership.leaving:
                 unsent.erase_forgotten(round.store)
-            limits = unsent.find_limits(round.store, branch["chain"][-1]["roster"])
+            limits = unsent.find_removals(round.store, branch["chain"])
             round.changes += unsent.keep_past_limits(round.store, limits)
             admitted = membership._replace(branch=branch, pin=pin, joining=None, leaving=False)
             round.report_cuts(save_membership(round.store, admitted))
@@ -256,11 +257,10 @@ def _admit(round: Round, invitation: Invitation, body: Body) -> None:
     person = amendment.find_person(invitation["person"])
     with store.read() as snapshot:
         for key, offered in body["earlier"].items():
-            heads = [verify_checkpoint(note or "", key) for note in (find_limit(snapshot, key), offered)]
-            longest = max(filter(None, heads), key=lambda head: head.size, default=None)
-            is_theirs = people[key] == person if key in people else bool(longest and longest.size)
+            limit = verify_checkpoint(choose_limit(snapshot, key, offered) or "", key)
+            is_theirs = people[key] == person if key in people else bool(limit and limit.size)
             if is_theirs and key != membership.key:
-                amendment.remove(key, person, longest.note if longest else None)
+                amendment.remove(key, person, limit.note if limit else None)
     amendment.add(body["key"], body["recipient"], person, body["machine"])
     others = {key: name for key, name in invitation.get("asking", {}).items() if key != body["key"]}
     refused = [*invitation.get("refused", ()), *others]

@@ -7,7 +7,7 @@ from ledger.format.record import canonical
 from ledger.membership import age
 from ledger.membership.messages import MembershipError, digest, fingerprint_of, require
 from ledger.membership.removals import has_removal, list_notices, parse_notice, weigh_fork
-from ledger.membership.roster import Roster, count_shared, list_people
+from ledger.membership.roster import Chain, Roster, count_shared, list_people, was_replaced
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Branch, Membership
 from ledger.sync import unsent
@@ -38,7 +38,8 @@ def publish_notices(round: Round, membership: Membership) -> None:
 def follow_notice(round: Round) -> bool:
     """Return whether this machine was removed. If so, hold the round, and keep what the team did not get."""
     store, membership = round.store, load_membership(round.store)
-    if (roster := _read_notice(round, membership)) != membership.removed_at:
+    roster, chain = _read_notice(round, membership)
+    if roster != membership.removed_at:
         save_membership(store, membership := membership._replace(removed_at=roster))
     if roster is None:
         if membership.leaving:
@@ -49,30 +50,50 @@ def follow_notice(round: Round) -> bool:
         round.changes += unsent.keep_on_leaving(store, membership, is_final=True)
         save_membership(store, membership._replace(left=True), **{LOCATION: None})
         return True
-    if not roster["own"]:
-        round.changes += unsent.keep_past_limits(store, unsent.find_limits(store, roster))
-    round.problems.append(_describe_removal(round, membership, roster))
+    if chain and not roster["own"]:
+        round.changes += unsent.keep_past_limits(store, unsent.find_removals(store, chain))
+    if was_replaced(chain or membership.chain, membership.key):
+        round.problems.append(_describe_replacement(roster))
+    else:
+        round.problems.append(_describe_removal(round, membership, roster))
     return True
 
 
-def _read_notice(round: Round, membership: Membership) -> Roster | None:
-    """Return the roster that removed this machine, unless the chain that it has accepted says otherwise."""
+def _read_notice(round: Round, membership: Membership) -> tuple[Roster | None, Chain]:
+    """Return the roster that removed this machine, unless the chain that it has accepted says otherwise.
+
+    It comes with its chain, if the notice can be read now.
+    """
     known, path = membership.removed_at, _path_of(membership.key)
     try:
         require(path in round.listing.notices, "there is none")
         content = age.decrypt(round.place.peek(path, _MAX_NOTICE_BYTES), membership.identity)
         chain = parse_notice(content, membership.chain, membership.key)
     except (MembershipError, OSError):
-        return known if known and known["seq"] > membership.tip["seq"] else None
+        return (known if known and known["seq"] > membership.tip["seq"] else None), []
     shared = count_shared(chain, membership.chain)
     if shared == len(membership.chain):
-        return chain[-1]["roster"]
+        return chain[-1]["roster"], chain
     winner = weigh_fork(membership.chain, chain, membership.key) if shared > membership.pin else None
     if winner == "mine":  # the notice names files of that branch, which this machine cannot read
         for seq in range(shared, len(chain)):
             if round.listing.rosters.pop(name := roster_path(seq, digest(chain[seq]["roster"])), None):
                 round.remove(name)
-    return chain[-1]["roster"] if winner == "theirs" else None
+    return (chain[-1]["roster"], chain) if winner == "theirs" else (None, [])
+
+
+def _describe_replacement(roster: Roster) -> str:
+    cause = (
+        "Nothing is exchanged, since a later copy of this machine has replaced its key. Nothing that it has "
+        "written is lost. To come back, get a new code from "
+    )
+    if not roster["own"]:
+        return cause + "the admin, under the same name, and " + run("join", "CODE") + "."
+    step = run("trust", "remove", fingerprint_of(roster["signer"]), "--drop")
+    return (
+        cause + "another of your machines, and " + run("join", "CODE", "--own") + ". If you have no other, "
+        "restore a later backup of the key directory. If that copy is a thief's, " + step + " on another."
+    )
 
 
 def _describe_removal(round: Round, membership: Membership, roster: Roster) -> str:

@@ -64,6 +64,11 @@ def read_rosters(round: Round) -> None:
             continue
         shared = count_shared(branch["chain"], membership.chain)
         if shared == len(membership.chain):
+            if any(signed["roster"]["signer"] == membership.key for signed in branch["chain"][shared:]):
+                # This is an older copy of the signer, so its open codes may have been used or cancelled since.
+                membership = membership._replace(
+                    invitations=[{**each, "closed": True} for each in membership.invitations]
+                )
             round.report_cuts(save_membership(round.store, membership._replace(branch=branch)))
             round.changes += _describe_steps(membership._replace(branch=branch), shared)
         elif shared > membership.pin:

@@ -1,4 +1,4 @@
-"""The steps of one round. It pulls, then pushes, and in an encrypted space it settles the membership first.
+"""The steps of one round. It settles the membership, pulls, and then pushes.
 
 Each step leaves both sides consistent, so a round can be interrupted at any moment and the next one continues.
 """
@@ -10,9 +10,10 @@ from ledger.errors import InputError, IntegrityError, run
 from ledger.index.store import Store
 from ledger.membership.messages import origin_of
 from ledger.membership.roster import list_people
-from ledger.membership.signers import finish_cuts, load_membership, save_membership
+from ledger.membership.signers import cut_restored_logs, load_membership, save_membership
 from ledger.replication.import_bundle import refused_forget_warnings
-from ledger.sync import changes, joins, rosters
+from ledger.store.health import read_log_rows
+from ledger.sync import branches, changes, joins, own_keys, renewals, rosters
 from ledger.sync.attachment import LOCATION, team_flag
 from ledger.sync.pull import pull_log, report_missing
 from ledger.sync.push import push_log, remove_dropped_logs
@@ -27,12 +28,14 @@ from ledger.system.progress import Progress
 def open_round(store: Store, location: str, progress: Progress, *, create: bool) -> Iterator[Round]:
     """List the location, and yield a round whose cache is saved at the end. The caller holds the sync lock."""
     with store.read() as snapshot:
+        # An older key directory may not know the last key that wrote here.
+        writers = [origin_of(key) for key, row in read_log_rows(snapshot.db).items() if row.own]
         state = snapshot.state
     place = open_remote(location, store.paths, store.keys.folder.name, create=create)
     listing = parse_listing(place.listing())
     cache_path = store.keys.folder / CACHE
     round = Round(store, place, place, listing, load_cache(cache_path, location), progress)
-    round.cache.logs = sorted({*round.cache.logs, state.current or ""})
+    round.cache.logs = sorted({*round.cache.logs, *writers, state.current or ""})
     try:
         yield round
     finally:
@@ -41,7 +44,7 @@ def open_round(store: Store, location: str, progress: Progress, *, create: bool)
 
 
 def run_round(round: Round) -> None:
-    _run_encrypted(round)
+    _run_steps(round)
     listing = round.listing
     if round.has_pulled:
         _for_each_log(round, report_missing, _list_held(round))
@@ -52,12 +55,13 @@ def run_round(round: Round) -> None:
     round.cache.keep_only(files.union(listing.rosters, listing.requests, listing.notices))
 
 
-def _run_encrypted(round: Round) -> None:
+def _run_steps(round: Round) -> None:
     store = round.store
-    round.report_cuts(finish_cuts(store))
+    round.report_cuts(cut_restored_logs(store))
     if (membership := load_membership(store)).joining and not membership.rival:
         joins.await_admission(round)
     if not load_membership(store).joining:
+        renewals.read_answer(round)
         rosters.read_rosters(round)
         rosters.publish_roster(round)
     if (membership := load_membership(store)).rival:
@@ -68,10 +72,12 @@ def _run_encrypted(round: Round) -> None:
     _use_tip(round)
     if not pull(round):
         return
-    if not membership.is_member(store.keys.state()):
-        changes.replace_key(round)
+    branches.copy_cut_records(round)
+    own_keys.replace_keys(round)
+    rosters.publish_roster(round)
     if not load_membership(store).is_member(store.keys.state()) or round.until == "pull":
         return
+    renewals.answer_renewals(round)
     joins.answer_requests(round)
     changes.remove_leavers(round)
     rosters.publish_roster(round)
@@ -85,6 +91,16 @@ def _run_encrypted(round: Round) -> None:
     _report_new_epoch(round)
     if membership.leaving and not round.problems:
         save_membership(store, load_membership(store)._replace(left=True), **{LOCATION: None})
+
+
+def take_late_records(round: Round) -> int:
+    """Copy what the user's replaced keys signed past their limits. Return how many memories and erasures."""
+    _use_tip(round)
+    late = branches.list_late_files(round)
+    signers = round.store.keys.state().signers
+    return sum(
+        branches.take_late(round, origin, files) for origin, files in late.items() if signers[origin].own
+    )
 
 
 def _use_tip(round: Round) -> bool:
@@ -117,19 +133,31 @@ def pull(round: Round) -> bool:
     """Import what is new, and return whether the store may send."""
     offered = _list_offered(round)
     for origin in sorted(round.listing.files.keys() - set(offered)):
-        round.listing.strays += [f"{origin.partition('/')[2]}/"] * bool(round.listing.files[origin])
-    _for_each_log(round, pull_log, offered)
+        if round.listing.files[origin]:
+            round.listing.strays.append(f"{origin.partition('/')[2]}/")
+    current, *others = offered
+    standing = own_keys.catch_up(round)
+    _for_each_log(round, pull_log, offered if standing == "level" else others)
+    if standing == "diverged":  # only now, since another log may have copies of this branch already
+        if not own_keys.leave_fork(round, current):
+            return False
+        _for_each_log(round, pull_log, [current])
     round.has_pulled = True
     with round.store.read() as snapshot:
         blocking = [problem for problem in snapshot.problems if problem.stops != "nothing"]
         round.warnings += refused_forget_warnings(snapshot)
     round.problems += [p.message for p in blocking if p.kind != "forked" or not round.problems]
-    return not blocking
+    return standing != "behind" and not blocking
 
 
 def _push(round: Round) -> None:
     erased = len(round.store.keys.erased())
+    spared = branches.find_files_to_spare(round)
+    for file in spared:
+        round.listing.files[file.origin].remove(file)
     _for_each_log(round, push_log, _list_held(round))
+    for file in spared:
+        round.listing.files[file.origin].append(file)
     round.cache.erased = erased
 
 

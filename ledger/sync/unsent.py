@@ -9,7 +9,7 @@ from ledger.index.store import Store
 from ledger.keydir.state import fingerprint
 from ledger.keydir.teams import ATTACHED_TO, personal_paths
 from ledger.membership.messages import origin_of
-from ledger.membership.roster import Roster
+from ledger.membership.roster import Chain, Roster, was_replaced
 from ledger.membership.state import Membership
 from ledger.memory.copies import copy_memories
 from ledger.memory.forget import erase, forgotten_texts, list_forgets
@@ -39,6 +39,13 @@ def find_limits(store: Store, roster: Roster) -> dict[str, int]:
             limit = verify_checkpoint(removed["limit"] or "", key)
             sizes[origin_of(key)] = limit.size if limit else 0
     return sizes
+
+
+def find_removals(store: Store, chain: Chain) -> dict[str, int]:
+    """Like `find_limits`, without the keys that a new one replaced. What those lose is copied to that key's log."""
+    tip = chain[-1]["roster"]
+    replaced = {origin_of(key) for key in tip["removed"] if was_replaced(chain, key)}
+    return {origin: size for origin, size in find_limits(store, tip).items() if origin not in replaced}
 
 
 def keep_on_leaving(store: Store, membership: Membership, *, is_final: bool) -> list[str]:

@@ -351,12 +351,14 @@ def _check_own_store(store: Store, code: Code, location: str) -> int:
 
 
 def _join(store: Store, code: Code, machine: str, reply: JoinReply, progress: Progress) -> None:
-    location, before = reply["location"], read_membership(store.keys.state())
+    location = reply["location"]
+    is_held = _sync_under_new_key(store, code, location, progress)
+    before = read_membership(store.keys.state())
     is_repeated = before and before.joining and before.joining["code"] == code
     if is_repeated or _is_member_already(store, code, location, progress):
         synced = sync_locked(store, location, progress)
     else:
-        joining = _prepare_request(store, code, machine, reply, progress)
+        joining = _prepare_request(store, code, machine, reply, progress, is_held)
 
         def save(round: Round) -> None:
             if before:
@@ -374,6 +376,14 @@ def _join(store: Store, code: Code, machine: str, reply: JoinReply, progress: Pr
         reply["admitCommand"] = f"memseal sync --admit {reply['fingerprint']}"
 
 
+def _sync_under_new_key(store: Store, code: Code, location: str, progress: Progress) -> bool:
+    """Take in what the location has of a key that `recover` has replaced. Return whether the round was held."""
+    membership = read_membership(state := store.keys.state())
+    if not (membership and membership.branch) or membership.joining or membership.is_member(state):
+        return False
+    return membership.tip["space"] == code["space"] and sync_locked(store, location, progress)["held"]
+
+
 def _is_member_already(store: Store, code: Code, location: str, progress: Progress) -> bool:
     membership = read_membership(state := store.keys.state())
     if not (membership and membership.is_member(state)) or membership.leaving:
@@ -387,14 +397,15 @@ def _is_member_already(store: Store, code: Code, location: str, progress: Progre
 
 
 def _prepare_request(
-    store: Store, code: Code, machine: str, reply: JoinReply, progress: Progress
+    store: Store, code: Code, machine: str, reply: JoinReply, progress: Progress, is_held: bool
 ) -> Membership:
     """Return a membership that asks to join. A key that the space may have seen is replaced first."""
     before = read_membership(state := store.keys.state())
     if before and (before.joining["code"] if before.joining else before.tip)["space"] != code["space"]:
         before = None
-    if state.lost or (before and state.signers[state.current or ""].key == before.key):
-        recover(store, accept_keys=(), salvage=False, dry_run=False, progress=progress)
+    is_known = before and (is_held or before.renewal or state.signers[state.current or ""].key == before.key)
+    if state.lost or is_known:
+        recover(store, progress=progress)
         reply["warnings"].append("This store had joined or asked before, so it goes on under a new key.")
     with store.read() as snapshot:
         snapshot.require("reads", "writes")

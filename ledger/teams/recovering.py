@@ -1,20 +1,33 @@
 """`recover` for a space: find a team's store even without a key directory, and say how to get back in."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from functools import partial
 
-from ledger.errors import NotFoundError, run
+from ledger.errors import MemsealError, NotFoundError, run
 from ledger.format.text import quoted
 from ledger.index.store import Store
 from ledger.keydir.state import ENCRYPT
 from ledger.keydir.teams import team_paths
 from ledger.membership.history import list_logged_rosters
 from ledger.membership.messages import is_id
+from ledger.membership.signers import load_membership
 from ledger.recovery.recover import RecoverReply, recover
 from ledger.routing import find_team, fold
 from ledger.space import Space
+from ledger.sync.attachment import LOCATION, render_commands, team_flag
 from ledger.sync.changes import how_to_rejoin
+from ledger.sync.own_keys import CAUGHT_UP
+from ledger.sync.round import open_round, take_late_records
+from ledger.sync.run import sync_locked
+from ledger.sync.state import CACHE, load_cache
+from ledger.system.locks import FileLock
 from ledger.system.progress import Progress
+
+_SYNCS_FIRST = (
+    "It first takes in all that the sync location has of this machine's keys, past and present. If that is all "
+    "that a restored store needs, it stops there. Otherwise: "
+)
 
 
 def recover_space(
@@ -27,16 +40,25 @@ def recover_space(
     dry_run: bool,
 ) -> RecoverReply:
     with nullcontext(personal.store) if team is None else _open_team(personal, team) as store:
-        reply = recover(store, accept_keys=accept_keys, salvage=salvage, dry_run=dry_run, progress=progress)
+        go_on = partial(recover, store, accept_keys=accept_keys, salvage=salvage, progress=progress)
         if dry_run:
+            reply = go_on(dry_run=True)
+            if store.setting(LOCATION):
+                reply["summary"] = _SYNCS_FIRST + reply["summary"]
             return reply
-        is_encrypted = bool(store.setting(ENCRYPT))
-        rosters = list_logged_rosters(store) if reply["keys"] and not is_encrypted else []
+        is_member = bool(store.setting(ENCRYPT))
+        reply = _sync_and_recover(store, go_on, progress) if is_member else go_on()
+        rosters = list_logged_rosters(store) if reply["keys"] and not is_member else []
     steps: list[str] = []
-    if is_encrypted:
+    if reply["reason"] == "synced":
+        steps.append("Now " + run("sync") + ".")
+        steps.append("If someone else may have this machine's key, " + run("recover") + " again.")
+    elif is_member:
         steps.append("Now " + run("sync") + ". It brings in the new key, or says whom to ask for a code.")
     elif rosters or team:
         steps.append(how_to_rejoin(own=not team and rosters[0]["own"]))
+    if team_flag(store):
+        steps = render_commands(store, steps)
     if steps:  # a roster does their work
         reply.pop("trustCommand", None)
         reply.pop("retireCommand", None)
@@ -45,6 +67,40 @@ def recover_space(
     if steps:
         reply["next"] = steps
     return reply
+
+
+def _sync_and_recover(store: Store, go_on: Callable[..., RecoverReply], progress: Progress) -> RecoverReply:
+    """Take in what the location has, and take a new key unless that was all that a restored store needed."""
+    store.require_writable()
+    with store.translate_errors(), FileLock(store.keys.folder / "sync.lock"):
+        changes, is_restored, before = list[str](), False, store.keys.state().current
+        # Whatever stops a sync, the next one takes in the old key's records before any roster retires it.
+        with suppress(MemsealError):
+            if (location := store.setting(LOCATION)) and store.path.exists():
+                synced = sync_locked(store, location, progress, until="pull")
+                changes = synced["changes"]
+                is_restored = CAUGHT_UP in changes or store.keys.state().current != before
+                is_restored |= _take_late(store, location, progress, changes)
+        state = store.keys.state()
+        if is_restored and (plan := go_on(dry_run=True))["reason"] == "rotated":
+            key = state.signers[state.current or ""].key
+            return plan | {
+                "status": "recovered",
+                "reason": "synced",
+                "summary": " ".join(changes),
+                "key": key,
+            }
+        published = load_cache(store.keys.folder / CACHE, None).published
+        return go_on(published=published.get(state.current or "", 0))
+
+
+def _take_late(store: Store, location: str, progress: Progress, changes: list[str]) -> bool:
+    if not load_membership(store).branch:
+        return False
+    with open_round(store, location, progress, create=False) as round:
+        if count := take_late_records(round):
+            changes.append(f"Memories and erasures of an earlier key that were taken in: {count:,}.")
+    return bool(count)
 
 
 def _list_unknown(personal: Space) -> list[str]:

@@ -1,15 +1,16 @@
 """Each row of the recovery table: follow the error's own advice, and end with a store that works."""
 
 import io
+import re
 import shutil
 
 import pytest
 
-from ledger import IntegrityError, NotFoundError
+from ledger import IntegrityError, Ledger, NotFoundError
 from ledger.verifier.bundle import verify_bundle
 from tests.store import edits
 from tests.store.edits import back_up, change, database, record_at, restore, sql, texts
-from tests.sync.sharing import clone, exported, holding, one_person, settle, stores_holding
+from tests.sync.sharing import clone, exported, one_person, settle, stores_holding, sync_together
 
 NOTES = [f"note {number}" for number in range(7)]
 
@@ -35,6 +36,12 @@ def assert_healthy(ledger, expected):
     assert verify_bundle(out).intact
 
 
+def exchange(one, other):
+    """Pass each machine's whole store to the other, in a bundle."""
+    for source, target in ((one, other), (other, one)) * 2:
+        target.import_file(exported(source, source.data_dir.parent / "exchange.json", everyone=True))
+
+
 def accept_all(ledger, **options):
     keys = [found["key"] for found in ledger.recover(dry_run=True, **options)["keys"]]
     return ledger.recover(accept_keys=keys, **options)
@@ -44,7 +51,7 @@ def test_an_altered_and_a_missing_record_come_back_from_a_bundle(ledger, ids, tm
     bundle = exported(ledger, tmp_path / "bundle.json")
     change(ledger, 2, content="changed")
     sql(ledger, "DELETE FROM entries WHERE pos = 4")
-    assert all("Import a bundle" in problem["message"] for problem in ledger.audit()["problems"])
+    assert all("import a bundle" in problem["message"] for problem in ledger.audit()["problems"])
     ledger.import_file(bundle)
     assert texts(ledger) == NOTES
     assert_healthy(ledger, NOTES)
@@ -54,7 +61,6 @@ def test_an_altered_record_can_be_forgotten(ledger, ids):
     change(ledger, 2, content="changed", id="changed")
     sql(ledger, "DELETE FROM entries WHERE pos = 4")
     for problem in ledger.audit()["problems"][:2]:
-        assert "memseal forget" in problem["message"]
         ledger.forget(problem["id"])
     assert "id" not in record_at(ledger, 7)["target"]
     ledger.repair()
@@ -110,11 +116,7 @@ def test_a_cloned_machine_keeps_the_memories_of_both_copies(machine, ledger, ids
     mine = clone.remember("on the clone", supersedes=ids[0])["id"]
     clone.deprecate(mine)
     clone.forget(ids[1])
-    ledger.sync(tmp_path / "share")
-    try:
-        clone.sync(tmp_path / "share")
-    except IntegrityError as error:
-        assert "recover" in str(error)
+    assert "memseal recover" in advice(lambda: clone.import_file(exported(ledger, tmp_path / "first.json")))
     assert "memseal recover" in advice(lambda: clone.remember("x"))
     assert "cloned" in clone.recall("note")["warning"]
 
@@ -122,8 +124,7 @@ def test_a_cloned_machine_keeps_the_memories_of_both_copies(machine, ledger, ids
     assert (reply["reason"], reply["copied"]) == ("cloned", 1) and "retireCommand" not in reply
     assert clone.get_memory(mine)["fitness"] == 0.5 and clone.get_memory(ids[0])["supersededBy"] == mine
     ledger.trust_add(reply["key"], own=True)
-    for each in (clone, ledger, clone):
-        each.sync(tmp_path / "share")
+    exchange(ledger, clone)
     for each in (clone, ledger):
         assert_healthy(each, {*NOTES, "on the original", "on the clone"} - {"note 1"})
 
@@ -169,6 +170,59 @@ def test_a_lost_key(machine, ledger, ids, lost):
     assert "memseal recover" in advice(lambda: ledger.remember("x"))
     accept_all(ledger)
     assert_healthy(ledger, NOTES)
+
+
+@pytest.fixture
+def container(ledger, ids, tmp_path):
+    """A container that mounts the host's data directory alone, and has written after `recover`."""
+    ledger.close()
+    with Ledger(ledger.data_dir, tmp_path / "container keys") as inside:
+        message = advice(lambda: inside.remember("refused"))
+        assert message.index("mount") < message.index("memseal recover")
+        accept_all(inside)
+        inside.remember("in the container")
+        yield inside
+
+
+def bring_in(ledger):
+    """Run the command that the store's warning suggests."""
+    (key,) = re.findall(r"memseal trust add ([^ ]+) --own", ledger.recall("note")["warning"])
+    ledger.trust_add(key, own=True)
+
+
+@pytest.mark.parametrize("step", ["status", "repair", "recover"])
+def test_what_a_container_wrote_under_another_key_is_kept_and_can_be_brought_in(ledger, container, step):
+    ledger.remember("on the host")
+    getattr(ledger, step)()
+    assert texts(ledger) == [*NOTES, "on the host"]
+    bring_in(ledger)
+    assert_healthy(ledger, [*NOTES, "in the container", "on the host"])
+
+
+@pytest.mark.parametrize("step", ["status", "repair", "recover"])
+def test_a_container_keeps_what_the_host_wrote_under_the_key_that_it_retired(ledger, container, step):
+    ledger.remember("on the host")
+    container.remember("in it again")
+    getattr(container, step)()
+    assert "on the host" not in texts(container)
+    assert texts(ledger) == [*NOTES, "on the host"] and ledger.status()["writable"]
+    bring_in(container)
+    assert_healthy(container, [*NOTES, "in the container", "in it again", "on the host"])
+
+
+def test_a_host_that_syncs_passes_on_what_a_container_wrote(machine, tmp_path):
+    host, desktop = sync_together(tmp_path / "place", machine(), machine("desktop"))
+    host.close()
+    with Ledger(host.data_dir, tmp_path / "container keys") as inside:
+        accept_all(inside)
+        inside.remember("in the container")
+    host.remember("on the host")
+    host.sync()
+    assert "memseal recover" in host.recall("host")["warning"]
+    accept_all(host)
+    settle(host, desktop)
+    assert_healthy(desktop, ["in the container", "on the host"])
+    assert_healthy(host, ["in the container", "on the host"])
 
 
 def test_rotating_a_key_is_followed_by_a_running_server(machine, ledger, ids):
@@ -312,12 +366,11 @@ def test_a_crash_while_a_lost_store_is_recreated_needs_no_step(machine, ledger, 
 
 
 @pytest.fixture
-def paired(machine, tmp_path):
-    """Two of my machines, which both hold three memories that the first wrote."""
+def paired(machine):
+    """Two of my machines that pass bundles, and both hold three memories that the first wrote."""
     machines = one_person(machine(), machine("desktop"))
     ids = [machines[0].remember(f"alpha{word}", ["tagone"])["id"] for word in ("one", "two", "three")]
-    for ledger in machines:
-        ledger.sync(tmp_path / "share")
+    exchange(*machines)
     return *machines, ids
 
 
@@ -327,15 +380,14 @@ def follow(ledger, commands):
         ledger.trust_add(key, own=True) if verb == "add" else ledger.trust_remove(key)
 
 
-def test_a_forget_reaches_a_machine_that_retired_the_old_key_first(paired, tmp_path):
+def test_a_forget_reaches_a_machine_that_retired_the_old_key_first(paired):
     laptop, desktop, ids = paired
     laptop.forget(ids[0])
     reply = laptop.recover()
     follow(desktop, reply["retireCommand"])
     follow(desktop, reply["trustCommand"])
-    settle(laptop, desktop)
+    exchange(laptop, desktop)
     assert texts(desktop) == ["alphathree", "alphatwo"] and desktop.audit()["valid"]
-    assert desktop.sync()["status"] == laptop.sync()["status"] == "unchanged"
     assert stores_holding("alphaone", laptop, desktop) == []
 
 
@@ -354,14 +406,13 @@ def test_the_commands_after_a_lost_store_name_every_key(paired):
     laptop.close()
     shutil.rmtree(laptop.data_dir)
     laptop.remember("in between")
-    laptop.sync()
     reply = laptop.recover()
     laptop.remember("afterwards")
     follow(desktop, reply["trustCommand"])
-    settle(laptop, desktop)
+    exchange(laptop, desktop)
     follow(desktop, reply["retireCommand"])
     assert texts(desktop) == texts(laptop) and len(texts(desktop)) == 5
-    assert desktop.sync()["warnings"] == []
+    assert "warning" not in desktop.recall("afterwards")
     states = sorted(signer["state"] for signer in desktop.trust_list()["signers"])
     assert states == ["current", "retired", "retired", "trusted"]
     assert len(laptop.recover()["trustCommand"].splitlines()) == 1
@@ -373,24 +424,25 @@ def damage_and_salvage(laptop, desktop, old, new):
     follow(desktop, laptop.recover(salvage=True)["trustCommand"])
 
 
-def assert_second_is_gone(laptop, desktop, tmp_path):
-    settle(laptop, desktop)
+def assert_second_is_gone(laptop, desktop):
+    exchange(laptop, desktop)
     assert set(texts(laptop)) == set(texts(desktop)) == {"alphaone", "alphathree"}
-    assert holding("alphatwo", tmp_path / "share") == []
+    for ledger in (laptop, desktop):
+        assert b"alphatwo" not in (ledger.data_dir.parent / "exchange.json").read_bytes()
 
 
-def test_forgetting_a_salvaged_copy_reaches_the_signed_record(paired, tmp_path):
+def test_forgetting_a_salvaged_copy_reaches_the_signed_record(paired):
     laptop, desktop, ids = paired
     damage_and_salvage(laptop, desktop, "tagone", "tagXXX")
     laptop.forget(ids[1])
-    assert_second_is_gone(laptop, desktop, tmp_path)
+    assert_second_is_gone(laptop, desktop)
 
 
 def test_signed_records_that_return_supersede_their_unverified_copies(paired):
     laptop, desktop, _ = paired
     damage_and_salvage(laptop, desktop, "alphatwo", "alphaXXX")
     assert laptop.recall("alphaXXX")["entries"][0]["unverified"]
-    settle(laptop, desktop)
+    exchange(laptop, desktop)
     for ledger in (laptop, desktop):
         shown = ledger.recall("tagone")["entries"]
         assert sorted(entry["content"] for entry in shown) == ["alphaone", "alphathree", "alphatwo"]
@@ -419,40 +471,18 @@ def test_a_selection_under_a_key_that_a_loss_retired_says_how_to_import_it(ledge
     assert ledger.import_file(selection)["added"] == 2
 
 
-def test_a_forget_spares_files_with_records_that_wait_for_trust(paired, tmp_path):
-    laptop, desktop, ids = paired
-    laptop.remember("keepme")
-    laptop.forget(ids[0])
-    reply = laptop.recover()
-    laptop.sync()
-    desktop.forget(ids[1])
-    assert desktop.sync()["waiting"] and holding("keepme", tmp_path / "share")
-    follow(desktop, reply["trustCommand"])
-    desktop.sync()
-    assert texts(desktop) == ["alphathree", "keepme"] and not holding("alphatwo", tmp_path / "share")
-
-
 @pytest.mark.parametrize("first", ["forget", "salvage"])
-def test_forgetting_the_signed_record_reaches_its_salvaged_copy(paired, tmp_path, first):
+def test_forgetting_the_signed_record_reaches_its_salvaged_copy(paired, first):
     laptop, desktop, ids = paired
     steps = [lambda: desktop.forget(ids[1]), lambda: damage_and_salvage(laptop, desktop, "tagone", "tagXXX")]
     for step in steps if first == "forget" else steps[::-1]:
         step()
-    assert_second_is_gone(laptop, desktop, tmp_path)
+    assert_second_is_gone(laptop, desktop)
 
 
 def test_a_signed_record_that_returns_does_not_undo_the_replacing_of_its_copy(paired):
     laptop, desktop, ids = paired
     damage_and_salvage(laptop, desktop, "tagone", "tagXXX")
     laptop.remember("betatwo", supersedes=ids[1])
-    settle(laptop, desktop)
+    exchange(laptop, desktop)
     assert laptop.recall("alphatwo")["count"] == desktop.recall("alphatwo")["count"] == 0
-
-
-def test_a_removed_key_that_wrote_nothing_does_not_wait_for_trust(paired):
-    laptop, desktop, _ = paired
-    reply = desktop.recover()
-    desktop.sync()
-    follow(laptop, reply["trustCommand"])
-    follow(laptop, reply["retireCommand"])
-    assert laptop.sync()["warnings"] == []

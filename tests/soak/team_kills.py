@@ -16,7 +16,7 @@ from pathlib import Path
 from ledger import InputError, Ledger
 from ledger.api import ledger_for
 from ledger.keydir.directory import StoreKeys
-from tests.sync.sharing import files_in, holding, one_person
+from tests.sync.sharing import clone
 from tests.teams.spaces import (
     PROJECT,
     TEAM,
@@ -110,27 +110,6 @@ def rejoin(machine, place):
     yield [ana, ben]
 
 
-def convert(machine, place):
-    laptop, desktop = one_person(machine("laptop"), machine("desktop"))
-    for ledger, text in ((laptop, "plain one"), (desktop, "plain two")):
-        ledger.remember(text)
-        ledger.sync(place)
-    laptop.remember("never plain")
-    key = desktop.key()
-
-    def work():
-        machine("laptop").sync(place, encrypt=True)
-        machine("laptop").trust_remove(key)
-
-    yield work
-    assert holding("never plain", place) == []
-    work()
-    settle(laptop := machine("laptop"))
-    assert all(path.suffix == ".age" for path in files_in(place))
-    assert all(text in readable(place, laptop) for text in ("plain one", "plain two", "never plain"))
-    yield [laptop]
-
-
 def replace_key(machine, place):
     ana, ben = form_team(machine, place, "Ana", "Ben")
     ana.remember("first", project=PROJECT)
@@ -141,8 +120,20 @@ def replace_key(machine, place):
     yield [ana, ben]
 
 
+def leave_fork(machine, place):
+    ana, ben = form_team(machine, place, "Ana", "Ben")
+    twin = clone(machine, ana, "twin")
+    twin.remember("on the clone", project=PROJECT)
+    twin.sync()
+    ana.remember("on the original", project=PROJECT)
+    yield lambda: machine("Ana").sync()
+    settle(ana := machine("Ana"), ben := machine("Ben"))
+    assert texts(ben) == ["on the clone", "on the original"] and entry_of(ana)["state"] == "admin"
+    yield [ana, ben]
+
+
 MAX_STEPS = 500
-SCENARIOS = (create, join, remove, leave, rejoin, convert, replace_key)
+SCENARIOS = (create, join, remove, leave, rejoin, replace_key, leave_fork)
 
 
 def die_at(step):

@@ -1,26 +1,40 @@
-"""Seeded runs of a team of five, whose files come late or in part: python -m tests.soak.teams [RUNS [STEPS]]
+"""Seeded runs of five machines: python -m tests.soak.teams [RUNS [STEPS [FIRST_SEED]]]
 
-Each run goes through a folder, and every fourth also through a real S3 server.
+Files come late or in part, backups are restored, machines are cloned, and folders move. Two runs in three are a
+team's, and the third is one person's. Each goes through a folder, and every fourth also through a real S3 server.
+After a mishap, the people do only what the errors suggest.
 """
 
 import io
 import os
 import random
+import re
+import shutil
 import sys
 import tempfile
+from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
-from ledger import InputError, IntegrityError, Ledger
+from ledger import InputError, IntegrityError, Ledger, MemsealError, StorageError
 from ledger.api import ledger_for
+from ledger.format.record import content_hash
+from ledger.keydir.state import fingerprint
 from ledger.membership.messages import origin_of
+from ledger.membership.state import read_membership
 from ledger.sync.remotes.base import open_remote
 from tests.sync.sharing import holding
-from tests.teams.spaces import PROJECT, TEAM, decrypt, entry_of, membership_of, signing_key, space_of
+from tests.teams.spaces import PROJECT, TEAM, decrypt, entry_of, space_of
 
 PEOPLE = ("Annika", "Benedikt", "Chandra", "Dmitri", "Esperanza")
-TOKEN = "ghp_" + "k3Zr8QwLm2Xv9TbN5cYh7JdF4sGp6AeU1oRi"
+TOKEN = "k3Zr8QwLm2Xv9TbN"
+TEXT = re.compile(rb"memory number \d+\.")
+FORGET = re.compile(rb'"op":"forget","target":\{"id":"(\w+)"')
+MAX_CLONES = 2
+WEIGHTS = {"sync": 30, "remember": 22, "keep_personal": 4, "rate": 6, "forget": 8, "join": 6}
+WEIGHTS |= {"remove": 2, "leave": 1, "recover": 2, "hand_over": 2}
+WEIGHTS |= {"back_up": 6, "restore": 6, "clone": 1, "move_location": 1, "move_store": 1}
 
 
 class Weather:
@@ -28,6 +42,7 @@ class Weather:
 
     def __init__(self, rng):
         self.rng, self.is_bad, self.written, self.undeleted = rng, False, [], []
+        self.spares_rosters = False
 
     def open(self, *args, **options):
         return _Unreliable(open_remote(*args, **options), self)
@@ -48,8 +63,9 @@ class _Unreliable:
         # Names are random, so a chance for each would make the run depend on them.
         faults = random.Random(weather.rng.random())
         chance = 0.2 * weather.strikes(0.4)
-        self._partial = {path for path in files if faults.random() < chance}
-        late = {path for path in files if faults.random() < chance}
+        exposed = [path for path in files if not (weather.spares_rosters and path.startswith("roster/"))]
+        self._partial = {path for path in exposed if faults.random() < chance}
+        late = {path for path in exposed if faults.random() < chance}
         return {
             path: stamp + "-" * (path in self._partial) for path, stamp in files.items() if path not in late
         }
@@ -76,243 +92,542 @@ class _Unreliable:
             self._remote.remove(path)
 
 
+class Machine:
+    """A pair of directories, and the ledger that is open on them."""
+
+    def __init__(self, folder, person, family=None):
+        self.folder, self.person, self.family = folder, person, family or folder.name
+        self.data, self.keys = folder / "data", folder / "keys"
+        self.backups = []  # each one's folder, and the key that was the member then
+        self.is_copy = False  # it was restored or cloned
+        self.is_told_to_join = False
+        self.open()
+
+    def __repr__(self):
+        return f"{self.person} on {self.folder.name}"
+
+    def open(self):
+        self.ledger = Ledger(self.data, self.keys, project=PROJECT)
+
+    @contextmanager
+    def closed(self):
+        self.ledger.close()
+        yield
+        self.open()
+
+    @property
+    def membership(self):
+        with suppress(MemsealError):
+            return read_membership(space_of(self.ledger).store.keys.state())
+        return None
+
+    @property
+    def key(self):
+        return self.membership.key if self.membership else None
+
+    @property
+    def state(self):
+        return entry_of(self.ledger)["state"] if self.membership else None
+
+    def read_files(self):
+        """Return the bytes of its logs, of the records that wait to be copied, and of its lists of erased leaves."""
+        self.ledger.close()
+        paths = [
+            *self.data.rglob("ledger.db*"),
+            *self.keys.glob("stores/*/cut/*"),
+            *self.keys.glob("stores/*/erased"),
+        ]
+        return b"".join(path.read_bytes() for path in paths)
+
+
 class Run:
+    """A team of five people, one of whom has two machines."""
+
+    team = TEAM
+    names = (*PEOPLE, PEOPLE[1])
+    left_out = ()
+
     def __init__(self, folder, location, seed, stack):
         self.rng, self.location, self.folder = random.Random(seed), location, folder
         self.weather = Weather(random.Random(seed))
         stack.enter_context(mock.patch("ledger.sync.round.open_remote", self.weather.open))
-        names = (*PEOPLE, PEOPLE[1])  # one person has two machines
-        self.person = {
-            stack.enter_context(Ledger(folder / f"{n}/data", folder / f"{n}/keys", project=PROJECT)): name
-            for n, name in enumerate(names)
-        }
-        self.admin, *self.outside = self.person
-        self.inside, self.gone = [self.admin], []
+        stack.callback(self.close)
+        self.machines = [Machine(folder / str(n), name) for n, name in enumerate(self.names)]
+        self.inside, self.outside, self.gone = self.machines[:1], self.machines[1:], []
         self.count = 0
         self.personal = {}  # each text's machine
-        self.shared = {}  # each text's key, and the keys that its writer knew to be removed
-        self.forgotten = {}  # the key that forgot each text
+        self.shared = {}  # each text's machine, and the keys that it knew to be removed
+        self.forgotten = {}  # the machine that forgot each text, and the text's id
+        self.unsure = set()  # the texts that need be neither kept nor gone
         self.secrets = {}  # all that each key ever had
         self.ousted = set()  # the keys that were removed against their will
-        self.done = dict.fromkeys(("join", "remove", "leave", "recover", "hand_over", "forget"), 0)
+        self.done = Counter()
+
+    def close(self):
+        for machine in self.machines:
+            machine.ledger.close()
 
     def text(self):
         self.count += 1
         return f"memory number {self.count:04}."
 
+    def found(self, ledger):
+        for machine in self.machines:
+            self.personal[text := self.text()] = machine
+            machine.ledger.remember(text)
+        ledger.team_create(TEAM, self.location, projects=[PROJECT], person=PEOPLE[0])
+
     def start(self):
-        for ledger in self.person:
-            self.personal[text := self.text()] = ledger
-            ledger.remember(text)
-        self.admin.team_create(TEAM, self.location, projects=[PROJECT], person=PEOPLE[0])
+        self.found(self.inside[0].ledger)
         for _ in range(4):
             self.act("join")
-        for ledger in self.inside:
-            self.sync(ledger)
+        for machine in self.inside * 2:
+            self.sync(machine)
+        for machine in self.inside:
+            self.back_up(machine)
         self.weather.is_bad = True
 
-    def state_of(self, ledger):
-        return entry_of(ledger)["state"] if ledger._space.teams() else None
+    @property
+    def latest(self):
+        """The membership with the longest chain that any machine has."""
+        return max(
+            filter(None, (each.membership for each in self.machines)), key=lambda each: len(each.chain)
+        )
 
-    def key_of(self, ledger):
-        return str(signing_key(ledger).verifier)
+    def list_admins(self):
+        admin = self.latest.tip["admin"]
+        return [machine for machine in self.inside if machine.key == admin]
 
-    def sync(self, ledger=None):
-        ledger = ledger or self.rng.choice(self.inside + self.gone)
-        if not ledger._space.teams():
+    @property
+    def admin(self):
+        admins = self.list_admins()
+        assert admins, "There is no admin."
+        return admins[0]
+
+    def use(self, machine):
+        """Return its ledger. Two copies of a key that sign before they see each other's roster need a person."""
+        self.weather.spares_rosters = machine.is_copy or not self.team
+        return machine.ledger
+
+    def note(self, *what):
+        if os.environ.get("TRACE"):
+            print(*what)
+
+    # What people do when something fails.
+
+    def sync(self, machine=None):
+        """Sync, and follow the advice of what fails. Return the reply, or None if there is none."""
+        machine = machine or self.rng.choice(self.inside + self.gone)
+        ledger = self.use(machine)
+        if self.team and not ledger._space.teams():
             return None
-        membership, reply = membership_of(ledger), ledger.sync()
-        membership = membership_of(ledger) if ledger._space.teams() else membership
-        self.secrets[membership.key] = membership.branch["secrets"] if membership.branch else []
+        try:
+            reply = ledger.sync(team=self.team)
+            said = " ".join(reply["problems"])
+        except MemsealError as error:
+            reply, said = None, str(error)
+        self.note("  sync", machine, said, reply and reply["changes"] + reply["warnings"])
+        if machine.membership and machine.membership.branch:
+            self.secrets[machine.key] = machine.membership.branch["secrets"]
+        location = space_of(ledger).store.setting("sync")
+        if location and location != self.location:
+            assert reply is None and location in said, said
+            try:
+                ledger.sync(self.location, team=self.team)
+            except MemsealError as error:
+                said = str(error)
+        elif "memseal recover" in said and not self.weather.strikes(0.7):
+            self.accept_and_recover(machine, self.team)
+        machine.is_told_to_join = "memseal join" in said or (machine.is_told_to_join and not location)
         return reply
 
+    def accept_and_recover(self, machine, team):
+        ledger = self.use(machine)
+        keys = [found["key"] for found in ledger.recover(team=team, dry_run=True)["keys"]]
+        reply = ledger.recover(team=team, accept_keys=keys)
+        self.note("  recover", machine, team, reply["reason"])
+        self.done["recover"] += 1
+
+    def mend_personal(self, machine):
+        """A team member's personal store has no other copy, so a restore may leave `recover` as the only step."""
+        for problem in machine.ledger.status()["problems"] if self.team else ():
+            if not problem["message"].startswith("Team") and problem["kind"] in (
+                "behind",
+                "forked",
+                "foreign",
+            ):
+                self.accept_and_recover(machine, None)
+                return
+
+    @contextmanager
+    def tolerating_failure(self):
+        try:
+            yield
+        except (InputError, IntegrityError, StorageError) as error:
+            self.note("  failed:", error)
+
+    def invite(self, machine):
+        """Return whether the machine has asked to join. Bad weather can stop either side."""
+        with self.tolerating_failure():
+            code = self.use(self.admin).invite(team=TEAM, name=machine.person)["code"]
+            return self.ask(machine, code)["status"] != "failed"
+        return False
+
+    def ask(self, machine, code):
+        self.note("  join", machine)
+        try:
+            return self.use(machine).join(code, own=not self.team)
+        except MemsealError as error:
+            if "memseal recover" in str(error):
+                self.accept_and_recover(machine, self.team)
+            elif "memseal sync --off" in str(error):
+                machine.ledger.sync_off()
+            raise
+
+    # The steps of a run. Each returns whether it happened.
+
+    def write(self, machine, text, **options):
+        """Return the reply to a `remember`, or None if it was refused."""
+        try:
+            return self.use(machine).remember(text, **options)
+        except IntegrityError:
+            self.sync(machine)
+            return None
+
     def remember(self):
-        ledger, text = self.rng.choice(self.inside + self.gone), self.text()
-        if ledger.remember(text).get("space") == TEAM:
-            self.shared[text] = self.key_of(ledger), set(membership_of(ledger).tip["removed"])
+        machine, text = self.rng.choice(self.inside + self.gone), self.text()
+        if not (reply := self.write(machine, text)):
+            return False
+        self.note("  wrote", machine, text)
+        if not self.team or reply.get("space") == TEAM:
+            membership = machine.membership
+            self.shared[text] = (
+                machine,
+                set(membership.tip["removed"] if membership and membership.branch else ()),
+            )
+            if machine in self.gone:
+                self.unsure.add(text)
         else:  # it has not joined yet, or has left
-            self.personal[text] = ledger
+            self.personal[text] = machine
+        return True
 
     def keep_personal(self):
-        ledger, text = self.rng.choice(self.inside), self.text()
-        self.personal[text] = ledger
+        machine, text = self.rng.choice(self.inside), self.text()
         kind = self.rng.choice([{"type": "preference", "project": PROJECT}, {"private": True}, None])
-        ledger.remember(text if kind else f"{text} The token is {TOKEN}", **kind or {})
+        if self.write(machine, text if kind else f"{text} The password is {TOKEN}", **kind or {}):
+            self.personal[text] = machine
 
-    def choose_memory(self, ledger):
-        entries = ledger.timeline(limit=-1, include_content=True)["entries"]
-        known = sorted((e for e in entries if e["content"] in self.shared), key=lambda e: e["content"])
+    def list_entries(self, machine):
+        entries = machine.ledger.timeline(limit=-1, include_content=True)["entries"]
+        return [entry for entry in entries if not self.team or entry.get("space") == TEAM]
+
+    def choose_memory(self, machine):
+        known = sorted(self.list_entries(machine), key=lambda entry: entry["content"])
         return known and self.rng.choice(known)
 
     def rate(self):
-        ledger = self.rng.choice(self.inside + self.gone)
-        if chosen := self.choose_memory(ledger):
-            self.rng.choice([ledger.reinforce, ledger.deprecate])(chosen["id"])
+        machine = self.rng.choice(self.inside + self.gone)
+        with suppress(InputError, IntegrityError):
+            if chosen := self.choose_memory(machine):
+                self.rng.choice([machine.ledger.reinforce, machine.ledger.deprecate])(chosen["id"])
 
     def forget(self):
-        ledger = self.rng.choice(self.inside + self.gone)
+        machine = self.rng.choice(self.inside + self.gone)
         for _ in range(3):
-            if chosen := self.choose_memory(ledger):
-                with suppress(InputError):  # it is someone else's
-                    ledger.forget(chosen["id"])
-                    self.forgotten[chosen["content"]] = self.key_of(ledger)
+            with suppress(InputError, IntegrityError):  # it is someone else's
+                if chosen := self.choose_memory(machine):
+                    machine.ledger.forget(chosen["id"])
+                    self.note("  forgot", machine, chosen["content"])
+                    self.forgotten.setdefault(chosen["content"], (machine, chosen["id"]))
+                    if machine in self.gone:
+                        self.unsure.add(chosen["content"])
                     return True
         return False
 
-    def invite(self, ledger):
-        """Return whether the machine has asked to join. Bad weather can stop either side."""
-        with suppress(InputError, IntegrityError):
-            code = self.admin.invite(team=TEAM, name=self.person[ledger])["code"]
-            return ledger.join(code)["status"] == "waiting"
-        return False
-
     def join(self):
-        candidates = self.outside or [each for each in self.gone if self.state_of(each) != "leaving"]
-        if not candidates or not self.invite(ledger := self.rng.choice(candidates)):
+        candidates = self.outside or [each for each in self.gone if each.state != "leaving"]
+        if not candidates or not self.invite(machine := self.rng.choice(candidates)):
             return False
-        (self.outside or self.gone).remove(ledger)
-        self.inside.append(ledger)
-        for each in (self.admin, ledger) if self.rng.random() < 0.7 else ():
+        (self.outside or self.gone).remove(machine)
+        self.inside.append(machine)
+        for each in (self.admin, machine) if self.rng.random() < 0.7 else ():
             self.sync(each)
         return True
 
     def choose_member(self):
-        others = [each for each in self.inside if self.person[each] != self.person[self.admin]]
-        members = [each for each in others if self.state_of(each) == "member"]
+        admin = self.admin
+        members = [each for each in self.inside if each.person != admin.person and each.state == "member"]
         return len(self.inside) > 3 and members and self.rng.choice(members)
 
+    def excuse_unreceived(self, machines):
+        """A removal that a person asked for cuts what the admin has not received from these machines."""
+        received = set()
+        with suppress(IntegrityError):
+            received = {entry["content"] for entry in self.list_entries(self.admin)}
+        written = {text for text, (machine, _) in self.shared.items() if machine in machines}
+        forgotten = {text for text, (machine, _) in self.forgotten.items() if machine in machines}
+        self.unsure |= (written - received - self.forgotten.keys()) | (forgotten & received)
+
     def remove(self):
-        if not (ledger := self.choose_member()) or self.state_of(self.admin) != "admin":
+        if not (machine := self.choose_member()) or self.admin.state != "admin":
             return False
-        self.admin.team_remove(TEAM, name := self.person[ledger])
-        for each in [each for each in self.inside if self.person[each] == name]:
-            self.inside.remove(each)
-            self.gone.append(each)
-        self.ousted |= {
-            s.key for s in space_of(self.admin).store.keys.state().signers.values() if s.name == name
-        }
-        self.ousted |= {
-            self.key_of(each) for each in self.gone if self.person[each] == name and each._space.teams()
-        }
-        return True
+        with self.tolerating_failure():
+            self.use(self.admin).team_remove(TEAM, machine.person)
+            theirs = [each for each in self.machines if each.person == machine.person]
+            self.note("  removed", theirs)
+            self.gone += [each for each in theirs if each in self.inside]
+            self.inside = [each for each in self.inside if each not in theirs]
+            self.ousted |= {each.key for each in theirs if each.key in self.latest.tip["removed"]}
+            self.excuse_unreceived(theirs)
+            return True
+        return False
 
     def leave(self):
-        if not (ledger := self.choose_member()):
+        if not (machine := self.choose_member()) or machine.is_copy:  # a copy's `leave` removes the other too
             return False
-        ledger.team_leave(TEAM)
-        self.inside.remove(ledger)
-        self.gone.append(ledger)
-        return True
+        with self.tolerating_failure():
+            self.use(machine).team_leave(TEAM)
+            self.note("  left", machine)
+            self.inside.remove(machine)
+            self.gone.append(machine)
+            return True
+        return False
 
     def recover(self):
-        if self.state_of(ledger := self.rng.choice(self.inside)) not in ("member", "admin"):
+        if (machine := self.rng.choice(self.inside)).state not in ("member", "admin"):
             return False
-        ledger.recover(team=TEAM)
-        if ledger is not self.admin:
-            self.invite(ledger)
-        return True
+        self.accept_and_recover(machine, self.team)
+        return False  # it is counted there
 
     def hand_over(self):
-        is_quiet = all(self.state_of(each) in ("member", "admin") for each in self.inside)
-        if not (is_quiet and (ledger := self.choose_member())) or self.state_of(self.admin) != "admin":
+        is_quiet = all(each.state in ("member", "admin") for each in self.inside)
+        if not (is_quiet and (machine := self.choose_member())):
             return False
-        self.admin.team_admin(TEAM, self.key_of(ledger))
-        self.admin = ledger
+        with self.tolerating_failure():
+            self.use(self.admin).team_admin(TEAM, machine.key)
+            return True
+        return False
+
+    def back_up(self, machine=None):
+        machine = machine or self.rng.choice(self.inside)
+        folder = (
+            self.folder.with_name(f"{self.folder.name}-backups")
+            / f"{machine.folder.name}-{len(machine.backups)}"
+        )
+        machine.backups.append((folder, machine.key))
+        with machine.closed():
+            shutil.copytree(machine.data, folder / "data")
+            shutil.copytree(machine.keys, folder / "keys")
+        return True
+
+    def restore(self):
+        machine = self.rng.choice(self.inside)
+        if not machine.backups:
+            return False
+        folder, key = self.rng.choice(machine.backups[-3:])
+        which = self.rng.choice([["data"], ["keys"], ["data", "keys"], ["data", "keys"]])
+        if "keys" in which and key != machine.key and self.list_admins() == [machine]:
+            which = ["data"]  # nothing can bring back the only copy of the admin's key
+        self.note("  restore", machine, folder.name, which)
+        before = self.list_traces()
+        with machine.closed():
+            for name in which:
+                shutil.rmtree(getattr(machine, name))
+                shutil.copytree(folder / name, getattr(machine, name))
+        machine.is_copy = True
+        destroyed = before - self.list_traces()
+        self.unsure |= {text for kind, text in destroyed if kind == "forget" or text not in self.forgotten}
+        self.done["destroyed"] += len({text for _, text in destroyed})
+        self.done[f"restore {' and '.join(which)}"] += 1
+        self.mend_personal(machine)
+        if self.rng.random() < 0.15 and machine.state in ("member", "admin"):
+            self.accept_and_recover(machine, self.team)
+        return True
+
+    def list_traces(self):
+        """Return each memory and each `forget` that the location or a member has. Backups do not count."""
+        content = self.read_location() + b"".join(machine.read_files() for machine in self.inside)
+        everywhere = content + b"".join(machine.read_files() for machine in self.outside + self.gone)
+        texts = {text.decode() for text in TEXT.findall(content)}
+        texts |= {text.decode() for text in TEXT.findall(everywhere)} & self.personal.keys()
+        ids = {id.decode() for id in FORGET.findall(content)}
+        forgets = {
+            text
+            for text, (_, id) in self.forgotten.items()
+            if id in ids or fingerprint(content_hash(text)).encode() in content
+        }
+        return {("memory", text) for text in texts} | {("forget", text) for text in forgets}
+
+    def open_location(self, location=None, create=False):
+        return open_remote(
+            location or self.location, self.machines[0].ledger._space.paths, "run", create=create
+        )
+
+    def read_location(self):
+        remote, secrets = self.open_location(), self.latest.branch["secrets"]
+        paths = remote.listing().keys() - set(self.weather.undeleted)
+        return b"".join(decrypt(remote.peek(path, 1 << 24), secrets) for path in sorted(paths))
+
+    def clone(self):
+        if len(self.machines) >= len(self.names) + MAX_CLONES:
+            return False
+        original, folder = self.rng.choice(self.inside), self.folder / str(len(self.machines))
+        with original.closed():
+            shutil.copytree(original.data, folder / "data")
+            shutil.copytree(original.keys, folder / "keys")
+        twin = Machine(folder, original.person, original.family)
+        original.is_copy = twin.is_copy = True
+        self.note("  clone", original, twin)
+        self.machines.append(twin)
+        self.inside.append(twin)
+        return True
+
+    def move_location(self):
+        old, self.location = self.location, f"{self.location}m"
+        if old.startswith("s3://"):
+            source, target = self.open_location(old), self.open_location()
+            for path in source.listing():
+                target.write(path, io.BytesIO(source.peek(path, 1 << 24)))
+                source.remove(path)
+        else:
+            os.rename(old, self.location)
+        return True
+
+    def move_store(self):
+        machine = self.rng.choice(self.inside)
+        self.note("  move", machine)
+        with machine.closed():
+            machine.data = machine.data.rename(f"{machine.data}m")
         return True
 
     def play(self, steps):
-        weights = {"sync": 30, "remember": 22, "keep_personal": 6, "rate": 8, "forget": 8, "join": 8}
-        weights |= {"remove": 4, "leave": 1, "recover": 2, "hand_over": 3}
+        weights = {name: weight for name, weight in WEIGHTS.items() if name not in self.left_out}
         for act in self.rng.choices(list(weights), list(weights.values()), k=steps):
             self.act(act)
 
     def act(self, name):
-        if getattr(self, name)() and name in self.done:
+        self.note(name)
+        if getattr(self, name)():
             self.done[name] += 1
 
-    def needs_code(self, ledger):
-        """Its `recover` came in bad weather, or the key that invited it is no longer the admin."""
-        if joining := membership_of(ledger).joining:
-            return joining["code"]["key"] != self.key_of(self.admin)
-        return self.state_of(ledger) == "uninvited" and ledger is not self.admin
+    # The end of a run.
+
+    def needs_code(self, machine, reply):
+        """It is not in the space, its sync says to get a code, or the key that invited it can no longer admit it."""
+        if not (membership := machine.membership):
+            return True
+        if membership.joining:
+            return reply is not None and reply["status"] == "unchanged"
+        return machine.is_told_to_join or "new code" in " ".join(reply["problems"] if reply else ())
 
     def settle(self):
         self.weather.is_bad = False
-        leavers = [each for each in self.gone if self.state_of(each) == "leaving"]
-        for _ in range(12):
+        leavers = [each for each in self.gone if each.state == "leaving"]
+        for _ in range(15):
+            self.note("settle")
             self.sync(self.admin)
-            replies = [self.sync(ledger) for ledger in self.inside]
-            for ledger in leavers:
-                self.sync(ledger)
-            invited = [self.invite(ledger) for ledger in self.inside if self.needs_code(ledger)]
-            if not invited and all(
-                reply["status"] == "unchanged" and not reply["changes"] for reply in replies
-            ):
+            replies = [self.sync(machine) for machine in self.inside]
+            for machine in leavers:
+                self.sync(machine)
+            pairs = zip(self.inside, replies, strict=True)
+            invited = [self.invite(machine) for machine, reply in pairs if self.needs_code(machine, reply)]
+            is_still = all(
+                reply and reply["status"] == "unchanged" and not reply["changes"] for reply in replies
+            )
+            if is_still and not invited and all(each.state in ("member", "admin") for each in self.inside):
                 return replies
-        raise AssertionError(f"It does not settle: {[(r['status'], r['problems']) for r in replies]}")
+        raise AssertionError(f"It does not settle: {[reply and reply['problems'] for reply in replies]}")
 
-    def describe(self, ledger):
-        entries = ledger.timeline(limit=-1, include_content=True)["entries"]
-        memories = (ledger.get_memory(entry["id"]) for entry in entries if entry.get("space") == TEAM)
-        return {m["content"]: (m["fitness"], m["archived"], m["reinforcementCount"]) for m in memories}
+    def describe(self, machine):
+        entries = self.list_entries(machine)
+        return sorted(
+            (entry["content"], entry["id"], entry.get("fitness"), entry.get("status")) for entry in entries
+        )
 
     def check(self):
         replies, expected = self.settle(), self.describe(self.admin)
-        for ledger, reply in zip(self.inside, replies, strict=True):
-            assert [w for w in reply["warnings"] if "The request" not in w] == [], reply["warnings"]
-            assert entry_of(ledger)["roster"] == entry_of(self.admin)["roster"], entry_of(ledger)
-            assert self.describe(ledger) == expected, self.describe(ledger).items() ^ expected.items()
-            audit = ledger_for(space_of(ledger)).audit()
-            assert audit["valid"] and "warning" not in audit, audit
+        assert self.admin.state == "admin"
+        for machine, reply in zip(self.inside, replies, strict=True):
+            assert [w for w in reply["warnings"] if "The request" not in w] == [], (
+                machine,
+                reply["warnings"],
+            )
+            assert machine.membership.tip == self.latest.tip, machine
+            assert self.describe(machine) == expected, (machine, set(self.describe(machine)) ^ set(expected))
+            audit = ledger_for(space_of(machine.ledger)).audit()
+            assert audit["valid"] and "warning" not in audit, (machine, audit)
 
-        # What a removed key did last may or may not have come in time.
-        due = {
-            text for text, (key, _) in self.shared.items() if key not in self.ousted
-        } - self.forgotten.keys()
-        assert due <= expected.keys() <= self.shared.keys(), due - expected.keys()
-        erased = [text for text, key in self.forgotten.items() if key not in self.ousted]
-        secrets = membership_of(self.admin).branch["secrets"]
-        remote = open_remote(self.location, self.admin._space.paths, "check", create=False)
-        now = b"".join(decrypt(remote.peek(path, 1 << 24), secrets) for path in remote.listing())
-        assert all(text.encode() in now for text in expected)
-        assert [text for text in erased if text in expected or text.encode() in now] == []
+        kept = {text for text, *_ in expected}
+        lost = self.shared.keys() - self.forgotten.keys() - self.unsure - kept
+        assert not lost, f"Lost: {sorted(lost)}"
+        assert kept <= self.shared.keys(), kept - self.shared.keys()
+        now = self.read_location()
+        assert all(text.encode() in now for text in kept)
+        back = [text for text in self.forgotten.keys() - self.unsure if text in kept or text.encode() in now]
+        assert not back, f"Not forgotten: {back}"
+        self.check_secrecy()
+        self.done["memories"], self.done["twice"] = len(kept), len(expected) - len(kept)
 
-        ever, raw = (
-            b"".join(decrypt(each, secrets) for each in self.weather.written),
-            b"".join(self.weather.written),
-        )
+    def check_secrecy(self):
+        raw = b"".join(self.weather.written)
+        ever = b"".join(decrypt(each, self.latest.branch["secrets"]) for each in self.weather.written)
         assert [word for word in ("memory number", PROJECT, TEAM, *PEOPLE) if word.encode() in raw] == []
         assert [text for text in (*self.personal, TOKEN) if text.encode() in ever] == []
-        for key in membership_of(self.admin).tip["removed"].keys() & self.ousted:
-            seen = b"".join(
-                decrypt(each, self.secrets[key]) for each in self.weather.written if self.secrets.get(key)
-            )
+        for key in self.ousted & self.secrets.keys():
+            seen = b"".join(decrypt(each, self.secrets[key]) for each in self.weather.written)
             late = [text for text, (_, known) in self.shared.items() if key in known]
             assert [text for text in late if text.encode() in seen] == [], origin_of(key)
-        for ledger in self.person:
-            ledger.close()
+        self.close()
         for text, owner in self.personal.items():
             found = {path.relative_to(self.folder).parts[0] for path in holding(text, self.folder)}
-            assert found == {owner.data_dir.parent.name}, text
-        return len(expected)
+            assert found <= {each.folder.name for each in self.machines if each.family == owner.family}, text
+            assert found or text in self.unsure, text
+
+
+class PersonalRun(Run):
+    """One person's five machines, each of which may sign."""
+
+    team = None
+    names = (PEOPLE[0],) * 5
+    left_out = ("keep_personal", "join", "remove", "leave", "hand_over")
+
+    def found(self, ledger):
+        ledger.sync(self.location, encrypt=True)
+
+    def list_admins(self):
+        members = self.latest.tip["members"]
+        return [
+            machine for machine in self.inside if machine.key in members and not machine.membership.joining
+        ]
+
+    def invite(self, machine):
+        with self.tolerating_failure():
+            inviter = next(each for each in self.list_admins() if each is not machine)
+            reply = self.ask(machine, self.use(inviter).invite()["code"])
+            if reply["status"] == "waiting":
+                self.use(inviter).sync(admit=reply["fingerprint"])
+            return reply["status"] != "failed"
+        return False
 
 
 def run(folder, location, seed, steps):
-    """Play and check one run. Return how often each change happened, and how many memories the team has."""
+    """Play and check one run. Return how often each step happened, and how many memories the space has."""
     with ExitStack() as stack:
-        game = Run(folder, str(location), seed, stack)
+        game = (PersonalRun if seed % 3 == 0 else Run)(folder, str(location), seed, stack)
         game.start()
         for _ in range(4):
             game.remember()
-        game.act("remove")  # so that even a short run has one
+        if game.team:
+            game.act("remove")  # so that even a short run has one
         game.play(steps)
-        return game.done | {"memories": game.check()}
+        game.check()
+        return game.done
 
 
 def main(runs=40, steps=200, first=0):
     from tests.sync.seaweed import BUCKET, Seaweed
 
-    totals = {}
+    totals = Counter()
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         for name in [
             name for name in os.environ if name.startswith(("AWS_", "MEMSEAL_")) or "_proxy" in name.lower()
@@ -328,9 +643,9 @@ def main(runs=40, steps=200, first=0):
                 folder = Path(scratch, f"{kind}-{seed}")
                 location = f"s3://{BUCKET}/{seed}" if kind == "s3" else Path(scratch, f"place-{seed}")
                 print(f"seed {seed}, {kind}:", end=" ", flush=True)
-                print(done := run(folder, location, seed, steps) | {kind: 1})
-                totals |= {name: totals.get(name, 0) + count for name, count in done.items()}
-    print(f"All converged: {totals}")
+                print(dict(done := run(folder, location, seed, steps)))
+                totals.update({**done, kind: 1})
+    print(f"All converged: {dict(totals)}")
 
 
 if __name__ == "__main__":

@@ -16,15 +16,13 @@ from ledger.membership.messages import fingerprint_of
 from ledger.sync.run import sync_in_background
 from ledger.verifier.main import main as verify
 from tests.needs import program
-from tests.sync.sharing import clone, files_in, holding
+from tests.sync.sharing import files_in, holding
 from tests.teams.spaces import (
-    entry_of,
     folder_of,
     lose_keys,
     membership_of,
     pair,
     readable,
-    said,
     settle,
     texts,
     write,
@@ -162,18 +160,6 @@ def test_recover_brings_the_new_key_in_by_itself(paired, machine, loses_store):
     tip = membership_of(laptop).tip
     assert old.key in tip["removed"] and tip["epoch"] != old.tip["epoch"]
     assert membership_of(desktop).identity != old.identity
-
-
-def test_a_clone_is_invited_as_a_machine_of_its_own(paired, machine):
-    laptop, desktop = paired
-    twin = clone(machine, desktop, "twin")
-    write(desktop, "on the original")
-    twin.remember("on the clone")
-    assert twin.sync()["status"] == "failed"
-    twin.recover()
-    assert "Get a new code" in said(twin.sync()) and entry_of(twin)["state"] == "uninvited"
-    settle(laptop, desktop, pair(laptop, twin, "twin"))
-    assert texts(twin) == texts(desktop) == ["from the start", "on the clone", "on the original"]
 
 
 def test_a_folder_under_home_is_found_under_another_home(machine, private_home, tmp_path, monkeypatch):
