@@ -28,6 +28,7 @@ from ledger.sync.remotes.names import RemoteFile, find_gaps, path_of
 from ledger.sync.state import FORK, UNREADABLE, FileInfo, Round, erased_indexes
 from ledger.system.batches import batched
 from ledger.tlog.checkpoint import Checkpoint
+from ledger.tlog.tree import fold
 from ledger.verifier.report import LogReport
 
 HEADER_BYTES = 16 << 10
@@ -243,7 +244,10 @@ class _LogPuller:
             while not self._stopped and (file := self._next_file(size := self.local_size())):
                 if limit and size >= limit.size:
                     return
-                self._read(file)
+                if limit or self._is_current:
+                    self._read(file)
+                else:
+                    self._read_run(file)
         if limit:
             self._grow_to(limit)
 
@@ -311,6 +315,32 @@ class _LogPuller:
         with closing(Spool()) as spool:
             offer = _verify(self._round, file, spool)
             return offer is not None and not self._import(file, spool, offer).conflict
+
+    def _read_run(self, first: RemoteFile) -> None:
+        """Import a file together with those that continue it. They appear at once, and are indexed once."""
+        cache, later = self._round.cache, dict[RemoteFile, FileInfo]()
+        self._tried.add(first)
+        with closing(Spool()) as spool:
+            if not (offer := _verify(self._round, first, spool)):
+                return
+            is_trusted, info = self._is_usable(first), cache.seen.pop(first.path)
+            while is_trusted and (file := self._next_file(offer.checkpoint.size)):
+                if file.start != offer.checkpoint.size:
+                    break
+                with closing(Spool()) as part:
+                    if not (more := _verify(self._round, file, part)):
+                        self._tried.add(file)
+                        break
+                    continues = self._is_usable(file) and fold(more.frontier or ()) == offer.checkpoint.root
+                    verified = cache.seen.pop(file.path)
+                    if not continues:
+                        break
+                    spool.absorb(part, self._origin)
+                later[file], offer = verified, replace(offer, checkpoint=more.checkpoint)
+            cache.seen[first.path] = info
+            if not self._import(first, spool, offer).conflict:
+                cache.seen |= {file.path: verified for file, verified in later.items()}
+                self._tried.update(later)
 
     def _import(self, file: RemoteFile, spool: Spool, offer: LogReport) -> Plan:
         # The import can still fail, so keep the file out of the cache until it has been compared with the store.

@@ -32,7 +32,7 @@ class SyncReply(TypedDict):
     """`failed`: there are `problems`, though everything else was done."""
     location: str
     first: bool
-    """The location is new. From now on the whole store is shared through it."""
+    """The space is new to the location. From now on the whole store is shared through it."""
     encrypted: Literal[True]
     held: bool
     """Nothing was exchanged, since there may be a later roster that this machine cannot read."""
@@ -229,9 +229,9 @@ def sync_locked(
     """Run one round, and save its outcome and its notices. The caller holds the sync lock."""
     try:
         with store.translate_errors():
-            before = _location(store)
+            is_first = location != _location(store) or not _has_membership(store)
             round = _run(store, location, progress, prepare, until, in_background)
-            reply = _build_reply(round, first=location != before)
+            reply = _build_reply(round, first=is_first)
     except MemsealError as error:
         _save_outcome(store, _load_outcome(store, location)._replace(problems=[error.message]))
         raise
