@@ -46,7 +46,7 @@ def act_in_spaces(
     expect: int | None,
 ) -> BulkReply:
     """Choose the memories first, so that a bad id changes nothing. Then act on them a slice at a time."""
-    with personal.read_all() as snapshot:
+    with personal.read_all(by=reader) as snapshot:
         check_project(snapshot, filters.project)
         misses = find_near_misses(snapshot, filters)
     groups = group_by_home(personal, handles)

@@ -128,7 +128,11 @@ def choose_space(
         note = f"It is {reason}, so it stays personal, and the team's memory {quoted(older)} is not replaced."
         return Route(personal, PERSONAL, note=note, draft=inherited) if reason else home
     reason, project = why_personal(draft), project_of(draft)
-    owners = [Route(space, team.name) for team, space in teams if has_project(personal, team, space, project)]
+    accepting = [(team, space) for team, space in teams if has_project(personal, team, space, project)]
+    owners = [Route(space, team.name) for team, space in accepting if not team.removed]
+    if accepting and not owners:
+        cause = f"This machine was removed from {quoted(accepting[0][0].name)}, so teammates do not get this"
+        return Route(personal, PERSONAL, note=f"{cause}: it stays personal.")
     if owners and (reason or len(owners) > 1):
         return Route(
             personal,
@@ -140,7 +144,7 @@ def choose_space(
 
 def has_project(personal: Space, team: Team, shared: Space, project: str | None) -> bool:
     """Return whether this member has accepted the project for the team."""
-    if not project or not team.projects or team.removed:
+    if not project or not team.projects:
         return False
     with personal.read() as mine, shared.read() as theirs:
         return is_accepted(mine, theirs, team.projects, project)

@@ -13,7 +13,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from ledger.errors import MemsealError
-from ledger.index.follower import SLICE
+from ledger.index.retry import repeatable, retry
 from ledger.index.spaces import read_spaces
 from ledger.index.store import Store
 from ledger.keydir.directory import StoreKeys
@@ -37,6 +37,9 @@ from ledger.system.progress import Progress, no_progress
 if TYPE_CHECKING:
     from ledger.search.semantic import Embedder
     from ledger.sql.workspace import Workspace
+
+QUICK_RECORDS = 20_000
+"""How many records a hook has time to index, as it must when the index is damaged."""
 
 
 class Space:
@@ -112,8 +115,8 @@ class Space:
         """Return whether a read needs no long upgrade or rebuild first, which a hook has no time for."""
         teams = (Store(team_paths(self.paths, each["id"])) for each in self._store.setting(TEAMS) or ())
         return (
-            all(_count_unindexed(store) <= SLICE for store in teams)
-            and self._store.count_unindexed() <= SLICE
+            all(_count_unindexed(store) <= QUICK_RECORDS for store in teams)
+            and self._store.count_unindexed() <= QUICK_RECORDS
         )
 
     @property
@@ -187,21 +190,35 @@ class Space:
             else:
                 save()
 
-    def issue(self, receipt: ReceiptDraft, text: str, *, strict: bool = False) -> None:
-        """Record that a reply with exactly this text is being sent. If `strict`, that is on disk on return."""
+    def issue(self, receipt: ReceiptDraft, text: str, *, strict: bool = False) -> bool:
+        """Queue the receipt of a reply with exactly this text, or if `strict`, append it to the log.
+
+        Return False if the disk refuses it. The caller then adds `UNSAVED` to the reply, and calls `issue_later`.
+        """
         if self.read_only or not receipt.shown:
-            return
-        if strict:
+            return True
+        events = receipt.to_events(text)
+
+        def append() -> None:
             with self.store.write() as writer:
-                writer.append_all(receipt.to_events(text))
-        else:
-            self.accesses.count(receipts=receipt.to_events(text))
+                writer.append_all(events)
+
+        if strict:
+            retry(append)
+        elif not self.accesses.queue(events):
+            return False
+        for save in receipt.when_sent:
+            save()
+        return True
+
+    def issue_later(self, receipt: ReceiptDraft, text: str) -> None:
+        """Keep a receipt in this process until the disk takes it."""
+        self.accesses.hold(receipt.to_events(text))
         for save in receipt.when_sent:
             save()
 
-    def queue_receipts(self) -> None:
-        """Leave the pending receipts to the next process. Use counts for a team need its lock, if that is free."""
-        self.accesses.queue()
+    def flush_team_accesses(self) -> None:
+        """Save the teams' use counts, where their locks are free."""
         for space in self._teams.values():
             space.accesses.flush(0)
 
@@ -270,7 +287,7 @@ class Space:
     def finish_pending_tasks(self, *, with_imports: bool = True) -> None:
         """Migrate, and finish interrupted work. On failure it stays pending, and an erased memory stays hidden."""
         store = self._store
-        with suppress(MemsealError, OSError), waiting_at_most(2):
+        with suppress(MemsealError, OSError), waiting_at_most(2), repeatable():
             if self.read_only or not store.exists():
                 return
             migrate(store)
@@ -319,6 +336,7 @@ class Space:
         def tend() -> None:
             if next(rounds) % 10 == 0:
                 self.finish_pending_tasks()
+                self._store.index_if_idle(may_rebuild=True)  # a hook has no time to rebuild a large one
                 self._follow_semantic()  # which also starts the jobs of any new team
             self.accesses.flush()  # for the receipts that hooks have queued
 

@@ -14,10 +14,10 @@ from mcp.server import Server
 from mcp.server.context import CallNext, HandlerResult
 
 from ledger.api import Ledger, ledger_for
-from ledger.errors import AUDIT, InputError, MemsealError, run
+from ledger.errors import AUDIT, InputError, MemsealError, run, sentences
 from ledger.memory.author import Author
 from ledger.memory.gate import Reader
-from ledger.memory.receipts import ReceiptDraft
+from ledger.memory.receipts import UNSAVED, ReceiptDraft
 from ledger.memory.shown import find_in_bundle
 from ledger.space import Space
 from ledger.system.git import Workplace
@@ -214,7 +214,9 @@ class _Service:
                 f"(nonce {receipt.nonce})" if receipt.shown and not space.read_only else None,
             ]
             text = escape_surrogates("\n\n".join(filter(None, self.render(parts, space.paths))))
-            space.issue(receipt, text, strict=self._options.strict_receipts)
+            if not space.issue(receipt, text, strict=self._options.strict_receipts):
+                text = f"{UNSAVED}\n\n{text}"
+                space.issue_later(receipt, text)
         return text
 
     def _call(self, tool: Tool, keywords: dict[str, Any], extra: Result, caller: Caller) -> list[str]:
@@ -240,20 +242,26 @@ class _Service:
                 receipt.shown and not bundle and not space.read_only
             ):  # A bundle's records have nonces of their own.
                 reply["nonce"] = receipt.nonce
-            texts = [*bundle, to_json(reply)] if reply else bundle
-            return (
-                texts if self._issue(space, tool, receipt, texts[0]) else [to_json(agent.drop_similar(reply))]
-            )
+            return self._issue(space, tool, receipt, bundle, reply)
 
-    def _issue(self, space: Space, tool: Tool, receipt: ReceiptDraft, text: str) -> bool:
-        """Record the reply. A write has committed by now, so it must neither fail nor run again."""
-        if tool.effect == "reads" or not receipt.shown:
-            space.issue(receipt, text, strict=self._options.strict_receipts)
-            return True
-        with suppress(MemsealError), waiting_at_most(2):
-            space.issue(receipt, text, strict=self._options.strict_receipts)
-            return True
-        return False
+    def _issue(
+        self, space: Space, tool: Tool, receipt: ReceiptDraft, bundle: list[str], reply: Result
+    ) -> list[str]:
+        """Record a reply, and return its blocks of text."""
+        texts = [*bundle, to_json(reply)] if reply else bundle
+        issue = partial(space.issue, receipt, texts[0], strict=self._options.strict_receipts)
+        if tool.effect == "reads":
+            is_saved = issue()
+        else:
+            try:  # The write has committed by now, so it must neither fail nor run again.
+                with waiting_at_most(2):
+                    is_saved = issue()
+            except MemsealError:
+                return [to_json(agent.drop_similar(reply))]
+        if not is_saved:
+            texts = [*bundle, to_json(reply | {"warning": sentences(reply.get("warning"), UNSAVED)})]
+            space.issue_later(receipt, texts[0])
+        return texts
 
     def _open_ledger(self, space: Space, caller: Caller, receipt: ReceiptDraft) -> Ledger:
         reader = Reader("agent", *caller.workplace, confined=self._options.profile == "agent")

@@ -10,6 +10,7 @@ from ledger.api.curation import Curation
 from ledger.api.integrity import Integrity
 from ledger.api.learning import Learning
 from ledger.api.memories import Memories
+from ledger.api.mending import mending_index
 from ledger.api.sql import Sql
 from ledger.api.sync import Sync
 from ledger.api.transfer import Transfer
@@ -21,6 +22,7 @@ from ledger.space import Space
 from ledger.system.git import Workplace
 
 
+@mending_index
 class Ledger(Learning, Memories, Curation, Sql, Integrity, Transfer, Sync):
     """One user's memory. It is safe to share between threads, and any number of processes can open the same one.
 

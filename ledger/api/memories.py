@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from ledger import routing
 from ledger.api.base import Base, When, to_list
 from ledger.errors import InputError, MemsealError, sentences
+from ledger.index.retry import retry
 from ledger.memory import ids, listing, replies, validation, write
 from ledger.memory.briefing import build_briefing
 from ledger.memory.gate import ALL_PROJECTS, Reader
@@ -78,9 +79,13 @@ class Memories(Base):
         if similar and not older:
             from ledger.memory.similar import add_similar
 
+            def find_similar() -> None:
+                with self._read(draft.get("project")) as snapshot:
+                    add_similar(snapshot, memory, embedder, reply)
+
             # The memory is stored already, so nothing here may fail the call or make it run again.
-            with suppress(MemsealError), waiting_at_most(0), self._read(draft.get("project")) as snapshot:
-                add_similar(snapshot, memory, embedder, reply)
+            with suppress(MemsealError), waiting_at_most(0):
+                retry(find_similar)
         return reply
 
     def recall(

@@ -225,7 +225,7 @@ def _make_plan(snapshot: Snapshot, request: ExportRequest, previous: Mapping[str
         and not (plan.truncated or plan.left_out)
         and request.filters != Filters()
     ):
-        plan.near_misses = notices.find_near_misses(snapshot, request.filters)
+        plan.near_misses = notices.find_near_misses(restrict(snapshot, request.reader), request.filters)
         plan.warnings += notices.warn_of_no_match(request.filters, plan.near_misses)
     return plan
 

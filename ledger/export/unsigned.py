@@ -8,7 +8,7 @@ from ledger.format.bundle import FORMAT, OLD_VERSION
 from ledger.format.record import MEMORY_MEMBERS, Json, content_hash, entry_hash, is_salvaged
 from ledger.format.text import printable
 from ledger.format.times import format_time, now_ms
-from ledger.importers.readers.markdown import LABELS_END, LABELS_START
+from ledger.importers.readers.blocks import LABELS_END, LABELS_START
 from ledger.index.fitness import FULL
 from ledger.index.queries import read_states
 from ledger.memory.render import render_entry, signer_of

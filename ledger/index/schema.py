@@ -16,7 +16,7 @@ from ledger.index.fitness import FULL
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.tree import LOG_SPAN
 
-_REVISION = 6
+_REVISION = 7
 """Raise it when the same records would give other rows, as after a change to the tokenizer or to screening."""
 
 SCHEMA = f"""

@@ -34,17 +34,13 @@ class AccessCounter:
         self._lock = threading.Lock()
         self._flushing = threading.Lock()
 
-    def count(self, refs: Iterable[Ref] = (), receipts: list[Json] | None = None) -> None:
-        if receipts and not self.queue(receipts):
-            self.hold(receipts)
+    def count(self, refs: Iterable[Ref]) -> None:
         with self._lock:
             self._pending.update(refs)
             self._start_timer()
 
-    def queue(self, receipts: list[Json] | None = None) -> bool:
+    def queue(self, receipts: list[Json]) -> bool:
         """Put receipts where they outlive this process. Return False if the disk refuses them."""
-        if not receipts:
-            return True
         try:
             self._queue.put(self._store.keys.folder, receipts)
         except (MemsealError, OSError):

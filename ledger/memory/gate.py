@@ -162,7 +162,7 @@ def guard_changes(writer: Snapshot, reader: Reader) -> Iterator[None]:
     This compares the states before and after, so it holds whichever events were written. It is never checked on
     replay: every machine must derive the same state from the same records.
     """
-    if reader.role == "person":
+    if reader.role in ("person", "viewer"):
         yield
         return
     seen = " AND ".join(f"({test})" for test in _list_conditions(writer, reader._replace(asked=ALL_PROJECTS)))

@@ -9,7 +9,7 @@ from ledger.index import fulltext, queries
 from ledger.memory.forget import Forget, list_forgets
 from ledger.memory.replies import Reply, Withheld, with_warnings
 from ledger.memory.validation import check_text
-from ledger.store.database import RESTORE_OR_FORGET
+from ledger.store.database import RESTORE_RECORD
 from ledger.store.health import Log
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.tree import index_of, log_of
@@ -111,7 +111,7 @@ def require(snapshot: Snapshot, handle: str) -> VerifiedRecord:
     if pos is not None and not snapshot.is_erased(pos):
         raise IntegrityError(
             f"The memory {quoted(handle)} is not what was signed, so it is withheld. "
-            + sentences(AUDIT, RESTORE_OR_FORGET),
+            + sentences(AUDIT, RESTORE_RECORD),
             code="record_altered",
         )
     if pos is not None or find_forget(snapshot, handle):

@@ -34,7 +34,9 @@ def scan(snapshot: Snapshot) -> ScanReply:
             "id": ids.short_id(space, memory),
             "createdAt": memory.data["createdAt"],
             "kinds": masked["secrets"],
-            "content": _cut_around_marker(join_texts(masked)),
+            "content": _cut_around_marker(
+                masked["content"] if "[redacted " in masked["content"] else join_texts(masked)
+            ),
         }
         if space.space:
             entry["space"] = space.space

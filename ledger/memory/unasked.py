@@ -83,6 +83,7 @@ def find_triggered(snapshot: Snapshot, action: Action, here: Workplace) -> list[
 
 def _may_stop(rule: Json, here: Workplace) -> bool:
     """An agent's rule for everywhere stops calls only where it was saved. Elsewhere it is a note."""
-    if rule.get("via") != "agent" or rule.get("project") or read_folder(rule):
+    is_agents = rule.get("via") == "agent" or "savedIn" in rule  # a copy has another `via`
+    if not is_agents or rule.get("project") or read_folder(rule):
         return True
     return str(rule.get("savedIn", "")).casefold() == (here.project or here.folder or "").casefold()

@@ -86,10 +86,12 @@ def remember(
 def _keep_origin(writer: Writer, older: VerifiedRecord) -> Json:
     """Return what a memory keeps when only its labels change: its date, its identity and a correction's parts."""
     first = read_first_leaf(older.data) or older.leaf
-    kept: Json = {
-        "createdAt": format_time(read_recency(writer, older.pos)),
-        "source": {"kind": "relabel", "at": format_time(now_ms()), "first": first.hex()},
+    source = {"kind": "relabel", "at": format_time(now_ms()), "first": first.hex()}
+    # With these, `import --update` still knows the note.
+    source |= {
+        name: value for name, value in older.data.get("source", {}).items() if name in ("file", "folder")
     }
+    kept: Json = {"createdAt": format_time(read_recency(writer, older.pos)), "source": source}
     if "details" in older.data:
         kept["details"] = older.data["details"]
     return kept

@@ -22,7 +22,6 @@ RESTORE_OR_SALVAGE = (
 RESTORE_RECORD = (
     "If this store syncs, " + run("sync") + " to restore it. Otherwise, import a bundle that has it."
 )
-RESTORE_OR_FORGET = RESTORE_RECORD
 
 SCHEMA = (
     # `own` is only a hint for finding the keys of a moved store. `memories` is unused: version 1 counted in it.

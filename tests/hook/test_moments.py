@@ -212,7 +212,7 @@ def test_a_long_rebuild_is_not_started(ledger, monkeypatch):
     ledger.close()
     (index,) = ledger.key_dir.glob("stores/*/index/index.db")
     index.unlink()
-    monkeypatch.setattr("ledger.space.SLICE", 0)
+    monkeypatch.setattr("ledger.space.QUICK_RECORDS", 0)
     assert "memseal status" in hook("prompt", "invoices").text and hook("prompt", "invoices") is None
     assert not index.exists()
 

@@ -173,7 +173,8 @@ def test_a_removed_member_is_told_that_teammates_do_not_get_a_memory(team):
     ana, ben = team
     ana.team_remove("shop", "Ben")
     ben.sync()
-    assert "teammates may not get this" in ben.remember("Still here")["warning"]
+    reply = ben.remember("Still here")
+    assert reply["space"] == "personal" and "removed" in reply["note"]
 
 
 def test_a_token_reaches_its_users_spaces_and_no_others(team):
