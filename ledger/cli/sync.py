@@ -165,7 +165,9 @@ def _ask_whom_to_admit(session: Session, reply: Reply) -> str | None:
 
 def _print_sync(reply: Reply) -> None:
     for space in reply.get("spaces", [reply]):
-        how = "Synced only in part" if space["status"] == "failed" else "Synced"
+        how = "Synced"
+        if space["status"] == "failed":
+            how = "Synced only in part" if space["received"] or space["sent"] else "Not synced"
         which = f"{quote(space['space'])}: " if "space" in space else ""
         counts = f"received {count(space['received'], 'record')}, sent {space['sent']:,}"
         echo(f"{which}{how} with {space['location']}: {counts}.")

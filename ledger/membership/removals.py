@@ -5,7 +5,15 @@ from typing import Literal
 
 from ledger.membership import messages as m
 from ledger.membership.messages import require
-from ledger.membership.roster import Chain, Signed, check_chain, count_shared, is_signed_roster, list_steps
+from ledger.membership.roster import (
+    Chain,
+    Roster,
+    Signed,
+    check_chain,
+    count_shared,
+    is_signed_roster,
+    list_steps,
+)
 
 
 def find_heirs(chain: Chain, keys: Collection[str], mine: Collection[str]) -> dict[str, str]:
@@ -14,12 +22,22 @@ def find_heirs(chain: Chain, keys: Collection[str], mine: Collection[str]) -> di
     Each comes with the key that it goes back to. Nothing goes back through `mine`, this machine's own keys.
     """
     sources, heirs = {*keys, *_find_earlier_keys(chain, keys)} - {*mine}, dict[str, str]()
-    for signer, added, removed in list_steps(chain):
-        if source := next((key for key in (signer, *removed) if key in sources), None):
-            heirs |= {key: source for key in added if key not in mine}
-            sources |= heirs.keys()
+    for seq, (signer, added, removed) in enumerate(list_steps(chain), 1):
+        for key in set(added) - {*mine}:
+            sponsors = [signer, *removed, *_list_vouchers(chain[seq]["roster"], key)]
+            if source := next((each for each in sponsors if each in sources), None):
+                heirs[key] = source
+        sources |= heirs.keys()
     members = chain[-1]["roster"]["members"]
     return {key: source for key, source in heirs.items() if key in members and key not in keys}
+
+
+def _list_vouchers(roster: Roster, key: str) -> list[str]:
+    """Return the members that may have asked for this key by a renewal, which a team's roster does not show."""
+    if roster["own"]:
+        return []
+    person = roster["members"][key]["person"]
+    return [each for each, member in roster["members"].items() if member["person"] == person and each != key]
 
 
 def _find_earlier_keys(chain: Chain, keys: Collection[str]) -> set[str]:

@@ -13,7 +13,7 @@ from ledger.index.store import Store
 from ledger.membership import age
 from ledger.membership.codes import Body, check_request, parse_request
 from ledger.membership.messages import MembershipError, digest, fingerprint_of, require
-from ledger.membership.roster import count_shared, list_people, list_recipients, list_steps
+from ledger.membership.roster import count_shared, list_people, list_recipients
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Amendment, Branch, Invitation, Joining, Membership, read_membership
 from ledger.store.health import verify_checkpoint
@@ -209,23 +209,8 @@ def _list_invitations(store: Store, membership: Membership) -> dict[str, Invitat
         code = each["code"]
         if now_ms() < code["expires"] + CODE_LIFETIME_MS:  # a late request can still be told why it fails
             is_closed = each["closed"] or not is_admin or code["key"] != membership.key
-            invitations[digest(code)] = {**each, "closed": is_closed or _may_be_spent(membership, each)}
+            invitations[digest(code)] = {**each, "closed": is_closed}
     return invitations
-
-
-def _may_be_spent(membership: Membership, invitation: Invitation) -> bool:
-    """Return whether the chain admits the code's person by no code known here, as after restoring a backup."""
-    if membership.tip["own"] or not is_open(invitation):
-        return False
-    hashes, code = [digest(signed["roster"]) for signed in membership.chain], invitation["code"]
-    if code["roster"] not in hashes:
-        return False
-    known, people = {each["usedBy"] for each in membership.invitations}, list_people(membership.tip)
-    for signer, added, _ in list_steps(membership.chain, hashes.index(code["roster"]) + 1):
-        names = {membership.names["people"][people[key]].casefold() for key in added if key not in known}
-        if signer == code["key"] and invitation["person"].casefold() in names:
-            return True
-    return False
 
 
 def _is_listed(membership: Membership, body: Body) -> bool:

@@ -203,7 +203,7 @@ def _remove(store: Store, keys: list[str], warnings: list[str]) -> bool:
     for heir, source in find_heirs(after.chain, keys, _list_own_keys(store, after)).items():
         step = run(*removal_command(store, fingerprint_of(heir)))
         warnings.append(
-            f"{after.identify(heir)} is still a member, and reads and writes. It was admitted by "
+            f"{after.identify(heir)} is still a member, and reads and writes. It may have been brought in by "
             f"{after.identify(source)}, or took its place. If it may be in the wrong hands, " + step + "."
         )
     return bool(due)

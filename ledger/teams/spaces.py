@@ -23,6 +23,7 @@ from ledger.sync.attachment import LOCATION, change_teams, render_commands, team
 from ledger.sync.changes import how_to_rejoin
 from ledger.sync.joins import describe_wait
 from ledger.sync.notices import take_changes
+from ledger.sync.renewals import WAITING
 from ledger.sync.run import require_location, sync_locked, syncing
 from ledger.sync.state import Stage
 
@@ -108,6 +109,8 @@ def refresh(store: Store, until: Stage = "end") -> Membership:
     membership = load_membership(store)
     if membership.joining:
         raise InputError("This machine has not joined yet. " + describe_wait(membership.joining))
+    if membership.renewal:
+        raise InputError(WAITING, code="not_allowed")
     if membership.rival or (reply and reply["held"] and not urgent):
         causes = reply["problems"] if reply else [run("sync") + "."]
         raise IntegrityError(sentences("Nothing was changed.", *causes))

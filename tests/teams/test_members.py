@@ -266,7 +266,8 @@ def test_one_machine_of_a_person_is_removed_by_its_name(team, machine):
     assert entry_of(second)["people"][0]["own"] and len(entry_of(second)["people"][0]["machines"]) == 2
     with pytest.raises(InputError, match="several machines"):
         ana.team_admin(TEAM, "Ben")
-    ana.team_remove(TEAM, "Ben-pc")
+    warnings = ana.team_remove(TEAM, "Ben-pc")["warnings"]
+    assert f"team remove {TEAM} {fingerprint_of(membership_of(second).key)}" in " ".join(warnings)
     assert second.sync()["problems"] == [] and ben.sync()["status"] == "failed"
 
 
