@@ -12,7 +12,7 @@ from ledger.format.text import quoted, unquote
 from ledger.index.store import Store
 from ledger.keydir.state import ENCRYPT, Signer, State
 from ledger.memory.forget import apply_forgets
-from ledger.store.health import verify_checkpoint
+from ledger.store.health import find_untrusted, verify_checkpoint
 from ledger.store.snapshot import Snapshot
 from ledger.system.hints import command_line
 from ledger.system.paths import read_variable
@@ -177,6 +177,22 @@ def remove(store: Store, key_or_name: str, *, drop: bool = False) -> TrustReply:
     if not any(retired.values()):
         return {"status": "removed", "signers": entries}
     return {"status": "dropped" if drop else "retired", "signers": entries}
+
+
+def drop_untrusted(store: Store, key: str) -> TrustReply | None:
+    """Hide the log of a key that wrote in this data directory without trust. Return None for any other key."""
+    with store.locked() as keys:
+        with store.read(despite_problems=True) as snapshot:
+            logs = find_untrusted(snapshot.db, snapshot.state).values()
+        state = keys.state()
+        log = next((log for log in logs if unquote(key) in (log.signer.key, log.origin)), None)
+        if log is None or is_listed(state, log.signer.key):
+            return None
+        signer = state.signers.get(log.origin, unnamed_signer(log.key))
+        keys.save(trust_locally(state, {log.origin: signer._replace(limit=log.head.note, dropped=True)}))
+    store.catch_up()
+    entries = [entry for entry in list_signers(store)["signers"] if entry["log"] == log.origin]
+    return {"status": "dropped", "signers": entries}
 
 
 def check_name(what: str, name: str) -> str:

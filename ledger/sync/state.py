@@ -45,9 +45,9 @@ class SyncCache:
     location: str
     seen: dict[str, FileInfo] = field(default_factory=dict)
     written: dict[str, str] = field(default_factory=dict)
-    """The checkpoint of each file that this store wrote, by path."""
+    """By path, the checkpoint of each file that this store wrote, or "" for another that it has verified as its own."""
     logs: list[str] = field(default_factory=list)
-    """The logs that this store has written. The key directory forgets them when a clone recovers."""
+    """The logs that this store has written."""
     published: dict[str, int] = field(default_factory=dict)
     """The size at which this store last left each log's folder complete, by origin."""
     erased: int = 0

@@ -16,6 +16,7 @@ from ledger.replication.trust import is_listed, list_signers
 from ledger.space import Space
 from ledger.sync.attachment import LOCATION, render_commands
 from ledger.sync.joins import describe_wait, is_open
+from ledger.sync.renewals import WAITING
 from ledger.sync.run import SyncStatus, sync_status
 from ledger.sync.state import MAX_LISTED
 from ledger.teams.spaces import describe_unfinished
@@ -132,8 +133,10 @@ def _add_membership(state: State, membership: Membership, entry: SpaceEntry) -> 
         entry["state"] = "halted"
     elif membership.removed_at and not membership.joining:
         entry["state"] = "removed"
-    elif membership.joining or membership.leaving:
-        entry["state"] = "joining" if membership.joining else "leaving"
+    elif membership.joining or membership.renewal:
+        entry["state"] = "joining"
+    elif membership.leaving:
+        entry["state"] = "leaving"
     elif not membership.is_member(state):
         entry["state"] = "uninvited"
     else:
@@ -144,6 +147,8 @@ def _add_membership(state: State, membership: Membership, entry: SpaceEntry) -> 
     if membership.joining:
         entry["waitingFor"].append(membership.joining["code"]["inviter"])
         entry["next"] = list(dict.fromkeys([*entry["next"], describe_wait(membership.joining)]))
+    elif membership.renewal and WAITING not in entry["next"]:
+        entry["next"].append(WAITING)
     for invitation in filter(is_open, membership.invitations):
         if invitation.get("asking"):  # its machine has answered, and waits for approval
             continue

@@ -1,8 +1,10 @@
 import pytest
 
-from ledger import InputError, IntegrityError, NotFoundError
+from ledger import InputError, IntegrityError, Ledger, NotFoundError
+from ledger.replication.trust import drop_untrusted
 from tests.store.edits import texts
 from tests.sync.sharing import exported, key_of, log_of, one_person, stores_holding, trust_as
+from tests.teams.spaces import recover_all
 
 
 @pytest.fixture
@@ -129,3 +131,15 @@ def test_naming_two_keys_as_one_person_makes_an_earlier_forget_count(ledger, ana
     assert texts(ledger) == ["a private thing"]
     trust_as(ledger, "ana", phone)
     assert stores_holding("a private thing", ledger) == []
+
+
+def test_a_log_that_another_key_directory_wrote_here_can_be_dropped(ledger, tmp_path):
+    ledger.remember("on the host")
+    ledger.close()
+    with Ledger(ledger.data_dir, tmp_path / "container keys") as container:
+        key = recover_all(container)["key"]
+        container.remember("in the container")
+    assert [problem["kind"] for problem in ledger.status()["problems"]] == ["untrusted"]
+    assert drop_untrusted(ledger._space.store, ledger.key()) is None
+    assert drop_untrusted(ledger._space.store, key)["status"] == "dropped"
+    assert ledger.status()["problems"] == [] and ledger.audit()["valid"] and texts(ledger) == ["on the host"]
