@@ -219,6 +219,8 @@ def remove_signer(store: Store, key_or_name: str, *, drop: bool, keep: Sequence[
     """`trust remove`. A member or a key of one's own goes by a roster, and any other on this machine alone."""
     if keep and not drop:
         raise InputError("Without --drop, the machines that the key admitted stay anyway. Leave out --keep.")
+    if drop and (reply := trust.drop_untrusted(store, key_or_name)):
+        return reply
     state, warnings = store.keys.state(), list[str]()
     membership = read_membership(state)
     if not (membership and membership.branch):
