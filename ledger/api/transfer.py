@@ -95,6 +95,8 @@ class Transfer(Base):
         from ledger.replication.import_bundle import import_bundle
         from ledger.sync.leftovers import import_plain, is_plain_location
 
+        if path == "":  # as from a variable that is not set; `Path` would make it the current folder
+            raise InputError("The path is empty. Pass the path of a saved file or a folder.")
         store, file, labels = self._space.store, Path(path), run.check_labels(tags, type, project)
         reply: ImportReply
         if is_plain_location(location := os.fspath(path)):

@@ -185,6 +185,8 @@ def test_an_unsigned_file_cannot_name_a_signer_but_stays_unverified(ledger, impo
 def test_a_path_that_is_not_there(ledger, tmp_path):
     with pytest.raises(InputError, match="is not there"):
         ledger.import_file(tmp_path / "absent")
+    with pytest.raises(InputError):
+        ledger.import_file("")
 
 
 def test_a_new_store_adopts_the_old_one_in_its_data_directory(ledger, tmp_path):
