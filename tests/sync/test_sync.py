@@ -37,7 +37,7 @@ from tests.sync.sharing import (
 from tests.teams.spaces import PROJECT, admit, form_team, membership_of, readable
 from tests.teams.spaces import pair as pair_with
 
-SECRET = "the door code is 4711"
+SECRET = "the surprise party is for Ana"
 
 
 @pytest.fixture
