@@ -91,3 +91,11 @@ def test_a_large_update_is_applied_whole(ledger, edit, monkeypatch):
     edit("".join(f"- new{number}\n" for number in range(20)) + "- Install with pnpm", update=True)
     assert {text[:3] for (text,) in current(ledger)} == {"new", "Ins"} and ledger.audit()["valid"]
     assert ledger.recall("npm")["entries"][0]["content"] == "Install with pnpm"
+
+
+def test_a_retagged_note_keeps_its_labels_and_goes_with_its_line(ledger, edit):
+    edit("# Shop\n- Port 80\n- Lint first")
+    ledger.retag([ledger.recall("port")["entries"][0]["id"]], add=["net"], remove=["Shop"])
+    assert edit("# Shop\n- Port 80\n- Lint first", update=True)["status"] == "unchanged"
+    assert edit("# Shop\n- Lint first", update=True)["archived"] == 1
+    assert current(ledger) == [("Shop: Lint first",)]
