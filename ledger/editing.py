@@ -41,8 +41,8 @@ class Changes(TypedDict, total=False):
 def edit(personal: Space, author: Author, reader: Reader, handle: str, changes: Changes) -> RememberReply:
     if unknown := changes.keys() - Changes.__annotations__.keys():
         raise InputError(f"A memory has no {min(unknown)}. Use one of: {', '.join(Changes.__annotations__)}.")
-    with personal.read_all() as snapshot:
-        home = ids.find_home(snapshot, handle)
+    with personal.read_all() as view:
+        home = ids.find_home(view, handle)
         named = ids.require(home, handle)
         draft = _build_draft(_find_latest(home, named), changes, author.client)
     is_same_project = draft.get("project") == named.data.get("project")

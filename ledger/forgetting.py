@@ -46,9 +46,9 @@ def act_in_spaces(
     expect: int | None,
 ) -> BulkReply:
     """Choose the memories first, so that a bad id changes nothing. Then act on them a slice at a time."""
-    with personal.read_all(by=reader) as snapshot:
-        check_project(snapshot, filters.project)
-        misses = find_near_misses(snapshot, filters)
+    with personal.read_all(by=reader) as view:
+        check_project(view.personal, filters.project)
+        misses = {} if view.count(filters.resolve(*view.spaces)) else find_near_misses(view.personal, filters)
     groups = group_by_home(personal, handles)
     groups |= {team: [] for _, team in personal.joined() if not handles}
     chosen, parts = {}, {}
@@ -96,15 +96,13 @@ def _find_related(personal: Space, chosen: dict[Space, list[int]]) -> list[Remai
         with space.read() as snapshot:
             going += snapshot.verify(positions[:_MAX_TRACED]).values()
             leaving |= {ids.unverified_id(snapshot, pos) for pos in positions[_MAX_TRACED:]}
-    with personal.read_all() as snapshot:
-        return [each for each in find_remains(snapshot, going) if each["id"] not in leaving]
+    with personal.read_all() as view:
+        return [each for each in find_remains(view, going) if each["id"] not in leaving]
 
 
 def _still_there(personal: Space, related: list[Remaining]) -> list[Remaining]:
     """Copies of a memory are erased with it."""
-    with personal.read_all() as snapshot:
+    with personal.read_all() as view:
         return [
-            each
-            for each in related
-            if any(ids.find(space, each["id"]) is not None for space in snapshot.spaces)
+            each for each in related if any(ids.find(space, each["id"]) is not None for space in view.spaces)
         ]

@@ -40,10 +40,12 @@ class Route(NamedTuple):
 def find_home(personal: Space, handle: str) -> Route:
     """Return the space in which to act on a memory."""
     if teams := personal.joined():
-        with personal.read_all() as snapshot:
-            home = ids.find_home(snapshot, handle)
-        if home is not snapshot:
-            return next(Route(space, team.name, handle) for team, space in teams if team.name == home.space)
+        with personal.read_all() as view:
+            home = ids.find_home(view, handle)
+        if home is not view.personal:
+            return next(
+                Route(space, team.name, handle) for team, space in teams if team.name == view.names[home]
+            )
     return Route(personal, PERSONAL, handle)
 
 
@@ -56,8 +58,8 @@ def group_by_home(personal: Space, handles: Sequence[str]) -> dict[Space, list[s
 
 def relate_across(personal: Space, reader: Reader, from_id: str, to_id: str, relation: str) -> RelateReply:
     """No event links two spaces. So a personal memory that a team's replaces is archived, and the rest is refused."""
-    with personal.read_all() as snapshot:
-        newer, older = (ids.require(ids.find_home(snapshot, handle), handle) for handle in (from_id, to_id))
+    with personal.read_all() as view:
+        newer, older = ids.require_across(view, from_id), ids.require_across(view, to_id)
     if relation.strip().lower() != "supersedes" or find_home(personal, to_id).space is not personal:
         raise InputError(
             "These memories lie in different spaces, so they cannot be linked. To replace a team's memory, "

@@ -9,6 +9,7 @@ from ledger.format.text import quoted
 from ledger.format.times import format_time, now_ms
 from ledger.index import queries
 from ledger.index.filters import Filters
+from ledger.index.spaces import View
 from ledger.keydir.state import fingerprint
 from ledger.memory import ids
 from ledger.memory.bulk import SLICE
@@ -21,7 +22,7 @@ from ledger.memory.replies import ShareReply, with_warnings
 from ledger.memory.write import list_values, mark_event
 from ledger.routing import find_joined_team
 from ledger.space import Space
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 from ledger.system.batches import batched
 
 _COPIED = {*MEMORY_MEMBERS, "op"} - {"id", "source", "session", "when", "folder", "savedIn"}
@@ -46,12 +47,13 @@ def share(
     drafts, texts = [], set[str]()
     with personal.read() as snapshot, space.read() as theirs:
         check_project(snapshot, filters.project)
+        view = View(snapshot)
         found = [(ids.require(snapshot, handle).pos, ()) for handle in handles]
         candidates = found or queries.in_order(
             snapshot, filters._replace(active_only=True).resolve(snapshot), "oldest"
         )
         forgotten = forgotten_texts(theirs)
-        for memory, state, _ in verify_candidates(snapshot, candidates, []):
+        for memory, state, _ in verify_candidates(view, candidates, []):
             digest = memory.data["contentHash"]
             if state and (state.archived or state.superseded_by is not None):
                 reason: str | None = "archived or replaced"
@@ -60,15 +62,13 @@ def share(
             elif fingerprint(digest) in forgotten:
                 reason = "forgotten there"
             else:
-                reason = _why_not(
-                    snapshot, memory, is_named=bool(handles), cleared=bool(state and state.cleared)
-                )
+                reason = _why_not(view, memory, is_named=bool(handles), cleared=bool(state and state.cleared))
             if reason:
                 reply["leftOut"].append({"id": ids.short_id(snapshot, memory), "reason": reason})
                 continue
             texts.add(digest)
             drafts.append(_copy(memory))
-            reply["entries"].append(render_entry(snapshot, memory, state))
+            reply["entries"].append(render_entry(view, memory, state))
         reply["count"] = len(drafts)
         with_warnings(snapshot, reply)
     if expect not in (None, len(drafts)):
@@ -84,9 +84,9 @@ def share(
     return reply
 
 
-def _why_not(snapshot: Snapshot, memory: VerifiedRecord, *, is_named: bool, cleared: bool) -> str | None:
+def _why_not(view: View, memory: VerifiedRecord, *, is_named: bool, cleared: bool) -> str | None:
     """A preference goes only if it is named by id. The rest of what stays personal never does."""
-    if is_salvaged(memory.data) or not is_mine(snapshot, memory):
+    if is_salvaged(memory.data) or not is_mine(view, memory):
         return "not known to be yours"
     return why_personal(memory.data | {"type": "fact"} if is_named else memory.data, cleared=cleared)
 

@@ -6,15 +6,17 @@ Rarely needed modules are imported where they are used, so that the command line
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import cached_property, partial
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from ledger.errors import MemsealError
+from ledger.format.events import Ref
 from ledger.index.retry import repeatable, retry
-from ledger.index.spaces import read_spaces
+from ledger.index.spaces import View, read_spaces
 from ledger.index.store import Store
 from ledger.keydir.directory import StoreKeys
 from ledger.keydir.state import CUTTING, ENCRYPT
@@ -23,8 +25,7 @@ from ledger.memory import decay
 from ledger.memory.accesses import AccessCounter
 from ledger.memory.forget import apply_forgets
 from ledger.memory.gate import PERSON, Reader, guard_changes, restrict
-from ledger.memory.ids import ref_to
-from ledger.memory.receipts import ReceiptDraft
+from ledger.memory.receipts import ReceiptDraft, Use
 from ledger.recovery.migrations import migrate
 from ledger.recovery.staging import finish_import, has_unfinished_import
 from ledger.store.snapshot import Snapshot
@@ -167,25 +168,30 @@ class Space:
         return [(team, space) for team, space in self.teams() if team.joined and space.exists()]
 
     @contextmanager
-    def read_all(
-        self, receipt: ReceiptDraft | None = None, *, by: Reader = PERSON, with_accesses: bool = False
-    ) -> Iterator[Snapshot]:
-        """Yield a snapshot of this space and its teams'. Then count what it `used`, and note what it has `shown`."""
-        spaces = {team.name: space for team, space in self.joined()}
-        for space in (self, *spaces.values()) if with_accesses else ():
-            space.flush_accesses()
-        with read_spaces(self.store, [(name, space.store) for name, space in spaces.items()]) as snapshot:
-            yield restrict(snapshot, by)
+    def read_all(self, *, by: Reader = PERSON, with_accesses: bool = False) -> Iterator[View]:
+        """Yield a view of this space and its teams', as this reader may see them."""
+        teams = self.joined()
+        if with_accesses:
+            for space in (self, *(space for _, space in teams)):
+                space.flush_accesses()
+        with read_spaces(self.store, [(team.name, space.store) for team, space in teams]) as view:
+            yield restrict(view, by)
+
+    def count_uses(self, uses: Iterable[Use], receipt: ReceiptDraft | None) -> None:
+        """Count these memories as accessed, each in its own space. With a receipt, that waits until it is issued."""
+        if not self._agent:
+            return
+        by_team: defaultdict[str | None, list[Ref]] = defaultdict(list)
+        for team, ref in uses:
+            by_team[team].append(ref)
+        personal = by_team.pop(None, [])
         if receipt:
-            receipt.show(map(ref_to, snapshot.shown))
-        for each in snapshot.spaces if self._agent and snapshot.used else ():
-            used = [
-                ref_to(memory) for memory in snapshot.used if snapshot.find_space(memory.data["log"]) is each
-            ]
-            save = partial((self if each is snapshot else spaces[each.space or ""]).accesses.count, used)
-            if receipt and each is snapshot:
-                receipt.used += used
-            elif receipt:
+            receipt.used += personal
+        else:
+            self.accesses.count(personal)
+        for attached, space in self.joined() if by_team else ():
+            save = partial(space.accesses.count, by_team[attached.name])
+            if receipt:
                 receipt.when_sent.append(save)
             else:
                 save()

@@ -11,13 +11,15 @@ from typing import Any, Self
 from ledger import routing
 from ledger.errors import InputError
 from ledger.format.record import Json
+from ledger.index.spaces import View
 from ledger.memory import projects
 from ledger.memory.author import Author, check_policy, to_session
 from ledger.memory.gate import ALL_PROJECTS, Reader
+from ledger.memory.ids import ref_to
 from ledger.memory.paging import Window
-from ledger.memory.receipts import ReceiptDraft
+from ledger.memory.receipts import ReceiptDraft, Use
+from ledger.memory.replies import Answer, R
 from ledger.space import Space
-from ledger.store.snapshot import Snapshot
 from ledger.store.writer import Writer
 from ledger.system.git import Workplace, find_workplace
 from ledger.system.paths import PathLike, find_paths
@@ -95,10 +97,15 @@ class Base:
             return self._given_reader
         return self._given_reader._replace(**self._workplace._asdict(), asked=asked)
 
-    def _read(
-        self, asked: str | None = None, *, with_accesses: bool = False
-    ) -> AbstractContextManager[Snapshot]:
-        return self._space.read_all(self._receipt, by=self._reader(asked), with_accesses=with_accesses)
+    def _read(self, asked: str | None = None, *, with_accesses: bool = False) -> AbstractContextManager[View]:
+        return self._space.read_all(by=self._reader(asked), with_accesses=with_accesses)
+
+    def _deliver(self, view: View, answer: Answer[R]) -> R:
+        """Note what an answer shows, count what it used, and return its reply."""
+        if self._receipt:
+            self._receipt.show(map(ref_to, answer.shown))
+        self._space.count_uses((Use.of(view, memory) for memory in answer.used), self._receipt)
+        return answer.reply
 
     def _write(self, space: Space, *, existing: bool = False) -> AbstractContextManager[Writer]:
         return space.write(by=self._reader(), existing=existing)

@@ -126,17 +126,17 @@ class Curation(Base):
             tag, type, category, self._interpret(project), since, until, session=session
         )
         search = Search(query, filters, self.project, self._space.find_embedder() if query else None)
-        with self._read() as snapshot:
+        with self._read() as view:
             if ids is not None:
-                return look_up(snapshot, to_list(ids))
-            return browse(snapshot, search, state, self._window(limit, cursor))
+                return self._deliver(view, look_up(view, to_list(ids)))
+            return self._deliver(view, browse(view, search, state, self._window(limit, cursor)))
 
     def labels(self) -> LabelsReply:
         """List the commonest tags, projects and categories."""
         from ledger.memory.browse import list_labels
 
-        with self._read() as snapshot:
-            return list_labels(snapshot)
+        with self._read() as view:
+            return list_labels(view)
 
     def edit(self, id: str, **changes: Unpack[Changes]) -> replies.RememberReply:
         """Replace a memory's latest version with one that has these changes, and keeps the rest and the pin.
@@ -167,15 +167,17 @@ class Curation(Base):
 
         marks = review.read_marks(self._space.store)
         embedder = self._space.find_embedder() if queue == review.LOOKALIKES else None
-        with self._read(with_accesses=True) as snapshot:
-            return review.list_queue(snapshot, marks, queue, done, self._window(limit, cursor), embedder)
+        with self._read(with_accesses=True) as view:
+            return self._deliver(
+                view, review.list_queue(view, marks, queue, done, self._window(limit, cursor), embedder)
+            )
 
     def mark_reviewed(self, queue: str, ids: Sequence[str], *, undo: bool = False) -> MarkReply:
         """Take memories out of a review queue on this machine, and change none. Look-alikes come in pairs."""
         from ledger.memory import review
 
-        with self._read() as snapshot:
-            marks = review.build_marks(snapshot, queue, to_list(ids))
+        with self._read() as view:
+            marks = review.build_marks(view, queue, to_list(ids))
         return review.save_marks(self._space.existing, queue, marks, undo)
 
     def sessions(
@@ -184,13 +186,13 @@ class Curation(Base):
         """List the sessions, latest first, each with how many memories it wrote and how many receipts it has."""
         from ledger.memory.sessions import list_sessions
 
-        with self._read(with_accesses=True) as snapshot:
-            return list_sessions(snapshot, session, self._window(limit, cursor))
+        with self._read(with_accesses=True) as view:
+            return list_sessions(view, session, self._window(limit, cursor))
 
     def project_list(self) -> replies.ProjectListReply:
         """List the projects that have memories, each with all its names."""
-        with self._read() as snapshot:
-            return projects.list_projects(snapshot, self.project)
+        with self._read() as view:
+            return projects.list_projects(view.personal, self.project)
 
     def project_merge(self, old: str, new: str, *, undo: bool = False) -> replies.MergeReply:
         """Make two projects one, with a signed event, or undo that. No memory is rewritten."""

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from ledger.api.base import Base, When
 from ledger.audit import status, verify
-from ledger.memory import ids, replies, validation
+from ledger.index.spaces import View
+from ledger.memory import replies, validation
 from ledger.memory.gate import ALL_PROJECTS, restrict
 from ledger.memory.paging import Window
 from ledger.memory.receipts import find_receipts
@@ -27,8 +28,8 @@ if TYPE_CHECKING:
 class Integrity(Base):
     def verify(self, id: str) -> replies.VerifyReply:
         """Verify one memory's hashes, its inclusion in the log, and the log's signature."""
-        with self._read(ALL_PROJECTS) as snapshot:
-            return verify.verify(ids.find_home(snapshot, id), id)
+        with self._read(ALL_PROJECTS) as view:
+            return verify.verify(view, id)
 
     def chain(self, *, limit: int | None = None, cursor: str | None = None) -> replies.ChainReply:
         """Verify every record, and list the first links of the hash chain: a hundred by default."""
@@ -90,7 +91,7 @@ class Integrity(Base):
         """Return a C2SP `tlog-proof` of a memory, or of any record by `#INDEX@LOG`. Its `extra` line is the record."""
         with (space := self._home(id)).read() as snapshot:
             space.store.publish(snapshot)
-            return verify.prove(restrict(snapshot, self._reader(ALL_PROJECTS)), id)
+            return verify.prove(restrict(View(snapshot), self._reader(ALL_PROJECTS)).personal, id)
 
     def receipts(
         self,
@@ -104,8 +105,8 @@ class Integrity(Base):
     ) -> replies.ReceiptsReply:
         """List what agents were shown, newest first: in one `session`, or wherever the memory `id` was shown."""
         filters = validation.filters(since=since, until=until, session=session)
-        with self._space.read_all(with_accesses=True) as snapshot:
-            return find_receipts(snapshot, filters, id, self._window(limit, cursor))
+        with self._space.read_all(with_accesses=True) as view:
+            return find_receipts(view, filters, id, self._window(limit, cursor))
 
     def timestamp(
         self, url: str | None = None, *, cert: PathLike | Sequence[PathLike] = (), off: bool = False

@@ -48,16 +48,16 @@ class Learning(Memories):
 
     def get_promotions(self, *, limit: int = -1, cursor: str | None = None) -> replies.ListReply:
         """List the memories that are used enough to belong in a project's docs."""
-        with self._read(with_accesses=True) as snapshot:
-            return listing.list_promotions(snapshot, self._window(limit, cursor))
+        with self._read(with_accesses=True) as view:
+            return self._deliver(view, listing.list_promotions(view, self._window(limit, cursor)))
 
     def get_at_risk(
         self, *, threshold: float = 0.4, limit: int = -1, cursor: str | None = None
     ) -> replies.ListReply:
         """List active memories whose fitness is below the threshold, lowest first."""
         below = validation.to_millionths("threshold", threshold)
-        with self._read(with_accesses=True) as snapshot:
-            return listing.list_at_risk(snapshot, below, self._window(limit, cursor))
+        with self._read(with_accesses=True) as view:
+            return self._deliver(view, listing.list_at_risk(view, below, self._window(limit, cursor)))
 
     def log_correction(
         self,
@@ -95,8 +95,8 @@ class Learning(Memories):
     ) -> replies.RememberReply:
         """Store something never to do again, from a correction or from `content`."""
         if correction_id:
-            with self._space.read_all(by=self._reader(ALL_PROJECTS)) as snapshot:
-                correction = ids.require(ids.find_home(snapshot, correction_id), correction_id)
+            with self._space.read_all(by=self._reader(ALL_PROJECTS)) as view:
+                correction = ids.require_across(view, correction_id)
             draft = corrections.build_antipattern(
                 correction, content, self._interpret(project), self.client, when, private
             )
@@ -118,20 +118,21 @@ class Learning(Memories):
     ) -> replies.ListReply:
         """List the antipatterns that apply to a task, if any."""
         search = Search(task, validation.filters(), self.project, self._space.find_embedder())
-        with self._read() as snapshot:
-            reply, snapshot.used = corrections.check_antipatterns(
-                snapshot, search, self._window(limit, cursor)
+        with self._read() as view:
+            return self._deliver(
+                view, corrections.check_antipatterns(view, search, self._window(limit, cursor))
             )
-        return reply
 
     def get_corrections(
         self, *, limit: int = 20, category: str | None = None, cursor: str | None = None
     ) -> replies.ListReply:
         """List corrections, newest first."""
-        with self._read() as snapshot:
-            return corrections.get_corrections(snapshot, category, self._window(limit, cursor))
+        with self._read() as view:
+            return self._deliver(
+                view, corrections.get_corrections(view, category, self._window(limit, cursor))
+            )
 
     def get_correction_stats(self) -> replies.CorrectionStatsReply:
         """Count corrections by category and week, and list the mistakes that repeat."""
-        with self._read() as snapshot:
-            return corrections.correction_stats(snapshot)
+        with self._read() as view:
+            return self._deliver(view, corrections.correction_stats(view))

@@ -11,7 +11,8 @@ from ledger import routing
 from ledger.api.base import Base, When, to_list
 from ledger.errors import InputError, MemsealError, sentences
 from ledger.index.retry import retry
-from ledger.memory import ids, listing, replies, validation, write
+from ledger.index.triggers import Action
+from ledger.memory import ids, listing, replies, unasked, validation, write
 from ledger.memory.briefing import build_briefing
 from ledger.memory.gate import ALL_PROJECTS, Reader
 from ledger.memory.history import get_memory
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
     from ledger.search.semantic import SemanticReply
 
 
-_COUNTED_RESULTS = 5  # how many of a recall's results count as accessed
+_HOOK_VECTORS = 5000
+"""How many of the newest vectors a hook has time to search."""
 
 
 class Memories(Base):
@@ -80,8 +82,8 @@ class Memories(Base):
             from ledger.memory.similar import add_similar
 
             def find_similar() -> None:
-                with self._read(draft.get("project")) as snapshot:
-                    add_similar(snapshot, memory, embedder, reply)
+                with self._read(draft.get("project")) as view:
+                    self._deliver(view, add_similar(view, memory, embedder, reply))
 
             # The memory is stored already, so nothing here may fail the call or make it run again.
             with suppress(MemsealError), waiting_at_most(0):
@@ -112,12 +114,10 @@ class Memories(Base):
         asked, project = self._split_project(project)
         filters = validation.filters(tag, type, category, project, since, until, active_only=active_only)
         embedder = self._space.find_embedder()
-        with self._read(asked) as snapshot:
-            reply, found = recall(
-                snapshot, Search(query, filters, self.project, embedder), window, min_score, passage_chars
-            )
-            snapshot.used = [] if cursor else found[:_COUNTED_RESULTS]
-        if not found and not self._reader(asked).sees_all_projects and "note" not in reply:
+        with self._read(asked) as view:
+            search = Search(query, filters, self.project, embedder)
+            reply = self._deliver(view, recall(view, search, window, min_score, passage_chars))
+        if not reply["entries"] and not self._reader(asked).sees_all_projects and "note" not in reply:
             reply["note"] = 'Other projects were not searched. To search them too, pass project "*".'
         if embedder and embedder.warning:
             reply["warning"] = sentences(reply.get("warning"), embedder.warning)
@@ -140,16 +140,13 @@ class Memories(Base):
         asked, project = self._split_project(project)
         filters = validation.filters(tag, type, category, project, since, until)
         window = self._window(50, cursor) if limit is None else Window(limit, cursor)
-        with self._read(asked) as snapshot:
-            return listing.list_timeline(snapshot, tag, filters, window, include_content)
+        with self._read(asked) as view:
+            return self._deliver(view, listing.list_timeline(view, tag, filters, window, include_content))
 
     def get_memory(self, id: str, *, offset: int = 0) -> replies.MemoryReply:
         """Return one memory with its relations and history. `offset` continues a truncated text."""
-        with self._read(ALL_PROJECTS, with_accesses=True) as snapshot:
-            home = ids.find_home(snapshot, id)
-            reply = get_memory(home, id, offset, self._chars)
-            snapshot.shown = home.shown
-            return replies.with_warnings(snapshot, reply)
+        with self._read(ALL_PROJECTS, with_accesses=True) as view:
+            return self._deliver(view, get_memory(view, id, offset, self._chars))
 
     def briefing(self, *, project: str | None = None, max_chars: int = 4000) -> replies.BriefingReply:
         """Return what to know before starting work: preferences, antipatterns, decisions and corrections."""
@@ -161,9 +158,24 @@ class Memories(Base):
         # A person is shown what an agent in that project would get.
         here = self._workplace if self._author.via == "agent" or project is None else Workplace(chosen)
         reader = Reader("hook", *here, asked=chosen or "")
-        with self._space.read_all(self._receipt, by=reader) as snapshot:
-            reply, snapshot.used = build_briefing(snapshot, chosen, max_chars, self._chars)
-        return reply
+        with self._space.read_all(by=reader) as view:
+            return self._deliver(view, build_briefing(view, chosen, max_chars, self._chars))
+
+    def hook_briefing(self, max_chars: int = 4000) -> unasked.Unasked:
+        self._space.flush_accesses()  # where no server runs, nothing else appends the queued receipts
+        with self._read() as view:
+            return unasked.find_briefing(view, self.project, max_chars)
+
+    def hook_relevant(self, text: str) -> unasked.Unasked:
+        embedder = self._space.embedder if self._space.store.setting("semantic") else None
+        if embedder:
+            embedder.scanned = _HOOK_VECTORS
+        with self._read() as view:
+            return unasked.find_relevant(view, text, self.project, embedder)
+
+    def hook_triggered(self, action: Action) -> unasked.Unasked:
+        with self._read() as view:
+            return unasked.find_triggered(view, action, self._workplace)
 
     def list_memories(
         self,
@@ -179,8 +191,10 @@ class Memories(Base):
         """List active memories, sorted by `fitness` (the default), `recent`, `oldest` or `accesses`."""
         asked, project = self._split_project(project)
         filters = validation.filters(tag, type, category, project, active_only=True)
-        with self._read(asked, with_accesses=True) as snapshot:
-            return listing.list_memories(snapshot, filters, sort, self._window(limit, cursor))
+        with self._read(asked, with_accesses=True) as view:
+            return self._deliver(
+                view, listing.list_memories(view, filters, sort, self._window(limit, cursor))
+            )
 
     def forget(self, id: str) -> replies.ForgetReply:
         """Erase a memory permanently. Its text is out of the store's files when this returns.
@@ -195,8 +209,8 @@ class Memories(Base):
         """List the memories that hold a suspected secret, archived and replaced ones too. Values are left out."""
         from ledger.memory.remains import scan
 
-        with self._read() as snapshot:
-            return scan(snapshot)
+        with self._read() as view:
+            return scan(view)
 
     def scan_clear(self, ids: Sequence[str]) -> replies.PinReply:
         """Say that what looks like a secret in these memories is none, so that agents see it. This is for a person."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from ledger.api.base import Base, Params
 from ledger.errors import IntegrityError
+from ledger.memory.replies import Answer
 
 if TYPE_CHECKING:
     from ledger.sql.replies import ExecuteReply, QueryReply, SchemaReply
@@ -24,8 +25,8 @@ class Sql(Base):
         if self._receipt and reply["rows"]:
             from ledger.memory.shown import find_in_rows
 
-            with suppress(IntegrityError), self._read() as snapshot:  # an unreadable store has shown nothing
-                snapshot.shown += find_in_rows(snapshot, reply["rows"], read)
+            with suppress(IntegrityError), self._read() as view:  # an unreadable store has shown nothing
+                self._deliver(view, Answer(reply, find_in_rows(view, reply["rows"], read)))
         return reply
 
     def list_tables(self) -> SchemaReply:

@@ -9,11 +9,11 @@ from ledger.audit.log import Audit, audit_extends, audit_records, audit_store
 from ledger.errors import InputError, IntegrityError, run, sentences
 from ledger.format.record import HEX_HASH, content_hash, entry_hash, is_salvaged, matches
 from ledger.index import queries
-from ledger.index.spaces import name_space
+from ledger.index.spaces import View, name_space
 from ledger.index.store import Store
 from ledger.index.style import SECRET
 from ledger.memory import ids
-from ledger.memory.gate import Reader, restrict
+from ledger.memory.gate import Reader, ReaderGate, restrict
 from ledger.memory.paging import Window, add_paging, take_page
 from ledger.memory.render import UNVERIFIED, signer_of
 from ledger.memory.replies import (
@@ -37,7 +37,8 @@ from ledger.tlog.proof import check_inclusion, prove_inclusion
 from ledger.tlog.proof_file import format_proof
 
 
-def verify(snapshot: Snapshot, handle: str) -> VerifyReply:
+def verify(view: View, handle: str) -> VerifyReply:
+    snapshot = ids.find_home(view, handle)
     pos = ids.find(snapshot, handle)
     reply: VerifyReply = {"status": "not_found", "id": handle[:300]}
     if snapshot.is_erased(pos) if pos is not None else ids.find_forget(snapshot, handle):
@@ -47,11 +48,11 @@ def verify(snapshot: Snapshot, handle: str) -> VerifyReply:
         seen = snapshot.verify_one(pos)
         ids.refuse_hidden(snapshot, pos, handle)
         reply = _verify_record(snapshot, pos)
-        if snapshot.is_restricted and _may_hide_a_secret(snapshot, pos, seen):
+        if isinstance(snapshot.gate, ReaderGate) and _may_hide_a_secret(snapshot, pos, seen):
             for check in reply["checks"].values():
                 check.pop("stored", None)
                 check.pop("computed", None)
-    return with_warnings(snapshot, reply)
+    return with_warnings(view, reply)
 
 
 def _may_hide_a_secret(snapshot: Snapshot, pos: int, seen: VerifiedRecord | None) -> bool:
@@ -203,17 +204,18 @@ def chain(store: Store, reader: Reader, window: Window) -> ChainReply:
         "entries": [],
     }
     with suppress(IntegrityError), store.read() as snapshot:
-        reply["totalEntries"] = queries.total_memories(restrict(snapshot, reader))
+        reply["totalEntries"] = queries.total_memories(snapshot)
         reply["failedAt"] = _find_broken_link(snapshot, report["problems"]) or reply["failedAt"]
         # This machine's logs: the one it writes, and those that it wrote before a recovery.
         mine = [log for log in snapshot.logs.values() if store.keys.can_sign(log.origin)]
         within = " OR ".join(f"pos BETWEEN {log.start} AND {log.end - 1}" for log in mine) or "0"
         rows = snapshot.rows(f"SELECT pos FROM memories WHERE pos > ? AND ({within}) ORDER BY pos", (done,))
         window = window._replace(chars=window.chars and window.chars - 4000)
-        page = take_page(snapshot, ((pos, (pos,)) for (pos,) in rows), window, lambda _: True, _link)
+        view = restrict(View(snapshot), reader)
+        page = take_page(view, ((pos, (pos,)) for (pos,) in rows), window, lambda _: True, _link)
         reply["entries"], reply["chainLength"] = page.entries, len(page.entries)
         reply["isPartialCheck"] = page.cursor is not None or (window.limit == 0 and reply["totalEntries"] > 0)
-        add_paging(snapshot, page, reply)
+        add_paging(view, page, reply)
     return reply
 
 
@@ -233,7 +235,7 @@ def _find_broken_link(snapshot: Snapshot, problems: Sequence[ProblemReport]) -> 
     return None
 
 
-def _link(snapshot: Snapshot, memory: VerifiedRecord, state: object) -> ChainLink:
+def _link(view: View, memory: VerifiedRecord, state: object) -> ChainLink:
     data = memory.data
     return {
         "id": data["id"],

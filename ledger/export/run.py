@@ -20,6 +20,7 @@ from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index import queries
 from ledger.index.filters import Filters
+from ledger.index.spaces import View
 from ledger.index.store import Store
 from ledger.keydir.state import IMPORTING
 from ledger.memory.gate import ALL_PROJECTS, PERSON, Reader, restrict
@@ -225,7 +226,9 @@ def _make_plan(snapshot: Snapshot, request: ExportRequest, previous: Mapping[str
         and not (plan.truncated or plan.left_out)
         and request.filters != Filters()
     ):
-        plan.near_misses = notices.find_near_misses(restrict(snapshot, request.reader), request.filters)
+        plan.near_misses = notices.find_near_misses(
+            restrict(View(snapshot), request.reader).personal, request.filters
+        )
         plan.warnings += notices.warn_of_no_match(request.filters, plan.near_misses)
     return plan
 
@@ -313,10 +316,10 @@ def _select(
 @contextmanager
 def _restricting(snapshot: Snapshot, reader: Reader) -> Iterator[None]:
     """Choose as this reader, and then read the chosen records whole: a bundle omits, and never masks."""
-    whole = snapshot.visible, snapshot.gate
-    restrict(snapshot, reader)
+    whole = snapshot.gate
+    restrict(View(snapshot), reader)
     yield
-    snapshot.visible, snapshot.gate = whole
+    snapshot.gate = whole
 
 
 def _count_left_out(plan: _Plan, count: int, reader: Reader) -> None:

@@ -11,7 +11,7 @@ from ledger.format.times import format_time, now_ms
 from ledger.importers.readers.blocks import LABELS_END, LABELS_START
 from ledger.index.fitness import FULL
 from ledger.index.queries import read_states
-from ledger.memory.render import render_entry, signer_of
+from ledger.memory.render import find_replacement, signer_of
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 
 _PUNCTUATION = re.compile(r"[\\`*\[\]<>&#~|$!:@.]|(?<!\w)_|_(?![^\W_])")
@@ -34,7 +34,7 @@ def render_rows(snapshot: Snapshot, memories: list[VerifiedRecord]) -> list[Json
             if state.archived:
                 row["archived"] = True
             if state.superseded_by is not None:
-                row["supersededBy"] = render_entry(snapshot, memory, state)["supersededBy"]
+                row["supersededBy"] = find_replacement(snapshot, memory, state)[0]
         rows.append(row)
     return rows
 

@@ -16,7 +16,6 @@ _PROMPT = "prompt"
 class SessionState:
     def __init__(self, root: Path, session: str) -> None:
         self._root, self._folder = root, root / sha256(session.encode()).hexdigest()[:24]
-        self._claimed: list[str] = []
 
     def has(self, name: str) -> bool:
         return (self._folder / name).exists()
@@ -29,14 +28,7 @@ class SessionState:
             return False
         except OSError:
             return None
-        self._claimed.append(name)
         return True
-
-    def release_claims(self) -> None:
-        """Give up what this process has claimed, since it was not shown after all."""
-        while self._claimed:
-            with suppress(OSError):
-                (self._folder / self._claimed.pop()).unlink()
 
     def save_prompt(self, text: str) -> None:
         """Keep a prompt until its turn ends. It is for capture alone, and is redacted already."""

@@ -47,11 +47,11 @@ class Filters(NamedTuple):
     in_project: frozenset[int] | None = None
     in_scope: frozenset[int] | None = None
 
-    def resolve(self, snapshot: Snapshot) -> "Filters":
+    def resolve(self, *spaces: Snapshot) -> "Filters":
         """Return filters in which `project` and `scope` match every name of their project."""
         return self._replace(
-            in_project=project_keys(snapshot, self.project) if self.project else None,
-            in_scope=project_keys(snapshot, self.scope) if self.scope else None,
+            in_project=project_keys(spaces, self.project) if self.project else None,
+            in_scope=project_keys(spaces, self.scope) if self.scope else None,
         )
 
     def sql(self, snapshot: Snapshot) -> tuple[str, tuple[str | int, ...]]:
@@ -84,7 +84,7 @@ class Filters(NamedTuple):
             flags.append(_project_sql(self.project, self.in_project))
         if self.scope is not None:
             flags.append(f"(m.project IS NULL OR {_project_sql(self.scope, self.in_scope)})")
-        return " AND ".join([*used, *flags, snapshot.visible]), tuple(used.values())
+        return " AND ".join([*used, *flags, snapshot.gate.condition]), tuple(used.values())
 
     def matches(self, memory: Json) -> bool:
         """Test the conditions that a record alone decides. The others depend on later events."""

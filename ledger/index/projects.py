@@ -93,9 +93,9 @@ def _hash(text: str) -> bytes:
     return sha256(text.encode(errors="replace")).digest()[:_KEY]
 
 
-def project_keys(snapshot: Snapshot, project: str | None) -> frozenset[int]:
+def project_keys(spaces: Iterable[Snapshot], project: str | None) -> frozenset[int]:
     """Return the values of `memories.project` that count as this project. A submodule has its parent's too."""
-    return frozenset[int]().union(*(_find_keys(space, project) for space in snapshot.spaces))
+    return frozenset[int]().union(*(_find_keys(space, project) for space in spaces))
 
 
 def _find_keys(snapshot: Snapshot, project: str | None) -> frozenset[int]:

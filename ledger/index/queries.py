@@ -1,9 +1,8 @@
 """Lookups in the index. They return positions, whose records the caller reads with `Snapshot.verify`."""
 
-import heapq
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, cast
 
 from ledger.errors import InputError
@@ -15,7 +14,7 @@ from ledger.index.fitness import ARCHIVED_BELOW, WEEK_MS, Effect, MemoryState
 from ledger.index.projects import project_key
 from ledger.index.replay import NOT_UNDONE
 from ledger.index.schema import STATE_COLUMNS, label_key, text_key
-from ledger.store.snapshot import SPACE_SHIFT, Snapshot, VerifiedRecord
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.store.tree import IN_LIST, INDEX_BITS, MAX_LOGS, in_list, index_of
 
 # The sort keys that come before the memory's time. All orders are descending.
@@ -48,24 +47,13 @@ def in_order(
     filters: Filters,
     order: str = "recent",
     cursor: str | None = None,
-    among: Callable[[Snapshot], Iterable[int] | None] = lambda space: None,
+    among: Iterable[int] | None = None,
+    number: int = 0,
 ) -> Iterator[Candidate]:
-    """Yield the matching memories of all spaces. A cursor holds the sort keys, so later writes shift no page."""
-    found = [
-        _in_order(space, number, filters, order, cursor, among(space))
-        for number, space in enumerate(snapshot.spaces)
-    ]
-    return heapq.merge(*found, key=lambda each: each[1], reverse=True) if snapshot.others else found[0]
+    """Yield the matching memories. A cursor holds the sort keys, so later writes shift no page.
 
-
-def _in_order(
-    snapshot: Snapshot,
-    number: int,
-    filters: Filters,
-    order: str,
-    cursor: str | None,
-    among: Iterable[int] | None,
-) -> Iterator[Candidate]:
+    `number` sets this store's keys apart from those of others that are listed with it.
+    """
     # Ties in time are broken by the log's name, so that the order is the same on every machine.
     by_name, first = sorted(snapshot.logs.values(), key=lambda log: log.origin), number * MAX_LOGS
     ranks = " ".join(f"WHEN {log.no} THEN {rank}" for rank, log in enumerate(by_name, first))
@@ -82,7 +70,7 @@ def _in_order(
     shown = ", ".join(keys)
     by = ", ".join(f"{key} DESC" for key in keys if "m." in key)
     rows = snapshot.rows(f"SELECT m.pos, {shown} FROM memories m WHERE {where} ORDER BY {by}", params)
-    return ((number << SPACE_SHIFT | pos, tuple(key)) for pos, *key in rows)
+    return ((pos, tuple(key)) for pos, *key in rows)
 
 
 def oldest_first(snapshot: Snapshot, filters: Filters, spans: Sequence[range]) -> Iterator[int]:
@@ -93,13 +81,8 @@ def oldest_first(snapshot: Snapshot, filters: Filters, spans: Sequence[range]) -
 
 
 def count(snapshot: Snapshot, filters: Filters, spans: Sequence[range] | None = None) -> int:
-    total = 0
-    for space in snapshot.spaces:
-        where, params = filters.sql(space)
-        total += space.index.execute(
-            f"SELECT count(*) FROM memories m WHERE {within(spans)} AND {where}", params
-        ).get
-    return total
+    where, params = filters.sql(snapshot)
+    return _column(snapshot, f"SELECT count(*) FROM memories m WHERE {within(spans)} AND {where}", *params)[0]
 
 
 def within(spans: Sequence[range] | None) -> str:
@@ -131,7 +114,7 @@ def list_pinned(snapshot: Snapshot) -> list[int]:
 
 def read_visible_flags(snapshot: Snapshot, positions: Iterable[int]) -> dict[int, int]:
     """Return the flags of those of these memories that the snapshot's reader may see."""
-    sql = f"SELECT pos, flags FROM all_memories m WHERE pos {IN_LIST} AND {snapshot.visible}"
+    sql = f"SELECT pos, flags FROM all_memories m WHERE pos {IN_LIST} AND {snapshot.gate.condition}"
     return dict(iter(snapshot.index.execute(sql, in_list(positions))))
 
 
@@ -222,16 +205,13 @@ def by_time(
         tests.append("m.type <> 'fact'")  # lets SQLite use the partial index
     order = "m.at DESC, m.pos DESC" if newest_first else "m.at, m.pos"
     return snapshot.rows(
-        f"SELECT {columns} FROM memories m WHERE {' AND '.join([*tests, snapshot.visible])} ORDER BY {order}",
+        f"SELECT {columns} FROM memories m WHERE {' AND '.join([*tests, snapshot.gate.condition])} ORDER BY {order}",
         values,
     )
 
 
-def text_keys(snapshot: Snapshot, positions: Iterable[int]) -> set[int]:
-    found = (snapshot.resolve(pos) for pos in positions)
-    return {
-        key for space, pos in found for key in _column(space, "SELECT text FROM memories WHERE pos = ?", pos)
-    }
+def text_key_at(snapshot: Snapshot, pos: int) -> int | None:
+    return next(iter(_column(snapshot, "SELECT text FROM memories WHERE pos = ?", pos)), None)
 
 
 def find_by_text(snapshot: Snapshot, keys: Iterable[int]) -> Iterator[tuple[int, str, int, str, int | None]]:

@@ -6,15 +6,15 @@ from typing import Any
 
 from ledger.errors import InputError
 from ledger.index.filters import Filters
-from ledger.index.queries import in_order
+from ledger.index.spaces import View
 from ledger.index.style import CAPTURED, SECRET
-from ledger.memory.lines import format_line
+from ledger.memory.lines import attribute, format_line
 from ledger.memory.paging import Page, add_paging, is_listed, json_size, verify_candidates
 from ledger.memory.projects import suggest_merge
 from ledger.memory.render import is_mine
-from ledger.memory.replies import BriefingReply, Entry
+from ledger.memory.replies import Answer, BriefingReply, Entry
 from ledger.search.lookalikes import find_newer
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 
 _PINNED = ("Pinned", Filters(pinned=True), "oldest")
 _RULES = (
@@ -42,8 +42,8 @@ _Item = tuple[str, VerifiedRecord]
 
 
 def build_briefing(
-    snapshot: Snapshot, project: str | None, max_chars: int, reply_chars: int | None
-) -> tuple[BriefingReply, list[VerifiedRecord]]:
+    view: View, project: str | None, max_chars: int, reply_chars: int | None
+) -> Answer[BriefingReply]:
     if max_chars < 0:
         raise InputError("`maxChars` must not be negative. Leave it out for 4,000.")
     max_chars = min(max_chars, reply_chars - _ENVELOPE) if reply_chars else max_chars
@@ -53,11 +53,13 @@ def build_briefing(
         title: [] for title in (_PINNED[0], *titles, *(t + _EVERYWHERE for t in titles), _THEIRS, _STOPPED[0])
     }
     room, reply_room = max_chars - len(_MORE) - 1, reply_chars - _ENVELOPE if reply_chars else None
-    for title, memory, newer in _pair_lookalikes(snapshot, _choose(snapshot, project, page)):
+    for title, memory, newer in _pair_lookalikes(view, _choose(view, project, page)):
         heading = 0 if lines[title] else len(title) + 4
         longest = _MAX_LINE if title == _PINNED[0] else min(max(max_chars // 4, 300), _MAX_LINE)
         longest = longest * 2 // 3 if title == _STOPPED[0] else longest
-        line = format_line(snapshot, memory, newer, min(longest, room - heading - 1))
+        line = format_line(
+            memory.data["content"], attribute(view, memory, newer), min(longest, room - heading - 1)
+        )
         if line is None or (reply_room is not None and (reply_room := reply_room - json_size(line)) < 0):
             page.truncated = True
             break
@@ -69,12 +71,12 @@ def build_briefing(
     text = "\n".join([*shown, _MORE] if page.truncated and max_chars >= len(_MORE) else shown)
     page.withheld = list(dict.fromkeys(page.withheld))
     reply: BriefingReply = {"status": "ok", "project": project, "count": len(page.memories), "briefing": text}
-    if hint := suggest_merge(snapshot, project):
+    if hint := suggest_merge(view.personal, project):
         reply["note"] = hint
-    return add_paging(snapshot, page, reply), page.memories
+    return add_paging(view, page, reply)._replace(used=page.memories)
 
 
-def _choose(snapshot: Snapshot, project: str | None, page: Page[Entry]) -> Iterator[_Item]:
+def _choose(view: View, project: str | None, page: Page[Entry]) -> Iterator[_Item]:
     """Yield the pinned memories, and then from each section in turn, so that none crowds out the others.
 
     Within a project, the rules for all projects together get one turn, and other global memories the room left.
@@ -83,13 +85,11 @@ def _choose(snapshot: Snapshot, project: str | None, page: Page[Entry]) -> Itera
     def read(section: tuple[str, Filters, str], suffix: str = "", **where: Any) -> Iterator[_Item]:
         title, filters, order = section
         hidden = SECRET | CAPTURED & ~filters.flagged
-        filters = filters._replace(active_only=True, unflagged=hidden, **where).resolve(snapshot)
-        for memory, _, _ in verify_candidates(
-            snapshot, in_order(snapshot, filters, order), page.withheld, 16
-        ):
-            if not is_listed(snapshot, filters, memory):
+        filters = filters._replace(active_only=True, unflagged=hidden, **where).resolve(*view.spaces)
+        for memory, _, _ in verify_candidates(view, view.in_order(filters, order), page.withheld, 16):
+            if not is_listed(view, filters, memory):
                 continue
-            if is_mine(snapshot, memory) or (memory.data["type"] != "preference" and section != _STOPPED):
+            if is_mine(view, memory) or (memory.data["type"] != "preference" and section != _STOPPED):
                 yield title + suffix, memory
             elif memory.data.get("project") and section != _STOPPED:
                 yield _THEIRS, memory
@@ -112,9 +112,7 @@ def _take_turns(sections: Iterable[Iterator[_Item]]) -> Iterator[_Item]:
     return filter(None, chain.from_iterable(zip_longest(*sections)))
 
 
-def _pair_lookalikes(
-    snapshot: Snapshot, items: Iterable[_Item]
-) -> Iterator[tuple[str, VerifiedRecord, str | None]]:
+def _pair_lookalikes(view: View, items: Iterable[_Item]) -> Iterator[tuple[str, VerifiedRecord, str | None]]:
     """Yield each text once, with the id of any later look-alike, which comes first unless the memory is pinned."""
     seen: set[str] = set()
 
@@ -125,12 +123,10 @@ def _pair_lookalikes(
             return
         seen.add(memory.data["contentHash"])
         found = (
-            find_newer(snapshot, memory, None, Filters(unflagged=SECRET), _ALIKE, _ALIKE)
-            if depth < 3
-            else None
+            find_newer(view, memory, None, Filters(unflagged=SECRET), _ALIKE, _ALIKE) if depth < 3 else None
         )
-        newer = snapshot.verify_across([found[1].pos]).get(found[1].pos) if found else None
-        if newer and newer.data["type"] == "preference" and not is_mine(snapshot, newer):
+        newer = view.verify([found[1].pos]).get(found[1].pos) if found else None
+        if newer and newer.data["type"] == "preference" and not is_mine(view, newer):
             newer = None
         if newer and title != _PINNED[0]:
             yield from pair(title, newer, depth + 1)

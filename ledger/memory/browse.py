@@ -8,21 +8,22 @@ from typing import NotRequired
 
 from ledger.errors import InputError, sentences
 from ledger.format.text import quoted
-from ledger.index import overview, queries
+from ledger.index import overview
 from ledger.index.filters import Filters
 from ledger.index.fitness import MemoryState
-from ledger.index.spaces import PERSONAL
+from ledger.index.spaces import PERSONAL, View
 from ledger.memory import ids, paging
 from ledger.memory.corrections import read_parts
 from ledger.memory.forget import may_erase
 from ledger.memory.paging import Page, Window
-from ledger.memory.recall import find_by_substring, has_substring, put_literal_first, read_cursor, take_hits
+from ledger.memory.recall import find_by_substring, read_cursor, take_hits
 from ledger.memory.render import render_entry
-from ledger.memory.replies import Entry, ListReply, Reply, with_warnings
+from ledger.memory.replies import Answer, Entry, ListReply, Reply, with_warnings
 from ledger.memory.validation import check_text
 from ledger.search.passage import find_passage
-from ledger.search.ranking import Hit, Search, rank
-from ledger.store.snapshot import SPACE_SHIFT, Snapshot, VerifiedRecord
+from ledger.search.ranking import Hit, Search
+from ledger.search.retrieve import has_substring, retrieve
+from ledger.store.snapshot import VerifiedRecord
 
 STATES = {
     "all": {},
@@ -50,8 +51,8 @@ class BrowseReply(ListReply):
     note: NotRequired[str]
 
 
-def list_labels(snapshot: Snapshot) -> LabelsReply:
-    found = (space.verify(overview.list_label_examples(space)) for space in snapshot.spaces)
+def list_labels(view: View) -> LabelsReply:
+    found = (space.verify(overview.list_label_examples(space)) for space in view.spaces)
     memories = [memory.data for records in found for memory in records.values()]
 
     def distinct(labels: Iterator[str]) -> list[str]:
@@ -62,19 +63,18 @@ def list_labels(snapshot: Snapshot) -> LabelsReply:
         projects=distinct(memory.get("project", "") for memory in memories),
         categories=distinct(memory.get("category", "") for memory in memories),
     )
-    return with_warnings(snapshot, reply)
+    return with_warnings(view, reply)
 
 
-def render_row(
-    snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState | None, query: str = ""
-) -> Entry:
+def render_row(view: View, memory: VerifiedRecord, state: MemoryState | None, query: str = "") -> Entry:
     """Render an entry with what a list of rows needs: its handle, its parts and its passage."""
-    entry: Entry = {**render_entry(snapshot, memory, state), **read_parts(memory)}  # type: ignore[typeddict-item]
+    entry: Entry = {**render_entry(view, memory, state), **read_parts(memory)}  # type: ignore[typeddict-item]
     is_plain = entry["id"].isidentifier()  # another log's ids may hold anything
-    entry["handle"] = ids.qualified_id(snapshot, memory.pos, memory if is_plain else None)
+    home = view.home(memory)
+    entry["handle"] = ids.qualified_id(home, memory.pos, memory if is_plain else None)
     if entry.get("space", PERSONAL) != PERSONAL:
-        me = snapshot.state.signers.get(snapshot.state.current or "")
-        entry["erasable"] = not me or may_erase(snapshot, me, memory.data["log"])
+        me = home.state.signers.get(home.state.current or "")
+        entry["erasable"] = not me or may_erase(home, me, memory.data["log"])
     if query and len(text := entry["content"]) > _PASSAGE:
         start = max(text.lower().find(query.lower()) - _PASSAGE // 3, 0)
         entry["passage"] = find_passage(text, query, _PASSAGE)
@@ -83,79 +83,80 @@ def render_row(
     return entry
 
 
-def browse(snapshot: Snapshot, search: Search, state: str, window: Window) -> BrowseReply:
+def browse(view: View, search: Search, state: str, window: Window) -> Answer[BrowseReply]:
     if state not in STATES:
         raise InputError(f"There is no state {quoted(state)}. Use one of: {', '.join(STATES)}.")
-    filters, notes = _match_labels(snapshot, search.filters)
-    filters = filters._replace(**STATES[state]).resolve(snapshot)  # type: ignore[arg-type]
+    filters, notes = _match_labels(view, search.filters)
+    filters = filters._replace(**STATES[state]).resolve(*view.spaces)  # type: ignore[arg-type]
     query, is_partial = check_text("query", search.query).strip(), False
     if query:
         mode, *consumed = read_cursor(window.cursor)
-        hits = _find_hits(snapshot, search._replace(filters=filters))
+        hits = _find_hits(view, search._replace(filters=filters))
         counted = list(islice(hits, _MAX_COUNTED if window.limit >= 0 else None))
         following = list(islice(hits, 1))
         total, is_partial, hits = len(counted), bool(following), chain(counted, following, hits)
         matches, render = partial(_passes, filters), partial(render_row, query=query)
-        page = take_hits(snapshot, hits, (mode, *consumed), window, matches, render, once=False)
+        page = take_hits(view, hits, (mode, *consumed), window, matches, render, once=False)
     else:
         total, found = (
-            queries.count(snapshot, filters),
-            queries.in_order(snapshot, filters, cursor=window.cursor),
+            view.count(filters),
+            view.in_order(filters, cursor=window.cursor),
         )
-        page = paging.take_page(snapshot, found, window, partial(_passes, filters), render_row)
+        page = paging.take_page(view, found, window, partial(_passes, filters), render_row)
     labels = {name: label for name in ("tag", "project", "category") if (label := getattr(filters, name))}
-    reply = _build_reply(snapshot, page, total)
+    answer = _build_reply(view, page, total)
+    reply = answer.reply
     reply["labels"] = labels
     if is_partial:
         reply["totalIsPartial"] = True
     if notes:
         reply["note"] = sentences(*notes)
-    return reply
+    return answer
 
 
-def look_up(snapshot: Snapshot, handles: Sequence[str]) -> BrowseReply:
+def look_up(view: View, handles: Sequence[str]) -> Answer[BrowseReply]:
     """List these memories in order, each once. Those that are gone are left out."""
     found = dict[int, None]()
     for handle in handles:
-        home = ids.find_home(snapshot, handle)
+        home = ids.find_home(view, handle)
         if (pos := ids.find(home, handle)) is not None:
-            found[snapshot.spaces.index(home) << SPACE_SHIFT | pos] = None
-    page = paging.take_page(snapshot, ((pos, ()) for pos in found), Window(-1), bool, render_row)
-    return _build_reply(snapshot, page, len(page.entries))
+            found[view.across(home, pos)] = None
+    page = paging.take_page(view, ((pos, ()) for pos in found), Window(-1), bool, render_row)
+    return _build_reply(view, page, len(page.entries))
 
 
-def _build_reply(snapshot: Snapshot, page: Page[Entry], total: int) -> BrowseReply:
+def _build_reply(view: View, page: Page[Entry], total: int) -> Answer[BrowseReply]:
     reply = BrowseReply(status="ok", count=len(page.entries), total=total, entries=page.entries)
-    return paging.add_paging(snapshot, page, reply)
+    return paging.add_paging(view, page, reply)
 
 
 def _passes(filters: Filters, memory: VerifiedRecord) -> bool:
     return filters.matches(memory.data)
 
 
-def _find_hits(snapshot: Snapshot, search: Search) -> Iterator[Hit]:
+def _find_hits(view: View, search: Search) -> Iterator[Hit]:
     """Yield what `recall` would: the memories that match by words, or else by substring."""
-    ranked, needle = rank(snapshot, search).hits, search.query.strip()
+    ranked, needle = retrieve(view, search).hits, search.query.strip()
     if first := next(ranked, None):
-        yield from put_literal_first(snapshot, needle, chain([first], ranked))
+        yield from chain([first], ranked)
         return
-    candidates = ((pos, (pos,)) for pos in find_by_substring(snapshot, search.filters, needle))
-    for memory, _, (pos,) in paging.verify_candidates(snapshot, candidates, []):
+    candidates = ((pos, (pos,)) for pos in find_by_substring(view, search.filters, needle))
+    for memory, _, (pos,) in paging.verify_candidates(view, candidates, []):
         if has_substring(memory, needle):
             yield Hit(pos, 0)
 
 
-def _match_labels(snapshot: Snapshot, filters: Filters) -> tuple[Filters, list[str]]:
+def _match_labels(view: View, filters: Filters) -> tuple[Filters, list[str]]:
     """Replace a label that no memory has by one that differs only in `#`, case and spaces, or else add a note."""
     notes = []
     for name, plural in (("tag", "tags"), ("project", "projects"), ("category", "categories")):
         typed = getattr(filters, name)
-        if typed is None or _is_used(snapshot, name, typed):
+        if typed is None or _is_used(view, name, typed):
             continue
-        known = {_fold(label): label for label in list_labels(snapshot)[plural]}  # type: ignore[literal-required]
+        known = {_fold(label): label for label in list_labels(view)[plural]}  # type: ignore[literal-required]
         spellings = (known.get(_fold(typed), ""), typed.strip(), typed.strip().lstrip("#").strip())
         folded = (each if name == "project" else each.casefold() for each in spellings if each)
-        if label := next((each for each in folded if _is_used(snapshot, name, each)), None):
+        if label := next((each for each in folded if _is_used(view, name, each)), None):
             filters = filters._replace(**{name: label})
             continue
         notes.append(f"No memory has the {name} {quoted(typed)}.")
@@ -164,8 +165,8 @@ def _match_labels(snapshot: Snapshot, filters: Filters) -> tuple[Filters, list[s
     return filters, notes
 
 
-def _is_used(snapshot: Snapshot, name: str, label: str) -> bool:
-    return bool(queries.count(snapshot, Filters(**{name: label}).resolve(snapshot)))  # type: ignore[arg-type]
+def _is_used(view: View, name: str, label: str) -> bool:
+    return bool(view.count(Filters(**{name: label}).resolve(*view.spaces)))  # type: ignore[arg-type]
 
 
 def _fold(label: str) -> str:

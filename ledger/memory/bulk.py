@@ -9,6 +9,7 @@ from ledger.errors import InputError
 from ledger.index import queries
 from ledger.index.filters import Filters
 from ledger.index.fitness import MemoryState
+from ledger.index.spaces import View
 from ledger.index.store import Store
 from ledger.memory import ids, validation, write
 from ledger.memory.forget import apply_forgets
@@ -85,7 +86,7 @@ def act(store: Store, reader: Reader, action: Action, chosen: list[int], reply: 
         reply["notReached"] = write.list_not_reached(store.folder)
     else:
         with store.read() as snapshot:
-            add_conflicts(snapshot, snapshot.verify(chosen[:SLICE]).values(), reply)
+            add_conflicts(View(snapshot), snapshot.verify(chosen[:SLICE]).values(), reply)
 
 
 def choose(snapshot: Snapshot, action: Action, handles: Sequence[str], filters: Filters) -> list[int]:

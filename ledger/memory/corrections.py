@@ -13,7 +13,7 @@ from ledger.format.text import quoted
 from ledger.index.filters import Filters
 from ledger.index.fitness import MemoryState
 from ledger.index.projects import project_of
-from ledger.index.queries import in_order
+from ledger.index.spaces import View
 from ledger.memory import ids, paging, validation, write
 from ledger.memory.author import Author
 from ledger.memory.listing import list_page
@@ -21,10 +21,17 @@ from ledger.memory.paging import Page, Window
 from ledger.memory.recall import read_cursor, take_hits
 from ledger.memory.relations import find_derivations
 from ledger.memory.render import CORRECTION_PARTS, render_entry
-from ledger.memory.replies import CorrectionStatsReply, Entry, ListReply, RememberReply, RepeatedMistake
+from ledger.memory.replies import (
+    Answer,
+    CorrectionStatsReply,
+    Entry,
+    ListReply,
+    RememberReply,
+    RepeatedMistake,
+)
 from ledger.search.antipatterns import rank_antipatterns
 from ledger.search.ranking import Search
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 from ledger.store.writer import Writer
 
 _TOP = 20
@@ -79,41 +86,37 @@ def build_antipattern(
     return draft | {"folder": folder} if folder else draft
 
 
-def check_antipatterns(
-    snapshot: Snapshot, search: Search, window: Window
-) -> tuple[ListReply, list[VerifiedRecord]]:
+def check_antipatterns(view: View, search: Search, window: Window) -> Answer[ListReply]:
     validation.check_text("task", search.query)
     filters = Filters(type="antipattern", active_only=True)
-    hits = rank_antipatterns(snapshot, search._replace(filters=filters))
-    matches = partial(paging.is_listed, snapshot, filters)
-    page = take_hits(snapshot, hits, read_cursor(window.cursor), window, matches, render_entry)
-    return paging.list_reply(snapshot, page), page.memories
+    hits = rank_antipatterns(view, search._replace(filters=filters))
+    matches = partial(paging.is_listed, view, filters)
+    page = take_hits(view, hits, read_cursor(window.cursor), window, matches, render_entry)
+    return paging.list_reply(view, page)._replace(used=page.memories)
 
 
-def _read_corrections(snapshot: Snapshot, failed: list[int]) -> list[VerifiedRecord]:
-    found = paging.verify_candidates(snapshot, in_order(snapshot, Filters(type="correction")), failed)
+def _read_corrections(view: View, failed: list[int]) -> list[VerifiedRecord]:
+    found = paging.verify_candidates(view, view.in_order(Filters(type="correction")), failed)
     return [memory for memory, _, _ in found]
 
 
-def get_corrections(snapshot: Snapshot, category: str | None, window: Window) -> ListReply:
-    def with_parts(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
-        return {**render_entry(snapshot, memory, state), **read_parts(memory)}  # type: ignore[typeddict-item]
+def get_corrections(view: View, category: str | None, window: Window) -> Answer[ListReply]:
+    def with_parts(view: View, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
+        return {**render_entry(view, memory, state), **read_parts(memory)}  # type: ignore[typeddict-item]
 
     filters = validation.filters(type="correction", category=category)
-    return list_page(snapshot, filters, window, "recent", with_parts)
+    return list_page(view, filters, window, "recent", with_parts)
 
 
-def correction_stats(snapshot: Snapshot) -> CorrectionStatsReply:
+def correction_stats(view: View) -> Answer[CorrectionStatsReply]:
     page: Page[Entry] = Page()
-    corrections = _read_corrections(snapshot, page.withheld)
+    corrections = _read_corrections(view, page.withheld)
     categories = Counter(memory.data.get("category", "uncategorized") for memory in corrections)
     weeks = Counter(
         "{}-W{:02}".format(*date.fromisoformat(m.data["createdAt"][:10]).isocalendar()) for m in corrections
     )
-    converted = sum(
-        bool(find_derivations(snapshot.find_space(memory.data["log"]), memory)) for memory in corrections
-    )
-    repeated = _find_repeated(snapshot, corrections)
+    converted = sum(bool(find_derivations(view.home(memory), memory)) for memory in corrections)
+    repeated = _find_repeated(view, corrections, page.memories)
     reply: CorrectionStatsReply = {
         "status": "ok",
         "total": len(corrections),
@@ -124,11 +127,16 @@ def correction_stats(snapshot: Snapshot) -> CorrectionStatsReply:
         "antipatternShare": round(converted / len(corrections), 4) if corrections else 0.0,
     }
     page.truncated = len(categories) > 2 * _TOP or len(weeks) > _WEEKS or len(repeated) > _TOP
-    return paging.add_paging(snapshot, page, reply)
+    return paging.add_paging(view, page, reply)
 
 
-def _find_repeated(snapshot: Snapshot, corrections: list[VerifiedRecord]) -> list[RepeatedMistake]:
-    """Group the mistakes that have the same words, ignoring case, order and punctuation."""
+def _find_repeated(
+    view: View, corrections: list[VerifiedRecord], quoted_from: list[VerifiedRecord]
+) -> list[RepeatedMistake]:
+    """Group the mistakes that have the same words, ignoring case, order and punctuation.
+
+    Add the memories whose text this shows to `quoted_from`.
+    """
     groups = defaultdict(list)
     for memory in corrections:
         mistake = read_parts(memory).get("mistake") or str(memory.data["content"])
@@ -137,8 +145,8 @@ def _find_repeated(snapshot: Snapshot, corrections: list[VerifiedRecord]) -> lis
     for group in sorted((group for group in groups.values() if len(group) > 1), key=len, reverse=True):
         text = group[0][0]
         shown = text if paging.json_size(text) <= 300 else f"{paging.truncate_to_fit(text, 300)}..."
-        names = [ids.short_id(snapshot.find_space(memory.data["log"]), memory) for _, memory in group[:10]]
+        names = [ids.short_id(view.home(memory), memory) for _, memory in group[:10]]
         if len(repeated) < _TOP:
-            snapshot.shown.append(group[0][1])
+            quoted_from.append(group[0][1])
         repeated.append({"mistake": shown, "count": len(group), "ids": names})
     return repeated

@@ -14,7 +14,6 @@ reply cannot forget it. A team gets only what `why_personal` lets through, and `
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Literal, NamedTuple
 
 from ledger.errors import InputError, run
@@ -24,10 +23,11 @@ from ledger.index import queries
 from ledger.index.fitness import MemoryState
 from ledger.index.projects import is_accepted, project_keys
 from ledger.index.schema import label_key
+from ledger.index.spaces import View
 from ledger.index.style import PRIVATE, RULE, SECRET
 from ledger.keydir.teams import list_teams
 from ledger.screening import find_secrets, join_texts, redact_memory
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import Gate, Snapshot, VerifiedRecord
 from ledger.system.git import Project
 
 ALL_PROJECTS = "*"
@@ -58,25 +58,43 @@ class Reader(NamedTuple):
 PERSON = Reader()
 
 
-def restrict(snapshot: Snapshot, reader: Reader) -> Snapshot:
-    """Make a snapshot, and its teams', give only what this reader may see."""
+def restrict(view: View, reader: Reader) -> View:
+    """Make each of a view's snapshots give only what this reader may see."""
     if reader.role == "person":
-        return snapshot
-    conditions = _list_conditions(snapshot, reader)
-    accepted = {team.name: team.projects for team in list_teams(snapshot.state)} if snapshot.others else {}
-    for space in snapshot.spaces:
+        return view
+    conditions = _list_conditions(view, reader)
+    accepted = {team.name: team.projects for team in list_teams(view.personal.state)}
+    for space in view.spaces:
         tests = list(conditions)
-        if space is not snapshot and reader.role in ("agent", "hook"):
-            tests.append(_limit_team(snapshot, space, accepted.get(space.space or "", []), reader))
-        space.visible = " AND ".join(f"({test})" for test in tests) or "1"
-        space.gate = partial(_admit, space)
-    return snapshot
+        if space is not view.personal and reader.role in ("agent", "hook"):
+            tests.append(_limit_team(view, space, accepted.get(view.names[space], []), reader))
+        space.gate = ReaderGate(space, " AND ".join(f"({test})" for test in tests) or "1")
+    return view
 
 
-def _list_conditions(snapshot: Snapshot, reader: Reader) -> list[str]:
+class ReaderGate(Gate):
+    def __init__(self, space: Snapshot, condition: str) -> None:
+        self._space, self.condition = space, condition
+        self.hidden: set[int] = set()
+
+    def admit(self, records: dict[int, VerifiedRecord]) -> dict[int, VerifiedRecord]:
+        """Leave out the memories that are hidden, or not indexed yet, and mask the suspected secrets."""
+        memories = [pos for pos, record in records.items() if record.is_memory]
+        flags = queries.read_visible_flags(self._space, memories) if memories else {}
+        admitted = dict(records)
+        for pos in memories:
+            if pos not in flags:
+                self.hidden.add(pos)
+                del admitted[pos]
+            elif flags[pos] & SECRET:
+                admitted[pos] = mask(records[pos])
+        return admitted
+
+
+def _list_conditions(view: View, reader: Reader) -> list[str]:
     """Return what a row of `memories m` must pass, in any space."""
     conditions = []
-    here = project_keys(snapshot, reader.project)
+    here = project_keys(view.spaces, reader.project)
     in_folder = f"m.folder IS NULL OR m.folder IN ({_join(_list_folder_keys(reader.folder))})"
     if reader.role == "selection":
         conditions.append(f"NOT m.flags & {PRIVATE | SECRET}")
@@ -86,21 +104,21 @@ def _list_conditions(snapshot: Snapshot, reader: Reader) -> list[str]:
     if reader.role == "hook":
         conditions.append(in_folder)
     if not reader.sees_all_projects:
-        subject = here if reader.asked is None else project_keys(snapshot, reader.asked)
+        subject = here if reader.asked is None else project_keys(view.spaces, reader.asked)
         conditions.append(f"m.project IS NULL OR m.project IN ({_join(subject)})")
     return conditions
 
 
-def _limit_team(personal: Snapshot, team: Snapshot, names: list[str], reader: Reader) -> str:
+def _limit_team(view: View, team: Snapshot, names: list[str], reader: Reader) -> str:
     """Return the condition under which a team's memory reaches the reader. What I wrote there always does."""
     tests = [queries.within([log.span for log in team.logs.values() if log.signer.own])]
     subject: str | None = reader.subject
-    while isinstance(subject, Project) and not is_accepted(personal, team, names, subject):
+    while isinstance(subject, Project) and not is_accepted(view.personal, team, names, subject):
         subject = subject.parent  # a submodule counts as part of its repository
-    is_in_accepted = bool(subject) and is_accepted(personal, team, names, subject or "")
+    is_in_accepted = bool(subject) and is_accepted(view.personal, team, names, subject or "")
     if is_in_accepted or reader.sees_all_projects:
         projects = [*names, subject] if is_in_accepted else names
-        keys = frozenset[int]().union(*(project_keys(personal, name) for name in projects))
+        keys = frozenset[int]().union(*(project_keys(view.spaces, name) for name in projects))
         tests.append(f"m.project IN ({_join(keys)})")
     if is_in_accepted or (reader.sees_all_projects and reader.subject in ("", ALL_PROJECTS)):
         tests.append("m.project IS NULL")
@@ -116,20 +134,6 @@ def _list_folder_keys(folder: str | None) -> frozenset[int]:
 
 def _join(keys: frozenset[int]) -> str:
     return ", ".join(map(str, sorted(keys)))
-
-
-def _admit(space: Snapshot, records: dict[int, VerifiedRecord]) -> dict[int, VerifiedRecord]:
-    """Leave out the memories that are hidden, or not indexed yet, and mask the suspected secrets."""
-    memories = [pos for pos, record in records.items() if record.is_memory]
-    flags = queries.read_visible_flags(space, memories) if memories else {}
-    admitted = dict(records)
-    for pos in memories:
-        if pos not in flags:
-            space.hidden.add(pos)
-            del admitted[pos]
-        elif flags[pos] & SECRET:
-            admitted[pos] = mask(records[pos])
-    return admitted
 
 
 def mask(memory: VerifiedRecord) -> VerifiedRecord:
@@ -165,7 +169,9 @@ def guard_changes(writer: Snapshot, reader: Reader) -> Iterator[None]:
     if reader.role in ("person", "viewer"):
         yield
         return
-    seen = " AND ".join(f"({test})" for test in _list_conditions(writer, reader._replace(asked=ALL_PROJECTS)))
+    seen = " AND ".join(
+        f"({test})" for test in _list_conditions(View(writer), reader._replace(asked=ALL_PROJECTS))
+    )
     hidden = set(queries.list_flagged(writer, PRIVATE, f"NOT ({seen})"))
     before = queries.read_states(
         writer, {*hidden, *queries.list_pinned(writer), *queries.list_flagged(writer, RULE)}

@@ -7,11 +7,12 @@ from ledger.index.fitness import FULL, Effect, FitnessEvent, MemoryState, apply,
 from ledger.index.queries import read_states
 from ledger.index.replay import Replay
 from ledger.index.schema import decay_start
+from ledger.index.spaces import View
 from ledger.memory import ids
 from ledger.memory.paging import json_size, truncate_to_fit
 from ledger.memory.relations import add_conflicts
 from ledger.memory.render import find_relations, render_entry, resolve_end, signer_of
-from ledger.memory.replies import HistoryItem, MemoryReply, Relation, with_warnings
+from ledger.memory.replies import Answer, HistoryItem, MemoryReply, Relation, with_warnings
 from ledger.stamps.windows import find_window
 from ledger.store.snapshot import Snapshot, VerifiedRecord
 
@@ -35,37 +36,38 @@ _OPS: dict[int, str] = {
 _ENVELOPE = 2500
 
 
-def get_memory(snapshot: Snapshot, handle: str, offset: int, chars: int | None) -> MemoryReply:
-    memory = ids.require(snapshot, handle)
+def get_memory(view: View, handle: str, offset: int, chars: int | None) -> Answer[MemoryReply]:
+    memory = ids.require_across(view, handle)
+    home = view.home(memory)
     text = memory.data["content"]
     if not 0 <= offset <= len(text):
         raise InputError(f"`offset` must lie between 0 and {len(text)}, this memory's length in characters.")
-    state = read_states(snapshot, [memory.pos]).get(memory.pos) or initial_state(0)
-    history, failed = _replay(snapshot, memory)
-    reply = cast(MemoryReply, {"status": "ok", **render_entry(snapshot, memory, state)})
+    state = read_states(home, [memory.pos]).get(memory.pos) or initial_state(0)
+    history, failed = _replay(home, memory)
+    reply = cast(MemoryReply, {"status": "ok", **render_entry(view, memory, state)})
     reply["content"], reply["length"] = "", len(text)
     reply["accessCount"], reply["reinforcementCount"] = state.accesses, state.reinforcements
     reply["archived"] = bool(state.archived)
     reply["log"], reply["index"] = memory.data["log"], memory.data["index"]
     if not memory.is_masked:
         reply["leafHash"] = memory.leaf.hex()
-    reply["relations"], reply["history"] = _list_relations(snapshot, memory), history
-    if window := find_window(snapshot, memory):
+    reply["relations"], reply["history"] = _list_relations(home, memory), history
+    if window := find_window(home, memory):
         reply["window"] = window
     if failed:
-        reply["withheld"] = [ids.describe_withheld(snapshot, pos) for pos in failed[:10]]
+        reply["withheld"] = [ids.describe_withheld(home, pos) for pos in failed[:10]]
     if "details" in memory.data:
         reply["details"] = memory.data["details"]
-    add_conflicts(snapshot, [memory], reply)
-    with_warnings(snapshot, reply)
+    add_conflicts(view, [memory], reply)
+    with_warnings(view, reply)
     rest = text[offset:]
     if chars:
         _make_room(reply, chars // 5)
         rest = truncate_to_fit(rest, max(chars - json_size(reply) - _ENVELOPE, 1000))
-    reply["content"], snapshot.shown = rest, [memory]
+    reply["content"] = rest
     if offset + len(rest) < len(text):
         reply["truncated"], reply["nextOffset"] = True, offset + len(rest)
-    return reply
+    return Answer(reply, [memory])
 
 
 def _make_room(reply: MemoryReply, room: int) -> None:

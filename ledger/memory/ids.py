@@ -6,6 +6,7 @@ from ledger.errors import AUDIT, InputError, IntegrityError, NotFoundError, run,
 from ledger.format.events import Ref
 from ledger.format.text import quoted
 from ledger.index import fulltext, queries
+from ledger.index.spaces import View
 from ledger.memory.forget import Forget, list_forgets
 from ledger.memory.replies import Reply, Withheld, with_warnings
 from ledger.memory.validation import check_text
@@ -43,31 +44,32 @@ def find(snapshot: Snapshot, handle: str) -> int | None:
     return found[0] if found else None
 
 
-def find_home(snapshot: Snapshot, handle: str) -> Snapshot:
+def find_home(view: View, handle: str) -> Snapshot:
     """Return the space that holds the memory or held it, or else the personal one. A whole id beats a prefix."""
-    if not snapshot.others:
-        return snapshot
-    wanted, _, log = (
-        check_text("id", handle).strip().rpartition("@") if "@" in handle else (handle.strip(), "", "")
-    )
-    spaces = snapshot.spaces
-    if log or _BY_INDEX.fullmatch(wanted):
-        named = (
-            s
-            for s in spaces
-            if any(o.startswith(f"memseal/{log.removeprefix('memseal/')}") for o in s.state.signers)
-        )
-        if home := next(named, None):
-            return home
-    found = {space: pos for space in spaces if (pos := find(space, handle)) is not None}
-    found = {
-        space: pos for space, pos in found.items() if queries.id_at(space, pos) == handle.strip()
-    } or found
+    if not view.teams:
+        return view.personal
+    handle = check_text("id", handle).strip()
+    if _BY_INDEX.fullmatch(handle):
+        return view.personal
+    if parts := _AT_LOG.fullmatch(handle):
+        for space in view.spaces:
+            if any(origin.startswith(f"memseal/{parts[2]}") for origin in space.state.signers):
+                return space
+    found = {space: pos for space in view.spaces if (pos := find(space, handle)) is not None}
+    exact = {space: pos for space, pos in found.items() if queries.id_at(space, pos) == handle}
+    found = exact or found
     if len(found) > 1:
         names = ", ".join(quoted(qualified_id(s, pos, s.verify_one(pos)), 300) for s, pos in found.items())
         message = f"{quoted(handle)} matches memories in more than one space: {names}. Pass one of these."
         raise InputError(message, code="ambiguous_id")
-    return next(iter(found), None) or next((s for s in spaces if find_forget(s, handle)), snapshot)
+    if found:
+        return next(iter(found))
+    return next((space for space in view.spaces if find_forget(space, handle)), view.personal)
+
+
+def require_across(view: View, handle: str) -> VerifiedRecord:
+    """Like `require`, in whichever space holds the memory."""
+    return require(find_home(view, handle), handle)
 
 
 def _split(snapshot: Snapshot, handle: str) -> tuple[str, list[Log]]:
@@ -123,7 +125,7 @@ def require(snapshot: Snapshot, handle: str) -> VerifiedRecord:
 
 def refuse_hidden(snapshot: Snapshot, pos: int | None, handle: str) -> None:
     """Raise an error if the snapshot has kept this memory from its reader."""
-    if pos in snapshot.hidden:
+    if pos is not None and pos in snapshot.gate.hidden:
         raise InputError(
             f"The memory {quoted(handle)} is private to another project, or is a team's for a project that was not "
             "accepted here. To see it, " + run("show", unverified_id(snapshot, pos)) + ".",

@@ -5,32 +5,36 @@ import json
 from ledger.format.provenance import read_via
 from ledger.format.record import is_salvaged
 from ledger.format.text import printable
+from ledger.index.spaces import View
 from ledger.memory.render import is_mine, machine_of, signer_of
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 
 _MIN_TEXT = 60
 _AUTHORS = {"agent": "by an agent", "person": "by the user", "import": "imported", "capture": "captured"}
 
 
-def format_line(
-    snapshot: Snapshot, memory: VerifiedRecord, newer: str | None, room: int, text: str | None = None
-) -> str | None:
-    """Return the line, or None if it cannot fit. Quoted, a text cannot pass for a heading or another memory."""
-    data, space = memory.data, snapshot.find_space(memory.data["log"])
+def attribute(view: View, memory: VerifiedRecord, newer: str | None = None) -> str:
+    """Return what a line says about its memory: the id, the date, and who wrote it where."""
+    data, space = memory.data, view.home(memory)
     notes = [quote(data["id"])[1:-1], data["createdAt"][:10]]
-    if not is_mine(snapshot, memory):
+    if not is_mine(view, memory):
         notes.append(f"from {quote(signer_of(space, memory.pos) or '')}")
     else:
         machine = machine_of(space, memory.pos)
         notes.append(_AUTHORS.get(read_via(data) or "", "own") + (f" on {quote(machine)}" if machine else ""))
-    if space is not snapshot:
-        notes.append(f"team {quote(space.space or '')}")
+    if space is not view.personal:
+        notes.append(f"team {quote(view.names[space])}")
     if newer:
         notes.append(f"may be outdated by {quote(newer)[1:-1]}")
     if is_salvaged(data):
         notes.append("salvaged, unverified")
-    text, cut = (text or data["content"])[: max(room, 0) + 1], ""
-    while len(line := f"- {quote(text)}{cut} ({', '.join(notes)})") > room:
+    return ", ".join(notes)
+
+
+def format_line(text: str, about: str, room: int) -> str | None:
+    """Return the line, or None if it cannot fit. Quoted, a text cannot pass for a heading or another memory."""
+    text, cut = text[: max(room, 0) + 1], ""
+    while len(line := f"- {quote(text)}{cut} ({about})") > room:
         text, cut = text[: len(text) - max(1, (len(line) - room) // 6)], "..."
         if len(text) < _MIN_TEXT:
             return None

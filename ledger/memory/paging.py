@@ -8,10 +8,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from ledger.index.filters import Filters
 from ledger.index.fitness import MemoryState
 from ledger.index.queries import Candidate, Cursor, duplicates, list_gaps, read_states
+from ledger.index.spaces import View
 from ledger.memory import ids
 from ledger.memory.render import CORRECTION_PARTS, is_mine
-from ledger.memory.replies import ChainLink, Entry, ListReply, Paged, with_warnings
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.memory.replies import Answer, ChainLink, Entry, ListReply, Paged, with_warnings
+from ledger.store.snapshot import VerifiedRecord
 
 _ENVELOPE = 4000
 """Room in the budget for everything except entries: a warning, withheld records, a cursor."""
@@ -54,13 +55,13 @@ def truncate_to_fit(text: str, room: int) -> str:
 
 
 def verify_candidates(
-    snapshot: Snapshot, candidates: Iterable[Candidate], withheld: list[int], first_batch: int = _BATCH
+    view: View, candidates: Iterable[Candidate], withheld: list[int], first_batch: int = _BATCH
 ) -> Iterator[tuple[VerifiedRecord, MemoryState | None, Cursor]]:
     """Yield the candidates that pass verification. Append those that fail to `withheld` as they are reached."""
     remaining, count = iter(candidates), min(first_batch, _BATCH)
     while batch := list(islice(remaining, count)):
-        records = snapshot.verify_across(pos for pos, _ in batch)
-        found = [snapshot.resolve(pos) for pos, _ in batch]
+        records = view.verify(pos for pos, _ in batch)
+        found = [view.resolve(pos) for pos, _ in batch]
         states = {
             space: read_states(space, (pos for home, pos in found if home is space))
             for space in {space for space, _ in found}
@@ -74,24 +75,24 @@ def verify_candidates(
 
 
 def take_page(
-    snapshot: Snapshot,
+    view: View,
     candidates: Iterable[Candidate],
     window: Window,
     matches: Callable[[VerifiedRecord], bool],
-    render: Callable[[Snapshot, VerifiedRecord, MemoryState | None], E],
+    render: Callable[[View, VerifiedRecord, MemoryState | None], E],
 ) -> Page[E]:
     page: Page[E] = Page()
     last = None
     budget = room = None if window.chars is None else window.chars - _ENVELOPE
     first_batch = window.limit + 1 if window.limit >= 0 else _BATCH
-    verified = verify_candidates(snapshot, candidates, page.withheld, first_batch) if window.limit else ()
+    verified = verify_candidates(view, candidates, page.withheld, first_batch) if window.limit else ()
     for memory, state, key in verified:
         if not matches(memory):
             continue
         if len(page.entries) == window.limit:
             page.cursor = last
             break
-        entry = render(snapshot.find_space(memory.data["log"]), memory, state)
+        entry = render(view, memory, state)
         if room is not None and budget is not None:
             cost = json_size(entry) + 2
             if cost > budget:
@@ -107,20 +108,15 @@ def take_page(
     return page
 
 
-def is_listed(snapshot: Snapshot, filters: Filters, memory: VerifiedRecord) -> bool:
+def is_listed(view: View, filters: Filters, memory: VerifiedRecord) -> bool:
     """Test the filters. Once a memory is shared, the team's copy stands for it, so that their updates count."""
     if not filters.matches(memory.data):
         return False
-    if (
-        not (snapshot.others and filters.active_only)
-        or snapshot.find_space(memory.data["log"]) is not snapshot
-    ):
+    if not (view.teams and filters.active_only) or view.home(memory) is not view.personal:
         return True
-    copies = (
-        (team, copy) for team in snapshot.others for copy in duplicates(team, memory._replace(pos=-1), 4)
-    )
+    copies = (copy for team in view.teams for copy in duplicates(team, memory._replace(pos=-1), 4))
     return filters.pinned or not any(
-        copy.data.get("source", {}).get("kind") == "share" and is_mine(team, copy) for team, copy in copies
+        copy.data.get("source", {}).get("kind") == "share" and is_mine(view, copy) for copy in copies
     )
 
 
@@ -135,22 +131,19 @@ def _truncate_entry(entry: Any, room: int) -> Any:
     return entry
 
 
-def add_paging(snapshot: Snapshot, page: Page[Any], reply: P) -> P:
+def add_paging(view: View, page: Page[Any], reply: P) -> Answer[P]:
     # A record that was never indexed could have been any reply's result.
-    gaps = list_gaps(snapshot) if any(problem.kind == "gap" for problem in snapshot.problems) else []
+    gaps = list_gaps(view.personal) if any(problem.kind == "gap" for problem in view.problems) else []
     if withheld := page.withheld + gaps:
-        reply["withheld"] = [
-            ids.describe_withheld(*snapshot.resolve(pos)) for pos in withheld[:_MAX_WITHHELD]
-        ]
+        reply["withheld"] = [ids.describe_withheld(*view.resolve(pos)) for pos in withheld[:_MAX_WITHHELD]]
         reply["withheldCount"] = len(withheld)
-    snapshot.shown += page.memories
     if page.truncated:
         reply["truncated"] = True
     if page.cursor is not None:
         reply["nextCursor"] = ".".join(map(str, page.cursor))
-    return with_warnings(snapshot, reply)
+    return Answer(with_warnings(view, reply), page.memories)
 
 
-def list_reply(snapshot: Snapshot, page: Page[Entry]) -> ListReply:
+def list_reply(view: View, page: Page[Entry]) -> Answer[ListReply]:
     reply: ListReply = {"status": "ok", "count": len(page.entries), "entries": page.entries}
-    return add_paging(snapshot, page, reply)
+    return add_paging(view, page, reply)

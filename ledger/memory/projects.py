@@ -46,7 +46,7 @@ def suggest_merge(snapshot: Snapshot, project: str | None) -> Message | None:
     """
     if not project:
         return None
-    here, stored, keys = to_place(project), read_places(snapshot), project_keys(snapshot, project)
+    here, stored, keys = to_place(project), read_places(snapshot), project_keys([snapshot], project)
     folder = project.folder if isinstance(project, Project) else ""
     shorts = {here.short, to_place(folder or project).short}
     alike = [
@@ -113,7 +113,7 @@ def merge(writer: Writer, old: str, new: str) -> MergeReply:
 
 def unmerge(writer: Writer, old: str, new: str) -> MergeReply:
     """Undo the merges that took `old` into the project that `new` is now a name of."""
-    stored, keys = read_places(writer), project_keys(writer, new)
+    stored, keys = read_places(writer), project_keys([writer], new)
     named = _find_places(stored, old) or {to_place(old).key}
     events = sorted({ref for ref, key, into in list_merges(writer) if key in named and into in keys})
     if not events:

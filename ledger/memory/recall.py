@@ -1,6 +1,5 @@
 """Answer a query by ranked search, or else by substring, returning each text once."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import accumulate, chain, islice, pairwise
@@ -14,29 +13,32 @@ from ledger.index.fitness import MemoryState
 from ledger.index.projects import read_places
 from ledger.index.queries import Candidate
 from ledger.index.schema import text_key
+from ledger.index.spaces import View
 from ledger.memory.listing import Render
 from ledger.memory.paging import Page, Window, add_paging, is_listed, json_size, take_page, truncate_to_fit
 from ledger.memory.projects import check_project, suggest_merge
 from ledger.memory.render import render_entry
-from ledger.memory.replies import Entry, RecallReply
+from ledger.memory.replies import Answer, Entry, RecallReply
 from ledger.memory.validation import check_text
 from ledger.search.passage import find_passage
-from ledger.search.ranking import LARGEST_POOL, Hit, Search, rank
-from ledger.store.snapshot import SPACE_SHIFT, Snapshot, VerifiedRecord
+from ledger.search.ranking import Hit, Search
+from ledger.search.retrieve import Cutoff, has_substring, retrieve
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 
 _MAX_ECHOED = 10_000
 _CUT = "The query is long, so only its most telling words were searched."
 _PROJECTS = 8
-_LITERAL_WORDS, _NOT_LITERAL = 3, 0.9
+_COUNTED = 5
+"""How many of the first results count as accessed."""
 _BY_WORDS, _BY_SUBSTRING = 0, 1
 _NAMED_HITS = 100
 """How many of the latest hits a cursor names. It only counts the earlier ones, so that it stays short."""
 
 
 def recall(
-    snapshot: Snapshot, search: Search, window: Window, min_score: float, passage_chars: int | None
-) -> tuple[RecallReply, list[VerifiedRecord]]:
-    query, filters = search.query, search.filters.resolve(snapshot)
+    view: View, search: Search, window: Window, min_score: float, passage_chars: int | None
+) -> Answer[RecallReply]:
+    query, filters = search.query, search.filters.resolve(*view.spaces)
     search = search._replace(filters=filters)
     if len(check_text("query", query)) > MAX_CONTENT_BYTES:
         raise InputError("`query` is past the limit of 1 MiB. Pass only its keywords.", code="limit_exceeded")
@@ -47,45 +49,43 @@ def recall(
     echoed = truncate_to_fit(query, _MAX_ECHOED)
     if window.chars:
         window = window._replace(chars=window.chars - json_size(echoed))
-    page, notes = _search(snapshot, search, window, min_score, passage_chars)
+    page, notes = _search(view, search, window, min_score, passage_chars)
     reply: RecallReply = {
         "status": "found" if page.entries else "not_found",
         "query": echoed,
         "count": len(page.entries),
-        "totalEntries": sum(map(queries.total_memories, snapshot.spaces)),
+        "totalEntries": sum(map(queries.total_memories, view.spaces)),
         "entries": page.entries,
     }
     if (
         not page.entries
         and filters.active_only
         and not window.cursor
-        and any(map(queries.has_inactive, snapshot.spaces))
+        and any(map(queries.has_inactive, view.spaces))
     ):
         everything = search._replace(filters=filters._replace(active_only=False))
-        if hidden := _search(snapshot, everything, Window(window.limit), min_score, None)[0].entries:
+        if hidden := _search(view, everything, Window(window.limit), min_score, None)[0].entries:
             reply["archivedMatches"] = len(hidden)
             notes.append("Only archived or superseded memories match. Pass includeArchived to see them.")
-    if not page.entries and filters.project and (note := _check_project(snapshot, filters)):
+    if not page.entries and filters.project and (note := _check_project(view, filters)):
         notes.append(note)
-    elif not page.entries and (hint := suggest_merge(snapshot, search.project)):
+    elif not page.entries and (hint := suggest_merge(view.personal, search.project)):
         notes.append(hint)
     if notes:
         reply["note"] = sentences(*notes)
-    return add_paging(snapshot, page, reply), page.memories
+    return add_paging(view, page, reply)._replace(used=[] if window.cursor else page.memories[:_COUNTED])
 
 
-def _check_project(snapshot: Snapshot, filters: Filters) -> str | None:
+def _check_project(view: View, filters: Filters) -> str | None:
     """Return a note if no memory has this project, so that a misspelling does not look like an empty store."""
-    if any(
-        place.key in (filters.in_project or ()) for space in snapshot.spaces for place in read_places(space)
-    ):
+    if any(place.key in (filters.in_project or ()) for space in view.spaces for place in read_places(space)):
         return None
     try:
-        check_project(snapshot, filters.project)
+        check_project(view.personal, filters.project)
     except InputError as error:
         return error.message
-    places = read_places(snapshot)
-    found = snapshot.verify_ungated(sorted(usage.last for usage in places.values())[-_PROJECTS:])
+    places = read_places(view.personal)
+    found = view.personal.verify_ungated(sorted(usage.last for usage in places.values())[-_PROJECTS:])
     known = ", ".join(
         quoted(name, 200) for name in sorted({memory.data["project"] for memory in found.values()})
     )
@@ -94,63 +94,47 @@ def _check_project(snapshot: Snapshot, filters: Filters) -> str | None:
 
 
 def _search(
-    snapshot: Snapshot, search: Search, window: Window, min_score: float, passage_chars: int | None
+    view: View, search: Search, window: Window, min_score: float, passage_chars: int | None
 ) -> tuple[Page[Entry], list[str]]:
     mode, *done = read_cursor(window.cursor)
     needle, filters = search.query.strip(), search.filters
     page: Page[Entry] = Page()
     notes = []
 
-    def render(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
-        entry = render_entry(snapshot, memory, state)
+    def render(view: View, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
+        entry = render_entry(view, memory, state)
         if passage_chars is not None and len(entry["content"]) > passage_chars:
             entry["content"], entry["truncated"] = find_passage(entry["content"], needle, passage_chars), True
         return entry
 
     if needle and mode == _BY_WORDS:
-        ranking = rank(snapshot, search, min_score)
+        ranking = retrieve(view, search, Cutoff(min_score))
         if ranking.cut:
             notes.append(_CUT)
         page = take_hits(
-            snapshot,
-            put_literal_first(snapshot, needle, ranking.hits),
+            view,
+            ranking.hits,
             (mode, *done),
             window,
-            partial(is_listed, snapshot, filters),
+            partial(is_listed, view, filters),
             render,
         )
         if page.entries or done != [0]:
             return page, notes
 
     def matches(memory: VerifiedRecord) -> bool:
-        return has_substring(memory, needle) and is_listed(snapshot, filters, memory)
+        return has_substring(memory, needle) and is_listed(view, filters, memory)
 
     score = min(len(needle) / 20, 0.5) if needle else 1  # a short string occurs by chance
     if score < min_score:
         return page, notes
-    newest = (Hit(pos, score) for pos in find_by_substring(snapshot, filters, needle))
-    fallback = take_hits(snapshot, newest, (_BY_SUBSTRING, *done), window, matches, render)
+    newest = (Hit(pos, score) for pos in find_by_substring(view, filters, needle))
+    fallback = take_hits(view, newest, (_BY_SUBSTRING, *done), window, matches, render)
     fallback.withheld = list(dict.fromkeys(page.withheld + fallback.withheld))
     return fallback, notes
 
 
-def put_literal_first(snapshot: Snapshot, needle: str, hits: Iterator[Hit]) -> Iterator[Hit]:
-    """For a short query with symbols, which words ignore, put the memories that have it as typed before the others."""
-    if len(needle.split()) > _LITERAL_WORDS or not re.search(r"[^\w\s]", needle.rstrip("?!.")):
-        return hits
-    head = list(islice(hits, LARGEST_POOL))
-    memories = snapshot.verify_across(hit.pos for hit in head)
-    literal = {pos for pos, memory in memories.items() if memory.is_memory and has_substring(memory, needle)}
-    if not literal:
-        return chain(head, hits)
-    ceiling = _NOT_LITERAL * min(hit.score for hit in head if hit.pos in literal)
-    others = (
-        hit._replace(score=min(hit.score, ceiling)) for hit in chain(head, hits) if hit.pos not in literal
-    )
-    return chain((hit for hit in head if hit.pos in literal), others)
-
-
-def find_by_substring(snapshot: Snapshot, filters: Filters, needle: str) -> Iterator[int]:
+def find_by_substring(view: View, filters: Filters, needle: str) -> Iterator[int]:
     """Yield at least the memories that contain the needle, newest first."""
 
     def find_candidates(space: Snapshot) -> Iterable[int] | None:
@@ -158,11 +142,7 @@ def find_by_substring(snapshot: Snapshot, filters: Filters, needle: str) -> Iter
         # The index lacks the words of what looked like a secret.
         return None if found is None else {*found, *queries.list_suspected(space)}
 
-    return (pos for pos, _ in queries.in_order(snapshot, filters, among=find_candidates))
-
-
-def has_substring(memory: VerifiedRecord, needle: str) -> bool:
-    return any(needle.lower() in text.lower() for text in (memory.data["content"], *memory.data["tags"]))
+    return (pos for pos, _ in view.in_order(filters, among=find_candidates))
 
 
 def read_cursor(cursor: str | None) -> tuple[int, ...]:
@@ -185,7 +165,7 @@ def _resume(hits: Iterator[Hit], counted: int, named: list[int]) -> tuple[list[i
 
 
 def take_hits(
-    snapshot: Snapshot,
+    view: View,
     hits: Iterator[Hit],
     cursor: tuple[int, ...],
     window: Window,
@@ -196,9 +176,8 @@ def take_hits(
 ) -> Page[Entry]:
     """Take a page of the hits that earlier pages lacked. With `once`, each text comes only once."""
     mode, counted, *steps = cursor
-    spaces = range(len(snapshot.spaces) << SPACE_SHIFT)
-    done, rest = _resume(hits, counted, [pos for pos in accumulate(steps) if pos in spaces])
-    seen = queries.text_keys(snapshot, done) if once else set()
+    done, rest = _resume(hits, counted, [pos for pos in accumulate(steps) if view.has_space_for(pos)])
+    seen = {queries.text_key_at(*view.resolve(pos)) for pos in done} if once else set()
     reached: dict[int, Hit] = {}
 
     def iter_candidates() -> Iterator[Candidate]:
@@ -213,20 +192,17 @@ def take_hits(
         seen.add(text)
         return True
 
-    def locate(memory: VerifiedRecord) -> int:
-        return snapshot.spaces.index(snapshot.find_space(memory.data["log"])) << SPACE_SHIFT | memory.pos
-
-    def render_with_score(space: Snapshot, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
-        entry = render(space, memory, state)
-        entry["score"] = round(reached[locate(memory)].score, 2)
+    def render_with_score(view: View, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
+        entry = render(view, memory, state)
+        entry["score"] = round(reached[view.locate(memory)].score, 2)
         return entry
 
-    page = take_page(snapshot, iter_candidates(), window, is_new, render_with_score)
+    page = take_page(view, iter_candidates(), window, is_new, render_with_score)
     if page.cursor:
         done += islice(reached, page.cursor[0])
         named = done[-_NAMED_HITS:]
         page.cursor = mode, len(done) - len(named), *(b - a for a, b in pairwise([0, *named]))
-    shown = {locate(memory): memory for memory in page.memories}
+    shown = {view.locate(memory): memory for memory in page.memories}
     for pos, entry in zip(shown, page.entries, strict=True):
         if (newer := reached[pos].newer) in shown:
             entry["newer"] = shown[newer].data["id"]

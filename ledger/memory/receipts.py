@@ -6,6 +6,7 @@ from base64 import urlsafe_b64encode
 from collections.abc import Callable, Iterable
 from hashlib import sha256
 from itertools import islice
+from typing import NamedTuple
 
 from ledger.format.events import Ref
 from ledger.format.receipts import Receipt, read_receipt
@@ -14,6 +15,7 @@ from ledger.format.times import format_time, now_ms
 from ledger.index import queries
 from ledger.index.filters import Filters
 from ledger.index.receipts import list_receipts
+from ledger.index.spaces import View
 from ledger.memory import ids
 from ledger.memory.author import Author
 from ledger.memory.paging import Page, Window, add_paging
@@ -28,6 +30,18 @@ UNSAVED = (
     "This reply's receipt could not be saved, and may be lost. "
     "Tell the user to check the key directory's free space and permissions."
 )
+
+
+class Use(NamedTuple):
+    """A memory that a reply shows, and the team that holds it, if any."""
+
+    team: str | None
+    ref: Ref
+
+    @staticmethod
+    def of(view: View, memory: VerifiedRecord) -> "Use":
+        home = view.home(memory)
+        return Use(None if home is view.personal else view.names[home], ids.ref_to(memory))
 
 
 class ReceiptDraft:
@@ -62,25 +76,30 @@ class ReceiptDraft:
         ]
 
 
-def find_receipts(snapshot: Snapshot, filters: Filters, handle: str | None, window: Window) -> ReceiptsReply:
-    leaf = None if handle is None else _find_leaf(ids.find_home(snapshot, handle), handle)
+def find_receipts(view: View, filters: Filters, handle: str | None, window: Window) -> ReceiptsReply:
+    leaf = None if handle is None else _find_leaf(ids.find_home(view, handle), handle)
     before = queries.parse_cursor(window.cursor, 2)
     rows = list_receipts(
-        snapshot, session=filters.session, leaf=leaf, since=filters.since, until=filters.until, before=before
+        view.personal,
+        session=filters.session,
+        leaf=leaf,
+        since=filters.since,
+        until=filters.until,
+        before=before,
     )
     page: Page[Entry] = Page()
     entries, names = [], dict[Ref, str]()
     for batch in batched(islice(rows, window.limit) if window.limit >= 0 else rows, limit=256):
-        records = snapshot.verify(pos for pos, _ in batch)
+        records = view.verify(pos for pos, _ in batch)
         for pos, page.cursor in batch:
             if pos not in records:
                 page.withheld.append(pos)
                 continue
             receipt = read_receipt(records[pos].data)
             if receipt and (leaf is None or any(ref.leaf == leaf for ref in receipt.shown)):
-                entries.append(_render(snapshot, records[pos], receipt, names))
+                entries.append(_render(view, records[pos], receipt, names))
     page.cursor = page.cursor if next(rows, None) else None
-    return add_paging(snapshot, page, ReceiptsReply(status="ok", count=len(entries), receipts=entries))
+    return add_paging(view, page, ReceiptsReply(status="ok", count=len(entries), receipts=entries)).reply
 
 
 def _find_leaf(snapshot: Snapshot, handle: str) -> bytes:
@@ -91,19 +110,17 @@ def _find_leaf(snapshot: Snapshot, handle: str) -> bytes:
     return forget.target.leaf if forget else ids.require(snapshot, handle).leaf
 
 
-def name_shown(snapshot: Snapshot, ref: Ref) -> str:
+def name_shown(view: View, ref: Ref) -> str:
     """Return the id of a memory that a receipt names. That of an erased one is in its `forget`."""
-    space = snapshot.find_space(ref.log)
+    space = view.holder(ref.log)
     forgets = queries.list_forgets(space, [ref.leaf]) if ref.leaf in space.erased else []
     return next((id for _, _, id in forgets if id), None) or resolve_ref(space, ref)[0]
 
 
-def _render(
-    snapshot: Snapshot, record: VerifiedRecord, receipt: Receipt, names: dict[Ref, str]
-) -> ReceiptEntry:
-    names |= {ref: name_shown(snapshot, ref) for ref in receipt.shown if ref not in names}
+def _render(view: View, record: VerifiedRecord, receipt: Receipt, names: dict[Ref, str]) -> ReceiptEntry:
+    names |= {ref: name_shown(view, ref) for ref in receipt.shown if ref not in names}
     entry: ReceiptEntry = {
-        "id": ids.qualified_id(snapshot, record.pos, None),
+        "id": ids.qualified_id(view.personal, record.pos, None),
         "tool": receipt.tool,
         "session": receipt.session,
         "shownAt": receipt.shown_at,
@@ -113,8 +130,8 @@ def _render(
     }
     if receipt.client:
         entry["client"] = receipt.client
-    if machine := machine_of(snapshot, record.pos):
+    if machine := machine_of(view.personal, record.pos):
         entry["machine"] = machine
-    if erased := [names[ref] for ref in receipt.shown if ref.leaf in snapshot.find_space(ref.log).erased]:
+    if erased := [names[ref] for ref in receipt.shown if ref.leaf in view.holder(ref.log).erased]:
         entry["erased"] = erased
     return entry

@@ -8,6 +8,7 @@ from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index.fitness import Effect
 from ledger.index.queries import active_duplicates, duplicates, list_pinned, read_states
+from ledger.index.spaces import View
 from ledger.memory import ids, validation
 from ledger.memory.render import find_relations, find_replacement, resolve_end
 from ledger.memory.replies import Conflicts, RelateReply, Superseding, with_warnings
@@ -87,7 +88,7 @@ def supersede(
 
 
 def add_conflicts(
-    snapshot: Snapshot, memories: Iterable[VerifiedRecord], reply: Conflicts, *, unwanted: bool = False
+    view: View, memories: Iterable[VerifiedRecord], reply: Conflicts, *, unwanted: bool = False
 ) -> None:
     """Name what recall shows against these memories' states: an inactive one's copy, or an active one's replacement.
 
@@ -95,10 +96,11 @@ def add_conflicts(
     """
     copies, rivals = dict[bytes, VerifiedRecord](), dict[bytes, VerifiedRecord]()
     for memory in memories:
+        snapshot = view.home(memory)
         is_active = _is_active(snapshot, memory)
         if (unwanted or not is_active) and len(copies) < MAX_LISTED:
             versions = {each.leaf for each in (memory, *iter_successors(snapshot, memory))}
-            for space in snapshot.spaces:
+            for space in view.spaces:
                 same = duplicates(space, memory._replace(pos=-1), MAX_LISTED, active_only=True)
                 copies |= {other.leaf: other for other in same if other.leaf not in versions}
         for _, event in find_relations(snapshot, memory, Effect.SUPERSEDED) if is_active else ():
@@ -107,10 +109,10 @@ def add_conflicts(
                 if latest.pos != memory.pos and _is_active(snapshot, latest):
                     rivals[latest.leaf] = latest
     if copies:
-        reply["sameText"], names = _name(snapshot, copies.values())
+        reply["sameText"], names = _name(view, copies.values())
         reply["note"] = f"Recall can still show this text, from {names}. Deprecate or archive each copy too."
     if rivals:
-        reply["conflictsWith"], names = _name(snapshot, rivals.values())
+        reply["conflictsWith"], names = _name(view, rivals.values())
         note = f"This was replaced by {names}, and now recall shows both. Keep the one that is right."
         reply["note"] = sentences(reply.get("note"), note)
 
@@ -120,13 +122,13 @@ def _is_active(snapshot: Snapshot, memory: VerifiedRecord) -> bool:
     return bool(state and state.is_active)
 
 
-def _name(snapshot: Snapshot, memories: Iterable[VerifiedRecord]) -> tuple[list[str], str]:
+def _name(view: View, memories: Iterable[VerifiedRecord]) -> tuple[list[str], str]:
     """Return the memories' ids, and a phrase with the first few, in a form that cannot inject text."""
-    found = [(snapshot.find_space(memory.data["log"]), memory) for memory in memories][:MAX_LISTED]
-    phrase = ", ".join(ids.unverified_id(space, memory.pos) for space, memory in found[:3])
+    found = list(memories)[:MAX_LISTED]
+    phrase = ", ".join(ids.unverified_id(view.home(memory), memory.pos) for memory in found[:3])
     if len(found) > 3:
         phrase += f" and {len(found) - 3:,} more"
-    return [ids.short_id(*each) for each in found], phrase
+    return [ids.short_id(view.home(memory), memory) for memory in found], phrase
 
 
 def iter_successors(snapshot: Snapshot, memory: VerifiedRecord) -> Iterator[VerifiedRecord]:

@@ -8,6 +8,7 @@ from ledger.index import fulltext, queries
 from ledger.index.filters import Filters
 from ledger.index.fitness import Effect
 from ledger.index.queries import read_recency
+from ledger.index.spaces import View
 from ledger.index.style import SECRET
 from ledger.memory import ids
 from ledger.memory.gate import mask
@@ -23,13 +24,11 @@ _MAX_NEEDLES, _SHORTEST_QUOTE = 20, 20
 _AROUND = 60
 
 
-def scan(snapshot: Snapshot) -> ScanReply:
+def scan(view: View) -> ScanReply:
     page: Page[Entry] = Page()
     entries: list[Suspect] = []
-    for memory, _, _ in verify_candidates(
-        snapshot, queries.in_order(snapshot, Filters(flagged=SECRET)), page.withheld
-    ):
-        masked, space = mask(memory).data, snapshot.find_space(memory.data["log"])
+    for memory, _, _ in verify_candidates(view, view.in_order(Filters(flagged=SECRET)), page.withheld):
+        masked, space = mask(memory).data, view.home(memory)
         entry: Suspect = {
             "id": ids.short_id(space, memory),
             "createdAt": memory.data["createdAt"],
@@ -38,11 +37,11 @@ def scan(snapshot: Snapshot) -> ScanReply:
                 masked["content"] if "[redacted " in masked["content"] else join_texts(masked)
             ),
         }
-        if space.space:
-            entry["space"] = space.space
+        if view.names:
+            entry["space"] = view.names[space]
         entries.append(entry)
     reply = ScanReply(status="found" if entries else "clean", count=len(entries), entries=entries)
-    return add_paging(snapshot, page, reply)
+    return add_paging(view, page, reply).reply
 
 
 def _cut_around_marker(text: str) -> str:
@@ -51,29 +50,29 @@ def _cut_around_marker(text: str) -> str:
     return ("…" if start else "") + text[start:end] + ("…" if len(text) > end else "")
 
 
-def find_remains(snapshot: Snapshot, going: Iterable[VerifiedRecord]) -> list[Remaining]:
+def find_remains(view: View, going: Iterable[VerifiedRecord]) -> list[Remaining]:
     """Return the other memories, in any space, that may hold the text of these or a secret from it."""
     leaving = {memory.leaf: memory for memory in going}
     found: dict[bytes, Remaining] = {}
     for memory in leaving.values():
-        for other, reason in _iter_remains(snapshot, memory):
+        for other, reason in _iter_remains(view, memory):
             if other.leaf not in leaving and other.leaf not in found and len(found) < _MAX_NAMED:
                 found[other.leaf] = {
-                    "id": ids.short_id(snapshot.find_space(other.data["log"]), other),
+                    "id": ids.short_id(view.home(other), other),
                     "reason": reason,
                 }
-    unchecked = (ids.unverified_id(space, pos) for space in snapshot.spaces for pos in sorted(space.failed))
+    unchecked = (ids.unverified_id(space, pos) for space in view.spaces for pos in sorted(space.failed))
     return [*found.values(), *(Remaining(id=id, reason="altered, so not checked") for id in unchecked)]
 
 
-def _iter_remains(snapshot: Snapshot, memory: VerifiedRecord) -> Iterator[tuple[VerifiedRecord, str]]:
+def _iter_remains(view: View, memory: VerifiedRecord) -> Iterator[tuple[VerifiedRecord, str]]:
     """A later version that was written to leave out a known secret is not named, since erasing it would be a loss."""
-    text, home = join_texts(memory.data), snapshot.find_space(memory.data["log"])
+    text, home = join_texts(memory.data), view.home(memory)
     secrets = [_longest_line(text[each.start : each.end]) for each in find_secrets(text)]
     needles = dict.fromkeys(secrets[:_MAX_NEEDLES], "same secret")
     if len(quote := memory.data["content"].strip().rstrip(".")) >= _SHORTEST_QUOTE:
         needles[quote] = "quotes it"
-    for space in snapshot.spaces:
+    for space in view.spaces:
         yield from (
             (other, "same text") for other in queries.duplicates(space, memory._replace(pos=-1), _MAX_NAMED)
         )

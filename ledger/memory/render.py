@@ -6,6 +6,7 @@ from ledger.format.record import is_salvaged
 from ledger.index import queries
 from ledger.index.fitness import FULL, Effect, MemoryState, initial_state
 from ledger.index.schema import hash_prefix, locate
+from ledger.index.spaces import View
 from ledger.memory import ids
 from ledger.memory.replies import Entry
 from ledger.store.snapshot import Snapshot, VerifiedRecord
@@ -29,12 +30,12 @@ def machine_of(snapshot: Snapshot, pos: int) -> str | None:
     return None if log.origin == snapshot.state.current else log.signer.machine or None
 
 
-def is_mine(snapshot: Snapshot, memory: VerifiedRecord) -> bool:
-    return snapshot.find_space(memory.data["log"]).held[log_of(memory.pos)].signer.own
+def is_mine(view: View, memory: VerifiedRecord) -> bool:
+    return view.home(memory).held[log_of(memory.pos)].signer.own
 
 
-def render_entry(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
-    data, state = memory.data, state or initial_state(0)
+def render_entry(view: View, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
+    snapshot, data, state = view.home(memory), memory.data, state or initial_state(0)
     entry: Entry = {
         "id": data["id"],
         "createdAt": data["createdAt"],
@@ -60,8 +61,8 @@ def render_entry(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState 
         entry["when"] = patterns
     if is_private(data):
         entry["private"] = True
-    if snapshot.space:
-        entry["space"], entry["author"] = snapshot.space, snapshot.held[log_of(memory.pos)].signer.name
+    if view.names:
+        entry["space"], entry["author"] = view.names[snapshot], snapshot.held[log_of(memory.pos)].signer.name
     if machine := machine_of(snapshot, memory.pos):
         entry["machine"] = machine
     if signer := signer_of(snapshot, memory.pos):

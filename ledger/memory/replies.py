@@ -1,11 +1,12 @@
 """The replies of the tools, the commands and `Ledger`'s methods."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NotRequired, TypedDict, TypeVar, cast
+from typing import Any, Generic, Literal, NamedTuple, NotRequired, TypedDict, TypeVar, cast
 
 from ledger.errors import AUDIT, sentences
 from ledger.format.stamps import WindowMembers
-from ledger.store.snapshot import Snapshot
+from ledger.index.spaces import View
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 
 
 class Reply(TypedDict):
@@ -15,14 +16,22 @@ class Reply(TypedDict):
 R = TypeVar("R", bound=Reply)
 
 
-def with_warnings(snapshot: Snapshot, reply: R) -> R:
+def with_warnings(snapshot: Snapshot | View, reply: R) -> R:
     """Add the problems of the store as a whole to a reply, and say if a record that it needed failed."""
     messages = [problem.message for problem in snapshot.problems[:8]]
-    if "withheld" not in reply and any(space.failed for space in snapshot.spaces):
+    if "withheld" not in reply and snapshot.failed:
         messages.append("A record that this reply depends on is altered or missing. " + AUDIT)
     if messages:
         reply["warning"] = sentences(*messages)
     return reply
+
+
+class Answer(NamedTuple, Generic[R]):
+    """A reply, with the memories that it shows, for its receipt, and those of them that count as accessed."""
+
+    reply: R
+    shown: Sequence[VerifiedRecord]
+    used: Sequence[VerifiedRecord] = ()
 
 
 def combine(parts: Sequence[R]) -> R:

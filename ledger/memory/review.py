@@ -16,6 +16,7 @@ from ledger.format.text import quoted
 from ledger.index import overview, queries
 from ledger.index.filters import Filters
 from ledger.index.fitness import FULL, MemoryState
+from ledger.index.spaces import View
 from ledger.index.store import Store
 from ledger.index.style import CAPTURED, SECRET
 from ledger.memory import ids, paging
@@ -23,9 +24,9 @@ from ledger.memory.browse import render_row
 from ledger.memory.gate import mask
 from ledger.memory.listing import with_target
 from ledger.memory.paging import Page, Window
-from ledger.memory.replies import Entry, ListReply, Reply
+from ledger.memory.replies import Answer, Entry, ListReply, Reply
 from ledger.search.lookalikes import find_lookalikes
-from ledger.store.snapshot import SPACE_SHIFT, Snapshot, VerifiedRecord
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 from ledger.system.files import write_atomically
 
 if TYPE_CHECKING:
@@ -67,10 +68,10 @@ def read_marks(store: Store) -> Marks:
     return marks
 
 
-def build_marks(snapshot: Snapshot, queue: str, handles: Sequence[str]) -> set[str]:
+def build_marks(view: View, queue: str, handles: Sequence[str]) -> set[str]:
     """Return the marks for these memories. For look-alikes, each two handles are a pair."""
     _check_queue(queue)
-    memories = [ids.require(ids.find_home(snapshot, handle), handle) for handle in handles]
+    memories = [ids.require_across(view, handle) for handle in handles]
     size = 2 if queue == LOOKALIKES else 1
     if not memories or len(memories) % size:
         raise InputError("No memory was chosen, or half of a pair. Pass an id, or two for each look-alike.")
@@ -87,22 +88,22 @@ def save_marks(store: Store, queue: str, given: set[str], undo: bool) -> MarkRep
 
 
 def list_queue(
-    snapshot: Snapshot, marks: Marks, queue: str, done: bool, window: Window, embedder: "Embedder | None"
-) -> ReviewReply:
+    view: View, marks: Marks, queue: str, done: bool, window: Window, embedder: "Embedder | None"
+) -> Answer[ReviewReply]:
     _check_queue(queue)
-    marked = {name: _find_marked(snapshot, filters, marks[name]) for name, (filters, _) in _QUEUES.items()}
-    waiting = {name: queries.count(snapshot, _QUEUES[name][0]) - len(marked[name]) for name in _QUEUES}
+    marked = {name: _find_marked(view, filters, marks[name]) for name, (filters, _) in _QUEUES.items()}
+    waiting = {name: view.count(_QUEUES[name][0]) - len(marked[name]) for name in _QUEUES}
     reply = ReviewReply(status="ok", count=0, entries=[], waiting=waiting)
     if queue == LOOKALIKES:
-        page, reply["compared"] = _take_pairs(snapshot, marks[queue], done, window, embedder)
+        page, reply["compared"] = _take_pairs(view, marks[queue], done, window, embedder)
     else:
-        found = queries.in_order(snapshot, *_QUEUES[queue], window.cursor)
+        found = view.in_order(*_QUEUES[queue], window.cursor)
         candidates = (candidate for candidate in found if (candidate[0] in marked[queue]) == done)
         render = {"secrets": _render_secret, "promotions": _render_promotion}.get(queue, render_row)
-        page = paging.take_page(snapshot, candidates, window, bool, render)
+        page = paging.take_page(view, candidates, window, bool, render)
         reply["total"] = len(marked[queue]) if done else waiting[queue]
     reply["count"], reply["entries"] = len(page.entries), page.entries
-    return paging.add_paging(snapshot, page, reply)
+    return paging.add_paging(view, page, reply)
 
 
 def _check_queue(queue: str) -> None:
@@ -116,39 +117,42 @@ def _to_mark(*memories: VerifiedRecord) -> str:
     return " ".join(sorted((read_first_leaf(memory.data) or memory.leaf).hex() for memory in memories))
 
 
-def _find_marked(snapshot: Snapshot, filters: Filters, marks: set[str]) -> set[int]:
-    found = (overview.find_by_leaves(space, filters, marks) for space in snapshot.spaces)
-    return {number << SPACE_SHIFT | pos for number, positions in enumerate(found) for pos in positions}
+def _find_marked(view: View, filters: Filters, marks: set[str]) -> set[int]:
+    return {
+        view.across(space, pos)
+        for space in view.spaces
+        for pos in overview.find_by_leaves(space, filters, marks)
+    }
 
 
-def _render_secret(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
-    entry = render_row(snapshot, mask(memory), state)
+def _render_secret(view: View, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
+    entry = render_row(view, mask(memory), state)
     if (start := entry["content"].find("[redacted ") - 100) > 0:
         entry["passage"] = f"… {entry['content'][start:]}"
     return entry
 
 
-def _render_promotion(snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
-    return render_row(snapshot, memory, state) | with_target(snapshot, memory, state)
+def _render_promotion(view: View, memory: VerifiedRecord, state: MemoryState | None) -> Entry:
+    return render_row(view, memory, state) | with_target(view, memory, state)
 
 
 def _take_pairs(
-    snapshot: Snapshot, marks: set[str], done: bool, window: Window, embedder: "Embedder | None"
+    view: View, marks: set[str], done: bool, window: Window, embedder: "Embedder | None"
 ) -> tuple[Page[Entry], int]:
     """Pair memories, newest first, with an older look-alike. Each takes a search, so a page may end early."""
     page: Page[Entry] = Page()
-    found = queries.in_order(snapshot, Filters(active_only=True, unflagged=CAPTURED), cursor=window.cursor)
+    found = view.in_order(Filters(active_only=True, unflagged=CAPTURED), cursor=window.cursor)
     compared, last, deadline = 0, None, time.monotonic() + _SECONDS
-    for memory, state, key in paging.verify_candidates(snapshot, found, page.withheld):
+    for memory, state, key in paging.verify_candidates(view, found, page.withheld):
         is_late = window.limit >= 0 and compared >= _LEAST_COMPARED and time.monotonic() > deadline
         if is_late or len(page.entries) == window.limit:
             page.cursor = last
             break
-        compared, last, home = compared + 1, key, snapshot.find_space(memory.data["log"])
+        compared, last, home = compared + 1, key, view.home(memory)
         older = next(_iter_older(home, memory, key[0], embedder), None)
         if older and (_to_mark(memory, older) in marks) == done:
-            entry = render_row(home, memory, state)
-            entry["older"] = render_row(home, older, queries.read_states(home, [older.pos])[older.pos])
+            entry = render_row(view, memory, state)
+            entry["older"] = render_row(view, older, queries.read_states(home, [older.pos])[older.pos])
             page.entries.append(entry)
             page.memories += [memory, older]
     return page, compared
@@ -159,8 +163,10 @@ def _iter_older(
 ) -> Iterator[VerifiedRecord]:
     """Yield the older look-alikes in the memory's own space, likeliest first, except those that belong beside it."""
     file = memory.data.get("source", {}).get("file") if _is_note(memory) else None
-    for likeness, row in find_lookalikes(home, memory, embedder, later=False, filters=Filters(not_after=at)):
-        if likeness < 1 or row.pos >> SPACE_SHIFT or (row.at, row.pos) > (at, memory.pos):
+    for likeness, row in find_lookalikes(
+        View(home), memory, embedder, later=False, filters=Filters(not_after=at)
+    ):
+        if likeness < 1 or (row.at, row.pos) > (at, memory.pos):
             continue
         if other := home.verify_one(row.pos):
             is_same_note = file and _is_note(other) and other.data["source"].get("file") == file

@@ -6,10 +6,10 @@ from ledger.format.provenance import read_session, read_via
 from ledger.format.times import format_time
 from ledger.index import overview, queries
 from ledger.index.schema import label_key
+from ledger.index.spaces import View
 from ledger.memory.paging import Page, Window, add_paging
 from ledger.memory.render import machine_of, signer_of
 from ledger.memory.replies import Entry, Paged
-from ledger.store.snapshot import SPACE_SHIFT, Snapshot
 
 
 class SessionEntry(TypedDict):
@@ -31,11 +31,11 @@ class SessionsReply(Paged):
     entries: list[SessionEntry]
 
 
-def list_sessions(snapshot: Snapshot, session: str | None, window: Window) -> SessionsReply:
+def list_sessions(view: View, session: str | None, window: Window) -> SessionsReply:
     totals: dict[int, tuple[int, int, int, int, int]] = {}
-    for number, space in enumerate(snapshot.spaces):
+    for space in view.spaces:
         for key, first, last, pos, wrote, receipts in overview.list_sessions(space):
-            was = totals.get(key) or (last, first, number << SPACE_SHIFT | pos, 0, 0)
+            was = totals.get(key) or (last, first, view.across(space, pos), 0, 0)
             totals[key] = max(was[0], last), min(was[1], first), was[2], was[3] + wrote, was[4] + receipts
     if session is not None:
         totals = {key: totals[key] for key in totals.keys() & {label_key(session)}}
@@ -45,7 +45,7 @@ def list_sessions(snapshot: Snapshot, session: str | None, window: Window) -> Se
     if 0 < window.limit < len(rows):
         page.cursor = rows[window.limit - 1][0], rows[window.limit - 1][2]
     rows = rows[: window.limit] if window.limit >= 0 else rows
-    records, entries = snapshot.verify_across(row[2] for row in rows), []
+    records, entries = view.verify(row[2] for row in rows), []
     for last, first, pos, wrote, receipts in rows:
         if pos not in records:
             page.withheld.append(pos)
@@ -57,9 +57,9 @@ def list_sessions(snapshot: Snapshot, session: str | None, window: Window) -> Se
         known = {
             "via": "agent" if receipts else read_via(data),
             "client": data.get("client"),
-            "machine": machine_of(*snapshot.resolve(pos)),
-            "signer": signer_of(*snapshot.resolve(pos)),
+            "machine": machine_of(*view.resolve(pos)),
+            "signer": signer_of(*view.resolve(pos)),
         }
         entry.update({name: value for name, value in known.items() if type(value) is str})  # type: ignore[typeddict-item]
         entries.append(entry)
-    return add_paging(snapshot, page, SessionsReply(status="ok", total=len(totals), entries=entries))
+    return add_paging(view, page, SessionsReply(status="ok", total=len(totals), entries=entries)).reply

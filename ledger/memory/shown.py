@@ -8,8 +8,9 @@ from ledger.format.events import Ref
 from ledger.format.record import canonical, content_hash
 from ledger.index import queries
 from ledger.index.schema import text_key
+from ledger.index.spaces import View
 from ledger.memory.render import CORRECTION_PARTS
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 from ledger.system.batches import batched
 from ledger.tlog.tree import leaf_hash
 
@@ -17,9 +18,7 @@ _FRAGMENT = 12
 _FEW = 1000
 
 
-def find_in_rows(
-    snapshot: Snapshot, rows: Iterable[dict[str, Any]], read: Collection[int]
-) -> list[VerifiedRecord]:
+def find_in_rows(view: View, rows: Iterable[dict[str, Any]], read: Collection[int]) -> list[VerifiedRecord]:
     """Return the memories whose text the rows show. `read` has those whose text the statement read.
 
     A statement also reads what it filters out, so a memory counts if the rows have its text or a part of it. If
@@ -31,14 +30,14 @@ def find_in_rows(
     }  # as copied to one's own table
     shown = {
         memory.leaf: memory
-        for space in snapshot.spaces
+        for space in view.spaces
         for memory in space.verify(row[0] for row in queries.find_by_text(space, texts)).values()
         if not read
     }
     output = rest = "\n".join(map(str, cells)).casefold()
     others = []
     for batch in batched(sorted(read) if cells else ()):
-        for memory in snapshot.verify_across(batch).values():
+        for memory in view.verify(batch).values():
             if whole := next((form for form in _list_forms(memory) if form in output), None):
                 shown[memory.leaf], rest = memory, rest.replace(whole, "\n")
             elif len(read) <= _FEW or memory.data["content"][:_FRAGMENT].casefold() in output:

@@ -1,84 +1,101 @@
 """Choose the few memories that are worth showing to an agent that did not ask."""
 
-from itertools import islice
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
+from ledger.errors import AUDIT
 from ledger.format.provenance import read_folder
 from ledger.format.record import Json
-from ledger.index import fulltext, queries
+from ledger.index import fulltext
 from ledger.index.filters import Filters
+from ledger.index.spaces import View
 from ledger.index.style import CAPTURED, SECRET
 from ledger.index.triggers import Action
+from ledger.memory.briefing import build_briefing
+from ledger.memory.ids import unverified_id
+from ledger.memory.lines import attribute, quote
 from ledger.memory.paging import is_listed, verify_candidates
+from ledger.memory.receipts import Use
 from ledger.memory.render import is_mine
-from ledger.search.ranking import Search, rank
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.search.ranking import Search
+from ledger.search.retrieve import Cutoff, retrieve
+from ledger.store.snapshot import VerifiedRecord
 from ledger.system.git import Workplace
 
 if TYPE_CHECKING:
     from ledger.search.semantic import Embedder
 
 MAX_SHOWN = 3
-CLEAR_BY_WORDS, CLEAR_BY_MEANING = 0.5, 0.49
-"""The score that the best hit needs."""
-NEAR_BEST = 0.7
-"""The share of that hit's score that the others need."""
+BY_WORDS, BY_MEANING = Cutoff(best=0.5, share=0.7), Cutoff(best=0.49, share=0.7)
 
 
-def _scope(snapshot: Snapshot, project: str | None, unflagged: int = SECRET | CAPTURED) -> Filters:
-    return Filters(active_only=True, scope=project or "", unflagged=unflagged).resolve(snapshot)
+class Note(NamedTuple):
+    """A memory that a hook may show. It is for the hook to say which it did."""
+
+    use: Use
+    text: str
+    about: str
+    stops: bool = False
 
 
-def _may_show(snapshot: Snapshot, filters: Filters, memory: VerifiedRecord) -> bool:
-    is_theirs = memory.data["type"] == "preference" and not is_mine(snapshot, memory)
-    return not is_theirs and is_listed(snapshot, filters, memory)
+class Unasked(NamedTuple):
+    notes: list[Note]
+    problems: list[str]
+    briefing: str = ""
+
+    def shows_whole(self, note: Note) -> bool:
+        return quote(note.text) in self.briefing
 
 
-def find_relevant(
-    snapshot: Snapshot, text: str, project: str | None, embedder: "Embedder | None"
-) -> list[tuple[VerifiedRecord, str | None]]:
-    """Return the memories that clearly bear on a prompt or an error, each with the id of any later look-alike."""
-    filters, least = _scope(snapshot, project), CLEAR_BY_MEANING if embedder else CLEAR_BY_WORDS
+def find_briefing(view: View, project: str | None, max_chars: int) -> Unasked:
+    reply, shown, _ = build_briefing(view, project, max_chars, None)
+    found = _gather(view, [_to_note(view, memory) for memory in shown])
+    if "note" in reply:
+        found.problems.append(reply["note"])
+    return found._replace(briefing=reply["briefing"])
+
+
+def find_relevant(view: View, text: str, project: str | None, embedder: "Embedder | None") -> Unasked:
+    """Return the memories that clearly bear on a prompt or an error."""
+    filters = _scope(view, project, SECRET | CAPTURED)
     hits = list(
-        islice(
-            rank(snapshot, Search(text, filters, project, embedder), least * NEAR_BEST).hits, 2 * MAX_SHOWN
-        )
+        retrieve(view, Search(text, filters, project, embedder), BY_MEANING if embedder else BY_WORDS).hits
     )
-    best = max((hit.score for hit in hits), default=0)
-    hits = [hit for hit in hits if best >= least and hit.score >= NEAR_BEST * best]
-    memories = snapshot.verify_across(hit.pos for hit in hits)
-    found: dict[str, tuple[VerifiedRecord, str | None]] = {}
+    memories = view.verify(hit.pos for hit in hits)
+    notes = []
     for hit in hits:
-        if (memory := memories.get(hit.pos)) and _may_show(snapshot, filters, memory):
+        if (memory := memories.get(hit.pos)) and _may_show(view, filters, memory):
             newer = memories[hit.newer].data["id"] if hit.newer in memories else None
-            found.setdefault(memory.data["contentHash"], (memory, newer))
-    return list(found.values())[:MAX_SHOWN]
+            notes.append(_to_note(view, memory, newer))
+    return _gather(view, _drop_repeats(notes)[:MAX_SHOWN])
 
 
-class Triggered(NamedTuple):
-    memory: VerifiedRecord
-    stops: bool
-
-
-def find_triggered(snapshot: Snapshot, action: Action, here: Workplace) -> list[Triggered]:
+def find_triggered(view: View, action: Action, here: Workplace) -> Unasked:
     """Return each text whose `when` matches: the pinned first, then the most proven.
 
-    A rule holds even if it seems to have a secret, which the snapshot masks.
+    A rule holds even if it seems to have a secret, which the view masks.
     """
-    filters = _scope(snapshot, here.project, CAPTURED)
-    candidates = queries.in_order(
-        snapshot, filters, "proven", among=lambda space: fulltext.find_triggered(space.index, action)
+    filters = _scope(view, here.project, CAPTURED)
+    candidates = view.in_order(
+        filters, "proven", among=lambda space: fulltext.find_triggered(space.index, action)
     )
     found = []
-    for memory, state, _ in verify_candidates(snapshot, candidates, []):
+    for memory, state, _ in verify_candidates(view, candidates, []):
         is_pinned, is_rule = bool(state and state.pinned), memory.data["type"] == "antipattern"
-        if _may_show(snapshot, filters, memory) and (is_rule or not memory.is_masked):
+        if _may_show(view, filters, memory) and (is_rule or not memory.is_masked):
             stops = is_rule and (is_pinned or _may_stop(memory.data, here))
-            found.append((is_pinned, Triggered(memory, stops)))
-    by_text: dict[str, Triggered] = {}
-    for _, each in sorted(found, key=lambda pair: (pair[0], pair[1].stops), reverse=True):
-        by_text.setdefault(each.memory.data["contentHash"], each)
-    return list(by_text.values())
+            found.append((is_pinned, _to_note(view, memory)._replace(stops=stops)))
+    found.sort(key=lambda pair: (pair[0], pair[1].stops), reverse=True)
+    return _gather(view, _drop_repeats(note for _, note in found))
+
+
+def _scope(view: View, project: str | None, unflagged: int) -> Filters:
+    return Filters(active_only=True, scope=project or "", unflagged=unflagged).resolve(*view.spaces)
+
+
+def _may_show(view: View, filters: Filters, memory: VerifiedRecord) -> bool:
+    is_theirs = memory.data["type"] == "preference" and not is_mine(view, memory)
+    return not is_theirs and is_listed(view, filters, memory)
 
 
 def _may_stop(rule: Json, here: Workplace) -> bool:
@@ -87,3 +104,21 @@ def _may_stop(rule: Json, here: Workplace) -> bool:
     if not is_agents or rule.get("project") or read_folder(rule):
         return True
     return str(rule.get("savedIn", "")).casefold() == (here.project or here.folder or "").casefold()
+
+
+def _to_note(view: View, memory: VerifiedRecord, newer: str | None = None) -> Note:
+    return Note(Use.of(view, memory), memory.data["content"], attribute(view, memory, newer))
+
+
+def _drop_repeats(notes: Iterable[Note]) -> list[Note]:
+    by_text: dict[str, Note] = {}
+    for note in notes:
+        by_text.setdefault(note.text, note)
+    return list(by_text.values())
+
+
+def _gather(view: View, notes: list[Note]) -> Unasked:
+    problems = [problem.message for problem in view.problems[:8]]
+    if failed := [unverified_id(*view.resolve(pos)) for pos in sorted(view.failed)[:3]]:
+        problems.append(f"Memories failed verification and were withheld: {', '.join(failed)}. " + AUDIT)
+    return Unasked(notes, problems)

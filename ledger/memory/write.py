@@ -11,6 +11,7 @@ from ledger.format.text import quoted
 from ledger.format.times import format_time, now_ms
 from ledger.index.fitness import FULL
 from ledger.index.queries import duplicates, read_recency, read_states, read_visible_flags
+from ledger.index.spaces import View
 from ledger.index.style import CAPTURED, SECRET
 from ledger.memory import ids, validation
 from ledger.memory.author import Author
@@ -145,7 +146,7 @@ def rate(writer: Writer, op: str, memory: VerifiedRecord) -> RatingReply:
         "archived": bool(state.archived),
         "reinforcementCount": state.reinforcements,
     }
-    add_conflicts(writer, [memory], reply, unwanted=op == "deprecate")
+    add_conflicts(View(writer), [memory], reply, unwanted=op == "deprecate")
     return with_warnings(writer, reply)
 
 

@@ -5,20 +5,21 @@ from collections.abc import Iterator
 
 from ledger.index.english import STOP_WORDS
 from ledger.index.filters import Filters
+from ledger.index.spaces import View
 from ledger.index.tokenizer import stem
-from ledger.search.ranking import Hit, Search, rank
-from ledger.store.snapshot import Snapshot
+from ledger.search.ranking import Hit, Search
+from ledger.search.retrieve import Cutoff, retrieve
 
 MIN_SCORE, MIN_SCORE_IF_ACTION = 0.45, 0.28
 _PROHIBITIONS = {"never", "avoid", "don", "dont", "please"}
 _ACTION_WORDS = 4
 
 
-def rank_antipatterns(snapshot: Snapshot, search: Search) -> Iterator[Hit]:
+def rank_antipatterns(view: View, search: Search) -> Iterator[Hit]:
     verb = set(_list_first_words(search.query, 1))
-    here = Filters(scope=search.project).resolve(snapshot)
-    for hit in rank(snapshot, search, MIN_SCORE_IF_ACTION).hits:
-        rule = snapshot.verify_across([hit.pos]).get(hit.pos) if hit.score < MIN_SCORE else None
+    here = Filters(scope=search.project).resolve(*view.spaces)
+    for hit in retrieve(view, search, Cutoff(MIN_SCORE_IF_ACTION)).hits:
+        rule = view.verify([hit.pos]).get(hit.pos) if hit.score < MIN_SCORE else None
         action = _list_first_words(rule.data["content"], _ACTION_WORDS) if rule else []
         if not rule or (verb.intersection(action) and here.matches(rule.data)):
             yield hit

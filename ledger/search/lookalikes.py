@@ -13,12 +13,13 @@ from pyroaring import BitMap64
 from ledger.index import fulltext, vectors
 from ledger.index.filters import Filters
 from ledger.index.projects import project_of
+from ledger.index.spaces import View
 from ledger.index.style import ANNOUNCES_CHANGE, CAPTURED
 from ledger.index.tokenizer import parse_query
 from ledger.search import bitslices
 from ledger.search.features import FeatureReader, Features
 from ledger.search.term_weights import is_general, match, read_postings, weigh_form
-from ledger.store.snapshot import SPACE_SHIFT, Snapshot, VerifiedRecord
+from ledger.store.snapshot import Snapshot, VerifiedRecord
 
 if TYPE_CHECKING:
     from ledger.search.semantic import Embedder
@@ -33,7 +34,7 @@ _MAX_TEXT, _MAX_TERMS, _CANDIDATES, _MAX_POOL, _MAX_READ = 1000, 32, 12, 2000, 3
 
 
 def find_lookalikes(
-    snapshot: Snapshot,
+    view: View,
     memory: VerifiedRecord,
     embedder: "Embedder | None",
     *,
@@ -45,19 +46,17 @@ def find_lookalikes(
     A team's memory is updated in that team's space, so a later look-alike is sought only there. Teams are for
     projects, so a memory for everywhere has its look-alikes in its own space.
     """
-    home = snapshot.find_space(memory.data["log"])
+    home = view.home(memory)
     itself = FeatureReader(home, Filters())
     itself.load([memory.pos])
     if not (own := itself.cache.get(memory.pos)):
         return []
     found: list[tuple[float, Features]] = []
-    for number, space in enumerate(snapshot.spaces):
-        if space is home or ("project" in memory.data and (not later or home is snapshot)):
+    for space in view.spaces:
+        if space is home or ("project" in memory.data and (not later or home is view.personal)):
             here = own if space is home else own._replace(pos=-1)
             alike = _find_in_space(space, memory, here, embedder, later, filters)
-            found += [
-                (likeness, row._replace(pos=number << SPACE_SHIFT | row.pos)) for likeness, row in alike
-            ]
+            found += [(likeness, row._replace(pos=view.across(space, row.pos))) for likeness, row in alike]
     return sorted(found, reverse=True)
 
 
@@ -132,7 +131,7 @@ def _find_in_space(
 
 
 def find_newer(
-    snapshot: Snapshot,
+    view: View,
     memory: VerifiedRecord,
     embedder: "Embedder | None",
     filters: Filters | None,
@@ -140,10 +139,10 @@ def find_newer(
     least_if_change: float,
 ) -> tuple[float, Features] | None:
     """Return the likeliest update. Among a series, such as one note for each host, it must announce a change."""
-    found = find_lookalikes(snapshot, memory, embedder, later=True, filters=filters)
+    found = find_lookalikes(view, memory, embedder, later=True, filters=filters)
     if (source := memory.data.get("source", {})).get("kind") == "markdown" and "file" in source:
         # The passages of one note share their headings, and hold together.
-        others = snapshot.verify(row.pos for _, row in found)
+        others = view.verify(row.pos for _, row in found)
         same = {
             pos for pos, each in others.items() if each.data.get("source", {}).get("file") == source["file"]
         }

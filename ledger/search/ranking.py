@@ -21,6 +21,7 @@ from ledger.index import fulltext, queries
 from ledger.index.english import POINTING, QUESTION, STOP_WORDS
 from ledger.index.filters import Filters
 from ledger.index.projects import project_keys
+from ledger.index.spaces import View
 from ledger.index.style import ANNOUNCES_CHANGE, SPEAKER_SHIFT
 from ledger.index.tokenizer import Query, parse_query
 from ledger.search import bitslices
@@ -29,7 +30,7 @@ from ledger.search.dates import Span, split_dates
 from ledger.search.features import OTHER_PROJECT, FeatureReader, Features
 from ledger.search.lookalikes import find_newer
 from ledger.search.term_weights import WeightedTerm, is_general, weigh_terms
-from ledger.store.snapshot import SPACE_SHIFT, Snapshot
+from ledger.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from ledger.search.nearest import Similarity
@@ -79,22 +80,22 @@ class Ranking(NamedTuple):
     """The query was too long for all its words to be searched."""
 
 
-def rank(snapshot: Snapshot, search: Search, min_score: float = 0) -> Ranking:
-    """Rank the memories of all the snapshot's spaces. A score means the same in each, so their hits are merged."""
-    query, projects = parse_query(search.query), project_keys(snapshot, search.project)
+def rank(view: View, search: Search, min_score: float = 0) -> Ranking:
+    """Rank the memories of all the view's spaces. A score means the same in each, so their hits are merged."""
+    query, projects = parse_query(search.query), project_keys(view.spaces, search.project)
     spans, rest = split_dates(search.query, datetime.now().astimezone())
     named: list[Hit] = []
     found, turns, cut = [], set[int](), False
-    for number, space in enumerate(snapshot.spaces):
-        rows, first = FeatureReader(space, search.filters, projects), number << SPACE_SHIFT
+    for space in view.spaces:
+        rows, first = FeatureReader(space, search.filters, projects), view.across(space, 0)
         named += [Hit(first | row.pos, 1) for row in rows.select(_find_named(space, search.query), POOL)]
         ranking, in_dialogue = _rank_space(space, first, search, query, spans, rest, rows, min_score)
         found.append(ranking.hits)
         turns, cut = turns.union(first | pos for pos in in_dialogue), cut or ranking.cut
-    hits = heapq.merge(*found, key=lambda hit: -hit.score) if snapshot.others else found[0]
+    hits = heapq.merge(*found, key=lambda hit: -hit.score) if view.teams else found[0]
     top: Iterable[Hit] = (best := list(islice(hits, TOP)))
     if not spans:  # whoever names a time wants what held then
-        top = _add_newer(snapshot, search, best, turns)
+        top = _add_newer(view, search, best, turns)
     return Ranking(_unique(chain(named, top, hits)), cut)
 
 
@@ -185,15 +186,15 @@ def _find_named(snapshot: Snapshot, query: str) -> Iterator[int]:
         yield from queries.find_by_id(snapshot, words[0], words[0], None, 2)
 
 
-def _add_newer(snapshot: Snapshot, search: Search, hits: list[Hit], turns: set[int]) -> Iterator[Hit]:
+def _add_newer(view: View, search: Search, hits: list[Hit], turns: set[int]) -> Iterator[Hit]:
     """Put a later look-alike beside its hit: before it, if it announces a change or matches as well, else after it."""
     strong = [
         hit.pos for hit in hits[:WITH_NEWER] if hit.score >= 0.8 * hits[0].score and hit.pos not in turns
     ]
-    memories, scores = snapshot.verify_across(strong) if strong else {}, dict(hit[:2] for hit in hits)
+    memories, scores = view.verify(strong) if strong else {}, dict(hit[:2] for hit in hits)
     for hit in hits:
         memory, least = memories.get(hit.pos), WEAKLY_ALIKE if hit == hits[0] else 1
-        if not (found := memory and find_newer(snapshot, memory, search.embedder, search.filters, 1, least)):
+        if not (found := memory and find_newer(view, memory, search.embedder, search.filters, 1, least)):
             yield hit
             continue
         likeness, newer = found

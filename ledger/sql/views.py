@@ -17,16 +17,16 @@ from ledger.index import queries
 from ledger.index.fitness import FULL, MemoryState
 from ledger.index.receipts import list_receipts
 from ledger.index.schema import STATE_COLUMNS
-from ledger.index.spaces import PERSONAL, read_spaces
+from ledger.index.spaces import PERSONAL, View, read_spaces
 from ledger.index.store import Store
 from ledger.keydir.teams import TEAMS, Team, team_paths
 from ledger.memory import ids
 from ledger.memory.gate import Reader, restrict
 from ledger.memory.receipts import name_shown
-from ledger.memory.render import UNVERIFIED, render_entry, resolve_end
+from ledger.memory.render import UNVERIFIED, find_replacement, resolve_end
 from ledger.memory.replies import Reply, with_warnings
 from ledger.sql.columns import VIEWS
-from ledger.store.snapshot import SPACE_SHIFT, Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import LOG_SPAN, log_of
 
 Row = tuple[Any, ...]
@@ -71,20 +71,20 @@ class Views:
         self._exits.close()
 
     @cached_property
-    def _snapshot(self) -> Snapshot:
+    def _view(self) -> View:
         teams = [Team(**each) for each in self._store.setting(TEAMS) or ()]
         stores = [
             (t.name, Store(team_paths(self._store.paths, t.id), read_only=True)) for t in teams if t.joined
         ]
         for _, store in stores:
             self._exits.callback(store.close)
-        snapshot = self._exits.enter_context(read_spaces(self._store, stores))
-        for db in (db for space in snapshot.spaces for db in (space.db, space.index)):
+        view = self._exits.enter_context(read_spaces(self._store, stores))
+        for db in (db for space in view.spaces for db in (space.db, space.index)):
             db.pragma("cache_size", -2000)  # the usual cache would use up a small limit on memory
-        return restrict(snapshot, self._reader)
+        return restrict(view, self._reader)
 
     def size(self) -> int:
-        return sum(log.head.size for space in self._snapshot.spaces for log in space.logs.values())
+        return sum(log.head.size for space in self._view.spaces for log in space.logs.values())
 
     def rows(
         self, name: str, column: str = "", value: Any = None, *, newest_first: bool = False
@@ -98,12 +98,12 @@ class Views:
                 found = self._by_time(equal, newest_first, STATE_COLUMNS)
                 candidates = ((row[-1], MemoryState(*row[:-1])) for row in found)
             elif name == "receipts":
-                candidates = list_receipts(self._snapshot, session=equal.get("session"))
+                candidates = list_receipts(self._view.personal, session=equal.get("session"))
             else:
                 ops = ["relate"] if name == "relations" else {value, ""} if column else [None]
                 candidates = (
-                    (number << SPACE_SHIFT | pos, None)
-                    for number, space in enumerate(self._snapshot.spaces)
+                    (self._view.across(space, pos), None)
+                    for space in self._view.spaces
                     for op in ops
                     for pos in queries.events_by_op(space, op)
                 )
@@ -122,19 +122,21 @@ class Views:
 
     def _by_time(self, equal: dict[str, str], newest_first: bool, columns: str) -> Iterator[Row]:
         """Yield these columns and the position, from all spaces."""
-        if not self._snapshot.others:
-            return queries.by_time(self._snapshot, equal, newest_first, f"{columns}, m.pos")
+        if not self._view.teams:
+            return queries.by_time(self._view.personal, equal, newest_first, f"{columns}, m.pos")
         found = (
-            queries.by_time(space, equal, newest_first, f"m.at, {columns}, {number << SPACE_SHIFT} | m.pos")
-            for number, space in enumerate(self._snapshot.spaces)
+            queries.by_time(
+                space, equal, newest_first, f"m.at, {columns}, {self._view.across(space, 0)} | m.pos"
+            )
+            for space in self._view.spaces
         )
         return (row[1:] for row in heapq.merge(*found, key=lambda row: row[0], reverse=newest_first))
 
     def warnings(self) -> dict[str, Any]:
         """Return the reply members that warn about the records that were read."""
         try:
-            reply: dict[str, Any] = {**with_warnings(self._snapshot, Reply())}
-            self._withheld |= dict.fromkeys(queries.list_gaps(self._snapshot))
+            reply: dict[str, Any] = {**with_warnings(self._view, Reply())}
+            self._withheld |= dict.fromkeys(queries.list_gaps(self._view.personal))
         except MemsealError as error:  # the statement used only the workspace, which needs no ledger
             return {"warning": error.message}
         if self._salvaged:
@@ -143,18 +145,18 @@ class Views:
         if self._withheld:
             with self._store.translate_errors():
                 listed = islice(self._withheld, _MAX_WITHHELD)
-                reply["withheld"] = [ids.describe_withheld(*self._snapshot.resolve(pos)) for pos in listed]
+                reply["withheld"] = [ids.describe_withheld(*self._view.resolve(pos)) for pos in listed]
             reply["withheldCount"] = len(self._withheld)
         return reply
 
     def _verify(self, candidates: Iterator[Any]) -> Iterator[tuple[int, VerifiedRecord, Any]]:
-        snapshot, count = self._snapshot, 16
+        view, count = self._view, 16
         while batch := list(islice(candidates, count)):
-            verified = snapshot.verify_across(row[0] for row in batch)
+            verified = view.verify(row[0] for row in batch)
             for pos, state in batch:
                 if pos in verified:
                     yield pos, verified[pos], state
-                elif (found := snapshot.resolve(pos))[1] in found[0].failed:
+                elif (found := view.resolve(pos))[1] in found[0].failed:
                     self._withheld[pos] = None
             count = min(count * 2, 512)
 
@@ -165,7 +167,7 @@ class Views:
         self._salvaged |= is_salvaged(data)
         newer = None
         if state.superseded_by is not None:
-            newer = self._lazy(lambda: render_entry(self._home(record), record, state)["supersededBy"])
+            newer = self._lazy(lambda: find_replacement(self._view.home(record), record, state)[0])
         yield (
             data["id"],
             data["createdAt"],
@@ -183,7 +185,7 @@ class Views:
             self._signer(record),
             data["log"],
             data["index"],
-            self._home(record).space or PERSONAL,
+            self._name_space(record),
             read_via(data),
             read_session(data),
         )
@@ -204,7 +206,7 @@ class Views:
             *texts,
             *labels,
             self._signer(record),
-            self._home(record).space or PERSONAL,
+            self._name_space(record),
         )
 
     def _relations(self, record: VerifiedRecord, _: Any) -> Iterator[Row]:
@@ -232,7 +234,7 @@ class Views:
             return
         place = record.data["log"], record.data["index"]
         for rank, ref in enumerate(receipt.shown, 1):
-            id = self._lazy(partial(name_shown, self._snapshot, ref))
+            id = self._lazy(partial(name_shown, self._view, ref))
             yield (
                 receipt.shown_at,
                 receipt.tool,
@@ -244,14 +246,14 @@ class Views:
                 *place,
             )
 
-    def _home(self, record: VerifiedRecord) -> Snapshot:
-        return self._snapshot.find_space(record.data["log"])
+    def _name_space(self, record: VerifiedRecord) -> str:
+        return self._view.names.get(self._view.home(record), PERSONAL)
 
     def _signer(self, record: VerifiedRecord) -> str:
-        return self._home(record).held[log_of(record.pos)].signer.name
+        return self._view.home(record).held[log_of(record.pos)].signer.name
 
     def _end(self, record: VerifiedRecord, event: Event, end: int) -> Callable[[], str]:
-        return self._lazy(lambda: resolve_end(self._home(record), event, end)[0])
+        return self._lazy(lambda: resolve_end(self._view.home(record), event, end)[0])
 
     def _lazy(self, find: Callable[[], str]) -> Callable[[], str]:
         found: list[str] = []

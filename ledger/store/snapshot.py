@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import apsw
@@ -13,8 +13,6 @@ from ledger.store.health import Health, Log, Problem
 from ledger.store.tree import IN_LIST, in_list, index_of, log_of, read_nodes, verify_leaves
 from ledger.tlog.tree import leaf_hash
 
-SPACE_SHIFT = 56
-_IN_SPACE = (1 << SPACE_SHIFT) - 1
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -45,6 +43,18 @@ def parse_verified(pos: int, leaf: bytes, raw: bytes) -> VerifiedRecord | None:
     return VerifiedRecord(pos, leaf, raw, data) if data["index"] == index_of(pos) else None
 
 
+class Gate:
+    """What the reader of a snapshot may see. This one lets everything through; see `ledger.memory.gate`."""
+
+    condition = "1"
+    """SQL on the index's `memories m`, which every lookup adds to its own."""
+    hidden: Collection[int] = ()
+    """The memories that `admit` has left out so far."""
+
+    def admit(self, records: dict[int, VerifiedRecord]) -> dict[int, VerifiedRecord]:
+        return records
+
+
 class Snapshot:
     """One read transaction on the store, and the trusted state that it is verified against."""
 
@@ -63,44 +73,8 @@ class Snapshot:
         """The memories that the index may lack, by `contentHash`. There are none, except in `Store.append`."""
         self.failed: set[int] = set()
         """The indexed records that `verify` found altered or missing. A reply must not pass over them in silence."""
-        self.visible = "1"
-        self.gate: Callable[[dict[int, VerifiedRecord]], dict[int, VerifiedRecord]] = dict
-        self.hidden: set[int] = set()
-        """What the reader may see, as SQL on `memories m` and as a filter on records, and what that left out."""
-        self.others: list[Snapshot] = []
-        """The attached teams' spaces, if this read covers them. See `resolve`."""
-        self.space: str | None = None
-        """This space's name, if the read covers more than one."""
-        self.shown: list[VerifiedRecord] = []
-        self.used: list[VerifiedRecord] = []
-        """The memories that the reply shows, for its receipt, and those of them that count as accessed."""
+        self.gate = Gate()
         self._cursors: list[apsw.Cursor] = []
-
-    @property
-    def is_restricted(self) -> bool:
-        return self.gate is not dict
-
-    @property
-    def spaces(self) -> list["Snapshot"]:
-        return [self, *self.others]
-
-    def resolve(self, pos: int) -> tuple["Snapshot", int]:
-        """Return the space and the position in it. Across spaces, a position has its space's number on top."""
-        return self.others[(pos >> SPACE_SHIFT) - 1] if pos >> SPACE_SHIFT else self, pos & _IN_SPACE
-
-    def find_space(self, origin: str) -> "Snapshot":
-        """Return the space that holds a log."""
-        return next((other for other in self.others if other.log_named(origin)), self)
-
-    def verify_across(self, positions: Iterable[int]) -> dict[int, VerifiedRecord]:
-        """Like `verify`, for positions in any of the spaces."""
-        if not self.others:
-            return self.verify(positions)
-        wanted, found = list(positions), dict[int, VerifiedRecord]()
-        for number, space in enumerate(self.spaces):
-            if here := [pos & _IN_SPACE for pos in wanted if pos >> SPACE_SHIFT == number]:
-                found |= {number << SPACE_SHIFT | pos: each for pos, each in space.verify(here).items()}
-        return found
 
     @property
     def index(self) -> apsw.Connection:
@@ -148,7 +122,7 @@ class Snapshot:
 
     def verify(self, positions: Iterable[int]) -> dict[int, VerifiedRecord]:
         """Return the records at these positions that are signed and not erased, as the reader may see them."""
-        return self.gate(self.verify_ungated(positions))
+        return self.gate.admit(self.verify_ungated(positions))
 
     def verify_ungated(self, positions: Iterable[int]) -> dict[int, VerifiedRecord]:
         """Like `verify`, whoever the reader is. No text of these may reach a reply.

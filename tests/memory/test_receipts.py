@@ -118,8 +118,7 @@ def test_a_queued_receipt_is_appended_once_though_its_file_survives_a_crash(ledg
         ledger.remember("A fact")["id"],
         ReceiptDraft("recall", Author("agent", "s", "evil\nclient")),
     )
-    with ledger._space.read_all(receipt) as snapshot:
-        snapshot.shown += snapshot.verify([snapshot.own.start]).values()
+    ledger_for(ledger._space, receipt=receipt).get_memory(id)
     ledger._space.issue(receipt, "the reply")
     (file,) = queued_files(ledger)
     content = file.read_bytes()

@@ -7,10 +7,10 @@ import pytest
 from ledger import IntegrityError
 from ledger.format.keys import new_key
 from ledger.format.record import canonical
+from ledger.index.spaces import View
 from ledger.keydir.state import ENCRYPT, IMPORTING, Signer
 from ledger.store.health import ROSTER_FORK
 from ledger.store.scan import scan
-from ledger.store.snapshot import SPACE_SHIFT
 from ledger.store.tree import LOG_SPAN, DamagedTreeError, node_reader, read_nodes, verify_leaves
 from ledger.store.writer import ForkError, Incoming
 from ledger.tlog.checkpoint import sign_checkpoint
@@ -348,11 +348,11 @@ def test_a_read_across_spaces_verifies_each_position_in_its_own(machine, store):
         other.remember(f"in {other.key_dir.parent.name}")
     change(others[0], 0, content="altered")
     with store.read() as snapshot, others[0]._space.store.read() as one, others[1]._space.store.read() as two:
-        snapshot.others = [one, two]
-        last = 2 << SPACE_SHIFT
-        found = snapshot.verify_across([5, 1 << SPACE_SHIFT, last, last + 1])
+        view = View(snapshot, {snapshot: "personal", one: "one", two: "two"})
+        last = view.across(two, 0)
+        found = view.verify([5, view.across(one, 0), last, last + 1])
         assert {pos: each.data["content"] for pos, each in found.items()} == {5: "note 5", last: "in two"}
-        assert [snapshot.resolve(pos) for pos in (5, last + 1)] == [(snapshot, 5), (two, 1)]
+        assert [view.resolve(pos) for pos in (5, last + 1)] == [(snapshot, 5), (two, 1)]
         assert (snapshot.failed, one.failed) == (set(), {0})
 
 
