@@ -97,7 +97,7 @@ def _derive_signers(
     lost = list_people(old.tip) if old and is_same_space else {}
     for origin, signer in state.signers.items():
         is_unlisted = signer.key not in people and not store.keys.can_sign(origin)
-        is_local = origin in state.settings.get(LOCAL, ())
+        is_local = origin in state.settings.get(LOCAL, ()) or bool(signer.own and signer.limit)
         if is_unlisted and (signer.key in lost or not (tip["own"] or is_local)):
             yield origin, signer._replace(limit=None, dropped=True, admin=False)
 

@@ -175,7 +175,7 @@ def _make_plan(
     if FOREIGN in assess_health(db, trust).problems:
         state, keys = _adopt(db, trust, accepted)
     else:
-        state, keys = _adopt_last_writer(db, state, accepted)
+        state, keys = _adopt_writers(db, state, accepted)
     trust = trust._replace(state=state)
     live = Snapshot(db, trust, assess_health(db, trust))
     kinds = {problem.kind for problem in live.problems if problem.log in (None, state.current)}
@@ -250,18 +250,18 @@ def _adopt(
     return state, keys
 
 
-def _adopt_last_writer(
+def _adopt_writers(
     db: apsw.Connection, state: State, accepted: set[str] | None
 ) -> tuple[State, list[FoundKey]]:
-    """Offer the unknown key that went on writing this store, as a container's does. If accepted, it is retired."""
-    rows = read_log_rows(db)
+    """Offer the unknown keys that went on writing this store, as a container's do. An accepted one is retired."""
+    rows, keys = read_log_rows(db), []
     for log in find_untrusted(db, state).values():
         key = log.signer.key
-        if rows[key].own and log.origin not in state.signers:
+        if rows[key].wrote and log.origin not in state.signers:
+            keys.append(FoundKey(key=key, records=log.head.size, own=True))
             if accepted is None or key in accepted:
                 state = state.with_signer(log.origin, Signer(key, "me", own=True, limit=log.head.note))
-            return state, [FoundKey(key=key, records=log.head.size, own=True)]
-    return state, []
+    return state, keys
 
 
 def _execute(store: Store, plan: _Plan, salvage: bool, published: int, progress: Progress) -> RecoverReply:

@@ -128,16 +128,18 @@ class LogRow(NamedTuple):
     no: int
     note: str
     own: bool
+    wrote: bool
+    """The log is the one that was last written in this file, or an earlier one."""
 
 
 def read_log_rows(db: apsw.Connection) -> dict[str, LogRow]:
     """Return the unverified rows of `logs`, by verifier key."""
     rows = db.execute(
-        "SELECT no, ifnull(CAST(key AS BLOB), x''), ifnull(CAST(checkpoint AS BLOB), x''), own = 1 FROM logs"
+        "SELECT no, ifnull(CAST(key AS BLOB), x''), ifnull(CAST(checkpoint AS BLOB), x''), own FROM logs"
         f" WHERE no BETWEEN 0 AND {MAX_LOGS - 1} ORDER BY no DESC"
     )
     return {
-        key.decode(errors="replace"): LogRow(no, note.decode(errors="replace"), own)
+        key.decode(errors="replace"): LogRow(no, note.decode(errors="replace"), own == 1, own in (1, 2))
         for no, key, note, own in rows
     }
 
@@ -181,7 +183,7 @@ def assess_health(db: apsw.Connection, trust: TrustedState) -> Health:
     sql = "SELECT 1 FROM entries WHERE pos BETWEEN ? AND ? LIMIT 1"
     has_unsigned_rows = any(db.execute(sql, gap).get for gap in unsigned_ranges(held, state))
     if has_unsigned_rows and (untrusted := find_untrusted(db, state)):
-        problems += [_untrusted_problem(state, log, rows[log.signer.key].own) for log in untrusted.values()]
+        problems += [_untrusted_problem(state, log, rows[log.signer.key].wrote) for log in untrusted.values()]
         gaps = unsigned_ranges(held | untrusted, state)
         has_unsigned_rows = any(db.execute(sql, gap).get for gap in gaps)
     if has_unsigned_rows:

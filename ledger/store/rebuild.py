@@ -21,6 +21,7 @@ from ledger.store.health import (
     assess_health,
     find_untrusted,
     fork_problem,
+    read_log_rows,
     unsigned_ranges,
     verify_checkpoint,
 )
@@ -166,6 +167,8 @@ def install(store: LogStore, live: Snapshot, writer: Writer, file: apsw.Connecti
     untrusted = find_untrusted(live.db, writer.state)
     for log in untrusted.values():
         _copy_untrusted(live, writer.db, log)
+    writers = [(key,) for key, row in read_log_rows(live.db).items() if row.wrote]
+    writer.db.executemany("UPDATE logs SET own = 2 WHERE key = ? AND NOT own", writers)
     writer.db.execute("COMMIT")
     origins = {log.origin for log in writer.held.values()}
     kept = {no: log for no, log in live.held.items() if log.origin in origins}

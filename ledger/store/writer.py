@@ -151,7 +151,7 @@ class Writer(Snapshot):
             )
         own = key.name == self.state.current
         if own:
-            self.db.execute("UPDATE logs SET own = 0")
+            self.db.execute("UPDATE logs SET own = 2 WHERE own = 1")
         sql = "INSERT INTO logs(no, key, checkpoint, own) VALUES (?, ?, '', ?)"
         self.db.execute(sql, (no, str(key), own))
         empty = Checkpoint(key.name, 0, EMPTY_ROOT, "")

@@ -81,29 +81,24 @@ def _add_key(membership: Membership, old: str, new: str, recipient: str, *, is_k
 
 
 def save_request(store: Store, new: str, earlier: Mapping[str, str | None]) -> None:
-    """Save a request to the admin. It names only the earlier keys that can sign it, so it removes no other machine."""
+    """Save a request to the admin, signed by each of its keys that this store has."""
     membership, identity = load_membership(store), age.new_identity()
+    due = {key: limit for key, limit in earlier.items() if key not in membership.tip["removed"]}
     body = {
         "space": membership.tip["space"],
         "old": membership.key,
         "key": new,
         "recipient": age.recipient_of(identity),
-        "earlier": {
-            key: limit
-            for key, limit in earlier.items()
-            if store.keys.can_sign(origin_of(key)) and key not in membership.tip["removed"]
-        },
+        "earlier": due,
     }
     notes = {
-        key: m.sign("renewal", body, store.keys.signing_key(origin_of(key))) for key in _list_signers(body)
+        key: m.sign("renewal", body, store.keys.signing_key(origin_of(key)))
+        for key in (membership.key, new, *due)
+        if store.keys.can_sign(origin_of(key))
     }
     request: dict[str, object] = {"body": body, "notes": notes}
     renewal = Renewal(key=new, identity=identity, request=request, path=f"{REQUESTS}/{new_id()}.age")
     save_membership(store, membership._replace(renewal=renewal))
-
-
-def _list_signers(body: Mapping[str, Any]) -> set[str]:
-    return {body["old"], body["key"], *body["earlier"]}
 
 
 def send_request(round: Round) -> None:
@@ -153,7 +148,7 @@ def answer_renewals(round: Round) -> None:
         if request["body"]["key"] not in list_people(membership.tip):
             try:
                 _check_request(membership, request)
-                _admit(round, membership, request["body"])
+                _admit(round, membership, request)
             except MembershipError as error:
                 round.warnings.append(f"The request {path} was refused: " + error.message + ".")
         round.remove(path)
@@ -161,11 +156,12 @@ def answer_renewals(round: Round) -> None:
 
 def _check_request(membership: Membership, request: Mapping[str, Any]) -> None:
     body, tip, people = request["body"], membership.tip, list_people(membership.tip)
-    for key in _list_signers(body):
+    signers = {body["old"], body["key"], *request["notes"]}
+    for key in signers:
         require(m.is_signed("renewal", body, request["notes"].get(key, ""), key), "a signature is bad")
     require(body["space"] == tip["space"], "it is another space's")
     require(body["old"] in tip["members"], "its old key is not a member")
-    require(membership.key not in _list_signers(body), "it names the admin's key")
+    require(membership.key not in signers, "it names the admin's key")
     person = people[body["old"]]
     require(
         all(people.get(key, person) == person for key in body["earlier"]), "it names another person's key"
@@ -175,8 +171,11 @@ def _check_request(membership: Membership, request: Mapping[str, Any]) -> None:
     age.encrypt(b"", [body["recipient"]])  # one that age refuses would stop every later roster
 
 
-def _admit(round: Round, membership: Membership, body: Mapping[str, Any]) -> None:
-    old, new, earlier = body["old"], body["key"], body["earlier"]
+def _admit(round: Round, membership: Membership, request: Mapping[str, Any]) -> None:
+    body, listed = request["body"], list_people(membership.tip)
+    old, new = body["old"], body["key"]
+    # One machine of a person may not remove another.
+    earlier = {key: limit for key, limit in body["earlier"].items() if key in request["notes"] or key not in listed}
     amendment = _add_key(membership, old, new, body["recipient"], is_kept=old not in earlier)
     with round.store.read() as snapshot:
         for key, offered in earlier.items():

@@ -28,8 +28,8 @@ from ledger.system.progress import Progress
 def open_round(store: Store, location: str, progress: Progress, *, create: bool) -> Iterator[Round]:
     """List the location, and yield a round whose cache is saved at the end. The caller holds the sync lock."""
     with store.read() as snapshot:
-        # An older key directory may not know the last key that wrote here.
-        writers = [origin_of(key) for key, row in read_log_rows(snapshot.db).items() if row.own]
+        # An older key directory may not know every key that wrote here.
+        writers = [origin_of(key) for key, row in read_log_rows(snapshot.db).items() if row.wrote]
         state = snapshot.state
     place = open_remote(location, store.paths, store.keys.folder.name, create=create)
     listing = parse_listing(place.listing())

@@ -238,8 +238,15 @@ class Run:
                 said = str(error)
         elif "memseal recover" in said and not self.weather.strikes(0.7):
             self.accept_and_recover(machine, self.team)
+        elif reply and not said and not self.weather.is_bad and self.is_told_of_other_keys(machine):
+            self.accept_and_recover(machine, self.team)
+            reply = None
         machine.is_told_to_join = "memseal join" in said or (machine.is_told_to_join and not location)
         return reply
+
+    def is_told_of_other_keys(self, machine):
+        problems = ledger_for(space_of(machine.ledger)).status()["problems"]
+        return any(each["kind"] == "untrusted" and "memseal recover" in each["message"] for each in problems)
 
     def accept_and_recover(self, machine, team):
         ledger = self.use(machine)
