@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from ledger.api import Ledger
-from ledger.errors import InputError, MemsealError, NotFoundError
-from ledger.memory.replies import Entry
+from ledger.errors import AUDIT, InputError, IntegrityError, MemsealError, NotFoundError
+from ledger.memory.replies import Entry, Remaining
 from ledger.web.lists import PAGE_SIZE, read_list
 from ledger.web.notices import join_names
 from ledger.web.rendering import count_memories
-from ledger.web.results import Fields, Page, Redirect, find_back
+from ledger.web.results import Fields, MaskedLedger, Page, Redirect, find_back
 
 _ASKS_FIRST = ("forget", "retag", "share")
 _TRACED = 3
@@ -20,11 +20,12 @@ _COMPARED = 500
 """How many of "all that match" must be the same memories when the person confirms."""
 
 Action = Callable[[Ledger, list[Entry], Fields], str]
+"""It gets the unmasked store, so that no masked text is ever saved, and reports only counts and ids."""
 
 
-def apply(ledger: Ledger, fields: Fields) -> Redirect:
+def apply(ledger: MaskedLedger, fields: Fields) -> Redirect:
     """Do the action in `do`, after asking if it needs that, and return to where the person was."""
-    back = find_back(fields if "back" in fields else {"back": str(Redirect("memory", fields))})
+    back = find_back(fields) if "back" in fields else Redirect("memory", fields)
     try:
         action, handles = _read_request(fields)
         if "confirmed" not in fields and (action in _ASKS_FIRST or handles is None):
@@ -35,16 +36,14 @@ def apply(ledger: Ledger, fields: Fields) -> Redirect:
                 raise InputError("The list has changed since you were asked. Nothing was done. Look again.")
             entries = chosen["entries"]
         else:
-            entries = ledger.browse(ids=handles)["entries"] if action != "forget" else []
-        if action == "forget":  # by handle, since an altered record has no entry
-            theirs = {*_list_theirs(entries), *fields.get("theirs", "").splitlines()}
-            done = _forget(ledger, handles or _list_handles(entries), theirs, fields)
-            return replace(find_back(back.query) if back.path == "memory" else back, done=done)
+            entries = _look_up(ledger, handles)["entries"]
         if not entries:
             raise NotFoundError("What you chose is no longer there. Nothing was done.")
-        done = _ACTIONS[action](ledger, entries, fields)
-        if gone := handles and len(set(handles)) - len(entries):
+        done = _ACTIONS[action](ledger.unmasked(), entries, fields)
+        if handles and (gone := len(set(handles)) - len(entries)):
             done += f" Left out, as forgotten or withheld meanwhile: {gone:,}."
+        if action == "forget" and back.path == "memory":
+            back = find_back(back.query)
         return replace(back, done=done)
     except MemsealError as error:
         if "back" not in fields:
@@ -53,33 +52,48 @@ def apply(ledger: Ledger, fields: Fields) -> Redirect:
         return replace(Redirect("confirm", asked) if "confirmed" in fields else back, error=error)
 
 
-def apply_now(action: str, ledger: Ledger, fields: Fields) -> Redirect:
+def apply_now(action: str, ledger: MaskedLedger, fields: Fields) -> Redirect:
     return apply(ledger, {**fields, "do": action, "confirmed": "on"})
 
 
 def confirm(ledger: Ledger, fields: Fields) -> Page:
-    action, handles = _read_request(fields := {"do": "forget", **fields})
-    reply = ledger.browse(ids=handles) if handles else _read_all(ledger, fields, _COMPARED)
-    count = reply["total"]
-    if handles and action == "forget":  # an altered record can still be erased
-        count = min(count + reply.get("withheldCount", 0), len(handles))
-    if not count:
+    fields = {"do": "forget", **fields}
+    action, handles = _read_request(fields)
+    reply = _look_up(ledger, handles) if handles else _read_all(ledger, fields, _COMPARED)
+    if not (count := reply["total"]):
         raise NotFoundError("What you chose is no longer there.")
     values: dict[str, Any] = {"action": action, "count": count, "expect": _hash_list(reply)}
     values["reply"] = reply | {"entries": reply["entries"][:PAGE_SIZE]}
     if action == "forget":
-        values["theirs"] = theirs = _list_theirs(reply["entries"])
+        values["theirs"] = _list_theirs(reply["entries"])
         if handles and count <= _TRACED:
-            erasable = [handle for handle in handles if handle not in theirs]
-            values["related"] = ledger.forget_many(erasable or handles, dry_run=True)["related"]
+            related = ledger.forget_many(_list_erasable(reply["entries"]), dry_run=True)["related"]
+            values["related"] = _read_related(ledger, related[:PAGE_SIZE])
+            values["related_count"] = len(related)
     if action == "retag":
         values["labels"] = ledger.labels()
     return Page("confirm", values)
 
 
+def _look_up(ledger: Ledger, handles: list[str]) -> Any:
+    """Return the memories that verify. No action reaches another: to forget it would erase its good copies too."""
+    reply = ledger.browse(ids=handles)
+    if reply.get("withheld") and not reply["entries"]:
+        cause = "What you chose is not what was signed, so nothing was done. "
+        raise IntegrityError(cause + "To restore it, " + AUDIT, code="record_altered")
+    return reply
+
+
+def _read_related(ledger: Ledger, related: list[Remaining]) -> list[tuple[Remaining, Entry | None]]:
+    """Pair each related memory with its entry. One that fails verification has none."""
+    entries = ledger.browse(ids=[each["id"] for each in related])["entries"]
+    by_name = {name: entry for entry in entries for name in (entry["id"], entry["handle"])}
+    return [(each, by_name.get(each["id"])) for each in related]
+
+
 def _read_request(fields: Fields) -> tuple[str, list[str] | None]:
     """Return the action and the chosen handles, or None for all that match. A row's button beats the selection."""
-    if (action := fields.get("do", "")) not in (*_ACTIONS, "forget"):
+    if (action := fields.get("do", "")) not in _ACTIONS:
         raise InputError("There is no such action. Use one of the buttons.")
     if "all" in fields and not fields.get("id"):
         return action, None
@@ -111,23 +125,39 @@ def _list_theirs(entries: list[Entry]) -> list[str]:
     return [entry["handle"] for entry in entries if entry.get("erasable") is False]
 
 
+def _list_erasable(entries: list[Entry]) -> list[str]:
+    """Return the memories that are mine to erase. If none is, return all, so that the refusal says whose they are."""
+    theirs = set(_list_theirs(entries))
+    handles = _list_handles(entries)
+    return [handle for handle in handles if handle not in theirs] or handles
+
+
 def _report(verb: str, changed: int, entries: list[Entry], why: str) -> str:
-    rest = f" {len(entries) - changed:,} did not change: {why}." * (changed < len(entries))
-    return f"{verb} {count_memories(changed)}.{rest}"
+    text = f"{verb} {count_memories(changed)}."
+    if changed < len(entries):
+        text += f" {len(entries) - changed:,} did not change: {why}."
+    return text
 
 
 def _name_successors(entries: list[Entry]) -> str:
     """Say what an action missed: a row may have been replaced since its page was loaded."""
     newer = {entry["supersededBy"] for entry in entries if "supersededBy" in entry}
     newer -= {entry["id"] for entry in entries}
-    return f" Newer versions were left as they are: {join_names(sorted(newer))}." * bool(newer)
+    return f" Newer versions were left as they are: {join_names(sorted(newer))}." if newer else ""
 
 
-def _forget(ledger: Ledger, handles: list[str], theirs: set[str], fields: Fields) -> str:
-    erasable = [handle for handle in handles if handle not in theirs] or handles  # to get the refusal
-    count = ledger.forget_many(erasable + fields.get("related", "").splitlines())["count"]
-    rest = f" Left, as only a teammate can erase them: {len(theirs):,}." * bool(theirs)
-    return f"Forgot {count_memories(count)}.{rest}"
+def _forget(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
+    ticked = ledger.browse(ids=fields.get("related", "").splitlines())["entries"]
+    count = ledger.forget_many(_list_erasable(entries) + _list_handles(ticked))["count"]
+    text = f"Forgot {count_memories(count)}."
+    if theirs := _list_theirs(entries):
+        text += f" Left, as only a teammate can erase them: {len(theirs):,}."
+    return text
+
+
+def _clear(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
+    count = ledger.scan_clear(_list_handles(entries))["changed"]
+    return _report("Unmasked, for agents too:", count, entries, "no secret is suspected")
 
 
 def _archive(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
@@ -146,7 +176,7 @@ def _pin(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
     latest = [entry for entry in entries if "supersededBy" not in entry]
     count = ledger.pin(_list_handles(latest))["changed"] if latest else 0
     restored = sum("archived" in entry for entry in latest)
-    outcome = f" That restored {restored:,}." * bool(restored)
+    outcome = f" That restored {restored:,}." if restored else ""
     return _report("Pinned", count, entries, "pinned, or replaced") + outcome
 
 
@@ -157,8 +187,8 @@ def _unpin(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
 
 def _retag(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
     add, remove = (split_tags(fields.get(name, "")) for name in ("add", "remove"))
-    # A stored tag may itself start with `#`, or hold a comma.
-    remove += [f"#{tag}" for tag in remove] + [fields.get("remove", "").strip()] * bool(remove)
+    if remove:  # a stored tag may itself start with `#`, or hold a comma
+        remove += [f"#{tag}" for tag in remove] + [fields["remove"].strip()]
     reply = ledger.retag(_list_handles(entries), add=add, remove=remove)
     return _report("Retagged", reply["count"], entries, "tagged so already, or left as they are")
 
@@ -174,12 +204,14 @@ def _share(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
 
 
 def _reinforce(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
-    return f"Reinforced {count_memories(len(list(map(ledger.reinforce, _list_handles(entries)))))}."
+    for handle in _list_handles(entries):
+        ledger.reinforce(handle)
+    return f"Reinforced {count_memories(len(entries))}."
 
 
 def _deprecate(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
     archived = sum(ledger.deprecate(handle)["archived"] for handle in _list_handles(entries))
-    outcome = " That archived it." * (archived == len(entries) == 1)
+    outcome = " That archived it." if archived and len(entries) == 1 else ""
     return f"Deprecated {count_memories(len(entries))}.{outcome}{_name_successors(entries)}"
 
 
@@ -212,6 +244,8 @@ def _mark(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
 
 
 _ACTIONS: dict[str, Action] = {
+    "forget": _forget,
+    "clear": _clear,
     "archive": _archive,
     "restore": _restore,
     "pin": _pin,
@@ -225,15 +259,3 @@ _ACTIONS: dict[str, Action] = {
     "done": _mark,
     "reopen": _mark,
 }
-
-
-def sync(ledger: Ledger, fields: Fields) -> Redirect:
-    try:
-        reply = ledger.sync()
-    except MemsealError as error:
-        return Redirect("spaces", error=error)
-    if reply["status"] == "failed":
-        return Redirect("spaces", error=MemsealError("The sync did not finish everywhere."))
-    return Redirect(
-        "spaces", done=f"Synced. Records received: {reply['received']:,}, sent: {reply['sent']:,}."
-    )

@@ -22,13 +22,13 @@ from ledger.api import Ledger
 from ledger.errors import AUDIT, InputError, IntegrityError, MemsealError, NotFoundError
 from ledger.system.logs import log
 from ledger.system.paths import find_paths
-from ledger.web import actions, downloads, editor, lists, pages, rendering
+from ledger.web import actions, downloads, editor, lists, pages, rendering, syncing
 from ledger.web.auditor import Auditor
 from ledger.web.auth import Access, AuthMiddleware, build_locked_page
 from ledger.web.notices import Listener, Mailbox, Notice
-from ledger.web.results import QUEUES, Fields, Page, Redirect, find_back
+from ledger.web.results import QUEUES, Fields, MaskedLedger, Page, Redirect, find_back
 
-Handler = Callable[[Ledger, Fields], Page | Redirect | Response]
+Handler = Callable[[MaskedLedger, Fields], Page | Redirect | Response]
 
 _MAX_FORM_BYTES = 16 << 20
 _READS: dict[str, Handler] = {
@@ -57,12 +57,15 @@ _ACTIONS: dict[str, Handler] = {
     "replace": editor.save,
     "count": downloads.count,
     "export": downloads.export,
-    "sync": actions.sync,
+    "sync": syncing.sync,
+    "import": syncing.import_bundle,
 }
+_SLOW = (downloads.export, syncing.sync, syncing.import_bundle)
+"""These take too long for the audit to wait."""
 
 
 class Viewer:
-    def __init__(self, ledger: Ledger, access: Access, auditor: Auditor) -> None:
+    def __init__(self, ledger: MaskedLedger, access: Access, auditor: Auditor) -> None:
         self._ledger = ledger
         self._access = access
         self._auditor = auditor
@@ -98,9 +101,8 @@ class Viewer:
     def _answer(self, path: str, handler: Handler, fields: dict[str, str]) -> Response:
         said, heard = self._mailbox.take(fields.pop("said", "")), list[Notice]()
         try:
-            # An export or a sync takes too long for the audit to wait.
-            with nullcontext() if handler in (downloads.export, actions.sync) else self._auditor.paused():
-                result = handler(cast(Ledger, Listener(self._ledger, heard)), fields)
+            with nullcontext() if handler in _SLOW else self._auditor.paused():
+                result = handler(cast(MaskedLedger, Listener(self._ledger, heard)), fields)
         except MemsealError as error:
             result = Page("error", error=error)
         except Exception as error:
@@ -113,8 +115,9 @@ class Viewer:
             return self._render(path, fields, result, heard, said)
         if isinstance(result, Response):
             return result
-        if result.done:
+        if result.done or handler is syncing.sync:  # a sync that fails in one space may restore another
             self._auditor.recheck()
+        if result.done:
             said += [Notice("good", result.done), *heard]
         elif result.error:
             said += [Notice("bad", result.error.message), *heard]
@@ -129,10 +132,12 @@ class Viewer:
         if status["status"] != "none":
             self._auditor.refresh(status["records"])
         notices = [notice for notice in heard if notice.text != status.get("warning")]
+        # A secret is shown once: no link or form of this page leads back to it.
+        kept = {name: value for name, value in fields.items() if name != "show"}
         values = {
             "path": path,
             "fields": fields,
-            "here": str(Redirect(path, fields)),
+            "here": str(Redirect(path, kept)),
             "back": str(find_back(fields)),
             "error": page.error,
             "notices": notices,
@@ -146,9 +151,9 @@ class Viewer:
         # Read in this order, a page never says that no audit is running while it lacks that audit's outcome.
         state = {"progress": auditor.progress, "suspect": auditor.suspect, "audit": auditor.last}
         shared: dict[str, Any] = {"status": status, "read_only": self._ledger.read_only, **state}
-        shared["teams"] = [
-            space["name"] for space in status.get("spaces", ())[1:] if space["state"] != "joining"
-        ]
+        spaces = status.get("spaces", [])
+        shared["teams"] = [space["name"] for space in spaces[1:] if space["state"] != "joining"]
+        shared["syncs"] = any(space["location"] for space in spaces)
         with auditor.paused():
             return self._templates.get_template(f"{template}.html").render(shared | values)
 
@@ -190,9 +195,10 @@ async def _read_fields(request: Request) -> AsyncIterator[dict[str, str]]:
     is_multipart = request.headers.get("content-type", "").startswith("multipart/")
     with TemporaryDirectory() if is_multipart else nullcontext("") as folder:
         try:
-            pairs += await (
-                _read_multipart(request, Path(folder, "upload")) if folder else _read_form(request)
-            )
+            if is_multipart:
+                pairs += await _read_multipart(request, Path(folder, "upload"))
+            else:
+                pairs += await _read_form(request)
         except (ValueError, ClientDisconnect, HTTPException) as error:
             raise InputError("The form is incomplete or not UTF-8. Go back and send it again.") from error
         except OSError as error:
@@ -219,7 +225,8 @@ async def _read_multipart(request: Request, target: Path) -> list[tuple[str, str
     async with request.form(max_files=1, max_fields=100) as form:
         for name, value in form.multi_items():
             if isinstance(value, str):
-                pairs += [(name, value)] * (name != "upload")
+                if name != "upload":
+                    pairs.append((name, value))
             elif value.filename:
                 with target.open("wb") as file:
                     await run_in_threadpool(shutil.copyfileobj, value.file, file)
@@ -228,5 +235,9 @@ async def _read_multipart(request: Request, target: Path) -> list[tuple[str, str
 
 
 def _status_code(error: MemsealError | None) -> int:
-    codes = ((NotFoundError, 404), (InputError, 400), (IntegrityError, 409), (MemsealError, 500))
-    return next((code for kind, code in codes if isinstance(error, kind)), 200)
+    if error is None:
+        return 200
+    for kind, code in ((NotFoundError, 404), (InputError, 400), (IntegrityError, 409)):
+        if isinstance(error, kind):
+            return code
+    return 500

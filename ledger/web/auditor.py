@@ -73,7 +73,7 @@ class Auditor:
                 self.start()
 
     def recheck(self) -> None:
-        """Audit again after a change, if the last audit failed: forgetting an altered record ends that."""
+        """Audit again after a change, if the last audit failed: a sync or an import may have restored the record."""
         if self.last and self.last.reply and not self.last.reply["valid"]:
             self.start()
 

@@ -20,7 +20,7 @@ from ledger.format.times import format_time, now_ms
 from ledger.verifier.browser import page
 from ledger.verifier.consistency import read_extends
 from ledger.web import pages
-from ledger.web.results import Fields, Page, Redirect
+from ledger.web.results import Fields, MaskedLedger, Page, Redirect, choose_view
 
 _SUFFIXES = {"bundle": "json", "0.1": "json", "jsonl": "jsonl", "markdown": "md"}
 _FILTERS = ("tag", "project", "session", "since", "until")
@@ -102,10 +102,17 @@ def _read_selection(ledger: Ledger, fields: Fields) -> tuple[Ledger, dict[str, A
 
 def _name_file(fields: Fields, options: dict[str, Any]) -> str:
     """Return a name that tells the selection, in characters that every file system takes."""
-    words = [f"{name}-{options[name][:40]}" for name in _FILTERS if name in options]
-    words = ["receipts"] * options["receipts"] + (["one-memory"] if options["ids"] else words or ["all"])
-    words += ["everyone"] * options["everyone"] + [format_time(now_ms())[:10]]
-    stem = re.sub(r"[\W_]+", "-", "-".join(["memseal", fields.get("space", ""), *words]))
+    words = ["memseal", fields.get("space", "")]
+    if options["receipts"]:
+        words.append("receipts")
+    if options["ids"]:
+        words.append("one-memory")
+    else:
+        words += [f"{name}-{options[name][:40]}" for name in _FILTERS if name in options] or ["all"]
+    if options["everyone"]:
+        words.append("everyone")
+    words.append(format_time(now_ms())[:10])
+    stem = re.sub(r"[\W_]+", "-", "-".join(words))
     return f"{stem}.{_SUFFIXES[options['format']]}"
 
 
@@ -126,8 +133,9 @@ def rows(ledger: Ledger, fields: Fields) -> Page | Response:
     return Response(text.encode("utf-8-sig"), headers=_attach_as("memseal-query.csv"))
 
 
-def proof(ledger: Ledger, fields: Fields) -> Response:
-    return Response(ledger.prove(fields.get("id", "")), headers=_attach_as("memory.tlog-proof"))
+def proof(ledger: MaskedLedger, fields: Fields) -> Response:
+    text = choose_view(ledger, fields).prove(fields.get("id", ""))
+    return Response(text, headers=_attach_as("memory.tlog-proof"))
 
 
 def verifier(ledger: Ledger, fields: Fields) -> Response:

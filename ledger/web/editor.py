@@ -7,7 +7,7 @@ from typing import Any
 from ledger.api import Ledger
 from ledger.errors import MemsealError
 from ledger.web.actions import split_tags
-from ledger.web.results import Fields, Page, Redirect, find_back
+from ledger.web.results import Fields, MaskedLedger, Page, Redirect, choose_view, find_back
 
 _PARTS = ("mistake", "correction", "lesson")
 _GONE = ("forgotten", "not_found", "record_altered")
@@ -17,8 +17,10 @@ def new_form(ledger: Ledger, fields: Fields) -> Page:
     return Page("editor", {"old": {}, "labels": ledger.labels()})
 
 
-def replace_form(ledger: Ledger, fields: Fields) -> Page:
-    old = ledger.get_memory(fields.get("id", ""))
+def replace_form(ledger: MaskedLedger, fields: Fields) -> Page:
+    old = choose_view(ledger, fields).get_memory(fields.get("id", ""))
+    if old.get("masked"):  # a form with the masked text would save it over the real one
+        return Page("masked", {"reply": old})
     return Page("editor", {"old": _read_form(old), "reply": old, "labels": ledger.labels()})
 
 
@@ -28,17 +30,21 @@ def _read_form(memory: Mapping[str, Any]) -> dict[str, str]:
     parts = {name: details[name] for name in _PARTS if isinstance(details.get(name), str)}
     form = {name: memory.get(name, "") for name in ("content", "type", "category", "project")}
     form |= {"tags": ", ".join(memory["tags"]), "when": "\n".join(memory.get("when", ()))}
-    return form | (parts if "mistake" in parts else {}) | ({"private": "on"} if memory.get("private") else {})
+    if "mistake" in parts:
+        form |= parts
+    if memory.get("private"):
+        form["private"] = "on"
+    return form
 
 
-def save(ledger: Ledger, fields: Fields) -> Page | Redirect:
+def save(ledger: MaskedLedger, fields: Fields) -> Page | Redirect:
     old, back = None, find_back(fields)
     try:
         if "id" in fields:
             old = ledger.get_memory(fields["id"])
-            new = _edit(ledger, fields, _read_form(old))
+            new = _edit(ledger.unmasked(), fields)
         else:
-            new = _add(ledger, fields)
+            new = _add(ledger.unmasked(), fields)
     except MemsealError as error:
         values: dict[str, Any] = {
             "old": {},
@@ -49,8 +55,11 @@ def save(ledger: Ledger, fields: Fields) -> Page | Redirect:
         return Page("editor", values, error)
     if not new:
         return Redirect("memory", {"id": fields["id"]}, "Nothing was changed, so nothing was saved.")
-    done = "Saved." + " This memory now replaces the older one." * ("supersedes" in new)
-    done += f" It went to the team {new['space']}." * (new["space"] != "personal")
+    done = "Saved."
+    if "supersedes" in new:
+        done += " This memory now replaces the older one."
+    if new["space"] != "personal":
+        done += f" It went to the team {new['space']}."
     if old and back.path != "memory" and "back" in fields:
         return replace(back, done=done)
     came_from = back.query.get("back", "") if back.path == "memory" else fields.get("back", "")
@@ -61,10 +70,11 @@ def _read_values(fields: Fields) -> dict[str, Any]:
     texts = _PARTS if "mistake" in fields else ("content",)
     values: dict[str, Any] = {name: fields.get(name, "") for name in texts}
     values |= {name: fields[name].strip() for name in ("type", "category", "project") if name in fields}
-    values |= {"tags": split_tags(fields["tags"])} if "tags" in fields else {}
-    return values | (
-        {"when": fields["when"].splitlines(), "private": "private" in fields} if "when" in fields else {}
-    )
+    if "tags" in fields:
+        values["tags"] = split_tags(fields["tags"])
+    if "when" in fields:
+        values["when"], values["private"] = fields["when"].splitlines(), "private" in fields
+    return values
 
 
 def _add(ledger: Ledger, fields: Fields) -> Any:
@@ -75,16 +85,17 @@ def _add(ledger: Ledger, fields: Fields) -> Any:
     return ledger.log_correction(**values)
 
 
-def _edit(ledger: Ledger, fields: Fields, old: dict[str, str]) -> Any:
+def _edit(ledger: Ledger, fields: Fields) -> Any:
     """Pass only what was changed, since a form cannot show all exactly: a tag with a comma, or a line's ending.
 
     That also keeps what a later version changed meanwhile. A form that warned of one is saved whole.
     """
-    values = _read_values(fields)
+    memory = ledger.get_memory(fields["id"])
+    old, values = _read_form(memory), _read_values(fields)
     same = {name for name in values if fields.get(name, "") == old.get(name, "").replace("\r\n", "\n")}
     if "whole" not in fields:
         changes = {name: value for name, value in values.items() if name not in same}
         return ledger.edit(fields["id"], **changes) if changes else None
     if "tags" in same:
-        values["tags"] = ledger.browse(ids=[fields["id"]])["entries"][0]["tags"]
+        values["tags"] = memory["tags"]
     return ledger.edit(fields["id"], **values)

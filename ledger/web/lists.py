@@ -26,9 +26,10 @@ def _read_filters(fields: Fields) -> dict[str, Any]:
 
 
 def _read_state(fields: Fields) -> str:
-    return fields.get("state") or (
-        "active" if fields.get("q", "").strip() and "archived" not in fields else "all"
-    )
+    if state := fields.get("state"):
+        return state
+    is_search = bool(fields.get("q", "").strip())
+    return "active" if is_search and "archived" not in fields else "all"
 
 
 def memories(ledger: Ledger, fields: Fields) -> Page | Redirect:
@@ -46,7 +47,9 @@ def memories(ledger: Ledger, fields: Fields) -> Page | Redirect:
 def review(queue: str, ledger: Ledger, fields: Fields) -> Page | Redirect:
     is_pairs = queue == "look-alikes"  # a later page may have none, though nothing was removed
     reply = read_list(ledger, queue, fields, 20 if is_pairs else PAGE_SIZE, fields.get("cursor"))
-    return (None if is_pairs else _step_back(queue, fields, reply)) or Page("review", {"reply": reply})
+    if not is_pairs and (earlier := _step_back(queue, fields, reply)):
+        return earlier
+    return Page("review", {"reply": reply})
 
 
 def sessions(ledger: Ledger, fields: Fields) -> Page | Redirect:

@@ -4,11 +4,12 @@ import re
 import secrets
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from ledger.api import Ledger
 from ledger.errors import AUDIT
+from ledger.memory.replies import Remaining
 from ledger.web.wording import QUOTED
 
 _NAMED, _MAX_WAITING = 10, 100
@@ -31,9 +32,13 @@ class Listener:
 
         def call(*arguments: Any, **options: Any) -> Any:
             reply = member(*arguments, **options)
-            for notice in read_notices(reply) if isinstance(reply, dict) else ():
-                self._notices += [notice] * (notice not in self._notices)
-            return Listener(reply, self._notices) if isinstance(reply, Ledger) else reply
+            if isinstance(reply, Ledger):
+                return Listener(reply, self._notices)
+            if isinstance(reply, dict):
+                for notice in read_notices(reply):
+                    if notice not in self._notices:
+                        self._notices.append(notice)
+            return reply
 
         return call if callable(member) else member
 
@@ -43,25 +48,36 @@ def read_notices(reply: Mapping[str, Any]) -> Iterator[Notice]:
     if withheld := reply.get("withheld"):
         count, names = reply.get("withheldCount", len(withheld)), [each["id"] for each in withheld]
         yield Notice("bad", f"Withheld here, as not what was signed: {join_names(names, count)}. " + AUDIT)
+    is_sync = "location" in reply
+    waiting = [each["fingerprint"] for each in reply["waiting"]] if is_sync else []
     for text in filter(None, (reply.get("warning"), *reply.get("warnings", ()), reply.get("note"))):
+        if any(fingerprint in text for fingerprint in waiting):
+            continue  # the commands to admit a machine, for which Spaces has buttons
         yield Notice("bad" if "altered or missing" in re.sub(QUOTED, "", text) else "warn", text)
-    yield from (Notice("warn", text) for text in reply.get("problems", ()) if isinstance(text, str))
+    for change in reply.get("changes", ()):  # a sync reports each only once
+        yield Notice("warn", change)
     if similar := [each["id"] for each in reply.get("similar", ())]:
         yield Notice("warn", f"It looks like {join_names(similar)}. Compare them under Review.")
-    for member, start in (("related", "The text may remain in"), ("leftOut", "Left out:")):
-        by_reason = defaultdict(list)
-        for each in reply.get(member, ()):
-            by_reason[each["reason"]].append(each["id"])
-        yield from (
-            Notice("warn", f"{start} {join_names(ids)} ({reason}).") for reason, ids in by_reason.items()
-        )
+    if not reply.get("dryRun"):  # the question before forgetting shows them in full
+        yield from _group_by_reason("The text may remain in", reply.get("related", ()))
+    if "team" in reply:  # an export's `leftOut` is a count, which its page shows
+        yield from _group_by_reason("Left out:", reply.get("leftOut", ()))
     if places := reply.get("notReached"):
         yield Notice("good", "What forgetting cannot reach", places)
 
 
+def _group_by_reason(start: str, memories: Iterable[Remaining]) -> Iterator[Notice]:
+    by_reason = defaultdict(list)
+    for each in memories:
+        by_reason[each["reason"]].append(each["id"])
+    for reason, ids in by_reason.items():
+        yield Notice("warn", f"{start} {join_names(ids)} ({reason}).")
+
+
 def join_names(names: Sequence[str], count: int = 0) -> str:
+    listed = ", ".join(names[:_NAMED])
     more = max(count, len(names)) - len(names[:_NAMED])
-    return ", ".join(names[:_NAMED]) + f" and {more:,} more" * (more > 0)
+    return f"{listed} and {more:,} more" if more else listed
 
 
 class Mailbox:

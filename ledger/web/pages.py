@@ -7,18 +7,22 @@ from ledger.errors import IntegrityError, MemsealError
 from ledger.verifier.proof_file import peek_proof
 from ledger.web import figures
 from ledger.web.lists import PAGE_SIZE
-from ledger.web.results import Fields, Page
+from ledger.web.results import Fields, MaskedLedger, Page, choose_view
 
 _PLOTTED, _RECEIPTS = 120, 20
 _SQL_CHARS = 40_000
 
 
-def memory(ledger: Ledger, fields: Fields) -> Page:
+def memory(ledger: MaskedLedger, fields: Fields) -> Page:
     try:
         reply = ledger.get_memory(fields.get("id", ""))
     except IntegrityError as error:
         return Page("withheld", error=error)
     handle = f"#{reply['index']}@{reply['log']}"  # by position, since two memories may share an id
+    suspected = reply.get("secrets", [])
+    view = choose_view(ledger, fields)
+    if suspected:
+        reply = view.get_memory(handle)
     plotted, relations = reply["history"][-_PLOTTED:], reply["relations"][-PAGE_SIZE:]
     linked = [each["id"] for each in relations if each["status"] == "ok"]
     others = ledger.browse(ids=[handle, *linked])["entries"]
@@ -26,14 +30,17 @@ def memory(ledger: Ledger, fields: Fields) -> Page:
     values: dict[str, Any] = {
         "reply": reply,
         "handle": handle,
+        "suspected": suspected,
         "erasable": by_name.get(reply["id"], {}).get("erasable", True),
         "plotted": plotted,
         "plot": figures.plot_fitness([item["fitness"] for item in plotted]),
         "related": [(each, by_name.get(each["id"])) for each in relations],
         "receipts": ledger.receipts(id=handle, limit=_RECEIPTS),
     }
+    if reply.get("masked"):  # a proof holds the whole record
+        return Page("memory", values)
     try:
-        proof, checkpoint = peek_proof(ledger.prove(handle))
+        proof, checkpoint = peek_proof(view.prove(handle))
     except IntegrityError as error:
         return Page("memory", values, error)
     values["checkpoint"] = checkpoint
@@ -45,7 +52,9 @@ def signers(ledger: Ledger, fields: Fields) -> Page:
     """List one space's keys. A team's memories are signed with keys of its own."""
     source = ledger.in_space(fields.get("space") or "personal")
     values: dict[str, Any] = {"signers": source.trust_list()["signers"] if source.exists() else []}
-    return Page("signers", values | ({"team": source.status()} if fields.get("space") else {}))
+    if fields.get("space"):
+        values["team"] = source.status()
+    return Page("signers", values)
 
 
 def sql(ledger: Ledger, fields: Fields) -> Page:

@@ -21,6 +21,7 @@ from ledger.web.wording import QUOTED, reword
 _PAGES: dict[Command, tuple[str, str]] = {
     ("audit",): ("audit", "Audit"),
     ("recall",): ("", "Memories"),
+    ("scan",): ("secrets", "Secrets"),
     ("trust", "list"): ("signers", "Signers"),
 }
 _ID = r"(?:mem_[0-9a-f]{8,16}|#\d+)@[0-9a-f]+|mem_[0-9a-f]{8,16}"
@@ -52,6 +53,8 @@ def load_templates(base: str, paths: StorePaths) -> Environment:
     def step(command: Command, id: str | None) -> str:
         if page := _PAGES.get(command[:2]) or _PAGES.get(command[:1]):
             return Markup('open <a href="{}">{}</a>').format(url(page[0]), page[1])
+        if command[:3] == ("export", "--id", "ID"):
+            return "open it and press Export"
         words = tuple(id if id and word == "ID" else word for word in command)
         return "run " + _COMMAND.format(command_line(words, paths))
 

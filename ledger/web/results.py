@@ -5,13 +5,28 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
+from ledger.api import Ledger, ledger_for
 from ledger.errors import MemsealError
 
 Fields = Mapping[str, str]
 """The query's and the form's fields. A name that is repeated has its values on lines."""
 
 QUEUES = ("look-alikes", "secrets", "at-risk", "promotions", "corrections")
-_PLACES = ("", "memory", "session", *QUEUES)
+_PLACES = ("", "memory", "session", "spaces", "audit", *QUEUES)
+
+
+class MaskedLedger(Ledger):
+    """The store as every handler gets it: each read masks the suspected secrets, so no page can forget to."""
+
+    def __init__(self, store: Ledger) -> None:
+        super().__init__(
+            store.data_dir, store.key_dir, store.user, project="", client="viewer", read_only=store.read_only
+        )
+        self._given_reader = self._given_reader._replace(role="viewer")
+
+    def unmasked(self) -> Ledger:
+        """Return the store with its real texts: for a person who has pressed Show, and for every write."""
+        return ledger_for(self._space, "", self._author)
 
 
 @dataclass(frozen=True)
@@ -32,6 +47,11 @@ class Redirect:
 
     def __str__(self) -> str:
         return f"{self.path}?{urlencode({name: value for name, value in self.query.items() if value})}"
+
+
+def choose_view(ledger: MaskedLedger, fields: Fields) -> Ledger:
+    """Return the ledger from which to read the one memory that a page is about."""
+    return ledger.unmasked() if "show" in fields else ledger
 
 
 def find_back(fields: Fields) -> Redirect:

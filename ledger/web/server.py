@@ -15,6 +15,7 @@ from ledger.system.hints import for_terminal
 from ledger.system.paths import StorePaths, find_paths
 from ledger.web import discovery
 from ledger.web.auth import Access
+from ledger.web.results import MaskedLedger
 
 
 def run_viewer(ledger: Ledger, port: int, announce: Callable[[str], None]) -> None:
@@ -65,14 +66,7 @@ def serving(ledger: Ledger, port: int) -> Iterator[Access]:
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(port))
         access = Access(listener.getsockname()[1])
-        own = Ledger(
-            ledger.data_dir,
-            ledger.key_dir,
-            ledger.user,
-            project="",
-            client="viewer",
-            read_only=ledger.read_only,
-        )
+        own = MaskedLedger(ledger)
         auditor = Auditor(stack.enter_context(own))
         stack.callback(auditor.close)
         # No access log, which would hold the secret.

@@ -16,6 +16,8 @@ _REWORDINGS = {
     r"Pass one of these": "Open one of these",
     r"Pass (?=a file|only)": "Give ",
     r"Supersede that one": "Replace that one",
+    r"in `(tags|category|project)`, so": r"in the \1, so",
+    r"in `when`, so": "in a pattern, so",
     r"`content`": "The text",
     r"`(mistake|correction|lesson|category|project|type|tag|session|id)`": r"The \1",
     r"`tags`": "A tag",

@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 from ledger.verifier.main import main as verify
 from ledger.web import auditor
 from ledger.web.results import QUEUES
+from tests.sync.sharing import exported
 from tests.web.chromium import MARKUP
 from tests.web.stores import DEPLOYS, alter, edit, populate
 from tests.web.viewer import ALARM, download, fetch, listed, press, said
@@ -175,9 +176,10 @@ def test_the_sql_console_reads_and_cannot_write(page, viewer, ledger, deploys):
     assert ledger.query("SELECT * FROM mine")["rows"] == []
 
 
-def test_an_altered_record_raises_the_alarm_on_every_page(page, viewer, ledger, deploys):
+def test_an_altered_record_raises_the_alarm_on_every_page(page, viewer, ledger, deploys, tmp_path):
     go = viewer(ledger)
     expect(page.locator("#seal")).to_contain_text("Intact")
+    backup = exported(ledger, tmp_path / "backup.json")
     alter(ledger, "nightly", "FORGED")
     go(f"memory?id={deploys}")
     expect(page.locator(ALARM)).to_be_in_viewport()
@@ -197,9 +199,10 @@ def test_an_altered_record_raises_the_alarm_on_every_page(page, viewer, ledger, 
     page.get_by_text("See what failed").click()
     page.locator(".list.bad .meta a").click()
     expect(page.locator("h1")).to_have_text("This memory is withheld")
-    press(page, "Forget")
     assert "FORGED" not in page.content()
-    press(page, "Forget for good")
+    page.set_input_files("[type=file]", backup)
+    press(page, "Import the bundle")
+    expect(page.locator(".content")).to_contain_text("nightly")
     expect(page.locator("#seal")).to_contain_text("Intact")
     expect(page.locator(ALARM)).to_have_count(0)
 

@@ -19,6 +19,7 @@ from tests.stamps.conftest import authority as authority
 from tests.stamps.conftest import no_proxy as no_proxy
 from tests.stamps.conftest import serve as serve
 from tests.stamps.test_receipts import show
+from tests.sync.sharing import sync_together
 from tests.teams.spaces import PROJECT, TEAM, form_team, write
 from tests.web.stores import alter
 from tests.web.viewer import ALARM, download, fetch, listed, press, said, shows
@@ -178,8 +179,14 @@ def test_a_memory_is_added_with_its_warnings_and_a_correction_keeps_its_parts(pa
     page.keyboard.press("Control+Enter")
     said(page).to_contain_text("seems to hold a secret")
     id = ledger.scan()["entries"][0]["id"]
+    expect(page.locator(".content")).to_have_text("The password is [redacted password]")
     page.locator("#said").get_by_text("Copy").click()
     assert page.evaluate("() => navigator.clipboard.readText()").startswith(f"memseal forget {id} --data-dir")
+    press(page, "Show")
+    expect(page.locator(".content")).to_have_text(f"The password is {SECRET}")
+    press(page, "Not a secret")
+    expect(page.locator("#secret")).to_have_count(0)
+    assert ledger.scan()["count"] == 0
 
     go("new")
     press(page, "A correction")
@@ -388,6 +395,8 @@ def test_an_export_is_counted_named_and_warned_of_for_its_own_selection(page, vi
         expect(page.locator("#counted")).to_have_count(0)
     shows(page).to_contain_text("Did you mean 'billing'?")
     count("home")
+    shows(page).to_contain_text("All that match are left out")
+    count("")
     shows(page).to_contain_text("Private memories in this export")
     expect(page.locator("#counted button")).to_have_text("Download it anyway")
     count("#Billing")
@@ -409,11 +418,11 @@ def test_an_export_extends_an_earlier_bundle_of_two_machines(page, viewer, ledge
     other, earlier = machine("desktop"), tmp_path / "earlier.json"
     for each in (ledger, other):
         each.remember("First.", ["kept"])
-    ledger.trust_add(other.key(), own=True)
+    sync_together(tmp_path / "place", ledger, other)
     for round in range(3):
         for each in (other, ledger):
             each.remember(f"Round {round}.")
-            each.sync(tmp_path / "place")
+            each.sync()
         with open(earlier if round == 0 else tmp_path / "between.json", "wb") as file:
             ledger.export(file, tag="kept")
     ledger.remember("Last.")
@@ -459,7 +468,8 @@ def test_an_export_that_meets_an_altered_record_raises_the_alarm_at_once(page, v
     assert "tampered with" in answer.value.text()
     go("audit")
     expect(page.locator("#findings [data-copy]")).to_be_visible()
-    expect(page.locator("#findings")).to_contain_text(f"memseal forget {id} ")
+    expect(page.locator("#findings")).to_contain_text(id)
+    expect(page.locator("#findings")).to_contain_text("Import the bundle")
 
 
 def test_messages_speak_to_a_person(page, viewer, ledger):

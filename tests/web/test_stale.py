@@ -1,38 +1,13 @@
 """Forms that are sent after the store has changed, or that meet a team. These need no browser."""
 
-import html
 import re
-from contextlib import ExitStack
-from urllib.parse import quote, urlencode
-
-import pytest
+from urllib.parse import quote
 
 from ledger.web import auditor
-from ledger.web.server import serving
 from tests.teams.spaces import PROJECT, TEAM, form_team, texts, write
+from tests.web.forms import hidden
+from tests.web.forms import visit as visit
 from tests.web.stores import alter
-from tests.web.test_server import ask
-
-
-@pytest.fixture
-def visit():
-    """Open a store's viewer, and return a function that gets a page, or with fields, sends a form."""
-    with ExitStack() as stack:
-
-        def open_viewer(ledger):
-            access = stack.enter_context(serving(ledger, 0))
-
-            def send(path, **fields):
-                status, text, headers = ask(access, path, urlencode(fields) or None)
-                return send(headers["Location"]) if status == 303 else html.unescape(text)
-
-            return send
-
-        yield open_viewer
-
-
-def hidden(page):
-    return dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', page))
 
 
 def test_all_that_match_spares_a_memory_that_took_another_s_place(visit, ledger):
@@ -86,9 +61,8 @@ def test_an_edit_keeps_what_was_changed_meanwhile_unless_the_form_warned_of_it(v
 
 
 def test_a_tag_poses_neither_as_a_command_nor_as_a_failure(visit, ledger, monkeypatch):
-    monkeypatch.setattr(
-        auditor.Auditor, "start", lambda _: None
-    )  # as in a large store, no audit ends in time
+    # As in a large store, no audit ends in time.
+    monkeypatch.setattr(auditor.Auditor, "start", lambda _: None)
     ledger.remember("Tagged.", ["`memseal audit; date`"])
     send = visit(ledger)
     page = send("?tag=" + quote("memseal audit; date"))
