@@ -187,8 +187,8 @@ def test_an_altered_record_raises_the_alarm_on_every_page(page, viewer, ledger, 
         html = fetch(page, path)[1]
         assert "tampered with or damaged" in html and "FORGED" not in html and "this reply" not in html, path
     go("")
-    page.keyboard.press("End")
-    page.wait_for_function("() => scrollY > 100")
+    page.locator(".list li").last.scroll_into_view_if_needed()
+    assert page.evaluate("() => scrollY") > 100
     expect(page.locator(ALARM)).to_be_in_viewport(ratio=0.9)
 
     go("export?count=on")

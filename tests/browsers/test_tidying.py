@@ -175,6 +175,7 @@ def test_every_review_queue_is_emptied_by_keyboard_and_done_is_remembered(page, 
 def test_a_memory_is_added_with_its_warnings_and_a_correction_keeps_its_parts(page, viewer, ledger):
     go = viewer(ledger)
     press(page, "Add a memory")
+    expect(page.locator("[name=content]")).to_be_focused()
     page.keyboard.type(f"The password is {SECRET}")
     page.keyboard.press("Control+Enter")
     said(page).to_contain_text("seems to hold a secret")
