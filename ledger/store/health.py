@@ -161,7 +161,7 @@ def assess_health(db: apsw.Connection, trust: TrustedState) -> Health:
     earlier_keys = {
         signer.key
         for origin, signer in state.signers.items()
-        if signer.own and (signer.limit or origin in state.settings.get(ABANDONED, ()))
+        if signer.own and (signer.limit or signer.dropped or origin in state.settings.get(ABANDONED, ()))
     }
     current = state.signers[state.current].key if state.current else None
     if not any(key == current or (row.own and key in earlier_keys) for key, row in rows.items()):
@@ -331,10 +331,10 @@ def fork_message(origin: str, signer: Signer, own: bool) -> str:
         )
     return (
         f"The log of {signer.name} ({origin}) has forked: its key signed two histories, so nothing more is imported "
-        "from it. If its owner syncs, their next sync moves both to a new key. Otherwise, once one copy of the key "
-        "has imported its export into the other, have its owner run `memseal recover` there. Then "
+        "from it. The machine that has the key must take a new one, which its next sync does. If you trusted the "
+        "key by hand, wait until one copy of it has imported its export into the other, and that has recovered. Then "
         + run("trust", "remove", signer.key)
-        + " to retire the key here."
+        + " to retire it here."
     )
 
 

@@ -116,10 +116,13 @@ class LogStore:
         return self._keys
 
     def _find_moved_keys(self, inode: int) -> StoreKeys | None:
-        own = []
+        rows = {}
         with suppress(*CORRUPTION_ERRORS), self.pool.borrow(inode) as conn:
-            own = [key.partition("+")[0] for key, row in read_log_rows(conn.db).items() if row.own]
-        keys = find_keys_by_origin(self.paths.key_dir, own[0]) if own and own[0].isprintable() else None
+            rows = read_log_rows(conn.db)
+        # An older key directory knows only an earlier key of the store.
+        writers = [key.partition("+")[0] for key, row in rows.items() if row.wrote and key.isprintable()]
+        found = (find_keys_by_origin(self.paths.key_dir, origin) for origin in writers)
+        keys = next(filter(None, found), None)
         if keys and is_bound_elsewhere(self.paths.key_dir, keys):
             self.is_copy = True  # reading a backup must not make it the store
         elif keys:

@@ -175,7 +175,9 @@ def _admit(round: Round, membership: Membership, request: Mapping[str, Any]) -> 
     body, listed = request["body"], list_people(membership.tip)
     old, new = body["old"], body["key"]
     # One machine of a person may not remove another.
-    earlier = {key: limit for key, limit in body["earlier"].items() if key in request["notes"] or key not in listed}
+    earlier = {
+        key: limit for key, limit in body["earlier"].items() if key in request["notes"] or key not in listed
+    }
     amendment = _add_key(membership, old, new, body["recipient"], is_kept=old not in earlier)
     with round.store.read() as snapshot:
         for key, offered in earlier.items():

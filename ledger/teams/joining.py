@@ -376,12 +376,22 @@ def _join(store: Store, code: Code, machine: str, reply: JoinReply, progress: Pr
         reply["admitCommand"] = f"memseal sync --admit {reply['fingerprint']}"
 
 
+def _is_held(store: Store, location: str, progress: Progress) -> bool:
+    """Sync, and return whether the store cannot read the latest roster. Then it cannot follow a move either."""
+    try:
+        return sync_locked(store, location, progress)["held"]
+    except InputError as error:
+        if error.code != "not_allowed":
+            raise
+        return True
+
+
 def _sync_under_new_key(store: Store, code: Code, location: str, progress: Progress) -> bool:
     """Take in what the location has of a key that `recover` has replaced. Return whether the round was held."""
     membership = read_membership(state := store.keys.state())
     if not (membership and membership.branch) or membership.joining or membership.is_member(state):
         return False
-    return membership.tip["space"] == code["space"] and sync_locked(store, location, progress)["held"]
+    return membership.tip["space"] == code["space"] and _is_held(store, location, progress)
 
 
 def _is_member_already(store: Store, code: Code, location: str, progress: Progress) -> bool:
@@ -389,7 +399,7 @@ def _is_member_already(store: Store, code: Code, location: str, progress: Progre
     if not (membership and membership.is_member(state)) or membership.leaving:
         return False
     # A removed machine cannot read the roster that removed it, so its round is held.
-    if membership.tip["space"] != code["space"] or sync_locked(store, location, progress)["held"]:
+    if membership.tip["space"] != code["space"] or _is_held(store, location, progress):
         return False
     if code["roster"] not in (digest(signed["roster"]) for signed in load_membership(store).chain):
         raise InputError("The sync location does not have the code's list of members yet. Try again later.")

@@ -98,8 +98,10 @@ def _take_late(store: Store, location: str, progress: Progress, changes: list[st
     if not load_membership(store).branch:
         return False
     with open_round(store, location, progress, create=False) as round:
-        if count := take_late_records(round):
-            changes.append(f"Memories and erasures of an earlier key that were taken in: {count:,}.")
+        count = take_late_records(round)
+    if count:
+        changes.append(f"Memories and erasures of an earlier key that were taken in: {count:,}.")
+        sync_locked(store, location, progress)  # or another of the user's machines would copy them too
     return bool(count)
 
 

@@ -24,6 +24,7 @@ from ledger.keydir.state import fingerprint
 from ledger.membership.messages import origin_of
 from ledger.membership.state import read_membership
 from ledger.sync.remotes.base import open_remote
+from ledger.sync.rosters import list_paths
 from tests.sync.sharing import holding
 from tests.teams.spaces import PROJECT, TEAM, decrypt, entry_of, space_of
 
@@ -129,6 +130,9 @@ class Machine:
     def state(self):
         return entry_of(self.ledger)["state"] if self.membership else None
 
+    def list_keys(self):
+        return {self.key, *(key for _, key in self.backups)} - {None}
+
     def read_files(self):
         """Return the bytes of its logs, of the records that wait to be copied, and of its lists of erased leaves."""
         self.ledger.close()
@@ -161,7 +165,8 @@ class Run:
         self.unsure = set()  # the texts that need be neither kept nor gone
         self.secrets = {}  # all that each key ever had
         self.ousted = set()  # the keys that were removed against their will
-        self.done = Counter()
+        self.expelled = set()  # every key of those people and of leavers, which a backup may bring back
+        self.done, self.trace = Counter(), []
 
     def close(self):
         for machine in self.machines:
@@ -186,6 +191,10 @@ class Run:
         for machine in self.inside:
             self.back_up(machine)
         self.weather.is_bad = True
+        for _ in range(4):
+            self.remember()
+        if self.team:
+            self.act("remove")  # so that even a short run has one
 
     @property
     def latest(self):
@@ -210,8 +219,7 @@ class Run:
         return machine.ledger
 
     def note(self, *what):
-        if os.environ.get("TRACE"):
-            print(*what)
+        self.trace.append(" ".join(map(str, what)))
 
     # What people do when something fails.
 
@@ -230,14 +238,15 @@ class Run:
         if machine.membership and machine.membership.branch:
             self.secrets[machine.key] = machine.membership.branch["secrets"]
         location = space_of(ledger).store.setting("sync")
-        if location and location != self.location:
-            assert reply is None and location in said, said
+        if "memseal recover" in said:
+            if not self.weather.strikes(0.7):
+                self.accept_and_recover(machine, self.team)
+        elif location and location != self.location:
+            assert reply is None, f"{machine} syncs with a location that has moved."
             try:
                 ledger.sync(self.location, team=self.team)
             except MemsealError as error:
                 said = str(error)
-        elif "memseal recover" in said and not self.weather.strikes(0.7):
-            self.accept_and_recover(machine, self.team)
         elif reply and not said and not self.weather.is_bad and self.is_told_of_other_keys(machine):
             self.accept_and_recover(machine, self.team)
             reply = None
@@ -312,7 +321,7 @@ class Run:
                 machine,
                 set(membership.tip["removed"] if membership and membership.branch else ()),
             )
-            if machine in self.gone:
+            if machine in self.gone or machine.key in self.expelled:
                 self.unsure.add(text)
         else:  # it has not joined yet, or has left
             self.personal[text] = machine
@@ -346,7 +355,7 @@ class Run:
                     machine.ledger.forget(chosen["id"])
                     self.note("  forgot", machine, chosen["content"])
                     self.forgotten.setdefault(chosen["content"], (machine, chosen["id"]))
-                    if machine in self.gone:
+                    if machine in self.gone or machine.key in self.expelled:
                         self.unsure.add(chosen["content"])
                     return True
         return False
@@ -375,16 +384,34 @@ class Run:
         forgotten = {text for text, (machine, _) in self.forgotten.items() if machine in machines}
         self.unsure |= (written - received - self.forgotten.keys()) | (forgotten & received)
 
+    def reach_location(self, machine):
+        """Follow a move before signing, or two copies of the admin would sign different rosters."""
+        if space_of(machine.ledger).store.setting("sync") != self.location:
+            self.sync(machine)
+        return space_of(machine.ledger).store.setting("sync") == self.location
+
+    def publish(self, admin):
+        """Sync again if the reply said that the others see the change only then."""
+        for _ in range(10):
+            if list_paths(admin.membership.branch)[-1] not in self.open_location().listing():
+                self.sync(admin)
+
     def remove(self):
-        if not (machine := self.choose_member()) or self.admin.state != "admin":
+        if (
+            not (machine := self.choose_member())
+            or not self.reach_location(self.admin)
+            or self.admin.state != "admin"
+        ):
             return False
         with self.tolerating_failure():
-            self.use(self.admin).team_remove(TEAM, machine.person)
+            self.use(admin := self.admin).team_remove(TEAM, machine.person)
+            self.publish(admin)
             theirs = [each for each in self.machines if each.person == machine.person]
             self.note("  removed", theirs)
             self.gone += [each for each in theirs if each in self.inside]
             self.inside = [each for each in self.inside if each not in theirs]
             self.ousted |= {each.key for each in theirs if each.key in self.latest.tip["removed"]}
+            self.expelled |= {key for each in theirs for key in each.list_keys()}
             self.excuse_unreceived(theirs)
             return True
         return False
@@ -395,6 +422,7 @@ class Run:
         with self.tolerating_failure():
             self.use(machine).team_leave(TEAM)
             self.note("  left", machine)
+            self.expelled |= machine.list_keys()
             self.inside.remove(machine)
             self.gone.append(machine)
             return True
@@ -408,10 +436,11 @@ class Run:
 
     def hand_over(self):
         is_quiet = all(each.state in ("member", "admin") for each in self.inside)
-        if not (is_quiet and (machine := self.choose_member())):
+        if not (is_quiet and (machine := self.choose_member()) and self.reach_location(self.admin)):
             return False
         with self.tolerating_failure():
-            self.use(self.admin).team_admin(TEAM, machine.key)
+            self.use(admin := self.admin).team_admin(TEAM, machine.key)
+            self.publish(admin)
             return True
         return False
 
@@ -482,6 +511,7 @@ class Run:
         with original.closed():
             shutil.copytree(original.data, folder / "data")
             shutil.copytree(original.keys, folder / "keys")
+        shutil.rmtree(folder / "keys" / "paths")  # on another host, the original's paths would not be in use
         twin = Machine(folder, original.person, original.family)
         original.is_copy = twin.is_copy = True
         self.note("  clone", original, twin)
@@ -524,7 +554,7 @@ class Run:
         if not (membership := machine.membership):
             return True
         if membership.joining:
-            return reply is not None and reply["status"] == "unchanged"
+            return reply is not None or machine.is_told_to_join
         return machine.is_told_to_join or "new code" in " ".join(reply["problems"] if reply else ())
 
     def settle(self):
@@ -573,6 +603,7 @@ class Run:
         back = [text for text in self.forgotten.keys() - self.unsure if text in kept or text.encode() in now]
         assert not back, f"Not forgotten: {back}"
         self.check_secrecy()
+        self.note("kept", [text for text, *_ in expected])
         self.done["memories"], self.done["twice"] = len(kept), len(expected) - len(kept)
 
     def check_secrecy(self):
@@ -621,13 +652,15 @@ def run(folder, location, seed, steps):
     """Play and check one run. Return how often each step happened, and how many memories the space has."""
     with ExitStack() as stack:
         game = (PersonalRun if seed % 3 == 0 else Run)(folder, str(location), seed, stack)
-        game.start()
-        for _ in range(4):
-            game.remember()
-        if game.team:
-            game.act("remove")  # so that even a short run has one
-        game.play(steps)
-        game.check()
+        try:
+            game.start()
+            game.play(steps)
+            game.check()
+        except Exception as error:
+            error.add_note(
+                "\n".join(game.trace)
+            )  # keys are random, so a seed may not fail the same way twice
+            raise
         return game.done
 
 
