@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from ledger.format.keys import parse_key
 from ledger.format.record import MEMORY_MEMBERS, canonical, parse_record
 from ledger.index.store import Store
 from ledger.keydir.state import CUTTING, ENCRYPT, Signer, State
@@ -144,6 +145,8 @@ def finish_cuts(store: Store) -> list[Path]:
                     saved += _save_memories(store, writer, log, kept.size if kept else 0)
                 keys.discard(origin, "anchor")
                 if log:
+                    # An older data directory may have no other log of this store's, and would then look foreign.
+                    writer.open_log(parse_key(writer.state.signers[writer.state.current or ""].key))
                     writer.cut(log, kept)
         if kept is None:
             store.catch_up()  # while the log is hidden, so that the index forgets the other branch

@@ -310,8 +310,8 @@ class Run:
             self.sync(machine)
             return None
 
-    def remember(self):
-        machine, text = self.rng.choice(self.inside + self.gone), self.text()
+    def remember(self, machine=None):
+        machine, text = machine or self.rng.choice(self.inside + self.gone), self.text()
         if not (reply := self.write(machine, text)):
             return False
         self.note("  wrote", machine, text)
@@ -464,6 +464,12 @@ class Run:
         which = self.rng.choice([["data"], ["keys"], ["data", "keys"], ["data", "keys"]])
         if "keys" in which and key != machine.key and self.list_admins() == [machine]:
             which = ["data"]  # nothing can bring back the only copy of the admin's key
+        self.put_back(machine, folder, which)
+        if self.rng.random() < 0.15 and machine.state in ("member", "admin"):
+            self.accept_and_recover(machine, self.team)
+        return True
+
+    def put_back(self, machine, folder, which):
         self.note("  restore", machine, folder.name, which)
         before = self.list_traces()
         with machine.closed():
@@ -476,9 +482,6 @@ class Run:
         self.done["destroyed"] += len({text for _, text in destroyed})
         self.done[f"restore {' and '.join(which)}"] += 1
         self.mend_personal(machine)
-        if self.rng.random() < 0.15 and machine.state in ("member", "admin"):
-            self.accept_and_recover(machine, self.team)
-        return True
 
     def list_traces(self):
         """Return each memory and each `forget` that the location or a member has. Backups do not count."""
@@ -557,6 +560,13 @@ class Run:
             return reply is not None or machine.is_told_to_join
         return machine.is_told_to_join or "new code" in " ".join(reply["problems"] if reply else ())
 
+    def is_still(self, reply):
+        if not reply or reply["problems"] or reply["changes"] or reply["sent"] or reply["received"]:
+            return False
+        # Two copies of the admin's key each write the notices of removal again, which neither can read.
+        has_twin = sum(each.key == self.latest.tip["admin"] for each in self.inside) > 1
+        return has_twin or reply["status"] == "unchanged"
+
     def settle(self):
         self.weather.is_bad = False
         leavers = [each for each in self.gone if each.state == "leaving"]
@@ -568,9 +578,7 @@ class Run:
                 self.sync(machine)
             pairs = zip(self.inside, replies, strict=True)
             invited = [self.invite(machine) for machine, reply in pairs if self.needs_code(machine, reply)]
-            is_still = all(
-                reply and reply["status"] == "unchanged" and not reply["changes"] for reply in replies
-            )
+            is_still = all(map(self.is_still, replies))
             if is_still and not invited and all(each.state in ("member", "admin") for each in self.inside):
                 return replies
         raise AssertionError(f"It does not settle: {[reply and reply['problems'] for reply in replies]}")
