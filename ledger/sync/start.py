@@ -15,7 +15,7 @@ from ledger.sync.rosters import list_paths, read_branch
 from ledger.sync.state import Round
 
 FILLING = "syncFilling"
-"""The setting that allows the location to be missing or empty. It lasts until a round has seen a roster there."""
+"""The setting that allows the location to be missing or empty. It lasts until a round has seen the space there."""
 
 
 def settings_for(location: str) -> dict[str, object]:
@@ -77,8 +77,9 @@ def use_location(round: Round) -> None:
 
 
 def note_filled(round: Round) -> None:
-    """Once the location has a roster, never take it for a new one again."""
-    if round.listing.rosters and FILLING in round.store.keys.state().settings:
+    """Once the location has a roster or a log, never take it for a new one again."""
+    is_filled = round.listing.rosters or any(round.listing.files.values())
+    if is_filled and FILLING in round.store.keys.state().settings:
         round.store.keys.change(lambda state: state.with_setting(FILLING, None))
 
 
