@@ -1,4 +1,4 @@
-"""Read and publish an encrypted space's roster files, and settle a fork between two chains."""
+"""Read and publish a space's roster files, and settle a fork between two chains."""
 
 import io
 from collections.abc import Iterator

@@ -70,7 +70,7 @@ def _run_steps(round: Round) -> None:
         return
 
     _use_tip(round)
-    if not pull(round):
+    if not _pull(round):
         return
     branches.copy_cut_records(round)
     own_keys.replace_keys(round)
@@ -113,23 +113,25 @@ def _use_tip(round: Round) -> bool:
     return round.roster != before
 
 
+def _list_on_roster(round: Round) -> set[str]:
+    """Return the logs of the tip's keys, members or removed."""
+    assert round.roster
+    return set(map(origin_of, list_people(round.roster)))
+
+
 def _list_offered(round: Round) -> list[str]:
-    """Return the logs to pull. The current one is first: if it is rolled back or cloned, nothing may be sent."""
-    current, offered = round.store.keys.state().current or "", set(round.listing.files)
-    if round.roster:
-        offered &= set(map(origin_of, list_people(round.roster)))
-    return [current, *sorted(offered - {current})]
+    """Return the logs to pull, with the current one first."""
+    current = round.store.keys.state().current or ""
+    return [current, *sorted((round.listing.files.keys() & _list_on_roster(round)) - {current})]
 
 
 def _list_held(round: Round) -> list[str]:
     with round.store.read() as snapshot:
-        held = {log.origin for log in snapshot.logs.values()}
-    if round.roster:
-        held &= set(map(origin_of, list_people(round.roster)))
+        held = {log.origin for log in snapshot.logs.values()} & _list_on_roster(round)
     return sorted(held, key=lambda origin: (origin != snapshot.state.current, origin))
 
 
-def pull(round: Round) -> bool:
+def _pull(round: Round) -> bool:
     """Import what is new, and return whether the store may send."""
     offered = _list_offered(round)
     for origin in sorted(round.listing.files.keys() - set(offered)):

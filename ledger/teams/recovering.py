@@ -111,7 +111,8 @@ def _list_unknown(personal: Space) -> list[str]:
     unknown = []
     for id in sorted(ids):
         with closing(Store(team_paths(personal.paths, id))) as store, store.translate_errors():
-            unknown += [id] * (store.exists() and not store.find_keys())
+            if store.exists() and not store.find_keys():
+                unknown.append(id)
     return unknown
 
 
