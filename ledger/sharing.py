@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from ledger.errors import InputError
-from ledger.format.provenance import read_when
-from ledger.format.record import MEMORY_MEMBERS, Json, is_salvaged
+from ledger.format.members import OPTIONAL, read_optional
+from ledger.format.record import Json, is_salvaged
 from ledger.format.text import quoted
 from ledger.format.times import format_time, now_ms
 from ledger.index import queries
@@ -19,19 +19,19 @@ from ledger.memory.paging import verify_candidates
 from ledger.memory.projects import check_project
 from ledger.memory.render import is_mine, render_entry
 from ledger.memory.replies import ShareReply, with_warnings
+from ledger.memory.spaces import Spaces
 from ledger.memory.write import list_values, mark_event
 from ledger.routing import find_joined_team
-from ledger.space import Space
 from ledger.store.snapshot import VerifiedRecord
 from ledger.system.batches import batched
 
-_COPIED = {*MEMORY_MEMBERS, "op"} - {"id", "source", "session", "when", "folder", "savedIn"}
+_COPIED = ("op", "createdAt", "content", "tags", "type", "category", "project", "client", "details", "via")
 
 
 def share(
-    personal: Space, name: str, handles: Sequence[str], filters: Filters, dry_run: bool, expect: int | None
+    spaces: Spaces, name: str, handles: Sequence[str], filters: Filters, dry_run: bool, expect: int | None
 ) -> ShareReply:
-    team, space = find_joined_team(personal, name)
+    team, store = find_joined_team(spaces, name)
     if team.removed:
         message = f"{quoted(team.name)} has removed this machine, so nothing reaches it. Ask its admin for a new code."
         raise InputError(message, code="not_allowed")
@@ -45,7 +45,7 @@ def share(
         leftOut=[],
     )
     drafts, texts = [], set[str]()
-    with personal.read() as snapshot, space.read() as theirs:
+    with spaces.personal.index.read() as snapshot, store.index.read() as theirs:
         check_project(snapshot, filters.project)
         view = View(snapshot)
         found = [(ids.require(snapshot, handle).pos, ()) for handle in handles]
@@ -75,7 +75,7 @@ def share(
         message = f"{len(drafts):,} memories would go to {quoted(team.name)} now, not {expect:,}. Try again."
         raise InputError(message, code="not_confirmed")
     for batch in batched([] if dry_run else drafts, limit=SLICE):
-        with space.write() as writer:
+        with store.index.write() as writer:
             copies = writer.append_all(batch)
             # Only a memory that was cleared gets here with a suspected secret.
             if cleared := [mark_event("clear", copy) for copy in copies if list_values(copy.data)]:
@@ -93,5 +93,6 @@ def _why_not(view: View, memory: VerifiedRecord, *, is_named: bool, cleared: boo
 
 def _copy(memory: VerifiedRecord) -> Json:
     draft = {name: value for name, value in memory.data.items() if name in _COPIED}
-    when = {"when": patterns} if (patterns := read_when(memory.data)) else {}
-    return draft | when | {"source": {"kind": "share", "at": format_time(now_ms())}}
+    shared = {member.name for member in OPTIONAL if member.is_shared}
+    draft |= {name: value for name, value in read_optional(memory.data).items() if name in shared}
+    return draft | {"source": {"kind": "share", "at": format_time(now_ms())}}

@@ -11,8 +11,9 @@ from typing import Any
 
 import apsw
 
+from ledger.api.upkeep import open_spaces, start_background
 from ledger.format.times import format_time
-from ledger.space import Space
+from ledger.memory.spaces import Spaces
 from ledger.system.logs import log
 from ledger.system.paths import StorePaths, find_paths
 from mcp_server.options import Options
@@ -23,7 +24,7 @@ REPLY_CHARS = 40_000
 
 @dataclass
 class _Entry:
-    space: Space
+    spaces: Spaces
     in_use: int = 0
     calls: int = 0
     last_call: float | None = None
@@ -39,34 +40,36 @@ class OpenStores:
         self._options = options
         self._lock = threading.Lock()
         self._open: OrderedDict[str, _Entry] = OrderedDict()
-        self._closing: dict[threading.Thread, Space] = {}
+        self._closing: dict[threading.Thread, Spaces] = {}
 
-    def attach(self, user: str) -> Space:
+    def attach(self, user: str) -> Spaces:
         """Open a store ahead of any call, which starts its background work."""
         entry = self._acquire(user)
         self._release(user, entry)
-        return entry.space
+        return entry.spaces
 
     @contextmanager
-    def use(self, user: str) -> Iterator[Space]:
+    def use(self, user: str) -> Iterator[Spaces]:
         """Yield the space that the user's callers share, for one call."""
         entry = self._acquire(user)
         entry.calls += 1
         entry.last_call = time.time()
         try:
-            yield entry.space
+            yield entry.spaces
         finally:
             self._release(user, entry)
 
     def paths(self, user: str) -> StorePaths:
         entry = self._open.get(user)
-        return entry.space.paths if entry else find_paths(self._options.data_dir, self._options.key_dir, user)
+        return (
+            entry.spaces.paths if entry else find_paths(self._options.data_dir, self._options.key_dir, user)
+        )
 
     def flush(self) -> None:
         with self._lock:
-            spaces = [entry.space for entry in self._open.values()] + list(self._closing.values())
-        for space in spaces:
-            space.accesses.flush()
+            opened = [entry.spaces for entry in self._open.values()] + list(self._closing.values())
+        for spaces in opened:
+            spaces.flush()
 
     def close(self) -> None:
         self.flush()  # first, while a signal's own flush can still find these stores and wait for them
@@ -114,27 +117,27 @@ class OpenStores:
             if len(self._open) > MAX_OPEN:
                 _, oldest = self._open.popitem(last=False)
                 if not oldest.in_use:
-                    self._close_aside(oldest.space)
+                    self._close_aside(oldest.spaces)
         return entry
 
     def _release(self, user: str, entry: _Entry) -> None:
         with self._lock:
             entry.in_use -= 1
             if not entry.in_use and self._open.get(user) is not entry:
-                self._close_aside(entry.space)
+                self._close_aside(entry.spaces)
 
-    def _close_aside(self, space: Space) -> None:
+    def _close_aside(self, spaces: Spaces) -> None:
         """Start to close a store. The caller holds the cache's lock."""
 
         def close() -> None:
             try:
-                space.close()
+                spaces.close()
             finally:
                 with self._lock:
                     del self._closing[thread]
 
         thread = threading.Thread(target=close, name="close")
-        self._closing[thread] = space
+        self._closing[thread] = spaces
         thread.start()
 
     def _detach(self, user: str) -> bool:
@@ -142,17 +145,17 @@ class OpenStores:
             entry = self._open.pop(user, None)
             idle = entry is not None and not entry.in_use
         if entry and idle:
-            entry.space.close()
+            entry.spaces.close()
         return entry is not None
 
-    def _open_space(self, user: str) -> Space:
+    def _open_space(self, user: str) -> Spaces:
         def report(what: str, done: int, total: int) -> None:
             if what.startswith("Upgrading"):
                 log.warning("%s", what)
 
-        space = Space(self.paths(user), read_only=self._options.read_only, agent=True, progress=report)
-        space.start_background(auto_decay=self._options.auto_decay)
-        return space
+        spaces = open_spaces(self.paths(user), read_only=self._options.read_only, agent=True, progress=report)
+        start_background(spaces, auto_decay=self._options.auto_decay)
+        return spaces
 
 
 def _measure_folder(folder: Path) -> int:

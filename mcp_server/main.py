@@ -49,11 +49,11 @@ def _serve(options: Options, paths: StorePaths) -> None:
 
     stores = OpenStores(options)
     try:
-        space = stores.attach(paths.user)
+        spaces = stores.attach(paths.user)
         if options.ui_port is not None:
             from ledger.web.server import start_beside
 
-            start_beside(ledger_for(space), options.ui_port)
+            start_beside(ledger_for(spaces), options.ui_port)
         server = build_server(options, opening, stores, paths.user, ending)
         if options.http:
             from mcp_server.http import serve_http

@@ -16,10 +16,10 @@ from mcp.server.context import CallNext, HandlerResult
 from ledger.api import Ledger, ledger_for
 from ledger.errors import AUDIT, InputError, MemsealError, run, sentences
 from ledger.memory.author import Author
-from ledger.memory.gate import Reader
+from ledger.memory.caller import Caller
 from ledger.memory.receipts import UNSAVED, ReceiptDraft
 from ledger.memory.shown import find_in_bundle
-from ledger.space import Space
+from ledger.memory.spaces import Spaces
 from ledger.system.git import Workplace
 from ledger.system.hints import describe_error, for_agent
 from ledger.system.locks import waiting_at_most
@@ -48,7 +48,7 @@ _USER_READER = ArgumentReader("", (USER,))
 
 
 @dataclass(frozen=True)
-class Caller:
+class _Client:
     # The only user that it may reach: its token's, or the server's. None with --multi-user and no token.
     bound_to: str | None
     author: Author
@@ -181,7 +181,7 @@ class _Service:
         context: Context,
         params: Params,
         tool: Tool,
-        job: Callable[[Caller], T],
+        job: Callable[[_Client], T],
         named: str | None = None,
     ) -> T:
         bound_to = self._find_only_user(context)
@@ -191,7 +191,7 @@ class _Service:
             hello = context.session.client_params
             client = hello.client_info.name.strip()[:256] if hello else None
             author = Author("agent", self._sessions.find(context), client or None, self._options.secrets)
-            return partial(job, Caller(bound_to, author, here))
+            return partial(job, _Client(bound_to, author, here))
 
         def is_gone() -> bool:
             return self._ending.is_set() or bool(context.request and context.request.state.is_closed)
@@ -199,10 +199,10 @@ class _Service:
         user = bound_to or named or self._default_user
         return await self._schedulers[bound_to].run(tool, user, is_gone, prepare)
 
-    def _read_briefing(self, caller: Caller) -> str:
+    def _read_briefing(self, caller: _Client) -> str:
         receipt = ReceiptDraft("resource:briefing", caller.author)
-        with self._stores.use(caller.bound_to or self._default_user) as space:
-            reply = self._open_ledger(space, caller, receipt).briefing()
+        with self._stores.use(caller.bound_to or self._default_user) as spaces:
+            reply = self._open_ledger(spaces, caller, receipt).briefing()
             withheld = reply.get("withheldCount")
             parts = [
                 reply.get("warning"),
@@ -211,22 +211,22 @@ class _Service:
                 else None,
                 reply.get("note"),
                 reply["briefing"] or "Nothing is remembered yet.",
-                f"(nonce {receipt.nonce})" if receipt.shown and not space.read_only else None,
+                f"(nonce {receipt.nonce})" if receipt.shown and not spaces.read_only else None,
             ]
-            text = escape_surrogates("\n\n".join(filter(None, self.render(parts, space.paths))))
-            if not space.issue(receipt, text, strict=self._options.strict_receipts):
+            text = escape_surrogates("\n\n".join(filter(None, self.render(parts, spaces.paths))))
+            if not spaces.issue(receipt, text, strict=self._options.strict_receipts):
                 text = f"{UNSAVED}\n\n{text}"
-                space.issue_later(receipt, text)
+                spaces.issue_later(receipt, text)
         return text
 
-    def _call(self, tool: Tool, keywords: dict[str, Any], extra: Result, caller: Caller) -> list[str]:
+    def _call(self, tool: Tool, keywords: dict[str, Any], extra: Result, caller: _Client) -> list[str]:
         keywords = dict(keywords)  # The scheduler may run this again.
         user = self._choose_user(caller, keywords.pop("user_id", None))
         if reply := self._call_user_tool(tool, user, caller):
             return [to_json(reply | extra)]
         receipt = ReceiptDraft(tool.name, caller.author)
-        with self._stores.use(user) as space:
-            ledger, bundle = self._open_ledger(space, caller, receipt), list[str]()
+        with self._stores.use(user) as spaces:
+            ledger, bundle = self._open_ledger(spaces, caller, receipt), list[str]()
             if tool.name != "export" and self._options.profile == "agent":
                 reply = getattr(ledger, tool.name)(**agent.DEFAULTS.get(tool.name, {}) | keywords)
                 reply = agent.shorten(tool.name, reply, caller.workplace)
@@ -234,22 +234,22 @@ class _Service:
                 reply = getattr(ledger, tool.name)(**keywords)
             else:
                 # A member added to the bundle would break its signature, so the rest goes in a block of its own.
-                bundle, reply = run_export(ledger, space.paths.folder, **keywords)
+                bundle, reply = run_export(ledger, spaces.paths.folder, **keywords)
                 for text in bundle:
                     receipt.show(find_in_bundle(text))
-            reply = self.render(reply, space.paths) | extra
+            reply = self.render(reply, spaces.paths) | extra
             if (
-                receipt.shown and not bundle and not space.read_only
+                receipt.shown and not bundle and not spaces.read_only
             ):  # A bundle's records have nonces of their own.
                 reply["nonce"] = receipt.nonce
-            return self._issue(space, tool, receipt, bundle, reply)
+            return self._issue(spaces, tool, receipt, bundle, reply)
 
     def _issue(
-        self, space: Space, tool: Tool, receipt: ReceiptDraft, bundle: list[str], reply: Result
+        self, spaces: Spaces, tool: Tool, receipt: ReceiptDraft, bundle: list[str], reply: Result
     ) -> list[str]:
         """Record a reply, and return its blocks of text."""
         texts = [*bundle, to_json(reply)] if reply else bundle
-        issue = partial(space.issue, receipt, texts[0], strict=self._options.strict_receipts)
+        issue = partial(spaces.issue, receipt, texts[0], strict=self._options.strict_receipts)
         if tool.effect == "reads":
             is_saved = issue()
         else:
@@ -260,18 +260,20 @@ class _Service:
                 return [to_json(agent.drop_similar(reply))]
         if not is_saved:
             texts = [*bundle, to_json(reply | {"warning": sentences(reply.get("warning"), UNSAVED)})]
-            space.issue_later(receipt, texts[0])
+            spaces.issue_later(receipt, texts[0])
         return texts
 
-    def _open_ledger(self, space: Space, caller: Caller, receipt: ReceiptDraft) -> Ledger:
-        reader = Reader("agent", *caller.workplace, confined=self._options.profile == "agent")
-        return ledger_for(space, reader.project or "", caller.author, REPLY_CHARS, receipt, reader)
+    def _open_ledger(self, spaces: Spaces, caller: _Client, receipt: ReceiptDraft) -> Ledger:
+        is_confined = self._options.profile == "agent"
+        return ledger_for(
+            spaces, Caller(caller.author, "agent", caller.workplace, is_confined, REPLY_CHARS, receipt)
+        )
 
     def _find_only_user(self, context: Context) -> str | None:
         by_token = context.request.state.user if context.request else None
         return by_token or (None if self._options.multi_user else self._default_user)
 
-    def _choose_user(self, caller: Caller, named: str | None) -> str:
+    def _choose_user(self, caller: _Client, named: str | None) -> str:
         if not named:
             return caller.bound_to or self._default_user
         if caller.bound_to not in (None, named):
@@ -283,7 +285,7 @@ class _Service:
         user_folder(named)
         return named
 
-    def _call_user_tool(self, tool: Tool, user: str, caller: Caller) -> Result | None:
+    def _call_user_tool(self, tool: Tool, user: str, caller: _Client) -> Result | None:
         match tool.name:
             case "listUsers":
                 return self._stores.list_users(only=caller.bound_to)

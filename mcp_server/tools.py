@@ -5,8 +5,9 @@ from functools import cached_property
 from typing import Any, Literal
 
 from ledger.errors import InputError, run, sentences
+from ledger.format.members import list_given
 from ledger.sql.columns import describe_views
-from mcp_server.arguments import Argument, ArgumentReader
+from mcp_server.arguments import Argument, ArgumentReader, Kind
 
 # What a tool does to the store. A `destroys` tool can delete data permanently.
 Effect = Literal["reads", "writes", "destroys"]
@@ -50,8 +51,9 @@ TAG = Argument("tag")
 CATEGORY = Argument("category")
 PROJECT = Argument("project")
 NEW_PROJECT = replace(PROJECT, description='Default: the current one. "" means everywhere')
-WHEN = Argument("when", "patterns", 'Globs of commands or paths that it applies to, like "git push*"')
-PRIVATE = Argument("private", "boolean", "Keep it from the team", aliases=("isPrivate", "personal"))
+_KINDS: dict[str, Kind] = {"label": "string", "labels": "patterns", "path": "string", "flag": "boolean"}
+MEMBERS = tuple(Argument(member.name, _KINDS[member.kind], member.help) for member in list_given())
+BARE_MEMBERS = tuple(replace(argument, description="") for argument in MEMBERS)
 SINCE = Argument("since", description="ISO date or time")
 UNTIL = Argument("until")
 CURSOR = Argument("cursor", aliases=("nextCursor",))
@@ -82,8 +84,7 @@ CORE = (
             ),
             NEW_PROJECT,
             Argument("supersedes", description="id of a memory to replace; its type and project carry over"),
-            WHEN,
-            PRIVATE,
+            *MEMBERS,
         ),
         "writes",
     ),
@@ -203,8 +204,7 @@ CORRECTIONS = (
             CATEGORY,
             Argument("memoryId", description="A wrong memory to replace", aliases=("id",)),
             NEW_PROJECT,
-            replace(WHEN, description=""),
-            replace(PRIVATE, description=""),
+            *BARE_MEMBERS,
         ),
         "writes",
     ),
@@ -215,8 +215,7 @@ CORRECTIONS = (
             Argument("correctionId", aliases=("id",)),
             CONTENT,
             NEW_PROJECT,
-            replace(WHEN, description=""),
-            replace(PRIVATE, description=""),
+            *BARE_MEMBERS,
         ),
         "writes",
     ),

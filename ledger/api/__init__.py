@@ -1,29 +1,84 @@
-"""`Ledger`, the public API. Each method opens a snapshot or a transaction, and delegates.
+"""`Ledger`, the public API and the front ends' one door. Each method checks its arguments, and delegates.
 
-Rarely needed modules are imported where they are used, so that the command line starts quickly.
+Rarely needed modules are imported where they are used, so that the command line and the hook start quickly.
 """
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self, Unpack
+
 from ledger import routing
-from ledger.api.curation import Curation
-from ledger.api.integrity import Integrity
-from ledger.api.learning import Learning
-from ledger.api.memories import Memories
+from ledger.api import upkeep
 from ledger.api.mending import mending_index
-from ledger.api.sql import Sql
-from ledger.api.sync import Sync
-from ledger.api.transfer import Transfer
-from ledger.index.spaces import PERSONAL
+from ledger.errors import InputError, IntegrityError, MemsealError, run, sentences
+from ledger.format.text import quoted
+from ledger.index.retry import retry
+from ledger.index.snapshot import Snapshot, Writer
+from ledger.index.spaces import PERSONAL, View
+from ledger.index.triggers import Action
+from ledger.memory import (
+    bulk,
+    corrections,
+    decay,
+    ids,
+    listing,
+    projects,
+    replies,
+    saving,
+    unasked,
+    validation,
+    write,
+)
 from ledger.memory.author import Author, check_policy, to_session
-from ledger.memory.gate import Reader
-from ledger.memory.receipts import ReceiptDraft
-from ledger.space import Space
+from ledger.memory.briefing import build_briefing
+from ledger.memory.caller import Caller
+from ledger.memory.gate import ALL_PROJECTS, PERSON, Reader, restrict
+from ledger.memory.history import get_memory
+from ledger.memory.paging import Window
+from ledger.memory.recall import recall
+from ledger.memory.receipts import Use, find_receipts
+from ledger.memory.relations import relate
+from ledger.memory.replies import Answer, R
+from ledger.memory.spaces import Spaces, require_existing, write_as
+from ledger.memory.store import Store
+from ledger.search.ranking import Search
+from ledger.store.health import Log
 from ledger.system.git import Workplace
+from ledger.system.locks import waiting_at_most
+from ledger.system.paths import PathLike, find_paths
+from ledger.system.progress import Progress, no_progress
+
+if TYPE_CHECKING:
+    from ledger.importers.run import ImportReply
+    from ledger.memory.browse import BrowseReply, LabelsReply
+    from ledger.memory.review import MarkReply, ReviewReply
+    from ledger.memory.sessions import SessionsReply
+    from ledger.recovery.recover import RecoverReply
+    from ledger.replication.trust import TrustListReply, TrustReply
+    from ledger.search.semantic import SemanticReply
+    from ledger.sql.replies import ExecuteReply, QueryReply, SchemaReply
+    from ledger.stamps.manage import TimestampReply, WitnessReply
+    from ledger.sync.run import SyncReply
+    from ledger.teams.describe import TeamListReply
+    from ledger.teams.joining import CancelReply, InviteReply, JoinReply
+    from ledger.teams.manage import TeamReply
+    from ledger.teams.run import KeysReply
+
+When = str | date | None
+Params = Sequence[Any] | dict[str, Any] | None
+
+_HOOK_VECTORS = 5000
+"""How many of the newest vectors a hook has time to search."""
 
 
 @mending_index
-class Ledger(Learning, Memories, Curation, Sql, Integrity, Transfer, Sync):
+class Ledger:
     """One user's memory. It is safe to share between threads, and any number of processes can open the same one.
 
     Methods named after MCP tools return those tools' replies. A negative `limit` means no limit, and `cursor`
@@ -39,36 +94,1061 @@ class Ledger(Learning, Memories, Curation, Sql, Integrity, Transfer, Sync):
         default, `MEMSEAL_SECRETS`, or else `screen`.
     """
 
+    def __init__(
+        self,
+        data_dir: PathLike | None = None,
+        key_dir: PathLike | None = None,
+        user: str | None = None,
+        *,
+        project: str | None = None,
+        client: str | None = None,
+        read_only: bool = False,
+        agent: bool = False,
+        reply_chars: int | None = None,
+        session: str | None = None,
+        secrets: str | None = None,
+    ) -> None:
+        role: Literal["agent", "person"] = "agent" if agent else "person"
+        author = Author(role, to_session(session), client, check_policy(secrets))
+        spaces = upkeep.open_spaces(find_paths(data_dir, key_dir, user), read_only=read_only, agent=agent)
+        self._attach(spaces, Caller(author, role, reply_chars=reply_chars))
+        self.project = project
+
+    def _attach(self, spaces: Spaces, caller: Caller) -> None:
+        self._spaces, self._caller = spaces, caller
+        self.data_dir: Path = spaces.paths.data_dir
+        self.key_dir: Path = spaces.paths.key_dir
+        self.user: str = spaces.paths.user
+        self.read_only = spaces.read_only
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop background work, save the access counts, and close the files."""
+        self._spaces.close()
+
+    def flush(self) -> None:
+        """Save the access counts now. Otherwise that happens within a few seconds."""
+        self._spaces.flush()
+
+    def exists(self) -> bool:
+        """Return whether there is a store here, or was one that is now lost."""
+        return self._spaces.exists()
+
+    @property
+    def project(self) -> str | None:
+        """The current project: as given, else `MEMSEAL_PROJECT`, else the current folder's git repository."""
+        return self._caller.project
+
+    @project.setter
+    def project(self, project: str | None) -> None:
+        self._caller.given_workplace = None if project is None else Workplace(project or None)
+
+    @property
+    def client(self) -> str | None:
+        """The label of new memories."""
+        return self._caller.author.client
+
+    @client.setter
+    def client(self, client: str | None) -> None:
+        self._caller.author = self._caller.author._replace(client=client)
+
     def in_space(self, name: str) -> Ledger:
         """Return a `Ledger` for one team's store alone, to audit, export or repair it. Closing this one closes it."""
-        space = (
-            self._space
-            if name.strip().lower() == PERSONAL
-            else routing.find_joined_team(self._space, name)[1]
-        )
-        return ledger_for(space, self.project or "", self._author, self._chars, reader=self._reader())
+        spaces = self._spaces
+        if name.strip().lower() != PERSONAL:
+            spaces = spaces.alone(routing.find_joined_team(spaces, name)[1])
+        return ledger_for(spaces, replace(self._caller))
 
     def start_background(self, *, auto_decay: bool = False) -> None:
         """Until `close`, sync, stamp and embed in the background if they are set up, and decay daily if asked."""
-        self._space.start_background(auto_decay=auto_decay)
+        upkeep.start_background(self._spaces, auto_decay=auto_decay)
+
+    def _read(self, asked: str | None = None, *, with_accesses: bool = False) -> AbstractContextManager[View]:
+        return self._spaces.read(by=self._caller.reader(asked), with_accesses=with_accesses)
+
+    def _change(self, id: str) -> AbstractContextManager[Writer]:
+        """Open a write on the store that holds a memory."""
+        return write_as(self._caller.reader(), require_existing(routing.find_home(self._spaces, id)))
+
+    def _deliver(self, view: View, answer: Answer[R]) -> R:
+        """Note what an answer shows, count what it used, and return its reply."""
+        if receipt := self._caller.receipt:
+            receipt.show(map(ids.ref_to, answer.shown))
+        self._spaces.count_uses((Use.of(view, memory) for memory in answer.used), receipt)
+        return answer.reply
+
+    def _check_sent(self, reply: replies.RememberReply) -> replies.RememberReply:
+        """Warn if a new memory went to a team whose sync is failing."""
+        for store in self._spaces.stores() if reply["space"] != PERSONAL else ():
+            status = _read_sync_status(store) if store.team == reply["space"] else None
+            if status and status["status"] == "failed":
+                cause = f"The sync of {quoted(reply['space'])} is failing, so teammates may not get this. "
+                reply["warning"] = sentences(reply.get("warning"), cause + run("status") + ".")
+        return reply
+
+    # Remember, recall and forget
+
+    def remember(
+        self,
+        content: str,
+        tags: Iterable[str] | None = None,
+        *,
+        type: str | None = None,
+        category: str | None = None,
+        project: str | None = None,
+        supersedes: str | None = None,
+        similar: bool = False,
+        keep_pin: bool = False,
+        **members: Any,
+    ) -> replies.RememberReply:
+        """Store a memory. It is signed and on disk when this returns.
+
+        The type is `fact` by default. `project=""` means everywhere, the default for a person's preference.
+        With `supersedes`, a type, category or project that is left out is the older memory's. If the text is the
+        same, so are its fitness and counts. A pin carries over only with `keep_pin`, which is for a person to ask.
+        With `similar`, the reply names up to three memories that this one may repeat or make outdated.
+        `when` has glob patterns for the commands or paths before which a hook shows it. `private` keeps it from teams.
+        """
+        labels = {"tags": tags, "type": type, "category": category, "project": project}
+        labels |= validation.check_given(members)
+        embedder = self._spaces.find_embedder() if similar else None
+        reply, memory = saving.remember(
+            self._spaces, self._caller, content, labels, supersedes, keep_pin=keep_pin
+        )
+        if similar and "supersedes" not in reply:
+            from ledger.memory.similar import add_similar
+
+            def find_similar() -> None:
+                with self._read(memory.data.get("project")) as view:
+                    self._deliver(view, add_similar(view, memory, embedder, reply))
+
+            # The memory is stored already, so nothing here may fail the call or make it run again.
+            with suppress(MemsealError), waiting_at_most(0):
+                retry(find_similar)
+        return self._check_sent(reply)
+
+    def recall(
+        self,
+        query: str,
+        *,
+        limit: int = 20,
+        tag: str | None = None,
+        type: str | None = None,
+        category: str | None = None,
+        project: str | None = None,
+        since: When = None,
+        until: When = None,
+        include_archived: bool = False,
+        cursor: str | None = None,
+        min_score: float = 0,
+        passage_chars: int | None = None,
+    ) -> replies.RecallReply:
+        """Search the memories, best match first. An empty query lists the newest. The project `"*"` means all.
+
+        A `score` of 0.5 is a good match. With `passage_chars`, a longer text gives way to its passage that matches.
+        """
+        active_only, window = not include_archived, self._caller.window(limit, cursor)
+        asked, project = self._caller.split_project(project)
+        filters = validation.filters(tag, type, category, project, since, until, active_only=active_only)
+        embedder = self._spaces.find_embedder()
+        with self._read(asked) as view:
+            search = Search(query, filters, self.project, embedder)
+            reply = self._deliver(view, recall(view, search, window, min_score, passage_chars))
+        if not reply["entries"] and not self._caller.reader(asked).sees_all_projects and "note" not in reply:
+            reply["note"] = 'Other projects were not searched. To search them too, pass project "*".'
+        if embedder and embedder.warning:
+            reply["warning"] = sentences(reply.get("warning"), embedder.warning)
+        return reply
+
+    def timeline(
+        self,
+        *,
+        tag: str | None = None,
+        limit: int | None = None,
+        include_content: bool = False,
+        since: When = None,
+        until: When = None,
+        type: str | None = None,
+        category: str | None = None,
+        project: str | None = None,
+        cursor: str | None = None,
+    ) -> replies.TimelineReply:
+        """List memories, newest first. The default is fifty; a given `limit` overrides `reply_chars`."""
+        asked, project = self._caller.split_project(project)
+        filters = validation.filters(tag, type, category, project, since, until)
+        window = self._caller.window(50, cursor) if limit is None else Window(limit, cursor)
+        with self._read(asked) as view:
+            return self._deliver(view, listing.list_timeline(view, tag, filters, window, include_content))
+
+    def get_memory(self, id: str, *, offset: int = 0) -> replies.MemoryReply:
+        """Return one memory with its relations and history. `offset` continues a truncated text."""
+        with self._read(ALL_PROJECTS, with_accesses=True) as view:
+            return self._deliver(view, get_memory(view, id, offset, self._caller.reply_chars))
+
+    def briefing(self, *, project: str | None = None, max_chars: int = 4000) -> replies.BriefingReply:
+        """Return what to know before starting work: preferences, antipatterns, decisions and corrections."""
+        chosen = (
+            self.project
+            if project is None
+            else validation.check_label("project", self._caller.interpret(project))
+        )
+        if chosen == ALL_PROJECTS:
+            raise InputError("A briefing is for one project. Name it, or leave `project` out.")
+        # A person is shown what an agent in that project would get.
+        here = self._caller.workplace if self._caller.is_agent or project is None else Workplace(chosen)
+        reader = Reader("hook", *here, asked=chosen or "")
+        with self._spaces.read(by=reader) as view:
+            return self._deliver(view, build_briefing(view, chosen, max_chars, self._caller.reply_chars))
+
+    # The next three are for `memseal-hook`, which chooses among their notes. They are not part of the library.
+
+    def hook_briefing(self, max_chars: int = 4000) -> unasked.Unasked:
+        self._spaces.flush_accesses()  # where no server runs, nothing else appends the queued receipts
+        with self._read() as view:
+            return unasked.find_briefing(view, self.project, max_chars)
+
+    def hook_relevant(self, text: str) -> unasked.Unasked:
+        embedder = (
+            self._spaces.personal.embedder if self._spaces.personal.log.settings.get("semantic") else None
+        )
+        if embedder:
+            embedder.scanned = _HOOK_VECTORS
+        with self._read() as view:
+            return unasked.find_relevant(view, text, self.project, embedder)
+
+    def hook_triggered(self, action: Action) -> unasked.Unasked:
+        with self._read() as view:
+            return unasked.find_triggered(view, action, self._caller.workplace)
+
+    def list_memories(
+        self,
+        *,
+        type: str | None = None,
+        category: str | None = None,
+        project: str | None = None,
+        tag: str | None = None,
+        sort: str | None = None,
+        limit: int = 50,
+        cursor: str | None = None,
+    ) -> replies.ListReply:
+        """List active memories, sorted by `fitness` (the default), `recent`, `oldest` or `accesses`."""
+        asked, project = self._caller.split_project(project)
+        filters = validation.filters(tag, type, category, project, active_only=True)
+        with self._read(asked, with_accesses=True) as view:
+            return self._deliver(
+                view, listing.list_memories(view, filters, sort, self._caller.window(limit, cursor))
+            )
+
+    def forget(self, id: str) -> replies.ForgetReply:
+        """Erase a memory permanently. Its text is out of the store's files when this returns.
+
+        `related` names the memories that may still hold that text, or a secret from it. `forget_many` takes their ids.
+        """
+        from ledger.forgetting import forget
+
+        return forget(self._spaces, self._caller.reader(), id)
+
+    def scan(self) -> replies.ScanReply:
+        """List the memories that hold a suspected secret, archived and replaced ones too. Values are left out."""
+        from ledger.memory.remains import scan
+
+        with self._read() as view:
+            return scan(view)
+
+    def scan_clear(self, ids: Sequence[str]) -> replies.PinReply:
+        """Say that what looks like a secret in these memories is none, so that agents see it. This is for a person."""
+        parts = []
+        for store, handles in routing.group_by_home(self._spaces, to_list(ids)).items():
+            with write_as(PERSON, store) as writer:
+                parts.append(write.clear(writer, handles))
+        return replies.combine(parts)
+
+    def enable_semantic(
+        self, model: PathLike | None = None, *, progress: Progress = no_progress
+    ) -> SemanticReply:
+        """Turn on semantic search, with a model's name or folder. It needs the extra `semantic`."""
+        from ledger.search.semantic import enable
+
+        reply = enable(self._spaces.personal.index, None if model is None else os.fspath(model), progress)
+        self._spaces.embed_new(progress)
+        return reply
+
+    def disable_semantic(self) -> SemanticReply:
+        """Turn off semantic search, and delete the vectors."""
+        from ledger.search.semantic import disable
+
+        reply = disable(self._spaces.existing.index)
+        self._spaces.embed_new(no_progress)
+        return reply
+
+    # Fitness, relations and corrections
+
+    def reinforce(self, id: str) -> replies.RatingReply:
+        """Raise a memory's fitness by 0.1. An archived or superseded memory returns to recall."""
+        with self._change(id) as writer:
+            return write.rate(writer, "reinforce", ids.require(writer, id))
+
+    def deprecate(self, id: str) -> replies.RatingReply:
+        """Halve a memory's fitness. Below 0.2 it is archived."""
+        with self._change(id) as writer:
+            return write.rate(writer, "deprecate", ids.require(writer, id))
+
+    def relate(self, from_id: str, to_id: str, relation: str) -> replies.RelateReply:
+        """Link two memories. The relation `supersedes` takes `to_id` out of recall."""
+        if routing.find_home(self._spaces, from_id) is not routing.find_home(self._spaces, to_id):
+            return routing.relate_across(self._spaces, self._caller.reader(), from_id, to_id, relation)
+        with self._change(from_id) as writer:
+            return relate(writer, from_id, to_id, relation)
+
+    def decay_fitness(self, *, dry_run: bool = False) -> replies.DecayReply:
+        """Multiply each memory's fitness by 0.95 for every whole week in which it was not used."""
+        self._spaces.personal.accesses.flush(0.1 if dry_run else 5)
+        return decay.decay(self._spaces.personal, dry_run=dry_run, spare_rules=self._caller.is_agent)
+
+    def undo_decay(self) -> replies.UndoDecayReply:
+        """Undo the latest decay, or all that ran with a clock ahead. What they archived is active again."""
+        return decay.undo(self._spaces.existing)
+
+    def archive_low_fitness(self, *, threshold: float = 0.2, dry_run: bool = False) -> replies.ArchiveReply:
+        """Archive the memories whose fitness is below the threshold."""
+        below = validation.to_millionths("threshold", threshold)
+        store = self._spaces.personal
+        with store.index.read() if dry_run else write_as(PERSON, store) as snapshot:
+            return decay.archive(snapshot, below, spare_rules=self._caller.is_agent)
+
+    def get_promotions(self, *, limit: int = -1, cursor: str | None = None) -> replies.ListReply:
+        """List the memories that are used enough to belong in a project's docs."""
+        with self._read(with_accesses=True) as view:
+            return self._deliver(view, listing.list_promotions(view, self._caller.window(limit, cursor)))
+
+    def get_at_risk(
+        self, *, threshold: float = 0.4, limit: int = -1, cursor: str | None = None
+    ) -> replies.ListReply:
+        """List active memories whose fitness is below the threshold, lowest first."""
+        below = validation.to_millionths("threshold", threshold)
+        with self._read(with_accesses=True) as view:
+            return self._deliver(view, listing.list_at_risk(view, below, self._caller.window(limit, cursor)))
+
+    def log_correction(
+        self,
+        mistake: str,
+        correction: str,
+        *,
+        lesson: str | None = None,
+        category: str | None = None,
+        memory_id: str | None = None,
+        project: str | None = None,
+        tags: Iterable[str] | None = None,
+        **members: Any,
+    ) -> replies.RememberReply:
+        """Store a mistake and its correction. Deprecate and supersede `memory_id`, and inherit its project."""
+        labels = {"tags": tags, "category": category, "project": project} | validation.check_given(members)
+        parts = mistake, correction, lesson
+        return self._check_sent(saving.log_correction(self._spaces, self._caller, parts, labels, memory_id))
+
+    def create_antipattern(
+        self,
+        *,
+        correction_id: str | None = None,
+        content: str | None = None,
+        project: str | None = None,
+        **members: Any,
+    ) -> replies.RememberReply:
+        """Store something never to do again, from a correction or from `content`."""
+        if correction_id:
+            labels = {"project": project} | validation.check_given(members)
+            return self._check_sent(
+                saving.derive_antipattern(self._spaces, self._caller, correction_id, content, labels)
+            )
+        if content is None:
+            raise InputError("An antipattern needs `correctionId` or `content`. Pass one of them.")
+        return self.remember(content, type="antipattern", project=project, **members)
+
+    def check_antipatterns(
+        self, task: str, *, limit: int = 5, cursor: str | None = None
+    ) -> replies.ListReply:
+        """List the antipatterns that apply to a task, if any."""
+        search = Search(task, validation.filters(), self.project, self._spaces.find_embedder())
+        with self._read() as view:
+            return self._deliver(
+                view, corrections.check_antipatterns(view, search, self._caller.window(limit, cursor))
+            )
+
+    def get_corrections(
+        self, *, limit: int = 20, category: str | None = None, cursor: str | None = None
+    ) -> replies.ListReply:
+        """List corrections, newest first."""
+        with self._read() as view:
+            return self._deliver(
+                view, corrections.get_corrections(view, category, self._caller.window(limit, cursor))
+            )
+
+    def get_correction_stats(self) -> replies.CorrectionStatsReply:
+        """Count corrections by category and week, and list the mistakes that repeat."""
+        with self._read() as view:
+            return self._deliver(view, corrections.correction_stats(view))
+
+    # Look after many memories
+
+    def pin(self, ids: Sequence[str]) -> replies.PinReply:
+        """Put memories first in the briefing, and exempt them from decay. This is for a person, not an agent."""
+        return self._set_pinned(ids, True)
+
+    def unpin(self, ids: Sequence[str]) -> replies.PinReply:
+        """Remove the pins of memories."""
+        return self._set_pinned(ids, False)
+
+    def _set_pinned(self, ids: Sequence[str], pinned: bool) -> replies.PinReply:
+        parts = []
+        for store, handles in routing.group_by_home(self._spaces, to_list(ids)).items():
+            with write_as(PERSON, store) as writer:
+                parts.append(write.set_pinned(writer, handles, pinned))
+        return replies.combine(parts)
+
+    def archive(
+        self,
+        ids: Sequence[str] = (),
+        *,
+        dry_run: bool = False,
+        expect: int | None = None,
+        **filters: Unpack[bulk.Selection],
+    ) -> replies.BulkReply:
+        """Take memories out of recall, chosen by id or by `tag`, `project`, `session`, `since` and `until`.
+
+        With `expect`, such as a dry run's `count`, nothing changes unless exactly that many would.
+        """
+        return self._act("archive", ids, filters, dry_run, expect)
+
+    def restore(
+        self,
+        ids: Sequence[str] = (),
+        *,
+        dry_run: bool = False,
+        expect: int | None = None,
+        **filters: Unpack[bulk.Selection],
+    ) -> replies.BulkReply:
+        """Bring archived memories back, chosen as for `archive`. A superseded one returns only if named by id."""
+        return self._act("restore", ids, filters, dry_run, expect)
+
+    def forget_many(
+        self,
+        ids: Sequence[str] = (),
+        *,
+        dry_run: bool = False,
+        expect: int | None = None,
+        **filters: Unpack[bulk.Selection],
+    ) -> replies.BulkReply:
+        """Erase memories permanently, chosen as for `archive`. Filters match archived and superseded ones too."""
+        return self._act("forget", ids, filters, dry_run, expect)
+
+    def _act(
+        self,
+        action: bulk.Action,
+        ids: Sequence[str],
+        selection: bulk.Selection,
+        dry_run: bool,
+        expect: int | None,
+    ) -> replies.BulkReply:
+        from ledger.forgetting import act_in_spaces
+
+        handles, selection["project"] = to_list(ids), self._caller.interpret(selection.get("project"))
+        filters = bulk.check_selection(handles, selection)
+        return act_in_spaces(self._spaces, self._caller.reader(), action, handles, filters, dry_run, expect)
+
+    def share(
+        self,
+        ids: Sequence[str] = (),
+        *,
+        team: str,
+        dry_run: bool = False,
+        expect: int | None = None,
+        **filters: Unpack[bulk.Selection],
+    ) -> replies.ShareReply:
+        """Copy personal memories to a team, chosen as for `archive`. From then on the team's copy stands for each."""
+        from ledger.sharing import share
+
+        handles, filters["project"] = to_list(ids), self._caller.interpret(filters.get("project"))
+        return share(self._spaces, team, handles, bulk.check_selection(handles, filters), dry_run, expect)
+
+    def browse(
+        self,
+        query: str = "",
+        *,
+        ids: Sequence[str] | None = None,
+        state: str = "all",
+        tag: str | None = None,
+        type: str | None = None,
+        category: str | None = None,
+        project: str | None = None,
+        session: str | None = None,
+        since: When = None,
+        until: When = None,
+        limit: int = 50,
+        cursor: str | None = None,
+    ) -> BrowseReply:
+        """List and count what matches, duplicates included, or else those of `ids` that still exist.
+
+        `state` is `all`, `active`, `pinned`, `archived` or `replaced`. A label may differ in `#`, case and spaces.
+        """
+        from ledger.memory.browse import browse, look_up
+
+        filters = validation.filters(
+            tag, type, category, self._caller.interpret(project), since, until, session=session
+        )
+        search = Search(query, filters, self.project, self._spaces.find_embedder() if query else None)
+        with self._read() as view:
+            if ids is not None:
+                return self._deliver(view, look_up(view, to_list(ids)))
+            return self._deliver(view, browse(view, search, state, self._caller.window(limit, cursor)))
+
+    def labels(self) -> LabelsReply:
+        """List the commonest tags, projects and categories."""
+        from ledger.memory.browse import list_labels
+
+        with self._read() as view:
+            return list_labels(view)
+
+    def edit(self, id: str, **changes: Any) -> replies.RememberReply:
+        """Replace a memory's latest version with one that has these changes, and keeps the rest and the pin.
+
+        They are `remember`'s `content`, `tags`, `type`, `category`, `project`, `when` and `private`, or a
+        correction's `mistake`, `correction` and `lesson`.
+        """
+        from ledger.editing import edit
+
+        return self._check_sent(edit(self._spaces, self._caller, id, changes))
+
+    def retag(
+        self, ids: Sequence[str], *, add: Iterable[str] = (), remove: Iterable[str] = ()
+    ) -> replies.BulkReply:
+        """Add and remove tags. Each memory gets a new version, with the same fitness, status and pin."""
+        from ledger.editing import retag
+
+        added, removed = validation.check_tags(add), validation.check_tags(remove)
+        return retag(self._spaces, self._caller, to_list(ids), added, removed)
+
+    def review(
+        self, queue: str, *, done: bool = False, limit: int = 50, cursor: str | None = None
+    ) -> ReviewReply:
+        """List what waits in `look-alikes`, `secrets`, `at-risk`, `promotions` or `corrections`, or what is `done`."""
+        from ledger.memory import review
+
+        marks = review.read_marks(self._spaces.personal)
+        embedder = self._spaces.find_embedder() if queue == review.LOOKALIKES else None
+        with self._read(with_accesses=True) as view:
+            return self._deliver(
+                view,
+                review.list_queue(view, marks, queue, done, self._caller.window(limit, cursor), embedder),
+            )
+
+    def mark_reviewed(self, queue: str, ids: Sequence[str], *, undo: bool = False) -> MarkReply:
+        """Take memories out of a review queue on this machine, and change none. Look-alikes come in pairs."""
+        from ledger.memory import review
+
+        with self._read() as view:
+            marks = review.build_marks(view, queue, to_list(ids))
+        return review.save_marks(self._spaces.existing, queue, marks, undo)
+
+    def sessions(
+        self, *, session: str | None = None, limit: int = 50, cursor: str | None = None
+    ) -> SessionsReply:
+        """List the sessions, latest first, each with how many memories it wrote and how many receipts it has."""
+        from ledger.memory.sessions import list_sessions
+
+        with self._read(with_accesses=True) as view:
+            return list_sessions(view, session, self._caller.window(limit, cursor))
+
+    def project_list(self) -> replies.ProjectListReply:
+        """List the projects that have memories, each with all its names."""
+        with self._read() as view:
+            return projects.list_projects(view.personal, self.project)
+
+    def project_merge(self, old: str, new: str, *, undo: bool = False) -> replies.MergeReply:
+        """Make two projects one, with a signed event, or undo that. No memory is rewritten."""
+        if not (validation.check_text("old", old).strip() and validation.check_text("new", new).strip()):
+            raise InputError("A project's name is empty. Pass the old name and the new one.")
+        with write_as(PERSON, self._spaces.existing) as writer:
+            return (projects.unmerge if undo else projects.merge)(
+                writer, old, self._caller.interpret(new) or new
+            )
+
+    # SQL
+
+    def query(
+        self, sql: str, params: Params = None, *, cursor: str | None = None, max_chars: int | None = None
+    ) -> QueryReply:
+        """Run one read-only statement on the views and your own tables. `max_chars` overrides `reply_chars`."""
+        self._spaces.flush_accesses()
+        reply, read = self._spaces.workspace.query(
+            sql,
+            params,
+            self._caller.reader(),
+            cursor=cursor,
+            reply_chars=max_chars or self._caller.reply_chars,
+        )
+        if self._caller.receipt and reply["rows"]:
+            from ledger.memory.shown import find_in_rows
+
+            with suppress(IntegrityError), self._read() as view:  # an unreadable store has shown nothing
+                self._deliver(view, Answer(reply, find_in_rows(view, reply["rows"], read)))
+        return reply
+
+    def list_tables(self) -> SchemaReply:
+        """List the SQL views and your own tables, with their columns."""
+        return self._spaces.workspace.schema()
+
+    def execute(self, sql: str, params: Params = None) -> ExecuteReply:
+        """Run SQL that changes your own tables, as one transaction. It cannot change memories."""
+        reader = self._caller.reader()
+        # Every project shares the tables, so an agent cannot copy its project's private memories into them.
+        return self._spaces.workspace.execute(
+            sql, params, reader._replace(project=None, folder=None, asked=reader.subject)
+        )
+
+    # Verify, stamp and recover
+
+    def verify(self, id: str) -> replies.VerifyReply:
+        """Verify one memory's hashes, its inclusion in the log, and the log's signature."""
+        from ledger.audit import verify
+
+        with self._read(ALL_PROJECTS) as view:
+            return verify.verify(view, id)
+
+    def chain(self, *, limit: int | None = None, cursor: str | None = None) -> replies.ChainReply:
+        """Verify every record, and list the first links of the hash chain: a hundred by default."""
+        from ledger.audit import verify
+
+        window = self._caller.window(100, cursor) if limit is None else Window(limit, cursor)
+        return verify.chain(self._spaces.personal, self._caller.reader(ALL_PROJECTS), window)
+
+    def audit(
+        self, *, extends: PathLike | None = None, progress: Progress = no_progress
+    ) -> replies.AuditReply:
+        """Verify every record, tree node and stamp. `extends` is a file with an earlier checkpoint or bundle."""
+        from ledger.audit import verify
+        from ledger.verifier.consistency import read_extends
+
+        return verify.audit_all(
+            self._spaces.stores(), read_extends(Path(extends)) if extends else [], progress
+        )
+
+    def repair(self, *, progress: Progress = no_progress) -> replies.RepairReply:
+        """Rebuild everything that is derived from the records, then audit."""
+        from ledger.recovery.repair import repair
+
+        evidence, left_out = repair(self._spaces.existing, progress)
+        self._spaces.embed_new(progress)
+        audit = self.audit(progress=progress)
+        outcome = "repaired" if audit["valid"] else "failed"
+        return {"status": outcome, "evidence": list(map(str, evidence)), "leftOut": left_out, "audit": audit}
+
+    def status(self) -> replies.StatusReply:
+        """Describe the store. This checks its checkpoints and anchors, but reads no record."""
+        from ledger.audit import status
+
+        reply = status.status(self._spaces.personal, self._spaces.stores()[1:])
+        if sync := _read_sync_status(self._spaces.personal):
+            reply["sync"] = sync
+        if spaces := self._describe_spaces():
+            reply["spaces"] = spaces
+        if semantic := self._spaces.personal.log.settings.get("semantic"):
+            reply["semantic"] = semantic["model"]
+        return reply
+
+    def health_check(self) -> replies.HealthReply:
+        """Verify every record, count memories by state, and suggest what to do next."""
+        from ledger.audit import status
+
+        self._spaces.flush_accesses()
+        reply = status.health_check(self._spaces.personal, self._spaces.stores()[1:])
+        if sync := _read_sync_status(self._spaces.personal):
+            reply["sync"] = sync
+            reply["next"] += sync["next"]
+        for team in self._describe_spaces()[1:]:
+            reply["next"] += [f"Team {team['name']!r}: " + step for step in team["next"]]
+        return reply
+
+    def key(self) -> str:
+        """Return the public key that verifies this store's log."""
+        with self._spaces.personal.index.read() as snapshot:
+            return str(self._own_log(snapshot).key)
+
+    def checkpoint(self) -> str:
+        """Return the signed checkpoint of this store's log."""
+        with self._spaces.personal.index.read() as snapshot:
+            self._spaces.personal.log.publish(snapshot)
+            return self._own_log(snapshot).head.note
+
+    def prove(self, id: str) -> str:
+        """Return a C2SP `tlog-proof` of a memory, or of any record by `#INDEX@LOG`. Its `extra` line is the record."""
+        from ledger.audit import verify
+
+        store = routing.find_home(self._spaces, id)
+        with store.index.read() as snapshot:
+            store.log.publish(snapshot)
+            return verify.prove(restrict(View(snapshot), self._caller.reader(ALL_PROJECTS)).personal, id)
+
+    def receipts(
+        self,
+        *,
+        session: str | None = None,
+        id: str | None = None,
+        since: When = None,
+        until: When = None,
+        limit: int = -1,
+        cursor: str | None = None,
+    ) -> replies.ReceiptsReply:
+        """List what agents were shown, newest first: in one `session`, or wherever the memory `id` was shown."""
+        filters = validation.filters(since=since, until=until, session=session)
+        with self._spaces.read(with_accesses=True) as view:
+            return find_receipts(view, filters, id, self._caller.window(limit, cursor))
+
+    def timestamp(
+        self, url: str | None = None, *, cert: PathLike | Sequence[PathLike] = (), off: bool = False
+    ) -> TimestampReply:
+        """Ask each service for a stamp now. `url` and `cert` first name an RFC 3161 authority, and `off` drops it."""
+        from ledger.stamps.manage import timestamp
+
+        self.flush()
+        files = [cert] if isinstance(cert, str | os.PathLike) else cert
+        return timestamp(self._spaces.stores(), url, list(map(Path, files)), off)
+
+    def witness_add(self, url: str, key: str) -> WitnessReply:
+        """Name a C2SP witness. Its operator must be given the reply's `logKeys`."""
+        from ledger.stamps.manage import add_witness
+
+        return add_witness(self._spaces.stores(), url, key)
+
+    def witness_list(self) -> WitnessReply:
+        """List the witnesses, and what each last answered."""
+        from ledger.stamps.manage import list_witnesses
+
+        return list_witnesses(self._spaces.stores())
+
+    def witness_remove(self, key_or_name: str) -> WitnessReply:
+        """Stop asking a witness, and stop counting its stamps here."""
+        from ledger.stamps.manage import remove_witness
+
+        return remove_witness(self._spaces.stores(), key_or_name)
+
+    def recover(
+        self,
+        *,
+        accept_keys: Sequence[str] = (),
+        salvage: bool = False,
+        team: str | None = None,
+        dry_run: bool = False,
+        progress: Progress = no_progress,
+    ) -> RecoverReply:
+        """Continue under a new key. A dry run says what would happen, and which keys `accept_keys` must name."""
+        from ledger.teams.recovering import recover_space
+
+        return recover_space(
+            self._spaces, team, progress, accept_keys=accept_keys, salvage=salvage, dry_run=dry_run
+        )
+
+    def _describe_spaces(self) -> list[Any]:
+        """Return the personal space and then each team's, or nothing if this store shares with nobody."""
+        if not (
+            self._spaces.personal.log.settings.get("sync")
+            or "encrypt" in self._spaces.log.settings
+            or self._spaces.teams()
+        ):
+            return []
+        from ledger.teams.describe import describe_spaces
+
+        return describe_spaces(self._spaces)
+
+    def _own_log(self, snapshot: Snapshot) -> Log:
+        if not snapshot.own:
+            raise snapshot.problems[0].error() if snapshot.problems else self._spaces.personal.log.absent()
+        return snapshot.own
+
+    # Export and import
+
+    def export(
+        self,
+        out: BinaryIO | None = None,
+        *,
+        ids: Sequence[str] | None = None,
+        tag: str | None = None,
+        project: str | None = None,
+        since: When = None,
+        until: When = None,
+        everyone: bool = False,
+        extends: str | Path | Sequence[str | Path] | None = None,
+        new_only: bool = False,
+        compact: bool = False,
+        format: Literal["bundle", "0.1", "jsonl", "markdown"] = "bundle",
+        limit: int | None = None,
+        session: str | None = None,
+        receipts: bool = False,
+        stamp: bool = False,
+        dry_run: bool = False,
+        progress: Progress = no_progress,
+    ) -> replies.ExportReply:
+        """Write a signed bundle or an unsigned file. `extends` is a checkpoint as text, a file as a `Path`, or several.
+
+        With `receipts`, it has those of `session`, `since` and `until`, and the memories that they name.
+        `stamp` first asks the timestamp authority and the witnesses, if any are set.
+        `dry_run` needs no `out`, and returns only the counts of memories and receipts, the warnings and `nearMisses`.
+        """
+        from ledger.export.run import ExportRequest, export, preview
+
+        if receipts:
+            self.flush()
+        else:
+            self._spaces.flush_accesses()
+        filters = validation.filters(
+            tag, None, None, self._caller.interpret(project), since, until, session=session
+        )
+        store, *teams = self._spaces.stores()
+        request = ExportRequest(
+            format,
+            ids or (),
+            filters,
+            everyone,
+            extends,
+            new_only,
+            compact,
+            limit,
+            receipts,
+            teams,
+            stamp,
+            reader=self._caller.reader(),
+        )
+        if dry_run:
+            return preview(store, request)
+        if out is None:
+            raise InputError("`out` is missing. Pass a binary file to write to, or `dry_run`.")
+        return export(store, out, request, progress, lambda: self._spaces.finish(store))
+
+    def import_file(
+        self,
+        path: PathLike,
+        *,
+        trust: Sequence[str] = (),
+        tags: Sequence[str] = (),
+        type: str | None = None,
+        project: str | None = None,
+        dry_run: bool = False,
+        update: bool = False,
+        progress: Progress = no_progress,
+    ) -> ImportReply:
+        """Import a bundle, a plain sync location, another tool's file, or a folder of notes.
+
+        It is all or nothing, and safe to repeat.
+        `update` supersedes or archives what an earlier import took from this path, and is no longer there.
+        Notes belong to the repository that they lie in or are kept for, unless `project` names another, or is "".
+        """
+        from ledger.importers import run
+        from ledger.replication.import_bundle import import_bundle
+        from ledger.sync.leftovers import import_plain, is_plain_location
+
+        if path == "":  # as from a variable that is not set; `Path` would make it the current folder
+            raise InputError("The path is empty. Pass the path of a saved file or a folder.")
+        store, file, labels = self._spaces.personal, Path(path), run.check_labels(tags, type, project)
+        reply: ImportReply
+        if is_plain_location(location := os.fspath(path)):
+            if labels != run.Labels() or update:
+                raise InputError(
+                    "Signed records cannot be relabelled or updated. Leave out --tag, --type, --project and --update."
+                )
+            reply = import_plain(
+                store, location, self._caller.author, trust=trust, dry_run=dry_run, progress=progress
+            )
+        elif (kind := run.identify_file(store, file, labels, trust)) == "bundle":
+            reply = import_bundle(
+                store, file, self._caller.author, trust=trust, dry_run=dry_run, progress=progress
+            )
+        elif self._spaces.personal.team:
+            raise InputError(
+                "A file may hold preferences and secrets, so it is not imported straight into a team. "
+                "Import it into your own space, and `share` what the team should have.",
+                code="not_allowed",
+            )
+        else:
+            reply = run.import_file(
+                store,
+                file,
+                kind,
+                labels,
+                self._caller.author,
+                dry_run=dry_run,
+                update=update,
+                progress=progress,
+            )
+        if not dry_run:
+            self._spaces.embed_new(progress)
+        return reply
+
+    # Trust, sync and teams
+
+    @property
+    def _personal(self) -> Spaces:
+        from ledger.teams.spaces import require_personal
+
+        return require_personal(self._spaces)
+
+    def trust_add(
+        self, key: str, *, name: str | None = None, own: bool = False, machine: str | None = None
+    ) -> TrustReply:
+        """Trust a signer's key. `own` marks one of your machines, and keys with one `name` are one person."""
+        from ledger.replication import trust
+
+        return trust.add(self._spaces.personal, key, name=name, own=own, machine=machine)
+
+    def trust_list(self) -> TrustListReply:
+        """List the known signers."""
+        from ledger.replication import trust
+
+        return trust.list_signers(self._spaces.personal)
+
+    def trust_remove(self, key_or_name: str, *, drop: bool = False, keep: Sequence[str] = ()) -> TrustReply:
+        """Retire a key, so that nothing more is imported from it. `drop` also hides what it wrote.
+
+        For one of your machines, this holds on all of them, and changes the encryption key. `drop` is for a
+        stolen one: it reads nothing first, and also removes the machines that the key admitted, except this
+        one and those in `keep`.
+        """
+        from ledger.teams.manage import remove_signer
+
+        return remove_signer(self._spaces.existing, key_or_name, drop=drop, keep=to_list(keep))
+
+    def sync(
+        self,
+        location: PathLike | None = None,
+        *,
+        encrypt: bool = False,
+        team: str | None = None,
+        machine: str | None = None,
+        accept_roster: str | None = None,
+        admit: str | None = None,
+        refuse: str | None = None,
+        progress: Progress = no_progress,
+    ) -> SyncReply:
+        """Sync the whole store through a folder or `s3://bucket/prefix`. The location is remembered.
+
+        `encrypt=True` starts syncing at a location. Without it, a location moves the space there. With no
+        location, sync each team's space too, or with `team`, that one alone. `machine` names this machine.
+        `accept_roster` settles a fork. `admit` and `refuse` take the fingerprint of a machine in `waiting`.
+        Pass `admit` only when a person has compared it with the one that their new machine shows.
+        """
+        from ledger.teams import joining, run
+
+        self.flush()
+        where = None if location is None else os.fspath(location)
+        if admit is not None or refuse is not None:
+            joining.decide(self._personal, where, team=team, admit=admit, refuse=refuse)
+        return run.sync(
+            self._personal, where, progress, team=team, encrypt=encrypt, accept=accept_roster, machine=machine
+        )
+
+    def sync_off(self, *, team: str | None = None) -> None:
+        """Stop syncing this store, or a team's. The remote keeps its files."""
+        from ledger.sync.run import sync_off
+        from ledger.teams.spaces import choose_store
+
+        with choose_store(self._personal, team) as store:
+            sync_off(store if team else self._spaces.existing)
+
+    def sync_keys(self, *, team: str | None = None) -> KeysReply:
+        """Return the secret keys that open an encrypted location's files, and the keys that verify them."""
+        from ledger.teams.run import show_keys
+
+        return show_keys(self._personal, team)
+
+    def invite(self, *, team: str | None = None, name: str | None = None) -> InviteReply:
+        """Make a code that admits one machine: another of yours, or with `team`, one of the person `name`."""
+        from ledger.teams.joining import invite
+
+        return invite(self._personal, team, name)
+
+    def invite_cancel(self, *, team: str | None = None, name: str | None = None) -> CancelReply:
+        """Close the unused codes, or those for one person."""
+        from ledger.teams.joining import cancel_invitations
+
+        return cancel_invitations(self._personal, team, name)
+
+    def join(
+        self,
+        code: str,
+        *,
+        own: bool = False,
+        location: PathLike | None = None,
+        machine: str | None = None,
+        dry_run: bool = False,
+        progress: Progress = no_progress,
+    ) -> JoinReply:
+        """Ask to join with a code. It is safe to repeat.
+
+        A sync by the inviter and then one here finish it. With `own`, the inviter's must be
+        `sync(admit=fingerprint)`, with the fingerprint in this reply.
+        """
+        from ledger.teams.joining import join
+
+        where = None if location is None else os.fspath(location)
+        return join(self._personal, code, progress, own=own, location=where, machine=machine, dry_run=dry_run)
+
+    def team_create(
+        self, name: str, location: PathLike, *, projects: Sequence[str] = (), person: str | None = None
+    ) -> TeamReply:
+        """Start a team with this machine as its admin. `person` is your name there, by default your login."""
+        from ledger.teams.manage import create
+
+        chosen = [self._caller.interpret(project) or project for project in to_list(projects)]
+        return create(self._personal, name, os.fspath(location), chosen, person)
+
+    def team_list(self) -> TeamListReply:
+        """List the teams, each with its projects, people, machines and last sync."""
+        from ledger.teams.describe import list_teams
+
+        return list_teams(self._personal)
+
+    def team_project(self, name: str, project: str, *, remove: bool = False) -> TeamReply:
+        """Send a project's new memories to a team, or stop. The admin's call also changes the team's list."""
+        from ledger.teams.manage import set_project
+
+        return set_project(self._personal, name, self._caller.interpret(project) or project, remove=remove)
+
+    def team_remove(self, name: str, who: str) -> TeamReply:
+        """Remove a person, or one machine by its name, key or fingerprint, and change the encryption key."""
+        from ledger.teams.manage import remove_member
+
+        return remove_member(self._personal, name, who)
+
+    def team_admin(self, name: str, who: str, *, successor: bool = False) -> TeamReply:
+        """Hand over the admin's role, or name a successor. A successor takes over by naming themselves."""
+        from ledger.teams.manage import set_admin
+
+        return set_admin(self._personal, name, who, successor=successor)
+
+    def team_leave(self, name: str, *, force: bool = False) -> TeamReply:
+        """Take this machine out of a team. `force` does so even if the team cannot be told."""
+        from ledger.teams.manage import leave
+
+        return leave(self._personal, name, force=force)
 
 
-def ledger_for(
-    space: Space,
-    project: str | None = None,
-    author: Author | None = None,
-    reply_chars: int | None = None,
-    receipt: ReceiptDraft | None = None,
-    reader: Reader | None = None,
-) -> Ledger:
-    """Return a `Ledger` for one caller of a space that is already open. The space's owner closes it."""
+def ledger_for(spaces: Spaces, caller: Caller | None = None) -> Ledger:
+    """Return a `Ledger` for one caller of spaces that are already open. Their owner closes them."""
     ledger = Ledger.__new__(Ledger)
-    ledger._attach(
-        space, project, author or Author("person", to_session(), None, check_policy(None)), reply_chars
-    )
-    ledger._receipt = receipt
-    if reader:
-        ledger._given_reader = reader
-    if reader and reader.folder:
-        ledger._given_workplace = Workplace(None, reader.folder)
+    ledger._attach(spaces, caller or Caller())
     return ledger
+
+
+def _read_sync_status(store: Store) -> dict[str, Any] | None:
+    if "sync" not in store.log.settings:
+        return None
+    from ledger.sync.run import sync_status
+
+    return dict(sync_status(store))
+
+
+def to_list(ids: Sequence[str]) -> list[str]:
+    return [ids] if isinstance(ids, str) else list(ids)

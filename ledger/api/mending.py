@@ -6,11 +6,10 @@ from functools import wraps
 from inspect import isfunction
 from typing import Any, TypeVar
 
-from ledger.api.base import Base
 from ledger.errors import MemsealError
 from ledger.index.retry import retry
 
-T = TypeVar("T", bound=Base)
+T = TypeVar("T")
 
 CHECKED_FIRST = {
     "pin", "unpin", "archive", "restore", "forget", "forget_many", "share", "edit", "retag", "project_merge",
@@ -31,10 +30,10 @@ def mending_index(cls: type[T]) -> type[T]:
 
 def _check_first(method: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
-    def checked(self: Base, /, *args: Any, **options: Any) -> Any:
+    def checked(self: Any, /, *args: Any, **options: Any) -> Any:
         with suppress(MemsealError):  # the method itself reports a store that cannot be opened, or mends it
-            for store in self._space.stores():
-                store.check_index()
+            for store in self._spaces.stores():
+                store.index.check()
         return method(self, *args, **options)
 
     return checked
@@ -42,7 +41,7 @@ def _check_first(method: Callable[..., Any]) -> Callable[..., Any]:
 
 def _retry(method: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
-    def retried(self: Base, /, *args: Any, **options: Any) -> Any:
+    def retried(self: Any, /, *args: Any, **options: Any) -> Any:
         values = [_make_reusable(value) for value in args]
         named = {name: _make_reusable(value) for name, value in options.items()}
         return retry(lambda: method(self, *values, **named))

@@ -7,8 +7,7 @@ from ledger.errors import MemsealError
 from ledger.format.stamps import TOLERANCE_MS, Dates, ProvenTime, Stamp, Windows, describe_window, read_dates
 from ledger.format.times import format_time
 from ledger.index.stamps import list_stamps, list_times
-from ledger.index.store import Store
-from ledger.stamps.settings import STAMPS
+from ledger.memory.store import Store
 from ledger.stamps.windows import read_foreign_stamps, verify_cover, verify_stamps
 from ledger.store.health import Log
 from ledger.system.batches import batched
@@ -20,24 +19,24 @@ _SLICE = 50_000
 def audit_dates(store: Store, audit: Audit, progress: Progress) -> None:
     """Report false dates, and warn of a log whose times run backwards."""
     with suppress(MemsealError):  # an unreadable store or index is already reported
-        with store.read() as snapshot:
-            foreign = read_foreign_stamps(snapshot) if store.setting(STAMPS) else {}
+        with store.index.read() as snapshot:
+            foreign = read_foreign_stamps(snapshot) if store.log.settings.get("stamps") else {}
         for log in audit.logs:
             held_elsewhere = [stamp for stamps in foreign.get(log.origin, {}).values() for stamp in stamps]
             _audit_log(store, log, Windows(_verify_all(store, log, held_elsewhere, progress)), audit)
 
 
 def _verify_all(store: Store, log: Log, foreign: list[Stamp], progress: Progress) -> list[ProvenTime]:
-    with store.read() as snapshot:
-        positions = list_stamps(snapshot, log.span) if store.setting(STAMPS) else []
+    with store.index.read() as snapshot:
+        positions = list_stamps(snapshot, log.span) if store.log.settings.get("stamps") else []
     times: list[ProvenTime] = []
     done = 0
     for batch in batched(positions, limit=256):
-        with store.read() as snapshot:
+        with store.index.read() as snapshot:
             times += verify_stamps(snapshot, log, batch)
         progress("Checking stamps", done := done + len(batch), len(positions))
     for stamps in batched(foreign, limit=256):
-        with store.read() as snapshot:
+        with store.index.read() as snapshot:
             times += verify_cover(snapshot, log, stamps)
     return times
 
@@ -45,7 +44,7 @@ def _verify_all(store: Store, log: Log, foreign: list[Stamp], progress: Progress
 def _audit_log(store: Store, log: Log, windows: Windows, audit: Audit) -> None:
     previous, first, steps = None, "", 0
     for start in range(log.start, log.end, _SLICE):
-        with store.read() as snapshot:
+        with store.index.read() as snapshot:
             for pos, time, latest, is_copy in list_times(
                 snapshot, range(start, min(start + _SLICE, log.end))
             ):

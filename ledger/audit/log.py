@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from ledger.errors import REPAIR, IntegrityError, MemsealError
 from ledger.format.text import quoted
-from ledger.index.store import READ_PATIENCE, Store
+from ledger.index.store import READ_PATIENCE
+from ledger.memory.store import Store
 from ledger.store.database import REPAIR_OR_SALVAGE, RESTORE_RECORD
 from ledger.store.health import Log, Problem, extends, verify_checkpoint
 from ledger.store.scan import Slot, read_leaves, read_slots
-from ledger.store.snapshot import Snapshot
+from ledger.store.snapshot import LogSnapshot
 from ledger.store.tree import node_key
 from ledger.system.progress import Progress
 from ledger.tlog.checkpoint import Checkpoint
@@ -60,19 +61,19 @@ def audit_store(store: Store, progress: Progress) -> Audit:
     if not audit.logs or any(finding.kind == "damaged" for finding in audit.findings):
         return audit
     progress("Checking the index", 0, 0)
-    was_intact = store.check_index(thorough=True)
+    was_intact = store.index.check(thorough=True)
     with suppress(MemsealError):  # the records' verdict stands without an index
-        store.catch_up(progress, patience=READ_PATIENCE, thorough=True)
-        with store.read() as snapshot, store.read_log() as plain:
+        store.index.catch_up(progress, patience=READ_PATIENCE, thorough=True)
+        with store.index.read() as snapshot, store.log.read() as plain:
             for problem in set(snapshot.problems) - set(plain.problems):
                 if problem.kind in ("behind", "forked") and is_failure(problem):
                     audit.report(problem.kind, problem.message)
-    if not was_intact and store.index.is_built():
+    if not was_intact and store.index.file.is_built():
         audit.warnings.append(
-            f"The index {store.index.path} was damaged, and is rebuilt. No memory was lost."
+            f"The index {store.index.file.path} was damaged, and is rebuilt. No memory was lost."
         )
     elif not was_intact:
-        audit.report("projection", f"The index {store.index.path} is damaged. " + REPAIR)
+        audit.report("projection", f"The index {store.index.file.path} is damaged. " + REPAIR)
     return audit
 
 
@@ -80,7 +81,7 @@ def audit_records(store: Store, progress: Progress, *, with_tree: bool = False) 
     """Verify every record. `with_tree` verifies the stored tree nodes too."""
     audit = Audit()
     try:
-        with store.read_log(despite_problems=True, fresh=True) as snapshot:
+        with store.log.read(despite_problems=True, fresh=True) as snapshot:
             audit.logs = list(snapshot.logs.values())
             for problem in snapshot.problems:
                 if is_failure(problem) or not snapshot.held:  # with no log left, nothing is intact
@@ -102,7 +103,7 @@ def _audit_log(store: Store, log: Log, audit: Audit, with_tree: bool, tick: Call
     frontier = Frontier() if with_tree else None
     first = log.start
     while first < log.end:
-        with store.read_log() as snapshot:
+        with store.log.read() as snapshot:
             slots = read_slots(snapshot, log, first, log.end)
             for slot in slots:
                 if slot.status == "erased":
@@ -118,7 +119,7 @@ def _audit_log(store: Store, log: Log, audit: Audit, with_tree: bool, tick: Call
         tick()
 
 
-def _tree_matches(snapshot: Snapshot, frontier: Frontier, slots: Sequence[Slot]) -> bool:
+def _tree_matches(snapshot: LogSnapshot, frontier: Frontier, slots: Sequence[Slot]) -> bool:
     first, end = slots[0].pos, slots[-1].pos + 1
     leaves = {slot.pos: slot.leaf for slot in slots if slot.leaf}
     all_proven = len(leaves) == len(slots)
@@ -127,22 +128,22 @@ def _tree_matches(snapshot: Snapshot, frontier: Frontier, slots: Sequence[Slot])
         for pos, leaf in leaves.items()
         for level, node in enumerate(frontier.append(leaf), 1)
     }
-    stored = snapshot.db.execute(
+    stored = snapshot.unverified.db.execute(
         "SELECT place, CAST(hash AS BLOB) FROM nodes WHERE place >= ? AND place < ?",
         (node_key(first, 0), node_key(end, 0)),
     )
-    return dict(stored) == nodes and read_leaves(snapshot.db, first, end) == leaves and all_proven
+    return dict(stored) == nodes and read_leaves(snapshot.unverified.db, first, end) == leaves and all_proven
 
 
-def _report_revived(store: Store, snapshot: Snapshot, audit: Audit) -> None:
+def _report_revived(store: Store, snapshot: LogSnapshot, audit: Audit) -> None:
     """Report erased records that are in the file again."""
     # A forget that is in progress cannot finish during this snapshot.
-    if not snapshot.erased or store.keys.pending_task("scrub"):
+    if not snapshot.erased or store.log.keys.pending_task("scrub"):
         return
     for leaf, erasure in snapshot.erased.items():
         log = snapshot.log_named(erasure.log)
         pos = log.start + erasure.position if log else -1
-        present = snapshot.db.execute("SELECT 1 FROM entries WHERE pos = ?", (pos,)).get
+        present = snapshot.unverified.db.execute("SELECT 1 FROM entries WHERE pos = ?", (pos,)).get
         if present and snapshot.leaf(pos) == leaf:
             message = f"Record {erasure.position} of {erasure.log} was erased, but is in the file again."
             audit.report("revived", f"{message} It is never shown. To remove it, " + REPAIR, pos)
@@ -150,7 +151,7 @@ def _report_revived(store: Store, snapshot: Snapshot, audit: Audit) -> None:
 
 def audit_extends(store: Store, audit: Audit, earlier: Iterable[Checkpoint]) -> None:
     """Report each earlier checkpoint that is not a prefix of the same log here."""
-    with suppress(IntegrityError), store.read_log() as snapshot:  # an unreadable store is already reported
+    with suppress(IntegrityError), store.log.read() as snapshot:  # an unreadable store is already reported
         for claimed in earlier:
             log = snapshot.log_named(claimed.origin)
             known = log and verify_checkpoint(claimed.note, log.signer.key)
@@ -158,7 +159,7 @@ def audit_extends(store: Store, audit: Audit, earlier: Iterable[Checkpoint]) -> 
                 fault = "is not signed by the key of any log that this store holds"
             elif known.size > log.head.size:
                 fault = f"has {known.size} records, and this store only {log.head.size}: it was rolled back"
-            elif not extends(snapshot.db, log.no, log.head, known):
+            elif not extends(snapshot.unverified.db, log.no, log.head, known):
                 fault = "is not a prefix of the log here: its history was rewritten, or its tree is damaged"
             else:
                 continue

@@ -9,26 +9,26 @@ from ledger.format.times import now_ms
 from ledger.index.filters import ACTIVE, PROMOTABLE
 from ledger.index.fitness import FULL
 from ledger.index.queries import preview_decay, total_memories
+from ledger.index.snapshot import Snapshot
 from ledger.index.spaces import name_space
-from ledger.index.store import Store
 from ledger.memory import decay
 from ledger.memory.replies import HealthReply, LogStatus, StatusReply, with_warnings
+from ledger.memory.store import Store
 from ledger.memory.validation import TYPES
 from ledger.stamps.status import describe_services, list_alarms
 from ledger.store.health import Log
-from ledger.store.snapshot import Snapshot
 
 _BANDS = {"0.8-1.0": (8, 11), "0.6-0.8": (6, 8), "0.4-0.6": (4, 6), "0.2-0.4": (2, 4), "0.0-0.2": (0, 2)}
 
 
 def status(store: Store, teams: Sequence[Store] = ()) -> StatusReply:
-    paths = store.paths
+    paths = store.log.paths
     reply: StatusReply = {
         "status": "failed",
         "user": paths.user,
         "dataDir": str(paths.data_dir),
         "keyDir": str(paths.key_dir),
-        "store": str(store.path),
+        "store": str(store.log.path),
         "key": None,
         "checkpoint": None,
         "writable": False,
@@ -39,7 +39,7 @@ def status(store: Store, teams: Sequence[Store] = ()) -> StatusReply:
         "problems": [],
     }
     try:
-        with store.read(despite_problems=True) as snapshot:
+        with store.index.read(despite_problems=True) as snapshot:
             _add_status(store, snapshot, reply)
     except IntegrityError as error:
         reply["status"], reply["warning"] = "failed", error.message
@@ -60,12 +60,12 @@ def status(store: Store, teams: Sequence[Store] = ()) -> StatusReply:
 
 
 def _add_status(store: Store, snapshot: Snapshot, reply: StatusReply) -> None:
-    store.publish(snapshot)
+    store.log.publish(snapshot)
     if not any(map(is_failure, snapshot.problems)):
         reply["status"] = "warning" if snapshot.problems else "ok" if snapshot.own else "none"
     if snapshot.own:
         reply["key"], reply["checkpoint"] = str(snapshot.own.key), snapshot.own.head.note
-    reply["writable"] = not store.read_only and all(p.stops == "nothing" for p in snapshot.problems)
+    reply["writable"] = not store.log.read_only and all(p.stops == "nothing" for p in snapshot.problems)
     reply["memories"] = total_memories(snapshot) if snapshot.logs else 0
     reply["records"] = sum(log.head.size for log in snapshot.logs.values())
     reply["erased"] = len(snapshot.erased)
@@ -100,8 +100,8 @@ def health_check(store: Store, teams: Sequence[Store] = ()) -> HealthReply:
         "next": [] if integrity["valid"] else ["The store fails verification; tell the user. " + AUDIT],
     }
     try:
-        with store.read() as snapshot:
-            store.publish(snapshot)
+        with store.index.read() as snapshot:
+            store.log.publish(snapshot)
             reply["checkpoint"] = snapshot.own.head.note if snapshot.own else None
             _add_counts(snapshot, reply)
             with_warnings(snapshot, reply)

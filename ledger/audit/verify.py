@@ -9,8 +9,8 @@ from ledger.audit.log import Audit, audit_extends, audit_records, audit_store
 from ledger.errors import InputError, IntegrityError, run, sentences
 from ledger.format.record import HEX_HASH, content_hash, entry_hash, is_salvaged, matches
 from ledger.index import queries
+from ledger.index.snapshot import Snapshot
 from ledger.index.spaces import View, name_space
-from ledger.index.store import Store
 from ledger.index.style import SECRET
 from ledger.memory import ids
 from ledger.memory.gate import Reader, ReaderGate, restrict
@@ -26,10 +26,11 @@ from ledger.memory.replies import (
     combine,
     with_warnings,
 )
+from ledger.memory.store import Store
 from ledger.stamps.status import list_alarms
 from ledger.stamps.windows import find_window
 from ledger.store.health import Log
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import DamagedTreeError, index_of, log_of, node_reader
 from ledger.system.progress import Progress, no_progress
 from ledger.tlog.checkpoint import Checkpoint
@@ -64,7 +65,7 @@ def _may_hide_a_secret(snapshot: Snapshot, pos: int, seen: VerifiedRecord | None
 
 def _verify_record(snapshot: Snapshot, pos: int) -> VerifyReply:
     log, memory = snapshot.held[log_of(pos)], snapshot.prove([pos]).get(pos)
-    checks = {} if queries.is_event(snapshot, pos) else _check_hashes(snapshot.raw_record(pos))
+    checks = {} if queries.is_event(snapshot, pos) else _check_hashes(snapshot.unverified.record(pos))
     checks["inclusion"] = {"passed": bool(memory), "index": index_of(pos), "treeSize": log.head.size}
     # A visible log's checkpoint signature is already verified. This says whether the tree matches it.
     checks["signature"] = {"passed": bool(memory) or log.frontier is not None, "key": str(log.key)}
@@ -128,7 +129,7 @@ def prove(snapshot: Snapshot, handle: str) -> str:
             code="not_allowed",
         )
     log, index = snapshot.held[log_of(record.pos)], index_of(record.pos)
-    proof = prove_inclusion(index, log.head.size, node_reader(snapshot.db, log.no))
+    proof = prove_inclusion(index, log.head.size, node_reader(snapshot.unverified.db, log.no))
     if not check_inclusion(record.leaf, index, log.head.size, proof, log.head.root):
         raise DamagedTreeError
     return format_proof(index, proof, log.head.note, record.raw)
@@ -136,7 +137,10 @@ def prove(snapshot: Snapshot, handle: str) -> str:
 
 def audit_reply(store: Store, audit: Audit) -> AuditReply:
     problems: list[ProblemReport] = [{"kind": kind, "message": text} for kind, text, _ in audit.findings]
-    with suppress(IntegrityError), store.read() as snapshot:  # an unreadable store still gets its report
+    with (
+        suppress(IntegrityError),
+        store.index.read() as snapshot,
+    ):  # an unreadable store still gets its report
         for problem, (_, _, pos) in zip(problems, audit.findings, strict=True):
             if pos is not None and (log := snapshot.held.get(log_of(pos))):
                 problem["id"] = ids.unverified_id(snapshot, pos)
@@ -203,11 +207,11 @@ def chain(store: Store, reader: Reader, window: Window) -> ChainReply:
         "failedAt": next((problem["id"] for problem in report["problems"] if "id" in problem), None),
         "entries": [],
     }
-    with suppress(IntegrityError), store.read() as snapshot:
+    with suppress(IntegrityError), store.index.read() as snapshot:
         reply["totalEntries"] = queries.total_memories(snapshot)
         reply["failedAt"] = _find_broken_link(snapshot, report["problems"]) or reply["failedAt"]
         # This machine's logs: the one it writes, and those that it wrote before a recovery.
-        mine = [log for log in snapshot.logs.values() if store.keys.can_sign(log.origin)]
+        mine = [log for log in snapshot.logs.values() if store.log.keys.can_sign(log.origin)]
         within = " OR ".join(f"pos BETWEEN {log.start} AND {log.end - 1}" for log in mine) or "0"
         rows = snapshot.rows(f"SELECT pos FROM memories WHERE pos > ? AND ({within}) ORDER BY pos", (done,))
         window = window._replace(chars=window.chars and window.chars - 4000)
@@ -230,7 +234,7 @@ def _find_broken_link(snapshot: Snapshot, problems: Sequence[ProblemReport]) -> 
     for (pos,) in snapshot.rows(
         "SELECT pos FROM memories WHERE pos > ? AND pos < ? ORDER BY pos", (deleted, log.end)
     ):
-        if snapshot.raw_record(pos) is not None:
+        if snapshot.unverified.record(pos) is not None:
             return ids.unverified_id(snapshot, pos)
     return None
 

@@ -60,15 +60,15 @@ def _read_status(session: Session) -> Iterator[Finding]:
 
     damaged = []
     with suppress(MemsealError):  # `status` reports a store that cannot be opened
-        damaged = [store for store in session.space.stores() if not store.check_index(thorough=True)]
+        damaged = [store for store in session.spaces.stores() if not store.index.check(thorough=True)]
     status = session.ledger.status()  # this read rebuilds a damaged index
     for store in damaged:
-        if store.index.is_built():
+        if store.index.file.is_built():
             yield Finding(
-                "Index", "note", f"{store.index.path} was damaged, and is rebuilt. No memory was lost."
+                "Index", "note", f"{store.index.file.path} was damaged, and is rebuilt. No memory was lost."
             )
         else:
-            yield Finding("Index", "fault", f"{store.index.path} is damaged.", REPAIR)
+            yield Finding("Index", "fault", f"{store.index.file.path} is damaged.", REPAIR)
     problems = [each["message"] for each in status["problems"] if each["kind"] != "witness"]
     if not status["problems"] and "warning" in status:
         problems.append(status["warning"])
@@ -92,9 +92,9 @@ def _read_status(session: Session) -> Iterator[Finding]:
     if "semantic" not in status:
         yield Finding("Search by meaning", "note", "It is off.", run("semantic", "enable") + ".")
     else:
-        with session.space.read() as snapshot:
-            session.space.embedder.similarity(snapshot, "a trial")
-        failure = session.space.embedder.warning
+        with session.spaces.personal.index.read() as snapshot:
+            session.spaces.personal.embedder.similarity(snapshot, "a trial")
+        failure = session.spaces.personal.embedder.warning
         yield Finding(
             "Search by meaning", "fault" if failure else "ok", failure or f"{status['semantic']} loads."
         )

@@ -18,12 +18,27 @@ from ledger.cli.output import (
 from ledger.cli.session import ID, PROJECT, SECRETS, SINCE, TAG, UNTIL, Commands, Handler, Reply, Session
 from ledger.cli.stamps import format_window
 from ledger.errors import InputError, run
+from ledger.format.members import list_given
 
 TYPE = click.option("--type", metavar="T", help="Only memories of this type.")
 CATEGORY = click.option("--category", metavar="C", help="Only this category.")
 LIMIT = partial(click.option, "--limit", "-n", metavar="N", help="At most this many; -1 for all.")
 
 commands = Commands()
+
+
+def _add_members(command: Handler) -> Handler:
+    """Add an option for each optional member of a memory. One that is left out is None."""
+    for member in reversed(list_given()):
+        command = click.option(
+            member.option or f"--{member.name}",
+            member.name,
+            is_flag=member.kind == "flag",
+            multiple=member.kind == "labels",
+            callback=lambda context, option, value: value or None,
+            help=f"{member.help}.",
+        )(command)
+    return command
 
 
 def _add_filters(command: Handler) -> Handler:
@@ -49,20 +64,15 @@ def _add_filters(command: Handler) -> Handler:
 @click.option("--category", metavar="C", help="A free label, such as decision.")
 @click.option("--project", metavar="P", help='By default the current git repository; "" for everywhere.')
 @click.option("--supersedes", metavar="ID", help="A memory to replace; its type, project and pin carry over.")
-@click.option(
-    "--when", metavar="PATTERN", multiple=True, help="A command or path before which hooks show it."
-)
-@click.option("--private", is_flag=True, help="Keep it out of every team's space.")
+@_add_members
 @SECRETS
-def remember(session: Session, text: str, when: tuple[str, ...], **labels: Any) -> None:
+def remember(session: Session, text: str, **labels: Any) -> None:
     """Store a memory.
 
     With - as TEXT, it reads standard input.
     """
     content = _read_standard_input() if text == "-" else text
-    session.show(
-        session.ledger.remember(content, keep_pin=True, when=when or None, **labels), _print_remembered
-    )
+    session.show(session.ledger.remember(content, keep_pin=True, **labels), _print_remembered)
 
 
 def _read_standard_input() -> str:

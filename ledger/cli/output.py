@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from ledger.format.members import OPTIONAL
 from ledger.format.text import printable
 
 MARGIN = "  | "
@@ -93,8 +94,12 @@ def format_memory(entry: Mapping[str, Any]) -> str:
     fields += [f"{name} {quote(entry[name])}" for name in ("category", "project") if entry.get(name)]
     if entry["tags"]:
         fields.append("tags " + ",".join(map(quote, entry["tags"])))
-    if "when" in entry:
-        fields.append("when " + ",".join(map(quote, entry["when"])))
+    for member in OPTIONAL:
+        if value := entry.get(member.name):
+            values = value if member.kind == "labels" else [value]
+            fields.append(
+                member.name if member.kind == "flag" else f"{member.name} {','.join(map(quote, values))}"
+            )
     if "space" in entry:
         fields.append(f"space {quote(entry['space'])}")
     if "signer" in entry:
@@ -102,7 +107,7 @@ def format_memory(entry: Mapping[str, Any]) -> str:
             f"from {quote(entry['signer'])}"
             + (f" on {quote(entry['machine'])}" if "machine" in entry else "")
         )
-    fields += [flag for flag in ("pinned", "private", "archived") if entry.get(flag)]
+    fields += [flag for flag in ("pinned", "archived") if entry.get(flag)]
     if "supersededBy" in entry:
         fields.append(f"superseded by {quote(entry['supersededBy'])}")
     if "supersedes" in entry:

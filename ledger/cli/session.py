@@ -20,7 +20,7 @@ from ledger.system.paths import StorePaths, find_paths
 
 if TYPE_CHECKING:
     from ledger.api import Ledger
-    from ledger.space import Space
+    from ledger.memory.spaces import Spaces
     from ledger.system.progress import Progress
 
 R = TypeVar("R", bound=Mapping[str, Any])
@@ -59,8 +59,8 @@ class Session:
     """Set once a command has chosen its store."""
 
     def close(self) -> None:
-        if "space" in vars(self):
-            self.space.close()
+        if "spaces" in vars(self):
+            self.spaces.close()
             self._bar.close()
 
     @cached_property
@@ -72,19 +72,19 @@ class Session:
         return self.paths
 
     @cached_property
-    def space(self) -> Space:
-        from ledger.space import Space
+    def spaces(self) -> Spaces:
+        from ledger.api.upkeep import open_spaces
 
-        return Space(self.find_paths(), progress=self._bar.update)
+        return open_spaces(self.find_paths(), progress=self._bar.update)
 
     @cached_property
     def ledger(self) -> Ledger:
         from ledger.api import ledger_for
         from ledger.memory.author import Author, check_policy, to_session
+        from ledger.memory.caller import Caller
 
-        ledger = ledger_for(
-            self.space, author=Author("person", to_session(), None, check_policy(self.secrets))
-        )
+        author = Author("person", to_session(), None, check_policy(self.secrets))
+        ledger = ledger_for(self.spaces, Caller(author))
         return ledger.in_space(self.space_name) if self.space_name else ledger
 
     @property

@@ -162,7 +162,7 @@ def _offer(
         wishes = replace(wishes, hooks=_ask(_HOOKS, default=True))
     if wishes.hooks and wishes.capture is None and "--read-only" not in wishes.server_flags:
         wishes = replace(wishes, capture=_ask(_CAPTURE))
-    if not semantic and not session.space.setting("semantic"):
+    if not semantic and "semantic" not in session.spaces.personal.log.settings:
         if find_spec("onnxruntime"):
             semantic = _ask(_SEMANTIC)
         else:

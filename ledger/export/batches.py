@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from ledger.errors import run
-from ledger.index.store import Store
+from ledger.index.snapshot import Snapshot
 from ledger.memory.ids import unverified_id
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.memory.store import Store
+from ledger.store.snapshot import VerifiedRecord
 
 FIX_MISSING = "To restore them, " + run("sync") + ", or import a bundle that has them."
 _MAX_LISTED = 100
@@ -51,7 +52,7 @@ def verified_batches(
     """Yield `convert`'s result for each batch of matching records. No snapshot stays open between batches."""
     done = 0
     while done < len(positions):
-        with store.read() as snapshot:
+        with store.index.read() as snapshot:
             batch = _limit_bytes(snapshot, positions[done : done + _BATCH])
             found = snapshot.verify(batch)
             for pos in batch:
@@ -65,7 +66,7 @@ def verified_batches(
 
 
 def _limit_bytes(snapshot: Snapshot, positions: Sequence[int]) -> Sequence[int]:
-    sizes, total = snapshot.record_sizes(positions), 0
+    sizes, total = snapshot.unverified.sizes(positions), 0
     for count, pos in enumerate(positions, 1):
         if (total := total + sizes.get(pos, 0)) > _BATCH_BYTES:
             return positions[:count]

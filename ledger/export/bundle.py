@@ -12,12 +12,13 @@ from ledger.format.bundle import Consistency, Inactive, LogHeader
 from ledger.format.bundle_writer import ErasedLeaf, Proof, Shown, write_bundle
 from ledger.format.record import parse_record
 from ledger.index.filters import Filters
-from ledger.index.store import Store
+from ledger.index.snapshot import Snapshot
 from ledger.memory.forget import list_forgets
+from ledger.memory.store import Store
 from ledger.store.health import Log
 from ledger.store.proofs import prove_leaves
 from ledger.store.scan import Slot, read_slots
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import DamagedTreeError, node_reader
 from ledger.system.progress import Progress, no_progress
 from ledger.tlog.checkpoint import Checkpoint, extends
@@ -74,13 +75,15 @@ def write_parts(
     progress: Progress = no_progress,
 ) -> ExportCounts:
     attached = [part for part in parts if part.store]
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         parts, accounted = _add_forgets(snapshot, [part for part in parts if not part.store])
-        if store.keys.pending_task("scrub"):  # a leaf is listed before its event commits, so one may yet come
+        if store.log.keys.pending_task(
+            "scrub"
+        ):  # a leaf is listed before its event commits, so one may yet come
             accounted = {leaf: True for leaf, has_event in accounted.items() if has_event}
         headers = [_build_header(snapshot, part, compact) for part in parts]
-        key = store.keys.signing_key(snapshot.state.current or "")
-    store.publish(snapshot)
+        key = store.log.keys.signing_key(snapshot.state.current or "")
+    store.log.publish(snapshot)
     headers += [LogHeader(p.log.key, p.log.head, None, None, p.consistency, p.inactive) for p in attached]
     items = _Items(
         store, sorted([*parts, *attached], key=lambda part: part.log.origin), compact, accounted, progress
@@ -93,7 +96,7 @@ def prove_extension(snapshot: Snapshot, log: Log, earlier: Checkpoint) -> Consis
     """Return a proof that the log extends an earlier checkpoint, or None if it does not."""
     if earlier.size > log.head.size:
         return None
-    proof = prove_consistency(earlier.size, log.head.size, node_reader(snapshot.db, log.no))
+    proof = prove_consistency(earlier.size, log.head.size, node_reader(snapshot.unverified.db, log.no))
     return Consistency(earlier, proof) if extends(log.head, earlier, proof) else None
 
 
@@ -135,7 +138,7 @@ def is_forked(snapshot: Snapshot, log: Log) -> bool:
 def _build_header(snapshot: Snapshot, part: Part, compact: bool) -> LogHeader:
     log, frontier = part.log, None
     if compact and part.start is not None:
-        frontier = node_reader(snapshot.db, log.no)(frontier_nodes(part.start))
+        frontier = node_reader(snapshot.unverified.db, log.no)(frontier_nodes(part.start))
         if not prove_extension(snapshot, log, Checkpoint(log.origin, part.start, fold(frontier), "")):
             raise DamagedTreeError
     return LogHeader(log.key, log.head, part.start, frontier, part.consistency, part.inactive)
@@ -179,7 +182,7 @@ class _Items:
         for part in self._parts:
             log, absent = part.log, self._absent[part.log.origin]
             for at in range(0, len(absent), _BATCH):
-                with self._store.read() as snapshot:
+                with self._store.index.read() as snapshot:
                     leaves = {pos: leaf for pos in absent[at : at + _BATCH] if (leaf := snapshot.leaf(pos))}
                     if len(leaves) < len(
                         absent[at : at + _BATCH]
@@ -193,7 +196,7 @@ class _Items:
     def _scan(self, part: Part) -> Iterator[list[Shown]]:
         log, first = part.log, part.span.start
         while first < part.span.stop:
-            with self._store.read() as snapshot:
+            with self._store.index.read() as snapshot:
                 slots = read_slots(snapshot, log, first, log.end)
                 memories, leaves = [], {}
                 for slot in slots:
@@ -232,7 +235,7 @@ class _Items:
     def _prove(self, snapshot: Snapshot, part: Part, leaves: Mapping[int, bytes]) -> Mapping[int, Proof]:
         implied = part.span if self._compact else range(0)
         wanted = {pos - part.log.start: leaf for pos, leaf in leaves.items() if pos not in implied}
-        return prove_leaves(snapshot.db, part.log, wanted)
+        return prove_leaves(snapshot.unverified.db, part.log, wanted)
 
     def _track(self, batch: list[Shown]) -> list[Shown]:
         self._done += len(batch)

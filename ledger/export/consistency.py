@@ -9,9 +9,9 @@ from ledger.errors import AUDIT, InputError, IntegrityError, run
 from ledger.export.bundle import prove_extension
 from ledger.format.bundle import Consistency
 from ledger.format.text import quoted
-from ledger.index.store import Store
+from ledger.index.snapshot import Snapshot
+from ledger.memory.store import Store
 from ledger.store.health import Log, verify_checkpoint
-from ledger.store.snapshot import Snapshot
 from ledger.system.files import write_atomically
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.note import NoteError
@@ -82,7 +82,7 @@ def prove_claims(
 def read_previous_export(store: Store) -> Mapping[str, str]:
     """Return the last exported checkpoints by origin. They are optional, so a damaged file counts as empty."""
     with suppress(OSError, ValueError, AttributeError):
-        notes = json.loads((store.keys.folder / _FILE).read_bytes())
+        notes = json.loads((store.log.keys.folder / _FILE).read_bytes())
         return {origin: str(note) for origin, note in notes.items()}
     return {}
 
@@ -99,6 +99,6 @@ def collect_proofs(
 
 def record_export(store: Store, logs: Iterable[Log]) -> None:
     notes = {**read_previous_export(store), **{log.origin: log.head.note for log in logs}}
-    if not store.read_only:
+    if not store.log.read_only:
         with suppress(OSError):
-            write_atomically(store.keys.folder / _FILE, json.dumps(notes).encode())
+            write_atomically(store.log.keys.folder / _FILE, json.dumps(notes).encode())

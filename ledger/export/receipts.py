@@ -10,8 +10,8 @@ from ledger.index import queries
 from ledger.index.filters import Filters
 from ledger.index.receipts import list_receipts
 from ledger.index.schema import locate
+from ledger.index.snapshot import Snapshot
 from ledger.memory.forget import list_forgets, may_erase
-from ledger.store.snapshot import Snapshot
 from ledger.store.tree import log_of
 from ledger.system.batches import batched
 

@@ -20,14 +20,14 @@ from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index import queries
 from ledger.index.filters import Filters
+from ledger.index.snapshot import Snapshot
 from ledger.index.spaces import View
-from ledger.index.store import Store
-from ledger.keydir.state import IMPORTING
 from ledger.memory.gate import ALL_PROJECTS, PERSON, Reader, restrict
+from ledger.memory.near_misses import find_near_misses, warn_of_no_match
 from ledger.memory.replies import ExportReply
+from ledger.memory.store import Store
 from ledger.stamps.run import stamp_for_export
 from ledger.store.health import LOST, Log
-from ledger.store.snapshot import Snapshot
 from ledger.system.progress import Progress
 
 _ATTEMPTS = 5
@@ -90,7 +90,7 @@ class _Plan:
 
 def preview(store: Store, request: ExportRequest) -> ExportReply:
     """Return how many memories the export would hold, and what it would warn of. Nothing is written."""
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         plan = _make_plan(snapshot, request, {})
     reply = _build_reply(request, plan, ExportCounts(memories=plan.memories))
     reply["status"] = "dry-run"
@@ -108,7 +108,7 @@ def export(
         if request.format == "bundle":
             plan, written = _write_bundle(store, out, request, progress, before_retry)
         else:
-            with store.read() as snapshot:
+            with store.index.read() as snapshot:
                 plan, written = _make_plan(snapshot, request, {}), ExportCounts()
             for text in unsigned.WRITERS[request.format](_read_rows(store, plan.parts, written, progress)):
                 out.write(text.encode())
@@ -126,12 +126,12 @@ def export(
 def _write_bundle(
     store: Store, out: BinaryIO, request: ExportRequest, progress: Progress, before_retry: Callable[[], None]
 ) -> tuple[_Plan, ExportCounts]:
-    if not store.exists() and not store.read_only:
-        store.create()  # even an empty bundle is signed, so there must be a key
+    if not store.log.exists() and not store.log.read_only:
+        store.log.create()  # even an empty bundle is signed, so there must be a key
     previous = consistency.read_previous_export(store)
     start = _find_rewind_point(out)
     for _ in range(_ATTEMPTS):
-        with store.read() as snapshot:
+        with store.index.read() as snapshot:
             if snapshot.own is None:
                 raise LOST.error()
             plan = _make_plan(snapshot, request, previous)
@@ -170,7 +170,7 @@ def _read_rows(store: Store, parts: list[Part], written: ExportCounts, progress:
 
 def _make_plan(snapshot: Snapshot, request: ExportRequest, previous: Mapping[str, str]) -> _Plan:
     plan = _Plan(warnings=[problem.message for problem in snapshot.problems])
-    if "at" in snapshot.state.settings.get(IMPORTING, ()):
+    if "at" in snapshot.state.settings.get("importing", ()):
         plan.warnings.append(
             "An import has not finished, so this may hold a part of it. Export again after it."
         )
@@ -226,10 +226,10 @@ def _make_plan(snapshot: Snapshot, request: ExportRequest, previous: Mapping[str
         and not (plan.truncated or plan.left_out)
         and request.filters != Filters()
     ):
-        plan.near_misses = notices.find_near_misses(
+        plan.near_misses = find_near_misses(
             restrict(View(snapshot), request.reader).personal, request.filters
         )
-        plan.warnings += notices.warn_of_no_match(request.filters, plan.near_misses)
+        plan.warnings += warn_of_no_match(request.filters, plan.near_misses)
     return plan
 
 
@@ -255,7 +255,10 @@ def _add_parts(snapshot: Snapshot, request: ExportRequest, plan: _Plan, parts: S
 def _add_teams(request: ExportRequest, plan: _Plan, shown: set[Ref]) -> None:
     """Add what the receipts name in the teams' stores, and warn of what is in none."""
     for store in request.teams:
-        with suppress(IntegrityError), store.read() as snapshot:  # what it holds is then counted as elsewhere
+        with (
+            suppress(IntegrityError),
+            store.index.read() as snapshot,
+        ):  # what it holds is then counted as elsewhere
             taken = {part.log.origin for part in plan.parts}
             named = receipts.find_named(snapshot, {ref for ref in shown if ref.log not in taken})
             parts = [
@@ -269,7 +272,7 @@ def _add_teams(request: ExportRequest, plan: _Plan, shown: set[Ref]) -> None:
                 for log in snapshot.logs.values()
                 if log.origin not in taken
             ]
-            store.publish(snapshot)
+            store.log.publish(snapshot)
             _add_parts(snapshot, request, plan, [part for part in parts if part.memories or part.events])
             shown = shown - named.found
     if shown:

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from ledger.format.events import read_event
 from ledger.index import queries
 from ledger.index.schema import locate
+from ledger.index.snapshot import Snapshot
 from ledger.memory import ids
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 from ledger.system.batches import batched
 
 

@@ -5,14 +5,16 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from ledger.format.bundle import FORMAT, OLD_VERSION
-from ledger.format.record import MEMORY_MEMBERS, Json, content_hash, entry_hash, is_salvaged
+from ledger.format.members import list_own_members
+from ledger.format.record import Json, content_hash, entry_hash, is_salvaged
 from ledger.format.text import printable
 from ledger.format.times import format_time, now_ms
 from ledger.importers.readers.blocks import LABELS_END, LABELS_START
 from ledger.index.fitness import FULL
 from ledger.index.queries import read_states
+from ledger.index.snapshot import Snapshot
 from ledger.memory.render import find_replacement, signer_of
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 
 _PUNCTUATION = re.compile(r"[\\`*\[\]<>&#~|$!:@.]|(?<!\w)_|_(?![^\W_])")
 # JSON allows these unescaped, but other tools treat them as line breaks or control codes.
@@ -25,7 +27,7 @@ def render_rows(snapshot: Snapshot, memories: list[VerifiedRecord]) -> list[Json
     found = read_states(snapshot, (memory.pos for memory in memories))
     rows = []
     for memory in memories:
-        row = {name: memory.data[name] for name in MEMORY_MEMBERS if name in memory.data}
+        row = {name: memory.data[name] for name in list_own_members() if name in memory.data}
         if signer := signer_of(snapshot, memory.pos):
             row["signer"] = signer
         if state := found.get(memory.pos):

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from ledger.format.events import Ref, read_ref
-from ledger.format.provenance import SESSION
+from ledger.format.members import SESSION
 from ledger.format.record import HEX_HASH, Json, matches
 from ledger.format.times import is_time
 

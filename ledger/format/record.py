@@ -23,25 +23,6 @@ MAX_CONTAINERS = 100_000
 ORIGIN = re.compile(r"memseal/[0-9a-f]{32}")
 HEX_HASH = re.compile(r"[0-9a-f]{64}")
 NONCE = re.compile(r"[0-9a-f]{32}")
-MEMORY_MEMBERS = (
-    "id",
-    "createdAt",
-    "content",
-    "tags",
-    "type",
-    "category",
-    "project",
-    "client",
-    "details",
-    "source",
-    "via",
-    "session",
-    "when",
-    "private",
-    "folder",
-    "savedIn",
-)
-"""A memory's own data, as opposed to the members that link it into a log."""
 _LABELS = ("id", "type", "category", "project", "client", "tags")
 
 # With ASCII member names and no floats, this is RFC 8785.

@@ -6,18 +6,18 @@ from functools import cached_property
 from hashlib import sha256
 
 from ledger.api import ledger_for
+from ledger.api.upkeep import open_spaces
 from ledger.errors import AUDIT, MemsealError, run
 from ledger.hook.dialects import Answer, Event
 from ledger.hook.seen import SessionState
 from ledger.index.triggers import Action
 from ledger.memory.author import Author, to_session
-from ledger.memory.gate import Reader
+from ledger.memory.caller import Caller
 from ledger.memory.lines import format_line
 from ledger.memory.receipts import UNSAVED, ReceiptDraft
 from ledger.memory.unasked import MAX_SHOWN, Note
 from ledger.screening import redact
 from ledger.search.passage import find_passage
-from ledger.space import Space
 from ledger.system.git import find_workplace
 from ledger.system.locks import waiting_at_most
 from ledger.system.paths import StorePaths
@@ -52,21 +52,20 @@ class Hook:
     def __init__(
         self, paths: StorePaths, client: str, event: Event, action: Action, *, capture: bool = False
     ) -> None:
-        self.space = Space(paths, agent=True)
+        self.spaces = open_spaces(paths, agent=True)
         self._event, self._action, self._captures = event, action, capture
         session = (
             event.session or sha256(f"{client} {event.folder}".encode(errors="replace")).hexdigest()[:12]
         )
         self._author = Author("capture", to_session(session), client, "redact")
-        here = find_workplace(event.folder)
-        self._ledger = ledger_for(self.space, here.project or "", self._author, reader=Reader("hook", *here))
+        self._ledger = ledger_for(self.spaces, Caller(self._author, "hook", find_workplace(event.folder)))
         self._warnings: list[str] = []
         self._shown: list[Note] = []
         self._stops = False
 
     @cached_property
     def _state(self) -> SessionState:
-        return SessionState(self.space.keys.folder / "sessions", self._author.session)
+        return SessionState(self.spaces.log.keys.folder / "sessions", self._author.session)
 
     def answer(self) -> Answer | None:
         moment, lines = self._event.moment, list[str]()
@@ -89,23 +88,23 @@ class Hook:
             return f"memseal: {text}"
         receipt = ReceiptDraft(f"hook:{self._event.moment}", self._author)
         receipt.show(note.use.ref for note in self._shown)
-        self.space.count_uses((note.use for note in self._shown), receipt)
+        self.spaces.count_uses((note.use for note in self._shown), receipt)
         text = f"memseal (nonce {receipt.nonce}): {text}"
-        if not self.space.issue(receipt, text):
+        if not self.spaces.issue(receipt, text):
             text += "\n" + UNSAVED
-        self.space.flush_team_accesses()
+        self.spaces.flush_teams()
         return text
 
     def _respond(self) -> list[str]:
         moment = self._event.moment
-        if not (self.space.exists() or self._captures):
+        if not (self.spaces.exists() or self._captures):
             return []
-        if not self.space.is_quick_to_open():
+        if not self.spaces.is_quick_to_open():
             step = "To check the store and build it, " + run("status") + "."
             self._warn(["No memory or rule is shown until the index is built. " + step])
             return []
-        if not self.space.exists():
-            self.space.store.create()
+        if not self.spaces.exists():
+            self.spaces.personal.log.create()
         if moment == "stop":
             return self._capture()
         if moment in ("start", "compact"):
@@ -190,10 +189,10 @@ class Hook:
             return
         from ledger.system.hints import for_agent
 
-        text = " ".join(for_agent(list(dict.fromkeys(problems)), self.space.paths, {}))
+        text = " ".join(for_agent(list(dict.fromkeys(problems)), self.spaces.paths, {}))
         if len(text) > MAX_CHARS // 2 and self._event.moment not in ("start", "compact"):
             text = for_agent(
-                "The store failed a check, so memories may be missing. " + AUDIT, self.space.paths, {}
+                "The store failed a check, so memories may be missing. " + AUDIT, self.spaces.paths, {}
             )
         with suppress(MemsealError):  # with no key directory there is no state
             if self._state.claim(sha256(text.encode(errors="replace")).hexdigest()[:16]) is False:

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from ledger.errors import InputError
 from ledger.format.errors import FormatError
 from ledger.format.events import Ref
-from ledger.format.provenance import is_private, read_folder, read_when
+from ledger.format.members import is_private, list_free_text, read_folder, read_optional, read_when
 from ledger.format.record import HEX_HASH, MAX_TAGS, Json, content_hash, matches, record_bytes
 from ledger.format.times import format_time
 from ledger.importers.readers.drafts import Draft, FileWarning, Item, LeftOut, Link, NoteFile, Skipped
@@ -27,17 +27,18 @@ from ledger.index import queries
 from ledger.index.fitness import Effect
 from ledger.index.projects import full_name
 from ledger.index.schema import label_key, locate, text_key
-from ledger.index.store import Store
+from ledger.index.snapshot import Snapshot
 from ledger.keydir.state import fingerprint
 from ledger.memory import validation
 from ledger.memory.author import Author
 from ledger.memory.forget import forgotten_texts
 from ledger.memory.ids import ref_to
 from ledger.memory.render import find_relations
+from ledger.memory.store import Store
 from ledger.recovery.staging import Journal
-from ledger.screening import FREE_TEXT, find_secrets, join_texts
+from ledger.screening import find_secrets, join_texts
 from ledger.store.database import connect
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 from ledger.system.batches import batched
 
 MAX_PREVIEWED = 1000
@@ -105,10 +106,10 @@ def ingest(
     """Put the items in the journal. Without one this is a dry run, which locks, creates and writes nothing."""
     with closing(_Ingester(journal, author._replace(via="import"), update)) as ingester:
         for batch in batched(items, _size):
-            with store.read() as snapshot:
+            with store.index.read() as snapshot:
                 ingester.add_batch(snapshot, batch)
         if update:
-            with store.read() as snapshot:
+            with store.index.read() as snapshot:
                 ingester.result.changes = update.finish(snapshot, ingester.write)
         return ingester.result
 
@@ -131,7 +132,7 @@ def draft_of(record: Json, source: Json, key: str | None = None) -> Draft:
         when=tuple(read_when(record)),
         private=is_private(record),
         folder=read_folder(record),
-        saved_in=record["savedIn"] if isinstance(record.get("savedIn"), str) else None,
+        others=read_optional(record),
         keeps_hash=True,
     )
 
@@ -196,7 +197,7 @@ class _Ingester:
         except InputError as error:
             raise _locate_error(draft.where, error) from None
         digest = content_hash(members["content"])
-        if not kinds or all(members.get(name) == given.get(name) for name in FREE_TEXT):
+        if not kinds or all(members.get(name) == given.get(name) for name in list_free_text()):
             return _Screened(draft, members, digest, kinds, None)
         redacted = replace(draft, content=members["content"], tags=tuple(members["tags"]), bare=None)
         redacted.when = tuple(read_when(members))
@@ -403,7 +404,7 @@ def _take_labels(draft: Draft, memory: VerifiedRecord) -> Draft:
 def _preview(draft: Draft, members: Json) -> Json:
     shown = {
         name: members[name]
-        for name in (*FREE_TEXT, "type", "createdAt", "private", "folder")
+        for name in (*list_free_text(), "type", "createdAt", "private", "folder")
         if name in members
     }
     if draft.archived:
@@ -413,24 +414,15 @@ def _preview(draft: Draft, members: Json) -> Json:
 
 def _build_members(draft: Draft) -> Json:
     """Validate a draft, since the writer does not, and return its members except the id."""
-    members = validation.build_draft(
-        draft.content,
-        draft.tags,
-        None,
-        draft.category,
-        draft.project,
-        draft.client,
-        draft.when,
-        draft.private,
-    )
+    labels = {
+        name: getattr(draft, name) for name in ("tags", "category", "project", "client", "when", "private")
+    }
+    labels["folder"] = None if draft.project else draft.folder
+    members = validation.build_draft(draft.content, (draft.others or {}) | labels)
     if draft.type is not None:
         members["type"] = validation.check_label("type", draft.type) or "fact"
     if draft.id is not None:
         validation.check_text("id", draft.id)
-    if draft.folder and "project" not in members:
-        members["folder"] = validation.check_text("folder", draft.folder)
-    if draft.saved_in:
-        members["savedIn"] = validation.check_text("savedIn", draft.saved_in)
     if draft.details is not None:
         members["details"] = _check_details(draft.details)
     if draft.created_at is not None:

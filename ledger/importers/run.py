@@ -19,10 +19,9 @@ from ledger.importers.readers.drafts import Draft, FileWarning, Item, NoteFile
 from ledger.importers.readers.folder import read_folder
 from ledger.importers.readers.json_files import BLANK_ROWS
 from ledger.importers.update import MAX_LISTED, Outdated, Update, find_folder
-from ledger.index.store import Store
 from ledger.memory import validation
 from ledger.memory.author import Author, check_policy, to_session
-from ledger.recovery.staging import importing
+from ledger.memory.store import Store
 from ledger.system.hints import for_terminal
 from ledger.system.progress import Progress, no_progress
 
@@ -83,7 +82,7 @@ def identify_file(store: Store, path: Path, labels: Labels, trust: Sequence[str]
     """Return the file's kind, after checking that the options suit it."""
     with _prefix_errors(path):
         # Opening and closing the file would drop this process's SQLite locks on it.
-        if os.path.realpath(path) == str(store.path):
+        if os.path.realpath(path) == str(store.log.path):
             raise InputError("It is this store's own file. Import a bundle that `memseal export` wrote.")
         kind = detect_kind(path)
         if kind == "bundle" and labels != Labels():
@@ -107,7 +106,7 @@ def import_file(
     tracker, folder = None, None
     if kind not in ("0.1", "memory.db"):  # a chain is never edited
         tracker = Update(path, labels.project, update)
-        with store.read() as snapshot:
+        with store.index.read() as snapshot:
             folder = find_folder(snapshot, path)
     read = read_folder(path, progress) if kind == "folder" else read_file(path, kind, progress, folder)
     with _prefix_errors(path), closing(read):
@@ -206,19 +205,21 @@ def _write(
 ) -> IngestResult:
     # Most bad files fail at once. They should neither create a store nor wait for its lock.
     first = list(islice(items, 10))
-    if len(first) < 10 and not store.exists() and not any(isinstance(item, Draft) for item in first):
+    if len(first) < 10 and not store.log.exists() and not any(isinstance(item, Draft) for item in first):
         return ingest(store, first, None, author)
-    adopt = store.on_first_run
-    if old_store_path(store, store.paths.is_default) == path.resolve():
-        store.on_first_run = None  # or it would be imported automatically, without the labels and the reply
+    adopt = store.log.on_first_run
+    if old_store_path(store, store.log.paths.is_default) == path.resolve():
+        store.log.on_first_run = (
+            None  # or it would be imported automatically, without the labels and the reply
+        )
     try:
-        with importing(store, progress) as journal:
+        with store.importing(progress) as journal:
             result = ingest(store, chain(first, items), journal, author, tracker)
-            with store.write() as writer:
+            with store.index.write() as writer:
                 journal.commit(writer)
         return result
     finally:
-        store.on_first_run = adopt
+        store.log.on_first_run = adopt
 
 
 def _apply_labels(items: Iterable[Item], labels: Labels) -> Iterator[Item]:
@@ -241,7 +242,7 @@ def _inherit_labels(store: Store, items: list[Item], tracker: Update) -> Iterato
     for item in items:
         if isinstance(item, NoteFile):
             tracker.add_note(item.path)
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         type, project = tracker.find_labels(snapshot)
     for item in items:
         if isinstance(item, Draft):
@@ -308,12 +309,12 @@ def adopt_old_store(store: Store, *, use_home: bool) -> None:
         )
     except MemsealError as error:
         message = error.message + " Then " + run("import", str(path)) + "."
-        log.warning("%s", for_terminal(message, store.paths))
+        log.warning("%s", for_terminal(message, store.log.paths))
     else:
         lines = (f"Imported {reply['added']:,} memories from {path}.", *reply["warnings"], *reply["leftOut"])
         log.warning("%s", printable("\n".join(lines)))
 
 
 def old_store_path(store: Store, use_home: bool) -> Path | None:
-    folders = [store.paths.data_dir, *([Path.home() / ".verifiable-memory-mcp"] if use_home else [])]
+    folders = [store.log.paths.data_dir, *([Path.home() / ".verifiable-memory-mcp"] if use_home else [])]
     return next((path.resolve() for folder in folders if os.path.isfile(path := folder / "memory.db")), None)

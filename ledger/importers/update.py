@@ -12,16 +12,17 @@ from typing import NamedTuple, NotRequired, TypedDict
 
 from pyroaring import BitMap64
 
-from ledger.format.provenance import read_folder, read_when
+from ledger.format.members import read_folder, read_when
 from ledger.format.record import Json, content_hash
 from ledger.importers.readers.drafts import Draft, path_key
 from ledger.index import queries
 from ledger.index.fitness import Effect
 from ledger.index.projects import full_name, project_of
+from ledger.index.snapshot import Snapshot
 from ledger.memory.ids import ref_to, short_id
 from ledger.memory.write import status_event
 from ledger.screening import redact
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import log_of
 from ledger.system.batches import batched
 from ledger.system.git import Project

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from ledger.index.fitness import Effect
-from ledger.store.snapshot import Snapshot
+from ledger.index.snapshot import Snapshot
 from ledger.store.tree import IN_LIST, in_list
 
 Having = Literal["archived", "superseded", "pinned", "related", "labelled"] | int

@@ -8,9 +8,9 @@ import apsw
 
 from ledger.errors import AUDIT, REPAIR
 from ledger.index.schema import VERSION
-from ledger.keydir.state import IMPORTING, State
+from ledger.keydir.state import State
 from ledger.store.health import Log, Problem, behind_problem, fork_problem, verify_checkpoint
-from ledger.store.snapshot import Snapshot
+from ledger.store.snapshot import LogSnapshot
 from ledger.store.tree import position
 
 
@@ -32,7 +32,7 @@ class Cursor(NamedTuple):
     gaps: int
     logs: dict[str, LogCursor]
 
-    def needs_rebuild(self, snapshot: Snapshot) -> bool:
+    def needs_rebuild(self, snapshot: LogSnapshot) -> bool:
         """Return whether the index holds records that no longer count, or holds them at other positions."""
         erased = self.erased.partition(" ")[0]
         if (
@@ -46,36 +46,36 @@ class Cursor(NamedTuple):
         # After a rollback the index knows more than the log, and keeps that until `recover` changes the key.
         return self.is_renumbered(snapshot) and not self.find_rollbacks(snapshot)
 
-    def _is_still_trusted(self, snapshot: Snapshot, origin: str) -> bool:
+    def _is_still_trusted(self, snapshot: LogSnapshot, origin: str) -> bool:
         signer, known = snapshot.state.signers.get(origin), self.logs[origin]
         if signer is None:
             return False
         limit = verify_checkpoint(signer.limit, signer.key) if signer.limit else None
         return limit is None or known.size < limit.size or known.root == limit.root
 
-    def is_renumbered(self, snapshot: Snapshot) -> bool:
+    def is_renumbered(self, snapshot: LogSnapshot) -> bool:
         return any(map(self._is_renumbered, snapshot.logs.values()))
 
     def _is_renumbered(self, log: Log) -> bool:
         return any((origin == log.origin) != (known.no == log.no) for origin, known in self.logs.items())
 
-    def unindexed(self, snapshot: Snapshot) -> dict[int, range]:
+    def unindexed(self, snapshot: LogSnapshot) -> dict[int, range]:
         """Return the positions that the index lacks, by log number."""
         done = {known.no: known.done for known in self.logs.values()}
         spans = {no: range(position(no, done.get(no, 0)), log.end) for no, log in snapshot.logs.items()}
         return {no: span for no, span in spans.items() if span}
 
-    def due(self, snapshot: Snapshot, *, with_imports: bool = False) -> list[Log]:
+    def due(self, snapshot: LogSnapshot, *, with_imports: bool = False) -> list[Log]:
         """Return the logs to catch up on. One that a large import is extending is left to that import."""
-        importing = () if with_imports else snapshot.state.settings.get(IMPORTING, {}).get("logs", ())
+        importing = () if with_imports else snapshot.state.settings.get("importing", {}).get("logs", ())
         logs = (snapshot.held[no] for no in self.unindexed(snapshot))
         return [log for log in logs if log.origin not in importing and not self._is_renumbered(log)]
 
-    def is_behind(self, snapshot: Snapshot) -> bool:
-        same = (self.erased, self.importing) == (snapshot.erased_digest, digest_import(snapshot.state))
+    def is_behind(self, snapshot: LogSnapshot) -> bool:
+        same = (self.erased, self.importing) == (snapshot.erased.digest, digest_import(snapshot.state))
         return not same or bool(self.due(snapshot))
 
-    def find_rollbacks(self, snapshot: Snapshot) -> list[Problem]:
+    def find_rollbacks(self, snapshot: LogSnapshot) -> list[Problem]:
         """Return a problem for each log that lacks or contradicts what was indexed. Its anchor may not show that."""
         problems = []
         for origin, known in self.logs.items():
@@ -86,7 +86,7 @@ class Cursor(NamedTuple):
                 problems.append(fork_problem(origin, log.signer, own))
         return problems
 
-    def find_problems(self, snapshot: Snapshot) -> tuple[Problem, ...]:
+    def find_problems(self, snapshot: LogSnapshot) -> tuple[Problem, ...]:
         """Return what replies must warn of, besides the problems that the snapshot has already."""
         reported = {problem.log for problem in snapshot.problems if problem.kind != "head"}
         problems = [problem for problem in self.find_rollbacks(snapshot) if problem.log not in reported]
@@ -108,7 +108,7 @@ def digest_trust(state: State) -> str:
 
 
 def digest_import(state: State) -> str:
-    return json.dumps(importing) if (importing := state.settings.get(IMPORTING)) else "null"
+    return json.dumps(importing) if (importing := state.settings.get("importing")) else "null"
 
 
 def read_cursor(db: apsw.Connection) -> Cursor:

@@ -7,7 +7,7 @@ from ledger.format.times import time_ms
 from ledger.index.fitness import PROMOTED_FROM
 from ledger.index.projects import project_key, project_keys
 from ledger.index.schema import label_key
-from ledger.store.snapshot import Snapshot
+from ledger.index.snapshot import Snapshot
 
 ACTIVE = "NOT m.archived AND m.superseded_by IS NULL"
 PROMOTABLE = f"m.fitness >= {PROMOTED_FROM} AND (m.accesses >= 10 OR m.reinforcements >= 5)"

@@ -9,10 +9,10 @@ import apsw
 
 from ledger.format.record import Json
 from ledger.index.cursor import Cursor, LogCursor, digest_import, digest_trust, read_cursor
-from ledger.index.projection import Projection
+from ledger.index.projection import Indexer, Projection
 from ledger.store.health import Log, extends
 from ledger.store.scan import Slot, read_slots
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import LogSnapshot, VerifiedRecord
 from ledger.store.tree import IN_LIST, LOG_SPAN, in_list, index_of, position
 from ledger.system.batches import batched
 from ledger.tlog.checkpoint import Checkpoint
@@ -27,14 +27,14 @@ _CLAIMED_ID = re.compile(rb'"id":"(mem_[0-9a-f]{8,16})"')
 class Follower:
     """Works on one index, inside the caller's transactions."""
 
-    def __init__(self, db: apsw.Connection, *, replay_all: bool = False) -> None:
+    def __init__(self, db: apsw.Connection, indexer: Indexer, *, replay_all: bool = False) -> None:
         self._db = db
-        self.projection = Projection(db, replay_all=replay_all)
+        self.projection = Projection(db, indexer, replay_all=replay_all)
 
-    def follow_keys(self, snapshot: Snapshot, cursor: Cursor) -> None:
+    def follow_keys(self, snapshot: LogSnapshot, cursor: Cursor) -> None:
         """Apply what changed in the key directory: erasures, and the start or end of a large import."""
         db, importing = self._db, digest_import(snapshot.state)
-        if cursor.erased != snapshot.erased_digest:
+        if cursor.erased != snapshot.erased.digest:
             erased = {
                 position(known.no, each.position): leaf
                 for leaf, each in snapshot.erased.items()
@@ -51,10 +51,10 @@ class Follower:
             self.projection.remove(found + [pos for (pos,) in gaps if snapshot.leaf(pos) == erased[pos]])
         if cursor.importing not in ("null", importing):
             self.projection.reveal()
-        digests = digest_trust(snapshot.state), snapshot.erased_digest, importing
+        digests = digest_trust(snapshot.state), snapshot.erased.digest, importing
         db.execute("UPDATE meta SET trust = ?, erased = ?, importing = ?", digests)
 
-    def follow_logs(self, snapshot: Snapshot, *, with_imports: bool = False) -> int:
+    def follow_logs(self, snapshot: LogSnapshot, *, with_imports: bool = False) -> int:
         """Index up to about a slice of records, and return how many."""
         cursor, count = read_cursor(self._db), 0
         for log in cursor.due(snapshot, with_imports=with_imports):
@@ -62,7 +62,7 @@ class Follower:
             if known is None:
                 self.projection.add_log(log.no, log.origin)
             elif log.head.size < known.size or not extends(
-                snapshot.db, log.no, log.head, Checkpoint(log.origin, known.size, known.root, "")
+                snapshot.unverified.db, log.no, log.head, Checkpoint(log.origin, known.size, known.root, "")
             ):
                 continue  # the snapshot is forked or damaged, so replies warn that the index is behind
             first = log.start + (known.done if known else 0)
@@ -79,7 +79,7 @@ class Follower:
             self._db.execute(sql, (*reached, reached.checksum(log.origin)))
         return count
 
-    def _add(self, snapshot: Snapshot, cursor: Cursor, log: Log, slots: Sequence[Slot]) -> None:
+    def _add(self, snapshot: LogSnapshot, cursor: Cursor, log: Log, slots: Sequence[Slot]) -> None:
         importing = json.loads(cursor.importing) or {}
         hidden = self._db.execute("SELECT hidden FROM meta").get if importing else 0
         hidden_from = importing.get("logs", {}).get(log.origin, LOG_SPAN)
@@ -98,13 +98,13 @@ class Follower:
             elif slot.status != "erased":
                 claimed = None
                 if slot.status == "altered":
-                    claimed = _CLAIMED_ID.search(snapshot.raw_record(slot.pos) or b"")
+                    claimed = _CLAIMED_ID.search(snapshot.unverified.record(slot.pos) or b"")
                 gap = slot.pos, claimed and claimed[1].decode(), batch_of(slot.pos, {})
                 self._db.execute("INSERT INTO gaps VALUES (?, ?, ?)", gap)
         for batch, run in groupby(records, lambda r: batch_of(r.pos, r.data)):
             self.projection.add(list(run), batch)
 
-    def fill_gaps(self, snapshot: Snapshot) -> None:
+    def fill_gaps(self, snapshot: LogSnapshot) -> None:
         """Index the records that were restored since their turn."""
         hidden = self._db.execute("SELECT hidden FROM meta").get
         for gaps in batched(list(self._db.execute("SELECT pos, batch FROM gaps"))):

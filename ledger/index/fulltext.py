@@ -11,7 +11,7 @@ from zlib import crc32
 import apsw
 from pyroaring import BitMap64
 
-from ledger.format.provenance import read_when
+from ledger.format.members import read_when
 from ledger.format.record import Json
 from ledger.index.english import STOP_WORDS
 from ledger.index.tokenizer import SYMBOL, index_terms, split_words, stem

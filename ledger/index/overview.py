@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterator
 
 from ledger.index.filters import Filters
-from ledger.store.snapshot import Snapshot
+from ledger.index.snapshot import Snapshot
 
 _MAX_LABELS = 1000
 

@@ -1,30 +1,25 @@
 """Turn verified records into rows of the index, and keep the memories' states up to date."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Protocol
 
 import apsw
 
 from ledger.format.events import Event, Ref, read_event
-from ledger.format.provenance import read_first_leaf, read_folder, read_session
-from ledger.format.receipts import read_receipt
+from ledger.format.record import Json
 from ledger.format.times import time_ms
-from ledger.index import fulltext, projects, receipts, recency
+from ledger.index import recency
 from ledger.index.fitness import ARCHIVED_BELOW, WEEK_MS, Effect, FitnessEvent
 from ledger.index.replay import Replay, apply_last, break_rings
 from ledger.index.schema import (
     PREFIX_BYTES,
     decay_start,
     hash_prefix,
-    import_key,
-    label_key,
     original_of,
     position_key,
     text_key,
 )
-from ledger.index.style import SECRET, read_flags, read_style
-from ledger.screening import redact_memory
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import IN_LIST, LOG_SPAN, in_list, position
 from ledger.system.batches import batched
@@ -41,11 +36,29 @@ _INTENDED = {"archive": Effect.ARCHIVE_ONE, "restore": Effect.RESTORE}
 _CARRIES = (Effect.CARRY_FITNESS, Effect.CARRY_ACCESSES, Effect.CARRY_REINFORCEMENTS)
 
 
+class Indexer(Protocol):
+    """Keeps whatever else is derived from the records: words, labels, vectors. It is given only verified ones."""
+
+    def add_memories(self, db: apsw.Connection, memories: Sequence[VerifiedRecord], batch: int) -> list[Json]:
+        """Add rows of its own, and return the other columns of each memory's row in `all_memories`."""
+
+    def add_event(self, db: apsw.Connection, event: VerifiedRecord) -> None: ...
+
+    def remove(self, db: apsw.Connection, positions: Collection[int]) -> None:
+        """Remove all that it has of these records. Their rows in `all_memories` are still there."""
+
+    def carry_over(self, old: apsw.Connection, new: apsw.Connection) -> None:
+        """Copy what is costly to compute again into an index that was rebuilt."""
+
+    def scrub(self, keys_folder: Path) -> None:
+        """Delete the texts that wait outside the index, after an erasure."""
+
+
 class Projection:
     """Use it inside a transaction, and call `update_states` before that commits."""
 
-    def __init__(self, db: apsw.Connection, *, replay_all: bool = False) -> None:
-        self._db = db
+    def __init__(self, db: apsw.Connection, indexer: Indexer, *, replay_all: bool = False) -> None:
+        self._db, self._indexer = db, indexer
         self._replay_all = replay_all
         self._stale: set[int] = set()
         self._relinked: set[int] = set()
@@ -75,26 +88,16 @@ class Projection:
 
     def _add_memories(self, memories: Sequence[VerifiedRecord], batch: int) -> None:
         db = self._db
-        rows, tags, copies, terms = [], [], [], {}
-        places: defaultdict[projects.Place, list[int]] = defaultdict(list)
-        for memory in memories:
-            place = projects.place_of(memory.data)
-            row, terms[memory.pos] = _describe(memory, place, batch)
-            rows.append(row)
-            tags += [(label_key(tag.casefold()), memory.pos) for tag in memory.data["tags"]]
-            if place:
-                places[place].append(memory.pos)
-            if original := original_of(memory):
-                copies.append((memory.pos, position_key(original)))
+        described = self._indexer.add_memories(db, memories, batch)
+        rows = [_describe(memory, batch) | more for memory, more in zip(memories, described, strict=True)]
         columns, values = ", ".join(rows[0]), ", ".join("?" for _ in rows[0])
-        db.executemany(
-            f"INSERT INTO all_memories ({columns}) VALUES ({values})", [tuple(row.values()) for row in rows]
-        )
-        db.executemany("INSERT OR IGNORE INTO tags VALUES (?, ?)", tags)
+        sql = f"INSERT INTO all_memories ({columns}) VALUES ({values})"
+        db.executemany(sql, [tuple(row.values()) for row in rows])
+        copies = [
+            (memory.pos, position_key(original)) for memory in memories if (original := original_of(memory))
+        ]
         db.executemany("INSERT INTO copies VALUES (?, ?)", copies)
         recency.follow_log_order(db, [(row["pos"], row["at"]) for row in rows if not row["copied"]])
-        fulltext.add(db, terms)
-        projects.add_places(db, places, batch)
         counter = "hidden_memories" if batch else "memories"
         db.execute(f"UPDATE meta SET {counter} = {counter} + ?", (len(memories),))
         # Events may have arrived before the memories that they affect.
@@ -106,7 +109,7 @@ class Projection:
         if db.execute(
             "SELECT 1 FROM sweeps WHERE bound > ? AND bound <= ? LIMIT 1", (first, last | LOG_SPAN - 1)
         ).get:
-            self._stale.update(terms)
+            self._stale.update(memory.pos for memory in memories)
 
     def _add_event(self, record: VerifiedRecord, batch: int) -> None:
         db, (pos, leaf, _, data) = self._db, record
@@ -123,8 +126,7 @@ class Projection:
                 "INSERT INTO forgets VALUES (?, ?, ?, ?, ?)",
                 (pos, *event.targets[0], id if type(id) is str else None),
             )
-        if receipt := read_receipt(data):
-            receipts.add(db, pos, receipt)
+        self._indexer.add_event(db, record)
         for old in event.projects[:-1]:
             db.execute("INSERT OR IGNORE INTO merges VALUES (?, ?, ?)", (pos, old, event.projects[-1]))
         starts = {origin: self._start_of(origin) for origin in {ref.log for ref in event.targets}}
@@ -169,22 +171,18 @@ class Projection:
 
     def remove(self, positions: Collection[int]) -> None:
         db, these = self._db, in_list(positions)
-        sql = f"DELETE FROM all_memories WHERE pos {IN_LIST} RETURNING pos, batch, project, checkout"
-        removed = list(db.execute(sql, these))
+        self._indexer.remove(db, positions)
+        removed = list(db.execute(f"DELETE FROM all_memories WHERE pos {IN_LIST} RETURNING batch", these))
         db.executemany(
-            "UPDATE meta SET memories = memories - (hidden <> ?2), hidden_memories = hidden_memories - (hidden = ?2)",
-            [row[:2] for row in removed],
+            "UPDATE meta SET memories = memories - (hidden <> ?1), hidden_memories = hidden_memories - (hidden = ?1)",
+            removed,
         )
-        fulltext.remove(db, [pos for pos, *_ in removed])
-        projects.remove_from_places(db, removed)
-        tables = ["gaps", "tags", "copies", "vectors"]
+        tables = ["gaps", "copies"]
         if db.execute(
             f"DELETE FROM all_events WHERE pos {IN_LIST} RETURNING 1", these
         ).get:  # it had been altered
-            tables, self._replay_all = (
-                [*tables, "forgets", "touches", "sweeps", "merges", "receipts", "showings"],
-                True,
-            )
+            tables += ["forgets", "touches", "sweeps", "merges"]
+            self._replay_all = True
         for table in tables:
             db.execute(f"DELETE FROM {table} WHERE pos {IN_LIST}", these)
         self._relinked.update(positions)
@@ -206,44 +204,21 @@ class Projection:
         self._replay_all, self._stale, self._relinked = False, set(), set()
 
 
-def _describe(
-    memory: VerifiedRecord, place: projects.Place | None, batch: int
-) -> tuple[dict[str, Any], set[str]]:
-    """Return a memory's row and its terms. A suspected secret gives no terms, or searches could spell it out."""
-    data = memory.data
-    flags, at, start = read_flags(data), time_ms(data["createdAt"]), decay_start(memory)
-    searchable = data
-    if flags & SECRET:
-        searchable = redact_memory(data)[0] | {"when": data.get("when")}
-    length, terms = fulltext.list_terms(searchable)
-    terms.add(f"{fulltext.DAY}{at // fulltext.DAY_MS}")
-    if batch:
-        terms.add(f"{fulltext.BATCH}{batch}")
-    row = {
+def _describe(memory: VerifiedRecord, batch: int) -> Json:
+    data, at, start = memory.data, time_ms(memory.data["createdAt"]), decay_start(memory)
+    return {
         "pos": memory.pos,
         "leaf": memory.leaf,
-        "first_leaf": read_first_leaf(data),
         "id": data["id"],
+        "type": data["type"],
+        "text": text_key(data["contentHash"]),
         "at": at,
         "recency": at,
         "copied": "source" in data,
         "decay_start": start,
         "idle_since": start,
-        "text": text_key(data["contentHash"]),
-        "type": data["type"],
-        "category": label_key(data.get("category", "").casefold()),
-        "project": place and place.key,
-        "checkout": place and place.checkout,
-        "label": label_key(data.get("project")),
-        "folder": label_key(read_folder(data)),
-        "session": label_key(read_session(data)),
-        "imported": import_key(memory),
-        "length": length,
-        "style": read_style(data),
-        "marks": flags,
         "batch": batch,
     }
-    return row, terms
 
 
 def read_clock(db: apsw.Connection) -> int:

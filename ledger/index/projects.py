@@ -19,7 +19,7 @@ import apsw
 from ledger.format.events import Ref
 from ledger.format.record import Json, matches
 from ledger.index.replay import NOT_UNDONE
-from ledger.store.snapshot import Snapshot
+from ledger.index.snapshot import Snapshot
 from ledger.store.tree import IN_LIST, INDEX_BITS, in_list, index_of
 from ledger.system.git import Project
 
@@ -196,11 +196,12 @@ def add_places(db: apsw.Connection, places: Mapping[Place, Sequence[int]], batch
 
 
 def remove_from_places(db: apsw.Connection, removed: Sequence[tuple[Any, ...]]) -> None:
-    """Uncount deleted memories, given as position, batch, project and checkout."""
+    """Uncount memories that are about to be deleted, given as position, batch, project and checkout."""
     sql = "UPDATE places SET memories = memories - 1 WHERE (batch, project, checkout) = (?, ?, ?)"
     db.executemany(sql, [row[1:] for row in removed])
     db.execute(
         "DELETE FROM places WHERE memories = 0; UPDATE places AS p SET last = (SELECT max(pos) FROM all_memories m"
-        f" WHERE (m.batch, m.project, m.checkout) = (p.batch, p.project, p.checkout)) WHERE last {IN_LIST}",
-        in_list([row[0] for row in removed]),
+        f" WHERE (m.batch, m.project, m.checkout) = (p.batch, p.project, p.checkout) AND pos NOT {IN_LIST})"
+        f" WHERE last {IN_LIST}",
+        2 * in_list([row[0] for row in removed]),
     )

@@ -7,14 +7,15 @@ from typing import Any, cast
 
 from ledger.errors import InputError
 from ledger.format.events import Ref
-from ledger.format.provenance import is_private, read_folder
+from ledger.format.members import is_private, read_folder
 from ledger.format.record import Json
 from ledger.index.filters import ACTIVE, Filters
 from ledger.index.fitness import ARCHIVED_BELOW, WEEK_MS, Effect, MemoryState
 from ledger.index.projects import project_key
 from ledger.index.replay import NOT_UNDONE
 from ledger.index.schema import STATE_COLUMNS, label_key, text_key
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.index.snapshot import Snapshot, Writer
+from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import IN_LIST, INDEX_BITS, MAX_LOGS, in_list, index_of
 
 # The sort keys that come before the memory's time. All orders are descending.
@@ -237,7 +238,8 @@ def duplicates(
     # A bound LIMIT would make SQLite plan the query again on every write.
     sql = f"SELECT pos FROM memories m WHERE text = ? AND pos <> ? AND {ACTIVE if active_only else 1}"
     positions = _column(snapshot, f"{sql} ORDER BY pos LIMIT {limit:d}", text_key(digest), memory.pos)
-    positions += snapshot.unindexed.get(digest, [])[: max(limit, 0)]
+    if isinstance(snapshot, Writer):
+        positions += snapshot.unindexed.get(digest, [])[: max(limit, 0)]
     found = sorted(snapshot.verify(positions).items()) if positions else []
     return [other for _, other in found if other.is_memory and other.data["contentHash"] == digest]
 

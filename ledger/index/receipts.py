@@ -7,7 +7,7 @@ import apsw
 from ledger.format.receipts import Receipt
 from ledger.format.times import time_ms
 from ledger.index.schema import hash_prefix, label_key, text_key
-from ledger.store.snapshot import Snapshot
+from ledger.index.snapshot import Snapshot
 
 
 def add(db: apsw.Connection, pos: int, receipt: Receipt) -> None:

@@ -13,7 +13,7 @@ from ledger.format.record import HEX_HASH, ORIGIN, is_count, matches
 from ledger.format.times import time_ms
 from ledger.index import fulltext
 from ledger.index.fitness import FULL
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import LogSnapshot, VerifiedRecord
 from ledger.store.tree import LOG_SPAN
 
 _REVISION = 7
@@ -149,7 +149,7 @@ def decay_start(memory: VerifiedRecord) -> int:
     return time_ms(memory.data["source"]["at"] if "source" in memory.data else memory.data["createdAt"])
 
 
-def locate(snapshot: Snapshot, ref: Ref) -> int | None:
+def locate(snapshot: LogSnapshot, ref: Ref) -> int | None:
     """Return a reference's position, if its log is in the snapshot. The log may not be that long yet."""
     log = snapshot.log_named(ref.log)
     return log.start + ref.position if log and ref.position < LOG_SPAN else None

@@ -8,9 +8,10 @@ from ledger.errors import MemsealError, Message
 from ledger.format.text import quoted
 from ledger.index import queries
 from ledger.index.filters import Filters
-from ledger.index.store import Store
+from ledger.index.snapshot import Snapshot
+from ledger.index.store import Index
 from ledger.store.health import Problem
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 
 PERSONAL = "personal"
 _SHIFT = 56
@@ -90,14 +91,14 @@ class View:
 
 
 @contextmanager
-def read_spaces(personal: Store, teams: Sequence[tuple[str, Store]]) -> Iterator[View]:
+def read_spaces(personal: Index, teams: Sequence[tuple[str, Index]]) -> Iterator[View]:
     """Yield a view of the personal store and these teams'. A team that cannot be read is a warning."""
     with personal.read() as snapshot, ExitStack() as opened:
         names = {snapshot: PERSONAL} if teams else {}
         problems = []
-        for name, store in teams:
+        for name, index in teams:
             try:
-                team = opened.enter_context(store.read())
+                team = opened.enter_context(index.read())
             except MemsealError as error:
                 messages: list[str] = [error.message]
             else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ledger.store.snapshot import Snapshot
+from ledger.index.snapshot import Snapshot
 
 
 def list_stamps(snapshot: Snapshot, span: range, limit: int = -1, *, newest_first: bool = False) -> list[int]:

@@ -1,38 +1,32 @@
-"""A store together with its index: every read and write here sees the two in step."""
+"""The index follows the log from outside. Every read and write here sees the two in step."""
 
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from enum import Enum, auto
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import apsw
 
 from ledger.errors import REPAIR, MemsealError, StorageError
-from ledger.index import vectors
 from ledger.index.checksums import IndexDamagedError, damage_error
 from ledger.index.cursor import Cursor, read_cursor
 from ledger.index.file import NO_INDEX, IndexFile, create_scratch
 from ledger.index.follower import SLICE, Follower
-from ledger.index.projection import read_clock
-from ledger.index.retry import count_commit, retry
+from ledger.index.projection import Indexer
+from ledger.index.retry import retry
+from ledger.index.snapshot import Snapshot, Writer
 from ledger.index.tail import Tail
-from ledger.keydir.state import IMPORTING, VERSION
+from ledger.keydir.state import VERSION
 from ledger.store.health import Problem
 from ledger.store.scrub import scrub
-from ledger.store.snapshot import Snapshot
+from ledger.store.snapshot import LogSnapshot
 from ledger.store.store import LogStore
-from ledger.store.tree import in_list
-from ledger.store.writer import Writer
-from ledger.system.files import remove
-from ledger.system.paths import StorePaths
 from ledger.system.progress import Progress, no_progress
-
-S = TypeVar("S", bound=Snapshot)
 
 READ_PATIENCE = 2.0
 """How many seconds a read waits for another process to finish indexing. Then it answers with a warning."""
@@ -52,42 +46,38 @@ class _Standing(Enum):
     IN_STEP = auto()
 
 
-class Store(LogStore):
-    def __init__(
-        self, paths: StorePaths, *, read_only: bool = False, index_folder: Path | None = None
-    ) -> None:
-        super().__init__(paths, read_only=read_only)
+class Index:
+    def __init__(self, log: LogStore, indexer: Indexer, folder: Path | None = None) -> None:
+        """`folder` names an index to use in place of the store's own."""
+        self.log, self._indexer = log, indexer
         self.progress: Progress = no_progress
         """Reports on indexing that no caller asked for, such as a rebuild before a read."""
-        self.team: str | None = None
-        """The team's name, if this is a team's store."""
-        self._given = IndexFile(index_folder) if index_folder else None
+        self._given = IndexFile(folder) if folder else None
         self._live: IndexFile | None = None
         self._temporary: tuple[Any, IndexFile] | None = None
         self._tail = Tail()
         self._choosing = threading.Lock()
 
     def close(self) -> None:
-        super().close()
         temporary, self._temporary = self._temporary, None
-        for index in (self._given, self._live):
-            if index:
-                index.pool.close()
+        for file in (self._given, self._live):
+            if file:
+                file.pool.close()
         if temporary:
-            folder, index = temporary
-            index.pool.close()
+            folder, file = temporary
+            file.pool.close()
             folder.cleanup()
 
     @property
-    def index(self) -> IndexFile:
+    def file(self) -> IndexFile:
         """The live index, or a temporary one for a backup, a read-only key directory or a store not yet migrated."""
         if self._given:
             return self._given
-        if self._live and not self.is_copy:
+        if self._live and not self.log.is_copy:
             return self._live
-        keys = self.keys
+        keys = self.log.keys
         with self._choosing:
-            if not self.is_copy and keys.state().version == VERSION and os.access(keys.folder, os.W_OK):
+            if not self.log.is_copy and keys.state().version == VERSION and os.access(keys.folder, os.W_OK):
                 self._live = self._live or IndexFile(keys.folder / "index")
                 return self._live
         return self._temporary_index()
@@ -107,7 +97,7 @@ class Store(LogStore):
 
         The block may raise `IndexDamagedError`, after which the next read rebuilds the index. See `retry`.
         """
-        with self.translate_errors(), ExitStack() as opened:
+        with self.log.translate_errors(), ExitStack() as opened:
             yield self._open_snapshot(opened, despite_problems)
 
     def _open_snapshot(self, opened: ExitStack, despite_problems: bool) -> Snapshot:
@@ -115,22 +105,24 @@ class Store(LogStore):
         while True:
             # The index is opened first. In the other order, a write in between would look like a rollback.
             db, cursor = opened.enter_context(self._begin_index())
-            snapshot = opened.enter_context(self.read_log(despite_problems=despite_problems))
-            standing = self._compare(cursor, snapshot)
+            log = opened.enter_context(self.log.read(despite_problems=despite_problems))
+            standing = self._compare(cursor, log)
             if standing is _Standing.NO_LOG:
-                return _attach(snapshot, opened.enter_context(closing(create_scratch())))
+                empty = opened.enter_context(closing(create_scratch()))
+                return opened.enter_context(closing(Snapshot(log, empty)))
             if standing is _Standing.RESTORED:
-                aside = Store(self.paths, read_only=True, index_folder=self._temporary_index().folder)
-                opened.callback(aside.close)
+                aside = opened.enter_context(
+                    closing(Index(self.log, self._indexer, self._temporary_index().folder))
+                )
                 restored = opened.enter_context(aside.read(despite_problems=despite_problems))
                 restored.problems += cursor.find_problems(restored)
                 return restored
             if standing is _Standing.IN_STEP or (standing is _Standing.BEHIND and wanted is not None):
                 if wanted is not None:
-                    snapshot.problems += self._check_caught_up(cursor, snapshot, wanted)
-                snapshot.problems += cursor.find_problems(snapshot)
-                return _attach(snapshot, db)
-            wanted = {log.no: log.end for log in cursor.due(snapshot)}
+                    log.problems += self._check_caught_up(cursor, log, wanted)
+                log.problems += cursor.find_problems(log)
+                return opened.enter_context(closing(Snapshot(log, db)))
+            wanted = {each.no: each.end for each in cursor.due(log)}
             opened.close()
             if standing is _Standing.UNUSABLE:
                 self.catch_up()
@@ -138,7 +130,7 @@ class Store(LogStore):
                 with suppress(StorageError):  # a full disk must not stop reads
                     self.catch_up(patience=READ_PATIENCE)
 
-    def _compare(self, cursor: Cursor, snapshot: Snapshot) -> _Standing:
+    def _compare(self, cursor: Cursor, snapshot: LogSnapshot) -> _Standing:
         if not snapshot.held or any(problem.stops == "reads" for problem in snapshot.problems):
             return _Standing.NO_LOG
         if cursor.needs_rebuild(snapshot):
@@ -148,10 +140,10 @@ class Store(LogStore):
         return _Standing.BEHIND if cursor.is_behind(snapshot) else _Standing.IN_STEP
 
     def _begin_index(self) -> AbstractContextManager[tuple[apsw.Connection, Cursor]]:
-        return (self.index if self.find_keys() else IndexFile(self.folder / "no index")).begin()
+        return (self.file if self.log.find_keys() else IndexFile(self.log.folder / "no index")).begin()
 
     def _check_caught_up(
-        self, cursor: Cursor, snapshot: Snapshot, wanted: dict[int, int]
+        self, cursor: Cursor, snapshot: LogSnapshot, wanted: dict[int, int]
     ) -> tuple[Problem, ...]:
         lacking = sum(
             max(wanted.get(no, 0) - span.start, 0) for no, span in cursor.unindexed(snapshot).items()
@@ -159,16 +151,16 @@ class Store(LogStore):
         if not lacking:
             return ()
         message = f"The latest {lacking:,} records are not indexed yet, so this reply may be out of date. "
-        with self.index.lock.if_free() as free:
+        with self.file.lock.if_free() as free:
             cause = "If that lasts, check the disk's free space, and " + REPAIR
-            return (Problem("index", message + (cause if free else f"Wait for {self.index.lock.holder()}.")),)
+            return (Problem("index", message + (cause if free else f"Wait for {self.file.lock.holder()}.")),)
 
-    def check_index(self, *, thorough: bool = False) -> bool:
+    def check(self, *, thorough: bool = False) -> bool:
         """Read the whole index, and return False if it is damaged. The next read or write then rebuilds it."""
-        with self.translate_errors():
-            if not (self.find_keys() and self.index.is_built()):
+        with self.log.translate_errors():
+            if not (self.log.find_keys() and self.file.is_built()):
                 return True
-            return self.index.check(thorough=thorough)
+            return self.file.check(thorough=thorough)
 
     def catch_up(
         self, progress: Progress | None = None, *, patience: float | None = None, thorough: bool = False
@@ -177,30 +169,30 @@ class Store(LogStore):
 
         `thorough` also indexes the logs of an unfinished import, and records that were restored in gaps.
         """
-        with self.translate_errors():
-            self.index.create_folder()
-            if self.keys.state().pending:
-                with self.read_log():  # this takes the store's lock, which comes before the index's
+        with self.log.translate_errors():
+            self.file.create_folder()
+            if self.log.keys.state().pending:
+                with self.log.read():  # this takes the store's lock, which comes before the index's
                     pass
             retry(lambda: self._index_slices(progress or self.progress, patience, thorough))
 
     def _index_slices(self, progress: Progress, patience: float | None, thorough: bool) -> None:
-        index, done = self.index, 0
+        file, done = self.file, 0
         while True:
-            with index.lock if patience is None else index.lock.if_free(patience) as free:
+            with file.lock if patience is None else file.lock.if_free(patience) as free:
                 if free is False:
                     return
                 # The key directory is read under the lock, so no erasure that has been answered is missed.
-                with index.begin() as (db, cursor), self.read_log() as snapshot:
+                with file.begin() as (db, cursor), self.log.read() as snapshot:
                     if not snapshot.held:
                         return
                     total = done + sum(map(len, cursor.unindexed(snapshot).values()))
                     count = None
                     if not cursor.needs_rebuild(snapshot):
-                        count = _advance(db, cursor, snapshot, thorough)
-                        index.commit(db)
+                        count = _advance(Follower(db, self._indexer), cursor, snapshot, thorough)
+                        file.commit(db)
             if count is None:
-                self.rebuild_index(progress, if_needed=True)
+                self.rebuild(progress, if_needed=True)
             elif count < SLICE:
                 return
             else:
@@ -208,40 +200,39 @@ class Store(LogStore):
                 progress("Indexing", done, total)
                 time.sleep(0.002)  # lets a waiting process take the lock
 
-    def rebuild_index(self, progress: Progress | None = None, *, if_needed: bool = False) -> None:
+    def rebuild(self, progress: Progress | None = None, *, if_needed: bool = False) -> None:
         """Build a new index aside while the old one serves, and install it. It never replaces one that knows more."""
-        index = self.index
-        index.create_folder()
-        with self.read_log():  # this may take the store's lock, which comes before the index's
+        file = self.file
+        file.create_folder()
+        with self.log.read():  # this may take the store's lock, which comes before the index's
             pass
-        with self.translate_errors(), index.build_lock, closing(create_scratch()) as built:
-            with index.begin() as (_, cursor), self.read_log() as snapshot:
+        with self.log.translate_errors(), file.build_lock, closing(create_scratch()) as built:
+            with file.begin() as (_, cursor), self.log.read() as snapshot:
                 if not cursor.needs_rebuild(snapshot) and (if_needed or cursor.find_rollbacks(snapshot)):
                     return
                 total = sum(log.head.size for log in snapshot.logs.values())
             self._fill(built, snapshot, total, progress or self.progress)
-            with index.lock:
-                with self.read_log() as snapshot, built:
+            with file.lock:
+                with self.log.read() as snapshot, built:
                     if (cursor := read_cursor(built)).needs_rebuild(snapshot):
                         return
-                    _advance(built, cursor, snapshot)
-                if vectors.Setting.of(snapshot.state):
-                    with index.open_remains() as old, built:
-                        if old:
-                            vectors.copy(old, built)
-                index.install(built)
+                    _advance(Follower(built, self._indexer), cursor, snapshot)
+                with file.open_remains() as old, built:
+                    if old:
+                        self._indexer.carry_over(old, built)
+                file.install(built)
 
-    def _fill(self, built: apsw.Connection, first: Snapshot, total: int, progress: Progress) -> None:
+    def _fill(self, built: apsw.Connection, first: LogSnapshot, total: int, progress: Progress) -> None:
         """Index the logs into an empty index. Stop early if the keys or an import change what it should hold."""
-        follower, count, done = Follower(built, replay_all=True), SLICE, 0
-        importing = first.state.settings.get(IMPORTING)
+        follower, count, done = Follower(built, self._indexer, replay_all=True), SLICE, 0
+        importing = first.state.settings.get("importing")
         with built:
             follower.follow_keys(first, read_cursor(built))
             while count >= SLICE:
-                with self.read_log() as snapshot:
+                with self.log.read() as snapshot:
                     if read_cursor(built).needs_rebuild(snapshot):
                         break
-                    if snapshot.state.settings.get(IMPORTING) != importing:
+                    if snapshot.state.settings.get("importing") != importing:
                         break
                     count = follower.follow_logs(snapshot, with_imports=True)
                 done += count
@@ -249,146 +240,109 @@ class Store(LogStore):
             follower.projection.update_states()
 
     @contextmanager
-    def write_log(self, *, repairing: bool = False) -> Iterator[Writer]:
-        with super().write_log(repairing=repairing) as writer:
-            yield writer
-            count_commit()
-
-    @contextmanager
     def write(self, *, repairing: bool = False, patience: float = 60) -> Iterator[Writer]:
-        """Like `write_log`, with an index that shows the transaction's own records.
+        """Like `LogStore.write`, with an index that shows the transaction's own records.
 
         If a record was erased, its text is gone from the files when this returns.
         """
         self._prepare_index()
-        with self.translate_errors(), self.locked():
+        with self.log.locked():
             self._prepare_index()
-            self.index.create_folder()
-            with self.index.lock, self.index.begin() as (db, cursor):
-                follower = Follower(db)
-                with self.write_log(repairing=repairing) as writer:
+            self.file.create_folder()
+            with self.file.lock, self.file.begin() as (db, cursor):
+                begin = partial(Writer, db, cursor, Follower(db, self._indexer))
+                with self.log.write_as(begin, repairing=repairing) as writer, closing(writer):
+                    wanted = {log.no: log.end for log in cursor.due(writer)}
                     writer.problems += cursor.find_problems(writer) + self._check_caught_up(
-                        cursor, writer, {log.no: log.end for log in cursor.due(writer)}
+                        cursor, writer, wanted
                     )
                     writer.require("reads")
                     if not repairing:
                         writer.require("writes")
                     if cursor is NO_INDEX and writer.held:  # a reader has just found damage
-                        raise damage_error(self.index.path)
-                    _attach(writer, db).open_index = _follow_lazily(db, follower, writer)
-                    writer.read_clock = lambda: read_clock(writer.index)
-                    writer.indexed_numbers = {origin: known.no for origin, known in cursor.logs.items()}
+                        raise damage_error(self.file.path)
                     yield writer
                     if writer.restored:
-                        writer.open_index()
-                with suppress(
-                    apsw.Error, OSError, IndexDamagedError
-                ):  # the log has it, so the index catches up
-                    self.index.commit(db)
+                        writer.follow()
+                # The log has the records, so after a failure here the index catches up later.
+                with suppress(apsw.Error, OSError, IndexDamagedError):
+                    self.file.commit(db)
         if writer.erasing:
             self.scrub(patience)
         elif writer.changes:
-            self.index_if_idle()
+            self.catch_up_if_idle()
 
     def _prepare_index(self) -> None:
         """Catch up, if there is anything to do. Called before the lock is taken, it keeps the hold short."""
-        self.require_writable()
-        with self.translate_errors():
-            with self._begin_index() as (_, cursor), self.read_log() as snapshot:
+        self.log.require_writable()
+        with self.log.translate_errors():
+            with self._begin_index() as (_, cursor), self.log.read() as snapshot:
                 is_behind = snapshot.held and (cursor.needs_rebuild(snapshot) or cursor.is_behind(snapshot))
             if is_behind:
                 self.catch_up()
 
     @contextmanager
     def append(self) -> Iterator[Writer]:
-        """Like `write_log`, for memories alone. The index is only read, and may lack `writer.unindexed`."""
-        with self.translate_errors():
-            while True:
-                with self.write_log() as writer, self.index.begin() as (db, cursor):
-                    if not cursor.needs_rebuild(writer):
-                        writer.problems += cursor.find_problems(writer)
-                        if IMPORTING not in writer.state.settings:
-                            writer.unindexed = self._tail.read(
-                                writer, list(cursor.unindexed(writer).values())
-                            )
-                        yield _attach(writer, db)
-                        return
-                self.catch_up()
+        """Like `LogStore.write`, for memories alone. The index is only read, and may lack `writer.unindexed`."""
+        while True:
+            with (
+                self.log.locked(),
+                self.file.begin() as (db, cursor),
+                self.log.write_as(partial(Writer, db, cursor, None)) as writer,
+                closing(writer),
+            ):
+                if not cursor.needs_rebuild(writer):
+                    writer.problems += cursor.find_problems(writer)
+                    if "importing" not in writer.state.settings:
+                        writer.unindexed = self._tail.read(writer, list(cursor.unindexed(writer).values()))
+                    yield writer
+                    return
+            self.catch_up()
 
     def count_unindexed(self) -> int:
         """Return how many records the next read would have to index first."""
-        with self.translate_errors(), self._begin_index() as (_, cursor), self.read_log() as snapshot:
+        with self.log.translate_errors(), self._begin_index() as (_, cursor), self.log.read() as snapshot:
             if cursor.needs_rebuild(snapshot):
                 return sum(log.head.size for log in snapshot.logs.values())
             return sum(len(cursor.unindexed(snapshot)[log.no]) for log in cursor.due(snapshot))
 
-    def index_if_idle(self, *, may_rebuild: bool = False) -> None:
+    def catch_up_if_idle(self, *, may_rebuild: bool = False) -> None:
         """Catch up unless that means waiting, or doing an import's work. A failure is left for the next read."""
         with suppress(MemsealError):
-            if not self.exists() or self.setting(IMPORTING):
+            if not self.log.exists() or self.log.settings.get("importing"):
                 return
-            with self.translate_errors(), self._begin_index() as (_, cursor), self.read_log() as snapshot:
+            with self.log.translate_errors(), self._begin_index() as (_, cursor), self.log.read() as snapshot:
                 standing = self._compare(cursor, snapshot)
             if standing is _Standing.BEHIND or (standing is _Standing.UNUSABLE and may_rebuild):
                 self.catch_up(patience=0)
 
     @contextmanager
-    def edit_index(self) -> Iterator[apsw.Connection]:
+    def edit(self) -> Iterator[apsw.Connection]:
         """Run a transaction on the index alone."""
         self._prepare_index()
-        with self.translate_errors(), self.index.lock, self.index.begin() as (db, cursor):
+        with self.log.translate_errors(), self.file.lock, self.file.begin() as (db, cursor):
             if cursor is NO_INDEX:
-                raise damage_error(self.index.path)
+                raise damage_error(self.file.path)
             yield db
-            self.index.commit(db)
+            self.file.commit(db)
 
     def scrub(self, patience: float = 60) -> None:
         """Remove any erased text that is left in the store's and the index's files. Call it without the lock."""
 
         def scrub_index() -> bool:
             self.catch_up()
-            for prompt in self.keys.folder.glob("sessions/*/prompt"):  # waiting to be captured
-                remove(prompt)
-            return self.index.flush()
+            self._indexer.scrub(self.log.keys.folder)
+            return self.file.flush()
 
-        with self.translate_errors():
-            scrub(self.keys, self.pool, lambda: retry(scrub_index), patience)
+        with self.log.translate_errors():
+            scrub(self.log.keys, self.log.pool, lambda: retry(scrub_index), patience)
 
 
-def _advance(db: apsw.Connection, cursor: Cursor, snapshot: Snapshot, thorough: bool = False) -> int:
+def _advance(follower: Follower, cursor: Cursor, snapshot: LogSnapshot, thorough: bool = False) -> int:
     """Index one slice in the open transaction, and return its size."""
-    follower = Follower(db)
     follower.follow_keys(snapshot, cursor)
     count = follower.follow_logs(snapshot, with_imports=thorough)
     if thorough and count < SLICE:
         follower.fill_gaps(snapshot)
     follower.projection.update_states()
     return count
-
-
-def _follow_lazily(db: apsw.Connection, follower: Follower, writer: Writer) -> Callable[[], apsw.Connection]:
-    followed = writer.changes
-
-    def open_index() -> apsw.Connection:
-        nonlocal followed
-        if followed != writer.changes:
-            followed = writer.changes
-            while follower.follow_logs(writer) >= SLICE:
-                pass
-            if writer.restored:
-                follower.fill_gaps(writer)
-            follower.projection.update_states()
-        return db
-
-    return open_index
-
-
-def _attach(snapshot: S, db: apsw.Connection) -> S:
-    snapshot.open_index, snapshot.find_leaves = lambda: db, partial(_find_leaves, db)
-    return snapshot
-
-
-def _find_leaves(db: apsw.Connection, positions: Iterable[int]) -> dict[int, bytes]:
-    sql = "SELECT j.value, ifnull(m.leaf, (SELECT leaf FROM all_events WHERE pos = j.value)) FROM json_each(?) j"
-    rows = db.execute(f"{sql} LEFT JOIN all_memories m ON m.pos = j.value", in_list(positions))
-    return {pos: leaf for pos, leaf in rows if leaf}

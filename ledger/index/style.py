@@ -3,7 +3,7 @@
 import re
 from zlib import crc32
 
-from ledger.format.provenance import is_private
+from ledger.format.members import is_private
 from ledger.format.record import Json
 from ledger.index.english import CHANGE
 from ledger.screening import find_secrets, join_texts

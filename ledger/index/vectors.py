@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import apsw
@@ -9,8 +10,6 @@ import apsw
 from ledger.format.record import Json
 from ledger.index.file import DAMAGE_ERRORS
 from ledger.keydir.state import State
-
-SETTING = "semantic"
 
 
 class Setting(NamedTuple):
@@ -20,7 +19,7 @@ class Setting(NamedTuple):
 
     @staticmethod
     def of(state: State) -> "Setting | None":
-        members = state.settings.get(SETTING)
+        members = state.settings.get("semantic")
         return Setting(*(members[name] for name in Setting._fields)) if members else None
 
 
@@ -51,6 +50,10 @@ def save(db: apsw.Connection, vectors: Iterable[tuple[int, bytes | None, bytes]]
 def copy(old: apsw.Connection, new: apsw.Connection) -> None:
     """Carry the vectors over to a rebuilt index. Each is read by itself, so a damaged page costs only its own."""
     sql = "SELECT vector FROM vectors JOIN all_memories USING (pos) WHERE pos = ? AND leaf = ?"
+
+    with suppress(*DAMAGE_ERRORS):
+        if old.execute("SELECT 1 FROM vectors LIMIT 1").get is None:
+            return
 
     def read_intact() -> Iterator[tuple[int, bytes, bytes]]:
         for pos, leaf in new.execute("SELECT pos, leaf FROM all_memories ORDER BY at, pos"):

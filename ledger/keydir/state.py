@@ -2,21 +2,59 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict, Unpack, cast
 
 from ledger.errors import InputError
 
 VERSION = 3
-IMPORTING = "importing"
-"""The setting that describes a large import until it is whole: `at` for copies, or `logs` for other logs."""
-ENCRYPT = "encrypt"
-"""The setting that holds the `Membership` of the space that the store syncs with."""
-ABANDONED = "abandonedLogs"
-"""The setting that lists the logs which this store had to stop writing, after a restore or a cloning."""
-CUTTING = "cutting"
-"""The setting that lists the logs which are hidden until they are cut back, each with the signer it then has."""
+
+
+class Importing(TypedDict, total=False):
+    at: str
+    """The `source.at` of the copies that are being appended to the own log."""
+    logs: Mapping[str, int]
+    """The other logs that are being extended, each with its size before."""
+
+
+class Settings(TypedDict, total=False):
+    """All that a store saves besides its signers. The modules that own them give the nested ones their types."""
+
+    importing: Importing
+    """A large import, until it is whole."""
+    semantic: Mapping[str, str]
+    """The model for search by meaning."""
+    stamps: Sequence[Mapping[str, Any]]
+    """The timestamp authority and the witnesses."""
+    sync: str
+    """The sync location."""
+    syncFilling: bool
+    """The location may be missing or empty. This lasts until a round has seen a roster there."""
+    plainAt: Sequence[str]
+    """The locations that the store has left, and that may still hold plain files."""
+    encrypt: Mapping[str, Any]
+    """The `Membership` of the space that the store syncs with."""
+    teams: Sequence[Mapping[str, Any]]
+    """In a personal store, each `Team` that is attached."""
+    attachedTo: str
+    """In a team's store, the personal store's user."""
+    shared: int
+    """After a fork of the own log, how many records both branches have."""
+    cutting: Mapping[str, Mapping[str, Any]]
+    """The logs that are hidden until they are cut back, each with the signer that it then has."""
+    localLogs: Sequence[str]
+    """The logs that a person has trusted by hand. No roster takes that trust away."""
+    lostLogs: Sequence[str]
+    """The logs that were lost since the last `recover`, oldest first."""
+    abandonedLogs: Sequence[str]
+    """The logs that this store had to stop writing, after a restore or a cloning."""
+    adoptedLogs: Sequence[str]
+    """The logs that this store wrote under a key directory that it no longer has."""
+    retiringLogs: Sequence[str]
+    """The retired logs whose limit is lifted while the rest of them is taken in."""
+    disowned: Sequence[str]
+    """The logs that `trust remove --drop` has removed, at a person's word on this machine."""
 
 
 class Signer(NamedTuple):
@@ -46,7 +84,7 @@ class State(NamedTuple):
     """By origin. The store's own keys are among them."""
     lost: bool = False
     """A store at this path vanished, and nobody has run `recover` since."""
-    settings: Mapping[str, Any] = {}
+    settings: Settings = {}  # noqa: RUF012, since it is replaced and never changed
     pending: "State | None" = None
     """The state that takes effect once the first commit of its log is known to have happened."""
     version: int = VERSION
@@ -55,10 +93,16 @@ class State(NamedTuple):
     def with_signer(self, origin: str, signer: Signer) -> "State":
         return self._replace(signers={**self.signers, origin: signer})
 
-    def with_setting(self, name: str, value: Any) -> "State":
-        """Return a copy with the setting changed. None removes it."""
-        settings = {**self.settings, name: value}
-        return self._replace(settings={key: each for key, each in settings.items() if each is not None})
+    def with_settings(self, **changes: Unpack[Settings]) -> "State":
+        """Return a copy with these settings changed. An empty value removes one."""
+        merged = {
+            name: value for name, value in (self.settings | changes).items() if value not in ("", [], {})
+        }
+        return self._replace(settings=cast(Settings, merged))
+
+    def without(self, *names: str) -> "State":
+        kept = {name: value for name, value in self.settings.items() if name not in names}
+        return self._replace(settings=cast(Settings, kept))
 
     def encode(self) -> bytes:
         return json.dumps(_to_json(self) | {"version": VERSION}, indent=1).encode()

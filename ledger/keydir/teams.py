@@ -5,11 +5,6 @@ from typing import NamedTuple
 from ledger.keydir.state import State
 from ledger.system.paths import StorePaths
 
-TEAMS = "teams"
-"""The personal store's setting that lists them, as `Team._asdict()`."""
-ATTACHED_TO = "attachedTo"
-"""The setting that marks a team's store. It names the personal store's user."""
-
 
 class Team(NamedTuple):
     id: str
@@ -24,7 +19,7 @@ class Team(NamedTuple):
 
 
 def list_teams(state: State) -> list[Team]:
-    return [Team(**each) for each in state.settings.get(TEAMS, ())]
+    return [Team(**each) for each in state.settings.get("teams", ())]
 
 
 def team_paths(personal: StorePaths, id: str) -> StorePaths:

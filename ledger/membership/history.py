@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from ledger.format.record import Json, parse_record
-from ledger.index.store import Store
 from ledger.membership.roster import Roster, is_signed_roster, list_people
+from ledger.memory.store import Store
 from ledger.store.health import Log
 from ledger.store.scan import scan
 
 
 def _read_op(store: Store, log: Log, op: str, start: int = 0) -> Iterator[Json]:
     needle = f'"op":"{op}"'.encode()
-    found = (slot.raw for batch in scan(store, log, start) for slot in batch if slot.raw)
+    found = (slot.raw for batch in scan(store.log, log, start) for slot in batch if slot.raw)
     return (record for raw in found if needle in raw and (record := parse_record(raw))["op"] == op)
 
 
@@ -22,7 +22,7 @@ def count_memories(store: Store, log: Log, start: int = 0) -> int:
 
 def list_logged_rosters(store: Store) -> list[Roster]:
     """Return the rosters in the store's logs that list a key of the user's. They outlast the key directory."""
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         logs, mine = list(snapshot.logs.values()), {s.key for s in snapshot.state.signers.values() if s.own}
     events = (event for log in logs for event in _read_op(store, log, "roster"))
     signed = filter(is_signed_roster, ({name: e.get(name) for name in ("roster", "note")} for e in events))

@@ -8,12 +8,11 @@ from pathlib import Path
 from ledger.format.keys import parse_key
 from ledger.format.record import MEMORY_MEMBERS, canonical, parse_record
 from ledger.index.store import Store
-from ledger.keydir.state import CUTTING, ENCRYPT, Signer, State
+from ledger.keydir.state import   Signer, State
 from ledger.membership.messages import fingerprint_of, origin_of
 from ledger.membership.roster import list_people, was_replaced
 from ledger.membership.state import Membership, read_membership
 from ledger.memory.forget import apply_forgets
-from ledger.replication.trust import LOCAL
 from ledger.store.health import Log, read_log_rows, verify_checkpoint
 from ledger.store.scan import read_slots
 from ledger.store.snapshot import Snapshot
@@ -26,7 +25,7 @@ _CUT_FOLDER = "cut"
 
 def load_membership(store: Store) -> Membership:
     """Return the membership of a store that is known to have one."""
-    membership = read_membership(store.keys.state())
+    membership = read_membership(store.log.keys.state())
     assert membership
     return membership
 
@@ -36,7 +35,7 @@ def save_membership(store: Store, membership: Membership, **settings: object) ->
 
     The caller holds the sync lock. A log that must be cut is hidden by the same write.
     """
-    with store.locked() as keys, store.read_log() as snapshot:
+    with store.log.locked() as keys, store.log.read() as snapshot:
         before = state = keys.state()
         old = read_membership(state)
         if membership.branch and not (old and old.branch == membership.branch):
@@ -45,7 +44,7 @@ def save_membership(store: Store, membership: Membership, **settings: object) ->
             signers = dict(_derive_signers(store, state, old, membership))
             state = state._replace(signers={**state.signers, **signers})
             for origin, signer in signers.items():
-                if origin in state.settings.get(CUTTING, ()) or _exceeds_limit(snapshot, origin, signer):
+                if origin in state.settings.get("cutting", ()) or _exceeds_limit(snapshot, origin, signer):
                     state = _hide(state, origin)
         for name, value in {ENCRYPT: membership._asdict(), **settings}.items():
             state = state.with_setting(name, value)
@@ -57,19 +56,19 @@ def save_membership(store: Store, membership: Membership, **settings: object) ->
 
 def discard_branch(store: Store, origin: str) -> list[Path]:
     """Discard the copy of a log, once it is known not to be the branch that counts."""
-    store.keys.change(lambda state: _hide(state, origin))
+    store.log.keys.change(lambda state: _hide(state, origin))
     return finish_cuts(store)
 
 
 def cut_restored_logs(store: Store) -> list[Path]:
     """Cut the removed logs again, if an older data directory has brought back more of them than counts."""
-    with store.read_log() as snapshot:
-        state, rows = snapshot.state, read_log_rows(snapshot.db)
+    with store.log.read() as snapshot:
+        state, rows = snapshot.state, read_log_rows(snapshot.unverified.db)
     membership = read_membership(state)
     for key in membership.tip["removed"].keys() & rows.keys() if membership and membership.branch else ():
         head, limit = verify_checkpoint(rows[key].note, key), _limit_of(state.signers[origin_of(key)])
         if head and limit and head.size >= limit.size and head.root != limit.root:
-            store.keys.change(partial(_hide, origin=origin_of(key)))
+            store.log.keys.change(partial(_hide, origin=origin_of(key)))
     return finish_cuts(store)
 
 
@@ -90,15 +89,15 @@ def _derive_signers(
         )
         if removed := tip["removed"].get(key):
             signer = signer._replace(limit=removed["limit"], dropped=not removed["limit"], forked=False)
-        elif origin != state.current and store.keys.can_sign(origin):  # `recover` has retired it here
+        elif origin != state.current and store.log.keys.can_sign(origin):  # `recover` has retired it here
             signer = signer._replace(limit=known.limit, dropped=known.dropped)
         yield origin, signer
     # Only among my own machines does a key that no roster lists keep its records, and not one of a lost branch.
     is_same_space = old and old.branch and old.tip["space"] == tip["space"]
     lost = list_people(old.tip) if old and is_same_space else {}
     for origin, signer in state.signers.items():
-        is_unlisted = signer.key not in people and not store.keys.can_sign(origin)
-        is_local = origin in state.settings.get(LOCAL, ()) or bool(signer.own and signer.limit)
+        is_unlisted = signer.key not in people and not store.log.keys.can_sign(origin)
+        is_local = origin in state.settings.get("localLogs", ()) or bool(signer.own and signer.limit)
         if is_unlisted and (signer.key in lost or not (tip["own"] or is_local)):
             yield origin, signer._replace(limit=None, dropped=True, admin=False)
 
@@ -119,24 +118,24 @@ def _exceeds_limit(snapshot: Snapshot, origin: str, signer: Signer) -> bool:
 def _hide(state: State, origin: str) -> State:
     """Hide a log until it is cut. Without its limit, the rows past it do not look like tampering meanwhile."""
     signer = state.signers[origin]
-    cutting = {**state.settings.get(CUTTING, {}), origin: signer._asdict()}
-    return state.with_signer(origin, signer._replace(limit=None, dropped=True)).with_setting(CUTTING, cutting)
+    cutting = {**state.settings.get("cutting", {}), origin: signer._asdict()}
+    return state.with_signer(origin, signer._replace(limit=None, dropped=True)).with_settings(cutting=cutting)
 
 
 def finish_cuts(store: Store) -> list[Path]:
     """Cut each hidden log, then show it again. Return the files that hold the user's own cut-off memories."""
-    keys, saved = store.keys, []
-    while CUTTING in keys.state().settings:
-        with store.locked():
-            if not (cutting := dict(keys.state().settings.get(CUTTING, {}))):
+    keys, saved = store.log.keys, []
+    while "cutting" in keys.state().settings:
+        with store.log.locked():
+            if not (cutting := dict(keys.state().settings.get("cutting", {}))):
                 break
             origin, members = cutting.popitem()
             signer = Signer(**members)
             keys.set_pending("scrub")
-            with store.write_log(repairing=True) as writer:
+            with store.log.write(repairing=True) as writer:
                 log, kept = writer.log_named(origin), _limit_of(signer)
                 if not (
-                    log and kept and log.head.size >= kept.size and read_frontier(writer.db, log.no, kept)
+                    log and kept and log.head.size >= kept.size and read_frontier(writer.unverified.db, log.no, kept)
                 ):
                     kept = None
                 if log and _is_kept_by_copying(store, signer):
@@ -149,29 +148,29 @@ def finish_cuts(store: Store) -> list[Path]:
                     writer.open_log(parse_key(writer.state.signers[writer.state.current or ""].key))
                     writer.cut(log, kept)
         if kept is None:
-            store.catch_up()  # while the log is hidden, so that the index forgets the other branch
-        with store.locked():
-            cutting = dict(keys.state().settings.get(CUTTING, {}))
+            store.index.catch_up()  # while the log is hidden, so that the index forgets the other branch
+        with store.log.locked():
+            cutting = dict(keys.state().settings.get("cutting", {}))
             if cutting.pop(origin, None) == members:
-                keys.save(keys.state().with_signer(origin, signer).with_setting(CUTTING, cutting or None))
+                keys.save(keys.state().with_signer(origin, signer).with_settings(cutting=cutting))
     if keys.pending_task("scrub"):
-        with store.write(repairing=True) as writer:
+        with store.index.write(repairing=True) as writer:
             apply_forgets(writer)  # signs again any `forget` that was cut off, so that the others follow
-        store.scrub(patience=1)
+        store.index.scrub(patience=1)
     return saved
 
 
 def _is_kept_by_copying(store: Store, signer: Signer) -> bool:
     """Return whether this store wrote a log that is being cut, and no person asked for that."""
     membership = load_membership(store)
-    if signer.dropped or not store.keys.can_sign(origin_of(signer.key)):
+    if signer.dropped or not store.log.keys.can_sign(origin_of(signer.key)):
         return False
     return signer.key not in membership.tip["removed"] or was_replaced(membership.chain, signer.key)
 
 
 def _save_for_copying(store: Store, snapshot: Snapshot, log: Log, start: int) -> None:
     """Save the log's records from this index on, in the key directory, where they need no proof."""
-    path = store.keys.folder / _CUT_FOLDER / f"{fingerprint_of(log.origin)}-{os.urandom(4).hex()}.jsonl"
+    path = store.log.keys.folder / _CUT_FOLDER / f"{fingerprint_of(log.origin)}-{os.urandom(4).hex()}.jsonl"
     make_private_folder(path.parent)
     with replacing(path) as file:
         for raw in _read_records(snapshot, log, start):
@@ -180,7 +179,7 @@ def _save_for_copying(store: Store, snapshot: Snapshot, log: Log, start: int) ->
 
 def list_cut_files(store: Store) -> list[tuple[str, Path]]:
     """Return the files that `_save_for_copying` wrote, each with its log."""
-    paths = sorted((store.keys.folder / _CUT_FOLDER).glob("[0-9a-f]*.jsonl"))
+    paths = sorted((store.log.keys.folder / _CUT_FOLDER).glob("[0-9a-f]*.jsonl"))
     return [(f"memseal/{path.name.partition('-')[0]}", path) for path in paths]
 
 
@@ -194,7 +193,7 @@ def _read_records(snapshot: Snapshot, log: Log, start: int) -> Iterator[bytes]:
 
 def _save_memories(store: Store, snapshot: Snapshot, log: Log, start: int) -> list[Path]:
     """Write the log's memories from this index on to the evidence folder, as JSON Lines that `import` reads."""
-    path = store.evidence("removed").with_suffix(".jsonl")
+    path = store.log.evidence("removed").with_suffix(".jsonl")
     make_private_folder(path.parent)
     with replacing(path) as file:
         for record in map(parse_record, _read_records(snapshot, log, start)):

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, NotRequired, TypedDict
 
 from ledger.format.text import quoted
-from ledger.keydir.state import ENCRYPT, State
+from ledger.keydir.state import State
 from ledger.membership import age
 from ledger.membership import messages as m
 from ledger.membership.codes import Code, Request
@@ -123,7 +123,7 @@ class Membership(NamedTuple):
 
 
 def read_membership(state: State) -> Membership | None:
-    return Membership(**state.settings[ENCRYPT]) if ENCRYPT in state.settings else None
+    return Membership(**state.settings["encrypt"]) if "encrypt" in state.settings else None
 
 
 def describe_key(roster: Roster, names: Names, key: str) -> str:

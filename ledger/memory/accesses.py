@@ -13,7 +13,7 @@ from ledger.errors import MemsealError
 from ledger.format.events import MAX_COUNT, Ref
 from ledger.format.record import Json
 from ledger.index.retry import repeatable, retry
-from ledger.index.store import Store
+from ledger.index.store import Index
 from ledger.memory import receipt_queue
 from ledger.system.batches import batched
 from ledger.system.files import remove
@@ -24,8 +24,8 @@ _PER_EVENT = 10_000
 
 
 class AccessCounter:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, index: Index) -> None:
+        self._index = index
         self._pending: Counter[Ref] = Counter()
         self._queue = receipt_queue.ReceiptQueue()
         self._has_queued = False
@@ -42,7 +42,7 @@ class AccessCounter:
     def queue(self, receipts: list[Json]) -> bool:
         """Put receipts where they outlive this process. Return False if the disk refuses them."""
         try:
-            self._queue.put(self._store.keys.folder, receipts)
+            self._queue.put(self._index.log.keys.folder, receipts)
         except (MemsealError, OSError):
             return False
         with self._lock:
@@ -93,16 +93,16 @@ class AccessCounter:
 
     def _can_take_queue(self) -> bool:
         """Return whether receipts are queued, unless this is a backup, which must leave them to the store itself."""
-        keys = self._store.find_keys()
-        if not keys or self._store.read_only or self._store.is_copy:
+        keys = self._index.log.find_keys()
+        if not keys or self._index.log.read_only or self._index.log.is_copy:
             return False
         return bool(receipt_queue.list_files(keys.folder))
 
     def _append(self) -> None:
-        with self._store.write() as writer:
+        with self._index.write() as writer:
             events, files = list[Json](), list[Path]()
             if self._can_take_queue():
-                events, files = receipt_queue.take(self._store.keys.folder, writer)
+                events, files = receipt_queue.take(self._index.log.keys.folder, writer)
             with self._lock:
                 counts = self._pending.copy()
             targets = (ref.members() | {"count": min(n, MAX_COUNT)} for ref, n in counts.items())

@@ -5,10 +5,10 @@ from hashlib import sha256
 from typing import Literal, NamedTuple
 
 from ledger.errors import InputError, run, sentences
-from ledger.format.provenance import SESSION
+from ledger.format.members import OPTIONAL, SESSION, list_free_text
 from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, Json
 from ledger.format.text import quoted
-from ledger.screening import FREE_TEXT, Secret, find_secrets, join_texts, redact_memory
+from ledger.screening import Secret, find_secrets, join_texts, redact_memory
 
 POLICIES = ("screen", "warn", "redact", "refuse", "keep")
 
@@ -60,7 +60,9 @@ def _refuse(draft: Json, text: str, secret: Secret) -> InputError:
         place = f"line {len(before)}, column {len(before[-1]) + 1} of the text"
     else:
         value = text[secret.start : secret.end]
-        place = next((f"`{name}`" for name in FREE_TEXT[1:] if value in str(draft.get(name))), "its labels")
+        place = next(
+            (f"`{name}`" for name in list_free_text()[1:] if value in str(draft.get(name))), "its labels"
+        )
     return InputError(
         f"This {'holds' if secret.certain else 'seems to hold'} a secret ({secret.kind}), in {place}, so it was not "
         "stored. Leave the value out, and say where it is kept instead.",
@@ -74,7 +76,7 @@ def _fit_limits(draft: Json) -> Json:
         raise InputError(
             "With its secrets redacted, this is past the limit of 1 MiB. Split it.", code="limit_exceeded"
         )
-    for name in draft.keys() & {"tags", "when"}:
+    for name in draft.keys() & {"tags", *(member.name for member in OPTIONAL if member.kind == "labels")}:
         draft[name] = [each[:MAX_LABEL_CHARS] for each in draft[name]]
     return draft | {
         name: draft[name][:MAX_LABEL_CHARS] for name in draft.keys() & {"category", "project", "client"}

@@ -9,15 +9,14 @@ from ledger.errors import InputError
 from ledger.index import queries
 from ledger.index.filters import Filters
 from ledger.index.fitness import MemoryState
+from ledger.index.snapshot import Snapshot, Writer
 from ledger.index.spaces import View
-from ledger.index.store import Store
 from ledger.memory import ids, validation, write
 from ledger.memory.forget import apply_forgets
 from ledger.memory.gate import Reader, guard_changes
 from ledger.memory.relations import add_conflicts
 from ledger.memory.replies import BulkReply, with_warnings
-from ledger.store.snapshot import Snapshot
-from ledger.store.writer import Writer
+from ledger.memory.store import Store
 from ledger.system.batches import batched
 
 Action = Literal["archive", "restore", "forget"]
@@ -71,21 +70,21 @@ def act(store: Store, reader: Reader, action: Action, chosen: list[int], reply: 
     derived: dict[str, int] = {}
     for done, positions in enumerate(batched(chosen, limit=SLICE)):
         time.sleep(0.002 if done else 0)  # lets a waiting process take the lock
-        with store.write() as writer, guard_changes(writer, reader):
+        with store.index.write() as writer, guard_changes(writer, reader):
             if action == "forget":
-                _forget(writer, positions, same, derived, resume=bool(store.keys.pending_task("scrub")))
+                _forget(writer, positions, same, derived, resume=bool(store.log.keys.pending_task("scrub")))
             else:
                 reply["count"] -= len(positions) - _set_status(writer, action, positions)
             with_warnings(writer, reply)
     if action == "forget":
         if not chosen:
-            store.scrub()  # an earlier attempt may have been interrupted
+            store.index.scrub()  # an earlier attempt may have been interrupted
         gone = set(chosen)
         reply["sameText"] = [name for name, pos in same.items() if pos not in gone][:_MAX_IDS]
         reply["derived"] = [name for name, pos in derived.items() if pos not in gone][:_MAX_IDS]
-        reply["notReached"] = write.list_not_reached(store.folder)
+        reply["notReached"] = write.list_not_reached(store.log.folder)
     else:
-        with store.read() as snapshot:
+        with store.index.read() as snapshot:
             add_conflicts(View(snapshot), snapshot.verify(chosen[:SLICE]).values(), reply)
 
 

@@ -6,8 +6,8 @@ from ledger.format.events import Ref, read_event
 from ledger.format.record import Json
 from ledger.index.fitness import Effect
 from ledger.index.queries import events_affecting, read_states
-from ledger.store.snapshot import Snapshot, VerifiedRecord
-from ledger.store.writer import Writer
+from ledger.index.snapshot import Snapshot, Writer
+from ledger.store.snapshot import VerifiedRecord
 
 _LINKS = {"log", "index", "nonce", "contentHash", "prevHash", "entryHash"}
 _RELATIONS = (Effect.SUPERSEDES, Effect.SUPERSEDED, Effect.RELATED_TO, Effect.RELATED_FROM)

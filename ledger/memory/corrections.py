@@ -2,20 +2,16 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from datetime import date
 from functools import partial
 
 from ledger.errors import InputError
-from ledger.format.provenance import is_private, read_folder, read_when
 from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index.filters import Filters
 from ledger.index.fitness import MemoryState
-from ledger.index.projects import project_of
 from ledger.index.spaces import View
-from ledger.memory import ids, paging, validation, write
-from ledger.memory.author import Author
+from ledger.memory import ids, paging, validation
 from ledger.memory.listing import list_page
 from ledger.memory.paging import Page, Window
 from ledger.memory.recall import read_cursor, take_hits
@@ -26,13 +22,11 @@ from ledger.memory.replies import (
     CorrectionStatsReply,
     Entry,
     ListReply,
-    RememberReply,
     RepeatedMistake,
 )
 from ledger.search.antipatterns import rank_antipatterns
 from ledger.search.ranking import Search
 from ledger.store.snapshot import VerifiedRecord
-from ledger.store.writer import Writer
 
 _TOP = 20
 _WEEKS = 104
@@ -54,36 +48,14 @@ def read_parts(memory: VerifiedRecord) -> dict[str, str]:
     return {part: details[part] for part in CORRECTION_PARTS if isinstance(details.get(part), str)}
 
 
-def log_correction(
-    writer: Writer, author: Author, draft: Json, memory_id: str | None, omitted: Iterable[str]
-) -> RememberReply:
-    wrong = ids.require(writer, memory_id) if memory_id else None
-    if wrong:
-        write.rate(writer, "deprecate", wrong)
-        draft = write.inherit_labels(draft, wrong, omitted)
-    return write.remember(writer, author, draft, wrong)[0]
-
-
-def build_antipattern(
-    correction: VerifiedRecord,
-    text: str | None,
-    project: str | None,
-    client: str | None,
-    when: Iterable[str] | None,
-    private: bool,
-) -> Json:
-    data, parts = correction.data, read_parts(correction)
-    if data["type"] != "correction":
+def word_as_rule(correction: VerifiedRecord) -> str:
+    """Return the text of the antipattern that a correction makes."""
+    if correction.data["type"] != "correction":
         advice = "Pass an id from get_corrections, or `content`."
-        raise InputError(f"{quoted(data['id'])} is not a correction. {advice}")
+        raise InputError(f"{quoted(correction.data['id'])} is not a correction. {advice}")
     labels = {"mistake": "Avoid", "correction": "Instead", "lesson": "Lesson"}
-    text = text or "\n".join(f"{labels[part]}: {words}" for part, words in parts.items()) or data["content"]
-    folder = read_folder(data) if project is None else None
-    project = project_of(data) if project is None else project
-    when = read_when(data) if when is None else when
-    labels_of_rule = data["tags"], "antipattern", data.get("category"), project, client, when
-    draft = validation.build_draft(text, *labels_of_rule, private or is_private(data))
-    return draft | {"folder": folder} if folder else draft
+    lines = [f"{labels[part]}: {words}" for part, words in read_parts(correction).items()]
+    return "\n".join(lines) or str(correction.data["content"])
 
 
 def check_antipatterns(view: View, search: Search, window: Window) -> Answer[ListReply]:

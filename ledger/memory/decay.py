@@ -12,13 +12,13 @@ from ledger.format.times import format_time, now_ms
 from ledger.index import queries
 from ledger.index.filters import Filters
 from ledger.index.fitness import ARCHIVED_BELOW, FULL, WEEK_MS, MemoryState, decay_by
-from ledger.index.store import Store
+from ledger.index.snapshot import Snapshot, Writer
 from ledger.index.style import RULE
 from ledger.memory import ids
 from ledger.memory.replies import ArchiveReply, DecayReply, UndoDecayReply, with_warnings
+from ledger.memory.store import Store
 from ledger.memory.write import status_event
-from ledger.store.snapshot import Snapshot, VerifiedRecord
-from ledger.store.writer import Writer
+from ledger.store.snapshot import VerifiedRecord
 
 DAY_MS = WEEK_MS // 7
 _MAX_IDS = 100
@@ -28,8 +28,8 @@ def decay(store: Store, *, dry_run: bool, spare_rules: bool) -> DecayReply:
     """Decay the idle memories. They are counted before the lock is taken, and updated after it is released."""
     until = now_ms()
     if not dry_run:
-        store.create()
-    with store.read() as snapshot:
+        store.log.create()
+    with store.index.read() as snapshot:
         decayed, archived, _ = queries.preview_decay(snapshot, until)
         spared = _find_rules(snapshot, partial(_would_decay_away, until)) if spare_rules else {}
         archived -= len(spared)
@@ -37,7 +37,7 @@ def decay(store: Store, *, dry_run: bool, spare_rules: bool) -> DecayReply:
         event = {"op": "decay", "until": format_time(until), "logs": _log_sizes(snapshot)}
         with_warnings(snapshot, reply)
     if not dry_run:
-        with store.write() as writer:
+        with store.index.write() as writer:
             if decayed:
                 writer.append_all([event, *(status_event("restore", rule) for rule in spared.values())])
     return reply
@@ -57,7 +57,7 @@ def _would_decay_away(until: int, state: MemoryState) -> bool:
 
 def decay_unattended(store: Store) -> None:
     """Decay, unless a machine has done so within a day. A clock that is far ahead does not postpone that."""
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         if not snapshot.own or queries.has_decay_near(snapshot, now_ms(), DAY_MS):
             return
         if warning := warn_of_mass_archival(snapshot):
@@ -91,12 +91,12 @@ def warn_of_past_decay(snapshot: Snapshot) -> str | None:
 
 def undo(store: Store) -> UndoDecayReply:
     """Undo every decay that charged for time that has not come yet, or else the latest one."""
-    with store.write() as writer:
+    with store.index.write() as writer:
         before, decays = queries.count(writer, Filters(active_only=True)), queries.list_decays(writer)
         chosen = [ref for ref, until in decays if until > now_ms() + DAY_MS] or [ref for ref, _ in decays[:1]]
         for ref in chosen:
             writer.append({"op": "undo", "target": ref.members()})
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         restored = max(queries.count(snapshot, Filters(active_only=True)) - before, 0)
         return with_warnings(snapshot, UndoDecayReply(status="ok", undone=len(chosen), restored=restored))
 

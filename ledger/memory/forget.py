@@ -8,13 +8,12 @@ from ledger.format.events import Ref
 from ledger.format.record import Json, is_salvaged
 from ledger.index import queries
 from ledger.index.schema import locate, original_of, position_key
+from ledger.index.snapshot import Snapshot, Writer
 from ledger.keydir.state import Erasure, Signer, fingerprint
-from ledger.keydir.teams import ATTACHED_TO
 from ledger.memory.copies import copy_memories
 from ledger.memory.relays import describe_relay, is_disowned
-from ledger.store.snapshot import Snapshot, VerifiedRecord, parse_verified
+from ledger.store.snapshot import LogSnapshot, VerifiedRecord, parse_verified
 from ledger.store.tree import LOG_SPAN, index_of, log_of
-from ledger.store.writer import Writer
 from ledger.tlog.tree import leaf_hash
 
 
@@ -47,7 +46,7 @@ def may_erase(snapshot: Snapshot, author: Signer, origin: str) -> bool:
     writer = snapshot.state.signers.get(origin)
     if writer and author.is_same_person(writer):
         return True
-    if ATTACHED_TO in snapshot.state.settings:
+    if "attachedTo" in snapshot.state.settings:
         return author.admin and bool(writer and writer.limit)
     return author.own
 
@@ -64,7 +63,7 @@ def refused_forgets(snapshot: Snapshot) -> list[Forget]:
     return [f for f in held if not _has_effect(snapshot, f)]
 
 
-def forgotten_texts(snapshot: Snapshot) -> frozenset[str]:
+def forgotten_texts(snapshot: LogSnapshot) -> frozenset[str]:
     """Return the `fingerprint` of each erased memory's `contentHash`, so that imports can skip those texts."""
     return frozenset(erasure.fingerprint for erasure in snapshot.erased.values())
 
@@ -85,7 +84,7 @@ def erase(writer: Writer, leaves: Mapping[int, bytes], relays: Mapping[int, Json
 
 def _drop(writer: Writer, pos: int, leaf: bytes) -> VerifiedRecord | None:
     # Not `verify_one`, which skips a leaf that an interrupted forget has listed already.
-    raw = writer.raw_record(pos)
+    raw = writer.unverified.record(pos)
     record = parse_verified(pos, leaf, raw) if raw and leaf_hash(raw) == leaf else None
     if raw is not None and leaf_hash(raw) != leaf:
         writer.undo_swap(leaf, raw)
@@ -143,7 +142,7 @@ def _apply_forgets(writer: Writer, only: Collection[bytes] | None) -> None:
         pos = locate(writer, ref)
         if pos is None:
             continue
-        gone = ref.leaf in writer.erased and writer.raw_record(pos) is None
+        gone = ref.leaf in writer.erased and writer.unverified.record(pos) is None
         if (gone and ref in exportable) or writer.leaf(pos) != ref.leaf:
             continue
         if ref.leaf not in writer.erased and queries.is_event(writer, pos):
@@ -152,7 +151,7 @@ def _apply_forgets(writer: Writer, only: Collection[bytes] | None) -> None:
             _drop(writer, pos, ref.leaf)
         else:
             unsigned[pos] = ref.leaf
-            is_new = ref.leaf not in writer.erased and ATTACHED_TO not in writer.state.settings
+            is_new = ref.leaf not in writer.erased and "attachedTo" not in writer.state.settings
             if is_new and (relay := describe_relay(writer, causes.get(ref, ()))):
                 relays[pos] = relay
     erase(writer, unsigned, relays)

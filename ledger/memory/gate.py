@@ -17,26 +17,28 @@ from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 from ledger.errors import InputError, run
-from ledger.format.provenance import is_private
+from ledger.format.members import is_private
 from ledger.format.record import Json, content_hash
 from ledger.index import queries
 from ledger.index.fitness import MemoryState
 from ledger.index.projects import is_accepted, project_keys
 from ledger.index.schema import label_key
+from ledger.index.snapshot import Gate, Snapshot
 from ledger.index.spaces import View
 from ledger.index.style import PRIVATE, RULE, SECRET
 from ledger.keydir.teams import list_teams
 from ledger.screening import find_secrets, join_texts, redact_memory
-from ledger.store.snapshot import Gate, Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 from ledger.system.git import Project
 
 ALL_PROJECTS = "*"
+Role = Literal["person", "viewer", "agent", "hook", "selection"]
 
 
 class Reader(NamedTuple):
     """Who is asking."""
 
-    role: Literal["person", "viewer", "agent", "hook", "selection"] = "person"
+    role: Role = "person"
     project: str | None = None
     """The project that it works in. No argument of a tool changes this."""
     folder: str | None = None

@@ -6,13 +6,14 @@ from ledger.errors import AUDIT, InputError, IntegrityError, NotFoundError, run,
 from ledger.format.events import Ref
 from ledger.format.text import quoted
 from ledger.index import fulltext, queries
+from ledger.index.snapshot import Snapshot
 from ledger.index.spaces import View
 from ledger.memory.forget import Forget, list_forgets
 from ledger.memory.replies import Reply, Withheld, with_warnings
 from ledger.memory.validation import check_text
 from ledger.store.database import RESTORE_RECORD
 from ledger.store.health import Log
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import index_of, log_of
 
 _AT_LOG = re.compile(r"(.+)@(?:memseal/)?([0-9a-f]{1,32})", re.DOTALL)

@@ -2,7 +2,7 @@
 
 import json
 
-from ledger.format.provenance import read_via
+from ledger.format.members import read_via
 from ledger.format.record import is_salvaged
 from ledger.format.text import printable
 from ledger.index.spaces import View

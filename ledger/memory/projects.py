@@ -18,9 +18,8 @@ from ledger.index.projects import (
     read_places,
     to_place,
 )
+from ledger.index.snapshot import Snapshot, Writer
 from ledger.memory.replies import MergeReply, ProjectListReply, ProjectSummary, with_warnings
-from ledger.store.snapshot import Snapshot
-from ledger.store.writer import Writer
 from ledger.system.git import Project
 
 _PLAIN = re.compile(r"\w[\w./#@+~-]*(?: [\w.#-]+){0,2}")

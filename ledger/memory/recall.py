@@ -13,6 +13,7 @@ from ledger.index.fitness import MemoryState
 from ledger.index.projects import read_places
 from ledger.index.queries import Candidate
 from ledger.index.schema import text_key
+from ledger.index.snapshot import Snapshot
 from ledger.index.spaces import View
 from ledger.memory.listing import Render
 from ledger.memory.paging import Page, Window, add_paging, is_listed, json_size, take_page, truncate_to_fit
@@ -23,7 +24,7 @@ from ledger.memory.validation import check_text
 from ledger.search.passage import find_passage
 from ledger.search.ranking import Hit, Search
 from ledger.search.retrieve import Cutoff, has_substring, retrieve
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 
 _MAX_ECHOED = 10_000
 _CUT = "The query is long, so only its most telling words were searched."

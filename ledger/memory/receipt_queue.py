@@ -15,7 +15,7 @@ from pathlib import Path
 from ledger.format.receipts import read_receipt
 from ledger.format.record import Json
 from ledger.index.receipts import has_receipt
-from ledger.store.writer import Writer
+from ledger.index.snapshot import Writer
 from ledger.system.files import BINARY
 
 FOLDER = "receipts"

@@ -15,13 +15,14 @@ from ledger.format.times import format_time, now_ms
 from ledger.index import queries
 from ledger.index.filters import Filters
 from ledger.index.receipts import list_receipts
+from ledger.index.snapshot import Snapshot
 from ledger.index.spaces import View
 from ledger.memory import ids
 from ledger.memory.author import Author
 from ledger.memory.paging import Page, Window, add_paging
 from ledger.memory.render import machine_of, resolve_ref
 from ledger.memory.replies import Entry, ReceiptEntry, ReceiptsReply
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 from ledger.system.batches import batched
 
 _MAX_SHOWN = 20_000  # more than this would not fit in a record

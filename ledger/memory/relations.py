@@ -8,13 +8,13 @@ from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.index.fitness import Effect
 from ledger.index.queries import active_duplicates, duplicates, list_pinned, read_states
+from ledger.index.snapshot import Snapshot, Writer
 from ledger.index.spaces import View
 from ledger.memory import ids, validation
 from ledger.memory.render import find_relations, find_replacement, resolve_end
 from ledger.memory.replies import Conflicts, RelateReply, Superseding, with_warnings
 from ledger.screening import find_secrets
-from ledger.store.snapshot import Snapshot, VerifiedRecord
-from ledger.store.writer import Writer
+from ledger.store.snapshot import VerifiedRecord
 
 DERIVED_FROM = "derived_from"
 MAX_LISTED = 500

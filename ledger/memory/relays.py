@@ -7,10 +7,7 @@ the dropping machine follows it too, but first writes the memory anew.
 from collections.abc import Iterable
 
 from ledger.format.record import Json
-from ledger.store.snapshot import Snapshot
-
-DISOWNED = "disowned"
-"""The setting that lists the logs which `trust remove --drop` has removed at a person's word on this machine."""
+from ledger.index.snapshot import Snapshot
 
 
 def describe_relay(snapshot: Snapshot, forgets: Iterable[int]) -> Json | None:
@@ -23,7 +20,7 @@ def describe_relay(snapshot: Snapshot, forgets: Iterable[int]) -> Json | None:
 
 def is_disowned(snapshot: Snapshot, forgets: Iterable[int]) -> bool:
     """Return whether each of these events only passes on the erasure of a key that was dropped here."""
-    disowned, signers = snapshot.state.settings.get(DISOWNED, ()), snapshot.state.signers
+    disowned, signers = snapshot.state.settings.get("disowned", ()), snapshot.state.signers
     stolen = {origin for origin in disowned if signers[origin].dropped}
     relays = [_read_relay(event.data) for event in snapshot.verify(forgets).values()] if disowned else []
     for relay in relays:

@@ -8,6 +8,7 @@ from ledger.index import fulltext, queries
 from ledger.index.filters import Filters
 from ledger.index.fitness import Effect
 from ledger.index.queries import read_recency
+from ledger.index.snapshot import Snapshot
 from ledger.index.spaces import View
 from ledger.index.style import SECRET
 from ledger.memory import ids
@@ -17,7 +18,7 @@ from ledger.memory.relations import DERIVED_FROM
 from ledger.memory.render import find_relations, resolve_end
 from ledger.memory.replies import Entry, Remaining, ScanReply, Suspect
 from ledger.screening import find_secrets, join_texts
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 
 _MAX_NAMED = 1000
 _MAX_NEEDLES, _SHORTEST_QUOTE = 20, 20

@@ -1,15 +1,16 @@
 """Render a verified memory and its state as a list entry."""
 
 from ledger.format.events import Event, Ref, read_event
-from ledger.format.provenance import is_private, read_folder, read_session, read_via, read_when
+from ledger.format.members import OPTIONAL, read_session, read_via
 from ledger.format.record import is_salvaged
 from ledger.index import queries
 from ledger.index.fitness import FULL, Effect, MemoryState, initial_state
 from ledger.index.schema import hash_prefix, locate
+from ledger.index.snapshot import Snapshot
 from ledger.index.spaces import View
 from ledger.memory import ids
 from ledger.memory.replies import Entry
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import log_of
 
 UNVERIFIED = "Salvaged from a damaged store: nothing shows that this is the text that was first written."
@@ -48,8 +49,6 @@ def render_entry(view: View, memory: VerifiedRecord, state: MemoryState | None) 
         entry["masked"], entry["secrets"] = True, data["secrets"]
     else:
         entry["entryHash"] = data["entryHash"]
-    if folder := read_folder(data):
-        entry["folder"] = folder
     for label in ("category", "project", "client"):
         if label in data:
             entry[label] = data[label]
@@ -57,10 +56,9 @@ def render_entry(view: View, memory: VerifiedRecord, state: MemoryState | None) 
         entry["via"] = via
     if session := read_session(data):
         entry["session"] = session
-    if patterns := read_when(data):
-        entry["when"] = patterns
-    if is_private(data):
-        entry["private"] = True
+    for member in OPTIONAL:
+        if member.is_shown and member.name in data and (value := member.read(data)) is not None:
+            entry[member.name] = value  # type: ignore[literal-required]
     if view.names:
         entry["space"], entry["author"] = view.names[snapshot], snapshot.held[log_of(memory.pos)].signer.name
     if machine := machine_of(snapshot, memory.pos):

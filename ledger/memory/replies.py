@@ -5,8 +5,9 @@ from typing import Any, Generic, Literal, NamedTuple, NotRequired, TypedDict, Ty
 
 from ledger.errors import AUDIT, sentences
 from ledger.format.stamps import WindowMembers
+from ledger.index.snapshot import Snapshot
 from ledger.index.spaces import View
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 
 
 class Reply(TypedDict):

@@ -11,13 +11,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NotRequired
 
 from ledger.errors import InputError
-from ledger.format.provenance import read_first_leaf
+from ledger.format.members import read_first_leaf
 from ledger.format.text import quoted
 from ledger.index import overview, queries
 from ledger.index.filters import Filters
 from ledger.index.fitness import FULL, MemoryState
+from ledger.index.snapshot import Snapshot
 from ledger.index.spaces import View
-from ledger.index.store import Store
 from ledger.index.style import CAPTURED, SECRET
 from ledger.memory import ids, paging
 from ledger.memory.browse import render_row
@@ -25,8 +25,9 @@ from ledger.memory.gate import mask
 from ledger.memory.listing import with_target
 from ledger.memory.paging import Page, Window
 from ledger.memory.replies import Answer, Entry, ListReply, Reply
+from ledger.memory.store import Store
 from ledger.search.lookalikes import find_lookalikes
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 from ledger.system.files import write_atomically
 
 if TYPE_CHECKING:
@@ -60,8 +61,8 @@ class MarkReply(Reply):
 
 def read_marks(store: Store) -> Marks:
     marks: Marks = defaultdict(set)
-    with store.translate_errors(), suppress(FileNotFoundError):
-        keys = store.find_keys()
+    with store.log.translate_errors(), suppress(FileNotFoundError):
+        keys = store.log.find_keys()
         for line in (keys.folder / _FILE).read_text("ascii", "replace").splitlines() if keys else ():
             queue, _, mark = line.partition(" ")
             marks[queue].add(mark)
@@ -79,7 +80,7 @@ def build_marks(view: View, queue: str, handles: Sequence[str]) -> set[str]:
 
 
 def save_marks(store: Store, queue: str, given: set[str], undo: bool) -> MarkReply:
-    with store.locked() as keys:
+    with store.log.locked() as keys:
         marks = read_marks(store)
         marks[queue] = marks[queue] - given if undo else marks[queue] | given
         lines = (f"{name} {each}\n" for name in (LOOKALIKES, *_QUEUES) for each in sorted(marks[name]))

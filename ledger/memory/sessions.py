@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from ledger.format.provenance import read_session, read_via
+from ledger.format.members import read_session, read_via
 from ledger.format.times import format_time
 from ledger.index import overview, queries
 from ledger.index.schema import label_key

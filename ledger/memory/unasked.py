@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from ledger.errors import AUDIT
-from ledger.format.provenance import read_folder
+from ledger.format.members import read_folder
 from ledger.format.record import Json
 from ledger.index import fulltext
 from ledger.index.filters import Filters

@@ -1,12 +1,13 @@
 """Validate a caller's arguments, and convert them to the form that records and queries use."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
+from typing import Any
 
 from ledger.errors import InputError
-from ledger.format.provenance import MAX_PATTERNS
+from ledger.format.members import OPTIONAL, Member, list_given
 from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, MAX_TAGS, Json
 from ledger.format.text import quoted
 from ledger.index.filters import Filters
@@ -56,11 +57,31 @@ def check_tags(values: Iterable[str] | None) -> list[str]:
     return [tag for value in given if (tag := check_label("tags", value))]
 
 
-def check_patterns(values: Iterable[str]) -> list[str]:
-    given = [values] if isinstance(values, str) else list(values)
-    if len(given) > MAX_PATTERNS:
-        raise _limit_error(f"{len(given)} `when` patterns are past the limit of {MAX_PATTERNS}. Use fewer.")
-    return list(dict.fromkeys(each.strip() for value in given if (each := check_label("when", value))))
+def check_member(member: Member, value: Any) -> Any:
+    """Return an optional member's value as a record holds it, or None if it is absent or empty."""
+    if member.kind == "flag":
+        return True if value else None
+    if member.kind == "label":
+        return check_label(member.name, value)
+    if member.kind == "path":
+        return check_text(member.name, value) if value else None
+    given = [value] if isinstance(value, str) else list(value or ())
+    if len(given) > member.most:
+        raise _limit_error(
+            f"`{member.name}` has {len(given)} entries, past the limit of {member.most}. Use fewer."
+        )
+    labels = (check_label(member.name, each) for each in given)
+    return list(dict.fromkeys(label.strip() for label in labels if label)) or None
+
+
+def check_given(given: Json) -> Json:
+    """Return each optional member that a caller may give, with None for those that they did not."""
+    members: Json = dict.fromkeys(member.name for member in list_given())
+    if unknown := given.keys() - members.keys():
+        raise InputError(
+            f"A memory has no {min(unknown)}. Leave it out, or use one of: {', '.join(members)}."
+        )
+    return members | {name: None if value is False else value for name, value in given.items()}
 
 
 def check_type(value: object) -> str | None:
@@ -70,32 +91,23 @@ def check_type(value: object) -> str | None:
     return given and given.strip().lower()
 
 
-def build_draft(
-    text: str,
-    tags: Iterable[str] | None = None,
-    type: str | None = None,
-    category: str | None = None,
-    project: str | None = None,
-    client: str | None = None,
-    when: Iterable[str] | None = None,
-    private: bool = False,
-) -> Json:
-    """Return the members of a new memory, for `Writer.append`."""
+def build_draft(text: str, labels: Mapping[str, Any] = {}) -> Json:
+    """Return the members of a new memory, for `Writer.append`. `labels` has any of the others, by name."""
     draft: Json = {
         "op": "remember",
         "content": check_content(text),
-        "tags": check_tags(tags),
-        "type": check_type(type) or "fact",
+        "tags": check_tags(labels.get("tags")),
+        "type": check_type(labels.get("type")) or "fact",
     }
-    for name, value in (("category", category), ("project", project), ("client", client)):
-        if value is not None and (given := check_label(name, value)):
+    for name in ("category", "project", "client"):
+        if given := check_label(name, labels.get(name)):
             draft[name] = str(given)
+    project = labels.get("project")
     if isinstance(project, Project) and project.checkout and "project" in draft:
         draft["checkout"] = project.checkout
-    if when and (patterns := check_patterns(when)):
-        draft["when"] = patterns
-    if private:
-        draft["private"] = True
+    for member in OPTIONAL:
+        if member.name in labels and (value := check_member(member, labels[member.name])) is not None:
+            draft[member.name] = value
     return draft
 
 

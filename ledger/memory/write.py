@@ -5,12 +5,13 @@ from pathlib import Path
 
 from ledger.errors import REPAIR, InputError, IntegrityError, run, sentences
 from ledger.format.events import INTENTS, Carried
-from ledger.format.provenance import read_first_leaf, read_when
+from ledger.format.members import OPTIONAL, read_first_leaf, read_optional
 from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.format.times import format_time, now_ms
 from ledger.index.fitness import FULL
 from ledger.index.queries import duplicates, read_recency, read_states, read_visible_flags
+from ledger.index.snapshot import Snapshot, Writer
 from ledger.index.spaces import View
 from ledger.index.style import CAPTURED, SECRET
 from ledger.memory import ids, validation
@@ -20,8 +21,7 @@ from ledger.memory.relations import MAX_LISTED, add_conflicts, find_derivations,
 from ledger.memory.render import resolve_end
 from ledger.memory.replies import ForgetReply, PinReply, RatingReply, RememberReply, with_warnings
 from ledger.screening import find_secrets, join_texts
-from ledger.store.snapshot import Snapshot, VerifiedRecord
-from ledger.store.writer import Writer
+from ledger.store.snapshot import VerifiedRecord
 
 _NOT_REACHED = [
     "exports and proofs that were already written",
@@ -34,20 +34,22 @@ _NOT_REACHED = [
 
 def inherit_labels(draft: Json, older: VerifiedRecord, omitted: Iterable[str]) -> Json:
     """Copy the omitted labels from the older version, or replacing a preference would confine it to one project."""
-    draft, omitted = draft.copy(), list(omitted)
-    if "project" in omitted or (
-        draft.get("project") == older.data.get("project") and "checkout" not in draft
-    ):
-        omitted.append("checkout")
-    if "project" in omitted:
-        omitted.append("folder")
-    for name in omitted:
-        if name not in older.data:
+    draft, names = draft.copy(), set(omitted)
+    if "project" in names:
+        names |= {"checkout", *(member.name for member in OPTIONAL if member.follows_project)}
+    elif draft.get("project") == older.data.get("project") and "checkout" not in draft:
+        names.add("checkout")
+    optional = {member.name for member in OPTIONAL}
+    held = {name: value for name, value in older.data.items() if name not in optional} | read_optional(
+        older.data
+    )
+    if held["type"] not in validation.TYPES:
+        names.discard("type")
+    for name in names:
+        if name in held:
+            draft[name] = held[name]
+        else:
             draft.pop(name, None)
-        elif name == "when":
-            draft |= {name: patterns} if (patterns := read_when(older.data)) else {}
-        elif name != "type" or older.data[name] in validation.TYPES:
-            draft[name] = older.data[name]
     return draft
 
 

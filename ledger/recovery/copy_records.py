@@ -7,18 +7,20 @@ from dataclasses import dataclass, field
 
 from ledger.errors import MemsealError
 from ledger.format.events import Ref, merge_event, read_event
-from ledger.format.record import MEMORY_MEMBERS, ORIGIN, Json, content_hash, is_count, is_salvaged, matches
+from ledger.format.members import list_own_members, read_optional
+from ledger.format.record import ORIGIN, Json, content_hash, is_count, is_salvaged, matches
 from ledger.format.times import format_time, is_time, now_ms
 from ledger.index import queries
 from ledger.index.schema import locate, original_of
+from ledger.index.snapshot import Writer
 from ledger.keydir.state import fingerprint
 from ledger.memory.forget import forgotten_texts
 from ledger.memory.ids import ref_to
 from ledger.memory.relations import iter_successors, relation_event
 from ledger.memory.validation import TYPES, build_draft, check_label
 from ledger.store.scan import read_slots
-from ledger.store.snapshot import Snapshot, VerifiedRecord
-from ledger.store.writer import Writer
+from ledger.store.snapshot import LogSnapshot, VerifiedRecord
+from ledger.store.writer import LogWriter
 from ledger.tlog.tree import leaf_hash
 
 _BATCH = 200
@@ -26,8 +28,8 @@ _BATCH = 200
 
 @dataclass
 class RecordCopier:
-    live: Snapshot
-    writer: Writer
+    live: LogSnapshot
+    writer: LogWriter
     copied: int = 0
     salvaged: int = 0
     _copies: dict[tuple[str, int], tuple[bytes | None, Ref]] = field(default_factory=dict)
@@ -94,7 +96,7 @@ class RecordCopier:
                         self._copy_unverified(data, leaf_hash(raw))
 
     def _read_rows(self, first: int, last: int) -> Iterator[tuple[bytes, Json, VerifiedRecord | None]]:
-        while rows := self.live.raw_records(first, last, _BATCH):
+        while rows := self.live.unverified.records(first, last, _BATCH):
             verified = self.live.verify(pos for pos, _ in rows)
             for pos, raw in rows:
                 try:
@@ -106,7 +108,7 @@ class RecordCopier:
 
     def _copy_memory(self, memory: VerifiedRecord) -> None:
         draft = {
-            name: memory.data[name] for name in ("op", "checkout", *MEMORY_MEMBERS) if name in memory.data
+            name: memory.data[name] for name in ("op", "checkout", *list_own_members()) if name in memory.data
         }
         # Keep an earlier source: it may say that the text is unverified, or who else may erase it.
         source = draft.get("source") or {"kind": "recover", "at": format_time(now_ms())}
@@ -118,11 +120,10 @@ class RecordCopier:
         self.copied += 1
 
     def _copy_unverified(self, data: Json, leaf: bytes) -> None:
-        draft = build_draft(data["content"], type=data["type"] if data.get("type") in TYPES else None)
+        draft = build_draft(data["content"], {"type": data["type"] if data.get("type") in TYPES else None})
         with suppress(MemsealError, TypeError):  # a damaged label must not lose the text
-            draft = build_draft(
-                data["content"], data.get("tags"), draft["type"], data.get("category"), data.get("project")
-            )
+            labels = {name: data.get(name) for name in ("tags", "category", "project")}
+            draft = build_draft(data["content"], labels | read_optional(data) | {"type": draft["type"]})
             draft |= {"id": data["id"]} if check_label("id", data.get("id")) else {}
         draft |= {"createdAt": data["createdAt"]} if is_time(data.get("createdAt")) else {}
         source: Json = {"kind": "salvage", "at": format_time(now_ms())}

@@ -14,8 +14,8 @@ import apsw
 from ledger.errors import IntegrityError, MemsealError, NotFoundError, run
 from ledger.format.events import recover_event
 from ledger.format.keys import log_key, parse_key
-from ledger.index.store import Store
-from ledger.keydir.state import ABANDONED, NOTHING_TRUSTED, Signer, State, TrustedState
+from ledger.keydir.state import NOTHING_TRUSTED, Signer, State, TrustedState
+from ledger.memory.store import Store
 from ledger.recovery.copy_records import RecordCopier
 from ledger.recovery.repair import settle
 from ledger.store import create
@@ -38,14 +38,12 @@ from ledger.store.rebuild import (
     rebuild_in_scratch,
 )
 from ledger.store.salvage import replace_file, salvage_rows, save_as_evidence
-from ledger.store.snapshot import Snapshot
+from ledger.store.snapshot import LogSnapshot
 from ledger.store.tree import LOG_SPAN
 from ledger.system.progress import Progress, no_progress
 from ledger.tlog.checkpoint import Checkpoint, sign_checkpoint
 from ledger.tlog.tree import Frontier
 
-ADOPTED = "adoptedLogs"
-"""The setting that lists the logs which this store wrote under a key directory that it no longer has."""
 _SUMMARIES = {
     "rotated": "The key is retired, and a new one takes over.",
     "moved": "This store was written under keys that this key directory does not know. Accept them only if the "
@@ -95,7 +93,7 @@ class RecoverReply(TypedDict):
 
 @dataclass
 class _Plan:
-    live: Snapshot
+    live: LogSnapshot
     state: State
     old: str | None
     """The origin of the log that the store wrote until now."""
@@ -116,29 +114,29 @@ def recover(
     published: int = 0,
 ) -> RecoverReply:
     """Continue under a new key. `published` is how many records of the current log other machines may hold."""
-    if not store.exists():
+    if not store.log.exists():
         raise NotFoundError(
-            f"There is no store at {store.folder}. Check --data-dir and --user.", code="no_store"
+            f"There is no store at {store.log.folder}. Check --data-dir and --user.", code="no_store"
         )
     accepted = {str(parse_key(key)) for key in accept_keys}
-    with store.translate_errors():
+    with store.log.translate_errors():
         if dry_run:
             with _open_plan(store, None, salvage) as plan:
                 return _build_reply(plan, "planned")
-        store.require_writable()
-        keys = store.claim()
+        store.log.require_writable()
+        keys = store.log.claim()
         with keys.import_lock, keys.lock:
             if keys.erased():  # after a crash, the next open signs the forgets again under the new key
                 keys.set_pending("scrub")
-            create.resolve_pending_key(keys, store.pool)
-            if not store.pool.inode():
-                store.create()  # the store is gone, so create an empty one
-            evidence = [save_as_evidence(store)] if salvage else []
+            create.resolve_pending_key(keys, store.log.pool)
+            if not store.log.pool.inode():
+                store.log.create()  # the store is gone, so create an empty one
+            evidence = [save_as_evidence(store.log)] if salvage else []
             try:
                 with _open_plan(store, accepted, salvage) as plan:
                     reply = _execute(store, plan, salvage, published, progress)
             finally:
-                create.resolve_pending_key(keys, store.pool)
+                create.resolve_pending_key(keys, store.log.pool)
             _add_commands(plan, reply)
     settle(store, progress)
     reply["evidence"] += map(str, evidence)
@@ -147,7 +145,7 @@ def recover(
 
 def _add_commands(plan: _Plan, reply: RecoverReply) -> None:
     """Add the commands for other machines, which know only the first old key. Later ones date from a lost store."""
-    origins = [*plan.live.state.settings.get(create.LOST_LOGS, []), plan.old]
+    origins = [*plan.live.state.settings.get("lostLogs", []), plan.old]
     old = [plan.state.signers[origin] for origin in origins if origin and origin in plan.state.signers]
     new = [*(signer.key for signer in old[1:]), reply["key"]]
     reply["trustCommand"] = "\n".join(f"memseal trust add {key} --own" for key in new)
@@ -160,10 +158,10 @@ def _open_plan(store: Store, accepted: set[str] | None, salvage: bool) -> Iterat
     """Yield the recovery plan. `accepted=None` plans as if every key were accepted."""
     trust = NOTHING_TRUSTED
     with suppress(IntegrityError):  # a store from elsewhere has no keys here yet
-        trust = store.keys.read()
-    store.pool.close()
-    gone = not store.pool.inode()
-    with salvage_rows(store, trust) if salvage or gone else closing(connect(store.path)) as db:
+        trust = store.log.keys.read()
+    store.log.pool.close()
+    gone = not store.log.pool.inode()
+    with salvage_rows(store.log, trust) if salvage or gone else closing(connect(store.log.path)) as db:
         yield _make_plan(db, trust, accepted, salvage, gone)
 
 
@@ -177,7 +175,7 @@ def _make_plan(
     else:
         state, keys = _adopt_writers(db, state, accepted)
     trust = trust._replace(state=state)
-    live = Snapshot(db, trust, assess_health(db, trust))
+    live = LogSnapshot(db, trust, assess_health(db, trust))
     kinds = {problem.kind for problem in live.problems if problem.log in (None, state.current)}
     kept = find_intact_logs(live)
     kinds |= {"forked" for found in kept if found.forked and found.log == live.own}
@@ -196,10 +194,10 @@ def _make_plan(
         "behind": "behind" in kinds,
     }
     reason = next((name for name, applies in reasons.items() if applies), "rotated")
-    settled = state._replace(lost=False).with_setting("shared", None).with_setting(create.LOST_LOGS, None)
+    settled = state._replace(lost=False).without("shared").without("lostLogs")
     if reason in ("cloned", "gone", "behind"):
-        abandoned = {*state.settings.get(ABANDONED, ()), *state.settings.get(create.LOST_LOGS, ()), before}
-        settled = settled.with_setting(ABANDONED, sorted(filter(None, abandoned)))
+        abandoned = {*state.settings.get("abandonedLogs", ()), *state.settings.get("lostLogs", ()), before}
+        settled = settled.with_settings(abandonedLogs=sorted(filter(None, abandoned)))
     plan = _Plan(live, settled, state.current, reason, keys, kept)
 
     anchors = {
@@ -239,8 +237,8 @@ def _adopt(
             signer = known or Signer(text, "me" if own else f"signer-{origin[-32:-24]}")
             state = state.with_signer(origin, signer._replace(own=own))
             if own:
-                adopted = [*state.settings.get(ADOPTED, ()), origin]
-                state = state._replace(current=origin).with_setting(ADOPTED, adopted)
+                adopted = [*state.settings.get("adoptedLogs", ()), origin]
+                state = state._replace(current=origin).with_settings(adoptedLogs=adopted)
         elif own:
             raise IntegrityError(
                 f"This store was written under the key {text}, which is unknown here, so nothing was changed. "
@@ -267,10 +265,10 @@ def _adopt_writers(
 def _execute(store: Store, plan: _Plan, salvage: bool, published: int, progress: Progress) -> RecoverReply:
     live = plan.live
     forked_range = _truncate_to_shared(store, plan, published)
-    state = create.propose_key(store.keys, plan.state)
+    state = create.propose_key(store.log.keys, plan.state)
     key = state.signers[state.current or ""].key
-    with rebuild_in_scratch(store, live, state, plan.kept, progress) as writer:
-        used = [*live.held, *(row.no for row in read_log_rows(live.db).values())]
+    with rebuild_in_scratch(store.log, live, state, plan.kept, progress) as writer:
+        used = [*live.held, *(row.no for row in read_log_rows(live.unverified.db).values())]
         writer.open_log(parse_key(key), max(used, default=-1) + 1)
         writer.append(recover_event(plan.reason, [anchor for anchor, _ in plan.lost]))
         copier = RecordCopier(live, writer)
@@ -281,9 +279,9 @@ def _execute(store: Store, plan: _Plan, salvage: bool, published: int, progress:
             for first, last in _find_salvage_ranges(plan):
                 copier.copy(first, last, include_unverified=True)
             writer.seal()
-            writer.db.execute("COMMIT")
-            replace_file(store, writer.db)
-        evidence = [] if salvage else install(store, live, writer, live.db)
+            writer.unverified.db.execute("COMMIT")
+            replace_file(store.log, writer.unverified.db)
+        evidence = [] if salvage else install(store.log, live, writer, live.unverified.db)
     return {
         **_build_reply(plan, "recovered"),
         "copied": copier.copied,
@@ -304,12 +302,12 @@ def _truncate_to_shared(store: Store, plan: _Plan, published: int) -> tuple[int,
     if plan.reason != "cloned" or shared is None or shared < published or at is None:
         return None
     log, choose, _ = plan.kept[at]
-    if not store.keys.can_sign(log.origin):
+    if not store.log.keys.can_sign(log.origin):
         return None
     prefix, frontier = log._replace(head=log.head._replace(size=min(shared, log.head.size))), Frontier()
-    for leaf in iter_leaves(plan.live.db, prefix, choose):
+    for leaf in iter_leaves(plan.live.unverified.db, prefix, choose):
         frontier.append(leaf)
-    head = sign_checkpoint(store.keys.signing_key(log.origin), frontier.size, frontier.root())
+    head = sign_checkpoint(store.log.keys.signing_key(log.origin), frontier.size, frontier.root())
     plan.kept[at] = IntactLog(log._replace(head=head, frontier=frontier), choose)
     plan.state = plan.state.with_signer(log.origin, plan.state.signers[log.origin]._replace(limit=None))
     return log.start + frontier.size, log.end - 1

@@ -7,7 +7,7 @@ is interrupted, the journal's rest is appended later, and the staged rows of oth
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -18,12 +18,9 @@ from ledger.format.events import Ref
 from ledger.format.record import MAX_RECORD_BYTES, Json, canonical
 from ledger.format.times import format_time, now_ms
 from ledger.index import queries
-from ledger.index.store import Store
-from ledger.keydir.state import IMPORTING
-from ledger.memory.forget import apply_forgets
-from ledger.store.snapshot import Snapshot
+from ledger.index.snapshot import Snapshot, Writer
+from ledger.index.store import Index
 from ledger.store.tree import index_of
-from ledger.store.writer import Writer
 from ledger.system.batches import batched
 from ledger.system.files import remove, sync_descriptor, sync_folder
 from ledger.system.progress import Progress, no_progress
@@ -35,15 +32,18 @@ SLICE_BYTES = 8 << 20
 _ADDED_BYTES = 500  # what the writer adds to a draft: its position, nonce and hashes
 _ENDS = ("target", "from", "to")
 
+Settle = Callable[[Writer], None]
+"""Runs in the last transaction of an import, before its records are visible."""
+
 
 class Journal:
     """Drafts for `Writer.append`. An event may name a memory of the same import by its id, in place of a reference."""
 
-    def __init__(self, store: Store, file: IO[bytes]) -> None:
+    def __init__(self, index: Index, settle: Settle, file: IO[bytes]) -> None:
         self.at = format_time(now_ms())
         """Every record of the import has this as `source.at`."""
         self.count = 0
-        self._store, self._file = store, file
+        self._index, self._settle, self._file = index, settle, file
 
     def add(self, draft: Json) -> None:
         line = canonical(draft | {"source": {"kind": "import", **draft.get("source", {}), "at": self.at}})
@@ -59,81 +59,81 @@ class Journal:
 
     def hide_logs(self, sizes: Mapping[str, int]) -> None:
         """Hide these logs' records from these sizes on, and allow their rows to be staged."""
-        self._store.keys.change(lambda state: state.with_setting(IMPORTING, {"logs": sizes}))
+        self._index.log.keys.change(lambda state: state.with_settings(importing={"logs": sizes}))
 
     def commit(self, writer: Writer) -> None:
         """Append the drafts if they are few. Otherwise bind the store to appending them, when `importing` ends."""
         if self.count:
             writer.require("writes")
         self._file.flush()
-        setting = writer.state.settings.get(IMPORTING)
+        setting = writer.state.settings.get("importing")
         if self.count and (setting or self.is_large):
             sync_descriptor(self._file.fileno())
-            sync_folder(self._store.keys.folder)
-            writer.change_state(writer.state.with_setting(IMPORTING, {**(setting or {}), "at": self.at}))
+            sync_folder(self._index.log.keys.folder)
+            writer.change_state(writer.state.with_settings(importing={**(setting or {}), "at": self.at}))
         elif not setting:
             for kind in (b"m", b"e"):
-                _append(writer, _decode(_read_lines(self._store, kind)))
-            apply_forgets(writer)  # one may have come with the import, or before it
+                _append(writer, _decode(_read_lines(self._index, kind)))
+            self._settle(writer)
 
 
 @contextmanager
-def importing(store: Store, progress: Progress = no_progress) -> Iterator[Journal]:
+def importing(index: Index, settle: Settle, progress: Progress) -> Iterator[Journal]:
     """Wait for any other import, and yield an empty journal. What the block commits is visible when it ends."""
-    store.create()
-    with store.translate_errors(), store.keys.import_lock:
-        finish_import(store, progress)
+    index.log.create()
+    with index.log.translate_errors(), index.log.keys.import_lock:
+        finish_import(index, settle, progress)
         try:
             with open(
-                _journal_path(store), "wb", opener=lambda path, flags: os.open(path, flags, 0o600)
+                _journal_path(index), "wb", opener=lambda path, flags: os.open(path, flags, 0o600)
             ) as file:
-                yield Journal(store, file)
+                yield Journal(index, settle, file)
         finally:
-            finish_import(store, progress)
+            finish_import(index, settle, progress)
 
 
-def has_unfinished_import(store: Store) -> bool:
-    return IMPORTING in store.keys.state().settings or _journal_path(store).exists()
+def has_unfinished_import(index: Index) -> bool:
+    return "importing" in index.log.keys.state().settings or _journal_path(index).exists()
 
 
-def finish_import(store: Store, progress: Progress) -> None:
+def finish_import(index: Index, settle: Settle, progress: Progress) -> None:
     """Complete and reveal the import that is under way, if any. The caller holds the import lock."""
-    if setting := store.keys.state().settings.get(IMPORTING):
+    if setting := index.log.keys.state().settings.get("importing"):
         if "logs" in setting:
-            with store.write_log(repairing=True) as writer:
+            with index.log.write(repairing=True) as writer:
                 writer.discard_staged()
-        store.catch_up(progress, thorough=True)
-        if "at" in setting and _journal_path(store).exists():
+        index.catch_up(progress, thorough=True)
+        if "at" in setting and _journal_path(index).exists():
             try:
-                _append_journal(store, progress)
+                _append_journal(index, progress)
             except StorageError as error:
                 resumes = " The import is hidden for now, and the next command finishes it."
                 raise StorageError(error.message + resumes, code=error.code) from error
-        remove(_journal_path(store))
-        with store.write(repairing=True) as writer:
-            apply_forgets(writer)
-        store.keys.change(lambda state: state.with_setting(IMPORTING, None))
-        store.catch_up(progress)
-    remove(_journal_path(store))
+        remove(_journal_path(index))
+        with index.write(repairing=True) as writer:
+            settle(writer)
+        index.log.keys.change(lambda state: state.without("importing"))
+        index.catch_up(progress)
+    remove(_journal_path(index))
 
 
-def _append_journal(store: Store, progress: Progress) -> None:
+def _append_journal(index: Index, progress: Progress) -> None:
     """Append the drafts that the log lacks: the memories, and then the events, which need their positions."""
-    total, done = sum(1 for _ in _read_lines(store, b"")), 0
+    total, done = sum(1 for _ in _read_lines(index, b"")), 0
     is_resuming = True
-    for number, lines in enumerate(batched(_read_lines(store, b"m"), len, SLICE), 1):
+    for number, lines in enumerate(batched(_read_lines(index, b"m"), len, SLICE), 1):
         drafts = _decode(lines)
-        with store.append() as writer:
+        with index.append() as writer:
             present = _find_own(writer, [draft["id"] for draft in drafts]) if is_resuming else {}
             is_resuming = bool(present)
             _append(writer, [draft for draft in drafts if draft["id"] not in present])
         progress("Importing", done := done + len(lines), total)
         if number % 4 == 0:
-            store.catch_up(no_progress)
-    with store.read() as snapshot:
+            index.catch_up(no_progress)
+    with index.read() as snapshot:
         appended = queries.count_hidden_events(snapshot, snapshot.own.span) if snapshot.own else 0
-    for lines in batched(islice(_read_lines(store, b"e"), appended, None), limit=SLICE // 2):
-        with store.write() as writer:
+    for lines in batched(islice(_read_lines(index, b"e"), appended, None), limit=SLICE // 2):
+        with index.write() as writer:
             _append(writer, _decode(lines))
         progress("Importing", done := done + len(lines), total)
 
@@ -158,12 +158,12 @@ def _find_own(snapshot: Snapshot, ids: Iterable[str]) -> dict[str, Json]:
     return {id: Ref(own.origin, index_of(pos), leaf).members() for id, (pos, leaf) in found.items()}
 
 
-def _journal_path(store: Store) -> Path:
-    return store.keys.folder / "import.journal"
+def _journal_path(index: Index) -> Path:
+    return index.log.keys.folder / "import.journal"
 
 
-def _read_lines(store: Store, kind: bytes) -> Iterator[bytes]:
-    with open(_journal_path(store), "rb") as file:
+def _read_lines(index: Index, kind: bytes) -> Iterator[bytes]:
+    with open(_journal_path(index), "rb") as file:
         yield from (line for line in file if line.startswith(kind))
 
 

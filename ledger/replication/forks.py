@@ -1,10 +1,11 @@
 """Detect forks: two valid checkpoints of one log that are inconsistent. Local tree damage is never a fork."""
 
-from ledger.index.store import Store
+from ledger.index.snapshot import Snapshot
+from ledger.memory.store import Store
 from ledger.replication.spool import Spool
 from ledger.store.health import Log, verify_checkpoint
 from ledger.store.scan import read_leaves
-from ledger.store.snapshot import Snapshot
+from ledger.store.snapshot import LogSnapshot
 from ledger.store.tree import DamagedTreeError, node_reader
 from ledger.system.files import write_atomically
 from ledger.tlog.checkpoint import Checkpoint
@@ -74,18 +75,18 @@ def count_shared_leaves(snapshot: Snapshot, spool: Spool, offer: LogReport) -> i
     for item in spool.items(log.origin, size, log.head.size):
         pos = log.start + item.position
         if pos not in ours:
-            ours = read_leaves(snapshot.db, pos, pos + _BATCH)
+            ours = read_leaves(snapshot.unverified.db, pos, pos + _BATCH)
         if ours.get(pos) != item.leaf:
             break
         size += 1
     return max(proven, size)
 
 
-def verify_prefix(snapshot: Snapshot, log: Log, size: int) -> Frontier | None:
+def verify_prefix(snapshot: LogSnapshot, log: Log, size: int) -> Frontier | None:
     """Return the log's frontier at an earlier size, if it is provably consistent with the stored checkpoint."""
     if not 0 < size <= log.head.size:
         return None
-    read = node_reader(snapshot.db, log.no)
+    read = node_reader(snapshot.unverified.db, log.no)
     try:
         frontier = Frontier(size, read(frontier_nodes(size)))
         proof = prove_consistency(size, log.head.size, read)
@@ -96,16 +97,16 @@ def verify_prefix(snapshot: Snapshot, log: Log, size: int) -> Frontier | None:
 
 def save_fork_evidence(store: Store, ours: Checkpoint, theirs: Checkpoint, shared: int) -> None:
     """Save both checkpoints and mark the signer as forked. `shared` tells `recover` where the log diverged."""
-    with store.locked() as keys:
+    with store.log.locked() as keys:
         state = before = keys.state()
         signer = state.signers[ours.origin]
         if not signer.forked:
-            folder = store.evidence("fork")
+            folder = store.log.evidence("fork")
             write_atomically(folder / "held.checkpoint", ours.note.encode())
             write_atomically(folder / "offered.checkpoint", theirs.note.encode())
             state = state.with_signer(ours.origin, signer._replace(forked=True))
         if ours.origin == state.current:
             earlier = state.settings.get("shared", 0) if signer.forked else 0
-            state = state.with_setting("shared", max(shared, earlier))
+            state = state.with_settings(shared=max(shared, earlier))
         if state != before:
             keys.save(state)

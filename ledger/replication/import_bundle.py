@@ -16,18 +16,17 @@ from ledger.importers.readers.drafts import Item, Link
 from ledger.importers.run import STORED_SECRETS, ImportReply, add_findings
 from ledger.index import queries
 from ledger.index.filters import Filters
-from ledger.index.store import Store
+from ledger.index.snapshot import Snapshot
 from ledger.index.style import SECRET
 from ledger.keydir.state import Signer
 from ledger.memory.author import Author
 from ledger.memory.forget import refused_forgets
 from ledger.memory.render import resolve_ref
-from ledger.recovery.staging import importing
+from ledger.memory.store import Store
 from ledger.replication.plan import Plan, apply_plans, plan_import, record_fork
 from ledger.replication.spool import Spool
 from ledger.replication.trust import Waiting, describe_waiting, how_to_retrust, how_to_trust, unnamed_signer
 from ledger.store.health import fork_message
-from ledger.store.snapshot import Snapshot
 from ledger.system.progress import Progress, no_progress
 from ledger.tlog.note import VerifierKey
 from ledger.verifier.files import open_file
@@ -53,7 +52,7 @@ def import_bundle(
 ) -> BundleReply:
     """Import a bundle. The keys in `trust` become trusted if it succeeds; a known key is left as it is."""
     offered, signers = offer_signers(store, trust)
-    with store.translate_errors(), closing(Spool()) as spool:
+    with store.log.translate_errors(), closing(Spool()) as spool:
         try:
             with open_file(path) as stream:
                 report = spool.fill(stream, lambda header: _select_logs(store, header, signers), progress)
@@ -65,7 +64,7 @@ def import_bundle(
 
 def offer_signers(store: Store, trust: Sequence[str]) -> tuple[_Signers, _Signers]:
     """Return the signers that these keys would add, and all that would then be known."""
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         known = snapshot.state.signers
     offered = {key.name: unnamed_signer(key) for key in map(parse_key, trust) if key.name not in known}
     return offered, {**offered, **known}
@@ -87,8 +86,8 @@ def import_spooled(
 ) -> BundleReply:
     """Import the verified logs in a spool, and trust the `offered` signers if that succeeds."""
     refusal = _describe_refusal(source)
-    if not dry_run and store.exists():
-        store.create()  # a lost store is created again first, which retires its old key
+    if not dry_run and store.log.exists():
+        store.log.create()  # a lost store is created again first, which retires its old key
     reply = None
     while reply is None:
         plans = _make_plans(store, spool, report, offered)
@@ -102,7 +101,7 @@ def import_spooled(
         except InputError as error:
             raise InputError(sentences(refusal, error.message), code=error.code) from None
 
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         if forked := [plan for plan in plans if plan.obstacle == "fork"]:
             forks = [fork_message(p.origin, p.signer, p.origin == snapshot.state.current) for p in forked]
             partly = f"Only part of {printable(source)} was imported."
@@ -143,7 +142,7 @@ def _require_trusted(store: Store, key: VerifierKey, exporter: Signer | None) ->
 
 
 def _make_plans(store: Store, spool: Spool, report: Report, offered: _Signers) -> list[Plan]:
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         signers = {**offered, **snapshot.state.signers}
     origins = sorted(_select_logs(store, report, signers) & spool.starts.keys())
     return [plan_import(store, spool, report.logs[origin], signers[origin]) for origin in origins]
@@ -163,7 +162,7 @@ def _apply_plans(
     linking = [plan for plan in plans if selections and _is_selection(plan) and plan.offer.events]
     drafts = (_read_drafts(spool, plan, bool(linking)) for plan in selections)
     items = chain(*drafts, _read_links(spool, linking))
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         reply = _count_changes(snapshot, spool, [plan for plan in plans if plan.offer.start is not None])
         restored = sum(len(_list_restored(snapshot, spool, plan)) for plan in plans)
     copied = IngestResult()
@@ -171,7 +170,7 @@ def _apply_plans(
     if dry_run:
         copied = ingest(store, items, None, author)
     elif selections or (offered and not refused) or any(plan.changes for plan in plans):
-        with importing(store, progress) as journal:
+        with store.importing(progress) as journal:
             copied = ingest(store, items, journal, author)
             if (applied := apply_plans(store, journal, spool, plans, progress, offered)) is None:
                 return None
@@ -235,7 +234,7 @@ def _list_restored(snapshot: Snapshot, spool: Spool, plan: Plan) -> list[int]:
     return [
         index
         for index, leaf, raw in items
-        if raw and leaf not in snapshot.erased and snapshot.raw_record(log.start + index) != raw
+        if raw and leaf not in snapshot.erased and snapshot.unverified.record(log.start + index) != raw
     ]
 
 

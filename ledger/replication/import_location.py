@@ -8,9 +8,9 @@ from typing import IO
 from ledger.errors import InputError, IntegrityError
 from ledger.format.errors import FormatError
 from ledger.format.text import quoted
-from ledger.index.store import Store
 from ledger.keydir.state import Signer
 from ledger.memory.author import Author
+from ledger.memory.store import Store
 from ledger.replication.forks import find_conflict_in_bundle
 from ledger.replication.import_bundle import BundleReply, import_spooled, offer_signers
 from ledger.replication.spool import Spool
@@ -38,7 +38,7 @@ def import_location(
     A file that is unusable is named in `leftOut`, and does not stop the others.
     """
     offered, signers = offer_signers(store, trust)
-    with store.translate_errors(), closing(Spool()) as spool:
+    with store.log.translate_errors(), closing(Spool()) as spool:
         reader = _Reader(store, spool, signers, open_file)
         for done, origin in enumerate(sorted(paths)):
             progress("Verifying", done, len(paths))
@@ -65,7 +65,7 @@ class _Reader:
         self.warnings: list[str] = []
 
     def read_log(self, origin: str, paths: Sequence[str]) -> None:
-        with self._store.read() as snapshot:
+        with self._store.index.read() as snapshot:
             held = log.head.size if (log := snapshot.log_named(origin)) else 0
         tree: Frontier | None = None
         for path, part, report in self._read_files(origin, paths):
@@ -78,7 +78,7 @@ class _Reader:
                 if report.exporter.name not in self._signers:
                     self.unknown_exporters.add(str(report.exporter))
                 continue
-            with self._store.read() as snapshot:
+            with self._store.index.read() as snapshot:
                 conflict = find_conflict_in_bundle(snapshot, part, offer)
             if conflict and self._signers[origin].limit:
                 self.warnings.append(

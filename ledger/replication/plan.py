@@ -4,17 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ledger.index.store import Store
+from ledger.index.snapshot import Snapshot, Writer
 from ledger.keydir.state import Signer
+from ledger.memory.store import Store
 from ledger.recovery.copy_records import replace_salvaged
 from ledger.recovery.staging import SLICE, Journal
 from ledger.replication import forks
 from ledger.replication.spool import Spool
 from ledger.replication.trust import trust_locally
 from ledger.store.health import Log, verify_checkpoint
-from ledger.store.snapshot import Snapshot
 from ledger.store.tree import MAX_LOGS
-from ledger.store.writer import Incoming, Writer
+from ledger.store.writer import Incoming
 from ledger.system.batches import batched
 from ledger.system.progress import Progress
 from ledger.tlog.checkpoint import Checkpoint
@@ -71,7 +71,7 @@ def plan_import(
 
     With `catch_up`, an earlier fork is no obstacle, and the own log may grow past what this machine has signed.
     """
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         log = snapshot.log_named(offer.key.name)
         plan = Plan(offer, signer, log.head if log else None)
         plan.conflict = forks.find_conflict_in_bundle(snapshot, spool, offer)
@@ -102,7 +102,7 @@ def _plan_growth(store: Store, snapshot: Snapshot, plan: Plan, catch_up: bool) -
         return
     if start > plan.size:
         plan.obstacle = plan.obstacle or "gap"
-    elif limit and head.size < limit.size and not store.keys.can_sign(plan.origin):
+    elif limit and head.size < limit.size and not store.log.keys.can_sign(plan.origin):
         plan.obstacle = "short"  # whoever has the key now could have signed another history
     else:
         plan.head = head
@@ -111,9 +111,11 @@ def _plan_growth(store: Store, snapshot: Snapshot, plan: Plan, catch_up: bool) -
 def _find_differences(store: Store, spool: Spool, log: Log) -> Iterator[int]:
     """Yield the indexes where the store's record or leaf hash is not the bundle's."""
     for batch in batched(spool.items(log.origin, 0, log.head.size), lambda item: len(item.raw or b"")):
-        with store.read() as snapshot:
+        with store.index.read() as snapshot:
             for index, leaf, raw in batch:
-                if not snapshot.holds(log.start + index, leaf, None if leaf in snapshot.erased else raw):
+                if not snapshot.unverified.holds(
+                    log.start + index, leaf, None if leaf in snapshot.erased else raw
+                ):
                     yield index
 
 
@@ -136,13 +138,13 @@ def apply_plans(
     Return None, with nothing applied, if the store has changed since the plans were made.
     """
     # Nothing else can write while the store's own log is behind, so that one needs no staging.
-    growing = [plan for plan in plans if plan.head and plan.origin != store.keys.state().current]
+    growing = [plan for plan in plans if plan.head and plan.origin != store.log.keys.state().current]
     staged: dict[str, tuple[int, Frontier]] = {}
     if growing and (journal.is_large or sum(plan.new_size - plan.size for plan in growing) > SLICE):
         journal.hide_logs({plan.origin: plan.size for plan in growing})
         for plan in growing:
             staged |= _stage(store, spool, plan, [no for no, _ in staged.values()], progress)
-    with store.write(repairing=True) as writer:
+    with store.index.write(repairing=True) as writer:
         if not all(plan.is_current(writer) for plan in plans):
             return None
         if new := {origin: signer for origin, signer in trust.items() if origin not in writer.state.signers}:
@@ -164,13 +166,13 @@ def _stage(
     store: Store, spool: Spool, plan: Plan, taken: Sequence[int], progress: Progress
 ) -> dict[str, tuple[int, Frontier]]:
     """Store a log's new records in slices, and return its number and the frontier after them."""
-    with store.write(repairing=True) as writer:
+    with store.index.write(repairing=True) as writer:
         log, no = writer.log_named(plan.origin), writer.choose_number(plan.origin, taken)
         if not plan.is_current(writer) or no >= MAX_LOGS or (log and not log.frontier):
             return {}  # the last transaction says why
     frontier = log.frontier.copy() if log and log.frontier else Frontier()
     for batch in batched(_read_new_records(spool, plan, progress), lambda item: len(item.raw or b""), SLICE):
-        with store.write_log(repairing=True) as writer:
+        with store.log.write(repairing=True) as writer:
             writer.stage(no, frontier, batch)
     return {plan.origin: (no, frontier)}
 

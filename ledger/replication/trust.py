@@ -9,18 +9,16 @@ from ledger.errors import InputError, NotFoundError, run
 from ledger.format.keys import parse_key
 from ledger.format.record import MAX_LABEL_CHARS
 from ledger.format.text import quoted, unquote
-from ledger.index.store import Store
-from ledger.keydir.state import ENCRYPT, Signer, State
+from ledger.index.snapshot import Snapshot
+from ledger.keydir.state import Signer, State
 from ledger.memory.forget import apply_forgets
+from ledger.memory.store import Store
 from ledger.store.health import find_untrusted, verify_checkpoint
-from ledger.store.snapshot import Snapshot
 from ledger.system.hints import command_line
 from ledger.system.paths import read_variable
 from ledger.tlog.note import VerifierKey
 
 ME = "me"
-LOCAL = "localLogs"
-"""The setting that lists the logs which a person has trusted by hand. No roster takes that trust away."""
 
 
 class SignerEntry(TypedDict):
@@ -54,7 +52,7 @@ class Waiting(TypedDict):
 
 
 def describe_waiting(store: Store, key: VerifierKey | str) -> Waiting:
-    return {"key": str(key), "command": command_line(("trust", "add", str(key)), store.paths)}
+    return {"key": str(key), "command": command_line(("trust", "add", str(key)), store.log.paths)}
 
 
 def how_to_trust(signer: Waiting) -> str:
@@ -75,7 +73,7 @@ def unnamed_signer(key: VerifierKey) -> Signer:
 
 def is_listed(state: State, key: str) -> bool:
     """Return whether the store's roster lists the key, as a member or as removed. Only a roster changes its trust."""
-    branch = state.settings.get(ENCRYPT, {}).get("branch")
+    branch = state.settings.get("encrypt", {}).get("branch")
     if not branch:
         return False
     tip = branch["chain"][-1]["roster"]
@@ -84,8 +82,8 @@ def is_listed(state: State, key: str) -> bool:
 
 def trust_locally(state: State, signers: Mapping[str, Signer]) -> State:
     """Return the state with these signers trusted on this machine alone."""
-    local = sorted({*state.settings.get(LOCAL, ()), *signers})
-    return state._replace(signers={**state.signers, **signers}).with_setting(LOCAL, local)
+    local = sorted({*state.settings.get("localLogs", ()), *signers})
+    return state._replace(signers={**state.signers, **signers}).with_settings(localLogs=local)
 
 
 def machine_name(state: State) -> str:
@@ -97,8 +95,8 @@ def machine_name(state: State) -> str:
 
 
 def name_machine(store: Store, origin: str, name: str) -> None:
-    if store.keys.state().signers[origin].machine != name:
-        store.keys.change(
+    if store.log.keys.state().signers[origin].machine != name:
+        store.log.keys.change(
             lambda state: state.with_signer(origin, state.signers[origin]._replace(machine=name))
         )
 
@@ -110,7 +108,7 @@ def add(
     parsed, name = parse_key(key), name if name is None else check_name("signer", name)
     machine = machine if machine is None else check_name("machine", machine)
     origin = parsed.name
-    with store.locked() as keys:
+    with store.log.locked() as keys:
         state = keys.state()
         if is_listed(state, str(parsed)):
             return _confirm_member(store, state.signers[origin], name, own)
@@ -133,7 +131,7 @@ def add(
         if signer != before:
             keys.save(trust_locally(state, {origin: signer}))
     # Which keys are one person decides whose forgets apply. This also completes an interrupted `add`.
-    with store.write(repairing=True) as writer:
+    with store.index.write(repairing=True) as writer:
         apply_forgets(writer)
         entry = _describe_signer(writer, origin, signer)
     return {"status": "unchanged" if signer == before else "trusted", "signers": [entry]}
@@ -158,22 +156,22 @@ def _confirm_member(store: Store, signer: Signer, name: str | None, own: bool) -
 
 
 def list_signers(store: Store) -> TrustListReply:
-    with store.read(despite_problems=True) as snapshot:
+    with store.index.read(despite_problems=True) as snapshot:
         entries = [_describe_signer(snapshot, *each) for each in snapshot.state.signers.items()]
     return {"signers": sorted(entries, key=lambda e: (e["state"] != "current", not e["own"], e["name"]))}
 
 
 def remove(store: Store, key_or_name: str, *, drop: bool = False) -> TrustReply:
     """Retire each matching key at its latest known checkpoint. Remove a key that has none."""
-    with store.locked() as keys:
-        with store.read() as snapshot:
+    with store.log.locked() as keys:
+        with store.index.read() as snapshot:
             chosen = find_signers(snapshot.state, key_or_name)
             retired = {origin: _retire(snapshot, origin, drop) for origin in chosen}
             entries = [_describe_signer(snapshot, origin, retired[origin]) for origin in chosen]
         signers = {**keys.state().signers, **retired}
         state = keys.state()._replace(signers={origin: each for origin, each in signers.items() if each})
         keys.save(state)
-    store.catch_up()  # rebuilds the index without a dropped log
+    store.index.catch_up()  # rebuilds the index without a dropped log
     if not any(retired.values()):
         return {"status": "removed", "signers": entries}
     return {"status": "dropped" if drop else "retired", "signers": entries}
@@ -181,16 +179,16 @@ def remove(store: Store, key_or_name: str, *, drop: bool = False) -> TrustReply:
 
 def drop_untrusted(store: Store, key: str) -> TrustReply | None:
     """Hide the log of a key that wrote in this data directory without trust. Return None for any other key."""
-    with store.locked() as keys:
-        with store.read(despite_problems=True) as snapshot:
-            logs = find_untrusted(snapshot.db, snapshot.state).values()
+    with store.log.locked() as keys:
+        with store.index.read(despite_problems=True) as snapshot:
+            logs = find_untrusted(snapshot.unverified.db, snapshot.state).values()
         state = keys.state()
         log = next((log for log in logs if unquote(key) in (log.signer.key, log.origin)), None)
         if log is None or is_listed(state, log.signer.key):
             return None
         signer = state.signers.get(log.origin, unnamed_signer(log.key))
         keys.save(trust_locally(state, {log.origin: signer._replace(limit=log.head.note, dropped=True)}))
-    store.catch_up()
+    store.index.catch_up()
     entries = [entry for entry in list_signers(store)["signers"] if entry["log"] == log.origin]
     return {"status": "dropped", "signers": entries}
 

@@ -11,15 +11,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from os.path import commonprefix
 from typing import Any
 
+from ledger.format.members import list_free_text
 from ledger.screening.contexts import find_by_syntax
 from ledger.screening.labelled import find_labelled
 from ledger.screening.tokens import find_tokens
 from ledger.screening.values import Secret
 
-__all__ = ["FREE_TEXT", "Secret", "find_secrets", "join_texts", "redact", "redact_memory"]
+__all__ = ["Secret", "find_secrets", "join_texts", "redact", "redact_memory"]
 
-FREE_TEXT = ("content", "tags", "category", "project", "client", "details", "when")
-"""The members of a memory that are screened."""
 
 _NEXT_TEXT = "\n;\n"
 """Stands between two texts of a memory. No label reaches across it."""
@@ -35,7 +34,11 @@ def find_secrets(text: str) -> list[Secret]:
 
 def join_texts(memory: Mapping[str, Any]) -> str:
     """Return all of a memory's free text, so that one search covers it."""
-    texts = [memory["content"], *memory["tags"], *(memory[name] for name in FREE_TEXT[2:] if name in memory)]
+    texts = [
+        memory["content"],
+        *memory["tags"],
+        *(memory[name] for name in list_free_text()[2:] if name in memory),
+    ]
     return _NEXT_TEXT.join(map(_flatten, texts)) if len(texts) > 1 else str(texts[0])
 
 
@@ -52,7 +55,7 @@ def redact_memory(
     A value that is found in one place goes from every member, also where it has no label.
     """
     tags = memory["tags"]
-    names = ["content", *(name for name in FREE_TEXT[2:] if name in memory)]
+    names = ["content", *(name for name in list_free_text()[2:] if name in memory)]
     texts = [memory["content"], *tags, *(memory[name] for name in names[1:])]
     kinds: set[str] = set()
     content, *rest = _redact_texts(texts, kinds, only_certain)

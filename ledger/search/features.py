@@ -7,8 +7,8 @@ from typing import NamedTuple
 from pyroaring import BitMap64
 
 from ledger.index.filters import Filters
+from ledger.index.snapshot import Snapshot
 from ledger.index.style import ASKS, CAPTURED, SPEAKER_SHIFT
-from ledger.store.snapshot import Snapshot
 from ledger.store.tree import in_list
 
 OTHER_PROJECT, NO_PROJECT = 0.35, 0.9

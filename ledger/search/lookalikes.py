@@ -13,13 +13,14 @@ from pyroaring import BitMap64
 from ledger.index import fulltext, vectors
 from ledger.index.filters import Filters
 from ledger.index.projects import project_of
+from ledger.index.snapshot import Snapshot
 from ledger.index.spaces import View
 from ledger.index.style import ANNOUNCES_CHANGE, CAPTURED
 from ledger.index.tokenizer import parse_query
 from ledger.search import bitslices
 from ledger.search.features import FeatureReader, Features
 from ledger.search.term_weights import is_general, match, read_postings, weigh_form
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 
 if TYPE_CHECKING:
     from ledger.search.semantic import Embedder

@@ -21,6 +21,7 @@ from ledger.index import fulltext, queries
 from ledger.index.english import POINTING, QUESTION, STOP_WORDS
 from ledger.index.filters import Filters
 from ledger.index.projects import project_keys
+from ledger.index.snapshot import Snapshot
 from ledger.index.spaces import View
 from ledger.index.style import ANNOUNCES_CHANGE, SPEAKER_SHIFT
 from ledger.index.tokenizer import Query, parse_query
@@ -30,7 +31,6 @@ from ledger.search.dates import Span, split_dates
 from ledger.search.features import OTHER_PROJECT, FeatureReader, Features
 from ledger.search.lookalikes import find_newer
 from ledger.search.term_weights import WeightedTerm, is_general, weigh_terms
-from ledger.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from ledger.search.nearest import Similarity

@@ -14,10 +14,10 @@ from weakref import WeakValueDictionary
 from ledger.errors import InputError, MemsealError, run
 from ledger.index import vectors
 from ledger.index.queries import total_memories
-from ledger.index.store import Store
-from ledger.index.vectors import SETTING, Setting
-from ledger.keydir.state import IMPORTING
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.index.snapshot import Snapshot
+from ledger.index.store import Index
+from ledger.index.vectors import Setting
+from ledger.store.snapshot import VerifiedRecord
 from ledger.system.locks import FileLock
 from ledger.system.progress import Progress, no_progress
 
@@ -37,9 +37,9 @@ class SemanticReply(TypedDict):
     waiting: NotRequired[int]
 
 
-def enable(store: Store, model: str | Path | None = None, progress: Progress = no_progress) -> SemanticReply:
+def enable(index: Index, model: str | Path | None = None, progress: Progress = no_progress) -> SemanticReply:
     """Load a model from a folder or download it by name, and embed every memory. A second run resumes."""
-    with store.read() as snapshot:
+    with index.read() as snapshot:
         before = Setting.of(snapshot.state)
     name = str(model or (before.model if before else DEFAULT_MODEL))
     with _require_extra():
@@ -57,33 +57,33 @@ def enable(store: Store, model: str | Path | None = None, progress: Progress = n
         digest = Model(folder).digest
 
     same = before is not None and before.digest == digest
-    _save_setting(store, Setting(name, str(folder), digest), keep_vectors=same)
-    Embedder(store).embed_all(progress)
-    return status(store)
+    _save_setting(index, Setting(name, str(folder), digest), keep_vectors=same)
+    Embedder(index).embed_all(progress)
+    return status(index)
 
 
-def disable(store: Store) -> SemanticReply:
+def disable(index: Index) -> SemanticReply:
     """Turn semantic search off and delete the vectors. The model's files stay."""
-    if store.exists():
-        _save_setting(store, None, keep_vectors=False)
+    if index.log.exists():
+        _save_setting(index, None, keep_vectors=False)
     return {"enabled": False}
 
 
-def status(store: Store) -> SemanticReply:
-    with store.read() as snapshot:
+def status(index: Index) -> SemanticReply:
+    with index.read() as snapshot:
         if not (setting := Setting.of(snapshot.state)):
             return {"enabled": False}
         done, total = vectors.count(snapshot.index), total_memories(snapshot)
     return {"enabled": True, "model": setting.model, "embedded": done, "waiting": max(total - done, 0)}
 
 
-def _save_setting(store: Store, setting: Setting | None, *, keep_vectors: bool) -> None:
+def _save_setting(index: Index, setting: Setting | None, *, keep_vectors: bool) -> None:
     # Delete the vectors first, so that a crash in between leaves none from another model.
-    with store.locked() as keys:
+    with index.log.locked() as keys:
         if not keep_vectors:
-            with store.edit_index() as db:
+            with index.edit() as db:
                 vectors.clear(db)
-        keys.save(keys.state().with_setting(SETTING, setting and setting._asdict()))
+        keys.save(keys.state().with_settings(semantic=setting._asdict() if setting else {}))
 
 
 @contextmanager
@@ -110,9 +110,9 @@ def _load_model(setting: Setting) -> "Model":
     return model
 
 
-def follow_setting(team: Store, personal: Store) -> None:
+def follow_setting(team: Index, personal: Index) -> None:
     """Give a team's store the personal one's model, or none."""
-    if (setting := Setting.of(personal.keys.state())) != Setting.of(team.keys.state()):
+    if (setting := Setting.of(personal.log.keys.state())) != Setting.of(team.log.keys.state()):
         _save_setting(team, setting, keep_vectors=False)
 
 
@@ -126,8 +126,8 @@ class _Loaded(NamedTuple):
 class Embedder:
     """One store's model and vectors in this process. It costs nothing while semantic search is off."""
 
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, index: Index) -> None:
+        self.index = index
         self.warning: str | None = None
         """Why the latest recall fell back to keyword search, though semantic search is on."""
         self._lock = threading.Lock()
@@ -162,9 +162,13 @@ class Embedder:
 
     def catch_up(self, stop: Callable[[], bool] = lambda: False) -> None:
         """Embed the memories that have no vector, on one core, unless another process is. Cheap when idle."""
-        if self.store.read_only or not self.store.exists() or not Setting.of(self.store.keys.state()):
+        if (
+            self.index.log.read_only
+            or not self.index.log.exists()
+            or not Setting.of(self.index.log.keys.state())
+        ):
             return
-        with self.store.translate_errors(), self._file_lock().if_free() as free:
+        with self.index.log.translate_errors(), self._file_lock().if_free() as free:
             for _ in self._embed_batches(map) if free else ():
                 if stop():
                     return
@@ -173,23 +177,27 @@ class Embedder:
         """Embed the memories that have no vector, on every core, for a caller who waits."""
         from concurrent.futures import ThreadPoolExecutor
 
-        done, total = 0, status(self.store).get("waiting", 0)
+        done, total = 0, status(self.index).get("waiting", 0)
         if not total:
             return
         progress("Embedding", 0, total)
-        with self.store.translate_errors(), self._file_lock(), ThreadPoolExecutor(os.cpu_count()) as threads:
+        with (
+            self.index.log.translate_errors(),
+            self._file_lock(),
+            ThreadPoolExecutor(os.cpu_count()) as threads,
+        ):
             for embedded in self._embed_batches(threads.map):
                 done += embedded
                 progress("Embedding", min(done, total), total)
 
     def _file_lock(self) -> FileLock:
-        return FileLock(self.store.keys.folder / "embedding.lock")
+        return FileLock(self.index.log.keys.folder / "embedding.lock")
 
     def _embed_batches(self, mapper: Callable[..., Iterable[bytes]]) -> Iterator[int]:
         """Yield the size of each batch done. The model runs with no store lock held and no snapshot open."""
         while True:
-            with self.store.read() as snapshot:
-                if not (setting := Setting.of(snapshot.state)) or IMPORTING in snapshot.state.settings:
+            with self.index.read() as snapshot:
+                if not (setting := Setting.of(snapshot.state)) or "importing" in snapshot.state.settings:
                     return
                 cursors = self._load_cursors(snapshot, setting)
                 log = next((log for log in snapshot.logs.values() if cursors.get(log.no, 0) < log.end), None)
@@ -204,8 +212,8 @@ class Embedder:
                     [vectors.text_to_embed(record.data) for record in records.values()],
                 )
                 rows = [(r.pos, r.leaf, vector) for r, vector in zip(records.values(), made, strict=True)]
-                with self.store.edit_index() as db:
-                    if Setting.of(self.store.keys.state()) == setting:
+                with self.index.edit() as db:
+                    if Setting.of(self.index.log.keys.state()) == setting:
                         vectors.save(db, rows)
             cursors[log.no] = batch[-1] + 1 if len(batch) == BATCH else log.end
             yield len(batch)

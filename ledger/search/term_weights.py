@@ -10,10 +10,10 @@ from ledger.index import fulltext
 from ledger.index.english import GENERAL_WORDS
 from ledger.index.fitness import WEEK_MS
 from ledger.index.queries import total_memories
+from ledger.index.snapshot import Snapshot
 from ledger.index.tokenizer import Query, Term, phrase_terms, stem
 from ledger.search.dates import Span
 from ledger.search.variants import find_variants
-from ledger.store.snapshot import Snapshot
 
 # Factors on a term's weight.
 PIECE, PHRASE, GENERAL = 0.5, 0.7, 0.4

@@ -13,8 +13,8 @@ from typing import Any
 import apsw
 
 from ledger.errors import Code, InputError, MemsealError, StorageError
-from ledger.index.store import Store
 from ledger.memory.gate import Reader
+from ledger.memory.store import Store
 from ledger.sql import values
 from ledger.sql.authorizer import Authorizer, check_names, connect
 from ledger.sql.columns import VIEWS, describe_views
@@ -118,7 +118,7 @@ def _open(call: Call, *, writing: bool) -> Iterator[tuple[apsw.Connection, Views
     authorizer = Authorizer(writing=writing)
     try:
         with closing(Views(call.store, call.reader)) as views:
-            call.db = db = connect(call.store.folder / FILE, call.limits, writing=writing)
+            call.db = db = connect(call.store.log.folder / FILE, call.limits, writing=writing)
             try:
                 add_views(db, views, call.limits)
                 yield db, views, authorizer
@@ -171,7 +171,7 @@ def _elapsed_ms(started: float) -> float:
 
 
 def _translate_error(error: Exception, call: Call, authorizer: Authorizer) -> MemsealError:
-    path, text = call.store.folder / FILE, str(error)[:500]
+    path, text = call.store.log.folder / FILE, str(error)[:500]
     if any(isinstance(each, MemoryError | apsw.NoMemError) for each in (error, error.__cause__)):
         return out_of_memory(call.limits)
     match error:

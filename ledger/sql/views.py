@@ -10,7 +10,7 @@ from typing import Any
 
 from ledger.errors import MemsealError, sentences
 from ledger.format.events import Event, read_event
-from ledger.format.provenance import read_session, read_via
+from ledger.format.members import read_session, read_via
 from ledger.format.receipts import read_receipt
 from ledger.format.record import is_salvaged
 from ledger.index import queries
@@ -18,13 +18,13 @@ from ledger.index.fitness import FULL, MemoryState
 from ledger.index.receipts import list_receipts
 from ledger.index.schema import STATE_COLUMNS
 from ledger.index.spaces import PERSONAL, View, read_spaces
-from ledger.index.store import Store
-from ledger.keydir.teams import TEAMS, Team, team_paths
+from ledger.keydir.teams import Team, team_paths
 from ledger.memory import ids
 from ledger.memory.gate import Reader, restrict
 from ledger.memory.receipts import name_shown
 from ledger.memory.render import UNVERIFIED, find_replacement, resolve_end
 from ledger.memory.replies import Reply, with_warnings
+from ledger.memory.store import Store
 from ledger.sql.columns import VIEWS
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import LOG_SPAN, log_of
@@ -72,14 +72,18 @@ class Views:
 
     @cached_property
     def _view(self) -> View:
-        teams = [Team(**each) for each in self._store.setting(TEAMS) or ()]
+        teams = [Team(**each) for each in self._store.log.settings.get("teams") or ()]
         stores = [
-            (t.name, Store(team_paths(self._store.paths, t.id), read_only=True)) for t in teams if t.joined
+            (t.name, Store(team_paths(self._store.log.paths, t.id), read_only=True))
+            for t in teams
+            if t.joined
         ]
         for _, store in stores:
             self._exits.callback(store.close)
-        view = self._exits.enter_context(read_spaces(self._store, stores))
-        for db in (db for space in view.spaces for db in (space.db, space.index)):
+        view = self._exits.enter_context(
+            read_spaces(self._store.index, [(name, store.index) for name, store in stores])
+        )
+        for db in (db for space in view.spaces for db in (space.unverified.db, space.index)):
             db.pragma("cache_size", -2000)  # the usual cache would use up a small limit on memory
         return restrict(view, self._reader)
 
@@ -91,7 +95,7 @@ class Views:
     ) -> Iterator[Row]:
         """Yield a view's rows. Given a column of LOOKUPS, yield at least those that have this value in it."""
         equal = {column: value.casefold() if column == "category" else value} if column else {}
-        with self._store.translate_errors():
+        with self._store.log.translate_errors():
             candidates: Iterator[tuple[int, Any]]
             if name in IN_TIME_ORDER:
                 equal |= {"type": "correction"} if name == "corrections" else {}
@@ -117,7 +121,7 @@ class Views:
     ) -> Iterator[Row]:
         """Like `rows` of `memories`, for a statement that uses only INDEXED columns. It reads no record."""
         columns = ", ".join(INDEXED[name] if name in used else "NULL" for name in VIEWS["memories"])
-        with self._store.translate_errors():
+        with self._store.log.translate_errors():
             return self._by_time({column: value} if column else {}, newest_first, columns)
 
     def _by_time(self, equal: dict[str, str], newest_first: bool, columns: str) -> Iterator[Row]:
@@ -143,7 +147,7 @@ class Views:
             warning = f"The rows read include some whose source is 'salvage'. {UNVERIFIED}"
             reply["warning"] = sentences(reply.get("warning"), warning)
         if self._withheld:
-            with self._store.translate_errors():
+            with self._store.log.translate_errors():
                 listed = islice(self._withheld, _MAX_WITHHELD)
                 reply["withheld"] = [ids.describe_withheld(*self._view.resolve(pos)) for pos in listed]
             reply["withheldCount"] = len(self._withheld)
@@ -260,7 +264,7 @@ class Views:
 
         def value() -> str:
             if not found:
-                with self._store.translate_errors():
+                with self._store.log.translate_errors():
                     found.append(find())
             return found[0]
 

@@ -18,7 +18,7 @@ from typing import Any
 import apsw
 
 from ledger.errors import MemsealError
-from ledger.index.store import Store
+from ledger.memory.store import Store
 from ledger.sql.limits import Limits, out_of_time
 from ledger.sql.statements import Call, run
 from ledger.system.paths import StorePaths

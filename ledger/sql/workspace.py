@@ -12,8 +12,8 @@ from dataclasses import asdict
 from typing import IO, Any, cast
 
 from ledger.errors import InputError, MemsealError, StorageError
-from ledger.index.store import Store
 from ledger.memory.gate import PERSON, Reader
+from ledger.memory.store import Store
 from ledger.sql.limits import read_limits
 from ledger.sql.replies import ExecuteReply, QueryReply, SchemaReply
 from ledger.sql.values import to_json
@@ -53,10 +53,10 @@ class Workspace:
         return cast(QueryReply, reply), reply.pop("read")
 
     def execute(self, sql: str, params: Params, reader: Reader) -> ExecuteReply:
-        if self._store.read_only or not self._store.exists():
-            self._store.create()  # refuses if it is read-only, and otherwise creates the store
-        with self._store.translate_errors():
-            make_private_folder(self._store.folder)
+        if self._store.log.read_only or not self._store.log.exists():
+            self._store.log.create()  # refuses if it is read-only, and otherwise creates the store
+        with self._store.log.translate_errors():
+            make_private_folder(self._store.log.folder)
         return cast(ExecuteReply, self._call("execute", reader, sql=sql, params=_to_plain(params)))
 
     def schema(self) -> SchemaReply:
@@ -69,9 +69,12 @@ class Workspace:
             _stop(worker)
 
     def _call(self, kind: str, reader: Reader, **arguments: Any) -> Any:
-        paths, index = self._store.paths, None
-        with suppress(MemsealError), self._store.read() as snapshot:  # catch up here, outside the time limit
-            index = str(self._store.index.folder) if snapshot.held else None
+        paths, index = self._store.log.paths, None
+        with (
+            suppress(MemsealError),
+            self._store.index.read() as snapshot,
+        ):  # catch up here, outside the time limit
+            index = str(self._store.index.file.folder) if snapshot.held else None
         request = {
             "kind": kind,
             "arguments": arguments,

@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 
 from ledger.errors import InputError, NotFoundError, run, sentences
 from ledger.format.text import quoted, unquote
-from ledger.index.store import Store
+from ledger.memory.store import Store
 from ledger.stamps.run import share_services, stamp_now
-from ledger.stamps.settings import STAMPS, Service, list_services, with_services
+from ledger.stamps.settings import Service, list_services, with_services
 from ledger.stamps.status import ServiceStatus, describe_services, list_warnings
 from ledger.tlog.encoding import to_base64
 from ledger.verifier.services import parse_witness_key, read_certificate_file
@@ -46,7 +46,7 @@ def timestamp(
         certificates = [to_base64(each) for file in certificate_files for each in read_certificate_file(file)]
         authority = Service(_check_url(url), None, certificates)
         _change(stores, lambda services: [authority, *(each for each in services if each.key)])
-    if not stores[0].setting(STAMPS):
+    if not stores[0].log.settings.get("stamps"):
         steps = run("timestamp", "URL", "--cert", "FILE") + " or " + run("witness", "add", "URL", "KEY")
         raise InputError("No timestamp authority or witness is set. To name one, " + steps + ".")
     stamp_now(stores)
@@ -71,7 +71,7 @@ def add_witness(stores: Sequence[Store], url: str, key: str) -> WitnessReply:
 
 def remove_witness(stores: Sequence[Store], key_or_name: str) -> WitnessReply:
     wanted = unquote(key_or_name)
-    keys = [each.key for each in list_services(stores[0].keys.state()) if each.key]
+    keys = [each.key for each in list_services(stores[0].log.keys.state()) if each.key]
     if "+" in wanted and wanted not in keys:
         wanted = str(parse_witness_key(wanted))
     found = [key for key in keys if wanted in (key, key.partition("+")[0])]
@@ -86,7 +86,7 @@ def remove_witness(stores: Sequence[Store], key_or_name: str) -> WitnessReply:
 
 def list_witnesses(stores: Sequence[Store], status: Literal["ok", "added", "removed"] = "ok") -> WitnessReply:
     witnesses = [service for service in describe_services(stores) if service["kind"] == "witness"]
-    states = [store.keys.state() for store in stores if store.exists()]
+    states = [store.log.keys.state() for store in stores if store.log.exists()]
     keys = [state.signers[state.current].key for state in states if state.current]
     reply: WitnessReply = {"status": status, "witnesses": witnesses, "logKeys": keys}
     if warnings := list_warnings(witnesses):
@@ -95,7 +95,7 @@ def list_witnesses(stores: Sequence[Store], status: Literal["ok", "added", "remo
 
 
 def _change(stores: Sequence[Store], update: Callable[[list[Service]], list[Service]]) -> None:
-    with stores[0].locked() as keys:
+    with stores[0].log.locked() as keys:
         keys.change(lambda state: with_services(state, update(list_services(state))))
     share_services(stores)
 

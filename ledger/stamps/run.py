@@ -8,12 +8,11 @@ from itertools import takewhile
 
 from ledger.errors import MemsealError, StorageError, sentences
 from ledger.format.times import now_ms
+from ledger.index.snapshot import Snapshot
 from ledger.index.stamps import list_stamps
-from ledger.index.store import Store
-from ledger.keydir.state import IMPORTING
+from ledger.memory.store import Store
 from ledger.stamps import client
 from ledger.stamps.settings import (
-    STAMPS,
     Outcome,
     Service,
     list_services,
@@ -23,7 +22,6 @@ from ledger.stamps.settings import (
 )
 from ledger.stamps.status import describe_services, list_warnings
 from ledger.store.health import Log
-from ledger.store.snapshot import Snapshot
 from ledger.store.tree import DamagedTreeError, node_reader
 from ledger.system.locks import FileLock
 from ledger.tlog.proof import check_consistency, prove_consistency
@@ -50,7 +48,7 @@ def stamp_now(stores: Sequence[Store]) -> None:
 
 def stamp_for_export(stores: Sequence[Store]) -> list[str]:
     """Stamp what is new, and return warnings. Nothing that goes wrong here stops the export."""
-    if not stores[0].setting(STAMPS) or stores[0].read_only or stores[0].is_copy:
+    if not stores[0].log.settings.get("stamps") or stores[0].log.read_only or stores[0].log.is_copy:
         return []
     try:
         share_services(stores)
@@ -69,7 +67,7 @@ def stamp_in_background(stores: Sequence[Store]) -> None:
         return not 0 <= now_ms() - outcome.asked < wait and _has_news(snapshot, log, outcome)
 
     share_services(stores)
-    if not stores[0].is_copy and not stores[0].setting(IMPORTING):
+    if not stores[0].log.is_copy and not stores[0].log.settings.get("importing"):
         _run_round(stores[0], is_due, PATIENCE, in_background=True)
     if warnings := list_warnings(describe_services(stores[:1])):
         raise StorageError(sentences(*warnings), code="remote_failed")
@@ -78,8 +76,10 @@ def stamp_in_background(stores: Sequence[Store]) -> None:
 def share_services(stores: Sequence[Store]) -> None:
     """Give the teams' stores the personal one's services, so that what this machine writes there is stamped too."""
     for store in stores[1:]:
-        if store.setting(STAMPS) != stores[0].setting(STAMPS):
-            store.keys.change(lambda state: with_services(state, list_services(stores[0].keys.state())))
+        if store.log.settings.get("stamps") != stores[0].log.settings.get("stamps"):
+            store.log.keys.change(
+                lambda state: with_services(state, list_services(stores[0].log.keys.state()))
+            )
 
 
 def _has_news(snapshot: Snapshot, log: Log, outcome: Outcome) -> bool:
@@ -105,14 +105,14 @@ def _list_others(snapshot: Snapshot, service: Service, outcome: Outcome, only_re
 
 
 def _run_round(store: Store, is_due: IsDue, patience: float, *, in_background: bool = False) -> None:
-    store.require_writable()
+    store.log.require_writable()
     # With two rounds at once, a witness could see the longer log first, and take the shorter one for a rollback.
-    with store.translate_errors(), FileLock(store.keys.folder / "stamps.lock", 2 * patience):
+    with store.log.translate_errors(), FileLock(store.log.keys.folder / "stamps.lock", 2 * patience):
         outcomes = read_outcomes(store)
-        with store.read() as snapshot:
+        with store.index.read() as snapshot:
             snapshot.require("writes")
             if (log := snapshot.own) is None:
-                raise store.absent()
+                raise store.log.absent()
             due = {service: [log] for service, each in outcomes.items() if is_due(snapshot, log, each)}
             for service, outcome in outcomes.items():
                 is_asked = service in due or not in_background
@@ -120,7 +120,7 @@ def _run_round(store: Store, is_due: IsDue, patience: float, *, in_background: b
                     due[service] = [*due.get(service, ()), *others]
             if not due:
                 return
-            store.publish(snapshot)
+            store.log.publish(snapshot)
         answers, stored = _ask_all(store, due, outcomes, patience), False
         try:
             stored = _append(
@@ -164,8 +164,8 @@ def _ask_all(
 
 def _prove(store: Store, log: Log, old_size: int) -> list[bytes]:
     """Return a consistency proof. It is verified first, since a witness would take a damaged one for a fork."""
-    with store.read_log() as snapshot:
-        read, head = node_reader(snapshot.db, log.no), log.head
+    with store.log.read() as snapshot:
+        read, head = node_reader(snapshot.unverified.db, log.no), log.head
         proof, old_root = prove_consistency(old_size, head.size, read), fold(read(frontier_nodes(old_size)))
     if old_size and not check_consistency(old_size, head.size, proof, old_root, head.root):
         raise DamagedTreeError
@@ -176,10 +176,10 @@ def _append(store: Store, log: Log, answers: Sequence[client.Answer]) -> bool:
     """Append the stamps, except amid an import: its later records would lie after a stamp that their date precedes."""
     if not answers:
         return True
-    with store.keys.import_lock.if_free(_IMPORT_PATIENCE) as free:
-        if not free or store.setting(IMPORTING) or store.keys.state().current != log.origin:
+    with store.log.keys.import_lock.if_free(_IMPORT_PATIENCE) as free:
+        if not free or store.log.settings.get("importing") or store.log.keys.state().current != log.origin:
             return False
-        with store.write() as writer:
+        with store.index.write() as writer:
             writer.append_all([answer.event for answer in answers])
     return True
 

@@ -5,15 +5,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from ledger.index.store import Store
 from ledger.keydir.state import State
+from ledger.memory.store import Store
 from ledger.system.files import write_atomically
 from ledger.tlog.cosignature import UnsupportedKeyError, WitnessKey
 from ledger.tlog.encoding import from_base64
 from ledger.verifier.services import Services
 
-STAMPS = "stamps"
-"""The setting that lists the services, as `Service._asdict()`."""
 _OUTCOMES = "stamps.json"
 
 
@@ -52,11 +50,11 @@ class Outcome(NamedTuple):
 
 
 def list_services(state: State) -> list[Service]:
-    return [Service(**each) for each in state.settings.get(STAMPS, ())]
+    return [Service(**each) for each in state.settings.get("stamps", ())]
 
 
 def with_services(state: State, services: Sequence[Service]) -> State:
-    return state.with_setting(STAMPS, [service._asdict() for service in services] or None)
+    return state.with_settings(stamps=[service._asdict() for service in services])
 
 
 def to_trusted(services: Sequence[Service]) -> Services:
@@ -72,9 +70,9 @@ def to_trusted(services: Sequence[Service]) -> Services:
 
 def read_outcomes(store: Store) -> dict[Service, Outcome]:
     """Return each service with its outcome for the log that the store now writes. A damaged file counts as empty."""
-    state, saved = store.keys.state(), {}
+    state, saved = store.log.keys.state(), {}
     with suppress(OSError, ValueError, TypeError, AttributeError):
-        members = json.loads((store.keys.folder / _OUTCOMES).read_bytes())
+        members = json.loads((store.log.keys.folder / _OUTCOMES).read_bytes())
         saved = {id: Outcome(**each) for id, each in members.items() if each.get("log") == state.current}
     services = (each._replace(certificates=tuple(each.certificates)) for each in list_services(state))
     return {service: saved.get(service.id, Outcome(state.current or "")) for service in services}
@@ -82,5 +80,5 @@ def read_outcomes(store: Store) -> dict[Service, Outcome]:
 
 def save_outcomes(store: Store, outcomes: Mapping[Service, Outcome]) -> None:
     members = {service.id: outcome._asdict() for service, outcome in outcomes.items()}
-    with store.translate_errors():
-        write_atomically(store.keys.folder / _OUTCOMES, json.dumps(members).encode())
+    with store.log.translate_errors():
+        write_atomically(store.log.keys.folder / _OUTCOMES, json.dumps(members).encode())

@@ -6,8 +6,8 @@ from typing import Literal, NotRequired, TypedDict
 from ledger.errors import run
 from ledger.format.stamps import TOLERANCE_MS
 from ledger.format.times import format_time
-from ledger.index.store import Store
-from ledger.stamps.settings import STAMPS, Outcome, Service, read_outcomes
+from ledger.memory.store import Store
+from ledger.stamps.settings import Outcome, Service, read_outcomes
 
 
 class ServiceStatus(TypedDict):
@@ -25,7 +25,7 @@ class ServiceStatus(TypedDict):
 
 def describe_services(stores: Sequence[Store]) -> list[ServiceStatus]:
     """Describe each service once for each store's own log."""
-    named = (store for store in stores if store.setting(STAMPS))
+    named = (store for store in stores if store.log.settings.get("stamps"))
     return [_describe(*each) for store in named for each in read_outcomes(store).items()]
 
 

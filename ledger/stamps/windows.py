@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from ledger.format.stamps import ProvenTime, Stamp, WindowMembers, Windows, read_dates, read_stamp
+from ledger.index.snapshot import Snapshot
 from ledger.index.stamps import list_stamps
-from ledger.stamps.settings import STAMPS, list_services, to_trusted
+from ledger.stamps.settings import list_services, to_trusted
 from ledger.store.health import Log, extends
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import index_of, log_of
 from ledger.system.batches import batched
 from ledger.verifier.services import check_stamp
@@ -58,7 +59,7 @@ def verify_cover(snapshot: Snapshot, log: Log, stamps: Iterable[Stamp]) -> Itera
 def _covers(snapshot: Snapshot, log: Log, stamp: Stamp) -> bool:
     earlier = stamp.checkpoint
     fits = earlier.origin == log.origin and earlier.size <= log.head.size
-    return fits and extends(snapshot.db, log.no, log.head, earlier)
+    return fits and extends(snapshot.unverified.db, log.no, log.head, earlier)
 
 
 def find_window(snapshot: Snapshot, record: VerifiedRecord) -> WindowMembers | None:
@@ -71,7 +72,7 @@ def find_window(snapshot: Snapshot, record: VerifiedRecord) -> WindowMembers | N
     after = verify_stamps(snapshot, log, sorted({*list_stamps(snapshot, later, _NEAREST), *last}))
     covering = (time for time in after if time.size > index)
     times = list(filter(None, (next(before, None), next(covering, None))))
-    if snapshot.state.settings.get(STAMPS) and not any(time.size > index for time in times):
+    if snapshot.state.settings.get("stamps") and not any(time.size > index for time in times):
         for stamps in read_foreign_stamps(snapshot, _NEAREST).get(log.origin, {}).values():
             times += islice(verify_cover(snapshot, log, (s for s in stamps if s.checkpoint.size > index)), 1)
     return Windows(times).find(index).members(read_dates(record.data)) if times else None

@@ -11,17 +11,14 @@ from ledger.keydir.state import Signer, State, TrustedState
 from ledger.store.database import CORRUPTION_ERRORS, connect, create_tables
 from ledger.store.health import Health, read_log_rows, verify_checkpoint
 from ledger.store.pool import Pool
-from ledger.store.writer import Writer
+from ledger.store.writer import LogWriter
 from ledger.tlog.checkpoint import Checkpoint
-
-LOST_LOGS = "lostLogs"
-"""The setting that lists the logs which were lost since the last `recover`, oldest first."""
 
 
 def propose_key(keys: StoreKeys, state: State) -> State:
     """Step 1: save a new key and a pending state in which it is current. Return the pending state.
 
-    The caller holds the lock, commits a log for the key (`Writer.open_log`) under the pending state, and
+    The caller holds the lock, commits a log for the key (`LogWriter.open_log`) under the pending state, and
     then calls `resolve_pending_key`, even if the commit failed.
     """
     key = new_key()
@@ -78,7 +75,7 @@ def create_store(keys: StoreKeys, path: Path) -> None:
         state = (
             state.with_signer(state.current, signer._replace(limit=lost.note if lost else None))
             ._replace(lost=True)
-            .with_setting(LOST_LOGS, [*state.settings.get(LOST_LOGS, []), state.current])
+            .with_settings(lostLogs=[*state.settings.get("lostLogs", []), state.current])
         )
     state = propose_key(keys, state)
     assert state.current
@@ -87,7 +84,7 @@ def create_store(keys: StoreKeys, path: Path) -> None:
         db.pragma("journal_mode", "wal")
         db.execute("BEGIN IMMEDIATE")
         create_tables(db)
-        writer = Writer(db, keys, TrustedState(state, {}, trust.erased), Health({}, ()))
+        writer = LogWriter(db, keys, TrustedState(state, {}, trust.erased), Health({}, ()))
         writer.open_log(parse_key(state.signers[state.current].key))
         if lost:
             writer.append(recover_event("gone", [lost]))

@@ -9,7 +9,7 @@ import apsw
 
 from ledger.errors import REPAIR, Code, IntegrityError, MemsealError, run
 from ledger.format.keys import log_key, parse_key
-from ledger.keydir.state import ABANDONED, ENCRYPT, IMPORTING, Signer, State, TrustedState
+from ledger.keydir.state import    Signer, State, TrustedState
 from ledger.store.database import REPAIR_OR_SALVAGE, RESTORE_OR_SALVAGE, schema_changes
 from ledger.store.tree import LOG_SPAN, MAX_LOGS, position, read_frontier, read_nodes, verify_leaves
 from ledger.tlog.checkpoint import Checkpoint, open_checkpoint
@@ -161,7 +161,7 @@ def assess_health(db: apsw.Connection, trust: TrustedState) -> Health:
     earlier_keys = {
         signer.key
         for origin, signer in state.signers.items()
-        if signer.own and (signer.limit or signer.dropped or origin in state.settings.get(ABANDONED, ()))
+        if signer.own and (signer.limit or signer.dropped or origin in state.settings.get("abandonedLogs", ()))
     }
     current = state.signers[state.current].key if state.current else None
     if not any(key == current or (row.own and key in earlier_keys) for key, row in rows.items()):
@@ -178,7 +178,7 @@ def assess_health(db: apsw.Connection, trust: TrustedState) -> Health:
             found = _check_limit_is_reached(origin, log, signer)
         if not signer.dropped:
             problems += found
-    if state.settings.get(ENCRYPT, {}).get("rival"):
+    if state.settings.get("encrypt", {}).get("rival"):
         problems.append(ROSTER_FORK)
     sql = "SELECT 1 FROM entries WHERE pos BETWEEN ? AND ? LIMIT 1"
     has_unsigned_rows = any(db.execute(sql, gap).get for gap in unsigned_ranges(held, state))
@@ -195,7 +195,7 @@ def assess_health(db: apsw.Connection, trust: TrustedState) -> Health:
 
 def _list_removed(state: State) -> Collection[str]:
     """Return the keys that a roster has removed."""
-    branch = state.settings.get(ENCRYPT, {}).get("branch")
+    branch = state.settings.get("encrypt", {}).get("branch")
     return list(branch["chain"][-1]["roster"]["removed"]) if branch else []
 
 
@@ -222,7 +222,7 @@ def find_untrusted(db: apsw.Connection, state: State) -> dict[int, Log]:
 
 
 def _untrusted_problem(state: State, log: Log, wrote_store: bool) -> Problem:
-    key, is_synced = log.signer.key, ENCRYPT in state.settings
+    key, is_synced = log.signer.key, "encrypt" in state.settings
     message = (
         f"The store has records that {key} signed and this key directory does not trust. They are kept, but not "
         "shown. A container that lacks the key directory writes them, or the key directory is an older copy. "
@@ -299,7 +299,7 @@ def _prefix_is_intact(db: apsw.Connection, no: int, head: Checkpoint, size: int)
 def unsigned_ranges(held: Mapping[int, Log], state: State | None = None) -> list[tuple[int, int]]:
     """Return the inclusive ranges of positions that no checkpoint covers, except where an import is staging rows."""
     logs = sorted(held.values(), key=lambda log: log.no)
-    if state and "logs" in state.settings.get(IMPORTING, ()):
+    if state and "logs" in state.settings.get("importing", ()):
         return [(log.end, log.start + LOG_SPAN - 1) for log in logs if log.origin == state.current]
     starts = [-(1 << 63), *(log.end for log in logs)]
     return list(zip(starts, [*(log.start - 1 for log in logs), (1 << 63) - 1], strict=True))

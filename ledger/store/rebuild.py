@@ -27,10 +27,10 @@ from ledger.store.health import (
 )
 from ledger.store.salvage import salvage_rows
 from ledger.store.scan import read_leaves, read_records
-from ledger.store.snapshot import Snapshot, parse_verified
+from ledger.store.snapshot import LogSnapshot, parse_verified
 from ledger.store.store import LogStore
 from ledger.store.tree import node_key, read_nodes
-from ledger.store.writer import ForkError, Incoming, Writer
+from ledger.store.writer import ForkError, Incoming, LogWriter
 from ledger.system.files import make_private_folder, write_atomically
 from ledger.system.progress import Progress, no_progress
 from ledger.tlog.tree import Frontier, leaf_hash, node_hash
@@ -91,7 +91,7 @@ def _rebuild(store: LogStore, progress: Progress, *, is_locked: bool) -> tuple[l
             db = stack.enter_context(salvage_rows(store, trust))
             file = stack.enter_context(closing(connect(store.path)))
             health, evidence = assess_health(db, trust), [_save_whole_file(store, file)]
-        live = Snapshot(db, trust, health)
+        live = LogSnapshot(db, trust, health)
         live.require("reads")
         logs = find_intact_logs(live)
         if find_irreplaceable(live, logs):
@@ -108,14 +108,16 @@ def _rebuild(store: LogStore, progress: Progress, *, is_locked: bool) -> tuple[l
             if db.in_transaction:
                 db.execute("ROLLBACK")
             if not is_locked:
-                live = _copy_appended(Snapshot(db, now := keys.read(), assess_health(db, now)), live, writer)
+                live = _copy_appended(
+                    LogSnapshot(db, now := keys.read(), assess_health(db, now)), live, writer
+                )
             evidence += install(store, live, writer, file)
             if writer.own and not blocking:
                 keys.anchor(writer.own.head)
     return evidence, [log.origin for no, log in live.held.items() if no not in writer.held]
 
 
-def _copy_appended(now: Snapshot, before: Snapshot, writer: Writer) -> Snapshot:
+def _copy_appended(now: LogSnapshot, before: LogSnapshot, writer: LogWriter) -> LogSnapshot:
     """Bring the scratch database up to `now`, and return that."""
     if (now.state, now.erased, now.held.keys()) != (before.state, before.erased, before.held.keys()):
         raise _NeedsLock
@@ -129,7 +131,7 @@ def _copy_appended(now: Snapshot, before: Snapshot, writer: Writer) -> Snapshot:
     return now
 
 
-def find_irreplaceable(live: Snapshot, kept: Sequence[IntactLog]) -> set[str]:
+def find_irreplaceable(live: LogSnapshot, kept: Sequence[IntactLog]) -> set[str]:
     """Return the file's logs that cannot be repaired, and that no other machine is sure to send again."""
     present = {log.origin for log in live.held.values()}
     present |= {problem.log for problem in live.problems if problem.kind == "unsigned" and problem.log}
@@ -143,8 +145,8 @@ def find_irreplaceable(live: Snapshot, kept: Sequence[IntactLog]) -> set[str]:
 
 @contextmanager
 def rebuild_in_scratch(
-    store: LogStore, live: Snapshot, state: State, logs: Sequence[IntactLog], progress: Progress
-) -> Iterator[Writer]:
+    store: LogStore, live: LogSnapshot, state: State, logs: Sequence[IntactLog], progress: Progress
+) -> Iterator[LogWriter]:
     """Yield a writer on a scratch database that holds these logs, up to their checkpoints, under `state`."""
     with closing(connect("", create=True)) as scratch:
         with suppress(*CORRUPTION_ERRORS), closing(connect(store.path)) as file:
@@ -153,7 +155,7 @@ def rebuild_in_scratch(
         create_tables(scratch)
         # No anchors: a log that is behind or forked is copied as it is.
         trust = TrustedState(state, {}, live.erased)
-        writer = Writer(scratch, store.keys, trust, Health({}, ()))
+        writer = LogWriter(scratch, store.keys, trust, Health({}, ()))
         for log, *_ in logs:
             writer.open_log(log.key, log.no)
         for log, choose, _ in logs:
@@ -161,13 +163,13 @@ def rebuild_in_scratch(
         yield writer
 
 
-def install(store: LogStore, live: Snapshot, writer: Writer, file: apsw.Connection) -> list[Path]:
+def install(store: LogStore, live: LogSnapshot, writer: LogWriter, file: apsw.Connection) -> list[Path]:
     """Commit the scratch database and copy it over the store's file. Return the evidence files."""
     writer.seal()
-    untrusted = find_untrusted(live.db, writer.state)
+    untrusted = find_untrusted(live.unverified.db, writer.state)
     for log in untrusted.values():
         _copy_untrusted(live, writer.db, log)
-    writers = [(key,) for key, row in read_log_rows(live.db).items() if row.wrote]
+    writers = [(key,) for key, row in read_log_rows(live.unverified.db).items() if row.wrote]
     writer.db.executemany("UPDATE logs SET own = 2 WHERE key = ? AND NOT own", writers)
     writer.db.execute("COMMIT")
     origins = {log.origin for log in writer.held.values()}
@@ -179,33 +181,33 @@ def install(store: LogStore, live: Snapshot, writer: Writer, file: apsw.Connecti
     return evidence
 
 
-def _copy_untrusted(live: Snapshot, scratch: apsw.Connection, log: Log) -> None:
+def _copy_untrusted(live: LogSnapshot, scratch: apsw.Connection, log: Log) -> None:
     """Copy a log as it is stored, except for what is there already. It is verified once its key is trusted."""
     scratch.execute(
         "INSERT INTO logs(no, key, checkpoint, own) VALUES (?1, ?2, ?3, 0)"
         " ON CONFLICT (no) DO UPDATE SET checkpoint = ?3",
         (log.no, log.signer.key, log.head.note),
     )
-    for batch in _read_batches(live.db, log):
+    for batch in _read_batches(live.unverified.db, log):
         records = [row for row in batch.records.items() if batch.computed[row[0]] not in live.erased]
         leaves = [row for row in batch.stored.items() if row[0] in batch.positions]
         scratch.executemany("INSERT OR IGNORE INTO entries VALUES (?, CAST(? AS TEXT))", records)
         scratch.executemany("INSERT OR IGNORE INTO leaves VALUES (?, ?)", leaves)
     span = node_key(log.start, 0), node_key(log.end, 0)
-    nodes = live.db.execute("SELECT * FROM nodes WHERE place >= ? AND place < ?", span)
+    nodes = live.unverified.db.execute("SELECT * FROM nodes WHERE place >= ? AND place < ?", span)
     scratch.executemany("INSERT OR IGNORE INTO nodes VALUES (?, ?)", nodes)
 
 
-def find_intact_logs(live: Snapshot) -> list[IntactLog]:
+def find_intact_logs(live: LogSnapshot) -> list[IntactLog]:
     return [found for log in live.held.values() if (found := _find_strategy(live, log))]
 
 
-def _find_strategy(live: Snapshot, log: Log) -> IntactLog | None:
+def _find_strategy(live: LogSnapshot, log: Log) -> IntactLog | None:
     anchor = verify_checkpoint(live.anchors.get(log.origin, ""), log.signer.key)
     for choose in (_prefer_stored, _prefer_record, _choose_by_parent):
         frontier, forked = Frontier(), False
         with suppress(*CORRUPTION_ERRORS):
-            for leaf in iter_leaves(live.db, log, choose):
+            for leaf in iter_leaves(live.unverified.db, log, choose):
                 frontier.append(leaf)
                 forked |= bool(anchor and anchor.size == frontier.size and anchor.root != frontier.root())
         if (frontier.size, frontier.root()) == (log.head.size, log.head.root):
@@ -251,12 +253,17 @@ def _choose_by_parent(db: apsw.Connection, log: Log, batch: Batch, pos: int) -> 
 
 
 def _read_incoming(
-    live: Snapshot, scratch: apsw.Connection, log: Log, choose: Strategy, progress: Progress, start: int = 0
+    live: LogSnapshot,
+    scratch: apsw.Connection,
+    log: Log,
+    choose: Strategy,
+    progress: Progress,
+    start: int = 0,
 ) -> Iterator[Incoming]:
-    for batch in _read_batches(live.db, log, start):
+    for batch in _read_batches(live.unverified.db, log, start):
         progress("Rebuilding", batch.positions.start - log.start, log.head.size)
         for pos in batch.positions:
-            leaf, raw = choose(live.db, log, batch, pos) or b"", batch.records.get(pos)
+            leaf, raw = choose(live.unverified.db, log, batch, pos) or b"", batch.records.get(pos)
             record = parse_verified(pos, leaf, raw) if raw and batch.computed[pos] == leaf else None
             if raw and not record and leaf not in live.erased:
                 # An altered record stays where it is, as evidence, until it is restored or forgotten.
@@ -264,18 +271,20 @@ def _read_incoming(
             yield Incoming(leaf, record.raw, record.data) if record else Incoming(leaf)
 
 
-def _save_evidence(store: LogStore, live: Snapshot, kept: Mapping[int, Log]) -> list[Path]:
+def _save_evidence(store: LogStore, live: LogSnapshot, kept: Mapping[int, Log]) -> list[Path]:
     """Save what the new database will lack: the unsigned rows, or the whole file if it is corrupt."""
     try:
         for table in ("entries", "leaves"):
-            if live.db.execute(f"PRAGMA quick_check({table})").get != "ok":
+            if live.unverified.db.execute(f"PRAGMA quick_check({table})").get != "ok":
                 raise apsw.CorruptError
         columns = "CAST(pos AS INTEGER), CAST(record AS BLOB)"
-        rows = live.db.execute(f"SELECT {columns} FROM set_aside").fetchall()
+        rows = live.unverified.db.execute(f"SELECT {columns} FROM set_aside").fetchall()
         for gap in unsigned_ranges(kept):
-            rows += live.db.execute(f"SELECT {columns} FROM entries WHERE pos BETWEEN ? AND ?", gap)
+            rows += live.unverified.db.execute(
+                f"SELECT {columns} FROM entries WHERE pos BETWEEN ? AND ?", gap
+            )
     except CORRUPTION_ERRORS:
-        return [_save_whole_file(store, live.db)]
+        return [_save_whole_file(store, live.unverified.db)]
     lines = [
         json.dumps({"position": pos, "record": raw.decode(errors="replace")}) + "\n"
         for pos, raw in rows

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import apsw
 
 from ledger.store.health import Log
-from ledger.store.snapshot import Snapshot
+from ledger.store.snapshot import LogSnapshot
 from ledger.store.store import LogStore
 from ledger.store.tree import verify_leaves
 from ledger.tlog.tree import leaf_hash
@@ -31,17 +31,17 @@ def scan(store: LogStore, log: Log, start: int = 0, stop: int | None = None) -> 
     """Yield the slots from `start` to `stop` in batches, as of `log.head`. No snapshot is open between batches."""
     first, end = log.start + start, log.end if stop is None else min(log.end, log.start + stop)
     while first < end:
-        with store.read_log() as snapshot:
+        with store.read() as snapshot:
             slots = read_slots(snapshot, log, first, end)
         first += len(slots)
         yield slots
 
 
-def read_slots(snapshot: Snapshot, log: Log, first: int, end: int) -> list[Slot]:
+def read_slots(snapshot: LogSnapshot, log: Log, first: int, end: int) -> list[Slot]:
     """Return the next batch from position `first`: at least one slot, and few enough to hold in memory."""
-    records, end = read_records(snapshot.db, first, min(end, first - first % _BATCH + _BATCH))
+    records, end = read_records(snapshot.unverified.db, first, min(end, first - first % _BATCH + _BATCH))
     computed = {pos: leaf_hash(raw) for pos, raw in records.items()}
-    signed = _find_signed_leaves(snapshot.db, log, first, end, computed)
+    signed = _find_signed_leaves(snapshot.unverified.db, log, first, end, computed)
 
     slots = []
     for pos in range(first, end):

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import apsw
@@ -34,6 +34,11 @@ class VerifiedRecord(NamedTuple):
         return not self.raw
 
 
+def decode_known(pos: int, leaf: bytes, raw: bytes) -> VerifiedRecord:
+    """Decode bytes whose leaf is proven, and which are known to follow the format."""
+    return VerifiedRecord(pos, leaf, raw, _decode(raw.decode())[0])
+
+
 def parse_verified(pos: int, leaf: bytes, raw: bytes) -> VerifiedRecord | None:
     """Parse bytes whose leaf is proven, or return None. Even a trusted signer's record must follow the format."""
     try:
@@ -43,55 +48,44 @@ def parse_verified(pos: int, leaf: bytes, raw: bytes) -> VerifiedRecord | None:
     return VerifiedRecord(pos, leaf, raw, data) if data["index"] == index_of(pos) else None
 
 
-class Gate:
-    """What the reader of a snapshot may see. This one lets everything through; see `ledger.memory.gate`."""
+class Unverified:
+    """The file as it is, which anyone may have edited. It serves proofs, repair and audit, never a reply."""
 
-    condition = "1"
-    """SQL on the index's `memories m`, which every lookup adds to its own."""
-    hidden: Collection[int] = ()
-    """The memories that `admit` has left out so far."""
+    def __init__(self, db: apsw.Connection) -> None:
+        self.db = db
 
-    def admit(self, records: dict[int, VerifiedRecord]) -> dict[int, VerifiedRecord]:
-        return records
+    def record(self, pos: int) -> bytes | None:
+        return next((raw for _, raw in self.records(pos, pos, 1)), None)
+
+    def records(self, first: int, last: int, limit: int) -> list[tuple[int, bytes]]:
+        sql = "SELECT pos, CAST(record AS BLOB) FROM entries WHERE pos BETWEEN ? AND ? ORDER BY pos"
+        return list(self.db.execute(f"{sql} LIMIT {limit:d}", (first, last)))
+
+    def records_at(self, positions: Iterable[int]) -> Iterator[tuple[int, bytes]]:
+        sql = f"SELECT pos, ifnull(CAST(record AS BLOB), x'') FROM entries WHERE pos {IN_LIST}"
+        return self.db.execute(sql, in_list(positions))
+
+    def sizes(self, positions: Iterable[int]) -> dict[int, int]:
+        sql = f"SELECT pos, ifnull(octet_length(record), 0) FROM entries WHERE pos {IN_LIST}"
+        return dict(iter(self.db.execute(sql, in_list(positions))))
+
+    def holds(self, pos: int, leaf: bytes, raw: bytes | None) -> bool:
+        """Return whether the file has this leaf hash at the position, and this record if one is given."""
+        stored = self.db.execute("SELECT hash IS ? FROM leaves WHERE pos = ?", (leaf, pos)).get
+        return bool(stored) and (raw is None or self.record(pos) == raw)
 
 
-class Snapshot:
-    """One read transaction on the store, and the trusted state that it is verified against."""
+class LogSnapshot:
+    """One read transaction on the log, and the trusted state that it is verified against."""
 
     def __init__(self, db: apsw.Connection, trust: TrustedState, health: Health) -> None:
-        self.db = db
+        self.unverified = Unverified(db)
         self.state = trust.state
         self.anchors = trust.anchors
         self.erased = trust.erased
         self.problems: tuple[Problem, ...] = health.problems
         self.held: dict[int, Log] = dict(health.held)
         """Every log with a valid checkpoint, by number."""
-        self.open_index: Callable[[], apsw.Connection]
-        self.find_leaves: Callable[[list[int]], dict[int, bytes]] = lambda positions: {}
-        """Both are set by `ledger.index.store`. The second returns the leaf hashes that the index holds."""
-        self.unindexed: Mapping[str, list[int]] = {}
-        """The memories that the index may lack, by `contentHash`. There are none, except in `Store.append`."""
-        self.failed: set[int] = set()
-        """The indexed records that `verify` found altered or missing. A reply must not pass over them in silence."""
-        self.gate = Gate()
-        self._cursors: list[apsw.Cursor] = []
-
-    @property
-    def index(self) -> apsw.Connection:
-        return self.open_index()
-
-    @property
-    def erased_digest(self) -> str:
-        return self.erased.digest
-
-    def rows(self, sql: str, params: Sequence[str | int] = ()) -> apsw.Cursor:
-        """Run a query on the index that may not be read to its end. Left open, it would keep the snapshot alive."""
-        self._cursors.append(self.index.execute(sql, params))
-        return self._cursors[-1]
-
-    def close(self) -> None:
-        while self._cursors:
-            self._cursors.pop().close(True)
 
     @property
     def logs(self) -> Mapping[int, Log]:
@@ -121,37 +115,20 @@ class Snapshot:
                 raise problem.error()
 
     def verify(self, positions: Iterable[int]) -> dict[int, VerifiedRecord]:
-        """Return the records at these positions that are signed and not erased, as the reader may see them."""
-        return self.gate.admit(self.verify_ungated(positions))
-
-    def verify_ungated(self, positions: Iterable[int]) -> dict[int, VerifiedRecord]:
-        """Like `verify`, whoever the reader is. No text of these may reach a reply.
-
-        The index holds the leaf hashes that it has proven, so a record normally costs one hash.
-        """
-        wanted = [pos for pos in positions if self.log_at(pos)]
-        known, verified = self.find_leaves(wanted), {}
-        for pos, raw in self._read_records(known):
-            if (leaf := leaf_hash(raw)) == known.get(pos) and leaf not in self.erased:
-                verified[pos] = VerifiedRecord(pos, leaf, raw, _decode(raw.decode())[0])
-        if rest := [pos for pos in wanted if pos not in verified]:
-            verified |= self.prove(rest)
-            self.failed.update(
-                p for p in rest if p in known and p not in verified and known[p] not in self.erased
-            )
-        return verified
+        """Return the records at these positions that are signed, visible and not erased."""
+        return self.prove(positions)
 
     def prove(self, positions: Iterable[int]) -> dict[int, VerifiedRecord]:
-        """Like `verify`, but by an inclusion proof for each record, without the index."""
+        """Verify records by an inclusion proof for each, against their log's checkpoint."""
         by_log: defaultdict[int, dict[int, tuple[bytes, bytes]]] = defaultdict(dict)
-        for pos, raw in self._read_records(positions):
+        for pos, raw in self.unverified.records_at(positions):
             if self.log_at(pos):
                 by_log[log_of(pos)][index_of(pos)] = leaf_hash(raw), raw
         verified = {}
         for no, found in by_log.items():
             log = self.held[no]
             leaves = {index: leaf for index, (leaf, _) in found.items() if leaf not in self.erased}
-            for index in verify_leaves(self.db, no, log.head, leaves):
+            for index in verify_leaves(self.unverified.db, no, log.head, leaves):
                 if record := self.parse(log, log.start + index, *found[index]):
                     verified[record.pos] = record
         return verified
@@ -159,44 +136,18 @@ class Snapshot:
     def parse(self, log: Log, pos: int, leaf: bytes, raw: bytes) -> VerifiedRecord | None:
         """Parse bytes whose leaf is proven, or return None if they are not a record of that log and position."""
         if log.origin == self.state.current:  # we wrote it, so it is well formed
-            return VerifiedRecord(pos, leaf, raw, _decode(raw.decode())[0])
+            return decode_known(pos, leaf, raw)
         record = parse_verified(pos, leaf, raw)
         return record if record and record.data["log"] == log.origin else None
-
-    def _read_records(self, positions: Iterable[int]) -> Iterator[tuple[int, bytes]]:
-        return self.db.execute(
-            f"SELECT pos, ifnull(CAST(record AS BLOB), x'') FROM entries WHERE pos {IN_LIST}",
-            in_list(positions),
-        )
 
     def verify_one(self, pos: int) -> VerifiedRecord | None:
         return self.verify([pos]).get(pos)
 
     def leaf(self, pos: int) -> bytes | None:
-        """Return the signed leaf hash, if the index or the tree has it. It outlives an erased or altered record."""
-        log, index = self.held.get(log_of(pos)), index_of(pos)
-        if log and pos < log.end and (indexed := self.find_leaves([pos])):
-            return indexed[pos]
-        leaf = log and read_nodes(self.db, log.no, [(0, index)]).get((0, index))
-        return leaf if log and leaf and verify_leaves(self.db, log.no, log.head, {index: leaf}) else None
+        """Return the signed leaf hash, if the tree has it. It outlives an erased or altered record."""
+        log, index, db = self.held.get(log_of(pos)), index_of(pos), self.unverified.db
+        leaf = log and read_nodes(db, log.no, [(0, index)]).get((0, index))
+        return leaf if log and leaf and verify_leaves(db, log.no, log.head, {index: leaf}) else None
 
     def is_erased(self, pos: int) -> bool:
         return bool(self.erased) and self.leaf(pos) in self.erased
-
-    # The methods below read the file without verifying anything.
-
-    def raw_record(self, pos: int) -> bytes | None:
-        return next((raw for _, raw in self.raw_records(pos, pos, 1)), None)
-
-    def raw_records(self, first: int, last: int, limit: int) -> list[tuple[int, bytes]]:
-        sql = "SELECT pos, CAST(record AS BLOB) FROM entries WHERE pos BETWEEN ? AND ? ORDER BY pos"
-        return list(self.db.execute(f"{sql} LIMIT {limit:d}", (first, last)))
-
-    def record_sizes(self, positions: Iterable[int]) -> dict[int, int]:
-        sql = f"SELECT pos, ifnull(octet_length(record), 0) FROM entries WHERE pos {IN_LIST}"
-        return dict(iter(self.db.execute(sql, in_list(positions))))
-
-    def holds(self, pos: int, leaf: bytes, raw: bytes | None) -> bool:
-        """Return whether the file has this leaf hash at the position, and this record if one is given."""
-        stored = self.db.execute("SELECT hash IS ? FROM leaves WHERE pos = ?", (leaf, pos)).get
-        return bool(stored) and (raw is None or self.raw_record(pos) == raw)

@@ -3,13 +3,14 @@
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import apsw
 
 from ledger.errors import InputError, MemsealError, NotFoundError, run
+from ledger.index.retry import count_commit
 from ledger.keydir.directory import (
     StoreKeys,
     bind,
@@ -17,7 +18,7 @@ from ledger.keydir.directory import (
     find_keys_by_path,
     is_bound_elsewhere,
 )
-from ledger.keydir.state import NOTHING_TRUSTED, VERSION, TrustedState
+from ledger.keydir.state import NOTHING_TRUSTED, VERSION, Settings, TrustedState
 from ledger.store import create
 from ledger.store.database import (
     CORRUPTION_ERRORS,
@@ -30,24 +31,12 @@ from ledger.store.database import (
 )
 from ledger.store.health import FOREIGN, LOST, Health, Log, read_log_rows, verify_checkpoint
 from ledger.store.pool import Pool, PooledConnection
-from ledger.store.snapshot import Snapshot
-from ledger.store.writer import Writer
+from ledger.store.snapshot import LogSnapshot
+from ledger.store.writer import LogWriter
 from ledger.system.files import make_private_folder
 from ledger.system.paths import StorePaths
 
-
-class _TranslatingErrors:
-    """Every call enters this several times, and a class costs a fifth of what `contextmanager` does."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error and isinstance(error, apsw.Error | OSError | UnicodeDecodeError):
-            raise translate_error(error, self._path) from error
+W = TypeVar("W", bound=LogWriter)
 
 
 class LogStore:
@@ -66,7 +55,6 @@ class LogStore:
         """The file is a backup: its keys belong to a store at another path."""
         self._latest_memory: tuple[bytes, str | None] | None = None
         self._next_wal_trim = 0.0
-        self._translating = _TranslatingErrors(self.path)
 
     def close(self) -> None:
         self.pool.close()
@@ -92,11 +80,12 @@ class LogStore:
             code="no_store",
         )
 
-    def setting(self, name: str) -> Any:
-        """Return a setting, or None if it is unset or unreadable. Any real use of the store reports the error."""
+    @property
+    def settings(self) -> Settings:
+        """The store's settings, or none if they cannot be read. Any real use of the store reports that."""
         with suppress(MemsealError, OSError):
-            return self.keys.state().settings.get(name)
-        return None
+            return self.keys.state().settings
+        return {}
 
     def claim(self) -> StoreKeys:
         """Return this path's keys, binding an empty folder if it has none. The store's file is not touched."""
@@ -134,11 +123,15 @@ class LogStore:
             bind(self.paths.key_dir, self.path, self.paths.user, keys)
         self.is_copy = False
 
-    def translate_errors(self) -> _TranslatingErrors:
-        return self._translating
+    @contextmanager
+    def translate_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (apsw.Error, OSError, UnicodeDecodeError) as error:
+            raise translate_error(error, self.path) from error
 
     @contextmanager
-    def read_log(self, *, despite_problems: bool = False, fresh: bool = False) -> Iterator[Snapshot]:
+    def read(self, *, despite_problems: bool = False, fresh: bool = False) -> Iterator[LogSnapshot]:
         """Yield a snapshot, which is empty if there is no store. `fresh` bypasses cached pages."""
         with self.translate_errors():
             if fresh:
@@ -152,18 +145,16 @@ class LogStore:
                     return
                 with self.pool.borrow(inode) as conn:
                     conn.db.execute("BEGIN")
-                    snapshot = Snapshot(conn.db, trust, conn.health(trust))
+                    snapshot = LogSnapshot(conn.db, trust, conn.health(trust))
                     if snapshot.problems and self._trust_changed(keys, trust):
                         keys = self.find_keys()
                         continue
-                    if (
-                        keys
-                    ):  # a forget lists its leaf before it commits, so this list has all of the snapshot's
+                    # A forget lists its leaf before it commits, so this list has all of the snapshot's.
+                    if keys:
                         snapshot.erased = keys.erased()
                     if not despite_problems:
                         snapshot.require("reads")
-                    with closing(snapshot):
-                        yield snapshot
+                    yield snapshot
                     return
 
     def _trust_changed(self, keys: StoreKeys | None, trust: TrustedState) -> bool:
@@ -182,10 +173,10 @@ class LogStore:
             return keys.read()
         return trust
 
-    def _empty_snapshot(self, trust: TrustedState) -> Snapshot:
+    def _empty_snapshot(self, trust: TrustedState) -> LogSnapshot:
         db = connect("", create=True)
         create_tables(db)
-        return Snapshot(db, trust, Health({}, (LOST,) if trust.state.current else ()))
+        return LogSnapshot(db, trust, Health({}, (LOST,) if trust.state.current else ()))
 
     def require_writable(self) -> None:
         if self.read_only:
@@ -248,8 +239,16 @@ class LogStore:
         now = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
         return self.folder / "evidence" / f"{now}-{why}-{os.urandom(2).hex()}"
 
+    def write(self, *, repairing: bool = False) -> AbstractContextManager[LogWriter]:
+        return self.write_as(LogWriter, repairing=repairing)
+
     @contextmanager
-    def write_log(self, *, repairing: bool = False) -> Iterator[Writer]:
+    def write_as(
+        self,
+        begin: Callable[[apsw.Connection, StoreKeys, TrustedState, Health], W],
+        *,
+        repairing: bool = False,
+    ) -> Iterator[W]:
         """Run one transaction, which is signed and anchored when the block ends, and rolled back if it raises.
 
         `repairing` lets it begin despite a problem that stops writes; `append` still refuses until that is fixed.
@@ -258,16 +257,20 @@ class LogStore:
             trust = keys.read()
             conn.db.execute("BEGIN IMMEDIATE")
             health = conn.health(trust)
-            writer = Writer(conn.db, keys, trust, health)
-            writer.require(*(("reads",) if repairing else ("reads", "writes")))
+            writer = begin(conn.db, keys, trust, health)
+            writer.require("reads")
+            if not repairing:
+                writer.require("writes")
             if not any(problem.stops == "writes" for problem in writer.problems):
                 writer.quarantine_unsigned_rows()
             writer.latest_memory = self._latest_memory
-            with closing(writer):
-                yield writer
+            yield writer
+            count_commit()
             self._commit(conn, keys, trust, writer)
 
-    def _commit(self, conn: PooledConnection, keys: StoreKeys, trust: TrustedState, writer: Writer) -> None:
+    def _commit(
+        self, conn: PooledConnection, keys: StoreKeys, trust: TrustedState, writer: LogWriter
+    ) -> None:
         cached, conn.cached = conn.cached, None
         grown = writer.seal()
         conn.db.execute("COMMIT")
@@ -292,7 +295,7 @@ class LogStore:
                     truncate_wal(db, 200)
             self._next_wal_trim = time.monotonic() + 0.5
 
-    def publish(self, snapshot: Snapshot) -> None:
+    def publish(self, snapshot: LogSnapshot) -> None:
         """Durably anchor the snapshot's checkpoints. Call it before any of them leaves the store."""
         # Nothing can be signed under a read-only key directory, so its anchors cannot lag.
         if not snapshot.held or not os.access(self.keys.folder, os.W_OK):

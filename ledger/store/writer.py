@@ -1,7 +1,7 @@
 """One transaction under the store's lock: append records, grow the trees, and sign a checkpoint."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import apsw
@@ -22,7 +22,7 @@ from ledger.store.health import (
     unsigned_ranges,
     verify_checkpoint,
 )
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import LogSnapshot, VerifiedRecord
 from ledger.store.tree import (
     LOG_SPAN,
     MAX_LOGS,
@@ -53,15 +53,12 @@ class Incoming(NamedTuple):
     data: Json | None = None
 
 
-class Writer(Snapshot):
+class LogWriter(LogSnapshot):
     """A snapshot that can be written to. `verify` sees what the transaction has added so far."""
 
     def __init__(self, db: apsw.Connection, keys: StoreKeys, trust: TrustedState, health: Health) -> None:
         super().__init__(db, trust, health)
-        self.read_clock: Callable[[], int] = lambda: 0
-        """Returns the highest clock in the index. Without one, only the events inserted here count."""
-        self.indexed_numbers: Mapping[str, int] = {}
-        """The numbers by which the index knows logs, including any that the file has lost."""
+        self.db = db
         self.latest_memory: tuple[bytes, str | None] | None = None
         """A root, and the `entryHash` of the latest memory under it, cached to save a scan."""
         self.changes = 0
@@ -113,6 +110,14 @@ class Writer(Snapshot):
         self.latest_memory = head.root, previous
         return records
 
+    def read_clock(self) -> int:
+        """Return the highest clock of the events that were stored before. Only an index knows it."""
+        return 0
+
+    def list_known_numbers(self) -> Mapping[str, int]:
+        """Return the numbers that logs had before, including any that the file has lost. Only an index knows them."""
+        return {}
+
     def _previous_hash(self, own: Log) -> str | None:
         if self.latest_memory and self.latest_memory[0] == own.head.root:
             return self.latest_memory[1]
@@ -133,9 +138,10 @@ class Writer(Snapshot):
         if log := self.log_named(origin):
             return log.no
         used = {no for (no,) in self.db.execute("SELECT no FROM logs WHERE no >= 0")}
-        if origin in self.indexed_numbers and self.indexed_numbers[origin] not in used:
-            return self.indexed_numbers[origin]
-        return int(max((*used, *taken, *self.indexed_numbers.values()), default=-1) + 1)
+        known = self.list_known_numbers()
+        if origin in known and known[origin] not in used:
+            return known[origin]
+        return int(max((*used, *taken, *known.values()), default=-1) + 1)
 
     def open_log(self, key: VerifierKey, no: int | None = None) -> Log:
         """Return the log of a key that `state` names, creating an empty one if the store has none."""
@@ -234,7 +240,7 @@ class Writer(Snapshot):
         positioned = [(log.start + index, items[index]) for index in verified]
         rows = [(pos, item.leaf) for pos, item in positioned]
         self.db.executemany("INSERT OR REPLACE INTO leaves VALUES (?, ?)", rows)
-        records = [r for r in self._to_records(positioned) if self.raw_record(r.pos) != r.raw]
+        records = [r for r in self._to_records(positioned) if self.unverified.record(r.pos) != r.raw]
         self._insert(records)
         self.vacuum |= bool(records)
         self.restored |= bool(records)
@@ -269,7 +275,6 @@ class Writer(Snapshot):
         self.mark_erased(leaf, Erasure(self.held[log_of(pos)].origin, index_of(pos), fingerprint))
         for table in ("entries", "set_aside"):
             self.db.execute(f"DELETE FROM {table} WHERE pos = ?", (pos,))
-        self.failed.discard(pos)
         self.erasing = True
         self.latest_memory = None
 

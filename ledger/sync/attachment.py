@@ -4,25 +4,23 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ledger.errors import Command
-from ledger.index.store import Store
 from ledger.keydir.directory import StoreKeys, find_keys_by_path
-from ledger.keydir.teams import ATTACHED_TO, TEAMS, Team, list_teams, personal_paths
+from ledger.keydir.teams import Team, list_teams, personal_paths
 from ledger.membership.state import read_membership
+from ledger.memory.store import Store
 from ledger.system.hints import command_line, render_messages
 
 T = TypeVar("T")
-LOCATION = "sync"
-"""The setting that holds a store's sync location."""
 
 
 def change_teams(personal: StoreKeys, edit: Callable[[list[Team]], list[Team]]) -> None:
     if edit(list_teams(personal.state())) != list_teams(personal.state()):
-        personal.change(lambda s: s.with_setting(TEAMS, [t._asdict() for t in edit(list_teams(s))] or None))
+        personal.change(lambda s: s.with_settings(teams=[t._asdict() for t in edit(list_teams(s))]))
 
 
 def update_attachment(store: Store) -> None:
     """Bring a team's entry in the personal store in line with its membership, from which it is derived."""
-    state, id = store.keys.state(), store.paths.user
+    state, id = store.log.keys.state(), store.log.paths.user
     if not ((personal := _find_personal(store)) and (membership := read_membership(state))):
         return
     joined, removed = bool(membership.branch) and not membership.leaving, bool(membership.removed_at)
@@ -42,7 +40,7 @@ def team_flag(store: Store) -> Command:
     """Return the option that picks this store's team in a command for the personal store, if it is a team's."""
     personal = _find_personal(store)
     names = {team.id: team.name for team in list_teams(personal.state())} if personal else {}
-    return ("--team", names.get(store.paths.user, store.paths.user)) if personal else ()
+    return ("--team", names.get(store.log.paths.user, store.log.paths.user)) if personal else ()
 
 
 def removal_command(store: Store, fingerprint: str) -> Command:
@@ -53,16 +51,18 @@ def removal_command(store: Store, fingerprint: str) -> Command:
 
 def render_commands(store: Store, reply: T) -> T:
     """Word a reply's commands for a terminal. Some act on a team's store, and others on the personal one."""
-    personal = personal_paths(store.paths, store.setting(ATTACHED_TO))
+    personal = personal_paths(store.log.paths, store.log.settings.get("attachedTo"))
 
     def step(command: Command) -> str:
         is_personal = command[0] in ("sync", "team", "invite", "join")
-        return f"run `{command_line(command, personal if is_personal else store.paths)}`"
+        return f"run `{command_line(command, personal if is_personal else store.log.paths)}`"
 
     return render_messages(reply, step)
 
 
 def _find_personal(store: Store) -> StoreKeys | None:
-    if not (user := store.setting(ATTACHED_TO)):
+    if not (user := store.log.settings.get("attachedTo")):
         return None
-    return find_keys_by_path(store.paths.key_dir, personal_paths(store.paths, user).folder / "ledger.db")
+    return find_keys_by_path(
+        store.log.paths.key_dir, personal_paths(store.log.paths, user).folder / "ledger.db"
+    )

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from ledger.errors import run
 from ledger.format.record import parse_record
-from ledger.index.store import Store
 from ledger.membership import age
 from ledger.membership.messages import origin_of
 from ledger.membership.roster import was_replaced
 from ledger.membership.signers import list_cut_files, load_membership
 from ledger.memory.forget import apply_forgets
+from ledger.memory.store import Store
 from ledger.recovery.copy_records import RecordCopier
 from ledger.replication.forks import count_shared_leaves, find_conflict_in_bundle
 from ledger.replication.spool import Spool
@@ -41,7 +41,7 @@ def find_split(round: Round, origin: str) -> tuple[Checkpoint, Checkpoint, int, 
         with closing(Spool()) as spool:
             if not (offer := read_file(round, file, spool)):
                 continue
-            with round.store.read() as snapshot:
+            with round.store.index.read() as snapshot:
                 if ours := find_conflict_in_bundle(snapshot, spool, offer):
                     conflict = ours, offer.checkpoint
                     shared = max(shared, count_shared_leaves(snapshot, spool, offer))
@@ -76,7 +76,7 @@ def _read_outside(round: Round, origin: str, files: Iterable[RemoteFile]) -> lis
 
 def _drop_held(store: Store, origin: str, records: Iterable[VerifiedRecord]) -> list[VerifiedRecord]:
     """Return the records that the store's copy of the log lacks. Their `pos` is their index."""
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         log = snapshot.log_named(origin)
         return [each for each in records if not log or snapshot.leaf(log.start + each.pos) != each.leaf]
 
@@ -85,7 +85,7 @@ def _copy(store: Store, origin: str, records: list[VerifiedRecord]) -> int:
     if not records:
         return 0
     once_each = {record.leaf: record for record in records}
-    with store.write() as writer:
+    with store.index.write() as writer:
         copier = RecordCopier(writer, writer)
         copier.skip_copied(origin)
         copier.copy_verified(sorted(once_each.values()))
@@ -96,7 +96,7 @@ def _copy(store: Store, origin: str, records: list[VerifiedRecord]) -> int:
 def _count_new(store: Store, origin: str, records: list[VerifiedRecord]) -> int:
     if not records:
         return 0
-    with store.write() as writer:
+    with store.index.write() as writer:
         copier = RecordCopier(writer, writer)
         copier.skip_copied(origin)
         return len({record.leaf for record in records if copier.is_new(record)})
@@ -106,7 +106,7 @@ def copy_cut_records(round: Round) -> None:
     """Copy what was cut from a log that this store wrote, once it is known which records the log keeps."""
     store = round.store
     for origin, path in list_cut_files(store):
-        with store.read() as snapshot:
+        with store.index.read() as snapshot:
             if any(problem.log == origin for problem in snapshot.problems):
                 continue
         if copied := _copy(store, origin, _drop_held(store, origin, _read_cut_file(path))):
@@ -150,7 +150,7 @@ def _fault_of(round: Round, file: RemoteFile) -> str | None:
 def find_files_to_spare(round: Round) -> list[RemoteFile]:
     """Return the files that may hold the only copy of a record, and so must not be replaced or deleted."""
     spared = _find_unreadable(round)
-    signers = round.store.keys.state().signers
+    signers = round.store.log.keys.state().signers
     for origin, files in list_late_files(round).items():
         if not signers[origin].own:
             spared += files
@@ -187,14 +187,14 @@ def _is_stale(round: Round, file: RemoteFile) -> bool:
 def _find_unreadable(round: Round) -> list[RemoteFile]:
     """Return the unreadable files that reach past the store's copy, or that may be of another copy of its key."""
     store, cache, chain = round.store, round.cache, load_membership(round.store).chain
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         logs = list(snapshot.logs.values())
     spared = []
     for log in logs:
         is_removed = round.is_removed(log.origin)
         if is_removed and not was_replaced(chain, log.signer.key):
             continue
-        may_have_branches = is_removed or store.keys.can_sign(log.origin)
+        may_have_branches = is_removed or store.log.keys.can_sign(log.origin)
         for file in round.listing.files.get(log.origin, ()):
             fault = _fault_of(round, file)
             if fault == "" and may_have_branches and file.size <= log.head.size:

@@ -5,15 +5,14 @@ from itertools import islice
 from pathlib import Path
 
 from ledger.errors import run
-from ledger.index.store import Store
+from ledger.index.snapshot import Snapshot
 from ledger.membership.messages import digest, origin_of
 from ledger.membership.removals import weigh_fork
 from ledger.membership.roster import list_people
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Amendment, Invitation, Membership
-from ledger.memory.relays import DISOWNED
+from ledger.memory.store import Store
 from ledger.store.health import Log
-from ledger.store.snapshot import Snapshot
 from ledger.sync.state import Round
 
 
@@ -33,7 +32,7 @@ def list_earlier_keys(snapshot: Snapshot) -> dict[str, str | None]:
 
 
 def sign(store: Store, amendment: Amendment, membership: Membership) -> Membership:
-    return amendment.sign(store.keys.signing_key(origin_of(membership.key)))
+    return amendment.sign(store.log.keys.signing_key(origin_of(membership.key)))
 
 
 def remove_keys(store: Store, keys: Collection[str], dropped: Collection[str] = ()) -> list[Path]:
@@ -43,7 +42,7 @@ def remove_keys(store: Store, keys: Collection[str], dropped: Collection[str] = 
     """
     membership = load_membership(store)
     amendment, people, names = Amendment(membership), list_people(membership.tip), set()
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         for key in keys:
             person = people.get(key, people[membership.key])  # an own key that never joined is in no roster
             amendment.remove(key, person, None if key in dropped else find_limit(snapshot, key))
@@ -55,18 +54,18 @@ def remove_keys(store: Store, keys: Collection[str], dropped: Collection[str] = 
     after = sign(store, amendment, membership)._replace(invitations=invitations, removed_at=None)
     if after.rival and weigh_fork(after.chain, after.rival["chain"], after.key) == "mine":
         after = after._replace(rival=None)
-    disowned = list(store.setting(DISOWNED) or ())
+    disowned = list(store.log.settings.get("disowned") or ())
     if dropped and after.tip["own"]:
         disowned += map(origin_of, keys)
-    return save_membership(store, after, **{DISOWNED: disowned or None})
+    return save_membership(store, after, disowned=disowned)
 
 
 def remove_leavers(round: Round) -> None:
     """As a team's admin, remove each member whose log ends in a `leave`."""
     membership = load_membership(round.store)
-    if not membership.is_admin(round.store.keys.state()) or membership.tip["own"]:
+    if not membership.is_admin(round.store.log.keys.state()) or membership.tip["own"]:
         return
-    with round.store.read() as snapshot:
+    with round.store.index.read() as snapshot:
         others = membership.tip["members"].keys() - {membership.key}
         leavers = [key for key in others if _has_left(snapshot, snapshot.log_named(origin_of(key)))]
     if leavers:
@@ -76,7 +75,7 @@ def remove_leavers(round: Round) -> None:
 
 def announce_leaving(store: Store) -> None:
     """Make a `leave` the log's last record, which is the only one that the admin looks at."""
-    with store.write() as writer:
+    with store.index.write() as writer:
         if not _has_left(writer, writer.own):
             writer.append({"op": "leave"})
 
@@ -99,7 +98,7 @@ def log_rosters(store: Store) -> None:
     membership = load_membership(store)
     if not membership.unlogged:
         return
-    with store.write() as writer:
+    with store.index.write() as writer:
         assert writer.own
         events = (r.data for r in writer.latest(writer.own, '"op":"roster"') if r.data["op"] == "roster")
         logged = {digest(event["roster"]) for event in islice(events, len(membership.unlogged))}

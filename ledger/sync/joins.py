@@ -9,13 +9,13 @@ from ledger.errors import Message, run
 from ledger.format.record import canonical
 from ledger.format.text import quoted
 from ledger.format.times import format_time, now_ms
-from ledger.index.store import Store
 from ledger.membership import age
 from ledger.membership.codes import Body, check_request, parse_request
 from ledger.membership.messages import MembershipError, digest, fingerprint_of, require
 from ledger.membership.roster import count_shared, list_people, list_recipients
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Amendment, Branch, Invitation, Joining, Membership, read_membership
+from ledger.memory.store import Store
 from ledger.store.health import verify_checkpoint
 from ledger.sync import unsent
 from ledger.sync.attachment import removal_command
@@ -43,7 +43,7 @@ class Waiting(TypedDict):
 
 def list_waiting(store: Store) -> list[Waiting]:
     """Return the machines that waited for approval when the location was last read."""
-    membership = read_membership(store.keys.state())
+    membership = read_membership(store.log.keys.state())
     machines: dict[str, str] = {}
     for invitation in filter(is_open, membership.invitations if membership else ()):
         machines |= invitation.get("asking", {})
@@ -52,7 +52,7 @@ def list_waiting(store: Store) -> list[Waiting]:
             machine=machine,
             fingerprint=fingerprint_of(key),
             key=key,
-            command=command_line(("sync", "--admit", fingerprint_of(key)), store.paths),
+            command=command_line(("sync", "--admit", fingerprint_of(key)), store.log.paths),
         )
         for key, machine in sorted(machines.items())
     ]
@@ -204,7 +204,7 @@ def read_requests(round: Round) -> dict[str, dict[str, Body]]:
 
 def _list_invitations(store: Store, membership: Membership) -> dict[str, Invitation]:
     """Return the invitations by their code's hash. Those that this key can no longer honour are closed."""
-    is_admin, invitations = membership.is_admin(store.keys.state()), dict[str, Invitation]()
+    is_admin, invitations = membership.is_admin(store.log.keys.state()), dict[str, Invitation]()
     for each in membership.invitations:
         code = each["code"]
         if now_ms() < code["expires"] + CODE_LIFETIME_MS:  # a late request can still be told why it fails
@@ -240,7 +240,7 @@ def _admit(round: Round, invitation: Invitation, body: Body) -> None:
     store, membership = round.store, load_membership(round.store)
     amendment, people = Amendment(membership), list_people(membership.tip)
     person = amendment.find_person(invitation["person"])
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         for key, offered in body["earlier"].items():
             limit = verify_checkpoint(choose_limit(snapshot, key, offered) or "", key)
             is_theirs = people[key] == person if key in people else bool(limit and limit.size)

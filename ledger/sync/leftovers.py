@@ -9,25 +9,22 @@ from pathlib import Path
 
 from ledger.errors import InputError, MemsealError, Message, run, sentences
 from ledger.format.text import quoted
-from ledger.index.store import Store
 from ledger.membership.messages import fingerprint_of
 from ledger.membership.state import read_membership
 from ledger.memory.author import Author
+from ledger.memory.store import Store
 from ledger.replication.import_bundle import BundleReply
 from ledger.replication.import_location import import_location
-from ledger.replication.trust import LOCAL, is_listed
+from ledger.replication.trust import is_listed
 from ledger.sync.remotes.base import Remote, is_bucket, normalize_location, open_remote
 from ledger.sync.remotes.names import LOG_FOLDER, Listing, RemoteFile, parse_listing, parse_path
 from ledger.sync.state import name_some
 from ledger.system.paths import expand
 from ledger.system.progress import Progress
 
-PLAIN_AT = "plainAt"
-"""The setting that lists the locations which the store has left, and which may still hold plain files."""
-
 
 def _open(store: Store, location: str) -> Remote:
-    return open_remote(location, store.paths, "reader", create=False)
+    return open_remote(location, store.log.paths, "reader", create=False)
 
 
 def look_at(store: Store, location: str) -> Listing:
@@ -57,7 +54,7 @@ def describe_stopped(store: Store, location: str, listing: Listing) -> Message:
             + " on the first."
         )
     team = None
-    if any(not (s.own or s.limit or s.dropped) for s in store.keys.state().signers.values()):
+    if any(not (s.own or s.limit or s.dropped) for s in store.log.keys.state().signers.values()):
         team = "To go on sharing with other people, " + run("team", "create", "NAME", "LOCATION") + "."
     return sentences(
         f"This store synced in plain text with {location}. Sync is now always encrypted, so it has stopped. "
@@ -77,16 +74,16 @@ def describe_leftovers(store: Store, location: str, plain: Sequence[RemoteFile])
 
 def watch_location(store: Store, location: str) -> None:
     """Have the next round look for plain files at a location that the store leaves."""
-    watched = sorted({*(store.setting(PLAIN_AT) or ()), location})
-    store.keys.change(lambda state: state.with_setting(PLAIN_AT, watched))
+    watched = sorted({*(store.log.settings.get("plainAt") or ()), location})
+    store.log.keys.change(lambda state: state.with_settings(plainAt=watched))
 
 
 def check_earlier_locations(store: Store, current: str) -> list[Message]:
     """Name the plain files at the locations that the store has left, and stop watching those that have none."""
-    watched = store.setting(PLAIN_AT) or []
+    watched = store.log.settings.get("plainAt") or []
     found = {each: files for each in watched if each != current and (files := look_at(store, each).plain)}
     if list(found) != watched:
-        store.keys.change(lambda state: state.with_setting(PLAIN_AT, list(found) or None))
+        store.log.keys.change(lambda state: state.with_settings(plainAt=list(found)))
     return [_describe_plain_files(location, files) for location, files in found.items()]
 
 
@@ -109,11 +106,11 @@ def _name_files(location: str, files: Sequence[RemoteFile]) -> str:
 
 def _describe_unjoined(store: Store, plain: Sequence[RemoteFile]) -> list[Message]:
     """Name the user's machines that synced in plain text, and are neither members nor retired."""
-    state = store.keys.state()
+    state = store.log.keys.state()
     membership = read_membership(state)
     if not (membership and membership.is_member(state) and membership.tip["own"]):
         return []
-    only_by_bundle = set(state.settings.get(LOCAL, ())) - {file.origin for file in plain}
+    only_by_bundle = set(state.settings.get("localLogs", ())) - {file.origin for file in plain}
     messages = []
     for origin, signer in state.signers.items():
         is_live = signer.own and not (signer.limit or signer.dropped)
@@ -144,7 +141,7 @@ def import_plain(
     store: Store, location: str, author: Author, *, trust: Sequence[str], dry_run: bool, progress: Progress
 ) -> BundleReply:
     """Import the bundles of a plain location."""
-    location = normalize_location(location, store.paths) if is_bucket(location) else str(expand(location))
+    location = normalize_location(location, store.log.paths) if is_bucket(location) else str(expand(location))
     remote = _open(store, location)
     listing = parse_listing(remote.listing())
     paths: dict[str, list[str]] = {}

@@ -12,7 +12,7 @@ from ledger.errors import MemsealError
 from ledger.format.events import Event, read_event
 from ledger.format.text import quoted
 from ledger.index import queries
-from ledger.index.store import Store
+from ledger.memory.store import Store
 from ledger.store.health import Log
 from ledger.store.scan import scan
 from ledger.store.snapshot import parse_verified
@@ -27,7 +27,7 @@ _OPS = (b'"op":"unpin"', b'"op":"deprecate"', b'"op":"forget"', b'"op":"relate"'
 def list_changes(store: Store) -> list[str]:
     """Return the notices that no person has been shown yet, oldest first."""
     with suppress(OSError, ValueError, TypeError):
-        return [str(each) for each in json.loads((store.keys.folder / _UNSEEN).read_bytes())]
+        return [str(each) for each in json.loads((store.log.keys.folder / _UNSEEN).read_bytes())]
     return []
 
 
@@ -35,13 +35,13 @@ def keep_changes(store: Store, changes: list[str]) -> None:
     """Add notices to the unseen ones. The caller holds the sync lock."""
     if changes:
         unseen = [*list_changes(store), *render_commands(store, changes)]
-        write_atomically(store.keys.folder / _UNSEEN, json.dumps(unseen).encode())
+        write_atomically(store.log.keys.folder / _UNSEEN, json.dumps(unseen).encode())
 
 
 def take_changes(store: Store) -> list[str]:
     """Return the unseen notices, which the caller must show. The caller holds the sync lock."""
     changes = list_changes(store)
-    (store.keys.folder / _UNSEEN).unlink(missing_ok=True)
+    (store.log.keys.folder / _UNSEEN).unlink(missing_ok=True)
     return changes
 
 
@@ -49,7 +49,7 @@ def take_changes(store: Store) -> list[str]:
 def watching_pins(round: Round) -> Iterator[None]:
     """Add a notice for each change that the block imports from a teammate, to a memory that was pinned before."""
     store = round.store
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         states = queries.read_states(snapshot, queries.list_pinned(snapshot))
         positions = [pos for pos, state in states.items() if state.is_active]
         pinned = {record.leaf: str(record.data["id"]) for record in snapshot.verify(positions).values()}
@@ -65,7 +65,7 @@ def watching_pins(round: Round) -> Iterator[None]:
 def _describe_pin_changes(
     store: Store, pinned: Mapping[bytes, str], sizes: Mapping[str, int]
 ) -> Iterator[str]:
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         logs, erased = [log for log in snapshot.logs.values() if not log.signer.own], snapshot.erased
     for log in logs:
         who = quoted(log.signer.name)
@@ -76,7 +76,7 @@ def _describe_pin_changes(
 
 
 def _read_events(store: Store, log: Log, start: int) -> Iterator[Event]:
-    for batch in scan(store, log, start):
+    for batch in scan(store.log, log, start):
         for slot in batch:
             if slot.leaf and slot.raw and any(op in slot.raw for op in _OPS):
                 record = parse_verified(slot.pos, slot.leaf, slot.raw)

@@ -13,12 +13,12 @@ from typing import Literal
 
 from ledger.errors import run
 from ledger.index.schema import locate
-from ledger.index.store import Store
-from ledger.keydir.state import ABANDONED, State
+from ledger.keydir.state import State
 from ledger.membership.messages import fingerprint_of, origin_of
 from ledger.membership.roster import may_sign
 from ledger.membership.signers import discard_branch, load_membership
 from ledger.memory.forget import apply_forgets, list_forgets, refused_forgets
+from ledger.memory.store import Store
 from ledger.recovery.recover import recover
 from ledger.replication.forks import save_fork_evidence
 from ledger.store.health import verify_checkpoint
@@ -33,13 +33,11 @@ CAUGHT_UP = (
     "The sync location had later records of this machine's own key, so it was restored or cloned. "
     "It has caught up."
 )
-_RETIRING = "retiringLogs"
-"""The setting that lists the retired logs whose limit is lifted while the rest of them is taken in."""
 
 
 def catch_up(round: Round) -> Standing:
     """Take in the later records that the location has of the current log, and say how the two then compare."""
-    store, origin = round.store, round.store.keys.state().current or ""
+    store, origin = round.store, round.store.log.keys.state().current or ""
     intake = take_in(round, origin)
     if intake.status == "extended":
         round.changes.append(CAUGHT_UP)
@@ -62,7 +60,7 @@ def catch_up(round: Round) -> Standing:
 
 
 def _is_forked(store: Store, origin: str) -> bool:
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         return any(problem.kind == "forked" and problem.log == origin for problem in snapshot.problems)
 
 
@@ -76,7 +74,7 @@ def leave_fork(round: Round, origin: str) -> bool:
     elif not _is_forked(round.store, origin):
         return False
     recover(round.store, progress=round.progress, published=published)
-    round.cache.logs.append(round.store.keys.state().current or "")
+    round.cache.logs.append(round.store.log.keys.state().current or "")
     for file in round.listing.files[origin]:
         round.cache.seen.pop(file.path, None)  # they were compared with the branch that is given up
     round.changes.append(
@@ -88,12 +86,12 @@ def leave_fork(round: Round, origin: str) -> bool:
 
 def _drop_abandoned_branches(round: Round) -> None:
     """Fetch an earlier log again if an older data directory has brought back the branch that was given up."""
-    state = round.store.keys.state()
-    for origin in state.settings.get(ABANDONED, ()):
+    state = round.store.log.keys.state()
+    for origin in state.settings.get("abandonedLogs", ()):
         signer = state.signers.get(origin)
         if not signer or signer.limit or signer.dropped or signer.forked:
             continue
-        with round.store.read() as snapshot:
+        with round.store.index.read() as snapshot:
             is_amiss = any(p.log == origin and p.kind in ("behind", "forked") for p in snapshot.problems)
         if is_amiss and (_is_forked(round.store, origin) or take_in(round, origin).status == "diverged"):
             round.report_cuts(discard_branch(round.store, origin))
@@ -103,7 +101,7 @@ def _drop_abandoned_branches(round: Round) -> None:
 
 def _apply_missed_forgets(store: Store) -> None:
     """Apply the `forget`s that the log has and an older key directory does not know of."""
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         unapplied = [f for f in list_forgets(snapshot) if f.target.leaf not in snapshot.erased]
         refused = refused_forgets(snapshot) if unapplied else []
         is_due = any(
@@ -112,23 +110,23 @@ def _apply_missed_forgets(store: Store) -> None:
             if f not in refused
         )
     if is_due:
-        with store.write(repairing=True) as writer:
+        with store.index.write(repairing=True) as writer:
             apply_forgets(writer)
 
 
 def replace_keys(round: Round) -> None:
     """Put the current key on the roster if it is new, and retire the earlier keys that are due."""
     store, membership = round.store, load_membership(round.store)
-    state, members = store.keys.state(), membership.tip["members"]
+    state, members = store.log.keys.state(), membership.tip["members"]
     former = [
-        key for key in members if origin_of(key) != state.current and store.keys.can_sign(origin_of(key))
+        key for key in members if origin_of(key) != state.current and store.log.keys.can_sign(origin_of(key))
     ]
     if membership.is_member(state):
         if not any(state.signers[origin_of(key)].forked for key in former):
             return
         # A limit that comes with a new key tells the members that no person removed the old one.
         recover(store, progress=round.progress)
-        round.cache.logs.append(store.keys.state().current or "")
+        round.cache.logs.append(store.log.keys.state().current or "")
         former.append(membership.key)
     if membership.renewal and not may_sign(membership.tip, membership.key):
         renewals.send_request(round)
@@ -137,10 +135,10 @@ def replace_keys(round: Round) -> None:
         if not _prepare_retirement(round, key):
             return
 
-    state = store.keys.state()
+    state = store.log.keys.state()
     new = state.signers[state.current or ""].key
     is_forced = any(_had_to_leave(state, key, membership.key) for key in former)
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         earlier = list_earlier_keys(snapshot)
     if membership.key in former and may_sign(membership.tip, membership.key):
         renewals.sign_renewal(round, new, earlier)
@@ -160,7 +158,7 @@ def replace_keys(round: Round) -> None:
 def _had_to_leave(state: State, key: str, member: str) -> bool:
     """Return whether the store needs a new key because of this one. A key that is only rotated may be stolen."""
     origin, signer = origin_of(key), state.signers[origin_of(key)]
-    is_abandoned = state.lost or origin in state.settings.get(ABANDONED, ())
+    is_abandoned = state.lost or origin in state.settings.get("abandonedLogs", ())
     return is_abandoned and bool(key == member or signer.limit)
 
 
@@ -170,8 +168,8 @@ def _prepare_retirement(round: Round, key: str) -> bool:
     If others may hold more, the key gets no limit, and stays a member.
     """
     store, origin = round.store, origin_of(key)
-    state = store.keys.state()
-    signer, retiring = state.signers[origin], origin in state.settings.get(_RETIRING, ())
+    state = store.log.keys.state()
+    signer, retiring = state.signers[origin], origin in state.settings.get("retiringLogs", ())
     if not (signer.limit or signer.dropped or signer.forked or retiring):
         return True
     limit = verify_checkpoint(signer.limit or "", key)
@@ -188,28 +186,30 @@ def _prepare_retirement(round: Round, key: str) -> bool:
     if has_branches and (copied := branches.copy_files(round, origin, round.listing.files[origin])):
         round.changes.append(f"Memories of the old key's other branch that were copied: {copied:,}.")
     is_short = intake.unread or _count_held(store, origin) < round.cache.published.get(origin, 0)
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         head = find_limit(snapshot, key)
     _set_limit(store, origin, None if is_short and not has_branches else head, is_retiring=False)
     return True
 
 
 def _count_held(store: Store, origin: str) -> int:
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         log = snapshot.log_named(origin)
     return log.head.size if log else 0
 
 
 def _set_limit(store: Store, origin: str, limit: str | None, *, is_retiring: bool) -> None:
     def update(state: State) -> State:
-        retiring = set(state.settings.get(_RETIRING, ())) - {origin}
+        retiring = set(state.settings.get("retiringLogs", ())) - {origin}
         signer = state.signers[origin]._replace(limit=limit, dropped=False)
         if is_retiring:
             retiring.add(origin)
         elif limit:
             signer = signer._replace(forked=False)
         else:
-            state = state.with_setting(ABANDONED, sorted({*state.settings.get(ABANDONED, ()), origin}))
-        return state.with_signer(origin, signer).with_setting(_RETIRING, sorted(retiring) or None)
+            state = state.with_settings(
+                abandonedLogs=sorted({*state.settings.get("abandonedLogs", ()), origin})
+            )
+        return state.with_signer(origin, signer).with_settings(retiringLogs=sorted(retiring))
 
-    store.keys.change(update)
+    store.log.keys.change(update)

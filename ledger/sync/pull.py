@@ -11,17 +11,16 @@ from ledger.errors import InputError, IntegrityError
 from ledger.export.batches import FIX_MISSING
 from ledger.format.errors import FormatError
 from ledger.index import queries
+from ledger.index.snapshot import Snapshot
 from ledger.keydir.state import Signer
 from ledger.membership.age import DecryptError
 from ledger.membership.messages import origin_of
 from ledger.membership.signers import discard_branch
-from ledger.recovery.staging import importing
 from ledger.replication.forks import find_conflict
 from ledger.replication.plan import Plan, apply_plans, plan_import, record_fork
 from ledger.replication.spool import Spool
 from ledger.store.health import Log, fork_message, verify_checkpoint
 from ledger.store.scan import scan
-from ledger.store.snapshot import Snapshot
 from ledger.store.tree import LOG_SPAN
 from ledger.store.writer import ForkError
 from ledger.sync.remotes.names import RemoteFile, find_gaps, path_of
@@ -46,7 +45,7 @@ class Intake(NamedTuple):
 
 
 def pull_log(round: Round, origin: str) -> None:
-    signer = round.store.keys.state().signers.get(origin)
+    signer = round.store.log.keys.state().signers.get(origin)
     if signer and not signer.dropped:
         puller = _LogPuller(round, origin)
         puller.pull()
@@ -99,7 +98,7 @@ def peek_head(round: Round, file: RemoteFile) -> Checkpoint | None:
         prefix = round.remote.peek(file.path, HEADER_BYTES)
     except OSError:
         return None
-    return find_head(prefix, round.store.keys.state().signers[file.origin].key, file.size)
+    return find_head(prefix, round.store.log.keys.state().signers[file.origin].key, file.size)
 
 
 def find_head(prefix: bytes, key: str, size: int) -> Checkpoint | None:
@@ -115,7 +114,7 @@ def find_head(prefix: bytes, key: str, size: int) -> Checkpoint | None:
 def report_missing(round: Round, origin: str) -> None:
     """Report records that neither this store nor the remote has. Only their writer's round fails."""
     lacked = {index for file in round.listing.files[origin] for index in round.cache.lacks(file)}
-    with round.store.read() as snapshot:
+    with round.store.index.read() as snapshot:
         log, is_current = snapshot.log_named(origin), origin == snapshot.state.current
         if log is None or lacked <= erased_indexes(snapshot, origin):
             return
@@ -171,13 +170,13 @@ class _LogPuller:
         self._files = round.listing.files[origin]
         self._tried: set[RemoteFile] = set()
         self._has_discarded = False
-        self._is_current = origin == self._store.keys.state().current
+        self._is_current = origin == self._store.log.keys.state().current
         if catch_up or not (self._signer.forked or self._signer.limit):
             self._forget_forks()  # they were found before the signer's trust, or the local copy, changed
 
     @property
     def _signer(self) -> Signer:
-        return self._store.keys.state().signers[self._origin]
+        return self._store.log.keys.state().signers[self._origin]
 
     @property
     def _limit(self) -> Checkpoint | None:
@@ -189,7 +188,7 @@ class _LogPuller:
         return self._signer.forked and not (self._signer.limit or self._is_current or self._catch_up)
 
     def local_size(self) -> int:
-        with self._store.read() as snapshot:
+        with self._store.index.read() as snapshot:
             log = snapshot.log_named(self._origin)
         return log.head.size if log else 0
 
@@ -214,7 +213,7 @@ class _LogPuller:
     def _find_damage(self) -> set[int]:
         """Return the indexes of the local records that fail verification. A round checks each log once."""
         round = self._round
-        with self._store.read() as snapshot:
+        with self._store.index.read() as snapshot:
             log = snapshot.log_named(self._origin)
         if log is None or not self._files or self._origin in round.checked:
             return set()
@@ -224,7 +223,7 @@ class _LogPuller:
             start = round.cache.check_from.get(self._origin, 0)
             stop = start + BACKGROUND_CHECK
             round.cache.check_from[self._origin] = stop if stop < log.head.size else 0
-        slots = (slot for batch in scan(self._store, log, start, stop) for slot in batch)
+        slots = (slot for batch in scan(self._store.log, log, start, stop) for slot in batch)
         return {slot.pos - log.start for slot in slots if slot.status not in ("intact", "erased")}
 
     def _is_usable(self, file: RemoteFile) -> bool:
@@ -240,7 +239,7 @@ class _LogPuller:
 
     def _grow(self) -> None:
         limit = self._limit
-        if limit is None or self._store.keys.can_sign(self._origin):
+        if limit is None or self._store.log.keys.can_sign(self._origin):
             while not self._stopped and (file := self._next_file(size := self.local_size())):
                 if limit and size >= limit.size:
                     return
@@ -274,7 +273,7 @@ class _LogPuller:
     def _check_other_files(self) -> None:
         """Check the unread files for forks. Download one only if this store must know what it contains."""
         size, cache = self.local_size(), self._round.cache
-        with self._store.read() as snapshot:
+        with self._store.index.read() as snapshot:
             erased = erased_indexes(snapshot, self._origin)
         for file in self._files:
             info = cache.get(file)
@@ -285,7 +284,7 @@ class _LogPuller:
                 self._read(file)
             elif not info and file.size <= size:
                 head = peek_head(self._round, file)
-                with self._store.read() as snapshot:
+                with self._store.index.read() as snapshot:
                     consistent = head and not find_conflict(snapshot, head)
                 if consistent:
                     cache.seen[file.path] = FileInfo(file.stamp)
@@ -299,7 +298,7 @@ class _LogPuller:
         """
         cache = self._round.cache
         lacked = {index for file in self._files for index in cache.lacks(file)}
-        with self._store.read() as snapshot:
+        with self._store.index.read() as snapshot:
             log = snapshot.log_named(self._origin)
             wanted = _find_absent(snapshot, log, lacked.union(suspects)) if log else set()
         for file in reversed(self._files):
@@ -359,7 +358,7 @@ class _LogPuller:
                 plan.head = None  # its exporter could leave new records out
             if not plan.changes:
                 break
-            with importing(self._store, round.progress) as journal:
+            with self._store.importing(round.progress) as journal:
                 restored = apply_plans(self._store, journal, spool, [plan], round.progress)
             if restored is not None:
                 round.restored += restored

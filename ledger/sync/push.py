@@ -13,13 +13,12 @@ from typing import NamedTuple
 
 from ledger.errors import REPAIR, IntegrityError
 from ledger.export.bundle import ConcurrentForgetError, write_log
-from ledger.index.store import Store
-from ledger.keydir.state import IMPORTING
+from ledger.index.snapshot import Snapshot
 from ledger.membership.messages import origin_of
+from ledger.memory.store import Store
 from ledger.replication.forks import verify_prefix
 from ledger.store.health import Log, verify_checkpoint
 from ledger.store.scan import scan
-from ledger.store.snapshot import Snapshot
 from ledger.sync.pull import fetch_records, peek_head
 from ledger.sync.remotes.names import RemoteFile, find_gaps, path_of
 from ledger.sync.state import FORK, FileInfo, Round, erased_indexes, name_some
@@ -55,7 +54,7 @@ class _Slice(NamedTuple):
 
 def push_log(round: Round, origin: str) -> None:
     while True:
-        with round.store.read() as snapshot:
+        with round.store.index.read() as snapshot:
             log = snapshot.log_named(origin)
             if log is None or not _may_write(round, snapshot, log):
                 return
@@ -66,7 +65,7 @@ def push_log(round: Round, origin: str) -> None:
         with suppress(ConcurrentForgetError):
             if not _upload_all(round, survey, slices):
                 continue
-            with round.store.read() as snapshot:
+            with round.store.index.read() as snapshot:
                 after = _survey(round, snapshot, log)
             if after.erased == survey.erased:
                 survey = after
@@ -92,7 +91,7 @@ def _may_write(round: Round, snapshot: Snapshot, log: Log) -> bool:
     if round.is_removed(log.origin):  # short of its limit, it may be another branch
         limit = verify_checkpoint(log.signer.limit or "", log.signer.key)
         return bool(limit and limit.root == log.head.root)
-    if log.origin == snapshot.state.current and "at" in snapshot.state.settings.get(IMPORTING, ()):
+    if log.origin == snapshot.state.current and "at" in snapshot.state.settings.get("importing", ()):
         return False  # peers, too, get an import whole or not at all
     forked = log.signer.forked and not log.signer.limit
     if forked and erased_indexes(snapshot, log.origin):
@@ -155,7 +154,7 @@ def _is_oversized(snapshot: Snapshot, log: Log, file: RemoteFile) -> bool:
     limit = _max_bytes(file.start)
     if file.length <= 2 * limit or file.size - file.start < 2 or file.size > log.head.size:
         return False
-    return sum(snapshot.record_sizes(log.span[file.start : file.size]).values()) > limit
+    return sum(snapshot.unverified.sizes(log.span[file.start : file.size]).values()) > limit
 
 
 def _remove_replaced(round: Round, survey: _Survey) -> None:
@@ -214,8 +213,8 @@ def _read_sizes(store: Store, log: Log, start: int, stop: int) -> Iterator[tuple
     """Yield each record's index and length."""
     for first in range(start, stop, _BATCH):
         positions = range(log.start + first, log.start + min(first + _BATCH, stop))
-        with store.read_log() as snapshot:
-            sizes = snapshot.record_sizes(positions)
+        with store.log.read() as snapshot:
+            sizes = snapshot.unverified.sizes(positions)
         for pos in positions:
             yield pos - log.start, sizes.get(pos, _ERASED_BYTES)
 
@@ -246,7 +245,7 @@ def _extend_for_merge(chain: Sequence[RemoteFile], start: int, size: int) -> int
 
 def _find_ends(round: Round, log: Log, start: int, stop: int) -> list[Checkpoint]:
     """Return the checkpoints that end a range's files. The last is at `stop`, or at the nearest size after it."""
-    can_sign = round.store.keys.can_sign(log.origin)
+    can_sign = round.store.log.keys.can_sign(log.origin)
     ends = []
     for end in _sign_ends(round.store, log, start, stop) if can_sign else _reuse_ends(round, log, start):
         ends.append(end)
@@ -263,9 +262,9 @@ def _sign_ends(store: Store, log: Log, start: int, stop: int) -> Iterator[Checkp
             cuts.append(index)
             total = 0
         total += length
-    key = store.keys.signing_key(log.origin)
+    key = store.log.keys.signing_key(log.origin)
     for size in (*cuts[1:], stop):
-        with store.read_log() as snapshot:
+        with store.log.read() as snapshot:
             prefix = verify_prefix(snapshot, log, size)
         if prefix and size < log.head.size:
             yield sign_checkpoint(key, size, prefix.root())
@@ -276,7 +275,7 @@ def _reuse_ends(round: Round, log: Log, start: int) -> Iterator[Checkpoint]:
     for file in sorted(round.listing.files[log.origin], key=lambda file: file.size):
         if not (start < file.size < log.head.size and (end := peek_head(round, file))):
             continue
-        with round.store.read_log() as snapshot:
+        with round.store.log.read() as snapshot:
             prefix = verify_prefix(snapshot, log, end.size)
         if prefix and prefix.root() == end.root:
             start = end.size
@@ -301,10 +300,10 @@ def _upload_all(round: Round, survey: _Survey, slices: Sequence[_Slice]) -> bool
 
 def _upload(round: Round, survey: _Survey, start: int, end: Checkpoint) -> bool:
     log, lost = survey.log, set()
-    with tempfile.TemporaryFile(dir=round.store.folder) as content:
+    with tempfile.TemporaryFile(dir=round.store.log.folder) as content:
         written = write_log(round.store, log, start, content, end=end)
         if written.missing:
-            slots = (slot for batch in scan(round.store, log, start, end.size) for slot in batch)
+            slots = (slot for batch in scan(round.store.log, log, start, end.size) for slot in batch)
             lost = {slot.pos - log.start for slot in slots if slot.status not in ("intact", "erased")}
             if fetch_records(round, log.origin, lost):
                 return False
@@ -316,7 +315,7 @@ def _upload(round: Round, survey: _Survey, start: int, end: Checkpoint) -> bool:
         path = path_of(log.origin, start, end.size, written.digest)
         content.seek(0)
         stamp = round.remote.write(path, content)
-    state = round.store.keys.state()
+    state = round.store.log.keys.state()
     lacks = sorted({index for index in survey.erased if start <= index < end.size} | lost)
     round.cache.seen[path] = FileInfo(stamp, exporter=state.signers[state.current or ""].key, lacks=lacks)
     round.cache.written[path] = end.note

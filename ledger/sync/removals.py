@@ -11,7 +11,7 @@ from ledger.membership.roster import Chain, Roster, count_shared, list_people, w
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Branch, Membership
 from ledger.sync import unsent
-from ledger.sync.attachment import LOCATION, team_flag
+from ledger.sync.attachment import team_flag
 from ledger.sync.remotes.names import NOTICES, roster_path
 from ledger.sync.state import FileInfo, Round
 
@@ -48,7 +48,7 @@ def follow_notice(round: Round) -> bool:
     round.held = True
     if membership.leaving:
         round.changes += unsent.keep_on_leaving(store, membership, is_final=True)
-        save_membership(store, membership._replace(left=True), **{LOCATION: None})
+        save_membership(store, membership._replace(left=True), sync="")
         return True
     if chain and not roster["own"]:
         round.changes += unsent.keep_past_limits(store, unsent.find_removals(store, chain))

@@ -9,16 +9,16 @@ from contextlib import suppress
 from typing import Any
 
 from ledger.format.record import canonical
-from ledger.index.store import Store
+from ledger.index.snapshot import Snapshot
 from ledger.membership import age
 from ledger.membership import messages as m
 from ledger.membership.messages import MembershipError, fingerprint_of, origin_of, require
 from ledger.membership.roster import count_shared, list_people, list_recipients
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Amendment, Membership, Renewal, new_id
+from ledger.memory.store import Store
 from ledger.replication.forks import find_conflict
 from ledger.store.health import verify_checkpoint
-from ledger.store.snapshot import Snapshot
 from ledger.sync.changes import find_limit, sign
 from ledger.sync.remotes.names import REQUESTS
 from ledger.sync.rosters import read_branch
@@ -92,9 +92,9 @@ def save_request(store: Store, new: str, earlier: Mapping[str, str | None]) -> N
         "earlier": due,
     }
     notes = {
-        key: m.sign("renewal", body, store.keys.signing_key(origin_of(key)))
+        key: m.sign("renewal", body, store.log.keys.signing_key(origin_of(key)))
         for key in (membership.key, new, *due)
-        if store.keys.can_sign(origin_of(key))
+        if store.log.keys.can_sign(origin_of(key))
     }
     request: dict[str, object] = {"body": body, "notes": notes}
     renewal = Renewal(key=new, identity=identity, request=request, path=f"{REQUESTS}/{new_id()}.age")
@@ -143,7 +143,7 @@ def answer_renewals(round: Round) -> None:
         except (MembershipError, OSError):
             continue  # a newcomer's, or still being copied
         del round.listing.requests[path]
-        if not membership.is_admin(store.keys.state()):
+        if not membership.is_admin(store.log.keys.state()):
             continue
         if request["body"]["key"] not in list_people(membership.tip):
             try:
@@ -179,7 +179,7 @@ def _admit(round: Round, membership: Membership, request: Mapping[str, Any]) -> 
         key: limit for key, limit in body["earlier"].items() if key in request["notes"] or key not in listed
     }
     amendment = _add_key(membership, old, new, body["recipient"], is_kept=old not in earlier)
-    with round.store.read() as snapshot:
+    with round.store.index.read() as snapshot:
         for key, offered in earlier.items():
             amendment.remove(
                 key, membership.tip["members"][old]["person"], choose_limit(snapshot, key, offered)

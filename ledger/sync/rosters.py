@@ -100,7 +100,7 @@ def _describe_steps(membership: Membership, start: int) -> Iterator[str]:
 def publish_roster(round: Round) -> None:
     """Write the tip's file if it is missing or bad, and then delete its ancestors' files."""
     membership, files = load_membership(round.store), round.listing.rosters
-    if round.held or not membership.is_member(round.store.keys.state()):
+    if round.held or not membership.is_member(round.store.log.keys.state()):
         return
     removals.publish_notices(round, membership)
     *ancestors, path = list_paths(membership.branch)

@@ -14,7 +14,7 @@ from ledger.membership.signers import cut_restored_logs, load_membership, save_m
 from ledger.replication.import_bundle import refused_forget_warnings
 from ledger.store.health import read_log_rows
 from ledger.sync import branches, changes, joins, own_keys, renewals, rosters
-from ledger.sync.attachment import LOCATION, team_flag
+from ledger.sync.attachment import  team_flag
 from ledger.sync.pull import pull_log, report_missing
 from ledger.sync.push import push_log, remove_dropped_logs
 from ledger.sync.remotes.base import open_remote
@@ -27,19 +27,19 @@ from ledger.system.progress import Progress
 @contextmanager
 def open_round(store: Store, location: str, progress: Progress, *, create: bool) -> Iterator[Round]:
     """List the location, and yield a round whose cache is saved at the end. The caller holds the sync lock."""
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         # An older key directory may not know every key that wrote here.
-        writers = [origin_of(key) for key, row in read_log_rows(snapshot.db).items() if row.wrote]
+        writers = [origin_of(key) for key, row in read_log_rows(snapshot.unverified.db).items() if row.wrote]
         state = snapshot.state
-    place = open_remote(location, store.paths, store.keys.folder.name, create=create)
+    place = open_remote(location, store.log.paths, store.log.keys.folder.name, create=create)
     listing = parse_listing(place.listing())
-    cache_path = store.keys.folder / CACHE
+    cache_path = store.log.keys.folder / CACHE
     round = Round(store, place, place, listing, load_cache(cache_path, location), progress)
     round.cache.logs = sorted({*round.cache.logs, *writers, state.current or ""})
     try:
         yield round
     finally:
-        if location == store.keys.state().settings.get(LOCATION):
+        if location == store.log.keys.state().settings.get("sync"):
             round.cache.save(cache_path)
 
 
@@ -75,7 +75,7 @@ def _run_steps(round: Round) -> None:
     branches.copy_cut_records(round)
     own_keys.replace_keys(round)
     rosters.publish_roster(round)
-    if not load_membership(store).is_member(store.keys.state()) or round.until == "pull":
+    if not load_membership(store).is_member(store.log.keys.state()) or round.until == "pull":
         return
     renewals.answer_renewals(round)
     joins.answer_requests(round)
@@ -97,7 +97,7 @@ def take_late_records(round: Round) -> int:
     """Copy what the user's replaced keys signed past their limits. Return how many memories and erasures."""
     _use_tip(round)
     late = branches.list_late_files(round)
-    signers = round.store.keys.state().signers
+    signers = round.store.log.keys.state().signers
     return sum(
         branches.take_late(round, origin, files) for origin, files in late.items() if signers[origin].own
     )
@@ -108,7 +108,7 @@ def _use_tip(round: Round) -> bool:
     membership, before = load_membership(round.store), round.roster
     assert membership.branch
     round.roster = membership.tip
-    round.remote = EncryptedRemote(round.place, membership.branch["secrets"], round.store.folder)
+    round.remote = EncryptedRemote(round.place, membership.branch["secrets"], round.store.log.folder)
     round.cache.follow(rosters.list_paths(membership.branch))
     return round.roster != before
 
@@ -121,12 +121,12 @@ def _list_on_roster(round: Round) -> set[str]:
 
 def _list_offered(round: Round) -> list[str]:
     """Return the logs to pull, with the current one first."""
-    current = round.store.keys.state().current or ""
+    current = round.store.log.keys.state().current or ""
     return [current, *sorted((round.listing.files.keys() & _list_on_roster(round)) - {current})]
 
 
 def _list_held(round: Round) -> list[str]:
-    with round.store.read() as snapshot:
+    with round.store.index.read() as snapshot:
         held = {log.origin for log in snapshot.logs.values()} & _list_on_roster(round)
     return sorted(held, key=lambda origin: (origin != snapshot.state.current, origin))
 
@@ -145,7 +145,7 @@ def _pull(round: Round) -> bool:
             return False
         _for_each_log(round, pull_log, [current])
     round.has_pulled = True
-    with round.store.read() as snapshot:
+    with round.store.index.read() as snapshot:
         blocking = [problem for problem in snapshot.problems if problem.stops != "nothing"]
         round.warnings += refused_forget_warnings(snapshot)
     round.problems += [p.message for p in blocking if p.kind != "forked" or not round.problems]
@@ -153,7 +153,7 @@ def _pull(round: Round) -> bool:
 
 
 def _push(round: Round) -> None:
-    erased = len(round.store.keys.erased())
+    erased = len(round.store.log.keys.erased())
     spared = branches.find_files_to_spare(round)
     for file in spared:
         round.listing.files[file.origin].remove(file)
@@ -183,7 +183,7 @@ def _report_new_epoch(round: Round) -> None:
 
 def _report_copies(round: Round) -> None:
     """Name the copies that were not removed, and may hold forgotten text."""
-    with round.store.read() as snapshot:
+    with round.store.index.read() as snapshot:
         erased = {
             origin: erased_indexes(snapshot, origin)
             for origin in {*round.listing.copies, *round.listing.backups}

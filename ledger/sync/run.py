@@ -9,16 +9,16 @@ from typing import Literal, NamedTuple, NotRequired, TypedDict
 from ledger.errors import InputError, MemsealError, run
 from ledger.format.text import quoted
 from ledger.format.times import format_time, now_ms
-from ledger.index.store import Store
 from ledger.membership.state import read_membership
+from ledger.memory.store import Store
 from ledger.replication.trust import SignerEntry, list_signers
 from ledger.sync import leftovers, notices
-from ledger.sync.attachment import LOCATION, render_commands, update_attachment
+from ledger.sync.attachment import render_commands, update_attachment
 from ledger.sync.joins import Waiting, describe_request, list_waiting
 from ledger.sync.remotes.base import is_bucket, normalize_location
 from ledger.sync.remotes.names import Listing
 from ledger.sync.round import open_round, run_round
-from ledger.sync.start import FILLING, note_filled, use_location
+from ledger.sync.start import note_filled, use_location
 from ledger.sync.state import MAX_LISTED, Round, Stage, name_some
 from ledger.system.files import write_atomically
 from ledger.system.locks import FileLock
@@ -95,7 +95,7 @@ def sync(
     prepare: Callable[[Round], None] | None = None,
 ) -> SyncReply:
     """Run one round for a person. A new location is saved once it has been reached. `prepare` may found a space."""
-    chosen = require_location(store) if location is None else normalize_location(location, store.paths)
+    chosen = require_location(store) if location is None else normalize_location(location, store.log.paths)
     if prepare is None:
         require_membership(store, chosen)
     with syncing(store):
@@ -106,8 +106,8 @@ def sync(
 
 def sync_in_background(store: Store) -> None:
     """Run one round, unless another process is already syncing."""
-    with store.translate_errors(), _lock(store).if_free() as free:
-        if free and store.path.exists() and _has_membership(store) and (location := _location(store)):
+    with store.log.translate_errors(), _lock(store).if_free() as free:
+        if free and store.log.path.exists() and _has_membership(store) and (location := _location(store)):
             sync_locked(store, location, in_background=True)
 
 
@@ -116,8 +116,8 @@ def sync_off(store: Store) -> None:
     with syncing(store):
         if (location := _location(store)) and _load_outcome(store, location).plainFiles != []:
             leftovers.watch_location(store, location)
-        store.keys.change(lambda state: state.with_setting(LOCATION, None))
-        (store.keys.folder / _OUTCOME).unlink(missing_ok=True)
+        store.log.keys.change(lambda state: state.without("sync"))
+        (store.log.keys.folder / _OUTCOME).unlink(missing_ok=True)
 
 
 def sync_status(store: Store) -> SyncStatus:
@@ -182,29 +182,29 @@ def require_location(store: Store) -> str:
 
 
 def _location(store: Store) -> str | None:
-    return store.keys.state().settings.get(LOCATION) if store.exists() else None
+    return store.log.keys.state().settings.get("sync") if store.log.exists() else None
 
 
 def _has_membership(store: Store) -> bool:
-    return store.exists() and read_membership(store.keys.state()) is not None
+    return store.log.exists() and read_membership(store.log.keys.state()) is not None
 
 
 @contextmanager
 def syncing(store: Store) -> Iterator[None]:
     """Hold the sync lock, under which alone the membership changes. Create the store if there is none."""
-    store.create()
-    with store.translate_errors(), _lock(store):
+    store.log.create()
+    with store.log.translate_errors(), _lock(store):
         yield
 
 
 def _lock(store: Store) -> FileLock:
     """Return the sync lock. It is not the store's lock, so that writers never wait for the network."""
-    return FileLock(store.keys.folder / "sync.lock")
+    return FileLock(store.log.keys.folder / "sync.lock")
 
 
 def _load_outcome(store: Store, location: str) -> _Outcome:
     with suppress(OSError, ValueError, TypeError, KeyError):
-        saved = json.loads((store.keys.folder / _OUTCOME).read_bytes())
+        saved = json.loads((store.log.keys.folder / _OUTCOME).read_bytes())
         if saved["location"] == location:
             return _Outcome(**{name: saved[name] for name in _Outcome._fields if name in saved})
     return _Outcome(location)
@@ -214,7 +214,7 @@ def _save_outcome(store: Store, outcome: _Outcome) -> None:
     outcome = outcome._replace(status="failed" if outcome.problems else "ok")
     if outcome.location == _location(store):
         content = json.dumps(render_commands(store, outcome._asdict()))
-        write_atomically(store.keys.folder / _OUTCOME, content.encode())
+        write_atomically(store.log.keys.folder / _OUTCOME, content.encode())
 
 
 def sync_locked(
@@ -228,7 +228,7 @@ def sync_locked(
 ) -> SyncReply:
     """Run one round, and save its outcome and its notices. The caller holds the sync lock."""
     try:
-        with store.translate_errors():
+        with store.log.translate_errors():
             is_first = location != _location(store) or not _has_membership(store)
             round = _run(store, location, progress, prepare, until, in_background)
             reply = _build_reply(round, first=is_first)
@@ -252,7 +252,7 @@ def _run(
 ) -> Round:
     before, warnings = _location(store), list[str]()
     # A folder that the store has used and that is missing may only be unmounted, so it is never made again.
-    create = location != before or bool(store.setting(FILLING)) or not _has_membership(store)
+    create = location != before or bool(store.log.settings.get("syncFilling")) or not _has_membership(store)
     if prepare:  # on a listing of its own, since it may change which files count
         with open_round(store, location, progress, create=create) as round:
             prepare(round)

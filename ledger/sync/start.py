@@ -9,13 +9,11 @@ from ledger.membership.roster import list_people
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Membership, found, new_id, read_membership
 from ledger.replication.trust import ME, machine_name
-from ledger.sync.attachment import LOCATION, team_flag
+from ledger.sync.attachment import  team_flag
 from ledger.sync.changes import list_earlier_keys
 from ledger.sync.rosters import list_paths, read_branch
 from ledger.sync.state import Round
 
-FILLING = "syncFilling"
-"""The setting that allows the location to be missing or empty. It lasts until a round has seen the space there."""
 
 
 def settings_for(location: str) -> dict[str, object]:
@@ -25,7 +23,7 @@ def settings_for(location: str) -> dict[str, object]:
 
 def describe_unshared(store: Store) -> list[str]:
     """Warn of other people's memories, which sync does not pass on to the user's other machines."""
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         logs = [log for log in snapshot.logs.values() if not log.signer.own]
     if not (count := sum(count_memories(store, log) for log in logs)):
         return []
@@ -39,19 +37,19 @@ def describe_unshared(store: Store) -> list[str]:
 def start_space(round: Round) -> None:
     """Found a space of the user's own machines at the round's location, unless the store has one."""
     store, location = round.store, round.cache.location
-    membership = read_membership(state := store.keys.state())
+    membership = read_membership(state := store.log.keys.state())
     # A join that was never answered can be given up for a space of one's own, elsewhere.
-    if membership and (membership.branch or state.settings.get(LOCATION) == location):
+    if membership and (membership.branch or state.settings.get("sync") == location):
         return
     age.require_available()
     if round.listing.holds_space:
         raise _refuse_taken(location)
     round.warnings += describe_unshared(store)
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         snapshot.require("reads", "writes")
         state = snapshot.state
         retired = {key: limit for key, limit in list_earlier_keys(snapshot).items() if limit}
-    key = store.keys.signing_key(state.current or "")
+    key = store.log.keys.signing_key(state.current or "")
     membership = found(key, new_id(), None, ME, machine_name(state), retired=retired)
     save_membership(store, membership, **settings_for(location))
 
@@ -59,9 +57,9 @@ def start_space(round: Round) -> None:
 def use_location(round: Round) -> None:
     """Check that the store's space is at the round's location, or may move there. Save a new location."""
     store, location = round.store, round.cache.location
-    state, membership = store.keys.state(), load_membership(store)
-    if location == state.settings.get(LOCATION):
-        if FILLING not in state.settings and not _has_space(round, membership):
+    state, membership = store.log.keys.state(), load_membership(store)
+    if location == state.settings.get("sync"):
+        if "syncFilling" not in state.settings and not _has_space(round, membership):
             raise StorageError(_describe_lost(location, team_flag(store)), code="remote_failed")
         return
     if membership.branch and round.listing.rosters and not _has_roster(round, membership):
@@ -79,8 +77,8 @@ def use_location(round: Round) -> None:
 def note_filled(round: Round) -> None:
     """Once the location has a roster or a log, never take it for a new one again."""
     is_filled = round.listing.rosters or any(round.listing.files.values())
-    if is_filled and FILLING in round.store.keys.state().settings:
-        round.store.keys.change(lambda state: state.with_setting(FILLING, None))
+    if is_filled and "syncFilling" in round.store.log.keys.state().settings:
+        round.store.log.keys.change(lambda state: state.without("syncFilling"))
 
 
 def _describe_lost(location: str, team: Command) -> Message:

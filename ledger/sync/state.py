@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Literal
 
 from ledger.format.text import quoted
-from ledger.index.store import Store
+from ledger.index.snapshot import Snapshot
 from ledger.membership.messages import origin_of
 from ledger.membership.roster import Roster
-from ledger.recovery.recover import ADOPTED
-from ledger.store.snapshot import Snapshot
+from ledger.memory.store import Store
 from ledger.store.tree import read_nodes
 from ledger.sync.remotes.base import Remote
 from ledger.sync.remotes.names import Listing, RemoteFile
@@ -139,16 +138,19 @@ class Round:
         It must if it writes the log or once did, even under a key that is lost. A removed log is also the admin's
         task, and that of its person's machines, one of which may alone hold the records up to the limit.
         """
-        state = self.store.keys.state()
+        state = self.store.log.keys.state()
         if self.is_removed(origin) and (self.is_admin or state.signers[origin].own):
             return True
-        return origin in (*self.cache.logs, *state.settings.get(ADOPTED, ())) or self.store.keys.can_sign(
-            origin
-        )
+        return origin in (
+            *self.cache.logs,
+            *state.settings.get("adoptedLogs", ()),
+        ) or self.store.log.keys.can_sign(origin)
 
     @property
     def is_admin(self) -> bool:
-        return self.roster is not None and origin_of(self.roster["admin"]) == self.store.keys.state().current
+        return (
+            self.roster is not None and origin_of(self.roster["admin"]) == self.store.log.keys.state().current
+        )
 
     def is_removed(self, origin: str) -> bool:
         return self.roster is not None and origin in map(origin_of, self.roster["removed"])
@@ -170,7 +172,7 @@ def erased_indexes(snapshot: Snapshot, origin: str) -> set[int]:
     erased = {leaf: each.position for leaf, each in snapshot.erased.items() if each.log == origin}
     if not (log := snapshot.log_named(origin)):
         return set(erased.values())
-    stored = read_nodes(snapshot.db, log.no, [(0, index) for index in erased.values()])
+    stored = read_nodes(snapshot.unverified.db, log.no, [(0, index) for index in erased.values()])
     return {
         index
         for leaf, index in erased.items()

@@ -5,17 +5,17 @@ from contextlib import closing, suppress
 
 from ledger.errors import IntegrityError
 from ledger.index import queries
-from ledger.index.store import Store
+from ledger.index.snapshot import Snapshot
 from ledger.keydir.state import fingerprint
-from ledger.keydir.teams import ATTACHED_TO, personal_paths
+from ledger.keydir.teams import personal_paths
 from ledger.membership.messages import origin_of
 from ledger.membership.roster import Chain, Roster, was_replaced
 from ledger.membership.state import Membership
 from ledger.memory.copies import copy_memories
 from ledger.memory.forget import erase, forgotten_texts, list_forgets
-from ledger.recovery.recover import ADOPTED
+from ledger.memory.store import Store
 from ledger.store.health import verify_checkpoint
-from ledger.store.snapshot import Snapshot, VerifiedRecord
+from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import log_of
 from ledger.sync.state import CACHE, load_cache
 from ledger.system.batches import batched
@@ -26,9 +26,9 @@ Sizes = Mapping[str, int]
 
 def list_written(store: Store) -> list[str]:
     """Return the logs that this machine writes or once wrote."""
-    state = store.keys.state()
-    adopted = state.settings.get(ADOPTED, ())
-    return [origin for origin in state.signers if origin in adopted or store.keys.can_sign(origin)]
+    state = store.log.keys.state()
+    adopted = state.settings.get("adoptedLogs", ())
+    return [origin for origin in state.signers if origin in adopted or store.log.keys.can_sign(origin)]
 
 
 def find_limits(store: Store, roster: Roster) -> dict[str, int]:
@@ -51,7 +51,7 @@ def find_removals(store: Store, chain: Chain) -> dict[str, int]:
 def keep_on_leaving(store: Store, membership: Membership, *, is_final: bool) -> list[str]:
     """Give the personal space what the team lacks. Until the leaving is final, the team may still get it too."""
     limits = find_limits(store, membership.removed_at) if membership.removed_at else {}
-    published, written = load_cache(store.keys.folder / CACHE, None).published, list_written(store)
+    published, written = load_cache(store.log.keys.folder / CACHE, None).published, list_written(store)
     if not membership.branch or list(membership.tip["members"]) == [membership.key]:
         published = {}  # nobody stays to keep anything
     sizes = {origin: published[origin] for origin in written if origin in published} | limits
@@ -63,9 +63,11 @@ def keep_on_leaving(store: Store, membership: Membership, *, is_final: bool) -> 
 
 def keep_past_limits(store: Store, limits: Sizes) -> list[str]:
     """Keep the memories that a removal cuts from this machine's logs. Return what to tell the user."""
-    if store.setting(ATTACHED_TO):
+    if store.log.settings.get("attachedTo"):
         return _describe(_move(store, limits, erasing=True))
-    with store.write() as writer:  # it has joined its own machines again, so they go on under its new key
+    with (
+        store.index.write() as writer
+    ):  # it has joined its own machines again, so they go on under its new key
         sizes = {origin: size for origin, size in limits.items() if size}  # a dropped key's may be a thief's
         if memories := _list_new(_list_memories(writer, sizes), writer):
             copy_memories(writer, memories, writer, keep_ids=True)
@@ -74,10 +76,10 @@ def keep_past_limits(store: Store, limits: Sizes) -> list[str]:
 
 def erase_forgotten(store: Store) -> None:
     """Erase the memories whose personal copies were forgotten, so that a leaving machine does not send them."""
-    with closing(_open_personal(store)) as personal, personal.read() as snapshot:
+    with closing(_open_personal(store)) as personal, personal.index.read() as snapshot:
         forgotten = _list_forgotten_ids(snapshot)
-    with store.read() as snapshot:
-        published = load_cache(store.keys.folder / CACHE, None).published
+    with store.index.read() as snapshot:
+        published = load_cache(store.log.keys.folder / CACHE, None).published
         unsent = _list_memories(
             snapshot, {origin: published.get(origin, 0) for origin in list_written(store)}
         )
@@ -91,7 +93,7 @@ def _describe(count: int) -> list[str]:
 
 
 def _open_personal(store: Store) -> Store:
-    return Store(personal_paths(store.paths, store.setting(ATTACHED_TO)))
+    return Store(personal_paths(store.log.paths, store.log.settings.get("attachedTo")))
 
 
 def _move(store: Store, sizes: Sizes, *, erasing: bool) -> int:
@@ -99,10 +101,10 @@ def _move(store: Store, sizes: Sizes, *, erasing: bool) -> int:
 
     A copy keeps its id, so after a crash this runs again without copying anything twice.
     """
-    with store.read(despite_problems=True) as snapshot:
+    with store.index.read(despite_problems=True) as snapshot:
         if not (memories := _list_memories(snapshot, sizes)):
             return 0
-        with closing(_open_personal(store)) as personal, personal.write() as writer:
+        with closing(_open_personal(store)) as personal, personal.index.write() as writer:
             if new := _list_new(memories, writer):
                 copy_memories(snapshot, new, writer, keep_ids=True)
     if erasing:
@@ -143,8 +145,8 @@ def _erase(store: Store, memories: Sequence[VerifiedRecord]) -> None:
     """Erase memories that have moved. Their texts are not marked as forgotten, so that they can be shared again."""
     if not memories:
         return
-    with store.write() as writer:
+    with store.index.write() as writer:
         for memory in memories:
             writer.erase(memory.pos, memory.leaf, "-")
         erase(writer, {memory.pos: memory.leaf for memory in memories})
-    store.scrub()
+    store.index.scrub()

@@ -7,14 +7,14 @@ from ledger.format.text import quoted
 from ledger.format.times import format_time
 from ledger.index.queries import total_memories
 from ledger.index.spaces import PERSONAL
-from ledger.index.store import Store
 from ledger.keydir.state import State
 from ledger.keydir.teams import Team
 from ledger.membership.messages import digest, fingerprint_of
 from ledger.membership.state import Membership, read_membership
+from ledger.memory.spaces import Spaces
+from ledger.memory.store import Store
 from ledger.replication.trust import is_listed, list_signers
-from ledger.space import Space
-from ledger.sync.attachment import LOCATION, render_commands
+from ledger.sync.attachment import render_commands
 from ledger.sync.joins import describe_wait, is_open
 from ledger.sync.renewals import WAITING
 from ledger.sync.run import SyncStatus, sync_status
@@ -73,20 +73,21 @@ class TeamListReply(TypedDict):
     teams: list[SpaceEntry]
 
 
-def list_teams(personal: Space) -> TeamListReply:
-    return {"teams": [describe_space(space, team) for team, space in personal.teams()]}
+def list_teams(spaces: Spaces) -> TeamListReply:
+    return {"teams": [describe_space(space, team) for team, space in spaces.teams()]}
 
 
-def describe_spaces(space: Space) -> list[SpaceEntry]:
+def describe_spaces(spaces: Spaces) -> list[SpaceEntry]:
     """Describe a personal space and then each of its teams, or a team's space alone."""
-    if not space.team:
-        return [describe_space(space), *list_teams(space)["teams"]]
-    membership = read_membership(space.store.keys.state())
+    store = spaces.personal
+    if not store.team:
+        return [describe_space(store), *list_teams(spaces)["teams"]]
+    membership = read_membership(store.log.keys.state())
     projects = list(membership.accepted) if membership else []
-    return [describe_space(space, Team(space.paths.user, space.team, projects))]
+    return [describe_space(store, Team(spaces.paths.user, store.team, projects))]
 
 
-def describe_space(space: Space, team: Team | None = None) -> SpaceEntry:
+def describe_space(space: Store, team: Team | None = None) -> SpaceEntry:
     entry = SpaceEntry(
         name=team.name if team else PERSONAL,
         id=team.id if team else None,
@@ -103,23 +104,23 @@ def describe_space(space: Space, team: Team | None = None) -> SpaceEntry:
         next=[],
     )
     try:
-        if space.exists():
-            _add_state(space.store, entry, is_team=bool(team))
+        if space.log.exists():
+            _add_state(space, entry, is_team=bool(team))
     except MemsealError as error:
         entry["state"] = "failed"
         entry["next"].append(error.message)
     if team and entry["state"] in ("local", "plain"):
         entry["state"], entry["next"] = "failed", [describe_unfinished(team)]
-    return render_commands(space.store, entry) if team else entry
+    return render_commands(space, entry) if team else entry
 
 
 def _add_state(store: Store, entry: SpaceEntry, *, is_team: bool) -> None:
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         state, entry["memories"] = snapshot.state, total_memories(snapshot) if snapshot.logs else 0
         entry["next"] += [problem.message for problem in snapshot.problems if is_team]
     membership = read_membership(state)
-    if LOCATION in state.settings:
-        entry["location"], entry["state"] = state.settings[LOCATION], "plain"
+    if "sync" in state.settings:
+        entry["location"], entry["state"] = state.settings["sync"], "plain"
         entry["sync"] = status = sync_status(store)
         entry["next"] += status["next"] + status["changes"][-MAX_LISTED:]
     entry["people"] = _list_people(store, state, membership)
@@ -169,7 +170,7 @@ def _list_people(store: Store, state: State, membership: Membership | None) -> l
         )
         person["removed"] &= signer["state"] in ("retired", "dropped")
         is_local = has_roster and signer["state"] == "trusted" and not is_listed(state, signer["key"])
-        grew = store.keys.find_anchor_time(signer["log"])
+        grew = store.log.keys.find_anchor_time(signer["log"])
         person["machines"].append(
             MachineEntry(
                 name=signer["machine"],

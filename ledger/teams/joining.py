@@ -9,17 +9,17 @@ from ledger.errors import InputError, NotFoundError, run, sentences
 from ledger.format.text import quoted
 from ledger.format.times import format_time, now_ms
 from ledger.index.queries import total_memories
-from ledger.index.store import Store
 from ledger.membership import age
 from ledger.membership.codes import Code, format_code, make_request, parse_code, parse_fingerprint
 from ledger.membership.messages import digest, fingerprint_of
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Invitation, Joining, Membership, new_id, read_membership
+from ledger.memory.spaces import Spaces
+from ledger.memory.store import Store
 from ledger.recovery.recover import recover
 from ledger.replication.trust import ME, check_name, machine_name, name_machine
 from ledger.routing import fold
-from ledger.space import Space
-from ledger.sync.attachment import LOCATION, render_commands
+from ledger.sync.attachment import render_commands
 from ledger.sync.changes import list_earlier_keys
 from ledger.sync.joins import (
     CODE_LIFETIME_MS,
@@ -85,13 +85,13 @@ def check_person(name: str) -> str:
     return name
 
 
-def invite(personal: Space, team: str | None, name: str | None) -> InviteReply:
+def invite(spaces: Spaces, team: str | None, name: str | None) -> InviteReply:
     if (team is None) != (name is None):
         raise InputError(
             "For a teammate, pass both --team and --name. For another of your machines, pass neither."
         )
     person = ME if name is None else check_person(name)
-    with choose_store(personal, team) as store:
+    with choose_store(spaces, team) as store:
         _require_space(store)
         with syncing(store):
             require_admin(store, membership := refresh(store))
@@ -120,9 +120,9 @@ def invite(personal: Space, team: str | None, name: str | None) -> InviteReply:
     )
 
 
-def cancel_invitations(personal: Space, team: str | None, name: str | None) -> CancelReply:
+def cancel_invitations(spaces: Spaces, team: str | None, name: str | None) -> CancelReply:
     """Close the open codes, or one person's. It does not sync first, since that could admit someone."""
-    with choose_store(personal, team) as store:
+    with choose_store(spaces, team) as store:
         _require_space(store)
         with syncing(store):
             return {"status": "cancelled", "count": close_codes(store, name)}
@@ -143,7 +143,7 @@ def close_codes(store: Store, name: str | None) -> int:
 
 
 def decide(
-    personal: Space, location: str | None, *, team: str | None, admit: str | None, refuse: str | None
+    spaces: Spaces, location: str | None, *, team: str | None, admit: str | None, refuse: str | None
 ) -> None:
     """Save a person's answers to machines that ask to join their own. The next round carries them out."""
     if team is not None:
@@ -151,11 +151,11 @@ def decide(
     admitted, refused = (None if each is None else parse_fingerprint(each) for each in (admit, refuse))
     if admitted == refused:
         raise InputError("--admit and --refuse name the same machine. Use one of them.")
-    store = personal.existing
+    store = spaces.existing
     _require_space(store)
-    location = require_location(store) if location is None else normalize_location(location, personal.paths)
+    location = require_location(store) if location is None else normalize_location(location, spaces.paths)
     with syncing(store):
-        if load_membership(store).is_member(store.keys.state()):
+        if load_membership(store).is_member(store.log.keys.state()):
             with open_round(store, location, no_progress, create=False) as round:
                 read_requests(round)
         membership = load_membership(store)
@@ -231,7 +231,7 @@ def _require_space(store: Store) -> None:
 
 
 def _make_code(store: Store, membership: Membership) -> Code:
-    location, home = store.setting(LOCATION), None
+    location, home = store.log.settings["sync"], None
     with suppress(ValueError, RuntimeError):
         home = "~/" + Path(location).relative_to(Path.home().resolve()).as_posix()
     return Code(
@@ -250,7 +250,7 @@ def _make_code(store: Store, membership: Membership) -> Code:
 
 
 def join(
-    personal: Space,
+    spaces: Spaces,
     pasted: str,
     progress: Progress,
     *,
@@ -261,13 +261,13 @@ def join(
 ) -> JoinReply:
     code, machine = parse_code(pasted), machine if machine is None else check_name("machine", machine)
     _check_code(code, own)
-    location = _find_location(personal, code, location)
+    location = _find_location(spaces, code, location)
     reply = JoinReply(
         status="planned",
         team=code["team"],
         location=location,
         projects=[],
-        memories=_check_own_store(personal.store, code, location) if own and personal.exists() else 0,
+        memories=_check_own_store(spaces.personal, code, location) if own and spaces.exists() else 0,
         inviter=code["inviter"],
         inviterFingerprint=fingerprint_of(code["key"]),
         fingerprint=None,
@@ -276,7 +276,7 @@ def join(
         warnings=[],
     )
     for project in code["projects"]:
-        if other := find_owner(personal, project, code["space"]):
+        if other := find_owner(spaces, project, code["space"]):
             reply["warnings"].append(
                 f"The project {quoted(project)} stays with the team {quoted(other.name)}."
             )
@@ -285,14 +285,14 @@ def join(
     if dry_run:
         return reply
 
-    store = personal.store
-    store.create()
-    machine = machine or machine_name(store.keys.state())
+    store = spaces.personal
+    store.log.create()
+    machine = machine or machine_name(store.log.keys.state())
     if own or not has_membership(store):
-        name_machine(store, store.keys.state().current or "", machine)
+        name_machine(store, store.log.keys.state().current or "", machine)
     if code["team"]:
-        team, space = attach(personal, code["space"], code["team"])
-        reply["team"], store = team.name, space.store
+        team, space = attach(spaces, code["space"], code["team"])
+        reply["team"], store = team.name, space
     with blaming_team(store), syncing(store):
         _join(store, code, machine, reply, progress)
     if own:
@@ -318,14 +318,14 @@ def _check_code(code: Code, own: bool) -> None:
     age.require_available()
 
 
-def _find_location(personal: Space, code: Code, given: str | None) -> str:
+def _find_location(spaces: Spaces, code: Code, given: str | None) -> str:
     """Return where the space is on this machine, once it is seen to be there."""
     named = code["home"] if code["home"] and not os.path.isdir(code["location"]) else code["location"]
-    location = normalize_location(named if given is None else given, personal.paths)
+    location = normalize_location(named if given is None else given, spaces.paths)
     is_there = location.startswith("s3://") or os.path.isdir(location)
     if not (
         is_there
-        and parse_listing(open_remote(location, personal.paths, "join", create=False).listing()).rosters
+        and parse_listing(open_remote(location, spaces.paths, "join", create=False).listing()).rosters
     ):
         raise InputError(
             f"There is no encrypted space at {quoted(location, 300)}. If its files are still being copied, try "
@@ -336,9 +336,9 @@ def _find_location(personal: Space, code: Code, given: str | None) -> str:
 
 def _check_own_store(store: Store, code: Code, location: str) -> int:
     """Refuse a store that would leave its space. Return how many memories it has."""
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         state, memories = snapshot.state, total_memories(snapshot) if snapshot.logs else 0
-    membership, before = read_membership(state), state.settings.get(LOCATION)
+    membership, before = read_membership(state), state.settings.get("sync")
     tip = membership.tip if membership and membership.branch else None
     has_others = tip and tip["space"] != code["space"] and len(tip["members"]) > 1
     if before and tip and (before != location or has_others):
@@ -353,7 +353,7 @@ def _check_own_store(store: Store, code: Code, location: str) -> int:
 def _join(store: Store, code: Code, machine: str, reply: JoinReply, progress: Progress) -> None:
     location = reply["location"]
     is_held = _sync_under_new_key(store, code, location, progress)
-    before = read_membership(store.keys.state())
+    before = read_membership(store.log.keys.state())
     is_repeated = before and before.joining and before.joining["code"] == code
     if is_repeated or _is_member_already(store, code, location, progress):
         synced = sync_locked(store, location, progress)
@@ -388,14 +388,14 @@ def _is_held(store: Store, location: str, progress: Progress) -> bool:
 
 def _sync_under_new_key(store: Store, code: Code, location: str, progress: Progress) -> bool:
     """Take in what the location has of a key that `recover` has replaced. Return whether the round was held."""
-    membership = read_membership(state := store.keys.state())
+    membership = read_membership(state := store.log.keys.state())
     if not (membership and membership.branch) or membership.joining or membership.is_member(state):
         return False
     return membership.tip["space"] == code["space"] and _is_held(store, location, progress)
 
 
 def _is_member_already(store: Store, code: Code, location: str, progress: Progress) -> bool:
-    membership = read_membership(state := store.keys.state())
+    membership = read_membership(state := store.log.keys.state())
     if not (membership and membership.is_member(state)) or membership.leaving:
         return False
     # A removed machine cannot read the roster that removed it, so its round is held.
@@ -410,16 +410,16 @@ def _prepare_request(
     store: Store, code: Code, machine: str, reply: JoinReply, progress: Progress, is_held: bool
 ) -> Membership:
     """Return a membership that asks to join. A key that the space may have seen is replaced first."""
-    before = read_membership(state := store.keys.state())
+    before = read_membership(state := store.log.keys.state())
     if before and (before.joining["code"] if before.joining else before.tip)["space"] != code["space"]:
         before = None
     is_known = before and (is_held or before.renewal or state.signers[state.current or ""].key == before.key)
     if state.lost or is_known:
         recover(store, progress=progress)
         reply["warnings"].append("This store had joined or asked before, so it goes on under a new key.")
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         snapshot.require("reads", "writes")
-        key, earlier = store.keys.signing_key(snapshot.state.current or ""), list_earlier_keys(snapshot)
+        key, earlier = store.log.keys.signing_key(snapshot.state.current or ""), list_earlier_keys(snapshot)
     identity = age.new_identity()
     request = make_request(code, key, age.recipient_of(identity), machine, earlier)
     joining = Joining(code=code, request=request, path=f"{REQUESTS}/{new_id()}.age")

@@ -8,7 +8,6 @@ from typing import Literal, TypedDict
 from ledger.errors import InputError, NotFoundError, StorageError, run
 from ledger.format.text import quoted, unquote
 from ledger.index.spaces import PERSONAL
-from ledger.index.store import Store
 from ledger.keydir.state import Signer, State
 from ledger.membership import age
 from ledger.membership.codes import parse_fingerprint
@@ -17,12 +16,13 @@ from ledger.membership.removals import find_heirs
 from ledger.membership.roster import list_people
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Amendment, Membership, found, new_id, read_membership
+from ledger.memory.spaces import Spaces
+from ledger.memory.store import Store
 from ledger.replication import trust
 from ledger.replication.trust import TrustReply, check_name, find_signers, list_signers, machine_name
 from ledger.routing import find_team, fold
-from ledger.space import Space
 from ledger.sync import unsent
-from ledger.sync.attachment import LOCATION, change_teams, removal_command, update_attachment
+from ledger.sync.attachment import change_teams, removal_command, update_attachment
 from ledger.sync.changes import how_to_rejoin, remove_keys, sign
 from ledger.sync.joins import describe_wait, withdraw_files
 from ledger.sync.notices import take_changes
@@ -60,48 +60,56 @@ class TeamReply(TypedDict):
     warnings: list[str]
 
 
-def _build_reply(personal: Space, name: str, status: _Status, warnings: list[str]) -> TeamReply:
-    team, space = find_team(personal, name)
+def _build_reply(spaces: Spaces, name: str, status: _Status, warnings: list[str]) -> TeamReply:
+    team, space = find_team(spaces, name)
     return {"status": status, "team": describe_space(space, team), "warnings": warnings}
 
 
 def create(
-    personal: Space, name: str, location: str, projects: Sequence[str], person: str | None
+    spaces: Spaces, name: str, location: str, projects: Sequence[str], person: str | None
 ) -> TeamReply:
-    name, location = check_name("team", name), normalize_location(location, personal.paths)
+    name, location = check_name("team", name), normalize_location(location, spaces.paths)
     person = check_person(_find_login() if person is None else person)
     projects = list({fold(each): check_name("project", each) for each in projects}.values())
     age.require_available()
-    personal.store.require_writable()
+    spaces.personal.log.require_writable()
     id = new_id()
-    for team, space in personal.teams():
+    for team, space in spaces.teams():
         if fold(team.name) == fold(name):
             id = team.id  # an earlier attempt may have been interrupted
-            if has_membership(space.store) and (team.joined or space.store.setting(LOCATION) != location):
+            if has_membership(space) and (team.joined or space.log.settings.get("sync") != location):
                 raise InputError(
                     f"There is a team called {quoted(team.name)} here already. Choose another name."
                 )
-            if has_membership(space.store):
-                with changing(space.store, warnings := list[str]()):
+            if has_membership(space):
+                with changing(space, warnings := list[str]()):
                     pass
-                return _build_reply(personal, id, "created", warnings)
+                return _build_reply(spaces, id, "created", warnings)
     if fold(name) == PERSONAL:
         raise InputError(f"{quoted(name)} is the name of your own space. Choose another.")
     for project in projects:
-        _require_free(personal, project, id)
-    listing = parse_listing(open_remote(location, personal.paths, id, create=True).listing())
-    if listing.rosters or listing.files or listing.plain or location == personal.store.setting(LOCATION):
+        _require_free(spaces, project, id)
+    listing = parse_listing(open_remote(location, spaces.paths, id, create=True).listing())
+    if (
+        listing.rosters
+        or listing.files
+        or listing.plain
+        or location == spaces.personal.log.settings.get("sync")
+    ):
         raise InputError(
             f"Another space syncs through {location}. Give the team a folder or prefix of its own."
         )
 
-    store = attach(personal, id, name)[1].store
+    store = attach(spaces, id, name)[1]
     with blaming_team(store), syncing(store):
-        state = store.keys.state()
-        key, machine = store.keys.signing_key(state.current or ""), machine_name(personal.store.keys.state())
+        state = store.log.keys.state()
+        key, machine = (
+            store.log.keys.signing_key(state.current or ""),
+            machine_name(spaces.personal.log.keys.state()),
+        )
         save_membership(store, found(key, id, name, person, machine, projects), **settings_for(location))
         synced = sync_locked(store, location)
-    return _build_reply(personal, id, "created", synced["problems"] + synced["warnings"])
+    return _build_reply(spaces, id, "created", synced["problems"] + synced["warnings"])
 
 
 def _find_login() -> str:
@@ -111,26 +119,26 @@ def _find_login() -> str:
         raise InputError("This account has no name to show to the team. Pass yours with --name.") from None
 
 
-def _require_free(personal: Space, project: str, id: str) -> None:
-    if other := find_owner(personal, project, id):
+def _require_free(spaces: Spaces, project: str, id: str) -> None:
+    if other := find_owner(spaces, project, id):
         step = run("team", "project", other.name, project, "--remove")
         raise InputError(
             f"The project {quoted(project)} goes to the team {quoted(other.name)}. First " + step + "."
         )
 
 
-def set_project(personal: Space, name: str, project: str, *, remove: bool) -> TeamReply:
+def set_project(spaces: Spaces, name: str, project: str, *, remove: bool) -> TeamReply:
     """Accept a project on this machine, or stop. As the admin, also offer it to the team, or withdraw it."""
-    project, id, warnings = check_name("project", project), find_team(personal, name)[0].id, list[str]()
+    project, id, warnings = check_name("project", project), find_team(spaces, name)[0].id, list[str]()
     if not remove:
-        _require_free(personal, project, id)
+        _require_free(spaces, project, id)
     with (
-        choose_store(personal, id) as store,
+        choose_store(spaces, id) as store,
         changing(store, warnings, "pull" if remove else "end") as membership,
     ):
         offered = membership.names["projects"]
         project = next((each for each in offered if fold(each) == fold(project)), project)
-        is_admin = membership.is_admin(store.keys.state())
+        is_admin = membership.is_admin(store.log.keys.state())
         if project not in offered and (remove or not is_admin):
             known = f"It has: {', '.join(map(quoted, offered))}." if offered else "It has none."
             raise NotFoundError(
@@ -143,7 +151,7 @@ def set_project(personal: Space, name: str, project: str, *, remove: bool) -> Te
             membership = sign(store, amendment, membership)
         accepted = [each for each in membership.accepted if each != project] + added
         save_membership(store, membership._replace(accepted=accepted))
-    return _build_reply(personal, id, "changed", warnings)
+    return _build_reply(spaces, id, "changed", warnings)
 
 
 def _find_keys(membership: Membership, who: str) -> list[str]:
@@ -169,9 +177,9 @@ def _list_choices(membership: Membership, keys: list[str]) -> str:
     return f"Pass a fingerprint: {', '.join(choices)}."
 
 
-def remove_member(personal: Space, name: str, who: str) -> TeamReply:
+def remove_member(spaces: Spaces, name: str, who: str) -> TeamReply:
     warnings, keys = list[str](), list[str]()
-    with choose_store(personal, name) as store, changing(store, warnings, "pull") as membership:
+    with choose_store(spaces, name) as store, changing(store, warnings, "pull") as membership:
         require_admin(store, membership)
         is_invited = close_codes(store, who)
         try:
@@ -185,7 +193,7 @@ def remove_member(personal: Space, name: str, who: str) -> TeamReply:
                 "To go, first " + run("team", "admin", name, "PERSON") + "."
             )
         is_changed = _remove(store, keys, warnings)
-    return _build_reply(personal, name, "removed" if is_changed or is_invited else "unchanged", warnings)
+    return _build_reply(spaces, name, "removed" if is_changed or is_invited else "unchanged", warnings)
 
 
 def _remove(store: Store, keys: list[str], warnings: list[str]) -> bool:
@@ -221,7 +229,7 @@ def remove_signer(store: Store, key_or_name: str, *, drop: bool, keep: Sequence[
         raise InputError("Without --drop, the machines that the key admitted stay anyway. Leave out --keep.")
     if drop and (reply := trust.drop_untrusted(store, key_or_name)):
         return reply
-    state, warnings = store.keys.state(), list[str]()
+    state, warnings = store.log.keys.state(), list[str]()
     membership = read_membership(state)
     if not (membership and membership.branch):
         return trust.remove(store, key_or_name, drop=drop)
@@ -255,7 +263,7 @@ def _tidy_fingerprint(key_or_name: str) -> str:
 
 
 def _find_removable(store: Store, key_or_name: str) -> list[str]:
-    state = store.keys.state()
+    state = store.log.keys.state()
     signers = [state.signers[origin] for origin in find_signers(state, key_or_name)]
     keys = [signer.key for signer in signers if signer.own or trust.is_listed(state, signer.key)]
     if load_membership(store).key in keys:
@@ -278,10 +286,10 @@ def _drop(store: Store, keys: list[str], keep: Sequence[str], warnings: list[str
 
     Nothing is read first, since whatever the location has that is new may be the thief's.
     """
-    membership, state = load_membership(store), store.keys.state()
+    membership, state = load_membership(store), store.log.keys.state()
     if membership.joining:
         raise InputError("This machine has not joined yet. " + describe_wait(membership.joining))
-    if not store.keys.can_sign(origin_of(membership.key)):
+    if not store.log.keys.can_sign(origin_of(membership.key)):
         raise InputError(how_to_rejoin(own=membership.tip["own"]), code="not_allowed")
     if not membership.tip["own"]:
         require_admin(store, membership)
@@ -319,10 +327,10 @@ def _find_kept(state: State, key_or_name: str, mine: list[str]) -> list[str]:
     return [state.signers[origin].key for origin in find_signers(state, key_or_name)]
 
 
-def set_admin(personal: Space, name: str, who: str, *, successor: bool) -> TeamReply:
+def set_admin(spaces: Spaces, name: str, who: str, *, successor: bool) -> TeamReply:
     """Hand over, or name a successor. The successor takes over by naming itself, which removes the admin."""
     warnings: list[str] = []
-    with choose_store(personal, name) as store, changing(store, warnings, "pull") as membership:
+    with choose_store(spaces, name) as store, changing(store, warnings, "pull") as membership:
         tip, keys = (
             membership.tip,
             [key for key in _find_keys(membership, who) if key in membership.tip["members"]],
@@ -343,32 +351,32 @@ def set_admin(personal: Space, name: str, who: str, *, successor: bool) -> TeamR
             else:
                 amendment.admin = others[0]
             save_membership(store, sign(store, amendment, membership))
-    return _build_reply(personal, name, "changed", warnings)
+    return _build_reply(spaces, name, "changed", warnings)
 
 
-def leave(personal: Space, name: str, *, force: bool) -> TeamReply:
+def leave(spaces: Spaces, name: str, *, force: bool) -> TeamReply:
     """Stop using a team at once, tell it, and then detach it. With `force`, detach it even if it cannot be told."""
-    team, space = find_team(personal, name)
-    store, warnings = space.store, list[str]()
-    personal.store.require_writable()
+    team, space = find_team(spaces, name)
+    store, warnings = space, list[str]()
+    spaces.personal.log.require_writable()
     entry = describe_space(space, team)
     if has_membership(store):
         with blaming_team(store), syncing(store):
             warnings = _leave(store, team.name, force) + take_changes(store)
             update_attachment(store)
     else:
-        change_teams(personal.store.keys, lambda teams: [each for each in teams if each.id != team.id])
-    if any(each.id == team.id for each, _ in personal.teams()):
-        return _build_reply(personal, team.id, "leaving", warnings)
-    kept = f"This machine's copy of the team's memories stays in {store.folder}, and is no longer read."
+        change_teams(spaces.personal.log.keys, lambda teams: [each for each in teams if each.id != team.id])
+    if any(each.id == team.id for each, _ in spaces.teams()):
+        return _build_reply(spaces, team.id, "leaving", warnings)
+    kept = f"This machine's copy of the team's memories stays in {store.log.folder}, and is no longer read."
     return {"status": "left", "team": entry, "warnings": [*warnings, kept]}
 
 
 def _leave(store: Store, name: str, force: bool) -> list[str]:
-    if location := store.setting(LOCATION):
+    if location := store.log.settings.get("sync"):
         with suppress(StorageError):
             sync_locked(store, location)
-    state = store.keys.state()
+    state = store.log.keys.state()
     membership = read_membership(state)
     assert membership
     has_others = (
@@ -397,7 +405,7 @@ def _leave(store: Store, name: str, force: bool) -> list[str]:
         )
         step = run("team", "leave", name, "--force")
         return ["The team has not been told yet. " + retry + ". To go without that, " + step + ".", *warnings]
-    save_membership(store, membership._replace(left=True), **{LOCATION: None})
+    save_membership(store, membership._replace(left=True), sync="")
     if membership.branch and len(membership.tip["members"]) > 1 and not membership.removed_at:
         return ["The team was not told. Ask its admin to remove this machine.", *warnings]
     return warnings

@@ -7,7 +7,6 @@ from functools import partial
 from ledger.errors import MemsealError, NotFoundError, run
 from ledger.format.text import quoted
 from ledger.index.store import Store
-from ledger.keydir.state import ENCRYPT
 from ledger.keydir.teams import team_paths
 from ledger.membership.history import list_logged_rosters
 from ledger.membership.messages import is_id
@@ -15,7 +14,7 @@ from ledger.membership.signers import load_membership
 from ledger.recovery.recover import RecoverReply, recover
 from ledger.routing import find_team, fold
 from ledger.space import Space
-from ledger.sync.attachment import LOCATION, render_commands, team_flag
+from ledger.sync.attachment import  render_commands, team_flag
 from ledger.sync.changes import how_to_rejoin
 from ledger.sync.own_keys import CAUGHT_UP
 from ledger.sync.round import open_round, take_late_records
@@ -43,10 +42,10 @@ def recover_space(
         go_on = partial(recover, store, accept_keys=accept_keys, salvage=salvage, progress=progress)
         if dry_run:
             reply = go_on(dry_run=True)
-            if store.setting(LOCATION):
+            if store.log.settings.get("sync"):
                 reply["summary"] = _SYNCS_FIRST + reply["summary"]
             return reply
-        is_member = bool(store.setting(ENCRYPT))
+        is_member = bool(store.log.settings.get("encrypt"))
         reply = _sync_and_recover(store, go_on, progress) if is_member else go_on()
         rosters = list_logged_rosters(store) if reply["keys"] and not is_member else []
     steps: list[str] = []
@@ -71,17 +70,17 @@ def recover_space(
 
 def _sync_and_recover(store: Store, go_on: Callable[..., RecoverReply], progress: Progress) -> RecoverReply:
     """Take in what the location has, and take a new key unless that was all that a restored store needed."""
-    store.require_writable()
-    with store.translate_errors(), FileLock(store.keys.folder / "sync.lock"):
-        changes, is_restored, before = list[str](), False, store.keys.state().current
+    store.log.require_writable()
+    with store.log.translate_errors(), FileLock(store.log.keys.folder / "sync.lock"):
+        changes, is_restored, before = list[str](), False, store.log.keys.state().current
         # Whatever stops a sync, the next one takes in the old key's records before any roster retires it.
         with suppress(MemsealError):
-            if (location := store.setting(LOCATION)) and store.path.exists():
+            if (location := store.log.settings.get("sync")) and store.log.path.exists():
                 synced = sync_locked(store, location, progress, until="pull")
                 changes = synced["changes"]
-                is_restored = CAUGHT_UP in changes or store.keys.state().current != before
+                is_restored = CAUGHT_UP in changes or store.log.keys.state().current != before
                 is_restored |= _take_late(store, location, progress, changes)
-        state = store.keys.state()
+        state = store.log.keys.state()
         if is_restored and (plan := go_on(dry_run=True))["reason"] == "rotated":
             key = state.signers[state.current or ""].key
             return plan | {
@@ -90,7 +89,7 @@ def _sync_and_recover(store: Store, go_on: Callable[..., RecoverReply], progress
                 "summary": " ".join(changes),
                 "key": key,
             }
-        published = load_cache(store.keys.folder / CACHE, None).published
+        published = load_cache(store.log.keys.folder / CACHE, None).published
         return go_on(published=published.get(state.current or "", 0))
 
 
@@ -110,8 +109,8 @@ def _list_unknown(personal: Space) -> list[str]:
     ids = (path.name for path in team_paths(personal.paths, "").data_dir.glob("*") if is_id(path.name))
     unknown = []
     for id in sorted(ids):
-        with closing(Store(team_paths(personal.paths, id))) as store, store.translate_errors():
-            if store.exists() and not store.find_keys():
+        with closing(Store(team_paths(personal.paths, id))) as store, store.log.translate_errors():
+            if store.log.exists() and not store.log.find_keys():
                 unknown.append(id)
     return unknown
 

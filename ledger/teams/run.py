@@ -7,16 +7,15 @@ from typing import TypedDict
 from ledger.errors import InputError, MemsealError, run
 from ledger.format.text import quoted
 from ledger.index.spaces import PERSONAL
-from ledger.index.store import Store
-from ledger.keydir.state import ENCRYPT
 from ledger.membership.roster import list_people
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Amendment, read_membership
+from ledger.memory.spaces import Spaces
+from ledger.memory.store import Store
 from ledger.replication.trust import check_name, name_machine
 from ledger.routing import find_team
-from ledger.space import Space
 from ledger.sync import run as rounds
-from ledger.sync.attachment import LOCATION, render_commands, update_attachment
+from ledger.sync.attachment import render_commands, update_attachment
 from ledger.sync.changes import sign
 from ledger.sync.remotes.base import normalize_location
 from ledger.sync.rosters import accept_roster
@@ -35,7 +34,7 @@ class KeysReply(TypedDict):
 
 
 def sync(
-    personal: Space,
+    spaces: Spaces,
     location: str | None,
     progress: Progress,
     *,
@@ -48,11 +47,11 @@ def sync(
         raise InputError("--encrypt and --accept-roster do not go together. Use one of them.")
     if machine is not None:
         if location is not None and team is None and not encrypt:  # a refusal must leave no trace
-            rounds.require_membership(personal.store, normalize_location(location, personal.paths))
-        _rename_machine(personal, machine)
-    if team is None and location is None and not encrypt and accept is None and personal.teams():
-        return _sync_all(personal, progress)
-    with choose_store(personal, team) as store:
+            rounds.require_membership(spaces.personal, normalize_location(location, spaces.paths))
+        _rename_machine(spaces, machine)
+    if team is None and location is None and not encrypt and accept is None and spaces.teams():
+        return _sync_all(spaces, progress)
+    with choose_store(spaces, team) as store:
         prepare: Callable[[Round], None] | None = None
         if accept is not None:
             _require_space(store)
@@ -61,25 +60,27 @@ def sync(
             prepare = start_space
         reply = rounds.sync(store, location, progress, prepare)
     if team is None:
-        personal.embed_new(progress)
+        spaces.embed_new(progress)
         return reply
     return render_commands(store, reply)
 
 
-def _sync_all(personal: Space, progress: Progress) -> SyncReply:
+def _sync_all(spaces: Spaces, progress: Progress) -> SyncReply:
     """Sync each space. One that fails does not stop the others."""
-    replies = [_sync_one(personal, PERSONAL, None, progress)] if personal.store.setting(LOCATION) else []
+    replies = (
+        [_sync_one(spaces, PERSONAL, None, progress)] if spaces.personal.log.settings.get("sync") else []
+    )
     total = SyncReply(**replies[0]) if replies else _build_empty_reply(PERSONAL, "", [])
-    for team, space in personal.teams():
-        if space.store.setting(LOCATION) or not space.store.setting(ENCRYPT):
-            replies.append(reply := _sync_one(personal, team.name, team.id, progress))
+    for team, space in spaces.teams():
+        if space.log.settings.get("sync") or not space.log.settings.get("encrypt"):
+            replies.append(reply := _sync_one(spaces, team.name, team.id, progress))
             for count in ("received", "restored", "sent", "filesRead", "filesWritten", "filesRemoved"):
                 total[count] += reply[count]
             for notes in ("changes", "problems", "warnings"):
                 total[notes] = total[notes] + [f"Team {quoted(team.name)}: " + note for note in reply[notes]]
         else:
-            with space.store.translate_errors():
-                update_attachment(space.store)  # a `team leave` may have been interrupted
+            with space.log.translate_errors():
+                update_attachment(space)  # a `team leave` may have been interrupted
     statuses = {reply["status"] for reply in replies}
     total["status"] = "failed" if "failed" in statuses else "synced" if "synced" in statuses else "unchanged"
     total["spaces"] = replies
@@ -87,17 +88,17 @@ def _sync_all(personal: Space, progress: Progress) -> SyncReply:
     return total
 
 
-def _sync_one(personal: Space, name: str, id: str | None, progress: Progress) -> SyncReply:
-    space = find_team(personal, id)[1] if id else personal
+def _sync_one(spaces: Spaces, name: str, id: str | None, progress: Progress) -> SyncReply:
+    space = find_team(spaces, id)[1] if id else spaces.personal
     space.accesses.flush()
     try:
-        with choose_store(personal, id) as store:
+        with choose_store(spaces, id) as store:
             reply = rounds.sync(store, None, progress)
     except MemsealError as error:
         if error.code == "read_only":
             raise
-        return _build_empty_reply(name, space.store.setting(LOCATION) or "", [error.message])
-    space.embed_new(progress)
+        return _build_empty_reply(name, space.log.settings.get("sync") or "", [error.message])
+    spaces.embed_new(progress)
     reply["space"] = name
     return render_commands(store, reply) if id else reply
 
@@ -126,8 +127,8 @@ def _build_empty_reply(name: str, location: str, problems: list[str]) -> SyncRep
     )
 
 
-def show_keys(personal: Space, team: str | None) -> KeysReply:
-    with choose_store(personal, team) as store:
+def show_keys(spaces: Spaces, team: str | None) -> KeysReply:
+    with choose_store(spaces, team) as store:
         _require_space(store)
         with rounds.syncing(store):
             membership = load_membership(store)
@@ -139,18 +140,18 @@ def show_keys(personal: Space, team: str | None) -> KeysReply:
 
 
 def _require_space(store: Store) -> None:
-    if not store.setting(ENCRYPT):
+    if not store.log.settings.get("encrypt"):
         step = run("sync", "LOCATION", "--encrypt")
         raise InputError("This store does not sync. For a team's space, add --team. To start, " + step + ".")
 
 
-def _rename_machine(personal: Space, name: str) -> None:
+def _rename_machine(spaces: Spaces, name: str) -> None:
     """Name this machine. A team keeps the name that it has."""
-    store, name = personal.store, check_name("machine", name)
-    store.create()
-    membership = read_membership(state := store.keys.state())
+    store, name = spaces.personal, check_name("machine", name)
+    store.log.create()
+    membership = read_membership(state := store.log.keys.state())
     if not (membership and membership.is_member(state)):
-        with store.translate_errors():
+        with store.log.translate_errors():
             name_machine(store, state.current or "", name)
     elif membership.names["machines"][membership.key] != name:
         with changing(store, []) as membership:

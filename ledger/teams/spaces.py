@@ -13,13 +13,13 @@ from ledger.errors import (
 )
 from ledger.format.text import quoted
 from ledger.index.spaces import PERSONAL
-from ledger.index.store import Store
-from ledger.keydir.teams import ATTACHED_TO, Team, list_teams
+from ledger.keydir.teams import Team, list_teams
 from ledger.membership.signers import load_membership
 from ledger.membership.state import Membership, read_membership
+from ledger.memory.spaces import Spaces
+from ledger.memory.store import Store
 from ledger.routing import find_team, fold
-from ledger.space import Space
-from ledger.sync.attachment import LOCATION, change_teams, render_commands, team_flag
+from ledger.sync.attachment import change_teams, render_commands, team_flag
 from ledger.sync.changes import how_to_rejoin
 from ledger.sync.joins import describe_wait
 from ledger.sync.notices import take_changes
@@ -30,31 +30,31 @@ from ledger.sync.state import Stage
 
 def has_membership(store: Store) -> bool:
     """Return whether the store has founded a space, or has asked to join one."""
-    return store.exists() and read_membership(store.keys.state()) is not None
+    return store.log.exists() and read_membership(store.log.keys.state()) is not None
 
 
-def require_personal(space: Space) -> Space:
+def require_personal(spaces: Spaces) -> Spaces:
     """Refuse a team's space, which has no teams and no machines of the user's own."""
-    if flag := team_flag(space.store):
+    if flag := team_flag(spaces.personal):
         raise InputError(
             f"This command does not work on a team's space. Leave out --space, and pass --team {quoted(flag[1])} "
             "to `invite` or `sync`, or that name to a `team` command.",
             code="not_allowed",
         )
-    return space
+    return spaces
 
 
 @contextmanager
-def choose_store(personal: Space, team: str | None) -> Iterator[Store]:
+def choose_store(spaces: Spaces, team: str | None) -> Iterator[Store]:
     """Yield the personal store or a team's. A team's errors suggest commands that act on the right one."""
     if team is None:
-        yield personal.store
+        yield spaces.personal
         return
-    found, space = find_team(personal, team)
-    if not has_membership(space.store):
+    found, space = find_team(spaces, team)
+    if not has_membership(space):
         raise InputError(describe_unfinished(found))
-    with blaming_team(space.store):
-        yield space.store
+    with blaming_team(space):
+        yield space
 
 
 @contextmanager
@@ -71,7 +71,7 @@ def describe_unfinished(team: Team) -> str:
     return f"Creating or joining {quoted(team.name)} was interrupted. Repeat that command, or " + step + "."
 
 
-def attach(personal: Space, id: str, name: str) -> tuple[Team, Space]:
+def attach(spaces: Spaces, id: str, name: str) -> tuple[Team, Store]:
     """List a team in the personal store, under a name that no other has there, and create its store."""
 
     def add(teams: list[Team]) -> list[Team]:
@@ -79,18 +79,18 @@ def attach(personal: Space, id: str, name: str) -> tuple[Team, Space]:
         new = Team(id, f"{name}-{id[:4]}" if is_taken else name, [], joined=False)
         return teams if any(team.id == id for team in teams) else [*teams, new]
 
-    personal.store.create()
-    with personal.store.translate_errors():
-        change_teams(personal.store.keys, add)
-    team, space = find_team(personal, id)
-    with blaming_team(space.store), space.store.locked() as keys:
-        keys.save(keys.state().with_setting(ATTACHED_TO, personal.paths.user))
+    spaces.personal.log.create()
+    with spaces.personal.log.translate_errors():
+        change_teams(spaces.personal.log.keys, add)
+    team, space = find_team(spaces, id)
+    with blaming_team(space), space.log.locked() as keys:
+        keys.save(keys.state().with_settings(attachedTo=spaces.paths.user))
     return team, space
 
 
-def find_owner(personal: Space, project: str, besides: str) -> Team | None:
+def find_owner(spaces: Spaces, project: str, besides: str) -> Team | None:
     """Return the team, other than the one with this id, to which a project's memories go."""
-    teams = list_teams(personal.store.keys.state()) if personal.exists() else []
+    teams = list_teams(spaces.personal.log.keys.state()) if spaces.exists() else []
     return next((t for t in teams if t.id != besides and fold(project) in map(fold, t.projects)), None)
 
 
@@ -100,7 +100,7 @@ def refresh(store: Store, until: Stage = "end") -> Membership:
     A removal syncs only `until` some stage, and goes ahead even if the location is out of reach.
     """
     reply, urgent = None, until != "end"
-    if not urgent or store.setting(LOCATION):
+    if not urgent or store.log.settings.get("sync"):
         try:
             reply = sync_locked(store, require_location(store), until=until)
         except StorageError:
@@ -114,7 +114,7 @@ def refresh(store: Store, until: Stage = "end") -> Membership:
     if membership.rival or (reply and reply["held"] and not urgent):
         causes = reply["problems"] if reply else [run("sync") + "."]
         raise IntegrityError(sentences("Nothing was changed.", *causes))
-    if not membership.is_member(store.keys.state()):
+    if not membership.is_member(store.log.keys.state()):
         raise InputError(
             sentences(*reply["problems"]) if reply else how_to_rejoin(own=membership.tip["own"]),
             code="not_allowed",
@@ -123,7 +123,7 @@ def refresh(store: Store, until: Stage = "end") -> Membership:
 
 
 def require_admin(store: Store, membership: Membership) -> None:
-    if not membership.is_admin(store.keys.state()):
+    if not membership.is_admin(store.log.keys.state()):
         admin = quoted(membership.name_of(membership.tip["admin"]), 200)
         raise InputError(f"Only the team's admin may do that. Ask {admin}.", code="not_allowed")
 

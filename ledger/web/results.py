@@ -1,7 +1,7 @@
 """What a handler takes and returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
@@ -22,11 +22,11 @@ class MaskedLedger(Ledger):
         super().__init__(
             store.data_dir, store.key_dir, store.user, project="", client="viewer", read_only=store.read_only
         )
-        self._given_reader = self._given_reader._replace(role="viewer")
+        self._caller.role = "viewer"
 
     def unmasked(self) -> Ledger:
         """Return the store with its real texts: for a person who has pressed Show, and for every write."""
-        return ledger_for(self._space, "", self._author)
+        return ledger_for(self._spaces, replace(self._caller, role="person"))
 
 
 @dataclass(frozen=True)

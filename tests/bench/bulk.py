@@ -17,6 +17,7 @@ from tests.bench import servers
 from tests.bench.report import Row, at_most_times, ms
 from tests.bench.stores import command, write_lines
 from tests.bench.timing import Server, race, timed
+from tests.insides import store_of
 
 FLOOR = "reading and hashing"
 # A child's peak starts at its parent's size, so the parent is this small process and not the benchmark.
@@ -54,7 +55,7 @@ def _compact_bundle(bench, place):
 def check(bench):
     place, here = bench.store(bench.medium), f"{bench.medium:,}"
     bundle, key = _compact_bundle(bench, place)
-    with place.ledger() as ledger, ledger._space.store.read() as snapshot:
+    with place.ledger() as ledger, store_of(ledger).index.read() as snapshot:
         assert read_and_hash(place) == snapshot.own.head.root
     with Server([command("memseal-mcp")], place) as server:
 

@@ -17,6 +17,7 @@ from tests.bench.coding import SECOND_SET
 from tests.bench.report import Row, at_most_times, faster, ms
 from tests.bench.stores import command, read_lines, write_lines
 from tests.bench.timing import CallFailedError, Server, race, timed
+from tests.insides import store_of
 
 SERVERS = {
     "memseal": servers.memseal,
@@ -131,7 +132,7 @@ def spaces(bench):
         for number, name in enumerate(("personal", "a", "b")):
             lines = write_lines(place.folder / "in.jsonl", bench.memories(third, number * third))
             space = ledger.in_space(name)  # `Ledger.import_file` refuses a team's store
-            import_file(space._space.store, lines, "json", check_labels((), None, None), space._author)
+            import_file(store_of(space), lines, "json", check_labels((), None, None), space._author)
     questions = random.Random(0).sample(bench.questions, len(bench.questions))
     with (
         Server([command("memseal-mcp")], place) as three,
@@ -193,8 +194,8 @@ def sql(bench):
 def proof(bench):
     size, choose = bench.medium, random.Random(0)
     with bench.store(size).ledger() as ledger:
-        with ledger._space.store.read() as snapshot:
-            leaves, nodes = snapshot.own.head.size, node_reader(snapshot.db, snapshot.own.no)
+        with store_of(ledger).index.read() as snapshot:
+            leaves, nodes = snapshot.own.head.size, node_reader(snapshot.unverified.db, snapshot.own.no)
             path = {"path": (lambda: prove_inclusion(choose.randrange(leaves), leaves, nodes), 1)}
             first, later = race(path, rounds=20)["path"], race(path, rounds=480)["path"]
             ids = [name for (name,) in snapshot.index.execute("SELECT id FROM memories")]

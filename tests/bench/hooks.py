@@ -21,6 +21,7 @@ from tests.bench.coding import SECOND_SET, load, read_set
 from tests.bench.report import Row, at_most_times
 from tests.bench.stores import command
 from tests.bench.timing import race
+from tests.insides import store_of
 
 FLOOR = '`python -c "import apsw, json, hashlib"`'
 MODES = (False, True) if find_spec("onnxruntime") else (False,)
@@ -104,12 +105,12 @@ def _embed_by_copying(place):
     """The store repeats its texts with a number added, so each repeat is given the vector of the first."""
     with place.ledger() as ledger, mock.patch.object(semantic.Embedder, "embed_all"):
         ledger.enable_semantic()
-        store, made = ledger._space.store, {}
-        with store.read() as snapshot:
+        store, made = store_of(ledger), {}
+        with store.index.read() as snapshot:
             model = semantic._load_model(vectors.Setting.of(snapshot.state))
             memories = [each for each in snapshot.verify(snapshot.own.span).values() if each.is_memory]
         for memory in memories:
             if (text := memory.data["content"].rpartition(" ")[0]) not in made:
                 made[text] = model.embed(text).tobytes()
-        with store.edit_index() as db:
+        with store.index.edit() as db:
             vectors.save(db, [(m.pos, m.leaf, made[m.data["content"].rpartition(" ")[0]]) for m in memories])

@@ -9,6 +9,7 @@ from ledger.memory.receipts import ReceiptDraft
 from tests.bench.bulk import _PEAK
 from tests.bench.report import Row, ms
 from tests.bench.stores import command
+from tests.insides import store_of
 from tests.teams.spaces import pair
 
 MAX_BYTES = 300e6
@@ -34,7 +35,7 @@ def _sync(bench):
 
 def add_receipts(ledger, id, count):
     """Append receipts for replies that showed this memory alone, which are the smallest that there are."""
-    with ledger._space.write() as writer:
+    with store_of(ledger).index.write() as writer:
         (memory,) = writer.verify(find_by_id(writer, id, id, None, 1)).values()
         draft = ReceiptDraft("recall", ledger._author)
         draft.show([ref_to(memory)])

@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 from tests.bench import bulk, report
 from tests.bench.stores import Bench, Place
+from tests.insides import store_of
 from tests.needs import ROOT
 
 
@@ -38,5 +39,5 @@ def test_the_floor_does_all_the_hashing(tmp_path):
     with place.ledger() as ledger:
         for number in range(7):
             ledger.remember(f"Memory {number}")
-            with ledger._space.store.read() as snapshot:
+            with store_of(ledger).index.read() as snapshot:
                 assert bulk.read_and_hash(place) == snapshot.own.head.root

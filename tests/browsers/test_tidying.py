@@ -10,11 +10,11 @@ from urllib.parse import quote
 from markupsafe import Markup
 from playwright.sync_api import expect
 
-from ledger.api import ledger_for
 from ledger.memory.author import Author
 from ledger.memory.validation import build_draft
 from ledger.verifier.main import main as verify
 from ledger.web import auditor
+from tests.insides import as_caller, store_of
 from tests.stamps.conftest import authority as authority
 from tests.stamps.conftest import no_proxy as no_proxy
 from tests.stamps.conftest import serve as serve
@@ -31,7 +31,7 @@ SECRET = "Tr0ub4dor&3xK9"
 
 
 def fill(ledger, count, text="junk note", tags=()):
-    with ledger._space.store.write() as writer:
+    with store_of(ledger).index.write() as writer:
         records = writer.append_all([build_draft(f"{text} {number}", tags) for number in range(count)])
     return [record.data["id"] for record in records]
 
@@ -309,7 +309,7 @@ def test_a_session_lists_what_was_shown_and_written_and_has_its_proof(page, view
     seen, gone = (ledger.remember(text)["id"] for text in ("Deploy on Tuesday.", "Deploy by hand."))
     ledger.timestamp(authority.url, cert=authority.cert)
     show(ledger, "deploy", "monday")
-    ledger_for(ledger._space, "", Author("agent", "monday", "editor")).remember("The agent's note.")
+    as_caller(ledger, author=Author("agent", "monday", "editor")).remember("The agent's note.")
     ledger.forget(gone)
     viewer(ledger)(f"memory?id={seen}")
     expect(page.locator("#window time")).to_have_attribute(

@@ -18,6 +18,7 @@ from ledger.tlog.checkpoint import sign_checkpoint
 from ledger.tlog.proof import prove_inclusion
 from ledger.verifier.bundle import verify_bundle
 from tests.importers.files import OLD, contents, exported, lines, members, records, saved, verified
+from tests.insides import store_of
 from tests.store.edits import sql
 
 KEPT = ("id", "createdAt", "content", "tags", "type", "category", "project", "details")
@@ -52,11 +53,11 @@ def test_shared_proofs_are_the_plain_ones_at_every_size(ledger):
     rng = random.Random(1)
     for size in range(1, 35):
         ledger.remember("note")
-        with ledger._space.store.read() as snapshot:
-            log, leaves = snapshot.own, read_leaves(snapshot.db, 0, size)
+        with store_of(ledger).index.read() as snapshot:
+            log, leaves = snapshot.own, read_leaves(snapshot.unverified.db, 0, size)
             for indexes in (range(size), [size - 1], rng.sample(range(size), size // 3)):
-                assert prove_leaves(snapshot.db, log, {i: leaves[i] for i in indexes}) == {
-                    i: prove_inclusion(i, size, node_reader(snapshot.db, log.no)) for i in indexes
+                assert prove_leaves(snapshot.unverified.db, log, {i: leaves[i] for i in indexes}) == {
+                    i: prove_inclusion(i, size, node_reader(snapshot.unverified.db, log.no)) for i in indexes
                 }
 
 
@@ -150,7 +151,7 @@ def test_each_export_is_shown_to_extend_the_one_before(ledger, ids):
 def test_a_checkpoint_that_the_log_does_not_extend_is_refused(machine, ledger, ids):
     other = machine("other")
     other.remember("elsewhere")
-    key = ledger._space.store.keys.signing_key(ledger.key().partition("+")[0])
+    key = store_of(ledger).log.keys.signing_key(ledger.key().partition("+")[0])
     for note, phrase in (
         (other.checkpoint(), "does not hold the log"),
         (ledger.checkpoint().replace("\n7\n", "\n6\n"), "not signed by"),
@@ -201,7 +202,7 @@ def test_other_peoples_logs_are_exported_only_when_asked_for(ledger, ana):
 
 def test_a_forked_log_is_left_out(ledger, ana):
     origin = ana.key().partition("+")[0]
-    ledger._space.store.keys.change(lambda s: s.with_signer(origin, s.signers[origin]._replace(forked=True)))
+    store_of(ledger).log.keys.change(lambda s: s.with_signer(origin, s.signers[origin]._replace(forked=True)))
     data, reply = exported(ledger, everyone=True)
     assert reply["status"] == "incomplete" and origin.encode() not in data
     assert verified(ledger, data).exit_code == 0
@@ -209,9 +210,9 @@ def test_a_forked_log_is_left_out(ledger, ana):
 
 def test_one_log_is_exported_with_the_forget_from_another_that_it_needs(ledger, ana):
     ledger.forget(records(ana)[0]["id"])
-    with ledger._space.store.read() as snapshot:
+    with store_of(ledger).index.read() as snapshot:
         log = snapshot.log_named(ana.key().partition("+")[0])
-    written = write_log(ledger._space.store, log, 0, out := io.BytesIO())
+    written = write_log(store_of(ledger), log, 0, out := io.BytesIO())
     report = verified(ledger, out.getvalue())
     assert (report.exit_code, report.digest, report.memories) == (0, written.digest, 0)
     assert [erased.by for erased in report.erased] == [report.exporter.name]

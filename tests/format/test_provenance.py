@@ -1,4 +1,4 @@
-from ledger.format.provenance import is_private, read_session, read_via, read_when
+from ledger.format.members import is_private, read_session, read_via, read_when
 from ledger.format.record import MAX_LABEL_CHARS
 
 

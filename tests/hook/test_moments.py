@@ -11,6 +11,7 @@ from ledger.hook.dialects import Event
 from ledger.hook.moments import MAX_CHARS, Hook
 from ledger.index.triggers import may_trigger, to_action
 from ledger.system.paths import find_paths
+from tests.insides import store_of
 from tests.screening.test_writes import GUESS, TOKEN, on_disk
 from tests.store.edits import files_holding, sql
 
@@ -144,7 +145,7 @@ def test_patterns(ledger, pattern, subject, matches):
 
 
 def test_the_quick_check_misses_no_rule_that_is_not_indexed_yet_and_keeps_no_forgotten_one(ledger):
-    with ledger._space.store.append() as writer:
+    with store_of(ledger).index.append() as writer:
         draft = {"op": "remember", "content": "A rule", "tags": [], "type": "fact", "when": ["make xyzzy"]}
         id = writer.append(draft).data["id"]
     assert may_trigger(find_paths(), to_action("make xyzzy", [])) and hook("before", command="make xyzzy")
@@ -212,7 +213,7 @@ def test_a_long_rebuild_is_not_started(ledger, monkeypatch):
     ledger.close()
     (index,) = ledger.key_dir.glob("stores/*/index/index.db")
     index.unlink()
-    monkeypatch.setattr("ledger.space.QUICK_RECORDS", 0)
+    monkeypatch.setattr("ledger.memory.spaces.QUICK_RECORDS", 0)
     assert "memseal status" in hook("prompt", "invoices").text and hook("prompt", "invoices") is None
     assert not index.exists()
 

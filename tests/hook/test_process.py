@@ -8,6 +8,7 @@ import sys
 import apsw
 import pytest
 
+from tests.insides import store_of
 from tests.mcp_server.client import environment
 from tests.needs import ROOT
 
@@ -54,7 +55,7 @@ def test_ten_hooks_at_once_show_a_memory_once_and_leave_one_receipt(root, ledger
 def test_a_locked_store_still_answers_and_stops(root, ledger):
     writer = apsw.Connection(str(ledger.data_dir / "default" / "ledger.db"))
     writer.execute("BEGIN IMMEDIATE")
-    with ledger._space.store.keys.lock:
+    with store_of(ledger).log.keys.lock:
         assert finish(begin(root, "claude-code"), PUSH)["permissionDecision"] == "deny"
         assert "5433" in finish(begin(root, "claude-code"), START)["additionalContext"]
         assert finish(begin(root, "claude-code", "--capture"), STOP) is None
@@ -98,4 +99,4 @@ def test_a_command_that_matches_nothing_does_not_load_the_store(root):
     process = begin(root, "claude-code", python=["-X", "importtime"])
     out, imports = process.communicate(json.dumps(PUSH | {"tool_input": {"command": "ls"}}).encode())
     assert not out and b"ledger.index.triggers" in imports
-    assert not [name for name in (b"ledger.space", b"cryptography", b"dataclasses") if name in imports]
+    assert not [name for name in (b"ledger.api", b"cryptography", b"dataclasses") if name in imports]

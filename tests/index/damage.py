@@ -11,6 +11,7 @@ from ledger.index.checksums import PAGE_SIZE
 from ledger.index.triggers import may_trigger, to_action
 from ledger.system.paths import find_paths
 from tests.index.tables import index_folder
+from tests.insides import store_of
 
 FILES = (
     ["index.db"] * 12 + ["index.db-wal"] * 5 + ["index.db-sums", "index.db-wal-sums", "index.db-shm", "seal"]
@@ -112,7 +113,7 @@ class Specimen:
             ledger.remember("Depot 1 has closed", type="context", supersedes=self.ids[1])
             ledger.log_correction("a wrong note", "a right one", memory_id=self.ids[2])
             ledger.create_antipattern(content="Never force-push", when=["git push --force*"])
-            with ledger._space.store.index.begin() as (db, _):
+            with store_of(ledger).index.file.begin() as (db, _):
                 db.execute("COMMIT; PRAGMA wal_checkpoint(PASSIVE)").fetchall()
             shutil.copytree(self._live, root / "killed")
         shutil.copytree(self._live, root / "closed")
@@ -161,7 +162,7 @@ class Specimen:
             answers = {
                 name: QUESTIONS[name](ledger) for name in chance.sample(list(QUESTIONS), len(QUESTIONS))
             }
-            with ledger._space.read() as snapshot:
+            with store_of(ledger).index.read() as snapshot:
                 was_rebuilt = snapshot.index.pragma("user_version") < len(self.ids)  # it counts commits
         if answers != self.truth:
             self.truth = self._ask_undamaged()  # time has passed

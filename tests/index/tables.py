@@ -3,8 +3,9 @@
 from collections import defaultdict
 
 from ledger.index.fulltext import BATCH, load_bitmap
-from ledger.index.store import Store
+from ledger.memory.store import Store
 from ledger.store.tree import index_of, log_of
+from tests.insides import spaces_of, store_of
 
 POSITIONS = {"pos", "target", "bound"}
 INCIDENTAL = {"batch", "hidden"}
@@ -12,11 +13,11 @@ READ_APART = {"origins", "terms", "stems", "blocks", "postings"}
 
 
 def index_folder(ledger):
-    return ledger._space._store.keys.folder / "index"
+    return store_of(ledger).log.keys.folder / "index"
 
 
 def meaning(store):
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         db = snapshot.index
         assert db.execute("PRAGMA integrity_check").get == "ok"
         origins = dict(iter(db.execute("SELECT no, origin FROM origins")))
@@ -48,9 +49,9 @@ def meaning(store):
 def assert_equals_rebuilt(ledger, folder):
     """Compare the live index with one that is built from the log in `folder`, which must be new."""
     assert not folder.exists()
-    fresh = Store(ledger._space.paths, read_only=True, index_folder=folder)
+    fresh = Store(spaces_of(ledger).paths, read_only=True, index_folder=folder)
     try:
-        kept, rebuilt = meaning(ledger._space.store), meaning(fresh)
+        kept, rebuilt = meaning(store_of(ledger)), meaning(fresh)
     finally:
         fresh.close()
     for table in rebuilt:

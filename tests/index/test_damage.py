@@ -16,6 +16,7 @@ from ledger.index import checksums, vectors
 from ledger.index.retry import retry
 from tests.index import damage
 from tests.index.tables import assert_equals_rebuilt
+from tests.insides import store_of
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +51,7 @@ def test_a_read_that_meets_damage_answers(specimen, question):
     spoil(specimen, "all_memories")
     with specimen.open() as ledger:
         assert damage.QUESTIONS[question](ledger) == specimen.truth[question]
-        assert ledger._space.store.index.check()
+        assert store_of(ledger).index.check()
 
 
 def test_damage_to_the_patterns_does_not_silence_a_rule(specimen):
@@ -65,7 +66,7 @@ def test_a_wal_that_lost_commits_is_noticed(specimen):
     wal = specimen.folder / "index.db-wal"
     wal.write_bytes(wal.read_bytes()[: wal.stat().st_size // 2])
     with specimen.open() as ledger:
-        assert not ledger._space.store.check_index()
+        assert not store_of(ledger).index.check()
         assert damage.QUESTIONS["list"](ledger) == specimen.truth["list"]
 
 
@@ -111,14 +112,14 @@ def test_a_write_that_meets_damage_happens_once(specimen, write, tmp_path):
         spoil(specimen, table)
         assert describe_outcome() == expected, table
     with specimen.open() as ledger:
-        ledger._space.store.check_index()
+        store_of(ledger).index.check()
         assert_equals_rebuilt(ledger, tmp_path / "rebuilt")
 
 
 def test_a_call_that_has_committed_is_not_run_again(ledger):
     def write_then_fail():
         ledger.remember("once")
-        raise checksums.report_damage(ledger._space.store.index.path)
+        raise checksums.report_damage(store_of(ledger).index.file.path)
 
     with pytest.raises(MemsealError) as raised:
         retry(write_then_fail)
@@ -149,11 +150,11 @@ def test_a_damaged_index_is_mended_in_place_under_another_process(specimen):
 
 def add_vectors(specimen):
     with specimen.open() as ledger:
-        store = ledger._space.store
-        store.keys.change(
+        store = store_of(ledger)
+        store.log.keys.change(
             lambda state: state.with_setting(vectors.SETTING, dict.fromkeys(vectors.Setting._fields, "x"))
         )
-        with store.edit_index() as db:
+        with store.index.edit() as db:
             positions = [pos for (pos,) in db.execute("SELECT pos FROM memories")]
             vectors.save(db, [(pos, None, b"vector%04d" % pos * 40) for pos in positions])
     return read_vectors(specimen)
@@ -161,8 +162,8 @@ def add_vectors(specimen):
 
 def read_vectors(specimen):
     with specimen.open() as ledger:
-        ledger._space.store.check_index()
-        with ledger._space.read() as snapshot:
+        store_of(ledger).index.check()
+        with store_of(ledger).index.read() as snapshot:
             return dict(iter(snapshot.index.execute("SELECT pos, vector FROM vectors")))
 
 
@@ -198,4 +199,4 @@ def test_a_program_that_never_closes_its_ledger_ends_cleanly(specimen):
         [sys.executable, "-c", program, ledger.data_dir, ledger.key_dir], capture_output=True
     )
     with ledger:
-        assert (done.returncode, done.stderr) == (0, b"") and ledger._space.store.check_index()
+        assert (done.returncode, done.stderr) == (0, b"") and store_of(ledger).index.check()

@@ -12,6 +12,7 @@ import pytest
 
 from tests.index.replies import ask_everything, changed_in_silence, warns
 from tests.index.tables import index_folder
+from tests.insides import store_of
 from tests.store.edits import PLANTED, database, sql
 from tests.sync.sharing import exported, key_of
 
@@ -93,7 +94,7 @@ def list_page_swaps(now, before):
 def test_each_reply_is_unchanged_or_warns(machine, tmp_path, index):
     ledger, chance = machine(project="shop"), random.Random(index)
     ids = fill(ledger, machine("peer", project="shop"), tmp_path)
-    file, folder, store = database(ledger), index_folder(ledger), ledger._space.store
+    file, folder, store = database(ledger), index_folder(ledger), store_of(ledger)
     content = file.read_bytes()
     shutil.copytree(folder, tmp_path / "index")
     statements = [*list_column_edits(ledger, chance), *list_deletions(ledger, chance)]

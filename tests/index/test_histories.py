@@ -14,6 +14,7 @@ from ledger.recovery import staging
 from ledger.replication import plan
 from tests.clock import WEEK, Clock
 from tests.index.tables import assert_equals_rebuilt
+from tests.insides import store_of
 from tests.store.edits import files_holding
 from tests.sync.sharing import exported, key_of, one_person
 
@@ -131,7 +132,7 @@ class History:
 
 
 def states(ledger):
-    with ledger._space.read() as snapshot:
+    with store_of(ledger).index.read() as snapshot:
         return sorted(snapshot.index.execute(f"SELECT leaf, {STATE_COLUMNS} FROM memories m"))
 
 

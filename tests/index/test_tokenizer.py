@@ -3,6 +3,7 @@ import pytest
 from ledger.index.filters import Filters
 from ledger.index.tokenizer import MAX_TERMS, parse_query
 from ledger.search.ranking import Search, rank
+from tests.insides import store_of
 
 MEMORIES = [
     'What\'s the "foo-bar" flag for in the C++ build?',
@@ -36,7 +37,7 @@ def filled(ledger):
 
 def by_words(ledger, query):
     """Return what ranking alone finds. Recall would fall back to a substring search, and hide a miss."""
-    with ledger._space.store.read() as snapshot:
+    with store_of(ledger).index.read() as snapshot:
         found = [hit.pos for hit in rank(snapshot, Search(query, Filters())).hits]
         return [snapshot.verify_one(pos).data["content"] for pos in found]
 

@@ -9,11 +9,12 @@ import apsw
 import pytest
 
 from ledger import IntegrityError, Ledger, StorageError
-from ledger.index.store import Store
+from ledger.memory.store import Store
 from ledger.store.store import LogStore
 from ledger.store.tree import node_key
 from tests.index.replies import ask_everything, attempt, export, warns
 from tests.index.tables import assert_equals_rebuilt, index_folder
+from tests.insides import store_of
 from tests.store.edits import back_up, database, files_holding, restore, sql, texts
 from tests.sync.sharing import exported, key_of, one_person
 
@@ -79,7 +80,7 @@ def test_a_forgotten_record_is_no_gap(ledger, ids):
 
 
 def test_a_remember_that_left_the_index_alone_is_seen_by_the_next_read(machine, ledger, ids, monkeypatch):
-    monkeypatch.setattr(ledger._space.store, "index_if_idle", lambda: None)
+    monkeypatch.setattr(store_of(ledger).index.file, "catch_up_if_idle", lambda: None)
     first = ledger.remember("not indexed yet")
     assert ledger.remember("not indexed yet")["duplicateOf"] == first["id"]
     assert edit_index(ledger, "SELECT count(*) FROM memories") == [(2,)]
@@ -113,20 +114,20 @@ def test_forget_reaches_the_index_and_says_that_its_backups_hold_words(ledger):
 
 def test_the_marker_stays_until_the_index_is_scrubbed(machine, ledger, monkeypatch):
     id = ledger.remember("xqzzyvk")["id"]
-    store = ledger._space.store
-    with closing(apsw.Connection(str(store.index.path))) as reader:
+    store = store_of(ledger)
+    with closing(apsw.Connection(str(store.index.file.path))) as reader:
         reader.execute("BEGIN; SELECT * FROM terms").fetchall()
         monkeypatch.setattr(store, "scrub", lambda patience=0: Store.scrub(store, 0))
         with pytest.raises(StorageError, match="still in the files"):
             ledger.forget(id)
-        assert store.keys.pending_task("scrub")
+        assert store.log.keys.pending_task("scrub")
     assert texts(machine()) == []
-    assert not store.keys.pending_task("scrub") and not files_holding(ledger, "xqzzyvk")
+    assert not store.log.keys.pending_task("scrub") and not files_holding(ledger, "xqzzyvk")
 
 
 def test_a_forget_during_a_rebuild_is_not_undone_by_it(machine, ledger, ids, tmp_path):
     other, secret = machine(), [ledger.remember("xqzzyvk")["id"]]
-    ledger._space.store.rebuild_index(lambda *_: secret and other.forget(secret.pop()))
+    store_of(ledger).index.rebuild(lambda *_: secret and other.forget(secret.pop()))
     assert not secret and not files_holding(ledger, "xqzzyvk")
     assert_equals_rebuilt(ledger, tmp_path / "rebuilt")
 
@@ -137,7 +138,7 @@ def test_an_interrupted_rebuild_leaves_no_file_behind(ledger, ids):
 
     before = set(ledger.key_dir.rglob("*"))
     with pytest.raises(KeyboardInterrupt):
-        ledger._space.store.rebuild_index(interrupt)
+        store_of(ledger).index.rebuild(interrupt)
     assert set(ledger.key_dir.rglob("*")) == before and recalled(ledger) == [NEW]
 
 
@@ -163,15 +164,15 @@ def test_the_index_is_private_and_tagged_as_a_cache(ledger, ids):
     assert (folder / "CACHEDIR.TAG").read_bytes().startswith(b"Signature: 8a477f597d28d172789f06886806bc55")
     modes = {file.name: stat.S_IMODE(file.stat().st_mode) for file in folder.iterdir()}
     assert {"index.db", "index.db-wal"} <= modes.keys() and set(modes.values()) == {0o600}
-    with ledger._space.read() as snapshot:
+    with store_of(ledger).index.read() as snapshot:
         assert [snapshot.index.pragma(name) for name in ("journal_mode", "secure_delete")] == ["wal", 1]
 
 
 def test_the_index_and_the_log_never_share_a_connection(ledger, ids):
     assert recalled(ledger, "nvoic") == [NEW]
-    with ledger._space.read() as snapshot:
-        assert snapshot.index is not snapshot.db
-        assert {*snapshot.index.db_names(), *snapshot.db.db_names()} <= {"main", "temp"}
+    with store_of(ledger).index.read() as snapshot:
+        assert snapshot.index is not snapshot.unverified.db
+        assert {*snapshot.index.db_names(), *snapshot.unverified.db.db_names()} <= {"main", "temp"}
 
 
 @pytest.mark.parametrize("needle", ["nvoic", "_"])
@@ -226,7 +227,7 @@ def test_a_backup_at_another_path_leaves_the_live_index_alone(ledger, tmp_path):
     with Ledger(tmp_path / "backup", ledger.key_dir) as backup:
         assert recalled(backup) == [OLD] and warns(backup.recall("invoices"))
         assert backup.query("SELECT content FROM memories")["rows"] == [{"content": OLD}]
-        temporary = backup._space.store.index.folder
+        temporary = store_of(backup).index.file.folder
     assert not temporary.exists()
     assert {file: file.read_bytes() for file in index_folder(ledger).iterdir()} == before
     assert database(ledger).exists() and recalled(ledger) == [NEW]

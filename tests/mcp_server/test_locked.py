@@ -10,7 +10,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from ledger import Ledger
-from ledger.store.writer import Writer
+from ledger.index.snapshot import Writer
 from ledger.system.locks import FileLock
 from mcp_server.ledgers import MAX_OPEN
 from mcp_server.tools import TOOLS
@@ -170,17 +170,17 @@ def test_a_write_whose_http_client_disconnects_never_lands(web):
 # A server in which closing a store waits for its lock with no time limit, so that only a hang can fail the test.
 PATIENT = """
 import sys
-from ledger.space import Space
+from ledger.memory.spaces import Spaces
 from ledger.system.locks import FileLock
 from mcp_server.main import main
 
-def close(space, close=Space.close):
+def close(space, close=Spaces.close):
     if space.exists():
-        with FileLock(space.store.keys.folder / "lock"):
+        with FileLock(space.personal.log.keys.folder / "lock"):
             print("closing", space.paths.user, file=sys.stderr)
     close(space)
 
-Space.close = close
+Spaces.close = close
 main()
 """
 

@@ -11,6 +11,7 @@ from ledger.memory import bulk
 from ledger.memory.ids import require
 from ledger.memory.write import status_event
 from tests.clock import WEEK, Clock
+from tests.insides import store_of
 from tests.sync.sharing import clone, exported, one_person
 
 
@@ -34,7 +35,7 @@ def test_a_pinned_memory_outlasts_decay(ledger, monkeypatch):
     assert ledger.decay_fitness()["decayed"] == 1
     assert ledger.archive_low_fitness(threshold=0.9)["archived"] == 0
     assert active(ledger) == {"kept"} and ledger.recall("kept")["entries"][0]["pinned"]
-    with ledger._space.read() as snapshot:
+    with store_of(ledger).index.read() as snapshot:
         assert count(snapshot, Filters(pinned=True)) == 1
     ledger.unpin(kept)
     ledger.decay_fitness()
@@ -80,7 +81,7 @@ def test_restore_undoes_archive_and_leaves_outdated_versions_out(ledger):
 
 def test_an_archive_that_release_2_wrote_three_times_counts_once(ledger):
     id = ledger.remember("gone")["id"]
-    with ledger._space.write() as writer:
+    with store_of(ledger).index.write() as writer:
         writer.append_all([status_event("archive", require(writer, id))] * 3)
     assert state(ledger, id) == [1, 0, 0, True, None]
     assert [item["op"] for item in ledger.get_memory(id)["history"]] == ["remember", "archive"]

@@ -3,7 +3,9 @@ import time
 import pytest
 
 from ledger import InputError
+from ledger.api.upkeep import decay_if_due
 from tests.clock import WEEK, Clock
+from tests.insides import store_of
 
 
 @pytest.fixture
@@ -176,9 +178,9 @@ def test_auto_decay_runs_once_a_day(machine, ledger, clock):
     clock.move(3600)
     other = ledger.remember("other")["id"]
     clock.move(WEEK - 3600)
-    ledger._space.decay_if_due()
+    decay_if_due(store_of(ledger))
     clock.move(24 * 3600 - 1)
-    ledger._space.decay_if_due()
+    decay_if_due(store_of(ledger))
     assert [ledger.get_memory(each)["fitness"] for each in (id, other)] == [0.95, 1.0]
     clock.move(1)
     machine().start_background(auto_decay=True)

@@ -129,7 +129,9 @@ def test_it_waits_for_a_reader_without_blocking_writers(machine, ledger, secret)
     assert leftovers(ledger) == []
 
 
-@pytest.mark.parametrize("step", ["ledger.index.store.scrub", "ledger.keydir.directory.StoreKeys.add_erased"])
+@pytest.mark.parametrize(
+    "step", ["ledger.index.store.Index.scrub", "ledger.keydir.directory.StoreKeys.add_erased"]
+)
 def test_the_next_open_finishes_an_interrupted_forget(machine, ledger, secret, monkeypatch, step):
     add_erased = StoreKeys.add_erased
 
@@ -150,7 +152,7 @@ def test_the_next_open_finishes_an_interrupted_forget(machine, ledger, secret, m
 
 def test_a_repeated_forget_does_not_answer_while_the_text_is_there(ledger, secret, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("ledger.index.store.scrub", lambda *_: None)
+        patch.setattr("ledger.index.store.Index.scrub", lambda *_: None)
         ledger.forget(secret)
     assert leftovers(ledger)
     ledger.forget(secret)

@@ -7,6 +7,7 @@ import pytest
 from ledger.errors import InputError
 from ledger.memory.validation import build_draft
 from tests.cli.conftest import memseal as memseal
+from tests.insides import store_of
 from tests.teams.spaces import PROJECT, TEAM, form_team
 
 SECRET = "password=Tr0ub4dor&3xK9"
@@ -21,7 +22,7 @@ def test_a_search_skips_and_repeats_nothing_when_hits_go_between_its_pages(ledge
     choose = random.Random(limit)
     words = ("rare", "alpha", "beta", "long " * 30)
     texts = [f"common {' '.join(choose.sample(words, choose.randrange(3)))} n{n}" for n in range(220)]
-    with ledger._space.store.write() as writer:
+    with store_of(ledger).index.write() as writer:
         writer.append_all([build_draft(text) for text in texts])
     seen, cursor = [], None
     while True:

@@ -12,6 +12,7 @@ from ledger.index.filters import Filters
 from ledger.index.queries import in_order
 from ledger.memory.projects import suggest_merge
 from ledger.system.git import detect_project
+from tests.insides import store_of
 from tests.needs import program
 from tests.sync.sharing import exported, trust_as
 
@@ -42,7 +43,7 @@ def enter(ledger, folder):
 
 def seen(ledger):
     """Return the texts in the current project's scope."""
-    with ledger._space.read() as snapshot:
+    with store_of(ledger).index.read() as snapshot:
         filters = Filters(scope=ledger.project).resolve(snapshot)
         found = snapshot.verify(pos for pos, _ in in_order(snapshot, filters)).values()
         assert all(filters.matches(memory.data) for memory in found)
@@ -50,7 +51,7 @@ def seen(ledger):
 
 
 def hinted(ledger):
-    with ledger._space.read() as snapshot:
+    with store_of(ledger).index.read() as snapshot:
         hint = suggest_merge(snapshot, ledger.project)
     return hint and next(part for part in hint.parts if isinstance(part, tuple))[2:]
 

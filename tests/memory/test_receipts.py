@@ -8,10 +8,10 @@ from hashlib import sha256
 import pytest
 
 from ledger import Ledger
-from ledger.api import ledger_for
 from ledger.memory.author import Author
 from ledger.memory.receipts import ReceiptDraft
 from tests.cli.conftest import memseal  # noqa: F401
+from tests.insides import as_caller, spaces_of, store_of
 from tests.mcp_server.client import StdioServer, start
 
 
@@ -33,8 +33,8 @@ def list_hashes(ledger):
 
 def issue(ledger, text):
     receipt = ReceiptDraft("recall", Author("agent", "s"))
-    ledger_for(ledger._space, receipt=receipt).recall("fact")
-    ledger._space.issue(receipt, text)
+    as_caller(ledger, receipt=receipt).recall("fact")
+    spaces_of(ledger).issue(receipt, text)
 
 
 def test_every_tool_that_shows_a_memory_leaves_a_receipt(tmp_path):
@@ -118,8 +118,8 @@ def test_a_queued_receipt_is_appended_once_though_its_file_survives_a_crash(ledg
         ledger.remember("A fact")["id"],
         ReceiptDraft("recall", Author("agent", "s", "evil\nclient")),
     )
-    ledger_for(ledger._space, receipt=receipt).get_memory(id)
-    ledger._space.issue(receipt, "the reply")
+    as_caller(ledger, receipt=receipt).get_memory(id)
+    spaces_of(ledger).issue(receipt, "the reply")
     (file,) = queued_files(ledger)
     content = file.read_bytes()
     for queued in (content, content + content, b"[torn" + content, b"[torn", b'[1, {"op": "forget"}]\n7'):
@@ -181,7 +181,7 @@ def test_a_receipt_that_release_2_queued_is_appended(ledger):
 def test_a_reply_says_so_if_its_receipt_cannot_be_queued(tmp_path):
     with open_ledger(tmp_path) as ledger:
         ledger.remember("A fact")
-        obstacle = ledger._space.keys.folder / "receipts"
+        obstacle = store_of(ledger).log.keys.folder / "receipts"
         obstacle.touch()
         with start(tmp_path) as server:
             text = text_of(server, "recall", query="fact")
@@ -227,5 +227,5 @@ def test_a_querys_receipt_names_the_memories_that_its_rows_show(ledger, columns,
     for text in ("The depot is north", 'The depot is "south"\nof town', "Then rest"):
         ledger.remember(text)
     receipt = ReceiptDraft("query", Author("agent", "s"))
-    ledger_for(ledger._space, receipt=receipt).query(f"SELECT {columns} FROM memories WHERE {where}")
+    as_caller(ledger, receipt=receipt).query(f"SELECT {columns} FROM memories WHERE {where}")
     assert sorted(ref.position for ref in receipt.shown) == expected

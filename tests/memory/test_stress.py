@@ -12,9 +12,11 @@ import apsw
 import pytest
 
 from ledger import InputError, StorageError
+from ledger.api.upkeep import decay_if_due
 from ledger.index import fitness, replay
 from tests.clock import WEEK, Clock
 from tests.index.replies import ask_everything
+from tests.insides import store_of
 from tests.store.edits import texts
 from tests.sync.sharing import exported, one_person
 
@@ -27,11 +29,11 @@ from ledger.recovery.staging import importing
 def suspend(*_):
     os.kill(os.getpid(), signal.SIGSTOP)
 
-store = Ledger(*sys.argv[1:3])._space.store
+store = store_of(Ledger(*sys.argv[1:3]))
 if sys.argv[3] == "rebuild":
-    store.rebuild_index(suspend)
+    store.index.rebuild(suspend)
 else:
-    with importing(store) if sys.argv[3] == "import" else store.write():
+    with importing(store) if sys.argv[3] == "import" else store.index.write():
         suspend()
 """
 
@@ -58,7 +60,7 @@ def test_auto_decay_with_the_clock_a_year_ahead_archives_nothing_and_warns(ledge
         ledger.remember(text)
     clock.move(52 * WEEK)
     with pytest.raises(InputError, match="would archive 3 of 3"):
-        ledger._space.decay_if_due()
+        decay_if_due(store_of(ledger))
     assert active(ledger) == list("abc")
     assert any("automatic decay is paused" in step for step in ledger.health_check()["next"])
 

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from ledger.api import ledger_for
 from ledger.format.record import canonical
 from ledger.membership import age
 from ledger.membership.messages import fingerprint_of
+from tests.insides import spaces_of, synced_ledger
 from tests.sync.sharing import clone, sync_together
 from tests.teams.spaces import (
     PROJECT,
@@ -23,7 +23,6 @@ from tests.teams.spaces import (
     said,
     settle,
     signing_key,
-    space_of,
     texts,
     write,
 )
@@ -81,7 +80,7 @@ def away(path):
 
 
 def recover(ledger):
-    return ledger.recover(team=TEAM if ledger._space.teams() else None)
+    return ledger.recover(team=TEAM if spaces_of(ledger).teams() else None)
 
 
 def note(ledger, text):
@@ -92,7 +91,7 @@ def assert_agreed(machines, expected):
     settle(*machines, *machines[:1])
     for ledger in machines:
         assert texts(ledger) == sorted(expected)
-        audit = ledger_for(space_of(ledger)).audit()
+        audit = synced_ledger(ledger).audit()
         assert audit["valid"] and "warning" not in audit
         assert entry_of(ledger)["state"] in ("admin", "member")
 

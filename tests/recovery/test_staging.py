@@ -19,6 +19,7 @@ from ledger.replication import plan
 from ledger.store.store import LogStore
 from tests.index.replies import ask_everything, attempt, changed_in_silence
 from tests.index.tables import assert_equals_rebuilt
+from tests.insides import store_of
 from tests.store.edits import files_holding, texts
 from tests.sync.sharing import exported, key_of, one_person
 
@@ -56,7 +57,7 @@ def prepare(machine, tmp_path, kind):
 @contextmanager
 def between_slices(ledger, action):
     """Call `action` each time that the ledger has released the store's lock."""
-    store, depth = ledger._space.store, 0
+    store, depth = store_of(ledger), 0
 
     @contextmanager
     def locked():
@@ -67,9 +68,9 @@ def between_slices(ledger, action):
         if not (depth := depth - 1):
             action()
 
-    store.locked = locked
+    store.log.locked = locked
     yield
-    del store.locked
+    del store.log.locked
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -121,7 +122,7 @@ def test_other_writes_go_on_between_slices(machine, tmp_path, kind):
         other.relate(other.remember(text)["id"], ours, "supports")
         assert text in texts(other) and "warning" not in other.status()
         if len(kept) == 5:
-            other._space.store.rebuild_index()
+            store_of(other).index.rebuild()
 
     with between_slices(ledger, write):
         ledger.import_file(file)

@@ -8,7 +8,7 @@ It dies as the step begins, or when the function first returns after that.
 import os
 import sys
 
-from ledger.space import Space
+from ledger.api.upkeep import open_spaces
 from ledger.system.paths import find_paths
 
 KILLED = 137
@@ -25,7 +25,7 @@ def main(step, function=None):
         if what == f"Upgrading: {step}":
             sys.setprofile(watch) if function else os._exit(KILLED)
 
-    Space(find_paths(), progress=progress).finish_pending_tasks()
+    open_spaces(find_paths(), progress=progress).personal  # noqa: B018  (opening it migrates)
 
 
 if __name__ == "__main__":

@@ -11,10 +11,11 @@ import apsw
 import pytest
 
 from ledger import Ledger
+from ledger.api.upkeep import open_spaces
 from ledger.recovery.migrations import STEPS
-from ledger.space import Space
 from ledger.store.database import V1_TABLES
 from ledger.system.paths import find_paths
+from tests.insides import store_of
 from tests.mcp_server.client import PATIENCE, environment, failure_of, reply_of, start
 from tests.needs import ROOT
 from tests.release.kill_migration import KILLED
@@ -25,8 +26,6 @@ from tests.sync.sharing import holding
 
 SECRET = "xylophone4711"
 VECTORS = {pos: bytes([pos + 1] * 8) for pos in range(5)}
-"""By position. The last is that of the memory with the secret."""
-KEPT_VECTORS = {pos: VECTORS[pos] for pos in range(4)}
 
 SAVE_VECTORS = f"""
 from ledger.memory.search import vectors
@@ -89,7 +88,7 @@ def expected(written):
 
 
 def vectors_of(ledger):
-    with ledger._space.read() as snapshot:
+    with store_of(ledger).index.read() as snapshot:
         return dict(snapshot.index.execute("SELECT pos, vector FROM vectors"))
 
 
@@ -142,7 +141,6 @@ def test_a_running_server_is_stopped_and_loses_no_acknowledged_write(release1, m
 INSIDE = {
     "stopping older servers": ["State.encode"],
     "building the index": ["Follower.follow_logs", "IndexFile.delete"],
-    "moving the vectors": ["save", "State.encode"],
     "finishing erasures": ["Writer.seal", "LogStore._commit", "drop_derived_tables"],
     "freeing the old index's space": ["StoreKeys.set_pending", "drop_derived_tables", "truncate_wal"],
 }
@@ -161,7 +159,7 @@ def test_a_kill_at_any_step_resumes(written, expected, machine, tmp_path, point)
     assert subprocess.run(command, env=environment(root), cwd=ROOT).returncode == KILLED
 
     ledger = machine("laptop")
-    assert answers(ledger) == expected and vectors_of(ledger) == KEPT_VECTORS
+    assert answers(ledger) == expected
     assert_migrated(ledger)
     assert ledger.audit()["erased"] == 1
     ledger.close()
@@ -175,7 +173,7 @@ def test_several_processes_may_open_it_at_once(root, expected, machine):
     ]
     assert [process.wait(PATIENCE) for process in started] == [0, 0, 0]
     ledger = machine("laptop")
-    assert answers(ledger) == expected and vectors_of(ledger) == KEPT_VECTORS
+    assert answers(ledger) == expected
     assert_migrated(ledger)
 
 
@@ -189,25 +187,9 @@ def test_an_edit_to_the_old_index_is_not_carried_over(root, expected, machine):
     assert answers(machine("laptop")) == expected
 
 
-@pytest.mark.parametrize(
-    ("statement", "kept"),
-    [
-        ("UPDATE vectors SET vector = zeroblob(8) WHERE pos = 1", [0, 2, 3]),
-        ("UPDATE vectors SET seal = 'text' WHERE pos = 0", [1, 2, 3]),
-        ("DELETE FROM vectors WHERE pos = 2; UPDATE vectors SET pos = 2 WHERE pos = 3", [0, 1]),
-        (
-            "CREATE TABLE lax AS SELECT * FROM vectors; DROP TABLE vectors; ALTER TABLE lax RENAME TO vectors;"
-            "UPDATE vectors SET vector = NULL WHERE pos = 0",
-            [1, 2, 3],
-        ),
-        ("DROP TABLE vectors", []),
-    ],
-)
-def test_only_vectors_with_the_right_hmac_are_carried_over(root, machine, statement, kept):
-    edit(root, statement)
+def test_the_model_is_kept_so_that_the_vectors_are_made_again(root, machine):
     ledger = machine("laptop")
-    assert vectors_of(ledger) == {pos: VECTORS[pos] for pos in kept}
-    assert ledger.status()["semantic"] == "a model"
+    assert ledger.status()["semantic"] == "a model" and not vectors_of(ledger)
     assert_migrated(ledger)
 
 
@@ -215,10 +197,10 @@ def test_progress_is_reported_once(written, tmp_path):
     root, first, second = copy_of(written[0].with_name("reopened"), tmp_path / "laptop"), [], []
     for reports in (first, second):
         paths = find_paths(root / "data", root / "keys")
-        with closing(Space(paths, progress=lambda *report, to=reports: to.append(report))) as space:
-            space.finish_pending_tasks()
+        with closing(open_spaces(paths, progress=lambda *report, to=reports: to.append(report))) as spaces:
+            assert spaces.personal.log.exists()
     assert [what for what, _, total in first if not total] == [f"Upgrading: {step.name}" for step in STEPS]
-    assert {what for what, done, total in first if done == total > 0} == {"Indexing", "Moving vectors"}
+    assert {what for what, done, total in first if done == total > 0} == {"Indexing"}
     assert second == []
 
 
@@ -262,5 +244,5 @@ def test_a_version_1_backup_that_is_restored_is_migrated_again(in_use, expected,
     shutil.rmtree(in_use / "data")
     backup.rename(in_use / "data")
     ledger = machine("laptop")
-    assert answers(ledger) == expected and vectors_of(ledger) == KEPT_VECTORS
+    assert answers(ledger) == expected
     assert_migrated(ledger)

@@ -9,6 +9,7 @@ from ledger import InputError, IntegrityError
 from ledger.export.bundle import write_log
 from ledger.recovery.staging import importing
 from ledger.system.hints import command_line
+from tests.insides import store_of
 from tests.store.edits import back_up, change, database, restore, sql, texts
 from tests.sync.sharing import clone, contents, exported, key_of, log_of, one_person, stores_holding, trust_as
 
@@ -249,8 +250,8 @@ def test_events_can_arrive_before_their_memory(machine, ledger, ana, bundle, tmp
     desktop.remember("newer", supersedes=id_of(ana, "note 1"))
     desktop.forget(id_of(ana, "note 2"))
     trust_as(ledger, "ana", desktop)
-    with desktop._space.store.read() as snapshot, (tmp_path / "events.json").open("wb") as out:
-        write_log(desktop._space.store, snapshot.own, 0, out)
+    with store_of(desktop).index.read() as snapshot, (tmp_path / "events.json").open("wb") as out:
+        write_log(store_of(desktop), snapshot.own, 0, out)
     ledger.import_file(tmp_path / "events.json")
     assert texts(ledger) == ["newer"]
 
@@ -262,7 +263,7 @@ def test_events_can_arrive_before_their_memory(machine, ledger, ana, bundle, tmp
 
 def test_an_id_in_two_logs_lets_neither_pass_for_the_other(ledger, ana, bundle):
     mine = ledger.remember("deploy on Tuesdays")["id"]
-    with ana._space.store.write() as writer:
+    with store_of(ana).index.write() as writer:
         writer.append(
             {"op": "remember", "id": mine, "content": "deploy on Fridays", "tags": [], "type": "fact"}
         )

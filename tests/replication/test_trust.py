@@ -2,6 +2,7 @@ import pytest
 
 from ledger import InputError, IntegrityError, Ledger, NotFoundError
 from ledger.replication.trust import drop_untrusted
+from tests.insides import store_of
 from tests.store.edits import texts
 from tests.sync.sharing import exported, key_of, log_of, one_person, stores_holding, trust_as
 from tests.teams.spaces import recover_all
@@ -114,7 +115,7 @@ def test_the_next_open_finishes_an_interrupted_drop(machine, ledger, ana, send, 
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("ledger.index.store.Store.catch_up", die)
+        patch.setattr("ledger.index.store.Index.catch_up", die)
         ledger.trust_remove("ana", drop=True)
     assert texts(machine()) == [] and machine().audit()["valid"]
 
@@ -140,6 +141,6 @@ def test_a_log_that_another_key_directory_wrote_here_can_be_dropped(ledger, tmp_
         key = recover_all(container)["key"]
         container.remember("in the container")
     assert [problem["kind"] for problem in ledger.status()["problems"]] == ["untrusted"]
-    assert drop_untrusted(ledger._space.store, ledger.key()) is None
-    assert drop_untrusted(ledger._space.store, key)["status"] == "dropped"
+    assert drop_untrusted(store_of(ledger), ledger.key()) is None
+    assert drop_untrusted(store_of(ledger), key)["status"] == "dropped"
     assert ledger.status()["problems"] == [] and ledger.audit()["valid"] and texts(ledger) == ["on the host"]

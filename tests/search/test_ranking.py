@@ -7,6 +7,7 @@ from ledger.memory.validation import build_draft
 from tests import needs
 from tests.bench import quality
 from tests.bench.stores import read_lines, write_lines
+from tests.insides import store_of
 from tests.search.paraphrases import OTHERS
 
 START = datetime(2024, 3, 1, tzinfo=UTC)
@@ -123,7 +124,7 @@ def test_of_equal_hits_the_one_more_about_the_word_is_first(ledger, load):
 
 def test_duplicates_crowd_nothing_out(ledger):
     ledger.remember("A build is green.")
-    with ledger._space.store.write() as writer:
+    with store_of(ledger).index.write() as writer:
         writer.append_all([build_draft("The build is red.")] * 300)
     assert texts(ledger, "why is the build red") == ["The build is red.", "A build is green."]
 

@@ -12,6 +12,7 @@ from ledger.errors import InputError, MemsealError
 from ledger.index import vectors
 from ledger.search import semantic
 from tests import needs
+from tests.insides import store_of
 from tests.mcp_server.client import PATIENCE, start
 from tests.search import paraphrases
 
@@ -43,7 +44,7 @@ def texts(ledger, query=QUESTION, **options):
 
 
 def sql(ledger, statement):
-    with closing(apsw.Connection(str(ledger._space.store.index.path))) as db:
+    with closing(apsw.Connection(str(store_of(ledger).index.file.path))) as db:
         return db.execute(statement).get
 
 
@@ -65,13 +66,13 @@ def test_semantic_search_obeys_filters_and_finds_nothing_for_the_unrelated(enabl
 
 def test_a_new_memory_is_found_before_it_has_a_vector_and_after(enabled, machine):
     machine().remember("He drives a Toyota hatchback.")
-    embedder = semantic.Embedder(enabled._space.store)
-    with enabled._space.store.read() as snapshot:
+    embedder = semantic.Embedder(store_of(enabled))
+    with store_of(enabled).index.read() as snapshot:
         nearest = next(embedder.similarity(snapshot, "which car").nearest())
         assert snapshot.verify_one(nearest).data["content"] == "He drives a Toyota hatchback."
-    assert semantic.status(enabled._space.store)["waiting"] == 1
+    assert semantic.status(store_of(enabled))["waiting"] == 1
     embedder.catch_up()
-    assert semantic.status(enabled._space.store)["waiting"] == 0
+    assert semantic.status(store_of(enabled))["waiting"] == 0
     assert texts(enabled, "which car")[0] == "He drives a Toyota hatchback."
 
 
@@ -93,16 +94,16 @@ def test_forget_erases_the_vector_and_a_late_one_is_not_stored(enabled):
     enabled.forget(enabled.recall(QUESTION)["entries"][0]["id"])
     enabled.close()
     assert not any(
-        vector in file.read_bytes() for file in enabled._space.store.index.folder.glob("index.db*")
+        vector in file.read_bytes() for file in store_of(enabled).index.file.folder.glob("index.db*")
     )
-    with enabled._space.store.edit_index() as db:
+    with store_of(enabled).index.edit() as db:
         vectors.save(db, [(pos, None, vector)])
     assert sql(enabled, "SELECT count(*) FROM vectors") == 2
     assert texts(enabled) == []
 
 
 def test_a_rebuilt_index_keeps_the_vectors(enabled):
-    enabled._space.store.rebuild_index()
+    store_of(enabled).index.rebuild()
     assert sql(enabled, "SELECT count(*) FROM vectors") == 3
     assert texts(enabled) == [PET]
 
@@ -172,7 +173,7 @@ def test_a_server_embeds_in_the_background(enabled):
             if sql(enabled, "SELECT count(*) FROM vectors") == 4:
                 break
             time.sleep(0.1)
-        assert semantic.status(enabled._space.store)["waiting"] == 0
+        assert semantic.status(store_of(enabled))["waiting"] == 0
         assert server.call("recall", query="which car")["entries"][0]["content"].endswith("hatchback.")
 
 

@@ -14,8 +14,8 @@ from itertools import count
 from pathlib import Path
 
 from ledger import InputError, Ledger
-from ledger.api import ledger_for
 from ledger.keydir.directory import StoreKeys
+from tests.insides import synced_ledger, synced_store
 from tests.sync.sharing import clone
 from tests.teams.spaces import (
     PROJECT,
@@ -26,7 +26,6 @@ from tests.teams.spaces import (
     membership_of,
     readable,
     settle,
-    space_of,
     texts,
     write,
 )
@@ -72,14 +71,14 @@ def remove(machine, place):
     ben.sync(place, team=TEAM)
     yield lambda: (machine("Ana").team_remove(TEAM, "Eve"), machine("Ben").sync())
     ana, ben, eve = map(machine, ("Ana", "Ben", "Eve"))
-    assert not ledger_for(space_of(ben)).audit()["problems"]
+    assert not synced_ledger(ben).audit()["problems"]
     ana.team_remove(TEAM, "Eve")
     write(ben, "unseen")
     settle(ana, ben)
     assert texts(ana) == texts(ben) == ["in time", "unseen"] and "unseen" not in readable(place, eve)
     assert (
         len(membership_of(ana).branch["secrets"]) == 2
-        and not (space_of(ben).paths.folder / "evidence").exists()
+        and not (synced_store(ben).log.paths.folder / "evidence").exists()
     )
     yield [ana, ben]
 
@@ -176,7 +175,7 @@ def attempt(scenario, step):
         assert status in (0, -signal.SIGKILL)
         members = next(phases)
         for ledger in members:
-            team = ledger_for(space_of(ledger))
+            team = synced_ledger(ledger)
             assert team.audit()["valid"] and entry_of(ledger)["next"] == [], entry_of(ledger)["next"]
         sql = "SELECT count(*) AS n FROM events WHERE op = 'roster'"
         assert team.query(sql)["rows"] in ([[n := len(membership_of(ledger).chain)]], [{"n": n}])

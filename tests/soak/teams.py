@@ -119,7 +119,7 @@ class Machine:
     @property
     def membership(self):
         with suppress(MemsealError):
-            return read_membership(space_of(self.ledger).store.keys.state())
+            return read_membership(space_of(self.ledger).store.log.keys.state())
         return None
 
     @property
@@ -237,7 +237,7 @@ class Run:
         self.note("  sync", machine, said, reply and reply["changes"] + reply["warnings"])
         if machine.membership and machine.membership.branch:
             self.secrets[machine.key] = machine.membership.branch["secrets"]
-        location = space_of(ledger).store.setting("sync")
+        location = space_of(ledger).store.log.settings.get("sync")
         if "memseal recover" in said:
             if not self.weather.strikes(0.7):
                 self.accept_and_recover(machine, self.team)
@@ -386,9 +386,9 @@ class Run:
 
     def reach_location(self, machine):
         """Follow a move before signing, or two copies of the admin would sign different rosters."""
-        if space_of(machine.ledger).store.setting("sync") != self.location:
+        if space_of(machine.ledger).store.log.settings.get("sync") != self.location:
             self.sync(machine)
-        return space_of(machine.ledger).store.setting("sync") == self.location
+        return space_of(machine.ledger).store.log.settings.get("sync") == self.location
 
     def publish(self, admin):
         """Sync again if the reply said that the others see the change only then."""

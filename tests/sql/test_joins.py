@@ -1,9 +1,10 @@
 import pytest
 
 from ledger.errors import InputError
+from ledger.index.snapshot import Snapshot
 from ledger.sql.limits import Limits
 from ledger.sql.statements import Call, run
-from ledger.store.snapshot import Snapshot
+from tests.insides import store_of
 
 COUNT = 120
 
@@ -15,7 +16,7 @@ def test_a_join_verifies_each_record_a_bounded_number_of_times(ledger, monkeypat
     for number in range(COUNT):
         ledger.remember(f"memory {number}")
     limits = Limits(10**9, 1)
-    run("execute", Call(ledger._space.store, limits, "CREATE TABLE t AS SELECT * FROM memories"))
+    run("execute", Call(store_of(ledger), limits, "CREATE TABLE t AS SELECT * FROM memories"))
     verified, verify = [], Snapshot.verify
 
     def counting(snapshot, positions):
@@ -25,7 +26,7 @@ def test_a_join_verifies_each_record_a_bounded_number_of_times(ledger, monkeypat
 
     monkeypatch.setattr(Snapshot, "verify", counting)
     sql = f"SELECT count(m.content) AS n FROM t CROSS JOIN memories m WHERE {condition}"
-    assert run("query", Call(ledger._space.store, limits, sql))["rows"][0]["n"] >= COUNT
+    assert run("query", Call(store_of(ledger), limits, sql))["rows"][0]["n"] >= COUNT
     assert COUNT <= len(verified) <= 2 * COUNT
     with pytest.raises(InputError, match="memory"):
-        run("query", Call(ledger._space.store, Limits(50_000, 1), sql))
+        run("query", Call(store_of(ledger), Limits(50_000, 1), sql))

@@ -5,13 +5,13 @@ import json
 import pytest
 
 from ledger import InputError
-from ledger.api import ledger_for
 from ledger.keydir.teams import TEAMS, Team
 from ledger.memory.author import Author
 from ledger.memory.receipts import ReceiptDraft
 from ledger.verifier.main import main
 from tests.clock import WEEK, Clock
 from tests.importers.files import exported, saved
+from tests.insides import as_caller, spaces_of, store_of, synced_ledger
 from tests.mcp_server.client import start
 from tests.store.edits import sql
 
@@ -19,8 +19,8 @@ from tests.store.edits import sql
 def show(ledger, query, session, text="a reply"):
     """Recall as an agent's session would, and record the receipt."""
     draft = ReceiptDraft("recall", Author("agent", session, "editor", "warn"))
-    assert ledger_for(ledger._space, "", None, None, draft).recall(query)["count"]
-    ledger._space.issue(draft, text, strict=True)
+    assert as_caller(ledger, receipt=draft).recall(query)["count"]
+    spaces_of(ledger).issue(draft, text, strict=True)
 
 
 def timeline(report):
@@ -81,9 +81,9 @@ def test_a_reply_kept_from_a_real_server_matches_its_receipt(ledger, check, tmp_
 
 def test_a_teams_memories_come_along_with_their_stamps(ledger, authority, check):
     own = ledger.remember("deploy mine")["id"]
-    keys = ledger._space.store.keys
+    keys = store_of(ledger).log.keys
     keys.change(lambda state: state.with_setting(TEAMS, [Team("a" * 32, "acme", [])._asdict()]))
-    team = ledger_for(ledger._space.teams()[0][1], "")
+    team = synced_ledger(ledger)
     shared, gone, _ = (team.remember(text)["id"] for text in ("deploy ours", "deploy wrongly", "unseen"))
     show(ledger, "deploy", "one")
     team.forget(gone)

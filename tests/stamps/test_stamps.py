@@ -12,6 +12,7 @@ from ledger.export import run as export_run
 from ledger.stamps.run import stamp_in_background
 from tests.clock import WEEK, Clock
 from tests.importers.files import exported, lines, saved
+from tests.insides import spaces_of, store_of
 from tests.mcp_server.client import PATIENCE
 from tests.stamps.services import Authority
 from tests.store import edits
@@ -133,8 +134,8 @@ def test_an_authority_stamps_another_persons_log_but_not_in_the_background(
     ledger.timestamp(authority.url, cert=authority.cert)
     ledger.import_file(saved(tmp_path / "theirs.json", exported(other)[0]), trust=[other.key()])
     ledger.remember("news")
-    (ledger._space.store.keys.folder / "stamps.json").unlink()
-    stamp_in_background(ledger._space.stores())
+    (store_of(ledger).log.keys.folder / "stamps.json").unlink()
+    stamp_in_background(spaces_of(ledger).stores())
     assert len(stamps_of(ledger)) == 2
     assert check(ledger, "--tsa", authority.cert, ids=[id])["codes"] == ["unstamped"]
     assert check(ledger, "--tsa", authority.cert, ids=[id], stamp=True)["exitCode"] == 0
@@ -146,7 +147,7 @@ def test_an_authority_stamps_another_persons_log_but_not_in_the_background(
 
 def test_an_audit_judges_when_a_receipt_says_it_was_shown(ledger, flags):
     ledger.remember("deploy")
-    with ledger._space.store.write() as writer:
+    with store_of(ledger).index.write() as writer:
         members = {"tool": "recall", "session": "s", "shown": [], "replySha256": "0" * 64, "targets": []}
         writer.append({"op": "access", "shownAt": "2090-01-01T00:00:00.000Z", **members})
     ledger.timestamp()
@@ -232,7 +233,7 @@ def test_the_background_job_stamps_news_at_most_hourly(ledger, flags, monkeypatc
 
     def count_after(seconds):
         clock.move(seconds)
-        stamp_in_background(ledger._space.stores())
+        stamp_in_background(spaces_of(ledger).stores())
         return len(stamps_of(ledger))
 
     assert count_after(7200) == 1
@@ -246,7 +247,7 @@ def test_a_server_stamps_by_itself_and_no_call_waits_for_it(ledger, authority):
     authority.relay.answer = lambda _: (503, b"")
     ledger.remember("first")
     assert ledger.timestamp(authority.url, cert=authority.cert)["status"] == "failed"
-    (ledger._space.store.keys.folder / "stamps.json").write_text("damaged")
+    (store_of(ledger).log.keys.folder / "stamps.json").write_text("damaged")
     asked, release = threading.Event(), threading.Event()
     authority.relay.answer = lambda query: (asked.set(), release.wait(PATIENCE), authority.answer(query))[2]
     ledger.start_background()
@@ -260,7 +261,7 @@ def test_a_server_stamps_by_itself_and_no_call_waits_for_it(ledger, authority):
 
 def test_no_stamp_lands_amid_an_import(machine, ledger, flags, monkeypatch):
     monkeypatch.setattr("ledger.stamps.run._IMPORT_PATIENCE", 0)
-    with machine()._space.store.keys.import_lock:
+    with store_of(machine()).keys.import_lock:
         assert "import" in ledger.timestamp()["warning"]
     assert len(stamps_of(ledger)) == 1
 

@@ -12,6 +12,7 @@ from ledger.store.tree import verify_leaves
 from ledger.system.locks import FileLock
 from ledger.system.paths import find_paths, user_folder
 from ledger.tlog.tree import leaf_hash
+from tests.insides import store_of
 from tests.store.edits import back_up, database, restore, sql, texts
 
 
@@ -138,8 +139,8 @@ def test_a_damaged_key_directory_is_named(machine, ledger):
 def test_every_set_of_leaves_is_proven_and_no_wrong_leaf_is(ledger):
     for size in range(1, 10):
         ledger.remember(str(size))
-        with ledger._space.store.read() as snapshot:
-            db, head = snapshot.db, snapshot.own.head
+        with store_of(ledger).index.read() as snapshot:
+            db, head = snapshot.unverified.db, snapshot.own.head
             leaves = {pos: leaf_hash(raw.encode()) for pos, raw in db.execute("SELECT * FROM entries")}
             for bits in range(1 << size):
                 chosen = {index: leaf for index, leaf in leaves.items() if bits >> index & 1}

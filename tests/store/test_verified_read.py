@@ -8,13 +8,14 @@ from ledger import IntegrityError
 from ledger.format.keys import new_key
 from ledger.format.record import canonical
 from ledger.index.spaces import View
-from ledger.keydir.state import ENCRYPT, IMPORTING, Signer
+from ledger.keydir.state import Signer
 from ledger.store.health import ROSTER_FORK
 from ledger.store.scan import scan
 from ledger.store.tree import LOG_SPAN, DamagedTreeError, node_reader, read_nodes, verify_leaves
 from ledger.store.writer import ForkError, Incoming
 from ledger.tlog.checkpoint import sign_checkpoint
 from ledger.tlog.tree import Frontier, leaf_hash
+from tests.insides import store_of
 from tests.store.edits import back_up, change, database, record_at, restore, sql
 
 
@@ -22,23 +23,23 @@ from tests.store.edits import back_up, change, database, record_at, restore, sql
 def store(ledger):
     for number in range(6):
         ledger.remember(f"note {number}")
-    return ledger._space.store
+    return store_of(ledger)
 
 
 class Peer:
     """A trusted signer's log, put straight into the store as log 1."""
 
     def __init__(self, ledger, *changes):
-        self.store, self.key = ledger._space.store, new_key()
+        self.store, self.key = store_of(ledger), new_key()
         self.origin = self.key.verifier.name
         model = record_at(ledger, 0) | {"log": self.origin}
         self.raws = [canonical(model | {"index": index} | change) for index, change in enumerate(changes)]
-        self.anchor = self.store.keys.folder / f"{self.origin[8:]}.anchor"
+        self.anchor = self.store.log.keys.folder / f"{self.origin[8:]}.anchor"
         self.set(name="ana")
 
     def set(self, **members):
-        known = self.store.keys.state().signers.get(self.origin, Signer(str(self.key.verifier), ""))
-        self.store.keys.change(lambda state: state.with_signer(self.origin, known._replace(**members)))
+        known = self.store.log.keys.state().signers.get(self.origin, Signer(str(self.key.verifier), ""))
+        self.store.log.keys.change(lambda state: state.with_signer(self.origin, known._replace(**members)))
 
     def head(self, size):
         frontier = Frontier()
@@ -47,24 +48,24 @@ class Peer:
         return sign_checkpoint(self.key, size, frontier.root())
 
     def put(self, start, size, head=None):
-        with self.store.write() as writer:
+        with self.store.index.write() as writer:
             items = [Incoming(leaf_hash(raw), raw, json.loads(raw)) for raw in self.raws[start:size]]
             writer.extend(self.key.verifier, head or self.head(size), items)
 
 
 def verified(store):
-    with store.read(despite_problems=True) as snapshot:
+    with store.index.read(despite_problems=True) as snapshot:
         return sorted(snapshot.verify([*range(-1, 9), *range(LOG_SPAN - 1, LOG_SPAN + 9)]))
 
 
 def statuses(store, no=0, *bounds):
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         log = snapshot.held[no]
-    return [slot.status for slots in scan(store, log, *bounds) for slot in slots]
+    return [slot.status for slots in scan(store.log, log, *bounds) for slot in slots]
 
 
 def problems(store):
-    with store.read(despite_problems=True) as snapshot:
+    with store.index.read(despite_problems=True) as snapshot:
         return [(problem.kind, problem.stops) for problem in snapshot.problems]
 
 
@@ -87,7 +88,7 @@ def test_a_dropped_signers_records_are_hidden(ledger, store):
     peer.put(0, 2)
     peer.set(dropped=True, forked=True)
     assert verified(store) == OWN and problems(store) == []
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         assert (list(snapshot.logs), list(snapshot.held)) == ([0], [0, 1])
         assert snapshot.prove([LOG_SPAN, LOG_SPAN + 1]) == {}
 
@@ -117,7 +118,7 @@ def test_a_retired_key_cannot_sign_another_history_of_the_same_size(ledger, stor
 def test_a_log_whose_key_is_not_trusted_is_ignored(ledger, store):
     peer = Peer(ledger, {})
     peer.put(0, 1)
-    store.keys.change(lambda state: state._replace(signers={state.current: state.signers[state.current]}))
+    store.log.keys.change(lambda state: state._replace(signers={state.current: state.signers[state.current]}))
     assert verified(store) == OWN and problems(store) == [("stray", "nothing")]
 
 
@@ -161,10 +162,10 @@ def test_a_problem_in_another_log_only_warns(ledger, store):
 def test_a_checkpoint_that_contradicts_the_anchor_is_a_fork(ledger, store, size):
     peer = Peer(ledger, *[{}] * 5)
     peer.put(0, size)
-    store.keys.anchor(peer.head(2))
+    store.log.keys.anchor(peer.head(2))
     assert problems(store) == []
     peer.raws[1] = peer.raws[1].replace(b'"tags":[]', b'"tags":["x"]')
-    store.keys.anchor(peer.head(2))
+    store.log.keys.anchor(peer.head(2))
     assert problems(store) == [("forked", "nothing")]
     # Nor does it help to put the anchored node where the check will look for it.
     sql(ledger, "UPDATE nodes SET hash = ? WHERE place = ?", (peer.head(2).root, (LOG_SPAN + 1) << 6 | 1))
@@ -177,7 +178,7 @@ def test_leaves_that_do_not_match_the_signed_root_are_refused(ledger, store):
     for size, head in ((2, other), (1, peer.head(2))):
         with pytest.raises(ForkError):
             peer.put(0, size, head)
-    store.keys.anchor(other)
+    store.log.keys.anchor(other)
     for size in (2, 3):
         with pytest.raises(ForkError):
             peer.put(0, size)
@@ -215,8 +216,8 @@ def test_a_scan_names_what_is_at_each_position(ledger, store):
 def test_a_scan_of_large_records_comes_in_small_batches(ledger):
     for number in range(10):
         ledger.remember(str(number) * (1 << 20))
-    with ledger._space.store.read() as snapshot:
-        batches = list(scan(ledger._space.store, snapshot.own))
+    with store_of(ledger).index.read() as snapshot:
+        batches = list(scan(store_of(ledger), snapshot.own))
     assert [len(batch) for batch in batches] == [8, 2]
     assert [slot.pos for batch in batches for slot in batch if slot.raw] == list(range(10))
 
@@ -224,14 +225,14 @@ def test_a_scan_of_large_records_comes_in_small_batches(ledger):
 def test_a_stored_leaf_counts_only_if_it_is_proven(ledger, store):
     erased = record_at(ledger, 1)
     ledger.forget(erased["id"])
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         assert [snapshot.is_erased(pos) for pos in (0, 1, 99, LOG_SPAN)] == [False, True, False, False]
         assert snapshot.leaf(1) == leaf_hash(canonical(erased))
     sql(ledger, "UPDATE leaves SET hash = ? WHERE pos = 4", (leaf_hash(canonical(erased)),))
     sql(ledger, "DELETE FROM entries WHERE pos = 4")
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         assert not snapshot.is_erased(4)
-    with store.read_log() as snapshot:
+    with store.log.read() as snapshot:
         assert snapshot.leaf(4) is None and not snapshot.is_erased(4)
     assert statuses(store)[4] == "unproven"
 
@@ -239,10 +240,10 @@ def test_a_stored_leaf_counts_only_if_it_is_proven(ledger, store):
 def test_a_node_is_32_bytes_or_is_not_there(ledger, store):
     sql(ledger, "UPDATE leaves SET hash = hash || x'00' WHERE pos = 0")
     sql(ledger, "UPDATE leaves SET hash = x'00' WHERE pos = 1")
-    with store.read() as snapshot:
-        assert list(read_nodes(snapshot.db, 0, [(0, 0), (0, 1), (0, 2)])) == [(0, 2)]
+    with store.index.read() as snapshot:
+        assert list(read_nodes(snapshot.unverified.db, 0, [(0, 0), (0, 1), (0, 2)])) == [(0, 2)]
         with pytest.raises(DamagedTreeError):
-            node_reader(snapshot.db, 0)([(0, 1), (0, 2)])
+            node_reader(snapshot.unverified.db, 0)([(0, 1), (0, 2)])
 
 
 @pytest.mark.parametrize("pos", [-(2**63), -1, 6, LOG_SPAN - 1, LOG_SPAN + 1, 2**63 - 1])
@@ -274,15 +275,15 @@ def test_what_a_changed_schema_stops(ledger, store, edit, stops):
 def test_a_path_with_a_node_missing_proves_nothing(ledger, store, gone):
     change(ledger, 2, content="changed")
     sql(ledger, f"DELETE FROM {gone}")
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         assert snapshot.verify([2]) == {}
 
 
 def test_a_position_at_or_past_the_checkpoint_is_in_no_log(store):
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         assert [bool(snapshot.log_at(pos)) for pos in (-1, 0, 5, 6, 7)] == [False, True, True, False, False]
         for index in (-1, 6, 7, 8):
-            assert verify_leaves(snapshot.db, 0, snapshot.own.head, {index: bytes(32)}) == set()
+            assert verify_leaves(snapshot.unverified.db, 0, snapshot.own.head, {index: bytes(32)}) == set()
 
 
 def test_a_corrupt_page_costs_only_its_own_rows(ledger):
@@ -297,7 +298,7 @@ def test_a_corrupt_page_costs_only_its_own_rows(ledger):
     database(ledger).write_bytes(content)
     before, on_it = pages[0][1], pages[1][1]
     expected = ["intact"] * before + ["missing"] * on_it + ["intact"] * (40 - before - on_it)
-    assert statuses(ledger._space.store) == expected
+    assert statuses(store_of(ledger)) == expected
 
 
 def test_a_log_short_of_its_limit_or_without_an_anchor_is_no_problem(ledger, store):
@@ -313,7 +314,7 @@ def test_a_log_short_of_its_limit_or_without_an_anchor_is_no_problem(ledger, sto
 def test_a_damaged_node_under_a_lagging_anchor_is_not_called_a_fork(ledger, store):
     peer = Peer(ledger, *[{}] * 4)
     peer.put(0, 4)
-    store.keys.anchor(peer.head(2))
+    store.log.keys.anchor(peer.head(2))
     sql(ledger, "UPDATE nodes SET hash = zeroblob(32) WHERE place = ?", ((LOG_SPAN + 1) << 6 | 1,))
     assert problems(store) == [("tree", "nothing")]
 
@@ -321,12 +322,12 @@ def test_a_damaged_node_under_a_lagging_anchor_is_not_called_a_fork(ledger, stor
 def test_the_store_from_before_a_loss_cannot_be_written(ledger, store, tmp_path):
     backup = back_up(ledger, tmp_path / "backup")
     database(ledger).unlink()
-    with store.locked():
+    with store.log.locked():
         assert problems(store) == [("lost", "nothing"), ("behind", "nothing")]
     restore(ledger, backup)
     assert problems(store)[:2] == [("lost", "nothing"), ("behind", "writes")] and verified(store) == OWN
-    key = store.keys.signing_key(store.keys.state().current)
-    store.keys.anchor(sign_checkpoint(key, 0, Frontier().root()))
+    key = store.log.keys.signing_key(store.log.keys.state().current)
+    store.log.keys.anchor(sign_checkpoint(key, 0, Frontier().root()))
     assert ("behind", "writes") in problems(store)
 
 
@@ -338,7 +339,7 @@ def test_a_null_in_the_file_is_a_missing_row(ledger, store):
         sql(ledger, f"UPDATE {table} SET {column.split()[0]} = NULL WHERE pos = {pos}")
         sql(ledger, redefine, (column, f"{column} NOT NULL", table))
     assert statuses(store) == ["intact", "missing", *["intact"] * 4]
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         assert [bool(snapshot.prove([pos])) for pos in range(6)] == [True, False, True, True, False, True]
 
 
@@ -347,7 +348,7 @@ def test_a_read_across_spaces_verifies_each_position_in_its_own(machine, store):
     for other in others:
         other.remember(f"in {other.key_dir.parent.name}")
     change(others[0], 0, content="altered")
-    with store.read() as snapshot, others[0]._space.store.read() as one, others[1]._space.store.read() as two:
+    with store.index.read() as snapshot, store_of(others[0]).read() as one, store_of(others[1]).read() as two:
         view = View(snapshot, {snapshot: "personal", one: "one", two: "two"})
         last = view.across(two, 0)
         found = view.verify([5, view.across(one, 0), last, last + 1])
@@ -359,12 +360,12 @@ def test_a_read_across_spaces_verifies_each_position_in_its_own(machine, store):
 def test_the_index_vouches_for_a_record_when_the_tree_cannot(ledger, store):
     leaf = leaf_hash(canonical(record_at(ledger, 0)))
     sql(ledger, "DELETE FROM leaves WHERE pos < 2")
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         assert list(snapshot.verify([0])) == [0] and snapshot.leaf(0) == leaf and not snapshot.prove([0])
 
 
 def test_an_erased_record_is_not_read_even_while_the_file_and_the_index_have_it(store):
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         snapshot.erased = {snapshot.leaf(0): None}
         assert list(snapshot.verify([0, 1])) == [1] and not snapshot.failed
 
@@ -372,14 +373,14 @@ def test_an_erased_record_is_not_read_even_while_the_file_and_the_index_have_it(
 def test_a_position_is_held_only_with_its_leaf_and_its_record(ledger, store):
     raw = canonical(record_at(ledger, 0))
     offers = [(leaf_hash(raw), raw), (leaf_hash(raw), None), (leaf_hash(raw), b"{}"), (bytes(32), raw)]
-    with store.read() as snapshot:
-        assert [snapshot.holds(0, *offer) for offer in offers] == [True, True, False, False]
+    with store.index.read() as snapshot:
+        assert [snapshot.unverified.holds(0, *offer) for offer in offers] == [True, True, False, False]
 
 
 def test_an_encrypted_space_warns_until_a_removed_log_reaches_its_limit(ledger, store):
     peer = Peer(ledger, {}, {}, {})
     peer.set(limit=peer.head(3).note)
-    store.keys.change(lambda state: state.with_setting(ENCRYPT, {}))
+    store.log.keys.change(lambda state: state.with_settings(encrypt={}))
     assert problems(store) == []
     peer.set(limit=None)
     peer.put(0, 2)
@@ -392,7 +393,7 @@ def test_an_encrypted_space_warns_until_a_removed_log_reaches_its_limit(ledger, 
 
 
 def test_a_rival_roster_is_a_problem(store):
-    store.keys.change(lambda state: state.with_setting(ENCRYPT, {"rival": "a checkpoint"}))
+    store.log.keys.change(lambda state: state.with_settings(encrypt={"rival": "a checkpoint"}))
     assert problems(store) == [(ROSTER_FORK.kind, ROSTER_FORK.stops)]
 
 
@@ -400,17 +401,17 @@ def test_a_fork_stops_writes_only_in_the_stores_own_log(ledger, store):
     peer = Peer(ledger, {})
     peer.put(0, 1)
     peer.set(forked=True)
-    store.keys.change(
+    store.log.keys.change(
         lambda state: state.with_signer(state.current, state.signers[state.current]._replace(forked=True))
     )
-    with store.read() as snapshot:
+    with store.index.read() as snapshot:
         found = {problem.stops: problem.message for problem in snapshot.problems}
     assert "Another copy" in found["writes"] and "The log of ana" in found["nothing"]
 
 
 def test_an_import_may_stage_rows_in_any_log_but_the_stores_own(ledger, store):
     Peer(ledger, {}).put(0, 1)
-    store.keys.change(lambda state: state.with_setting(IMPORTING, {"logs": []}))
+    store.log.keys.change(lambda state: state.with_settings(importing={"logs": []}))
     for pos, found in ((LOG_SPAN + 1, []), (LOG_SPAN - 1, [("stray", "nothing")])):
         sql(ledger, f"INSERT INTO entries (pos, record) VALUES ({pos}, '{{}}')")
         assert problems(store) == found

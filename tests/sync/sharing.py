@@ -4,6 +4,7 @@ import random
 import shutil
 import time
 
+from tests.insides import store_of
 from tests.store.edits import change, database, sql, texts
 from tests.teams.spaces import decrypt, membership_of, pair
 
@@ -11,7 +12,7 @@ DAY_NS = 86_400 * 10**9
 
 
 def key_of(ledger):
-    with ledger._space.store.locked():
+    with store_of(ledger).log.locked():
         return ledger.key()
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from ledger.sync.remotes.folder import FolderRemote
 from ledger.sync.run import sync_in_background
+from tests.insides import spaces_of, store_of
 from tests.store.edits import sql, texts
 from tests.sync.sharing import alter, files_in, settle, stores_holding, sync_files_holding, sync_together
 from tests.teams.spaces import form_team, write
@@ -55,7 +56,7 @@ def test_background_rounds_find_damage_a_slice_at_a_time(pair, monkeypatch):
     monkeypatch.setattr("ledger.sync.pull.BACKGROUND_CHECK", 2)
     alter(desktop := pair[1], "last")
     for _ in range(3):
-        sync_in_background(desktop._space.store)
+        sync_in_background(store_of(desktop))
     assert desktop.audit()["valid"] and len(desktop.sync()["changes"]) == 1
 
 
@@ -63,9 +64,9 @@ def test_a_removed_teammates_record_is_restored(machine, place):
     ana, ben = form_team(machine, place, "Ana", "Ben")
     write(ben, "from Ben")
     ana.team_remove("backend", "Ben")
-    ((_, team),) = ana._space.teams()
-    with team.store.write_log() as writer:
-        writer.db.execute("UPDATE entries SET record = replace(record, 'from Ben', 'from Eve')")
+    ((_, team),) = spaces_of(ana).teams()
+    with team.store.log.write() as writer:
+        writer.unverified.db.execute("UPDATE entries SET record = replace(record, 'from Ben', 'from Eve')")
     assert ana.sync()["restored"] == 1
     assert texts(ana) == ["from Ben"] and ana.audit()["valid"]
 

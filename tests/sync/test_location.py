@@ -6,8 +6,9 @@ import pytest
 
 from ledger import StorageError
 from ledger.sync.run import sync_in_background
+from tests.insides import synced_store
 from tests.sync.sharing import settle, sync_together
-from tests.teams.spaces import TEAM, form_team, said, space_of, texts, write
+from tests.teams.spaces import TEAM, form_team, said, texts, write
 
 
 @pytest.fixture(params=[None, TEAM], ids=["personal", "team"])
@@ -39,7 +40,7 @@ def test_a_missing_location_is_an_error_and_nothing_is_made(members, team, tmp_p
         lambda: first.sync(team=team),
         lambda: first.sync(place, team=team),
         lambda: first.sync(place, team=team, encrypt=True),
-        lambda: sync_in_background(space_of(first).store),
+        lambda: sync_in_background(synced_store(first)),
     )
     for attempt in attempts:
         with pytest.raises(StorageError, match="NEW_LOCATION") as raised:

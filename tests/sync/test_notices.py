@@ -5,8 +5,9 @@ import pytest
 from ledger import StorageError
 from ledger.cli.app import run
 from ledger.sync.run import sync_in_background
+from tests.insides import synced_store
 from tests.sync.sharing import stores_holding
-from tests.teams.spaces import PROJECT, TEAM, admit, form_team, settle, space_of, write
+from tests.teams.spaces import PROJECT, TEAM, admit, form_team, settle, write
 
 RULE = "Never force-push"
 CHANGES = {
@@ -48,7 +49,7 @@ def test_a_background_round_leaves_its_notices_to_a_person(team, machine, tmp_pa
     ana.unpin([id])
     ana.sync()
     for _ in range(2):
-        sync_in_background(space_of(ben).store)
+        sync_in_background(synced_store(ben))
     changes = ben.team_list()["teams"][0]["sync"]["changes"]
     assert [verb in change for verb, change in zip(("admitted", "removed", id), changes, strict=True)] == [
         True
@@ -67,5 +68,5 @@ def test_a_waiting_notice_keeps_no_forgotten_text(team):
     ana, ben, id = team
     ben.forget(id)
     ben.sync()
-    sync_in_background(space_of(ana).store)
+    sync_in_background(synced_store(ana))
     assert stores_holding(RULE, ana) == [] and id in ana.sync()["changes"][0]

@@ -11,6 +11,7 @@ import pytest
 from ledger import InputError
 from ledger.cli.app import run
 from ledger.sync.run import sync_in_background
+from tests.insides import store_of
 from tests.release.release1 import RELEASE_2, OldLedger, extract
 from tests.release.state import state_of
 from tests.release.test_v1 import EXPECTED, V1
@@ -79,7 +80,7 @@ def test_a_plain_store_stops_says_the_steps_and_loses_nothing(old, machine, mems
     advice = memseal("laptop", "sync", status=2)
     memseal("laptop", "sync", place, status=2)
     memseal("laptop", "sync", place.with_name("other"), status=2)
-    sync_in_background(desktop._space.store)
+    sync_in_background(store_of(desktop))
     assert files_in(place) == before and not place.with_name("other").exists()
     reports = (
         memseal("laptop", "status"),

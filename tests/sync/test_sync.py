@@ -16,6 +16,7 @@ from ledger.sync.push import MAX_SMALL_FILES
 from ledger.sync.remotes.folder import FolderRemote
 from ledger.sync.run import sync_in_background
 from ledger.verifier.bundle import verify_bundle
+from tests.insides import store_of
 from tests.mcp_server.client import PATIENCE, start
 from tests.store.edits import back_up, database, restore, texts
 from tests.sync.sharing import (
@@ -138,11 +139,11 @@ def test_unusable_locations_are_refused_and_not_remembered(ledger, tmp_path):
 def test_a_failing_sync_shows_until_one_succeeds(laptop, remote):
     remote.rename(away := remote.with_name("unmounted"))
     with pytest.raises(StorageError):
-        sync_in_background(laptop._space.store)
+        sync_in_background(store_of(laptop))
     assert not remote.exists() and laptop.status()["sync"]["status"] == "failed"
     assert "Sync is failing" in laptop.health_check()["next"][-1]
     away.rename(remote)
-    sync_in_background(laptop._space.store)
+    sync_in_background(store_of(laptop))
     assert laptop.status()["sync"]["status"] == "ok"
 
 
@@ -471,7 +472,7 @@ def test_a_round_that_dies_leaves_nothing_to_repair(laptop, desktop, pair, remot
         patch.setattr("ledger.sync.state.SyncCache.save", lambda *arguments: None)
         with pytest.raises(KeyboardInterrupt):
             laptop.sync()
-    owner = laptop._space.store.keys.folder.name
+    owner = store_of(laptop).log.keys.folder.name
     (folder_of(remote, laptop) / f".0-1-{'0' * 16}.json.age.{owner}.tmp").write_text("x")
     assert [messages(ledger.sync()) for ledger in pair] == ["", ""]
     assert (
@@ -483,7 +484,7 @@ def test_a_round_that_dies_leaves_nothing_to_repair(laptop, desktop, pair, remot
 def test_a_damaged_cache_costs_only_time(laptop):
     publish(laptop, "one")
     for name in ("sync-notes.json", "sync-outcome.json"):
-        (laptop._space.store.keys.folder / name).write_text(json.dumps({"location": 1}))
+        (store_of(laptop).log.keys.folder / name).write_text(json.dumps({"location": 1}))
     assert laptop.status()["sync"]["status"] == "pending"
     assert laptop.sync()["status"] == "unchanged"
 
@@ -508,7 +509,7 @@ def test_a_slow_remote_blocks_a_second_round_but_no_writer(machine, laptop, desk
         assert inside.wait(PATIENCE)
         other = machine("laptop")
         other.remember("meanwhile")
-        sync_in_background(other._space.store)
+        sync_in_background(store_of(other))
         assert calls == [step]
     finally:
         resume.set()

@@ -8,22 +8,17 @@ from ledger.format.record import canonical
 from ledger.membership import age
 from ledger.membership.signers import load_membership
 from ledger.sync.rosters import list_paths
+from tests.insides import synced_store
 
 TEAM, PROJECT = "backend", "acme/shop"
 
 
-def space_of(ledger):
-    """Return the team's space if there is one, and else the personal one."""
-    teams = ledger._space.teams()
-    return teams[0][1] if teams else ledger._space
-
-
 def membership_of(ledger):
-    return load_membership(space_of(ledger).store)
+    return load_membership(synced_store(ledger))
 
 
 def signing_key(ledger):
-    keys = space_of(ledger).store.keys
+    keys = synced_store(ledger).log.keys
     return keys.signing_key(keys.state().current)
 
 

@@ -6,7 +6,6 @@ import time
 import pytest
 
 from ledger import InputError
-from ledger.api import ledger_for
 from ledger.cli.app import run
 from ledger.format.keys import new_key
 from ledger.format.record import canonical
@@ -14,6 +13,7 @@ from ledger.membership import age
 from ledger.membership.codes import format_code, make_request, parse_code
 from ledger.membership.messages import fingerprint_of
 from ledger.membership.state import Amendment, found
+from tests.insides import spaces_of, synced_ledger, synced_store
 from tests.sync.sharing import DAY_NS, holding
 from tests.teams.spaces import (
     PROJECT,
@@ -27,7 +27,6 @@ from tests.teams.spaces import (
     readable,
     said,
     settle,
-    space_of,
     texts,
     write,
 )
@@ -46,11 +45,11 @@ def code(ana):
 
 
 def assert_outside(ledger, admin, place):
-    ledger_for(space_of(ledger)).remember("from outside")
+    synced_ledger(ledger).remember("from outside")
     for each in (ledger, admin, ledger):
         each.sync()
     assert entry_of(ledger)["state"] == "joining" and membership_of(ledger).branch is None
-    assert texts(ledger_for(space_of(ledger))) == ["from outside"]
+    assert texts(synced_ledger(ledger)) == ["from outside"]
     assert texts(admin) == ["the team's"] and "from outside" not in readable(place, admin)
 
 
@@ -110,7 +109,7 @@ def test_a_used_code_admits_nobody_else_and_raises_an_alarm(ana, code, machine, 
 
 
 def test_a_restored_key_directory_does_not_open_a_used_code_again(ana, code, machine, place):
-    state = space_of(ana).store.keys.folder / "state.json"
+    state = synced_store(ana).log.keys.folder / "state.json"
     shutil.copy(state, backup := place.with_name("backup"))
     (ben := machine("Ben")).join(code)
     settle(ana, ben)
@@ -214,7 +213,7 @@ def test_a_newcomer_takes_no_roster_but_the_inviters(ana, code, machine, place):
     fake.add(body["key"], body["recipient"], fake.find_person("Ben"), "pc")
     plant_roster(place, fake.sign(key).branch)
     assert fingerprint_of(body["key"]) in said(ben.sync())
-    assert membership_of(ben).branch is None and not ben._space.joined()
+    assert membership_of(ben).branch is None and not spaces_of(ben).joined()
 
 
 def test_a_project_that_is_added_later_waits_for_each_member(ana, code, machine):

@@ -7,12 +7,12 @@ import shutil
 import pytest
 
 from ledger import InputError, IntegrityError, NotFoundError
-from ledger.api import ledger_for
 from ledger.export.bundle import write_log
 from ledger.membership import age
 from ledger.membership.messages import digest, fingerprint_of, sign
 from ledger.membership.roster import check_chain
 from ledger.sync.remotes.names import path_of
+from tests.insides import synced_ledger, synced_store
 from tests.sync.sharing import holding
 from tests.teams.spaces import (
     PROJECT,
@@ -30,7 +30,6 @@ from tests.teams.spaces import (
     said,
     settle,
     signing_key,
-    space_of,
     texts,
     write,
 )
@@ -59,7 +58,7 @@ def personal_texts(ledger):
 
 def assert_sound(*ledgers):
     for ledger in ledgers:
-        audit = ledger_for(space_of(ledger)).audit()
+        audit = synced_ledger(ledger).audit()
         assert audit["valid"] and "warning" not in audit and entry_of(ledger)["next"] == []
 
 
@@ -274,7 +273,7 @@ def test_one_machine_of_a_person_is_removed_by_its_name(team, machine):
 def test_an_export_shows_who_was_a_member_when_and_no_name(team):
     ana, _, eve = team
     ana.team_remove(TEAM, "Eve")
-    ledger_for(space_of(ana)).export(out := io.BytesIO())
+    synced_ledger(ana).export(out := io.BytesIO())
     events = [event for event in json.loads(out.getvalue())["events"] if event["op"] == "roster"]
     check_chain(events)
     key = membership_of(eve).key
@@ -288,8 +287,8 @@ def test_a_removed_key_cannot_export_another_members_log(team, place):
     eve.sync()
     ana.team_remove(TEAM, "Eve")
 
-    store, origin = space_of(eve).store, signing_key(ana).name
-    with store.read() as snapshot:
+    store, origin = synced_store(eve), signing_key(ana).name
+    with store.index.read() as snapshot:
         log = snapshot.log_named(origin)
     digest = write_log(store, log, 0, out := io.BytesIO()).digest
     for file in folder_of(place, ana).iterdir():

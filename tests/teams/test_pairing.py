@@ -15,6 +15,7 @@ from ledger.membership import age
 from ledger.membership.messages import fingerprint_of
 from ledger.sync.run import sync_in_background
 from ledger.verifier.main import main as verify
+from tests.insides import store_of
 from tests.needs import program
 from tests.sync.sharing import files_in, holding
 from tests.teams.spaces import (
@@ -262,7 +263,7 @@ def test_an_own_machine_reads_nothing_until_a_person_approves_it(paired, machine
     colleague.remember("theirs")
     asked = colleague.join(laptop.invite()["code"], own=True, machine="their-pc")
     assert asked["admitCommand"] == f"memseal sync --admit {asked['fingerprint']}"
-    sync_in_background(laptop._space.store)
+    sync_in_background(store_of(laptop))
     assert asked["fingerprint"] in memseal("laptop", "status")
     assert asked["fingerprint"] in memseal("laptop", "sync", "--yes", "--json")
     settle(laptop, desktop, colleague)

@@ -28,7 +28,7 @@ class Draft:
     private: bool = False
     bare: str | None = None  # the content without the headings that were put before it
     folder: str | None = None  # with no project, the folder that it belongs to
-    saved_in: str | None = None
+    others: dict[str, Any] | None = None  # its other optional members, by name
     keeps_hash: bool = False  # it is from a chain or a bundle, whose hash of the text should still hold
 
     @property

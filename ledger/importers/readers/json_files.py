@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 from ledger.format.bundle import ARRAYS, FORMAT, OLD_VERSION
 from ledger.format.errors import FormatError
 from ledger.format.jsonstream import LOOKAHEAD, JsonStream
+from ledger.format.members import OPTIONAL
 from ledger.format.record import Json
 from ledger.format.text import quoted
 from ledger.importers.readers.chain import ENVELOPE_FORMAT, check_report, open_envelope, read_chain
@@ -191,7 +192,7 @@ def read_rows(values: Iterator[tuple[str, Any]], source: Json) -> Iterator[Item]
             raise FormatError(message, code=error.code) from None
     yield from graph.finish()
     if "via" in names:  # a store's own export
-        names -= {"folder", "savedIn"}
+        names -= {member.name for member in OPTIONAL}
     if unread := sorted(name for name in names if not is_read(name)):
         listed = ", ".join(quote_value(name) for name in unread[:20])
         yield FileWarning(

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from ledger.format.errors import FormatError
-from ledger.format.provenance import MAX_PATTERNS
+from ledger.format.members import MAX_PATTERNS
 from ledger.format.record import MAX_LABEL_CHARS, Json
 from ledger.format.text import printable
 from ledger.importers.readers.blocks import LABELS_START, read_blocks

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from ledger.format.errors import FormatError, LimitError
+from ledger.format.members import OPTIONAL, list_given
 from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, Json
 from ledger.format.text import quoted
 from ledger.format.times import is_time
@@ -31,6 +32,7 @@ _PATTERN = re.compile(r"\*|^\S*(?:/|\.\w)\S*+$")
 _READ = {
     *(alias for aliases in _ALIASES.values() for alias in aliases),
     *_CORRECTION,
+    *(member.name.lower() for member in list_given()),
     *("category", "categories", "project", "client", "details", "private", "supersededby", "title", "when"),
     # Another store's bookkeeping, which nobody would miss.
     *(
@@ -137,7 +139,9 @@ def row_draft(where: str, row: Json, source: Json) -> Draft:
     if draft.tags and "via" not in row and "entryhash" not in row:  # a store's own export is kept exactly
         draft.tags = tuple(map(str.strip, draft.tags))
     if "via" in row:  # to other tools, a folder is only a label
-        draft.folder, draft.saved_in = _read_label(row, "folder"), _read_label(row, "savedin")
+        draft.folder = _read_label(row, "folder")
+    named = OPTIONAL if "via" in row else list_given()
+    draft.others = {each.name: row[each.name.lower()] for each in named if each.name.lower() in row}
     if "private" in row:
         draft.private = _is_true(row["private"])
     if globs := get("globs"):

@@ -10,8 +10,8 @@ from ledger.format.times import is_time
 from ledger.importers.ingest import ingest
 from ledger.importers.readers.detect import detect_kind, read_file
 from ledger.importers.readers.drafts import Draft
-from ledger.index.store import Store
 from ledger.memory.author import Author
+from ledger.memory.store import Store
 from ledger.system.paths import find_paths
 from tests.importers.files import wrap_in_envelope
 from tests.needs import FIXTURES

@@ -1,0 +1,59 @@
+"""One caller of the open spaces: who they are, where they work, and how large a reply they take."""
+
+from dataclasses import dataclass, field
+
+from ledger.memory import projects
+from ledger.memory.author import Author, check_policy, to_session
+from ledger.memory.gate import ALL_PROJECTS, PERSON, Reader, Role
+from ledger.memory.paging import Window
+from ledger.memory.receipts import ReceiptDraft
+from ledger.system.git import Workplace, find_workplace
+
+
+def _new_person() -> Author:
+    return Author("person", to_session(), None, check_policy(None))
+
+
+@dataclass
+class Caller:
+    author: Author = field(default_factory=_new_person)
+    role: Role = "person"
+    given_workplace: Workplace | None = None
+    """By default that of this process, which is looked up on first use."""
+    confined: bool = False
+    """Unless it asks about another, it sees only its own project's memories and those for everywhere."""
+    reply_chars: int | None = None
+    receipt: ReceiptDraft | None = None
+    """Collects what the replies show."""
+
+    @property
+    def workplace(self) -> Workplace:
+        if self.given_workplace is None:
+            self.given_workplace = find_workplace()
+        return self.given_workplace
+
+    @property
+    def project(self) -> str | None:
+        return self.workplace.project
+
+    @property
+    def is_agent(self) -> bool:
+        return self.role in ("agent", "hook")
+
+    def reader(self, asked: str | None = None) -> Reader:
+        """Return who is asking, and about which project. To name a memory by its id is to ask about all."""
+        if self.role == "person":
+            return PERSON
+        return Reader(self.role, *self.workplace, confined=self.confined, asked=asked)
+
+    def interpret(self, project: str | None) -> str | None:
+        """Return the project that an argument means: `shop` inside acme/shop is that repository."""
+        return projects.interpret(project, self.project) if project else project
+
+    def split_project(self, project: str | None) -> tuple[str | None, str | None]:
+        """Return the project that a read asks about, and the one to filter by, which "*" leaves open."""
+        asked = self.interpret(project) or None
+        return asked, None if asked == ALL_PROJECTS else asked
+
+    def window(self, limit: int, cursor: str | None) -> Window:
+        return Window(limit, cursor, self.reply_chars)

@@ -1,0 +1,88 @@
+"""What the index holds beyond the log's own facts: each memory's words, labels, flags and vector, and the receipts."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import apsw
+
+from ledger.format.members import read_first_leaf, read_folder, read_session
+from ledger.format.receipts import read_receipt
+from ledger.format.record import Json
+from ledger.format.times import time_ms
+from ledger.index import fulltext, projects, receipts, vectors
+from ledger.index.schema import import_key, label_key
+from ledger.index.style import SECRET, read_flags, read_style
+from ledger.screening import redact_memory
+from ledger.store.snapshot import VerifiedRecord
+from ledger.store.tree import IN_LIST, in_list
+from ledger.system.files import remove
+
+
+class MemoryIndexer:
+    """See `Indexer` for what each method must do."""
+
+    def add_memories(self, db: apsw.Connection, memories: Sequence[VerifiedRecord], batch: int) -> list[Json]:
+        rows, tags, terms = [], [], {}
+        places: defaultdict[projects.Place, list[int]] = defaultdict(list)
+        for memory in memories:
+            flags, place = read_flags(memory.data), projects.place_of(memory.data)
+            length, terms[memory.pos] = _list_terms(memory.data, flags, batch)
+            rows.append(_describe(memory, place) | {"marks": flags, "length": length})
+            tags += [(label_key(tag.casefold()), memory.pos) for tag in memory.data["tags"]]
+            if place:
+                places[place].append(memory.pos)
+        db.executemany("INSERT OR IGNORE INTO tags VALUES (?, ?)", tags)
+        fulltext.add(db, terms)
+        projects.add_places(db, places, batch)
+        return rows
+
+    def add_event(self, db: apsw.Connection, event: VerifiedRecord) -> None:
+        if receipt := read_receipt(event.data):
+            receipts.add(db, event.pos, receipt)
+
+    def remove(self, db: apsw.Connection, positions: Collection[int]) -> None:
+        these = in_list(positions)
+        memories = list(
+            db.execute(f"SELECT pos, batch, project, checkout FROM all_memories WHERE pos {IN_LIST}", these)
+        )
+        fulltext.remove(db, [pos for pos, *_ in memories])
+        projects.remove_from_places(db, memories)
+        tables = ["tags", "vectors"]
+        if db.execute(f"DELETE FROM receipts WHERE pos {IN_LIST} RETURNING 1", these).get:
+            tables.append("showings")
+        for table in tables:
+            db.execute(f"DELETE FROM {table} WHERE pos {IN_LIST}", these)
+
+    def carry_over(self, old: apsw.Connection, new: apsw.Connection) -> None:
+        vectors.copy(old, new)
+
+    def scrub(self, keys_folder: Path) -> None:
+        for prompt in keys_folder.glob("sessions/*/prompt"):  # waiting to be captured
+            remove(prompt)
+
+
+def _list_terms(memory: Json, flags: int, batch: int) -> tuple[int, set[str]]:
+    """Return a memory's length and terms. A suspected secret gives no terms, or searches could spell it out."""
+    if flags & SECRET:
+        memory = redact_memory(memory)[0] | {"when": memory.get("when")}
+    length, terms = fulltext.list_terms(memory)
+    terms.add(f"{fulltext.DAY}{time_ms(memory['createdAt']) // fulltext.DAY_MS}")
+    if batch:
+        terms.add(f"{fulltext.BATCH}{batch}")
+    return length, terms
+
+
+def _describe(memory: VerifiedRecord, place: projects.Place | None) -> Json:
+    data = memory.data
+    return {
+        "first_leaf": read_first_leaf(data),
+        "category": label_key(data.get("category", "").casefold()),
+        "project": place and place.key,
+        "checkout": place and place.checkout,
+        "label": label_key(data.get("project")),
+        "folder": label_key(read_folder(data)),
+        "session": label_key(read_session(data)),
+        "imported": import_key(memory),
+        "style": read_style(data),
+    }

@@ -1,0 +1,48 @@
+"""One space's open files: a log, the index that follows it, and the counts and vectors that wait to be saved."""
+
+from contextlib import AbstractContextManager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ledger.index.store import Index
+from ledger.memory.accesses import AccessCounter
+from ledger.memory.forget import apply_forgets
+from ledger.memory.indexing import MemoryIndexer
+from ledger.recovery import staging
+from ledger.store.store import LogStore
+from ledger.system.paths import StorePaths
+from ledger.system.progress import Progress
+
+if TYPE_CHECKING:
+    from ledger.search.semantic import Embedder
+
+
+class Store:
+    """Safe to share between threads. Nothing is opened until it is used."""
+
+    def __init__(
+        self, paths: StorePaths, *, read_only: bool = False, index_folder: Path | None = None
+    ) -> None:
+        self.log = LogStore(paths, read_only=read_only)
+        self.index = Index(self.log, MemoryIndexer(), index_folder)
+        self.accesses = AccessCounter(self.index)
+        self.team: str | None = None
+        """The team's name, if this is a team's store."""
+
+    def close(self) -> None:
+        self.index.close()
+        self.log.close()
+
+    @cached_property
+    def embedder(self) -> "Embedder":
+        from ledger.search.semantic import Embedder
+
+        return Embedder(self.index)
+
+    def importing(self, progress: Progress) -> AbstractContextManager[staging.Journal]:
+        """Begin an import. A `forget` that comes with it, or came before it, is applied before it is visible."""
+        return staging.importing(self.index, apply_forgets, progress)
+
+    def finish_import(self, progress: Progress) -> None:
+        staging.finish_import(self.index, apply_forgets, progress)
