@@ -19,7 +19,7 @@ from ledger.memory.spaces import Spaces, write_as
 from ledger.routing import choose_space, group_by_home
 from ledger.screening import find_secrets
 from ledger.store.snapshot import VerifiedRecord
-from ledger.system.batches import batched
+from ledger.system.progress import batched
 
 _SLICE = 50
 

@@ -23,7 +23,7 @@ from ledger.memory.spaces import Spaces
 from ledger.memory.write import list_values, mark_event
 from ledger.routing import find_joined_team
 from ledger.store.snapshot import VerifiedRecord
-from ledger.system.batches import batched
+from ledger.system.progress import batched
 
 _COPIED = ("op", "createdAt", "content", "tags", "type", "category", "project", "client", "details", "via")
 

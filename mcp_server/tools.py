@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from ledger.errors import InputError, run, sentences
 from ledger.format.members import list_given
-from ledger.sql.columns import describe_views
+from ledger.sql.replies import describe_views
 from mcp_server.arguments import Argument, ArgumentReader, Kind
 
 # What a tool does to the store. A `destroys` tool can delete data permanently.

@@ -908,6 +908,11 @@ class Ledger:
             tag, None, None, self._caller.interpret(project), since, until, session=session
         )
         store, *teams = self._spaces.stores()
+        unstamped: list[str] = []
+        if stamp and format == "bundle" and not dry_run:
+            from ledger.stamps.run import stamp_for_export
+
+            unstamped = stamp_for_export([store, *teams])
         request = ExportRequest(
             format,
             ids or (),
@@ -919,7 +924,7 @@ class Ledger:
             limit,
             receipts,
             teams,
-            stamp,
+            unstamped,
             reader=self._caller.reader(),
         )
         if dry_run:

@@ -6,12 +6,10 @@ from ledger.audit.log import Audit
 from ledger.errors import MemsealError
 from ledger.format.stamps import TOLERANCE_MS, Dates, ProvenTime, Stamp, Windows, describe_window, read_dates
 from ledger.format.times import format_time
-from ledger.index.stamps import list_stamps, list_times
 from ledger.memory.store import Store
-from ledger.stamps.windows import read_foreign_stamps, verify_cover, verify_stamps
+from ledger.stamps.windows import list_stamps, list_times, read_foreign_stamps, verify_cover, verify_stamps
 from ledger.store.health import Log
-from ledger.system.batches import batched
-from ledger.system.progress import Progress
+from ledger.system.progress import Progress, batched
 
 _SLICE = 50_000
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ledger.export.bundle import Part
-from ledger.index import contents, queries
+from ledger.index import overview, queries
 from ledger.index.fitness import Effect
 from ledger.index.snapshot import Snapshot
 from ledger.index.style import PRIVATE, SECRET
@@ -12,9 +12,9 @@ from ledger.memory import ids
 _NAMED = 3
 
 
-def find_in(snapshot: Snapshot, part: Part, having: contents.Having) -> list[int]:
+def find_in(snapshot: Snapshot, part: Part, having: overview.Having) -> list[int]:
     """Return the part's memories that have this property."""
-    return contents.list_memories(snapshot, part.span or part.memories, having)
+    return overview.list_memories(snapshot, part.span or part.memories, having)
 
 
 def warn_of_disclosure(snapshot: Snapshot, parts: Sequence[Part]) -> Iterator[str]:
@@ -26,7 +26,7 @@ def warn_of_disclosure(snapshot: Snapshot, parts: Sequence[Part]) -> Iterator[st
 def warn_of_losses(snapshot: Snapshot, parts: Sequence[Part], format: str) -> Iterator[str]:
     """Say what would be different after an import of the file, if anything."""
 
-    def find(*kinds: contents.Having) -> list[int]:
+    def find(*kinds: overview.Having) -> list[int]:
         return sorted({pos for part in parts for kind in kinds for pos in find_in(snapshot, part, kind)})
 
     whole = "A bundle of the whole store keeps everything."
@@ -50,7 +50,7 @@ def warn_of_losses(snapshot: Snapshot, parts: Sequence[Part], format: str) -> It
             f"The format 0.1 cannot mark a memory as replaced or archived, so these will look current: "
             f"{_name(snapshot, revived)}. {whole}"
         )
-    kinds: dict[contents.Having, str] = {"pinned": "pins", "related": "relations"}
+    kinds: dict[overview.Having, str] = {"pinned": "pins", "related": "relations"}
     kinds |= {"labelled": "types, categories and projects"} if format == "0.1" else {}
     if lost := [f"{what} ({len(found):,})" for kind, what in kinds.items() if (found := find(kind))]:
         yield f"The format {format} leaves out some memories' {'; '.join(lost)}. {whole}"

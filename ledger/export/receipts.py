@@ -13,7 +13,7 @@ from ledger.index.schema import locate
 from ledger.index.snapshot import Snapshot
 from ledger.memory.forget import list_forgets, may_erase
 from ledger.store.tree import log_of
-from ledger.system.batches import batched
+from ledger.system.progress import batched
 
 
 class Named(NamedTuple):

@@ -26,7 +26,6 @@ from ledger.memory.gate import ALL_PROJECTS, PERSON, Reader, restrict
 from ledger.memory.near_misses import find_near_misses, warn_of_no_match
 from ledger.memory.replies import ExportReply
 from ledger.memory.store import Store
-from ledger.stamps.run import stamp_for_export
 from ledger.store.health import LOST, Log
 from ledger.system.progress import Progress
 
@@ -50,7 +49,8 @@ class ExportRequest:
     """Export the receipts that match the filters' session and times, with what they name."""
     teams: Sequence[Store] = ()
     """The other stores that may hold what a receipt names."""
-    stamp: bool = False
+    unstamped: Sequence[str] = ()
+    """Warnings from the stamping that came before the export."""
     reader: Reader = PERSON
 
     def __post_init__(self) -> None:
@@ -101,9 +101,6 @@ def export(
     store: Store, out: BinaryIO, request: ExportRequest, progress: Progress, before_retry: Callable[[], None]
 ) -> ExportReply:
     """Write the export. A bundle starts again, after `before_retry`, if a memory is forgotten meanwhile."""
-    unstamped = (
-        stamp_for_export([store, *request.teams]) if request.stamp and request.format == "bundle" else []
-    )
     try:
         if request.format == "bundle":
             plan, written = _write_bundle(store, out, request, progress, before_retry)
@@ -119,7 +116,7 @@ def export(
         raise StorageError(
             f"The export could not be written: {error.strerror or error}. Free some space, or write it elsewhere."
         ) from error
-    plan.warnings += unstamped + plan.unstamped
+    plan.warnings += [*request.unstamped, *plan.unstamped]
     return _build_reply(request, plan, written)
 
 

@@ -9,7 +9,7 @@ from ledger.index.schema import locate
 from ledger.index.snapshot import Snapshot
 from ledger.memory import ids
 from ledger.store.snapshot import VerifiedRecord
-from ledger.system.batches import batched
+from ledger.system.progress import batched
 
 
 def find_named(snapshot: Snapshot, handles: Iterable[str]) -> tuple[list[int], list[str]]:

@@ -9,9 +9,14 @@ from ledger.errors import run
 from ledger.export.bundle import Part, is_forked, prove_extension
 from ledger.format.stamps import Stamp
 from ledger.index.snapshot import Snapshot
-from ledger.index.stamps import list_memories_and_receipts, list_stamps
 from ledger.stamps.settings import list_services, to_trusted
-from ledger.stamps.windows import read_foreign_stamps, read_stamps, verify_cover
+from ledger.stamps.windows import (
+    list_memories_and_receipts,
+    list_stamps,
+    read_foreign_stamps,
+    read_stamps,
+    verify_cover,
+)
 from ledger.store.health import verify_checkpoint
 from ledger.tlog.note import split_note
 

@@ -6,11 +6,9 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from ledger.format.errors import RuleError
-from ledger.format.keys import log_key
 from ledger.format.record import MAX_INTEGER, Json, canonical, is_count
-from ledger.tlog.checkpoint import Checkpoint, open_checkpoint
-from ledger.tlog.encoding import hash_from_base64, to_base64
-from ledger.tlog.note import NoteError, VerifierKey
+from ledger.tlog.checkpoint import Checkpoint, log_key, open_checkpoint
+from ledger.tlog.note import NoteError, VerifierKey, hash_from_base64, to_base64
 from ledger.tlog.proof_file import MAX_HASHES
 
 FORMAT = "verifiable-memory-bundle"

@@ -7,8 +7,7 @@ from typing import IO, NamedTuple
 from ledger.format.bundle import FORMAT, VERSION, LogHeader, manifest_digest, manifest_text
 from ledger.format.record import Json, canonical
 from ledger.format.times import format_time, now_ms
-from ledger.tlog.encoding import to_base64
-from ledger.tlog.note import SigningKey
+from ledger.tlog.note import SigningKey, to_base64
 from ledger.tlog.tree import leaf_hash
 
 Proof = Sequence[bytes] | None

@@ -9,8 +9,7 @@ from ledger.format.receipts import read_receipt
 from ledger.format.record import Json
 from ledger.format.times import format_time, time_ms
 from ledger.tlog.checkpoint import Checkpoint, peek_checkpoint
-from ledger.tlog.encoding import from_base64, to_base64
-from ledger.tlog.note import NoteError
+from ledger.tlog.note import NoteError, from_base64, to_base64
 
 TOLERANCE_MS = 5 * 60_000
 """How far outside its window a date may lie, since no two clocks agree."""

@@ -35,11 +35,11 @@ from ledger.memory.forget import forgotten_texts
 from ledger.memory.ids import ref_to
 from ledger.memory.render import find_relations
 from ledger.memory.store import Store
-from ledger.recovery.staging import Journal
+from ledger.recovery.staging import Journal, find_ids
 from ledger.screening import find_secrets, join_texts
 from ledger.store.database import connect
 from ledger.store.snapshot import VerifiedRecord
-from ledger.system.batches import batched
+from ledger.system.progress import batched
 
 MAX_PREVIEWED = 1000
 
@@ -161,7 +161,7 @@ class _Ingester:
         if self._forgotten is None:
             self._forgotten = forgotten_texts(snapshot)
         screened = [self._screen(item) for item in batch if isinstance(item, Draft)]
-        taken = set(queries.find_ids(snapshot, (each.draft.id for each in screened if each.draft.id)))
+        taken = set(find_ids(snapshot, (each.draft.id for each in screened if each.draft.id)))
         for each, same in zip(screened, _find_same_texts(snapshot, screened, taken), strict=True):
             self._add_draft(snapshot, each, same, taken)
         for item in batch:

@@ -24,8 +24,8 @@ from ledger.memory.write import status_event
 from ledger.screening import redact
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import log_of
-from ledger.system.batches import batched
 from ledger.system.git import Project
+from ledger.system.progress import batched
 
 MAX_LISTED = 100
 

@@ -14,7 +14,7 @@ from ledger.store.health import Log, extends
 from ledger.store.scan import Slot, read_slots
 from ledger.store.snapshot import LogSnapshot, VerifiedRecord
 from ledger.store.tree import IN_LIST, LOG_SPAN, in_list, index_of, position
-from ledger.system.batches import batched
+from ledger.system.progress import batched
 from ledger.tlog.checkpoint import Checkpoint
 
 SLICE = 4096

@@ -18,16 +18,6 @@ from ledger.index.tokenizer import SYMBOL, index_terms, split_words, stem
 from ledger.index.triggers import WHEN, WHEN_KEY, Action, list_patterns
 from ledger.store.tree import IN_LIST, in_list, index_of, log_of
 
-SCHEMA = """
-    -- The index's only text. Rows are appended and blanked in place, never moved: SQLite can leave a copy of a
-    -- row that it moves, even with secure_delete.
-    CREATE TABLE terms (id INTEGER PRIMARY KEY, word TEXT NOT NULL) STRICT;
-    CREATE TABLE stems (key INTEGER, term INTEGER, PRIMARY KEY (key, term)) STRICT, WITHOUT ROWID;
-    CREATE TABLE blocks (first INTEGER PRIMARY KEY) STRICT;
-    -- `id` is the block's `first` plus the term's id. Most terms have one position, which is stored as it is.
-    CREATE TABLE postings (id INTEGER PRIMARY KEY, bitmap ANY NOT NULL) STRICT;
-"""
-
 # Prefixes of terms that are not words: a word that is a tag, a word that occurs twice, an import's batch, and a day.
 TAG, REPEATED, BATCH, DAY = "\x01", "\x02", "\x03", "\x04"
 DAY_MS = 24 * 3600 * 1000

@@ -22,7 +22,7 @@ from ledger.index.schema import (
 )
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import IN_LIST, LOG_SPAN, in_list, position
-from ledger.system.batches import batched
+from ledger.system.progress import batched
 
 _WEEKS = f"(?3 - idle_since) / {WEEK_MS}"
 # `fitness.apply` for a sweep that comes last in replay order, in one statement.

@@ -151,20 +151,6 @@ def id_at(snapshot: Snapshot, pos: int) -> str | None:
     return cast("str | None", snapshot.index.execute(sql, (pos,)).get)
 
 
-def find_ids(
-    snapshot: Snapshot, ids: Iterable[str], within: range = range(1 << 62)
-) -> dict[str, tuple[int, bytes]]:
-    """Return the position and leaf hash for each of these ids that is in use, even by an unfinished import."""
-    sql = f"SELECT id, pos, leaf FROM all_memories WHERE id {IN_LIST} AND +pos BETWEEN ? AND ?"
-    rows = snapshot.index.execute(sql, (json.dumps(list(ids)), within.start, within.stop - 1))
-    return {id: (pos, leaf) for id, pos, leaf in rows}
-
-
-def count_hidden_events(snapshot: Snapshot, span: range) -> int:
-    sql = "SELECT count(*) FROM all_events WHERE pos >= ? AND pos < ? AND batch = (SELECT hidden FROM meta)"
-    return _column(snapshot, sql, span.start, span.stop)[0]
-
-
 def read_states(snapshot: Snapshot, positions: Iterable[int]) -> dict[int, MemoryState]:
     sql = f"SELECT m.pos, {STATE_COLUMNS} FROM memories m WHERE m.pos {IN_LIST}"
     return {pos: MemoryState(*state) for pos, *state in snapshot.index.execute(sql, in_list(positions))}

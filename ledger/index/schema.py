@@ -11,7 +11,6 @@ from zlib import crc32
 from ledger.format.events import Ref
 from ledger.format.record import HEX_HASH, ORIGIN, is_count, matches
 from ledger.format.times import time_ms
-from ledger.index import fulltext
 from ledger.index.fitness import FULL
 from ledger.store.snapshot import LogSnapshot, VerifiedRecord
 from ledger.store.tree import LOG_SPAN
@@ -99,7 +98,13 @@ SCHEMA = f"""
     -- An event that affects every memory of one log at a position below `bound`.
     CREATE TABLE sweeps (bound INTEGER, pos INTEGER, effect INTEGER NOT NULL, value INTEGER NOT NULL,
         PRIMARY KEY (bound, pos)) STRICT, WITHOUT ROWID;
-    {fulltext.SCHEMA}
+    -- The index's only text. Rows are appended and blanked in place, never moved: SQLite can leave a copy of a
+    -- row that it moves, even with secure_delete.
+    CREATE TABLE terms (id INTEGER PRIMARY KEY, word TEXT NOT NULL) STRICT;
+    CREATE TABLE stems (key INTEGER, term INTEGER, PRIMARY KEY (key, term)) STRICT, WITHOUT ROWID;
+    CREATE TABLE blocks (first INTEGER PRIMARY KEY) STRICT;
+    -- `id` is the block's `first` plus the term's id. Most terms have one position, which is stored as it is.
+    CREATE TABLE postings (id INTEGER PRIMARY KEY, bitmap ANY NOT NULL) STRICT;
 """
 VERSION = crc32(SCHEMA.encode(), _REVISION)
 

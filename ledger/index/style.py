@@ -3,10 +3,8 @@
 import re
 from zlib import crc32
 
-from ledger.format.members import is_private
 from ledger.format.record import Json
 from ledger.index.english import CHANGE
-from ledger.screening import find_secrets, join_texts
 
 ASKS, ANNOUNCES_CHANGE = 1, 2
 SPEAKER_SHIFT = 2
@@ -27,16 +25,3 @@ def read_style(memory: Json) -> int:
     if memory["type"] not in ("correction", "antipattern") and (speaker := _SPEAKER.match(text)):
         style |= (crc32(speaker[1].encode()) % 8191 + 1) << SPEAKER_SHIFT
     return style
-
-
-def read_flags(memory: Json) -> int:
-    flags = 0
-    if find_secrets(join_texts(memory)):
-        flags |= SECRET
-    if memory.get("via") == "capture":
-        flags |= CAPTURED
-    if is_private(memory):
-        flags |= PRIVATE
-    if memory["type"] == "antipattern" and memory.get("via") == "person":
-        flags |= RULE
-    return flags

@@ -7,8 +7,8 @@ from hashlib import sha256
 from typing import Any, Literal
 
 from ledger.errors import IntegrityError
-from ledger.format.keys import log_key
 from ledger.format.record import HEX_HASH, MAX_LABEL_CHARS, canonical, matches
+from ledger.tlog.checkpoint import log_key
 from ledger.tlog.note import NoteError, SigningKey, open_note
 
 Shape = Callable[[Any], bool]

@@ -4,21 +4,22 @@ import os
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Unpack
 
-from ledger.format.keys import parse_key
-from ledger.format.record import MEMORY_MEMBERS, canonical, parse_record
-from ledger.index.store import Store
-from ledger.keydir.state import   Signer, State
+from ledger.format.members import list_own_members
+from ledger.format.record import canonical, parse_record
+from ledger.keydir.state import Settings, Signer, State
 from ledger.membership.messages import fingerprint_of, origin_of
 from ledger.membership.roster import list_people, was_replaced
 from ledger.membership.state import Membership, read_membership
 from ledger.memory.forget import apply_forgets
+from ledger.memory.store import Store
 from ledger.store.health import Log, read_log_rows, verify_checkpoint
 from ledger.store.scan import read_slots
-from ledger.store.snapshot import Snapshot
+from ledger.store.snapshot import LogSnapshot
 from ledger.store.tree import read_frontier
 from ledger.system.files import make_private_folder, replacing
-from ledger.tlog.checkpoint import Checkpoint
+from ledger.tlog.checkpoint import Checkpoint, parse_key
 
 _CUT_FOLDER = "cut"
 
@@ -30,7 +31,7 @@ def load_membership(store: Store) -> Membership:
     return membership
 
 
-def save_membership(store: Store, membership: Membership, **settings: object) -> list[Path]:
+def save_membership(store: Store, membership: Membership, **settings: Unpack[Settings]) -> list[Path]:
     """Save it, its signers and these settings in one write. Return what `finish_cuts` does.
 
     The caller holds the sync lock. A log that must be cut is hidden by the same write.
@@ -46,8 +47,7 @@ def save_membership(store: Store, membership: Membership, **settings: object) ->
             for origin, signer in signers.items():
                 if origin in state.settings.get("cutting", ()) or _exceeds_limit(snapshot, origin, signer):
                     state = _hide(state, origin)
-        for name, value in {ENCRYPT: membership._asdict(), **settings}.items():
-            state = state.with_setting(name, value)
+        state = state.with_settings(**settings).with_settings(encrypt=membership._asdict())
         if state.signers != before.signers and before.signers.keys() - {before.current}:
             keys.set_pending("scrub")  # whose `forget` counts may have changed
         keys.save(state)
@@ -106,7 +106,7 @@ def _limit_of(signer: Signer) -> Checkpoint | None:
     return None if signer.dropped else verify_checkpoint(signer.limit or "", signer.key)
 
 
-def _exceeds_limit(snapshot: Snapshot, origin: str, signer: Signer) -> bool:
+def _exceeds_limit(snapshot: LogSnapshot, origin: str, signer: Signer) -> bool:
     """Return whether the store holds or has anchored records that the signer's new limit does not cover."""
     log, limit = snapshot.log_named(origin), _limit_of(signer)
     heads = filter(None, [log and log.head, verify_checkpoint(snapshot.anchors.get(origin, ""), signer.key)])
@@ -135,7 +135,10 @@ def finish_cuts(store: Store) -> list[Path]:
             with store.log.write(repairing=True) as writer:
                 log, kept = writer.log_named(origin), _limit_of(signer)
                 if not (
-                    log and kept and log.head.size >= kept.size and read_frontier(writer.unverified.db, log.no, kept)
+                    log
+                    and kept
+                    and log.head.size >= kept.size
+                    and read_frontier(writer.unverified.db, log.no, kept)
                 ):
                     kept = None
                 if log and _is_kept_by_copying(store, signer):
@@ -168,7 +171,7 @@ def _is_kept_by_copying(store: Store, signer: Signer) -> bool:
     return signer.key not in membership.tip["removed"] or was_replaced(membership.chain, signer.key)
 
 
-def _save_for_copying(store: Store, snapshot: Snapshot, log: Log, start: int) -> None:
+def _save_for_copying(store: Store, snapshot: LogSnapshot, log: Log, start: int) -> None:
     """Save the log's records from this index on, in the key directory, where they need no proof."""
     path = store.log.keys.folder / _CUT_FOLDER / f"{fingerprint_of(log.origin)}-{os.urandom(4).hex()}.jsonl"
     make_private_folder(path.parent)
@@ -183,7 +186,7 @@ def list_cut_files(store: Store) -> list[tuple[str, Path]]:
     return [(f"memseal/{path.name.partition('-')[0]}", path) for path in paths]
 
 
-def _read_records(snapshot: Snapshot, log: Log, start: int) -> Iterator[bytes]:
+def _read_records(snapshot: LogSnapshot, log: Log, start: int) -> Iterator[bytes]:
     first = log.start + start
     while first < log.end:
         slots = read_slots(snapshot, log, first, log.end)
@@ -191,14 +194,14 @@ def _read_records(snapshot: Snapshot, log: Log, start: int) -> Iterator[bytes]:
         yield from (slot.raw for slot in slots if slot.raw)
 
 
-def _save_memories(store: Store, snapshot: Snapshot, log: Log, start: int) -> list[Path]:
+def _save_memories(store: Store, snapshot: LogSnapshot, log: Log, start: int) -> list[Path]:
     """Write the log's memories from this index on to the evidence folder, as JSON Lines that `import` reads."""
     path = store.log.evidence("removed").with_suffix(".jsonl")
     make_private_folder(path.parent)
     with replacing(path) as file:
         for record in map(parse_record, _read_records(snapshot, log, start)):
             if record["op"] == "remember":
-                file.write(canonical({n: record[n] for n in MEMORY_MEMBERS if n in record}) + b"\n")
+                file.write(canonical({n: record[n] for n in list_own_members() if n in record}) + b"\n")
     if path.stat().st_size:
         return [path]
     path.unlink()

@@ -15,9 +15,9 @@ from ledger.format.record import Json
 from ledger.index.retry import repeatable, retry
 from ledger.index.store import Index
 from ledger.memory import receipt_queue
-from ledger.system.batches import batched
 from ledger.system.files import remove
 from ledger.system.locks import waiting_at_most
+from ledger.system.progress import batched
 
 _DELAY = 3.0
 _PER_EVENT = 10_000

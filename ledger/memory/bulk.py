@@ -17,7 +17,7 @@ from ledger.memory.gate import Reader, guard_changes
 from ledger.memory.relations import add_conflicts
 from ledger.memory.replies import BulkReply, with_warnings
 from ledger.memory.store import Store
-from ledger.system.batches import batched
+from ledger.system.progress import batched
 
 Action = Literal["archive", "restore", "forget"]
 

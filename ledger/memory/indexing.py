@@ -6,14 +6,14 @@ from pathlib import Path
 
 import apsw
 
-from ledger.format.members import read_first_leaf, read_folder, read_session
+from ledger.format.members import is_private, read_first_leaf, read_folder, read_session
 from ledger.format.receipts import read_receipt
 from ledger.format.record import Json
 from ledger.format.times import time_ms
 from ledger.index import fulltext, projects, receipts, vectors
 from ledger.index.schema import import_key, label_key
-from ledger.index.style import SECRET, read_flags, read_style
-from ledger.screening import redact_memory
+from ledger.index.style import CAPTURED, PRIVATE, RULE, SECRET, read_style
+from ledger.screening import find_secrets, join_texts, redact_memory
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import IN_LIST, in_list
 from ledger.system.files import remove
@@ -86,3 +86,16 @@ def _describe(memory: VerifiedRecord, place: projects.Place | None) -> Json:
         "imported": import_key(memory),
         "style": read_style(data),
     }
+
+
+def read_flags(memory: Json) -> int:
+    flags = 0
+    if find_secrets(join_texts(memory)):
+        flags |= SECRET
+    if memory.get("via") == "capture":
+        flags |= CAPTURED
+    if is_private(memory):
+        flags |= PRIVATE
+    if memory["type"] == "antipattern" and memory.get("via") == "person":
+        flags |= RULE
+    return flags

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from ledger.errors import run
 from ledger.format.text import quoted
-from ledger.index import contents, queries
+from ledger.index import overview, queries
 from ledger.index.filters import Filters
 from ledger.index.snapshot import Snapshot
 from ledger.memory.projects import list_projects
@@ -17,7 +17,7 @@ def find_near_misses(snapshot: Snapshot, filters: Filters) -> dict[str, list[str
     """Return the closest names to a tag or a project that no memory has."""
     misses = {}
     if filters.tag and not queries.count(snapshot, Filters(tag=filters.tag)):
-        memories = snapshot.verify(contents.list_tag_examples(snapshot)).values()
+        memories = snapshot.verify(overview.list_tag_examples(snapshot)).values()
         misses["tag"] = _find_closest(filters.tag, (tag for each in memories for tag in each.data["tags"]))
     if filters.project and not queries.count(snapshot, Filters(project=filters.project).resolve(snapshot)):
         names = (project["name"] for project in list_projects(snapshot, None)["projects"])

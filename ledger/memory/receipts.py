@@ -23,7 +23,7 @@ from ledger.memory.paging import Page, Window, add_paging
 from ledger.memory.render import machine_of, resolve_ref
 from ledger.memory.replies import Entry, ReceiptEntry, ReceiptsReply
 from ledger.store.snapshot import VerifiedRecord
-from ledger.system.batches import batched
+from ledger.system.progress import batched
 
 _MAX_SHOWN = 20_000  # more than this would not fit in a record
 

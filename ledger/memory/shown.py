@@ -11,7 +11,7 @@ from ledger.index.schema import text_key
 from ledger.index.spaces import View
 from ledger.memory.render import CORRECTION_PARTS
 from ledger.store.snapshot import VerifiedRecord
-from ledger.system.batches import batched
+from ledger.system.progress import batched
 from ledger.tlog.tree import leaf_hash
 
 _FRAGMENT = 12

@@ -13,7 +13,6 @@ import apsw
 
 from ledger.errors import IntegrityError, MemsealError, NotFoundError, run
 from ledger.format.events import recover_event
-from ledger.format.keys import log_key, parse_key
 from ledger.keydir.state import NOTHING_TRUSTED, Signer, State, TrustedState
 from ledger.memory.store import Store
 from ledger.recovery.copy_records import RecordCopier
@@ -41,7 +40,7 @@ from ledger.store.salvage import replace_file, salvage_rows, save_as_evidence
 from ledger.store.snapshot import LogSnapshot
 from ledger.store.tree import LOG_SPAN
 from ledger.system.progress import Progress, no_progress
-from ledger.tlog.checkpoint import Checkpoint, sign_checkpoint
+from ledger.tlog.checkpoint import Checkpoint, log_key, parse_key, sign_checkpoint
 from ledger.tlog.tree import Frontier
 
 _SUMMARIES = {

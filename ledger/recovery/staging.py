@@ -17,13 +17,11 @@ from ledger.errors import InputError, StorageError
 from ledger.format.events import Ref
 from ledger.format.record import MAX_RECORD_BYTES, Json, canonical
 from ledger.format.times import format_time, now_ms
-from ledger.index import queries
 from ledger.index.snapshot import Snapshot, Writer
 from ledger.index.store import Index
-from ledger.store.tree import index_of
-from ledger.system.batches import batched
+from ledger.store.tree import IN_LIST, index_of
 from ledger.system.files import remove, sync_descriptor, sync_folder
-from ledger.system.progress import Progress, no_progress
+from ledger.system.progress import Progress, batched, no_progress
 
 SLICE = 1000
 """The most records that one transaction adds."""
@@ -131,7 +129,7 @@ def _append_journal(index: Index, progress: Progress) -> None:
         if number % 4 == 0:
             index.catch_up(no_progress)
     with index.read() as snapshot:
-        appended = queries.count_hidden_events(snapshot, snapshot.own.span) if snapshot.own else 0
+        appended = _count_hidden_events(snapshot, snapshot.own.span) if snapshot.own else 0
     for lines in batched(islice(_read_lines(index, b"e"), appended, None), limit=SLICE // 2):
         with index.write() as writer:
             _append(writer, _decode(lines))
@@ -154,7 +152,7 @@ def _append(writer: Writer, drafts: Sequence[Json]) -> None:
 def _find_own(snapshot: Snapshot, ids: Iterable[str]) -> dict[str, Json]:
     own = snapshot.own
     assert own
-    found = queries.find_ids(snapshot, ids, own.span)
+    found = find_ids(snapshot, ids, own.span)
     return {id: Ref(own.origin, index_of(pos), leaf).members() for id, (pos, leaf) in found.items()}
 
 
@@ -170,3 +168,17 @@ def _read_lines(index: Index, kind: bytes) -> Iterator[bytes]:
 def _decode(lines: Iterable[bytes]) -> list[Json]:
     drafts: list[Json] = json.loads(b"[%s]" % b",".join(line[1:] for line in lines))
     return drafts
+
+
+def find_ids(
+    snapshot: Snapshot, ids: Iterable[str], within: range = range(1 << 62)
+) -> dict[str, tuple[int, bytes]]:
+    """Return the position and leaf hash for each of these ids that is in use, even by an unfinished import."""
+    sql = f"SELECT id, pos, leaf FROM all_memories WHERE id {IN_LIST} AND +pos BETWEEN ? AND ?"
+    rows = snapshot.index.execute(sql, (json.dumps(list(ids)), within.start, within.stop - 1))
+    return {id: (pos, leaf) for id, pos, leaf in rows}
+
+
+def _count_hidden_events(snapshot: Snapshot, span: range) -> int:
+    sql = "SELECT count(*) FROM all_events WHERE pos >= ? AND pos < ? AND batch = (SELECT hidden FROM meta)"
+    return int(snapshot.index.execute(sql, (span.start, span.stop)).get)

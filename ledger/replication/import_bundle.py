@@ -8,7 +8,6 @@ from pathlib import Path
 from ledger.errors import InputError, IntegrityError, run, sentences
 from ledger.format.errors import FormatError
 from ledger.format.events import read_event
-from ledger.format.keys import parse_key
 from ledger.format.record import is_salvaged, parse_record
 from ledger.format.text import printable, quoted
 from ledger.importers.ingest import IngestResult, draft_of, ingest
@@ -28,6 +27,7 @@ from ledger.replication.spool import Spool
 from ledger.replication.trust import Waiting, describe_waiting, how_to_retrust, how_to_trust, unnamed_signer
 from ledger.store.health import fork_message
 from ledger.system.progress import Progress, no_progress
+from ledger.tlog.checkpoint import parse_key
 from ledger.tlog.note import VerifierKey
 from ledger.verifier.files import open_file
 from ledger.verifier.report import Report

@@ -15,8 +15,7 @@ from ledger.replication.trust import trust_locally
 from ledger.store.health import Log, verify_checkpoint
 from ledger.store.tree import MAX_LOGS
 from ledger.store.writer import Incoming
-from ledger.system.batches import batched
-from ledger.system.progress import Progress
+from ledger.system.progress import Progress, batched
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.tree import Frontier
 from ledger.verifier.report import LogReport

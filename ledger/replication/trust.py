@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Literal, NotRequired, TypedDict
 
 from ledger.errors import InputError, NotFoundError, run
-from ledger.format.keys import parse_key
 from ledger.format.record import MAX_LABEL_CHARS
 from ledger.format.text import quoted, unquote
 from ledger.index.snapshot import Snapshot
@@ -16,6 +15,7 @@ from ledger.memory.store import Store
 from ledger.store.health import find_untrusted, verify_checkpoint
 from ledger.system.hints import command_line
 from ledger.system.paths import read_variable
+from ledger.tlog.checkpoint import parse_key
 from ledger.tlog.note import VerifierKey
 
 ME = "me"

@@ -5,8 +5,8 @@ from pathlib import Path
 import apsw
 
 from ledger.errors import InputError, run
-from ledger.sql.columns import VIEWS
 from ledger.sql.limits import MAX_VALUE_BYTES, Limits
+from ledger.sql.replies import VIEWS
 
 _READING = {apsw.SQLITE_SELECT, apsw.SQLITE_READ, apsw.SQLITE_RECURSIVE, apsw.SQLITE_FUNCTION}
 _WRITING = {

@@ -17,8 +17,8 @@ from ledger.memory.gate import Reader
 from ledger.memory.store import Store
 from ledger.sql import values
 from ledger.sql.authorizer import Authorizer, check_names, connect
-from ledger.sql.columns import VIEWS, describe_views
 from ledger.sql.limits import MAX_VALUE_BYTES, Limits, out_of_memory, out_of_time
+from ledger.sql.replies import VIEWS, describe_views
 from ledger.sql.views import Views
 from ledger.sql.vtable import add_views
 

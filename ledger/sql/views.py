@@ -25,7 +25,7 @@ from ledger.memory.receipts import name_shown
 from ledger.memory.render import UNVERIFIED, find_replacement, resolve_end
 from ledger.memory.replies import Reply, with_warnings
 from ledger.memory.store import Store
-from ledger.sql.columns import VIEWS
+from ledger.sql.replies import VIEWS
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import LOG_SPAN, log_of
 

@@ -12,8 +12,8 @@ from typing import Any
 import apsw
 
 from ledger.memory.render import CORRECTION_PARTS
-from ledger.sql.columns import HIDDEN, VIEWS
 from ledger.sql.limits import Limits, out_of_memory
+from ledger.sql.replies import HIDDEN, VIEWS
 from ledger.sql.views import IN_TIME_ORDER, INDEXED, LOOKUPS, Row, Views
 
 _NUMBERS = {

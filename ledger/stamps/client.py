@@ -13,8 +13,7 @@ from ledger.format.stamps import MAX_TOKEN_BYTES, Stamp, stamp_event
 from ledger.stamps.settings import Service, to_trusted
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.cosignature import UnsupportedKeyError, WitnessKey, find_cosignature, format_request
-from ledger.tlog.encoding import from_decimal
-from ledger.tlog.note import NoteError
+from ledger.tlog.note import NoteError, from_decimal
 from ledger.verifier.services import check_stamp
 
 _CONFLICT, _INCONSISTENT = 409, 422

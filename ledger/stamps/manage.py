@@ -13,7 +13,7 @@ from ledger.memory.store import Store
 from ledger.stamps.run import share_services, stamp_now
 from ledger.stamps.settings import Service, list_services, with_services
 from ledger.stamps.status import ServiceStatus, describe_services, list_warnings
-from ledger.tlog.encoding import to_base64
+from ledger.tlog.note import to_base64
 from ledger.verifier.services import parse_witness_key, read_certificate_file
 
 

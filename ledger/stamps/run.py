@@ -9,7 +9,6 @@ from itertools import takewhile
 from ledger.errors import MemsealError, StorageError, sentences
 from ledger.format.times import now_ms
 from ledger.index.snapshot import Snapshot
-from ledger.index.stamps import list_stamps
 from ledger.memory.store import Store
 from ledger.stamps import client
 from ledger.stamps.settings import (
@@ -21,6 +20,7 @@ from ledger.stamps.settings import (
     with_services,
 )
 from ledger.stamps.status import describe_services, list_warnings
+from ledger.stamps.windows import list_stamps
 from ledger.store.health import Log
 from ledger.store.tree import DamagedTreeError, node_reader
 from ledger.system.locks import FileLock

@@ -9,7 +9,7 @@ from ledger.keydir.state import State
 from ledger.memory.store import Store
 from ledger.system.files import write_atomically
 from ledger.tlog.cosignature import UnsupportedKeyError, WitnessKey
-from ledger.tlog.encoding import from_base64
+from ledger.tlog.note import from_base64
 from ledger.verifier.services import Services
 
 _OUTCOMES = "stamps.json"

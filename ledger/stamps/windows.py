@@ -6,12 +6,11 @@ from itertools import islice
 
 from ledger.format.stamps import ProvenTime, Stamp, WindowMembers, Windows, read_dates, read_stamp
 from ledger.index.snapshot import Snapshot
-from ledger.index.stamps import list_stamps
 from ledger.stamps.settings import list_services, to_trusted
 from ledger.store.health import Log, extends
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import index_of, log_of
-from ledger.system.batches import batched
+from ledger.system.progress import batched
 from ledger.verifier.services import check_stamp
 
 _NEAREST = 16
@@ -76,3 +75,27 @@ def find_window(snapshot: Snapshot, record: VerifiedRecord) -> WindowMembers | N
         for stamps in read_foreign_stamps(snapshot, _NEAREST).get(log.origin, {}).values():
             times += islice(verify_cover(snapshot, log, (s for s in stamps if s.checkpoint.size > index)), 1)
     return Windows(times).find(index).members(read_dates(record.data)) if times else None
+
+
+def list_stamps(snapshot: Snapshot, span: range, limit: int = -1, *, newest_first: bool = False) -> list[int]:
+    sql = "SELECT pos FROM events WHERE op = 'stamp' AND op <> 'access' AND pos >= ? AND pos < ? ORDER BY pos"
+    rows = snapshot.index.execute(f"{sql}{' DESC' * newest_first} LIMIT {limit:d}", (span.start, span.stop))
+    return [pos for (pos,) in rows]
+
+
+def list_times(snapshot: Snapshot, span: range) -> Iterator[tuple[int, int, int, bool]]:
+    """Yield each record but the stamps, in order: position, `Dates`, and whether it is a copy or precedes some."""
+    return snapshot.rows(
+        "SELECT pos, decay_start, max(at, decay_start), decay_start <> at FROM memories WHERE pos >= ?1 AND pos < ?2"
+        " UNION ALL SELECT pos, e.at, max(e.at, ifnull(r.at, e.at)), op = 'recover'"
+        " FROM events e LEFT JOIN receipts r USING (pos) WHERE pos >= ?1 AND pos < ?2 AND op <> 'stamp' ORDER BY 1",
+        (span.start, span.stop),
+    )
+
+
+def list_memories_and_receipts(snapshot: Snapshot, span: range) -> Iterator[int]:
+    """Yield the positions of the records that a verifier requires a stamp for."""
+    sql = " UNION ALL ".join(
+        f"SELECT pos FROM {table} WHERE pos >= ?1 AND pos < ?2" for table in ("memories", "receipts")
+    )
+    return (pos for (pos,) in snapshot.rows(sql, (span.start, span.stop)))

@@ -5,14 +5,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from ledger.format.events import recover_event
-from ledger.format.keys import new_key, parse_key
 from ledger.keydir.directory import StoreKeys
 from ledger.keydir.state import Signer, State, TrustedState
 from ledger.store.database import CORRUPTION_ERRORS, connect, create_tables
 from ledger.store.health import Health, read_log_rows, verify_checkpoint
 from ledger.store.pool import Pool
 from ledger.store.writer import LogWriter
-from ledger.tlog.checkpoint import Checkpoint
+from ledger.tlog.checkpoint import Checkpoint, new_key, parse_key
 
 
 def propose_key(keys: StoreKeys, state: State) -> State:

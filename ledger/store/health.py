@@ -8,11 +8,10 @@ from typing import Literal, NamedTuple
 import apsw
 
 from ledger.errors import REPAIR, Code, IntegrityError, MemsealError, run
-from ledger.format.keys import log_key, parse_key
-from ledger.keydir.state import    Signer, State, TrustedState
+from ledger.keydir.state import Signer, State, TrustedState
 from ledger.store.database import REPAIR_OR_SALVAGE, RESTORE_OR_SALVAGE, schema_changes
 from ledger.store.tree import LOG_SPAN, MAX_LOGS, position, read_frontier, read_nodes, verify_leaves
-from ledger.tlog.checkpoint import Checkpoint, open_checkpoint
+from ledger.tlog.checkpoint import Checkpoint, log_key, open_checkpoint, parse_key
 from ledger.tlog.note import VerifierKey
 from ledger.tlog.tree import Frontier
 
@@ -161,7 +160,8 @@ def assess_health(db: apsw.Connection, trust: TrustedState) -> Health:
     earlier_keys = {
         signer.key
         for origin, signer in state.signers.items()
-        if signer.own and (signer.limit or signer.dropped or origin in state.settings.get("abandonedLogs", ()))
+        if signer.own
+        and (signer.limit or signer.dropped or origin in state.settings.get("abandonedLogs", ()))
     }
     current = state.signers[state.current].key if state.current else None
     if not any(key == current or (row.own and key in earlier_keys) for key, row in rows.items()):

@@ -33,7 +33,7 @@ from ledger.store.tree import (
     read_frontier,
     verify_leaves,
 )
-from ledger.system.batches import batched
+from ledger.system.progress import batched
 from ledger.tlog.checkpoint import Checkpoint, sign_checkpoint
 from ledger.tlog.note import VerifierKey
 from ledger.tlog.tree import EMPTY_ROOT, Frontier, leaf_hash

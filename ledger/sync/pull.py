@@ -25,7 +25,7 @@ from ledger.store.tree import LOG_SPAN
 from ledger.store.writer import ForkError
 from ledger.sync.remotes.names import RemoteFile, find_gaps, path_of
 from ledger.sync.state import FORK, UNREADABLE, FileInfo, Round, erased_indexes
-from ledger.system.batches import batched
+from ledger.system.progress import batched
 from ledger.tlog.checkpoint import Checkpoint
 from ledger.tlog.tree import fold
 from ledger.verifier.report import LogReport

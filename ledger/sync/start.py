@@ -1,24 +1,24 @@
 """Start a space at a location, move it, and notice when it is gone. Each change is one write, made before any file."""
 
 from ledger.errors import Command, InputError, Message, StorageError, run
-from ledger.index.store import Store
+from ledger.keydir.state import Settings
 from ledger.membership import age
 from ledger.membership.history import count_memories
 from ledger.membership.messages import MembershipError, origin_of
 from ledger.membership.roster import list_people
 from ledger.membership.signers import load_membership, save_membership
 from ledger.membership.state import Membership, found, new_id, read_membership
+from ledger.memory.store import Store
 from ledger.replication.trust import ME, machine_name
-from ledger.sync.attachment import  team_flag
+from ledger.sync.attachment import team_flag
 from ledger.sync.changes import list_earlier_keys
 from ledger.sync.rosters import list_paths, read_branch
 from ledger.sync.state import Round
 
 
-
-def settings_for(location: str) -> dict[str, object]:
+def settings_for(location: str) -> Settings:
     """Return the settings under which the store syncs at a location that a person has just chosen."""
-    return {LOCATION: location, FILLING: True}
+    return {"sync": location, "syncFilling": True}
 
 
 def describe_unshared(store: Store) -> list[str]:

@@ -18,7 +18,7 @@ from ledger.store.health import verify_checkpoint
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import log_of
 from ledger.sync.state import CACHE, load_cache
-from ledger.system.batches import batched
+from ledger.system.progress import batched
 
 Sizes = Mapping[str, int]
 """By log, how many of its records the space has."""

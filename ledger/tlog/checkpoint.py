@@ -3,11 +3,24 @@
 A log has the same name as its key. Extension lines are refused.
 """
 
+import os
 from collections.abc import Sequence
+from hashlib import sha256
 from typing import NamedTuple
 
-from ledger.tlog.encoding import from_decimal, hash_from_base64, to_base64
-from ledger.tlog.note import NoteError, SigningKey, VerifierKey, open_note, split_note
+from ledger.errors import InputError
+from ledger.format.text import unquote
+from ledger.tlog.note import (
+    PRIVATE_PREFIX,
+    NoteError,
+    SigningKey,
+    VerifierKey,
+    from_decimal,
+    hash_from_base64,
+    open_note,
+    split_note,
+    to_base64,
+)
 from ledger.tlog.proof import check_consistency
 from ledger.tlog.tree import EMPTY_ROOT
 
@@ -55,3 +68,36 @@ def _parse(text: str, note: str) -> Checkpoint:
     if size == 0 and root != EMPTY_ROOT:
         raise NoteError("the checkpoint has no leaves, but not the root of an empty tree")
     return Checkpoint(lines[0], size, root, note)
+
+
+def origin_of(public: bytes) -> str:
+    return "memseal/" + sha256(public).hexdigest()[:32]
+
+
+def new_key() -> SigningKey:
+    return key_from_seed(os.urandom(32))
+
+
+def key_from_seed(seed: bytes) -> SigningKey:
+    return SigningKey(origin_of(SigningKey("unnamed", seed).verifier.public), seed)
+
+
+def log_key(text: str) -> VerifierKey:
+    """Parse a key that a program wrote. Raises NoteError unless it is canonical and named after its bytes."""
+    key = VerifierKey.parse(text)
+    if key.name != origin_of(key.public):
+        raise NoteError("the key's name is not the one derived from its bytes")
+    return key
+
+
+def parse_key(pasted: str) -> VerifierKey:
+    """Parse a key that a person pasted, with any spaces, quotes or line ends around it."""
+    text = unquote(pasted)
+    if text.startswith(PRIVATE_PREFIX):
+        raise InputError("That is a private key: keep it secret. `memseal key` prints the key to share.")
+    try:
+        return log_key(text)
+    except NoteError as error:
+        raise InputError(
+            f"That is not a memseal key: {error}. Copy the whole line from `memseal key`."
+        ) from None

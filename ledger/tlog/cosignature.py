@@ -17,8 +17,7 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from ledger.tlog.checkpoint import Checkpoint, peek_checkpoint
-from ledger.tlog.encoding import from_base64, to_base64
-from ledger.tlog.note import NoteError, split_note
+from ledger.tlog.note import NoteError, from_base64, split_note, to_base64
 
 _PLAIN, _ED25519, _ML_DSA = b"\x01", b"\x04", b"\x06"
 _KEY_BYTES = {_PLAIN: 32, _ED25519: 32, _ML_DSA: 1312}

@@ -9,6 +9,7 @@ is written <name>+<key id in hex>+base64(0x01 || <public key>). A signing key is
 its seed in place of the public key, after PRIVATE+KEY+.
 """
 
+import binascii
 import re
 from hashlib import sha256
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from ledger.errors import MemsealError
-from ledger.tlog.encoding import from_base64, to_base64
+from ledger.tlog.tree import HASH_SIZE
 
 MAX_NOTE_CHARS = 1 << 20
 MAX_SIGNATURES = 100
@@ -130,3 +131,29 @@ def _split_key(text: str) -> tuple[str, str, bytes]:
 def _check_id(key: VerifierKey, key_id: str) -> None:
     if key.id.hex() != key_id:
         raise NoteError("the key's id does not match its name and its bytes")
+
+
+_DECIMAL = re.compile(r"0|[1-9][0-9]{0,18}")
+
+
+def to_base64(data: bytes) -> str:
+    return binascii.b2a_base64(data, newline=False).decode("ascii")
+
+
+def from_base64(text: str) -> bytes | None:
+    """Decode standard base64 that re-encodes to itself. Return None for anything else."""
+    try:
+        data = binascii.a2b_base64(text)
+    except ValueError:
+        return None
+    return data if to_base64(data) == text else None
+
+
+def hash_from_base64(text: str) -> bytes | None:
+    data = from_base64(text)
+    return data if data is not None and len(data) == HASH_SIZE else None
+
+
+def from_decimal(text: str) -> int | None:
+    """Parse a size or an index: no sign, no leading zero, and below 2**63."""
+    return int(text) if _DECIMAL.fullmatch(text) and int(text) < 1 << 63 else None

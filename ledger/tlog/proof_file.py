@@ -11,8 +11,7 @@ index <n>
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ledger.tlog.encoding import from_base64, from_decimal, hash_from_base64, to_base64
-from ledger.tlog.note import NoteError
+from ledger.tlog.note import NoteError, from_base64, from_decimal, hash_from_base64, to_base64
 
 HEADER = "c2sp.org/tlog-proof@v1"
 MAX_HASHES = 63

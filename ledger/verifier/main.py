@@ -12,9 +12,8 @@ from pathlib import Path
 from ledger.errors import InputError, MemsealError
 from ledger.format.errors import FormatError, LimitError
 from ledger.format.jsonstream import CHUNK, MAX_ITEM_BYTES
-from ledger.format.keys import parse_key
 from ledger.format.text import open_text, printable, quoted, unquote
-from ledger.tlog.checkpoint import Checkpoint
+from ledger.tlog.checkpoint import Checkpoint, parse_key
 from ledger.tlog.cosignature import WitnessKey
 from ledger.tlog.note import PRIVATE_PREFIX, VerifierKey
 from ledger.tlog.proof_file import HEADER

@@ -7,7 +7,7 @@ from ledger.format.record import Json
 from ledger.format.stamps import TOLERANCE_MS, describe_window
 from ledger.format.text import printable, quoted
 from ledger.format.times import format_time
-from ledger.tlog.encoding import to_base64
+from ledger.tlog.note import to_base64
 from ledger.verifier.report import Absent, Listed, LogReport, Report
 
 MAX_LISTED = 20

@@ -8,9 +8,9 @@ import pytest
 
 from ledger.errors import InputError
 from ledger.format.errors import FormatError, LimitError
-from ledger.format.keys import new_key, parse_key
 from ledger.format.text import open_text, printable, quoted
 from ledger.format.times import format_time, now_ms, time_ms
+from ledger.tlog.checkpoint import new_key, parse_key
 from ledger.tlog.note import SigningKey
 
 KEY = new_key()

@@ -4,8 +4,7 @@ import io
 import json
 from hashlib import sha256
 
-from ledger.format.keys import parse_key
-from ledger.tlog.checkpoint import peek_checkpoint
+from ledger.tlog.checkpoint import parse_key, peek_checkpoint
 from ledger.verifier.bundle import verify_bundle
 from tests.needs import FIXTURES
 

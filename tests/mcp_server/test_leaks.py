@@ -10,7 +10,7 @@ from ledger import Ledger
 from ledger.hook.dialects import Event
 from ledger.hook.moments import Hook
 from ledger.index.triggers import to_action
-from ledger.sql.columns import VIEWS
+from ledger.sql.replies import VIEWS
 from ledger.system.paths import find_paths
 from mcp_server.tools import BRIEFING, TOOLS
 from tests.mcp_server.client import start

@@ -10,8 +10,8 @@ import apsw
 import pytest
 
 from ledger import NotFoundError, StorageError
-from ledger.format.keys import parse_key
 from ledger.keydir.directory import StoreKeys
+from ledger.tlog.checkpoint import parse_key
 from ledger.verifier.bundle import verify_bundle
 from tests.store.edits import back_up, database, files_holding, restore, sql, texts
 

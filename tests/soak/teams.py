@@ -18,15 +18,15 @@ from pathlib import Path
 from unittest import mock
 
 from ledger import InputError, IntegrityError, Ledger, MemsealError, StorageError
-from ledger.api import ledger_for
 from ledger.format.record import content_hash
 from ledger.keydir.state import fingerprint
 from ledger.membership.messages import origin_of
 from ledger.membership.state import read_membership
 from ledger.sync.remotes.base import open_remote
 from ledger.sync.rosters import list_paths
+from tests.insides import spaces_of, synced_ledger, synced_store
 from tests.sync.sharing import holding
-from tests.teams.spaces import PROJECT, TEAM, decrypt, entry_of, space_of
+from tests.teams.spaces import PROJECT, TEAM, decrypt, entry_of
 
 PEOPLE = ("Annika", "Benedikt", "Chandra", "Dmitri", "Esperanza")
 TOKEN = "k3Zr8QwLm2Xv9TbN"
@@ -119,7 +119,7 @@ class Machine:
     @property
     def membership(self):
         with suppress(MemsealError):
-            return read_membership(space_of(self.ledger).store.log.keys.state())
+            return read_membership(synced_store(self.ledger).log.keys.state())
         return None
 
     @property
@@ -227,7 +227,7 @@ class Run:
         """Sync, and follow the advice of what fails. Return the reply, or None if there is none."""
         machine = machine or self.rng.choice(self.inside + self.gone)
         ledger = self.use(machine)
-        if self.team and not ledger._space.teams():
+        if self.team and not spaces_of(ledger).teams():
             return None
         try:
             reply = ledger.sync(team=self.team)
@@ -237,7 +237,7 @@ class Run:
         self.note("  sync", machine, said, reply and reply["changes"] + reply["warnings"])
         if machine.membership and machine.membership.branch:
             self.secrets[machine.key] = machine.membership.branch["secrets"]
-        location = space_of(ledger).store.log.settings.get("sync")
+        location = synced_store(ledger).log.settings.get("sync")
         if "memseal recover" in said:
             if not self.weather.strikes(0.7):
                 self.accept_and_recover(machine, self.team)
@@ -254,7 +254,7 @@ class Run:
         return reply
 
     def is_told_of_other_keys(self, machine):
-        problems = ledger_for(space_of(machine.ledger)).status()["problems"]
+        problems = synced_ledger(machine.ledger).status()["problems"]
         return any(each["kind"] == "untrusted" and "memseal recover" in each["message"] for each in problems)
 
     def accept_and_recover(self, machine, team):
@@ -386,9 +386,9 @@ class Run:
 
     def reach_location(self, machine):
         """Follow a move before signing, or two copies of the admin would sign different rosters."""
-        if space_of(machine.ledger).store.log.settings.get("sync") != self.location:
+        if synced_store(machine.ledger).log.settings.get("sync") != self.location:
             self.sync(machine)
-        return space_of(machine.ledger).store.log.settings.get("sync") == self.location
+        return synced_store(machine.ledger).log.settings.get("sync") == self.location
 
     def publish(self, admin):
         """Sync again if the reply said that the others see the change only then."""
@@ -499,7 +499,7 @@ class Run:
 
     def open_location(self, location=None, create=False):
         return open_remote(
-            location or self.location, self.machines[0].ledger._space.paths, "run", create=create
+            location or self.location, spaces_of(self.machines[0].ledger).paths, "run", create=create
         )
 
     def read_location(self):
@@ -599,7 +599,7 @@ class Run:
             )
             assert machine.membership.tip == self.latest.tip, machine
             assert self.describe(machine) == expected, (machine, set(self.describe(machine)) ^ set(expected))
-            audit = ledger_for(space_of(machine.ledger)).audit()
+            audit = synced_ledger(machine.ledger).audit()
             assert audit["valid"] and "warning" not in audit, (machine, audit)
 
         kept = {text for text, *_ in expected}

@@ -10,8 +10,8 @@ import pytest
 
 from ledger import InputError, IntegrityError, Ledger, StorageError
 from ledger.sql import workspace
-from ledger.sql.columns import VIEWS
 from ledger.sql.limits import Limits, read_limits
+from ledger.sql.replies import VIEWS
 from tests.needs import ROOT
 
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from ledger.format.keys import parse_key
+from ledger.tlog.checkpoint import parse_key
 from tests import needs
 from tests.verifier.forge import witness_key
 

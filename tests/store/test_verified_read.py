@@ -5,7 +5,6 @@ import json
 import pytest
 
 from ledger import IntegrityError
-from ledger.format.keys import new_key
 from ledger.format.record import canonical
 from ledger.index.spaces import View
 from ledger.keydir.state import Signer
@@ -13,7 +12,7 @@ from ledger.store.health import ROSTER_FORK
 from ledger.store.scan import scan
 from ledger.store.tree import LOG_SPAN, DamagedTreeError, node_reader, read_nodes, verify_leaves
 from ledger.store.writer import ForkError, Incoming
-from ledger.tlog.checkpoint import sign_checkpoint
+from ledger.tlog.checkpoint import new_key, sign_checkpoint
 from ledger.tlog.tree import Frontier, leaf_hash
 from tests.insides import store_of
 from tests.store.edits import back_up, change, database, record_at, restore, sql

@@ -7,12 +7,12 @@ import pytest
 
 from ledger import InputError
 from ledger.cli.app import run
-from ledger.format.keys import new_key
 from ledger.format.record import canonical
 from ledger.membership import age
 from ledger.membership.codes import format_code, make_request, parse_code
 from ledger.membership.messages import fingerprint_of
 from ledger.membership.state import Amendment, found
+from ledger.tlog.checkpoint import new_key
 from tests.insides import spaces_of, synced_ledger, synced_store
 from tests.sync.sharing import DAY_NS, holding
 from tests.teams.spaces import (

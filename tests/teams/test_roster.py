@@ -4,12 +4,11 @@ import copy
 
 import pytest
 
-from ledger.format.keys import new_key
 from ledger.membership import age
 from ledger.membership.messages import MembershipError, digest, sign
 from ledger.membership.roster import check_chain, check_names
 from ledger.membership.state import Amendment, found, new_id
-from ledger.tlog.checkpoint import sign_checkpoint
+from ledger.tlog.checkpoint import new_key, sign_checkpoint
 from ledger.tlog.tree import EMPTY_ROOT
 
 KEYS = {name: new_key() for name in ("admin", "successor", "member", "removed", "new")}

@@ -5,9 +5,8 @@ import os
 import subprocess
 from pathlib import Path
 
-from ledger.format.keys import new_key
-from ledger.tlog.checkpoint import sign_checkpoint
-from ledger.tlog.encoding import to_base64
+from ledger.tlog.checkpoint import new_key, sign_checkpoint
+from ledger.tlog.note import to_base64
 from ledger.tlog.proof import prove_consistency, prove_inclusion
 from ledger.tlog.tree import Frontier, leaf_hash
 from tests.needs import lacking, program

@@ -10,8 +10,7 @@ import rfc8785
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PrivateKey
 
-from ledger.format.keys import key_from_seed
-from ledger.tlog.checkpoint import peek_checkpoint
+from ledger.tlog.checkpoint import key_from_seed, peek_checkpoint
 from ledger.verifier.bundle import verify_bundle
 from tests.tlog import naive
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from hashlib import sha256
 
 from ledger.errors import InputError
-from ledger.format.keys import parse_key
+from ledger.tlog.checkpoint import parse_key
 from ledger.tlog.note import NoteError, SigningKey, VerifierKey
 from tests.verifier.forge import Log
 

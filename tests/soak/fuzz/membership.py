@@ -4,12 +4,11 @@ import json
 from contextlib import suppress
 
 from ledger import InputError
-from ledger.format.keys import key_from_seed
 from ledger.format.record import canonical
 from ledger.membership import age, codes
 from ledger.membership.messages import MembershipError, digest
 from ledger.membership.state import Amendment, found, parse_branch
-from ledger.tlog.checkpoint import sign_checkpoint
+from ledger.tlog.checkpoint import key_from_seed, sign_checkpoint
 from ledger.tlog.tree import EMPTY_ROOT
 
 ADMIN, BEN, OLD = (key_from_seed(bytes([number]) * 32) for number in range(3))
