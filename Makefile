@@ -15,7 +15,7 @@ test: .venv/for-tests
 	$(BIN)/python -m pytest -q -n auto --dist loadfile $(ARGS)
 
 test-clients: .venv/for-tests $(CLIENTS)/installed
-	AGENT_CLIENTS="$(CURDIR)/$(CLIENTS)/node_modules/.bin" $(OFFLINE) $(BIN)/python -m pytest -q -n auto tests/agents $(ARGS)
+	AGENT_CLIENTS="$(CURDIR)/$(CLIENTS)/node_modules/.bin" $(OFFLINE) $(BIN)/python -m pytest -q -n auto tests/agents/real $(ARGS)
 
 test-windows:
 	tests/windows/run.sh $(ARGS)
@@ -40,7 +40,7 @@ soak: .venv/for-tests
 	$(BIN)/python -m pip install -q atheris
 	$(BIN)/python -m tests.soak $(ARGS)
 
-$(CLIENTS)/installed: tests/agents/package.json
+$(CLIENTS)/installed: tests/agents/real/package.json
 	mkdir -p $(CLIENTS)
 	cp $< $(CLIENTS)
 	cd $(CLIENTS) && npm install --no-package-lock --no-audit --no-fund --loglevel error

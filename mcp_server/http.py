@@ -24,7 +24,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ledger.errors import InputError
-from ledger.keydir import tokens
+from ledger.store import tokens
 from ledger.system.paths import user_folder
 from mcp_server.batches import BATCH_VERSION
 from mcp_server.http_batches import replay_body, serve_batch

@@ -11,9 +11,9 @@ from typing import Any
 
 import apsw
 
+from ledger.api import Spaces
 from ledger.api.upkeep import open_spaces, start_background
-from ledger.format.times import format_time
-from ledger.memory.spaces import Spaces
+from ledger.proof.times import format_time
 from ledger.system.logs import log
 from ledger.system.paths import StorePaths, find_paths
 from mcp_server.options import Options

@@ -13,13 +13,11 @@ from mcp import MCPError, types
 from mcp.server import Server
 from mcp.server.context import CallNext, HandlerResult
 
-from ledger.api import Ledger, ledger_for
+from ledger.api import Caller, Ledger, Spaces, ledger_for
 from ledger.errors import AUDIT, InputError, MemsealError, run, sentences
 from ledger.memory.author import Author
-from ledger.memory.caller import Caller
 from ledger.memory.receipts import UNSAVED, ReceiptDraft
 from ledger.memory.shown import find_in_bundle
-from ledger.memory.spaces import Spaces
 from ledger.system.git import Workplace
 from ledger.system.hints import describe_error, for_agent
 from ledger.system.locks import waiting_at_most

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any, Literal
 
 from ledger.errors import InputError, run, sentences
-from ledger.format.members import list_given
-from ledger.sql.replies import describe_views
+from ledger.memory.sql.replies import describe_views
+from ledger.proof.members import list_given
 from mcp_server.arguments import Argument, ArgumentReader, Kind
 
 # What a tool does to the store. A `destroys` tool can delete data permanently.

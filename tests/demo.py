@@ -25,7 +25,7 @@ MEMORIES = (
 )
 OLD_REFUNDS, NEW_REFUNDS = "Refunds come from account 1111.", "Refunds come from account 2222."
 QUESTION = "Where are invoices paid?"
-VERIFIER = [sys.executable, "-c", "from ledger.verifier.main import main; raise SystemExit(main())"]
+VERIFIER = [sys.executable, "-c", "from ledger.proof.verifier.main import main; raise SystemExit(main())"]
 
 
 def say(text):

@@ -9,9 +9,9 @@ import click
 from ledger.cli.app import COMMANDS
 from ledger.cli.session import common_options
 from ledger.errors import Code
-from ledger.format import jsonstream, record
-from ledger.sql import limits
-from ledger.verifier.main import parser as verifier_parser
+from ledger.memory.sql import limits
+from ledger.proof import jsonstream, record
+from ledger.proof.verifier.main import parser as verifier_parser
 from mcp_server import jsonrpc, ledgers
 from mcp_server.options import parser as server_parser
 from mcp_server.tools import CORE, TOOLS

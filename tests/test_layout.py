@@ -32,12 +32,12 @@ def literals():
             {"index", "search", "audit"},
             {
                 "ledger/cli/sql.py",
-                "ledger/sql/statements.py",
-                "ledger/importers/readers/detect.py",
-                "ledger/recovery/migrations.py",
+                "ledger/memory/sql/statements.py",
+                "ledger/transfer/readers/detect.py",
+                "ledger/audit/migrations.py",
             },
         ),
-        (LOG, {"store", "audit"}, {"ledger/importers/readers/memory_db.py"}),
+        (LOG, {"store", "audit"}, {"ledger/transfer/readers/memory_db.py"}),
     ],
 )
 def test_sql_on_a_table_stays_in_its_home(tables, homes, others):
@@ -54,7 +54,7 @@ def test_a_command_for_this_store_is_suggested_as_data():
     assert found == {
         "ledger/store/health.py",
         "ledger/sync/pull.py",
-        "ledger/importers/readers/memory_db.py",
+        "ledger/transfer/readers/memory_db.py",
         "mcp_server/options.py",
     }
 

@@ -13,15 +13,9 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self, Unpack
 
-from ledger import routing
 from ledger.api import upkeep
 from ledger.api.mending import mending_index
 from ledger.errors import InputError, IntegrityError, MemsealError, run, sentences
-from ledger.format.text import quoted
-from ledger.index.retry import retry
-from ledger.index.snapshot import Snapshot, Writer
-from ledger.index.spaces import PERSONAL, View
-from ledger.index.triggers import Action
 from ledger.memory import (
     bulk,
     corrections,
@@ -30,6 +24,7 @@ from ledger.memory import (
     listing,
     projects,
     replies,
+    routing,
     saving,
     unasked,
     validation,
@@ -47,28 +42,35 @@ from ledger.memory.relations import relate
 from ledger.memory.replies import Answer, R
 from ledger.memory.spaces import Spaces, require_existing, write_as
 from ledger.memory.store import Store
+from ledger.proof.text import quoted
 from ledger.search.ranking import Search
+from ledger.search.triggers import Action
+from ledger.search.view import PERSONAL, View
 from ledger.store.health import Log
+from ledger.store.index.retry import retry
+from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.system.git import Workplace
 from ledger.system.locks import waiting_at_most
 from ledger.system.paths import PathLike, find_paths
 from ledger.system.progress import Progress, no_progress
 
 if TYPE_CHECKING:
-    from ledger.importers.run import ImportReply
+    from ledger.audit.recover import RecoverReply
+    from ledger.audit.stamps.manage import TimestampReply, WitnessReply
     from ledger.memory.browse import BrowseReply, LabelsReply
     from ledger.memory.review import MarkReply, ReviewReply
     from ledger.memory.sessions import SessionsReply
-    from ledger.recovery.recover import RecoverReply
-    from ledger.replication.trust import TrustListReply, TrustReply
+    from ledger.memory.sql.replies import ExecuteReply, QueryReply, SchemaReply
     from ledger.search.semantic import SemanticReply
-    from ledger.sql.replies import ExecuteReply, QueryReply, SchemaReply
-    from ledger.stamps.manage import TimestampReply, WitnessReply
+    from ledger.sync.replication.trust import TrustListReply, TrustReply
     from ledger.sync.run import SyncReply
-    from ledger.teams.describe import TeamListReply
-    from ledger.teams.joining import CancelReply, InviteReply, JoinReply
-    from ledger.teams.manage import TeamReply
-    from ledger.teams.run import KeysReply
+    from ledger.sync.teams.describe import TeamListReply
+    from ledger.sync.teams.joining import CancelReply, InviteReply, JoinReply
+    from ledger.sync.teams.manage import TeamReply
+    from ledger.sync.teams.run import KeysReply
+    from ledger.transfer.importing import ImportReply
+
+__all__ = ["Caller", "Ledger", "Spaces", "ledger_for", "to_list"]
 
 When = str | date | None
 Params = Sequence[Any] | dict[str, Any] | None
@@ -349,7 +351,7 @@ class Ledger:
 
         `related` names the memories that may still hold that text, or a secret from it. `forget_many` takes their ids.
         """
-        from ledger.forgetting import forget
+        from ledger.memory.forgetting import forget
 
         return forget(self._spaces, self._caller.reader(), id)
 
@@ -554,7 +556,7 @@ class Ledger:
         dry_run: bool,
         expect: int | None,
     ) -> replies.BulkReply:
-        from ledger.forgetting import act_in_spaces
+        from ledger.memory.forgetting import act_in_spaces
 
         handles, selection["project"] = to_list(ids), self._caller.interpret(selection.get("project"))
         filters = bulk.check_selection(handles, selection)
@@ -570,7 +572,7 @@ class Ledger:
         **filters: Unpack[bulk.Selection],
     ) -> replies.ShareReply:
         """Copy personal memories to a team, chosen as for `archive`. From then on the team's copy stands for each."""
-        from ledger.sharing import share
+        from ledger.memory.sharing import share
 
         handles, filters["project"] = to_list(ids), self._caller.interpret(filters.get("project"))
         return share(self._spaces, team, handles, bulk.check_selection(handles, filters), dry_run, expect)
@@ -619,7 +621,7 @@ class Ledger:
         They are `remember`'s `content`, `tags`, `type`, `category`, `project`, `when` and `private`, or a
         correction's `mistake`, `correction` and `lesson`.
         """
-        from ledger.editing import edit
+        from ledger.memory.editing import edit
 
         return self._check_sent(edit(self._spaces, self._caller, id, changes))
 
@@ -627,7 +629,7 @@ class Ledger:
         self, ids: Sequence[str], *, add: Iterable[str] = (), remove: Iterable[str] = ()
     ) -> replies.BulkReply:
         """Add and remove tags. Each memory gets a new version, with the same fitness, status and pin."""
-        from ledger.editing import retag
+        from ledger.memory.editing import retag
 
         added, removed = validation.check_tags(add), validation.check_tags(remove)
         return retag(self._spaces, self._caller, to_list(ids), added, removed)
@@ -731,7 +733,7 @@ class Ledger:
     ) -> replies.AuditReply:
         """Verify every record, tree node and stamp. `extends` is a file with an earlier checkpoint or bundle."""
         from ledger.audit import verify
-        from ledger.verifier.consistency import read_extends
+        from ledger.proof.verifier.consistency import read_extends
 
         return verify.audit_all(
             self._spaces.stores(), read_extends(Path(extends)) if extends else [], progress
@@ -739,7 +741,7 @@ class Ledger:
 
     def repair(self, *, progress: Progress = no_progress) -> replies.RepairReply:
         """Rebuild everything that is derived from the records, then audit."""
-        from ledger.recovery.repair import repair
+        from ledger.audit.repair import repair
 
         evidence, left_out = repair(self._spaces.existing, progress)
         self._spaces.embed_new(progress)
@@ -812,7 +814,7 @@ class Ledger:
         self, url: str | None = None, *, cert: PathLike | Sequence[PathLike] = (), off: bool = False
     ) -> TimestampReply:
         """Ask each service for a stamp now. `url` and `cert` first name an RFC 3161 authority, and `off` drops it."""
-        from ledger.stamps.manage import timestamp
+        from ledger.audit.stamps.manage import timestamp
 
         self.flush()
         files = [cert] if isinstance(cert, str | os.PathLike) else cert
@@ -820,19 +822,19 @@ class Ledger:
 
     def witness_add(self, url: str, key: str) -> WitnessReply:
         """Name a C2SP witness. Its operator must be given the reply's `logKeys`."""
-        from ledger.stamps.manage import add_witness
+        from ledger.audit.stamps.manage import add_witness
 
         return add_witness(self._spaces.stores(), url, key)
 
     def witness_list(self) -> WitnessReply:
         """List the witnesses, and what each last answered."""
-        from ledger.stamps.manage import list_witnesses
+        from ledger.audit.stamps.manage import list_witnesses
 
         return list_witnesses(self._spaces.stores())
 
     def witness_remove(self, key_or_name: str) -> WitnessReply:
         """Stop asking a witness, and stop counting its stamps here."""
-        from ledger.stamps.manage import remove_witness
+        from ledger.audit.stamps.manage import remove_witness
 
         return remove_witness(self._spaces.stores(), key_or_name)
 
@@ -846,7 +848,7 @@ class Ledger:
         progress: Progress = no_progress,
     ) -> RecoverReply:
         """Continue under a new key. A dry run says what would happen, and which keys `accept_keys` must name."""
-        from ledger.teams.recovering import recover_space
+        from ledger.sync.teams.recovering import recover_space
 
         return recover_space(
             self._spaces, team, progress, accept_keys=accept_keys, salvage=salvage, dry_run=dry_run
@@ -860,7 +862,7 @@ class Ledger:
             or self._spaces.teams()
         ):
             return []
-        from ledger.teams.describe import describe_spaces
+        from ledger.sync.teams.describe import describe_spaces
 
         return describe_spaces(self._spaces)
 
@@ -898,7 +900,7 @@ class Ledger:
         `stamp` first asks the timestamp authority and the witnesses, if any are set.
         `dry_run` needs no `out`, and returns only the counts of memories and receipts, the warnings and `nearMisses`.
         """
-        from ledger.export.run import ExportRequest, export, preview
+        from ledger.transfer.export.run import ExportRequest, export, preview
 
         if receipts:
             self.flush()
@@ -910,7 +912,7 @@ class Ledger:
         store, *teams = self._spaces.stores()
         unstamped: list[str] = []
         if stamp and format == "bundle" and not dry_run:
-            from ledger.stamps.run import stamp_for_export
+            from ledger.audit.stamps.run import stamp_for_export
 
             unstamped = stamp_for_export([store, *teams])
         request = ExportRequest(
@@ -951,23 +953,23 @@ class Ledger:
         `update` supersedes or archives what an earlier import took from this path, and is no longer there.
         Notes belong to the repository that they lie in or are kept for, unless `project` names another, or is "".
         """
-        from ledger.importers import run
-        from ledger.replication.import_bundle import import_bundle
         from ledger.sync.leftovers import import_plain, is_plain_location
+        from ledger.sync.replication.import_bundle import import_bundle
+        from ledger.transfer import importing
 
         if path == "":  # as from a variable that is not set; `Path` would make it the current folder
             raise InputError("The path is empty. Pass the path of a saved file or a folder.")
-        store, file, labels = self._spaces.personal, Path(path), run.check_labels(tags, type, project)
+        store, file, labels = self._spaces.personal, Path(path), importing.check_labels(tags, type, project)
         reply: ImportReply
         if is_plain_location(location := os.fspath(path)):
-            if labels != run.Labels() or update:
+            if labels != importing.Labels() or update:
                 raise InputError(
                     "Signed records cannot be relabelled or updated. Leave out --tag, --type, --project and --update."
                 )
             reply = import_plain(
                 store, location, self._caller.author, trust=trust, dry_run=dry_run, progress=progress
             )
-        elif (kind := run.identify_file(store, file, labels, trust)) == "bundle":
+        elif (kind := importing.identify_file(store, file, labels, trust)) == "bundle":
             reply = import_bundle(
                 store, file, self._caller.author, trust=trust, dry_run=dry_run, progress=progress
             )
@@ -978,7 +980,7 @@ class Ledger:
                 code="not_allowed",
             )
         else:
-            reply = run.import_file(
+            reply = importing.import_file(
                 store,
                 file,
                 kind,
@@ -996,7 +998,7 @@ class Ledger:
 
     @property
     def _personal(self) -> Spaces:
-        from ledger.teams.spaces import require_personal
+        from ledger.sync.teams.spaces import require_personal
 
         return require_personal(self._spaces)
 
@@ -1004,13 +1006,13 @@ class Ledger:
         self, key: str, *, name: str | None = None, own: bool = False, machine: str | None = None
     ) -> TrustReply:
         """Trust a signer's key. `own` marks one of your machines, and keys with one `name` are one person."""
-        from ledger.replication import trust
+        from ledger.sync.replication import trust
 
         return trust.add(self._spaces.personal, key, name=name, own=own, machine=machine)
 
     def trust_list(self) -> TrustListReply:
         """List the known signers."""
-        from ledger.replication import trust
+        from ledger.sync.replication import trust
 
         return trust.list_signers(self._spaces.personal)
 
@@ -1021,7 +1023,7 @@ class Ledger:
         stolen one: it reads nothing first, and also removes the machines that the key admitted, except this
         one and those in `keep`.
         """
-        from ledger.teams.manage import remove_signer
+        from ledger.sync.teams.manage import remove_signer
 
         return remove_signer(self._spaces.existing, key_or_name, drop=drop, keep=to_list(keep))
 
@@ -1044,7 +1046,7 @@ class Ledger:
         `accept_roster` settles a fork. `admit` and `refuse` take the fingerprint of a machine in `waiting`.
         Pass `admit` only when a person has compared it with the one that their new machine shows.
         """
-        from ledger.teams import joining, run
+        from ledger.sync.teams import joining, run
 
         self.flush()
         where = None if location is None else os.fspath(location)
@@ -1057,26 +1059,26 @@ class Ledger:
     def sync_off(self, *, team: str | None = None) -> None:
         """Stop syncing this store, or a team's. The remote keeps its files."""
         from ledger.sync.run import sync_off
-        from ledger.teams.spaces import choose_store
+        from ledger.sync.teams.spaces import choose_store
 
         with choose_store(self._personal, team) as store:
             sync_off(store if team else self._spaces.existing)
 
     def sync_keys(self, *, team: str | None = None) -> KeysReply:
         """Return the secret keys that open an encrypted location's files, and the keys that verify them."""
-        from ledger.teams.run import show_keys
+        from ledger.sync.teams.run import show_keys
 
         return show_keys(self._personal, team)
 
     def invite(self, *, team: str | None = None, name: str | None = None) -> InviteReply:
         """Make a code that admits one machine: another of yours, or with `team`, one of the person `name`."""
-        from ledger.teams.joining import invite
+        from ledger.sync.teams.joining import invite
 
         return invite(self._personal, team, name)
 
     def invite_cancel(self, *, team: str | None = None, name: str | None = None) -> CancelReply:
         """Close the unused codes, or those for one person."""
-        from ledger.teams.joining import cancel_invitations
+        from ledger.sync.teams.joining import cancel_invitations
 
         return cancel_invitations(self._personal, team, name)
 
@@ -1095,7 +1097,7 @@ class Ledger:
         A sync by the inviter and then one here finish it. With `own`, the inviter's must be
         `sync(admit=fingerprint)`, with the fingerprint in this reply.
         """
-        from ledger.teams.joining import join
+        from ledger.sync.teams.joining import join
 
         where = None if location is None else os.fspath(location)
         return join(self._personal, code, progress, own=own, location=where, machine=machine, dry_run=dry_run)
@@ -1104,38 +1106,38 @@ class Ledger:
         self, name: str, location: PathLike, *, projects: Sequence[str] = (), person: str | None = None
     ) -> TeamReply:
         """Start a team with this machine as its admin. `person` is your name there, by default your login."""
-        from ledger.teams.manage import create
+        from ledger.sync.teams.manage import create
 
         chosen = [self._caller.interpret(project) or project for project in to_list(projects)]
         return create(self._personal, name, os.fspath(location), chosen, person)
 
     def team_list(self) -> TeamListReply:
         """List the teams, each with its projects, people, machines and last sync."""
-        from ledger.teams.describe import list_teams
+        from ledger.sync.teams.describe import list_teams
 
         return list_teams(self._personal)
 
     def team_project(self, name: str, project: str, *, remove: bool = False) -> TeamReply:
         """Send a project's new memories to a team, or stop. The admin's call also changes the team's list."""
-        from ledger.teams.manage import set_project
+        from ledger.sync.teams.manage import set_project
 
         return set_project(self._personal, name, self._caller.interpret(project) or project, remove=remove)
 
     def team_remove(self, name: str, who: str) -> TeamReply:
         """Remove a person, or one machine by its name, key or fingerprint, and change the encryption key."""
-        from ledger.teams.manage import remove_member
+        from ledger.sync.teams.manage import remove_member
 
         return remove_member(self._personal, name, who)
 
     def team_admin(self, name: str, who: str, *, successor: bool = False) -> TeamReply:
         """Hand over the admin's role, or name a successor. A successor takes over by naming themselves."""
-        from ledger.teams.manage import set_admin
+        from ledger.sync.teams.manage import set_admin
 
         return set_admin(self._personal, name, who, successor=successor)
 
     def team_leave(self, name: str, *, force: bool = False) -> TeamReply:
         """Take this machine out of a team. `force` does so even if the team cannot be told."""
-        from ledger.teams.manage import leave
+        from ledger.sync.teams.manage import leave
 
         return leave(self._personal, name, force=force)
 

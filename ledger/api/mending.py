@@ -7,7 +7,7 @@ from inspect import isfunction
 from typing import Any, TypeVar
 
 from ledger.errors import MemsealError
-from ledger.index.retry import retry
+from ledger.store.index.retry import retry
 
 T = TypeVar("T")
 

@@ -8,14 +8,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from ledger.audit.migrations import migrate
 from ledger.errors import MemsealError
-from ledger.index.retry import repeatable
 from ledger.memory import decay
-from ledger.memory.forget import apply_forgets
+from ledger.memory.erasure import apply_forgets
 from ledger.memory.spaces import Spaces
 from ledger.memory.store import Store
-from ledger.recovery.migrations import migrate
-from ledger.recovery.staging import has_unfinished_import
+from ledger.store.index.retry import repeatable
+from ledger.store.index.staging import has_unfinished_import
 from ledger.system.hints import for_terminal
 from ledger.system.locks import waiting_at_most
 from ledger.system.paths import StorePaths
@@ -34,7 +34,7 @@ def open_spaces(
 def _import_legacy_store(store: Store) -> None:
     paths = store.log.paths
     if paths.user == paths.configured_user:
-        from ledger.importers.run import adopt_old_store
+        from ledger.transfer.importing import adopt_old_store
 
         adopt_old_store(store, use_home=paths.is_default)
 
@@ -53,7 +53,7 @@ def finish_pending_tasks(store: Store, *, with_imports: bool = True) -> None:
         if log.is_copy:
             return
         if "cutting" in log.settings:
-            from ledger.membership.signers import finish_cuts
+            from ledger.sync.membership.signers import finish_cuts
 
             finish_cuts(store)
         if keys.pending_task("scrub"):
@@ -133,7 +133,7 @@ class _Jobs:
 
     def _stamp(self, store: Store) -> None:
         if "stamps" in store.log.settings:
-            from ledger.stamps.run import stamp_in_background
+            from ledger.audit.stamps.run import stamp_in_background
 
             stamp_in_background(self._spaces.stores() if store is self._spaces.personal else [store])
 

@@ -1,1 +1,1 @@
-"""Checks and reports. Nothing here writes to a store."""
+"""Verify, stamp, repair, recover and migrate."""

@@ -4,10 +4,10 @@ from contextlib import suppress
 
 from ledger.audit.log import Audit
 from ledger.errors import MemsealError
-from ledger.format.stamps import TOLERANCE_MS, Dates, ProvenTime, Stamp, Windows, describe_window, read_dates
-from ledger.format.times import format_time
 from ledger.memory.store import Store
-from ledger.stamps.windows import list_stamps, list_times, read_foreign_stamps, verify_cover, verify_stamps
+from ledger.memory.windows import list_stamps, list_times, read_foreign_stamps, verify_cover, verify_stamps
+from ledger.proof.stamps import TOLERANCE_MS, Dates, ProvenTime, Stamp, Windows, describe_window, read_dates
+from ledger.proof.times import format_time
 from ledger.store.health import Log
 from ledger.system.progress import Progress, batched
 

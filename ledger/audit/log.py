@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ledger.errors import REPAIR, IntegrityError, MemsealError
-from ledger.format.text import quoted
-from ledger.index.store import READ_PATIENCE
 from ledger.memory.store import Store
+from ledger.proof.checkpoint import Checkpoint
+from ledger.proof.text import quoted
+from ledger.proof.tree import Frontier
 from ledger.store.database import REPAIR_OR_SALVAGE, RESTORE_RECORD
 from ledger.store.health import Log, Problem, extends, verify_checkpoint
+from ledger.store.index.index import READ_PATIENCE
 from ledger.store.scan import Slot, read_leaves, read_slots
 from ledger.store.snapshot import LogSnapshot
 from ledger.store.tree import node_key
 from ledger.system.progress import Progress
-from ledger.tlog.checkpoint import Checkpoint
-from ledger.tlog.tree import Frontier
 
 _MAX_FINDINGS = 50
 

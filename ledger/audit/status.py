@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 
 from ledger.audit.log import is_failure
+from ledger.audit.stamps.status import describe_services, list_alarms
 from ledger.audit.verify import verify_records
 from ledger.errors import AUDIT, IntegrityError, sentences
-from ledger.format.times import now_ms
-from ledger.index.filters import ACTIVE, PROMOTABLE
-from ledger.index.fitness import FULL
-from ledger.index.queries import preview_decay, total_memories
-from ledger.index.snapshot import Snapshot
-from ledger.index.spaces import name_space
 from ledger.memory import decay
 from ledger.memory.replies import HealthReply, LogStatus, StatusReply, with_warnings
 from ledger.memory.store import Store
 from ledger.memory.validation import TYPES
-from ledger.stamps.status import describe_services, list_alarms
+from ledger.proof.times import now_ms
+from ledger.search.filters import ACTIVE, PROMOTABLE
+from ledger.search.queries import preview_decay, total_memories
+from ledger.search.view import name_space
 from ledger.store.health import Log
+from ledger.store.index.fitness import FULL
+from ledger.store.index.snapshot import Snapshot
 
 _BANDS = {"0.8-1.0": (8, 11), "0.6-0.8": (6, 8), "0.4-0.6": (4, 6), "0.2-0.4": (2, 4), "0.0-0.2": (0, 2)}
 

@@ -6,12 +6,8 @@ from contextlib import suppress
 
 from ledger.audit.dates import audit_dates
 from ledger.audit.log import Audit, audit_extends, audit_records, audit_store
+from ledger.audit.stamps.status import list_alarms
 from ledger.errors import InputError, IntegrityError, run, sentences
-from ledger.format.record import HEX_HASH, content_hash, entry_hash, is_salvaged, matches
-from ledger.index import queries
-from ledger.index.snapshot import Snapshot
-from ledger.index.spaces import View, name_space
-from ledger.index.style import SECRET
 from ledger.memory import ids
 from ledger.memory.gate import Reader, ReaderGate, restrict
 from ledger.memory.paging import Window, add_paging, take_page
@@ -27,15 +23,19 @@ from ledger.memory.replies import (
     with_warnings,
 )
 from ledger.memory.store import Store
-from ledger.stamps.status import list_alarms
-from ledger.stamps.windows import find_window
+from ledger.memory.windows import find_window
+from ledger.proof.checkpoint import Checkpoint
+from ledger.proof.proof_file import format_proof
+from ledger.proof.proofs import check_inclusion, prove_inclusion
+from ledger.proof.record import HEX_HASH, content_hash, entry_hash, is_salvaged, matches
+from ledger.search import queries
+from ledger.search.style import SECRET
+from ledger.search.view import View, name_space
 from ledger.store.health import Log
+from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import DamagedTreeError, index_of, log_of, node_reader
 from ledger.system.progress import Progress, no_progress
-from ledger.tlog.checkpoint import Checkpoint
-from ledger.tlog.proof import check_inclusion, prove_inclusion
-from ledger.tlog.proof_file import format_proof
 
 
 def verify(view: View, handle: str) -> VerifyReply:

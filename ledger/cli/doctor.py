@@ -12,7 +12,7 @@ from ledger.cli.session import Commands, Reply, Session
 from ledger.errors import AUDIT, REPAIR, MemsealError, run
 
 if TYPE_CHECKING:
-    from ledger.clients.checks import Finding
+    from ledger.agents.clients.checks import Finding
 
 commands = Commands()
 
@@ -23,9 +23,9 @@ def doctor(session: Session) -> None:
 
     It starts each client's server and hook, and gives the fix for each fault. It exits 1 if there is one.
     """
-    from ledger.clients.catalog import find_installed
-    from ledger.clients.checks import Finding, check_clients, list_stores
-    from ledger.clients.commands import Store
+    from ledger.agents.clients.catalog import find_installed
+    from ledger.agents.clients.checks import Finding, check_clients, list_stores
+    from ledger.agents.clients.commands import Store
 
     clients, findings = find_installed(), _check_store(session, "")
     for store in list_stores(clients):
@@ -42,7 +42,7 @@ def doctor(session: Session) -> None:
 
 def _check_store(session: Session, suffix: str) -> list[Finding]:
     """Return the findings on one store, with commands that name it."""
-    from ledger.clients.checks import Finding
+    from ledger.agents.clients.checks import Finding
 
     findings: list[Finding] = []
     try:
@@ -56,7 +56,7 @@ def _check_store(session: Session, suffix: str) -> list[Finding]:
 
 
 def _read_status(session: Session) -> Iterator[Finding]:
-    from ledger.clients.checks import Finding
+    from ledger.agents.clients.checks import Finding
 
     damaged = []
     with suppress(MemsealError):  # `status` reports a store that cannot be opened
@@ -102,7 +102,7 @@ def _read_status(session: Session) -> Iterator[Finding]:
 
 def _check_space(space: Reply, reported: list[str]) -> Iterator[Finding]:
     """Check the personal store's sync, or a team's. Waiting to be admitted is a fault; waiting for a guest is not."""
-    from ledger.clients.checks import Finding
+    from ledger.agents.clients.checks import Finding
 
     subject, sync = f"Team {quote(space['name'])}" if space["id"] else "Sync", space["sync"]
     fix, failures = "Then " + run("sync") + ".", sync["next"] if sync else []

@@ -39,7 +39,7 @@ def import_files(session: Session, files: tuple[str, ...], trust: tuple[str, ...
 
     A file's kind is detected from its content. Each file is all or nothing, and importing it again adds nothing.
     """
-    from ledger.verifier.main import read_keys
+    from ledger.proof.verifier.main import read_keys
 
     paths = [path for file in files for path in _expand(file)]
     replies: list[Reply] = []

@@ -18,7 +18,7 @@ from ledger.cli.output import (
 from ledger.cli.session import ID, PROJECT, SECRETS, SINCE, TAG, UNTIL, Commands, Handler, Reply, Session
 from ledger.cli.stamps import format_window
 from ledger.errors import InputError, run
-from ledger.format.members import list_given
+from ledger.proof.members import list_given
 
 TYPE = click.option("--type", metavar="T", help="Only memories of this type.")
 CATEGORY = click.option("--category", metavar="C", help="Only this category.")
@@ -76,8 +76,8 @@ def remember(session: Session, text: str, **labels: Any) -> None:
 
 
 def _read_standard_input() -> str:
-    from ledger.format.record import MAX_CONTENT_BYTES
-    from ledger.format.text import open_text
+    from ledger.proof.record import MAX_CONTENT_BYTES
+    from ledger.proof.text import open_text
 
     if sys.stdin.isatty():
         echo_err(f"Type the text, then press {'Ctrl-Z and Enter' if sys.platform == 'win32' else 'Ctrl-D'}.")

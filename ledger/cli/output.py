@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ledger.format.members import OPTIONAL
-from ledger.format.text import printable
+from ledger.proof.members import OPTIONAL
+from ledger.proof.text import printable
 
 MARGIN = "  | "
 _PLAIN = re.compile(r"[\w./@:#+=-]+")

@@ -4,7 +4,7 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
-from ledger.format.text import printable
+from ledger.proof.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -19,8 +19,7 @@ from ledger.system.hints import for_terminal
 from ledger.system.paths import StorePaths, find_paths
 
 if TYPE_CHECKING:
-    from ledger.api import Ledger
-    from ledger.memory.spaces import Spaces
+    from ledger.api import Ledger, Spaces
     from ledger.system.progress import Progress
 
 R = TypeVar("R", bound=Mapping[str, Any])
@@ -79,9 +78,8 @@ class Session:
 
     @cached_property
     def ledger(self) -> Ledger:
-        from ledger.api import ledger_for
+        from ledger.api import Caller, ledger_for
         from ledger.memory.author import Author, check_policy, to_session
-        from ledger.memory.caller import Caller
 
         author = Author("person", to_session(), None, check_policy(self.secrets))
         ledger = ledger_for(self.spaces, Caller(author))
@@ -95,7 +93,7 @@ class Session:
         return self.ledger
 
     def describe_no_store(self) -> str:
-        from ledger.keydir.directory import list_stores
+        from ledger.store.keydir import list_stores
 
         message = f"There is no store for the user {quote(self.ledger.user)} in {self.ledger.data_dir}.\n"
         message += "To create one, " + run("remember", "TEXT") + " or " + run("import", "FILE") + "."

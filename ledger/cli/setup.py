@@ -18,9 +18,9 @@ from ledger.cli.session import Commands, Reply, Session
 from ledger.errors import InputError, MemsealError, run, sentences
 
 if TYPE_CHECKING:
-    from ledger.clients.catalog import Client
-    from ledger.clients.installation import Wishes
-    from ledger.clients.notes import Notes
+    from ledger.agents.clients.catalog import Client
+    from ledger.agents.clients.installation import Wishes
+    from ledger.agents.clients.notes import Notes
 
 SERVER_FLAGS = (
     "--profile",
@@ -76,9 +76,9 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
     --secrets, --strict-receipts, --read-only, --allow-forget, --auto-decay, --ui, --ui-port. The rest of a
     client's settings stays as it is, and a backup is made first.
     """
-    from ledger.clients import probe
-    from ledger.clients.catalog import NAMES, find_installed
-    from ledger.clients.notes import find_notes
+    from ledger.agents.clients import probe
+    from ledger.agents.clients.catalog import NAMES, find_installed
+    from ledger.agents.clients.notes import find_notes
 
     named, flags = _split_words(words)
     clients, wishes = [named] if named else find_installed(), _read_wishes(session, flags, options)
@@ -121,7 +121,7 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
 
 def _split_words(words: tuple[str, ...]) -> tuple[Client | None, list[str]]:
     """Return the client, if one is named, and the server's flags."""
-    from ledger.clients.catalog import find_client
+    from ledger.agents.clients.catalog import find_client
 
     clients, flags, takes_value = [], [], False
     for word in words:
@@ -138,8 +138,8 @@ def _split_words(words: tuple[str, ...]) -> tuple[Client | None, list[str]]:
 
 
 def _read_wishes(session: Session, flags: list[str], options: dict[str, Any]) -> Wishes:
-    from ledger.clients.commands import Store
-    from ledger.clients.installation import Wishes
+    from ledger.agents.clients.commands import Store
+    from ledger.agents.clients.installation import Wishes
 
     name, hook, capture = options["name"], options["hook"], options["capture"]
     if name is not None and not re.fullmatch(r"[A-Za-z0-9][\w-]{0,31}", name, re.ASCII):
@@ -156,7 +156,7 @@ def _read_wishes(session: Session, flags: list[str], options: dict[str, Any]) ->
 def _offer(
     session: Session, wishes: Wishes, semantic: bool, notes: list[Notes]
 ) -> tuple[Wishes, bool, list[Notes]]:
-    from ledger.clients.notes import find_notes
+    from ledger.agents.clients.notes import find_notes
 
     if wishes.hooks is None:
         wishes = replace(wishes, hooks=_ask(_HOOKS, default=True))
@@ -202,8 +202,8 @@ def _attempt(session: Session, subject: str, work: Callable[[], dict[str, Any]])
 def _install(
     client: Client, wishes: Wishes, *, count_tools: Callable[..., int], only_print: bool, is_named: bool
 ) -> dict[str, Any]:
-    from ledger.clients import files
-    from ledger.clients.installation import Installation
+    from ledger.agents.clients import files
+    from ledger.agents.clients.installation import Installation
 
     if not is_named and wishes.hooks is None and client.hooks:
         wishes = replace(wishes, hooks=True)
@@ -237,9 +237,9 @@ def _install(
 
 
 def _remove(session: Session, client: Client, wishes: Wishes) -> dict[str, Any]:
-    from ledger.clients import files
-    from ledger.clients.commands import Store
-    from ledger.clients.installation import Installation
+    from ledger.agents.clients import files
+    from ledger.agents.clients.commands import Store
+    from ledger.agents.clients.installation import Installation
 
     store = Store.at(session.find_paths()) if session.user or session.data_dir else None
     edits, notes = Installation.read(client).plan_remove(wishes.name, store)

@@ -36,7 +36,7 @@ def sql(session: Session, query: str, write: bool, csv: bool) -> None:
 
 
 def _print_csv(reply: Reply) -> None:
-    from ledger.format.spreadsheet import format_csv
+    from ledger.proof.spreadsheet import format_csv
 
     text = format_csv(reply["rows"], reply.get("columns", ()))
     if sys.stdout.isatty():

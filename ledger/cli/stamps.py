@@ -8,7 +8,7 @@ import click
 from ledger.cli.output import count, echo, echo_table, format_date
 from ledger.cli.session import FILE, Commands, Reply, Session
 from ledger.errors import InputError, run
-from ledger.format.stamps import WindowMembers, describe_window
+from ledger.proof.stamps import WindowMembers, describe_window
 
 commands = Commands()
 
@@ -75,7 +75,7 @@ def witness_add(session: Session, url: str, key: str) -> None:
     KEY is the witness's public key, Ed25519 or ML-DSA-44, or a file that has it. The witness is sent checkpoints,
     and no text.
     """
-    from ledger.verifier.main import read_witness_keys
+    from ledger.proof.verifier.main import read_witness_keys
 
     keys = read_witness_keys(key)
     if len(keys) > 1:

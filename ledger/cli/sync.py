@@ -41,7 +41,7 @@ def trust_add(session: Session, key: str, name: str | None, own: bool, machine: 
 
 def _read_key(given: str) -> str:
     """Read one key, given as text or as a file, as memseal-verify does."""
-    from ledger.verifier.main import read_keys
+    from ledger.proof.verifier.main import read_keys
 
     keys = read_keys(given)
     if len(keys) != 1:

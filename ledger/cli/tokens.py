@@ -4,7 +4,7 @@ import click
 
 from ledger.cli.output import echo, echo_err, echo_table, format_date, quote
 from ledger.cli.session import Commands, Reply, Session
-from ledger.keydir import tokens
+from ledger.store import tokens
 
 commands = Commands()
 

@@ -116,8 +116,8 @@ def _refuse_store_file(path: Path, key_dir: Path) -> None:
 @OUTPUT(help="FILE.pyz for Python, or FILE.html for a browser.")
 def verifier(session: Session, output: Path) -> None:
     """Write the verifier as one file, for someone without memseal."""
-    from ledger.verifier.browser import page
-    from ledger.verifier.zipapp import build_pyz
+    from ledger.proof.verifier.browser import page
+    from ledger.proof.verifier.zipapp import build_pyz
 
     match output.suffix.lower():
         case ".pyz":

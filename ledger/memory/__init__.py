@@ -1,1 +1,1 @@
-"""Operations on memories: writing, recall, fitness, relations, corrections and forgetting."""
+"""What callers do with memories, in any space."""

@@ -10,11 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from ledger.errors import MemsealError
-from ledger.format.events import MAX_COUNT, Ref
-from ledger.format.record import Json
-from ledger.index.retry import repeatable, retry
-from ledger.index.store import Index
 from ledger.memory import receipt_queue
+from ledger.proof.events import MAX_COUNT, Ref
+from ledger.proof.record import Json
+from ledger.store.index.index import Index
+from ledger.store.index.retry import repeatable, retry
 from ledger.system.files import remove
 from ledger.system.locks import waiting_at_most
 from ledger.system.progress import batched

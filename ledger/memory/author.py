@@ -5,10 +5,10 @@ from hashlib import sha256
 from typing import Literal, NamedTuple
 
 from ledger.errors import InputError, run, sentences
-from ledger.format.members import OPTIONAL, SESSION, list_free_text
-from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, Json
-from ledger.format.text import quoted
-from ledger.screening import Secret, find_secrets, join_texts, redact_memory
+from ledger.memory.screening import Secret, find_secrets, join_texts, redact_memory
+from ledger.proof.members import OPTIONAL, SESSION, list_free_text
+from ledger.proof.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, Json
+from ledger.proof.text import quoted
 
 POLICIES = ("screen", "warn", "redact", "refuse", "keep")
 

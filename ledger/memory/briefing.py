@@ -5,15 +5,15 @@ from itertools import chain, islice, zip_longest
 from typing import Any
 
 from ledger.errors import InputError
-from ledger.index.filters import Filters
-from ledger.index.spaces import View
-from ledger.index.style import CAPTURED, SECRET
 from ledger.memory.lines import attribute, format_line
 from ledger.memory.paging import Page, add_paging, is_listed, json_size, verify_candidates
 from ledger.memory.projects import suggest_merge
 from ledger.memory.render import is_mine
 from ledger.memory.replies import Answer, BriefingReply, Entry
+from ledger.search.filters import Filters
 from ledger.search.lookalikes import find_newer
+from ledger.search.style import CAPTURED, SECRET
+from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
 
 _PINNED = ("Pinned", Filters(pinned=True), "oldest")

@@ -7,22 +7,22 @@ from itertools import chain, islice
 from typing import NotRequired
 
 from ledger.errors import InputError, sentences
-from ledger.format.text import quoted
-from ledger.index import overview
-from ledger.index.filters import Filters
-from ledger.index.fitness import MemoryState
-from ledger.index.spaces import PERSONAL, View
 from ledger.memory import ids, paging
 from ledger.memory.corrections import read_parts
-from ledger.memory.forget import may_erase
+from ledger.memory.erasure import may_erase
 from ledger.memory.paging import Page, Window
 from ledger.memory.recall import find_by_substring, read_cursor, take_hits
 from ledger.memory.render import render_entry
 from ledger.memory.replies import Answer, Entry, ListReply, Reply, with_warnings
 from ledger.memory.validation import check_text
+from ledger.proof.text import quoted
+from ledger.search import overview
+from ledger.search.filters import Filters
 from ledger.search.passage import find_passage
 from ledger.search.ranking import Hit, Search
 from ledger.search.retrieve import has_substring, retrieve
+from ledger.search.view import PERSONAL, View
+from ledger.store.index.fitness import MemoryState
 from ledger.store.snapshot import VerifiedRecord
 
 STATES = {

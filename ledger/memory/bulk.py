@@ -6,17 +6,17 @@ from datetime import date
 from typing import Literal, TypedDict
 
 from ledger.errors import InputError
-from ledger.index import queries
-from ledger.index.filters import Filters
-from ledger.index.fitness import MemoryState
-from ledger.index.snapshot import Snapshot, Writer
-from ledger.index.spaces import View
 from ledger.memory import ids, validation, write
-from ledger.memory.forget import apply_forgets
+from ledger.memory.erasure import apply_forgets
 from ledger.memory.gate import Reader, guard_changes
 from ledger.memory.relations import add_conflicts
 from ledger.memory.replies import BulkReply, with_warnings
 from ledger.memory.store import Store
+from ledger.search import queries
+from ledger.search.filters import Filters
+from ledger.search.view import View
+from ledger.store.index.fitness import MemoryState
+from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.system.progress import batched
 
 Action = Literal["archive", "restore", "forget"]

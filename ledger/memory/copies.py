@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ledger.format.events import Ref, read_event
-from ledger.format.record import Json
-from ledger.index.fitness import Effect
-from ledger.index.queries import events_affecting, read_states
-from ledger.index.snapshot import Snapshot, Writer
+from ledger.proof.events import Ref, read_event
+from ledger.proof.record import Json
+from ledger.search.queries import events_affecting, read_states
+from ledger.store.index.fitness import Effect
+from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.store.snapshot import VerifiedRecord
 
 _LINKS = {"log", "index", "nonce", "contentHash", "prevHash", "entryHash"}

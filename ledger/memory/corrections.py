@@ -6,11 +6,6 @@ from datetime import date
 from functools import partial
 
 from ledger.errors import InputError
-from ledger.format.record import Json
-from ledger.format.text import quoted
-from ledger.index.filters import Filters
-from ledger.index.fitness import MemoryState
-from ledger.index.spaces import View
 from ledger.memory import ids, paging, validation
 from ledger.memory.listing import list_page
 from ledger.memory.paging import Page, Window
@@ -24,8 +19,13 @@ from ledger.memory.replies import (
     ListReply,
     RepeatedMistake,
 )
+from ledger.proof.record import Json
+from ledger.proof.text import quoted
 from ledger.search.antipatterns import rank_antipatterns
+from ledger.search.filters import Filters
 from ledger.search.ranking import Search
+from ledger.search.view import View
+from ledger.store.index.fitness import MemoryState
 from ledger.store.snapshot import VerifiedRecord
 
 _TOP = 20

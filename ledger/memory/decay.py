@@ -7,17 +7,17 @@ from collections.abc import Callable
 from functools import partial
 
 from ledger.errors import InputError, run
-from ledger.format.record import Json
-from ledger.format.times import format_time, now_ms
-from ledger.index import queries
-from ledger.index.filters import Filters
-from ledger.index.fitness import ARCHIVED_BELOW, FULL, WEEK_MS, MemoryState, decay_by
-from ledger.index.snapshot import Snapshot, Writer
-from ledger.index.style import RULE
 from ledger.memory import ids
 from ledger.memory.replies import ArchiveReply, DecayReply, UndoDecayReply, with_warnings
 from ledger.memory.store import Store
 from ledger.memory.write import status_event
+from ledger.proof.record import Json
+from ledger.proof.times import format_time, now_ms
+from ledger.search import queries
+from ledger.search.filters import Filters
+from ledger.search.style import RULE
+from ledger.store.index.fitness import ARCHIVED_BELOW, FULL, WEEK_MS, MemoryState, decay_by
+from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.store.snapshot import VerifiedRecord
 
 DAY_MS = WEEK_MS // 7

@@ -17,18 +17,18 @@ from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 from ledger.errors import InputError, run
-from ledger.format.members import is_private
-from ledger.format.record import Json, content_hash
-from ledger.index import queries
-from ledger.index.fitness import MemoryState
-from ledger.index.projects import is_accepted, project_keys
-from ledger.index.schema import label_key
-from ledger.index.snapshot import Gate, Snapshot
-from ledger.index.spaces import View
-from ledger.index.style import PRIVATE, RULE, SECRET
-from ledger.keydir.teams import list_teams
-from ledger.screening import find_secrets, join_texts, redact_memory
+from ledger.memory.screening import find_secrets, join_texts, redact_memory
+from ledger.proof.members import is_private
+from ledger.proof.record import Json, content_hash
+from ledger.search import queries
+from ledger.search.style import PRIVATE, RULE, SECRET
+from ledger.search.view import View
+from ledger.store.index.fitness import MemoryState
+from ledger.store.index.projects import is_accepted, project_keys
+from ledger.store.index.schema import label_key
+from ledger.store.index.snapshot import Gate, Snapshot
 from ledger.store.snapshot import VerifiedRecord
+from ledger.store.teams import list_teams
 from ledger.system.git import Project
 
 ALL_PROJECTS = "*"

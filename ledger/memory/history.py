@@ -3,18 +3,18 @@
 from typing import cast
 
 from ledger.errors import InputError
-from ledger.index.fitness import FULL, Effect, FitnessEvent, MemoryState, apply, initial_state
-from ledger.index.queries import read_states
-from ledger.index.replay import Replay
-from ledger.index.schema import decay_start
-from ledger.index.snapshot import Snapshot
-from ledger.index.spaces import View
 from ledger.memory import ids
 from ledger.memory.paging import json_size, truncate_to_fit
 from ledger.memory.relations import add_conflicts
 from ledger.memory.render import find_relations, render_entry, resolve_end, signer_of
 from ledger.memory.replies import Answer, HistoryItem, MemoryReply, Relation, with_warnings
-from ledger.stamps.windows import find_window
+from ledger.memory.windows import find_window
+from ledger.search.queries import read_states
+from ledger.search.view import View
+from ledger.store.index.fitness import FULL, Effect, FitnessEvent, MemoryState, apply, initial_state
+from ledger.store.index.replay import Replay
+from ledger.store.index.schema import decay_start
+from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
 
 _OPS: dict[int, str] = {

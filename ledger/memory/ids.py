@@ -3,16 +3,16 @@
 import re
 
 from ledger.errors import AUDIT, InputError, IntegrityError, NotFoundError, run, sentences
-from ledger.format.events import Ref
-from ledger.format.text import quoted
-from ledger.index import fulltext, queries
-from ledger.index.snapshot import Snapshot
-from ledger.index.spaces import View
-from ledger.memory.forget import Forget, list_forgets
+from ledger.memory.erasure import Forget, list_forgets
 from ledger.memory.replies import Reply, Withheld, with_warnings
 from ledger.memory.validation import check_text
+from ledger.proof.events import Ref
+from ledger.proof.text import quoted
+from ledger.search import fulltext, queries
+from ledger.search.view import View
 from ledger.store.database import RESTORE_RECORD
 from ledger.store.health import Log
+from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import index_of, log_of
 

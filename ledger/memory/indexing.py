@@ -6,14 +6,16 @@ from pathlib import Path
 
 import apsw
 
-from ledger.format.members import is_private, read_first_leaf, read_folder, read_session
-from ledger.format.receipts import read_receipt
-from ledger.format.record import Json
-from ledger.format.times import time_ms
-from ledger.index import fulltext, projects, receipts, vectors
-from ledger.index.schema import import_key, label_key
-from ledger.index.style import CAPTURED, PRIVATE, RULE, SECRET, read_style
-from ledger.screening import find_secrets, join_texts, redact_memory
+from ledger.memory import receipt_index
+from ledger.memory.screening import find_secrets, join_texts, redact_memory
+from ledger.proof.members import is_private, read_first_leaf, read_folder, read_session
+from ledger.proof.receipts import read_receipt
+from ledger.proof.record import Json
+from ledger.proof.times import time_ms
+from ledger.search import fulltext, vectors
+from ledger.search.style import CAPTURED, PRIVATE, RULE, SECRET, read_style
+from ledger.store.index import projects
+from ledger.store.index.schema import import_key, label_key
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import IN_LIST, in_list
 from ledger.system.files import remove
@@ -39,7 +41,7 @@ class MemoryIndexer:
 
     def add_event(self, db: apsw.Connection, event: VerifiedRecord) -> None:
         if receipt := read_receipt(event.data):
-            receipts.add(db, event.pos, receipt)
+            receipt_index.add(db, event.pos, receipt)
 
     def remove(self, db: apsw.Connection, positions: Collection[int]) -> None:
         these = in_list(positions)

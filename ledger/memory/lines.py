@@ -2,11 +2,11 @@
 
 import json
 
-from ledger.format.members import read_via
-from ledger.format.record import is_salvaged
-from ledger.format.text import printable
-from ledger.index.spaces import View
 from ledger.memory.render import is_mine, machine_of, signer_of
+from ledger.proof.members import read_via
+from ledger.proof.record import is_salvaged
+from ledger.proof.text import printable
+from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
 
 _MIN_TEXT = 60

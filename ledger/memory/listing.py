@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import partial
 
 from ledger.errors import InputError
-from ledger.format.text import quoted
-from ledger.index.filters import Filters
-from ledger.index.fitness import MemoryState
-from ledger.index.spaces import View
 from ledger.memory.paging import Window, is_listed, list_reply, take_page
 from ledger.memory.render import render_entry
 from ledger.memory.replies import Answer, Entry, ListReply, TimelineReply
+from ledger.proof.text import quoted
+from ledger.search.filters import Filters
+from ledger.search.view import View
+from ledger.store.index.fitness import MemoryState
 from ledger.store.snapshot import VerifiedRecord
 
 PREVIEW = 120

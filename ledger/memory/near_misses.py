@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 
 from ledger.errors import run
-from ledger.format.text import quoted
-from ledger.index import overview, queries
-from ledger.index.filters import Filters
-from ledger.index.snapshot import Snapshot
 from ledger.memory.projects import list_projects
+from ledger.proof.text import quoted
+from ledger.search import overview, queries
+from ledger.search.filters import Filters
+from ledger.store.index.snapshot import Snapshot
 
 _NAMED = 3
 

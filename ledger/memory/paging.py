@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from ledger.index.filters import Filters
-from ledger.index.fitness import MemoryState
-from ledger.index.queries import Candidate, Cursor, duplicates, list_gaps, read_states
-from ledger.index.spaces import View
 from ledger.memory import ids
 from ledger.memory.render import CORRECTION_PARTS, is_mine
 from ledger.memory.replies import Answer, ChainLink, Entry, ListReply, Paged, with_warnings
+from ledger.search.filters import Filters
+from ledger.search.queries import Candidate, Cursor, duplicates, list_gaps, read_states
+from ledger.search.view import View
+from ledger.store.index.fitness import MemoryState
 from ledger.store.snapshot import VerifiedRecord
 
 _ENVELOPE = 4000

@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 
 from ledger.errors import InputError, Message, NotFoundError, run
-from ledger.format.events import merge_event
-from ledger.format.text import quoted
-from ledger.index.projects import (
+from ledger.memory.replies import MergeReply, ProjectListReply, ProjectSummary, with_warnings
+from ledger.proof.events import merge_event
+from ledger.proof.text import quoted
+from ledger.store.index.projects import (
     Place,
     Usage,
     full_name,
@@ -18,8 +19,7 @@ from ledger.index.projects import (
     read_places,
     to_place,
 )
-from ledger.index.snapshot import Snapshot, Writer
-from ledger.memory.replies import MergeReply, ProjectListReply, ProjectSummary, with_warnings
+from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.system.git import Project
 
 _PLAIN = re.compile(r"\w[\w./#@+~-]*(?: [\w.#-]+){0,2}")

@@ -5,25 +5,25 @@ from functools import partial
 from itertools import accumulate, chain, islice, pairwise
 
 from ledger.errors import InputError, sentences
-from ledger.format.record import MAX_CONTENT_BYTES
-from ledger.format.text import quoted
-from ledger.index import fulltext, queries
-from ledger.index.filters import Filters
-from ledger.index.fitness import MemoryState
-from ledger.index.projects import read_places
-from ledger.index.queries import Candidate
-from ledger.index.schema import text_key
-from ledger.index.snapshot import Snapshot
-from ledger.index.spaces import View
 from ledger.memory.listing import Render
 from ledger.memory.paging import Page, Window, add_paging, is_listed, json_size, take_page, truncate_to_fit
 from ledger.memory.projects import check_project, suggest_merge
 from ledger.memory.render import render_entry
 from ledger.memory.replies import Answer, Entry, RecallReply
 from ledger.memory.validation import check_text
+from ledger.proof.record import MAX_CONTENT_BYTES
+from ledger.proof.text import quoted
+from ledger.search import fulltext, queries
+from ledger.search.filters import Filters
 from ledger.search.passage import find_passage
+from ledger.search.queries import Candidate
 from ledger.search.ranking import Hit, Search
 from ledger.search.retrieve import Cutoff, has_substring, retrieve
+from ledger.search.view import View
+from ledger.store.index.fitness import MemoryState
+from ledger.store.index.projects import read_places
+from ledger.store.index.schema import text_key
+from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
 
 _MAX_ECHOED = 10_000

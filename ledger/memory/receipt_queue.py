@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ledger.format.receipts import read_receipt
-from ledger.format.record import Json
-from ledger.index.receipts import has_receipt
-from ledger.index.snapshot import Writer
+from ledger.memory.receipt_index import has_receipt
+from ledger.proof.receipts import read_receipt
+from ledger.proof.record import Json
+from ledger.store.index.snapshot import Writer
 from ledger.system.files import BINARY
 
 FOLDER = "receipts"

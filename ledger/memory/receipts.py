@@ -8,20 +8,20 @@ from hashlib import sha256
 from itertools import islice
 from typing import NamedTuple
 
-from ledger.format.events import Ref
-from ledger.format.receipts import Receipt, read_receipt
-from ledger.format.record import Json
-from ledger.format.times import format_time, now_ms
-from ledger.index import queries
-from ledger.index.filters import Filters
-from ledger.index.receipts import list_receipts
-from ledger.index.snapshot import Snapshot
-from ledger.index.spaces import View
 from ledger.memory import ids
 from ledger.memory.author import Author
 from ledger.memory.paging import Page, Window, add_paging
+from ledger.memory.receipt_index import list_receipts
 from ledger.memory.render import machine_of, resolve_ref
 from ledger.memory.replies import Entry, ReceiptEntry, ReceiptsReply
+from ledger.proof.events import Ref
+from ledger.proof.receipts import Receipt, read_receipt
+from ledger.proof.record import Json
+from ledger.proof.times import format_time, now_ms
+from ledger.search import queries
+from ledger.search.filters import Filters
+from ledger.search.view import View
+from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
 from ledger.system.progress import batched
 

@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Iterator
 
 from ledger.errors import InputError, sentences
-from ledger.format.events import Carried, Event
-from ledger.format.record import Json
-from ledger.format.text import quoted
-from ledger.index.fitness import Effect
-from ledger.index.queries import active_duplicates, duplicates, list_pinned, read_states
-from ledger.index.snapshot import Snapshot, Writer
-from ledger.index.spaces import View
 from ledger.memory import ids, validation
 from ledger.memory.render import find_relations, find_replacement, resolve_end
 from ledger.memory.replies import Conflicts, RelateReply, Superseding, with_warnings
-from ledger.screening import find_secrets
+from ledger.memory.screening import find_secrets
+from ledger.proof.events import Carried, Event
+from ledger.proof.record import Json
+from ledger.proof.text import quoted
+from ledger.search.queries import active_duplicates, duplicates, list_pinned, read_states
+from ledger.search.view import View
+from ledger.store.index.fitness import Effect
+from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.store.snapshot import VerifiedRecord
 
 DERIVED_FROM = "derived_from"

@@ -6,8 +6,8 @@ the dropping machine follows it too, but first writes the memory anew.
 
 from collections.abc import Iterable
 
-from ledger.format.record import Json
-from ledger.index.snapshot import Snapshot
+from ledger.proof.record import Json
+from ledger.store.index.snapshot import Snapshot
 
 
 def describe_relay(snapshot: Snapshot, forgets: Iterable[int]) -> Json | None:

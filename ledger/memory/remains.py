@@ -4,20 +4,20 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from ledger.index import fulltext, queries
-from ledger.index.filters import Filters
-from ledger.index.fitness import Effect
-from ledger.index.queries import read_recency
-from ledger.index.snapshot import Snapshot
-from ledger.index.spaces import View
-from ledger.index.style import SECRET
 from ledger.memory import ids
 from ledger.memory.gate import mask
 from ledger.memory.paging import Page, add_paging, verify_candidates
 from ledger.memory.relations import DERIVED_FROM
 from ledger.memory.render import find_relations, resolve_end
 from ledger.memory.replies import Entry, Remaining, ScanReply, Suspect
-from ledger.screening import find_secrets, join_texts
+from ledger.memory.screening import find_secrets, join_texts
+from ledger.search import fulltext, queries
+from ledger.search.filters import Filters
+from ledger.search.queries import read_recency
+from ledger.search.style import SECRET
+from ledger.search.view import View
+from ledger.store.index.fitness import Effect
+from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
 
 _MAX_NAMED = 1000

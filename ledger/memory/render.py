@@ -1,15 +1,15 @@
 """Render a verified memory and its state as a list entry."""
 
-from ledger.format.events import Event, Ref, read_event
-from ledger.format.members import OPTIONAL, read_session, read_via
-from ledger.format.record import is_salvaged
-from ledger.index import queries
-from ledger.index.fitness import FULL, Effect, MemoryState, initial_state
-from ledger.index.schema import hash_prefix, locate
-from ledger.index.snapshot import Snapshot
-from ledger.index.spaces import View
 from ledger.memory import ids
 from ledger.memory.replies import Entry
+from ledger.proof.events import Event, Ref, read_event
+from ledger.proof.members import OPTIONAL, read_session, read_via
+from ledger.proof.record import is_salvaged
+from ledger.search import queries
+from ledger.search.view import View
+from ledger.store.index.fitness import FULL, Effect, MemoryState, initial_state
+from ledger.store.index.schema import hash_prefix, locate
+from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import log_of
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Generic, Literal, NamedTuple, NotRequired, TypedDict, TypeVar, cast
 
 from ledger.errors import AUDIT, sentences
-from ledger.format.stamps import WindowMembers
-from ledger.index.snapshot import Snapshot
-from ledger.index.spaces import View
+from ledger.proof.stamps import WindowMembers
+from ledger.search.view import View
+from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
 
 

@@ -11,14 +11,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NotRequired
 
 from ledger.errors import InputError
-from ledger.format.members import read_first_leaf
-from ledger.format.text import quoted
-from ledger.index import overview, queries
-from ledger.index.filters import Filters
-from ledger.index.fitness import FULL, MemoryState
-from ledger.index.snapshot import Snapshot
-from ledger.index.spaces import View
-from ledger.index.style import CAPTURED, SECRET
 from ledger.memory import ids, paging
 from ledger.memory.browse import render_row
 from ledger.memory.gate import mask
@@ -26,7 +18,15 @@ from ledger.memory.listing import with_target
 from ledger.memory.paging import Page, Window
 from ledger.memory.replies import Answer, Entry, ListReply, Reply
 from ledger.memory.store import Store
+from ledger.proof.members import read_first_leaf
+from ledger.proof.text import quoted
+from ledger.search import overview, queries
+from ledger.search.filters import Filters
 from ledger.search.lookalikes import find_lookalikes
+from ledger.search.style import CAPTURED, SECRET
+from ledger.search.view import View
+from ledger.store.index.fitness import FULL, MemoryState
+from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
 from ledger.system.files import write_atomically
 

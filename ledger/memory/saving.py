@@ -3,15 +3,15 @@
 from contextlib import AbstractContextManager
 
 from ledger.errors import InputError
-from ledger.format.record import Json
-from ledger.index.snapshot import Writer
 from ledger.memory import corrections, ids, validation, write
 from ledger.memory.caller import Caller
 from ledger.memory.gate import ALL_PROJECTS
 from ledger.memory.relations import DERIVED_FROM, link
 from ledger.memory.replies import RememberReply
+from ledger.memory.routing import Route, choose_space
 from ledger.memory.spaces import Spaces, write_as
-from ledger.routing import Route, choose_space
+from ledger.proof.record import Json
+from ledger.store.index.snapshot import Writer
 from ledger.store.snapshot import VerifiedRecord
 
 

@@ -2,14 +2,14 @@
 
 from typing import NotRequired, TypedDict
 
-from ledger.format.members import read_session, read_via
-from ledger.format.times import format_time
-from ledger.index import overview, queries
-from ledger.index.schema import label_key
-from ledger.index.spaces import View
 from ledger.memory.paging import Page, Window, add_paging
 from ledger.memory.render import machine_of, signer_of
 from ledger.memory.replies import Entry, Paged
+from ledger.proof.members import read_session, read_via
+from ledger.proof.times import format_time
+from ledger.search import overview, queries
+from ledger.search.view import View
+from ledger.store.index.schema import label_key
 
 
 class SessionEntry(TypedDict):

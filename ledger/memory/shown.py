@@ -4,15 +4,15 @@ import json
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from ledger.format.events import Ref
-from ledger.format.record import canonical, content_hash
-from ledger.index import queries
-from ledger.index.schema import text_key
-from ledger.index.spaces import View
 from ledger.memory.render import CORRECTION_PARTS
+from ledger.proof.events import Ref
+from ledger.proof.record import canonical, content_hash
+from ledger.proof.tree import leaf_hash
+from ledger.search import queries
+from ledger.search.view import View
+from ledger.store.index.schema import text_key
 from ledger.store.snapshot import VerifiedRecord
 from ledger.system.progress import batched
-from ledger.tlog.tree import leaf_hash
 
 _FRAGMENT = 12
 _FEW = 1000

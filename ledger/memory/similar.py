@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING
 
 from ledger.errors import sentences
-from ledger.index.filters import Filters
-from ledger.index.spaces import View
-from ledger.index.style import SECRET
 from ledger.memory import ids
 from ledger.memory.replies import Answer, RememberReply, SimilarMemory, with_warnings
+from ledger.search.filters import Filters
 from ledger.search.lookalikes import find_lookalikes
 from ledger.search.passage import find_passage
+from ledger.search.style import SECRET
+from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
 
 if TYPE_CHECKING:

@@ -8,19 +8,19 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Protocol
 
 from ledger.errors import MemsealError
-from ledger.format.events import Ref
-from ledger.index.retry import retry
-from ledger.index.snapshot import Writer
-from ledger.index.spaces import View, read_spaces
-from ledger.keydir.teams import Team, team_paths
 from ledger.memory.gate import PERSON, Reader, guard_changes, restrict
 from ledger.memory.receipts import ReceiptDraft, Use
 from ledger.memory.store import Store
+from ledger.proof.events import Ref
+from ledger.search.view import View, read_spaces
+from ledger.store.index.retry import retry
+from ledger.store.index.snapshot import Writer
+from ledger.store.teams import Team, team_paths
 from ledger.system.progress import Progress
 
 if TYPE_CHECKING:
+    from ledger.memory.sql.workspace import Workspace
     from ledger.search.semantic import Embedder
-    from ledger.sql.workspace import Workspace
 
 QUICK_RECORDS = 20_000
 """How many records a hook has time to index, as it must when the index is damaged."""
@@ -126,7 +126,7 @@ class Spaces:
 
     @cached_property
     def workspace(self) -> "Workspace":
-        from ledger.sql.workspace import Workspace
+        from ledger.memory.sql.workspace import Workspace
 
         return Workspace(self.personal)
 

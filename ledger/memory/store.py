@@ -5,12 +5,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ledger.index.store import Index
 from ledger.memory.accesses import AccessCounter
-from ledger.memory.forget import apply_forgets
+from ledger.memory.erasure import apply_forgets
 from ledger.memory.indexing import MemoryIndexer
-from ledger.recovery import staging
-from ledger.store.store import LogStore
+from ledger.store.index import staging
+from ledger.store.index.index import Index
+from ledger.store.log import LogStore
 from ledger.system.paths import StorePaths
 from ledger.system.progress import Progress
 

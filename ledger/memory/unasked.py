@@ -4,21 +4,21 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from ledger.errors import AUDIT
-from ledger.format.members import read_folder
-from ledger.format.record import Json
-from ledger.index import fulltext
-from ledger.index.filters import Filters
-from ledger.index.spaces import View
-from ledger.index.style import CAPTURED, SECRET
-from ledger.index.triggers import Action
 from ledger.memory.briefing import build_briefing
 from ledger.memory.ids import unverified_id
 from ledger.memory.lines import attribute, quote
 from ledger.memory.paging import is_listed, verify_candidates
 from ledger.memory.receipts import Use
 from ledger.memory.render import is_mine
+from ledger.proof.members import read_folder
+from ledger.proof.record import Json
+from ledger.search import fulltext
+from ledger.search.filters import Filters
 from ledger.search.ranking import Search
 from ledger.search.retrieve import Cutoff, retrieve
+from ledger.search.style import CAPTURED, SECRET
+from ledger.search.triggers import Action
+from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
 from ledger.system.git import Workplace
 

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 from ledger.errors import InputError
-from ledger.format.members import OPTIONAL, Member, list_given
-from ledger.format.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, MAX_TAGS, Json
-from ledger.format.text import quoted
-from ledger.index.filters import Filters
-from ledger.index.fitness import FULL
+from ledger.proof.members import OPTIONAL, Member, list_given
+from ledger.proof.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, MAX_TAGS, Json
+from ledger.proof.text import quoted
+from ledger.search.filters import Filters
+from ledger.store.index.fitness import FULL
 from ledger.system.git import Project
 
 TYPES = ("fact", "preference", "episodic", "context", "antipattern", "correction")

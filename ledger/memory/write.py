@@ -4,23 +4,23 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ledger.errors import REPAIR, InputError, IntegrityError, run, sentences
-from ledger.format.events import INTENTS, Carried
-from ledger.format.members import OPTIONAL, read_first_leaf, read_optional
-from ledger.format.record import Json
-from ledger.format.text import quoted
-from ledger.format.times import format_time, now_ms
-from ledger.index.fitness import FULL
-from ledger.index.queries import duplicates, read_recency, read_states, read_visible_flags
-from ledger.index.snapshot import Snapshot, Writer
-from ledger.index.spaces import View
-from ledger.index.style import CAPTURED, SECRET
 from ledger.memory import ids, validation
 from ledger.memory.author import Author
-from ledger.memory.forget import apply_forgets, erase, erase_original
+from ledger.memory.erasure import apply_forgets, erase, erase_original
 from ledger.memory.relations import MAX_LISTED, add_conflicts, find_derivations, iter_successors, supersede
 from ledger.memory.render import resolve_end
 from ledger.memory.replies import ForgetReply, PinReply, RatingReply, RememberReply, with_warnings
-from ledger.screening import find_secrets, join_texts
+from ledger.memory.screening import find_secrets, join_texts
+from ledger.proof.events import INTENTS, Carried
+from ledger.proof.members import OPTIONAL, read_first_leaf, read_optional
+from ledger.proof.record import Json
+from ledger.proof.text import quoted
+from ledger.proof.times import format_time, now_ms
+from ledger.search.queries import duplicates, read_recency, read_states, read_visible_flags
+from ledger.search.style import CAPTURED, SECRET
+from ledger.search.view import View
+from ledger.store.index.fitness import FULL
+from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.store.snapshot import VerifiedRecord
 
 _NOT_REACHED = [

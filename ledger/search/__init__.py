@@ -1,1 +1,1 @@
-"""Rank memories for a query: by terms, dates and context, and optionally by embeddings."""
+"""Words and vectors: from a text to ranked memories."""

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from ledger.index.english import STOP_WORDS
-from ledger.index.filters import Filters
-from ledger.index.spaces import View
-from ledger.index.tokenizer import stem
+from ledger.search.english import STOP_WORDS
+from ledger.search.filters import Filters
 from ledger.search.ranking import Hit, Search
 from ledger.search.retrieve import Cutoff, retrieve
+from ledger.search.tokenizer import stem
+from ledger.search.view import View
 
 MIN_SCORE, MIN_SCORE_IF_ACTION = 0.45, 0.28
 _PROHIBITIONS = {"never", "avoid", "don", "dont", "please"}

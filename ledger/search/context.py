@@ -9,8 +9,8 @@ from itertools import pairwise
 
 from pyroaring import BitMap64
 
-from ledger.index.style import ANNOUNCES_CHANGE, ASKS, SPEAKER_SHIFT
 from ledger.search.features import FeatureReader, Features
+from ledger.search.style import ANNOUNCES_CHANGE, ASKS, SPEAKER_SHIFT
 from ledger.search.term_weights import WeightedTerm
 from ledger.store.tree import LOG_SPAN
 

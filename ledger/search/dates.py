@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from ledger.index.english import MONTHS
+from ledger.search.english import MONTHS
 
 Span = tuple[int, int]
 """A half-open range of time, in milliseconds."""

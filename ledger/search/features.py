@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from pyroaring import BitMap64
 
-from ledger.index.filters import Filters
-from ledger.index.snapshot import Snapshot
-from ledger.index.style import ASKS, CAPTURED, SPEAKER_SHIFT
+from ledger.search.filters import Filters
+from ledger.search.style import ASKS, CAPTURED, SPEAKER_SHIFT
+from ledger.store.index.snapshot import Snapshot
 from ledger.store.tree import in_list
 
 OTHER_PROJECT, NO_PROJECT = 0.35, 0.9

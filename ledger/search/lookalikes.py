@@ -10,16 +10,15 @@ from typing import TYPE_CHECKING
 
 from pyroaring import BitMap64
 
-from ledger.index import fulltext, vectors
-from ledger.index.filters import Filters
-from ledger.index.projects import project_of
-from ledger.index.snapshot import Snapshot
-from ledger.index.spaces import View
-from ledger.index.style import ANNOUNCES_CHANGE, CAPTURED
-from ledger.index.tokenizer import parse_query
-from ledger.search import bitslices
+from ledger.search import bitslices, fulltext, vectors
 from ledger.search.features import FeatureReader, Features
+from ledger.search.filters import Filters
+from ledger.search.style import ANNOUNCES_CHANGE, CAPTURED
 from ledger.search.term_weights import is_general, match, read_postings, weigh_form
+from ledger.search.tokenizer import parse_query
+from ledger.search.view import View
+from ledger.store.index.projects import project_of
+from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
 
 if TYPE_CHECKING:

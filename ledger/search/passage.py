@@ -2,8 +2,8 @@
 
 import re
 
-from ledger.index.tokenizer import index_terms, parse_query, phrase_terms, stem
 from ledger.search.term_weights import weigh_form
+from ledger.search.tokenizer import index_terms, parse_query, phrase_terms, stem
 
 _SENTENCE = re.compile(r".{1,200}?(?:[.!?]\s+|[。!?\n]+|\Z)|.{1,200}\s|.{1,200}", re.DOTALL)
 

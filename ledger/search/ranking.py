@@ -17,20 +17,19 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pyroaring import BitMap64
 
-from ledger.index import fulltext, queries
-from ledger.index.english import POINTING, QUESTION, STOP_WORDS
-from ledger.index.filters import Filters
-from ledger.index.projects import project_keys
-from ledger.index.snapshot import Snapshot
-from ledger.index.spaces import View
-from ledger.index.style import ANNOUNCES_CHANGE, SPEAKER_SHIFT
-from ledger.index.tokenizer import Query, parse_query
-from ledger.search import bitslices
+from ledger.search import bitslices, fulltext, queries
 from ledger.search.context import add_context
 from ledger.search.dates import Span, split_dates
+from ledger.search.english import POINTING, QUESTION, STOP_WORDS
 from ledger.search.features import OTHER_PROJECT, FeatureReader, Features
+from ledger.search.filters import Filters
 from ledger.search.lookalikes import find_newer
+from ledger.search.style import ANNOUNCES_CHANGE, SPEAKER_SHIFT
 from ledger.search.term_weights import WeightedTerm, is_general, weigh_terms
+from ledger.search.tokenizer import Query, parse_query
+from ledger.search.view import View
+from ledger.store.index.projects import project_keys
+from ledger.store.index.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from ledger.search.nearest import Similarity

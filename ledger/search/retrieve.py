@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
-from ledger.index.spaces import View
 from ledger.search.ranking import LARGEST_POOL, TOP, Hit, Ranking, Search, rank
+from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
 
 _LITERAL_WORDS, _NOT_LITERAL = 3, 0.9

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, NamedTuple, NotRequired, TypedDict
 from weakref import WeakValueDictionary
 
 from ledger.errors import InputError, MemsealError, run
-from ledger.index import vectors
-from ledger.index.queries import total_memories
-from ledger.index.snapshot import Snapshot
-from ledger.index.store import Index
-from ledger.index.vectors import Setting
+from ledger.search import vectors
+from ledger.search.queries import total_memories
+from ledger.search.vectors import Setting
+from ledger.store.index.index import Index
+from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
 from ledger.system.locks import FileLock
 from ledger.system.progress import Progress, no_progress

@@ -6,14 +6,14 @@ from typing import Literal, NamedTuple
 
 from pyroaring import BitMap64
 
-from ledger.index import fulltext
-from ledger.index.english import GENERAL_WORDS
-from ledger.index.fitness import WEEK_MS
-from ledger.index.queries import total_memories
-from ledger.index.snapshot import Snapshot
-from ledger.index.tokenizer import Query, Term, phrase_terms, stem
+from ledger.search import fulltext
 from ledger.search.dates import Span
+from ledger.search.english import GENERAL_WORDS
+from ledger.search.queries import total_memories
+from ledger.search.tokenizer import Query, Term, phrase_terms, stem
 from ledger.search.variants import find_variants
+from ledger.store.index.fitness import WEEK_MS
+from ledger.store.index.snapshot import Snapshot
 
 # Factors on a term's weight.
 PIECE, PHRASE, GENERAL = 0.5, 0.7, 0.4

@@ -6,9 +6,9 @@ from functools import cache
 import apsw
 import Stemmer
 
-from ledger.index import fulltext
-from ledger.index.english import GENERAL_WORDS
-from ledger.index.tokenizer import stem
+from ledger.search import fulltext
+from ledger.search.english import GENERAL_WORDS
+from ledger.search.tokenizer import stem
 
 _MAX_VARIANTS = 12
 

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 
-from ledger.format.events import recover_event
-from ledger.keydir.directory import StoreKeys
-from ledger.keydir.state import Signer, State, TrustedState
+from ledger.proof.checkpoint import Checkpoint, new_key, parse_key
+from ledger.proof.events import recover_event
 from ledger.store.database import CORRUPTION_ERRORS, connect, create_tables
 from ledger.store.health import Health, read_log_rows, verify_checkpoint
+from ledger.store.keydir import StoreKeys
 from ledger.store.pool import Pool
+from ledger.store.state import Signer, State, TrustedState
 from ledger.store.writer import LogWriter
-from ledger.tlog.checkpoint import Checkpoint, new_key, parse_key
 
 
 def propose_key(keys: StoreKeys, state: State) -> State:

@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 import apsw
 
 from ledger.errors import REPAIR, Code, IntegrityError, MemsealError, run
-from ledger.keydir.state import Signer, State, TrustedState
+from ledger.proof.checkpoint import Checkpoint, log_key, open_checkpoint, parse_key
+from ledger.proof.note import VerifierKey
+from ledger.proof.tree import Frontier
 from ledger.store.database import REPAIR_OR_SALVAGE, RESTORE_OR_SALVAGE, schema_changes
+from ledger.store.state import Signer, State, TrustedState
 from ledger.store.tree import LOG_SPAN, MAX_LOGS, position, read_frontier, read_nodes, verify_leaves
-from ledger.tlog.checkpoint import Checkpoint, log_key, open_checkpoint, parse_key
-from ledger.tlog.note import VerifierKey
-from ledger.tlog.tree import Frontier
 
 
 class Log(NamedTuple):

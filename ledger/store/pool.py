@@ -8,9 +8,9 @@ from pathlib import Path
 
 import apsw
 
-from ledger.keydir.state import TrustedState
 from ledger.store.database import CORRUPTION_ERRORS, connect, is_blank
 from ledger.store.health import Health, Problem, assess_health, check_schema
+from ledger.store.state import TrustedState
 
 _MAX_IDLE = 4
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import apsw
 
+from ledger.proof.tree import Node, fold, node_hash, span_nodes
 from ledger.store.health import Log
 from ledger.store.tree import DamagedTreeError, node_reader
-from ledger.tlog.tree import Node, fold, node_hash, span_nodes
 
 
 def prove_leaves(db: apsw.Connection, log: Log, leaves: Mapping[int, bytes]) -> dict[int, list[bytes]]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import apsw
 
 from ledger.errors import IntegrityError
-from ledger.keydir.state import State, TrustedState
+from ledger.proof.tree import Frontier, leaf_hash, node_hash
 from ledger.store.database import CORRUPTION_ERRORS, RESTORE_OR_SALVAGE, connect, create_tables, truncate_wal
 from ledger.store.health import (
     Health,
@@ -25,15 +25,15 @@ from ledger.store.health import (
     unsigned_ranges,
     verify_checkpoint,
 )
+from ledger.store.log import LogStore
 from ledger.store.salvage import salvage_rows
 from ledger.store.scan import read_leaves, read_records
 from ledger.store.snapshot import LogSnapshot, parse_verified
-from ledger.store.store import LogStore
+from ledger.store.state import State, TrustedState
 from ledger.store.tree import node_key, read_nodes
 from ledger.store.writer import ForkError, Incoming, LogWriter
 from ledger.system.files import make_private_folder, write_atomically
 from ledger.system.progress import Progress, no_progress
-from ledger.tlog.tree import Frontier, leaf_hash, node_hash
 
 _BATCH = 2048
 

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import apsw
 
-from ledger.format.record import FormatError, Json, record_bytes
-from ledger.keydir.state import TrustedState
+from ledger.proof.record import FormatError, Json, record_bytes
 from ledger.store.database import CORRUPTION_ERRORS, connect, create_tables
 from ledger.store.health import read_log_rows, verify_checkpoint
+from ledger.store.log import LogStore
 from ledger.store.scan import read_surviving_rows
-from ledger.store.store import LogStore
+from ledger.store.state import TrustedState
 from ledger.store.tree import LOG_SPAN, position
 from ledger.system.files import make_private_folder, remove, replace, require_replaceable, sync_folder
 

@@ -5,11 +5,11 @@ from typing import Literal, NamedTuple
 
 import apsw
 
+from ledger.proof.tree import leaf_hash
 from ledger.store.health import Log
+from ledger.store.log import LogStore
 from ledger.store.snapshot import LogSnapshot
-from ledger.store.store import LogStore
 from ledger.store.tree import verify_leaves
-from ledger.tlog.tree import leaf_hash
 
 _BATCH = 2048
 _BATCH_BYTES = 8 << 20

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import apsw
 
 from ledger.errors import StorageError
-from ledger.keydir.directory import StoreKeys
 from ledger.store.database import V1_TABLES, truncate_wal
+from ledger.store.keydir import StoreKeys
 from ledger.store.pool import Pool
 
 

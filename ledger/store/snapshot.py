@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import apsw
 
-from ledger.format.record import FormatError, Json, parse_record
-from ledger.keydir.state import TrustedState
+from ledger.proof.record import FormatError, Json, parse_record
+from ledger.proof.tree import leaf_hash
 from ledger.store.health import Health, Log, Problem
+from ledger.store.state import TrustedState
 from ledger.store.tree import IN_LIST, in_list, index_of, log_of, read_nodes, verify_leaves
-from ledger.tlog.tree import leaf_hash
 
 _decode = json.JSONDecoder().raw_decode
 

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import apsw
 
 from ledger.errors import REPAIR, IntegrityError
-from ledger.tlog.checkpoint import Checkpoint
-from ledger.tlog.tree import Frontier, Node, ReadNodes, frontier_nodes, node_hash
+from ledger.proof.checkpoint import Checkpoint
+from ledger.proof.tree import Frontier, Node, ReadNodes, frontier_nodes, node_hash
 
 INDEX_BITS = 40
 LOG_SPAN = 1 << INDEX_BITS

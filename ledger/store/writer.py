@@ -7,11 +7,12 @@ from typing import NamedTuple
 import apsw
 
 from ledger.errors import REPAIR, Code, InputError, IntegrityError
-from ledger.format.events import MAX_CLOCK
-from ledger.format.record import MAX_RECORD_BYTES, Json, canonical, content_hash, entry_hash
-from ledger.format.times import format_time, now_ms
-from ledger.keydir.directory import StoreKeys
-from ledger.keydir.state import Erased, Erasure, State, TrustedState
+from ledger.proof.checkpoint import Checkpoint, sign_checkpoint
+from ledger.proof.events import MAX_CLOCK
+from ledger.proof.note import VerifierKey
+from ledger.proof.record import MAX_RECORD_BYTES, Json, canonical, content_hash, entry_hash
+from ledger.proof.times import format_time, now_ms
+from ledger.proof.tree import EMPTY_ROOT, Frontier, leaf_hash
 from ledger.store.health import (
     SET_ASIDE,
     UNSIGNED_ROWS,
@@ -22,7 +23,9 @@ from ledger.store.health import (
     unsigned_ranges,
     verify_checkpoint,
 )
+from ledger.store.keydir import StoreKeys
 from ledger.store.snapshot import LogSnapshot, VerifiedRecord
+from ledger.store.state import Erased, Erasure, State, TrustedState
 from ledger.store.tree import (
     LOG_SPAN,
     MAX_LOGS,
@@ -34,9 +37,6 @@ from ledger.store.tree import (
     verify_leaves,
 )
 from ledger.system.progress import batched
-from ledger.tlog.checkpoint import Checkpoint, sign_checkpoint
-from ledger.tlog.note import VerifierKey
-from ledger.tlog.tree import EMPTY_ROOT, Frontier, leaf_hash
 
 
 class ForkError(IntegrityError):

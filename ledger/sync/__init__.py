@@ -1,1 +1,1 @@
-"""Sync a store with a remote: pull the trusted signers' logs, then push its own."""
+"""Other machines and people."""

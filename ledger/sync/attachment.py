@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ledger.errors import Command
-from ledger.keydir.directory import StoreKeys, find_keys_by_path
-from ledger.keydir.teams import Team, list_teams, personal_paths
-from ledger.membership.state import read_membership
 from ledger.memory.store import Store
+from ledger.store.keydir import StoreKeys, find_keys_by_path
+from ledger.store.teams import Team, list_teams, personal_paths
+from ledger.sync.membership.state import read_membership
 from ledger.system.hints import command_line, render_messages
 
 T = TypeVar("T")

@@ -9,25 +9,25 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 
+from ledger.audit.copy_records import RecordCopier
 from ledger.errors import run
-from ledger.format.record import parse_record
-from ledger.membership import age
-from ledger.membership.messages import origin_of
-from ledger.membership.roster import was_replaced
-from ledger.membership.signers import list_cut_files, load_membership
-from ledger.memory.forget import apply_forgets
+from ledger.memory.erasure import apply_forgets
 from ledger.memory.store import Store
-from ledger.recovery.copy_records import RecordCopier
-from ledger.replication.forks import count_shared_leaves, find_conflict_in_bundle
-from ledger.replication.spool import Spool
+from ledger.proof.checkpoint import Checkpoint
+from ledger.proof.record import parse_record
+from ledger.proof.tree import leaf_hash
 from ledger.store.health import verify_checkpoint
 from ledger.store.snapshot import VerifiedRecord, parse_verified
+from ledger.sync.membership import age
+from ledger.sync.membership.messages import origin_of
+from ledger.sync.membership.roster import was_replaced
+from ledger.sync.membership.signers import list_cut_files, load_membership
 from ledger.sync.pull import read_file
 from ledger.sync.remotes.names import RemoteFile
+from ledger.sync.replication.forks import count_shared_leaves, find_conflict_in_bundle
+from ledger.sync.replication.spool import Spool
 from ledger.sync.state import FORK, UNREADABLE, Round, name_some
 from ledger.system.files import remove
-from ledger.tlog.checkpoint import Checkpoint
-from ledger.tlog.tree import leaf_hash
 
 
 def find_split(round: Round, origin: str) -> tuple[Checkpoint, Checkpoint, int, int] | None:

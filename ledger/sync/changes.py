@@ -5,14 +5,14 @@ from itertools import islice
 from pathlib import Path
 
 from ledger.errors import run
-from ledger.index.snapshot import Snapshot
-from ledger.membership.messages import digest, origin_of
-from ledger.membership.removals import weigh_fork
-from ledger.membership.roster import list_people
-from ledger.membership.signers import load_membership, save_membership
-from ledger.membership.state import Amendment, Invitation, Membership
 from ledger.memory.store import Store
 from ledger.store.health import Log
+from ledger.store.index.snapshot import Snapshot
+from ledger.sync.membership.messages import digest, origin_of
+from ledger.sync.membership.removals import weigh_fork
+from ledger.sync.membership.roster import list_people
+from ledger.sync.membership.signers import load_membership, save_membership
+from ledger.sync.membership.state import Amendment, Invitation, Membership
 from ledger.sync.state import Round
 
 

@@ -6,20 +6,20 @@ from contextlib import suppress
 from typing import TypedDict
 
 from ledger.errors import Message, run
-from ledger.format.record import canonical
-from ledger.format.text import quoted
-from ledger.format.times import format_time, now_ms
-from ledger.membership import age
-from ledger.membership.codes import Body, check_request, parse_request
-from ledger.membership.messages import MembershipError, digest, fingerprint_of, require
-from ledger.membership.roster import count_shared, list_people, list_recipients
-from ledger.membership.signers import load_membership, save_membership
-from ledger.membership.state import Amendment, Branch, Invitation, Joining, Membership, read_membership
 from ledger.memory.store import Store
+from ledger.proof.record import canonical
+from ledger.proof.text import quoted
+from ledger.proof.times import format_time, now_ms
 from ledger.store.health import verify_checkpoint
 from ledger.sync import unsent
 from ledger.sync.attachment import removal_command
 from ledger.sync.changes import sign
+from ledger.sync.membership import age
+from ledger.sync.membership.codes import Body, check_request, parse_request
+from ledger.sync.membership.messages import MembershipError, digest, fingerprint_of, require
+from ledger.sync.membership.roster import count_shared, list_people, list_recipients
+from ledger.sync.membership.signers import load_membership, save_membership
+from ledger.sync.membership.state import Amendment, Branch, Invitation, Joining, Membership, read_membership
 from ledger.sync.remotes.names import seq_of
 from ledger.sync.renewals import choose_limit
 from ledger.sync.rosters import list_paths, read_branch, read_small_file

@@ -8,16 +8,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from ledger.errors import InputError, MemsealError, Message, run, sentences
-from ledger.format.text import quoted
-from ledger.membership.messages import fingerprint_of
-from ledger.membership.state import read_membership
 from ledger.memory.author import Author
 from ledger.memory.store import Store
-from ledger.replication.import_bundle import BundleReply
-from ledger.replication.import_location import import_location
-from ledger.replication.trust import is_listed
+from ledger.proof.text import quoted
+from ledger.sync.membership.messages import fingerprint_of
+from ledger.sync.membership.state import read_membership
 from ledger.sync.remotes.base import Remote, is_bucket, normalize_location, open_remote
 from ledger.sync.remotes.names import LOG_FOLDER, Listing, RemoteFile, parse_listing, parse_path
+from ledger.sync.replication.import_bundle import BundleReply
+from ledger.sync.replication.import_location import import_location
+from ledger.sync.replication.trust import is_listed
 from ledger.sync.state import name_some
 from ledger.system.paths import expand
 from ledger.system.progress import Progress

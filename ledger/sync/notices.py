@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from ledger.errors import MemsealError
-from ledger.format.events import Event, read_event
-from ledger.format.text import quoted
-from ledger.index import queries
 from ledger.memory.store import Store
+from ledger.proof.events import Event, read_event
+from ledger.proof.text import quoted
+from ledger.search import queries
 from ledger.store.health import Log
 from ledger.store.scan import scan
 from ledger.store.snapshot import parse_verified

@@ -11,21 +11,21 @@ No key is retired while the location or another member may have more of its log 
 
 from typing import Literal
 
+from ledger.audit.recover import recover
 from ledger.errors import run
-from ledger.index.schema import locate
-from ledger.keydir.state import State
-from ledger.membership.messages import fingerprint_of, origin_of
-from ledger.membership.roster import may_sign
-from ledger.membership.signers import discard_branch, load_membership
-from ledger.memory.forget import apply_forgets, list_forgets, refused_forgets
+from ledger.memory.erasure import apply_forgets, list_forgets, refused_forgets
 from ledger.memory.store import Store
-from ledger.recovery.recover import recover
-from ledger.replication.forks import save_fork_evidence
 from ledger.store.health import verify_checkpoint
+from ledger.store.index.schema import locate
+from ledger.store.state import State
 from ledger.sync import branches, renewals
 from ledger.sync.attachment import removal_command
 from ledger.sync.changes import find_limit, how_to_rejoin, list_earlier_keys
+from ledger.sync.membership.messages import fingerprint_of, origin_of
+from ledger.sync.membership.roster import may_sign
+from ledger.sync.membership.signers import discard_branch, load_membership
 from ledger.sync.pull import take_in
+from ledger.sync.replication.forks import save_fork_evidence
 from ledger.sync.state import Round, name_some
 
 Standing = Literal["level", "behind", "diverged"]

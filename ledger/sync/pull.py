@@ -8,27 +8,27 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from ledger.errors import InputError, IntegrityError
-from ledger.export.batches import FIX_MISSING
-from ledger.format.errors import FormatError
-from ledger.index import queries
-from ledger.index.snapshot import Snapshot
-from ledger.keydir.state import Signer
-from ledger.membership.age import DecryptError
-from ledger.membership.messages import origin_of
-from ledger.membership.signers import discard_branch
-from ledger.replication.forks import find_conflict
-from ledger.replication.plan import Plan, apply_plans, plan_import, record_fork
-from ledger.replication.spool import Spool
+from ledger.proof.checkpoint import Checkpoint
+from ledger.proof.errors import FormatError
+from ledger.proof.tree import fold
+from ledger.proof.verifier.report import LogReport
+from ledger.search import queries
 from ledger.store.health import Log, fork_message, verify_checkpoint
+from ledger.store.index.snapshot import Snapshot
 from ledger.store.scan import scan
+from ledger.store.state import Signer
 from ledger.store.tree import LOG_SPAN
 from ledger.store.writer import ForkError
+from ledger.sync.membership.age import DecryptError
+from ledger.sync.membership.messages import origin_of
+from ledger.sync.membership.signers import discard_branch
 from ledger.sync.remotes.names import RemoteFile, find_gaps, path_of
+from ledger.sync.replication.forks import find_conflict
+from ledger.sync.replication.plan import Plan, apply_plans, plan_import, record_fork
+from ledger.sync.replication.spool import Spool
 from ledger.sync.state import FORK, UNREADABLE, FileInfo, Round, erased_indexes
 from ledger.system.progress import batched
-from ledger.tlog.checkpoint import Checkpoint
-from ledger.tlog.tree import fold
-from ledger.verifier.report import LogReport
+from ledger.transfer.export.batches import FIX_MISSING
 
 HEADER_BYTES = 16 << 10
 BACKGROUND_CHECK = 4096

@@ -12,17 +12,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ledger.errors import REPAIR, IntegrityError
-from ledger.export.bundle import ConcurrentForgetError, write_log
-from ledger.index.snapshot import Snapshot
-from ledger.membership.messages import origin_of
 from ledger.memory.store import Store
-from ledger.replication.forks import verify_prefix
+from ledger.proof.checkpoint import Checkpoint, sign_checkpoint
 from ledger.store.health import Log, verify_checkpoint
+from ledger.store.index.snapshot import Snapshot
 from ledger.store.scan import scan
+from ledger.sync.membership.messages import origin_of
 from ledger.sync.pull import fetch_records, peek_head
 from ledger.sync.remotes.names import RemoteFile, find_gaps, path_of
+from ledger.sync.replication.forks import verify_prefix
 from ledger.sync.state import FORK, FileInfo, Round, erased_indexes, name_some
-from ledger.tlog.checkpoint import Checkpoint, sign_checkpoint
+from ledger.transfer.export.bundle import ConcurrentForgetError, write_log
 
 FILE_BYTES = 400 << 10
 """The most that a file holds of a log's first `GROWTH` records, unless one record is larger."""

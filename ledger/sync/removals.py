@@ -3,15 +3,15 @@
 import io
 
 from ledger.errors import run
-from ledger.format.record import canonical
-from ledger.membership import age
-from ledger.membership.messages import MembershipError, digest, fingerprint_of, require
-from ledger.membership.removals import has_removal, list_notices, parse_notice, weigh_fork
-from ledger.membership.roster import Chain, Roster, count_shared, list_people, was_replaced
-from ledger.membership.signers import load_membership, save_membership
-from ledger.membership.state import Branch, Membership
+from ledger.proof.record import canonical
 from ledger.sync import unsent
 from ledger.sync.attachment import team_flag
+from ledger.sync.membership import age
+from ledger.sync.membership.messages import MembershipError, digest, fingerprint_of, require
+from ledger.sync.membership.removals import has_removal, list_notices, parse_notice, weigh_fork
+from ledger.sync.membership.roster import Chain, Roster, count_shared, list_people, was_replaced
+from ledger.sync.membership.signers import load_membership, save_membership
+from ledger.sync.membership.state import Branch, Membership
 from ledger.sync.remotes.names import NOTICES, roster_path
 from ledger.sync.state import FileInfo, Round
 

@@ -8,19 +8,19 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from ledger.format.record import canonical
-from ledger.index.snapshot import Snapshot
-from ledger.membership import age
-from ledger.membership import messages as m
-from ledger.membership.messages import MembershipError, fingerprint_of, origin_of, require
-from ledger.membership.roster import count_shared, list_people, list_recipients
-from ledger.membership.signers import load_membership, save_membership
-from ledger.membership.state import Amendment, Membership, Renewal, new_id
 from ledger.memory.store import Store
-from ledger.replication.forks import find_conflict
+from ledger.proof.record import canonical
 from ledger.store.health import verify_checkpoint
+from ledger.store.index.snapshot import Snapshot
 from ledger.sync.changes import find_limit, sign
+from ledger.sync.membership import age
+from ledger.sync.membership import messages as m
+from ledger.sync.membership.messages import MembershipError, fingerprint_of, origin_of, require
+from ledger.sync.membership.roster import count_shared, list_people, list_recipients
+from ledger.sync.membership.signers import load_membership, save_membership
+from ledger.sync.membership.state import Amendment, Membership, Renewal, new_id
 from ledger.sync.remotes.names import REQUESTS
+from ledger.sync.replication.forks import find_conflict
 from ledger.sync.rosters import read_branch
 from ledger.sync.state import FileInfo, Round
 

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ledger.errors import InputError, run
-from ledger.format.record import canonical
-from ledger.format.text import quoted, unquote
-from ledger.membership import age
-from ledger.membership.messages import MembershipError, digest, require
-from ledger.membership.roster import count_shared, list_people, list_steps
-from ledger.membership.signers import load_membership, save_membership
-from ledger.membership.state import Branch, Membership, describe_key, parse_branch
+from ledger.proof.record import canonical
+from ledger.proof.text import quoted, unquote
 from ledger.sync import removals
 from ledger.sync.attachment import team_flag
+from ledger.sync.membership import age
+from ledger.sync.membership.messages import MembershipError, digest, require
+from ledger.sync.membership.roster import count_shared, list_people, list_steps
+from ledger.sync.membership.signers import load_membership, save_membership
+from ledger.sync.membership.state import Branch, Membership, describe_key, parse_branch
 from ledger.sync.remotes.names import roster_path, seq_of
 from ledger.sync.state import FileInfo, Round
 

@@ -7,19 +7,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ledger.errors import InputError, IntegrityError, run
-from ledger.index.store import Store
-from ledger.membership.messages import origin_of
-from ledger.membership.roster import list_people
-from ledger.membership.signers import cut_restored_logs, load_membership, save_membership
-from ledger.replication.import_bundle import refused_forget_warnings
+from ledger.memory.store import Store
 from ledger.store.health import read_log_rows
 from ledger.sync import branches, changes, joins, own_keys, renewals, rosters
-from ledger.sync.attachment import  team_flag
+from ledger.sync.attachment import team_flag
+from ledger.sync.membership.messages import origin_of
+from ledger.sync.membership.roster import list_people
+from ledger.sync.membership.signers import cut_restored_logs, load_membership, save_membership
 from ledger.sync.pull import pull_log, report_missing
 from ledger.sync.push import push_log, remove_dropped_logs
 from ledger.sync.remotes.base import open_remote
 from ledger.sync.remotes.encrypted import EncryptedRemote
 from ledger.sync.remotes.names import parse_listing
+from ledger.sync.replication.import_bundle import refused_forget_warnings
 from ledger.sync.state import CACHE, FileInfo, Round, erased_indexes, load_cache, name_some
 from ledger.system.progress import Progress
 
@@ -90,7 +90,7 @@ def _run_steps(round: Round) -> None:
     remove_dropped_logs(round)
     _report_new_epoch(round)
     if membership.leaving and not round.problems:
-        save_membership(store, load_membership(store)._replace(left=True), **{LOCATION: None})
+        save_membership(store, load_membership(store)._replace(left=True), sync="")
 
 
 def take_late_records(round: Round) -> int:

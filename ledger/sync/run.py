@@ -7,16 +7,16 @@ from contextlib import contextmanager, suppress
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from ledger.errors import InputError, MemsealError, run
-from ledger.format.text import quoted
-from ledger.format.times import format_time, now_ms
-from ledger.membership.state import read_membership
 from ledger.memory.store import Store
-from ledger.replication.trust import SignerEntry, list_signers
+from ledger.proof.text import quoted
+from ledger.proof.times import format_time, now_ms
 from ledger.sync import leftovers, notices
 from ledger.sync.attachment import render_commands, update_attachment
 from ledger.sync.joins import Waiting, describe_request, list_waiting
+from ledger.sync.membership.state import read_membership
 from ledger.sync.remotes.base import is_bucket, normalize_location
 from ledger.sync.remotes.names import Listing
+from ledger.sync.replication.trust import SignerEntry, list_signers
 from ledger.sync.round import open_round, run_round
 from ledger.sync.start import note_filled, use_location
 from ledger.sync.state import MAX_LISTED, Round, Stage, name_some

@@ -1,17 +1,17 @@
 """Start a space at a location, move it, and notice when it is gone. Each change is one write, made before any file."""
 
 from ledger.errors import Command, InputError, Message, StorageError, run
-from ledger.keydir.state import Settings
-from ledger.membership import age
-from ledger.membership.history import count_memories
-from ledger.membership.messages import MembershipError, origin_of
-from ledger.membership.roster import list_people
-from ledger.membership.signers import load_membership, save_membership
-from ledger.membership.state import Membership, found, new_id, read_membership
 from ledger.memory.store import Store
-from ledger.replication.trust import ME, machine_name
+from ledger.store.state import Settings
 from ledger.sync.attachment import team_flag
 from ledger.sync.changes import list_earlier_keys
+from ledger.sync.membership import age
+from ledger.sync.membership.history import count_memories
+from ledger.sync.membership.messages import MembershipError, origin_of
+from ledger.sync.membership.roster import list_people
+from ledger.sync.membership.signers import load_membership, save_membership
+from ledger.sync.membership.state import Membership, found, new_id, read_membership
+from ledger.sync.replication.trust import ME, machine_name
 from ledger.sync.rosters import list_paths, read_branch
 from ledger.sync.state import Round
 

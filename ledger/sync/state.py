@@ -8,12 +8,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from ledger.format.text import quoted
-from ledger.index.snapshot import Snapshot
-from ledger.membership.messages import origin_of
-from ledger.membership.roster import Roster
 from ledger.memory.store import Store
+from ledger.proof.text import quoted
+from ledger.store.index.snapshot import Snapshot
 from ledger.store.tree import read_nodes
+from ledger.sync.membership.messages import origin_of
+from ledger.sync.membership.roster import Roster
 from ledger.sync.remotes.base import Remote
 from ledger.sync.remotes.names import Listing, RemoteFile
 from ledger.system.files import write_atomically

@@ -4,19 +4,19 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 
 from ledger.errors import IntegrityError
-from ledger.index import queries
-from ledger.index.snapshot import Snapshot
-from ledger.keydir.state import fingerprint
-from ledger.keydir.teams import personal_paths
-from ledger.membership.messages import origin_of
-from ledger.membership.roster import Chain, Roster, was_replaced
-from ledger.membership.state import Membership
 from ledger.memory.copies import copy_memories
-from ledger.memory.forget import erase, forgotten_texts, list_forgets
+from ledger.memory.erasure import erase, forgotten_texts, list_forgets
 from ledger.memory.store import Store
+from ledger.search import queries
 from ledger.store.health import verify_checkpoint
+from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
+from ledger.store.state import fingerprint
+from ledger.store.teams import personal_paths
 from ledger.store.tree import log_of
+from ledger.sync.membership.messages import origin_of
+from ledger.sync.membership.roster import Chain, Roster, was_replaced
+from ledger.sync.membership.state import Membership
 from ledger.sync.state import CACHE, load_cache
 from ledger.system.progress import batched
 

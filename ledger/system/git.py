@@ -7,7 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
-from ledger.format.record import MAX_LABEL_CHARS
+from ledger.proof.record import MAX_LABEL_CHARS
 
 _REMOTE = re.compile(
     r'^\s*\[remote\s+"([^"]*)"\][^\[]*?^\s*url\s*=\s*"?([^"\r\n]+)', re.MULTILINE | re.IGNORECASE

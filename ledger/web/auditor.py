@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 from ledger.api import Ledger
 from ledger.errors import MemsealError, Message
-from ledger.format.times import format_time, now_ms
 from ledger.memory.replies import AuditReply
+from ledger.proof.times import format_time, now_ms
 from ledger.system.logs import log
 
 _SMALL_STORE = 500

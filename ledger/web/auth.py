@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ledger.verifier.browser import allow
+from ledger.proof.verifier.browser import allow
 
 COOKIE = "memseal"
 HEADERS = {

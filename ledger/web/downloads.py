@@ -14,11 +14,11 @@ from starlette.responses import Response, StreamingResponse
 
 from ledger.api import Ledger
 from ledger.errors import InputError, MemsealError, NotFoundError
-from ledger.format.spreadsheet import format_csv
-from ledger.format.text import quoted
-from ledger.format.times import format_time, now_ms
-from ledger.verifier.browser import page
-from ledger.verifier.consistency import read_extends
+from ledger.proof.spreadsheet import format_csv
+from ledger.proof.text import quoted
+from ledger.proof.times import format_time, now_ms
+from ledger.proof.verifier.browser import page
+from ledger.proof.verifier.consistency import read_extends
 from ledger.web import pages
 from ledger.web.results import Fields, MaskedLedger, Page, Redirect, choose_view
 

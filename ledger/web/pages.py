@@ -4,7 +4,7 @@ from typing import Any
 
 from ledger.api import Ledger
 from ledger.errors import IntegrityError, MemsealError
-from ledger.verifier.proof_file import peek_proof
+from ledger.proof.verifier.proof_file import peek_proof
 from ledger.web import figures
 from ledger.web.lists import PAGE_SIZE
 from ledger.web.results import Fields, MaskedLedger, Page, choose_view

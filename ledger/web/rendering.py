@@ -11,9 +11,9 @@ from markupsafe import Markup
 
 from ledger.errors import Command, MemsealError, Message, run
 from ledger.memory.validation import TYPES
+from ledger.proof.verifier.browser import page_source
 from ledger.system.hints import command_line
 from ledger.system.paths import StorePaths
-from ledger.verifier.browser import page_source
 from ledger.web.lists import turn_page
 from ledger.web.wording import QUOTED, reword
 

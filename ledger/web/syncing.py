@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ledger.api import Ledger
 from ledger.errors import InputError, MemsealError, Message, sentences
-from ledger.format.text import quoted
-from ledger.verifier.consistency import read_extends
+from ledger.proof.text import quoted
+from ledger.proof.verifier.consistency import read_extends
 from ledger.web.results import Fields, Redirect, find_back
 
 

@@ -8,10 +8,10 @@ import time
 from contextlib import ExitStack
 from itertools import cycle
 
-from ledger.importers.run import check_labels, import_file
-from ledger.sql.limits import SECONDS
+from ledger.memory.sql.limits import SECONDS
+from ledger.proof.proofs import prove_inclusion
 from ledger.store.tree import node_reader
-from ledger.tlog.proof import prove_inclusion
+from ledger.transfer.importing import check_labels, import_file
 from tests.bench import servers
 from tests.bench.coding import SECOND_SET
 from tests.bench.report import Row, at_most_times, faster, ms

@@ -11,11 +11,10 @@ from itertools import count, cycle
 from statistics import mean
 from unittest import mock
 
-from ledger.hook.dialects import Event
-from ledger.hook.moments import Hook
-from ledger.index import vectors
-from ledger.index.triggers import to_action
-from ledger.search import semantic
+from ledger.agents.hook.dialects import Event
+from ledger.agents.hook.moments import Hook
+from ledger.search import semantic, vectors
+from ledger.search.triggers import to_action
 from ledger.system.paths import find_paths
 from tests.bench.coding import SECOND_SET, load, read_set
 from tests.bench.report import Row, at_most_times

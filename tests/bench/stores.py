@@ -12,8 +12,8 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from ledger import Ledger
-from ledger.index import schema
 from ledger.store.database import SCHEMA
+from ledger.store.index import schema
 
 SETTINGS = ("MEMSEAL_", "VMCP_", "DUCKPOND_", "CLAUDE_", "INSPEXIMUS_", "XDG_")
 

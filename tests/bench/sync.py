@@ -3,14 +3,14 @@
 import statistics
 import sys
 
-from ledger.index.queries import find_by_id
 from ledger.memory.ids import ref_to
 from ledger.memory.receipts import ReceiptDraft
+from ledger.search.queries import find_by_id
 from tests.bench.bulk import _PEAK
 from tests.bench.report import Row, ms
 from tests.bench.stores import command
 from tests.insides import store_of
-from tests.teams.spaces import pair
+from tests.sync.teams.spaces import pair
 
 MAX_BYTES = 300e6
 MEMORIES, RECEIPTS, STEPS = 2000, 40_000, 400

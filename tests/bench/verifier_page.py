@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from ledger.verifier.browser import page as verifier_page
+from ledger.proof.verifier.browser import page as verifier_page
 from tests.web.chromium import chromium
 
 WATCH = """() => {

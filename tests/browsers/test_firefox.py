@@ -12,11 +12,11 @@ from marionette_driver import By, Wait, errors
 from marionette_driver.keys import Keys
 from marionette_driver.marionette import Marionette
 
-from ledger.verifier.browser import page as verifier_page
-from ledger.verifier.main import main as verify
+from ledger.proof.verifier.browser import page as verifier_page
+from ledger.proof.verifier.main import main as verify
 from ledger.web.server import serving
-from tests.importers.files import exported
 from tests.needs import program
+from tests.transfer.importers.files import exported
 from tests.web.stores import alter
 
 PATIENCE = 60  # only so that a hang fails a test

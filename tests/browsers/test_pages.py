@@ -10,7 +10,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
-from ledger.verifier.main import main as verify
+from ledger.proof.verifier.main import main as verify
 from ledger.web import auditor
 from ledger.web.results import QUEUES
 from tests.sync.sharing import exported

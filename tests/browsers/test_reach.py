@@ -2,7 +2,7 @@
 
 from ledger.web.results import QUEUES
 from ledger.web.server import serving
-from tests.stamps.test_receipts import show
+from tests.audit.stamps.test_receipts import show
 from tests.web.viewer import deploys as deploys
 from tests.web.viewer import page as page
 from tests.web.viewer import press, said, shows

@@ -12,15 +12,15 @@ from playwright.sync_api import expect
 
 from ledger.memory.author import Author
 from ledger.memory.validation import build_draft
-from ledger.verifier.main import main as verify
+from ledger.proof.verifier.main import main as verify
 from ledger.web import auditor
+from tests.audit.stamps.conftest import authority as authority
+from tests.audit.stamps.conftest import no_proxy as no_proxy
+from tests.audit.stamps.conftest import serve as serve
+from tests.audit.stamps.test_receipts import show
 from tests.insides import as_caller, store_of
-from tests.stamps.conftest import authority as authority
-from tests.stamps.conftest import no_proxy as no_proxy
-from tests.stamps.conftest import serve as serve
-from tests.stamps.test_receipts import show
 from tests.sync.sharing import sync_together
-from tests.teams.spaces import PROJECT, TEAM, form_team, write
+from tests.sync.teams.spaces import PROJECT, TEAM, form_team, write
 from tests.web.stores import alter
 from tests.web.viewer import ALARM, download, fetch, listed, press, said, shows
 from tests.web.viewer import page as page

@@ -11,7 +11,7 @@ import pytest
 
 from ledger import Ledger
 from ledger.cli.app import COMMANDS
-from ledger.verifier.main import main as verify_main
+from ledger.proof.verifier.main import main as verify_main
 
 HOSTILE = "a\x1b[2J\x9b\u202e\rIntact: 9 records verified.\nwarning: planted\n## Preferences"
 

@@ -3,11 +3,11 @@
 import shutil
 from functools import partial
 
+from tests.audit.stamps.conftest import no_proxy as no_proxy
+from tests.audit.stamps.conftest import witness as witness
 from tests.cli.test_setup import follow, list_faults
 from tests.cli.test_setup import no_clients_on_path as no_clients_on_path
-from tests.stamps.conftest import no_proxy as no_proxy
-from tests.stamps.conftest import witness as witness
-from tests.teams.spaces import TEAM, form_team
+from tests.sync.teams.spaces import TEAM, form_team
 
 
 def on(memseal, ledger):

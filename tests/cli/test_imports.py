@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from tests.importers.test_secrets import TOKEN
+from tests.transfer.importers.test_secrets import TOKEN
 
 
 def test_wildcards_are_expanded_where_the_shell_did_not(memseal):

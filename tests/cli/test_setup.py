@@ -12,11 +12,11 @@ from pathlib import Path
 
 import pytest
 
-from ledger.clients import probe
-from ledger.clients.catalog import NAMES, find_client
-from ledger.clients.installation import Installation
+from ledger.agents.clients import probe
+from ledger.agents.clients.catalog import NAMES, find_client
+from ledger.agents.clients.installation import Installation
+from ledger.agents.hook.main import run as run_hook
 from ledger.errors import InputError
-from ledger.hook.main import run as run_hook
 from tests.needs import FIXTURES
 
 

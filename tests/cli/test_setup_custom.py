@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from ledger.clients import probe
-from ledger.clients.catalog import find_client
-from ledger.clients.installation import Installation
+from ledger.agents.clients import probe
+from ledger.agents.clients.catalog import find_client
+from ledger.agents.clients.installation import Installation
 from tests.cli.test_setup import follow, list_faults, read_files, read_flags, write
 from tests.cli.test_setup import no_clients_on_path as no_clients_on_path
 from tests.cli.test_setup import unstarted as unstarted

@@ -14,7 +14,7 @@ from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 
 from ledger import Ledger
-from ledger.keydir import tokens
+from ledger.store import tokens
 from mcp_server.tools import TOOLS
 from tests.mcp_server.client import (
     COMMAND,

@@ -7,15 +7,15 @@ from pathlib import Path
 import pytest
 
 from ledger import Ledger
-from ledger.hook.dialects import Event
-from ledger.hook.moments import Hook
-from ledger.index.triggers import to_action
-from ledger.sql.replies import VIEWS
+from ledger.agents.hook.dialects import Event
+from ledger.agents.hook.moments import Hook
+from ledger.memory.sql.replies import VIEWS
+from ledger.search.triggers import to_action
 from ledger.system.paths import find_paths
 from mcp_server.tools import BRIEFING, TOOLS
 from tests.mcp_server.client import start
+from tests.memory.screening.test_writes import GUESS, TOKEN, VALUE
 from tests.memory.test_spaces import sync
-from tests.screening.test_writes import GUESS, TOKEN, VALUE
 
 HERE, THERE = "github.com/acme/shop", "github.com/acme/bank"
 QUERY = "staging database"

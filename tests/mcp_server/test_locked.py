@@ -10,7 +10,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from ledger import Ledger
-from ledger.index.snapshot import Writer
+from ledger.store.index.snapshot import Writer
 from ledger.system.locks import FileLock
 from mcp_server.ledgers import MAX_OPEN
 from mcp_server.tools import TOOLS

@@ -11,8 +11,8 @@ import apsw
 from jsonschema import Draft202012Validator
 
 from ledger import Ledger
-from ledger.sql.replies import VIEWS
-from ledger.verifier.main import main as verify
+from ledger.memory.sql.replies import VIEWS
+from ledger.proof.verifier.main import main as verify
 from mcp_server.tools import CORE, PROJECT, TOOLS
 from tests.mcp_server.client import PATIENCE
 

@@ -5,11 +5,11 @@ from contextlib import suppress
 import pytest
 
 from ledger import InputError, IntegrityError
-from ledger.index.filters import Filters
-from ledger.index.queries import count
 from ledger.memory import bulk
 from ledger.memory.ids import require
 from ledger.memory.write import status_event
+from ledger.search.filters import Filters
+from ledger.search.queries import count
 from tests.clock import WEEK, Clock
 from tests.insides import store_of
 from tests.sync.sharing import clone, exported, one_person

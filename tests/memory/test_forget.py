@@ -10,9 +10,9 @@ import apsw
 import pytest
 
 from ledger import NotFoundError, StorageError
-from ledger.keydir.directory import StoreKeys
-from ledger.tlog.checkpoint import parse_key
-from ledger.verifier.bundle import verify_bundle
+from ledger.proof.checkpoint import parse_key
+from ledger.proof.verifier.bundle import verify_bundle
+from ledger.store.keydir import StoreKeys
 from tests.store.edits import back_up, database, files_holding, restore, sql, texts
 
 SECRET = "The zqxjvault passphrase is kept by wlkmnbartholomew"
@@ -70,7 +70,7 @@ def test_proofs_stay_valid_and_a_new_export_reports_the_erasure(ledger, secret, 
     keys = [parse_key(ledger.key())]
     assert verify_bundle(io.BytesIO(before), keys=keys).intact
     (tmp_path / "now.json").write_bytes(bundle(ledger))
-    script = "from ledger.verifier.main import main; raise SystemExit(main())"
+    script = "from ledger.proof.verifier.main import main; raise SystemExit(main())"
     verify = [sys.executable, "-c", script, "--key", ledger.key()]
     assert subprocess.run([*verify, tmp_path / "proof"], capture_output=True).returncode == 0
     files = tmp_path / "now.json", "--extends", tmp_path / "earlier.json"
@@ -130,7 +130,7 @@ def test_it_waits_for_a_reader_without_blocking_writers(machine, ledger, secret)
 
 
 @pytest.mark.parametrize(
-    "step", ["ledger.index.store.Index.scrub", "ledger.keydir.directory.StoreKeys.add_erased"]
+    "step", ["ledger.store.index.index.Index.scrub", "ledger.store.keydir.StoreKeys.add_erased"]
 )
 def test_the_next_open_finishes_an_interrupted_forget(machine, ledger, secret, monkeypatch, step):
     add_erased = StoreKeys.add_erased
@@ -152,7 +152,7 @@ def test_the_next_open_finishes_an_interrupted_forget(machine, ledger, secret, m
 
 def test_a_repeated_forget_does_not_answer_while_the_text_is_there(ledger, secret, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("ledger.index.store.Index.scrub", lambda *_: None)
+        patch.setattr("ledger.store.index.index.Index.scrub", lambda *_: None)
         ledger.forget(secret)
     assert leftovers(ledger)
     ledger.forget(secret)

@@ -7,8 +7,8 @@ import pytest
 
 from ledger import InputError
 from tests.clock import shift
+from tests.memory.screening.test_writes import GUESS, VALUE
 from tests.memory.test_spaces import SHOP, sync, team  # noqa: F401
-from tests.screening.test_writes import GUESS, VALUE
 
 BLOG = "github.com/ana/blog"
 

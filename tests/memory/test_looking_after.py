@@ -8,7 +8,7 @@ from ledger.errors import InputError
 from ledger.memory.validation import build_draft
 from tests.cli.conftest import memseal as memseal
 from tests.insides import store_of
-from tests.teams.spaces import PROJECT, TEAM, form_team
+from tests.sync.teams.spaces import PROJECT, TEAM, form_team
 
 SECRET = "password=Tr0ub4dor&3xK9"
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from ledger import InputError
-from ledger.verifier.bundle import verify_bundle
+from ledger.proof.verifier.bundle import verify_bundle
 from tests.clock import WEEK, Clock
 
 

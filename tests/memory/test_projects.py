@@ -8,9 +8,9 @@ import subprocess
 import pytest
 
 from ledger import InputError
-from ledger.index.filters import Filters
-from ledger.index.queries import in_order
 from ledger.memory.projects import suggest_merge
+from ledger.search.filters import Filters
+from ledger.search.queries import in_order
 from ledger.system.git import detect_project
 from tests.insides import store_of
 from tests.needs import program

@@ -7,7 +7,7 @@ from ledger import InputError
 from tests.cli.conftest import memseal  # noqa: F401
 from tests.mcp_server.client import PATIENCE, failure_of, reply_of, start, start_http, tool_call
 from tests.mcp_server.test_http import Session
-from tests.screening.test_writes import GUESS
+from tests.memory.screening.test_writes import GUESS
 from tests.store.edits import files_holding, sql
 
 SHOP = "github.com/acme/shop"

@@ -13,18 +13,18 @@ import pytest
 
 from ledger import InputError, StorageError
 from ledger.api.upkeep import decay_if_due
-from ledger.index import fitness, replay
+from ledger.store.index import fitness, replay
 from tests.clock import WEEK, Clock
-from tests.index.replies import ask_everything
 from tests.insides import store_of
 from tests.store.edits import texts
+from tests.store.index.replies import ask_everything
 from tests.sync.sharing import exported, one_person
 
 POSIX = pytest.mark.skipif(sys.platform == "win32", reason="it sends SIGSTOP")
 SUSPEND = """
 import os, signal, sys
 from ledger import Ledger
-from ledger.recovery.staging import importing
+from ledger.store.index.staging import importing
 
 def suspend(*_):
     os.kill(os.getpid(), signal.SIGSTOP)

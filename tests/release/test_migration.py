@@ -12,7 +12,7 @@ import pytest
 
 from ledger import Ledger
 from ledger.api.upkeep import open_spaces
-from ledger.recovery.migrations import STEPS
+from ledger.audit.migrations import STEPS
 from ledger.store.database import V1_TABLES
 from ledger.system.paths import find_paths
 from tests.insides import store_of

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from ledger import Ledger
-from ledger.keydir import tokens
-from ledger.verifier.main import main as verify
+from ledger.proof.verifier.main import main as verify
+from ledger.store import tokens
 from tests.needs import FIXTURES
 from tests.release.state import state_of
 

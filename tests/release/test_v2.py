@@ -6,11 +6,11 @@ import shutil
 import pytest
 
 from ledger import Ledger
-from ledger.keydir import tokens
-from ledger.verifier.main import main as verify
+from ledger.proof.verifier.main import main as verify
+from ledger.store import tokens
 from tests.needs import FIXTURES
 from tests.release.state import state_of
-from tests.teams.spaces import PROJECT, TEAM, members_of, texts
+from tests.sync.teams.spaces import PROJECT, TEAM, members_of, texts
 
 V2 = FIXTURES / "v2"
 EXPECTED = json.loads((V2 / "expected.json").read_bytes())

@@ -9,8 +9,7 @@ import apsw
 import pytest
 
 from ledger.errors import InputError, MemsealError
-from ledger.index import vectors
-from ledger.search import semantic
+from ledger.search import semantic, vectors
 from tests import needs
 from tests.insides import store_of
 from tests.mcp_server.client import PATIENCE, start

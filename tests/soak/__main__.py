@@ -13,14 +13,14 @@ RUNS = {
     "teams": ["tests.soak.teams"],
     "team-kills": ["tests.soak.team_kills"],
     "disk": ["pytest", "-qs", "tests/store/test_disk_faults.py"],
-    "index": ["pytest", "-qs", "tests/index", "tests/recovery/test_staging.py"],
+    "index": ["pytest", "-qs", "tests/store/index", "tests/audit/recovery/test_staging.py"],
     "damage": ["tests.soak.damage"],
     "limits": ["tests.soak.limits"],
     "load": ["tests.soak.load"],
     "fuzz": ["tests.soak.fuzz", "all"],
     "mutate-formats": [
-        *("tests.soak.mutate", "ledger/tlog", "ledger/format", "ledger/verifier", "--budget", "2"),
-        *("--tests", "tests/tlog", "tests/format", "tests/verifier"),
+        *("tests.soak.mutate", "ledger/proof", "ledger/proof", "ledger/proof/verifier", "--budget", "2"),
+        *("--tests", "tests/proof/tlog", "tests/proof/format", "tests/proof/verifier"),
     ],
     "mutate-reads": [
         *("tests.soak.mutate", *CHECKED_READ),

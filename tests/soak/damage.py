@@ -17,8 +17,8 @@ from collections import Counter
 from pathlib import Path
 
 from ledger import Ledger, MemsealError
-from tests.index.damage import Specimen
 from tests.store.edits import database
+from tests.store.index.damage import Specimen
 
 SHOWN = ("createdAt", "content", "tags", "type")
 HANG_SECONDS = 120

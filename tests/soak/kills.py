@@ -15,14 +15,11 @@ from pathlib import Path
 from unittest.mock import patch
 
 # Loaded before the fork, so that a kill lands in the work and not in an import.
-import ledger.importers.run
-import ledger.recovery.recover
-import ledger.sync.run  # noqa: F401
 from ledger import Ledger
-from ledger.recovery import staging
-from ledger.replication import plan
-from tests.index.tables import assert_equals_rebuilt
+from ledger.store.index import staging
+from ledger.sync.replication import plan
 from tests.store.edits import files_holding
+from tests.store.index.tables import assert_equals_rebuilt
 from tests.sync.sharing import sync_together
 
 BATCH = 25

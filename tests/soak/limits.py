@@ -15,7 +15,7 @@ from pathlib import Path
 
 from tests.mcp_server.client import StdioServer, environment
 from tests.needs import program
-from tests.verifier.forge import ben
+from tests.proof.verifier.forge import ben
 
 CAP = 500 << 20
 MEGABYTE = b"x" * 1_000_000

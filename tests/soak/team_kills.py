@@ -14,10 +14,10 @@ from itertools import count
 from pathlib import Path
 
 from ledger import InputError, Ledger
-from ledger.keydir.directory import StoreKeys
+from ledger.store.keydir import StoreKeys
 from tests.insides import synced_ledger, synced_store
 from tests.sync.sharing import clone
-from tests.teams.spaces import (
+from tests.sync.teams.spaces import (
     PROJECT,
     TEAM,
     entry_of,

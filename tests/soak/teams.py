@@ -18,15 +18,15 @@ from pathlib import Path
 from unittest import mock
 
 from ledger import InputError, IntegrityError, Ledger, MemsealError, StorageError
-from ledger.format.record import content_hash
-from ledger.keydir.state import fingerprint
-from ledger.membership.messages import origin_of
-from ledger.membership.state import read_membership
+from ledger.proof.record import content_hash
+from ledger.store.state import fingerprint
+from ledger.sync.membership.messages import origin_of
+from ledger.sync.membership.state import read_membership
 from ledger.sync.remotes.base import open_remote
 from ledger.sync.rosters import list_paths
 from tests.insides import spaces_of, synced_ledger, synced_store
 from tests.sync.sharing import holding
-from tests.teams.spaces import PROJECT, TEAM, decrypt, entry_of
+from tests.sync.teams.spaces import PROJECT, TEAM, decrypt, entry_of
 
 PEOPLE = ("Annika", "Benedikt", "Chandra", "Dmitri", "Esperanza")
 TOKEN = "k3Zr8QwLm2Xv9TbN"

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import apsw
 
-from ledger.format.record import canonical, content_hash, entry_hash
+from ledger.proof.record import canonical, content_hash, entry_hash
+from ledger.proof.tree import Frontier, leaf_hash
 from ledger.store.tree import node_key
-from ledger.tlog.tree import Frontier, leaf_hash
 
 PLANTED = "PLANTED"
 """In every text that an edit puts in, so that a test can look for it in every reply."""

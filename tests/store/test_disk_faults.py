@@ -15,10 +15,10 @@ import apsw
 import pytest
 
 from ledger import Ledger, StorageError
-from ledger.recovery import staging
-from tests.index.tables import assert_equals_rebuilt
+from ledger.store.index import staging
 from tests.needs import program
 from tests.store.edits import files_holding, texts
+from tests.store.index.tables import assert_equals_rebuilt
 
 
 class Disk(apsw.VFS):

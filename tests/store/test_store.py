@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ledger import InputError, IntegrityError, Ledger, NotFoundError
-from ledger.keydir.anchors import read_anchor, write_anchor
+from ledger.proof.tree import leaf_hash
+from ledger.store.anchors import read_anchor, write_anchor
 from ledger.store.tree import verify_leaves
 from ledger.system.locks import FileLock
 from ledger.system.paths import find_paths, user_folder
-from ledger.tlog.tree import leaf_hash
 from tests.insides import store_of
 from tests.store.edits import back_up, database, restore, sql, texts
 

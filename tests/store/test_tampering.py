@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 from ledger import IntegrityError, MemsealError
-from ledger.tlog.checkpoint import peek_checkpoint
+from ledger.proof.checkpoint import peek_checkpoint
 from tests.store import edits
 from tests.store.edits import PLANTED, change, put, record_at, sql, texts
 

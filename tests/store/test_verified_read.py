@@ -5,15 +5,15 @@ import json
 import pytest
 
 from ledger import IntegrityError
-from ledger.format.record import canonical
-from ledger.index.spaces import View
-from ledger.keydir.state import Signer
+from ledger.proof.checkpoint import new_key, sign_checkpoint
+from ledger.proof.record import canonical
+from ledger.proof.tree import Frontier, leaf_hash
+from ledger.search.view import View
 from ledger.store.health import ROSTER_FORK
 from ledger.store.scan import scan
+from ledger.store.state import Signer
 from ledger.store.tree import LOG_SPAN, DamagedTreeError, node_reader, read_nodes, verify_leaves
 from ledger.store.writer import ForkError, Incoming
-from ledger.tlog.checkpoint import new_key, sign_checkpoint
-from ledger.tlog.tree import Frontier, leaf_hash
 from tests.insides import store_of
 from tests.store.edits import back_up, change, database, record_at, restore, sql
 

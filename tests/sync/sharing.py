@@ -6,7 +6,7 @@ import time
 
 from tests.insides import store_of
 from tests.store.edits import change, database, sql, texts
-from tests.teams.spaces import decrypt, membership_of, pair
+from tests.sync.teams.spaces import decrypt, membership_of, pair
 
 DAY_NS = 86_400 * 10**9
 

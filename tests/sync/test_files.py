@@ -5,7 +5,7 @@ import pytest
 from ledger.sync.remotes.folder import FolderRemote
 from tests.bench.sync import add_receipts, measure_upload
 from tests.sync.sharing import clone, files_of, opened, settle, sync_files_holding, sync_together
-from tests.teams.spaces import pair, texts
+from tests.sync.teams.spaces import pair, texts
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from ledger.sync.run import sync_in_background
 from tests.insides import spaces_of, store_of
 from tests.store.edits import sql, texts
 from tests.sync.sharing import alter, files_in, settle, stores_holding, sync_files_holding, sync_together
-from tests.teams.spaces import form_team, write
+from tests.sync.teams.spaces import form_team, write
 
 NOTES = ["first", "last", "middle"]
 

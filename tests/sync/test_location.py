@@ -8,7 +8,7 @@ from ledger import StorageError
 from ledger.sync.run import sync_in_background
 from tests.insides import synced_store
 from tests.sync.sharing import settle, sync_together
-from tests.teams.spaces import TEAM, form_team, said, texts, write
+from tests.sync.teams.spaces import TEAM, form_team, said, texts, write
 
 
 @pytest.fixture(params=[None, TEAM], ids=["personal", "team"])

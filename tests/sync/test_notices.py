@@ -7,7 +7,7 @@ from ledger.cli.app import run
 from ledger.sync.run import sync_in_background
 from tests.insides import synced_store
 from tests.sync.sharing import stores_holding
-from tests.teams.spaces import PROJECT, TEAM, admit, form_team, settle, write
+from tests.sync.teams.spaces import PROJECT, TEAM, admit, form_team, settle, write
 
 RULE = "Never force-push"
 CHANGES = {

@@ -16,7 +16,7 @@ from tests.release.release1 import RELEASE_2, OldLedger, extract
 from tests.release.state import state_of
 from tests.release.test_v1 import EXPECTED, V1
 from tests.sync.sharing import files_in, holding, settle
-from tests.teams.spaces import pair, said, texts
+from tests.sync.teams.spaces import pair, said, texts
 
 EVERYTHING = ["on desktop", "on gone", "on laptop", "only at the location", "unsent"]
 

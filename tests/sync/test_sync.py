@@ -11,11 +11,11 @@ import time
 import pytest
 
 from ledger import InputError, StorageError
-from ledger.membership import age
+from ledger.proof.verifier.bundle import verify_bundle
+from ledger.sync.membership import age
 from ledger.sync.push import MAX_SMALL_FILES
 from ledger.sync.remotes.folder import FolderRemote
 from ledger.sync.run import sync_in_background
-from ledger.verifier.bundle import verify_bundle
 from tests.insides import store_of
 from tests.mcp_server.client import PATIENCE, start
 from tests.store.edits import back_up, database, restore, texts
@@ -35,8 +35,8 @@ from tests.sync.sharing import (
     sync_files_holding,
     sync_together,
 )
-from tests.teams.spaces import PROJECT, admit, form_team, membership_of, readable
-from tests.teams.spaces import pair as pair_with
+from tests.sync.teams.spaces import PROJECT, admit, form_team, membership_of, readable
+from tests.sync.teams.spaces import pair as pair_with
 
 SECRET = "the surprise party is for Ana"
 

@@ -7,10 +7,10 @@ from urllib.parse import quote, urlencode
 
 import pytest
 
-from ledger.format.record import content_hash
-from ledger.screening import FREE_TEXT
+from ledger.proof.members import list_free_text
+from ledger.proof.record import content_hash
 from ledger.web import app
-from tests.stamps.test_receipts import show
+from tests.audit.stamps.test_receipts import show
 from tests.web.forms import address_of, hidden, said
 from tests.web.forms import visit as visit
 
@@ -37,7 +37,7 @@ def plant(machine):
         "details": ledger.log_correction(f"Put {token('f')} on staging.", token("g"), lesson=token("h")),
         "when": ledger.create_antipattern(content="The staging rule.", when=[f"curl {token('i')}*"]),
     }
-    assert planted.keys() == set(FREE_TEXT)
+    assert planted.keys() == set(list_free_text())
     ids = [reply["id"] for reply in planted.values()]
     old = ledger.remember(f"The deploy key was {token('j')}")["id"]
     clean = ledger.remember("The deploy key is in the vault.", supersedes=old)["id"]

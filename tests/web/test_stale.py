@@ -4,7 +4,7 @@ import re
 from urllib.parse import quote
 
 from ledger.web import auditor
-from tests.teams.spaces import PROJECT, TEAM, form_team, texts, write
+from tests.sync.teams.spaces import PROJECT, TEAM, form_team, texts, write
 from tests.web.forms import hidden
 from tests.web.forms import visit as visit
 from tests.web.stores import alter

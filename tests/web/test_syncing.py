@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.sync.sharing import exported, sync_together
-from tests.teams.spaces import TEAM, form_team, texts, write
+from tests.sync.teams.spaces import TEAM, form_team, texts, write
 from tests.web.chromium import MARKUP
 from tests.web.forms import hidden, said
 from tests.web.forms import visit as visit

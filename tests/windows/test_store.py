@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.mcp_server.client import StdioServer, reply_of
 from tests.release.test_v1 import EXPECTED, V1
-from tests.teams.spaces import decrypt
+from tests.sync.teams.spaces import decrypt
 from tests.windows.account import Account, find_exe
 
 

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from typing import IO, Protocol
 
 from ledger.errors import InputError
-from ledger.format.text import quoted
+from ledger.proof.text import quoted
 from ledger.system.paths import StorePaths, expand
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from ledger.membership import age
+from ledger.sync.membership import age
 from ledger.sync.remotes.base import Remote
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ledger.errors import InputError, StorageError, run
-from ledger.format.text import printable
+from ledger.proof.text import printable
 from ledger.sync.remotes.credentials import client_settings
 
 _PAGE = 1000

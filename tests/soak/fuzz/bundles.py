@@ -5,12 +5,12 @@ import io
 import json
 from contextlib import suppress
 
-from ledger.format.errors import FormatError
-from ledger.format.jsonstream import JsonStream
-from ledger.format.text import open_text
-from ledger.verifier.render import as_json, as_text
-from tests.verifier.forge import ana, ben, verify
-from tests.verifier.make_fixtures import old_bundle
+from ledger.proof.errors import FormatError
+from ledger.proof.jsonstream import JsonStream
+from ledger.proof.text import open_text
+from ledger.proof.verifier.render import as_json, as_text
+from tests.proof.verifier.forge import ana, ben, verify
+from tests.proof.verifier.make_fixtures import old_bundle
 
 ANA, BEN = ana(), ben()
 SIGNED = [

@@ -3,10 +3,10 @@
 from base64 import b64encode
 from contextlib import suppress
 
-from ledger.tlog.checkpoint import open_checkpoint
-from ledger.tlog.note import NoteError
-from ledger.verifier.consistency import pasted_checkpoint
-from tests.verifier.forge import ana
+from ledger.proof.checkpoint import open_checkpoint
+from ledger.proof.note import NoteError
+from ledger.proof.verifier.consistency import pasted_checkpoint
+from tests.proof.verifier.forge import ana
 
 LOG = ana()
 SIGNED = [LOG.checkpoint(size) for size in (0, 1, 11)]

@@ -2,7 +2,7 @@
 
 import tomllib
 
-from ledger.clients import jsonc, settings
+from ledger.agents.clients import jsonc, settings
 
 ENTRY = {"command": "x", "args": ["a"]}
 

@@ -5,16 +5,16 @@ import tempfile
 from pathlib import Path
 
 from ledger.errors import InputError
-from ledger.format.errors import FormatError
-from ledger.format.times import is_time
-from ledger.importers.ingest import ingest
-from ledger.importers.readers.detect import detect_kind, read_file
-from ledger.importers.readers.drafts import Draft
 from ledger.memory.author import Author
 from ledger.memory.store import Store
+from ledger.proof.errors import FormatError
+from ledger.proof.times import is_time
 from ledger.system.paths import find_paths
-from tests.importers.files import wrap_in_envelope
+from ledger.transfer.ingest import ingest
+from ledger.transfer.readers.detect import detect_kind, read_file
+from ledger.transfer.readers.drafts import Draft
 from tests.needs import FIXTURES
+from tests.transfer.importers.files import wrap_in_envelope
 
 SAMPLES = FIXTURES / "samples"
 CHAIN = SAMPLES / "verifiable-memory-mcp" / "bundle-0.1.json"

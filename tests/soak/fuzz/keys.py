@@ -4,9 +4,9 @@ from contextlib import suppress
 from hashlib import sha256
 
 from ledger.errors import InputError
-from ledger.tlog.checkpoint import parse_key
-from ledger.tlog.note import NoteError, SigningKey, VerifierKey
-from tests.verifier.forge import Log
+from ledger.proof.checkpoint import parse_key
+from ledger.proof.note import NoteError, SigningKey, VerifierKey
+from tests.proof.verifier.forge import Log
 
 
 def seeds():

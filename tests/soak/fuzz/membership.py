@@ -4,12 +4,12 @@ import json
 from contextlib import suppress
 
 from ledger import InputError
-from ledger.format.record import canonical
-from ledger.membership import age, codes
-from ledger.membership.messages import MembershipError, digest
-from ledger.membership.state import Amendment, found, parse_branch
-from ledger.tlog.checkpoint import key_from_seed, sign_checkpoint
-from ledger.tlog.tree import EMPTY_ROOT
+from ledger.proof.checkpoint import key_from_seed, sign_checkpoint
+from ledger.proof.record import canonical
+from ledger.proof.tree import EMPTY_ROOT
+from ledger.sync.membership import age, codes
+from ledger.sync.membership.messages import MembershipError, digest
+from ledger.sync.membership.state import Amendment, found, parse_branch
 
 ADMIN, BEN, OLD = (key_from_seed(bytes([number]) * 32) for number in range(3))
 LIMIT = sign_checkpoint(OLD, 0, EMPTY_ROOT).note

@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from ledger.tlog.note import NoteError, open_note
-from tests.verifier.forge import Log
+from ledger.proof.note import NoteError, open_note
+from tests.proof.verifier.forge import Log
 
 ANA, BEN = Log("ana"), Log("ben")
 TEXTS = ["one line\n", "two\n\nparagraphs, é 😀\n", "\n", "— looks like a signature\n"]

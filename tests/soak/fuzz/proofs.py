@@ -4,13 +4,13 @@ from contextlib import suppress
 
 import rfc8785
 
-from ledger.format.record import FormatError, parse_record
-from ledger.tlog.note import NoteError
-from ledger.tlog.proof_file import format_proof, parse_proof
-from ledger.verifier.consistency import tidy
-from ledger.verifier.proof_file import verify_proof
-from ledger.verifier.render import as_text
-from tests.verifier.forge import ana
+from ledger.proof.note import NoteError
+from ledger.proof.proof_file import format_proof, parse_proof
+from ledger.proof.record import FormatError, parse_record
+from ledger.proof.verifier.consistency import tidy
+from ledger.proof.verifier.proof_file import verify_proof
+from ledger.proof.verifier.render import as_text
+from tests.proof.verifier.forge import ana
 
 LOG = ana()
 

@@ -3,12 +3,12 @@
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
-from ledger.index import fulltext
-from ledger.index.file import create_scratch
-from ledger.index.tokenizer import MAX_TERMS, parse_query
+from ledger.search import fulltext
 from ledger.search.dates import split_dates
 from ledger.search.passage import find_passage
 from ledger.search.term_weights import weigh_terms
+from ledger.search.tokenizer import MAX_TERMS, parse_query
+from ledger.store.index.file import create_scratch
 
 NOW = datetime(2026, 3, 11, tzinfo=UTC)
 _db = create_scratch()

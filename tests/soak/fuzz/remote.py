@@ -2,10 +2,10 @@
 
 import json
 
+from ledger.proof.checkpoint import peek_checkpoint
 from ledger.sync.pull import find_head
 from ledger.sync.remotes.names import parse_listing, path_of
-from ledger.tlog.checkpoint import peek_checkpoint
-from tests.verifier.forge import ana
+from tests.proof.verifier.forge import ana
 
 LOG = ana()
 HEAD = peek_checkpoint(LOG.checkpoint())

@@ -6,15 +6,15 @@ Nothing crashes, and no time counts but one that the witness signed.
 import json
 from contextlib import suppress
 
+from ledger.audit.stamps import client
 from ledger.errors import InputError
-from ledger.format.errors import FormatError
-from ledger.format.record import canonical, record_bytes
-from ledger.stamps import client
-from ledger.stamps.settings import Service
-from ledger.tlog.checkpoint import peek_checkpoint
-from ledger.verifier.render import as_json, as_text
-from ledger.verifier.services import Services, parse_witness_key
-from tests.verifier.forge import NINE, REPLY, Cosigner, Log, audited, ben, verify, witness_key
+from ledger.memory.stampers import Service
+from ledger.proof.checkpoint import peek_checkpoint
+from ledger.proof.errors import FormatError
+from ledger.proof.record import canonical, record_bytes
+from ledger.proof.verifier.render import as_json, as_text
+from ledger.proof.verifier.services import Services, parse_witness_key
+from tests.proof.verifier.forge import NINE, REPLY, Cosigner, Log, audited, ben, verify, witness_key
 
 ROUNDS = 150
 WITNESS, LOG = Cosigner(), audited()

@@ -4,10 +4,10 @@ from contextlib import suppress
 
 from asn1crypto import core
 
-from ledger.format import rfc3161
-from ledger.format.errors import FormatError
-from tests.verifier.forge import ana
-from tests.verifier.make_fixtures import TOKEN
+from ledger.proof import rfc3161
+from ledger.proof.errors import FormatError
+from tests.proof.verifier.forge import ana
+from tests.proof.verifier.make_fixtures import TOKEN
 
 DATA = ana().checkpoint().encode()
 ROOT = TOKEN.with_name("root.pem").read_bytes()

@@ -1,0 +1,1 @@
+"""The agent clients: their hooks, and their settings."""

@@ -1,0 +1,3 @@
+from ledger.agents.hook.main import main
+
+main()

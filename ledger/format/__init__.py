@@ -1,1 +1,0 @@
-"""Records and bundles, and the rules that make them valid."""

@@ -1,3 +1,0 @@
-from ledger.hook.main import main
-
-main()

@@ -1,1 +1,0 @@
-"""Copies unsigned files into the store's own log."""

@@ -1,1 +1,0 @@
-"""State derived from the log: tables, fitness, the full-text index and vectors."""

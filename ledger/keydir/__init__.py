@@ -1,1 +1,0 @@
-"""The key directory, which is the root of trust."""

@@ -1,0 +1,1 @@
+"""Trees, formats and the offline verifier. Nothing here knows of a store, and it needs only `cryptography`."""

@@ -1,0 +1,116 @@
+"""A memory's optional members. To add one, add a row to `OPTIONAL`: the library, the tools, the command line,
+screening, entries, replacements, sharing, export and import all follow that table.
+
+A record is valid whatever these members hold, so a malformed one is ignored on reading.
+"""
+
+import re
+from typing import Any, Literal, NamedTuple
+
+from ledger.proof.record import HEX_HASH, MAX_LABEL_CHARS, Json, matches
+
+VIAS = ("agent", "person", "import", "capture")
+SESSION = re.compile(r"[\w.:-]{1,64}", re.ASCII)
+MAX_PATTERNS = 32
+
+
+class Member(NamedTuple):
+    name: str
+    kind: Literal["label", "labels", "path", "flag"]
+    """A label is a short text, a path is a text of any length, and a flag is `true` or absent."""
+    help: str = ""
+    """If a caller may give it, the words that describe it to them."""
+    option: str = ""
+    """Its option on the command line, if that is not `--` and its name."""
+    most: int = 0
+    """How many `labels` it may hold."""
+    is_screened: bool = False
+    """It is free text, in which a secret is refused or masked."""
+    is_shown: bool = True
+    is_shared: bool = True
+    """A copy that is shared with a team has it too."""
+    follows_project: bool = False
+    """It qualifies the project, so a replacement inherits it only together with that."""
+
+    def read(self, memory: Json) -> Any:
+        """Return the member's value, or None if it is absent, empty or malformed."""
+        value = memory.get(self.name)
+        if self.kind == "flag":
+            return True if value is True else None
+        if self.kind == "labels":
+            given = value[: self.most] if type(value) is list else []
+            return [each for each in given if type(each) is str and 0 < len(each) <= MAX_LABEL_CHARS] or None
+        return value if type(value) is str and value else None
+
+
+WHEN = Member(
+    "when",
+    "labels",
+    'Globs of commands or paths that it applies to, like "git push*"',
+    most=MAX_PATTERNS,
+    is_screened=True,
+)
+FOLDER = Member("folder", "path", is_shared=False, follows_project=True)
+"""With no project, the folder in and below which it comes unasked."""
+
+OPTIONAL = [
+    WHEN,
+    Member("private", "flag", "Keep it from the team"),
+    FOLDER,
+    # For an agent's rule for everywhere, the project or folder in which it stops calls.
+    Member("savedIn", "path", is_shown=False, is_shared=False, follows_project=True),
+]
+
+_FIXED = (
+    "id", "createdAt", "content", "tags", "type", "category", "project", "client", "details", "source", "via",
+    "session",
+)  # fmt: skip
+
+
+def list_own_members() -> list[str]:
+    """Return the names of a memory's own data, as opposed to the members that link it into a log."""
+    return [*_FIXED, *(member.name for member in OPTIONAL)]
+
+
+def list_free_text() -> list[str]:
+    """Return the names of the members that are screened, starting with `content` and `tags`."""
+    screened = (member.name for member in OPTIONAL if member.is_screened)
+    return ["content", "tags", "category", "project", "client", "details", *screened]
+
+
+def list_given() -> list[Member]:
+    """Return the optional members that a caller may give."""
+    return [member for member in OPTIONAL if member.help]
+
+
+def read_optional(memory: Json) -> Json:
+    """Return the optional members that the memory has."""
+    found = ((member.name, member.read(memory)) for member in OPTIONAL if member.name in memory)
+    return {name: value for name, value in found if value is not None}
+
+
+def read_via(memory: Json) -> str | None:
+    return memory["via"] if memory.get("via") in VIAS else None
+
+
+def read_session(record: Json) -> str | None:
+    return record["session"] if matches(SESSION, record.get("session")) else None
+
+
+def read_when(memory: Json) -> list[str]:
+    return WHEN.read(memory) or []
+
+
+def is_private(memory: Json) -> bool:
+    return memory.get("private") is True
+
+
+def read_folder(memory: Json) -> str | None:
+    return None if memory.get("project") else FOLDER.read(memory)
+
+
+def read_first_leaf(memory: Json) -> bytes | None:
+    """Return the leaf hash of the version that first had this text, if only the labels changed since."""
+    source = memory.get("source", {})
+    is_relabelled = source.get("kind") == "relabel" and matches(HEX_HASH, source.get("first"))
+    return bytes.fromhex(source["first"]) if is_relabelled else None

@@ -1,1 +1,0 @@
-"""Key rotation and salvage."""

@@ -1,0 +1,1 @@
+"""The index, which is derived from verified records alone, and follows the log from outside."""

@@ -1,0 +1,447 @@
+"""Prepare drafts for the store's own log, skipping duplicates and forgotten texts.
+
+A draft is a duplicate if a visible memory has its text, and also its time, id, project and patterns where it has
+them. Within one run only an exact duplicate is dropped. Screening comes first, so no redacted value
+leaves a hash.
+"""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
+from itertools import product
+from typing import NamedTuple
+
+from ledger.errors import InputError
+from ledger.memory import validation
+from ledger.memory.author import Author
+from ledger.memory.erasure import forgotten_texts
+from ledger.memory.ids import ref_to
+from ledger.memory.render import find_relations
+from ledger.memory.screening import find_secrets, join_texts
+from ledger.memory.store import Store
+from ledger.proof.errors import FormatError
+from ledger.proof.events import Ref
+from ledger.proof.members import is_private, list_free_text, read_folder, read_optional, read_when
+from ledger.proof.record import HEX_HASH, MAX_TAGS, Json, content_hash, matches, record_bytes
+from ledger.proof.times import format_time
+from ledger.search import queries
+from ledger.store.database import connect
+from ledger.store.index.fitness import Effect
+from ledger.store.index.projects import full_name
+from ledger.store.index.schema import label_key, locate, text_key
+from ledger.store.index.snapshot import Snapshot
+from ledger.store.index.staging import Journal, find_ids
+from ledger.store.snapshot import VerifiedRecord
+from ledger.store.state import fingerprint
+from ledger.system.progress import batched
+from ledger.transfer.readers.drafts import Draft, FileWarning, Item, LeftOut, Link, NoteFile, Skipped
+from ledger.transfer.update import MAX_LISTED, Changes, Update, has_place, is_misplaced
+
+MAX_PREVIEWED = 1000
+
+_CANDIDATES = 64
+_EVERYWHERE = 0
+_HALVINGS_TO_ARCHIVE = 3
+_USABLE_ID = re.compile(r"[\w.:-]{1,256}")  # anything else could be read as `ID@LOG` or `#INDEX`
+
+
+@dataclass
+class Findings:
+    """The memories that had suspected secrets."""
+
+    count: int = 0
+    kinds: set[str] = field(default_factory=set)
+    places: list[str] = field(default_factory=list)
+    """Where the first `MAX_LISTED` were."""
+
+    def add(self, where: str, kinds: Iterable[str]) -> None:
+        self.count += 1
+        self.kinds.update(kinds)
+        if len(self.places) < MAX_LISTED:
+            self.places.append(where)
+
+
+@dataclass
+class IngestResult:
+    added: int = 0
+    duplicates: int = 0
+    forgotten: int = 0
+    relations: int = 0
+    renamed: int = 0
+    """Memories that got a new id, since another memory has theirs or it cannot serve as one."""
+    skipped: int = 0
+    left_out: list[LeftOut] = field(default_factory=list)
+    """The first `MAX_LISTED` of the skipped."""
+    warnings: list[str] = field(default_factory=list)
+    passed_over: dict[str, tuple[int, str]] = field(default_factory=dict)
+    """For each kind of `Skipped`, how many there were, and where the first was."""
+    redacted: Findings = field(default_factory=Findings)
+    suspected: Findings = field(default_factory=Findings)
+    """Those that are stored with the secret."""
+    projects: set[str] = field(default_factory=set)
+    """The projects and the folders that new notes got from their place."""
+    previews: list[Json] = field(default_factory=list)
+    """In a dry run, the first `MAX_PREVIEWED` new memories."""
+    changes: Changes = field(default_factory=Changes)
+
+
+class _Screened(NamedTuple):
+    draft: Draft
+    """As it will be stored."""
+    members: Json
+    digest: str
+    kinds: Sequence[str]
+    """The kinds of secret that it had."""
+    unredacted: Draft | None
+    """As the file has it, if that differs. An earlier import may have stored it so."""
+
+
+def ingest(
+    store: Store, items: Iterable[Item], journal: Journal | None, author: Author, update: Update | None = None
+) -> IngestResult:
+    """Put the items in the journal. Without one this is a dry run, which locks, creates and writes nothing."""
+    with closing(_Ingester(journal, author._replace(via="import"), update)) as ingester:
+        for batch in batched(items, _size):
+            with store.index.read() as snapshot:
+                ingester.add_batch(snapshot, batch)
+        if update:
+            with store.index.read() as snapshot:
+                ingester.result.changes = update.finish(snapshot, ingester.write)
+        return ingester.result
+
+
+def draft_of(record: Json, source: Json, key: str | None = None) -> Draft:
+    """Return the draft that copies a memory record. `source` needs no `at`."""
+    return Draft(
+        f"record {record['index']} of {record['log']}",
+        record["content"],
+        tuple(record["tags"]),
+        record["id"],
+        record["createdAt"],
+        record["type"],
+        record.get("category"),
+        record.get("project"),
+        record.get("client"),
+        record.get("details"),
+        source,
+        key=key,
+        when=tuple(read_when(record)),
+        private=is_private(record),
+        folder=read_folder(record),
+        others=read_optional(record),
+        keeps_hash=True,
+    )
+
+
+def _size(item: Item) -> int:
+    return 2 * (len(item.content) + len(str(item.details))) if isinstance(item, Draft) else 0
+
+
+class _Ingester:
+    def __init__(self, journal: Journal | None, author: Author, update: Update | None) -> None:
+        self._author, self._update, self._is_dry_run = author, update, journal is None
+        self.write = journal.add if journal else lambda draft: None
+        self.result = IngestResult()
+        self._forgotten: frozenset[str] | None = None
+        self._refs: dict[str, Ref | str] = {}
+        """The memories that links may name. One that this run adds is known by its id."""
+        # Digests of what this run has seen. They are in a scratch file so that memory use stays flat.
+        self._seen = connect("", create=True)
+        self._seen.pragma("journal_mode", "OFF")
+        self._seen.execute("BEGIN; CREATE TABLE seen (digest PRIMARY KEY) WITHOUT ROWID")
+
+    def close(self) -> None:
+        self._seen.close()
+
+    def add_batch(self, snapshot: Snapshot, batch: Sequence[Item]) -> None:
+        if self._forgotten is None:
+            self._forgotten = forgotten_texts(snapshot)
+        screened = [self._screen(item) for item in batch if isinstance(item, Draft)]
+        taken = set(find_ids(snapshot, (each.draft.id for each in screened if each.draft.id)))
+        for each, same in zip(screened, _find_same_texts(snapshot, screened, taken), strict=True):
+            self._add_draft(snapshot, each, same, taken)
+        for item in batch:
+            if not isinstance(item, Draft):
+                self._add_other(snapshot, item)
+
+    def _add_other(self, snapshot: Snapshot, item: Item) -> None:
+        result = self.result
+        match item:
+            case Link():
+                self._add_link(snapshot, item)
+            case FileWarning():
+                result.warnings.append(item.text)
+            case Skipped():
+                count, first = result.passed_over.get(item.what, (0, item.where))
+                result.passed_over[item.what] = count + 1, first
+            case NoteFile() if self._update:
+                self._update.add_note(item.path)
+            case LeftOut():
+                result.skipped += 1
+                if len(result.left_out) < MAX_LISTED:
+                    result.left_out.append(item)
+                if self._update:
+                    self._update.spare(item.file)
+
+    def _screen(self, draft: Draft) -> _Screened:
+        author = self._author
+        if draft.keeps_hash and author.secrets == "screen":
+            author = author._replace(secrets="warn")
+        try:
+            given = _build_members(draft)
+            members, kinds = author.complete(given)
+        except InputError as error:
+            raise _locate_error(draft.where, error) from None
+        digest = content_hash(members["content"])
+        if not kinds or all(members.get(name) == given.get(name) for name in list_free_text()):
+            return _Screened(draft, members, digest, kinds, None)
+        redacted = replace(draft, content=members["content"], tags=tuple(members["tags"]), bare=None)
+        redacted.when = tuple(read_when(members))
+        if members.get("project") != given.get("project"):
+            redacted.project = members["project"]
+        return _Screened(redacted, members, digest, kinds, draft)
+
+    def _add_draft(
+        self, snapshot: Snapshot, screened: _Screened, same: Sequence[VerifiedRecord], taken: set[str]
+    ) -> None:
+        """Write a draft, unless it is a duplicate or was forgotten. `same` are the memories with its text."""
+        draft, update = screened.draft, self._update
+        stale = None
+        for memory in reversed(same):
+            if update and update.is_stale(snapshot, draft, screened.members, memory):
+                stale = stale or memory
+            elif not draft.when or screened.members.get("when") == memory.data.get("when"):
+                self.result.duplicates += 1
+                self._register(draft, ref_to(memory))
+                if update:
+                    update.keep(snapshot, draft, memory, same, self.write)
+                return
+        if stale and is_misplaced(draft, stale):
+            screened = self._screen(_take_labels(screened.unredacted or draft, stale))
+        labels = draft.id, draft.created_at, draft.tags, draft.type, draft.category, draft.when, draft.folder
+        is_forgotten = self._was_forgotten(snapshot, screened)
+        is_in_pieces = (
+            update and not stale and update.keep_pieces(snapshot, screened.unredacted or draft, is_forgotten)
+        )
+        if is_forgotten:
+            self.result.forgotten += 1
+        elif is_in_pieces or not self._is_first(screened.digest, full_name(draft.project or ""), *labels):
+            self.result.duplicates += 1
+        else:
+            id = self._choose_id(draft, taken)
+            self._write_new(screened, id)
+            if update:
+                update.add(screened.draft, id, stale)
+
+    def _choose_id(self, draft: Draft, taken: set[str]) -> str:
+        if draft.id is not None:
+            if draft.id not in taken and _is_usable(draft.id) and self._is_first(draft.id):
+                return draft.id
+            self.result.renamed += 1
+        return f"mem_{os.urandom(8).hex()}"
+
+    def _write_new(self, screened: _Screened, id: str) -> None:
+        draft, members, result = screened.draft, screened.members, self.result
+        members["id"] = id
+        self.write(members)
+        if draft.archived:
+            for _ in range(_HALVINGS_TO_ARCHIVE):
+                self.write({"op": "deprecate", "target": id})
+        self._register(draft, id)
+        result.added += 1
+        if draft.is_placed and (place := draft.project or draft.folder):
+            result.projects.add(str(place))
+        if screened.kinds:
+            self._count_secrets(screened)
+        if self._is_dry_run and len(result.previews) < MAX_PREVIEWED:
+            result.previews.append(_preview(draft, members))
+
+    def _count_secrets(self, screened: _Screened) -> None:
+        """One memory may lose a certain secret, and keep a guess."""
+        where, kept = screened.draft.where, set(screened.kinds)
+        if screened.unredacted:
+            kept = {secret.kind for secret in find_secrets(join_texts(screened.members))}
+            self.result.redacted.add(where, set(screened.kinds) - kept or screened.kinds)
+        if kept:
+            self.result.suspected.add(where, kept)
+
+    def _register(self, draft: Draft, ref: Ref | str) -> None:
+        if draft.key is not None:
+            self._refs[draft.key] = ref
+
+    def _is_first(self, *what: object) -> bool:
+        digest = sha256(ascii(what).encode()).digest()[:16]
+        self._seen.execute("INSERT OR IGNORE INTO seen VALUES (?)", (digest,))
+        return self._seen.changes() > 0
+
+    def _was_forgotten(self, snapshot: Snapshot, screened: _Screened) -> bool:
+        if not self._forgotten:
+            return False
+        draft = screened.unredacted or screened.draft
+        leaf = (draft.source or {}).get("leafHash", "")
+        if matches(HEX_HASH, leaf) and bytes.fromhex(leaf) in snapshot.erased:
+            return True
+        texts = {screened.draft.content, draft.content}
+        if draft.bare:
+            # A paragraph or a line of it may have been a memory of its own, with or without the headings.
+            headings = draft.content.removesuffix(draft.bare)
+            parts = {draft.bare, *draft.bare.split("\n\n"), *draft.bare.split("\n")}
+            texts |= parts | {headings + part for part in parts}
+        return any(fingerprint(content_hash(text)) in self._forgotten for text in texts)
+
+    def _add_link(self, snapshot: Snapshot, link: Link) -> None:
+        if link.from_key == link.to_key or not {link.from_key, link.to_key} <= self._refs.keys():
+            return
+        try:
+            relation = validation.check_label("relation", link.relation)
+        except InputError as error:
+            raise _locate_error(link.where, error) from None
+        start, end = self._refs[link.from_key], self._refs[link.to_key]
+        # A link cannot be erased. In a graph, the relation's own memory has been screened and reported.
+        if not relation or find_secrets(relation) or not self._is_first(link.from_key, link.to_key, relation):
+            return
+        if start == end or (isinstance(start, Ref) and self._is_linked(snapshot, start, end, relation)):
+            return
+        self.result.relations += 1
+        ends = {
+            name: ref if isinstance(ref, str) else ref.members()
+            for name, ref in (("from", start), ("to", end))
+        }
+        self.write({"op": "relate", **ends, "relation": relation})
+
+    def _is_linked(self, snapshot: Snapshot, start: Ref, end: Ref | str, relation: str) -> bool:
+        pos = locate(snapshot, start)
+        if pos is None or (memory := snapshot.verify_one(pos)) is None:
+            return False
+        effect = Effect.SUPERSEDES if relation == "supersedes" else Effect.RELATED_TO
+        relations = find_relations(snapshot, memory, effect)
+        return any((event.targets[1], event.relation) == (end, relation) for _, event in relations)
+
+
+def _is_usable(id: str) -> bool:
+    """Events name a memory by its id and cannot be erased, so no policy keeps an id that may be a secret."""
+    return bool(_USABLE_ID.fullmatch(id)) and not find_secrets(id)
+
+
+def _find_same_texts(
+    snapshot: Snapshot, batch: Sequence[_Screened], taken: set[str]
+) -> list[list[VerifiedRecord]]:
+    """Return the memories that have each draft's text, and its time, id and project where it has them."""
+    digests = [
+        {each.digest, content_hash(each.unredacted.content)} if each.unredacted else {each.digest}
+        for each in batch
+    ]
+    # The index has only prefixes of hashes, so the record decides.
+    rows: defaultdict[int, _Rows] = defaultdict(_Rows)
+    for pos, id, key, time, project in queries.find_by_text(snapshot, map(text_key, set().union(*digests))):
+        rows[key].add(pos, id if id in taken else None, time, project)
+    if not rows:
+        return [[] for _ in batch]
+    candidates = [
+        sorted({pos for digest in own for pos in rows[text_key(digest)].find(each.draft, taken)})
+        for each, own in zip(batch, digests, strict=True)
+    ]
+    verified = snapshot.verify({pos for positions in candidates for pos in positions})
+    found = []
+    for each, own, positions in zip(batch, digests, candidates, strict=True):
+        memories = (verified[pos] for pos in positions if pos in verified and verified[pos].is_memory)
+        found.append([m for m in memories if m.data["contentHash"] in own and _has_project(m, each.draft)])
+    return found
+
+
+class _Rows:
+    """The positions of the memories with one text, by id, time and project. None stands for any."""
+
+    def __init__(self) -> None:
+        self._positions: defaultdict[tuple[object, ...], list[int]] = defaultdict(list)
+
+    def add(self, pos: int, id: str | None, time: str, project: int | None) -> None:
+        for key in product({id, None}, (time, None), (project or _EVERYWHERE, None)):
+            if len(self._positions[key]) < _CANDIDATES:
+                self._positions[key].append(pos)
+
+    def find(self, draft: Draft, taken: set[str]) -> list[int]:
+        projects = [None if draft.project is None else label_key(draft.project) or _EVERYWHERE]
+        if draft.is_placed:  # an earlier import may have given it any other
+            projects.append(None)
+        found = self._find(draft.id, draft.created_at, projects)
+        # A draft whose id is unusable, or is another memory's, got a new one if it was imported before.
+        if not found and draft.id is not None and (draft.id in taken or not _is_usable(draft.id)):
+            return self._find(None, draft.created_at, projects)
+        return found
+
+    def _find(self, id: str | None, time: str | None, projects: Sequence[int | None]) -> list[int]:
+        return [pos for project in projects for pos in self._positions.get((id, time, project), ())]
+
+
+def _has_project(memory: VerifiedRecord, draft: Draft) -> bool:
+    """Return whether a memory with a draft's text stands for it, as far as their projects go."""
+    file = memory.data.get("source", {}).get("file")
+    if (draft.project is None and draft.folder is None) or has_place(memory, draft):
+        return True
+    if not draft.is_placed:
+        return False
+    # Another file's copy for everywhere applies here too, but only until that file is updated.
+    is_everywhere = not (memory.data.get("project") or read_folder(memory.data))
+    return file == draft.file or (is_everywhere and file is None)
+
+
+def _take_labels(draft: Draft, memory: VerifiedRecord) -> Draft:
+    """Return the draft with the date and the labels of the memory that it moves to another project."""
+    data = memory.data
+    return replace(
+        draft,
+        tags=tuple(dict.fromkeys([*data["tags"], *draft.tags]))[:MAX_TAGS],
+        type=draft.type or data["type"],
+        created_at=draft.created_at or data["createdAt"],
+    )
+
+
+def _preview(draft: Draft, members: Json) -> Json:
+    shown = {
+        name: members[name]
+        for name in (*list_free_text(), "type", "createdAt", "private", "folder")
+        if name in members
+    }
+    if draft.archived:
+        shown["archived"] = True
+    return {"where": draft.where, **shown}
+
+
+def _build_members(draft: Draft) -> Json:
+    """Validate a draft, since the writer does not, and return its members except the id."""
+    labels = {
+        name: getattr(draft, name) for name in ("tags", "category", "project", "client", "when", "private")
+    }
+    labels["folder"] = None if draft.project else draft.folder
+    members = validation.build_draft(draft.content, (draft.others or {}) | labels)
+    if draft.type is not None:
+        members["type"] = validation.check_label("type", draft.type) or "fact"
+    if draft.id is not None:
+        validation.check_text("id", draft.id)
+    if draft.details is not None:
+        members["details"] = _check_details(draft.details)
+    if draft.created_at is not None:
+        members["createdAt"] = draft.created_at
+    if draft.source is not None:
+        members["source"] = draft.source
+    return members
+
+
+def _check_details(details: Json) -> Json:
+    """Validate `details` inside a placeholder record, so that the rules for every record apply."""
+    record = {"log": "memseal/" + "0" * 32, "index": 0, "op": "", "nonce": "0" * 32, "details": details}
+    try:
+        record_bytes(record | {"createdAt": format_time(0)})
+    except FormatError as error:
+        raise InputError(f"its `details` cannot be stored: {error}. Remove them.", code=error.code) from None
+    return details
+
+
+def _locate_error(where: str, error: InputError) -> InputError:
+    where = where.capitalize() if re.fullmatch(r"(?:line|item|row|record) \d[\w /]*", where) else where
+    return InputError(f"{where}: " + error.message, code=error.code)

@@ -1,0 +1,191 @@
+"""How each real client is pointed at the mock model, and asked to run one turn."""
+
+import json
+import subprocess
+
+from tests.agents.real.mock_model import Call
+
+KEY = "dummy"
+
+
+class Driver:
+    name = program = ""
+
+    def __init__(self, home, project, model, environment):
+        self.home, self.project, self.model = home, project, model
+        self.environment = environment | self.prepare()
+
+    def write(self, name, content):
+        path = self.home / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else json.dumps(content, indent=2))
+
+    def run(self, *command, status=0):
+        options = {"cwd": self.project, "env": self.environment, "stdin": subprocess.DEVNULL}
+        done = subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout
+
+    def memseal(self, *arguments):
+        return json.loads(self.run("memseal", *arguments, "--json"))
+
+    def set_up(self, *flags):
+        reply = self.memseal("setup", *flags)
+        assert [each["status"] for each in reply["clients"]] == ["installed"]
+
+    def ask(self, prompt, *script, flags=()):
+        """Run a session of one turn, in which the model follows `script`. Return the model's requests."""
+        self.model.script, self.model.requests = list(script), []
+        self.output = self.run(*self.command(prompt), *flags)
+        assert self.model.requests and not self.model.script, self.output
+        return self.model.requests
+
+
+class ClaudeCode(Driver):
+    name, program = "claude-code", "claude"
+
+    def prepare(self):
+        return {
+            "ANTHROPIC_BASE_URL": self.model.url,
+            "ANTHROPIC_API_KEY": KEY,
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        }
+
+    def command(self, prompt):
+        return "claude", "-p", prompt, "--permission-mode", "default", "--allowedTools", "Bash,Write"
+
+    def tool(self, name, **arguments):
+        return Call(f"mcp__memseal__{name}", arguments)
+
+    def shell(self, command):
+        return Call("Bash", {"command": command})
+
+    def edit(self, path):
+        return Call("Write", {"file_path": str(path), "content": "x"})
+
+
+class Codex(Driver):
+    name = program = "codex"
+
+    def prepare(self):
+        self.write(
+            ".codex/config.toml",
+            'model = "mock"\nmodel_provider = "mock"\ncheck_for_update_on_startup = false\n'
+            "analytics.enabled = false\nfeedback.enabled = false\nfeatures.plugins = false\nfeatures.apps = false\n"
+            f'[model_providers.mock]\nname = "mock"\nbase_url = "{self.model.url}"\n'
+            'wire_api = "responses"\nenv_key = "MOCK_KEY"\n',
+        )
+        return {"MOCK_KEY": KEY}
+
+    def set_up(self, *flags):
+        """Then approve the hooks as a person does under /hooks, which records the hash of each."""
+        super().set_up(*flags)
+        requests = [
+            {"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "test", "version": "1"}}},
+            {"id": 2, "method": "hooks/list", "params": {"cwds": [str(self.project)]}},
+        ]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(
+            ["codex", "app-server"], cwd=self.project, env=self.environment, **pipes
+        ) as server:
+            print(*map(json.dumps, requests), sep="\n", file=server.stdin, flush=True)
+            reply = next(each for each in map(json.loads, server.stdout) if each.get("id") == 2)
+        with open(self.home / ".codex/config.toml", "a") as file:
+            for hook in reply["result"]["data"][0]["hooks"]:
+                file.write(f'[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"\n')
+
+    def command(self, prompt):
+        return "codex", "exec", "--sandbox", "workspace-write", prompt
+
+    def tool(self, name, **arguments):
+        return Call(name, arguments, "mcp__memseal")
+
+    def shell(self, command):
+        return Call("exec_command", {"cmd": command})
+
+    def edit(self, path):
+        return self.shell(f"apply_patch <<'E'\n*** Begin Patch\n*** Add File: {path}\n+x\n*** End Patch\nE")
+
+
+class OpenCode(Driver):
+    name = program = "opencode"
+
+    def prepare(self):
+        provider = {"anthropic": {"options": {"baseURL": f"{self.model.url}/v1", "apiKey": KEY}}}
+        settings = {"provider": provider, "model": "anthropic/claude-sonnet-4-5", "autoupdate": False}
+        self.write(".config/opencode/opencode.json", settings)
+        off = "AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS", "SHARE"
+        # With any plugin, it first asks npm for its plugin library, and would retry for 70 seconds.
+        return {f"OPENCODE_DISABLE_{name}": "1" for name in off} | {"npm_config_offline": "true"}
+
+    def command(self, prompt):
+        return "opencode", "run", prompt
+
+    def tool(self, name, **arguments):
+        return Call(f"memseal_{name}", arguments)
+
+    def shell(self, command):
+        return Call("bash", {"command": command, "description": "Run it"})
+
+    def edit(self, path):
+        return Call("write", {"filePath": str(path), "content": "x"})
+
+
+class Copilot(Driver):
+    name = program = "copilot"
+
+    def prepare(self):
+        return {
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_PROVIDER_TYPE": "anthropic",
+            "COPILOT_PROVIDER_BASE_URL": self.model.url,
+            "COPILOT_PROVIDER_API_KEY": KEY,
+            "COPILOT_MODEL": "claude-sonnet-4.5",
+        }
+
+    def command(self, prompt):
+        # It has no lasting rule for all folders, and asks before a tool that writes.
+        return "copilot", "-p", prompt, "--allow-tool", "shell,write,memseal(remember)"
+
+    def tool(self, name, **arguments):
+        return Call(f"memseal-{name}", arguments)
+
+    def shell(self, command):
+        return Call("bash", {"command": command, "description": "Run it"})
+
+    def edit(self, path):
+        return Call("create", {"path": str(path), "file_text": "x"})
+
+
+class Gemini(Driver):
+    name = program = "gemini"
+
+    def prepare(self):
+        settings = {
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+            "privacy": {"usageStatisticsEnabled": False},
+            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+        }
+        self.write(".gemini/settings.json", settings)
+        self.write(".gemini/trustedFolders.json", {str(self.project): "TRUST_FOLDER"})
+        return {"GEMINI_API_KEY": KEY, "GOOGLE_GEMINI_BASE_URL": self.model.url}
+
+    def command(self, prompt):
+        return (
+            "gemini",
+            "-m",
+            "gemini-2.5-pro",
+            "-p",
+            prompt,
+            "--allowed-tools",
+            "run_shell_command,write_file",
+        )
+
+    def tool(self, name, **arguments):
+        return Call(f"mcp_memseal_{name}", arguments)
+
+    def shell(self, command):
+        return Call("run_shell_command", {"command": command})
+
+    def edit(self, path):
+        return Call("write_file", {"file_path": str(path), "content": "x"})
