@@ -1,4 +1,4 @@
-"""Bring a store and its key directory up to this release's formats, on first open.
+"""Bring a store and its key directory up to this release's formats, and level with each other, on first open.
 
 Each step tells from the files whether it is due, and can be run again after a crash.
 """
@@ -8,11 +8,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from ledger.format.events import read_event
+from ledger.format.record import parse_record
 from ledger.index import vectors
 from ledger.index.store import Store
 from ledger.keydir.state import VERSION
 from ledger.memory.forget import apply_forgets
 from ledger.store.database import CORRUPTION_ERRORS
+from ledger.store.health import verify_checkpoint
+from ledger.store.scan import read_slots
 from ledger.store.scrub import drop_derived_tables
 from ledger.system.batches import batched
 
@@ -82,6 +86,28 @@ def _drop_old_tables(store: Store) -> None:
     store.scrub(patience=1)
 
 
+def _has_missed_erasures(store: Store) -> bool:
+    """Return whether a log has a `forget` past its anchor that the key directory does not list, being older."""
+    with store.read_log(despite_problems=True) as snapshot:
+        for log in snapshot.logs.values():
+            anchor = verify_checkpoint(snapshot.anchors.get(log.origin, ""), log.signer.key)
+            first = log.start + anchor.size if anchor else log.end
+            while first < log.end:
+                slots = read_slots(snapshot, log, first, log.end)
+                first += len(slots)
+                for raw in (slot.raw for slot in slots if slot.raw and b'"op":"forget"' in slot.raw):
+                    event = read_event(parse_record(raw))
+                    if event and event.op == "forget" and event.targets[0].leaf not in snapshot.erased:
+                        return True
+    return False
+
+
+def _apply_missed_erasures(store: Store) -> None:
+    _finish_erasures(store)
+    with store.read_log() as snapshot:
+        store.publish(snapshot)  # moves the anchors on
+
+
 STEPS = (
     Step("stopping older servers", _has_old_key_directory, _raise_key_directory_version),
     Step("building the index", _has_old_tables, Store.catch_up),
@@ -98,3 +124,5 @@ def migrate(store: Store) -> None:
             if not store.is_copy and step.is_due(store):
                 store.progress(f"Upgrading: {step.name}", 0, 0)
                 step.run(store)
+        if not store.is_copy and _has_missed_erasures(store):
+            _apply_missed_erasures(store)

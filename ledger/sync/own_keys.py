@@ -12,13 +12,11 @@ No key is retired while the location or another member may have more of its log 
 from typing import Literal
 
 from ledger.errors import run
-from ledger.index.schema import locate
 from ledger.index.store import Store
 from ledger.keydir.state import ABANDONED, State
 from ledger.membership.messages import fingerprint_of, origin_of
 from ledger.membership.roster import may_sign
 from ledger.membership.signers import discard_branch, load_membership
-from ledger.memory.forget import apply_forgets, list_forgets, refused_forgets
 from ledger.recovery.recover import recover
 from ledger.replication.forks import save_fork_evidence
 from ledger.store.health import verify_checkpoint
@@ -44,7 +42,6 @@ def catch_up(round: Round) -> Standing:
     if intake.status == "extended":
         round.changes.append(CAUGHT_UP)
     _drop_abandoned_branches(round)
-    _apply_missed_forgets(store)
     if intake.status == "diverged" or _is_forked(store, origin):
         return "diverged"
     unsent = (
@@ -99,21 +96,6 @@ def _drop_abandoned_branches(round: Round) -> None:
             round.report_cuts(discard_branch(round.store, origin))
             for file in round.listing.files[origin]:
                 round.cache.seen.pop(file.path, None)
-
-
-def _apply_missed_forgets(store: Store) -> None:
-    """Apply the `forget`s that the log has and an older key directory does not know of."""
-    with store.read() as snapshot:
-        unapplied = [f for f in list_forgets(snapshot) if f.target.leaf not in snapshot.erased]
-        refused = refused_forgets(snapshot) if unapplied else []
-        is_due = any(
-            (pos := locate(snapshot, f.target)) is not None and snapshot.leaf(pos) == f.target.leaf
-            for f in unapplied
-            if f not in refused
-        )
-    if is_due:
-        with store.write(repairing=True) as writer:
-            apply_forgets(writer)
 
 
 def replace_keys(round: Round) -> None:

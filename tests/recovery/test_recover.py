@@ -108,6 +108,18 @@ def test_a_restored_backup_continues_after_recover_and_can_still_catch_up(ledger
     assert_healthy(ledger, [*NOTES[1:], "later", "it can be written"])
 
 
+def test_an_older_key_directory_learns_what_was_forgotten_since(machine, ledger, ids, tmp_path):
+    ledger.close()
+    shutil.copytree(ledger.key_dir, tmp_path / "backup")
+    ledger.forget(ids[0])
+    ledger.close()
+    shutil.rmtree(ledger.key_dir)
+    shutil.copytree(tmp_path / "backup", ledger.key_dir)
+    ledger = machine()
+    assert ledger.verify(ids[0])["status"] == "forgotten"
+    assert_healthy(ledger, NOTES[1:])
+
+
 def test_a_cloned_machine_keeps_the_memories_of_both_copies(machine, ledger, ids, tmp_path):
     ledger.close()
     shutil.copytree(tmp_path / "laptop", tmp_path / "clone")
