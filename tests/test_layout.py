@@ -52,7 +52,7 @@ def test_a_command_for_this_store_is_suggested_as_data():
     suggests = re.compile(r"\b[Rr]un `memseal (?!ui|\Z)")
     found = {path for path, text in literals() if suggests.search(text)}
     assert found == {
-        "ledger/store/health.py",
+        "ledger/sync/joins.py",
         "ledger/sync/pull.py",
         "ledger/importers/readers/memory_db.py",
         "mcp_server/options.py",

@@ -99,7 +99,7 @@ def test_a_retired_key_is_trusted_up_to_its_limit_and_no_further(ledger, store):
     peer.put(2, 3)
     peer.anchor.write_bytes(before)
     peer.set(limit=peer.head(2).note)
-    assert verified(store) == theirs(0, 1) and problems(store) == [("stray", "nothing")]
+    assert verified(store) == theirs(0, 1) and problems(store) == [("untrusted", "nothing")]
     with pytest.raises(IntegrityError, match="retired"):
         peer.put(2, 4)
 
@@ -118,7 +118,7 @@ def test_a_log_whose_key_is_not_trusted_is_ignored(ledger, store):
     peer = Peer(ledger, {})
     peer.put(0, 1)
     store.keys.change(lambda state: state._replace(signers={state.current: state.signers[state.current]}))
-    assert verified(store) == OWN and problems(store) == [("stray", "nothing")]
+    assert verified(store) == OWN and problems(store) == [("untrusted", "nothing")]
 
 
 def test_a_checkpoint_signed_by_another_key_counts_for_nothing(ledger, store):
@@ -379,7 +379,9 @@ def test_a_position_is_held_only_with_its_leaf_and_its_record(ledger, store):
 def test_an_encrypted_space_warns_until_a_removed_log_reaches_its_limit(ledger, store):
     peer = Peer(ledger, {}, {}, {})
     peer.set(limit=peer.head(3).note)
-    store.keys.change(lambda state: state.with_setting(ENCRYPT, {}))
+    removed = [signer.key for signer in store.keys.state().signers.values() if signer.limit]
+    membership = {"branch": {"chain": [{"roster": {"removed": removed}}]}}
+    store.keys.change(lambda state: state.with_setting(ENCRYPT, membership))
     assert problems(store) == []
     peer.set(limit=None)
     peer.put(0, 2)
