@@ -13,10 +13,8 @@ from typing import Literal
 
 from ledger.audit.recover import recover
 from ledger.errors import run
-from ledger.memory.erasure import apply_forgets, list_forgets, refused_forgets
 from ledger.memory.store import Store
 from ledger.store.health import verify_checkpoint
-from ledger.store.index.schema import locate
 from ledger.store.state import State
 from ledger.sync import branches, renewals
 from ledger.sync.attachment import removal_command
@@ -42,7 +40,6 @@ def catch_up(round: Round) -> Standing:
     if intake.status == "extended":
         round.changes.append(CAUGHT_UP)
     _drop_abandoned_branches(round)
-    _apply_missed_forgets(store)
     if intake.status == "diverged" or _is_forked(store, origin):
         return "diverged"
     unsent = (
@@ -97,21 +94,6 @@ def _drop_abandoned_branches(round: Round) -> None:
             round.report_cuts(discard_branch(round.store, origin))
             for file in round.listing.files[origin]:
                 round.cache.seen.pop(file.path, None)
-
-
-def _apply_missed_forgets(store: Store) -> None:
-    """Apply the `forget`s that the log has and an older key directory does not know of."""
-    with store.index.read() as snapshot:
-        unapplied = [f for f in list_forgets(snapshot) if f.target.leaf not in snapshot.erased]
-        refused = refused_forgets(snapshot) if unapplied else []
-        is_due = any(
-            (pos := locate(snapshot, f.target)) is not None and snapshot.leaf(pos) == f.target.leaf
-            for f in unapplied
-            if f not in refused
-        )
-    if is_due:
-        with store.index.write(repairing=True) as writer:
-            apply_forgets(writer)
 
 
 def replace_keys(round: Round) -> None:
