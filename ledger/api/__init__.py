@@ -215,6 +215,7 @@ class Ledger:
         same, so are its fitness and counts. A pin carries over only with `keep_pin`, which is for a person to ask.
         With `similar`, the reply names up to three memories that this one may repeat or make outdated.
         `when` has glob patterns for the commands or paths before which a hook shows it. `private` keeps it from teams.
+        `cues` are up to five short questions, symptoms or tasks for which it will be needed. Search reads them.
         """
         labels = {"tags": tags, "type": type, "category": category, "project": project}
         labels |= validation.check_given(members)

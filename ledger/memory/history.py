@@ -6,7 +6,7 @@ from ledger.errors import InputError
 from ledger.memory import ids
 from ledger.memory.paging import json_size, truncate_to_fit
 from ledger.memory.relations import add_conflicts
-from ledger.memory.render import find_relations, render_entry, resolve_end, signer_of
+from ledger.memory.render import UNLISTED, add_members, find_relations, render_entry, resolve_end, signer_of
 from ledger.memory.replies import Answer, HistoryItem, MemoryReply, Relation, with_warnings
 from ledger.memory.windows import find_window
 from ledger.search.queries import read_states
@@ -45,7 +45,9 @@ def get_memory(view: View, handle: str, offset: int, chars: int | None) -> Answe
         raise InputError(f"`offset` must lie between 0 and {len(text)}, this memory's length in characters.")
     state = read_states(home, [memory.pos]).get(memory.pos) or initial_state(0)
     history, failed = _replay(home, memory)
-    reply = cast(MemoryReply, {"status": "ok", **render_entry(view, memory, state)})
+    entry = render_entry(view, memory, state)
+    add_members(entry, memory.data, UNLISTED)
+    reply = cast(MemoryReply, {"status": "ok", **entry})
     reply["content"], reply["length"] = "", len(text)
     reply["accessCount"], reply["reinforcementCount"] = state.accesses, state.reinforcements
     reply["archived"] = bool(state.archived)

@@ -3,8 +3,8 @@
 from ledger.memory import ids
 from ledger.memory.replies import Entry
 from ledger.proof.events import Event, Ref, read_event
-from ledger.proof.members import OPTIONAL, read_session, read_via
-from ledger.proof.record import is_salvaged
+from ledger.proof.members import OPTIONAL, Member, read_session, read_via
+from ledger.proof.record import Json, is_salvaged
 from ledger.search import queries
 from ledger.search.view import View
 from ledger.store.index.fitness import FULL, Effect, MemoryState, initial_state
@@ -17,6 +17,8 @@ UNVERIFIED = "Salvaged from a damaged store: nothing shows that this is the text
 CORRECTION_PARTS = ("mistake", "correction", "lesson")
 _SOURCE = ("kind", "at", "signer", "log", "index", "leafHash")
 _MAX_SUPERSEDED = 10
+_LISTED = [member for member in OPTIONAL if member.is_shown and member.is_listed]
+UNLISTED = [member for member in OPTIONAL if member.is_shown and not member.is_listed]
 
 
 def signer_of(snapshot: Snapshot, pos: int) -> str | None:
@@ -56,9 +58,7 @@ def render_entry(view: View, memory: VerifiedRecord, state: MemoryState | None) 
         entry["via"] = via
     if session := read_session(data):
         entry["session"] = session
-    for member in OPTIONAL:
-        if member.is_shown and member.name in data and (value := member.read(data)) is not None:
-            entry[member.name] = value  # type: ignore[literal-required]
+    add_members(entry, data, _LISTED)
     if view.names:
         entry["space"], entry["author"] = view.names[snapshot], snapshot.held[log_of(memory.pos)].signer.name
     if machine := machine_of(snapshot, memory.pos):
@@ -79,6 +79,12 @@ def render_entry(view: View, memory: VerifiedRecord, state: MemoryState | None) 
         handles = dict.fromkeys(resolve_end(snapshot, event, 1)[0] for _, event in older)
         entry["supersedes"] = list(handles)[-_MAX_SUPERSEDED:]
     return entry
+
+
+def add_members(entry: Entry, memory: Json, members: list[Member]) -> None:
+    for member in members:
+        if member.name in memory and (value := member.read(memory)) is not None:
+            entry[member.name] = value  # type: ignore[literal-required]
 
 
 def find_replacement(

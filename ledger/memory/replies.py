@@ -68,6 +68,8 @@ class _Memory(TypedDict):
     via: NotRequired[str]
     session: NotRequired[str]
     when: NotRequired[list[str]]
+    cues: NotRequired[list[str]]
+    """From `get_memory` alone."""
     private: NotRequired[bool]
     space: NotRequired[str]
     """`personal` or a team's name, if any team is attached."""

@@ -42,14 +42,14 @@ def _begin(spaces: Spaces, caller: Caller, route: Route) -> AbstractContextManag
 def log_correction(
     spaces: Spaces, caller: Caller, parts: tuple[str, str, str | None], labels: Json, wrong: str | None
 ) -> RememberReply:
-    """Deprecate and supersede the `wrong` memory, and take its project and privacy unless they are given."""
+    """Deprecate and supersede the `wrong` memory, and take its project, privacy and cues unless they are given."""
     text, details = corrections.build_correction(*parts)
     project = caller.project if labels["project"] is None else caller.interpret(labels["project"])
     own = {"type": "correction", "project": project, "client": caller.author.client}
     draft = _place(
         caller, validation.build_draft(text, labels | own) | {"details": details}, labels["project"]
     )
-    omitted = [name for name in ("project", "private") if labels[name] is None]
+    omitted = [name for name in ("project", "private", "cues") if labels[name] is None]
     route = choose_space(spaces, draft, wrong, omitted)
     with write_as(caller.reader(), route.store) as writer:
         older = ids.require(writer, route.older) if route.older else None

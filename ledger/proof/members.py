@@ -12,6 +12,7 @@ from ledger.proof.record import HEX_HASH, MAX_LABEL_CHARS, Json, matches
 VIAS = ("agent", "person", "import", "capture")
 SESSION = re.compile(r"[\w.:-]{1,64}", re.ASCII)
 MAX_PATTERNS = 32
+MAX_CUES = 5
 
 
 class Member(NamedTuple):
@@ -27,6 +28,8 @@ class Member(NamedTuple):
     is_screened: bool = False
     """It is free text, in which a secret is refused or masked."""
     is_shown: bool = True
+    is_listed: bool = True
+    """A list's entries show it too, and not only `get_memory`."""
     is_shared: bool = True
     """A copy that is shared with a team has it too."""
     follows_project: bool = False
@@ -50,11 +53,22 @@ WHEN = Member(
     most=MAX_PATTERNS,
     is_screened=True,
 )
+CUES = Member(
+    "cues",
+    "labels",
+    "Up to five short questions, symptoms or tasks for which it will be needed",
+    option="--cue",
+    most=MAX_CUES,
+    is_screened=True,
+    is_listed=False,
+)
+"""They are searched, and cost a reader no tokens."""
 FOLDER = Member("folder", "path", is_shared=False, follows_project=True)
 """With no project, the folder in and below which it comes unasked."""
 
 OPTIONAL = [
     WHEN,
+    CUES,
     Member("private", "flag", "Keep it from the team"),
     FOLDER,
     # For an agent's rule for everywhere, the project or folder in which it stops calls.
@@ -99,6 +113,10 @@ def read_session(record: Json) -> str | None:
 
 def read_when(memory: Json) -> list[str]:
     return WHEN.read(memory) or []
+
+
+def read_cues(memory: Json) -> list[str]:
+    return CUES.read(memory) or []
 
 
 def is_private(memory: Json) -> bool:

@@ -12,9 +12,9 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from ledger.keydir import tokens
 
 from ledger import Ledger
-from ledger.keydir import tokens
 from tests.clock import WEEK, Clock
 from tests.needs import FIXTURES
 from tests.release.state import state_of

@@ -14,6 +14,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import apsw
+from tests.stamps.services import Authority, Relay, Witness, running
+from tests.teams.spaces import PROJECT, TEAM, admit, pair, settle, write
 
 from ledger import Ledger
 from ledger.api import ledger_for
@@ -23,8 +25,6 @@ from tests.mcp_server.client import environment
 from tests.needs import FIXTURES
 from tests.release import make_v1
 from tests.release.state import state_of
-from tests.stamps.services import Authority, Relay, Witness, running
-from tests.teams.spaces import PROJECT, TEAM, admit, pair, settle, write
 
 REPLY = "The text of a reply"
 
