@@ -1,6 +1,8 @@
-"""Errors and messages for users. Each names the cause and the next step, and holds any command as data."""
+"""Errors and messages for users. Each names the cause and the next step, and holds any command or
+argument as data, so that a front end can word it for its reader.
+"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, Self
 
 Code = Literal[
@@ -17,18 +19,29 @@ Command = tuple[str, ...]
 """The arguments of a `memseal` command that is meant for the store in question, without the store's flags."""
 
 
-class Message(str):
-    """Text that suggests commands, which a front end words for its reader. As a plain string, it says to run them.
+class _Argument(str):
+    """The name of an argument of a tool or a method."""
 
-    Build one with `run`, `+` and `sentences`. An f-string or `str.join` would flatten its commands into text.
+
+class _ForProgram(str):
+    """Advice that only a program can follow."""
+
+
+class Message(str):
+    """Text that may suggest commands and name arguments. As a plain string, it speaks to a program.
+
+    Build one with `run`, `argument`, `for_program`, `+` and `sentences`. An f-string or `str.join` would flatten
+    it into text.
     """
 
     parts: tuple[str | Command, ...]
 
     def __new__(cls, *parts: str | Command) -> Self:
-        flat = tuple(each for part in parts for each in (part.parts if isinstance(part, Message) else [part]))
+        flat: list[str | Command] = []
+        for part in parts:
+            flat += part.parts if isinstance(part, Message) else [part]
         self = super().__new__(cls, _render(flat, lambda command: f"run `memseal {' '.join(command)}`", str))
-        self.parts = flat
+        self.parts = tuple(flat)
         return self
 
     def __add__(self, other: str) -> "Message":
@@ -38,19 +51,48 @@ class Message(str):
         return Message(other, self)
 
     def render(self, step: Callable[[Command], str], text: Callable[[str], str] = str) -> str:
-        """Return the message, with each command worded by `step` as a verb phrase."""
+        """Return the message, with each command worded by `step` as a verb phrase, and the rest by `text`."""
         return _render(self.parts, step, text)
+
+    def for_person(self, labels: Mapping[str, str]) -> "Message":
+        """Return the message with each argument called by its label, and without the advice for programs."""
+        done = Message()
+        for part in self.parts:
+            if isinstance(part, _Argument) and part in labels:
+                done += _continue(done, labels[part])
+            elif not isinstance(part, _ForProgram):
+                done = Message(done, part)
+        return done
 
 
 def _render(
-    parts: tuple[str | Command, ...], step: Callable[[Command], str], text: Callable[[str], str]
+    parts: Iterable[str | Command], step: Callable[[Command], str], text: Callable[[str], str]
 ) -> str:
     done = ""
     for part in parts:
-        piece = text(part) if isinstance(part, str) else step(part)
-        starts_sentence = not isinstance(part, str) and done.rstrip()[-1:] in ("", ".")
-        done += piece[0].upper() + piece[1:] if starts_sentence else piece
+        if isinstance(part, _Argument):
+            done += text(f"`{part}`")
+        elif isinstance(part, str):
+            done += text(part)
+        else:
+            done += _continue(done, step(part))
     return done
+
+
+def _continue(before: str, phrase: str) -> str:
+    """Return the phrase, with a capital if it starts a sentence."""
+    starts_sentence = before.rstrip()[-1:] in ("", ".")
+    return phrase[0].upper() + phrase[1:] if starts_sentence else phrase
+
+
+def argument(name: str) -> Message:
+    """Return the noun phrase that names this argument."""
+    return Message(_Argument(name))
+
+
+def for_program(advice: str) -> Message:
+    """Return advice that a person at a form or a terminal is not shown."""
+    return Message(_ForProgram(advice))
 
 
 def run(*command: str) -> Message:
@@ -60,7 +102,10 @@ def run(*command: str) -> Message:
 
 def sentences(*texts: str | None) -> Message:
     """Join messages with spaces, and leave out the empty ones."""
-    return Message(*[part for text in texts if text for part in (" ", text)][1:])
+    parts: list[str] = []
+    for text in filter(None, texts):
+        parts += [" ", text] if parts else [text]
+    return Message(*parts)
 
 
 AUDIT = run("audit") + "."
@@ -85,6 +130,11 @@ class MemsealError(Exception):
     def command(self) -> list[str] | None:
         """The first command that the message suggests. It needs the flags that choose this store, if any."""
         return next((["memseal", *part] for part in self.message.parts if not isinstance(part, str)), None)
+
+    @property
+    def argument(self) -> str | None:
+        """The name of the argument that the error is about, if it is about one."""
+        return next((str(part) for part in self.message.parts if isinstance(part, _Argument)), None)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Exception.__new__, (type(self), *self.args), {"args": self.args, **vars(self)}

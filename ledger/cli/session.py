@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -56,6 +56,8 @@ class Session:
     status: int = 0
     paths: StorePaths | None = None
     """Set once a command has chosen its store."""
+    labels: dict[str, str] = field(default_factory=dict)
+    """What the running command calls each of the library's arguments."""
 
     def close(self) -> None:
         if "spaces" in vars(self):
@@ -103,7 +105,7 @@ class Session:
 
     def render(self, reply: T) -> T:
         """Word the commands in a message or a reply for this terminal and this store."""
-        return for_terminal(reply, self.paths)
+        return for_terminal(reply, self.paths, self.labels)
 
     def show(self, reply: R, render: Callable[[R], None], *, failed: bool = False) -> None:
         """Print a reply. A withheld record counts as an integrity failure."""
@@ -170,6 +172,14 @@ def common_options() -> list[click.Parameter]:
     ]
 
 
+def _find_labels(command: click.Command) -> dict[str, str]:
+    labels = {"content": "the text", "query": "the query", "id": "the id"}
+    for option in command.params:
+        if isinstance(option, click.Option):
+            labels[str(option.name)] = option.opts[0]
+    return labels
+
+
 class Commands(dict[str, click.Command]):
     """Commands by full name, such as `trust add`."""
 
@@ -177,9 +187,14 @@ class Commands(dict[str, click.Command]):
         """Register a function as a command. It receives the session, then its own options."""
 
         def register(function: Handler) -> click.Command:
+            @wraps(function)
+            def start(session: Session, /, **options: Any) -> None:
+                session.labels = _find_labels(self[name])
+                function(session, **options)
+
             epilog = "\n  ".join(("\b\nExamples:", *examples))
             make = click.command(name.split()[-1], epilog=epilog, context_settings=settings)
-            self[name] = make(click.pass_obj(function))
+            self[name] = make(click.pass_obj(start))
             self[name].params += common_options()
             return self[name]
 

@@ -4,7 +4,7 @@ import os
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
-from ledger.errors import InputError, run, sentences
+from ledger.errors import InputError, argument, run, sentences
 from ledger.memory.screening import Secret, find_secrets, join_texts, redact_memory
 from ledger.proof.members import OPTIONAL, SESSION, list_free_text
 from ledger.proof.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, Json
@@ -61,11 +61,12 @@ def _refuse(draft: Json, text: str, secret: Secret) -> InputError:
     else:
         value = text[secret.start : secret.end]
         place = next(
-            (f"`{name}`" for name in list_free_text()[1:] if value in str(draft.get(name))), "its labels"
+            (argument(name) for name in list_free_text()[1:] if value in str(draft.get(name))), "its labels"
         )
     return InputError(
-        f"This {'holds' if secret.certain else 'seems to hold'} a secret ({secret.kind}), in {place}, so it was not "
-        "stored. Leave the value out, and say where it is kept instead.",
+        f"This {'holds' if secret.certain else 'seems to hold'} a secret ({secret.kind}), in "
+        + place
+        + ", so it was not stored. Leave the value out, and say where it is kept instead.",
         code="secret_refused",
     )
 

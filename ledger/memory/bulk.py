@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import Literal, TypedDict
 
-from ledger.errors import InputError
+from ledger.errors import InputError, argument
 from ledger.memory import ids, validation, write
 from ledger.memory.erasure import apply_forgets
 from ledger.memory.gate import Reader, guard_changes
@@ -41,7 +41,7 @@ def check_selection(handles: Sequence[str], selection: Selection) -> Filters:
     """Return the filters. A blank one is refused: it is probably an unset variable, and would select more."""
     for name, value in selection.items():
         if isinstance(value, str) and not value.strip():
-            raise InputError(f"`{name}` is empty. Give it a value, or leave it out.")
+            raise InputError(argument(name) + " is empty. Give it a value, or leave it out.")
     filters, names = validation.filters(**selection), ", ".join(Selection.__annotations__)
     if handles and filters != Filters():
         raise InputError("Both ids and filters were given. Pass one or the other.")

@@ -2,7 +2,16 @@
 
 import re
 
-from ledger.errors import AUDIT, InputError, IntegrityError, NotFoundError, run, sentences
+from ledger.errors import (
+    AUDIT,
+    InputError,
+    IntegrityError,
+    NotFoundError,
+    argument,
+    for_program,
+    run,
+    sentences,
+)
 from ledger.memory.erasure import Forget, list_forgets
 from ledger.memory.replies import Reply, Withheld, with_warnings
 from ledger.memory.validation import check_text
@@ -40,7 +49,7 @@ def find(snapshot: Snapshot, handle: str) -> int | None:
         records = snapshot.verify(found)
         names = [quoted(qualified_id(snapshot, pos, records.get(pos)), 300) for pos in found[:_SHOWN]]
         listed = ", ".join(names) + (", and more" if len(found) > _SHOWN else "")
-        message = f"{quoted(handle)} matches more than one memory: {listed}. Pass one of these."
+        message = f"{quoted(handle)} matches more than one memory: {listed}. Choose one of these."
         raise InputError(message, code="ambiguous_id")
     return found[0] if found else None
 
@@ -61,7 +70,7 @@ def find_home(view: View, handle: str) -> Snapshot:
     found = exact or found
     if len(found) > 1:
         names = ", ".join(quoted(qualified_id(s, pos, s.verify_one(pos)), 300) for s, pos in found.items())
-        message = f"{quoted(handle)} matches memories in more than one space: {names}. Pass one of these."
+        message = f"{quoted(handle)} matches memories in more than one space: {names}. Choose one of these."
         raise InputError(message, code="ambiguous_id")
     if found:
         return next(iter(found))
@@ -76,7 +85,11 @@ def require_across(view: View, handle: str) -> VerifiedRecord:
 def _split(snapshot: Snapshot, handle: str) -> tuple[str, list[Log]]:
     wanted = check_text("id", handle).strip()
     if not wanted:
-        raise InputError("`id` is empty. Pass a memory's id, as recall and timeline return it.")
+        raise InputError(
+            argument("id")
+            + " is empty."
+            + for_program(" Pass a memory's id, as recall and timeline return it.")
+        )
     if parts := _AT_LOG.fullmatch(wanted):
         logs = [log for log in snapshot.logs.values() if log.origin.startswith(f"memseal/{parts[2]}")]
         if logs:
@@ -109,7 +122,7 @@ def require(snapshot: Snapshot, handle: str) -> VerifiedRecord:
     if pos is not None and (record := snapshot.verify_one(pos)):
         if record.is_memory:
             return record
-        raise InputError(f"{quoted(handle)} is an event, not a memory. Pass a memory's id.")
+        raise InputError(f"{quoted(handle)} is an event, not a memory. Give a memory's id.")
     refuse_hidden(snapshot, pos, handle)
     if pos is not None and not snapshot.is_erased(pos):
         raise IntegrityError(

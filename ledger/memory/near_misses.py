@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 
-from ledger.errors import run
+from ledger.errors import argument, run
 from ledger.memory.projects import list_projects
 from ledger.proof.text import quoted
 from ledger.search import overview, queries
@@ -33,7 +33,7 @@ def warn_of_no_match(filters: Filters, misses: dict[str, list[str]]) -> Iterator
         else:
             yield cause + (" To see the names, " + run("project", "list") + "." if kind == "project" else "")
     if not misses:
-        yield "No memory matches the filters. Widen them, or add --all for other people's logs."
+        yield "No memory matches the filters. Widen them, or add " + argument("everyone") + "."
 
 
 def _find_closest(wanted: str, names: Iterable[str]) -> list[str]:

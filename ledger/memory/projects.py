@@ -141,7 +141,7 @@ def _refuse_several(
     if len(groups) > 1:
         names = _read_names(snapshot, stored, [place for place in stored if place.key in keys])
         listed = ", ".join(quoted(each, 300) for each in sorted(names.values())[:6])
-        raise InputError(f"{quoted(name)} matches more than one project: {listed}. Pass one of these.")
+        raise InputError(f"{quoted(name)} matches more than one project: {listed}. Choose one of these.")
 
 
 def _find_places(stored: Collection[Place], name: str) -> set[int]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import accumulate, chain, islice, pairwise
 
-from ledger.errors import InputError, sentences
+from ledger.errors import InputError, argument, sentences
 from ledger.memory.listing import Render
 from ledger.memory.paging import Page, Window, add_paging, is_listed, json_size, take_page, truncate_to_fit
 from ledger.memory.projects import check_project, suggest_merge
@@ -42,7 +42,9 @@ def recall(
     query, filters = search.query, search.filters.resolve(*view.spaces)
     search = search._replace(filters=filters)
     if len(check_text("query", query)) > MAX_CONTENT_BYTES:
-        raise InputError("`query` is past the limit of 1 MiB. Pass only its keywords.", code="limit_exceeded")
+        raise InputError(
+            argument("query") + " is past the limit of 1 MiB. Give only its keywords.", code="limit_exceeded"
+        )
     if not 0 <= min_score <= 1:
         raise InputError(
             "`minScore` must lie between 0 and 1. Leave it out, or try 0.4 to drop weak matches."

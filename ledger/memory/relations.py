@@ -77,7 +77,7 @@ def supersede(
         latest = ids.short_id(writer, successors[-1])
         reply["note"] = (
             f"That memory was already replaced, and its latest version, {latest}, stays in recall. "
-            "Supersede that one too, if it is outdated."
+            "Replace that one too, if it is outdated."
         )
     if newer.data["contentHash"] != older.data["contentHash"]:
         spared = {later.pos for later in (*successors, *iter_successors(writer, newer))}

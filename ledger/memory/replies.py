@@ -21,7 +21,7 @@ def with_warnings(snapshot: Snapshot | View, reply: R) -> R:
     """Add the problems of the store as a whole to a reply, and say if a record that it needed failed."""
     messages = [problem.message for problem in snapshot.problems[:8]]
     if "withheld" not in reply and snapshot.failed:
-        messages.append("A record that this reply depends on is altered or missing. " + AUDIT)
+        messages.append("A record that this depends on is altered or missing. " + AUDIT)
     if messages:
         reply["warning"] = sentences(*messages)
     return reply

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ledger.errors import sentences
+from ledger.errors import for_program, sentences
 from ledger.memory import ids
 from ledger.memory.replies import Answer, RememberReply, SimilarMemory, with_warnings
 from ledger.search.filters import Filters
@@ -38,7 +38,9 @@ def add_similar(
     if "similar" in reply:
         reply["note"] = sentences(
             reply.get("note"),
-            f"If this repeats one of these or makes it outdated, call relate with from={memory.data['id']}, "
-            "to=that id, relation=supersedes. If both hold, do nothing.",
+            for_program(
+                f"If this repeats one of these or makes it outdated, call relate with from={memory.data['id']}, "
+                "to=that id, relation=supersedes. If both hold, do nothing."
+            ),
         )
     return Answer(with_warnings(view, reply), shown)

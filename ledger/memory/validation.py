@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from typing import Any
 
-from ledger.errors import InputError
+from ledger.errors import InputError, argument, for_program
 from ledger.proof.members import OPTIONAL, Member, list_given
 from ledger.proof.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, MAX_TAGS, Json
 from ledger.proof.text import quoted
@@ -22,12 +22,12 @@ _limit_error = partial(InputError, code="limit_exceeded")
 
 def check_text(name: str, value: object) -> str:
     if not isinstance(value, str):
-        raise InputError(f"`{name}` must be text. Pass it as a string.")
+        raise InputError(argument(name) + " must be text. Pass it as a string.")
     try:
         value.encode()
     except UnicodeEncodeError:
         raise InputError(
-            f"`{name}` is not valid Unicode: it has a lone surrogate, or bytes that are not UTF-8. "
+            argument(name) + " is not valid Unicode: it has a lone surrogate, or bytes that are not UTF-8. "
             "Nothing was stored. Send it again as UTF-8."
         ) from None
     return value
@@ -36,9 +36,9 @@ def check_text(name: str, value: object) -> str:
 def check_content(value: object, name: str = "content") -> str:
     text = check_text(name, value)
     if not text.strip():
-        raise InputError(f"`{name}` is empty. Pass the text to store.")
+        raise InputError(argument(name) + " is empty." + for_program(" Pass the text to store."))
     if len(text.encode()) > MAX_CONTENT_BYTES:
-        raise _limit_error(f"`{name}` is past the limit of 1 MiB. Split it into smaller memories.")
+        raise _limit_error(argument(name) + " is past the limit of 1 MiB. Split it into smaller memories.")
     return text
 
 
@@ -46,14 +46,18 @@ def check_label(name: str, value: object) -> str | None:
     """Return the label, or None if it is absent or blank."""
     text = "" if value is None else check_text(name, value)
     if len(text) > MAX_LABEL_CHARS:
-        raise _limit_error(f"`{name}` is past the limit of {MAX_LABEL_CHARS} characters. Shorten it.")
+        raise _limit_error(
+            argument(name) + f" is past the limit of {MAX_LABEL_CHARS} characters. Shorten it."
+        )
     return text if text.strip() else None
 
 
 def check_tags(values: Iterable[str] | None) -> list[str]:
     given = [values] if isinstance(values, str) else list(values or ())
     if len(given) > MAX_TAGS:
-        raise _limit_error(f"{len(given)} tags are past the limit of {MAX_TAGS}. Use fewer.")
+        raise _limit_error(
+            f"{len(given)} tags are past the limit of {MAX_TAGS}. Use fewer in " + argument("tags") + "."
+        )
     return [tag for value in given if (tag := check_label("tags", value))]
 
 
@@ -68,7 +72,8 @@ def check_member(member: Member, value: Any) -> Any:
     given = [value] if isinstance(value, str) else list(value or ())
     if len(given) > member.most:
         raise _limit_error(
-            f"`{member.name}` has {len(given)} entries, past the limit of {member.most}. Use fewer."
+            argument(member.name)
+            + f" cannot have {len(given)} entries, past the limit of {member.most}. Use fewer."
         )
     labels = (check_label(member.name, each) for each in given)
     return list(dict.fromkeys(label.strip() for label in labels if label)) or None
@@ -87,7 +92,7 @@ def check_given(given: Json) -> Json:
 def check_type(value: object) -> str | None:
     given = check_label("type", value)
     if given and given.strip().lower() not in TYPES:
-        raise InputError(f"There is no type {quoted(given)}. Use one of: {', '.join(TYPES)}.")
+        raise InputError(argument("type") + f" cannot be {quoted(given)}. Use one of: {', '.join(TYPES)}.")
     return given and given.strip().lower()
 
 
@@ -113,7 +118,7 @@ def build_draft(text: str, labels: Mapping[str, Any] = {}) -> Json:
 
 def to_millionths(name: str, value: float) -> int:
     if not 0 <= value <= 1:
-        raise InputError(f"`{name}` is a fitness, so it must lie between 0 and 1.")
+        raise InputError(argument(name) + " is a fitness, so it must lie between 0 and 1.")
     return round(value * FULL)
 
 
@@ -133,7 +138,7 @@ def parse_time_span(name: str, value: str | date) -> tuple[int, int]:
             first = first if first.tzinfo else first.replace(tzinfo=UTC)
     except ValueError:
         raise InputError(
-            f"`{name}` is {quoted(text)}, which is not a date or time. "
+            argument(name) + f" is {quoted(text)}, which is not a date or time. "
             "Write it like 2026-01-31 or 2026-01-31T09:15:00Z."
         ) from None
     start = (first - _EPOCH) // timedelta(milliseconds=1)

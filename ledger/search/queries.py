@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, cast
 
-from ledger.errors import InputError
+from ledger.errors import InputError, argument, for_program
 from ledger.proof.events import Ref
 from ledger.proof.members import is_private, read_folder
 from ledger.proof.record import Json
@@ -34,7 +34,11 @@ Candidate = tuple[int, Cursor]
 
 
 def refuse_cursor() -> InputError:
-    return InputError("`cursor` is not from this list. Pass `nextCursor` unchanged, or leave it out.")
+    return InputError(
+        argument("cursor")
+        + " is not from this list. Start from the first page."
+        + for_program(" To go on, pass `nextCursor` unchanged.")
+    )
 
 
 def parse_cursor(cursor: str | None, parts: int) -> Cursor | None:

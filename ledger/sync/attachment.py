@@ -57,7 +57,7 @@ def render_commands(store: Store, reply: T) -> T:
         is_personal = command[0] in ("sync", "team", "invite", "join")
         return f"run `{command_line(command, personal if is_personal else store.log.paths)}`"
 
-    return render_messages(reply, step)
+    return render_messages(reply, lambda message: message.render(step))
 
 
 def _find_personal(store: Store) -> StoreKeys | None:

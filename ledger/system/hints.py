@@ -15,23 +15,28 @@ T = TypeVar("T")
 _VARIABLES = ("MEMSEAL_", "VMCP_", "DUCKPOND_")
 
 
-def render_messages(reply: T, step: Callable[[Command], str]) -> T:
-    """Render the commands of each message in a reply. Lists of entries and rows hold no messages."""
+def render_messages(reply: T, render: Callable[[Message], str]) -> T:
+    """Render each message in a reply. Lists of entries and rows hold no messages."""
     value: Any = reply
     if isinstance(value, Message):
-        value = value.render(step)
+        value = render(value)
     elif isinstance(value, list):
-        value = [render_messages(item, step) for item in value]
+        value = [render_messages(item, render) for item in value]
     elif isinstance(value, dict):
         value = {
-            k: v if type(v) is str or k in ("entries", "rows") else render_messages(v, step)
+            k: v if type(v) is str or k in ("entries", "rows") else render_messages(v, render)
             for k, v in value.items()
         }
     return cast(T, value)
 
 
-def for_terminal(reply: T, paths: StorePaths | None) -> T:
-    return render_messages(reply, lambda command: f"run `{command_line(command, paths)}`")
+def for_terminal(reply: T, paths: StorePaths | None, labels: Mapping[str, str] = {}) -> T:
+    """Render each command as a line to paste. `labels` has what the command line calls each argument."""
+
+    def step(command: Command) -> str:
+        return f"run `{command_line(command, paths)}`"
+
+    return render_messages(reply, lambda message: message.for_person(labels).render(step))
 
 
 def for_agent(reply: T, paths: StorePaths | None, tools: Mapping[str, str]) -> T:
@@ -41,13 +46,17 @@ def for_agent(reply: T, paths: StorePaths | None, tools: Mapping[str, str]) -> T
         tool = tools.get(command[0])
         return f"call {tool}" if tool else f"ask the user to run `{command_line(command, paths)}`"
 
-    return render_messages(reply, step)
+    return render_messages(reply, lambda message: message.render(step))
 
 
 def describe_error(error: MemsealError, text: str, paths: StorePaths | None) -> dict[str, Any]:
     """Return a failure as a JSON reply, with the suggested command as a list of arguments."""
-    command = {"command": [*error.command, *store_flags(paths)]} if error.command else {}
-    return {"status": "error", "code": error.code, "error": text, **command}
+    reply: dict[str, Any] = {"status": "error", "code": error.code, "error": text}
+    if error.argument:
+        reply["argument"] = error.argument
+    if error.command:
+        reply["command"] = [*error.command, *store_flags(paths)]
+    return reply
 
 
 def command_line(command: Command, paths: StorePaths | None) -> str:

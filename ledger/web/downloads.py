@@ -17,7 +17,7 @@ from ledger.errors import InputError, MemsealError, NotFoundError
 from ledger.proof.spreadsheet import format_csv
 from ledger.proof.text import quoted
 from ledger.proof.times import format_time, now_ms
-from ledger.proof.verifier.browser import page
+from ledger.proof.verifier.browser import page as verifier_page
 from ledger.proof.verifier.consistency import read_extends
 from ledger.web import pages
 from ledger.web.results import Fields, MaskedLedger, Page, Redirect, choose_view
@@ -121,7 +121,8 @@ def rows(ledger: Ledger, fields: Fields) -> Page | Response:
     try:
         reply = ledger.query(fields.get("sql", ""))
     except MemsealError as error:
-        return replace(pages.sql(ledger, fields), error=error)
+        page = pages.sql(ledger, fields)
+        return page if page.error else replace(page, error=error)
     if reply.get("withheld") and "anyway" not in fields:
         return Page("sql", pages.sql(ledger, fields).values | {"is_incomplete": True})
     if fields.get("format") == "json":
@@ -139,7 +140,7 @@ def proof(ledger: MaskedLedger, fields: Fields) -> Response:
 
 
 def verifier(ledger: Ledger, fields: Fields) -> Response:
-    return Response(page(), headers=_attach_as("memseal-verifier.html"))
+    return Response(verifier_page(), headers=_attach_as("memseal-verifier.html"))
 
 
 def _attach_as(name: str) -> dict[str, str]:

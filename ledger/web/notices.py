@@ -1,6 +1,5 @@
 """Collects the notes and warnings of every reply that a page asks for, so that no page can drop one."""
 
-import re
 import secrets
 import threading
 from collections import defaultdict
@@ -8,9 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from ledger.api import Ledger
-from ledger.errors import AUDIT
+from ledger.errors import AUDIT, Message
 from ledger.memory.replies import Remaining
-from ledger.web.wording import QUOTED
 
 _NAMED, _MAX_WAITING = 10, 100
 
@@ -53,7 +51,9 @@ def read_notices(reply: Mapping[str, Any]) -> Iterator[Notice]:
     for text in filter(None, (reply.get("warning"), *reply.get("warnings", ()), reply.get("note"))):
         if any(fingerprint in text for fingerprint in waiting):
             continue  # the commands to admit a machine, for which Spaces has buttons
-        yield Notice("bad" if "altered or missing" in re.sub(QUOTED, "", text) else "warn", text)
+        message = Message(text)
+        if message.for_person({}).strip():
+            yield Notice("bad" if _is_alarm(reply, message) else "warn", message)
     for change in reply.get("changes", ()):  # a sync reports each only once
         yield Notice("warn", change)
     if similar := [each["id"] for each in reply.get("similar", ())]:
@@ -64,6 +64,13 @@ def read_notices(reply: Mapping[str, Any]) -> Iterator[Notice]:
         yield from _group_by_reason("Left out:", reply.get("leftOut", ()))
     if places := reply.get("notReached"):
         yield Notice("good", "What forgetting cannot reach", places)
+
+
+def _is_alarm(reply: Mapping[str, Any], warning: Message) -> bool:
+    """Tell by its next step whether a warning is about records that fail verification."""
+    if reply.get("missing") and ("sync",) in warning.parts:  # an export that had to leave some out
+        return True
+    return ("audit",) in warning.parts
 
 
 def _group_by_reason(start: str, memories: Iterable[Remaining]) -> Iterator[Notice]:

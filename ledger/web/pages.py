@@ -3,7 +3,7 @@
 from typing import Any
 
 from ledger.api import Ledger
-from ledger.errors import IntegrityError, MemsealError
+from ledger.errors import InputError, IntegrityError, MemsealError
 from ledger.proof.verifier.proof_file import peek_proof
 from ledger.web import figures
 from ledger.web.lists import PAGE_SIZE
@@ -63,5 +63,7 @@ def sql(ledger: Ledger, fields: Fields) -> Page:
         if statement := fields.get("sql", "").strip():
             values["reply"] = ledger.query(statement, cursor=fields.get("cursor"), max_chars=_SQL_CHARS)
     except MemsealError as error:
+        if error.argument == "params":  # the console has no field for them
+            return Page("sql", values, InputError("The statement has a placeholder. Type its value instead."))
         return Page("sql", values, error)
     return Page("sql", values)

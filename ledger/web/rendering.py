@@ -15,7 +15,6 @@ from ledger.proof.verifier.browser import page_source
 from ledger.system.hints import command_line
 from ledger.system.paths import StorePaths
 from ledger.web.lists import turn_page
-from ledger.web.wording import QUOTED, reword
 
 # The commands that have an equivalent page, with that page's path and title.
 _PAGES: dict[Command, tuple[str, str]] = {
@@ -24,8 +23,28 @@ _PAGES: dict[Command, tuple[str, str]] = {
     ("scan",): ("secrets", "Secrets"),
     ("trust", "list"): ("signers", "Signers"),
 }
+# What the forms call the library's arguments.
+_LABELS = {
+    **{
+        name: f"the {name}"
+        for name in ("mistake", "correction", "lesson", "category", "project", "type", "tag")
+    },
+    "content": "the text",
+    "tags": "the field Tags",
+    "cues": "the field Cues",
+    "when": "the field Patterns",
+    "session": "the session",
+    "id": "the id",
+    "since": "From",
+    "until": "Until",
+    "query": "the search",
+    "cursor": "this link",
+    "extends": "the earlier checkpoint",
+    "everyone": "other people's logs",
+}
+_QUOTED = r"""(?<!\w)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ID = r"(?:mem_[0-9a-f]{8,16}|#\d+)@[0-9a-f]+|mem_[0-9a-f]{8,16}"
-_CODE_ID_OR_QUOTE = re.compile(rf"`([^`]+)`|(?<!\w)({_ID})(?![\w@])|(?!'(?:{_ID})')({QUOTED})")
+_CODE_ID_OR_QUOTE = re.compile(rf"`([^`]+)`|(?<!\w)({_ID})(?![\w@])|(?!'(?:{_ID})')({_QUOTED})")
 _COMMAND = Markup('<code>{0}</code> <button type="button" class="quiet" data-copy="{0}" hidden>Copy</button>')
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
@@ -63,7 +82,7 @@ def load_templates(base: str, paths: StorePaths) -> Environment:
 
         What it quotes stays text, or a tag could pose as a command to copy.
         """
-        pieces = _CODE_ID_OR_QUOTE.split(reword(text))
+        pieces = _CODE_ID_OR_QUOTE.split(text)
         marked = Markup.escape(pieces[0])
         for code, id, quote, after in zip(*(pieces[at::4] for at in range(1, 5)), strict=True):
             if id:
@@ -77,7 +96,7 @@ def load_templates(base: str, paths: StorePaths) -> Environment:
     def prose(text: str | MemsealError, id: str | None = None) -> str:
         """Word a message for this page. `id` stands in for a command's `ID`."""
         message = text.message if isinstance(text, MemsealError) else Message(text)
-        return message.render(lambda command: step(command, id), mark_up)
+        return message.for_person(_LABELS).render(lambda command: step(command, id), mark_up)
 
     loader = PackageLoader("ledger.web")
     env = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False)

@@ -282,7 +282,7 @@ def test_doctor_finds_a_moved_server_a_missing_folder_and_a_lost_store(memseal, 
     )
     memseal("remember", "Use tabs")
     (private_home / "drive").mkdir()
-    memseal("sync", private_home / "drive")
+    memseal("sync", private_home / "drive", "--encrypt")
     (private_home / "drive").rename(private_home / "unmounted")
     faults = list_faults(memseal)
     assert "did not start" in faults["Cursor"]["detail"] and "is missing" in faults["Sync"]["detail"]

@@ -85,7 +85,7 @@ class Authorizer:
         if action in (apsw.SQLITE_ATTACH, apsw.SQLITE_DETACH):
             return "ATTACH, DETACH and VACUUM are not allowed. SQL reaches only the workspace and the views."
         if not self.writing:
-            return "query only reads. To change the workspace, " + run("sql", "--write", "SQL") + "."
+            return "A query only reads. To change the workspace, " + run("sql", "--write", "SQL") + "."
         if action == apsw.SQLITE_CREATE_VTABLE and second.lower() not in _MODULES:
             return "The only virtual tables allowed are those of fts5."
         if action == apsw.SQLITE_TRANSACTION:

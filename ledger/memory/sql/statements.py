@@ -12,7 +12,7 @@ from typing import Any
 
 import apsw
 
-from ledger.errors import Code, InputError, MemsealError, StorageError
+from ledger.errors import Code, InputError, MemsealError, StorageError, argument, for_program
 from ledger.memory.gate import Reader
 from ledger.memory.sql import values
 from ledger.memory.sql.authorizer import Authorizer, check_names, connect
@@ -138,7 +138,7 @@ def _start(db: apsw.Connection, call: Call, *, single: bool) -> tuple[apsw.Curso
         nonlocal started
         started += cursor.has_vdbe
         if single and started > 1:
-            raise InputError("query takes one statement. Send each in a call of its own.")
+            raise InputError("A query is one statement. Run one at a time.")
         params = enumerate(cursor.bindings_names, 1) if isinstance(call.params, list) else ()
         if any(name and name.isdecimal() and int(name) != at for at, name in params):
             raise _NumberedByName
@@ -162,7 +162,11 @@ def _parse_cursor(cursor: str | None, digest: str) -> int:
     if not cursor:
         return 0
     if not (found := re.fullmatch(rf"([0-9]{{1,15}})\.{digest}", cursor)):
-        raise InputError("`cursor` is not from this statement. Send the same SQL with its `nextCursor`.")
+        raise InputError(
+            argument("cursor")
+            + " is not from this statement. Start from the first page."
+            + for_program(" To go on, send the same SQL with its `nextCursor`.")
+        )
     return int(found[1])
 
 
@@ -185,9 +189,13 @@ def _translate_error(error: Exception, call: Call, authorizer: Authorizer) -> Me
             limit = f"the limit of {MAX_VALUE_BYTES >> 20} MiB"
             return InputError(f"A value or a row is past {limit}. Make it smaller.", code="limit_exceeded")
         case apsw.BindingsError():
-            return InputError(f"Wrong `params`: {text}. Pass a list for ?, or an object for :name.")
+            return InputError(
+                "Wrong " + argument("params") + f": {text}. Pass a list for ?, or an object for :name."
+            )
         case KeyError():
-            return InputError(f"The statement has the parameter {text}, which `params` lacks. Add it.")
+            return InputError(
+                f"The statement has the parameter {text}, which " + argument("params") + " lacks. Add it."
+            )
         case UnicodeError():
             return InputError("Some text is not valid Unicode. Correct it, or CAST the value AS BLOB.")
         case apsw.BusyError():
@@ -204,5 +212,5 @@ def _advice(message: str) -> str:
     if message.startswith(("no such table", "no such column")):
         return f"The views are {describe_views()}. Text goes in 'single quotes'."
     if message.endswith("may not be modified"):
-        return "The views only show the ledger. Change memories with remember, deprecate or forget."
+        return "The views only show the ledger. To change a memory, replace, deprecate or forget it."
     return "Nothing was changed. Correct the statement; the dialect is SQLite's."

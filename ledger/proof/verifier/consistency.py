@@ -39,7 +39,7 @@ def read_extends(path: str | Path) -> list[Checkpoint]:
         cause = str(error).partition(". ")[0]
         raise InputError(
             f"{printable(str(path))} is not a checkpoint or a version 1 bundle: {cause[0].lower()}{cause[1:]}. "
-            "Pass a file that `memseal checkpoint` or `memseal export` wrote."
+            "Choose a file that `memseal checkpoint` or `memseal export` wrote."
         ) from None
 
 

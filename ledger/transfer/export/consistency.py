@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ledger.errors import AUDIT, InputError, IntegrityError, run
+from ledger.errors import AUDIT, InputError, IntegrityError, argument, for_program, run
 from ledger.memory.store import Store
 from ledger.proof.bundle import Consistency
 from ledger.proof.checkpoint import Checkpoint
@@ -40,7 +40,9 @@ def _read_text(text: str) -> Checkpoint:
         return pasted_checkpoint(text)
     except NoteError as error:
         raise InputError(
-            f"`extends` is not a checkpoint: {error}. Pass the whole `checkpoint` of a log in an earlier export."
+            argument("extends")
+            + f" is not a checkpoint: {error}."
+            + for_program(" Pass the whole `checkpoint` of a log in an earlier export.")
         ) from None
 
 
