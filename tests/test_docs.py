@@ -123,8 +123,12 @@ def test_every_source_file_that_is_named_exists(name):
 
 
 def test_the_threat_model_lists_the_core_that_the_import_contract_holds():
-    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["importlinter"]["contracts"]
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["importlinter"][
+        "contracts"
+    ]
     (core,) = [each["source_modules"] for each in contracts if "trusted core" in each["name"]]
-    section = (ROOT / "docs/threat-model.md").read_text("utf-8").split("## The trusted core")[1].split("\n## ")[0]
+    section = (
+        (ROOT / "docs/threat-model.md").read_text("utf-8").split("## The trusted core")[1].split("\n## ")[0]
+    )
     listed = re.findall(r"`(ledger/[\w/]+)\.py`", section)
     assert sorted(path.replace("/", ".") for path in listed) == sorted(core)
