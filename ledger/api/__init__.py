@@ -23,12 +23,12 @@ from ledger.memory import (
     ids,
     listing,
     projects,
+    rating,
     replies,
     routing,
     saving,
     unasked,
     validation,
-    write,
 )
 from ledger.memory.author import Author, check_policy, to_session
 from ledger.memory.briefing import build_briefing
@@ -177,11 +177,11 @@ class Ledger:
         """Open a write on the store that holds a memory."""
         return write_as(self._caller.reader(), require_existing(routing.find_home(self._spaces, id)))
 
-    def _deliver(self, view: View, answer: Answer[R]) -> R:
+    def _deliver(self, view: View, answer: Answer[R], *, briefed: bool = False) -> R:
         """Note what an answer shows, count what it used, and return its reply."""
         if receipt := self._caller.receipt:
             receipt.show(map(ids.ref_to, answer.shown))
-        self._spaces.count_uses((Use.of(view, memory) for memory in answer.used), receipt)
+        self._spaces.count_uses((Use.of(view, memory) for memory in answer.used), receipt, briefed=briefed)
         return answer.reply
 
     def _check_sent(self, reply: replies.RememberReply) -> replies.RememberReply:
@@ -223,7 +223,7 @@ class Ledger:
         reply, memory = saving.remember(
             self._spaces, self._caller, content, labels, supersedes, keep_pin=keep_pin
         )
-        if similar and "supersedes" not in reply:
+        if similar and not reply.keys() & {"supersedes", "existing"}:
             from ledger.memory.similar import add_similar
 
             def find_similar() -> None:
@@ -306,7 +306,9 @@ class Ledger:
         here = self._caller.workplace if self._caller.is_agent or project is None else Workplace(chosen)
         reader = Reader("hook", *here, asked=chosen or "")
         with self._spaces.read(by=reader) as view:
-            return self._deliver(view, build_briefing(view, chosen, max_chars, self._caller.reply_chars))
+            return self._deliver(
+                view, build_briefing(view, chosen, max_chars, self._caller.reply_chars), briefed=True
+            )
 
     # The next three are for `memseal-hook`, which chooses among their notes. They are not part of the library.
 
@@ -319,7 +321,7 @@ class Ledger:
         embedder = (
             self._spaces.personal.embedder if self._spaces.personal.log.settings.get("semantic") else None
         )
-        if embedder:
+        if embedder and not self._spaces.stop_jobs:  # a server has time for all, and shares the embedder
             embedder.scanned = _HOOK_VECTORS
         with self._read() as view:
             return unasked.find_relevant(view, text, self.project, embedder)
@@ -368,7 +370,7 @@ class Ledger:
         parts = []
         for store, handles in routing.group_by_home(self._spaces, to_list(ids)).items():
             with write_as(PERSON, store) as writer:
-                parts.append(write.clear(writer, handles))
+                parts.append(rating.clear(writer, handles))
         return replies.combine(parts)
 
     def enable_semantic(
@@ -394,12 +396,16 @@ class Ledger:
     def reinforce(self, id: str) -> replies.RatingReply:
         """Raise a memory's fitness by 0.1. An archived or superseded memory returns to recall."""
         with self._change(id) as writer:
-            return write.rate(writer, "reinforce", ids.require(writer, id))
+            return rating.reinforce(writer, ids.require(writer, id))
 
     def deprecate(self, id: str) -> replies.RatingReply:
-        """Halve a memory's fitness. Below 0.2 it is archived."""
+        """Say that a memory is wrong. Its fitness halves, and below 0.2 it is archived.
+
+        It is `disputed` until it is reinforced or restored. Meanwhile it does not come unasked, unless a person
+        wrote it and only agents dispute it.
+        """
         with self._change(id) as writer:
-            return write.rate(writer, "deprecate", ids.require(writer, id))
+            return rating.deprecate(writer, ids.require(writer, id), by_agent=self._caller.is_agent)
 
     def relate(self, from_id: str, to_id: str, relation: str) -> replies.RelateReply:
         """Link two memories. The relation `supersedes` takes `to_id` out of recall."""
@@ -510,7 +516,7 @@ class Ledger:
         parts = []
         for store, handles in routing.group_by_home(self._spaces, to_list(ids)).items():
             with write_as(PERSON, store) as writer:
-                parts.append(write.set_pinned(writer, handles, pinned))
+                parts.append(rating.set_pinned(writer, handles, pinned))
         return replies.combine(parts)
 
     def archive(
@@ -557,11 +563,9 @@ class Ledger:
         dry_run: bool,
         expect: int | None,
     ) -> replies.BulkReply:
-        from ledger.memory.forgetting import act_in_spaces
-
         handles, selection["project"] = to_list(ids), self._caller.interpret(selection.get("project"))
         filters = bulk.check_selection(handles, selection)
-        return act_in_spaces(self._spaces, self._caller.reader(), action, handles, filters, dry_run, expect)
+        return bulk.act(self._spaces, self._caller.reader(), action, handles, filters, dry_run, expect)
 
     def share(
         self,

@@ -162,12 +162,16 @@ class RecordCopier:
         if event.op == "access":
             counted = [target | {"count": count} for target, count in zip(targets, event.counts, strict=True)]
             members: Json = {"targets": counted}
+            if event.is_briefing:
+                members["tool"] = "briefing"
         elif event.op == "relate":
             relation = check_label("relation", event.relation) or "related"
             members = {"from": targets[0], "to": targets[1], "relation": relation}
             members |= {"carries": event.carried._asdict()} if event.carried else {}
         else:
             members = {"target": targets[0]} | ({"intent": event.intent} if event.intent else {})
+            if event.by_person:
+                members["via"] = "person"
         self.writer.append({"op": event.op, "createdAt": data["createdAt"], **members})
 
 

@@ -5,7 +5,7 @@ Counts wait in the process, and receipts in the `receipt_queue` on disk.
 
 import threading
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,7 +26,8 @@ _PER_EVENT = 10_000
 class AccessCounter:
     def __init__(self, index: Index) -> None:
         self._index = index
-        self._pending: Counter[Ref] = Counter()
+        self._pending: Counter[tuple[Ref, bool]] = Counter()
+        """By memory, and by whether a briefing showed it."""
         self._queue = receipt_queue.ReceiptQueue()
         self._has_queued = False
         self._held: list[Json] = []
@@ -34,9 +35,9 @@ class AccessCounter:
         self._lock = threading.Lock()
         self._flushing = threading.Lock()
 
-    def count(self, refs: Iterable[Ref]) -> None:
+    def count(self, refs: Iterable[Ref], *, briefed: bool = False) -> None:
         with self._lock:
-            self._pending.update(refs)
+            self._pending.update((ref, briefed) for ref in refs)
             self._start_timer()
 
     def queue(self, receipts: list[Json]) -> bool:
@@ -105,8 +106,7 @@ class AccessCounter:
                 events, files = receipt_queue.take(self._index.log.keys.folder, writer)
             with self._lock:
                 counts = self._pending.copy()
-            targets = (ref.members() | {"count": min(n, MAX_COUNT)} for ref, n in counts.items())
-            events += [{"op": "access", "targets": batch} for batch in batched(targets, limit=_PER_EVENT)]
+            events += _to_events(counts)
             if events:
                 writer.append_all(events)
             # From here on the commit may happen, and counting twice is worse than not at all.
@@ -114,3 +114,14 @@ class AccessCounter:
                 self._pending -= counts
         for file in files:
             remove(file)
+
+
+def _to_events(counts: Counter[tuple[Ref, bool]]) -> Iterator[Json]:
+    for briefed, event in ((False, {"op": "access"}), (True, {"op": "access", "tool": "briefing"})):
+        targets = (
+            ref.members() | {"count": min(count, MAX_COUNT)}
+            for (ref, was_briefed), count in counts.items()
+            if was_briefed == briefed
+        )
+        for batch in batched(targets, limit=_PER_EVENT):
+            yield event | {"targets": batch}

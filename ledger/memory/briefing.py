@@ -1,5 +1,6 @@
 """The briefing: what to know before starting work, as a few lines of text."""
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, zip_longest
 from typing import Any
@@ -11,7 +12,6 @@ from ledger.memory.projects import suggest_merge
 from ledger.memory.render import is_mine
 from ledger.memory.replies import Answer, BriefingReply, Entry
 from ledger.search.filters import Filters
-from ledger.search.lookalikes import find_newer
 from ledger.search.style import CAPTURED, SECRET
 from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
@@ -30,12 +30,14 @@ _REST = ("Other recent memories", Filters(), "recent")
 _STOPPED = ("Where work stopped", Filters(flagged=CAPTURED), "recent")
 _THEIRS = "Teammates' own preferences"
 _EVERYWHERE = ", for all projects"
-_ALIKE = 0.9  # lower than elsewhere, since a needless mark costs little
 _MORE = "More is stored: use recall."
-_MAX_LINE = 4000
+_MIN_LINE, _MAX_LINE = 300, 4000
 _ENVELOPE = 4500
+"""Room in a reply for everything but the text: a warning, a note and the withheld records."""
 _FIRST = 12
+"""After this many lines, the project's newest memories get every other one."""
 _TURNS = 2
+"""How many captured turns say where work stopped."""
 
 _Item = tuple[str, VerifiedRecord]
 """A memory, and its section's title."""
@@ -44,36 +46,49 @@ _Item = tuple[str, VerifiedRecord]
 def build_briefing(
     view: View, project: str | None, max_chars: int, reply_chars: int | None
 ) -> Answer[BriefingReply]:
+    """Return the briefing. `max_chars` bounds its characters, and `reply_chars` its bytes as JSON."""
     if max_chars < 0:
         raise InputError("`maxChars` must not be negative. Leave it out for 4,000.")
-    max_chars = min(max_chars, reply_chars - _ENVELOPE) if reply_chars else max_chars
+    bytes_left = math.inf
+    if reply_chars:
+        bytes_left = reply_chars - _ENVELOPE
+        max_chars = min(max_chars, reply_chars - _ENVELOPE)
     page: Page[Entry] = Page()
-    titles = [title for title, _, _ in (*_RULES, *_OTHERS, _REST)]
-    lines: dict[str, list[str]] = {
-        title: [] for title in (_PINNED[0], *titles, *(t + _EVERYWHERE for t in titles), _THEIRS, _STOPPED[0])
-    }
-    room, reply_room = max_chars - len(_MORE) - 1, reply_chars - _ENVELOPE if reply_chars else None
-    for title, memory, newer in _pair_lookalikes(view, _choose(view, project, page)):
-        heading = 0 if lines[title] else len(title) + 4
-        longest = _MAX_LINE if title == _PINNED[0] else min(max(max_chars // 4, 300), _MAX_LINE)
-        longest = longest * 2 // 3 if title == _STOPPED[0] else longest
-        line = format_line(
-            memory.data["content"], attribute(view, memory, newer), min(longest, room - heading - 1)
-        )
-        if line is None or (reply_room is not None and (reply_room := reply_room - json_size(line)) < 0):
+    lines: dict[str, list[str]] = {title: [] for title in _list_titles()}
+    room = max_chars - len(_MORE) - 1
+    for title, memory in _drop_repeats(_choose(view, project, page)):
+        heading = 0 if lines[title] else len(f"## {title}\n")
+        longest = min(_limit_line(title, max_chars), room - heading - 1)
+        line = format_line(memory.data["content"], attribute(view, memory), longest)
+        if line is None or json_size(line) > bytes_left:
             page.truncated = True
             break
-        room -= heading + len(line) + 1
+        room, bytes_left = room - heading - len(line) - 1, bytes_left - json_size(line)
         lines[title].append(line)
         page.memories.append(memory)
 
     shown = [line for title, body in lines.items() if body for line in (f"## {title}", *body)]
-    text = "\n".join([*shown, _MORE] if page.truncated and max_chars >= len(_MORE) else shown)
+    if page.truncated and max_chars >= len(_MORE):
+        shown.append(_MORE)
     page.withheld = list(dict.fromkeys(page.withheld))
-    reply: BriefingReply = {"status": "ok", "project": project, "count": len(page.memories), "briefing": text}
+    reply = BriefingReply(status="ok", project=project, count=len(page.memories), briefing="\n".join(shown))
     if hint := suggest_merge(view.personal, project):
         reply["note"] = hint
     return add_paging(view, page, reply)._replace(used=page.memories)
+
+
+def _list_titles() -> list[str]:
+    """Return the sections in the order in which they are printed."""
+    own = [title for title, _, _ in (*_RULES, *_OTHERS, _REST)]
+    return [_PINNED[0], *own, *(title + _EVERYWHERE for title in own), _THEIRS, _STOPPED[0]]
+
+
+def _limit_line(title: str, max_chars: int) -> int:
+    """Only a pinned memory may take more than a quarter of the room."""
+    if title == _PINNED[0]:
+        return _MAX_LINE
+    longest = min(max(max_chars // 4, _MIN_LINE), _MAX_LINE)
+    return longest * 2 // 3 if title == _STOPPED[0] else longest
 
 
 def _choose(view: View, project: str | None, page: Page[Entry]) -> Iterator[_Item]:
@@ -84,7 +99,7 @@ def _choose(view: View, project: str | None, page: Page[Entry]) -> Iterator[_Ite
 
     def read(section: tuple[str, Filters, str], suffix: str = "", **where: Any) -> Iterator[_Item]:
         title, filters, order = section
-        hidden = SECRET | CAPTURED & ~filters.flagged
+        hidden = SECRET if section == _STOPPED else SECRET | CAPTURED
         filters = filters._replace(active_only=True, unflagged=hidden, **where).resolve(*view.spaces)
         for memory, _, _ in verify_candidates(view, view.in_order(filters, order), page.withheld, 16):
             if not is_listed(view, filters, memory):
@@ -95,11 +110,10 @@ def _choose(view: View, project: str | None, page: Page[Entry]) -> Iterator[_Ite
                 yield _THEIRS, memory
 
     yield from read(_PINNED, scope=project or "")
-    yield from islice(read(_STOPPED, **{"project": project} if project else {"scope": ""}), _TURNS)
+    yield from islice(read(_STOPPED, project=project) if project else read(_STOPPED, scope=""), _TURNS)
     if project:
         everywhere = _take_turns(read(section, _EVERYWHERE, scope="") for section in _RULES)
         own = [read(section, project=project) for section in (*_RULES, *_OTHERS)]
-        # After the first few lines, the project's newest memories get every other one.
         main = _take_turns([*own, everywhere])
         yield from islice(main, _FIRST)
         yield from _take_turns([main, read(_REST, project=project)])
@@ -112,25 +126,9 @@ def _take_turns(sections: Iterable[Iterator[_Item]]) -> Iterator[_Item]:
     return filter(None, chain.from_iterable(zip_longest(*sections)))
 
 
-def _pair_lookalikes(view: View, items: Iterable[_Item]) -> Iterator[tuple[str, VerifiedRecord, str | None]]:
-    """Yield each text once, with the id of any later look-alike, which comes first unless the memory is pinned."""
+def _drop_repeats(items: Iterable[_Item]) -> Iterator[_Item]:
     seen: set[str] = set()
-
-    def pair(
-        title: str, memory: VerifiedRecord, depth: int
-    ) -> Iterator[tuple[str, VerifiedRecord, str | None]]:
-        if memory.data["contentHash"] in seen:
-            return
-        seen.add(memory.data["contentHash"])
-        found = (
-            find_newer(view, memory, None, Filters(unflagged=SECRET), _ALIKE, _ALIKE) if depth < 3 else None
-        )
-        newer = view.verify([found[1].pos]).get(found[1].pos) if found else None
-        if newer and newer.data["type"] == "preference" and not is_mine(view, newer):
-            newer = None
-        if newer and title != _PINNED[0]:
-            yield from pair(title, newer, depth + 1)
-        yield title, memory, newer.data["id"] if newer else None
-
     for title, memory in items:
-        yield from [(title, memory, None)] if title == _STOPPED[0] else pair(title, memory, 0)
+        if memory.data["contentHash"] not in seen:
+            seen.add(memory.data["contentHash"])
+            yield title, memory

@@ -5,12 +5,17 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import Literal, TypedDict
 
-from ledger.errors import InputError, argument
-from ledger.memory import ids, validation, write
+from ledger.errors import InputError, argument, sentences
+from ledger.memory import forgetting, ids, validation
 from ledger.memory.erasure import apply_forgets
 from ledger.memory.gate import Reader, guard_changes
+from ledger.memory.near_misses import find_near_misses, warn_of_no_match
+from ledger.memory.projects import check_project
+from ledger.memory.rating import status_event
 from ledger.memory.relations import add_conflicts
-from ledger.memory.replies import BulkReply, with_warnings
+from ledger.memory.replies import BulkReply, combine, with_warnings
+from ledger.memory.routing import group_by_home
+from ledger.memory.spaces import Spaces
 from ledger.memory.store import Store
 from ledger.search import queries
 from ledger.search.filters import Filters
@@ -50,7 +55,51 @@ def check_selection(handles: Sequence[str], selection: Selection) -> Filters:
     return filters
 
 
-def describe(snapshot: Snapshot, action: Action, chosen: list[int], dry_run: bool) -> BulkReply:
+def act(
+    spaces: Spaces,
+    reader: Reader,
+    action: Action,
+    handles: Sequence[str],
+    filters: Filters,
+    dry_run: bool,
+    expect: int | None,
+) -> BulkReply:
+    """Choose the memories first, so that a bad id changes nothing. Then act on them a slice at a time."""
+    with spaces.read(by=reader) as view:
+        check_project(view.personal, filters.project)
+        misses = {} if view.count(filters.resolve(*view.spaces)) else find_near_misses(view.personal, filters)
+    groups = group_by_home(spaces, handles)
+    if not handles:
+        groups |= {team: [] for _, team in spaces.joined()}
+    chosen, parts = {}, {}
+    for store, named in groups.items():
+        if action == "forget":
+            spaces.finish(store)  # an interrupted import's journal may hold the texts
+        store.accesses.flush(0.1)
+        with store.index.read() as snapshot:
+            chosen[store] = _choose(snapshot, action, named, filters.resolve(snapshot))
+            if action == "forget":
+                chosen[store] = forgetting.check_erasable(
+                    snapshot, chosen[store], is_team=bool(store.team), strict=bool(named)
+                )
+            parts[store] = _describe(snapshot, action, chosen[store], dry_run)
+    count = sum(map(len, chosen.values()))
+    if expect not in (None, count):
+        message = f"{count:,} memories match now, not {expect:,}. Nothing was changed. Try again."
+        raise InputError(message, code="not_confirmed")
+    related = forgetting.find_related(spaces, chosen) if action == "forget" else []
+    if not dry_run:
+        for store in groups:
+            _act(store, reader, action, chosen[store], parts[store])
+    reply = combine(list(parts.values()))
+    if misses:
+        reply["warning"] = sentences(reply.get("warning"), *warn_of_no_match(filters, misses))
+    if action == "forget":
+        reply["related"] = related if dry_run else forgetting.list_still_there(spaces, related)
+    return reply
+
+
+def _describe(snapshot: Snapshot, action: Action, chosen: list[int], dry_run: bool) -> BulkReply:
     shown = snapshot.verify(chosen[:_MAX_IDS])
     reply: BulkReply = {
         "status": "ok" if dry_run else _DONE[action],
@@ -64,12 +113,13 @@ def describe(snapshot: Snapshot, action: Action, chosen: list[int], dry_run: boo
     return with_warnings(snapshot, reply)
 
 
-def act(store: Store, reader: Reader, action: Action, chosen: list[int], reply: BulkReply) -> None:
+def _act(store: Store, reader: Reader, action: Action, chosen: list[int], reply: BulkReply) -> None:
     """Act on the memories a slice at a time, and complete the reply."""
     same: dict[str, int] = {}
     derived: dict[str, int] = {}
     for done, positions in enumerate(batched(chosen, limit=SLICE)):
-        time.sleep(0.002 if done else 0)  # lets a waiting process take the lock
+        if done:
+            time.sleep(0.002)  # lets a waiting process take the lock
         with store.index.write() as writer, guard_changes(writer, reader):
             if action == "forget":
                 _forget(writer, positions, same, derived, resume=bool(store.log.keys.pending_task("scrub")))
@@ -82,19 +132,19 @@ def act(store: Store, reader: Reader, action: Action, chosen: list[int], reply: 
         gone = set(chosen)
         reply["sameText"] = [name for name, pos in same.items() if pos not in gone][:_MAX_IDS]
         reply["derived"] = [name for name, pos in derived.items() if pos not in gone][:_MAX_IDS]
-        reply["notReached"] = write.list_not_reached(store.log.folder)
+        reply["notReached"] = forgetting.list_not_reached(store.log.folder)
     else:
         with store.index.read() as snapshot:
             add_conflicts(View(snapshot), snapshot.verify(chosen[:SLICE]).values(), reply)
 
 
-def choose(snapshot: Snapshot, action: Action, handles: Sequence[str], filters: Filters) -> list[int]:
+def _choose(snapshot: Snapshot, action: Action, handles: Sequence[str], filters: Filters) -> list[int]:
     """Return the memories that the action would change."""
     found: Iterable[int | None]
     if not handles:
         found = (pos for pos, _ in queries.in_order(snapshot, filters))
     elif action == "forget":
-        found = (write.find_erasable(snapshot, handle) for handle in handles)
+        found = (forgetting.find_erasable(snapshot, handle) for handle in handles)
     else:
         found = (ids.require(snapshot, handle).pos for handle in handles)
     positions = [pos for pos in dict.fromkeys(found) if pos is not None]
@@ -114,7 +164,7 @@ def choose(snapshot: Snapshot, action: Action, handles: Sequence[str], filters: 
 def _set_status(writer: Writer, intent: str, positions: Sequence[int]) -> int:
     memories = writer.verify(positions).values()
     if memories:
-        writer.append_all([write.status_event(intent, memory) for memory in memories])
+        writer.append_all([status_event(intent, memory) for memory in memories])
     return len(memories)
 
 
@@ -129,6 +179,6 @@ def _forget(
     others = [other for record in texts.values() for other in queries.duplicates(writer, record)]
     names = [(ids.short_id(writer, other), other) for other in others if other.pos not in records]
     for record in records.values():
-        derived |= {name: memory.pos for name, memory in write.list_derived(writer, record)}
-    write.erase_all(writer, positions, records)
+        derived |= {name: memory.pos for name, memory in forgetting.list_derived(writer, record)}
+    forgetting.erase_all(writer, positions, records)
     same |= {name: other.pos for name, other in names if other.leaf not in writer.erased}

@@ -21,7 +21,8 @@ class Caller:
     given_workplace: Workplace | None = None
     """By default that of this process, which is looked up on first use."""
     confined: bool = False
-    """Unless it asks about another, it sees only its own project's memories and those for everywhere."""
+    """It uses the agent profile. Unless it asks about another, it sees only its own project's memories and those
+    for everywhere. What it saves again is not stored again."""
     reply_chars: int | None = None
     receipt: ReceiptDraft | None = None
     """Collects what the replies show."""

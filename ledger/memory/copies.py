@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ledger.proof.events import Ref, read_event
 from ledger.proof.record import Json
 from ledger.search.queries import events_affecting, read_states
-from ledger.store.index.fitness import Effect
+from ledger.store.index.fitness import BY_PERSON, Effect
 from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.store.snapshot import VerifiedRecord
 
@@ -16,7 +16,7 @@ _RELATIONS = (Effect.SUPERSEDES, Effect.SUPERSEDED, Effect.RELATED_TO, Effect.RE
 def copy_memories(
     source: Snapshot, memories: Sequence[VerifiedRecord], writer: Writer, *, keep_ids: bool
 ) -> None:
-    """Append a copy of each memory. One that was pinned, archived or replaced is so again, and relations hold."""
+    """Append a copy of each memory. It is pinned, disputed, archived or replaced as before, and relations hold."""
     states = read_states(source, [memory.pos for memory in memories])
     omitted = _LINKS if keep_ids else {*_LINKS, "id"}
     copies = writer.append_all(
@@ -33,6 +33,9 @@ def copy_memories(
     for memory, copy in zip(memories, copies, strict=True):
         before, target = states[memory.pos], refs[memory.leaf].members()
         was_replaced, is_replaced = before.superseded_by is not None, now[copy.pos].superseded_by is not None
+        if before.disputed:
+            via = "person" if before.disputed == BY_PERSON else "agent"
+            events.append({"op": "deprecate", "via": via, "target": target})
         if before.archived or (was_replaced and not is_replaced):
             events.append({"op": "deprecate", "intent": "archive", "target": target})
         elif is_replaced and not was_replaced:

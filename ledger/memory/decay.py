@@ -8,15 +8,15 @@ from functools import partial
 
 from ledger.errors import InputError, run
 from ledger.memory import ids
+from ledger.memory.rating import status_event
 from ledger.memory.replies import ArchiveReply, DecayReply, UndoDecayReply, with_warnings
 from ledger.memory.store import Store
-from ledger.memory.write import status_event
 from ledger.proof.record import Json
 from ledger.proof.times import format_time, now_ms
 from ledger.search import queries
 from ledger.search.filters import Filters
 from ledger.search.style import RULE
-from ledger.store.index.fitness import ARCHIVED_BELOW, FULL, WEEK_MS, MemoryState, decay_by
+from ledger.store.index.fitness import ARCHIVED_BELOW, BY_PERSON, FULL, WEEK_MS, MemoryState, decay_by
 from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.store.snapshot import VerifiedRecord
 
@@ -46,9 +46,8 @@ def decay(store: Store, *, dry_run: bool, spare_rules: bool) -> DecayReply:
 def _find_rules(snapshot: Snapshot, would_go: Callable[[MemoryState], bool]) -> dict[int, VerifiedRecord]:
     """Return the rules of a person that a sweep would archive. Unless a person asked for it, they are restored."""
     states = queries.read_states(snapshot, queries.list_flagged(snapshot, RULE))
-    return snapshot.verify(
-        pos for pos, state in states.items() if state.is_active and not state.pinned and would_go(state)
-    )
+    wanted = {pos: state for pos, state in states.items() if state.is_active and state.disputed != BY_PERSON}
+    return snapshot.verify(pos for pos, state in wanted.items() if not state.pinned and would_go(state))
 
 
 def _would_decay_away(until: int, state: MemoryState) -> bool:

@@ -41,7 +41,7 @@ def edit(spaces: Spaces, caller: Caller, handle: str, changes: Json) -> Remember
     with spaces.read(by=caller.reader(ALL_PROJECTS)) as view:
         home = ids.find_home(view, handle)
         named = ids.require(home, handle)
-        draft = _build_draft(_find_latest(home, named), changes, caller.author.client)
+        draft = _build_draft(_unmask(home, _find_latest(home, named)), changes, caller.author.client)
     is_same_project = draft.get("project") == named.data.get("project")
     route = choose_space(spaces, draft, handle, ["project"] if is_same_project else [])
     with write_as(caller.reader(), route.store) as writer:
@@ -68,7 +68,7 @@ def retag(
             raise InputError(message, code="secret_refused")
         with store.index.read() as snapshot:  # everything is checked first, so bad input changes nothing
             restrict(View(snapshot), caller.reader(ALL_PROJECTS))
-            memories = {memory.pos: memory for memory in (ids.require(snapshot, each) for each in named)}
+            memories = snapshot.verify_ungated([ids.require(snapshot, each).pos for each in named])
             states, drafts = read_states(snapshot, memories), []
         for pos, memory in sorted(memories.items()):  # so that memories of one date keep their order
             kept = [tag for tag in memory.data["tags"] if tag.casefold() not in dropped]
@@ -98,6 +98,11 @@ def retag(
     if notes:
         reply["note"] = sentences(*notes)
     return reply
+
+
+def _unmask(snapshot: Snapshot, memory: VerifiedRecord) -> VerifiedRecord:
+    """Return the memory as it is stored, or its new version would keep the mask in place of the text."""
+    return snapshot.verify_ungated([memory.pos])[memory.pos]
 
 
 def _find_latest(snapshot: Snapshot, memory: VerifiedRecord) -> VerifiedRecord:

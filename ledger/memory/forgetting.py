@@ -1,85 +1,111 @@
-"""Forget, archive and restore across spaces. Each memory is acted on in its own."""
+"""Forget a memory, and say where its text may remain. `erasure.py` applies the events."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
-from ledger.errors import InputError, run, sentences
-from ledger.memory import bulk, ids, write
-from ledger.memory.erasure import apply_forgets, may_erase
+from ledger.errors import REPAIR, InputError, IntegrityError, run
+from ledger.memory import ids
+from ledger.memory.erasure import apply_forgets, erase, erase_original, may_erase
 from ledger.memory.gate import Reader
-from ledger.memory.near_misses import find_near_misses, warn_of_no_match
-from ledger.memory.projects import check_project
+from ledger.memory.relations import MAX_LISTED, find_derivations
 from ledger.memory.remains import find_remains
-from ledger.memory.replies import BulkReply, ForgetReply, Remaining, combine
-from ledger.memory.routing import find_home, group_by_home
+from ledger.memory.render import resolve_end
+from ledger.memory.replies import ForgetReply, Remaining, with_warnings
+from ledger.memory.routing import find_home
 from ledger.memory.spaces import Spaces, require_existing, write_as
 from ledger.memory.store import Store
 from ledger.proof.text import quoted
-from ledger.search.filters import Filters
-from ledger.store.index.snapshot import Snapshot
+from ledger.search.queries import duplicates
+from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import log_of
 
 _MAX_TRACED = 1000
+_NOT_REACHED = [
+    "exports and proofs that were already written",
+    "your own tables in the SQL workspace",
+    "files that it was imported from",
+    "backups, including those of the key directory, whose index has the memories' words",
+    "other machines and the sync location until this store syncs with them, and that location's own history",
+]
 
 
 def forget(spaces: Spaces, reader: Reader, handle: str) -> ForgetReply:
     store = require_existing(find_home(spaces, handle))
     spaces.finish(store)  # an interrupted import's journal may hold the text
     with store.index.read() as snapshot:
-        pos = write.find_erasable(snapshot, handle)
-        going = [] if pos is None else _check_erasable(snapshot, [pos], is_team=bool(store.team), strict=True)
-    related = _find_related(spaces, {store: going})
+        pos = find_erasable(snapshot, handle)
+        going = [] if pos is None else check_erasable(snapshot, [pos], is_team=bool(store.team), strict=True)
+    related = find_related(spaces, {store: going})
+    reply: ForgetReply = {
+        "status": "forgotten",
+        "id": handle,
+        "sameText": [],
+        "derived": [],
+        "related": [],
+        "notReached": list_not_reached(store.log.folder),
+    }
     with write_as(reader, store) as writer:
         if store.log.keys.pending_task("scrub"):  # this scrub would end an interrupted one's marker
             apply_forgets(writer)
-        reply = write.forget(writer, handle, store.log.folder)
+        if (pos := find_erasable(writer, handle)) is not None:
+            _erase_one(writer, pos, reply)
+        with_warnings(writer, reply)
     store.index.scrub()  # even if already erased: an earlier attempt may have been interrupted
-    reply["related"] = _still_there(spaces, related)
+    reply["related"] = list_still_there(spaces, related)
     return reply
 
 
-def act_in_spaces(
-    spaces: Spaces,
-    reader: Reader,
-    action: bulk.Action,
-    handles: Sequence[str],
-    filters: Filters,
-    dry_run: bool,
-    expect: int | None,
-) -> BulkReply:
-    """Choose the memories first, so that a bad id changes nothing. Then act on them a slice at a time."""
-    with spaces.read(by=reader) as view:
-        check_project(view.personal, filters.project)
-        misses = {} if view.count(filters.resolve(*view.spaces)) else find_near_misses(view.personal, filters)
-    groups = group_by_home(spaces, handles)
-    groups |= {team: [] for _, team in spaces.joined() if not handles}
-    chosen, parts = {}, {}
-    for store, named in groups.items():
-        if action == "forget":
-            spaces.finish(store)  # an interrupted import's journal may hold the texts
-        store.accesses.flush(0.1)
-        with store.index.read() as snapshot:
-            chosen[store] = bulk.choose(snapshot, action, named, filters.resolve(snapshot))
-            if action == "forget":
-                chosen[store] = _check_erasable(
-                    snapshot, chosen[store], is_team=bool(store.team), strict=bool(named)
-                )
-            parts[store] = bulk.describe(snapshot, action, chosen[store], dry_run)
-    if expect not in (None, count := sum(map(len, chosen.values()))):
-        message = f"{count:,} memories match now, not {expect:,}. Nothing was changed. Try again."
-        raise InputError(message, code="not_confirmed")
-    related = _find_related(spaces, chosen) if action == "forget" else []
-    for store in () if dry_run else groups:
-        bulk.act(store, reader, action, chosen[store], parts[store])
-    reply = combine(list(parts.values()))
-    if misses:
-        reply["warning"] = sentences(reply.get("warning"), *warn_of_no_match(filters, misses))
-    if action == "forget":
-        reply["related"] = related if dry_run else _still_there(spaces, related)
-    return reply
+def _erase_one(writer: Writer, pos: int, reply: ForgetReply) -> None:
+    records, same = writer.verify([pos]), []
+    if record := records.get(pos):
+        reply["id"] = record.data["id"]
+        reply["derived"] = [name for name, _ in list_derived(writer, record)]
+        same = duplicates(writer, record, MAX_LISTED)
+    erase_all(writer, [pos], records)
+    reply["sameText"] = [ids.short_id(writer, other) for other in same if other.leaf not in writer.erased]
 
 
-def _check_erasable(snapshot: Snapshot, positions: list[int], *, is_team: bool, strict: bool) -> list[int]:
+def list_not_reached(folder: Path) -> list[str]:
+    folders = [str(folder / name) for name in ("exports", "evidence") if any((folder / name).glob("*"))]
+    return [*_NOT_REACHED, *(f"the files in {path}" for path in folders)]
+
+
+def find_erasable(snapshot: Snapshot, handle: str) -> int | None:
+    """Return the position of a memory, even an altered one, or None if it is forgotten already."""
+    pos = ids.find(snapshot, handle)
+    if pos is None and ids.find_forget(snapshot, handle):
+        return None
+    if pos is not None and not snapshot.verify_one(pos):
+        return pos
+    return ids.require(snapshot, handle).pos
+
+
+def list_derived(snapshot: Snapshot, memory: VerifiedRecord) -> list[tuple[str, VerifiedRecord]]:
+    derived = (resolve_end(snapshot, event, 0) for event in find_derivations(snapshot, memory))
+    return [(name, other) for name, other in derived if other]
+
+
+def erase_all(writer: Writer, positions: Iterable[int], records: Mapping[int, VerifiedRecord]) -> None:
+    """Erase these positions, and their copies and originals. `records` has those that verify."""
+    before, leaves = set(writer.erased), {}
+    for pos in positions:
+        record = records.get(pos)
+        leaf = record.leaf if record else writer.leaf(pos)
+        if leaf is None:
+            name = quoted(ids.unverified_id(writer, pos))
+            message = f"The signed hash of {name} is damaged too, so it cannot be erased yet. " + REPAIR
+            raise IntegrityError(message, code="store_damaged")
+        leaves[pos] = leaf
+        if record is None and leaf not in before:  # another program changed it, and may have left copies
+            writer.vacuum = True
+    erase(writer, {pos: leaf for pos, leaf in leaves.items() if leaf not in before})
+    for record in records.values():
+        erase_original(writer, record)
+    apply_forgets(writer, {*leaves.values()} | (writer.erased.keys() - before))
+
+
+def check_erasable(snapshot: Snapshot, positions: list[int], *, is_team: bool, strict: bool) -> list[int]:
     """Leave out, or refuse, a teammate's memories: erased here alone, they would live on for everyone else."""
     me = snapshot.state.signers.get(snapshot.state.current or "")
     theirs = {
@@ -92,7 +118,7 @@ def _check_erasable(snapshot: Snapshot, positions: list[int], *, is_team: bool, 
     return [pos for pos in positions if log_of(pos) not in theirs]
 
 
-def _find_related(spaces: Spaces, chosen: dict[Store, list[int]]) -> list[Remaining]:
+def find_related(spaces: Spaces, chosen: dict[Store, list[int]]) -> list[Remaining]:
     going, leaving = list[VerifiedRecord](), set[str]()
     for store, positions in chosen.items():
         with store.index.read() as snapshot:
@@ -102,7 +128,7 @@ def _find_related(spaces: Spaces, chosen: dict[Store, list[int]]) -> list[Remain
         return [each for each in find_remains(view, going) if each["id"] not in leaving]
 
 
-def _still_there(spaces: Spaces, related: list[Remaining]) -> list[Remaining]:
+def list_still_there(spaces: Spaces, related: list[Remaining]) -> list[Remaining]:
     """Copies of a memory are erased with it."""
     with spaces.read() as view:
         return [

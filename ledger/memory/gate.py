@@ -8,6 +8,8 @@
 | `hook`, unasked   | only in its project | masked             | hidden            | only in accepted projects |
 | `selection`       | hidden              | hidden             | unless `confined` | shown                     |
 
+A disputed memory is hidden from a `hook` too, unless a person wrote or pinned it and only agents dispute it.
+
 `restrict` puts the check on a snapshot, whose lookups and verified records then pass through it. So code that builds a
 reply cannot forget it. A team gets only what `why_personal` lets through, and `guard_changes` checks an agent's write.
 """
@@ -18,14 +20,15 @@ from typing import Literal, NamedTuple
 
 from ledger.errors import InputError, run
 from ledger.memory.screening import find_secrets, join_texts, redact_memory
+from ledger.proof.events import read_event
 from ledger.proof.members import is_private
 from ledger.proof.record import Json, content_hash
 from ledger.search import queries
 from ledger.search.style import PRIVATE, RULE, SECRET
 from ledger.search.view import View
-from ledger.store.index.fitness import MemoryState
+from ledger.store.index.fitness import BY_AGENT, BY_PERSON, MemoryState
 from ledger.store.index.projects import is_accepted, project_keys
-from ledger.store.index.schema import label_key
+from ledger.store.index.schema import label_key, locate
 from ledger.store.index.snapshot import Gate, Snapshot
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.teams import list_teams
@@ -70,13 +73,13 @@ def restrict(view: View, reader: Reader) -> View:
         tests = list(conditions)
         if space is not view.personal and reader.role in ("agent", "hook"):
             tests.append(_limit_team(view, space, accepted.get(view.names[space], []), reader))
-        space.gate = ReaderGate(space, " AND ".join(f"({test})" for test in tests) or "1")
+        space.gate = ReaderGate(space, _require_all(tests), reader)
     return view
 
 
 class ReaderGate(Gate):
-    def __init__(self, space: Snapshot, condition: str) -> None:
-        self._space, self.condition = space, condition
+    def __init__(self, space: Snapshot, condition: str, reader: Reader) -> None:
+        self._space, self.condition, self._reader = space, condition, reader
         self.hidden: set[int] = set()
 
     def admit(self, records: dict[int, VerifiedRecord]) -> dict[int, VerifiedRecord]:
@@ -90,7 +93,21 @@ class ReaderGate(Gate):
                 del admitted[pos]
             elif flags[pos] & SECRET:
                 admitted[pos] = mask(records[pos])
+        if self._reader.role == "agent":
+            for pos, record in records.items():
+                if record.data["op"] == "relate" and self._is_hidden_link(record):
+                    self.hidden.add(pos)
+                    del admitted[pos]
         return admitted
+
+    def _is_hidden_link(self, record: VerifiedRecord) -> bool:
+        """A link's name is free text, so it is as hidden as the memories that it joins."""
+        event = read_event(record.data)
+        if not event or event.relation in ("supersedes", "derived_from"):
+            return False
+        ends = [pos for ref in event.targets if (pos := locate(self._space, ref)) is not None]
+        stored, seen = queries.read_states(self._space, ends), queries.read_visible_flags(self._space, ends)
+        return bool(stored.keys() - seen.keys() or find_secrets(event.relation))
 
 
 def _list_conditions(view: View, reader: Reader) -> list[str]:
@@ -105,6 +122,7 @@ def _list_conditions(view: View, reader: Reader) -> list[str]:
         conditions.append(f"NOT m.flags & {PRIVATE} OR {at_home}")
     if reader.role == "hook":
         conditions.append(in_folder)
+        conditions.append(f"NOT m.disputed OR (m.disputed = {BY_AGENT} AND (m.by_person OR m.pinned))")
     if not reader.sees_all_projects:
         subject = here if reader.asked is None else project_keys(view.spaces, reader.asked)
         conditions.append(f"m.project IS NULL OR m.project IN ({_join(subject)})")
@@ -132,6 +150,10 @@ def _list_folder_keys(folder: str | None) -> frozenset[int]:
     parts = folder.split("/") if folder else []
     keys = (label_key("/".join(parts[:end])) for end in range(1, len(parts) + 1))
     return frozenset(key for key in keys if key is not None)
+
+
+def _require_all(conditions: list[str]) -> str:
+    return " AND ".join(f"({condition})" for condition in conditions) or "1"
 
 
 def _join(keys: frozenset[int]) -> str:
@@ -171,40 +193,48 @@ def guard_changes(writer: Snapshot, reader: Reader) -> Iterator[None]:
     if reader.role in ("person", "viewer"):
         yield
         return
-    seen = " AND ".join(
-        f"({test})" for test in _list_conditions(View(writer), reader._replace(asked=ALL_PROJECTS))
-    )
+    seen = _require_all(_list_conditions(View(writer), reader._replace(role="agent", asked=ALL_PROJECTS)))
     hidden = set(queries.list_flagged(writer, PRIVATE, f"NOT ({seen})"))
-    before = queries.read_states(
-        writer, {*hidden, *queries.list_pinned(writer), *queries.list_flagged(writer, RULE)}
-    )
-    names = {pos: queries.id_at(writer, pos) or "" for pos in before.keys() - hidden}
+    decided = {*queries.list_pinned(writer), *queries.list_flagged(writer, RULE)}
+    before = queries.read_states(writer, hidden | decided)
+    names = {pos: queries.id_at(writer, pos) or "" for pos in decided}
     yield
     after = queries.read_states(writer, before) if before else {}
     for pos, state in before.items():
         now = None if writer.is_erased(pos) else after.get(pos)
-        is_moved = now is None or _read_status(now) != _read_status(state)
-        is_lowered = now is None or now.fitness < state.fitness
-        if pos in hidden and (is_moved or is_lowered):
-            raise InputError(
-                "That memory is private to another project. Nothing was changed.", code="not_allowed"
-            )
-        if state.pinned and (is_moved or is_lowered):
-            raise _refuse("pinned", names[pos])
-        if pos not in hidden and is_moved and (now is None or state.is_active):
-            raise _refuse("wrote the rule in", names[pos])
+        if now == state:
+            continue
+        if pos in hidden:
+            message = "That memory is private to another project. Nothing was changed."
+            raise InputError(message, code="not_allowed")
+        if now is None or _overrules(state, now):
+            raise _refuse(state, names[pos])
+
+
+def _overrules(before: MemoryState, now: MemoryState) -> bool:
+    """Return whether a change to a pinned memory, or to a person's rule, is a person's to make."""
+    if before.disputed == BY_PERSON and not now.disputed:
+        return True
+    if before.pinned:
+        return _read_status(now) != _read_status(before) or now.fitness < before.fitness
+    return now.is_active != before.is_active
 
 
 def _read_status(state: MemoryState) -> tuple[bool, bool, bool]:
     return bool(state.archived), state.superseded_by is None, bool(state.pinned)
 
 
-def _refuse(verb: str, id: str) -> InputError:
+def _refuse(state: MemoryState, id: str) -> InputError:
     name = id if id.isidentifier() else "ID"  # another log's ids may hold anything
-    return InputError(
-        f"A person {verb} the memory {name}, so only a person can replace or retire it. Nothing was changed. "
-        "Save what you learned as a memory of its own. If the old one is wrong, "
-        + run("archive", name)
-        + ".",
-        code="not_allowed",
-    )
+    cause = f"A person {'pinned' if state.pinned else 'wrote the rule in'} the memory {name}"
+    if state.is_active and state.disputed != BY_PERSON:
+        message = (
+            f"{cause}, so only a person can replace or retire it. Nothing was changed. "
+            "Save what you learned as a memory of its own. If the old one is wrong, " + run("archive", name)
+        )
+    else:
+        message = (
+            f"{cause} and it was retired since, so only a person can change it. Nothing was changed. "
+            "To bring it back, " + run("restore", name)
+        )
+    return InputError(message + ".", code="not_allowed")

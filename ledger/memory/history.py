@@ -30,6 +30,8 @@ _OPS: dict[int, str] = {
     Effect.PIN: "pin",
     Effect.UNPIN: "unpin",
     Effect.CLEAR: "clear",
+    Effect.CARRY_DISPUTE: "relabel",
+    Effect.CARRY_BRIEFED: "relabel",
     Effect.CARRY_FITNESS: "relabel",
     Effect.CARRY_ACCESSES: "relabel",
     Effect.CARRY_REINFORCEMENTS: "relabel",
@@ -96,6 +98,8 @@ def _replay(snapshot: Snapshot, memory: VerifiedRecord) -> tuple[list[HistoryIte
     state = initial_state(decay_start(memory))
     changes: list[tuple[FitnessEvent, MemoryState, int]] = []
     for step in Replay(snapshot.index).list_events(memory.pos):
+        if step.effect == Effect.BRIEFED:
+            step = step._replace(effect=Effect.ACCESS)
         before, state = state, apply(state, step)
         if step.effect == Effect.ACCESS and changes and changes[-1][0].effect == Effect.ACCESS:
             changes[-1] = step, state, changes[-1][2] + step.value

@@ -6,6 +6,7 @@ from ledger.memory.render import is_mine, machine_of, signer_of
 from ledger.proof.members import read_via
 from ledger.proof.record import is_salvaged
 from ledger.proof.text import printable
+from ledger.search.queries import read_states
 from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
 
@@ -28,6 +29,8 @@ def attribute(view: View, memory: VerifiedRecord, newer: str | None = None) -> s
         notes.append(f"may be outdated by {quote(newer)[1:-1]}")
     if is_salvaged(data):
         notes.append("salvaged, unverified")
+    if any(state.disputed for state in read_states(space, [memory.pos]).values()):
+        notes.append("disputed by an agent")  # one that a person disputes gets no line
     return ", ".join(notes)
 
 

@@ -9,9 +9,10 @@ from ledger.memory import ids
 from ledger.memory.render import CORRECTION_PARTS, is_mine
 from ledger.memory.replies import Answer, ChainLink, Entry, ListReply, Paged, with_warnings
 from ledger.search.filters import Filters
-from ledger.search.queries import Candidate, Cursor, duplicates, list_gaps, read_states
+from ledger.search.queries import Candidate, Cursor, find_by_text, list_gaps, read_states
 from ledger.search.view import View
 from ledger.store.index.fitness import MemoryState
+from ledger.store.index.schema import text_key
 from ledger.store.snapshot import VerifiedRecord
 
 _ENVELOPE = 4000
@@ -114,10 +115,28 @@ def is_listed(view: View, filters: Filters, memory: VerifiedRecord) -> bool:
         return False
     if not (view.teams and filters.active_only) or view.home(memory) is not view.personal:
         return True
-    copies = (copy for team in view.teams for copy in duplicates(team, memory._replace(pos=-1), 4))
-    return filters.pinned or not any(
-        copy.data.get("source", {}).get("kind") == "share" and is_mine(view, copy) for copy in copies
-    )
+    copies = _read_shared_states(view, memory)
+    if filters.pinned or not copies:
+        return True
+    # Nobody else can take away what I pinned.
+    is_lost = not any(state.is_active and not state.disputed for state in copies)
+    return is_lost and read_states(view.personal, [memory.pos])[memory.pos].pinned
+
+
+def _read_shared_states(view: View, memory: VerifiedRecord) -> list[MemoryState]:
+    """Return the states of the copies that I shared. One that this reader may not see stands for it too."""
+    digest, states = memory.data["contentHash"], list[MemoryState]()
+    for team in view.teams:
+        found = team.verify_ungated([row[0] for row in find_by_text(team, [text_key(digest)])])
+        shared = [
+            pos
+            for pos, copy in found.items()
+            if copy.data["contentHash"] == digest
+            and copy.data.get("source", {}).get("kind") == "share"
+            and is_mine(view, copy)
+        ]
+        states += read_states(team, shared).values()
+    return states
 
 
 def _truncate_entry(entry: Any, room: int) -> Any:

@@ -49,7 +49,7 @@ class ReceiptDraft:
     """Collects what one reply shows, until its exact text is known."""
 
     def __init__(self, tool: str, author: Author) -> None:
-        self._tool, self._author = tool, author
+        self.tool, self._author = tool, author
         self.shown: dict[Ref, None] = {}
         self.used: list[Ref] = []
         """Those of the personal store that count as accessed."""
@@ -63,7 +63,7 @@ class ReceiptDraft:
     def to_events(self, text: str) -> list[Json]:
         event = {
             "op": "access",
-            "tool": self._tool,
+            "tool": self.tool,
             "session": self._author.session,
             "shownAt": format_time(now_ms()),
             "replySha256": sha256(text.encode()).hexdigest(),

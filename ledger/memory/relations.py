@@ -8,11 +8,15 @@ from ledger.memory.render import find_relations, find_replacement, resolve_end
 from ledger.memory.replies import Conflicts, RelateReply, Superseding, with_warnings
 from ledger.memory.screening import find_secrets
 from ledger.proof.events import Carried, Event
-from ledger.proof.record import Json
+from ledger.proof.members import is_private, read_folder, read_via, read_when
+from ledger.proof.record import Json, content_hash
 from ledger.proof.text import quoted
-from ledger.search.queries import active_duplicates, duplicates, list_pinned, read_states
+from ledger.search.queries import duplicates, find_by_text, list_flagged, list_pinned, read_states
+from ledger.search.style import RULE
 from ledger.search.view import View
 from ledger.store.index.fitness import Effect
+from ledger.store.index.projects import project_key
+from ledger.store.index.schema import hash_prefix, text_key
 from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.store.snapshot import VerifiedRecord
 
@@ -81,10 +85,45 @@ def supersede(
         )
     if newer.data["contentHash"] != older.data["contentHash"]:
         spared = {later.pos for later in (*successors, *iter_successors(writer, newer))}
-        spared.update(list_pinned(writer))
-        if others := [other for other in active_duplicates(writer, older) if other.pos not in spared]:
+        spared.update([older.pos], list_pinned(writer))
+        if read_via(newer.data) != "person":
+            spared.update(list_flagged(writer, RULE))
+        if others := [other for other in find_copies(writer, older.data) if other.pos not in spared]:
             reply["alsoSupersedes"] = [ids.short_id(writer, other) for other in others[:MAX_LISTED]]
             writer.append_all([relation_event(newer, other, "supersedes") for other in others])
+
+
+def find_copies(snapshot: Snapshot, memory: Json) -> list[VerifiedRecord]:
+    """Return the active memories that have this one's text and labels, oldest first. It may be a draft."""
+    positions = [row[0] for row in find_by_text(snapshot, [text_key(content_hash(memory["content"]))])]
+    active = [pos for pos, state in read_states(snapshot, positions).items() if state.is_active]
+    wanted = _identify(memory)
+    return [other for _, other in sorted(snapshot.verify(active).items()) if _identify(other.data) == wanted]
+
+
+def _identify(memory: Json) -> tuple[object, ...]:
+    tags, category = {tag.casefold() for tag in memory["tags"]}, memory.get("category", "").casefold()
+    place = project_key(memory), read_folder(memory), is_private(memory)
+    return memory["content"], memory["type"], tags, category, place, set(read_when(memory))
+
+
+def list_replaced(snapshot: Snapshot, memory: VerifiedRecord) -> list[VerifiedRecord]:
+    """Return the other texts that are out of recall because of this memory, or of a version with its text."""
+    replaced, versions, seen = [], [memory], {memory.pos}
+    while versions:
+        newer = versions.pop()
+        for _, event in find_relations(snapshot, newer, Effect.SUPERSEDES):
+            older = resolve_end(snapshot, event, 1)[1]
+            if older is None or older.pos in seen:
+                continue
+            if read_states(snapshot, [older.pos])[older.pos].superseded_by != hash_prefix(newer.leaf):
+                continue
+            seen.add(older.pos)
+            if older.data["contentHash"] == memory.data["contentHash"]:
+                versions.append(older)
+            else:
+                replaced.append(older)
+    return replaced
 
 
 def add_conflicts(
@@ -103,7 +142,9 @@ def add_conflicts(
             for space in view.spaces:
                 same = duplicates(space, memory._replace(pos=-1), MAX_LISTED, active_only=True)
                 copies |= {other.leaf: other for other in same if other.leaf not in versions}
-        for _, event in find_relations(snapshot, memory, Effect.SUPERSEDED) if is_active else ():
+        if not is_active:
+            continue
+        for _, event in find_relations(snapshot, memory, Effect.SUPERSEDED):
             if newer := resolve_end(snapshot, event, 0)[1]:
                 latest = [newer, *iter_successors(snapshot, newer)][-1]
                 if latest.pos != memory.pos and _is_active(snapshot, latest):

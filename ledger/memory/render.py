@@ -71,6 +71,8 @@ def render_entry(view: View, memory: VerifiedRecord, state: MemoryState | None) 
             entry["unverified"] = UNVERIFIED
     if state.pinned:
         entry["pinned"] = True
+    if state.disputed:
+        entry["disputed"] = True
     if state.archived:
         entry["archived"] = True
     if state.superseded_by is not None:

@@ -82,6 +82,8 @@ class _Memory(TypedDict):
     supersededBy: NotRequired[str]
     supersedes: NotRequired[list[str]]
     pinned: NotRequired[bool]
+    disputed: NotRequired[bool]
+    """Its latest rating is a `deprecate`."""
     truncated: NotRequired[bool]
 
 
@@ -164,6 +166,8 @@ class RememberReply(Superseding):
     index: int
     project: NotRequired[str]
     duplicateOf: NotRequired[str]
+    existing: NotRequired[bool]
+    """In the agent profile: the memory was stored already, and `id` is that one's."""
     supersedes: NotRequired[str]
 
 
@@ -223,6 +227,8 @@ class RatingReply(Conflicts):
     fitness: float
     archived: bool
     reinforcementCount: int
+    replaced: NotRequired[list[str]]
+    """The memories that a deprecated one had replaced, and that `reinforce` would bring back."""
 
 
 _Ends = TypedDict("_Ends", {"from": str, "to": str})

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from ledger.errors import InputError, NotFoundError, run, sentences
 from ledger.memory import ids
 from ledger.memory.gate import Reader, why_personal
+from ledger.memory.rating import status_event
 from ledger.memory.replies import RelateReply, RememberReply
 from ledger.memory.spaces import Spaces, require_existing, write_as
 from ledger.memory.store import Store
-from ledger.memory.write import inherit_labels, status_event
+from ledger.memory.write import inherit_labels
 from ledger.proof.record import Json
 from ledger.proof.text import quoted
 from ledger.search.view import PERSONAL

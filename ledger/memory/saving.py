@@ -1,16 +1,17 @@
 """Save a new memory: decide where it belongs, and write it there."""
 
-from contextlib import AbstractContextManager
-
 from ledger.errors import InputError
 from ledger.memory import corrections, ids, validation, write
 from ledger.memory.caller import Caller
 from ledger.memory.gate import ALL_PROJECTS
+from ledger.memory.rating import dispute_event
 from ledger.memory.relations import DERIVED_FROM, link
 from ledger.memory.replies import RememberReply
-from ledger.memory.routing import Route, choose_space
+from ledger.memory.routing import choose_space
 from ledger.memory.spaces import Spaces, write_as
-from ledger.proof.record import Json
+from ledger.proof.record import Json, content_hash
+from ledger.search.queries import find_by_text
+from ledger.store.index.schema import text_key
 from ledger.store.index.snapshot import Writer
 from ledger.store.snapshot import VerifiedRecord
 
@@ -27,16 +28,32 @@ def remember(
     draft = _place(caller, draft, labels["project"])
     omitted = [name for name, value in labels.items() if value is None and name != "tags"]
     route = choose_space(spaces, draft, supersedes, omitted)
-    with _begin(spaces, caller, route) as writer:
+    draft = route.draft or draft
+    if not route.older:
+        # A new text that replaces none changes no state, so it needs neither the index's lock nor a check.
+        with spaces.append(route.store) as writer:
+            if not (caller.confined and _has_text(writer, draft)):
+                reply, memory = write.remember(writer, caller.author, draft, None)
+                return route.describe(reply), memory
+    with write_as(caller.reader(), route.store) as writer:
         older = ids.require(writer, route.older) if route.older else None
-        draft = write.inherit_labels(draft, older, omitted) if older else route.draft or draft
-        reply, memory = write.remember(writer, caller.author, draft, older, keep_pin=keep_pin)
+        if older:
+            draft = write.inherit_labels(draft, older, omitted)
+        reply, memory = _write(writer, caller, draft, older, keep_pin=keep_pin)
     return route.describe(reply), memory
 
 
-def _begin(spaces: Spaces, caller: Caller, route: Route) -> AbstractContextManager[Writer]:
-    """A memory that replaces none changes no state, so it needs neither the index's lock nor a check."""
-    return write_as(caller.reader(), route.store) if route.older else spaces.append(route.store)
+def _has_text(writer: Writer, draft: Json) -> bool:
+    digest = content_hash(draft["content"])
+    return digest in writer.unindexed or bool(list(find_by_text(writer, [text_key(digest)])))
+
+
+def _write(
+    writer: Writer, caller: Caller, draft: Json, older: VerifiedRecord | None, *, keep_pin: bool = False
+) -> tuple[RememberReply, VerifiedRecord]:
+    if caller.confined:
+        return write.remember_once(writer, caller.author, draft, older)
+    return write.remember(writer, caller.author, draft, older, keep_pin=keep_pin)
 
 
 def log_correction(
@@ -51,12 +68,13 @@ def log_correction(
     )
     omitted = [name for name in ("project", "private", "cues") if labels[name] is None]
     route = choose_space(spaces, draft, wrong, omitted)
+    draft = route.draft or draft
     with write_as(caller.reader(), route.store) as writer:
         older = ids.require(writer, route.older) if route.older else None
         if older:
-            write.rate(writer, "deprecate", older)
+            writer.append(dispute_event(older, by_agent=caller.is_agent))
             draft = write.inherit_labels(draft, older, omitted)
-        reply, _ = write.remember(writer, caller.author, draft, older)
+        reply, _ = _write(writer, caller, draft, older)
     return route.describe(reply)
 
 
@@ -77,7 +95,7 @@ def derive_antipattern(
     draft = _place(caller, draft, labels["project"] or "")
     route = choose_space(spaces, draft, correction_id, omitted)
     with write_as(caller.reader(), route.store) as writer:
-        reply, antipattern = write.remember(writer, caller.author, draft, None)
+        reply, antipattern = _write(writer, caller, draft, None)
         if route.older:
             link(writer, antipattern, correction, DERIVED_FROM)
     return route._replace(note=None).describe(reply)

@@ -55,7 +55,7 @@ def list_sessions(view: View, session: str | None, window: Window) -> SessionsRe
             session=name, first=format_time(first), last=format_time(last), wrote=wrote, receipts=receipts
         )
         known = {
-            "via": "agent" if receipts else read_via(data),
+            "via": "agent" if receipts else read_via(data.get("source", {})) or read_via(data),
             "client": data.get("client"),
             "machine": machine_of(*view.resolve(pos)),
             "signer": signer_of(*view.resolve(pos)),

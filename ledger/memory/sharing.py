@@ -9,11 +9,12 @@ from ledger.memory.erasure import forgotten_texts
 from ledger.memory.gate import why_personal
 from ledger.memory.paging import verify_candidates
 from ledger.memory.projects import check_project
+from ledger.memory.rating import mark_event
 from ledger.memory.render import is_mine, render_entry
 from ledger.memory.replies import ShareReply, with_warnings
 from ledger.memory.routing import find_joined_team
 from ledger.memory.spaces import Spaces
-from ledger.memory.write import list_values, mark_event
+from ledger.memory.write import list_values
 from ledger.proof.members import OPTIONAL, read_optional
 from ledger.proof.record import Json, is_salvaged
 from ledger.proof.text import quoted
@@ -57,6 +58,8 @@ def share(
             digest = memory.data["contentHash"]
             if state and (state.archived or state.superseded_by is not None):
                 reason: str | None = "archived or replaced"
+            elif state and state.disputed:  # the copy would come unasked again
+                reason = "disputed"
             elif digest in texts or queries.duplicates(theirs, memory._replace(pos=-1), 1):
                 reason = "already there"
             elif fingerprint(digest) in forgotten:

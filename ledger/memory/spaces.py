@@ -11,7 +11,7 @@ from ledger.errors import MemsealError
 from ledger.memory.gate import PERSON, Reader, guard_changes, restrict
 from ledger.memory.receipts import ReceiptDraft, Use
 from ledger.memory.store import Store
-from ledger.proof.events import Ref
+from ledger.proof.events import BRIEFINGS, Ref
 from ledger.search.view import View, read_spaces
 from ledger.store.index.retry import retry
 from ledger.store.index.snapshot import Writer
@@ -152,7 +152,7 @@ class Spaces:
         for store in self.stores():
             store.accesses.flush(0.1)
 
-    def count_uses(self, uses: Iterable[Use], receipt: ReceiptDraft | None) -> None:
+    def count_uses(self, uses: Iterable[Use], receipt: ReceiptDraft | None, *, briefed: bool = False) -> None:
         """Count these memories as accessed, each in its own space. With a receipt, that waits until it is issued."""
         if not self._agent:
             return
@@ -161,13 +161,15 @@ class Spaces:
             by_team[team].append(ref)
         if receipt:
             receipt.used += by_team.pop(None, [])
-        for store in self.stores() if by_team else ():
-            is_personal = store is self._personal
-            save = partial(store.accesses.count, by_team[None if is_personal else store.team])
+            briefed = receipt.tool in BRIEFINGS
+        if not by_team:
+            return
+        for store in self.stores():
+            refs = by_team[None if store is self._personal else store.team]
             if receipt:
-                receipt.when_sent.append(save)
+                receipt.when_sent.append(partial(store.accesses.count, refs, briefed=briefed))
             else:
-                save()
+                store.accesses.count(refs, briefed=briefed)
 
     def issue(self, receipt: ReceiptDraft, text: str, *, strict: bool = False) -> bool:
         """Queue the receipt of a reply with exactly this text, or if `strict`, append it to the log.

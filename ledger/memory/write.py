@@ -1,35 +1,32 @@
-"""Remember, rate, pin and forget. Each acts on verified records, and appends to the log."""
+"""Append a new memory or a new version of one, in a store that is open for writing."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable
 
-from ledger.errors import REPAIR, InputError, IntegrityError, run, sentences
+from ledger.errors import run, sentences
 from ledger.memory import ids, validation
 from ledger.memory.author import Author
-from ledger.memory.erasure import apply_forgets, erase, erase_original
-from ledger.memory.relations import MAX_LISTED, add_conflicts, find_derivations, iter_successors, supersede
-from ledger.memory.render import resolve_end
-from ledger.memory.replies import ForgetReply, PinReply, RatingReply, RememberReply, with_warnings
+from ledger.memory.rating import mark_event, status_event
+from ledger.memory.relations import find_copies, supersede
+from ledger.memory.render import is_mine
+from ledger.memory.replies import RememberReply, with_warnings
 from ledger.memory.screening import find_secrets, join_texts
-from ledger.proof.events import INTENTS, Carried
-from ledger.proof.members import OPTIONAL, read_first_leaf, read_optional
+from ledger.proof.events import Carried
+from ledger.proof.members import (
+    MAX_CUES,
+    OPTIONAL,
+    read_cues,
+    read_first_leaf,
+    read_optional,
+    read_via,
+    read_when,
+)
 from ledger.proof.record import Json
-from ledger.proof.text import quoted
 from ledger.proof.times import format_time, now_ms
-from ledger.search.queries import duplicates, read_recency, read_states, read_visible_flags
-from ledger.search.style import CAPTURED, SECRET
+from ledger.search.queries import duplicates, read_recency, read_states
 from ledger.search.view import View
-from ledger.store.index.fitness import FULL
-from ledger.store.index.snapshot import Snapshot, Writer
+from ledger.store.index.fitness import BY_AGENT, BY_PERSON
+from ledger.store.index.snapshot import Writer
 from ledger.store.snapshot import VerifiedRecord
-
-_NOT_REACHED = [
-    "exports and proofs that were already written",
-    "your own tables in the SQL workspace",
-    "files that it was imported from",
-    "backups, including those of the key directory, whose index has the memories' words",
-    "other machines and the sync location until this store syncs with them, and that location's own history",
-]
 
 
 def inherit_labels(draft: Json, older: VerifiedRecord, omitted: Iterable[str]) -> Json:
@@ -56,10 +53,62 @@ def inherit_labels(draft: Json, older: VerifiedRecord, omitted: Iterable[str]) -
 def remember(
     writer: Writer, author: Author, draft: Json, older: VerifiedRecord | None, *, keep_pin: bool = False
 ) -> tuple[RememberReply, VerifiedRecord]:
+    draft, secrets = author.complete(draft, older.data if older else None)
     if older and draft["content"] == older.data["content"]:
-        draft = _keep_origin(writer, older) | draft
-    draft, secrets = author.complete(draft, older and older.data)
+        draft = _keep_origin(writer, older, draft)
     memory = writer.append(draft)
+    reply = _describe(memory)
+    if others := duplicates(writer, memory, 4):
+        reply["duplicateOf"] = ids.short_id(writer, others[0])
+    if older:
+        if _stays_cleared(writer, memory, older):
+            writer.append(mark_event("clear", memory))
+            secrets = []
+        _replace(writer, memory, older, reply, keep_pin)
+    if secrets:
+        reply["secrets"] = secrets
+        reply["note"] = sentences(author.explain(secrets, memory.data), reply.get("note"))
+    return with_warnings(writer, reply), memory
+
+
+def remember_once(
+    writer: Writer, author: Author, draft: Json, older: VerifiedRecord | None
+) -> tuple[RememberReply, VerifiedRecord]:
+    """Like `remember`, but answer with a live memory that has the same text and labels, and store no copy."""
+    stored = next((copy for copy in find_copies(writer, draft) if _stands_for(copy.data, draft)), None)
+    if stored is None:
+        return remember(writer, author, draft, older)
+    notes = ["This is stored already, so no copy was made."]
+    state = read_states(writer, [stored.pos])[stored.pos]
+    if state.disputed == BY_AGENT:  # to save it again is to say that it is right
+        writer.append(mark_event("reinforce", stored))
+    elif state.disputed == BY_PERSON:
+        notes.append("A person has marked it as wrong.")
+    if older and older.pos == stored.pos:
+        older = None
+    if not set(read_cues(draft)) <= set(read_cues(stored.data)):
+        if state.pinned or read_via(stored.data) != "agent" or not is_mine(View(writer), stored):
+            notes.append("It keeps its own cues.")
+        else:
+            cues = list(dict.fromkeys([*read_cues(draft), *read_cues(stored.data)]))[:MAX_CUES]
+            _, stored = remember(writer, author, draft | {"cues": cues}, stored)
+            notes.append("It now has these cues, under this id.")
+    reply = _describe(stored)
+    reply["id"], reply["existing"] = ids.short_id(writer, stored), True
+    if older:
+        _replace(writer, stored, older, reply, keep_pin=False)
+    reply["note"] = sentences(*notes, reply.get("note"))
+    return with_warnings(writer, reply), stored
+
+
+def _stands_for(stored: Json, draft: Json) -> bool:
+    """Return whether a stored copy comes unasked, and stops calls, wherever the draft would."""
+    if read_via(stored) == "agent":
+        return stored.get("savedIn") == draft.get("savedIn")
+    return read_via(stored) != "capture"
+
+
+def _describe(memory: VerifiedRecord) -> RememberReply:
     data = memory.data
     reply: RememberReply = {
         "status": "remembered",
@@ -72,32 +121,31 @@ def remember(
     }
     if "project" in data:
         reply["project"] = data["project"]
-    if others := duplicates(writer, memory, 4):
-        reply["duplicateOf"] = ids.short_id(writer, others[0])
-    if older:
-        if _stays_cleared(writer, memory, older):
-            writer.append(mark_event("clear", memory))
-            secrets = []
-        _replace(writer, memory, older, reply, keep_pin)
-        reply["supersedes"] = ids.short_id(writer, older)
-    if secrets:
-        reply["secrets"] = secrets
-        reply["note"] = sentences(author.explain(secrets, data), reply.get("note"))
-    return with_warnings(writer, reply), memory
+    return reply
 
 
-def _keep_origin(writer: Writer, older: VerifiedRecord) -> Json:
-    """Return what a memory keeps when only its labels change: its date, its identity and a correction's parts."""
+def _keep_origin(writer: Writer, older: VerifiedRecord, draft: Json) -> Json:
+    """Return a draft that changes only labels, with the memory's date, identity, author and a correction's parts.
+
+    Whoever changes when or where a memory applies becomes its author. A tag does not make an agent's text, or a
+    captured turn, the user's own word.
+    """
     first = read_first_leaf(older.data) or older.leaf
-    source = {"kind": "relabel", "at": format_time(now_ms()), "first": first.hex()}
-    # With these, `import --update` still knows the note.
-    source |= {
-        name: value for name, value in older.data.get("source", {}).items() if name in ("file", "folder")
-    }
-    kept: Json = {"createdAt": format_time(read_recency(writer, older.pos)), "source": source}
+    source = {"kind": "relabel", "at": format_time(now_ms()), "first": first.hex(), "via": draft["via"]}
+    for name in older.data.get("source", {}).keys() & {"file", "folder"}:
+        source[name] = older.data["source"][name]  # so that `import --update` still knows the note
+    draft = draft | {"createdAt": format_time(read_recency(writer, older.pos)), "source": source}
     if "details" in older.data:
-        kept["details"] = older.data["details"]
-    return kept
+        draft.setdefault("details", older.data["details"])
+    if _read_reach(draft) == _read_reach(older.data):
+        del draft["via"]
+        if via := read_via(older.data):
+            draft["via"] = via
+    return draft
+
+
+def _read_reach(memory: Json) -> tuple[object, ...]:
+    return memory["type"], memory.get("project"), read_when(memory)
 
 
 def _stays_cleared(writer: Writer, memory: VerifiedRecord, older: VerifiedRecord) -> bool:
@@ -114,18 +162,15 @@ def list_values(memory: Json) -> set[str]:
     return {text[secret.start : secret.end] for secret in find_secrets(text)}
 
 
-def mark_event(op: str, memory: VerifiedRecord) -> Json:
-    return {"op": op, "target": ids.ref_to(memory).members()}
-
-
 def _replace(
     writer: Writer, memory: VerifiedRecord, older: VerifiedRecord, reply: RememberReply, keep_pin: bool
 ) -> None:
     """Supersede a memory. If only its labels change, its fitness, counts and status carry over."""
     state, name = read_states(writer, [older.pos])[older.pos], memory.data["id"]
     is_relabelled = memory.data["contentHash"] == older.data["contentHash"]
-    carried = Carried(state.fitness, state.accesses, state.reinforcements)
+    carried = Carried(state.fitness, state.accesses, state.reinforcements, state.disputed, state.briefed)
     supersede(writer, memory, older, reply, carried if is_relabelled else None)
+    reply["supersedes"] = ids.short_id(writer, older)
     if is_relabelled and state.archived:
         writer.append(status_event("archive", memory))
         note = "It is archived, like the memory that it replaces. To bring it back, " + run("restore", name)
@@ -135,118 +180,3 @@ def _replace(
     elif state.pinned:
         note = "The older memory was pinned, and this one is not. To pin it, " + run("pin", name)
         reply["note"] = sentences(reply.get("note"), note + ".")
-
-
-def rate(writer: Writer, op: str, memory: VerifiedRecord) -> RatingReply:
-    """Append a `reinforce` or `deprecate` event."""
-    writer.append(mark_event(op, memory))
-    state = read_states(writer, [memory.pos])[memory.pos]
-    reply: RatingReply = {
-        "status": f"{op.removesuffix('e')}ed",
-        "id": memory.data["id"],
-        "fitness": state.fitness / FULL,
-        "archived": bool(state.archived),
-        "reinforcementCount": state.reinforcements,
-    }
-    add_conflicts(View(writer), [memory], reply, unwanted=op == "deprecate")
-    return with_warnings(writer, reply)
-
-
-def status_event(intent: str, memory: VerifiedRecord) -> Json:
-    """Return the event that archives or restores a memory."""
-    return mark_event(INTENTS[intent], memory) | {"intent": intent}
-
-
-def clear(writer: Writer, handles: Sequence[str]) -> PinReply:
-    """Record that what looks like a secret in these memories is none."""
-    if not handles:
-        raise InputError("No memory was chosen. Pass at least one id.")
-    memories = {memory.pos: memory for memory in (ids.require(writer, handle) for handle in handles)}
-    flags = read_visible_flags(writer, memories)
-    events = [mark_event("clear", memory) for pos, memory in memories.items() if flags[pos] & SECRET]
-    if events:
-        writer.append_all(events)
-    names = [ids.short_id(writer, memory) for memory in memories.values()]
-    return with_warnings(writer, PinReply(status="cleared", ids=names, changed=len(events)))
-
-
-def set_pinned(writer: Writer, handles: Sequence[str], pinned: bool) -> PinReply:
-    """Append a `pin` or `unpin` event for each memory that it would change."""
-    if not handles:
-        raise InputError("No memory was chosen. Pass at least one id.")
-    memories = {memory.pos: memory for memory in (ids.require(writer, handle) for handle in handles)}
-    op, states, events = "pin" if pinned else "unpin", read_states(writer, memories), []
-    for pos, memory in memories.items():
-        if pinned and states[pos].superseded_by is not None:
-            name, later = ids.short_id(writer, memory), list(iter_successors(writer, memory))
-            step = run("pin", ids.short_id(writer, later[-1])) if later else run("restore", name)
-            raise InputError(
-                f"{quoted(name)} was replaced, so a pin would not show it. Instead, " + step + "."
-            )
-        if states[pos].pinned != pinned or (pinned and states[pos].archived):
-            events.append(mark_event(op, memory))
-    names = [ids.short_id(writer, memory) for memory in memories.values()]
-    if events:
-        writer.append_all(events)
-    reply = with_warnings(writer, PinReply(status=f"{op}ned", ids=names, changed=len(events)))
-    if pinned and any(flags & (SECRET | CAPTURED) for flags in read_visible_flags(writer, memories).values()):
-        note = "A briefing never pins a captured turn, or a memory with a suspected secret. To find those, "
-        reply["warning"] = sentences(reply.get("warning"), note + run("scan") + ".")
-    return reply
-
-
-def forget(writer: Writer, handle: str, folder: Path) -> ForgetReply:
-    """Erase a memory, and report where its text may remain. `folder` is the store's."""
-    reply: ForgetReply = {
-        "status": "forgotten",
-        "id": handle,
-        "sameText": [],
-        "derived": [],
-        "related": [],
-        "notReached": list_not_reached(folder),
-    }
-    if (pos := find_erasable(writer, handle)) is None:
-        return with_warnings(writer, reply)
-    records, same = writer.verify([pos]), []
-    if record := records.get(pos):
-        reply["id"], reply["derived"] = record.data["id"], [name for name, _ in list_derived(writer, record)]
-        same = duplicates(writer, record, MAX_LISTED)
-    erase_all(writer, [pos], records)
-    reply["sameText"] = [ids.short_id(writer, other) for other in same if other.leaf not in writer.erased]
-    return with_warnings(writer, reply)
-
-
-def list_not_reached(folder: Path) -> list[str]:
-    folders = [str(folder / name) for name in ("exports", "evidence") if any((folder / name).glob("*"))]
-    return [*_NOT_REACHED, *(f"the files in {path}" for path in folders)]
-
-
-def find_erasable(snapshot: Snapshot, handle: str) -> int | None:
-    """Return the position of a memory, even an altered one, or None if it is forgotten already."""
-    pos = ids.find(snapshot, handle)
-    if pos is None and ids.find_forget(snapshot, handle):
-        return None
-    return ids.require(snapshot, handle).pos if pos is None or snapshot.verify_one(pos) else pos
-
-
-def list_derived(snapshot: Snapshot, memory: VerifiedRecord) -> list[tuple[str, VerifiedRecord]]:
-    derived = (resolve_end(snapshot, event, 0) for event in find_derivations(snapshot, memory))
-    return [(name, other) for name, other in derived if other]
-
-
-def erase_all(writer: Writer, positions: Iterable[int], records: Mapping[int, VerifiedRecord]) -> None:
-    """Erase these positions, and their copies and originals. `records` has those that verify."""
-    before, leaves = set(writer.erased), {}
-    for pos in positions:
-        record = records.get(pos)
-        leaf = record.leaf if record else writer.leaf(pos)
-        if leaf is None:
-            name = quoted(ids.unverified_id(writer, pos))
-            message = f"The signed hash of {name} is damaged too, so it cannot be erased yet. " + REPAIR
-            raise IntegrityError(message, code="store_damaged")
-        leaves[pos] = leaf
-        writer.vacuum |= record is None and leaf not in before
-    erase(writer, {pos: leaf for pos, leaf in leaves.items() if leaf not in before})
-    for record in records.values():
-        erase_original(writer, record)
-    apply_forgets(writer, {*leaves.values()} | (writer.erased.keys() - before))

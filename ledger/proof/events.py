@@ -14,6 +14,8 @@ MAX_COUNT = 1_000_000
 MAX_RELATION = 256
 INTENTS = {"archive": "deprecate", "restore": "reinforce"}
 """The `op` that carries each `intent`. Release 1 ignores the intent, and follows the `op` to the same status."""
+BRIEFINGS = ("briefing", "resource:briefing", "hook:start", "hook:compact")
+"""The `tool` of an `access` that a briefing caused."""
 _PROJECT_KEY = re.compile(r"[0-9a-f]{16}")
 
 
@@ -34,6 +36,10 @@ class Carried(NamedTuple):
     fitness: int
     accesses: int
     reinforcements: int
+    disputed: int = 0
+    """0, or 1 if only agents dispute it, or 2 if a person does."""
+    briefed: int = 0
+    """How many of the accesses were briefings."""
 
 
 class Event(NamedTuple):
@@ -50,6 +56,10 @@ class Event(NamedTuple):
     sizes: tuple[tuple[str, int], ...] = ()
     """For `decay` and `archive`: they apply to the memories within these sizes of these logs."""
     intent: str = ""
+    by_person: bool = False
+    """For `deprecate`: its `via` is `person`."""
+    is_briefing: bool = False
+    """For `access`: its `tool` is one of `BRIEFINGS`."""
     carried: Carried | None = None
     projects: tuple[int, ...] = ()
     """For `merge`: the keys of the old projects, then that of the new one."""
@@ -63,11 +73,13 @@ def read_event(record: Json) -> Event | None:
             case "reinforce" | "deprecate" | "forget" | "undo" | "pin" | "unpin" | "clear":
                 intent = str(record.get("intent"))
                 known = intent if INTENTS.get(intent) == event.op else ""
-                return event._replace(targets=(read_ref(record["target"]),), intent=known)
+                target, by_person = read_ref(record["target"]), record.get("via") == "person"
+                return event._replace(targets=(target,), intent=known, by_person=by_person)
             case "access":
                 targets = _list(record["targets"])
                 counts = tuple(_integer(target["count"], 1, MAX_COUNT) for target in targets)
-                return event._replace(targets=tuple(map(read_ref, targets)), counts=counts)
+                refs, is_briefing = tuple(map(read_ref, targets)), record.get("tool") in BRIEFINGS
+                return event._replace(targets=refs, counts=counts, is_briefing=is_briefing)
             case "relate":
                 ends, relation = (read_ref(record["from"]), read_ref(record["to"])), _text(record["relation"])
                 valid = ends[0] != ends[1] and 0 < len(relation) <= MAX_RELATION
@@ -108,8 +120,13 @@ def _project(key: Any) -> int:
 def _carried(members: Any) -> Carried | None:
     """Parse `carries`. A bad one is ignored alone, since release 1 accepts the rest of the event."""
     try:
-        counts = (_integer(members[name], 0, MAX_CLOCK) for name in ("accesses", "reinforcements"))
-        return Carried(_integer(members["fitness"], 0, 1_000_000), *counts)
+        return Carried(
+            fitness=_integer(members["fitness"], 0, 1_000_000),
+            accesses=_integer(members["accesses"], 0, MAX_CLOCK),
+            reinforcements=_integer(members["reinforcements"], 0, MAX_CLOCK),
+            disputed=_integer(members.get("disputed", 0), 0, 2),
+            briefed=_integer(members.get("briefed", 0), 0, MAX_CLOCK),
+        )
     except (KeyError, TypeError):
         return None
 

@@ -13,8 +13,8 @@ from typing import NamedTuple, NotRequired, TypedDict
 from pyroaring import BitMap64
 
 from ledger.memory.ids import ref_to, short_id
+from ledger.memory.rating import status_event
 from ledger.memory.screening import redact
-from ledger.memory.write import status_event
 from ledger.proof.members import read_folder, read_when
 from ledger.proof.record import Json, content_hash
 from ledger.search import queries

@@ -25,13 +25,3 @@ def test_the_project_comes_before_global_preferences_and_gets_most_room(machine)
     everywhere = shown.index("## Preferences, for all projects")
     assert used in shown[shown.index("## Most used") + 1]
     assert not any("Taste" in line for line in shown[:everywhere]) and everywhere > len(shown) / 2
-
-
-def test_two_rules_that_may_contradict_are_not_shown_as_equals(machine):
-    ledger = machine(project="shop")
-    older = ledger.remember("We use squash merges.", type="preference", project="shop")["id"]
-    ledger.reinforce(older)
-    newer = ledger.remember("We use merge commits.", category="decision")["id"]
-    first, second = (line for line in lines(ledger) if line.startswith("-"))
-    assert "merge commits" in first and "outdated" not in first
-    assert older in second and f"may be outdated by {newer}" in second

@@ -7,7 +7,7 @@ import pytest
 from ledger import InputError, IntegrityError
 from ledger.memory import bulk
 from ledger.memory.ids import require
-from ledger.memory.write import status_event
+from ledger.memory.rating import status_event
 from ledger.search.filters import Filters
 from ledger.search.queries import count
 from tests.clock import WEEK, Clock
@@ -103,17 +103,19 @@ def test_the_order_of_arrival_does_not_matter(machine, tmp_path):
 
 def test_a_recovered_clone_keeps_pins_archives_and_merges(machine, tmp_path):
     (original := machine("original")).remember("shared")
+    original.sync(tmp_path / "share", encrypt=True)
     ledger = clone(machine, original, "clone")
     original.remember("forked")
     ids = [ledger.remember(text, project=text)["id"] for text in "abc"]
-    ledger.pin(ids[:1]), ledger.archive(ids[1:2])
+    ledger.pin(ids[:1]), ledger.archive(ids[1:2]), ledger.deprecate(ids[2])
     ledger.project_merge("a", "b"), ledger.project_merge("c", "b"), ledger.project_merge("c", "b", undo=True)
     before = [state(ledger, id) for id in ids], ledger.project_list()
-    original.sync(tmp_path / "share")
+    original.sync()
     with suppress(IntegrityError):
-        ledger.sync(tmp_path / "share")
+        ledger.sync()
     assert ledger.recover()["copied"] == 3
     assert ([state(ledger, id) for id in ids], ledger.project_list()) == before
+    assert ids[2] not in ledger.briefing(project="c")["briefing"]  # it is still a person who disputes it
 
 
 @pytest.mark.parametrize("action", ["archive", "restore", "forget_many"])

@@ -101,7 +101,7 @@ def suspended(ledger, during):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    for module in ("keydir.directory", "index.file"):
+    for module in ("store.keydir", "store.index.file"):
         monkeypatch.setattr(f"ledger.{module}.LOCK_SECONDS", 0.2)
 
 

@@ -10,6 +10,8 @@ ARCHIVED_BELOW = 200_000
 PROMOTED_FROM = 900_000
 _MAX_COUNT = 2**53 - 1
 WEEK_MS = 7 * 24 * 3600 * 1000
+BY_AGENT, BY_PERSON = 1, 2
+"""Who disputes a memory. An older `deprecate` does not say who wrote it, and counts as an agent's."""
 
 
 class Effect(IntEnum):
@@ -33,6 +35,10 @@ class Effect(IntEnum):
     CARRY_ACCESSES = 16
     CARRY_REINFORCEMENTS = 17
     CLEAR = 18
+    CARRY_DISPUTE = 19
+    CARRY_BRIEFED = 20
+    BRIEFED = 21
+    """An access by a briefing."""
 
 
 class FitnessEvent(NamedTuple):
@@ -44,7 +50,7 @@ class FitnessEvent(NamedTuple):
     effect: int
     at: int
     value: int
-    """A count, a fitness, the other memory's hash prefix, the time to decay up to, or the archive threshold."""
+    """A count, a fitness, who disputes, the other memory's hash prefix, the time to decay up to, or a threshold."""
 
 
 class MemoryState(NamedTuple):
@@ -61,6 +67,10 @@ class MemoryState(NamedTuple):
     pinned: bool = False
     cleared: bool = False
     """A person has said that what looks like a secret in it is none."""
+    disputed: int = 0
+    """`BY_AGENT` or `BY_PERSON` while its latest rating is a `deprecate`, and otherwise 0."""
+    briefed: int = 0
+    """How many of its accesses were briefings, which say nothing about its worth."""
 
     @property
     def is_active(self) -> bool:
@@ -72,23 +82,27 @@ def initial_state(decay_start: int) -> MemoryState:
 
 
 def apply(state: MemoryState, event: FitnessEvent) -> MemoryState:
-    fitness, accesses, reinforcements, idle_since, archived, superseded_by, supersedes, pinned, cleared = (
-        state
-    )
+    fitness, accesses, reinforcements, idle_since, archived, superseded_by = state[:6]
+    supersedes, pinned, cleared, disputed, briefed = state[6:]
     match event.effect:
         case Effect.ACCESS:
             accesses = min(accesses + event.value, _MAX_COUNT)
+            idle_since = max(idle_since, event.at)
+        case Effect.BRIEFED:
+            accesses = min(accesses + event.value, _MAX_COUNT)
+            briefed = min(briefed + event.value, _MAX_COUNT)
             idle_since = max(idle_since, event.at)
         case Effect.REINFORCE:
             fitness = max(min(fitness + BOOST, FULL), ARCHIVED_BELOW)
             reinforcements = min(reinforcements + 1, _MAX_COUNT)
             idle_since = max(idle_since, event.at)
-            archived, superseded_by = False, None
+            archived, superseded_by, disputed = False, None, 0
         case Effect.RESTORE:
             fitness, idle_since = max(fitness, ARCHIVED_BELOW), max(idle_since, event.at)
-            archived, superseded_by = False, None
+            archived, superseded_by, disputed = False, None, 0
         case Effect.PIN:
             fitness, archived, pinned = max(fitness, ARCHIVED_BELOW), False, True
+            disputed = min(disputed, BY_AGENT)  # the person's last word is that it be shown
         case Effect.UNPIN:
             idle_since, pinned = max(idle_since, event.at) if pinned else idle_since, False
         case Effect.ARCHIVE_ONE:
@@ -101,8 +115,12 @@ def apply(state: MemoryState, event: FitnessEvent) -> MemoryState:
             accesses = min(accesses + event.value, _MAX_COUNT)
         case Effect.CARRY_REINFORCEMENTS:
             reinforcements = min(reinforcements + event.value, _MAX_COUNT)
+        case Effect.CARRY_DISPUTE:
+            disputed = max(disputed, event.value)
+        case Effect.CARRY_BRIEFED:
+            briefed = min(briefed + event.value, _MAX_COUNT)
         case Effect.DEPRECATE:
-            fitness //= 2
+            fitness, disputed = fitness // 2, max(disputed, event.value)
         case Effect.DECAY if not pinned:
             weeks = max(0, event.value - idle_since) // WEEK_MS
             idle_since += weeks * WEEK_MS
@@ -116,8 +134,9 @@ def apply(state: MemoryState, event: FitnessEvent) -> MemoryState:
     archived = archived or fitness < ARCHIVED_BELOW
     supersedes = supersedes or event.effect == Effect.SUPERSEDES
     return MemoryState(
-        fitness, accesses, reinforcements, idle_since, archived, superseded_by, supersedes, pinned, cleared
-    )
+        fitness, accesses, reinforcements, idle_since, archived, superseded_by, supersedes, pinned, cleared,
+        disputed, briefed,
+    )  # fmt: skip
 
 
 def decay_by(fitness: int, weeks: int) -> int:

@@ -10,7 +10,7 @@ from ledger.proof.events import Event, Ref, read_event
 from ledger.proof.record import Json
 from ledger.proof.times import time_ms
 from ledger.store.index import recency
-from ledger.store.index.fitness import ARCHIVED_BELOW, WEEK_MS, Effect, FitnessEvent
+from ledger.store.index.fitness import ARCHIVED_BELOW, BY_AGENT, BY_PERSON, WEEK_MS, Effect, FitnessEvent
 from ledger.store.index.replay import Replay, apply_last, break_rings
 from ledger.store.index.schema import (
     PREFIX_BYTES,
@@ -33,7 +33,13 @@ _APPLY_SWEEP = {
 }
 _RELINKS = (Effect.REINFORCE, Effect.RESTORE, Effect.SUPERSEDED, Effect.SUPERSEDES)
 _INTENDED = {"archive": Effect.ARCHIVE_ONE, "restore": Effect.RESTORE}
-_CARRIES = (Effect.CARRY_FITNESS, Effect.CARRY_ACCESSES, Effect.CARRY_REINFORCEMENTS)
+_CARRIES = (
+    Effect.CARRY_FITNESS,
+    Effect.CARRY_ACCESSES,
+    Effect.CARRY_REINFORCEMENTS,
+    Effect.CARRY_DISPUTE,
+    Effect.CARRY_BRIEFED,
+)
 
 
 class Indexer(Protocol):
@@ -214,6 +220,7 @@ def _describe(memory: VerifiedRecord, batch: int) -> Json:
         "text": text_key(data["contentHash"]),
         "at": at,
         "recency": at,
+        "by_person": data.get("via") == "person",
         "copied": "source" in data,
         "decay_start": start,
         "idle_since": start,
@@ -229,6 +236,8 @@ def _list_effects(event: Event) -> list[tuple[Ref, Effect, int]]:
     match event.op:
         case "access":
             return [(ref, Effect.ACCESS, n) for ref, n in zip(event.targets, event.counts, strict=True)]
+        case "deprecate" if not event.intent:
+            return [(event.targets[0], Effect.DEPRECATE, BY_PERSON if event.by_person else BY_AGENT)]
         case "reinforce" | "deprecate" | "undo" | "pin" | "unpin" | "clear":
             return [(event.targets[0], _INTENDED.get(event.intent) or Effect[event.op.upper()], 0)]
         case "relate":

@@ -8,7 +8,7 @@ from functools import cache
 import apsw
 
 from ledger.store.index.fitness import Effect, FitnessEvent, MemoryState, apply, condense, initial_state
-from ledger.store.index.schema import PREFIX_BYTES
+from ledger.store.index.schema import PREFIX_BYTES, STATE_COLUMNS
 from ledger.store.tree import IN_LIST, INDEX_BITS, LOG_SPAN, in_list, log_of
 
 _EVENT = "e.clock, o.origin, e.pos, t.effect, e.at, t.value"
@@ -18,8 +18,10 @@ NOT_UNDONE = (
     f"NOT EXISTS (SELECT 1 FROM touches u JOIN events USING (pos) WHERE u.target = e.pos AND u.effect = {Effect.UNDO:d}"
     f" AND u.prefix = substr(e.leaf, 1, {PREFIX_BYTES}))"
 )
-_FOLDED = "fitness, accesses, reinforcements, idle_since, archived, replaced_by, supersedes, pinned, cleared"
-_UPDATE = f"UPDATE all_memories SET ({_FOLDED}) = (?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE pos = ?"
+_FOLDED = STATE_COLUMNS.replace("superseded_by", "replaced_by")  # before `break_rings` has its say
+_UPDATE = (
+    f"UPDATE all_memories SET ({_FOLDED}) = ({', '.join('?' for _ in MemoryState._fields)}) WHERE pos = ?"
+)
 
 
 class Replay:

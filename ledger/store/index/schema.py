@@ -38,6 +38,7 @@ SCHEMA = f"""
         reinforcements INTEGER NOT NULL DEFAULT 0, archived INTEGER NOT NULL DEFAULT 0, replaced_by INTEGER,
         supersedes INTEGER NOT NULL DEFAULT 0, pinned INTEGER NOT NULL DEFAULT 0, label INTEGER, checkout TEXT,
         session INTEGER, folder INTEGER, marks INTEGER NOT NULL, cleared INTEGER NOT NULL DEFAULT 0,
+        disputed INTEGER NOT NULL DEFAULT 0, briefed INTEGER NOT NULL DEFAULT 0, by_person INTEGER NOT NULL,
         -- The bits of `style.read_flags`, less `SECRET` once a person has cleared it.
         flags INTEGER AS (marks & ~cleared),
         -- What orders it among others: its time, unless its log's order contradicts that. See `recency.py`.
@@ -109,7 +110,8 @@ SCHEMA = f"""
 VERSION = crc32(SCHEMA.encode(), _REVISION)
 
 STATE_COLUMNS = (
-    "fitness, accesses, reinforcements, idle_since, archived, superseded_by, supersedes, pinned, cleared"
+    "fitness, accesses, reinforcements, idle_since, archived, superseded_by, supersedes, pinned, cleared,"
+    " disputed, briefed"
 )
 """A `MemoryState` from `memories m`."""
 PREFIX_BYTES = 6

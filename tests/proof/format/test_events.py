@@ -73,7 +73,7 @@ def test_only_supersedes_carries_a_standing_and_a_bad_one_is_ignored():
     assert relate(carries=standing).carried is None
     changes = [{}, {"fitness": 1_000_000}, {"fitness": 1_000_001}, {"accesses": -1}]
     carried = [relate(relation="supersedes", carries=standing | change).carried for change in changes]
-    assert carried == [(0, 0, 2), (1_000_000, 0, 2), None, None]
+    assert carried == [(0, 0, 2, 0, 0), (1_000_000, 0, 2, 0, 0), None, None]
 
 
 def test_a_merge_is_read_as_it_was_written():
