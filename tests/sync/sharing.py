@@ -4,6 +4,10 @@ import random
 import shutil
 import time
 
+from ledger.memory.caller import Caller
+from ledger.memory.ids import ref_to
+from ledger.memory.receipts import ReceiptDraft
+from ledger.search.queries import find_by_id
 from tests.insides import store_of
 from tests.store.edits import change, database, sql, texts
 from tests.sync.teams.spaces import decrypt, membership_of, pair
@@ -159,3 +163,20 @@ def assert_agreed(machines, kept, forgotten):
         assert ledger.checkpoint() == before
     for text in forgotten:
         assert stores_holding(text, *machines) == []
+
+
+def add_receipts(ledger, id, count):
+    """Append receipts for replies that showed this memory alone, which are the smallest that there are."""
+    with store_of(ledger).index.write() as writer:
+        (memory,) = writer.verify(find_by_id(writer, id, id, None, 1)).values()
+        draft = ReceiptDraft("recall", Caller().author)
+        draft.show([ref_to(memory)])
+        writer.append_all([event for number in range(count) for event in draft.to_events(str(number))])
+
+
+def measure_upload(folder, ledger):
+    """Sync, and return the bytes that this wrote as a share of all that the folder held."""
+    before = {path: path.stat().st_size for path in folder.rglob("*.age")}
+    assert ledger.sync()["problems"] == []
+    written = sum(path.stat().st_size for path in folder.rglob("*.age") if path not in before)
+    return written / sum(before.values())

@@ -27,13 +27,13 @@ def no_client(monkeypatch):
 def test_without_credentials_sync_says_so(ledger, monkeypatch, half):
     monkeypatch.setenv(half, "made-up")
     with pytest.raises(InputError, match="no AWS credentials"):
-        ledger.sync("s3://memories/team")
+        ledger.sync("s3://memories/team", encrypt=True)
 
 
 def test_without_the_extra_sync_says_how_to_get_it(ledger, aws):
     (aws / "credentials").write_text(f"[default]\n{KEYS}")
     with pytest.raises(InputError, match=r"\.\[s3\]"):
-        ledger.sync("s3://memories/team")
+        ledger.sync("s3://memories/team", encrypt=True)
 
 
 def test_a_profile_supplies_keys_region_and_endpoint(aws, monkeypatch):

@@ -3,8 +3,16 @@
 import pytest
 
 from ledger.sync.remotes.folder import FolderRemote
-from tests.bench.sync import add_receipts, measure_upload
-from tests.sync.sharing import clone, files_of, opened, settle, sync_files_holding, sync_together
+from tests.sync.sharing import (
+    add_receipts,
+    clone,
+    files_of,
+    measure_upload,
+    opened,
+    settle,
+    sync_files_holding,
+    sync_together,
+)
 from tests.sync.teams.spaces import pair, texts
 
 

@@ -65,7 +65,7 @@ def test_a_removed_teammates_record_is_restored(machine, place):
     write(ben, "from Ben")
     ana.team_remove("backend", "Ben")
     ((_, team),) = spaces_of(ana).teams()
-    with team.store.log.write() as writer:
+    with team.log.write() as writer:
         writer.unverified.db.execute("UPDATE entries SET record = replace(record, 'from Ben', 'from Eve')")
     assert ana.sync()["restored"] == 1
     assert texts(ana) == ["from Ben"] and ana.audit()["valid"]

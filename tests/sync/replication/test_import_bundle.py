@@ -304,6 +304,6 @@ def test_two_imports_at_once_append_the_log_once(machine, ledger, ana, bundle, m
             others.pop().import_file(path)
         return importing(*args)
 
-    monkeypatch.setattr("ledger.sync.replication.import_bundle.importing", after_the_other)
+    monkeypatch.setattr("ledger.store.index.staging.importing", after_the_other)
     assert ledger.import_file(path)["status"] == "unchanged"
     assert texts(ledger) == NOTES and ledger.audit()["valid"]
