@@ -3,9 +3,13 @@
 import argparse
 import inspect
 import typing
+from collections import defaultdict
 
 import click
 
+import ledger
+from ledger import Ledger
+from ledger.agents.hook.main import USAGE as HOOK_USAGE
 from ledger.cli.app import COMMANDS
 from ledger.cli.session import common_options
 from ledger.errors import Code
@@ -18,6 +22,9 @@ from mcp_server.tools import CORE, TOOLS
 from tests.needs import ROOT
 
 PAGE = ROOT / "docs" / "reference.md"
+
+# How the names of the methods start that only memseal's own front ends call.
+NOT_LIBRARY = ("_", "hook_")
 
 VARIABLES = (
     (("MEMSEAL_DATA_DIR", "VMCP_DATA_DIR", "DUCKPOND_DATA_DIR"), "Where stores are kept"),
@@ -45,7 +52,7 @@ LIMITS = (
         f"{jsonstream.MAX_ITEM_BYTES >> 20} MiB, nested {jsonstream.MAX_ITEM_DEPTH} deep",
     ),
     (
-        "A tool's reply, except `export`, and `chain` and `timeline` with a `limit`",
+        "A tool's reply, except `chain` and `timeline` with a `limit`",
         f"{ledgers.REPLY_CHARS:,} bytes, then `truncated` and `nextCursor`",
     ),
     ("An SQL call", f"{limits.SECONDS} seconds"),
@@ -65,7 +72,10 @@ FAILURES = (
         "A result with `isError: true`, the message as its text, and this object as `structuredContent`. A request "
         "that is not valid JSON-RPC, or is too long, gets a JSON-RPC error instead",
     ),
-    ("Library", "A `MemsealError`, with `code` and `command`. This `command` lacks the store's flags"),
+    (
+        "Library",
+        "A `MemsealError`, with `code`, `argument` and `command`. This `command` lacks the store's flags",
+    ),
 )
 
 CODES = {
@@ -79,8 +89,8 @@ CODES = {
     "newer_version": "A newer memseal wrote the store or the key directory",
     "missing_extra": "The feature needs the extra `semantic` or `s3`",
     "not_confirmed": "The question was declined, or there was no terminal and no `--yes`",
-    "secret_refused": "The text seems to hold a secret, and `--secrets` is `refuse`",
-    "not_allowed": "The server's flags, the token or the SQL sandbox forbid it",
+    "secret_refused": "The text holds a token or a private key; with `--secrets refuse`, any suspected secret",
+    "not_allowed": "The server's flags, the token or the SQL sandbox forbid it, or only a person may do it",
     "not_found": "There is no such memory, signer or token",
     "no_store": "This user has no store yet",
     "forgotten": "The memory was erased",
@@ -106,18 +116,41 @@ def table(head, rows):
     return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
 
 
+def code(names):
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def list_once(owner, rows, described):
+    """Yield a table of the rows that are new, and name the rest. `described` has who first had each row."""
+    new, repeated = [], defaultdict(list)
+    for row in rows:
+        if row in described:
+            repeated[described[row]].append(row[0])
+        else:
+            described[row] = owner
+            new.append(row)
+    if new:
+        yield "\n".join(f"- {name}: {meaning}" for name, meaning in new)
+    if repeated:
+        yield " ".join(f"As for `{first}`: {', '.join(names)}." for first, names in repeated.items())
+
+
 def argument(name, schema, required):
     kind = " or ".join(schema["type"]) if isinstance(schema["type"], list) else schema["type"]
-    notes = [schema.get("description"), ", ".join(f"`{choice}`" for choice in schema.get("enum", ()))]
-    return f"`{name}`", kind + (", required" if required else ""), ". ".join(filter(None, notes))
+    notes = [
+        kind + (", required" if required else ""),
+        schema.get("description"),
+        code(schema.get("enum", ())),
+    ]
+    return f"`{name}`", ". ".join(filter(None, notes))
 
 
 def tools():
     yield "## MCP tools"
     yield (
         "A reply is one JSON object as text. A failure is `isError`, with a message and a [code](#errors).\n"
-        "Every tool also accepts `userId`, and an `id` may be any unique prefix of one, or `ID@LOG`.\n"
-        f"`--tools core` offers {', '.join(f'`{tool.name}`' for tool in CORE)}.\n"
+        "An `id` may be any unique prefix of one, or `ID@LOG`. With `--multi-user`, `userId` chooses another store.\n"
+        f"`--tools core` offers {code(tool.name for tool in CORE)}.\n"
         "`--read-only` offers those marked *Reads*, and `forget` is offered only with `--allow-forget`."
     )
     for tool in TOOLS.values():
@@ -125,17 +158,24 @@ def tools():
         yield f"### `{tool.name}`"
         yield f"*{tool.effect.capitalize()}.* {tool.description}"
         required = schema.get("required", ())
-        if rows := [argument(name, each, name in required) for name, each in schema["properties"].items()]:
-            yield table(("Argument", "Type", "Notes"), rows)
+        rows = [argument(name, each, name in required) for name, each in schema["properties"].items()]
+        lines = [f"- {name}: {notes}" for name, notes in rows if notes != "string"]
+        if strings := [name for name, notes in rows if notes == "string"]:
+            lines.append(f"- {', '.join(strings)}: string")
+        if lines:
+            yield "\n".join(lines)
 
 
 def option(each):
     value = f" {each.metavar}" if each.metavar else ""
     if isinstance(each.type, click.Choice):
         value = " " + "|".join(each.type.choices)
-    has_default = type(each.default) in (str, int) and each.default != ""
-    note = " Required." if each.required else f" Default: `{each.default}`." if has_default else ""
-    return f"`{', '.join(each.opts + each.secondary_opts)}{value}`", each.help + note
+    meaning = each.help
+    if each.required:
+        meaning += " Required."
+    elif type(each.default) in (str, int) and each.default != "":
+        meaning += f" Default: `{each.default}`."
+    return f"`{', '.join(each.opts + each.secondary_opts)}{value}`", meaning
 
 
 def commands():
@@ -145,21 +185,57 @@ def commands():
         "2 bad usage or input;\n130 interrupted; 141 the output's reader went away. Replies go to standard output; "
         "warnings, questions and progress to standard\nerror. A command that only reads creates no store. `forget`, "
         "`share`, `recover`, and `archive` or `restore`\nby filter ask at a terminal, and need `--yes` without one. "
-        "A first `sync` asks only at a terminal. "
-        "Every command takes these, before or after its name:"
+        "`memseal COMMAND --help` has examples.\nEvery command takes these, before or after its name:"
     )
-    yield table(("Option", "Meaning"), map(option, common_options()))
+    described = {}
+    yield from list_once("memseal", map(option, common_options()), described)
     common = {each.opts[0] for each in common_options()}
     for name, command in COMMANDS.items():
-        words = [
-            p.make_metavar(click.Context(command)) for p in command.params if isinstance(p, click.Argument)
-        ]
+        context = click.Context(command)
+        words = [each.make_metavar(context) for each in command.params if isinstance(each, click.Argument)]
         yield f"### `{' '.join(['memseal', name, *words])}`"
         yield inspect.cleandoc(command.help).replace("\n\n", "\n")
         options = (each for each in command.params if isinstance(each, click.Option))
-        if own := [each for each in options if each.opts[0] not in common]:
-            yield table(("Option", "Meaning"), map(option, own))
-        yield "\n".join(["```sh", *(line.strip() for line in command.epilog.splitlines()[2:]), "```"])
+        yield from list_once(
+            name, [option(each) for each in options if each.opts[0] not in common], described
+        )
+
+
+def signature(name, function):
+    """Return how to call a method, without `self` and the types."""
+    words = []
+    for each in list(inspect.signature(function).parameters.values())[1:]:
+        if each.kind == each.KEYWORD_ONLY and "*" not in words:
+            words.append("*")
+        if each.kind == each.VAR_KEYWORD:
+            words.append(f"**{each.name}")
+        elif each.default is each.empty:
+            words.append(each.name)
+        elif each.default is None or callable(each.default):
+            words.append(f"{each.name}=")
+        else:
+            words.append(f"{each.name}={each.default!r}")
+    return f"`{name}({', '.join(words)})`"
+
+
+def list_methods():
+    methods = (each for each in vars(Ledger).items() if inspect.isfunction(each[1]))
+    return {name: method for name, method in methods if not name.startswith(NOT_LIBRARY)}
+
+
+def library():
+    yield "## Library"
+    yield (
+        f"The package `ledger` exports {code(ledger.__all__)}.\n"
+        "`help(Ledger)` has the types and the details. An argument that is shown as `name=` may be left out."
+    )
+    yield signature("Ledger", Ledger.__init__)
+    rows = []
+    for name, method in list_methods().items():
+        summary = (inspect.getdoc(method) or "").partition("\n\n")[0].replace("\n", " ")
+        first_sentence = summary.partition(". ")[0].removesuffix(".")
+        rows.append((signature(name, method), first_sentence))
+    yield table(("Method", "Does"), rows)
 
 
 def flag(action):
@@ -179,7 +255,7 @@ def program(parser):
 def settings():
     yield "## Variables"
     yield "A flag wins over a variable, and the first name over the others. `memseal status` prints both directories."
-    rows = [(f"`{first}`", ", ".join(map("`{}`".format, older)), use) for (first, *older), use in VARIABLES]
+    rows = [(f"`{first}`", code(older), use) for (first, *older), use in VARIABLES]
     yield table(("Variable", "Also read", "Meaning"), rows)
     yield "## Limits"
     yield "Input past a limit is refused, with the limit's value. Nothing is truncated silently."
@@ -196,21 +272,28 @@ def errors():
     )
     yield (
         "`command` is the first command that the message suggests, with the flags that select the same store.\n"
-        "It is absent if there is none. A word in capitals, such as `ID`, is a placeholder."
+        "It is absent if there is none. A word in capitals, such as `ID`, is a placeholder.\n"
+        "A failure that is about one argument also has `argument`, with the library's name for it."
     )
     yield table(("Front end", "A failure"), FAILURES)
-    yield table(("Code", "Meaning"), [(f"`{code}`", CODES[code]) for code in typing.get_args(Code)])
+    yield table(("Code", "Meaning"), [(f"`{name}`", CODES[name]) for name in typing.get_args(Code)])
 
 
 def render():
     head = (
         "# Reference",
         "[Tools](#mcp-tools), [`memseal`](#memseal), [`memseal-mcp`](#memseal-mcp), "
-        "[`memseal-verify`](#memseal-verify), [variables](#variables), [limits](#limits) and [errors](#errors).\n"
-        "`memseal-hook` is under [Hooks](hooks.md). `python -m tests.reference` writes this page from the code.",
+        "[`memseal-verify`](#memseal-verify), [`memseal-hook`](#memseal-hook),\n[the library](#library), "
+        "[variables](#variables), [limits](#limits) and [errors](#errors).\n"
+        "This is the list of memseal's public names. `python -m tests.reference` writes this page from the code.",
     )
-    programs = *program(server_parser()), *program(verifier_parser())
-    return "\n\n".join((*head, *tools(), *commands(), *programs, *settings(), *errors())) + "\n"
+    programs = (
+        *program(server_parser()),
+        *program(verifier_parser()),
+        "## `memseal-hook`",
+        f"```text\n{HOOK_USAGE}\n```",
+    )
+    return "\n\n".join((*head, *tools(), *commands(), *programs, *library(), *settings(), *errors())) + "\n"
 
 
 if __name__ == "__main__":

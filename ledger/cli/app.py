@@ -4,49 +4,32 @@ import errno
 import io
 import os
 import signal
+import stat
 import sys
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from typing import Any
 
 import click
 
-from ledger.cli import (
-    audit,
-    curate,
-    doctor,
-    imports,
-    memories,
-    receipts,
-    secrets,
-    semantic,
-    setup,
-    sql,
-    stamps,
-    sync,
-    teams,
-    tokens,
-    transfer,
-    ui,
-)
+from ledger.cli import audit, curate, doctor, memories, settings, setup, sql, stamps, sync, teams, transfer
 from ledger.cli.output import echo_err, echo_json, report
-from ledger.cli.pipes import wrap_stdout
 from ledger.cli.session import Session, common_options
 from ledger.errors import AUDIT, MemsealError, StorageError
 from ledger.system.hints import describe_error
 
 JOBS = {
-    "Set up": (setup, doctor, semantic, tokens),
+    "Set up": (setup, doctor, settings),
     "Remember and recall": (memories, sql),
-    "Look after memories": (ui, curate, secrets),
-    "Move in and out": (imports, transfer),
+    "Look after memories": (curate,),
+    "Move in and out": (transfer,),
     "Sync and share": (sync, teams),
-    "Verify and prove": (audit, receipts, stamps),
+    "Verify and prove": (audit, stamps),
 }
-COMMANDS = {name: each for job in JOBS.values() for subject in job for name, each in subject.commands.items()}
-_JOB_OF = {
-    name.split()[0]: job for job, subjects in JOBS.items() for each in subjects for name in each.commands
-}
+_MODULES = {module: job for job, modules in JOBS.items() for module in modules}
+COMMANDS = {name: command for module in _MODULES for name, command in module.commands.items()}
+_JOB_OF = {name.split()[0]: job for module, job in _MODULES.items() for name in module.commands}
 GROUPS = {
     "project": "List projects, and merge those that are one.",
     "witness": "Choose who cosigns the log.",
@@ -83,8 +66,8 @@ class _Group(click.Group):
 
 
 def build() -> click.Group:
-    settings = {"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True}
-    app = _Group("memseal", help=_HELP, params=common_options(), context_settings=settings)
+    defaults = {"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True}
+    app = _Group("memseal", help=_HELP, params=common_options(), context_settings=defaults)
     click.version_option(package_name="memseal", message="memseal %(version)s")(app)
     groups = {"": app}
     for name, command in COMMANDS.items():
@@ -148,8 +131,24 @@ def _dispatch(session: Session, args: Sequence[str]) -> int:
     return session.status
 
 
+class _WindowsPipe(io.FileIO):
+    """Raises `BrokenPipeError` when its reader has gone, which Windows reports as EINVAL."""
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            if error.errno == errno.EINVAL:
+                raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE)) from None
+            raise
+
+
 def _prepare_process() -> None:
-    wrap_stdout()
+    if sys.platform == "win32" and sys.stdout is sys.__stdout__ and (out := sys.__stdout__):
+        is_pipe = stat.S_ISFIFO(os.fstat(out.fileno()).st_mode)  # for a file, EINVAL is a real failure
+        if is_pipe:
+            pipe = _WindowsPipe(out.fileno(), "w", closefd=False)
+            sys.stdout = io.TextIOWrapper(io.BufferedWriter(pipe), out.encoding)
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "r+", encoding="utf-8"))  # noqa: SIM115

@@ -1,11 +1,12 @@
-"""Commands that verify a store, prove what it holds, and repair it."""
+"""Commands that verify a store, prove what it holds and what it showed, and repair it."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from ledger.cli.output import count, echo, echo_err, echo_raw, echo_table, indent, quote
-from ledger.cli.session import FILE, ID, Commands, Reply, Session
+from ledger.cli.session import FILE, ID, SESSION, SINCE, UNTIL, Commands, Reply, Session, refuse_blank
 from ledger.cli.stamps import format_services, format_window
 from ledger.cli.teams import TEAM, print_space
 from ledger.errors import NotFoundError, run
@@ -55,8 +56,9 @@ def _print_status(reply: Reply) -> None:
         for service in reply["stamps"]:
             if "message" in service and service["status"] != "refused":
                 echo(f"\n{service['message']}")
-    for advice in [] if is_paired else reply.get("sync", {}).get("next", []):
-        echo(f"\nSync: {indent(advice)}")
+    if "sync" in reply and not is_paired:  # or else the space's own lines have it
+        for advice in reply["sync"].get("next", []):
+            echo(f"\nSync: {indent(advice)}")
     for space in shown:
         print_space(space, "\n")
     for problem in reply["problems"]:
@@ -81,7 +83,7 @@ def verify(session: Session, id: str) -> None:
         is_file = Path(id[:200]).is_file()
         advice = "To verify a file, use memseal-verify" if is_file else "To list ids, " + run("timeline")
         raise NotFoundError(f"No memory has the id {quote(id)}. " + advice + ".")
-    is_false = reply["window"].get("falseDate", False) if "window" in reply else False
+    is_false = reply.get("window", {}).get("falseDate", False)
     session.show(reply, _print_verified, failed=reply["status"] == "failed" or is_false)
     if reply["status"] == "not_found":
         session.status = 2
@@ -210,3 +212,35 @@ def _print_recovery(session: Session, reply: Reply) -> None:
         echo(f"  {indent(reply['retireCommand'])}")
     if (user := session.ledger.user) != "default":
         echo(f"Add --user with the name that this store has there. Here it is {quote(user)}.")
+
+
+@commands.add("receipts", "memseal receipts --session 3f2a91c07d55", "memseal receipts --id mem_3f2a")
+@SESSION
+@click.option("--id", metavar="ID", help="Only replies that showed this memory.")
+@SINCE
+@UNTIL
+@click.option("--limit", "-n", metavar="N", default=-1, help="At most this many; -1 for all.")
+def receipts(session: Session, /, **options: Any) -> None:
+    """List what agents were shown, newest first.
+
+    A receipt is a signed record of one reply: its tool, client, session and memories.
+    """
+    for name, value in options.items():
+        refuse_blank(f"--{name}", value)
+    session.show(session.existing.receipts(**options), _print_receipts)
+
+
+def _print_receipts(reply: Reply) -> None:
+    for receipt in reply["receipts"]:
+        who = "  ".join(
+            f"{name} {quote(receipt[name])}" for name in ("client", "machine", "session") if name in receipt
+        )
+        echo(
+            f"{receipt['shownAt'][:19].replace('T', ' ')}Z  {quote(receipt['tool'])}  {who}  {receipt['id']}"
+        )
+        erased = receipt.get("erased", ())
+        echo("  " + " ".join(quote(id) + (" (erased)" if id in erased else "") for id in receipt["shown"]))
+    if not reply["receipts"]:
+        echo("No receipt matches.")
+    if "nextCursor" in reply:
+        echo_err("There are more: raise --limit to see them.")

@@ -1,12 +1,23 @@
-"""Commands that pin, archive, restore and forget memories, and that merge projects."""
+"""Commands that look after memories: view, pin, archive, forget, share and scan them, and merge projects."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import click
 
-from ledger.cli.output import count, echo, echo_err, echo_table, format_memory, quote, report
+from ledger.cli.output import (
+    MARGIN,
+    count,
+    echo,
+    echo_err,
+    echo_table,
+    format_date,
+    format_memory,
+    quote,
+    report,
+)
 from ledger.cli.session import PROJECT, SESSION, SINCE, TAG, UNTIL, YES, Commands, Handler, Reply, Session
 from ledger.errors import InputError, IntegrityError, run
 
@@ -15,7 +26,24 @@ Ids = tuple[str, ...]
 IDS = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 _PREVIEWED = 5
 
+
 commands = Commands()
+
+
+@commands.add("ui", "memseal ui", "memseal ui --port 4100 --user team")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="P", default=4000, help="A port on loopback.")
+def ui(session: Session, port: int) -> None:
+    """Open the viewer in a browser.
+
+    If the port is busy it takes any free one, and if this store's viewer is already running it opens that.
+    """
+    from ledger.web.server import run_viewer
+
+    def announce(link: str) -> None:
+        session.show({"url": link}, lambda _: echo(link))
+        sys.stdout.flush()
+
+    run_viewer(session.ledger, port, announce)
 
 
 def _add_selection(command: Handler) -> Handler:
@@ -88,21 +116,23 @@ def forget(session: Session, /, id: Ids, dry_run: bool, yes: bool, related: bool
 
 def _erase_related(session: Session, reply: Reply, wanted: bool, ask: bool) -> Reply:
     """Erase what still holds the text, if that was asked for or the person agrees now."""
+    if not (wanted or ask):
+        return reply
     left, gone = [], []
     for each in reply["related"]:
         try:
-            if ask and not wanted:
+            if not wanted:
                 _preview(session, each["id"])
                 session.confirm(f"This one remains ({each['reason']}). Erase it too?")
-            if ask or wanted:
-                gone.append(session.ledger.forget(each["id"])["id"])
-                continue
+            gone.append(session.ledger.forget(each["id"])["id"])
         except InputError as error:
             if error.code != "not_confirmed":
                 report("warning", session.render(error.message))
-        left.append(each)
+            left.append(each)
+    if not gone:
+        return reply
     kept = {name: [id for id in reply[name] if id not in gone] for name in ("sameText", "derived")}
-    return {**reply, **kept, "related": left, "alsoForgot": gone} if gone else reply
+    return {**reply, **kept, "related": left, "alsoForgot": gone}
 
 
 def _act(
@@ -117,24 +147,28 @@ def _act(
 ) -> None:
     """Count the memories, ask if need be, and act only if the count still holds."""
     plan = method(ids, dry_run=True, **filters)
-    counted = count(plan["count"], "memory")
     if dry_run:
-        listed = "".join(f"\n  {quote(id)}" for id in plan["ids"]) + "\n  ..." * (
-            plan["count"] > len(plan["ids"])
-        )
-        listed += "".join(
-            f"\nRelated: {quote(each['id'])} ({each['reason']})" for each in plan.get("related", ())
-        )
-        session.show(plan, lambda _: echo(f"Would {verb} {counted}.{listed}"))
+        session.show(plan, partial(_print_plan, verb))
         return
     if ask and plan["count"]:
         for id in plan["ids"][:_PREVIEWED]:
             _preview(session, id)
-        echo_err(f"This would {verb} {counted}.")
+        echo_err(f"This would {verb} {count(plan['count'], 'memory')}.")
         session.confirm("Erase permanently? This cannot be undone." if verb == "forget" else "Go on?")
     reply = method(ids, expect=plan["count"] if ask else None, **filters)
-    reply = _erase_related(session, reply, related, ask) if verb == "forget" else reply
+    if verb == "forget":
+        reply = _erase_related(session, reply, related, ask)
     session.show(reply, partial(_print_done, session))
+
+
+def _print_plan(verb: str, plan: Reply) -> None:
+    echo(f"Would {verb} {count(plan['count'], 'memory')}.")
+    for id in plan["ids"]:
+        echo(f"  {quote(id)}")
+    if plan["count"] > len(plan["ids"]):
+        echo("  ...")
+    for each in plan.get("related", ()):
+        echo(f"Related: {quote(each['id'])} ({each['reason']})")
 
 
 def _preview(session: Session, id: str) -> None:
@@ -189,8 +223,9 @@ def share(session: Session, /, id: Ids, dry_run: bool, yes: bool, **options: Any
 
 
 def _print_shared(reply: Reply) -> None:
-    for entry in reply["entries"] if reply["dryRun"] else ():
-        echo(format_memory(entry) + "\n")
+    if reply["dryRun"]:
+        for entry in reply["entries"]:
+            echo(format_memory(entry) + "\n")
     verb = "Would share" if reply["dryRun"] and reply["count"] else "Shared"
     echo(f"{verb} {count(reply['count'], 'memory')} with {quote(reply['team'])}.")
     echo_table((["Left out", quote(each["id"]), each["reason"]] for each in reply["leftOut"]), "  ")
@@ -237,3 +272,39 @@ def _print_merged(reply: Reply) -> None:
     echo(
         f"{quote(reply['old'])} ({count(reply['memories'], 'memory')}) {verb} merged into {quote(reply['new'])}."
     )
+
+
+@commands.add("scan", "memseal scan", "memseal scan --clear mem_3f2a")
+@click.argument("ids", nargs=-1, metavar="[ID]...")
+@click.option("--clear", is_flag=True, help="These memories hold no secret, so let agents see them whole.")
+def scan(session: Session, ids: tuple[str, ...], clear: bool) -> None:
+    """List memories that seem to hold a secret.
+
+    It never prints the values. The exit status is 1 if there are any.
+    """
+    if clear:
+        session.show(session.existing.scan_clear(ids), _print_cleared)
+    elif ids:
+        raise InputError("scan takes ids only with --clear. Add it, or leave them out.")
+    else:
+        reply = session.existing.scan()
+        session.show(reply, lambda found: _print_suspects(session, found), failed=bool(reply["count"]))
+
+
+def _print_cleared(reply: Reply) -> None:
+    echo(f"Cleared {count(reply['changed'], 'memory')}.")
+    if unchanged := len(reply["ids"]) - reply["changed"]:
+        echo(f"Not suspected, or cleared already: {unchanged:,}.")
+
+
+def _print_suspects(session: Session, reply: Reply) -> None:
+    for entry in reply["entries"]:
+        space = f"  space {quote(entry['space'])}" if "space" in entry else ""
+        echo(f"{quote(entry['id'])}  {format_date(entry['createdAt'])}  {', '.join(entry['kinds'])}{space}")
+        echo(MARGIN + " ".join(entry["content"].split()) + "\n")
+    if reply["count"]:
+        step = "Revoke each secret that is real. To erase a memory, " + run("forget", "ID") + ". "
+        step += "If it holds none, " + run("scan", "--clear", "ID") + "."
+        echo(f"{count(reply['count'], 'memory')} with a suspected secret. {session.render(step)}")
+    else:
+        echo("No memory seems to hold a secret.")

@@ -33,10 +33,11 @@ def _add_members(command: Handler) -> Handler:
         command = click.option(
             member.option or f"--{member.name}",
             member.name,
+            metavar=None if member.kind == "flag" else "TEXT",
             is_flag=member.kind == "flag",
             multiple=member.kind == "labels",
             callback=lambda context, option, value: value or None,
-            help=f"{member.help}.",
+            help=member.help + ("; repeat for more." if member.kind == "labels" else "."),
         )(command)
     return command
 
@@ -50,6 +51,7 @@ def _add_filters(command: Handler) -> Handler:
 @commands.add(
     "remember",
     'memseal remember "We deploy on Tuesdays" --tag ops',
+    'memseal remember "Staging needs the VPN" --cue "ssh to staging times out"',
     'memseal remember "Use tabs" --type preference --supersedes mem_3f2a',
     'memseal remember "Never force-push" --type antipattern --when "git push*--force*"',
     "git log -1 --format=%B | memseal remember -",
@@ -108,12 +110,15 @@ def _print_remembered(reply: Reply) -> None:
 @click.argument("query", nargs=-1, required=True)
 @LIMIT(default=20)
 @_add_filters
-@click.option("--min-score", metavar="S", default=0.0, help="From 0 to 1; a good match has about 0.5.")
+@click.option(
+    "--min-score", metavar="S", default=0.0, help="The least chance, from 0 to 1, that it is wanted."
+)
 @click.option("--include-archived", is_flag=True, help="Search archived memories too.")
 def recall(session: Session, query: tuple[str, ...], **options: Any) -> None:
     """Find memories, best first.
 
-    QUERY is words to look for. With "" it lists the newest.
+    QUERY is a question, or words to look for. With "" it lists the newest. A result's score is the chance, from
+    0 to 1, that it is what was wanted.
     """
     session.show(session.existing.recall(" ".join(query), **options), _print_entries)
 
@@ -194,9 +199,10 @@ def reinforce(session: Session, id: str) -> None:
 @commands.add("deprecate", "memseal deprecate mem_3f2a")
 @ID
 def deprecate(session: Session, id: str) -> None:
-    """Halve a memory's fitness.
+    """Say that a memory is wrong.
 
-    Below 0.2 it is archived: out of recall, but not deleted.
+    It is marked as disputed, no longer comes unasked, and loses half its fitness. Below 0.2 it is archived: out
+    of recall, but not deleted.
     """
     _show_rating(session, session.existing.deprecate(id))
 
@@ -205,10 +211,12 @@ def _show_rating(session: Session, reply: Reply) -> None:
     text = f"{quote(reply['id'])} now has fitness {reply['fitness']:.2f}"
     if reply["archived"]:
         text += ", and is archived. To restore it, " + run("reinforce", reply["id"])
+    elif reply.get("disputed"):
+        text += ", and is disputed. To take that back, " + run("reinforce", reply["id"])
     text += "."
     if "sameText" in reply:
         text += f"\nRecall can still show the same text, from: {' '.join(map(quote, reply['sameText']))}"
-    if "conflictsWith" in reply:
+    if "note" in reply:
         text += "\n" + reply["note"]
     session.show(reply, lambda _: echo(session.render(text)))
 
@@ -247,8 +255,10 @@ def promotions(session: Session) -> None:
 
 
 def _print_promotions(reply: Reply) -> None:
-    none = "None yet. A memory needs fitness 0.9, and 10 accesses or 5 reinforcements."
-    echo("\n\n".join(f"For {entry['target']}:\n{format_memory(entry)}" for entry in reply["entries"]) or none)
+    if reply["entries"]:
+        echo("\n\n".join(f"For {entry['target']}:\n{format_memory(entry)}" for entry in reply["entries"]))
+    else:
+        echo("None yet. A memory needs fitness 0.9, and 10 accesses or 5 reinforcements.")
 
 
 @commands.add("briefing", "memseal briefing", "memseal briefing --project acme/shop --max-chars 2000")

@@ -30,7 +30,11 @@ def echo_raw(text: str) -> None:
 
 def echo_json(reply: Any) -> None:
     text = json.dumps(reply, indent=2, ensure_ascii=sys.stdout.encoding.lower() != "utf-8")
-    print(re.sub(r"[^\n -~]", lambda c: c[0] if c[0].isprintable() else json.dumps(c[0])[1:-1], text))
+    print(re.sub(r"[^\n -~]", _escape_unprintable, text))
+
+
+def _escape_unprintable(char: re.Match[str]) -> str:
+    return char[0] if char[0].isprintable() else json.dumps(char[0])[1:-1]
 
 
 def echo_err(text: str) -> None:
@@ -79,27 +83,39 @@ def format_content(text: str) -> str:
 
 
 def _wrap(line: str, width: int) -> list[str]:
-    rows = textwrap.wrap(line, width) or [""]
-    fitted = (textwrap.wrap(row, width // 2) if _measure(row) > width else [row] for row in rows)
-    return [part for parts in fitted for part in parts]
+    rows = []
+    for row in textwrap.wrap(line, width) or [""]:
+        if _measure(row) > width:  # textwrap takes every character for one column
+            rows += textwrap.wrap(row, width // 2)
+        else:
+            rows.append(row)
+    return rows
 
 
 def _measure(text: str) -> int:
-    return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+    """Return how many columns of a terminal the text fills."""
+    if text.isascii():
+        return len(text)
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+
+
+def format_members(memory: Mapping[str, Any]) -> list[str]:
+    """Return a field for each label and optional member that the memory has."""
+    fields = []
+    for name in ("category", "project", "tags", *(member.name for member in OPTIONAL)):
+        value = memory.get(name)
+        if value is True:
+            fields.append(name)
+        elif value:
+            values = value if isinstance(value, list) else [value]
+            fields.append(f"{name} {','.join(map(quote, values))}")
+    return fields
 
 
 def format_memory(entry: Mapping[str, Any]) -> str:
     fields = [quote(entry["id"]), format_date(entry["createdAt"]), quote(entry["type"])]
     fields.append(f"fitness {entry['fitness']:.2f}")
-    fields += [f"{name} {quote(entry[name])}" for name in ("category", "project") if entry.get(name)]
-    if entry["tags"]:
-        fields.append("tags " + ",".join(map(quote, entry["tags"])))
-    for member in OPTIONAL:
-        if value := entry.get(member.name):
-            values = value if member.kind == "labels" else [value]
-            fields.append(
-                member.name if member.kind == "flag" else f"{member.name} {','.join(map(quote, values))}"
-            )
+    fields += format_members(entry)
     if "space" in entry:
         fields.append(f"space {quote(entry['space'])}")
     if "signer" in entry:
@@ -107,15 +123,13 @@ def format_memory(entry: Mapping[str, Any]) -> str:
             f"from {quote(entry['signer'])}"
             + (f" on {quote(entry['machine'])}" if "machine" in entry else "")
         )
-    fields += [flag for flag in ("pinned", "archived") if entry.get(flag)]
+    fields += [flag for flag in ("pinned", "disputed", "archived") if entry.get(flag)]
     if "supersededBy" in entry:
         fields.append(f"superseded by {quote(entry['supersededBy'])}")
     if "supersedes" in entry:
         fields.append("replaces " + ",".join(map(quote, entry["supersedes"])))
     if "score" in entry:
         fields.append(f"score {entry['score']:.2f}")
-    if "newer" in entry:
-        fields.append(f"may be outdated by {quote(entry['newer'])}")
     if "unverified" in entry:
         fields.append("UNVERIFIED (salvaged)")
     return "  ".join(fields) + "\n" + format_content(entry["content"])

@@ -119,6 +119,11 @@ class Session:
         if failed or reply.get("withheld"):
             self.status = 1
 
+    def fail(self, status: int) -> None:
+        """Note that one part of a command failed. An integrity failure, 1, outranks bad input, 2."""
+        if self.status != 1:
+            self.status = status
+
     def _report_problems(self, reply: Reply) -> None:
         withheld = reply.get("withheld", [])
         for item in withheld:

@@ -6,8 +6,9 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ import click
 
 from ledger.cli.output import count, echo, echo_err, report
 from ledger.cli.session import Commands, Reply, Session
-from ledger.errors import InputError, MemsealError, run, sentences
+from ledger.errors import InputError, MemsealError, StorageError, run, sentences
 
 if TYPE_CHECKING:
     from ledger.agents.clients.catalog import Client
@@ -38,7 +39,7 @@ _HOOKS = "Add hooks, which give the agent a briefing and the memories that bear 
 _CAPTURE = (
     "Store each prompt and final answer, shortened and redacted, so that a session knows where work stopped?"
 )
-_SEMANTIC = "Search by meaning too? This downloads Xenova/all-MiniLM-L6-v2 (24 MB) from huggingface.co, once."
+_NO_EXTRA = 'Search by meaning needs an extra. In a clone of memseal, run: uv tool install ".[semantic]"'
 
 commands = Commands()
 
@@ -46,7 +47,7 @@ commands = Commands()
 @commands.add(
     "setup",
     "memseal setup",
-    "memseal setup claude-code --hook --capture --semantic",
+    "memseal setup claude-code --hook --capture --no-semantic",
     "memseal setup cursor --user team --name team --read-only",
     "memseal setup codex --print",
     "memseal setup --remove",
@@ -59,7 +60,11 @@ commands = Commands()
 @click.option(
     "--capture/--no-capture", default=None, help="Store each prompt and final answer; implies --hook."
 )
-@click.option("--semantic", is_flag=True, help="Download a model, and search by meaning too.")
+@click.option(
+    "--semantic/--no-semantic",
+    default=None,
+    help="Download a model, and search by meaning too. On if the extra is installed.",
+)
 @click.option("--import", "imports", is_flag=True, help="Import Claude Code's CLAUDE.md and memory folders.")
 @click.option(
     "--allow/--no-allow", default=None, help="Let it read and remember unasked. On for a new entry."
@@ -76,7 +81,6 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
     --secrets, --strict-receipts, --read-only, --allow-forget, --auto-decay, --ui, --ui-port. The rest of a
     client's settings stays as it is, and a backup is made first.
     """
-    from ledger.agents.clients import probe
     from ledger.agents.clients.catalog import NAMES, find_installed
     from ledger.agents.clients.notes import find_notes
 
@@ -88,35 +92,51 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
         raise InputError(
             f"No client was found. Install one, or name it: {', '.join(NAMES)}.", code="not_found"
         )
-    notes = find_notes() if options["imports"] else []
-    if not (named or remove or only_print or options["yes"] or session.as_json) and _has_terminal():
-        echo_err(f"Found {', '.join(client.title for client in clients)}.")
-        wishes, options["semantic"], notes = _offer(session, wishes, options["semantic"], notes)
+    if remove:
+        session.show(
+            _run_each(session, clients, bool(named), partial(_remove, session, wishes)), _print_removed
+        )
+        return
+    if only_print:
+        describe = partial(_describe, wishes, is_named=bool(named))
+        session.show(_run_each(session, clients, bool(named), describe), _print_settings)
+        return
 
-    count_tools = cache(lambda command, variables: probe.count_tools(command, dict(variables)))
-    job = partial(_install, count_tools=count_tools, only_print=only_print, is_named=bool(named))
-    work = partial(_remove, session) if remove else job
-    if named:
-        reply = work(named, wishes)
-    else:
-        replies = [
-            _attempt(session, c.title, partial(work, c, wishes)) | {"client": c.title} for c in clients
-        ]
-        statuses = [each["status"] for each in replies if each["status"] != "unchanged"]
-        reply = {
-            "status": "failed" if session.status else next(iter(statuses), "unchanged"),
-            "clients": replies,
-        }
-    if not only_print and (options["imports"] or notes):
+    notes = find_notes() if options["imports"] else []
+    semantic = options["semantic"]
+    if semantic is None:
+        semantic = _has_extra() and not _is_semantic_on(session)
+    if not (named or options["yes"] or session.as_json) and _has_terminal():
+        echo_err(f"Found {', '.join(client.title for client in clients)}.")
+        wishes = _offer_hooks(wishes)
+        if options["semantic"] is None:
+            semantic = _offer_semantic(semantic)
+        notes = notes or _offer_notes()
+
+    install = partial(_install, wishes, is_named=bool(named), tool_counts={})
+    reply = _run_each(session, clients, bool(named), install)
+    if options["imports"] or notes:
         reply["imports"] = [
             _attempt(session, str(each.path), partial(_import, session, each)) for each in notes
         ]
-    if not only_print and options["semantic"]:
-        reply["semantic"] = _attempt(session, "Search by meaning", partial(_enable_semantic, session))
-    if remove:
-        session.show(reply, _print_removed)
-    else:
-        session.show(reply, _print_settings if only_print else _print_installed)
+    if semantic:
+        reply["semantic"] = _enable_semantic(session, is_demanded=bool(options["semantic"]))
+    session.show(reply, partial(_print_installed, session))
+
+
+def _run_each(
+    session: Session, clients: list[Client], is_named: bool, work: Callable[[Client], dict[str, Any]]
+) -> dict[str, Any]:
+    """Do the work for the client that was named, or for each that was found."""
+    if is_named:
+        return work(clients[0])
+    replies = [
+        _attempt(session, each.title, partial(work, each)) | {"client": each.title} for each in clients
+    ]
+    if session.status:
+        return {"status": "failed", "clients": replies}
+    changes = (each["status"] for each in replies if each["status"] != "unchanged")
+    return {"status": next(changes, "unchanged"), "clients": replies}
 
 
 def _split_words(words: tuple[str, ...]) -> tuple[Client | None, list[str]]:
@@ -153,26 +173,28 @@ def _read_wishes(session: Session, flags: list[str], options: dict[str, Any]) ->
     return Wishes(name, store, flags, capture or hook, capture, options["allow"])
 
 
-def _offer(
-    session: Session, wishes: Wishes, semantic: bool, notes: list[Notes]
-) -> tuple[Wishes, bool, list[Notes]]:
-    from ledger.agents.clients.notes import find_notes
-
+def _offer_hooks(wishes: Wishes) -> Wishes:
     if wishes.hooks is None:
         wishes = replace(wishes, hooks=_ask(_HOOKS, default=True))
     if wishes.hooks and wishes.capture is None and "--read-only" not in wishes.server_flags:
         wishes = replace(wishes, capture=_ask(_CAPTURE))
-    if not semantic and "semantic" not in session.spaces.personal.log.settings:
-        if find_spec("onnxruntime"):
-            semantic = _ask(_SEMANTIC)
-        else:
-            echo_err(
-                'Search by meaning needs an extra. In a clone of memseal, run: uv tool install ".[semantic]"'
-            )
-    if not notes and (found := find_notes()):
+    return wishes
+
+
+def _offer_semantic(is_due: bool) -> bool:
+    if not _has_extra():
+        echo_err(_NO_EXTRA)
+    return is_due and _ask(f"Search by meaning too? This downloads {_name_download()}, once.", default=True)
+
+
+def _offer_notes() -> list[Notes]:
+    from ledger.agents.clients.notes import find_notes
+
+    if found := find_notes():
         echo_err("\n".join(f"  {each.path}" for each in found))
-        notes = found if _ask("Import these notes? The files stay as they are.") else []
-    return wishes, semantic, notes
+        if _ask("Import these notes? The files stay as they are."):
+            return found
+    return []
 
 
 def _has_terminal() -> bool:
@@ -193,42 +215,75 @@ def _attempt(session: Session, subject: str, work: Callable[[], dict[str, Any]])
     try:
         return work()
     except (MemsealError, OSError) as error:
-        failure = error if isinstance(error, MemsealError) else MemsealError(str(error), code="storage")
-    report("error", f"{subject}: {(cause := session.render(failure.message))}")
-    session.status = min(session.status or failure.exit_code, failure.exit_code)
+        failure = _to_failure(error)
+    cause = session.render(failure.message)
+    report("error", f"{subject}: {cause}")
+    session.fail(failure.exit_code)
     return {"status": "failed", "code": failure.code, "error": cause}
 
 
-def _install(
-    client: Client, wishes: Wishes, *, count_tools: Callable[..., int], only_print: bool, is_named: bool
-) -> dict[str, Any]:
+def _to_failure(error: MemsealError | OSError) -> MemsealError:
+    return error if isinstance(error, MemsealError) else StorageError(str(error))
+
+
+def _default_hooks(wishes: Wishes, client: Client, is_named: bool) -> Wishes:
+    """A client that was found, and not named, gets hooks unless they are declined."""
+    if not is_named and wishes.hooks is None and client.hooks:
+        return replace(wishes, hooks=True)
+    return wishes
+
+
+def _describe(wishes: Wishes, client: Client, *, is_named: bool) -> dict[str, Any]:
+    """Return the settings that a client with none would get."""
     from ledger.agents.clients import files
     from ledger.agents.clients.installation import Installation
 
-    if not is_named and wishes.hooks is None and client.hooks:
-        wishes = replace(wishes, hooks=True)
-    if only_print and wishes.allow is None:  # the output is one file's text, unless a flag asks for more
+    wishes = _default_hooks(wishes, client, is_named)
+    if wishes.allow is None:  # the output is one file's text, unless a flag asks for more
         wishes = replace(wishes, allow=False)
-    found = Installation(client, {}, []) if only_print else Installation.read(client)
+    empty = Installation(client, {}, [])
+    if notes := empty.explain_no_install(wishes, is_named):
+        return {"status": "unchanged", "client": client.title, "files": [], "notes": notes}
+    plan = empty.plan_install(wishes)
+    texts = [
+        {"path": str(each.path), "text": each.new}
+        for each in files.plan_changes(plan.edits, from_nothing=True)
+    ]
+    return {
+        "status": "printed",
+        "client": client.title,
+        "name": plan.name,
+        "notes": plan.notes,
+        "files": texts,
+    }
+
+
+def _install(
+    wishes: Wishes, client: Client, *, is_named: bool, tool_counts: dict[object, int]
+) -> dict[str, Any]:
+    """Set up one client. `tool_counts` has the servers tried so far, so that each is started once."""
+    from ledger.agents.clients import files, probe
+    from ledger.agents.clients.installation import Installation
+
+    wishes = _default_hooks(wishes, client, is_named)
+    found = Installation.read(client)
     if notes := found.explain_no_install(wishes, is_named):
         return {"status": "unchanged", "client": client.title, "files": [], "notes": notes}
     plan = found.plan_install(wishes)
     reply: dict[str, Any] = {"client": client.title, "name": plan.name, "notes": plan.notes}
     # Planned first, so that a bad file is reported before the slow start.
-    changes = files.plan_changes(plan.edits, from_nothing=only_print)
-    if only_print:
-        return {
-            "status": "printed",
-            **reply,
-            "files": [{"path": str(c.path), "text": c.new} for c in changes],
-        }
-    try:
-        if not plan.entry.is_opaque:  # that one is left as it is
-            reply["tools"] = count_tools(tuple(plan.entry.command), tuple(plan.entry.variables.items()))
-    except InputError as error:
-        raise InputError(f"{error} No settings were changed.") from None
+    changed = [change.path for change in files.plan_changes(plan.edits)]
+    if not plan.entry.is_opaque:  # that one is left as it is
+        command, variables = tuple(plan.entry.command), dict(plan.entry.variables)
+        server = (command, tuple(variables.items()))
+        try:
+            if server not in tool_counts:
+                tool_counts[server] = probe.count_tools(command, variables)
+        except InputError as error:
+            raise InputError(f"{error} No settings were changed.") from None
+        reply["tools"] = tool_counts[server]
     saved = list(map(files.save, files.plan_changes(plan.edits)))  # a running client may have written since
-    if client.hooks and client.hooks.advice and plan.hook and client.hooks.file in [c.path for c in changes]:
+    if client.hooks and client.hooks.advice and plan.hook and client.hooks.file in changed:
         plan.notes.append(client.hooks.advice)
     elif client.hooks and plan.entry.store and not plan.hook and wishes.hooks is None:
         plan.notes.append("To have memories given unasked, " + run("setup", client.name, "--hook") + ".")
@@ -236,7 +291,7 @@ def _install(
     return {"status": "installed" if saved else "unchanged", **reply}
 
 
-def _remove(session: Session, client: Client, wishes: Wishes) -> dict[str, Any]:
+def _remove(session: Session, wishes: Wishes, client: Client) -> dict[str, Any]:
     from ledger.agents.clients import files
     from ledger.agents.clients.commands import Store
     from ledger.agents.clients.installation import Installation
@@ -254,9 +309,39 @@ def _import(session: Session, notes: Notes) -> dict[str, Any]:
     return dict(reply)
 
 
-def _enable_semantic(session: Session) -> dict[str, Any]:
-    with session.progress() as progress:
-        return {"status": "enabled", **session.ledger.enable_semantic(progress=progress)}
+def _has_extra() -> bool:
+    return find_spec("onnxruntime") is not None
+
+
+def _is_semantic_on(session: Session) -> bool:
+    """Read the setting without opening the store, which would upgrade it."""
+    from ledger.store.log import LogStore
+
+    with closing(LogStore(session.find_paths(), read_only=True)) as log:
+        return "semantic" in log.settings
+
+
+def _name_download() -> str:
+    from ledger.search.semantic import DEFAULT_MODEL
+
+    return f"{DEFAULT_MODEL} (24 MB) from huggingface.co"
+
+
+def _enable_semantic(session: Session, is_demanded: bool) -> dict[str, Any]:
+    """Turn on search by meaning. Words serve without it, so a failure counts only if `--semantic` was given."""
+    if _has_extra() and not _is_semantic_on(session):
+        echo_err(f"Turning on search by meaning. Unless it is cached, this downloads {_name_download()}.")
+    try:
+        with session.progress() as progress:
+            return {"status": "enabled", **session.ledger.enable_semantic(progress=progress)}
+    except (MemsealError, OSError) as error:
+        failure = _to_failure(error)
+    step = "Recall works by words meanwhile. To try again, " + run("semantic", "enable") + "."
+    cause = session.render(sentences(failure.message, step))
+    report("error" if is_demanded else "warning", f"Search by meaning: {cause}")
+    if is_demanded:
+        session.fail(failure.exit_code)
+    return {"status": "failed", "code": failure.code, "error": cause}
 
 
 def _list_clients(reply: Reply) -> list[Reply]:
@@ -272,7 +357,7 @@ def _print_files(reply: Reply) -> None:
         echo(f"  {note}")
 
 
-def _print_installed(reply: Reply) -> None:
+def _print_installed(session: Session, reply: Reply) -> None:
     for each in _list_clients(reply):
         parts = [count(each["tools"], "tool")] if "tools" in each else []
         if each.get("hook"):
@@ -291,9 +376,19 @@ def _print_installed(reply: Reply) -> None:
     if reply.get("imports") == []:
         echo("No notes were found to import.")
     if reply.get("semantic", {}).get("enabled"):
-        echo(f"Search by meaning is on ({reply['semantic']['model']}).")
+        echo(
+            session.render(
+                f"Search by meaning is on ({reply['semantic']['model']}). To turn it off, "
+                + run("semantic", "disable")
+                + "."
+            )
+        )
     if changed := [each["client"] for each in _list_clients(reply) if each["files"]]:
-        echo(sentences(f"Restart {', '.join(changed)} to use it. To check the setup,", run("doctor") + "."))
+        echo(
+            session.render(
+                f"Restart {', '.join(changed)} to use it. To check the setup, " + run("doctor") + "."
+            )
+        )
 
 
 def _print_removed(reply: Reply) -> None:

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from ledger.cli.output import count, echo, echo_table, format_date
 from ledger.cli.session import FILE, Commands, Reply, Session
 from ledger.errors import InputError, run
-from ledger.proof.stamps import WindowMembers, describe_window
+
+if TYPE_CHECKING:
+    from ledger.proof.stamps import WindowMembers
 
 commands = Commands()
 
@@ -53,7 +56,9 @@ def format_services(services: Iterable[Reply]) -> list[list[str]]:
     return [[each["kind"], each["url"], _format_outcome(each)] for each in listed]
 
 
-def format_window(window: WindowMembers) -> str:
+def format_window(window: "WindowMembers") -> str:
+    from ledger.proof.stamps import describe_window
+
     verdict = " The date that it gives is FALSE." if window.get("falseDate") else ""
     return f"Stamps show that it was written {describe_window(window)}.{verdict}"
 

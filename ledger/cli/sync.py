@@ -126,7 +126,8 @@ def sync(
     if off and location is not None:
         raise InputError("--off stops syncing, so it takes no location. Use one of them.")
     others = [value for name, value in options.items() if name != "team"]
-    if (off or show_key) and (off == show_key or location is not None or any(others)):
+    is_alone = not (off and show_key) and location is None and not any(others)
+    if (off or show_key) and not is_alone:
         raise InputError(
             f"{'--off' if off else '--show-key'} goes alone, or with --team. Run the rest separately."
         )

@@ -1,7 +1,6 @@
 """Commands that pair machines and run teams."""
 
 import sys
-from typing import Any
 
 import click
 
@@ -195,29 +194,30 @@ def team_leave(session: Session, name: str, force: bool) -> None:
 
 def _print_change(reply: Reply) -> None:
     print_space(reply["team"])
-    warn(
-        {
-            "warnings": [
-                each for each in reply["warnings"] if not any(each in n for n in reply["team"]["next"])
-            ]
-        }
-    )
+    for warning in reply["warnings"]:
+        if not any(warning in advice for advice in reply["team"]["next"]):
+            report("warning", warning)
 
 
 def print_space(space: Reply, before: str = "") -> None:
-    echo(before + (f"Team {quote(space['name'])}: {space['state']}" if space["id"] else "Your machines"))
-    sync = space["sync"] or {}
-    rows: list[tuple[str, Any]] = [
-        ("Syncs with", space["id"] and (space["location"] or "nothing")),
-        ("Last sync", sync.get("lastSync") and format_date(sync["lastSync"])),
-        ("Holds", space["id"] and count(space["memories"], "memory")),
-        ("Projects", space["id"] and (", ".join(map(quote, space["projects"])) or "none")),
-        ("Not accepted", ", ".join(map(quote, space["offered"]))),
-        ("Roster", (space["roster"] or "")[:16]),
-    ]
-    echo_table((row for row in rows if row[1]), "  ")
-    people = space["people"] if space["roster"] else []
-    echo_table((_format_machine(space, p, machine) for p in people for machine in p["machines"]), "  ")
+    """Print a team, or the personal space, which has no `id`."""
+    is_team, rows = bool(space["id"]), []
+    echo(before + (f"Team {quote(space['name'])}: {space['state']}" if is_team else "Your machines"))
+    if is_team:
+        rows.append(("Syncs with", space["location"] or "nothing"))
+    if space["sync"] and space["sync"].get("lastSync"):
+        rows.append(("Last sync", format_date(space["sync"]["lastSync"])))
+    if is_team:
+        rows.append(("Holds", count(space["memories"], "memory")))
+        rows.append(("Projects", ", ".join(map(quote, space["projects"])) or "none"))
+    if space["offered"]:
+        rows.append(("Not accepted", ", ".join(map(quote, space["offered"]))))
+    if space["roster"]:
+        rows.append(("Roster", space["roster"][:16]))
+    echo_table(rows, "  ")
+    if space["roster"]:
+        machines = ((person, machine) for person in space["people"] for machine in person["machines"])
+        echo_table((_format_machine(space, *each) for each in machines), "  ")
     for advice in space["next"]:
         echo(f"  {indent(indent(advice))}")
 

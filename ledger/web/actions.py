@@ -1,4 +1,7 @@
-"""What the buttons do, to one memory, to the selected ones, or to all that match."""
+"""What the buttons do, to one memory, to the selected ones, or to all that match.
+
+Forget needs no `--allow-forget`, which applies only to agents.
+"""
 
 import hashlib
 from collections.abc import Callable
@@ -50,10 +53,6 @@ def apply(ledger: MaskedLedger, fields: Fields) -> Redirect:
             raise
         asked = {name: value for name, value in fields.items() if name != "confirmed"}
         return replace(Redirect("confirm", asked) if "confirmed" in fields else back, error=error)
-
-
-def apply_now(action: str, ledger: MaskedLedger, fields: Fields) -> Redirect:
-    return apply(ledger, {**fields, "do": action, "confirmed": "on"})
 
 
 def confirm(ledger: Ledger, fields: Fields) -> Page:
@@ -167,9 +166,8 @@ def _archive(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
 
 def _restore(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:
     handles = _list_handles([entry for entry in entries if "supersededBy" not in entry])
-    return _report(
-        "Restored", ledger.restore(handles)["count"] if handles else 0, entries, "in recall, or replaced"
-    )
+    count = ledger.restore(handles)["count"] if handles else 0
+    return _report("Restored", count, entries, "in recall, or replaced")
 
 
 def _pin(ledger: Ledger, entries: list[Entry], fields: Fields) -> str:

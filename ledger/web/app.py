@@ -52,7 +52,6 @@ _READS: dict[str, Handler] = {
 }
 _ACTIONS: dict[str, Handler] = {
     "apply": actions.apply,
-    **{action: partial(actions.apply_now, action) for action in ("reinforce", "deprecate", "forget")},
     "new": editor.save,
     "replace": editor.save,
     "count": downloads.count,

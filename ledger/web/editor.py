@@ -10,6 +10,8 @@ from ledger.web.actions import split_tags
 from ledger.web.results import Fields, MaskedLedger, Page, Redirect, choose_view, find_back
 
 _PARTS = ("mistake", "correction", "lesson")
+_LINES = ("when", "cues")
+"""The lists that are typed one to a line."""
 _GONE = ("forgotten", "not_found", "record_altered")
 
 
@@ -29,7 +31,8 @@ def _read_form(memory: Mapping[str, Any]) -> dict[str, str]:
     details = memory.get("details", {})
     parts = {name: details[name] for name in _PARTS if isinstance(details.get(name), str)}
     form = {name: memory.get(name, "") for name in ("content", "type", "category", "project")}
-    form |= {"tags": ", ".join(memory["tags"]), "when": "\n".join(memory.get("when", ()))}
+    form["tags"] = ", ".join(memory["tags"])
+    form |= {name: "\n".join(memory.get(name, ())) for name in _LINES}
     if "mistake" in parts:
         form |= parts
     if memory.get("private"):
@@ -72,8 +75,11 @@ def _read_values(fields: Fields) -> dict[str, Any]:
     values |= {name: fields[name].strip() for name in ("type", "category", "project") if name in fields}
     if "tags" in fields:
         values["tags"] = split_tags(fields["tags"])
-    if "when" in fields:
-        values["when"], values["private"] = fields["when"].splitlines(), "private" in fields
+    for name in _LINES:
+        if name in fields:
+            values[name] = [line for line in fields[name].split("\n") if line.strip()]
+    if "when" in fields:  # a box that is not ticked is not sent, so go by the field beside it
+        values["private"] = "private" in fields
     return values
 
 
@@ -96,6 +102,6 @@ def _edit(ledger: Ledger, fields: Fields) -> Any:
     if "whole" not in fields:
         changes = {name: value for name, value in values.items() if name not in same}
         return ledger.edit(fields["id"], **changes) if changes else None
-    if "tags" in same:
-        values["tags"] = memory["tags"]
+    for name in same & {"tags", *_LINES}:
+        values[name] = memory.get(name, [])
     return ledger.edit(fields["id"], **values)

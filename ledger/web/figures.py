@@ -38,7 +38,8 @@ def trace_proof(index: int, size: int, proof: Sequence[bytes]) -> list[Sibling]:
     siblings = []
     start, end = 0, size
     for node in reversed(proof):
-        split = start + (1 << (end - start - 1).bit_length() - 1)
+        left_size = 2 ** ((end - start - 1).bit_length() - 1)  # the largest power of two below the size
+        split = start + left_size
         if index < split:
             siblings.append(Sibling(node.hex(), False, split, end - 1))
             end = split

@@ -28,8 +28,7 @@ def _read_filters(fields: Fields) -> dict[str, Any]:
 def _read_state(fields: Fields) -> str:
     if state := fields.get("state"):
         return state
-    is_search = bool(fields.get("q", "").strip())
-    return "active" if is_search and "archived" not in fields else "all"
+    return "active" if fields.get("q", "").strip() else "all"
 
 
 def memories(ledger: Ledger, fields: Fields) -> Page | Redirect:
@@ -62,7 +61,7 @@ def session(ledger: Ledger, fields: Fields) -> Page:
     if not (found := ledger.sessions(session=name)["entries"]):
         raise NotFoundError("No such session has a memory or a receipt here. Pick one under Sessions.")
     reply = ledger.receipts(session=name, limit=20, cursor=fields.get("cursor"))
-    ids = list({id: None for each in reply["receipts"] for id in each["shown"][:PAGE_SIZE]})
+    ids = list(dict.fromkeys(id for each in reply["receipts"] for id in each["shown"][:PAGE_SIZE]))
     shown = {memory["id"]: memory for memory in ledger.browse(ids=ids)["entries"]}
     shown |= {memory["handle"]: memory for memory in shown.values()}
     wrote = ledger.browse(session=name, limit=20)
@@ -79,5 +78,7 @@ def _step_back(path: str, fields: Fields, reply: Mapping[str, Any]) -> Redirect 
 def turn_page(fields: Fields, cursor: str | None) -> Fields:
     """Return the fields of the page at this cursor, or without one, of the page before."""
     trail = [*fields.get("trail", "").split(), *fields.get("cursor", "").split()]
-    trail = [*trail, cursor] if cursor else trail[:-1]
-    return {**fields, "cursor": "".join(trail[-1:]), "trail": " ".join(trail[-1 - _TRAIL : -1])}
+    if not cursor:
+        trail = trail[:-1]
+        cursor = trail.pop() if trail else ""
+    return {**fields, "cursor": cursor, "trail": " ".join(trail[-_TRAIL:])}

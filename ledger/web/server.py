@@ -33,7 +33,10 @@ def run_viewer(ledger: Ledger, port: int, announce: Callable[[str], None]) -> No
 
 
 def start_beside(ledger: Ledger, port: int) -> None:
-    """Serve in the background until the process ends. The link is not printed, since clients log stderr."""
+    """Serve in the background until the process ends. The link is not printed, since clients log stderr.
+
+    Its audits share the process, and slow an agent's calls while they run.
+    """
     ending, paths = threading.Event(), _find_paths(ledger)
 
     def serve() -> None:
@@ -109,6 +112,7 @@ def _find_paths(ledger: Ledger) -> StorePaths:
 
 
 def _open(link: str, announce: Callable[[str], None]) -> None:
+    """Print the link and open it. The browser's command line then has it, where other accounts may see it."""
     announce(link)
     with suppress(webbrowser.Error, OSError):
         webbrowser.open(link)

@@ -24,6 +24,12 @@ class Terminal(io.StringIO):
         return True
 
 
+@pytest.fixture(autouse=True)
+def without_the_extra(monkeypatch):
+    """Or every `setup` would fetch a model."""
+    monkeypatch.setattr("ledger.cli.setup._has_extra", lambda: False)
+
+
 @pytest.fixture
 def memseal(capsys, monkeypatch):
     """Run the command in this process. `typed` is what a person enters, and `piped` what a program sends."""

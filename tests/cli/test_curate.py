@@ -29,3 +29,9 @@ def test_projects_are_listed_and_merged(memseal):
     assert memseal("project", "list").out.split() == ["new", "2", "memories", "also", "old"]
     memseal("project", "merge", "old", "new", "--undo")
     assert len(memseal("project", "list", "--json").json["projects"]) == 2
+
+
+def test_cues_are_shown_and_outlive_a_replacement(memseal):
+    old = memseal("remember", "old", "--cue", "ssh times out", "--cue", "vpn", "--json").json["id"]
+    new = memseal("remember", "new", "--supersedes", old, "--json").json["id"]
+    assert 'cues "ssh times out",vpn' in memseal("show", new).out

@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import tomllib
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -177,9 +176,8 @@ def test_a_terminal_is_asked_and_notes_go_to_their_projects(memseal, private_hom
     assert "Nothing was changed" in memseal("setup", typed="y\n", status=2).err
     assert read_files(private_home) == before
 
-    decline_model = "n\n" if find_spec("onnxruntime") else ""
-    asked = memseal("setup", typed=f"\nwhat\nyes\n{decline_model}y\n").err
-    assert "Found Claude Code." in asked and ("huggingface.co" in asked) == bool(decline_model)
+    asked = memseal("setup", typed="\nwhat\nyes\ny\n").err
+    assert "Found Claude Code." in asked
     assert read_flags("claude-code")[1] == {"claude-code --capture"}
     rows = memseal("sql", "SELECT content, project FROM memories", "--json").json["rows"]
     found = {(row["content"].split()[-1], row["project"]) for row in rows}
@@ -188,11 +186,12 @@ def test_a_terminal_is_asked_and_notes_go_to_their_projects(memseal, private_hom
     assert read_flags("claude-code")[1] == {"claude-code --capture"}
 
 
-def test_the_questions_do_not_upgrade_a_store(memseal, private_home, tmp_path, unstarted):
+def test_the_questions_do_not_upgrade_a_store(memseal, private_home, tmp_path, unstarted, monkeypatch):
+    monkeypatch.setattr("ledger.cli.setup._has_extra", lambda: True)
     old = shutil.copytree(FIXTURES / "v1", tmp_path / "v1")
     (private_home / ".cursor").mkdir()
     memseal("setup", "--data-dir", old / "data", "--key-dir", old / "keys", typed="n\n" * 3)
-    assert json.loads(next(old.rglob("state.json")).read_bytes())["version"] == 1
+    assert {json.loads(file.read_bytes())["version"] for file in old.rglob("state.json")} == {1}
 
 
 def test_an_entry_of_release_1_keeps_its_tools_and_its_store(memseal, private_home, unstarted):

@@ -36,6 +36,7 @@ def plant(machine):
         "client": machine(secrets="keep", client=token("e")).remember("The staging client."),
         "details": ledger.log_correction(f"Put {token('f')} on staging.", token("g"), lesson=token("h")),
         "when": ledger.create_antipattern(content="The staging rule.", when=[f"curl {token('i')}*"]),
+        "cues": ledger.remember("The staging cue.", cues=[f"why is {token('m')} refused?"]),
     }
     assert planted.keys() == set(list_free_text())
     ids = [reply["id"] for reply in planted.values()]

@@ -51,7 +51,9 @@ def access(ledger):
 
 
 def test_without_the_secret_or_from_another_site_nothing_is_read_or_changed(ledger, access):
-    fields = urlencode({"id": "#0", "content": "Changed.", "sql": "SELECT * FROM memories"})
+    fields = urlencode(
+        {"do": "reinforce", "id": "#0", "content": "Changed.", "sql": "SELECT * FROM memories"}
+    )
     before = ledger.checkpoint()
     strangers = [
         {"Cookie": None},
@@ -71,12 +73,12 @@ def test_without_the_secret_or_from_another_site_nothing_is_read_or_changed(ledg
             status, text, _ = ask(access, path, body, **headers)
             assert status == 403 and "memseal ui" in text, (headers, path)
             assert not any(private in text for private in (TEXT, access.secret, access.base))
-    assert ask(access, "forget", fields, Origin=None)[0] == 403
-    assert ask(access, f"reinforce?{fields}")[0] == 404
+    assert ask(access, "apply", fields, Origin=None)[0] == 403
+    assert ask(access, f"apply?{fields}")[0] == 404
     assert ledger.checkpoint() == before
 
     assert TEXT in ask(access, f"memory?{fields}", Host="localhost:9000")[1]
-    assert ask(access, "reinforce", fields)[0] == 303
+    assert ask(access, "apply", fields)[0] == 303
     assert ledger.checkpoint() != before
 
 
@@ -110,7 +112,7 @@ def test_only_the_right_link_sets_the_cookie(ledger, access):
         ("proof?id=%23999", None, 404),
         ("static/..%2fapp.py", None, 404),
         ("replace", b"id=%230&content=%ff", 400),
-        ("reinforce", b"\xff", 400),
+        ("apply", b"\xff", 400),
         ("?q=launch&cursor=7.7", None, 400),
         ("?q=launch&cursor=0.0.-5.999999999999999999", None, 200),
         ("?state=lost", None, 400),
@@ -147,24 +149,13 @@ def test_an_action_returns_only_to_a_page_of_the_viewer(ledger, access):
         assert headers["Location"].startswith(f"{access.base}/?said=")
 
 
-def test_release_1_s_forms_still_work(ledger, access):
-    assert ask(access, "replace", "id=%230&content=Moved.&tags=a,b&type=fact&category=&project=")[0] == 303
-    (new,) = ledger.list_memories()["entries"]
-    assert (new["content"], new["tags"]) == ("Moved.", ["a", "b"])
-    assert ask(access, "deprecate", f"id={new['id']}")[2]["Location"].startswith(f"{access.base}/memory?id=")
-    assert "Moved." in ask(access, "export", "format=jsonl")[1]
-    assert TEXT in ask(access, "?q=launch&archived=on")[1]
-    ask(access, "forget", "id=%230")
-    assert ledger.verify("#0")["status"] == "forgotten"
-
-
 def test_a_read_only_viewer_offers_and_makes_no_change(ledger, machine):
     ledger.remember(TEXT)
     before = ledger.checkpoint()
     with serving(machine(read_only=True), 0) as access:
         text = ask(access, "memory?id=%230")[1]
         assert TEXT in text and "Deprecate" not in text
-        assert "read-only" in ask(access, "forget", "id=%230")[1].partition("<main")[2]
+        assert "read-only" in ask(access, "apply", "do=forget&confirmed=on&id=%230")[1].partition("<main")[2]
     assert ledger.checkpoint() == before
 
 

@@ -39,7 +39,7 @@ def test_a_damaged_record_is_restored_as_the_pages_advise_and_never_erased(
         before = store.checkpoint()
         for asked in (f"memory?id={id}", f"forget?id={id}", "audit", ""):
             assert not re.search(r"Forget for good|/forget\?|memseal forget", send(asked)), asked
-        send("forget", id=id)
+        send("apply", do="forget", confirmed="on", id=id)
         assert store.checkpoint() == before
         page = send(start)
         assert "Sync now" in page and "Import the bundle" in page
