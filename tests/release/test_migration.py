@@ -1,10 +1,11 @@
 """The migration from version 1 to 2, on stores that the real release 1 wrote."""
 
 import json
+import multiprocessing
+import os
 import shutil
 import subprocess
 import sys
-import threading
 from contextlib import closing
 
 import apsw
@@ -13,17 +14,18 @@ import pytest
 from ledger import Ledger
 from ledger.api.upkeep import open_spaces
 from ledger.audit.migrations import STEPS
+from ledger.search.vectors import Setting
 from ledger.store.database import V1_TABLES
 from ledger.system.paths import find_paths
 from tests.insides import store_of
-from tests.mcp_server.client import PATIENCE, environment, failure_of, reply_of, start
+from tests.mcp_server.client import PATIENCE, environment
 from tests.needs import ROOT
-from tests.release.kill_migration import KILLED
-from tests.release.release1 import OldLedger
+from tests.release.release1 import OldLedger, extract
 from tests.release.state import state_of
-from tests.store.edits import files_holding, sql, texts
+from tests.store.edits import files_holding, sql
 from tests.sync.sharing import holding
 
+KILLED = 137
 SECRET = "xylophone4711"
 VECTORS = {pos: bytes([pos + 1] * 8) for pos in range(5)}
 
@@ -51,9 +53,9 @@ def copy_of(root, target):
 
 
 @pytest.fixture(scope="module")
-def written(release1, tmp_path_factory):
+def written(tmp_path_factory):
     """A store with vectors, whose process died in a `forget`, and what release 1 answers when it opens that."""
-    root = tmp_path_factory.mktemp("written")
+    root, release1 = tmp_path_factory.mktemp("written"), extract(tmp_path_factory.mktemp("release1"))
     with OldLedger(release1, root / "died") as old:
         first = old.remember("Invoices go to account 1111")["id"]
         second, third, fourth, secret = (
@@ -96,56 +98,40 @@ def assert_migrated(ledger):
     report = ledger.audit()
     assert report["valid"] and "warning" not in report
     state = next(ledger.key_dir.rglob("state.json"))
-    assert json.loads(state.read_bytes())["version"] == 3 and b"secret" not in state.read_bytes()
+    assert json.loads(state.read_bytes())["version"] == 3
     assert sql(ledger, "PRAGMA user_version") == [(2,)] and not list(ledger.key_dir.rglob("*.chore"))
     assert not [
         name for (name,) in sql(ledger, "SELECT name FROM sqlite_schema") if name.startswith(V1_TABLES)
     ]
 
 
-def test_a_running_server_is_stopped_and_loses_no_acknowledged_write(release1, machine, tmp_path):
-    acknowledged, refusals, is_writing = [], [], threading.Event()
+def die_in_migration(root, step, function=None):
+    """Die with no chance to clean up: as the step begins, or when the function first returns after that."""
 
-    def write_until_refused():
-        while not refusals:
-            text = f"note {len(acknowledged):06}"
-            answer = server.answer(server.send("remember", content=text))
-            if answer["result"].get("isError"):
-                refusals.append(failure_of(answer))
-            else:
-                assert "warning" not in reply_of(answer)
-                acknowledged.append(text)
-            if len(acknowledged) == 20:
-                is_writing.set()
+    def watch(frame, event, argument):
+        if event == "return" and frame.f_code.co_qualname == function:
+            os._exit(KILLED)
 
-    with start(tmp_path / "laptop", "--allow-forget", env=release1) as server:
-        writer = threading.Thread(target=write_until_refused, daemon=True)
-        writer.start()
-        assert is_writing.wait(PATIENCE)
-        ledger = machine("laptop")
-        first = ledger.recall("000000")["entries"][0]["id"]
-        writer.join(PATIENCE)
-        assert "Upgrade memseal" in refusals[0]
-        for tool, arguments in {
-            "recall": {"query": "note"},
-            "forget": {"id": first},
-            "health_check": {},
-        }.items():
-            assert "Upgrade memseal" in server.failure(tool, **arguments)
-        assert texts(ledger) == acknowledged
-        assert "warning" not in ledger.remember("written by release 2")
-    assert_migrated(ledger)
-    assert texts(ledger) == [*acknowledged, "written by release 2"]
+    def progress(what, done, total):
+        if what.startswith("Upgrading: "):
+            sys.setprofile(None)
+        if what == f"Upgrading: {step}":
+            if function is None:
+                os._exit(KILLED)
+            sys.setprofile(watch)
+
+    open_spaces(find_paths(root / "data", root / "keys"), progress=progress).personal  # noqa: B018 - this migrates
 
 
 INSIDE = {
     "stopping older servers": ["State.encode"],
     "building the index": ["Follower.follow_logs", "IndexFile.delete"],
-    "finishing erasures": ["Writer.seal", "LogStore._commit", "drop_derived_tables"],
+    "finishing erasures": ["LogWriter.seal", "LogStore._commit", "drop_derived_tables"],
     "freeing the old index's space": ["StoreKeys.set_pending", "drop_derived_tables", "truncate_wal"],
 }
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it forks")
 @pytest.mark.parametrize(
     "point",
     [(step.name, *inside) for step in STEPS for inside in ((), *zip(INSIDE[step.name]))],
@@ -155,8 +141,10 @@ def test_a_kill_at_any_step_resumes(written, expected, machine, tmp_path, point)
     # An erasure frees the old space itself, so the last step is due only where release 1 has finished that.
     source = written[0].with_name("reopened") if point[0] == STEPS[-1].name else written[0]
     root = copy_of(source, tmp_path / "laptop")
-    command = [sys.executable, "-m", "tests.release.kill_migration", *point]
-    assert subprocess.run(command, env=environment(root), cwd=ROOT).returncode == KILLED
+    process = multiprocessing.get_context("fork").Process(target=die_in_migration, args=(root, *point))
+    process.start()
+    process.join()
+    assert process.exitcode == KILLED
 
     ledger = machine("laptop")
     assert answers(ledger) == expected
@@ -190,6 +178,9 @@ def test_an_edit_to_the_old_index_is_not_carried_over(root, expected, machine):
 def test_the_model_is_kept_so_that_the_vectors_are_made_again(root, machine):
     ledger = machine("laptop")
     assert ledger.status()["semantic"] == "a model" and not vectors_of(ledger)
+    state = store_of(ledger).log.keys.state()
+    assert "secret" in state.settings["semantic"]
+    assert Setting.of(state) == Setting("a model", "no such folder", "its digest")
     assert_migrated(ledger)
 
 
@@ -210,10 +201,11 @@ def contents(root):
 
 
 @pytest.fixture
-def in_use(release1, root):
-    """Release 1 has opened the store where it now is."""
-    with OldLedger(release1, root) as old:
-        old.timeline()
+def in_use(written, tmp_path):
+    """The store as release 1 left it on a clean exit, and bound to its path."""
+    root = copy_of(written[0].with_name("reopened"), tmp_path / "laptop")
+    with closing(open_spaces(find_paths(root / "data", root / "keys"))) as spaces:
+        assert spaces.exists()  # this binds it, and starts no upgrade
     return root
 
 

@@ -372,7 +372,7 @@ def test_a_crash_while_a_lost_store_is_recreated_needs_no_step(machine, ledger, 
     ledger.close()
     shutil.rmtree(ledger.data_dir)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("ledger.store.writer.Writer.seal", lambda _: 1 / 0)
+        patch.setattr("ledger.store.writer.LogWriter.seal", lambda _: 1 / 0)
         ledger.remember("cut short")
     assert "is gone" in machine().remember("afterwards")["warning"]
 

@@ -63,7 +63,7 @@ def between_slices(ledger, action):
     def locked():
         nonlocal depth
         depth += 1
-        with type(store).locked(store) as keys:
+        with LogStore.locked(store.log) as keys:
             yield keys
         if not (depth := depth - 1):
             action()

@@ -261,7 +261,7 @@ def test_a_server_stamps_by_itself_and_no_call_waits_for_it(ledger, authority):
 
 def test_no_stamp_lands_amid_an_import(machine, ledger, flags, monkeypatch):
     monkeypatch.setattr("ledger.audit.stamps.run._IMPORT_PATIENCE", 0)
-    with store_of(machine()).keys.import_lock:
+    with store_of(machine()).log.keys.import_lock:
         assert "import" in ledger.timestamp()["warning"]
     assert len(stamps_of(ledger)) == 1
 

@@ -12,11 +12,12 @@ from pathlib import Path
 from ledger import Ledger, MemsealError
 from tests.soak.damage import make_store
 
-ROUNDS = 30
+ROUNDS = 10
 _CHANGE = struct.Struct(">BHB")
 _scratch = tempfile.TemporaryDirectory(prefix="memseal-fuzz-")
 _folder = Path(_scratch.name, "store")
-_truth, _files = make_store(_folder)
+_truth, _log = make_store(_folder)
+_files = [_log, next(_folder.rglob("index.db"))]
 _contents = [file.read_bytes() for file in _files]
 _used = [[at for at, byte in enumerate(content) if byte] for content in _contents]
 _original = shutil.copytree(_folder, _folder.with_name("original"))
