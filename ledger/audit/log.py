@@ -11,8 +11,9 @@ from ledger.proof.checkpoint import Checkpoint
 from ledger.proof.text import quoted
 from ledger.proof.tree import Frontier
 from ledger.store.database import REPAIR_OR_SALVAGE, RESTORE_RECORD
-from ledger.store.health import Log, Problem, extends, verify_checkpoint
+from ledger.store.health import Log, extends, verify_checkpoint
 from ledger.store.index.index import READ_PATIENCE
+from ledger.store.problems import Problem
 from ledger.store.scan import Slot, read_leaves, read_slots
 from ledger.store.snapshot import LogSnapshot
 from ledger.store.tree import node_key

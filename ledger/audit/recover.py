@@ -21,7 +21,6 @@ from ledger.proof.tree import Frontier
 from ledger.store import create
 from ledger.store.database import RESTORE_OR_SALVAGE, connect
 from ledger.store.health import (
-    FOREIGN,
     Log,
     assess_health,
     find_untrusted,
@@ -29,6 +28,7 @@ from ledger.store.health import (
     unsigned_ranges,
     verify_checkpoint,
 )
+from ledger.store.problems import FOREIGN
 from ledger.store.rebuild import (
     IntactLog,
     find_intact_logs,
@@ -40,6 +40,7 @@ from ledger.store.rebuild import (
 from ledger.store.salvage import replace_file, salvage_rows, save_as_evidence
 from ledger.store.snapshot import LogSnapshot
 from ledger.store.state import NOTHING_TRUSTED, Signer, State, TrustedState
+from ledger.store.synced import SyncAdvisor
 from ledger.store.tree import LOG_SPAN
 from ledger.system.progress import Progress, no_progress
 
@@ -169,12 +170,12 @@ def _make_plan(
 ) -> _Plan:
     state, before = trust.state, trust.state.current
     keys: list[FoundKey] = []
-    if FOREIGN in assess_health(db, trust).problems:
+    if FOREIGN in assess_health(db, trust, SyncAdvisor()).problems:
         state, keys = _adopt(db, trust, accepted)
     else:
         state, keys = _adopt_writers(db, state, accepted)
     trust = trust._replace(state=state)
-    live = LogSnapshot(db, trust, assess_health(db, trust))
+    live = LogSnapshot(db, trust, assess_health(db, trust, SyncAdvisor()))
     kinds = {problem.kind for problem in live.problems if problem.log in (None, state.current)}
     kept = find_intact_logs(live)
     kinds |= {"forked" for found in kept if found.forked and found.log == live.own}

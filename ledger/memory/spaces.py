@@ -145,7 +145,7 @@ class Spaces:
         with store.index.append() as writer:
             yield writer
         if not self.stop_jobs:
-            store.index.catch_up_if_idle()
+            store.index.catch_up_after_write()
 
     def flush_accesses(self) -> None:
         """Save the access counts for a read that shows them, unless that means waiting for a writer."""

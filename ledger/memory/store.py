@@ -11,6 +11,7 @@ from ledger.memory.indexing import MemoryIndexer
 from ledger.store.index import staging
 from ledger.store.index.index import Index
 from ledger.store.log import LogStore
+from ledger.store.synced import SyncAdvisor
 from ledger.system.paths import StorePaths
 from ledger.system.progress import Progress
 
@@ -24,7 +25,7 @@ class Store:
     def __init__(
         self, paths: StorePaths, *, read_only: bool = False, index_folder: Path | None = None
     ) -> None:
-        self.log = LogStore(paths, read_only=read_only)
+        self.log = LogStore(paths, SyncAdvisor(), read_only=read_only)
         self.index = Index(self.log, MemoryIndexer(), index_folder)
         self.accesses = AccessCounter(self.index)
         self.team: str | None = None

@@ -8,9 +8,9 @@ from ledger.errors import MemsealError, Message
 from ledger.proof.text import quoted
 from ledger.search import queries
 from ledger.search.filters import Filters
-from ledger.store.health import Problem
 from ledger.store.index.index import Index
 from ledger.store.index.snapshot import Snapshot
+from ledger.store.problems import Problem
 from ledger.store.snapshot import VerifiedRecord
 
 PERSONAL = "personal"

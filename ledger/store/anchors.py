@@ -3,10 +3,14 @@
 The file has two slots, written in turn, in place and without a sync: a sync would triple the cost of a
 commit. A slot is `<crc32> <sequence> <note>`, padded with NULs. A torn slot fails its CRC, and the other
 one, which holds the previous checkpoint, is used. That is safe, because a store may be ahead of its anchor.
+
+So after a power cut the anchor may be a few commits old, and a rollback of just those would not show.
+`LogStore.publish` syncs it before any checkpoint leaves the store.
 """
 
 import os
 import zlib
+from functools import lru_cache
 from pathlib import Path
 
 from ledger.system.files import BINARY
@@ -39,7 +43,12 @@ def write_anchor(path: str | Path, note: str) -> None:
 
 
 def _read_latest(descriptor: int) -> tuple[int, str | None]:
-    content = os.read(descriptor, 2 * _SLOT)
+    return _parse_latest(os.read(descriptor, 2 * _SLOT))
+
+
+@lru_cache(maxsize=256)
+def _parse_latest(content: bytes) -> tuple[int, str | None]:
+    """Return the newer intact slot's sequence number and note. Each call reads every anchor, so this is cached."""
     latest: tuple[int, str | None] = (-1, None)
     for slot in (content[:_SLOT], content[_SLOT:]):
         crc, _, body = slot.rstrip(b"\0").partition(b" ")

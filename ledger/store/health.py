@@ -1,17 +1,30 @@
-"""Check the database's checkpoints against the trusted keys and anchors."""
+"""Check the file's checkpoints against the trusted keys and anchors. A rollback or a swapped store is caught here."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import apsw
 
-from ledger.errors import REPAIR, Code, IntegrityError, MemsealError, run
+from ledger.errors import REPAIR, MemsealError, Message, run
 from ledger.proof.checkpoint import Checkpoint, log_key, open_checkpoint, parse_key
-from ledger.proof.note import VerifierKey
+from ledger.proof.note import MAX_SIGNATURES, VerifierKey
 from ledger.proof.tree import Frontier
-from ledger.store.database import REPAIR_OR_SALVAGE, RESTORE_OR_SALVAGE, schema_changes
+from ledger.store.database import schema_changes
+from ledger.store.problems import (
+    FOREIGN,
+    LOST,
+    SET_ASIDE,
+    UNSIGNED_ROWS,
+    Problem,
+    advise_to_trust,
+    behind_problem,
+    fork_problem,
+    tree_problem,
+    unsigned_problem,
+    untrusted_problem,
+)
 from ledger.store.state import Signer, State, TrustedState
 from ledger.store.tree import LOG_SPAN, MAX_LOGS, position, read_frontier, read_nodes, verify_leaves
 
@@ -20,6 +33,7 @@ class Log(NamedTuple):
     """A log whose checkpoint is signed by a trusted key."""
 
     no: int
+    """Its number in this file, which is the top bits of its records' positions."""
     key: VerifierKey
     signer: Signer
     head: Checkpoint
@@ -43,72 +57,21 @@ class Log(NamedTuple):
         return range(self.start, self.end)
 
 
-class Problem(NamedTuple):
-    kind: Literal[
-        "foreign",
-        "unsigned",
-        "behind",
-        "forked",
-        "tree",
-        "head",
-        "stray",
-        "untrusted",
-        "schema",
-        "lost",
-        "index",
-        "gap",
-        "roster",
-    ]
-    message: str
-    stops: Literal["nothing", "writes", "reads"] = "nothing"
-    log: str | None = None
-
-    def error(self) -> IntegrityError:
-        return IntegrityError(self.message, code=_CODES.get(self.kind, "store_damaged"))
-
-
-_CODES: dict[str, Code] = {
-    "foreign": "foreign_store",
-    "behind": "rolled_back",
-    "forked": "forked",
-    "lost": "store_lost",
-}
-
-
 class Health(NamedTuple):
     held: Mapping[int, Log]
     problems: tuple[Problem, ...]
 
 
-FOREIGN = Problem(
-    "foreign",
-    "This store is signed by a key that this key directory does not know for it. In a container, mount the "
-    "store's key directory too, and name it with --key-dir or MEMSEAL_KEY_DIR. If that directory is lost, or "
-    "you moved the store here from another machine, " + run("recover") + " to see and accept its keys. "
-    "To share memory, give each machine its own data directory and use `memseal sync`. "
-    "A file-sync tool must not copy the data directory.",
-    "reads",
-)
-LOST = Problem(
-    "lost",
-    "The store that was at this path is gone. If you can, import a bundle or sync to bring its memories back. "
-    "Then " + run("recover") + " to acknowledge the loss.",
-)
-UNSIGNED_ROWS = Problem(
-    "stray", "The store holds unsigned rows, which are never shown. " + run("audit") + ", then " + REPAIR
-)
-SET_ASIDE = Problem(
-    "stray", "Rows that failed verification were set aside. To move them to the evidence folder, " + REPAIR
-)
-ROSTER_FORK = Problem(
-    "roster",
-    "The members of this encrypted space disagree on who belongs to it, so sync has stopped. To see both "
-    "sides, " + run("sync") + ".",
-)
+class Advisor:
+    """What a higher layer knows about a store. It can add warnings and word advice, but take no problem away."""
 
-_CATCH_UP = run("sync") + " or " + run("import", "BUNDLE") + " to get them back, or "
-_CATCH_UP += run("recover") + " to continue without them."
-_MAX_SIGNATURES = 100
+    def find_warnings(self, state: State, held: Mapping[int, Log]) -> list[Problem]:
+        return []
+
+    def advise_on_untrusted(self, state: State, log: Log, wrote_store: bool) -> Message:
+        return advise_to_trust(log.signer.key, run("trust", "add", log.signer.key, "--own"))
+
+
 _parse_key = lru_cache(maxsize=256)(parse_key)
 
 
@@ -116,7 +79,7 @@ _parse_key = lru_cache(maxsize=256)(parse_key)
 def verify_checkpoint(note: str, key: str) -> Checkpoint | None:
     """Return the checkpoint if this key signed it. Other signatures are dropped, so that it fits an anchor's slot."""
     text, _, signatures = note.partition("\n\n")
-    for line in signatures.split("\n")[:_MAX_SIGNATURES]:
+    for line in signatures.split("\n")[:MAX_SIGNATURES]:
         with suppress(MemsealError):
             head = open_checkpoint(f"{text}\n\n{line}\n", _parse_key(key))
             return head if head.size < LOG_SPAN else None
@@ -124,11 +87,14 @@ def verify_checkpoint(note: str, key: str) -> Checkpoint | None:
 
 
 class LogRow(NamedTuple):
+    """What the file claims about a log. Nothing in it is verified."""
+
     no: int
     note: str
     own: bool
+    """The log is the one that was last written in this file."""
     wrote: bool
-    """The log is the one that was last written in this file, or an earlier one."""
+    """It is that log, or one that was written in this file earlier."""
 
 
 def read_log_rows(db: apsw.Connection) -> dict[str, LogRow]:
@@ -155,18 +121,14 @@ def check_schema(db: apsw.Connection) -> tuple[Problem, ...]:
     return ()
 
 
-def assess_health(db: apsw.Connection, trust: TrustedState) -> Health:
+def assess_health(db: apsw.Connection, trust: TrustedState, advisor: Advisor) -> Health:
+    """Return the logs that may be read, and what is wrong. No record is read: see `snapshot.py` for those."""
     state, rows = trust.state, read_log_rows(db)
-    earlier_keys = {
-        signer.key
-        for origin, signer in state.signers.items()
-        if signer.own
-        and (signer.limit or signer.dropped or origin in state.settings.get("abandonedLogs", ()))
-    }
-    current = state.signers[state.current].key if state.current else None
-    if not any(key == current or (row.own and key in earlier_keys) for key, row in rows.items()):
-        return Health({}, (FOREIGN if rows else _unsigned_problem(state.current or "", own=True),))
+    # 1. The file is this store's, and not another one that was put in its place.
+    if not _is_our_file(rows, state):
+        return Health({}, (FOREIGN if rows else unsigned_problem(state.current or "", own=True),))
 
+    # 2. Each trusted signer's log has a signed checkpoint, which extends its anchor.
     held: dict[int, Log] = {}
     problems = [LOST] if state.lost else []
     for origin, signer in state.signers.items():
@@ -174,29 +136,44 @@ def assess_health(db: apsw.Connection, trust: TrustedState) -> Health:
         log, found = _assess_log(db, rows.get(signer.key), signer, anchor, own=origin == state.current)
         if log:
             held[log.no] = log
-        if not found and signer.key in _list_removed(state):
-            found = _check_limit_is_reached(origin, log, signer)
         if not signer.dropped:
             problems += found
-    if state.settings.get("encrypt", {}).get("rival"):
-        problems.append(ROSTER_FORK)
-    sql = "SELECT 1 FROM entries WHERE pos BETWEEN ? AND ? LIMIT 1"
-    has_unsigned_rows = any(db.execute(sql, gap).get for gap in unsigned_ranges(held, state))
-    if has_unsigned_rows and (untrusted := find_untrusted(db, state)):
-        problems += [_untrusted_problem(state, log, rows[log.signer.key].wrote) for log in untrusted.values()]
-        gaps = unsigned_ranges(held | untrusted, state)
-        has_unsigned_rows = any(db.execute(sql, gap).get for gap in gaps)
-    if has_unsigned_rows:
-        problems.append(UNSIGNED_ROWS)
-    elif db.execute("SELECT 1 FROM set_aside LIMIT 1").get:
+    held = dict(sorted(held.items()))
+    troubled = {problem.log for problem in problems}
+    problems += [warning for warning in advisor.find_warnings(state, held) if _is_news(warning, troubled)]
+
+    # 3. The file has no other rows. They would never be shown, but the user should know of them.
+    if _has_rows(db, unsigned_ranges(held, state)):
+        untrusted = find_untrusted(db, state)
+        for log in untrusted.values():
+            advice = advisor.advise_on_untrusted(state, log, rows[log.signer.key].wrote)
+            problems.append(untrusted_problem(log.signer.key, advice))
+        if _has_rows(db, unsigned_ranges(held | untrusted, state)):
+            return Health(held, (*problems, UNSIGNED_ROWS))
+    if db.execute("SELECT 1 FROM set_aside LIMIT 1").get:
         problems.append(SET_ASIDE)
-    return Health(dict(sorted(held.items())), tuple(problems))
+    return Health(held, tuple(problems))
 
 
-def _list_removed(state: State) -> Collection[str]:
-    """Return the keys that a roster has removed."""
-    branch = state.settings.get("encrypt", {}).get("branch")
-    return list(branch["chain"][-1]["roster"]["removed"]) if branch else []
+def _is_news(warning: Problem, troubled: Collection[str | None]) -> bool:
+    return warning.log is None or warning.log not in troubled
+
+
+def _is_our_file(rows: Mapping[str, LogRow], state: State) -> bool:
+    """Return whether the file has the current log, or is an older copy that was written under an earlier key."""
+    abandoned = state.settings.get("abandonedLogs", ())
+    for origin, signer in state.signers.items():
+        if row := rows.get(signer.key):
+            is_earlier = signer.own and (signer.limit or signer.dropped or origin in abandoned)
+            if origin == state.current or (row.own and is_earlier):
+                return True
+    return False
+
+
+def _has_rows(db: apsw.Connection, ranges: Iterable[tuple[int, int]]) -> bool:
+    return any(
+        db.execute("SELECT 1 FROM entries WHERE pos BETWEEN ? AND ? LIMIT 1", span).get for span in ranges
+    )
 
 
 def find_untrusted(db: apsw.Connection, state: State) -> dict[int, Log]:
@@ -221,44 +198,18 @@ def find_untrusted(db: apsw.Connection, state: State) -> dict[int, Log]:
     return found
 
 
-def _untrusted_problem(state: State, log: Log, wrote_store: bool) -> Problem:
-    key, is_synced = log.signer.key, "encrypt" in state.settings
-    message = (
-        f"The store has records that {key} signed and this key directory does not trust. They are kept, but not "
-        "shown. A container that lacks the key directory writes them, or the key directory is an older copy. "
-    )
-    if key in _list_removed(state):
-        return Problem("untrusted", message + "That key was removed. " + run("sync") + ".")
-    step = run("trust", "add", key, "--own")
-    if is_synced and wrote_store and not log.signer.limit:
-        step = run("recover")  # a key that is trusted by hand is not synced onward
-    if is_synced:
-        step = run("sync") + ", and if this lasts, " + step
-    hide = run("trust", "remove", key, "--drop")
-    return Problem("untrusted", message + "If they are yours, " + step + ". If not, " + hide + ".")
-
-
-def _check_limit_is_reached(origin: str, log: Log | None, signer: Signer) -> list[Problem]:
-    """Warn while a removed member's log is short of its limit, since until then it may be another branch."""
-    limit = signer.limit and verify_checkpoint(signer.limit, signer.key)
-    if not (limit and log and log.head.size < limit.size):
-        return []
-    message = (
-        f"The log {origin} was removed at {limit.size} records, of which this store has {log.head.size}. "
-    )
-    return [Problem("behind", message + "For the rest, " + run("sync") + ".", log=origin)]
-
-
 def _assess_log(
     db: apsw.Connection, row: LogRow | None, signer: Signer, anchor: Checkpoint | None, *, own: bool
 ) -> tuple[Log | None, list[Problem]]:
     key = _parse_key(signer.key)
     problems = [fork_problem(key.name, signer, own)] if signer.forked and not signer.limit else []
+    # 1. The log is there, if this machine has ever seen it.
     if row is None:
         if anchor and (own or anchor.size):
             problems.append(behind_problem(key.name, 0, anchor.size, own))
         return None, problems
 
+    # 2. Its checkpoint is signed by its key. A retired key counts only up to its limit.
     head = verify_checkpoint(row.note, signer.key)
     limit = verify_checkpoint(signer.limit, signer.key) if signer.limit else None
     if head and limit and head.size >= limit.size:
@@ -269,16 +220,18 @@ def _assess_log(
         message = f"The checkpoint of {key.name} in the store was changed. " + REPAIR
         problems.append(Problem("head", message, log=key.name))
     if head is None:
-        return None, [*problems, _unsigned_problem(key.name, own)]
+        return None, [*problems, unsigned_problem(key.name, own)]
 
+    # 3. The checkpoint extends the anchor. A shorter one is a rollback, and another history is a fork.
     frontier = read_frontier(db, row.no, head)
     if anchor and head.size < anchor.size:
         problems.append(behind_problem(key.name, head.size, anchor.size, own))
     elif anchor and frontier and not extends(db, row.no, head, anchor) and not signer.forked:
         intact = head.size == anchor.size or _prefix_is_intact(db, row.no, head, anchor.size)
-        problems.append(fork_problem(key.name, signer, own) if intact else _tree_problem(key.name, own))
+        problems.append(fork_problem(key.name, signer, own) if intact else tree_problem(key.name, own))
+    # 4. The tree's right edge gives the signed root, so that an append cannot sign anything else.
     if frontier is None:
-        problems.append(_tree_problem(key.name, own))
+        problems.append(tree_problem(key.name, own))
     return Log(row.no, key, signer, head, frontier), problems
 
 
@@ -303,49 +256,3 @@ def unsigned_ranges(held: Mapping[int, Log], state: State | None = None) -> list
         return [(log.end, log.start + LOG_SPAN - 1) for log in logs if log.origin == state.current]
     starts = [-(1 << 63), *(log.end for log in logs)]
     return list(zip(starts, [*(log.start - 1 for log in logs), (1 << 63) - 1], strict=True))
-
-
-def behind_problem(origin: str, size: int, anchored: int, own: bool) -> Problem:
-    name = "This store's log" if own else f"The log {origin}"
-    message = (
-        f"{name} has {size} of the {anchored} records that this machine has seen: it was cut short, or an older "
-        "copy was restored. " + _CATCH_UP
-    )
-    return Problem("behind", message, "writes" if own else "nothing", origin)
-
-
-def fork_problem(origin: str, signer: Signer, own: bool) -> Problem:
-    return Problem("forked", fork_message(origin, signer, own), "writes" if own else "nothing", origin)
-
-
-def fork_message(origin: str, signer: Signer, own: bool) -> str:
-    if own:
-        return (
-            "Another copy of this store's key has written to its log, so this machine or its directories were "
-            "cloned or restored. To keep every memory and get a new key, " + run("recover") + "."
-        )
-    if signer.limit:
-        return (
-            f"The retired key of {signer.name} ({origin}) has signed another history than the trusted one, "
-            "and it was not imported. Someone still has that key."
-        )
-    return (
-        f"The log of {signer.name} ({origin}) has forked: its key signed two histories, so nothing more is imported "
-        "from it. The machine that has the key must take a new one, which its next sync does. If you trusted the "
-        "key by hand, wait until one copy of it has imported its export into the other, and that has recovered. Then "
-        + run("trust", "remove", signer.key)
-        + " to retire it here."
-    )
-
-
-def _tree_problem(origin: str, own: bool) -> Problem:
-    message = f"The stored tree of {'this store' if own else origin} does not match its signed root. "
-    return Problem("tree", message + REPAIR_OR_SALVAGE, "writes" if own else "nothing", origin)
-
-
-def _unsigned_problem(origin: str, own: bool) -> Problem:
-    if own:
-        message = "No valid checkpoint matches this store's records, so none can be shown. "
-        return Problem("unsigned", message + RESTORE_OR_SALVAGE, "reads", origin)
-    advice = run("repair") + ", then sync or import it again."
-    return Problem("unsigned", f"No valid checkpoint matches the copy of {origin}. " + advice, log=origin)

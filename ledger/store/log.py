@@ -1,11 +1,12 @@
 """One user's log: its file, its keys, and the order of steps in every read and write."""
 
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import apsw
 
@@ -20,7 +21,7 @@ from ledger.store.database import (
     translate_error,
     truncate_wal,
 )
-from ledger.store.health import FOREIGN, LOST, Health, Log, read_log_rows, verify_checkpoint
+from ledger.store.health import Advisor, Health, Log, read_log_rows, verify_checkpoint
 from ledger.store.index.retry import count_commit
 from ledger.store.keydir import (
     StoreKeys,
@@ -30,20 +31,25 @@ from ledger.store.keydir import (
     is_bound_elsewhere,
 )
 from ledger.store.pool import Pool, PooledConnection
+from ledger.store.problems import FOREIGN, LOST
 from ledger.store.snapshot import LogSnapshot
-from ledger.store.state import NOTHING_TRUSTED, VERSION, Settings, TrustedState
+from ledger.store.state import NOTHING_TRUSTED, VERSION, TrustedState
 from ledger.store.writer import LogWriter
 from ledger.system.files import make_private_folder
 from ledger.system.paths import StorePaths
 
+if TYPE_CHECKING:
+    from ledger.store.settings import Settings
+
 W = TypeVar("W", bound=LogWriter)
+_FILE_ERRORS = (apsw.Error, OSError, UnicodeDecodeError)
 
 
 class LogStore:
     """Safe to share between threads. Nothing is opened until it is used, and only a write creates files."""
 
-    def __init__(self, paths: StorePaths, *, read_only: bool = False) -> None:
-        self.paths = paths
+    def __init__(self, paths: StorePaths, advisor: Advisor, *, read_only: bool = False) -> None:
+        self.paths, self.advisor = paths, advisor
         self.folder = paths.folder
         self.path = self.folder / "ledger.db"
         self.read_only = read_only
@@ -51,6 +57,8 @@ class LogStore:
         self.on_first_run: Callable[[], None] | None = None
         """Called under the lock, when a store is created at a path that is new to the key directory."""
         self._keys: StoreKeys | None = None
+        self._finding = threading.RLock()
+        """Makes all threads share one `StoreKeys`. With two, a thread could wait for a lock that it holds."""
         self.is_copy = False
         """The file is a backup: its keys belong to a store at another path."""
         self._latest_memory: tuple[bytes, str | None] | None = None
@@ -67,6 +75,8 @@ class LogStore:
 
     @property
     def keys(self) -> StoreKeys:
+        if self._keys and not self.is_copy:
+            return self._keys
         with self.translate_errors():
             if keys := self.find_keys():
                 return keys
@@ -81,28 +91,30 @@ class LogStore:
         )
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> "Settings":
         """The store's settings, or none if they cannot be read. Any real use of the store reports that."""
-        with suppress(MemsealError, OSError):
+        try:
             return self.keys.state().settings
-        return {}
+        except (MemsealError, OSError):
+            return {}
 
     def claim(self) -> StoreKeys:
         """Return this path's keys, binding an empty folder if it has none. The store's file is not touched."""
-        with self.translate_errors():
+        with self.translate_errors(), self._finding:
             self._keys = self.find_keys() or bind(self.paths.key_dir, self.path, self.paths.user)
-        return self._keys
+            return self._keys
 
     def find_keys(self) -> StoreKeys | None:
-        if self._keys is None or (self.is_copy and not self.pool.inode()):
-            self.is_copy = False
-            key_dir = self.paths.key_dir
-            keys = find_keys_by_path(key_dir, self.path)
-            if keys is None and (inode := self.pool.inode()):
-                # A store that is being created is bound before its file appears.
-                keys = find_keys_by_path(key_dir, self.path) or self._find_moved_keys(inode)
-            self._keys = keys
-        return self._keys
+        with self._finding:
+            if self._keys is None or (self.is_copy and not self.pool.inode()):
+                self.is_copy = False
+                key_dir = self.paths.key_dir
+                keys = find_keys_by_path(key_dir, self.path)
+                if keys is None and (inode := self.pool.inode()):
+                    # A store that is being created is bound before its file appears.
+                    keys = find_keys_by_path(key_dir, self.path) or self._find_moved_keys(inode)
+                self._keys = keys
+            return self._keys
 
     def _find_moved_keys(self, inode: int) -> StoreKeys | None:
         rows = {}
@@ -127,7 +139,7 @@ class LogStore:
     def translate_errors(self) -> Iterator[None]:
         try:
             yield
-        except (apsw.Error, OSError, UnicodeDecodeError) as error:
+        except _FILE_ERRORS as error:
             raise translate_error(error, self.path) from error
 
     @contextmanager
@@ -138,6 +150,7 @@ class LogStore:
                 self.pool.close()
             keys = self.find_keys()
             while True:
+                # The anchors are read first. In the other order, a write in between would look like a rollback.
                 trust = self._read_trust(keys) if keys else NOTHING_TRUSTED
                 inode = self.pool.inode()
                 if inode is None or (keys and not trust.state.current and self._is_being_created(keys)):
@@ -145,7 +158,7 @@ class LogStore:
                     return
                 with self.pool.borrow(inode) as conn:
                     conn.db.execute("BEGIN")
-                    snapshot = LogSnapshot(conn.db, trust, conn.health(trust))
+                    snapshot = LogSnapshot(conn.db, trust, conn.health(trust, self.advisor))
                     if snapshot.problems and self._trust_changed(keys, trust):
                         keys = self.find_keys()
                         continue
@@ -188,16 +201,21 @@ class LogStore:
     def locked(self) -> Iterator[StoreKeys]:
         """Hold the store's lock, and create the store if there is none."""
         self.require_writable()
-        keys = (not self.is_copy and self._keys) or (self.keys if self.exists() else self.claim())
-        with self.translate_errors(), keys.lock:
-            state = keys.state()
-            if state.version < VERSION:  # an older release must not write once this one has
-                keys.save(state)
-            if state.pending:
-                create.resolve_pending_key(keys, self.pool)
-            if not state.current or not self.pool.inode():
-                self._create_if_blank(keys)
-            yield keys
+        keys = self._keys
+        if keys is None or self.is_copy:
+            keys = self.keys if self.exists() else self.claim()
+        try:
+            with keys.lock:
+                state = keys.state()
+                if state.version < VERSION:  # an older release must not write once this one has
+                    keys.save(state)
+                if state.pending:
+                    create.resolve_pending_key(keys, self.pool)
+                if not state.current or not self.pool.inode():
+                    self._create_if_blank(keys)
+                yield keys
+        except _FILE_ERRORS as error:
+            raise translate_error(error, self.path) from error
 
     def create(self) -> None:
         """Create the store, unless it exists."""
@@ -239,30 +257,34 @@ class LogStore:
         now = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
         return self.folder / "evidence" / f"{now}-{why}-{os.urandom(2).hex()}"
 
-    def write(self, *, repairing: bool = False) -> AbstractContextManager[LogWriter]:
-        return self.write_as(LogWriter, repairing=repairing)
+    @contextmanager
+    def write(self, *, repairing: bool = False) -> Iterator[LogWriter]:
+        """Take the lock, and run one transaction. See `transact`."""
+        with self.locked() as keys, self.transact(keys, LogWriter, repairing=repairing) as writer:
+            yield writer
 
     @contextmanager
-    def write_as(
+    def transact(
         self,
+        keys: StoreKeys,
         begin: Callable[[apsw.Connection, StoreKeys, TrustedState, Health], W],
         *,
         repairing: bool = False,
     ) -> Iterator[W]:
-        """Run one transaction, which is signed and anchored when the block ends, and rolled back if it raises.
+        """Run one transaction inside `locked`. It is signed and anchored when the block ends, or else rolled back.
 
         `repairing` lets it begin despite a problem that stops writes; `append` still refuses until that is fixed.
         """
-        with self.locked() as keys, self.pool.borrow(self.pool.inode() or 0) as conn:
+        with self.pool.borrow(self.pool.inode() or 0) as conn:
             trust = keys.read()
             conn.db.execute("BEGIN IMMEDIATE")
-            health = conn.health(trust)
-            writer = begin(conn.db, keys, trust, health)
-            writer.require("reads")
-            if not repairing:
-                writer.require("writes")
-            if not any(problem.stops == "writes" for problem in writer.problems):
-                writer.quarantine_unsigned_rows()
+            writer = begin(conn.db, keys, trust, conn.health(trust, self.advisor))
+            if writer.problems:
+                writer.require("reads")
+                if not repairing:
+                    writer.require("writes")
+                if not any(problem.stops == "writes" for problem in writer.problems):
+                    writer.quarantine_unsigned_rows()
             writer.latest_memory = self._latest_memory
             yield writer
             count_commit()
@@ -271,10 +293,12 @@ class LogStore:
     def _commit(
         self, conn: PooledConnection, keys: StoreKeys, trust: TrustedState, writer: LogWriter
     ) -> None:
-        cached, conn.cached = conn.cached, None
+        """Sign, commit, and then anchor. A crash in between leaves a log ahead of its anchor, which is no fault."""
+        healthy_version = conn.forget_health()
         grown = writer.seal()
         conn.db.execute("COMMIT")
         anchors = dict(trust.anchors)
+        # An anchor never moves back, or the rollback would be forgotten.
         behind = {problem.log for problem in writer.problems if problem.kind == "behind"}
         for log in grown:
             if log.origin not in behind:
@@ -283,8 +307,9 @@ class LogStore:
         self._latest_memory = writer.latest_memory
         if self.is_copy and grown:
             self._rebind(keys)
-        if cached and not cached[2].problems and not writer.problems:
-            conn.cached = cached[0], trust._replace(anchors=anchors), Health(writer.held, ())
+        if healthy_version is not None and not writer.problems:
+            trust = TrustedState(trust.state, anchors, trust.erased)
+            conn.keep_health(healthy_version, trust, Health(writer.held, ()))
         self._trim_wal(conn.db)
 
     def _trim_wal(self, db: apsw.Connection) -> None:

@@ -5,39 +5,62 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import apsw
 
 from ledger.store.database import CORRUPTION_ERRORS, connect, is_blank
-from ledger.store.health import Health, Problem, assess_health, check_schema
+from ledger.store.health import Advisor, Health, assess_health, check_schema
+from ledger.store.problems import Problem
 from ledger.store.state import TrustedState
 
 _MAX_IDLE = 4
 
 
+class _Assessment(NamedTuple):
+    data_version: int
+    trust: TrustedState
+    health: Health
+
+
 class PooledConnection:
-    """A connection and its cached health, which is valid until the file or the key directory changes."""
+    """A connection and its last health, which holds until another connection commits or the key directory changes.
+
+    An edit that goes round SQLite leaves that health as it was: the signed checkpoints, which records must match.
+    """
 
     def __init__(self, db: apsw.Connection, inode: int) -> None:
         self.db, self.inode = db, inode
-        self.schema: tuple[int, tuple[Problem, ...]] | None = None
-        self.cached: tuple[int, TrustedState, Health] | None = None
+        self._schema: tuple[int, tuple[Problem, ...]] | None = None
+        self._last: _Assessment | None = None
 
-    def health(self, trust: TrustedState) -> Health:
+    def health(self, trust: TrustedState, advisor: Advisor) -> Health:
         """Return the store's health. Call it inside a transaction."""
-        version = self.db.execute("PRAGMA data_version").get
-        if self.cached:
-            at_version, trusted, health = self.cached
-            if at_version == version and trusted.state is trust.state and trusted.anchors == trust.anchors:
-                return health
+        version, last = self.db.execute("PRAGMA data_version").get, self._last
+        if (
+            last
+            and last.data_version == version
+            and last.trust.state is trust.state
+            and last.trust.anchors == trust.anchors
+        ):
+            return last.health
         cookie = self.db.execute("PRAGMA schema_version").get
-        if not self.schema or self.schema[0] != cookie:
-            self.schema = cookie, check_schema(self.db)
-        problems = self.schema[1]
+        if not self._schema or self._schema[0] != cookie:
+            self._schema = cookie, check_schema(self.db)
+        problems = self._schema[1]
         unreadable = any(problem.stops == "reads" for problem in problems)
-        health = Health({}, ()) if unreadable else assess_health(self.db, trust)
-        self.cached = version, trust, Health(health.held, health.problems + problems)
-        return self.cached[2]
+        health = Health({}, ()) if unreadable else assess_health(self.db, trust, advisor)
+        self._last = _Assessment(version, trust, Health(health.held, health.problems + problems))
+        return self._last.health
+
+    def forget_health(self) -> int | None:
+        """Call it before a commit, which `data_version` does not count. Return that version if all was well."""
+        last, self._last = self._last, None
+        return last.data_version if last and not last.health.problems else None
+
+    def keep_health(self, data_version: int, trust: TrustedState, health: Health) -> None:
+        """Take the health after this connection's own commit as known."""
+        self._last = _Assessment(data_version, trust, health)
 
 
 def _close(db: apsw.Connection) -> None:

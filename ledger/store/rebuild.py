@@ -20,12 +20,12 @@ from ledger.store.health import (
     Log,
     assess_health,
     find_untrusted,
-    fork_problem,
     read_log_rows,
     unsigned_ranges,
     verify_checkpoint,
 )
 from ledger.store.log import LogStore
+from ledger.store.problems import fork_problem
 from ledger.store.salvage import salvage_rows
 from ledger.store.scan import read_leaves, read_records
 from ledger.store.snapshot import LogSnapshot, parse_verified
@@ -83,14 +83,14 @@ def _rebuild(store: LogStore, progress: Progress, *, is_locked: bool) -> tuple[l
         evidence = []
         try:
             db.execute("BEGIN; SELECT 1 FROM logs, entries, leaves, nodes, set_aside LIMIT 0")
-            health = assess_health(db, trust)
+            health = assess_health(db, trust, store.advisor)
         except CORRUPTION_ERRORS:
             if not is_locked:
                 raise _NeedsLock from None
             file.close()  # `salvage_rows` opens and closes the file, which would drop our POSIX locks
             db = stack.enter_context(salvage_rows(store, trust))
             file = stack.enter_context(closing(connect(store.path)))
-            health, evidence = assess_health(db, trust), [_save_whole_file(store, file)]
+            health, evidence = assess_health(db, trust, store.advisor), [_save_whole_file(store, file)]
         live = LogSnapshot(db, trust, health)
         live.require("reads")
         logs = find_intact_logs(live)
@@ -108,8 +108,9 @@ def _rebuild(store: LogStore, progress: Progress, *, is_locked: bool) -> tuple[l
             if db.in_transaction:
                 db.execute("ROLLBACK")
             if not is_locked:
+                now = keys.read()
                 live = _copy_appended(
-                    LogSnapshot(db, now := keys.read(), assess_health(db, now)), live, writer
+                    LogSnapshot(db, now, assess_health(db, now, store.advisor)), live, writer
                 )
             evidence += install(store, live, writer, file)
             if writer.own and not blocking:

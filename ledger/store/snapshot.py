@@ -9,7 +9,8 @@ import apsw
 
 from ledger.proof.record import FormatError, Json, parse_record
 from ledger.proof.tree import leaf_hash
-from ledger.store.health import Health, Log, Problem
+from ledger.store.health import Health, Log
+from ledger.store.problems import Problem
 from ledger.store.state import TrustedState
 from ledger.store.tree import IN_LIST, in_list, index_of, log_of, read_nodes, verify_leaves
 

@@ -4,9 +4,12 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypedDict, Unpack, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, cast
 
 from ledger.errors import InputError
+
+if TYPE_CHECKING:
+    from ledger.store.settings import Settings
 
 VERSION = 3
 
@@ -18,46 +21,20 @@ class Importing(TypedDict, total=False):
     """The other logs that are being extended, each with its size before."""
 
 
-class Settings(TypedDict, total=False):
-    """All that a store saves besides its signers. The modules that own them give the nested ones their types."""
+class CoreSettings(TypedDict, total=False):
+    """The settings that the trusted core reads. It saves the others, in `settings.py`, and never looks at them."""
 
     importing: Importing
     """A large import, until it is whole."""
-    semantic: Mapping[str, str]
-    """The model for search by meaning."""
-    stamps: Sequence[Mapping[str, Any]]
-    """The timestamp authority and the witnesses."""
-    sync: str
-    """The sync location."""
-    syncFilling: bool
-    """The location may be missing or empty. This lasts until a round has seen a roster there."""
-    plainAt: Sequence[str]
-    """The locations that the store has left, and that may still hold plain files."""
-    encrypt: Mapping[str, Any]
-    """The `Membership` of the space that the store syncs with."""
-    teams: Sequence[Mapping[str, Any]]
-    """In a personal store, each `Team` that is attached."""
-    attachedTo: str
-    """In a team's store, the personal store's user."""
-    shared: int
-    """After a fork of the own log, how many records both branches have."""
-    cutting: Mapping[str, Mapping[str, Any]]
-    """The logs that are hidden until they are cut back, each with the signer that it then has."""
-    localLogs: Sequence[str]
-    """The logs that a person has trusted by hand. No roster takes that trust away."""
     lostLogs: Sequence[str]
     """The logs that were lost since the last `recover`, oldest first."""
     abandonedLogs: Sequence[str]
     """The logs that this store had to stop writing, after a restore or a cloning."""
-    adoptedLogs: Sequence[str]
-    """The logs that this store wrote under a key directory that it no longer has."""
-    retiringLogs: Sequence[str]
-    """The retired logs whose limit is lifted while the rest of them is taken in."""
-    disowned: Sequence[str]
-    """The logs that `trust remove --drop` has removed, at a person's word on this machine."""
 
 
 class Signer(NamedTuple):
+    """A key whose log this store accepts."""
+
     key: str
     name: str
     own: bool = False
@@ -71,7 +48,7 @@ class Signer(NamedTuple):
     machine: str = ""
     """The name of the machine that holds the key, if that is known."""
     admin: bool = False
-    """It is the admin of an encrypted space."""
+    """It may erase what others wrote. This and the names are for the layers above."""
 
     def is_same_person(self, other: "Signer") -> bool:
         return self.own == other.own and (self.own or self.name == other.name)
@@ -84,7 +61,7 @@ class State(NamedTuple):
     """By origin. The store's own keys are among them."""
     lost: bool = False
     """A store at this path vanished, and nobody has run `recover` since."""
-    settings: Settings = {}  # noqa: RUF012, since it is replaced and never changed
+    settings: "Settings" = {}  # noqa: RUF012, since it is replaced and never changed
     pending: "State | None" = None
     """The state that takes effect once the first commit of its log is known to have happened."""
     version: int = VERSION
@@ -93,16 +70,16 @@ class State(NamedTuple):
     def with_signer(self, origin: str, signer: Signer) -> "State":
         return self._replace(signers={**self.signers, origin: signer})
 
-    def with_settings(self, **changes: Unpack[Settings]) -> "State":
+    def with_settings(self, **changes: "Unpack[Settings]") -> "State":
         """Return a copy with these settings changed. An empty value removes one."""
         merged = {
             name: value for name, value in (self.settings | changes).items() if value not in ("", [], {})
         }
-        return self._replace(settings=cast(Settings, merged))
+        return self._replace(settings=cast("Settings", merged))
 
     def without(self, *names: str) -> "State":
         kept = {name: value for name, value in self.settings.items() if name not in names}
-        return self._replace(settings=cast(Settings, kept))
+        return self._replace(settings=cast("Settings", kept))
 
     def encode(self) -> bytes:
         return json.dumps(_to_json(self) | {"version": VERSION}, indent=1).encode()

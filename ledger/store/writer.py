@@ -13,17 +13,9 @@ from ledger.proof.note import VerifierKey
 from ledger.proof.record import MAX_RECORD_BYTES, Json, canonical, content_hash, entry_hash
 from ledger.proof.times import format_time, now_ms
 from ledger.proof.tree import EMPTY_ROOT, Frontier, leaf_hash
-from ledger.store.health import (
-    SET_ASIDE,
-    UNSIGNED_ROWS,
-    Health,
-    Log,
-    extends,
-    find_untrusted,
-    unsigned_ranges,
-    verify_checkpoint,
-)
+from ledger.store.health import Health, Log, extends, find_untrusted, unsigned_ranges, verify_checkpoint
 from ledger.store.keydir import StoreKeys
+from ledger.store.problems import SET_ASIDE, UNSIGNED_ROWS
 from ledger.store.snapshot import LogSnapshot, VerifiedRecord
 from ledger.store.state import Erased, Erasure, State, TrustedState
 from ledger.store.tree import (

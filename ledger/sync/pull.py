@@ -13,8 +13,9 @@ from ledger.proof.errors import FormatError
 from ledger.proof.tree import fold
 from ledger.proof.verifier.report import LogReport
 from ledger.search import queries
-from ledger.store.health import Log, fork_message, verify_checkpoint
+from ledger.store.health import Log, verify_checkpoint
 from ledger.store.index.snapshot import Snapshot
+from ledger.store.problems import fork_message
 from ledger.store.scan import scan
 from ledger.store.state import Signer
 from ledger.store.tree import LOG_SPAN

@@ -2,7 +2,7 @@
 
 from ledger.errors import Command, InputError, Message, StorageError, run
 from ledger.memory.store import Store
-from ledger.store.state import Settings
+from ledger.store.settings import Settings
 from ledger.sync.attachment import team_flag
 from ledger.sync.changes import list_earlier_keys
 from ledger.sync.membership import age

@@ -2,17 +2,27 @@
 
 import json
 import shutil
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import apsw
+import pytest
 
+from ledger import MemsealError
 from ledger.proof.record import canonical, content_hash, entry_hash
 from ledger.proof.tree import Frontier, leaf_hash
 from ledger.store.tree import node_key
 
 PLANTED = "PLANTED"
 """In every text that an edit puts in, so that a test can look for it in every reply."""
+
+
+@contextmanager
+def raises(code):
+    """Expect the block to fail with this error code."""
+    with pytest.raises(MemsealError) as raised:
+        yield raised
+    assert raised.value.code == code, raised.value
 
 
 def database(ledger):

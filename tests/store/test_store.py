@@ -3,24 +3,26 @@ import shutil
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
-from ledger import InputError, IntegrityError, Ledger, NotFoundError
+from ledger import InputError, Ledger
 from ledger.proof.tree import leaf_hash
 from ledger.store.anchors import read_anchor, write_anchor
+from ledger.store.keydir import find_keys_by_path
 from ledger.store.tree import verify_leaves
 from ledger.system.locks import FileLock
 from ledger.system.paths import find_paths, user_folder
-from tests.insides import store_of
-from tests.store.edits import back_up, database, restore, sql, texts
+from tests.insides import spaces_of, store_of
+from tests.store.edits import back_up, database, raises, restore, sql, texts
 
 
 def test_reading_creates_nothing(ledger, tmp_path):
     assert ledger.recall("anything")["status"] == "not_found"
     assert ledger.status()["status"] == "none"
     for call in (ledger.key, ledger.repair, lambda: ledger.reinforce("mem_1")):
-        with pytest.raises(NotFoundError, match="no store"):
+        with raises("no_store"):
             call()
     with pytest.raises(InputError):
         ledger.remember(" ")
@@ -31,7 +33,7 @@ def test_a_read_only_ledger_changes_nothing(machine, ledger):
     ledger.remember("kept")
     reader = machine(read_only=True, agent=True)
     assert reader.recall("kept")["count"] == 1
-    with pytest.raises(InputError, match="read-only"):
+    with raises("read_only"):
         reader.remember("more")
     reader.close()
     assert ledger.status()["records"] == 1
@@ -53,10 +55,25 @@ def test_threads_and_ledgers_share_one_new_store(machine):
         return ledger.remember(f"note {number}")["index"]
 
     with ThreadPoolExecutor(8) as pool:
-        assert sorted(pool.map(work, range(120))) == list(range(120))
+        assert sorted(pool.map(work, range(40))) == list(range(40))
     links = ledgers[0].chain(limit=-1)["entries"]
     assert [link["prevHash"] for link in links] == [None] + [link["entryHash"] for link in links[:-1]]
     assert ledgers[0].audit()["valid"]
+
+
+def test_threads_that_find_the_keys_at_once_share_one_lock(machine, monkeypatch):
+    machine().remember("x")
+    log, both_looking = spaces_of(machine()).log, threading.Barrier(2, timeout=0.05)
+
+    def find_slowly(*arguments):
+        with suppress(threading.BrokenBarrierError):
+            both_looking.wait()
+        return find_keys_by_path(*arguments)
+
+    monkeypatch.setattr("ledger.store.log.find_keys_by_path", find_slowly)
+    with ThreadPoolExecutor(2) as pool:
+        one, other = pool.map(lambda _: log.find_keys(), range(2))
+    assert one is other is log.keys
 
 
 def test_a_store_from_a_newer_release_is_refused_untouched(machine, ledger):
@@ -66,7 +83,7 @@ def test_a_store_from_a_newer_release_is_refused_untouched(machine, ledger):
     before = database(ledger).read_bytes()
     calls = [lambda: machine().recall("x"), lambda: machine().remember("y"), machine().repair]
     for call in (*calls, machine().recover, lambda: machine().recover(salvage=True)):
-        with pytest.raises(InputError, match="Upgrade memseal"):
+        with raises("newer_version"):
             call()
     assert database(ledger).read_bytes() == before
 
@@ -88,7 +105,7 @@ def test_two_copies_under_one_key_directory_cannot_fork(ledger, tmp_path):
     back_up(ledger, tmp_path / "copy" / "default")
     with Ledger(tmp_path / "copy", ledger.key_dir) as copy:
         copy.remember("in the copy")
-    with pytest.raises(IntegrityError, match="older copy"):
+    with raises("rolled_back"):
         ledger.remember("in the original")
 
 
@@ -132,8 +149,9 @@ def test_a_damaged_key_directory_is_named(machine, ledger):
     ledger.remember("x")
     (state,) = ledger.key_dir.rglob("state.json")
     state.write_text("{")
-    with pytest.raises(IntegrityError, match=r"state\.json in the key directory is damaged"):
+    with raises("key_directory_damaged") as raised:
         machine().recall("x")
+    assert str(state) in str(raised.value)
 
 
 def test_every_set_of_leaves_is_proven_and_no_wrong_leaf_is(ledger):

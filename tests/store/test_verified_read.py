@@ -9,9 +9,9 @@ from ledger.proof.checkpoint import new_key, sign_checkpoint
 from ledger.proof.record import canonical
 from ledger.proof.tree import Frontier, leaf_hash
 from ledger.search.view import View
-from ledger.store.health import ROSTER_FORK
 from ledger.store.scan import scan
 from ledger.store.state import Signer
+from ledger.store.synced import ROSTER_FORK
 from ledger.store.tree import LOG_SPAN, DamagedTreeError, node_reader, read_nodes, verify_leaves
 from ledger.store.writer import ForkError, Incoming
 from tests.insides import store_of
@@ -213,10 +213,10 @@ def test_a_scan_names_what_is_at_each_position(ledger, store):
 
 
 def test_a_scan_of_large_records_comes_in_small_batches(ledger):
-    for number in range(10):
-        ledger.remember(str(number) * (1 << 20))
-    with store_of(ledger).index.read() as snapshot:
-        batches = list(scan(store_of(ledger), snapshot.own))
+    log = store_of(ledger).log
+    with log.write() as writer:
+        writer.append_all([{"op": "remember", "content": "x" * (1 << 20), "type": "fact", "tags": []}] * 10)
+    batches = list(scan(log, writer.own))
     assert [len(batch) for batch in batches] == [8, 2]
     assert [slot.pos for batch in batches for slot in batch if slot.raw] == list(range(10))
 
@@ -347,7 +347,11 @@ def test_a_read_across_spaces_verifies_each_position_in_its_own(machine, store):
     for other in others:
         other.remember(f"in {other.key_dir.parent.name}")
     change(others[0], 0, content="altered")
-    with store.index.read() as snapshot, store_of(others[0]).read() as one, store_of(others[1]).read() as two:
+    with (
+        store.index.read() as snapshot,
+        store_of(others[0]).index.read() as one,
+        store_of(others[1]).index.read() as two,
+    ):
         view = View(snapshot, {snapshot: "personal", one: "one", two: "two"})
         last = view.across(two, 0)
         found = view.verify([5, view.across(one, 0), last, last + 1])

@@ -36,7 +36,7 @@ class IndexDamagedError(StorageError):
 def report_damage(path: Path) -> IndexDamagedError:
     """Tell every process that an index is damaged, and return the error to raise."""
     with suppress(OSError):
-        _seal_of(path).unlink()
+        os.unlink(_seal_of(path))
     return damage_error(path)
 
 
@@ -45,18 +45,19 @@ def damage_error(path: Path) -> IndexDamagedError:
     return IndexDamagedError(f"The index in {path.parent} is damaged. " + advice)
 
 
-def _seal_of(path: Path) -> Path:
-    return path.with_name("seal")
+def _seal_of(path: Path) -> str:
+    return str(path).removesuffix(path.name) + "seal"
 
 
 def is_sealed(path: Path) -> bool:
-    return _seal_of(path).exists()
+    return os.access(_seal_of(path), os.F_OK)
 
 
 def read_seal(path: Path) -> int | None:
     """Return the number of an index's latest commit, or None if the index is not to be used."""
     try:
-        return int.from_bytes(_seal_of(path).read_bytes()[:4])
+        with open(_seal_of(path), "rb", buffering=0) as file:
+            return int.from_bytes(file.read(4))
     except (FileNotFoundError, NotADirectoryError):
         return None
 

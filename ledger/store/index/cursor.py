@@ -6,15 +6,18 @@ from zlib import crc32
 
 import apsw
 
-from ledger.errors import AUDIT, REPAIR
-from ledger.store.health import Log, Problem, behind_problem, fork_problem, verify_checkpoint
+from ledger.errors import REPAIR
+from ledger.store.health import Log, verify_checkpoint
 from ledger.store.index.schema import VERSION
+from ledger.store.problems import Problem, behind_problem, fork_problem, gap_problem
 from ledger.store.snapshot import LogSnapshot
 from ledger.store.state import State
 from ledger.store.tree import position
 
 
 class LogCursor(NamedTuple):
+    """The first `done` records of log `no` are indexed, and were verified under the checkpoint (`size`, `root`)."""
+
     no: int
     size: int
     root: bytes
@@ -26,10 +29,13 @@ class LogCursor(NamedTuple):
 
 
 class Cursor(NamedTuple):
+    """Each transaction on the index commits this too. The three texts are digests of the key directory's state."""
+
     trust: str
     erased: str
     importing: str
     gaps: int
+    """How many records were neither intact nor erased in their turn. Each might have superseded any memory."""
     logs: dict[str, LogCursor]
 
     def needs_rebuild(self, snapshot: LogSnapshot) -> bool:
@@ -93,11 +99,7 @@ class Cursor(NamedTuple):
         if self.is_renumbered(snapshot):
             problems.append(Problem("index", "The store's logs were renumbered. " + REPAIR, "writes"))
         if self.gaps:
-            message = (
-                f"Records that are altered or missing could not be indexed: {self.gaps:,}. Any reply may lack a "
-                "memory, or show one that was replaced. " + AUDIT
-            )
-            problems.append(Problem("gap", message))
+            problems.append(gap_problem(self.gaps))
         return tuple(problems)
 
 

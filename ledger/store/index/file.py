@@ -61,6 +61,7 @@ class IndexFile:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.path = folder / "index.db"
+        self._tag = folder / "CACHEDIR.TAG"
         self.pool = Pool(self.path, _connect_checked, checksums.close)
         self.lock = FileLock(folder / "lock", LOCK_SECONDS)
         """Held for each write. Take it after the store's lock, never before."""
@@ -107,9 +108,9 @@ class IndexFile:
         return cursor
 
     def create_folder(self) -> None:
-        if not (self.folder / "CACHEDIR.TAG").exists():
+        if not self._tag.exists():
             make_private_folder(self.folder)
-            write_atomically(self.folder / "CACHEDIR.TAG", _CACHEDIR_TAG)
+            write_atomically(self._tag, _CACHEDIR_TAG)
 
     @contextmanager
     def open_remains(self) -> Iterator[apsw.Connection | None]:

@@ -1,4 +1,10 @@
-"""The index follows the log from outside. Every read and write here sees the two in step."""
+"""The index follows the log from outside. Every read and write here sees the two in step.
+
+An inclusion proof shows that a record is in the log. An answer must also know that no record supersedes it, and
+that no match was left out. Only a reader of the whole log knows that, so its conclusions are kept on the trusted
+side, in the key directory. Authenticating tables inside `ledger.db` would not do: with page encryption an old
+page can be put back unnoticed, and a MAC on each row misses a deleted row.
+"""
 
 import os
 import threading
@@ -8,12 +14,11 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from enum import Enum, auto
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import apsw
 
 from ledger.errors import REPAIR, MemsealError, StorageError
-from ledger.store.health import Problem
 from ledger.store.index.checksums import IndexDamagedError, damage_error
 from ledger.store.index.cursor import Cursor, read_cursor
 from ledger.store.index.file import NO_INDEX, IndexFile, create_scratch
@@ -23,10 +28,14 @@ from ledger.store.index.retry import retry
 from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.store.index.tail import Tail
 from ledger.store.log import LogStore
+from ledger.store.problems import Problem
 from ledger.store.scrub import scrub
 from ledger.store.snapshot import LogSnapshot
 from ledger.store.state import VERSION
 from ledger.system.progress import Progress, no_progress
+
+if TYPE_CHECKING:
+    from tempfile import TemporaryDirectory
 
 READ_PATIENCE = 2.0
 """How many seconds a read waits for another process to finish indexing. Then it answers with a warning."""
@@ -54,7 +63,7 @@ class Index:
         """Reports on indexing that no caller asked for, such as a rebuild before a read."""
         self._given = IndexFile(folder) if folder else None
         self._live: IndexFile | None = None
-        self._temporary: tuple[Any, IndexFile] | None = None
+        self._temporary: tuple[TemporaryDirectory[str], IndexFile] | None = None
         self._tail = Tail()
         self._choosing = threading.Lock()
 
@@ -246,12 +255,12 @@ class Index:
         If a record was erased, its text is gone from the files when this returns.
         """
         self._prepare_index()
-        with self.log.locked():
+        with self.log.locked() as keys:
             self._prepare_index()
             self.file.create_folder()
             with self.file.lock, self.file.begin() as (db, cursor):
                 begin = partial(Writer, db, cursor, Follower(db, self._indexer))
-                with self.log.write_as(begin, repairing=repairing) as writer, closing(writer):
+                with self.log.transact(keys, begin, repairing=repairing) as writer, closing(writer):
                     wanted = {log.no: log.end for log in cursor.due(writer)}
                     writer.problems += cursor.find_problems(writer) + self._check_caught_up(
                         cursor, writer, wanted
@@ -285,19 +294,24 @@ class Index:
     def append(self) -> Iterator[Writer]:
         """Like `LogStore.write`, for memories alone. The index is only read, and may lack `writer.unindexed`."""
         while True:
-            with (
-                self.log.locked(),
-                self.file.begin() as (db, cursor),
-                self.log.write_as(partial(Writer, db, cursor, None)) as writer,
-                closing(writer),
-            ):
-                if not cursor.needs_rebuild(writer):
-                    writer.problems += cursor.find_problems(writer)
-                    if "importing" not in writer.state.settings:
-                        writer.unindexed = self._tail.read(writer, list(cursor.unindexed(writer).values()))
-                    yield writer
+            with self.log.locked() as keys, self.file.begin() as (db, cursor):
+                with self.log.transact(keys, partial(Writer, db, cursor, None)) as writer, closing(writer):
+                    is_usable = self._tail.is_unchanged(cursor, writer) or self._check_tail(cursor, writer)
+                    if is_usable:
+                        writer.unindexed = self._tail.positions
+                        yield writer
+                if is_usable:
+                    self._tail.extend(cursor, writer)
                     return
             self.catch_up()
+
+    def _check_tail(self, cursor: Cursor, writer: Writer) -> bool:
+        """Compare the index with the log, and read the records that it lacks. Return False if it is unusable."""
+        if cursor.needs_rebuild(writer):
+            return False
+        writer.problems += cursor.find_problems(writer)
+        writer.problems += self._tail.read(cursor, writer)
+        return True
 
     def count_unindexed(self) -> int:
         """Return how many records the next read would have to index first."""
@@ -315,6 +329,12 @@ class Index:
                 standing = self._compare(cursor, snapshot)
             if standing is _Standing.BEHIND or (standing is _Standing.UNUSABLE and may_rebuild):
                 self.catch_up(patience=0)
+
+    def catch_up_after_write(self) -> None:
+        """Like `catch_up_if_idle`, for a caller that has just appended, and so knows that the index is behind."""
+        with suppress(MemsealError), self.log.translate_errors():
+            if not self.log.settings.get("importing"):
+                retry(lambda: self._index_slices(self.progress, 0, thorough=False))
 
     @contextmanager
     def edit(self) -> Iterator[apsw.Connection]:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import apsw
 
+from ledger.proof.record import Json
 from ledger.proof.tree import leaf_hash
 from ledger.store.health import Health
 from ledger.store.index.cursor import Cursor
@@ -17,7 +18,7 @@ from ledger.store.writer import LogWriter
 
 
 class Gate:
-    """What the reader of a snapshot may see. This one lets everything through; see `ledger.memory.gate`."""
+    """What the reader of a snapshot may see, of the records that verify. This one lets everything through."""
 
     condition = "1"
     """SQL on the index's `memories m`, which every lookup adds to its own."""
@@ -32,6 +33,9 @@ class Snapshot(LogSnapshot):
     def __init__(self, log: LogSnapshot, index: apsw.Connection) -> None:
         trust = TrustedState(log.state, log.anchors, log.erased)
         LogSnapshot.__init__(self, log.unverified.db, trust, Health(log.held, log.problems))
+        self._attach(index)
+
+    def _attach(self, index: apsw.Connection) -> None:
         self._index = index
         self._cursors: list[apsw.Cursor] = []
         self.gate = Gate()
@@ -102,10 +106,18 @@ class Writer(Snapshot, LogWriter):
         health: Health,
     ) -> None:
         LogWriter.__init__(self, db, keys, trust, health)
-        Snapshot.__init__(self, self, index)
+        self._attach(index)
         self.cursor, self._follower, self._followed = cursor, follower, 0
         self.unindexed: Mapping[str, list[int]] = {}
         """The memories that the index may lack, by `contentHash`. There are none, except in `Index.append`."""
+        self.appended: list[VerifiedRecord] = []
+        """In `Index.append`, the transaction's own records."""
+
+    def append_all(self, drafts: Sequence[Json]) -> list[VerifiedRecord]:
+        records = super().append_all(drafts)
+        if self._follower is None:
+            self.appended += records
+        return records
 
     @property
     def index(self) -> apsw.Connection:

@@ -13,8 +13,9 @@ from ledger.proof.members import list_own_members
 from ledger.proof.record import canonical, parse_record
 from ledger.store.health import Log, read_log_rows, verify_checkpoint
 from ledger.store.scan import read_slots
+from ledger.store.settings import Settings
 from ledger.store.snapshot import LogSnapshot
-from ledger.store.state import Settings, Signer, State
+from ledger.store.state import Signer, State
 from ledger.store.tree import read_frontier
 from ledger.sync.membership.messages import fingerprint_of, origin_of
 from ledger.sync.membership.roster import list_people, was_replaced

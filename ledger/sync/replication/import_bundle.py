@@ -21,8 +21,8 @@ from ledger.proof.verifier.report import Report
 from ledger.search import queries
 from ledger.search.filters import Filters
 from ledger.search.style import SECRET
-from ledger.store.health import fork_message
 from ledger.store.index.snapshot import Snapshot
+from ledger.store.problems import fork_message
 from ledger.store.state import Signer
 from ledger.sync.replication.plan import Plan, apply_plans, plan_import, record_fork
 from ledger.sync.replication.spool import Spool

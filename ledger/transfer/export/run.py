@@ -21,8 +21,9 @@ from ledger.proof.text import quoted
 from ledger.search import queries
 from ledger.search.filters import Filters
 from ledger.search.view import View
-from ledger.store.health import LOST, Log
+from ledger.store.health import Log
 from ledger.store.index.snapshot import Snapshot
+from ledger.store.problems import LOST
 from ledger.system.progress import Progress
 from ledger.transfer.export import consistency, notices, receipts, selection, unsigned
 from ledger.transfer.export.batches import FIX_MISSING, ExportCounts, verified_batches

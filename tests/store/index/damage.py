@@ -78,8 +78,8 @@ def ask_hook(ledger, moment, text="", command=""):
     if command and not may_trigger(paths, action):
         return None
     hook = Hook(paths, "claude-code", Event(moment, "", f"{moment} session", None, text, command, []), action)
-    hook.space.read_only = True
-    with closing(hook.space):
+    hook.spaces.read_only = True
+    with closing(hook.spaces):
         answer = hook.answer()
     return answer and (re.sub(r"nonce [\w-]+", "", answer.text), *answer[1:])
 

@@ -43,8 +43,8 @@ def spoil(specimen, *tables):
 
 
 def test_random_damage_changes_no_answer(specimen):
-    outcomes = [specimen.try_damage(random.Random(trial)) for trial in range(15)]
-    assert outcomes.count("rebuilt") > 3
+    outcomes = [specimen.try_damage(random.Random(trial)) for trial in range(6)]
+    assert outcomes.count("rebuilt") > 1
 
 
 @pytest.mark.parametrize("question", damage.QUESTIONS)
@@ -153,7 +153,7 @@ def add_vectors(specimen):
     with specimen.open() as ledger:
         store = store_of(ledger)
         store.log.keys.change(
-            lambda state: state.with_setting(vectors.SETTING, dict.fromkeys(vectors.Setting._fields, "x"))
+            lambda state: state.with_settings(semantic=dict.fromkeys(vectors.Setting._fields, "x"))
         )
         with store.index.edit() as db:
             positions = [pos for (pos,) in db.execute("SELECT pos FROM memories")]

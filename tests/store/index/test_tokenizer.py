@@ -3,6 +3,7 @@ import pytest
 from ledger.search.filters import Filters
 from ledger.search.ranking import Search, rank
 from ledger.search.tokenizer import MAX_TERMS, parse_query
+from ledger.search.view import View
 from tests.insides import store_of
 
 MEMORIES = [
@@ -38,7 +39,7 @@ def filled(ledger):
 def by_words(ledger, query):
     """Return what ranking alone finds. Recall would fall back to a substring search, and hide a miss."""
     with store_of(ledger).index.read() as snapshot:
-        found = [hit.pos for hit in rank(snapshot, Search(query, Filters())).hits]
+        found = [hit.pos for hit in rank(View(snapshot), Search(query, Filters())).hits]
         return [snapshot.verify_one(pos).data["content"] for pos in found]
 
 

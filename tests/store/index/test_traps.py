@@ -9,7 +9,7 @@ import apsw
 import pytest
 
 from ledger import IntegrityError, Ledger, StorageError
-from ledger.memory.store import Store
+from ledger.store.index.index import Index
 from ledger.store.log import LogStore
 from ledger.store.tree import node_key
 from tests.insides import store_of
@@ -80,11 +80,22 @@ def test_a_forgotten_record_is_no_gap(ledger, ids):
 
 
 def test_a_remember_that_left_the_index_alone_is_seen_by_the_next_read(machine, ledger, ids, monkeypatch):
-    monkeypatch.setattr(store_of(ledger).index.file, "catch_up_if_idle", lambda: None)
+    monkeypatch.setattr(store_of(ledger).index, "catch_up_after_write", lambda: None)
     first = ledger.remember("not indexed yet")
     assert ledger.remember("not indexed yet")["duplicateOf"] == first["id"]
     assert edit_index(ledger, "SELECT count(*) FROM memories") == [(2,)]
     assert recalled(machine(), "indexed") == ["not indexed yet"]
+
+
+def test_an_edit_to_a_record_that_is_not_indexed_yet_hides_no_duplicate_in_silence(machine, ids, monkeypatch):
+    monkeypatch.setattr(Index, "catch_up_after_write", lambda _: None)
+    one, other = machine(), machine()
+    first = one.remember("said twice")
+    assert other.remember("said twice")["duplicateOf"] == first["id"]
+    assert one.remember("said by one")["id"] == other.remember("said by one")["duplicateOf"]
+    sql(one, "DELETE FROM entries WHERE instr(record, 'said twice')")
+    reply = machine().remember("said twice")
+    assert "duplicateOf" not in reply and "warning" in reply
 
 
 @pytest.mark.parametrize(
@@ -117,7 +128,7 @@ def test_the_marker_stays_until_the_index_is_scrubbed(machine, ledger, monkeypat
     store = store_of(ledger)
     with closing(apsw.Connection(str(store.index.file.path))) as reader:
         reader.execute("BEGIN; SELECT * FROM terms").fetchall()
-        monkeypatch.setattr(store, "scrub", lambda patience=0: Store.scrub(store, 0))
+        monkeypatch.setattr(store.index, "scrub", lambda patience=0: Index.scrub(store.index, 0))
         with pytest.raises(StorageError, match="still in the files"):
             ledger.forget(id)
         assert store.log.keys.pending_task("scrub")
