@@ -39,6 +39,7 @@ _HOOKS = "Add hooks, which give the agent a briefing and the memories that bear 
 _CAPTURE = (
     "Store each prompt and final answer, shortened and redacted, so that a session knows where work stopped?"
 )
+_DOWNLOAD = "Xenova/all-MiniLM-L6-v2 (24 MB) from huggingface.co"
 _NO_EXTRA = 'Search by meaning needs an extra. In a clone of memseal, run: uv tool install ".[semantic]"'
 
 commands = Commands()
@@ -184,7 +185,7 @@ def _offer_hooks(wishes: Wishes) -> Wishes:
 def _offer_semantic(is_due: bool) -> bool:
     if not _has_extra():
         echo_err(_NO_EXTRA)
-    return is_due and _ask(f"Search by meaning too? This downloads {_name_download()}, once.", default=True)
+    return is_due and _ask(f"Search by meaning too? This downloads {_DOWNLOAD}, once.", default=True)
 
 
 def _offer_notes() -> list[Notes]:
@@ -314,23 +315,17 @@ def _has_extra() -> bool:
 
 
 def _is_semantic_on(session: Session) -> bool:
-    """Read the setting without opening the store, which would upgrade it."""
-    from ledger.store.log import LogStore
+    """Open the store read-only, since a question that may be declined must not upgrade it."""
+    from ledger.api.upkeep import open_spaces
 
-    with closing(LogStore(session.find_paths(), read_only=True)) as log:
-        return "semantic" in log.settings
-
-
-def _name_download() -> str:
-    from ledger.search.semantic import DEFAULT_MODEL
-
-    return f"{DEFAULT_MODEL} (24 MB) from huggingface.co"
+    with closing(open_spaces(session.find_paths(), read_only=True)) as spaces:
+        return "semantic" in spaces.personal.log.settings
 
 
 def _enable_semantic(session: Session, is_demanded: bool) -> dict[str, Any]:
     """Turn on search by meaning. Words serve without it, so a failure counts only if `--semantic` was given."""
     if _has_extra() and not _is_semantic_on(session):
-        echo_err(f"Turning on search by meaning. Unless it is cached, this downloads {_name_download()}.")
+        echo_err(f"Turning on search by meaning. Unless it is cached, this downloads {_DOWNLOAD}.")
     try:
         with session.progress() as progress:
             return {"status": "enabled", **session.ledger.enable_semantic(progress=progress)}

@@ -78,6 +78,7 @@ def test_a_failed_download_leaves_setup_done_and_words_serving(
     monkeypatch.setattr(hub, "HF_HUB_CACHE", str(tmp_path / "empty"))
     result = memseal("setup", "cursor", *flags, "--user", "ana", "--json", status=status)
     assert (result.json["status"], result.json["semantic"]["code"]) == ("installed", "remote_failed")
+    assert DEFAULT_MODEL in result.err.splitlines()[0]
     assert "`memseal semantic enable --user ana`" in result.err and read_flags("cursor")[0]
     memseal("remember", "Use tabs", "--user", "ana")
     reply = memseal("recall", "tabs", "--user", "ana", "--json").json
