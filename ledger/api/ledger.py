@@ -1,4 +1,4 @@
-"""`Ledger`, the public API and the front ends' one door. Each method checks its arguments, and delegates.
+"""`Ledger`. Each method says what it does, checks its arguments, and delegates.
 
 Rarely needed modules are imported where they are used, so that the command line and the hook start quickly.
 """
@@ -10,12 +10,13 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self, Unpack
 
-from ledger.api import upkeep
+from ledger.api import reports, upkeep
 from ledger.api.mending import mending_index
-from ledger.errors import InputError, IntegrityError, MemsealError, run, sentences
+from ledger.errors import InputError, IntegrityError, MemsealError, sentences
 from ledger.memory import (
     bulk,
     corrections,
@@ -33,22 +34,18 @@ from ledger.memory import (
 from ledger.memory.author import Author, check_policy, to_session
 from ledger.memory.briefing import build_briefing
 from ledger.memory.caller import Caller
-from ledger.memory.gate import ALL_PROJECTS, PERSON, Reader, restrict
+from ledger.memory.gate import ALL_PROJECTS, PERSON
 from ledger.memory.history import get_memory
 from ledger.memory.paging import Window
 from ledger.memory.recall import recall
 from ledger.memory.receipts import Use, find_receipts
-from ledger.memory.relations import relate
 from ledger.memory.replies import Answer, R
 from ledger.memory.spaces import Spaces, require_existing, write_as
-from ledger.memory.store import Store
-from ledger.proof.text import quoted
 from ledger.search.ranking import Search
 from ledger.search.triggers import Action
 from ledger.search.view import PERSONAL, View
-from ledger.store.health import Log
 from ledger.store.index.retry import retry
-from ledger.store.index.snapshot import Snapshot, Writer
+from ledger.store.index.snapshot import Writer
 from ledger.system.git import Workplace
 from ledger.system.locks import waiting_at_most
 from ledger.system.paths import PathLike, find_paths
@@ -69,8 +66,6 @@ if TYPE_CHECKING:
     from ledger.sync.teams.manage import TeamReply
     from ledger.sync.teams.run import KeysReply
     from ledger.transfer.importing import ImportReply
-
-__all__ = ["Caller", "Ledger", "Spaces", "ledger_for", "to_list"]
 
 When = str | date | None
 Params = Sequence[Any] | dict[str, Any] | None
@@ -184,15 +179,6 @@ class Ledger:
         self._spaces.count_uses((Use.of(view, memory) for memory in answer.used), receipt, briefed=briefed)
         return answer.reply
 
-    def _check_sent(self, reply: replies.RememberReply) -> replies.RememberReply:
-        """Warn if a new memory went to a team whose sync is failing."""
-        for store in self._spaces.stores() if reply["space"] != PERSONAL else ():
-            status = _read_sync_status(store) if store.team == reply["space"] else None
-            if status and status["status"] == "failed":
-                cause = f"The sync of {quoted(reply['space'])} is failing, so teammates may not get this. "
-                reply["warning"] = sentences(reply.get("warning"), cause + run("status") + ".")
-        return reply
-
     # Remember, recall and forget
 
     def remember(
@@ -233,7 +219,7 @@ class Ledger:
             # The memory is stored already, so nothing here may fail the call or make it run again.
             with suppress(MemsealError), waiting_at_most(0):
                 retry(find_similar)
-        return self._check_sent(reply)
+        return reports.warn_if_unsent(self._spaces, reply)
 
     def recall(
         self,
@@ -295,20 +281,10 @@ class Ledger:
 
     def briefing(self, *, project: str | None = None, max_chars: int = 4000) -> replies.BriefingReply:
         """Return what to know before starting work: preferences, antipatterns, decisions and corrections."""
-        chosen = (
-            self.project
-            if project is None
-            else validation.check_label("project", self._caller.interpret(project))
-        )
-        if chosen == ALL_PROJECTS:
-            raise InputError("A briefing is for one project. Name it, or leave `project` out.")
-        # A person is shown what an agent in that project would get.
-        here = self._caller.workplace if self._caller.is_agent or project is None else Workplace(chosen)
-        reader = Reader("hook", *here, asked=chosen or "")
+        chosen, reader = self._caller.choose_briefing(project)
         with self._spaces.read(by=reader) as view:
-            return self._deliver(
-                view, build_briefing(view, chosen, max_chars, self._caller.reply_chars), briefed=True
-            )
+            answer = build_briefing(view, chosen, max_chars, self._caller.reply_chars)
+            return self._deliver(view, answer, briefed=True)
 
     # The next three are for `memseal-hook`, which chooses among their notes. They are not part of the library.
 
@@ -367,11 +343,7 @@ class Ledger:
 
     def scan_clear(self, ids: Sequence[str]) -> replies.PinReply:
         """Say that what looks like a secret in these memories is none, so that agents see it. This is for a person."""
-        parts = []
-        for store, handles in routing.group_by_home(self._spaces, to_list(ids)).items():
-            with write_as(PERSON, store) as writer:
-                parts.append(rating.clear(writer, handles))
-        return replies.combine(parts)
+        return routing.mark_in_homes(self._spaces, _to_list(ids), rating.clear)
 
     def enable_semantic(
         self, model: PathLike | None = None, *, progress: Progress = no_progress
@@ -409,14 +381,10 @@ class Ledger:
 
     def relate(self, from_id: str, to_id: str, relation: str) -> replies.RelateReply:
         """Link two memories. The relation `supersedes` takes `to_id` out of recall."""
-        if routing.find_home(self._spaces, from_id) is not routing.find_home(self._spaces, to_id):
-            return routing.relate_across(self._spaces, self._caller.reader(), from_id, to_id, relation)
-        with self._change(from_id) as writer:
-            return relate(writer, from_id, to_id, relation)
+        return routing.relate(self._spaces, self._caller.reader(), from_id, to_id, relation)
 
     def decay_fitness(self, *, dry_run: bool = False) -> replies.DecayReply:
         """Multiply each memory's fitness by 0.95 for every whole week in which it was not used."""
-        self._spaces.personal.accesses.flush(0.1 if dry_run else 5)
         return decay.decay(self._spaces.personal, dry_run=dry_run, spare_rules=self._caller.is_agent)
 
     def undo_decay(self) -> replies.UndoDecayReply:
@@ -426,9 +394,7 @@ class Ledger:
     def archive_low_fitness(self, *, threshold: float = 0.2, dry_run: bool = False) -> replies.ArchiveReply:
         """Archive the memories whose fitness is below the threshold."""
         below = validation.to_millionths("threshold", threshold)
-        store = self._spaces.personal
-        with store.index.read() if dry_run else write_as(PERSON, store) as snapshot:
-            return decay.archive(snapshot, below, spare_rules=self._caller.is_agent)
+        return decay.archive(self._spaces.personal, below, dry_run=dry_run, spare_rules=self._caller.is_agent)
 
     def get_promotions(self, *, limit: int = -1, cursor: str | None = None) -> replies.ListReply:
         """List the memories that are used enough to belong in a project's docs."""
@@ -458,7 +424,9 @@ class Ledger:
         """Store a mistake and its correction. Deprecate and supersede `memory_id`, and inherit its project."""
         labels = {"tags": tags, "category": category, "project": project} | validation.check_given(members)
         parts = mistake, correction, lesson
-        return self._check_sent(saving.log_correction(self._spaces, self._caller, parts, labels, memory_id))
+        return reports.warn_if_unsent(
+            self._spaces, saving.log_correction(self._spaces, self._caller, parts, labels, memory_id)
+        )
 
     def create_antipattern(
         self,
@@ -471,8 +439,9 @@ class Ledger:
         """Store something never to do again, from a correction or from `content`."""
         if correction_id:
             labels = {"project": project} | validation.check_given(members)
-            return self._check_sent(
-                saving.derive_antipattern(self._spaces, self._caller, correction_id, content, labels)
+            return reports.warn_if_unsent(
+                self._spaces,
+                saving.derive_antipattern(self._spaces, self._caller, correction_id, content, labels),
             )
         if content is None:
             raise InputError("An antipattern needs `correctionId` or `content`. Pass one of them.")
@@ -506,18 +475,11 @@ class Ledger:
 
     def pin(self, ids: Sequence[str]) -> replies.PinReply:
         """Put memories first in the briefing, and exempt them from decay. This is for a person, not an agent."""
-        return self._set_pinned(ids, True)
+        return routing.mark_in_homes(self._spaces, _to_list(ids), partial(rating.set_pinned, pinned=True))
 
     def unpin(self, ids: Sequence[str]) -> replies.PinReply:
         """Remove the pins of memories."""
-        return self._set_pinned(ids, False)
-
-    def _set_pinned(self, ids: Sequence[str], pinned: bool) -> replies.PinReply:
-        parts = []
-        for store, handles in routing.group_by_home(self._spaces, to_list(ids)).items():
-            with write_as(PERSON, store) as writer:
-                parts.append(rating.set_pinned(writer, handles, pinned))
-        return replies.combine(parts)
+        return routing.mark_in_homes(self._spaces, _to_list(ids), partial(rating.set_pinned, pinned=False))
 
     def archive(
         self,
@@ -563,7 +525,7 @@ class Ledger:
         dry_run: bool,
         expect: int | None,
     ) -> replies.BulkReply:
-        handles, selection["project"] = to_list(ids), self._caller.interpret(selection.get("project"))
+        handles, selection["project"] = _to_list(ids), self._caller.interpret(selection.get("project"))
         filters = bulk.check_selection(handles, selection)
         return bulk.act(self._spaces, self._caller.reader(), action, handles, filters, dry_run, expect)
 
@@ -579,7 +541,7 @@ class Ledger:
         """Copy personal memories to a team, chosen as for `archive`. From then on the team's copy stands for each."""
         from ledger.memory.sharing import share
 
-        handles, filters["project"] = to_list(ids), self._caller.interpret(filters.get("project"))
+        handles, filters["project"] = _to_list(ids), self._caller.interpret(filters.get("project"))
         return share(self._spaces, team, handles, bulk.check_selection(handles, filters), dry_run, expect)
 
     def browse(
@@ -610,7 +572,7 @@ class Ledger:
         search = Search(query, filters, self.project, self._spaces.find_embedder() if query else None)
         with self._read() as view:
             if ids is not None:
-                return self._deliver(view, look_up(view, to_list(ids)))
+                return self._deliver(view, look_up(view, _to_list(ids)))
             return self._deliver(view, browse(view, search, state, self._caller.window(limit, cursor)))
 
     def labels(self) -> LabelsReply:
@@ -628,7 +590,7 @@ class Ledger:
         """
         from ledger.memory.editing import edit
 
-        return self._check_sent(edit(self._spaces, self._caller, id, changes))
+        return reports.warn_if_unsent(self._spaces, edit(self._spaces, self._caller, id, changes))
 
     def retag(
         self, ids: Sequence[str], *, add: Iterable[str] = (), remove: Iterable[str] = ()
@@ -637,7 +599,7 @@ class Ledger:
         from ledger.memory.editing import retag
 
         added, removed = validation.check_tags(add), validation.check_tags(remove)
-        return retag(self._spaces, self._caller, to_list(ids), added, removed)
+        return retag(self._spaces, self._caller, _to_list(ids), added, removed)
 
     def review(
         self, queue: str, *, done: bool = False, limit: int = 50, cursor: str | None = None
@@ -658,7 +620,7 @@ class Ledger:
         from ledger.memory import review
 
         with self._read() as view:
-            marks = review.build_marks(view, queue, to_list(ids))
+            marks = review.build_marks(view, queue, _to_list(ids))
         return review.save_marks(self._spaces.existing, queue, marks, undo)
 
     def sessions(
@@ -677,12 +639,9 @@ class Ledger:
 
     def project_merge(self, old: str, new: str, *, undo: bool = False) -> replies.MergeReply:
         """Make two projects one, with a signed event, or undo that. No memory is rewritten."""
-        if not (validation.check_text("old", old).strip() and validation.check_text("new", new).strip()):
-            raise InputError("A project's name is empty. Pass the old name and the new one.")
+        change = projects.unmerge if undo else projects.merge
         with write_as(PERSON, self._spaces.existing) as writer:
-            return (projects.unmerge if undo else projects.merge)(
-                writer, old, self._caller.interpret(new) or new
-            )
+            return change(writer, old, self._caller.interpret(new) or new)
 
     # SQL
 
@@ -711,11 +670,7 @@ class Ledger:
 
     def execute(self, sql: str, params: Params = None) -> ExecuteReply:
         """Run SQL that changes your own tables, as one transaction. It cannot change memories."""
-        reader = self._caller.reader()
-        # Every project shares the tables, so an agent cannot copy its project's private memories into them.
-        return self._spaces.workspace.execute(
-            sql, params, reader._replace(project=None, folder=None, asked=reader.subject)
-        )
+        return self._spaces.workspace.execute(sql, params, self._caller.reader())
 
     # Verify, stamp and recover
 
@@ -737,68 +692,31 @@ class Ledger:
         self, *, extends: PathLike | None = None, progress: Progress = no_progress
     ) -> replies.AuditReply:
         """Verify every record, tree node and stamp. `extends` is a file with an earlier checkpoint or bundle."""
-        from ledger.audit import verify
-        from ledger.proof.verifier.consistency import read_extends
-
-        return verify.audit_all(
-            self._spaces.stores(), read_extends(Path(extends)) if extends else [], progress
-        )
+        return reports.audit(self._spaces, Path(extends) if extends else None, progress)
 
     def repair(self, *, progress: Progress = no_progress) -> replies.RepairReply:
         """Rebuild everything that is derived from the records, then audit."""
-        from ledger.audit.repair import repair
-
-        evidence, left_out = repair(self._spaces.existing, progress)
-        self._spaces.embed_new(progress)
-        audit = self.audit(progress=progress)
-        outcome = "repaired" if audit["valid"] else "failed"
-        return {"status": outcome, "evidence": list(map(str, evidence)), "leftOut": left_out, "audit": audit}
+        return reports.repair(self._spaces, progress)
 
     def status(self) -> replies.StatusReply:
         """Describe the store. This checks its checkpoints and anchors, but reads no record."""
-        from ledger.audit import status
-
-        reply = status.status(self._spaces.personal, self._spaces.stores()[1:])
-        if sync := _read_sync_status(self._spaces.personal):
-            reply["sync"] = sync
-        if spaces := self._describe_spaces():
-            reply["spaces"] = spaces
-        if semantic := self._spaces.personal.log.settings.get("semantic"):
-            reply["semantic"] = semantic["model"]
-        return reply
+        return reports.read_status(self._spaces)
 
     def health_check(self) -> replies.HealthReply:
         """Verify every record, count memories by state, and suggest what to do next."""
-        from ledger.audit import status
-
-        self._spaces.flush_accesses()
-        reply = status.health_check(self._spaces.personal, self._spaces.stores()[1:])
-        if sync := _read_sync_status(self._spaces.personal):
-            reply["sync"] = sync
-            reply["next"] += sync["next"]
-        for team in self._describe_spaces()[1:]:
-            reply["next"] += [f"Team {team['name']!r}: " + step for step in team["next"]]
-        return reply
+        return reports.check_health(self._spaces)
 
     def key(self) -> str:
         """Return the public key that verifies this store's log."""
-        with self._spaces.personal.index.read() as snapshot:
-            return str(self._own_log(snapshot).key)
+        return reports.read_key(self._spaces.personal)
 
     def checkpoint(self) -> str:
         """Return the signed checkpoint of this store's log."""
-        with self._spaces.personal.index.read() as snapshot:
-            self._spaces.personal.log.publish(snapshot)
-            return self._own_log(snapshot).head.note
+        return reports.publish_checkpoint(self._spaces.personal)
 
     def prove(self, id: str) -> str:
         """Return a C2SP `tlog-proof` of a memory, or of any record by `#INDEX@LOG`. Its `extra` line is the record."""
-        from ledger.audit import verify
-
-        store = routing.find_home(self._spaces, id)
-        with store.index.read() as snapshot:
-            store.log.publish(snapshot)
-            return verify.prove(restrict(View(snapshot), self._caller.reader(ALL_PROJECTS)).personal, id)
+        return reports.prove(self._spaces, self._caller.reader(ALL_PROJECTS), id)
 
     def receipts(
         self,
@@ -859,23 +777,6 @@ class Ledger:
             self._spaces, team, progress, accept_keys=accept_keys, salvage=salvage, dry_run=dry_run
         )
 
-    def _describe_spaces(self) -> list[Any]:
-        """Return the personal space and then each team's, or nothing if this store shares with nobody."""
-        if not (
-            self._spaces.personal.log.settings.get("sync")
-            or "encrypt" in self._spaces.log.settings
-            or self._spaces.teams()
-        ):
-            return []
-        from ledger.sync.teams.describe import describe_spaces
-
-        return describe_spaces(self._spaces)
-
-    def _own_log(self, snapshot: Snapshot) -> Log:
-        if not snapshot.own:
-            raise snapshot.problems[0].error() if snapshot.problems else self._spaces.personal.log.absent()
-        return snapshot.own
-
     # Export and import
 
     def export(
@@ -905,21 +806,12 @@ class Ledger:
         `stamp` first asks the timestamp authority and the witnesses, if any are set.
         `dry_run` needs no `out`, and returns only the counts of memories and receipts, the warnings and `nearMisses`.
         """
-        from ledger.transfer.export.run import ExportRequest, export, preview
+        from ledger.api import files
+        from ledger.transfer.export.run import ExportRequest
 
-        if receipts:
-            self.flush()
-        else:
-            self._spaces.flush_accesses()
         filters = validation.filters(
             tag, None, None, self._caller.interpret(project), since, until, session=session
         )
-        store, *teams = self._spaces.stores()
-        unstamped: list[str] = []
-        if stamp and format == "bundle" and not dry_run:
-            from ledger.audit.stamps.run import stamp_for_export
-
-            unstamped = stamp_for_export([store, *teams])
         request = ExportRequest(
             format,
             ids or (),
@@ -930,15 +822,9 @@ class Ledger:
             compact,
             limit,
             receipts,
-            teams,
-            unstamped,
             reader=self._caller.reader(),
         )
-        if dry_run:
-            return preview(store, request)
-        if out is None:
-            raise InputError("`out` is missing. Pass a binary file to write to, or `dry_run`.")
-        return export(store, out, request, progress, lambda: self._spaces.finish(store))
+        return files.export(self._spaces, request, out, stamp=stamp, dry_run=dry_run, progress=progress)
 
     def import_file(
         self,
@@ -958,46 +844,20 @@ class Ledger:
         `update` supersedes or archives what an earlier import took from this path, and is no longer there.
         Notes belong to the repository that they lie in or are kept for, unless `project` names another, or is "".
         """
-        from ledger.sync.leftovers import import_plain, is_plain_location
-        from ledger.sync.replication.import_bundle import import_bundle
-        from ledger.transfer import importing
+        from ledger.api import files
+        from ledger.transfer.importing import check_labels
 
-        if path == "":  # as from a variable that is not set; `Path` would make it the current folder
-            raise InputError("The path is empty. Pass the path of a saved file or a folder.")
-        store, file, labels = self._spaces.personal, Path(path), importing.check_labels(tags, type, project)
-        reply: ImportReply
-        if is_plain_location(location := os.fspath(path)):
-            if labels != importing.Labels() or update:
-                raise InputError(
-                    "Signed records cannot be relabelled or updated. Leave out --tag, --type, --project and --update."
-                )
-            reply = import_plain(
-                store, location, self._caller.author, trust=trust, dry_run=dry_run, progress=progress
-            )
-        elif (kind := importing.identify_file(store, file, labels, trust)) == "bundle":
-            reply = import_bundle(
-                store, file, self._caller.author, trust=trust, dry_run=dry_run, progress=progress
-            )
-        elif self._spaces.personal.team:
-            raise InputError(
-                "A file may hold preferences and secrets, so it is not imported straight into a team. "
-                "Import it into your own space, and `share` what the team should have.",
-                code="not_allowed",
-            )
-        else:
-            reply = importing.import_file(
-                store,
-                file,
-                kind,
-                labels,
-                self._caller.author,
-                dry_run=dry_run,
-                update=update,
-                progress=progress,
-            )
-        if not dry_run:
-            self._spaces.embed_new(progress)
-        return reply
+        labels = check_labels(tags, type, project)
+        return files.import_path(
+            self._spaces,
+            self._caller.author,
+            os.fspath(path),
+            labels,
+            trust=trust,
+            dry_run=dry_run,
+            update=update,
+            progress=progress,
+        )
 
     # Trust, sync and teams
 
@@ -1030,7 +890,7 @@ class Ledger:
         """
         from ledger.sync.teams.manage import remove_signer
 
-        return remove_signer(self._spaces.existing, key_or_name, drop=drop, keep=to_list(keep))
+        return remove_signer(self._spaces.existing, key_or_name, drop=drop, keep=_to_list(keep))
 
     def sync(
         self,
@@ -1113,7 +973,7 @@ class Ledger:
         """Start a team with this machine as its admin. `person` is your name there, by default your login."""
         from ledger.sync.teams.manage import create
 
-        chosen = [self._caller.interpret(project) or project for project in to_list(projects)]
+        chosen = [self._caller.interpret(project) or project for project in _to_list(projects)]
         return create(self._personal, name, os.fspath(location), chosen, person)
 
     def team_list(self) -> TeamListReply:
@@ -1154,13 +1014,5 @@ def ledger_for(spaces: Spaces, caller: Caller | None = None) -> Ledger:
     return ledger
 
 
-def _read_sync_status(store: Store) -> dict[str, Any] | None:
-    if "sync" not in store.log.settings:
-        return None
-    from ledger.sync.run import sync_status
-
-    return dict(sync_status(store))
-
-
-def to_list(ids: Sequence[str]) -> list[str]:
+def _to_list(ids: Sequence[str]) -> list[str]:
     return [ids] if isinstance(ids, str) else list(ids)

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from ledger.errors import InputError, argument
 from ledger.memory import projects
 from ledger.memory.author import Author, check_policy, to_session
 from ledger.memory.gate import ALL_PROJECTS, PERSON, Reader, Role
 from ledger.memory.paging import Window
 from ledger.memory.receipts import ReceiptDraft
+from ledger.memory.validation import check_label
 from ledger.system.git import Workplace, find_workplace
 
 
@@ -55,6 +57,18 @@ class Caller:
         """Return the project that a read asks about, and the one to filter by, which "*" leaves open."""
         asked = self.interpret(project) or None
         return asked, None if asked == ALL_PROJECTS else asked
+
+    def choose_briefing(self, project: str | None) -> tuple[str | None, Reader]:
+        """Return the project to brief on, and its reader. A person is shown what an agent there would get."""
+        if project is None:
+            return self.project, Reader("hook", *self.workplace, asked=self.project or "")
+        chosen = check_label("project", self.interpret(project))
+        if chosen == ALL_PROJECTS:
+            raise InputError(
+                "A briefing is for one project. Name it, or leave " + argument("project") + " out."
+            )
+        here = self.workplace if self.is_agent else Workplace(chosen)
+        return chosen, Reader("hook", *here, asked=chosen or "")
 
     def window(self, limit: int, cursor: str | None) -> Window:
         return Window(limit, cursor, self.reply_chars)

@@ -26,6 +26,7 @@ _MAX_IDS = 100
 
 def decay(store: Store, *, dry_run: bool, spare_rules: bool) -> DecayReply:
     """Decay the idle memories. They are counted before the lock is taken, and updated after it is released."""
+    store.accesses.flush(0.1 if dry_run else 5)
     until = now_ms()
     if not dry_run:
         store.log.create()
@@ -100,8 +101,15 @@ def undo(store: Store) -> UndoDecayReply:
         return with_warnings(snapshot, UndoDecayReply(status="ok", undone=len(chosen), restored=restored))
 
 
-def archive(snapshot: Snapshot, below: int, *, spare_rules: bool) -> ArchiveReply:
-    """Archive the memories below this fitness. This is a dry run unless the snapshot is a writer."""
+def archive(store: Store, below: int, *, dry_run: bool, spare_rules: bool) -> ArchiveReply:
+    """Archive the memories below this fitness."""
+    store.accesses.flush(0.1 if dry_run else 1)
+    with store.index.read() if dry_run else store.index.write() as snapshot:
+        return _archive(snapshot, below, spare_rules)
+
+
+def _archive(snapshot: Snapshot, below: int, spare_rules: bool) -> ArchiveReply:
+    """This is a dry run unless the snapshot is a writer."""
     spared = _find_rules(snapshot, lambda state: state.fitness < below) if spare_rules else {}
     positions = [pos for pos in queries.unarchived_below(snapshot, below) if pos not in spared]
     if positions and isinstance(snapshot, Writer):

@@ -1,4 +1,4 @@
-"""List and merge projects, and say when another one may be this one. `index/projects.py` has the rules."""
+"""List and merge projects, and say when another one may be this one. `store/index/projects.py` has the rules."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -6,6 +6,7 @@ from copy import copy
 
 from ledger.errors import InputError, Message, NotFoundError, run
 from ledger.memory.replies import MergeReply, ProjectListReply, ProjectSummary, with_warnings
+from ledger.memory.validation import check_text
 from ledger.proof.events import merge_event
 from ledger.proof.text import quoted
 from ledger.store.index.projects import (
@@ -96,6 +97,7 @@ def list_projects(snapshot: Snapshot, current: str | None) -> ProjectListReply:
 
 def merge(writer: Writer, old: str, new: str) -> MergeReply:
     """Make two projects one. `new` need not have memories yet."""
+    _check_names(old, new)
     stored = read_places(writer)
     old_keys, new_keys = _find_group(writer, stored, old), _find_group(writer, stored, new)
     if not (count := _count(stored, old_keys)):
@@ -112,6 +114,7 @@ def merge(writer: Writer, old: str, new: str) -> MergeReply:
 
 def unmerge(writer: Writer, old: str, new: str) -> MergeReply:
     """Undo the merges that took `old` into the project that `new` is now a name of."""
+    _check_names(old, new)
     stored, keys = read_places(writer), project_keys([writer], new)
     named = _find_places(stored, old) or {to_place(old).key}
     events = sorted({ref for ref, key, into in list_merges(writer) if key in named and into in keys})
@@ -122,6 +125,11 @@ def unmerge(writer: Writer, old: str, new: str) -> MergeReply:
     return with_warnings(
         writer, MergeReply(status="unmerged", old=old, new=str(full_name(new)), memories=count)
     )
+
+
+def _check_names(old: str, new: str) -> None:
+    if not (check_text("old", old).strip() and check_text("new", new).strip()):
+        raise InputError("A project's name is empty. Pass the old name and the new one.")
 
 
 def check_project(snapshot: Snapshot, name: str | None) -> None:

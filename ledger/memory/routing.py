@@ -1,14 +1,14 @@
-"""Decide which space a write belongs in."""
+"""Decide which space a new memory goes to, and find the one in which to act on a stored memory."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ledger.errors import InputError, NotFoundError, run, sentences
-from ledger.memory import ids
-from ledger.memory.gate import Reader, why_personal
+from ledger.memory import ids, relations
+from ledger.memory.gate import PERSON, Reader, why_personal
 from ledger.memory.rating import status_event
-from ledger.memory.replies import RelateReply, RememberReply
+from ledger.memory.replies import PinReply, RelateReply, RememberReply, combine
 from ledger.memory.spaces import Spaces, require_existing, write_as
 from ledger.memory.store import Store
 from ledger.memory.write import inherit_labels
@@ -16,6 +16,7 @@ from ledger.proof.record import Json
 from ledger.proof.text import quoted
 from ledger.search.view import PERSONAL
 from ledger.store.index.projects import is_accepted, project_of
+from ledger.store.index.snapshot import Writer
 from ledger.store.teams import Team
 
 
@@ -53,7 +54,26 @@ def group_by_home(spaces: Spaces, handles: Sequence[str]) -> dict[Store, list[st
     return groups or {spaces.existing: []}
 
 
-def relate_across(spaces: Spaces, reader: Reader, from_id: str, to_id: str, relation: str) -> RelateReply:
+def mark_in_homes(
+    spaces: Spaces, handles: Sequence[str], mark: Callable[[Writer, list[str]], PinReply]
+) -> PinReply:
+    """Pin, unpin or clear memories, each in its own store. No tool does this, so it is always a person's act."""
+    parts = []
+    for store, named in group_by_home(spaces, handles).items():
+        with write_as(PERSON, store) as writer:
+            parts.append(mark(writer, named))
+    return combine(parts)
+
+
+def relate(spaces: Spaces, reader: Reader, from_id: str, to_id: str, relation: str) -> RelateReply:
+    store = find_home(spaces, from_id)
+    if store is not find_home(spaces, to_id):
+        return _relate_across(spaces, reader, from_id, to_id, relation)
+    with write_as(reader, require_existing(store)) as writer:
+        return relations.relate(writer, from_id, to_id, relation)
+
+
+def _relate_across(spaces: Spaces, reader: Reader, from_id: str, to_id: str, relation: str) -> RelateReply:
     """No event links two spaces. So a personal memory that a team's replaces is archived, and the rest is refused."""
     with spaces.read() as view:
         newer, older = ids.require_across(view, from_id), ids.require_across(view, to_id)

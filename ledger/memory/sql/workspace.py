@@ -57,6 +57,8 @@ class Workspace:
             self._store.log.create()  # refuses if it is read-only, and otherwise creates the store
         with self._store.log.translate_errors():
             make_private_folder(self._store.log.folder)
+        # Every project shares the tables, so an agent cannot copy its project's private memories into them.
+        reader = reader._replace(project=None, folder=None, asked=reader.subject)
         return cast(ExecuteReply, self._call("execute", reader, sql=sql, params=_to_plain(params)))
 
     def schema(self) -> SchemaReply:
