@@ -62,7 +62,8 @@ if TYPE_CHECKING:
     from ledger.sync.replication.trust import TrustListReply, TrustReply
     from ledger.sync.run import SyncReply
     from ledger.sync.teams.describe import TeamListReply
-    from ledger.sync.teams.joining import CancelReply, InviteReply, JoinReply
+    from ledger.sync.teams.inviting import CancelReply, InviteReply
+    from ledger.sync.teams.joining import JoinReply
     from ledger.sync.teams.manage import TeamReply
     from ledger.sync.teams.run import KeysReply
     from ledger.transfer.importing import ImportReply
@@ -888,7 +889,7 @@ class Ledger:
         stolen one: it reads nothing first, and also removes the machines that the key admitted, except this
         one and those in `keep`.
         """
-        from ledger.sync.teams.manage import remove_signer
+        from ledger.sync.teams.removing import remove_signer
 
         return remove_signer(self._spaces.existing, key_or_name, drop=drop, keep=_to_list(keep))
 
@@ -911,12 +912,12 @@ class Ledger:
         `accept_roster` settles a fork. `admit` and `refuse` take the fingerprint of a machine in `waiting`.
         Pass `admit` only when a person has compared it with the one that their new machine shows.
         """
-        from ledger.sync.teams import joining, run
+        from ledger.sync.teams import inviting, run
 
         self.flush()
         where = None if location is None else os.fspath(location)
         if admit is not None or refuse is not None:
-            joining.decide(self._personal, where, team=team, admit=admit, refuse=refuse)
+            inviting.decide(self._personal, where, team=team, admit=admit, refuse=refuse)
         return run.sync(
             self._personal, where, progress, team=team, encrypt=encrypt, accept=accept_roster, machine=machine
         )
@@ -937,13 +938,13 @@ class Ledger:
 
     def invite(self, *, team: str | None = None, name: str | None = None) -> InviteReply:
         """Make a code that admits one machine: another of yours, or with `team`, one of the person `name`."""
-        from ledger.sync.teams.joining import invite
+        from ledger.sync.teams.inviting import invite
 
         return invite(self._personal, team, name)
 
     def invite_cancel(self, *, team: str | None = None, name: str | None = None) -> CancelReply:
         """Close the unused codes, or those for one person."""
-        from ledger.sync.teams.joining import cancel_invitations
+        from ledger.sync.teams.inviting import cancel_invitations
 
         return cancel_invitations(self._personal, team, name)
 

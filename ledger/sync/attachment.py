@@ -1,9 +1,9 @@
-"""The tie between a team's store and the personal one that it is attached to."""
+"""The tie between a team's store and the personal one, and the commands that suit either kind of store."""
 
 from collections.abc import Callable
 from typing import TypeVar
 
-from ledger.errors import Command
+from ledger.errors import Command, run
 from ledger.memory.store import Store
 from ledger.store.keydir import StoreKeys, find_keys_by_path
 from ledger.store.teams import Team, list_teams, personal_paths
@@ -65,4 +65,12 @@ def _find_personal(store: Store) -> StoreKeys | None:
         return None
     return find_keys_by_path(
         store.log.paths.key_dir, personal_paths(store.log.paths, user).folder / "ledger.db"
+    )
+
+
+def how_to_rejoin(*, own: bool) -> str:
+    inviter = "another of your machines" if own else "the admin, under the same name"
+    step = run("join", "CODE", "--own") if own else run("join", "CODE")
+    return (
+        f"This machine has a new key, so nothing is sent. Get a new code from {inviter}, then " + step + "."
     )

@@ -198,7 +198,7 @@ def _find_unreadable(round: Round) -> list[RemoteFile]:
         for file in round.listing.files.get(log.origin, ()):
             fault = _fault_of(round, file)
             if fault == "" and may_have_branches and file.size <= log.head.size:
-                cache.written.setdefault(file.path, "")  # this store can write it again
+                cache.written.add(file.path)  # this store can write it again
             is_unknown = fault and fault != FORK and file.path not in cache.written
             if is_unknown and (may_have_branches or file.size > log.head.size) and not _is_stale(round, file):
                 spared.append(file)

@@ -1,108 +1,97 @@
-"""Sign the rosters that remove keys: at a person's word, and after a `leave`."""
+"""What a person must hear of after a sync: changes of membership, and teammates' changes to pinned memories.
 
-from collections.abc import Collection
-from itertools import islice
-from pathlib import Path
+They wait in the key directory until a person's own command shows them, since most rounds run in the background.
+They name memories by id alone, so that a `forget` leaves no text there.
+"""
 
-from ledger.errors import run
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+from ledger.errors import MemsealError
 from ledger.memory.store import Store
+from ledger.proof.events import Event, read_event
+from ledger.proof.text import quoted
+from ledger.search import queries
 from ledger.store.health import Log
-from ledger.store.index.snapshot import Snapshot
-from ledger.sync.membership.messages import digest, origin_of
-from ledger.sync.membership.removals import weigh_fork
-from ledger.sync.membership.roster import list_people
-from ledger.sync.membership.signers import load_membership, save_membership
-from ledger.sync.membership.state import Amendment, Invitation, Membership
+from ledger.store.scan import scan
+from ledger.store.snapshot import parse_verified
+from ledger.sync.attachment import render_commands
 from ledger.sync.state import Round
+from ledger.system.files import write_atomically
+
+_UNSEEN = "sync-changes.json"
+_OPS = (b'"op":"unpin"', b'"op":"deprecate"', b'"op":"forget"', b'"op":"relate"')
 
 
-def find_limit(snapshot: Snapshot, key: str) -> str | None:
-    """Return the last checkpoint of a key whose records this store holds, or None."""
-    for problem in snapshot.problems:  # a limit that is too low would cut the log on every machine
-        if problem.log == origin_of(key) and problem.kind in ("unsigned", "tree"):
-            raise problem.error()
-    log = snapshot.log_named(origin_of(key))
-    return log.head.note if log else None
+def list_changes(store: Store) -> list[str]:
+    """Return the changes that no person has been shown yet, oldest first."""
+    with suppress(OSError, ValueError, TypeError):
+        return [str(each) for each in json.loads((store.log.keys.folder / _UNSEEN).read_bytes())]
+    return []
 
 
-def list_earlier_keys(snapshot: Snapshot) -> dict[str, str | None]:
-    """Return the user's retired keys, each with its limit. One that `trust remove --drop` hid stays hidden."""
-    signers = snapshot.state.signers.values()
-    return {s.key: find_limit(snapshot, s.key) for s in signers if s.own and s.limit and not s.dropped}
+def keep_changes(store: Store, changes: list[str]) -> None:
+    """Add changes to the unseen ones. The caller holds the sync lock."""
+    if changes:
+        unseen = [*list_changes(store), *render_commands(store, changes)]
+        write_atomically(store.log.keys.folder / _UNSEEN, json.dumps(unseen).encode())
 
 
-def sign(store: Store, amendment: Amendment, membership: Membership) -> Membership:
-    return amendment.sign(store.log.keys.signing_key(origin_of(membership.key)))
+def take_changes(store: Store) -> list[str]:
+    """Return the unseen changes, which the caller must show. The caller holds the sync lock."""
+    changes = list_changes(store)
+    (store.log.keys.folder / _UNSEEN).unlink(missing_ok=True)
+    return changes
 
 
-def remove_keys(store: Store, keys: Collection[str], dropped: Collection[str] = ()) -> list[Path]:
-    """Sign and save a roster without these keys, and close their people's codes. Return what a cut saved.
-
-    No record of the `dropped` among them counts. Signed by the successor, the roster is the takeover.
-    """
-    membership = load_membership(store)
-    amendment, people, names = Amendment(membership), list_people(membership.tip), set()
+@contextmanager
+def watching_pins(round: Round) -> Iterator[None]:
+    """Report each change that the block imports from a teammate, to a memory that was pinned before."""
+    store = round.store
     with store.index.read() as snapshot:
-        for key in keys:
-            person = people.get(key, people[membership.key])  # an own key that never joined is in no roster
-            amendment.remove(key, person, None if key in dropped else find_limit(snapshot, key))
-            names.add(amendment.people[person].casefold())
-    invitations: list[Invitation] = [
-        {**each, "closed": each["closed"] or each["person"].casefold() in names}
-        for each in membership.invitations
-    ]
-    after = sign(store, amendment, membership)._replace(invitations=invitations, removed_at=None)
-    if after.rival and weigh_fork(after.chain, after.rival["chain"], after.key) == "mine":
-        after = after._replace(rival=None)
-    disowned = list(store.log.settings.get("disowned") or ())
-    if dropped and after.tip["own"]:
-        disowned += map(origin_of, keys)
-    return save_membership(store, after, disowned=disowned)
+        states = queries.read_states(snapshot, queries.list_pinned(snapshot))
+        positions = [pos for pos, state in states.items() if state.is_active]
+        pinned = {record.leaf: str(record.data["id"]) for record in snapshot.verify(positions).values()}
+        sizes = {log.origin: log.head.size for log in snapshot.held.values()}
+    try:
+        yield
+    finally:
+        if pinned and round.received:
+            with suppress(MemsealError):  # it must not hide the block's own error
+                round.changes += dict.fromkeys(_describe_pin_changes(store, pinned, sizes))
 
 
-def remove_leavers(round: Round) -> None:
-    """As a team's admin, remove each member whose log ends in a `leave`."""
-    membership = load_membership(round.store)
-    if not membership.is_admin(round.store.log.keys.state()) or membership.tip["own"]:
-        return
-    with round.store.index.read() as snapshot:
-        others = membership.tip["members"].keys() - {membership.key}
-        leavers = [key for key in others if _has_left(snapshot, snapshot.log_named(origin_of(key)))]
-    if leavers:
-        round.report_cuts(remove_keys(round.store, leavers))
-        round.changes += [f"{membership.name_of(key)} has left." for key in leavers]
+def _describe_pin_changes(
+    store: Store, pinned: Mapping[bytes, str], sizes: Mapping[str, int]
+) -> Iterator[str]:
+    with store.index.read() as snapshot:
+        logs, erased = [log for log in snapshot.logs.values() if not log.signer.own], snapshot.erased
+    for log in logs:
+        who = quoted(log.signer.name)
+        for event in _read_events(store, log, sizes.get(log.origin, 0)):
+            leaf, verb = event.targets[-1].leaf, _name_change(event)
+            if verb and leaf in pinned and (event.op != "forget" or leaf in erased):
+                yield f"{who} {verb} the pinned memory {pinned[leaf]}."
 
 
-def announce_leaving(store: Store) -> None:
-    """Make a `leave` the log's last record, which is the only one that the admin looks at."""
-    with store.index.write() as writer:
-        if not _has_left(writer, writer.own):
-            writer.append({"op": "leave"})
+def _read_events(store: Store, log: Log, start: int) -> Iterator[Event]:
+    for batch in scan(store.log, log, start):
+        for slot in batch:
+            if slot.leaf and slot.raw and any(op in slot.raw for op in _OPS):
+                record = parse_verified(slot.pos, slot.leaf, slot.raw)
+                if record and (event := read_event(record.data)) and event.targets:
+                    yield event
 
 
-def _has_left(snapshot: Snapshot, log: Log | None) -> bool:
-    last = snapshot.verify_one(log.end - 1) if log and log.head.size else None
-    return bool(last and last.data["op"] == "leave")
-
-
-def how_to_rejoin(*, own: bool) -> str:
-    inviter = "another of your machines" if own else "the admin, under the same name"
-    step = run("join", "CODE", "--own") if own else run("join", "CODE")
-    return (
-        f"This machine has a new key, so nothing is sent. Get a new code from {inviter}, then " + step + "."
-    )
-
-
-def log_rosters(store: Store) -> None:
-    """Append the rosters that this store has signed to its log. They are for audit, and have no effect there."""
-    membership = load_membership(store)
-    if not membership.unlogged:
-        return
-    with store.index.write() as writer:
-        assert writer.own
-        events = (r.data for r in writer.latest(writer.own, '"op":"roster"') if r.data["op"] == "roster")
-        logged = {digest(event["roster"]) for event in islice(events, len(membership.unlogged))}
-        due = (membership.chain[seq] for seq in membership.unlogged)
-        if drafts := [{"op": "roster", **each} for each in due if digest(each["roster"]) not in logged]:
-            writer.append_all(drafts)
-    save_membership(store, membership._replace(unlogged=[]))
+def _name_change(event: Event) -> str | None:
+    match event.op:
+        case "unpin":
+            return "unpinned"
+        case "forget":
+            return "forgot"
+        case "deprecate":
+            return "archived" if event.intent == "archive" else "deprecated"
+        case "relate" if event.relation == "supersedes":
+            return "superseded"
+    return None

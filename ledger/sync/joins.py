@@ -1,33 +1,29 @@
 """Both sides of a join: the newcomer's request, and the inviter's answer."""
 
-import io
 from collections import defaultdict
 from contextlib import suppress
 from typing import TypedDict
 
 from ledger.errors import Message, run
 from ledger.memory.store import Store
-from ledger.proof.record import canonical
 from ledger.proof.text import quoted
 from ledger.proof.times import format_time, now_ms
 from ledger.store.health import verify_checkpoint
 from ledger.sync import unsent
 from ledger.sync.attachment import removal_command
-from ledger.sync.changes import sign
 from ledger.sync.membership import age
-from ledger.sync.membership.codes import Body, check_request, parse_request
+from ledger.sync.membership.codes import MAX_REQUEST_BYTES, Body, check_request, parse_request
 from ledger.sync.membership.messages import MembershipError, digest, fingerprint_of, require
 from ledger.sync.membership.roster import count_shared, list_people, list_recipients
-from ledger.sync.membership.signers import load_membership, save_membership
+from ledger.sync.membership.signers import load_membership, save_membership, sign_amendment
 from ledger.sync.membership.state import Amendment, Branch, Invitation, Joining, Membership, read_membership
 from ledger.sync.remotes.names import seq_of
 from ledger.sync.renewals import choose_limit
 from ledger.sync.rosters import list_paths, read_branch, read_small_file
-from ledger.sync.state import FileInfo, Round
+from ledger.sync.state import Round
 from ledger.system.hints import command_line
 
 CODE_LIFETIME_MS = 7 * 86_400_000
-_MAX_REQUEST_BYTES = 1 << 20
 
 
 class Waiting(TypedDict):
@@ -110,12 +106,8 @@ def await_admission(round: Round) -> None:
                 round.remove(path)
             return
     # Only the inviter can read the file, so any change to it counts as damage.
-    is_in_place = path in requests and round.cache.seen.get(path) == FileInfo(requests[path])
-    if not is_in_place and now_ms() <= code["expires"]:
-        content = age.encrypt(canonical(joining["request"]), [code["recipient"]])
-        requests[path] = round.place.write(path, io.BytesIO(content))
-        round.cache.seen[path] = FileInfo(requests[path])
-        round.files_written += 1
+    if not round.is_in_place(requests, path) and now_ms() <= code["expires"]:
+        round.put(requests, path, joining["request"], [code["recipient"]])
     round.warnings.append(describe_wait(joining))
 
 
@@ -178,9 +170,10 @@ def read_requests(round: Round) -> dict[str, dict[str, Body]]:
     membership = load_membership(round.store)
     invitations = _list_invitations(round.store, membership)
     answers: defaultdict[str, dict[str, Body]] = defaultdict(dict)
-    for path in sorted(round.listing.requests) if invitations else ():
+    paths = sorted(round.listing.requests) if invitations else []
+    for path in paths:
         try:
-            request = parse_request(read_small_file(round, path, membership.identity, _MAX_REQUEST_BYTES))
+            request = parse_request(read_small_file(round, path, membership.identity, MAX_REQUEST_BYTES))
             body = request["body"]
             require(body["code"] in invitations, "it answers no code of this machine's")
             invitation = invitations[body["code"]]
@@ -214,9 +207,8 @@ def _list_invitations(store: Store, membership: Membership) -> dict[str, Invitat
 
 
 def _is_listed(membership: Membership, body: Body) -> bool:
-    return body["key"] in list_people(membership.tip) or body["recipient"] in list_recipients(
-        membership.chain
-    )
+    keys, recipients = list_people(membership.tip), list_recipients(membership.chain)
+    return body["key"] in keys or body["recipient"] in recipients
 
 
 def _check_newcomer(round: Round, membership: Membership, invitation: Invitation, body: Body) -> None:
@@ -250,7 +242,7 @@ def _admit(round: Round, invitation: Invitation, body: Body) -> None:
     others = {key: name for key, name in invitation.get("asking", {}).items() if key != body["key"]}
     refused = [*invitation.get("refused", ()), *others]
     used: Invitation = {**invitation, "usedBy": body["key"], "asking": {}, "refused": refused}
-    admitted = replace_invitation(sign(store, amendment, membership), used)
+    admitted = replace_invitation(sign_amendment(store, amendment, membership), used)
     round.report_cuts(save_membership(store, admitted))
     round.changes.append(f"Admitted {admitted.name_of(body['key'])}, as {fingerprint_of(body['key'])}.")
     for key, name in others.items():

@@ -17,14 +17,13 @@ from ledger.memory.store import Store
 from ledger.store.health import verify_checkpoint
 from ledger.store.state import State
 from ledger.sync import branches, renewals
-from ledger.sync.attachment import removal_command
-from ledger.sync.changes import find_limit, how_to_rejoin, list_earlier_keys
+from ledger.sync.attachment import how_to_rejoin, removal_command
 from ledger.sync.membership.messages import fingerprint_of, origin_of
 from ledger.sync.membership.roster import may_sign
-from ledger.sync.membership.signers import discard_branch, load_membership
+from ledger.sync.membership.signers import discard_branch, find_limit, list_earlier_keys, load_membership
 from ledger.sync.pull import take_in
 from ledger.sync.replication.forks import save_fork_evidence
-from ledger.sync.state import Round, name_some
+from ledger.sync.state import Round, count_held, name_some
 
 Standing = Literal["level", "behind", "diverged"]
 CAUGHT_UP = (
@@ -155,7 +154,7 @@ def _prepare_retirement(round: Round, key: str) -> bool:
     if not (signer.limit or signer.dropped or signer.forked or retiring):
         return True
     limit = verify_checkpoint(signer.limit or "", key)
-    if state.lost and limit and _count_held(store, origin) < limit.size:
+    if state.lost and limit and count_held(store, origin) < limit.size:
         round.problems.append(
             "Nothing is sent until this store has its old key's records back. If the sync location lacks them, "
             "sync another machine that has them, or else " + run("recover") + " to go on without them."
@@ -167,17 +166,11 @@ def _prepare_retirement(round: Round, key: str) -> bool:
     has_branches = signer.forked or intake.status == "diverged"
     if has_branches and (copied := branches.copy_files(round, origin, round.listing.files[origin])):
         round.changes.append(f"Memories of the old key's other branch that were copied: {copied:,}.")
-    is_short = intake.unread or _count_held(store, origin) < round.cache.published.get(origin, 0)
+    is_short = intake.unread or count_held(store, origin) < round.cache.published.get(origin, 0)
     with store.index.read() as snapshot:
         head = find_limit(snapshot, key)
     _set_limit(store, origin, None if is_short and not has_branches else head, is_retiring=False)
     return True
-
-
-def _count_held(store: Store, origin: str) -> int:
-    with store.index.read() as snapshot:
-        log = snapshot.log_named(origin)
-    return log.head.size if log else 0
 
 
 def _set_limit(store: Store, origin: str, limit: str | None, *, is_retiring: bool) -> None:

@@ -318,7 +318,7 @@ def _upload(round: Round, survey: _Survey, start: int, end: Checkpoint) -> bool:
     state = round.store.log.keys.state()
     lacks = sorted({index for index in survey.erased if start <= index < end.size} | lost)
     round.cache.seen[path] = FileInfo(stamp, exporter=state.signers[state.current or ""].key, lacks=lacks)
-    round.cache.written[path] = end.note
+    round.cache.written.add(path)
     files = round.listing.files[log.origin]
     files[:] = [file for file in files if file.path != path]
     files.append(RemoteFile(path, stamp, log.origin, start, end.size))

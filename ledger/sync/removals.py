@@ -1,19 +1,25 @@
-"""Tell a removed machine so, and keep a removed key's rosters from stopping the machines that remain."""
+"""Remove keys, tell their machines so, and keep a removed key's rosters from stopping the machines that remain.
 
-import io
+A removed machine cannot read the roster that removed it, so the admin leaves it a notice.
+"""
+
+from collections.abc import Collection
+from pathlib import Path
 
 from ledger.errors import run
-from ledger.proof.record import canonical
+from ledger.memory.store import Store
+from ledger.store.health import Log
+from ledger.store.index.snapshot import Snapshot
 from ledger.sync import unsent
 from ledger.sync.attachment import team_flag
 from ledger.sync.membership import age
-from ledger.sync.membership.messages import MembershipError, digest, fingerprint_of, require
+from ledger.sync.membership.messages import MembershipError, digest, fingerprint_of, origin_of, require
 from ledger.sync.membership.removals import has_removal, list_notices, parse_notice, weigh_fork
 from ledger.sync.membership.roster import Chain, Roster, count_shared, list_people, was_replaced
-from ledger.sync.membership.signers import load_membership, save_membership
-from ledger.sync.membership.state import Branch, Membership
+from ledger.sync.membership.signers import find_limit, load_membership, save_membership, sign_amendment
+from ledger.sync.membership.state import Amendment, Branch, Invitation, Membership
 from ledger.sync.remotes.names import NOTICES, roster_path
-from ledger.sync.state import FileInfo, Round
+from ledger.sync.state import Round
 
 _MAX_NOTICE_BYTES = 32 << 20
 
@@ -29,10 +35,8 @@ def publish_notices(round: Round, membership: Membership) -> None:
     files = round.listing.notices
     for key, (recipient, chain) in list_notices(membership.chain).items():
         path = _path_of(key)
-        if path not in files or round.cache.seen.get(path) != FileInfo(files[path]):
-            files[path] = round.place.write(path, io.BytesIO(age.encrypt(canonical(chain), [recipient])))
-            round.cache.seen[path] = FileInfo(files[path])
-            round.files_written += 1
+        if not round.is_in_place(files, path):
+            round.put(files, path, chain, [recipient])
 
 
 def follow_notice(round: Round) -> bool:
@@ -70,7 +74,8 @@ def _read_notice(round: Round, membership: Membership) -> tuple[Roster | None, C
         content = age.decrypt(round.place.peek(path, _MAX_NOTICE_BYTES), membership.identity)
         chain = parse_notice(content, membership.chain, membership.key)
     except (MembershipError, OSError):
-        return (known if known and known["seq"] > membership.tip["seq"] else None), []
+        is_current = known and known["seq"] > membership.tip["seq"]
+        return known if is_current else None, []
     shared = count_shared(chain, membership.chain)
     if shared == len(membership.chain):
         return chain[-1]["roster"], chain
@@ -136,3 +141,53 @@ def settle_fork(round: Round, membership: Membership, other: Branch, path: str) 
         round.changes.append(
             "Another of your machines has removed one that changed the list of members. Those changes are undone."
         )
+
+
+def remove_keys(store: Store, keys: Collection[str], dropped: Collection[str] = ()) -> list[Path]:
+    """Sign and save a roster without these keys, and close their people's codes. Return what a cut saved.
+
+    No record of the `dropped` among them counts. Signed by the successor, the roster is the takeover.
+    """
+    membership = load_membership(store)
+    amendment, people, names = Amendment(membership), list_people(membership.tip), set()
+    with store.index.read() as snapshot:
+        for key in keys:
+            person = people.get(key, people[membership.key])  # an own key that never joined is in no roster
+            amendment.remove(key, person, None if key in dropped else find_limit(snapshot, key))
+            names.add(amendment.people[person].casefold())
+    invitations: list[Invitation] = [
+        {**each, "closed": each["closed"] or each["person"].casefold() in names}
+        for each in membership.invitations
+    ]
+    after = sign_amendment(store, amendment, membership)._replace(invitations=invitations, removed_at=None)
+    if after.rival and weigh_fork(after.chain, after.rival["chain"], after.key) == "mine":
+        after = after._replace(rival=None)
+    disowned = list(store.log.settings.get("disowned") or ())
+    if dropped and after.tip["own"]:
+        disowned += map(origin_of, keys)
+    return save_membership(store, after, disowned=disowned)
+
+
+def remove_leavers(round: Round) -> None:
+    """As a team's admin, remove each member whose log ends in a `leave`."""
+    membership = load_membership(round.store)
+    if not membership.is_admin(round.store.log.keys.state()) or membership.tip["own"]:
+        return
+    with round.store.index.read() as snapshot:
+        others = membership.tip["members"].keys() - {membership.key}
+        leavers = [key for key in others if _has_left(snapshot, snapshot.log_named(origin_of(key)))]
+    if leavers:
+        round.report_cuts(remove_keys(round.store, leavers))
+        round.changes += [f"{membership.name_of(key)} has left." for key in leavers]
+
+
+def announce_leaving(store: Store) -> None:
+    """Make a `leave` the log's last record, which is the only one that the admin looks at."""
+    with store.index.write() as writer:
+        if not _has_left(writer, writer.own):
+            writer.append({"op": "leave"})
+
+
+def _has_left(snapshot: Snapshot, log: Log | None) -> bool:
+    last = snapshot.verify_one(log.end - 1) if log and log.head.size else None
+    return bool(last and last.data["op"] == "leave")

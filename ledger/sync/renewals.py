@@ -3,35 +3,30 @@
 A key that may sign does that itself. Any other member of a team asks the admin, in a request that its keys sign.
 """
 
-import io
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from ledger.memory.store import Store
-from ledger.proof.record import canonical
 from ledger.store.health import verify_checkpoint
 from ledger.store.index.snapshot import Snapshot
-from ledger.sync.changes import find_limit, sign
 from ledger.sync.membership import age
 from ledger.sync.membership import messages as m
+from ledger.sync.membership.codes import MAX_REQUEST_BYTES
 from ledger.sync.membership.messages import MembershipError, fingerprint_of, origin_of, require
 from ledger.sync.membership.roster import count_shared, list_people, list_recipients
-from ledger.sync.membership.signers import load_membership, save_membership
+from ledger.sync.membership.signers import find_limit, load_membership, save_membership, sign_amendment
 from ledger.sync.membership.state import Amendment, Membership, Renewal, new_id
 from ledger.sync.remotes.names import REQUESTS
 from ledger.sync.replication.forks import find_conflict
 from ledger.sync.rosters import read_branch
-from ledger.sync.state import FileInfo, Round
+from ledger.sync.state import Round
 
-WAITING = (
-    "This machine has a new key. Its memories are sent once the team's admin has synced, and then it has."
-)
+WAITING = "This machine has a new key. Its memories are sent at its first sync after the admin's next one."
 _RENEWED = (
     "This machine's new key has taken the old one's place. Back up the key directory again: an earlier backup "
     "lacks the new key."
 )
-_MAX_REQUEST_BYTES = 1 << 20
 _is_request = m.record(
     body=m.record(
         space=m.is_id,
@@ -53,19 +48,19 @@ def sign_renewal(round: Round, new: str, earlier: Mapping[str, str | None]) -> N
         amendment.admin = new
         if not is_team:
             amendment.successor = new
-    membership = sign(store, amendment, membership)
+    membership = sign_amendment(store, amendment, membership)
     if old not in earlier and is_team:
         amendment = Amendment(membership)
         amendment.admin = new
         # Restoring the same backup again must not leave the team without an admin.
         amendment.successor = amendment.successor or old
-        membership = sign(store, amendment, membership)
+        membership = sign_amendment(store, amendment, membership)
     membership = membership._replace(key=new, identity=identity, renewal=None)
     if due := {key: limit for key, limit in earlier.items() if key not in membership.tip["removed"]}:
         amendment = Amendment(membership)
         for key, limit in due.items():
             amendment.remove(key, membership.tip["members"][new]["person"], limit)
-        membership = sign(store, amendment, membership)
+        membership = sign_amendment(store, amendment, membership)
     round.report_cuts(save_membership(store, membership))
     round.changes.append(_RENEWED)
 
@@ -106,11 +101,8 @@ def send_request(round: Round) -> None:
     membership, requests = load_membership(round.store), round.listing.requests
     assert membership.renewal
     path = membership.renewal["path"]
-    if path not in requests or round.cache.seen.get(path) != FileInfo(requests[path]):
-        content = age.encrypt(canonical(membership.renewal["request"]), [membership.tip["epoch"]])
-        requests[path] = round.place.write(path, io.BytesIO(content))
-        round.cache.seen[path] = FileInfo(requests[path])
-        round.files_written += 1
+    if not round.is_in_place(requests, path):
+        round.put(requests, path, membership.renewal["request"], [membership.tip["epoch"]])
     round.warnings.append(WAITING)
 
 
@@ -137,7 +129,7 @@ def answer_renewals(round: Round) -> None:
         assert membership.branch
         try:
             content = age.decrypt_prefix(
-                round.place.peek(path, _MAX_REQUEST_BYTES), membership.branch["secrets"]
+                round.place.peek(path, MAX_REQUEST_BYTES), membership.branch["secrets"]
             )
             request = m.parse(content, _is_request)
         except (MembershipError, OSError):
@@ -184,7 +176,7 @@ def _admit(round: Round, membership: Membership, request: Mapping[str, Any]) -> 
             amendment.remove(
                 key, membership.tip["members"][old]["person"], choose_limit(snapshot, key, offered)
             )
-    round.report_cuts(save_membership(round.store, sign(round.store, amendment, membership)))
+    round.report_cuts(save_membership(round.store, sign_amendment(round.store, amendment, membership)))
     round.changes.append(
         f"{membership.identify(old)} was restored or cloned, and has the new key {fingerprint_of(new)}."
     )

@@ -1,11 +1,11 @@
 """Read and publish a space's roster files, and settle a fork between two chains."""
 
-import io
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 
 from ledger.errors import InputError, run
-from ledger.proof.record import canonical
+from ledger.memory.store import Store
 from ledger.proof.text import quoted, unquote
 from ledger.sync import removals
 from ledger.sync.attachment import team_flag
@@ -106,10 +106,7 @@ def publish_roster(round: Round) -> None:
     *ancestors, path = list_paths(membership.branch)
     if path not in files or not _is_intact(round, membership, path):
         recipients = [member["recipient"] for member in membership.tip["members"].values()]
-        files[path] = round.place.write(
-            path, io.BytesIO(age.encrypt(canonical(membership.branch), recipients))
-        )
-        round.files_written += 1
+        round.put(files, path, membership.branch, recipients)
     round.cache.seen[path] = FileInfo(files[path])
     for old in files.keys() & ancestors:
         round.remove(old)
@@ -117,7 +114,7 @@ def publish_roster(round: Round) -> None:
 
 
 def _is_intact(round: Round, membership: Membership, path: str) -> bool:
-    if round.cache.seen.get(path) == FileInfo(round.listing.rosters[path]):
+    if round.is_in_place(round.listing.rosters, path):
         return True
     with suppress(MembershipError):
         return read_branch(round, membership, path) == membership.branch
@@ -164,11 +161,10 @@ def accept_roster(round: Round, pasted: str) -> None:
         with suppress(MembershipError):
             branches.append(read_branch(round, membership, path))
     fork = count_shared(membership.chain, membership.rival["chain"])
-    known = (b for b in branches if len(b["chain"]) > fork and len(prefix) >= _HASH_DIGITS)
-    chosen = next((branch for branch in known if hash_of(branch).startswith(prefix)), None)
-    if chosen is None or count_shared(chosen["chain"], membership.chain) == len(chosen["chain"]) < len(
-        membership.chain
-    ):
+    past_fork = (branch for branch in branches if len(branch["chain"]) > fork)
+    chosen = next((branch for branch in past_fork if hash_of(branch).startswith(prefix)), None)
+    ancestors = list_paths(membership.branch)[:-1]
+    if len(prefix) < _HASH_DIGITS or chosen is None or list_paths(chosen)[-1] in ancestors:
         raise InputError(
             f"No branch ends in the roster {quoted(pasted)}. " + describe_fork(round, membership)
         )
@@ -183,3 +179,18 @@ def accept_roster(round: Round, pasted: str) -> None:
     for path in {path for branch in others for path in list_paths(branch)} - set(list_paths(chosen)):
         if round.listing.rosters.pop(path, None):
             round.remove(path)
+
+
+def log_rosters(store: Store) -> None:
+    """Append the rosters that this store has signed to its log. They are for audit, and have no effect there."""
+    membership = load_membership(store)
+    if not membership.unlogged:
+        return
+    with store.index.write() as writer:
+        assert writer.own
+        events = (r.data for r in writer.latest(writer.own, '"op":"roster"') if r.data["op"] == "roster")
+        logged = {digest(event["roster"]) for event in islice(events, len(membership.unlogged))}
+        due = (membership.chain[seq] for seq in membership.unlogged)
+        if drafts := [{"op": "roster", **each} for each in due if digest(each["roster"]) not in logged]:
+            writer.append_all(drafts)
+    save_membership(store, membership._replace(unlogged=[]))

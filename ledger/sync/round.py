@@ -9,15 +9,14 @@ from contextlib import contextmanager
 from ledger.errors import InputError, IntegrityError, run
 from ledger.memory.store import Store
 from ledger.store.health import read_log_rows
-from ledger.sync import branches, changes, joins, own_keys, renewals, rosters
+from ledger.sync import branches, joins, own_keys, removals, renewals, rosters
 from ledger.sync.attachment import team_flag
 from ledger.sync.membership.messages import origin_of
 from ledger.sync.membership.roster import list_people
 from ledger.sync.membership.signers import cut_restored_logs, load_membership, save_membership
 from ledger.sync.pull import pull_log, report_missing
 from ledger.sync.push import push_log, remove_dropped_logs
-from ledger.sync.remotes.base import open_remote
-from ledger.sync.remotes.encrypted import EncryptedRemote
+from ledger.sync.remotes.base import EncryptedRemote, open_remote
 from ledger.sync.remotes.names import parse_listing
 from ledger.sync.replication.import_bundle import refused_forget_warnings
 from ledger.sync.state import CACHE, FileInfo, Round, erased_indexes, load_cache, name_some
@@ -79,13 +78,13 @@ def _run_steps(round: Round) -> None:
         return
     renewals.answer_renewals(round)
     joins.answer_requests(round)
-    changes.remove_leavers(round)
+    removals.remove_leavers(round)
     rosters.publish_roster(round)
     if _use_tip(round):  # the admin must know what a removed log's files hold before it replaces them
         _for_each_log(round, pull_log, _list_offered(round))
-    changes.log_rosters(store)
+    rosters.log_rosters(store)
     if membership.leaving:
-        changes.announce_leaving(store)
+        removals.announce_leaving(store)
     _push(round)
     remove_dropped_logs(round)
     _report_new_epoch(round)

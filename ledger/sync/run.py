@@ -10,10 +10,10 @@ from ledger.errors import InputError, MemsealError, run
 from ledger.memory.store import Store
 from ledger.proof.text import quoted
 from ledger.proof.times import format_time, now_ms
-from ledger.sync import leftovers, notices
+from ledger.sync import changes, leftovers
 from ledger.sync.attachment import render_commands, update_attachment
 from ledger.sync.joins import Waiting, describe_request, list_waiting
-from ledger.sync.membership.state import read_membership
+from ledger.sync.membership.signers import has_membership
 from ledger.sync.remotes.base import is_bucket, normalize_location
 from ledger.sync.remotes.names import Listing
 from ledger.sync.replication.trust import SignerEntry, list_signers
@@ -100,14 +100,14 @@ def sync(
         require_membership(store, chosen)
     with syncing(store):
         reply = sync_locked(store, chosen, progress, prepare)
-        reply["changes"] = notices.take_changes(store)
+        reply["changes"] = changes.take_changes(store)
     return reply
 
 
 def sync_in_background(store: Store) -> None:
     """Run one round, unless another process is already syncing."""
-    with store.log.translate_errors(), _lock(store).if_free() as free:
-        if free and store.log.path.exists() and _has_membership(store) and (location := _location(store)):
+    with store.log.translate_errors(), sync_lock(store).if_free() as free:
+        if free and store.log.path.exists() and has_membership(store) and (location := _location(store)):
             sync_locked(store, location, in_background=True)
 
 
@@ -122,12 +122,13 @@ def sync_off(store: Store) -> None:
 
 def sync_status(store: Store) -> SyncStatus:
     """Return the outcome of the last round. It never contacts a bucket."""
-    location, has_membership = _location(store) or "", _has_membership(store)
+    location, is_stopped = _location(store) or "", not has_membership(store)
     outcome = _load_outcome(store, location)
-    if outcome.plainFiles is None or not has_membership:
-        outcome = _add_leftovers(store, outcome, has_membership)
+    if outcome.plainFiles is None or is_stopped:
+        outcome = _add_leftovers(store, outcome)
     waiting = list_waiting(store)
-    failures = [f"Sync is failing. {problem}" for problem in outcome.problems]
+    lead = "" if is_stopped else "Sync is failing. "
+    failures = [lead + problem for problem in outcome.problems]
     return SyncStatus(
         location=location,
         status=outcome.status,
@@ -136,22 +137,18 @@ def sync_status(store: Store) -> SyncStatus:
         problems=list(outcome.problems),
         warnings=list(outcome.warnings),
         plainFiles=list(outcome.plainFiles or ()),
-        changes=notices.list_changes(store),
-        next=[
-            *(failures if has_membership else outcome.problems),
-            *map(describe_request, waiting),
-            *outcome.warnings,
-        ],
-        encrypted=has_membership,
+        changes=changes.list_changes(store),
+        next=[*failures, *map(describe_request, waiting), *outcome.warnings],
+        encrypted=not is_stopped,
     )
 
 
-def _add_leftovers(store: Store, outcome: _Outcome, has_membership: bool) -> _Outcome:
+def _add_leftovers(store: Store, outcome: _Outcome) -> _Outcome:
     """Bring an earlier release's outcome up to date with what plain sync has left."""
     location = outcome.location
     listing = Listing() if is_bucket(location) else leftovers.look_at(store, location)
     outcome = outcome._replace(plainFiles=_name_plain_files(listing))
-    if not has_membership:
+    if not has_membership(store):
         steps = leftovers.describe_stopped(store, location, listing)
         return outcome._replace(status="failed", problems=[steps], warnings=[])
     steps_left = leftovers.describe_leftovers(store, location, listing.plain)
@@ -160,7 +157,7 @@ def _add_leftovers(store: Store, outcome: _Outcome, has_membership: bool) -> _Ou
 
 def require_membership(store: Store, location: str) -> None:
     """Refuse a store that has no space to sync or to move, and say how to start one at this location."""
-    if _has_membership(store):
+    if has_membership(store):
         return
     if before := _location(store):
         steps = leftovers.describe_stopped(store, before, leftovers.look_at(store, before))
@@ -185,19 +182,15 @@ def _location(store: Store) -> str | None:
     return store.log.keys.state().settings.get("sync") if store.log.exists() else None
 
 
-def _has_membership(store: Store) -> bool:
-    return store.log.exists() and read_membership(store.log.keys.state()) is not None
-
-
 @contextmanager
 def syncing(store: Store) -> Iterator[None]:
     """Hold the sync lock, under which alone the membership changes. Create the store if there is none."""
     store.log.create()
-    with store.log.translate_errors(), _lock(store):
+    with store.log.translate_errors(), sync_lock(store):
         yield
 
 
-def _lock(store: Store) -> FileLock:
+def sync_lock(store: Store) -> FileLock:
     """Return the sync lock. It is not the store's lock, so that writers never wait for the network."""
     return FileLock(store.log.keys.folder / "sync.lock")
 
@@ -226,10 +219,10 @@ def sync_locked(
     until: Stage = "end",
     in_background: bool = False,
 ) -> SyncReply:
-    """Run one round, and save its outcome and its notices. The caller holds the sync lock."""
+    """Run one round, and save its outcome and its changes. The caller holds the sync lock."""
     try:
         with store.log.translate_errors():
-            is_first = location != _location(store) or not _has_membership(store)
+            is_first = location != _location(store) or not has_membership(store)
             round = _run(store, location, progress, prepare, until, in_background)
             reply = _build_reply(round, first=is_first)
     except MemsealError as error:
@@ -252,7 +245,7 @@ def _run(
 ) -> Round:
     before, warnings = _location(store), list[str]()
     # A folder that the store has used and that is missing may only be unmounted, so it is never made again.
-    create = location != before or bool(store.log.settings.get("syncFilling")) or not _has_membership(store)
+    create = location != before or bool(store.log.settings.get("syncFilling")) or not has_membership(store)
     if prepare:  # on a listing of its own, since it may change which files count
         with open_round(store, location, progress, create=create) as round:
             prepare(round)
@@ -265,14 +258,14 @@ def _run(
             if is_bucket(before) or os.path.isdir(before):
                 round.warnings.insert(0, f"{before} keeps what it has, and `forget` no longer reaches it.")
         try:
-            with notices.watching_pins(round):
+            with changes.watching_pins(round):
                 run_round(round)
         finally:
             if round.restored:
                 round.changes.append(
                     f"Restored records that were altered or missing here: {round.restored:,}."
                 )
-            notices.keep_changes(store, round.changes)
+            changes.keep_changes(store, round.changes)
             note_filled(round)
     round.warnings[:0] = [
         *leftovers.describe_leftovers(store, location, round.listing.plain),

@@ -2,14 +2,15 @@
 
 from ledger.errors import Command, InputError, Message, StorageError, run
 from ledger.memory.store import Store
+from ledger.proof.record import parse_record
+from ledger.store.health import Log
+from ledger.store.scan import scan
 from ledger.store.settings import Settings
 from ledger.sync.attachment import team_flag
-from ledger.sync.changes import list_earlier_keys
 from ledger.sync.membership import age
-from ledger.sync.membership.history import count_memories
 from ledger.sync.membership.messages import MembershipError, origin_of
 from ledger.sync.membership.roster import list_people
-from ledger.sync.membership.signers import load_membership, save_membership
+from ledger.sync.membership.signers import list_earlier_keys, load_membership, save_membership
 from ledger.sync.membership.state import Membership, found, new_id, read_membership
 from ledger.sync.replication.trust import ME, machine_name
 from ledger.sync.rosters import list_paths, read_branch
@@ -25,7 +26,7 @@ def describe_unshared(store: Store) -> list[str]:
     """Warn of other people's memories, which sync does not pass on to the user's other machines."""
     with store.index.read() as snapshot:
         logs = [log for log in snapshot.logs.values() if not log.signer.own]
-    if not (count := sum(count_memories(store, log) for log in logs)):
+    if not (count := sum(_count_memories(store, log) for log in logs)):
         return []
     step = run("export", "--all", "--format", "jsonl", "-o", "FILE")
     return [
@@ -119,3 +120,9 @@ def _refuse_taken(location: str) -> InputError:
         + ", with --own if it is yours.",
         code="not_allowed",
     )
+
+
+def _count_memories(store: Store, log: Log) -> int:
+    """Return how many memories the log has."""
+    slots = (slot for batch in scan(store.log, log) for slot in batch)
+    return sum(1 for slot in slots if slot.raw and parse_record(slot.raw)["op"] == "remember")

@@ -3,15 +3,19 @@
 The cache is in the key directory, since it says which files were verified. Losing it costs only time.
 """
 
+import io
 import json
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from ledger.memory.store import Store
+from ledger.proof.record import canonical
 from ledger.proof.text import quoted
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.tree import read_nodes
+from ledger.sync.membership import age
 from ledger.sync.membership.messages import origin_of
 from ledger.sync.membership.roster import Roster
 from ledger.sync.remotes.base import Remote
@@ -43,8 +47,8 @@ class FileInfo:
 class SyncCache:
     location: str
     seen: dict[str, FileInfo] = field(default_factory=dict)
-    written: dict[str, str] = field(default_factory=dict)
-    """By path, the checkpoint of each file that this store wrote, or "" for another that it has verified as its own."""
+    written: set[str] = field(default_factory=set)
+    """The paths of the files that this store wrote, or has verified as its own."""
     logs: list[str] = field(default_factory=list)
     """The logs that this store has written."""
     published: dict[str, int] = field(default_factory=dict)
@@ -76,10 +80,11 @@ class SyncCache:
 
     def keep_only(self, paths: set[str]) -> None:
         self.seen = {path: info for path, info in self.seen.items() if path in paths}
-        self.written = {path: note for path, note in self.written.items() if path in paths}
+        self.written &= paths
 
     def save(self, path: Path) -> None:
-        content = json.dumps(asdict(self)).encode()
+        seen = {path: vars(info) for path, info in self.seen.items()}
+        content = json.dumps(vars(self) | {"seen": seen, "written": sorted(self.written)}).encode()
         if not path.exists() or path.read_bytes() != content:
             write_atomically(path, content)
 
@@ -92,7 +97,8 @@ def load_cache(path: Path, location: str | None) -> SyncCache:
             name: FileInfo(each["stamp"], each["exporter"], each["lacks"], each["fault"])
             for name, each in members.pop("seen").items()
         }
-        cache = SyncCache(**members, seen=seen)
+        written = set(members.pop("written"))
+        cache = SyncCache(**members, seen=seen, written=written)
     except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
         return SyncCache(location or "")
     if location is None or cache.location == location:
@@ -141,10 +147,8 @@ class Round:
         state = self.store.log.keys.state()
         if self.is_removed(origin) and (self.is_admin or state.signers[origin].own):
             return True
-        return origin in (
-            *self.cache.logs,
-            *state.settings.get("adoptedLogs", ()),
-        ) or self.store.log.keys.can_sign(origin)
+        written = (*self.cache.logs, *state.settings.get("adoptedLogs", ()))
+        return origin in written or self.store.log.keys.can_sign(origin)
 
     @property
     def is_admin(self) -> bool:
@@ -158,6 +162,17 @@ class Round:
     def may_export(self, key: str) -> bool:
         """Return whether a key's files of other logs are trusted. A removed one could leave records out."""
         return self.roster is not None and key in self.roster["members"]
+
+    def is_in_place(self, files: Mapping[str, str], path: str) -> bool:
+        """Return whether a roster, request or notice is among these files, as this store last left it."""
+        return path in files and self.cache.seen.get(path) == FileInfo(files[path])
+
+    def put(self, files: dict[str, str], path: str, message: object, recipients: Iterable[str]) -> None:
+        """Write a roster, request or notice, and add it to these files."""
+        content = age.encrypt(canonical(message), recipients)
+        files[path] = self.place.write(path, io.BytesIO(content))
+        self.cache.seen[path] = FileInfo(files[path])
+        self.files_written += 1
 
     def remove(self, path: str) -> None:
         self.remote.remove(path)
@@ -188,3 +203,15 @@ def describe_cuts(saved: list[Path]) -> list[str]:
 def name_some(paths: list[str]) -> str:
     more = f" and {len(paths) - MAX_LISTED:,} more" if len(paths) > MAX_LISTED else ""
     return ", ".join(quoted(path, 200) for path in paths[:MAX_LISTED]) + more
+
+
+def load_published(store: Store) -> dict[str, int]:
+    """Return how many records of each log the store has sent, to whichever location."""
+    return load_cache(store.log.keys.folder / CACHE, None).published
+
+
+def count_held(store: Store, origin: str) -> int:
+    """Return how many records of a log the store has."""
+    with store.log.read() as snapshot:
+        log = snapshot.log_named(origin)
+    return log.head.size if log else 0

@@ -17,7 +17,7 @@ from ledger.store.tree import log_of
 from ledger.sync.membership.messages import origin_of
 from ledger.sync.membership.roster import Chain, Roster, was_replaced
 from ledger.sync.membership.state import Membership
-from ledger.sync.state import CACHE, load_cache
+from ledger.sync.state import load_published
 from ledger.system.progress import batched
 
 Sizes = Mapping[str, int]
@@ -51,7 +51,7 @@ def find_removals(store: Store, chain: Chain) -> dict[str, int]:
 def keep_on_leaving(store: Store, membership: Membership, *, is_final: bool) -> list[str]:
     """Give the personal space what the team lacks. Until the leaving is final, the team may still get it too."""
     limits = find_limits(store, membership.removed_at) if membership.removed_at else {}
-    published, written = load_cache(store.log.keys.folder / CACHE, None).published, list_written(store)
+    published, written = load_published(store), list_written(store)
     if not membership.branch or list(membership.tip["members"]) == [membership.key]:
         published = {}  # nobody stays to keep anything
     sizes = {origin: published[origin] for origin in written if origin in published} | limits
@@ -65,9 +65,8 @@ def keep_past_limits(store: Store, limits: Sizes) -> list[str]:
     """Keep the memories that a removal cuts from this machine's logs. Return what to tell the user."""
     if store.log.settings.get("attachedTo"):
         return _describe(_move(store, limits, erasing=True))
-    with (
-        store.index.write() as writer
-    ):  # it has joined its own machines again, so they go on under its new key
+    # It has joined its own machines again, so the memories go on under its new key.
+    with store.index.write() as writer:
         sizes = {origin: size for origin, size in limits.items() if size}  # a dropped key's may be a thief's
         if memories := _list_new(_list_memories(writer, sizes), writer):
             copy_memories(writer, memories, writer, keep_ids=True)
@@ -79,7 +78,7 @@ def erase_forgotten(store: Store) -> None:
     with closing(_open_personal(store)) as personal, personal.index.read() as snapshot:
         forgotten = _list_forgotten_ids(snapshot)
     with store.index.read() as snapshot:
-        published = load_cache(store.log.keys.folder / CACHE, None).published
+        published = load_published(store)
         unsent = _list_memories(
             snapshot, {origin: published.get(origin, 0) for origin in list_written(store)}
         )

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from ledger import InputError
-from ledger.sync.remotes.credentials import client_settings
+from ledger.sync.remotes.s3 import client_settings
 
 KEYS = "aws_access_key_id = made-up\naws_secret_access_key = 100%secret\n"
 

@@ -14,6 +14,7 @@ from ledger.store.health import verify_checkpoint
 from ledger.sync.membership import messages as m
 from ledger.sync.membership.messages import MembershipError, digest, require
 
+MAX_REQUEST_BYTES = 1 << 20
 _PREFIX = "memseal1"
 _CHECKSUM_BYTES = 4
 _YEAR_9999_MS = 253_370_764_800_000

@@ -135,8 +135,10 @@ def was_replaced(chain: Chain, key: str) -> bool:
 
 def count_shared(one: Chain, other: Chain) -> int:
     """Return how many rosters two chains begin with. If that is fewer than either has, they are a fork."""
-    same = [a["roster"] == b["roster"] for a, b in zip(one, other, strict=False)]
-    return [*same, False].index(False)
+    for seq, (mine, theirs) in enumerate(zip(one, other, strict=False)):
+        if mine["roster"] != theirs["roster"]:
+            return seq
+    return min(len(one), len(other))
 
 
 def check_chain(chain: Chain, checked: int = 0) -> None:

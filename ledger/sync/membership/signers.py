@@ -12,6 +12,7 @@ from ledger.proof.checkpoint import Checkpoint, parse_key
 from ledger.proof.members import list_own_members
 from ledger.proof.record import canonical, parse_record
 from ledger.store.health import Log, read_log_rows, verify_checkpoint
+from ledger.store.index.snapshot import Snapshot
 from ledger.store.scan import read_slots
 from ledger.store.settings import Settings
 from ledger.store.snapshot import LogSnapshot
@@ -19,10 +20,15 @@ from ledger.store.state import Signer, State
 from ledger.store.tree import read_frontier
 from ledger.sync.membership.messages import fingerprint_of, origin_of
 from ledger.sync.membership.roster import list_people, was_replaced
-from ledger.sync.membership.state import Membership, read_membership
+from ledger.sync.membership.state import Amendment, Membership, read_membership
 from ledger.system.files import make_private_folder, replacing
 
 _CUT_FOLDER = "cut"
+
+
+def has_membership(store: Store) -> bool:
+    """Return whether the store has founded a space, or has asked to join one."""
+    return store.log.exists() and read_membership(store.log.keys.state()) is not None
 
 
 def load_membership(store: Store) -> Membership:
@@ -66,7 +72,8 @@ def cut_restored_logs(store: Store) -> list[Path]:
     with store.log.read() as snapshot:
         state, rows = snapshot.state, read_log_rows(snapshot.unverified.db)
     membership = read_membership(state)
-    for key in membership.tip["removed"].keys() & rows.keys() if membership and membership.branch else ():
+    removed = membership.tip["removed"] if membership and membership.branch else {}
+    for key in removed.keys() & rows.keys():
         head, limit = verify_checkpoint(rows[key].note, key), _limit_of(state.signers[origin_of(key)])
         if head and limit and head.size >= limit.size and head.root != limit.root:
             store.log.keys.change(partial(_hide, origin=origin_of(key)))
@@ -135,12 +142,7 @@ def finish_cuts(store: Store) -> list[Path]:
             keys.set_pending("scrub")
             with store.log.write(repairing=True) as writer:
                 log, kept = writer.log_named(origin), _limit_of(signer)
-                if not (
-                    log
-                    and kept
-                    and log.head.size >= kept.size
-                    and read_frontier(writer.unverified.db, log.no, kept)
-                ):
+                if not (log and kept and _extends(writer, log, kept)):
                     kept = None
                 if log and _is_kept_by_copying(store, signer):
                     _save_for_copying(store, writer, log, kept.size if kept else 0)
@@ -162,6 +164,10 @@ def finish_cuts(store: Store) -> list[Path]:
             apply_forgets(writer)  # signs again any `forget` that was cut off, so that the others follow
         store.index.scrub(patience=1)
     return saved
+
+
+def _extends(snapshot: LogSnapshot, log: Log, limit: Checkpoint) -> bool:
+    return log.head.size >= limit.size and bool(read_frontier(snapshot.unverified.db, log.no, limit))
 
 
 def _is_kept_by_copying(store: Store, signer: Signer) -> bool:
@@ -207,3 +213,23 @@ def _save_memories(store: Store, snapshot: LogSnapshot, log: Log, start: int) ->
         return [path]
     path.unlink()
     return []
+
+
+def sign_amendment(store: Store, amendment: Amendment, membership: Membership) -> Membership:
+    """Return the membership with the amendment as its tip. Nothing is saved."""
+    return amendment.sign(store.log.keys.signing_key(origin_of(membership.key)))
+
+
+def find_limit(snapshot: Snapshot, key: str) -> str | None:
+    """Return the last checkpoint of a key whose records this store holds, or None."""
+    for problem in snapshot.problems:  # a limit that is too low would cut the log on every machine
+        if problem.log == origin_of(key) and problem.kind in ("unsigned", "tree"):
+            raise problem.error()
+    log = snapshot.log_named(origin_of(key))
+    return log.head.note if log else None
+
+
+def list_earlier_keys(snapshot: Snapshot) -> dict[str, str | None]:
+    """Return the user's retired keys, each with its limit. One that `trust remove --drop` hid stays hidden."""
+    signers = snapshot.state.signers.values()
+    return {s.key: find_limit(snapshot, s.key) for s in signers if s.own and s.limit and not s.dropped}

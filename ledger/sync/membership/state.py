@@ -193,8 +193,11 @@ class Amendment:
 
     def find_person(self, name: str) -> str:
         """Return the id of the person with this name, who is added if there is none."""
-        known = (id for id, each in self.people.items() if each.casefold() == name.casefold())
-        self.people.setdefault(id := next(known, new_id()), name)
+        for id, known in self.people.items():
+            if known.casefold() == name.casefold():
+                return id
+        id = new_id()
+        self.people[id] = name
         return id
 
     def add(self, key: str, recipient: str, person: str, machine: str) -> None:

@@ -1,11 +1,15 @@
-"""The interface of a remote, and the parsing of sync locations. Everything from a remote is untrusted."""
+"""The interface of a remote, its encrypted form, and the parsing of locations. All from a remote is untrusted."""
 
 import re
-from contextlib import AbstractContextManager
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 from typing import IO, Protocol
 
 from ledger.errors import InputError
 from ledger.proof.text import quoted
+from ledger.sync.membership import age
 from ledger.system.paths import StorePaths, expand
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
@@ -75,3 +79,35 @@ def open_remote(location: str, paths: StorePaths, owner: str, *, create: bool) -
     from ledger.sync.remotes.folder import FolderRemote
 
     return FolderRemote(expand(location), owner, create=create)
+
+
+class EncryptedRemote:
+    """A remote whose log files are inside age files."""
+
+    def __init__(self, remote: Remote, secrets: Sequence[str], scratch: Path) -> None:
+        """`secrets` are the epochs', oldest first. Files pass through anonymous temporary ones in `scratch`."""
+        self._remote, self._scratch = remote, scratch
+        self._secrets = secrets[::-1]
+
+    def listing(self) -> dict[str, str]:
+        return self._remote.listing()
+
+    def peek(self, path: str, size: int) -> bytes:
+        return age.decrypt_prefix(self._remote.peek(path, age.FIRST_CHUNK_BYTES), self._secrets)[:size]
+
+    @contextmanager
+    def read(self, path: str) -> Iterator[IO[bytes]]:
+        with tempfile.TemporaryFile(dir=self._scratch) as plain:
+            with self._remote.read(path) as encrypted:
+                age.decrypt_stream(encrypted, plain, self._secrets)
+            plain.seek(0)
+            yield plain
+
+    def write(self, path: str, content: IO[bytes]) -> str:
+        with tempfile.TemporaryFile(dir=self._scratch) as encrypted:
+            age.encrypt_stream(content, encrypted, [age.recipient_of(self._secrets[0])])
+            encrypted.seek(0)
+            return self._remote.write(path, encrypted)
+
+    def remove(self, path: str) -> None:
+        self._remote.remove(path)

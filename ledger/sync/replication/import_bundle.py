@@ -27,8 +27,8 @@ from ledger.store.state import Signer
 from ledger.sync.replication.plan import Plan, apply_plans, plan_import, record_fork
 from ledger.sync.replication.spool import Spool
 from ledger.sync.replication.trust import (
-    Waiting,
-    describe_waiting,
+    UntrustedSigner,
+    describe_untrusted,
     how_to_retrust,
     how_to_trust,
     unnamed_signer,
@@ -44,7 +44,7 @@ _Signers = Mapping[str, Signer]
 class BundleReply(ImportReply):
     records: int
     """How many records were appended to other signers' logs, including events."""
-    waiting: list[Waiting]
+    waiting: list[UntrustedSigner]
 
 
 def import_bundle(
@@ -116,13 +116,13 @@ def import_spooled(
         reply["path"] = source
         known = {*offered, *snapshot.state.signers}
         untrusted = [log.key for origin, log in report.logs.items() if origin not in known]
-        reply["waiting"] = [describe_waiting(store, key) for key in untrusted]
+        reply["waiting"] = [describe_untrusted(store, key) for key in untrusted]
         reply["warnings"] += _list_warnings(snapshot, report, plans, reply["waiting"])
         if author.secrets != "keep":
             reply["warnings"] += _warn_of_secrets(snapshot, plans)
         reply["warnings"] += [
             f"The signer is now trusted, but has no name. `--name NAME` or `--own` gives it one:\n"
-            f"  {describe_waiting(store, signer.key)['command']}"
+            f"  {describe_untrusted(store, signer.key)['command']}"
             for origin, signer in offered.items()
             if origin in snapshot.state.signers
         ]
@@ -138,7 +138,7 @@ def _select_logs(store: Store, header: Report, signers: _Signers) -> set[str]:
 
 def _require_trusted(store: Store, key: VerifierKey, exporter: Signer | None) -> None:
     if exporter is None:
-        cause = f"Its signer is not trusted here. {how_to_trust(describe_waiting(store, key))}"
+        cause = f"Its signer is not trusted here. {how_to_trust(describe_untrusted(store, key))}"
     elif exporter.dropped:
         step = run("trust", "add", exporter.key)
         cause = f"Its signer, {exporter.name}, was dropped. To trust it again, " + step + "."
@@ -187,7 +187,10 @@ def _apply_plans(
     reply["forgotten"] += copied.forgotten
     reply["relations"], reply["restored"] = copied.relations, restored
     changed = reply["records"] or restored or copied.added or copied.relations
-    reply["status"] = "dry-run" if dry_run else "imported" if changed else "unchanged"
+    if dry_run:
+        reply["status"] = "dry-run"
+    elif changed:
+        reply["status"] = "imported"
     if selections:
         add_findings(reply, copied, author)
     return reply
@@ -283,7 +286,7 @@ def _gap_message(plan: Plan) -> str:
 
 
 def _list_warnings(
-    snapshot: Snapshot, report: Report, plans: Sequence[Plan], unknown: Sequence[Waiting]
+    snapshot: Snapshot, report: Report, plans: Sequence[Plan], unknown: Sequence[UntrustedSigner]
 ) -> Iterator[str]:
     for signer in unknown:
         yield f"The log of an unknown signer was not imported. {how_to_trust(signer)}"

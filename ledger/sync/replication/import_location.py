@@ -16,7 +16,7 @@ from ledger.store.state import Signer
 from ledger.sync.replication.forks import find_conflict_in_bundle
 from ledger.sync.replication.import_bundle import BundleReply, import_spooled, offer_signers
 from ledger.sync.replication.spool import Spool
-from ledger.sync.replication.trust import describe_waiting, how_to_trust
+from ledger.sync.replication.trust import describe_untrusted, how_to_trust
 from ledger.system.progress import Progress
 
 OpenFile = Callable[[str], AbstractContextManager[IO[bytes]]]
@@ -46,7 +46,7 @@ def import_location(
         reply = import_spooled(store, location, spool, reader.report, offered, author, dry_run, progress)
     named = {signer["key"] for signer in reply["waiting"]}
     for key in sorted(reader.unknown_exporters - named):
-        reply["waiting"].append(waiting := describe_waiting(store, key))
+        reply["waiting"].append(waiting := describe_untrusted(store, key))
         reply["warnings"].append(f"Files that an unknown signer wrote were skipped. {how_to_trust(waiting)}")
     reply["leftOut"] += reader.left_out
     reply["warnings"] += reader.warnings

@@ -79,7 +79,7 @@ class Spool:
             self._db.executemany("INSERT OR REPLACE INTO items VALUES (?, ?, ?, ?)", batch)
             size, done = 0, done + len(batch)
             batch.clear()
-            progress("Verifying", done, total and max(total, done))
+            progress("Verifying", done, max(total, done) if total else 0)
 
         report = verify_bundle(stream, on_header=on_header, on_item=on_item)
         if report.kind != "bundle":

@@ -44,18 +44,18 @@ class TrustListReply(TypedDict):
     signers: list[SignerEntry]
 
 
-class Waiting(TypedDict):
+class UntrustedSigner(TypedDict):
     """An untrusted signer whose log was offered, and not imported."""
 
     key: str
     command: str
 
 
-def describe_waiting(store: Store, key: VerifierKey | str) -> Waiting:
+def describe_untrusted(store: Store, key: VerifierKey | str) -> UntrustedSigner:
     return {"key": str(key), "command": command_line(("trust", "add", str(key)), store.log.paths)}
 
 
-def how_to_trust(signer: Waiting) -> str:
+def how_to_trust(signer: UntrustedSigner) -> str:
     return (
         "If its owner's `memseal key` prints this key, run the command below, with `--own` for one of your "
         f"machines or `--name NAME` for someone else's.\n  {signer['command']}"

@@ -10,17 +10,16 @@ from ledger.memory.routing import find_team, fold
 from ledger.memory.spaces import Spaces
 from ledger.memory.store import Store
 from ledger.proof.text import quoted
+from ledger.search.queries import events_by_op
 from ledger.store.teams import team_paths
-from ledger.sync.attachment import render_commands, team_flag
-from ledger.sync.changes import how_to_rejoin
-from ledger.sync.membership.history import list_logged_rosters
+from ledger.sync.attachment import how_to_rejoin, render_commands, team_flag
 from ledger.sync.membership.messages import is_id
+from ledger.sync.membership.roster import Roster, is_signed_roster, list_people
 from ledger.sync.membership.signers import load_membership
 from ledger.sync.own_keys import CAUGHT_UP
 from ledger.sync.round import open_round, take_late_records
-from ledger.sync.run import sync_locked
-from ledger.sync.state import CACHE, load_cache
-from ledger.system.locks import FileLock
+from ledger.sync.run import sync_lock, sync_locked
+from ledger.sync.state import load_published
 from ledger.system.progress import Progress
 
 _SYNCS_FIRST = (
@@ -38,16 +37,16 @@ def recover_space(
     salvage: bool,
     dry_run: bool,
 ) -> RecoverReply:
-    with nullcontext(spaces.personal) if team is None else _open_team(spaces, team) as store:
+    with _open_store(spaces, team) as store:
         go_on = partial(recover, store, accept_keys=accept_keys, salvage=salvage, progress=progress)
         if dry_run:
             reply = go_on(dry_run=True)
             if store.log.settings.get("sync"):
                 reply["summary"] = _SYNCS_FIRST + reply["summary"]
             return reply
-        is_member = bool(store.log.settings.get("encrypt"))
+        is_member = "encrypt" in store.log.settings  # not `has_membership`, which needs the keys
         reply = _sync_and_recover(store, go_on, progress) if is_member else go_on()
-        rosters = list_logged_rosters(store) if reply["keys"] and not is_member else []
+        rosters = _list_logged_rosters(store) if reply["keys"] and not is_member else []
     steps: list[str] = []
     if reply["reason"] == "synced":
         steps.append("Now " + run("sync") + ".")
@@ -61,8 +60,9 @@ def recover_space(
     if steps:  # a roster does their work
         reply.pop("trustCommand", None)
         reply.pop("retireCommand", None)
-    for id in [] if team else _list_unknown(spaces):
-        steps.append("A team's store here has lost its keys too. " + run("recover", "--team", id) + ".")
+    if team is None:
+        for id in _list_unknown(spaces):
+            steps.append("A team's store here has lost its keys too. " + run("recover", "--team", id) + ".")
     if steps:
         reply["next"] = steps
     return reply
@@ -71,7 +71,7 @@ def recover_space(
 def _sync_and_recover(store: Store, go_on: Callable[..., RecoverReply], progress: Progress) -> RecoverReply:
     """Take in what the location has, and take a new key unless that was all that a restored store needed."""
     store.log.require_writable()
-    with store.log.translate_errors(), FileLock(store.log.keys.folder / "sync.lock"):
+    with store.log.translate_errors(), sync_lock(store):
         changes, is_restored, before = list[str](), False, store.log.keys.state().current
         # Whatever stops a sync, the next one takes in the old key's records before any roster retires it.
         with suppress(MemsealError):
@@ -89,8 +89,7 @@ def _sync_and_recover(store: Store, go_on: Callable[..., RecoverReply], progress
                 "summary": " ".join(changes),
                 "key": key,
             }
-        published = load_cache(store.log.keys.folder / CACHE, None).published
-        return go_on(published=published.get(state.current or "", 0))
+        return go_on(published=load_published(store).get(state.current or "", 0))
 
 
 def _take_late(store: Store, location: str, progress: Progress, changes: list[str]) -> bool:
@@ -115,8 +114,10 @@ def _list_unknown(spaces: Spaces) -> list[str]:
     return unknown
 
 
-def _open_team(spaces: Spaces, name: str) -> AbstractContextManager[Store]:
-    """Return the team's store. Its name is lost with the key directory, and then any fits the only unknown one."""
+def _open_store(spaces: Spaces, name: str | None) -> AbstractContextManager[Store]:
+    """Return the personal store or a team's. Names are lost with the keys, so any fits the only unknown store."""
+    if name is None:
+        return nullcontext(spaces.personal)
     try:
         return nullcontext(find_team(spaces, name)[1])
     except NotFoundError:
@@ -129,3 +130,19 @@ def _open_team(spaces: Spaces, name: str) -> AbstractContextManager[Store]:
             f"{', '.join(ids)}. For each, " + run("recover", "--team", "ID") + "."
         )
     return closing(Store(team_paths(spaces.paths, ids[0]), read_only=spaces.read_only))
+
+
+def _list_logged_rosters(store: Store) -> list[Roster]:
+    """Return the rosters in the store's logs that list a key of the user's.
+
+    They outlast the key directory, so they show which space the store was in. They grant no trust.
+    """
+    with store.index.read() as snapshot:
+        mine = {signer.key for signer in snapshot.state.signers.values() if signer.own}
+        events = snapshot.verify(list(events_by_op(snapshot, "roster"))).values()
+    rosters: list[Roster] = []
+    for event in events:
+        signed = {name: event.data.get(name) for name in ("roster", "note")}
+        if is_signed_roster(signed) and mine & list_people(event.data["roster"]).keys():
+            rosters.append(event.data["roster"])
+    return rosters

@@ -7,14 +7,12 @@ from typing import TypedDict
 from ledger.errors import InputError, MemsealError, run
 from ledger.memory.routing import find_team
 from ledger.memory.spaces import Spaces
-from ledger.memory.store import Store
 from ledger.proof.text import quoted
 from ledger.search.view import PERSONAL
 from ledger.sync import run as rounds
 from ledger.sync.attachment import render_commands, update_attachment
-from ledger.sync.changes import sign
 from ledger.sync.membership.roster import list_people
-from ledger.sync.membership.signers import load_membership, save_membership
+from ledger.sync.membership.signers import load_membership, save_membership, sign_amendment
 from ledger.sync.membership.state import Amendment, read_membership
 from ledger.sync.remotes.base import normalize_location
 from ledger.sync.replication.trust import check_name, name_machine
@@ -22,7 +20,7 @@ from ledger.sync.rosters import accept_roster
 from ledger.sync.run import SyncReply
 from ledger.sync.start import start_space
 from ledger.sync.state import Round
-from ledger.sync.teams.spaces import changing, choose_store
+from ledger.sync.teams.spaces import changing, choose_store, require_space
 from ledger.system.progress import Progress
 
 
@@ -54,7 +52,7 @@ def sync(
     with choose_store(spaces, team) as store:
         prepare: Callable[[Round], None] | None = None
         if accept is not None:
-            _require_space(store)
+            require_space(store)
             prepare = partial(accept_roster, pasted=accept)
         elif encrypt and team is None:
             prepare = start_space
@@ -67,12 +65,12 @@ def sync(
 
 def _sync_all(spaces: Spaces, progress: Progress) -> SyncReply:
     """Sync each space. One that fails does not stop the others."""
-    replies = (
-        [_sync_one(spaces, PERSONAL, None, progress)] if spaces.personal.log.settings.get("sync") else []
-    )
+    replies = []
+    if spaces.personal.log.settings.get("sync"):
+        replies.append(_sync_one(spaces, PERSONAL, None, progress))
     total = SyncReply(**replies[0]) if replies else _build_empty_reply(PERSONAL, "", [])
     for team, space in spaces.teams():
-        if space.log.settings.get("sync") or not space.log.settings.get("encrypt"):
+        if space.log.settings.get("sync") or "encrypt" not in space.log.settings:
             replies.append(reply := _sync_one(spaces, team.name, team.id, progress))
             for count in ("received", "restored", "sent", "filesRead", "filesWritten", "filesRemoved"):
                 total[count] += reply[count]
@@ -82,7 +80,10 @@ def _sync_all(spaces: Spaces, progress: Progress) -> SyncReply:
             with space.log.translate_errors():
                 update_attachment(space)  # a `team leave` may have been interrupted
     statuses = {reply["status"] for reply in replies}
-    total["status"] = "failed" if "failed" in statuses else "synced" if "synced" in statuses else "unchanged"
+    if "failed" in statuses:
+        total["status"] = "failed"
+    elif "synced" in statuses:
+        total["status"] = "synced"
     total["spaces"] = replies
     total.pop("space")
     return total
@@ -129,7 +130,7 @@ def _build_empty_reply(name: str, location: str, problems: list[str]) -> SyncRep
 
 def show_keys(spaces: Spaces, team: str | None) -> KeysReply:
     with choose_store(spaces, team) as store:
-        _require_space(store)
+        require_space(store)
         with rounds.syncing(store):
             membership = load_membership(store)
             if not membership.branch:
@@ -137,12 +138,6 @@ def show_keys(spaces: Spaces, team: str | None) -> KeysReply:
             secrets = membership.branch["secrets"]
             save_membership(store, membership._replace(shown=len(secrets)))
     return {"identities": secrets, "keys": list(list_people(membership.tip))}
-
-
-def _require_space(store: Store) -> None:
-    if not store.log.settings.get("encrypt"):
-        step = run("sync", "LOCATION", "--encrypt")
-        raise InputError("This store does not sync. For a team's space, add --team. To start, " + step + ".")
 
 
 def _rename_machine(spaces: Spaces, name: str) -> None:
@@ -157,4 +152,4 @@ def _rename_machine(spaces: Spaces, name: str) -> None:
         with changing(store, []) as membership:
             amendment = Amendment(membership)
             amendment.machines[membership.key] = name
-            save_membership(store, sign(store, amendment, membership))
+            save_membership(store, sign_amendment(store, amendment, membership))

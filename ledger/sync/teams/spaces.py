@@ -17,20 +17,14 @@ from ledger.memory.store import Store
 from ledger.proof.text import quoted
 from ledger.search.view import PERSONAL
 from ledger.store.teams import Team, list_teams
-from ledger.sync.attachment import change_teams, render_commands, team_flag
-from ledger.sync.changes import how_to_rejoin
+from ledger.sync.attachment import change_teams, how_to_rejoin, render_commands, team_flag
+from ledger.sync.changes import take_changes
 from ledger.sync.joins import describe_wait
-from ledger.sync.membership.signers import load_membership
-from ledger.sync.membership.state import Membership, read_membership
-from ledger.sync.notices import take_changes
+from ledger.sync.membership.signers import has_membership, load_membership
+from ledger.sync.membership.state import Membership
 from ledger.sync.renewals import WAITING
 from ledger.sync.run import require_location, sync_locked, syncing
 from ledger.sync.state import Stage
-
-
-def has_membership(store: Store) -> bool:
-    """Return whether the store has founded a space, or has asked to join one."""
-    return store.log.exists() and read_membership(store.log.keys.state()) is not None
 
 
 def require_personal(spaces: Spaces) -> Spaces:
@@ -145,3 +139,9 @@ def publish(store: Store, warnings: list[str]) -> None:
         cause = "The change is saved, but the others see it only after this machine's next sync. "
         warnings.append(render_commands(store, cause + error.message))
     warnings[:0] = take_changes(store)
+
+
+def require_space(store: Store) -> None:
+    if not has_membership(store):
+        step = run("sync", "LOCATION", "--encrypt")
+        raise InputError("This store does not sync. For a team's space, add --team. To start, " + step + ".")
