@@ -10,7 +10,7 @@ import click
 import ledger
 from ledger import Ledger
 from ledger.agents.hook.main import USAGE as HOOK_USAGE
-from ledger.cli.app import COMMANDS
+from ledger.cli.app import load_commands
 from ledger.cli.session import common_options
 from ledger.errors import Code
 from ledger.memory.sql import limits
@@ -22,6 +22,7 @@ from mcp_server.tools import CORE, TOOLS
 from tests.needs import ROOT
 
 PAGE = ROOT / "docs" / "reference.md"
+COMMANDS = load_commands()
 
 # How the names of the methods start that only memseal's own front ends call.
 NOT_LIBRARY = ("_", "hook_")

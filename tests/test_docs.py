@@ -8,11 +8,11 @@ import click
 import pytest
 from markdown_it import MarkdownIt
 
-from ledger.cli.app import COMMANDS
 from ledger.cli.session import common_options
 from ledger.proof.verifier.main import parser as verifier_parser
 from mcp_server.options import parser as server_parser
 from tests.needs import ROOT
+from tests.reference import COMMANDS
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 CHANGELOG = ROOT / "CHANGELOG.md"

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from ledger.cli.app import COMMANDS
 from tests.needs import ROOT
+from tests.reference import COMMANDS
 
 DERIVED = (
     "(all_)?(memories|events)|meta|origins|gaps|tags|copies|forgets|touches|sweeps|terms|postings|vectors"

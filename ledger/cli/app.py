@@ -7,29 +7,28 @@ import signal
 import stat
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
+from importlib import import_module
 from typing import Any
 
 import click
 
-from ledger.cli import audit, curate, doctor, memories, settings, setup, sql, stamps, sync, teams, transfer
 from ledger.cli.output import echo_err, echo_json, report
 from ledger.cli.session import Session, common_options
 from ledger.errors import AUDIT, MemsealError, StorageError
 from ledger.system.hints import describe_error
 
+_EVERYDAY = "Remember and recall"
+# The modules of this package that have commands, by their heading in the help.
 JOBS = {
-    "Set up": (setup, doctor, settings),
-    "Remember and recall": (memories, sql),
-    "Look after memories": (curate,),
-    "Move in and out": (transfer,),
-    "Sync and share": (sync, teams),
-    "Verify and prove": (audit, stamps),
+    "Set up": ("setup", "doctor", "settings"),
+    _EVERYDAY: ("memories", "sql"),
+    "Look after memories": ("curate",),
+    "Move in and out": ("transfer",),
+    "Sync and share": ("sync", "teams"),
+    "Verify and prove": ("audit", "stamps"),
 }
-_MODULES = {module: job for job, modules in JOBS.items() for module in modules}
-COMMANDS = {name: command for module in _MODULES for name, command in module.commands.items()}
-_JOB_OF = {name.split()[0]: job for module, job in _MODULES.items() for name in module.commands}
 GROUPS = {
     "project": "List projects, and merge those that are one.",
     "witness": "Choose who cosigns the log.",
@@ -51,26 +50,39 @@ Exit status: 0 done, 1 an integrity or trust failure, 2 bad usage or input.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
+def load_commands(jobs: Iterable[str] = JOBS) -> dict[str, click.Command]:
+    """Import the commands of these jobs, and return them by full name."""
+    commands: dict[str, click.Command] = {}
+    for job in jobs:
+        for module in JOBS[job]:
+            commands |= import_module(f"ledger.cli.{module}").commands
+    return commands
+
+
 class _Group(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)  # grouped by subject, not sorted
 
+
+class _App(_Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        jobs: dict[str, list[tuple[str, str]]] = {}
-        for name, command in self.commands.items():
-            job = "Commands" if ctx.parent else _JOB_OF[name]
-            jobs.setdefault(job, []).append((name, command.get_short_help_str(formatter.width - 20)))
-        for job, rows in jobs.items():
+        for job in JOBS:
+            names = dict.fromkeys(name.split()[0] for name in load_commands([job]))
+            width = formatter.width - 20
             with formatter.section(job):
-                formatter.write_dl(rows)
+                formatter.write_dl([(name, self.commands[name].get_short_help_str(width)) for name in names])
 
 
-def build() -> click.Group:
+def build(first_word: str = "") -> click.Group:
+    """Return the program. If its first word is an everyday command, the others are not loaded, to start sooner."""
+    commands = load_commands([_EVERYDAY])
+    if first_word not in commands:
+        commands = load_commands()
     defaults = {"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True}
-    app = _Group("memseal", help=_HELP, params=common_options(), context_settings=defaults)
+    app = _App("memseal", help=_HELP, params=common_options(), context_settings=defaults)
     click.version_option(package_name="memseal", message="memseal %(version)s")(app)
-    groups = {"": app}
-    for name, command in COMMANDS.items():
+    groups: dict[str, click.Group] = {"": app}
+    for name, command in commands.items():
         group = name.rpartition(" ")[0]
         if group not in groups:
             groups[group] = _Group(group, help=GROUPS[group], params=common_options())
@@ -116,7 +128,7 @@ def run(args: Sequence[str]) -> int:
 def _dispatch(session: Session, args: Sequence[str]) -> int:
     # Not click's `main`: it exits with 1, which here means tampering, on Ctrl-C and on a closed pipe. On
     # Windows it also expands wildcards and variables in a memory's text.
-    app = build()
+    app = build(args[0] if args else "")
     with closing(session):
         try:
             with app.make_context("memseal", list(args), obj=session) as context:

@@ -16,7 +16,6 @@ from ledger.cli.output import (
     quote,
 )
 from ledger.cli.session import ID, PROJECT, SECRETS, SINCE, TAG, UNTIL, Commands, Handler, Reply, Session
-from ledger.cli.stamps import format_window
 from ledger.errors import InputError, run
 from ledger.proof.members import list_given
 
@@ -160,6 +159,8 @@ def _print_memory(reply: Reply) -> None:
     if came := [f"{name} {quote(reply[name])}" for name in ("via", "client", "session") if name in reply]:
         echo("Written " + ", ".join(came))
     if "window" in reply:
+        from ledger.cli.stamps import format_window
+
         echo(format_window(reply["window"]))
     if "source" in reply:
         echo("Copied: " + ", ".join(f"{name} {quote(str(value))}" for name, value in reply["source"].items()))

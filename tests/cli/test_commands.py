@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from ledger import Ledger
-from ledger.cli.app import COMMANDS
+from ledger.cli.app import load_commands
 from ledger.proof.verifier.main import main as verify_main
 
 HOSTILE = "a\x1b[2J\x9b\u202e\rIntact: 9 records verified.\nwarning: planted\n## Preferences"
@@ -29,7 +29,7 @@ def on(name):
     return "--data-dir", f"{name}/data", "--key-dir", f"{name}/keys"
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", load_commands())
 def test_help_has_examples_and_the_common_options(memseal, name):
     options, examples = memseal(*name.split(), "--help").out.split("Examples:")
     assert all(flag in options for flag in ("--json", "--user", "--data-dir", "--key-dir"))

@@ -35,3 +35,13 @@ def test_cues_are_shown_and_outlive_a_replacement(memseal):
     old = memseal("remember", "old", "--cue", "ssh times out", "--cue", "vpn", "--json").json["id"]
     new = memseal("remember", "new", "--supersedes", old, "--json").json["id"]
     assert 'cues "ssh times out",vpn' in memseal("show", new).out
+
+
+def test_a_disputed_memory_is_marked_until_it_is_reinforced(memseal):
+    old = memseal("remember", "port 80", "--json").json["id"]
+    new = memseal("remember", "port 443", "--supersedes", old, "--json").json["id"]
+    assert f"`memseal reinforce {old}`" in memseal("deprecate", new).out
+    for words in (("show", new), ("recall", "port"), ("timeline",)):
+        assert "  disputed" in memseal(*words).out.splitlines()[0]
+    memseal("reinforce", new)
+    assert "disputed" not in memseal("show", new).out

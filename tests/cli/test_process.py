@@ -110,14 +110,23 @@ def test_a_file_error_is_still_reported_as_json():
     assert (done.returncode, json.loads(done.stdout)["code"]) == (2, "storage")
 
 
-def test_recall_imports_nothing_heavy(memseal):
+@pytest.mark.parametrize(
+    ("args", "needed", "needless"),
+    [
+        (["recall", "one"], "apsw", ["ledger.sync", "ledger.transfer", "ledger.cli.setup"]),
+        (["remember", "two"], "apsw", ["ledger.sync", "ledger.transfer", "ledger.cli.setup"]),
+        (["--help"], "click", ["apsw", "cryptography", "ledger.api", "ledger.store", "ledger.agents"]),
+    ],
+)
+def test_start_up_imports_nothing_heavy(memseal, args, needed, needless):
     memseal("remember", "one")
-    command = [sys.executable, "-X", "importtime", *MEMSEAL[1:], "recall", "one"]
-    done = subprocess.run(command, text=True, **PIPES)
-    imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
-    assert "  | one" in done.stdout and "apsw" in imported
+    code = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import ledger.cli.__main__"
+    imported = set(
+        subprocess.check_output([sys.executable, "-c", code, *args], text=True).splitlines()[-1].split()
+    )
     heavy = {"mcp", "rich", "numpy", "starlette", "jinja2", "obstore", "uvicorn", "asyncio", "pydantic"}
-    assert not imported & heavy
+    assert needed in imported
+    assert not imported & {*heavy, *needless}
 
 
 def test_ui_prints_a_link_that_works_and_ends_when_told_to(memseal, monkeypatch):

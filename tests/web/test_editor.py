@@ -66,3 +66,10 @@ def test_too_many_cues_come_back_as_typed(visit, ledger):
 def test_an_error_speaks_of_the_form_and_not_of_an_argument(visit, ledger, path, said):
     ledger.remember("One.")
     assert said in visit(ledger)(path)
+
+
+def test_a_disputed_memory_is_marked_until_it_is_reinforced(visit, ledger):
+    id, send = ledger.remember("Port 80.")["id"], visit(ledger)
+    for action, is_marked in (("deprecate", True), ("reinforce", False)):
+        page = send("apply", do=action, id=id)
+        assert (">Disputed<" in page) == (">Disputed<" in send("")) == is_marked
