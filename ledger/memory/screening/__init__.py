@@ -1,9 +1,9 @@
-"""Find suspected secrets in text, and take them out. docs/secrets.md lists what counts.
+"""Find suspected secrets in text, and take them out.
 
-A secret is known by its form (`tokens`), by the syntax around it (`contexts`), or by a label (`labelled`).
+A secret is known by its form (`tokens`), by the syntax around it (`contexts`), or by a label (`labelled`). A value
+with no label and no known form is not found: it cannot be told from a hash or an id.
 Every repeat in a pattern is bounded or possessive, and starts at a boundary, so matching is linear in the text.
-A label is read only a short way. A pattern is compiled and tried only if the text has one of its cues,
-so ordinary text costs a few scans.
+A pattern is compiled and tried only if the text has one of its cues, and most texts have none.
 """
 
 from bisect import bisect_right
@@ -11,8 +11,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from os.path import commonprefix
 from typing import Any
 
-from ledger.memory.screening.contexts import find_by_syntax
-from ledger.memory.screening.labelled import find_labelled
+from ledger.memory.screening.contexts import find_by_syntax, has_syntax_cue
+from ledger.memory.screening.labelled import NEXT_TEXT, find_labelled
+from ledger.memory.screening.labels import select_ascii_spellings, select_other_spellings
 from ledger.memory.screening.tokens import find_tokens
 from ledger.memory.screening.values import Secret
 from ledger.proof.members import list_free_text
@@ -20,26 +21,46 @@ from ledger.proof.members import list_free_text
 __all__ = ["Secret", "find_secrets", "join_texts", "redact", "redact_memory"]
 
 
-_NEXT_TEXT = "\n;\n"
-"""Stands between two texts of a memory. No label reaches across it."""
 _SHORTEST_PIECE, _LONGEST_PIECE = 4, 200
+_FURTHER_TEXTS = list_free_text()[2:]
+"""The members that are screened after `content` and `tags`."""
+_WORD_BYTES = bytes(byte if chr(byte) in "-@" or chr(byte).isalpha() else ord(" ") for byte in range(256))
+"""Keeps all that a cue in ASCII is made of."""
+_LONGEST_BY_WORDS, _MOST_PLAIN_WORDS = 1000, 20_000
+_plain_words: set[bytes] = set()
+"""Words that were found to hold no cue."""
 
 
 def find_secrets(text: str) -> list[Secret]:
     """Return the suspected secrets in order. Overlapping ones are joined, and are certain if a part is."""
-    lower = text.lower()
-    found = [*find_tokens(text), *find_by_syntax(text, lower), *find_labelled(text, lower)]
+    found, lower = find_tokens(text), text.lower()
+    if len(text) > _LONGEST_BY_WORDS or _has_cue(lower):
+        found += find_by_syntax(text, lower)
+        found += find_labelled(text, lower)
     return _join(found) if found else []
+
+
+def _has_cue(lower: str) -> bool:
+    """Say whether a text may have a label, or the syntax of a rule. Words recur, so each is looked into once."""
+    words = lower.encode("ascii", "replace").translate(_WORD_BYTES).split()
+    if not _plain_words.issuperset(words):
+        if len(_plain_words) > _MOST_PLAIN_WORDS:
+            _plain_words.clear()
+        for word in set(words) - _plain_words:
+            spaced = f" {word.decode()} "
+            if has_syntax_cue(spaced) or select_ascii_spellings(spaced):
+                return True
+            _plain_words.add(word)
+    return bool(select_other_spellings(lower))
 
 
 def join_texts(memory: Mapping[str, Any]) -> str:
     """Return all of a memory's free text, so that one search covers it."""
-    texts = [
-        memory["content"],
-        *memory["tags"],
-        *(memory[name] for name in list_free_text()[2:] if name in memory),
-    ]
-    return _NEXT_TEXT.join(map(_flatten, texts)) if len(texts) > 1 else str(texts[0])
+    texts = [memory["content"], *memory["tags"]]
+    for name in _FURTHER_TEXTS:
+        if name in memory:
+            texts.append(_flatten(memory[name]))
+    return NEXT_TEXT.join(texts)
 
 
 def redact(value: Any, kinds: set[str], *, only_certain: bool = False) -> Any:
@@ -55,7 +76,7 @@ def redact_memory(
     A value that is found in one place goes from every member, also where it has no label.
     """
     tags = memory["tags"]
-    names = ["content", *(name for name in list_free_text()[2:] if name in memory)]
+    names = ["content", *(name for name in _FURTHER_TEXTS if name in memory)]
     texts = [memory["content"], *tags, *(memory[name] for name in names[1:])]
     kinds: set[str] = set()
     content, *rest = _redact_texts(texts, kinds, only_certain)
@@ -64,6 +85,8 @@ def redact_memory(
 
 
 def _flatten(value: Any) -> str:
+    if isinstance(value, str):
+        return value
     if isinstance(value, dict):
         return "\n".join(f"{name}: {_flatten(each)}" for name, each in value.items())
     return "\n".join(map(_flatten, value)) if isinstance(value, list) else str(value)
@@ -88,13 +111,13 @@ def _join(found: list[Secret]) -> list[Secret]:
 def _redact_texts(texts: list[Any], kinds: set[str], only_certain: bool) -> list[Any]:
     """Redact until nothing is found, since taking a value out can bring a label closer to another."""
     while True:
-        text = _NEXT_TEXT.join(map(_flatten, texts))
+        text = NEXT_TEXT.join(map(_flatten, texts))
         found = [each for each in find_tokens(text) if each.certain] if only_certain else find_secrets(text)
         if not found:
             return texts
         kinds.update(secret.kind for secret in found)
         redactor = _Redactor(_join([*found, *_find_repeats(text, found)]))
-        redacted = redactor.rewrite_all(texts, _NEXT_TEXT)
+        redacted = redactor.rewrite_all(texts, NEXT_TEXT)
         if redacted == texts:
             return texts
         texts = redacted

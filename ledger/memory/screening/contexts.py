@@ -29,10 +29,12 @@ def _judge_flag(found: re.Match[str], value: str) -> str | None:
 
 class Rule(NamedTuple):
     cues: tuple[str, ...]
-    """Every match has one of these, in lower case."""
+    """Every match has one of these, in lower case. Each lies within one word and the spaces around it."""
     pattern: str
     """The suspected value is its group `bare`, or else `quoted`."""
     judge: Callable[[re.Match[str], str], str | None]
+    needs: tuple[str, ...] = ("",)
+    """Every match has one of these too."""
 
 
 _RULES = (
@@ -41,6 +43,7 @@ _RULES = (
         r"(?:://[^\s/:@]{0,100}+|\b\w{1,40}+(?=:[^\s/]{1,200}@tcp\()):(?!\d{1,5}[/?#])"
         r"(?P<bare>[^\s/]{1,200}|[^\s@]{1,200})@[\w\[$]",
         _judge_url,
+        ("://", "@tcp("),
     ),
     Rule(("@",), r"://(?P<bare>[A-Za-z0-9]{32,200}+):?@", lambda found, value: "url-password"),
     Rule(  # AWS's secret key has no prefix, but comes after its id
@@ -54,13 +57,26 @@ _RULES = (
         _judge_header,
     ),
     Rule(
-        (" -p", " -u", " -a ", " -w ", " --user ", "identified by"),
+        (" -p", " -u", " -a ", " -w ", " --user ", "identified"),
         r"(?:\b(?:(?:mysql|mariadb)\w{0,5}\b[^\n]{0,200}? -p|redis-cli\b[^\n]{0,200}? -a "
         r"|ldap[a-z]{3,6}\b[^\n]{0,200}? -w |(?:7z|unzip|zip)\b[^\n]{0,200}? (?:-p(?! )|-P )"
         r"|(?:sshpass|mongo\w{0,7}|sqlcmd|(?:docker|podman|az|oc|registry) login)\b[^\n]{0,200}? -[pP] ?"
         r"|curl\b[^\n]{0,200}? (?:-u ?|--user )[\"']?[^\s:]{1,100}:)"
         rf"|(?i:identified by )(?=['\"])){VALUE}",
         _judge_flag,
+        (
+            "sql",
+            "mariadb",
+            "redis-cli",
+            "ldap",
+            "7z",
+            "zip",
+            "sshpass",
+            "mongo",
+            " login",
+            "curl",
+            "identified",
+        ),
     ),
 )
 _CUES = tuple({cue: None for rule in _RULES for cue in rule.cues})
@@ -71,13 +87,17 @@ def _compile(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.ASCII)
 
 
+def has_syntax_cue(lower: str) -> bool:
+    return any(cue in lower for cue in _CUES)
+
+
 def find_by_syntax(text: str, lower: str) -> Iterator[Secret]:
     """Apply each rule that has one of its cues in `lower`, the text in lower case."""
     cues = {cue for cue in _CUES if cue in lower}
     if not cues:
         return
     for rule in _RULES:
-        if cues.isdisjoint(rule.cues):
+        if cues.isdisjoint(rule.cues) or not any(piece in lower for piece in rule.needs):
             continue
         for found in _compile(rule.pattern).finditer(text):
             group = "bare" if found["bare"] else "quoted"

@@ -12,6 +12,7 @@ BEHIND = 60
 """How many characters before a label are read."""
 CLAUSE_END = r"[,;，；、(（\n]|[.!?] |[。！？]"
 SENTENCE_END = r"[.!?]\s|[。！？]|\n"
+_LAST_NOUN = r"の?[^\0-ゟ値]{2,}+(?:の[^\0-ゟ]++)?[はが]$|的[^\0-ゟ值]{2,}[是为為]$"
 
 
 class Tie(IntEnum):
@@ -46,7 +47,7 @@ def measure_tie(before: str, gap: str, after: str) -> Tie:
         is_about_it = compile_words(words.THE_NEW_ONE).search(last)
         return Tie.LATER if is_about_it and sentence_ends == 1 else Tie.NONE
     # In Japanese and Chinese the last noun is the subject: パスワード認証は is about the authentication.
-    if compile_once(r"の?[^\0-ゟ値]{2,}+(?:の[^\0-ゟ]++)?[はが]$|的[^\0-ゟ值]{2,}[是为為]$").match(gap):
+    if not gap.isascii() and compile_once(_LAST_NOUN).match(gap):
         return Tie.NEAR
     clauses = compile_words(words.AND, f"{CLAUSE_END}|[:=]|{{}}").split(subject)
     if len(clauses) == 1 or compile_words(words.THE_NEW_ONE, "{}.{0,12}$").search(gap):

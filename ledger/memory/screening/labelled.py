@@ -20,7 +20,13 @@ from ledger.memory.screening.gaps import (
     read_clause_before,
     spell,
 )
-from ledger.memory.screening.labels import Label, Spelling, find_labels, select_spellings
+from ledger.memory.screening.labels import (
+    Label,
+    Spelling,
+    find_labels,
+    select_ascii_spellings,
+    select_other_spellings,
+)
 from ledger.memory.screening.values import (
     VALUE,
     Secret,
@@ -69,11 +75,16 @@ _NEEDED = {
     "login": {Shape.STRONG: Tie.NEAR},
 }
 """For each role of a label and each shape, the loosest tie that makes the value a secret."""
+NEXT_TEXT = "\n;\n"
+"""Stands between two texts of a memory. No label reaches across it."""
+_ALL_SHAPES = set(Shape)
 _KINDS = {"key": "secret", "auth": "secret"}
 _REDACTED = "§"
 """Stands in for each character of an earlier redaction's mark, which would read as a label."""
 _REACH = 110
 """How many characters after its label a value may start."""
+_MOST_STEPS = 50_000
+"""How many labels and values of one text are weighed. A MiB of source code about keys takes a third of that."""
 
 _NEXT_VALUE = (
     rf"""(?![:=,;.|)\]}}>\\/](?![\w+/]{{6}})|[:=,;|>(]|\*\*(?!\*)|(?<=[a-z])'|["'`][:=,)\]}} "'])"""
@@ -99,6 +110,22 @@ class _Value(NamedTuple):
     quote: str
 
 
+class _TooDenseError(Exception):
+    pass
+
+
+class _Budget:
+    """Bounds the time for one text. Each of eight roles may weigh each word, at about 50 µs a time."""
+
+    def __init__(self) -> None:
+        self._left = _MOST_STEPS
+
+    def spend(self) -> None:
+        self._left -= 1
+        if self._left < 0:
+            raise _TooDenseError
+
+
 _QUOTES = dict.fromkeys(map(ord, "“”„«»「」『』"), '"') | {ord("‘"): "'", ord("’"): "'"}
 _WIDE = {ord(each) + 0xFEE0: each for each in map(chr, range(33, 127)) if each not in ",;!?()"}
 _NARROWED = _WIDE | _QUOTES | {0x3000: " ", 0xA0: " ", 0x202F: " ", ord("İ"): "I"}
@@ -107,7 +134,7 @@ _NARROWED = _WIDE | _QUOTES | {0x3000: " ", 0xA0: " ", 0x202F: " ", ord("İ"): "
 
 def find_labelled(text: str, lower: str) -> Iterator[Secret]:
     """Find the values that have a label. `lower` is the text in lower case."""
-    spellings = select_spellings(lower)
+    spellings = select_ascii_spellings(lower) + select_other_spellings(lower)
     if not spellings:
         return
     if not text.isascii():
@@ -115,9 +142,23 @@ def find_labelled(text: str, lower: str) -> Iterator[Secret]:
     if "[redacted " in text:
         text = re.sub(r"\[redacted [a-z-]{1,30}\]", lambda mark: _REDACTED * len(mark[0]), text)
     labels = find_labels(text, spellings)
+    if not labels:
+        return
+    budget = _Budget()
+    try:
+        yield from _read_labels(text, labels, budget)
+        if "|" in text and "--" in text:
+            yield from _read_tables(text, spellings, budget)
+    except _TooDenseError:
+        # What was not read is suspected, or padding would hide a secret.
+        yield Secret(max(labels[0].start - 2 * BEHIND, 0), len(text), "secret")
+
+
+def _read_labels(text: str, labels: list[Label], budget: _Budget) -> Iterator[Secret]:
     # A label hands over to the next one of its role, so no stretch of the text is read more than a few times.
     next_starts: dict[str, int] = {}
     for place, label in reversed(list(enumerate(labels))):
+        budget.spend()
         last_start = min(label.end + _REACH, next_starts.get(label.role, len(text)))
         next_starts[label.role] = label.start
         # A value has any length, and may hold a few labels by chance. An unbroken run of labels is noise.
@@ -127,14 +168,13 @@ def find_labelled(text: str, lower: str) -> Iterator[Secret]:
             if far < label.end + _REACH and not compile_once(r"\s").search(text, label.end, far):
                 continue
             last_end = far + 2 * _REACH
-        yield from _read_after(text, label, last_start, last_end)
+        yield from _read_after(text, label, last_start, last_end, budget)
     last_ends: dict[str, int] = {}
     for label in labels:
         if label.role not in ("auth", "code"):
-            yield from _read_before(text, label, max(label.start - 2 * BEHIND, last_ends.get(label.role, 0)))
+            first_start = max(label.start - 2 * BEHIND, last_ends.get(label.role, 0))
+            yield from _read_before(text, label, first_start, budget)
             last_ends[label.role] = label.end
-    if "|" in text and "--" in text:
-        yield from _read_tables(text, spellings)
 
 
 def _list_values(text: str, start: int, last_start: int, last_end: int) -> Iterator[_Value]:
@@ -159,7 +199,7 @@ def _list_values(text: str, start: int, last_start: int, last_end: int) -> Itera
                 start = found.start("quoted")
 
 
-def _read_after(text: str, label: Label, last_start: int, last_end: int) -> Iterator[Secret]:
+def _read_after(text: str, label: Label, last_start: int, last_end: int, budget: _Budget) -> Iterator[Secret]:
     """Find the value that follows a label, and further ones of its shape, as in "was X, is now Y"."""
     # A plain word is a value only right after a sign, or after the word for a password.
     is_password = label.role in ("passphrase", "password")
@@ -170,11 +210,12 @@ def _read_after(text: str, label: Label, last_start: int, last_end: int) -> Iter
         return  # it is part of an address, a path or an expression
     if is_password:
         yield from _read_phrase(text, label, last_start)
-    shapes = set(Shape)
+    shapes = _ALL_SHAPES
     covered = 0
     for value in _list_values(text, name_end, last_start, last_end):
+        budget.spend()
         gap = text[name_end : value.start]
-        if "\n;\n" in gap or '""' in gap:  # the end of a memory's text, or an empty value
+        if NEXT_TEXT in gap or '""' in gap:  # the end of a memory's text, or an empty value
             return
         if value.start < covered:
             continue
@@ -209,6 +250,11 @@ def _judge(text: str, label: Label, name_end: int, value: _Value) -> Shape | Non
     if shape is None or shape not in needed or not is_literal(value.text, quoted=bool(value.quote)):
         return None
     before = read_clause_before(text, label)
+    between = spell(text[label.end : value.start])
+    if label.role == "code" and not names_a_lock(before, between):
+        return None
+    if label.role == "auth" and not re.fullmatch(rf"(?:{_SIGN})(?:\"?[A-Za-z]++ )?", gap):
+        return None
     after = text[value.end + len(value.quote) : value.end + 20].lower()
     tie = measure_tie(before, gap, after)
     if re.fullmatch(_SIGN, gap) and _is_assignment(text, label, name_end, value, gap):
@@ -216,11 +262,6 @@ def _judge(text: str, label: Label, name_end: int, value: _Value) -> Shape | Non
     if tie is Tie.LATER and shape is Shape.HEX and not compile_words(words.IS, "{}|[:=→—]").search(gap):
         tie = Tie.LATER if len(gap.split()) <= 3 else Tie.NEAR  # ids end sentences too
     if tie < needed[shape] or not _fits(text[label.start : label.end], label.role, value, shape, tie, gap):
-        return None
-    between = spell(text[label.end : value.start])
-    if label.role == "code" and not names_a_lock(before, between):
-        return None
-    if label.role == "auth" and not re.fullmatch(rf"(?:{_SIGN})(?:\"?[A-Za-z]++ )?", gap):
         return None
     if shape is Shape.STRONG and tie > Tie.PLACE and label.role != "key":
         return shape
@@ -341,12 +382,13 @@ def _read_pair(text: str, role: str, value: _Value, gap: str) -> Secret | None:
     return Secret(start, value.end, "password")
 
 
-def _read_before(text: str, label: Label, first_start: int) -> Iterator[Secret]:
+def _read_before(text: str, label: Label, first_start: int, budget: _Budget) -> Iterator[Secret]:
     """Find a value that comes before its label: "X is the password", "use X as the key"."""
     if not compile_once(r"[0-9]|-[a-z]++-").search(text, first_start, label.start):
         return
     about = words.IDENTIFIERS + words.PROPERTIES + words.NOT_SECRET
     for value in _list_values(text, first_start, label.start - 5, label.end):
+        budget.spend()
         if len(value.text) < 4 or value.text.isalpha() or not 0 < label.start - value.end <= BEHIND:
             continue
         gap = text[value.end + len(value.quote) : label.start].lower()
@@ -366,7 +408,7 @@ def _read_before(text: str, label: Label, first_start: int) -> Iterator[Secret]:
             yield Secret(value.start, value.end, _KINDS.get(label.role, "password"))
 
 
-def _read_tables(text: str, spellings: list[Spelling]) -> Iterator[Secret]:
+def _read_tables(text: str, spellings: list[Spelling], budget: _Budget) -> Iterator[Secret]:
     """Find the values in a Markdown table's column that has a label as its heading."""
     roles: dict[int, str] = {}
     previous: list[re.Match[str]] = []
@@ -386,6 +428,7 @@ def _read_tables(text: str, spellings: list[Spelling]) -> Iterator[Secret]:
         for column, cell in enumerate(cells):
             value = cell[0].strip(" `\r")
             if column in roles and len(value) <= 500 and is_literal(value):
+                budget.spend()
                 shape = find_shape(value)
                 is_plain = shape in (Shape.WORD, Shape.SENTENCE) or (
                     roles[column] == "key" and shape in (Shape.NAME, Shape.WEAK)

@@ -49,10 +49,10 @@ def _index_labels() -> _Cues:
             spelling = Spelling(text, role, label.startswith("*"), label.endswith("*"))
             if not text.isascii():
                 cues.other.setdefault(max(text), []).append(spelling)
-            elif stem := next(
-                (each for each in ("pass", "key") if each in text), None
-            ):  # as in dbPass, authKey
-                cues.ascii.setdefault(stem, []).append(spelling)
+            elif "pass" in text:  # it may follow another word with no space, as in dbPass
+                cues.ascii.setdefault("pass", []).append(spelling)
+            elif "key" in text:
+                cues.ascii.setdefault("key", []).append(spelling)
             elif "*" in label:
                 cues.ascii.setdefault(text[:5], []).append(spelling)
             else:
@@ -61,17 +61,22 @@ def _index_labels() -> _Cues:
     return cues
 
 
-def select_spellings(lower: str) -> list[Spelling]:
-    """Return the labels that the text may have. For ordinary text, this is all the work."""
+def select_ascii_spellings(lower: str) -> list[Spelling]:
+    """Return the labels in ASCII that a text may have. Any one of its words is enough to select a label."""
     cues = _index_labels()
     spellings = [each for cue in cues.ascii if cue in lower for each in cues.ascii[cue]]
     for word in cues.words.keys() & lower.encode("ascii", "replace").translate(_ONLY_LETTERS).split():
         spellings += cues.words[word]
-    if not lower.isascii():
-        lower = lower.replace("\u0307", "")  # what is left of the dot of İ
-        for character in cues.other.keys() & lower:
-            spellings += [each for each in cues.other[character] if each.text in lower]
     return spellings
+
+
+def select_other_spellings(lower: str) -> list[Spelling]:
+    """Return the labels with other letters that a text may have."""
+    if lower.isascii():
+        return []
+    lower = lower.replace("\u0307", "")  # what is left of the dot of İ
+    cues = _index_labels().other
+    return [each for character in cues.keys() & lower for each in cues[character] if each.text in lower]
 
 
 def find_labels(text: str, spellings: list[Spelling]) -> list[Label]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 from ledger.memory.screening.values import Secret, is_example
 
@@ -64,9 +64,18 @@ _PRIVATE_KEY = (
 )
 _WORDS = r"(?:[A-Za-z0-9]{1,6}[_.-])?(?:(?:[A-Z]?[a-z]{1,14}|[A-Z]{1,14}|\d{1,4})\d{0,3}(?:[_.-]|$))++"
 _COUNTING = r"(?i)abcdefghij|123456789"
-_TOKEN_BYTES = bytes(ord("a") if chr(byte).isalnum() or chr(byte) in "_-+/." else 0 for byte in range(256))
+_LONGEST_PATH = 200
 _SHORTEST = b"a" * 20
-"""Every token has 20 of those characters in a row, and most texts do not."""
+"""Every token has no space, and 20 characters in a row that `_classify` calls `a`. Most words do not."""
+
+
+def _classify(character: str) -> str:
+    if character.isalnum() or character in "_-+/.~=":
+        return "a"
+    return " " if character.isspace() else "?"
+
+
+_CLASSES = "".join(_classify(chr(byte)) for byte in range(256)).encode()
 
 
 @cache
@@ -76,17 +85,29 @@ def _compile_formats() -> re.Pattern[str]:
     return re.compile(rf"{_START}(?:{formats})(?![A-Za-z0-9])", re.ASCII)
 
 
-def find_tokens(text: str) -> Iterator[Secret]:
-    if "PRIVATE KEY" in text or "Private-" in text:
-        yield from _find_private_keys(text)
-    if _SHORTEST not in text.encode("ascii", "replace").translate(_TOKEN_BYTES):
-        return
-    for found in _compile_formats().finditer(text):
+def find_tokens(text: str) -> list[Secret]:
+    found = list(_find_private_keys(text)) if "PRIVATE KEY" in text or "Private-" in text else []
+    classes, end = text.encode("ascii", "replace").translate(_CLASSES) + b" ", 0
+    while (run := classes.find(_SHORTEST, end)) >= 0:
+        start, end = classes.rfind(b" ", 0, run) + 1, classes.index(b" ", run)
+        word = text[start:end]
+        for each in _find_in_word(word) if len(word) > _LONGEST_PATH else _find_in_short_word(word):
+            found.append(each._replace(start=start + each.start, end=start + each.end))
+    return found
+
+
+def _find_in_word(word: str) -> list[Secret]:
+    secrets = []
+    for found in _compile_formats().finditer(word):
         token, form = found[0].rstrip("."), (found.lastindex or 1) - 1
         if is_example(token) or re.fullmatch(_WORDS, token):
             continue
         is_certain = form < len(_EXACT) and not re.search(_COUNTING, token)
-        yield Secret(found.start(), found.start() + len(token), _KINDS[form], is_certain)
+        secrets.append(Secret(found.start(), found.start() + len(token), _KINDS[form], is_certain))
+    return secrets
+
+
+_find_in_short_word = lru_cache(maxsize=256)(_find_in_word)  # a project's name is in each of its memories
 
 
 def _find_private_keys(text: str) -> Iterator[Secret]:

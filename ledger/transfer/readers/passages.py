@@ -11,7 +11,7 @@ from itertools import groupby, pairwise
 from textwrap import dedent
 from typing import NamedTuple
 
-from ledger.memory.screening import find_secrets
+from ledger.memory.screening.tokens import find_tokens
 from ledger.transfer.readers.blocks import Block
 
 _SHORT = 400
@@ -236,7 +236,7 @@ def _split_block(block: Block, by_line: bool) -> Iterator[Block]:
 
 def _has_long_secret(text: str) -> bool:
     """Screening would not recognize the lines of a private key one by one."""
-    return any("\n" in text[secret.start : secret.end] for secret in find_secrets(text))
+    return any("\n" in text[secret.start : secret.end] for secret in find_tokens(text))
 
 
 def _split_lines(block: Block) -> Iterator[Block]:

@@ -1,10 +1,13 @@
 import json
+import random
+import re
 
 import pytest
 
-from ledger.memory.screening import find_secrets, redact
+from ledger.memory import screening
+from ledger.memory.screening import find_secrets, labelled, redact
 from tests import needs
-from tests.memory.screening import samples
+from tests.memory.screening import notes, samples
 
 
 def survives(text, value):
@@ -105,3 +108,21 @@ def test_a_members_name_counts():
         "[redacted github-token]": 1,
         "lesson": "Rotate it",
     }
+
+
+def test_a_text_too_dense_with_labels_to_read_is_suspected(monkeypatch):
+    padding = "pw pass pin kod key sig ssh mnemonic " + "abc " * 3 + "v1 " * 8
+    assert not find_secrets(padding * 3)
+    monkeypatch.setattr(labelled, "_MOST_STEPS", 100)
+    text = f"password={WORD} " + padding * 3
+    assert [secret.certain for secret in find_secrets(text)] == [False]
+    assert WORD not in redact(text, set())
+
+
+def test_the_quick_test_of_words_hides_no_secret(monkeypatch):
+    texts = [text for text, _ in samples.secrets(5)] + samples.lookalikes(5)
+    rng = random.Random(5)
+    texts += [samples.fill(re.sub("[⟦⟧]", "", note), rng) for note in notes.SECRETS.strip().splitlines()]
+    found = list(map(find_secrets, texts))
+    monkeypatch.setattr(screening, "_LONGEST_BY_WORDS", 0)
+    assert list(map(find_secrets, texts)) == found
