@@ -25,17 +25,18 @@ class MemoryIndexer:
     """See `Indexer` for what each method must do."""
 
     def add_memories(self, db: apsw.Connection, memories: Sequence[VerifiedRecord], batch: int) -> list[Json]:
-        rows, tags, terms = [], [], {}
+        rows, tags, postings = [], [], fulltext.NewPostings()
         places: defaultdict[projects.Place, list[int]] = defaultdict(list)
         for memory in memories:
             flags, place = read_flags(memory.data), projects.place_of(memory.data)
-            length, terms[memory.pos] = _list_terms(memory.data, flags, batch)
-            rows.append(_describe(memory, place) | {"marks": flags, "length": length})
-            tags += [(label_key(tag.casefold()), memory.pos) for tag in memory.data["tags"]]
+            length = _add_terms(postings, memory, flags, batch)
+            rows.append(_describe(memory, place, flags, length))
+            for tag in memory.data["tags"]:
+                tags.append((label_key(tag.casefold()), memory.pos))
             if place:
                 places[place].append(memory.pos)
         db.executemany("INSERT OR IGNORE INTO tags VALUES (?, ?)", tags)
-        fulltext.add(db, terms)
+        postings.write(db)
         projects.add_places(db, places, batch)
         return rows
 
@@ -64,18 +65,18 @@ class MemoryIndexer:
             remove(prompt)
 
 
-def _list_terms(memory: Json, flags: int, batch: int) -> tuple[int, set[str]]:
-    """Return a memory's length and terms. A suspected secret gives no terms, or searches could spell it out."""
+def _add_terms(postings: fulltext.NewPostings, memory: VerifiedRecord, flags: int, batch: int) -> int:
+    """Add a memory's terms, and return its length. A suspected secret gives none, or searches could spell it out."""
+    data = memory.data
     if flags & SECRET:
-        memory = redact_memory(memory)[0] | {"when": memory.get("when")}
-    length, terms = fulltext.list_terms(memory)
-    terms.add(f"{fulltext.DAY}{time_ms(memory['createdAt']) // fulltext.DAY_MS}")
+        data = redact_memory(data)[0] | {"when": data.get("when")}
+    terms = [f"{fulltext.DAY}{time_ms(data['createdAt']) // fulltext.DAY_MS}"]
     if batch:
-        terms.add(f"{fulltext.BATCH}{batch}")
-    return length, terms
+        terms.append(f"{fulltext.BATCH}{batch}")
+    return postings.add(memory.pos, data, terms)
 
 
-def _describe(memory: VerifiedRecord, place: projects.Place | None) -> Json:
+def _describe(memory: VerifiedRecord, place: projects.Place | None, flags: int, length: int) -> Json:
     data = memory.data
     return {
         "first_leaf": read_first_leaf(data),
@@ -87,6 +88,8 @@ def _describe(memory: VerifiedRecord, place: projects.Place | None) -> Json:
         "session": label_key(read_session(data)),
         "imported": import_key(memory),
         "style": read_style(data),
+        "marks": flags,
+        "length": length,
     }
 
 

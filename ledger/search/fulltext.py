@@ -4,17 +4,18 @@ Bitmaps are stored by block of 65,536 positions, so adding or erasing a memory c
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from itertools import filterfalse, pairwise
+from collections.abc import Collection, Iterable
+from functools import lru_cache
+from itertools import pairwise
 from zlib import crc32
 
 import apsw
 from pyroaring import BitMap64
 
-from ledger.proof.members import read_when
+from ledger.proof.members import read_cues, read_when
 from ledger.proof.record import Json
 from ledger.search.english import STOP_WORDS
-from ledger.search.tokenizer import SYMBOL, index_terms, split_words, stem
+from ledger.search.tokenizer import SYMBOL, index_chunk, split_words, stem
 from ledger.search.triggers import WHEN, WHEN_KEY, Action, list_patterns
 from ledger.store.tree import IN_LIST, in_list, index_of, log_of
 
@@ -38,31 +39,81 @@ def _dump_bitmap(bitmap: BitMap64) -> bytes | int:
     return bitmap.min() if len(bitmap) == 1 else bitmap.serialize()
 
 
-def list_terms(memory: Json) -> tuple[int, set[str]]:
-    """Return a memory's length in words, and the terms of its text and tags."""
-    length, found = index_terms(" ".join((memory["content"], *memory["tags"])))
-    terms, words = set(found), list(filter(str.isalnum, filterfalse(STOP_WORDS.__contains__, found)))
-    if len(set(words)) < len(words):
-        terms.update([REPEATED + one for one, other in pairwise(sorted(words)) if one == other])
-    for tag in memory["tags"]:
-        terms.update([TAG + term for term in index_terms(tag)[1][:1] if len(tag.split()) == 1])
-    terms.update([WHEN + pattern for pattern in read_when(memory)] if "when" in memory else ())
-    return length, terms
+class NewPostings:
+    """Gathers the terms of new memories. Chunks of text recur, so each is split into terms once for them all."""
 
+    def __init__(self) -> None:
+        self._blocks: defaultdict[int, _Block] = defaultdict(_Block)
 
-def add(db: apsw.Connection, terms_by_position: Mapping[int, Iterable[str]]) -> None:
-    blocks: defaultdict[int, defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for pos, terms in terms_by_position.items():
-        postings = blocks[_block_of(pos)]
+    def add(self, pos: int, memory: Json, more_terms: Iterable[str] = ()) -> int:
+        """Take the terms of a memory's text, tags, cues and patterns, and return its length in words."""
+        block = self._blocks[_block_of(pos)]
+        text, terms = memory["content"], list(more_terms)
+        for tag in memory["tags"]:
+            text += " " + tag
+            terms += _list_tag_terms(tag)
+        if "cues" in memory:
+            text += " " + " ".join(read_cues(memory))
+        if "when" in memory:
+            terms += [WHEN + pattern for pattern in read_when(memory)]
         for term in terms:
-            postings[term].append(pos)
-    for first, postings in blocks.items():
-        ids = _intern(db, postings)
-        db.execute("INSERT OR IGNORE INTO blocks VALUES (?)", (first,))
-        added = {first + ids[term]: found for term, found in postings.items()}
-        stored = dict(iter(db.execute(f"SELECT * FROM postings WHERE id {IN_LIST}", in_list(added))))
-        rows = ((id, _extend(stored.get(id), added[id])) for id in sorted(added))
-        db.executemany("INSERT OR REPLACE INTO postings VALUES (?, ?)", rows)
+            block.terms[term].append(pos)
+        length, chunks = 0, block.chunks
+        for chunk in text.split():
+            atoms, _, positions = chunks[chunk]
+            length += atoms
+            positions.append(pos)
+        return length
+
+    def write(self, db: apsw.Connection) -> None:
+        for first, block in self._blocks.items():
+            postings = block.list_postings()
+            ids = _intern(db, postings)
+            db.execute("INSERT OR IGNORE INTO blocks VALUES (?)", (first,))
+            added = {first + ids[term]: found for term, found in postings.items()}
+            stored = dict(iter(db.execute(f"SELECT * FROM postings WHERE id {IN_LIST}", in_list(added))))
+            rows = [(id, _extend(stored.get(id), added[id])) for id in sorted(added)]
+            db.executemany("INSERT OR REPLACE INTO postings VALUES (?, ?)", rows)
+
+
+class _Chunks(dict[str, tuple[int, tuple[str, ...], list[int]]]):
+    """For each chunk, its length in atoms, its terms, and a position for each time that it occurs."""
+
+    def __missing__(self, chunk: str) -> tuple[int, tuple[str, ...], list[int]]:
+        atoms, terms = index_chunk(chunk)
+        return self.setdefault(chunk, (atoms, terms, []))
+
+
+class _Block:
+    def __init__(self) -> None:
+        self.chunks = _Chunks()
+        self.terms: defaultdict[str, list[int]] = defaultdict(list)
+        """The terms that are no part of a text."""
+
+    def list_postings(self) -> dict[str, list[int]]:
+        """Return each term's positions, in any order and with repeats."""
+        postings: defaultdict[str, list[int]] = defaultdict(list)
+        for _, terms, positions in self.chunks.values():
+            for term in terms:
+                postings[term] += positions
+        for term, positions in list(postings.items()):
+            has_repeats = (
+                len(positions) > 1 and term not in STOP_WORDS and len(set(positions)) < len(positions)
+            )
+            if has_repeats and term.isalnum():
+                postings[REPEATED + term] += [
+                    one for one, other in pairwise(sorted(positions)) if one == other
+                ]
+        for term, positions in self.terms.items():
+            postings[term] += positions
+        return postings
+
+
+@lru_cache(maxsize=1024)
+def _list_tag_terms(tag: str) -> tuple[str, ...]:
+    """Return the term for a tag of one word."""
+    chunks = tag.split()
+    return tuple(TAG + term for term in index_chunk(chunks[0])[1][:1]) if len(chunks) == 1 else ()
 
 
 def _extend(stored: bytes | int | None, positions: list[int]) -> bytes | int:

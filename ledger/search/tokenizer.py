@@ -8,6 +8,7 @@ also indexed as pairs, which is how a path, an identifier or a Chinese word is m
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from ledger.search.english import FORMS, STOP_WORDS
 # A longer query is read at both ends, where a pasted error or a task says most.
 MAX_CHUNKS, MAX_TERMS = 3000, 6000
 MAX_PHRASE = 12
+_LONGEST_CACHED = 40
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana, Han, and Hangul, whose words carry their particles.
 _UNSPACED = (
@@ -105,6 +107,13 @@ def _spell_signs(signed: re.Match[str]) -> str:
     return signed[1].lower() + ("sharp" if signed[2] == "#" else "plusplus")
 
 
+def index_chunk(chunk: str) -> tuple[int, tuple[str, ...]]:
+    """Return a chunk's length in atoms, and its terms, each as often as it occurs. Symbols serve substring search."""
+    if len(chunk) >= _LONGEST_CACHED or chunk.isdigit():  # these seldom recur
+        return _index_chunk(chunk)
+    return _index_short_chunk(chunk)
+
+
 def _index_chunk(chunk: str) -> tuple[int, tuple[str, ...]]:
     if plain := _PLAIN_CHUNK.fullmatch(chunk):
         return 1, (plain[1].lower(), *plain[2])
@@ -115,24 +124,14 @@ def _index_chunk(chunk: str) -> tuple[int, tuple[str, ...]]:
     return len(atoms), (*atoms, *whole, *map(" ".join, pairwise(atoms)), *signed, *set(SYMBOL.findall(chunk)))
 
 
-class _ChunkCache(dict[str, tuple[int, tuple[str, ...]]]):
-    """Unlike with `lru_cache`, a hit runs no Python code, and long chunks and numbers are left out."""
-
-    def __missing__(self, chunk: str) -> tuple[int, tuple[str, ...]]:
-        if len(self) > 20_000:
-            self.clear()
-        found = _index_chunk(chunk)
-        return self.setdefault(chunk, found) if len(chunk) < 40 and not chunk.isdigit() else found
-
-
-_chunks = _ChunkCache()
+_index_short_chunk = lru_cache(maxsize=20_000)(_index_chunk)
 
 
 def index_terms(text: str) -> tuple[int, list[str]]:
-    """Return a text's length in atoms, and its terms, each as often as it occurs. Symbols serve substring search."""
+    """Return a text's length in atoms, and the terms of all its chunks."""
     length = 0
     terms: list[str] = []
-    for atoms, found in map(_chunks.__getitem__, text.split()):
+    for atoms, found in map(index_chunk, text.split()):
         length += atoms
         terms += found
     return length, terms

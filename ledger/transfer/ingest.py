@@ -414,11 +414,22 @@ def _preview(draft: Draft, members: Json) -> Json:
 
 def _build_members(draft: Draft) -> Json:
     """Validate a draft, since the writer does not, and return its members except the id."""
-    labels = {
-        name: getattr(draft, name) for name in ("tags", "category", "project", "client", "when", "private")
+    labels: Json = {
+        "tags": draft.tags,
+        "category": draft.category,
+        "project": draft.project,
+        "client": draft.client,
     }
-    labels["folder"] = None if draft.project else draft.folder
-    members = validation.build_draft(draft.content, (draft.others or {}) | labels)
+    for name, value in (draft.others or {}).items():
+        if name not in ("when", "private", "folder"):  # a draft has fields for these, which may have changed
+            labels[name] = value
+    if draft.when:
+        labels["when"] = draft.when
+    if draft.private:
+        labels["private"] = True
+    if draft.folder and not draft.project:
+        labels["folder"] = draft.folder
+    members = validation.build_draft(draft.content, labels)
     if draft.type is not None:
         members["type"] = validation.check_label("type", draft.type) or "fact"
     if draft.id is not None:

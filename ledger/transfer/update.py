@@ -97,6 +97,8 @@ class Update:
         names = ["when", "private"]
         if draft.type:
             names.append("type")
+        if "cues" in members:
+            names.append("cues")
         if draft.category:
             names.append("category")
         is_relabelled = any(data.get(name) != members.get(name) for name in names)

@@ -76,13 +76,14 @@ def write_markdown(rows: Iterable[Json]) -> Iterator[str]:
 def _format_heading(row: Json) -> str:
     signer = "signer" in row and f"from {row['signer']}"
     labels = (row["id"], row["type"], row.get("project"), ", ".join(row["tags"]), signer)
-    states = (
-        "archived" * row.get("archived", False),
-        "superseded" * ("supersededBy" in row),
-        "salvaged, so unverified" * is_salvaged(row),
-    )
     parts = [_PUNCTUATION.sub(r"\\\g<0>", " ".join(printable(label).split())) for label in labels if label]
-    return " · ".join([row["createdAt"][:16].replace("T", " "), *parts, *filter(None, states)])
+    if row.get("archived"):
+        parts.append("archived")
+    if "supersededBy" in row:
+        parts.append("superseded")
+    if is_salvaged(row):
+        parts.append("salvaged, so unverified")
+    return " · ".join([row["createdAt"][:16].replace("T", " "), *parts])
 
 
 def _encode_line(value: Json) -> str:

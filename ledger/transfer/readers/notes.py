@@ -160,7 +160,7 @@ def _read_properties(properties: Json, source: Json) -> tuple[Draft, str, str, l
         first, *more = _to_list(row.get(label, ""))
         labels |= {label: first.strip("[]"), "tags": [*labels["tags"], *more]}
     others: Json = {name: row[name] for name in ("private", "archived", "supersededby") if name in row}
-    for name in row.keys() & {"categories", "when", "globs"}:
+    for name in row.keys() & {"categories", "when", "globs", "cues"}:
         others[name] = row[name] if isinstance(row[name], str) else _to_list(row[name])
     try:
         note = row_draft("line 1", labels | others, source)
@@ -182,7 +182,7 @@ def _read_properties(properties: Json, source: Json) -> tuple[Draft, str, str, l
 def _list_others(properties: Json, is_nested: bool = False) -> Iterator[str]:
     """Yield each property that became no label, as a line of text, so that none is lost."""
     names = normalize_names({written: written for written in properties})
-    used = {names.get(label) for label in (*_LABELS, *_IN_TEXT, "when", "globs")}
+    used = {names.get(label) for label in (*_LABELS, *_IN_TEXT, "when", "globs", "cues")}
     for written, value in properties.items():
         if written == names.get("metadata") and not is_nested and (nested := read_metadata(value)):
             yield from _list_others(nested, is_nested=True)

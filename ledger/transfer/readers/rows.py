@@ -8,7 +8,7 @@ from typing import Any
 
 from ledger.memory.screening import redact
 from ledger.proof.errors import FormatError, LimitError
-from ledger.proof.members import OPTIONAL, list_given
+from ledger.proof.members import OPTIONAL, WHEN, Member, list_given
 from ledger.proof.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, Json
 from ledger.proof.text import quoted
 from ledger.proof.times import is_time
@@ -29,10 +29,12 @@ _ALIASES = {
 _CORRECTION = ("mistake", "correction", "lesson")
 _IN_TEXT = ("title", *_CORRECTION, "details")
 _PATTERN = re.compile(r"\*|^\S*(?:/|\.\w)\S*+$")
+_OPTIONAL = {member.name.lower(): member for member in OPTIONAL}
+_GIVEN = {member.name.lower() for member in list_given()}
 _READ = {
     *(alias for aliases in _ALIASES.values() for alias in aliases),
     *_CORRECTION,
-    *(member.name.lower() for member in list_given()),
+    *_GIVEN,
     *("category", "categories", "project", "client", "details", "private", "supersededby", "title", "when"),
     # Another store's bookkeeping, which nobody would miss.
     *(
@@ -140,8 +142,8 @@ def row_draft(where: str, row: Json, source: Json) -> Draft:
         draft.tags = tuple(map(str.strip, draft.tags))
     if "via" in row:  # to other tools, a folder is only a label
         draft.folder = _read_label(row, "folder")
-    named = OPTIONAL if "via" in row else list_given()
-    draft.others = {each.name: row[each.name.lower()] for each in named if each.name.lower() in row}
+    if named := row.keys() & (_OPTIONAL if "via" in row else _GIVEN):
+        draft.others = {_OPTIONAL[name].name: _read_optional(_OPTIONAL[name], row[name]) for name in named}
     if "private" in row:
         draft.private = _is_true(row["private"])
     if globs := get("globs"):
@@ -149,6 +151,21 @@ def row_draft(where: str, row: Json, source: Json) -> Draft:
     if when := get("when"):
         _read_when(draft, when)
     return draft
+
+
+def _read_optional(member: Member, value: Any) -> Any:
+    """Read a member that holds a list of texts. In a table's cell, that is a JSON array, or a text on each line."""
+    if member.kind != "labels" or member is WHEN or value is None:
+        return value
+    if isinstance(value, str):
+        _check_length(member.name, value)
+        text, value = value, value.splitlines()
+        if text.startswith("["):
+            with suppress(ValueError, RecursionError):
+                value = json.loads(text)
+    if not isinstance(value, list) or not all(isinstance(each, str) for each in value):
+        raise FormatError(f'its `{member.name}` is {quote_value(value)}. Write it as ["one", "two"]')
+    return [each for each in value if each.strip()]
 
 
 def _add_to_text(draft: Draft, row: Json) -> None:
