@@ -1,50 +1,133 @@
-"""Rules of the layout that import-linter cannot see, because they are about strings."""
+"""Rules of the layout that import-linter cannot see."""
 
 import ast
 import re
+import tomllib
+from functools import cache
 
+import apsw
 import pytest
 
+import ledger.store
+from ledger.store import database
+from ledger.store.index import schema
+from ledger.store.settings import Settings
+from ledger.store.state import CoreSettings
 from tests.needs import ROOT
 from tests.reference import COMMANDS
 
-DERIVED = (
-    "(all_)?(memories|events)|meta|origins|gaps|tags|copies|forgets|touches|sweeps|terms|postings|vectors"
-)
-LOG = "entries|leaves|nodes|logs|set_aside"
+CONTRACTS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["importlinter"]["contracts"]
+(CORE,) = [each["source_modules"] for each in CONTRACTS if "trusted core" in each["name"]]
+CORE_FILES = {module.replace(".", "/") + ".py" for module in CORE}
+RELIED_ON = {
+    # Errors, wording and small formats
+    *("errors", "proof.errors", "proof.events", "proof.proofs", "proof.text", "proof.times"),
+    # Files and locks
+    *("system.files", "system.locks", "system.paths", "system.progress", "store.scrub"),
+    # The index's file, and the tables that are computed from verified records
+    *(f"store.index.{name}" for name in ("checksums", "file", "projection", "retry", "schema")),
+    # For the type checker alone
+    "store.settings",
+}
 
 
+@cache
+def parse_sources():
+    paths = sorted([*(ROOT / "ledger").rglob("*.py"), *(ROOT / "mcp_server").rglob("*.py")])
+    return {path.relative_to(ROOT).as_posix(): list(ast.walk(ast.parse(path.read_bytes()))) for path in paths}
+
+
+def find_nodes(kind):
+    return [
+        (path, node) for path, nodes in parse_sources().items() for node in nodes if isinstance(node, kind)
+    ]
+
+
+@cache
 def literals():
-    for path in sorted([*(ROOT / "ledger").rglob("*.py"), *(ROOT / "mcp_server").rglob("*.py")]):
-        tree = ast.parse(path.read_text("utf-8"))
-        docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in docstrings:
-                yield path.relative_to(ROOT).as_posix(), node.value
+    docstrings = {node.value for _, node in find_nodes(ast.Expr)}
+    constants = find_nodes(ast.Constant)
+    return [
+        (path, node.value) for path, node in constants if type(node.value) is str and node not in docstrings
+    ]
+
+
+def list_tables(statements):
+    db = apsw.Connection(":memory:")
+    db.execute(statements)
+    return [name for (name,) in db.execute("SELECT name FROM sqlite_schema WHERE type IN ('table', 'view')")]
 
 
 @pytest.mark.parametrize(
-    ("tables", "homes", "others"),
+    ("statements", "homes"),
     [
-        # The others have examples of the user's own SQL, and read another program's or an older release's file.
         (
-            DERIVED,
-            {"index", "search", "audit"},
-            {
-                "ledger/cli/sql.py",
-                "ledger/memory/sql/statements.py",
-                "ledger/transfer/readers/detect.py",
-                "ledger/audit/migrations.py",
-            },
+            schema.SCHEMA,
+            (
+                *("ledger/store/index/", "ledger/search/", "ledger/audit/"),
+                *("ledger/memory/indexing.py", "ledger/memory/receipt_index.py", "ledger/memory/windows.py"),
+                # These have examples of the user's own SQL, or read another program's file.
+                *("ledger/cli/sql.py", "ledger/memory/sql/statements.py", "ledger/transfer/readers/"),
+            ),
         ),
-        (LOG, {"store", "audit"}, {"ledger/transfer/readers/memory_db.py"}),
+        (";".join(database.SCHEMA), ("ledger/store/", "ledger/audit/", "ledger/transfer/readers/")),
     ],
+    ids=["the index", "the log"],
 )
-def test_sql_on_a_table_stays_in_its_home(tables, homes, others):
-    names_table = re.compile(rf"\b(FROM|JOIN|INTO|UPDATE|TABLE) ({tables})\b")
+def test_sql_on_a_table_stays_in_its_home(statements, homes):
+    names_table = re.compile(rf"\b(FROM|JOIN|INTO|UPDATE|TABLE) ({'|'.join(list_tables(statements))})\b")
     found = {path for path, text in literals() if names_table.search(text)}
-    assert found, "the pattern finds no SQL at all"
-    assert {path for path in found if path.split("/")[1] not in homes} <= others
+    assert {path for path in found if not path.startswith(homes)} == set()
+    assert [home for home in homes if not any(path.startswith(home) for path in found)] == []
+
+
+def test_the_core_imports_only_what_it_is_said_to_rely_on():
+    imported = {
+        alias.name for path, node in find_nodes(ast.Import) if path in CORE_FILES for alias in node.names
+    }
+    for path, node in find_nodes(ast.ImportFrom):
+        if path in CORE_FILES:
+            is_package = (ROOT / node.module.replace(".", "/")).is_dir()
+            imported |= (
+                {f"{node.module}.{alias.name}" for alias in node.names} if is_package else {node.module}
+            )
+    ours = {module.removeprefix("ledger.") for module in imported - set(CORE) if module.startswith("ledger")}
+    assert ours == RELIED_ON
+
+
+def test_the_core_reads_no_setting_of_a_higher_layer():
+    theirs = Settings.__annotations__.keys() - CoreSettings.__annotations__.keys()
+    assert "teams" in theirs
+    commands = {
+        node.args[0]
+        for _, node in find_nodes(ast.Call)
+        if getattr(node.func, "id", "") == "run" and node.args
+    }
+    named = [
+        (path, node) for path, node in find_nodes(ast.Constant) if path in CORE_FILES and node.value in theirs
+    ]
+    assert [(path, node.value) for path, node in named if node not in commands] == []
+
+
+def test_the_reading_order_has_the_files_of_the_core():
+    table, folder, listed = ledger.store.__doc__.split("\n\n")[2], "", set()
+    for prefix, name in re.findall(r"([\w/]+/)?(\w+\.py)", table):
+        folder = prefix or folder
+        listed.add(f"ledger/{folder}{name}")
+    assert listed == CORE_FILES
+
+
+def test_only_the_core_makes_a_verified_record():
+    makers = {"VerifiedRecord", "decode_known"}
+    found = {path for path, node in find_nodes(ast.Call) if getattr(node.func, "id", None) in makers}
+    # The other file reads records that were verified earlier, and then kept in the key directory.
+    assert found - CORE_FILES <= {"ledger/sync/branches.py"} < found
+
+
+def test_no_front_end_or_search_reads_the_file_unverified():
+    found = {path for path, node in find_nodes(ast.Attribute) if node.attr == "unverified"}
+    homes = ("ledger/store/", "ledger/audit/", "ledger/sync/", "ledger/transfer/export/", "ledger/memory/")
+    assert found and {path for path in found if not path.startswith(homes)} == set()
 
 
 def test_a_command_for_this_store_is_suggested_as_data():

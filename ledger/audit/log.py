@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ledger.errors import REPAIR, IntegrityError, MemsealError
 from ledger.memory.store import Store
-from ledger.proof.checkpoint import Checkpoint
+from ledger.proof.checkpoint import ClaimedCheckpoint
 from ledger.proof.text import quoted
 from ledger.proof.tree import Frontier
 from ledger.store.database import REPAIR_OR_SALVAGE, RESTORE_RECORD
@@ -150,7 +150,7 @@ def _report_revived(store: Store, snapshot: LogSnapshot, audit: Audit) -> None:
             audit.report("revived", f"{message} It is never shown. To remove it, " + REPAIR, pos)
 
 
-def audit_extends(store: Store, audit: Audit, earlier: Iterable[Checkpoint]) -> None:
+def audit_extends(store: Store, audit: Audit, earlier: Iterable[ClaimedCheckpoint]) -> None:
     """Report each earlier checkpoint that is not a prefix of the same log here."""
     with suppress(IntegrityError), store.log.read() as snapshot:  # an unreadable store is already reported
         for claimed in earlier:

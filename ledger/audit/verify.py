@@ -24,7 +24,7 @@ from ledger.memory.replies import (
 )
 from ledger.memory.store import Store
 from ledger.memory.windows import find_window
-from ledger.proof.checkpoint import Checkpoint
+from ledger.proof.checkpoint import ClaimedCheckpoint
 from ledger.proof.proof_file import format_proof
 from ledger.proof.proofs import check_inclusion, prove_inclusion
 from ledger.proof.record import HEX_HASH, content_hash, entry_hash, is_salvaged, matches
@@ -159,7 +159,9 @@ def audit_reply(store: Store, audit: Audit) -> AuditReply:
     return reply
 
 
-def audit_all(stores: Sequence[Store], earlier: Sequence[Checkpoint], progress: Progress) -> AuditReply:
+def audit_all(
+    stores: Sequence[Store], earlier: Sequence[ClaimedCheckpoint], progress: Progress
+) -> AuditReply:
     """Audit the first store, and then the others, which are its teams'."""
 
     def check(store: Store) -> Audit:

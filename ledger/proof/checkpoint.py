@@ -25,11 +25,19 @@ from ledger.proof.text import unquote
 from ledger.proof.tree import EMPTY_ROOT
 
 
-class Checkpoint(NamedTuple):
+class ClaimedCheckpoint(NamedTuple):
+    """What a note says, whoever wrote it. Open the note with its log's key before relying on it."""
+
     origin: str
     size: int
     root: bytes
     note: str
+
+
+class Checkpoint(ClaimedCheckpoint):
+    """One whose signature was verified. With no `note`, it was computed here and is not signed yet."""
+
+    __slots__ = ()
 
 
 def sign_checkpoint(key: SigningKey, size: int, root: bytes) -> Checkpoint:
@@ -38,13 +46,13 @@ def sign_checkpoint(key: SigningKey, size: int, root: bytes) -> Checkpoint:
 
 def open_checkpoint(note: str, key: VerifierKey) -> Checkpoint:
     """Return the checkpoint if this key signed it for its own log."""
-    checkpoint = _parse(open_note(note, key), note)
-    if checkpoint.origin != key.name:
+    claimed = _parse(open_note(note, key), note)
+    if claimed.origin != key.name:
         raise NoteError(f"the checkpoint is signed by {key.name}, but names another log")
-    return checkpoint
+    return Checkpoint(*claimed)
 
 
-def peek_checkpoint(note: str) -> Checkpoint:
+def peek_checkpoint(note: str) -> ClaimedCheckpoint:
     """Parse a checkpoint without verifying any signature."""
     return _parse(split_note(note)[0], note)
 
@@ -56,7 +64,7 @@ def extends(checkpoint: Checkpoint, earlier: Checkpoint, proof: Sequence[bytes])
     return check_consistency(earlier.size, checkpoint.size, proof, earlier.root, checkpoint.root)
 
 
-def _parse(text: str, note: str) -> Checkpoint:
+def _parse(text: str, note: str) -> ClaimedCheckpoint:
     lines = text[:-1].split("\n")
     if len(lines) != 3 or not lines[0]:
         raise NoteError("the checkpoint is not three lines: a log's name, its size and its root")
@@ -67,7 +75,7 @@ def _parse(text: str, note: str) -> Checkpoint:
         raise NoteError("the checkpoint's root is not a SHA-256 hash in base64")
     if size == 0 and root != EMPTY_ROOT:
         raise NoteError("the checkpoint has no leaves, but not the root of an empty tree")
-    return Checkpoint(lines[0], size, root, note)
+    return ClaimedCheckpoint(lines[0], size, root, note)
 
 
 def origin_of(public: bytes) -> str:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from ledger.proof.checkpoint import Checkpoint, peek_checkpoint
+from ledger.proof.checkpoint import ClaimedCheckpoint, peek_checkpoint
 from ledger.proof.note import NoteError, from_base64, split_note, to_base64
 
 _PLAIN, _ED25519, _ML_DSA = b"\x01", b"\x04", b"\x06"
@@ -102,7 +102,7 @@ def find_cosignature(note: str, key: WitnessKey) -> Cosignature | None:
     return Cosignature(seconds, f"— {key.name} {to_base64(data)}\n")
 
 
-def _build_message(key: WitnessKey, seconds: int, text: str, checkpoint: Checkpoint) -> bytes:
+def _build_message(key: WitnessKey, seconds: int, text: str, checkpoint: ClaimedCheckpoint) -> bytes:
     if key.algorithm == _ED25519:
         return f"cosignature/v1\ntime {seconds}\n{text}".encode()
     # The structure `cosigned_message`. A checkpoint is the subtree that starts at 0.

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import NamedTuple, NotRequired, TypedDict
 
-from ledger.proof.checkpoint import Checkpoint, peek_checkpoint
+from ledger.proof.checkpoint import ClaimedCheckpoint, peek_checkpoint
 from ledger.proof.note import NoteError, from_base64, to_base64
 from ledger.proof.receipts import read_receipt
 from ledger.proof.record import Json
@@ -20,7 +20,7 @@ _PAST_ANY_INDEX = 1 << 53
 class Stamp(NamedTuple):
     position: int
     """The index of its own record."""
-    checkpoint: Checkpoint
+    checkpoint: ClaimedCheckpoint
     """Its note has any cosignatures."""
     token: bytes | None
     """An RFC 3161 token over the note."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import apsw
 
 from ledger.errors import REPAIR, MemsealError, Message, run
-from ledger.proof.checkpoint import Checkpoint, log_key, open_checkpoint, parse_key
+from ledger.proof.checkpoint import Checkpoint, ClaimedCheckpoint, log_key, open_checkpoint, parse_key
 from ledger.proof.note import MAX_SIGNATURES, VerifierKey
 from ledger.proof.tree import Frontier
 from ledger.store.database import schema_changes
@@ -235,7 +235,7 @@ def _assess_log(
     return Log(row.no, key, signer, head, frontier), problems
 
 
-def extends(db: apsw.Connection, no: int, head: Checkpoint, anchor: Checkpoint) -> bool:
+def extends(db: apsw.Connection, no: int, head: Checkpoint, anchor: ClaimedCheckpoint) -> bool:
     """Return whether the stored tree proves that `anchor`, which is no larger, is a prefix of `head`."""
     if head.size == anchor.size:
         return head.root == anchor.root

@@ -1,6 +1,8 @@
 """The key directory, which is the root of trust.
 
 paths/<hash of a store's path>.json   which store belongs at that path
+servers/<name>.json                   where a running server answers hooks
+tokens/, viewers/                     the hashes of HTTP tokens, and the link of each running viewer
 stores/<id>/state.json                its signers, its own log and its settings, with any age keys
 stores/<id>/<log>.key                 its private keys
 stores/<id>/<log>.anchor              the latest checkpoint of each log that it holds
@@ -11,6 +13,15 @@ stores/<id>/cut/                      records cut from a log that it wrote, unti
 stores/<id>/receipts/                 receipts that wait to be appended
 stores/<id>/sessions/                 what hooks have shown in each session
 stores/<id>/index/                    the index, which can be rebuilt from the log
+
+Its locks are files too. A process that needs several takes them in this order, and a plain read takes none:
+
+stamps.lock         one round of stamping
+sync.lock           a sync round, or a change of membership; a team's comes before the personal store's `lock`
+import.lock         a whole import, repair or recovery
+lock                one transaction on the log, or one change to the key directory
+index/build.lock    a rebuild of the index
+index/lock          one transaction on the index
 """
 
 import hashlib

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import apsw
 
 from ledger.errors import REPAIR, IntegrityError
-from ledger.proof.checkpoint import Checkpoint
+from ledger.proof.checkpoint import Checkpoint, ClaimedCheckpoint
 from ledger.proof.tree import Frontier, Node, ReadNodes, frontier_nodes, node_hash
 
 INDEX_BITS = 40
@@ -77,7 +77,7 @@ def node_reader(db: apsw.Connection, log: int) -> ReadNodes:
     return read
 
 
-def read_frontier(db: apsw.Connection, log: int, head: Checkpoint) -> Frontier | None:
+def read_frontier(db: apsw.Connection, log: int, head: ClaimedCheckpoint) -> Frontier | None:
     """Return the stored frontier at the checkpoint's size, if it matches the checkpoint's root."""
     try:
         frontier = Frontier(head.size, node_reader(db, log)(frontier_nodes(head.size)))

@@ -22,7 +22,7 @@ def test_a_root_gives_its_project_however_its_drive_is_spelled(me):
 
 def test_setup_writes_a_server_and_a_hook_that_both_run(me):
     shop = me.make_repository("shop")
-    me.run(find_exe("memseal"), "setup", "claude-code", "--hook")
+    me.run(find_exe("memseal"), "setup", "claude-code", "--hook", "--no-semantic")
 
     entry = json.loads((me.home / ".claude.json").read_bytes())["mcpServers"]["memseal"]
     with me.serve(command=[entry["command"], *entry.get("args", ())], roots=[shop]) as server:

@@ -12,7 +12,7 @@ from ledger.proof.bundle import (
     read_log_header,
 )
 from ledger.proof.bundle_reader import BundleReader
-from ledger.proof.checkpoint import Checkpoint, extends
+from ledger.proof.checkpoint import ClaimedCheckpoint, extends
 from ledger.proof.errors import RuleError
 from ledger.proof.note import NoteError, VerifierKey, open_note
 from ledger.proof.record import Json
@@ -31,7 +31,7 @@ def verify_bundle(
     stream: IO[bytes],
     *,
     keys: Collection[VerifierKey] = (),
-    earlier: Sequence[Checkpoint] = (),
+    earlier: Sequence[ClaimedCheckpoint] = (),
     services: Services = NO_SERVICES,
     reply: str | None = None,
     on_header: OnHeader | None = None,
@@ -62,7 +62,7 @@ def _check(
     reader: BundleReader,
     report: Report,
     keys: Collection[VerifierKey],
-    earlier: Sequence[Checkpoint],
+    earlier: Sequence[ClaimedCheckpoint],
     timeline: Timeline,
     on_header: OnHeader | None,
     on_item: OnItem | None,

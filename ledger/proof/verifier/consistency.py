@@ -7,7 +7,7 @@ from typing import Any
 
 from ledger.errors import InputError
 from ledger.proof.bundle_reader import BundleReader
-from ledger.proof.checkpoint import Checkpoint, open_checkpoint, peek_checkpoint
+from ledger.proof.checkpoint import ClaimedCheckpoint, open_checkpoint, peek_checkpoint
 from ledger.proof.errors import FormatError, RuleError
 from ledger.proof.jsonstream import MAX_ITEM_BYTES
 from ledger.proof.note import NoteError
@@ -23,7 +23,7 @@ MAX_LINES = 1000
 _MANGLED_DASH = re.compile(r"^[^ A-Za-z0-9]{1,9} ?(?=[A-Za-z0-9][^ ]* [^ ]+$)")
 
 
-def read_extends(path: str | Path) -> list[Checkpoint]:
+def read_extends(path: str | Path) -> list[ClaimedCheckpoint]:
     """Return the checkpoints in a checkpoint file, an earlier bundle or a proof. Raises InputError.
 
     They are unverified: open each with its log's key before relying on it.
@@ -43,7 +43,7 @@ def read_extends(path: str | Path) -> list[Checkpoint]:
         ) from None
 
 
-def pasted_checkpoint(pasted: str) -> Checkpoint:
+def pasted_checkpoint(pasted: str) -> ClaimedCheckpoint:
     """Parse a checkpoint, or the one in a proof. Nothing is verified. Raises NoteError."""
     text = tidy(pasted)
     return peek_checkpoint(parse_proof(text).checkpoint_note if text.startswith(HEADER) else text)
@@ -65,19 +65,19 @@ def tidy(pasted: str) -> str:
     return "".join(_MANGLED_DASH.sub("— ", line) + "\n" for line in lines)
 
 
-def check_extends(earlier: Checkpoint, leaves: Leaves | None, report: Report) -> None:
+def check_extends(earlier: ClaimedCheckpoint, leaves: Leaves | None, report: Report) -> None:
     name, size = earlier.origin, earlier.size
     if leaves is None:
         report.fail(Failure("extends", "--extends", "the file has nothing of this log", name))
         return
     try:
-        open_checkpoint(earlier.note, leaves.log.key)
+        signed = open_checkpoint(earlier.note, leaves.log.key)
     except NoteError as error:
         report.fail(Failure("extends", "--extends", f"in the earlier checkpoint, {error}", name))
         return
     root = earlier.root if size == 0 else leaves.roots.get(size)
     if root == earlier.root:
-        report.extended.append(earlier)
+        report.extended.append(signed)
     elif root is not None and not leaves.failed:
         why = f"it has forked: its first {size} records are not those that the earlier checkpoint signed"
         report.fail(Failure("fork", leaves.where, why, name))
@@ -89,7 +89,7 @@ def check_extends(earlier: Checkpoint, leaves: Leaves | None, report: Report) ->
         report.fail(Failure("extends", leaves.where, why, name))
 
 
-def _checkpoints(logs: Any) -> list[Checkpoint]:
+def _checkpoints(logs: Any) -> list[ClaimedCheckpoint]:
     if type(logs) is not list or not logs:
         raise RuleError("it has no logs")
     notes = [log.get("checkpoint") if type(log) is dict else None for log in logs]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ledger.proof.bundle_reader import BundleReader
-from ledger.proof.checkpoint import Checkpoint
+from ledger.proof.checkpoint import ClaimedCheckpoint
 from ledger.proof.record import HEX_HASH, content_hash, entry_hash, matches
 from ledger.proof.times import is_time
 from ledger.proof.verifier.items import failure_of
@@ -13,7 +13,7 @@ from ledger.proof.verifier.report import Failure, Report
 NEWER_MEMBERS = {"key", "logs", "events", "erased", "manifest"}
 
 
-def check_legacy_bundle(reader: BundleReader, report: Report, earlier: Sequence[Checkpoint]) -> None:
+def check_legacy_bundle(reader: BundleReader, report: Report, earlier: Sequence[ClaimedCheckpoint]) -> None:
     report.kind = "bundle-0.1"
     if report.key_given:
         report.fail(Failure("signer", "bundle", "a key was given, but a version 0.1 bundle is not signed"))

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from ledger.errors import InputError, MemsealError
-from ledger.proof.checkpoint import Checkpoint, parse_key
+from ledger.proof.checkpoint import ClaimedCheckpoint, parse_key
 from ledger.proof.cosignature import WitnessKey
 from ledger.proof.errors import FormatError, LimitError
 from ledger.proof.jsonstream import CHUNK, MAX_ITEM_BYTES
@@ -115,7 +115,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def verify_file(
     path: str | Path,
     keys: Collection[VerifierKey] = (),
-    earlier: Sequence[Checkpoint] = (),
+    earlier: Sequence[ClaimedCheckpoint] = (),
     services: Services = NO_SERVICES,
     reply: str | None = None,
 ) -> Report:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from ledger.errors import InputError
 from ledger.proof.bundle import LogHeader
-from ledger.proof.checkpoint import Checkpoint, open_checkpoint, peek_checkpoint
+from ledger.proof.checkpoint import ClaimedCheckpoint, open_checkpoint, peek_checkpoint
 from ledger.proof.errors import FormatError, LimitError
 from ledger.proof.note import NoteError, VerifierKey
 from ledger.proof.proof_file import SingleProof, parse_proof
@@ -21,7 +21,7 @@ from ledger.proof.verifier.timeline import Timeline
 def verify_proof(
     text: str,
     keys: Collection[VerifierKey],
-    earlier: Sequence[Checkpoint] = (),
+    earlier: Sequence[ClaimedCheckpoint] = (),
     services: Services = NO_SERVICES,
     reply: str | None = None,
 ) -> Report:
@@ -42,7 +42,7 @@ def verify_proof(
     return report
 
 
-def peek_proof(text: str) -> tuple[SingleProof, Checkpoint]:
+def peek_proof(text: str) -> tuple[SingleProof, ClaimedCheckpoint]:
     """Parse a proof for display. Nothing is verified."""
     proof = parse_proof(text)
     return proof, peek_checkpoint(proof.checkpoint_note)
@@ -51,7 +51,7 @@ def peek_proof(text: str) -> tuple[SingleProof, Checkpoint]:
 def _check(
     parsed: SingleProof,
     keys: Collection[VerifierKey],
-    earlier: Sequence[Checkpoint],
+    earlier: Sequence[ClaimedCheckpoint],
     report: Report,
     timeline: Timeline,
 ) -> None:
