@@ -17,10 +17,13 @@ from ledger.store.snapshot import LogSnapshot, VerifiedRecord
 from ledger.store.tree import IN_LIST, LOG_SPAN, in_list, index_of, position
 from ledger.system.progress import batched
 
-SLICE = 4096
-"""About how many records one transaction indexes. Others wait for at most one slice."""
+SLICE = 8192
+"""About how many records one transaction indexes. Others wait for at most one slice.
 
-_HELD_BYTES = 4 << 20
+Each rewrites most pages of the postings and of the indexes on hashes, so a small one makes an import slow.
+"""
+
+_HELD_BYTES = 8 << 20
 _CLAIMED_ID = re.compile(rb'"id":"(mem_[0-9a-f]{8,16})"')
 
 

@@ -126,7 +126,7 @@ def _append_journal(index: Index, progress: Progress) -> None:
             is_resuming = bool(present)
             _append(writer, [draft for draft in drafts if draft["id"] not in present])
         progress("Importing", done := done + len(lines), total)
-        if number % 4 == 0:
+        if number % 8 == 0:
             index.catch_up(no_progress)
     with index.read() as snapshot:
         appended = _count_hidden_events(snapshot, snapshot.own.span) if snapshot.own else 0

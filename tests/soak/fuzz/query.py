@@ -35,7 +35,9 @@ def check(data):
 
     _db.execute("BEGIN")
     try:
-        fulltext.add(_db, {1: fulltext.list_terms({"content": text, "tags": []})[1]})
+        postings = fulltext.NewPostings()
+        postings.add(1, {"content": text, "tags": []})
+        postings.write(_db)
         terms = weigh_terms(SimpleNamespace(index=_db), query, spans).terms
         candidates = fulltext.find_substring(_db, text[len(text) // 3 :].strip())
         fulltext.remove(_db, [1])

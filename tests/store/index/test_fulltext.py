@@ -5,7 +5,7 @@ import apsw
 import pytest
 
 from ledger.search import fulltext
-from ledger.search.tokenizer import stem
+from ledger.search.tokenizer import index_terms, stem
 from ledger.store.index.file import connect
 from ledger.store.index.schema import SCHEMA
 from ledger.store.tree import MAX_LOGS, position
@@ -38,10 +38,11 @@ def db(tmp_path):
 
 
 def add(db, texts):
+    postings = fulltext.NewPostings()
+    for pos, text in texts.items():
+        postings.add(pos, {"content": text, "tags": []})
     with db:
-        fulltext.add(
-            db, {pos: fulltext.list_terms({"content": text, "tags": []})[1] for pos, text in texts.items()}
-        )
+        postings.write(db)
 
 
 def fill(db, chance):
@@ -56,7 +57,7 @@ def fill(db, chance):
 def test_postings_are_those_of_a_naive_index_after_adding_and_removing(db):
     chance = random.Random(0)
     texts = fill(db, chance)
-    terms = {pos: fulltext.list_terms({"content": text, "tags": []})[1] for pos, text in texts.items()}
+    terms = {pos: set(index_terms(text)[1]) for pos, text in texts.items()}
     everything = set().union(*terms.values())
     for count in (0, 1, 100, len(texts) - 101):
         gone = chance.sample(sorted(terms), count)
@@ -100,12 +101,15 @@ def test_words_whose_keys_collide_stay_apart(db, monkeypatch):
     }
 
 
-def test_tags_and_repeated_words_have_terms_of_their_own():
-    length, terms = fulltext.list_terms({"content": "the cache, the cache", "tags": ["Ops", "two words"]})
-    assert length == 7
-    assert {term for term in terms if not term.isprintable()} == {
-        fulltext.TAG + "ops",
-        fulltext.REPEATED + "cache",
+def test_tags_and_repeated_words_have_terms_of_their_own(db):
+    postings = fulltext.NewPostings()
+    assert postings.add(1, {"content": "the cache, the cache", "tags": ["Ops", "two words"]}) == 7
+    postings.add(2, {"content": "one cache", "tags": []})
+    postings.write(db)
+    terms = [term for (term,) in db.execute("SELECT word FROM terms") if not term.isprintable()]
+    assert {term: set(found) for term, found in fulltext.read(db, terms).items()} == {
+        fulltext.TAG + "ops": {1},
+        fulltext.REPEATED + "cache": {1},
     }
 
 
