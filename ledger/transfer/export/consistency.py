@@ -8,7 +8,7 @@ from pathlib import Path
 from ledger.errors import AUDIT, InputError, IntegrityError, argument, for_program, run
 from ledger.memory.store import Store
 from ledger.proof.bundle import Consistency
-from ledger.proof.checkpoint import Checkpoint
+from ledger.proof.checkpoint import ClaimedCheckpoint
 from ledger.proof.note import NoteError
 from ledger.proof.text import quoted
 from ledger.proof.verifier.consistency import pasted_checkpoint, read_extends
@@ -20,7 +20,7 @@ from ledger.transfer.export.bundle import prove_extension
 _FILE = "exported.json"
 
 
-def read_claims(extends: str | Path | Sequence[str | Path] | None) -> list[Checkpoint]:
+def read_claims(extends: str | Path | Sequence[str | Path] | None) -> list[ClaimedCheckpoint]:
     """Return the unverified checkpoints in `extends`. A `Path` is a file, and a string is a checkpoint's text."""
     claims = []
     for each in [extends] if isinstance(extends, str | Path) else extends or ():
@@ -35,7 +35,7 @@ def read_claims(extends: str | Path | Sequence[str | Path] | None) -> list[Check
     return claims
 
 
-def _read_text(text: str) -> Checkpoint:
+def _read_text(text: str) -> ClaimedCheckpoint:
     try:
         return pasted_checkpoint(text)
     except NoteError as error:
@@ -47,7 +47,7 @@ def _read_text(text: str) -> Checkpoint:
 
 
 def prove_claims(
-    snapshot: Snapshot, claims: Iterable[Checkpoint], warnings: list[str]
+    snapshot: Snapshot, claims: Iterable[ClaimedCheckpoint], warnings: list[str]
 ) -> dict[str, Consistency]:
     """Return each claim's proof by origin. A peer's bundle may also name logs that are absent or behind here."""
     proofs: dict[str, Consistency] = {}

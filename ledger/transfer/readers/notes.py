@@ -16,6 +16,7 @@ from ledger.proof.text import printable
 from ledger.transfer.readers.blocks import LABELS_START, read_blocks
 from ledger.transfer.readers.drafts import Draft, FileWarning, Item, NoteFile, Skipped
 from ledger.transfer.readers.markdown import add_tags, join_titles, read_markdown, trim_lines
+from ledger.transfer.readers.passages import WARNS
 from ledger.transfer.readers.rows import normalize_name, normalize_names, read_metadata, read_time, row_draft
 from ledger.transfer.readers.text import Text
 
@@ -30,9 +31,6 @@ _LABELS = ("createdat", "tags", "type", "category", "categories", "project", "cl
 _BOOKKEEPING = (
     *("alwaysapply", "trigger", "inclusion", "cssclass", "cssclasses", "permalink", "layout"),
     *("updated", "updatedat", "modified", "nodetype", "originsessionid"),
-)
-_WARNING_NAME = re.compile(
-    r"(?i)(?<![a-z])(?:never|not|don['’]?ts?|avoid|forbidden|banned|deprecated|obsolete|anti.?patterns?)(?![a-z])"
 )
 _INDEXES = ("memory", "index", "_index", "readme", "toc")
 _INDEX_LINE = re.compile(
@@ -97,7 +95,7 @@ def _find_place(path: Path, folder: Path | None, has_name: bool) -> list[str]:
     path = Path(os.path.abspath(path))
     root = next((each for each in path.parents if (each / ".obsidian").is_dir()), folder)
     parts = list(path.parent.relative_to(os.path.abspath(root)).parts) if root else []
-    if (root and not has_name) or _WARNING_NAME.search(path.stem):
+    if (root and not has_name) or WARNS.search(path.stem):
         parts.append(path.stem)
     return [printable(part) for part in parts]
 

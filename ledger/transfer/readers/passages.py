@@ -1,8 +1,9 @@
 """Group the blocks under one heading into passages that each mean alone what they meant in the file.
 
 What cannot stand alone stays with its neighbour: a lead-in with what it introduces, code with the text before
-it, a step with the other steps. Only a text's form is read, never its words, so every language fares
-alike. Where the form is unclear, text stays together, which never changes its meaning.
+it, a step with the other steps. Form decides in every language, and where it is unclear, text stays together,
+which never changes its meaning. `Never do this.` has the form of any other fact, so a few words that warn or point
+to a neighbour count too. They can only keep text together, never split it.
 """
 
 import re
@@ -35,6 +36,19 @@ _BOLD = re.compile(r"[^\w*]{0,4}(\*\*|__)[^*\n]{1,200}\1")
 _OPENING_TAG = re.compile(r"<([A-Za-z][\w-]*+)[^<>]*+>")
 # A word or two before a comma, or a short label: the form of `Otherwise,`, `Sin embargo,` and `**Why:**`.
 _OPENER = re.compile(r"[*_]{0,2}(?:\w++(?: \w++)?[,，、]|\w++(?: \w++){0,2}[*_]{0,2}(?:：|:[*_]{0,2}\s))")
+WARNS = re.compile(
+    r"(?i)(?<![a-z])(?:never|not|don['’]?ts?|avoid|forbidden|banned|deprecated|obsolete|anti.?patterns?)(?![a-z])"
+)
+_POINTS_AHEAD = re.compile(
+    r"(?i)\b(?:the following|as follows|below(?! \d)|folgende|siguientes|lo siguiente|suivantes?\W*+$|следующее)|以下|如下"
+    r"|\b(?:these(?: \w++)?|(?:do|of) this)\W*+$|^\W*+(?:(?:\w++ )?things|what)\b[^.!?:\n]*+$"
+    r"|^\W*+(?:these are \w++(?: \w++)?|never|avoid|do not|don['’]?ts?|forbidden)\W*+$"
+)
+_POINTS_BACK = re.compile(
+    r"[*_]{0,2}(?:(?:This|These|That|Those)(?! (?:project|repo|repository|file|document|codebase|app|guide)\b)"
+    r"|It|They|Then|Otherwise|But|However|Instead|Except|Exceptions?|Unless|Because|Or|Nor|And|Also|For example"
+    r"|Examples?|Why|Reason|How to apply|Answer)\b(?!-)"
+)
 
 
 class Passage(NamedTuple):
@@ -65,6 +79,8 @@ class _Group:
     def __init__(self, first: Block) -> None:
         self.blocks = [first]
         self._size = len(first.text)
+        self._reaches_all = _points_ahead(first) and not is_label(first) and not _is_title(first.text)
+        """Whether it speaks of the rest of the section, as `Everything below is obsolete.` does."""
         self._is_open = _may_introduce(first)
         """Whether more prose may still depend on what is here."""
 
@@ -72,7 +88,8 @@ class _Group:
         if block.kind != "hr":
             # After an aside such as `Why:`, it is unclear what the next paragraph speaks of.
             is_aside = block.kind == "paragraph" and _continues(block.text, self.blocks[0].text)
-            self._is_open = is_aside or _may_introduce(block) or (self._is_open and _is_prose(block))
+            stays_open = self._is_open and (self._reaches_all or _is_prose(block))
+            self._is_open = is_aside or _may_introduce(block) or stays_open
             self.blocks.append(block)
             self._size += len(block.text)
 
@@ -81,7 +98,7 @@ class _Group:
         if self._size > _LONGEST_GROUP and not is_label(last):
             return False
         if block.kind == "hr":
-            return is_label(last) or (last is first and _may_introduce(last))
+            return _is_lead(last) or (last is first and _may_introduce(last))
         if block.kind in ("code", "blockquote") or is_label(last):
             return True
         if block.kind in _LISTS:
@@ -96,7 +113,7 @@ class _Group:
         if (
             _may_introduce(block)
             and len(self.blocks) > 2
-            and is_label(first)
+            and _is_lead(first)
             and _may_introduce(self.blocks[1])
         ):
             return True  # under two lead-ins, the outer one may reach this one too
@@ -112,7 +129,7 @@ class _Group:
             return False
         if last.kind == "code":  # text below code mostly explains it
             return not _may_introduce(block) and self._size <= _LONGEST_RUN
-        return self._is_open and (is_label(first) or self._size <= _LONGEST_RUN)
+        return self._is_open and (_is_lead(first) or self._size <= _LONGEST_RUN)
 
 
 def is_label(block: Block) -> bool:
@@ -122,11 +139,21 @@ def is_label(block: Block) -> bool:
     return block.kind == "paragraph" and bool(is_bold or _COLON_END.search(text[-4:]))
 
 
+def _points_ahead(block: Block) -> bool:
+    is_short = block.kind == "paragraph" and len(block.text) <= _LONGEST_LEAD
+    return is_short and bool(_POINTS_AHEAD.search(block.text))
+
+
+def _is_lead(block: Block) -> bool:
+    """Return whether a paragraph surely introduces what follows."""
+    return is_label(block) or _points_ahead(block)
+
+
 def may_head_sections(block: Block, level: int) -> bool:
     """Return whether the last paragraph above a subheading may introduce the subsections. `level` is its section's."""
     # Under the file's title, a few words are a tagline.
     is_words = level > 1 and re.fullmatch(r"[\w '’-]+", block.text) is not None
-    return len(block.text) < _LONGEST_LEAD and (is_label(block) or (is_words and _may_introduce(block)))
+    return len(block.text) < _LONGEST_LEAD and (_is_lead(block) or (is_words and _may_introduce(block)))
 
 
 def _is_title(text: str) -> bool:
@@ -143,15 +170,20 @@ def _answers(text: str, before: str) -> bool:
 
 
 def _may_introduce(block: Block) -> bool:
-    """Return whether a paragraph is a label, a question, or a short line that ends no sentence."""
+    """Return whether a paragraph is a lead-in, a question, or a short line that ends no sentence."""
     text = block.text
-    is_short = len(text) <= _LONGEST_TITLE and not re.search("[:：\n]", text)
-    may_be_title = is_short and not _SENTENCE_END.search(text)
-    return block.kind == "paragraph" and (may_be_title or _is_question(text) or is_label(block))
+    if block.kind != "paragraph":
+        return False
+    if len(text) <= _LONGEST_LEAD and "\n" not in text and not _SENTENCE_END.search(text):
+        if (len(text) <= _LONGEST_TITLE and not re.search("[:：]", text)) or WARNS.search(text):
+            return True
+    return _is_question(text) or _is_lead(block)
 
 
 def _continues(text: str, first: str) -> bool:
-    """Return whether a text starts with an opener or in lower case, and the first text of its group does not."""
+    """Return whether a text points back, or starts with an opener or in lower case unlike the first of its group."""
+    if _POINTS_BACK.match(text):
+        return True
     if _OPENER.match(text):
         return not _OPENER.match(first)
     return text[:1].islower() and not first[:1].islower()
@@ -261,7 +293,7 @@ def _split_lines(block: Block) -> Iterator[Block]:
     if has_stops and titles == [0]:
         yield parts.pop(0)
     elif len(block.text) > _LONGEST_RUN:
-        titles = [at for at in titles if is_label(parts[at]) and len(parts) - at <= _MOST_LINES]
+        titles = [at for at in titles if _is_lead(parts[at]) and len(parts) - at <= _MOST_LINES]
     if titles and len(parts) == len(items):
         parts[titles[0] :] = [parts[titles[0]]._replace(text=_join(parts[titles[0] :]))]
     yield _make_list(parts) if len(parts) > 1 else parts[0]
@@ -314,8 +346,11 @@ def _split_group(group: list[Block]) -> Iterator[Passage]:
 
 
 def _is_inner_lead(text: str) -> bool:
-    is_line = len(text) <= _LONGEST_LEAD and "\n" not in text
-    return is_line and bool(_COLON_END.search(text))
+    """Return whether a list's item may introduce the later ones."""
+    if len(text) > _LONGEST_LEAD or "\n" in text:
+        return False
+    is_short = len(text) <= _LONGEST_TITLE
+    return bool(_COLON_END.search(text) or (is_short and _POINTS_AHEAD.search(text)))
 
 
 def _name_cells(table: Block) -> Block:

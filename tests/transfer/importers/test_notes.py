@@ -115,6 +115,14 @@ def test_what_is_split_keeps_its_context(tmp_path, text, expected):
         "Commands that the agent is not allowed to run\nUse npm\nUse yarn",
         "Never use in production\nDebug mode\nSQLite",
         "Never do this:\nForce-push.\nSkip the tests.",
+        "Never do this.\n\nForce-push.\n\nSkip the tests.",
+        "Never do this.\nForce push to main\nSkip the tests",
+        "Vermeide Folgendes.\n\nAuf main pushen.\n\nTests auslassen.",
+        "- Things to avoid\n- Force-push\n- Skip the tests",
+        "- Never do these.\n- Force-push.\n- Skip the tests.",
+        "Commands that an agent is not allowed to run in this repository at any time\n\nUse npm.",
+        "Deploy on Friday.\n\nThis is forbidden.",
+        "Use mocks.\n\nExcept in billing.",
         "Likes tea\nAllergic to\nnuts\nmilk",
         "Nutze pnpm.\n\n**Warum:** Es ist schnell.\n\nAußer im Shop.",
         "Usa pnpm.\n\nSin embargo, la tienda usa npm.",
@@ -144,6 +152,16 @@ def test_what_cannot_stand_alone_stays_together(tmp_path, text):
 )
 def test_one_fact_on_each_line(tmp_path, lines):
     assert texts(saved(tmp_path / "a.txt", "\n".join(lines))) == lines
+
+
+@pytest.mark.parametrize(
+    "lead", ["Never do this.", "Avoid the following.", "These are forbidden.", "禁止以下操作。"]
+)
+def test_a_sentence_that_points_ahead_stays_with_each_line_below(tmp_path, lead):
+    for suffix in ("md", "txt"):
+        found = texts(saved(tmp_path / f"a.{suffix}", f"{lead}\nForce-push.\nSkip the tests."))
+        assert found[-1].endswith("Skip the tests.")
+        assert all(text.startswith(lead) for text in found)
 
 
 def test_a_possible_title_does_not_make_one_memory_of_a_long_file(tmp_path):
