@@ -106,7 +106,10 @@ def test_verbose_logs_a_traceback_but_no_memory_query_or_argument(memseal):
 
 def test_a_file_error_is_still_reported_as_json():
     Path(".cursor").write_text("a file where setup needs a folder")
-    done = subprocess.run([*MEMSEAL, "setup", "cursor", "--no-semantic", "--json"], **PIPES)
+    unstarted = "from ledger.agents.clients import probe; probe.count_tools = lambda *_: 9; import ledger.cli.__main__"
+    done = subprocess.run(
+        [sys.executable, "-c", unstarted, "setup", "cursor", "--no-semantic", "--json"], **PIPES
+    )
     assert (done.returncode, json.loads(done.stdout)["code"]) == (2, "storage")
 
 
