@@ -66,7 +66,7 @@ def _audit_log(store: Store, log: Log, windows: Windows, audit: Audit) -> None:
                     first = first or f"record {index} says {format_time(time)}, after {format_time(previous)}"
                 previous = time
     if steps:
-        count = f" That happens {steps:,} times." * (steps > 1)
+        count = f" That happens {steps:,} times." if steps > 1 else ""
         audit.warnings.append(
             f"The times in {log.origin} run backwards: {first}.{count} The order is proven, so a clock was wrong."
         )

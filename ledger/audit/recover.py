@@ -41,7 +41,6 @@ from ledger.store.salvage import replace_file, salvage_rows, save_as_evidence
 from ledger.store.snapshot import LogSnapshot
 from ledger.store.state import NOTHING_TRUSTED, Signer, State, TrustedState
 from ledger.store.synced import SyncAdvisor
-from ledger.store.tree import LOG_SPAN
 from ledger.system.progress import Progress, no_progress
 
 _SUMMARIES = {
@@ -194,7 +193,7 @@ def _make_plan(
         "behind": "behind" in kinds,
     }
     reason = next((name for name, applies in reasons.items() if applies), "rotated")
-    settled = state._replace(lost=False).without("shared").without("lostLogs")
+    settled = state._replace(lost=False).without("shared", "lostLogs")
     if reason in ("cloned", "gone", "behind"):
         abandoned = {*state.settings.get("abandonedLogs", ()), *state.settings.get("lostLogs", ()), before}
         settled = settled.with_settings(abandonedLogs=sorted(filter(None, abandoned)))
@@ -320,7 +319,7 @@ def _find_salvage_ranges(plan: _Plan) -> list[tuple[int, int]]:
     skipped: dict[int, Log] = {}
     for no, log in plan.live.held.items():
         if no in kept or log.origin not in irreplaceable:
-            skipped[no] = log._replace(head=log.head._replace(size=LOG_SPAN - 1))
+            skipped[no] = log.with_all_positions()
     return unsigned_ranges(skipped)
 
 

@@ -184,8 +184,9 @@ def _check_all(
     stores: Sequence[Store], check: Callable[[Store], Audit], with_alarms: bool = True
 ) -> AuditReply:
     audit = check(stores[0])
-    for alarm in list_alarms(stores) if with_alarms else ():
-        audit.report("witness", alarm)
+    if with_alarms:
+        for alarm in list_alarms(stores):
+            audit.report("witness", alarm)
     parts = [audit_reply(stores[0], audit)]
     for team in stores[1:]:
         parts.append(part := audit_reply(team, check(team)))

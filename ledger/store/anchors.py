@@ -51,7 +51,7 @@ def _parse_latest(content: bytes) -> tuple[int, str | None]:
     """Return the newer intact slot's sequence number and note. Each call reads every anchor, so this is cached."""
     latest: tuple[int, str | None] = (-1, None)
     for slot in (content[:_SLOT], content[_SLOT:]):
-        crc, _, body = slot.rstrip(b"\0").partition(b" ")
+        crc, _, body = slot.partition(b"\0")[0].partition(b" ")
         if body and crc == b"%08x" % zlib.crc32(body):
             sequence, _, note = body.partition(b" ")
             if int(sequence) > latest[0]:

@@ -1,4 +1,8 @@
-"""The log's tables, and connections that never run SQL which someone else put in the file."""
+"""The log's tables, and connections that never run SQL which someone else put in the file.
+
+Triggers, views and foreign keys are off. SQLite would still maintain an index that someone added, so one stops
+writes until `repair`. The file must be on a local disk, since the WAL does not work over a network share.
+"""
 
 import os
 from functools import cache

@@ -56,6 +56,10 @@ class Log(NamedTuple):
     def span(self) -> range:
         return range(self.start, self.end)
 
+    def with_all_positions(self) -> "Log":
+        """Return a stand-in for `unsigned_ranges`, which makes it pass over every row under this log's number."""
+        return self._replace(head=self.head._replace(size=LOG_SPAN - 1))
+
 
 class Health(NamedTuple):
     held: Mapping[int, Log]
@@ -72,6 +76,7 @@ class Advisor:
         return advise_to_trust(log.signer.key, run("trust", "add", log.signer.key, "--own"))
 
 
+_LOWEST_ROWID, _HIGHEST_ROWID = -(1 << 63), (1 << 63) - 1
 _parse_key = lru_cache(maxsize=256)(parse_key)
 
 
@@ -254,5 +259,6 @@ def unsigned_ranges(held: Mapping[int, Log], state: State | None = None) -> list
     logs = sorted(held.values(), key=lambda log: log.no)
     if state and "logs" in state.settings.get("importing", ()):
         return [(log.end, log.start + LOG_SPAN - 1) for log in logs if log.origin == state.current]
-    starts = [-(1 << 63), *(log.end for log in logs)]
-    return list(zip(starts, [*(log.start - 1 for log in logs), (1 << 63) - 1], strict=True))
+    firsts = [_LOWEST_ROWID, *(log.end for log in logs)]
+    lasts = [*(log.start - 1 for log in logs), _HIGHEST_ROWID]
+    return list(zip(firsts, lasts, strict=True))

@@ -97,9 +97,10 @@ class StoreKeys:
 
     def read(self) -> TrustedState:
         state = self.state()
-        anchors = {
-            origin: note for origin in state.signers if (note := read_anchor(self._file(origin, "anchor")))
-        }
+        anchors = {}
+        for origin in state.signers:
+            if note := read_anchor(self._file(origin, "anchor")):
+                anchors[origin] = note
         return TrustedState(state, anchors, self.erased())
 
     def state(self) -> State:
@@ -213,8 +214,10 @@ def bind(key_dir: Path, database: Path, user: str, keys: StoreKeys | None = None
         make_private_folder(folder)
         binding = Binding(str(database), user, folder.name)
         write_atomically(_binding_file(key_dir, database), json.dumps(binding._asdict()).encode())
-        for other in list_stores(key_dir) if keys else ():
-            # The store has moved here, so free its old path, or it would be reported as lost.
+        if keys is None:
+            return StoreKeys(folder)
+        # The store has moved here, so free its old path, or it would be reported as lost.
+        for other in list_stores(key_dir):
             if other.store == folder.name and other.path != binding.path:
                 remove(_binding_file(key_dir, Path(other.path)))
-        return keys or StoreKeys(folder)
+        return keys

@@ -2,10 +2,10 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import apsw
 
@@ -29,10 +29,16 @@ class PooledConnection:
     An edit that goes round SQLite leaves that health as it was: the signed checkpoints, which records must match.
     """
 
-    def __init__(self, db: apsw.Connection, inode: int) -> None:
-        self.db, self.inode = db, inode
+    def __init__(self, pool: "Pool", db: apsw.Connection, inode: int) -> None:
+        self._pool, self.db, self.inode = pool, db, inode
         self._schema: tuple[int, tuple[Problem, ...]] | None = None
         self._last: _Assessment | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._pool.take_back(self, has_failed=isinstance(error, apsw.Error))
 
     def health(self, trust: TrustedState, advisor: Advisor) -> Health:
         """Return the store's health. Call it inside a transaction."""
@@ -88,32 +94,26 @@ class Pool:
             return None
         return status.st_ino if status.st_size else None
 
-    @contextmanager
-    def borrow(self, inode: int) -> Iterator[PooledConnection]:
-        """Yield a connection to the file that is at the path now. One that raised an SQLite error is not reused."""
+    def borrow(self, inode: int) -> PooledConnection:
+        """Return a connection to the file that is at the path now, for one `with` block."""
         with self._lock:
             conn = self._idle.pop() if self._idle else None
         if conn and conn.inode != inode:
             self._close(conn.db)
             self.close()
             conn = None
-        conn = conn or PooledConnection(self._connect(self._path), inode)
-        reusable = True
-        try:
-            yield conn
-        except apsw.Error:
-            reusable = False
-            raise
-        finally:
-            if reusable and conn.db.in_transaction:
-                with suppress(apsw.Error):
-                    conn.db.execute("ROLLBACK")
-            with self._lock:
-                keep = reusable and not conn.db.in_transaction and len(self._idle) < _MAX_IDLE
-                if keep:
-                    self._idle.append(conn)
-            if not keep:
-                self._close(conn.db)
+        return conn or PooledConnection(self, self._connect(self._path), inode)
+
+    def take_back(self, conn: PooledConnection, *, has_failed: bool) -> None:
+        """Roll back whatever is open. A connection that has raised an SQLite error is not used again."""
+        if not has_failed and conn.db.in_transaction:
+            with suppress(apsw.Error):
+                conn.db.execute("ROLLBACK")
+        with self._lock:
+            if not has_failed and not conn.db.in_transaction and len(self._idle) < _MAX_IDLE:
+                self._idle.append(conn)
+                return
+        self._close(conn.db)
 
     def remove_if_blank(self) -> None:
         if inode := self.inode():

@@ -210,7 +210,8 @@ def _find_strategy(live: LogSnapshot, log: Log) -> IntactLog | None:
         with suppress(*CORRUPTION_ERRORS):
             for leaf in iter_leaves(live.unverified.db, log, choose):
                 frontier.append(leaf)
-                forked |= bool(anchor and anchor.size == frontier.size and anchor.root != frontier.root())
+                if anchor and anchor.size == frontier.size:
+                    forked = anchor.root != frontier.root()
         if (frontier.size, frontier.root()) == (log.head.size, log.head.root):
             return IntactLog(log, choose, forked)
     return None

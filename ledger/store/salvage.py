@@ -57,7 +57,8 @@ def _copy_rows(path: Path, scratch: apsw.Connection) -> bool:
     copied = set()
     with suppress(*CORRUPTION_ERRORS), closing(connect(path)) as old:
         for table, columns in _TABLES.items():
-            insert = f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * (columns.count(',') + 1))})"
+            values = ", ".join("?" for _ in columns.split(","))
+            insert = f"INSERT OR IGNORE INTO {table} VALUES ({values})"
             for order in ("ASC", "DESC"):
                 with suppress(*CORRUPTION_ERRORS, apsw.MismatchError):
                     rows = old.execute(f"SELECT {columns} FROM {table} ORDER BY 1 {order}")

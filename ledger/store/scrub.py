@@ -1,4 +1,8 @@
-"""Remove the last traces of erased records from the file and its WAL."""
+"""Remove the last traces of erased records from the file and its WAL.
+
+`secure_delete` has zeroed the record's space, but the WAL and the index still have its text. A record that another
+program altered may also lie in free space, so the file is then vacuumed.
+"""
 
 import time
 from collections.abc import Callable

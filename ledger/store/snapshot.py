@@ -56,7 +56,8 @@ class Unverified:
         self.db = db
 
     def record(self, pos: int) -> bytes | None:
-        return next((raw for _, raw in self.records(pos, pos, 1)), None)
+        rows = self.records(pos, pos, 1)
+        return rows[0][1] if rows else None
 
     def records(self, first: int, last: int, limit: int) -> list[tuple[int, bytes]]:
         sql = "SELECT pos, CAST(record AS BLOB) FROM entries WHERE pos BETWEEN ? AND ? ORDER BY pos"
@@ -147,8 +148,10 @@ class LogSnapshot:
     def leaf(self, pos: int) -> bytes | None:
         """Return the signed leaf hash, if the tree has it. It outlives an erased or altered record."""
         log, index, db = self.held.get(log_of(pos)), index_of(pos), self.unverified.db
-        leaf = log and read_nodes(db, log.no, [(0, index)]).get((0, index))
-        return leaf if log and leaf and verify_leaves(db, log.no, log.head, {index: leaf}) else None
+        if log is None:
+            return None
+        leaf = read_nodes(db, log.no, [(0, index)]).get((0, index))
+        return leaf if leaf and verify_leaves(db, log.no, log.head, {index: leaf}) else None
 
     def is_erased(self, pos: int) -> bool:
         return bool(self.erased) and self.leaf(pos) in self.erased

@@ -27,5 +27,5 @@ def team_paths(personal: StorePaths, id: str) -> StorePaths:
 
 
 def personal_paths(team: StorePaths, user: str | None) -> StorePaths:
-    """Return the paths of the store that a team's is attached to, given its `ATTACHED_TO`, or else its own."""
+    """Return the paths of the store that a team's is attached to, given its setting `attachedTo`, or else its own."""
     return StorePaths(team.data_dir.parent.parent, team.key_dir, user, "", False) if user else team

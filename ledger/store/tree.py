@@ -93,6 +93,7 @@ def verify_leaves(db: apsw.Connection, log: int, head: Checkpoint, leaves: Mappi
         return set(indexes)
     if len(indexes) == 1:
         return set()
+    # Some leaf or node is wrong. Halve the set until the good leaves are apart from it.
     middle = len(indexes) // 2
     left, right = ({index: leaves[index] for index in half} for half in (indexes[:middle], indexes[middle:]))
     return verify_leaves(db, log, head, left) | verify_leaves(db, log, head, right)
@@ -100,6 +101,7 @@ def verify_leaves(db: apsw.Connection, log: int, head: Checkpoint, leaves: Mappi
 
 def _matches_root(db: apsw.Connection, log: int, head: Checkpoint, leaves: dict[int, bytes]) -> bool:
     """Run RFC 6962's inclusion check for many leaves at once, hashing each shared node once."""
+    # 1. Read the frontier, and each sibling on the leaves' paths that cannot be computed. `n ^ 1` is n's sibling.
     frontier = frontier_nodes(head.size)
     wanted = list(frontier)
     numbers = set(leaves)
@@ -109,6 +111,7 @@ def _matches_root(db: apsw.Connection, log: int, head: Checkpoint, leaves: dict[
         numbers = {n >> 1 for n in numbers if n ^ 1 < width}
     stored = read_nodes(db, log, wanted)
 
+    # 2. Hash the leaves upward, a level at a time. Each path ends in a node of the frontier.
     row = leaves
     try:
         for level in range(head.size.bit_length()):
@@ -119,6 +122,7 @@ def _matches_root(db: apsw.Connection, log: int, head: Checkpoint, leaves: dict[
                 n >> 1: node_hash(row.get(n) or stored[level, n], row.get(n + 1) or stored[level, n + 1])
                 for n in {n & ~1 for n in row if n ^ 1 < width}
             }
+        # 3. Fold the frontier, and compare with the signed root. A wrong leaf or sibling has changed it.
         return Frontier(head.size, [stored[node] for node in frontier]).root() == head.root
-    except KeyError:
+    except KeyError:  # the file lacks a node
         return False

@@ -54,7 +54,9 @@ class LogWriter(LogSnapshot):
         self.latest_memory: tuple[bytes, str | None] | None = None
         """A root, and the `entryHash` of the latest memory under it, cached to save a scan."""
         self.changes = 0
-        self.erasing = self.restored = False
+        """It rises whenever records are stored."""
+        self.erasing = False
+        self.restored = False
         self.vacuum = False
         """Another program changed an erased record, and may have left its text in free space without zeroing it."""
         self._keys = keys
@@ -75,8 +77,9 @@ class LogWriter(LogSnapshot):
         self.require("reads", "writes")
         own = self.own
         assert own is not None and own.frontier is not None  # or a problem would have stopped writes
-        now, previous, clock = format_time(now_ms()), self._previous_hash(own), 0
+        now, previous = format_time(now_ms()), self._previous_hash(own)
         origin, start, records = own.origin, own.start, []
+        clock: int | None = None
         for index, draft in enumerate(drafts, own.head.size):
             random = os.urandom(24).hex()
             data = {"createdAt": now, **draft, "log": origin, "index": index, "nonce": random[:32]}
@@ -85,7 +88,9 @@ class LogWriter(LogSnapshot):
                 data["contentHash"], data["prevHash"] = content_hash(data["content"]), previous
                 data["entryHash"] = previous = entry_hash(data["contentHash"], previous, data["createdAt"])
             else:
-                data["clock"] = clock = min((clock or max(self.read_clock(), self._clock)) + 1, MAX_CLOCK)
+                if clock is None:
+                    clock = max(self.read_clock(), self._clock)
+                data["clock"] = clock = min(clock + 1, MAX_CLOCK)
             raw = canonical(data)
             if len(raw) > MAX_RECORD_BYTES:
                 raise InputError(
@@ -169,9 +174,8 @@ class LogWriter(LogSnapshot):
         log = self.open_log(key)
         if log.frontier is None:
             raise IntegrityError(f"The stored tree of {key.name} is damaged. " + REPAIR, code="store_damaged")
-        anchor, limit = (
-            verify_checkpoint(note or "", str(key)) for note in (self.anchors.get(key.name), log.signer.limit)
-        )
+        anchor = verify_checkpoint(self.anchors.get(key.name, ""), str(key))
+        limit = verify_checkpoint(log.signer.limit or "", str(key))
         if limit and head.size > limit.size:
             raise IntegrityError(
                 f"The key {key.name} is retired; only its first {limit.size} records are trusted.",
@@ -185,9 +189,8 @@ class LogWriter(LogSnapshot):
         if not is_whole or not all(extends(self.db, log.no, head, known) for known in earlier):
             raise ForkError(f"The log {key.name} does not match its checkpoints, up to size {head.size}.")
         self.changes += 1
-        self.held[log.no] = log = log._replace(
-            head=verify_checkpoint(head.note, str(key)) or head, frontier=frontier
-        )
+        head = verify_checkpoint(head.note, str(key)) or head  # without any cosignatures
+        self.held[log.no] = log = log._replace(head=head, frontier=frontier)
         self._changed.add(log.no)
         if not anchor or head.size >= anchor.size:
             self.problems = tuple(p for p in self.problems if (p.kind, p.log) != ("behind", key.name))
@@ -201,12 +204,10 @@ class LogWriter(LogSnapshot):
 
     def discard_staged(self) -> None:
         """Delete the rows of other logs that no checkpoint covers."""
-        own = {
-            no: log._replace(head=log.head._replace(size=LOG_SPAN - 1))
-            for no, log in self.held.items()
-            if log == self.own
-        }
-        for first, last in unsigned_ranges(self._list_signed() | own):
+        kept = self._list_signed()
+        if own := self.own:  # its unsigned rows are no import's, and are set aside as evidence instead
+            kept[own.no] = own.with_all_positions()
+        for first, last in unsigned_ranges(kept):
             self._delete_rows(first, last)
 
     def cut(self, log: Log, head: Checkpoint | None) -> None:
@@ -234,8 +235,8 @@ class LogWriter(LogSnapshot):
         self.db.executemany("INSERT OR REPLACE INTO leaves VALUES (?, ?)", rows)
         records = [r for r in self._to_records(positioned) if self.unverified.record(r.pos) != r.raw]
         self._insert(records)
-        self.vacuum |= bool(records)
-        self.restored |= bool(records)
+        if records:
+            self.vacuum = self.restored = True
         return len(records)
 
     def _to_records(self, positioned: Iterable[tuple[int, Incoming]]) -> list[VerifiedRecord]:

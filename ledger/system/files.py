@@ -93,10 +93,11 @@ def require_replaceable(path: Path) -> None:
 
 def _outlast_readers(change: Callable[[], None], path: Path) -> None:
     """Retry for two seconds on Windows, which neither replaces nor deletes an open file. Most reads are brief."""
-    for _ in range(200 if sys.platform == "win32" else 0):
-        with suppress(PermissionError):
-            return change()
-        time.sleep(0.01)
+    if sys.platform == "win32":
+        for _ in range(200):
+            with suppress(PermissionError):
+                return change()
+            time.sleep(0.01)
     try:
         return change()
     except PermissionError as error:

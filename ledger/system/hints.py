@@ -65,11 +65,13 @@ def command_line(command: Command, paths: StorePaths | None) -> str:
 
 def store_flags(paths: StorePaths | None) -> list[str]:
     """Return the flags that select this store, even where a variable does, since another shell may lack it."""
+    if paths is None:
+        return []
     default, flags = None, []
     with suppress(InputError):
         default = find_paths()
     variables = [name for name, value in os.environ.items() if name.startswith(_VARIABLES) and value.strip()]
-    for name in ("user", "data_dir", "key_dir") if paths else ():
+    for name in ("user", "data_dir", "key_dir"):
         value = getattr(paths, name)
         if value != getattr(default, name, None) or any(each.endswith(name.upper()) for each in variables):
             flags += [f"--{name.replace('_', '-')}", str(value)]

@@ -1,4 +1,7 @@
-"""Locks between threads and processes, which name their holder and can be waited for with a time limit."""
+"""Locks between threads and processes, which name their holder and can be waited for with a time limit.
+
+Waiters queue in the kernel. With SQLite's busy timeout, which polls, some would starve.
+"""
 
 import os
 import sys
@@ -63,7 +66,7 @@ def waiting_at_most(seconds: float) -> Iterator[None]:
 
 
 class _Waiter(threading.Thread):
-    """Sleeps in the kernel for a lock, which has no time limit of its own. Polling would starve some writers."""
+    """Sleeps in the kernel for a lock, which has no time limit of its own."""
 
     def __init__(self, descriptor: int) -> None:
         super().__init__(daemon=True)
@@ -132,7 +135,7 @@ class FileLock:
             return False
         taken = False
         try:
-            taken = self._depth > 0 or self._lock_file(timeout > 0 and wait_for)
+            taken = self._depth > 0 or self._lock_file(wait_for if timeout > 0 else None)
         finally:
             if taken:
                 self._depth += 1
@@ -140,10 +143,10 @@ class FileLock:
                 self._threads.release()
         return taken
 
-    def _lock_file(self, wait_for: Callable[[Callable[[float], bool]], bool] | bool) -> bool:
+    def _lock_file(self, wait_for: Callable[[Callable[[float], bool]], bool] | None) -> bool:
         descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT | BINARY, 0o600)
         if not _lock(descriptor, False):
-            if isinstance(wait_for, bool):
+            if wait_for is None:
                 os.close(descriptor)
                 return False
             if (waiter := self._waiter) and waiter.resume():
@@ -205,7 +208,8 @@ class FileLock:
             log.warning("Waiting for %s, which holds %s.", self.holder(), self._path)
             stamp = file_stamp(self._path)
             while not self.acquire(self._timeout - _REPORT_SECONDS, check):
-                if stamp != (stamp := file_stamp(self._path)) and self._timeout > _REPORT_SECONDS:
+                earlier, stamp = stamp, file_stamp(self._path)
+                if stamp != earlier and self._timeout > _REPORT_SECONDS:  # another holder, or a heartbeat
                     continue
                 raise StorageError(
                     f"Gave up after waiting {self._timeout:g} seconds for {self.holder()}, which holds the lock "

@@ -57,6 +57,12 @@ def create_scratch() -> apsw.Connection:
     return db
 
 
+@contextmanager
+def begin_without_index() -> Iterator[tuple[apsw.Connection, Cursor]]:
+    with closing(connect(":memory:")) as db:
+        yield db, NO_INDEX
+
+
 class IndexFile:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -86,8 +92,8 @@ class IndexFile:
                 if began:
                     raise
         if not began:
-            with closing(connect(":memory:")) as db:
-                yield db, NO_INDEX
+            with begin_without_index() as nothing:
+                yield nothing
 
     def commit(self, db: apsw.Connection) -> None:
         """Commit the transaction that `begin` opened, and seal it. The caller holds the lock."""
@@ -170,10 +176,8 @@ class IndexFile:
             db = _connect_checked(self.path)
             try:
                 read_cursor(db)
-                if (
-                    db.execute("PRAGMA integrity_check(1)" if thorough else "PRAGMA quick_check(1)").get
-                    == "ok"
-                ):
+                check = "integrity_check" if thorough else "quick_check"
+                if db.execute(f"PRAGMA {check}(1)").get == "ok":
                     return True
             finally:
                 checksums.close(db)

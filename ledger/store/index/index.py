@@ -21,7 +21,7 @@ import apsw
 from ledger.errors import REPAIR, MemsealError, StorageError
 from ledger.store.index.checksums import IndexDamagedError, damage_error
 from ledger.store.index.cursor import Cursor, read_cursor
-from ledger.store.index.file import NO_INDEX, IndexFile, create_scratch
+from ledger.store.index.file import NO_INDEX, IndexFile, begin_without_index, create_scratch
 from ledger.store.index.follower import SLICE, Follower
 from ledger.store.index.projection import Indexer
 from ledger.store.index.retry import retry
@@ -149,7 +149,7 @@ class Index:
         return _Standing.BEHIND if cursor.is_behind(snapshot) else _Standing.IN_STEP
 
     def _begin_index(self) -> AbstractContextManager[tuple[apsw.Connection, Cursor]]:
-        return (self.file if self.log.find_keys() else IndexFile(self.log.folder / "no index")).begin()
+        return self.file.begin() if self.log.find_keys() else begin_without_index()
 
     def _check_caught_up(
         self, cursor: Cursor, snapshot: LogSnapshot, wanted: dict[int, int]
@@ -161,8 +161,9 @@ class Index:
             return ()
         message = f"The latest {lacking:,} records are not indexed yet, so this reply may be out of date. "
         with self.file.lock.if_free() as free:
-            cause = "If that lasts, check the disk's free space, and " + REPAIR
-            return (Problem("index", message + (cause if free else f"Wait for {self.file.lock.holder()}.")),)
+            if not free:
+                return (Problem("index", f"{message}Wait for {self.file.lock.holder()}."),)
+        return (Problem("index", message + "If that lasts, check the disk's free space, and " + REPAIR),)
 
     def check(self, *, thorough: bool = False) -> bool:
         """Read the whole index, and return False if it is damaged. The next read or write then rebuilds it."""
@@ -188,8 +189,10 @@ class Index:
     def _index_slices(self, progress: Progress, patience: float | None, thorough: bool) -> None:
         file, done = self.file, 0
         while True:
-            with file.lock if patience is None else file.lock.if_free(patience) as free:
-                if free is False:
+            with ExitStack() as holding:
+                if patience is None:
+                    holding.enter_context(file.lock)
+                elif not holding.enter_context(file.lock.if_free(patience)):
                     return
                 # The key directory is read under the lock, so no erasure that has been answered is missed.
                 with file.begin() as (db, cursor), self.log.read() as snapshot:
@@ -262,9 +265,8 @@ class Index:
                 begin = partial(Writer, db, cursor, Follower(db, self._indexer))
                 with self.log.transact(keys, begin, repairing=repairing) as writer, closing(writer):
                     wanted = {log.no: log.end for log in cursor.due(writer)}
-                    writer.problems += cursor.find_problems(writer) + self._check_caught_up(
-                        cursor, writer, wanted
-                    )
+                    writer.problems += cursor.find_problems(writer)
+                    writer.problems += self._check_caught_up(cursor, writer, wanted)
                     writer.require("reads")
                     if not repairing:
                         writer.require("writes")

@@ -82,8 +82,9 @@ def to_place(name: str) -> Place:
 @lru_cache(maxsize=1024)
 def _parse(name: str, checkout: str) -> Place:
     parts = name.split("/")
-    is_alias = len(parts) > 2 and not _DOMAIN.fullmatch(parts[0])
-    tails = ["/".join(parts[at:]) for at in reversed(range(is_alias, len(parts)))]
+    if len(parts) > 2 and not _DOMAIN.fullmatch(parts[0]):  # the host is an alias
+        parts = parts[1:]
+    tails = ["/".join(parts[at:]) for at in reversed(range(len(parts)))]
     if local := _LOCAL.fullmatch(name):
         tails, checkout = [local[1], name], local[2]
     return Place(int.from_bytes(_hash(name), signed=True), checkout, b"".join(map(_hash, tails)), bool(local))

@@ -1,8 +1,11 @@
 """Apply an import in short transactions, and keep it out of every reply until it is whole.
 
 Copies for the store's own log are first written to a journal in the key directory. A small import is then one
-transaction. A large one sets `IMPORTING`, which makes the index hide its records, and goes on in slices. If it
-is interrupted, the journal's rest is appended later, and the staged rows of other logs are discarded.
+transaction. A large one saves the setting `importing`, which makes the index hide its records, and goes on in
+slices. If it is interrupted, the journal's rest is appended later, and the staged rows of other logs are discarded.
+
+Slices let other writers have their turns. The own log's records are hidden by their `source.at`, and sync does not
+send that log meanwhile. Another log's are stored past its checkpoint, which one last transaction then moves.
 """
 
 import json
