@@ -274,7 +274,7 @@ def errors():
     yield (
         "`command` is the first command that the message suggests, with the flags that select the same store.\n"
         "It is absent if there is none. A word in capitals, such as `ID`, is a placeholder.\n"
-        "A failure that is about one argument also has `argument`, with the library's name for it."
+        "A failure that is about one argument also has `argument`, with its name."
     )
     yield table(("Front end", "A failure"), FAILURES)
     yield table(("Code", "Meaning"), [(f"`{name}`", CODES[name]) for name in typing.get_args(Code)])

@@ -205,14 +205,14 @@ def deprecate(session: Session, id: str) -> None:
     It is marked as disputed, no longer comes unasked, and loses half its fitness. Below 0.2 it is archived: out
     of recall, but not deleted.
     """
-    _show_rating(session, session.existing.deprecate(id))
+    _show_rating(session, session.existing.deprecate(id), is_disputed=True)
 
 
-def _show_rating(session: Session, reply: Reply) -> None:
+def _show_rating(session: Session, reply: Reply, *, is_disputed: bool = False) -> None:
     text = f"{quote(reply['id'])} now has fitness {reply['fitness']:.2f}"
     if reply["archived"]:
         text += ", and is archived. To restore it, " + run("reinforce", reply["id"])
-    elif reply.get("disputed"):
+    elif is_disputed:
         text += ", and is disputed. To take that back, " + run("reinforce", reply["id"])
     text += "."
     if "sameText" in reply:
