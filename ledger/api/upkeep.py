@@ -111,7 +111,8 @@ class _Jobs:
             store.index.catch_up_if_idle()
 
     def _tend(self) -> None:
-        is_thorough, self._rounds = self._rounds % 10 == 0, self._rounds + 1
+        is_thorough = self._rounds % 10 == 0
+        self._rounds += 1
         for store in self._list_stores():
             if is_thorough:
                 finish_pending_tasks(store)

@@ -20,6 +20,7 @@ from ledger.system.locks import waiting_at_most
 from ledger.system.progress import batched
 
 _DELAY = 3.0
+"""Seconds until a flush, unless a write or the end of the process comes first."""
 _PER_EVENT = 10_000
 
 

@@ -27,7 +27,10 @@ from ledger.system.progress import batched
 Action = Literal["archive", "restore", "forget"]
 
 SLICE = 500
-"""How many memories one transaction acts on. Other writers wait for at most one slice."""
+"""How many memories one transaction acts on. Other writers wait for at most one slice.
+
+Each slice of a `forget` is scrubbed. After an interruption, the same command does the rest.
+"""
 _MAX_IDS = 100
 _DONE = {"archive": "archived", "restore": "restored", "forget": "forgotten"}
 

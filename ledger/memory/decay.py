@@ -1,6 +1,7 @@
 """Decay and archival. Each is one event that names a rule and the logs' sizes, not a list of memories.
 
-So the event stays small however many memories it affects.
+So the event stays small however many memories it affects. Time alone changes nothing until a decay runs, and no
+week is charged twice, whichever machines run one. The weeks of an undone decay are due again at the next.
 """
 
 from collections.abc import Callable

@@ -1,11 +1,15 @@
-"""Erasure: who may erase what, and applying every `forget` in a snapshot."""
+"""Erasure: who may erase what, and applying every `forget` in a snapshot.
+
+A machine signs again each `forget` that it applies, and says in `relays` whose it was. That keeps a stolen key's
+erasures from reaching, through a third machine, the one on which the key was dropped: an erasure is final, so the
+dropping machine follows it too, but first writes the memory anew.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ledger.memory.copies import copy_memories
-from ledger.memory.relays import describe_relay, is_disowned
 from ledger.proof.events import Ref
 from ledger.proof.record import Json, is_salvaged
 from ledger.proof.tree import leaf_hash
@@ -64,7 +68,10 @@ def refused_forgets(snapshot: Snapshot) -> list[Forget]:
 
 
 def forgotten_texts(snapshot: LogSnapshot) -> frozenset[str]:
-    """Return the `fingerprint` of each erased memory's `contentHash`, so that imports can skip those texts."""
+    """Return the `fingerprint` of each erased memory's `contentHash`, so that imports can skip those texts.
+
+    These are not synced, so a machine that never held a memory would import its text. `remember` always can.
+    """
     return frozenset(erasure.fingerprint for erasure in snapshot.erased.values())
 
 
@@ -89,8 +96,10 @@ def _drop(writer: Writer, pos: int, leaf: bytes) -> VerifiedRecord | None:
     if raw is not None and leaf_hash(raw) != leaf:
         writer.undo_swap(leaf, raw)
     if leaf not in writer.erased or raw is not None:
-        indexed = queries.id_at(writer, pos)
-        writer.vacuum |= record is None and bool(raw is not None or indexed)
+        if record is None and (raw is not None or queries.id_at(writer, pos)):
+            writer.vacuum = (
+                True  # another program changed or deleted it, and may have left its text in free pages
+            )
         text = fingerprint(record.data["contentHash"]) if record and record.is_memory else "-"
         writer.erase(pos, leaf, text)
     return record
@@ -152,7 +161,7 @@ def _apply_forgets(writer: Writer, only: Collection[bytes] | None) -> None:
         else:
             unsigned[pos] = ref.leaf
             is_new = ref.leaf not in writer.erased and "attachedTo" not in writer.state.settings
-            if is_new and (relay := describe_relay(writer, causes.get(ref, ()))):
+            if is_new and (relay := _describe_relay(writer, causes.get(ref, ()))):
                 relays[pos] = relay
     erase(writer, unsigned, relays)
 
@@ -161,7 +170,7 @@ def _rewrite_disowned(writer: Writer, causes: dict[Ref, list[int]]) -> None:
     """Write anew the memories that only a dropped key wanted erased. While writes are stopped, spare them."""
     memories = {}
     for ref, forgets in causes.items():
-        if ref.leaf not in writer.erased and is_disowned(writer, forgets):
+        if ref.leaf not in writer.erased and _is_disowned(writer, forgets):
             pos = locate(writer, ref)
             record = None if pos is None else writer.verify_one(pos)
             if record and record.is_memory and record.leaf == ref.leaf:
@@ -190,11 +199,41 @@ def _find_copies(snapshot: Snapshot, originals: set[Ref]) -> Iterator[Ref]:
     positions = {(ref.log, ref.position) for ref in originals}
     copies = queries.copies_of(snapshot, map(position_key, originals))
     verified = snapshot.verify(copies)
-    for pos in snapshot.failed.intersection(
-        copies
-    ):  # an edit must not save a copy from its original's `forget`
+    # An edit must not save a copy from its original's `forget`.
+    for pos in snapshot.failed.intersection(copies):
         yield Ref(snapshot.held[log_of(pos)].origin, index_of(pos), snapshot.find_leaves([pos])[pos])
     for copy in verified.values():
         ref = original_of(copy) if copy.is_memory else None
         if ref and (ref in originals or ((ref.log, ref.position) in positions and is_salvaged(copy.data))):
             yield Ref(copy.data["log"], copy.data["index"], copy.leaf)
+
+
+def _describe_relay(snapshot: Snapshot, forgets: Iterable[int]) -> Json | None:
+    """Return the `relays` member for an erasure that follows the events at these positions."""
+    dropped = sorted(origin for origin, signer in snapshot.state.signers.items() if signer.dropped)
+    event = next(iter(snapshot.verify(forgets).values()), None)
+    if event is None:
+        return None
+    return _read_relay(event.data) or {"log": event.data["log"], "dropped": dropped}
+
+
+def _is_disowned(snapshot: Snapshot, forgets: Iterable[int]) -> bool:
+    """Return whether each of these events only passes on the erasure of a key that was dropped here."""
+    disowned, signers = snapshot.state.settings.get("disowned", ()), snapshot.state.signers
+    stolen = {origin for origin in disowned if signers[origin].dropped}
+    relays = [_read_relay(event.data) for event in snapshot.verify(forgets).values()] if disowned else []
+    for relay in relays:
+        if relay is None:
+            return False
+        # An unknown key is one that the thief admitted, unless the relaying machine had already seen the drop.
+        is_thiefs = relay["log"] not in signers and not stolen.issubset(relay["dropped"])
+        if not (relay["log"] in disowned or is_thiefs):
+            return False
+    return bool(relays)
+
+
+def _read_relay(event: Json) -> Json | None:
+    match event.get("relays"):
+        case {"log": str(log), "dropped": list(dropped)} if all(type(each) is str for each in dropped):
+            return {"log": log, "dropped": dropped}
+    return None

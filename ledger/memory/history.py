@@ -37,6 +37,7 @@ _OPS: dict[int, str] = {
     Effect.CARRY_REINFORCEMENTS: "relabel",
 }
 _ENVELOPE = 2500
+"""Room in a reply for what the server adds, and for a warning's commands."""
 
 
 def get_memory(view: View, handle: str, offset: int, chars: int | None) -> Answer[MemoryReply]:

@@ -1,4 +1,7 @@
-"""Resolve a handle to a position. A handle is an id, a unique prefix of one, `ID@LOG`, or `#INDEX@LOG`."""
+"""Resolve a handle to a position. A handle is an id, a unique prefix of one, `ID@LOG`, or `#INDEX@LOG`.
+
+Two logs may hold one id, as when two machines imported the same file. `LOG` is any prefix of a log's hex digits.
+"""
 
 import re
 

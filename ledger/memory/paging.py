@@ -83,11 +83,12 @@ def take_page(
     render: Callable[[View, VerifiedRecord, MemoryState | None], E],
 ) -> Page[E]:
     page: Page[E] = Page()
+    if window.limit == 0:
+        return page
     last = None
     budget = room = None if window.chars is None else window.chars - _ENVELOPE
     first_batch = window.limit + 1 if window.limit >= 0 else _BATCH
-    verified = verify_candidates(view, candidates, page.withheld, first_batch) if window.limit else ()
-    for memory, state, key in verified:
+    for memory, state, key in verify_candidates(view, candidates, page.withheld, first_batch):
         if not matches(memory):
             continue
         if len(page.entries) == window.limit:

@@ -70,6 +70,7 @@ class ReceiptDraft:
         }
         if client := re.sub(r"[^\w.:/@ -]", "_", self._author.client or "", flags=re.ASCII)[:64]:
             event["client"] = client
+        # A long list takes several events, and the first has all the counts.
         targets = [ref.members() | {"count": 1} for ref in self.used[:_MAX_SHOWN]]
         return [
             event | {"shown": [ref.members() for ref in refs], "targets": [] if part else targets}
@@ -92,14 +93,16 @@ def find_receipts(view: View, filters: Filters, handle: str | None, window: Wind
     entries, names = [], dict[Ref, str]()
     for batch in batched(islice(rows, window.limit) if window.limit >= 0 else rows, limit=256):
         records = view.verify(pos for pos, _ in batch)
-        for pos, page.cursor in batch:
+        for pos, cursor in batch:
+            page.cursor = cursor
             if pos not in records:
                 page.withheld.append(pos)
                 continue
             receipt = read_receipt(records[pos].data)
             if receipt and (leaf is None or any(ref.leaf == leaf for ref in receipt.shown)):
                 entries.append(_render(view, records[pos], receipt, names))
-    page.cursor = page.cursor if next(rows, None) else None
+    if next(rows, None) is None:
+        page.cursor = None
     return add_paging(view, page, ReceiptsReply(status="ok", count=len(entries), receipts=entries)).reply
 
 

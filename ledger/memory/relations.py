@@ -73,7 +73,10 @@ def supersede(
     reply: Superseding,
     carried: Carried | None = None,
 ) -> None:
-    """Supersede a memory and its duplicates, or the next recall would show one of them in its place."""
+    """Supersede a memory and its duplicates, or the next recall would show one of them in its place.
+
+    To undo that, supersede the other way round or reinforce the older one. Forgetting the newer one does not.
+    """
     successors = list(iter_successors(writer, older))
     carries = {"carries": carried._asdict()} if carried else {}
     writer.append(relation_event(newer, older, "supersedes") | carries)

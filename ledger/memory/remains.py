@@ -13,7 +13,6 @@ from ledger.memory.replies import Entry, Remaining, ScanReply, Suspect
 from ledger.memory.screening import find_secrets, join_texts
 from ledger.search import fulltext, queries
 from ledger.search.filters import Filters
-from ledger.search.queries import read_recency
 from ledger.search.style import SECRET
 from ledger.search.view import View
 from ledger.store.index.fitness import Effect
@@ -23,6 +22,7 @@ from ledger.store.snapshot import VerifiedRecord
 _MAX_NAMED = 1000
 _MAX_NEEDLES, _SHORTEST_QUOTE = 20, 20
 _AROUND = 60
+_OTHER_ENDS = {Effect.SUPERSEDES: 1, Effect.SUPERSEDED: 0, Effect.RELATED_FROM: 0, Effect.RELATED_TO: 1}
 
 
 def scan(view: View) -> ScanReply:
@@ -87,7 +87,10 @@ def _iter_remains(view: View, memory: VerifiedRecord) -> Iterator[tuple[Verified
                 if needle in join_texts(other.data):
                     yield other, reason
     for other, reason in _iter_linked(home, memory):
-        is_later = (read_recency(home, other.pos), other.pos) > (read_recency(home, memory.pos), memory.pos)
+        is_later = (queries.read_recency(home, other.pos), other.pos) > (
+            queries.read_recency(home, memory.pos),
+            memory.pos,
+        )
         if not (secrets and is_later) or find_secrets(join_texts(other.data)):
             yield other, reason
 
@@ -102,18 +105,11 @@ def _iter_linked(snapshot: Snapshot, memory: VerifiedRecord) -> Iterator[tuple[V
     seen, pending = {memory.pos}, [memory]
     while pending and len(seen) < _MAX_NAMED:
         current = pending.pop()
-        for effect, end in (
-            (Effect.SUPERSEDES, 1),
-            (Effect.SUPERSEDED, 0),
-            (Effect.RELATED_FROM, 0),
-            (Effect.RELATED_TO, 1),
-        ):
+        for effect, end in _OTHER_ENDS.items():
             for _, event in find_relations(snapshot, current, effect):
-                other = (
-                    resolve_end(snapshot, event, end)[1]
-                    if event.relation in ("supersedes", DERIVED_FROM)
-                    else None
-                )
+                if event.relation not in ("supersedes", DERIVED_FROM):
+                    continue
+                other = resolve_end(snapshot, event, end)[1]
                 if other and other.pos not in seen:
                     seen.add(other.pos)
                     pending.append(other)

@@ -171,10 +171,8 @@ def _iter_older(
             continue
         if other := home.verify_one(row.pos):
             is_same_note = file and _is_note(other) and other.data["source"].get("file") == file
-            if not is_same_note and {memory.data["type"], other.data["type"]} != {
-                "correction",
-                "antipattern",
-            }:
+            is_rule_of_it = {memory.data["type"], other.data["type"]} == {"correction", "antipattern"}
+            if not (is_same_note or is_rule_of_it):
                 yield other
 
 

@@ -1,6 +1,6 @@
 """List the sessions that wrote a memory or were shown one."""
 
-from typing import NotRequired, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 from ledger.memory.paging import Page, Window, add_paging
 from ledger.memory.render import machine_of, signer_of
@@ -31,24 +31,44 @@ class SessionsReply(Paged):
     entries: list[SessionEntry]
 
 
-def list_sessions(view: View, session: str | None, window: Window) -> SessionsReply:
-    totals: dict[int, tuple[int, int, int, int, int]] = {}
+class _Total(NamedTuple):
+    """One session's, over all spaces. `pos` is that of a record which names it."""
+
+    last: int
+    pos: int
+    first: int
+    wrote: int
+    receipts: int
+
+
+def _add_up(view: View) -> dict[int, _Total]:
+    totals: dict[int, _Total] = {}
     for space in view.spaces:
         for key, first, last, pos, wrote, receipts in overview.list_sessions(space):
-            was = totals.get(key) or (last, first, view.across(space, pos), 0, 0)
-            totals[key] = max(was[0], last), min(was[1], first), was[2], was[3] + wrote, was[4] + receipts
-    if session is not None:
-        totals = {key: totals[key] for key in totals.keys() & {label_key(session)}}
-    before = queries.parse_cursor(window.cursor, 2)
-    rows = sorted((row for row in totals.values() if not before or (row[0], row[2]) < before), reverse=True)
+            total = totals.get(key) or _Total(last, view.across(space, pos), first, 0, 0)
+            totals[key] = total._replace(
+                last=max(total.last, last),
+                first=min(total.first, first),
+                wrote=total.wrote + wrote,
+                receipts=total.receipts + receipts,
+            )
+    return totals
+
+
+def list_sessions(view: View, session: str | None, window: Window) -> SessionsReply:
+    totals = [total for key, total in _add_up(view).items() if session is None or key == label_key(session)]
+    rows = sorted(totals, reverse=True)
+    if before := queries.parse_cursor(window.cursor, 2):
+        rows = [row for row in rows if (row.last, row.pos) < before]
     page: Page[Entry] = Page()
-    if 0 < window.limit < len(rows):
-        page.cursor = rows[window.limit - 1][0], rows[window.limit - 1][2]
-    rows = rows[: window.limit] if window.limit >= 0 else rows
-    records, entries = view.verify(row[2] for row in rows), []
-    for last, first, pos, wrote, receipts in rows:
+    if 0 <= window.limit < len(rows):
+        rows = rows[: window.limit]
+        page.cursor = (rows[-1].last, rows[-1].pos) if rows else None
+    records, entries = view.verify(row.pos for row in rows), []
+    for last, pos, first, wrote, receipts in rows:
         if pos not in records:
-            page.withheld.append(pos)
+            if pos in view.failed:  # else it is hidden from this reader
+                page.withheld.append(pos)
             continue
         data, name = records[pos].data, read_session(records[pos].data) or ""
         entry = SessionEntry(

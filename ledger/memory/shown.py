@@ -15,6 +15,7 @@ from ledger.store.snapshot import VerifiedRecord
 from ledger.system.progress import batched
 
 _FRAGMENT = 12
+"""How many characters of a text's start identify it."""
 _FEW = 1000
 
 
@@ -25,15 +26,7 @@ def find_in_rows(view: View, rows: Iterable[dict[str, Any]], read: Collection[in
     they have no recognizable part of any, and few were read, all of those count.
     """
     cells = [value for row in rows for value in row.values() if isinstance(value, str | dict)]
-    texts = {
-        text_key(content_hash(cell)) for cell in cells if isinstance(cell, str)
-    }  # as copied to one's own table
-    shown = {
-        memory.leaf: memory
-        for space in view.spaces
-        for memory in space.verify(row[0] for row in queries.find_by_text(space, texts)).values()
-        if not read
-    }
+    shown = {} if read else _find_copied(view, cells)
     output = rest = "\n".join(map(str, cells)).casefold()
     others = []
     for batch in batched(sorted(read) if cells else ()):
@@ -47,7 +40,16 @@ def find_in_rows(view: View, rows: Iterable[dict[str, Any]], read: Collection[in
         text = memory.data["content"].casefold()
         if text[:_FRAGMENT] in rest or any(part in text for part in parts):
             shown[memory.leaf] = memory
-    return list(shown.values()) or (others if len(read) <= _FEW else [])
+    if not shown and len(read) <= _FEW:
+        return others
+    return list(shown.values())
+
+
+def _find_copied(view: View, cells: list[Any]) -> dict[bytes, VerifiedRecord]:
+    """Return the memories whose whole text is a cell, as when it was copied to one's own table."""
+    keys = {text_key(content_hash(cell)) for cell in cells if isinstance(cell, str)}
+    found = (space.verify(row[0] for row in queries.find_by_text(space, keys)) for space in view.spaces)
+    return {memory.leaf: memory for memories in found for memory in memories.values()}
 
 
 def _list_forms(memory: VerifiedRecord) -> list[str]:

@@ -76,9 +76,8 @@ class Spaces:
         return self._personal
 
     def _open(self) -> None:
-        self.finish(
-            self._personal, with_imports=not self._agent
-        )  # an agent's first call must not wait for one
+        # An agent's first call must not wait for an interrupted import.
+        self.finish(self._personal, with_imports=not self._agent)
         if self._agent and self.paths.user == self.paths.configured_user and not self.exists():
             with suppress(MemsealError):  # reads work without a store, and a write reports the cause
                 self.log.create()

@@ -79,7 +79,8 @@ def find_window(snapshot: Snapshot, record: VerifiedRecord) -> WindowMembers | N
 
 def list_stamps(snapshot: Snapshot, span: range, limit: int = -1, *, newest_first: bool = False) -> list[int]:
     sql = "SELECT pos FROM events WHERE op = 'stamp' AND op <> 'access' AND pos >= ? AND pos < ? ORDER BY pos"
-    rows = snapshot.index.execute(f"{sql}{' DESC' * newest_first} LIMIT {limit:d}", (span.start, span.stop))
+    direction = "DESC" if newest_first else "ASC"
+    rows = snapshot.index.execute(f"{sql} {direction} LIMIT {limit:d}", (span.start, span.stop))
     return [pos for (pos,) in rows]
 
 

@@ -12,6 +12,7 @@ from ledger.search.filters import Filters
 from ledger.search.queries import count
 from tests.clock import WEEK, Clock
 from tests.insides import store_of
+from tests.memory.refusals import refused
 from tests.sync.sharing import clone, exported, one_person
 
 
@@ -103,16 +104,14 @@ def test_the_order_of_arrival_does_not_matter(machine, tmp_path):
 
 def test_a_recovered_clone_keeps_pins_archives_and_merges(machine, tmp_path):
     (original := machine("original")).remember("shared")
-    original.sync(tmp_path / "share", encrypt=True)
     ledger = clone(machine, original, "clone")
     original.remember("forked")
     ids = [ledger.remember(text, project=text)["id"] for text in "abc"]
     ledger.pin(ids[:1]), ledger.archive(ids[1:2]), ledger.deprecate(ids[2])
     ledger.project_merge("a", "b"), ledger.project_merge("c", "b"), ledger.project_merge("c", "b", undo=True)
     before = [state(ledger, id) for id in ids], ledger.project_list()
-    original.sync()
     with suppress(IntegrityError):
-        ledger.sync()
+        ledger.import_file(exported(original, tmp_path / "original.json"))
     assert ledger.recover()["copied"] == 3
     assert ([state(ledger, id) for id in ids], ledger.project_list()) == before
     assert ids[2] not in ledger.briefing(project="c")["briefing"]  # it is still a person who disputes it
@@ -147,7 +146,7 @@ def test_many_are_forgotten_in_slices_and_leave_no_text(ledger, monkeypatch, tmp
 def test_a_name_that_fits_two_projects_chooses_neither_and_a_near_miss_is_named(ledger):
     for owner in ("acme", "rival"):
         ledger.remember("A shop's fact", project=f"github.com/{owner}/shop")
-    with pytest.raises(InputError, match="more than one project"):
+    with refused():
         ledger.forget_many(project="shop")
     assert "more than one project" in ledger.recall("fact", project="shop")["note"]
     assert "Did you mean" in ledger.archive(project="github.com/acme/shpo")["warning"]

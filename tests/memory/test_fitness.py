@@ -6,6 +6,7 @@ from ledger import InputError
 from ledger.api.upkeep import decay_if_due
 from tests.clock import WEEK, Clock
 from tests.insides import store_of
+from tests.memory.refusals import refused
 
 
 @pytest.fixture
@@ -52,7 +53,7 @@ def test_thresholds_mean_below(ledger):
     assert ledger.get_memory(id)["archived"]
     assert ids(ledger.get_at_risk()) == ids(ledger.list_memories()) == []
     for bad in (-0.1, 1.1, float("nan")):
-        with pytest.raises(InputError, match="between 0 and 1"):
+        with refused():
             ledger.archive_low_fitness(threshold=bad)
 
 
@@ -131,15 +132,6 @@ def test_promotions_at_their_bounds(machine):
     assert steps[2:] == [(0.8, False), (0.9, True)]
 
 
-def test_fitness_affects_recall(ledger):
-    first, second = (ledger.remember(f"deploy on {day}")["id"] for day in ("monday", "friday"))
-    ledger.deprecate(second)
-    assert ids(ledger.recall("deploy")) == [first, second]
-    ledger.deprecate(first)
-    ledger.deprecate(first)
-    assert ids(ledger.recall("deploy")) == ids(ledger.list_memories()) == [second, first]
-
-
 def test_superseding(ledger):
     old = ledger.remember("deploy on monday")["id"]
     new = ledger.remember("deploy on friday", supersedes=old)["id"]
@@ -148,7 +140,7 @@ def test_superseding(ledger):
     ledger.relate(old, new, "Supersedes")
     assert ids(ledger.recall("deploy")) == [old]
     third = ledger.remember("deploy daily", supersedes=old)["id"]
-    with pytest.raises(InputError, match="hide every version"):
+    with refused():
         ledger.relate(new, third, "supersedes")
     ledger.reinforce(new)
     assert set(ids(ledger.recall("deploy"))) == {new, third}

@@ -9,10 +9,11 @@ from contextlib import closing
 import apsw
 import pytest
 
-from ledger import NotFoundError, StorageError
+from ledger import StorageError
 from ledger.proof.checkpoint import parse_key
 from ledger.proof.verifier.bundle import verify_bundle
 from ledger.store.keydir import StoreKeys
+from tests.memory.refusals import refused
 from tests.store.edits import back_up, database, files_holding, restore, sql, texts
 
 SECRET = "The zqxjvault passphrase is kept by wlkmnbartholomew"
@@ -77,7 +78,7 @@ def test_proofs_stay_valid_and_a_new_export_reports_the_erasure(ledger, secret, 
     done = subprocess.run([*verify, *files], capture_output=True)
     assert done.returncode == 0 and b"erased" in done.stdout.lower()
     assert ledger.verify(secret)["status"] == ledger.forget(secret)["status"] == "forgotten"
-    with pytest.raises(NotFoundError, match="was forgotten"):
+    with refused("forgotten"):
         ledger.get_memory(secret)
 
 

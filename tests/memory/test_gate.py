@@ -5,8 +5,10 @@ import json
 
 import pytest
 
-from ledger import InputError
+from ledger.memory.author import Author
 from tests.clock import shift
+from tests.insides import as_caller
+from tests.memory.refusals import refused
 from tests.memory.screening.test_writes import GUESS, VALUE
 from tests.memory.test_spaces import SHOP, sync, team  # noqa: F401
 
@@ -74,9 +76,9 @@ def test_a_private_memory_never_leaves_its_project_for_an_agent(machine):
         lambda id: away.create_antipattern(correction_id=id),
         lambda id: away.remember("Mine now", supersedes=id),
     ):
-        with pytest.raises(InputError) as refused:
+        with refused("not_allowed") as raised:
             attempt(id)
-        assert refused.value.code == "not_allowed" and "ill" not in str(refused.value).split()
+        assert "ill" not in str(raised.value).split()
     assert home.get_memory(id)["fitness"] == 1 and home.timeline()["count"] == 1
     home.execute("CREATE TABLE copy AS SELECT content FROM memories")
     assert away.query("SELECT * FROM copy")["rows"] == []
@@ -145,9 +147,9 @@ def test_an_agent_cannot_undo_what_a_person_decided(ledger, machine, change, dec
     id = ledger.remember("Never force-push", type="antipattern" if decided == "rule" else "fact")["id"]
     if decided == "pin":
         ledger.pin([id])
-    with pytest.raises(InputError) as refused:
+    with refused("not_allowed"):
         CHANGES[change](agent, id)
-    assert refused.value.code == "not_allowed" and ledger.timeline()["count"] == 2
+    assert ledger.timeline()["count"] == 2
     assert id in briefed(ledger) and ledger.audit()["valid"]
     assert decided == "rule" or ledger.get_memory(id)["fitness"] == 1
     CHANGES[change](ledger, id)  # a person may
@@ -156,7 +158,7 @@ def test_an_agent_cannot_undo_what_a_person_decided(ledger, machine, change, dec
 def test_an_agent_cannot_bring_back_a_pin_that_a_person_replaced(ledger, machine):
     ledger.pin([old := ledger.remember("Deploy on Fridays")["id"]])
     new = ledger.edit(old, content="Never deploy on Fridays")["id"]
-    with pytest.raises(InputError):
+    with refused("not_allowed"):
         machine(agent=True).reinforce(old)
     assert machine(agent=True).reinforce(new)["reinforcementCount"] == 1 and old not in briefed(ledger)
 
@@ -182,5 +184,82 @@ def test_a_pin_is_checked_when_writing_and_never_on_replay(team, machine):  # no
     assert ana.get_memory(id)["supersededBy"] == ben.get_memory(id)["supersededBy"] == newer
     ana.pin([newer])
     sync(ana, ben)
-    with pytest.raises(InputError):
+    with refused("not_allowed"):
         agent.deprecate(newer)
+
+
+@pytest.mark.parametrize("retire", ["archive", "replace"])
+def test_an_agent_cannot_bring_back_a_rule_that_a_person_retired(ledger, machine, retire):
+    agent, id = machine(agent=True), ledger.remember("Never rebase", type="antipattern")["id"]
+    if retire == "archive":
+        ledger.archive([id])
+    else:
+        ledger.edit(id, content="Never merge")
+    for revive in (agent.reinforce, lambda id: agent.restore([id])):
+        with refused("not_allowed"):
+            revive(id)
+    assert id not in briefed(ledger)
+
+
+def test_an_agent_replaces_its_own_copy_of_a_persons_rule_and_leaves_the_rule(ledger, machine):
+    agent, rule = machine(agent=True), ledger.remember("Never rebase", type="antipattern")["id"]
+    copy = agent.remember("Never rebase", type="antipattern")["id"]
+    assert "alsoSupersedes" not in agent.remember("Rebase with care", supersedes=copy)
+    assert rule in briefed(ledger)
+
+
+def test_an_old_version_of_a_private_memory_hands_no_labels_to_another_project(machine):
+    home, away = machine(agent=True, project=SHOP), machine(agent=True, project=BLOG)
+    old = home.remember("Ben was ill", private=True, cues=["why was Ben away"], category="health")["id"]
+    home.remember("Ben is back", supersedes=old)
+    for attempt in (
+        lambda: away.remember("Mine now", supersedes=old, project=BLOG),
+        lambda: away.log_correction("Wrong", "Right", memory_id=old, project=BLOG),
+    ):
+        with refused("not_allowed"):
+            attempt()
+    assert away.timeline()["count"] == 0
+
+
+def test_the_name_of_a_link_is_as_hidden_as_its_memories(machine):
+    home, away = machine(agent=True, project=SHOP), machine(agent=True, project=BLOG)
+    private, plain = home.remember("Ben was ill", private=True)["id"], home.remember("It shipped late")["id"]
+    home.relate(private, plain, "sick leave explains")
+
+    def said(ledger):
+        rows = [ledger.query(f"SELECT * FROM {view}")["rows"] for view in ("relations", "events")]
+        return [json.dumps(each) for each in (ledger.get_memory(plain), *rows)]
+
+    assert all("sick leave" in each for each in said(home))
+    assert not any("sick leave" in each for each in said(away))
+    assert not away.get_memory(plain).keys() & {"warning", "withheld"} and away.chain()["valid"]
+
+
+@pytest.mark.parametrize("role", ["agent", "viewer"])
+def test_a_reader_who_sees_a_mask_never_saves_it(ledger, role):
+    text = f"The demo login has {GUESS}"
+    masked, id = as_caller(ledger, role=role), ledger.remember(text)["id"]
+    (id,) = masked.retag([id], add=["demo"])["ids"]
+    id = masked.edit(id, category="logins")["id"]
+    assert ledger.get_memory(id)["content"] == text and VALUE not in json.dumps(masked.get_memory(id))
+
+
+def test_a_tag_does_not_make_a_text_the_users_own(team, machine):  # noqa: F811
+    ana, _ = team
+    hook = as_caller(ana, role="hook", author=Author("capture", "s"))
+    turn = hook.remember("Asked: why is Ben slow?", type="episodic")["id"]
+    rule = machine("ana", agent=True, project=SHOP).remember("Never ls", type="antipattern")["id"]
+    turn, rule = ana.retag([turn, rule], add=["kept"])["ids"]
+    assert [ana.get_memory(id)["via"] for id in (turn, rule)] == ["capture", "agent"]
+    assert ana.share([turn], team="shop")["count"] == 0 and "by the user" not in line_of(ana, rule)
+    assert "by the user" in line_of(ana, ana.edit(rule, when=["ls*"])["id"])
+
+
+def line_of(ledger, id):
+    return next(line for line in briefed(ledger).splitlines() if id in line)
+
+
+def test_a_disputed_memory_is_not_shared_as_if_it_held(team):  # noqa: F811
+    ana, _ = team
+    ana.deprecate(id := ana.timeline()["entries"][0]["id"])
+    assert ana.share([id], team="shop")["leftOut"] == [{"id": id, "reason": "disputed"}]

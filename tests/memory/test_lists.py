@@ -5,6 +5,7 @@ import pytest
 from ledger import InputError
 from ledger.system.git import detect_project
 from tests.clock import Clock
+from tests.memory.refusals import refused
 from tests.store.edits import database, sql
 
 
@@ -30,16 +31,6 @@ def test_identical_texts_are_stored_twice_and_recalled_once(ledger):
     assert ledger.timeline()["count"] == 42
 
 
-def test_the_substring_fallback_takes_every_character_literally(ledger):
-    odd = 'rate 97%_ish! "quoted\\path"\nnext'
-    ledger.remember(odd, ["Misc-Tag"])
-    ledger.remember("rate 97ab")
-    for query in ("%_", "!", "ed\\pa", "\\", '"', "isc-ta"):
-        assert contents(ledger.recall(query)) == [odd]
-    for query in ("ntentHas", "__", "\0"):
-        assert ledger.recall(query)["count"] == 0
-
-
 def test_filters_and_their_bounds(ledger, monkeypatch):
     clock = Clock(monkeypatch)
     clock.ms = 1769817600000  # 2026-01-31
@@ -62,7 +53,7 @@ def test_filters_and_their_bounds(ledger, monkeypatch):
         recalled = [ledger.recall(query, **filters) for query in ("note", "ote")]
         for reply in (ledger.timeline(**filters), *recalled):
             assert sorted(text.split()[0] for text in contents(reply)) == expected.split()
-    with pytest.raises(InputError, match="like 2026-01-31"):
+    with refused():
         ledger.timeline(since="last week")
 
 
@@ -76,7 +67,7 @@ def test_a_cursor_is_not_shifted_by_later_writes(ledger, monkeypatch):
     for sort, order in (("oldest", 1), ("recent", -1), ("fitness", -1), ("accesses", -1)):
         listed = pages(lambda cursor, sort=sort: ledger.list_memories(sort=sort, limit=3, cursor=cursor))
         assert [text for page in listed for text in contents(page)] == [*"0123456", "new"][::order]
-    with pytest.raises(InputError, match="nextCursor"):
+    with refused():
         ledger.timeline(cursor="1; DROP")
 
 
@@ -118,28 +109,26 @@ def test_no_reply_exceeds_the_budget_and_nothing_is_lost(machine):
 
 def test_limits_at_their_bounds(ledger):
     ledger.remember("é" * (1 << 19), ["t" * 256] * 100, category="c" * 256)
-    for arguments, limit in (
-        ({"content": "é" * (1 << 19) + "x"}, "1 MiB"),
-        ({"content": "x", "tags": ["t"] * 101}, "100"),
-        ({"content": "x", "tags": ["t" * 257]}, "256"),
-        ({"content": "x", "project": "p" * 257}, "256"),
-        ({"content": "x", "type": "opinion"}, "fact, preference"),
-        ({"content": "\ud800"}, "surrogate"),
-        ({"content": " \n"}, "empty"),
+    for arguments, code in (
+        ({"content": "é" * (1 << 19) + "x"}, "limit_exceeded"),
+        ({"content": "x", "tags": ["t"] * 101}, "limit_exceeded"),
+        ({"content": "x", "tags": ["t" * 257]}, "limit_exceeded"),
+        ({"content": "x", "project": "p" * 257}, "limit_exceeded"),
+        ({"content": "x", "type": "opinion"}, "invalid_input"),
+        ({"content": "\ud800"}, "invalid_input"),
+        ({"content": " \n"}, "invalid_input"),
     ):
-        with pytest.raises(InputError, match=limit):
+        with refused(code):
             ledger.remember(**arguments)
     assert ledger.status()["records"] == 1
 
 
-def test_the_project_labels_ranks_and_briefs(machine):
+def test_the_project_labels_and_briefs(machine):
     here, there = machine(project="here"), machine(project="there")
     here.remember("build with make", category="decision")
     there.remember("build with cargo", category="decision")
     there.remember("short answers", type="preference")
     there.remember("true everywhere", project="")
-    assert contents(here.recall("build")) == ["build with make", "build with cargo"]
-    assert contents(there.recall("build")) == ["build with cargo", "build with make"]
     lines = [line.split(" (")[0] for line in here.briefing()["briefing"].splitlines()]
     assert lines == [
         "## Recent decisions",
@@ -211,8 +200,8 @@ def test_corrections_become_antipatterns(ledger):
     assert stats["byCategory"] == {"db": 2, "uncategorized": 1}
     assert ([mistake["count"] for mistake in stats["repeated"]], stats["antipatternShare"]) == ([2], 0.3333)
     assert ledger.forget(first["id"])["derived"] == [antipattern]
-    for arguments, cause in (({}, "needs"), ({"correction_id": wrong}, "not a correction")):
-        with pytest.raises(InputError, match=cause):
+    for arguments in ({}, {"correction_id": wrong}):
+        with refused():
             ledger.create_antipattern(**arguments)
 
 

@@ -8,6 +8,7 @@ from ledger.errors import InputError
 from ledger.memory.validation import build_draft
 from tests.cli.conftest import memseal as memseal
 from tests.insides import store_of
+from tests.memory.refusals import refused
 from tests.sync.teams.spaces import PROJECT, TEAM, form_team
 
 SECRET = "password=Tr0ub4dor&3xK9"
@@ -75,7 +76,7 @@ def test_an_edit_and_a_tag_are_screened_and_stay_in_their_space(machine, tmp_pat
     edited = ana.edit(ours, content="Carts expire daily.")
     leaked = ana.edit(edited["id"], content=f"Carts use {SECRET}")
     assert (edited["space"], leaked["space"], leaked["secrets"]) == (TEAM, "personal", ["password"])
-    with pytest.raises(InputError, match="cannot go to a team"):
+    with refused("secret_refused"):
         ana.retag([edited["id"]], add=[SECRET])
     (tagged,) = ana.retag([edited["id"]], add=["carts"])["ids"]
     assert ana.get_memory(tagged)["space"] == TEAM

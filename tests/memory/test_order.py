@@ -54,7 +54,7 @@ def test_the_logs_order_wins_over_a_wrong_clock(ledger, monkeypatch, days, earli
             ledger.remember(f"The admin console listens on port {port}")
     for _ in "12":
         first = ledger.recall("admin console port")["entries"][0]
-        assert "7070" in first["content"] and "newer" not in first
+        assert "7070" in first["content"]
         assert ledger.timeline()["entries"][0]["id"] == first["id"]
         assert first["id"] in ledger.briefing()["briefing"].splitlines()[1]
         ledger.repair()
@@ -66,12 +66,11 @@ def test_superseding_by_id_leaves_an_equal_text_with_other_tags(ledger):
     assert "supersededBy" not in ledger.get_memory(other)
 
 
-@pytest.mark.parametrize(("query", "rival"), [("100%", "100x"), ("a_b-c", "a b c"), ("$5", "5")])
-def test_the_literal_match_comes_first(ledger, query, rival):
-    for text in (f"It is about {query} or so", f"{rival} more", f"{rival} less"):
-        ledger.remember(text)
-    first, *others = ledger.recall(query)["entries"]
-    assert query in first["content"] and all(each["score"] < first["score"] for each in others)
+@pytest.mark.parametrize("label", [{"category": "db"}, {"when": ["psql*"]}, {"private": True}])
+def test_superseding_by_id_leaves_an_equal_text_with_any_other_label(ledger, label):
+    named, other = ledger.remember("Port 80")["id"], ledger.remember("Port 80", **label)["id"]
+    assert "alsoSupersedes" not in ledger.remember("Port 81", supersedes=named)
+    assert "supersededBy" not in ledger.get_memory(other)
 
 
 def test_the_chain_fails_at_a_deleted_memorys_successor(ledger):

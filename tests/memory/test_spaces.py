@@ -3,10 +3,10 @@
 import httpx2
 import pytest
 
-from ledger import InputError
 from tests.cli.conftest import memseal  # noqa: F401
 from tests.mcp_server.client import PATIENCE, failure_of, reply_of, start, start_http, tool_call
 from tests.mcp_server.test_http import Session
+from tests.memory.refusals import refused
 from tests.memory.screening.test_writes import GUESS
 from tests.store.edits import files_holding, sql
 
@@ -49,7 +49,7 @@ def test_only_the_projects_plain_memories_reach_a_teammate(team):
     ]
     personal.append(ana.create_antipattern(correction_id=personal[6]["id"]))
     assert shared["space"] == "shop" and {reply["space"] for reply in personal} == {"personal"}
-    assert "is not replaced" in personal[8]["note"]
+    assert "supersedes" not in personal[8] and personal[8]["note"]
     sync(ana, ben)
     assert texts(ben) == ["Staging listens on port 5433"]
 
@@ -100,7 +100,7 @@ def test_a_memory_is_acted_on_in_its_own_space(team):
     sync(ben, ana)
     ana.deprecate(old)
     assert ana.remember("Staging listens on port 5433", supersedes=old)["space"] == "shop"
-    with pytest.raises(InputError, match="Only 'Ben' can erase"):
+    with refused("not_allowed"):
         ana.forget(old)
     assert ana.forget_many(project=SHOP, dry_run=True)["count"] == 2
     sync(ana, ben)
@@ -110,13 +110,10 @@ def test_a_memory_is_acted_on_in_its_own_space(team):
     assert not files_holding(ana, "port 5432")
 
 
-def test_a_personal_fact_is_shown_with_the_teams_update_and_can_be_replaced_by_it(team):
+def test_a_personal_memory_that_a_teams_replaces_is_archived(team):
     ana, _ = team
     old = ana.remember("The staging database listens on port 5432", private=True)["id"]
-    new = ana.remember("The staging database now listens on port 5433", similar=True)
-    assert [(each["id"], each["space"]) for each in new["similar"]] == [(old, "personal")]
-    assert new["id"] in [entry.get("newer") for entry in ana.recall("staging database port 5432")["entries"]]
-    ana.relate(new["id"], old, "supersedes")
+    ana.relate(ana.remember("The staging database now listens on port 5433")["id"], old, "supersedes")
     assert ana.get_memory(old)["archived"]
 
 
@@ -194,7 +191,7 @@ def test_a_token_reaches_its_users_spaces_and_no_others(team):
 def test_a_file_is_not_imported_straight_into_a_team(team, tmp_path):
     ana, _ = team
     (notes := tmp_path / "CLAUDE.md").write_text(f"- CI uses {GUESS}\n")
-    with pytest.raises(InputError, match="share"):
+    with refused("not_allowed"):
         ana.in_space("shop").import_file(notes)
     assert texts(ana.in_space("shop")) == []
 

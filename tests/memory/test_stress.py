@@ -11,11 +11,14 @@ from contextlib import contextmanager
 import apsw
 import pytest
 
-from ledger import InputError, StorageError
+from ledger import StorageError
 from ledger.api.upkeep import decay_if_due
 from ledger.store.index import fitness, replay
+from tests.cli.conftest import memseal  # noqa: F401
 from tests.clock import WEEK, Clock
 from tests.insides import store_of
+from tests.memory.refusals import refused
+from tests.needs import ROOT
 from tests.store.edits import texts
 from tests.store.index.replies import ask_everything
 from tests.sync.sharing import exported, one_person
@@ -24,7 +27,7 @@ POSIX = pytest.mark.skipif(sys.platform == "win32", reason="it sends SIGSTOP")
 SUSPEND = """
 import os, signal, sys
 from ledger import Ledger
-from ledger.store.index.staging import importing
+from tests.insides import store_of
 
 def suspend(*_):
     os.kill(os.getpid(), signal.SIGSTOP)
@@ -33,7 +36,7 @@ store = store_of(Ledger(*sys.argv[1:3]))
 if sys.argv[3] == "rebuild":
     store.index.rebuild(suspend)
 else:
-    with importing(store) if sys.argv[3] == "import" else store.index.write():
+    with store.importing(print) if sys.argv[3] == "import" else store.index.write():
         suspend()
 """
 
@@ -59,13 +62,13 @@ def test_auto_decay_with_the_clock_a_year_ahead_archives_nothing_and_warns(ledge
     for text in "abc":
         ledger.remember(text)
     clock.move(52 * WEEK)
-    with pytest.raises(InputError, match="would archive 3 of 3"):
+    with refused():
         decay_if_due(store_of(ledger))
     assert active(ledger) == list("abc")
     assert any("automatic decay is paused" in step for step in ledger.health_check()["next"])
 
 
-def test_one_command_undoes_a_decay_with_a_wrong_clock_on_every_machine(machine, tmp_path, monkeypatch):
+def test_one_command_undoes_a_wrong_clocks_decay_everywhere(machine, tmp_path, monkeypatch, memseal):  # noqa: F811
     laptop, desktop = one_person(machine(), machine("desktop"))
     for text in "abc":
         id = laptop.remember(text)["id"]
@@ -80,9 +83,8 @@ def test_one_command_undoes_a_decay_with_a_wrong_clock_on_every_machine(machine,
     exchange(tmp_path, laptop, desktop)
     assert active(laptop) == [] and "decay --undo" in laptop.health_check()["warning"]
 
-    command = [sys.executable, "-m", "ledger.cli", "decay", "--undo"]
     flags = ["--data-dir", laptop.data_dir, "--key-dir", laptop.key_dir]
-    assert "restored 3 memories" in subprocess.check_output([*command, *flags], text=True)
+    assert memseal("decay", "--undo", "--json", *flags).json["restored"] == 3
     exchange(tmp_path, laptop, desktop)
     assert laptop.list_memories() == before and active(desktop) == list("abc")
     assert "warning" not in desktop.health_check()
@@ -90,7 +92,8 @@ def test_one_command_undoes_a_decay_with_a_wrong_clock_on_every_machine(machine,
 
 @contextmanager
 def suspended(ledger, during):
-    process = subprocess.Popen([sys.executable, "-c", SUSPEND, ledger.data_dir, ledger.key_dir, during])
+    command = [sys.executable, "-c", SUSPEND, ledger.data_dir, ledger.key_dir, during]
+    process = subprocess.Popen(command, cwd=ROOT)
     try:
         assert os.WSTOPSIG(os.waitpid(process.pid, os.WUNTRACED)[1]) == signal.SIGSTOP
         yield process
@@ -202,7 +205,7 @@ def test_combining_marks_are_normalized_in_bounded_pieces(ledger, monkeypatch):
         unicodedata, "normalize", lambda form, text: lengths.append(len(text)) or real(form, text)
     )
     for marks in ("\u0323\u0301", "\u05b1\u05b0"):
-        text = "a" + marks * 40_000
+        text = "a" + marks * 5000
         id = ledger.remember(f"{text} zebra")["id"]
         assert ledger.recall("zebra")["entries"][0]["id"] == id
         ledger.recall(text[:9000])

@@ -25,7 +25,11 @@ class Limits:
 def read_limits() -> Limits:
     name, text = _read_setting(MEMORY_VARIABLES, DEFAULT_MEMORY)
     size = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) *(?:([KMGT])(I?))?B?", text.upper())
-    memory = float(size[1]) * (1024 if size[3] else 1000) ** " KMGT".index(size[2] or " ") if size else 0
+    memory = 0.0
+    if size:
+        number, prefix, is_binary = size.groups("")
+        base = 1024 if is_binary else 1000
+        memory = float(number) * base ** ("", "K", "M", "G", "T").index(prefix)
     if memory < MIN_MEMORY:
         raise InputError(f"{name} is {text!r}. Set it to a size of 16MB or more, such as 512MB or 4GB.")
     name, text = _read_setting(THREADS_VARIABLES, DEFAULT_THREADS)

@@ -23,6 +23,7 @@ from ledger.memory.sql.vtable import add_views
 from ledger.memory.store import Store
 
 FILE = "workspace.db"
+"""The user's own tables. They are not signed, synced or exported, and `forget` does not reach them."""
 _ENVELOPE = 4000
 """The part of the reply budget that is reserved for everything except rows."""
 
@@ -92,7 +93,8 @@ def _execute(call: Call) -> dict[str, Any]:
         call.before_commit()
         db.execute("COMMIT")
     message = f"Done: {changed:,} row{'' if changed == 1 else 's'} inserted, updated or deleted."
-    message += " To see the rows that a statement returns, use query." if returned else ""
+    if returned:
+        message += " To see the rows that a statement returns, use query."
     return {"success": True, "message": message, "executionTime": _elapsed_ms(started), **warnings}
 
 
@@ -136,7 +138,8 @@ def _start(db: apsw.Connection, call: Call, *, single: bool) -> tuple[apsw.Curso
 
     def before_each(cursor: apsw.Cursor, sql: str, bindings: Any) -> bool:
         nonlocal started
-        started += cursor.has_vdbe
+        if cursor.has_vdbe:  # else it is empty, or a comment
+            started += 1
         if single and started > 1:
             raise InputError("A query is one statement. Run one at a time.")
         params = enumerate(cursor.bindings_names, 1) if isinstance(call.params, list) else ()
@@ -159,6 +162,7 @@ def _hash_sql(call: Call) -> str:
 
 
 def _parse_cursor(cursor: str | None, digest: str) -> int:
+    """Return how many rows to skip. The statement runs again for each page, so it needs an ORDER BY."""
     if not cursor:
         return 0
     if not (found := re.fullmatch(rf"([0-9]{{1,15}})\.{digest}", cursor)):
@@ -205,7 +209,8 @@ def _translate_error(error: Exception, call: Call, authorizer: Authorizer) -> Me
         case apsw.FullError() | apsw.IOError() | apsw.CantOpenError() | apsw.ReadOnlyError():
             code: Code = "disk_full" if isinstance(error, apsw.FullError) else "storage"
             return StorageError(f"Cannot use {path}: {text}. Check permissions and free space.", code=code)
-    return InputError(f"SQLite says: {text}{'.' * (text[-1:] != '?')} {_advice(text)}")
+    sentence = text if text.endswith("?") else f"{text}."
+    return InputError(f"SQLite says: {sentence} {_advice(text)}")
 
 
 def _advice(message: str) -> str:

@@ -39,7 +39,7 @@ LOOKUPS = {
     "relations": (),
     "receipts": ("session",),
 }
-"""The columns by which the index can narrow a view."""
+"""The columns by which the index can narrow a view. A test on any other verifies the whole view."""
 IN_TIME_ORDER = ("memories", "corrections")
 INDEXED = {
     "id": "m.id",
@@ -72,11 +72,10 @@ class Views:
 
     @cached_property
     def _view(self) -> View:
-        teams = [Team(**each) for each in self._store.log.settings.get("teams") or ()]
         stores = [
-            (t.name, Store(team_paths(self._store.log.paths, t.id), read_only=True))
-            for t in teams
-            if t.joined
+            (team.name, Store(team_paths(self._store.log.paths, team.id), read_only=True))
+            for team in (Team(**each) for each in self._store.log.settings.get("teams", ()))
+            if team.joined
         ]
         for _, store in stores:
             self._exits.callback(store.close)
@@ -98,13 +97,18 @@ class Views:
         with self._store.log.translate_errors():
             candidates: Iterator[tuple[int, Any]]
             if name in IN_TIME_ORDER:
-                equal |= {"type": "correction"} if name == "corrections" else {}
+                if name == "corrections":
+                    equal["type"] = "correction"
                 found = self._by_time(equal, newest_first, STATE_COLUMNS)
                 candidates = ((row[-1], MemoryState(*row[:-1])) for row in found)
             elif name == "receipts":
                 candidates = list_receipts(self._view.personal, session=equal.get("session"))
             else:
-                ops = ["relate"] if name == "relations" else {value, ""} if column else [None]
+                ops: Collection[str | None] = [None]
+                if name == "relations":
+                    ops = ["relate"]
+                elif column:
+                    ops = {value, ""}  # a malformed event is indexed under the empty `op`
                 candidates = (
                     (self._view.across(space, pos), None)
                     for space in self._view.spaces
@@ -160,7 +164,7 @@ class Views:
             for pos, state in batch:
                 if pos in verified:
                     yield pos, verified[pos], state
-                elif (found := view.resolve(pos))[1] in found[0].failed:
+                elif pos in view.failed:
                     self._withheld[pos] = None
             count = min(count * 2, 512)
 
@@ -168,7 +172,7 @@ class Views:
         if not record.is_memory:
             return
         data = record.data
-        self._salvaged |= is_salvaged(data)
+        self._salvaged = self._salvaged or is_salvaged(data)
         newer = None
         if state.superseded_by is not None:
             newer = self._lazy(lambda: find_replacement(self._view.home(record), record, state)[0])
@@ -192,13 +196,15 @@ class Views:
             self._name_space(record),
             read_via(data),
             read_session(data),
+            int(state.pinned),
+            int(state.disputed > 0),
         )
 
     def _corrections(self, record: VerifiedRecord, _: Any) -> Iterator[Row]:
         data = record.data
         if not record.is_memory or data["type"] != "correction":
             return
-        self._salvaged |= is_salvaged(data)
+        self._salvaged = self._salvaged or is_salvaged(data)
         # One that was stored as plain text has no parts.
         details = data.get("details") or {"correction": data["content"]}
         parts = (details.get(name) for name in ("mistake", "correction", "lesson"))

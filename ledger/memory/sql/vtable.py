@@ -18,7 +18,10 @@ from ledger.memory.sql.views import IN_TIME_ORDER, INDEXED, LOOKUPS, Row, Views
 
 _NUMBERS = {
     "fitness": "REAL",
-    **dict.fromkeys(("access_count", "reinforcement_count", "archived", "log_index", "rank"), "INTEGER"),
+    **dict.fromkeys(
+        ("access_count", "reinforcement_count", "archived", "pinned", "disputed", "log_index", "rank"),
+        "INTEGER",
+    ),
 }
 _ROW_BYTES = 800
 # A plan's flags. Above them is a bit for each column that is used.
@@ -58,11 +61,11 @@ class _Table:
 
     def Connect(self, db: apsw.Connection, *_: str) -> tuple[str, "_Table"]:
         db.vtab_config(apsw.SQLITE_VTAB_INNOCUOUS)  # so that the user's own views may use it
-        columns = ", ".join(
-            f"{column} {_NUMBERS.get(column, 'TEXT')}" + " HIDDEN" * (column not in VIEWS[self._name])
-            for column in self._columns
-        )
-        return f"CREATE TABLE x({columns})", self
+        columns = []
+        for name in self._columns:
+            column = f"{name} {_NUMBERS.get(name, 'TEXT')}"
+            columns.append(column if name in VIEWS[self._name] else f"{column} HIDDEN")
+        return f"CREATE TABLE x({', '.join(columns)})", self
 
     def Disconnect(self) -> None:
         self._cache, self._indexes = None, {}
@@ -81,14 +84,18 @@ class _Table:
         if equalities:
             column = max(equalities, key=lambda c: (c == "id", c in joined, c in LOOKUPS[self._name]))
             plan.set_aConstraintUsage_argvIndex(equalities[column], 1)
-            plan.idxStr, plan.idxNum = column, _JOINED if column in joined else 0
-            plan.estimatedRows = 1 if column == "id" else 100 if column in joined else 50_000
+            plan.idxStr, plan.idxNum, plan.estimatedRows = column, 0, 50_000
+            if column in joined:
+                plan.idxNum, plan.estimatedRows = _JOINED, 100
+            if column == "id":
+                plan.estimatedRows = 1
             plan.estimatedCost = plan.estimatedRows * 100.0
         by_time = plan.nOrderBy == 1 and plan.get_aOrderBy_iColumn(0) == self._columns.index("created_at")
         # The values of an IN list count as joined, and come one after another, not in time order.
         if by_time and self._name in IN_TIME_ORDER and not joined:
             plan.orderByConsumed = True
-            plan.idxNum |= _NEWEST_FIRST if plan.get_aOrderBy_desc(0) else 0
+            if plan.get_aOrderBy_desc(0):
+                plan.idxNum |= _NEWEST_FIRST
         used = {self._columns[number] for number in plan.colUsed}
         if self._name == "memories" and not joined and used <= INDEXED.keys():
             plan.idxNum |= _INDEXED | sum(1 << number for number in plan.colUsed) << _FLAG_BITS

@@ -23,6 +23,7 @@ from ledger.system.locks import on_wait
 Params = Sequence[Any] | Mapping[str, Any] | None
 
 MAX_WORKERS = 4
+"""How many statements of one user run at once. The others wait."""
 _POLL_SECONDS = 0.02
 _START = "import sys; sys.path[:] = sys.argv[1:]; from ledger.memory.sql.worker import serve; serve()"
 
@@ -72,10 +73,8 @@ class Workspace:
 
     def _call(self, kind: str, reader: Reader, **arguments: Any) -> Any:
         paths, index = self._store.log.paths, None
-        with (
-            suppress(MemsealError),
-            self._store.index.read() as snapshot,
-        ):  # catch up here, outside the time limit
+        # The index catches up here, outside the time limit.
+        with suppress(MemsealError), self._store.index.read() as snapshot:
             index = str(self._store.index.file.folder) if snapshot.held else None
         request = {
             "kind": kind,

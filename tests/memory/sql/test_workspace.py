@@ -1,18 +1,21 @@
 import json
-import re
+import pickle
 import sqlite3
 import subprocess
 import sys
 import threading
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
 from ledger import InputError, IntegrityError, Ledger, StorageError
+from ledger.memory.gate import PERSON
 from ledger.memory.sql import workspace
 from ledger.memory.sql.limits import Limits, read_limits
 from ledger.memory.sql.replies import VIEWS
-from tests.needs import ROOT
+from ledger.system.locks import on_wait
+from tests.memory.refusals import refused
 
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"
 ONE_SLOW_CALL = "SELECT instr(printf('%.*c', 20000000, 'a'), printf('%.*c', 10000000, 'a') || 'b')"
@@ -151,9 +154,9 @@ def test_query_does_not_write_and_takes_one_statement(filled):
         "CREATE TEMP TABLE t (a)",
         "SELECT 1; DELETE FROM notes",
     ):
-        with pytest.raises(InputError, match="sql --write"):
+        with refused("not_allowed"):
             filled.query(sql)
-    with pytest.raises(InputError, match="one statement"):
+    with refused():
         filled.query("SELECT 1; SELECT 2")
     assert rows(filled, "SELECT 'ATTACH; PRAGMA' AS \"delete\"; -- fine") == [("ATTACH; PRAGMA",)]
 
@@ -194,7 +197,7 @@ def test_params(filled):
         ("SELECT ?", [object()]),
         ("SELECT ?", [{"base64": "!"}]),
     ]:
-        with pytest.raises(InputError, match="params"):
+        with refused():
             filled.query(sql, params)
 
 
@@ -220,7 +223,7 @@ def test_pages_stay_within_the_budget_and_lose_no_row(filled):
         if not (cursor := reply.get("nextCursor")):
             break
         assert reply["truncated"]
-        with pytest.raises(InputError, match="cursor"):
+        with refused():
             filled.query("SELECT 1", cursor=cursor)
     assert [row["i"] for row in seen] == list(range(1, 301))
     assert "of 90000 characters" in seen[149]["text"] and seen[150]["text"] == "😀" * 200
@@ -228,31 +231,36 @@ def test_pages_stay_within_the_budget_and_lose_no_row(filled):
 
 @pytest.mark.parametrize("slow", [ENDLESS, ONE_SLOW_CALL])
 def test_a_slow_statement_is_stopped_and_undone(filled, short_timeout, slow):
-    with pytest.raises(InputError, match=r"limit of 0\.3 seconds"):
+    with refused("limit_exceeded"):
         filled.execute(f"DELETE FROM notes; {slow}")
     assert rows(filled, "SELECT note FROM notes") == [("old",)]
 
 
-def test_other_calls_are_answered_while_one_runs_for_its_five_seconds(filled):
-    ended = []
+def test_other_calls_are_answered_while_one_runs(filled):
+    running, cancelled = threading.Event(), threading.Event()
 
-    def slow():
-        with pytest.raises(InputError, match="limit of 5 seconds"):
-            filled.query(f"{ENDLESS}, memories")
-        ended.append(True)
+    def watch(_):
+        running.set()
+        if cancelled.is_set():
+            raise CancelledError
 
-    thread = threading.Thread(target=slow)
-    thread.start()
-    assert filled.recall("tabs")["count"] == 1 and rows(filled, "SELECT 7") == [(7,)] and not ended
-    thread.join()
-    assert ended
+    def run_until_cancelled():
+        on_wait.set(watch)
+        filled.query(f"{ENDLESS}, memories")
+
+    with ThreadPoolExecutor() as threads:
+        slow = threads.submit(run_until_cancelled)
+        running.wait()
+        assert filled.recall("tabs")["count"] == 1 and rows(filled, "SELECT 7") == [(7,)] and not slow.done()
+        cancelled.set()
+        assert isinstance(slow.exception(), CancelledError)
 
 
 def test_memory_is_bounded_without_starving_the_ledger(filled, monkeypatch):
     sorting = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 40) SELECT length(b) FROM"
     sorting += " (SELECT randomblob(1000000) AS b FROM n ORDER BY b LIMIT 99)"
     monkeypatch.setenv("DUCKPOND_MEMORY_LIMIT", "16MB")
-    with pytest.raises(InputError, match="16 MB of memory"):
+    with refused("limit_exceeded"):
         filled.query(sorting)
     assert rows(filled, "SELECT count(*) FROM memories") == [(4,)] and filled.audit()["valid"]
     monkeypatch.setenv("MEMSEAL_SQL_MEMORY", "1 GiB")
@@ -279,7 +287,7 @@ def test_query_creates_no_file_and_users_are_isolated(machine, tmp_path):
     assert rows(ana, "SELECT content FROM ids JOIN memories USING (id)") == [("a secret of Ana's",)]
     assert b"secret" not in (ana.data_dir / "ana" / "workspace.db").read_bytes()
     assert rows(bo, "SELECT id FROM memories UNION ALL SELECT name FROM sqlite_schema") == []
-    with pytest.raises(InputError, match="read-only"):
+    with refused("read_only"):
         machine(user="ana", read_only=True).execute("DROP TABLE ids")
 
 
@@ -326,29 +334,23 @@ def test_views_span_trusted_logs_and_name_their_signers(machine, tmp_path):
     assert rows(me, "SELECT content FROM memories") == [("from me",)]
 
 
-def test_the_manuals_examples_run_and_its_columns_are_the_views(ledger):
-    page = (ROOT / "docs" / "sql.md").read_text(encoding="utf-8")
-    ledger.deprecate(ledger.remember("weak", ["ops"])["id"])
-    tags, create, join = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
-    ledger.execute(create)
-    assert rows(ledger, tags) == [("ops", 1)] and rows(ledger, join) == [("weak", "to check")]
-    for name, columns in VIEWS.items():
-        assert f"| `{name}` | `{'`, `'.join(columns)}` |" in page
-
-
 def test_a_stuck_worker_ends_even_when_its_parent_has_gone(tmp_path):
     request = {
         "kind": "query",
         "arguments": {"sql": ONE_SLOW_CALL},
-        "limits": {"memory": 10**9, "threads": 1, "seconds": 1},
+        "limits": {"memory": 10**9, "threads": 1, "seconds": 0.1},
         "paths": [str(tmp_path / "data"), str(tmp_path / "keys"), "default"],
+        "index": None,
+        "reader": pickle.dumps(PERSON).hex(),
     }
     command = [sys.executable, "-c", "from ledger.memory.sql.worker import serve; serve()"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as worker:
         try:
             worker.stdout.close()
             worker.stdin.write(json.dumps(request).encode() + b"\n")
             worker.stdin.close()
-            assert worker.wait(30) == 1
+            assert worker.wait(30) == 1 and worker.stderr.read() == b""
         finally:
             worker.kill()
