@@ -24,7 +24,7 @@ _RULES = (
 _OTHERS = (
     ("Recent decisions", Filters(category="decision"), "recent"),
     ("Recent corrections", Filters(type="correction"), "recent"),
-    ("Most used", Filters(used=True), "accesses"),
+    ("Most used", Filters(used=True), "used"),
 )
 _REST = ("Other recent memories", Filters(), "recent")
 _STOPPED = ("Where work stopped", Filters(flagged=CAPTURED), "recent")

@@ -10,6 +10,8 @@ from ledger.store.index.schema import label_key
 from ledger.store.index.snapshot import Snapshot
 
 ACTIVE = "NOT m.archived AND m.superseded_by IS NULL"
+USES = "m.accesses - m.briefed"
+"""The accesses that show a memory's worth. Counting its own, a briefing would keep at the top what it once showed."""
 PROMOTABLE = f"m.fitness >= {PROMOTED_FROM} AND (m.accesses >= 10 OR m.reinforcements >= 5)"
 
 
@@ -33,6 +35,7 @@ class Filters(NamedTuple):
     pinned: bool = False
     """Only pinned memories."""
     used: bool = False
+    """Only memories that were reinforced, or accessed outside a briefing."""
     session: str | None = None
     flagged: int = 0
     """Only memories with one of these `style` flags."""
@@ -75,7 +78,7 @@ class Filters(NamedTuple):
             ACTIVE: self.active_only,
             PROMOTABLE: self.promotable,
             "m.pinned": self.pinned,
-            "m.accesses + m.reinforcements > 0": self.used,
+            f"{USES} + m.reinforcements > 0": self.used,
             "m.archived": self.archived,
             "m.superseded_by NOT NULL": self.superseded,
         }

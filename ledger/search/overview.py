@@ -10,6 +10,7 @@ from ledger.store.index.snapshot import Snapshot
 from ledger.store.tree import IN_LIST, in_list
 
 _MAX_LABELS = 1000
+_MAX_TAGS = 2000
 
 
 def list_label_examples(snapshot: Snapshot) -> set[int]:
@@ -27,10 +28,12 @@ def list_label_examples(snapshot: Snapshot) -> set[int]:
 def list_sessions(snapshot: Snapshot) -> Iterator[tuple[int, int, int, int, int, int]]:
     """Yield a session's key, first and last time, one position, and its numbers of memories and of receipts.
 
-    A session that has both comes twice.
+    A session that has both comes twice. An imported or relabelled memory counts at `decay_start`, when it was
+    written here, and not at its own date.
     """
     return snapshot.rows(
-        "SELECT session, min(at), max(at), max(pos), count(*), 0 FROM memories WHERE session NOT NULL GROUP BY session"
+        "SELECT session, min(decay_start), max(decay_start), max(pos), count(*), 0 FROM memories m"
+        f" WHERE session NOT NULL AND {snapshot.gate.condition} GROUP BY session"
         " UNION ALL SELECT session, min(r.at), max(r.at), max(pos), 0, count(*)"
         " FROM receipts r CROSS JOIN events USING (pos) GROUP BY session"
     )
@@ -38,11 +41,12 @@ def list_sessions(snapshot: Snapshot) -> Iterator[tuple[int, int, int, int, int,
 
 def find_by_leaves(snapshot: Snapshot, filters: Filters, leaves: Collection[str]) -> set[int]:
     """Return the matching memories whose first version has one of these leaf hashes, given in hex."""
+    if not leaves:
+        return set()
     where, params = filters.sql(snapshot)
     is_named = "ifnull(first_leaf, leaf) IN (SELECT unhex(value) FROM json_each(?))"
     sql = f"SELECT pos FROM memories m WHERE {where} AND {is_named}"
-    rows = snapshot.index.execute(sql, (*params, json.dumps(list(leaves)))) if leaves else ()
-    return {pos for (pos,) in rows}
+    return {pos for (pos,) in snapshot.index.execute(sql, (*params, json.dumps(list(leaves))))}
 
 
 Having = Literal["archived", "superseded", "pinned", "related", "labelled"] | int
@@ -55,7 +59,6 @@ _CONDITIONS: dict[Having, str] = {
     "related": f"pos IN (SELECT target FROM touches WHERE effect = {Effect.RELATED_TO:d})",
     "labelled": "type <> 'fact' OR category NOT NULL OR project NOT NULL",
 }
-_MAX_TAGS = 2000
 
 
 def list_memories(snapshot: Snapshot, among: Sequence[int], having: Having) -> list[int]:

@@ -7,11 +7,8 @@ from typing import Any, cast
 
 from ledger.errors import InputError, argument, for_program
 from ledger.proof.events import Ref
-from ledger.proof.members import is_private, read_folder
-from ledger.proof.record import Json
-from ledger.search.filters import ACTIVE, Filters
+from ledger.search.filters import ACTIVE, USES, Filters
 from ledger.store.index.fitness import ARCHIVED_BELOW, WEEK_MS, Effect, MemoryState
-from ledger.store.index.projects import project_key
 from ledger.store.index.replay import NOT_UNDONE
 from ledger.store.index.schema import STATE_COLUMNS, label_key, text_key
 from ledger.store.index.snapshot import Snapshot, Writer
@@ -25,7 +22,8 @@ _ORDERS = {
     "fitness": ("m.fitness",),
     "weakest": ("-m.fitness",),
     "accesses": ("m.accesses",),
-    "proven": ("m.fitness", "m.accesses"),
+    "used": (USES,),
+    "proven": ("m.fitness", USES),
 }
 
 Cursor = tuple[int, ...]
@@ -92,8 +90,11 @@ def count(snapshot: Snapshot, filters: Filters, spans: Sequence[range] | None = 
 
 def within(spans: Sequence[range] | None) -> str:
     """Return the condition that `m.pos` lies in one of the ranges. None allows any."""
-    tests = (f"+m.pos BETWEEN {span.start} AND {span.stop - 1}" for span in spans or ())
-    return "1" if spans is None else f"({' OR '.join(tests) or '0'})"
+    if spans is None:
+        return "1"
+    # The + keeps SQLite from walking a whole log by position, where another index is narrower.
+    tests = (f"+m.pos BETWEEN {span.start} AND {span.stop - 1}" for span in spans)
+    return f"({' OR '.join(tests) or '0'})"
 
 
 def _column(snapshot: Snapshot, sql: str, *params: str | int) -> list[int]:
@@ -234,17 +235,6 @@ def duplicates(
     return [other for _, other in found if other.is_memory and other.data["contentHash"] == digest]
 
 
-def active_duplicates(snapshot: Snapshot, memory: VerifiedRecord) -> list[VerifiedRecord]:
-    """Return the active memories that are plain copies of this one: they have its text and its labels."""
-    found = duplicates(snapshot, memory, active_only=True)
-    return [other for other in found if _read_labels(other.data) == _read_labels(memory.data)]
-
-
-def _read_labels(memory: Json) -> tuple[object, ...]:
-    tags = {tag.casefold() for tag in memory["tags"]}
-    return project_key(memory), read_folder(memory), memory["type"], tags, is_private(memory)
-
-
 def copies_of(snapshot: Snapshot, keys: Iterable[int]) -> list[int]:
     """Return the memories that were copied from the records with these position keys."""
     return _column(snapshot, f"SELECT pos FROM copies WHERE original {IN_LIST}", *in_list(keys))
@@ -256,8 +246,12 @@ def copies_in(snapshot: Snapshot, span: range) -> list[int]:
 
 def events_by_op(snapshot: Snapshot, op: str | None = None) -> Iterator[int]:
     """Yield the events with this `op`, or all events. Malformed events are indexed under the empty `op`."""
-    where = "1" if op is None else "op = ?" if op == "access" else "op = ? AND op <> 'access'"
-    rows = snapshot.rows(f"SELECT pos FROM events WHERE {where}", [] if op is None else [op])
+    if op is None:
+        rows = snapshot.rows("SELECT pos FROM events")
+    elif op == "access":
+        rows = snapshot.rows("SELECT pos FROM events WHERE op = 'access'")
+    else:  # SQLite uses a partial index only when the query repeats its condition
+        rows = snapshot.rows("SELECT pos FROM events WHERE op = ? AND op <> 'access'", [op])
     return (pos for (pos,) in rows)
 
 
@@ -273,8 +267,8 @@ def events_affecting(snapshot: Snapshot, target: int, effect: Effect) -> list[in
 
 def event_targets(snapshot: Snapshot) -> Iterator[tuple[int, int]]:
     """Yield each event other than an access, once with each memory that it affects."""
-    sql = "SELECT pos, target FROM touches CROSS JOIN events USING (pos) WHERE effect <> ?"
-    return snapshot.rows(sql, (int(Effect.ACCESS),))
+    sql = "SELECT pos, target FROM touches CROSS JOIN events USING (pos) WHERE effect NOT IN (?, ?)"
+    return snapshot.rows(sql, (int(Effect.ACCESS), int(Effect.BRIEFED)))
 
 
 def list_forgets(snapshot: Snapshot, leaves: Iterable[bytes] | None) -> list[tuple[int, Ref, str | None]]:

@@ -1,3 +1,11 @@
+import pytest
+
+from ledger.memory.author import Author
+from ledger.memory.receipts import ReceiptDraft
+from tests.insides import as_caller, spaces_of
+from tests.memory.test_spaces import SHOP, team  # noqa: F401
+
+
 def lines(ledger, **options):
     return ledger.briefing(**options)["briefing"].splitlines()
 
@@ -25,3 +33,34 @@ def test_the_project_comes_before_global_preferences_and_gets_most_room(machine)
     everywhere = shown.index("## Preferences, for all projects")
     assert used in shown[shown.index("## Most used") + 1]
     assert not any("Taste" in line for line in shown[:everywhere]) and everywhere > len(shown) / 2
+
+
+def brief_by_library(agent):
+    agent.briefing()
+
+
+def brief_with_a_receipt(agent, tool="briefing"):
+    receipt = ReceiptDraft(tool, Author("agent", "s"))
+    as_caller(agent, receipt=receipt).briefing()
+    spaces_of(agent).issue(receipt, receipt.nonce)
+
+
+def brief_by_hook(agent):
+    brief_with_a_receipt(agent, "hook:start")
+
+
+@pytest.mark.parametrize("brief", [brief_by_library, brief_with_a_receipt, brief_by_hook])
+@pytest.mark.parametrize("project", [SHOP, "blog"], ids=["team", "personal"])
+def test_a_briefing_counts_as_an_access_but_promotes_nothing(team, machine, brief, project):  # noqa: F811
+    agent = machine("ana", project=project, agent=True)
+    old = [agent.remember(f"Old {type}", type=type)["id"] for type in ("fact", "antipattern")]
+    for _ in range(3):
+        brief(agent)
+    assert [agent.get_memory(id)["accessCount"] for id in old] == [3, 3]
+    assert agent.get_memory(old[0])["history"][-1]["count"] == 3
+    agent.retag(old, add=["kept"])
+    for type in ("fact", "antipattern"):
+        agent.remember(f"New {type}", type=type)
+    shown = agent.briefing()["briefing"]
+    assert "## Most used" not in shown
+    assert all(shown.index(f"New {type}") < shown.index(f"Old {type}") for type in ("fact", "antipattern"))

@@ -30,6 +30,15 @@ def test_a_change_of_labels_keeps_the_date_the_order_and_the_review_marks(ledger
     assert ledger.audit()["valid"]
 
 
+def test_a_session_is_dated_by_when_it_ran(ledger, machine, tmp_path):
+    (file := tmp_path / "notes.jsonl").write_text(json.dumps({"content": "Old", "createdAt": "2020-01-15"}))
+    ledger.import_file(file)
+    machine().retag([ledger.timeline()["entries"][0]["id"]], add=["kept"])
+    retagged, imported = ledger.sessions()["entries"]
+    assert (retagged["via"], imported["via"]) == ("person", "import")
+    assert retagged["first"] >= imported["first"] > "2021"
+
+
 def test_a_relabelled_memory_stays_done_in_its_queue(ledger):
     id = ledger.log_correction("Used npm", "Use pnpm")["id"]
     ledger.mark_reviewed("corrections", [id])

@@ -235,7 +235,8 @@ def read_clock(db: apsw.Connection) -> int:
 def _list_effects(event: Event) -> list[tuple[Ref, Effect, int]]:
     match event.op:
         case "access":
-            return [(ref, Effect.ACCESS, n) for ref, n in zip(event.targets, event.counts, strict=True)]
+            effect = Effect.BRIEFED if event.is_briefing else Effect.ACCESS
+            return [(ref, effect, n) for ref, n in zip(event.targets, event.counts, strict=True)]
         case "deprecate" if not event.intent:
             return [(event.targets[0], Effect.DEPRECATE, BY_PERSON if event.by_person else BY_AGENT)]
         case "reinforce" | "deprecate" | "undo" | "pin" | "unpin" | "clear":
