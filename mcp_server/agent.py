@@ -4,72 +4,69 @@ from dataclasses import replace
 from typing import Any
 
 from ledger.system.git import Workplace
-from mcp_server.tools import Tool
+from mcp_server.tools import CUES_ADVICE, Tool
 
 Reply = dict[str, Any]
 
 # Each listed tool's description, and the arguments that are listed. The others are still accepted.
 _LISTED: dict[str, tuple[str, dict[str, str]]] = {
     "recall": (
-        "Search what earlier sessions learned: how this project is built, run and deployed, past decisions and "
-        "fixes, the user's preferences. Call it before you start a task, when an error is new to you, and before "
-        "you ask the user something they may have told you. No entries means that nothing relevant is stored. "
-        "If an entry has `newer`, a later memory may have replaced it.",
+        "Search what earlier sessions learned about this project and the user: how-tos, decisions, fixes, "
+        "preferences. Call it before a task, on a new error, and before asking the user. "
+        "No entries means that nothing relevant is stored.",
         {
             "query": "A question, keywords, or a pasted error",
             "limit": "Default 5",
             "minScore": "0 to 1. Default 0.3",
             "since": "ISO date",
-            "project": 'To search another project. "*" means all',
+            "project": 'Another project, or "*" for all',
         },
     ),
     "remember": (
-        "Save what a later session would otherwise have to find out again: a fact, a decision and its reason, a fix, "
-        "a preference. One self-contained statement a call, naming what it is about. Skip what the code or git "
-        "history already shows, and never store secrets. If the reply has `similar`, follow its note.",
+        "Save what a later session would have to find out again: a fact, a decision and its reason, a fix, a "
+        "preference. One self-contained statement a call. Skip what the code or git already shows, and secrets. "
+        "If the reply has `similar`, follow its note.",
         {
             "content": "",
+            "cues": CUES_ADVICE,
             "tags": "One to three topics",
             "type": "An antipattern is something never to do",
-            "project": 'Leave out for this project. "" means everywhere',
-            "supersedes": "id of the memory that this makes outdated",
+            "project": 'Default: this one. "" means everywhere',
+            "supersedes": "id of the memory that this replaces",
             "when": 'Globs of commands or paths to show it before, like "git push*". An antipattern stops them once',
             "private": "Keep it from the team",
         },
     ),
     "log_correction": (
-        "Call when the user corrects you or you find that you were wrong, so that it does not happen again.",
+        "Call when the user corrects you, or you find that you were wrong.",
         {
             "mistake": "",
             "correction": "",
-            "memoryId": "id of a memory that was wrong, to replace it",
+            "cues": "As for remember",
+            "memoryId": "id of a wrong memory to replace",
             "private": "",
         },
     ),
     "briefing": (
-        "Pinned rules, preferences and recent decisions for this project. Call it once at the start of a session, "
-        "unless you were already given a briefing.",
+        "Rules, preferences and recent decisions. Call it once, at the start of a session.",
         {},
     ),
     "check_antipatterns": (
-        "Before a risky change or command, list the known mistakes that apply, if any.",
+        "Before a risky step, list the known mistakes that apply.",
         {"task": "What you are about to do"},
     ),
-    "get_memory": (
-        "Read one memory whole, when recall showed only a passage of it.",
-        {"id": "", "offset": ""},
-    ),
+    "get_memory": ("Read a truncated memory whole.", {"id": "", "offset": ""}),
     "relate": (
-        "Mark a memory as replaced by another, with relation `supersedes`.",
-        {"from": "id of the newer memory", "to": "id of the outdated one", "relation": ""},
+        "Replace a memory by another, with relation `supersedes`.",
+        {"from": "The newer id", "to": "The older id", "relation": ""},
     ),
-    "deprecate": ("A memory misled you, and you have nothing to replace it with: rank it lower.", {"id": ""}),
-    "verify": (
-        "Prove that one memory is unaltered, when the user asks.",
+    "deprecate": (
+        "A memory is wrong, and you have nothing to replace it with. It stops coming unasked.",
         {"id": ""},
     ),
+    "verify": ("Prove that one memory is unaltered, when the user asks.", {"id": ""}),
 }
-LISTED = frozenset(_LISTED)
+_DONE_BY_HOOKS = {"briefing", "check_antipatterns"}
 
 DEFAULTS: dict[str, Reply] = {
     "recall": {"limit": 5, "min_score": 0.3, "passage_chars": 450},
@@ -78,38 +75,19 @@ DEFAULTS: dict[str, Reply] = {
 """Keywords for the `Ledger`'s methods, unless the call gives them."""
 
 _SHORTENED = {
-    "recall",
-    "remember",
-    "log_correction",
-    "create_antipattern",
-    "check_antipatterns",
-    "get_memory",
-}
+    "recall", "get_memory", "briefing", "check_antipatterns",
+    "remember", "log_correction", "create_antipattern", "deprecate",
+}  # fmt: skip
 _UNTELLING = {
-    *(
-        "query",
-        "count",
-        "totalEntries",
-        "contentHash",
-        "prevHash",
-        "entryHash",
-        "leafHash",
-        "index",
-        "log",
-        "length",
-    ),
-    *(
-        "createdAt",
-        "client",
-        "session",
-        "machine",
-        "source",
-        "history",
-        "details",
-        "accessCount",
-        "reinforcementCount",
-    ),
-}
+    "query", "count", "totalEntries", "length", "accessCount", "reinforcementCount",
+    "contentHash", "prevHash", "entryHash", "leafHash", "index", "log",
+    "createdAt", "client", "session", "machine", "source", "history", "details",
+}  # fmt: skip
+
+
+def list_names(*, has_hooks: bool) -> set[str]:
+    """Return the tools that are listed unless `--tools` chooses them. Every other tool still answers."""
+    return _LISTED.keys() - _DONE_BY_HOOKS if has_hooks else set(_LISTED)
 
 
 def describe(tool: Tool) -> Tool:
@@ -122,10 +100,15 @@ def describe(tool: Tool) -> Tool:
     return replace(tool, description=description, arguments=tuple(arguments))
 
 
-def shorten(tool: str, reply: Reply, here: Workplace) -> Reply:
+def shorten(tool: str, reply: Reply, here: Workplace, *, has_teams: bool) -> Reply:
+    """Return the reply without the members that tell a model nothing."""
     if tool not in _SHORTENED:
         return reply
     short = _shorten_memory(reply, here) if tool == "get_memory" else _drop(reply, _UNTELLING)
+    if not has_teams:
+        short.pop("space", None)
+    if short.get("archived") is False:
+        del short["archived"]
     if "entries" in reply:
         short["entries"] = [
             _drop(_shorten_memory(entry, here), {"tags", "supersedes"}) for entry in reply["entries"]
@@ -142,9 +125,12 @@ def _shorten_memory(memory: Reply, here: Workplace) -> Reply:
     """Keep the labels that tell something: not the usual type, this project, or a fitness that is still high."""
     usual = {"type": "fact", **here._asdict(), "archived": False, "tags": [], "relations": []}
     dropped = {name for name, value in usual.items() if memory.get(name) == value}
-    dropped |= {"signer"} if "author" in memory or memory.get("signer") == "me" else set()
-    dropped |= {"via"} if memory.get("via") != "capture" else set()
-    dropped |= {"fitness"} if memory["fitness"] > 0.5 else set()
+    if "author" in memory or memory.get("signer") == "me":
+        dropped.add("signer")
+    if memory.get("via") != "capture":
+        dropped.add("via")
+    if memory["fitness"] > 0.5:
+        dropped.add("fitness")
     return {"id": memory["id"], "date": memory["createdAt"][:10], **_drop(memory, _UNTELLING | dropped)}
 
 

@@ -16,9 +16,9 @@ class _Batch:
     missing: int
 
     def encode(self) -> bytes:
-        return (
-            b"" if self.missing or not self.answers else b"[%s]\n" % b",".join(map(bytes.strip, self.answers))
-        )
+        if self.missing or not self.answers:
+            return b""
+        return b"[" + b",".join(answer.strip() for answer in self.answers) + b"]\n"
 
 
 class Batches:
@@ -45,6 +45,7 @@ class Batches:
             batch = self._waiting[request_id].popleft()
             if not self._waiting[request_id]:
                 del self._waiting[request_id]
-            batch.answers += [answer] if answer else []
+            if answer:
+                batch.answers.append(answer)
             batch.missing -= 1
             return batch.encode()

@@ -1,4 +1,8 @@
-"""Streamable HTTP at /mcp. The mcp package speaks the protocol; this authenticates each request."""
+"""Streamable HTTP at /mcp. The mcp package speaks the protocol; this authenticates each request.
+
+A request's token decides its user. There is no TLS, which is a proxy's job, no OAuth, no CORS, and no limit on
+guesses at a token. The package ends a session that was idle for 30 minutes, and its client then starts another.
+"""
 
 import codecs
 import hmac

@@ -59,7 +59,8 @@ def read_messages(chunks: Iterable[bytes]) -> Iterator[tuple[Message | Refusal, 
     line = bytearray()
     for piece in pieces:
         line += piece
-        if len(line) - line.endswith(b"\n") > MAX_REQUEST_BYTES:
+        size = len(line) - 1 if line.endswith(b"\n") else len(line)
+        if size > MAX_REQUEST_BYTES:
             head, tail = bytes(line[:_END_BYTES]), bytes(line[-_END_BYTES:])
             line.clear()
             # Answer at once, unless the id that the client is waiting on is still to come.
@@ -175,7 +176,8 @@ def _find_problem(message: Message) -> str | None:
     for _ in range(MAX_DEPTH):
         below: list[Any] = []
         for container in level:
-            for value in (*container, *container.values()) if isinstance(container, dict) else container:
+            values = [*container, *container.values()] if isinstance(container, dict) else container
+            for value in values:
                 if isinstance(value, dict | list):
                     below.append(value)
                 elif isinstance(value, str) and _SURROGATE.search(value):

@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from ledger.errors import MemsealError
 from ledger.system.hints import for_terminal
@@ -12,7 +13,10 @@ from ledger.system.logs import log, log_to_stderr
 from ledger.system.paths import StorePaths, find_paths
 from mcp_server.opening import Opening
 from mcp_server.options import Options, read_options, warn_of_ignored_variables
-from mcp_server.pipes import Pipes
+from mcp_server.pipes import Pipes, claim_standard_streams
+
+if TYPE_CHECKING:
+    from mcp_server.ledgers import OpenStores
 
 FLUSH_SECONDS = 5
 
@@ -25,7 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         warn_of_ignored_variables()
         if options.user:
             os.environ["MEMSEAL_USER"] = options.user  # the configured user, unlike those that calls name
-        _serve(options, paths := find_paths(options.data_dir, options.key_dir, options.user))
+        paths = find_paths(options.data_dir, options.key_dir, options.user)
+        _run(options, paths)
     except MemsealError as error:
         log.debug("The server stopped (%s)", error.code, exc_info=True)
         print(f"memseal-mcp: {for_terminal(error.message, paths)}", file=sys.stderr)
@@ -35,19 +40,32 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _serve(options: Options, paths: StorePaths) -> None:
+def _run(options: Options, paths: StorePaths) -> None:
     stores, ending = None, threading.Event()
     _exit_on_signals(ending, lambda: stores.flush() if stores else None)
     opening = Opening(options.tools, paths, options.hooks)
-    pipes = None if options.http else Pipes(opening, ending)
+    pipes = None if options.http else Pipes(*claim_standard_streams(), opening, ending)
 
-    # Threads answer the opening during these imports.
-    from ledger.api import ledger_for
+    # Threads answer the opening during this import, and those in `serve`.
     from mcp_server.ledgers import OpenStores
+
+    stores = OpenStores(options)
+    serve(options, paths, opening, stores, pipes, ending)
+
+
+def serve(
+    options: Options,
+    paths: StorePaths,
+    opening: Opening,
+    stores: "OpenStores",
+    pipes: Pipes | None,
+    ending: threading.Event,
+) -> None:
+    """Serve until the clients have left, and close the stores. Signals and the standard streams are the caller's."""
+    from ledger.api import ledger_for
     from mcp_server.service import build_server
     from mcp_server.stdio import serve_stdio
 
-    stores = OpenStores(options)
     try:
         spaces = stores.attach(paths.user)
         if options.ui_port is not None:

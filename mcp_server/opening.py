@@ -95,5 +95,5 @@ def _is_named(client: Message) -> bool:
 def fits(value: Any, shape: Any) -> bool:
     """A shape is a type, or the shapes of the members that an object may have. "*" stands for any other member."""
     if not isinstance(shape, dict):
-        return shape in (object, type(value))
+        return shape is object or type(value) is shape
     return type(value) is dict and all(fits(value[name], shape.get(name, shape.get("*"))) for name in value)

@@ -18,7 +18,7 @@ PROFILES = ("full", "agent")
 EXAMPLES = """\
 examples:
   memseal-mcp                       serve one client over stdio
-  memseal-mcp --profile agent       the same, with nine tools and short replies
+  memseal-mcp --profile agent       the same, with few tools and short replies
   memseal-mcp --tools core --ui     offer eight tools, and run the viewer
   memseal-mcp -t http -p 3000       serve several clients at http://127.0.0.1:3000/mcp
 """
@@ -90,7 +90,7 @@ def parser() -> argparse.ArgumentParser:
     add(
         "--hooks",
         action="store_true",
-        help="the client's hooks give the briefing, so do not ask the model for it",
+        help="the client has hooks, so do not ask the model to do their work",
     )
     add("--tools", metavar="all|core|NAME,...", help="which tools to offer (all, or the profile's)")
     add("--read-only", action="store_true", help="offer no tool that writes, and write nothing to the ledger")
@@ -118,7 +118,9 @@ def read_options(argv: Sequence[str] | None = None) -> Options:
     choice = "all" if flags.tools is None else flags.tools
     tools = answering = choose_tools(choice, read_only=flags.read_only, allow_forget=flags.allow_forget)
     if profile == "agent":
-        listed = agent.LISTED | {FORGET.name} if flags.tools is None else answering
+        listed = set(answering)
+        if flags.tools is None:
+            listed = agent.list_names(has_hooks=flags.hooks) | {FORGET.name}
         tools = {name: agent.describe(tool) for name, tool in answering.items() if name in listed}
     return Options(
         tools=tools,

@@ -26,12 +26,14 @@ _NULL_ID_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18")
 
 
 class Pipes:
-    def __init__(self, opening: Opening | None = None, ended: threading.Event | None = None) -> None:
-        """Claim the standard streams, and start to read. `ended` is set when the input ends or the output breaks."""
+    def __init__(
+        self, source: int, sink: int, opening: Opening | None = None, ended: threading.Event | None = None
+    ) -> None:
+        """Start to read the descriptor `source`. `ended` is set when the input ends or the output breaks."""
         self.backlog: deque[tuple[Message | Refusal, int]] = deque()
         self.ended = ended or threading.Event()
         self.on_change: Callable[[], None] = lambda: None
-        self._source, self._sink = _claim_standard_streams()
+        self._source, self._sink = source, sink
         self._opening = opening
         self._version: object = None  # the one that the client asked for
         self._batches = Batches()
@@ -120,7 +122,7 @@ class Pipes:
         self.on_change()
 
 
-def _claim_standard_streams() -> tuple[int, int]:
+def claim_standard_streams() -> tuple[int, int]:
     """Move the protocol to private descriptors. From here on, whatever is printed goes to standard error."""
     source, sink = os.dup(0), os.dup(1)
     if sys.platform == "win32":

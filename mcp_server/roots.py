@@ -52,9 +52,7 @@ class Roots:
     async def find_workplace(self, context: Context, params: Params) -> Workplace:
         if not self._may_ask(context):
             return self._fallback
-        if (
-            context.protocol_version in MODERN_PROTOCOL_VERSIONS
-        ):  # Each request stands alone, even over stdio.
+        if context.protocol_version in MODERN_PROTOCOL_VERSIONS:  # each request stands alone
             return self._choose_workplace((params.input_responses or {}).get("roots"))
         known = self._answers.setdefault(_session(context), _Answer(self._fallback))
         if len(self._answers) > MAX_SESSIONS:

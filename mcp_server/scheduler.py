@@ -37,11 +37,12 @@ class _Call:
 
     def must_follow(self, earlier: "_Call") -> bool:
         """A store's writes keep their order. Queries run side by side, but never beside an `execute`."""
-        writes = (self.tool.effect != "reads", earlier.tool.effect != "reads")
         is_sql = self.tool in WORKSPACE
         if self.user != earlier.user or is_sql != (earlier.tool in WORKSPACE):
             return False
-        return any(writes) if is_sql else all(writes)
+        if is_sql:
+            return self.tool.effect != "reads" or earlier.tool.effect != "reads"
+        return self.tool.effect != "reads" and earlier.tool.effect != "reads"
 
 
 class Scheduler:

@@ -161,7 +161,9 @@ class _Service:
             user = self._find_only_user(context) or _USER_READER.read(arguments)[0].get("user_id")
             paths = self._stores.paths(user or self._default_user)
         reply = describe_error(error, escape_surrogates(self.render(error.message, paths)), paths)
-        return reply | ({"command": list(map(escape_surrogates, reply["command"]))} if error.command else {})
+        if error.command:
+            reply["command"] = list(map(escape_surrogates, reply["command"]))
+        return reply
 
     def _find_tool(self, name: str) -> Tool:
         if tool := self._options.answering.get(name):
@@ -201,16 +203,12 @@ class _Service:
         receipt = ReceiptDraft("resource:briefing", caller.author)
         with self._stores.use(caller.bound_to or self._default_user) as spaces:
             reply = self._open_ledger(spaces, caller, receipt).briefing()
-            withheld = reply.get("withheldCount")
-            parts = [
-                reply.get("warning"),
-                f"Memories left out because they failed verification: {withheld}. " + AUDIT
-                if withheld
-                else None,
-                reply.get("note"),
-                reply["briefing"] or "Nothing is remembered yet.",
-                f"(nonce {receipt.nonce})" if receipt.shown and not spaces.read_only else None,
-            ]
+            parts = [reply.get("warning")]
+            if withheld := reply.get("withheldCount"):
+                parts.append(f"Memories left out because they failed verification: {withheld}. " + AUDIT)
+            parts += [reply.get("note"), reply["briefing"] or "Nothing is remembered yet."]
+            if receipt.shown and not spaces.read_only:
+                parts.append(f"(nonce {receipt.nonce})")
             text = escape_surrogates("\n\n".join(filter(None, self.render(parts, spaces.paths))))
             if not spaces.issue(receipt, text, strict=self._options.strict_receipts):
                 text = f"{UNSAVED}\n\n{text}"
@@ -225,20 +223,20 @@ class _Service:
         receipt = ReceiptDraft(tool.name, caller.author)
         with self._stores.use(user) as spaces:
             ledger, bundle = self._open_ledger(spaces, caller, receipt), list[str]()
-            if tool.name != "export" and self._options.profile == "agent":
-                reply = getattr(ledger, tool.name)(**agent.DEFAULTS.get(tool.name, {}) | keywords)
-                reply = agent.shorten(tool.name, reply, caller.workplace)
-            elif tool.name != "export":
-                reply = getattr(ledger, tool.name)(**keywords)
-            else:
+            if tool.name == "export":
                 # A member added to the bundle would break its signature, so the rest goes in a block of its own.
                 bundle, reply = run_export(ledger, spaces.paths.folder, **keywords)
                 for text in bundle:
                     receipt.show(find_in_bundle(text))
+            elif self._options.profile == "agent":
+                reply = getattr(ledger, tool.name)(**agent.DEFAULTS.get(tool.name, {}) | keywords)
+                has_teams = bool(spaces.log.settings.get("teams"))
+                reply = agent.shorten(tool.name, reply, caller.workplace, has_teams=has_teams)
+            else:
+                reply = getattr(ledger, tool.name)(**keywords)
             reply = self.render(reply, spaces.paths) | extra
-            if (
-                receipt.shown and not bundle and not spaces.read_only
-            ):  # A bundle's records have nonces of their own.
+            # A bundle's records have nonces of their own.
+            if receipt.shown and not bundle and not spaces.read_only:
                 reply["nonce"] = receipt.nonce
             return self._issue(spaces, tool, receipt, bundle, reply)
 

@@ -25,7 +25,7 @@ from pydantic import ValidationError
 
 from mcp_server.jsonrpc import Message, Refusal, RequestId, encode_message, is_request
 from mcp_server.opening import names_its_version
-from mcp_server.pipes import OWN_ID, Pipes
+from mcp_server.pipes import OWN_ID, Pipes, claim_standard_streams
 
 _OWN_HANDSHAKE = JSONRPCRequest(
     jsonrpc="2.0",
@@ -43,7 +43,7 @@ def serve_stdio(server: Server[Any], pipes: Pipes | None = None) -> None:
     """Serve until the input ends or the client leaves, and every call that was read has been handled."""
 
     async def serve() -> None:
-        transport = _Transport(pipes or Pipes())
+        transport = _Transport(pipes or Pipes(*claim_standard_streams()))
         await server.run(transport, transport, server.create_initialization_options())
 
     asyncio.run(serve())

@@ -1,8 +1,11 @@
-"""Starts a real `memseal-mcp` process and talks to it, byte for byte as a client does.
+"""Talks to a server, byte for byte as a client does.
 
-with start(tmp_path, "--allow-forget") as server:
+with serve(tmp_path, "--allow-forget") as server:
     memory = server.call("remember", content="The build uses make.")
-    assert "needs `id`" in server.failure("verify")
+    assert server.code("verify") == "invalid_input"
+
+`serve` and `serve_http` run it in this process. `start` and `start_http` run a real `memseal-mcp`, which costs over
+a second: use those where signals, the standard streams, the log or a crash are the subject.
 """
 
 import itertools
@@ -14,7 +17,9 @@ import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, chdir, contextmanager, suppress
+from unittest import mock
 
 COMMAND = [sys.executable, "-m", "mcp_server"]
 SETTINGS = ("MEMSEAL_", "VMCP_", "DUCKPOND_", "XDG_", "CLAUDE_")
@@ -54,6 +59,11 @@ def failure_of(answer):
     return answer["result"]["content"][0]["text"]
 
 
+def code_of(answer):
+    assert failure_of(answer)
+    return answer["result"]["structuredContent"]["code"]
+
+
 class Process:
     def __init__(self, root, flags, env, cwd=None, command=COMMAND):
         root.mkdir(parents=True, exist_ok=True)
@@ -91,18 +101,22 @@ class Process:
             self.process.stdin.close()
 
 
-class StdioServer(Process):
-    def __init__(self, root, flags=(), env=None, cwd=None, command=COMMAND):
-        super().__init__(root, flags, env, cwd, command)
+class Client:
+    """A client's end of two pipes."""
+
+    stderr = ""
+
+    def __init__(self, to_server, from_server):
         self.roots = None
         self.times_asked = 0
+        self._to_server = to_server
         self._ids = itertools.count(1)
         self._early = {}
         self._lines = queue.SimpleQueue()
-        threading.Thread(target=self._listen, daemon=True).start()
+        threading.Thread(target=self._listen, args=(from_server,), daemon=True).start()
 
-    def _listen(self):
-        with self.process.stdout as lines:
+    def _listen(self, from_server):
+        with from_server as lines:
             for raw in lines:
                 self._lines.put(raw)
         self._lines.put(b"")
@@ -120,8 +134,8 @@ class StdioServer(Process):
         return self
 
     def write(self, raw):
-        self.process.stdin.write(raw)
-        self.process.stdin.flush()
+        self._to_server.write(raw)
+        self._to_server.flush()
 
     def notify(self, method, **params):
         self.write(line({"jsonrpc": "2.0", "method": method, "params": params}))
@@ -164,13 +178,124 @@ class StdioServer(Process):
     def failure(self, tool, /, **arguments):
         return failure_of(self.answer(self.send(tool, **arguments)))
 
+    def code(self, tool, /, **arguments):
+        """Return the code of a call that fails."""
+        return code_of(self.answer(self.send(tool, **arguments)))
+
     def tools(self):
         return {tool["name"]: tool for tool in self.request("tools/list")["result"]["tools"]}
+
+
+class StdioServer(Process, Client):
+    def __init__(self, root, flags=(), env=None, cwd=None, command=COMMAND):
+        Process.__init__(self, root, flags, env, cwd, command)
+        Client.__init__(self, self.process.stdin, self.process.stdout)
 
     def close(self):
         """End the input, as a client does, and return the exit status."""
         self.process.stdin.close()
         return self.process.wait(PATIENCE)
+
+
+@contextmanager
+def _run_here(root, flags, env, cwd, descriptors=None):
+    """Run a server on threads of this process, which has its environment and folder meanwhile. The block stops it."""
+    from ledger.system.paths import find_paths
+    from mcp_server import main
+    from mcp_server.ledgers import OpenStores
+    from mcp_server.options import read_options
+
+    root.mkdir(parents=True, exist_ok=True)
+    with mock.patch.dict(os.environ, environment(root, **(env or {})), clear=True), chdir(cwd or root):
+        options = read_options(list(map(str, flags)))
+        if options.user:
+            os.environ["MEMSEAL_USER"] = options.user
+        paths = find_paths(options.data_dir, options.key_dir, options.user)
+        opening, ending = main.Opening(options.tools, paths, options.hooks), threading.Event()
+        pipes = main.Pipes(*descriptors, opening, ending) if descriptors else None
+        with ThreadPoolExecutor(1) as thread:
+            served = thread.submit(main.serve, options, paths, opening, OpenStores(options), pipes, ending)
+            yield served
+        served.result()
+
+
+class ServerInProcess(Client):
+    def close(self):
+        """End the input, as a client does, and wait until the server has closed its stores."""
+        self._to_server.close()
+        self.served.result(PATIENCE)
+
+
+@contextmanager
+def _pipe_to_server(root, flags, env=None, cwd=None):
+    (source, to_server), (from_server, sink) = os.pipe(), os.pipe()
+    try:
+        with _run_here(root, flags, env, cwd, (source, sink)) as served, open(to_server, "wb") as writing:
+            yield writing, open(from_server, "rb"), served  # noqa: SIM115
+    finally:
+        os.close(source)
+        os.close(sink)
+
+
+@contextmanager
+def serve(root, *flags, env=None, cwd=None, **hello):
+    """Yield an initialized stdio server that runs in this process."""
+    with _pipe_to_server(root, flags, env, cwd) as (writing, reading, served):
+        server = ServerInProcess(writing, reading)
+        server.root, server.served = root, served
+        yield server.initialize(**hello)
+
+
+@asynccontextmanager
+async def sdk_transport(root):
+    """Connect the mcp package's own client to a stdio server that runs in this process."""
+    import anyio
+    from mcp.shared.message import SessionMessage
+    from mcp.types import jsonrpc_message_adapter
+
+    to_client, received = anyio.create_memory_object_stream(100)
+    sent, from_client = anyio.create_memory_object_stream(100)
+
+    async def read(lines):
+        while raw := await anyio.to_thread.run_sync(lines.readline, abandon_on_cancel=True):
+            await to_client.send(SessionMessage(jsonrpc_message_adapter.validate_json(raw)))
+
+    async def write(lines):
+        async for item in from_client:
+            lines.write(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+            lines.flush()
+
+    with _pipe_to_server(root, ()) as (writing, reading, _), to_client, received, sent, from_client:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(read, reading)
+            tasks.start_soon(write, writing)
+            yield received, sent
+            tasks.cancel_scope.cancel()
+    reading.close()
+
+
+@contextmanager
+def serve_http(root, *flags, env=None):
+    """Yield a server that runs in this process, on a free loopback port; its address is `.url`."""
+    import uvicorn
+
+    started = queue.SimpleQueue()
+
+    class Stoppable(uvicorn.Server):
+        def run(self, sockets):
+            self.root, self.url = root, f"http://127.0.0.1:{sockets[0].getsockname()[1]}/mcp"
+            started.put(self)
+            super().run(sockets)
+
+    with (
+        mock.patch.object(uvicorn, "Server", Stoppable),
+        _run_here(root, ["-t", "http", "-p", "0", *flags], env, None),
+    ):
+        server = started.get(timeout=PATIENCE)
+        try:
+            yield server
+        finally:
+            server.should_exit = True
 
 
 @contextmanager

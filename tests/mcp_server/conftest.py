@@ -1,24 +1,22 @@
-import itertools
 from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
-from tests.mcp_server.client import start
-
-_names = (f"user{number}" for number in itertools.count())
+from tests.mcp_server.client import serve
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def server(tmp_path_factory):
-    """One process for all tests that need no flag of their own."""
-    with start(tmp_path_factory.mktemp("server"), "--allow-forget", "--multi-user") as started:
+    """For all tests that need no flag of their own."""
+    with serve(tmp_path_factory.mktemp("server"), "--allow-forget", "--multi-user") as started:
         yield started
 
 
 @pytest.fixture
 def agent(server):
-    """The shared server, with a store that no other test uses."""
-    user = next(_names)
-    bound = {name: partial(getattr(server, name), userId=user) for name in ("call", "failure", "send")}
-    return SimpleNamespace(user=user, answer=server.answer, **bound)
+    """Calls to that server for a user other than its own."""
+    bound = {
+        name: partial(getattr(server, name), userId="ana") for name in ("call", "failure", "code", "send")
+    }
+    return SimpleNamespace(user="ana", answer=server.answer, **bound)

@@ -2,15 +2,15 @@
 
 import pytest
 
-from tests.mcp_server.client import failure_of, line, reply_of, request, start, tool_call
+from tests.mcp_server.client import code_of, line, reply_of, request, serve, tool_call
 from tests.mcp_server.test_stdio import ENDLESS
 
 NOTICE = {"jsonrpc": "2.0", "method": "notifications/initialized"}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def old(tmp_path_factory):
-    with start(tmp_path_factory.mktemp("batches"), roots=[], version="2025-03-26") as server:
+    with serve(tmp_path_factory.mktemp("batches"), roots=[], version="2025-03-26") as server:
         yield server
 
 
@@ -28,7 +28,7 @@ def test_a_batch_gets_one_array_with_an_answer_for_each_request(old):
 
     assert answers.keys() == {"a", "b", "c", "ping", "list", "again", None}
     assert reply_of(answers["a"])["index"] == 0 and reply_of(answers["c"])["count"] == 1
-    assert "surrogate" in failure_of(answers["b"])
+    assert code_of(answers["b"]) == "invalid_input"
     assert answers["ping"]["result"] == {} and answers["list"]["result"]["tools"]
     assert answers["again"]["error"]["code"] == answers[None]["error"]["code"] == -32600
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.mcp_server.client import line, start, tool_call
+from tests.mcp_server.client import line, serve, start, tool_call
 
 
 def describe_failure(server, tool, **arguments):
@@ -40,7 +40,7 @@ def test_a_failures_command_selects_the_store_of_the_call(server, agent, spellin
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a path")
 def test_a_command_with_a_path_that_is_not_utf8_is_still_sent(tmp_path):
-    with start(tmp_path, "--key-dir", tmp_path / os.fsdecode(b"caf\xe9")) as server:
+    with serve(tmp_path, "--key-dir", tmp_path / os.fsdecode(b"caf\xe9")) as server:
         reply = describe_failure(server, "forget", id="mem_z")
     assert (reply["code"], reply["command"][:3]) == ("not_allowed", ["memseal", "forget", "ID"])
 

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-import subprocess
 import sys
 from contextlib import asynccontextmanager
 from functools import partial
@@ -12,18 +11,21 @@ import httpx2
 import pytest
 from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
+from mcp.server import Server
 
 from ledger import Ledger
+from ledger.errors import InputError
 from ledger.store import tokens
+from mcp_server import http
+from mcp_server.options import read_options
 from mcp_server.tools import TOOLS
 from tests.mcp_server.client import (
-    COMMAND,
     PATIENCE,
-    environment,
-    failure_of,
+    code_of,
     line,
     reply_of,
     request,
+    serve_http,
     start_http,
     tool_call,
 )
@@ -76,8 +78,8 @@ def plausible_call(tool, memory_id, **more):
 async def sdk_client(url, secret=None, **options):
     headers = {"Authorization": f"Bearer {secret}"} if secret else {}
     async with (
-        httpx2.AsyncClient(headers=headers, trust_env=False, timeout=PATIENCE) as http,
-        Client(streamable_http_client(url, http_client=http), **options) as client,
+        httpx2.AsyncClient(headers=headers, trust_env=False, timeout=PATIENCE) as session,
+        Client(streamable_http_client(url, http_client=session), **options) as client,
     ):
         yield client
 
@@ -134,7 +136,7 @@ def test_one_users_token_gets_nothing_of_anothers_from_any_tool(web):
     for tool in TOOLS:
         for spelling in ("userId", "user_id"):
             answer = ben.answer(plausible_call(tool, memory["id"], **{spelling: "ana"}))
-            assert "only for the user 'ben'" in failure_of(answer)
+            assert code_of(answer) == "not_allowed"
         assert "plum" not in json.dumps(ben.answer(plausible_call(tool, memory["id"])))
     assert "plum" not in json.dumps(ben.answer(request(1, "resources/read", uri="memseal://briefing")))
     assert ben.call("listUsers") == {"users": ["ben"], "count": 1, "maxActiveUsers": 10}
@@ -164,8 +166,8 @@ def test_a_body_follows_the_rules_of_a_line(web):
     call = line(tool_call(1, "remember", content="caf?"))
 
     assert session.answer(b"hello?")["error"]["code"] == -32700
-    assert "UTF-8" in failure_of(session.answer(call.replace(b"?", b"\xe9")))
-    assert "surrogate" in failure_of(session.answer(call.replace(b"?", b"\\ud83d")))
+    assert code_of(session.answer(call.replace(b"?", b"\xe9"))) == "invalid_input"
+    assert code_of(session.answer(call.replace(b"?", b"\\ud83d"))) == "invalid_input"
     for body in (b" " * 2**24 + call, iter([b" " * 2**24, call])):
         assert "16 MiB" in session.answer(body)["error"]["message"]
     assert reply_of(session.answer(b"\xef\xbb\xbf" + b" " * 2**23 + call))["index"] == 0
@@ -182,7 +184,7 @@ def test_a_batch_is_served_in_order_under_the_version_that_has_batches(web):
     assert response.headers["content-type"] == "text/event-stream"
     answers = {each["id"]: each for each in map(json.loads, re.findall(r"^data: (.+)", response.text, re.M))}
     assert list(answers) == [1, 2, 0, 3] and answers[0]["error"]["code"] == -32600
-    assert "surrogate" in failure_of(answers[2]) and reply_of(answers[3])["count"] == 1
+    assert code_of(answers[2]) == "invalid_input" and reply_of(answers[3])["count"] == 1
 
     assert send(line([notice, notice])).status_code == 202
     assert send(batch, mcp_session_id="unknown").status_code == 404
@@ -221,13 +223,11 @@ def test_a_token_from_the_environment_is_valid_for_its_one_user(tmp_path):
 
 
 def test_no_auth_serves_loopback_without_a_token_but_no_other_site(tmp_path):
-    with start_http(tmp_path, "--no-auth") as web, httpx2.Client(trust_env=False) as web.http:
+    with serve_http(tmp_path, "--no-auth") as web, httpx2.Client(trust_env=False) as web.http:
         assert post(web, HELLO).status_code == 200
         assert post(web, HELLO, origin="https://other.example").status_code == 403
 
         port = re.search(r":(\d+)/", web.url)[1]
-        second = subprocess.run(
-            [*COMMAND, "-t", "http", "-p", port], env=environment(tmp_path), capture_output=True, text=True
-        )
-        assert (second.returncode, "another --port" in second.stderr) == (2, True)
+        with pytest.raises(InputError, match="--port"):
+            http.serve_http(Server("second"), read_options(["-t", "http", "-p", port]).http, tmp_path, "ana")
     assert tokens.list_tokens(tmp_path / "keys") == []

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ledger import Ledger
-from tests.mcp_server.client import failure_of, line, reply_of, request, start, tool_call
+from tests.mcp_server.client import code_of, line, reply_of, request, serve, tool_call
 from tests.needs import shared
 
 
@@ -75,7 +75,7 @@ def test_empty_and_negative_arguments_mean_what_they_did_in_verifiable_memory_mc
     assert agent.call("timeline", limit=0)["entries"] == []
     assert agent.call("timeline", tag="")["count"] == 50
     assert texts(agent.call("timeline", tag="strategy")) == ["note 0"]
-    assert len(agent.call("export", ids=[])["entries"]) == 60
+    assert agent.call("export", ids=[])["memories"] == 60  # too many for a reply, so they are in a file
     assert agent.call("remember", content="ok 😀")["length"] == 5
 
     bundle, summary = agent.answer(agent.send("export", ids=[ids[3], "mem_unknown"]))["result"]["content"]
@@ -84,7 +84,7 @@ def test_empty_and_negative_arguments_mean_what_they_did_in_verifiable_memory_mc
 
     bundle, summary = agent.answer(agent.send("export", limit=2))["result"]["content"]
     assert texts(json.loads(bundle["text"])) == ["note 0", "note 1"]
-    assert "toFile" in summary["text"]
+    assert json.loads(summary["text"])["truncated"]
 
 
 def test_an_unknown_argument_is_ignored_and_named(agent):
@@ -105,12 +105,12 @@ def test_other_spellings_are_understood(agent):
 def test_content_that_is_no_text_is_refused_and_nothing_is_stored(server, agent):
     agent.call("remember", content="the only one")
     for content in ("", " \n\t"):
-        assert "empty" in agent.failure("remember", content=content)
-    assert "1 MiB" in agent.failure("remember", content="x" * (2**20 + 1))
-    assert "surrogate" in agent.failure("remember", content="half \ud83d")
-    assert "Unicode" in agent.failure("remember", content="x", tags='["\\ud83d"]')
+        assert agent.code("remember", content=content) == "invalid_input"
+    assert agent.code("remember", content="x" * (2**20 + 1)) == "limit_exceeded"
+    assert agent.code("remember", content="half \ud83d") == "invalid_input"
+    assert agent.code("remember", content="x", tags='["\\ud83d"]') == "invalid_input"
     server.write(line(tool_call("bad", "remember", content="caf?", userId=agent.user)).replace(b"?", b"\xe9"))
-    assert "UTF-8" in failure_of(server.answer("bad"))
+    assert code_of(server.answer("bad")) == "invalid_input"
     assert texts(agent.call("timeline")) == ["the only one"]
 
 
@@ -122,7 +122,7 @@ def test_a_line_that_is_not_json_and_a_byte_order_mark(server):
 
 
 def test_a_request_past_the_limit_is_refused_and_the_next_is_served(agent):
-    assert "16 MiB" in agent.answer(agent.send("remember", content="x" * 2**24))["error"]["message"]
+    assert agent.answer(agent.send("remember", content="x" * 2**24))["error"]["code"] == -32600
     assert agent.call("remember", content="small")["index"] == 0
 
 
@@ -144,7 +144,7 @@ def test_a_query_is_words_and_never_syntax(agent, content, query):
 
 
 def test_a_recall_of_very_many_long_memories_is_one_reply_and_a_cursor(server, agent, tmp_path):
-    lines = (json.dumps({"content": f"deploy {number} " + "é" * 300}) for number in range(2000))
+    lines = (json.dumps({"content": f"deploy {number} " + "é" * 300}) for number in range(300))
     (tmp_path / "many.jsonl").write_text("\n".join(lines))
     with Ledger(server.root / "data", server.root / "keys", agent.user) as ledger:
         ledger.import_file(tmp_path / "many.jsonl")
@@ -166,7 +166,7 @@ def test_no_statement_reaches_the_ledger_or_another_file(agent, tmp_path):
             f"VACUUM INTO '{tmp_path}/copy.db'",
             "PRAGMA writable_schema=ON",
         ):
-            assert "internal error" not in agent.failure(tool, sql=sql)
+            assert agent.code(tool, sql=sql) != "internal"
     assert list(tmp_path.iterdir()) == []
     assert agent.call("chain")["valid"]
     assert texts(agent.call("timeline")) == ["untouched"]
@@ -182,14 +182,14 @@ def test_each_user_has_a_store_of_its_own_inside_the_data_directory(server):
 
     made = {path.parent.name for path in server.root.glob("data/*/ledger.db")} - before
     assert len({name.casefold() for name in made}) == len(users)
-    assert "printable" in server.failure("timeline", userId="a\0b")
+    assert server.code("timeline", userId="a\0b") == "invalid_input"
 
 
 @pytest.mark.parametrize("written", ["~/mémoire là", "${HOME}/mémoire là"])
 def test_the_data_directory_is_expanded_and_the_current_folder_left_alone(tmp_path, written):
     (tmp_path / "cwd").mkdir(mode=0o555)
     cwd = tmp_path / "cwd" if written[0] == "~" else tmp_path.anchor
-    with start(tmp_path, env={"MEMSEAL_DATA_DIR": written}, cwd=cwd) as server:
+    with serve(tmp_path, env={"MEMSEAL_DATA_DIR": written}, cwd=cwd) as server:
         server.call("remember", content="kept")
     assert (tmp_path / "mémoire là" / "default" / "ledger.db").exists()
     assert list((tmp_path / "cwd").iterdir()) == []
@@ -202,6 +202,7 @@ def test_a_data_directory_from_another_machine_is_explained(server, agent, machi
     (server.root / "data").mkdir(exist_ok=True)
     (tmp_path / "elsewhere" / "data" / agent.user).rename(server.root / "data" / agent.user)
 
+    assert agent.code("recall", query="written") == "foreign_store"
     message = agent.failure("recall", query="written")
     assert "memseal sync" in message and "memseal recover" in message
 

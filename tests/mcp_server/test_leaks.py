@@ -13,7 +13,7 @@ from ledger.memory.sql.replies import VIEWS
 from ledger.search.triggers import to_action
 from ledger.system.paths import find_paths
 from mcp_server.tools import BRIEFING, TOOLS
-from tests.mcp_server.client import start
+from tests.mcp_server.client import serve
 from tests.memory.screening.test_writes import GUESS, TOKEN, VALUE
 from tests.memory.test_spaces import sync
 
@@ -96,7 +96,7 @@ def list_calls(tool, ids):
 def test_no_tool_gives_an_agent_what_it_may_not_see(planted, profile):
     everything = ""
     flags = "--profile", profile, "--allow-forget"
-    with start(planted.root / "ana", *flags, env={"MEMSEAL_PROJECT": HERE}) as server:
+    with serve(planted.root / "ana", *flags, env={"MEMSEAL_PROJECT": HERE}) as server:
         planted.check(json.dumps(server.request("resources/read", uri=BRIEFING["uri"])), OTHER_PROJECT)
         for tool in sorted(
             TOOLS.values(), key=lambda tool: ("reads", "writes", "destroys").index(tool.effect)
@@ -130,7 +130,7 @@ def test_no_hook_gives_an_agent_what_it_may_not_see(planted, monkeypatch):
                 paths, "codex", Event(moment, "", moment, None, QUERY, "psql", []), to_action("psql", [])
             )
             said += str(hook.answer())
-            hook.space.close()
+            hook.spaces.close()
         planted.check(said, OTHER_PROJECT)
         assert HARMLESS in said, moment
 
@@ -156,27 +156,28 @@ def test_neither_a_teammate_nor_the_location_gets_what_is_personal(planted):
         ana.team_create("shop", planted.root / "places" / "team", projects=[HERE], person="Ana")
         ben.join(ana.invite(team="shop", name="Ben")["code"])
         sync(ana, ben)
-        assert ana.share(project=HERE, team="shop")["count"] == 4
+        assert ana.share(project=HERE, team="shop")["count"] == 3  # the disputed one stays
         for word, labels in ((PRIVATE, {"private": True}), (TOKEN, {}), (OTHER_PROJECT, {"project": THERE})):
             ana.remember(f"Later, {word}", **labels)
-        with start(planted.root / "ana", env={"MEMSEAL_PROJECT": HERE}) as server:
+        with serve(planted.root / "ana", env={"MEMSEAL_PROJECT": HERE}) as server:
             server.call("log_correction", mistake=PRIVATE, correction="None", private=True)
             server.call("create_antipattern", content=PRIVATE, private=True)
             public = server.call("log_correction", mistake="One", correction="Two")["id"]
             server.call("create_antipattern", correctionId=public, content=PRIVATE, private=True)
             server.call("remember", content=f"Later, {GUESS}")
         sync(ana, ben)
-        assert ben.timeline()["count"] == 5
+        assert ben.timeline()["count"] == 4
     for folder, more in (("ben", [OTHER_PROJECT]), ("places", [OTHER_PROJECT, HARMLESS, QUERY])):
         files = [file for file in (planted.root / folder).rglob("*") if file.is_file()]
         planted.check("".join(file.read_text("latin-1") for file in files), *more)
 
 
 def test_another_user_is_reached_only_with_the_flag(planted):
-    with start(planted.root / "ana", "--user", "ana") as server:
+    with serve(planted.root / "ana", "--user", "ana") as server:
+        assert server.code("recall", query=QUERY, userId="bob") == "not_allowed"
         assert "--multi-user" in server.failure("recall", query=QUERY, userId="bob")
         assert server.call("recall", query=QUERY, userId="ana")["count"] == 0
-    with start(planted.root / "ana", "--user", "ana", "--multi-user") as server:
+    with serve(planted.root / "ana", "--user", "ana", "--multi-user") as server:
         assert OTHER_USER in json.dumps(server.call("recall", query=QUERY, userId="bob"))
 
 
@@ -184,8 +185,8 @@ def test_an_export_past_the_reply_limit_gives_a_path(machine, tmp_path):
     ledger = machine()
     for number in range(5):
         ledger.remember(f"{number} " * 5000)
-    with start(tmp_path / "laptop") as server:
+    with serve(tmp_path / "laptop") as server:
         assert len(server.call("export", limit=2)["entries"]) == 2
         assert len(json.loads(Path(server.call("export")["path"]).read_text("utf-8"))["entries"]) == 5
-    with start(tmp_path / "laptop", "--read-only") as server:
-        assert "memseal export" in server.failure("export")
+    with serve(tmp_path / "laptop", "--read-only") as server:
+        assert server.code("export") == "read_only"

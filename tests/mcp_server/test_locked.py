@@ -1,25 +1,27 @@
 """What a server does while another process holds a store's lock."""
 
 import asyncio
-import subprocess
 import sys
 from contextlib import contextmanager
 
 import httpx2
 import pytest
-from mcp import Client, StdioServerParameters
+from mcp import Client
 
 from ledger import Ledger
+from ledger.api import Spaces
 from ledger.store.index.snapshot import Writer
 from ledger.system.locks import FileLock
 from mcp_server.ledgers import MAX_OPEN
 from mcp_server.tools import TOOLS
 from tests.mcp_server.client import (
-    COMMAND,
     PATIENCE,
-    environment,
+    code_of,
     line,
     reply_of,
+    sdk_transport,
+    serve,
+    serve_http,
     start,
     start_http,
     tool_call,
@@ -27,24 +29,12 @@ from tests.mcp_server.client import (
 from tests.mcp_server.test_http import Session, plausible_call
 from tests.mcp_server.test_roots import call
 
-HOLDER = """
-import sys
-from ledger.system.locks import FileLock
-
-with FileLock(sys.argv[1]):
-    print(flush=True)
-    sys.stdin.read()
-"""
-
 
 @contextmanager
 def locked(root):
-    """Have another process hold the lock of the only store so far."""
+    """Hold the lock of the only store so far. To the server, another `FileLock` is as another process."""
     (lock,) = root.glob("keys/stores/*/lock")
-    with subprocess.Popen(
-        [sys.executable, "-c", HOLDER, lock], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as holder:
-        assert holder.stdout.readline()
+    with FileLock(lock):
         yield
 
 
@@ -58,7 +48,7 @@ def stored(root, user=None):
 
 
 def test_reads_pass_waiting_writes_which_keep_their_order_and_land_once(tmp_path):
-    with start(tmp_path) as server:
+    with serve(tmp_path, "--multi-user") as server:
         server.call("remember", content="first")
         with locked(tmp_path):
             writes = [server.send("remember", content=f"note {number}") for number in range(20)]
@@ -78,10 +68,8 @@ def test_reads_pass_waiting_writes_which_keep_their_order_and_land_once(tmp_path
 
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
 def test_a_write_that_the_sdk_client_cancels_never_lands(tmp_path, mode):
-    server = StdioServerParameters(command=COMMAND[0], args=COMMAND[1:], env=environment(tmp_path))
-
     async def use():
-        async with asyncio.timeout(PATIENCE), Client(server, mode=mode) as client:
+        async with asyncio.timeout(PATIENCE), Client(sdk_transport(tmp_path), mode=mode) as client:
             await call(client, "remember", content="first")
             with locked(tmp_path):
                 write = asyncio.create_task(call(client, "remember", content="cancelled"))
@@ -97,14 +85,13 @@ def test_a_write_that_the_sdk_client_cancels_never_lands(tmp_path, mode):
 
 
 def test_writes_that_wait_when_the_input_ends_are_refused(tmp_path):
-    with start(tmp_path) as server:
+    with serve(tmp_path) as server:
         server.call("remember", content="first")
         with locked(tmp_path):
             writes = [server.send("remember", content="abandoned") for _ in range(3)]
-            assert server.close() == 0
+            server.close()
         for request_id in writes:
-            failure = server.answer(request_id)["result"]["structuredContent"]
-            assert failure["code"] == "locked" and "client left" in failure["error"]
+            assert code_of(server.answer(request_id)) == "locked"
     assert stored(tmp_path) == ["first"]
 
 
@@ -116,7 +103,7 @@ def test_a_write_that_waits_when_the_server_is_told_to_stop_is_refused(tmp_path)
             write = server.send("remember", content="abandoned")
             server.call("recall", query="first")  # The server stays until it has saved this access.
             server.process.terminate()
-            assert "client left" in server.answer(write)["result"]["content"][0]["text"]
+            assert code_of(server.answer(write)) == "locked"
     assert stored(tmp_path) == ["first"]
 
 
@@ -167,27 +154,19 @@ def test_a_write_whose_http_client_disconnects_never_lands(web):
     assert stored(web.root, "ana") == ["first"]
 
 
-# A server in which closing a store waits for its lock with no time limit, so that only a hang can fail the test.
-PATIENT = """
-import sys
-from ledger.memory.spaces import Spaces
-from ledger.system.locks import FileLock
-from mcp_server.main import main
+def test_a_call_that_evicts_a_locked_store_does_not_wait_for_it(tmp_path, monkeypatch):
+    closed = []
 
-def close(space, close=Spaces.close):
-    if space.exists():
-        with FileLock(space.personal.log.keys.folder / "lock"):
-            print("closing", space.paths.user, file=sys.stderr)
-    close(space)
+    def close_patiently(spaces, close=Spaces.close):
+        """Wait for the store's lock with no time limit, so that only a hang can fail the test."""
+        if spaces.exists():
+            with FileLock(spaces.log.keys.folder / "lock"):
+                closed.append(spaces.paths.user)
+        close(spaces)
 
-Spaces.close = close
-main()
-"""
-
-
-def test_a_call_that_evicts_a_locked_store_does_not_wait_for_it(tmp_path):
+    monkeypatch.setattr(Spaces, "close", close_patiently)
     with (
-        start_http(tmp_path, "--user", "ana", command=[sys.executable, "-c", PATIENT]) as web,
+        serve_http(tmp_path, "--user", "ana") as web,
         httpx2.Client(trust_env=False, timeout=PATIENCE) as web.http,
     ):
         ana = Session(web, "ana")
@@ -196,5 +175,5 @@ def test_a_call_that_evicts_a_locked_store_does_not_wait_for_it(tmp_path):
             for number in range(MAX_OPEN):
                 assert Session(web, f"user{number}").call("timeline")["count"] == 0
             assert not ana.call("isAttached")["attached"]
-            assert "closing ana" not in web.stderr
-        web.wait_for_log("closing ana")
+            assert "ana" not in closed
+    assert "ana" in closed

@@ -5,6 +5,7 @@ import json
 import sys
 import threading
 from copy import copy
+from functools import cache
 
 import anyio
 import pytest
@@ -18,7 +19,7 @@ from mcp_server.ledgers import OpenStores
 from mcp_server.opening import Opening
 from mcp_server.options import read_options
 from mcp_server.service import build_server
-from tests.mcp_server.client import PATIENCE, StdioServer, environment, reply_of
+from tests.mcp_server.client import PATIENCE, StdioServer, environment, reply_of, serve
 
 META = "io.modelcontextprotocol/"
 LISTS = ("tools/list", "resources/list", "resources/templates/list")
@@ -47,13 +48,17 @@ def modern(method, version):
 def compare(tmp_path):
     """Return a function that checks one connection's early answers against the package's, and counts them."""
 
-    async def converse(requests, flags):
+    @cache
+    def build(*flags):
         options, paths = read_options(flags), find_paths(tmp_path / "data", tmp_path / "keys")
         opening = Opening(options.tools, paths)
-        method, params = requests[0]
-        if Opening.answer(copy(opening), {"method": method, "params": params}) is None:
+        return opening, build_server(options, opening, OpenStores(options), paths.user, threading.Event())
+
+    async def converse(requests, flags):
+        unopened, server = build(*flags)
+        opening, (method, params) = copy(unopened), requests[0]
+        if copy(unopened).answer({"method": method, "params": params}) is None:
             return 0
-        server = build_server(options, opening, OpenStores(options), paths.user, threading.Event())
         to_server, server_in = anyio.create_memory_object_stream(1)
         server_out, from_server = anyio.create_memory_object_stream(1)
         async with asyncio.timeout(PATIENCE), from_server, asyncio.TaskGroup() as tasks, to_server:
@@ -114,17 +119,13 @@ def test_a_spoiled_request_gets_the_packages_answer_or_none(compare, requests):
 
 @pytest.mark.parametrize("version", HANDSHAKE_PROTOCOL_VERSIONS)
 def test_a_usual_call_gets_the_answer_that_it_would_get_through_all_of_the_package(tmp_path, version):
-    server = StdioServer(tmp_path)
-    try:
-        server.request("initialize", **hello(version)[1] | {"capabilities": {}})
+    with serve(tmp_path, version=version) as server:
         memory = server.call("remember", content="café")
         usual = {"name": "verify", "arguments": {"id": memory["id"]}, "_meta": {"progressToken": 1}}
         for params in (usual, *spoil(usual)):
             short = server.request("tools/call", **params)
             # The package ignores this member, which makes the call unusual.
             assert server.request("tools/call", **params, unusual=1) | {"id": short["id"]} == short
-    finally:
-        server.kill()
 
 
 # A server whose import of the mcp package, or of what that needs, waits until there is a file named "go".

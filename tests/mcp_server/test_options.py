@@ -11,7 +11,7 @@ from ledger.errors import InputError
 from mcp_server.main import main
 from mcp_server.options import read_options
 from mcp_server.tools import instructions
-from tests.mcp_server.client import PATIENCE, environment, start
+from tests.mcp_server.client import PATIENCE, environment, serve, start
 from tests.needs import FIXTURES, program
 
 CORE = {"remember", "recall", "verify", "chain", "timeline", "export", "get_memory", "briefing"}
@@ -77,14 +77,14 @@ def test_a_read_only_server_changes_nothing(machine, tmp_path):
     before = ledger.checkpoint()
 
     paths = ("--data-dir", tmp_path / "laptop" / "data", "--key-dir", tmp_path / "laptop" / "keys")
-    with start(tmp_path, "--read-only", "--auto-decay", "--user", "ana", *paths) as server:
+    with serve(tmp_path, "--read-only", "--auto-decay", "--multi-user", "--user", "ana", *paths) as server:
         assert all(tool["annotations"]["readOnlyHint"] for tool in server.tools().values())
         assert server.call("recall", query="read")["count"] == 1
-        assert "read-only" in server.failure("remember", content="more")
-        assert "read-only" in server.failure("execute", sql="CREATE TABLE t (a)")
+        assert server.code("remember", content="more") == "read_only"
+        assert server.code("execute", sql="CREATE TABLE t (a)") == "read_only"
         assert server.call("timeline", userId="nobody")["count"] == 0
         assert "toFile" not in str(server.tools()["export"])
-        assert "read-only" in server.failure("export", toFile=True)
+        assert server.code("export", toFile=True) == "read_only"
         assert len(server.call("export")["entries"]) == 1
     assert not list(tmp_path.rglob("exports"))
     assert ledger.checkpoint() == before
@@ -95,7 +95,7 @@ def test_auto_decay_charges_idle_weeks_with_no_call(tmp_path):
     remember = [sys.executable, "-c", "from ledger import Ledger; Ledger(user='ana').remember('idle')"]
     subprocess.run([program("faketime"), "-f", "-22d", *remember], env=environment(tmp_path), check=True)
 
-    with start(tmp_path, "--auto-decay", env={"DUCKPOND_DEFAULT_USER": "ana"}) as server:
+    with serve(tmp_path, "--auto-decay", env={"DUCKPOND_DEFAULT_USER": "ana"}) as server:
         for _ in range(PATIENCE * 10):
             if (fitness := server.call("timeline")["entries"][0]["fitness"]) < 1:
                 break
@@ -103,33 +103,34 @@ def test_auto_decay_charges_idle_weeks_with_no_call(tmp_path):
         assert fitness == 0.857375
 
 
-def test_a_busy_viewer_port_never_stops_a_server(tmp_path):
-    with (
-        socket.create_server(("127.0.0.1", 0)) as taken,
-        start(tmp_path, "--tools", "core", "--ui", "--ui-port", taken.getsockname()[1]) as server,
-    ):
-        server.wait_for_log("the viewer is on port")
-        memory = server.call("remember", content="served all the same")
-        assert "memseal forget" in server.failure("forget", id=memory["id"])
-        assert "--tools" in server.failure("reinforce", id=memory["id"])
+def test_a_tool_that_is_not_offered_says_how_to_get_it(tmp_path):
+    with serve(tmp_path, "--tools", "core") as server:
+        id = server.call("remember", content="kept")["id"]
+        assert server.code("forget", id=id) == server.code("reinforce", id=id) == "not_allowed"
+        assert "memseal forget" in server.failure("forget", id=id)
+        assert "--tools" in server.failure("reinforce", id=id)
 
 
 def test_the_user_flag_names_the_configured_user_who_alone_adopts_the_old_store(tmp_path):
     (tmp_path / "data").mkdir()
     shutil.copy(FIXTURES / "samples" / "verifiable-memory-mcp" / "memory.db", tmp_path / "data")
-    with start(tmp_path, "--user", "ana") as server:
+    with serve(tmp_path, "--user", "ana", "--multi-user") as server:
         assert server.call("recall", query="billing", userId="default")["totalEntries"] == 0
         assert server.call("recall", query="billing")["totalEntries"] == 9
     assert sorted(path.name for path in (tmp_path / "data").iterdir()) == ["ana", "memory.db"]
 
 
-def test_ignored_variables_are_named_once_without_their_values(tmp_path):
+def test_a_busy_viewer_port_never_stops_a_server_and_ignored_variables_are_named_without_values(tmp_path):
     ignored = [
         f"DUCKPOND_{name}" for name in ("S3_BUCKET", "R2_BUCKET", "OAUTH_PASSWORD", "BASIC_AUTH_PASSWORD")
     ]
-    others = {"DUCKPOND_THREADS": "2", "DUCKPOND_S3_REGION": ""}
-    with start(tmp_path, env=dict.fromkeys(ignored, "hush") | others) as server:
-        server.call("timeline")
+    variables = dict.fromkeys(ignored, "hush") | {"DUCKPOND_THREADS": "2", "DUCKPOND_S3_REGION": ""}
+    with (
+        socket.create_server(("127.0.0.1", 0)) as taken,
+        start(tmp_path, "--ui", "--ui-port", taken.getsockname()[1], env=variables) as server,
+    ):
+        server.wait_for_log("the viewer is on port")
+        assert server.call("remember", content="served all the same")["index"] == 0
     assert sorted(re.findall(r"DUCKPOND_\w+", server.stderr)) == sorted(ignored)
     assert "memseal sync" in server.stderr and "memseal token add" in server.stderr
     assert "hush" not in server.stderr

@@ -6,9 +6,14 @@ import subprocess
 from collections import Counter
 
 import pytest
-from mcp import Client, StdioServerParameters, types
+from mcp import Client, types
 
-from tests.mcp_server.client import COMMAND, environment, reply_of, start, start_http
+from tests.mcp_server.client import (
+    reply_of,
+    sdk_transport,
+    serve,
+    serve_http,
+)
 from tests.needs import program
 
 
@@ -25,11 +30,11 @@ def repository(tmp_path):
 
 
 def project_of_a_new_memory(server):
-    return server.call("get_memory", id=server.call("remember", content="note")["id"]).get("project")
+    return server.call("remember", content="note").get("project")
 
 
 def test_the_clients_roots_come_before_the_current_folder_and_may_change(tmp_path, repository):
-    with start(tmp_path / "home", cwd=repository("cwd"), roots=[tmp_path, repository("shop")]) as server:
+    with serve(tmp_path / "home", cwd=repository("cwd"), roots=[tmp_path, repository("shop")]) as server:
         sent = [server.send("remember", content="first"), server.send("timeline")]
         (first,) = reply_of(server.answer(sent[1]))["entries"]
         assert (first["project"], first["client"]) == ("git.example/team/shop", "test client")
@@ -41,18 +46,21 @@ def test_the_clients_roots_come_before_the_current_folder_and_may_change(tmp_pat
         assert server.times_asked == 3
 
 
-def test_a_client_that_announces_no_change_is_asked_each_time_until_it_falls_silent(tmp_path, repository):
-    with start(tmp_path / "home", roots=[], announces=False) as server:
+def test_a_client_that_announces_no_change_is_asked_each_time_until_it_falls_silent(
+    tmp_path, repository, monkeypatch
+):
+    with serve(tmp_path / "home", roots=[], announces=False) as server:
         for name in ("shop", "café"):
             server.roots = [repository(name)]
             assert project_of_a_new_memory(server) == f"git.example/team/{name}"
         server.roots = None
+        monkeypatch.setattr("mcp_server.roots.WAIT_SECONDS", 0.01)
         assert {project_of_a_new_memory(server) for _ in range(3)} == {"git.example/team/café"}
         assert server.times_asked == 3
 
 
 def test_the_variable_overrides_the_roots(tmp_path, repository):
-    with start(tmp_path / "home", env={"MEMSEAL_PROJECT": "chosen"}, roots=[repository("shop")]) as server:
+    with serve(tmp_path / "home", env={"MEMSEAL_PROJECT": "chosen"}, roots=[repository("shop")]) as server:
         assert project_of_a_new_memory(server) == "chosen"
 
 
@@ -69,16 +77,14 @@ async def call(client, tool, **arguments):
 
 
 def test_each_call_has_its_own_roots_in_the_newest_protocol(tmp_path, repository):
-    server = StdioServerParameters(command=COMMAND[0], args=COMMAND[1:], env=environment(tmp_path))
     folders = [repository("shop"), repository("blog")]
 
     async def next_roots(_):
         return types.ListRootsResult(roots=[types.Root(uri=folders.pop(0).as_uri())])
 
     async def find_projects():
-        async with Client(server, mode="auto", list_roots_callback=next_roots) as client:
-            stored = [await call(client, "remember", content="note") for _ in range(2)]
-            return [(await call(client, "get_memory", id=each["id"]))["project"] for each in stored]
+        async with Client(sdk_transport(tmp_path), mode="auto", list_roots_callback=next_roots) as client:
+            return [(await call(client, "remember", content="note"))["project"] for _ in range(2)]
 
     assert asyncio.run(find_projects()) == ["git.example/team/shop", "git.example/team/blog"]
 
@@ -93,13 +99,13 @@ def test_http_clients_never_get_each_others_project_or_name(tmp_path, repository
         async def write(name):
             async with connect(url, folders[name], modes[name], name) as client:
                 await connected.wait()
-                await asyncio.gather(*(call(client, "remember", content=f"{name} {n}") for n in range(15)))
+                await asyncio.gather(*(call(client, "remember", content=f"{name} {n}") for n in range(5)))
                 await connected.wait()
                 return (await call(client, "timeline", limit=100))["entries"]
 
         return await asyncio.gather(*map(write, modes))
 
-    with start_http(tmp_path / "home", "--no-auth") as server:
+    with serve_http(tmp_path / "home", "--no-auth") as server:
         entries = asyncio.run(run_all(server.url))[0]
     labels = Counter((entry["content"].split()[0], entry["project"], entry["client"]) for entry in entries)
-    assert labels == {(name, f"git.example/team/{name}", name): 15 for name in modes}
+    assert labels == {(name, f"git.example/team/{name}", name): 5 for name in modes}

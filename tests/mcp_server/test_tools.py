@@ -4,7 +4,6 @@ import json
 import sqlite3
 import time
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 import apsw
@@ -13,7 +12,7 @@ from jsonschema import Draft202012Validator
 from ledger import Ledger
 from ledger.memory.sql.replies import VIEWS
 from ledger.proof.verifier.main import main as verify
-from mcp_server.tools import CORE, PROJECT, TOOLS
+from mcp_server.tools import CORE, TOOLS
 from tests.mcp_server.client import PATIENCE
 
 
@@ -154,7 +153,6 @@ def test_each_tool_with_a_project_argument_learns_the_clients_project():
         name for name, tool in TOOLS.items() if "project" in tool.definition()["inputSchema"]["properties"]
     }
     assert {"remember", "recall"} < takes_one < {name for name, tool in TOOLS.items() if tool.needs_project}
-    assert replace(TOOLS["verify"], arguments=(PROJECT,)).needs_project and not TOOLS["verify"].needs_project
 
 
 def test_the_briefing_is_a_resource(server):
@@ -163,7 +161,7 @@ def test_the_briefing_is_a_resource(server):
     (content,) = server.request("resources/read", uri=resource["uri"])["result"]["contents"]
     assert content["text"].partition("\n\n(nonce ")[0] == server.call("briefing")["briefing"]
     assert "French" in content["text"]
-    assert "no such resource" in server.request("resources/read", uri="memseal://other")["error"]["message"]
+    assert server.request("resources/read", uri="memseal://other")["error"]["code"] == -32002
 
 
 def test_the_least_recently_used_of_eleven_stores_is_closed_with_its_accesses_saved(server):

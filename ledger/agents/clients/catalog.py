@@ -73,6 +73,7 @@ def find_client(name: str, platform: str = sys.platform) -> Client:
             settings = _folder("CLAUDE_CONFIG_DIR", home / ".claude") / "settings.json"
             hooks = Hooks("claude-code", settings, "grouped", CLAUDE_EVENTS, {"Stop": ""}, takes_args=True)
             file = _folder("CLAUDE_CONFIG_DIR", home) / ".claude.json"
+            # With `alwaysLoad`, the model sees the tools without searching for them.
             return Client(
                 "claude-code", "Claude Code", file, "mcpServers", "stdio", hooks,
                 "claude", settings.parent, rules=settings, members={"alwaysLoad": True},
@@ -104,6 +105,7 @@ def find_client(name: str, platform: str = sys.platform) -> Client:
                 "codex", file.with_name("hooks.json"), "grouped", events | {"PostToolUse": "Bash"}, {"Stop": ""},
                 advice="Codex runs a new or changed hook only after you approve it: type /hooks there.",
             )  # fmt: skip
+            # Without `required`, Codex begins a turn before a slow server has listed its tools.
             return Client(
                 "codex", "Codex", file, "mcp_servers", None, hooks, "codex", rules=file, members={"required": True}
             )  # fmt: skip
@@ -127,7 +129,10 @@ def find_installed() -> list[Client]:
 
 
 def _copilot_hooks(folder: Path) -> Hooks:
-    """VS Code and Copilot CLI both read this folder, and both know the events by these names."""
+    """VS Code and Copilot CLI both read this folder, and both know the events by these names.
+
+    VS Code also runs Claude Code's hooks if `chat.useClaudeHooks` is on, and then each runs twice.
+    """
     events = dict.fromkeys(("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse"), "")
     return Hooks("copilot", folder / "hooks" / "memseal.json", "flat", events, {"Stop": ""})
 

@@ -94,12 +94,16 @@ def _replace_environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 class Entry(NamedTuple):
+    """A server in a client's settings. Its command is a list of arguments, which no shell reads."""
+
     members: dict[str, Any]
 
     @property
     def command(self) -> list[str]:
-        parts = (self.members.get(name, []) for name in ("command", "args"))
-        return [str(word) for part in parts for word in (part if isinstance(part, list) else [part])]
+        words = []
+        for part in (self.members.get("command", []), self.members.get("args", [])):
+            words += part if isinstance(part, list) else [part]
+        return list(map(str, words))
 
     @property
     def variables(self) -> dict[str, str]:

@@ -111,7 +111,12 @@ def _insert(text: str, parent: _Node, key: str | int, value: Any) -> str:
     margin = _margin(text, last.start) if last and on_own_line else outer + _indent(text)
     label = f"{json.dumps(key)}: " if isinstance(key, str) else ""
     added = _newline(text) + margin + label + _render(text, value, margin)
-    at = parent.start + 1 if last is None else last.node.end if last.comma is None else last.comma + 1
+    if last is None:
+        at = parent.start + 1
+    elif last.comma is None:
+        at = last.node.end
+    else:
+        at = last.comma + 1
     at = _skip(text, at, _REST_OF_LINE)  # A comment stays beside what it describes.
     if last and last.comma is not None:
         added += ","

@@ -1,5 +1,6 @@
 // memseal's plugin for OpenCode. `memseal setup` writes this file, replaces it and removes it.
 // It sends each event to `memseal-hook` in Claude Code's format, and adds the answer to the model's context.
+// With any plugin, OpenCode asks npm for a library at start-up. Offline that takes 70 s, unless npm_config_offline=true.
 import { execFile, spawnSync } from "node:child_process"
 
 const COMMANDS = []

@@ -53,5 +53,7 @@ def _edit_codex(client: Client, server: str, allowed: bool, text: str) -> str:
     if entry is None or not isinstance(old, dict):
         return text
     ours = {tool: {"approval_mode": "approve"} for tool in TOOLS}
-    new = ours | old if allowed else {tool: rule for tool, rule in old.items() if rule != ours.get(tool)}
+    new = {tool: rule for tool, rule in old.items() if rule != ours.get(tool)}
+    if allowed:
+        new = ours | old
     return text if new == old else settings.add_server(text, client, server, {"tools": new})

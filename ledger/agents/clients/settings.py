@@ -62,7 +62,8 @@ def edit_toml(text: str, section: str, name: str, entry: Mapping[str, Any] | Non
     servers = tomllib.loads(text).get(section, {})
     if not isinstance(servers, dict):
         raise ValueError(f"{section} is not a table")
-    newline, document = "\r\n" if "\r\n" in text else "\n", tomlkit.parse(text)
+    newline = "\r\n" if "\r\n" in text else "\n"
+    document = tomlkit.parse(text)
     tables: Any = document.get(section)
     if entry and is_local(servers.get(name)):
         tables[name].update({key: new for key, new in entry.items() if servers[name].get(key) != new})

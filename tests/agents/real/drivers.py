@@ -30,7 +30,7 @@ class Driver:
         return json.loads(self.run("memseal", *arguments, "--json"))
 
     def set_up(self, *flags):
-        reply = self.memseal("setup", *flags)
+        reply = self.memseal("setup", "--no-semantic", *flags)
         assert [each["status"] for each in reply["clients"]] == ["installed"]
 
     def ask(self, prompt, *script, flags=()):

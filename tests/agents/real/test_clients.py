@@ -150,9 +150,9 @@ def test_what_claude_code_sent_matches_the_receipts(install):
 def test_codex_works_before_its_hooks_are_approved(install):
     client = install(Codex)
     store_memories(client)
-    client.memseal("setup")
+    client.memseal("setup", "--no-semantic")
     assert "type /hooks" in client.run("memseal", "doctor", status=1)
-    first, last = map(read, client.ask("Hello", client.tool("briefing")))
+    first, last = map(read, client.ask("Hello", client.tool("recall", query="commit subjects")))
     assert PREFERENCE not in first and PREFERENCE in last
 
 
