@@ -4,13 +4,15 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import apsw
 
+from ledger.agents.hook.answering import HookListener
 from ledger.api import Spaces
 from ledger.api.upkeep import open_spaces, start_background
 from ledger.proof.times import format_time
@@ -19,7 +21,9 @@ from ledger.system.paths import StorePaths, find_paths
 from mcp_server.options import Options
 
 MAX_OPEN = 10
+"""Sync, embedding and decay run only for the stores that are open."""
 REPLY_CHARS = 40_000
+"""A longer list is paged, and a longer export goes to a file. Some clients cut a reply that is much longer."""
 
 
 @dataclass
@@ -41,19 +45,28 @@ class OpenStores:
         self._lock = threading.Lock()
         self._open: OrderedDict[str, _Entry] = OrderedDict()
         self._closing: dict[threading.Thread, Spaces] = {}
+        self._hooks: HookListener | None = None
 
     def attach(self, user: str) -> Spaces:
-        """Open a store ahead of any call, which starts its background work."""
-        entry = self._acquire(user)
-        self._release(user, entry)
-        return entry.spaces
+        """Open the server's own store ahead of any call, start its background work, and answer its hooks.
+
+        A read-only server answers none, since each answer leaves a receipt.
+        """
+        with self._hold(user) as spaces:
+            if not self._options.read_only:
+                self._hooks = HookListener(spaces.paths, partial(self._hold, user))
+            return spaces
+
+    def use(self, user: str) -> AbstractContextManager[Spaces]:
+        """Yield the spaces that the user's callers share, for one call."""
+        return self._hold(user, is_call=True)
 
     @contextmanager
-    def use(self, user: str) -> Iterator[Spaces]:
-        """Yield the space that the user's callers share, for one call."""
+    def _hold(self, user: str, *, is_call: bool = False) -> Iterator[Spaces]:
         entry = self._acquire(user)
-        entry.calls += 1
-        entry.last_call = time.time()
+        if is_call:
+            entry.calls += 1
+            entry.last_call = time.time()
         try:
             yield entry.spaces
         finally:
@@ -65,14 +78,17 @@ class OpenStores:
             entry.spaces.paths if entry else find_paths(self._options.data_dir, self._options.key_dir, user)
         )
 
-    def flush(self) -> None:
+    def prepare_exit(self) -> None:
+        """Answer no more hooks, and save the access counts."""
+        if self._hooks:
+            self._hooks.close()
         with self._lock:
             opened = [entry.spaces for entry in self._open.values()] + list(self._closing.values())
         for spaces in opened:
             spaces.flush()
 
     def close(self) -> None:
-        self.flush()  # first, while a signal's own flush can still find these stores and wait for them
+        self.prepare_exit()  # first, while a signal's own call can still find these stores and wait for them
         for user in self._list_open():
             self._detach(user)
         with self._lock:

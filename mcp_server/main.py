@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(options: Options, paths: StorePaths) -> None:
     stores, ending = None, threading.Event()
-    _exit_on_signals(ending, lambda: stores.flush() if stores else None)
+    _exit_on_signals(ending, lambda: stores.prepare_exit() if stores else None)
     opening = Opening(options.tools, paths, options.hooks)
     pipes = None if options.http else Pipes(*claim_standard_streams(), opening, ending)
 

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import signal
 import subprocess
 import sys
 from contextlib import closing
@@ -17,9 +18,9 @@ from ledger.search import semantic, vectors
 from ledger.search.triggers import to_action
 from ledger.system.paths import find_paths
 from tests.bench.coding import SECOND_SET, load, read_set
-from tests.bench.report import Row, at_most_times
+from tests.bench.report import Row, at_most_times, ms
 from tests.bench.stores import command
-from tests.bench.timing import race
+from tests.bench.timing import Server, race
 from tests.insides import store_of
 
 FLOOR = '`python -c "import apsw, json, hashlib"`'
@@ -43,7 +44,7 @@ def score_prompts(place, memories, questions, meaning):
             with mock.patch.dict(os.environ, MEMSEAL_PROJECT=question["project"]):
                 event = Event("prompt", "", f"s{number}", None, question["query"], "", [])
                 hook = Hook(paths, "claude-code", event, to_action("", []))
-            with closing(hook.space):
+            with closing(hook.spaces):
                 text = answer.text if (answer := hook.answer()) else ""
             if question["kind"] == "none":
                 quiet.append(not text)
@@ -98,6 +99,25 @@ def hook_speed(bench):
         _embed_by_copying(place)
         cost = race(runners, 15)
         yield at_most_times(f"A prompt hook at {here}, with meaning", cost["prompt"], cost[FLOOR], 15, FLOOR)
+    alone = cost["prompt"]
+    measure = f"A prompt hook at {here}, {'with meaning' if True in MODES else 'by words'}, beside a server"
+    with Server([command("memseal-mcp"), "--profile", "agent", "--hooks"], place) as server:
+        server.call("recall", query="loads the model")
+        del runners["command"], shown[:]
+        cost = race(runners, 25)
+        assert any("mem_" in text for text in shown)
+        yield at_most_times(measure, cost["prompt"], cost[FLOOR], 2.5, FLOOR)
+        if hasattr(signal, "SIGSTOP"):
+            yield _measure_hung_server(server, runners["prompt"][0], alone)
+
+
+def _measure_hung_server(server, run_hook, alone):
+    server._process.send_signal(signal.SIGSTOP)
+    try:
+        delay = race({"hung": (run_hook, 1)}, 9)["hung"] - alone
+    finally:
+        server._process.send_signal(signal.SIGCONT)
+    return Row("What a suspended server adds to a prompt hook", ms(delay), "≤ 1 s", delay <= 1)
 
 
 def _embed_by_copying(place):

@@ -76,11 +76,7 @@ def read_event(client: str, name: str | None, payload: dict[str, Any]) -> Event 
             text = _read_last_answer(_find_text(payload, "transcript_path", "transcriptPath"))
     elif moment == "after" and command and (text := _read_failure(client, payload)):
         moment = "failed"
-    roots = payload.get("workspace_roots")
-    folder = roots[0] if isinstance(roots, list) and roots and isinstance(roots[0], str) else ""
-    folder = (
-        folder[1:] if folder[:1] + folder[2:3] == "/:" else folder or _find_text(payload, "cwd")
-    )  # /c:/shop
+    folder = _read_folder(payload)
     session = _find_text(payload, "conversation_id", "session_id", "sessionId")
     takes_context = (client, moment) not in _NO_CONTEXT
     return Event(moment, name, session or None, folder or None, text, command, paths, prompt, takes_context)
@@ -97,6 +93,13 @@ def format_answer(client: str, event: Event, answer: Answer) -> dict[str, Any]:
     nested = {"hookSpecificOutput": {"hookEventName": event.name, **output}}
     # Copilot reads the top level and VS Code the nested form, and they run the same hooks. Codex refuses extras.
     return output | nested if client in ("copilot", "vscode") else nested
+
+
+def _read_folder(payload: dict[str, Any]) -> str:
+    roots = payload.get("workspace_roots")
+    if isinstance(roots, list) and roots and isinstance(roots[0], str) and roots[0]:
+        return re.sub(r"^/(?=[A-Za-z]:)", "", roots[0])  # Cursor on Windows writes /c:/shop
+    return _find_text(payload, "cwd")
 
 
 def _read_action(payload: dict[str, Any]) -> tuple[str, list[str]]:
@@ -116,28 +119,38 @@ def _read_action(payload: dict[str, Any]) -> tuple[str, list[str]]:
     return "", re.findall(_PATCHED, _find_text(given, "command", "patchText", "input"))
 
 
+def _read_result(client: str, payload: dict[str, Any]) -> dict[str, Any]:
+    names = "tool_response", "tool_result", "toolResult", "tool_output"
+    result = next((payload[name] for name in names if payload.get(name)), "")
+    if isinstance(result, dict):
+        return result
+    if client == "cursor" and (members := _load_object(str(result))):
+        return members
+    return {"output": str(result)}
+
+
 def _read_failure(client: str, payload: dict[str, Any]) -> str:
     """Return a command's output if it failed. Codex and VS Code give no exit code, so there the words decide."""
-    result = next(
-        filter(None, map(payload.get, ("tool_response", "tool_result", "toolResult", "tool_output"))), ""
-    )
-    if not isinstance(result, dict):
-        result = (client == "cursor" and _load_object(str(result))) or {"output": str(result)}
+    result = _read_result(client, payload)
     error = "" if payload.get("is_interrupt") else _find_text(payload, "error", "error_message")
     names = "stdout", "stderr", "output", "returnDisplay", "text_result_for_llm", "textResultForLlm"
     text = error or "\n".join(filter(None, (_find_text(result, name) for name in names)))
     codes = [result[name] for name in ("exit_code", "exitCode") if name in result]
     codes += re.findall(_EXIT_CODE, _find_text(result, "llmContent") or text)
-    if error or codes or client == "gemini":
-        failed = bool(error) or (bool(codes) and str(codes[-1]) != "0")
-    else:
-        failed = bool(re.search(_LIKE_AN_ERROR, text[-1000:]))
+    if error:
+        failed = True
+    elif codes:
+        failed = str(codes[-1]) != "0"
+    else:  # Gemini names every exit code but 0
+        failed = client != "gemini" and bool(re.search(_LIKE_AN_ERROR, text[-1000:]))
     return re.sub(_EXIT_CODE, "", text).strip() if failed else ""
 
 
 def _read_last_answer(transcript: str) -> str:
     """Copilot's event lacks the answer. Its log of the session has it, about 50 ms after the event."""
-    for _ in range(25 if os.path.isfile(transcript) else 0):
+    if not os.path.isfile(transcript):
+        return ""
+    for _ in range(25):
         with open(transcript, "rb") as file:
             file.seek(max(os.path.getsize(transcript) - _TAIL, 0))
             entries = map(_load_object, reversed(file.read().splitlines()))

@@ -11,10 +11,10 @@ import threading
 import time
 from typing import NoReturn
 
-from ledger.agents.hook.dialects import CLIENTS, Event, format_answer, read_event
+from ledger.agents.hook import link
+from ledger.agents.hook.dialects import CLIENTS, Answer, Event, format_answer, read_event
 from ledger.errors import InputError, MemsealError
-from ledger.search.triggers import may_trigger, to_action
-from ledger.system.paths import find_paths
+from ledger.system.paths import StorePaths, find_paths
 
 USAGE = f"""usage: memseal-hook CLIENT [--event NAME] [--capture] [--user U] [--data-dir DIR] [--key-dir DIR]
 
@@ -40,11 +40,9 @@ def main() -> NoReturn:
     except BaseException as error:
         if "--verbose" in sys.argv:
             sys.excepthook(type(error), error, error.__traceback__)
-        cause = (
-            error
-            if isinstance(error, MemsealError)
-            else f"failed ({type(error).__name__}). --verbose says more."
-        )
+        cause = f"failed ({type(error).__name__}). --verbose says more."
+        if isinstance(error, MemsealError):
+            cause = str(error)
         print(f"memseal-hook: {cause}", file=sys.stderr, flush=True)
     finally:
         os._exit(0)  # tearing down the interpreter would take a tenth of the whole run
@@ -68,21 +66,36 @@ def run(args: list[str]) -> str | None:
     if not isinstance(payload, dict):
         raise InputError("The input is not a hook's event, which is one JSON object.")
     event = read_event(flags["client"], flags.get("--event"), payload)
-    answer = event and respond(event, flags)
+    answer = respond(event, flags) if event else None
     return json.dumps(answer) if answer else None
 
 
 def respond(event: Event, flags: dict[str, str]) -> dict[str, object] | None:
     paths = find_paths(flags.get("--data-dir"), flags.get("--key-dir"), flags.get("--user"))
+    client, capture = flags["client"], "--capture" in flags
+    if event.moment == "stop" and not capture:
+        return None
+    if event.moment in link.MOMENTS:
+        from ledger.agents.hook.asking import UnansweredError, ask_server
+
+        try:
+            answer = ask_server(paths, client, event, capture=capture)
+        except UnansweredError:
+            answer = _answer_alone(paths, client, event, capture)
+    else:
+        answer = _answer_alone(paths, client, event, capture)
+    return format_answer(client, event, answer) if answer else None
+
+
+def _answer_alone(paths: StorePaths, client: str, event: Event, capture: bool) -> Answer | None:
+    from ledger.search.triggers import may_trigger, to_action
+
     action = to_action(event.command, event.paths, event.folder)
     if event.moment in ("before", "after") and not (any(action) and may_trigger(paths, action)):
         return None
-    if event.moment == "stop" and "--capture" not in flags:
-        return None
     from ledger.agents.hook.moments import Hook
 
-    answer = Hook(paths, flags["client"], event, action, capture="--capture" in flags).answer()
-    return format_answer(flags["client"], event, answer) if answer else None
+    return Hook(paths, client, event, action, capture=capture).answer()
 
 
 def _parse(args: list[str]) -> dict[str, str]:

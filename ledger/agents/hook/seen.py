@@ -10,6 +10,7 @@ from typing import BinaryIO
 from ledger.system.files import BINARY
 
 _LIFETIME = 7 * 24 * 3600
+"""Seconds for which an idle session's state is kept."""
 _PROMPT = "prompt"
 
 
@@ -30,8 +31,13 @@ class SessionState:
             return None
         return True
 
+    def release(self, name: str) -> None:
+        """Take back a claim for something that was not shown after all."""
+        with suppress(OSError):
+            (self._folder / name).unlink()
+
     def save_prompt(self, text: str) -> None:
-        """Keep a prompt until its turn ends. It is for capture alone, and is redacted already."""
+        """Keep a prompt, already redacted, until its turn ends and is captured. Any `forget` deletes it."""
         with suppress(OSError), self._create(_PROMPT, os.O_TRUNC) as file:
             file.write(text.encode())
 

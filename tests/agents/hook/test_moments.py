@@ -29,7 +29,7 @@ def ledger(monkeypatch):
 def hook(moment, text="", session="s1", command="", paths=(), capture=False):
     event = Event(moment, "", session, None, text, command, list(paths))
     hook = Hook(find_paths(), "claude-code", event, to_action(command, list(paths), "/repo"), capture=capture)
-    with closing(hook.space):
+    with closing(hook.spaces):
         return hook.answer()
 
 

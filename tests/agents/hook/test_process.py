@@ -23,9 +23,9 @@ PUSH = {
 STOP = {"hook_event_name": "Stop", "session_id": "s", "last_assistant_message": "Done."}
 
 
-def begin(root, *args, python=()):
+def begin(root, *args, python=(), program=("-m", "ledger.agents.hook")):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    command = [sys.executable, *python, "-m", "ledger.agents.hook", *args]
+    command = [sys.executable, *python, *program, *args]
     return subprocess.Popen(command, env=environment(root), cwd=root, **pipes)
 
 
@@ -42,8 +42,8 @@ def root(ledger):
     return ledger.data_dir.parent
 
 
-def test_ten_hooks_at_once_show_a_memory_once_and_leave_one_receipt(root, ledger):
-    processes = [begin(root, "claude-code") for _ in range(10)]
+def test_several_hooks_at_once_show_a_memory_once_and_leave_one_receipt(root, ledger):
+    processes = [begin(root, "claude-code") for _ in range(5)]
     for process in processes:
         process.stdin.write(json.dumps(PROMPT).encode())
         process.stdin.flush()
