@@ -17,6 +17,8 @@ from ledger.system.git import Project
 TYPES = ("fact", "preference", "episodic", "context", "antipattern", "correction")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_DATE = re.compile(r"(?P<year>\d{4})(?:[-/](?P<month>\d\d?)(?:[-/](?P<day>\d\d?))?)?")
+_COMPACT_DATE = re.compile(r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)")
 _limit_error = partial(InputError, code="limit_exceeded")
 
 
@@ -124,18 +126,9 @@ def to_millionths(name: str, value: float) -> int:
 
 def parse_time_span(name: str, value: str | date) -> tuple[int, int]:
     """Return the first and last millisecond of a year, month, day or instant. The default zone is UTC."""
-    from calendar import isleap, monthrange
-
     text = value.isoformat() if isinstance(value, date) else check_text(name, value).strip()
     try:
-        if parts := re.fullmatch(r"(\d{4})(?:[-/](\d\d?)(?:[-/](\d\d?))?)?", text):
-            year, month, day = (int(part or 1) for part in parts.groups())
-            first = datetime(year, month, day, tzinfo=UTC)
-            days = 1 if parts[3] else monthrange(year, month)[1] if parts[2] else 365 + isleap(year)
-            length = timedelta(days=days)
-        else:
-            first, length = datetime.fromisoformat(text.upper()), timedelta(milliseconds=1)
-            first = first if first.tzinfo else first.replace(tzinfo=UTC)
+        first, length = _parse_span(text)
     except ValueError:
         raise InputError(
             argument(name) + f" is {quoted(text)}, which is not a date or time. "
@@ -143,6 +136,21 @@ def parse_time_span(name: str, value: str | date) -> tuple[int, int]:
         ) from None
     start = (first - _EPOCH) // timedelta(milliseconds=1)
     return start, start + length // timedelta(milliseconds=1) - 1
+
+
+def _parse_span(text: str) -> tuple[datetime, timedelta]:
+    from calendar import isleap, monthrange
+
+    parts = _DATE.fullmatch(text) or _COMPACT_DATE.fullmatch(text)
+    if not parts:
+        instant = datetime.fromisoformat(text.upper())
+        return instant if instant.tzinfo else instant.replace(tzinfo=UTC), timedelta(milliseconds=1)
+    first = datetime(int(parts["year"]), int(parts["month"] or 1), int(parts["day"] or 1), tzinfo=UTC)
+    if parts["day"]:
+        return first, timedelta(days=1)
+    if parts["month"]:
+        return first, timedelta(days=monthrange(first.year, first.month)[1])
+    return first, timedelta(days=366 if isleap(first.year) else 365)
 
 
 def filters(

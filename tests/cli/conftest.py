@@ -42,5 +42,10 @@ def memseal(capsys, monkeypatch):
         assert result.status == status and "internal error" not in result.err, result
         return result
 
+    def code(*args, status=2, **inputs):
+        """Return the code with which a command fails."""
+        return call("--json", *args, status=status, **inputs).json["code"]
+
+    call.code = code
     yield call
     signal.signal(signal.SIGTERM, handler)

@@ -62,7 +62,7 @@ def test_reading_creates_no_store_and_names_the_known_ones(memseal, private_home
     assert "Key directory" in memseal("status").out
     lines = "recall x", "timeline", "show x", "verify x", "audit", "key", "sql x", "export -o f", "decay"
     for line in lines:
-        assert "There is no store" in memseal(*line.split(), status=2).err
+        assert memseal.code(*line.split()) == "no_store"
     assert not list(private_home.iterdir())
     remember(memseal, "x", "--user", "ana")
     assert "  ana  " in memseal("recall", "x", status=2).err
@@ -103,7 +103,7 @@ def test_remember_reads_standard_input(memseal, encoding):
     memory = memseal("remember", "-", "--json", piped="añ 密\n\nb\r\n".encode(encoding)).json["id"]
     assert memseal("show", memory, "--json").json["content"] == "añ 密\n\nb"
     assert "UTF-8" in memseal("remember", "-", piped=b"caf\xe9 noir", status=2).err
-    assert "1 MiB" in memseal("remember", "-", piped=b"a" * (2 << 20), status=2).err
+    assert memseal.code("remember", "-", piped=b"a" * (2 << 20)) == "limit_exceeded"
 
 
 def test_stored_text_stays_text(memseal):
@@ -138,7 +138,7 @@ def test_tampering_exits_1(memseal):
         result = memseal(*line.split(), status=1)
         assert "Eve" not in result.out + result.err and memory in result.out + result.err
     assert "pay Bo" in Path("after.json").read_text()
-    assert "1 restored" in memseal("import", "before.json").out
+    assert memseal("import", "before.json", "--json").json["restored"] == 1
     memseal("audit")
     tamper(memseal, "UPDATE leaves SET hash = zeroblob(32) WHERE pos = 0")
     memseal("audit", status=1)
@@ -167,7 +167,7 @@ def test_a_failed_export_leaves_the_old_file(memseal, private_home):
     before = set(private_home.iterdir())
     memseal("export", "-o", "b.json", "--extends", "missing", status=2)
     memseal("export", "-o", "b.json", "--id", "mem_nothing", status=2)
-    assert "Cannot write" in memseal("export", "-o", "no/folder/b.json", status=2).err
+    assert memseal.code("export", "-o", "no/folder/b.json") == "storage"
     memseal("export", "-o", memseal("status", "--json").json["store"], status=2)
     assert Path("b.json").read_text() == "old" and set(private_home.iterdir()) == before
     memseal("audit")
@@ -202,7 +202,7 @@ def test_without_a_terminal_sync_continues_but_forget_and_recover_do_not(memseal
     memseal("sync", "remote", "--encrypt")
     assert any(Path("remote").iterdir()) and memseal("sync", "remote").err == ""
     assert "no longer reaches" in memseal("sync", "--off").out
-    assert "--yes" in memseal("forget", id, status=2).err and "--yes" in memseal("recover", status=2).err
+    assert memseal.code("forget", id) == memseal.code("recover") == "not_confirmed"
     assert "kept" in memseal("show", id).out and memseal("key").out == key
 
 
@@ -240,7 +240,7 @@ def test_trust_remove_takes_a_key_file(memseal):
     Path("a.key").write_text(memseal("key", *on("a")).out)
     memseal("trust", "add", "a.key")
     assert "removed" in memseal("trust", "remove", "a.key").out
-    assert "No signer" in memseal("trust", "remove", "a.key", status=2).err
+    assert memseal.code("trust", "remove", "a.key") == "not_found"
 
 
 @pytest.mark.parametrize("flag", ["--tag", "--project", "--since", "--until", "--id", "--extends"])
@@ -304,4 +304,4 @@ def test_a_failure_has_a_code_and_a_command_in_json(memseal):
 
 @pytest.mark.parametrize("name", ["verify.pyz", "verify.html"])
 def test_a_verifier_that_cannot_be_written_is_a_clear_error(memseal, name):
-    assert "Cannot write" in memseal("verifier", "-o", f"no/such/{name}", status=2).err
+    assert memseal.code("verifier", "-o", f"no/such/{name}") == "storage"

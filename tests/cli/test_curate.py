@@ -45,3 +45,10 @@ def test_a_disputed_memory_is_marked_until_it_is_reinforced(memseal):
         assert "  disputed" in memseal(*words).out.splitlines()[0]
     memseal("reinforce", new)
     assert "disputed" not in memseal("show", new).out
+
+
+def test_until_takes_in_the_whole_period_however_it_is_written(memseal):
+    memseal("remember", "today")
+    day = memseal("timeline", "--json").json["entries"][0]["createdAt"][:10]
+    for period in (day, day.replace("-", ""), day.replace("-", "/"), day[:7], day[:4]):
+        assert memseal("timeline", "--since", period, "--until", period, "--json").json["count"] == 1, period

@@ -130,7 +130,7 @@ def test_server_flags_may_come_before_the_client(memseal):
 
 
 def test_every_installed_client_is_set_up_and_restored(memseal, private_home, unstarted):
-    assert "No client was found" in memseal("setup", status=2).err
+    assert memseal.code("setup") == "not_found"
     for client in map(find_client, NAMES):
         write(client.file, '# mine\nmodel = "m"\n' if client.name == "codex" else {"mine": 1})
         if client.hooks and client.hooks.file.stem != "memseal":
@@ -235,9 +235,9 @@ def test_a_second_store_gets_a_server_of_its_own(memseal, private_home, unstarte
 
 def test_another_programs_server_is_not_replaced(memseal, unstarted):
     write(find_client("cursor").file, {"mcpServers": {"github": {"command": "gh"}}})
-    assert "another server" in memseal("setup", "cursor", "--name", "github", status=2).err
-    assert "--name takes" in memseal("setup", "cursor", "--name", "../x", status=2).err
-    assert "not set up" in memseal("setup", "cursor", "--name", "github", "--remove").out
+    assert memseal.code("setup", "cursor", "--name", "github") == "invalid_input"
+    assert memseal.code("setup", "cursor", "--name", "../x") == "invalid_input"
+    assert memseal("setup", "cursor", "--name", "github", "--remove", "--json").json["status"] == "unchanged"
 
 
 def test_shared_hooks_stay_until_their_last_client_goes(memseal, unstarted):
