@@ -17,7 +17,7 @@ from ledger.web import app
 from ledger.web.auth import Access
 from ledger.web.discovery import find_link
 from ledger.web.server import run_viewer, serving
-from tests.mcp_server.client import PATIENCE, environment, start
+from tests.mcp_server.client import PATIENCE, environment, serve, start
 
 TEXT = "The launch is on Tuesday."
 
@@ -136,9 +136,9 @@ def test_each_front_end_words_the_same_next_step_for_its_reader(ledger, access, 
     cause, _, step = str(raised.value).partition("run `memseal recall")
     assert step
     assert f'open <a href="{access.base}/">Memories</a>.' in ask(access, "memory?id=mem_z")[1]
-    with start(tmp_path / "laptop") as server:
+    with serve(tmp_path / "laptop") as server:
         assert server.failure("get_memory", id="mem_z") == cause + "call recall."
-    with start(tmp_path / "laptop", "--tools", "get_memory") as server:
+    with serve(tmp_path / "laptop", "--tools", "get_memory") as server:
         text = server.failure("get_memory", id="mem_z")
         assert text.startswith(cause + "ask the user to run `memseal recall WORDS --data-dir ")
 
