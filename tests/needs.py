@@ -9,6 +9,12 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 FIXTURES = ROOT / "fixtures"
+SOAK = bool(os.environ.get("SOAK"))
+
+
+def stride(step):
+    """Return the step of a long series of cases. `make soak` takes every one."""
+    return 1 if SOAK else step
 
 
 def lacking(reason):

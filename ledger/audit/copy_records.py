@@ -11,7 +11,7 @@ from ledger.memory.ids import ref_to
 from ledger.memory.relations import iter_successors, relation_event
 from ledger.memory.validation import TYPES, build_draft, check_label
 from ledger.proof.events import Ref, merge_event, read_event
-from ledger.proof.members import list_own_members, read_optional
+from ledger.proof.members import is_private, list_own_members, read_optional
 from ledger.proof.record import ORIGIN, Json, content_hash, is_count, is_salvaged, matches
 from ledger.proof.times import format_time, is_time, now_ms
 from ledger.proof.tree import leaf_hash
@@ -120,7 +120,8 @@ class RecordCopier:
         self.copied += 1
 
     def _copy_unverified(self, data: Json, leaf: bytes) -> None:
-        draft = build_draft(data["content"], {"type": data["type"] if data.get("type") in TYPES else None})
+        kind = data["type"] if data.get("type") in TYPES else None
+        draft = build_draft(data["content"], {"type": kind, "private": is_private(data) or None})
         with suppress(MemsealError, TypeError):  # a damaged label must not lose the text
             labels = {name: data.get(name) for name in ("tags", "category", "project")}
             draft = build_draft(data["content"], labels | read_optional(data) | {"type": draft["type"]})
@@ -172,6 +173,8 @@ class RecordCopier:
             members = {"target": targets[0]} | ({"intent": event.intent} if event.intent else {})
             if event.by_person:
                 members["via"] = "person"
+        if verified and event.by_person:
+            members["via"] = "person"
         self.writer.append({"op": event.op, "createdAt": data["createdAt"], **members})
 
 

@@ -1,4 +1,8 @@
-"""`repair`: rebuild whatever is derived from the records, while others go on reading and writing."""
+"""`repair`: rebuild whatever is derived from the records, while others go on reading and writing.
+
+It holds the store's lock only to copy a rebuilt file in, unless SQLite cannot read the file or a write other than
+an append intervenes. It never rebuilds the index down to a log that was rolled back: only `recover` accepts a loss.
+"""
 
 from contextlib import suppress
 from pathlib import Path

@@ -25,8 +25,8 @@ _TABLES = {
     "leaves": "pos, CAST(hash AS BLOB)",
     "nodes": "place, CAST(hash AS BLOB)",
 }
-# Members are sorted, so these are all the ways in which our records begin.
-_RECORD_START = re.compile(rb'\{"(?:category|client|content|clock|below)":')
+# Members are sorted, and every record has `createdAt`, so its first member's name starts with a, b or c.
+_RECORD_START = re.compile(rb'\{"[a-c]\w*":')
 _LARGEST_PAGE = 65536
 
 

@@ -17,6 +17,8 @@ from ledger.system.files import BINARY, file_stamp
 
 on_wait: ContextVar[Callable[[float], None]] = ContextVar("on_wait", default=lambda waited: None)
 """Called with the seconds waited while `with lock` waits, and once more at the end. It raises to give up."""
+wait_limit: ContextVar[float] = ContextVar("wait_limit", default=float("inf"))
+"""The seconds of the enclosing `waiting_at_most`, for callers of `if_free`."""
 
 _POLL_SECONDS = 0.05
 _REPORT_SECONDS = 2
@@ -58,10 +60,11 @@ def waiting_at_most(seconds: float) -> Iterator[None]:
         if waited >= seconds:
             raise StorageError("Another process is writing. Try again.", code="locked")
 
-    token = on_wait.set(give_up)
+    token, limit_token = on_wait.set(give_up), wait_limit.set(seconds)
     try:
         yield
     finally:
+        wait_limit.reset(limit_token)
         on_wait.reset(token)
 
 

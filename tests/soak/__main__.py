@@ -13,13 +13,14 @@ RUNS = {
     "teams": ["tests.soak.teams"],
     "team-kills": ["tests.soak.team_kills"],
     "disk": ["pytest", "-qs", "tests/store/test_disk_faults.py"],
-    "index": ["pytest", "-qs", "tests/store/index", "tests/audit/recovery/test_staging.py"],
+    "index": ["pytest", "-qs", "tests/store/index", "tests/store/test_tampering.py"],
+    "recovery": ["pytest", "-qs", "tests/audit/recovery"],
     "damage": ["tests.soak.damage"],
     "limits": ["tests.soak.limits"],
     "load": ["tests.soak.load"],
     "fuzz": ["tests.soak.fuzz", "all"],
     "mutate-formats": [
-        *("tests.soak.mutate", "ledger/proof", "ledger/proof", "ledger/proof/verifier", "--budget", "2"),
+        *("tests.soak.mutate", "ledger/proof", "--budget", "2"),
         *("--tests", "tests/proof/tlog", "tests/proof/format", "tests/proof/verifier"),
     ],
     "mutate-reads": [

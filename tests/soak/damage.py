@@ -2,6 +2,9 @@
 
 Damage to ledger.db must cause no crash and show no altered text. Damage to the index must change no answer.
 
+Each log gets 1 to 8 changed bytes in its used parts, or one time in ten is cut short. An audit, nine reads and two
+writes follow, and one time in five `repair` or salvage. tests/store/index/damage.py has the damage to indexes.
+
 python -m tests.soak.damage [TRIALS] [SEED]
 """
 

@@ -1,10 +1,13 @@
 """Kills a process at a random moment of each kind of work, while two others write to the same store.
 
+After each kill: a full audit, a write, and a search for every acknowledged write and every forgotten text.
+
 python -m tests.soak.kills [KILLS] [SEED]
 """
 
 import itertools
 import json
+import math
 import multiprocessing
 import random
 import sys
@@ -166,16 +169,15 @@ def check(kind, folder):
     return Counter(what for what, _ in said)
 
 
-def run(kills, seed):
+def run(kills, seed, kinds=tuple(WORK)):
     chance, done, acknowledged = random.Random(seed), Counter(), Counter()
-    for kind in WORK:
-        while done[kind] < -(-kills // len(WORK)):
+    each = math.ceil(kills / len(kinds))
+    for kind in kinds:
+        while done[kind] < each:
             with tempfile.TemporaryDirectory() as scratch:
                 folder = Path(scratch)
                 takes = prepare(kind, folder)
-                for number in range(
-                    1 if kind == "first start" else min(5, -(-kills // len(WORK)) - done[kind])
-                ):
+                for number in range(1 if kind == "first start" else min(5, each - done[kind])):
                     kill_once(kind, folder, number, chance.uniform(0, 5 * takes))
                     counts = check(kind, folder)
                     done[kind] += 1

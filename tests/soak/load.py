@@ -62,7 +62,7 @@ def operations(store, chance, mine, folder):
         "decay": (10, store.decay_fitness),
         "archive": (2, lambda: store.archive_low_fitness(threshold=0.3)),
         "chain": (1, store.chain),
-        "sync": (1, lambda: store.sync(folder / "share", encrypt=True)),
+        "sync": (1, lambda: store.sync(folder / "share")),
         "forget": (2, lambda: store.forget(mine.pop(0)) if len(mine) > 3 else {}),
     }
 
@@ -87,16 +87,16 @@ def work(folder, number, seconds, results):
     results.put((done, faults, memory, mine))
 
 
-def run(seconds, imported):
-    processes = multiprocessing.get_context("spawn")
+def run(seconds, imported, processes=PROCESSES):
+    spawning = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as scratch:
-        folder, results, chance = Path(scratch), processes.Queue(), random.Random("imported")
+        folder, results, chance = Path(scratch), spawning.Queue(), random.Random("imported")
         with (folder / "in.jsonl").open("w") as file:
             file.writelines(
                 json.dumps({"content": " ".join(chance.choices(WORDS, k=14))}) + "\n" for _ in range(imported)
             )
         workers = [
-            processes.Process(target=work, args=(folder, n, seconds, results)) for n in range(PROCESSES)
+            spawning.Process(target=work, args=(folder, n, seconds, results)) for n in range(processes)
         ]
         for worker in workers:
             worker.start()

@@ -1,22 +1,21 @@
 """A short seeded slice of each long run."""
 
-import subprocess
 import sys
 
 import pytest
 
-from tests.needs import ROOT
-
-POSIX = pytest.mark.skipif(sys.platform == "win32", reason="it forks, and sends SIGKILL")
-LINUX = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+from tests.soak import damage, kills, load
 
 
-@pytest.mark.parametrize(
-    "run",
-    [pytest.param("kills 9", marks=POSIX), "damage 20", pytest.param("load 10 2000", marks=LINUX)],
-)
-def test_slice(run):
-    name, *arguments = run.split()
-    command = [sys.executable, "-m", f"tests.soak.{name}", *arguments]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+@pytest.mark.skipif(sys.platform == "win32", reason="it forks, and sends SIGKILL")
+def test_kills():
+    kills.run(3, seed=1, kinds=["first start", "forget", "import in slices"])
+
+
+def test_damage_to_the_log():
+    damage.damage_logs(6, seed=1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_load():
+    load.run(1, imported=1100, processes=2)

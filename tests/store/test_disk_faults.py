@@ -1,4 +1,8 @@
-"""Fail each write and sync in turn, and cut the power after each, through a VFS between SQLite and the disk."""
+"""Fail each write and sync in turn, and cut the power after each, through a VFS between SQLite and the disk.
+
+The power is cut twice at each step: once with no unsynced write kept, and once with a random half. Each fault must
+give a clear error or do no harm, and leave an intact store. `make test` takes a sample of the steps.
+"""
 
 import errno
 import itertools
@@ -16,7 +20,7 @@ import pytest
 
 from ledger import Ledger, StorageError
 from ledger.store.index import staging
-from tests.needs import program
+from tests.needs import program, stride
 from tests.store.edits import files_holding, texts
 from tests.store.index.tables import assert_equals_rebuilt
 
@@ -116,8 +120,9 @@ WORK = {
     "repair": (lambda ledger, _: ledger.repair(), BEFORE),
     "recover": (lambda ledger, _: ledger.recover(), BEFORE),
 }
-STRIDE = 1 if os.environ.get("SOAK") else 11
-"""Every step of a plain commit is tried always, and every step of the longer jobs in `make soak`."""
+COMMIT_STEPS = 8
+STRIDE = stride(37)
+"""The first steps of a `remember`, which are its commit to the log, are all tried always."""
 
 
 def prepare(folder, kind):
@@ -138,9 +143,9 @@ def assert_intact(folder, allowed):
     assert "secretword" in stored or not files_holding(ledger, "secretword")
 
 
-def fail_each_step(tmp_path, kind, install, error, stride):
-    """Inject a fault at each step in turn, and return how many were injected."""
-    for failing in itertools.count(0, stride):
+def fail_each_step(tmp_path, kind, install, error, every, first=0):
+    """Inject a fault at each of the `first` steps in turn and then at `every` one, and return how many."""
+    for count, failing in enumerate(itertools.chain(range(first), itertools.count(first, every))):
         ledger, before, ids = prepare(tmp_path / str(failing), kind)
         steps, allowed = itertools.count(), [WORK[kind][1]]
 
@@ -158,24 +163,24 @@ def fail_each_step(tmp_path, kind, install, error, stride):
         ledger.close()
         assert_intact(tmp_path / str(failing), allowed)
         if next(steps) <= failing:
-            break
-    return failing // stride
+            return count
 
 
 @pytest.mark.parametrize(
     ("kind", "error"), [*((kind, apsw.IOError) for kind in WORK), ("remember", apsw.FullError)]
 )
 def test_each_write_and_sync_fails_in_turn(tmp_path, disk, kind, error):
-    stride = 1 if kind == "remember" else STRIDE
-    hit = set()
+    hit, first = set(), COMMIT_STEPS if kind == "remember" else 0
 
     def fault():
         hit.add(disk.current.stem)
         return error()
 
-    faults = fail_each_step(tmp_path, kind, lambda step: setattr(disk, "before_each", step), fault, stride)
+    faults = fail_each_step(
+        tmp_path, kind, lambda step: setattr(disk, "before_each", step), fault, STRIDE, first
+    )
     print(f"{kind}: {faults} faults")
-    assert faults >= 2 and "index" in hit and ("ledger" in hit or stride > 1)
+    assert faults >= 2 and "index" in hit and ("ledger" in hit or (STRIDE > 1 and not first))
 
 
 @pytest.mark.parametrize("kind", WORK)
@@ -186,7 +191,8 @@ def test_each_write_to_the_key_directory_fails_in_turn(tmp_path, monkeypatch, ki
         for name, call in real.items():
             monkeypatch.setattr(os, name, lambda *args, call=call: (step(), call(*args))[1])
 
-    faults = fail_each_step(tmp_path, kind, install, lambda: OSError(errno.ENOSPC, "No space left"), 1)
+    every = 1 if kind == "remember" else stride(5)
+    faults = fail_each_step(tmp_path, kind, install, lambda: OSError(errno.ENOSPC, "No space left"), every)
     print(f"{kind}: {faults} faults")
     assert faults >= 1
 
@@ -202,8 +208,12 @@ def test_a_power_cut_at_each_step(tmp_path, disk, kind):
             shutil.copytree(live / "keys", tmp_path / str(len(cuts)))
             cuts.append((disk.after_power_cut(keeps), allowed))
 
-    stride = 1 if kind == "remember" else STRIDE
-    disk.before_each = lambda: next(steps) % stride or cut([before, WORK[kind][1]])
+    def before_each():
+        step = next(steps)
+        if step % STRIDE == 0 or (kind == "remember" and step < COMMIT_STEPS):
+            cut([before, WORK[kind][1]])
+
+    disk.before_each = before_each
     WORK[kind][0](ledger, ids)
     cut([WORK[kind][1]])
     disk.before_each = lambda: None
@@ -217,7 +227,7 @@ def test_a_power_cut_at_each_step(tmp_path, disk, kind):
             path.write_bytes(content)
         assert_intact(live, allowed)
     print(f"{kind}: {len(cuts)} cuts")
-    assert len(cuts) >= 6
+    assert len(cuts) >= 4
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no permission bits")

@@ -10,8 +10,9 @@ import pytest
 
 from ledger import IntegrityError, MemsealError
 from ledger.proof.checkpoint import peek_checkpoint
+from tests.needs import SOAK
 from tests.store import edits
-from tests.store.edits import PLANTED, change, put, record_at, sql, texts
+from tests.store.edits import PLANTED, change, put, raises, record_at, sql, texts
 
 COUNT = 11
 
@@ -76,7 +77,8 @@ def every_reply(ledger, ids):
     calls = [partial(ledger.recall, query) for query in ("note", "ote", "")]
     calls += [partial(ledger.timeline, include_content=True), ledger.list_memories, ledger.briefing]
     calls += [ledger.chain, ledger.audit, ledger.status, ledger.health_check]
-    for id in [*ids, "mem_ffff", "#4"]:
+    edited = ids if SOAK else [ids[pos] for pos in (0, 4, 7, COUNT - 1)]
+    for id in [*edited, "mem_ffff", "#4"]:
         calls += [partial(call, id) for call in (ledger.get_memory, ledger.verify, ledger.prove)]
     replies = []
     for call in calls:
@@ -122,8 +124,9 @@ def test_rollback_is_refused(ledger, ids, tmp_path):
     assert_caught(ledger, ids)
     reply = ledger.recall("note")
     assert reply["count"] == COUNT and "11 of the 12" in reply["warning"]
-    with pytest.raises(IntegrityError, match="memseal recover"):
+    with raises("rolled_back") as raised:
         ledger.remember("more")
+    assert "memseal recover" in str(raised.value)
 
 
 def test_another_store_in_its_place_is_refused(machine, ledger, ids, tmp_path):
@@ -159,7 +162,7 @@ def test_an_altered_record_is_withheld_by_name_and_the_rest_work(ledger, ids):
         "stateRoot": True,
     }
     for act in (ledger.reinforce, ledger.deprecate, lambda id: ledger.remember("new", supersedes=id)):
-        with pytest.raises(IntegrityError, match="not what was signed"):
+        with raises("record_altered"):
             act(ids[4])
     assert ledger.status()["records"] == COUNT
 

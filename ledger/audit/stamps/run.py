@@ -1,4 +1,9 @@
-"""One round of stamping: ask the services at once, with no lock on the store, then append what they signed."""
+"""One round of stamping: ask the services at once, with no lock on the store, then append what they signed.
+
+A round also stamps other logs that the store holds. Such a stamp shows only that their records existed by then.
+A witness's alarm ends when it cosigns again or is removed, or with a new key. A refusal is not signed, so only HTTPS
+shows that it is the witness's.
+"""
 
 import threading
 import time

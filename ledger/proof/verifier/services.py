@@ -1,4 +1,7 @@
-"""The witnesses and timestamp authorities whose stamps count, and the check of a stamp against them."""
+"""The witnesses and timestamp authorities whose stamps count, and the check of a stamp against them.
+
+A service's clock is taken on trust, and a certificate's revocation is not checked.
+"""
 
 from contextlib import suppress
 from hashlib import sha256

@@ -32,6 +32,7 @@ from ledger.store.problems import Problem
 from ledger.store.scrub import scrub
 from ledger.store.snapshot import LogSnapshot
 from ledger.store.state import VERSION
+from ledger.system.locks import wait_limit
 from ledger.system.progress import Progress, no_progress
 
 if TYPE_CHECKING:
@@ -137,7 +138,7 @@ class Index:
                 self.catch_up()
             else:
                 with suppress(StorageError):  # a full disk must not stop reads
-                    self.catch_up(patience=READ_PATIENCE)
+                    self.catch_up(patience=min(READ_PATIENCE, wait_limit.get()))
 
     def _compare(self, cursor: Cursor, snapshot: LogSnapshot) -> _Standing:
         if not snapshot.held or any(problem.stops == "reads" for problem in snapshot.problems):

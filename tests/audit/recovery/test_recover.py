@@ -7,7 +7,9 @@ import shutil
 import pytest
 
 from ledger import IntegrityError, Ledger, NotFoundError
+from ledger.memory.validation import build_draft
 from ledger.proof.verifier.bundle import verify_bundle
+from tests.insides import store_of
 from tests.store import edits
 from tests.store.edits import back_up, change, database, record_at, restore, sql, texts
 from tests.sync.sharing import clone, exported, one_person, settle, stores_holding, sync_together
@@ -274,10 +276,13 @@ def test_salvage_of_a_file_with_no_header_keeps_the_log_verified(ledger, ids):
     assert "unverified" not in ledger.get_memory(ids[1])
 
 
-def test_salvage_of_a_file_cut_short(ledger):
+@pytest.mark.parametrize(
+    "first", [{}, {"checkout": "0123456789ab", "project": "shop"}], ids=["plain", "checkout"]
+)
+def test_salvage_of_a_file_cut_short(ledger, first):
     notes = [f"note {number} {'x' * 200}" for number in range(300)]
-    for note in notes:
-        ledger.remember(note)
+    with store_of(ledger).log.write() as writer:
+        writer.append_all([build_draft(note) | first for note in notes])
     ledger.close()
     content = database(ledger).read_bytes()
     database(ledger).write_bytes(content := content[: len(content) * 2 // 3])
@@ -287,6 +292,15 @@ def test_salvage_of_a_file_cut_short(ledger):
     ledger.recover(salvage=True)
     assert len(set(surviving) - set(texts(ledger))) <= 1  # the cut may fall inside a record
     assert_healthy(ledger, texts(ledger))
+
+
+def test_a_salvaged_memory_with_a_damaged_label_stays_private(ledger):
+    id = ledger.remember("for me alone", private=True)["id"]
+    change(ledger, 0, tags=[5])
+    sql(ledger, "DELETE FROM leaves")
+    ledger.recover(salvage=True)
+    (entry,) = ledger.timeline()["entries"]
+    assert "unverified" in entry and entry["id"] != id and ledger.get_memory(entry["id"])["private"]
 
 
 def test_a_store_that_is_gone_starts_again_and_warns_until_recover(ledger, ids, tmp_path):

@@ -9,6 +9,7 @@ from ledger.proof.record import canonical
 from ledger.sync.membership import age
 from ledger.sync.membership.messages import fingerprint_of
 from tests.insides import spaces_of, synced_ledger
+from tests.needs import SOAK
 from tests.sync.sharing import clone, sync_together
 from tests.sync.teams.spaces import (
     PROJECT,
@@ -107,6 +108,12 @@ RESTORES = [
     ]
     for step in ("sync", "recover")
 ]
+BRANCHES = [
+    (kind, step) for kind in ("admin", "member", "alone") for step in ("sync", "recover", "recover offline")
+]
+if not SOAK:  # each kind of machine and each step, but not every pair
+    RESTORES = [RESTORES[number] for number in (1, 2, 4, 7, 8)]
+    BRANCHES = [("admin", "sync"), ("member", "recover offline"), ("alone", "recover")]
 
 
 @pytest.mark.parametrize(("kind", "which", "step"), RESTORES)
@@ -126,8 +133,7 @@ def test_a_restored_machine_catches_up_and_keeps_its_roles(make_space, back_up, 
     assert entry_of(ledger)["state"] == role and "doomed" not in readable(place, ledger)
 
 
-@pytest.mark.parametrize("step", ["sync", "recover", "recover offline"])
-@pytest.mark.parametrize("kind", ["admin", "member", "alone"])
+@pytest.mark.parametrize(("kind", "step"), BRANCHES)
 def test_both_branches_keep_their_memories_and_their_forgets(make_space, back_up, place, kind, step):
     ledger, *others = make_space(kind)
     first, second, kept = (write(ledger, text) for text in ("doomed one", "doomed two", "kept"))

@@ -18,6 +18,7 @@ from ledger.store.index import staging
 from ledger.store.log import LogStore
 from ledger.sync.replication import plan
 from tests.insides import store_of
+from tests.needs import SOAK, stride
 from tests.store.edits import files_holding, texts
 from tests.store.index.replies import ask_everything, attempt, changed_in_silence
 from tests.store.index.tables import assert_equals_rebuilt
@@ -159,12 +160,12 @@ def import_until_killed(folder, file, step):
     return bool(process.exitcode)
 
 
-def kill_at_each_step(ledger, file):
+def kill_at_each_step(ledger, file, every=1):
     """Yield after each kill, starting from the same store each time."""
     folder = ledger.data_dir.parent
     ledger.close()
     original = shutil.copytree(folder, folder.with_name("original"))
-    for step in itertools.count():
+    for step in itertools.count(0, every):
         shutil.rmtree(folder)
         shutil.copytree(original, folder)
         if not import_until_killed(folder, file, step):
@@ -181,11 +182,11 @@ def outcome(ledger):
 
 
 @POSIX
-@pytest.mark.parametrize("kind", KINDS if os.environ.get("SOAK") else KINDS[:2])
+@pytest.mark.parametrize("kind", KINDS if SOAK else KINDS[:2])
 def test_a_kill_at_each_step_leaves_all_or_nothing(machine, tmp_path, kind):
     ledger, _, file = prepare(machine, tmp_path, kind)
     nothing, found, repeated = outcome(ledger), Counter(), set()
-    for step in kill_at_each_step(ledger, file):
+    for step in kill_at_each_step(ledger, file, stride(3)):
         with machine() as reopened:
             found[outcome(reopened)] += 1
             report = reopened.audit()
@@ -196,7 +197,7 @@ def test_a_kill_at_each_step_leaves_all_or_nothing(machine, tmp_path, kind):
             assert_equals_rebuilt(reopened, tmp_path / f"rebuilt {step}")
     whole = outcome(machine())
     assert len(whole) == len(nothing) + COUNT
-    assert found.keys() == {nothing, whole} and repeated == {whole} and found.total() > 10
+    assert found.keys() == {nothing, whole} and repeated == {whole} and found.total() > 10 // stride(3)
 
 
 @POSIX

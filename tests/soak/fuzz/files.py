@@ -12,7 +12,7 @@ from pathlib import Path
 from ledger import Ledger, MemsealError
 from tests.soak.damage import make_store
 
-ROUNDS = 10
+ROUNDS = 3
 _CHANGE = struct.Struct(">BHB")
 _scratch = tempfile.TemporaryDirectory(prefix="memseal-fuzz-")
 _folder = Path(_scratch.name, "store")

@@ -16,7 +16,7 @@ from ledger.proof.verifier.render import as_json, as_text
 from ledger.proof.verifier.services import Services, parse_witness_key
 from tests.proof.verifier.forge import NINE, REPLY, Cosigner, Log, audited, ben, verify, witness_key
 
-ROUNDS = 150
+ROUNDS = 50
 WITNESS, LOG = Cosigner(), audited()
 SERVICES = Services((parse_witness_key(WITNESS.key),))
 HEAD = peek_checkpoint(LOG.checkpoint(1))

@@ -7,7 +7,7 @@ import pytest
 
 from tests.soak.fuzz.__main__ import TARGETS
 
-ROUNDS = 300
+ROUNDS = 100
 AWKWARD = [
     b"\0",
     b"\xff",

@@ -1,7 +1,10 @@
-"""After any edit to the data directory, each reply is unchanged, or it warns."""
+"""After any edit to the data directory, each reply is unchanged, or it warns.
+
+Each column and table is edited or emptied, each record deleted, and each older page put back. `make soak` tries
+every edit with the index up to date, behind and deleted. `make test` tries fewer, each in one of those states.
+"""
 
 import json
-import os
 import random
 import shutil
 from collections import Counter
@@ -11,12 +14,13 @@ import apsw
 import pytest
 
 from tests.insides import store_of
+from tests.needs import SOAK
 from tests.store.edits import PLANTED, database, sql
 from tests.store.index.replies import ask_everything, changed_in_silence, warns
 from tests.store.index.tables import index_folder
 from tests.sync.sharing import exported, key_of
 
-SOAK = bool(os.environ.get("SOAK"))
+STATES = ["up to date", "behind", "deleted"]
 
 
 def fill(ledger, peer, folder):
@@ -90,9 +94,9 @@ def list_page_swaps(now, before):
     yield "the old file", before
 
 
-@pytest.mark.parametrize("index", ["up to date", "behind", "deleted"])
+@pytest.mark.parametrize("index", STATES)
 def test_each_reply_is_unchanged_or_warns(machine, tmp_path, index):
-    ledger, chance = machine(project="shop"), random.Random(index)
+    ledger, chance = machine(project="shop"), random.Random(index if SOAK else 1)
     ids = fill(ledger, machine("peer", project="shop"), tmp_path)
     file, folder, store = database(ledger), index_folder(ledger), store_of(ledger)
     content = file.read_bytes()
@@ -119,7 +123,8 @@ def test_each_reply_is_unchanged_or_warns(machine, tmp_path, index):
 
     assert ask_after("SELECT 1") == truth
     silent, outcomes = {}, Counter()
-    for edit in [*statements, *swaps]:
+    edits = [*statements, *swaps]
+    for edit in edits if SOAK else edits[STATES.index(index) :: len(STATES)]:
         replies = ask_after(edit)
         assert PLANTED not in json.dumps(replies) and "hunter2" not in json.dumps(replies), edit
         outcomes["warned" if any(map(warns, replies.values())) else "unchanged"] += 1
@@ -127,4 +132,4 @@ def test_each_reply_is_unchanged_or_warns(machine, tmp_path, index):
             silent[edit] = names
     assert not silent
     print(f"{index}: {dict(outcomes)}")
-    assert outcomes["warned"] > 20 and outcomes["unchanged"] and len(swaps) > 3
+    assert outcomes["warned"] > outcomes.total() / 3 and outcomes["unchanged"] and len(swaps) > 3

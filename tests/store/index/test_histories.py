@@ -1,7 +1,6 @@
 """Three machines act at random and sync in any order. Each index must equal one rebuilt from its log."""
 
 import itertools
-import os
 import random
 from collections import Counter
 from contextlib import suppress
@@ -14,11 +13,12 @@ from ledger.store.index.schema import STATE_COLUMNS
 from ledger.sync.replication import plan
 from tests.clock import WEEK, Clock
 from tests.insides import store_of
+from tests.needs import SOAK
 from tests.store.edits import files_holding
 from tests.store.index.tables import assert_equals_rebuilt
 from tests.sync.sharing import exported, key_of, one_person
 
-SEEDS = range(40) if os.environ.get("SOAK") else [1]
+SEEDS = range(40) if SOAK else [1]
 WORDS = ["deploy", "deploys", "invoice", "getUserId", "src/app.py", "数据库", "naïve", "c++", "why?"]
 
 
