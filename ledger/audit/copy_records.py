@@ -171,10 +171,8 @@ class RecordCopier:
             members |= {"carries": event.carried._asdict()} if event.carried else {}
         else:
             members = {"target": targets[0]} | ({"intent": event.intent} if event.intent else {})
-            if event.by_person:
+            if verified and event.by_person:
                 members["via"] = "person"
-        if verified and event.by_person:
-            members["via"] = "person"
         self.writer.append({"op": event.op, "createdAt": data["createdAt"], **members})
 
 

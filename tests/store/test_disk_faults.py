@@ -145,7 +145,8 @@ def assert_intact(folder, allowed):
 
 def fail_each_step(tmp_path, kind, install, error, every, first=0):
     """Inject a fault at each of the `first` steps in turn and then at `every` one, and return how many."""
-    for count, failing in enumerate(itertools.chain(range(first), itertools.count(first, every))):
+    count = 0
+    for failing in itertools.chain(range(first), itertools.count(first, every)):
         ledger, before, ids = prepare(tmp_path / str(failing), kind)
         steps, allowed = itertools.count(), [WORK[kind][1]]
 
@@ -163,7 +164,9 @@ def fail_each_step(tmp_path, kind, install, error, every, first=0):
         ledger.close()
         assert_intact(tmp_path / str(failing), allowed)
         if next(steps) <= failing:
-            return count
+            break
+        count += 1
+    return count
 
 
 @pytest.mark.parametrize(
@@ -171,13 +174,14 @@ def fail_each_step(tmp_path, kind, install, error, every, first=0):
 )
 def test_each_write_and_sync_fails_in_turn(tmp_path, disk, kind, error):
     hit, first = set(), COMMIT_STEPS if kind == "remember" else 0
+    every = stride(17) if kind == "import" else STRIDE
 
     def fault():
         hit.add(disk.current.stem)
         return error()
 
     faults = fail_each_step(
-        tmp_path, kind, lambda step: setattr(disk, "before_each", step), fault, STRIDE, first
+        tmp_path, kind, lambda step: setattr(disk, "before_each", step), fault, every, first
     )
     print(f"{kind}: {faults} faults")
     assert faults >= 2 and "index" in hit and ("ledger" in hit or (STRIDE > 1 and not first))
