@@ -8,7 +8,7 @@ from typing import Literal, TypedDict
 from ledger.errors import InputError, argument, sentences
 from ledger.memory import forgetting, ids, validation
 from ledger.memory.erasure import apply_forgets
-from ledger.memory.gate import Reader, guard_changes
+from ledger.memory.gate import ALL_PROJECTS, Reader, guard_changes, restrict
 from ledger.memory.near_misses import find_near_misses, warn_of_no_match
 from ledger.memory.projects import check_project
 from ledger.memory.rating import status_event
@@ -80,6 +80,7 @@ def act(
             spaces.finish(store)  # an interrupted import's journal may hold the texts
         store.accesses.flush(0.1)
         with store.index.read() as snapshot:
+            restrict(View(snapshot), reader._replace(asked=ALL_PROJECTS))
             chosen[store] = _choose(snapshot, action, named, filters.resolve(snapshot))
             if action == "forget":
                 chosen[store] = forgetting.check_erasable(

@@ -5,7 +5,9 @@ from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 
 from ledger.errors import InputError, Message, NotFoundError, run
+from ledger.memory.gate import ReaderGate
 from ledger.memory.replies import MergeReply, ProjectListReply, ProjectSummary, with_warnings
+from ledger.memory.screening import redact
 from ledger.memory.validation import check_text
 from ledger.proof.events import merge_event
 from ledger.proof.text import quoted
@@ -172,6 +174,10 @@ def _count(stored: Mapping[Place, Usage], keys: Collection[int]) -> int:
 
 
 def _read_names(snapshot: Snapshot, stored: Mapping[Place, Usage], places: Iterable[Place]) -> dict[int, str]:
+    """Return each project's name by its key. The memory that gives a name may be hidden, but its project is not."""
     found = sorted(snapshot.verify_ungated(stored[place].last for place in places).items())
     projects = filter(None, (project_of(memory.data) for _, memory in found))
-    return {to_place(project).key: str(full_name(project)) for project in projects}
+    names = {to_place(project).key: str(full_name(project)) for project in projects}
+    if isinstance(snapshot.gate, ReaderGate):  # a remote's URL may hold a token
+        return {key: redact(name, set()) for key, name in names.items()}
+    return names

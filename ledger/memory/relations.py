@@ -150,7 +150,8 @@ def add_conflicts(
         for _, event in find_relations(snapshot, memory, Effect.SUPERSEDED):
             if newer := resolve_end(snapshot, event, 0)[1]:
                 latest = [newer, *iter_successors(snapshot, newer)][-1]
-                if latest.pos != memory.pos and _is_active(snapshot, latest):
+                state = read_states(snapshot, [latest.pos])[latest.pos]
+                if latest.pos != memory.pos and state.is_active and not state.disputed:
                     rivals[latest.leaf] = latest
     if copies:
         reply["sameText"], names = _name(view, copies.values())

@@ -9,7 +9,7 @@ from ledger.memory.rating import mark_event, status_event
 from ledger.memory.relations import find_copies, supersede
 from ledger.memory.render import is_mine
 from ledger.memory.replies import RememberReply, with_warnings
-from ledger.memory.screening import find_secrets, join_texts
+from ledger.memory.screening import find_secrets, join_texts, redact
 from ledger.proof.events import Carried
 from ledger.proof.members import (
     MAX_CUES,
@@ -61,6 +61,8 @@ def remember(
     if others := duplicates(writer, memory, 4):
         reply["duplicateOf"] = ids.short_id(writer, others[0])
     if older:
+        if "project" in reply:  # it may be inherited from a memory that the caller saw masked
+            reply["project"] = redact(reply["project"], set())
         if _stays_cleared(writer, memory, older):
             writer.append(mark_event("clear", memory))
             secrets = []

@@ -103,7 +103,7 @@ def test_the_reply_says_how_to_bring_back_what_it_had_replaced(callers):
     reply = agent.deprecate(wrong)
     assert reply["replaced"] == [right] and ("reinforce", right) in reply["note"].parts
     assert not comes(person)
-    agent.reinforce(right)
+    assert "conflictsWith" not in agent.reinforce(right)
     assert comes(person) and "replaced" not in agent.deprecate(wrong)
 
 

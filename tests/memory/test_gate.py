@@ -9,7 +9,7 @@ from ledger.memory.author import Author
 from tests.clock import shift
 from tests.insides import as_caller
 from tests.memory.refusals import refused
-from tests.memory.screening.test_writes import GUESS, VALUE
+from tests.memory.screening.test_writes import GUESS, TOKEN, VALUE
 from tests.memory.test_spaces import SHOP, sync, team  # noqa: F401
 
 BLOG = "github.com/ana/blog"
@@ -242,6 +242,29 @@ def test_a_reader_who_sees_a_mask_never_saves_it(ledger, role):
     (id,) = masked.retag([id], add=["demo"])["ids"]
     id = masked.edit(id, category="logins")["id"]
     assert ledger.get_memory(id)["content"] == text and VALUE not in json.dumps(masked.get_memory(id))
+
+
+def test_a_secret_in_a_projects_name_is_masked_in_hints_and_replies(machine):
+    name, agent = f"{TOKEN}@github.com/acme/shop", machine(agent=True, project="github.com/ana/shop")
+    person = machine(secrets="keep")
+    id = person.remember("Deploys are manual", project=name)["id"]
+    for reply in (
+        agent.briefing(),
+        agent.recall("deploys", project="typo"),
+        agent.project_list(),
+        agent.export(io.BytesIO(), project="shoq"),
+        agent.remember("Deploys are automatic", supersedes=id),
+        agent.log_correction("Deployed by hand", "Use the bot", memory_id=id),
+    ):
+        assert TOKEN.lower() not in json.dumps(reply).lower()
+    assert person.project_list()["projects"][0]["name"] == name
+
+
+def test_an_agents_filters_do_not_choose_what_it_may_not_see(machine):
+    machine(project=SHOP).remember("Ben was ill", ["people"], private=True)
+    away = machine(agent=True, project=BLOG)
+    own = away.remember("Ana writes the blog", ["people"])["id"]
+    assert away.archive(tag="people")["ids"] == away.forget_many(tag="people")["ids"] == [own]
 
 
 def test_a_tag_does_not_make_a_text_the_users_own(team, machine):  # noqa: F811
