@@ -20,11 +20,11 @@ from ledger.memory.store import Store
 from ledger.proof.members import read_when
 from ledger.search.triggers import Action
 from ledger.search.view import PERSONAL, View
-from ledger.store.health import Problem
 from ledger.store.index.file import create_scratch
 from ledger.store.index.projection import Projection
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.log import LogStore
+from ledger.store.problems import Problem
 from ledger.store.snapshot import LogSnapshot, VerifiedRecord
 from ledger.store.teams import list_teams, team_paths
 from ledger.store.tree import log_of
