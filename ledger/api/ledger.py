@@ -29,6 +29,7 @@ from ledger.memory import (
     routing,
     saving,
     unasked,
+    unindexed_rules,
     validation,
 )
 from ledger.memory.author import Author, check_policy, to_session
@@ -304,7 +305,7 @@ class Ledger:
             return unasked.find_relevant(view, text, self.project, embedder)
 
     def hook_triggered(self, action: Action) -> unasked.Unasked:
-        with self._read() as view:
+        with unindexed_rules.read_rules(self._spaces, self._caller.reader(), action) as view:
             return unasked.find_triggered(view, action, self._caller.workplace)
 
     def list_memories(

@@ -12,7 +12,7 @@ from ledger.memory.author import Author
 from ledger.memory.receipts import ReceiptDraft
 from tests.cli.conftest import memseal  # noqa: F401
 from tests.insides import as_caller, spaces_of, store_of
-from tests.mcp_server.client import StdioServer, start
+from tests.mcp_server.client import StdioServer, serve
 
 
 def text_of(server, tool, **arguments):
@@ -61,7 +61,7 @@ def test_every_tool_that_shows_a_memory_leaves_a_receipt(tmp_path):
         ),
         ("remember", {"content": "Never deploy the invoicing service on Fridays", "project": ""}, rule),
     ]
-    with start(tmp_path, "--profile", "agent") as server:
+    with serve(tmp_path, "--profile", "agent") as server:
         texts = [text_of(server, tool, **arguments) for tool, arguments, _ in calls]
         texts.append(
             server.request("resources/read", uri="memseal://briefing")["result"]["contents"][0]["text"]
@@ -87,10 +87,9 @@ def test_every_tool_that_shows_a_memory_leaves_a_receipt(tmp_path):
 def test_a_receipt_is_small_and_confirms_no_guess(tmp_path):
     with open_ledger(tmp_path) as ledger:
         ids = [ledger.remember(f"The warehouse {name} ships parcels")["id"] for name in "abcde"]
-    server = StdioServer(tmp_path, ["--strict-receipts"], {"CLAUDE_CODE_SESSION_ID": "a" * 36})
-    server.initialize()
-    replies = [server.call("recall", query="warehouse parcels") for _ in range(2)]
-    server.kill()
+    with serve(tmp_path, "--strict-receipts", env={"CLAUDE_CODE_SESSION_ID": "a" * 36}) as server:
+        replies = [server.call("recall", query="warehouse parcels") for _ in range(2)]
+        assert not list(tmp_path.glob("keys/stores/*/receipts/*"))  # they went straight to the log
     assert replies[0]["nonce"] != replies[1]["nonce"] and len(replies[0]["nonce"]) == 22
     with open_ledger(tmp_path) as ledger:
         records = [row["record"] for row in ledger.query("SELECT record FROM events")["rows"]]
@@ -108,7 +107,7 @@ def test_a_receipt_is_small_and_confirms_no_guess(tmp_path):
 def test_a_read_only_server_writes_none(tmp_path):
     with open_ledger(tmp_path) as ledger:
         ledger.remember("A fact")
-        with start(tmp_path, "--read-only") as server:
+        with serve(tmp_path, "--read-only") as server:
             assert server.call("recall", query="fact")["count"] == 1
         assert ledger.status()["records"] == 1
 
@@ -183,7 +182,7 @@ def test_a_reply_says_so_if_its_receipt_cannot_be_queued(tmp_path):
         ledger.remember("A fact")
         obstacle = store_of(ledger).log.keys.folder / "receipts"
         obstacle.touch()
-        with start(tmp_path) as server:
+        with serve(tmp_path) as server:
             text = text_of(server, "recall", query="fact")
             assert json.loads(text)["count"] == 1 and "warning" in json.loads(text)
             obstacle.unlink()
@@ -199,7 +198,7 @@ def test_the_command(memseal, tmp_path):  # noqa: F811
     store = ("--data-dir", tmp_path / "data", "--key-dir", tmp_path / "keys")
     id = memseal("remember", "A fact", *store).out.split()[1]
     assert "No receipt" in memseal("receipts", *store).out
-    with start(tmp_path) as server:
+    with serve(tmp_path) as server:
         server.call("recall", query="fact")
         written = server.call("remember", content="Poison", session="mine", via="person")
     assert sorted(written["ignored"]) == ["session", "via"]

@@ -4,7 +4,7 @@ import httpx2
 import pytest
 
 from tests.cli.conftest import memseal  # noqa: F401
-from tests.mcp_server.client import PATIENCE, failure_of, reply_of, start, start_http, tool_call
+from tests.mcp_server.client import PATIENCE, code_of, reply_of, serve, serve_http, tool_call
 from tests.mcp_server.test_http import Session
 from tests.memory.refusals import refused
 from tests.memory.screening.test_writes import GUESS
@@ -145,7 +145,7 @@ def test_receipts_stay_personal_and_the_team_gets_use_counts(team):
     ana, ben = team
     id = ben.remember("Staging listens on port 5433")["id"]
     sync(ben, ana)
-    with start(ana.data_dir.parent) as server:
+    with serve(ana.data_dir.parent) as server:
         assert server.call("recall", query="staging port")["entries"][0]["id"] == id
     sync(ana, ben)
     assert ana.receipts(id=id)["receipts"][0]["shown"] == [id]
@@ -178,13 +178,13 @@ def test_a_token_reaches_its_users_spaces_and_no_others(team):
     ana, _ = team
     ana.remember("Staging listens on port 5433")
     (folder,) = (ana.data_dir / "default" / "teams").iterdir()
-    with start_http(ana.data_dir.parent) as web, httpx2.Client(trust_env=False, timeout=PATIENCE) as web.http:
+    with serve_http(ana.data_dir.parent) as web, httpx2.Client(trust_env=False, timeout=PATIENCE) as web.http:
         mine, other = Session(web, "default"), Session(web, "eve")
         assert reply_of(mine.answer(tool_call(1, "recall", query="staging")))["entries"][0]["space"] == "shop"
         assert reply_of(other.answer(tool_call(1, "recall", query="staging")))["count"] == 0
         for user in ("default", folder.name, f"default/teams/{folder.name}"):
-            assert "only for the user" in failure_of(
-                other.answer(tool_call(2, "recall", query="staging", userId=user))
+            assert (
+                code_of(other.answer(tool_call(2, "recall", query="staging", userId=user))) == "not_allowed"
             )
 
 
