@@ -4,7 +4,7 @@ import sys
 import time
 from pathlib import Path
 
-from tests.bench import bulk, calls, coding, coding_peers, hooks, quality, report, starts
+from tests.bench import bulk, calls, coding, coding_peers, hooks, quality, release, report
 from tests.bench.stores import Bench
 from tests.bench.sync import sync
 from tests.needs import ROOT
@@ -15,23 +15,15 @@ PARTS = {
     "coding": coding.coding,
     "coding-peers": coding_peers.coding_peers,
     "hook-quality": hooks.hook_quality,
-    "memory": bulk.memory,
-    "upgrade": bulk.upgrade,
-    "check": bulk.check,
-    "import": bulk.importing,
-    "stall": bulk.stall,
-    "disk": bulk.disk,
-    "sync": sync,
-    "proof": calls.proof,
-    "remember": calls.remember,
-    "recall": calls.recall,
+    "release": release.compare,
+    "peer": calls.peer,
     "agent": calls.agent,
     "overheads": calls.overheads,
-    "spaces": calls.spaces,
     "hook": hooks.hook_speed,
-    "sql": calls.sql,
-    "start": starts.start,
-    "viewer": starts.viewer,
+    "check": bulk.check,
+    "stall": bulk.stall,
+    "memory": bulk.memory,
+    "sync": sync,
 }
 
 
@@ -44,7 +36,6 @@ def main():
         "--scratch", type=Path, default=ROOT / ".bench", help="where stores and peers are kept"
     )
     parser.add_argument("--no-peers", action="store_true", help="install and run no peer")
-    parser.add_argument("--write", action="store_true", help="put the figures in docs/performance.md")
     options = parser.parse_args()
     if unknown := [part for part in options.parts if part not in PARTS]:
         parser.error(f"no such part: {', '.join(unknown)}")
@@ -52,8 +43,6 @@ def main():
         parser.error("--locomo must name a folder with N-memories.jsonl and N-questions.jsonl files")
     if options.largest < 1000:
         parser.error("--largest must be at least 1000")
-    if options.write and (options.parts or options.no_peers):
-        parser.error("--write takes its figures from one whole run")
 
     bench = Bench(options.locomo.resolve(), options.scratch.resolve(), options.largest, not options.no_peers)
     rows, began = [], time.monotonic()
@@ -61,9 +50,7 @@ def main():
         for row in PARTS[part](bench):
             print(f"{time.monotonic() - began:5.0f} s  {row.measure}: {row.result}", file=sys.stderr)
             rows.append(row)
-    print(report.tables(rows, bench.costs))
-    if options.write:
-        report.write(ROOT / "docs", rows, bench, time.monotonic() - began)
+    print(report.describe_setting(bench), report.format_table(rows), sep="\n\n")
     return 1 if any(row.met is False for row in rows) else 0
 
 

@@ -10,12 +10,28 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import cycle, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from ledger import Ledger
 from ledger.store.database import SCHEMA
 from ledger.store.index import schema
 
 SETTINGS = ("MEMSEAL_", "VMCP_", "DUCKPOND_", "CLAUDE_", "INSPEXIMUS_", "XDG_")
+MAX_PEAK = 300e6
+# A child's peak starts at its parent's size, so the parent is this small process and not the benchmark.
+_MEASURE = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - began, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024)
+"""
+
+
+class Usage(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: float
 
 
 def command(name):
@@ -39,10 +55,14 @@ class Place:
     """A folder with a store, its keys, and a home for whatever runs on it."""
 
     folder: Path
+    source: Path | None = None
+    """Another release's source, to run in place of this checkout's."""
 
     @property
     def env(self):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(SETTINGS)}
+        if self.source:
+            inherited["PYTHONPATH"] = str(self.source)
         return inherited | {
             "HOME": str(self.folder),
             "MEMSEAL_DATA_DIR": str(self.folder / "data"),
@@ -67,6 +87,14 @@ class Place:
     def memseal(self, *args):
         return self.run(command("memseal"), *args)
 
+    def measure(self, *args):
+        """Run a command, and return what it used, start-up included."""
+        return Usage(*map(float, self.run(sys.executable, "-c", _MEASURE, *args).split()))
+
+    def count_bytes(self):
+        files = (file for name in ("data", "keys") for file in (self.folder / name).rglob("*"))
+        return sum(file.stat().st_size for file in files if file.is_file())
+
 
 @dataclass
 class Bench:
@@ -74,14 +102,11 @@ class Bench:
     scratch: Path
     largest: int
     peers: bool
-    costs: dict = field(default_factory=dict)
-    """Seconds a call, by (tool, server, size)."""
     versions: dict = field(default_factory=dict)
 
     def __post_init__(self):
         self.scratch.mkdir(parents=True, exist_ok=True)
         self.medium = min(100_000, self.largest)
-        self.sizes = sorted({min(size, self.largest) for size in (1000, 10_000, 100_000, self.largest)})
 
     @cached_property
     def conversations(self):

@@ -1,24 +1,18 @@
 """Sync through a folder: sending and receiving a whole store, and what a `forget` uploads."""
 
 import statistics
-import sys
 
-from ledger.memory.ids import ref_to
-from ledger.memory.receipts import ReceiptDraft
-from ledger.search.queries import find_by_id
-from tests.bench.bulk import _PEAK
 from tests.bench.report import Row, ms
-from tests.bench.stores import command
-from tests.insides import store_of
+from tests.bench.stores import MAX_PEAK, command
+from tests.sync.sharing import add_receipts, measure_upload
 from tests.sync.teams.spaces import pair
 
-MAX_BYTES = 300e6
 MEMORIES, RECEIPTS, STEPS = 2000, 40_000, 400
 
 
 def _measure(place, *args):
-    peak, seconds = place.run(sys.executable, "-c", _PEAK, command("memseal"), *args).split()
-    return float(seconds), int(peak)
+    used = place.measure(command("memseal"), *args)
+    return used.seconds, used.peak_bytes
 
 
 def _sync(bench):
@@ -31,23 +25,6 @@ def _sync(bench):
     with receiver.ledger() as ledger:
         assert ledger.status()["memories"] >= bench.medium
     return sent, received, _measure(receiver, "sync")
-
-
-def add_receipts(ledger, id, count):
-    """Append receipts for replies that showed this memory alone, which are the smallest that there are."""
-    with store_of(ledger).index.write() as writer:
-        (memory,) = writer.verify(find_by_id(writer, id, id, None, 1)).values()
-        draft = ReceiptDraft("recall", ledger._author)
-        draft.show([ref_to(memory)])
-        writer.append_all([event for number in range(count) for event in draft.to_events(str(number))])
-
-
-def measure_upload(folder, ledger):
-    """Sync, and return the bytes that this wrote as a share of all that the folder held."""
-    before = {path: path.stat().st_size for path in folder.rglob("*.age")}
-    assert ledger.sync()["problems"] == []
-    written = sum(path.stat().st_size for path in folder.rglob("*.age") if path not in before)
-    return written / sum(before.values())
 
 
 def measure_forgets(bench, bit_by_bit):
@@ -72,11 +49,12 @@ def measure_forgets(bench, bit_by_bit):
 
 
 def sync(bench):
+    """Time whole processes. Each figure is the median of three rounds."""
     rounds = [_sync(bench) for _ in range(3)]
     for side, verb in enumerate(("sending", "receiving", "nothing new among")):
         yield Row(f"Sync, {verb} {bench.medium:,}", ms(statistics.median(each[side][0] for each in rounds)))
     peak = max(size for each in rounds for _, size in each)
-    yield Row("Its peak memory", f"{peak / 1e6:.0f} MB", "≤ 300 MB", peak <= MAX_BYTES)
+    yield Row("Its peak memory", f"{peak / 1e6:.0f} MB", "≤ 300 MB", peak <= MAX_PEAK)
     bench.store(bench.medium)  # puts it back as it was, with no sync location
     for bit_by_bit, how in ((False, "at once"), (True, f"in {STEPS} steps")):
         share = measure_forgets(bench, bit_by_bit)

@@ -1,10 +1,12 @@
 """Timing that a busy machine disturbs alike on both sides, and the least MCP client that can do it."""
 
 import json
+import os
 import statistics
 import subprocess
 import time
 from itertools import count
+from pathlib import Path
 
 
 def timed(run, *args):
@@ -61,6 +63,11 @@ class Server:
         if result.get("isError"):
             raise CallFailedError(f"{tool}: {result}")
         return "".join(block["text"] for block in result["content"])
+
+    def read_cpu_seconds(self):
+        """The time that all its threads have used, so also for the indexing that follows a reply."""
+        fields = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def list_tools(self):
         return self._request("tools/list")["tools"]

@@ -40,7 +40,8 @@ WARNS = re.compile(
     r"(?i)(?<![a-z])(?:never|not|don['’]?ts?|avoid|forbidden|banned|deprecated|obsolete|anti.?patterns?)(?![a-z])"
 )
 _POINTS_AHEAD = re.compile(
-    r"(?i)\b(?:the following|as follows|below(?! \d)|folgende|siguientes|lo siguiente|suivantes?\W*+$|следующее)|以下|如下"
+    r"(?i)\b(?:the following|as follows|below(?! \d))"
+    r"|\b(?:folgende|siguientes|lo siguiente|suivantes?\W*+$|следующее)|以下|如下"
     r"|\b(?:these(?: \w++)?|(?:do|of) this)\W*+$|^\W*+(?:(?:\w++ )?things|what)\b[^.!?:\n]*+$"
     r"|^\W*+(?:these are \w++(?: \w++)?|never|avoid|do not|don['’]?ts?|forbidden)\W*+$"
 )
@@ -174,9 +175,10 @@ def _may_introduce(block: Block) -> bool:
     text = block.text
     if block.kind != "paragraph":
         return False
-    if len(text) <= _LONGEST_LEAD and "\n" not in text and not _SENTENCE_END.search(text):
-        if (len(text) <= _LONGEST_TITLE and not re.search("[:：]", text)) or WARNS.search(text):
-            return True
+    is_unfinished = len(text) <= _LONGEST_LEAD and "\n" not in text and not _SENTENCE_END.search(text)
+    is_short = len(text) <= _LONGEST_TITLE and not re.search("[:：]", text)
+    if is_unfinished and (is_short or WARNS.search(text)):
+        return True
     return _is_question(text) or _is_lead(block)
 
 
