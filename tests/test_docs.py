@@ -58,7 +58,7 @@ def find_options(program, words):
     """Return the options that a command line may have, or None if there is no such command."""
     if program in PARSED:
         return PARSED[program]
-    if words[0].startswith("-"):
+    if words[0].startswith("-") or words[0] == "COMMAND":
         return COMMON
     command = COMMANDS.get(" ".join(words[:2])) or COMMANDS.get(words[0])
     if command is None:
