@@ -5,28 +5,35 @@ their files stay at the location until they have been.
 """
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
 from ledger.audit.copy_records import RecordCopier
 from ledger.errors import run
 from ledger.memory.erasure import apply_forgets
+from ledger.memory.ids import ref_to
+from ledger.memory.relations import iter_successors, relation_event
 from ledger.memory.store import Store
 from ledger.proof.checkpoint import Checkpoint
-from ledger.proof.record import parse_record
+from ledger.proof.events import Ref
+from ledger.proof.record import Json, is_salvaged, parse_record
 from ledger.proof.tree import leaf_hash
+from ledger.search.queries import read_states
 from ledger.store.health import verify_checkpoint
+from ledger.store.index.schema import original_of
+from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord, parse_verified
+from ledger.store.tree import log_of
 from ledger.sync.membership import age
 from ledger.sync.membership.messages import origin_of
 from ledger.sync.membership.roster import was_replaced
-from ledger.sync.membership.signers import list_cut_files, load_membership
+from ledger.sync.membership.signers import list_cut_files, load_membership, save_memories
 from ledger.sync.pull import read_file
 from ledger.sync.remotes.names import RemoteFile
 from ledger.sync.replication.forks import count_shared_leaves, find_conflict_in_bundle
 from ledger.sync.replication.spool import Spool
-from ledger.sync.state import FORK, UNREADABLE, Round, name_some
+from ledger.sync.state import FORK, UNREADABLE, Round, count_held, name_some
 from ledger.system.files import remove
 
 
@@ -122,6 +129,62 @@ def _read_cut_file(path: Path) -> Iterator[VerifiedRecord]:
             yield VerifiedRecord(data["index"], leaf_hash(raw), raw, data)
 
 
+def save_past_limit(round: Round, key: str, files: Sequence[RemoteFile]) -> None:
+    """Save the memories that these files have past the limit of a machine that the user removed.
+
+    The removal may have been made while the location was out of reach or behind, and the machine wiped since.
+    """
+    store, origin = round.store, origin_of(key)
+    if not (files and store.log.keys.state().signers[origin].own) or was_replaced(
+        load_membership(store).chain, key
+    ):
+        return
+    held, erased = count_held(store, origin), store.log.keys.erased()
+    late = _read_outside(round, origin, [file for file in files if file.size > held])
+    if records := {each.leaf: each.raw for each in late if each.leaf not in erased}:
+        round.report_cuts(save_memories(store, records.values()))
+
+
+def merge_twins(store: Store) -> None:
+    """Leave one current version of each memory that several copies of a machine have rescued.
+
+    One copy supersedes the others, so nothing is erased. Each machine that sees the same copies picks the same one.
+    """
+    with store.index.read() as snapshot:
+        if not any(_iter_merges(snapshot)):
+            return
+    with store.index.write() as writer:
+        if events := list(_iter_merges(writer)):
+            writer.append_all(events)
+
+
+def _iter_merges(snapshot: Snapshot) -> Iterator[Json]:
+    for twins in _find_twins(snapshot):
+        states = read_states(snapshot, [each.pos for each in twins])
+        later = {each.pos: {newer.pos for newer in iter_successors(snapshot, each)} for each in twins}
+        unmerged = [each for each in twins if not later[each.pos] & states.keys()]
+        # A copy that a person has replaced, archived or pinned comes first, so that this holds for all.
+        unmerged.sort(key=lambda each: (states[each.pos].is_active, not states[each.pos].pinned, each.leaf))
+        for other in unmerged[1:]:
+            if states[other.pos].is_active:
+                yield relation_event(unmerged[0], other, "supersedes")
+
+
+def _find_twins(snapshot: Snapshot) -> list[list[VerifiedRecord]]:
+    """Return each group of the user's memories that have one id, and are one record or copies of it."""
+    sql = (
+        "SELECT pos FROM memories WHERE id IN (SELECT copy.id FROM copies CROSS JOIN memories copy USING (pos)"
+        " CROSS JOIN memories other USING (id) WHERE other.pos <> copy.pos)"
+    )
+    groups: dict[tuple[str, Ref], list[VerifiedRecord]] = {}
+    for record in snapshot.verify([pos for (pos,) in snapshot.rows(sql)]).values():
+        is_own = snapshot.held[log_of(record.pos)].signer.own
+        if is_own and record.is_memory and not is_salvaged(record.data):
+            original = original_of(record) or ref_to(record)
+            groups.setdefault((record.data["id"], original), []).append(record)
+    return [twins for twins in groups.values() if len(twins) > 1]
+
+
 def list_late_files(round: Round) -> dict[str, list[RemoteFile]]:
     """Return the files of replaced keys that the limit does not cover, by origin.
 
@@ -187,7 +250,7 @@ def _is_stale(round: Round, file: RemoteFile) -> bool:
 def _find_unreadable(round: Round) -> list[RemoteFile]:
     """Return the unreadable files that reach past the store's copy, or that may be of another copy of its key."""
     store, cache, chain = round.store, round.cache, load_membership(round.store).chain
-    with store.index.read() as snapshot:
+    with store.log.read() as snapshot:
         logs = list(snapshot.logs.values())
     spared = []
     for log in logs:

@@ -21,13 +21,12 @@ from ledger.store.state import Signer
 from ledger.store.tree import LOG_SPAN
 from ledger.store.writer import ForkError
 from ledger.sync.membership.age import DecryptError
-from ledger.sync.membership.messages import origin_of
 from ledger.sync.membership.signers import discard_branch
 from ledger.sync.remotes.names import RemoteFile, find_gaps, path_of
 from ledger.sync.replication.forks import find_conflict
 from ledger.sync.replication.plan import Plan, apply_plans, plan_import, record_fork
 from ledger.sync.replication.spool import Spool
-from ledger.sync.state import FORK, UNREADABLE, FileInfo, Round, erased_indexes
+from ledger.sync.state import FORK, UNREADABLE, FileInfo, Round, count_held, erased_indexes
 from ledger.system.progress import batched
 from ledger.transfer.export.batches import FIX_MISSING
 
@@ -36,6 +35,9 @@ BACKGROUND_CHECK = 4096
 """How many records of each log a background round checks for damage. The next one goes on from there."""
 # A checkpoint begins with its log's name.
 _STRING = re.compile(rb'"memseal/[0-9a-f]{32}(?:[^"\\]|\\.)*"')
+
+# A bundle's header names its exporter's key before any other.
+_EXPORTER = re.compile(rb'"key": ?"(memseal/[0-9A-Za-z+/=]+)"')
 
 
 class Intake(NamedTuple):
@@ -59,9 +61,8 @@ def take_in(round: Round, origin: str) -> Intake:
     The store's own log grows past its anchor, as it must once both directories were restored from a backup.
     """
     puller = _LogPuller(round, origin, catch_up=True)
-    before = puller.local_size()
     puller.pull()
-    size, files, cache = puller.local_size(), round.listing.files[origin], round.cache
+    size, files, cache = puller.size, round.listing.files[origin], round.cache
     is_diverged = any((info := cache.get(file)) and info.fault == FORK for file in files)
     unread = []
     for file in files:
@@ -71,7 +72,7 @@ def take_in(round: Round, origin: str) -> Intake:
             unread.append(file.path)
     if is_diverged:
         return Intake("diverged", unread)
-    return Intake("extended" if size > before else "level", unread)
+    return Intake("extended" if puller.has_grown else "level", unread)
 
 
 def fetch_records(round: Round, origin: str, indexes: set[int]) -> bool:
@@ -90,16 +91,19 @@ def read_file(round: Round, file: RemoteFile, spool: Spool) -> LogReport | None:
     info = round.cache.seen.pop(file.path)  # it has not been compared with the store
     if known:
         round.cache.seen[file.path] = known
-    return offer if _trusts(round, file.origin, info.exporter) else None
+    return offer if round.trusts(file.origin, info.exporter) else None
 
 
 def peek_head(round: Round, file: RemoteFile) -> Checkpoint | None:
     """Return the checkpoint that a file ends in, from its first bytes alone."""
+    return find_head(_peek(round, file), round.store.log.keys.state().signers[file.origin].key, file.size)
+
+
+def _peek(round: Round, file: RemoteFile) -> bytes:
     try:
-        prefix = round.remote.peek(file.path, HEADER_BYTES)
+        return round.remote.peek(file.path, HEADER_BYTES)
     except OSError:
-        return None
-    return find_head(prefix, round.store.log.keys.state().signers[file.origin].key, file.size)
+        return b""
 
 
 def find_head(prefix: bytes, key: str, size: int) -> Checkpoint | None:
@@ -115,6 +119,8 @@ def find_head(prefix: bytes, key: str, size: int) -> Checkpoint | None:
 def report_missing(round: Round, origin: str) -> None:
     """Report records that neither this store nor the remote has. Only their writer's round fails."""
     lacked = {index for file in round.listing.files[origin] for index in round.cache.lacks(file)}
+    if not lacked:
+        return
     with round.store.index.read() as snapshot:
         log, is_current = snapshot.log_named(origin), origin == snapshot.state.current
         if log is None or lacked <= erased_indexes(snapshot, origin):
@@ -130,10 +136,6 @@ def report_missing(round: Round, origin: str) -> None:
             f"Records of {log.signer.name} ({origin}) that the sync location lacks, with no authorized erasure: "
             f"{summary}. This store fails its audit until their writer has restored them."
         )
-
-
-def _trusts(round: Round, origin: str, exporter: str) -> bool:
-    return not exporter or origin_of(exporter) == origin or round.may_export(exporter)
 
 
 def _verify(round: Round, file: RemoteFile, spool: Spool) -> LogReport | None:
@@ -171,6 +173,9 @@ class _LogPuller:
         self._files = round.listing.files[origin]
         self._tried: set[RemoteFile] = set()
         self._has_discarded = False
+        self.size = count_held(self._store, origin)
+        """How many records the store had after the last import. A writer may have added to its own log since."""
+        self.has_grown = False
         self._is_current = origin == self._store.log.keys.state().current
         if catch_up or not (self._signer.forked or self._signer.limit):
             self._forget_forks()  # they were found before the signer's trust, or the local copy, changed
@@ -187,11 +192,6 @@ class _LogPuller:
     def _stopped(self) -> bool:
         """Whether a fork ends the pull. The current log is still read, to find where the branches diverged."""
         return self._signer.forked and not (self._signer.limit or self._is_current or self._catch_up)
-
-    def local_size(self) -> int:
-        with self._store.index.read() as snapshot:
-            log = snapshot.log_named(self._origin)
-        return log.head.size if log else 0
 
     def pull(self) -> None:
         # Damage comes first: a log cannot grow while the last leaves that it has are damaged.
@@ -214,9 +214,11 @@ class _LogPuller:
     def _find_damage(self) -> set[int]:
         """Return the indexes of the local records that fail verification. A round checks each log once."""
         round = self._round
-        with self._store.index.read() as snapshot:
+        if not self._files or self._origin in round.checked:
+            return set()
+        with self._store.log.read() as snapshot:
             log = snapshot.log_named(self._origin)
-        if log is None or not self._files or self._origin in round.checked:
+        if log is None:
             return set()
         round.checked.add(self._origin)
         start, stop = 0, log.head.size
@@ -227,22 +229,18 @@ class _LogPuller:
         slots = (slot for batch in scan(self._store.log, log, start, stop) for slot in batch)
         return {slot.pos - log.start for slot in slots if slot.status not in ("intact", "erased")}
 
-    def _is_usable(self, file: RemoteFile) -> bool:
-        """Return whether the log may grow by this file, for all that is known of it."""
-        info = self._round.cache.get(file)
-        return not info or (not info.fault and _trusts(self._round, self._origin, info.exporter))
-
     def _next_file(self, size: int) -> RemoteFile | None:
         """Return the smallest of the files that reach furthest from this size, or reach the limit."""
-        candidates = [f for f in self._files if f.spans(size) and f not in self._tried and self._is_usable(f)]
+        untried = (file for file in self._files if file not in self._tried)
+        candidates = [file for file in untried if file.spans(size) and self._round.is_usable(file)]
         end = limit.size if (limit := self._limit) else LOG_SPAN
         return max(candidates, key=lambda file: (min(file.size, end), -file.size, file.start), default=None)
 
     def _grow(self) -> None:
         limit = self._limit
         if limit is None or self._store.log.keys.can_sign(self._origin):
-            while not self._stopped and (file := self._next_file(size := self.local_size())):
-                if limit and size >= limit.size:
+            while not self._stopped and (file := self._next_file(self.size)):
+                if limit and self.size >= limit.size:
                     return
                 if limit or self._is_current:
                     self._read(file)
@@ -253,7 +251,7 @@ class _LogPuller:
 
     def _grow_to(self, limit: Checkpoint) -> None:
         """Import a retired key's files all at once or not at all, since only the limit authenticates them."""
-        size, first, cache = self.local_size(), None, self._round.cache
+        size, first, cache = self.size, None, self._round.cache
         if size >= limit.size:
             return
         self._tried.clear()
@@ -262,7 +260,7 @@ class _LogPuller:
             while size < limit.size and (file := self._next_file(size)):
                 self._tried.add(file)
                 offer = _verify(self._round, file, spool)
-                if not (offer and self._is_usable(file)):
+                if not (offer and self._round.is_usable(file)):
                     return  # the next round tries other files
                 first, size = first or offer, file.size
                 if size >= limit.size:
@@ -273,24 +271,31 @@ class _LogPuller:
 
     def _check_other_files(self) -> None:
         """Check the unread files for forks. Download one only if this store must know what it contains."""
-        size, cache = self.local_size(), self._round.cache
+        cache = self._round.cache
+        unread = [file for file in self._files if not ((info := cache.get(file)) and info.is_read)]
+        if not unread:
+            return
         with self._store.index.read() as snapshot:
             erased = erased_indexes(snapshot, self._origin)
-        for file in self._files:
-            info = cache.get(file)
-            if self._stopped or file in self._tried or (info and (info.fault or info.lacks is not None)):
+        for file in unread:
+            if self._stopped or file in self._tried:
                 continue
             may_hold_erased = self._signer.own and any(map(file.spans, erased))
             if may_hold_erased or self._round.publishes(self._origin):
                 self._read(file)
-            elif not info and file.size <= size:
-                head = peek_head(self._round, file)
-                with self._store.index.read() as snapshot:
-                    consistent = head and not find_conflict(snapshot, head)
-                if consistent:
-                    cache.seen[file.path] = FileInfo(file.stamp)
-                else:
-                    self._read(file)
+            elif not cache.get(file) and file.size <= self.size:
+                self._compare_header(file)
+
+    def _compare_header(self, file: RemoteFile) -> None:
+        """Note a file whose checkpoint agrees with the store's copy, without downloading it. Read any other."""
+        prefix = _peek(self._round, file)
+        head = find_head(prefix, self._signer.key, file.size)
+        with self._store.index.read() as snapshot:
+            is_consistent = head and not find_conflict(snapshot, head)
+        if is_consistent and (exporter := _EXPORTER.search(prefix)):
+            self._round.cache.seen[file.path] = FileInfo(file.stamp, exporter=exporter[1].decode())
+        else:
+            self._read(file)
 
     def fetch_missing(self, suspects: Iterable[int] = ()) -> None:
         """Fetch records that an earlier file lacked, or that are damaged here, from files that have them.
@@ -323,7 +328,7 @@ class _LogPuller:
         with closing(Spool()) as spool:
             if not (offer := _verify(self._round, first, spool)):
                 return
-            is_trusted, info = self._is_usable(first), cache.seen.pop(first.path)
+            is_trusted, info = self._round.is_usable(first), cache.seen.pop(first.path)
             while is_trusted and (file := self._next_file(offer.checkpoint.size)):
                 if file.start != offer.checkpoint.size:
                     break
@@ -331,7 +336,9 @@ class _LogPuller:
                     if not (more := _verify(self._round, file, part)):
                         self._tried.add(file)
                         break
-                    continues = self._is_usable(file) and fold(more.frontier or ()) == offer.checkpoint.root
+                    continues = (
+                        self._round.is_usable(file) and fold(more.frontier or ()) == offer.checkpoint.root
+                    )
                     verified = cache.seen.pop(file.path)
                     if not continues:
                         break
@@ -346,7 +353,7 @@ class _LogPuller:
         # The import can still fail, so keep the file out of the cache until it has been compared with the store.
         round = self._round
         info = round.cache.seen.pop(file.path)
-        is_trusted = _trusts(round, self._origin, info.exporter)
+        is_trusted = round.trusts(self._origin, info.exporter)
         while True:
             plan = plan_import(self._store, spool, offer, self._signer, catch_up=self._catch_up)
             if plan.conflict and is_trusted and self._replaces_local_branch(offer.checkpoint):
@@ -364,7 +371,9 @@ class _LogPuller:
             if restored is not None:
                 round.restored += restored
                 round.received += restored + plan.new_size - plan.size
+                self.has_grown |= plan.new_size > plan.size
                 break
+        self.size = plan.new_size
         round.cache.seen[file.path] = FileInfo(file.stamp, fault=FORK) if plan.conflict else info
         return plan
 
@@ -376,7 +385,7 @@ class _LogPuller:
         return not find_gaps(self._files, 0, limit.size)
 
     def report(self) -> None:
-        round, signer, size, limit = self._round, self._signer, self.local_size(), self._limit
+        round, signer, size, limit = self._round, self._signer, self.size, self._limit
         cached = [(file, info) for file in self._files if (info := round.cache.get(file))]
         if signer.forked and not limit:
             round.problems.append(fork_message(self._origin, signer, self._is_current))

@@ -3,6 +3,9 @@
 Adding, merging, restoring and replacing are one step: write the ranges that no good file covers, then remove
 the files that this made redundant. Each file ends in a checkpoint of its own, so a `forget` sends again only
 the file that held the record, and a new one with the event.
+
+A log's writer may never sync again, and a newcomer has only the location. So any member that holds records which
+no usable file covers writes them too. In another person's log it replaces no file but its own.
 """
 
 import tempfile
@@ -17,6 +20,7 @@ from ledger.proof.checkpoint import Checkpoint, sign_checkpoint
 from ledger.store.health import Log, verify_checkpoint
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.scan import scan
+from ledger.sync.branches import save_past_limit
 from ledger.sync.membership.messages import origin_of
 from ledger.sync.pull import fetch_records, peek_head
 from ledger.sync.remotes.names import RemoteFile, find_gaps, path_of
@@ -80,38 +84,56 @@ def remove_dropped_logs(round: Round) -> None:
     if not (round.roster and round.is_admin):
         return
     for key, removed in round.roster["removed"].items():
-        if not removed["limit"]:
-            for file in round.listing.files.pop(origin_of(key), ()):
-                round.remove(file.path)
+        if removed["limit"]:
+            continue
+        files = round.listing.files.pop(origin_of(key), [])
+        if origin_of(key) not in round.store.log.settings.get("disowned", ()):
+            save_past_limit(round, key, files)
+        for file in files:
+            round.remove(file.path)
+
+
+def _is_keeper(round: Round, log: Log) -> bool:
+    """Return whether this store may replace the files that others wrote for the log."""
+    if _is_forked(log):
+        return False
+    return log.signer.own or (round.is_admin and round.is_removed(log.origin))
+
+
+def _is_forked(log: Log) -> bool:
+    return log.signer.forked and not log.signer.limit
 
 
 def _may_write(round: Round, snapshot: Snapshot, log: Log) -> bool:
-    if not (log.signer.own or (round.is_admin and round.is_removed(log.origin))) or log.signer.dropped:
+    if log.signer.dropped:
         return False
     if round.is_removed(log.origin):  # short of its limit, it may be another branch
         limit = verify_checkpoint(log.signer.limit or "", log.signer.key)
         return bool(limit and limit.root == log.head.root)
     if log.origin == snapshot.state.current and "at" in snapshot.state.settings.get("importing", ()):
         return False  # peers, too, get an import whole or not at all
-    forked = log.signer.forked and not log.signer.limit
-    if forked and erased_indexes(snapshot, log.origin):
+    if not _is_forked(log):
+        return True
+    if log.signer.own and erased_indexes(snapshot, log.origin):
         round.warnings.append(
             f"The files of {log.origin} may still hold forgotten text. They are replaced once its key is retired."
         )
-    return not forked
+    # The key's holder may not know of the branch that this store has. Once it is there, that machine rescues it.
+    return not round.publishes(log.origin)
 
 
 def _survey(round: Round, snapshot: Snapshot, log: Log) -> _Survey:
     erased, is_current = erased_indexes(snapshot, log.origin), log.origin == snapshot.state.current
     obsolete, usable, redundant = [], [], []
     takes_over = round.is_removed(log.origin) and round.publishes(log.origin)
+    is_keeper = _is_keeper(round, log)
     for file in round.listing.files[log.origin]:
         info = round.cache.get(file)
         if info is None or _awaits_trust(snapshot, log, file, info):
             continue
-        is_read = bool(info.fault) or info.lacks is not None
-        if is_read and set(filter(file.spans, erased)) - set(info.lacks or ()):
-            obsolete.append(file)
+        if info.is_read and set(filter(file.spans, erased)) - set(info.lacks or ()):
+            if is_keeper or file.path in round.cache.written:
+                obsolete.append(file)
         elif _is_usable(round, snapshot, log, info, erased):
             if is_current and _is_oversized(snapshot, log, file):
                 redundant.append(file)
@@ -119,12 +141,12 @@ def _survey(round: Round, snapshot: Snapshot, log: Log) -> _Survey:
                 usable.append(file)
         elif takes_over and not round.may_export(info.exporter):
             obsolete.append(file)
-        elif is_read and info.fault != FORK and (is_current or file.path in round.cache.written):
+        elif info.is_read and info.fault != FORK and (is_current or file.path in round.cache.written):
             redundant.append(file)
     # A copy that is first seen after the erasure may be a clean file on its way here, so it gets one round.
     newly_erased = len(snapshot.erased) != round.cache.erased
     for copy in round.listing.copies[log.origin]:
-        if any(map(copy.spans, erased)) and (newly_erased or round.cache.get(copy)):
+        if is_keeper and any(map(copy.spans, erased)) and (newly_erased or round.cache.get(copy)):
             obsolete.append(copy)
 
     chain: list[RemoteFile] = []
@@ -164,6 +186,8 @@ def _remove_replaced(round: Round, survey: _Survey) -> None:
     lost = {index for file in survey.chain for index in cache.lacks(file)} - survey.erased
     covered = [f for f in survey.redundant if not find_gaps(survey.chain, f.start, min(f.size, size))]
     kept = []
+    if round.is_removed(origin):
+        save_past_limit(round, survey.log.signer.key, [file for file in survey.obsolete if file in files])
     for file in (*survey.obsolete, *covered):
         info = cache.get(file)
         is_intact = file in files and info is not None and not info.fault
@@ -189,6 +213,10 @@ def _plan_slices(round: Round, survey: _Survey, is_current: bool) -> list[_Slice
         spans = [(0, size)]
     else:
         spans = [(file.start, min(file.size, size)) for file in survey.obsolete]
+        usable = [file for file in round.listing.files[log.origin] if round.is_usable(file)]
+        if _is_forked(log):  # a file that was not compared may be of the other branch
+            usable = [file for file in usable if round.cache.get(file)]
+        spans += find_gaps(usable, 0, size)
     slices: list[_Slice] = []
     for start, stop in sorted(gap for span in spans for gap in find_gaps(survey.chain, *span)):
         if slices:

@@ -9,7 +9,7 @@ from pathlib import Path
 from ledger.errors import run
 from ledger.memory.store import Store
 from ledger.store.health import Log
-from ledger.store.index.snapshot import Snapshot
+from ledger.store.snapshot import LogSnapshot
 from ledger.sync import unsent
 from ledger.sync.attachment import team_flag
 from ledger.sync.membership import age
@@ -173,7 +173,7 @@ def remove_leavers(round: Round) -> None:
     membership = load_membership(round.store)
     if not membership.is_admin(round.store.log.keys.state()) or membership.tip["own"]:
         return
-    with round.store.index.read() as snapshot:
+    with round.store.log.read() as snapshot:
         others = membership.tip["members"].keys() - {membership.key}
         leavers = [key for key in others if _has_left(snapshot, snapshot.log_named(origin_of(key)))]
     if leavers:
@@ -188,6 +188,6 @@ def announce_leaving(store: Store) -> None:
             writer.append({"op": "leave"})
 
 
-def _has_left(snapshot: Snapshot, log: Log | None) -> bool:
+def _has_left(snapshot: LogSnapshot, log: Log | None) -> bool:
     last = snapshot.verify_one(log.end - 1) if log and log.head.size else None
     return bool(last and last.data["op"] == "leave")

@@ -26,7 +26,7 @@ from ledger.system.progress import Progress
 @contextmanager
 def open_round(store: Store, location: str, progress: Progress, *, create: bool) -> Iterator[Round]:
     """List the location, and yield a round whose cache is saved at the end. The caller holds the sync lock."""
-    with store.index.read() as snapshot:
+    with store.log.read() as snapshot:
         # An older key directory may not know every key that wrote here.
         writers = [origin_of(key) for key, row in read_log_rows(snapshot.unverified.db).items() if row.wrote]
         state = snapshot.state
@@ -74,6 +74,8 @@ def _run_steps(round: Round) -> None:
     branches.copy_cut_records(round)
     own_keys.replace_keys(round)
     rosters.publish_roster(round)
+    if round.received:
+        branches.merge_twins(store)
     if not load_membership(store).is_member(store.log.keys.state()) or round.until == "pull":
         return
     renewals.answer_renewals(round)
@@ -125,7 +127,7 @@ def _list_offered(round: Round) -> list[str]:
 
 
 def _list_held(round: Round) -> list[str]:
-    with round.store.index.read() as snapshot:
+    with round.store.log.read() as snapshot:
         held = {log.origin for log in snapshot.logs.values()} & _list_on_roster(round)
     return sorted(held, key=lambda origin: (origin != snapshot.state.current, origin))
 
@@ -182,11 +184,16 @@ def _report_new_epoch(round: Round) -> None:
 
 def _report_copies(round: Round) -> None:
     """Name the copies that were not removed, and may hold forgotten text."""
+    copied = {
+        origin
+        for by_log in (round.listing.copies, round.listing.backups)
+        for origin in by_log
+        if by_log[origin]
+    }
+    if not copied:
+        return
     with round.store.index.read() as snapshot:
-        erased = {
-            origin: erased_indexes(snapshot, origin)
-            for origin in {*round.listing.copies, *round.listing.backups}
-        }
+        erased = {origin: erased_indexes(snapshot, origin) for origin in copied}
     holding = []
     for origin, indexes in erased.items():
         # A name has the digest of its content, so the copy of a file that lacks a record lacks it too.

@@ -42,6 +42,11 @@ class FileInfo:
     fault: str = ""
     """Why the file is unusable: `FORK`, or a sentence."""
 
+    @property
+    def is_read(self) -> bool:
+        """Whether all of it was downloaded, and not just its header."""
+        return bool(self.fault) or self.lacks is not None
+
 
 @dataclass
 class SyncCache:
@@ -162,6 +167,15 @@ class Round:
     def may_export(self, key: str) -> bool:
         """Return whether a key's files of other logs are trusted. A removed one could leave records out."""
         return self.roster is not None and key in self.roster["members"]
+
+    def trusts(self, origin: str, exporter: str) -> bool:
+        """Return whether a file of this log counts, if this key wrote it."""
+        return not exporter or origin_of(exporter) == origin or self.may_export(exporter)
+
+    def is_usable(self, file: RemoteFile) -> bool:
+        """Return whether a member's log may grow by this file, for all that is known of it."""
+        info = self.cache.get(file)
+        return not info or (not info.fault and self.trusts(file.origin, info.exporter))
 
     def is_in_place(self, files: Mapping[str, str], path: str) -> bool:
         """Return whether a roster, request or notice is among these files, as this store last left it."""

@@ -1,7 +1,7 @@
 """Save a membership together with the trust that follows from it, and cut removed logs back to their limits."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Unpack
@@ -147,7 +147,7 @@ def finish_cuts(store: Store) -> list[Path]:
                 if log and _is_kept_by_copying(store, signer):
                     _save_for_copying(store, writer, log, kept.size if kept else 0)
                 elif log and signer.own:
-                    saved += _save_memories(store, writer, log, kept.size if kept else 0)
+                    saved += save_memories(store, _read_records(writer, log, kept.size if kept else 0))
                 keys.discard(origin, "anchor")
                 if log:
                     # An older data directory may have no other log of this store's, and would then look foreign.
@@ -201,12 +201,12 @@ def _read_records(snapshot: LogSnapshot, log: Log, start: int) -> Iterator[bytes
         yield from (slot.raw for slot in slots if slot.raw)
 
 
-def _save_memories(store: Store, snapshot: LogSnapshot, log: Log, start: int) -> list[Path]:
-    """Write the log's memories from this index on to the evidence folder, as JSON Lines that `import` reads."""
+def save_memories(store: Store, records: Iterable[bytes]) -> list[Path]:
+    """Write the memories among these records to the evidence folder, as JSON Lines that `import` reads."""
     path = store.log.evidence("removed").with_suffix(".jsonl")
     make_private_folder(path.parent)
     with replacing(path) as file:
-        for record in map(parse_record, _read_records(snapshot, log, start)):
+        for record in map(parse_record, records):
             if record["op"] == "remember":
                 file.write(canonical({n: record[n] for n in list_own_members() if n in record}) + b"\n")
     if path.stat().st_size:

@@ -1,0 +1,112 @@
+"""An acknowledged memory reaches every member, also when its writer cannot send it."""
+
+import shutil
+
+import pytest
+
+from ledger.sync import pull
+from tests.sync.sharing import clone, settle, sync_files_holding, sync_together
+from tests.sync.teams.spaces import PROJECT, TEAM, admit, folder_of, form_team, pair, said, texts, write
+
+
+@pytest.mark.parametrize("mishap", ["moved", "deleted"])
+def test_a_newcomer_gets_the_memories_of_a_machine_that_never_syncs_again(machine, place, tmp_path, mishap):
+    laptop, wiped = sync_together(place, machine("laptop"), machine("wiped"))
+    write(wiped, "from the old machine")
+    laptop.sync()
+    if mishap == "moved":
+        laptop.sync(tmp_path / "elsewhere")
+    else:
+        shutil.rmtree(folder_of(place, wiped))
+    new = pair(laptop, machine("new"), "new")
+    assert texts(new) == ["from the old machine"] and laptop.sync()["status"] == "unchanged"
+
+
+def test_a_log_outlasts_the_removal_of_the_machine_that_wrote_its_files(machine, place):
+    laptop, wiped, desktop = sync_together(place, *map(machine, ("laptop", "wiped", "desktop")))
+    doomed = wiped.remember("doomed")["id"]
+    write(wiped, "kept")
+    settle(laptop, desktop)
+    laptop.forget(doomed)
+    settle(laptop, desktop)
+    desktop.trust_remove(laptop.key())
+    assert texts(pair(desktop, machine("new"), "new")) == ["kept"]
+
+
+def test_a_teammate_gives_a_restored_admin_back_what_a_lost_location_had(machine, place, tmp_path):
+    ana, ben = form_team(machine, place, "Ana", "Ben")
+    restored = clone(machine, ana, "restored")
+    write(ana, "only Ben has this")
+    ben.sync()
+    shutil.rmtree(place)
+    restored.sync(tmp_path / "new", team=TEAM)
+    write(restored, "after the restore")
+    ben.sync(tmp_path / "new", team=TEAM)
+    for ledger in (restored, ben, restored):
+        ledger.sync()
+    settle(restored, ben)
+    assert texts(restored) == texts(ben) == ["after the restore", "only Ben has this"]
+
+
+def test_a_forget_reaches_the_file_that_a_teammate_wrote_in_its_writers_place(machine, place):
+    ana, ben = form_team(machine, place, "Ana", "Ben")
+    doomed = ben.remember("doomed", project=PROJECT)["id"]
+    write(ben, "kept")
+    ana.sync()
+    shutil.rmtree(folder_of(place, ben))
+    assert ana.sync()["sent"] == 2
+    ben.forget(doomed)
+    ben.sync()
+    assert sync_files_holding("doomed", place, ben) == []
+    settle(ana, ben)
+    assert texts(admit(ana, machine("Cy"), "Cy")) == ["kept"]
+
+
+def test_what_a_retired_machine_had_sent_unseen_is_saved_before_its_files_go(machine, place, tmp_path):
+    laptop, old = sync_together(place, machine("laptop"), machine("old"))
+    write(old, "its last words")
+    place.rename(tmp_path / "unmounted")
+    laptop.trust_remove(old.key())
+    (tmp_path / "unmounted").rename(place)
+    reply = laptop.sync()
+    (saved,) = (laptop.data_dir / "default" / "evidence").iterdir()
+    assert str(saved) in said(reply) and texts(laptop) == [] and said(laptop.sync()) == ""
+    laptop.import_file(saved)
+    assert texts(laptop) == ["its last words"]
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "replaced", "archived", "forgotten"])
+def test_a_memory_that_two_clones_rescue_is_recalled_once(machine, place, tmp_path, meanwhile):
+    (laptop,) = sync_together(place, machine("laptop"))
+    first = clone(machine, laptop, "first")
+    id = first.remember("port 7070")["id"]
+    second = clone(machine, first, "second")
+    write(laptop, "another branch")
+    first.sync()
+    laptop.sync()
+    hidden = folder_of(place, first).rename(tmp_path / "late")
+    second.sync()
+    if meanwhile == "replaced":
+        second.remember("port 9090", supersedes=id)
+    elif meanwhile == "archived":
+        second.archive([id])
+    elif meanwhile == "forgotten":
+        second.forget(id)
+    hidden.rename(folder_of(place, first))
+    settle(second, first, laptop)
+    expected = {"nothing": ["port 7070"], "replaced": ["port 9090"]}.get(meanwhile, [])
+    for ledger in (laptop, first, second):
+        assert [entry["content"] for entry in ledger.recall("port")["entries"]] == expected
+
+
+def test_a_write_during_a_round_is_not_taken_for_a_restore(machine, place, monkeypatch):
+    (laptop,) = sync_together(place, machine("laptop"))
+    fetch_missing = pull._LogPuller.fetch_missing
+
+    def write_meanwhile(*arguments):
+        monkeypatch.setattr(pull._LogPuller, "fetch_missing", fetch_missing)
+        machine("laptop").remember("meanwhile")
+        fetch_missing(*arguments)
+
+    monkeypatch.setattr(pull._LogPuller, "fetch_missing", write_meanwhile)
+    assert laptop.recover()["reason"] == "rotated"
