@@ -68,11 +68,11 @@ def remove(machine, place):
         ledger.sync(view, team=TEAM)
     write(eve, "too late")
     ben.sync()
-    ben.sync(place, team=TEAM)
-    yield lambda: (machine("Ana").team_remove(TEAM, "Eve"), machine("Ben").sync())
+    yield lambda: (machine("Ana").team_remove(TEAM, "Eve"), machine("Ben").sync(place, team=TEAM))
     ana, ben, eve = map(machine, ("Ana", "Ben", "Eve"))
     assert not synced_ledger(ben).audit()["problems"]
     ana.team_remove(TEAM, "Eve")
+    ben.sync(place, team=TEAM)
     write(ben, "unseen")
     settle(ana, ben)
     assert texts(ana) == texts(ben) == ["in time", "unseen"] and "unseen" not in readable(place, eve)

@@ -25,8 +25,10 @@ from ledger.sync.membership.state import read_membership
 from ledger.sync.remotes.base import open_remote
 from ledger.sync.rosters import list_paths
 from tests.insides import spaces_of, synced_ledger, synced_store
-from tests.sync.sharing import holding
-from tests.sync.teams.spaces import PROJECT, TEAM, decrypt, entry_of
+from tests.store.edits import raises
+from tests.sync.seaweed import BUCKET, Seaweed
+from tests.sync.sharing import holding, sync_together
+from tests.sync.teams.spaces import PROJECT, TEAM, decrypt, entry_of, settle, texts, write
 
 PEOPLE = ("Annika", "Benedikt", "Chandra", "Dmitri", "Esperanza")
 TOKEN = "k3Zr8QwLm2Xv9TbN"
@@ -63,13 +65,12 @@ class _Unreliable:
         files = self._remote.listing()
         # Names are random, so a chance for each would make the run depend on them.
         faults = random.Random(weather.rng.random())
-        chance = 0.2 * weather.strikes(0.4)
+        chance = 0.2 if weather.strikes(0.4) else 0
         exposed = [path for path in files if not (weather.spares_rosters and path.startswith("roster/"))]
         self._partial = {path for path in exposed if faults.random() < chance}
         late = {path for path in exposed if faults.random() < chance}
-        return {
-            path: stamp + "-" * (path in self._partial) for path, stamp in files.items() if path not in late
-        }
+        files |= {path: files[path] + "-" for path in self._partial}
+        return {path: stamp for path, stamp in files.items() if path not in late}
 
     def peek(self, path, size):
         content = self._remote.peek(path, size)
@@ -366,8 +367,9 @@ class Run:
             return False
         (self.outside or self.gone).remove(machine)
         self.inside.append(machine)
-        for each in (self.admin, machine) if self.rng.random() < 0.7 else ():
-            self.sync(each)
+        if self.rng.random() < 0.7:
+            self.sync(self.admin)
+            self.sync(machine)
         return True
 
     def choose_member(self):
@@ -612,7 +614,9 @@ class Run:
         assert not back, f"Not forgotten: {back}"
         self.check_secrecy()
         self.note("kept", [text for text, *_ in expected])
-        self.done["memories"], self.done["twice"] = len(kept), len(expected) - len(kept)
+        self.done["memories"], self.done["rescued twice"] = len(kept), len(expected) - len(kept)
+        current = [entry["content"] for entry in self.list_entries(self.admin) if not entry.get("status")]
+        assert len(current) == len(set(current)), f"Current twice: {Counter(current).most_common(3)}"
 
     def check_secrecy(self):
         raw = b"".join(self.weather.written)
@@ -665,22 +669,45 @@ def run(folder, location, seed, steps):
             game.play(steps)
             game.check()
         except Exception as error:
-            error.add_note(
-                "\n".join(game.trace)
-            )  # keys are random, so a seed may not fail the same way twice
+            # Keys are random, so a seed may not fail the same way twice.
+            error.add_note("\n".join(game.trace))
             raise
         return game.done
 
 
-def main(runs=40, steps=200, first=0):
-    from tests.sync.seaweed import BUCKET, Seaweed
+def kill_in_mid_sync(server, location, laptop, desktop):
+    """Leave the S3 server dead, and the laptop with a memory that it could not send."""
+    sync_together(location, laptop, desktop)
+    write(desktop, "sent just before")
+    laptop.remember("held up")
 
+    def kill(what, done, total):
+        if what == "Sending":
+            server.stop()
+
+    with raises("remote_failed"):
+        laptop.sync(progress=kill)
+    assert "sent just before" in texts(laptop) and laptop.status()["sync"]["status"] == "failed"
+    return laptop, desktop
+
+
+def check_restart(server, folder):
+    with ExitStack() as stack:
+        machines = [
+            stack.enter_context(Ledger(folder / name / "data", folder / name / "keys")) for name in "ab"
+        ]
+        laptop, desktop = kill_in_mid_sync(server, f"s3://{BUCKET}/restart", *machines)
+        server.start()
+        settle(laptop, desktop)
+        assert texts(laptop) == texts(desktop) == ["held up", "sent just before"]
+
+
+def main(runs=40, steps=200, first=0):
     totals = Counter()
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
-        for name in [
-            name for name in os.environ if name.startswith(("AWS_", "MEMSEAL_")) or "_proxy" in name.lower()
-        ]:
-            del os.environ[name]
+        for name in list(os.environ):
+            if name.startswith(("AWS_", "MEMSEAL_")) or "_proxy" in name.lower():
+                del os.environ[name]
         server = Seaweed(Path(scratch))
         stack.callback(server.stop)
         os.environ.update(server.variables, HOME=scratch)
@@ -688,6 +715,7 @@ def main(runs=40, steps=200, first=0):
             for kind in ("folder", "s3") if seed % 4 == 3 else ("folder",):
                 if kind == "s3" and not server.process:
                     server.start()
+                    check_restart(server, Path(scratch, "restart"))
                 folder = Path(scratch, f"{kind}-{seed}")
                 location = f"s3://{BUCKET}/{seed}" if kind == "s3" else Path(scratch, f"place-{seed}")
                 print(f"seed {seed}, {kind}:", end=" ", flush=True)

@@ -10,7 +10,7 @@ from ledger.memory.receipts import ReceiptDraft
 from ledger.search.queries import find_by_id
 from tests.insides import store_of
 from tests.store.edits import change, database, sql, texts
-from tests.sync.teams.spaces import decrypt, membership_of, pair
+from tests.sync.teams.spaces import decrypt, membership_of, pair, settle
 
 DAY_NS = 86_400 * 10**9
 
@@ -37,8 +37,7 @@ def sync_together(location, first, *others):
     first.sync(location, encrypt=True)
     for number, ledger in enumerate(others, 2):
         pair(first, ledger, f"machine {number}")
-    for ledger in (first, *others):
-        ledger.sync()
+    settle(first, *others)
     return first, *others
 
 
@@ -115,11 +114,6 @@ def stores_holding(text, *machines):
     for ledger in machines:
         ledger.close()
     return holding(text, *(database(ledger).parent.parent.parent for ledger in machines))
-
-
-def settle(*machines):
-    for ledger in machines * 3:
-        assert ledger.sync()["problems"] == []
 
 
 def simulate(machines, location, seed, steps, monkeypatch, sync=lambda ledger: ledger.sync()):

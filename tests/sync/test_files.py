@@ -16,11 +16,6 @@ from tests.sync.sharing import (
 from tests.sync.teams.spaces import pair, texts
 
 
-@pytest.fixture
-def place(tmp_path):
-    return tmp_path / "place"
-
-
 @pytest.fixture(autouse=True)
 def small_files(monkeypatch):
     """At a fortieth of their size, 1,000 receipts fill as many files as 40,000 do."""
@@ -35,7 +30,7 @@ def test_a_forget_sends_only_the_file_that_held_the_record(machine, place, bit_b
     for number in range(50):
         ids.append(laptop.remember(f"note {number:02}.")["id"])
         add_receipts(laptop, ids[-1], 20)
-        if bit_by_bit:
+        if bit_by_bit and number % 2:
             laptop.sync()
     settle(laptop, desktop)
 

@@ -15,17 +15,15 @@ NOTES = ["first", "last", "middle"]
 
 
 @pytest.fixture
-def place(tmp_path):
-    return tmp_path / "place"
+def pair(prepared, machine, place):
+    def build():
+        laptop, desktop = sync_together(place, machine("laptop"), machine("desktop"))
+        for note in ("first", "middle", "last"):
+            laptop.remember(note)
+        settle(laptop, desktop)
+        return laptop, desktop
 
-
-@pytest.fixture
-def pair(machine, place):
-    laptop, desktop = sync_together(place, machine("laptop"), machine("desktop"))
-    for note in ("first", "middle", "last"):
-        laptop.remember(note)
-    settle(laptop, desktop)
-    return laptop, desktop
+    return prepared("three notes", build)
 
 
 def delete(ledger, text):

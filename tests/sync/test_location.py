@@ -17,14 +17,17 @@ def team(request):
 
 
 @pytest.fixture
-def members(machine, tmp_path, team):
-    if team:
-        members = form_team(machine, tmp_path / "place", "Ana", "Ben")
-    else:
-        members = sync_together(tmp_path / "place", machine("laptop"), machine("desktop"))
-    write(members[0], "before")
-    members[1].sync()
-    return members
+def members(prepared, machine, place, team):
+    def build():
+        if team:
+            members = form_team(machine, place, "Ana", "Ben")
+        else:
+            members = sync_together(place, machine("laptop"), machine("desktop"))
+        write(members[0], "before")
+        members[1].sync()
+        return members
+
+    return prepared(f"members of {team}", build)
 
 
 @pytest.mark.parametrize("mount_point", [None, "empty", "with a stray file"])

@@ -20,14 +20,19 @@ CHANGES = {
 
 
 @pytest.fixture
-def team(machine, tmp_path):
+def team(prepared, machine, place):
     """Ana, Ben, and the id of a rule of Ben's that Ana has pinned."""
-    ana, ben = form_team(machine, tmp_path / "place", "Ana", "Ben")
-    id = write(ben, RULE)
-    ana.sync()
-    ana.pin([id])
-    settle(ana, ben)
-    return ana, ben, id
+
+    def build():
+        ana, ben = form_team(machine, place, "Ana", "Ben")
+        id = write(ben, RULE)
+        ana.sync()
+        ana.pin([id])
+        settle(ana, ben)
+        return ana, ben
+
+    ana, ben = prepared("pinned rule", build)
+    return ana, ben, ana.timeline()["entries"][0]["id"]
 
 
 @pytest.mark.parametrize("verb", CHANGES)
@@ -51,9 +56,7 @@ def test_a_background_round_leaves_its_notices_to_a_person(team, machine, tmp_pa
     for _ in range(2):
         sync_in_background(synced_store(ben))
     changes = ben.team_list()["teams"][0]["sync"]["changes"]
-    assert [verb in change for verb, change in zip(("admitted", "removed", id), changes, strict=True)] == [
-        True
-    ] * 3
+    assert all(word in change for word, change in zip(("admitted", "removed", id), changes, strict=True))
 
     (tmp_path / "place").rename(tmp_path / "away")
     with pytest.raises(StorageError):

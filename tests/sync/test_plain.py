@@ -32,19 +32,27 @@ def place(tmp_path):
 
 
 @pytest.fixture
-def old(release2, tmp_path, place):
-    """Three machines of release 2 that sync in plain text. One never syncs again."""
+def old(prepared, release2, tmp_path, place):
+    """Three machines sync in plain text, and one never upgrades. Returns a function that opens one in release 2."""
     with ExitStack() as stack:
-        names = "laptop", "desktop", "gone"
-        machines = [stack.enter_context(OldLedger(release2, tmp_path / name)) for name in names]
-        for name, ledger in zip(names, machines, strict=True):
-            ledger.remember(f"on {name}")
-        for name, ledger in zip(names, machines, strict=True):
-            for other in machines:
-                ledger.trust_add(other.key(), own=True)
-            ledger.sync(place, machine=name)
-        machines[1].remember("unsent")
-        yield machines
+
+        def open_old(name):
+            return stack.enter_context(OldLedger(release2, tmp_path / name))
+
+        def build():
+            machines = {name: open_old(name) for name in ("laptop", "desktop", "gone")}
+            for name, ledger in machines.items():
+                ledger.remember(f"on {name}")
+            for name, ledger in machines.items():
+                for other in machines.values():
+                    ledger.trust_add(other.key(), own=True)
+                ledger.sync(place, machine=name)
+            machines["desktop"].remember("unsent")
+            stack.close()
+            return []
+
+        prepared("plain", build)
+        yield open_old
 
 
 def write_last_words(gone):
@@ -75,7 +83,7 @@ def paste(advice, start):
 
 
 def test_a_plain_store_stops_says_the_steps_and_loses_nothing(old, machine, memseal, place):
-    write_last_words(old[2])
+    write_last_words(old("gone"))
     laptop, desktop, before = machine("laptop"), machine("desktop"), files_in(place)
     advice = memseal("laptop", "sync", status=2)
     memseal("laptop", "sync", place, status=2)
@@ -106,8 +114,8 @@ def test_a_plain_store_stops_says_the_steps_and_loses_nothing(old, machine, mems
 
 
 def test_a_half_converted_store_goes_on_and_names_what_is_left(old, machine, memseal, place):
-    old[0].sync(place, encrypt=True)
-    write_last_words_elsewhere(old[2], place)
+    old("laptop").sync(place, encrypt=True)
+    write_last_words_elsewhere(old("gone"), place)
     laptop, desktop, plain = machine("laptop"), machine("desktop"), plain_files(place)
     reports = (
         memseal("laptop", "status"),

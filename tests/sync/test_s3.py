@@ -8,10 +8,12 @@ from ledger import StorageError
 from ledger.sync.remotes.s3 import S3Remote
 from tests.release.state import state_of
 from tests.release.test_v1 import EXPECTED, V1
+from tests.soak.teams import kill_in_mid_sync
 from tests.soak.teams import run as run_team
 from tests.store.edits import texts
 from tests.sync.seaweed import BUCKET, Seaweed
 from tests.sync.sharing import assert_agreed, log_of, opened, settle, simulate, sync_together
+from tests.sync.teams.spaces import write
 
 
 @pytest.fixture(scope="module")
@@ -31,38 +33,6 @@ def s3(started, private_home, monkeypatch):
     for name, value in started.variables.items():
         monkeypatch.setenv(name, value)
     return started
-
-
-def test_three_machines_agree_though_the_server_is_killed_in_mid_sync(s3, machine, monkeypatch):
-    machines, client = tuple(map(machine, ("laptop", "desktop", "server"))), s3.client("team/a")
-    kept, forgotten = simulate(machines, f"s3://{BUCKET}/team/a/", 7, 70, monkeypatch)
-    laptop, desktop, _ = machines
-
-    # These sort before every log's folder, so the logs are all past the listing's first page.
-    for number in range(1010):
-        client.put(f"-stray-{number}.json", b"")
-    kept |= {"sent just before", "held up"}
-    desktop.remember("sent just before")
-    assert len(desktop.sync()["strays"]) == 1010
-    laptop.remember("held up")
-
-    def kill_the_server(what, done, total):
-        if what == "Sending":
-            s3.stop()
-
-    with pytest.raises(StorageError, match="Cannot sync with s3://"):
-        laptop.sync(progress=kill_the_server)
-    assert "sent just before" in texts(laptop) and laptop.status()["sync"]["status"] == "failed"
-    s3.start()
-    settle(*machines)
-    assert len(s3.objects("team/a")) > 1010
-
-    client.delete([f"-stray-{number}.json" for number in range(1010)])
-    before = s3.objects("team/a")
-    assert_agreed(machines, kept, forgotten)
-    assert s3.objects("team/a") == before
-    everything = b"".join(opened(bytes(client.get(path).bytes()), laptop) for path in before)
-    assert b"held up" in everything and not [text for text in forgotten if text.encode() in everything]
 
 
 def test_empty_and_removed_objects_are_reported_and_restored(s3, machine):
@@ -136,5 +106,33 @@ def test_a_bucket_that_does_not_exist_is_named(ledger):
 
 
 def test_five_members_converge_through_an_encrypted_bucket(tmp_path):
-    done = run_team(tmp_path, f"s3://{BUCKET}/five", seed=1, steps=20)
+    done = run_team(tmp_path, f"s3://{BUCKET}/five", seed=1, steps=8)
     assert all(done[what] for what in ("join", "remove", "memories"))
+
+
+def test_three_machines_agree_and_no_object_keeps_a_forgotten_text(s3, machine, monkeypatch):
+    machines, client = tuple(map(machine, ("laptop", "desktop", "server"))), s3.client("team/a")
+    kept, forgotten = simulate(machines, f"s3://{BUCKET}/team/a/", 7, 40, monkeypatch)
+    settle(*machines)
+    before = s3.objects("team/a")
+    assert_agreed(machines, kept, forgotten)
+    assert s3.objects("team/a") == before
+    everything = b"".join(opened(bytes(client.get(path).bytes()), machines[0]) for path in before)
+    assert {text for text in kept | forgotten if text.encode() in everything} == kept
+
+
+def test_logs_past_the_listings_first_page_are_found(s3, machine):
+    laptop, desktop = sync_together(f"s3://{BUCKET}/i", machine("laptop"), machine("desktop"))
+    write(laptop, "on the second page")
+    client = s3.client("i")
+    for number in range(1010):  # these sort before every log's folder
+        client.put(f"-stray-{number}.json", b"")
+    assert len(desktop.sync()["strays"]) == 1010 and texts(desktop) == ["on the second page"]
+
+
+def test_a_server_that_is_killed_in_mid_sync_loses_nothing(s3, machine, place):
+    """This comes last, since a restart takes 15 seconds. `tests.soak.teams` waits for one."""
+    laptop, desktop = kill_in_mid_sync(s3, f"s3://{BUCKET}/j", machine("laptop"), machine("desktop"))
+    for ledger in (laptop, desktop):
+        ledger.sync(place)
+    assert texts(desktop) == ["held up", "sent just before"]

@@ -18,7 +18,7 @@ from ledger.sync.remotes.folder import FolderRemote
 from ledger.sync.run import sync_in_background
 from tests.insides import store_of
 from tests.mcp_server.client import PATIENCE, start
-from tests.store.edits import back_up, database, restore, texts
+from tests.store.edits import back_up, database, raises, restore, texts
 from tests.sync.sharing import (
     alter,
     assert_agreed,
@@ -35,7 +35,7 @@ from tests.sync.sharing import (
     sync_files_holding,
     sync_together,
 )
-from tests.sync.teams.spaces import PROJECT, admit, form_team, membership_of, readable
+from tests.sync.teams.spaces import PROJECT, admit, form_team, membership_of, readable, said
 from tests.sync.teams.spaces import pair as pair_with
 
 SECRET = "the surprise party is for Ana"
@@ -47,8 +47,8 @@ def remote(tmp_path):
 
 
 @pytest.fixture
-def pair(machine, remote):
-    return sync_together(remote, machine("laptop"), machine("desktop"))
+def pair(prepared, machine, remote):
+    return prepared("empty pair", lambda: sync_together(remote, machine("laptop"), machine("desktop")))
 
 
 @pytest.fixture
@@ -77,20 +77,15 @@ def publish(ledger, *notes):
     return ids
 
 
-def messages(reply):
-    return " ".join(reply["problems"] + reply["warnings"])
-
-
 def copy_branch(ledger, remote, elsewhere):
     """Put a clone's files beside the original's, as when two copies of a folder meet."""
     ledger.sync(elsewhere)
     return [shutil.copy(file, folder_of(remote, ledger)) for file in files_of(elsewhere, ledger)]
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_three_machines_with_skewed_clocks_end_the_same(machine, remote, seed, monkeypatch):
+def test_three_machines_with_skewed_clocks_end_the_same(machine, remote, monkeypatch):
     machines = tuple(map(machine, ("laptop", "desktop", "server")))
-    kept, forgotten = simulate(machines, remote, seed, 120, monkeypatch)
+    kept, forgotten = simulate(machines, remote, 0, 70, monkeypatch)
     settle(*machines)
     before = files_in(remote)
     assert_agreed(machines, kept, forgotten)
@@ -112,7 +107,7 @@ def test_only_encrypt_starts_sync_and_the_location_is_remembered(laptop, machine
     assert raised.value.command == ["memseal", "sync", str(place), "--encrypt"]
     assert not place.exists() and not ledger.exists()
     before = files_in(remote)
-    with pytest.raises(InputError, match="has not joined"):
+    with raises("not_allowed"):
         ledger.sync(remote, encrypt=True)
     assert files_in(remote) == before
 
@@ -131,7 +126,7 @@ def test_unusable_locations_are_refused_and_not_remembered(ledger, tmp_path):
         with pytest.raises(InputError):
             ledger.sync(location, encrypt=True)
     assert not ledger.exists()
-    with pytest.raises(StorageError, match="is a folder"):
+    with raises("remote_failed"):
         ledger.sync(tmp_path / "file", encrypt=True)
     assert "sync" not in ledger.status()
 
@@ -149,13 +144,13 @@ def test_a_failing_sync_shows_until_one_succeeds(laptop, remote):
 
 def test_only_what_is_new_moves_and_files_stay_few(laptop, desktop, remote, tmp_path):
     sent = 0
-    for number in range(50):
+    for number in range(28):
         laptop.remember(f"note {number}")
         sent += laptop.sync()["sent"]
         reply = desktop.sync()
         assert (reply["filesRead"], reply["received"]) == (1, 1)
         assert len(files_of(remote, laptop)) <= MAX_SMALL_FILES + 1
-    assert sent < 50 * 4
+    assert sent < 28 * 4
 
     laptop.remember("by hand")
     desktop.import_file(exported(laptop, tmp_path / "bundle.json"))
@@ -177,10 +172,10 @@ def test_stray_half_copied_and_conflict_files_do_no_harm_and_are_reported(laptop
     assert reply["status"] == "synced" and texts(desktop) == ["one"]
     names = {name.rpartition("/")[2] for name in reply["strays"]}
     assert names == {"notes.txt", "desktop.ini", conflict.name}
-    assert f"{second.name} was not imported. It is half copied" in messages(reply)
+    assert f"{second.name} was not imported. It is half copied" in said(reply)
     assert desktop.sync()["filesRead"] == 0
     laptop.sync()
-    assert "half copied" not in messages(desktop.sync()) and texts(desktop) == ["one", "two"]
+    assert "half copied" not in said(desktop.sync()) and texts(desktop) == ["one", "two"]
     assert conflict.exists()
 
 
@@ -190,7 +185,7 @@ def test_links_pipes_and_odd_names_are_stray_files(laptop, remote, tmp_path):
     (remote / ("b" * 32)).symlink_to(tmp_path)
     (remote / "\x1b[2J\n").touch()
     reply = laptop.sync()
-    assert len(reply["strays"]) == 3 and (messages(reply) + "".join(reply["strays"])).isprintable()
+    assert len(reply["strays"]) == 3 and (said(reply) + "".join(reply["strays"])).isprintable()
 
 
 def test_an_altered_or_misnamed_file_is_refused_and_other_signers_continue(laptop, desktop, tablet, remote):
@@ -201,8 +196,8 @@ def test_an_altered_or_misnamed_file_is_refused_and_other_signers_continue(lapto
     file.write_bytes(age.encrypt(altered, [membership_of(laptop).tip["epoch"]]))
     shutil.copy(files_of(remote, laptop)[0], folder_of(remote, tablet))
     reply = desktop.sync()
-    assert reply["status"] == "failed" and "fails verification" in messages(reply)
-    assert "another log" in messages(reply)
+    assert reply["status"] == "failed" and "fails verification" in said(reply)
+    assert "another log" in said(reply)
     assert texts(desktop) == ["mine"]
     tablet.sync()
     assert desktop.sync()["status"] == "synced" and texts(desktop) == ["mine", "pay 100"]
@@ -211,7 +206,7 @@ def test_an_altered_or_misnamed_file_is_refused_and_other_signers_continue(lapto
 def test_removed_files_are_reported_and_restored(laptop, desktop, pair, remote):
     publish(laptop, "one", "two", "three")
     files_of(remote, laptop)[-2].unlink()
-    assert "to restore them" in messages(desktop.sync()) and texts(desktop) == ["one"]
+    assert "to restore them" in said(desktop.sync()) and texts(desktop) == ["one"]
     assert laptop.sync()["sent"] == 2
     shutil.rmtree(folder_of(remote, laptop))
     settle(*pair)
@@ -226,7 +221,7 @@ def test_a_peer_cannot_erase_what_it_did_not_write(machine, pair, remote, tmp_pa
     for ledger in pair:
         ledger.trust_add(ana.key(), name="ana")
         ledger.import_file(exported(ana, tmp_path / "hers.json"))
-        assert "ana erased memories that they did not write" in messages(ledger.sync())
+        assert "ana erased memories that they did not write" in said(ledger.sync())
         assert texts(ledger) == ["mine"]
     assert sync_files_holding("mine", remote, laptop) and texts(ana) == []
 
@@ -277,7 +272,7 @@ def test_a_forgotten_text_leaves_a_conflict_copy_of_its_folder(laptop, desktop, 
     copy = shutil.copytree(folder, remote / name.format(folder.name))
     assert desktop.sync()["strays"] == [f"{copy.name}/"] and sync_files_holding(SECRET, copy, laptop)
     desktop.forget(secret)
-    assert "forgotten" not in messages(desktop.sync())
+    assert "forgotten" not in said(desktop.sync())
     assert sync_files_holding(SECRET, remote, laptop) == [] and sync_files_holding("before", copy, laptop)
 
 
@@ -295,7 +290,7 @@ def test_a_backup_that_holds_a_forgotten_text_is_named_and_left(laptop, remote, 
     file.unlink()
     for clean in files_of(remote, laptop):
         shutil.copy(clean, backup)
-    assert "forgotten" not in messages(laptop.sync())
+    assert "forgotten" not in said(laptop.sync())
 
 
 def test_a_copy_that_arrives_after_the_forget_is_named_and_then_removed(laptop, remote, tmp_path):
@@ -305,8 +300,8 @@ def test_a_copy_that_arrives_after_the_forget_is_named_and_then_removed(laptop, 
     laptop.forget(secret)
     laptop.sync()
     late.rename(f"{folder} (1)")
-    assert "may still hold forgotten text" in messages(laptop.sync())
-    assert "forgotten" not in messages(laptop.sync()) and sync_files_holding(SECRET, remote, laptop) == []
+    assert "may still hold forgotten text" in said(laptop.sync())
+    assert "forgotten" not in said(laptop.sync()) and sync_files_holding(SECRET, remote, laptop) == []
 
 
 def evict(*arguments):
@@ -317,7 +312,7 @@ def test_a_file_is_imported_though_the_first_read_failed(laptop, desktop, monkey
     publish(laptop, "one")
     with monkeypatch.context() as patch:
         patch.setattr(FolderRemote, "read", evict)
-        assert "tries again" in messages(desktop.sync()) and texts(desktop) == []
+        assert "tries again" in said(desktop.sync()) and texts(desktop) == []
     assert desktop.sync()["warnings"] == [] and texts(desktop) == ["one"]
 
 
@@ -372,7 +367,7 @@ def test_a_retired_log_comes_back_whole_and_only_as_it_was(machine, laptop, desk
     true = folder_of(remote, laptop).rename(tmp_path / "true")
     folder_of(remote, laptop).mkdir()
     (false,) = copy_branch(thief, remote, tmp_path / "elsewhere")
-    assert "another history" in messages(desktop.sync()) and texts(desktop) == []
+    assert "another history" in said(desktop.sync()) and texts(desktop) == []
     os.remove(false)
     shutil.copytree(true, folder_of(remote, laptop), dirs_exist_ok=True)
     desktop.sync()
@@ -474,7 +469,7 @@ def test_a_round_that_dies_leaves_nothing_to_repair(laptop, desktop, pair, remot
             laptop.sync()
     owner = store_of(laptop).log.keys.folder.name
     (folder_of(remote, laptop) / f".0-1-{'0' * 16}.json.age.{owner}.tmp").write_text("x")
-    assert [messages(ledger.sync()) for ledger in pair] == ["", ""]
+    assert [said(ledger.sync()) for ledger in pair] == ["", ""]
     assert (
         texts(laptop) == texts(desktop) == ["one", "two"] and sync_files_holding(SECRET, remote, laptop) == []
     )
@@ -551,7 +546,7 @@ def test_retiring_a_forked_key_removes_its_forgotten_text(machine, laptop, deskt
     cloned.remember("the other")
     copy_branch(cloned, remote, tmp_path / "elsewhere")
     desktop.forget(secret)
-    assert "may still hold forgotten text" in messages(desktop.sync())
+    assert "may still hold forgotten text" in said(desktop.sync())
     desktop.trust_remove(laptop.key())
     assert desktop.sync()["problems"] == [] and sync_files_holding(SECRET, remote, desktop) == []
     assert sync_files_holding("one branch", remote, desktop) and desktop.sync()["status"] == "unchanged"

@@ -9,8 +9,9 @@ from ledger.errors import MemsealError, NotFoundError, run
 from ledger.memory.routing import find_team, fold
 from ledger.memory.spaces import Spaces
 from ledger.memory.store import Store
+from ledger.proof.record import parse_record
 from ledger.proof.text import quoted
-from ledger.search.queries import events_by_op
+from ledger.store.scan import scan
 from ledger.store.teams import team_paths
 from ledger.sync.attachment import how_to_rejoin, render_commands, team_flag
 from ledger.sync.membership.messages import is_id
@@ -139,10 +140,12 @@ def _list_logged_rosters(store: Store) -> list[Roster]:
     """
     with store.index.read() as snapshot:
         mine = {signer.key for signer in snapshot.state.signers.values() if signer.own}
-        events = snapshot.verify(list(events_by_op(snapshot, "roster"))).values()
+        logs = list(snapshot.logs.values())
     rosters: list[Roster] = []
-    for event in events:
-        signed = {name: event.data.get(name) for name in ("roster", "note")}
-        if is_signed_roster(signed) and mine & list_people(event.data["roster"]).keys():
-            rosters.append(event.data["roster"])
+    for slot in (slot for log in logs for batch in scan(store.log, log) for slot in batch):
+        if slot.raw and b'"op":"roster"' in slot.raw:
+            event = parse_record(slot.raw)
+            signed = {name: event.get(name) for name in ("roster", "note")}
+            if is_signed_roster(signed) and mine & list_people(event["roster"]).keys():
+                rosters.append(event["roster"])
     return rosters

@@ -10,7 +10,7 @@ from ledger.store.index.staging import importing
 from ledger.system.hints import command_line
 from ledger.transfer.export.bundle import write_log
 from tests.insides import store_of
-from tests.store.edits import back_up, change, database, restore, sql, texts
+from tests.store.edits import back_up, change, database, raises, restore, sql, texts
 from tests.sync.sharing import clone, contents, exported, key_of, log_of, one_person, stores_holding, trust_as
 
 NOTES = [f"note {number}" for number in range(5)]
@@ -161,7 +161,7 @@ def test_only_the_forked_log_of_a_bundle_is_refused(machine, ledger, ana, bundle
         source.remember(f"by {source.data_dir.parent.name}")
     ben.import_file(bundle(cloned), trust=[cloned.key()])
     ledger.import_file(bundle(ana))
-    with pytest.raises(IntegrityError, match="Only part"):
+    with raises("forked"):
         ledger.import_file(bundle(ben, everyone=True), trust=[ben.key()])
     assert texts(ledger) == ["by ana", "by ben", *NOTES]
 
@@ -184,7 +184,7 @@ def test_a_clones_bundle_stops_writes_until_recovery(machine, ana, bundle, mine,
         for number in range(count):
             source.remember(f"branch {number}")
     assert "memseal recover" in refusal(ana, bundle(cloned, extends=diverged, new_only=new_only))
-    with pytest.raises(IntegrityError, match="cloned"):
+    with raises("forked"):
         ana.remember("one more")
     assert ana.recover()["copied"] == mine
 
@@ -269,7 +269,7 @@ def test_an_id_in_two_logs_lets_neither_pass_for_the_other(ledger, ana, bundle):
         )
     ledger.import_file(bundle(ana))
     for call in (ledger.get_memory, ledger.reinforce, ledger.forget):
-        with pytest.raises(InputError, match="more than one"):
+        with raises("ambiguous_id"):
             call(mine)
     ana.deprecate(mine)
     ledger.import_file(bundle(ana))

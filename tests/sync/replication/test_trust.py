@@ -1,9 +1,9 @@
 import pytest
 
-from ledger import InputError, IntegrityError, Ledger, NotFoundError
+from ledger import InputError, Ledger
 from ledger.sync.replication.trust import drop_untrusted
 from tests.insides import store_of
-from tests.store.edits import texts
+from tests.store.edits import raises, texts
 from tests.sync.sharing import exported, key_of, log_of, one_person, stores_holding, trust_as
 from tests.sync.teams.spaces import recover_all
 
@@ -61,7 +61,7 @@ def test_the_own_key_stays_mine_and_cannot_be_removed(ledger, machine):
         ledger.trust_remove(ledger.key())
     with pytest.raises(InputError, match="names this machine too"):
         ledger.trust_remove("me")
-    with pytest.raises(NotFoundError, match="trust list"):
+    with raises("not_found"):
         ledger.trust_remove("nobody")
 
 
@@ -98,7 +98,7 @@ def test_dropping_hides_memories_and_effects_until_trusted_again(ledger, ana, se
     assert ledger.trust_remove("ana", drop=True)["status"] == "dropped"
     assert (texts(ledger), ledger.get_memory(mine)["fitness"]) == (["mine"], 1.0)
     assert ledger.recall("hers")["entries"] == [] and ledger.audit()["valid"]
-    with pytest.raises(IntegrityError, match="dropped"):
+    with raises("untrusted_signer"):
         send(ana, ledger)
 
     ledger.trust_add(key_of(ana))

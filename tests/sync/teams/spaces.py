@@ -70,9 +70,17 @@ def pair(first, second, machine):
 
 
 def settle(*ledgers):
-    for ledger in ledgers * 2:
-        reply = ledger.sync()
-        assert reply["problems"] == []
+    """Sync in turn, until each machine has had a round in which it changed nothing at the location."""
+    unaware = list(ledgers)
+    for ledger in ledgers * 4:
+        if ledger in unaware:
+            reply = ledger.sync()
+            assert reply["problems"] == []
+            if reply["filesWritten"] or reply["filesRemoved"]:
+                unaware = list(ledgers)
+            else:
+                unaware = [each for each in unaware if each is not ledger]
+    assert not unaware, "They do not settle."
 
 
 def decrypt(content, secrets):

@@ -14,6 +14,7 @@ from ledger.sync.membership.codes import format_code, make_request, parse_code
 from ledger.sync.membership.messages import fingerprint_of
 from ledger.sync.membership.state import Amendment, found
 from tests.insides import spaces_of, synced_ledger, synced_store
+from tests.store.edits import raises
 from tests.sync.sharing import DAY_NS, holding
 from tests.sync.teams.spaces import (
     PROJECT,
@@ -171,7 +172,7 @@ def test_a_mistyped_code_is_caught_and_a_rewrapped_one_is_not(code, machine):
     ):
         with pytest.raises(InputError, match="not an invitation code"):
             ben.join(bad)
-    with pytest.raises(InputError, match="Leave out --own"):
+    with raises("not_allowed"):
         ben.join(code, own=True)
     assert not ben.exists()
     assert parse_code(f"“{code[:70].upper()}\r\n  {code[70:]}”\n") == parse_code(code)
@@ -222,7 +223,7 @@ def test_a_project_that_is_added_later_waits_for_each_member(ana, code, machine)
     settle(ana, ben)
     assert (entry_of(ben)["projects"], entry_of(ben)["offered"]) == ([PROJECT], ["acme/wiki"])
     assert ben.remember("mine", project="acme/wiki")["space"] == "personal"
-    with pytest.raises(InputError, match="Only its admin"):
+    with raises("not_found"):
         ben.team_project(TEAM, "diary")
     ben.team_project(TEAM, "ACME/wiki")
     assert ben.remember("ours", project="acme/wiki")["space"] == TEAM

@@ -13,6 +13,7 @@ from ledger.sync.membership.roster import check_chain
 from ledger.sync.remotes.names import path_of
 from ledger.transfer.export.bundle import write_log
 from tests.insides import synced_ledger, synced_store
+from tests.store.edits import raises
 from tests.sync.sharing import holding
 from tests.sync.teams.spaces import (
     PROJECT,
@@ -36,11 +37,14 @@ from tests.sync.teams.spaces import (
 
 
 @pytest.fixture
-def team(machine, place):
-    ana, ben, eve = form_team(machine, place, "Ana", "Ben", "Eve")
-    write(eve, "Eve's, in time")
-    ben.sync()
-    return ana, ben, eve
+def team(prepared, machine, place):
+    def build():
+        ana, ben, eve = form_team(machine, place, "Ana", "Ben", "Eve")
+        write(eve, "Eve's, in time")
+        ben.sync()
+        return ana, ben, eve
+
+    return prepared("team of three", build)
 
 
 def split_view(place, *ledgers):
@@ -163,11 +167,11 @@ def test_a_member_who_is_not_the_admin_changes_nothing(team, place):
         lambda: eve.team_remove(TEAM, "Ben"),
         lambda: eve.team_admin(TEAM, "Eve"),
     ):
-        with pytest.raises(InputError, match="Only the team's admin"):
+        with raises("not_allowed"):
             attempt()
     with pytest.raises(InputError):
         ana.forget(ben.recall("time")["entries"][0]["id"])
-    with pytest.raises(InputError, match="team admin"):
+    with raises("not_allowed"):
         ana.team_leave(TEAM)
     assert members_of(ana) == ["Ana", "Ben", "Eve"]
 
@@ -325,7 +329,7 @@ def test_teams_whose_names_were_lost_are_recovered_by_id(machine, tmp_path):
     (step,) = recover_all(ana)["next"]
     assert one in step
     recover_all(ana, team="a")
-    with pytest.raises(NotFoundError, match="no team called"):
+    with raises("not_found"):
         ana.recover(team="c")
 
 

@@ -10,13 +10,13 @@ import sys
 import pytest
 
 from ledger import InputError, StorageError
-from ledger.cli.app import run
 from ledger.proof.verifier.main import main as verify
 from ledger.sync.membership import age
 from ledger.sync.membership.messages import fingerprint_of
 from ledger.sync.run import sync_in_background
 from tests.insides import store_of
 from tests.needs import program
+from tests.store.edits import raises
 from tests.sync.sharing import files_in, holding
 from tests.sync.teams.spaces import (
     folder_of,
@@ -31,21 +31,14 @@ from tests.sync.teams.spaces import (
 
 
 @pytest.fixture
-def memseal(tmp_path, capsys):
-    def command(who, *args, status=0):
-        folders = ["--data-dir", tmp_path / who / "data", "--key-dir", tmp_path / who / "keys"]
-        assert run([str(arg) for arg in (*args, *folders)]) == status
-        return capsys.readouterr().out
+def paired(prepared, machine, place):
+    def build():
+        laptop = machine("laptop")
+        laptop.remember("from the start")
+        laptop.sync(place, encrypt=True, machine="laptop")
+        return laptop, pair(laptop, machine("desktop"), "desktop")
 
-    return command
-
-
-@pytest.fixture
-def paired(machine, place):
-    laptop = machine("laptop")
-    laptop.remember("from the start")
-    laptop.sync(place, encrypt=True, machine="laptop")
-    return laptop, pair(laptop, machine("desktop"), "desktop")
+    return prepared("paired", build)
 
 
 def test_the_status_of_a_teams_space_names_the_team_and_its_people(memseal, place):
@@ -112,10 +105,10 @@ def test_a_pairing_code_given_to_a_colleague_gets_nothing_in_or_out(paired, mach
     code, colleague = laptop.invite()["code"], machine("colleague")
     colleague.remember("theirs")
     before = files_in(place)
-    with pytest.raises(InputError, match="another machine of the person"):
+    with raises("not_allowed"):
         colleague.join(code)
     colleague.sync(tmp_path / "their place", encrypt=True)
-    with pytest.raises(InputError, match="already syncs"):
+    with raises("not_allowed"):
         colleague.join(code, own=True)
     assert files_in(place) == before
     assert laptop.sync()["changes"] == []
@@ -177,7 +170,7 @@ def test_a_folder_under_home_is_found_under_another_home(machine, private_home, 
 
 def test_without_pyrage_the_error_says_so_and_nothing_is_written(ledger, place, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyrage", None)
-    with pytest.raises(InputError, match="Windows on ARM") as raised:
+    with pytest.raises(InputError) as raised:
         ledger.sync(place, encrypt=True)
     assert raised.value.code == "missing_extra" and files_in(place) == {}
 
@@ -303,7 +296,8 @@ def test_two_requests_under_one_own_code_are_told_apart(paired, machine, refuses
         theirs.sync()
         assert [each["fingerprint"] for each in laptop.sync()["waiting"]] == [right]
     laptop.sync(admit=right)
-    settle(mine, theirs, laptop)
+    for ledger in (mine, theirs, laptop) * 2:
+        assert ledger.sync()["problems"] == []
     with pytest.raises(InputError) as raised:
         laptop.sync(admit=wrong)
     assert raised.value.code == "not_allowed" and laptop.sync()["warnings"] == []

@@ -10,16 +10,20 @@ from tests.sync.teams.spaces import entry_of, membership_of, pair, readable, set
 
 
 @pytest.fixture
-def mine(machine, place):
+def mine(prepared, machine, place):
     """The laptop, which is stolen, has admitted the desktop, and the desktop the tablet."""
-    laptop = machine("laptop")
-    laptop.sync(place, encrypt=True, machine="laptop")
-    desktop = pair(laptop, machine("desktop"), "desktop")
-    tablet = pair(desktop, machine("tablet"), "tablet")
-    write(desktop, "the desktop's")
-    write(tablet, "the tablet's")
-    settle(laptop, desktop, tablet)
-    return laptop, desktop, tablet
+
+    def build():
+        laptop = machine("laptop")
+        laptop.sync(place, encrypt=True, machine="laptop")
+        desktop = pair(laptop, machine("desktop"), "desktop")
+        tablet = pair(desktop, machine("tablet"), "tablet")
+        write(desktop, "the desktop's")
+        write(tablet, "the tablet's")
+        settle(laptop, desktop, tablet)
+        return laptop, desktop, tablet
+
+    return prepared("three of mine", build)
 
 
 def erase_everything(ledger):
@@ -31,7 +35,7 @@ def erase_everything(ledger):
 def assert_safe(place, owners, thieves, others=()):
     """The owners have everything and go on syncing, whatever the thieves' machines do."""
     write(owners[0], "after the drop")
-    for ledger in (*thieves, *owners) * 2:
+    for ledger in (*thieves, *owners, *thieves):
         ledger.sync()
     settle(*owners)
     for ledger in owners:
