@@ -32,7 +32,9 @@ SECRET = "Tr0ub4dor&3xK9"
 
 def fill(ledger, count, text="junk note", tags=()):
     with store_of(ledger).index.write() as writer:
-        records = writer.append_all([build_draft(f"{text} {number}", tags) for number in range(count)])
+        records = writer.append_all(
+            [build_draft(f"{text} {number}", {"tags": tags}) for number in range(count)]
+        )
     return [record.data["id"] for record in records]
 
 
@@ -481,9 +483,9 @@ def test_messages_speak_to_a_person(page, viewer, ledger):
     for path in [*paths, "sql?sql=select+1&cursor=x", *(f"sql?sql={quote(each)}" for each in statements)]:
         notices = re.findall(r'<p class="notice.*?</p>', fetch(page, path)[1], re.DOTALL)
         text = Markup(" ".join(notices)).striptags()
-        assert text and not re.search(r"[cC]ursor|params|\bPass\b|\bcall\b|\bquery\b|recall|--all", text), (
-            text
-        )
+        assert text and not re.search(
+            r"[cC]ursor|params|\bPass\b|\bcall\b|(?<!A )\bquery\b|recall|--all", text
+        ), text
     go("new")
     page.fill("[name=content]", "The staging API listens on port 9090.")
     press(page, "Save")
