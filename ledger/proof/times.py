@@ -35,7 +35,7 @@ def is_time(value: object) -> bool:
     return isinstance(value, str) and len(value) == _LENGTH and _parse(value) is not None
 
 
-@lru_cache(maxsize=4096)  # an import checks each time of a batch, and then indexes by it
+@lru_cache(maxsize=16384)  # an import checks each time of a batch, and then indexes by it
 def _parse(text: str) -> int | None:
     if not _FORMAT.fullmatch(text):
         return None

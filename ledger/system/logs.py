@@ -11,8 +11,10 @@ def log_to_stderr(program: str, *, verbose: bool) -> None:
 
     class Formatter(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
-            text, error = f"{program}: {record.getMessage().strip()}", record.exc_info and record.exc_info[1]
-            text += f": {type(error).__name__}" if error else ""
+            text = f"{program}: {record.getMessage().strip()}"
+            error = record.exc_info[1] if record.exc_info else None
+            if error:
+                text += f": {type(error).__name__}"
             while verbose and error:
                 text += f"\nTraceback of {type(error).__name__}:\n{''.join(traceback.format_tb(error.__traceback__))}"
                 error = error.__cause__ or error.__context__

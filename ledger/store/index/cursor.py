@@ -114,13 +114,18 @@ def digest_import(state: State) -> str:
 
 
 def read_cursor(db: apsw.Connection) -> Cursor:
+    """Raise `apsw.CorruptError` if it is damaged. It is one statement, so it is whole even outside a transaction."""
     rows: list[Any] = db.execute(
         "SELECT trust, erased, importing, (SELECT count(*) FROM gaps WHERE batch <> hidden),"
         " origin, no, size, root, done, checksum FROM meta LEFT JOIN origins ON no >= 0"
     ).fetchall()
-    logs = {row[4]: LogCursor(*row[5:9]) for row in rows if row[4]}
-    is_whole = all(row[9] == logs[row[4]].checksum(row[4]) for row in rows if row[4])
-    if not (rows and is_whole and all(type(text) is str for text in rows[0][:3])):
+    if not rows or any(type(digest) is not str for digest in rows[0][:3]):
         raise apsw.CorruptError
+    logs = {}
+    for *_, origin, no, size, root, done, checksum in rows:
+        if origin:
+            logs[origin] = LogCursor(no, size, root, done)
+            if checksum != logs[origin].checksum(origin):
+                raise apsw.CorruptError
     trust, erased, importing, gaps = rows[0][:4]
     return Cursor(trust, erased, importing, gaps, logs)

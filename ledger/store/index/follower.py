@@ -43,13 +43,10 @@ class Follower:
                 for leaf, each in snapshot.erased.items()
                 if (known := cursor.logs.get(each.log)) and each.position < LOG_SPAN
             }
-            held = (
-                f"SELECT pos, leaf FROM {table} WHERE pos {IN_LIST}"
-                for table in ("all_memories", "all_events")
-            )
-            found = [
-                pos for sql in held for pos, leaf in db.execute(sql, in_list(erased)) if erased[pos] == leaf
-            ]
+            found = []
+            for table in ("all_memories", "all_events"):
+                rows = db.execute(f"SELECT pos, leaf FROM {table} WHERE pos {IN_LIST}", in_list(erased))
+                found += [pos for pos, leaf in rows if erased[pos] == leaf]
             gaps = db.execute(f"SELECT pos FROM gaps WHERE pos {IN_LIST}", in_list(erased))
             self.projection.remove(found + [pos for (pos,) in gaps if snapshot.leaf(pos) == erased[pos]])
         if cursor.importing not in ("null", importing):
@@ -72,7 +69,8 @@ class Follower:
             slots: list[Slot] = []
             while first < log.end and count < SLICE:
                 more = read_slots(snapshot, log, first, log.end)
-                slots, first, count = slots + more, first + len(more), count + len(more)
+                slots += more
+                first, count = first + len(more), count + len(more)
                 # Each `_add` rewrites the postings of its terms, so it takes as much as fits in memory.
                 if first == log.end or count >= SLICE or sum(len(s.raw or b"") for s in slots) > _HELD_BYTES:
                     self._add(snapshot, cursor, log, slots)
@@ -89,6 +87,7 @@ class Follower:
         hidden_at = importing.get("at") if log.origin == snapshot.state.current else None
 
         def batch_of(pos: int, data: Json) -> int:
+            """Return the hidden batch for a record of an unfinished import, and else 0, which is visible."""
             is_copied_in = index_of(pos) >= hidden_from
             is_own_import = hidden_at and data.get("source", {}).get("at") == hidden_at
             return hidden if is_copied_in or is_own_import else 0

@@ -95,7 +95,9 @@ class Projection:
     def _add_memories(self, memories: Sequence[VerifiedRecord], batch: int) -> None:
         db = self._db
         described = self._indexer.add_memories(db, memories, batch)
-        rows = [_describe(memory, batch) | more for memory, more in zip(memories, described, strict=True)]
+        rows = [_describe(memory, batch) for memory in memories]
+        for row, more in zip(rows, described, strict=True):
+            row.update(more)
         columns, values = ", ".join(rows[0]), ", ".join("?" for _ in rows[0])
         sql = f"INSERT INTO all_memories ({columns}) VALUES ({values})"
         db.executemany(sql, [tuple(row.values()) for row in rows])
@@ -135,6 +137,12 @@ class Projection:
         self._indexer.add_event(db, record)
         for old in event.projects[:-1]:
             db.execute("INSERT OR IGNORE INTO merges VALUES (?, ?, ?)", (pos, old, event.projects[-1]))
+        self._add_touches(pos, event, batch, is_last)
+        self._add_sweeps(pos, event, batch, is_last)
+
+    def _add_touches(self, pos: int, event: Event, batch: int, is_last: bool) -> None:
+        """Store what an event does to the records that it names. If it is last in replay order, apply that now."""
+        db = self._db
         starts = {origin: self._start_of(origin) for origin in {ref.log for ref in event.targets}}
         touches = {
             (starts[ref.log] + ref.position, effect, ref.leaf[:PREFIX_BYTES]): value
@@ -147,22 +155,30 @@ class Projection:
             )
             if batch:
                 continue
-            self._replay_all |= effect == Effect.UNDO
-            self._relinked.update([target] if effect in _RELINKS else [])
+            if effect == Effect.UNDO:
+                self._replay_all = True
+            if effect in _RELINKS:
+                self._relinked.add(target)
             if is_last:
                 apply_last(db, target, prefix, FitnessEvent(0, "", pos, effect, event.at, value))
             else:
                 self._stale.add(target)
+
+    def _add_sweeps(self, pos: int, event: Event, batch: int, is_last: bool) -> None:
+        """Like `_add_touches`, for an event that affects whole logs."""
+        db = self._db
         for origin, size in event.sizes:
             first, effect = self._start_of(origin), Effect[event.op.upper()]
             bound = first + min(size, LOG_SPAN - 1)
             db.execute("INSERT INTO sweeps VALUES (?, ?, ?, ?)", (bound, pos, int(effect), event.value))
+            if batch:
+                continue
             is_undone = db.execute("SELECT 1 FROM touches WHERE target = ? LIMIT 1", (pos,)).get
-            if is_last and not batch and not is_undone:
+            if is_last and not is_undone:
                 sql = f"UPDATE all_memories SET {_APPLY_SWEEP[effect]} AND NOT pinned AND pos >= ?1 AND pos < ?2"
                 db.execute(sql, (first, bound, event.value))
             else:
-                self._replay_all |= not batch
+                self._replay_all = True
 
     def reveal(self) -> None:
         """Make the hidden batch visible, and let its events take effect."""
@@ -170,7 +186,8 @@ class Projection:
         if db.execute("SELECT 1 FROM all_events WHERE batch = (SELECT hidden FROM meta) LIMIT 1").get:
             self._stale.update(pos for (pos,) in db.execute(f"SELECT target FROM touches {hidden}"))
             sweeping = f"SELECT 1 FROM sweeps {hidden} UNION SELECT 1 FROM touches {hidden} AND effect = ?"
-            self._replay_all |= bool(db.execute(sweeping, (int(Effect.UNDO),)).get)
+            if db.execute(sweeping, (int(Effect.UNDO),)).get:
+                self._replay_all = True
         db.execute(
             "UPDATE meta SET hidden = hidden + 1, memories = memories + hidden_memories, hidden_memories = 0"
         )
@@ -184,9 +201,8 @@ class Projection:
             removed,
         )
         tables = ["gaps", "copies"]
-        if db.execute(
-            f"DELETE FROM all_events WHERE pos {IN_LIST} RETURNING 1", these
-        ).get:  # it had been altered
+        # An event is erased only if it had been altered.
+        if db.execute(f"DELETE FROM all_events WHERE pos {IN_LIST} RETURNING 1", these).get:
             tables += ["forgets", "touches", "sweeps", "merges"]
             self._replay_all = True
         for table in tables:

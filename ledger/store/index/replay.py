@@ -64,11 +64,13 @@ class Replay:
 
     def _fold(self, pos: int, decay_start: int, touches: list[FitnessEvent]) -> MemoryState:
         sweeps, state, done = self._find_sweeps(pos), initial_state(decay_start), 0
-        for touch in (*sorted(touches), None):
-            due = bisect(sweeps, touch) if touch else len(sweeps)
-            for event in self._condensed(done, due):
-                state = apply(state, event)
-            state, done = apply(state, touch) if touch else state, due
+        for touch in sorted(touches):
+            due = bisect(sweeps, touch)
+            for sweep in self._condensed(done, due):
+                state = apply(state, sweep)
+            state, done = apply(state, touch), due
+        for sweep in self._condensed(done, len(sweeps)):
+            state = apply(state, sweep)
         return state
 
 

@@ -11,7 +11,7 @@ from ledger.proof.verifier.main import main
 from ledger.store.teams import Team
 from tests.clock import WEEK, Clock
 from tests.insides import as_caller, spaces_of, store_of, synced_ledger
-from tests.mcp_server.client import start
+from tests.mcp_server.client import serve
 from tests.store.edits import sql
 from tests.transfer.importers.files import exported, saved
 
@@ -57,7 +57,7 @@ def test_the_file_has_what_a_session_was_shown_and_no_other_text(ledger, flags, 
 
 def test_a_reply_kept_from_a_real_server_matches_its_receipt(ledger, check, tmp_path, capsys):
     id = ledger.remember("La migración es en marzo.\nDeploy on Tuesdays.")["id"]
-    with start(tmp_path / "laptop") as server:
+    with serve(tmp_path / "laptop") as server:
         text = server.answer(server.send("recall", query="deploy"))["result"]["content"][0]["text"]
     file = tmp_path / "reply.txt"
     for data in (text, text + "\n", (text + "\r\n").encode("utf-8-sig"), (text + "\r\n").encode("utf-16")):
