@@ -109,9 +109,10 @@ def _spell_signs(signed: re.Match[str]) -> str:
 
 def index_chunk(chunk: str) -> tuple[int, tuple[str, ...]]:
     """Return a chunk's length in atoms, and its terms, each as often as it occurs. Symbols serve substring search."""
-    if len(chunk) >= _LONGEST_CACHED or chunk.isdigit():  # these seldom recur
-        return _index_chunk(chunk)
-    return _index_short_chunk(chunk)
+    # Numbers and long chunks seldom recur, so they stay out of the cache.
+    if chunk.isascii() and chunk.isdigit():
+        return 1, (chunk,)
+    return _index_short_chunk(chunk) if len(chunk) < _LONGEST_CACHED else _index_chunk(chunk)
 
 
 def _index_chunk(chunk: str) -> tuple[int, tuple[str, ...]]:

@@ -1,4 +1,8 @@
-"""Identifies a file or folder to import, and copies what is unsigned into the store's own log."""
+"""Identifies a file or folder to import, and copies what is unsigned into the store's own log.
+
+A file is imported whole or not at all, and importing it again adds nothing. It is known by its full path, so to
+`update` a moved file is another one.
+"""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -209,9 +213,8 @@ def _write(
         return ingest(store, first, None, author)
     adopt = store.log.on_first_run
     if old_store_path(store, store.log.paths.is_default) == path.resolve():
-        store.log.on_first_run = (
-            None  # or it would be imported automatically, without the labels and the reply
-        )
+        # Otherwise it would be imported automatically, without the labels and the reply.
+        store.log.on_first_run = None
     try:
         with store.importing(progress) as journal:
             result = ingest(store, chain(first, items), journal, author, tracker)
@@ -259,9 +262,7 @@ def _place_notes(items: Iterable[Item]) -> Iterator[Item]:
     for item in items:
         if isinstance(item, NoteFile):
             note = item.path
-        elif (
-            isinstance(item, Draft) and item.id is None
-        ):  # one with an id is from an export, and is copied exactly
+        elif isinstance(item, Draft) and item.id is None:  # one with an id is an export's, and stays as it is
             scope = "given"
             if item.project is None:
                 scope, place = "found", find_place(note)

@@ -153,6 +153,7 @@ class _Ingester:
         self._seen = connect("", create=True)
         self._seen.pragma("journal_mode", "OFF")
         self._seen.execute("BEGIN; CREATE TABLE seen (digest PRIMARY KEY) WITHOUT ROWID")
+        self._insert = self._seen.cursor()
 
     def close(self) -> None:
         self._seen.close()
@@ -275,7 +276,7 @@ class _Ingester:
 
     def _is_first(self, *what: object) -> bool:
         digest = sha256(ascii(what).encode()).digest()[:16]
-        self._seen.execute("INSERT OR IGNORE INTO seen VALUES (?)", (digest,))
+        self._insert.execute("INSERT OR IGNORE INTO seen VALUES (?)", (digest,))
         return self._seen.changes() > 0
 
     def _was_forgotten(self, snapshot: Snapshot, screened: _Screened) -> bool:

@@ -1,4 +1,8 @@
-"""Finds the project of a note: the repository that it lies in, or that an agent client keeps it for."""
+"""Finds the project of a note: the repository that it lies in, or that an agent client keeps it for.
+
+A note outside git, or in one of a client's own folders, applies everywhere. Claude Code's memory folder is named for
+a working folder, which is looked up in `.claude.json`, and else on the disk.
+"""
 
 import json
 import os

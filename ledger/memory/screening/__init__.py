@@ -8,6 +8,7 @@ A pattern is compiled and tried only if the text has one of its cues, and most t
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
+from hashlib import blake2b
 from os.path import commonprefix
 from typing import Any
 
@@ -29,15 +30,30 @@ _WORD_BYTES = bytes(byte if chr(byte) in "-@" or chr(byte).isalpha() else ord(" 
 _LONGEST_BY_WORDS, _MOST_PLAIN_WORDS = 1000, 20_000
 _plain_words: set[bytes] = set()
 """Words that were found to hold no cue."""
+_MOST_CLEAN_TEXTS = 200_000  # about 18 MB
+_clean_texts: set[bytes] = set()
+"""Digests of texts that had no secret. A memory is screened when it is written, and again when it is indexed."""
 
 
 def find_secrets(text: str) -> list[Secret]:
     """Return the suspected secrets in order. Overlapping ones are joined, and are certain if a part is."""
+    digest = blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
+    if digest in _clean_texts:
+        return []
+    if found := _find_all(text):
+        return _join(found)
+    if len(_clean_texts) >= _MOST_CLEAN_TEXTS:
+        _clean_texts.clear()
+    _clean_texts.add(digest)
+    return []
+
+
+def _find_all(text: str) -> list[Secret]:
     found, lower = find_tokens(text), text.lower()
     if len(text) > _LONGEST_BY_WORDS or _has_cue(lower):
         found += find_by_syntax(text, lower)
         found += find_labelled(text, lower)
-    return _join(found) if found else []
+    return found
 
 
 def _has_cue(lower: str) -> bool:

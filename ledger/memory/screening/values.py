@@ -63,44 +63,12 @@ _PLACEHOLDER = (
     r"(?:secret[_-]?)?(?:pass(?:word|wd|wort|phrase)?|pwd?|secret|token|contrase[nñ]a|clave|senha|mot.?de.?passe):?$"
     r"|^(?:true|false|null|none|nil|undefined|string!?|required|optional|hidden|empty|unset|disabled|enabled)$"
 )
-_DEFAULTS = [
-    "postgres",
-    "postgresql",
-    "mysql",
-    "mariadb",
-    "mongo",
-    "mongodb",
-    "redis",
-    "rabbitmq",
-    "guest",
-    "root",
-    "admin",
-    "administrator",
-    "user",
-    "test",
-    "testing",
-    "local",
-    "localdev",
-    "development",
-    "default",
-    "demo",
-    "minio",
-    "minioadmin",
-    "elastic",
-    "neo4j",
-    "grafana",
-    "keycloak",
-    "airflow",
-    "vagrant",
-    "docker",
-    "oracle",
-    "sail",
-    "homestead",
-    "raspberry",
-    "ubuntu",
-    "foobar",
-    "localstack",
-]
+_DEFAULTS = {
+    *("postgres", "postgresql", "mysql", "mariadb", "mongo", "mongodb", "redis", "rabbitmq", "guest", "root"),
+    *("admin", "administrator", "user", "test", "testing", "local", "localdev", "development", "default"),
+    *("demo", "minio", "minioadmin", "elastic", "neo4j", "grafana", "keycloak", "airflow", "vagrant"),
+    *("docker", "oracle", "sail", "homestead", "raspberry", "ubuntu", "foobar", "localstack"),
+}
 """What development images and tutorials use as a password."""
 _TERM = (
     r"(?i)\d{1,5}+[ -]?(?:[a-z]{1,3}|-[a-zä-ü-]++|(?:bit|byte|char|digit|day|hour|min|sec|stell)[a-z]*+)$"

@@ -22,7 +22,7 @@ from ledger.store.proofs import prove_leaves
 from ledger.store.scan import Slot, read_slots
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import DamagedTreeError, node_reader
-from ledger.system.progress import Progress, no_progress
+from ledger.system.progress import Progress, batched, no_progress
 from ledger.transfer.export.batches import ExportCounts, verified_batches
 
 _BATCH = 2048
@@ -77,9 +77,8 @@ def write_parts(
     attached = [part for part in parts if part.store]
     with store.index.read() as snapshot:
         parts, accounted = _add_forgets(snapshot, [part for part in parts if not part.store])
-        if store.log.keys.pending_task(
-            "scrub"
-        ):  # a leaf is listed before its event commits, so one may yet come
+        # A leaf is listed before its event commits, so one may yet come.
+        if store.log.keys.pending_task("scrub"):
             accounted = {leaf: True for leaf, has_event in accounted.items() if has_event}
         headers = [_build_header(snapshot, part, compact) for part in parts]
         key = store.log.keys.signing_key(snapshot.state.current or "")
@@ -181,12 +180,10 @@ class _Items:
     def erased(self) -> Iterator[ErasedLeaf]:
         for part in self._parts:
             log, absent = part.log, self._absent[part.log.origin]
-            for at in range(0, len(absent), _BATCH):
+            for batch in batched(absent, limit=_BATCH):
                 with self._store.index.read() as snapshot:
-                    leaves = {pos: leaf for pos in absent[at : at + _BATCH] if (leaf := snapshot.leaf(pos))}
-                    if len(leaves) < len(
-                        absent[at : at + _BATCH]
-                    ):  # the scan proved each, with its neighbours
+                    leaves = {pos: leaf for pos in batch if (leaf := snapshot.leaf(pos))}
+                    if len(leaves) < len(batch):  # the scan proved each, with its neighbours
                         raise DamagedTreeError
                     proofs = self._prove(snapshot, part, leaves)
                 for pos, leaf in leaves.items():

@@ -40,10 +40,8 @@ def find_receipts(snapshot: Snapshot, filters: Filters, logs: Collection[int]) -
 
 def find_named(snapshot: Snapshot, shown: Collection[Ref]) -> Named:
     """Return where this store has these memories, or the `forget` of each that it has erased."""
-    named, usable = (
-        Named([], [], set()),
-        {no for no, log in snapshot.logs.items() if not is_forked(snapshot, log)},
-    )
+    named = Named([], [], set())
+    usable = {no for no, log in snapshot.logs.items() if not is_forked(snapshot, log)}
     held = {ref: pos for ref in shown if (pos := locate(snapshot, ref)) is not None and log_of(pos) in usable}
     leaves = snapshot.find_leaves(list(held.values()))
     for ref, pos in sorted(held.items(), key=lambda each: each[1]):

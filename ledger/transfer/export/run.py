@@ -58,10 +58,8 @@ class ExportRequest:
         if self.format != "bundle" and self.format not in unsigned.WRITERS:
             formats = ", ".join(unsigned.WRITERS)
             raise InputError(f"There is no format {quoted(self.format)}. Use bundle, {formats}.")
-        others = (
-            self.ids or self.filters.tag or self.filters.project or self.new_only or self.format != "bundle"
-        )
-        if self.receipts and others:
+        is_selected = self.ids or self.filters.tag or self.filters.project
+        if self.receipts and (is_selected or self.new_only or self.format != "bundle"):
             raise InputError(
                 "--receipts makes a bundle, chosen by --session, --since and --until. "
                 "Leave out --id, --tag, --project, --new-only and --format."
@@ -218,15 +216,10 @@ def _make_plan(snapshot: Snapshot, request: ExportRequest, previous: Mapping[str
         _add_teams(request, plan, shown)
         return plan
     plan.warnings += notices.warn_of_losses(snapshot, parts, request.format)
-    if (
-        not plan.memories
-        and not request.ids
-        and not (plan.truncated or plan.left_out)
-        and request.filters != Filters()
-    ):
-        plan.near_misses = find_near_misses(
-            restrict(View(snapshot), request.reader).personal, request.filters
-        )
+    has_match = plan.memories or plan.truncated or plan.left_out
+    if not has_match and not request.ids and request.filters != Filters():
+        visible = restrict(View(snapshot), request.reader).personal
+        plan.near_misses = find_near_misses(visible, request.filters)
         plan.warnings += warn_of_no_match(request.filters, plan.near_misses)
     return plan
 
@@ -253,10 +246,8 @@ def _add_parts(snapshot: Snapshot, request: ExportRequest, plan: _Plan, parts: S
 def _add_teams(request: ExportRequest, plan: _Plan, shown: set[Ref]) -> None:
     """Add what the receipts name in the teams' stores, and warn of what is in none."""
     for store in request.teams:
-        with (
-            suppress(IntegrityError),
-            store.index.read() as snapshot,
-        ):  # what it holds is then counted as elsewhere
+        # What a damaged store holds is counted below, as if it were elsewhere.
+        with suppress(IntegrityError), store.index.read() as snapshot:
             taken = {part.log.origin for part in plan.parts}
             named = receipts.find_named(snapshot, {ref for ref in shown if ref.log not in taken})
             parts = [

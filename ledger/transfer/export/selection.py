@@ -29,11 +29,15 @@ def find_events(snapshot: Snapshot, chosen: Sequence[int]) -> Sequence[int]:
     inside: set[int] = set()
     outside: set[int] = set()
     for pos, target in queries.event_targets(snapshot):
-        (inside if within(chosen, range(target, target + 1)) else outside).add(pos)
-    batches = batched(sorted(inside - outside), limit=2048)
+        if within(chosen, range(target, target + 1)):
+            inside.add(pos)
+        else:
+            outside.add(pos)
+    inside -= outside
+    batches = batched(sorted(inside), limit=2048)
     records = (record for batch in batches for record in snapshot.verify(batch).values())
     found = [record.pos for record in records if _concerns_only(snapshot, record, chosen)]
-    return sorted({*found, *snapshot.failed & inside - outside})  # the export reports those as missing
+    return sorted({*found, *(snapshot.failed & inside)})  # the export reports those as missing
 
 
 def _concerns_only(snapshot: Snapshot, record: VerifiedRecord, chosen: Sequence[int]) -> bool:

@@ -1,5 +1,6 @@
 """Add to parts of logs the stamps around their records, with the proofs that tie them in, and warn where none is."""
 
+import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -118,4 +119,5 @@ def _find_around(stamps: Sequence[Stamp], indexes: Iterable[int]) -> list[Stamp]
 
 def _thin(stamps: list[Stamp], limit: int) -> list[Stamp]:
     """Keep at most `limit` stamps, evenly spaced, and always the last."""
-    return stamps[:: -((len(stamps) + limit - 1) // limit)]
+    step = math.ceil(len(stamps) / limit)
+    return stamps[::-step]

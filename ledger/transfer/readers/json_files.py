@@ -48,9 +48,8 @@ class _EditedJson(JsonStream):
 
     def __init__(self, text: Text) -> None:
         super().__init__(text)
-        self._space = re.compile(
-            r"[\s\ufeff]*"
-        )  # files joined with `cat` have a byte-order mark at each seam
+        # Files joined with `cat` have a byte-order mark at each seam.
+        self._space = re.compile(r"[\s\ufeff]*")
         self._decoder = json.JSONDecoder(parse_int=lambda text: int(text) if len(text) < LOOKAHEAD else 0.0)
 
     def members(self) -> Iterator[str]:

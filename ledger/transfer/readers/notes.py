@@ -25,7 +25,9 @@ NOTES = (*MARKDOWN, ".txt")
 
 _HEAD_CHARS = 1 << 20
 _SHORT_NOTE = 2000
+"""Up to this length, a note with front matter and one topic is one memory."""
 _LONGEST_TOPIC = 64_000
+"""The same for a note that another tool kept as one memory."""
 _IN_TEXT = ("name", "title", "description")
 _LABELS = ("createdat", "tags", "type", "category", "categories", "project", "client", "private", "archived")
 _BOOKKEEPING = (

@@ -21,6 +21,7 @@ _LONGEST_LEAD = 200
 _LONGEST_RUN = 2000
 """How much text stays with a line that only may be its title."""
 _LONGEST_STEPS = 8000
+"""Steps up to this length stay together, since their order is their meaning."""
 _LONGEST_GROUP = 64_000
 _LONGEST_TITLE = 60
 _MOST_LINES = 200

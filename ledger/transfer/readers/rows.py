@@ -37,36 +37,21 @@ _READ = {
     *_GIVEN,
     *("category", "categories", "project", "client", "details", "private", "supersededby", "title", "when"),
     # Another store's bookkeeping, which nobody would miss.
-    *(
-        "source",
-        "via",
-        "session",
-        "signer",
-        "fitness",
-        "hash",
-        "contenthash",
-        "prevhash",
-        "entryhash",
-        "score",
-    ),
+    *("source", "via", "session", "signer", "fitness", "score"),
+    *("hash", "contenthash", "prevhash", "entryhash"),
     *("updated", "updatedat", "modified", "embedding", "nodetype", "originsessionid"),
 }
-_FALSE = (
-    "",
-    "0",
-    "false",
-    "f",
-    "no",
-    "n",
-    "null",
-    "none",
-    "falsch",
-    "nein",
-    "faux",
-    "non",
-    "falso",
-    "onwaar",
-)
+_FALSE = {
+    *("", "0", "false", "f", "no", "n", "null", "none"),
+    *(
+        "falsch",
+        "nein",
+        "faux",
+        "non",
+        "falso",
+        "onwaar",
+    ),  # a spreadsheet writes FALSE in its user's language
+}
 
 
 def normalize_name(name: str) -> str:

@@ -125,4 +125,5 @@ def test_the_quick_test_of_words_hides_no_secret(monkeypatch):
     texts += [samples.fill(re.sub("[⟦⟧]", "", note), rng) for note in notes.SECRETS.strip().splitlines()]
     found = list(map(find_secrets, texts))
     monkeypatch.setattr(screening, "_LONGEST_BY_WORDS", 0)
+    monkeypatch.setattr(screening, "_clean_texts", set())
     assert list(map(find_secrets, texts)) == found

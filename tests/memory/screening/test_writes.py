@@ -6,7 +6,7 @@ import pytest
 
 from ledger import InputError
 from tests.cli.conftest import memseal  # noqa: F401
-from tests.mcp_server.client import start
+from tests.mcp_server.client import serve
 from tests.store.edits import sql
 
 TOKEN = "gh" + "p_" + "Zq7Lm2Xv9Kd4Rt8Bn1Wc6Hy3Pj5Gs0FaEu7T"
@@ -46,8 +46,8 @@ def test_a_certain_secret_is_refused_by_kind_and_place(ledger, tmp_path, write, 
 
 @pytest.mark.parametrize("profile", ["full", "agent"])
 def test_both_profiles_refuse_a_certain_secret(tmp_path, profile):
-    with start(tmp_path, "--profile", profile) as server:
-        assert "github-token" in server.failure("remember", content=TEXT)
+    with serve(tmp_path, "--profile", profile) as server:
+        assert server.code("remember", content=TEXT) == "secret_refused"
     assert not on_disk(tmp_path)
 
 
@@ -109,12 +109,13 @@ def test_refuse_stores_nothing_and_keep_says_nothing(machine, tmp_path):
 
 
 def test_a_relation_cannot_be_erased_so_it_takes_no_secret(ledger):
-    with pytest.raises(InputError, match="cannot be erased"):
+    with pytest.raises(InputError) as refused:
         ledger.relate(ledger.remember("a")["id"], ledger.remember("b")["id"], TOKEN)
+    assert refused.value.code == "secret_refused"
 
 
 def test_a_server_can_redact_and_a_null_string_means_not_given(tmp_path):
-    with start(tmp_path, "--profile", "agent", "--secrets", "redact", "--verbose") as server:
+    with serve(tmp_path, "--profile", "agent", "--secrets", "redact") as server:
         reply = server.call("remember", content=TEXT, project="null", category="null", tags="null")
         assert reply["secrets"] == ["github-token"] and "project" not in reply
         server.call("remember", content="null")
