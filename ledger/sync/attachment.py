@@ -54,7 +54,9 @@ def render_commands(store: Store, reply: T) -> T:
     personal = personal_paths(store.log.paths, store.log.settings.get("attachedTo"))
 
     def step(command: Command) -> str:
-        is_personal = command[0] in ("sync", "team", "invite", "join")
+        if command == ("recover",):
+            command = (*command, *team_flag(store))
+        is_personal = command[0] in ("sync", "team", "invite", "join") or "--team" in command
         return f"run `{command_line(command, personal if is_personal else store.log.paths)}`"
 
     return render_messages(reply, lambda message: message.render(step))

@@ -24,6 +24,7 @@ from ledger.sync.state import Round
 from ledger.system.hints import command_line
 
 CODE_LIFETIME_MS = 7 * 86_400_000
+"""By the inviter's clock, which is the one that decides."""
 
 
 class Waiting(TypedDict):

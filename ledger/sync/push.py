@@ -35,6 +35,7 @@ GROWTH = 50_000
 SHORT_TAIL_BYTES = 64 << 10
 """A file runs on to the log's head if that adds no more than this. It then has its erased leaves' events too."""
 MAX_SMALL_FILES = 12
+"""Once a log ends in this many files that are under half full, its next write merges the latest."""
 _ERASED_BYTES = 160  # what an erased leaf takes in a bundle
 _BATCH = 1000
 

@@ -587,9 +587,11 @@ class Run:
 
     def describe(self, machine):
         entries = self.list_entries(machine)
-        return sorted(
-            (entry["content"], entry["id"], entry.get("fitness"), entry.get("status")) for entry in entries
-        )
+        described = [
+            (e["content"], e["id"], e.get("fitness"), bool(e.get("archived")), bool(e.get("supersededBy")))
+            for e in entries
+        ]
+        return sorted(described)
 
     def check(self):
         replies, expected = self.settle(), self.describe(self.admin)
@@ -615,7 +617,7 @@ class Run:
         self.check_secrecy()
         self.note("kept", [text for text, *_ in expected])
         self.done["memories"], self.done["rescued twice"] = len(kept), len(expected) - len(kept)
-        current = [entry["content"] for entry in self.list_entries(self.admin) if not entry.get("status")]
+        current = [text for text, _, _, is_archived, newer in expected if not (is_archived or newer)]
         assert len(current) == len(set(current)), f"Current twice: {Counter(current).most_common(3)}"
 
     def check_secrecy(self):

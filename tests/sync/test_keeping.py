@@ -1,12 +1,26 @@
 """An acknowledged memory reaches every member, also when its writer cannot send it."""
 
+import re
+import shlex
 import shutil
 
 import pytest
 
+from ledger.cli.app import run
 from ledger.sync import pull
 from tests.sync.sharing import clone, settle, sync_files_holding, sync_together
-from tests.sync.teams.spaces import PROJECT, TEAM, admit, folder_of, form_team, pair, said, texts, write
+from tests.sync.teams.spaces import (
+    PROJECT,
+    TEAM,
+    admit,
+    folder_of,
+    form_team,
+    pair,
+    said,
+    signing_key,
+    texts,
+    write,
+)
 
 
 @pytest.mark.parametrize("mishap", ["moved", "deleted"])
@@ -97,6 +111,20 @@ def test_a_memory_that_two_clones_rescue_is_recalled_once(machine, place, tmp_pa
     expected = {"nothing": ["port 7070"], "replaced": ["port 9090"]}.get(meanwhile, [])
     for ledger in (laptop, first, second):
         assert [entry["content"] for entry in ledger.recall("port")["entries"]] == expected
+
+
+def test_a_teams_advice_to_recover_works_when_pasted(machine, place, memseal):
+    (ana,) = form_team(machine, place, "Ana")
+    backup, home = clone(machine, ana, "backup").data_dir.parent, ana.data_dir.parent
+    write(ana, "after the backup")
+    ana.close()
+    shutil.rmtree(home)
+    backup.rename(home)
+    restored = machine("Ana")
+    advice, old = memseal("Ana", "recover", "--team", TEAM, "--yes"), signing_key(restored).name
+    command = shlex.split(re.search("`memseal (recover[^`]*)`", advice)[1])
+    assert command[:3] == ["recover", "--team", TEAM] and restored.sync()["changes"] == []
+    assert run([*command, "--yes"]) == 0 and signing_key(machine("Ana")).name != old
 
 
 def test_a_write_during_a_round_is_not_taken_for_a_restore(machine, place, monkeypatch):

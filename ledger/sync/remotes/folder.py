@@ -1,4 +1,7 @@
-"""A folder as a remote: a network share, a git checkout, or a folder that Syncthing or Dropbox copies."""
+"""A folder as a remote: a network share, a git checkout, or a folder that Syncthing or Dropbox copies.
+
+Such a tool may bring files late, in part or in any order, and may add conflict copies. memseal never runs git.
+"""
 
 import os
 import shutil

@@ -1,6 +1,7 @@
 """File names on a remote: `<log's 32 hex>/<from>-<size>-<first 16 hex of the manifest digest>.json.age`.
 
 Beside those lie rosters, requests and notices. The plain files of releases 1 and 2 have no `.age`.
+The names show how many logs, records and members there are, and nothing else.
 """
 
 import re

@@ -1,4 +1,10 @@
-"""`import` of a signed bundle: verify all of it, then import all of it or nothing."""
+"""`import` of a signed bundle: verify all of it, then import all of it or nothing.
+
+Its exporter must be trusted. A log whose key is not is left out and named, and a forked log is refused while the
+others are imported. A record that is altered or missing here is restored. A selection cannot extend a log, so its
+memories and their relations are copied into the store's own, once and with their fitness reset. A copy's `source`
+names the original, whose signer can still erase it.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing

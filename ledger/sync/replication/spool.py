@@ -1,6 +1,7 @@
 """Hold a verified bundle's items in a temporary database until the store imports them.
 
-The bundle is read once, so what is imported is what was verified, even if the file changes meanwhile.
+The bundle is read once, so what is imported is what was verified, even if the file changes meanwhile. The
+database lies in the temporary folder, and needs about as much room as a compact bundle.
 """
 
 import json

@@ -162,7 +162,10 @@ def list_signers(store: Store) -> TrustListReply:
 
 
 def remove(store: Store, key_or_name: str, *, drop: bool = False) -> TrustReply:
-    """Retire each matching key at its latest known checkpoint. Remove a key that has none."""
+    """Retire each matching key at its latest known checkpoint. Remove a key that has none.
+
+    `drop` also hides its memories and undoes its events. Their text stays in the file, and its erasures stay done.
+    """
     with store.log.locked() as keys:
         with store.index.read() as snapshot:
             chosen = find_signers(snapshot.state, key_or_name)

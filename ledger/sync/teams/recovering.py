@@ -14,6 +14,7 @@ from ledger.proof.text import quoted
 from ledger.store.scan import scan
 from ledger.store.teams import team_paths
 from ledger.sync.attachment import how_to_rejoin, render_commands, team_flag
+from ledger.sync.changes import keep_changes, take_changes
 from ledger.sync.membership.messages import is_id
 from ledger.sync.membership.roster import Roster, is_signed_roster, list_people
 from ledger.sync.membership.signers import load_membership
@@ -73,33 +74,32 @@ def _sync_and_recover(store: Store, go_on: Callable[..., RecoverReply], progress
     """Take in what the location has, and take a new key unless that was all that a restored store needed."""
     store.log.require_writable()
     with store.log.translate_errors(), sync_lock(store):
-        changes, is_restored, before = list[str](), False, store.log.keys.state().current
+        is_restored, before = False, store.log.keys.state().current
         # Whatever stops a sync, the next one takes in the old key's records before any roster retires it.
         with suppress(MemsealError):
             if (location := store.log.settings.get("sync")) and store.log.path.exists():
                 synced = sync_locked(store, location, progress, until="pull")
-                changes = synced["changes"]
-                is_restored = CAUGHT_UP in changes or store.log.keys.state().current != before
-                is_restored |= _take_late(store, location, progress, changes)
+                is_restored = CAUGHT_UP in synced["changes"] or store.log.keys.state().current != before
+                is_restored |= _take_late(store, location, progress)
         state = store.log.keys.state()
         if is_restored and (plan := go_on(dry_run=True))["reason"] == "rotated":
             key = state.signers[state.current or ""].key
             return plan | {
                 "status": "recovered",
                 "reason": "synced",
-                "summary": " ".join(changes),
+                "summary": " ".join(take_changes(store)),
                 "key": key,
             }
         return go_on(published=load_published(store).get(state.current or "", 0))
 
 
-def _take_late(store: Store, location: str, progress: Progress, changes: list[str]) -> bool:
+def _take_late(store: Store, location: str, progress: Progress) -> bool:
     if not load_membership(store).branch:
         return False
     with open_round(store, location, progress, create=False) as round:
         count = take_late_records(round)
     if count:
-        changes.append(f"Memories and erasures of an earlier key that were taken in: {count:,}.")
+        keep_changes(store, [f"Memories and erasures of an earlier key that were taken in: {count:,}."])
         sync_locked(store, location, progress)  # or another of the user's machines would copy them too
     return bool(count)
 
