@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ledger import errors
 from ledger.errors import InputError
 
 # A "string" is a name, an id or a date. "text" is free, and may itself be JSON.
@@ -65,7 +66,8 @@ class ArgumentReader:
                 keywords[self._keywords[argument.name]] = _read_value(argument, value)
         for argument in self._required:
             if self._keywords[argument.name] not in keywords:
-                raise InputError(f"{self._tool} needs `{argument.name}`. Call it again with that argument.")
+                name = errors.argument(argument.name)
+                raise InputError(f"{self._tool} needs " + name + ". Call it again with that argument.")
         return keywords, ignored
 
 
@@ -88,7 +90,8 @@ def _read_value(argument: Argument, value: Any) -> Any:
     except (ValueError, OverflowError):
         shown = json.dumps(value, ensure_ascii=False)
         shown = shown if len(shown) <= 60 else shown[:60] + "..."
-        raise InputError(f"`{argument.name}` must be {wanted}, not {shown}. Fix it and call again.") from None
+        problem = f" must be {wanted}, not {shown}. Fix it and call again."
+        raise InputError(errors.argument(argument.name) + problem) from None
 
 
 def _to_text(value: Any) -> str:

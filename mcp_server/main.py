@@ -1,5 +1,6 @@
 """The `memseal-mcp` command."""
 
+import gc
 import os
 import signal
 import sys
@@ -41,6 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(options: Options, paths: StorePaths) -> None:
+    gc.set_threshold(50_000)  # imports and calls allocate many objects and few cycles, so collect rarely
     stores, ending = None, threading.Event()
     _exit_on_signals(ending, lambda: stores.prepare_exit() if stores else None)
     opening = Opening(options.tools, paths, options.hooks)

@@ -33,10 +33,14 @@ class _Answer:
 
 
 class Roots:
-    """Asks for the roots at each call, unless the client has promised to announce a change."""
+    """Asks for the roots at each call, unless the client has promised to announce a change.
+
+    A client that names none, or is on another machine, gets the server's own project.
+    """
 
     def __init__(self, is_shared: bool) -> None:
         self._override = os.environ.get("MEMSEAL_PROJECT", "").strip()
+        self._is_shared = is_shared
         self._fallback = find_workplace()
         if is_shared:  # the folder that an HTTP server was started in says nothing about its clients
             self._fallback = self._fallback._replace(folder=None)
@@ -76,10 +80,11 @@ class Roots:
         return context.request is None or context.request.state.is_local
 
     def _choose_workplace(self, answer: object) -> Workplace:
-        """Return the first root that is a repository, else the server's own repository, else the first root."""
+        """Return the first root that is a repository, else a stdio server's own repository, else the first root."""
         roots = answer.roots if isinstance(answer, ListRootsResult) else []
         found = [find_workplace(folder) for root in roots if (folder := _find_folder(str(root.uri)))]
-        found.append(self._fallback)
+        if not (found and self._is_shared):
+            found.append(self._fallback)
         return next((each for each in found if each.project), found[0])
 
 

@@ -17,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, chdir, contextmanager, suppress
 from unittest import mock
@@ -34,6 +35,15 @@ def environment(root, **variables):
     paths = {"MEMSEAL_DATA_DIR": str(root / "data"), "MEMSEAL_KEY_DIR": str(root / "keys")}
     merged = inherited | homes | paths | variables
     return {name: value for name, value in merged.items() if value is not None}
+
+
+def wait_until(is_true):
+    """Return the first true result."""
+    for _ in range(PATIENCE * 100):
+        if found := is_true():
+            return found
+        time.sleep(0.01)
+    raise AssertionError("it never happened")
 
 
 def request(request_id, method, **params):
@@ -99,6 +109,10 @@ class Process:
         self.process.wait()
         with suppress(OSError):
             self.process.stdin.close()
+        for file in self.root.glob(f"keys/servers/*-{self.process.pid}-*.json"):
+            with suppress(OSError):  # its socket lies outside `root`
+                os.unlink(socket := json.loads(file.read_bytes())["path"])
+                os.rmdir(os.path.dirname(socket))
 
 
 class Client:
@@ -227,7 +241,8 @@ class ServerInProcess(Client):
 
 
 @contextmanager
-def _pipe_to_server(root, flags, env=None, cwd=None):
+def pipe_to_server(root, flags=(), env=None, cwd=None):
+    """Yield the two ends of a stdio server that runs in this process, and a future for its end."""
     (source, to_server), (from_server, sink) = os.pipe(), os.pipe()
     try:
         with _run_here(root, flags, env, cwd, (source, sink)) as served, open(to_server, "wb") as writing:
@@ -240,7 +255,7 @@ def _pipe_to_server(root, flags, env=None, cwd=None):
 @contextmanager
 def serve(root, *flags, env=None, cwd=None, **hello):
     """Yield an initialized stdio server that runs in this process."""
-    with _pipe_to_server(root, flags, env, cwd) as (writing, reading, served):
+    with pipe_to_server(root, flags, env, cwd) as (writing, reading, served):
         server = ServerInProcess(writing, reading)
         server.root, server.served = root, served
         yield server.initialize(**hello)
@@ -265,7 +280,7 @@ async def sdk_transport(root):
             lines.write(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
             lines.flush()
 
-    with _pipe_to_server(root, ()) as (writing, reading, _), to_client, received, sent, from_client:
+    with pipe_to_server(root) as (writing, reading, _), to_client, received, sent, from_client:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(read, reading)
             tasks.start_soon(write, writing)
@@ -275,7 +290,7 @@ async def sdk_transport(root):
 
 
 @contextmanager
-def serve_http(root, *flags, env=None):
+def serve_http(root, *flags, env=None, cwd=None):
     """Yield a server that runs in this process, on a free loopback port; its address is `.url`."""
     import uvicorn
 
@@ -289,7 +304,7 @@ def serve_http(root, *flags, env=None):
 
     with (
         mock.patch.object(uvicorn, "Server", Stoppable),
-        _run_here(root, ["-t", "http", "-p", "0", *flags], env, None),
+        _run_here(root, ["-t", "http", "-p", "0", *flags], env, cwd),
     ):
         server = started.get(timeout=PATIENCE)
         try:

@@ -29,6 +29,11 @@ def test_a_failure_with_no_command_has_only_a_code(server, tool, arguments, code
     assert reply["code"] == code and "command" not in reply
 
 
+def test_a_bad_or_missing_argument_is_named(server):
+    assert describe_failure(server, "verify")["argument"] == "id"
+    assert describe_failure(server, "recall", query="x", minScore="high")["argument"] == "minScore"
+
+
 @pytest.mark.parametrize("spelling", ["userId", "user_id", "user"])
 def test_a_failures_command_selects_the_store_of_the_call(server, agent, spelling):
     agent.call("remember", content="kept")

@@ -7,13 +7,15 @@ from pathlib import Path
 import pytest
 
 from ledger import Ledger
+from ledger.agents.hook import asking, link
 from ledger.agents.hook.dialects import Event
 from ledger.agents.hook.moments import Hook
 from ledger.memory.sql.replies import VIEWS
 from ledger.search.triggers import to_action
+from ledger.system.git import Workplace
 from ledger.system.paths import find_paths
 from mcp_server.tools import BRIEFING, TOOLS
-from tests.mcp_server.client import serve
+from tests.mcp_server.client import PATIENCE, serve, wait_until
 from tests.memory.screening.test_writes import GUESS, TOKEN, VALUE
 from tests.memory.test_spaces import sync
 
@@ -133,6 +135,17 @@ def test_no_hook_gives_an_agent_what_it_may_not_see(planted, monkeypatch):
             hook.spaces.close()
         planted.check(said, OTHER_PROJECT)
         assert HARMLESS in said, moment
+
+    monkeypatch.setattr(asking, "PATIENCE", PATIENCE)
+    monkeypatch.setattr(asking, "GREETING_PATIENCE", PATIENCE)
+    monkeypatch.setattr(asking, "find_workplace", lambda _: Workplace(HERE))
+    with serve(planted.root / "ana", env={"MEMSEAL_PROJECT": THERE}):
+        wait_until(lambda: link.list_address_files(paths))
+        for moment in link.MOMENTS:
+            event = Event(moment, "", f"served-{moment}", None, QUERY, "psql", [])
+            said = "".join(str(asking.ask_server(paths, "codex", event, capture=False)) for _ in range(4))
+            planted.check(said, OTHER_PROJECT)
+            assert HARMLESS in said, moment
 
 
 @pytest.mark.parametrize("format", ["bundle", "0.1", "jsonl", "markdown"])

@@ -23,8 +23,8 @@ from tests.mcp_server.client import (
     serve,
     serve_http,
     start,
-    start_http,
     tool_call,
+    wait_until,
 )
 from tests.mcp_server.test_http import Session, plausible_call
 from tests.mcp_server.test_roots import call
@@ -129,13 +129,18 @@ def test_no_quick_tool_takes_a_lock_after_its_commit_so_each_is_safe_to_run_agai
 @pytest.fixture
 def web(tmp_path):
     with (
-        start_http(tmp_path, "--verbose", "--user", "ana") as server,
+        serve_http(tmp_path, "--user", "ana") as server,
         httpx2.Client(trust_env=False, timeout=PATIENCE) as server.http,
     ):
         yield server
 
 
-def test_a_write_whose_http_client_disconnects_never_lands(web):
+def test_a_write_whose_http_client_disconnects_never_lands(web, caplog, monkeypatch):
+    def wait_for_log(text):
+        wait_until(lambda: text in caplog.text)
+
+    caplog.set_level("DEBUG", "memseal")
+    monkeypatch.setattr("ledger.system.locks._REPORT_SECONDS", 0.01)
     ana = Session(web, "ana")
     ana.call("remember", content="first")
     headers = {
@@ -147,10 +152,10 @@ def test_a_write_whose_http_client_disconnects_never_lands(web):
     with locked(web.root):
         write = line(tool_call("write", "remember", content="abandoned"))
         with web.http.stream("POST", web.url, content=write, headers=headers):
-            web.wait_for_log("Waiting for process")
+            wait_for_log("Waiting for")
             assert ana.call("timeline")["count"] == 1
-        web.wait_for_log(r"remember failed \(locked\)")
-    assert "check_wanted" in web.stderr  # and not the lock's own time limit
+        wait_for_log("remember failed (locked)")
+    assert "check_wanted" in caplog.text  # and not the lock's own time limit
     assert stored(web.root, "ana") == ["first"]
 
 

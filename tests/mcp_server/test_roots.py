@@ -109,3 +109,15 @@ def test_http_clients_never_get_each_others_project_or_name(tmp_path, repository
         entries = asyncio.run(run_all(server.url))[0]
     labels = Counter((entry["content"].split()[0], entry["project"], entry["client"]) for entry in entries)
     assert labels == {(name, f"git.example/team/{name}", name): 5 for name in modes}
+
+
+def test_an_http_client_in_a_plain_folder_is_not_given_the_servers_repository(tmp_path, repository):
+    (notes := tmp_path / "notes").mkdir()
+
+    async def remember(url):
+        async with connect(url, notes, "auto") as client:
+            return await call(client, "remember", content="note")
+
+    with serve_http(tmp_path / "home", "--no-auth", cwd=repository("shop")) as server:
+        reply = asyncio.run(remember(server.url))
+    assert reply["status"] == "remembered" and "project" not in reply

@@ -13,9 +13,9 @@ from ledger.system.locks import FileLock
 from tests.mcp_server.client import (
     COMMAND,
     PATIENCE,
-    StdioServer,
     environment,
     line,
+    pipe_to_server,
     reply_of,
     serve,
     start,
@@ -47,18 +47,12 @@ def test_piped_calls_with_no_initialize_are_all_answered_in_order(tmp_path):
 
 def test_a_client_may_send_far_more_than_a_pipe_holds_before_it_reads(tmp_path):
     calls = [tool_call(number, "recall", query=f"word{number} " * 400) for number in range(100)]
-    with subprocess.Popen(
-        COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment(tmp_path)
-    ) as server:
-        with ThreadPoolExecutor() as pool:
-            try:
-                pool.submit(server.stdin.write, b"".join(map(line, calls))).result(PATIENCE)
-            except TimeoutError:
-                server.kill()
-                raise
-        answers, _ = server.communicate(timeout=PATIENCE)
-    assert len(answers) > 2**17
-    assert [json.loads(raw)["id"] for raw in answers.splitlines()] == list(range(100))
+    with ThreadPoolExecutor() as pool, pipe_to_server(tmp_path) as (writing, reading, _), reading:
+        pool.submit(writing.write, b"".join(map(line, calls))).result(PATIENCE)
+        writing.flush()
+        answers = [reading.readline() for _ in calls]
+    assert sum(map(len, answers)) > 2**17
+    assert [json.loads(raw)["id"] for raw in answers] == list(range(100))
 
 
 def test_calls_sent_without_waiting_take_effect_in_order(agent):
@@ -140,43 +134,35 @@ def test_waiting_for_the_lock_holds_up_neither_ping_nor_the_calls_behind_a_forge
         assert server.call("timeline")["count"] == 1
 
 
-def test_several_servers_write_to_one_new_store_at_once(tmp_path):
+def test_eight_servers_write_to_one_new_store_at_once(tmp_path):
     def write(server):
-        sent = [server.send("remember", content=f"{server.process.pid} {number}") for number in range(100)]
+        sent = [server.send("remember", content=f"{id(server)} {number}") for number in range(25)]
         return [reply_of(server.answer(request_id))["index"] for request_id in sent]
 
-    with ExitStack() as stack, ThreadPoolExecutor(3) as pool:
-        servers = [StdioServer(tmp_path) for _ in range(3)]
-        for server in servers:
-            stack.callback(server.kill)
-        indexes = list(pool.map(write, [server.initialize() for server in servers]))
-        assert [server.close() for server in servers] == [0] * 3
+    with ExitStack() as stack, ThreadPoolExecutor(8) as pool:
+        # Those in this process have files and locks of their own, as another process has.
+        servers = [stack.enter_context(start(tmp_path))]
+        servers[0].call("isAttached")
+        servers += [stack.enter_context(serve(tmp_path)) for _ in range(7)]
+        indexes = list(pool.map(write, servers))
 
-    assert sorted(index for written in indexes for index in written) == list(range(300))
+    assert sorted(index for written in indexes for index in written) == list(range(200))
     with open_store(tmp_path) as ledger:
-        assert ledger.chain()["totalEntries"] == 300
+        assert ledger.chain()["totalEntries"] == 200
         assert ledger.audit()["valid"]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows ends a process without a signal")
-def test_sigterm_saves_the_accesses_and_ends_the_server(tmp_path):
-    with start(tmp_path) as server:
+def test_a_pause_on_a_non_blocking_pipe_does_not_end_the_server_and_sigterm_does_after_saving(tmp_path):
+    launcher = "import os, sys; os.set_blocking(0, False); os.execv(sys.argv[1], sys.argv[1:])"
+    with start(tmp_path, command=[sys.executable, "-c", launcher, *COMMAND]) as server:
         memory = server.call("remember", content="counted")
         server.call("recall", query="counted")
         server.process.terminate()
         assert server.process.wait(PATIENCE) == 0
+    assert not list(tmp_path.glob("keys/servers/*"))
     with open_store(tmp_path) as ledger:
         assert ledger.get_memory(memory["id"])["accessCount"] == 1
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="pipes there always block")
-def test_a_pause_on_a_non_blocking_pipe_is_not_the_end_of_input(tmp_path):
-    launcher = "import os, sys; os.set_blocking(0, False); os.execv(sys.argv[1], sys.argv[1:])"
-    server = StdioServer(tmp_path, command=[sys.executable, "-c", launcher, *COMMAND])
-    try:
-        assert server.initialize().call("timeline")["count"] == 0
-    finally:
-        server.kill()
 
 
 def test_a_server_that_nobody_reads_any_more_exits(tmp_path):

@@ -2,12 +2,13 @@
 
 import ctypes
 import json
+import sys
 from contextlib import contextmanager
 
 from ledger.agents.hook import link
 from tests.agents.hook.test_link import *  # noqa: F403
-from tests.agents.hook.test_link import wait_until
-from tests.windows.account import find_exe
+from tests.agents.hook.test_link import HOOK
+from tests.mcp_server.client import wait_until
 
 PROMPT = {"hook_event_name": "UserPromptSubmit", "prompt": "Which port does the staging database use, Zoë?"}
 _SUSPEND_RESUME = 0x0800
@@ -25,13 +26,13 @@ def suspended(pid):
         kernel.CloseHandle(process)
 
 
-def test_the_installed_hook_answers_beside_a_server_that_runs_and_one_that_is_suspended(me):
+def test_the_hook_answers_beside_a_server_that_runs_and_one_that_is_suspended(me):
     def prompt(session):
-        return me.run(find_exe("memseal-hook"), "codex", stdin=json.dumps(PROMPT | {"session_id": session}))
+        return me.run(sys.executable, "-c", HOOK, "codex", stdin=json.dumps(PROMPT | {"session_id": session}))
 
     me.memseal("remember", "The staging database uses port 6543")
     with me.serve():
-        (file,) = wait_until(lambda: list((me.folder / "keys" / "servers").glob("*.json")))
+        (file,) = wait_until(lambda: list((me.folder / "keys" / "servers").glob("[!.]*.json")))
         assert link.Address.read(file).path.startswith("\\\\.\\pipe\\")
         assert "6543" in prompt("running") and not prompt("running")
         with suspended(int(file.name.split("-")[1])):
@@ -39,4 +40,4 @@ def test_the_installed_hook_answers_beside_a_server_that_runs_and_one_that_is_su
                 assert "6543" in prompt(session)
         assert "6543" in prompt("resumed")
     assert not file.exists()
-    assert me.memseal("receipts")["count"] == 5
+    assert len({each["session"] for each in me.memseal("receipts")["receipts"]}) == 5

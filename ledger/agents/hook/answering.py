@@ -57,7 +57,7 @@ else:
             usual = tempfile.gettempdir()
             parent = usual if len(os.fsencode(usual)) <= _MAX_TEMPORARY_BYTES else "/tmp"
             self.path = os.path.join(tempfile.mkdtemp(prefix="memseal-", dir=parent), "hooks")  # mode 0700
-            self._socket = socket.create_server(self.path, family=socket.AF_UNIX)  # type: ignore[arg-type]
+            self._socket = socket.create_server(self.path, family=socket.AF_UNIX)
             os.chmod(self.path, 0o600)
 
         def accept(self) -> link.Channel:

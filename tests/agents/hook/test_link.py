@@ -6,8 +6,7 @@ import re
 import signal
 import sys
 import threading
-import time
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from hashlib import sha256
 from pathlib import Path
 
@@ -22,14 +21,12 @@ from ledger.search.triggers import to_action
 from ledger.system.git import find_workplace
 from ledger.system.paths import find_paths
 from tests.agents.hook.test_process import PROMPT, PUSH, begin, finish
-from tests.mcp_server.client import PATIENCE, StdioServer, serve
+from tests.mcp_server.client import PATIENCE, StdioServer, serve, wait_until
 
 QUESTION = PROMPT["prompt"]
-PATIENT_HOOK = """
-from ledger.agents.hook import asking, main
-asking.PATIENCE = asking.GREETING_PATIENCE = main.DEADLINE = 100
-main.main()
-"""
+# The program, with its last resort put off, so that a busy machine cannot end it early.
+HOOK = "from ledger.agents.hook import asking, main; main.DEADLINE = 100; main.main()"
+PATIENT_HOOK = HOOK.replace("main.DEADLINE", "asking.PATIENCE = asking.GREETING_PATIENCE = main.DEADLINE")
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="Windows has named pipes, and no such signal")
 
 
@@ -41,14 +38,6 @@ def paths(ledger, monkeypatch):
     monkeypatch.setattr(asking, "PATIENCE", PATIENCE)
     monkeypatch.setattr(asking, "GREETING_PATIENCE", PATIENCE)
     return find_paths(ledger.data_dir, ledger.key_dir)
-
-
-def wait_until(is_true):
-    for _ in range(PATIENCE * 100):
-        if found := is_true():
-            return found
-        time.sleep(0.01)
-    raise AssertionError("it never happened")
 
 
 @contextmanager
@@ -72,6 +61,10 @@ def answer_alone(paths, event=None):
     hook = Hook(paths, "claude-code", event or prompt(), to_action("", []))
     with closing(hook.spaces):
         return hook.answer()
+
+
+def run_hook(paths, event, **members):
+    return finish(begin(paths.data_dir.parent, "claude-code", program=["-c", HOOK]), event | members)
 
 
 def without_nonce(answer):
@@ -223,8 +216,8 @@ def impostor(paths, name="f"):
 
 def test_a_silent_server_is_given_up_on_and_a_rule_still_stops(paths):
     with impostor(paths):
-        assert "5433" in finish(begin(paths.data_dir.parent, "claude-code"), PROMPT)["additionalContext"]
-        assert finish(begin(paths.data_dir.parent, "claude-code"), PUSH)["permissionDecision"] == "deny"
+        assert "5433" in run_hook(paths, PROMPT)["additionalContext"]
+        assert run_hook(paths, PUSH)["permissionDecision"] == "deny"
 
 
 def test_whoever_takes_over_a_dead_servers_address_gets_no_prompt_and_the_next_is_asked(paths):
@@ -264,27 +257,27 @@ def test_only_the_user_can_open_the_socket_and_its_path_fits_on_macos(paths, tmp
             assert path.stat().st_mode & 0o077 == 0
 
 
-def test_beside_a_real_server_the_hook_loads_no_store_and_it_outlives_a_kill(paths):
+def test_beside_a_real_server_the_hook_loads_no_store_and_outlives_its_suspension_and_death(paths):
     root, server = paths.data_dir.parent, StdioServer(paths.data_dir.parent)
-    with ExitStack() as stack:
-        stack.callback(server.kill)
-        (file,) = wait_until(lambda: link.list_address_files(paths))
-        address = link.Address.read(file)
-        assert server.initialize().call("timeline") and ask(paths, prompt(session="warm"))
-
+    try:
+        wait_until(lambda: list(link.find_address_folder(paths).glob("[!.]*.json")))
         process = begin(root, "claude-code", python=["-X", "importtime"], program=["-c", PATIENT_HOOK])
         out, imports = process.communicate(json.dumps(PROMPT).encode())
         assert b"5433" in out
-        assert not [
-            name for name in (b"apsw", b"ledger.store", b"ledger.search", b"dataclasses") if name in imports
-        ]
-
+        heavy = b"apsw", b"ledger.store", b"ledger.search", b"dataclasses"
+        assert not [name for name in heavy if name in imports]
         if sys.platform != "win32":
             server.process.send_signal(signal.SIGSTOP)
-            assert (
-                "5433"
-                in finish(begin(root, "claude-code"), PROMPT | {"session_id": "2"})["additionalContext"]
-            )
-    assert "5433" in finish(begin(root, "claude-code"), PROMPT | {"session_id": "3"})["additionalContext"]
-    with listening(paths):
-        wait_until(lambda: not file.exists() and not os.path.exists(address.path))
+            assert "5433" in run_hook(paths, PROMPT, session_id="suspended")["additionalContext"]
+    finally:
+        server.kill()
+    assert "5433" in run_hook(paths, PROMPT, session_id="killed")["additionalContext"]
+
+
+def test_a_server_removes_what_a_killed_one_left(paths):
+    with impostor(paths) as port:
+        (file,) = link.list_address_files(paths)
+        port.close()
+        with listening(paths) as server:
+            wait_until(lambda: not file.exists() and not os.path.exists(port.path))
+            assert server.file.exists()

@@ -230,6 +230,17 @@ def test_no_call_passes_until_each_rule_was_shown_pinned_ones_first(ledger):
     assert hook("before", command="git push --force") is None
 
 
+def test_a_rule_stops_the_call_however_little_room_is_left(ledger, monkeypatch):
+    ledger.remember(
+        "Never push on a Friday, since nobody is there to roll it back. " * 9,
+        type="antipattern",
+        when=["git push"],
+    )
+    monkeypatch.setattr("ledger.agents.hook.moments.MAX_CHARS", 300)
+    answer = hook("before", command="git push")
+    assert answer.stops and "Never push on a Friday" in answer.text
+
+
 def test_a_rule_that_seems_to_hold_a_secret_still_stops_and_is_masked(ledger):
     ledger.remember(f"Never log in with {GUESS}", type="antipattern", when=["psql*"])
     answer = hook("before", command="psql")
