@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from ledger.errors import InputError, IntegrityError
+from ledger.errors import InputError, IntegrityError, sentences
 from ledger.proof.checkpoint import Checkpoint
 from ledger.proof.errors import FormatError
 from ledger.proof.tree import fold
@@ -28,7 +28,6 @@ from ledger.sync.replication.plan import Plan, apply_plans, plan_import, record_
 from ledger.sync.replication.spool import Spool
 from ledger.sync.state import FORK, UNREADABLE, FileInfo, Round, count_held, erased_indexes
 from ledger.system.progress import batched
-from ledger.transfer.export.batches import FIX_MISSING
 
 HEADER_BYTES = 16 << 10
 BACKGROUND_CHECK = 4096
@@ -126,11 +125,15 @@ def report_missing(round: Round, origin: str) -> None:
         if log is None or lacked <= erased_indexes(snapshot, origin):
             return
         absent = _find_absent(snapshot, log, lacked)
+        untrusted = [problem.message for problem in snapshot.problems if problem.kind == "untrusted"]
     if not absent:
         return
     summary = f"{len(absent):,}, starting with index {min(absent):,}"
     if is_current:
-        round.problems.append(f"Records altered or missing here were not sent: {summary}. " + FIX_MISSING)
+        advice = "The sync location lacks them too. Import a bundle from a machine or a backup that has them."
+        if untrusted:  # an older key directory knows neither a later key nor what it forgot
+            advice = sentences("A later key of this store may have forgotten them.", *untrusted)
+        round.problems.append(sentences(f"Records altered or missing here were not sent: {summary}.", advice))
     else:
         round.warnings.append(
             f"Records of {log.signer.name} ({origin}) that the sync location lacks, with no authorized erasure: "

@@ -16,6 +16,7 @@ from tests.sync.teams.spaces import (
     folder_of,
     form_team,
     pair,
+    recover_all,
     said,
     signing_key,
     texts,
@@ -125,6 +126,24 @@ def test_a_teams_advice_to_recover_works_when_pasted(machine, place, memseal):
     command = shlex.split(re.search("`memseal (recover[^`]*)`", advice)[1])
     assert command[:3] == ["recover", "--team", TEAM] and restored.sync()["changes"] == []
     assert run([*command, "--yes"]) == 0 and signing_key(machine("Ana")).name != old
+
+
+def test_older_keys_are_told_how_to_learn_what_a_later_key_forgot(machine, place, tmp_path):
+    laptop, desktop = sync_together(place, machine("laptop"), machine("desktop"))
+    shutil.copytree(laptop.key_dir, tmp_path / "backup")
+    id = laptop.remember("doomed")["id"]
+    place.rename(tmp_path / "away")
+    laptop.recover()
+    laptop.forget(id)
+    (tmp_path / "away").rename(place)
+    laptop.close()
+    shutil.rmtree(laptop.key_dir)
+    (tmp_path / "backup").rename(laptop.key_dir)
+    laptop = machine("laptop")
+    assert "memseal recover" in laptop.sync()["problems"][0]
+    recover_all(laptop)
+    settle(laptop, desktop)
+    assert texts(desktop) == [] and desktop.audit()["valid"] and said(desktop.sync()) == ""
 
 
 def test_a_write_during_a_round_is_not_taken_for_a_restore(machine, place, monkeypatch):
