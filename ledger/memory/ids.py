@@ -24,6 +24,7 @@ from ledger.search import fulltext, queries
 from ledger.search.view import View
 from ledger.store.database import RESTORE_RECORD
 from ledger.store.health import Log
+from ledger.store.index.schema import hash_prefix
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import index_of, log_of
@@ -47,7 +48,7 @@ def find(snapshot: Snapshot, handle: str) -> int | None:
         found = [log.start + int(by_index[1]) for log in logs if int(by_index[1]) < log.head.size]
         found = [pos for pos in found if pos not in fulltext.read_hidden(snapshot.index)]
     else:
-        found = _find_by_id(snapshot, wanted, logs)
+        found = _drop_replaced_twins(snapshot, _find_by_id(snapshot, wanted, logs))
     if len(found) > 1:
         records = snapshot.verify(found)
         names = [quoted(qualified_id(snapshot, pos, records.get(pos)), 300) for pos in found[:_SHOWN]]
@@ -107,6 +108,21 @@ def _find_by_id(snapshot: Snapshot, wanted: str, logs: list[Log]) -> list[int]:
     return next(filter(None, found), []) or queries.find_gaps_by_id(snapshot, wanted, _SHOWN + 1)
 
 
+def _drop_replaced_twins(snapshot: Snapshot, found: list[int]) -> list[int]:
+    """Leave out each memory that a copy with its id and text has replaced, as when two machines rescued it."""
+    if not 1 < len(found) <= _SHOWN:
+        return found
+    records, states = snapshot.verify(found), queries.read_states(snapshot, found)
+    by_leaf = {hash_prefix(record.leaf): record for record in records.values()}
+
+    def is_replaced(pos: int) -> bool:
+        if pos not in records or (newer := by_leaf.get(states[pos].superseded_by or 0)) is None:
+            return False
+        return all(newer.data[name] == records[pos].data[name] for name in ("id", "contentHash"))
+
+    return [pos for pos in found if not is_replaced(pos)]
+
+
 def find_forget(snapshot: Snapshot, handle: str) -> Forget | None:
     """Return the `forget` that erased the memory with this id, if any."""
     wanted, logs = _split(snapshot, handle)
@@ -153,7 +169,8 @@ def refuse_hidden(snapshot: Snapshot, pos: int | None, handle: str) -> None:
 def short_id(snapshot: Snapshot, memory: VerifiedRecord) -> str:
     """Return the memory's id, qualified by its log if another memory has the same one."""
     id: str = memory.data["id"]
-    is_shared = set(queries.find_by_id(snapshot, id, id, None, 2)) - {memory.pos}
+    named = _drop_replaced_twins(snapshot, queries.find_by_id(snapshot, id, id, None, _SHOWN + 1))
+    is_shared = set(named) - {memory.pos}
     return qualified_id(snapshot, memory.pos, memory) if is_shared else id
 
 

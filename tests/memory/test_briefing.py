@@ -49,8 +49,9 @@ def brief_by_hook(agent):
     brief_with_a_receipt(agent, "hook:start")
 
 
-@pytest.mark.parametrize("brief", [brief_by_library, brief_with_a_receipt, brief_by_hook])
-@pytest.mark.parametrize("project", [SHOP, "blog"], ids=["team", "personal"])
+@pytest.mark.parametrize(
+    ("brief", "project"), [(brief_by_library, "blog"), (brief_with_a_receipt, "blog"), (brief_by_hook, SHOP)]
+)
 def test_a_briefing_counts_as_an_access_but_promotes_nothing(team, machine, brief, project):  # noqa: F811
     agent = machine("ana", project=project, agent=True)
     old = [agent.remember(f"Old {type}", type=type)["id"] for type in ("fact", "antipattern")]

@@ -4,7 +4,8 @@ import pytest
 
 from ledger import InputError
 from ledger.search.triggers import to_action
-from tests.insides import as_caller
+from ledger.system.progress import no_progress
+from tests.insides import as_caller, store_of
 from tests.memory.test_spaces import SHOP, sync, team  # noqa: F401
 
 TEXT = "The staging database listens on port 5433"
@@ -50,10 +51,11 @@ def test_a_disputed_memory_comes_only_when_asked_for(callers, type, writer, rate
     for rater in raters:
         reply = callers[rater].deprecate(id)
     assert reply["fitness"] == 0.5 ** len(raters)
-    for _ in ("as written", "as replayed"):
+    for is_replayed in (False, True):
+        if is_replayed:
+            store_of(person).index.rebuild(no_progress)
         assert comes(person) == still_comes == ("disputed" in person.briefing()["briefing"])
         assert agent.recall(TEXT)["entries"][0]["disputed"] and agent.get_memory(id)["disputed"]
-        person.repair()
     person.reinforce(id)
     assert "disputed" not in person.get_memory(id) and comes(person)
 

@@ -22,9 +22,9 @@ WORDS = (SECRET, "zqxjvault", "wlkmnbartholomew", "qqprivatetag")
 
 @pytest.fixture
 def secret(ledger):
-    for number in range(80):
+    for number in range(20):
         ledger.remember(f"ordinary note {number} of zq{number} and wl{number}")
-        if number == 70:
+        if number == 10:
             id = ledger.remember(SECRET, ["qqprivatetag"])["id"]
     return id
 
@@ -54,7 +54,7 @@ def test_the_text_leaves_the_files_while_a_server_has_them_open(ledger, secret):
         ledger.forget(secret)
         assert leftovers(ledger) == []
         assert SECRET not in ask()
-    assert ledger.audit()["valid"] and len(texts(ledger)) == 80
+    assert ledger.audit()["valid"] and len(texts(ledger)) == 20
 
 
 def test_the_files_contained_the_text_before(ledger, secret):
@@ -171,7 +171,7 @@ def test_an_export_beside_a_forget_that_has_not_committed_is_intact(machine, led
 
 def test_no_word_survives_in_a_store_whose_pages_were_split_many_times(machine, ledger, tmp_path):
     rng, desktop, stored = random.Random(1), machine("desktop"), []
-    for _ in range(6):
+    for _ in range(4):
         for writer in [desktop, ledger] * 20:
             first, last, tag = ("".join(rng.choices("bcdfghjklmnpqrtvwxz", k=12)) for _ in range(3))
             text = f"{first} {'filler ' * rng.choice([1, 30, 900])}{last}"

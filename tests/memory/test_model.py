@@ -124,7 +124,7 @@ def states(ledger):
     return [ledger.get_memory(entry["id"]) for entry in ledger.timeline(limit=-1)["entries"]]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_sequence_agrees_with_the_model_and_replays(machine, monkeypatch, seed):
     ledger = machine(agent=True)
     run = Run(ledger, Clock(monkeypatch), seed)

@@ -6,7 +6,9 @@ import json
 import pytest
 
 from tests.clock import shift
+from tests.memory.refusals import refused
 from tests.store.edits import sql
+from tests.sync.sharing import exported, one_person
 
 
 def contents(reply):
@@ -80,6 +82,20 @@ def test_superseding_by_id_leaves_an_equal_text_with_any_other_label(ledger, lab
     named, other = ledger.remember("Port 80")["id"], ledger.remember("Port 80", **label)["id"]
     assert "alsoSupersedes" not in ledger.remember("Port 81", supersedes=named)
     assert "supersededBy" not in ledger.get_memory(other)
+
+
+def test_an_id_means_the_copy_that_replaced_its_twin(machine, tmp_path):
+    (file := tmp_path / "notes.jsonl").write_text(json.dumps({"id": "twin", "content": "Port 80"}))
+    laptop, desktop = one_person(machine(), machine("desktop"))
+    laptop.import_file(file), desktop.import_file(file)
+    laptop.import_file(exported(desktop, tmp_path / "desktop.json"))
+    with refused("ambiguous_id"):
+        laptop.get_memory("twin")
+    kept, replaced = (entry["handle"] for entry in laptop.browse()["entries"])
+    laptop.relate(kept, replaced, "supersedes")
+    assert laptop.get_memory("twin")["supersedes"] == [replaced]
+    assert laptop.get_memory(replaced)["supersededBy"] == "twin"
+    assert [each["id"] for each in laptop.forget("twin")["related"]] == [replaced]
 
 
 def test_the_chain_fails_at_a_deleted_memorys_successor(ledger):

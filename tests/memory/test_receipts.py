@@ -210,6 +210,15 @@ def test_the_command(memseal, tmp_path):  # noqa: F811
     ]
 
 
+@pytest.fixture(scope="module")
+def depots(tmp_path_factory):
+    """Shared, since its SQL worker takes a while to start."""
+    with open_ledger(tmp_path_factory.mktemp("depots")) as ledger:
+        for text in ("The depot is north", 'The depot is "south"\nof town', "Then rest"):
+            ledger.remember(text)
+        yield ledger
+
+
 @pytest.mark.parametrize(
     ("columns", "where", "expected"),
     [
@@ -222,9 +231,7 @@ def test_the_command(memseal, tmp_path):  # noqa: F811
         ("type", "1", []),
     ],
 )
-def test_a_querys_receipt_names_the_memories_that_its_rows_show(ledger, columns, where, expected):
-    for text in ("The depot is north", 'The depot is "south"\nof town', "Then rest"):
-        ledger.remember(text)
+def test_a_querys_receipt_names_the_memories_that_its_rows_show(depots, columns, where, expected):
     receipt = ReceiptDraft("query", Author("agent", "s"))
-    as_caller(ledger, receipt=receipt).query(f"SELECT {columns} FROM memories WHERE {where}")
+    as_caller(depots, receipt=receipt).query(f"SELECT {columns} FROM memories WHERE {where}")
     assert sorted(ref.position for ref in receipt.shown) == expected

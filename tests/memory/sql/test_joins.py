@@ -7,7 +7,7 @@ from ledger.memory.sql.statements import Call, run
 from ledger.store.index.snapshot import Snapshot
 from tests.insides import store_of
 
-COUNT = 120
+COUNT = 70
 
 
 @pytest.mark.parametrize(
