@@ -83,7 +83,7 @@ def test_proofs_stay_valid_and_a_new_export_reports_the_erasure(ledger, secret, 
 
 
 def test_the_old_row_put_back_is_not_shown(ledger, secret):
-    (row,) = sql(ledger, "SELECT * FROM entries WHERE pos = 71")
+    (row,) = sql(ledger, "SELECT * FROM entries WHERE pos = 11")
     ledger.forget(secret)
     sql(ledger, "INSERT INTO entries VALUES (?, ?)", row)
     assert SECRET not in texts(ledger) and SECRET.encode() not in bundle(ledger)
@@ -110,7 +110,7 @@ def test_deleting_without_forget_is_still_tampering(ledger, secret):
 
 @pytest.mark.parametrize("edit", ["UPDATE entries SET record = 'something else'", "DELETE FROM entries"])
 def test_the_words_of_a_record_that_another_program_changed_go_too(ledger, secret, edit):
-    sql(ledger, f"{edit} WHERE pos = 71")
+    sql(ledger, f"{edit} WHERE pos = 11")
     ledger.forget(secret)
     assert leftovers(ledger) == [] and ledger.audit()["valid"]
 

@@ -1,8 +1,9 @@
 """The views' columns, and the replies of the SQL tools. A tool's description reads this without loading the store."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
-from ledger.memory.replies import Withheld
+if TYPE_CHECKING:
+    from ledger.memory.replies import Withheld
 
 
 class QueryReply(TypedDict):
@@ -13,7 +14,7 @@ class QueryReply(TypedDict):
     """The columns' names, if there is no row to show them."""
     truncated: NotRequired[bool]
     nextCursor: NotRequired[str]
-    withheld: NotRequired[list[Withheld]]
+    withheld: NotRequired["list[Withheld]"]
     withheldCount: NotRequired[int]
     warning: NotRequired[str]
 
@@ -22,7 +23,7 @@ class ExecuteReply(TypedDict):
     success: bool
     message: str
     executionTime: float
-    withheld: NotRequired[list[Withheld]]
+    withheld: NotRequired["list[Withheld]"]
     withheldCount: NotRequired[int]
     warning: NotRequired[str]
 
