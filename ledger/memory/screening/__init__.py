@@ -7,8 +7,9 @@ A pattern is compiled and tried only if the text has one of its cues, and most t
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from hashlib import blake2b
+from itertools import chain
 from os.path import commonprefix
 from typing import Any
 
@@ -139,12 +140,15 @@ def _redact_texts(texts: list[Any], kinds: set[str], only_certain: bool) -> list
         texts = redacted
 
 
-def _find_repeats(text: str, found: Iterable[Secret]) -> Iterator[Secret]:
+def _find_repeats(text: str, found: list[Secret]) -> Iterator[Secret]:
     """Find each place that has one of these secrets' values, in one pass however many they are."""
     kinds = {piece: each.kind for each in found for piece in _split_value(text[each.start : each.end])}
     pieces = sorted(kinds)
     beginnings = {piece[:_SHORTEST_PIECE] for piece in pieces}
-    for at in range(len(text)):
+    # A piece that starts deep inside a secret ends inside it too.
+    starts = [0, *(max(each.start, each.end - _LONGEST_PIECE) for each in found)]
+    stops = [*(each.start for each in found), len(text)]
+    for at in chain.from_iterable(map(range, starts, stops)):
         if text[at : at + _SHORTEST_PIECE] not in beginnings:
             continue
         # The longest piece that starts here sorts just before the text, or shares its start with the one that does.

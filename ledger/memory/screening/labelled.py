@@ -83,8 +83,8 @@ _REDACTED = "§"
 """Stands in for each character of an earlier redaction's mark, which would read as a label."""
 _REACH = 110
 """How many characters after its label a value may start."""
-_MOST_STEPS = 50_000
-"""How many labels and values of one text are weighed. A MiB of source code about keys takes a third of that."""
+_MOST_STEPS = 32_000
+"""How many labels and values of one text are weighed. A MiB of source code about keys takes half of that."""
 
 _NEXT_VALUE = (
     rf"""(?![:=,;.|)\]}}>\\/](?![\w+/]{{6}})|[:=,;|>(]|\*\*(?!\*)|(?<=[a-z])'|["'`][:=,)\]}} "'])"""
@@ -115,7 +115,7 @@ class _TooDenseError(Exception):
 
 
 class _Budget:
-    """Bounds the time for one text. Each of eight roles may weigh each word, at about 50 µs a time."""
+    """Bounds the time for one text. Each of eight roles may weigh each word, so a MiB could take half a minute."""
 
     def __init__(self) -> None:
         self._left = _MOST_STEPS
