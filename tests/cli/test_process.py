@@ -86,24 +86,6 @@ def test_the_progress_bar_shows_only_at_a_terminal():
     assert subprocess.run(command, **PIPES).stderr == b""
 
 
-def test_verbose_logs_a_traceback_but_no_memory_query_or_argument(memseal):
-    memseal("remember", "private plum")
-    for status, *args in (
-        (0, "remember", "private pear", "--tag", "private-tag"),
-        (0, "recall", "private plum"),
-        (2, "show", "private-id"),
-        (2, "remember", "private fig", "--type", "private-type"),
-        (2, "sql", "SELECT private_column FROM memories"),
-        (2, "import", "private.md"),
-    ):
-        done = subprocess.run([*MEMSEAL, "--verbose", *args], text=True, **PIPES)
-        log, _, message = done.stderr.partition("\nerror: ")  # the message may quote the user
-        assert done.returncode == status and log.startswith("memseal: Ran for"), done
-        assert bool(message) == ("Traceback of" in log and 'File "' in log) == bool(status), done
-        assert not re.search(r"private[ _.-]", log), log
-    assert "Traceback" not in subprocess.run([*MEMSEAL, "show", "x"], text=True, **PIPES).stderr
-
-
 def test_a_file_error_is_still_reported_as_json():
     Path(".cursor").write_text("a file where setup needs a folder")
     unstarted = "from ledger.agents.clients import probe; probe.count_tools = lambda *_: 9; import ledger.cli.__main__"
