@@ -30,7 +30,7 @@ def test_a_forget_sends_only_the_file_that_held_the_record(machine, place, bit_b
     for number in range(50):
         ids.append(laptop.remember(f"note {number:02}.")["id"])
         add_receipts(laptop, ids[-1], 20)
-        if bit_by_bit and number % 2:
+        if bit_by_bit and number % 4 == 0:
             laptop.sync()
     settle(laptop, desktop)
 

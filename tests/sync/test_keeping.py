@@ -112,6 +112,8 @@ def test_a_memory_that_two_clones_rescue_is_recalled_once(machine, place, tmp_pa
     expected = {"nothing": ["port 7070"], "replaced": ["port 9090"]}.get(meanwhile, [])
     for ledger in (laptop, first, second):
         assert [entry["content"] for entry in ledger.recall("port")["entries"]] == expected
+        if meanwhile != "forgotten":
+            assert ledger.get_memory(id)["content"] == "port 7070"
 
 
 def test_a_teams_advice_to_recover_works_when_pasted(machine, place, memseal):

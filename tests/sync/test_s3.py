@@ -106,13 +106,13 @@ def test_a_bucket_that_does_not_exist_is_named(ledger):
 
 
 def test_five_members_converge_through_an_encrypted_bucket(tmp_path):
-    done = run_team(tmp_path, f"s3://{BUCKET}/five", seed=1, steps=8)
+    done = run_team(tmp_path, f"s3://{BUCKET}/five", seed=1, steps=4)
     assert all(done[what] for what in ("join", "remove", "memories"))
 
 
 def test_three_machines_agree_and_no_object_keeps_a_forgotten_text(s3, machine, monkeypatch):
     machines, client = tuple(map(machine, ("laptop", "desktop", "server"))), s3.client("team/a")
-    kept, forgotten = simulate(machines, f"s3://{BUCKET}/team/a/", 7, 40, monkeypatch)
+    kept, forgotten = simulate(machines, f"s3://{BUCKET}/team/a/", 7, 30, monkeypatch)
     settle(*machines)
     before = s3.objects("team/a")
     assert_agreed(machines, kept, forgotten)

@@ -17,7 +17,7 @@ from ledger.sync.push import MAX_SMALL_FILES
 from ledger.sync.remotes.folder import FolderRemote
 from ledger.sync.run import sync_in_background
 from tests.insides import store_of
-from tests.mcp_server.client import PATIENCE, start
+from tests.mcp_server.client import PATIENCE, serve
 from tests.store.edits import back_up, database, raises, restore, texts
 from tests.sync.sharing import (
     alter,
@@ -515,7 +515,7 @@ def test_a_server_syncs_in_the_background(laptop, desktop, remote, tmp_path):
     publish(desktop, "from the desktop")
     laptop.remember("from the laptop")
     deadline = time.monotonic() + PATIENCE
-    with start(tmp_path / "laptop") as server:
+    with serve(tmp_path / "laptop") as server:
         while (
             not sync_files_holding("from the laptop", remote, laptop)
             or len(server.call("timeline")["entries"]) < 2

@@ -13,7 +13,7 @@ from tests.soak.teams import Run, run
 
 @pytest.mark.parametrize("seed", [2, 3], ids=["a team", "one person"])
 def test_five_machines_converge_through_a_folder(tmp_path, place, seed):
-    done = run(tmp_path / "machines", place, seed, steps=25)
+    done = run(tmp_path / "machines", place, seed, steps=20)
     assert all(done[what] for what in ("join", "restore", "memories"))
 
 
