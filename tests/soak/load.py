@@ -62,7 +62,7 @@ def operations(store, chance, mine, folder):
         "decay": (10, store.decay_fitness),
         "archive": (2, lambda: store.archive_low_fitness(threshold=0.3)),
         "chain": (1, store.chain),
-        "sync": (1, lambda: store.sync(folder / "share")),
+        "sync": (1, lambda: store.sync(folder / "share", encrypt=True)),
         "forget": (2, lambda: store.forget(mine.pop(0)) if len(mine) > 3 else {}),
     }
 

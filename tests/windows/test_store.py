@@ -132,7 +132,7 @@ def test_two_machines_sync_memories_and_erasures_through_a_folder(me, tmp_path):
     shared.mkdir()
     memory = me.memseal("remember", "quokka")["id"]
     other.memseal("remember", "wombat")
-    me.memseal("sync", shared)
+    me.memseal("sync", shared, "--encrypt")
     asked = other.memseal("join", me.memseal("invite")["code"], "--own", "--yes")
     me.memseal("sync", "--admit", asked["fingerprint"])
     for each in (other, me):
