@@ -69,7 +69,7 @@ _LISTED: dict[str, tuple[str, dict[str, str]]] = {
 _DONE_BY_HOOKS = {"briefing", "check_antipatterns"}
 
 DEFAULTS: dict[str, Reply] = {
-    "recall": {"limit": 5, "min_score": 0.3, "passage_chars": 450},
+    "recall": {"limit": 5, "min_score": 0.02, "passage_chars": 450},
     "remember": {"similar": True},
 }
 """Keywords for the `Ledger`'s methods, unless the call gives them."""

@@ -14,7 +14,7 @@ _MIN_TEXT = 60
 _AUTHORS = {"agent": "by an agent", "person": "by the user", "import": "imported", "capture": "captured"}
 
 
-def attribute(view: View, memory: VerifiedRecord, newer: str | None = None) -> str:
+def attribute(view: View, memory: VerifiedRecord) -> str:
     """Return what a line says about its memory: the id, the date, and who wrote it where."""
     data, space = memory.data, view.home(memory)
     notes = [quote(data["id"])[1:-1], data["createdAt"][:10]]
@@ -25,8 +25,6 @@ def attribute(view: View, memory: VerifiedRecord, newer: str | None = None) -> s
         notes.append(_AUTHORS.get(read_via(data) or "", "own") + (f" on {quote(machine)}" if machine else ""))
     if space is not view.personal:
         notes.append(f"team {quote(view.names[space])}")
-    if newer:
-        notes.append(f"may be outdated by {quote(newer)[1:-1]}")
     if is_salvaged(data):
         notes.append("salvaged, unverified")
     if any(state.disputed for state in read_states(space, [memory.pos]).values()):

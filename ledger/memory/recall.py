@@ -18,7 +18,7 @@ from ledger.search.filters import Filters
 from ledger.search.passage import find_passage
 from ledger.search.queries import Candidate
 from ledger.search.ranking import Hit, Search
-from ledger.search.retrieve import Cutoff, has_substring, retrieve
+from ledger.search.retrieve import has_substring, retrieve
 from ledger.search.view import View
 from ledger.store.index.fitness import MemoryState
 from ledger.store.index.projects import read_places
@@ -47,7 +47,7 @@ def recall(
         )
     if not 0 <= min_score <= 1:
         raise InputError(
-            "`minScore` must lie between 0 and 1. Leave it out, or try 0.4 to drop weak matches."
+            argument("minScore") + " must lie between 0 and 1. Leave it out, or try 0.1 to drop weak matches."
         )
     echoed = truncate_to_fit(query, _MAX_ECHOED)
     if window.chars:
@@ -111,7 +111,7 @@ def _search(
         return entry
 
     if needle and mode == _BY_WORDS:
-        ranking = retrieve(view, search, Cutoff(min_score))
+        ranking = retrieve(view, search, min_score)
         if ranking.cut:
             notes.append(_CUT)
         page = take_hits(
@@ -205,8 +205,4 @@ def take_hits(
         done += islice(reached, page.cursor[0])
         named = done[-_NAMED_HITS:]
         page.cursor = mode, len(done) - len(named), *(b - a for a, b in pairwise([0, *named]))
-    shown = {view.locate(memory): memory for memory in page.memories}
-    for pos, entry in zip(shown, page.entries, strict=True):
-        if (newer := reached[pos].newer) in shown:
-            entry["newer"] = shown[newer].data["id"]
     return page

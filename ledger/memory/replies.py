@@ -89,8 +89,6 @@ class _Memory(TypedDict):
 
 class Entry(_Memory):
     score: NotRequired[float]
-    newer: NotRequired[str]
-    """A later look-alike, which is among the entries too."""
     log: NotRequired[str]
     archived: NotRequired[bool]
     target: NotRequired[str]

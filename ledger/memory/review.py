@@ -23,6 +23,7 @@ from ledger.proof.text import quoted
 from ledger.search import overview, queries
 from ledger.search.filters import Filters
 from ledger.search.lookalikes import find_lookalikes
+from ledger.search.signals import is_same_note
 from ledger.search.style import CAPTURED, SECRET
 from ledger.search.view import View
 from ledger.store.index.fitness import FULL, MemoryState
@@ -163,18 +164,9 @@ def _iter_older(
     home: Snapshot, memory: VerifiedRecord, at: int, embedder: "Embedder | None"
 ) -> Iterator[VerifiedRecord]:
     """Yield the older look-alikes in the memory's own space, likeliest first, except those that belong beside it."""
-    file = memory.data.get("source", {}).get("file") if _is_note(memory) else None
-    for likeness, row in find_lookalikes(
-        View(home), memory, embedder, later=False, filters=Filters(not_after=at)
-    ):
-        if likeness < 1 or (row.at, row.pos) > (at, memory.pos):
+    for row, _ in find_lookalikes(View(home), memory, embedder, Filters(not_after=at)):
+        other = home.verify_one(row.pos) if (row.at, row.pos) < (at, memory.pos) else None
+        if other is None or is_same_note(memory, other):
             continue
-        if other := home.verify_one(row.pos):
-            is_same_note = file and _is_note(other) and other.data["source"].get("file") == file
-            is_rule_of_it = {memory.data["type"], other.data["type"]} == {"correction", "antipattern"}
-            if not (is_same_note or is_rule_of_it):
-                yield other
-
-
-def _is_note(memory: VerifiedRecord) -> bool:
-    return bool(memory.data.get("source", {}).get("kind") == "markdown")
+        if {memory.data["type"], other.data["type"]} != {"correction", "antipattern"}:
+            yield other

@@ -21,8 +21,8 @@ _MAX_NAMED, _CHARS = 3, 240
 def add_similar(
     view: View, memory: VerifiedRecord, embedder: "Embedder | None", reply: RememberReply
 ) -> Answer[RememberReply]:
-    alike = find_lookalikes(view, memory, embedder, later=False, filters=Filters(unflagged=SECRET))
-    found = [row.pos for likeness, row in alike if likeness >= 1][:_MAX_NAMED]
+    alike = find_lookalikes(view, memory, embedder, Filters(unflagged=SECRET))
+    found = [each.row.pos for each in alike[:_MAX_NAMED]]
     verified = view.verify(found)
     shown = [verified[pos] for pos in found if pos in verified]
     for other in shown:

@@ -1,6 +1,7 @@
 """Choose the few memories that are worth showing to an agent that did not ask."""
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from ledger.errors import AUDIT
@@ -15,7 +16,7 @@ from ledger.proof.record import Json
 from ledger.search import fulltext
 from ledger.search.filters import Filters
 from ledger.search.ranking import Search
-from ledger.search.retrieve import Cutoff, retrieve
+from ledger.search.retrieve import drop_rewordings, retrieve_unasked
 from ledger.search.style import CAPTURED, SECRET
 from ledger.search.triggers import Action
 from ledger.search.view import View
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from ledger.search.semantic import Embedder
 
 MAX_SHOWN = 3
-BY_WORDS, BY_MEANING = Cutoff(best=0.5, share=0.7), Cutoff(best=0.49, share=0.7)
 
 
 class Note(NamedTuple):
@@ -58,16 +58,11 @@ def find_briefing(view: View, project: str | None, max_chars: int) -> Unasked:
 def find_relevant(view: View, text: str, project: str | None, embedder: "Embedder | None") -> Unasked:
     """Return the memories that clearly bear on a prompt or an error."""
     filters = _scope(view, project, SECRET | CAPTURED)
-    hits = list(
-        retrieve(view, Search(text, filters, project, embedder), BY_MEANING if embedder else BY_WORDS).hits
-    )
+    hits = retrieve_unasked(view, Search(text, filters, project, embedder))
     memories = view.verify(hit.pos for hit in hits)
-    notes = []
-    for hit in hits:
-        if (memory := memories.get(hit.pos)) and _may_show(view, filters, memory):
-            newer = memories[hit.newer].data["id"] if hit.newer in memories else None
-            notes.append(_to_note(view, memory, newer))
-    return _gather(view, _drop_repeats(notes)[:MAX_SHOWN])
+    allowed = {pos: memory for pos, memory in memories.items() if _may_show(view, filters, memory)}
+    chosen = drop_rewordings(view, [hit for hit in hits if hit.pos in allowed], allowed, embedder)
+    return _gather(view, [_to_note(view, allowed[hit.pos]) for hit in islice(chosen, MAX_SHOWN)])
 
 
 def find_triggered(view: View, action: Action, here: Workplace) -> Unasked:
@@ -106,8 +101,8 @@ def _may_stop(rule: Json, here: Workplace) -> bool:
     return str(rule.get("savedIn", "")).casefold() == (here.project or here.folder or "").casefold()
 
 
-def _to_note(view: View, memory: VerifiedRecord, newer: str | None = None) -> Note:
-    return Note(Use.of(view, memory), memory.data["content"], attribute(view, memory, newer))
+def _to_note(view: View, memory: VerifiedRecord) -> Note:
+    return Note(Use.of(view, memory), memory.data["content"], attribute(view, memory))
 
 
 def _drop_repeats(notes: Iterable[Note]) -> list[Note]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ledger.search.english import STOP_WORDS
 from ledger.search.filters import Filters
 from ledger.search.ranking import Hit, Search
-from ledger.search.retrieve import Cutoff, retrieve
+from ledger.search.retrieve import retrieve
 from ledger.search.tokenizer import stem
 from ledger.search.view import View
 
@@ -18,7 +18,7 @@ _ACTION_WORDS = 4
 def rank_antipatterns(view: View, search: Search) -> Iterator[Hit]:
     verb = set(_list_first_words(search.query, 1))
     here = Filters(scope=search.project).resolve(*view.spaces)
-    for hit in retrieve(view, search, Cutoff(MIN_SCORE_IF_ACTION)).hits:
+    for hit in retrieve(view, search, MIN_SCORE_IF_ACTION).hits:
         rule = view.verify([hit.pos]).get(hit.pos) if hit.score < MIN_SCORE else None
         action = _list_first_words(rule.data["content"], _ACTION_WORDS) if rule else []
         if not rule or (verb.intersection(action) and here.matches(rule.data)):

@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 # Set before the import, which would otherwise create a device id and queue an event for Microsoft.
@@ -11,6 +13,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
+from tokenizers.models import WordPiece
 
 from ledger.errors import InputError, StorageError, run
 
@@ -19,6 +22,8 @@ WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx
 TOKENIZER = "tokenizer.json"
 MAX_TOKENS = 256
 _RECENT = 500
+_PLAIN_WORD = re.compile(r"(?<![\w/.`-])[^\W\d_]{3,}(?![\w/(`-]|\.\w)")  # not in a path or an identifier
+_SAMPLED_CHARS, _FEW_WORDS, _KNOWN_SHARE = 1000, 4, 0.5
 REVISIONS = {"Xenova/all-MiniLM-L6-v2": "751bff37182d3f1213fa05d7196b954e230abad9"}
 
 Vector = NDArray[np.int8]
@@ -45,6 +50,9 @@ class Model:
                 self.digest = hashlib.file_digest(file, "sha256").hexdigest()
             self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
             self._tokenizer.no_padding()
+            # Other tokenizers mark the start of a word, and are mostly made for many languages.
+            is_wordpiece = isinstance(self._tokenizer.model, WordPiece)
+            self._is_multilingual = not is_wordpiece or self._tokenizer.get_vocab_size() > 60_000
             self._tokenizer.enable_truncation(MAX_TOKENS)
             self._session = onnxruntime.InferenceSession(str(weights), options, ["CPUExecutionProvider"])
             self._inputs = [each.name for each in self._session.get_inputs()]
@@ -65,6 +73,20 @@ class Model:
         pooled = output.mean(axis=0) if output.ndim == 2 else output
         vector: Vector = np.rint(pooled * (127 / (np.abs(pooled).max() or 1))).astype(np.int8)
         return vector
+
+    def embed_each(self, texts: Iterable[str]) -> bytes:
+        return b"".join(self.embed(text).tobytes() for text in texts)
+
+    def can_read(self, text: str) -> bool:
+        """Return whether the text is in a language that the model knows.
+
+        To a model for one language, any two texts in another are alike. It has few of that one's words whole.
+        """
+        words = _PLAIN_WORD.findall(text[:_SAMPLED_CHARS])
+        if self._is_multilingual or (len(words) < _FEW_WORDS and all(map(str.isascii, words))):
+            return True
+        known = sum(self._tokenizer.token_to_id(word.lower()) is not None for word in words)
+        return known >= _KNOWN_SHARE * len(words)
 
     def embed_again(self, text: str) -> bytes:
         """Like `embed`, for a text that the next calls may repeat. It is remembered by its hash."""

@@ -1,20 +1,24 @@
 """The ranking features of a memory, other than its terms."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain, islice
 from typing import NamedTuple
 
 from pyroaring import BitMap64
 
 from ledger.search.filters import Filters
-from ledger.search.style import ASKS, CAPTURED, SPEAKER_SHIFT
+from ledger.search.style import CAPTURED, SPEAKER_SHIFT
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.tree import in_list
 
-OTHER_PROJECT, NO_PROJECT = 0.35, 0.9
-UNCHANGED = 0.88  # for a fact that announces no change, since one that does is likelier to be current
-CAPTURED_TURN = 0.4
-LONG, LONG_TURN = 25, 60  # words
+# Factors on a memory's `prior`. They are choices, and not fitted.
+OTHER_PROJECT, NO_PROJECT, CAPTURED_TURN = 0.35, 0.97, 0.4
+APART = 0.45
+"""Another project's memories and captured turns lie below this, and no other does."""
+
+_K1, _B = 1.2, 0.5  # of BM25
+_SAMPLED, _USUAL_LENGTH = 50, 20
 
 _NEIGHBOURS = """SELECT (SELECT pos FROM memories WHERE pos < j.value ORDER BY pos DESC LIMIT 1, 1),
     (SELECT max(pos) FROM memories WHERE pos < j.value), j.value,
@@ -29,8 +33,12 @@ class Features(NamedTuple):
     project: int | None
     style: int
     length: int
-    prior: float  # the score's factor for project and fitness, at most 1
-    length_norm: float  # likewise for length
+    prior: float  # for project and fitness, at most 1
+    length_norm: float  # BM25's factor for a word that occurs once
+
+    @property
+    def speaker(self) -> int:
+        return self.style >> SPEAKER_SHIFT
 
 
 class FeatureReader:
@@ -43,6 +51,13 @@ class FeatureReader:
         self.where, self.params = filters.sql(snapshot)
         self.cache: dict[int, Features] = {}
 
+    @cached_property
+    def mean_length(self) -> float:
+        """The mean number of words in the latest memories, and in a few usual ones for a small store's sake."""
+        sql = f"SELECT total(length), count(*) FROM (SELECT length FROM memories ORDER BY pos DESC LIMIT {_SAMPLED})"
+        words, count = self.db.execute(sql).get
+        return float(words + 5 * _USUAL_LENGTH) / int(count + 5)
+
     def load(self, positions: Iterable[int]) -> None:
         wanted = in_list(sorted(set(positions).difference(self.cache)))
         for pos, at, text, project, fitness, length, style, flags in self.db.execute(
@@ -53,13 +68,9 @@ class FeatureReader:
             prior = 0.5 + fitness / 2_000_000
             if self.projects and project not in self.projects:
                 prior *= OTHER_PROJECT if project else NO_PROJECT
-            if not style & ~ASKS:  # it neither announces a change nor is a turn of dialogue
-                prior *= UNCHANGED
             if flags & CAPTURED:
                 prior *= CAPTURED_TURN
-            # A long text matches more terms by chance.
-            long = LONG_TURN if style >> SPEAKER_SHIFT else LONG
-            length_norm = 1.0 if length <= long else (long / length) ** 0.25
+            length_norm = (_K1 + 1) / (1 + _K1 * (1 - _B + _B * length / self.mean_length))
             self.cache[pos] = Features._make((pos, at, text, project, style, length, prior, length_norm))
 
     def narrow(self, candidates: BitMap64) -> BitMap64:

@@ -33,7 +33,8 @@ class SignIndex:
             if self._newest and not self._added:
                 self._added = db.execute("SELECT ifnull(max(added), 0) FROM vectors").get - self._newest
             rows = db.execute(
-                "SELECT added, pos, vector FROM vectors WHERE added > ? AND length(vector) = ? ORDER BY added",
+                "SELECT added, pos, substr(vector, 1, ?2) FROM vectors WHERE added > ?1 AND length(vector) % ?2 = 0"
+                " ORDER BY added",
                 (self._added, self._dimensions),
             )
             positions, bits, last = [self._positions], [self._bits], self._added
@@ -50,8 +51,16 @@ class Similarity:
     """The cosine similarity of one snapshot's memories to one query."""
 
     def __init__(
-        self, db: apsw.Connection, signs: SignIndex, query: bytes, unsaved: Mapping[int, bytes]
+        self,
+        db: apsw.Connection,
+        signs: SignIndex,
+        query: bytes,
+        unsaved: Mapping[int, bytes],
+        *,
+        with_parts: bool,
     ) -> None:
+        """`with_parts` averages a memory's cosine with that of its nearest part: its text or one of its cues."""
+        self._with_parts = with_parts
         self._db = db
         self._signs = signs
         self._query = np.frombuffer(query, np.int8)
@@ -73,11 +82,15 @@ class Similarity:
         new = sorted(set(positions) - self._cosines.keys())
         vectors = {pos: self._unsaved[pos] for pos in new if pos in self._unsaved}
         sql = f"SELECT pos, vector FROM vectors WHERE pos {IN_LIST}"
-        vectors.update(row for row in self._db.execute(sql, in_list(new)) if len(row[1]) == len(self._query))
-        matrix = _matrix(vectors.values(), len(self._query)).astype(np.float32)
+        size = len(self._query)
+        vectors.update(row for row in self._db.execute(sql, in_list(new)) if len(row[1]) % size == 0)
+        matrix = _matrix(vectors.values(), size).astype(np.float32)
         query = self._query.astype(np.float32)
         lengths = np.maximum(np.linalg.norm(matrix, axis=1) * np.linalg.norm(query), 1)
-        self._cosines.update(zip(vectors, (np.einsum("ij,j", matrix, query) / lengths).tolist(), strict=True))
+        cosines = iter((np.einsum("ij,j", matrix, query) / lengths).tolist())
+        for pos, stored in vectors.items():
+            whole, *parts = islice(cosines, len(stored) // size)
+            self._cosines[pos] = (whole + max(parts)) / 2 if parts and self._with_parts else whole
         return {pos: self._cosines[pos] for pos in positions if pos in self._cosines}
 
 

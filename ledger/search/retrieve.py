@@ -1,37 +1,57 @@
-"""The one way from a query to ranked memories. Callers differ only in their `Cutoff`."""
+"""The one way from a query to ranked memories."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
-from ledger.search.ranking import LARGEST_POOL, TOP, Hit, Ranking, Search, rank
+from ledger.search import models
+from ledger.search.candidates import LARGEST_POOL
+from ledger.search.filters import Filters
+from ledger.search.lookalikes import find_lookalikes
+from ledger.search.ranking import Hit, Ranking, Search, rank
 from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
 
+if TYPE_CHECKING:
+    from ledger.search.semantic import Embedder
+
 _LITERAL_WORDS, _NOT_LITERAL = 3, 0.9
+_UNASKED, JUDGED, _SHARE_OF_BEST = 10, 3, 0.1
 
 
-class Cutoff(NamedTuple):
-    least: float = 0
-    """The score that each hit needs."""
-    best: float = 0
-    """The score that the best hit needs, or there are none."""
-    share: float = 0
-    """The share of the best hit's score that each other one needs."""
+def retrieve(view: View, search: Search, least: float = 0) -> Ranking:
+    """Return the hits that score at least this."""
+    ranking = rank(view, search, least)
+    return ranking._replace(hits=_put_literal_first(view, search.query.strip(), ranking.hits))
 
 
-_EVERY_HIT = Cutoff()
+def retrieve_unasked(view: View, search: Search) -> list[Hit]:
+    """Return the hits for a text that may need none, such as a prompt."""
+    hits = list(islice(retrieve(view, search).hits, _UNASKED))
+    if not any(_bears(hit) for hit in hits[:JUDGED]):
+        return []
+    return [hit for hit in hits if hit.score >= _SHARE_OF_BEST * hits[0].score]
 
 
-def retrieve(view: View, search: Search, cutoff: Cutoff = _EVERY_HIT) -> Ranking:
-    ranking = rank(view, search, max(cutoff.least, cutoff.best * cutoff.share))
-    hits = _put_literal_first(view, search.query.strip(), ranking.hits)
-    if cutoff.best:
-        top = list(islice(hits, TOP))
-        best = max((hit.score for hit in top), default=0)
-        hits = iter([hit for hit in top if best >= cutoff.best and hit.score >= cutoff.share * best])
-    return ranking._replace(hits=hits)
+def _bears(hit: Hit) -> bool:
+    return hit.candidate is None or models.passes("bearing", hit.candidate.signals)
+
+
+def drop_rewordings(
+    view: View, hits: Sequence[Hit], memories: Mapping[int, VerifiedRecord], embedder: "Embedder | None"
+) -> Iterator[Hit]:
+    """Yield the hits, but for those that look like a better one. A single later one stays, as it may be an update."""
+    dropped: set[int] = set()
+    for hit in hits:
+        if hit.pos in dropped:
+            continue
+        yield hit
+        if hit.candidate and hit is not hits[-1]:
+            rows = [each.row for each in find_lookalikes(view, memories[hit.pos], embedder, Filters())]
+            alike = [row for row in rows if row.pos in memories]
+            if len(alike) > 1 or any(row.at < hit.candidate.row.at for row in alike):
+                dropped.update(row.pos for row in alike)
 
 
 def has_substring(memory: VerifiedRecord, needle: str) -> bool:

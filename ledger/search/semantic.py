@@ -136,10 +136,18 @@ class Embedder:
         """If set, only this many of the newest vectors are searched. Hits by words are still compared."""
         self._cursors: tuple[object, dict[int, int]] = (None, {})
 
-    def similarity(
-        self, snapshot: Snapshot, query: str, memory: VerifiedRecord | None = None
+    def similarity(self, snapshot: Snapshot, query: str) -> "Similarity | None":
+        """Compare memories with a query, or return None if words alone must serve."""
+        return self._compare(snapshot, query, None, with_parts=True)
+
+    def likeness(self, snapshot: Snapshot, memory: VerifiedRecord, *, is_home: bool) -> "Similarity | None":
+        """Compare memories with another. In its own space, its stored vector is used."""
+        text = vectors.texts_to_embed(memory.data)[0]
+        return self._compare(snapshot, text, memory.pos if is_home else None, with_parts=False)
+
+    def _compare(
+        self, snapshot: Snapshot, text: str, pos: int | None, *, with_parts: bool
     ) -> "Similarity | None":
-        """Compare memories with a text. If that is a memory's, pass it too, and its vector is reused."""
         self.warning = None
         if not (setting := Setting.of(snapshot.state)):
             return None
@@ -148,6 +156,8 @@ class Embedder:
         except MemsealError as error:
             self.warning = "Recall used keyword search only. " + error.message
             return None
+        if not model.can_read(text):
+            return None
         from ledger.search.nearest import SignIndex, Similarity
 
         space = snapshot.state.current
@@ -155,10 +165,14 @@ class Embedder:
         ends = [(max(log.start, log.end - NEWEST), log.end) for log in snapshot.logs.values()]
         missing = (pos for span in ends for pos in vectors.find_missing(snapshot.index, *span, NEWEST))
         newest = [record for record in snapshot.verify(missing).values() if record.is_memory]
-        by_position = {record.pos: model.embed_again(vectors.text_to_embed(record.data)) for record in newest}
-        known = memory and (by_position.get(memory.pos) or vectors.read(snapshot.index, memory.pos))
+        unsaved = {
+            record.pos: b"".join(map(model.embed_again, vectors.texts_to_embed(record.data)))
+            for record in newest
+        }
+        stored = None if pos is None else unsaved.get(pos) or vectors.read(snapshot.index, pos)
+        vector = stored[: model.dimensions] if stored else model.embed_again(text)
         index = signs.get(space) or signs.setdefault(space, SignIndex(model.dimensions, self.scanned))
-        return Similarity(snapshot.index, index, known or model.embed_again(query), by_position)
+        return Similarity(snapshot.index, index, vector, unsaved, with_parts=with_parts)
 
     def catch_up(self, stop: Callable[[], bool] = lambda: False) -> None:
         """Embed the memories that have no vector, on one core, unless another process is. Cheap when idle."""
@@ -206,11 +220,8 @@ class Embedder:
                 batch = vectors.find_missing(snapshot.index, cursors.get(log.no, log.start), log.end, BATCH)
                 records = snapshot.verify(batch)
             if records:
-                embed = self._load(setting).model.embed
-                made = mapper(
-                    lambda text, embed=embed: embed(text).tobytes(),
-                    [vectors.text_to_embed(record.data) for record in records.values()],
-                )
+                texts = [vectors.texts_to_embed(record.data) for record in records.values()]
+                made = mapper(self._load(setting).model.embed_each, texts)
                 rows = [(r.pos, r.leaf, vector) for r, vector in zip(records.values(), made, strict=True)]
                 with self.index.edit() as db:
                     if Setting.of(self.index.log.keys.state()) == setting:

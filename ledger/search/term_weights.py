@@ -1,56 +1,71 @@
-"""Look up the postings of a query's terms and dates, and weigh them. A word that one memory has weighs 1."""
+"""Look up the postings of a query's terms and dates, and weigh them."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
+import apsw
 from pyroaring import BitMap64
 
 from ledger.search import fulltext
 from ledger.search.dates import Span
 from ledger.search.english import GENERAL_WORDS
 from ledger.search.queries import total_memories
-from ledger.search.tokenizer import Query, Term, phrase_terms, stem
+from ledger.search.tokenizer import Query, Term, index_terms, phrase_terms, stem
 from ledger.search.variants import find_variants
 from ledger.store.index.fitness import WEEK_MS
 from ledger.store.index.snapshot import Snapshot
 
 # Factors on a term's weight.
 PIECE, PHRASE, GENERAL = 0.5, 0.7, 0.4
-TAG = 0.4  # a bonus for being a tag, and not only a word
 VARIANT, VARIANT_OF_KNOWN = 0.75, 0.35
-UNKNOWN = 0.7  # what a word that no memory has adds to the query's total
-MAX_UNKNOWN = 12
+TAG, REPEATED = 0.3, 0.35  # what a word adds for being a tag, and for occurring twice as in BM25
 
-PRIOR_MEMORIES = (
-    100  # added to the store's size, since every word of a small store would otherwise look common
-)
-MAX_SEARCHED, MAX_VARIED = 64, 12
+MAX_SEARCHED, MAX_VARIED, MAX_TOTAL = 64, 12, 40
+_MAX_COUNTED_CHARS, _MAX_COUNT = 10_000, 4
+_PRIOR_MEMORIES = 20
 
 _GENERAL_STEMS = frozenset(map(stem, GENERAL_WORDS))
 
 
 class WeightedTerm(NamedTuple):
-    kind: Literal["word", "piece", "tag", "date"]
+    kind: Literal["word", "piece", "bonus", "date"]
+    text: str
     weight: float
     postings: BitMap64
 
 
 class WeightedQuery(NamedTuple):
     terms: list[WeightedTerm]
-    """Heaviest first."""
     total: float
     """What a memory with all of the query's words would score."""
     cut: bool
 
 
-def is_general(term: Term) -> bool:
-    return term.spellings[0] in GENERAL_WORDS or stem(term.spellings[0]) in _GENERAL_STEMS
+class Rarity:
+    """Inverse document frequency in one space, scaled so that a long word that one memory has weighs about 1."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._size = total_memories(snapshot) + _PRIOR_MEMORIES
+
+    def weigh(self, word: str, count: int) -> float:
+        """A small store cannot show which words are common. In any language the short ones tend to be (Zipf)."""
+        usual_share = 0.25 * 0.4 ** max(len(word.encode()) - 2, 0) if word.isalpha() else 0
+        expected = max(count, 1) + _PRIOR_MEMORIES * usual_share
+        return max(math.log(self._size / expected, self._size), 0.01)
 
 
 def weigh_form(term: Term) -> float:
-    is_phrase = " " in term.spellings[0] and term.spellings[0].isascii()
-    return (PIECE if term.piece else PHRASE if is_phrase else 1) * (GENERAL if is_general(term) else 1)
+    word = term.spellings[0]
+    weight = 1.0
+    if term.piece:
+        weight = PIECE
+    elif " " in word and word.isascii():
+        weight = PHRASE
+    if word in GENERAL_WORDS or stem(word) in _GENERAL_STEMS:
+        weight *= GENERAL
+    return weight
 
 
 def read_postings(
@@ -66,49 +81,60 @@ def match(found: Mapping[str, BitMap64], term: Term) -> BitMap64:
     return first.union(*others) if others else first
 
 
-def weigh_terms(snapshot: Snapshot, query: Query, spans: Sequence[Span]) -> WeightedQuery:
-    db, size = snapshot.index, total_memories(snapshot) + PRIOR_MEMORIES
-    found = read_postings(snapshot, query.terms, [fulltext.TAG + term.spellings[0] for term in query.terms])
-    if hidden := fulltext.read_hidden(db):
+def weigh_terms(snapshot: Snapshot, text: str, query: Query, spans: Sequence[Span]) -> WeightedQuery:
+    db, rarity, hidden = snapshot.index, Rarity(snapshot), fulltext.read_hidden(snapshot.index)
+    bonuses = {fulltext.TAG: TAG, fulltext.REPEATED: REPEATED}
+    marked = [mark + term.spellings[0] for term in query.terms if not term.piece for mark in bonuses]
+    found = read_postings(snapshot, query.terms, marked)
+    if hidden:
         found = {term: postings - hidden for term, postings in found.items()}
-
-    def idf(count: int) -> float:
-        return math.log(size / (min(count, size - 1) + 0.5), size / 1.5)
-
     matched = {term: match(found, term) for term in query.terms}
-    doubtful = sorted(
-        (term for term in matched if weigh_form(term) == 1), key=lambda term: len(matched[term])
-    )
-    variants = {
-        term: find_variants(db, term.spellings[0], is_known=bool(matched[term]))
-        for term in doubtful[:MAX_VARIED]
-    }
-    if words := [word for each in variants.values() for word in each]:
-        found |= fulltext.read(db, words)
+    varied = _find_varied(db, matched)
+    counts = Counter(index_terms(text[:_MAX_COUNTED_CHARS])[1])
 
-    terms, total, unknown = list[WeightedTerm](), 0.0, 0.0
+    weighed: list[list[WeightedTerm]] = []
+    total = 0.0
     for term, postings in matched.items():
-        factor, first = weigh_form(term), len(terms)
+        word, own = term.spellings[0], []
+        factor = weigh_form(term) * math.sqrt(min(counts[word] or 1, _MAX_COUNT))
+        weight = factor * rarity.weigh(word, len(postings))
+        total += weight
         if postings:
-            terms.append(
-                WeightedTerm("piece" if term.piece else "word", factor * idf(len(postings)), postings)
-            )
-        if variants.get(term) and (
-            near := BitMap64().union(*map(found.__getitem__, variants[term])) - postings - hidden
-        ):
-            weight = (VARIANT_OF_KNOWN if postings else VARIANT) * idf(len(near) + len(postings))
-            terms.append(WeightedTerm("piece" if postings else "word", weight, near))
-        total += terms[first].weight if terms[first:] else 0
-        unknown += 0 if terms[first:] else factor * UNKNOWN
-        if postings and not term.piece and (tagged := found[fulltext.TAG + term.spellings[0]]):
-            terms.append(WeightedTerm("tag", TAG * terms[first].weight, tagged))
-    terms.sort(key=lambda term: -term.weight)
-    cut, terms = query.cut or len(terms) > MAX_SEARCHED, terms[:MAX_SEARCHED]
+            own.append(WeightedTerm("piece" if term.piece else "word", word, weight, postings))
+            for mark, share in bonuses.items():
+                if having := found.get(mark + word):
+                    own.append(WeightedTerm("bonus", word, share * weight, having))
+        if term in varied and (near := varied[term] - postings - hidden):
+            share = VARIANT_OF_KNOWN if postings else VARIANT
+            weight = share * factor * rarity.weigh(word, len(near) + len(postings))
+            own.append(WeightedTerm("piece" if postings else "word", word, weight, near))
+        if own:
+            weighed.append(own)
+    weighed.sort(key=lambda own: -own[0].weight)
+    terms = [term for own in weighed[:MAX_SEARCHED] for term in own]
+    terms += _weigh_dates(db, spans, rarity, hidden)
+    return WeightedQuery(terms, min(total, MAX_TOTAL), query.cut or len(weighed) > MAX_SEARCHED)
 
-    # Half for the time itself, and half for it or the week after: things are often written down later.
-    for late in (0, WEEK_MS) if spans else ():
-        postings = (
-            BitMap64().union(*(fulltext.read_period(db, start, end + late) for start, end in spans)) - hidden
-        )
-        terms += [WeightedTerm("date", idf(len(postings)) / 2, postings)] if postings else []
-    return WeightedQuery(terms, min(total + min(unknown, MAX_UNKNOWN), MAX_SEARCHED), cut)
+
+def _find_varied(db: apsw.Connection, matched: Mapping[Term, BitMap64]) -> dict[Term, BitMap64]:
+    """Return the memories that have a variant of each of the query's rarest words: a typo's fix, or another form."""
+    words = sorted((term for term in matched if weigh_form(term) == 1), key=lambda term: len(matched[term]))
+    varied = {}
+    for term in words[:MAX_VARIED]:
+        if variants := find_variants(db, term.spellings[0], is_known=bool(matched[term])):
+            varied[term] = BitMap64().union(*fulltext.read(db, variants).values())
+    return varied
+
+
+def _weigh_dates(
+    db: apsw.Connection, spans: Sequence[Span], rarity: Rarity, hidden: BitMap64
+) -> list[WeightedTerm]:
+    """Give half for the time itself, and half for it or the week after: things are often written down later."""
+    if not spans:
+        return []
+    terms = []
+    for late in (0, WEEK_MS):
+        postings = BitMap64().union(*(fulltext.read_period(db, start, end + late) for start, end in spans))
+        if postings := postings - hidden:
+            terms.append(WeightedTerm("date", f"+{late}", rarity.weigh("", len(postings)) / 2, postings))
+    return terms

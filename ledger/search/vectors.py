@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import apsw
 
+from ledger.proof.members import read_cues
 from ledger.proof.record import Json
 from ledger.store.index.file import DAMAGE_ERRORS
 from ledger.store.state import State
@@ -76,6 +77,12 @@ def read(db: apsw.Connection, pos: int) -> bytes | None:
     return vector
 
 
-def text_to_embed(memory: Json) -> str:
-    """The tags come first, since they often name a topic that the text takes for granted."""
-    return ": ".join(filter(None, (", ".join(memory["tags"][:8]), memory["content"])))
+def texts_to_embed(memory: Json) -> list[str]:
+    """Return the whole of a memory and, if it has cues, each of its parts. Their vectors are stored end to end.
+
+    The tags come first, since they often name a topic that the text takes for granted.
+    """
+    text = ": ".join(filter(None, (", ".join(memory["tags"][:8]), memory["content"])))
+    if cues := read_cues(memory):
+        return [" ".join([*cues, text]), text, *cues]
+    return [text]

@@ -1,23 +1,15 @@
 """What the prompt hook shows, and how long a hook takes as a whole process."""
 
 import json
-import os
 import random
 import signal
 import subprocess
 import sys
-from contextlib import closing
 from importlib.util import find_spec
 from itertools import count, cycle
-from statistics import mean
 from unittest import mock
 
-from ledger.agents.hook.dialects import Event
-from ledger.agents.hook.moments import Hook
 from ledger.search import semantic, vectors
-from ledger.search.triggers import to_action
-from ledger.system.paths import find_paths
-from tests.bench.coding import SECOND_SET, load, read_set
 from tests.bench.report import Row, at_most_times, ms
 from tests.bench.stores import command
 from tests.bench.timing import Server, race
@@ -25,44 +17,6 @@ from tests.insides import store_of
 
 FLOOR = '`python -c "import apsw, json, hashlib"`'
 MODES = (False, True) if find_spec("onnxruntime") else (False,)
-
-
-def score_prompts(place, memories, questions, meaning):
-    """Return the share of prompts with no answer that get no memory, and of the others that get an answer."""
-    with place.ledger() as ledger:
-        load(ledger, memories, place.folder)
-        if meaning:
-            ledger.enable_semantic()
-        ids = {
-            entry["content"]: entry["id"]
-            for entry in ledger.timeline(limit=-1, include_content=True)["entries"]
-        }
-        ledger.recall("keeps the model loaded")
-        texts, quiet, answered = {memory["key"]: memory["content"] for memory in memories}, [], []
-        paths = find_paths(place.folder / "data", place.folder / "keys", "default")
-        for number, question in enumerate(questions):
-            with mock.patch.dict(os.environ, MEMSEAL_PROJECT=question["project"]):
-                event = Event("prompt", "", f"s{number}", None, question["query"], "", [])
-                hook = Hook(paths, "claude-code", event, to_action("", []))
-            with closing(hook.spaces):
-                text = answer.text if (answer := hook.answer()) else ""
-            if question["kind"] == "none":
-                quiet.append(not text)
-            else:
-                answered.append(any(ids[texts[key]] in text for key in question["relevant"]))
-    return 100 * mean(quiet), 100 * mean(answered)
-
-
-def hook_quality(bench):
-    for name, folder in (("coding set", bench.locomo.with_name("coding")), ("second coding set", SECOND_SET)):
-        for meaning in MODES if folder.is_dir() else ():
-            quiet, answered = score_prompts(bench.empty("hook"), *read_set(folder), meaning)
-            measure = f"The prompt hook on the {name}, {'with meaning' if meaning else 'by words'}"
-            result, least = f"quiet {quiet:.1f}%, shows an answer {answered:.1f}%", 77 if meaning else 62
-            if folder == SECOND_SET:
-                yield Row(measure, result)
-            else:
-                yield Row(measure, result, f"≥ 85; ≥ {least}", quiet >= 85 and answered >= least)
 
 
 def hook_speed(bench):

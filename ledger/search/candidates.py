@@ -1,0 +1,115 @@
+"""Find the few dozen memories of one space that are worth scoring, by words, by dialogue and by vectors.
+
+Only the index is read, and no Python code runs for a match that is not among the best.
+"""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
+
+from pyroaring import BitMap64
+
+from ledger.search import bitslices
+from ledger.search.context import add_context
+from ledger.search.features import FeatureReader, Features
+from ledger.search.models import Signals
+from ledger.search.term_weights import WeightedQuery
+
+if TYPE_CHECKING:
+    from ledger.search.nearest import Similarity
+
+# These bound the work in a large store. None depends on the page, so every page of a result has one order.
+POOL, LARGEST_POOL = 30, 1000
+SEEDS = 12
+NEAREST = 20
+_CERTAIN = 10
+"""How many of the best hits by words are sure to be in the pool, whatever their project and fitness."""
+
+
+@dataclass(slots=True)
+class Candidate:
+    pos: int
+    """Its position in the view."""
+    row: Features
+    query: WeightedQuery
+    """As weighed in the candidate's own space."""
+    matched: float = 0
+    """The summed weights of the query's terms that it has."""
+    words: float = 0
+    """That sum, discounted for length as in BM25, and with what a turn borrows from its neighbours."""
+    cosine: float | None = None
+    is_turn: bool = False
+    signals: Signals = field(default_factory=dict)
+
+
+class Candidates(NamedTuple):
+    pool: list[Candidate]
+    rest: Iterator[Candidate]
+    """The weaker matches, best first. They are read only if a caller pages that far."""
+
+
+def find_candidates(
+    first: int, query: WeightedQuery, rows: FeatureReader, similarity: "Similarity | None", *, is_lookup: bool
+) -> Candidates:
+    """`first` is the space's first position in the view. A look-up finds only what has one of its words or is near."""
+    sums: dict[int, float] = {}
+    wanted = [term.postings for term in query.terms if term.kind == "word" or not is_lookup]
+    among = rows.narrow(BitMap64().union(BitMap64(), *wanted))
+    weighted = [(term.weight, term.postings) for term in query.terms]
+    matches = rows.select(bitslices.rank_by_sum(weighted, among, sums), POOL)
+    pool: dict[int, Candidate] = {}
+
+    def to_candidate(row: Features) -> Candidate:
+        matched = sums.get(row.pos)
+        if matched is None:
+            matched = sum(weight for weight, postings in weighted if row.pos in postings)
+        return Candidate(first | row.pos, row, query, matched, matched * row.length_norm)
+
+    def include(row: Features) -> Candidate:
+        if row.pos not in pool:
+            pool[row.pos] = to_candidate(row)
+        return pool[row.pos]
+
+    for row in _take_pool(matches, sums):
+        include(row)
+    speakers: set[int] = set()
+    if not is_lookup:
+        seeds = [each.row for each in heapq.nlargest(SEEDS, pool.values(), key=lambda each: each.words)]
+        turns = add_context(seeds, query.terms, rows)
+        for pos, words in turns.items():
+            include(rows.cache[pos]).words = words
+        speakers = {rows.cache[pos].speaker for pos in turns} - {0}
+    if similarity:
+        for row in islice(rows.select(similarity.nearest(), NEAREST), NEAREST):
+            include(row)
+        for pos, cosine in similarity.score(list(pool)).items():
+            pool[pos].cosine = cosine
+    for candidate in pool.values():
+        candidate.is_turn = candidate.row.speaker in speakers
+    return Candidates(list(pool.values()), (to_candidate(row) for row in matches if row.pos not in pool))
+
+
+def _take_pool(matches: Iterator[Features], sums: dict[int, float]) -> list[Features]:
+    """Take `POOL` distinct texts, and go on while a better project or fitness could lift the next among the best."""
+    taken, texts = [], set()
+    best = [0.0] * _CERTAIN
+    for row in matches:
+        taken.append(row)
+        if row.text not in texts:
+            texts.add(row.text)
+            heapq.heappushpop(best, sums[row.pos] * row.prior)
+        if len(texts) >= POOL and (sums[row.pos] <= best[0] or len(texts) >= LARGEST_POOL):
+            break
+    return taken
+
+
+def split_repeats(ranked: Iterable[Candidate]) -> tuple[list[Candidate], list[Candidate]]:
+    """Return the first candidate with each text, and the others."""
+    distinct: dict[int, Candidate] = {}
+    repeats = []
+    for candidate in ranked:
+        if distinct.setdefault(candidate.row.text, candidate) is not candidate:
+            repeats.append(candidate)
+    return list(distinct.values()), repeats
