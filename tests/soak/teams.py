@@ -260,8 +260,15 @@ class Run:
 
     def accept_and_recover(self, machine, team):
         ledger = self.use(machine)
-        keys = [found["key"] for found in ledger.recover(team=team, dry_run=True)["keys"]]
-        reply = ledger.recover(team=team, accept_keys=keys)
+        try:
+            plan, salvage = ledger.recover(team=team, dry_run=True), False
+        except IntegrityError as error:  # the two directories are of different branches of a retired key
+            if "--salvage" not in str(error):
+                raise
+            plan, salvage = ledger.recover(team=team, dry_run=True, salvage=True), True
+            self.done["salvage"] += 1
+        keys = [found["key"] for found in plan["keys"]]
+        reply = ledger.recover(team=team, accept_keys=keys, salvage=salvage)
         self.note("  recover", machine, team, reply["reason"])
         self.done["recover"] += 1
 
