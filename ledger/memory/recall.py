@@ -87,11 +87,8 @@ def _check_project(view: View, filters: Filters) -> str | None:
         check_project(view.personal, filters.project)
     except InputError as error:
         return error.message
-    places = read_places(view.personal)
-    found = view.personal.verify_ungated(sorted(usage.last for usage in places.values())[-_PROJECTS:])
-    known = ", ".join(
-        quoted(name, 200) for name in sorted({memory.data["project"] for memory in found.values()})
-    )
+    largest = list_projects(view.personal, None)["projects"][:_PROJECTS]
+    known = ", ".join(quoted(name, 200) for name in sorted(project["name"] for project in largest))
     advice = f"Use one of {known}, or leave it out." if known else "Leave it out."
     return f"No memory has the project {quoted(filters.project or '')}. {advice}"
 

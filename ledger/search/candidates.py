@@ -72,7 +72,7 @@ def find_candidates(
             pool[row.pos] = to_candidate(row)
         return pool[row.pos]
 
-    for row in _take_pool(matches, sums):
+    for row in _take_pool(matches, sums, POOL + len(query.terms)):  # long texts lead a long query's sums
         include(row)
     speakers: set[int] = set()
     if not is_lookup:
@@ -91,8 +91,8 @@ def find_candidates(
     return Candidates(list(pool.values()), (to_candidate(row) for row in matches if row.pos not in pool))
 
 
-def _take_pool(matches: Iterator[Features], sums: dict[int, float]) -> list[Features]:
-    """Take `POOL` distinct texts, and go on while a better project or fitness could lift the next among the best."""
+def _take_pool(matches: Iterator[Features], sums: dict[int, float], size: int) -> list[Features]:
+    """Take so many distinct texts, and go on while a better project or fitness could lift the next among the best."""
     taken, texts = [], set()
     best = [0.0] * _CERTAIN
     for row in matches:
@@ -100,7 +100,7 @@ def _take_pool(matches: Iterator[Features], sums: dict[int, float]) -> list[Feat
         if row.text not in texts:
             texts.add(row.text)
             heapq.heappushpop(best, sums[row.pos] * row.prior)
-        if len(texts) >= POOL and (sums[row.pos] <= best[0] or len(texts) >= LARGEST_POOL):
+        if len(texts) >= size and (sums[row.pos] <= best[0] or len(texts) >= LARGEST_POOL):
             break
     return taken
 

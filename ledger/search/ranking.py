@@ -41,6 +41,10 @@ _COMPARED = 8
 """How many of the best candidates are compared with each other."""
 _PRIOR_POWER = 3
 """A memory's odds are multiplied by its `prior` to this power."""
+_TWIN_FLOOR = -3
+"""The log odds below which having a later twin takes no memory. The two may be siblings, and both are then shown."""
+_LEAST_COSINE, _LEAST_UPDATE = 0.2, 0.01
+"""What a memory needs if it has nothing of the query's words: this cosine, or this score as a possible update."""
 _OF_THE_TIME = 0.5
 """The score of each memory from a time that is all that the query names."""
 _MAX_NAMED = 10
@@ -118,7 +122,8 @@ def _score(
     if compared and wants_current:  # whoever names a time wants what held then
         memories = view.verify(each.pos for each in compared)
         add_order_signals(compared, memories)
-        odds |= {each.pos: _log_odds(each) for each in compared}
+        for each in compared:
+            odds[each.pos] = max(_log_odds(each), min(odds[each.pos], _TWIN_FLOOR))
         # What was not compared may have a later twin too, so it does not pass those that were.
         ceiling = min(odds[each.pos] for each in compared)
         odds |= {each.pos: min(odds[each.pos], ceiling) for each in distinct[_COMPARED:] if not each.is_turn}
@@ -130,7 +135,14 @@ def _score(
         return Hit(each.pos, models.to_chance(odds[each.pos]), each)
 
     ranked = sorted(distinct, key=lambda each: round(odds[each.pos], 6), reverse=True)
-    return list(map(to_hit, ranked)), list(map(to_hit, repeats))
+    return list(filter(_has_grounds, map(to_hit, ranked))), list(filter(_has_grounds, map(to_hit, repeats)))
+
+
+def _has_grounds(hit: Hit) -> bool:
+    assert hit.candidate
+    if hit.candidate.words or (hit.candidate.cosine or 0) >= _LEAST_COSINE:
+        return True
+    return "may update the best" in hit.candidate.signals and hit.score >= _LEAST_UPDATE
 
 
 def _log_odds(candidate: Candidate) -> float:
@@ -145,10 +157,13 @@ def _add_updates(
     known = {each.pos: each for each in pool}
     updates = find_updates(view, memory, search.embedder, search.filters)
     records = view.verify(each.row.pos for each in updates)
+    is_lookup = parse_query(search.query).short
     for row, signals in updates:
         if row.pos not in records or is_same_note(memory, records[row.pos]):
             continue
         if not (update := known.get(row.pos)):
+            if is_lookup and not models.passes("alike", signals):
+                continue
             update = _stand_in(row._replace(prior=row.prior * best.row.prior), best, pool)
             pool.append(update)
         lift = math.sqrt(models.chance("updates", signals))
@@ -161,6 +176,7 @@ def _stand_in(row: Features, best: Candidate, pool: Sequence[Candidate]) -> Cand
     signals = {name: min(each.signals.get(name, 0) for each in pool) for name in best.signals}
     signals |= dict.fromkeys(("words, share of the best", "words, near the best", "share of the query"), 0)
     signals["words, above rivals"] = min(signals["words, above rivals"], 0)
+    signals["length"] = 0
     return Candidate(row.pos, row, best.query, cosine=signals.get("cosine"), signals=signals)
 
 

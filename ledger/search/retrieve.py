@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ledger.search.semantic import Embedder
 
 _LITERAL_WORDS, _NOT_LITERAL = 3, 0.9
-_UNASKED, JUDGED, _SHARE_OF_BEST = 10, 3, 0.1
+_UNASKED, _SHARE_OF_BEST = 10, 0.1
 
 
 def retrieve(view: View, search: Search, least: float = 0) -> Ranking:
@@ -29,13 +29,13 @@ def retrieve(view: View, search: Search, least: float = 0) -> Ranking:
 def retrieve_unasked(view: View, search: Search) -> list[Hit]:
     """Return the hits for a text that may need none, such as a prompt."""
     hits = list(islice(retrieve(view, search).hits, _UNASKED))
-    if not any(_bears(hit) for hit in hits[:JUDGED]):
+    if not hits or not _bears(hits[0]):
         return []
     return [hit for hit in hits if hit.score >= _SHARE_OF_BEST * hits[0].score]
 
 
 def _bears(hit: Hit) -> bool:
-    return hit.candidate is None or models.passes("bearing", hit.candidate.signals)
+    return hit.candidate is None or models.passes("bearing", read_bearing(hit.candidate))
 
 
 def drop_rewordings(

@@ -41,7 +41,6 @@ def add_match_signals(candidates: Sequence[Candidate], mean_length: float) -> No
             "words, near the best": share**4,
             "words, above rivals": (each.words - usual_words) / math.sqrt(total),
             "share of the query": min(each.matched / total, 1),
-            "weight of the query": math.log1p(total),
             "length": max(min(length, _LENGTH_LIMIT), -_LENGTH_LIMIT),
         }
         if each.cosine is not None:
@@ -65,6 +64,21 @@ def add_order_signals(best: Sequence[Candidate], memories: Mapping[int, Verified
         closeness = (2 * len(one & other) / max(len(one) + len(other), 1)) ** 2
         _raise_to(earlier, "has a later twin", closeness)
         _raise_to(later, "has an earlier twin", closeness * rate_against(earlier, best[0]) ** 2)
+
+
+def read_bearing(best: Candidate) -> Signals:
+    """Return the signals that say whether the best hit bears on the query at all."""
+    telling = sum(weight * _rate_word(word) for word, weight in _list_matched(best).items())
+    return best.signals | {"telling words": math.log1p(telling)}
+
+
+def _rate_word(word: str) -> float:
+    """Return how likely a word is to name a topic. In any language, long words and identifiers mostly do."""
+    if is_everyday(word):
+        return 0
+    if not word.isalpha():
+        return 1 if word.isascii() else 0.5  # a pair of characters may straddle two words
+    return min(max(len(word) - 2, 0) / 6, 1)
 
 
 def rate_against(candidate: Candidate, best: Candidate) -> float:

@@ -22,11 +22,10 @@ PIECE, PHRASE, GENERAL = 0.5, 0.7, 0.4
 VARIANT, VARIANT_OF_KNOWN = 0.75, 0.35
 TAG, REPEATED = 0.3, 0.35  # what a word adds for being a tag, and for occurring twice as in BM25
 
-MAX_SEARCHED, MAX_VARIED, MAX_TOTAL = 64, 12, 40
-_MAX_COUNTED_CHARS, _MAX_COUNT = 10_000, 4
+MAX_SEARCHED, MAX_VARIED, MAX_TOTAL = 100, 12, 40
+_MAX_COUNTED_CHARS, _MAX_COUNT = 10_000, 8
 _PRIOR_MEMORIES = 20
 
-_GENERAL_STEMS = frozenset(map(stem, GENERAL_WORDS))
 
 
 class WeightedTerm(NamedTuple):
@@ -63,7 +62,7 @@ def weigh_form(term: Term) -> float:
         weight = PIECE
     elif " " in word and word.isascii():
         weight = PHRASE
-    if word in GENERAL_WORDS or stem(word) in _GENERAL_STEMS:
+    if is_everyday(word):
         weight *= GENERAL
     return weight
 

@@ -20,8 +20,7 @@ from ledger.proof.times import time_ms
 from ledger.search import embedding, lookalikes, models
 from ledger.search.filters import Filters
 from ledger.search.ranking import Search, model_for, rank
-from ledger.search.retrieve import JUDGED
-from tests.bench.sets import OWN, holding, read_conversation, read_set, split_projects
+from tests.bench.sets import OWN, holding, make_restated, read_conversation, read_set, split_projects
 from tests.insides import spaces_of
 
 _WORDS = ["words, share of the best", "words, above rivals", "length"]
@@ -32,7 +31,7 @@ SIGNALS = {
     "wanted": (_WORDS + _ORDER, [*_COSINES, "words, near the best"]),
     "wanted turn": (_WORDS, _COSINES),
     "bearing": (
-        ["words, above rivals", "share of the query", "weight of the query"],
+        ["words, above rivals", "share of the query", "telling words"],
         ["cosine, above rivals"],
     ),
     "alike": (["overlap"], ["cosine", "cosine, above rivals"]),
@@ -41,7 +40,7 @@ SIGNALS = {
         ["cosine, above rivals"],
     ),
 }
-FALSE_ALARMS = {"bearing": 0.1, "alike": 0.17}
+FALSE_ALARMS = {"bearing": 0.12, "alike": 0.17}
 """The share of prompts with no answer, and of memories with no predecessor, that a model's `least` lets through."""
 IMPORTANCE = {"notes": 1, "chains": 0.5, "conflicts": 1, "bugs": 2, "languages": 0.3}
 """A coding set has 0.5, since it counts once with cues and once without."""
@@ -62,8 +61,8 @@ class Case(NamedTuple):
 
 def read_sets(folder):
     sets = [read_set(OWN / name) for name in ("coding", "coding-hard", "notes", "chains")]
-    sets += split_projects(read_set(OWN / "languages")) if (OWN / "languages").exists() else []
-    sets += [read_set(folder / "coding", "coding-easy")]
+    sets += split_projects(read_set(OWN / "languages"))
+    sets += [make_restated(), read_set(folder / "coding", "coding-easy")]
     sets += [read_set(folder / "public" / name) for name in ("conflicts", "bugs")]
     return sets + [read_conversation(file) for file in sorted((folder / "locomo").glob("*-memories.jsonl"))]
 
@@ -119,8 +118,9 @@ def _collect_question(view, embedder, set, question, key_at, add):
     rows = [(hit.candidate, key_at[hit.pos] in question["relevant"]) for hit in hits if hit.candidate]
     for model in ("wanted", "wanted turn"):
         add(model, [(each.signals, label) for each, label in rows if model_for(each) == model], has_answer)
-    if set.name.startswith(("coding", "languages")):
-        add("bearing", [(each.signals, label) for each, label in rows[:JUDGED]], has_answer)
+    is_shown = any(label for _, label in rows[:MAX_SHOWN])
+    if rows and (is_shown or not has_answer) and set.name.startswith(("coding", "languages")):
+        add("bearing", [(read_bearing(rows[0][0]), is_shown)], has_answer)
 
 
 def _collect_pairs(view, embedder, set, memories, key_at, add):

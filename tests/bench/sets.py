@@ -1,6 +1,8 @@
 """The labelled sets on which recall is fitted and measured, and stores that hold them."""
 
 import random
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -92,3 +94,37 @@ def holding(memories):
         Ledger(Path(name, "data"), Path(name, "keys"), project="", secrets="keep") as ledger,
     ):
         yield ledger, load(ledger, memories, Path(name))
+
+
+_ATTRIBUTES = [
+    ("{} is owned by {}.", "Who owns {}?", "Amara,the payments team,Li Wei,platform engineering,Tomasz,the night shift"),
+    ("{} is written in {}.", "Which language is {} written in?", "Go,Rust,Kotlin,Python 3.12,TypeScript,C++"),
+    ("The main database of {} is {}.", "What is the main database of {}?", "Postgres,SQLite,Amazon DynamoDB,MariaDB"),
+    ("{} runs in the region {}.", "Where does {} run?", "eu-west-1,Frankfurt,North Virginia,ap-south-1,Oslo"),
+    ("Releases of {} go out on {}.", "On what day is {} released?", "Mondays,every second Thursday,Fridays,demand"),
+    ("{} sends its alerts to {}.", "Who gets the alerts from {}?", "PagerDuty,the ops channel,nobody,a mailing list"),
+    ("The licence of {} is {}.", "Under which licence is {}?", "MIT,Apache 2.0,the GNU GPL,a commercial one"),
+]
+
+
+def make_restated(seed=0):
+    """Return facts about invented services. Many are stated again later with another value, and no word says so."""
+    choose = random.Random(seed)
+    names = [f"{colour} {animal}" for colour in ("Amber", "Cobalt", "Ivory", "Jade", "Scarlet") for animal in ("Heron", "Lynx", "Otter", "Wren", "Yak", "Marten")]
+    facts = []
+    for name in names:
+        for statement, question, values in choose.sample(_ATTRIBUTES, 4):
+            chosen = choose.sample(values.split(","), choose.choice((1, 2, 2)))
+            facts += [(statement.format(name, value), question.format(name)) for value in chosen]
+    choose.shuffle(facts)
+    start, keys = datetime(2025, 1, 1, tzinfo=UTC), defaultdict(list)
+    memories = []
+    for key, (text, question) in enumerate(facts):
+        at = start + timedelta(hours=5 * key)
+        memories.append({"key": key, "content": text, "project": "p", "createdAt": at.isoformat()})
+        keys[question].append(key)
+    questions = [
+        {"query": query, "project": "p", "kind": "update", "relevant": found[-1:], "stale": found[:-1]}
+        for query, found in keys.items()
+    ]
+    return Set("restated", memories, questions)

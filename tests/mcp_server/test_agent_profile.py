@@ -2,7 +2,7 @@ import json
 from statistics import mean
 
 import pytest
-from tests.bench.coding import load, read_set
+from tests.bench.sets import load, read_set
 
 from mcp_server.main import main
 from tests.mcp_server.client import serve
@@ -79,7 +79,7 @@ def test_a_reply_names_the_space_once_there_is_a_team(ledger, tmp_path):
 
 
 def test_a_recall_on_the_coding_set_takes_at_most_300_tokens_on_average(ledger, tmp_path):
-    memories, questions = read_set(FIXTURES / "coding")
+    _, memories, questions = read_set(FIXTURES / "recall" / "coding")
     load(ledger, memories, tmp_path)
     replies = []
     for project in {question["project"] for question in questions}:

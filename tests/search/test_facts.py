@@ -6,7 +6,7 @@ import pytest
 
 from ledger import InputError
 from tests import needs
-from tests.bench.coding import SECOND_SET, load, read_set, score_recall
+from tests.bench import quality, sets
 from tests.bench.stores import write_lines
 from tests.search.paraphrases import OTHERS
 

@@ -65,13 +65,13 @@ def test_semantic_search_obeys_filters_and_finds_nothing_for_the_unrelated(enabl
 
 def test_a_new_memory_is_found_before_it_has_a_vector_and_after(enabled, machine):
     machine().remember("He drives a Toyota hatchback.")
-    embedder = semantic.Embedder(store_of(enabled))
+    embedder = semantic.Embedder(store_of(enabled).index)
     with store_of(enabled).index.read() as snapshot:
         nearest = next(embedder.similarity(snapshot, "which car").nearest())
         assert snapshot.verify_one(nearest).data["content"] == "He drives a Toyota hatchback."
-    assert semantic.status(store_of(enabled))["waiting"] == 1
+    assert semantic.status(store_of(enabled).index)["waiting"] == 1
     embedder.catch_up()
-    assert semantic.status(store_of(enabled))["waiting"] == 0
+    assert semantic.status(store_of(enabled).index)["waiting"] == 0
     assert texts(enabled, "which car")[0] == "He drives a Toyota hatchback."
 
 
@@ -172,7 +172,7 @@ def test_a_server_embeds_in_the_background(enabled):
             if sql(enabled, "SELECT count(*) FROM vectors") == 4:
                 break
             time.sleep(0.1)
-        assert semantic.status(store_of(enabled))["waiting"] == 0
+        assert semantic.status(store_of(enabled).index)["waiting"] == 0
         assert server.call("recall", query="which car")["entries"][0]["content"].endswith("hatchback.")
 
 
