@@ -7,7 +7,7 @@ from itertools import accumulate, chain, islice, pairwise
 from ledger.errors import InputError, argument, sentences
 from ledger.memory.listing import Render
 from ledger.memory.paging import Page, Window, add_paging, is_listed, json_size, take_page, truncate_to_fit
-from ledger.memory.projects import check_project, suggest_merge
+from ledger.memory.projects import check_project, list_projects, suggest_merge
 from ledger.memory.render import render_entry
 from ledger.memory.replies import Answer, Entry, RecallReply
 from ledger.memory.validation import check_text

@@ -10,6 +10,7 @@ from ledger.search.candidates import LARGEST_POOL
 from ledger.search.filters import Filters
 from ledger.search.lookalikes import find_lookalikes
 from ledger.search.ranking import Hit, Ranking, Search, rank
+from ledger.search.signals import read_bearing
 from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
 

@@ -10,7 +10,9 @@ from itertools import combinations
 from statistics import fmean
 
 from ledger.search.candidates import Candidate
+from ledger.search.everyday import is_everyday
 from ledger.search.features import APART
+from ledger.search.models import Signals
 from ledger.search.tokenizer import index_terms
 from ledger.store.snapshot import VerifiedRecord
 

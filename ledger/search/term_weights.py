@@ -10,9 +10,9 @@ from pyroaring import BitMap64
 
 from ledger.search import fulltext
 from ledger.search.dates import Span
-from ledger.search.english import GENERAL_WORDS
+from ledger.search.everyday import is_everyday
 from ledger.search.queries import total_memories
-from ledger.search.tokenizer import Query, Term, index_terms, phrase_terms, stem
+from ledger.search.tokenizer import Query, Term, index_terms, phrase_terms
 from ledger.search.variants import find_variants
 from ledger.store.index.fitness import WEEK_MS
 from ledger.store.index.snapshot import Snapshot
@@ -25,7 +25,6 @@ TAG, REPEATED = 0.3, 0.35  # what a word adds for being a tag, and for occurring
 MAX_SEARCHED, MAX_VARIED, MAX_TOTAL = 100, 12, 40
 _MAX_COUNTED_CHARS, _MAX_COUNT = 10_000, 8
 _PRIOR_MEMORIES = 20
-
 
 
 class WeightedTerm(NamedTuple):

@@ -16,10 +16,12 @@ from unittest import mock
 
 import numpy as np
 
+from ledger.memory.unasked import MAX_SHOWN
 from ledger.proof.times import time_ms
 from ledger.search import embedding, lookalikes, models
 from ledger.search.filters import Filters
 from ledger.search.ranking import Search, model_for, rank
+from ledger.search.signals import read_bearing
 from tests.bench.sets import OWN, holding, make_restated, read_conversation, read_set, split_projects
 from tests.insides import spaces_of
 

@@ -2,8 +2,8 @@
 
 import random
 from collections import defaultdict
-from datetime import UTC, datetime, timedelta
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -97,12 +97,28 @@ def holding(memories):
 
 
 _ATTRIBUTES = [
-    ("{} is owned by {}.", "Who owns {}?", "Amara,the payments team,Li Wei,platform engineering,Tomasz,the night shift"),
+    (
+        "{} is owned by {}.",
+        "Who owns {}?",
+        "Amara,the payments team,Li Wei,platform engineering,Tomasz,the night shift",
+    ),
     ("{} is written in {}.", "Which language is {} written in?", "Go,Rust,Kotlin,Python 3.12,TypeScript,C++"),
-    ("The main database of {} is {}.", "What is the main database of {}?", "Postgres,SQLite,Amazon DynamoDB,MariaDB"),
+    (
+        "The main database of {} is {}.",
+        "What is the main database of {}?",
+        "Postgres,SQLite,Amazon DynamoDB,MariaDB",
+    ),
     ("{} runs in the region {}.", "Where does {} run?", "eu-west-1,Frankfurt,North Virginia,ap-south-1,Oslo"),
-    ("Releases of {} go out on {}.", "On what day is {} released?", "Mondays,every second Thursday,Fridays,demand"),
-    ("{} sends its alerts to {}.", "Who gets the alerts from {}?", "PagerDuty,the ops channel,nobody,a mailing list"),
+    (
+        "Releases of {} go out on {}.",
+        "On what day is {} released?",
+        "Mondays,every second Thursday,Fridays,demand",
+    ),
+    (
+        "{} sends its alerts to {}.",
+        "Who gets the alerts from {}?",
+        "PagerDuty,the ops channel,nobody,a mailing list",
+    ),
     ("The licence of {} is {}.", "Under which licence is {}?", "MIT,Apache 2.0,the GNU GPL,a commercial one"),
 ]
 
@@ -110,7 +126,11 @@ _ATTRIBUTES = [
 def make_restated(seed=0):
     """Return facts about invented services. Many are stated again later with another value, and no word says so."""
     choose = random.Random(seed)
-    names = [f"{colour} {animal}" for colour in ("Amber", "Cobalt", "Ivory", "Jade", "Scarlet") for animal in ("Heron", "Lynx", "Otter", "Wren", "Yak", "Marten")]
+    names = [
+        f"{colour} {animal}"
+        for colour in ("Amber", "Cobalt", "Ivory", "Jade", "Scarlet")
+        for animal in ("Heron", "Lynx", "Otter", "Wren", "Yak", "Marten")
+    ]
     facts = []
     for name in names:
         for statement, question, values in choose.sample(_ATTRIBUTES, 4):

@@ -2,9 +2,9 @@ import json
 from statistics import mean
 
 import pytest
-from tests.bench.sets import load, read_set
 
 from mcp_server.main import main
+from tests.bench.sets import load, read_set
 from tests.mcp_server.client import serve
 from tests.needs import FIXTURES
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from ledger import InputError
+from ledger.agents.clients.jsonc import load
 from tests import needs
-from tests.bench import quality, sets
 from tests.bench.stores import write_lines
 from tests.search.paraphrases import OTHERS
 
