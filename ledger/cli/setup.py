@@ -106,7 +106,7 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
     notes = find_notes() if options["imports"] else []
     semantic = options["semantic"]
     if semantic is None:
-        semantic = _has_extra() and not _is_semantic_on(session)
+        semantic = _has_extra() and not _has_setting(session, "semantic", "semanticOff")
     if not (named or options["yes"] or session.as_json) and _has_terminal():
         echo_err(f"Found {', '.join(client.title for client in clients)}.")
         wishes = _offer_hooks(wishes)
@@ -314,17 +314,17 @@ def _has_extra() -> bool:
     return find_spec("onnxruntime") is not None
 
 
-def _is_semantic_on(session: Session) -> bool:
+def _has_setting(session: Session, *names: str) -> bool:
     """Open the store read-only, since a question that may be declined must not upgrade it."""
     from ledger.api.upkeep import open_spaces
 
     with closing(open_spaces(session.find_paths(), read_only=True)) as spaces:
-        return "semantic" in spaces.personal.log.settings
+        return any(name in spaces.personal.log.settings for name in names)
 
 
 def _enable_semantic(session: Session, is_demanded: bool) -> dict[str, Any]:
     """Turn on search by meaning. Words serve without it, so a failure counts only if `--semantic` was given."""
-    if _has_extra() and not _is_semantic_on(session):
+    if _has_extra() and not _has_setting(session, "semantic"):
         echo_err(f"Turning on search by meaning. Unless it is cached, this downloads {_DOWNLOAD}.")
     try:
         with session.progress() as progress:

@@ -13,6 +13,7 @@ from pyroaring import BitMap64
 
 from ledger.proof.members import read_cues
 from ledger.search import bitslices, fulltext, models
+from ledger.search.everyday import is_everyday
 from ledger.search.features import FeatureReader, Features
 from ledger.search.filters import Filters
 from ledger.search.models import Signals
@@ -41,6 +42,16 @@ class Lookalike(NamedTuple):
     @property
     def chance(self) -> float:
         return models.chance("alike", self.signals)
+
+
+class _Terms(NamedTuple):
+    """The postings of a memory's terms that others have too."""
+
+    weighted: list[tuple[float, BitMap64]]
+    """The rarest, with their weights."""
+    topics: list[BitMap64]
+    """All but the everyday words, which alone make no two memories alike."""
+    tags: list[BitMap64]
 
 
 def find_lookalikes(
@@ -108,7 +119,7 @@ def _compare_in(
         others = (pos for pos in islice(positions, _MAX_READ) if not (is_home and pos == memory.pos))
         return list(islice(rows.select(others, 2 * _CANDIDATES), _CANDIDATES))
 
-    weighted, tagged = _weigh_own_terms(space, memory, is_home=is_home)
+    weighted, topics, tagged = _weigh_own_terms(space, memory, is_home=is_home)
     pool = BitMap64()
     for _, postings in weighted:  # common words only add to the memories that rarer ones find
         if pool and len(pool) + len(postings) > _MAX_POOL:
@@ -123,6 +134,8 @@ def _compare_in(
     found = []
     for row in dict.fromkeys(nearest):
         shared = sum(weight for weight, postings in weighted if row.pos in postings)
+        if not any(row.pos in postings for postings in topics):
+            shared = 0
         lengths = (min(own.length, _MAX_TEXT // 6) + 4) * (row.length + 4)
         signals = {
             "overlap": math.sqrt(shared / math.sqrt(lengths)),
@@ -135,10 +148,7 @@ def _compare_in(
     return found
 
 
-def _weigh_own_terms(
-    space: Snapshot, memory: VerifiedRecord, *, is_home: bool
-) -> tuple[list[tuple[float, BitMap64]], list[BitMap64]]:
-    """Return the weights and postings of the memory's rarest terms that others have too, and its tags' postings."""
+def _weigh_own_terms(space: Snapshot, memory: VerifiedRecord, *, is_home: bool) -> _Terms:
     data = memory.data
     tags = data["tags"][:_MAX_TAGS]
     terms = parse_query(" ".join([*read_cues(data), *tags, data["content"][:_MAX_TEXT]])).terms[
@@ -146,14 +156,16 @@ def _weigh_own_terms(
     ]
     tag_terms = [fulltext.TAG + term.spellings[0] for tag in tags for term in parse_query(tag).terms[:1]]
     found, rarity = read_postings(space, terms, tag_terms), Rarity(space)
-    weighted = []
+    weighted, topics = [], []
     for term in terms:
         postings = match(found, term)
         others = len(postings) - 1 if is_home else len(postings)
         if others > 0:
             weighted.append((weigh_form(term) * rarity.weigh(term.spellings[0], others), postings))
+            if not is_everyday(term.spellings[0]):
+                topics.append(postings)
     weighted.sort(key=lambda each: len(each[1]))
-    return weighted[:_MAX_TERMS], [found[term] for term in tag_terms]
+    return _Terms(weighted[:_MAX_TERMS], topics, [found[term] for term in tag_terms])
 
 
 def _add_standing(found: Sequence[Lookalike]) -> None:

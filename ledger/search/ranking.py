@@ -43,6 +43,7 @@ _PRIOR_POWER = 3
 """A memory's odds are multiplied by its `prior` to this power."""
 _TWIN_FLOOR = -3
 """The log odds below which having a later twin takes no memory. The two may be siblings, and both are then shown."""
+_BELOW = 0.5
 _LEAST_COSINE, _LEAST_UPDATE = 0.2, 0.01
 """What a memory needs if it has nothing of the query's words: this cosine, or this score as a possible update."""
 _OF_THE_TIME = 0.5
@@ -129,7 +130,9 @@ def _score(
         odds |= {each.pos: min(odds[each.pos], ceiling) for each in distinct[_COMPARED:] if not each.is_turn}
         if best := memories.get(compared[0].pos):
             for update in _add_updates(view, search, compared[0], best, distinct):
-                odds[update.pos] = _log_odds(update)
+                # A guess lifts a memory to just below the one that it may update, and no further.
+                lifted = min(_log_odds(update), odds[compared[0].pos] - _BELOW)
+                odds[update.pos] = max(odds.get(update.pos, lifted), lifted)
 
     def to_hit(each: Candidate) -> Hit:
         return Hit(each.pos, models.to_chance(odds[each.pos]), each)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
@@ -43,16 +44,25 @@ def drop_rewordings(
     view: View, hits: Sequence[Hit], memories: Mapping[int, VerifiedRecord], embedder: "Embedder | None"
 ) -> Iterator[Hit]:
     """Yield the hits, but for those that look like a better one. A single later one stays, as it may be an update."""
+
+    @cache
+    def find_alike(pos: int) -> dict[int, int]:
+        """Return the recency of each hit that looks like this one."""
+        found = find_lookalikes(view, memories[pos], embedder, Filters())
+        return {each.row.pos: each.row.at for each in found if each.row.pos in memories}
+
     dropped: set[int] = set()
     for hit in hits:
         if hit.pos in dropped:
             continue
         yield hit
-        if hit.candidate and hit is not hits[-1]:
-            rows = [each.row for each in find_lookalikes(view, memories[hit.pos], embedder, Filters())]
-            alike = [row for row in rows if row.pos in memories]
-            if len(alike) > 1 or any(row.at < hit.candidate.row.at for row in alike):
-                dropped.update(row.pos for row in alike)
+        if hit.candidate is None or hit is hits[-1]:
+            continue
+        alike = find_alike(hit.pos)
+        if len(alike) > 1:  # one thing was said again and again, and not every two wordings are alike
+            dropped.update(alike, *map(find_alike, alike))
+        else:
+            dropped.update(pos for pos, at in alike.items() if at < hit.candidate.row.at)
 
 
 def has_substring(memory: VerifiedRecord, needle: str) -> bool:

@@ -66,6 +66,7 @@ def disable(index: Index) -> SemanticReply:
     """Turn semantic search off and delete the vectors. The model's files stay."""
     if index.log.exists():
         _save_setting(index, None, keep_vectors=False)
+        index.log.keys.change(lambda state: state.with_settings(semanticOff=True))
     return {"enabled": False}
 
 

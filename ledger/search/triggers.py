@@ -1,4 +1,13 @@
-"""Match `when` patterns against a command or a path. docs/hooks.md gives the rules.
+"""Match `when` patterns against a command or a path.
+
+A pattern is a glob with `*`, `?`, `[abc]` and `{a,b}`, in which `*` also matches `/`. Similarity cannot do this job:
+it fires on too many innocent commands.
+
+- It matches a command, or its first words. Each part of `a && b`, `a; b`, `a | b`, `$(a)` and `sh -c "a"` is tried,
+  also without leading variables, `sudo`, `timeout`, the program's folder and git's `-C`. A pattern with `|`, `;` or
+  `&` is tried on the whole line, and one that starts with `*.` or `**/` on files alone. Letter case counts.
+- It matches the end of an edited file's path within the project, from a `/` on, or a folder above it. One that starts
+  with `/` may also be a full path. Letter case and the kind of slash do not count.
 
 A hook runs before every command, and nearly always has nothing to say. So this module imports little, and can
 tell that from the index alone, which is trusted.

@@ -9,6 +9,8 @@ from ledger.store.state import CoreSettings
 class Settings(CoreSettings, total=False):
     semantic: Mapping[str, str]
     """The model for search by meaning."""
+    semanticOff: bool
+    """A person turned that search off, so `setup` does not turn it on."""
     stamps: Sequence[Mapping[str, Any]]
     """The timestamp authority and the witnesses."""
     sync: str

@@ -4,17 +4,12 @@ import sys
 import time
 from pathlib import Path
 
-from tests.bench import bulk, calls, coding, coding_peers, hooks, quality, release, report
+from tests.bench import bulk, calls, hooks, release, report
 from tests.bench.stores import Bench
 from tests.bench.sync import sync
 from tests.needs import ROOT
 
 PARTS = {
-    "quality": quality.locomo,
-    "semantic": quality.semantic,
-    "coding": coding.coding,
-    "coding-peers": coding_peers.coding_peers,
-    "hook-quality": hooks.hook_quality,
     "release": release.compare,
     "peer": calls.peer,
     "agent": calls.agent,

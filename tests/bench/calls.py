@@ -5,8 +5,8 @@ from functools import partial
 from itertools import cycle
 
 from tests.bench import servers
-from tests.bench.coding import SECOND_SET
 from tests.bench.report import Row, at_most_times, ms
+from tests.bench.sets import OWN
 from tests.bench.stores import command, read_lines
 from tests.bench.timing import Server, race
 
@@ -60,7 +60,7 @@ def overheads(bench):
     Two servers on one store take turns, for 1,000 calls each.
     """
     place = bench.store(bench.medium)
-    coding = [each["content"] for each in read_lines(SECOND_SET / "memories.jsonl")]
+    coding = [each["content"] for each in read_lines(OWN / "coding" / "memories.jsonl")]
     cases = (
         ("Screening for secrets: `remember`", "remember", "content", coding, ["--secrets", "keep"], 1.05),
         ("Durable receipts: `recall`", "recall", "query", bench.questions, ["--read-only"], 1.1),

@@ -16,8 +16,8 @@ from contextlib import ExitStack
 from itertools import cycle, islice
 
 from tests import needs
-from tests.bench.coding import SECOND_SET
 from tests.bench.report import Row, ms
+from tests.bench.sets import OWN
 from tests.bench.stores import MAX_PEAK, Place, command, read_lines, write_lines
 from tests.bench.timing import Server, race
 
@@ -61,7 +61,7 @@ def _unpack_release_2(bench):
 
 def _write_coding_notes(bench):
     """Unlike the conversations, these have tags, projects, paths and words such as `key`, which screening reads."""
-    notes = islice(cycle(read_lines(SECOND_SET / "memories.jsonl")), bench.medium)
+    notes = islice(cycle(read_lines(OWN / "coding" / "memories.jsonl")), bench.medium)
     rows = (note | {"content": f"{note['content']} {number}"} for number, note in enumerate(notes))
     return write_lines(bench.empty("coding-notes").folder / "notes.jsonl", rows)
 

@@ -250,6 +250,7 @@ def test_a_secret_in_a_projects_name_is_masked_in_hints_and_replies(machine):
     id = person.remember("Deploys are manual", project=name)["id"]
     for reply in (
         agent.briefing(),
+        agent.recall("deploys", project="typo"),
         agent.project_list(),
         agent.export(io.BytesIO(), project="shoq"),
         agent.remember("Deploys are automatic", supersedes=id),

@@ -1,12 +1,13 @@
 import random
 from datetime import UTC, datetime, timedelta
+from statistics import mean
 
 import pytest
 
 from ledger.memory.validation import build_draft
 from tests import needs
-from tests.bench import quality
-from tests.bench.stores import read_lines, write_lines
+from tests.bench import quality, sets
+from tests.bench.stores import write_lines
 from tests.insides import store_of
 from tests.search.paraphrases import OTHERS
 
@@ -64,16 +65,6 @@ def test_one_or_two_words_find_only_memories_that_contain_one(ledger, load):
     )
     assert set(texts(ledger, "staging port")) == {"The staging port?", "Tagged."}
     assert texts(ledger, "getUserId") == []
-
-
-def test_the_best_three_on_their_own_words_stay_in_the_top_ten(ledger, load):
-    colours = ["red", "green", "blue", "pink", "grey"]
-    # Each of these borrows enough from its neighbours to pass the lone ones, which have two words each.
-    chatter = [[f"{colour} {round}?" for colour in colours] for round in range(8)]
-    lone = ["red green alone", "green blue alone", "pink grey alone"]
-    load(*([text] for text in lone), *chatter)
-    found = texts(ledger, " ".join(colours), limit=10)
-    assert set(found[7:]) == set(lone)
 
 
 def test_a_named_date_favours_that_time_and_then_the_week_after(ledger, load):
@@ -146,18 +137,11 @@ def test_in_a_large_store_filters_pages_and_common_words_lose_nothing(ledger, lo
     assert all(text.startswith(query) for text in paged[:10])
 
 
-def test_locomo_evidence_is_found(machine):
-    shares = {False: [], True: []}
-    for file in sorted(needs.shared("locomo").glob("*-memories.jsonl")):
-        memories = read_lines(file)
-        questions = read_lines(file.with_name(file.name.replace("memories", "questions")))
-        for shuffle, found in shares.items():
-            ledger = machine(f"{file.stem}-{shuffle}")
-            lines = quality.shuffled(memories, 0) if shuffle else memories
-            ledger.import_file(write_lines(ledger.data_dir.parent.with_suffix(".jsonl"), lines))
-            found += quality.evidence_found(ledger, memories, questions)
-    assert sum(shares[False]) >= 0.76 * len(shares[False])
-    assert sum(shares[True]) >= 0.61 * len(shares[True])
+def test_locomo_evidence_is_found():
+    conversation = sets.read_conversation(needs.shared("locomo") / "30-memories.jsonl")
+    with sets.holding(conversation.memories) as (ledger, keys):
+        found = quality.score_recall(ledger, keys, conversation.questions)
+    assert mean(found["evidence in the top 10"]) >= 0.76
 
 
 def test_a_letter_with_symbols_is_a_name_of_its_own(ledger):

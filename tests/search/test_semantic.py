@@ -183,3 +183,21 @@ def test_importing_the_runtime_leaves_no_telemetry(private_home):
     }
     subprocess.run([sys.executable, "-c", "import ledger.search.embedding"], env=environment, check=True)
     assert not list(private_home.iterdir())
+
+
+def test_a_cue_finds_its_memory_by_meaning(enabled):
+    text = "Every user-facing change needs a line in CHANGES.md."
+    enabled.remember(text, cues=["What belongs in the changelog?", "announcing what a version brings"])
+    assert texts(enabled, "Do I need a release note for this fix?", min_score=0.1)[:1] == [text]
+
+
+def test_texts_in_a_language_that_the_model_lacks_are_not_alike_for_that(enabled):
+    for text in (
+        "Rechnungen werden zehn Jahre lang aufbewahrt.",
+        "Der Drucker im zweiten Stock braucht neuen Toner.",
+        "Freitags wird niemals etwas ausgeliefert.",
+        "Die Kaffeemaschine gehört dem Vertrieb.",
+        "Zeitstempel speichern wir immer ohne Zeitzone.",
+    ):
+        assert "similar" not in enabled.remember(text, similar=True)
+    assert texts(enabled, "ja bitte, mach weiter und beeile dich") == []

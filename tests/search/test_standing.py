@@ -45,7 +45,7 @@ def test_a_personal_fact_is_shown_with_the_teams_update_and_can_be_replaced_by_i
     old = ana.remember("The staging database listens on port 5432", private=True)["id"]
     new = ana.remember("The staging database now listens on port 5433", similar=True)
     assert [(each["id"], each["space"]) for each in new["similar"]] == [(old, "personal")]
-    assert new["id"] in [entry.get("newer") for entry in ana.recall("staging database port 5432")["entries"]]
+    assert new["id"] in ids(ana.recall("staging database port 5432", min_score=0.02))
     ana.relate(new["id"], old, "supersedes")
     assert ana.get_memory(old)["archived"]
 
