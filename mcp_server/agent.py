@@ -17,7 +17,7 @@ _LISTED: dict[str, tuple[str, dict[str, str]]] = {
         {
             "query": "A question, keywords, or a pasted error",
             "limit": "Default 5",
-            "minScore": "0 to 1. Default 0.3",
+            "minScore": "Least chance that an entry is what you want. Default 0.02",
             "since": "ISO date",
             "project": 'Another project, or "*" for all',
         },

@@ -13,6 +13,7 @@ from pyroaring import BitMap64
 
 from ledger.search import bitslices
 from ledger.search.context import add_context
+from ledger.search.everyday import is_everyday
 from ledger.search.features import FeatureReader, Features
 from ledger.search.models import Signals
 from ledger.search.term_weights import WeightedQuery
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from ledger.search.nearest import Similarity
 
 # These bound the work in a large store. None depends on the page, so every page of a result has one order.
-POOL, LARGEST_POOL = 30, 1000
+POOL, LOOKUP_POOL, LARGEST_POOL = 30, 300, 1000
 SEEDS = 12
 NEAREST = 20
 _CERTAIN = 10
@@ -41,6 +42,8 @@ class Candidate:
     """That sum, discounted for length as in BM25, and with what a turn borrows from its neighbours."""
     cosine: float | None = None
     is_turn: bool = False
+    is_on_topic: bool = False
+    """It has more of the query than everyday words."""
     signals: Signals = field(default_factory=dict)
 
 
@@ -72,7 +75,9 @@ def find_candidates(
             pool[row.pos] = to_candidate(row)
         return pool[row.pos]
 
-    for row in _take_pool(matches, sums, POOL + len(query.terms)):  # long texts lead a long query's sums
+    # Many memories tie on a word or two, and long texts lead the sums of a long query.
+    size = LOOKUP_POOL if is_lookup else POOL + len(query.terms)
+    for row in _take_pool(matches, sums, size):
         include(row)
     speakers: set[int] = set()
     if not is_lookup:
@@ -86,7 +91,13 @@ def find_candidates(
             include(row)
         for pos, cosine in similarity.score(list(pool)).items():
             pool[pos].cosine = cosine
-    for candidate in pool.values():
+    present = BitMap64(pool)
+    on_topic = BitMap64()
+    for term in query.terms:
+        if term.kind != "bonus" and not is_everyday(term.text):
+            on_topic |= present & term.postings
+    for pos, candidate in pool.items():
+        candidate.is_on_topic = pos in on_topic
         candidate.is_turn = candidate.row.speaker in speakers
     return Candidates(list(pool.values()), (to_candidate(row) for row in matches if row.pos not in pool))
 

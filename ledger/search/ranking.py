@@ -176,10 +176,9 @@ def _add_updates(
 
 def _stand_in(row: Features, best: Candidate, pool: Sequence[Candidate]) -> Candidate:
     """Return a candidate for a memory that the query did not find, and that so matches no better than the worst."""
-    signals = {name: min(each.signals.get(name, 0) for each in pool) for name in best.signals}
-    signals |= dict.fromkeys(("words, share of the best", "words, near the best", "share of the query"), 0)
-    signals["words, above rivals"] = min(signals["words, above rivals"], 0)
-    signals["length"] = 0
+    relative = [name for name in best.signals if name.startswith("cosine") or name == "words, above rivals"]
+    signals = {name: min(0, *(each.signals.get(name, 0) for each in pool)) for name in relative}
+    signals["words, share of the best"] = 0
     return Candidate(row.pos, row, best.query, cosine=signals.get("cosine"), signals=signals)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ledger.search import models
 from ledger.search.candidates import LARGEST_POOL
 from ledger.search.filters import Filters
-from ledger.search.lookalikes import find_lookalikes
+from ledger.search.lookalikes import Lookalike, find_lookalikes
 from ledger.search.ranking import Hit, Ranking, Search, rank
 from ledger.search.signals import read_bearing
 from ledger.search.view import View
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ledger.search.semantic import Embedder
 
 _LITERAL_WORDS, _NOT_LITERAL = 3, 0.9
+_WELL_ALIKE = 0.15
 _UNASKED, _SHARE_OF_BEST = 10, 0.1
 
 
@@ -46,10 +47,8 @@ def drop_rewordings(
     """Yield the hits, but for those that look like a better one. A single later one stays, as it may be an update."""
 
     @cache
-    def find_alike(pos: int) -> dict[int, int]:
-        """Return the recency of each hit that looks like this one."""
-        found = find_lookalikes(view, memories[pos], embedder, Filters())
-        return {each.row.pos: each.row.at for each in found if each.row.pos in memories}
+    def find_alike(pos: int) -> list[Lookalike]:
+        return find_lookalikes(view, memories[pos], embedder, Filters())
 
     dropped: set[int] = set()
     for hit in hits:
@@ -59,10 +58,14 @@ def drop_rewordings(
         if hit.candidate is None or hit is hits[-1]:
             continue
         alike = find_alike(hit.pos)
-        if len(alike) > 1:  # one thing was said again and again, and not every two wordings are alike
-            dropped.update(alike, *map(find_alike, alike))
+        if sum(each.chance >= _WELL_ALIKE for each in alike) > 1:
+            # One thing was said again and again, and not every two wordings are alike.
+            group = [each.row.pos for each in alike if each.row.pos in memories]
+            dropped.update(group)
+            for pos in group:
+                dropped.update(each.row.pos for each in find_alike(pos) if each.chance >= _WELL_ALIKE)
         else:
-            dropped.update(pos for pos, at in alike.items() if at < hit.candidate.row.at)
+            dropped.update(each.row.pos for each in alike if each.row.at < hit.candidate.row.at)
 
 
 def has_substring(memory: VerifiedRecord, needle: str) -> bool:

@@ -42,6 +42,7 @@ def add_match_signals(candidates: Sequence[Candidate], mean_length: float) -> No
             "words, share of the best": share,
             "words, near the best": share**4,
             "words, above rivals": (each.words - usual_words) / math.sqrt(total),
+            "words, share of the best, if all are everyday": 0 if each.is_on_topic else share,
             "share of the query": min(each.matched / total, 1),
             "length": max(min(length, _LENGTH_LIMIT), -_LENGTH_LIMIT),
         }

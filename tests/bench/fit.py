@@ -26,11 +26,12 @@ from tests.bench.sets import OWN, holding, make_restated, read_conversation, rea
 from tests.insides import spaces_of
 
 _WORDS = ["words, share of the best", "words, above rivals", "length"]
+_EVERYDAY = ["words, share of the best, if all are everyday"]
 _ORDER = ["has a later twin", "has an earlier twin", "may update the best"]
 _COSINES = ["cosine, below the best", "cosine, above rivals"]
 SIGNALS = {
     # By words, and what meaning adds.
-    "wanted": (_WORDS + _ORDER, [*_COSINES, "words, near the best"]),
+    "wanted": (_WORDS + _EVERYDAY + _ORDER, [*_COSINES, "words, near the best"]),
     "wanted turn": (_WORDS, _COSINES),
     "bearing": (
         ["words, above rivals", "share of the query", "telling words"],
