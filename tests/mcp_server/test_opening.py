@@ -128,13 +128,13 @@ def test_a_usual_call_gets_the_answer_that_it_would_get_through_all_of_the_packa
             assert server.request("tools/call", **params, unusual=1) | {"id": short["id"]} == short
 
 
-# A server whose import of the mcp package, or of what that needs, waits until there is a file named "go".
+# A server whose import of the mcp package or the store, or of what they need, waits until there is a file named "go".
 HELD_BACK = """
 import os, sys, time
 
 class Gate:
     def find_spec(name, *_):
-        while name in ("mcp", "mcp_types", "pydantic", "anyio") and not os.path.exists("go"):
+        while name in ("mcp", "mcp_types", "pydantic", "anyio", "apsw", "cryptography") and not os.path.exists("go"):
             time.sleep(0.01)
 
 sys.meta_path.insert(0, Gate)
