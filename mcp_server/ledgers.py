@@ -54,7 +54,9 @@ class OpenStores:
         """
         with self._hold(user) as spaces:
             if not self._options.read_only:
-                self._hooks = HookListener(spaces.paths, partial(self._hold, user))
+                self._hooks = HookListener(
+                    spaces.paths, partial(self._hold, user), preload=self._options.hooks
+                )
             return spaces
 
     def use(self, user: str) -> AbstractContextManager[Spaces]:

@@ -5,9 +5,8 @@ import json
 import sys
 from contextlib import contextmanager
 
-from ledger.agents.hook import link
 from tests.agents.hook.test_link import *  # noqa: F403
-from tests.agents.hook.test_link import HOOK
+from tests.agents.hook.test_link import HOOK, read_address
 from tests.mcp_server.client import wait_until
 
 PROMPT = {"hook_event_name": "UserPromptSubmit", "prompt": "Which port does the staging database use, Zoë?"}
@@ -33,7 +32,7 @@ def test_the_hook_answers_beside_a_server_that_runs_and_one_that_is_suspended(me
     me.memseal("remember", "The staging database uses port 6543")
     with me.serve():
         (file,) = wait_until(lambda: list((me.folder / "keys" / "servers").glob("[!.]*.json")))
-        assert link.Address.read(file).path.startswith("\\\\.\\pipe\\")
+        assert wait_until(lambda: read_address(file)).path.startswith("\\\\.\\pipe\\")
         assert "6543" in prompt("running") and not prompt("running")
         with suspended(int(file.name.split("-")[1])):
             for session in ("first", "second", "third"):  # the first takes the pipe's one free instance

@@ -16,7 +16,7 @@ from ledger.agents.hook import link
 from ledger.agents.hook.dialects import Event
 from ledger.agents.hook.moments import Hook, Host
 from ledger.agents.hook.seen import SessionState
-from ledger.api import Spaces
+from ledger.api import Caller, Spaces, ledger_for
 from ledger.errors import MemsealError
 from ledger.search.triggers import to_action
 from ledger.system.files import write_atomically
@@ -26,6 +26,9 @@ from ledger.system.paths import StorePaths
 
 _PATIENCE = 5.0
 """Seconds to wait for a hook's next message. A hook does not live longer."""
+_EXIT_PATIENCE = 2.0
+_PRELOAD_DELAY = 1.0
+"""Seconds, so that neither a client's first calls nor a server that is only being tried out pay for the model."""
 
 if sys.platform == "win32":
     from multiprocessing.connection import Listener
@@ -75,14 +78,18 @@ else:
 class HookListener:
     """Answers the hooks of one store, each on a thread, until it is closed. If it cannot, they answer by themselves."""
 
-    def __init__(self, paths: StorePaths, use_spaces: Callable[[], AbstractContextManager[Spaces]]) -> None:
+    def __init__(
+        self, paths: StorePaths, use_spaces: Callable[[], AbstractContextManager[Spaces]], *, preload: bool
+    ) -> None:
+        """With `preload`, load the model ahead of the first prompt. It is for a server that knows of hooks."""
         self._paths, self._use_spaces = paths, use_spaces
         self._store = link.name_store(paths)
         self._file = link.find_address_folder(paths) / f"{time.time_ns():x}-{os.getpid()}-{self._store}.json"
         self._address: link.Address | None = None
         self._closed = threading.Event()
         self._lock = threading.Lock()
-        threading.Thread(target=self._start, name="hooks", daemon=True).start()
+        self._working: list[threading.Thread] = []
+        threading.Thread(target=self._start, args=(preload,), name="hooks", daemon=True).start()
 
     def close(self) -> None:
         with self._lock:
@@ -92,8 +99,12 @@ class HookListener:
                 with suppress(OSError):
                     link.connect(address.path).close()  # wakes the thread that accepts
                 _withdraw(self._file, address)
+        # ONNX Runtime can abort a process that exits while a thread is inside it.
+        deadline = time.monotonic() + _EXIT_PATIENCE
+        for thread in self._working:
+            thread.join(max(deadline - time.monotonic(), 0))
 
-    def _start(self) -> None:
+    def _start(self, preload: bool) -> None:
         while not os.path.isdir(self._paths.key_dir):  # it comes with the first store
             if self._closed.wait(0.1):
                 return
@@ -105,6 +116,20 @@ class HookListener:
             return
         for file in link.list_address_files(self._paths):
             _withdraw_if_dead(file)
+        if preload and not self._closed.wait(_PRELOAD_DELAY):
+            self._start_work(self._preload)
+
+    def _start_work(self, work: Callable[[], None]) -> None:
+        with self._lock:
+            if not self._closed.is_set():
+                thread = threading.Thread(target=work, daemon=True)
+                thread.start()
+                self._working = [thread, *(each for each in self._working if each.is_alive())]
+
+    def _preload(self) -> None:
+        with suppress(MemsealError), self._use_spaces() as spaces:  # a hook or a call reports the cause
+            if "semantic" in spaces.log.settings:
+                ledger_for(spaces, Caller(role="hook", given_workplace=Workplace())).hook_relevant("preload")
 
     def _listen(self) -> None:
         with self._lock:
@@ -124,7 +149,7 @@ class HookListener:
                 except OSError:  # as when the process has too many open files
                     self._closed.wait(1)
                 else:
-                    threading.Thread(target=self._serve, args=(channel, address), daemon=True).start()
+                    self._start_work(partial(self._serve, channel, address))
 
     def _serve(self, channel: link.Channel, address: link.Address) -> None:
         """After any failure the connection just ends."""

@@ -6,12 +6,13 @@ import re
 import signal
 import sys
 import threading
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 
 import pytest
 
+from ledger import Ledger
 from ledger.agents.hook import answering, asking, link
 from ledger.agents.hook.asking import UnansweredError, ask_server
 from ledger.agents.hook.dialects import Event
@@ -21,6 +22,7 @@ from ledger.search.triggers import to_action
 from ledger.system.git import find_workplace
 from ledger.system.paths import find_paths
 from tests.agents.hook.test_process import PROMPT, PUSH, begin, finish
+from tests.insides import store_of
 from tests.mcp_server.client import PATIENCE, StdioServer, serve, wait_until
 
 QUESTION = PROMPT["prompt"]
@@ -40,12 +42,17 @@ def paths(ledger, monkeypatch):
     return find_paths(ledger.data_dir, ledger.key_dir)
 
 
+def read_address(file):
+    with suppress(PermissionError):  # on Windows, while it is being renamed into place
+        return link.Address.read(file)
+
+
 @contextmanager
 def listening(paths, *flags, **options):
     before = set(link.list_address_files(paths))
     with serve(paths.data_dir.parent, *flags, **options) as server:
         (server.file,) = wait_until(lambda: set(link.list_address_files(paths)) - before)
-        server.address = link.Address.read(server.file)
+        server.address = wait_until(lambda: read_address(server.file))
         yield server
 
 
@@ -123,6 +130,20 @@ def test_a_prompt_that_a_server_answered_is_still_captured(paths, ledger):
     with closing(hook.spaces):
         hook.answer()
     assert ledger.timeline()["entries"][0]["content"] == f"Asked: {QUESTION}\nAnswered: Done."
+
+
+def test_a_server_that_knows_of_hooks_searches_once_unasked_to_load_the_model_and_shows_nothing(
+    paths, ledger, monkeypatch
+):
+    keys = store_of(ledger).log.keys
+    setting = {"model": "gone", "folder": str(paths.data_dir / "gone"), "digest": "0"}
+    keys.change(lambda state: state.with_settings(semantic=setting))
+    asked, hook_relevant = [], Ledger.hook_relevant
+    monkeypatch.setattr(Ledger, "hook_relevant", lambda *args: asked.append(hook_relevant(*args)))
+    monkeypatch.setattr(answering, "_PRELOAD_DELAY", 0)
+    with listening(paths, "--hooks"):
+        wait_until(lambda: asked)
+    assert ledger.receipts()["count"] == 0
 
 
 def test_no_server_is_asked_about_another_store_or_a_call(paths):
