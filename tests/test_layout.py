@@ -9,10 +9,12 @@ import apsw
 import pytest
 
 import ledger.store
+from ledger.proof.record import MAX_LABEL_CHARS
 from ledger.store import database
 from ledger.store.index import schema
 from ledger.store.settings import Settings
 from ledger.store.state import CoreSettings
+from ledger.system.git import MAX_NAME_CHARS
 from tests.needs import ROOT
 from tests.reference import COMMANDS
 
@@ -65,12 +67,25 @@ def list_tables(statements):
             schema.SCHEMA,
             (
                 *("ledger/store/index/", "ledger/search/", "ledger/audit/"),
-                *("ledger/memory/indexing.py", "ledger/memory/receipt_index.py", "ledger/memory/windows.py"),
+                *(
+                    "ledger/memory/indexing.py",
+                    "ledger/memory/receipt_index.py",
+                    "ledger/memory/windows.py",
+                    "ledger/sync/branches.py",
+                ),
                 # These have examples of the user's own SQL, or read another program's file.
                 *("ledger/cli/sql.py", "ledger/memory/sql/statements.py", "ledger/transfer/readers/"),
             ),
         ),
-        (";".join(database.SCHEMA), ("ledger/store/", "ledger/audit/", "ledger/transfer/readers/")),
+        (
+            ";".join(database.SCHEMA),
+            (
+                "ledger/store/",
+                "ledger/audit/",
+                "ledger/transfer/readers/",
+                "ledger/memory/unindexed_rules.py",
+            ),
+        ),
     ],
     ids=["the index", "the log"],
 )
@@ -128,6 +143,10 @@ def test_no_front_end_or_search_reads_the_file_unverified():
     found = {path for path, node in find_nodes(ast.Attribute) if node.attr == "unverified"}
     homes = ("ledger/store/", "ledger/audit/", "ledger/sync/", "ledger/transfer/export/", "ledger/memory/")
     assert found and {path for path in found if not path.startswith(homes)} == set()
+
+
+def test_a_projects_name_is_cut_to_the_limit_of_a_label():
+    assert MAX_NAME_CHARS == MAX_LABEL_CHARS
 
 
 def test_a_command_for_this_store_is_suggested_as_data():

@@ -48,4 +48,7 @@ The core also relies on these, which never read the untrusted file:
 And it relies on its callers: a reply is built from `VerifiedRecord`s, and reports `problems` and `failed`.
 `rebuild.py` and `salvage.py` serve `repair` and `recover`. What they copy passes `LogWriter.extend`, which checks it
 against a signed root, or is marked as unverified.
+
+One reader goes round step 4. Until a large index is built, a hook picks its rules from the file itself
+(`memory/unindexed_rules.py`). What it shows is verified, but it cannot notice that a rule's row is gone.
 """

@@ -7,7 +7,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
-from ledger.proof.record import MAX_LABEL_CHARS
+MAX_NAME_CHARS = 256
+"""A label's limit. Importing that from `proof.record` would slow every hook."""
 
 _REMOTE = re.compile(
     r'^\s*\[remote\s+"([^"]*)"\][^\[]*?^\s*url\s*=\s*"?([^"\r\n]+)', re.MULTILINE | re.IGNORECASE
@@ -74,7 +75,7 @@ def detect_project(folder: str | os.PathLike[str]) -> Project | None:
 
 
 def _to_label(name: str) -> str:
-    return name.encode(errors="replace").decode()[:MAX_LABEL_CHARS]
+    return name.encode(errors="replace").decode()[:MAX_NAME_CHARS]
 
 
 def _find_root(start: Path) -> Path | None:

@@ -39,6 +39,6 @@ fi
 "$work/uv/bin/uv" build -q --wheel --clear -o "$work/dist"
 # Windows' own pip makes the .exe launchers that users run.
 win "$work/py/python.exe" "$(echo "$work"/py/Lib/ensurepip/_bundled/pip-*.whl)/pip" install -q --no-index \
-  --no-deps --no-compile --force-reinstall --no-warn-script-location "Z:$(echo "$work"/dist/*.whl)"
+  --no-deps --force-reinstall --no-warn-script-location "Z:$(echo "$work"/dist/*.whl)"
 
 win "$work/py/python.exe" -m pytest -q -p no:cacheprovider "${@:-tests/windows}"
