@@ -49,6 +49,6 @@ And it relies on its callers: a reply is built from `VerifiedRecord`s, and repor
 `rebuild.py` and `salvage.py` serve `repair` and `recover`. What they copy passes `LogWriter.extend`, which checks it
 against a signed root, or is marked as unverified.
 
-One reader goes round step 4. Until a large index is built, a hook picks its rules from the file itself
+One reader goes round step 4. Until a large index is built, a hook warns, and picks its rules from the file
 (`memory/unindexed_rules.py`). What it shows is verified, but it cannot notice that a rule's row is gone.
 """
