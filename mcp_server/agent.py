@@ -17,7 +17,7 @@ _LISTED: dict[str, tuple[str, dict[str, str]]] = {
         {
             "query": "A question, keywords, or a pasted error",
             "limit": "Default 5",
-            "minScore": "Least chance that an entry is what you want. Default 0.02",
+            "minScore": "Least chance of being right. Default 0.02",
             "since": "ISO date",
             "project": 'Another project, or "*" for all',
         },
@@ -38,7 +38,7 @@ _LISTED: dict[str, tuple[str, dict[str, str]]] = {
         },
     ),
     "log_correction": (
-        "Call when the user corrects you, or you find that you were wrong.",
+        "Call when the user corrects you, or you were wrong.",
         {
             "mistake": "",
             "correction": "",

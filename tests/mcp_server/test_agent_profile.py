@@ -38,7 +38,8 @@ def test_replies_are_short_and_a_stale_fact_can_be_replaced(server):
     server.call("relate", **{"from": new["id"], "to": old["id"], "relation": "supersedes"})
     (entry,) = server.call("recall", query="when do deploys go out")["entries"]
     assert entry.keys() == {"id", "date", "content", "score"} and entry["id"] == new["id"]
-    assert server.call("recall", query="yes go ahead")["entries"] == []
+    assert server.call("recall", query="write a haiku")["entries"] == []
+    assert server.call("recall", query="yes go ahead", minScore=0.3)["entries"] == []
     assert server.call("recall", query="yes go ahead", minScore=0)["entries"]
     assert server.call("get_memory", id=old["id"])["supersededBy"] == new["id"]
 

@@ -121,9 +121,7 @@ def test_no_tool_gives_an_agent_what_it_may_not_see(planted, profile):
 
 def test_no_hook_gives_an_agent_what_it_may_not_see(planted, monkeypatch):
     monkeypatch.setenv("MEMSEAL_PROJECT", HERE)
-    with planted.open() as ana:
-        for number in range(300):  # so that the prompt's words are rare enough to count
-            ana.remember(f"filler{number}", project="elsewhere")
+    monkeypatch.setattr("ledger.search.retrieve._bears", lambda _: True)  # so that any match comes unasked
     paths = find_paths(planted.root / "ana" / "data", planted.root / "ana" / "keys")
     for moment in ("start", "compact", "prompt", "before", "after", "failed"):
         said = ""
