@@ -14,7 +14,7 @@ from ledger.search.signals import read_bearing
 from ledger.search.tokenizer import stem
 from ledger.search.view import View
 
-_LEAST, _LEAST_IF_ACTION = 0.25, 0.02
+_LEAST, _LEAST_IF_ACTION = 0.26, 0.02
 _LEAST_BEARING = 0.5
 """Several rules can apply at once, so one that bears on the task need not score well beside the others."""
 _PROHIBITIONS = {"never", "avoid", "don", "dont", "please"}

@@ -15,8 +15,9 @@ def add_up(weighted: Iterable[tuple[int, BitMap64]]) -> list[BitMap64]:
     """Return the slices of each position's total weight, lowest bit first."""
     columns: list[list[BitMap64]] = [[] for _ in range(32)]
     for weight, postings in weighted:
-        for bit in range(weight.bit_length() if postings else 0):
-            columns[bit] += [postings] * (weight >> bit & 1)
+        for bit in range(weight.bit_length()):
+            if postings and weight >> bit & 1:
+                columns[bit].append(postings)
     slices = []
     for bit, column in enumerate(columns):
         column.sort(key=len)

@@ -10,9 +10,9 @@ from itertools import pairwise
 from pyroaring import BitMap64
 
 from ledger.search.features import FeatureReader, Features
-from ledger.search.style import ANNOUNCES_CHANGE, ASKS, SPEAKER_SHIFT
+from ledger.search.style import ASKS
 from ledger.search.term_weights import WeightedTerm
-from ledger.store.tree import LOG_SPAN
+from ledger.store.tree import log_of
 
 # The share of a term's weight that a memory gets from a neighbour that has the term, largest first:
 # from the one before it, the one before that, the one after it, and the one after that.
@@ -25,15 +25,14 @@ def add_context(
     seeds: Sequence[Features], terms: Sequence[WeightedTerm], rows: FeatureReader
 ) -> dict[int, float]:
     """Score the turns around the seeds. A term counts once: a memory's own, or its best neighbour's share."""
-    runs = rows.load_neighbours([seed.pos for seed in seeds if seed.style & ~ANNOUNCES_CHANGE])
+    runs = rows.load_neighbours([seed.pos for seed in seeds if seed.speaker or seed.style & ASKS])
     features = rows.cache
     before: dict[int, int] = {}
     for run in runs:
         known = [features[pos] for pos in run if pos in features]
-        speakers = [speaker for row in known if (speaker := row.style >> SPEAKER_SHIFT)]
-        is_dialogue = (
-            1 < len(set(speakers)) < len(speakers)
-        )  # unlike topics, as in "Deploy: ...", speakers recur
+        speakers = [row.speaker for row in known if row.speaker]
+        # Speakers recur, unlike topics such as "Deploy: ...".
+        is_dialogue = 1 < len(set(speakers)) < len(speakers)
         for earlier, later in pairwise(known):
             if _continues(earlier, later, is_dialogue):
                 before[later.pos] = earlier.pos
@@ -65,12 +64,6 @@ def add_context(
 
 def _continues(earlier: Features, later: Features, is_dialogue: bool) -> bool:
     """Return whether a memory replies to the one before it: that one asks, or both are turns of a dialogue."""
-    return (
-        bool(
-            earlier.style & ASKS
-            or (is_dialogue and earlier.style >> SPEAKER_SHIFT and later.style >> SPEAKER_SHIFT)
-        )
-        and abs(earlier.at - later.at) <= SESSION_MS
-        and earlier.project == later.project
-        and earlier.pos ^ later.pos < LOG_SPAN
-    )
+    is_reply = bool(earlier.style & ASKS) or bool(is_dialogue and earlier.speaker and later.speaker)
+    is_near = abs(earlier.at - later.at) <= SESSION_MS and log_of(earlier.pos) == log_of(later.pos)
+    return is_reply and is_near and earlier.project == later.project

@@ -19,14 +19,20 @@ def find_passage(text: str, query: str, chars: int) -> str:
     }
     sentences = list(_SENTENCE.finditer(text))
     matched = [weights.keys() & map(stem, set(index_terms(each[0])[1])) for each in sentences]
-    best = (0.0, 0, chars)
-    for first, sentence in enumerate(sentences):
-        start, end, terms = sentence.start(), sentence.start() + chars, set[str]()
-        for last in range(first, len(sentences)) if matched[first] or not first else ():
-            if last > first and sentences[last].end() - start > chars:
+
+    def weigh_from(first: int) -> tuple[float, int, int]:
+        """Return the weight, start and end of as many sentences as fit from this one on."""
+        start = sentences[first].start()
+        end, terms = min(sentences[first].end(), start + chars), set(matched[first])
+        for later in range(first + 1, len(sentences)):
+            if sentences[later].end() - start > chars:
                 break
-            end, terms = min(sentences[last].end(), start + chars), terms | matched[last]
-        if (weight := sum(weights[term] for term in terms)) > best[0] or not first:
-            best = weight, start, end
-    _, start, end = best
-    return f"{'… ' * (start > 0)}{text[start:end].strip()}{' …' * (end < len(text))}"
+            end = sentences[later].end()
+            terms |= matched[later]
+        return sum(weights[term] for term in terms), start, end
+
+    starts = [first for first in range(len(sentences)) if first == 0 or matched[first]]
+    _, start, end = max(map(weigh_from, starts), key=lambda found: found[0])
+    before = "… " if start > 0 else ""
+    after = " …" if end < len(text) else ""
+    return before + text[start:end].strip() + after

@@ -23,18 +23,25 @@ def find_variants(db: apsw.Connection, word: str, *, is_known: bool) -> list[str
     """A word that the index has is taken as correctly spelled, and as complete unless it is short."""
     if len(word) < 4 or not word.isalpha() or (is_known and word.isascii() and len(word) > 6):
         return []
-    near = [] if is_known and word.isascii() else fulltext.list_words(db, word[:3], range(3, 60))
-    found = fulltext.list_words(db, word, range(len(word) + 3, 60)) if is_known else []
-    found += [
-        other for other in near if not is_known and (other.startswith(word) or _abbreviates(other, word))
-    ]
-    if near := [other for other in near if other != word and other[:4] == word[: min(4, len(other))]][:50]:
-        for stemmer in _stemmers():
-            root, *others = stemmer.stemWords([word, *near])
-            found += [other for other, each in zip(near, others, strict=True) if each == root]
     if not is_known:
+        near = fulltext.list_words(db, word[:3], range(3, 60))
+        found = [other for other in near if other.startswith(word) or _abbreviates(other, word)]
+        found += _find_inflections(word, near)
         found += _find_corrections(db, word)
+    else:
+        found = fulltext.list_words(db, word, range(len(word) + 3, 60))
+        if not word.isascii():
+            found += _find_inflections(word, fulltext.list_words(db, word[:3], range(3, 60)))
     return [other for other in dict.fromkeys(found) if other not in GENERAL_WORDS][:_MAX_VARIANTS]
+
+
+def _find_inflections(word: str, near: list[str]) -> Iterator[str]:
+    others = [other for other in near if other != word and word.startswith(other[:4])][:50]
+    if not others:
+        return
+    for stemmer in _stemmers():
+        root, *roots = stemmer.stemWords([word, *others])
+        yield from (other for other, each in zip(others, roots, strict=True) if each == root)
 
 
 def _abbreviates(short: str, word: str) -> bool:

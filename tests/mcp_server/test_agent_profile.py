@@ -39,7 +39,7 @@ def test_replies_are_short_and_a_stale_fact_can_be_replaced(server):
     (entry,) = server.call("recall", query="when do deploys go out")["entries"]
     assert entry.keys() == {"id", "date", "content", "score"} and entry["id"] == new["id"]
     assert server.call("recall", query="write a haiku")["entries"] == []
-    assert server.call("recall", query="yes go ahead", minScore=0.3)["entries"] == []
+    assert server.call("recall", query="yes go ahead")["entries"] == []
     assert server.call("recall", query="yes go ahead", minScore=0)["entries"]
     assert server.call("get_memory", id=old["id"])["supersededBy"] == new["id"]
 
