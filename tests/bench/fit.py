@@ -43,8 +43,9 @@ SIGNALS = {
         ["cosine, above rivals"],
     ),
 }
-FALSE_ALARMS = {"bearing": 0.12, "alike": 0.17}
-"""The share of prompts with no answer, and of memories with no predecessor, that a model's `least` lets through."""
+FALSE_ALARMS = {"bearing": 0.07, "alike": 0.15}
+"""In the coding sets, the share of prompts with no answer, and of memories with no predecessor, that
+a model's `least` lets through."""
 IMPORTANCE = {"notes": 1, "chains": 0.5, "conflicts": 1, "bugs": 2, "languages": 0.3}
 """A coding set has 0.5, since it counts once with cues and once without."""
 SMALL_STORES = {2: 6, 8: 4, 30: 2}
@@ -163,7 +164,7 @@ def _fit_one(cases, names, false_alarms):
         worst = [
             (matrix @ fitted).max()
             for case, matrix in zip(cases, matrices, strict=True)
-            if not case.has_answer and not case.is_small
+            if case.source.startswith("coding") and not case.has_answer and not case.is_small
         ]
         weights["least"] = round(models.to_chance(np.quantile(worst, 1 - false_alarms)), 3)
     return weights
