@@ -2,10 +2,12 @@
 
 import json
 import shlex
+import sys
 from urllib.parse import quote
 
 import pytest
 
+from tests.agents.hook.test_link import HOOK
 from tests.mcp_server.client import PATIENCE
 from tests.mcp_server.test_roots import project_of_a_new_memory
 from tests.release.test_v1 import EXPECTED, V1
@@ -35,7 +37,7 @@ def test_setup_writes_a_server_and_a_hook_that_both_run(me):
 
 
 def test_the_prompt_hook_shows_a_memory_once_beside_an_open_server(me):
-    shop, hook = me.make_repository("café"), [find_exe("memseal-hook"), "claude-code"]
+    shop, hook = me.make_repository("café"), [sys.executable, "-c", HOOK, "claude-code"]
     with me.serve(roots=[shop]) as server:
         for text in ("The staging database listens on port 6543", "Releases go out on Tuesdays", "Use ruff"):
             server.call("remember", content=text)
