@@ -76,9 +76,9 @@ def test_no_secret_other_project_or_captured_turn_comes_unasked(ledger):
 def test_long_memories_fit_the_limit_by_their_passages(ledger):
     for name in ("alpha", "beta", "gamma", "delta"):
         ledger.remember(
-            f"About {name}. " + f'"{"x" * 150}". ' * 10 + f"The {name} zeppelin docks at the mast."
+            f"About {name}. " + f'"{"x" * 150}". ' * 10 + f"The {name} zeppelin docks at Friedrichshafen."
         )
-    text = hook("prompt", "Keep in mind: the zeppelin docks at the mast").text
+    text = hook("prompt", "Keep in mind: the zeppelin docks at Friedrichshafen").text
     assert len(text) <= MAX_CHARS and text.count("zeppelin docks") == 3 and "remember tool" in text
 
 
