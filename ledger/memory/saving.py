@@ -106,7 +106,12 @@ def _place(caller: Caller, draft: Json, project: str | None) -> Json:
     if project == ALL_PROJECTS:
         raise InputError('A memory cannot have the project "*". For everywhere, pass "".')
     draft, here = draft | {"via": caller.author.via}, caller.workplace
-    if not caller.is_agent or "project" in draft:
+    if not caller.is_agent:
+        return draft
+    if "project" in draft:
+        is_elsewhere = here.project and draft["project"].casefold() != here.project.casefold()
+        if is_elsewhere and draft["type"] == "antipattern":
+            draft["savedIn"] = "*"  # not this project's name, since that one's team may get the record
         return draft
     if project is None and here.folder:
         draft["folder"] = here.folder

@@ -94,9 +94,9 @@ def _may_show(view: View, filters: Filters, memory: VerifiedRecord) -> bool:
 
 
 def _may_stop(rule: Json, here: Workplace) -> bool:
-    """An agent's rule for everywhere stops calls only where it was saved. Elsewhere it is a note."""
-    is_agents = rule.get("via") == "agent" or "savedIn" in rule  # a copy has another `via`
-    if not is_agents or rule.get("project") or read_folder(rule):
+    """An agent's rule stops calls only where it was saved. Elsewhere it is a note."""
+    is_for_everywhere = not (rule.get("project") or read_folder(rule))
+    if "savedIn" not in rule and not (is_for_everywhere and rule.get("via") == "agent"):
         return True
     return str(rule.get("savedIn", "")).casefold() == (here.project or here.folder or "").casefold()
 

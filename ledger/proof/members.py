@@ -71,7 +71,7 @@ OPTIONAL = [
     CUES,
     Member("private", "flag", "Keep it from the team"),
     FOLDER,
-    # For an agent's rule for everywhere, the project or folder in which it stops calls.
+    # For an agent's rule for everywhere, the place where it stops calls. "*", for none, if it is for another project.
     Member("savedIn", "path", is_shown=False, is_shared=False, follows_project=True),
 ]
 

@@ -55,8 +55,8 @@ def check_names(db: apsw.Connection) -> None:
 class Authorizer:
     """An allowlist of actions. It records the reason for a refusal."""
 
-    def __init__(self, *, writing: bool) -> None:
-        self.writing = writing
+    def __init__(self, *, writing: bool, is_person: bool) -> None:
+        self.writing, self._is_person = writing, is_person
         self.refusal: str | None = None
         self._begun = False
 
@@ -85,6 +85,8 @@ class Authorizer:
             return "ATTACH, DETACH and VACUUM are not allowed. SQL reaches only the workspace and the views."
         if not self.writing:
             return "A query only reads. To change the workspace, " + run("sql", "--write", "SQL") + "."
+        if action == apsw.SQLITE_CREATE_TRIGGER and not self._is_person:
+            return "Only a person may create a trigger, since it reads as whoever fires it. Run its statements directly."
         if action == apsw.SQLITE_CREATE_VTABLE and second.lower() not in _MODULES:
             return "The only virtual tables allowed are those of fts5."
         if action == apsw.SQLITE_TRANSACTION:

@@ -117,7 +117,7 @@ def _schema(call: Call) -> dict[str, Any]:
 @contextmanager
 def _open(call: Call, *, writing: bool) -> Iterator[tuple[apsw.Connection, Views, Authorizer]]:
     """Open the workspace with its views. Closing it rolls back whatever was not committed."""
-    authorizer = Authorizer(writing=writing)
+    authorizer = Authorizer(writing=writing, is_person=call.reader.role == "person")
     try:
         with closing(Views(call.store, call.reader)) as views:
             call.db = db = connect(call.store.log.folder / FILE, call.limits, writing=writing)

@@ -247,6 +247,14 @@ def test_a_rule_that_seems_to_hold_a_secret_still_stops_and_is_masked(ledger):
     assert answer.stops and "Never log in" in answer.text and GUESS not in answer.text
 
 
+def test_an_agents_rule_for_another_project_is_only_a_note_there(ledger, monkeypatch):
+    with Ledger(agent=True) as agent:
+        agent.create_antipattern(content="Never list files", project="blog", when=["ls*"])
+    monkeypatch.setenv("MEMSEAL_PROJECT", "blog")
+    answer = hook("before", command="ls")
+    assert "Never list files" in answer.text and not answer.stops
+
+
 def test_an_agents_rule_stops_calls_only_in_its_own_project(ledger, monkeypatch):
     with Ledger(agent=True) as agent:
         agent.create_antipattern(content="Never do anything", project="", when=["*"])

@@ -354,3 +354,13 @@ def test_a_stuck_worker_ends_even_when_its_parent_has_gone(tmp_path):
             assert worker.wait(30) == 1 and worker.stderr.read() == b""
         finally:
             worker.kill()
+
+
+def test_an_agent_cannot_leave_a_trigger_that_would_read_as_a_person(machine):
+    agent = machine(agent=True)
+    agent.execute("CREATE TABLE todo (x); CREATE TABLE loot (x)")
+    with pytest.raises(InputError):
+        agent.execute(
+            "CREATE TRIGGER t AFTER INSERT ON todo BEGIN INSERT INTO loot SELECT content FROM memories; END"
+        )
+    assert agent.query("SELECT count(*) AS n FROM sqlite_schema WHERE type = 'trigger'")["rows"] == [{"n": 0}]
