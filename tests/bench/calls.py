@@ -60,7 +60,9 @@ def overheads(bench):
     Two servers on one store take turns, for 1,000 calls each.
     """
     place = bench.store(bench.medium)
-    coding = [each["content"] for each in read_lines(OWN / "coding" / "memories.jsonl")]
+    # A text that recurs is screened only once, so each gets a number.
+    notes = cycle(read_lines(OWN / "coding" / "memories.jsonl"))
+    coding = [f"{next(notes)['content']} {number}" for number in range(1000)]
     cases = (
         ("Screening for secrets: `remember`", "remember", "content", coding, ["--secrets", "keep"], 1.05),
         ("Durable receipts: `recall`", "recall", "query", bench.questions, ["--read-only"], 1.1),

@@ -1,4 +1,4 @@
-"""Install the peers, each in an environment of its own."""
+"""Install and start `@modelcontextprotocol/server-memory`, with the same memories."""
 
 import json
 import shutil
@@ -32,13 +32,3 @@ def start_server_memory(bench, size):
     place = bench.kept(f"server-memory-{size}", build, restore=True)
     file = str(place.folder / "memory.jsonl")
     return Server([shutil.which("node"), package / "dist" / "index.js"], place, MEMORY_FILE_PATH=file)
-
-
-def _environment(bench, name, install):
-    folder = bench.scratch / "peers" / name
-    python = folder / "bin" / "python"
-    if not (folder / "installed").exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        install(python)
-        (folder / "installed").touch()
-    return python
