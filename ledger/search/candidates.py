@@ -4,9 +4,9 @@ Only the index is read, and no Python code runs for a match that is not among th
 """
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from pyroaring import BitMap64
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ledger.search.nearest import Similarity
 
 # These bound the work in a large store. None depends on the page, so every page of a result has one order.
-POOL, LOOKUP_POOL, LARGEST_POOL = 30, 300, 1000
+POOL, LOOKUP_POOL, LARGEST_POOL = 22, 300, 1000
 SEEDS = 12
 NEAREST = 20
 _CERTAIN = 10
@@ -49,8 +49,8 @@ class Candidate:
 
 class Candidates(NamedTuple):
     pool: list[Candidate]
-    rest: Iterator[Candidate]
-    """The weaker matches, best first. They are read only if a caller pages that far."""
+    rest: Iterator[tuple[int, float]]
+    """The weaker matches with their sums, best first. They are read only if a caller pages that far."""
 
 
 def find_candidates(
@@ -62,44 +62,55 @@ def find_candidates(
     among = rows.narrow(BitMap64().union(BitMap64(), *wanted))
     weighted = [(term.weight, term.postings) for term in query.terms]
     matches = rows.select(bitslices.rank_by_sum(weighted, among, sums), POOL)
-    pool: dict[int, Candidate] = {}
 
-    def to_candidate(row: Features) -> Candidate:
+    def to_candidate(row: Features, words: float | None = None) -> Candidate:
         matched = sums.get(row.pos)
         if matched is None:
-            matched = sum(weight for weight, postings in weighted if row.pos in postings)
-        return Candidate(first | row.pos, row, query, matched, matched * row.length_norm)
-
-    def include(row: Features) -> Candidate:
-        if row.pos not in pool:
-            pool[row.pos] = to_candidate(row)
-        return pool[row.pos]
+            matched = sum([weight for weight, postings in weighted if row.pos in postings])
+        return Candidate(first | row.pos, row, query, matched, words or matched * row.length_norm)
 
     # Many memories tie on a word or two, and long texts lead the sums of a long query.
-    size = LOOKUP_POOL if is_lookup else POOL + len(query.terms)
-    for row in _take_pool(matches, sums, size):
-        include(row)
+    size = LOOKUP_POOL if is_lookup else POOL + len(wanted) // 2
+    words = {row.pos: sums[row.pos] * row.length_norm for row in _take_pool(matches, sums, size)}
     speakers: set[int] = set()
     if not is_lookup:
-        seeds = [each.row for each in heapq.nlargest(SEEDS, pool.values(), key=lambda each: each.words)]
+        seeds = [rows.cache[pos] for pos in heapq.nlargest(SEEDS, words, key=words.__getitem__)]
         turns = add_context(seeds, query.terms, rows)
-        for pos, words in turns.items():
-            include(rows.cache[pos]).words = words
+        words |= turns
         speakers = {rows.cache[pos].speaker for pos in turns} - {0}
+    by_words = sorted(words, key=lambda pos: words[pos] * rows.cache[pos].prior, reverse=True)
+    kept = _count_until(size, [rows.cache[pos].text for pos in by_words])
+    chosen = [rows.cache[pos] for pos in by_words[:kept]]
     if similarity:
-        for row in islice(rows.select(similarity.nearest(), NEAREST), NEAREST):
-            include(row)
-        for pos, cosine in similarity.score(list(pool)).items():
-            pool[pos].cosine = cosine
-    present = BitMap64(pool)
-    on_topic = BitMap64()
-    for term in query.terms:
-        if term.kind != "bonus" and not is_everyday(term.text):
-            on_topic |= present & term.postings
+        chosen += islice(rows.select(similarity.nearest(), NEAREST), NEAREST)
+    pool = {row.pos: to_candidate(row, words.get(row.pos)) for row in chosen}
+
+    cosines = similarity.score(list(pool)) if similarity else {}
+    on_topic = _find_on_topic(query, BitMap64(pool))
     for pos, candidate in pool.items():
-        candidate.is_on_topic = pos in on_topic
+        candidate.cosine = cosines.get(pos)
         candidate.is_turn = candidate.row.speaker in speakers
-    return Candidates(list(pool.values()), (to_candidate(row) for row in matches if row.pos not in pool))
+        candidate.is_on_topic = pos in on_topic
+    rest = chain(
+        ((first | pos, words[pos]) for pos in by_words[kept:] if pos not in pool),
+        ((first | row.pos, sums[row.pos]) for row in matches if row.pos not in pool and row.pos not in words),
+    )
+    return Candidates(list(pool.values()), rest)
+
+
+def _find_on_topic(query: WeightedQuery, among: BitMap64) -> set[int]:
+    topics = (term for term in query.terms if term.kind != "bonus" and not is_everyday(term.text))
+    return set().union(*(among & term.postings for term in topics))
+
+
+def _count_until(distinct: int, texts: Sequence[int]) -> int:
+    """Return how many of the texts it takes to have so many distinct ones."""
+    seen = set()
+    for count, text in enumerate(texts, 1):
+        seen.add(text)
+        if len(seen) == distinct:
+            return count
+    return len(texts)
 
 
 def _take_pool(matches: Iterator[Features], sums: dict[int, float], size: int) -> list[Features]:

@@ -27,6 +27,8 @@ def add_context(
     """Score the turns around the seeds. A term counts once: a memory's own, or its best neighbour's share."""
     runs = rows.load_neighbours([seed.pos for seed in seeds if seed.speaker or seed.style & ASKS])
     features = rows.cache
+    if not runs:
+        return {}
     before: dict[int, int] = {}
     for run in runs:
         known = [features[pos] for pos in run if pos in features]

@@ -59,7 +59,9 @@ class FeatureReader:
         return float(words + 5 * _USUAL_LENGTH) / int(count + 5)
 
     def load(self, positions: Iterable[int]) -> None:
-        wanted = in_list(sorted(set(positions).difference(self.cache)))
+        if not (missing := set(positions).difference(self.cache)):
+            return
+        wanted = in_list(sorted(missing))
         for pos, at, text, project, fitness, length, style, flags in self.db.execute(
             "SELECT m.pos, m.recency, m.text, m.project, m.fitness, m.length, m.style, m.flags"
             f" FROM json_each(?) j CROSS JOIN memories m ON m.pos = j.value WHERE {self.where}",

@@ -182,13 +182,16 @@ def _stand_in(row: Features, best: Candidate, pool: Sequence[Candidate]) -> Cand
     return Candidate(row.pos, row, best.query, cosine=signals.get("cosine"), signals=signals)
 
 
-def _score_weaker(rest: Iterator[Candidate], hits: Sequence[Hit]) -> Iterator[Hit]:
+def _score_weaker(rest: Iterator[tuple[int, float]], hits: Sequence[Hit]) -> Iterator[Hit]:
     """Score the matches past the pool in proportion to the weakest match in it."""
-    matches = [hit for hit in hits if hit.candidate and hit.candidate.matched]
-    strongest = 0.0
-    for each in rest if matches else ():
-        strongest = strongest or each.matched
-        yield Hit(each.pos, matches[-1].score * each.matched / strongest)
+    scores = [hit.score for hit in hits if hit.candidate and hit.candidate.words]
+    if not scores:
+        return
+    strongest, share = 0.0, 1.0
+    for pos, strength in rest:
+        strongest = strongest or strength
+        share = min(share, strength / strongest)
+        yield Hit(pos, scores[-1] * share)
 
 
 def _find_named(snapshot: Snapshot, query: str) -> Iterator[int]:

@@ -86,7 +86,7 @@ class Authorizer:
         if not self.writing:
             return "A query only reads. To change the workspace, " + run("sql", "--write", "SQL") + "."
         if action == apsw.SQLITE_CREATE_TRIGGER and not self._is_person:
-            return "Only a person may create a trigger, since it reads as whoever fires it. Run its statements directly."
+            return "Only a person may create a trigger: it reads as whoever fires it. Run its statements directly."
         if action == apsw.SQLITE_CREATE_VTABLE and second.lower() not in _MODULES:
             return "The only virtual tables allowed are those of fts5."
         if action == apsw.SQLITE_TRANSACTION:
