@@ -34,8 +34,10 @@ One write, `Index.append` or `Index.write`:
 1. It takes the store's lock, and makes the checks of steps 1 to 3. The tree's stored right edge must give the
    signed root.
 2. `LogWriter.append_all` adds the record's leaf to that edge. No other stored hash goes into the new root, so no
-   edit is ever signed.
-3. `seal` signs the new checkpoint, the transaction commits and is synced, and then the anchor is written.
+   edited bytes are ever signed. An edit can sway one member: `prevHash` names the latest memory that verifies, and
+   the write warns if that passes over an altered or missing one.
+3. `seal` signs the new checkpoint, the transaction commits and is synced, and then the anchor is written, if the
+   new checkpoint extends it.
 
 The core also relies on these, which never read the untrusted file:
 
@@ -43,7 +45,13 @@ The core also relies on these, which never read the untrusted file:
   accidents, not attacks.
 - The tables that are computed from verified records (`index/projection.py`, and the `Indexer`). A fault there gives
   a wrong answer with or without an edit.
+- The index's tables, checksums and retries (`index/schema.py`, `checksums.py`, `retry.py`).
+- Consistency proofs (`proof/proofs.py`), and the forms of events, times and text (`proof/events.py`, `times.py`,
+  `text.py`).
 - Locks and durable writes (`system/`), SQLite, and `cryptography`.
+
+Erasure also relies on `scrub.py`. It opens the untrusted file to drop version 1's tables, vacuum it and empty its
+WAL, but takes no record from it and signs nothing.
 
 And it relies on its callers: a reply is built from `VerifiedRecord`s, and reports `problems` and `failed`.
 `rebuild.py` and `salvage.py` serve `repair` and `recover`. What they copy passes `LogWriter.extend`, which checks it

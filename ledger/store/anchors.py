@@ -19,7 +19,10 @@ _SLOT = 512
 
 
 def read_anchor(path: str | Path) -> str | None:
-    """Return the signed note, or None if the log has never been anchored."""
+    """Return the signed note, or None if the log has no anchor or neither slot is intact.
+
+    Then only the index can show a rollback, until the log is anchored again.
+    """
     try:
         descriptor = os.open(path, os.O_RDONLY | BINARY)
     except FileNotFoundError:

@@ -28,7 +28,9 @@ RESTORE_RECORD = (
 )
 
 SCHEMA = (
-    # `own` is only a hint for finding the keys of a moved store. `memories` is unused: version 1 counted in it.
+    # `own` is 1 for the log that was last written in this file, and 2 for earlier ones. It is not signed, and makes
+    # no key trusted. It finds the keys of a moved store, lets `health._is_our_file` tell an older copy from a foreign
+    # file, and tells recovery and sync which keys wrote here. `memories` is unused: version 1 counted in it.
     "CREATE TABLE logs (no INTEGER PRIMARY KEY, key TEXT NOT NULL, checkpoint TEXT NOT NULL,"
     " own INTEGER NOT NULL DEFAULT 0, memories INTEGER NOT NULL DEFAULT 0)",
     "CREATE TABLE entries (pos INTEGER PRIMARY KEY, record TEXT NOT NULL)",

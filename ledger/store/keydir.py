@@ -99,7 +99,7 @@ class StoreKeys:
         state = self.state()
         anchors = {}
         for origin in state.signers:
-            if note := read_anchor(self._file(origin, "anchor")):
+            if note := self.read_anchor(origin):
                 anchors[origin] = note
         return TrustedState(state, anchors, self.erased())
 
@@ -138,6 +138,9 @@ class StoreKeys:
 
     def save_key(self, key: "SigningKey") -> None:
         write_atomically(Path(self._file(key.verifier.name, "key")), f"{key.encode()}\n".encode())
+
+    def read_anchor(self, origin: str) -> str | None:
+        return read_anchor(self._file(origin, "anchor"))
 
     def anchor(self, head: "Checkpoint") -> None:
         write_anchor(self._file(head.origin, "anchor"), head.note)

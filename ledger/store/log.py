@@ -21,7 +21,7 @@ from ledger.store.database import (
     translate_error,
     truncate_wal,
 )
-from ledger.store.health import Advisor, Health, Log, read_log_rows, verify_checkpoint
+from ledger.store.health import Advisor, Health, Log, extends, read_log_rows, verify_checkpoint
 from ledger.store.index.retry import count_commit
 from ledger.store.keydir import (
     StoreKeys,
@@ -157,7 +157,7 @@ class LogStore:
                     yield self._empty_snapshot(trust)
                     return
                 with self.pool.borrow(inode) as conn:
-                    conn.db.execute("BEGIN")
+                    conn.begin("BEGIN")
                     snapshot = LogSnapshot(conn.db, trust, conn.health(trust, self.advisor))
                     if snapshot.problems and self._trust_changed(keys, trust):
                         keys = self.find_keys()
@@ -277,7 +277,7 @@ class LogStore:
         """
         with self.pool.borrow(self.pool.inode() or 0) as conn:
             trust = keys.read()
-            conn.db.execute("BEGIN IMMEDIATE")
+            conn.begin("BEGIN IMMEDIATE")
             writer = begin(conn.db, keys, trust, conn.health(trust, self.advisor))
             if writer.problems:
                 writer.require("reads")
@@ -296,14 +296,12 @@ class LogStore:
         """Sign, commit, and then anchor. A crash in between leaves a log ahead of its anchor, which is no fault."""
         healthy_version = conn.forget_health()
         grown = writer.seal()
+        to_anchor = [log for log in grown if _may_anchor(keys, writer, log)]
         conn.db.execute("COMMIT")
         anchors = dict(trust.anchors)
-        # An anchor never moves back, or the rollback would be forgotten.
-        behind = {problem.log for problem in writer.problems if problem.kind == "behind"}
-        for log in grown:
-            if log.origin not in behind:
-                keys.anchor(log.head)
-                anchors[log.origin] = log.head.note
+        for log in to_anchor:
+            keys.anchor(log.head)
+            anchors[log.origin] = log.head.note
         self._latest_memory = writer.latest_memory
         if self.is_copy and grown:
             self._rebind(keys)
@@ -336,6 +334,17 @@ class LogStore:
                     keys.flush_anchor(log.origin)
 
 
+def _may_anchor(keys: StoreKeys, writer: LogWriter, log: Log) -> bool:
+    """Return whether the log extends its anchor. To anchor any other would forget a rollback or a fork.
+
+    So an anchor moves back only if it is discarded first, as the caller of `LogWriter.cut` does.
+    """
+    if log.origin == writer.state.current and not writer.problems:
+        return True  # `assess_health` has compared the two
+    anchor = verify_checkpoint(keys.read_anchor(log.origin) or "", log.signer.key)
+    return anchor is None or (anchor.size <= log.head.size and extends(writer.db, log.no, log.head, anchor))
+
+
 def _anchor_lags(keys: StoreKeys, log: Log) -> bool:
-    anchor = verify_checkpoint(keys.read().anchors.get(log.origin, ""), log.signer.key)
+    anchor = verify_checkpoint(keys.read_anchor(log.origin) or "", log.signer.key)
     return anchor is None or anchor.size < log.head.size

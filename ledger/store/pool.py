@@ -24,21 +24,34 @@ class _Assessment(NamedTuple):
 
 
 class PooledConnection:
-    """A connection and its last health, which holds until another connection commits or the key directory changes.
+    """A connection and its last health, which holds until another connection commits, or the file or the keys change.
 
-    An edit that goes round SQLite leaves that health as it was: the signed checkpoints, which records must match.
+    An edit that goes round SQLite and shows in neither the file's times nor its size, such as one to the WAL alone,
+    leaves that health as it was: the signed checkpoints, which records must match.
     """
 
     def __init__(self, pool: "Pool", db: apsw.Connection, inode: int) -> None:
         self._pool, self.db, self.inode = pool, db, inode
         self._schema: tuple[int, tuple[Problem, ...]] | None = None
         self._last: _Assessment | None = None
+        self._stamp = pool.stamp
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._pool.take_back(self, has_failed=isinstance(error, apsw.Error))
+
+    def begin(self, statement: str) -> None:
+        """Begin a transaction, without the cached pages and health if the file has been written to since the last.
+
+        SQLite learns of changes from the WAL's index alone, so it misses a `cp` over the file, and would mix cached
+        pages with older ones. Its own writes reach the file only when it checkpoints the WAL, so this is rare.
+        """
+        if (stamp := self._pool.stamp) != self._stamp:
+            self.db.release_memory()
+            self._stamp, self._schema, self._last = stamp, None, None
+        self.db.execute(statement)
 
     def health(self, trust: TrustedState, advisor: Advisor) -> Health:
         """Return the store's health. Call it inside a transaction."""
@@ -85,6 +98,8 @@ class Pool:
         self._name = str(path)
         self._idle: list[PooledConnection] = []
         self._lock = threading.Lock()
+        self.stamp: tuple[int, ...] = ()
+        """The file's times and size, as `inode` last saw them."""
 
     def inode(self) -> int | None:
         """Return the file's inode, or None if the file is missing or empty."""
@@ -92,6 +107,7 @@ class Pool:
             status = os.stat(self._name)
         except (FileNotFoundError, NotADirectoryError):
             return None
+        self.stamp = status.st_mtime_ns, status.st_ctime_ns, status.st_size
         return status.st_ino if status.st_size else None
 
     def borrow(self, inode: int) -> PooledConnection:

@@ -62,6 +62,10 @@ UNSIGNED_ROWS = Problem(
 SET_ASIDE = Problem(
     "stray", "Rows that failed verification were set aside. To move them to the evidence folder, " + REPAIR
 )
+LINK_SKIPS = Problem(
+    "gap",
+    "The latest memory is altered or missing, so the new one's prevHash passes over it. " + AUDIT,
+)
 
 _CATCH_UP = run("sync") + " or " + run("import", "BUNDLE") + " to get them back, or "
 _CATCH_UP += run("recover") + " to continue without them."

@@ -15,7 +15,7 @@ from ledger.proof.times import format_time, now_ms
 from ledger.proof.tree import EMPTY_ROOT, Frontier, leaf_hash
 from ledger.store.health import Health, Log, extends, find_untrusted, unsigned_ranges, verify_checkpoint
 from ledger.store.keydir import StoreKeys
-from ledger.store.problems import SET_ASIDE, UNSIGNED_ROWS
+from ledger.store.problems import LINK_SKIPS, SET_ASIDE, UNSIGNED_ROWS
 from ledger.store.snapshot import LogSnapshot, VerifiedRecord
 from ledger.store.state import Erased, Erasure, State, TrustedState
 from ledger.store.tree import (
@@ -77,7 +77,9 @@ class LogWriter(LogSnapshot):
         self.require("reads", "writes")
         own = self.own
         assert own is not None and own.frontier is not None  # or a problem would have stopped writes
-        now, previous = format_time(now_ms()), self._previous_hash(own)
+        # Events alone need no link. They leave the search, and any warning from it, to the next memory.
+        is_linked = self._is_link_cached(own) or any(draft["op"] == "remember" for draft in drafts)
+        now, previous = format_time(now_ms()), self._previous_hash(own) if is_linked else None
         origin, start, records = own.origin, own.start, []
         clock: int | None = None
         for index, draft in enumerate(drafts, own.head.size):
@@ -104,7 +106,7 @@ class LogWriter(LogSnapshot):
         self.held[own.no] = Log(own.no, own.key, own.signer, head, frontier)
         self._changed.add(own.no)
         self._insert(records)
-        self.latest_memory = head.root, previous
+        self.latest_memory = (head.root, previous) if is_linked else None
         return records
 
     def read_clock(self) -> int:
@@ -115,10 +117,24 @@ class LogWriter(LogSnapshot):
         """Return the numbers that logs had before, including any that the file has lost. Only an index knows them."""
         return {}
 
+    def list_known_memories(self, span: range) -> list[int]:
+        """Return the positions in the span that hold memories, whatever the file says. Only an index knows them."""
+        return []
+
+    def _is_link_cached(self, own: Log) -> bool:
+        return self.latest_memory is not None and self.latest_memory[0] == own.head.root
+
     def _previous_hash(self, own: Log) -> str | None:
-        if self.latest_memory and self.latest_memory[0] == own.head.root:
+        """Return the `entryHash` of the latest memory that verifies, and warn if a later one is altered or missing.
+
+        To refuse would let one damaged row stop all writes. An erased memory is passed over without a warning.
+        """
+        if self.latest_memory and self._is_link_cached(own):
             return self.latest_memory[1]
         memory = next((record for record in self.latest(own, '"op":"remember"') if record.is_memory), None)
+        passed = range(memory.pos + 1 if memory else own.start, own.end)
+        if passed and not all(self.is_erased(pos) for pos in self.list_known_memories(passed)):
+            self.problems += (LINK_SKIPS,)
         return str(memory.data["entryHash"]) if memory else None
 
     def latest(self, log: Log, needle: str) -> Iterator[VerifiedRecord]:
@@ -167,8 +183,9 @@ class LogWriter(LogSnapshot):
     ) -> Log:
         """Append the leaves from the stored size up to `head`, which the caller has verified with `key`.
 
-        Raise ForkError if they do not match that root, or contradict the log's anchor or limit. The caller must
-        then abandon the transaction and start another without this log. Erased leaves' records are left out.
+        Raise ForkError if they do not match that root, or contradict an anchor or limit that they reach. The caller
+        must then abandon the transaction and start another without this log. Erased leaves' records are left out.
+        An anchor that the stored log had reached is left to `assess_health` to report, and to the commit to keep.
         `staged` is the frontier after the leaves that earlier transactions have stored with `stage`.
         """
         log = self.open_log(key)

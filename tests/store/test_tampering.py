@@ -3,6 +3,8 @@
 import io
 import json
 import shutil
+import subprocess
+import sys
 from contextlib import suppress
 from functools import partial
 
@@ -10,6 +12,8 @@ import pytest
 
 from ledger import IntegrityError, MemsealError
 from ledger.proof.checkpoint import peek_checkpoint
+from ledger.store.tree import position
+from tests.insides import store_of
 from tests.needs import SOAK
 from tests.store import edits
 from tests.store.edits import PLANTED, change, put, raises, record_at, sql, texts
@@ -171,6 +175,82 @@ def test_the_chain_does_not_link_to_an_altered_record(machine, ledger, ids):
     intact_hash = record_at(ledger, COUNT - 2)["entryHash"]
     change(ledger, COUNT - 1, content="changed")
     assert machine().remember("next")["prevHash"] == intact_hash
+
+
+@pytest.mark.parametrize("event_first", [False, True])
+def test_deleting_the_newest_memory_does_not_relink_the_chain_in_silence(machine, ledger, ids, event_first):
+    ledger.recall("note")
+    EDITS["last deleted"](ledger)
+    fresh = machine()
+    if event_first:
+        fresh.reinforce(ids[0])
+    assert "warning" in fresh.remember("next")
+
+
+def test_the_chain_passes_a_forgotten_memory_without_a_warning(machine, ledger, ids):
+    ledger.forget(ids[-1])
+    reply = machine().remember("next")
+    assert reply["prevHash"] == record_at(ledger, COUNT - 2)["entryHash"] and "warning" not in reply
+
+
+def copy_in_place(files, folder):
+    """Copy as `cp` does. Another process does it, since closing a file drops this one's POSIX locks on it."""
+    code = "import shutil, sys\nfor file in sys.argv[2:]: shutil.copy(file, sys.argv[1])"
+    subprocess.run([sys.executable, "-Sc", code, folder, *files], check=True)
+
+
+@pytest.mark.parametrize("reads_first", [False, True])
+@pytest.mark.parametrize("names", ["ledger.db", "ledger.db*"])
+def test_an_older_file_copied_over_the_open_one_is_noticed(ledger, ids, tmp_path, names, reads_first):
+    folder, backup = edits.database(ledger).parent, tmp_path / "backup"
+    backup.mkdir()
+    ledger.close()
+    ledger.recall("note")
+    copy_in_place(folder.glob(names), backup)
+    ledger.remember("note written later")
+    sql(ledger, "PRAGMA wal_checkpoint(TRUNCATE)")
+    assert "warning" not in ledger.recall("note")
+    copy_in_place(backup.iterdir(), folder)
+    if reads_first:
+        assert "11 of the 12" in ledger.recall("note")["warning"]
+    with raises("rolled_back"):
+        ledger.remember("more")
+
+
+@pytest.mark.parametrize("tree_damaged", [False, True])
+def test_a_planted_fork_of_a_peers_log_never_becomes_its_anchor(machine, ledger, tmp_path, tree_damaged):
+    def send(sender, receiver, **options):
+        with open(tmp_path / "bundle", "wb") as out:
+            sender.export(out, **options)
+        receiver.import_file(tmp_path / "bundle")
+
+    def clone(original, name, copy):
+        original.close()
+        shutil.copytree(tmp_path / name, tmp_path / copy)
+        shutil.rmtree(tmp_path / copy / "keys" / "paths")
+        return machine(copy)
+
+    ledger.remember("mine")
+    peer = machine("peer")
+    peer.remember("shared")
+    ledger.trust_add(peer.key(), name="peer")
+    thief, twin = clone(peer, "peer", "thief"), clone(ledger, "laptop", "twin")
+    peer.remember("the true history")
+    send(peer, ledger)
+    for number in range(3):
+        thief.remember(f"the fork {number}")
+    send(thief, twin)
+    edits.restore(ledger, edits.back_up(twin, tmp_path / "planted"))
+    if tree_damaged:  # so that the fork cannot be told from damage
+        sql(ledger, "UPDATE leaves SET hash = zeroblob(32) WHERE pos = ?", (position(1, 2),))
+    anchors = store_of(ledger).log.keys.read().anchors
+
+    planted = thief.checkpoint()
+    thief.remember("the fork grows")
+    with suppress(IntegrityError):
+        send(thief, ledger, extends=planted, new_only=True)
+    assert store_of(ledger).log.keys.read().anchors == anchors
+    assert "warning" in machine().recall("fork")
 
 
 def test_an_edited_clock_is_not_signed(ledger, ids):

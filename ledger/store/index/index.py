@@ -49,11 +49,15 @@ class _Standing(Enum):
     """There is no log that can be read. An empty index serves."""
     UNUSABLE = auto()
     """It is missing or damaged, or holds records that no longer count. The read waits for a new one."""
-    RESTORED = auto()
-    """An older backup was restored. A temporary index serves, and the live one stays as it is until `recover`."""
+    RENUMBERED = auto()
+    """A rollback has also changed the logs' numbers, so the index's positions do not fit the file.
+
+    A temporary index serves, and the live one stays as it is until `recover`.
+    """
     BEHIND = auto()
     """The read catches up once, and warns of whatever is still lacking."""
     IN_STEP = auto()
+    """It lacks nothing. After an ordinary rollback it knows more than the log, and the read warns of that."""
 
 
 class Index:
@@ -120,7 +124,7 @@ class Index:
             if standing is _Standing.NO_LOG:
                 empty = opened.enter_context(closing(create_scratch()))
                 return opened.enter_context(closing(Snapshot(log, empty)))
-            if standing is _Standing.RESTORED:
+            if standing is _Standing.RENUMBERED:
                 aside = opened.enter_context(
                     closing(Index(self.log, self._indexer, self._temporary_index().folder))
                 )
@@ -146,7 +150,7 @@ class Index:
         if cursor.needs_rebuild(snapshot):
             return _Standing.UNUSABLE
         if cursor.is_renumbered(snapshot) and not self._given:
-            return _Standing.RESTORED
+            return _Standing.RENUMBERED
         return _Standing.BEHIND if cursor.is_behind(snapshot) else _Standing.IN_STEP
 
     def _begin_index(self) -> AbstractContextManager[tuple[apsw.Connection, Cursor]]:

@@ -141,6 +141,10 @@ class Writer(Snapshot, LogWriter):
     def list_known_numbers(self) -> Mapping[str, int]:
         return {origin: known.no for origin, known in self.cursor.logs.items()}
 
+    def list_known_memories(self, span: range) -> list[int]:
+        sql = "SELECT pos FROM all_memories WHERE pos >= ? AND pos < ?"
+        return [pos for (pos,) in self._index.execute(sql, (span.start, span.stop))]
+
     def erase(self, pos: int, leaf: bytes, fingerprint: str) -> None:
         super().erase(pos, leaf, fingerprint)
         self.failed.discard(pos)
