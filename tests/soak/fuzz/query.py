@@ -38,7 +38,7 @@ def check(data):
         postings = fulltext.NewPostings()
         postings.add(1, {"content": text, "tags": []})
         postings.write(_db)
-        terms = weigh_terms(SimpleNamespace(index=_db), query, spans).terms
+        terms = weigh_terms(SimpleNamespace(index=_db), text, query, spans).terms
         candidates = fulltext.find_substring(_db, text[len(text) // 3 :].strip())
         fulltext.remove(_db, [1])
         assert not _db.execute("SELECT word FROM terms WHERE trim(word) <> ''").fetchall()
