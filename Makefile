@@ -2,6 +2,9 @@
 PYTHON ?= $(if $(filter Windows_NT,$(OS)),python,python3)
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
+# One more than there are cores, since some tests wait for a server or a lock.
+WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(os.cpu_count(), 8) + 1)")
+
 CLIENTS := build/clients
 # Where the system allows it, the real clients get a network that has only loopback.
 OFFLINE = $(if $(shell unshare -rn ip link set lo up 2>/dev/null && echo yes),unshare -rn sh -c 'ip link set lo up && exec "$$@"' -)
@@ -12,7 +15,7 @@ demo: .venv/for-demo
 	$(BIN)/python -m tests.demo
 
 test: .venv/for-tests
-	$(BIN)/python -m pytest -q -n auto --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -q -n $(WORKERS) --dist loadfile $(ARGS)
 
 test-clients: .venv/for-tests $(CLIENTS)/installed
 	AGENT_CLIENTS="$(CURDIR)/$(CLIENTS)/node_modules/.bin" $(OFFLINE) $(BIN)/python -m pytest -q -n auto tests/agents/real $(ARGS)

@@ -1,5 +1,8 @@
+import gc
 import os
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +12,8 @@ SETTINGS = ("MEMSEAL_", "VMCP_", "DUCKPOND_", "AWS_", "XDG_", "CLAUDE_")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin
+
 # Every write is synced, so the tests are quicker with their files in memory.
 if sys.platform == "linux" and os.access("/dev/shm", os.W_OK):
     memory = os.statvfs("/dev/shm")
@@ -16,10 +21,22 @@ if sys.platform == "linux" and os.access("/dev/shm", os.W_OK):
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/dev/shm")
 
 
+def pytest_collection_finish():
+    """Spare the collector from walking the collected tests again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.fixture(scope="session")
+def homes(tmp_path_factory):
+    """One folder for all, since `mktemp` lists its siblings on every call."""
+    return tmp_path_factory.mktemp("homes")
+
+
 @pytest.fixture(autouse=True)
-def private_home(tmp_path_factory, monkeypatch):
+def private_home(homes, monkeypatch):
     """No test, and no process that one starts, sees the real user's stores or settings."""
-    home = tmp_path_factory.mktemp("home")
+    home = Path(tempfile.mkdtemp(dir=homes))
     monkeypatch.setenv("HF_HOME", os.environ.get("HF_HOME", os.path.expanduser("~/.cache/huggingface")))
     for name in [name for name in os.environ if name.startswith(SETTINGS)]:
         monkeypatch.delenv(name)
