@@ -28,15 +28,15 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(scope="session")
-def homes(tmp_path_factory):
+def _all_homes(tmp_path_factory):
     """One folder for all, since `mktemp` lists its siblings on every call."""
     return tmp_path_factory.mktemp("homes")
 
 
 @pytest.fixture(autouse=True)
-def private_home(homes, monkeypatch):
+def private_home(_all_homes, monkeypatch):
     """No test, and no process that one starts, sees the real user's stores or settings."""
-    home = Path(tempfile.mkdtemp(dir=homes))
+    home = Path(tempfile.mkdtemp(dir=_all_homes))
     monkeypatch.setenv("HF_HOME", os.environ.get("HF_HOME", os.path.expanduser("~/.cache/huggingface")))
     for name in [name for name in os.environ if name.startswith(SETTINGS)]:
         monkeypatch.delenv(name)
