@@ -54,10 +54,11 @@ def enable(index: Index, model: str | Path | None = None, progress: Progress = n
         else:
             progress(f"Downloading {name}", 0, 0)
             folder = download(name)
-        digest = Model(folder).digest
+        loaded = Model(folder)
 
-    same = before is not None and before.digest == digest
-    _save_setting(index, Setting(name, str(folder), digest), keep_vectors=same)
+    setting = Setting(name, str(folder), loaded.digest)
+    _models[setting] = loaded
+    _save_setting(index, setting, keep_vectors=before is not None and before.digest == setting.digest)
     Embedder(index).embed_all(progress)
     return status(index)
 

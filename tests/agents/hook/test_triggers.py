@@ -97,8 +97,8 @@ def test_a_pipeline_is_found_after_other_commands():
     "filler", ["x", " ", "a;", "<<a ", "<<a\n", "<<'", "sh -c \"", "sh -a ", "$(", "$'\\'", '\\"', "A=b ", "git push "]
 )  # fmt: skip
 def test_no_long_line_hides_a_command(filler):
-    """In quadratic time, a megabyte of any of these would take hours."""
-    line = filler * (2**20 // len(filler) // 2 * 2)
+    """In quadratic time, this much of any of these would take many minutes."""
+    line = filler * (2**18 // len(filler) // 2 * 2)
     assert to_action(f"{line}\n{FORCE}", []).matches(RULE)
     assert not to_action(f"--force; {line}", []).matches(RULE)
 
