@@ -56,6 +56,7 @@ _RULES = (
         r"\b(?:[Bb]earer |Basic (?=[A-Za-z0-9+/=]++(?![.-])))(?P<bare>[\w+/=.~|-]{12,}+)",
         _judge_header,
     ),
+    Rule((" -u ",), rf" -u [\w.@-]++ -[pP] {VALUE}", _judge_header, (" -p ",)),
     Rule(
         (" -p", " -u", " -a ", " -w ", " --user ", "identified"),
         r"(?:\b(?:(?:mysql|mariadb)\w{0,5}\b[^\n]{0,200}? -p|redis-cli\b[^\n]{0,200}? -a "

@@ -43,7 +43,7 @@ def measure_tie(before: str, gap: str, after: str) -> Tie:
     subject = gap[: link.start()] if link else gap
     if sentence_ends:
         # In another sentence or line, only a few words may lead to the value: "The new one is X".
-        last = re.split(SENTENCE_END, subject)[-1]
+        last = re.split(SENTENCE_END, gap)[-1]
         is_about_it = compile_words(words.THE_NEW_ONE).search(last)
         return Tie.LATER if is_about_it and sentence_ends == 1 else Tie.NONE
     # In Japanese and Chinese the last noun is the subject: パスワード認証は is about the authentication.

@@ -101,6 +101,7 @@ _SIGN = (
 )
 """What assigns a value in code, JSON, YAML, Markdown or XML."""
 _AFTER_A_USER = r"""(?:[A-Za-z0-9]["'`]?(?::| : )|(?:^|[A-Za-z0-9])["'`]?(?:/| / ))["'`]?$"""
+_AS_A_USER = r"{} [\w.@-]++ (?:with|mit|avec|con|com|met) [\"'`]?$"
 
 
 class _Value(NamedTuple):
@@ -128,7 +129,7 @@ class _Budget:
 
 _QUOTES = dict.fromkeys(map(ord, "“”„«»「」『』"), '"') | {ord("‘"): "'", ord("’"): "'"}
 _WIDE = {ord(each) + 0xFEE0: each for each in map(chr, range(33, 127)) if each not in ",;!?()"}
-_NARROWED = _WIDE | _QUOTES | {0x3000: " ", 0xA0: " ", 0x202F: " ", ord("İ"): "I"}
+_NARROWED = _WIDE | _QUOTES | {0x3000: " ", 0xA0: " ", 0x202F: " ", ord("İ"): "I", ord("】"): ":"}
 """Full-width forms and other quotes and spaces, as their ASCII twins. The text keeps its length, also in lower case."""
 
 
@@ -332,6 +333,12 @@ def _fits_word(label: str, value: _Value, gap: str) -> bool:
         return False
     if value.quote in ('"', "'"):
         return len(gap) < 50 and (text.islower() or text.istitle() or not has_link)
+    if len(text) >= 10 and text.islower() and text.isascii():
+        # Markup, or a change of script, sets it apart from a remark such as "password: forgotten".
+        if value.quote == "`" and re.fullmatch(r"[* ]*+:[* ]*+", gap):
+            return True
+        if is_unspaced(label) and gap.strip() in ("", ":"):
+            return not could_be_adjective(text)
     # An English word can be told from an adjective, and stands out in another script.
     is_telling = label.lower() in ("password", "passphrase") or label[0] > "ɏ" or len(text) >= 22
     return has_link and is_telling and text.islower() and text.isascii() and not could_be_adjective(text)
@@ -339,9 +346,15 @@ def _fits_word(label: str, value: _Value, gap: str) -> bool:
 
 def _read_phrase(text: str, label: Label, last_start: int) -> Iterator[Secret]:
     """Find an unquoted passphrase: a row of plain words that follows a link and ends its clause."""
-    for link in compile_words(words.IS + words.TO, "(?:{}|[:=—]) ").finditer(text, label.end, last_start):
+    for link in compile_words(words.IS + words.TO, "(?:{} |[:=—] ?)").finditer(text, label.end, last_start):
         row = compile_once(_ROW_OF_WORDS).match(text, link.end())
-        if not row or is_prose(row[0]) or re.match(r"\w+(?:ed|ly) ", row[0]):
+        if not row or re.match(r"\w+(?:ed|ly) ", row[0]):
+            continue
+        small_words = compile_words(words.SMALL_WORDS).findall(row[0].lower())
+        is_given = (
+            label.role == "passphrase" and link[0][0] in ":=" and row[0].count(" ") >= 4 and row[0].islower()
+        )
+        if len(small_words) > (1 if is_given else 0):
             continue
         is_app_password = re.fullmatch(r"[a-z]{4}(?: [a-z]{4}){3}", row[0])
         if label.role == "password" and not is_app_password:
@@ -355,8 +368,11 @@ def _read_phrase(text: str, label: Label, last_start: int) -> Iterator[Secret]:
 
 
 def _read_pair(text: str, role: str, value: _Value, gap: str) -> Secret | None:
-    """Find the second half of `user / password`, `user/password` or `user:password`."""
+    """Find the second half of `user / password`, `user/password`, `user:password` or "as user with password"."""
     start, password = value.start, value.text
+    if role == "login" and compile_words(words.AS_USER, _AS_A_USER).search(gap):
+        is_password = find_shape(password) in (Shape.WEAK, Shape.MIXED, Shape.STRONG) and len(password) >= 8
+        return Secret(start, value.end, "password") if is_password and is_literal(password) else None
     if joined := compile_once(r"[A-Za-z][a-z0-9_.-]{1,24}+(?:@[a-z.-]++)?[/:]([^/]++)").fullmatch(password):
         start, password = start + joined.start(1), joined[1]
     elif not compile_once(_AFTER_A_USER).search(gap):

@@ -38,7 +38,7 @@ KEY_IF_ASSIGNED = """
 """
 PIN = """
     pin pincode geheimzahl geheimnummer digicode türcode zugangscode alarmcode toegangscode nip пин 暗証番号
-    パスコード 验证码 驗證碼 恢复码 门禁码 핀번호
+    パスコード pinコード pin码 验证码 驗證碼 恢复码 门禁码 핀번호
 """
 CODE = """
     code codes combination combo código codigo combinación codice kod kodu код コード 番号 코드
@@ -47,7 +47,8 @@ CODE = """
 LOGIN = """
     login logins logon log_in logs_in sign_in account user username admin root sudo wifi wi-fi wlan vpn ssh
     unlock unlocks usuario usuário cuenta conta acceso acesso sesión zugang anmeldung anmelden einloggen
-    benutzer konto identifiant utilisateur compte connexion accès utente accesso gebruiker inloggen logowanie
+    benutzer *konto administrator connecter connecte
+    identifiant utilisateur compte connexion accès utente accesso gebruiker inloggen logowanie
     logowania użytkownik kullanıcı giriş логин* учётк* учетк* доступ вход* пользовател* 账号 帐号 帳號 账户 帳戶
     用户 登录 登入 ログイン アカウント ユーザー 계정 로그인 아이디
 """
@@ -85,6 +86,8 @@ AS = """
     is was as es era como ist war als est comme é è come jest to jako это как 是 为 為 が を は 이 가 을 를
 """
 """These follow a value that comes before its label."""
+AS_USER = "as als en que como come"
+"""These lead to a user's name, as in "sign in as ana with"."""
 THE_NEW_ONE = """
     new now current currently value it it's one use here nuev* ahora actual valor usa neu* jetzt aktuell* wert
     lautet nouve* maintenant désormais actuel* valeur c'est voici nov* agora atual nuov* nieuw* now* teraz yeni

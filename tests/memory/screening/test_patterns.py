@@ -127,3 +127,20 @@ def test_the_quick_test_of_words_hides_no_secret(monkeypatch):
     monkeypatch.setattr(screening, "_LONGEST_BY_WORDS", 0)
     monkeypatch.setattr(screening, "_clean_texts", set())
     assert list(map(find_secrets, texts)) == found
+
+
+@pytest.mark.parametrize(
+    ("text", "secret"),
+    [
+        ("**Kennwort:** `{}` (gemeinsames Konto)", "holunderstrauch"),
+        ("【密码】{}（团队共用）", "woaichimiantiao"),
+        ("Support reset our password. It's now {}.", "r4_kmWPx!Bq"),
+        ("Sign in to the till as shop2 with {}.", "goodmorning550"),
+        ("Phrase de passe du disque : {}", "trois renards mangent du fromage"),
+        ("受付のPINコードは {} です。", "482913"),
+        ("mosquitto_pub -h broker -u plant -P {} -t status", "Kx41bLTS7qpDWz0R"),
+    ],
+)
+def test_a_value_is_found_behind_markup_a_user_or_a_second_sentence(text, secret):
+    text = text.format(secret)
+    assert secret in [text[found.start : found.end] for found in find_secrets(text)]
