@@ -56,6 +56,12 @@ _RULES = (
         r"\b(?:[Bb]earer |Basic (?=[A-Za-z0-9+/=]++(?![.-])))(?P<bare>[\w+/=.~|-]{12,}+)",
         _judge_header,
     ),
+    Rule(
+        ("chpasswd",),
+        r"echo [\"']?[\w.-]++:(?P<bare>[^\s\"']{4,200}+)[\"']? ?\| ?(?:sudo )?chpasswd",
+        _judge_flag,
+    ),
+    Rule(("sqlplus",), r"sqlplus (?:-\w++ )*+\w++/(?P<bare>[^\s@]{4,200}+)", _judge_flag),
     Rule((" -u ",), rf" -u [\w.@-]++ -[pP] {VALUE}", _judge_header, (" -p ",)),
     Rule(
         (" -p", " -u", " -a ", " -w ", " --user ", "identified"),

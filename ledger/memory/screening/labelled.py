@@ -148,7 +148,7 @@ def find_labelled(text: str, lower: str) -> Iterator[Secret]:
     budget = _Budget()
     try:
         yield from _read_labels(text, labels, budget)
-        if "|" in text and "--" in text:
+        if "|" in text and "\n" in text:
             yield from _read_tables(text, spellings, budget)
     except _TooDenseError:
         # What was not read is suspected, or padding would hide a secret.
@@ -371,8 +371,8 @@ def _read_pair(text: str, role: str, value: _Value, gap: str) -> Secret | None:
     """Find the second half of `user / password`, `user/password`, `user:password` or "as user with password"."""
     start, password = value.start, value.text
     if role == "login" and compile_words(words.AS_USER, _AS_A_USER).search(gap):
-        is_password = find_shape(password) in (Shape.WEAK, Shape.MIXED, Shape.STRONG) and len(password) >= 8
-        return Secret(start, value.end, "password") if is_password and is_literal(password) else None
+        is_likely = find_shape(password) in (Shape.WEAK, Shape.MIXED, Shape.STRONG) and len(password) >= 8
+        return Secret(start, value.end, "password") if is_likely and is_literal(password) else None
     if joined := compile_once(r"[A-Za-z][a-z0-9_.-]{1,24}+(?:@[a-z.-]++)?[/:]([^/]++)").fullmatch(password):
         start, password = start + joined.start(1), joined[1]
     elif not compile_once(_AFTER_A_USER).search(gap):
@@ -426,21 +426,22 @@ def _read_before(text: str, label: Label, first_start: int, budget: _Budget) -> 
 
 def _read_tables(text: str, spellings: list[Spelling], budget: _Budget) -> Iterator[Secret]:
     """Find the values in a Markdown table's column that has a label as its heading."""
-    roles: dict[int, str] = {}
-    previous: list[re.Match[str]] = []
+    roles: dict[int, str] | None = None
     for row in re.finditer(r"[^\n]++", text):
         cells = list(compile_once(r"[^|]++").finditer(text, *row.span()))
         if "|" not in row[0]:
-            roles = {}
-        elif not row[0].strip("|-: \r"):
-            headings = {column: cell[0].strip(" *") for column, cell in enumerate(previous)}
+            roles = None
+            continue
+        if roles is None:  # the first row has the headings, with or without a rule below it
+            headings = {column: cell[0].strip(" *\r") for column, cell in enumerate(cells)}
             roles = {
                 column: label.role
                 for column, heading in headings.items()
                 for label in find_labels(heading, spellings)
-                if label.end == len(heading) and label.role in ("password", "passphrase", "key", "pin")
+                if label.end == len(heading) and label.role not in ("auth", "code", "login")
                 if not compile_words(words.NOT_SECRET).search(heading.lower())
             }
+            continue
         for column, cell in enumerate(cells):
             value = cell[0].strip(" `\r")
             if column in roles and len(value) <= 500 and is_literal(value):
@@ -452,4 +453,3 @@ def _read_tables(text: str, spellings: list[Spelling], budget: _Budget) -> Itera
                 if shape in _NEEDED[roles[column]] and not is_plain:
                     start = text.index(value, cell.start())
                     yield Secret(start, start + len(value), _KINDS.get(roles[column], "password"))
-        previous = cells

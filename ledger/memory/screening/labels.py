@@ -81,7 +81,7 @@ def select_other_spellings(lower: str) -> list[Spelling]:
 
 def find_labels(text: str, spellings: list[Spelling]) -> list[Label]:
     """Return the labels in order. Of two that overlap, the longer one counts."""
-    lower, found = text.lower(), list[Label]()
+    lower, found = text.lower().replace("_", " "), list[Label]()
     for spelling in spellings:
         start = lower.find(spelling.text)
         while start >= 0:

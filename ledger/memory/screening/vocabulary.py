@@ -12,7 +12,7 @@ from functools import cache
 PASSWORD = """
     *password *passwords *passwd *pwd pw psk pswd *passcode *requirepass *storepass *keypass *userpass *dbpass
     *passwort *passwörter *kennwort *wachtwoord contraseña contraseñas contrasena contrasenya senha senhas
-    palavra-passe mot_de_passe mots_de_passe mdp parola_d'ordine hasł* haslo şifre* sifre sifresi parola
+    motdepasse palavra-passe mot_de_passe mots_de_passe mdp parola_d'ordine hasł* haslo şifre* sifre sifresi parola
     parolası* parolam parolayı парол* lösenord passord adgangskode salasana heslo jelszó kata_sandi mật_khẩu
     授权码 授權碼 提取码 密码 密碼 口令 パスワード 合言葉 비밀번호 비번 패스워드 암호 पासवर्ड รหัสผ่าน סיסמה
     كلمة_المرور كلمة_السر κωδικός
@@ -23,7 +23,7 @@ PASSPHRASE = """
     кодовая_фраза 助记词 助記詞 密码短语 パスフレーズ
 """
 PASSWORD_OR_OTHER = """
-    basic_auth pass clave claves пасс パス credential credentials creds credenciales credenciais credenziali
+    basic_auth basic認証 pass clave claves пасс パス credential credentials creds credenciales credenciais credenziali
     zugangsdaten anmeldedaten identifiants inloggegevens 凭据 凭证 認証情報
 """
 """These have everyday meanings too, so a plain word after them is no password."""
@@ -37,7 +37,8 @@ KEY_IF_ASSIGNED = """
     auth sig sessionid session_id sessid phpsessid jsessionid authorization
 """
 PIN = """
-    pin pincode geheimzahl geheimnummer digicode türcode zugangscode alarmcode toegangscode nip пин 暗証番号
+    pin pincode geheimzahl geheimnummer digicode türcode tresorcode
+    zugangscode alarmcode toegangscode nip пин 暗証番号
     パスコード pinコード pin码 验证码 驗證碼 恢复码 门禁码 핀번호
 """
 CODE = """
@@ -48,6 +49,7 @@ LOGIN = """
     login logins logon log_in logs_in sign_in account user username admin root sudo wifi wi-fi wlan vpn ssh
     unlock unlocks usuario usuário cuenta conta acceso acesso sesión zugang anmeldung anmelden einloggen
     benutzer *konto administrator connecter connecte
+    entra entrar abre decrypt* déchiffre* entschlüssel* descifra*
     identifiant utilisateur compte connexion accès utente accesso gebruiker inloggen logowanie
     logowania użytkownik kullanıcı giriş логин* учётк* учетк* доступ вход* пользовател* 账号 帐号 帳號 账户 帳戶
     用户 登录 登入 ログイン アカウント ユーザー 계정 로그인 아이디
@@ -57,7 +59,7 @@ LOGIN = """
 
 IS = """
     is are was be now reads remains equals becomes it's that's ser es son era será sería queda quedó ahora
-    sigue_siendo ist sind war lautet lauten heißt bleibt jetzt nun est sont était sera c'est reste devient
+    sigue_siendo ist sei sind war lautet lauten heißt bleibt jetzt nun est sont était sera c'est reste devient
     désormais maintenant é são ficou agora è sono ora resta zijn luidt nu jest brzmi teraz это теперь будет был
     такой şu artık following follows siguiente suivant folgende* seguinte 是 为 為 成 は が 은 는 이 가 है
 """
