@@ -21,8 +21,12 @@ MODES = (False, True) if find_spec("onnxruntime") else (False,)
 
 def hook_speed(bench):
     place, here = bench.store(bench.medium), f"{bench.medium:,}"
-    questions, sessions = cycle(random.Random(0).sample(bench.questions, 50)), count()
+    # The store repeats each text dozens of times, so none stands out. These do, and half of the prompts show one.
+    asked = random.Random(0).sample(bench.questions, 50)
+    questions, sessions = cycle(asked), count()
     with place.ledger() as ledger:
+        for question in asked[::2]:
+            ledger.remember(f"{question} That is not known.", project="")
         for number in range(50):
             ledger.create_antipattern(
                 content=f"Never run tool {number}", when=[f"tool{number} --force*", f"*.x{number}"]
