@@ -198,7 +198,7 @@ For checkout tests use «stripe_test» and any future date.
 Finance's export runs on «stripe_limited»
 Ready! Your webhook signing secret is «whsec» (^C to quit)
 STRIPE_WEBHOOK_SECRET='«whsec»'
-//registry.npmjs.org/:_auth¦Token=«npm»
+//npm.corp.test/:_auth¦Token=«npm»
 Publishing @acme/ui needs «npm», which skips 2FA.
 [pypi]⏎username = __token__⏎pass¦word = «pypi»
 uv publish --token «pypi»
