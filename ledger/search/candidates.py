@@ -128,10 +128,11 @@ def _take_pool(matches: Iterator[Features], sums: dict[int, float], size: int) -
 
 
 def split_repeats(ranked: Iterable[Candidate]) -> tuple[list[Candidate], list[Candidate]]:
-    """Return the first candidate with each text, and the others."""
-    distinct: dict[int, Candidate] = {}
+    """Return the first candidate with each text in each space, and the others. A shared original is not shown."""
+    distinct: dict[tuple[int, int], Candidate] = {}
     repeats = []
     for candidate in ranked:
-        if distinct.setdefault(candidate.row.text, candidate) is not candidate:
+        space = candidate.pos - candidate.row.pos
+        if distinct.setdefault((space, candidate.row.text), candidate) is not candidate:
             repeats.append(candidate)
     return list(distinct.values()), repeats

@@ -75,8 +75,8 @@ class Ranking(NamedTuple):
 
 def rank(view: View, search: Search, least: float = 0) -> Ranking:
     """Rank the memories of all the view's spaces together, down to the score `least`."""
-    query = parse_query(search.query)
-    spans, other_words = split_dates(search.query, datetime.now().astimezone())
+    query, now = parse_query(search.query), datetime.now().astimezone()
+    spans, other_words = split_dates(search.query, now)
     is_only_time = bool(spans) and all(t.spellings[0] in STOP_WORDS for t in parse_query(other_words).terms)
     projects = project_keys(view.spaces, search.filters.project or search.project)
     named: list[Hit] = []
@@ -97,7 +97,11 @@ def rank(view: View, search: Search, least: float = 0) -> Ranking:
         if is_only_time:
             periods.append(_list_period(first, rows, spans))
 
-    hits, repeats = _score(view, search, pool, max(lengths), wants_current=not spans) if pool else ([], [])
+    # Whoever names a past time wants what held then.
+    wants_current = not spans or any(start <= now.timestamp() * 1000 < end for start, end in spans)
+    hits, repeats = (
+        _score(view, search, pool, max(lengths), wants_current=wants_current) if pool else ([], [])
+    )
     weaker = [_score_weaker(rest, hits) for rest in rests]
     merged = heapq.merge(hits, *weaker, *periods, key=lambda hit: -hit.score)
     enough = (takewhile(lambda hit: hit.score >= least, each) for each in (merged, repeats))
@@ -120,7 +124,7 @@ def _score(
 
     distinct, repeats = split_repeats(sorted(pool, key=sort_key, reverse=True))
     compared = [each for each in distinct[:_COMPARED] if not each.is_turn]
-    if compared and wants_current:  # whoever names a time wants what held then
+    if compared and wants_current:
         memories = view.verify(each.pos for each in compared)
         add_order_signals(compared, memories)
         for each in compared:

@@ -1,6 +1,7 @@
 """The one way from a query to ranked memories."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain, islice
@@ -8,10 +9,11 @@ from typing import TYPE_CHECKING
 
 from ledger.search import models
 from ledger.search.candidates import LARGEST_POOL
+from ledger.search.everyday import is_everyday
 from ledger.search.filters import Filters
 from ledger.search.lookalikes import Lookalike, find_lookalikes
 from ledger.search.ranking import Hit, Ranking, Search, rank
-from ledger.search.signals import read_bearing
+from ledger.search.signals import list_matched, read_bearing
 from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
 
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 
 _LITERAL_WORDS, _NOT_LITERAL = 3, 0.9
 _WELL_ALIKE = 0.15
-_UNASKED, _SHARE_OF_BEST = 10, 0.1
+_UNASKED, _SHARE_OF_BEST = 10, 0.05
 
 
 def retrieve(view: View, search: Search, least: float = 0) -> Ranking:
@@ -32,13 +34,25 @@ def retrieve(view: View, search: Search, least: float = 0) -> Ranking:
 def retrieve_unasked(view: View, search: Search) -> list[Hit]:
     """Return the hits for a text that may need none, such as a prompt."""
     hits = list(islice(retrieve(view, search).hits, _UNASKED))
-    if not hits or not _bears(hits[0]):
+    if not hits or not _bears(view, hits, search):
         return []
     return [hit for hit in hits if hit.score >= _SHARE_OF_BEST * hits[0].score]
 
 
-def _bears(hit: Hit) -> bool:
-    return hit.candidate is None or models.passes("bearing", read_bearing(hit.candidate))
+def _bears(view: View, hits: Sequence[Hit], search: Search) -> bool:
+    best = hits[0]
+    if best.candidate is None:
+        return best.score == 1  # an id names a memory, but "not today" asks for none of today's
+    if models.passes("bearing", read_bearing(best.candidate)):
+        return True
+    others = {hit.pos: hit.candidate for hit in hits[1:] if hit.candidate}
+    if not models.passes("bearing", read_bearing(best.candidate, list(others.values()))):
+        return False
+    # It would pass with no rivals, so see whether they only say the same.
+    memory = view.verify([best.pos]).get(best.pos)
+    alike = find_lookalikes(view, memory, search.embedder, Filters()) if memory else []
+    same = [others[each.row.pos] for each in alike if each.row.pos in others]
+    return len(same) > 1 and models.passes("bearing", read_bearing(best.candidate, same))
 
 
 def drop_rewordings(
@@ -51,13 +65,20 @@ def drop_rewordings(
         return find_lookalikes(view, memories[pos], embedder, Filters())
 
     dropped: set[int] = set()
+    siblings: set[int] = set()
+    texts: set[str] = set()
     for hit in hits:
-        if hit.pos in dropped:
+        text = memories[hit.pos].data["contentHash"]
+        if text in texts or hit.pos in dropped - siblings:
             continue
+        texts.add(text)
         yield hit
         if hit.candidate is None or hit is hits[-1]:
             continue
         alike = find_alike(hit.pos)
+        near = {hit.pos, *(each.row.pos for each in alike)}
+        if hit.pos in (singled_out := _find_singled_out([each for each in hits if each.pos in near])):
+            siblings |= singled_out
         if sum(each.chance >= _WELL_ALIKE for each in alike) > 1:
             # One thing was said again and again, and not every two wordings are alike.
             group = [each.row.pos for each in alike if each.row.pos in memories]
@@ -66,6 +87,16 @@ def drop_rewordings(
                 dropped.update(each.row.pos for each in find_alike(pos) if each.chance >= _WELL_ALIKE)
         else:
             dropped.update(each.row.pos for each in alike if each.row.at < hit.candidate.row.at)
+
+
+def _find_singled_out(hits: Sequence[Hit]) -> set[int]:
+    """Return the hits that alone have a topic of the query, as when it names two hosts that have a note each."""
+    having: defaultdict[str, list[int]] = defaultdict(list)
+    for hit in hits:
+        if hit.candidate:
+            for word in list_matched(hit.candidate):
+                having[word].append(hit.pos)
+    return {found[0] for word, found in having.items() if len(found) == 1 and not is_everyday(word)}
 
 
 def has_substring(memory: VerifiedRecord, needle: str) -> bool:

@@ -56,7 +56,7 @@ def add_order_signals(best: Sequence[Candidate], memories: Mapping[int, Verified
     """Among close matches, favour the later: it has all that the earlier has of the query, and is worded like it."""
     known = sorted((each for each in best if each.pos in memories), key=lambda each: (each.row.at, each.pos))
     words = {each.pos: _list_words(memories[each.pos]) for each in known}
-    terms = {each.pos: _list_matched(each) for each in known}
+    terms = {each.pos: list_matched(each) for each in known}
     for earlier, later in combinations(known, 2):
         if not _may_follow(earlier, later) or is_same_note(memories[earlier.pos], memories[later.pos]):
             continue
@@ -69,10 +69,12 @@ def add_order_signals(best: Sequence[Candidate], memories: Mapping[int, Verified
         _raise_to(later, "has an earlier twin", closeness * rate_against(earlier, best[0]) ** 2)
 
 
-def read_bearing(best: Candidate) -> Signals:
-    """Return the signals that say whether the best hit bears on the query at all."""
-    telling = sum(weight * _rate_word(word) for word, weight in _list_matched(best).items())
-    return best.signals | {"telling words": math.log1p(telling)}
+def read_bearing(best: Candidate, rewordings: Sequence[Candidate] = ()) -> Signals:
+    """Return the signals that say whether the best hit bears on the query at all. Its rewordings are no rivals."""
+    telling = sum(weight * _rate_word(word) for word, weight in list_matched(best).items())
+    freed = sum(each.words for each in rewordings) / _RIVALS_BY_WORDS / math.sqrt(max(best.query.total, 0.01))
+    standing = best.signals.get("words, above rivals", 0) + freed
+    return best.signals | {"telling words": math.log1p(telling), "words, above rivals": standing}
 
 
 def _rate_word(word: str) -> float:
@@ -111,7 +113,7 @@ def _list_words(memory: VerifiedRecord) -> set[str]:
     return set(filter(str.isalnum, index_terms(memory.data["content"][:_COMPARED_CHARS])[1]))
 
 
-def _list_matched(candidate: Candidate) -> dict[str, float]:
+def list_matched(candidate: Candidate) -> dict[str, float]:
     """Return the weight of each of the query's words and dates that the candidate has."""
     return {
         term.text: term.weight

@@ -175,6 +175,7 @@ def test_a_shared_folder_name_brings_nothing_unasked(machine):
     assert len(unasked(ledger, "Shell completion is broken for zsh")) == 1
 
 
+SERVICES = ("billing", "checkout", "search", "mailing")
 SMALL_TALK = {
     "ja bitte, mach weiter mit dem Rest": [
         "Der Rest der Migration läuft mit dem nächsten Release.",
@@ -214,6 +215,26 @@ def test_rewordings_take_one_place_unasked(machine):
         ledger.remember(text)
     shown = unasked(ledger, "Install lodash with pnpm as a dependency of the web app")
     assert other in shown and len(set(shown) & set(wordings)) == 1
+
+
+def test_siblings_that_a_prompt_names_both_come(filled):
+    notes = [f"The {name} service listens on port {8000 + n}." for n, name in enumerate(SERVICES)]
+    for text in notes:
+        filled.remember(text)
+    assert set(
+        unasked(filled, "which ports do the billing service and the checkout service listen on?")
+    ) == set(notes[:2])
+
+
+def test_a_word_for_today_brings_nothing_unasked_and_keeps_the_later_fact_first(filled):
+    stated = [
+        "The API rate limit is 100 requests a minute.",
+        "We raised it: the API rate limit is now 500 requests a minute.",
+    ]
+    for text in stated:
+        filled.remember(text)
+    assert unasked(filled, "not today") == []
+    assert texts(filled, "what is the API rate limit today?")[:2] == stated[::-1]
 
 
 @pytest.mark.parametrize(("with_cues", "first", "top_5"), [(True, 0.68, 0.87), (False, 0.52, 0.74)])

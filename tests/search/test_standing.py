@@ -58,3 +58,19 @@ def test_the_project_ranks(machine):
     there.remember("true everywhere", project="")
     assert contents(here.recall("build")) == ["build with make", "build with cargo"]
     assert contents(there.recall("build")) == ["build with cargo", "build with make"]
+
+
+def test_a_shared_memory_keeps_its_place(team):  # noqa: F811
+    ana, _ = team
+    text = "The staging database listens on port 5433"
+    project, ana.project = ana.project, "elsewhere"
+    shared = ana.remember(text, project="")["id"]
+    ana.project = project
+    ana.share([shared], team="shop")
+    for other in (
+        "The production database listens on port 5432",
+        "Staging is rebuilt nightly",
+        "Ports are in a file",
+    ):
+        ana.remember(other)
+    assert contents(ana.recall("which port does the staging database listen on?"))[0] == text
