@@ -121,7 +121,7 @@ def test_no_tool_gives_an_agent_what_it_may_not_see(planted, profile):
 
 def test_no_hook_gives_an_agent_what_it_may_not_see(planted, monkeypatch):
     monkeypatch.setenv("MEMSEAL_PROJECT", HERE)
-    monkeypatch.setattr("ledger.search.retrieve._bears", lambda _: True)  # so that any match comes unasked
+    monkeypatch.setattr("ledger.search.retrieve._bears", lambda *_: True)  # so that any match comes unasked
     paths = find_paths(planted.root / "ana" / "data", planted.root / "ana" / "keys")
     for moment in ("start", "compact", "prompt", "before", "after", "failed"):
         said = ""
