@@ -32,10 +32,6 @@ GENERAL_WORDS = STOP_WORDS | frozenset(
     """.split()  # noqa: SIM905
 )
 
-QUESTION = re.compile(r"\?|\b(?:how|what|when|where|which|who|why)\b")
-# A short request that points at something, such as "tidy up this loop", is about what is on the screen.
-POINTING = re.compile(r"\b(?:this|these|those|that(?! (?:the|an?|it|i|we|you|there|is)\b))\b")
-
 # How a text announces that something is no longer as it was.
 CHANGE = re.compile(
     r"\b(?:now|no longer|any ?more|instead(?!:)|switched|moved|migrated|replace[ds]?|changed|renamed|raised|lowered"
