@@ -1,13 +1,12 @@
 """The signals from which the models score a query's candidates. Each function adds some to `Candidate.signals`.
 
-None depends on a language. Most compare a candidate with its rivals, since the size of a BM25 sum or of a cosine
-means little by itself: it changes with the store, the query and the model.
+Most compare a candidate with its rivals, since the size of a BM25 sum or of a cosine means little by itself: it
+changes with the store, the query and the model. Only the everyday words depend on a language.
 """
 
 import math
 from collections.abc import Mapping, Sequence
 from itertools import combinations
-from statistics import fmean
 
 from ledger.search.candidates import Candidate
 from ledger.search.everyday import is_everyday
@@ -32,7 +31,8 @@ def add_match_signals(candidates: Sequence[Candidate], mean_length: float) -> No
     usual_words = sum(other_words[:_RIVALS_BY_WORDS]) / _RIVALS_BY_WORDS
     cosines = sorted((each.cosine for each in rivals if each.cosine is not None), reverse=True)
     best_cosine = cosines[0] if cosines else 0
-    usual_cosine = fmean([*cosines[1 : 1 + _RIVALS_BY_MEANING], *_UNRELATED_COSINES])
+    other_cosines = [*cosines[1 : 1 + _RIVALS_BY_MEANING], *_UNRELATED_COSINES]
+    usual_cosine = math.fsum(other_cosines) / len(other_cosines)
 
     for each in candidates:
         total = max(each.query.total, 0.01)
