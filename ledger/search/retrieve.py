@@ -14,6 +14,7 @@ from ledger.search.filters import Filters
 from ledger.search.lookalikes import Lookalike, find_lookalikes
 from ledger.search.ranking import Hit, Ranking, Search, rank
 from ledger.search.signals import list_matched, read_bearing
+from ledger.search.style import ANNOUNCES_CHANGE
 from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
 
@@ -65,20 +66,26 @@ def drop_rewordings(
         return find_lookalikes(view, memories[pos], embedder, Filters())
 
     dropped: set[int] = set()
-    siblings: set[int] = set()
+    spared: set[int] = set()
     texts: set[str] = set()
     for hit in hits:
         text = memories[hit.pos].data["contentHash"]
-        if text in texts or hit.pos in dropped - siblings:
+        if text in texts or hit.pos in dropped - spared:
             continue
         texts.add(text)
         yield hit
         if hit.candidate is None or hit is hits[-1]:
             continue
         alike = find_alike(hit.pos)
+        # A later one that announces a change is no rewording, however often the old fact was said.
+        spared.update(
+            each.row.pos
+            for each in alike
+            if each.row.at > hit.candidate.row.at and each.row.style & ANNOUNCES_CHANGE
+        )
         near = {hit.pos, *(each.row.pos for each in alike)}
         if hit.pos in (singled_out := _find_singled_out([each for each in hits if each.pos in near])):
-            siblings |= singled_out
+            spared |= singled_out
         if sum(each.chance >= _WELL_ALIKE for each in alike) > 1:
             # One thing was said again and again, and not every two wordings are alike.
             group = [each.row.pos for each in alike if each.row.pos in memories]

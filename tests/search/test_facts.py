@@ -217,6 +217,17 @@ def test_rewordings_take_one_place_unasked(machine):
     assert other in shown and len(set(shown) & set(wordings)) == 1
 
 
+def test_an_update_comes_unasked_though_the_old_fact_was_said_twice(ledger):
+    update = "We moved it: staging now has its database on 5433."
+    for text in (
+        "The staging database listens on port 5432.",
+        "Staging's database is listening on port 5432.",
+        update,
+    ):
+        ledger.remember(text)
+    assert update in unasked(ledger, "which port does the staging database listen on?")
+
+
 def test_siblings_that_a_prompt_names_both_come(filled):
     notes = [f"The {name} service listens on port {8000 + n}." for n, name in enumerate(SERVICES)]
     for text in notes:
