@@ -18,8 +18,10 @@ Events = Mapping[str, str]
 
 CLAUDE_EVENTS: Events = {
     "SessionStart": "",
+    "SubagentStart": "",
     "UserPromptSubmit": "",
-    "PreToolUse": "Bash|PowerShell|Edit|Write|NotebookEdit",
+    "PreToolUse": "Bash|PowerShell|Monitor|Edit|Write|NotebookEdit",
+    "PostToolUse": "Read",
     "PostToolUseFailure": "Bash|PowerShell",
 }
 

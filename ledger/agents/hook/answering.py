@@ -15,7 +15,7 @@ from typing import Any
 from ledger.agents.hook import link
 from ledger.agents.hook.dialects import Event
 from ledger.agents.hook.moments import Hook, Host
-from ledger.agents.hook.seen import SessionState
+from ledger.agents.hook.seen import ContextState
 from ledger.api import Caller, Spaces, ledger_for
 from ledger.errors import MemsealError
 from ledger.search.triggers import to_action
@@ -175,12 +175,12 @@ class HookListener:
         channel.send({"answer": answer._asdict() if answer else None})
 
 
-class _HooksState(SessionState):
+class _HooksState(ContextState):
     """The hook makes each claim, since only it knows whether the answer was in time to be shown."""
 
-    def __init__(self, channel: link.Channel, root: Path, session: str) -> None:
-        super().__init__(root, session)
-        self._channel, self._where = channel, (str(root), session)
+    def __init__(self, channel: link.Channel, root: Path, context: str) -> None:
+        super().__init__(root, context)
+        self._channel, self._where = channel, (str(root), context)
 
     def claim(self, name: str) -> bool | None:
         self._channel.send({"claim": [*self._where, name]})

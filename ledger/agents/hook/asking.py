@@ -10,7 +10,7 @@ from typing import Any
 
 from ledger.agents.hook import link
 from ledger.agents.hook.dialects import Answer, Event
-from ledger.agents.hook.seen import SessionState
+from ledger.agents.hook.seen import ContextState
 from ledger.system.git import Project, find_workplace
 from ledger.system.paths import StorePaths
 
@@ -57,7 +57,7 @@ class _Question:
         self._request = request
         self._lock = threading.Lock()
         self._is_finished = False
-        self._claims: list[tuple[SessionState, str]] = []
+        self._claims: list[tuple[ContextState, str]] = []
         self._reply: dict[str, Any] | None = None
 
     def ask(self, files: list[Path]) -> None:
@@ -78,11 +78,11 @@ class _Question:
                 channel.send(self._claim(*message["claim"]))
             self._reply = message
 
-    def _claim(self, root: str, session: str, name: str) -> bool | None:
+    def _claim(self, root: str, context: str, name: str) -> bool | None:
         with self._lock:
             if self._is_finished:
                 raise TimeoutError
-            state = SessionState(Path(root), session)
+            state = ContextState(Path(root), context)
             if claimed := state.claim(name):
                 self._claims.append((state, name))
             return claimed

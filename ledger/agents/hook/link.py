@@ -6,8 +6,8 @@ the user can write to. It publishes an `Address` in the key directory. Each mess
     hook    the address's `knock`
     server  its `reply`
     hook    {"store", "client", "event", "capture", "workplace"}
-    server  {"claim": [root, session, name]}    for each thing that it would show
-    hook    the result of `SessionState.claim`
+    server  {"claim": [root, context, name]}    for each thing that it would show
+    hook    the result of `ContextState.claim`
     server  {"answer": the members of an `Answer`, or null}
 
 Anybody can take over a dead server's socket or pipe by its name. Whoever does so lacks `reply`, and gets no prompt.

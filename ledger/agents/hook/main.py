@@ -73,7 +73,7 @@ def run(args: list[str]) -> str | None:
 def respond(event: Event, flags: dict[str, str]) -> dict[str, object] | None:
     paths = find_paths(flags.get("--data-dir"), flags.get("--key-dir"), flags.get("--user"))
     client, capture = flags["client"], "--capture" in flags
-    if event.moment == "stop" and not capture:
+    if event.moment == "stop" and not (capture and event.is_users):
         return None
     if event.moment in link.MOMENTS:
         from ledger.agents.hook.asking import UnansweredError, ask_server
@@ -92,6 +92,8 @@ def _answer_alone(paths: StorePaths, client: str, event: Event, capture: bool) -
 
     action = to_action(event.command, event.paths, event.folder)
     if event.moment in ("before", "after") and not (any(action) and may_trigger(paths, action)):
+        return None
+    if event.moment == "read":
         return None
     from ledger.agents.hook.moments import Hook
 

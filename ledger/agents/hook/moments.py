@@ -7,7 +7,7 @@
 | `before`, `after`  | The memories whose `when` matches. Context would come too late, so a rule stops the call |
 | `stop`             | Nothing. With `--capture`, the turn is stored                                           |
 
-A memory is shown once in a session, until the context is compacted. A stop is a reminder, not a security control.
+A memory is shown once in a context, until that is compacted. A stop is a reminder, not a security control.
 """
 
 import re
@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ledger.agents.hook.dialects import Answer, Event
-from ledger.agents.hook.seen import SessionState
+from ledger.agents.hook.seen import ContextState
 from ledger.api import Caller, Spaces, ledger_for
 from ledger.api.upkeep import open_spaces
 from ledger.errors import AUDIT, MemsealError, run
@@ -65,7 +65,7 @@ class Host(NamedTuple):
 
     spaces: Spaces
     workplace: Workplace
-    open_state: Callable[[Path, str], SessionState] = SessionState
+    open_state: Callable[[Path, str], ContextState] = ContextState
 
 
 class Hook:
@@ -94,8 +94,9 @@ class Hook:
         self._stops = False
 
     @cached_property
-    def _state(self) -> SessionState:
-        return self._host.open_state(self.spaces.log.keys.folder / "sessions", self._author.session)
+    def _state(self) -> ContextState:
+        context = "/".join(filter(None, (self._author.session, self._event.agent)))
+        return self._host.open_state(self.spaces.log.keys.folder / "sessions", context)
 
     def answer(self) -> Answer | None:
         moment, lines = self._event.moment, list[str]()
@@ -105,7 +106,7 @@ class Hook:
         except MemsealError as error:
             if error.code != "locked":
                 self._warn([error.message])
-        if moment == "prompt" and re.search(_LASTING, self._event.text[:_MAX_QUERY]):
+        if moment == "prompt" and self._event.is_users and re.search(_LASTING, self._event.text[:_MAX_QUERY]):
             lines.append(_SUGGESTION)
         lines = self._warnings + lines
         if not lines or moment == "stop" or not (self._event.takes_context or self._stops):
@@ -145,7 +146,9 @@ class Hook:
             return self._brief()
         if moment in ("before", "after"):
             return self._remind()
-        if moment == "prompt" and self._captures:
+        if moment == "read":
+            return []
+        if moment == "prompt" and self._captures and self._event.is_users:
             self._state.save_prompt(_cut(self._event.text, PROMPT_CHARS))
         return self._suggest() if self._event.takes_context else []
 
@@ -197,7 +200,7 @@ class Hook:
         return [_STOPPED, *lines.values()]
 
     def _show_once(self, notes: list[Note], query: str) -> list[str]:
-        """Show those that this session has not seen, and that no hook beside this one claims first."""
+        """Show those that this context has not seen, and that no hook beside this one claims first."""
         lines = self._fit([note for note in notes if not self._state.has(_name(note))], _NOTES, query)
         self._shown = [note for note in lines if self._state.claim(_name(note)) is not False]
         return [_NOTES, *(lines[note] for note in self._shown)] if self._shown else []
@@ -218,7 +221,7 @@ class Hook:
         return lines
 
     def _warn(self, problems: list[str]) -> None:
-        """Word the problems for the model. The same ones are told once a session."""
+        """Word the problems for the model. The same ones are told once in a context."""
         if not problems:
             return
         from ledger.system.hints import for_agent

@@ -1,4 +1,7 @@
-"""What a session has been shown: an empty file for each memory, which any number of hooks can claim at once."""
+"""What a context has been shown: an empty file for each memory, which any number of hooks can claim at once.
+
+A context is what one model has before it: a session's own, or one of its subagents'.
+"""
 
 import os
 import time
@@ -10,13 +13,13 @@ from typing import BinaryIO
 from ledger.system.files import BINARY
 
 _LIFETIME = 7 * 24 * 3600
-"""Seconds for which an idle session's state is kept."""
+"""Seconds for which an idle context's state is kept."""
 _PROMPT = "prompt"
 
 
-class SessionState:
-    def __init__(self, root: Path, session: str) -> None:
-        self._root, self._folder = root, root / sha256(session.encode()).hexdigest()[:24]
+class ContextState:
+    def __init__(self, root: Path, context: str) -> None:
+        self._root, self._folder = root, root / sha256(context.encode(errors="replace")).hexdigest()[:24]
 
     def has(self, name: str) -> bool:
         return (self._folder / name).exists()
