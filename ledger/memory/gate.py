@@ -21,7 +21,7 @@ from typing import Literal, NamedTuple
 from ledger.errors import InputError, run
 from ledger.memory.screening import find_secrets, join_texts, redact_memory
 from ledger.proof.events import read_event
-from ledger.proof.members import is_private
+from ledger.proof.members import is_past_turn, is_private
 from ledger.proof.record import Json, content_hash
 from ledger.search import queries
 from ledger.search.style import PRIVATE, RULE, SECRET
@@ -176,8 +176,8 @@ def why_personal(memory: Json, *, cleared: bool = False) -> str | None:
     """Return why a memory may not go to a team, or None if it may."""
     if is_private(memory):
         return "private"
-    if memory.get("via") == "capture":
-        return "a captured turn"
+    if is_past_turn(memory):
+        return "a past turn"
     if not cleared and find_secrets(join_texts(memory)):
         return "suspected of holding a secret"
     return "a preference" if memory["type"] == "preference" else None

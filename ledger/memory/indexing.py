@@ -8,7 +8,7 @@ import apsw
 
 from ledger.memory import receipt_index
 from ledger.memory.screening import find_secrets, join_texts, redact_memory
-from ledger.proof.members import is_private, read_first_leaf, read_folder, read_session
+from ledger.proof.members import is_past_turn, is_private, read_first_leaf, read_folder, read_session
 from ledger.proof.receipts import read_receipt
 from ledger.proof.record import Json
 from ledger.proof.times import time_ms
@@ -97,7 +97,7 @@ def read_flags(memory: Json) -> int:
     flags = 0
     if find_secrets(join_texts(memory)):
         flags |= SECRET
-    if memory.get("via") == "capture":
+    if is_past_turn(memory):
         flags |= CAPTURED
     if is_private(memory):
         flags |= PRIVATE

@@ -96,7 +96,7 @@ def set_pinned(writer: Writer, handles: Sequence[str], pinned: bool) -> PinReply
     status = "pinned" if pinned else "unpinned"
     reply = with_warnings(writer, PinReply(status=status, ids=names, changed=len(events)))
     if pinned and any(flags & (SECRET | CAPTURED) for flags in read_visible_flags(writer, memories).values()):
-        note = "A briefing never pins a captured turn, or a memory with a suspected secret. To find those, "
+        note = "A briefing never pins a past turn, or a memory with a suspected secret. To find those, "
         reply["warning"] = sentences(reply.get("warning"), note + run("scan") + ".")
     return reply
 

@@ -71,6 +71,8 @@ class _Memory(TypedDict):
     cues: NotRequired[list[str]]
     """From `get_memory` alone."""
     private: NotRequired[bool]
+    pastTurn: NotRequired[bool]
+    """It tells what happened in a past session, and is no saved fact."""
     space: NotRequired[str]
     """`personal` or a team's name, if any team is attached."""
     author: NotRequired[str]

@@ -14,6 +14,7 @@ from ledger.proof.events import Carried
 from ledger.proof.members import (
     MAX_CUES,
     OPTIONAL,
+    is_past_turn,
     read_cues,
     read_first_leaf,
     read_optional,
@@ -107,7 +108,7 @@ def _stands_for(stored: Json, draft: Json) -> bool:
     """Return whether a stored copy comes unasked, and stops calls, wherever the draft would."""
     if read_via(stored) == "agent":
         return stored.get("savedIn") == draft.get("savedIn")
-    return read_via(stored) != "capture"
+    return not is_past_turn(stored)
 
 
 def _describe(memory: VerifiedRecord) -> RememberReply:

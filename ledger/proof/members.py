@@ -71,6 +71,7 @@ OPTIONAL = [
     CUES,
     Member("private", "flag", "Keep it from the team"),
     FOLDER,
+    Member("pastTurn", "flag"),
     # For an agent's rule for everywhere, the place where it stops calls. "*", for none, if it is for another project.
     Member("savedIn", "path", is_shown=False, is_shared=False, follows_project=True),
 ]
@@ -121,6 +122,11 @@ def read_cues(memory: Json) -> list[str]:
 
 def is_private(memory: Json) -> bool:
     return memory.get("private") is True
+
+
+def is_past_turn(memory: Json) -> bool:
+    """Return whether it tells a turn of a past session, captured or imported, and is no saved fact."""
+    return memory.get("pastTurn") is True or memory.get("via") == "capture"
 
 
 def read_folder(memory: Json) -> str | None:
