@@ -50,7 +50,8 @@ _JSON = "application/json"
 def serve_http(server: Server[Any], options: HttpOptions, key_dir: Path, user: str) -> None:
     sessions = StreamableHTTPSessionManager(server, max_request_body_size=MAX_REQUEST_BYTES)
     auth = AuthMiddleware(sessions.handle_request, options, key_dir, user)
-    app = Starlette(routes=[Route("/mcp", auth), Route("/mcp/", auth)], lifespan=lambda _: sessions.run())
+    routes = [Route("/mcp", auth), Route("/mcp/", auth), Route("/health", _answer_health)]
+    app = Starlette(routes=routes, lifespan=lambda _: sessions.run())
     with _listen(options.host, options.port) as listener:
         url = _url(listener)
         if options.needs_token and not options.token and not tokens.list_tokens(key_dir):
@@ -66,6 +67,11 @@ def serve_http(server: Server[Any], options: HttpOptions, key_dir: Path, user: s
             timeout_graceful_shutdown=1,
         )
         uvicorn.Server(config).run([listener])
+
+
+async def _answer_health(request: Request) -> Response:
+    """Say only that the server runs. A load balancer has no token, and may send any Host."""
+    return Response('{"status": "ok"}', headers={"Cache-Control": "no-store"}, media_type=_JSON)
 
 
 class _Denial(NamedTuple):

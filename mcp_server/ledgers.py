@@ -4,10 +4,9 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import apsw
@@ -16,6 +15,7 @@ from ledger.agents.hook.answering import HookListener
 from ledger.api import Spaces
 from ledger.api.upkeep import open_spaces, start_background
 from ledger.proof.times import format_time
+from ledger.system.files import measure_folder
 from ledger.system.logs import log
 from ledger.system.paths import StorePaths, find_paths
 from mcp_server.options import Options
@@ -110,7 +110,7 @@ class OpenStores:
             "lastAccess": format_time(int(entry.last_call * 1000)) if entry and entry.last_call else None,
             # SQLite counts its heap for the whole process, so each open store gets an equal share.
             "memoryUsage": apsw.memory_used() // max(len(self._open), 1) if entry else 0,
-            "storageUsage": _measure_folder(self.paths(user).folder),
+            "storageUsage": measure_folder(self.paths(user).folder),
             "queryCount": entry.calls if entry else 0,
         }
 
@@ -126,6 +126,8 @@ class OpenStores:
             return list(self._open)
 
     def _acquire(self, user: str) -> _Entry:
+        if (known := self._open.get(user)) and known.spaces.log.is_deleted():
+            self._detach(user)
         with self._lock:
             if user not in self._open:
                 self._open[user] = _Entry(self._open_space(user))
@@ -174,11 +176,3 @@ class OpenStores:
         spaces = open_spaces(self.paths(user), read_only=self._options.read_only, agent=True, progress=report)
         start_background(spaces, auto_decay=self._options.auto_decay)
         return spaces
-
-
-def _measure_folder(folder: Path) -> int:
-    total = 0
-    for path in folder.rglob("*"):
-        with suppress(OSError):  # SQLite's side files come and go.
-            total += path.stat().st_size if path.is_file() else 0
-    return total

@@ -49,10 +49,11 @@ from ledger.store.index.retry import retry
 from ledger.store.index.snapshot import Writer
 from ledger.system.git import Workplace
 from ledger.system.locks import waiting_at_most
-from ledger.system.paths import PathLike, find_paths
+from ledger.system.paths import PathLike, StorePaths, find_paths
 from ledger.system.progress import Progress, no_progress
 
 if TYPE_CHECKING:
+    from ledger.api.users import UserDeleteReply, UserListReply
     from ledger.audit.recover import RecoverReply
     from ledger.audit.stamps.manage import TimestampReply, WitnessReply
     from ledger.memory.browse import BrowseReply, LabelsReply
@@ -60,6 +61,7 @@ if TYPE_CHECKING:
     from ledger.memory.sessions import SessionsReply
     from ledger.memory.sql.replies import ExecuteReply, QueryReply, SchemaReply
     from ledger.search.semantic import SemanticReply
+    from ledger.store.tokens import TokenListReply, TokenReply
     from ledger.sync.replication.trust import TrustListReply, TrustReply
     from ledger.sync.run import SyncReply
     from ledger.sync.teams.describe import TeamListReply
@@ -860,6 +862,54 @@ class Ledger:
             update=update,
             progress=progress,
         )
+
+    # Users and tokens. These concern the two directories, and open no store.
+
+    def _administer(self, *, changes: bool) -> StorePaths:
+        self._caller.require_person("manage users and tokens")
+        if changes:
+            self._spaces.log.require_writable()
+        return self._personal.paths
+
+    def user_list(self) -> UserListReply:
+        """List the users that have a store or a token."""
+        from ledger.api.users import list_users
+
+        return list_users(self._administer(changes=False))
+
+    def user_delete(self, name: str, *, dry_run: bool = False) -> UserDeleteReply:
+        """Delete a user's stores, keys and tokens for good. `notReached` says where copies may remain.
+
+        Any `Ledger` that has that user's store open, this one too, must be opened again.
+        """
+        from ledger.api.users import delete_user
+
+        paths = self._administer(changes=True)
+        if name == self.user and not dry_run:
+            self.close()
+        return delete_user(paths._replace(user=name), dry_run=dry_run)
+
+    def token_add(self, name: str = "", *, user: str | None = None) -> TokenReply:
+        """Create a bearer token for the HTTP server, by default for this user. Its secret, `token`, is given once."""
+        from ledger.store import tokens
+
+        paths = self._administer(changes=True)
+        token, secret = tokens.add(paths.key_dir, self.user if user is None else user, name)
+        return {**token.describe(), "token": secret}
+
+    def token_list(self, *, user: str | None = None) -> TokenListReply:
+        """List every user's tokens, or one user's."""
+        from ledger.store.tokens import list_tokens
+
+        found = list_tokens(self._administer(changes=False).key_dir)
+        return {"tokens": [each.describe() for each in found if user in (None, each.user)]}
+
+    def token_remove(self, id_or_name: str) -> TokenReply:
+        """Revoke a token, from the next request on."""
+        from ledger.store import tokens
+
+        token = tokens.remove(self._administer(changes=True).key_dir, id_or_name)
+        return {**token.describe(), "status": "removed"}
 
     # Trust, sync and teams
 

@@ -22,7 +22,7 @@ from ledger.system.hints import describe_error
 _EVERYDAY = "Remember and recall"
 # The modules of this package that have commands, by their heading in the help.
 JOBS = {
-    "Set up": ("setup", "doctor", "settings"),
+    "Set up": ("setup", "doctor", "semantic", "users"),
     _EVERYDAY: ("memories", "sql"),
     "Look after memories": ("curate",),
     "Move in and out": ("transfer",),
@@ -35,6 +35,7 @@ GROUPS = {
     "trust": "Choose whose memories this store imports.",
     "team": "Start, run and leave teams.",
     "semantic": "Turn search by meaning on or off.",
+    "user": "List users, and delete one.",
     "token": "Manage bearer tokens for the HTTP server.",
 }
 _HELP = """Memory for AI agents that can prove what it holds.

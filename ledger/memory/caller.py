@@ -43,6 +43,11 @@ class Caller:
     def is_agent(self) -> bool:
         return self.role in ("agent", "hook")
 
+    def require_person(self, action: str) -> None:
+        if self.is_agent:
+            message = f"Only a person can {action}. Open the `Ledger` without `agent=True`."
+            raise InputError(message, code="not_allowed")
+
     def reader(self, asked: str | None = None) -> Reader:
         """Return who is asking, and about which project. To name a memory by its id is to ask about all."""
         if self.role == "person":

@@ -36,6 +36,7 @@ from ledger.store.anchors import read_anchor, write_anchor
 from ledger.store.state import Erased, Erasure, State, TrustedState
 from ledger.system.files import Stamp, file_stamp, make_private_folder, remove, sync_file, write_atomically
 from ledger.system.locks import FileLock
+from ledger.system.paths import StorePaths
 
 if TYPE_CHECKING:
     from ledger.proof.checkpoint import Checkpoint
@@ -187,15 +188,27 @@ def list_stores(key_dir: Path) -> list[Binding]:
     return sorted(map(_read_binding, (key_dir / "paths").glob("*.json")))
 
 
+def _hash_path(path: Path) -> str:
+    return hashlib.sha256(os.fsencode(os.path.normcase(path))).hexdigest()[:32]
+
+
 def _binding_file(key_dir: Path, database: Path) -> Path:
-    name = hashlib.sha256(os.fsencode(os.path.normcase(database))).hexdigest()[:32]
-    return key_dir / "paths" / f"{name}.json"
+    return key_dir / "paths" / f"{_hash_path(database)}.json"
+
+
+def find_folder(key_dir: Path, binding: Binding) -> Path:
+    return key_dir / "stores" / binding.store
+
+
+def find_viewers(paths: StorePaths) -> Path:
+    """Return the folder in which a store's running viewers leave their links."""
+    return paths.key_dir / "viewers" / _hash_path(paths.folder)
 
 
 def find_keys_by_path(key_dir: Path, database: Path) -> StoreKeys | None:
     """Return the keys of the store that is bound to this path, if any."""
     file = _binding_file(key_dir, database)
-    return StoreKeys(key_dir / "stores" / _read_binding(file).store) if file.exists() else None
+    return StoreKeys(find_folder(key_dir, _read_binding(file))) if file.exists() else None
 
 
 def find_keys_by_origin(key_dir: Path, origin: str) -> StoreKeys | None:
@@ -222,5 +235,9 @@ def bind(key_dir: Path, database: Path, user: str, keys: StoreKeys | None = None
         # The store has moved here, so free its old path, or it would be reported as lost.
         for other in list_stores(key_dir):
             if other.store == folder.name and other.path != binding.path:
-                remove(_binding_file(key_dir, Path(other.path)))
+                unbind(key_dir, other)
         return keys
+
+
+def unbind(key_dir: Path, binding: Binding) -> None:
+    remove(_binding_file(key_dir, Path(binding.path)))

@@ -73,6 +73,18 @@ class LogStore:
             keys = self.find_keys()
             return bool(keys and keys.state().current) or bool(self.pool.inode())
 
+    def is_deleted(self) -> bool:
+        """Return whether the store that this opened has since been deleted with its user, or moved."""
+        if self._keys is None or self.is_copy or self.pool.inode():
+            return False
+        bound = find_keys_by_path(self.paths.key_dir, self.path)
+        return bound is None or bound.folder != self._keys.folder
+
+    def _refuse_if_deleted(self) -> None:
+        if self.is_deleted():
+            message = "This store was deleted or moved while it was open. Open it again."
+            raise NotFoundError(message, code="no_store")
+
     @property
     def keys(self) -> StoreKeys:
         if self._keys and not self.is_copy:
@@ -154,6 +166,7 @@ class LogStore:
                 trust = self._read_trust(keys) if keys else NOTHING_TRUSTED
                 inode = self.pool.inode()
                 if inode is None or (keys and not trust.state.current and self._is_being_created(keys)):
+                    self._refuse_if_deleted()
                     yield self._empty_snapshot(trust)
                     return
                 with self.pool.borrow(inode) as conn:
@@ -215,6 +228,7 @@ class LogStore:
                     self._create_if_blank(keys)
                 yield keys
         except _FILE_ERRORS as error:
+            self._refuse_if_deleted()
             raise translate_error(error, self.path) from error
 
     def create(self) -> None:
@@ -228,6 +242,7 @@ class LogStore:
             with self.pool.borrow(inode) as conn:
                 if not is_blank(conn.db):
                     return
+        self._refuse_if_deleted()
         self.pool.close()
         make_private_folder(self.folder)
         if state.current and not inode:

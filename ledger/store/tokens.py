@@ -10,6 +10,7 @@ import json
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NotRequired, TypedDict
 
 from ledger.errors import InputError, NotFoundError, StorageError, run
 from ledger.proof.times import format_time, now_ms
@@ -20,6 +21,20 @@ FOLDER = "tokens"
 ID_DIGITS = 12
 
 
+class TokenReply(TypedDict):
+    id: str
+    user: str
+    name: str
+    createdAt: str
+    token: NotRequired[str]
+    """The secret, given once."""
+    status: NotRequired[str]
+
+
+class TokenListReply(TypedDict):
+    tokens: list[TokenReply]
+
+
 @dataclass(frozen=True)
 class Token:
     id: str
@@ -27,6 +42,9 @@ class Token:
     user: str
     name: str
     created_at: str
+
+    def describe(self) -> TokenReply:
+        return {"id": self.id, "user": self.user, "name": self.name, "createdAt": self.created_at}
 
 
 def add(key_dir: Path, user: str, name: str = "") -> tuple[Token, str]:

@@ -148,3 +148,12 @@ def sync_file(path: Path) -> None:
 def sync_folder(folder: Path) -> None:
     with suppress(OSError):  # Windows cannot open a folder, and some other file systems cannot sync one
         _fsync(folder, os.O_RDONLY)
+
+
+def measure_folder(folder: Path) -> int:
+    """Return the bytes of all the files in and below a folder."""
+    total = 0
+    for path in folder.rglob("*"):
+        with suppress(OSError):  # SQLite's side files come and go.
+            total += path.stat().st_size if path.is_file() else 0
+    return total

@@ -53,7 +53,7 @@ def find_paths(
 
 def user_folder(user: str) -> str:
     """Return a folder name that is safe, and unique to the user, on every file system."""
-    if not user.strip() or len(user) > 256 or not user.isprintable():
+    if not isinstance(user, str) or not user.strip() or len(user) > 256 or not user.isprintable():
         raise InputError("A user name is 1 to 256 printable characters. Choose another, such as 'default'.")
     name = re.sub(r"[^a-z0-9_@-]", lambda found: _escape(found[0]), user)
     if _WINDOWS_DEVICE.fullmatch(name):

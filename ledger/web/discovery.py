@@ -4,19 +4,19 @@ Each viewer leaves its link in the key directory, which only its owner can read,
 The lock dies with the process, so a link is never opened on a port that something else has since taken.
 """
 
-import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ledger.store.keydir import find_viewers
 from ledger.system.files import make_private_folder, write_atomically
 from ledger.system.locks import FileLock
 from ledger.system.paths import StorePaths
 
 
 def find_link(paths: StorePaths) -> str | None:
-    for file in sorted(_folder(paths).glob("*.link")):
+    for file in sorted(find_viewers(paths).glob("*.link")):
         with suppress(OSError):
             with FileLock(file.with_suffix(".lock")).if_free() as ended:
                 if not ended:
@@ -28,7 +28,7 @@ def find_link(paths: StorePaths) -> str | None:
 @contextmanager
 def announce(paths: StorePaths, link: str) -> Iterator[None]:
     find_link(paths)  # removes the files of killed viewers
-    file = _folder(paths) / f"{os.urandom(8).hex()}.link"
+    file = find_viewers(paths) / f"{os.urandom(8).hex()}.link"
     make_private_folder(file.parent)
     try:
         with FileLock(file.with_suffix(".lock")):
@@ -36,11 +36,6 @@ def announce(paths: StorePaths, link: str) -> Iterator[None]:
             yield
     finally:
         _remove(file)
-
-
-def _folder(paths: StorePaths) -> Path:
-    store = hashlib.sha256(os.fsencode(os.path.normcase(paths.folder))).hexdigest()[:32]
-    return paths.key_dir / "viewers" / store
 
 
 def _remove(file: Path) -> None:

@@ -231,3 +231,25 @@ def test_no_auth_serves_loopback_without_a_token_but_no_other_site(tmp_path):
         with pytest.raises(InputError, match="--port"):
             http.serve_http(Server("second"), read_options(["-t", "http", "-p", port]).http, tmp_path, "ana")
     assert tokens.list_tokens(tmp_path / "keys") == []
+
+
+def test_health_needs_no_token_and_tells_nothing(web):
+    url = web.url.removesuffix("mcp") + "health"
+    before = web.http.get(url, headers={"host": "10.1.2.3"})
+    Session(web, "healthy").call("remember", content="one more")
+    assert (before.status_code, before.json()) == (200, {"status": "ok"})
+    assert web.http.get(url).content == before.content
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows deletes no open file")
+def test_a_user_who_is_deleted_beside_the_server_is_gone_and_can_start_again(web):
+    first = Session(web, "leaver")
+    first.call("remember", content="zanzibarite")
+    assert first.call("recall", query="zanzibarite")["count"] == 1
+    with Ledger(web.root / "data", web.root / "keys") as admin:
+        admin.user_delete("leaver")
+    assert post(web, HELLO, first.secret).status_code == 401
+
+    second = Session(web, "leaver")
+    assert second.call("recall", query="zanzibarite")["count"] == 0
+    assert "warning" not in second.call("remember", content="a new start")
