@@ -13,11 +13,11 @@ _LISTED: dict[str, tuple[str, dict[str, str]]] = {
     "recall": (
         "Search what earlier sessions learned about this project and the user: how-tos, decisions, fixes, "
         "preferences. Call it before a task, on a new error, and before asking the user. "
-        "No entries means that nothing relevant is stored.",
+        "No entries means nothing relevant is stored.",
         {
             "query": "A question, keywords, or a pasted error",
             "limit": "Default 5",
-            "minScore": "Least chance of being right. Default 0.02",
+            "minScore": "0 to 1. Default 0.02",
             "since": "ISO date",
             "project": 'Another project, or "*" for all',
         },
@@ -32,8 +32,9 @@ _LISTED: dict[str, tuple[str, dict[str, str]]] = {
             "tags": "One to three topics",
             "type": "An antipattern is something never to do",
             "project": 'Default: this one. "" means everywhere',
-            "supersedes": "id of the memory that this replaces",
+            "supersedes": "id of a memory to replace",
             "when": 'Globs of commands or paths to show it before, like "git push*". An antipattern stops them once',
+            "expires": "If temporary: a date, or 7d",
             "private": "Keep it from the team",
         },
     ),
@@ -44,24 +45,25 @@ _LISTED: dict[str, tuple[str, dict[str, str]]] = {
             "correction": "",
             "cues": "As for remember",
             "memoryId": "id of a wrong memory to replace",
+            "expires": "",
             "private": "",
         },
     ),
     "briefing": (
-        "Rules, preferences and recent decisions. Call it once, at the start of a session.",
+        "Rules, preferences and recent decisions. Call it once, as a session starts.",
         {},
     ),
     "check_antipatterns": (
-        "Before a risky step, list the known mistakes that apply.",
+        "Before a risky step, list known mistakes that apply.",
         {"task": "What you are about to do"},
     ),
     "get_memory": ("Read a truncated memory whole.", {"id": "", "offset": ""}),
     "relate": (
-        "Replace a memory by another, with relation `supersedes`.",
+        "`supersedes` replaces one memory by another.",
         {"from": "The newer id", "to": "The older id", "relation": ""},
     ),
     "deprecate": (
-        "A memory is wrong, and you have nothing to replace it with. It stops coming unasked.",
+        "Mark a memory as wrong, if nothing replaces it.",
         {"id": ""},
     ),
     "verify": ("Prove that one memory is unaltered, when the user asks.", {"id": ""}),

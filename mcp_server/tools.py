@@ -51,13 +51,13 @@ TAG = Argument("tag")
 CATEGORY = Argument("category")
 PROJECT = Argument("project")
 NEW_PROJECT = replace(PROJECT, description='Default: the current one. "" means everywhere')
-_KINDS: dict[str, Kind] = {"label": "string", "labels": "patterns", "path": "string", "flag": "boolean"}
+_KINDS: dict[str, Kind] = {"labels": "patterns", "flag": "boolean"}
 CUES_ADVICE = (
     "Up to 5 short questions, symptoms or tasks that will need this, in other words than the content's"
 )
 """Cues that repeat the content's words add nothing to a search."""
 MEMBERS = tuple(
-    Argument(member.name, _KINDS[member.kind], CUES_ADVICE if member is CUES else member.help)
+    Argument(member.name, _KINDS.get(member.kind, "string"), CUES_ADVICE if member is CUES else member.help)
     for member in list_given()
 )
 BARE_MEMBERS = tuple(replace(argument, description="") for argument in MEMBERS)
@@ -79,25 +79,24 @@ CORE = (
     Tool(
         "remember",
         "Save one self-contained fact, preference, decision or event for later sessions. "
-        "Call it as soon as you learn something worth keeping. Never store secrets.",
+        "Call it once you learn something worth keeping. Never store secrets.",
         (
             replace(CONTENT, required=True),
             Argument("tags", "strings", aliases=("tag",)),
             replace(TYPE, choices=("fact", "preference", "episodic", "context", "antipattern", "correction")),
             replace(
                 CATEGORY,
-                description="Such as user, project, decision, system, theory, test, coding, architecture, "
-                "workflow, config",
+                description="Such as decision, user, system, test, coding, workflow",
             ),
             NEW_PROJECT,
-            Argument("supersedes", description="id of a memory to replace; its type and project carry over"),
+            Argument("supersedes", description="id of a memory to replace; labels carry over"),
             *MEMBERS,
         ),
         "writes",
     ),
     Tool(
         "recall",
-        "Search memory, best match first. Call it before you answer anything that earlier sessions, "
+        "Search memory, best match first. Call it before anything that earlier sessions, "
         "decisions or the user's preferences may bear on.",
         (
             Argument("query", "text", "Keywords or a question", required=True, aliases=("q", "text")),
@@ -126,7 +125,7 @@ CORE = (
     ),
     Tool(
         "timeline",
-        "List memories, newest first, to see what happened and when.",
+        "List memories, newest first, to see what happened when.",
         (TAG, _limit(50), Argument("includeContent", "boolean", "Whole texts"), SINCE, UNTIL, CURSOR),
     ),
     Tool(
@@ -136,7 +135,7 @@ CORE = (
         (
             Argument("ids", "strings", "Default: all", aliases=("id",)),
             Argument("limit", "integer"),
-            Argument("extends", description="Text of an earlier checkpoint, to prove that history only grew"),
+            Argument("extends", description="An earlier checkpoint, to prove that history only grew"),
             TO_FILE,
         ),
         slow=True,
@@ -144,11 +143,11 @@ CORE = (
     Tool(
         "get_memory",
         "Read one memory whole, with its relations and history.",
-        (ID, Argument("offset", "integer", "Where to go on in a long text")),
+        (ID, Argument("offset", "integer", "Where to go on")),
     ),
     Tool(
         "briefing",
-        "Call once at the start of a session: the user's preferences, mistakes to avoid, recent decisions.",
+        "Call once as a session starts: the user's preferences, mistakes to avoid, recent decisions.",
         (PROJECT, Argument("maxChars", "integer", "Default 4000")),
     ),
 )

@@ -206,6 +206,7 @@ class Ledger:
         With `similar`, the reply names up to three memories that this one may repeat or make outdated.
         `when` has glob patterns for the commands or paths before which a hook shows it. `private` keeps it from teams.
         `cues` are up to five short questions, symptoms or tasks for which it will be needed. Search reads them.
+        After `expires` it is out of recall. That is a date, a time, a `timedelta`, or a span such as `"7d"`.
         """
         labels = {"tags": tags, "type": type, "category": category, "project": project}
         labels |= validation.check_given(members)

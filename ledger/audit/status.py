@@ -114,13 +114,16 @@ def health_check(store: Store, teams: Sequence[Store] = ()) -> HealthReply:
 
 
 def _add_counts(snapshot: Snapshot, reply: HealthReply) -> None:
+    expired = f"ifnull(m.expires < {snapshot.now}, 0)"
+    active = f"{ACTIVE} AND NOT {expired}"
     counts = {
         "memories": "1",
-        "active": ACTIVE,
+        "active": active,
         "archived": "m.archived",
         "superseded": "m.superseded_by NOT NULL",
-        "atRisk": f"{ACTIVE} AND m.fitness < {FULL * 4 // 10}",
-        "promotions": f"{ACTIVE} AND {PROMOTABLE}",
+        "expired": expired,
+        "atRisk": f"{active} AND m.fitness < {FULL * 4 // 10}",
+        "promotions": f"{active} AND {PROMOTABLE}",
     }
     types = {name: f"m.type = '{name}'" for name in TYPES}
     bands = {

@@ -32,7 +32,7 @@ def _add_members(command: Handler) -> Handler:
         command = click.option(
             member.option or f"--{member.name}",
             member.name,
-            metavar=None if member.kind == "flag" else "TEXT",
+            metavar={"flag": None, "time": "WHEN"}.get(member.kind, "TEXT"),
             is_flag=member.kind == "flag",
             multiple=member.kind == "labels",
             callback=lambda context, option, value: value or None,
@@ -51,6 +51,7 @@ def _add_filters(command: Handler) -> Handler:
     "remember",
     'memseal remember "We deploy on Tuesdays" --tag ops',
     'memseal remember "Staging needs the VPN" --cue "ssh to staging times out"',
+    'memseal remember "Main is frozen for the release" --expires 7d',
     'memseal remember "Use tabs" --type preference --supersedes mem_3f2a',
     'memseal remember "Never force-push" --type antipattern --when "git push*--force*"',
     "git log -1 --format=%B | memseal remember -",
@@ -97,6 +98,8 @@ def _print_remembered(reply: Reply) -> None:
     project = f" for the project {quote(reply['project'])}" if "project" in reply else ""
     team = f", in the team {quote(reply['space'])}" if reply["space"] != "personal" else ""
     echo(f"Remembered {reply['id']}{project}{team}")
+    if "expires" in reply:
+        echo(f"It expires {format_date(reply['expires'])}")
     if "supersedes" in reply:
         echo(f"It replaces {' '.join(map(quote, [reply['supersedes'], *reply.get('alsoSupersedes', [])]))}")
     if "note" in reply:
@@ -112,7 +115,7 @@ def _print_remembered(reply: Reply) -> None:
 @click.option(
     "--min-score", metavar="S", default=0.0, help="The least chance, from 0 to 1, that it is wanted."
 )
-@click.option("--include-archived", is_flag=True, help="Search archived memories too.")
+@click.option("--include-archived", is_flag=True, help="Search archived and expired memories too.")
 def recall(session: Session, query: tuple[str, ...], **options: Any) -> None:
     """Find memories, best first.
 
@@ -126,7 +129,7 @@ def _print_entries(reply: Reply) -> None:
     if reply["entries"]:
         echo("\n\n".join(map(format_memory, reply["entries"])))
     elif reply.get("archivedMatches"):
-        echo("Only archived memories match. Add --include-archived to see them.")
+        echo("Only archived or expired memories match. Add --include-archived to see them.")
     else:
         echo(f"No memory matches. {reply.get('note', '')}".strip())
     if "nextCursor" in reply:
@@ -138,7 +141,7 @@ def _print_entries(reply: Reply) -> None:
 @_add_filters
 @click.option("--include-content", is_flag=True, help="Whole texts, not 120 characters.")
 def timeline(session: Session, **options: Any) -> None:
-    """List memories, newest first, archived ones too."""
+    """List memories, newest first, archived and expired ones too."""
     session.show(session.existing.timeline(**options), _print_entries)
 
 

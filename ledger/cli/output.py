@@ -123,7 +123,7 @@ def format_memory(entry: Mapping[str, Any]) -> str:
             f"from {quote(entry['signer'])}"
             + (f" on {quote(entry['machine'])}" if "machine" in entry else "")
         )
-    fields += [flag for flag in ("pinned", "disputed", "archived") if entry.get(flag)]
+    fields += [flag for flag in ("pinned", "disputed", "expired", "archived") if entry.get(flag)]
     if "supersededBy" in entry:
         fields.append(f"superseded by {quote(entry['supersededBy'])}")
     if "supersedes" in entry:

@@ -11,7 +11,7 @@ from ledger.memory.erasure import apply_forgets
 from ledger.memory.gate import ALL_PROJECTS, Reader, guard_changes, restrict
 from ledger.memory.near_misses import find_near_misses, warn_of_no_match
 from ledger.memory.projects import check_project
-from ledger.memory.rating import status_event
+from ledger.memory.rating import explain_expired, status_event
 from ledger.memory.relations import add_conflicts
 from ledger.memory.replies import BulkReply, combine, with_warnings
 from ledger.memory.routing import group_by_home
@@ -87,6 +87,9 @@ def act(
                     snapshot, chosen[store], is_team=bool(store.team), strict=bool(named)
                 )
             parts[store] = _describe(snapshot, action, chosen[store], dry_run)
+            restored = (ids.require(snapshot, handle) for handle in named)
+            if action == "restore" and (expired := explain_expired(snapshot, restored)):
+                parts[store]["warning"] = sentences(parts[store].get("warning"), expired)
     count = sum(map(len, chosen.values()))
     if expect not in (None, count):
         message = f"{count:,} memories match now, not {expect:,}. Nothing was changed. Try again."

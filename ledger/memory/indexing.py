@@ -8,7 +8,7 @@ import apsw
 
 from ledger.memory import receipt_index
 from ledger.memory.screening import find_secrets, join_texts, redact_memory
-from ledger.proof.members import is_past_turn, is_private, read_first_leaf, read_folder, read_session
+from ledger.proof.members import EXPIRES, is_past_turn, is_private, read_first_leaf, read_folder, read_session
 from ledger.proof.receipts import read_receipt
 from ledger.proof.record import Json
 from ledger.proof.times import time_ms
@@ -77,7 +77,7 @@ def _add_terms(postings: fulltext.NewPostings, memory: VerifiedRecord, flags: in
 
 
 def _describe(memory: VerifiedRecord, place: projects.Place | None, flags: int, length: int) -> Json:
-    data = memory.data
+    data, expires = memory.data, EXPIRES.read(memory.data)
     return {
         "first_leaf": read_first_leaf(data),
         "category": label_key(data.get("category", "").casefold()),
@@ -87,6 +87,7 @@ def _describe(memory: VerifiedRecord, place: projects.Place | None, flags: int, 
         "folder": label_key(read_folder(data)),
         "session": label_key(read_session(data)),
         "imported": import_key(memory),
+        "expires": expires and time_ms(expires),
         "style": read_style(data),
         "marks": flags,
         "length": length,

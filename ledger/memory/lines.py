@@ -3,7 +3,7 @@
 import json
 
 from ledger.memory.render import is_mine, machine_of, signer_of
-from ledger.proof.members import read_via
+from ledger.proof.members import EXPIRES, read_via
 from ledger.proof.record import is_salvaged
 from ledger.proof.text import printable
 from ledger.search.queries import read_states
@@ -25,6 +25,8 @@ def attribute(view: View, memory: VerifiedRecord) -> str:
         notes.append(_AUTHORS.get(read_via(data) or "", "own") + (f" on {quote(machine)}" if machine else ""))
     if space is not view.personal:
         notes.append(f"team {quote(view.names[space])}")
+    if expires := EXPIRES.read(data):
+        notes.append(f"until {expires[:10]}")
     if is_salvaged(data):
         notes.append("salvaged, unverified")
     if any(state.disputed for state in read_states(space, [memory.pos]).values()):

@@ -8,6 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from ledger.memory import ids
 from ledger.memory.render import CORRECTION_PARTS, is_mine
 from ledger.memory.replies import Answer, ChainLink, Entry, ListReply, Paged, with_warnings
+from ledger.proof.members import is_expired
 from ledger.search.filters import Filters
 from ledger.search.queries import Candidate, Cursor, find_by_text, list_gaps, read_states
 from ledger.search.view import View
@@ -135,6 +136,7 @@ def _read_shared_states(view: View, memory: VerifiedRecord) -> list[MemoryState]
             if copy.data["contentHash"] == digest
             and copy.data.get("source", {}).get("kind") == "share"
             and is_mine(view, copy)
+            and not is_expired(copy.data, team.now)
         ]
         states += read_states(team, shared).values()
     return states

@@ -1,19 +1,20 @@
 """Rate, pin and clear memories. Each appends events, from which the index derives a memory's state."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from ledger.errors import InputError, run, sentences
+from ledger.errors import InputError, Message, run, sentences
 from ledger.memory import ids
 from ledger.memory.relations import add_conflicts, iter_successors, list_replaced
 from ledger.memory.replies import PinReply, RatingReply, with_warnings
 from ledger.proof.events import INTENTS
+from ledger.proof.members import is_expired
 from ledger.proof.record import Json
 from ledger.proof.text import quoted
 from ledger.search.queries import read_states, read_visible_flags
 from ledger.search.style import CAPTURED, SECRET
 from ledger.search.view import View
 from ledger.store.index.fitness import BY_PERSON, FULL
-from ledger.store.index.snapshot import Writer
+from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.store.snapshot import VerifiedRecord
 
 _MAX_REPLACED = 10
@@ -37,7 +38,19 @@ def reinforce(writer: Writer, memory: VerifiedRecord) -> RatingReply:
     writer.append(mark_event("reinforce", memory))
     reply = _describe_rating(writer, "reinforced", memory)
     add_conflicts(View(writer), [memory], reply)
+    if note := explain_expired(writer, [memory]):
+        reply["note"] = sentences(reply.get("note"), note)
     return with_warnings(writer, reply)
+
+
+def explain_expired(snapshot: Snapshot, memories: Iterable[VerifiedRecord]) -> Message | None:
+    """Say so if one of these has expired, since no rating, pin or restore brings it back."""
+    for memory in memories:
+        if is_expired(memory.data, snapshot.now):
+            name = ids.unverified_id(snapshot, memory.pos)
+            step = run("remember", "TEXT", "--supersedes", name, "--expires", "never")
+            return f"{name} has expired, and stays out of recall. To renew it, " + step + "."
+    return None
 
 
 def deprecate(writer: Writer, memory: VerifiedRecord, *, by_agent: bool) -> RatingReply:
@@ -98,6 +111,8 @@ def set_pinned(writer: Writer, handles: Sequence[str], pinned: bool) -> PinReply
     if pinned and any(flags & (SECRET | CAPTURED) for flags in read_visible_flags(writer, memories).values()):
         note = "A briefing never pins a past turn, or a memory with a suspected secret. To find those, "
         reply["warning"] = sentences(reply.get("warning"), note + run("scan") + ".")
+    if pinned and (expired := explain_expired(writer, memories.values())):
+        reply["warning"] = sentences(reply.get("warning"), expired)
     return reply
 
 

@@ -69,7 +69,9 @@ def recall(
         everything = search._replace(filters=filters._replace(active_only=False))
         if hidden := _search(view, everything, Window(window.limit), min_score, None)[0].entries:
             reply["archivedMatches"] = len(hidden)
-            notes.append("Only archived or superseded memories match. Pass includeArchived to see them.")
+            notes.append(
+                "Only archived, superseded or expired memories match. Pass includeArchived to see them."
+            )
     if not page.entries and filters.project and (note := _check_project(view, filters)):
         notes.append(note)
     elif not page.entries and (hint := suggest_merge(view.personal, search.project)):

@@ -3,7 +3,7 @@
 from ledger.memory import ids
 from ledger.memory.replies import Entry
 from ledger.proof.events import Event, Ref, read_event
-from ledger.proof.members import OPTIONAL, Member, read_session, read_via
+from ledger.proof.members import OPTIONAL, Member, is_expired, read_session, read_via
 from ledger.proof.record import Json, is_salvaged
 from ledger.search import queries
 from ledger.search.view import View
@@ -73,6 +73,8 @@ def render_entry(view: View, memory: VerifiedRecord, state: MemoryState | None) 
         entry["pinned"] = True
     if state.disputed:
         entry["disputed"] = True
+    if is_expired(data, snapshot.now):
+        entry["expired"] = True
     if state.archived:
         entry["archived"] = True
     if state.superseded_by is not None:

@@ -70,6 +70,9 @@ class _Memory(TypedDict):
     when: NotRequired[list[str]]
     cues: NotRequired[list[str]]
     """From `get_memory` alone."""
+    expires: NotRequired[str]
+    expired: NotRequired[bool]
+    """Its `expires` has passed, so it is out of recall."""
     private: NotRequired[bool]
     pastTurn: NotRequired[bool]
     """It tells what happened in a past session, and is no saved fact."""
@@ -165,6 +168,7 @@ class RememberReply(Superseding):
     length: int
     index: int
     project: NotRequired[str]
+    expires: NotRequired[str]
     duplicateOf: NotRequired[str]
     existing: NotRequired[bool]
     """In the agent profile: the memory was stored already, and `id` is that one's."""

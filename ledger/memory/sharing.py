@@ -15,13 +15,14 @@ from ledger.memory.replies import ShareReply, with_warnings
 from ledger.memory.routing import find_joined_team
 from ledger.memory.spaces import Spaces
 from ledger.memory.write import list_values
-from ledger.proof.members import OPTIONAL, read_optional
+from ledger.proof.members import OPTIONAL, is_expired, read_optional
 from ledger.proof.record import Json, is_salvaged
 from ledger.proof.text import quoted
 from ledger.proof.times import format_time, now_ms
 from ledger.search import queries
 from ledger.search.filters import Filters
 from ledger.search.view import View
+from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.state import fingerprint
 from ledger.system.progress import batched
@@ -58,9 +59,11 @@ def share(
             digest = memory.data["contentHash"]
             if state and (state.archived or state.superseded_by is not None):
                 reason: str | None = "archived or replaced"
+            elif is_expired(memory.data, snapshot.now):
+                reason = "expired"
             elif state and state.disputed:  # the copy would come unasked again
                 reason = "disputed"
-            elif digest in texts or queries.duplicates(theirs, memory._replace(pos=-1), 1):
+            elif digest in texts or _has_text(theirs, memory):
                 reason = "already there"
             elif fingerprint(digest) in forgotten:
                 reason = "forgotten there"
@@ -85,6 +88,12 @@ def share(
                 writer.append_all(cleared)
         reply["ids"] += [copy.data["id"] for copy in copies]
     return reply
+
+
+def _has_text(team: Snapshot, memory: VerifiedRecord) -> bool:
+    """What the team retired counts, so that sharing does not undo that. What has merely expired does not."""
+    copies = queries.duplicates(team, memory._replace(pos=-1))
+    return any(not is_expired(copy.data, team.now) for copy in copies)
 
 
 def _why_not(view: View, memory: VerifiedRecord, *, is_named: bool, cleared: bool) -> str | None:

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from typing import Any
 
 from ledger.errors import InputError, argument, for_program
+from ledger.proof.errors import FormatError
 from ledger.proof.members import OPTIONAL, Member, list_given
 from ledger.proof.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, MAX_TAGS, Json
 from ledger.proof.text import quoted
+from ledger.proof.times import format_time, now_ms
 from ledger.search.filters import Filters
 from ledger.store.index.fitness import FULL
 from ledger.system.git import Project
@@ -19,6 +22,17 @@ TYPES = ("fact", "preference", "episodic", "context", "antipattern", "correction
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DATE = re.compile(r"(?P<year>\d{4})(?:[-/](?P<month>\d\d?)(?:[-/](?P<day>\d\d?))?)?")
 _COMPACT_DATE = re.compile(r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)")
+_DURATION = re.compile(r"(?:in |\+)?(?P<number>\d{1,12}(?:\.\d+)?) ?(?P<unit>[a-z]+)", re.ASCII)
+_UNITS = {
+    ("s", "sec", "secs", "second", "seconds"): timedelta(seconds=1),
+    ("m", "min", "mins", "minute", "minutes"): timedelta(minutes=1),
+    ("h", "hr", "hrs", "hour", "hours"): timedelta(hours=1),
+    ("d", "day", "days"): timedelta(days=1),
+    ("w", "week", "weeks"): timedelta(weeks=1),
+    ("mo", "month", "months"): timedelta(days=30),
+    ("y", "year", "years"): timedelta(days=365),
+}
+NEVER = "never"
 _limit_error = partial(InputError, code="limit_exceeded")
 
 
@@ -67,6 +81,8 @@ def check_member(member: Member, value: Any) -> Any:
     """Return an optional member's value as a record holds it, or None if it is absent or empty."""
     if member.kind == "flag":
         return True if value else None
+    if member.kind == "time":
+        return check_deadline(member.name, value)
     if member.kind == "label":
         return check_label(member.name, value)
     if member.kind == "path":
@@ -79,6 +95,35 @@ def check_member(member: Member, value: Any) -> Any:
         )
     labels = (check_label(member.name, each) for each in given)
     return list(dict.fromkeys(label.strip() for label in labels if label)) or None
+
+
+def check_deadline(name: str, value: str | date | timedelta | None) -> str | None:
+    """Return the last moment of a date, a time, or a span from now, as a record holds it. None is never."""
+    if isinstance(value, timedelta):
+        value = f"{max(value.total_seconds(), 0):.3f}s"
+    elif isinstance(value, datetime):
+        value = value.astimezone(UTC).isoformat()  # Python takes one with no zone for local time
+    text = "" if value is None else str(value).strip()
+    if text.lower() in ("", NEVER):
+        return None
+    with suppress(InputError, FormatError):
+        if (duration := parse_duration(text)) is not None:
+            return format_time(now_ms() + duration)
+        if not re.fullmatch(r"\d{4}", text):  # 3600 is more likely seconds than a year
+            return format_time(parse_time_span(name, text)[1])
+    raise InputError(
+        argument(name) + f" is {quoted(text)}, which is not a date, a time or a span up to the year 9999. "
+        f"Write it like 2026-01-31, 2026-01-31T09:15:00Z, 12h, 7d or {NEVER}."
+    )
+
+
+def parse_duration(text: str) -> int | None:
+    """Return the milliseconds in a span such as `7d` or `2 weeks`, or None if the text is not one."""
+    if found := _DURATION.fullmatch(text.strip().lower()):
+        for spellings, unit in _UNITS.items():
+            if found["unit"] in spellings:
+                return round(float(found["number"]) * unit.total_seconds() * 1000)
+    return None
 
 
 def check_given(given: Json) -> Json:

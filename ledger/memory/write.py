@@ -12,10 +12,13 @@ from ledger.memory.replies import RememberReply, with_warnings
 from ledger.memory.screening import find_secrets, join_texts, redact
 from ledger.proof.events import Carried
 from ledger.proof.members import (
+    EXPIRES,
     MAX_CUES,
     OPTIONAL,
+    is_expired,
     is_past_turn,
     read_cues,
+    read_expiry,
     read_first_leaf,
     read_optional,
     read_via,
@@ -33,6 +36,8 @@ from ledger.store.snapshot import VerifiedRecord
 def inherit_labels(draft: Json, older: VerifiedRecord, omitted: Iterable[str]) -> Json:
     """Copy the omitted labels from the older version, or replacing a preference would confine it to one project."""
     draft, names = draft.copy(), set(omitted)
+    if draft["content"] != older.data["content"]:
+        names.discard("expires")  # "Staging is back" must not vanish when "Staging is down" would have
     if "project" in names:
         names |= {"checkout", *(member.name for member in OPTIONAL if member.follows_project)}
     elif draft.get("project") == older.data.get("project") and "checkout" not in draft:
@@ -68,34 +73,55 @@ def remember(
             writer.append(mark_event("clear", memory))
             secrets = []
         _replace(writer, memory, older, reply, keep_pin)
+    if note := _explain_expiry(memory, older, writer.now):
+        reply["note"] = sentences(reply.get("note"), note)
     if secrets:
         reply["secrets"] = secrets
         reply["note"] = sentences(author.explain(secrets, memory.data), reply.get("note"))
     return with_warnings(writer, reply), memory
 
 
+def _explain_expiry(memory: VerifiedRecord, older: VerifiedRecord | None, now: int) -> str | None:
+    if is_expired(memory.data, now):
+        return "It has expired already, so it is stored but out of recall."
+    if older and EXPIRES.read(older.data) and not EXPIRES.read(memory.data):
+        return "The older memory had an expiry, and this one has none."
+    return None
+
+
 def remember_once(
     writer: Writer, author: Author, draft: Json, older: VerifiedRecord | None
 ) -> tuple[RememberReply, VerifiedRecord]:
-    """Like `remember`, but answer with a live memory that has the same text and labels, and store no copy."""
-    stored = next((copy for copy in find_copies(writer, draft) if _stands_for(copy.data, draft)), None)
-    if stored is None:
+    """Like `remember`, but answer with a live memory that has the same text and labels, and store no copy.
+
+    If that is an agent's own, it gets the draft's cues and expiry.
+    """
+    copies = [copy for copy in find_copies(writer, draft) if _stands_for(copy.data, draft)]
+    stored = max(copies, key=lambda copy: read_expiry(copy.data), default=None)
+    if stored is None or is_expired(stored.data, writer.now):
+        return remember(writer, author, draft, older)
+    state = read_states(writer, [stored.pos])[stored.pos]
+    may_change = not state.pinned and read_via(stored.data) == "agent" and is_mine(View(writer), stored)
+    if not may_change and read_expiry(stored.data) < read_expiry(draft):
         return remember(writer, author, draft, older)
     notes = ["This is stored already, so no copy was made."]
-    state = read_states(writer, [stored.pos])[stored.pos]
     if state.disputed == BY_AGENT:  # to save it again is to say that it is right
         writer.append(mark_event("reinforce", stored))
     elif state.disputed == BY_PERSON:
         notes.append("A person has marked it as wrong.")
     if older and older.pos == stored.pos:
         older = None
+    changed = []
     if not set(read_cues(draft)) <= set(read_cues(stored.data)):
-        if state.pinned or read_via(stored.data) != "agent" or not is_mine(View(writer), stored):
-            notes.append("It keeps its own cues.")
-        else:
-            cues = list(dict.fromkeys([*read_cues(draft), *read_cues(stored.data)]))[:MAX_CUES]
-            _, stored = remember(writer, author, draft | {"cues": cues}, stored)
-            notes.append("It now has these cues, under this id.")
+        changed.append("cues")
+    if read_expiry(draft) != read_expiry(stored.data):
+        changed.append("expiry")
+    if changed and may_change:
+        cues = list(dict.fromkeys([*read_cues(draft), *read_cues(stored.data)]))[:MAX_CUES]
+        _, stored = remember(writer, author, draft | {"cues": cues} if cues else draft, stored)
+        notes.append(f"It now has this call's {' and '.join(changed)}, under this id.")
+    elif changed:
+        notes.append(f"It keeps its own {' and '.join(changed)}.")
     reply = _describe(stored)
     reply["id"], reply["existing"] = ids.short_id(writer, stored), True
     if older:
@@ -124,6 +150,8 @@ def _describe(memory: VerifiedRecord) -> RememberReply:
     }
     if "project" in data:
         reply["project"] = data["project"]
+    if expires := EXPIRES.read(data):
+        reply["expires"] = expires
     return reply
 
 
@@ -148,7 +176,7 @@ def _keep_origin(writer: Writer, older: VerifiedRecord, draft: Json) -> Json:
 
 
 def _read_reach(memory: Json) -> tuple[object, ...]:
-    return memory["type"], memory.get("project"), read_when(memory)
+    return memory["type"], memory.get("project"), read_when(memory), read_expiry(memory)
 
 
 def _stays_cleared(writer: Writer, memory: VerifiedRecord, older: VerifiedRecord) -> bool:

@@ -4,10 +4,12 @@ screening, entries, replacements, sharing, export and import all follow that tab
 A record is valid whatever these members hold, so a malformed one is ignored on reading.
 """
 
+import math
 import re
 from typing import Any, Literal, NamedTuple
 
 from ledger.proof.record import HEX_HASH, MAX_LABEL_CHARS, Json, matches
+from ledger.proof.times import is_time, time_ms
 
 VIAS = ("agent", "person", "import", "capture")
 SESSION = re.compile(r"[\w.:-]{1,64}", re.ASCII)
@@ -17,7 +19,7 @@ MAX_CUES = 5
 
 class Member(NamedTuple):
     name: str
-    kind: Literal["label", "labels", "path", "flag"]
+    kind: Literal["label", "labels", "path", "flag", "time"]
     """A label is a short text, a path is a text of any length, and a flag is `true` or absent."""
     help: str = ""
     """If a caller may give it, the words that describe it to them."""
@@ -40,6 +42,8 @@ class Member(NamedTuple):
         value = memory.get(self.name)
         if self.kind == "flag":
             return True if value is True else None
+        if self.kind == "time":
+            return value if is_time(value) else None
         if self.kind == "labels":
             given = value[: self.most] if type(value) is list else []
             return [each for each in given if type(each) is str and 0 < len(each) <= MAX_LABEL_CHARS] or None
@@ -63,12 +67,15 @@ CUES = Member(
     is_listed=False,
 )
 """They are searched, and cost a reader no tokens."""
+EXPIRES = Member("expires", "time", "When it leaves recall: a date, or a span like 7d")
+"""The last moment at which it is in recall."""
 FOLDER = Member("folder", "path", is_shared=False, follows_project=True)
 """With no project, the folder in and below which it comes unasked."""
 
 OPTIONAL = [
     WHEN,
     CUES,
+    EXPIRES,
     Member("private", "flag", "Keep it from the team"),
     FOLDER,
     Member("pastTurn", "flag"),
@@ -118,6 +125,16 @@ def read_when(memory: Json) -> list[str]:
 
 def read_cues(memory: Json) -> list[str]:
     return CUES.read(memory) or []
+
+
+def read_expiry(memory: Json) -> float:
+    """Return the last millisecond at which a memory holds. That is infinity if it does not expire."""
+    expires = EXPIRES.read(memory)
+    return time_ms(expires) if expires else math.inf
+
+
+def is_expired(memory: Json, now: int) -> bool:
+    return read_expiry(memory) < now
 
 
 def is_private(memory: Json) -> bool:

@@ -10,6 +10,8 @@ from ledger.store.index.schema import label_key
 from ledger.store.index.snapshot import Snapshot
 
 ACTIVE = "NOT m.archived AND m.superseded_by IS NULL"
+UNEXPIRED = "(m.expires IS NULL OR m.expires >= ?)"
+"""Its parameter is the snapshot's `now`."""
 USES = "m.accesses - m.briefed"
 """The accesses that show a memory's worth. Counting its own, a briefing would keep at the top what it once showed."""
 PROMOTABLE = f"m.fitness >= {PROMOTED_FROM} AND (m.accesses >= 10 OR m.reinforcements >= 5)"
@@ -28,6 +30,7 @@ class Filters(NamedTuple):
     since: int | None = None
     until: int | None = None
     active_only: bool = False
+    """Only memories that are neither archived, superseded nor expired."""
     scope: str | None = None
     """Only global memories and this project's."""
     fitness_below: int | None = None
@@ -43,7 +46,8 @@ class Filters(NamedTuple):
     """Only memories with none of these."""
     archived: bool = False
     superseded: bool = False
-    """Only archived, or only superseded memories."""
+    expired: bool = False
+    """Only archived, only superseded, or only expired memories."""
     not_before: int | None = None
     not_after: int | None = None
     """Bounds on `recency`."""
@@ -72,6 +76,8 @@ class Filters(NamedTuple):
             "m.recency >= ?": self.not_before,
             "m.recency <= ?": self.not_after,
             "m.fitness < ?": self.fitness_below,
+            UNEXPIRED: snapshot.now if self.active_only else None,
+            "m.expires < ?": snapshot.now if self.expired else None,
         }
         used = {test: value for test, value in tests.items() if value is not None}
         switches = {

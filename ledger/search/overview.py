@@ -49,12 +49,13 @@ def find_by_leaves(snapshot: Snapshot, filters: Filters, leaves: Collection[str]
     return {pos for (pos,) in snapshot.index.execute(sql, (*params, json.dumps(list(leaves))))}
 
 
-Having = Literal["archived", "superseded", "pinned", "related", "labelled"] | int
+Having = Literal["archived", "superseded", "expiring", "pinned", "related", "labelled"] | int
 """A property of a memory. A number is one of the flags in `style`."""
 
 _CONDITIONS: dict[Having, str] = {
     "archived": "archived",
     "superseded": "superseded_by NOT NULL",
+    "expiring": "expires NOT NULL",
     "pinned": "pinned",
     "related": f"pos IN (SELECT target FROM touches WHERE effect = {Effect.RELATED_TO:d})",
     "labelled": "type <> 'fact' OR category NOT NULL OR project NOT NULL",

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from ledger.errors import InputError, argument, for_program
 from ledger.proof.events import Ref
-from ledger.search.filters import ACTIVE, USES, Filters
+from ledger.search.filters import ACTIVE, UNEXPIRED, USES, Filters
 from ledger.store.index.fitness import ARCHIVED_BELOW, WEEK_MS, Effect, MemoryState
 from ledger.store.index.replay import NOT_UNDONE
 from ledger.store.index.schema import STATE_COLUMNS, label_key, text_key
@@ -129,7 +129,11 @@ def read_recency(snapshot: Snapshot, pos: int) -> int:
 
 
 def has_inactive(snapshot: Snapshot) -> bool:
-    return bool(_column(snapshot, "SELECT 1 FROM memories WHERE archived OR superseded_by NOT NULL LIMIT 1"))
+    sql = (
+        "SELECT 1 FROM memories WHERE archived OR superseded_by NOT NULL"
+        " UNION ALL SELECT 1 FROM memories WHERE expires < ? LIMIT 1"
+    )
+    return bool(_column(snapshot, sql, snapshot.now))
 
 
 def find_by_id(
@@ -164,8 +168,9 @@ def read_states(snapshot: Snapshot, positions: Iterable[int]) -> dict[int, Memor
 def preview_decay(snapshot: Snapshot, until: int) -> tuple[int, int, int]:
     """Count the memories that a decay would lower, those that it would archive, and the active ones among those."""
     sql = (
-        "SELECT count(*), count(*) FILTER (WHERE lost), count(*) FILTER (WHERE lost AND superseded_by IS NULL) FROM"
-        f" (SELECT superseded_by, NOT archived AND decay_by(fitness, (?1 - idle_since) / {WEEK_MS}) < {ARCHIVED_BELOW}"
+        "SELECT count(*), count(*) FILTER (WHERE lost), count(*) FILTER (WHERE lost AND is_current) FROM"
+        " (SELECT superseded_by IS NULL AND ifnull(expires >= ?1, 1) AS is_current,"
+        f" NOT archived AND decay_by(fitness, (?1 - idle_since) / {WEEK_MS}) < {ARCHIVED_BELOW}"
         f" AS lost FROM memories WHERE NOT pinned AND fitness > 0 AND idle_since <= ?1 - {WEEK_MS} LIMIT -1)"
     )
     return cast("tuple[int, int, int]", snapshot.index.execute(sql, (until,)).get)
@@ -227,8 +232,10 @@ def duplicates(
     """Return the other memories with the same text, oldest first."""
     digest = memory.data["contentHash"]
     # A bound LIMIT would make SQLite plan the query again on every write.
-    sql = f"SELECT pos FROM memories m WHERE text = ? AND pos <> ? AND {ACTIVE if active_only else 1}"
-    positions = _column(snapshot, f"{sql} ORDER BY pos LIMIT {limit:d}", text_key(digest), memory.pos)
+    sql, params = "SELECT pos FROM memories m WHERE text = ? AND pos <> ?", [text_key(digest), memory.pos]
+    if active_only:
+        sql, params = f"{sql} AND {ACTIVE} AND {UNEXPIRED}", [*params, snapshot.now]
+    positions = _column(snapshot, f"{sql} ORDER BY pos LIMIT {limit:d}", *params)
     if isinstance(snapshot, Writer):
         positions += snapshot.unindexed.get(digest, [])[: max(limit, 0)]
     found = sorted(snapshot.verify(positions).items()) if positions else []

@@ -25,7 +25,14 @@ from ledger.memory.screening import find_secrets, join_texts
 from ledger.memory.store import Store
 from ledger.proof.errors import FormatError
 from ledger.proof.events import Ref
-from ledger.proof.members import is_private, list_free_text, read_folder, read_optional, read_when
+from ledger.proof.members import (
+    is_private,
+    list_free_text,
+    read_expiry,
+    read_folder,
+    read_optional,
+    read_when,
+)
 from ledger.proof.record import HEX_HASH, MAX_TAGS, Json, content_hash, matches, record_bytes
 from ledger.proof.times import format_time
 from ledger.search import queries
@@ -215,7 +222,7 @@ class _Ingester:
         for memory in reversed(same):
             if update and update.is_stale(snapshot, draft, screened.members, memory):
                 stale = stale or memory
-            elif not draft.when or screened.members.get("when") == memory.data.get("when"):
+            elif _reaches_as_far(memory, screened):
                 self.result.duplicates += 1
                 self._register(draft, ref_to(memory))
                 if update:
@@ -323,6 +330,14 @@ class _Ingester:
         return any((event.targets[1], event.relation) == (end, relation) for _, event in relations)
 
 
+def _reaches_as_far(memory: VerifiedRecord, screened: _Screened) -> bool:
+    """Return whether a memory with a draft's text has its patterns, and is the same memory or lasts as long."""
+    draft, members = screened.draft, screened.members
+    if draft.when and members.get("when") != memory.data.get("when"):
+        return False
+    return draft.id is not None or draft.has_span or read_expiry(memory.data) >= read_expiry(members)
+
+
 def _is_usable(id: str) -> bool:
     """Events name a memory by its id and cannot be erased, so no policy keeps an id that may be a secret."""
     return bool(_USABLE_ID.fullmatch(id)) and not find_secrets(id)
@@ -405,7 +420,7 @@ def _take_labels(draft: Draft, memory: VerifiedRecord) -> Draft:
 def _preview(draft: Draft, members: Json) -> Json:
     shown = {
         name: members[name]
-        for name in (*list_free_text(), "type", "createdAt", "private", "folder")
+        for name in (*list_free_text(), "type", "createdAt", "expires", "private", "folder")
         if name in members
     }
     if draft.archived:

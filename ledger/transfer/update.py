@@ -99,6 +99,8 @@ class Update:
             names.append("type")
         if "cues" in members:
             names.append("cues")
+        if not (draft.has_span and "expires" in data):
+            names.append("expires")
         if draft.category:
             names.append("category")
         is_relabelled = any(data.get(name) != members.get(name) for name in names)

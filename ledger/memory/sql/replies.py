@@ -49,7 +49,10 @@ VIEWS: dict[str, tuple[str, ...]] = {
     "events": ("op", "created_at", "target_id", "record", "signer", "log", "log_index"),
     "receipts": ("shown_at", "tool", "client", "session", "memory_id", "rank", "reply_sha256", "log", "log_index"),
 }  # fmt: skip
-HIDDEN = {"memories": ("space", "via", "session", "pinned", "disputed"), "corrections": ("space",)}
+HIDDEN = {
+    "memories": ("space", "via", "session", "pinned", "disputed", "expires", "expired"),
+    "corrections": ("space",),
+}
 """Columns that `SELECT *` leaves out, so that it gives what it always gave."""
 
 

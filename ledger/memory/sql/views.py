@@ -18,7 +18,7 @@ from ledger.memory.replies import Reply, with_warnings
 from ledger.memory.sql.replies import VIEWS
 from ledger.memory.store import Store
 from ledger.proof.events import Event, read_event
-from ledger.proof.members import read_session, read_via
+from ledger.proof.members import EXPIRES, is_expired, read_session, read_via
 from ledger.proof.receipts import read_receipt
 from ledger.proof.record import is_salvaged
 from ledger.search import queries
@@ -198,6 +198,8 @@ class Views:
             read_session(data),
             int(state.pinned),
             int(state.disputed > 0),
+            EXPIRES.read(data),
+            int(is_expired(data, self._view.personal.now)),
         )
 
     def _corrections(self, record: VerifiedRecord, _: Any) -> Iterator[Row]:

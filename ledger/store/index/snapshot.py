@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import apsw
 
 from ledger.proof.record import Json
+from ledger.proof.times import now_ms
 from ledger.proof.tree import leaf_hash
 from ledger.store.health import Health
 from ledger.store.index.cursor import Cursor
@@ -39,6 +40,8 @@ class Snapshot(LogSnapshot):
         self._index = index
         self._cursors: list[apsw.Cursor] = []
         self.gate = Gate()
+        self.now = now_ms()
+        """The moment that it shows, which decides what has expired."""
         self.failed: set[int] = set()
         """The indexed records that `verify` found altered or missing. A reply must not pass over them in silence."""
 

@@ -51,7 +51,7 @@ def warn_of_losses(snapshot: Snapshot, parts: Sequence[Part], format: str) -> It
             f"{_name(snapshot, revived)}. {whole}"
         )
     kinds: dict[overview.Having, str] = {"pinned": "pins", "related": "relations"}
-    kinds |= {"labelled": "types, categories and projects"} if format == "0.1" else {}
+    kinds |= {"labelled": "types, categories and projects", "expiring": "expiry"} if format == "0.1" else {}
     if lost := [f"{what} ({len(found):,})" for kind, what in kinds.items() if (found := find(kind))]:
         yield f"The format {format} leaves out some memories' {'; '.join(lost)}. {whole}"
 

@@ -6,6 +6,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from ledger.memory.validation import parse_duration
+
 
 @dataclass(slots=True)  # one is made for every row, and a frozen one takes five times as long
 class Draft:
@@ -35,6 +37,11 @@ class Draft:
     def file(self) -> str | None:
         """The `path_key` of the file that it is from."""
         return self.source.get("file") if self.source else None
+
+    @property
+    def has_span(self) -> bool:
+        """Whether its expiry counts from the import, so that each import would give it another."""
+        return parse_duration((self.others or {}).get("expires") or "") is not None
 
     @property
     def is_placed(self) -> bool:

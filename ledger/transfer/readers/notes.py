@@ -17,7 +17,14 @@ from ledger.transfer.readers.blocks import LABELS_START, read_blocks
 from ledger.transfer.readers.drafts import Draft, FileWarning, Item, NoteFile, Skipped
 from ledger.transfer.readers.markdown import add_tags, join_titles, read_markdown, trim_lines
 from ledger.transfer.readers.passages import WARNS
-from ledger.transfer.readers.rows import normalize_name, normalize_names, read_metadata, read_time, row_draft
+from ledger.transfer.readers.rows import (
+    normalize_name,
+    normalize_names,
+    read_deadline,
+    read_metadata,
+    read_time,
+    row_draft,
+)
 from ledger.transfer.readers.text import Text
 
 MARKDOWN = (".md", ".markdown", ".mdc", ".mdx")
@@ -148,6 +155,11 @@ def _read_properties(properties: Json, source: Json) -> tuple[Draft, str, str, l
     except FormatError as error:
         time = None
         warnings.append(FileWarning(f"The date in the front matter was not used: {error}."))
+    try:
+        others: Json = {"expires": read_deadline(row["expires"])} if "expires" in row else {}
+    except FormatError as error:
+        others = {}
+        warnings.append(FileWarning(f"The expiry in the front matter is only text: {error}."))
     if _UNREAD in properties:
         advice = "Put quotes around values that have `:`, `*` or `{`."
         warnings.append(
@@ -159,7 +171,7 @@ def _read_properties(properties: Json, source: Json) -> tuple[Draft, str, str, l
     for label in ("type", "category", "project", "client"):
         first, *more = _to_list(row.get(label, ""))
         labels |= {label: first.strip("[]"), "tags": [*labels["tags"], *more]}
-    others: Json = {name: row[name] for name in ("private", "archived", "supersededby") if name in row}
+    others |= {name: row[name] for name in ("private", "archived", "supersededby") if name in row}
     for name in row.keys() & {"categories", "when", "globs", "cues"}:
         others[name] = row[name] if isinstance(row[name], str) else _to_list(row[name])
     try:
@@ -173,19 +185,27 @@ def _read_properties(properties: Json, source: Json) -> tuple[Draft, str, str, l
     name, title, description = (_to_text(row.get(each, "")) for each in _IN_TEXT)
     condition = note.content.partition("\n")[2]  # a `when` that is no pattern
     about = "\n".join(
-        filter(None, [title if name else "", description, condition, *_list_others(properties)])
+        filter(
+            None,
+            [
+                title if name else "",
+                description,
+                condition,
+                *_list_others(properties, others.keys() - {"supersededby"}),
+            ],
+        )
     )
     note = replace(note, when=note.when[:MAX_PATTERNS], tags=add_tags((), note.tags))
     return replace(note, created_at=time or note.created_at), name or title, about, warnings
 
 
-def _list_others(properties: Json, is_nested: bool = False) -> Iterator[str]:
+def _list_others(properties: Json, read: Collection[str], is_nested: bool = False) -> Iterator[str]:
     """Yield each property that became no label, as a line of text, so that none is lost."""
     names = normalize_names({written: written for written in properties})
-    used = {names.get(label) for label in (*_LABELS, *_IN_TEXT, "when", "globs", "cues")}
+    used = {names.get(label) for label in (*_LABELS, *_IN_TEXT, *read)}
     for written, value in properties.items():
         if written == names.get("metadata") and not is_nested and (nested := read_metadata(value)):
-            yield from _list_others(nested, is_nested=True)
+            yield from _list_others(nested, read, is_nested=True)
         elif written not in used and normalize_name(written) not in _BOOKKEEPING:
             yield _to_text({written: value})
 

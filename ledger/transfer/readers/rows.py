@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from ledger.memory.screening import redact
+from ledger.memory.validation import NEVER, parse_duration
 from ledger.proof.errors import FormatError, LimitError
 from ledger.proof.members import OPTIONAL, WHEN, Member, list_given
 from ledger.proof.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, Json
@@ -24,6 +25,7 @@ _ALIASES = {
     "type": ("type", "memorytype"),
     "archived": ("archived", "isarchived", "archivedat"),
     "metadata": ("metadata", "meta"),
+    "expires": ("expires", "expiresat", "expireson", "expiry", "expirydate", "expirationdate"),
     "globs": ("globs", "paths", "applyto"),
 }
 _CORRECTION = ("mistake", "correction", "lesson")
@@ -139,7 +141,9 @@ def row_draft(where: str, row: Json, source: Json) -> Draft:
 
 
 def _read_optional(member: Member, value: Any) -> Any:
-    """Read a member that holds a list of texts. In a table's cell, that is a JSON array, or a text on each line."""
+    """Read an optional member. In a table's cell, a list is a JSON array, or a text on each line."""
+    if member.kind == "time":
+        return read_deadline(value)
     if member.kind != "labels" or member is WHEN or value is None:
         return value
     if isinstance(value, str):
@@ -267,6 +271,17 @@ def read_time(value: Any) -> str | None:
     except ValueError:
         problem = "is not a date that memseal reads"
     raise FormatError(f"its time {quote_value(value)} {problem}. Use 2026-01-31 or 2026-01-31T09:15:00Z")
+
+
+def read_deadline(value: Any) -> str | None:
+    """Return an expiry as `remember` takes it. A span stays one, and a day with no time of day lasts to its end."""
+    text = str(value).strip()
+    if text.lower() in (NEVER, *_FALSE):
+        return None
+    if parse_duration(text) is not None:
+        return text
+    time = read_time(value) or ""
+    return time if ":" in text else time.removesuffix("T00:00:00.000Z")
 
 
 def _is_true(value: Any) -> bool:
