@@ -109,6 +109,7 @@ def format_members(memory: Mapping[str, Any]) -> list[str]:
         elif value:
             values = value if isinstance(value, list) else [value]
             fields.append(f"{name} {','.join(map(quote, values))}")
+    fields += [f"gone {quote(each['path'])} since {each['commit'][:8]}" for each in memory.get("gone", ())]
     return fields
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from ledger.errors import InputError, argument
 from ledger.memory import projects
 from ledger.memory.author import Author, check_policy, to_session
-from ledger.memory.gate import ALL_PROJECTS, PERSON, Reader, Role
+from ledger.memory.gate import ALL_PROJECTS, Reader, Role
 from ledger.memory.paging import Window
 from ledger.memory.receipts import ReceiptDraft
 from ledger.memory.validation import check_label
@@ -51,7 +51,7 @@ class Caller:
     def reader(self, asked: str | None = None) -> Reader:
         """Return who is asking, and about which project. To name a memory by its id is to ask about all."""
         if self.role == "person":
-            return PERSON
+            return Reader("person", *self.workplace)
         return Reader(self.role, *self.workplace, confined=self.confined, asked=asked)
 
     def interpret(self, project: str | None) -> str | None:

@@ -7,6 +7,7 @@ from ledger.memory import ids, validation, write
 from ledger.memory.caller import Caller
 from ledger.memory.corrections import build_correction, read_parts
 from ledger.memory.gate import ALL_PROJECTS, restrict
+from ledger.memory.origin import add_origin
 from ledger.memory.relations import iter_successors
 from ledger.memory.render import CORRECTION_PARTS
 from ledger.memory.replies import BulkReply, RememberReply, with_warnings
@@ -41,7 +42,8 @@ def edit(spaces: Spaces, caller: Caller, handle: str, changes: Json) -> Remember
     with spaces.read(by=caller.reader(ALL_PROJECTS)) as view:
         home = ids.find_home(view, handle)
         named = ids.require(home, handle)
-        draft = _build_draft(_unmask(home, _find_latest(home, named)), changes, caller.author.client)
+        latest = _unmask(home, _find_latest(home, named))
+    draft = add_origin(_build_draft(latest, changes, caller.author.client), caller.project, latest.data)
     is_same_project = draft.get("project") == named.data.get("project")
     route = choose_space(spaces, draft, handle, ["project"] if is_same_project else [])
     with write_as(caller.reader(), route.store) as writer:

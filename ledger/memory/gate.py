@@ -32,7 +32,7 @@ from ledger.store.index.schema import label_key, locate
 from ledger.store.index.snapshot import Gate, Snapshot
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.teams import list_teams
-from ledger.system.git import Project
+from ledger.system.git import Project, Workplace
 
 ALL_PROJECTS = "*"
 Role = Literal["person", "viewer", "agent", "hook", "selection"]
@@ -65,6 +65,7 @@ PERSON = Reader()
 
 def restrict(view: View, reader: Reader) -> View:
     """Make each of a view's snapshots give only what this reader may see."""
+    view.here = Workplace(reader.project, reader.folder)
     if reader.role == "person":
         return view
     conditions = _list_conditions(view, reader)

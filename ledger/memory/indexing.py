@@ -12,7 +12,7 @@ from ledger.proof.members import EXPIRES, is_past_turn, is_private, read_first_l
 from ledger.proof.receipts import read_receipt
 from ledger.proof.record import Json
 from ledger.proof.times import time_ms
-from ledger.search import fulltext, vectors
+from ledger.search import fulltext, path_terms, vectors
 from ledger.search.style import CAPTURED, PRIVATE, RULE, SECRET, read_style
 from ledger.store.index import projects
 from ledger.store.index.schema import import_key, label_key
@@ -71,6 +71,7 @@ def _add_terms(postings: fulltext.NewPostings, memory: VerifiedRecord, flags: in
     if flags & SECRET:
         data = redact_memory(data)[0] | {"when": data.get("when")}
     terms = [f"{fulltext.DAY}{time_ms(data['createdAt']) // fulltext.DAY_MS}"]
+    terms += path_terms.list_terms(data)
     if batch:
         terms.append(f"{fulltext.BATCH}{batch}")
     return postings.add(memory.pos, data, terms)

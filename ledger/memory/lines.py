@@ -2,20 +2,22 @@
 
 import json
 
+from ledger.memory.checkouts import get_checkouts
 from ledger.memory.render import is_mine, machine_of, signer_of
-from ledger.proof.members import EXPIRES, read_via
-from ledger.proof.record import is_salvaged
+from ledger.proof.members import EXPIRES, read_subfolder, read_via
+from ledger.proof.record import Json, is_salvaged
 from ledger.proof.text import printable
 from ledger.search.queries import read_states
 from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
 
 _MIN_TEXT = 60
+_MAX_NAME, _MAX_GONE = 60, 2
 _AUTHORS = {"agent": "by an agent", "person": "by the user", "import": "imported", "capture": "captured"}
 
 
 def attribute(view: View, memory: VerifiedRecord) -> str:
-    """Return what a line says about its memory: the id, the date, and who wrote it where."""
+    """Return what a line says about its memory: the id, the date, who wrote it where, and what is gone."""
     data, space = memory.data, view.home(memory)
     notes = [quote(data["id"])[1:-1], data["createdAt"][:10]]
     if not is_mine(view, memory):
@@ -31,7 +33,27 @@ def attribute(view: View, memory: VerifiedRecord) -> str:
         notes.append("salvaged, unverified")
     if any(state.disputed for state in read_states(space, [memory.pos]).values()):
         notes.append("disputed by an agent")  # one that a person disputes gets no line
-    return ", ".join(notes)
+    return ", ".join([*notes, *_describe_checkout(view, data)])
+
+
+def _describe_checkout(view: View, memory: Json) -> list[str]:
+    checkouts, notes = get_checkouts(view), []
+    if folder := read_subfolder(memory):
+        notes.append(f"in {_quote_name(folder)}")
+    if branch := checkouts.name_other_branch(memory):
+        notes.append(f"on branch {_quote_name(branch)}")
+    gone = checkouts.list_gone(memory)
+    notes += [
+        f"{_quote_name(each['path'])} is gone since commit {each['commit'][:8]}" for each in gone[:_MAX_GONE]
+    ]
+    if len(gone) > _MAX_GONE:
+        notes.append(f"{len(gone) - _MAX_GONE} more gone")
+    return notes
+
+
+def _quote_name(name: str) -> str:
+    """Quote a name, or the end of a long one, so that it leaves the line room for the text."""
+    return quote(name if len(name) <= _MAX_NAME else "..." + name[-_MAX_NAME:])
 
 
 def format_line(text: str, about: str, room: int) -> str | None:

@@ -8,7 +8,7 @@ from ledger.memory.render import find_relations, find_replacement, resolve_end
 from ledger.memory.replies import Conflicts, RelateReply, Superseding, with_warnings
 from ledger.memory.screening import find_secrets
 from ledger.proof.events import Carried, Event
-from ledger.proof.members import is_private, read_folder, read_via, read_when
+from ledger.proof.members import FOLDER, is_private, read_via, read_when
 from ledger.proof.record import Json, content_hash
 from ledger.proof.text import quoted
 from ledger.search.queries import duplicates, find_by_text, list_flagged, list_pinned, read_states
@@ -106,7 +106,7 @@ def find_copies(snapshot: Snapshot, memory: Json) -> list[VerifiedRecord]:
 
 def _identify(memory: Json) -> tuple[object, ...]:
     tags, category = {tag.casefold() for tag in memory["tags"]}, memory.get("category", "").casefold()
-    place = project_key(memory), read_folder(memory), is_private(memory)
+    place = project_key(memory), FOLDER.read(memory), is_private(memory)
     return memory["content"], memory["type"], tags, category, place, set(read_when(memory))
 
 

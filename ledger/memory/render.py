@@ -1,6 +1,7 @@
 """Render a verified memory and its state as a list entry."""
 
 from ledger.memory import ids
+from ledger.memory.checkouts import get_checkouts
 from ledger.memory.replies import Entry
 from ledger.proof.events import Event, Ref, read_event
 from ledger.proof.members import OPTIONAL, Member, is_expired, read_session, read_via
@@ -59,6 +60,11 @@ def render_entry(view: View, memory: VerifiedRecord, state: MemoryState | None) 
     if session := read_session(data):
         entry["session"] = session
     add_members(entry, data, _LISTED)
+    checkouts = get_checkouts(view)
+    if branch := checkouts.name_other_branch(data):
+        entry["branch"] = branch
+    if gone := checkouts.list_gone(data):
+        entry["gone"] = gone
     if view.names:
         entry["space"], entry["author"] = view.names[snapshot], snapshot.held[log_of(memory.pos)].signer.name
     if machine := machine_of(snapshot, memory.pos):

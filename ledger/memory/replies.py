@@ -50,6 +50,11 @@ def combine(parts: Sequence[R]) -> R:
     return cast(R, whole)
 
 
+class Gone(TypedDict):
+    path: str
+    commit: str
+
+
 class _Memory(TypedDict):
     id: str
     createdAt: str
@@ -60,6 +65,10 @@ class _Memory(TypedDict):
     """Its suspected secrets, whose kinds are in `secrets`, were taken out for this reader. So were its hashes."""
     secrets: NotRequired[list[str]]
     folder: NotRequired[str]
+    branch: NotRequired[str]
+    """The branch on which it was saved, if that is neither the current nor the default one."""
+    gone: NotRequired[list[Gone]]
+    """The paths that it cites and that a later commit removed or moved."""
     type: str
     fitness: float
     category: NotRequired[str]

@@ -6,13 +6,14 @@ memory's first version, so they outlast a change of labels.
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NotRequired
 
 from ledger.errors import InputError
 from ledger.memory import ids, paging
 from ledger.memory.browse import render_row
+from ledger.memory.checkouts import Checkouts
 from ledger.memory.gate import mask
 from ledger.memory.listing import with_target
 from ledger.memory.paging import Page, Window
@@ -20,7 +21,7 @@ from ledger.memory.replies import Answer, Entry, ListReply, Reply
 from ledger.memory.store import Store
 from ledger.proof.members import read_first_leaf
 from ledger.proof.text import quoted
-from ledger.search import overview, queries
+from ledger.search import overview, path_terms, queries
 from ledger.search.filters import Filters
 from ledger.search.lookalikes import find_lookalikes
 from ledger.search.signals import is_same_note
@@ -34,14 +35,17 @@ from ledger.system.files import write_atomically
 if TYPE_CHECKING:
     from ledger.search.semantic import Embedder
 
-LOOKALIKES = "look-alikes"
+LOOKALIKES, GONE = "look-alikes", "gone"
 _QUEUES = {
     "secrets": (Filters(flagged=SECRET), "recent"),
     "at-risk": (Filters(active_only=True, fitness_below=FULL * 4 // 10), "weakest"),
     "promotions": (Filters(active_only=True, promotable=True), "proven"),
     "corrections": (Filters(active_only=True, type="correction"), "recent"),
 }
+_NAMES = (LOOKALIKES, GONE, *_QUEUES)
+_CITING = Filters(active_only=True, unflagged=CAPTURED)
 _FILE = "reviewed"
+_GIT_SECONDS = 2.0
 _LEAST_COMPARED, _SECONDS = 25, 0.4
 
 Marks = defaultdict[str, set[str]]
@@ -51,6 +55,7 @@ class ReviewReply(ListReply):
     waiting: dict[str, int]
     """How many are left in each queue. Look-alikes are not counted, since they are found a page at a time."""
     total: NotRequired[int]
+    note: NotRequired[str]
     compared: NotRequired[int]
     """How many memories this page searched for a look-alike."""
 
@@ -84,7 +89,7 @@ def save_marks(store: Store, queue: str, given: set[str], undo: bool) -> MarkRep
     with store.log.locked() as keys:
         marks = read_marks(store)
         marks[queue] = marks[queue] - given if undo else marks[queue] | given
-        lines = (f"{name} {each}\n" for name in (LOOKALIKES, *_QUEUES) for each in sorted(marks[name]))
+        lines = (f"{name} {each}\n" for name in _NAMES for each in sorted(marks[name]))
         write_atomically(keys.folder / _FILE, "".join(lines).encode("ascii", "replace"))
     return {"status": "reopened" if undo else "done", "count": len(given)}
 
@@ -95,9 +100,19 @@ def list_queue(
     _check_queue(queue)
     marked = {name: _find_marked(view, filters, marks[name]) for name, (filters, _) in _QUEUES.items()}
     waiting = {name: view.count(_QUEUES[name][0]) - len(marked[name]) for name in _QUEUES}
+    view.checkouts = checkouts = Checkouts(view, _GIT_SECONDS if queue == GONE else None)
+    gone = _find_gone(view, checkouts, marks[GONE])
+    waiting[GONE] = len(gone) - sum(gone.values())
     reply = ReviewReply(status="ok", count=0, entries=[], waiting=waiting)
     if queue == LOOKALIKES:
         page, reply["compared"] = _take_pairs(view, marks[queue], done, window, embedder)
+    elif queue == GONE:
+        found = view.in_order(_CITING, cursor=window.cursor, among=_list_citing)
+        candidates = (candidate for candidate in found if gone.get(candidate[0]) == done)
+        page = paging.take_page(view, candidates, window, bool, render_row)
+        reply["total"] = sum(gone.values()) if done else waiting[queue]
+        if not checkouts.is_complete:
+            reply["note"] = "Git is missing or slow, so some cited paths were not checked. Try again later."
     else:
         found = view.in_order(*_QUEUES[queue], window.cursor)
         candidates = (candidate for candidate in found if (candidate[0] in marked[queue]) == done)
@@ -109,10 +124,8 @@ def list_queue(
 
 
 def _check_queue(queue: str) -> None:
-    if queue != LOOKALIKES and queue not in _QUEUES:
-        raise InputError(
-            f"There is no queue {quoted(queue)}. Use one of: {', '.join((LOOKALIKES, *_QUEUES))}."
-        )
+    if queue not in _NAMES:
+        raise InputError(f"There is no queue {quoted(queue)}. Use one of: {', '.join(_NAMES)}.")
 
 
 def _to_mark(*memories: VerifiedRecord) -> str:
@@ -124,6 +137,22 @@ def _find_marked(view: View, filters: Filters, marks: set[str]) -> set[int]:
         view.across(space, pos)
         for space in view.spaces
         for pos in overview.find_by_leaves(space, filters, marks)
+    }
+
+
+def _list_citing(space: Snapshot) -> Iterable[int]:
+    return path_terms.find_citing(space.index)
+
+
+def _find_gone(view: View, checkouts: Checkouts, marks: set[str]) -> dict[int, bool]:
+    """Return the memories that cite a path which is gone, each with whether it is marked as done."""
+    if not checkouts.projects:
+        return {}
+    found = view.in_order(_CITING, among=_list_citing)
+    return {
+        view.locate(memory): _to_mark(memory) in marks
+        for memory, _, _ in paging.verify_candidates(view, found, [])
+        if checkouts.list_gone(memory.data)
     }
 
 

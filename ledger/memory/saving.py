@@ -4,6 +4,7 @@ from ledger.errors import InputError
 from ledger.memory import corrections, ids, validation, write
 from ledger.memory.caller import Caller
 from ledger.memory.gate import ALL_PROJECTS
+from ledger.memory.origin import add_origin
 from ledger.memory.rating import dispute_event
 from ledger.memory.relations import DERIVED_FROM, link
 from ledger.memory.replies import RememberReply
@@ -30,6 +31,7 @@ def remember(
     route = choose_space(spaces, draft, supersedes, omitted)
     draft = route.draft or draft
     if not route.older:
+        draft = add_origin(draft, caller.project)
         # A new text that replaces none changes no state, so it needs neither the index's lock nor a check.
         with spaces.append(route.store) as writer:
             if not (caller.confined and _has_text(writer, draft)):
@@ -38,7 +40,7 @@ def remember(
     with write_as(caller.reader(), route.store) as writer:
         older = ids.require(writer, route.older) if route.older else None
         if older:
-            draft = write.inherit_labels(draft, older, omitted)
+            draft = add_origin(write.inherit_labels(draft, older, omitted), caller.project, older.data)
         reply, memory = _write(writer, caller, draft, older, keep_pin=keep_pin)
     return route.describe(reply), memory
 
@@ -74,6 +76,7 @@ def log_correction(
         if older:
             writer.append(dispute_event(older, by_agent=caller.is_agent))
             draft = write.inherit_labels(draft, older, omitted)
+        draft = add_origin(draft, caller.project, older.data if older else None)
         reply, _ = _write(writer, caller, draft, older)
     return route.describe(reply)
 
@@ -92,7 +95,7 @@ def derive_antipattern(
     }
     omitted = ["tags", "category", *(name for name, value in labels.items() if value is None)]
     draft = write.inherit_labels(validation.build_draft(content or text, labels | own), correction, omitted)
-    draft = _place(caller, draft, labels["project"] or "")
+    draft = add_origin(_place(caller, draft, labels["project"] or ""), caller.project, correction.data)
     route = choose_space(spaces, draft, correction_id, omitted)
     with write_as(caller.reader(), route.store) as writer:
         reply, antipattern = _write(writer, caller, draft, None)

@@ -15,7 +15,7 @@ from ledger.memory.replies import ShareReply, with_warnings
 from ledger.memory.routing import find_joined_team
 from ledger.memory.spaces import Spaces
 from ledger.memory.write import list_values
-from ledger.proof.members import OPTIONAL, is_expired, read_optional
+from ledger.proof.members import OPTIONAL, is_expired, read_folder, read_optional
 from ledger.proof.record import Json, is_salvaged
 from ledger.proof.text import quoted
 from ledger.proof.times import format_time, now_ms
@@ -106,5 +106,7 @@ def _why_not(view: View, memory: VerifiedRecord, *, is_named: bool, cleared: boo
 def _copy(memory: VerifiedRecord) -> Json:
     draft = {name: value for name, value in memory.data.items() if name in _COPIED}
     shared = {member.name for member in OPTIONAL if member.is_shared}
+    if read_folder(memory.data):  # a place on this disk
+        shared.remove("folder")
     draft |= {name: value for name, value in read_optional(memory.data).items() if name in shared}
     return draft | {"source": {"kind": "share", "at": format_time(now_ms())}}

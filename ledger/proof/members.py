@@ -15,6 +15,9 @@ VIAS = ("agent", "person", "import", "capture")
 SESSION = re.compile(r"[\w.:-]{1,64}", re.ASCII)
 MAX_PATTERNS = 32
 MAX_CUES = 5
+MAX_CITED = 32
+_COMMIT = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
+_OUTER_PATH = re.compile(r"^(?:[/~]|[A-Za-z]:)|(?:^|/)\.{0,2}(?:/|$)|[\\\x00-\x1f]")
 
 
 class Member(NamedTuple):
@@ -69,8 +72,15 @@ CUES = Member(
 """They are searched, and cost a reader no tokens."""
 EXPIRES = Member("expires", "time", "When it leaves recall: a date, or a span like 7d")
 """The last moment at which it is in recall."""
-FOLDER = Member("folder", "path", is_shared=False, follows_project=True)
-"""With no project, the folder in and below which it comes unasked."""
+FOLDER = Member("folder", "path", follows_project=True)
+"""With a project, the folder from its root. With none, the folder in and below which it comes unasked."""
+BRANCH = Member("branch", "label", is_screened=True, is_shown=False)
+CITES = Member("cites", "labels", most=MAX_CITED, is_screened=True, is_shown=False)
+"""The paths in its text that existed when it was saved, from the root."""
+WHEN_CITES = CITES._replace(name="whenCites")
+"""Likewise, those in its `when` patterns."""
+COMMIT = Member("citedIn", "label", is_shown=False)
+"""The commit that was checked out then."""
 
 OPTIONAL = [
     WHEN,
@@ -78,6 +88,10 @@ OPTIONAL = [
     EXPIRES,
     Member("private", "flag", "Keep it from the team"),
     FOLDER,
+    BRANCH,
+    CITES,
+    WHEN_CITES,
+    COMMIT,
     Member("pastTurn", "flag"),
     # For an agent's rule for everywhere, the place where it stops calls. "*", for none, if it is for another project.
     Member("savedIn", "path", is_shown=False, is_shared=False, follows_project=True),
@@ -148,6 +162,25 @@ def is_past_turn(memory: Json) -> bool:
 
 def read_folder(memory: Json) -> str | None:
     return None if memory.get("project") else FOLDER.read(memory)
+
+
+def read_subfolder(memory: Json) -> str | None:
+    folder = FOLDER.read(memory) if "folder" in memory and memory.get("project") else None
+    return folder if folder and is_inner_path(folder) else None
+
+
+def list_cited(memory: Json, members: tuple[Member, ...] = (CITES, WHEN_CITES)) -> list[str]:
+    paths = (path for member in members if member.name in memory for path in member.read(memory) or ())
+    return list(filter(is_inner_path, dict.fromkeys(paths)))
+
+
+def read_cited_commit(memory: Json) -> str | None:
+    return memory[COMMIT.name] if matches(_COMMIT, memory.get(COMMIT.name)) else None
+
+
+def is_inner_path(path: str) -> bool:
+    """Return whether a path leads down from a root, in the one form that is recorded: `a/b`."""
+    return len(path) <= MAX_LABEL_CHARS and not _OUTER_PATH.search(path)
 
 
 def read_first_leaf(memory: Json) -> bytes | None:

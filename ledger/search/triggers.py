@@ -32,6 +32,8 @@ from ledger.system.paths import StorePaths
 
 WHEN, WHEN_KEY = "\x05", 1 << 41
 """The prefix of the terms that are patterns, and their key in `stems`."""
+CITED = "\x06"
+"""The prefix of the terms that are cited paths."""
 
 _MAX_ALTERNATIVES = 64
 _MAX_NESTED_SHELLS = 4
@@ -214,6 +216,11 @@ def _expand_braces(pattern: str) -> list[str]:
         else:
             globs.append(glob)
     return globs
+
+
+def to_cited_term(path: str) -> str:
+    """Return the term of the memories that cite a path. It ends in no letter, so it is its own stem."""
+    return f"{CITED}{path.casefold()}/"
 
 
 def list_patterns(db: apsw.Connection) -> list[tuple[int, str]]:

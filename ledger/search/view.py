@@ -12,6 +12,7 @@ from ledger.store.index.index import Index
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.problems import Problem
 from ledger.store.snapshot import VerifiedRecord
+from ledger.system.git import Workplace
 
 PERSONAL = "personal"
 _SHIFT = 56
@@ -28,6 +29,10 @@ class View:
         self.teams = [space for space in names if space is not personal]
         self.spaces = [personal, *self.teams]
         self.names = names
+        self.here = Workplace()
+        """Where its reader works."""
+        self.checkouts: object = None
+        """Kept here by `memory.checkouts`, for the length of the read."""
         self._team_problems = tuple(problems)
 
     @property

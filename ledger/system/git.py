@@ -1,14 +1,17 @@
-"""Detect a folder's project. This reads git's files directly, since starting git would cost more than a recall."""
+"""Detect a folder's project and branch. This reads git's files, since starting git would cost more than a recall."""
 
 import os
 import re
 from contextlib import suppress
 from hashlib import sha256
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 MAX_NAME_CHARS = 256
 """A label's limit. Importing that from `proof.record` would slow every hook."""
+USUAL_DEFAULT_BRANCHES = ("main", "master", "trunk")
+_MAX_LISTED = 1000
 
 _REMOTE = re.compile(
     r'^\s*\[remote\s+"([^"]*)"\][^\[]*?^\s*url\s*=\s*"?([^"\r\n]+)', re.MULTILINE | re.IGNORECASE
@@ -29,6 +32,10 @@ class Project(str):
     """Other names that it is known to have had."""
     parent: "Project | None" = None
     """The repository of which it is a submodule."""
+    root: str = ""
+    """The full path of the worktree, if one is at hand."""
+    subfolder: str = ""
+    """The folder for which it was detected, from the root and with `/`."""
 
 
 class Workplace(NamedTuple):
@@ -40,13 +47,21 @@ class Workplace(NamedTuple):
 
 def find_workplace(folder: str | os.PathLike[str] | None = None) -> Workplace:
     """Return `MEMSEAL_PROJECT`, else the folder's repository, else the folder. By default it is the current one."""
-    if name := os.environ.get("MEMSEAL_PROJECT", "").strip():
-        return Workplace(name)
+    name = os.environ.get("MEMSEAL_PROJECT", "").strip()
     with suppress(OSError, ValueError, RuntimeError):  # the current folder may have been removed
         path = Path(folder or os.environ.get("CLAUDE_PROJECT_DIR") or Path.cwd()).resolve()
         project = detect_project(path)
+        if name:
+            return Workplace(_rename(project, name) if project else name)
         return Workplace(project) if project else Workplace(None, name_folder(path))
-    return Workplace()
+    return Workplace(name or None)
+
+
+def _rename(project: Project, name: str) -> Project:
+    """Return a project that has only this name, and the same worktree."""
+    named = Project(name)
+    named.root, named.subfolder = project.root, project.subfolder
+    return named
 
 
 def name_folder(path: Path) -> str | None:
@@ -61,17 +76,69 @@ def name_folder(path: Path) -> str | None:
 def detect_project(folder: str | os.PathLike[str]) -> Project | None:
     """Return the remote's `host/owner/name`, or else the main worktree's name. Return None outside a repository."""
     with suppress(OSError, ValueError):
-        if root := _find_root(Path(folder).resolve()):
-            git = _find_common_folder(root / ".git")
+        start = Path(folder).resolve()
+        if root := _find_root(start):
+            git = Path(_find_common_folder(str(root))).resolve()
             local = git.parent.name if git.name.startswith(".") else git.name.removesuffix(".git")
             project = Project(_to_label(_read_remote(git) or local))
-            project.folder = _to_label(local)
+            project.folder, project.root = _to_label(local), str(root)
+            project.subfolder = _to_label("/".join(start.relative_to(root).parts))
             with suppress(OSError):  # the name alone is still of use
                 project.checkout = _identify(git)
                 project.aliases = _read_former_names(git, project)
                 project.parent = _find_superproject(root)
             return project or None
     return None
+
+
+def list_enclosing(project: str | None) -> list[Project]:
+    """Return the project and those that it lies in, as far as their worktrees are at hand."""
+    if not isinstance(project, Project):
+        return []
+    outer = list_enclosing(project.parent)
+    return [project, *outer] if project.root else outer
+
+
+def list_projects_below(folder: str) -> list[Project]:
+    """Return the repositories directly in a folder, which may be named from the home."""
+    with suppress(OSError, ValueError), os.scandir(os.path.expanduser(folder)) as entries:
+        paths = sorted(entry.path for entry in islice(entries, _MAX_LISTED))
+        found = (detect_project(path) for path in paths if os.path.exists(f"{path}/.git"))
+        return [project for project in found if project]
+    return []
+
+
+def read_branch(root: str) -> str | None:
+    """Return the branch that is checked out, or that is being rebased."""
+    git = _find_own_folder(root)
+    for name in ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name"):
+        _, is_branch, branch = _read_line(f"{git}/{name}").partition("refs/heads/")
+        if is_branch and branch != ".invalid":  # which stands for a branch in a reftable
+            return _to_label(branch)
+    return None
+
+
+def read_default_branches(root: str) -> tuple[str, ...]:
+    """Return the remote's default branch. Git records none without a remote, so then return the usual names."""
+    target = _read_line(f"{_find_common_folder(root)}/refs/remotes/origin/HEAD")
+    branch = target.partition("refs/remotes/origin/")[2]
+    return (branch,) if branch else USUAL_DEFAULT_BRANCHES
+
+
+def read_commit(root: str) -> str | None:
+    """Return the commit that is checked out. There is none in a new repository, and a reftable's is not read."""
+    head = _read_line(f"{_find_own_folder(root)}/HEAD")
+    if head.startswith("ref: refs/"):
+        git, ref = _find_common_folder(root), head.removeprefix("ref: ")
+        head = _read_line(f"{git}/{ref}") or _read_packed(Path(git, "packed-refs"), ref)
+    return head if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", head) else None
+
+
+def _read_packed(file: Path, ref: str) -> str:
+    with suppress(OSError):
+        before, is_listed, _ = _read(file).partition(f" {ref}\n")
+        return before.rpartition("\n")[2] if is_listed else ""
+    return ""
 
 
 def _to_label(name: str) -> str:
@@ -102,13 +169,15 @@ def _find_superproject(root: Path) -> Project | None:
     return detect_project(outer) if outer and root.relative_to(outer).as_posix() in paths else None
 
 
-def _find_common_folder(git: Path) -> Path:
-    """Return the main worktree's git folder. A linked worktree's `.git` is a file that leads there in two steps."""
-    if git.is_file():
-        git = git.parent / _read(git).removeprefix("gitdir:").strip()
-    if (git / "commondir").is_file():
-        git = git / _read(git / "commondir").strip()
-    return git.resolve()
+def _find_own_folder(root: str) -> str:
+    """Return a worktree's git folder. A linked worktree's or a submodule's `.git` is a file that names it."""
+    return os.path.join(root, _read_line(f"{root}/.git").removeprefix("gitdir:").strip() or ".git")
+
+
+def _find_common_folder(root: str) -> str:
+    """Return the main worktree's git folder."""
+    git = _find_own_folder(root)
+    return os.path.join(git, _read_line(f"{git}/commondir"))
 
 
 def _read_remote(git: Path) -> str | None:
@@ -119,6 +188,14 @@ def _read_remote(git: Path) -> str | None:
 def _parse_url(url: str) -> str | None:
     found = _URL.match(url.strip()) or _SCP.match(url.strip())
     return f"{found['host'].lower()}/{found['path'].strip('/').removesuffix('.git')}" if found else None
+
+
+def _read_line(path: str) -> str:
+    """Return the text of a file of one line, or nothing. Every recall reads one, so this does without `Path`."""
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb", buffering=0) as file:
+            return file.read(4096).decode(errors="replace").strip()
+    return ""
 
 
 def _read(path: Path, limit: int = -1) -> str:
