@@ -24,6 +24,8 @@ CORE_FILES = {module.replace(".", "/") + ".py" for module in CORE}
 RELIED_ON = {
     # Errors, wording and small formats
     *("errors", "proof.errors", "proof.events", "proof.proofs", "proof.text", "proof.times"),
+    # The members that say who wrote an event
+    "store.acts",
     # Files and locks
     *("system.files", "system.locks", "system.paths", "system.progress", "store.scrub"),
     # The index's file, and the tables that are computed from verified records
@@ -68,6 +70,7 @@ def list_tables(statements):
             (
                 *("ledger/store/index/", "ledger/search/", "ledger/audit/"),
                 *(
+                    "ledger/memory/change_index.py",
                     "ledger/memory/indexing.py",
                     "ledger/memory/receipt_index.py",
                     "ledger/memory/windows.py",

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self, Unpack
 
 from ledger.api import reports, upkeep
+from ledger.api.attributing import attributing
 from ledger.api.mending import mending_index
 from ledger.errors import InputError, IntegrityError, MemsealError, sentences
 from ledger.memory import (
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
     from ledger.audit.recover import RecoverReply
     from ledger.audit.stamps.manage import TimestampReply, WitnessReply
     from ledger.memory.browse import BrowseReply, LabelsReply
+    from ledger.memory.changes import ChangesReply
     from ledger.memory.review import MarkReply, ReviewReply
     from ledger.memory.sessions import SessionsReply
     from ledger.memory.sql.replies import ExecuteReply, QueryReply, SchemaReply
@@ -79,6 +81,7 @@ _HOOK_VECTORS = 5000
 
 
 @mending_index
+@attributing
 class Ledger:
     """One user's memory. It is safe to share between threads, and any number of processes can open the same one.
 
@@ -547,7 +550,8 @@ class Ledger:
         from ledger.memory.sharing import share
 
         handles, filters["project"] = _to_list(ids), self._caller.interpret(filters.get("project"))
-        return share(self._spaces, team, handles, bulk.check_selection(handles, filters), dry_run, expect)
+        chosen = bulk.check_selection(handles, filters)
+        return share(self._spaces, self._caller.author, team, handles, chosen, dry_run, expect)
 
     def browse(
         self,
@@ -722,6 +726,28 @@ class Ledger:
     def prove(self, id: str) -> str:
         """Return a C2SP `tlog-proof` of a memory, or of any record by `#INDEX@LOG`. Its `extra` line is the record."""
         return reports.prove(self._spaces, self._caller.reader(ALL_PROJECTS), id)
+
+    def log(
+        self,
+        *,
+        since: When = None,
+        until: When = None,
+        session: str | None = None,
+        id: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> ChangesReply:
+        """List what changed, newest first, and who changed it: in one `session`, or to the memory `id`.
+
+        The default is fifty, or all with `since`, `session` or `id`. An import, or an action on many, is one change.
+        """
+        from ledger.memory.changes import list_changes
+
+        filters = validation.filters(since=since, until=until, session=session)
+        if limit is None:
+            limit = -1 if since or session or id else 50
+        with self._read(ALL_PROJECTS if id else None) as view:
+            return self._deliver(view, list_changes(view, filters, id, self._caller.window(limit, cursor)))
 
     def receipts(
         self,

@@ -14,6 +14,7 @@ from ledger.memory import decay
 from ledger.memory.erasure import apply_forgets
 from ledger.memory.spaces import Spaces
 from ledger.memory.store import Store
+from ledger.store.acts import acting
 from ledger.store.index.retry import repeatable
 from ledger.store.index.staging import has_unfinished_import
 from ledger.system.hints import for_terminal
@@ -42,7 +43,7 @@ def _import_legacy_store(store: Store) -> None:
 def finish_pending_tasks(store: Store, *, with_imports: bool = True) -> None:
     """Migrate, and finish interrupted work. On failure it stays pending, and an erased memory stays hidden."""
     log = store.log
-    with suppress(MemsealError, OSError), waiting_at_most(2), repeatable():
+    with suppress(MemsealError, OSError), waiting_at_most(2), repeatable(), acting(None):
         if log.read_only or not log.exists():
             return
         migrate(store)

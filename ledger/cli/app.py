@@ -27,7 +27,7 @@ JOBS = {
     "Look after memories": ("curate",),
     "Move in and out": ("transfer",),
     "Sync and share": ("sync", "teams"),
-    "Verify and prove": ("audit", "stamps"),
+    "Verify and prove": ("changes", "audit", "stamps"),
 }
 GROUPS = {
     "project": "List projects, and merge those that are one.",

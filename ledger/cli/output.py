@@ -73,13 +73,13 @@ def format_date(created_at: str) -> str:
     return f"{created_at[:10]} {created_at[11:16]}Z"
 
 
-def format_content(text: str) -> str:
+def format_content(text: str, margin: str = MARGIN) -> str:
     """Put a memory's text behind a margin. At a terminal, wrap it so that every row has the margin."""
     lines = printable(text).split("\n")
     if sys.stdout.isatty():
-        width = max(shutil.get_terminal_size().columns - len(MARGIN) - 1, 20)
+        width = max(shutil.get_terminal_size().columns - len(margin) - 1, 20)
         lines = [row for line in lines for row in _wrap(line, width)]
-    return "\n".join(MARGIN + line for line in lines)
+    return "\n".join(margin + line for line in lines)
 
 
 def _wrap(line: str, width: int) -> list[str]:

@@ -9,7 +9,7 @@ from ledger.store.index.fitness import BY_PERSON, Effect
 from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.store.snapshot import VerifiedRecord
 
-_LINKS = {"log", "index", "nonce", "contentHash", "prevHash", "entryHash"}
+_LINKS = {"log", "index", "nonce", "contentHash", "prevHash", "entryHash", "partOf"}
 _RELATIONS = (Effect.SUPERSEDES, Effect.SUPERSEDED, Effect.RELATED_TO, Effect.RELATED_FROM)
 
 

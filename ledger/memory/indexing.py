@@ -6,7 +6,7 @@ from pathlib import Path
 
 import apsw
 
-from ledger.memory import receipt_index
+from ledger.memory import change_index, receipt_index
 from ledger.memory.screening import find_secrets, join_texts, redact_memory
 from ledger.proof.members import EXPIRES, is_past_turn, is_private, read_first_leaf, read_folder, read_session
 from ledger.proof.receipts import read_receipt
@@ -38,11 +38,13 @@ class MemoryIndexer:
         db.executemany("INSERT OR IGNORE INTO tags VALUES (?, ?)", tags)
         postings.write(db)
         projects.add_places(db, places, batch)
+        change_index.add(db, memories)
         return rows
 
     def add_event(self, db: apsw.Connection, event: VerifiedRecord) -> None:
         if receipt := read_receipt(event.data):
             receipt_index.add(db, event.pos, receipt)
+        change_index.add(db, [event])
 
     def remove(self, db: apsw.Connection, positions: Collection[int]) -> None:
         these = in_list(positions)
@@ -51,6 +53,7 @@ class MemoryIndexer:
         )
         fulltext.remove(db, [pos for pos, *_ in memories])
         projects.remove_from_places(db, memories)
+        change_index.remove(db, positions)
         tables = ["tags", "vectors"]
         if db.execute(f"DELETE FROM receipts WHERE pos {IN_LIST} RETURNING 1", these).get:
             tables.append("showings")

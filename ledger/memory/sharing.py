@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ledger.errors import InputError
 from ledger.memory import ids
+from ledger.memory.author import Author
 from ledger.memory.bulk import SLICE
 from ledger.memory.erasure import forgotten_texts
 from ledger.memory.gate import why_personal
@@ -31,7 +32,13 @@ _COPIED = ("op", "createdAt", "content", "tags", "type", "category", "project", 
 
 
 def share(
-    spaces: Spaces, name: str, handles: Sequence[str], filters: Filters, dry_run: bool, expect: int | None
+    spaces: Spaces,
+    author: Author,
+    name: str,
+    handles: Sequence[str],
+    filters: Filters,
+    dry_run: bool,
+    expect: int | None,
 ) -> ShareReply:
     team, store = find_joined_team(spaces, name)
     if team.removed:
@@ -73,7 +80,7 @@ def share(
                 reply["leftOut"].append({"id": ids.short_id(snapshot, memory), "reason": reason})
                 continue
             texts.add(digest)
-            drafts.append(_copy(memory))
+            drafts.append(_copy(memory, author))
             reply["entries"].append(render_entry(view, memory, state))
         reply["count"] = len(drafts)
         with_warnings(snapshot, reply)
@@ -103,10 +110,11 @@ def _why_not(view: View, memory: VerifiedRecord, *, is_named: bool, cleared: boo
     return why_personal(memory.data | {"type": "fact"} if is_named else memory.data, cleared=cleared)
 
 
-def _copy(memory: VerifiedRecord) -> Json:
+def _copy(memory: VerifiedRecord, author: Author) -> Json:
     draft = {name: value for name, value in memory.data.items() if name in _COPIED}
     shared = {member.name for member in OPTIONAL if member.is_shared}
     if read_folder(memory.data):  # a place on this disk
         shared.remove("folder")
     draft |= {name: value for name, value in read_optional(memory.data).items() if name in shared}
-    return draft | {"source": {"kind": "share", "at": format_time(now_ms())}}
+    source = {"kind": "share", "at": format_time(now_ms()), "via": author.via, "session": author.session}
+    return draft | {"source": source}

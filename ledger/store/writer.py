@@ -13,6 +13,7 @@ from ledger.proof.note import VerifierKey
 from ledger.proof.record import MAX_RECORD_BYTES, Json, canonical, content_hash, entry_hash
 from ledger.proof.times import format_time, now_ms
 from ledger.proof.tree import EMPTY_ROOT, Frontier, leaf_hash
+from ledger.store.acts import attribute
 from ledger.store.health import Health, Log, extends, find_untrusted, unsigned_ranges, verify_checkpoint
 from ledger.store.keydir import StoreKeys
 from ledger.store.problems import LINK_SKIPS, SET_ASIDE, UNSIGNED_ROWS
@@ -84,7 +85,8 @@ class LogWriter(LogSnapshot):
         clock: int | None = None
         for index, draft in enumerate(drafts, own.head.size):
             random = os.urandom(24).hex()
-            data = {"createdAt": now, **draft, "log": origin, "index": index, "nonce": random[:32]}
+            members = attribute(draft, origin, index)
+            data = {"createdAt": now, **members, "log": origin, "index": index, "nonce": random[:32]}
             if data["op"] == "remember":
                 data.setdefault("id", f"mem_{random[32:]}")
                 data["contentHash"], data["prevHash"] = content_hash(data["content"]), previous

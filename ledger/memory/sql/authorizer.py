@@ -44,8 +44,8 @@ def connect(path: Path, limits: Limits, *, writing: bool) -> apsw.Connection:
 def check_names(db: apsw.Connection) -> None:
     """Reject a table named like a view, which would shadow it and pass off unverified rows as memories."""
     for kind, name in db.execute("SELECT type, name FROM sqlite_schema WHERE type IN ('table', 'view')"):
-        # A workspace may have had a table called `receipts` before there was such a view.
-        if name.lower() in VIEWS and name.lower() != "receipts":
+        # A workspace may have had a table with one of these two names before there was such a view.
+        if name.lower() in VIEWS and name.lower() not in ("receipts", "changes"):
             raise InputError(
                 f"The name {name} belongs to a view of the ledger, so a {kind} in the workspace cannot have it. "
                 f"Use another name. If it exists already, execute DROP {kind.upper()} {name}, or rename it."

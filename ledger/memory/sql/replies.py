@@ -48,6 +48,10 @@ VIEWS: dict[str, tuple[str, ...]] = {
     "corrections": ("id", "created_at", "mistake", "correction", "lesson", "category", "project", "signer"),
     "events": ("op", "created_at", "target_id", "record", "signer", "log", "log_index"),
     "receipts": ("shown_at", "tool", "client", "session", "memory_id", "rank", "reply_sha256", "log", "log_index"),
+    "changes": (
+        "at", "action", "id", "content", "old_id", "old_content", "count", "via", "session", "signer", "machine",
+        "space", "log", "log_index",
+    ),
 }  # fmt: skip
 HIDDEN = {
     "memories": ("space", "via", "session", "pinned", "disputed", "expires", "expired"),

@@ -10,6 +10,7 @@ from typing import Any
 
 from ledger.errors import MemsealError, sentences
 from ledger.memory import ids
+from ledger.memory.changes import iter_changes
 from ledger.memory.gate import Reader, restrict
 from ledger.memory.receipt_index import list_receipts
 from ledger.memory.receipts import name_shown
@@ -22,6 +23,7 @@ from ledger.proof.members import EXPIRES, is_expired, read_session, read_via
 from ledger.proof.receipts import read_receipt
 from ledger.proof.record import is_salvaged
 from ledger.search import queries
+from ledger.search.filters import Filters
 from ledger.search.view import PERSONAL, View, read_spaces
 from ledger.store.index.fitness import FULL, MemoryState
 from ledger.store.index.schema import STATE_COLUMNS
@@ -38,6 +40,7 @@ LOOKUPS = {
     "events": ("op",),
     "relations": (),
     "receipts": ("session",),
+    "changes": ("session",),
 }
 """The columns by which the index can narrow a view. A test on any other verifies the whole view."""
 IN_TIME_ORDER = ("memories", "corrections")
@@ -95,6 +98,9 @@ class Views:
         """Yield a view's rows. Given a column of LOOKUPS, yield at least those that have this value in it."""
         equal = {column: value.casefold() if column == "category" else value} if column else {}
         with self._store.log.translate_errors():
+            if name == "changes":
+                yield from self._changes(equal.get("session"))
+                return
             candidates: Iterator[tuple[int, Any]]
             if name in IN_TIME_ORDER:
                 if name == "corrections":
@@ -257,6 +263,31 @@ class Views:
                 receipt.reply_sha256,
                 *place,
             )
+
+    def _changes(self, session: str | None) -> Iterator[Row]:
+        for change, record, memory, older, _ in iter_changes(self._view, Filters(session=session)):
+            yield (
+                change["at"],
+                change["action"],
+                change["id"],
+                memory and partial(self._read_text, memory),
+                change.get("oldId"),
+                older and partial(self._read_text, older),
+                change.get("count", 1 if change["id"] else None),
+                change["via"],
+                change["session"],
+                change["signer"],
+                change["machine"],
+                change["space"],
+                change["log"],
+                change["index"],
+                self._view.locate(record),
+            )
+        self._withheld |= dict.fromkeys(self._view.failed)
+
+    def _read_text(self, memory: VerifiedRecord) -> str:
+        self.texts_read.add(self._view.locate(memory))
+        return str(memory.data["content"])
 
     def _name_space(self, record: VerifiedRecord) -> str:
         return self._view.names.get(self._view.home(record), PERSONAL)

@@ -19,7 +19,16 @@ from ledger.memory.sql.views import IN_TIME_ORDER, INDEXED, LOOKUPS, Row, Views
 _NUMBERS = {
     "fitness": "REAL",
     **dict.fromkeys(
-        ("access_count", "reinforcement_count", "archived", "pinned", "disputed", "log_index", "rank"),
+        (
+            "access_count",
+            "reinforcement_count",
+            "archived",
+            "pinned",
+            "disputed",
+            "log_index",
+            "rank",
+            "count",
+        ),
         "INTEGER",
     ),
 }
@@ -90,9 +99,11 @@ class _Table:
             if column == "id":
                 plan.estimatedRows = 1
             plan.estimatedCost = plan.estimatedRows * 100.0
-        by_time = plan.nOrderBy == 1 and plan.get_aOrderBy_iColumn(0) == self._columns.index("created_at")
+        order = self._columns[plan.get_aOrderBy_iColumn(0)] if plan.nOrderBy == 1 else None
         # The values of an IN list count as joined, and come one after another, not in time order.
-        if by_time and self._name in IN_TIME_ORDER and not joined:
+        if self._name == "changes" and order == "at" and not joined:
+            plan.orderByConsumed = plan.get_aOrderBy_desc(0)  # they come newest first
+        elif self._name in IN_TIME_ORDER and order == "created_at" and not joined:
             plan.orderByConsumed = True
             if plan.get_aOrderBy_desc(0):
                 plan.idxNum |= _NEWEST_FIRST
@@ -102,7 +113,10 @@ class _Table:
         return True
 
     def Open(self) -> "_Cursor":
-        texts = {at for at, name in enumerate(self._columns) if name in ("content", *CORRECTION_PARTS)}
+        names = (
+            ("content", *CORRECTION_PARTS) if self._name in IN_TIME_ORDER else ()
+        )  # each row is one memory
+        texts = {at for at, name in enumerate(self._columns) if name in names}
         return _Cursor(self, texts, self._views.texts_read)
 
     def find(self, flags: int, column: str, value: Any) -> Iterable[Row]:

@@ -95,6 +95,12 @@ SCHEMA = f"""
         reply INTEGER NOT NULL) STRICT;
     CREATE INDEX receipts_by_time ON receipts (at);
     CREATE TABLE showings (leaf INTEGER, pos INTEGER, PRIMARY KEY (leaf, pos)) STRICT, WITHOUT ROWID;
+    -- Each record that changes something. Those of one call share an `act`.
+    CREATE TABLE changes (pos INTEGER PRIMARY KEY, act INTEGER NOT NULL, at INTEGER NOT NULL, action TEXT NOT NULL,
+        session INTEGER, target_log TEXT, target_index INTEGER, is_last INTEGER NOT NULL) STRICT;
+    CREATE INDEX changes_by_act ON changes (act);
+    CREATE INDEX changes_by_time ON changes (at) WHERE is_last;
+    CREATE INDEX changes_by_session ON changes (session);
     -- What the event at `pos` does to the record at `target`, provided that its leaf hash starts with `prefix`.
     CREATE TABLE touches (target INTEGER, effect INTEGER, pos INTEGER, prefix BLOB, value INTEGER NOT NULL,
         PRIMARY KEY (target, effect, pos, prefix)) STRICT, WITHOUT ROWID;
