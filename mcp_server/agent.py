@@ -19,6 +19,7 @@ _LISTED: dict[str, tuple[str, dict[str, str]]] = {
             "limit": "Default 5",
             "minScore": "0 to 1. Default 0.02",
             "since": "ISO date",
+            "asOf": "Past time",
             "project": 'Another project, or "*" for all',
         },
     ),
@@ -109,6 +110,8 @@ def shorten(tool: str, reply: Reply, here: Workplace, *, has_teams: bool) -> Rep
     short = _shorten_memory(reply, here) if tool == "get_memory" else _drop(reply, _UNTELLING)
     if not has_teams:
         short.pop("space", None)
+    if "asOf" in reply:
+        short["asOf"] = {name: reply["asOf"][name] for name in ("kind", "forgotten", "summary")}
     if short.get("archived") is False:
         del short["archived"]
     if "entries" in reply:

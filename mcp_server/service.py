@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -139,6 +139,8 @@ class _Service:
             if tool.needs_project and (request := self.roots.request(context, params)):
                 return request
             extra = {"ignored": [each[:100] for each in ignored[:MAX_IGNORED]]} if ignored else {}
+            if keywords.get("as_of"):  # The first look at a moment builds an index.
+                tool = replace(tool, slow=True)
             job = partial(self._call, tool, keywords, extra)
             return build_result(*await self._schedule(context, params, tool, job, keywords.get("user_id")))
         except MemsealError as error:

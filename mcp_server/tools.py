@@ -63,6 +63,8 @@ MEMBERS = tuple(
 BARE_MEMBERS = tuple(replace(argument, description="") for argument in MEMBERS)
 SINCE = Argument("since", description="ISO date or time")
 UNTIL = Argument("until")
+AS_OF = Argument("asOf", description="Look back: ISO time, or a checkpoint's text")
+BARE_AS_OF = replace(AS_OF, description="")
 CURSOR = Argument("cursor", aliases=("nextCursor",))
 DRY_RUN = Argument("dryRun", "boolean")
 THRESHOLD = Argument("threshold", "number")
@@ -109,6 +111,7 @@ CORE = (
             UNTIL,
             Argument("includeArchived", "boolean"),
             Argument("minScore", "number"),
+            AS_OF,
             CURSOR,
         ),
     ),
@@ -126,7 +129,7 @@ CORE = (
     Tool(
         "timeline",
         "List memories, newest first, to see what happened when.",
-        (TAG, _limit(50), Argument("includeContent", "boolean", "Whole texts"), SINCE, UNTIL, CURSOR),
+        (TAG, _limit(50), Argument("includeContent", "boolean", "Whole texts"), SINCE, UNTIL, BARE_AS_OF, CURSOR),
     ),
     Tool(
         "export",
@@ -148,7 +151,7 @@ CORE = (
     Tool(
         "briefing",
         "Call once as a session starts: the user's preferences, mistakes to avoid, recent decisions.",
-        (PROJECT, Argument("maxChars", "integer", "Default 4000")),
+        (PROJECT, Argument("maxChars", "integer", "Default 4000"), BARE_AS_OF),
     ),
 )
 

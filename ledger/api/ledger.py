@@ -74,6 +74,7 @@ if TYPE_CHECKING:
     from ledger.transfer.importing import ImportReply
 
 When = str | date | None
+Moment = str | date | os.PathLike[str] | None
 Params = Sequence[Any] | dict[str, Any] | None
 
 _HOOK_VECTORS = 5000
@@ -86,7 +87,8 @@ class Ledger:
     """One user's memory. It is safe to share between threads, and any number of processes can open the same one.
 
     Methods named after MCP tools return those tools' replies. A negative `limit` means no limit, and `cursor`
-    takes an earlier reply's `nextCursor`. Failures are `MemsealError`s.
+    takes an earlier reply's `nextCursor`. `as_of` reads the past: it is a date, a time, a checkpoint's text, or the
+    `Path` of a checkpoint or a bundle. Failures are `MemsealError`s.
 
     :param project: For new memories and for ranking. By default, the git repository of the current folder.
     :param client: A label for new memories.
@@ -172,8 +174,10 @@ class Ledger:
         """Until `close`, sync, stamp and embed in the background if they are set up, and decay daily if asked."""
         upkeep.start_background(self._spaces, auto_decay=auto_decay)
 
-    def _read(self, asked: str | None = None, *, with_accesses: bool = False) -> AbstractContextManager[View]:
-        return self._spaces.read(by=self._caller.reader(asked), with_accesses=with_accesses)
+    def _read(
+        self, asked: str | None = None, *, with_accesses: bool = False, as_of: Moment = None
+    ) -> AbstractContextManager[View]:
+        return self._spaces.read(by=self._caller.reader(asked), with_accesses=with_accesses, as_of=as_of)
 
     def _change(self, id: str) -> AbstractContextManager[Writer]:
         """Open a write on the store that holds a memory."""
@@ -183,6 +187,8 @@ class Ledger:
         """Note what an answer shows, count what it used, and return its reply."""
         if receipt := self._caller.receipt:
             receipt.show(map(ids.ref_to, answer.shown))
+        if view.as_of:  # a look back is no use
+            return replies.with_moment(view, answer.reply, for_agent=self._caller.is_agent)
         self._spaces.count_uses((Use.of(view, memory) for memory in answer.used), receipt, briefed=briefed)
         return answer.reply
 
@@ -244,6 +250,7 @@ class Ledger:
         cursor: str | None = None,
         min_score: float = 0,
         passage_chars: int | None = None,
+        as_of: Moment = None,
     ) -> replies.RecallReply:
         """Search the memories, best match first. An empty query lists the newest. The project `"*"` means all.
 
@@ -253,7 +260,7 @@ class Ledger:
         asked, project = self._caller.split_project(project)
         filters = validation.filters(tag, type, category, project, since, until, active_only=active_only)
         embedder = self._spaces.find_embedder()
-        with self._read(asked) as view:
+        with self._read(asked, as_of=as_of) as view:
             search = Search(query, filters, self.project, embedder)
             reply = self._deliver(view, recall(view, search, window, min_score, passage_chars))
         if not reply["entries"] and not self._caller.reader(asked).sees_all_projects and "note" not in reply:
@@ -274,23 +281,26 @@ class Ledger:
         category: str | None = None,
         project: str | None = None,
         cursor: str | None = None,
+        as_of: Moment = None,
     ) -> replies.TimelineReply:
         """List memories, newest first. The default is fifty; a given `limit` overrides `reply_chars`."""
         asked, project = self._caller.split_project(project)
         filters = validation.filters(tag, type, category, project, since, until)
         window = self._caller.window(50, cursor) if limit is None else Window(limit, cursor)
-        with self._read(asked) as view:
+        with self._read(asked, as_of=as_of) as view:
             return self._deliver(view, listing.list_timeline(view, tag, filters, window, include_content))
 
-    def get_memory(self, id: str, *, offset: int = 0) -> replies.MemoryReply:
+    def get_memory(self, id: str, *, offset: int = 0, as_of: Moment = None) -> replies.MemoryReply:
         """Return one memory with its relations and history. `offset` continues a truncated text."""
-        with self._read(ALL_PROJECTS, with_accesses=True) as view:
+        with self._read(ALL_PROJECTS, with_accesses=True, as_of=as_of) as view:
             return self._deliver(view, get_memory(view, id, offset, self._caller.reply_chars))
 
-    def briefing(self, *, project: str | None = None, max_chars: int = 4000) -> replies.BriefingReply:
+    def briefing(
+        self, *, project: str | None = None, max_chars: int = 4000, as_of: Moment = None
+    ) -> replies.BriefingReply:
         """Return what to know before starting work: preferences, antipatterns, decisions and corrections."""
         chosen, reader = self._caller.choose_briefing(project)
-        with self._spaces.read(by=reader) as view:
+        with self._spaces.read(by=reader, as_of=as_of) as view:
             answer = build_briefing(view, chosen, max_chars, self._caller.reply_chars)
             return self._deliver(view, answer, briefed=True)
 
@@ -568,6 +578,7 @@ class Ledger:
         until: When = None,
         limit: int = 50,
         cursor: str | None = None,
+        as_of: Moment = None,
     ) -> BrowseReply:
         """List and count what matches, duplicates included, or else those of `ids` that still exist.
 
@@ -579,7 +590,7 @@ class Ledger:
             tag, type, category, self._caller.interpret(project), since, until, session=session
         )
         search = Search(query, filters, self.project, self._spaces.find_embedder() if query else None)
-        with self._read() as view:
+        with self._read(as_of=as_of) as view:
             if ids is not None:
                 return self._deliver(view, look_up(view, _to_list(ids)))
             return self._deliver(view, browse(view, search, state, self._caller.window(limit, cursor)))

@@ -1,7 +1,10 @@
 """Commands that store, find and rate memories."""
 
+import os
 import sys
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
@@ -15,15 +18,56 @@ from ledger.cli.output import (
     format_memory,
     quote,
 )
-from ledger.cli.session import ID, PROJECT, SECRETS, SINCE, TAG, UNTIL, Commands, Handler, Reply, Session
+from ledger.cli.session import (
+    ID,
+    PROJECT,
+    SECRETS,
+    SINCE,
+    TAG,
+    UNTIL,
+    Commands,
+    Handler,
+    Reply,
+    Session,
+    refuse_blank,
+)
 from ledger.errors import InputError, run
 from ledger.proof.members import list_given
+from ledger.proof.text import quoted
 
 TYPE = click.option("--type", metavar="T", help="Only memories of this type.")
 CATEGORY = click.option("--category", metavar="C", help="Only this category.")
 LIMIT = partial(click.option, "--limit", "-n", metavar="N", help="At most this many; -1 for all.")
 
 commands = Commands()
+
+
+def _read_moment(context: click.Context, option: click.Parameter, value: str | None) -> str | Path | None:
+    """Return a file's path as a `Path`, and anything else as it is. A time wins over a file of that name."""
+    refuse_blank("--as-of", value)
+    if value is None:
+        return None
+    from ledger.memory.validation import parse_time_span
+
+    with suppress(InputError):
+        parse_time_span("asOf", value)
+        return value
+    if os.path.exists(value):
+        return Path(value)
+    if "memseal/" in value and len(value.split()) > 2:  # as from "$(memseal checkpoint)"
+        return value
+    raise InputError(
+        f"--as-of is {quoted(value)}, which is neither a time nor a file. Write a time like 2026-01-31 or "
+        "2026-01-31T09:15:00Z, or name a file that `memseal checkpoint` wrote."
+    )
+
+
+AS_OF = click.option(
+    "--as-of",
+    metavar="TIME|FILE",
+    callback=_read_moment,
+    help="As it was at this time, at the end of this day (UTC), or at the checkpoint in this file.",
+)
 
 
 def _add_members(command: Handler) -> Handler:
@@ -108,7 +152,12 @@ def _print_remembered(reply: Reply) -> None:
         echo(f"It has the same text as {quote(reply['duplicateOf'])}")
 
 
-@commands.add("recall", "memseal recall when do we deploy", "memseal recall db --tag ops --since 2026-01-01")
+@commands.add(
+    "recall",
+    "memseal recall when do we deploy",
+    "memseal recall db --tag ops --since 2026-01-01",
+    "memseal recall staging host --as-of 2026-03-01",
+)
 @click.argument("query", nargs=-1, required=True)
 @LIMIT(default=20)
 @_add_filters
@@ -116,6 +165,7 @@ def _print_remembered(reply: Reply) -> None:
     "--min-score", metavar="S", default=0.0, help="The least chance, from 0 to 1, that it is wanted."
 )
 @click.option("--include-archived", is_flag=True, help="Search archived and expired memories too.")
+@AS_OF
 def recall(session: Session, query: tuple[str, ...], **options: Any) -> None:
     """Find memories, best first.
 
@@ -125,7 +175,13 @@ def recall(session: Session, query: tuple[str, ...], **options: Any) -> None:
     session.show(session.existing.recall(" ".join(query), **options), _print_entries)
 
 
+def _print_moment(reply: Reply) -> None:
+    if "asOf" in reply:
+        echo(reply["asOf"]["summary"] + "\n")
+
+
 def _print_entries(reply: Reply) -> None:
+    _print_moment(reply)
     if reply["entries"]:
         echo("\n\n".join(map(format_memory, reply["entries"])))
     elif reply.get("archivedMatches"):
@@ -140,6 +196,7 @@ def _print_entries(reply: Reply) -> None:
 @LIMIT(default=50)
 @_add_filters
 @click.option("--include-content", is_flag=True, help="Whole texts, not 120 characters.")
+@AS_OF
 def timeline(session: Session, **options: Any) -> None:
     """List memories, newest first, archived and expired ones too."""
     session.show(session.existing.timeline(**options), _print_entries)
@@ -268,15 +325,18 @@ def _print_promotions(reply: Reply) -> None:
 @commands.add("briefing", "memseal briefing", "memseal briefing --project acme/shop --max-chars 2000")
 @click.option("--project", metavar="P", help="By default the current git repository.")
 @click.option("--max-chars", metavar="N", default=4000, help="Its maximum length.")
-def briefing(session: Session, project: str | None, max_chars: int) -> None:
+@AS_OF
+def briefing(session: Session, **options: Any) -> None:
     """Print what an agent should know before it starts.
 
     With no store it prints nothing and succeeds, so it is safe in a start-up hook.
     """
-    session.show(session.ledger.briefing(project=project, max_chars=max_chars), _print_briefing)
+    ledger = session.existing if options["as_of"] else session.ledger
+    session.show(ledger.briefing(**options), _print_briefing)
 
 
 def _print_briefing(reply: Reply) -> None:
+    _print_moment(reply)
     if reply["briefing"]:
         echo(reply["briefing"])
     elif sys.stdout.isatty():

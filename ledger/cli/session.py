@@ -178,7 +178,13 @@ def common_options() -> list[click.Parameter]:
 
 
 def _find_labels(command: click.Command) -> dict[str, str]:
-    labels = {"content": "the text", "query": "the query", "id": "the id", "minScore": "--min-score"}
+    labels = {
+        "content": "the text",
+        "query": "the query",
+        "id": "the id",
+        "minScore": "--min-score",
+        "asOf": "--as-of",
+    }
     for option in command.params:
         if isinstance(option, click.Option):
             labels[str(option.name)] = option.opts[0]

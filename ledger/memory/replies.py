@@ -10,6 +10,27 @@ from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
 
 
+class AsOf(TypedDict):
+    """The past moment that a reply is about."""
+
+    kind: Literal["time", "checkpoint"]
+    time: str
+    """For a checkpoint, that of its last record."""
+    exact: bool
+    """No clock decided what is in it."""
+    stamped: bool
+    notAfter: NotRequired[str]
+    """Stamps show that all of it existed by then."""
+    notBefore: NotRequired[str]
+    """Stamps show that all that it leaves out was written later."""
+    falseDate: NotRequired[bool]
+    forgotten: int
+    """How many of its memories have been erased since."""
+    logs: NotRequired[dict[str, int]]
+    """How many records of each log it has. An agent is not told."""
+    summary: str
+
+
 class Reply(TypedDict):
     warning: NotRequired[str]
 
@@ -25,6 +46,12 @@ def with_warnings(snapshot: Snapshot | View, reply: R) -> R:
     if messages:
         reply["warning"] = sentences(*messages)
     return reply
+
+
+def with_moment(view: View, reply: R, *, for_agent: bool) -> R:
+    """Say which past moment a reply is about. The sizes of a large team's logs would not fit in an agent's reply."""
+    moment = {name: value for name, value in view.as_of.items() if not (for_agent and name == "logs")}
+    return cast(R, {"asOf": moment, **reply})
 
 
 class Answer(NamedTuple, Generic[R]):
@@ -131,6 +158,7 @@ class Paged(Reply):
     withheldCount: NotRequired[int]
     truncated: NotRequired[bool]
     nextCursor: NotRequired[str]
+    asOf: NotRequired[AsOf]
 
 
 class ListReply(Paged):
@@ -228,6 +256,7 @@ class MemoryReply(_Memory, Conflicts):
     history: list[HistoryItem]
     window: NotRequired[WindowMembers]
     details: NotRequired[dict[str, Any]]
+    asOf: NotRequired[AsOf]
     nextOffset: NotRequired[int]
     omitted: NotRequired[dict[str, int]]
     """How many of the first `tags`, `history` items and `relations` did not fit."""

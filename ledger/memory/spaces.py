@@ -19,6 +19,9 @@ from ledger.store.teams import Team, team_paths
 from ledger.system.progress import Progress
 
 if TYPE_CHECKING:
+    from datetime import date
+    from os import PathLike
+
     from ledger.memory.sql.workspace import Workspace
     from ledger.search.semantic import Embedder
 
@@ -130,12 +133,24 @@ class Spaces:
         return Workspace(self.personal)
 
     @contextmanager
-    def read(self, *, by: Reader = PERSON, with_accesses: bool = False) -> Iterator[View]:
-        """Yield a view of every space, as this reader may see it."""
-        if with_accesses:
+    def read(
+        self,
+        *,
+        by: Reader = PERSON,
+        with_accesses: bool = False,
+        as_of: "str | date | PathLike[str] | None" = None,
+    ) -> Iterator[View]:
+        """Yield a view of every space, as this reader may see it, now or as of a time or a checkpoint."""
+        if with_accesses and not as_of:
             self.flush_accesses()
-        teams = [(team.name, store.index) for team, store in self.joined()]
-        with read_spaces(self.personal.index, teams) as view:
+        teams = {team.name: store for team, store in self.joined()}
+        if as_of:
+            from ledger.memory.past import read_moment, read_past
+
+            reading = read_past(self.personal, teams, read_moment(as_of))
+        else:
+            reading = read_spaces(self.personal.index, [(name, store.index) for name, store in teams.items()])
+        with reading as view:
             yield restrict(view, by)
 
     @contextmanager

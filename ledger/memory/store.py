@@ -17,6 +17,7 @@ from ledger.system.progress import Progress
 
 if TYPE_CHECKING:
     from ledger.search.semantic import Embedder
+    from ledger.store.index.past import Past
 
 
 class Store:
@@ -40,6 +41,12 @@ class Store:
         from ledger.search.semantic import Embedder
 
         return Embedder(self.index)
+
+    @cached_property
+    def past(self) -> "Past":
+        from ledger.store.index.past import Past
+
+        return Past(self.index)
 
     def importing(self, progress: Progress) -> AbstractContextManager[staging.Journal]:
         """Begin an import. A `forget` that comes with it, or came before it, is applied before it is visible."""

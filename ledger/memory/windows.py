@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from ledger.memory.stampers import list_services, to_trusted
-from ledger.proof.stamps import ProvenTime, Stamp, WindowMembers, Windows, read_dates, read_stamp
+from ledger.proof.stamps import ProvenTime, Stamp, Window, WindowMembers, Windows, read_dates, read_stamp
 from ledger.proof.verifier.services import check_stamp
 from ledger.store.health import Log, extends
 from ledger.store.index.snapshot import Snapshot
@@ -63,8 +63,14 @@ def _covers(snapshot: Snapshot, log: Log, stamp: Stamp) -> bool:
 
 def find_window(snapshot: Snapshot, record: VerifiedRecord) -> WindowMembers | None:
     """Return the record's proven window, or None if no stamp bounds it on either side."""
-    log, index = snapshot.held[log_of(record.pos)], index_of(record.pos)
-    earlier, later = range(log.start, record.pos), range(record.pos, log.end)
+    window = find_bounds(snapshot, record.pos)
+    return None if window == Window(None, None) else window.members(read_dates(record.data))
+
+
+def find_bounds(snapshot: Snapshot, pos: int) -> Window:
+    """Return when stamps show that the record at a position was appended. It may have been erased since."""
+    log, index = snapshot.held[log_of(pos)], index_of(pos)
+    earlier, later = range(log.start, pos), range(pos, log.end)
     before = verify_stamps(snapshot, log, list_stamps(snapshot, earlier, _NEAREST, newest_first=True))
     # If the nearest are all another service's, the log's last ones may still be of ours.
     last = list_stamps(snapshot, later, _NEAREST, newest_first=True)
@@ -74,7 +80,7 @@ def find_window(snapshot: Snapshot, record: VerifiedRecord) -> WindowMembers | N
     if snapshot.state.settings.get("stamps") and not any(time.size > index for time in times):
         for stamps in read_foreign_stamps(snapshot, _NEAREST).get(log.origin, {}).values():
             times += islice(verify_cover(snapshot, log, (s for s in stamps if s.checkpoint.size > index)), 1)
-    return Windows(times).find(index).members(read_dates(record.data)) if times else None
+    return Windows(times).find(index)
 
 
 def list_stamps(snapshot: Snapshot, span: range, limit: int = -1, *, newest_first: bool = False) -> list[int]:

@@ -5,7 +5,7 @@ vectors are then read from the index.
 """
 
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 import apsw
@@ -58,9 +58,13 @@ class Similarity:
         unsaved: Mapping[int, bytes],
         *,
         with_parts: bool,
+        within: Sequence[range] | None = None,
     ) -> None:
-        """`with_parts` averages a memory's cosine with that of its nearest part: its text or one of its cues."""
-        self._with_parts = with_parts
+        """`with_parts` averages a memory's cosine with that of its nearest part: its text or one of its cues.
+
+        `within` has the only positions to search, so that later memories do not crowd out those of a past moment.
+        """
+        self._with_parts, self._within = with_parts, within
         self._db = db
         self._signs = signs
         self._query = np.frombuffer(query, np.int8)
@@ -72,6 +76,11 @@ class Similarity:
         distances = np.zeros(len(positions), np.uint16)
         for word, wanted in zip(bits, _bits(self._query[np.newaxis]), strict=True):
             distances += np.bitwise_count(word ^ wanted)
+        if self._within is not None:
+            is_within = np.zeros(len(positions), np.bool_)
+            for span in self._within:
+                is_within |= (positions >= span.start) & (positions < span.stop)
+            positions, distances = positions[is_within], distances[is_within]
         order = positions[np.argsort(distances, kind="stable")[:FARTHEST]]
         cosines = self.score([*order[:RESCORED].tolist(), *self._unsaved])
         yield from sorted(cosines, key=cosines.__getitem__, reverse=True)

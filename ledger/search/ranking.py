@@ -75,7 +75,7 @@ class Ranking(NamedTuple):
 
 def rank(view: View, search: Search, least: float = 0) -> Ranking:
     """Rank the memories of all the view's spaces together, down to the score `least`."""
-    query, now = parse_query(search.query), datetime.now().astimezone()
+    query, now = parse_query(search.query), datetime.fromtimestamp(view.personal.now / 1000).astimezone()
     spans, other_words = split_dates(search.query, now)
     is_only_time = bool(spans) and all(t.spellings[0] in STOP_WORDS for t in parse_query(other_words).terms)
     projects = project_keys(view.spaces, search.filters.project or search.project)

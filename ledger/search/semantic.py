@@ -162,19 +162,20 @@ class Embedder:
             return None
         from ledger.search.nearest import SignIndex, Similarity
 
-        space = snapshot.state.current
+        space, db = snapshot.state.current, snapshot.present.index  # the past has today's vectors
         # Embed the newest memories here, so that they are found before their vectors are stored.
         ends = [(max(log.start, log.end - NEWEST), log.end) for log in snapshot.logs.values()]
-        missing = (pos for span in ends for pos in vectors.find_missing(snapshot.index, *span, NEWEST))
+        missing = (pos for span in ends for pos in vectors.find_missing(db, *span, NEWEST))
         newest = [record for record in snapshot.verify(missing).values() if record.is_memory]
         unsaved = {
             record.pos: b"".join(map(model.embed_again, vectors.texts_to_embed(record.data)))
             for record in newest
         }
-        stored = None if pos is None else unsaved.get(pos) or vectors.read(snapshot.index, pos)
+        stored = None if pos is None else unsaved.get(pos) or vectors.read(db, pos)
         vector = stored[: model.dimensions] if stored else model.embed_again(text)
         index = signs.get(space) or signs.setdefault(space, SignIndex(model.dimensions, self.scanned))
-        return Similarity(snapshot.index, index, vector, unsaved, with_parts=with_parts)
+        within = None if snapshot.present is snapshot else [log.span for log in snapshot.logs.values()]
+        return Similarity(db, index, vector, unsaved, with_parts=with_parts, within=within)
 
     def catch_up(self, stop: Callable[[], bool] = lambda: False) -> None:
         """Embed the memories that have no vector, on one core, unless another process is. Cheap when idle."""

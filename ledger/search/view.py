@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from ledger.errors import MemsealError, Message
 from ledger.proof.text import quoted
@@ -33,11 +34,13 @@ class View:
         """Where its reader works."""
         self.checkouts: object = None
         """Kept here by `memory.checkouts`, for the length of the read."""
-        self._team_problems = tuple(problems)
+        self.team_problems = tuple(problems)
+        self.as_of: Any = None
+        """If it is of the past: the `AsOf` that each of its replies carries."""
 
     @property
     def problems(self) -> tuple[Problem, ...]:
-        return self.personal.problems + self._team_problems
+        return self.personal.problems + self.team_problems
 
     @property
     def failed(self) -> set[int]:

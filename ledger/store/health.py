@@ -10,7 +10,7 @@ import apsw
 from ledger.errors import REPAIR, MemsealError, Message, run
 from ledger.proof.checkpoint import Checkpoint, ClaimedCheckpoint, log_key, open_checkpoint, parse_key
 from ledger.proof.note import MAX_SIGNATURES, VerifierKey
-from ledger.proof.tree import Frontier
+from ledger.proof.tree import Frontier, frontier_nodes
 from ledger.store.database import schema_changes
 from ledger.store.problems import (
     FOREIGN,
@@ -26,7 +26,16 @@ from ledger.store.problems import (
     untrusted_problem,
 )
 from ledger.store.state import Signer, State, TrustedState
-from ledger.store.tree import LOG_SPAN, MAX_LOGS, position, read_frontier, read_nodes, verify_leaves
+from ledger.store.tree import (
+    LOG_SPAN,
+    MAX_LOGS,
+    DamagedTreeError,
+    node_reader,
+    position,
+    read_frontier,
+    read_nodes,
+    verify_leaves,
+)
 
 
 class Log(NamedTuple):
@@ -245,6 +254,16 @@ def extends(db: apsw.Connection, no: int, head: Checkpoint, anchor: ClaimedCheck
     if head.size == anchor.size:
         return head.root == anchor.root
     return read_frontier(db, no, anchor) is not None and _prefix_is_intact(db, no, head, anchor.size)
+
+
+def cut_log(db: apsw.Connection, log: Log, size: int) -> Log:
+    """Return the log as it was at a size. The root is not signed, but it is proven to be a prefix of one that is."""
+    if size >= log.head.size:
+        return log
+    frontier = Frontier(size, node_reader(db, log.no)(frontier_nodes(size)))
+    if size and not _prefix_is_intact(db, log.no, log.head, size):
+        raise DamagedTreeError
+    return log._replace(head=Checkpoint(log.origin, size, frontier.root(), ""), frontier=frontier)
 
 
 def _prefix_is_intact(db: apsw.Connection, no: int, head: Checkpoint, size: int) -> bool:

@@ -12,7 +12,7 @@ stores/<id>/import.journal            the rest of a large import that is being a
 stores/<id>/cut/                      records cut from a log that it wrote, until they are copied to its new one
 stores/<id>/receipts/                 receipts that wait to be appended
 stores/<id>/sessions/                 what hooks have shown in each session
-stores/<id>/index/                    the index, which can be rebuilt from the log
+stores/<id>/index/                    the index, which can be rebuilt from the log, and those of a few past moments
 
 Its locks are files too. A process that needs several takes them in this order, and a plain read takes none:
 
@@ -20,8 +20,10 @@ stamps.lock         one round of stamping
 sync.lock           a sync round, or a change of membership; a team's comes before the personal store's `lock`
 import.lock         a whole import, repair or recovery
 lock                one transaction on the log, or one change to the key directory
+index/past.lock     building an index of the past
 index/build.lock    a rebuild of the index
 index/lock          one transaction on the index
+index/past/N/lock   replacing or emptying one index of the past
 """
 
 import hashlib

@@ -9,7 +9,7 @@ import apsw
 
 from ledger.proof.record import FormatError, Json, parse_record
 from ledger.proof.tree import leaf_hash
-from ledger.store.health import Health, Log
+from ledger.store.health import Health, Log, cut_log
 from ledger.store.problems import Problem
 from ledger.store.state import TrustedState
 from ledger.store.tree import IN_LIST, in_list, index_of, log_of, read_nodes, verify_leaves
@@ -109,6 +109,12 @@ class LogSnapshot:
         """Return the visible log whose checkpoint covers the position."""
         log = self.held.get(log_of(pos))
         return log if log and not log.signer.dropped and pos < log.end else None
+
+    def up_to(self, sizes: Mapping[str, int]) -> "LogSnapshot":
+        """Return the snapshot with only so many records of each visible log, and none of a log that is not named."""
+        db, trust = self.unverified.db, TrustedState(self.state, self.anchors, self.erased)
+        logs = {no: cut_log(db, log, sizes.get(log.origin, 0)) for no, log in self.logs.items()}
+        return LogSnapshot(db, trust, Health(self.held | logs, self.problems))
 
     def require(self, *stopped: str) -> None:
         """Raise the first problem that stops one of these: "reads", "writes"."""

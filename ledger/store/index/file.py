@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import apsw
@@ -16,12 +16,14 @@ from ledger.store.index.fitness import decay_by
 from ledger.store.index.schema import SCHEMA
 from ledger.store.keydir import LOCK_SECONDS
 from ledger.store.pool import Pool
-from ledger.system.files import make_private_folder, remove, write_atomically
+from ledger.system.files import file_stamp, make_private_folder, remove, write_atomically
 from ledger.system.locks import FileLock
 
 # https://bford.info/cachedir/
 _CACHEDIR_TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n# memseal rebuilds this index from the log.\n"
 NO_INDEX = Cursor("", "", "null", 0, {})
+PAST_INDEXES = 3
+"""How many indexes of past moments are kept."""
 DAMAGE_ERRORS = (IndexDamagedError, *CORRUPTION_ERRORS)
 
 
@@ -72,7 +74,13 @@ class IndexFile:
         self.lock = FileLock(folder / "lock", LOCK_SECONDS)
         """Held for each write. Take it after the store's lock, never before."""
         self.build_lock = FileLock(folder / "build.lock", LOCK_SECONDS, heartbeat=True)
+        self.past_lock = FileLock(folder / "past.lock", LOCK_SECONDS, heartbeat=True)
+        """Held while an index of the past is built. An erasure does not wait for it."""
         self._last: tuple[object, Cursor] = None, NO_INDEX
+
+    def close(self) -> None:
+        for file in (self, *vars(self).get("_past", ())):
+            file.pool.close()
 
     def is_built(self) -> bool:
         """Return False if there is no index, or one that is already known to need a rebuild."""
@@ -190,3 +198,32 @@ class IndexFile:
             return True
         with self.lock, self.pool.borrow(inode) as conn:
             return truncate_wal(conn.db, 100)
+
+    @cached_property
+    def _past(self) -> list["IndexFile"]:
+        return [IndexFile(self.folder / "past" / str(number)) for number in range(PAST_INDEXES)]
+
+    def list_past(self) -> list["IndexFile"]:
+        """Return the places for indexes of the past, the one that was used last first."""
+        return sorted(self._past, key=lambda file: (file_stamp(file._tag) or (0, 0, 0))[1], reverse=True)
+
+    def mark_used(self) -> None:
+        with suppress(OSError):
+            os.utime(self._tag)
+
+    def clear_past(self) -> bool:
+        """Empty the indexes of the past. Return False if a reader is in the way.
+
+        They are overwritten, since a file that another process has open would outlive its deletion.
+        """
+        is_clean = True
+        for file in self._past:
+            if file.folder.is_dir():
+                with file.lock:
+                    with file.begin() as (_, cursor):
+                        is_empty = cursor is not NO_INDEX and not cursor.logs
+                    if not is_empty:
+                        with closing(create_scratch()) as empty:
+                            file.install(empty)
+                    is_clean = file.flush() and is_clean
+        return is_clean

@@ -9,7 +9,7 @@ page can be put back unnoticed, and a MAC on each row misses a deleted row.
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from enum import Enum, auto
 from functools import partial
@@ -76,10 +76,10 @@ class Index:
         temporary, self._temporary = self._temporary, None
         for file in (self._given, self._live):
             if file:
-                file.pool.close()
+                file.close()
         if temporary:
             folder, file = temporary
-            file.pool.close()
+            file.close()
             folder.cleanup()
 
     @property
@@ -223,30 +223,50 @@ class Index:
         file.create_folder()
         with self.log.read():  # this may take the store's lock, which comes before the index's
             pass
-        with self.log.translate_errors(), file.build_lock, closing(create_scratch()) as built:
+        with self.log.translate_errors(), file.build_lock:
             with file.begin() as (_, cursor), self.log.read() as snapshot:
                 if not cursor.needs_rebuild(snapshot) and (if_needed or cursor.find_rollbacks(snapshot)):
                     return
-                total = sum(log.head.size for log in snapshot.logs.values())
-            self._fill(built, snapshot, total, progress or self.progress)
-            with file.lock:
-                with self.log.read() as snapshot, built:
-                    if (cursor := read_cursor(built)).needs_rebuild(snapshot):
-                        return
-                    _advance(Follower(built, self._indexer), cursor, snapshot)
-                with file.open_remains() as old, built:
-                    if old:
-                        self._indexer.carry_over(old, built)
-                file.install(built)
+            with self.replay(file, progress or self.progress) as built:
+                if built:
+                    with file.open_remains() as old, built:
+                        if old:
+                            self._indexer.carry_over(old, built)
+                    file.install(built)
+            file.clear_past()  # they may hold records that no longer count
 
-    def _fill(self, built: apsw.Connection, first: LogSnapshot, total: int, progress: Progress) -> None:
+    @contextmanager
+    def replay(
+        self, file: IndexFile, progress: Progress, sizes: Mapping[str, int] | None = None
+    ) -> Iterator[apsw.Connection | None]:
+        """Yield a new index of the logs, or of only so many records of each, or None if the keys changed meanwhile.
+
+        It is yielded under the lock of the file that it is for, so it lacks no erasure that has been answered.
+        """
+        with closing(create_scratch()) as built:
+            self._fill(built, sizes, progress)
+            with file.lock:
+                with self._read_log(sizes) as snapshot, built:
+                    cursor = read_cursor(built)
+                    if is_usable := not cursor.needs_rebuild(snapshot):
+                        _advance(Follower(built, self._indexer), cursor, snapshot)
+                yield built if is_usable else None
+
+    @contextmanager
+    def _read_log(self, sizes: Mapping[str, int] | None) -> Iterator[LogSnapshot]:
+        with self.log.read() as snapshot:
+            yield snapshot if sizes is None else snapshot.up_to(sizes)
+
+    def _fill(self, built: apsw.Connection, sizes: Mapping[str, int] | None, progress: Progress) -> None:
         """Index the logs into an empty index. Stop early if the keys or an import change what it should hold."""
         follower, count, done = Follower(built, self._indexer, replay_all=True), SLICE, 0
-        importing = first.state.settings.get("importing")
         with built:
-            follower.follow_keys(first, read_cursor(built))
+            with self._read_log(sizes) as first:
+                total = sum(log.head.size for log in first.logs.values())
+                importing = first.state.settings.get("importing")
+                follower.follow_keys(first, read_cursor(built))
             while count >= SLICE:
-                with self.log.read() as snapshot:
+                with self._read_log(sizes) as snapshot:
                     if read_cursor(built).needs_rebuild(snapshot):
                         break
                     if snapshot.state.settings.get("importing") != importing:
@@ -359,7 +379,7 @@ class Index:
         def scrub_index() -> bool:
             self.catch_up()
             self._indexer.scrub(self.log.keys.folder)
-            return self.file.flush()
+            return all([self.file.clear_past(), self.file.flush()])
 
         with self.log.translate_errors():
             scrub(self.log.keys, self.log.pool, lambda: retry(scrub_index), patience)

@@ -96,7 +96,7 @@ def _hash(text: str) -> bytes:
 
 def project_keys(spaces: Iterable[Snapshot], project: str | None) -> frozenset[int]:
     """Return the values of `memories.project` that count as this project. A submodule has its parent's too."""
-    return frozenset[int]().union(*(_find_keys(space, project) for space in spaces))
+    return frozenset[int]().union(*(_find_keys(space.present, project) for space in spaces))
 
 
 def _find_keys(snapshot: Snapshot, project: str | None) -> frozenset[int]:
@@ -119,6 +119,7 @@ def is_accepted(personal: Snapshot, team: Snapshot, accepted: Sequence[str], pro
 
     Only the personal store's merges count, or a teammate could draw another project into the team.
     """
+    personal, team = personal.present, team.present
     here, is_named = to_place(project), project.casefold() in map(str.casefold, accepted)
     if is_named and not here.local:
         return True

@@ -41,13 +41,18 @@ class Snapshot(LogSnapshot):
         self._cursors: list[apsw.Cursor] = []
         self.gate = Gate()
         self.now = now_ms()
-        """The moment that it shows, which decides what has expired."""
+        """The moment that it shows, which decides what has expired, and when "yesterday" was."""
         self.failed: set[int] = set()
         """The indexed records that `verify` found altered or missing. A reply must not pass over them in silence."""
 
     @property
     def index(self) -> apsw.Connection:
         return self._index
+
+    @property
+    def present(self) -> "Snapshot":
+        """Itself, unless it is of the past. It gives vectors and projects' names, but no text: it has no gate."""
+        return self
 
     def rows(self, sql: str, params: Sequence[str | int] = ()) -> apsw.Cursor:
         """Run a query on the index that may not be read to its end. Left open, it would keep the snapshot alive."""
