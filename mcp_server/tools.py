@@ -129,7 +129,15 @@ CORE = (
     Tool(
         "timeline",
         "List memories, newest first, to see what happened when.",
-        (TAG, _limit(50), Argument("includeContent", "boolean", "Whole texts"), SINCE, UNTIL, BARE_AS_OF, CURSOR),
+        (
+            TAG,
+            _limit(50),
+            Argument("includeContent", "boolean", "Whole texts"),
+            SINCE,
+            UNTIL,
+            BARE_AS_OF,
+            CURSOR,
+        ),
     ),
     Tool(
         "export",
