@@ -11,11 +11,11 @@ Reply = dict[str, Any]
 # Each listed tool's description, and the arguments that are listed. The others are still accepted.
 _LISTED: dict[str, tuple[str, dict[str, str]]] = {
     "recall": (
-        "Search what earlier sessions learned about this project and the user: how-tos, decisions, fixes, "
+        "Search what earlier sessions learned: how-tos, decisions, fixes, "
         "preferences. Call it before a task, on a new error, and before asking the user. "
         "No entries means nothing relevant is stored.",
         {
-            "query": "A question, keywords, or a pasted error",
+            "query": "A question, keywords or an error",
             "limit": "Default 5",
             "minScore": "0 to 1. Default 0.02",
             "since": "ISO date",
@@ -52,11 +52,11 @@ _LISTED: dict[str, tuple[str, dict[str, str]]] = {
     ),
     "briefing": (
         "Rules, preferences and recent decisions. Call it once, as a session starts.",
-        {},
+        {"asOf": ""},
     ),
     "check_antipatterns": (
         "Before a risky step, list known mistakes that apply.",
-        {"task": "What you are about to do"},
+        {"task": ""},
     ),
     "get_memory": ("Read a truncated memory whole.", {"id": "", "offset": ""}),
     "relate": (

@@ -63,7 +63,7 @@ MEMBERS = tuple(
 BARE_MEMBERS = tuple(replace(argument, description="") for argument in MEMBERS)
 SINCE = Argument("since", description="ISO date or time")
 UNTIL = Argument("until")
-AS_OF = Argument("asOf", description="Look back: ISO time, or a checkpoint's text")
+AS_OF = Argument("asOf", description="A past time or checkpoint")
 BARE_AS_OF = replace(AS_OF, description="")
 CURSOR = Argument("cursor", aliases=("nextCursor",))
 DRY_RUN = Argument("dryRun", "boolean")
@@ -117,18 +117,18 @@ CORE = (
     ),
     Tool(
         "verify",
-        "Prove that one memory is unaltered: its hashes, place in the log and signature.",
+        "Prove that one memory is unaltered.",
         (ID,),
     ),
     Tool(
         "chain",
-        "Check the whole store for tampering, and list its first links.",
+        "Check the whole store for tampering.",
         (_limit(100), CURSOR),
         slow=True,
     ),
     Tool(
         "timeline",
-        "List memories, newest first, to see what happened when.",
+        "List memories, newest first.",
         (
             TAG,
             _limit(50),
@@ -141,7 +141,7 @@ CORE = (
     ),
     Tool(
         "export",
-        "Make a signed bundle that anyone can verify with memseal-verify. "
+        "Make a signed bundle for memseal-verify. "
         "Pass toFile: true, or a small bundle lands in your context.",
         (
             Argument("ids", "strings", "Default: all", aliases=("id",)),
@@ -153,7 +153,7 @@ CORE = (
     ),
     Tool(
         "get_memory",
-        "Read one memory whole, with its relations and history.",
+        "Read one memory whole, with its history.",
         (ID, Argument("offset", "integer", "Where to go on")),
     ),
     Tool(

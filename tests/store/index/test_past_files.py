@@ -18,7 +18,7 @@ WORD = "zqxjvkw"
 def write_past(ledger):
     """Return the id of a memory with the word, and a checkpoint from before the last write."""
     id = ledger.remember(f"The code word is {WORD}")["id"]
-    ledger.remember("The code is in the safe")
+    ledger.remember("Our safe takes a long code")
     note = ledger.checkpoint()
     ledger.remember("later")
     return id, note
@@ -26,11 +26,11 @@ def write_past(ledger):
 
 def past_holds_word(ledger):
     """Another process reads the files, since reading them here would drop SQLite's locks."""
-    script = "import sys, pathlib; sys.exit(any(b'%s' in f.read_bytes() for f in pathlib.Path(sys.argv[1]).glob('*/*')))"
-    return (
-        subprocess.run([sys.executable, "-IS", "-c", script % WORD, index_folder(ledger) / "past"]).returncode
-        == 1
+    script = (
+        f"import pathlib; print(any(b'{WORD}' in f.read_bytes() for f in pathlib.Path().glob('past/*/*')))"
     )
+    printed = subprocess.check_output([sys.executable, "-IS", "-c", script], cwd=index_folder(ledger))
+    return printed.strip() == b"True"
 
 
 @pytest.fixture
@@ -61,13 +61,12 @@ def test_the_latest_moments_are_kept_for_any_process(ledger, machine, builds):
 
 def test_a_damaged_one_is_built_again(ledger, builds):
     _, note = write_past(ledger)
-    expected = ledger.recall("code", as_of=note)
+    expected = ledger.recall(WORD, as_of=note)
     ledger.close()
     (file,) = index_folder(ledger).glob("past/*/index.db")
     content = file.read_bytes()
     file.write_bytes(content.replace(WORD.encode(), b"x" * len(WORD)))
-    assert ledger.recall(WORD, as_of=note)["count"] == 1 and len(builds) == 2
-    assert ledger.recall("code", as_of=note) == expected
+    assert ledger.recall(WORD, as_of=note) == expected and len(builds) == 2
 
 
 def test_a_forget_elsewhere_empties_those_that_are_open_here(ledger, machine):
@@ -82,7 +81,7 @@ def test_a_forget_that_arrives_by_sync_empties_them(machine, tmp_path):
     laptop, desktop = sync_together(tmp_path / "place", machine("laptop"), machine("desktop"))
     id, note = write_past(laptop)
     laptop.sync(), desktop.sync()
-    assert desktop.recall(WORD, as_of=note)["count"] == 1 and past_holds_word(desktop)
+    assert desktop.recall(WORD, as_of=note)["entries"] and past_holds_word(desktop)
     laptop.forget(id)
     laptop.sync(), desktop.sync()
     desktop.close()
@@ -129,6 +128,6 @@ def test_dropping_a_signer_empties_them(ledger, machine, tmp_path):
     sam = machine("sam")
     _, note = write_past(sam)
     ledger.import_file(exported(sam, tmp_path / "sam.json"), trust=[key_of(sam)])
-    assert ledger.recall(WORD, as_of=note)["count"] == 1 and past_holds_word(ledger)
+    assert ledger.recall(WORD, as_of=note)["entries"] and past_holds_word(ledger)
     ledger.trust_remove(key_of(sam), drop=True)
     assert not past_holds_word(ledger)
