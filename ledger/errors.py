@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 Code = Literal[
     "error", "internal",
     "invalid_input", "invalid_file", "limit_exceeded", "ambiguous_id", "read_only", "newer_version",
-    "missing_extra", "not_confirmed", "not_allowed", "secret_refused",
+    "missing_extra", "not_confirmed", "not_allowed", "secret_refused", "project_off",
     "not_found", "no_store", "forgotten",
     "integrity", "record_altered", "store_damaged", "key_directory_damaged", "foreign_store", "store_lost",
     "rolled_back", "forked", "untrusted_signer", "bad_bundle",

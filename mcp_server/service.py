@@ -204,7 +204,10 @@ class _Service:
     def _read_briefing(self, caller: _Client) -> str:
         receipt = ReceiptDraft("resource:briefing", caller.author)
         with self._stores.use(caller.bound_to or self._default_user) as spaces:
-            reply = self._open_ledger(spaces, caller, receipt).briefing()
+            ledger = self._open_ledger(spaces, caller, receipt)
+            if ledger.is_off():
+                return "Memory is off here, as the user chose."
+            reply = ledger.briefing()
             parts = [reply.get("warning")]
             if withheld := reply.get("withheldCount"):
                 parts.append(f"Memories left out because they failed verification: {withheld}. " + AUDIT)
@@ -225,6 +228,7 @@ class _Service:
         receipt = ReceiptDraft(tool.name, caller.author)
         with self._stores.use(user) as spaces:
             ledger, bundle = self._open_ledger(spaces, caller, receipt), list[str]()
+            ledger.require_on(keywords.get("project"))
             if tool.name == "export":
                 # A member added to the bundle would break its signature, so the rest goes in a block of its own.
                 bundle, reply = run_export(ledger, spaces.paths.folder, **keywords)

@@ -92,6 +92,7 @@ CODES = {
     "not_confirmed": "The question was declined, or there was no terminal and no `--yes`",
     "secret_refused": "The text holds a token or a private key; with `--secrets refuse`, any suspected secret",
     "not_allowed": "The server's flags, the token or the SQL sandbox forbid it, or only a person may do it",
+    "project_off": "A person has turned memory off in that project or folder",
     "not_found": "There is no such memory, signer or token",
     "no_store": "This user has no store yet",
     "forgotten": "The memory was erased",

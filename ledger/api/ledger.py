@@ -29,6 +29,7 @@ from ledger.memory import (
     replies,
     routing,
     saving,
+    switching,
     unasked,
     unindexed_rules,
     validation,
@@ -653,9 +654,25 @@ class Ledger:
             return list_sessions(view, session, self._caller.window(limit, cursor))
 
     def project_list(self) -> replies.ProjectListReply:
-        """List the projects that have memories, each with all its names."""
+        """List the projects that have memories or are off, each with all its names."""
         with self._read() as view:
             return projects.list_projects(view.personal, self.project)
+
+    def project_off(self, name: str | None = None) -> replies.SwitchReply:
+        """Turn memory off for hooks and tools in a project or a folder, by default the current one."""
+        return switching.turn_off(self._spaces, self._caller, name)
+
+    def project_on(self, name: str | None = None) -> replies.SwitchReply:
+        """Undo `project_off`."""
+        return switching.turn_on(self._spaces, self._caller, name)
+
+    def is_off(self) -> bool:
+        """Return whether memory is off for hooks and tools in the current project or folder."""
+        return switching.is_off(self._spaces, self._caller.workplace)
+
+    def require_on(self, project: str | None = None) -> None:
+        """Raise the error `project_off` if memory is off here or in that project, as a server does at each call."""
+        switching.require_on(self._spaces, self._caller.workplace, project)
 
     def project_merge(self, old: str, new: str, *, undo: bool = False) -> replies.MergeReply:
         """Make two projects one, with a signed event, or undo that. No memory is rewritten."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from ledger.errors import run, sentences
 from ledger.memory.gate import Reader, restrict
+from ledger.memory.off import list_off_names
 from ledger.memory.replies import AuditReply, HealthReply, RememberReply, RepairReply, StatusReply
 from ledger.memory.routing import find_home
 from ledger.memory.spaces import Spaces
@@ -30,6 +31,8 @@ def read_status(spaces: Spaces) -> StatusReply:
         reply["spaces"] = described
     if semantic := personal.log.settings.get("semantic"):
         reply["semantic"] = semantic["model"]
+    if off := list_off_names(personal.log.settings):
+        reply["projectsOff"] = off
     return reply
 
 

@@ -30,7 +30,7 @@ JOBS = {
     "Verify and prove": ("changes", "audit", "stamps"),
 }
 GROUPS = {
-    "project": "List projects, and merge those that are one.",
+    "project": "List projects, merge them, or turn memory off in one.",
     "witness": "Choose who cosigns the log.",
     "trust": "Choose whose memories this store imports.",
     "team": "Start, run and leave teams.",

@@ -42,6 +42,8 @@ def _print_status(reply: Reply) -> None:
     ]
     if "semantic" in reply:
         rows.append(("Search by meaning", reply["semantic"]))
+    if "projectsOff" in reply:
+        rows.append(("Off in", ", ".join(map(quote, reply["projectsOff"]))))
     if "sync" in reply:
         rows.append(("Syncs with", reply["sync"]["location"]))
     echo_table(rows)

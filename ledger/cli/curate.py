@@ -233,7 +233,7 @@ def _print_shared(reply: Reply) -> None:
 
 @commands.add("project list", "memseal project list")
 def project_list(session: Session) -> None:
-    """List the projects that have memories.
+    """List the projects that have memories, or are off.
 
     A star marks the current one.
     """
@@ -245,12 +245,42 @@ def _print_projects(reply: Reply) -> None:
         [
             f"{'*' if project['current'] else ' '} {quote(project['name'])}",
             count(project["memories"], "memory"),
+            "off" if project.get("off") else "",
             "also " + ", ".join(map(quote, project["otherNames"])) if project["otherNames"] else "",
         ]
         for project in reply["projects"]
     )
     if not reply["projects"]:
         echo("No memory has a project.")
+    if "note" in reply:
+        echo(reply["note"])
+
+
+@commands.add(
+    "project off",
+    "memseal project off",
+    "memseal project off github.com/acme/shop",
+    "memseal project off ~/clients",
+)
+@click.argument("name", required=False)
+def project_off(session: Session, name: str | None) -> None:
+    """Turn memory off for agents in a project or a folder.
+
+    On this machine, no hook speaks or captures there, and the tools say that memory is off. Nothing is erased.
+    NAME is by default the current project.
+    """
+    session.show(session.ledger.project_off(name), _print_switched)
+
+
+@commands.add("project on", "memseal project on github.com/acme/shop")
+@click.argument("name", required=False)
+def project_on(session: Session, name: str | None) -> None:
+    """Turn memory on again in a project or a folder."""
+    session.show(session.ledger.project_on(name), _print_switched)
+
+
+def _print_switched(reply: Reply) -> None:
+    echo(f"Memory is {reply['status']} for agents in {quote(reply['project'])}, on this machine.")
     if "note" in reply:
         echo(reply["note"])
 

@@ -84,6 +84,13 @@ def _read_status(session: Session) -> Iterator[Finding]:
             detail, _, fix = session.render(service["message"]).rpartition(". ")
             is_alarm = service["status"] == "refused"
             yield Finding(service["kind"].title(), "fault" if is_alarm else "note", detail + ".", fix)
+    for name in status.get("projectsOff", ()):
+        yield Finding(
+            "Project",
+            "note",
+            f"Memory is off in {quote(name)}.",
+            "To turn it on, " + run("project", "on", name) + ".",
+        )
     for space in status.get("spaces", ()):
         yield from _check_space(space, problems)
 

@@ -9,6 +9,7 @@
 | `selection`       | hidden              | hidden             | unless `confined` | shown                     |
 
 A disputed memory is hidden from a `hook` too, unless a person wrote or pinned it and only agents dispute it.
+A project that is off is hidden from a `hook`, and from an `agent` that works elsewhere.
 
 `restrict` puts the check on a snapshot, whose lookups and verified records then pass through it. So code that builds a
 reply cannot forget it. A team gets only what `why_personal` lets through, and `guard_changes` checks an agent's write.
@@ -19,6 +20,7 @@ from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 from ledger.errors import InputError, run
+from ledger.memory.off import list_off_keys
 from ledger.memory.screening import find_secrets, join_texts, redact_memory
 from ledger.proof.events import read_event
 from ledger.proof.members import is_past_turn, is_private
@@ -69,6 +71,12 @@ def restrict(view: View, reader: Reader) -> View:
     if reader.role == "person":
         return view
     conditions = _list_conditions(view, reader)
+    if reader.role in ("agent", "hook") and (off := list_off_keys(view.spaces)):
+        if (
+            reader.role == "agent"
+        ):  # a server has refused the call there, and a program's own `Ledger` goes on
+            off -= project_keys(view.spaces, reader.project)
+        conditions.append(f"m.project IS NULL OR m.project NOT IN ({_join(off)})")
     accepted = {team.name: team.projects for team in list_teams(view.personal.state)}
     for space in view.spaces:
         tests = list(conditions)

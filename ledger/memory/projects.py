@@ -6,6 +6,7 @@ from copy import copy
 
 from ledger.errors import InputError, Message, NotFoundError, run
 from ledger.memory.gate import ReaderGate
+from ledger.memory.off import is_same_project, list_off
 from ledger.memory.replies import MergeReply, ProjectListReply, ProjectSummary, with_warnings
 from ledger.memory.screening import redact
 from ledger.memory.validation import check_text
@@ -77,7 +78,7 @@ def suggest_merge(snapshot: Snapshot, project: str | None) -> Message | None:
 
 
 def list_projects(snapshot: Snapshot, current: str | None) -> ProjectListReply:
-    """List the projects that have memories, largest first. Each goes by its current, or else its fullest, name."""
+    """List the projects that have memories or are off, largest first. Each goes by its current, or else its fullest, name."""
     stored = read_places(snapshot)
     groups, names = group_places(snapshot, stored, current), _read_names(snapshot, stored, stored)
     here = to_place(current).key if current else None
@@ -90,11 +91,28 @@ def list_projects(snapshot: Snapshot, current: str | None) -> ProjectListReply:
         others = [other for other in known if other.casefold() != name.casefold()]
         count = _count(stored, group)
         projects.append({"name": name, "memories": count, "otherNames": others, "current": here in group})
+    _mark_off(snapshot, projects, current)
     projects.sort(key=lambda project: (-project["memories"], project["name"]))
     reply: ProjectListReply = {"status": "ok", "projects": projects}
     if hint := suggest_merge(snapshot, current):
         reply["note"] = hint
     return with_warnings(snapshot, reply)
+
+
+def _mark_off(snapshot: Snapshot, projects: list[ProjectSummary], current: str | None) -> None:
+    """Mark the projects that are off, and add those that have no memory."""
+    for entry in list_off(snapshot.state.settings):
+        is_current = bool(current and is_same_project(entry, current, snapshot))
+        same = [
+            each
+            for each in projects
+            if is_same_project(entry, each["name"], snapshot) or (is_current and each["current"])
+        ]
+        if not same:
+            same = [ProjectSummary(name=str(full_name(entry)), memories=0, otherNames=[], current=is_current)]
+            projects += same
+        for each in same:
+            each["off"] = True
 
 
 def merge(writer: Writer, old: str, new: str) -> MergeReply:

@@ -395,6 +395,14 @@ class ProjectSummary(TypedDict):
     memories: int
     otherNames: list[str]
     current: bool
+    off: NotRequired[bool]
+
+
+class SwitchReply(TypedDict):
+    status: str
+    """`on` or `off`."""
+    project: str
+    note: NotRequired[str]
 
 
 class ProjectListReply(Reply):
@@ -533,6 +541,7 @@ class StatusReply(Reply):
     spaces: NotRequired[list[dict[str, Any]]]
     """If the store syncs or has teams: the personal space, then each team's, as `team_list` describes them."""
     semantic: NotRequired[str]
+    projectsOff: NotRequired[list[str]]
     stamps: NotRequired[Sequence[Mapping[str, Any]]]
 
 

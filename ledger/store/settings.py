@@ -11,6 +11,8 @@ class Settings(CoreSettings, total=False):
     """The model for search by meaning."""
     semanticOff: bool
     """A person turned that search off, so `setup` does not turn it on."""
+    projectsOff: Sequence[Mapping[str, str]]
+    """The `name` and `checkout` of each project or folder in which agents have no memory."""
     stamps: Sequence[Mapping[str, Any]]
     """The timestamp authority and the witnesses."""
     sync: str

@@ -159,7 +159,7 @@ def _identify(git: Path) -> str:
 def _read_former_names(git: Path, name: str) -> tuple[str, ...]:
     """Return where it was cloned from, unless that has another last part, as a template would."""
     found = _CLONED.search(_read(git / "logs" / "HEAD", 4096))
-    former = _to_label((found and _parse_url(found[1])) or "")
+    former = _to_label((found and parse_remote(found[1])) or "")
     return (former,) if former.casefold().endswith("/" + name.rpartition("/")[2].casefold()) else ()
 
 
@@ -182,10 +182,10 @@ def _find_common_folder(root: str) -> str:
 
 def _read_remote(git: Path) -> str | None:
     remotes = dict(_REMOTE.findall(_read(git / "config")))
-    return _parse_url(remotes.get("origin") or next(iter(remotes.values()), ""))
+    return parse_remote(remotes.get("origin") or next(iter(remotes.values()), ""))
 
 
-def _parse_url(url: str) -> str | None:
+def parse_remote(url: str) -> str | None:
     found = _URL.match(url.strip()) or _SCP.match(url.strip())
     return f"{found['host'].lower()}/{found['path'].strip('/').removesuffix('.git')}" if found else None
 

@@ -102,6 +102,8 @@ class Hook:
         moment, lines = self._event.moment, list[str]()
         try:
             with waiting_at_most(_PATIENCE):
+                if self._ledger.is_off():
+                    return None
                 lines = self._respond()
         except MemsealError as error:
             if error.code != "locked":
