@@ -23,13 +23,13 @@ CONTRACTS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"][
 CORE_FILES = {module.replace(".", "/") + ".py" for module in CORE}
 RELIED_ON = {
     # Errors, wording and small formats
-    *("errors", "proof.errors", "proof.events", "proof.proofs", "proof.text", "proof.times"),
+    *("errors", "proof.errors", "proof.events", "proof.keyed", "proof.proofs", "proof.text", "proof.times"),
     # The members that say who wrote an event
     "store.acts",
     # Files and locks
     *("system.files", "system.locks", "system.paths", "system.progress", "store.scrub"),
     # The index's file, and the tables that are computed from verified records
-    *(f"store.index.{name}" for name in ("checksums", "file", "projection", "retry", "schema")),
+    *(f"store.index.{name}" for name in ("checksums", "file", "projection", "retry", "schema", "versions")),
     # For the type checker alone
     "store.settings",
 }

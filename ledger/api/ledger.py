@@ -6,7 +6,7 @@ Rarely needed modules are imported where they are used, so that the command line
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from datetime import date
@@ -23,6 +23,8 @@ from ledger.memory import (
     corrections,
     decay,
     ids,
+    keyed,
+    keyed_drafts,
     listing,
     projects,
     rating,
@@ -39,16 +41,19 @@ from ledger.memory.briefing import build_briefing
 from ledger.memory.caller import Caller
 from ledger.memory.gate import ALL_PROJECTS, PERSON
 from ledger.memory.history import get_memory
+from ledger.memory.keyed_drafts import Expiry, NewItem
 from ledger.memory.paging import Window
 from ledger.memory.recall import recall
 from ledger.memory.receipts import Use, find_receipts
 from ledger.memory.replies import Answer, R
 from ledger.memory.spaces import Spaces, require_existing, write_as
+from ledger.proof.record import Json
 from ledger.search.ranking import Search
 from ledger.search.triggers import Action
 from ledger.search.view import PERSONAL, View
 from ledger.store.index.retry import retry
 from ledger.store.index.snapshot import Writer
+from ledger.store.snapshot import VerifiedRecord
 from ledger.system.git import Workplace
 from ledger.system.locks import waiting_at_most
 from ledger.system.paths import PathLike, StorePaths, find_paths
@@ -252,17 +257,22 @@ class Ledger:
         min_score: float = 0,
         passage_chars: int | None = None,
         as_of: Moment = None,
+        prefix: str | None = None,
     ) -> replies.RecallReply:
         """Search the memories, best match first. An empty query lists the newest. The project `"*"` means all.
 
         A `score` of 0.5 is a good match. With `passage_chars`, a longer text gives way to its passage that matches.
+        With `prefix`, it searches the keyed values under that prefix, and nothing else.
         """
         active_only, window = not include_archived, self._caller.window(limit, cursor)
         asked, project = self._caller.split_project(project)
         filters = validation.filters(tag, type, category, project, since, until, active_only=active_only)
+        if prefix is not None:
+            filters, asked = filters._replace(prefix=keyed_drafts.check_prefix(prefix)), ALL_PROJECTS
         embedder = self._spaces.find_embedder()
-        with self._read(asked, as_of=as_of) as view:
-            search = Search(query, filters, self.project, embedder)
+        reading = self._read(asked, as_of=as_of) if prefix is None else keyed.read(self._spaces, as_of)
+        with reading as view:
+            search = Search(query, filters, self.project if prefix is None else None, embedder)
             reply = self._deliver(view, recall(view, search, window, min_score, passage_chars))
         if not reply["entries"] and not self._caller.reader(asked).sees_all_projects and "note" not in reply:
             reply["note"] = 'Other projects were not searched. To search them too, pass project "*".'
@@ -381,6 +391,73 @@ class Ledger:
         reply = disable(self._spaces.existing.index)
         self._spaces.embed_new(no_progress)
         return reply
+
+    # Keyed values
+
+    def put(self, key: str, value: Any, text: str | None = None, *, expires: Expiry = None) -> keyed.PutReply:
+        """Sign a JSON value under an exact key, in place of the live version. It is on disk when this returns.
+
+        `text` is what a search reads: by default, the value's strings. After `expires`, the key has no value.
+        """
+        return self._write_keyed([keyed_drafts.build_value(key, value, text, expires)])[0]
+
+    def delete(self, key: str) -> keyed.PutReply:
+        """Take a key's value away. Its versions stay in the log; `forget_many(prefix=…)` erases them."""
+        return self._write_keyed([keyed_drafts.build_deletion(key)])[0]
+
+    def put_many(
+        self, items: Iterable[NewItem], *, delete: Iterable[str] = (), expect: Mapping[str, str | None] = {}
+    ) -> list[keyed.PutReply]:
+        """Put and delete in one commit. Each item is a dict of `put`'s arguments.
+
+        Nothing changes unless each key in `expect` still has the version with that `id`, or for None, no value.
+        """
+        return self._write_keyed(keyed_drafts.build_all(items, delete), expect)
+
+    def _write_keyed(self, drafts: list[Json], expect: Mapping[str, str | None] = {}) -> list[keyed.PutReply]:
+        return keyed.write(self._spaces.personal, self._caller.author, drafts, expect)
+
+    def get(self, key: str, default: Any = None, *, as_of: Moment = None) -> Any:
+        """Return exactly the value that was put, verified, or `default` if the key has none."""
+        item = self._get_item(key, as_of)
+        return item["value"] if item else default
+
+    def get_item(self, key: str, *, as_of: Moment = None) -> keyed.Item | None:
+        """Return a key's `value` with its version's `id`, `text`, `createdAt` and `expires`, or None."""
+        return self._get_item(key, as_of)
+
+    def _get_item(self, key: str, as_of: Moment) -> keyed.Item | None:
+        version = keyed.find(self._spaces, keyed_drafts.check_key(key), as_of)
+        return self._show_items([(version, keyed.to_item(version))])[0] if version else None
+
+    def keys(self, prefix: str = "", *, as_of: Moment = None) -> list[str]:
+        """List the keys that have a value, sorted. A prefix is whole `/` segments, so `a/1` does not have `a/10`."""
+        with keyed.read(self._spaces, as_of) as view:
+            return keyed.list_keys(view.personal, prefix)
+
+    def items(
+        self,
+        prefix: str = "",
+        *,
+        query: str = "",
+        where: Callable[[keyed.Item], bool] | None = None,
+        offset: int = 0,
+        limit: int = -1,
+        as_of: Moment = None,
+    ) -> list[keyed.Item]:
+        """List the values under a prefix for which `where` is true, as `get_item` gives them, newest first.
+
+        Those that match `query` come before the rest, each with its `score`.
+        """
+        embedder = self._spaces.find_embedder() if query else None
+        search = keyed.build_search(prefix, query, embedder)
+        with keyed.read(self._spaces, as_of) as view:
+            return self._show_items(keyed.select(view.personal, search, where, offset, limit))
+
+    def _show_items(self, found: list[tuple[VerifiedRecord, keyed.Item]]) -> list[keyed.Item]:
+        if receipt := self._caller.receipt:
+            receipt.show(ids.ref_to(version) for version, _ in found)
+        return [item for _, item in found]
 
     # Fitness, relations and corrections
 
@@ -531,10 +608,14 @@ class Ledger:
         *,
         dry_run: bool = False,
         expect: int | None = None,
+        prefix: str | None = None,
         **filters: Unpack[bulk.Selection],
     ) -> replies.BulkReply:
-        """Erase memories permanently, chosen as for `archive`. Filters match archived and superseded ones too."""
-        return self._act("forget", ids, filters, dry_run, expect)
+        """Erase memories permanently, chosen as for `archive`. Filters match archived and superseded ones too.
+
+        With `prefix`, it erases every version of the keyed values under that prefix, and nothing else.
+        """
+        return self._act("forget", ids, filters, dry_run, expect, prefix)
 
     def _act(
         self,
@@ -543,9 +624,10 @@ class Ledger:
         selection: bulk.Selection,
         dry_run: bool,
         expect: int | None,
+        prefix: str | None = None,
     ) -> replies.BulkReply:
         handles, selection["project"] = _to_list(ids), self._caller.interpret(selection.get("project"))
-        filters = bulk.check_selection(handles, selection)
+        filters = bulk.check_selection(handles, selection, prefix)
         return bulk.act(self._spaces, self._caller.reader(), action, handles, filters, dry_run, expect)
 
     def share(

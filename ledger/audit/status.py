@@ -132,7 +132,7 @@ def _add_counts(snapshot: Snapshot, reply: HealthReply) -> None:
     }
     groups = counts, types, bands
     columns = ", ".join(f"count(*) FILTER (WHERE {test})" for tests in groups for test in tests.values())
-    sql = f"SELECT avg(m.fitness), {columns} FROM memories m"
+    sql = f"SELECT avg(m.fitness), {columns} FROM memories m WHERE m.key IS NULL"
     average, *numbers = snapshot.index.execute(sql).get
     remaining = iter(numbers)
     reply["counts"], reply["byType"], reply["fitness"] = (

@@ -9,6 +9,8 @@ from ledger.errors import InputError, argument, sentences
 from ledger.memory import forgetting, ids, validation
 from ledger.memory.erasure import apply_forgets
 from ledger.memory.gate import ALL_PROJECTS, Reader, guard_changes, restrict
+from ledger.memory.keyed import delete_before_erasing
+from ledger.memory.keyed_drafts import check_prefix
 from ledger.memory.near_misses import find_near_misses, warn_of_no_match
 from ledger.memory.projects import check_project
 from ledger.memory.rating import explain_expired, status_event
@@ -20,6 +22,7 @@ from ledger.memory.store import Store
 from ledger.search import queries
 from ledger.search.filters import Filters
 from ledger.search.view import View
+from ledger.store.index import versions
 from ledger.store.index.fitness import MemoryState
 from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.system.progress import batched
@@ -45,12 +48,14 @@ class Selection(TypedDict, total=False):
     until: str | date | None
 
 
-def check_selection(handles: Sequence[str], selection: Selection) -> Filters:
+def check_selection(handles: Sequence[str], selection: Selection, prefix: str | None = None) -> Filters:
     """Return the filters. A blank one is refused: it is probably an unset variable, and would select more."""
-    for name, value in selection.items():
+    for name, value in (*selection.items(), ("prefix", prefix)):
         if isinstance(value, str) and not value.strip():
             raise InputError(argument(name) + " is empty. Give it a value, or leave it out.")
     filters, names = validation.filters(**selection), ", ".join(Selection.__annotations__)
+    if prefix is not None:
+        filters = filters._replace(prefix=check_prefix(prefix))
     if handles and filters != Filters():
         raise InputError("Both ids and filters were given. Pass one or the other.")
     if not handles and filters == Filters():
@@ -72,7 +77,7 @@ def act(
         check_project(view.personal, filters.project)
         misses = {} if view.count(filters.resolve(*view.spaces)) else find_near_misses(view.personal, filters)
     groups = group_by_home(spaces, handles)
-    if not handles:
+    if not handles and filters.prefix is None:
         groups |= {team: [] for _, team in spaces.joined()}
     chosen, parts = {}, {}
     for store, named in groups.items():
@@ -94,6 +99,9 @@ def act(
     if expect not in (None, count):
         message = f"{count:,} memories match now, not {expect:,}. Nothing was changed. Try again."
         raise InputError(message, code="not_confirmed")
+    if action == "forget" and not dry_run:
+        for store, positions in chosen.items():
+            delete_before_erasing(store, positions)
     related = forgetting.find_related(spaces, chosen) if action == "forget" else []
     if not dry_run:
         for store in groups:
@@ -153,10 +161,12 @@ def _choose(snapshot: Snapshot, action: Action, handles: Sequence[str], filters:
     elif action == "forget":
         found = (forgetting.find_erasable(snapshot, handle) for handle in handles)
     else:
-        found = (ids.require(snapshot, handle).pos for handle in handles)
+        found = (ids.refuse_keyed(ids.require(snapshot, handle)).pos for handle in handles)
     positions = [pos for pos in dict.fromkeys(found) if pos is not None]
     if action == "forget":
-        return positions
+        # A key's last version goes last, or an interruption would leave an older one live.
+        last = set(versions.list_live(snapshot.index, positions))
+        return sorted(positions, key=last.__contains__)
 
     def would_change(state: MemoryState) -> bool:
         if action == "archive":

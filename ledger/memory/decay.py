@@ -85,7 +85,11 @@ def warn_of_past_decay(snapshot: Snapshot) -> str | None:
             "Decay ran on a machine whose clock was ahead of this one's, and may have archived too much."
             + step
         )
-    if decays and queries.total_memories(snapshot) and not queries.count(snapshot, Filters(active_only=True)):
+    if (
+        decays
+        and queries.count(snapshot, Filters())
+        and not queries.count(snapshot, Filters(active_only=True))
+    ):
         return "Decay has run, and no memory is active." + step
     return None
 

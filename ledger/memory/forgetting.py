@@ -7,6 +7,7 @@ from ledger.errors import REPAIR, InputError, IntegrityError, run
 from ledger.memory import ids
 from ledger.memory.erasure import apply_forgets, erase, erase_original, may_erase
 from ledger.memory.gate import Reader
+from ledger.memory.keyed import delete_before_erasing
 from ledger.memory.relations import MAX_LISTED, find_derivations
 from ledger.memory.remains import find_remains
 from ledger.memory.render import resolve_end
@@ -36,6 +37,7 @@ def forget(spaces: Spaces, reader: Reader, handle: str) -> ForgetReply:
     with store.index.read() as snapshot:
         pos = find_erasable(snapshot, handle)
         going = [] if pos is None else check_erasable(snapshot, [pos], is_team=bool(store.team), strict=True)
+    delete_before_erasing(store, going)
     related = find_related(spaces, {store: going})
     reply: ForgetReply = {
         "status": "forgotten",
@@ -76,7 +78,7 @@ def find_erasable(snapshot: Snapshot, handle: str) -> int | None:
     pos = ids.find(snapshot, handle)
     if pos is None and ids.find_forget(snapshot, handle):
         return None
-    if pos is not None and not snapshot.verify_one(pos):
+    if pos is not None and (not (record := snapshot.verify_one(pos)) or record.is_memory):
         return pos
     return ids.require(snapshot, handle).pos
 

@@ -23,6 +23,7 @@ from ledger.errors import InputError, run
 from ledger.memory.off import list_off_keys
 from ledger.memory.screening import find_secrets, join_texts, redact_memory
 from ledger.proof.events import read_event
+from ledger.proof.keyed import read_key
 from ledger.proof.members import is_past_turn, is_private
 from ledger.proof.record import Json, content_hash
 from ledger.search import queries
@@ -183,6 +184,8 @@ def mask(memory: VerifiedRecord) -> VerifiedRecord:
 
 def why_personal(memory: Json, *, cleared: bool = False) -> str | None:
     """Return why a memory may not go to a team, or None if it may."""
+    if read_key(memory):
+        return "a keyed value"
     if is_private(memory):
         return "private"
     if is_past_turn(memory):

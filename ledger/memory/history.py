@@ -9,6 +9,7 @@ from ledger.memory.relations import add_conflicts
 from ledger.memory.render import UNLISTED, add_members, find_relations, render_entry, resolve_end, signer_of
 from ledger.memory.replies import Answer, HistoryItem, MemoryReply, Relation, with_warnings
 from ledger.memory.windows import find_window
+from ledger.proof.keyed import read_key
 from ledger.search.queries import read_states
 from ledger.search.view import View
 from ledger.store.index.fitness import FULL, Effect, FitnessEvent, MemoryState, apply, initial_state
@@ -81,6 +82,9 @@ def _make_room(reply: MemoryReply, room: int) -> None:
     omitted = {}
     if json_size(reply.get("details")) > room:
         omitted["details"] = len(reply.pop("details"))
+    if json_size(reply.get("value")) > room:
+        del reply["value"]
+        omitted["value"] = 1
     for name in ("tags", "history", "relations"):
         items = reply[name]
         costs = [json_size(item) + 2 for item in items]
@@ -98,7 +102,7 @@ def _replay(snapshot: Snapshot, memory: VerifiedRecord) -> tuple[list[HistoryIte
     """Replay a memory's events. A run of accesses is one item, and an event that changed nothing is skipped."""
     state = initial_state(decay_start(memory))
     changes: list[tuple[FitnessEvent, MemoryState, int]] = []
-    for step in Replay(snapshot.index).list_events(memory.pos):
+    for step in [] if read_key(memory.data) else Replay(snapshot.index).list_events(memory.pos):
         if step.effect == Effect.BRIEFED:
             step = step._replace(effect=Effect.ACCESS)
         before, state = state, apply(state, step)

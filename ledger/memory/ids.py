@@ -19,13 +19,14 @@ from ledger.memory.erasure import Forget, list_forgets
 from ledger.memory.replies import Reply, Withheld, with_warnings
 from ledger.memory.validation import check_text
 from ledger.proof.events import Ref
+from ledger.proof.keyed import read_key
 from ledger.proof.text import quoted
 from ledger.search import fulltext, queries
 from ledger.search.view import View
 from ledger.store.database import RESTORE_RECORD
 from ledger.store.health import Log
 from ledger.store.index.schema import hash_prefix
-from ledger.store.index.snapshot import Snapshot
+from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import index_of, log_of
 
@@ -136,11 +137,11 @@ def find_forget(snapshot: Snapshot, handle: str) -> Forget | None:
 
 
 def require(snapshot: Snapshot, handle: str) -> VerifiedRecord:
-    """Return the verified memory, or raise an error that says why there is none."""
+    """Return the verified memory, or raise an error that says why there is none. A write may name no keyed value."""
     pos = find(snapshot, handle)
     if pos is not None and (record := snapshot.verify_one(pos)):
         if record.is_memory:
-            return record
+            return refuse_keyed(record) if isinstance(snapshot, Writer) else record
         raise InputError(f"{quoted(handle)} is an event, not a memory. Give a memory's id.")
     refuse_hidden(snapshot, pos, handle)
     if pos is not None and not snapshot.is_erased(pos):
@@ -154,6 +155,16 @@ def require(snapshot: Snapshot, handle: str) -> VerifiedRecord:
         raise NotFoundError(message, code="forgotten")
     advice = with_warnings(snapshot, Reply()).get("warning", "To find its id, " + _SEARCH)
     raise NotFoundError(f"There is no memory {quoted(handle)}. " + advice)
+
+
+def refuse_keyed(memory: VerifiedRecord) -> VerifiedRecord:
+    if read_key(memory.data):
+        raise InputError(
+            f"{quoted(memory.data['id'])} is a keyed value, which only its program changes, with `put` or `delete`. "
+            "Nothing was changed.",
+            code="not_allowed",
+        )
+    return memory
 
 
 def refuse_hidden(snapshot: Snapshot, pos: int | None, handle: str) -> None:

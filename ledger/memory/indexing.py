@@ -8,6 +8,7 @@ import apsw
 
 from ledger.memory import change_index, receipt_index
 from ledger.memory.screening import find_secrets, join_texts, redact_memory
+from ledger.proof.keyed import read_key
 from ledger.proof.members import EXPIRES, is_past_turn, is_private, read_first_leaf, read_folder, read_session
 from ledger.proof.receipts import read_receipt
 from ledger.proof.record import Json
@@ -75,6 +76,8 @@ def _add_terms(postings: fulltext.NewPostings, memory: VerifiedRecord, flags: in
         data = redact_memory(data)[0] | {"when": data.get("when")}
     terms = [f"{fulltext.DAY}{time_ms(data['createdAt']) // fulltext.DAY_MS}"]
     terms += path_terms.list_terms(data)
+    if read_key(memory.data):
+        terms.append(fulltext.KEYED)
     if batch:
         terms.append(f"{fulltext.BATCH}{batch}")
     return postings.add(memory.pos, data, terms)
@@ -92,7 +95,7 @@ def _describe(memory: VerifiedRecord, place: projects.Place | None, flags: int, 
         "session": label_key(read_session(data)),
         "imported": import_key(memory),
         "expires": expires and time_ms(expires),
-        "style": read_style(data),
+        "style": 0 if read_key(data) else read_style(data),
         "marks": flags,
         "length": length,
     }

@@ -146,7 +146,7 @@ def _truncate_entry(entry: Any, room: int) -> Any:
     """Truncate an entry that is too long for any reply. `get_memory` returns the rest."""
     entry["truncated"] = True
     entry["content"] = truncate_to_fit(entry["content"], room)
-    for part in CORRECTION_PARTS:
+    for part in (*CORRECTION_PARTS, "value"):
         entry.pop(part, None)
     while json_size(entry["tags"]) > room:
         entry["tags"] = entry["tags"][:-1]

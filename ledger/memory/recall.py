@@ -11,9 +11,11 @@ from ledger.memory.projects import check_project, list_projects, suggest_merge
 from ledger.memory.render import render_entry
 from ledger.memory.replies import Answer, Entry, RecallReply
 from ledger.memory.validation import check_text
+from ledger.proof.keyed import read_key
 from ledger.proof.record import MAX_CONTENT_BYTES
 from ledger.proof.text import quoted
 from ledger.search import fulltext, queries
+from ledger.search.corpus import Corpus
 from ledger.search.filters import Filters
 from ledger.search.passage import find_passage
 from ledger.search.queries import Candidate
@@ -57,12 +59,13 @@ def recall(
         "status": "found" if page.entries else "not_found",
         "query": echoed,
         "count": len(page.entries),
-        "totalEntries": sum(map(queries.total_memories, view.spaces)),
+        "totalEntries": _count_searched(view, filters.prefix),
         "entries": page.entries,
     }
     if (
         not page.entries
         and filters.active_only
+        and filters.prefix is None
         and not window.cursor
         and any(map(queries.has_inactive, view.spaces))
     ):
@@ -74,11 +77,20 @@ def recall(
             )
     if not page.entries and filters.project and (note := _check_project(view, filters)):
         notes.append(note)
-    elif not page.entries and (hint := suggest_merge(view.personal, search.project)):
+    elif (
+        not page.entries and filters.prefix is None and (hint := suggest_merge(view.personal, search.project))
+    ):
         notes.append(hint)
     if notes:
         reply["note"] = sentences(*notes)
-    return add_paging(view, page, reply)._replace(used=[] if window.cursor else page.memories[:_COUNTED])
+    is_counted = not window.cursor and filters.prefix is None
+    return add_paging(view, page, reply)._replace(used=page.memories[:_COUNTED] if is_counted else [])
+
+
+def _count_searched(view: View, prefix: str | None) -> int:
+    if prefix is None:
+        return sum(Corpus(space.index).size for space in view.spaces)
+    return view.count(Filters(active_only=True, prefix=prefix))
 
 
 def _check_project(view: View, filters: Filters) -> str | None:
@@ -140,7 +152,7 @@ def find_by_substring(view: View, filters: Filters, needle: str) -> Iterator[int
     """Yield at least the memories that contain the needle, newest first."""
 
     def find_candidates(space: Snapshot) -> Iterable[int] | None:
-        found = fulltext.find_substring(space.index, needle) if needle else None
+        found = fulltext.find_substring(space.index, needle) if needle and not filters.prefix else None
         # The index lacks the words of what looked like a secret.
         return None if found is None else {*found, *queries.list_suspected(space)}
 
@@ -188,6 +200,8 @@ def take_hits(
             yield hit.pos, (used,)
 
     def is_new(memory: VerifiedRecord) -> bool:
+        if read_key(memory.data):
+            return matches(memory)
         text = text_key(memory.data["contentHash"])
         if (once and text in seen) or not matches(memory):
             return False

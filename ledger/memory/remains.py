@@ -11,12 +11,14 @@ from ledger.memory.relations import DERIVED_FROM
 from ledger.memory.render import find_relations, resolve_end
 from ledger.memory.replies import Entry, Remaining, ScanReply, Suspect
 from ledger.memory.screening import find_secrets, join_texts
+from ledger.proof.keyed import read_key
 from ledger.search import fulltext, queries
 from ledger.search.filters import Filters
 from ledger.search.style import SECRET
 from ledger.search.view import View
 from ledger.store.index.fitness import Effect
 from ledger.store.index.snapshot import Snapshot
+from ledger.store.index.versions import list_versions
 from ledger.store.snapshot import VerifiedRecord
 
 _MAX_NAMED = 1000
@@ -55,8 +57,13 @@ def find_remains(view: View, going: Iterable[VerifiedRecord]) -> list[Remaining]
     """Return the other memories, in any space, that may hold the text of these or a secret from it."""
     leaving = {memory.leaf: memory for memory in going}
     found: dict[bytes, Remaining] = {}
+    keys: set[str] = set()
     for memory in leaving.values():
-        for other, reason in _iter_remains(view, memory):
+        if (key := read_key(memory.data)) in keys:
+            continue
+        if key:
+            keys.add(key)
+        for other, reason in _iter_versions(view, memory) if key else _iter_remains(view, memory):
             if other.leaf not in leaving and other.leaf not in found and len(found) < _MAX_NAMED:
                 found[other.leaf] = {
                     "id": ids.short_id(view.home(other), other),
@@ -64,6 +71,13 @@ def find_remains(view: View, going: Iterable[VerifiedRecord]) -> list[Remaining]
                 }
     unchecked = (ids.unverified_id(space, pos) for space in view.spaces for pos in sorted(space.failed))
     return [*found.values(), *(Remaining(id=id, reason="altered, so not checked") for id in unchecked)]
+
+
+def _iter_versions(view: View, memory: VerifiedRecord) -> Iterator[tuple[VerifiedRecord, str]]:
+    """Only its own key is looked at, so that no other customer's value is named."""
+    home = view.home(memory)
+    found = home.verify(each.pos for each in list_versions(home.index, memory.pos)[:_MAX_NAMED])
+    return ((other, "another version") for other in found.values())
 
 
 def _iter_remains(view: View, memory: VerifiedRecord) -> Iterator[tuple[VerifiedRecord, str]]:
@@ -84,7 +98,7 @@ def _iter_remains(view: View, memory: VerifiedRecord) -> Iterator[tuple[Verified
                 *flagged,
             ]
             for other in space.verify(candidates).values():
-                if needle in join_texts(other.data):
+                if needle in join_texts(other.data) and not read_key(other.data):
                     yield other, reason
     for other, reason in _iter_linked(home, memory):
         is_later = (queries.read_recency(home, other.pos), other.pos) > (

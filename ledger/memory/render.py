@@ -1,13 +1,18 @@
 """Render a verified memory and its state as a list entry."""
 
+from contextlib import suppress
+
 from ledger.memory import ids
 from ledger.memory.checkouts import get_checkouts
 from ledger.memory.replies import Entry
+from ledger.proof.errors import FormatError
 from ledger.proof.events import Event, Ref, read_event
+from ledger.proof.keyed import is_deletion, read_key, read_value
 from ledger.proof.members import OPTIONAL, Member, is_expired, read_session, read_via
 from ledger.proof.record import Json, is_salvaged
 from ledger.search import queries
 from ledger.search.view import View
+from ledger.store.index import versions
 from ledger.store.index.fitness import FULL, Effect, MemoryState, initial_state
 from ledger.store.index.schema import hash_prefix, locate
 from ledger.store.index.snapshot import Snapshot
@@ -65,6 +70,13 @@ def render_entry(view: View, memory: VerifiedRecord, state: MemoryState | None) 
         entry["branch"] = branch
     if gone := checkouts.list_gone(data):
         entry["gone"] = gone
+    if key := read_key(data):
+        entry["key"] = key
+        if is_deletion(data):
+            entry["deleted"] = True
+        else:
+            with suppress(FormatError):
+                entry["value"] = read_value(data)
     if view.names:
         entry["space"], entry["author"] = view.names[snapshot], snapshot.held[log_of(memory.pos)].signer.name
     if machine := machine_of(snapshot, memory.pos):
@@ -81,7 +93,7 @@ def render_entry(view: View, memory: VerifiedRecord, state: MemoryState | None) 
         entry["disputed"] = True
     if is_expired(data, snapshot.now):
         entry["expired"] = True
-    if state.archived:
+    if state.archived and not key:
         entry["archived"] = True
     if state.superseded_by is not None:
         entry["supersededBy"] = find_replacement(snapshot, memory, state)[0]
@@ -101,6 +113,10 @@ def find_replacement(
     snapshot: Snapshot, memory: VerifiedRecord, state: MemoryState
 ) -> tuple[str, VerifiedRecord | None]:
     """Return a handle for the memory that superseded this one, and that memory if it is available."""
+    if read_key(memory.data):
+        later = versions.find_next(snapshot.index, memory.pos)
+        record = None if later is None else snapshot.verify_one(later)
+        return ids.short_id(snapshot, record) if record else "unknown", record
     events = (event for _, event in find_relations(snapshot, memory, Effect.SUPERSEDED))
     newer = [event for event in events if hash_prefix(event.targets[0].leaf) == state.superseded_by]
     return resolve_end(snapshot, newer[-1], 0) if newer else ("unknown", None)

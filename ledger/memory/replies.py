@@ -109,6 +109,10 @@ class _Memory(TypedDict):
     expires: NotRequired[str]
     expired: NotRequired[bool]
     """Its `expires` has passed, so it is out of recall."""
+    key: NotRequired[str]
+    """It is a version of a keyed value. It has that `value`, or says that the key was `deleted`."""
+    value: NotRequired[Any]
+    deleted: NotRequired[bool]
     private: NotRequired[bool]
     pastTurn: NotRequired[bool]
     """It tells what happened in a past session, and is no saved fact."""

@@ -99,7 +99,7 @@ OPTIONAL = [
 
 _FIXED = (
     "id", "createdAt", "content", "tags", "type", "category", "project", "client", "details", "source", "via",
-    "session",
+    "session", "key", "value", "revision",
 )  # fmt: skip
 
 
@@ -111,7 +111,7 @@ def list_own_members() -> list[str]:
 def list_free_text() -> list[str]:
     """Return the names of the members that are screened, starting with `content` and `tags`."""
     screened = (member.name for member in OPTIONAL if member.is_screened)
-    return ["content", "tags", "category", "project", "client", "details", *screened]
+    return ["content", "tags", "category", "project", "client", "details", "key", "value", *screened]
 
 
 def list_given() -> list[Member]:

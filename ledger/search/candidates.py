@@ -82,7 +82,7 @@ def find_candidates(
     kept = _count_until(size, [rows.cache[pos].text for pos in by_words])
     chosen = [rows.cache[pos] for pos in by_words[:kept]]
     if similarity:
-        chosen += islice(rows.select(similarity.nearest(), NEAREST), NEAREST)
+        chosen += islice(rows.select(similarity.nearest(rows.corpus), NEAREST), NEAREST)
     pool = {row.pos: to_candidate(row, words.get(row.pos)) for row in chosen}
 
     cosines = similarity.score(list(pool)) if similarity else {}

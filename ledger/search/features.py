@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from pyroaring import BitMap64
 
+from ledger.search.corpus import Corpus
 from ledger.search.filters import Filters
 from ledger.search.style import CAPTURED, SPEAKER_SHIFT
 from ledger.store.index.snapshot import Snapshot
-from ledger.store.tree import in_list
+from ledger.store.tree import IN_LIST, in_list
 
 # Factors on a memory's `prior`. They are choices, and not fitted.
 OTHER_PROJECT, NO_PROJECT, CAPTURED_TURN = 0.35, 0.97, 0.4
@@ -48,20 +49,28 @@ class FeatureReader:
         self.db = snapshot.index
         self.projects = projects
         self.filters = filters
-        self.where, self.params = filters.sql(snapshot)
+        # The corpus stands in for a prefix, which each statement would look up again.
+        self.where, self.params = (filters._replace(prefix="") if filters.prefix else filters).sql(snapshot)
         self.cache: dict[int, Features] = {}
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        return Corpus(self.db, self.filters.prefix)
 
     @cached_property
     def mean_length(self) -> float:
         """The mean number of words in the latest memories, and in a few usual ones for a small store's sake."""
-        sql = f"SELECT total(length), count(*) FROM (SELECT length FROM memories ORDER BY pos DESC LIMIT {_SAMPLED})"
-        words, count = self.db.execute(sql).get
+        latest = f"SELECT length FROM memories WHERE key IS NULL ORDER BY pos DESC LIMIT {_SAMPLED}"
+        params: tuple[str, ...] = ()
+        if self.filters.prefix is not None and (only := self.corpus.only):
+            latest, params = f"SELECT length FROM memories WHERE pos {IN_LIST}", in_list(only[-_SAMPLED:])
+        words, count = self.db.execute(f"SELECT total(length), count(*) FROM ({latest})", params).get
         return float(words + 5 * _USUAL_LENGTH) / int(count + 5)
 
     def load(self, positions: Iterable[int]) -> None:
         if not (missing := set(positions).difference(self.cache)):
             return
-        wanted = in_list(sorted(missing))
+        wanted = in_list(self.corpus.keep(BitMap64(missing)) if self.filters.prefix else sorted(missing))
         for pos, at, text, project, fitness, length, style, flags in self.db.execute(
             "SELECT m.pos, m.recency, m.text, m.project, m.fitness, m.length, m.style, m.flags"
             f" FROM json_each(?) j CROSS JOIN memories m ON m.pos = j.value WHERE {self.where}",

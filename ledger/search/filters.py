@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
+from ledger.proof.keyed import is_under, read_key
 from ledger.proof.record import Json
 from ledger.proof.times import time_ms
 from ledger.store.index.fitness import PROMOTED_FROM
 from ledger.store.index.projects import project_key, project_keys
 from ledger.store.index.schema import label_key
 from ledger.store.index.snapshot import Snapshot
+from ledger.store.index.versions import select_under
 
 ACTIVE = "NOT m.archived AND m.superseded_by IS NULL"
 UNEXPIRED = "(m.expires IS NULL OR m.expires >= ?)"
@@ -51,6 +53,9 @@ class Filters(NamedTuple):
     not_before: int | None = None
     not_after: int | None = None
     """Bounds on `recency`."""
+    prefix: str | None = None
+    """Only the keyed values under it. Without one, no keyed value passes, unless `with_keyed` is set."""
+    with_keyed: bool = False
     in_project: frozenset[int] | None = None
     in_scope: frozenset[int] | None = None
 
@@ -61,7 +66,7 @@ class Filters(NamedTuple):
             in_scope=project_keys(spaces, self.scope) if self.scope else None,
         )
 
-    def sql(self, snapshot: Snapshot) -> tuple[str, tuple[str | int, ...]]:
+    def sql(self, snapshot: Snapshot) -> tuple[str, tuple[str | int | bytes, ...]]:
         """Return a condition on the snapshot's `memories m`, which includes its reader's, and the parameters."""
         tests = {
             "m.pos IN (SELECT pos FROM tags WHERE tag = ?)": _key(self.tag),
@@ -83,6 +88,8 @@ class Filters(NamedTuple):
         switches = {
             ACTIVE: self.active_only,
             PROMOTABLE: self.promotable,
+            "m.key IS NULL": self.prefix is None and not self.with_keyed,
+            "+m.key NOT NULL": self.prefix == "",
             "m.pinned": self.pinned,
             f"{USES} + m.reinforcements > 0": self.used,
             "m.archived": self.archived,
@@ -93,12 +100,17 @@ class Filters(NamedTuple):
             flags.append(_project_sql(self.project, self.in_project))
         if self.scope is not None:
             flags.append(f"(m.project IS NULL OR {_project_sql(self.scope, self.in_scope)})")
-        return " AND ".join([*used, *flags, snapshot.gate.condition]), tuple(used.values())
+        hashes: tuple[bytes, ...] = ()
+        if self.prefix:
+            under, hashes = select_under(self.prefix)
+            flags.append(f"m.pos IN ({under})")
+        return " AND ".join([*used, *flags, snapshot.gate.condition]), (*used.values(), *hashes)
 
     def matches(self, memory: Json) -> bool:
         """Test the conditions that a record alone decides. The others depend on later events."""
         return (
             (self.tag is None or any(tag.casefold() == self.tag for tag in memory["tags"]))
+            and self._allows_key(read_key(memory))
             and self.type in (None, memory["type"])
             and self.category in (None, memory.get("category", "").casefold())
             and _has_project(memory, self.project, self.in_project)
@@ -106,6 +118,11 @@ class Filters(NamedTuple):
             and (self.since is None or time_ms(memory["createdAt"]) >= self.since)
             and (self.until is None or time_ms(memory["createdAt"]) <= self.until)
         )
+
+    def _allows_key(self, key: str | None) -> bool:
+        if self.prefix is None:
+            return key is None or self.with_keyed
+        return key is not None and is_under(key, self.prefix)
 
 
 def _project_sql(name: str, keys: frozenset[int] | None) -> str:

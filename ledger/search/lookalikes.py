@@ -13,6 +13,7 @@ from pyroaring import BitMap64
 
 from ledger.proof.members import read_cues
 from ledger.search import bitslices, fulltext, models
+from ledger.search.corpus import Corpus
 from ledger.search.everyday import is_everyday
 from ledger.search.features import FeatureReader, Features
 from ledger.search.filters import Filters
@@ -119,7 +120,7 @@ def _compare_in(
         others = (pos for pos in islice(positions, _MAX_READ) if not (is_home and pos == memory.pos))
         return list(islice(rows.select(others, 2 * _CANDIDATES), _CANDIDATES))
 
-    weighted, topics, tagged = _weigh_own_terms(space, memory, is_home=is_home)
+    weighted, topics, tagged = _weigh_own_terms(rows.corpus, memory, is_home=is_home)
     pool = BitMap64()
     for _, postings in weighted:  # common words only add to the memories that rarer ones find
         if pool and len(pool) + len(postings) > _MAX_POOL:
@@ -128,7 +129,7 @@ def _compare_in(
     nearest = take(bitslices.rank_by_sum([(weight, pool & each) for weight, each in weighted], pool, {}))
     cosines: dict[int, float] = {}
     if similarity := embedder and embedder.likeness(space, memory, is_home=is_home):
-        nearest += take(similarity.nearest())
+        nearest += take(similarity.nearest(rows.corpus))
         cosines = similarity.score([row.pos for row in nearest])
 
     found = []
@@ -148,14 +149,14 @@ def _compare_in(
     return found
 
 
-def _weigh_own_terms(space: Snapshot, memory: VerifiedRecord, *, is_home: bool) -> _Terms:
+def _weigh_own_terms(corpus: Corpus, memory: VerifiedRecord, *, is_home: bool) -> _Terms:
     data = memory.data
     tags = data["tags"][:_MAX_TAGS]
     terms = parse_query(" ".join([*read_cues(data), *tags, data["content"][:_MAX_TEXT]])).terms[
         : 4 * _MAX_TERMS
     ]
     tag_terms = [fulltext.TAG + term.spellings[0] for tag in tags for term in parse_query(tag).terms[:1]]
-    found, rarity = read_postings(space, terms, tag_terms), Rarity(space)
+    found, rarity = read_postings(corpus, terms, tag_terms), Rarity(corpus)
     weighted, topics = [], []
     for term in terms:
         postings = match(found, term)

@@ -12,6 +12,7 @@ import apsw
 import numpy as np
 from numpy.typing import NDArray
 
+from ledger.search.corpus import Corpus
 from ledger.store.tree import IN_LIST, in_list
 
 RESCORED = 300
@@ -71,8 +72,15 @@ class Similarity:
         self._unsaved = unsaved
         self._cosines: dict[int, float] = {}
 
-    def nearest(self) -> Iterator[int]:
+    def nearest(self, corpus: Corpus) -> Iterator[int]:
+        if corpus.only is not None and corpus.size <= RESCORED:
+            cosines = self.score(list(corpus.only))
+            yield from sorted(cosines, key=cosines.__getitem__, reverse=True)
+            return
         positions, bits = self._signs.refresh(self._db)
+        if listed := corpus.only or corpus.without:
+            kept = np.isin(positions, np.array(listed.to_array(), np.int64), invert=not corpus.only)
+            positions, bits = positions[kept], bits[:, kept]
         distances = np.zeros(len(positions), np.uint16)
         for word, wanted in zip(bits, _bits(self._query[np.newaxis]), strict=True):
             distances += np.bitwise_count(word ^ wanted)

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from ledger.errors import InputError, argument, for_program
 from ledger.proof.events import Ref
+from ledger.proof.keyed import read_key
 from ledger.search.filters import ACTIVE, UNEXPIRED, USES, Filters
 from ledger.store.index.fitness import ARCHIVED_BELOW, WEEK_MS, Effect, MemoryState
 from ledger.store.index.replay import NOT_UNDONE
@@ -97,7 +98,7 @@ def within(spans: Sequence[range] | None) -> str:
     return f"({' OR '.join(tests) or '0'})"
 
 
-def _column(snapshot: Snapshot, sql: str, *params: str | int) -> list[int]:
+def _column(snapshot: Snapshot, sql: str, *params: str | int | bytes) -> list[int]:
     return [value for (value,) in snapshot.index.execute(sql, params)]
 
 
@@ -171,7 +172,8 @@ def preview_decay(snapshot: Snapshot, until: int) -> tuple[int, int, int]:
         "SELECT count(*), count(*) FILTER (WHERE lost), count(*) FILTER (WHERE lost AND is_current) FROM"
         " (SELECT superseded_by IS NULL AND ifnull(expires >= ?1, 1) AS is_current,"
         f" NOT archived AND decay_by(fitness, (?1 - idle_since) / {WEEK_MS}) < {ARCHIVED_BELOW}"
-        f" AS lost FROM memories WHERE NOT pinned AND fitness > 0 AND idle_since <= ?1 - {WEEK_MS} LIMIT -1)"
+        f" AS lost FROM memories WHERE NOT pinned AND key IS NULL AND fitness > 0"
+        f" AND idle_since <= ?1 - {WEEK_MS} LIMIT -1)"
     )
     return cast("tuple[int, int, int]", snapshot.index.execute(sql, (until,)).get)
 
@@ -187,9 +189,8 @@ def list_decays(snapshot: Snapshot) -> list[tuple[Ref, int]]:
 
 
 def unarchived_below(snapshot: Snapshot, fitness: int) -> list[int]:
-    return _column(
-        snapshot, "SELECT pos FROM memories WHERE NOT archived AND NOT pinned AND fitness < ?", fitness
-    )
+    sql = "SELECT pos FROM memories WHERE NOT archived AND NOT pinned AND key IS NULL AND fitness < ?"
+    return _column(snapshot, sql, fitness)
 
 
 def by_time(
@@ -197,6 +198,7 @@ def by_time(
 ) -> Iterator[tuple[Any, ...]]:
     """Yield columns of the memories that have these values of `id`, `type`, `category` or `project`."""
     tests = ["m.label = ?" if column == "project" else f"m.{column} = ?" for column in equal]
+    tests.append("m.key IS NULL")
     values = [value if column in ("id", "type") else label_key(value) or 0 for column, value in equal.items()]
     if equal.get("type", "fact") != "fact":
         tests.append("m.type <> 'fact'")  # lets SQLite use the partial index
@@ -230,6 +232,8 @@ def duplicates(
     snapshot: Snapshot, memory: VerifiedRecord, limit: int = -1, active_only: bool = False
 ) -> list[VerifiedRecord]:
     """Return the other memories with the same text, oldest first."""
+    if read_key(memory.data):
+        return []
     digest = memory.data["contentHash"]
     # A bound LIMIT would make SQLite plan the query again on every write.
     sql, params = "SELECT pos FROM memories m WHERE text = ? AND pos <> ?", [text_key(digest), memory.pos]

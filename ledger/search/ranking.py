@@ -85,10 +85,10 @@ def rank(view: View, search: Search, least: float = 0) -> Ranking:
     for space in view.spaces:
         first, rows = view.across(space, 0), FeatureReader(space, search.filters, projects)
         named += [Hit(first | row.pos, 1) for row in rows.select(_find_named(space, search.query), POOL)]
-        weighted = weigh_terms(space, search.query, query, [] if is_only_time else spans)
+        weighted = weigh_terms(rows.corpus, search.query, query, [] if is_only_time else spans)
         similarity = None
         if search.embedder and query.terms and not is_only_time:
-            similarity = search.embedder.similarity(space, search.query)
+            similarity = search.embedder.similarity(space, search.query, rows.corpus.only)
         found = find_candidates(first, weighted, rows, similarity, is_lookup=query.short)
         pool += found.pool
         rests.append(found.rest)
@@ -99,6 +99,8 @@ def rank(view: View, search: Search, least: float = 0) -> Ranking:
 
     # Whoever names a past time wants what held then.
     wants_current = not spans or any(start <= now.timestamp() * 1000 < end for start, end in spans)
+    if search.filters.prefix is not None:  # only its own key's next version updates a keyed value
+        wants_current = False
     hits, repeats = (
         _score(view, search, pool, max(lengths), wants_current=wants_current) if pool else ([], [])
     )

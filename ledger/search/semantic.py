@@ -13,7 +13,6 @@ from weakref import WeakValueDictionary
 
 from ledger.errors import InputError, MemsealError, run
 from ledger.search import vectors
-from ledger.search.queries import total_memories
 from ledger.search.vectors import Setting
 from ledger.store.index.index import Index
 from ledger.store.index.snapshot import Snapshot
@@ -22,12 +21,15 @@ from ledger.system.locks import FileLock
 from ledger.system.progress import Progress, no_progress
 
 if TYPE_CHECKING:
+    from pyroaring import BitMap64
+
     from ledger.search.embedding import Model
     from ledger.search.nearest import SignIndex, Similarity
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 BATCH = 64
 NEWEST = 16  # how many records at the end of each log a recall embeds on the fly, if they have no vector
+_LOOKED_AT = 1000
 
 
 class SemanticReply(TypedDict):
@@ -75,7 +77,7 @@ def status(index: Index) -> SemanticReply:
     with index.read() as snapshot:
         if not (setting := Setting.of(snapshot.state)):
             return {"enabled": False}
-        done, total = vectors.count(snapshot.index), total_memories(snapshot)
+        done, total = vectors.count(snapshot.index), vectors.count_wanted(snapshot.index)
     return {"enabled": True, "model": setting.model, "embedded": done, "waiting": max(total - done, 0)}
 
 
@@ -138,9 +140,11 @@ class Embedder:
         """If set, only this many of the newest vectors are searched. Hits by words are still compared."""
         self._cursors: tuple[object, dict[int, int]] = (None, {})
 
-    def similarity(self, snapshot: Snapshot, query: str) -> "Similarity | None":
-        """Compare memories with a query, or return None if words alone must serve."""
-        return self._compare(snapshot, query, None, with_parts=True)
+    def similarity(
+        self, snapshot: Snapshot, query: str, among: "BitMap64 | None" = None
+    ) -> "Similarity | None":
+        """Compare memories with a query, or return None if words alone must serve. `among` are the only ones wanted."""
+        return self._compare(snapshot, query, None, among, with_parts=True)
 
     def likeness(self, snapshot: Snapshot, memory: VerifiedRecord, *, is_home: bool) -> "Similarity | None":
         """Compare memories with another. In its own space, its stored vector is used."""
@@ -148,7 +152,13 @@ class Embedder:
         return self._compare(snapshot, text, memory.pos if is_home else None, with_parts=False)
 
     def _compare(
-        self, snapshot: Snapshot, text: str, pos: int | None, *, with_parts: bool
+        self,
+        snapshot: Snapshot,
+        text: str,
+        pos: int | None,
+        among: "BitMap64 | None" = None,
+        *,
+        with_parts: bool,
     ) -> "Similarity | None":
         self.warning = None
         if not (setting := Setting.of(snapshot.state)):
@@ -165,7 +175,10 @@ class Embedder:
         space, db = snapshot.state.current, snapshot.present.index  # the past has today's vectors
         # Embed the newest memories here, so that they are found before their vectors are stored.
         ends = [(max(log.start, log.end - NEWEST), log.end) for log in snapshot.logs.values()]
-        missing = (pos for span in ends for pos in vectors.find_missing(db, *span, NEWEST))
+        if among is None:
+            missing = [pos for span in ends for pos in vectors.find_missing(db, *span, NEWEST)]
+        else:
+            missing = vectors.find_missing_among(db, among[-_LOOKED_AT:], BATCH)
         newest = [record for record in snapshot.verify(missing).values() if record.is_memory]
         unsaved = {
             record.pos: b"".join(map(model.embed_again, vectors.texts_to_embed(record.data)))

@@ -3,19 +3,19 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Literal, NamedTuple
 
-import apsw
 from pyroaring import BitMap64
 
 from ledger.search import fulltext
+from ledger.search.corpus import Corpus
 from ledger.search.dates import Span
 from ledger.search.everyday import is_everyday
-from ledger.search.queries import total_memories
 from ledger.search.tokenizer import Query, Term, index_terms, phrase_terms
 from ledger.search.variants import find_variants
 from ledger.store.index.fitness import WEEK_MS
-from ledger.store.index.snapshot import Snapshot
+from ledger.system.progress import batched
 
 # Factors on a term's weight.
 PIECE, PHRASE, GENERAL = 0.5, 0.7, 0.4
@@ -25,6 +25,7 @@ TAG, REPEATED = 0.3, 0.35  # what a word adds for being a tag, and for occurring
 MAX_SEARCHED, MAX_VARIED, MAX_TOTAL = 100, 12, 40
 _MAX_COUNTED_CHARS, _MAX_COUNT = 10_000, 8
 _PRIOR_MEMORIES = 20
+_MAX_VARIANTS = 12
 
 
 class WeightedTerm(NamedTuple):
@@ -42,10 +43,10 @@ class WeightedQuery(NamedTuple):
 
 
 class Rarity:
-    """Inverse document frequency in one space, scaled so that a long word that one memory has weighs about 1."""
+    """Inverse document frequency in one corpus, scaled so that a long word that one memory has weighs about 1."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._size = total_memories(snapshot) + _PRIOR_MEMORIES
+    def __init__(self, corpus: Corpus) -> None:
+        self._size = corpus.size + _PRIOR_MEMORIES
 
     def weigh(self, word: str, count: int) -> float:
         """A small store cannot show which words are common. In any language the short ones tend to be (Zipf)."""
@@ -66,11 +67,9 @@ def weigh_form(term: Term) -> float:
     return weight
 
 
-def read_postings(
-    snapshot: Snapshot, terms: Sequence[Term], extra: Sequence[str] = ()
-) -> dict[str, BitMap64]:
+def read_postings(corpus: Corpus, terms: Sequence[Term], extra: Sequence[str] = ()) -> dict[str, BitMap64]:
     wanted = {part for term in terms for spelling in term.spellings for part in phrase_terms(spelling)}
-    return fulltext.read(snapshot.index, wanted.union(extra))
+    return corpus.read(wanted.union(extra))
 
 
 def match(found: Mapping[str, BitMap64], term: Term) -> BitMap64:
@@ -79,15 +78,13 @@ def match(found: Mapping[str, BitMap64], term: Term) -> BitMap64:
     return first.union(*others) if others else first
 
 
-def weigh_terms(snapshot: Snapshot, text: str, query: Query, spans: Sequence[Span]) -> WeightedQuery:
-    db, rarity, hidden = snapshot.index, Rarity(snapshot), fulltext.read_hidden(snapshot.index)
+def weigh_terms(corpus: Corpus, text: str, query: Query, spans: Sequence[Span]) -> WeightedQuery:
+    rarity = Rarity(corpus)
     bonuses = {fulltext.TAG: TAG, fulltext.REPEATED: REPEATED}
     marked = [mark + term.spellings[0] for term in query.terms if not term.piece for mark in bonuses]
-    found = read_postings(snapshot, query.terms, marked)
-    if hidden:
-        found = {term: postings - hidden for term, postings in found.items()}
+    found = read_postings(corpus, query.terms, marked)
     matched = {term: match(found, term) for term in query.terms}
-    varied = _find_varied(db, matched)
+    varied = _find_varied(corpus, matched)
     counts = Counter(index_terms(text[:_MAX_COUNTED_CHARS])[1])
 
     weighed: list[list[WeightedTerm]] = []
@@ -102,7 +99,7 @@ def weigh_terms(snapshot: Snapshot, text: str, query: Query, spans: Sequence[Spa
             for mark, share in bonuses.items():
                 if having := found.get(mark + word):
                     own.append(WeightedTerm("bonus", word, share * weight, having))
-        if term in varied and (near := varied[term] - postings - hidden):
+        if term in varied and (near := varied[term] - postings):
             share = VARIANT_OF_KNOWN if postings else VARIANT
             weight = share * factor * rarity.weigh(word, len(near) + len(postings))
             own.append(WeightedTerm("piece" if postings else "word", word, weight, near))
@@ -110,29 +107,33 @@ def weigh_terms(snapshot: Snapshot, text: str, query: Query, spans: Sequence[Spa
             weighed.append(own)
     weighed.sort(key=lambda own: -own[0].weight)
     terms = [term for own in weighed[:MAX_SEARCHED] for term in own]
-    terms += _weigh_dates(db, spans, rarity, hidden)
+    terms += _weigh_dates(corpus, spans, rarity)
     return WeightedQuery(terms, min(total, MAX_TOTAL), query.cut or len(weighed) > MAX_SEARCHED)
 
 
-def _find_varied(db: apsw.Connection, matched: Mapping[Term, BitMap64]) -> dict[Term, BitMap64]:
+def _find_varied(corpus: Corpus, matched: Mapping[Term, BitMap64]) -> dict[Term, BitMap64]:
     """Return the memories that have a variant of each of the query's rarest words: a typo's fix, or another form."""
     words = sorted((term for term in matched if weigh_form(term) == 1), key=lambda term: len(matched[term]))
     varied = {}
     for term in words[:MAX_VARIED]:
-        if variants := find_variants(db, term.spellings[0], is_known=bool(matched[term])):
-            varied[term] = BitMap64().union(*fulltext.read(db, variants).values())
+        variants = find_variants(corpus.db, term.spellings[0], is_known=bool(matched[term]))
+        found = (
+            each for some in batched(variants, limit=_MAX_VARIANTS) for each in corpus.read(some).values()
+        )
+        if present := list(islice(filter(None, found), _MAX_VARIANTS)):
+            varied[term] = BitMap64().union(*present)
     return varied
 
 
-def _weigh_dates(
-    db: apsw.Connection, spans: Sequence[Span], rarity: Rarity, hidden: BitMap64
-) -> list[WeightedTerm]:
+def _weigh_dates(corpus: Corpus, spans: Sequence[Span], rarity: Rarity) -> list[WeightedTerm]:
     """Give half for the time itself, and half for it or the week after: things are often written down later."""
     if not spans:
         return []
     terms = []
     for late in (0, WEEK_MS):
-        postings = BitMap64().union(*(fulltext.read_period(db, start, end + late) for start, end in spans))
-        if postings := postings - hidden:
+        postings = BitMap64().union(
+            *(fulltext.read_period(corpus.db, start, end + late) for start, end in spans)
+        )
+        if postings := corpus.keep(postings):
             terms.append(WeightedTerm("date", f"+{late}", rarity.weigh("", len(postings)) / 2, postings))
     return terms

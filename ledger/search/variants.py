@@ -10,8 +10,6 @@ from ledger.search import fulltext
 from ledger.search.english import GENERAL_WORDS
 from ledger.search.tokenizer import stem
 
-_MAX_VARIANTS = 12
-
 
 @cache
 def _stemmers() -> list[Stemmer.Stemmer]:
@@ -32,7 +30,7 @@ def find_variants(db: apsw.Connection, word: str, *, is_known: bool) -> list[str
         found = fulltext.list_words(db, word, range(len(word) + 3, 60))
         if not word.isascii():
             found += _find_inflections(word, fulltext.list_words(db, word[:3], range(3, 60)))
-    return [other for other in dict.fromkeys(found) if other not in GENERAL_WORDS][:_MAX_VARIANTS]
+    return [other for other in dict.fromkeys(found) if other not in GENERAL_WORDS]
 
 
 def _find_inflections(word: str, near: list[str]) -> Iterator[str]:

@@ -11,6 +11,11 @@ from ledger.proof.members import read_cues
 from ledger.proof.record import Json
 from ledger.store.index.file import DAMAGE_ERRORS
 from ledger.store.state import State
+from ledger.store.tree import IN_LIST, in_list
+
+_WANTED = "(key IS NULL OR length > 0)"
+"""A keyed value may have no text, so that no search finds it."""
+_MISSING = f"{_WANTED} AND NOT EXISTS (SELECT 1 FROM vectors WHERE pos = m.pos)"
 
 
 class Setting(NamedTuple):
@@ -27,11 +32,20 @@ class Setting(NamedTuple):
 def find_missing(db: apsw.Connection, first: int, end: int, limit: int) -> list[int]:
     """Return the first memories in this range that have no vector."""
     rows = db.execute(
-        "SELECT pos FROM memories m WHERE pos >= ? AND pos < ?"
-        " AND NOT EXISTS (SELECT 1 FROM vectors WHERE pos = m.pos) ORDER BY pos LIMIT ?",
+        f"SELECT pos FROM memories m WHERE pos >= ? AND pos < ? AND {_MISSING} ORDER BY pos LIMIT ?",
         (first, end, limit),
     )
     return [pos for (pos,) in rows]
+
+
+def find_missing_among(db: apsw.Connection, positions: Iterable[int], limit: int) -> list[int]:
+    """Return the last current ones of these memories that have no vector."""
+    sql = f"SELECT pos FROM memories m WHERE pos {IN_LIST} AND superseded_by IS NULL AND {_MISSING}"
+    return [pos for (pos,) in db.execute(f"{sql} ORDER BY pos DESC LIMIT {limit:d}", in_list(positions))]
+
+
+def count_wanted(db: apsw.Connection) -> int:
+    return int(db.execute(f"SELECT count(*) FROM memories WHERE {_WANTED}").get)
 
 
 def count(db: apsw.Connection) -> int:

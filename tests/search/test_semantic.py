@@ -10,6 +10,7 @@ import pytest
 
 from ledger.errors import InputError, MemsealError
 from ledger.search import semantic, vectors
+from ledger.search.corpus import Corpus
 from tests import needs
 from tests.insides import store_of
 from tests.mcp_server.client import PATIENCE, start
@@ -67,7 +68,7 @@ def test_a_new_memory_is_found_before_it_has_a_vector_and_after(enabled, machine
     machine().remember("He drives a Toyota hatchback.")
     embedder = semantic.Embedder(store_of(enabled).index)
     with store_of(enabled).index.read() as snapshot:
-        nearest = next(embedder.similarity(snapshot, "which car").nearest())
+        nearest = next(embedder.similarity(snapshot, "which car").nearest(Corpus(snapshot.index)))
         assert snapshot.verify_one(nearest).data["content"] == "He drives a Toyota hatchback."
     assert semantic.status(store_of(enabled).index)["waiting"] == 1
     embedder.catch_up()

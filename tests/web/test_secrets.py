@@ -37,6 +37,8 @@ def plant(machine):
         "details": ledger.log_correction(f"Put {token('f')} on staging.", token("g"), lesson=token("h")),
         "when": ledger.create_antipattern(content="The staging rule.", when=[f"curl {token('i')}*"]),
         "cues": ledger.remember("The staging cue.", cues=[f"why is {token('m')} refused?"]),
+        "key": ledger.put(f"staging/{token('n')}", 1),
+        "value": ledger.put("staging/value", {"nested": [token("o")]}, "The staging value."),
     }
     assert planted.keys() == set(list_free_text())
     ids = [reply["id"] for reply in planted.values()]

@@ -6,8 +6,10 @@ Every repeat in a pattern is bounded or possessive, and starts at a boundary, so
 A pattern is compiled and tried only if the text has one of its cues, and most texts have none.
 """
 
+import json
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from hashlib import blake2b
 from itertools import chain
 from os.path import commonprefix
@@ -18,6 +20,8 @@ from ledger.memory.screening.labelled import NEXT_TEXT, find_labelled
 from ledger.memory.screening.labels import select_ascii_spellings, select_other_spellings
 from ledger.memory.screening.tokens import find_tokens
 from ledger.memory.screening.values import Secret
+from ledger.proof.errors import FormatError
+from ledger.proof.keyed import is_deletion, read_value
 from ledger.proof.members import list_free_text
 
 __all__ = ["Secret", "find_secrets", "join_texts", "redact", "redact_memory"]
@@ -76,7 +80,7 @@ def join_texts(memory: Mapping[str, Any]) -> str:
     texts = [memory["content"], *memory["tags"]]
     for name in _FURTHER_TEXTS:
         if name in memory:
-            texts.append(_flatten(memory[name]))
+            texts.append(_flatten(_read_member(memory, name)))
     return NEXT_TEXT.join(texts)
 
 
@@ -94,11 +98,21 @@ def redact_memory(
     """
     tags = memory["tags"]
     names = ["content", *(name for name in _FURTHER_TEXTS if name in memory)]
-    texts = [memory["content"], *tags, *(memory[name] for name in names[1:])]
+    texts = [memory["content"], *tags, *(_read_member(memory, name) for name in names[1:])]
     kinds: set[str] = set()
     content, *rest = _redact_texts(texts, kinds, only_certain)
     members = dict(zip(names, [content, *rest[len(tags) :]], strict=True))
+    if "value" in members and not is_deletion(memory):
+        members["value"] = json.dumps(members["value"], ensure_ascii=False, separators=(",", ":"))
     return {**memory, **members, "tags": rest[: len(tags)]}, kinds
+
+
+def _read_member(memory: Mapping[str, Any], name: str) -> Any:
+    """A keyed value is screened as what it stands for, since JSON's escapes would change a secret's spelling."""
+    if name == "value" and not is_deletion(memory):
+        with suppress(FormatError):
+            return read_value(memory)
+    return memory[name]
 
 
 def _flatten(value: Any) -> str:

@@ -9,7 +9,7 @@ page can be put back unnoticed, and a MAC on each row misses a deleted row.
 import os
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from enum import Enum, auto
 from functools import partial
@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING
 import apsw
 
 from ledger.errors import REPAIR, MemsealError, StorageError
+from ledger.proof.tree import leaf_hash
 from ledger.store.index.checksums import IndexDamagedError, damage_error
 from ledger.store.index.cursor import Cursor, read_cursor
 from ledger.store.index.file import NO_INDEX, IndexFile, begin_without_index, create_scratch
@@ -30,8 +31,8 @@ from ledger.store.index.tail import Tail
 from ledger.store.log import LogStore
 from ledger.store.problems import Problem
 from ledger.store.scrub import scrub
-from ledger.store.snapshot import LogSnapshot
-from ledger.store.state import VERSION
+from ledger.store.snapshot import LogSnapshot, Unverified, VerifiedRecord, decode_known
+from ledger.store.state import VERSION, TrustedState
 from ledger.system.locks import wait_limit
 from ledger.system.progress import Progress, no_progress
 
@@ -71,6 +72,8 @@ class Index:
         self._temporary: tuple[TemporaryDirectory[str], IndexFile] | None = None
         self._tail = Tail()
         self._choosing = threading.Lock()
+        self._in_step: tuple[object, ...] = ()
+        """The cursor, the key directory and the log's file, when a read last found all in step and well."""
 
     def close(self) -> None:
         temporary, self._temporary = self._temporary, None
@@ -119,6 +122,7 @@ class Index:
         while True:
             # The index is opened first. In the other order, a write in between would look like a rollback.
             db, cursor = opened.enter_context(self._begin_index())
+            stamp = self.log.pool.stamp
             log = opened.enter_context(self.log.read(despite_problems=despite_problems))
             standing = self._compare(cursor, log)
             if standing is _Standing.NO_LOG:
@@ -135,6 +139,8 @@ class Index:
                 if wanted is not None:
                     log.problems += self._check_caught_up(cursor, log, wanted)
                 log.problems += cursor.find_problems(log)
+                if standing is _Standing.IN_STEP and not log.problems:
+                    self._in_step = cursor, TrustedState(log.state, log.anchors, log.erased), stamp
                 return opened.enter_context(closing(Snapshot(log, db)))
             wanted = {each.no: each.end for each in cursor.due(log)}
             opened.close()
@@ -143,6 +149,29 @@ class Index:
             else:
                 with suppress(StorageError):  # a full disk must not stop reads
                     self.catch_up(patience=min(READ_PATIENCE, wait_limit.get()))
+
+    def look_up(self, sql: str, params: Sequence[bytes]) -> list[VerifiedRecord] | None:
+        """Return the records whose positions and leaf hashes a query selects, or None if that takes a `read`.
+
+        Each write is anchored before it is acknowledged. So while the anchors and all else stand as they did at a
+        read that found no problem, the index is still in step, and a record needs only its proven hash.
+        """
+        pool = self.log.pool
+        if not self._in_step:
+            return None
+        with self.log.translate_errors(), self.file.begin() as (db, cursor):
+            inode = pool.inode()
+            if not inode or self._in_step != (cursor, self.log.keys.read(), pool.stamp):
+                return None
+            records = []
+            for pos, leaf in list(db.execute(sql, params)):
+                with pool.borrow(inode) as conn:
+                    conn.begin("")  # one statement needs no transaction
+                    raw = Unverified(conn.db).record(pos)
+                if not raw or leaf_hash(raw) != leaf:
+                    return None
+                records.append(decode_known(pos, leaf, raw))
+            return records
 
     def _compare(self, cursor: Cursor, snapshot: LogSnapshot) -> _Standing:
         if not snapshot.held or any(problem.stops == "reads" for problem in snapshot.problems):
@@ -326,6 +355,8 @@ class Index:
                     is_usable = self._tail.is_unchanged(cursor, writer) or self._check_tail(cursor, writer)
                     if is_usable:
                         writer.unindexed = self._tail.positions
+                        is_whole = self._tail.is_whole and "importing" not in writer.state.settings
+                        writer.unindexed_keys = self._tail.keys if is_whole else None
                         yield writer
                 if is_usable:
                     self._tail.extend(cursor, writer)

@@ -9,7 +9,7 @@ import apsw
 from ledger.proof.events import Event, Ref, read_event
 from ledger.proof.record import Json
 from ledger.proof.times import time_ms
-from ledger.store.index import recency
+from ledger.store.index import recency, versions
 from ledger.store.index.fitness import ARCHIVED_BELOW, BY_AGENT, BY_PERSON, WEEK_MS, Effect, FitnessEvent
 from ledger.store.index.replay import Replay, apply_last, break_rings
 from ledger.store.index.schema import (
@@ -68,6 +68,7 @@ class Projection:
         self._replay_all = replay_all
         self._stale: set[int] = set()
         self._relinked: set[int] = set()
+        self._rekeyed: set[bytes] = set()
 
     def add_log(self, no: int, origin: str) -> None:
         """Give a log its number. Events that came before it referred to it by a negative one."""
@@ -101,6 +102,7 @@ class Projection:
         columns, values = ", ".join(rows[0]), ", ".join("?" for _ in rows[0])
         sql = f"INSERT INTO all_memories ({columns}) VALUES ({values})"
         db.executemany(sql, [tuple(row.values()) for row in rows])
+        self._rekeyed |= versions.add(db, memories)
         copies = [
             (memory.pos, position_key(original)) for memory in memories if (original := original_of(memory))
         ]
@@ -175,8 +177,8 @@ class Projection:
                 continue
             is_undone = db.execute("SELECT 1 FROM touches WHERE target = ? LIMIT 1", (pos,)).get
             if is_last and not is_undone:
-                sql = f"UPDATE all_memories SET {_APPLY_SWEEP[effect]} AND NOT pinned AND pos >= ?1 AND pos < ?2"
-                db.execute(sql, (first, bound, event.value))
+                sql = f"UPDATE all_memories SET {_APPLY_SWEEP[effect]} AND NOT pinned AND key IS NULL"
+                db.execute(f"{sql} AND pos >= ?1 AND pos < ?2", (first, bound, event.value))
             else:
                 self._replay_all = True
 
@@ -188,6 +190,7 @@ class Projection:
             sweeping = f"SELECT 1 FROM sweeps {hidden} UNION SELECT 1 FROM touches {hidden} AND effect = ?"
             if db.execute(sweeping, (int(Effect.UNDO),)).get:
                 self._replay_all = True
+        self._rekeyed |= versions.list_hidden(db)
         db.execute(
             "UPDATE meta SET hidden = hidden + 1, memories = memories + hidden_memories, hidden_memories = 0"
         )
@@ -195,6 +198,7 @@ class Projection:
     def remove(self, positions: Collection[int]) -> None:
         db, these = self._db, in_list(positions)
         self._indexer.remove(db, positions)
+        self._rekeyed |= versions.remove(db, positions)
         removed = list(db.execute(f"DELETE FROM all_memories WHERE pos {IN_LIST} RETURNING batch", these))
         db.executemany(
             "UPDATE meta SET memories = memories - (hidden <> ?1), hidden_memories = hidden_memories - (hidden = ?1)",
@@ -211,8 +215,13 @@ class Projection:
 
     def update_states(self) -> None:
         db, stale = self._db, sorted(self._stale)
+        if self._rekeyed:
+            versions.choose_live(db, self._rekeyed)
+            self._rekeyed = set()
         if self._replay_all:
-            stale = [pos for (pos,) in db.execute("SELECT pos FROM all_memories ORDER BY pos")]
+            stale = [
+                pos for (pos,) in db.execute("SELECT pos FROM all_memories WHERE key IS NULL ORDER BY pos")
+            ]
         if stale:
             replay = Replay(db)
             for positions in batched(stale):
@@ -241,6 +250,7 @@ def _describe(memory: VerifiedRecord, batch: int) -> Json:
         "decay_start": start,
         "idle_since": start,
         "batch": batch,
+        **versions.describe(memory),
     }
 
 

@@ -56,7 +56,7 @@ class Replay:
 
     def update_states(self, positions: Sequence[int]) -> None:
         touches, changed = self._read_touches(positions), []
-        sql = f"SELECT pos, decay_start, {_FOLDED} FROM all_memories WHERE pos {IN_LIST}"
+        sql = f"SELECT pos, decay_start, {_FOLDED} FROM all_memories WHERE pos {IN_LIST} AND key IS NULL"
         for pos, start, *stored in self._db.execute(sql, in_list(positions)):
             if list(state := self._fold(pos, start, touches.get(pos, []))) != stored:
                 changed.append((*state, pos))
@@ -76,7 +76,7 @@ class Replay:
 
 def apply_last(db: apsw.Connection, target: int, prefix: bytes, event: FitnessEvent) -> None:
     """Apply an event that comes after all others in replay order."""
-    sql = f"SELECT {_FOLDED} FROM all_memories WHERE pos = ? AND substr(leaf, 1, {PREFIX_BYTES}) = ?"
+    sql = f"SELECT {_FOLDED} FROM all_memories WHERE pos = ? AND key IS NULL AND substr(leaf, 1, {PREFIX_BYTES}) = ?"
     if stored := db.execute(sql, (target, prefix)).get:
         db.execute(_UPDATE, (*apply(MemoryState(*stored), event), target))
 

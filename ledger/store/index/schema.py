@@ -49,6 +49,8 @@ SCHEMA = f"""
         imported INTEGER,
         -- The last millisecond at which it is in recall.
         expires INTEGER,
+        -- A keyed value's `versions.hash_key`, and its `revision`. A deletion is `archived`.
+        key BLOB, revision INTEGER,
         -- It stays current, because its replacements lead back to it.
         survivor INTEGER NOT NULL DEFAULT 0,
         -- Its time is a source's, so its place in the log says nothing about it.
@@ -59,6 +61,8 @@ SCHEMA = f"""
     CREATE INDEX memories_by_time ON all_memories (at);
     CREATE INDEX memories_by_recency ON all_memories (recency);
     CREATE INDEX memories_by_text ON all_memories (text);
+    CREATE INDEX memories_by_key ON all_memories (key, replaced_by, revision) WHERE key NOT NULL;
+    CREATE TABLE prefixes (prefix BLOB, pos INTEGER, PRIMARY KEY (prefix, pos)) STRICT, WITHOUT ROWID;
     CREATE INDEX memories_by_type ON all_memories (type, recency) WHERE type <> 'fact';
     CREATE INDEX memories_by_category ON all_memories (category, recency) WHERE category NOT NULL;
     CREATE INDEX memories_inactive ON all_memories (recency) WHERE archived OR superseded_by NOT NULL;

@@ -11,6 +11,7 @@ from ledger.store.health import Health
 from ledger.store.index.cursor import Cursor
 from ledger.store.index.follower import SLICE, Follower
 from ledger.store.index.projection import read_clock
+from ledger.store.index.versions import Version
 from ledger.store.keydir import StoreKeys
 from ledger.store.snapshot import LogSnapshot, VerifiedRecord, decode_known
 from ledger.store.state import TrustedState
@@ -54,7 +55,7 @@ class Snapshot(LogSnapshot):
         """Itself, unless it is of the past. It gives vectors and projects' names, but no text: it has no gate."""
         return self
 
-    def rows(self, sql: str, params: Sequence[str | int] = ()) -> apsw.Cursor:
+    def rows(self, sql: str, params: Sequence[str | int | bytes] = ()) -> apsw.Cursor:
         """Run a query on the index that may not be read to its end. Left open, it would keep the snapshot alive."""
         self._cursors.append(self.index.execute(sql, params))
         return self._cursors[-1]
@@ -118,6 +119,8 @@ class Writer(Snapshot, LogWriter):
         self.cursor, self._follower, self._followed = cursor, follower, 0
         self.unindexed: Mapping[str, list[int]] = {}
         """The memories that the index may lack, by `contentHash`. There are none, except in `Index.append`."""
+        self.unindexed_keys: Mapping[str, Version] | None = {}
+        """Likewise, the last version of each key, or None if those are not known."""
         self.appended: list[VerifiedRecord] = []
         """In `Index.append`, the transaction's own records."""
 

@@ -1,8 +1,10 @@
 """The log's tail: the records that the index has not reached, among which an append must still find a duplicate."""
 
+from ledger.proof.keyed import read_key
 from ledger.store.health import Log
 from ledger.store.index.cursor import Cursor
 from ledger.store.index.snapshot import Writer
+from ledger.store.index.versions import Version
 from ledger.store.problems import Problem, gap_problem
 from ledger.store.scan import read_slots
 from ledger.store.snapshot import VerifiedRecord
@@ -17,6 +19,9 @@ class Tail:
     def __init__(self) -> None:
         self.positions: dict[str, list[int]] = {}
         """The tail's memories, by `contentHash`."""
+        self.keys: dict[str, Version] = {}
+        """The last version of each key in it."""
+        self.is_whole = True
         self._read_up_to: dict[int, int] = {}
         """For each log with a tail, from where that starts."""
         self._gaps = 0
@@ -31,9 +36,12 @@ class Tail:
         # An unfinished import is hidden, so it has no duplicates to offer.
         spans = {} if "importing" in writer.state.settings else cursor.unindexed(writer)
         if self._gaps or self._read_up_to.keys() != {span.start for span in spans.values()}:
-            self.positions, self._read_up_to, self._gaps = {}, {}, 0
+            self.positions, self.keys, self._read_up_to, self._gaps = {}, {}, {}, 0
+            self.is_whole = True
         for no, span in spans.items():
-            first = max(self._read_up_to.get(span.start, span.start), span.stop - _LIMIT)
+            first = self._read_up_to.get(span.start, span.start)
+            if first < span.stop - _LIMIT:
+                first, self.is_whole = span.stop - _LIMIT, False
             self._read_from(writer, writer.held[no], first)
             self._read_up_to[span.start] = span.stop
         return (gap_problem(self._gaps),) if self._gaps else ()
@@ -62,5 +70,8 @@ class Tail:
         self._after_append = cursor, writer.state, writer.erased.digest, writer.held
 
     def _add(self, record: VerifiedRecord) -> None:
-        if record.is_memory:
+        if record.is_memory and (key := read_key(record.data)):
+            version = Version.of(record)
+            self.keys[key] = max(version, self.keys.get(key, version))
+        elif record.is_memory:
             self.positions.setdefault(record.data["contentHash"], []).append(record.pos)

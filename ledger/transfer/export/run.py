@@ -232,7 +232,8 @@ def _add_parts(snapshot: Snapshot, request: ExportRequest, plan: _Plan, parts: S
         parts, unstamped = add_stamps(snapshot, parts, MAX_STAMPS // (1 + len(request.teams)), taken)
         plan.unstamped += unstamped
     for part in parts:
-        plan.memories += queries.count(snapshot, Filters(), [part.span]) if part.span else len(part.memories)
+        everything = Filters(with_keyed=True)
+        plan.memories += queries.count(snapshot, everything, [part.span]) if part.span else len(part.memories)
         if request.format == "bundle":
             archived, superseded = (
                 [pos - part.log.start for pos in notices.find_in(snapshot, part, state)]
@@ -289,7 +290,7 @@ def _select(
             allowed = sorted(queries.read_visible_flags(snapshot, found))
         _count_left_out(plan, len(found) - len(allowed), request.reader)
         return allowed
-    matching = queries.count(snapshot, filters, spans)
+    matching = queries.count(snapshot, filters._replace(with_keyed=filters == Filters()), spans)
     if is_person and filters == Filters() and (limit is None or matching <= limit):
         return None
     with _restricting(snapshot, request.reader._replace(role="selection")):
@@ -319,7 +320,7 @@ def _count_left_out(plan: _Plan, count: int, reader: Reader) -> None:
     if count:
         other = ", of another project" if reader.confined else ""
         plan.warnings.append(
-            f"Left out as private{other}, or suspected of holding a secret: {count:,}. "
+            f"Left out as private{other}, keyed, or suspected of holding a secret: {count:,}. "
             "To include one, " + run("export", "--id", "ID", "-o", "FILE") + "."
         )
 

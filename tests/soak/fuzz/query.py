@@ -1,9 +1,9 @@
 """The search query: any text is searched without an error, and finds a memory with the same text."""
 
 from datetime import UTC, datetime
-from types import SimpleNamespace
 
 from ledger.search import fulltext
+from ledger.search.corpus import Corpus
 from ledger.search.dates import split_dates
 from ledger.search.passage import find_passage
 from ledger.search.term_weights import weigh_terms
@@ -38,7 +38,7 @@ def check(data):
         postings = fulltext.NewPostings()
         postings.add(1, {"content": text, "tags": []})
         postings.write(_db)
-        terms = weigh_terms(SimpleNamespace(index=_db), text, query, spans).terms
+        terms = weigh_terms(Corpus(_db), text, query, spans).terms
         candidates = fulltext.find_substring(_db, text[len(text) // 3 :].strip())
         fulltext.remove(_db, [1])
         assert not _db.execute("SELECT word FROM terms WHERE trim(word) <> ''").fetchall()
