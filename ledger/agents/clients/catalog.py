@@ -20,7 +20,7 @@ CLAUDE_EVENTS: Events = {
     "SessionStart": "",
     "SubagentStart": "",
     "UserPromptSubmit": "",
-    "PreToolUse": "Bash|PowerShell|Monitor|Edit|Write|NotebookEdit",
+    "PreToolUse": "Bash|PowerShell|Monitor|Edit|Write|NotebookEdit|Agent",
     "PostToolUse": "Read",
     "PostToolUseFailure": "Bash|PowerShell",
 }
@@ -39,6 +39,8 @@ class Hooks:
     takes_args: bool = False
     """Whether a handler can be a list of arguments, which needs no shell."""
     advice: str = ""
+    members: Mapping[str, Any] = field(default_factory=dict)
+    """What a handler needs besides its command, unless it only captures."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,8 @@ def find_client(name: str, platform: str = sys.platform) -> Client:
             file = _claude_desktop_folder(platform) / "claude_desktop_config.json"
             return Client("claude-desktop", "Claude Desktop", file, "mcpServers")
         case "cursor":
-            events = {"sessionStart": "", "preToolUse": "Shell|Write", "postToolUse": "Shell|Write"}
+            events = {"sessionStart": "", "preCompact": "", "postToolUse": "Shell|Write|Delete|Read"}
+            events |= dict.fromkeys(("preToolUse", "postToolUseFailure"), "Shell|Write|Delete")
             turn = {"beforeSubmitPrompt": "", "afterAgentResponse": ""}
             hooks = Hooks("cursor", home / ".cursor" / "hooks.json", "flat", events, turn)
             file = home / ".cursor" / "mcp.json"
@@ -102,9 +105,12 @@ def find_client(name: str, platform: str = sys.platform) -> Client:
             )  # fmt: skip
         case "codex":
             file = _folder("CODEX_HOME", home / ".codex") / "config.toml"
-            events = {"SessionStart": "", "UserPromptSubmit": "", "PreToolUse": "Bash|apply_patch"}
+            events = dict.fromkeys(("SessionStart", "SubagentStart", "UserPromptSubmit"), "")
+            events |= {"PreToolUse": "Bash|apply_patch", "PostToolUse": "Bash"}
+            # With a limit, Codex cuts a long answer, and leaves the whole in a temporary file that all can read.
             hooks = Hooks(
-                "codex", file.with_name("hooks.json"), "grouped", events | {"PostToolUse": "Bash"}, {"Stop": ""},
+                "codex", file.with_name("hooks.json"), "grouped", events, {"Stop": ""},
+                members={"additionalContextLimit": 0},
                 advice="Codex runs a new or changed hook only after you approve it: type /hooks there.",
             )  # fmt: skip
             # Without `required`, Codex begins a turn before a slow server has listed its tools.
@@ -119,7 +125,8 @@ def find_client(name: str, platform: str = sys.platform) -> Client:
         case "gemini":
             file = _folder("GEMINI_CLI_HOME", home) / ".gemini" / "settings.json"
             events = {"SessionStart": "", "BeforeAgent": ""}
-            events |= dict.fromkeys(("BeforeTool", "AfterTool"), "^(run_shell_command|write_file|replace)$")
+            tools = "run_shell_command|write_file|replace|invoke_agent"
+            events |= {"BeforeTool": f"^({tools})$", "AfterTool": f"^({tools}|read_file)$"}
             hooks = Hooks("gemini", file, "grouped", events, {"AfterAgent": ""}, timeout=20_000)
             rules = file.with_name("policies")
             return Client("gemini", "Gemini CLI", file, "mcpServers", None, hooks, "gemini", rules=rules)
@@ -131,11 +138,12 @@ def find_installed() -> list[Client]:
 
 
 def _copilot_hooks(folder: Path) -> Hooks:
-    """VS Code and Copilot CLI both read this folder, and both know the events by these names.
+    """VS Code and Copilot CLI both read this folder, and both know the events by these names. VS Code ignores matchers.
 
     VS Code also runs Claude Code's hooks if `chat.useClaudeHooks` is on, and then each runs twice.
     """
-    events = dict.fromkeys(("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse"), "")
+    events = dict.fromkeys(("SessionStart", "SubagentStart", "PreCompact", "UserPromptSubmit"), "")
+    events |= {"PreToolUse": "Bash|Edit|Write", "PostToolUse": "Bash|Edit|Write|Read"}
     return Hooks("copilot", folder / "hooks" / "memseal.json", "flat", events, {"Stop": ""})
 
 

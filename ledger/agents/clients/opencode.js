@@ -10,8 +10,11 @@ const WATCHED = new Set(["bash", "edit", "write", "apply_patch"])
 export const Memseal = async ({ directory }) => {
   const sessions = new Map()
   const find = (id) => sessions.get(id) ?? sessions.set(id, { source: "startup", pending: new Map() }).get(id)
-  const encode = (id, name, members) =>
-    JSON.stringify({ session_id: id, cwd: directory, hook_event_name: name, ...members })
+  const encode = (id, name, members) => {
+    const { parent } = find(id)
+    const context = parent ? { session_id: parent, agent_id: id } : { session_id: id }
+    return JSON.stringify({ ...context, cwd: directory, hook_event_name: name, ...members })
+  }
 
   // Any failure is an empty answer, so that the turn goes on.
   const runHook = ([program, ...args], input) =>
@@ -38,7 +41,7 @@ export const Memseal = async ({ directory }) => {
 
     "chat.message": async ({ sessionID }, output) => {
       const typed = output.parts.filter((part) => part.type === "text" && !part.synthetic)
-      if (!typed.length || find(sessionID).isSubagent) return
+      if (!typed.length) return
       await brief(sessionID) // first, so that what it shows is not shown again
       const { context } = await ask(sessionID, "UserPromptSubmit", { prompt: typed.map((part) => part.text).join("\n") })
       // Parts are ordered by id.
@@ -56,6 +59,7 @@ export const Memseal = async ({ directory }) => {
       const { pending } = find(sessionID)
       const texts = [pending.get(callID)]
       pending.delete(callID)
+      if (tool === "read") texts.push((await ask(sessionID, "PostToolUse", { tool_name: tool, tool_input: args })).context)
       if (tool === "bash" && output.metadata?.exit) {
         const failure = { tool_name: tool, tool_input: args, error: output.output }
         texts.push((await ask(sessionID, "PostToolUseFailure", failure)).context)
@@ -68,11 +72,11 @@ export const Memseal = async ({ directory }) => {
     },
 
     event: async ({ event: { type, properties } }) => {
-      if (type === "session.created") find(properties.info.id).isSubagent = Boolean(properties.info.parentID)
+      if (type === "session.created") find(properties.info.id).parent = properties.info.parentID
       if (type === "session.deleted") sessions.delete(properties.info.id)
       if (type === "session.compacted") Object.assign(find(properties.sessionID), { source: "compact", briefing: null })
       const session = type === "session.idle" && find(properties.sessionID)
-      if (!session?.answer || session.isSubagent) return
+      if (!session?.answer || session.parent) return
       const input = encode(properties.sessionID, "Stop", { last_assistant_message: session.answer })
       session.answer = ""
       // `opencode run` exits without waiting for this handler, so the call must not yield.

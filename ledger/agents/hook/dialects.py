@@ -1,24 +1,45 @@
 """Translate each client's hook events into one form, and an answer into that client's JSON.
 
-Claude Code's format is the common one. The OpenCode plugin sends it too, and the other clients depart from it in a
-few names. Patterns are compiled where they are used, since most runs need few of them.
+Claude Code's format is the common one. The OpenCode plugin sends it too, and `DIALECTS` has the others' ways.
 """
 
-import json
 import os
 import re
-import time
 from typing import Any, Literal, NamedTuple
 
-Moment = Literal["start", "compact", "prompt", "before", "after", "read", "failed", "stop"]
-"""`after` stands in for `before` where a client takes no context until a tool has run. It stops nothing."""
+from ledger.agents.hook.payloads import (
+    find_text,
+    list_paths,
+    name_last_summary,
+    read_action,
+    read_arguments,
+    read_failure,
+    read_last_answer,
+)
+
+Moment = Literal["start", "compact", "prompt", "task", "return", "before", "after", "read", "failed", "stop"]
+"""`after` stands in for `before` where a client takes no context until a tool has run. It stops nothing.
+
+At `task` a subagent is given its task, and at `return` it has finished.
+"""
 
 
 class Dialect(NamedTuple):
     """How a client departs from Claude Code."""
 
     deaf_at: tuple[Moment, ...] = ()
-    """The moments at which the model would not see an answer, unless it stops the tool."""
+    """The moments at which an answer cannot be given to the model, unless it stops the tool."""
+    lost_at: tuple[str, ...] = ()
+    """Each `source` of a start, besides compaction, after which the model lacks what it was shown."""
+    summary_ending: bytes = b""
+    """How a summary ends in the transcript, if no event tells of compaction."""
+    session_names: tuple[str, ...] = ("session_id", "sessionId")
+    marks_subagents: bool = True
+    """Whether a subagent's start is an event, and its other events name it."""
+    task_tools: tuple[str, ...] = ()
+    """The tools whose `prompt` is a subagent's task, if no event gives that as the subagent's prompt."""
+    new_arguments: str = "updatedInput"
+    """The member that takes a tool's arguments, with our answer added to the task."""
     context: str = "additionalContext"
     """The member that takes an answer."""
     denial: tuple[str, str] = ("permissionDecision", "permissionDecisionReason")
@@ -26,6 +47,8 @@ class Dialect(NamedTuple):
     context_at: tuple[str, ...] = ("nested",)
     denial_at: tuple[str, ...] = ("nested",)
     """Whether those are read at the `top` of the output, or `nested` in `hookSpecificOutput`. Codex refuses extras."""
+    escapes: tuple[tuple[str, str], ...] = ()
+    """What the client replaces in an answer, other than a denial or a task."""
     echo: str = ""
     """A pattern of what the client has added to a prompt from our earlier answer."""
     result_is_json: bool = False
@@ -35,15 +58,21 @@ class Dialect(NamedTuple):
     """Whether the event at a turn's end lacks the final answer."""
 
 
-_COPILOT = Dialect(  # VS Code runs the same hooks, and reads only the nested form
-    context_at=("top", "nested"), denial_at=("top", "nested"), answer_is_in_log=True
+_COPILOT = Dialect(
+    lost_at=("resume",),
+    session_names=("parent_agent_id", "parentAgentId", "session_id", "sessionId"),
+    context_at=("top", "nested"),  # VS Code runs the same hooks, and reads only the nested form
+    denial_at=("top", "nested"),
+    echo=r"(?s)\Amemseal \(nonce \S+\): .*?\n\n",
+    answer_is_in_log=True,
 )
 DIALECTS = {
-    "claude-code": Dialect(),
+    "claude-code": Dialect(task_tools=("agent", "task")),
     "codex": Dialect(),
     "copilot": _COPILOT,
     "cursor": Dialect(
         deaf_at=("before", "prompt"),
+        session_names=("conversation_id", "session_id"),
         context="additional_context",
         denial=("permission", "agent_message"),
         context_at=("top",),
@@ -51,19 +80,27 @@ DIALECTS = {
         result_is_json=True,
     ),
     "gemini": Dialect(
-        deaf_at=("before",),
+        # With -p it puts a start's answer before the first prompt, and on resume drops that whole message.
+        deaf_at=("start", "compact", "before"),
+        lost_at=("resume",),
+        summary_ending=b"</state_snapshot>",
+        marks_subagents=False,
+        task_tools=("invoke_agent",),
+        new_arguments="tool_input",
         denial=("decision", "reason"),
         denial_at=("top",),
+        escapes=(("<", "&lt;"), (">", "&gt;")),
         echo=r"(?s)<hook_context>.*?</hook_context>\s*",
         names_every_failure=True,
     ),
-    "opencode": Dialect(),
+    "opencode": Dialect(lost_at=("startup", "resume")),  # only our plugin's process holds the briefing
     "vscode": _COPILOT,
 }
 CLIENTS = tuple(DIALECTS)
 
 _MOMENTS: dict[str, Moment] = {
     **dict.fromkeys(("sessionstart", "subagentstart"), "start"),
+    "precompact": "compact",
     **dict.fromkeys(
         ("userpromptsubmit", "userpromptsubmitted", "beforesubmitprompt", "beforeagent"), "prompt"
     ),
@@ -72,17 +109,8 @@ _MOMENTS: dict[str, Moment] = {
     **dict.fromkeys(("stop", "agentstop", "afteragent", "afteragentresponse"), "stop"),
 }
 _READS = ("read", "read_file", "readfile", "view")
-_EDITS = ("edit", "write", "create", "replace", "patch", "delete")
-_PATH_NAMES = ("file_path", "filePath", "notebook_path", "path")
-_PATCHED = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$"
-_EXIT_CODE = r"(?m)(?:^Exit [Cc]ode:? |^<shellId: .* exit code )(-?\d+)>?"
-_LIKE_AN_ERROR = (
-    r"(?i)(?<!\b0 )(?<!\bno )"
-    r"(?:error|\b(?:fatal|failed|exception|panic|cannot|denied|refused|not found|no such))\b"
-)
-_NOTICES = ("<task-notification>",)
+_NOTICES = ("<task-notification>", "<subagent_notification>", "<system_notification>", "<teammate-message")
 """How a prompt starts that the client wrote itself, such as the result of work in the background."""
-_TAIL = 1 << 18
 
 
 class Event(NamedTuple):
@@ -92,7 +120,7 @@ class Event(NamedTuple):
     session: str | None
     folder: str | None
     text: str
-    """The prompt, a failed command's output, or at `stop` the final answer."""
+    """The prompt, a subagent's task, a failed command's output, or at `stop` the final answer."""
     command: str
     paths: list[str]
     """The files that a tool changes, or at `read` those that it has read."""
@@ -108,6 +136,12 @@ class Event(NamedTuple):
     """The path of the client's transcript."""
     turn: str = ""
     """The client's id for the turn."""
+    is_lost: bool = False
+    """At `start`, whether the model lacks what this context was shown before."""
+    summary: str = ""
+    """A name for the context's latest compaction, if no event tells of that."""
+    arguments: dict[str, Any] | None = None
+    """At `task`, the tool's arguments."""
 
     @property
     def is_users(self) -> bool:
@@ -123,49 +157,93 @@ class Answer(NamedTuple):
 
 def read_event(client: str, name: str | None, payload: dict[str, Any]) -> Event | None:
     """Return None for an event that needs no answer."""
-    name, dialect = name or _find_text(payload, "hook_event_name", "hookEventName"), DIALECTS[client]
+    name, dialect = name or find_text(payload, "hook_event_name", "hookEventName"), DIALECTS[client]
+    if not name and "agentName" in payload:  # the one event that Copilot does not name
+        name = "SubagentStart"
     is_borrowed = client != "cursor" and "cursor_version" in payload  # Cursor also runs Claude Code's hooks
     if not (moment := _MOMENTS.get(name.lower())) or is_borrowed:
         return None
-    tool, arguments = _find_text(payload, "tool_name", "toolName").lower(), _read_arguments(payload)
-    command, paths = _read_action(tool, arguments)
-    transcript = _find_text(payload, "transcript_path", "transcriptPath")
-    text = prompt = re.sub(dialect.echo, "", _find_text(payload, "prompt"))
-    if moment == "start" and payload.get("source") in ("compact", "clear"):
-        moment = "compact"
-    elif moment == "stop":
-        text = _find_text(payload, "last_assistant_message", "prompt_response", "text")
-        if not text and dialect.answer_is_in_log:
-            text = _read_last_answer(transcript)
-    elif moment == "after" and tool in _READS:
-        moment, paths = "read", _list_paths(arguments)
-    elif moment == "after" and command and (text := _read_failure(dialect, payload)):
-        moment = "failed"
-    return Event(
+    prompt = re.sub(dialect.echo, "", find_text(payload, "prompt"))
+    event = Event(
         moment,
         name,
-        _find_text(payload, "conversation_id", "session_id", "sessionId") or None,
-        _read_folder(payload) or None,
-        text,
-        command,
-        paths,
-        prompt,
-        takes_context=moment not in dialect.deaf_at,
-        agent=_find_text(payload, "agent_id", "agentId"),
+        session=find_text(payload, *dialect.session_names) or None,
+        folder=_read_folder(payload) or None,
+        text=prompt,
+        command="",
+        paths=[],
+        prompt=prompt,
+        agent=find_text(payload, "agent_id", "agentId"),
         is_notice=prompt.lstrip().startswith(_NOTICES),
-        transcript=transcript,
-        turn=_find_text(payload, "turn_id", "prompt_id", "generation_id"),
+        transcript=find_text(payload, "transcript_path", "transcriptPath"),
+        turn=find_text(payload, "turn_id", "prompt_id", "generation_id"),
     )
+    if moment == "start":
+        if payload.get("source") == "fork":  # it has its parent's briefing
+            return None
+        event = _read_start(dialect, event, payload)
+    elif moment == "stop":
+        event = _read_stop(dialect, event, payload)
+    elif moment in ("before", "after"):
+        event = _read_tool_call(dialect, event, payload)
+    takes_context = event.moment not in dialect.deaf_at and name.lower() != "precompact"
+    if dialect.summary_ending and takes_context:
+        event = event._replace(summary=name_last_summary(event.transcript, dialect.summary_ending))
+    return event._replace(takes_context=takes_context)
+
+
+def _read_start(dialect: Dialect, event: Event, payload: dict[str, Any]) -> Event:
+    if event.name.lower() == "subagentstart":
+        return event._replace(agent=event.agent or os.urandom(8).hex())
+    if payload.get("source") in ("compact", "clear"):
+        return event._replace(moment="compact")
+    return event._replace(is_lost=payload.get("source") in dialect.lost_at)
+
+
+def _read_stop(dialect: Dialect, event: Event, payload: dict[str, Any]) -> Event:
+    text = find_text(payload, "last_assistant_message", "prompt_response", "text")
+    if not text and dialect.answer_is_in_log and event.is_users:
+        text = read_last_answer(event.transcript)
+    return event._replace(text=text)
+
+
+def _read_tool_call(dialect: Dialect, event: Event, payload: dict[str, Any]) -> Event:
+    tool, arguments = find_text(payload, "tool_name", "toolName").lower(), read_arguments(payload)
+    if tool in dialect.task_tools and event.moment == "after":
+        return event._replace(moment="return")
+    if tool in dialect.task_tools and (task := find_text(arguments, "prompt")):
+        return event._replace(moment="task", text=task, arguments=arguments)
+    if tool in _READS and event.moment == "after":
+        return event._replace(moment="read", paths=list_paths(arguments))
+    command, paths = read_action(tool, arguments)
+    event = event._replace(command=command, paths=paths)
+    if event.moment == "before" or not command:
+        return event
+    failure = read_failure(
+        payload, is_json=dialect.result_is_json, names_every_failure=dialect.names_every_failure
+    )
+    return event._replace(moment="failed", text=failure) if failure else event
+
+
+def escape_context(client: str, text: str) -> str:
+    """Return the text as the client would pass it on. It then finds nothing to change, and the receipt matches."""
+    for plain, escaped in DIALECTS[client].escapes:
+        text = text.replace(plain, escaped)
+    return text
 
 
 def format_answer(client: str, event: Event, answer: Answer) -> dict[str, Any]:
     dialect = DIALECTS[client]
-    if answer.stops:
+    members: dict[str, Any]
+    if event.arguments:
+        arguments = event.arguments | {"prompt": f"{event.text}\n\n{answer.text}"}
+        members, places = {dialect.new_arguments: arguments}, dialect.context_at
+    elif answer.stops:
         decision, reason = dialect.denial
         members, places = {decision: "deny", reason: answer.text}, dialect.denial_at
     else:
         members, places = {dialect.context: answer.text}, dialect.context_at
-    output: dict[str, Any] = dict(members) if "top" in places else {}
+    output = dict(members) if "top" in places else {}
     if "nested" in places:
         output["hookSpecificOutput"] = {"hookEventName": event.name, **members}
     return output
@@ -175,92 +253,4 @@ def _read_folder(payload: dict[str, Any]) -> str:
     roots = payload.get("workspace_roots")
     if isinstance(roots, list) and roots and isinstance(roots[0], str) and roots[0]:
         return re.sub(r"^/(?=[A-Za-z]:)", "", roots[0])  # Cursor on Windows writes /c:/shop
-    return _find_text(payload, "cwd")
-
-
-def _read_arguments(payload: dict[str, Any]) -> dict[str, Any]:
-    given = payload.get("tool_input", payload.get("toolArgs"))
-    if isinstance(given, str):
-        return _load_object(given) or {"input": given}
-    return given if isinstance(given, dict) else {}
-
-
-def _read_action(tool: str, arguments: dict[str, Any]) -> tuple[str, list[str]]:
-    """Return a tool call's command, or the files that it changes."""
-    command = _find_text(arguments, "command")
-    # Codex reports a patch that goes through its shell twice. Read alike, it is stopped only once.
-    if not (any(word in tool for word in _EDITS) or command.startswith("apply_patch")):
-        return command, []
-    patch = _find_text(arguments, "command", "patchText", "input")
-    return "", _list_paths(arguments) or re.findall(_PATCHED, patch)
-
-
-def _list_paths(arguments: dict[str, Any]) -> list[str]:
-    """Return the file that a call names, or each file in its list of files or of edits."""
-    items = [arguments]
-    for name in ("files", "replacements"):
-        if isinstance(arguments.get(name), list):
-            items += arguments[name]
-    paths = (_find_text(item, *_PATH_NAMES) if isinstance(item, dict) else item for item in items)
-    return list(dict.fromkeys(path for path in paths if path and isinstance(path, str)))
-
-
-def _read_result(dialect: Dialect, payload: dict[str, Any]) -> dict[str, Any]:
-    names = "tool_response", "tool_result", "toolResult", "tool_output"
-    result = next((payload[name] for name in names if payload.get(name)), "")
-    if isinstance(result, dict):
-        return result
-    if dialect.result_is_json and (members := _load_object(str(result))):
-        return members
-    return {"output": str(result)}
-
-
-def _read_failure(dialect: Dialect, payload: dict[str, Any]) -> str:
-    """Return a command's output if it failed. Codex and VS Code give no exit code, so there the words decide."""
-    result = _read_result(dialect, payload)
-    error = "" if payload.get("is_interrupt") else _find_text(payload, "error", "error_message")
-    names = "stdout", "stderr", "output", "returnDisplay", "text_result_for_llm", "textResultForLlm"
-    text = error or "\n".join(filter(None, (_find_text(result, name) for name in names)))
-    codes = [result[name] for name in ("exit_code", "exitCode") if name in result]
-    codes += re.findall(_EXIT_CODE, _find_text(result, "llmContent") or text)
-    if error:
-        failed = True
-    elif codes:
-        failed = str(codes[-1]) != "0"
-    else:
-        failed = not dialect.names_every_failure and bool(re.search(_LIKE_AN_ERROR, text[-1000:]))
-    return re.sub(_EXIT_CODE, "", text).strip() if failed else ""
-
-
-def _read_last_answer(transcript: str) -> str:
-    """Copilot's event lacks the answer. Its log of the session has it, about 50 ms after the event."""
-    if not os.path.isfile(transcript):
-        return ""
-    for _ in range(25):
-        with open(transcript, "rb") as file:
-            file.seek(max(os.path.getsize(transcript) - _TAIL, 0))
-            entries = map(_load_object, reversed(file.read().splitlines()))
-        last = next(
-            (each for each in entries if each.get("type") in ("assistant.message", "user.message")), {}
-        )
-        message = last.get("data")
-        if (
-            last.get("type") == "assistant.message"
-            and isinstance(message, dict)
-            and not message.get("toolRequests")
-        ):
-            return _find_text(message, "content")
-        time.sleep(0.02)
-    return ""
-
-
-def _load_object(text: str | bytes) -> dict[str, Any]:
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
-        return {}
-    return value if isinstance(value, dict) else {}
-
-
-def _find_text(members: dict[str, Any], *names: str) -> str:
-    return next((members[name] for name in names if isinstance(members.get(name), str) and members[name]), "")
+    return find_text(payload, "cwd")

@@ -25,7 +25,7 @@ from typing import Any, NamedTuple
 from ledger.system.files import file_stamp
 from ledger.system.paths import StorePaths
 
-MOMENTS = ("prompt", "failed")
+MOMENTS = ("prompt", "task", "failed")
 """Those that need the model. A rule's stop never depends on a server."""
 
 _INSTALLATION = os.path.realpath(__file__), file_stamp(__file__)

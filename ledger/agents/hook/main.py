@@ -9,6 +9,7 @@ import os
 import sys
 import threading
 import time
+from functools import partial
 from typing import NoReturn
 
 from ledger.agents.hook import link
@@ -91,13 +92,24 @@ def _answer_alone(paths: StorePaths, client: str, event: Event, capture: bool) -
     from ledger.search.triggers import may_trigger, to_action
 
     action = to_action(event.command, event.paths, event.folder)
-    if event.moment in ("before", "after") and not (any(action) and may_trigger(paths, action)):
-        return None
-    if event.moment == "read":
-        return None
+    if event.moment in ("before", "after", "read"):
+        may_match = event.moment != "read" and any(action) and may_trigger(paths, action)
+        if not (may_match or _is_owed_briefing(paths, client, event)):
+            return None
     from ledger.agents.hook.moments import Hook
 
     return Hook(paths, client, event, action, capture=capture).answer()
+
+
+def _is_owed_briefing(paths: StorePaths, client: str, event: Event) -> bool:
+    from ledger.agents.hook.contexts import is_owed_briefing
+    from ledger.agents.hook.seen import ContextState
+    from ledger.store.keydir import find_keys_by_path
+
+    keys = find_keys_by_path(paths.key_dir, paths.folder / "ledger.db")
+    if keys is None:
+        return False
+    return is_owed_briefing(client, event, partial(ContextState, keys.folder / "sessions"))
 
 
 def _parse(args: list[str]) -> dict[str, str]:

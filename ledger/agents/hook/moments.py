@@ -4,10 +4,12 @@
 |--------------------|-----------------------------------------------------------------------------------------|
 | `start`, `compact` | The briefing                                                                            |
 | `prompt`, `failed` | The few memories that clearly bear on the text, and usually none                        |
+| `task`             | The same, added to a subagent's task. Also the briefing, if its start will be no event  |
 | `before`, `after`  | The memories whose `when` matches. Context would come too late, so a rule stops the call |
 | `stop`             | Nothing. With `--capture`, the turn is stored                                           |
 
-A memory is shown once in a context, until that is compacted. A stop is a reminder, not a security control.
+A memory is shown once in a context, and once more as the fix for an error. A stop is a reminder, not a security
+control. `contexts` says when a context starts afresh, and when its briefing comes late.
 """
 
 import re
@@ -18,7 +20,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
-from ledger.agents.hook.dialects import Answer, Event
+from ledger.agents.hook.contexts import BRIEFED, enter_context, is_owed_briefing
+from ledger.agents.hook.dialects import DIALECTS, Answer, Event, escape_context
 from ledger.agents.hook.seen import ContextState
 from ledger.api import Caller, Spaces, ledger_for
 from ledger.api.upkeep import open_spaces
@@ -92,10 +95,15 @@ class Hook:
         self._warnings: list[str] = []
         self._shown: list[Note] = []
         self._stops = False
+        self._client = client
+        self._occasion = event.moment
+        """What the receipt calls the answer."""
 
     @cached_property
     def _state(self) -> ContextState:
-        context = "/".join(filter(None, (self._author.session, self._event.agent)))
+        return enter_context(self._client, self._event, self._open_state)
+
+    def _open_state(self, context: str) -> ContextState:
         return self._host.open_state(self.spaces.log.keys.folder / "sessions", context)
 
     def answer(self) -> Answer | None:
@@ -117,9 +125,11 @@ class Hook:
 
     def _issue(self, text: str) -> str:
         """Return the answer's exact text, once its receipt is queued."""
+        if not self._stops and self._event.moment != "task":
+            text = escape_context(self._client, text)
         if not self._shown:
             return f"memseal: {text}"
-        receipt = ReceiptDraft(f"hook:{self._event.moment}", self._author)
+        receipt = ReceiptDraft(f"hook:{self._occasion}", self._author)
         receipt.show(note.use.ref for note in self._shown)
         self.spaces.count_uses((note.use for note in self._shown), receipt)
         text = f"memseal (nonce {receipt.nonce}): {text}"
@@ -134,37 +144,56 @@ class Hook:
         moment = self._event.moment
         if not (self.spaces.exists() or self._captures):
             return []
+        if not self.spaces.exists():
+            self.spaces.personal.log.create()
+        state = self._state  # which notes what the event did to its context
         if not self.spaces.is_quick_to_open():
             step = "To check the store and build it, " + run("status") + "."
             self._warn(
                 ["Until the index is built, only the memories for a command or a file are shown. " + step]
             )
             return self._remind() if moment in ("before", "after") else []
-        if not self.spaces.exists():
-            self.spaces.personal.log.create()
         if moment == "stop":
             return self._capture()
         if moment in ("start", "compact"):
-            return self._brief()
+            return self._brief() if self._event.takes_context and not state.has(BRIEFED) else []
+        if moment == "task":
+            return self._hand_over()
+        if is_owed_briefing(self._client, self._event, self._open_state):
+            return self._brief() + self._choose_notes()
+        return self._choose_notes()
+
+    def _choose_notes(self) -> list[str]:
+        moment = self._event.moment
         if moment in ("before", "after"):
             return self._remind()
-        if moment == "read":
+        if moment == "failed":
+            lines = self._suggest()
+            if "before" in DIALECTS[self._client].deaf_at:  # this event stands in for `after` too
+                lines += self._remind()
+            return list(dict.fromkeys(lines))  # under one heading
+        if moment != "prompt":
             return []
-        if moment == "prompt" and self._captures and self._event.is_users:
+        if self._captures and self._event.is_users:
             self._state.save_prompt(_cut(self._event.text, PROMPT_CHARS))
-        return self._suggest() if self._event.takes_context else []
+        return self._suggest() if self._event.takes_context and not self._event.is_notice else []
+
+    def _hand_over(self) -> list[str]:
+        """Return what to add to a subagent's task."""
+        briefing = self._brief()
+        if DIALECTS[self._client].marks_subagents:  # it comes at the start, and is only not to be repeated
+            briefing, self._shown, self._occasion = [], [], "task"
+        return briefing + self._suggest()
 
     def _brief(self) -> list[str]:
-        if self._event.moment == "compact" or not self._event.session:
-            self._state.reset()
-        if self._state.has("briefing"):  # a resumed session still has it
-            return []
         found = self._ledger.hook_briefing()
-        if self._state.claim("briefing") is False:
+        if self._state.claim(BRIEFED) is False:
             return []
         self._state.expire_others()
         self._warn(found.problems)
-        self._shown = found.notes
+        self._shown += found.notes
+        if found.notes and self._occasion != "compact":  # so that they count as briefed, and not as used
+            self._occasion = "start"
         for note in found.notes:
             if found.shows_whole(note):  # one that was cut may come again, when it matters
                 self._state.claim(_name(note))
@@ -177,7 +206,8 @@ class Hook:
         query = query.encode(errors="replace").decode()
         found = self._ledger.hook_relevant(query)
         self._warn(found.problems)
-        return self._show_once(found.notes, query)
+        # An agent that runs into the error has not heeded its fix, however often that was shown.
+        return self._show_once(found.notes, query, "-fix" if self._event.moment == "failed" else "")
 
     def _remind(self) -> list[str]:
         found = self._ledger.hook_triggered(self._action)
@@ -201,11 +231,14 @@ class Hook:
         self._shown, self._stops = list(lines), True
         return [_STOPPED, *lines.values()]
 
-    def _show_once(self, notes: list[Note], query: str) -> list[str]:
-        """Show those that this context has not seen, and that no hook beside this one claims first."""
-        lines = self._fit([note for note in notes if not self._state.has(_name(note))], _NOTES, query)
-        self._shown = [note for note in lines if self._state.claim(_name(note)) is not False]
-        return [_NOTES, *(lines[note] for note in self._shown)] if self._shown else []
+    def _show_once(self, notes: list[Note], query: str, role: str = "") -> list[str]:
+        """Show those that this context has not seen in this role, and that no hook beside this one claims first."""
+        lines = self._fit([note for note in notes if not self._state.has(_name(note) + role)], _NOTES, query)
+        shown = [note for note in lines if self._state.claim(_name(note) + role) is not False]
+        for note in shown:
+            self._state.claim(_name(note))
+        self._shown += [note for note in shown if note not in self._shown]
+        return [_NOTES, *(lines[note] for note in shown)] if shown else []
 
     def _fit(self, notes: list[Note], heading: str, query: str) -> dict[Note, str]:
         """Return a line for each of the first few notes. Each leaves the later ones their share of the room."""
@@ -224,7 +257,7 @@ class Hook:
 
     def _warn(self, problems: list[str]) -> None:
         """Word the problems for the model. The same ones are told once in a context."""
-        if not problems:
+        if not problems or self._event.moment == "stop" or not self._event.takes_context:
             return
         from ledger.system.hints import for_agent
 

@@ -1,7 +1,4 @@
-"""What a context has been shown: an empty file for each memory, which any number of hooks can claim at once.
-
-A context is what one model has before it: a session's own, or one of its subagents'.
-"""
+"""What a context has been shown: an empty file for each memory, which any number of hooks can claim at once."""
 
 import os
 import time

@@ -1,6 +1,7 @@
 """How each real client is pointed at the mock model, and asked to run one turn."""
 
 import json
+import re
 import subprocess
 
 from tests.agents.real.mock_model import Call
@@ -10,6 +11,10 @@ KEY = "dummy"
 
 class Driver:
     name = program = ""
+    full = 990_000
+    """A count of tokens at which it compacts."""
+    finish = "The task is done."
+    """A subagent's last step."""
 
     def __init__(self, home, project, model, environment):
         self.home, self.project, self.model = home, project, model
@@ -33,12 +38,32 @@ class Driver:
         reply = self.memseal("setup", "--no-semantic", *flags)
         assert [each["status"] for each in reply["clients"]] == ["installed"]
 
-    def ask(self, prompt, *script, flags=()):
-        """Run a session of one turn, in which the model follows `script`. Return the model's requests."""
+    def resume(self, prompt):
+        """Return the command that goes on with the last session."""
+        return *self.command(prompt), "--continue"
+
+    def ask(self, prompt, *script, flags=(), resumes=False):
+        """Run one turn, in which the model follows `script`. Return the model's requests."""
         self.model.script, self.model.requests = list(script), []
-        self.output = self.run(*self.command(prompt), *flags)
+        self.output = self.run(*(self.resume if resumes else self.command)(prompt), *flags)
         assert self.model.requests and not self.model.script, self.output
         return self.model.requests
+
+    def ask_with_subagent(self, prompt, before, task, script):
+        """Run a turn whose model takes the steps `before`, and gives `task` to a subagent that follows `script`.
+
+        Return the parent's requests and the subagent's.
+        """
+        model = self.model
+        model.parents_prompt, model.subagent_script, model.subagent_requests = (
+            prompt,
+            [*script, self.finish],
+            [],
+        )
+        requests = self.ask(prompt, *before, *self.delegate(task))
+        model.parents_prompt = ""
+        assert not model.subagent_script, self.output
+        return requests, model.subagent_requests
 
 
 class ClaudeCode(Driver):
@@ -62,6 +87,10 @@ class ClaudeCode(Driver):
 
     def edit(self, path):
         return Call("Write", {"file_path": str(path), "content": "x"})
+
+    def delegate(self, task):
+        """It runs in the background, and its result comes as a prompt."""
+        return [Call("Agent", {"description": "Do it", "prompt": task}), "It has begun."]
 
 
 class Codex(Driver):
@@ -97,6 +126,9 @@ class Codex(Driver):
     def command(self, prompt):
         return "codex", "exec", "--sandbox", "workspace-write", prompt
 
+    def resume(self, prompt):
+        return "codex", "exec", "--sandbox", "workspace-write", "resume", "--last", prompt
+
     def tool(self, name, **arguments):
         return Call(name, arguments, "mcp__memseal")
 
@@ -105,6 +137,13 @@ class Codex(Driver):
 
     def edit(self, path):
         return self.shell(f"apply_patch <<'E'\n*** Begin Patch\n*** Add File: {path}\n+x\n*** End Patch\nE")
+
+    def delegate(self, task):
+        def wait(request):
+            targets = re.findall(r'"agent_id":"([^"]+)', request["input"][-1]["output"])
+            return Call("wait_agent", {"targets": targets}, "multi_agent_v1")
+
+        return [Call("spawn_agent", {"message": task}, "multi_agent_v1"), wait]
 
 
 class OpenCode(Driver):
@@ -130,9 +169,13 @@ class OpenCode(Driver):
     def edit(self, path):
         return Call("write", {"filePath": str(path), "content": "x"})
 
+    def delegate(self, task):
+        return [Call("task", {"description": "Do it", "prompt": task, "subagent_type": "general"})]
+
 
 class Copilot(Driver):
     name = program = "copilot"
+    full = 190_000
 
     def prepare(self):
         return {
@@ -156,9 +199,14 @@ class Copilot(Driver):
     def edit(self, path):
         return Call("create", {"path": str(path), "file_text": "x"})
 
+    def delegate(self, task):
+        arguments = {"name": "helper", "description": "Do it", "prompt": task}
+        return [Call("task", arguments | {"agent_type": "general-purpose", "mode": "sync"})]
+
 
 class Gemini(Driver):
     name = program = "gemini"
+    finish = Call("complete_task", {"result": {"response": "The task is done."}})
 
     def prepare(self):
         settings = {
@@ -181,6 +229,9 @@ class Gemini(Driver):
             "run_shell_command,write_file",
         )
 
+    def resume(self, prompt):
+        return *self.command(prompt), "--resume", "latest"
+
     def tool(self, name, **arguments):
         return Call(f"mcp_memseal_{name}", arguments)
 
@@ -189,3 +240,6 @@ class Gemini(Driver):
 
     def edit(self, path):
         return Call("write_file", {"file_path": str(path), "content": "x"})
+
+    def delegate(self, task):
+        return [Call("invoke_agent", {"agent_name": "generalist", "prompt": task})]

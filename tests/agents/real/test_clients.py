@@ -92,7 +92,8 @@ def test_hooks_give_each_memory_at_its_moment(install, driver):
     requests = client.ask(QUESTION, *map(client.shell, commands), edit, edit)
     first, stopped, listed, _, reminded, failed, _, edited = map(read, requests)
     assert PREFERENCE in first and FACT in first
-    assert "hook:prompt" in [each["tool"] for each in client.memseal("receipts")["receipts"]]
+    tools = [each["tool"] for each in client.memseal("receipts")["receipts"]]
+    assert ("hook:prompt" in tools) == (driver is not Gemini)  # there the briefing is in the same answer
     assert stopped.count(RULE) == first.count(RULE) + 1
     assert "before:README" in listed and "before:deployed" not in listed
     assert (client.project / "deployed").exists()
