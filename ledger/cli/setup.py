@@ -50,7 +50,7 @@ commands = Commands()
     "memseal setup",
     "memseal setup claude-code --hook --capture --no-semantic",
     "memseal setup cursor --user team --name team --read-only",
-    "memseal setup codex --print",
+    "memseal setup codex --print --on-path",
     "memseal setup --remove",
     ignore_unknown_options=True,
 )
@@ -69,6 +69,11 @@ commands = Commands()
 @click.option("--import", "imports", is_flag=True, help="Import Claude Code's CLAUDE.md and memory folders.")
 @click.option(
     "--allow/--no-allow", default=None, help="Let it read and remember unasked. On for a new entry."
+)
+@click.option(
+    "--on-path/--no-on-path",
+    default=None,
+    help="Find memseal on PATH, for settings that a team or a container shares; implies --hook.",
 )
 @click.option("--name", metavar="SERVER", help="The server's name in the client. By default memseal.")
 @click.option("--yes", "-y", is_flag=True, help="Ask nothing.")
@@ -167,11 +172,14 @@ def _read_wishes(session: Session, flags: list[str], options: dict[str, Any]) ->
         raise InputError(
             "--name takes up to 32 letters, digits, hyphens and underscores, such as memseal-team."
         )
-    if capture and hook is False:
-        raise InputError("--capture needs the hooks. Drop it, or drop --no-hook.")
+    on_path = options["on_path"]
+    if (capture or on_path) and hook is False:
+        flag = "--capture" if capture else "--on-path"
+        raise InputError(f"{flag} needs the hooks. Drop it, or drop --no-hook.")
     # What this shell's variables or folder select is written as flags, since a client sees neither.
-    store = Store.at(session.find_paths()).to_flags((session.user, session.data_dir, session.key_dir))
-    return Wishes(name, store, flags, capture or hook, capture, options["allow"])
+    asked = session.user, session.data_dir, session.key_dir
+    store = Store.at(session.find_paths()).to_flags(asked, only_asked=bool(on_path))
+    return Wishes(name, store, flags, capture or on_path or hook, capture, options["allow"], on_path)
 
 
 def _offer_hooks(wishes: Wishes) -> Wishes:
@@ -275,7 +283,7 @@ def _install(
     # Planned first, so that a bad file is reported before the slow start.
     changed = [change.path for change in files.plan_changes(plan.edits)]
     if not plan.entry.is_opaque:  # that one is left as it is
-        command, variables = tuple(plan.entry.command), dict(plan.entry.variables)
+        command, variables = tuple(plan.trial), dict(plan.entry.variables)
         server = (command, tuple(variables.items()))
         try:
             if server not in tool_counts:

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from ledger.agents.clients import files, jsonc, probe
 from ledger.agents.clients.catalog import Client, Hooks
 from ledger.agents.clients.commands import STORE_FLAGS, Entry, Store, read_value
-from ledger.agents.clients.hook_settings import Handler, list_events, set_hooks
+from ledger.agents.clients.hook_settings import Handler, list_events, list_outdated, set_hooks
 from ledger.agents.clients.installation import (
     SERVER,
     Installation,
@@ -63,9 +63,9 @@ def _check_client(found: Installation, count_tools: Callable[..., int]) -> Itera
         yield Finding(client.title, "note", "It reaches memseal over HTTP, which was not tried.")
     elif not entries and not found.projects:
         yield Finding(client.title, "note", "memseal is not set up.", _suggest(client, SERVER, "--hook"))
-    for name, entry in entries.items():
+    for name in entries:
         subject = client.title if name == SERVER else f"{client.title} ({name})"
-        yield from _check_entry(subject, client, name, entry, count_tools)
+        yield from _check_entry(subject, found, name, count_tools)
         if client.hooks:
             yield _check_hooks(f"{subject} hooks", found, client.hooks, name)
     for (folder, name), entry in found.projects.items():
@@ -95,14 +95,17 @@ def _start_server(subject: str, entry: Entry, fix: str, count_tools: Callable[..
 
 
 def _check_entry(
-    subject: str, client: Client, name: str, entry: Entry, count_tools: Callable[..., int]
+    subject: str, found: Installation, name: str, count_tools: Callable[..., int]
 ) -> Iterator[Finding]:
+    client, entry = found.client, found.entries[name]
     again, members = _suggest(client, name), entry.members
     if members.get("enabled") is False or members.get("disabled") is True:
         yield Finding(subject, "fault", "The server is switched off.", f"Switch it on in {client.file}.")
         return
     mend = f"Correct its command in {client.file}." if entry.launcher else again
-    if entry.command and not os.path.isabs(entry.command[0]):
+    if not entry.launcher and any(each.is_on_path for each in found.find_handlers(name, entry.store)):
+        mend = _suggest_path(client, name)
+    elif entry.command and not os.path.isabs(entry.command[0]):
         detail = "Its command is not an absolute path, and an app started from the desktop lacks your PATH."
         yield Finding(subject, "note" if entry.launcher else "fault", detail, mend)
         if not entry.launcher:
@@ -134,7 +137,9 @@ def _check_hooks(subject: str, found: Installation, hooks: Hooks, name: str) -> 
         return Finding(subject, "note", "There are none, so the agent has to think of recall itself.", fix)
     if entry.store and (fault := _find_mismatch(hooks, handlers, entry)):
         return Finding(subject, "fault", fault, fix)
-    if finding := _try_handlers(subject, hooks, handlers, fix):
+    is_on_path = any(handler.is_on_path for handler in handlers)
+    mend = _suggest_path(found.client, name) if is_on_path and not shutil.which("memseal-hook") else fix
+    if finding := _try_handlers(subject, hooks, handlers, mend):
         return finding
     if entry.store and "--hooks" not in entry.flags:
         return Finding(subject, "fault", "The server still asks for the briefing that they give.", fix)
@@ -147,6 +152,8 @@ def _check_hooks(subject: str, found: Installation, hooks: Hooks, name: str) -> 
         return Finding(subject, "fault", "Some are not approved yet.", hooks.advice)
     captures = any("--capture" in handler.command for handler in handlers)
     detail = "They run, with capture." if captures else "They run."
+    if is_on_path:
+        detail += " They find memseal on PATH, so the client needs it on its own PATH."
     if any(handler.custom for handler in handlers):
         detail += " Your own lines were not run."
     return Finding(subject, "ok", detail)
@@ -163,6 +170,8 @@ def _find_mismatch(hooks: Hooks, handlers: list[Handler], entry: Entry) -> str |
     served = {handler.event for handler in handlers if not handler.is_obsolete}
     if missing := list_events(hooks, words).keys() - served:
         return f"These events have none: {', '.join(sorted(missing))}."
+    if outdated := files.read(hooks.file, partial(list_outdated, hooks=hooks, handlers=handlers)):
+        return f"These events' hooks are not this version's: {', '.join(outdated)}."
     rewrite = partial(set_hooks, hooks=hooks, replaces=lambda _: False, command=None)
     if hooks.layout == "plugin" and files.read(hooks.file, lambda text: rewrite(text) != text):
         return "The plugin is not this version's."
@@ -204,6 +213,11 @@ def _is_approved(client: Client, hooks: Hooks, handlers: list[Handler]) -> bool:
     approved = {key.replace("_", "").lower() for key in state} if isinstance(state, dict) else set()
     keys = (f"{hooks.file}:{each.event}:{each.path[2]}:{each.path[4]}" for each in handlers)
     return all(key.replace("_", "").lower() in approved for key in keys)
+
+
+def _suggest_path(client: Client, name: str) -> str:
+    full_paths = _suggest(client, name, "--no-on-path")
+    return f"{full_paths} If other machines share these settings, put memseal on PATH instead."
 
 
 def _suggest(client: Client, name: str, *flags: str) -> str:

@@ -30,11 +30,11 @@ class Store(NamedTuple):
     def at(cls, paths: StorePaths) -> "Store":
         return cls(paths.user, paths.data_dir, paths.key_dir)
 
-    def to_flags(self, also: Sequence[object] = (None, None, None)) -> list[str]:
-        """Return the flags that choose this store in a client, and those that `also` asks for."""
+    def to_flags(self, also: Sequence[object] = (None, None, None), *, only_asked: bool = False) -> list[str]:
+        """Return the flags that `also` asks for, and any others that it takes to choose this store in a client."""
         flags = []
         for flag, own, usual, asked in zip(STORE_FLAGS, self, find_store(), also, strict=True):
-            if asked or own != usual:
+            if asked or (own != usual and not only_asked):
                 flags += [flag, str(own)]
         return flags
 

@@ -17,6 +17,7 @@ from ledger.system.hints import quote_powershell
 
 _PLUGIN_COMMANDS = re.compile(r"^const COMMANDS = (.*)$", re.MULTILINE)
 _POWERSHELL_WORD = re.compile("'((?:[^'‘’‚‛]|['‘’‚‛]{2})*)'")
+_TOOL = re.compile(r"\w+")
 _REDIRECTION = re.compile(r"\d*[<>]")
 
 
@@ -32,6 +33,11 @@ class Handler(NamedTuple):
     def is_obsolete(self) -> bool:
         """Whether it is release 1's `memseal briefing --hook`, which no longer runs."""
         return not find_word(self.command[:1], "memseal-hook")
+
+    @property
+    def is_on_path(self) -> bool:
+        """Whether it is a line that `setup --on-path` writes."""
+        return not self.custom and self.command[0] == "memseal-hook"
 
     @property
     def store(self) -> Store:
@@ -65,15 +71,48 @@ def set_hooks(
             wanted.pop(handler.event, None)
     # Last to first, so that a removal moves none of those still to come.
     for handler in reversed([handler for handler in replaced if not handler.custom]):
-        if command and handler.event in wanted:
+        if command and handler.event in wanted and not _must_move(text, hooks, handler):
             del wanted[handler.event]
             text = _set_command(text, hooks, handler, command)
+            for path, value in _list_missing(text, hooks, handler).items():
+                text = jsonc.put(text, path, value)
         else:
             text = _remove_handler(text, hooks, handler.path)
-    for event, tools in wanted.items():
-        text = _add_item(text, hooks, event, format_item(command or [], hooks, tools))
+    for event in wanted:
+        text = _add_item(text, hooks, event, format_item(command or [], hooks, event))
     is_emptied = text != old and jsonc.load(text) in ({}, {"version": 1})
     return "" if is_emptied and hooks.file.stem == "memseal" else text
+
+
+def list_outdated(text: str, hooks: Hooks, handlers: list[Handler]) -> list[str]:
+    """Return the events whose handler lacks a tool or a member that setup now writes."""
+    return sorted({each.event for each in handlers if not each.custom and _list_missing(text, hooks, each)})
+
+
+def _list_missing(text: str, hooks: Hooks, handler: Handler) -> dict[jsonc.Path, Any]:
+    """Return what to set, by path. Whatever the user has added to a handler or its matcher stays."""
+    if handler.event not in hooks.events:
+        return {}
+    missing: dict[jsonc.Path, Any] = {}
+    for name, value in hooks.members.items():
+        if jsonc.get(text, (*handler.path, name)) is None:
+            missing[(*handler.path, name)] = value
+    path, matcher = _find_matcher(hooks, handler), hooks.events[handler.event]
+    old = str(jsonc.get(text, path) or "")
+    had, needed = set(_TOOL.findall(old)), set(_TOOL.findall(matcher))
+    if needed - had:
+        missing[path] = f"{matcher}|{old}" if had - needed else matcher
+    return missing
+
+
+def _find_matcher(hooks: Hooks, handler: Handler) -> jsonc.Path:
+    return (*(handler.path[:-2] if hooks.layout == "grouped" else handler.path), "matcher")
+
+
+def _must_move(text: str, hooks: Hooks, handler: Handler) -> bool:
+    """Tell whether it needs another matcher, and shares its own with other handlers."""
+    is_shared = hooks.layout == "grouped" and len(jsonc.get_list(text, handler.path[:-1])) > 1
+    return is_shared and _find_matcher(hooks, handler) in _list_missing(text, hooks, handler)
 
 
 def _set_command(text: str, hooks: Hooks, handler: Handler, command: list[str]) -> str:
@@ -102,10 +141,12 @@ def list_events(hooks: Hooks, command: Sequence[str]) -> dict[str, str]:
     return {**hooks.events, **(hooks.capture_events if "--capture" in command else {})}
 
 
-def format_item(command: Sequence[str], hooks: Hooks, tools: str) -> dict[str, Any]:
+def format_item(command: Sequence[str], hooks: Hooks, event: str) -> dict[str, Any]:
     """Return what an event's list holds for a command."""
     handler = {"type": "command", **format_command(command, hooks), "timeout": hooks.timeout}
-    matcher = {"matcher": tools} if tools else {}
+    if event in hooks.events:
+        handler |= hooks.members
+    matcher = {"matcher": tools} if (tools := hooks.events.get(event)) else {}
     return {**matcher, "hooks": [handler]} if hooks.layout == "grouped" else {**matcher, **handler}
 
 

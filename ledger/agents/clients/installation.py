@@ -1,5 +1,6 @@
 """What memseal has in one client's settings, and the edits that add to it or remove it."""
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -31,6 +32,8 @@ class Wishes:
     hooks: bool | None = None
     capture: bool | None = None
     allow: bool | None = None
+    on_path: bool | None = None
+    """Whether to name the programs without their folder, for settings that several machines share."""
 
 
 class Plan(NamedTuple):
@@ -39,6 +42,12 @@ class Plan(NamedTuple):
     hook: list[str] | None
     edits: Edits
     notes: list[str]
+
+    @property
+    def trial(self) -> list[str]:
+        """The command that tests the server. Shared settings may be written where memseal is not on PATH."""
+        program, *flags = self.entry.command
+        return [find_program(program) if program == "memseal-mcp" else program, *flags]
 
 
 @dataclass(frozen=True)
@@ -107,16 +116,17 @@ class Installation:
         if has_hooks is None:
             has_hooks = any(not each.custom or (old and "--hooks" in old.flags) for each in handlers)
         is_shared = bool(handlers) and store in _list_hooked(self._list_others(name))
+        is_on_path = any(each.is_on_path for each in handlers) if wishes.on_path is None else wishes.on_path
         hook = None
         if client.hooks and store and (has_hooks or is_shared):
             captures = any("--capture" in each.command for each in handlers)
             captures = captures if wishes.capture is None else wishes.capture
-            hook = [find_program("memseal-hook"), client.hooks.dialect]
+            hook = [_name_program("memseal-hook", is_on_path), client.hooks.dialect]
             if captures:
                 hook.append("--capture")
             hook += store.to_flags()
         if hook or (has_hooks and old and "--hooks" in old.flags):
-            members = self._choose_members(name, wishes, has_hooks=True)
+            members = self._choose_members(name, wishes, has_hooks=True, is_on_path=is_on_path)
         entry = Entry((old.members if old else {}) | members)
         if hook and "--capture" in hook and "--read-only" in entry.flags:
             raise InputError("A read-only server excludes capture. Drop --read-only, or add --no-capture.")
@@ -129,6 +139,8 @@ class Installation:
         notes = self._explain(name, entry, wishes) + self._explain_hooks(handlers, hook, wishes)
         if client.hooks and has_hooks and not store:
             notes.append(f"No hooks were written. {explain_no_hooks(client)}")
+        if hook and is_on_path and not shutil.which("memseal-hook"):
+            notes.append("The settings look for memseal on PATH, and this shell's PATH lacks it.")
         return Plan(name, entry, hook, edits, notes)
 
     def plan_remove(self, name: str | None, store: Store | None) -> tuple[Edits, list[str]]:
@@ -159,7 +171,9 @@ class Installation:
         handlers = [each for each in (own if name or store else self.handlers) if each.store not in used]
         return edits + self._plan_hooks(handlers, None), self._explain_hooks(handlers, None, Wishes())
 
-    def _choose_members(self, name: str, wishes: Wishes, *, has_hooks: bool) -> dict[str, Any]:
+    def _choose_members(
+        self, name: str, wishes: Wishes, *, has_hooks: bool, is_on_path: bool = False
+    ) -> dict[str, Any]:
         """Return what to set in an entry. A launcher stays, and so does all that follows an opaque one."""
         client, old = self.client, self.entries.get(name)
         if old and old.is_opaque:
@@ -169,7 +183,7 @@ class Installation:
                     f"Edit them in {client.file}, or add another server with --name."
                 )
             return {}
-        program = old.launcher if old and old.launcher else [find_program("memseal-mcp")]
+        program = old.launcher if old and old.launcher else [_name_program("memseal-mcp", is_on_path)]
         command = [*program, *_choose_flags(old, wishes)]
         if has_hooks:
             command.append("--hooks")
@@ -277,6 +291,10 @@ def explain_no_hooks(client: Client) -> str:
     return (
         f"The settings do not tell which store the server opens. To add hooks by hand, start from {printing}."
     )
+
+
+def _name_program(name: str, is_on_path: bool) -> str:
+    return name if is_on_path else find_program(name)
 
 
 def _read_servers(client: Client) -> dict[str, Entry]:
