@@ -711,7 +711,7 @@ class Ledger:
         from ledger.memory import review
 
         marks = review.read_marks(self._spaces.personal)
-        embedder = self._spaces.find_embedder() if queue == review.LOOKALIKES else None
+        embedder = self._spaces.find_embedder()
         with self._read(with_accesses=True) as view:
             return self._deliver(
                 view,

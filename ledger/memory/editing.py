@@ -8,9 +8,9 @@ from ledger.memory.caller import Caller
 from ledger.memory.corrections import build_correction, read_parts
 from ledger.memory.gate import ALL_PROJECTS, restrict
 from ledger.memory.origin import add_origin
-from ledger.memory.relations import iter_successors
+from ledger.memory.relations import add_conflicts, iter_successors
 from ledger.memory.render import CORRECTION_PARTS
-from ledger.memory.replies import BulkReply, RememberReply, with_warnings
+from ledger.memory.replies import BulkReply, Conflicts, RememberReply, with_warnings
 from ledger.memory.routing import choose_space, group_by_home
 from ledger.memory.screening import find_secrets
 from ledger.memory.spaces import Spaces, write_as
@@ -53,6 +53,12 @@ def edit(spaces: Spaces, caller: Caller, handle: str, changes: Json) -> Remember
             name = ids.unverified_id(writer, older.pos)
             note = f"That memory had been replaced already, so this replaces its latest version, {name}."
             reply["note"] = sentences(note, reply.get("note"))
+    if older and older.data["contentHash"] != reply["contentHash"]:
+        copies = Conflicts()
+        with spaces.read(by=caller.reader(ALL_PROJECTS)) as view:
+            add_conflicts(view, [older], copies)
+        if "sameText" in copies:
+            reply["note"] = sentences(reply.get("note"), copies["note"])
     return route.describe(reply)
 
 

@@ -5,7 +5,7 @@ from typing import cast
 from ledger.errors import InputError
 from ledger.memory import ids
 from ledger.memory.paging import json_size, truncate_to_fit
-from ledger.memory.relations import add_conflicts
+from ledger.memory.relations import add_conflicts, iter_successors
 from ledger.memory.render import UNLISTED, add_members, find_relations, render_entry, resolve_end, signer_of
 from ledger.memory.replies import Answer, HistoryItem, MemoryReply, Relation, with_warnings
 from ledger.memory.windows import find_window
@@ -65,6 +65,8 @@ def get_memory(view: View, handle: str, offset: int, chars: int | None) -> Answe
         reply["withheld"] = [ids.describe_withheld(home, pos) for pos in failed[:10]]
     if "details" in memory.data:
         reply["details"] = memory.data["details"]
+    if later := list(iter_successors(home, memory)):
+        reply["latest"] = ids.short_id(home, later[-1])
     add_conflicts(view, [memory], reply)
     with_warnings(view, reply)
     rest = text[offset:]

@@ -67,6 +67,8 @@ class MemoryIndexer:
     def scrub(self, keys_folder: Path) -> None:
         for prompt in keys_folder.glob("sessions/*/prompt"):  # waiting to be captured
             remove(prompt)
+        for draft in keys_folder.parents[1].glob("viewers/*/*.draft"):  # typed in the viewer, and not saved
+            remove(draft)
 
 
 def _add_terms(postings: fulltext.NewPostings, memory: VerifiedRecord, flags: int, batch: int) -> int:

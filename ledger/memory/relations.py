@@ -4,19 +4,21 @@ from collections.abc import Iterable, Iterator
 
 from ledger.errors import InputError, sentences
 from ledger.memory import ids, validation
-from ledger.memory.render import find_relations, find_replacement, resolve_end
+from ledger.memory.paging import is_listed
+from ledger.memory.render import End, find_relations, resolve_end
 from ledger.memory.replies import Conflicts, RelateReply, Superseding, with_warnings
 from ledger.memory.screening import find_secrets
-from ledger.proof.events import Carried, Event
+from ledger.proof.events import Carried, Event, Ref
 from ledger.proof.members import FOLDER, is_private, read_via, read_when
 from ledger.proof.record import Json, content_hash
 from ledger.proof.text import quoted
+from ledger.search.filters import Filters
 from ledger.search.queries import duplicates, find_by_text, list_flagged, list_pinned, read_states
 from ledger.search.style import RULE
 from ledger.search.view import View
 from ledger.store.index.fitness import Effect
 from ledger.store.index.projects import project_key
-from ledger.store.index.schema import hash_prefix, text_key
+from ledger.store.index.schema import hash_prefix, locate, text_key
 from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.store.snapshot import VerifiedRecord
 
@@ -144,12 +146,12 @@ def add_conflicts(
             versions = {each.leaf for each in (memory, *iter_successors(snapshot, memory))}
             for space in view.spaces:
                 same = duplicates(space, memory._replace(pos=-1), MAX_LISTED, active_only=True)
-                copies |= {other.leaf: other for other in same if other.leaf not in versions}
+                shown = (other for other in same if is_listed(view, Filters(active_only=True), other))
+                copies |= {other.leaf: other for other in shown if other.leaf not in versions}
         if not is_active:
             continue
         for _, event in find_relations(snapshot, memory, Effect.SUPERSEDED):
-            if newer := resolve_end(snapshot, event, 0)[1]:
-                latest = [newer, *iter_successors(snapshot, newer)][-1]
+            if latest := _find_latest(snapshot, event):
                 state = read_states(snapshot, [latest.pos])[latest.pos]
                 if latest.pos != memory.pos and state.is_active and not state.disputed:
                     rivals[latest.leaf] = latest
@@ -160,6 +162,13 @@ def add_conflicts(
         reply["conflictsWith"], names = _name(view, rivals.values())
         note = f"This was replaced by {names}, and now recall shows both. Keep the one that is right."
         reply["note"] = sentences(reply.get("note"), note)
+
+
+def _find_latest(snapshot: Snapshot, replacement: Event) -> VerifiedRecord | None:
+    """Return the latest version of the memory that an event put in another's place."""
+    newer = locate_end(snapshot, replacement.targets[0])
+    later = list(iter_successors(snapshot, newer)) if newer else []
+    return later[-1] if later else resolve_end(snapshot, replacement, 0)[1]
 
 
 def _is_active(snapshot: Snapshot, memory: VerifiedRecord) -> bool:
@@ -176,12 +185,32 @@ def _name(view: View, memories: Iterable[VerifiedRecord]) -> tuple[list[str], st
     return [ids.short_id(view.home(memory), memory) for memory in found], phrase
 
 
-def iter_successors(snapshot: Snapshot, memory: VerifiedRecord) -> Iterator[VerifiedRecord]:
-    """Yield the memory that replaced this one, the one that replaced that, and so on."""
+def iter_successors(snapshot: Snapshot, memory: VerifiedRecord | End) -> Iterator[VerifiedRecord]:
+    """Yield the memory that replaced this one, the one that replaced that, and so on.
+
+    One that was forgotten is passed over, since it still links the versions on either side.
+    """
     seen: set[int] = set()
-    current: VerifiedRecord | None = memory
+    current: End | None = End(memory.pos, memory.leaf)
     while current and current.pos not in seen:
         seen.add(current.pos)
-        state = read_states(snapshot, [current.pos]).get(current.pos)
-        if current := find_replacement(snapshot, current, state)[1] if state else None:
-            yield current
+        current = _find_successor(snapshot, current)
+        if current and (record := snapshot.verify_one(current.pos)):
+            if not record.is_memory or record.leaf != current.leaf:
+                return
+            yield record
+
+
+def _find_successor(snapshot: Snapshot, older: End) -> End | None:
+    state = read_states(snapshot, [older.pos]).get(older.pos)
+    if state and state.superseded_by is None:
+        return None
+    newer = [event.targets[0] for _, event in find_relations(snapshot, older, Effect.SUPERSEDED)]
+    if state:  # a forgotten memory has none, so its last replacement counts
+        newer = [ref for ref in newer if hash_prefix(ref.leaf) == state.superseded_by]
+    return locate_end(snapshot, newer[-1]) if newer else None
+
+
+def locate_end(snapshot: Snapshot, ref: Ref) -> End | None:
+    pos = locate(snapshot, ref)
+    return None if pos is None else End(pos, ref.leaf)

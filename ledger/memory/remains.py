@@ -7,8 +7,8 @@ from itertools import islice
 from ledger.memory import ids
 from ledger.memory.gate import mask
 from ledger.memory.paging import Page, add_paging, verify_candidates
-from ledger.memory.relations import DERIVED_FROM
-from ledger.memory.render import find_relations, resolve_end
+from ledger.memory.relations import DERIVED_FROM, locate_end
+from ledger.memory.render import End, find_relations, resolve_end
 from ledger.memory.replies import Entry, Remaining, ScanReply, Suspect
 from ledger.memory.screening import find_secrets, join_texts
 from ledger.proof.keyed import read_key
@@ -116,15 +116,17 @@ def _longest_line(secret: str) -> str:
 
 def _iter_linked(snapshot: Snapshot, memory: VerifiedRecord) -> Iterator[tuple[VerifiedRecord, str]]:
     """Yield every earlier and later version, and what was made from any of them."""
-    seen, pending = {memory.pos}, [memory]
+    seen, pending = {memory.pos}, [End(memory.pos, memory.leaf)]
     while pending and len(seen) < _MAX_NAMED:
         current = pending.pop()
         for effect, end in _OTHER_ENDS.items():
             for _, event in find_relations(snapshot, current, effect):
                 if event.relation not in ("supersedes", DERIVED_FROM):
                     continue
-                other = resolve_end(snapshot, event, end)[1]
-                if other and other.pos not in seen:
-                    seen.add(other.pos)
-                    pending.append(other)
+                linked = locate_end(snapshot, event.targets[end])
+                if linked is None or linked.pos in seen:
+                    continue
+                seen.add(linked.pos)
+                pending.append(linked)  # even if it was forgotten, it leads to the versions beyond it
+                if other := resolve_end(snapshot, event, end)[1]:
                     yield other, "made from it" if effect == Effect.RELATED_FROM else "another version"

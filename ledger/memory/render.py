@@ -1,6 +1,7 @@
 """Render a verified memory and its state as a list entry."""
 
 from contextlib import suppress
+from typing import NamedTuple
 
 from ledger.memory import ids
 from ledger.memory.checkouts import get_checkouts
@@ -25,6 +26,13 @@ _SOURCE = ("kind", "at", "signer", "log", "index", "leafHash")
 _MAX_SUPERSEDED = 10
 _LISTED = [member for member in OPTIONAL if member.is_shown and member.is_listed]
 UNLISTED = [member for member in OPTIONAL if member.is_shown and not member.is_listed]
+
+
+class End(NamedTuple):
+    """The memory at one end of a relation. It may have been forgotten."""
+
+    pos: int
+    leaf: bytes
 
 
 def signer_of(snapshot: Snapshot, pos: int) -> str | None:
@@ -123,7 +131,7 @@ def find_replacement(
 
 
 def find_relations(
-    snapshot: Snapshot, memory: VerifiedRecord, effect: Effect
+    snapshot: Snapshot, memory: VerifiedRecord | End, effect: Effect
 ) -> list[tuple[VerifiedRecord, Event]]:
     """Return the verified `relate` events that have this effect on the memory, oldest first."""
     positions = queries.events_affecting(snapshot, memory.pos, effect)

@@ -249,6 +249,8 @@ class Conflicts(Reply):
 
 class MemoryReply(_Memory, Conflicts):
     status: str
+    latest: NotRequired[str]
+    """If it was replaced, its latest version that is still stored."""
     accessCount: int
     reinforcementCount: int
     archived: bool

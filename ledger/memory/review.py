@@ -4,27 +4,25 @@ The marks are leaf hashes in a file of the key directory, so they hold no text, 
 memory's first version, so they outlast a change of labels.
 """
 
-import time
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NotRequired
 
 from ledger.errors import InputError
-from ledger.memory import ids, paging
+from ledger.memory import ids, paging, pairs
 from ledger.memory.browse import render_row
 from ledger.memory.checkouts import Checkouts
 from ledger.memory.gate import mask
 from ledger.memory.listing import with_target
-from ledger.memory.paging import Page, Window
+from ledger.memory.paging import Window
 from ledger.memory.replies import Answer, Entry, ListReply, Reply
 from ledger.memory.store import Store
 from ledger.proof.members import read_first_leaf
 from ledger.proof.text import quoted
-from ledger.search import overview, path_terms, queries
+from ledger.search import overview, path_terms
 from ledger.search.filters import Filters
-from ledger.search.lookalikes import find_lookalikes
-from ledger.search.signals import is_same_note
 from ledger.search.style import CAPTURED, SECRET
 from ledger.search.view import View
 from ledger.store.index.fitness import FULL, MemoryState
@@ -46,14 +44,17 @@ _NAMES = (LOOKALIKES, GONE, *_QUEUES)
 _CITING = Filters(active_only=True, unflagged=CAPTURED)
 _FILE = "reviewed"
 _GIT_SECONDS = 2.0
-_LEAST_COMPARED, _SECONDS = 25, 0.4
+_SECONDS = 0.25
+"""How long a scan for look-alikes may take."""
 
 Marks = defaultdict[str, set[str]]
 
 
 class ReviewReply(ListReply):
     waiting: dict[str, int]
-    """How many are left in each queue. Look-alikes are not counted, since they are found a page at a time."""
+    """How many are left in each queue."""
+    pairsArePartial: NotRequired[bool]
+    """There was time to count the look-alikes only among the newest memories."""
     total: NotRequired[int]
     note: NotRequired[str]
     compared: NotRequired[int]
@@ -104,8 +105,17 @@ def list_queue(
     gone = _find_gone(view, checkouts, marks[GONE])
     waiting[GONE] = len(gone) - sum(gone.values())
     reply = ReviewReply(status="ok", count=0, entries=[], waiting=waiting)
+    seconds = math.inf if queue == LOOKALIKES and window.limit < 0 else _SECONDS
+    scan = pairs.scan(view, None, embedder, seconds)
+    waiting[LOOKALIKES] = len(_select_pairs(scan, marks[LOOKALIKES], done=False))
+    if scan.cursor:
+        reply["pairsArePartial"] = True
     if queue == LOOKALIKES:
-        page, reply["compared"] = _take_pairs(view, marks[queue], done, window, embedder)
+        reply["total"] = len(_select_pairs(scan, marks[queue], done=done))
+        if window.cursor:
+            scan = pairs.scan(view, window.cursor, embedder, seconds)
+        page = pairs.take_page(view, scan, _select_pairs(scan, marks[queue], done=done), window.limit)
+        reply["compared"] = scan.compared
     elif queue == GONE:
         found = view.in_order(_CITING, cursor=window.cursor, among=_list_citing)
         candidates = (candidate for candidate in found if gone.get(candidate[0]) == done)
@@ -167,35 +177,5 @@ def _render_promotion(view: View, memory: VerifiedRecord, state: MemoryState | N
     return render_row(view, memory, state) | with_target(view, memory, state)
 
 
-def _take_pairs(
-    view: View, marks: set[str], done: bool, window: Window, embedder: "Embedder | None"
-) -> tuple[Page[Entry], int]:
-    """Pair memories, newest first, with an older look-alike. Each takes a search, so a page may end early."""
-    page: Page[Entry] = Page()
-    found = view.in_order(Filters(active_only=True, unflagged=CAPTURED), cursor=window.cursor)
-    compared, last, deadline = 0, None, time.monotonic() + _SECONDS
-    for memory, state, key in paging.verify_candidates(view, found, page.withheld):
-        is_late = window.limit >= 0 and compared >= _LEAST_COMPARED and time.monotonic() > deadline
-        if is_late or len(page.entries) == window.limit:
-            page.cursor = last
-            break
-        compared, last, home = compared + 1, key, view.home(memory)
-        older = next(_iter_older(home, memory, key[0], embedder), None)
-        if older and (_to_mark(memory, older) in marks) == done:
-            entry = render_row(view, memory, state)
-            entry["older"] = render_row(view, older, queries.read_states(home, [older.pos])[older.pos])
-            page.entries.append(entry)
-            page.memories += [memory, older]
-    return page, compared
-
-
-def _iter_older(
-    home: Snapshot, memory: VerifiedRecord, at: int, embedder: "Embedder | None"
-) -> Iterator[VerifiedRecord]:
-    """Yield the older look-alikes in the memory's own space, likeliest first, except those that belong beside it."""
-    for row, _ in find_lookalikes(View(home), memory, embedder, Filters(not_after=at)):
-        other = home.verify_one(row.pos) if (row.at, row.pos) < (at, memory.pos) else None
-        if other is None or is_same_note(memory, other):
-            continue
-        if {memory.data["type"], other.data["type"]} != {"correction", "antipattern"}:
-            yield other
+def _select_pairs(scan: pairs.Scan, marks: set[str], *, done: bool) -> list[pairs.Pair]:
+    return [pair for pair in scan.pairs if (_to_mark(pair.newer, pair.older) in marks) == done]

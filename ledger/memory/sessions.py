@@ -8,7 +8,7 @@ from ledger.memory.replies import Entry, Paged
 from ledger.proof.members import read_session, read_via
 from ledger.proof.times import format_time
 from ledger.search import overview, queries
-from ledger.search.view import View
+from ledger.search.view import PERSONAL, View
 from ledger.store.index.schema import label_key
 
 
@@ -18,6 +18,8 @@ class SessionEntry(TypedDict):
     last: str
     wrote: int
     """How many of its memories are still stored."""
+    wroteIn: list[str]
+    """The spaces that hold those."""
     receipts: int
     via: NotRequired[str]
     client: NotRequired[str]
@@ -39,6 +41,7 @@ class _Total(NamedTuple):
     first: int
     wrote: int
     receipts: int
+    spaces: tuple[str, ...] = ()
 
 
 def _add_up(view: View) -> dict[int, _Total]:
@@ -51,6 +54,7 @@ def _add_up(view: View) -> dict[int, _Total]:
                 first=min(total.first, first),
                 wrote=total.wrote + wrote,
                 receipts=total.receipts + receipts,
+                spaces=(*total.spaces, view.names.get(space, PERSONAL)) if wrote else total.spaces,
             )
     return totals
 
@@ -65,14 +69,19 @@ def list_sessions(view: View, session: str | None, window: Window) -> SessionsRe
         rows = rows[: window.limit]
         page.cursor = (rows[-1].last, rows[-1].pos) if rows else None
     records, entries = view.verify(row.pos for row in rows), []
-    for last, pos, first, wrote, receipts in rows:
+    for last, pos, first, wrote, receipts, spaces in rows:
         if pos not in records:
             if pos in view.failed:  # else it is hidden from this reader
                 page.withheld.append(pos)
             continue
         data, name = records[pos].data, read_session(records[pos].data) or ""
         entry = SessionEntry(
-            session=name, first=format_time(first), last=format_time(last), wrote=wrote, receipts=receipts
+            session=name,
+            first=format_time(first),
+            last=format_time(last),
+            wrote=wrote,
+            wroteIn=list(spaces),
+            receipts=receipts,
         )
         known = {
             "via": "agent" if receipts else read_via(data.get("source", {})) or read_via(data),

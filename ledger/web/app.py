@@ -1,5 +1,6 @@
 """The viewer's routes, and what every page has in common: its fields, its notices and the state of the store."""
 
+import hashlib
 import shutil
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext
@@ -54,6 +55,8 @@ _ACTIONS: dict[str, Handler] = {
     "apply": actions.apply,
     "new": editor.save,
     "replace": editor.save,
+    "draft": editor.keep_draft,
+    "discard": editor.discard_draft,
     "count": downloads.count,
     "export": downloads.export,
     "sync": syncing.sync,
@@ -117,7 +120,7 @@ class Viewer:
         if result.done or handler is syncing.sync:  # a sync that fails in one space may restore another
             self._auditor.recheck()
         if result.done:
-            said += [Notice("good", result.done), *heard]
+            said += [result.done, *heard]
         elif result.error:
             said += [Notice("bad", result.error.message), *heard]
         result = replace(result, query={**result.query, "said": self._mailbox.put(said) if said else ""})
@@ -131,12 +134,17 @@ class Viewer:
         if status["status"] != "none":
             self._auditor.refresh(status["records"])
         notices = [notice for notice in heard if notice.text != status.get("warning")]
+        ticked = fields.get("ticked", "").splitlines()
+        fields = {name: value for name, value in fields.items() if name != "ticked"}
         # A secret is shown once: no link or form of this page leads back to it.
-        kept = {name: value for name, value in fields.items() if name != "show"}
+        here = str(Redirect(path, {name: value for name, value in fields.items() if name != "show"}))
         values = {
             "path": path,
             "fields": fields,
-            "here": str(Redirect(path, kept)),
+            "ticked": ticked,
+            "here": here,
+            "place": hashlib.sha256(here.encode()).hexdigest()[:12],
+            "paging": self._ledger.pager,
             "back": str(find_back(fields)),
             "error": page.error,
             "notices": notices,

@@ -15,6 +15,7 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ledger.proof.verifier.browser import allow
+from ledger.web import launcher
 
 COOKIE = "memseal"
 HEADERS = {
@@ -81,6 +82,7 @@ class AuthMiddleware:
         if origin != f"http://{host}" and (origin is not None or request.method not in ("GET", "HEAD")):
             return _refuse("This request did not come from the viewer's own pages.")
         if path == "/" and access.matches(request.query_params.get("secret", "")):
+            launcher.remove_file(access.port)
             response = RedirectResponse(f"{access.base}/", status_code=303)
             response.set_cookie(COOKIE, access.secret, path=f"{access.base}/", httponly=True, samesite="lax")
             return response

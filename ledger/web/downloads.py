@@ -79,6 +79,8 @@ def _read_selection(ledger: Ledger, fields: Fields) -> tuple[Ledger, dict[str, A
         raise NotFoundError("There is no store yet. Remember something first.", code="no_store")
     if (format := fields.get("format", "bundle")) not in _SUFFIXES:
         raise InputError("There is no such format. Choose one of those below.")
+    if "receipts" in fields and (format != "bundle" or any(map(fields.get, ("id", "tag", "project")))):
+        raise InputError("The proof of what a session was shown is a signed bundle. Start from its page.")
     source = ledger.in_space(fields.get("space") or "personal")
     options: dict[str, Any] = {name: fields[name] for name in _FILTERS if fields.get(name)}
     if blank := [name for name, value in options.items() if not value.strip()]:

@@ -4,26 +4,64 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from starlette.responses import Response
+
 from ledger.api import Ledger
 from ledger.errors import MemsealError
 from ledger.web.actions import split_tags
+from ledger.web.notices import Notice
 from ledger.web.results import Fields, MaskedLedger, Page, Redirect, choose_view, find_back
 
 _PARTS = ("mistake", "correction", "lesson")
 _LINES = ("when", "cues")
 """The lists that are typed one to a line."""
+_NEW = "new"
+"""The name of the form that adds a memory. One that replaces a memory is named after that."""
 _GONE = ("forgotten", "not_found", "record_altered")
 
 
-def new_form(ledger: Ledger, fields: Fields) -> Page:
-    return Page("editor", {"old": {}, "labels": ledger.labels()})
+def new_form(ledger: MaskedLedger, fields: Fields) -> Page:
+    draft = ledger.drafts.read(_NEW)
+    # What was typed on one tab starts the other.
+    text = draft.get("content") or draft.get("mistake", "")
+    typed = draft | {name: draft.get(name) or text for name in ("content", "mistake")} if draft else {}
+    is_correction = fields["kind"] == "correction" if "kind" in fields else draft.get("kind") == "correction"
+    values = {"old": {}, "labels": ledger.labels(), "has_parts": is_correction}
+    return Page("editor", values | {"form": _NEW, "typed": {**fields, **typed}, "is_restored": bool(draft)})
 
 
 def replace_form(ledger: MaskedLedger, fields: Fields) -> Page:
-    old = choose_view(ledger, fields).get_memory(fields.get("id", ""))
-    if old.get("masked"):  # a form with the masked text would save it over the real one
-        return Page("masked", {"reply": old})
-    return Page("editor", {"old": _read_form(old), "reply": old, "labels": ledger.labels()})
+    memory = choose_view(ledger, fields).get_memory(fields.get("id", ""))
+    if memory.get("masked"):  # a form with the masked text would save it over the real one
+        return Page("masked", {"reply": memory})
+    old, form = _read_form(memory), f"{memory['index']}@{memory['log']}"
+    draft = ledger.drafts.read(form)
+    values = {"old": old, "reply": memory, "labels": ledger.labels(), "has_parts": "mistake" in old}
+    return Page("editor", values | {"form": form, "typed": draft, "is_restored": bool(draft)})
+
+
+def keep_draft(ledger: MaskedLedger, fields: Fields) -> Response:
+    """Take the form as it is now. The page's script sends it at every change."""
+    form, texts = fields.get("form", ""), [fields.get(name, "") for name in ("content", *_PARTS)]
+    if form != _NEW:
+        ledger.get_memory(
+            fields.get("id", "")
+        )  # a page that is still open must not bring a forgotten text back
+    if any(text.strip() for text in texts):
+        typed = {name: value for name, value in fields.items() if name not in ("form", "id", "back", "whole")}
+        kind = "correction" if "mistake" in fields else "memory"
+        ledger.drafts.keep(form, {"private": "", "kind": kind} | typed)
+    else:
+        ledger.drafts.discard(form)
+    return Response(status_code=204)
+
+
+def discard_draft(ledger: MaskedLedger, fields: Fields) -> Redirect:
+    """Cancel: drop what was typed, and return to where the person was."""
+    ledger.drafts.discard(fields.get("form", ""))
+    if "id" in fields and "back" not in fields:
+        return Redirect("memory", {"id": fields["id"]})
+    return find_back(fields)
 
 
 def _read_form(memory: Mapping[str, Any]) -> dict[str, str]:
@@ -49,24 +87,25 @@ def save(ledger: MaskedLedger, fields: Fields) -> Page | Redirect:
         else:
             new = _add(ledger.unmasked(), fields)
     except MemsealError as error:
-        values: dict[str, Any] = {
-            "old": {},
-            "reply": old,
-            "labels": {},
-            "is_gone": error.code in _GONE and "id" in fields,
-        }
-        return Page("editor", values, error)
+        is_gone = error.code in _GONE and "id" in fields
+        values: dict[str, Any] = {"old": {}, "reply": old, "labels": {}, "is_gone": is_gone}
+        form = _NEW if is_gone else fields.get("form", "")
+        return Page(
+            "editor", values | {"form": form, "typed": fields, "has_parts": "mistake" in fields}, error
+        )
+    ledger.drafts.discard(fields.get("form", ""))
     if not new:
-        return Redirect("memory", {"id": fields["id"]}, "Nothing was changed, so nothing was saved.")
+        unchanged = Notice("warn", "Nothing was changed, so nothing was saved.")
+        return Redirect("memory", {"id": fields["id"]}, unchanged)
     done = "Saved."
     if "supersedes" in new:
         done += " This memory now replaces the older one."
     if new["space"] != "personal":
         done += f" It went to the team {new['space']}."
     if old and back.path != "memory" and "back" in fields:
-        return replace(back, done=done)
+        return replace(back, done=Notice("good", done))
     came_from = back.query.get("back", "") if back.path == "memory" else fields.get("back", "")
-    return Redirect("memory", {"id": new["id"], "back": came_from}, done)
+    return Redirect("memory", {"id": new["id"], "back": came_from}, Notice("good", done))
 
 
 def _read_values(fields: Fields) -> dict[str, Any]:

@@ -5,18 +5,17 @@ from typing import Any
 
 from ledger.api import Ledger
 from ledger.errors import InputError, NotFoundError
-from ledger.web.results import QUEUES, Fields, Page, Redirect
+from ledger.web.results import PAIRS, QUEUES, Fields, MaskedLedger, Page, Redirect
 
 PAGE_SIZE = 50
 FILTERS = ("type", "tag", "project", "category", "session", "since", "until")
-_TRAIL = 3
-"""How many earlier pages' cursors an address keeps."""
 
 
 def read_list(ledger: Ledger, path: str, fields: Fields, limit: int, cursor: str | None = None) -> Any:
     """Return the list that a page shows, which is also what "all that match" means there."""
     if path in QUEUES:
-        return ledger.review(path, done="done" in fields, limit=limit, cursor=cursor)
+        reply = ledger.review(path, done="done" in fields, limit=limit, cursor=cursor)
+        return {**reply, "totalIsPartial": path == PAIRS and "pairsArePartial" in reply}
     query, filters = fields.get("q", "").strip(), _read_filters(fields)
     return ledger.browse(query, state=_read_state(fields), limit=limit, cursor=cursor, **filters)
 
@@ -31,7 +30,7 @@ def _read_state(fields: Fields) -> str:
     return "active" if fields.get("q", "").strip() else "all"
 
 
-def memories(ledger: Ledger, fields: Fields) -> Page | Redirect:
+def memories(ledger: MaskedLedger, fields: Fields) -> Page | Redirect:
     query, state = fields.get("q", "").strip(), _read_state(fields)
     values = {"query": query, "filters": _read_filters(fields), "state": state, "labels": ledger.labels()}
     try:
@@ -40,20 +39,20 @@ def memories(ledger: Ledger, fields: Fields) -> Page | Redirect:
         return Page("memories", values, error)
     if state == "active" and not reply["total"]:
         values["inactive"] = read_list(ledger, "", {**fields, "state": "all"}, 0)["total"]
-    return _step_back("", fields, reply) or Page("memories", values)
+    return _step_back(ledger, "", fields, reply) or Page("memories", values)
 
 
-def review(queue: str, ledger: Ledger, fields: Fields) -> Page | Redirect:
-    is_pairs = queue == "look-alikes"  # a later page may have none, though nothing was removed
+def review(queue: str, ledger: MaskedLedger, fields: Fields) -> Page | Redirect:
+    is_pairs = queue == PAIRS  # a later page may have none, though nothing was removed
     reply = read_list(ledger, queue, fields, 20 if is_pairs else PAGE_SIZE, fields.get("cursor"))
-    if not is_pairs and (earlier := _step_back(queue, fields, reply)):
+    if not is_pairs and (earlier := _step_back(ledger, queue, fields, reply)):
         return earlier
     return Page("review", {"reply": reply})
 
 
-def sessions(ledger: Ledger, fields: Fields) -> Page | Redirect:
+def sessions(ledger: MaskedLedger, fields: Fields) -> Page | Redirect:
     reply = ledger.sessions(limit=PAGE_SIZE, cursor=fields.get("cursor"))
-    return _step_back("sessions", fields, reply) or Page("sessions", {"reply": reply})
+    return _step_back(ledger, "sessions", fields, reply) or Page("sessions", {"reply": reply})
 
 
 def session(ledger: Ledger, fields: Fields) -> Page:
@@ -68,17 +67,8 @@ def session(ledger: Ledger, fields: Fields) -> Page:
     return Page("session", {"session": found[0], "reply": reply, "shown": shown, "wrote": wrote})
 
 
-def _step_back(path: str, fields: Fields, reply: Mapping[str, Any]) -> Redirect | None:
+def _step_back(ledger: MaskedLedger, path: str, fields: Fields, reply: Mapping[str, Any]) -> Redirect | None:
     """Go to the page before, if this one has been emptied."""
     if fields.get("cursor") and not (reply["entries"] or reply.get("withheld")):
-        return Redirect(path, turn_page(fields, None))
+        return Redirect(path, ledger.pager.turn_back(fields))
     return None
-
-
-def turn_page(fields: Fields, cursor: str | None) -> Fields:
-    """Return the fields of the page at this cursor, or without one, of the page before."""
-    trail = [*fields.get("trail", "").split(), *fields.get("cursor", "").split()]
-    if not cursor:
-        trail = trail[:-1]
-        cursor = trail.pop() if trail else ""
-    return {**fields, "cursor": cursor, "trail": " ".join(trail[-_TRAIL:])}

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from ledger.api import Ledger
-from ledger.errors import AUDIT, Message
+from ledger.errors import AUDIT, Message, sentences
 from ledger.memory.replies import Remaining
 
 _NAMED, _MAX_WAITING = 10, 100
@@ -17,6 +17,9 @@ class Notice(NamedTuple):
     tone: Literal["good", "warn", "bad"]
     text: str
     details: Sequence[str] = ()
+
+    def add(self, sentence: str) -> "Notice":
+        return self._replace(text=sentences(self.text, sentence))
 
 
 class Listener:

@@ -6,7 +6,8 @@ from datetime import datetime
 from importlib.resources import files
 from urllib.parse import urlencode
 
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, PackageLoader, pass_context
+from jinja2.runtime import Context
 from markupsafe import Markup
 
 from ledger.errors import Command, MemsealError, Message, run
@@ -14,14 +15,15 @@ from ledger.memory.validation import TYPES
 from ledger.proof.verifier.browser import page_source
 from ledger.system.hints import command_line
 from ledger.system.paths import StorePaths
-from ledger.web.lists import turn_page
+from ledger.web.lists import PAGE_SIZE
+from ledger.web.pager import START, read_page_number
 
-# The commands that have an equivalent page, with that page's path and title.
-_PAGES: dict[Command, tuple[str, str]] = {
-    ("audit",): ("audit", "Audit"),
-    ("recall",): ("", "Memories"),
-    ("scan",): ("secrets", "Secrets"),
-    ("trust", "list"): ("signers", "Signers"),
+# The commands that have an equivalent page: its path, its title, and what to do for a person who is on it.
+_PAGES: dict[Command, tuple[str, str, str]] = {
+    ("audit",): ("audit", "Audit", "read the findings below"),
+    ("recall",): ("", "Memories", "use the search box"),
+    ("scan",): ("secrets", "Secrets", "use the list and its buttons here"),
+    ("trust", "list"): ("signers", "Signers", "see the list below"),
 }
 # What the forms call the library's arguments.
 _LABELS = {
@@ -46,6 +48,7 @@ _QUOTED = r"""(?<!\w)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ID = r"(?:mem_[0-9a-f]{8,16}|#\d+)@[0-9a-f]+|mem_[0-9a-f]{8,16}"
 _CODE_ID_OR_QUOTE = re.compile(rf"`([^`]+)`|(?<!\w)({_ID})(?![\w@])|(?!'(?:{_ID})')({_QUOTED})")
 _COMMAND = Markup('<code>{0}</code> <button type="button" class="quiet" data-copy="{0}" hidden>Copy</button>')
+_SCRIPTS = ("viewer.js", "editor.js")
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 
@@ -54,7 +57,7 @@ def load_assets() -> dict[str, tuple[str, str]]:
     static = files("ledger.web") / "static"
     return {
         "viewer.css": (load_styles(), "text/css"),
-        "viewer.js": ((static / "viewer.js").read_text(encoding="utf-8"), "text/javascript"),
+        **{name: ((static / name).read_text(encoding="utf-8"), "text/javascript") for name in _SCRIPTS},
         "icon.svg": (page_source("logo.svg"), "image/svg+xml"),
     }
 
@@ -69,9 +72,10 @@ def load_templates(base: str, paths: StorePaths) -> Environment:
         given = urlencode({name: value for name, value in {**(fields or {}), **changes}.items() if value})
         return f"{base}/{path}?{given}" if given else f"{base}/{path}"
 
-    def step(command: Command, id: str | None) -> str:
+    def step(command: Command, id: str | None, here: str | None) -> str:
         if page := _PAGES.get(command[:2]) or _PAGES.get(command[:1]):
-            return Markup('open <a href="{}">{}</a>').format(url(page[0]), page[1])
+            path, title, advice = page
+            return advice if path == here else Markup('open <a href="{}">{}</a>').format(url(path), title)
         if command[:3] == ("export", "--id", "ID"):
             return "open it and press Export"
         words = tuple(id if id and word == "ID" else word for word in command)
@@ -93,16 +97,24 @@ def load_templates(base: str, paths: StorePaths) -> Environment:
             marked += (quote or "") + after
         return marked
 
-    def prose(text: str | MemsealError, id: str | None = None) -> str:
+    @pass_context
+    def prose(page: Context, text: str | MemsealError, id: str | None = None) -> str:
         """Word a message for this page. `id` stands in for a command's `ID`."""
         message = text.message if isinstance(text, MemsealError) else Message(text)
-        return message.for_person(_LABELS).render(lambda command: step(command, id), mark_up)
+        return message.for_person(_LABELS).render(
+            lambda command: step(command, id, page.get("path")), mark_up
+        )
 
     loader = PackageLoader("ledger.web")
     env = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, auto_reload=False)
     env.globals |= {"url": url, "logo": Markup(page_source("logo.svg")), "TYPES": TYPES, "run": run}
-    env.globals |= {"base": base, "turn_page": turn_page}
-    env.filters |= {"when": _format_date, "counted": _count, "memories": count_memories, "prose": prose}
+    env.globals |= {
+        "base": base,
+        "PAGE_SIZE": PAGE_SIZE,
+        "START": START,
+        "read_page_number": read_page_number,
+    }
+    env.filters |= {"when": _format_date, "counted": count_of, "memories": count_memories, "prose": prose}
     return env
 
 
@@ -111,9 +123,9 @@ def _format_date(time: str) -> str:
     return f"{at.day} {_MONTHS[at.month - 1]} {at.year}, {at:%H:%M}"
 
 
-def _count(number: int, one: str, many: str = "") -> str:
+def count_of(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
 def count_memories(number: int) -> str:
-    return _count(number, "memory", "memories")
+    return count_of(number, "memory", "memories")

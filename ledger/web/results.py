@@ -7,22 +7,33 @@ from urllib.parse import parse_qsl, urlencode
 
 from ledger.api import Ledger, ledger_for
 from ledger.errors import MemsealError
+from ledger.store.keydir import find_viewers
+from ledger.web.drafts import Drafts
+from ledger.web.notices import Notice
+from ledger.web.pager import Pager
 
 Fields = Mapping[str, str]
 """The query's and the form's fields. A name that is repeated has its values on lines."""
 
-QUEUES = ("look-alikes", "secrets", "at-risk", "promotions", "corrections")
+PAIRS = "look-alikes"
+"""The queue in which each row is two memories."""
+QUEUES = (PAIRS, "secrets", "at-risk", "promotions", "corrections")
 _PLACES = ("", "memory", "session", "spaces", "audit", *QUEUES)
 
 
 class MaskedLedger(Ledger):
-    """The store as every handler gets it: each read masks the suspected secrets, so no page can forget to."""
+    """The store as every handler gets it: each read masks the suspected secrets, so no page can forget to.
+
+    With it comes what the viewer keeps between requests.
+    """
 
     def __init__(self, store: Ledger) -> None:
         super().__init__(
             store.data_dir, store.key_dir, store.user, project="", client="viewer", read_only=store.read_only
         )
         self._caller.role = "viewer"
+        self.drafts = Drafts(find_viewers(self._spaces.paths))
+        self.pager = Pager()
 
     def unmasked(self) -> Ledger:
         """Return the store with its real texts: for a person who has pressed Show, and for every write."""
@@ -41,7 +52,7 @@ class Page:
 class Redirect:
     path: str
     query: Fields = field(default_factory=dict)
-    done: str = ""
+    done: Notice | None = None
     """What to tell the person there, once."""
     error: MemsealError | None = None
 

@@ -5,7 +5,6 @@ import socket
 import sys
 import threading
 import time
-import webbrowser
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -13,7 +12,7 @@ from ledger.api import Ledger
 from ledger.errors import InputError, MemsealError, StorageError, run
 from ledger.system.hints import for_terminal
 from ledger.system.paths import StorePaths, find_paths
-from ledger.web import discovery
+from ledger.web import discovery, launcher
 from ledger.web.auth import Access
 from ledger.web.results import MaskedLedger
 
@@ -69,6 +68,7 @@ def serving(ledger: Ledger, port: int) -> Iterator[Access]:
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(port))
         access = Access(listener.getsockname()[1])
+        stack.callback(launcher.remove_file, access.port)
         own = MaskedLedger(ledger)
         auditor = Auditor(stack.enter_context(own))
         stack.callback(auditor.close)
@@ -112,10 +112,8 @@ def _find_paths(ledger: Ledger) -> StorePaths:
 
 
 def _open(link: str, announce: Callable[[str], None]) -> None:
-    """Print the link and open it. The browser's command line then has it, where other accounts may see it."""
     announce(link)
-    with suppress(webbrowser.Error, OSError):
-        webbrowser.open(link)
+    launcher.open_in_browser(link)
 
 
 def _report(text: str) -> None:

@@ -7,6 +7,7 @@ from ledger.api import Ledger
 from ledger.errors import InputError, MemsealError, Message, sentences
 from ledger.proof.text import quoted
 from ledger.proof.verifier.consistency import read_extends
+from ledger.web.notices import Notice
 from ledger.web.results import Fields, Redirect, find_back
 
 
@@ -22,8 +23,8 @@ def sync(ledger: Ledger, fields: Fields) -> Redirect:
     counts = f"Records received: {reply['received']:,}, sent: {reply['sent']:,}."
     is_held = any(each["held"] for each in reply.get("spaces", [reply]))
     if is_held or any(space["state"] == "joining" for space in ledger.status().get("spaces", [])):
-        return replace(back, done=f"Not every space can sync yet. {counts}")
-    return replace(back, done=f"Synced. {counts}")
+        return replace(back, done=Notice("warn", f"Not every space can sync yet. {counts}"))
+    return replace(back, done=Notice("good", f"Synced. {counts}"))
 
 
 def import_bundle(ledger: Ledger, fields: Fields) -> Redirect:
@@ -41,7 +42,7 @@ def import_bundle(ledger: Ledger, fields: Fields) -> Redirect:
         ]
         return replace(back, error=MemsealError(Message(*parts), code=error.code))
     if restored := reply.get("restored"):
-        return replace(back, done=f"Imported {name}. Records restored: {restored:,}.")
+        return replace(back, done=Notice("good", f"Imported {name}. Records restored: {restored:,}."))
     cause = f"Imported {name}, but it has no record that is damaged here. Try a later bundle, of whole logs."
     return replace(back, error=InputError(cause))
 

@@ -11,42 +11,20 @@ from markupsafe import Markup
 from playwright.sync_api import expect
 
 from ledger.memory.author import Author
-from ledger.memory.validation import build_draft
 from ledger.proof.verifier.main import main as verify
 from ledger.web import auditor
 from tests.audit.stamps.conftest import authority as authority
 from tests.audit.stamps.conftest import no_proxy as no_proxy
 from tests.audit.stamps.conftest import serve as serve
 from tests.audit.stamps.test_receipts import show
-from tests.insides import as_caller, store_of
+from tests.insides import as_caller
 from tests.sync.sharing import sync_together
 from tests.sync.teams.spaces import PROJECT, TEAM, form_team, write
-from tests.web.stores import alter
-from tests.web.viewer import ALARM, download, fetch, listed, press, said, shows
+from tests.web.stores import SECRET, active, alter, fill
+from tests.web.viewer import ALARM, download, fetch, keys, listed, press, said, shows
 from tests.web.viewer import page as page
 from tests.web.viewer import tab as tab
 from tests.web.viewer import viewer as viewer
-
-SECRET = "Tr0ub4dor&3xK9"
-
-
-def fill(ledger, count, text="junk note", tags=()):
-    with store_of(ledger).index.write() as writer:
-        records = writer.append_all(
-            [build_draft(f"{text} {number}", {"tags": tags}) for number in range(count)]
-        )
-    return [record.data["id"] for record in records]
-
-
-def active(ledger):
-    return sorted(entry["content"] for entry in ledger.list_memories(limit=-1)["entries"])
-
-
-def keys(page, *names):
-    """Press keys, of which the last loads a page."""
-    with page.expect_navigation():
-        for name in names:
-            page.keyboard.press(name)
 
 
 def test_selected_rows_and_all_that_match_are_acted_on_and_the_search_is_kept(page, viewer, ledger):

@@ -131,3 +131,21 @@ def test_sql_as_csv_keeps_text_from_becoming_a_formula(memseal):
     assert header.startswith('"\'=h",')
     assert row == '''0,"'=1","'+1","'-1","'@a","'\tb","'\rc","' =1","a;=1","say ""é""",-1,""'''
     assert "--csv" in memseal("sql", "SELECT 1", "--csv", "--write", status=2).err
+
+
+def test_versions_stay_linked_across_those_that_were_forgotten(ledger):
+    ids = [ledger.remember("v1")["id"]]
+    for number in (2, 3, 4):
+        ids.append(ledger.remember(f"v{number}", supersedes=ids[-1])["id"])
+    ledger.forget_many(ids[1:3])
+    assert ledger.get_memory(ids[0])["latest"] == ids[3]
+    latest = ledger.edit(ids[0], content="v5")["id"]
+    assert active(ledger) == ["v5"]
+    assert ledger.reinforce(ids[0])["conflictsWith"] == [latest]
+    assert [each["id"] for each in ledger.forget(latest)["related"]] == [ids[3], ids[0]]
+
+
+def test_editing_a_shared_memory_does_not_name_its_hidden_original(machine, tmp_path):
+    (ana,) = form_team(machine, tmp_path / "place", "ana")
+    (copy,) = ana.share([ana.remember("Carts expire hourly.")["id"]], team=TEAM)["ids"]
+    assert "note" not in ana.edit(copy, content="Carts expire daily.")

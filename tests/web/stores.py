@@ -4,6 +4,10 @@ from contextlib import closing
 
 import apsw
 
+from ledger.memory.validation import build_draft
+from tests.insides import store_of
+
+SECRET = "Tr0ub4dor&3xK9"
 NOTES = [
     ("The staging database is restored from the nightly snapshot at 03:00 UTC.", ["database"], "fact"),
     ("Prefer small pull requests, each with one purpose and its own tests.", ["review"], "preference"),
@@ -40,6 +44,18 @@ def populate(ledger, teammate, folder, name="Ben"):
     ledger.trust_add(teammate.key(), name=name)
     ledger.import_file(folder / "teammate.json")
     return deploys
+
+
+def fill(ledger, count, text="junk note", tags=()):
+    with store_of(ledger).index.write() as writer:
+        records = writer.append_all(
+            [build_draft(f"{text} {number}", {"tags": tags}) for number in range(count)]
+        )
+    return [record.data["id"] for record in records]
+
+
+def active(ledger):
+    return sorted(entry["content"] for entry in ledger.list_memories(limit=-1)["entries"])
 
 
 def edit(ledger, sql, *values):

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
 import pytest
@@ -161,11 +162,13 @@ def test_a_read_only_viewer_offers_and_makes_no_change(ledger, machine):
 
 def test_memseal_ui_opens_the_viewer_of_this_store_if_one_is_running(ledger, machine, monkeypatch, capsys):
     opened = []
-    monkeypatch.setattr("webbrowser.open", opened.append)
+    monkeypatch.setattr("webbrowser.open", lambda address: opened.append(address) or True)
     with serving(ledger, 0) as access:
         run_viewer(ledger, 0, print)
         assert link_of(machine(user="team")) is None
-    assert opened == [access.link] == capsys.readouterr().out.split()
+        (file,) = Path.home().glob("*.html")
+        assert opened == [file.as_uri()] and access.link in file.read_text()
+    assert [access.link] == capsys.readouterr().out.split() and not file.exists()
     assert link_of(ledger) is None
     with pytest.raises(InputError, match="no port 70000"):
         run_viewer(ledger, 70000, print)

@@ -64,6 +64,13 @@ def press(page, name):
     page.wait_for_load_state()  # the keys work once the script has run
 
 
+def keys(page, *names):
+    """Press keys, of which the last loads a page."""
+    with page.expect_navigation():
+        for name in names:
+            page.keyboard.press(name)
+
+
 def download(page, name):
     with page.expect_download() as started:
         press(page, name)

@@ -20,7 +20,8 @@ setTimeout(follow, 200);
 
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const rows = all("[data-row]");
-const boxes = all("[name=pick][type=checkbox]");
+const boxes = all("[name=pick][type=checkbox], [name=related]");
+const wholePage = document.getElementById("page");
 const everything = document.querySelector("[name=all][type=checkbox]");
 const said = document.getElementById("said");
 for (const part of all("[data-script]")) part.hidden = false;
@@ -45,7 +46,7 @@ document.addEventListener("keydown", (event) => {
     const selector = `[aria-keyshortcuts=${event.key}]`;
     const [own, shared] = [row?.querySelector(selector), document.querySelector(`.toolbar ${selector}`)];
     const ticked = boxes.some((box) => box.checked);
-    if (!own && shared && !ticked) row?.querySelector("[name=pick]").click();
+    if (!own && shared && !ticked) row?.querySelector("[name=pick]")?.click();
     (ticked ? shared ?? own : own ?? shared)?.click();
   } else return;
   event.preventDefault();
@@ -53,20 +54,29 @@ document.addEventListener("keydown", (event) => {
 
 let lastTicked;
 document.addEventListener("click", async ({ target, shiftKey }) => {
-  if (target.id === "page" || target === everything) {
-    for (const box of [...boxes, document.getElementById("page")]) box.checked = target.checked;
+  if (target === wholePage || target === everything) {
+    for (const box of boxes) box.checked = target.checked;
   } else if (boxes.includes(target)) {
     const ends = [boxes.indexOf(target), boxes.indexOf(shiftKey && lastTicked ? lastTicked : target)];
     for (const box of boxes.slice(Math.min(...ends), Math.max(...ends) + 1)) box.checked = target.checked;
-    document.getElementById("page").checked = boxes.every((box) => box.checked);
     lastTicked = target;
   } else if (target.dataset.copy !== undefined) {
     const label = (target.dataset.label ??= target.textContent);
     target.textContent = await navigator.clipboard.writeText(target.dataset.copy).then(() => "Copied", () => "Not copied");
     setTimeout(() => (target.textContent = label), 1500);
   }
-  if (everything && boxes.some((box) => !box.checked)) everything.checked = false;
+  countTicks();
 });
+
+function countTicks() {
+  const count = boxes.filter((box) => box.checked).length;
+  if (wholePage) wholePage.checked = count === boxes.length;
+  if (everything && count < boxes.length) everything.checked = false;
+  const total = everything?.checked ? Number(everything.dataset.total) : count;
+  const label = document.getElementById("ticked");
+  if (label) label.textContent = total ? `${total.toLocaleString("en")} selected` : "";
+}
+countTicks();
 
 function showCopyButtons(within = document) {
   for (const button of all("[data-copy]", within)) button.hidden = !navigator.clipboard;
@@ -86,18 +96,21 @@ for (const form of all("form[data-once]")) {
   addEventListener("pageshow", () => (sent = false));
 }
 
-// After an action, come back to the same place on the page.
-const here = document.querySelector("main form [name=back]") && location.pathname;
+// After an action, or a question that was cancelled, come back to the same place on the page.
+// `place` is a hash of the page's address, so the browser stores no text.
+const place = document.querySelector("main").dataset.place;
 const focusable = rows.length ? rows : all("#act button");
 addEventListener("pagehide", () => {
   const focused = focusable.findIndex((each) => each.contains(document.activeElement));
-  if (here) sessionStorage.setItem(here, JSON.stringify([scrollY, focused]));
+  sessionStorage.setItem(place, JSON.stringify([scrollY, focused]));
 });
-if (said) {
-  const [top, focused] = JSON.parse(sessionStorage.getItem(here)) ?? [0, -1];
+const address = new URL(location);
+if (said || address.searchParams.has("ticked")) {
+  const [top, focused] = JSON.parse(sessionStorage.getItem(place)) ?? [0, -1];
   scrollTo(0, top);
   focusable[Math.min(focused, focusable.length - 1)]?.focus({ preventScroll: true });
-  history.replaceState(null, "", said.lastElementChild.href);
-  said.lastElementChild.addEventListener("click", (event) => (event.preventDefault(), said.remove()));
-  addEventListener("pagehide", () => said.remove());
+  for (const name of ["said", "ticked"]) address.searchParams.delete(name);
+  history.replaceState(null, "", said?.lastElementChild.href ?? address);
 }
+said?.lastElementChild.addEventListener("click", (event) => (event.preventDefault(), said.remove()));
+addEventListener("pagehide", () => said?.remove());

@@ -1,0 +1,139 @@
+"""Copies, versions and look-alikes in the viewer, and its sessions across spaces. In Chromium."""
+
+import json
+from datetime import UTC, datetime
+
+import pytest
+from playwright.sync_api import expect
+
+from ledger.memory import pairs, review
+from ledger.proof.verifier.main import main as verify
+from tests.sync.teams.spaces import PROJECT, TEAM, form_team, texts
+from tests.web.stores import active
+from tests.web.viewer import download, keys, listed, press, said, shows
+from tests.web.viewer import page as page
+from tests.web.viewer import tab as tab
+from tests.web.viewer import viewer as viewer
+
+
+def save_ports(ledger, *ports):
+    return [ledger.remember(f"The staging API listens on port {port}.")["id"] for port in ports]
+
+
+def count_pairs(page):
+    return expect(page.get_by_label("Queues").get_by_role("link", name="Look-alikes"))
+
+
+@pytest.mark.parametrize("labels", [{"project": "blog"}, {"type": "preference", "project": "shop"}])
+def test_replace_names_a_copy_that_stays_in_recall(page, viewer, ledger, labels):
+    copy = ledger.remember("The cache is in Redis.", **labels)["id"]
+    old = ledger.remember("The cache is in Redis.", project="shop")["id"]
+    viewer(ledger)(f"replace?id={old}")
+    page.fill("[name=content]", "The cache is in Valkey.")
+    press(page, "Save and replace")
+    said(page).to_contain_text(f"Recall can still show this text, from {copy}")
+
+
+def test_a_forgotten_version_still_links_those_on_either_side(page, viewer, ledger):
+    first = ledger.remember("Port 1.")["id"]
+    second = ledger.edit(first, content="Port 2.")["id"]
+    ledger.edit(second, content="Port 3.")
+    ledger.forget(second)
+    go = viewer(ledger)
+    go(f"memory?id={first}")
+    press(page, "a newer memory")
+    expect(page.locator(".content")).to_have_text("Port 3.")
+    go(f"replace?id={first}")
+    page.fill("[name=content]", "Port 4.")
+    press(page, "Save and replace")
+    said(page).to_contain_text("replaces its latest version")
+    assert active(ledger) == ["Port 4."]
+    press(page, "Forget")
+    expect(page.locator("#related a.text")).to_have_text(["Port 3.", "Port 1."])
+
+
+@pytest.mark.parametrize("box", ["This page", "All 5 that match"])
+def test_forgetting_many_offers_their_older_versions(page, viewer, ledger, box):
+    for number in range(5):
+        ledger.edit(ledger.remember(f"Old {number}.")["id"], content=f"New {number}.")
+    viewer(ledger)("?state=active")
+    page.get_by_label(box).check()
+    press(page, "Forget")
+    expect(page.locator("#related a.text")).to_have_text([f"Old {number}." for number in range(5)])
+    page.get_by_label("Tick them all").check()
+    press(page, "Forget for good")
+    said(page).to_contain_text("Forgot 10 memories.")
+    assert texts(ledger) == []
+
+
+def test_each_pair_of_three_look_alikes_is_offered_and_counted(page, viewer, ledger):
+    save_ports(ledger, 8080, 9090, 7070)
+    go = viewer(ledger)
+    go("secrets")
+    count_pairs(page).to_have_text("Look-alikes 3")
+    press(page, "Look-alikes")
+    for left in (2, 1):
+        keys(page, "j", "b")
+        count_pairs(page).to_have_text(f"Look-alikes {left}")
+    listed(page).to_have_count(2)
+    press(page, "Show what is done")
+    page.get_by_label("This page").check()
+    press(page, "Reopen")
+    count_pairs(page).to_have_text("Look-alikes 3")
+    press(page, "Show what is waiting")
+    page.get_by_label("All 3 that match").check()
+    press(page, "Keep both")
+    expect(page.locator("h1")).to_have_text("Keep both in 3 pairs?")
+    press(page, "Keep both")
+    shows(page).to_contain_text("No look-alikes are waiting")
+    assert len(active(ledger)) == 3
+
+
+@pytest.mark.parametrize(("button", "port"), [("Keep the newer", 7070), ("Keep the older", 8080)])
+def test_ticked_pairs_that_share_memories_leave_one(page, viewer, ledger, button, port):
+    save_ports(ledger, 8080, 9090, 7070)
+    viewer(ledger)("look-alikes")
+    page.get_by_label("This page").check()
+    press(page, button)
+    said(page).to_contain_text("Kept one in 2 pairs.")
+    assert active(ledger) == [f"The staging API listens on port {port}."]
+
+
+def test_a_count_of_pairs_that_ran_out_of_time_says_so(page, viewer, ledger, monkeypatch):
+    monkeypatch.setattr(review, "_SECONDS", -1)
+    monkeypatch.setattr(pairs, "_LEAST_COMPARED", 1)
+    save_ports(ledger, 8080, 9090, 7070)
+    viewer(ledger)("look-alikes")
+    count_pairs(page).to_have_text("Look-alikes 2+")
+    expect(page.locator("[name=all]")).to_have_count(0)
+    press(page, "Older →")
+    listed(page).to_contain_text(["8080", "9090"])
+
+
+def test_a_session_has_a_proof_for_each_space_that_it_wrote_in(page, viewer, machine, tmp_path):
+    (ana,) = form_team(machine, tmp_path / "place", "ana")
+    session = ana.get_memory(ana.remember("For the team.", project=PROJECT)["id"])["session"]
+    for number in range(22):
+        ana.remember(f"Mine {number}.")
+    go = viewer(ana)
+    for label, space, count in (("", "personal", 22), (f" in {TEAM}", TEAM, 1)):
+        go(f"session?session={session}")
+        press(page, f"Proof of what it wrote{label}")
+        proof = download(page, "Download")
+        assert len(json.loads(proof.read_bytes())["entries"]) == count
+        assert verify([str(proof), "--key", ana.in_space(space).key()]) == 0
+
+
+def test_an_import_s_session_is_dated_when_it_ran(page, viewer, ledger, tmp_path):
+    (file := tmp_path / "old.jsonl").write_text(
+        '{"content": "Old news.", "createdAt": "2019-03-01T10:00:00Z"}'
+    )
+    began = datetime.now(UTC).replace(microsecond=0)
+    ledger.import_file(file)
+    viewer(ledger)("sessions")
+    shows(page).not_to_contain_text("2019")
+    page.get_by_text("an import").click()
+    for time in page.locator("main > p time").all():
+        assert datetime.fromisoformat(time.get_attribute("datetime")) >= began
+    expect(page.locator("main > p time")).to_have_count(2)
+    expect(page.locator("#wrote")).to_contain_text("1 Mar 2019")
