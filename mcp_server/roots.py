@@ -16,7 +16,7 @@ from mcp.types import InputRequiredResult, InputResponseRequestParams, ListRoots
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
-from ledger.system.git import Workplace, find_workplace
+from ledger.system.git import Project, Workplace, find_workplace, list_enclosing
 
 Context = ServerRequestContext[Any, Any]
 Params = InputResponseRequestParams
@@ -44,6 +44,8 @@ class Roots:
         self._fallback = find_workplace()
         if is_shared:  # the folder that an HTTP server was started in says nothing about its clients
             self._fallback = self._fallback._replace(folder=None)
+            for project in list_enclosing(self._fallback.project):
+                project.root = project.subfolder = ""
         self._answers: dict[str | None, _Answer] = {}
 
     def request(self, context: Context, params: Params) -> InputRequiredResult | None:
@@ -85,7 +87,19 @@ class Roots:
         found = [find_workplace(folder) for root in roots if (folder := _find_folder(str(root.uri)))]
         if not (found and self._is_shared):
             found.append(self._fallback)
-        return next((each for each in found if each.project), found[0])
+        chosen = next((each for each in found if each.project), found[0])
+        return self._fallback if _lies_in(self._fallback, chosen) else chosen
+
+
+def _lies_in(inner: Workplace, outer: Workplace) -> bool:
+    """Return whether one is a folder of the worktree whose root the other is, as for a server started in a package."""
+    own, named = inner.project, outer.project
+    return (
+        isinstance(own, Project)
+        and isinstance(named, Project)
+        and own.root == named.root
+        and not named.subfolder
+    )
 
 
 def _session(context: Context) -> str | None:

@@ -65,3 +65,22 @@ def machine(tmp_path):
 @pytest.fixture
 def ledger(machine):
     return machine()
+
+
+@pytest.fixture
+def at(monkeypatch):
+    """Opens the default store from a folder or a `Repository`, as a process that is started there would."""
+    from ledger import Ledger
+
+    monkeypatch.setattr("ledger.memory.checkouts.PATIENCE", 60)
+    opened = []
+
+    def open_store(where, **options):
+        monkeypatch.chdir(where)
+        opened.append(Ledger(**options))
+        _ = opened[-1].project  # it is looked up on first use
+        return opened[-1]
+
+    yield open_store
+    for ledger in opened:
+        ledger.close()

@@ -12,6 +12,7 @@ from ledger.memory.projects import suggest_merge
 from ledger.memory.render import is_mine
 from ledger.memory.replies import Answer, BriefingReply, Entry
 from ledger.search.filters import Filters
+from ledger.search.packages import order_by_package
 from ledger.search.style import CAPTURED, SECRET
 from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
@@ -101,7 +102,10 @@ def _choose(view: View, project: str | None, page: Page[Entry]) -> Iterator[_Ite
         title, filters, order = section
         hidden = SECRET if section == _STOPPED else SECRET | CAPTURED
         filters = filters._replace(active_only=True, unflagged=hidden, **where).resolve(*view.spaces)
-        for memory, _, _ in verify_candidates(view, view.in_order(filters, order), page.withheld, 16):
+        found = (
+            view.in_order(filters, order) if section == _STOPPED else order_by_package(view, filters, order)
+        )
+        for memory, _, _ in verify_candidates(view, found, page.withheld, 16):
             if not is_listed(view, filters, memory):
                 continue
             if is_mine(view, memory) or (memory.data["type"] != "preference" and section != _STOPPED):

@@ -55,8 +55,11 @@ class Caller:
         return Reader(self.role, *self.workplace, confined=self.confined, asked=asked)
 
     def interpret(self, project: str | None) -> str | None:
-        """Return the project that an argument means: `shop` inside acme/shop is that repository."""
-        return projects.interpret(project, self.project) if project else project
+        """Return the project that an argument means: `shop` in or just above acme/shop is that repository."""
+        here, folder = self.workplace if project else Workplace()
+        if folder and not here:
+            return projects.interpret_below(project, folder)
+        return projects.interpret(project, here)
 
     def split_project(self, project: str | None) -> tuple[str | None, str | None]:
         """Return the project that a read asks about, and the one to filter by, which "*" leaves open."""

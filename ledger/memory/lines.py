@@ -38,6 +38,8 @@ def attribute(view: View, memory: VerifiedRecord) -> str:
 
 def _describe_checkout(view: View, memory: Json) -> list[str]:
     checkouts, notes = get_checkouts(view), []
+    if view.here.folder and "project" in memory:  # a session above several repositories
+        notes.append(f"project {_quote_name(memory['project'])}")
     if folder := read_subfolder(memory):
         notes.append(f"in {_quote_name(folder)}")
     if branch := checkouts.name_other_branch(memory):

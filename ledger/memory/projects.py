@@ -24,7 +24,7 @@ from ledger.store.index.projects import (
     to_place,
 )
 from ledger.store.index.snapshot import Snapshot, Writer
-from ledger.system.git import Project
+from ledger.system.git import Project, list_projects_below
 
 _PLAIN = re.compile(r"\w[\w./#@+~-]*(?: [\w.#-]+){0,2}")
 _LIST = "To see the names, " + run("project", "list") + "."
@@ -40,6 +40,13 @@ def interpret(name: str | None, current: str | None) -> str | None:
             return named
         here = here.parent
     return name
+
+
+def interpret_below(name: str | None, folder: str) -> str | None:
+    """Return the repository directly in a folder that has this name, if there is just one, else the name."""
+    meant = (interpret(name, each) for each in list_projects_below(folder))
+    found = {each.checkout: each for each in meant if isinstance(each, Project) and each is not name}
+    return next(iter(found.values())) if len(found) == 1 else name
 
 
 def suggest_merge(snapshot: Snapshot, project: str | None) -> Message | None:

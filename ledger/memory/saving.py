@@ -31,7 +31,7 @@ def remember(
     route = choose_space(spaces, draft, supersedes, omitted)
     draft = route.draft or draft
     if not route.older:
-        draft = add_origin(draft, caller.project)
+        draft = add_origin(draft, project)
         # A new text that replaces none changes no state, so it needs neither the index's lock nor a check.
         with spaces.append(route.store) as writer:
             if not (caller.confined and _has_text(writer, draft)):
@@ -40,7 +40,7 @@ def remember(
     with write_as(caller.reader(), route.store) as writer:
         older = ids.require(writer, route.older) if route.older else None
         if older:
-            draft = add_origin(write.inherit_labels(draft, older, omitted), caller.project, older.data)
+            draft = add_origin(write.inherit_labels(draft, older, omitted), project, older.data)
         reply, memory = _write(writer, caller, draft, older, keep_pin=keep_pin)
     return route.describe(reply), memory
 
@@ -76,7 +76,7 @@ def log_correction(
         if older:
             writer.append(dispute_event(older, by_agent=caller.is_agent))
             draft = write.inherit_labels(draft, older, omitted)
-        draft = add_origin(draft, caller.project, older.data if older else None)
+        draft = add_origin(draft, project, older.data if older else None)
         reply, _ = _write(writer, caller, draft, older)
     return route.describe(reply)
 

@@ -1,11 +1,12 @@
 """Choose the few memories that are worth showing to an agent that did not ask."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from ledger.errors import AUDIT
 from ledger.memory.briefing import build_briefing
+from ledger.memory.cited import iter_citing
 from ledger.memory.ids import unverified_id
 from ledger.memory.lines import attribute, quote
 from ledger.memory.paging import is_listed, verify_candidates
@@ -15,13 +16,14 @@ from ledger.proof.members import read_folder
 from ledger.proof.record import Json
 from ledger.search import fulltext
 from ledger.search.filters import Filters
+from ledger.search.packages import read_working_package
 from ledger.search.ranking import Search
 from ledger.search.retrieve import drop_rewordings, retrieve_unasked
 from ledger.search.style import CAPTURED, SECRET
 from ledger.search.triggers import Action
 from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
-from ledger.system.git import Workplace
+from ledger.system.git import Workplace, list_enclosing
 
 if TYPE_CHECKING:
     from ledger.search.semantic import Embedder
@@ -66,7 +68,7 @@ def find_relevant(view: View, text: str, project: str | None, embedder: "Embedde
 
 
 def find_triggered(view: View, action: Action, here: Workplace) -> Unasked:
-    """Return each text whose `when` matches: the pinned first, then the most proven.
+    """Return each text whose `when` matches: the pinned first, then the most proven. A few that cite its files follow.
 
     A rule holds even if it seems to have a secret, which the view masks.
     """
@@ -74,14 +76,24 @@ def find_triggered(view: View, action: Action, here: Workplace) -> Unasked:
     candidates = view.in_order(
         filters, "proven", among=lambda space: fulltext.find_triggered(space.index, action)
     )
-    found = []
+    found, packages = [], {space: read_working_package(view, space) for space in view.spaces}
     for memory, state, _ in verify_candidates(view, candidates, []):
         is_pinned, is_rule = bool(state and state.pinned), memory.data["type"] == "antipattern"
         if _may_show(view, filters, memory) and (is_rule or not memory.is_masked):
             stops = is_rule and (is_pinned or _may_stop(memory.data, here))
-            found.append((is_pinned, _to_note(view, memory)._replace(stops=stops)))
-    found.sort(key=lambda pair: (pair[0], pair[1].stops), reverse=True)
-    return _gather(view, _drop_repeats(note for _, note in found))
+            package = packages[view.home(memory)]
+            rank = is_pinned, stops, memory.pos in package.own, memory.pos not in package.others
+            found.append((rank, _to_note(view, memory)._replace(stops=stops)))
+    found.sort(key=lambda pair: pair[0], reverse=True)
+    return _gather(view, _drop_repeats([*(note for _, note in found), *_iter_cited(view, action, here)]))
+
+
+def _iter_cited(view: View, action: Action, here: Workplace) -> Iterator[Note]:
+    """Yield the same few for each file every time, so that reading it again brings no more."""
+    filters = _scope(view, here.project, SECRET | CAPTURED)
+    for root, path in action.files:
+        allowed = (each for each in iter_citing(view, filters, root, path) if _may_show(view, filters, each))
+        yield from (_to_note(view, memory) for memory in islice(allowed, MAX_SHOWN))
 
 
 def _scope(view: View, project: str | None, unflagged: int) -> Filters:
@@ -98,7 +110,8 @@ def _may_stop(rule: Json, here: Workplace) -> bool:
     is_for_everywhere = not (rule.get("project") or read_folder(rule))
     if "savedIn" not in rule and not (is_for_everywhere and rule.get("via") == "agent"):
         return True
-    return str(rule.get("savedIn", "")).casefold() == (here.project or here.folder or "").casefold()
+    places = [place for place in (here.project, *list_enclosing(here.project), here.folder) if place] or [""]
+    return str(rule.get("savedIn", "")).casefold() in map(str.casefold, places)
 
 
 def _to_note(view: View, memory: VerifiedRecord) -> Note:

@@ -42,6 +42,7 @@ class Candidate:
     """That sum, discounted for length as in BM25, and with what a turn borrows from its neighbours."""
     cosine: float | None = None
     is_turn: bool = False
+    in_other_package: bool = False
     is_on_topic: bool = False
     """It has more of the query than everyday words."""
     signals: Signals = field(default_factory=dict)

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pyroaring import BitMap64
 
-from ledger.proof.members import read_cues
+from ledger.proof.members import read_cues, read_subfolder
 from ledger.search import bitslices, fulltext, models
 from ledger.search.corpus import Corpus
 from ledger.search.everyday import is_everyday
 from ledger.search.features import FeatureReader, Features
 from ledger.search.filters import Filters
 from ledger.search.models import Signals
+from ledger.search.packages import read_package
 from ledger.search.style import ANNOUNCES_CHANGE, CAPTURED
 from ledger.search.term_weights import Rarity, match, read_postings, weigh_form
 from ledger.search.tokenizer import parse_query
@@ -115,9 +116,13 @@ def _compare_in(
     is_home: bool,
 ) -> list[Lookalike]:
     rows = FeatureReader(space, filters.resolve(space))
+    folder = read_subfolder(memory.data)
+    apart = read_package(space, folder).others if folder else BitMap64()  # each has its own test command
+    if is_home:
+        apart.add(memory.pos)
 
     def take(positions: Iterable[int]) -> list[Features]:
-        others = (pos for pos in islice(positions, _MAX_READ) if not (is_home and pos == memory.pos))
+        others = (pos for pos in islice(positions, _MAX_READ) if pos not in apart)
         return list(islice(rows.select(others, 2 * _CANDIDATES), _CANDIDATES))
 
     weighted, topics, tagged = _weigh_own_terms(rows.corpus, memory, is_home=is_home)

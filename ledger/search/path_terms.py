@@ -8,29 +8,24 @@ from collections.abc import Iterable
 import apsw
 from pyroaring import BitMap64
 
-from ledger.proof.members import CITES, list_cited, read_subfolder
+from ledger.proof.members import CITES, is_past_turn, list_cited, read_subfolder
 from ledger.proof.record import Json
 from ledger.search import fulltext
 from ledger.search.triggers import CITED, to_cited_term
 from ledger.store.index.schema import label_key
+from ledger.system.places import list_with_parents
 
 _CITES_ANY, _HAS_FOLDER = f"{CITED}/", "\x07/"
 
 
 def list_terms(memory: Json) -> list[str]:
     terms = []
-    if list_cited(memory):
+    if list_cited(memory) and not is_past_turn(memory):
         terms += [_CITES_ANY, *map(to_cited_term, list_cited(memory, (CITES,)))]
     if folder := read_subfolder(memory):
         terms += [_HAS_FOLDER, _to_term("at", folder)]
         terms += [_to_term("in", each) for each in list_with_parents(folder)]
     return terms
-
-
-def list_with_parents(path: str) -> list[str]:
-    """Return `a/b/c`, `a/b` and `a`."""
-    parts = path.split("/")
-    return ["/".join(parts[:end]) for end in range(len(parts), 0, -1)]
 
 
 def _to_term(relation: str, folder: str) -> str:

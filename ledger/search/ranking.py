@@ -3,7 +3,7 @@
 1. `term_weights` turns the query's words, their variants and its dates into weighted terms.
 2. `candidates` finds a few dozen memories in each space, by those terms, by dialogue and by vectors.
 3. `signals` describes each beside its rivals, and the best one's later look-alikes join them.
-4. A fitted model turns the signals into odds, which project and fitness then lower.
+4. A fitted model turns the signals into odds, which project, package and fitness then change.
 
 A memory that the query names by its id, or by nothing but a time, needs no model.
 The caller must verify the records at the positions returned.
@@ -26,6 +26,7 @@ from ledger.search.english import STOP_WORDS
 from ledger.search.features import FeatureReader, Features
 from ledger.search.filters import Filters
 from ledger.search.lookalikes import find_updates
+from ledger.search.packages import read_working_package
 from ledger.search.signals import add_match_signals, add_order_signals, is_same_note, rate_against
 from ledger.search.term_weights import weigh_terms
 from ledger.search.tokenizer import parse_query
@@ -41,6 +42,8 @@ _COMPARED = 8
 """How many of the best candidates are compared with each other."""
 _PRIOR_POWER = 3
 """A memory's odds are multiplied by its `prior` to this power."""
+_OWN_PACKAGE, _OTHER_PACKAGE = 1.4, 0.6
+"""Factors on the `prior` of a memory that was saved below the root. They are choices, and not fitted."""
 _TWIN_FLOOR = -3
 """The log odds below which having a later twin takes no memory. The two may be siblings, and both are then shown."""
 _BELOW = 0.5
@@ -90,6 +93,7 @@ def rank(view: View, search: Search, least: float = 0) -> Ranking:
         if search.embedder and query.terms and not is_only_time:
             similarity = search.embedder.similarity(space, search.query, rows.corpus.only)
         found = find_candidates(first, weighted, rows, similarity, is_lookup=query.short)
+        _favour_package(view, space, found.pool, projects)
         pool += found.pool
         rests.append(found.rest)
         lengths.append(rows.mean_length)
@@ -108,6 +112,20 @@ def rank(view: View, search: Search, least: float = 0) -> Ranking:
     merged = heapq.merge(hits, *weaker, *periods, key=lambda hit: -hit.score)
     enough = (takewhile(lambda hit: hit.score >= least, each) for each in (merged, repeats))
     return Ranking(_drop_seen(chain(named, *enough)), cut)
+
+
+def _favour_package(view: View, space: Snapshot, pool: list[Candidate], projects: frozenset[int]) -> None:
+    package = read_working_package(view, space)
+    if not any(package):
+        return
+    for each in pool:
+        if each.row.project not in projects:
+            continue
+        if each.row.pos in package.own:
+            each.row = each.row._replace(prior=each.row.prior * _OWN_PACKAGE)
+        elif each.row.pos in package.others:
+            each.row = each.row._replace(prior=each.row.prior * _OTHER_PACKAGE)
+            each.in_other_package = True
 
 
 def model_for(candidate: Candidate) -> models.Model:

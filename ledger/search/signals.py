@@ -105,7 +105,9 @@ def _rate(candidate: Candidate) -> float:
 
 
 def _may_follow(earlier: Candidate, later: Candidate) -> bool:
-    """A later memory that was deprecated, or that belongs to another project, says nothing of the earlier one."""
+    """A later memory that was deprecated, or is of another project or package, says nothing of the earlier one."""
+    if earlier.in_other_package != later.in_other_package:
+        return False
     return earlier.row.project == later.row.project and later.row.prior >= _ALL * earlier.row.prior
 
 

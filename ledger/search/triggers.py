@@ -22,6 +22,7 @@ from fnmatch import fnmatchcase
 from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
+from zlib import crc32
 
 import apsw
 
@@ -29,11 +30,14 @@ from ledger.store.index import checksums
 from ledger.store.keydir import find_keys_by_path
 from ledger.store.teams import list_teams, team_paths
 from ledger.system.paths import StorePaths
+from ledger.system.places import find_root, list_places, list_with_parents
 
 WHEN, WHEN_KEY = "\x05", 1 << 41
 """The prefix of the terms that are patterns, and their key in `stems`."""
 CITED = "\x06"
 """The prefix of the terms that are cited paths."""
+MOST_FOR_FOLDER = 12
+"""A folder that more memories cite says too little about a file in it."""
 
 _MAX_ALTERNATIVES = 64
 _MAX_NESTED_SHELLS = 4
@@ -64,19 +68,34 @@ class Action(NamedTuple):
     paths: tuple[str, ...]
     """From the project's folder, if they lie in it."""
     full_paths: tuple[str, ...]
+    files: tuple[tuple[str, str], ...] = ()
+    """Each file that it reads, edits or names: the root of its repository, and its path from there."""
 
     def matches(self, pattern: str) -> bool:
         return _matches_any(self, _expand_braces(pattern)) and is_trigger(pattern)
 
 
-def to_action(line: str, paths: list[str], folder: str | None = None) -> Action:
+def to_action(line: str, paths: list[str], folder: str | None = None, *, only_reads: bool = False) -> Action:
     """Describe a command line, or an edit of these files, by a client that runs in `folder`."""
     line = _drop_heredocs(line).replace("\\\n", " ")
+    files = _list_files(line, paths, folder) if folder else ()
+    if only_reads:  # which no pattern is about
+        return Action("", (), (), (), files)
     full_paths = tuple(map(_fold, paths))
-    root = _fold(str(_find_root(Path(folder)))) if folder and paths else ""
+    root = _fold(str(find_root(Path(folder)) or Path(folder))) if folder and paths else ""
     within = tuple(path[len(root) :] if path.startswith(f"{root}/") else path for path in full_paths)
     one_line = " ".join(line.strip().replace("\n", " ; ").split()).replace("| ; ", "| ").replace("& ; ", "& ")
-    return Action(one_line, _split_commands(line), within, full_paths)
+    return Action(one_line, _split_commands(line), within, full_paths, files)
+
+
+def _list_files(line: str, paths: list[str], folder: str) -> tuple[tuple[str, str], ...]:
+    """A file that is edited may be new, but a command's word counts only if there is such a file."""
+    files = []
+    for place in list_places(line, paths, folder):
+        is_file = not os.path.isdir(place) if paths else os.path.isfile(place)
+        if is_file and (root := find_root(Path(place).parent)):
+            files.append((str(root), Path(place).relative_to(root).as_posix()))
+    return tuple(files)
 
 
 def is_trigger(pattern: str) -> bool:
@@ -196,10 +215,6 @@ def _drop_prefix(command: str) -> str:
     return re.sub(_GIT_OPTIONS, "git", bare, count=1) if bare.startswith("git -") else bare
 
 
-def _find_root(folder: Path) -> Path:
-    return next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), folder)
-
-
 def _fold(path: str) -> str:
     return ("/" + path.replace("\\", "/").casefold().strip("/")).rstrip("/")
 
@@ -220,7 +235,7 @@ def _expand_braces(pattern: str) -> list[str]:
 
 def to_cited_term(path: str) -> str:
     """Return the term of the memories that cite a path. It ends in no letter, so it is its own stem."""
-    return f"{CITED}{path.casefold()}/"
+    return f"{CITED}{path.encode(errors='replace').decode().casefold()}/"
 
 
 def list_patterns(db: apsw.Connection) -> list[tuple[int, str]]:
@@ -229,8 +244,26 @@ def list_patterns(db: apsw.Connection) -> list[tuple[int, str]]:
     return list(db.execute(sql, (WHEN_KEY,)))
 
 
+def _is_cited(db: apsw.Connection, path: str) -> bool:
+    """Return whether any memory cites this file, or a few cite a folder above it."""
+    sql = """SELECT p.bitmap FROM stems s CROSS JOIN terms t ON t.id = s.term CROSS JOIN blocks b
+        CROSS JOIN postings p ON p.id = b.first + t.id WHERE s.key = ? AND t.word = ?"""
+    for cited in list_with_parents(path):
+        term = to_cited_term(cited)
+        postings = [stored for (stored,) in db.execute(sql, (crc32(term.encode()), term))]
+        if postings and (cited == path or sum(map(_count_positions, postings)) <= MOST_FOR_FOLDER):
+            return True
+    return False
+
+
+def _count_positions(stored: bytes | int) -> int:
+    from pyroaring import BitMap64
+
+    return 1 if isinstance(stored, int) else len(BitMap64.deserialize(stored))
+
+
 def may_trigger(paths: StorePaths, action: Action) -> bool:
-    """Return False only if no memory of this store or its teams has a pattern that matches."""
+    """Return False only if no memory of this store or its teams has a pattern that matches, or cites a file of it."""
     database = paths.folder / "ledger.db"
     if not (keys := find_keys_by_path(paths.key_dir, database)):
         return database.exists()
@@ -239,7 +272,8 @@ def may_trigger(paths: StorePaths, action: Action) -> bool:
         db = checksums.open_checked(keys.folder / "index" / "index.db")
         try:
             done = json.loads(db.execute("SELECT json_group_object(origin, done) FROM origins").get)
-            patterns = list_patterns(db)
+            patterns = list_patterns(db) if action.line or action.paths else []
+            is_cited = any(_is_cited(db, path) for _, path in action.files)
         finally:
             checksums.close(db)
     except (apsw.Error, OSError, checksums.IndexDamagedError):
@@ -248,7 +282,7 @@ def may_trigger(paths: StorePaths, action: Action) -> bool:
     sizes = {log: int((signers[log].limit or note).split("\n")[1]) for log, note in trust.anchors.items()}
     if any(size > done.get(log, 0) and not signers[log].dropped for log, size in sizes.items()):
         return True  # the index is behind
-    if any(action.matches(pattern) for _, pattern in patterns):
+    if is_cited or any(action.matches(pattern) for _, pattern in patterns):
         return True
     teams = (team for team in list_teams(trust.state) if team.joined)
     return any(may_trigger(team_paths(paths, team.id), action) for team in teams)

@@ -8,6 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from ledger.system.places import find_root
+
 MAX_NAME_CHARS = 256
 """A label's limit. Importing that from `proof.record` would slow every hook."""
 USUAL_DEFAULT_BRANCHES = ("main", "master", "trunk")
@@ -77,7 +79,7 @@ def detect_project(folder: str | os.PathLike[str]) -> Project | None:
     """Return the remote's `host/owner/name`, or else the main worktree's name. Return None outside a repository."""
     with suppress(OSError, ValueError):
         start = Path(folder).resolve()
-        if root := _find_root(start):
+        if root := find_root(start):
             git = Path(_find_common_folder(str(root))).resolve()
             local = git.parent.name if git.name.startswith(".") else git.name.removesuffix(".git")
             project = Project(_to_label(_read_remote(git) or local))
@@ -145,10 +147,6 @@ def _to_label(name: str) -> str:
     return name.encode(errors="replace").decode()[:MAX_NAME_CHARS]
 
 
-def _find_root(start: Path) -> Path | None:
-    return next((folder for folder in (start, *start.parents) if (folder / ".git").exists()), None)
-
-
 def _identify(git: Path) -> str:
     """Hash the git folder's inode and, since inodes are reused, the time of a file that git writes only once."""
     stamp = git / "description"
@@ -164,7 +162,7 @@ def _read_former_names(git: Path, name: str) -> tuple[str, ...]:
 
 
 def _find_superproject(root: Path) -> Project | None:
-    outer = _find_root(root.parent)
+    outer = find_root(root.parent)
     paths = _SUBMODULE.findall(_read(outer / ".gitmodules")) if outer and outer != root else []
     return detect_project(outer) if outer and root.relative_to(outer).as_posix() in paths else None
 

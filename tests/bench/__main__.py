@@ -4,7 +4,7 @@ import sys
 import time
 from pathlib import Path
 
-from tests.bench import bulk, calls, hooks, release, report
+from tests.bench import bulk, calls, checkouts, hooks, release, report
 from tests.bench.stores import Bench
 from tests.bench.sync import sync
 from tests.needs import ROOT
@@ -15,6 +15,7 @@ PARTS = {
     "agent": calls.agent,
     "overheads": calls.overheads,
     "hook": hooks.hook_speed,
+    "cited": checkouts.cited_files,
     "check": bulk.check,
     "stall": bulk.stall,
     "memory": bulk.memory,

@@ -11,7 +11,8 @@ from typing import Any
 from ledger.agents.hook import link
 from ledger.agents.hook.dialects import Answer, Event
 from ledger.agents.hook.seen import ContextState
-from ledger.system.git import Project, find_workplace
+from ledger.agents.hook.subjects import find_subject
+from ledger.system.git import Project
 from ledger.system.paths import StorePaths
 
 PATIENCE = 0.8
@@ -29,7 +30,7 @@ def ask_server(paths: StorePaths, client: str, event: Event, *, capture: bool) -
     files = link.list_address_files(paths)
     if not files:
         raise UnansweredError
-    here = find_workplace(event.folder)
+    here = find_subject(event)
     question = _Question(
         {
             "store": link.name_store(paths),

@@ -91,9 +91,9 @@ def respond(event: Event, flags: dict[str, str]) -> dict[str, object] | None:
 def _answer_alone(paths: StorePaths, client: str, event: Event, capture: bool) -> Answer | None:
     from ledger.search.triggers import may_trigger, to_action
 
-    action = to_action(event.command, event.paths, event.folder)
+    action = to_action(event.command, event.paths, event.folder, only_reads=event.moment == "read")
     if event.moment in ("before", "after", "read"):
-        may_match = event.moment != "read" and any(action) and may_trigger(paths, action)
+        may_match = any(action) and may_trigger(paths, action)
         if not (may_match or _is_owed_briefing(paths, client, event)):
             return None
     from ledger.agents.hook.moments import Hook

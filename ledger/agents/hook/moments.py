@@ -6,6 +6,7 @@
 | `prompt`, `failed` | The few memories that clearly bear on the text, and usually none                        |
 | `task`             | The same, added to a subagent's task. Also the briefing, if its start will be no event  |
 | `before`, `after`  | The memories whose `when` matches. Context would come too late, so a rule stops the call |
+| `read`, and those  | A few memories that cite the call's files                                               |
 | `stop`             | Nothing. With `--capture`, the turn is stored                                           |
 
 A memory is shown once in a context, and once more as the fix for an error. A stop is a reminder, not a security
@@ -23,6 +24,7 @@ from typing import NamedTuple
 from ledger.agents.hook.contexts import BRIEFED, enter_context, is_owed_briefing
 from ledger.agents.hook.dialects import DIALECTS, Answer, Event, escape_context
 from ledger.agents.hook.seen import ContextState
+from ledger.agents.hook.subjects import find_subject
 from ledger.api import Caller, Spaces, ledger_for
 from ledger.api.upkeep import open_spaces
 from ledger.errors import AUDIT, MemsealError, run
@@ -33,7 +35,7 @@ from ledger.memory.screening import redact
 from ledger.memory.unasked import MAX_SHOWN, Note
 from ledger.search.passage import find_passage
 from ledger.search.triggers import Action
-from ledger.system.git import Workplace, find_workplace
+from ledger.system.git import Workplace
 from ledger.system.locks import waiting_at_most
 from ledger.system.paths import StorePaths
 
@@ -84,7 +86,7 @@ class Hook:
         capture: bool = False,
         host: Host | None = None,
     ) -> None:
-        self._host = host or Host(open_spaces(paths, agent=True), find_workplace(event.folder))
+        self._host = host or Host(open_spaces(paths, agent=True), find_subject(event))
         self.spaces = self._host.spaces
         self._event, self._action, self._captures = event, action, capture
         session = (
@@ -165,7 +167,7 @@ class Hook:
 
     def _choose_notes(self) -> list[str]:
         moment = self._event.moment
-        if moment in ("before", "after"):
+        if moment in ("before", "after", "read"):
             return self._remind()
         if moment == "failed":
             lines = self._suggest()
@@ -247,7 +249,8 @@ class Hook:
         for number, note in enumerate(notes):
             share = room // (len(notes) - number)
             own = room - sum(min(len(later.text) + _ABOUT, share) for later in notes[number + 1 :])
-            passage = find_passage(note.text, query, max(own - _ABOUT, 80))
+            own = max(own, min(len(note.about) + _ABOUT, room))  # it may name paths that are gone
+            passage = find_passage(note.text, query, max(own - max(_ABOUT, len(note.about) + 10), 80))
             if note.stops:  # whatever else fills the room, or it would let the call through
                 own = max(own, len(note.about) + _LEAST_FOR_RULE)
             if line := format_line(passage, note.about, own - 1):

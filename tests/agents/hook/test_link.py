@@ -118,7 +118,7 @@ def test_each_request_has_its_own_project_and_folder_whatever_the_servers(
             with monkeypatch.context() as hooks:
                 hooks.delenv("MEMSEAL_PROJECT")
                 here = find_workplace(folder)
-            monkeypatch.setattr(asking, "find_workplace", lambda _, here=here: here)
+            monkeypatch.setattr(asking, "find_subject", lambda _, here=here: here)
             answer = ask(paths, prompt("The zeppelin docks at which mast?", str(folder), folder))
             assert re.findall(r"mem_\w+", answer.text) == [id]
 
