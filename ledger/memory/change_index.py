@@ -76,14 +76,16 @@ def _describe(record: VerifiedRecord) -> tuple[int, int, int, str, int | None, s
         return None
     at, session = time_ms(read_time(data)), read_author(data)[1]
     log, index = event.targets[0][:2] if event and event.targets else (None, None)
-    return record.pos, _find_act(record, event, at), at, action, label_key(session), log, index
+    return record.pos, _find_act(record, event, action, at), at, action, label_key(session), log, index
 
 
 def _name_new_memory(memory: Json) -> str:
-    if "source" in memory:
-        return _COPIES.get(memory["source"]["kind"], "import")
-    via = read_via(memory)
-    return via if via in ("import", "capture") else "remember"
+    kind, via = memory.get("source", {}).get("kind"), read_via(memory)
+    if kind in _COPIES:
+        return _COPIES[kind]
+    if via == "capture":
+        return "capture"
+    return "import" if kind is not None or via == "import" else "remember"
 
 
 def _name_event(event: Event) -> str:
@@ -106,20 +108,18 @@ def read_time(record: Json) -> str:
 def read_author(record: Json) -> tuple[str | None, str | None]:
     """Return the `via` and the session of whoever wrote a record. A copy's own may be its original's."""
     source = _read_source(record)
-    via = read_via(source) or read_via(record)
-    if source and (record["op"] != "remember" or source["kind"] not in _COPIES):
-        via = "import"
+    is_imported = _name_new_memory(record) == "import" if record["op"] == "remember" else bool(source)
+    via = "import" if is_imported else read_via(source) or read_via(record)
     return via, read_session(source) or read_session(record)
 
 
-def _find_act(record: VerifiedRecord, event: Event | None, at: int) -> int:
+def _find_act(record: VerifiedRecord, event: Event | None, action: str, at: int) -> int:
     """Return what the records of one act share: the position of the first, or else a negative hash."""
     data = record.data
     log, start = data["log"], record.pos - data["index"]
-    source = _read_source(data)
-    if source and read_author(data)[0] == "import":
+    if _read_source(data) and read_author(data)[0] == "import":
         return _hash_act(log, "import", at)
-    if record.is_memory and not source and read_via(data) == "capture":
+    if action == "capture":
         return _hash_act(log, read_session(data), at // _HOUR_MS)
     if is_count(data.get("partOf")) and data["partOf"] < data["index"]:
         return int(start + data["partOf"])

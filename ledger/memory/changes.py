@@ -243,7 +243,7 @@ def _describe_author(view: View, space: Snapshot, record: VerifiedRecord, action
         "id": None,
         "via": via,
         "session": session,
-        "signer": "me" if signer.own else signer.name,
+        "signer": signer.person,
         "machine": signer.machine or None,
         "space": view.names.get(space, PERSONAL),
         "log": record.data["log"],

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Literal
 
 from ledger.search.filters import Filters
-from ledger.store.index.fitness import Effect
+from ledger.store.index.fitness import FULL, Effect
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.tree import IN_LIST, in_list
 
@@ -49,16 +49,17 @@ def find_by_leaves(snapshot: Snapshot, filters: Filters, leaves: Collection[str]
     return {pos for (pos,) in snapshot.index.execute(sql, (*params, json.dumps(list(leaves))))}
 
 
-Having = Literal["archived", "superseded", "expiring", "pinned", "related", "labelled"] | int
+Having = Literal["any", "archived", "superseded", "pinned", "disputed", "rated", "related"] | int
 """A property of a memory. A number is one of the flags in `style`."""
 
 _CONDITIONS: dict[Having, str] = {
+    "any": "1",
     "archived": "archived",
     "superseded": "superseded_by NOT NULL",
-    "expiring": "expires NOT NULL",
     "pinned": "pinned",
     "related": f"pos IN (SELECT target FROM touches WHERE effect = {Effect.RELATED_TO:d})",
-    "labelled": "type <> 'fact' OR category NOT NULL OR project NOT NULL",
+    "disputed": "disputed",
+    "rated": f"fitness < {FULL}",
 }
 
 

@@ -50,6 +50,11 @@ class Signer(NamedTuple):
     admin: bool = False
     """It may erase what others wrote. This and the names are for the layers above."""
 
+    @property
+    def person(self) -> str:
+        """Whose key it is, as its own user would say. In a team, `name` is what the others call them."""
+        return "me" if self.own else self.name
+
     def is_same_person(self, other: "Signer") -> bool:
         return self.own == other.own and (self.own or self.name == other.name)
 

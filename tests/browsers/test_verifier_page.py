@@ -5,15 +5,19 @@ import gzip
 import json
 import random
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
 
 from ledger.proof.verifier.browser import page as verifier_page
 from ledger.proof.verifier.main import main
+from tests.memory.test_spaces import team  # noqa: F401
 from tests.needs import FIXTURES
 from tests.proof.verifier.forge import NINE, REPLY, Cosigner, MlDsaCosigner, audited, witness_key
 from tests.proof.verifier.make_fixtures import AUDIT
+from tests.proof.verifier.together import list_pairs
+from tests.transfer.export.test_teams import extend_a_sessions_proof
 from tests.transfer.importers.files import exported
 from tests.web import forge
 from tests.web.chromium import MARKUP, chromium, watch
@@ -24,8 +28,8 @@ KEY = (BUNDLES / "ana.key").read_text(encoding="utf-8")
 VERIFY_ALL = """async (cases) => {
     const blob = (text) => text === null ? null : new Blob([toBytes(atob(text))]);
     const verdicts = [];
-    for (const [data, keys, earlier, pastedWitnesses, reply] of cases) {
-        const report = await verify(blob(data), keys, blob(earlier), { pastedWitnesses, reply: blob(reply) });
+    for (const [data, keys, earlier, pastedWitnesses, reply, complete] of cases) {
+        const report = await verify(blob(data), keys, blob(earlier), { pastedWitnesses, reply: blob(reply), complete });
         verdicts.push([report.exit, report.reason ?? report.failures[0]?.text ?? ""]);
     }
     return verdicts;
@@ -55,7 +59,8 @@ def in_browser(page, cases):
         return None if data is None else base64.b64encode(data).decode()
 
     inputs = [
-        [packed(c.data), "\n".join(c.keys), packed(c.earlier), c.witness, packed(c.reply)] for c in cases
+        [packed(c.data), "\n".join(c.keys), packed(c.earlier), c.witness, packed(c.reply), c.complete]
+        for c in cases
     ]
     return page.evaluate(VERIFY_ALL, inputs)
 
@@ -69,6 +74,8 @@ def in_python(case, folder):
     if case.reply is not None:
         (folder / "reply").write_bytes(case.reply)
         arguments += ["--reply", str(folder / "reply")]
+    if case.complete:
+        arguments.append("--complete")
     return main([*arguments, *[f"--witness={case.witness}"] * bool(case.witness)])
 
 
@@ -92,12 +99,16 @@ def test_both_verifiers_agree_on_every_fixture(page, tmp_path):
     listed = json.loads((BUNDLES / "cases.json").read_text(encoding="utf-8"))
     listed, cases = [item for item in listed if "--tsa" not in item["arguments"]], []
     for item in listed:
-        files = zip(item["arguments"][::2], item["arguments"][1::2], strict=True)
+        complete, pairs = (
+            "--complete" in item["arguments"],
+            [a for a in item["arguments"] if a != "--complete"],
+        )
+        files = zip(pairs[::2], pairs[1::2], strict=True)
         given = [(flag, (BUNDLES / name).read_bytes()) for flag, name in files]
         keys = [data.decode().strip() for flag, data in given if flag == "--key"]
         data = (BUNDLES / item["file"]).read_bytes()
         earlier, witness, reply = map(dict(given).get, ("--extends", "--witness", "--reply"))
-        cases.append(Case(item["file"], data, keys, earlier, (witness or b"").decode(), reply))
+        cases.append(Case(item["file"], data, keys, earlier, (witness or b"").decode(), reply, complete))
     assert [status for status, _ in assert_agree(page, cases, tmp_path)] == [item["exit"] for item in listed]
 
     files = [path for path in FIXTURES.rglob("*") if path.suffix in (".json", ".tlog-proof")]
@@ -111,6 +122,83 @@ def test_both_verifiers_agree_on_500_mutations(page, tmp_path):
     assert min(statuses[status] for status in range(4)) >= 10
     # Re-signing takes the cases past the manifest, to many different rules.
     assert len({"".join(filter(str.isalpha, reason[:40])) for _, reason in verdicts}) >= 40
+
+
+def test_both_verifiers_agree_on_what_is_complete(page, tmp_path):
+    cases = [replace(case(seed), complete=True) for seed in range(200)]
+    verdicts = assert_agree(page, cases, tmp_path)
+    assert {0, 1} <= {status for status, _ in verdicts}
+    assert any("only a selection" in reason for _, reason in verdicts)
+
+
+def test_a_selection_says_so_and_fails_if_it_must_be_complete(page):
+    page.fill("#keys", KEY)
+    pick(page, (BUNDLES / "good-empty-selection.json").read_bytes())
+    expect(page.locator("[data-exit='0'] h2")).to_contain_text("only a selection")
+    page.get_by_label("It must be complete").check()
+    shows(page, 1, "Intact, but not complete")
+    pick(page, (BUNDLES / "good-complete.json").read_bytes())
+    expect(page.locator("[data-exit='0'] h2")).to_have_text("Intact, and signed by the key you gave")
+
+
+def test_a_selection_that_lacks_an_earlier_log_is_not_shown_to_extend(page):
+    page.fill("#keys", KEY)
+    pick(page, (BUNDLES / "good-selection.json").read_bytes())
+    pick(page, (BUNDLES / "good-one-log-whole.json").read_bytes(), "#earlier-file")
+    shows(page, 1, "not shown to extend")
+    shows(page, 1, "the same export with --extends")
+    assert page.locator(".bad").count() == 0
+
+
+def test_files_picked_together_show_a_fork(page):
+    page.fill("#keys", KEY)
+    for number, (*pair, outcome) in enumerate(list_pairs()):
+        for order, bundles in enumerate((pair, pair[::-1])):
+            names = [f"{number}-{order}-{side}.json" for side in "ab"]
+            files = [
+                {"name": name, "mimeType": "application/json", "buffer": json.dumps(bundle).encode()}
+                for name, bundle in zip(names, bundles, strict=True)
+            ]
+            page.set_input_files("#file", files)
+            verdicts = page.locator(f"[data-exit='{1 if outcome == 'fork' else 0}']")
+            expect(verdicts).to_contain_text(names)
+            for text in verdicts.all_inner_texts():
+                assert ("Forked" in text) == (outcome == "fork")
+                assert ("not shown to share its history" in text) == (outcome == "unrelated")
+
+
+def test_a_sessions_proof_with_a_teams_memories_extends(page, team, tmp_path):  # noqa: F811
+    first, later = extend_a_sessions_proof(*team, tmp_path, receipts=True, session="s1")
+    page.fill("#keys", team[0].key())
+    pick(page, later.read_bytes())
+    pick(page, first.read_bytes(), "#earlier-file")
+    shows(page, 0, "It extends the earlier checkpoint")
+
+
+def test_a_teams_bundle_under_the_personal_key_gets_a_hint(page, team):  # noqa: F811
+    shop = team[0].in_space("shop")
+    page.fill("#keys", team[0].key())
+    pick(page, exported(shop, everyone=True)[0])
+    shows(page, 1, "memseal key --space")
+    page.fill("#keys", shop.key())
+    shows(page, 0, "signed by the key you gave")
+
+
+def test_optional_members_are_shown_as_text_and_malformed_ones_are_not(page):
+    log = forge.Log(random.Random(2))
+    texts = dict.fromkeys(("key", "value", "branch", "folder"), MARKUP)
+    lists = {name: [MARKUP] for name in ("cues", "when", "cites")}
+    log.remember(
+        "All", expires=forge.TIME, private=True, pastTurn=True, via="agent", session="s1", **texts, **lists
+    )
+    log.remember("None", **dict.fromkeys([*texts, *lists, "expires", "private", "via", "session"], 7))
+    pick(page, forge.encode(forge.bundle(log, [log])))
+    shows(page, 3, "Intact")
+    full, bare = (page.locator("#result li:has(> p.text)").nth(number) for number in range(2))
+    assert full.text_content().count(MARKUP) == 7 and page.locator("#made, img").count() == 0
+    for words in ("Expires", "Private", "past session", "By an agent", "session s1"):
+        expect(full).to_contain_text(words)
+    assert bare.locator("dl, .chip.warn").count() == 0
 
 
 def test_both_verifiers_draw_the_limits_at_the_same_place(page, tmp_path):

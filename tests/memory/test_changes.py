@@ -6,8 +6,10 @@ import random
 import pytest
 
 from ledger import Ledger
+from ledger.memory.author import Author
 from tests.cli.conftest import memseal  # noqa: F401
 from tests.clock import WEEK, Clock
+from tests.insides import as_caller
 from tests.memory.refusals import refused
 from tests.memory.screening.test_writes import GUESS
 from tests.memory.test_spaces import sync, team  # noqa: F401
@@ -232,3 +234,12 @@ def test_the_command_shows_both_texts_and_pages(memseal):  # noqa: F811
     assert [each["id"] for each in memseal("log", cursor, "--json").json["changes"]] == [old]
     for bad in (["--since", "soon"], ["--cursor", "x"], ["--id", "mem_none"], ["--session", " "]):
         memseal("log", *bad, status=2)
+
+
+def test_captured_turns_are_one_line_for_a_session(machine, monkeypatch):
+    Clock(monkeypatch)
+    ledger = machine()
+    for session in ("one", "two", "one"):
+        as_caller(ledger, author=Author("capture", session)).remember(f"A turn of {session}")
+    found = [(each["action"], each["session"], each.get("count")) for each in changes(ledger)]
+    assert found == [("capture", "one", 2), ("capture", "two", None)]

@@ -38,6 +38,7 @@ class Case:
     earlier: bytes | None = None
     witness: str = ""
     reply: bytes | None = None
+    complete: bool = False
 
 
 def walk(value):

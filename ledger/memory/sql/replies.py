@@ -1,6 +1,9 @@
 """The views' columns, and the replies of the SQL tools. A tool's description reads this without loading the store."""
 
+import re
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
+
+from ledger.proof.members import BRANCH, OPTIONAL, Member
 
 if TYPE_CHECKING:
     from ledger.memory.replies import Withheld
@@ -53,13 +56,22 @@ VIEWS: dict[str, tuple[str, ...]] = {
         "space", "log", "log_index",
     ),
 }  # fmt: skip
+MEMBERS = {
+    re.sub("[A-Z]", r"_\g<0>", member.name).lower(): member
+    for member in (*(each for each in OPTIONAL if each.is_shown), BRANCH, Member("key", "path"))
+}
+"""A memory's optional members, by their columns."""
 HIDDEN = {
-    "memories": ("space", "via", "session", "pinned", "disputed", "expires", "expired"),
+    "memories": ("space", "via", "session", "pinned", "disputed", "expired", *MEMBERS),
     "corrections": ("space",),
 }
 """Columns that `SELECT *` leaves out, so that it gives what it always gave."""
 
 
+def list_columns(view: str) -> tuple[str, ...]:
+    return *VIEWS[view], *HIDDEN.get(view, ())
+
+
 def describe_views() -> str:
     """Return `memories(id, created_at, ...); relations(...); ...`."""
-    return "; ".join(f"{name}({', '.join(columns)})" for name, columns in VIEWS.items())
+    return "; ".join(f"{name}({', '.join(list_columns(name))})" for name in VIEWS)

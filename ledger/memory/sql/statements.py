@@ -17,7 +17,7 @@ from ledger.memory.gate import Reader
 from ledger.memory.sql import values
 from ledger.memory.sql.authorizer import Authorizer, check_names, connect
 from ledger.memory.sql.limits import MAX_VALUE_BYTES, Limits, out_of_memory, out_of_time
-from ledger.memory.sql.replies import VIEWS, describe_views
+from ledger.memory.sql.replies import VIEWS, describe_views, list_columns
 from ledger.memory.sql.views import Views
 from ledger.memory.sql.vtable import add_views
 from ledger.memory.store import Store
@@ -99,7 +99,7 @@ def _execute(call: Call) -> dict[str, Any]:
 
 
 def _schema(call: Call) -> dict[str, Any]:
-    tables = [{"name": name, "kind": "ledger", "columns": list(columns)} for name, columns in VIEWS.items()]
+    tables = [{"name": name, "kind": "ledger", "columns": list(list_columns(name))} for name in VIEWS]
     with _open(call, writing=False) as (db, _, _):
         own = (
             "SELECT name, replace(type, 'virtual', 'table') FROM pragma_table_list WHERE schema = 'main'"

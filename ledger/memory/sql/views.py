@@ -16,12 +16,12 @@ from ledger.memory.receipt_index import list_receipts
 from ledger.memory.receipts import name_shown
 from ledger.memory.render import UNVERIFIED, find_replacement, resolve_end
 from ledger.memory.replies import Reply, with_warnings
-from ledger.memory.sql.replies import VIEWS
+from ledger.memory.sql.replies import MEMBERS, VIEWS
 from ledger.memory.store import Store
 from ledger.proof.events import Event, read_event
-from ledger.proof.members import EXPIRES, is_expired, read_session, read_via
+from ledger.proof.members import Member, is_expired, read_session, read_via
 from ledger.proof.receipts import read_receipt
-from ledger.proof.record import is_salvaged
+from ledger.proof.record import Json, is_salvaged
 from ledger.search import queries
 from ledger.search.filters import Filters
 from ledger.search.view import PERSONAL, View, read_spaces
@@ -204,8 +204,8 @@ class Views:
             read_session(data),
             int(state.pinned),
             int(state.disputed > 0),
-            EXPIRES.read(data),
             int(is_expired(data, self._view.personal.now)),
+            *[_read_member(member, data) for member in MEMBERS.values()],
         )
 
     def _corrections(self, record: VerifiedRecord, _: Any) -> Iterator[Row]:
@@ -293,7 +293,7 @@ class Views:
         return self._view.names.get(self._view.home(record), PERSONAL)
 
     def _signer(self, record: VerifiedRecord) -> str:
-        return self._view.home(record).held[log_of(record.pos)].signer.name
+        return self._view.home(record).held[log_of(record.pos)].signer.person
 
     def _end(self, record: VerifiedRecord, event: Event, end: int) -> Callable[[], str]:
         return self._lazy(lambda: resolve_end(self._view.home(record), event, end)[0])
@@ -308,3 +308,11 @@ class Views:
             return found[0]
 
         return value
+
+
+def _read_member(member: Member, memory: Json) -> str | int | None:
+    """Return a member as SQL holds it: a flag as 0 or 1, and a list as a JSON array."""
+    value = member.read(memory) if member.name in memory else None
+    if member.kind == "flag":
+        return 1 if value else 0
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value

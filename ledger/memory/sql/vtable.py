@@ -13,11 +13,12 @@ import apsw
 
 from ledger.memory.render import CORRECTION_PARTS
 from ledger.memory.sql.limits import Limits, out_of_memory
-from ledger.memory.sql.replies import HIDDEN, VIEWS
+from ledger.memory.sql.replies import MEMBERS, VIEWS, list_columns
 from ledger.memory.sql.views import IN_TIME_ORDER, INDEXED, LOOKUPS, Row, Views
 
 _NUMBERS = {
     "fitness": "REAL",
+    **{column: "INTEGER" for column, member in MEMBERS.items() if member.kind == "flag"},
     **dict.fromkeys(
         (
             "access_count",
@@ -62,7 +63,7 @@ class _Table:
     """Both the module and its only table. The capitalised methods are apsw's protocol."""
 
     def __init__(self, name: str, views: Views, budget: _MemoryBudget) -> None:
-        self._name, self._columns = name, (*VIEWS[name], *HIDDEN.get(name, ()))
+        self._name, self._columns = name, list_columns(name)
         self._views, self._budget = views, budget
         self._rows_read = 0
         self._cache: list[Row] | None = None
@@ -72,7 +73,7 @@ class _Table:
         db.vtab_config(apsw.SQLITE_VTAB_INNOCUOUS)  # so that the user's own views may use it
         columns = []
         for name in self._columns:
-            column = f"{name} {_NUMBERS.get(name, 'TEXT')}"
+            column = f"[{name}] {_NUMBERS.get(name, 'TEXT')}"
             columns.append(column if name in VIEWS[self._name] else f"{column} HIDDEN")
         return f"CREATE TABLE x({', '.join(columns)})", self
 
@@ -113,9 +114,8 @@ class _Table:
         return True
 
     def Open(self) -> "_Cursor":
-        names = (
-            ("content", *CORRECTION_PARTS) if self._name in IN_TIME_ORDER else ()
-        )  # each row is one memory
+        # A change may have two memories, so that view notes by itself which texts are read.
+        names = () if self._name == "changes" else ("content", *CORRECTION_PARTS)
         texts = {at for at, name in enumerate(self._columns) if name in names}
         return _Cursor(self, texts, self._views.texts_read)
 

@@ -15,6 +15,7 @@ SCRIPTS = (
     "stamps",
     "events",
     "verify",
+    "together",
     "lists",
     "view",
 )

@@ -20,7 +20,7 @@ from ledger.proof.verifier.consistency import check_extends
 from ledger.proof.verifier.items import ItemChecker, OnItem
 from ledger.proof.verifier.leaves import Leaves
 from ledger.proof.verifier.legacy import check_legacy_bundle
-from ledger.proof.verifier.report import MAX_FAILURES, Failure, Report, TooManyFailures
+from ledger.proof.verifier.report import MAX_FAILURES, TEAM_KEY, Failure, Report, TooManyFailures
 from ledger.proof.verifier.services import NO_SERVICES, Services
 from ledger.proof.verifier.timeline import Timeline
 
@@ -73,6 +73,7 @@ def _check(
     logs = _check_logs(reader.header.get("logs"), report)
     if logs is None:
         return
+    report.leaves = logs
     if on_header is not None and report.intact:
         on_header(report)
     # 3. Each item is a valid record, is in order, and has a proof that leads to the root.
@@ -108,7 +109,8 @@ def _check_exporter(value: Any, report: Report, keys: Collection[VerifierKey]) -
         report.fail(Failure("signer", "key", str(error)))
         return
     if keys and report.exporter not in keys:
-        report.fail(Failure("signer", "key", f"it was exported under {report.exporter}, not a key given"))
+        why = f"it was exported under {report.exporter}, not a key given. {TEAM_KEY}"
+        report.fail(Failure("signer", "key", why))
 
 
 def _check_logs(values: Any, report: Report) -> dict[str, Leaves] | None:

@@ -17,6 +17,7 @@ from ledger.proof.verifier.files import first_character, open_file
 from ledger.proof.verifier.leaves import Leaves
 from ledger.proof.verifier.report import UNSHOWN, Failure, Report
 
+_ASK = "send the earlier file back, and ask for the same export with --extends and that file"
 # No note or proof has as many lines, so any beyond these are left as they are.
 MAX_LINES = 1000
 # Windows PowerShell's `>` reads UTF-8 by the console's code page, and some of those swallow the space too.
@@ -68,7 +69,8 @@ def tidy(pasted: str) -> str:
 def check_extends(earlier: ClaimedCheckpoint, leaves: Leaves | None, report: Report) -> None:
     name, size = earlier.origin, earlier.size
     if leaves is None:
-        report.fail(Failure("extends", "--extends", "the file has nothing of this log", name))
+        why = f"{UNSHOWN} the checkpoint of size {size}, since it has nothing of this log: {_ASK}"
+        report.fail(Failure("extends", "--extends", why, name))
         return
     try:
         signed = open_checkpoint(earlier.note, leaves.log.key)
@@ -85,7 +87,7 @@ def check_extends(earlier: ClaimedCheckpoint, leaves: Leaves | None, report: Rep
         why = f"it has only {leaves.log.checkpoint.size} of the earlier checkpoint's {size} records: it was rolled back"
         report.fail(Failure("extends", leaves.where, why, name))
     else:
-        why = f"{UNSHOWN} the checkpoint of size {size}: ask for an export with --extends"
+        why = f"{UNSHOWN} the checkpoint of size {size}: {_ASK}"
         report.fail(Failure("extends", leaves.where, why, name))
 
 

@@ -51,7 +51,7 @@ class Leaves:
         # Where every leaf has a proof, the tree is worth building only for an earlier root.
         tree = Frontier(start, log.frontier) if log.frontier is not None and (log.compact or wanted) else None
         previous, expected = -1, start
-        for index, leaf in self._sorted():
+        for index, leaf in self.in_order():
             if index == previous:
                 self._fail(report, "range", "this position is in the bundle more than once", index)
             elif index >= start:
@@ -69,7 +69,13 @@ class Leaves:
             why = f"the frontier and the leaves from index {start} on do not match the signed root: one was altered"
             self._fail(report, "root", why, None)
 
-    def _sorted(self) -> Iterator[tuple[int, bytes]]:
+    def find_roots(self, sizes: Collection[int]) -> dict[int, bytes]:
+        """Return the root at each of these sizes that the bundle shows. Its leaves have passed `check`."""
+        if any(size not in self.roots for size in sizes):
+            self.check(Report(), sizes)
+        return {size: self.roots[size] for size in sizes if size in self.roots}
+
+    def in_order(self) -> Iterator[tuple[int, bytes]]:
         hashes = memoryview(self._hashes)
         for slot in sorted(range(len(self._indexes)), key=self._indexes.__getitem__):
             yield self._indexes[slot], hashes[slot * HASH_SIZE : (slot + 1) * HASH_SIZE].tobytes()

@@ -6,7 +6,8 @@ import io
 import json
 import os
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from ledger.errors import InputError, MemsealError
@@ -21,9 +22,10 @@ from ledger.proof.verifier.bundle import verify_bundle
 from ledger.proof.verifier.consistency import read_extends, tidy
 from ledger.proof.verifier.files import first_character, open_file
 from ledger.proof.verifier.proof_file import verify_proof
-from ledger.proof.verifier.render import as_json, as_text
+from ledger.proof.verifier.render import STATUS, as_json, as_text
 from ledger.proof.verifier.report import Report
 from ledger.proof.verifier.services import NO_SERVICES, Services, parse_witness_key, read_certificate_file
+from ledger.proof.verifier.together import compare
 
 MAX_KEY_FILE_CHARS = 1 << 16
 MAX_REPLY_CHARS = 1 << 27
@@ -32,14 +34,15 @@ MAX_REPLY_CHARS = 1 << 27
 EPILOG = """\
 examples:
   memseal-verify memories.json --key ana.key
-  memseal-verify june.json --key ana.key --extends may.json
+  memseal-verify june.json --key ana.key --extends may.json --complete
   memseal-verify audit.json --key ana.key --tsa root.pem --reply kept.txt
   memseal-verify one.tlog-proof --key 'memseal/1f0c...+5b1e77a0+AQx...'
 
 exit status:
   0  intact, and exported under a key given with --key
   1  a rule is broken: altered, forked, a record missing, another signer,
-     a false date, a record under no stamp, or no receipt for the reply
+     a false date, a record under no stamp, no receipt for the reply,
+     or with --complete, records left out
   2  not a bundle or a proof, past a limit, or bad usage
   3  intact, but no --key was given, so anyone could have made it
 """
@@ -53,7 +56,12 @@ def parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("file", metavar="FILE", help="a bundle or a tlog-proof; - for standard input")
+    parser.add_argument(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="a bundle or a tlog-proof; - for standard input. Several must not contradict each other",
+    )
     parser.add_argument(
         "--key",
         action="append",
@@ -67,6 +75,9 @@ def parser() -> argparse.ArgumentParser:
         default=[],
         metavar="FILE",
         help="a checkpoint or an earlier bundle, whose history this must carry on",
+    )
+    parser.add_argument(
+        "--complete", action="store_true", help="fail for a selection, or a log with records left out"
     )
     parser.add_argument(
         "--witness",
@@ -90,7 +101,7 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = parser().parse_args(arguments)
+    options = parser().parse_intermixed_args(arguments)
     try:
         keys = [key for given in options.key for key in read_keys(given)]
         earlier = [checkpoint for path in options.extends for checkpoint in read_extends(path)]
@@ -99,7 +110,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             tuple(each for path in options.tsa for each in read_certificate_file(path)),
         )
         reply = None if options.reply is None else read_reply(options.reply)
-        report = verify_file(options.file, keys, earlier, services, reply)
+        files = []
+        for path in options.files:
+            with _naming(path if len(options.files) > 1 else None):
+                files.append((path, verify_file(path, keys, earlier, services, reply, options.complete)))
     except MemsealError as error:
         print(f"memseal-verify: {printable(str(error))}", file=sys.stderr)
         if options.json:
@@ -108,8 +122,28 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
-    _print(json.dumps(as_json(report), indent=2) if options.json else as_text(report))
-    return report.exit_code
+    compare(files)
+    worst = min((report for _, report in files), key=lambda report: report.intact)
+    if len(files) == 1:
+        _print(json.dumps(as_json(worst), indent=2) if options.json else as_text(worst))
+    elif options.json:
+        summary = {"status": STATUS[worst.exit_code], "valid": worst.intact, "exitCode": worst.exit_code}
+        each = [{"path": path, **as_json(report)} for path, report in files]
+        _print(json.dumps(summary | {"files": each}, indent=2))
+    else:
+        _print("\n\n".join(f"{printable(path)}: {as_text(report)}" for path, report in files))
+    return worst.exit_code
+
+
+@contextmanager
+def _naming(path: str | None) -> Iterator[None]:
+    """Say in an error which of several files it is about."""
+    try:
+        yield
+    except MemsealError as error:
+        if path is None or path in str(error):
+            raise
+        raise InputError(f"{path}: {error}", code=error.code) from None
 
 
 def verify_file(
@@ -118,8 +152,23 @@ def verify_file(
     earlier: Sequence[ClaimedCheckpoint] = (),
     services: Services = NO_SERVICES,
     reply: str | None = None,
+    complete: bool = False,
 ) -> Report:
     """Verify a bundle or a proof. The file's content decides which it is."""
+    report = _verify_by_content(path, keys, earlier, services, reply)
+    # 10. If asked, every log is whole, and the exporter's is among them.
+    if complete and report.authentic:
+        report.failures += report.list_omissions()
+    return report
+
+
+def _verify_by_content(
+    path: str | Path,
+    keys: Collection[VerifierKey],
+    earlier: Sequence[ClaimedCheckpoint],
+    services: Services,
+    reply: str | None,
+) -> Report:
     with open_file(path) as stream:
         if first_character(stream) == "{":
             return verify_bundle(stream, keys=keys, earlier=earlier, services=services, reply=reply)

@@ -13,7 +13,7 @@ from ledger.proof.record import is_salvaged, parse_record
 from ledger.proof.tree import leaf_hash
 from ledger.proof.verifier.consistency import check_extends
 from ledger.proof.verifier.leaves import Leaves
-from ledger.proof.verifier.report import Failure, Item, Report, TooManyFailures
+from ledger.proof.verifier.report import TEAM_KEY, Failure, Item, Report, TooManyFailures
 from ledger.proof.verifier.services import NO_SERVICES, Services
 from ledger.proof.verifier.timeline import Timeline
 
@@ -59,7 +59,7 @@ def _check(
     origin = peek_checkpoint(parsed.checkpoint_note).origin
     key = next((key for key in keys if key.name == origin), None)
     if key is None:
-        report.fail(Failure("signer", "checkpoint", "its log matches none of the given keys"))
+        report.fail(Failure("signer", "checkpoint", f"its log matches none of the given keys. {TEAM_KEY}"))
         return
     checkpoint = open_checkpoint(parsed.checkpoint_note, key)
     report.exporter = key
@@ -75,7 +75,7 @@ def _check(
         report.fail(Failure("proof", "proof", why, origin, parsed.index))
         return
     leaves = Leaves(LogHeader(key, checkpoint), "checkpoint")
-    report.record, report.logs[origin] = record, leaves.log
+    report.record, report.logs[origin], report.leaves[origin] = record, leaves.log, leaves
     if record["op"] == "remember":
         report.memories = leaves.log.entries = 1
         leaves.log.salvaged = int(is_salvaged(record))

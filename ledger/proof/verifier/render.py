@@ -23,6 +23,7 @@ _SHORTFALLS = {
     "reply": "has no receipt for the reply",
     "unstamped": "has records under no stamp",
     "extends": "is not shown to extend the earlier checkpoint",
+    "incomplete": "is not complete",
 }
 
 
@@ -32,6 +33,7 @@ def as_json(report: Report) -> Json:
         "valid": report.intact,
         "exitCode": report.exit_code,
         "kind": report.kind,
+        "complete": report.complete,
         "signer": str(report.exporter) if report.exporter else None,
         "exportedAt": report.exported_at,
         "digest": report.digest,
@@ -44,6 +46,7 @@ def as_json(report: Report) -> Json:
         **_timeline_json(report),
         "failures": [_without_none(vars(failure)) for failure in report.failures],
         "stoppedEarly": report.stopped_early,
+        "unrelated": report.unrelated,
     }
 
 
@@ -86,6 +89,8 @@ def _lines(report: Report) -> Iterator[str]:
     if report.authentic:
         yield from _list_caveats(report)
     yield from (f"  {failure}" for failure in report.failures)
+    if any(failure.code == "incomplete" for failure in report.failures):
+        yield "  Ask the sender for `memseal export --all -o FILE`, with no filter and no --new-only."
     if report.stopped_early:
         yield "  The rest was not verified."
     if len(report.missing) > MAX_LISTED:
@@ -124,20 +129,33 @@ def _verdict(report: Report) -> str:
     codes = {failure.code for failure in report.failures}
     if codes and report.authentic and "missing" not in codes:
         faults = ", and ".join(fault for code, fault in _SHORTFALLS.items() if code in codes)
-        return f"FAILED: this {what} is intact, but {faults}."
+        return f"FAILED: this {what} is intact, but {faults}.{_describe_extent(report)}"
+    if codes == {"fork"}:
+        return f"FAILED: a log in this {what} has forked: its key signed two histories."
     if report.failures:
         return f"FAILED: this {what} does not verify."
     if report.kind == "bundle-0.1":
         return (
             f"INTACT, BUT UNSIGNED: the {_count(report.memories, 'memory', 'memories')} of this version 0.1 bundle "
-            "form one chain.\nAnyone could have made it, and its hashes do not cover ids or tags."
+            "form one chain, which may be a selection.\n"
+            "Anyone could have made it, and its hashes do not cover ids or tags."
         )
     if report.key_given:
-        return f"VERIFIED: this {what} is intact, and signed by a key that you gave."
+        return (
+            f"VERIFIED: this {what} is intact, and signed by a key that you gave.{_describe_extent(report)}"
+        )
     return (
-        "INTACT, BUT THE SIGNER IS NOT CONFIRMED: anyone could have made this bundle.\n"
+        f"INTACT, BUT THE SIGNER IS NOT CONFIRMED: anyone could have made this bundle.{_describe_extent(report)}\n"
         "Get the signer's key from them (`memseal key`), and pass it with --key."
     )
+
+
+def _describe_extent(report: Report) -> str:
+    """Return the sentence, if any, with which the verdict says that a bundle leaves records out."""
+    if report.kind != "bundle" or report.complete:
+        return ""
+    is_incremental = any(log.start for log in report.logs.values())
+    return " It is only a selection, of the later records." if is_incremental else " It is only a selection."
 
 
 def _scope(log: LogReport) -> str:
@@ -177,6 +195,8 @@ def _timeline_json(report: Report) -> Json:
 
 def _list_caveats(report: Report) -> Iterator[str]:
     """Yield what the verdict must add, though it fails no check."""
+    for name in report.unrelated:
+        yield f"It is not shown to share its history with {name}. To check that, use --extends."
     if count := report.no_lower_bound:
         yield f"Records with no lower bound: {count:,}. No stamp here precedes them, so they could be backdated."
     fates = list(report.shown.values())

@@ -1,7 +1,7 @@
 """The verifier's report, and the items that it passes to a caller's hooks."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ledger.proof.bundle import Inactive
 from ledger.proof.checkpoint import Checkpoint
@@ -11,8 +11,12 @@ from ledger.proof.receipts import Receipt
 from ledger.proof.record import Json
 from ledger.proof.stamps import Dates, WindowMembers
 
+if TYPE_CHECKING:
+    from ledger.proof.verifier.leaves import Leaves
+
 MAX_FAILURES = 100
 UNSHOWN = "it is not shown to extend"
+TEAM_KEY = "If it is a team's, that has another key: ask the sender for `memseal key --space TEAM`"
 
 Code = Literal[
     "shape",
@@ -31,6 +35,7 @@ Code = Literal[
     "date",
     "unstamped",
     "reply",
+    "incomplete",
 ]
 
 
@@ -150,6 +155,9 @@ class Report:
     """The name that the exporter gives its machine."""
     digest: str | None = None
     logs: dict[str, LogReport] = field(default_factory=dict)
+    leaves: dict[str, "Leaves"] = field(default_factory=dict)
+    unrelated: list[str] = field(default_factory=list)
+    """The files, verified with this one, that have one of its logs but are not shown to share its history."""
     memories: int = 0
     erased: list[Absent] = field(default_factory=list)
     missing: list[Absent] = field(default_factory=list)
@@ -180,7 +188,29 @@ class Report:
     @property
     def authentic(self) -> bool:
         """Whether the file is what its exporter signed, though it may not show all that was asked of it."""
-        return all(f.code in ("missing", "date", "unstamped", "reply") or f.is_unshown for f in self.failures)
+        shortfalls = ("missing", "date", "unstamped", "reply", "incomplete")
+        return all(failure.code in shortfalls or failure.is_unshown for failure in self.failures)
+
+    @property
+    def complete(self) -> bool:
+        return self.authentic and not self.missing and not self.list_omissions()
+
+    def list_omissions(self) -> list[Failure]:
+        """Return the failures of `--complete`: each way in which the file may leave records out."""
+        if self.kind == "proof":
+            return [Failure("incomplete", "proof", "it proves one record, and nothing about the rest")]
+        if self.kind == "bundle-0.1":
+            return [Failure("incomplete", "bundle", "nothing in a version 0.1 bundle shows that it is whole")]
+        found = []
+        if self.exporter and self.exporter.name not in self.logs:
+            found.append(
+                Failure("incomplete", "logs", "the exporter's own log is left out", self.exporter.name)
+            )
+        for number, (name, log) in enumerate(self.logs.items()):
+            if log.start != 0:
+                why = "it is only a selection" if log.start is None else f"it starts at index {log.start}"
+                found.append(Failure("incomplete", f"logs[{number}]", why, name))
+        return found
 
     @property
     def exit_code(self) -> int:

@@ -46,6 +46,27 @@ def _read_text(text: str) -> ClaimedCheckpoint:
         ) from None
 
 
+def split_claims(
+    snapshot: Snapshot, claims: Iterable[ClaimedCheckpoint], teams: Sequence[Store]
+) -> tuple[list[ClaimedCheckpoint], dict[Store, list[ClaimedCheckpoint]]]:
+    """Return the claims for this store to prove, and those for each team's. A session's proof has both."""
+    own, of_teams = [], dict[Store, list[ClaimedCheckpoint]]()
+    for claim in claims:
+        holders = (team for team in teams if claim.origin in team.log.keys.state().signers)
+        if not snapshot.log_named(claim.origin) and (team := next(holders, None)):
+            of_teams.setdefault(team, []).append(claim)
+        else:
+            own.append(claim)
+    return own, of_teams
+
+
+def refuse_team(team: Store) -> InputError:
+    name = quoted(team.team or "")
+    return InputError(
+        f"What it should extend is from the space {name}, not this one. Export that space instead."
+    )
+
+
 def prove_claims(
     snapshot: Snapshot, claims: Iterable[ClaimedCheckpoint], warnings: list[str]
 ) -> dict[str, Consistency]:

@@ -1,15 +1,21 @@
-"""What an export warns of: what it discloses, what its format loses, and filters that match nothing."""
+"""What an export warns of: what it discloses, what its format loses, and what its receipts lack."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from ledger.errors import run
 from ledger.memory import ids
+from ledger.proof.members import list_own_members
 from ledger.search import overview, queries
 from ledger.search.style import PRIVATE, SECRET
 from ledger.store.index.fitness import Effect
 from ledger.store.index.snapshot import Snapshot
+from ledger.system.progress import batched
 from ledger.transfer.export.bundle import Part
 
 _NAMED = 3
+_UNCOUNTED = ("id", "createdAt", "content", "tags", "via", "session", "client", "source")
+"""The members that the format 0.1 keeps, and those that only say where a memory came from."""
 
 
 def find_in(snapshot: Snapshot, part: Part, having: overview.Having) -> list[int]:
@@ -50,10 +56,33 @@ def warn_of_losses(snapshot: Snapshot, parts: Sequence[Part], format: str) -> It
             f"The format 0.1 cannot mark a memory as replaced or archived, so these will look current: "
             f"{_name(snapshot, revived)}. {whole}"
         )
-    kinds: dict[overview.Having, str] = {"pinned": "pins", "related": "relations"}
-    kinds |= {"labelled": "types, categories and projects", "expiring": "expiry"} if format == "0.1" else {}
-    if lost := [f"{what} ({len(found):,})" for kind, what in kinds.items() if (found := find(kind))]:
-        yield f"The format {format} leaves out some memories' {'; '.join(lost)}. {whole}"
+    kinds: dict[overview.Having, str] = {"pinned": "pins", "related": "relations", "disputed": "disputes"}
+    counts, kept = {what: len(find(kind)) for kind, what in kinds.items()}, ""
+    if format == "0.1":
+        counts |= {"fitness": len(find("rated")), **_count_members(snapshot, parts)}
+        kept = " It keeps only a memory's id, date, text and tags, and not who wrote it."
+    if lost := [f"{what} ({count:,})" for what, count in counts.items() if count]:
+        yield f"The format {format} leaves out some memories' {'; '.join(lost)}.{kept} {whole}"
+
+
+def _count_members(snapshot: Snapshot, parts: Sequence[Part]) -> dict[str, int]:
+    """Count the memories that have each member which the format 0.1 lacks."""
+    names, counts = [name for name in list_own_members() if name not in _UNCOUNTED], Counter[str]()
+    for part in parts:
+        for batch in batched(find_in(snapshot, part, "any")):
+            for memory in snapshot.verify(batch).values():
+                counts.update(memory.data.keys() - ({"type"} if memory.data["type"] == "fact" else set()))
+    return {f"`{name}`": counts[name] for name in names}
+
+
+def warn_of_receipts(receipts: int, absent: int) -> Iterator[str]:
+    if absent:
+        yield (
+            f"Memories that the receipts name, but that no store here can supply: {absent:,}. "
+            "The file has only their hashes. Sync, or ask their writer for an export."
+        )
+    if not receipts:
+        yield "No receipt matches. To list the sessions, " + run("receipts") + "."
 
 
 def _name(snapshot: Snapshot, positions: Sequence[int]) -> str:

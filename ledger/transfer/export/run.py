@@ -9,12 +9,13 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from ledger.errors import InputError, IntegrityError, StorageError, run
+from ledger.errors import InputError, IntegrityError, StorageError, argument, run
 from ledger.memory.gate import ALL_PROJECTS, PERSON, Reader, restrict
 from ledger.memory.near_misses import find_near_misses, warn_of_no_match
 from ledger.memory.replies import ExportReply
 from ledger.memory.store import Store
 from ledger.proof.bundle import Inactive
+from ledger.proof.checkpoint import ClaimedCheckpoint
 from ledger.proof.events import Ref
 from ledger.proof.record import Json
 from ledger.proof.text import quoted
@@ -49,7 +50,7 @@ class ExportRequest:
     receipts: bool = False
     """Export the receipts that match the filters' session and times, with what they name."""
     teams: Sequence[Store] = ()
-    """The other stores that may hold what a receipt names."""
+    """The other stores, which may hold what a receipt names, or a log that `extends` does."""
     unstamped: Sequence[str] = ()
     """Warnings from the stamping that came before the export."""
     reader: Reader = PERSON
@@ -133,7 +134,7 @@ def _write_bundle(
             plan = _make_plan(snapshot, request, previous)
         with suppress(ConcurrentForgetError):
             written = write_parts(store, plan.parts, out, compact=request.compact, progress=progress)
-            consistency.record_export(store, (part.log for part in plan.parts if not part.store))
+            consistency.record_export(store, (part.log for part in plan.parts))
             return plan, written
         if start is None:
             break
@@ -170,7 +171,10 @@ def _make_plan(snapshot: Snapshot, request: ExportRequest, previous: Mapping[str
         plan.warnings.append(
             "An import has not finished, so this may hold a part of it. Export again after it."
         )
-    requested = consistency.prove_claims(snapshot, request.claims, plan.warnings)
+    claims, of_teams = consistency.split_claims(snapshot, request.claims, request.teams)
+    if of_teams and not claims and not request.receipts:
+        raise consistency.refuse_team(next(iter(of_teams)))
+    requested = consistency.prove_claims(snapshot, claims, plan.warnings)
     logs = [log for log in snapshot.logs.values() if not is_forked(snapshot, log)]
     wanted = [log for log in snapshot.logs.values() if log.signer.own or request.everyone]
     for log in wanted:
@@ -200,6 +204,8 @@ def _make_plan(snapshot: Snapshot, request: ExportRequest, previous: Mapping[str
     else:
         chosen = _select(snapshot, request, filters, [span(log) for log in logs if log in wanted], plan)
         events = selection.find_events(snapshot, chosen) if chosen else []
+        if not request.ids:
+            _count_others(snapshot, request, filters, [span(log) for log in logs if log not in wanted], plan)
     parts = []
     for log in logs:
         exported = previous.get(log.origin, "")
@@ -212,8 +218,11 @@ def _make_plan(snapshot: Snapshot, request: ExportRequest, previous: Mapping[str
         if memories or related or log.origin in requested or log.origin == snapshot.state.current:
             parts.append(Part(log, None, memories, related, proofs, filters))
     _add_parts(snapshot, request, plan, parts)
+    for store in request.teams:
+        if shown or store in of_teams:
+            shown = shown - _add_team(store, request, plan, shown, of_teams.get(store, []), previous)
     if request.receipts:
-        _add_teams(request, plan, shown)
+        plan.warnings += notices.warn_of_receipts(plan.receipts, len(shown))
         return plan
     plan.warnings += notices.warn_of_losses(snapshot, parts, request.format)
     has_match = plan.memories or plan.truncated or plan.left_out
@@ -244,34 +253,36 @@ def _add_parts(snapshot: Snapshot, request: ExportRequest, plan: _Plan, parts: S
         plan.parts.append(part)
 
 
-def _add_teams(request: ExportRequest, plan: _Plan, shown: set[Ref]) -> None:
-    """Add what the receipts name in the teams' stores, and warn of what is in none."""
-    for store in request.teams:
-        # What a damaged store holds is counted below, as if it were elsewhere.
-        with suppress(IntegrityError), store.index.read() as snapshot:
+def _add_team(
+    store: Store,
+    request: ExportRequest,
+    plan: _Plan,
+    shown: set[Ref],
+    claims: Sequence[ClaimedCheckpoint],
+    previous: Mapping[str, str],
+) -> set[Ref]:
+    """Add what receipts name in a team's store, and the proofs that its logs extend the claims. Return what it had."""
+    try:
+        with store.index.read() as snapshot:
+            requested = consistency.prove_claims(snapshot, claims, plan.warnings)
             taken = {part.log.origin for part in plan.parts}
             named = receipts.find_named(snapshot, {ref for ref in shown if ref.log not in taken})
-            parts = [
-                Part(
-                    log,
-                    None,
-                    selection.within(named.memories, log.span),
-                    selection.within(named.forgets, log.span),
-                    store=store,
-                )
-                for log in snapshot.logs.values()
-                if log.origin not in taken
-            ]
+            parts = []
+            for log in snapshot.logs.values():
+                memories = selection.within(named.memories, log.span)
+                forgets = selection.within(named.forgets, log.span)
+                is_needed = memories or forgets or log.origin in requested
+                if is_needed and log.origin not in taken and not is_forked(snapshot, log):
+                    exported = previous.get(log.origin, "")
+                    proofs = consistency.collect_proofs(snapshot, log, requested.get(log.origin), exported)
+                    parts.append(Part(log, None, memories, forgets, proofs, store=store))
             store.log.publish(snapshot)
-            _add_parts(snapshot, request, plan, [part for part in parts if part.memories or part.events])
-            shown = shown - named.found
-    if shown:
-        plan.warnings.append(
-            f"Memories that the receipts name, but that no store here can supply: {len(shown):,}. "
-            "The file has only their hashes. Sync, or ask their writer for an export."
-        )
-    if not plan.receipts:
-        plan.warnings.append("No receipt matches. To list the sessions, " + run("receipts") + ".")
+            _add_parts(snapshot, request, plan, parts)
+            return named.found
+    except IntegrityError:
+        if claims:
+            raise
+        return set()  # what a damaged store holds counts as being elsewhere
 
 
 def _select(
@@ -315,8 +326,23 @@ def _restricting(snapshot: Snapshot, reader: Reader) -> Iterator[None]:
     snapshot.gate = whole
 
 
+def _count_others(
+    snapshot: Snapshot, request: ExportRequest, filters: Filters, spans: Sequence[range], plan: _Plan
+) -> None:
+    """Count the matching memories in these ranges, which are other people's logs, as left out."""
+    if not spans:
+        return
+    with _restricting(snapshot, request.reader):
+        count = queries.count(snapshot, filters, spans)
+    if count:
+        plan.left_out += count
+        plan.warnings.append(
+            f"Left out as other people's: {count:,}. To include them, add " + argument("everyone") + "."
+        )
+
+
 def _count_left_out(plan: _Plan, count: int, reader: Reader) -> None:
-    plan.left_out = count
+    plan.left_out += count
     if count:
         other = ", of another project" if reader.confined else ""
         plan.warnings.append(

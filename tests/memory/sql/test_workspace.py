@@ -364,3 +364,17 @@ def test_an_agent_cannot_leave_a_trigger_that_would_read_as_a_person(machine):
             "CREATE TRIGGER t AFTER INSERT ON todo BEGIN INSERT INTO loot SELECT content FROM memories; END"
         )
     assert agent.query("SELECT count(*) AS n FROM sqlite_schema WHERE type = 'trigger'")["rows"] == [{"n": 0}]
+
+
+def test_the_schema_has_every_column_and_each_can_be_read(ledger):
+    id = ledger.remember("Use pnpm", cues=["installing"], when=["npm *"], private=True, expires="2999-01-01")[
+        "id"
+    ]
+    ledger.pin([id])
+    columns = next(
+        table["columns"] for table in ledger.list_tables()["tables"] if table["name"] == "memories"
+    )
+    (row,) = ledger.query(f"SELECT {', '.join(f'[{column}]' for column in columns)} FROM memories")["rows"]
+    expected = {"space": "personal", "via": "person", "pinned": 1, "private": 1, "past_turn": 0, "key": None}
+    expected |= {"cues": '["installing"]', "when": '["npm *"]', "branch": None, "folder": None}
+    assert row.items() >= expected.items() and row["session"] and row["expires"].startswith("2999")

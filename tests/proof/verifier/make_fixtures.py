@@ -69,6 +69,31 @@ def good():
     yield "receipt-of-each-status", misleading(), WITNESS, 0
     imported = {"via": "import", "source": COPIED, "createdAt": LATE}
     yield "imported-with-a-later-date", audited(**imported).export(compact=True), WITNESS, 0
+    yield from complete()
+
+
+def complete():
+    """Yield the cases of `--complete`."""
+    whole, held = (*KEY, "--complete"), ("--extends", "ana-5.checkpoint")
+    log, other = ana(), ben()
+    yield "complete", log.export(), whole, 0
+    yield "complete", log.export(), ("--complete",), 3
+    yield "complete", log.export(), (*held, *whole), 0
+    yield "compact", log.export(compact=True), whole, 0
+    yield "empty", Log("ana").export(), whole, 0
+    yield "empty", Log("ana").export(), (*held, *whole), 1
+    yield "empty-selection", log.export(start=None, earlier=[5]), (*KEY, *held), 0
+    yield "empty-selection", log.export(start=None, earlier=[5]), (*held, *whole), 1
+    yield "empty-selection", log.export(start=None, earlier=[5]), ("--complete",), 1
+    yield "memories-without-events", log.export(start=None, also=[0, 1, 5, 7, 10]), whole, 1
+    yield "incremental", log.export(start=5, earlier=[5]), (*held, *whole), 1
+    yield "without-the-exporters-log", log.export(other.part()), whole, 1
+    yield "one-log-whole", log.export(log.part(), other.part(start=None, also=[0])), whole, 1
+    yield "complete", log.export(), ("--extends", "good-one-log-whole.json", *whole), 1
+    yield "version-0.1", old_bundle(), ("--complete",), 1
+    yield "proof", log.proof(1), whole, 1
+    log.forget(1, of=other)
+    yield "two-logs", log.export(log.part(), other.part(compact=True)), whole, 0
 
 
 def old_bundle():
@@ -166,6 +191,8 @@ def bad():
     yield "forked", ana("A history that was rewritten.").export(), extends, 1
     yield "not-shown-to-extend", log.export(**SELECTION), extends, 1
     yield "rolled-back", Log("ana").export(), extends, 1
+    hide(withheld := log.export())
+    yield "record-missing", log.sign(withheld), (*KEY, "--complete"), 1
     huge = log.export()
     huge["logs"][0]["checkpoint"] = log.signer.sign(f"{log.name}\n{2**60}\n{ZEROS}\n")
     yield "checkpoint-of-2-to-the-60", log.sign(huge), KEY, 1

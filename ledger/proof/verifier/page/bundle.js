@@ -143,7 +143,7 @@ async function checkManifest({ manifest, ...rest }, digests, exporter) {
 
 /** 7. An earlier checkpoint is a prefix of the same log here. */
 async function checkExtends(log, { note, size, root }, step) {
-  must(log, "This file does not contain that log");
+  must(log, "This file has nothing of that log", "unshown");
   await openCheckpoint(note, log.key, "It");
   must(size <= log.head.size, `It has ${size} records, and this file only ${log.head.size}: history was rolled back, or the files are swapped`);
   const known = (await findRoots(log, [size], step)).get(size);

@@ -2,9 +2,10 @@
 
 const matches = (pattern, value) => isText(value) && pattern.test(value);
 const RECEIPT_NAME = /^[\w.:/@ -]{1,64}$/;
+const SESSION = /^[\w.:-]{1,64}$/;
 
 function isReceipt({ op, tool, session, shownAt, shown, replySha256 }) {
-  const named = matches(RECEIPT_NAME, tool) && matches(/^[\w.:-]{1,64}$/, session);
+  const named = matches(RECEIPT_NAME, tool) && matches(SESSION, session);
   return op === "access" && named && isTime(shownAt) && isHexHash(replySha256) && Array.isArray(shown) && shown.every(isReference);
 }
 

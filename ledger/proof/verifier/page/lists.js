@@ -65,15 +65,38 @@ function drawState({ replaced, newer, archived }) {
   return [replaced && chip(`Replaced by ${by}`, "warn"), archived && chip("Archived", "warn")];
 }
 
+/** A memory's optional members. A record is valid whatever they hold, so a malformed one is left out. */
+function drawMembers(memory) {
+  const text = (value) => isText(value) && value && element("span", "text", value);
+  const texts = (values) => Array.isArray(values) && values.some(text) && element("ul", "plain", ...values.filter(text).slice(0, 32).map((each) => element("li", "text", each)));
+  const pairs = [
+    ["Key", text(memory.key)],
+    ["Value", isText(memory.key) && text(memory.value)],
+    ["Expires", isTime(memory.expires) && memory.expires],
+    ["Branch", text(memory.branch)],
+    ["Folder", text(memory.folder)],
+    ["Cues", texts(memory.cues)],
+    ["Applies to", texts(memory.when)],
+    ["Cites", texts(memory.cites)],
+  ];
+  return pairs.some(([, value]) => value) && facts(pairs);
+}
+
+const VIAS = new Map([["agent", "By an agent"], ["person", "By a person"], ["import", "Imported"], ["capture", "Captured"]]);
+
 function drawMemory(memory, report, lookup) {
   const tags = Array.isArray(memory.tags) ? memory.tags : [];
   const labels = [memory.type, memory.category, memory.project, ...tags].filter((label) => label && typeof label === "string");
   const marks = drawState(lookup.findState(memory));
-  return element("li", marks.some(Boolean) ? "inactive" : "", element("p", "text", memory.content), element("div", "meta",
+  return element("li", marks.some(Boolean) ? "inactive" : "", element("p", "text", memory.content), drawMembers(memory), element("div", "meta",
     ...marks,
+    memory.private === true && chip("Private", "warn"),
+    (memory.pastTurn === true || memory.via === "capture") && chip("A turn of a past session"),
     memory.source?.kind === "salvage" && chip("Unverified: salvaged from a damaged store", "warn"),
     ...labels.map((label) => chip(label)),
     element("span", "text", memory.createdAt),
+    VIAS.has(memory.via) && element("span", "", VIAS.get(memory.via)),
+    matches(SESSION, memory.session) && element("span", "text", `session ${memory.session}`),
     typeof memory.id === "string" && element("code", "text", memory.id),
     typeof memory.log === "string" && element("code", "text", `record ${memory.index} of ${memory.log}`),
   ), drawWindow(memory, report));
@@ -96,8 +119,8 @@ function drawFiltered(title, noun, placeholder, items, texts, draw) {
 
 function drawMemories(report, lookup) {
   const title = count(report.memories.length, "memory", "memories");
-  const texts = ({ content, id, tags }) => [content, id].concat(tags);
-  return drawFiltered(title, "memories", "Filter by text, tag or id", report.memories, texts, (memory) => drawMemory(memory, report, lookup));
+  const texts = ({ content, id, tags, key, session }) => [content, id, key, session].concat(tags);
+  return drawFiltered(title, "memories", "Filter by text, tag, id, key or session", report.memories, texts, (memory) => drawMemory(memory, report, lookup));
 }
 
 const FATES = {

@@ -70,7 +70,7 @@ function splitProof(text) {
 
 /** A C2SP tlog-proof whose extra line is the record. */
 async function checkProof(report, text, keys) {
-  report.kind = "A proof of one record";
+  Object.assign(report, { kind: "A proof of one record", isProof: true });
   if (!keys.length) throw new InputError("A proof does not carry its signer's key. Paste the sender's key above.");
   if (longerThan(text, MAX_LENGTH)) throw tooLarge("The proof has more than 16 MiB");
   const lines = tidy(text);
@@ -79,6 +79,7 @@ async function checkProof(report, text, keys) {
     const { bytes, index, proof, note } = splitProof(lines);
     const { origin } = await peekCheckpoint(note, "Its checkpoint");
     const key = keys.find(({ name }) => name === origin);
+    report.isOtherKey = !key;
     must(key, "It is signed by another key than the one you gave");
     const head = await openCheckpoint(note, key, "Its checkpoint");
     const leaf = await leafHash(bytes);
@@ -140,7 +141,18 @@ async function checkFile(report, text, keys, step) {
   if (keys.length && !report.failures.length && !keys.some(({ text }) => text === report.signer)) {
     const text = report.signer ? `It is signed by ${report.signer}, not by the key you gave.` : "It is unsigned, so no key vouches for it.";
     report.failures.push({ where: "The bundle", text });
+    report.isOtherKey = Boolean(report.signer);
   }
+}
+
+/** 10. Each way in which the file may leave records out. */
+function listOmissions({ logs, signer, isProof }) {
+  if (isProof) return [{ where: "The proof", text: "It proves one record, and nothing about the rest." }];
+  if (!signer) return [{ where: "The bundle", text: "Nothing in a version 0.1 bundle shows that it is whole." }];
+  const partial = logs.filter(({ from }) => from !== 0);
+  const found = partial.map(({ name, from }) => ({ where: name, text: from ? `It starts at record ${from}.` : "It is only a selection." }));
+  if (!logs.some(({ key }) => key.text === signer)) found.unshift({ where: "The bundle", text: "The exporter's own log is left out." });
+  return found;
 }
 
 const keyLines = (pasted) => pasted.split(/[\r\n]/).map(unquote).filter((line) => line && !line.startsWith("#"));
@@ -149,7 +161,7 @@ const keyLines = (pasted) => pasted.split(/[\r\n]/).map(unquote).filter((line) =
 const isAuthentic = ({ failures }) => failures.every(({ kind }) => kind);
 
 /** `file`, `earlier` and `reply` are Blobs, the last two optional. `step(what, done, total)` is awaited often. */
-async function verify(file, pastedKeys, earlier, { pastedWitnesses = "", reply = null, step = () => {} } = {}) {
+async function verify(file, pastedKeys, earlier, { pastedWitnesses = "", reply = null, complete = false, step = () => {} } = {}) {
   const report = { failures: [], logs: [], memories: [], events: [], erased: [], windows: new Map(), goodStamps: 0, noLowerBound: 0 };
   try {
     await checkBrowser();
@@ -166,6 +178,7 @@ async function verify(file, pastedKeys, earlier, { pastedWitnesses = "", reply =
     }
     if (witnesses.length && isAuthentic(report)) await checkDates(report, witnesses, step);
     if (reply && isAuthentic(report)) await checkReply(report, kept);
+    if (complete && isAuthentic(report)) report.failures.push(...listOmissions(report).map((each) => ({ ...each, kind: "incomplete" })));
     if (report.failures.length) return { ...report, exit: 1 };
     return { ...report, exit: keys.length ? 0 : 3 };
   } catch (error) {

@@ -7,29 +7,39 @@ const SLICE_MS = 40;
 const SHORTFALLS = {
   date: ["bad", "Intact, but a date in it is false", "A witness's stamps contradict the date of each record listed below."],
   reply: ["bad", "Intact, but it has no receipt for that reply", "The reply's text must be exact. It may also be in another export."],
+  incomplete: ["bad", "Intact, but not complete", "It may leave records out, as listed below. Ask the sender for memseal export --all, with no filter."],
   unstamped: ["warn", "Intact, but not all of it is stamped", "Check the witness's key, or ask the sender to run memseal timestamp and export again."],
   unshown: ["warn", "Intact, but not shown to extend the earlier checkpoint", "A selection can honestly lack that proof, and without it a rewritten history is not ruled out. Send the earlier file back, and ask for the same export with --extends and that file."],
 };
 
 function headline(report) {
   if (report.exit === 2) return ["", "Could not check this file", report.reason];
+  if (report.isForked) {
+    return ["bad", "Forked: one key signed two histories", "The files that you picked contradict each other, so do not rely on either. Keep both: together they prove it."];
+  }
+  if (report.isOtherKey) {
+    const team = "If it is a team's, that has another key: ask the sender for memseal key --space and the team's name.";
+    return ["bad", "Do not rely on this file yet", `It is signed by another key than the one you gave. ${team}`];
+  }
   if (!isAuthentic(report)) {
     const found = count(report.failures.length, "check");
     return ["bad", "Do not rely on this file", `It fails ${found}, listed below. Ask the sender for a fresh export.`];
   }
+  const isSelection = report.signer && !report.isProof && listOmissions(report).length > 0;
+  const extent = isSelection ? ". It is only a selection" : "";
   if (report.exit === 1) {
     const [tone, title, detail] = Object.entries(SHORTFALLS).find(([name]) => report.failures.some(({ kind }) => kind === name))[1];
-    return [tone, title, report.keyGiven ? detail : `${detail} Without the sender's key, anyone could have made it.`];
+    return [tone, title + extent, report.keyGiven ? detail : `${detail} Without the sender's key, anyone could have made it.`];
   }
   if (report.exit === 0) {
     const extended = report.earlier ? " It extends the earlier checkpoint: see what was compared, below." : "";
     const matched = report.matched ? " It has the receipt for that reply." : "";
-    return ["good", "Intact, and signed by the key you gave", `Nothing was changed since it was signed.${extended}${matched}`];
+    return ["good", `Intact, and signed by the key you gave${extent}`, `Nothing was changed since it was signed.${extended}${matched}`];
   }
   if (!report.signer) {
-    return ["warn", "Consistent, but unsigned", "A version 0.1 bundle has no signature, so anyone could have made it. Its ids and tags are not covered by any hash."];
+    return ["warn", "Consistent, but unsigned", "A version 0.1 bundle has no signature, so anyone could have made it, and it may be a selection. Its ids and tags are not covered by any hash."];
   }
-  return ["warn", "Intact, but anyone could have made it", "Paste the sender's key above to check that it is theirs."];
+  return ["warn", `Intact, but anyone could have made it${extent}`, "Paste the sender's key above to check that it is theirs."];
 }
 
 /** What the verdict must add, though it fails no check. */
@@ -40,6 +50,7 @@ function listCaveats(report) {
   const fates = refs.size ? [...refs.values()].map(indexRecords(report).findFate) : [];
   const [omitted, contradicted] = ["omitted", "contradicted"].map((fate) => fates.filter((each) => each === fate).length);
   return [
+    ...[...(report.unrelated ?? [])].map((name) => `It is not shown to share its history with ${name}. To check that, choose the older one as the earlier bundle.`),
     report.noLowerBound && `Records with no lower bound: ${report.noLowerBound}. No stamp here precedes them, so they could be backdated.`,
     omitted && `Memories that the receipts name, but that the exporter left out: ${omitted}.`,
     contradicted && `References in the receipts that this file contradicts: ${contradicted}.`,
@@ -132,15 +143,18 @@ async function check() {
   const pending = files.map(({ name }) => drawProgress(name, signal));
   byId("verdict").replaceChildren(...pending.map(({ card }) => card));
   byId("result").replaceChildren();
+  const options = { pastedWitnesses: byId("witnesses").value, reply, complete: byId("complete").checked };
+  const stopped = (error) => ({ exit: 2, reason: `Verification stopped (${error}). Verify the file with memseal-verify instead.` });
+  const checked = [];
   for (const [at, { card, step }] of pending.entries()) {
-    const { name } = files[at];
-    let report;
-    try {
-      report = await verify(files[at], byId("keys").value, earlier, { pastedWitnesses: byId("witnesses").value, reply, step });
-    } catch (error) {
-      report = { exit: 2, reason: `Verification stopped (${error}). Verify the file with memseal-verify instead.` };
-    }
+    const report = await verify(files[at], byId("keys").value, earlier, { ...options, step }).catch(stopped);
     if (signal.aborted) return;
+    checked.push({ name: files[at].name, report, card });
+  }
+  // No verdict is drawn before this, since a fork fails files that are each intact.
+  await compareFiles(checked, pending.at(-1)?.step).catch((error) => checked.forEach((each) => (each.report = stopped(error))));
+  if (signal.aborted) return;
+  for (const { name, report, card } of checked) {
     const verdict = drawVerdict(name, report);
     card.replaceWith(verdict);
     if (document.activeElement.tagName !== "TEXTAREA") verdict.scrollIntoView({ block: "nearest" });
@@ -159,7 +173,7 @@ for (const id of Object.keys(picked)) {
   byId(id).addEventListener("change", () => pick(id, byId(id).files));
   byId(`${id}-clear`).addEventListener("click", () => (pick(id, []), byId(id).focus()));
 }
-for (const id of ["keys", "earlier", "witnesses"]) byId(id).addEventListener("input", check);
+for (const id of ["keys", "earlier", "witnesses", "complete"]) byId(id).addEventListener("input", check);
 document.addEventListener("dragover", (event) => {
   event.preventDefault();
   document.body.classList.add("dragging");
