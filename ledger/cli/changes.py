@@ -9,6 +9,7 @@ from ledger.cli.output import count, echo, echo_err, format_content, quote
 from ledger.cli.session import Commands, Reply, Session, refuse_blank
 
 _PREVIEW_CHARS = 400
+_COUNTED = {"capture": "turn", "put": "key", "delete": "key"}
 
 commands = Commands()
 
@@ -65,7 +66,7 @@ def _print_text(text: str, sign: str) -> None:
 def _describe_subject(change: Reply) -> list[str]:
     fields = []
     if "count" in change:
-        fields.append(count(change["count"], "turn" if change["action"] == "capture" else "memory"))
+        fields.append(count(change["count"], _COUNTED.get(change["action"], "memory")))
         fields += [f"and {action} {number:,}" for action, number in change.get("also", {}).items()]
     if change["id"] is not None:
         is_erased = change.get("erased") and change["action"] != "forget"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import apsw
 
 from ledger.proof.events import Event, read_event
+from ledger.proof.keyed import is_deletion, read_key
 from ledger.proof.members import read_session, read_via
 from ledger.proof.record import Json, is_count
 from ledger.proof.times import is_time, time_ms
@@ -85,7 +86,11 @@ def _name_new_memory(memory: Json) -> str:
         return _COPIES[kind]
     if via == "capture":
         return "capture"
-    return "import" if kind is not None or via == "import" else "remember"
+    if kind is not None or via == "import":
+        return "import"
+    if read_key(memory):
+        return "delete" if is_deletion(memory) else "put"
+    return "remember"
 
 
 def _name_event(event: Event) -> str:
@@ -164,7 +169,7 @@ _IS_FIRST_ERASURE = """
 """
 
 
-def read_parts(snapshot: Snapshot, acts: Collection[int]) -> dict[int, list[Part]]:
+def read_parts(snapshot: Snapshot, acts: Collection[int], with_keyed: bool) -> dict[int, list[Part]]:
     """Return each act's records in order, without those about memories that the reader may not see."""
     target = f"iif(o.no >= 0 AND c.target_index < {LOG_SPAN}, o.no << {INDEX_BITS} | c.target_index, NULL)"
     sql = f"""
@@ -173,7 +178,7 @@ def read_parts(snapshot: Snapshot, acts: Collection[int]) -> dict[int, list[Part
         LEFT JOIN all_memories m ON m.pos = iif(c.target_index IS NULL, c.pos, {target})
         WHERE c.act {IN_LIST}
             AND ifnull((SELECT batch FROM all_events WHERE pos = c.pos), m.batch) <> (SELECT hidden FROM meta)
-            AND (m.pos IS NULL OR ({snapshot.gate.condition}))
+            AND (m.pos IS NULL OR ({snapshot.gate.condition})) AND (m.key IS NULL OR {with_keyed:d})
             AND (c.action <> 'forget' OR ({_IS_FIRST_ERASURE}))
         ORDER BY c.act, c.pos
     """

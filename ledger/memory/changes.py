@@ -16,11 +16,13 @@ from ledger.memory.receipts import name_shown
 from ledger.memory.render import resolve_ref
 from ledger.memory.replies import Answer, Entry, Paged
 from ledger.proof.events import Ref, read_event
+from ledger.proof.keyed import is_deletion, read_key
 from ledger.proof.members import OPTIONAL
 from ledger.proof.times import format_time
 from ledger.search import queries
 from ledger.search.filters import Filters
 from ledger.search.view import PERSONAL, View
+from ledger.store.index import versions
 from ledger.store.index.schema import locate
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
@@ -53,6 +55,7 @@ class Change(TypedDict):
     project: NotRequired[str]
     key: NotRequired[str]
     content: NotRequired[str]
+    """The memory's text, or a key's value as JSON."""
     masked: NotRequired[bool]
     erased: NotRequired[bool]
     """The memory is forgotten, so its text is gone."""
@@ -106,7 +109,7 @@ def list_changes(view: View, filters: Filters, handle: str | None, window: Windo
     page: Page[Entry] = Page()
     changes: list[Change] = []
     room, last = None if window.chars is None else window.chars - _ENVELOPE, None
-    for found in iter_changes(view, filters, handle, window.cursor):
+    for found in iter_changes(view, filters._replace(with_keyed=True), handle, window.cursor):
         if room is not None and window.chars is not None:
             _shorten(found.change, window.chars // 8)
             room -= json_size(found.change) + 2
@@ -158,7 +161,7 @@ def _iter_space(view: View, space: Snapshot, filters: Filters, among: set[int] |
     acts = change_index.list_acts(space, filters.since, filters.until, filters.session, among)
     size = 16
     while batch := list(islice(acts, size)):
-        parts = change_index.read_parts(space, [place.act for place in batch])
+        parts = change_index.read_parts(space, [place.act for place in batch], filters.with_keyed)
         lines = [(place, line) for place in batch for line in _list_lines(parts.get(place.act, []), among)]
         records = space.verify({pos for _, line in lines for pos in _list_needed(line) if pos is not None})
         for place, line in lines:
@@ -230,6 +233,11 @@ def _render(
         memory = _add_subject(view, change, ref, None if line.subject is None else records.get(line.subject))
     if line.link in records and (event := read_event(records[line.link].data)):
         older = _add_older(view, change, event.targets[1], memory)
+    elif memory and line.action in ("put", "delete"):
+        previous = versions.find_previous(space.index, memory.pos)
+        held = None if previous is None else space.verify_one(previous)
+        if held and not is_deletion(held.data):
+            older = _add_older(view, change, ids.ref_to(held), memory)
     _add_particulars(view, change, record)
     return Found(change, record, memory, older, (place.at, view.spaces.index(space), place.pos, line.pos))
 
@@ -284,7 +292,11 @@ def _add_subject(
         if ref.leaf in space.erased:
             change["erased"] = True
         return None
-    change["id"], change["content"] = ids.short_id(space, memory), memory.data["content"]
+    change["id"] = ids.short_id(space, memory)
+    if key := read_key(memory.data):
+        change["key"] = key
+    if not (key and is_deletion(memory.data)):
+        change["content"] = _read_text(memory)
     if project := memory.data.get("project"):
         change["project"] = project
     if memory.is_masked:
@@ -309,10 +321,14 @@ def _add_older(view: View, change: Change, ref: Ref, newer: VerifiedRecord | Non
             if before.get(name) != after.get(name)
         }
         return None
-    change["oldContent"] = older.data["content"]
+    change["oldContent"] = _read_text(older)
     if older.is_masked:
         change["masked"] = True
     return older
+
+
+def _read_text(memory: VerifiedRecord) -> str:
+    return str(memory.data.get("value", "") if read_key(memory.data) else memory.data["content"])
 
 
 def _read_labels(memory: VerifiedRecord) -> dict[str, Any]:

@@ -5,6 +5,8 @@ import time
 from pathlib import Path
 
 from tests.bench import bulk, calls, checkouts, hooks, release, report
+from tests.bench import bulk, calls, hooks, release, report
+from tests.bench.changes import log_since
 from tests.bench.stores import Bench
 from tests.bench.sync import sync
 from tests.needs import ROOT
@@ -20,6 +22,7 @@ PARTS = {
     "stall": bulk.stall,
     "memory": bulk.memory,
     "sync": sync,
+    "log": log_since,
 }
 
 

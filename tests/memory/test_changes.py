@@ -6,10 +6,13 @@ import random
 import pytest
 
 from ledger import Ledger
+from ledger.memory import ids
 from ledger.memory.author import Author
+from ledger.memory.relations import relation_event
+from ledger.memory.validation import build_draft
 from tests.cli.conftest import memseal  # noqa: F401
 from tests.clock import WEEK, Clock
-from tests.insides import as_caller
+from tests.insides import as_caller, store_of
 from tests.memory.refusals import refused
 from tests.memory.screening.test_writes import GUESS
 from tests.memory.test_spaces import sync, team  # noqa: F401
@@ -243,3 +246,34 @@ def test_captured_turns_are_one_line_for_a_session(machine, monkeypatch):
         as_caller(ledger, author=Author("capture", session)).remember(f"A turn of {session}")
     found = [(each["action"], each["session"], each.get("count")) for each in changes(ledger)]
     assert found == [("capture", "one", 2), ("capture", "two", None)]
+
+
+def test_a_keyed_value_is_put_and_deleted(ledger, machine):
+    ledger.put("cust/1/plan", {"tier": "free"})
+    ledger.put("cust/1/plan", {"tier": "paid"})
+    ledger.delete("cust/1/plan")
+    ledger.put("cust/1/plan", 3)
+    found = [
+        (each["action"], each["key"], each.get("oldContent"), each.get("content")) for each in changes(ledger)
+    ]
+    assert found[::-1] == [
+        ("put", "cust/1/plan", None, '{"tier":"free"}'),
+        ("put", "cust/1/plan", '{"tier":"free"}', '{"tier":"paid"}'),
+        ("delete", "cust/1/plan", '{"tier":"paid"}', None),
+        ("put", "cust/1/plan", None, "3"),
+    ]
+    sql = "SELECT action, key, old_content, content FROM changes"
+    assert [tuple(row.values()) for row in ledger.query(sql)["rows"]] == found
+    assert machine(agent=True).query(sql)["rows"] == []
+    ledger.forget_many(prefix="cust/1")
+    assert {each["action"] for each in changes(ledger)} == {"forget"} and "cust" not in str(changes(ledger))
+
+
+def test_an_earlier_releases_replacement_is_one_change(ledger):
+    """Its events name no session, and nothing says which records are one call's."""
+    old = ledger.remember("Port 5432")["id"]
+    with store_of(ledger).index.write() as writer:
+        older = ids.require(writer, old)
+        newer = writer.append(build_draft("Port 5433"))
+        writer.append(relation_event(newer, older, "supersedes"))
+    assert done(ledger) == [("remember", old), ("replace", newer.data["id"])]

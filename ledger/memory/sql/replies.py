@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
-from ledger.proof.members import BRANCH, OPTIONAL, Member
+from ledger.proof.members import BRANCH, OPTIONAL
 
 if TYPE_CHECKING:
     from ledger.memory.replies import Withheld
@@ -52,13 +52,13 @@ VIEWS: dict[str, tuple[str, ...]] = {
     "events": ("op", "created_at", "target_id", "record", "signer", "log", "log_index"),
     "receipts": ("shown_at", "tool", "client", "session", "memory_id", "rank", "reply_sha256", "log", "log_index"),
     "changes": (
-        "at", "action", "id", "content", "old_id", "old_content", "count", "via", "session", "signer", "machine",
-        "space", "log", "log_index",
+        "at", "action", "id", "key", "content", "old_id", "old_content", "count", "via", "session", "signer",
+        "machine", "space", "log", "log_index",
     ),
 }  # fmt: skip
 MEMBERS = {
     re.sub("[A-Z]", r"_\g<0>", member.name).lower(): member
-    for member in (*(each for each in OPTIONAL if each.is_shown), BRANCH, Member("key", "path"))
+    for member in (*(each for each in OPTIONAL if each.is_shown), BRANCH)
 }
 """A memory's optional members, by their columns."""
 HIDDEN = {

@@ -265,14 +265,17 @@ class Views:
             )
 
     def _changes(self, session: str | None) -> Iterator[Row]:
-        for change, record, memory, older, _ in iter_changes(self._view, Filters(session=session)):
+        # Keyed values are a program's, and no tool lists them to an agent.
+        filters = Filters(session=session, with_keyed=self._reader.role != "agent")
+        for change, record, memory, older, _ in iter_changes(self._view, filters):
             yield (
                 change["at"],
                 change["action"],
                 change["id"],
-                memory and partial(self._read_text, memory),
+                change.get("key"),
+                memory and partial(self._read_text, memory, change.get("content")),
                 change.get("oldId"),
-                older and partial(self._read_text, older),
+                older and partial(self._read_text, older, change.get("oldContent")),
                 change.get("count", 1 if change["id"] else None),
                 change["via"],
                 change["session"],
@@ -285,9 +288,9 @@ class Views:
             )
         self._withheld |= dict.fromkeys(self._view.failed)
 
-    def _read_text(self, memory: VerifiedRecord) -> str:
+    def _read_text(self, memory: VerifiedRecord, text: str | None) -> str | None:
         self.texts_read.add(self._view.locate(memory))
-        return str(memory.data["content"])
+        return text
 
     def _name_space(self, record: VerifiedRecord) -> str:
         return self._view.names.get(self._view.home(record), PERSONAL)

@@ -108,6 +108,17 @@ def find_next(db: apsw.Connection, pos: int) -> int | None:
     return Version(*row).pos if row else None
 
 
+def find_previous(db: apsw.Connection, pos: int) -> int | None:
+    """Return the position of the last version that is held from before the one at this position."""
+    sql = (
+        "SELECT p.pos FROM all_memories m CROSS JOIN memories p USING (key) WHERE m.pos = ?"
+        f" AND p.replaced_by = {OUTRANKED} AND p.revision <= m.revision"
+        " AND (p.revision, p.id, p.leaf) < (m.revision, m.id, m.leaf)"
+        " ORDER BY p.revision DESC, p.id DESC, p.leaf DESC LIMIT 1"
+    )
+    return next((previous for (previous,) in db.execute(sql, (pos,))), None)
+
+
 def list_live(db: apsw.Connection, positions: Collection[int]) -> list[int]:
     """Return those of these memories that are the last version of a key."""
     sql = f"SELECT pos FROM memories WHERE pos {IN_LIST} AND +key NOT NULL AND replaced_by IS NULL"

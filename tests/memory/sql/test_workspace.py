@@ -375,6 +375,6 @@ def test_the_schema_has_every_column_and_each_can_be_read(ledger):
         table["columns"] for table in ledger.list_tables()["tables"] if table["name"] == "memories"
     )
     (row,) = ledger.query(f"SELECT {', '.join(f'[{column}]' for column in columns)} FROM memories")["rows"]
-    expected = {"space": "personal", "via": "person", "pinned": 1, "private": 1, "past_turn": 0, "key": None}
+    expected = {"space": "personal", "via": "person", "pinned": 1, "private": 1, "past_turn": 0}
     expected |= {"cues": '["installing"]', "when": '["npm *"]', "branch": None, "folder": None}
     assert row.items() >= expected.items() and row["session"] and row["expires"].startswith("2999")

@@ -44,7 +44,9 @@ def test_the_first_line_says_when_it_is_a_selection(verify, name, is_complete, k
 
 
 def test_a_log_that_is_left_out_is_no_forgery(verify):
-    status, text = verify(BUNDLES / "good-selection.json", *KEY, "--extends", BUNDLES / "good-one-log-whole.json")
+    status, text = verify(
+        BUNDLES / "good-selection.json", *KEY, "--extends", BUNDLES / "good-one-log-whole.json"
+    )
     assert status == 1 and "intact, but is not shown to extend" in text.splitlines()[0]
     assert "the same export with --extends" in text
 

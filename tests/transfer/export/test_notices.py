@@ -32,7 +32,19 @@ def test_each_format_says_what_it_loses(machine):
     ledger.relate(other, new, "supports")
     ledger.remember("tabs", type="preference")
     assert "pins (1); relations (1). " in warnings(ledger, format="markdown")
-    assert "types, categories and projects (1)" in warnings(ledger, format="0.1")
+    assert "pins (1); relations (1); `type` (1). " in warnings(ledger, format="0.1")
+    labels = {
+        "category": "c",
+        "project": "p",
+        "when": ["rm *"],
+        "cues": ["why"],
+        "private": True,
+        "expires": "7d",
+    }
+    ledger.deprecate(ledger.remember("labelled", **labels)["id"])
+    ledger.put("a/key", 1)
+    for lost in ("disputes", "fitness", *(f"`{name}`" for name in (*labels, "key", "value"))):
+        assert f"{lost} (1)" in warnings(ledger, format="0.1")
 
     data, _ = exported(ledger, tag="pay")
     [log] = json.loads(data)["logs"]
