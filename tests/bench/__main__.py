@@ -5,7 +5,6 @@ import time
 from pathlib import Path
 
 from tests.bench import bulk, calls, checkouts, hooks, release, report
-from tests.bench import bulk, calls, hooks, release, report
 from tests.bench.changes import log_since
 from tests.bench.stores import Bench
 from tests.bench.sync import sync

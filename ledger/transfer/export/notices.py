@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ledger.errors import run
 from ledger.memory import ids
+from ledger.proof.keyed import read_key
 from ledger.proof.members import list_own_members
 from ledger.search import overview, queries
 from ledger.search.style import PRIVATE, SECRET
@@ -71,7 +72,9 @@ def _count_members(snapshot: Snapshot, parts: Sequence[Part]) -> dict[str, int]:
     for part in parts:
         for batch in batched(find_in(snapshot, part, "any")):
             for memory in snapshot.verify(batch).values():
-                counts.update(memory.data.keys() - ({"type"} if memory.data["type"] == "fact" else set()))
+                data = memory.data
+                if not read_key(data):  # a keyed value keeps its members
+                    counts.update(name for name in data if name != "type" or data["type"] != "fact")
     return {f"`{name}`": counts[name] for name in names}
 
 

@@ -42,8 +42,7 @@ def test_each_format_says_what_it_loses(machine):
         "expires": "7d",
     }
     ledger.deprecate(ledger.remember("labelled", **labels)["id"])
-    ledger.put("a/key", 1)
-    for lost in ("disputes", "fitness", *(f"`{name}`" for name in (*labels, "key", "value"))):
+    for lost in ("disputes", "fitness", *(f"`{name}`" for name in labels)):
         assert f"{lost} (1)" in warnings(ledger, format="0.1")
 
     data, _ = exported(ledger, tag="pay")

@@ -11,10 +11,11 @@ from tests.memory.test_spaces import sync, team  # noqa: F401
 
 
 def show(ledger, query):
-    """Have the session `s1` be shown what matches."""
+    """Have the session `s1` be shown what matches, and return the reply's text."""
     receipt = ReceiptDraft("recall", Author("agent", "s1"))
     reply = as_caller(ledger, receipt=receipt).recall(query)
     spaces_of(ledger).issue(receipt, str(reply), strict=True)
+    return str(reply)
 
 
 def save(ledger, path, **options):
