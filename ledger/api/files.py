@@ -64,7 +64,7 @@ def import_path(
                 "Signed records cannot be relabelled or updated. Leave out --tag, --type, --project and --update."
             )
         reply = import_plain(store, path, author, trust=trust, dry_run=dry_run, progress=progress)
-    elif (kind := importing.identify_file(store, file, labels, trust)) == "bundle":
+    elif (kind := importing.identify_file(store, file, labels, trust, update=update)) == "bundle":
         reply = import_bundle(store, file, author, trust=trust, dry_run=dry_run, progress=progress)
     elif store.team:
         raise InputError(

@@ -22,6 +22,7 @@ from ledger.memory import (
     bulk,
     corrections,
     decay,
+    following,
     ids,
     keyed,
     keyed_drafts,
@@ -967,6 +968,11 @@ class Ledger:
         )
         return files.export(self._spaces, request, out, stamp=stamp, dry_run=dry_run, progress=progress)
 
+    def outdated_notes(self) -> dict[str, int]:
+        """Return each imported file at hand that has lost lines since, with the number of memories that have them."""
+        with self._read() as view:
+            return following.count_outdated(view)
+
     def import_file(
         self,
         path: PathLike,
@@ -977,6 +983,7 @@ class Ledger:
         project: str | None = None,
         dry_run: bool = False,
         update: bool = False,
+        in_own_folder: bool = False,
         progress: Progress = no_progress,
     ) -> ImportReply:
         """Import a bundle, a plain sync location, another tool's file, or a folder of notes.
@@ -984,11 +991,12 @@ class Ledger:
         It is all or nothing, and safe to repeat.
         `update` supersedes or archives what an earlier import took from this path, and is no longer there.
         Notes belong to the repository that they lie in or are kept for, unless `project` names another, or is "".
+        Outside git they apply everywhere, but with `in_own_folder` an instruction file is for its folder.
         """
         from ledger.api import files
         from ledger.transfer.importing import check_labels
 
-        labels = check_labels(tags, type, project)
+        labels = check_labels(tags, type, project)._replace(in_own_folder=in_own_folder)
         return files.import_path(
             self._spaces,
             self._caller.author,

@@ -66,7 +66,9 @@ commands = Commands()
     default=None,
     help="Download a model, and search by meaning too. On if the extra is installed.",
 )
-@click.option("--import", "imports", is_flag=True, help="Import Claude Code's CLAUDE.md and memory folders.")
+@click.option(
+    "--import", "imports", is_flag=True, help="Import CLAUDE.md, AGENTS.md, rules and memory folders."
+)
 @click.option(
     "--allow/--no-allow", default=None, help="Let it read and remember unasked. On for a new entry."
 )
@@ -314,7 +316,9 @@ def _remove(session: Session, wishes: Wishes, client: Client) -> dict[str, Any]:
 
 def _import(session: Session, notes: Notes) -> dict[str, Any]:
     with session.progress() as progress:
-        reply = session.ledger.import_file(notes.path, project=notes.project, update=True, progress=progress)
+        reply = session.ledger.import_file(
+            notes.path, in_own_folder=notes.in_own_folder, update=True, progress=progress
+        )
     return dict(reply)
 
 

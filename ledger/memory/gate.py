@@ -10,6 +10,7 @@
 
 A disputed memory is hidden from a `hook` too, unless a person wrote or pinned it and only agents dispute it.
 A project that is off is hidden from a `hook`, and from an `agent` that works elsewhere.
+A `hook` does not get an imported line that has left its file.
 
 `restrict` puts the check on a snapshot, whose lookups and verified records then pass through it. So code that builds a
 reply cannot forget it. A team gets only what `why_personal` lets through, and `guard_changes` checks an agent's write.
@@ -20,6 +21,7 @@ from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 from ledger.errors import InputError, run
+from ledger.memory.following import NoteFiles
 from ledger.memory.off import list_off_keys
 from ledger.memory.screening import find_secrets, join_texts, redact_memory
 from ledger.proof.events import read_event
@@ -73,23 +75,23 @@ def restrict(view: View, reader: Reader) -> View:
         return view
     conditions = _list_conditions(view, reader)
     if reader.role in ("agent", "hook") and (off := list_off_keys(view.spaces)):
-        if (
-            reader.role == "agent"
-        ):  # a server has refused the call there, and a program's own `Ledger` goes on
+        # A server has refused a call from there, and a program's own `Ledger` goes on.
+        if reader.role == "agent":
             off -= project_keys(view.spaces, reader.project)
         conditions.append(f"m.project IS NULL OR m.project NOT IN ({_join(off)})")
     accepted = {team.name: team.projects for team in list_teams(view.personal.state)}
+    files = NoteFiles(view) if reader.role == "hook" else None
     for space in view.spaces:
         tests = list(conditions)
         if space is not view.personal and reader.role in ("agent", "hook"):
             tests.append(_limit_team(view, space, accepted.get(view.names[space], []), reader))
-        space.gate = ReaderGate(space, _require_all(tests), reader)
+        space.gate = ReaderGate(space, _require_all(tests), reader, files)
     return view
 
 
 class ReaderGate(Gate):
-    def __init__(self, space: Snapshot, condition: str, reader: Reader) -> None:
-        self._space, self.condition, self._reader = space, condition, reader
+    def __init__(self, space: Snapshot, condition: str, reader: Reader, files: NoteFiles | None) -> None:
+        self._space, self.condition, self._reader, self._files = space, condition, reader, files
         self.hidden: set[int] = set()
 
     def admit(self, records: dict[int, VerifiedRecord]) -> dict[int, VerifiedRecord]:
@@ -98,11 +100,14 @@ class ReaderGate(Gate):
         flags = queries.read_visible_flags(self._space, memories) if memories else {}
         admitted = dict(records)
         for pos in memories:
-            if pos not in flags:
+            memory = records[pos] if pos in flags else None
+            if memory and self._files:
+                memory = self._files.follow(memory)
+            if memory:
+                admitted[pos] = mask(memory) if flags[pos] & SECRET else memory
+            else:
                 self.hidden.add(pos)
                 del admitted[pos]
-            elif flags[pos] & SECRET:
-                admitted[pos] = mask(records[pos])
         if self._reader.role == "agent":
             for pos, record in records.items():
                 if record.data["op"] == "relate" and self._is_hidden_link(record):

@@ -9,7 +9,15 @@ import apsw
 from ledger.memory import change_index, receipt_index
 from ledger.memory.screening import find_secrets, join_texts, redact_memory
 from ledger.proof.keyed import read_key
-from ledger.proof.members import EXPIRES, is_past_turn, is_private, read_first_leaf, read_folder, read_session
+from ledger.proof.members import (
+    EXPIRES,
+    is_past_turn,
+    is_private,
+    read_first_leaf,
+    read_folder,
+    read_note_place,
+    read_session,
+)
 from ledger.proof.receipts import read_receipt
 from ledger.proof.record import Json
 from ledger.proof.times import time_ms
@@ -96,6 +104,7 @@ def _describe(memory: VerifiedRecord, place: projects.Place | None, flags: int, 
         "folder": label_key(read_folder(data)),
         "session": label_key(read_session(data)),
         "imported": import_key(memory),
+        "note": label_key(note.path) if (note := read_note_place(data)) else None,
         "expires": expires and time_ms(expires),
         "style": 0 if read_key(data) else read_style(data),
         "marks": flags,

@@ -85,7 +85,7 @@ def suggest_merge(snapshot: Snapshot, project: str | None) -> Message | None:
 
 
 def list_projects(snapshot: Snapshot, current: str | None) -> ProjectListReply:
-    """List the projects that have memories or are off, largest first. Each goes by its current, or else its fullest, name."""
+    """List the projects that have memories or are off, largest first. Each goes by its current or fullest name."""
     stored = read_places(snapshot)
     groups, names = group_places(snapshot, stored, current), _read_names(snapshot, stored, stored)
     here = to_place(current).key if current else None

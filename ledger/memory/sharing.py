@@ -16,7 +16,14 @@ from ledger.memory.replies import ShareReply, with_warnings
 from ledger.memory.routing import find_joined_team
 from ledger.memory.spaces import Spaces
 from ledger.memory.write import list_values
-from ledger.proof.members import OPTIONAL, is_expired, read_folder, read_optional
+from ledger.proof.members import (
+    OPTIONAL,
+    is_expired,
+    is_inner_path,
+    read_folder,
+    read_note_place,
+    read_optional,
+)
 from ledger.proof.record import Json, is_salvaged
 from ledger.proof.text import quoted
 from ledger.proof.times import format_time, now_ms
@@ -117,4 +124,6 @@ def _copy(memory: VerifiedRecord, author: Author) -> Json:
         shared.remove("folder")
     draft |= {name: value for name, value in read_optional(memory.data).items() if name in shared}
     source = {"kind": "share", "at": format_time(now_ms()), "via": author.via, "session": author.session}
+    if (place := read_note_place(memory.data)) and is_inner_path(place.path):
+        return draft | {"source": source | place._asdict()}
     return draft | {"source": source}

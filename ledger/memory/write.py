@@ -163,7 +163,7 @@ def _keep_origin(writer: Writer, older: VerifiedRecord, draft: Json) -> Json:
     """
     first = read_first_leaf(older.data) or older.leaf
     source = {"kind": "relabel", "at": format_time(now_ms()), "first": first.hex(), "via": draft["via"]}
-    for name in older.data.get("source", {}).keys() & {"file", "folder"}:
+    for name in older.data.get("source", {}).keys() & {"file", "folder", "path", "start"}:
         source[name] = older.data["source"][name]  # so that `import --update` still knows the note
     draft = draft | {"createdAt": format_time(read_recency(writer, older.pos)), "source": source}
     if "details" in older.data:

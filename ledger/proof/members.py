@@ -183,6 +183,21 @@ def is_inner_path(path: str) -> bool:
     return len(path) <= MAX_LABEL_CHARS and not _OUTER_PATH.search(path)
 
 
+class NotePlace(NamedTuple):
+    path: str
+    """From its project's root, or else like a `folder` with no project."""
+    start: int
+    """How many of the text's characters are headings that were put before it."""
+
+
+def read_note_place(memory: Json) -> NotePlace | None:
+    """Return where an imported text stands, if its file is followed."""
+    source = memory.get("source", {})
+    path, start = source.get("path"), source.get("start")
+    is_valid = type(path) is str and path and type(start) is int and 0 <= start < len(memory["content"])
+    return NotePlace(path, start) if is_valid else None
+
+
 def read_first_leaf(memory: Json) -> bytes | None:
     """Return the leaf hash of the version that first had this text, if only the labels changed since."""
     source = memory.get("source", {})

@@ -228,6 +228,17 @@ def find_imported(snapshot: Snapshot, names: Iterable[str]) -> Iterator[int]:
     return (pos for (pos,) in snapshot.rows(f"SELECT pos FROM memories WHERE imported {IN_LIST}", keys))
 
 
+def list_followed(snapshot: Snapshot) -> list[int]:
+    """Return the memories whose files are followed."""
+    return _column(snapshot, "SELECT pos FROM memories WHERE note NOT NULL")
+
+
+def find_from_note(snapshot: Snapshot, path: str, projects: Iterable[int]) -> list[int]:
+    """Return the latest memory that one of these projects has from a followed note, if any."""
+    sql = f"SELECT pos FROM memories WHERE note = ? AND project {IN_LIST} ORDER BY pos DESC LIMIT 1"
+    return _column(snapshot, sql, label_key(path) or 0, *in_list(projects))
+
+
 def duplicates(
     snapshot: Snapshot, memory: VerifiedRecord, limit: int = -1, active_only: bool = False
 ) -> list[VerifiedRecord]:

@@ -1,4 +1,4 @@
-"""Ask git which commit removed a path. This is the only place that starts git, and it never waits long for it.
+"""Ask git which commit removed a path, and what it ignores. Nothing else starts git, and this never waits long.
 
 A path that is missing from the disk proves nothing: the checkout may be sparse, behind, or on another branch. It counts
 as removed if HEAD lacks it, and the last commit on HEAD's own line that touched it is one that the citing checkout did
@@ -53,6 +53,13 @@ class History:
         if commit is None:
             commit = find_last(f"--max-age={max(cited_at, 0)}", "--", path)
         return commit if commit and self._ask("ls-tree", head, "--", path) == "" else None
+
+    def list_ignored(self, folder: str) -> list[str]:
+        """Return what git ignores in a folder, from the root. An ignored folder stands for all that it has."""
+        options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        # A repository's settings could name any program as its monitor.
+        names = self._run("-c", "core.fsmonitor=false", "ls-files", *options, "--", folder or ".")
+        return list(filter(None, (names or "").split("\0")))
 
     def _ask(self, *arguments: str) -> str | None:
         key = (self._root, *arguments)

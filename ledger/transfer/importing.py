@@ -7,7 +7,6 @@ A file is imported whole or not at all, and importing it again adds nothing. It 
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Literal, NamedTuple, NotRequired, TypedDict
@@ -18,14 +17,14 @@ from ledger.memory.author import Author, check_policy, to_session
 from ledger.memory.store import Store
 from ledger.proof.errors import FormatError
 from ledger.proof.record import Json
-from ledger.proof.text import printable, quoted
+from ledger.proof.text import printable
 from ledger.system.hints import for_terminal
 from ledger.system.progress import Progress, no_progress
 from ledger.transfer.ingest import Findings, IngestResult, ingest
-from ledger.transfer.projects import Projects
+from ledger.transfer.placing import find_earlier_source, place_notes, recognize_notes
 from ledger.transfer.readers.detect import Kind, detect_kind, read_file
-from ledger.transfer.readers.drafts import Draft, FileWarning, Item, NoteFile
-from ledger.transfer.readers.folder import read_folder
+from ledger.transfer.readers.drafts import Draft, Item, NoteFile
+from ledger.transfer.readers.folder import follow_includes, read_folder
 from ledger.transfer.readers.json_files import BLANK_ROWS
 from ledger.transfer.update import MAX_LISTED, Outdated, Update, find_folder
 
@@ -73,6 +72,7 @@ class Labels(NamedTuple):
     tags: tuple[str, ...] = ()
     type: str | None = None
     project: str | None = None
+    in_own_folder: bool = False
 
 
 def check_labels(tags: Sequence[str], type: str | None, project: str | None) -> Labels:
@@ -82,8 +82,12 @@ def check_labels(tags: Sequence[str], type: str | None, project: str | None) -> 
     return Labels(tuple(validation.check_tags(tags)), validation.check_type(type), project)
 
 
-def identify_file(store: Store, path: Path, labels: Labels, trust: Sequence[str] = ()) -> Kind:
-    """Return the file's kind, after checking that the options suit it."""
+def identify_file(
+    store: Store, path: Path, labels: Labels, trust: Sequence[str] = (), *, update: bool = False
+) -> Kind:
+    """Return the file's kind, after checking that the options suit it. To an update, a deleted note is an empty one."""
+    if update and not os.path.lexists(path) and find_earlier_source(store, path):
+        return "markdown"
     with _prefix_errors(path):
         # Opening and closing the file would drop this process's SQLite locks on it.
         if os.path.realpath(path) == str(store.log.path):
@@ -114,11 +118,13 @@ def import_file(
             folder = find_folder(snapshot, path)
     read = read_folder(path, progress) if kind == "folder" else read_file(path, kind, progress, folder)
     with _prefix_errors(path), closing(read):
-        items = _apply_labels(read, labels)
+        is_deleted = not os.path.lexists(path)
+        items = _apply_labels(follow_includes([NoteFile(path)] if is_deleted else read), labels)
         if tracker and kind in ("markdown", "folder"):
+            items = recognize_notes(store, items, tracker)
             if update:
                 items = _inherit_labels(store, list(items), tracker)
-            items = _place_notes(items)
+            items = place_notes(items, store, in_own_folder=labels.in_own_folder)
         if dry_run:
             result = ingest(store, items, None, author, tracker)
         else:
@@ -226,7 +232,7 @@ def _write(
 
 
 def _apply_labels(items: Iterable[Item], labels: Labels) -> Iterator[Item]:
-    tags, type, project = labels
+    tags, type, project, _ = labels
     for item in items:
         if isinstance(item, Draft):
             if item.type and item.type not in validation.TYPES:
@@ -253,27 +259,6 @@ def _inherit_labels(store: Store, items: list[Item], tracker: Update) -> Iterato
             if item.project is None:
                 item.project = project
         yield item
-
-
-def _place_notes(items: Iterable[Item]) -> Iterator[Item]:
-    """Give each memory its note's project, unless one was named. `source.scope` tells a later update which it was."""
-    projects = Projects()
-    find_place, note = lru_cache(1)(projects.find), Path()
-    for item in items:
-        if isinstance(item, NoteFile):
-            note = item.path
-        elif isinstance(item, Draft) and item.id is None:  # one with an id is an export's, and stays as it is
-            scope = "given"
-            if item.project is None:
-                scope, place = "found", find_place(note)
-                item.project, item.folder = place.project or "", place.folder
-            item.source = {**(item.source or {}), "scope": scope}
-        yield item
-    for name in projects.unknown:
-        yield FileWarning(
-            f"The folder that Claude Code kept these notes for was not found, so their project is {quoted(name, 300)}. "
-            "To use them in another, " + run("project", "merge", name, "PROJECT") + "."
-        )
 
 
 def _convert_type(draft: Draft, given: str) -> None:

@@ -26,6 +26,7 @@ from ledger.memory.store import Store
 from ledger.proof.errors import FormatError
 from ledger.proof.events import Ref
 from ledger.proof.members import (
+    FOLDER,
     is_private,
     list_free_text,
     read_expiry,
@@ -46,7 +47,7 @@ from ledger.store.snapshot import VerifiedRecord
 from ledger.store.state import fingerprint
 from ledger.system.progress import batched
 from ledger.transfer.readers.drafts import Draft, FileWarning, Item, LeftOut, Link, NoteFile, Skipped
-from ledger.transfer.update import MAX_LISTED, Changes, Update, has_place, is_misplaced
+from ledger.transfer.update import MAX_LISTED, Changes, Update, has_place, is_misplaced, is_unfollowed
 
 MAX_PREVIEWED = 1000
 
@@ -138,7 +139,7 @@ def draft_of(record: Json, source: Json, key: str | None = None) -> Draft:
         key=key,
         when=tuple(read_when(record)),
         private=is_private(record),
-        folder=read_folder(record),
+        folder=FOLDER.read(record),
         others=read_optional(record),
         keeps_hash=True,
     )
@@ -228,7 +229,7 @@ class _Ingester:
                 if update:
                     update.keep(snapshot, draft, memory, same, self.write)
                 return
-        if stale and is_misplaced(draft, stale):
+        if stale and (is_misplaced(draft, stale) or is_unfollowed(draft, stale)):
             screened = self._screen(_take_labels(screened.unredacted or draft, stale))
         labels = draft.id, draft.created_at, draft.tags, draft.type, draft.category, draft.when, draft.folder
         is_forgotten = self._was_forgotten(snapshot, screened)
@@ -443,7 +444,7 @@ def _build_members(draft: Draft) -> Json:
         labels["when"] = draft.when
     if draft.private:
         labels["private"] = True
-    if draft.folder and not draft.project:
+    if draft.folder:
         labels["folder"] = draft.folder
     members = validation.build_draft(draft.content, labels)
     if draft.type is not None:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from ledger.proof.record import MAX_LABEL_CHARS
 from ledger.system.git import Workplace, detect_project, name_folder
+from ledger.system.note_files import find_instructions
 
 # Where agent clients keep the notes that apply everywhere. Many people put these folders in git.
 _USER_FOLDERS = (".claude", ".codex", ".copilot", ".cursor", ".gemini", ".config/opencode")
@@ -40,11 +41,13 @@ class Projects:
             self._found[given, real] = self._find_for_folder(given) or self._find_for_folder(real)
         if found := self._found[given, real]:
             return found
-        # Outside git, Claude Code reads such a file only in its own folder.
-        folder = given.parent if given.name == ".claude" else given
-        if note.name == "CLAUDE.md" and folder in self._known:
-            return self._find_workplace(folder)
-        return _EVERYWHERE
+        # Outside git, a client reads an instruction file only in its own folder.
+        return self.find_own_folder(note) if _find_instructed(note) in self._known else _EVERYWHERE
+
+    def find_own_folder(self, note: Path) -> Workplace:
+        """Return the place of the folder that an instruction file is for."""
+        folder = _find_instructed(note)
+        return self._find_workplace(folder) if folder else _EVERYWHERE
 
     def _find_for_folder(self, folder: Path) -> Workplace | None:
         """Return where a folder's notes belong, or None if it lies in no repository and no client keeps it."""
@@ -90,6 +93,12 @@ class Projects:
             names = json.loads(settings.read_bytes())["projects"]
             return [Path(name) for name in names if os.path.isdir(name)]
         return []
+
+
+def _find_instructed(note: Path) -> Path | None:
+    parts = Path(os.path.abspath(note)).parts
+    found = find_instructions(parts)
+    return Path(*parts[: found.start]) if found else None
 
 
 def _to_slug(path: Path) -> str:

@@ -5,17 +5,18 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, NotRequired, TypedDict
 
 from pyroaring import BitMap64
 
+from ledger.memory.following import read_text
 from ledger.memory.ids import ref_to, short_id
 from ledger.memory.rating import status_event
 from ledger.memory.screening import redact
-from ledger.proof.members import read_folder, read_when
+from ledger.proof.members import is_inner_path, read_folder, read_note_place, read_subfolder, read_when
 from ledger.proof.record import Json, content_hash
 from ledger.search import queries
 from ledger.store.index.fitness import Effect
@@ -24,8 +25,9 @@ from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import log_of
 from ledger.system.git import Project
+from ledger.system.note_files import path_key
 from ledger.system.progress import batched
-from ledger.transfer.readers.drafts import Draft, path_key
+from ledger.transfer.readers.drafts import Draft
 
 MAX_LISTED = 100
 
@@ -73,6 +75,7 @@ class Update:
         """For each stale memory, the id of the new one with its text."""
         self._older: defaultdict[str, dict[str, list[VerifiedRecord]]] = defaultdict(dict)
         self._searched: set[str] = set()
+        self._read_text = cache(read_text)
 
     def find_labels(self, snapshot: Snapshot) -> tuple[str | None, str | None]:
         """Return the type, and the project that a person chose, if the notes' earlier memories all agree on them."""
@@ -85,6 +88,12 @@ class Update:
     def add_note(self, path: Path) -> None:
         self._files.add(path_key(path))
 
+    def add_keys(self, source: Json) -> None:
+        """Take the memories with this `source` for those of a note that is being imported."""
+        if source:
+            self._files.add(source["file"])
+            self._folders.add(str(source.get("folder", source["file"])))
+
     def spare(self, file: str) -> None:
         """Leave a file's memories alone, since it could not be read whole."""
         self._unread.add(file or self._key)
@@ -92,6 +101,8 @@ class Update:
     def is_stale(self, snapshot: Snapshot, draft: Draft, members: Json, memory: VerifiedRecord) -> bool:
         """Return whether a memory with a draft's text is to be replaced: its labels differ, or it has a secret."""
         data = memory.data
+        if self._has_moved(draft, memory):
+            return _may_replace(snapshot, memory)
         if not self.applies or not _is_as_imported(memory, draft.file):
             return False
         names = ["when", "private"]
@@ -106,9 +117,21 @@ class Update:
         is_relabelled = any(data.get(name) != members.get(name) for name in names)
         has_tags = set(members["tags"]) <= set(data["tags"])
         has_text = data["contentHash"] == content_hash(draft.content)
-        if has_text and has_tags and not is_relabelled and not is_misplaced(draft, memory):
+        is_placed = not is_misplaced(draft, memory) and not is_unfollowed(draft, memory)
+        if has_text and has_tags and not is_relabelled and is_placed:
             return False
         return _may_replace(snapshot, memory)
+
+    def _has_moved(self, draft: Draft, memory: VerifiedRecord) -> bool:
+        """Return whether a text has left the memory's file for the draft's. That memory would never come unasked."""
+        place, root = read_note_place(memory.data), getattr(draft.project, "root", "")
+        if (
+            not (place and root and is_inner_path(place.path))
+            or memory.data["source"].get("file") == draft.file
+        ):
+            return False
+        text, own = self._read_text(Path(root, place.path)), memory.data["content"][place.start :]
+        return text is None or text.keep_present(own) != own
 
     def keep(
         self,
@@ -255,6 +278,8 @@ def has_place(memory: VerifiedRecord, draft: Draft) -> bool:
     project = project_of(memory.data)
     if not project or not draft.project:
         return not project and not draft.project and read_folder(memory.data) == draft.folder
+    if (draft.folder or read_note_place(memory.data)) and read_subfolder(memory.data) != draft.folder:
+        return False
     # Two repositories with no remote may have one name. Their checkouts tell them apart, where both are known.
     if project.checkout and isinstance(draft.project, Project) and draft.project.checkout:
         return full_name(project) == full_name(draft.project)
@@ -266,6 +291,12 @@ def is_misplaced(draft: Draft, memory: VerifiedRecord) -> bool:
     if not draft.is_placed or not _is_as_imported(memory, draft.file):
         return False
     return not has_place(memory, draft) and _read_chosen_project(memory) is None
+
+
+def is_unfollowed(draft: Draft, memory: VerifiedRecord) -> bool:
+    """Return whether a memory of a draft's note does not say where it stands there, as one of release 2 does not."""
+    is_followable = draft.is_placed and draft.source is not None and "path" in draft.source
+    return is_followable and _is_as_imported(memory, draft.file) and not read_note_place(memory.data)
 
 
 def _is_as_imported(memory: VerifiedRecord, file: str | None) -> bool:

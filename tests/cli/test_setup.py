@@ -186,6 +186,21 @@ def test_a_terminal_is_asked_and_notes_go_to_their_projects(memseal, private_hom
     assert read_flags("claude-code")[1] == {"claude-code --capture"}
 
 
+def test_instructions_outside_git_come_in_their_folder_alone(memseal, private_home, unstarted, monkeypatch):
+    thesis, texts = private_home / "thesis", ("Cite in APA.", "Use metres.", "Be brief.")
+    for path, text in zip(
+        ("thesis/AGENTS.md", "thesis/.claude/rules/units.md", ".codex/AGENTS.md"), texts, strict=True
+    ):
+        write(private_home / path, text)
+    monkeypatch.chdir(thesis)
+    memseal("setup", "codex", "--import")
+    assert all(text in memseal("briefing").out for text in texts)
+    monkeypatch.chdir(private_home)
+    write(thesis / "AGENTS.md", "Cite in MLA.")
+    memseal("import", "--update", thesis / "AGENTS.md")
+    assert memseal("briefing", "--json").json["count"] == 1
+
+
 def test_the_questions_do_not_upgrade_a_store(memseal, private_home, tmp_path, unstarted, monkeypatch):
     monkeypatch.setattr("ledger.cli.setup._has_extra", lambda: True)
     old = shutil.copytree(FIXTURES / "v1", tmp_path / "v1")

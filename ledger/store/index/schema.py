@@ -47,6 +47,8 @@ SCHEMA = f"""
         first_leaf BLOB,
         -- The `import_key` of the file or folder that it was imported from.
         imported INTEGER,
+        -- The key of the path of its note, if that is followed.
+        note INTEGER,
         -- The last millisecond at which it is in recall.
         expires INTEGER,
         -- A keyed value's `versions.hash_key`, and its `revision`. A deletion is `archived`.
@@ -67,6 +69,7 @@ SCHEMA = f"""
     CREATE INDEX memories_by_category ON all_memories (category, recency) WHERE category NOT NULL;
     CREATE INDEX memories_inactive ON all_memories (recency) WHERE archived OR superseded_by NOT NULL;
     CREATE INDEX memories_expiring ON all_memories (expires) WHERE expires NOT NULL;
+    CREATE INDEX memories_followed ON all_memories (note) WHERE note NOT NULL;
     CREATE INDEX survivors ON all_memories (survivor) WHERE survivor;
     CREATE INDEX memories_pinned ON all_memories (recency) WHERE pinned;
     CREATE INDEX memories_flagged ON all_memories (recency, flags) WHERE flags;

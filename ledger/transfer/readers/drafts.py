@@ -1,8 +1,6 @@
 """What a reader yields: memories and links that are not yet records, and warnings about the file."""
 
-import os
 from dataclasses import dataclass
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +27,7 @@ class Draft:
     when: tuple[str, ...] = ()
     private: bool = False
     bare: str | None = None  # the content without the headings that were put before it
-    folder: str | None = None  # with no project, the folder that it belongs to
+    folder: str | None = None  # the folder that it belongs to, from the root if it has a project
     others: dict[str, Any] | None = None  # its other optional members, by name
     keeps_hash: bool = False  # it is from a chain or a bundle, whose hash of the text should still hold
 
@@ -81,6 +79,17 @@ class NoteFile:
     """The start of a note. The drafts that follow are from it."""
 
     path: Path
+    included_by: Path | None = None
+    """The note whose includes led to it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Include:
+    """A note's `@name` of another file."""
+
+    where: str
+    name: str
+    path: Path
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,9 +99,4 @@ class FileWarning:
     text: str
 
 
-Item = Draft | Link | LeftOut | Skipped | NoteFile | FileWarning
-
-
-def path_key(path: Path) -> str:
-    """Return what a memory's `source` calls its file. A hash is short, and tells others nothing of this machine."""
-    return sha256(os.fsencode(os.path.normcase(os.path.realpath(path)))).hexdigest()[:12]
+Item = Draft | Link | LeftOut | Skipped | NoteFile | Include | FileWarning

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from ledger.proof.errors import FormatError
 from ledger.proof.record import MAX_LABEL_CHARS, Json
 from ledger.transfer.readers.drafts import Draft, Item, Link
-from ledger.transfer.readers.rows import quote_value
+from ledger.transfer.readers.rows import normalize_names, quote_value, read_time
 
 _SOURCE = {"kind": "server-memory"}
 _NAMES = ("entitytype", "observations", "relationtype", "relationship")
@@ -45,20 +45,31 @@ class Graph:
         name = _read_name(row, "name")
         kind = _read_name(row, "entityType") if row.get("entitytype") else None
         observations = row.get("observations") or []
-        if isinstance(observations, str):
+        if not isinstance(observations, list):
             observations = [observations]
-        if not isinstance(observations, list) or not all(isinstance(text, str) for text in observations):
-            raise FormatError(f"its observations are {quote_value(observations)}. Use a list of strings")
         self._entities.add(name)
         tags = _tags(name, kind)
         yield Draft(where, f"{name} ({kind})" if kind else name, tags, source=self._source, key=name)
-        for text in filter(None, observations):
-            yield Draft(where, f"{name}: {text}", tags, source=self._source)
+        for observation in observations:
+            text, time = _read_observation(observation)
+            if text:
+                yield Draft(where, f"{name}: {text}", tags, created_at=time, source=self._source)
 
     def _read_relation(self, where: str, row: Json) -> Draft:
         start, relation, end = (_read_name(row, member) for member in ("from", "relationType", "to"))
         self._links.append(Link(where, start, end, relation))
         return Draft(where, f"{start} {relation} {end}", _tags(start, end), source=self._source)
+
+
+def _read_observation(value: object) -> tuple[str, str | None]:
+    """Return its text and its time. Forks of that server store an object in place of a string."""
+    row = normalize_names(value) if isinstance(value, dict) else {"content": value}
+    text = row.get("content", row.get("observation"))
+    if not isinstance(text, str):
+        raise FormatError(
+            f"its observations have {quote_value(value)}. Use strings, or objects with a `content`"
+        )
+    return text, read_time(row.get("createdat"))
 
 
 def _read_name(row: Json, member: str) -> str:

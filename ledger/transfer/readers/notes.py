@@ -13,9 +13,13 @@ from ledger.proof.errors import FormatError
 from ledger.proof.members import MAX_PATTERNS
 from ledger.proof.record import MAX_LABEL_CHARS, Json
 from ledger.proof.text import printable
+from ledger.search.triggers import is_trigger
+from ledger.system.note_files import find_instructions, is_instruction_file
 from ledger.transfer.readers.blocks import LABELS_START, read_blocks
 from ledger.transfer.readers.drafts import Draft, FileWarning, Item, NoteFile, Skipped
+from ledger.transfer.readers.listing import find_vault
 from ledger.transfer.readers.markdown import add_tags, join_titles, read_markdown, trim_lines
+from ledger.transfer.readers.omissions import MARKDOWN, omit_lines
 from ledger.transfer.readers.passages import WARNS
 from ledger.transfer.readers.rows import (
     normalize_name,
@@ -26,9 +30,6 @@ from ledger.transfer.readers.rows import (
     row_draft,
 )
 from ledger.transfer.readers.text import Text
-
-MARKDOWN = (".md", ".markdown", ".mdc", ".mdx")
-NOTES = (*MARKDOWN, ".txt")
 
 _HEAD_CHARS = 1 << 20
 _SHORT_NOTE = 2000
@@ -59,7 +60,13 @@ _UNQUOTED = re.compile(
 
 
 def read_note(
-    text: Text, path: Path, source: Json, others: Collection[str], folder: Path | None = None
+    text: Text,
+    path: Path,
+    source: Json,
+    others: Collection[str],
+    folder: Path | None = None,
+    *,
+    is_included: bool = False,
 ) -> Iterator[Item]:
     """Yield a note's memories. `others` has the stems, in lower case, of the notes that it may be an index of."""
     rest, head, size = text.lines(), list[str](), 0
@@ -72,6 +79,7 @@ def read_note(
     note, name, about, warnings = _read_properties(properties, source)
     yield from warnings
 
+    yield from omit_lines(head, start, path, has_mentions=is_included or is_instruction_file(path))
     links = _find_index_lines(head, start, path, others)
     yield from (Skipped("Links to other notes", f"line {at + 1}") for at in sorted(links))
     lines = ["" if at in links else line for at, line in enumerate(head)][start:]
@@ -102,8 +110,12 @@ def _find_place(path: Path, folder: Path | None, has_name: bool) -> list[str]:
     The name of a lone file is mostly an accident, and counts only if it warns, as `never-do.md` does.
     """
     path = Path(os.path.abspath(path))
-    root = next((each for each in path.parents if (each / ".obsidian").is_dir()), folder)
+    root = find_vault(path.parent) or folder
     parts = list(path.parent.relative_to(os.path.abspath(root)).parts) if root else []
+    if (found := find_instructions([*parts, path.name])) and [*parts, path.name][found.start][0] == ".":
+        if found.stop > len(parts):
+            return []
+        parts = parts[found.stop :]  # as if the client's own folder were imported
     if (root and not has_name) or WARNS.search(path.stem):
         parts.append(path.stem)
     return [printable(part) for part in parts]
@@ -178,6 +190,8 @@ def _read_properties(properties: Json, source: Json) -> tuple[Draft, str, str, l
         note = row_draft("line 1", labels | others, source)
     except FormatError as error:
         raise FormatError(f"In the front matter, {error}.") from None
+    if not any(map(is_trigger, note.when[:MAX_PATTERNS])):
+        note.when = ()
     if len(note.when) > MAX_PATTERNS:
         warnings.append(
             FileWarning(f"Only the first {MAX_PATTERNS} of its {len(note.when)} patterns were kept.")

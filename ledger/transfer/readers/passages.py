@@ -12,6 +12,7 @@ from itertools import groupby, pairwise
 from textwrap import dedent
 from typing import NamedTuple
 
+from ledger.memory.note_text import MAX_HEADER_CHARS, name_cells
 from ledger.memory.screening.tokens import find_tokens
 from ledger.transfer.readers.blocks import Block
 
@@ -357,24 +358,13 @@ def _is_inner_lead(text: str) -> bool:
 
 
 def _name_cells(table: Block) -> Block:
-    """Write each cell of a table beside its column's name, which a lone row and screening both need."""
+    """Return a table as a list of rows that each have the columns' names."""
     if table.kind != "table":
         return table
     header, _, *rows = table.text.split("\n")
-    names, items = _split_cells(header), []
-    for number, row in enumerate(rows if len(header) <= _SHORT else [], table.line + 2):
-        text = f"{header}\n{row}"
-        if len(cells := _split_cells(row)) == len(names):
-            text = "; ".join(
-                f"{n}: {cell}" if n else cell for n, cell in zip(names, cells, strict=True) if cell
-            )
-            text = text.replace("; Value: ", " = ")  # there the cell before it is the label
-        items.append(Block("item", number, f"- {text}"))
+    numbered = enumerate(rows if len(header) <= MAX_HEADER_CHARS else [], table.line + 2)
+    items = [Block("item", number, f"- {name_cells(header, row)}") for number, row in numbered]
     return _make_list(items)._replace(kind="table", line=table.line) if items else table
-
-
-def _split_cells(row: str) -> list[str]:
-    return [cell.strip() for cell in re.split(r"(?<!\\)\|", row.strip().removeprefix("|").removesuffix("|"))]
 
 
 def _strip_marker(item: str) -> str:

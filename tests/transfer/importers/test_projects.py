@@ -55,7 +55,7 @@ def import_as_release_2(ledger, monkeypatch):
 
     def run(path, **options):
         with monkeypatch.context() as patch:
-            patch.setattr("ledger.transfer.importing._place_notes", iter)
+            patch.setattr("ledger.transfer.importing.place_notes", lambda items, *_, **__: items)
             return ledger.import_file(path, **options)
 
     return run

@@ -1,0 +1,129 @@
+"""Instruction files with their includes and folders, and what is left out of a folder of notes."""
+
+import json
+import sys
+
+import pytest
+
+from ledger.search.triggers import to_action
+from tests.cli.conftest import memseal  # noqa: F401
+from tests.insides import as_caller
+from tests.memory.test_projects import SHOP, enter, git, repository  # noqa: F401
+from tests.transfer.importers.files import contents, exported, lines, members, records, saved
+from tests.transfer.importers.test_projects import write
+
+
+@pytest.fixture
+def shop(repository):  # noqa: F811
+    return repository("shop", f"https://{SHOP}")
+
+
+def write_all(folder, files):
+    for name, text in files.items():
+        write(folder / name, text)
+    return folder
+
+
+def test_includes_are_followed_once_and_code_and_names_are_only_text(ledger, shop):
+    files = {
+        "CLAUDE.md": "@AGENTS.md\n\n- Ask @ana about `@a.md`\n- @types/node\n\n```\n@a.md\n```\n",
+        "AGENTS.md": "- See @docs/git.md.\n- @CLAUDE.md\n",
+        "docs/git.md": "Squash merges.\n\n@../AGENTS.md",
+        "a.md": "Not included",
+    }
+    assert ledger.import_file(write_all(shop, files) / "CLAUDE.md")["warnings"] == []
+    found = contents(ledger)
+    assert found[-2:] == ["See @docs/git.md.", "Squash merges."] and len(found) == 4
+    assert ledger.import_file(shop / "AGENTS.md")["added"] == 0
+
+
+def test_an_include_that_leaves_the_repository_is_named(ledger, shop, private_home):
+    write(private_home / "diary.md", "Dear diary")
+    write_all(shop, {"../outer.md": "Dear diary", ".env": "Dear diary", ".git/a.md": "Dear diary"})
+    names = ["~/diary.md", "../outer.md", ".env", ".git/a.md", "missing.md"]
+    if sys.platform != "win32":
+        (shop / "link.md").symlink_to(write(private_home / "other.md", "Dear diary"))
+        names.append("link.md")
+    reply = ledger.import_file(write(shop / "CLAUDE.md", "Lint first.\n" + "".join(f"@{n}\n" for n in names)))
+    assert contents(ledger) == ["Lint first."]
+    assert all(f"@{name}" in warning for name, warning in zip(names, reply["warnings"], strict=True))
+
+
+@pytest.mark.parametrize("format", ["jsonl", "bundle"])
+def test_a_packages_file_keeps_its_folder_and_its_cited_paths(ledger, machine, shop, tmp_path, format):
+    files = {
+        "web/CLAUDE.md": "- Test first\n- Routes are in src/routes.ts\n@../docs/ui.md",
+        "api/AGENTS.md": "Test first",
+    }
+    write_all(
+        shop, files | {"web/src/routes.ts": "", "docs/ui.md": "Use the grid", "docs/notes.md": "Be kind"}
+    )
+    notes = [shop / name for name in (*files, "docs/notes.md")]
+    assert [ledger.import_file(note, tags=["x"])["added"] for note in notes * 2] == [3, 1, 1, 0, 0, 0]
+    expected = [("web", None), ("web", ["web/src/routes.ts"]), ("web", None), ("api", None), (None, None)]
+    assert members(records(ledger), "folder", "cites") == expected
+    ledger.remember("left behind")
+    copy, other = saved(tmp_path / "copy", exported(ledger, format=format, tag="x")[0]), machine("other")
+    other.import_file(copy, trust=[ledger.key()] if format == "bundle" else [])
+    assert members(records(other), "folder", "cites") == expected
+
+
+def test_a_repository_gives_its_hidden_rules_and_nothing_that_git_ignores(ledger, shop):
+    wanted = {".claude/rules/db.md": "Use WAL", "CLAUDE.local.md": "Mine", "docs/a.md": "Kept"}
+    others = dict.fromkeys(
+        ["out/a.md", "docs/log.txt", "env/lib/a.md", ".claude/agents/a.md", ".github/a.md"], "No"
+    )
+    write_all(shop, wanted | others | {".gitignore": "out/\n*.txt\n*.local.md\n", "env/pyvenv.cfg": ""})
+    [warning] = ledger.import_file(shop)["warnings"]
+    assert sorted(contents(ledger)) == ["CLAUDE.local: Mine", "db: Use WAL", "docs > a: Kept"]
+    assert warning.startswith("Ignored files and folders skipped: 3")
+    assert [ledger.import_file(shop / name)["added"] for name in (".claude/rules", "out")] == [0, 1]
+
+
+def test_a_vaults_templates_and_embeds_are_counted(ledger, tmp_path):
+    files = {
+        ".obsidian/templates.json": json.dumps({"folder": "Meta/Vorlagen"}),
+        "Meta/Vorlagen/Tag.md": "Mood today",
+        "99 Templates/Meeting.md": "Attendees",
+        "Trip.md": "![[map.png]]\n\n- ![a](b.png) ![[Other#Part]]\n- Book the ferry, see ![[ferry.png]]\n",
+    }
+    warnings = ledger.import_file(write_all(tmp_path / "vault", files))["warnings"]
+    assert contents(ledger) == ["Trip: Book the ferry, see ![[ferry.png]]"]
+    assert [warning.partition(",")[0] for warning in warnings] == [
+        "Embeds skipped: 2",
+        "Templates skipped: 2",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "is_generated"),
+    [
+        ("<claude-mem-context>", "</claude-mem-context>", True),
+        ("<!-- BEGIN BEADS INTEGRATION -->", "<!-- END BEADS INTEGRATION -->", True),
+        ("<!-- AUTO-MANAGED: architecture -->", "<!-- END AUTO-MANAGED -->", True),
+        ("<!-- tool:start -->\n<!-- Generated by tool. -->", "<!-- tool:end -->", True),
+        ("<!-- BEGIN rules -->", "<!-- END rules -->", False),
+        ("<rules>\n- Do not edit this: dist is generated by webpack", "</rules>", False),
+        ("<claude-mem-context>", "", False),
+    ],
+)
+def test_a_generated_block_is_counted(ledger, tmp_path, start, end, is_generated):
+    text = f"Lint first.\n\n{start}\n# Activity\n\n- Fixed a bug\n{end}\n\nThen ship.\n"
+    warnings = ledger.import_file(saved(tmp_path / "CLAUDE.md", text))["warnings"]
+    found = "\n".join(contents(ledger))
+    assert "Lint first" in found and "Then ship" in found and ("Fixed a bug" not in found) == is_generated
+    assert ("Generated blocks skipped: 1, from line 3." in warnings) == is_generated
+
+
+def test_a_rule_for_every_file_has_no_trigger(ledger, shop):
+    ledger.import_file(write(shop / ".cursor/rules/all.mdc", "---\nglobs: **/*\n---\nLint first"))
+    assert members(records(ledger), "content", "when") == [("Lint first", None)]
+    assert not as_caller(enter(ledger, shop), role="hook").hook_triggered(to_action("", ["/a/b.py"])).notes
+
+
+def test_observations_may_be_objects(ledger, tmp_path):
+    seen = [{"content": "likes tea", "timestamp": "2026-01-31"}, {"text": "is tall"}, "sings"]
+    row = {"type": "entity", "name": "Ana", "entityType": "person", "observations": seen}
+    ledger.import_file(saved(tmp_path / "memory.jsonl", lines(row)))
+    assert contents(ledger)[1:] == ["Ana: likes tea", "Ana: is tall", "Ana: sings"]
+    assert records(ledger)[1]["createdAt"] == "2026-01-31T00:00:00.000Z"
