@@ -125,7 +125,9 @@ def test_no_token_a_wrong_one_and_a_removed_one_get_nothing_from_any_tool(web):
             assert "olga" not in response.text
     for method in ("GET", "DELETE"):
         assert web.http.request(method, web.url, headers={"mcp-session-id": owner.id}).status_code == 401
-    assert owner.call("chain")["totalChecked"] == 1
+    with Ledger(web.root / "data", web.root / "keys", owner.token.user) as hers:
+        assert [change["action"] for change in hers.log()["changes"]] == ["remember"]
+        assert len(hers.receipts()["receipts"]) == 1
 
 
 def test_one_users_token_gets_nothing_of_anothers_from_any_tool(web):
