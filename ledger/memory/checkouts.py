@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from ledger.system.removals import History
 
 PATIENCE = 0.5
-"""Seconds that git gets in one read of one checkout."""
+"""Seconds after which a command of git is ended, and no other is started."""
 
 
 class Checkout:
@@ -35,6 +35,9 @@ class Checkout:
 
     def __init__(self, root: str, patience: float) -> None:
         self.root, self._patience = root, patience
+
+    def lacks(self, path: str) -> bool:
+        return not os.access(f"{self.root}/{path}", os.F_OK)
 
     @cached_property
     def branch(self) -> str | None:
@@ -98,7 +101,7 @@ class Checkouts:
         checkout = self.find(memory) if cited else None
         if checkout is None:
             return []
-        missing = [path for path in cited if not os.path.lexists(f"{checkout.root}/{path}")]
+        missing = [path for path in cited if checkout.lacks(path)]
         return self._ask_git(checkout, memory, missing) if missing else []
 
     def _ask_git(self, checkout: Checkout, memory: Json, missing: list[str]) -> list[Gone]:

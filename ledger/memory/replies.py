@@ -194,6 +194,7 @@ class SimilarMemory(TypedDict):
     date: str
     content: str
     space: NotRequired[str]
+    gone: NotRequired[list[Gone]]
 
 
 class RememberReply(Superseding):

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from ledger.errors import for_program, sentences
 from ledger.memory import ids
+from ledger.memory.checkouts import get_checkouts
 from ledger.memory.replies import Answer, RememberReply, SimilarMemory, with_warnings
 from ledger.search.filters import Filters
 from ledger.search.lookalikes import find_lookalikes
@@ -32,6 +33,8 @@ def add_similar(
             "date": other.data["createdAt"][:10],
             "content": find_passage(text, memory.data["content"], _CHARS),
         }
+        if gone := get_checkouts(view).list_gone(other.data):
+            entry["gone"] = gone
         if view.names:
             entry["space"] = view.names[space]
         reply.setdefault("similar", []).append(entry)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from ledger.errors import run, sentences
 from ledger.memory import ids, validation
 from ledger.memory.author import Author
+from ledger.memory.origin import add_origin
 from ledger.memory.rating import mark_event, status_event
 from ledger.memory.relations import find_copies, supersede
 from ledger.memory.render import is_mine
@@ -118,7 +119,8 @@ def remember_once(
         changed.append("expiry")
     if changed and may_change:
         cues = list(dict.fromkeys([*read_cues(draft), *read_cues(stored.data)]))[:MAX_CUES]
-        _, stored = remember(writer, author, draft | {"cues": cues} if cues else draft, stored)
+        draft = add_origin(draft | {"cues": cues} if cues else draft, None, stored.data)
+        _, stored = remember(writer, author, draft, stored)
         notes.append(f"It now has this call's {' and '.join(changed)}, under this id.")
     elif changed:
         notes.append(f"It keeps its own {' and '.join(changed)}.")

@@ -6,6 +6,7 @@ A record is valid whatever these members hold, so a malformed one is ignored on 
 
 import math
 import re
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from ledger.proof.record import HEX_HASH, MAX_LABEL_CHARS, Json, matches
@@ -170,14 +171,18 @@ def read_subfolder(memory: Json) -> str | None:
 
 
 def list_cited(memory: Json, members: tuple[Member, ...] = (CITES, WHEN_CITES)) -> list[str]:
-    paths = (path for member in members if member.name in memory for path in member.read(memory) or ())
-    return list(filter(is_inner_path, dict.fromkeys(paths)))
+    paths: list[str] = []
+    for member in members:
+        if member.name in memory:
+            paths += filter(is_inner_path, member.read(memory) or ())
+    return list(dict.fromkeys(paths)) if paths else paths
 
 
 def read_cited_commit(memory: Json) -> str | None:
     return memory[COMMIT.name] if matches(_COMMIT, memory.get(COMMIT.name)) else None
 
 
+@lru_cache(maxsize=1024)
 def is_inner_path(path: str) -> bool:
     """Return whether a path leads down from a root, in the one form that is recorded: `a/b`."""
     return len(path) <= MAX_LABEL_CHARS and not _OUTER_PATH.search(path)

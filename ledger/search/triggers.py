@@ -41,6 +41,7 @@ MOST_FOR_FOLDER = 12
 
 _MAX_ALTERNATIVES = 64
 _MAX_NESTED_SHELLS = 4
+_BITMAP_HEADER = 28  # bytes, after which a position takes two, or less in a dense bitmap
 
 # A line may have 16 MiB, so each of these takes linear time. They are compiled when first used.
 _QUOTED = r"""(?<=\$)'(?:[^'\\]++|\\.)*+'|'[^']*+'|"(?:[^"\\]++|\\.)*+\""""
@@ -257,9 +258,8 @@ def _is_cited(db: apsw.Connection, path: str) -> bool:
 
 
 def _count_positions(stored: bytes | int) -> int:
-    from pyroaring import BitMap64
-
-    return 1 if isinstance(stored, int) else len(BitMap64.deserialize(stored))
+    """Return at most the number of positions in a block's bitmap, from its size. Importing Roaring takes 5 ms."""
+    return 1 if isinstance(stored, int) else (len(stored) - _BITMAP_HEADER) // 2
 
 
 def may_trigger(paths: StorePaths, action: Action) -> bool:

@@ -14,7 +14,7 @@ from functools import partial
 from ledger.system.git import read_commit
 
 _REST_SECONDS = 60
-"""For how long git is left alone in a checkout where one command took all the time."""
+"""For how long git is left alone in a checkout where one command took all its time."""
 _MAX_KNOWN = 10_000
 _ENVIRONMENT = {
     "GIT_LITERAL_PATHSPECS": "1",
@@ -37,7 +37,7 @@ class UnknownError(Exception):
 
 
 class History:
-    """One read's questions about one checkout. Together they get `seconds`."""
+    """One read's questions about one checkout. Each gets `seconds`, and all together twice that."""
 
     def __init__(self, root: str, seconds: float) -> None:
         self._root, self._seconds, self._spent = root, seconds, 0.0
@@ -72,7 +72,7 @@ class History:
 
     def _run(self, *arguments: str) -> str | None:
         """Return a command's output, or None if it fails."""
-        started, left = time.monotonic(), self._seconds - self._spent
+        started, left = time.monotonic(), min(2 * self._seconds - self._spent, self._seconds)
         if left <= 0 or started < _resting_until.get(self._root, 0):
             raise UnknownError
         # Inside a git hook, variables such as GIT_DIR name another repository.
@@ -93,7 +93,7 @@ class History:
                 check=False,
             )
         except subprocess.TimeoutExpired:
-            if left > self._seconds / 2:
+            if left == self._seconds:
                 _resting_until[self._root] = time.monotonic() + _REST_SECONDS
             raise UnknownError from None
         except (OSError, ValueError):

@@ -71,6 +71,9 @@ def test_a_move_is_named_wherever_the_memory_is_shown(shop, at, memseal, private
         fact = [{"path": "src/cart.py", "commit": shop.remove("src/cart.py")}]
         assert server.call("recall", query="totals")["entries"][0]["gone"] == fact
         assert server.call("get_memory", id=saved)["gone"] == fact
+        again = server.call("remember", content="Totals are in src/cart.py", cues=["Where are sums made?"])
+        assert again["id"] != saved and server.call("get_memory", id=again["id"])["gone"] == fact
+        assert server.call("remember", content="Totals are in src/cart/sum.py")["similar"][0]["gone"] == fact
 
 
 def test_a_removed_folder_or_pattern_is_queued_until_it_is_reviewed_or_restored(shop, at):
