@@ -24,6 +24,16 @@ def token(letter):
     return f"ghp_{MARK}5cYh7JdF4sGp6AeU1oR{letter}"
 
 
+def import_row(ledger, content, **members):
+    """Store members that no caller can give, and check that they were kept."""
+    file = ledger.data_dir.parent / "row.jsonl"
+    file.write_text(json.dumps({"content": content, "via": "agent", "project": "shop", **members}))
+    ledger.import_file(file)
+    [entry] = [each for each in ledger.timeline()["entries"] if each["content"] == content]
+    assert entry["id"] in [each["id"] for each in ledger.scan()["entries"]]
+    return entry
+
+
 def plant(machine):
     """Store a secret in each member that is screened, in memories that fill every queue. Return their ids."""
     ledger = machine(secrets="keep", session="planted")
@@ -39,6 +49,9 @@ def plant(machine):
         "cues": ledger.remember("The staging cue.", cues=[f"why is {token('m')} refused?"]),
         "key": ledger.put(f"staging/{token('n')}", 1),
         "value": ledger.put("staging/value", {"nested": [token("o")]}, "The staging value."),
+        "branch": import_row(ledger, "The staging branch.", branch=f"fix/{token('p')}"),
+        "cites": import_row(ledger, "The staging file.", cites=[f"keys/{token('q')}"]),
+        "whenCites": import_row(ledger, "The staging pattern.", whenCites=[f"keys/{token('r')}"]),
     }
     assert planted.keys() == set(list_free_text())
     ids = [reply["id"] for reply in planted.values()]
