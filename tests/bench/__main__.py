@@ -4,7 +4,7 @@ import sys
 import time
 from pathlib import Path
 
-from tests.bench import bulk, calls, checkouts, hooks, release, report
+from tests.bench import bulk, calls, checkouts, hooks, past, release, report
 from tests.bench.changes import log_since
 from tests.bench.stores import Bench
 from tests.bench.sync import sync
@@ -21,6 +21,7 @@ PARTS = {
     "stall": bulk.stall,
     "memory": bulk.memory,
     "sync": sync,
+    "past": past.look_back,
     "log": log_since,
 }
 
