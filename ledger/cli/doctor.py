@@ -97,9 +97,7 @@ def _read_status(session: Session) -> Iterator[Finding]:
     if status["status"] == "none" or (status["status"] == "failed" and problems):
         return
     for path, lost in session.ledger.outdated_notes().items():
-        detail = (
-            f"{quote(path)} has lost lines of {count(lost, 'memory')}. Those no longer come unasked."
-        )
+        detail = f"{quote(path)} has lost lines of {count(lost, 'memory')}. Those no longer come unasked."
         yield Finding(
             "Imported notes", "note", detail, "To catch up, " + run("import", "--update", path) + "."
         )

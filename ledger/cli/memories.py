@@ -54,7 +54,7 @@ def _read_moment(context: click.Context, option: click.Parameter, value: str | N
         return value
     if os.path.exists(value):
         return Path(value)
-    if "memseal/" in value and len(value.split()) > 2:  # as from "$(memseal checkpoint)"
+    if "\n" in value:  # a checkpoint's text, as from "$(memseal checkpoint)"
         return value
     raise InputError(
         f"--as-of is {quoted(value)}, which is neither a time nor a file. Write a time like 2026-01-31 or "

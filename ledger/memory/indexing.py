@@ -33,6 +33,10 @@ from ledger.system.files import remove
 class MemoryIndexer:
     """See `Indexer` for what each method must do."""
 
+    def __init__(self, *, with_history: bool = True) -> None:
+        """An index of the past needs no list of changes or receipts, since the live one has them all."""
+        self._with_history = with_history
+
     def add_memories(self, db: apsw.Connection, memories: Sequence[VerifiedRecord], batch: int) -> list[Json]:
         rows, tags, postings = [], [], fulltext.NewPostings()
         places: defaultdict[projects.Place, list[int]] = defaultdict(list)
@@ -47,10 +51,13 @@ class MemoryIndexer:
         db.executemany("INSERT OR IGNORE INTO tags VALUES (?, ?)", tags)
         postings.write(db)
         projects.add_places(db, places, batch)
-        change_index.add(db, memories)
+        if self._with_history:
+            change_index.add(db, memories)
         return rows
 
     def add_event(self, db: apsw.Connection, event: VerifiedRecord) -> None:
+        if not self._with_history:
+            return
         if receipt := read_receipt(event.data):
             receipt_index.add(db, event.pos, receipt)
         change_index.add(db, [event])

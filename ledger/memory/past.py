@@ -52,7 +52,7 @@ def _parse_checkpoint(text: str) -> ClaimedCheckpoint:
     try:
         return pasted_checkpoint(text)
     except (NoteError, FormatError) as error:
-        if "memseal/" in text and len(text.split()) > 2:
+        if "\n" in text.strip():
             cause = str(error).partition(". ")[0]
             advice = f" is not a whole checkpoint: {cause}. Pass all its lines, as they were printed."
             raise InputError(argument("asOf") + advice) from None

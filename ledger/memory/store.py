@@ -46,7 +46,7 @@ class Store:
     def past(self) -> "Past":
         from ledger.store.index.past import Past
 
-        return Past(self.index)
+        return Past(self.index, MemoryIndexer(with_history=False))
 
     def importing(self, progress: Progress) -> AbstractContextManager[staging.Journal]:
         """Begin an import. A `forget` that comes with it, or came before it, is applied before it is visible."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import islice
 
 from ledger.memory.stampers import list_services, to_trusted
@@ -15,6 +16,8 @@ from ledger.system.progress import batched
 
 _NEAREST = 16
 """How many stamps a read tries on each side of a record. An audit verifies them all."""
+_check_stamp = lru_cache(maxsize=64)(check_stamp)
+"""Each look back to one moment checks the same few."""
 
 
 def read_stamps(snapshot: Snapshot, positions: Iterable[int]) -> Iterator[Stamp]:
@@ -43,7 +46,7 @@ def verify_stamps(snapshot: Snapshot, log: Log, positions: Iterable[int]) -> Ite
     """Yield what each of the log's stamps at these positions shows of it, if one of the store's services signed it."""
     services = to_trusted(list_services(snapshot.state))
     for stamp in read_stamps(snapshot, positions if services else ()):
-        if proven := check_stamp(stamp, services):
+        if proven := _check_stamp(stamp, services):
             yield proven if _covers(snapshot, log, stamp) else proven.as_lower_bound()
 
 
@@ -51,7 +54,7 @@ def verify_cover(snapshot: Snapshot, log: Log, stamps: Iterable[Stamp]) -> Itera
     """Yield the upper bound from each stamp that one of the store's services signed over a prefix of the log."""
     services = to_trusted(list_services(snapshot.state))
     for stamp in stamps:
-        if (proven := check_stamp(stamp, services)) and _covers(snapshot, log, stamp):
+        if (proven := _check_stamp(stamp, services)) and _covers(snapshot, log, stamp):
             yield proven.as_upper_bound()
 
 

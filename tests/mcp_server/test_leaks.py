@@ -34,6 +34,8 @@ class Planted:
             self.plant(ana, PRIVATE, project=THERE, private=True)
             self.plant(ana, TOKEN, project=HERE)
             self.plant(ana, GUESS, project="")
+            self.checkpoint = ana.checkpoint()
+            ana.reinforce(self.ids[0])  # so that the checkpoint is of the past
             self.plant(bob, OTHER_USER, project=HERE)
 
     def open(self, name="ana", **options):
@@ -66,7 +68,7 @@ def planted(tmp_path):
     return Planted(tmp_path)
 
 
-def list_calls(tool, ids):
+def list_calls(tool, ids, moment):
     """Yield the tool's arguments: the required ones, with each value of each other argument in turn."""
     statements = [f"SELECT * FROM {view}" for view in VIEWS]
     statements += ["CREATE TABLE kept AS SELECT * FROM memories", "SELECT * FROM kept"]
@@ -81,6 +83,7 @@ def list_calls(tool, ids):
         "relation": ["supports"],
         "limit": [-1],
         "offset": [1],
+        "asOf": [moment],
     }
     by_kind = {"text": [QUERY], "boolean": [True], "number": [0, 1]}
     values = {each.name: by_name.get(each.name) or by_kind.get(each.kind, []) for each in tool.arguments}
@@ -103,7 +106,7 @@ def test_no_tool_gives_an_agent_what_it_may_not_see(planted, profile):
         for tool in sorted(
             TOOLS.values(), key=lambda tool: ("reads", "writes", "destroys").index(tool.effect)
         ):
-            for arguments in list_calls(tool, planted.ids):
+            for arguments in list_calls(tool, planted.ids, planted.checkpoint):
                 said = json.dumps(server.answer(server.send(tool.name, **arguments)))
                 for file in (planted.root / "ana" / "data").glob("*/exports/*"):
                     said += Path(file).read_text("utf-8")

@@ -202,3 +202,13 @@ def test_texts_in_a_language_that_the_model_lacks_are_not_alike_for_that(enabled
     ):
         assert "similar" not in enabled.remember(text, similar=True)
     assert texts(enabled, "ja bitte, mach weiter und beeile dich") == []
+
+
+def test_the_past_is_searched_with_todays_vectors(enabled, monkeypatch):
+    then, note = enabled.recall(QUESTION)["entries"], enabled.checkpoint()
+    for number in range(3):
+        enabled.remember(f"Sam owns dog number {number}.")
+    assert PET not in texts(enabled, limit=1)
+    monkeypatch.setattr("ledger.search.nearest.FARTHEST", 3)  # as if later memories were many
+    monkeypatch.setattr(vectors, "save", None)
+    assert enabled.recall(QUESTION, as_of=note)["entries"] == then and then[0]["content"] == PET

@@ -14,6 +14,7 @@ from ledger.store.health import Log
 from ledger.store.index.cursor import Cursor, LogCursor
 from ledger.store.index.file import IndexFile
 from ledger.store.index.index import Index
+from ledger.store.index.projection import Indexer
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.problems import gap_problem
 from ledger.store.snapshot import LogSnapshot
@@ -53,8 +54,8 @@ class Edge(NamedTuple):
 class Past:
     """One store's cuts. Safe to share between threads."""
 
-    def __init__(self, index: Index) -> None:
-        self._index = index
+    def __init__(self, index: Index, indexer: Indexer) -> None:
+        self._index, self._builder = index, Index(index.log, indexer)
         self._last: dict[str, tuple[object, int, int, bool]] = {}
         """By origin: what `_split` was last asked, the position up to which it read, and its answer."""
 
@@ -106,7 +107,7 @@ class Past:
 
     def _fill(self, file: IndexFile, sizes: Sizes, cleared: set[int]) -> None:
         file.create_folder()
-        with self._index.replay(file, self._index.progress, sizes) as built:
+        with self._builder.replay(file, self._index.progress, sizes) as built:
             if built:
                 sql = f"UPDATE all_memories SET cleared = pos {IN_LIST} WHERE marks & 1"
                 built.execute(sql, in_list(cleared))

@@ -4,6 +4,7 @@ import base64
 import json
 import shutil
 import threading
+from datetime import date, timedelta
 
 import pytest
 
@@ -351,3 +352,23 @@ def test_the_state_root_is_the_anchor(ledger, tmp_path):
     edits.restore(ledger, backup)
     reply = ledger.verify(id)
     assert (reply["stateRootVerified"], reply["checks"]["stateRoot"]["status"]) == (False, "mismatch")
+
+
+def test_stamps_bound_a_look_back(ledger, flags):
+    id = ledger.remember("second")["id"]
+    note = ledger.checkpoint()
+    ledger.remember("third")
+    said = ledger.timeline(as_of=note)["asOf"]
+    assert said["stamped"] and "notAfter" not in said
+    ledger.timestamp()
+    said, window = ledger.timeline(as_of=note)["asOf"], ledger.get_memory(id)["window"]
+    assert {name: said[name] for name in window} == window and window["notAfter"] in said["summary"]
+
+
+def test_a_look_back_says_when_stamps_disprove_its_dates(ledger, flags):
+    for number in range(3):  # more than the true ones before them
+        remember_at(ledger, -7 * WEEK, f"backdated {number}")
+    ledger.remember("last")
+    reply = ledger.timeline(as_of=date.today() - timedelta(weeks=3))
+    assert reply["count"] and reply["asOf"]["falseDate"]
+    assert "falseDate" not in ledger.timeline(as_of=ledger.checkpoint())["asOf"]
