@@ -249,3 +249,15 @@ def test_an_edit_to_the_store_does_not_change_the_past_in_silence(ledger, clock)
     sql(ledger, "UPDATE leaves SET hash = zeroblob(32) WHERE pos = 2")
     with raises("store_damaged"):
         ledger.timeline(as_of=time)
+
+
+def test_keyed_values_have_their_past(ledger):
+    ledger.put("cust/1/plan", {"plan": "basic"})
+    ledger.put("cust/1/name", "Ana")
+    note = ledger.checkpoint()
+    ledger.put("cust/1/plan", {"plan": "premium"})
+    ledger.delete("cust/1/name")
+    assert ledger.get("cust/1/plan", as_of=note) == {"plan": "basic"}
+    assert ledger.get("cust/1/name", as_of=note) == "Ana"
+    assert [entry["key"] for entry in ledger.recall("basic", prefix="cust/1", as_of=note)["entries"]] == ["cust/1/plan"]
+    assert ledger.recall("basic", as_of=note)["count"] == 0

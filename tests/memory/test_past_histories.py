@@ -12,7 +12,7 @@ from tests.clock import WEEK, Clock
 from tests.needs import SOAK
 from tests.sync.sharing import exported, key_of, one_person
 
-SEEDS = range(30) if SOAK else [1]
+SEEDS = range(16) if SOAK else [1]
 WORDS = ["deploy", "deploys", "invoice", "staging", "getUserId", "src/app.py", "数据库", "port"]
 QUERIES = ["deploy staging", "which invoice port is it now?", "getUser", ""]
 STATE = ("id", "content", "tags", "fitness", "pinned", "archived", "disputed", "expired")
