@@ -12,9 +12,10 @@ from typing import NamedTuple
 from ledger.memory.copies import copy_memories
 from ledger.proof.events import Ref
 from ledger.proof.record import Json, is_salvaged
+from ledger.proof.times import format_time
 from ledger.proof.tree import leaf_hash
 from ledger.search import queries
-from ledger.store.index.schema import locate, original_of, position_key
+from ledger.store.index.schema import decay_start, locate, original_of, position_key
 from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.store.snapshot import LogSnapshot, VerifiedRecord, parse_verified
 from ledger.store.state import Erasure, Signer, fingerprint
@@ -82,6 +83,8 @@ def erase(writer: Writer, leaves: Mapping[int, bytes], relays: Mapping[int, Json
         record, log = _drop(writer, pos, leaf), writer.held[log_of(pos)]
         known = {"id": record.data["id"]} if record and record.is_memory else {}
         event: Json = {"op": "forget", "target": Ref(log.origin, pos - log.start, leaf).members() | known}
+        if record and record.is_memory:  # or erasing it would move the edge of a past moment
+            event["writtenAt"] = format_time(decay_start(record))
         if pos in relays:
             event["relays"] = relays[pos]
         events.append(event)

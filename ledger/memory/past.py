@@ -18,7 +18,7 @@ from ledger.proof.text import quoted
 from ledger.proof.times import format_time
 from ledger.search.view import View, name_space, read_spaces
 from ledger.store.health import Log, extends, verify_checkpoint
-from ledger.store.index.past import Edge, count_forgotten, find_time
+from ledger.store.index.past import Edge, find_time
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.problems import Problem
 
@@ -93,23 +93,25 @@ def read_past(personal: Store, teams: Mapping[str, Store], moment: Moment) -> It
                 else:
                     lacking[store] = sizes
             if not lacking:
-                yield _join(view, found, cut)
+                past_view = _join(view, found)
+                forgotten = sum(store.past.count_forgotten(found[space]) for space, store in stores.items())
+                past_view.as_of = _describe(past_view, cut, forgotten)
+                yield past_view
                 return
         for store, sizes in lacking.items():
             store.past.build(sizes)
     raise StorageError("The store kept changing while its past was being read. Try again.", code="locked")
 
 
-def _join(present: View, found: Mapping[Snapshot, Snapshot], cut: _Cut) -> View:
+def _join(present: View, found: Mapping[Snapshot, Snapshot]) -> View:
+    """Return the view that has each space's past in its place, and warns of both."""
     problems = list(present.team_problems)
     for team in present.teams:
         for problem in found[team].problems[len(team.problems) :]:
             problems.append(Problem("index", name_space(present.names[team], problem.message)))
-    view = View(
+    return View(
         found[present.personal], {found[space]: name for space, name in present.names.items()}, problems
     )
-    view.as_of = _describe(view, cut)
-    return view
 
 
 def _find_cut(view: View, stores: Mapping[Snapshot, Store], moment: Moment) -> _Cut:
@@ -175,8 +177,8 @@ def _check_prefix(space: Snapshot, log: Log, claimed: ClaimedCheckpoint) -> int:
     return signed.size
 
 
-def _describe(view: View, cut: _Cut) -> AsOf:
-    time, forgotten = format_time(cut.at), sum(map(count_forgotten, view.spaces))
+def _describe(view: View, cut: _Cut, forgotten: int) -> AsOf:
+    time = format_time(cut.at)
     is_exact = bool(cut.exact) and cut.edges.keys() == cut.exact.keys()
     summary = [_describe_basis(cut, time, is_exact)]
     if any(edge.is_disputed for edge in cut.edges.values()):

@@ -121,7 +121,20 @@ def test_what_was_forgotten_since_is_counted_and_still_replaces(ledger, clock):
     for moment in (second, time):
         reply = ledger.recall("port", as_of=moment)
         assert (texts(reply), reply["archivedMatches"], reply["asOf"]["forgotten"]) == ([], 1, 2)
-        assert ("Up to 2" in reply["asOf"]["summary"]) == (moment == time)
+
+
+@pytest.mark.parametrize("is_dated", [True, False])
+def test_an_erased_memory_keeps_its_place_in_time(ledger, clock, monkeypatch, is_dated):
+    if not is_dated:  # as from an earlier release
+        monkeypatch.setattr("ledger.memory.erasure.format_time", lambda _: "")
+    ledger.remember("kept")
+    before = pause(clock)
+    id = ledger.remember("erased")["id"]
+    after = pause(clock)
+    ledger.forget(id)
+    said = [ledger.timeline(as_of=time)["asOf"] for time in (before, after)]
+    assert [each["forgotten"] for each in said] == [0 if is_dated else 1, 1]
+    assert ("Up to 1" in said[0]["summary"]) != is_dated
 
 
 def test_todays_masks_and_scope_apply(machine):
@@ -259,5 +272,7 @@ def test_keyed_values_have_their_past(ledger):
     ledger.delete("cust/1/name")
     assert ledger.get("cust/1/plan", as_of=note) == {"plan": "basic"}
     assert ledger.get("cust/1/name", as_of=note) == "Ana"
-    assert [entry["key"] for entry in ledger.recall("basic", prefix="cust/1", as_of=note)["entries"]] == ["cust/1/plan"]
+    assert [entry["key"] for entry in ledger.recall("basic", prefix="cust/1", as_of=note)["entries"]] == [
+        "cust/1/plan"
+    ]
     assert ledger.recall("basic", as_of=note)["count"] == 0

@@ -132,7 +132,9 @@ def test_three_machines_answer_as_a_store_that_has_only_the_cut(machine, tmp_pat
         history.act(history.choose(), person, agents[person])
         if step % 15 == 0:
             history.act("remember", person, agents[person])  # a checkpoint's time is that of its last record
-            bundles = [exported(each, tmp_path / f"{step}-{n}.json") for n, each in enumerate(people)]
+            bundles = {
+                key_of(each): exported(each, tmp_path / f"{step}-{n}") for n, each in enumerate(people)
+            }
             cuts.append((person.checkpoint(), history.clock.ms, bundles))
     for source, ledger in itertools.permutations(people, 2):
         send(source, ledger)
@@ -143,9 +145,9 @@ def test_three_machines_answer_as_a_store_that_has_only_the_cut(machine, tmp_pat
         answers = ask(ledger, as_of=note)
         assert answers == ask(ledger, as_of=format_time(time))
         only = machine(f"only {number}", project="shop")
-        for each, bundle in zip(people, bundles, strict=True):
-            only.trust_add(key_of(each), own=True)
-            only.import_file(bundle)
+        for log in ledger.status()["logs"]:  # in this order, since a log's number breaks ties in a search
+            only.trust_add(log["key"], own=True)
+            only.import_file(bundles[log["key"]])
         for entry in only.timeline(limit=-1)["entries"]:
             if entry["id"] in history.forgotten:
                 only.forget(entry["id"])

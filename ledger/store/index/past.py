@@ -6,6 +6,7 @@ is checked against the key directory on every read, so today's erasures and drop
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
+from itertools import takewhile
 from typing import NamedTuple
 
 import apsw
@@ -24,10 +25,19 @@ Sizes = Mapping[str, int]
 """How many of each log's records are in a cut, by origin."""
 
 _DATED = (
-    "SELECT pos, decay_start AS at FROM all_memories WHERE pos >= ?1 AND pos < ?2"
-    " UNION ALL SELECT pos, at FROM all_events WHERE pos >= ?1 AND pos < ?2"
+    "SELECT pos, pos AS place, decay_start AS at FROM all_memories WHERE pos >= :first AND pos < :end",
+    "SELECT pos, pos AS place, at FROM all_events WHERE pos >= :first AND pos < :end",
+    "SELECT :start + position AS pos, position AS place, written AS at FROM forgets WHERE origin = :origin"
+    " AND position >= :first - :start AND position < :end - :start AND written NOT NULL"
+    " AND NOT EXISTS (SELECT 1 FROM all_memories m WHERE m.pos = :start + position)"
+    " AND NOT EXISTS (SELECT 1 FROM all_events e WHERE e.pos = :start + position)",
 )
-"""When each record was appended, by its writer's clock. For an imported memory, that is the time of the import."""
+"""When a log's memories, events and erased memories were appended, by its writer's clock. `place` orders each quickly.
+
+For an imported memory, that is the time of the import.
+"""
+_LAST = "WHERE +at <= :at ORDER BY place DESC LIMIT 1"
+_ANY_TIME = 1 << 62
 _CLEARED = "SELECT pos FROM all_memories WHERE marks & 1 AND cleared"
 
 
@@ -46,9 +56,15 @@ class Edge(NamedTuple):
 
     size: int
     undated: int = 0
-    """How many of its last records are erased, so that nothing says whether they came before the time."""
+    """How many of its last records were erased and left no date, so that they may have come after the time."""
     is_disputed: bool = False
     """The records' dates contradict their order here."""
+
+
+class _Found(NamedTuple):
+    question: object
+    read_up_to: int
+    edge: Edge
 
 
 class Past:
@@ -56,22 +72,33 @@ class Past:
 
     def __init__(self, index: Index, indexer: Indexer) -> None:
         self._index, self._builder = index, Index(index.log, indexer)
-        self._last: dict[str, tuple[object, int, int, bool]] = {}
-        """By origin: what `_split` was last asked, the position up to which it read, and its answer."""
+        self._found: dict[str, _Found] = {}
+        """The latest edge in each log, since finding one reads the dates of all its records."""
+        self._forgotten: tuple[object, int] = None, 0
 
     def find_edge(self, present: Snapshot, log: Log, at: int) -> Edge:
         """Return where the log stood at a time."""
-        question = at, log.no, present.erased.digest, present.state
-        asked, read_up_to, end, is_disputed = self._last.get(log.origin, (None, 0, 0, False))
+        question, found = (at, log.no, present.erased.digest, present.state), self._found.get(log.origin)
         # Records that came since, such as the last reply's receipt, move the edge only if they are dated before it.
-        if asked != question or read_up_to > log.end or _find_last(present, read_up_to, log.end, at):
-            end, is_disputed = _split(present, log, at)
-        latest = _find_last(present, log.start, log.end)
-        self._last[log.origin] = question, latest[0] + 1 if latest else log.start, end, is_disputed
-        undated = 0
-        while end + undated < log.end and _is_erased(present, end + undated):
-            undated += 1
-        return Edge(index_of(end) + undated, undated, is_disputed)
+        if found and found.question == question and found.read_up_to <= log.end:
+            since = range(found.read_up_to, log.end)
+            if not since or not list(_select(present, log, since, _LAST, at)):
+                return found.edge
+        end, is_disputed = _split(present, log, at)
+        undated = _count_undated(present, log, end)
+        edge = Edge(index_of(end) + undated, undated, is_disputed)
+        self._found[log.origin] = _Found(question, _find_end(present, log, log.span), edge)
+        return edge
+
+    def count_forgotten(self, past: Snapshot) -> int:
+        """Return how many of a cut's memories have been erased since. Those that were erased by then do not count."""
+        sizes = {log.origin: log.head.size for log in past.logs.values()}
+        question, (asked, count) = (past.erased.digest, sizes), self._forgotten
+        if asked != question:
+            within = {leaf for leaf, each in past.erased.items() if each.position < sizes.get(each.log, 0)}
+            count = len(within - {leaf for (leaf,) in past.index.execute("SELECT leaf FROM forgets")})
+            self._forgotten = question, count
+        return count
 
     @contextmanager
     def open(self, present: Snapshot, sizes: Sizes, now: int) -> Iterator[Snapshot | None]:
@@ -139,52 +166,40 @@ def _split(present: Snapshot, log: Log, at: int) -> tuple[int, bool]:
 
     A cut is a prefix. If a clock was wrong, it is the shortest of those that misplace the fewest records.
     """
-    last = _find_last(present, log.start, log.end, at)
-    if last is None:
-        return log.start, False
-    db, end = present.index, last[0] + 1
-    first_later = db.execute(f"SELECT min(pos) FROM ({_DATED}) WHERE at > ?3", (log.start, end, at)).get
-    if first_later is None:
+    end = _find_end(present, log, log.span, at)
+    later = list(_select(present, log, range(log.start, end), "WHERE +at > :at ORDER BY place LIMIT 1", at))
+    if not later:
         return end, False
-    before = _find_last(present, log.start, first_later)
-    best, best_gain, gain = before[0] + 1 if before else log.start, 0, 0
-    for pos, dated in db.execute(f"{_DATED} ORDER BY pos", (first_later, end)):
+    first_later = later[0][0]
+    best, best_gain, gain = _find_end(present, log, range(log.start, first_later)), 0, 0
+    for pos, dated in _select(present, log, range(first_later, end), ""):
         gain += 1 if dated <= at else -1
         if gain > best_gain:
             best, best_gain = pos + 1, gain
     return best, True
 
 
-def _find_last(present: Snapshot, first: int, end: int, at: int = 1 << 62) -> tuple[int, int] | None:
-    """Return the position and time of the last record in a range that is dated no later than `at`."""
-    lasts = (
-        present.index.execute(
-            f"SELECT pos, {time} FROM {table} WHERE pos >= ? AND pos < ? AND +{time} <= ? ORDER BY pos DESC LIMIT 1",
-            (first, end, at),
-        ).get
-        for table, time in (("all_memories", "decay_start"), ("all_events", "at"))
-    )
-    return max(filter(None, lasts), default=None)
+def _select(present: Snapshot, log: Log, span: range, clause: str, at: int = _ANY_TIME) -> Iterator[tuple[int, int]]:
+    """Yield the positions and times, in order, that a clause picks among each kind of dated record in a span."""
+    values = {"origin": log.origin, "start": log.start, "first": span.start, "end": span.stop, "at": at}
+    sql = " UNION ".join(f"SELECT * FROM (SELECT pos, at FROM ({dated}) {clause})" for dated in _DATED)
+    return present.index.execute(f"{sql} ORDER BY 1, 2", values)
 
 
-def _is_erased(present: Snapshot, pos: int) -> bool:
-    return bool(present.erased) and not present.find_leaves([pos]) and present.is_erased(pos)
+def _find_end(present: Snapshot, log: Log, span: range, at: int = _ANY_TIME) -> int:
+    """Return the position after the span's last record that is dated no later than `at`, or else the span's start."""
+    found = list(_select(present, log, span, _LAST, at))
+    return found[-1][0] + 1 if found else span.start
+
+
+def _count_undated(present: Snapshot, log: Log, first: int) -> int:
+    """Return how many records from this position on were erased by a `forget` that gives no date."""
+    following = list(_select(present, log, range(first, log.end), "ORDER BY place LIMIT 1"))
+    between = range(first, following[0][0] if following else log.end)
+    return sum(1 for _ in takewhile(present.is_erased, between))
 
 
 def find_time(present: Snapshot, log: Log, size: int) -> int | None:
-    """Return when a log reached a size: the time of its last record by then that is not erased."""
-    last = _find_last(present, log.start, log.start + size)
-    return last[1] if last else None
-
-
-def count_forgotten(past: Snapshot) -> int:
-    """Return how many of the cut's memories have been erased since. Those that were erased by then do not count."""
-    if not past.erased:
-        return 0
-    known = {leaf for (leaf,) in past.index.execute("SELECT leaf FROM forgets")}
-    sizes = {log.origin: log.head.size for log in past.logs.values()}
-    return sum(
-        1
-        for leaf, each in past.erased.items()
-        if each.position < sizes.get(each.log, 0) and leaf not in known
-    )
+    """Return when a log reached a size: the time of its last record by then that has one."""
+    found = list(_select(present, log, range(log.start, log.start + size), _LAST))
+    return found[-1][1] if found else None

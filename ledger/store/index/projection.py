@@ -8,7 +8,7 @@ import apsw
 
 from ledger.proof.events import Event, Ref, read_event
 from ledger.proof.record import Json
-from ledger.proof.times import time_ms
+from ledger.proof.times import is_time, time_ms
 from ledger.store.index import recency, versions
 from ledger.store.index.fitness import ARCHIVED_BELOW, BY_AGENT, BY_PERSON, WEEK_MS, Effect, FitnessEvent
 from ledger.store.index.replay import Replay, apply_last, break_rings
@@ -131,10 +131,15 @@ class Projection:
             (pos, event.clock, event.op, event.at, leaf, batch),
         )
         if event.op == "forget":
-            id = data["target"].get("id")
+            id, written = data["target"].get("id"), data.get("writtenAt", "")
             db.execute(
-                "INSERT INTO forgets VALUES (?, ?, ?, ?, ?)",
-                (pos, *event.targets[0], id if type(id) is str else None),
+                "INSERT INTO forgets VALUES (?, ?, ?, ?, ?, ?)",
+                (
+                    pos,
+                    *event.targets[0],
+                    id if type(id) is str else None,
+                    time_ms(written) if is_time(written) else None,
+                ),
             )
         self._indexer.add_event(db, record)
         for old in event.projects[:-1]:

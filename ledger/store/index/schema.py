@@ -94,9 +94,11 @@ SCHEMA = f"""
     CREATE VIEW events AS SELECT * FROM all_events WHERE batch <> (SELECT hidden FROM meta);
     CREATE INDEX events_by_clock ON all_events (clock);
     CREATE INDEX events_by_op ON all_events (op) WHERE op <> 'access';
+    -- `written` is when the target was appended, if the event says.
     CREATE TABLE forgets (pos INTEGER PRIMARY KEY, origin TEXT NOT NULL, position INTEGER NOT NULL,
-        leaf BLOB NOT NULL, id TEXT) STRICT;
+        leaf BLOB NOT NULL, id TEXT, written INTEGER) STRICT;
     CREATE INDEX forgets_by_leaf ON forgets (leaf);
+    CREATE INDEX forgets_by_target ON forgets (origin, position);
     -- `at` is the receipt's `shownAt`. `reply` and `leaf` are `hash_prefix`es; the leaf may be in a team's store.
     CREATE TABLE receipts (pos INTEGER PRIMARY KEY, at INTEGER NOT NULL, session INTEGER NOT NULL,
         reply INTEGER NOT NULL) STRICT;
