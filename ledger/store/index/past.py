@@ -179,7 +179,9 @@ def _split(present: Snapshot, log: Log, at: int) -> tuple[int, bool]:
     return best, True
 
 
-def _select(present: Snapshot, log: Log, span: range, clause: str, at: int = _ANY_TIME) -> Iterator[tuple[int, int]]:
+def _select(
+    present: Snapshot, log: Log, span: range, clause: str, at: int = _ANY_TIME
+) -> Iterator[tuple[int, int]]:
     """Yield the positions and times, in order, that a clause picks among each kind of dated record in a span."""
     values = {"origin": log.origin, "start": log.start, "first": span.start, "end": span.stop, "at": at}
     sql = " UNION ".join(f"SELECT * FROM (SELECT pos, at FROM ({dated}) {clause})" for dated in _DATED)
