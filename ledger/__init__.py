@@ -1,6 +1,6 @@
 """memseal: memory for AI agents that can prove what it holds.
 
-The names in `__all__` are the whole public library. Every submodule is internal, and may change.
+The names in `__all__` and the adapters' classes are the whole public library. All else is internal, and may change.
 """
 
 from typing import TYPE_CHECKING

@@ -1,5 +1,6 @@
-"""Names the session that a call belongs to: by the client's own id where it is known, else by its connection.
+"""Names the session that a call belongs to: as its `_meta` says, else by the client's id, else by its connection.
 
+Only the client's program sets `_meta`: a model writes a call's arguments.
 The client's id is the one that its hooks get. OpenCode and Gemini CLI tell a server none.
 """
 
@@ -15,6 +16,9 @@ class Sessions:
         self._process = to_session()
 
     def find(self, context: Context) -> str:
+        named = (context.meta or {}).get("memseal/session")
+        if type(named) in (str, int) and str(named).strip():
+            return to_session(str(named))
         if context.request is None:
             return to_session(_read_own_id(context) or self._process)
         # Whoever knows an HTTP session's id can use it, so only its hash is stored.

@@ -13,8 +13,10 @@ from ledger.agents.hook.main import USAGE as HOOK_USAGE
 from ledger.cli.app import load_commands
 from ledger.cli.session import common_options
 from ledger.errors import Code
+from ledger.memory.keyed_drafts import MAX_DEPTH
 from ledger.memory.sql import limits
 from ledger.proof import jsonstream, record
+from ledger.proof.keyed import MAX_KEY_CHARS
 from ledger.proof.verifier.main import parser as verifier_parser
 from mcp_server import jsonrpc, ledgers
 from mcp_server.options import parser as server_parser
@@ -47,6 +49,10 @@ LIMITS = (
     ("A memory's text", f"{record.MAX_CONTENT_BYTES >> 20} MiB"),
     ("Tags on a memory", f"{record.MAX_TAGS}"),
     ("A tag or a label", f"{record.MAX_LABEL_CHARS} characters"),
+    (
+        "A key; its value",
+        f"{MAX_KEY_CHARS:,} characters; {record.MAX_CONTENT_BYTES >> 20} MiB, nested {MAX_DEPTH} deep",
+    ),
     ("A request", f"{jsonrpc.MAX_REQUEST_BYTES >> 20} MiB, nested {jsonrpc.MAX_DEPTH} deep"),
     (
         "One item of a bundle",
@@ -89,7 +95,7 @@ CODES = {
     "read_only": "The call would write, and the server or `Ledger` is read-only",
     "newer_version": "A newer memseal wrote the store or the key directory",
     "missing_extra": "The feature needs the extra `semantic` or `s3`",
-    "not_confirmed": "The question was declined, or there was no terminal and no `--yes`",
+    "not_confirmed": "The question was declined, there was no terminal and no `--yes`, or `expect` did not hold",
     "secret_refused": "The text holds a token or a private key; with `--secrets refuse`, any suspected secret",
     "not_allowed": "The server's flags, the token or the SQL sandbox forbid it, or only a person may do it",
     "project_off": "A person has turned memory off in that project or folder",

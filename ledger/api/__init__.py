@@ -5,6 +5,8 @@
 
 from ledger.api.ledger import Ledger, ledger_for
 from ledger.memory.caller import Caller
+from ledger.memory.keyed import Item as KeyedItem
+from ledger.memory.keyed_drafts import NewItem
 from ledger.memory.spaces import Spaces
 
-__all__ = ["Caller", "Ledger", "Spaces", "ledger_for"]
+__all__ = ["Caller", "KeyedItem", "Ledger", "NewItem", "Spaces", "ledger_for"]

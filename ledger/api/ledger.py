@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self, Unpack
 
 from ledger.api import reports, upkeep
 from ledger.api.attributing import attributing
+from ledger.api.for_agents import guarding_agents
 from ledger.api.mending import mending_index
 from ledger.errors import InputError, IntegrityError, MemsealError, sentences
 from ledger.memory import (
@@ -90,6 +91,7 @@ _HOOK_VECTORS = 5000
 
 @mending_index
 @attributing
+@guarding_agents
 class Ledger:
     """One user's memory. It is safe to share between threads, and any number of processes can open the same one.
 
@@ -99,10 +101,10 @@ class Ledger:
 
     :param project: For new memories and for ranking. By default, the git repository of the current folder.
     :param client: A label for new memories.
-    :param agent: The caller is an agent. What it recalls counts as accessed, it sees and changes only what an agent
-        may, and the configured user's store is created on first use.
+    :param agent: The caller is an agent. Each read that shows a memory has a receipt, and what it recalls counts as
+        accessed. It sees and changes only what an agent may. The configured user's store is created on first use.
     :param reply_chars: Page replies so that their JSON stays within this many bytes.
-    :param session: Recorded on new memories, so that one session's can be found. By default, a random id.
+    :param session: Recorded on writes and receipts, so that one session's can be found. By default, a random id.
     :param secrets: What a write does with a suspected secret: `screen`, `warn`, `redact`, `refuse` or `keep`. By
         default, `MEMSEAL_SECRETS`, or else `screen`.
     """
@@ -124,7 +126,9 @@ class Ledger:
         role: Literal["agent", "person"] = "agent" if agent else "person"
         author = Author(role, to_session(session), client, check_policy(secrets))
         spaces = upkeep.open_spaces(find_paths(data_dir, key_dir, user), read_only=read_only, agent=agent)
-        self._attach(spaces, Caller(author, role, reply_chars=reply_chars))
+        self._attach(
+            spaces, Caller(author, role, reply_chars=reply_chars, issues_receipts=agent and not read_only)
+        )
         self.project = project
 
     def _attach(self, spaces: Spaces, caller: Caller) -> None:
@@ -177,6 +181,17 @@ class Ledger:
             spaces = spaces.alone(routing.find_joined_team(spaces, name)[1])
         return ledger_for(spaces, replace(self._caller))
 
+    def with_session(self, session: str) -> Ledger:
+        """Return a `Ledger` whose writes and receipts name another session. It shares this one's open files."""
+        author = self._caller.author._replace(session=to_session(validation.check_text("session", session)))
+        return ledger_for(
+            self._spaces, replace(self._caller, author=author, given_workplace=self._caller.workplace)
+        )
+
+    def without_receipts(self) -> Ledger:
+        """Return a `Ledger` for the reads that no model is shown. It shares this one's open files."""
+        return ledger_for(self._spaces, replace(self._caller, issues_receipts=False))
+
     def start_background(self, *, auto_decay: bool = False) -> None:
         """Until `close`, sync, stamp and embed in the background if they are set up, and decay daily if asked."""
         upkeep.start_background(self._spaces, auto_decay=auto_decay)
@@ -227,9 +242,8 @@ class Ledger:
         labels = {"tags": tags, "type": type, "category": category, "project": project}
         labels |= validation.check_given(members)
         embedder = self._spaces.find_embedder() if similar else None
-        reply, memory = saving.remember(
-            self._spaces, self._caller, content, labels, supersedes, keep_pin=keep_pin
-        )
+        new = saving.plan(self._spaces, self._caller, content, labels, supersedes)
+        reply, memory = saving.remember(self._spaces, self._caller, new, keep_pin=keep_pin)
         if similar and not reply.keys() & {"supersedes", "existing"}:
             from ledger.memory.similar import add_similar
 
@@ -241,6 +255,16 @@ class Ledger:
             with suppress(MemsealError), waiting_at_most(0):
                 retry(find_similar)
         return reports.warn_if_unsent(self._spaces, reply)
+
+    def remember_many(self, items: Iterable[str | Mapping[str, Any]]) -> list[replies.RememberReply]:
+        """Store many memories in one commit, or one for each space. If an item is refused, none is stored.
+
+        Each is a text, or a dict of `remember`'s arguments other than `similar` and `keep_pin`.
+        """
+        from ledger.memory.saving_many import remember_many
+
+        stored = remember_many(self._spaces, self._caller, items)
+        return [reports.warn_if_unsent(self._spaces, reply) for reply in stored]
 
     def recall(
         self,
@@ -996,6 +1020,8 @@ class Ledger:
         from ledger.api import files
         from ledger.transfer.importing import check_labels
 
+        if trust:
+            self._caller.require_person("trust a key")
         labels = check_labels(tags, type, project)._replace(in_own_folder=in_own_folder)
         return files.import_path(
             self._spaces,
@@ -1110,6 +1136,8 @@ class Ledger:
         """
         from ledger.sync.teams import inviting, run
 
+        if admit is not None or accept_roster is not None:
+            self._caller.require_person("admit a machine, or accept a roster")
         self.flush()
         where = None if location is None else os.fspath(location)
         if admit is not None or refuse is not None:

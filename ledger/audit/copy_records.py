@@ -6,13 +6,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ledger.errors import MemsealError
-from ledger.memory.erasure import forgotten_texts
+from ledger.memory.erasure import fingerprint_memory, forgotten_texts
 from ledger.memory.ids import ref_to
+from ledger.memory.keyed_drafts import build_copy
 from ledger.memory.relations import iter_successors, relation_event
 from ledger.memory.validation import TYPES, build_draft, check_label
 from ledger.proof.events import Ref, merge_event, read_event
+from ledger.proof.keyed import read_key
 from ledger.proof.members import is_private, list_own_members, read_optional
-from ledger.proof.record import ORIGIN, Json, content_hash, is_count, is_salvaged, matches
+from ledger.proof.record import ORIGIN, Json, is_count, is_salvaged, matches
 from ledger.proof.times import format_time, is_time, now_ms
 from ledger.proof.tree import leaf_hash
 from ledger.search import queries
@@ -20,7 +22,6 @@ from ledger.store.index.schema import locate, original_of
 from ledger.store.index.snapshot import Writer
 from ledger.store.scan import read_slots
 from ledger.store.snapshot import LogSnapshot, VerifiedRecord
-from ledger.store.state import fingerprint
 from ledger.store.writer import LogWriter
 
 _BATCH = 200
@@ -91,7 +92,7 @@ class RecordCopier:
                     if data["op"] != "remember":
                         self._copy_event(data, None)
                     elif (data.get("log"), data.get("index")) not in erased and (
-                        fingerprint(content_hash(data["content"])) not in forgotten
+                        fingerprint_memory(data) not in forgotten
                     ):
                         self._copy_unverified(data, leaf_hash(raw))
 
@@ -121,10 +122,14 @@ class RecordCopier:
 
     def _copy_unverified(self, data: Json, leaf: bytes) -> None:
         kind = data["type"] if data.get("type") in TYPES else None
-        draft = build_draft(data["content"], {"type": kind, "private": is_private(data) or None})
+        if read_key(data):
+            draft = build_copy(data)
+        else:
+            draft = build_draft(data["content"], {"type": kind, "private": is_private(data) or None})
         with suppress(MemsealError, TypeError):  # a damaged label must not lose the text
             labels = {name: data.get(name) for name in ("tags", "category", "project")}
-            draft = build_draft(data["content"], labels | read_optional(data) | {"type": draft["type"]})
+            if "key" not in draft:
+                draft = build_draft(data["content"], labels | read_optional(data) | {"type": draft["type"]})
             draft |= {"id": data["id"]} if check_label("id", data.get("id")) else {}
         draft |= {"createdAt": data["createdAt"]} if is_time(data.get("createdAt")) else {}
         source: Json = {"kind": "salvage", "at": format_time(now_ms())}

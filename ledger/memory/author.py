@@ -95,6 +95,6 @@ def check_policy(given: str | None) -> str:
 
 def to_session(given: str | None = None) -> str:
     """Return a client's id for a session, or a new one. Events hold it, so one that could be text is hashed."""
-    if not given:
+    if not (given := (given or "").strip()):
         return os.urandom(6).hex()
     return given if SESSION.fullmatch(given) else sha256(given.encode(errors="replace")).hexdigest()[:32]

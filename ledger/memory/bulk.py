@@ -22,6 +22,7 @@ from ledger.memory.store import Store
 from ledger.search import queries
 from ledger.search.filters import Filters
 from ledger.search.view import View
+from ledger.store.evidence import erase_prefix
 from ledger.store.index import versions
 from ledger.store.index.fitness import MemoryState
 from ledger.store.index.snapshot import Snapshot, Writer
@@ -101,11 +102,14 @@ def act(
         raise InputError(message, code="not_confirmed")
     if action == "forget" and not dry_run:
         for store, positions in chosen.items():
-            delete_before_erasing(store, positions)
+            delete_before_erasing(store, reader, positions)
     related = forgetting.find_related(spaces, chosen) if action == "forget" else []
     if not dry_run:
         for store in groups:
             _act(store, reader, action, chosen[store], parts[store])
+        if filters.prefix and filters == Filters(prefix=filters.prefix):
+            with spaces.log.translate_errors():
+                erase_prefix(spaces.log.folder, filters.prefix)
     reply = combine(list(parts.values()))
     if misses:
         reply["warning"] = sentences(reply.get("warning"), *warn_of_no_match(filters, misses))

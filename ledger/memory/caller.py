@@ -28,6 +28,8 @@ class Caller:
     reply_chars: int | None = None
     receipt: ReceiptDraft | None = None
     """Collects what the replies show."""
+    issues_receipts: bool = False
+    """Each call issues its own receipt, since no server or hook stands between it and the agent."""
 
     @property
     def workplace(self) -> Workplace:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from ledger.memory.copies import copy_memories
 from ledger.proof.events import Ref
-from ledger.proof.record import Json, is_salvaged
+from ledger.proof.keyed import read_key
+from ledger.proof.record import Json, content_hash, is_salvaged
 from ledger.proof.times import format_time
 from ledger.proof.tree import leaf_hash
 from ledger.search import queries
@@ -76,6 +77,11 @@ def forgotten_texts(snapshot: LogSnapshot) -> frozenset[str]:
     return frozenset(erasure.fingerprint for erasure in snapshot.erased.values())
 
 
+def fingerprint_memory(memory: Json) -> str:
+    """A keyed value is known by its id, since another key may have the same text."""
+    return fingerprint(f"keyed {memory.get('id')}" if read_key(memory) else content_hash(memory["content"]))
+
+
 def erase(writer: Writer, leaves: Mapping[int, bytes], relays: Mapping[int, Json] = {}) -> None:
     """Erase records whose leaves are proven, by position, and sign a `forget` for each unless writes are stopped."""
     events = []
@@ -103,7 +109,7 @@ def _drop(writer: Writer, pos: int, leaf: bytes) -> VerifiedRecord | None:
             writer.vacuum = (
                 True  # another program changed or deleted it, and may have left its text in free pages
             )
-        text = fingerprint(record.data["contentHash"]) if record and record.is_memory else "-"
+        text = fingerprint_memory(record.data) if record and record.is_memory else "-"
         writer.erase(pos, leaf, text)
     return record
 
@@ -114,7 +120,7 @@ def erase_original(writer: Writer, copy: VerifiedRecord) -> None:
     if ref is None or not writer.held[log_of(copy.pos)].signer.own:
         return
     if ref.leaf not in writer.erased and ref.position < LOG_SPAN:
-        writer.mark_erased(ref.leaf, Erasure(ref.log, ref.position, fingerprint(copy.data["contentHash"])))
+        writer.mark_erased(ref.leaf, Erasure(ref.log, ref.position, fingerprint_memory(copy.data)))
         writer.append({"op": "forget", "target": ref.members()})
 
 
@@ -193,7 +199,7 @@ def _find_originals(snapshot: Snapshot, erased: Mapping[bytes, Erasure]) -> Iter
         if (pos := locate(snapshot, Ref(erasure.log, erasure.position, leaf))) is not None
     }
     for pos, record in snapshot.prove(positions).items():
-        if record.is_memory and fingerprint(record.data["contentHash"]) == positions[pos].fingerprint:
+        if record.is_memory and fingerprint_memory(record.data) == positions[pos].fingerprint:
             yield Ref(record.data["log"], record.data["index"], record.leaf)
 
 

@@ -37,7 +37,7 @@ def forget(spaces: Spaces, reader: Reader, handle: str) -> ForgetReply:
     with store.index.read() as snapshot:
         pos = find_erasable(snapshot, handle)
         going = [] if pos is None else check_erasable(snapshot, [pos], is_team=bool(store.team), strict=True)
-    delete_before_erasing(store, going)
+    delete_before_erasing(store, reader, going)
     related = find_related(spaces, {store: going})
     reply: ForgetReply = {
         "status": "forgotten",

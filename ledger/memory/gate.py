@@ -11,6 +11,7 @@
 A disputed memory is hidden from a `hook` too, unless a person wrote or pinned it and only agents dispute it.
 A project that is off is hidden from a `hook`, and from an `agent` that works elsewhere.
 A `hook` does not get an imported line that has left its file.
+A keyed value is hidden from a `selection`. For the others, no list or search has one: see `Filters.prefix`.
 
 `restrict` puts the check on a snapshot, whose lookups and verified records then pass through it. So code that builds a
 reply cannot forget it. A team gets only what `why_personal` lets through, and `guard_changes` checks an agent's write.
@@ -131,7 +132,7 @@ def _list_conditions(view: View, reader: Reader) -> list[str]:
     here = project_keys(view.spaces, reader.project)
     in_folder = f"m.folder IS NULL OR m.folder IN ({_join(_list_folder_keys(reader.folder))})"
     if reader.role == "selection":
-        conditions.append(f"NOT m.flags & {PRIVATE | SECRET}")
+        conditions.append(f"NOT m.flags & {PRIVATE | SECRET} AND m.key IS NULL")
     elif reader.role != "viewer":
         at_home = f"iif(m.project IS NULL, {in_folder}, m.project IN ({_join(here)}))"
         conditions.append(f"NOT m.flags & {PRIVATE} OR {at_home}")

@@ -10,14 +10,16 @@ from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 from ledger.errors import AUDIT, InputError, IntegrityError, StorageError, argument, sentences
 from ledger.memory import ids
 from ledger.memory.author import Author
+from ledger.memory.gate import Reader
 from ledger.memory.keyed_drafts import build_deletion, check_prefix
+from ledger.memory.render import UNVERIFIED
 from ledger.memory.replies import Reply, with_warnings
 from ledger.memory.spaces import Spaces
 from ledger.memory.store import Store
 from ledger.memory.validation import check_text
 from ledger.proof.keyed import is_deletion, read_revision, read_value
 from ledger.proof.members import EXPIRES, is_expired
-from ledger.proof.record import MAX_INTEGER, Json
+from ledger.proof.record import MAX_INTEGER, Json, is_salvaged
 from ledger.proof.text import quoted
 from ledger.proof.times import now_ms
 from ledger.search import queries
@@ -56,6 +58,7 @@ class Item(TypedDict):
     createdAt: str
     expires: NotRequired[str]
     score: NotRequired[float]
+    unverified: NotRequired[str]
 
 
 def write(
@@ -237,19 +240,22 @@ def to_item(version: VerifiedRecord, score: float | None = None) -> Item:
     }
     if expires := EXPIRES.read(data):
         item["expires"] = expires
+    if is_salvaged(data):
+        item["unverified"] = UNVERIFIED
     if score is not None:
         item["score"] = score
     return item
 
 
-def delete_before_erasing(store: Store, going: Collection[int]) -> None:
+def delete_before_erasing(store: Store, reader: Reader, going: Collection[int]) -> None:
     """Delete each key whose last version is to be erased while an older value stays, which would then be live again."""
     with store.index.read() as snapshot:
         if not _draft_deletions(snapshot, going):
             return
     with store.index.write() as writer:
         if drafts := _draft_deletions(writer, going):
-            writer.append_all(drafts)
+            via = "agent" if reader.role == "agent" else "person"
+            writer.append_all([draft | {"via": via} for draft in drafts])
 
 
 def _draft_deletions(snapshot: Snapshot, going: Collection[int]) -> list[Json]:

@@ -7,7 +7,8 @@ from typing import Any, NotRequired, TypedDict
 
 from ledger.errors import InputError, argument
 from ledger.memory.validation import check_deadline, check_text
-from ledger.proof.keyed import MAX_KEY_CHARS
+from ledger.proof.keyed import MAX_KEY_CHARS, is_deletion, read_revision, read_value
+from ledger.proof.members import EXPIRES
 from ledger.proof.record import MAX_CONTENT_BYTES, Json
 
 MAX_DEPTH = 100
@@ -72,6 +73,16 @@ def build_all(items: Iterable[NewItem], deleted: Iterable[str]) -> list[Json]:
     if len({draft["key"] for draft in drafts}) < len(drafts):
         raise InputError("A key is named twice. Nothing was stored. Name each once.")
     return drafts
+
+
+def build_copy(version: Json) -> Json:
+    """Check a version that comes from a file or a damaged store, and return its members. Its revision stays."""
+    expires = EXPIRES.read(version)
+    if is_deletion(version):
+        draft = build_deletion(version["key"])
+    else:
+        draft = build_value(version["key"], read_value(version), version.get("content"), expires)
+    return draft | {"revision": read_revision(version)}
 
 
 def _check_size(name: str, text: str) -> str:

@@ -1,5 +1,7 @@
 """Save a new memory: decide where it belongs, and write it there."""
 
+from typing import NamedTuple
+
 from ledger.errors import InputError
 from ledger.memory import corrections, ids, validation, write
 from ledger.memory.caller import Caller
@@ -8,7 +10,7 @@ from ledger.memory.origin import add_origin
 from ledger.memory.rating import dispute_event
 from ledger.memory.relations import DERIVED_FROM, link
 from ledger.memory.replies import RememberReply
-from ledger.memory.routing import choose_space
+from ledger.memory.routing import Route, choose_space
 from ledger.memory.spaces import Spaces, write_as
 from ledger.proof.record import Json, content_hash
 from ledger.search.queries import find_by_text
@@ -17,9 +19,17 @@ from ledger.store.index.snapshot import Writer
 from ledger.store.snapshot import VerifiedRecord
 
 
-def remember(
-    spaces: Spaces, caller: Caller, content: str, labels: Json, supersedes: str | None, *, keep_pin: bool
-) -> tuple[RememberReply, VerifiedRecord]:
+class Plan(NamedTuple):
+    """A checked memory, and where it goes."""
+
+    route: Route
+    draft: Json
+    omitted: list[str]
+    """The labels that it takes from the memory that it replaces."""
+    project: str | None
+
+
+def plan(spaces: Spaces, caller: Caller, content: str, labels: Json, supersedes: str | None) -> Plan:
     """`labels` are the caller's arguments by name. With `supersedes`, each that is None is the older memory's."""
     project = caller.interpret(labels["project"])
     is_own_preference = validation.check_type(labels["type"]) == "preference" and not caller.is_agent
@@ -30,19 +40,30 @@ def remember(
     omitted = [name for name, value in labels.items() if value is None and name != "tags"]
     route = choose_space(spaces, draft, supersedes, omitted)
     draft = route.draft or draft
-    if not route.older:
-        draft = add_origin(draft, project)
+    return Plan(route, draft if route.older else add_origin(draft, project), omitted, project)
+
+
+def remember(
+    spaces: Spaces, caller: Caller, new: Plan, *, keep_pin: bool
+) -> tuple[RememberReply, VerifiedRecord]:
+    if not new.route.older:
         # A new text that replaces none changes no state, so it needs neither the index's lock nor a check.
-        with spaces.append(route.store) as writer:
-            if not (caller.confined and _has_text(writer, draft)):
-                reply, memory = write.remember(writer, caller.author, draft, None)
-                return route.describe(reply), memory
-    with write_as(caller.reader(), route.store) as writer:
-        older = ids.require(writer, route.older) if route.older else None
-        if older:
-            draft = add_origin(write.inherit_labels(draft, older, omitted), project, older.data)
-        reply, memory = _write(writer, caller, draft, older, keep_pin=keep_pin)
-    return route.describe(reply), memory
+        with spaces.append(new.route.store) as writer:
+            if not (caller.confined and _has_text(writer, new.draft)):
+                reply, memory = write.remember(writer, caller.author, new.draft, None)
+                return new.route.describe(reply), memory
+    with write_as(caller.reader(), new.route.store) as writer:
+        return save(writer, caller, new, keep_pin=keep_pin)
+
+
+def save(
+    writer: Writer, caller: Caller, new: Plan, *, keep_pin: bool = False
+) -> tuple[RememberReply, VerifiedRecord]:
+    older, draft = ids.require(writer, new.route.older) if new.route.older else None, new.draft
+    if older:
+        draft = add_origin(write.inherit_labels(draft, older, new.omitted), new.project, older.data)
+    reply, memory = _write(writer, caller, draft, older, keep_pin=keep_pin)
+    return new.route.describe(reply), memory
 
 
 def _has_text(writer: Writer, draft: Json) -> bool:

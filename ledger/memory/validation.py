@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from ledger.errors import InputError, argument, for_program
+from ledger.memory.author import to_session
 from ledger.proof.errors import FormatError
 from ledger.proof.members import OPTIONAL, Member, list_given
 from ledger.proof.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, MAX_TAGS, Json
@@ -211,6 +212,7 @@ def filters(
 ) -> Filters:
     """Build filters from a caller's arguments. A blank argument is no filter."""
     tag, category = check_label("tag", tag), check_label("category", category)
+    session = (check_label("session", session) or "").strip()
     return Filters(
         tag and tag.casefold(),
         check_type(type),
@@ -219,5 +221,5 @@ def filters(
         parse_time_span("since", since)[0] if since else None,
         parse_time_span("until", until)[1] if until else None,
         active_only,
-        session=(check_label("session", session) or "").strip() or None,
+        session=to_session(session) if session else None,
     )

@@ -12,6 +12,7 @@ from ledger.proof.errors import FormatError
 from ledger.proof.record import Json, is_count
 
 MAX_KEY_CHARS = 1024
+KEYED_MEMBERS = ("key", "revision", "value")
 
 
 def read_key(memory: Json) -> str | None:

@@ -9,6 +9,7 @@ import re
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
+from ledger.proof.keyed import KEYED_MEMBERS
 from ledger.proof.record import HEX_HASH, MAX_LABEL_CHARS, Json, matches
 from ledger.proof.times import is_time, time_ms
 
@@ -100,7 +101,7 @@ OPTIONAL = [
 
 _FIXED = (
     "id", "createdAt", "content", "tags", "type", "category", "project", "client", "details", "source", "via",
-    "session", "key", "value", "revision",
+    "session", *KEYED_MEMBERS,
 )  # fmt: skip
 
 

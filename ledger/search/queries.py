@@ -225,7 +225,8 @@ def find_by_text(snapshot: Snapshot, keys: Iterable[int]) -> Iterator[tuple[int,
 def find_imported(snapshot: Snapshot, names: Iterable[str]) -> Iterator[int]:
     """Yield the memories that were imported from these files or folders, named as in `source`."""
     keys = in_list(label_key(name) or 0 for name in names)
-    return (pos for (pos,) in snapshot.rows(f"SELECT pos FROM memories WHERE imported {IN_LIST}", keys))
+    sql = f"SELECT pos FROM memories WHERE imported {IN_LIST} AND key IS NULL"
+    return (pos for (pos,) in snapshot.rows(sql, keys))
 
 
 def list_followed(snapshot: Snapshot) -> list[int]:

@@ -268,7 +268,7 @@ class LogStore:
                 os.replace(f"{self.path}{suffix}", f"{target}{suffix}")
 
     def evidence(self, why: str) -> Path:
-        """Return a new path in the evidence folder. memseal never reads or deletes what is there."""
+        """Return a new path in the evidence folder. Only the erasure of a prefix changes what is there."""
         now = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
         return self.folder / "evidence" / f"{now}-{why}-{os.urandom(2).hex()}"
 

@@ -18,13 +18,15 @@ from typing import NamedTuple
 from ledger.errors import InputError
 from ledger.memory import validation
 from ledger.memory.author import Author
-from ledger.memory.erasure import forgotten_texts
+from ledger.memory.erasure import fingerprint_memory, forgotten_texts
 from ledger.memory.ids import ref_to
+from ledger.memory.keyed_drafts import build_copy
 from ledger.memory.render import find_relations
 from ledger.memory.screening import find_secrets, join_texts
 from ledger.memory.store import Store
 from ledger.proof.errors import FormatError
 from ledger.proof.events import Ref
+from ledger.proof.keyed import KEYED_MEMBERS, read_key
 from ledger.proof.members import (
     FOLDER,
     is_private,
@@ -38,6 +40,7 @@ from ledger.proof.record import HEX_HASH, MAX_TAGS, Json, content_hash, matches,
 from ledger.proof.times import format_time
 from ledger.search import queries
 from ledger.store.database import connect
+from ledger.store.index import versions
 from ledger.store.index.fitness import Effect
 from ledger.store.index.projects import full_name
 from ledger.store.index.schema import label_key, locate, text_key
@@ -141,12 +144,13 @@ def draft_of(record: Json, source: Json, key: str | None = None) -> Draft:
         private=is_private(record),
         folder=FOLDER.read(record),
         others=read_optional(record),
+        keyed=record if read_key(record) else None,
         keeps_hash=True,
     )
 
 
 def _size(item: Item) -> int:
-    return 2 * (len(item.content) + len(str(item.details))) if isinstance(item, Draft) else 0
+    return 2 * (len(item.content) + len(str(item.keyed or item.details))) if isinstance(item, Draft) else 0
 
 
 class _Ingester:
@@ -169,13 +173,35 @@ class _Ingester:
     def add_batch(self, snapshot: Snapshot, batch: Sequence[Item]) -> None:
         if self._forgotten is None:
             self._forgotten = forgotten_texts(snapshot)
-        screened = [self._screen(item) for item in batch if isinstance(item, Draft)]
-        taken = set(find_ids(snapshot, (each.draft.id for each in screened if each.draft.id)))
+        drafts = [item for item in batch if isinstance(item, Draft)]
+        screened = [self._screen(draft) for draft in drafts if not draft.keyed]
+        taken = set(find_ids(snapshot, (draft.id for draft in drafts if draft.id)))
         for each, same in zip(screened, _find_same_texts(snapshot, screened, taken), strict=True):
             self._add_draft(snapshot, each, same, taken)
         for item in batch:
             if not isinstance(item, Draft):
                 self._add_other(snapshot, item)
+            elif item.keyed:
+                self._add_keyed(snapshot, item, item.keyed, taken)
+
+    def _add_keyed(self, snapshot: Snapshot, draft: Draft, version: Json, taken: set[str]) -> None:
+        """Write a version of a keyed value as it is. Only the same key, revision and value are a duplicate."""
+        try:
+            members = build_copy(version)
+        except InputError as error:
+            raise _locate_error(draft.where, error) from None
+        held = snapshot.verify(versions.find_revision(snapshot.index, members["key"], members["revision"]))
+        is_held = any(each.data.get("value") == members.get("value") for each in held.values())
+        if fingerprint_memory(members | {"id": draft.id}) in (self._forgotten or ()):
+            self.result.forgotten += 1
+        elif is_held or not self._is_first(*map(members.get, KEYED_MEMBERS)):
+            self.result.duplicates += 1
+        else:
+            members |= {"via": self._author.via, "session": self._author.session}
+            members |= {"createdAt": draft.created_at} if draft.created_at else {}
+            members |= {} if draft.source is None else {"source": draft.source}
+            copy = _Screened(replace(draft, archived=False), members, "", (), None)
+            self._write_new(copy, self._choose_id(draft, taken))
 
     def _add_other(self, snapshot: Snapshot, item: Item) -> None:
         result = self.result

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tests.bench import bulk, calls, checkouts, hooks, past, release, report
 from tests.bench.changes import log_since
+from tests.bench.keyed import keyed
 from tests.bench.stores import Bench
 from tests.bench.sync import sync
 from tests.needs import ROOT
@@ -23,6 +24,7 @@ PARTS = {
     "sync": sync,
     "past": past.look_back,
     "log": log_since,
+    "keyed": keyed,
 }
 
 

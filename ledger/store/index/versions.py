@@ -98,6 +98,13 @@ def list_versions(db: apsw.Connection, pos: int) -> list[Version]:
     return [Version(*row) for row in db.execute(f"{sql} {_LAST_FIRST}", (pos,))]
 
 
+def find_revision(db: apsw.Connection, key: str, revision: int) -> list[int]:
+    """Return the key's versions that have this revision. Two machines may have chosen the same."""
+    having = "SELECT pos FROM memories WHERE key = ?1 AND revision = ?2 AND replaced_by"
+    sql = f"{having} = {OUTRANKED} UNION ALL {having} IS NULL"
+    return [pos for (pos,) in db.execute(sql, (hash_key(key), revision))]
+
+
 def find_next(db: apsw.Connection, pos: int) -> int | None:
     """Return the position of the version that replaced the one at this position."""
     later = (

@@ -12,6 +12,7 @@ from ledger.memory.store import Store
 from ledger.proof.bundle import Consistency, Inactive, LogHeader
 from ledger.proof.bundle_writer import ErasedLeaf, Proof, Shown, write_bundle
 from ledger.proof.checkpoint import Checkpoint, extends
+from ledger.proof.keyed import read_key
 from ledger.proof.proofs import prove_consistency
 from ledger.proof.record import parse_record
 from ledger.proof.tree import fold, frontier_nodes
@@ -51,7 +52,7 @@ class Part:
 
     def matches(self, record: VerifiedRecord) -> bool:
         """Check the record itself against the filters, since the index has only the labels' hashes."""
-        return record.is_memory and self.filters.matches(record.data)
+        return record.is_memory and (bool(read_key(record.data)) or self.filters.matches(record.data))
 
     @property
     def span(self) -> range:

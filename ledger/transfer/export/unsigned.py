@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from ledger.memory.render import find_replacement, signer_of
 from ledger.proof.bundle import FORMAT, OLD_VERSION
+from ledger.proof.keyed import KEYED_MEMBERS, read_key
 from ledger.proof.members import list_own_members
 from ledger.proof.record import Json, content_hash, entry_hash, is_salvaged
 from ledger.proof.text import printable
@@ -55,6 +56,8 @@ def write_legacy_bundle(rows: Iterable[Json]) -> Iterator[str]:
         chained = entry_hash(digest, previous, row["createdAt"])
         link = {"contentHash": digest, "prevHash": previous, "entryHash": chained}
         shown = {name: row[name] for name in ("id", "createdAt", "content", "tags")}
+        if read_key(row):  # without these, an import would put it in every recall
+            shown |= {name: row[name] for name in (*KEYED_MEMBERS, "expires") if name in row}
         unverified = {"source": row["source"]} if is_salvaged(row) else {}
         yield f"{',' if previous else ''}\n{_encode_line(shown | link | unverified)}"
         previous = chained

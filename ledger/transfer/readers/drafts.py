@@ -29,6 +29,7 @@ class Draft:
     bare: str | None = None  # the content without the headings that were put before it
     folder: str | None = None  # the folder that it belongs to, from the root if it has a project
     others: dict[str, Any] | None = None  # its other optional members, by name
+    keyed: dict[str, Any] | None = None  # if it is a version of a keyed value, its members
     keeps_hash: bool = False  # it is from a chain or a bundle, whose hash of the text should still hold
 
     @property

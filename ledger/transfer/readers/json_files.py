@@ -18,7 +18,14 @@ from ledger.system.progress import Progress, no_progress
 from ledger.transfer.readers.chain import ENVELOPE_FORMAT, check_report, open_envelope, read_chain
 from ledger.transfer.readers.drafts import FileWarning, Item, Skipped
 from ledger.transfer.readers.graph import Graph, is_graph_row
-from ledger.transfer.readers.rows import is_read, normalize_names, quote_value, read_metadata, row_draft
+from ledger.transfer.readers.rows import (
+    is_keyed_row,
+    is_read,
+    normalize_names,
+    quote_value,
+    read_metadata,
+    row_draft,
+)
 from ledger.transfer.readers.text import Text
 
 BLANK_ROWS = "Blank rows"
@@ -171,7 +178,7 @@ def read_rows(values: Iterator[tuple[str, Any]], source: Json) -> Iterator[Item]
         try:
             row = _row(value)
             is_new = type(value) is dict and len(names) < _MAX_NAMES and not names.issuperset(value)
-            if is_new and not is_graph_row(row):
+            if is_new and not is_graph_row(row) and not is_keyed_row(row):
                 names.update(name for name in value if value[name] not in _EMPTY or is_read(name))
             if "metadata" in row and len(names) < _MAX_NAMES:
                 names.update(read_metadata(row["metadata"]))
@@ -182,7 +189,7 @@ def read_rows(values: Iterator[tuple[str, Any]], source: Json) -> Iterator[Item]
             elif "entryhash" in row and "contenthash" in row:
                 # Rows dumped from memory.db may be in any order, so only their own hashes are checked.
                 yield next(read_chain([(where, row)]))
-            elif (type(content) is str and content.strip()) or not _is_blank(row):
+            elif (type(content) is str and content.strip()) or is_keyed_row(row) or not _is_blank(row):
                 yield row_draft(where, row, source)
             else:
                 yield Skipped(BLANK_ROWS, where)

@@ -9,8 +9,9 @@ from typing import Any
 from ledger.memory.screening import redact
 from ledger.memory.validation import NEVER, parse_duration
 from ledger.proof.errors import FormatError, LimitError
+from ledger.proof.keyed import read_key
 from ledger.proof.members import OPTIONAL, WHEN, Member, list_given
-from ledger.proof.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, Json
+from ledger.proof.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, Json, is_count
 from ledger.proof.text import quoted
 from ledger.proof.times import is_time
 from ledger.transfer.readers.dates import AmbiguousDate, record_time
@@ -96,6 +97,11 @@ def _names(written: tuple[str, ...]) -> dict[str, str]:
     return names
 
 
+def is_keyed_row(row: Json) -> bool:
+    """Return whether a row is a keyed value in a store's own export. Another tool's `key` is only a label."""
+    return bool(read_key(row)) and is_count(row.get("revision")) and ("via" in row or "entryhash" in row)
+
+
 def row_draft(where: str, row: Json, source: Json) -> Draft:
     """Return the memory in a normalized row. Raises FormatError with a clause that names the value and the fix."""
     get = row.get
@@ -108,7 +114,7 @@ def row_draft(where: str, row: Json, source: Json) -> Draft:
     kind = claimed.get("kind") if isinstance(claimed := get("source"), dict) else claimed
     draft = Draft(
         where,
-        _read_content(content, row),
+        "" if is_keyed_row(row) else _read_content(content, row),
         _read_tags(get("tags")),
         _read_label(row, "id"),
         read_time(get("createdat")),
@@ -120,6 +126,9 @@ def row_draft(where: str, row: Json, source: Json) -> Draft:
         {"kind": "salvage"} if kind == "salvage" else source,
         _is_true(get("archived")) or bool(get("supersededby")),
     )
+    if is_keyed_row(row):
+        draft.keyed = row
+        return draft
     if not row.keys().isdisjoint(_IN_TEXT):
         _add_to_text(draft, row)
     if "categories" in row or "title" in row:

@@ -1,0 +1,1 @@
+"""Agent frameworks' memory on keyed values. Each module needs the extra of its name."""
