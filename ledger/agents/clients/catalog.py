@@ -105,7 +105,8 @@ def find_client(name: str, platform: str = sys.platform) -> Client:
             )  # fmt: skip
         case "codex":
             file = _folder("CODEX_HOME", home / ".codex") / "config.toml"
-            events = dict.fromkeys(("SessionStart", "SubagentStart", "UserPromptSubmit"), "")
+            # Only PreCompact tells that a subagent is compacted.
+            events = dict.fromkeys(("SessionStart", "SubagentStart", "PreCompact", "UserPromptSubmit"), "")
             events |= {"PreToolUse": "Bash|apply_patch", "PostToolUse": "Bash"}
             # With a limit, Codex cuts a long answer, and leaves the whole in a temporary file that all can read.
             hooks = Hooks(

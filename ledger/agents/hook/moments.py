@@ -95,6 +95,8 @@ class Hook:
         self._author = Author("capture", to_session(session), client, "redact")
         self._ledger = ledger_for(self.spaces, Caller(self._author, "hook", self._host.workplace))
         self._warnings: list[str] = []
+        self._briefing: list[str] = []
+        """One that comes with other notes. It is claimed, so it is given even if their search fails."""
         self._shown: list[Note] = []
         self._stops = False
         self._client = client
@@ -120,7 +122,7 @@ class Hook:
                 self._warn([error.message])
         if moment == "prompt" and self._event.is_users and re.search(_LASTING, self._event.text[:_MAX_QUERY]):
             lines.append(_SUGGESTION)
-        lines = self._warnings + lines
+        lines = self._warnings + self._briefing + lines
         if not lines or moment == "stop" or not (self._event.takes_context or self._stops):
             return None
         return Answer(self._issue("\n".join(lines).encode(errors="backslashreplace").decode()), self._stops)
@@ -162,7 +164,7 @@ class Hook:
         if moment == "task":
             return self._hand_over()
         if is_owed_briefing(self._client, self._event, self._open_state):
-            return self._brief() + self._choose_notes()
+            self._briefing = self._brief()
         return self._choose_notes()
 
     def _choose_notes(self) -> list[str]:
@@ -182,10 +184,10 @@ class Hook:
 
     def _hand_over(self) -> list[str]:
         """Return what to add to a subagent's task."""
-        briefing = self._brief()
+        self._briefing = self._brief()
         if DIALECTS[self._client].marks_subagents:  # it comes at the start, and is only not to be repeated
-            briefing, self._shown, self._occasion = [], [], "task"
-        return briefing + self._suggest()
+            self._briefing, self._shown, self._occasion = [], [], "task"
+        return self._suggest()
 
     def _brief(self) -> list[str]:
         found = self._ledger.hook_briefing()

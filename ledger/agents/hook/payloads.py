@@ -11,7 +11,7 @@ from hashlib import sha256
 from typing import Any
 
 _EDITS = ("edit", "write", "create", "replace", "patch", "delete")
-_PATH_NAMES = ("file_path", "filePath", "notebook_path", "path")
+_PATH_NAMES = ("file_path", "filePath", "notebook_path", "target_file", "path")
 _PATCHED = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$"
 _EXIT_CODE = r"(?m)(?:^Exit [Cc]ode:? |^<shellId: .* exit code )(-?\d+)>?"
 _LIKE_AN_ERROR = (

@@ -8,6 +8,7 @@ import pytest
 from ledger import Ledger
 from ledger.agents.hook.dialects import read_event
 from ledger.agents.hook.main import respond
+from ledger.errors import StorageError
 
 STYLE = "Write commit subjects in the imperative"
 RULE = "Never force-push"
@@ -115,6 +116,16 @@ def test_gemini_is_briefed_after_the_prompt_so_that_a_resume_keeps_that(ledger):
         assert send("gemini", "BeforeAgent", prompt=ERROR).count(FIX) == 1
         assert not send("gemini", "BeforeAgent", prompt=ERROR)
     assert [each["tool"] for each in ledger.receipts()["receipts"]] == ["hook:start"] * 3
+
+
+def test_a_late_briefing_comes_though_the_search_beside_it_fails(monkeypatch):
+    def fail(*_):
+        raise StorageError("The model cannot be read.")
+
+    monkeypatch.setattr(Ledger, "hook_relevant", fail)
+    send("gemini", "SessionStart")
+    answer = send("gemini", "BeforeAgent", prompt=ERROR)
+    assert STYLE in answer and "cannot be read" in answer
 
 
 def test_gemini_is_briefed_once_for_each_summary_in_its_transcript(tmp_path):

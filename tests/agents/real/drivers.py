@@ -85,6 +85,9 @@ class ClaudeCode(Driver):
     def shell(self, command):
         return Call("Bash", {"command": command})
 
+    def read(self, path):
+        return Call("Read", {"file_path": str(path)})
+
     def edit(self, path):
         return Call("Write", {"file_path": str(path), "content": "x"})
 
@@ -135,6 +138,9 @@ class Codex(Driver):
     def shell(self, command):
         return Call("exec_command", {"cmd": command})
 
+    def read(self, path):
+        return self.shell(f"cat {path}")
+
     def edit(self, path):
         return self.shell(f"apply_patch <<'E'\n*** Begin Patch\n*** Add File: {path}\n+x\n*** End Patch\nE")
 
@@ -166,6 +172,9 @@ class OpenCode(Driver):
     def shell(self, command):
         return Call("bash", {"command": command, "description": "Run it"})
 
+    def read(self, path):
+        return Call("read", {"filePath": str(path)})
+
     def edit(self, path):
         return Call("write", {"filePath": str(path), "content": "x"})
 
@@ -195,6 +204,9 @@ class Copilot(Driver):
 
     def shell(self, command):
         return Call("bash", {"command": command, "description": "Run it"})
+
+    def read(self, path):
+        return Call("view", {"path": str(path)})
 
     def edit(self, path):
         return Call("create", {"path": str(path), "file_text": "x"})
@@ -237,6 +249,9 @@ class Gemini(Driver):
 
     def shell(self, command):
         return Call("run_shell_command", {"command": command})
+
+    def read(self, path):
+        return Call("read_file", {"file_path": str(path)})
 
     def edit(self, path):
         return Call("write_file", {"file_path": str(path), "content": "x"})

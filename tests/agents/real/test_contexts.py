@@ -17,6 +17,7 @@ from tests.agents.real.test_clients import (
 )
 
 STOPPED = "Stopped once, by a stored rule."
+CITING = "The amounts in src/prices.py are cents."
 
 
 def store_rule(client):
@@ -28,14 +29,17 @@ def test_a_subagent_is_briefed_reminded_and_stopped(install, driver):
     client = install(driver)
     store_memories(client)
     store_rule(client)
+    client.write("shop/src/prices.py", "TEA = 250\n")
+    client.memseal("remember", CITING)
     bury_memories(client)
     client.set_up("--capture")
-    deploy = client.shell("touch deployed")
-    parent, subagent = client.ask_with_subagent("Ship the zeppelin.", [deploy], QUESTION, [deploy])
+    deploy, look = client.shell("touch deployed"), client.read(client.project / "src/prices.py")
+    parent, subagent = client.ask_with_subagent("Ship the zeppelin.", [deploy], QUESTION, [look, deploy])
     assert STOPPED in read(parent[1]) and FACT not in read(parent[1])
-    first, stopped = map(read, subagent)
+    first, looked, stopped = map(read, subagent)
     assert first.count(PREFERENCE) == 1 and FACT in first
-    assert STOPPED not in first and STOPPED in stopped
+    assert CITING not in first and CITING in looked
+    assert STOPPED not in looked and STOPPED in stopped
     assert not (client.project / "deployed").exists()
     captured = read(client.memseal("timeline", "--type", "episodic")["entries"])
     assert QUESTION not in captured and "task-notification" not in captured
@@ -46,7 +50,7 @@ def test_a_session_is_briefed_after_resume_and_after_compaction(install, driver)
     client = install(driver)
     store_memories(client)
     store_rule(client)
-    client.set_up()
+    client.set_up("--on-path")
     deploy, wait = client.shell("touch deployed"), client.shell("sleep 0.2")
     client.ask("Ship the zeppelin.", deploy, "It was stopped. " * 1000)
     fill = wait._replace(tokens=client.full)
@@ -58,6 +62,16 @@ def test_a_session_is_briefed_after_resume_and_after_compaction(install, driver)
     nonces = set(re.findall(r"nonce (\S+)\): Stored memories", resumed))
     assert set(re.findall(r"nonce (\S+)\): Stored memories", compacted)) - nonces
     assert STOPPED in stopped and not (client.project / "deployed").exists()
+
+
+def test_codexs_subagent_is_briefed_after_its_own_compaction(install):
+    client = install(Codex)
+    store_memories(client)
+    client.set_up()
+    wait = client.shell("true")
+    _, subagent = client.ask_with_subagent("Ship it.", [], "Wait.", [wait._replace(tokens=client.full), wait])
+    _, compacted, last = map(read, subagent)
+    assert SUMMARY in compacted and PREFERENCE in last
 
 
 def test_codex_gets_a_long_chinese_briefing_whole(install):
