@@ -39,8 +39,8 @@ class Hooks:
     takes_args: bool = False
     """Whether a handler can be a list of arguments, which needs no shell."""
     advice: str = ""
-    members: Mapping[str, Any] = field(default_factory=dict)
-    """What a handler needs besides its command, unless it only captures."""
+    members: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """By event, what a handler needs besides its command."""
 
 
 @dataclass(frozen=True)
@@ -105,13 +105,13 @@ def find_client(name: str, platform: str = sys.platform) -> Client:
             )  # fmt: skip
         case "codex":
             file = _folder("CODEX_HOME", home / ".codex") / "config.toml"
-            # Only PreCompact tells that a subagent is compacted.
-            events = dict.fromkeys(("SessionStart", "SubagentStart", "PreCompact", "UserPromptSubmit"), "")
+            events = dict.fromkeys(("SessionStart", "SubagentStart", "UserPromptSubmit"), "")
             events |= {"PreToolUse": "Bash|apply_patch", "PostToolUse": "Bash"}
             # With a limit, Codex cuts a long answer, and leaves the whole in a temporary file that all can read.
+            members = {event: {"additionalContextLimit": 0} for event in events}
+            events["PreCompact"] = ""  # nothing else tells that a subagent is compacted
             hooks = Hooks(
-                "codex", file.with_name("hooks.json"), "grouped", events, {"Stop": ""},
-                members={"additionalContextLimit": 0},
+                "codex", file.with_name("hooks.json"), "grouped", events, {"Stop": ""}, members=members,
                 advice="Codex runs a new or changed hook only after you approve it: type /hooks there.",
             )  # fmt: skip
             # Without `required`, Codex begins a turn before a slow server has listed its tools.

@@ -86,18 +86,17 @@ def set_hooks(
 
 def list_outdated(text: str, hooks: Hooks, handlers: list[Handler]) -> list[str]:
     """Return the events whose handler lacks a tool or a member that setup now writes."""
-    return sorted({each.event for each in handlers if not each.custom and _list_missing(text, hooks, each)})
+    plain = [each for each in handlers if each.event in hooks.events and not each.custom]
+    return sorted({each.event for each in plain if _list_missing(text, hooks, each)})
 
 
 def _list_missing(text: str, hooks: Hooks, handler: Handler) -> dict[jsonc.Path, Any]:
     """Return what to set, by path. Whatever the user has added to a handler or its matcher stays."""
-    if handler.event not in hooks.events:
-        return {}
     missing: dict[jsonc.Path, Any] = {}
-    for name, value in hooks.members.items():
+    for name, value in hooks.members.get(handler.event, {}).items():
         if jsonc.get(text, (*handler.path, name)) is None:
             missing[(*handler.path, name)] = value
-    path, matcher = _find_matcher(hooks, handler), hooks.events[handler.event]
+    path, matcher = _find_matcher(hooks, handler), hooks.events.get(handler.event, "")
     old = str(jsonc.get(text, path) or "")
     had, needed = set(_TOOL.findall(old)), set(_TOOL.findall(matcher))
     if needed - had:
@@ -144,8 +143,7 @@ def list_events(hooks: Hooks, command: Sequence[str]) -> dict[str, str]:
 def format_item(command: Sequence[str], hooks: Hooks, event: str) -> dict[str, Any]:
     """Return what an event's list holds for a command."""
     handler = {"type": "command", **format_command(command, hooks), "timeout": hooks.timeout}
-    if event in hooks.events:
-        handler |= hooks.members
+    handler |= hooks.members.get(event, {})
     matcher = {"matcher": tools} if (tools := hooks.events.get(event)) else {}
     return {**matcher, "hooks": [handler]} if hooks.layout == "grouped" else {**matcher, **handler}
 

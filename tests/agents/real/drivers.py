@@ -122,8 +122,10 @@ class Codex(Driver):
         ) as server:
             print(*map(json.dumps, requests), sep="\n", file=server.stdin, flush=True)
             reply = next(each for each in map(json.loads, server.stdout) if each.get("id") == 2)
+        [listed] = reply["result"]["data"]
+        assert not listed["warnings"]
         with open(self.home / ".codex/config.toml", "a") as file:
-            for hook in reply["result"]["data"][0]["hooks"]:
+            for hook in listed["hooks"]:
                 file.write(f'[hooks.state."{hook["key"]}"]\ntrusted_hash = "{hook["currentHash"]}"\n')
 
     def command(self, prompt):
