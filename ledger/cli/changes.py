@@ -67,17 +67,19 @@ def _describe_subject(change: Reply) -> list[str]:
     fields = []
     if "count" in change:
         fields.append(count(change["count"], _COUNTED.get(change["action"], "memory")))
-        fields += [f"and {action} {number:,}" for action, number in change.get("also", {}).items()]
     if change["id"] is not None:
         is_erased = change.get("erased") and change["action"] != "forget"
         fields.append(quote(change["id"]) + (" (forgotten)" if is_erased else ""))
     if "oldId" in change:
         fields.append(f"was {quote(change['oldId'])}" + (" (forgotten)" if change.get("oldErased") else ""))
+    fields += [f"also {action} {number:,}" for action, number in change.get("also", {}).items()]
     if "relation" in change:
         fields.append(f"{quote(change['relation'])} {quote(change['toId'])}")
     if "undoes" in change:
         fields.append(quote(change["undoes"]))
-    return fields + [f"{name} {quote(change[name])}" for name in ("key", "file", "project") if name in change]
+    return fields + [
+        f"{name} {quote(change[name])}" for name in ("key", "source", "project") if name in change
+    ]
 
 
 def _describe_author(change: Reply) -> list[str]:

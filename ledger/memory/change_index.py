@@ -1,7 +1,8 @@
 """The index of changes: what each record did to which memory, and which records are one act."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import apsw
@@ -42,6 +43,14 @@ class Place(NamedTuple):
     act: int
 
 
+class Sample(NamedTuple):
+    """An import's first memories, its last, and its events, which follow those."""
+
+    positions: list[int]
+    unread: int
+    """How many memories lie between."""
+
+
 def add(db: apsw.Connection, records: Sequence[VerifiedRecord]) -> None:
     rows = [row for record in records if (row := _describe(record))]
     if rows:
@@ -49,11 +58,24 @@ def add(db: apsw.Connection, records: Sequence[VerifiedRecord]) -> None:
         _mark_last(db, acts, False)
         db.executemany("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, 0)", rows)
         _mark_last(db, acts, True)
+        _count_imported(db, Counter(act for _, act, _, action, *_ in rows if action == "import"))
 
 
 def remove(db: apsw.Connection, positions: Collection[int]) -> None:
-    removed = db.execute(f"DELETE FROM changes WHERE pos {IN_LIST} RETURNING act", in_list(positions))
-    _mark_last(db, {act for (act,) in removed}, True)
+    sql = f"DELETE FROM changes WHERE pos {IN_LIST} RETURNING act, action"
+    removed = list(db.execute(sql, in_list(positions)))
+    _mark_last(db, {act for act, _ in removed}, True)
+    gone = Counter(act for act, action in removed if action == "import")
+    _count_imported(db, {act: -count for act, count in gone.items()})
+
+
+def _count_imported(db: apsw.Connection, added: Mapping[int, int]) -> None:
+    for act, count in added.items():
+        db.execute(
+            "INSERT INTO imports VALUES (?1, ?2) ON CONFLICT DO UPDATE SET memories = memories + ?2",
+            (act, count),
+        )
+        db.execute("DELETE FROM imports WHERE act = ? AND memories = 0", (act,))
 
 
 def _mark_last(db: apsw.Connection, acts: Collection[int], is_last: bool) -> None:
@@ -161,6 +183,27 @@ def list_acts(
     return (Place(*row) for row in snapshot.rows(sql, list(used.values())))
 
 
+def list_records(snapshot: Snapshot, acts: Collection[int]) -> list[int]:
+    return [
+        pos
+        for (pos,) in snapshot.index.execute(f"SELECT pos FROM changes WHERE act {IN_LIST}", in_list(acts))
+    ]
+
+
+def sample_imports(snapshot: Snapshot, acts: Collection[int], first: int) -> dict[int, Sample]:
+    """Return a sample of each import among these acts that has more than `first` memories and one."""
+    db, samples = snapshot.index, {}
+    imported = "SELECT pos FROM changes WHERE act = ?1 AND action = 'import' ORDER BY pos"
+    sql = (
+        f"SELECT pos FROM ({imported} LIMIT {first:d}) UNION ALL"
+        f" SELECT pos FROM changes WHERE act = ?1 AND pos >= ({imported} DESC LIMIT 1)"
+    )
+    large = f"SELECT act, memories - {first + 1:d} AS unread FROM imports WHERE act {IN_LIST} AND unread > 0"
+    for act, unread in list(db.execute(large, in_list(acts))):
+        samples[act] = Sample([pos for (pos,) in db.execute(sql, (act,))], unread)
+    return samples
+
+
 # An erasure that other machines sign again was done once. One that was refused was not done.
 _IS_FIRST_ERASURE = """
     m.pos IS NULL AND o.no >= 0 AND c.pos = (
@@ -169,21 +212,21 @@ _IS_FIRST_ERASURE = """
 """
 
 
-def read_parts(snapshot: Snapshot, acts: Collection[int], with_keyed: bool) -> dict[int, list[Part]]:
-    """Return each act's records in order, without those about memories that the reader may not see."""
+def read_parts(snapshot: Snapshot, positions: Collection[int], with_keyed: bool) -> dict[int, list[Part]]:
+    """Return these records in order, by act, without those about memories that the reader may not see."""
     target = f"iif(o.no >= 0 AND c.target_index < {LOG_SPAN}, o.no << {INDEX_BITS} | c.target_index, NULL)"
     sql = f"""
         SELECT c.act, c.pos, c.action, c.session, iif(c.target_index IS NULL, m.pos, {target}) FROM changes c
         LEFT JOIN origins o ON o.origin = c.target_log
         LEFT JOIN all_memories m ON m.pos = iif(c.target_index IS NULL, c.pos, {target})
-        WHERE c.act {IN_LIST}
+        WHERE c.pos {IN_LIST}
             AND ifnull((SELECT batch FROM all_events WHERE pos = c.pos), m.batch) <> (SELECT hidden FROM meta)
             AND (m.pos IS NULL OR ({snapshot.gate.condition})) AND (m.key IS NULL OR {with_keyed:d})
             AND (c.action <> 'forget' OR ({_IS_FIRST_ERASURE}))
-        ORDER BY c.act, c.pos
+        ORDER BY c.pos
     """
     parts: dict[int, list[Part]] = {}
-    for act, *part in snapshot.index.execute(sql, in_list(acts)):
+    for act, *part in snapshot.index.execute(sql, in_list(positions)):
         parts.setdefault(act, []).append(Part(*part))
     return parts
 

@@ -5,7 +5,7 @@ An act on a few memories gives a line for each of them. An import, or an act on 
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
@@ -18,13 +18,14 @@ from ledger.memory.replies import Answer, Entry, Paged
 from ledger.proof.events import Ref, read_event
 from ledger.proof.keyed import is_deletion, read_key
 from ledger.proof.members import OPTIONAL
+from ledger.proof.record import MAX_LABEL_CHARS
 from ledger.proof.times import format_time
 from ledger.search import queries
 from ledger.search.filters import Filters
 from ledger.search.view import PERSONAL, View
 from ledger.store.index import versions
 from ledger.store.index.schema import locate
-from ledger.store.index.snapshot import Snapshot
+from ledger.store.index.snapshot import Gate, Snapshot
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import log_of
 
@@ -33,7 +34,9 @@ FEW = 10
 _ALWAYS_FOLDED = ("import", "capture")
 _ON_ALL = ("decay", "sweep")
 _ENVELOPE = 4000
-_PRECEDENCE = ("import", "capture", "share", "recover", "relabel", "replace", "remember")
+_COPIES = (*_ALWAYS_FOLDED, "share", "recover", "relabel")
+_NEW_MEMORIES = (*_COPIES, "remember")
+_PRECEDENCE = (*_COPIES, "replace", "remember")
 """Of what one act did to one memory, the first of these names the change. The rest came with it, like a pin."""
 
 
@@ -68,7 +71,8 @@ class Change(TypedDict):
     relation: NotRequired[str]
     toId: NotRequired[str]
     undoes: NotRequired[str]
-    file: NotRequired[str]
+    source: NotRequired[str]
+    """For `import`: the kind of file."""
     count: NotRequired[int]
     """How many memories a change to many had. `ids` has the first few."""
     ids: NotRequired[list[str]]
@@ -92,6 +96,14 @@ class Found(NamedTuple):
     cursor: queries.Cursor
 
 
+class _Folded(NamedTuple):
+    counts: Mapping[str, int]
+    """By action."""
+    examples: list[int]
+    is_of_one_session: bool
+    """An import of transcripts has their sessions."""
+
+
 class _Line(NamedTuple):
     """A change as the index has it, before any record is read."""
 
@@ -100,9 +112,9 @@ class _Line(NamedTuple):
     subject: int | None = None
     link: int | None = None
     """The event by which the subject replaced another memory."""
-    folded: tuple["_Line", ...] = ()
-    is_of_one_session: bool = True
-    """An import of transcripts has their sessions."""
+    replaced: int = 0
+    """How many it replaced in all, as when the older one had copies."""
+    folded: _Folded | None = None
 
 
 def list_changes(view: View, filters: Filters, handle: str | None, window: Window) -> Answer[ChangesReply]:
@@ -159,10 +171,11 @@ def _list_naming(space: Snapshot, handle: str) -> set[int]:
 
 def _iter_space(view: View, space: Snapshot, filters: Filters, among: set[int] | None) -> Iterator[Found]:
     acts = change_index.list_acts(space, filters.since, filters.until, filters.session, among)
+    named = None if among is None else _read_named(space, among)
     size = 16
     while batch := list(islice(acts, size)):
-        parts = change_index.read_parts(space, [place.act for place in batch], filters.with_keyed)
-        lines = [(place, line) for place in batch for line in _list_lines(parts.get(place.act, []), among)]
+        by_act = named if named is not None else _read_acts(space, {place.act for place in batch}, filters)
+        lines = [(place, line) for place in batch for line in by_act.get(place.act, ())]
         records = space.verify({pos for _, line in lines for pos in _list_needed(line) if pos is not None})
         for place, line in lines:
             if line.pos in records:
@@ -170,27 +183,69 @@ def _iter_space(view: View, space: Snapshot, filters: Filters, among: set[int] |
         size = min(size * 2, 512)
 
 
-def _list_lines(parts: list[Part], among: set[int] | None) -> list[_Line]:
-    """Return the changes that one act made, the last first. With `among`, only those with one of these records."""
-    if parts and parts[0].action in _ON_ALL:
+def _read_named(space: Snapshot, among: set[int]) -> dict[int, list[_Line]]:
+    """Return, by act, the changes that have one of these records. None is folded."""
+    direct = change_index.read_parts(space, among, with_keyed=True).values()
+    subjects = {part.subject for parts in direct for part in parts if part.subject is not None}
+    found = change_index.read_parts(space, among | subjects, with_keyed=True)
+    return {act: _list_lines(_group(parts), among) for act, parts in found.items()}
+
+
+def _read_acts(space: Snapshot, acts: set[int], filters: Filters) -> dict[int, list[_Line]]:
+    """Return each act's changes. An import is read whole only if the reader may not see all that it counts."""
+    sees_all = space.gate.condition == Gate.condition and filters.with_keyed
+    samples = change_index.sample_imports(space, acts, FEW) if sees_all else {}
+    positions = change_index.list_records(space, acts - samples.keys())
+    positions += [pos for sample in samples.values() for pos in sample.positions]
+    lines = {}
+    for act, parts in change_index.read_parts(space, positions, filters.with_keyed).items():
+        groups = _group(parts)
+        most = 1 if any(part.action in _ALWAYS_FOLDED for part in parts) else FEW
+        if len(groups) > most:
+            lines[act] = [_fold(parts, samples[act].unread if act in samples else 0)]
+        else:
+            lines[act] = _list_lines(groups, None)
+    return lines
+
+
+def _group(parts: list[Part]) -> list[list[Part]]:
+    """Group one act's records by the memory that they changed."""
+    if parts[0].action in _ON_ALL:
         parts = [part for part in parts if part.action != "restore"]  # those rules were only spared
     by_subject: dict[int, list[Part]] = {}
     for part in parts:
-        by_subject.setdefault(part.pos if part.subject is None else part.subject, []).append(part)
+        by_subject.setdefault(_get_subject(part), []).append(part)
     groups = list(by_subject.values())
     if len(groups) > 1 and [part.action for part in groups[0]] == ["deprecate"] and _replaces(groups[1]):
         groups[:2] = [groups[1] + groups[0]]  # a correction disputes what it replaces
-    if among is not None:
-        groups = [group for group in groups if any(part.pos in among for part in group)]
-    lines = [_to_line(group, among) for group in groups]
-    most = 1 if any(line.action in _ALWAYS_FOLDED for line in lines) else FEW
-    if among is None and len(lines) > most:
-        counts = Counter(line.action for line in lines)
-        action = next((each for each in _ALWAYS_FOLDED if each in counts), counts.most_common(1)[0][0])
-        last = next(line for line in reversed(lines) if line.action == action)
-        sessions = {part.session for part in parts} - {None}
-        return [_Line(action, last.pos, folded=tuple(lines), is_of_one_session=len(sessions) <= 1)]
-    return sorted(lines, key=lambda line: line.pos, reverse=True)
+    return groups
+
+
+def _get_subject(part: Part) -> int:
+    """A record about no memory here is its own subject."""
+    return part.pos if part.subject is None else part.subject
+
+
+def _list_lines(groups: list[list[Part]], among: set[int] | None) -> list[_Line]:
+    """Return a change for each group, the last first. With `among`, only for those with one of these records."""
+    wanted = (group for group in groups if among is None or any(part.pos in among for part in group))
+    return sorted((_to_line(group, among) for group in wanted), key=lambda line: line.pos, reverse=True)
+
+
+def _fold(parts: list[Part], unread: int) -> _Line:
+    """Return an act on many memories as one change. `unread` is how many more it imported than `parts` has."""
+    # Each link counts. Any other action counts once for a memory.
+    done = {(part.action, part.pos if part.action == "replace" else _get_subject(part)) for part in parts}
+    counts = Counter(action for action, _ in done)
+    action = next((each for each in _NEW_MEMORIES if each in counts), None) or max(
+        sorted(counts), key=counts.__getitem__
+    )
+    counts[action] += unread
+    if action == "relabel":
+        del counts["replace"]
+    own = [part.pos for part in parts if part.action == action]
+    sessions = {part.session for part in parts if part.action == action} - {None}
+    return _Line(action, own[-1], folded=_Folded(counts, own[:FEW], len(sessions) <= 1))
 
 
 def _replaces(parts: list[Part]) -> bool:
@@ -199,26 +254,20 @@ def _replaces(parts: list[Part]) -> bool:
 
 def _to_line(parts: list[Part], among: set[int] | None) -> _Line:
     """Return the change that an act's records made to one memory."""
-    if len(parts) == 1 and parts[0].action != "replace":
-        return _Line(parts[0].action, parts[0].pos, parts[0].subject)
     first = min(parts, key=_rank)
     links = [part.pos for part in parts if part.action == "replace"]
     link = next((pos for pos in links if among and pos in among), links[0] if links else None)
     # The memory, where the act wrote it, says more of its author than the link does.
     pos = first.subject if any(part.pos == first.subject for part in parts) else None
-    return _Line(first.action, first.pos if pos is None else pos, first.subject, link)
+    return _Line(first.action, first.pos if pos is None else pos, first.subject, link, len(links))
 
 
 def _rank(part: Part) -> int:
     return _PRECEDENCE.index(part.action) if part.action in _PRECEDENCE else len(_PRECEDENCE)
 
 
-def _list_examples(line: _Line) -> Iterable[_Line]:
-    return islice((each for each in line.folded if each.action == line.action), FEW)
-
-
 def _list_needed(line: _Line) -> list[int | None]:
-    return [line.pos, line.subject, line.link, *(each.pos for each in _list_examples(line))]
+    return [line.pos, line.subject, line.link, *(line.folded.examples if line.folded else ())]
 
 
 def _render(
@@ -228,11 +277,13 @@ def _render(
     change = _describe_author(view, space, record, line.action, format_time(place.at))
     memory = older = None
     if line.folded:
-        _add_folded(view, change, line, records)
+        _add_folded(view, change, line.folded, records)
     elif ref := _find_subject(record):
         memory = _add_subject(view, change, ref, None if line.subject is None else records.get(line.subject))
     if line.link in records and (event := read_event(records[line.link].data)):
         older = _add_older(view, change, event.targets[1], memory)
+        if line.replaced > 1:
+            change["also"] = {"replace": line.replaced - 1}
     elif memory and line.action in ("put", "delete"):
         previous = versions.find_previous(space.index, memory.pos)
         held = None if previous is None else space.verify_one(previous)
@@ -243,7 +294,9 @@ def _render(
 
 
 def _describe_author(view: View, space: Snapshot, record: VerifiedRecord, action: str, at: str) -> Change:
-    via, session = change_index.read_author(record.data)
+    # A mask leaves out the part of a copy's `source` that names who made the copy.
+    whole = space.verify_ungated([record.pos])[record.pos] if record.is_masked else record
+    via, session = change_index.read_author(whole.data)
     signer = space.held[log_of(record.pos)].signer
     change: Change = {
         "at": at,
@@ -269,16 +322,15 @@ def _find_subject(record: VerifiedRecord) -> Ref | None:
     return event.targets[0] if event and event.targets and event.op != "undo" else None
 
 
-def _add_folded(view: View, change: Change, line: _Line, records: dict[int, VerifiedRecord]) -> None:
-    counts = Counter(each.action for each in line.folded)
-    change["count"] = counts.pop(line.action)
-    if not line.is_of_one_session:
+def _add_folded(view: View, change: Change, folded: _Folded, records: dict[int, VerifiedRecord]) -> None:
+    change["count"] = folded.counts[change["action"]]
+    if also := {
+        action: count for action, count in sorted(folded.counts.items()) if action != change["action"]
+    }:
+        change["also"] = also
+    if not folded.is_of_one_session:
         change["session"] = None
-    if replaced := sum(each.link is not None for each in line.folded if each.action == "import"):
-        counts["replace"] += replaced
-    if counts:
-        change["also"] = dict(counts)
-    refs = (_find_subject(records[each.pos]) for each in _list_examples(line) if each.pos in records)
+    refs = (_find_subject(records[pos]) for pos in folded.examples if pos in records)
     change["ids"] = [name_shown(view, ref) for ref in refs if ref]
 
 
@@ -341,9 +393,8 @@ def _read_labels(memory: VerifiedRecord) -> dict[str, Any]:
 def _add_particulars(view: View, change: Change, record: VerifiedRecord) -> None:
     """Add what only some actions have."""
     if record.is_memory:
-        file = record.data.get("source", {}).get("file")
-        if change["action"] == "import" and type(file) is str:
-            change["file"] = file
+        if change["action"] == "import" and "source" in record.data:
+            change["source"] = record.data["source"]["kind"][:MAX_LABEL_CHARS]
     elif event := read_event(record.data):
         if change["action"] == "relate":
             change["relation"], change["toId"] = event.relation, name_shown(view, event.targets[1])

@@ -156,7 +156,7 @@ def _size(item: Item) -> int:
 class _Ingester:
     def __init__(self, journal: Journal | None, author: Author, update: Update | None) -> None:
         self._author, self._update, self._is_dry_run = author, update, journal is None
-        self.write = journal.add if journal else lambda draft: None
+        self._journal = journal
         self.result = IngestResult()
         self._forgotten: frozenset[str] | None = None
         self._refs: dict[str, Ref | str] = {}
@@ -169,6 +169,12 @@ class _Ingester:
 
     def close(self) -> None:
         self._seen.close()
+
+    def write(self, draft: Json) -> None:
+        """Put a record in the journal, unless this is a dry run. An event is marked as this import's."""
+        if self._journal:
+            signed = {"via": self._author.via, "session": self._author.session}
+            self._journal.add(draft if draft["op"] == "remember" else signed | draft)
 
     def add_batch(self, snapshot: Snapshot, batch: Sequence[Item]) -> None:
         if self._forgotten is None:

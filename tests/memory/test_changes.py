@@ -16,6 +16,7 @@ from tests.insides import as_caller, store_of
 from tests.memory.refusals import refused
 from tests.memory.screening.test_writes import GUESS
 from tests.memory.test_spaces import sync, team  # noqa: F401
+from tests.store.index.tables import assert_equals_rebuilt
 from tests.sync.sharing import add_receipts, alter, exported, key_of, sync_together
 
 
@@ -72,7 +73,7 @@ def test_each_action_is_one_change_with_its_author(machine):
     assert done(person, id=first) == [("remember", first), ("pin", first), ("replace", second)]
 
 
-def test_an_import_or_an_action_on_many_is_one_line(ledger, tmp_path):
+def test_an_import_or_an_action_on_many_is_one_line(ledger, machine, tmp_path):
     file = tmp_path / "notes.jsonl"
     file.write_text(
         "".join(json.dumps({"content": f"Note {n}", "tags": ["old"]}) + "\n" for n in range(1100))
@@ -91,11 +92,13 @@ def test_an_import_or_an_action_on_many_is_one_line(ledger, tmp_path):
     assert (imported["count"], imported["via"], len(imported["ids"])) == (1100, "import", 10)
     assert many["count"] == 1100 and "count" not in restored
     assert done(ledger, id=archived[50]) == [("import", archived[50]), ("archive", archived[50])]
+    assert changes(machine(agent=True))[3] == imported  # counted one by one, through the gate
     ledger.forget_many(archived[-11:])
     assert [(each["action"], each.get("count")) for each in changes(ledger)][::4] == [
         ("forget", 11),
         ("import", 1089),
     ]
+    assert_equals_rebuilt(ledger, tmp_path / "rebuilt")
 
 
 def test_decay_and_merges_are_changes_too(ledger, monkeypatch):
@@ -277,3 +280,20 @@ def test_an_earlier_releases_replacement_is_one_change(ledger):
         newer = writer.append(build_draft("Port 5433"))
         writer.append(relation_event(newer, older, "supersedes"))
     assert done(ledger) == [("remember", old), ("replace", newer.data["id"])]
+
+
+def test_an_update_that_only_archives_names_its_session(machine, tmp_path):
+    ledger, notes = machine(session="importing"), tmp_path / "notes.md"
+    notes.write_text("- Deploys are on Tuesday\n- Invoices are kept ten years\n")
+    ledger.import_file(notes)
+    notes.write_text("- Deploys are on Tuesday\n")
+    ledger.import_file(notes, update=True)
+    archived = changes(ledger, session="importing")[0]
+    assert (archived["action"], archived["via"], archived["session"]) == ("archive", "import", "importing")
+
+
+def test_replacing_a_text_with_copies_is_one_change(ledger):
+    old, _ = (ledger.remember("Port 5432")["id"] for _ in range(2))
+    ledger.remember("Port 5433", supersedes=old)
+    replaced, *rest = changes(ledger)
+    assert (replaced["oldId"], replaced["also"], len(rest)) == (old, {"replace": 1}, 2)

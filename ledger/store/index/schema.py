@@ -110,6 +110,8 @@ SCHEMA = f"""
     CREATE INDEX changes_by_act ON changes (act);
     CREATE INDEX changes_by_time ON changes (at) WHERE is_last;
     CREATE INDEX changes_by_session ON changes (session);
+    -- How many memories each import has, so that listing a large one does not read them all.
+    CREATE TABLE imports (act INTEGER PRIMARY KEY, memories INTEGER NOT NULL) STRICT;
     -- What the event at `pos` does to the record at `target`, provided that its leaf hash starts with `prefix`.
     CREATE TABLE touches (target INTEGER, effect INTEGER, pos INTEGER, prefix BLOB, value INTEGER NOT NULL,
         PRIMARY KEY (target, effect, pos, prefix)) STRICT, WITHOUT ROWID;

@@ -71,7 +71,7 @@ function drawMembers(memory) {
   const texts = (values) => Array.isArray(values) && values.some(text) && element("ul", "plain", ...values.filter(text).slice(0, 32).map((each) => element("li", "text", each)));
   const pairs = [
     ["Key", text(memory.key)],
-    ["Value", isText(memory.key) && text(memory.value)],
+    ["Value", text(memory.key) && (text(memory.value) || "None: this deletes the key")],
     ["Expires", isTime(memory.expires) && memory.expires],
     ["Branch", text(memory.branch)],
     ["Folder", text(memory.folder)],
