@@ -677,6 +677,8 @@ class Ledger:
         *,
         ids: Sequence[str] | None = None,
         state: str = "all",
+        kind: str | None = None,
+        prefix: str = "",
         tag: str | None = None,
         type: str | None = None,
         category: str | None = None,
@@ -690,13 +692,15 @@ class Ledger:
     ) -> BrowseReply:
         """List and count what matches, duplicates included, or else those of `ids` that still exist.
 
-        `state` is `all`, `active`, `pinned`, `archived` or `replaced`. A label may differ in `#`, case and spaces.
+        `state` is `all`, `active`, `pinned`, `disputed`, `expired`, `archived` or `replaced`. `kind` is `saved`,
+        `turns` for past turns, or `keyed` for the values under `prefix`. A label may differ in `#`, case and spaces.
         """
-        from ledger.memory.browse import browse, look_up
+        from ledger.memory.browse import browse, look_up, narrow_to_kind
 
         filters = validation.filters(
             tag, type, category, self._caller.interpret(project), since, until, session=session
         )
+        filters = narrow_to_kind(filters, kind, prefix)
         search = Search(query, filters, self.project, self._spaces.find_embedder() if query else None)
         with self._read(as_of=as_of) as view:
             if ids is not None:

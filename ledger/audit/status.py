@@ -13,10 +13,10 @@ from ledger.memory.validation import TYPES
 from ledger.proof.times import now_ms
 from ledger.search.filters import ACTIVE, PROMOTABLE
 from ledger.search.queries import preview_decay, total_memories
-from ledger.search.view import name_space
 from ledger.store.health import Log
 from ledger.store.index.fitness import FULL
 from ledger.store.index.snapshot import Snapshot
+from ledger.system.hints import name_space
 
 _BANDS = {"0.8-1.0": (8, 11), "0.6-0.8": (6, 8), "0.4-0.6": (4, 6), "0.2-0.4": (2, 4), "0.0-0.2": (0, 2)}
 

@@ -30,11 +30,12 @@ from ledger.proof.proofs import check_inclusion, prove_inclusion
 from ledger.proof.record import HEX_HASH, content_hash, entry_hash, is_salvaged, matches
 from ledger.search import queries
 from ledger.search.style import SECRET
-from ledger.search.view import View, name_space
+from ledger.search.view import View
 from ledger.store.health import Log
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import DamagedTreeError, index_of, log_of, node_reader
+from ledger.system.hints import name_space
 from ledger.system.progress import Progress, no_progress
 
 

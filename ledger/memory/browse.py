@@ -10,6 +10,7 @@ from ledger.errors import InputError, sentences
 from ledger.memory import ids, paging
 from ledger.memory.corrections import read_parts
 from ledger.memory.erasure import may_erase
+from ledger.memory.keyed_drafts import check_prefix
 from ledger.memory.paging import Page, Window
 from ledger.memory.recall import find_by_substring, read_cursor, take_hits
 from ledger.memory.render import render_entry
@@ -21,6 +22,7 @@ from ledger.search.filters import Filters
 from ledger.search.passage import find_passage
 from ledger.search.ranking import Hit, Search
 from ledger.search.retrieve import has_substring, retrieve
+from ledger.search.style import CAPTURED
 from ledger.search.view import PERSONAL, View
 from ledger.store.index.fitness import MemoryState
 from ledger.store.snapshot import VerifiedRecord
@@ -29,6 +31,8 @@ STATES = {
     "all": {},
     "active": {"active_only": True},
     "pinned": {"active_only": True, "pinned": True},
+    "disputed": {"active_only": True, "disputed": True},
+    "expired": {"expired": True},
     "archived": {"archived": True},
     "replaced": {"superseded": True},
 }
@@ -81,6 +85,21 @@ def render_row(view: View, memory: VerifiedRecord, state: MemoryState | None, qu
         if start and query.lower() not in entry["passage"].lower():  # it is part of a word
             entry["passage"] = f"… {text[start : start + _PASSAGE]} …"
     return entry
+
+
+def narrow_to_kind(filters: Filters, kind: str | None, prefix: str) -> Filters:
+    if prefix and kind != "keyed":
+        raise InputError("Only keyed values have a prefix. Leave it out, or choose the kind `keyed`.")
+    match kind:
+        case None:
+            return filters
+        case "saved":
+            return filters._replace(unflagged=CAPTURED)
+        case "turns":
+            return filters._replace(flagged=CAPTURED)
+        case "keyed":
+            return filters._replace(prefix=check_prefix(prefix))
+    raise InputError(f"There is no kind {quoted(kind)}. Use one of: saved, turns, keyed.")
 
 
 def browse(view: View, search: Search, state: str, window: Window) -> Answer[BrowseReply]:

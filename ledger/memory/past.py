@@ -16,11 +16,12 @@ from ledger.proof.errors import FormatError
 from ledger.proof.note import NoteError
 from ledger.proof.text import quoted
 from ledger.proof.times import format_time
-from ledger.search.view import View, name_space, read_spaces
+from ledger.search.view import View, read_spaces
 from ledger.store.health import Log, extends, verify_checkpoint
 from ledger.store.index.past import Edge, find_time
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.problems import Problem
+from ledger.system.hints import name_space
 
 if TYPE_CHECKING:
     from ledger.proof.stamps import Window

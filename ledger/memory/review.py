@@ -36,8 +36,8 @@ if TYPE_CHECKING:
 LOOKALIKES, GONE = "look-alikes", "gone"
 _QUEUES = {
     "secrets": (Filters(flagged=SECRET), "recent"),
-    "at-risk": (Filters(active_only=True, fitness_below=FULL * 4 // 10), "weakest"),
-    "promotions": (Filters(active_only=True, promotable=True), "proven"),
+    "at-risk": (Filters(active_only=True, unflagged=CAPTURED, fitness_below=FULL * 4 // 10), "weakest"),
+    "promotions": (Filters(active_only=True, unflagged=CAPTURED, promotable=True), "proven"),
     "corrections": (Filters(active_only=True, type="correction"), "recent"),
 }
 _NAMES = (LOOKALIKES, GONE, *_QUEUES)

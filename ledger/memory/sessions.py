@@ -18,8 +18,10 @@ class SessionEntry(TypedDict):
     last: str
     wrote: int
     """How many of its memories are still stored."""
+    turns: int
+    """How many of those are its past turns."""
     wroteIn: list[str]
-    """The spaces that hold those."""
+    """The spaces that hold its memories."""
     receipts: int
     via: NotRequired[str]
     client: NotRequired[str]
@@ -40,6 +42,7 @@ class _Total(NamedTuple):
     pos: int
     first: int
     wrote: int
+    turns: int
     receipts: int
     spaces: tuple[str, ...] = ()
 
@@ -47,12 +50,13 @@ class _Total(NamedTuple):
 def _add_up(view: View) -> dict[int, _Total]:
     totals: dict[int, _Total] = {}
     for space in view.spaces:
-        for key, first, last, pos, wrote, receipts in overview.list_sessions(space):
-            total = totals.get(key) or _Total(last, view.across(space, pos), first, 0, 0)
+        for key, first, last, pos, wrote, turns, receipts in overview.list_sessions(space):
+            total = totals.get(key) or _Total(last, view.across(space, pos), first, 0, 0, 0)
             totals[key] = total._replace(
                 last=max(total.last, last),
                 first=min(total.first, first),
                 wrote=total.wrote + wrote,
+                turns=total.turns + turns,
                 receipts=total.receipts + receipts,
                 spaces=(*total.spaces, view.names.get(space, PERSONAL)) if wrote else total.spaces,
             )
@@ -69,7 +73,7 @@ def list_sessions(view: View, session: str | None, window: Window) -> SessionsRe
         rows = rows[: window.limit]
         page.cursor = (rows[-1].last, rows[-1].pos) if rows else None
     records, entries = view.verify(row.pos for row in rows), []
-    for last, pos, first, wrote, receipts, spaces in rows:
+    for last, pos, first, wrote, turns, receipts, spaces in rows:
         if pos not in records:
             if pos in view.failed:  # else it is hidden from this reader
                 page.withheld.append(pos)
@@ -80,6 +84,7 @@ def list_sessions(view: View, session: str | None, window: Window) -> SessionsRe
             first=format_time(first),
             last=format_time(last),
             wrote=wrote,
+            turns=turns,
             wroteIn=list(spaces),
             receipts=receipts,
         )

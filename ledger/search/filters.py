@@ -39,6 +39,7 @@ class Filters(NamedTuple):
     promotable: bool = False
     pinned: bool = False
     """Only pinned memories."""
+    disputed: bool = False
     used: bool = False
     """Only memories that were reinforced, or accessed outside a briefing."""
     session: str | None = None
@@ -91,6 +92,7 @@ class Filters(NamedTuple):
             "m.key IS NULL": self.prefix is None and not self.with_keyed,
             "+m.key NOT NULL": self.prefix == "",
             "m.pinned": self.pinned,
+            "m.disputed": self.disputed,
             f"{USES} + m.reinforcements > 0": self.used,
             "m.archived": self.archived,
             "m.superseded_by NOT NULL": self.superseded,

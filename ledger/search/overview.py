@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Literal
 
 from ledger.search.filters import Filters
+from ledger.search.style import CAPTURED
 from ledger.store.index.fitness import FULL, Effect
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.tree import IN_LIST, in_list
@@ -25,16 +26,18 @@ def list_label_examples(snapshot: Snapshot) -> set[int]:
     return {pos for sql in queries for (pos,) in snapshot.index.execute(sql)}
 
 
-def list_sessions(snapshot: Snapshot) -> Iterator[tuple[int, int, int, int, int, int]]:
-    """Yield a session's key, first and last time, one position, and its numbers of memories and of receipts.
+def list_sessions(snapshot: Snapshot) -> Iterator[tuple[int, int, int, int, int, int, int]]:
+    """Yield a session's key, first and last time, one position, and its numbers of memories, turns and receipts.
 
-    A session that has both comes twice. An imported or relabelled memory counts at `decay_start`, when it was
-    written here, and not at its own date.
+    A session that has memories and receipts comes twice. An imported or relabelled memory counts at `decay_start`,
+    when it was written here. A past turn counts at its own date, since it names the session that it happened in.
     """
+    is_turn = f"marks & {CAPTURED}"
+    at = f"iif({is_turn}, at, decay_start)"
     return snapshot.rows(
-        "SELECT session, min(decay_start), max(decay_start), max(pos), count(*), 0 FROM memories m"
-        f" WHERE session NOT NULL AND {snapshot.gate.condition} GROUP BY session"
-        " UNION ALL SELECT session, min(r.at), max(r.at), max(pos), 0, count(*)"
+        f"SELECT session, min({at}), max({at}), max(pos), count(*), count(*) FILTER (WHERE {is_turn}), 0"
+        f" FROM memories m WHERE session NOT NULL AND {snapshot.gate.condition} GROUP BY session"
+        " UNION ALL SELECT session, min(r.at), max(r.at), max(pos), 0, 0, count(*)"
         " FROM receipts r CROSS JOIN events USING (pos) GROUP BY session"
     )
 

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from ledger.errors import MemsealError, Message
-from ledger.proof.text import quoted
+from ledger.errors import MemsealError
 from ledger.search import queries
 from ledger.search.filters import Filters
 from ledger.store.index.index import Index
@@ -14,6 +13,7 @@ from ledger.store.index.snapshot import Snapshot
 from ledger.store.problems import Problem
 from ledger.store.snapshot import VerifiedRecord
 from ledger.system.git import Workplace
+from ledger.system.hints import name_space
 
 PERSONAL = "personal"
 _SHIFT = 56
@@ -114,9 +114,3 @@ def read_spaces(personal: Index, teams: Sequence[tuple[str, Index]]) -> Iterator
                 messages = [problem.message for problem in team.problems]
             problems += [Problem("index", name_space(name, message)) for message in messages]
         yield View(snapshot, names, problems)
-
-
-def name_space(name: str, message: str) -> Message:
-    """Return a message about a team's store, with its commands aimed at that store."""
-    parts = (part if isinstance(part, str) else (*part, "--space", name) for part in Message(message).parts)
-    return Message(f"In the space {quoted(name)}: ", *parts)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from ledger.errors import Command, InputError, MemsealError, Message
+from ledger.proof.text import quoted
 from ledger.system.paths import StorePaths, find_paths
 
 T = TypeVar("T")
@@ -57,6 +58,19 @@ def describe_error(error: MemsealError, text: str, paths: StorePaths | None) -> 
     if error.command:
         reply["command"] = [*error.command, *store_flags(paths)]
     return reply
+
+
+def name_space(name: str, message: str) -> Message:
+    """Return a message about a team's store, with its commands aimed at that store."""
+    parts = (part if isinstance(part, str) else _aim_at(name, part) for part in Message(message).parts)
+    return Message(f"In the space {quoted(name)}: ", *parts)
+
+
+def _aim_at(space: str, command: Command) -> Command:
+    """The commands that deal with members run on the personal store, and name the team in their own way."""
+    if command[0] in ("team", "join") or "--team" in command:
+        return command
+    return (*command, "--team" if command[0] in ("sync", "invite") else "--space", space)
 
 
 def command_line(command: Command, paths: StorePaths | None) -> str:

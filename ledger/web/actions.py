@@ -11,10 +11,11 @@ from typing import Any
 from ledger.api import Ledger
 from ledger.errors import AUDIT, InputError, IntegrityError, MemsealError, NotFoundError
 from ledger.memory.replies import Entry, Remaining
+from ledger.proof.text import quoted
 from ledger.web.lists import PAGE_SIZE, read_list
 from ledger.web.notices import Notice, join_names
 from ledger.web.rendering import count_memories, count_of
-from ledger.web.results import PAIRS, Fields, MaskedLedger, Page, Redirect, find_back
+from ledger.web.results import PAIRS, Fields, MaskedLedger, Page, Redirect, find_back, read_moment
 
 _ASKS_FIRST = ("forget", "retag", "share")
 _NOTHING = Notice("warn", "Nothing was done.")
@@ -84,6 +85,16 @@ def confirm(ledger: Ledger, fields: Fields) -> Page:
     return Page("confirm", values)
 
 
+def switch_project(ledger: Ledger, fields: Fields) -> Redirect:
+    """Turn memory on or off in the project that the button names."""
+    if not (name := (fields.get("on") or fields.get("off", "")).strip()):
+        raise InputError("No project was chosen. Use one of the buttons under Projects.")
+    reply = ledger.project_on(name) if "on" in fields else ledger.project_off(name)
+    return Redirect(
+        "projects", done=Notice("good", f"Memory is {reply['status']} in {quoted(reply['project'], 300)}.")
+    )
+
+
 def _is_on_pairs(fields: Fields) -> bool:
     return fields["do"] in ("keep", "keep-older") or (
         fields["do"] in ("done", "reopen") and find_back(fields).path == PAIRS
@@ -133,6 +144,8 @@ def _read_request(fields: Fields) -> tuple[str, list[str] | None]:
 
 def _read_all(ledger: Ledger, fields: Fields, limit: int) -> Any:
     back = find_back(fields)
+    if read_moment(back.query):
+        raise InputError("This list is of the past, which cannot be changed. Go back to today first.")
     reply = read_list(ledger, back.path, back.query, limit) if back.path != "memory" else {}
     is_same_kind = _is_on_pairs(fields) == (back.path == PAIRS)
     if "back" not in fields or not is_same_kind or "total" not in reply or reply.get("totalIsPartial"):
@@ -197,7 +210,7 @@ def _archive(ledger: Ledger, entries: list[Entry], fields: Fields) -> Notice:
 def _restore(ledger: Ledger, entries: list[Entry], fields: Fields) -> Notice:
     handles = _list_handles([entry for entry in entries if "supersededBy" not in entry])
     count = ledger.restore(handles)["count"] if handles else 0
-    return _report("Restored", count, entries, "in recall, or replaced")
+    return _report("Restored", count, entries, "in recall, replaced or expired")
 
 
 def _pin(ledger: Ledger, entries: list[Entry], fields: Fields) -> Notice:
@@ -246,7 +259,7 @@ def _deprecate(ledger: Ledger, entries: list[Entry], fields: Fields) -> Notice:
 
 
 def _is_retired(entry: Entry) -> bool:
-    return "archived" in entry or "supersededBy" in entry
+    return bool(entry.keys() & {"archived", "supersededBy", "expired"})
 
 
 def _keep_one(ledger: Ledger, entries: list[Entry], fields: Fields) -> Notice:

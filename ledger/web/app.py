@@ -42,6 +42,8 @@ _READS: dict[str, Handler] = {
     **{queue: partial(lists.review, queue) for queue in QUEUES},
     "sessions": lists.sessions,
     "session": lists.session,
+    "changes": lists.changes,
+    "projects": pages.projects,
     "spaces": lambda *_: Page("spaces"),
     "signers": pages.signers,
     "audit": lambda *_: Page("audit"),
@@ -57,6 +59,7 @@ _ACTIONS: dict[str, Handler] = {
     "replace": editor.save,
     "draft": editor.keep_draft,
     "discard": editor.discard_draft,
+    "switch": actions.switch_project,
     "count": downloads.count,
     "export": downloads.export,
     "sync": syncing.sync,
@@ -151,6 +154,8 @@ class Viewer:
             "said": [notice for notice in said if notice not in heard],
             **page.values,
         }
+        if moment := (page.values.get("reply") or {}).get("asOf"):
+            values |= {"moment": moment, "read_only": True}
         return HTMLResponse(self._fill(page.template, status, values), _status_code(page.error))
 
     def _fill(self, template: str, status: dict[str, Any], values: dict[str, Any]) -> str:

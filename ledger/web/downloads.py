@@ -14,6 +14,7 @@ from starlette.responses import Response, StreamingResponse
 
 from ledger.api import Ledger
 from ledger.errors import InputError, MemsealError, NotFoundError
+from ledger.memory.replies import ExportReply
 from ledger.proof.spreadsheet import format_csv
 from ledger.proof.text import quoted
 from ledger.proof.times import format_time, now_ms
@@ -33,7 +34,8 @@ def export_form(ledger: Ledger, fields: Fields) -> Page:
     try:
         if "count" in fields:
             source, options = _read_selection(ledger, fields)
-            values |= {"reply": source.export(dry_run=True, **options), "name": _name_file(fields, options)}
+            reply = source.export(dry_run=True, **options)
+            values |= {"reply": reply, "name": _name_file(fields, options, reply)}
             values["key"] = source.key()  # a team's space has its own
     except MemsealError as error:
         return Page("export", values, error)
@@ -62,7 +64,7 @@ def export(ledger: Ledger, fields: Fields) -> Page | Response:
             reply = source.export(cast(BinaryIO, file), stamp=not ledger.read_only, **options)
         except MemsealError as error:
             return Page("export", {"labels": {}}, error)
-        name, seen = _name_file(fields, options), fields.get("seen", "")
+        name, seen = _name_file(fields, options, reply), fields.get("seen", "")
         is_news = any(warning not in seen for warning in reply["warnings"]) and "anyway" not in fields
         if is_news or fields.get("expect", str(reply["memories"])) != str(reply["memories"]):
             return Page(
@@ -102,7 +104,7 @@ def _read_selection(ledger: Ledger, fields: Fields) -> tuple[Ledger, dict[str, A
     }
 
 
-def _name_file(fields: Fields, options: dict[str, Any]) -> str:
+def _name_file(fields: Fields, options: dict[str, Any], reply: ExportReply) -> str:
     """Return a name that tells the selection, in characters that every file system takes."""
     words = ["memseal", fields.get("space", "")]
     if options["receipts"]:
@@ -110,7 +112,9 @@ def _name_file(fields: Fields, options: dict[str, Any]) -> str:
     if options["ids"]:
         words.append("one-memory")
     else:
-        words += [f"{name}-{options[name][:40]}" for name in _FILTERS if name in options] or ["all"]
+        words += [f"{name}-{options[name][:40]}" for name in _FILTERS if name in options]
+        if not options.keys() & _FILTERS:
+            words.append("part" if reply.get("leftOut") else "all")
     if options["everyone"]:
         words.append("everyone")
     words.append(format_time(now_ms())[:10])

@@ -7,16 +7,19 @@ from typing import Any
 from starlette.responses import Response
 
 from ledger.api import Ledger
-from ledger.errors import MemsealError
+from ledger.errors import InputError, MemsealError
 from ledger.web.actions import split_tags
 from ledger.web.notices import Notice
 from ledger.web.results import Fields, MaskedLedger, Page, Redirect, choose_view, find_back
 
 _PARTS = ("mistake", "correction", "lesson")
+_LABELS = ("type", "category", "project", "expires")
 _LINES = ("when", "cues")
 """The lists that are typed one to a line."""
 _NEW = "new"
 """The name of the form that adds a memory. One that replaces a memory is named after that."""
+_END_OF_DAY = "T23:59:59.999Z"
+"""A date stands for its last moment."""
 _GONE = ("forgotten", "not_found", "record_altered")
 
 
@@ -32,6 +35,8 @@ def new_form(ledger: MaskedLedger, fields: Fields) -> Page:
 
 def replace_form(ledger: MaskedLedger, fields: Fields) -> Page:
     memory = choose_view(ledger, fields).get_memory(fields.get("id", ""))
+    if "key" in memory:
+        raise InputError("A keyed value belongs to its program, which alone changes it. You can forget it.")
     if memory.get("masked"):  # a form with the masked text would save it over the real one
         return Page("masked", {"reply": memory})
     old, form = _read_form(memory), f"{memory['index']}@{memory['log']}"
@@ -69,6 +74,7 @@ def _read_form(memory: Mapping[str, Any]) -> dict[str, str]:
     details = memory.get("details", {})
     parts = {name: details[name] for name in _PARTS if isinstance(details.get(name), str)}
     form = {name: memory.get(name, "") for name in ("content", "type", "category", "project")}
+    form["expires"] = memory.get("expires", "").removesuffix(_END_OF_DAY)
     form["tags"] = ", ".join(memory["tags"])
     form |= {name: "\n".join(memory.get(name, ())) for name in _LINES}
     if "mistake" in parts:
@@ -111,7 +117,7 @@ def save(ledger: MaskedLedger, fields: Fields) -> Page | Redirect:
 def _read_values(fields: Fields) -> dict[str, Any]:
     texts = _PARTS if "mistake" in fields else ("content",)
     values: dict[str, Any] = {name: fields.get(name, "") for name in texts}
-    values |= {name: fields[name].strip() for name in ("type", "category", "project") if name in fields}
+    values |= {name: fields[name].strip() for name in _LABELS if name in fields}
     if "tags" in fields:
         values["tags"] = split_tags(fields["tags"])
     for name in _LINES:
@@ -123,7 +129,9 @@ def _read_values(fields: Fields) -> dict[str, Any]:
 
 
 def _add(ledger: Ledger, fields: Fields) -> Any:
-    values = _read_values(fields)
+    values: dict[str, Any] = {"project": ""} | _read_values(
+        fields
+    )  # not the project in which the viewer was started
     if "mistake" not in values:
         return ledger.remember(**values, similar=True)
     values.pop("type", None)

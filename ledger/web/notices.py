@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from ledger.api import Ledger
 from ledger.errors import AUDIT, Message, sentences
 from ledger.memory.replies import Remaining
+from ledger.system.hints import name_space
 
 _NAMED, _MAX_WAITING = 10, 100
 
@@ -23,10 +24,13 @@ class Notice(NamedTuple):
 
 
 class Listener:
-    """Stands in for the `Ledger` during one request."""
+    """Stands in for the `Ledger` during one request. With `team`, it is the one for that team's store alone."""
 
-    def __init__(self, ledger: Ledger, notices: list[Notice]) -> None:
-        self._ledger, self._notices = ledger, notices
+    def __init__(self, ledger: Ledger, notices: list[Notice], team: str | None = None) -> None:
+        self._ledger, self._notices, self._team = ledger, notices, team
+
+    def in_space(self, name: str) -> "Listener":
+        return Listener(self._ledger.in_space(name), self._notices, None if name == "personal" else name)
 
     def __getattr__(self, name: str) -> Any:
         member = getattr(self._ledger, name)
@@ -34,14 +38,23 @@ class Listener:
         def call(*arguments: Any, **options: Any) -> Any:
             reply = member(*arguments, **options)
             if isinstance(reply, Ledger):
-                return Listener(reply, self._notices)
+                return Listener(reply, self._notices, self._team)
             if isinstance(reply, dict):
-                for notice in read_notices(reply):
+                for notice in map(self._name_team, read_notices(reply)):
                     if notice not in self._notices:
                         self._notices.append(notice)
             return reply
 
         return call if callable(member) else member
+
+    def _name_team(self, notice: Notice) -> Notice:
+        """Pasted as it is, a command that the team's store suggests would act on the personal one."""
+        has_command = any(not isinstance(part, str) for part in Message(notice.text).parts)
+        return (
+            notice._replace(text=name_space(self._team, notice.text))
+            if self._team and has_command
+            else notice
+        )
 
 
 def read_notices(reply: Mapping[str, Any]) -> Iterator[Notice]:
@@ -57,7 +70,7 @@ def read_notices(reply: Mapping[str, Any]) -> Iterator[Notice]:
         message = Message(text)
         if message.for_person({}).strip():
             yield Notice("bad" if _is_alarm(reply, message) else "warn", message)
-    for change in reply.get("changes", ()):  # a sync reports each only once
+    for change in reply.get("changes", ()) if is_sync else ():  # a sync reports each only once
         yield Notice("warn", change)
     if similar := [each["id"] for each in reply.get("similar", ())]:
         yield Notice("warn", f"It looks like {join_names(similar)}. Compare them under Review.")

@@ -1,4 +1,4 @@
-"""The pages about one thing: a memory, the signers and the SQL console."""
+"""The pages about one thing: a memory, the projects, the signers and the SQL console."""
 
 from typing import Any
 
@@ -7,25 +7,26 @@ from ledger.errors import InputError, IntegrityError, MemsealError
 from ledger.proof.verifier.proof_file import peek_proof
 from ledger.web import figures
 from ledger.web.lists import PAGE_SIZE
-from ledger.web.results import Fields, MaskedLedger, Page, choose_view
+from ledger.web.results import Fields, MaskedLedger, Page, choose_view, read_moment
 
 _PLOTTED, _RECEIPTS = 120, 20
 _SQL_CHARS = 40_000
 
 
 def memory(ledger: MaskedLedger, fields: Fields) -> Page:
+    as_of = read_moment(fields)
     try:
-        reply = ledger.get_memory(fields.get("id", ""))
+        reply = ledger.get_memory(fields.get("id", ""), as_of=as_of)
     except IntegrityError as error:
         return Page("withheld", error=error)
     handle = f"#{reply['index']}@{reply['log']}"  # by position, since two memories may share an id
     suspected = reply.get("secrets", [])
     view = choose_view(ledger, fields)
     if suspected:
-        reply = view.get_memory(handle)
+        reply = view.get_memory(handle, as_of=as_of)
     plotted, relations = reply["history"][-_PLOTTED:], reply["relations"][-PAGE_SIZE:]
     linked = [each["id"] for each in relations if each["status"] == "ok"]
-    others = ledger.browse(ids=[handle, *linked])["entries"]
+    others = ledger.browse(ids=[handle, *linked], as_of=as_of)["entries"]
     by_name: dict[str, Any] = {name: other for other in others for name in (other["id"], other["handle"])}
     values: dict[str, Any] = {
         "reply": reply,
@@ -35,7 +36,9 @@ def memory(ledger: MaskedLedger, fields: Fields) -> Page:
         "plotted": plotted,
         "plot": figures.plot_fitness([item["fitness"] for item in plotted]),
         "related": [(each, by_name.get(each["id"])) for each in relations],
-        "receipts": ledger.receipts(id=handle, limit=_RECEIPTS),
+        "receipts": ledger.receipts(
+            id=handle, limit=_RECEIPTS, until=reply["asOf"]["time"] if as_of else None
+        ),
     }
     if reply.get("masked"):  # a proof holds the whole record
         return Page("memory", values)
@@ -46,6 +49,10 @@ def memory(ledger: MaskedLedger, fields: Fields) -> Page:
     values["checkpoint"] = checkpoint
     values["siblings"] = figures.trace_proof(proof.index, checkpoint.size, proof.proof)
     return Page("memory", values)
+
+
+def projects(ledger: Ledger, fields: Fields) -> Page:
+    return Page("projects", {"reply": ledger.project_list()})
 
 
 def signers(ledger: Ledger, fields: Fields) -> Page:

@@ -1,8 +1,10 @@
 """Renders a page's values as HTML. Jinja escapes every value, and no template switches that off."""
 
+import json
 import re
 from collections.abc import Mapping
 from datetime import datetime
+from functools import partial
 from importlib.resources import files
 from urllib.parse import urlencode
 
@@ -15,12 +17,14 @@ from ledger.memory.validation import TYPES
 from ledger.proof.verifier.browser import page_source
 from ledger.system.hints import command_line
 from ledger.system.paths import StorePaths
-from ledger.web.lists import PAGE_SIZE
+from ledger.web.lists import KINDS, PAGE_SIZE
 from ledger.web.pager import START, read_page_number
+from ledger.web.results import QUEUES
 
 # The commands that have an equivalent page: its path, its title, and what to do for a person who is on it.
 _PAGES: dict[Command, tuple[str, str, str]] = {
     ("audit",): ("audit", "Audit", "read the findings below"),
+    ("project", "list"): ("projects", "Projects", "see the list below"),
     ("recall",): ("", "Memories", "use the search box"),
     ("scan",): ("secrets", "Secrets", "use the list and its buttons here"),
     ("trust", "list"): ("signers", "Signers", "see the list below"),
@@ -35,6 +39,9 @@ _LABELS = {
     "tags": "the field Tags",
     "cues": "the field Cues",
     "when": "the field Patterns",
+    "expires": "the field Expires",
+    "asOf": "the date to look back from",
+    "prefix": "the key prefix",
     "session": "the session",
     "id": "the id",
     "since": "From",
@@ -42,7 +49,7 @@ _LABELS = {
     "query": "the search",
     "cursor": "this link",
     "extends": "the earlier checkpoint",
-    "everyone": "other people's logs",
+    "everyone": "“Add other people's logs”",
 }
 _QUOTED = r"""(?<!\w)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ID = r"(?:mem_[0-9a-f]{8,16}|#\d+)@[0-9a-f]+|mem_[0-9a-f]{8,16}"
@@ -111,10 +118,13 @@ def load_templates(base: str, paths: StorePaths) -> Environment:
     env.globals |= {
         "base": base,
         "PAGE_SIZE": PAGE_SIZE,
+        "QUEUES": QUEUES,
+        "KINDS": KINDS,
         "START": START,
         "read_page_number": read_page_number,
     }
     env.filters |= {"when": _format_date, "counted": count_of, "memories": count_memories, "prose": prose}
+    env.filters["json"] = partial(json.dumps, ensure_ascii=False)
     return env
 
 

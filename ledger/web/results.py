@@ -17,8 +17,8 @@ Fields = Mapping[str, str]
 
 PAIRS = "look-alikes"
 """The queue in which each row is two memories."""
-QUEUES = (PAIRS, "secrets", "at-risk", "promotions", "corrections")
-_PLACES = ("", "memory", "session", "spaces", "audit", *QUEUES)
+QUEUES = (PAIRS, "gone", "secrets", "at-risk", "promotions", "corrections")
+_PLACES = ("", "memory", "session", "changes", "projects", "spaces", "audit", *QUEUES)
 
 
 class MaskedLedger(Ledger):
@@ -29,8 +29,9 @@ class MaskedLedger(Ledger):
 
     def __init__(self, store: Ledger) -> None:
         super().__init__(
-            store.data_dir, store.key_dir, store.user, project="", client="viewer", read_only=store.read_only
+            store.data_dir, store.key_dir, store.user, client="viewer", read_only=store.read_only
         )
+        self._caller.given_workplace = store._caller.workplace  # whose checkout shows which files are gone
         self._caller.role = "viewer"
         self.drafts = Drafts(find_viewers(self._spaces.paths))
         self.pager = Pager()
@@ -63,6 +64,11 @@ class Redirect:
 def choose_view(ledger: MaskedLedger, fields: Fields) -> Ledger:
     """Return the ledger from which to read the one memory that a page is about."""
     return ledger.unmasked() if "show" in fields else ledger
+
+
+def read_moment(fields: Fields) -> str | None:
+    """Return the date or time from which a page looks back, if it does."""
+    return fields.get("as_of", "").strip() or None
 
 
 def find_back(fields: Fields) -> Redirect:

@@ -4,7 +4,7 @@ import sys
 import time
 from pathlib import Path
 
-from tests.bench import bulk, calls, checkouts, hooks, past, release, report
+from tests.bench import bulk, calls, checkouts, hooks, past, release, report, viewer
 from tests.bench.changes import log_since
 from tests.bench.keyed import keyed
 from tests.bench.stores import Bench
@@ -25,6 +25,7 @@ PARTS = {
     "past": past.look_back,
     "log": log_since,
     "keyed": keyed,
+    "viewer": viewer.pages,
 }
 
 

@@ -22,7 +22,7 @@ from tests.web.viewer import page as page
 from tests.web.viewer import tab as tab
 from tests.web.viewer import viewer as viewer
 
-PAGES = ["", "new", *QUEUES, "sessions", "spaces", "signers", "audit", "export", "sql"]
+PAGES = ["", "new", *QUEUES, "changes", "sessions", "projects", "spaces", "signers", "audit", "export", "sql"]
 
 
 def test_an_empty_store_explains_itself_and_is_not_created(page, viewer, ledger):
@@ -274,6 +274,8 @@ def test_markup_stays_text_and_nothing_overflows_a_phone(page, viewer, ledger, m
         f"confirm?do=retag&pick={marked}",
         f"session?session={ledger.get_memory(marked)['session']}",
     ]
+    keyed = ledger.put(MARKUP + "w" * 300, {MARKUP: text})["id"]
+    paths += ["changes", "projects", "?kind=keyed", f"memory?id={keyed}", f"?as_of={quoted}"]
     paths += [f"memory?id={deploys}", f"memory?id={quote(MARKUP[:14])}"]
     page.set_viewport_size({"width": 360, "height": 700})
     go = viewer(ledger)

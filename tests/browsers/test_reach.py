@@ -28,7 +28,7 @@ def test_tab_reaches_every_control_and_shows_where_it_is(page, viewer, ledger, d
     ledger.remember("Log in with password=Tr0ub4dor&3xK9")
     show(ledger, "deploys", "monday")
     paths = ["?q=staging", "new", *QUEUES, "sessions", "session?session=monday", "spaces", "signers", "audit"]
-    paths += ["export?count=on", "sql?sql=select+1", f"confirm?do=retag&id={deploys}"]
+    paths += ["changes", "projects", "export?count=on", "sql?sql=select+1", f"confirm?do=retag&id={deploys}"]
     go = viewer(ledger)
     for path in [*paths, *(f"{each}?id={deploys}" for each in ("memory", "replace", "forget"))]:
         assert go(path).status == 200

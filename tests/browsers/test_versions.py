@@ -1,4 +1,4 @@
-"""Copies, versions and look-alikes in the viewer, and its sessions across spaces. In Chromium."""
+"""Copies, versions and look-alikes in the viewer, and its sessions and exports across spaces. In Chromium."""
 
 import json
 from datetime import UTC, datetime
@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from ledger.memory import pairs, review
 from ledger.proof.verifier.main import main as verify
-from tests.sync.teams.spaces import PROJECT, TEAM, form_team, texts
+from tests.sync.teams.spaces import PROJECT, TEAM, form_team, texts, write
 from tests.web.stores import active
 from tests.web.viewer import download, keys, listed, press, said, shows
 from tests.web.viewer import page as page
@@ -137,3 +137,24 @@ def test_an_import_s_session_is_dated_when_it_ran(page, viewer, ledger, tmp_path
         assert datetime.fromisoformat(time.get_attribute("datetime")) >= began
     expect(page.locator("main > p time")).to_have_count(2)
     expect(page.locator("#wrote")).to_contain_text("1 Mar 2019")
+
+
+def test_a_team_s_export_has_all_or_counts_what_it_left_out(page, viewer, machine, tmp_path):
+    ana, ben = form_team(machine, tmp_path / "place", "ana", "ben")
+    for number, member in enumerate((ben, ben, ana, ana, ana)):
+        write(member, f"Note {number}.")
+    viewer(ana)("export")
+    page.get_by_label("Space").select_option(TEAM)
+    press(page, "Count what matches")
+    expect(page.locator("#counted")).to_contain_text(f"5 memoriesmemseal-{TEAM}-all-")
+    assert len(json.loads(download(page, "Download").read_bytes())["entries"]) == 5
+    page.get_by_label("Add other people's logs").uncheck()
+    press(page, "Count what matches")
+    expect(page.locator("#counted")).to_contain_text(f"3 memories, and 2 left outmemseal-{TEAM}-part-")
+    expect(page.locator(".notice.warn")).to_contain_text("“Add other people's logs”")
+
+
+def test_the_old_format_names_what_it_loses(page, viewer, ledger):
+    ledger.remember("Never force it.", when=["git push*"], private=True)
+    viewer(ledger)("export?count=on&format=0.1")
+    expect(page.locator(".notice", has_text="0.1").locator("code")).to_contain_text(["when", "private"])

@@ -5,6 +5,7 @@ from contextlib import closing
 import apsw
 
 from ledger.memory.validation import build_draft
+from ledger.proof.times import format_time, now_ms
 from tests.insides import store_of
 
 SECRET = "Tr0ub4dor&3xK9"
@@ -51,6 +52,15 @@ def fill(ledger, count, text="junk note", tags=()):
         records = writer.append_all(
             [build_draft(f"{text} {number}", {"tags": tags}) for number in range(count)]
         )
+    return [record.data["id"] for record in records]
+
+
+def add_turns(ledger, texts, session="past", at="2024-05-06T09:00:00.000Z"):
+    """Store past turns of one session, as an import of its transcript does."""
+    origin = {"via": "import", "session": session, "client": "claude-code", "pastTurn": True, "createdAt": at}
+    origin["source"] = {"kind": "transcript", "at": format_time(now_ms())}
+    with store_of(ledger).index.write() as writer:
+        records = writer.append_all([build_draft(text, {"type": "episodic"}) | origin for text in texts])
     return [record.data["id"] for record in records]
 
 

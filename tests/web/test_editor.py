@@ -72,4 +72,4 @@ def test_a_disputed_memory_is_marked_until_it_is_reinforced(visit, ledger):
     id, send = ledger.remember("Port 80.")["id"], visit(ledger)
     for action, is_marked in (("deprecate", True), ("reinforce", False)):
         page = send("apply", do=action, id=id)
-        assert (">Disputed<" in page) == (">Disputed<" in send("")) == is_marked
+        assert (">Disputed</span>" in page) == (">Disputed</span>" in send("")) == is_marked

@@ -3,14 +3,17 @@
 import base64
 import json
 import re
+from datetime import UTC, datetime
 from urllib.parse import quote, urlencode
 
 import pytest
 
+from ledger.memory.validation import build_draft
 from ledger.proof.members import list_free_text
 from ledger.proof.record import content_hash
 from ledger.web import app
 from tests.audit.stamps.test_receipts import show
+from tests.insides import store_of
 from tests.web.forms import address_of, hidden, said
 from tests.web.forms import visit as visit
 
@@ -18,6 +21,10 @@ GUESS = "Tr0ub4dor&3xK9"
 TEXT = f"Log in with password={GUESS}"
 MARK = "k3Zr8QwLm2Xv9TbN"
 """Every planted token has this, so that one search finds any."""
+
+
+TODAY = datetime.now(UTC).date().isoformat()
+OTHER_LISTS = [{"kind": "keyed"}, {"kind": "keyed", "q": "staging"}, {"as_of": TODAY}]
 
 
 def token(letter):
@@ -53,6 +60,10 @@ def plant(machine):
         "cites": import_row(ledger, "The staging file.", cites=[f"keys/{token('q')}"]),
         "whenCites": import_row(ledger, "The staging pattern.", whenCites=[f"keys/{token('r')}"]),
     }
+    origins = {"branch": token("p"), "cites": [token("q")], "whenCites": [token("r")]}
+    with store_of(ledger).index.write() as writer:
+        for name, value in origins.items():
+            planted[name] = writer.append(build_draft(f"The staging {name}.") | {name: value}).data
     assert planted.keys() == set(list_free_text())
     ids = [reply["id"] for reply in planted.values()]
     old = ledger.remember(f"The deploy key was {token('j')}")["id"]
@@ -82,8 +93,15 @@ def test_no_page_shows_a_suspected_secret_or_a_hash_of_it_unasked(visit, machine
     views = [table["name"] for table in ledger.list_tables()["tables"]]
     # The fields that matter to some route, by route. Every route is also asked with none, and with an id.
     asked = {
-        "": [{"q": "staging key"}, {"q": "ghp_"}, {"tag": "ghp_" + MARK[:-1]}, {"since": "soon"}],
-        "memory": [{"id": id} for id in (*ids, "mem_")],
+        "": [
+            {"q": "staging key"},
+            {"q": "ghp_"},
+            {"tag": "ghp_" + MARK[:-1]},
+            {"since": "soon"},
+            *OTHER_LISTS,
+        ],
+        "changes": [{"id": id} for id in ids],
+        "memory": [{"id": id, "as_of": moment} for id in (*ids, "mem_") for moment in ("", TODAY)],
         "replace": [{"id": id} for id in ids],
         "forget": [{"id": id} for id in ids],
         "confirm": [{"do": action, "pick": picked} for action in app.actions._ACTIONS],
@@ -101,7 +119,8 @@ def test_no_page_shows_a_suspected_secret_or_a_hash_of_it_unasked(visit, machine
             assert not page.startswith("c2sp.org/tlog-proof")
             if "[redacted " in page:
                 masked.add(path)
-    assert masked >= {"", "memory", "replace", "forget", "confirm", "session", "sql", "rows", *app.QUEUES}
+    assert masked >= {"", "memory", "replace", "forget", "confirm", "session", "changes", "sql", "rows"}
+    assert masked >= set(app.QUEUES) - {"gone"}  # none of these cites a file
 
 
 def test_show_reveals_one_memory_once_with_its_proof(visit, ledger):

@@ -86,6 +86,12 @@ showCopyButtons();
 // A count holds only for the selection that it was made of.
 document.getElementById("selection")?.addEventListener("input", () => document.getElementById("counted")?.remove());
 
+// A team's space is mostly other people's logs.
+document.querySelector("#selection select[name=space]")?.addEventListener("change", ({ target }) => {
+  const everyone = target.form.querySelector("[name=everyone][type=checkbox]");
+  if (everyone) everyone.checked = target.value !== "";
+});
+
 // A double click must not sign two events.
 for (const form of all("form[data-once]")) {
   let sent = false;
