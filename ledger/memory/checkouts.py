@@ -35,9 +35,12 @@ class Checkout:
 
     def __init__(self, root: str, patience: float) -> None:
         self.root, self._patience = root, patience
+        self._exists: dict[str, bool] = {}
 
     def lacks(self, path: str) -> bool:
-        return not os.access(f"{self.root}/{path}", os.F_OK)
+        if path not in self._exists:
+            self._exists[path] = os.access(f"{self.root}/{path}", os.F_OK)
+        return not self._exists[path]
 
     @cached_property
     def branch(self) -> str | None:

@@ -14,6 +14,7 @@ MAX_NAME_CHARS = 256
 """A label's limit. Importing that from `proof.record` would slow every hook."""
 USUAL_DEFAULT_BRANCHES = ("main", "master", "trunk")
 _MAX_LISTED = 1000
+_READ_AT_ONCE = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0)  # a pipe would wait for its writer
 
 _REMOTE = re.compile(
     r'^\s*\[remote\s+"([^"]*)"\][^\[]*?^\s*url\s*=\s*"?([^"\r\n]+)', re.MULTILINE | re.IGNORECASE
@@ -112,9 +113,8 @@ def list_projects_below(folder: str) -> list[Project]:
 
 def read_branch(root: str) -> str | None:
     """Return the branch that is checked out, or that is being rebased."""
-    git = _find_own_folder(root)
     for name in ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name"):
-        _, is_branch, branch = _read_line(f"{git}/{name}").partition("refs/heads/")
+        _, is_branch, branch = _read_own(root, name).partition("refs/heads/")
         if is_branch and branch != ".invalid":  # which stands for a branch in a reftable
             return _to_label(branch)
     return None
@@ -129,7 +129,7 @@ def read_default_branches(root: str) -> tuple[str, ...]:
 
 def read_commit(root: str) -> str | None:
     """Return the commit that is checked out. There is none in a new repository, and a reftable's is not read."""
-    head = _read_line(f"{_find_own_folder(root)}/HEAD")
+    head = _read_own(root, "HEAD")
     if head.startswith("ref: refs/"):
         git, ref = _find_common_folder(root), head.removeprefix("ref: ")
         head = _read_line(f"{git}/{ref}") or _read_packed(Path(git, "packed-refs"), ref)
@@ -167,6 +167,10 @@ def _find_superproject(root: Path) -> Project | None:
     return detect_project(outer) if outer and root.relative_to(outer).as_posix() in paths else None
 
 
+def _read_own(root: str, name: str) -> str:
+    return _read_line(f"{root}/.git/{name}") or _read_line(f"{_find_own_folder(root)}/{name}")
+
+
 def _find_own_folder(root: str) -> str:
     """Return a worktree's git folder. A linked worktree's or a submodule's `.git` is a file that names it."""
     return os.path.join(root, _read_line(f"{root}/.git").removeprefix("gitdir:").strip() or ".git")
@@ -189,11 +193,15 @@ def parse_remote(url: str) -> str | None:
 
 
 def _read_line(path: str) -> str:
-    """Return the text of a file of one line, or nothing. Every recall reads one, so this does without `Path`."""
-    if os.path.isfile(path):
-        with suppress(OSError), open(path, "rb", buffering=0) as file:
-            return file.read(4096).decode(errors="replace").strip()
-    return ""
+    """Return the text of a file of one line, or nothing. Every recall reads one, so this makes few system calls."""
+    try:
+        file = os.open(path, _READ_AT_ONCE)
+        try:
+            return os.read(file, 4096).decode(errors="replace").strip()
+        finally:
+            os.close(file)
+    except (OSError, ValueError):
+        return ""
 
 
 def _read(path: Path, limit: int = -1) -> str:

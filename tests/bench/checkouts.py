@@ -4,6 +4,7 @@ import json
 import statistics
 import subprocess
 import sys
+import time
 from contextlib import chdir, nullcontext
 from functools import partial
 from itertools import count, cycle
@@ -15,7 +16,7 @@ from ledger.system.git import detect_project
 from tests.bench.hooks import FLOOR
 from tests.bench.report import Row, at_most_times, ms
 from tests.bench.stores import command, write_lines
-from tests.bench.timing import race, timed
+from tests.bench.timing import race
 from tests.repositories import Repository
 
 FILES = [f"src/part{number // 20}/file{number}.py" for number in range(200)]
@@ -39,7 +40,7 @@ def _place(memories, shop):
 
 
 def _measure_recall(bench, place, shop):
-    """Each question is asked twice, with the checks and without, and each side goes first in turn."""
+    """Each question is asked twice, with the checks and without, and each side goes first in turn. Times are CPU's."""
     unchecked = mock.patch.multiple(Checkouts, list_gone=lambda *_: [], name_other_branch=lambda *_: None)
     sides, times = [("checked", nullcontext()), ("unchecked", unchecked)], {"checked": [], "unchecked": []}
     no_process = mock.patch.object(subprocess, "Popen", side_effect=AssertionError("a process was started"))
@@ -48,7 +49,9 @@ def _measure_recall(bench, place, shop):
             sides.reverse()
             for name, setting in sides:
                 with setting:
-                    times[name].append(timed(ledger.recall, question))
+                    began = time.thread_time()
+                    ledger.recall(question)
+                    times[name].append(time.thread_time() - began)
     measure = f"A library `recall` of 20 at {bench.medium:,}, with no cited path missing"
     checked, base = map(statistics.median, times.values())
     return at_most_times(measure, checked, base, 1.05, "one without the checks")
