@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-SETTINGS = ("MEMSEAL_", "VMCP_", "DUCKPOND_", "AWS_", "XDG_", "CLAUDE_")
+SETTINGS = ("MEMSEAL_", "VMCP_", "DUCKPOND_", "AWS_", "XDG_", "CLAUDE_", "CODEX_", "GEMINI_", "OPENCODE_")
 
 # Or each of the hundreds of processes that tests start would compile memseal again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -12,6 +12,7 @@ from ledger.memory.spaces import Spaces
 from ledger.system.progress import Progress
 from ledger.transfer import importing
 from ledger.transfer.export import run as exporting
+from ledger.transfer.readers.drafts import Labels
 
 
 def export(
@@ -44,7 +45,7 @@ def import_path(
     spaces: Spaces,
     author: Author,
     path: str,
-    labels: importing.Labels,
+    labels: Labels,
     *,
     trust: Sequence[str],
     dry_run: bool,
@@ -59,7 +60,7 @@ def import_path(
     store, file = spaces.personal, Path(path)
     reply: importing.ImportReply
     if is_plain_location(path):
-        if labels != importing.Labels() or update:
+        if labels != Labels() or update:
             raise InputError(
                 "Signed records cannot be relabelled or updated. Leave out --tag, --type, --project and --update."
             )

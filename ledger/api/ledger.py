@@ -345,7 +345,7 @@ class Ledger:
     def hook_briefing(self, max_chars: int = 4000) -> unasked.Unasked:
         self._spaces.flush_accesses()  # where no server runs, nothing else appends the queued receipts
         with self._read() as view:
-            return unasked.find_briefing(view, self.project, max_chars)
+            return unasked.find_briefing(view, self.project, max_chars, self._caller.author.session)
 
     def hook_relevant(self, text: str) -> unasked.Unasked:
         embedder = (
@@ -354,7 +354,12 @@ class Ledger:
         if embedder and not self._spaces.stop_jobs:  # a server has time for all, and shares the embedder
             embedder.scanned = _HOOK_VECTORS
         with self._read() as view:
-            return unasked.find_relevant(view, text, self.project, embedder)
+            return unasked.find_relevant(view, text, self.project, embedder, self._caller.author.session)
+
+    def hook_capture(self, prompt: str, answer: str, transcript: str, turn: str) -> None:
+        from ledger.transfer.transcripts.capture import capture
+
+        capture(self._spaces.personal, self._caller, prompt, answer, transcript, turn)
 
     def hook_triggered(self, action: Action) -> unasked.Unasked:
         with unindexed_rules.read_rules(self._spaces, self._caller.reader(), action) as view:
@@ -1001,6 +1006,12 @@ class Ledger:
         with self._read() as view:
             return following.count_outdated(view)
 
+    def find_history(self) -> list[replies.History]:
+        """Return where the agent clients on this machine keep past sessions, each path ready for `import_file`."""
+        from ledger.transfer.transcripts.installed import find_history
+
+        return find_history()
+
     def import_file(
         self,
         path: PathLike,
@@ -1014,7 +1025,7 @@ class Ledger:
         in_own_folder: bool = False,
         progress: Progress = no_progress,
     ) -> ImportReply:
-        """Import a bundle, a plain sync location, another tool's file, or a folder of notes.
+        """Import a bundle, a plain sync location, another tool's file, or notes, transcripts or a folder of either.
 
         It is all or nothing, and safe to repeat.
         `update` supersedes or archives what an earlier import took from this path, and is no longer there.

@@ -209,7 +209,7 @@ def _print_remains(session: Session, reply: Reply) -> None:
 def share(session: Session, /, id: Ids, dry_run: bool, yes: bool, **options: Any) -> None:
     """Copy personal memories to a team.
 
-    Choose them as for archive. It shows them and asks first. Private memories, captured turns and suspected
+    Choose them as for archive. It shows them and asks first. Private memories, past turns and suspected
     secrets are left out, and so are preferences, unless named by id.
     """
     reply = session.existing.share(id, dry_run=True, **options)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ledger.cli.output import count, echo, echo_err, report
+from ledger.cli.output import count, echo, echo_err, report, warn
 from ledger.cli.session import Commands, Reply, Session
 from ledger.errors import InputError, MemsealError, StorageError, run, sentences
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ledger.agents.clients.catalog import Client
     from ledger.agents.clients.installation import Wishes
     from ledger.agents.clients.notes import Notes
+    from ledger.memory.replies import History
 
 SERVER_FLAGS = (
     "--profile",
@@ -36,9 +37,8 @@ SERVER_FLAGS = (
     "--ui-internal-port",
 )
 _HOOKS = "Add hooks, which give the agent a briefing and the memories that bear on each prompt and command?"
-_CAPTURE = (
-    "Store each prompt and final answer, shortened and redacted, so that a session knows where work stopped?"
-)
+_CAPTURE = "Store each turn as it ends, shortened and redacted, so that a session knows where work stopped?"
+_HISTORY = "Import these sessions? Each turn is shortened and redacted, and never goes to a team."
 _DOWNLOAD = "Xenova/all-MiniLM-L6-v2 (24 MB) from huggingface.co"
 _NO_EXTRA = 'Search by meaning needs an extra. In a clone of memseal, run: uv tool install ".[semantic]"'
 
@@ -49,6 +49,7 @@ commands = Commands()
     "setup",
     "memseal setup",
     "memseal setup claude-code --hook --capture --no-semantic",
+    "memseal setup --history --yes",
     "memseal setup cursor --user team --name team --read-only",
     "memseal setup codex --print --on-path",
     "memseal setup --remove",
@@ -58,9 +59,7 @@ commands = Commands()
 @click.option(
     "--hook/--no-hook", default=None, help="Give the agent its memories unasked. On without CLIENT."
 )
-@click.option(
-    "--capture/--no-capture", default=None, help="Store each prompt and final answer; implies --hook."
-)
+@click.option("--capture/--no-capture", default=None, help="Store each turn as it ends; implies --hook.")
 @click.option(
     "--semantic/--no-semantic",
     default=None,
@@ -68,6 +67,9 @@ commands = Commands()
 )
 @click.option(
     "--import", "imports", is_flag=True, help="Import CLAUDE.md, AGENTS.md, rules and memory folders."
+)
+@click.option(
+    "--history", is_flag=True, help="Import the past sessions of Claude Code, Codex, Gemini CLI and OpenCode."
 )
 @click.option(
     "--allow/--no-allow", default=None, help="Let it read and remember unasked. On for a new entry."
@@ -94,8 +96,10 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
 
     named, flags = _split_words(words)
     clients, wishes = [named] if named else find_installed(), _read_wishes(session, flags, options)
-    if remove and (only_print or options["semantic"] or options["imports"]):
-        raise InputError("--remove excludes --print, --semantic and --import. Use one or the other.")
+    if remove and (only_print or options["semantic"] or options["imports"] or options["history"]):
+        raise InputError(
+            "--remove excludes --print, --semantic, --import and --history. Use one or the other."
+        )
     if not clients and not remove:
         raise InputError(
             f"No client was found. Install one, or name it: {', '.join(NAMES)}.", code="not_found"
@@ -111,7 +115,8 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
         return
 
     notes = find_notes() if options["imports"] else []
-    semantic = options["semantic"]
+    history = [each for each in session.ledger.find_history() if not named or each["client"] == named.name]
+    wants_history, semantic = options["history"], options["semantic"]
     if semantic is None:
         semantic = _has_extra() and not _has_setting(session, "semantic", "semanticOff")
     if not (named or options["yes"] or session.as_json) and _has_terminal():
@@ -120,6 +125,7 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
         if options["semantic"] is None:
             semantic = _offer_semantic(semantic)
         notes = notes or _offer_notes()
+        wants_history = wants_history or _offer_history(history)
 
     install = partial(_install, wishes, is_named=bool(named), tool_counts={})
     reply = _run_each(session, clients, bool(named), install)
@@ -127,6 +133,13 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
         reply["imports"] = [
             _attempt(session, str(each.path), partial(_import, session, each)) for each in notes
         ]
+    if wants_history:
+        reply["history"] = [
+            {**each, **_attempt(session, each["path"], partial(_import_history, session, each["path"]))}
+            for each in history
+        ]
+    elif history:
+        reply["pastSessions"] = sum(each["sessions"] for each in history)
     if semantic:
         reply["semantic"] = _enable_semantic(session, is_demanded=bool(options["semantic"]))
     session.show(reply, partial(_print_installed, session))
@@ -206,6 +219,12 @@ def _offer_notes() -> list[Notes]:
         if _ask("Import these notes? The files stay as they are."):
             return found
     return []
+
+
+def _offer_history(found: list[History]) -> bool:
+    for each in found:
+        echo_err(f"  {count(each['sessions'], 'past session')} in {each['path']}")
+    return bool(found) and _ask(_HISTORY)
 
 
 def _has_terminal() -> bool:
@@ -322,6 +341,11 @@ def _import(session: Session, notes: Notes) -> dict[str, Any]:
     return dict(reply)
 
 
+def _import_history(session: Session, path: str) -> dict[str, Any]:
+    with session.progress() as progress:
+        return dict(session.render(session.ledger.import_file(path, progress=progress)))
+
+
 def _has_extra() -> bool:
     return find_spec("onnxruntime") is not None
 
@@ -382,6 +406,7 @@ def _print_installed(session: Session, reply: Reply) -> None:
                 report("warning", warning)
     if reply.get("imports") == []:
         echo("No notes were found to import.")
+    _print_history(session, reply)
     if reply.get("semantic", {}).get("enabled"):
         echo(
             session.render(
@@ -396,6 +421,21 @@ def _print_installed(session: Session, reply: Reply) -> None:
                 f"Restart {', '.join(changed)} to use it. To check the setup, " + run("doctor") + "."
             )
         )
+
+
+def _print_history(session: Session, reply: Reply) -> None:
+    for each in reply.get("history", ()):
+        if each["status"] != "failed":
+            added, sessions = count(each["added"], "new turn"), count(each["sessions"], "session")
+            echo(f"Imported {added} from {sessions} in {each['path']}")
+            for item in each["leftOut"]:
+                report("left out", item)
+            warn(each)
+    if reply.get("history") == []:
+        echo("No past sessions were found to import.")
+    if "pastSessions" in reply:
+        found = f"Found {count(reply['pastSessions'], 'past session')}."
+        echo(session.render(f"{found} To import what is new in them, " + run("setup", "--history") + "."))
 
 
 def _print_removed(reply: Reply) -> None:

@@ -29,6 +29,7 @@ from ledger.errors import InputError, MemsealError, sentences
 from ledger.system.files import open_output
 
 FORMATS = click.Choice(["bundle", "0.1", "jsonl", "markdown"])
+_NAMED_PROJECTS = 10
 OUTPUT = partial(click.option, "--output", "-o", type=FILE, metavar="FILE", required=True)
 
 
@@ -39,6 +40,7 @@ commands = Commands()
     "import",
     "memseal import CLAUDE.md --type preference --dry-run",
     "memseal import .cursor/rules --update",
+    "memseal import ~/.claude/projects ~/Downloads/conversations.json",
     "memseal import ~/.verifiable-memory-mcp/memory.db",
     'memseal import laptop.json --trust "$(cat laptop.key)"',
 )
@@ -57,9 +59,10 @@ commands = Commands()
 @click.option("--dry-run", is_flag=True, help="Only show what would be added.")
 @SECRETS
 def import_files(session: Session, files: tuple[str, ...], trust: tuple[str, ...], **options: Any) -> None:
-    """Import notes, folders of notes, tables, bundles, a plain sync location, or another memory server's files.
+    """Import notes, transcripts, chat exports, tables, bundles, a plain sync location, or another server's files.
 
     A file's kind is detected from its content. Each file is all or nothing, and importing it again adds nothing.
+    A folder is read for its transcripts or its notes.
     """
     from ledger.proof.verifier.main import read_keys
 
@@ -81,7 +84,7 @@ def import_files(session: Session, files: tuple[str, ...], trust: tuple[str, ...
         reply = session.render(reply)
         replies.append(reply)
         if reply["leftOut"]:  # an entry that fails its hashes is an integrity failure, and a bad note is not
-            session.fail(2 if reply["kind"] == "folder" else 1)
+            session.fail(2 if reply["kind"] in ("folder", "transcripts") else 1)
         if not session.as_json:
             _print_import(reply)
     if session.as_json:
@@ -100,10 +103,13 @@ def _print_import(reply: Reply) -> None:
     for memory in reply.get("memories", []):
         echo(f"{_format_labels(memory)}\n{format_content(memory['content'])}\n")
     is_dry_run = reply["status"] == "dry-run"
-    parts = [f"{'would add' if is_dry_run else 'added'} {count(reply['added'], 'memory')}"]
+    noun = "past turn" if reply["kind"] == "transcripts" else "memory"
+    parts = [f"{'would add' if is_dry_run else 'added'} {count(reply['added'], noun)}"]
     if 0 < len(reply.get("memories", [])) < reply["added"]:
         parts[0] += f" ({len(reply['memories']):,} shown)"
-    if "projects" in reply:
+    if len(reply.get("projects", ())) > _NAMED_PROJECTS:
+        parts[0] += f" for {count(len(reply['projects']), 'project')}"
+    elif "projects" in reply:
         parts[0] += f" for {', '.join(map(quote, reply['projects']))}"
     will = "to be " if is_dry_run else ""
     labels = {

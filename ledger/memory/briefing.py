@@ -6,11 +6,13 @@ from itertools import chain, islice, zip_longest
 from typing import Any
 
 from ledger.errors import InputError
-from ledger.memory.lines import attribute, format_line
+from ledger.memory.lines import WORTH_SAVING, attribute, format_line
 from ledger.memory.paging import Page, add_paging, is_listed, json_size, verify_candidates
 from ledger.memory.projects import suggest_merge
 from ledger.memory.render import is_mine
 from ledger.memory.replies import Answer, BriefingReply, Entry
+from ledger.memory.stopped import abridge_turn, list_last_turns
+from ledger.search.corpus import Corpus
 from ledger.search.filters import Filters
 from ledger.search.packages import order_by_package
 from ledger.search.style import CAPTURED, SECRET
@@ -28,7 +30,7 @@ _OTHERS = (
     ("Most used", Filters(used=True), "used"),
 )
 _REST = ("Other recent memories", Filters(), "recent")
-_STOPPED = ("Where work stopped", Filters(flagged=CAPTURED), "recent")
+_STOPPED = "Where work stopped"
 _THEIRS = "Teammates' own preferences"
 _EVERYWHERE = ", for all projects"
 _MORE = "More is stored: use recall."
@@ -37,15 +39,13 @@ _ENVELOPE = 4500
 """Room in a reply for everything but the text: a warning, a note and the withheld records."""
 _FIRST = 12
 """After this many lines, the project's newest memories get every other one."""
-_TURNS = 2
-"""How many captured turns say where work stopped."""
 
 _Item = tuple[str, VerifiedRecord]
 """A memory, and its section's title."""
 
 
 def build_briefing(
-    view: View, project: str | None, max_chars: int, reply_chars: int | None
+    view: View, project: str | None, max_chars: int, reply_chars: int | None, session: str | None = None
 ) -> Answer[BriefingReply]:
     """Return the briefing. `max_chars` bounds its characters, and `reply_chars` its bytes as JSON."""
     if max_chars < 0:
@@ -57,10 +57,11 @@ def build_briefing(
     page: Page[Entry] = Page()
     lines: dict[str, list[str]] = {title: [] for title in _list_titles()}
     room = max_chars - len(_MORE) - 1
-    for title, memory in _drop_repeats(_choose(view, project, page)):
+    for title, memory in _drop_repeats(_choose(view, project, session, page)):
         heading = 0 if lines[title] else len(f"## {title}\n")
         longest = min(_limit_line(title, max_chars), room - heading - 1)
-        line = format_line(memory.data["content"], attribute(view, memory), longest)
+        text = abridge_turn(memory.data["content"], longest) if title == _STOPPED else memory.data["content"]
+        line = format_line(text, attribute(view, memory), longest)
         if line is None or json_size(line) > bytes_left:
             page.truncated = True
             break
@@ -75,13 +76,15 @@ def build_briefing(
     reply = BriefingReply(status="ok", project=project, count=len(page.memories), briefing="\n".join(shown))
     if hint := suggest_merge(view.personal, project):
         reply["note"] = hint
+    elif not any(Corpus(space.index).size for space in view.spaces):
+        reply["note"] = WORTH_SAVING
     return add_paging(view, page, reply)._replace(used=page.memories)
 
 
 def _list_titles() -> list[str]:
     """Return the sections in the order in which they are printed."""
     own = [title for title, _, _ in (*_RULES, *_OTHERS, _REST)]
-    return [_PINNED[0], *own, *(title + _EVERYWHERE for title in own), _THEIRS, _STOPPED[0]]
+    return [_PINNED[0], *own, *(title + _EVERYWHERE for title in own), _THEIRS, _STOPPED]
 
 
 def _limit_line(title: str, max_chars: int) -> int:
@@ -89,10 +92,10 @@ def _limit_line(title: str, max_chars: int) -> int:
     if title == _PINNED[0]:
         return _MAX_LINE
     longest = min(max(max_chars // 4, _MIN_LINE), _MAX_LINE)
-    return longest * 2 // 3 if title == _STOPPED[0] else longest
+    return longest * 2 // 3 if title == _STOPPED else longest
 
 
-def _choose(view: View, project: str | None, page: Page[Entry]) -> Iterator[_Item]:
+def _choose(view: View, project: str | None, session: str | None, page: Page[Entry]) -> Iterator[_Item]:
     """Yield the pinned memories, and then from each section in turn, so that none crowds out the others.
 
     Within a project, the rules for all projects together get one turn, and other global memories the room left.
@@ -100,21 +103,20 @@ def _choose(view: View, project: str | None, page: Page[Entry]) -> Iterator[_Ite
 
     def read(section: tuple[str, Filters, str], suffix: str = "", **where: Any) -> Iterator[_Item]:
         title, filters, order = section
-        hidden = SECRET if section == _STOPPED else SECRET | CAPTURED
-        filters = filters._replace(active_only=True, unflagged=hidden, **where).resolve(*view.spaces)
-        found = (
-            view.in_order(filters, order) if section == _STOPPED else order_by_package(view, filters, order)
-        )
-        for memory, _, _ in verify_candidates(view, found, page.withheld, 16):
+        filters = filters._replace(active_only=True, unflagged=SECRET | CAPTURED, **where)
+        filters = filters.resolve(*view.spaces)
+        for memory, _, _ in verify_candidates(
+            view, order_by_package(view, filters, order), page.withheld, 16
+        ):
             if not is_listed(view, filters, memory):
                 continue
-            if is_mine(view, memory) or (memory.data["type"] != "preference" and section != _STOPPED):
+            if is_mine(view, memory) or memory.data["type"] != "preference":
                 yield title + suffix, memory
-            elif memory.data.get("project") and section != _STOPPED:
+            elif memory.data.get("project"):
                 yield _THEIRS, memory
 
     yield from read(_PINNED, scope=project or "")
-    yield from islice(read(_STOPPED, project=project) if project else read(_STOPPED, scope=""), _TURNS)
+    yield from ((_STOPPED, turn) for turn in list_last_turns(view, project, session, page.withheld))
     if project:
         everywhere = _take_turns(read(section, _EVERYWHERE, scope="") for section in _RULES)
         own = [read(section, project=project) for section in (*_RULES, *_OTHERS)]

@@ -155,6 +155,7 @@ def _apply_forgets(writer: Writer, only: Collection[bytes] | None) -> None:
     _rewrite_disowned(writer, causes)
     authorized = set(causes)
     due = authorized | {Ref(each.log, each.position, leaf) for leaf, each in erased.items()}
+    due.update(_find_twins(writer, [forget for forget in forgets if forget.target in authorized]))
     unsigned, relays = {}, {}
     for ref in sorted({*due, *_find_copies(writer, authorized), *_find_originals(writer, erased)}):
         pos = locate(writer, ref)
@@ -215,6 +216,14 @@ def _find_copies(snapshot: Snapshot, originals: set[Ref]) -> Iterator[Ref]:
         ref = original_of(copy) if copy.is_memory else None
         if ref and (ref in originals or ((ref.log, ref.position) in positions and is_salvaged(copy.data))):
             yield Ref(copy.data["log"], copy.data["index"], copy.leaf)
+
+
+def _find_twins(snapshot: Snapshot, forgets: Iterable[Forget]) -> Iterator[Ref]:
+    """Yield the past turns with a forgotten id, which another of the person's machines imported by itself."""
+    ids = [forget.id for forget in forgets if forget.id and forget.author.own]
+    for pos, leaf in queries.find_turns(snapshot, ids):
+        if (log := snapshot.held[log_of(pos)]).signer.own:
+            yield Ref(log.origin, index_of(pos), leaf)
 
 
 def _describe_relay(snapshot: Snapshot, forgets: Iterable[int]) -> Json | None:

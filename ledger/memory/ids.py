@@ -20,6 +20,7 @@ from ledger.memory.replies import Reply, Withheld, with_warnings
 from ledger.memory.validation import check_text
 from ledger.proof.events import Ref
 from ledger.proof.keyed import read_key
+from ledger.proof.members import is_past_turn
 from ledger.proof.text import quoted
 from ledger.search import fulltext, queries
 from ledger.search.view import View
@@ -110,13 +111,25 @@ def _find_by_id(snapshot: Snapshot, wanted: str, logs: list[Log]) -> list[int]:
 
 
 def _drop_replaced_twins(snapshot: Snapshot, found: list[int]) -> list[int]:
-    """Leave out each memory that a copy with its id and text has replaced, as when two machines rescued it."""
+    """Leave out each memory that a copy with its id and text has replaced, as when two machines rescued it.
+
+    Of a past turn that two machines imported, leave only the one that is listed.
+    """
     if not 1 < len(found) <= _SHOWN:
         return found
     records, states = snapshot.verify(found), queries.read_states(snapshot, found)
     by_leaf = {hash_prefix(record.leaf): record for record in records.values()}
 
+    turns = [record for record in records.values() if is_past_turn(record.data)]
+
     def is_replaced(pos: int) -> bool:
+        own = records.get(pos)
+        if (
+            own
+            and own in turns
+            and any(each.data["id"] == own.data["id"] and each.leaf < own.leaf for each in turns)
+        ):
+            return True
         if pos not in records or (newer := by_leaf.get(states[pos].superseded_by or 0)) is None:
             return False
         return all(newer.data[name] == records[pos].data[name] for name in ("id", "contentHash"))

@@ -95,6 +95,8 @@ def _add_terms(postings: fulltext.NewPostings, memory: VerifiedRecord, flags: in
     terms += path_terms.list_terms(data)
     if read_key(memory.data):
         terms.append(fulltext.KEYED)
+    if flags & CAPTURED:
+        terms.append(fulltext.PAST_TURN)
     if batch:
         terms.append(f"{fulltext.BATCH}{batch}")
     return postings.add(memory.pos, data, terms)
@@ -113,7 +115,7 @@ def _describe(memory: VerifiedRecord, place: projects.Place | None, flags: int, 
         "imported": import_key(memory),
         "note": label_key(note.path) if (note := read_note_place(data)) else None,
         "expires": expires and time_ms(expires),
-        "style": 0 if read_key(data) else read_style(data),
+        "style": 0 if read_key(data) or flags & CAPTURED else read_style(data),
         "marks": flags,
         "length": length,
     }

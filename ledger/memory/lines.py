@@ -4,12 +4,18 @@ import json
 
 from ledger.memory.checkouts import get_checkouts
 from ledger.memory.render import is_mine, machine_of, signer_of
-from ledger.proof.members import EXPIRES, read_subfolder, read_via
+from ledger.proof.members import EXPIRES, is_past_turn, read_subfolder, read_via
 from ledger.proof.record import Json, is_salvaged
 from ledger.proof.text import printable
 from ledger.search.queries import read_states
 from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
+
+WORTH_SAVING = (
+    "Nothing is saved yet. Use remember for what a later session would need and the code does not say: the user's "
+    "preferences and corrections, decisions with their reasons, and the fix for a puzzling error."
+)
+"""What a briefing says while the store has no saved fact."""
 
 _MIN_TEXT = 60
 _MAX_NAME, _MAX_GONE = 60, 2
@@ -25,6 +31,8 @@ def attribute(view: View, memory: VerifiedRecord) -> str:
     else:
         machine = machine_of(space, memory.pos)
         notes.append(_AUTHORS.get(read_via(data) or "", "own") + (f" on {quote(machine)}" if machine else ""))
+    if is_past_turn(data):
+        notes.append("history: a past turn")
     if space is not view.personal:
         notes.append(f"team {quote(view.names[space])}")
     if expires := EXPIRES.read(data):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, pairwise, takewhile
 
 from ledger.memory import ids
 from ledger.memory.gate import mask
@@ -12,9 +12,12 @@ from ledger.memory.render import End, find_relations, resolve_end
 from ledger.memory.replies import Entry, Remaining, ScanReply, Suspect
 from ledger.memory.screening import find_secrets, join_texts
 from ledger.proof.keyed import read_key
-from ledger.search import fulltext, queries
+from ledger.proof.members import is_past_turn
+from ledger.search import bitslices, fulltext, queries
+from ledger.search.corpus import read_turns
 from ledger.search.filters import Filters
 from ledger.search.style import SECRET
+from ledger.search.tokenizer import split_words
 from ledger.search.view import View
 from ledger.store.index.fitness import Effect
 from ledger.store.index.snapshot import Snapshot
@@ -23,6 +26,7 @@ from ledger.store.snapshot import VerifiedRecord
 
 _MAX_NAMED = 1000
 _MAX_NEEDLES, _SHORTEST_QUOTE = 20, 20
+_QUOTED, _FEWEST_PAIRS = 0.7, 3
 _AROUND = 60
 _OTHER_ENDS = {Effect.SUPERSEDES: 1, Effect.SUPERSEDED: 0, Effect.RELATED_FROM: 0, Effect.RELATED_TO: 1}
 
@@ -100,6 +104,8 @@ def _iter_remains(view: View, memory: VerifiedRecord) -> Iterator[tuple[Verified
             for other in space.verify(candidates).values():
                 if needle in join_texts(other.data) and not read_key(other.data):
                     yield other, reason
+    if not is_past_turn(memory.data):
+        yield from ((turn, "a past turn quotes it") for turn in _iter_quoting_turns(view.personal, memory))
     for other, reason in _iter_linked(home, memory):
         is_later = (queries.read_recency(home, other.pos), other.pos) > (
             queries.read_recency(home, memory.pos),
@@ -107,6 +113,28 @@ def _iter_remains(view: View, memory: VerifiedRecord) -> Iterator[tuple[Verified
         )
         if not (secrets and is_later) or find_secrets(join_texts(other.data)):
             yield other, reason
+
+
+def _iter_quoting_turns(space: Snapshot, memory: VerifiedRecord) -> Iterator[VerifiedRecord]:
+    """Yield the turns that name the memory, or have most of its words in their order. Agents seldom quote exactly."""
+    if not (turns := read_turns(space.index)):
+        return
+    id, pairs = memory.data["id"], _list_pairs(memory.data["content"])
+    words = {word for pair in pairs for word in pair}
+    postings = fulltext.read(space.index, [*words, id.rpartition("_")[2].casefold()])
+    sums: dict[int, float] = {}
+    likely = bitslices.rank_by_sum([(1, postings[word]) for word in words], turns, sums)
+    candidates = {*takewhile(lambda pos: sums[pos] >= _QUOTED * len(words), islice(likely, _MAX_NAMED))}
+    candidates.update(postings[id.rpartition("_")[2].casefold()] & turns)
+    for turn in space.verify(candidates).values():
+        text = turn.data["content"]
+        is_quoted = len(pairs) >= _FEWEST_PAIRS and len(pairs & _list_pairs(text)) >= _QUOTED * len(pairs)
+        if is_quoted or (id.startswith("mem_") and id in text):
+            yield turn
+
+
+def _list_pairs(text: str) -> set[tuple[str, str]]:
+    return set(pairwise(atom for chunk in text.split() for word in split_words(chunk) for atom in word))
 
 
 def _longest_line(secret: str) -> str:

@@ -9,7 +9,7 @@ from ledger.memory.replies import Entry
 from ledger.proof.errors import FormatError
 from ledger.proof.events import Event, Ref, read_event
 from ledger.proof.keyed import is_deletion, read_key, read_value
-from ledger.proof.members import OPTIONAL, Member, is_expired, read_session, read_via
+from ledger.proof.members import BRANCH, OPTIONAL, Member, is_expired, is_past_turn, read_session, read_via
 from ledger.proof.record import Json, is_salvaged
 from ledger.search import queries
 from ledger.search.view import View
@@ -74,7 +74,7 @@ def render_entry(view: View, memory: VerifiedRecord, state: MemoryState | None) 
         entry["session"] = session
     add_members(entry, data, _LISTED)
     checkouts = get_checkouts(view)
-    if branch := checkouts.name_other_branch(data):
+    if branch := BRANCH.read(data) if is_past_turn(data) else checkouts.name_other_branch(data):
         entry["branch"] = branch
     if gone := checkouts.list_gone(data):
         entry["gone"] = gone

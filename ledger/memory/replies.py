@@ -427,6 +427,14 @@ class MergeReply(Reply):
     """How many the old project has."""
 
 
+class History(TypedDict):
+    """A folder or a database in which a client keeps its transcripts."""
+
+    client: str
+    path: str
+    sessions: int
+
+
 class BriefingReply(Paged):
     status: str
     project: str | None

@@ -12,11 +12,13 @@ from ledger.memory.lines import attribute, quote
 from ledger.memory.paging import is_listed, verify_candidates
 from ledger.memory.receipts import Use
 from ledger.memory.render import is_mine
+from ledger.memory.stopped import abridge_turn
 from ledger.proof.members import read_folder
 from ledger.proof.record import Json
 from ledger.search import fulltext
 from ledger.search.filters import Filters
 from ledger.search.packages import read_working_package
+from ledger.search.past_turns import find_clear_turn
 from ledger.search.ranking import Search
 from ledger.search.retrieve import drop_rewordings, retrieve_unasked
 from ledger.search.style import CAPTURED, SECRET
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from ledger.search.semantic import Embedder
 
 MAX_SHOWN = 3
+_TURN_CHARS = 700
 
 
 class Note(NamedTuple):
@@ -49,22 +52,30 @@ class Unasked(NamedTuple):
         return quote(note.text) in self.briefing
 
 
-def find_briefing(view: View, project: str | None, max_chars: int) -> Unasked:
-    reply, shown, _ = build_briefing(view, project, max_chars, None)
+def find_briefing(view: View, project: str | None, max_chars: int, session: str) -> Unasked:
+    reply, shown, _ = build_briefing(view, project, max_chars, None, session)
     found = _gather(view, [_to_note(view, memory) for memory in shown])
     if "note" in reply:
         found.problems.append(reply["note"])
     return found._replace(briefing=reply["briefing"])
 
 
-def find_relevant(view: View, text: str, project: str | None, embedder: "Embedder | None") -> Unasked:
-    """Return the memories that clearly bear on a prompt or an error."""
+def find_relevant(
+    view: View, text: str, project: str | None, embedder: "Embedder | None", session: str
+) -> Unasked:
+    """Return the memories that clearly bear on a prompt or an error, and then at most one past turn."""
     filters = _scope(view, project, SECRET | CAPTURED)
     hits = retrieve_unasked(view, Search(text, filters, project, embedder))
     memories = view.verify(hit.pos for hit in hits)
     allowed = {pos: memory for pos, memory in memories.items() if _may_show(view, filters, memory)}
     chosen = drop_rewordings(view, [hit for hit in hits if hit.pos in allowed], allowed, embedder)
-    return _gather(view, [_to_note(view, allowed[hit.pos]) for hit in islice(chosen, MAX_SHOWN)])
+    notes = [_to_note(view, allowed[hit.pos]) for hit in islice(chosen, MAX_SHOWN)]
+    if found := find_clear_turn(
+        view, Search(text, _scope(view, project, SECRET), project, embedder), session
+    ):
+        turn, part = found
+        notes.append(_to_note(view, turn)._replace(text=abridge_turn(part, _TURN_CHARS)))
+    return _gather(view, notes)
 
 
 def find_triggered(view: View, action: Action, here: Workplace) -> Unasked:

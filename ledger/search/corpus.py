@@ -1,4 +1,4 @@
-"""The memories that one search is about: those with no key, or else the keyed values under one prefix.
+"""The memories that one search is about: the saved facts, the past turns, or the keyed values under one prefix.
 
 All share one inverted index. Each term's postings are cut down to the corpus before they are counted, so the words
 of one corpus change no score in another.
@@ -14,17 +14,20 @@ from ledger.store.index.versions import select_under
 
 
 class Corpus:
-    def __init__(self, db: apsw.Connection, prefix: str | None = None) -> None:
+    def __init__(self, db: apsw.Connection, prefix: str | None = None, *, of_turns: bool = False) -> None:
         self.db = db
         hidden = fulltext.read_hidden(db)
         self.only: BitMap64 | None = None
-        """With a prefix, its memories."""
+        """The keyed values or the past turns that it has."""
         self.without = BitMap64()
-        """With none, the memories that it lacks."""
-        if prefix is None:
-            keyed = _read_keyed(db)
-            self.without = keyed | hidden
-            self.size: int = db.execute("SELECT memories FROM meta").get - len(keyed - hidden)
+        """For the saved facts, the memories that it lacks."""
+        if of_turns:
+            self.only = read_turns(db) - hidden
+            self.size: int = len(self.only)
+        elif prefix is None:
+            others = BitMap64().union(*fulltext.read(db, [fulltext.KEYED, fulltext.PAST_TURN]).values())
+            self.without = others | hidden
+            self.size = db.execute("SELECT memories FROM meta").get - len(others - hidden)
         else:
             under = (
                 BitMap64(pos for (pos,) in db.execute(*select_under(prefix))) if prefix else _read_keyed(db)
@@ -39,6 +42,10 @@ class Corpus:
         if self.only is not None:
             return postings & self.only
         return postings - self.without if self.without else postings
+
+
+def read_turns(db: apsw.Connection) -> BitMap64:
+    return fulltext.read(db, [fulltext.PAST_TURN])[fulltext.PAST_TURN]
 
 
 def _read_keyed(db: apsw.Connection) -> BitMap64:

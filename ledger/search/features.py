@@ -14,9 +14,9 @@ from ledger.store.index.snapshot import Snapshot
 from ledger.store.tree import IN_LIST, in_list
 
 # Factors on a memory's `prior`. They are choices, and not fitted.
-OTHER_PROJECT, NO_PROJECT, CAPTURED_TURN = 0.35, 0.97, 0.4
+OTHER_PROJECT, NO_PROJECT = 0.35, 0.97
 APART = 0.45
-"""Another project's memories and captured turns lie below this, and no other does."""
+"""Another project's memories lie below this, and no other does."""
 
 _K1, _B = 1.2, 0.5  # of BM25
 _SAMPLED, _USUAL_LENGTH = 50, 20
@@ -45,24 +45,34 @@ class Features(NamedTuple):
 class FeatureReader:
     """Read and cache the features of the memories that pass the filters."""
 
-    def __init__(self, snapshot: Snapshot, filters: Filters, projects: frozenset[int] = frozenset()) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        filters: Filters,
+        projects: frozenset[int] = frozenset(),
+        *,
+        of_turns: bool = False,
+    ) -> None:
         self.db = snapshot.index
         self.projects = projects
         self.filters = filters
         # The corpus stands in for a prefix, which each statement would look up again.
         self.where, self.params = (filters._replace(prefix="") if filters.prefix else filters).sql(snapshot)
+        self._of_turns = of_turns
+        self.where += f" AND m.flags & {CAPTURED} = {CAPTURED if of_turns else 0}"
         self.cache: dict[int, Features] = {}
 
     @cached_property
     def corpus(self) -> Corpus:
-        return Corpus(self.db, self.filters.prefix)
+        return Corpus(self.db, self.filters.prefix, of_turns=self._of_turns)
 
     @cached_property
     def mean_length(self) -> float:
         """The mean number of words in the latest memories, and in a few usual ones for a small store's sake."""
-        latest = f"SELECT length FROM memories WHERE key IS NULL ORDER BY pos DESC LIMIT {_SAMPLED}"
+        facts = f"memories WHERE key IS NULL AND NOT flags & {CAPTURED}"
+        latest = f"SELECT length FROM {facts} ORDER BY pos DESC LIMIT {_SAMPLED}"
         params: tuple[str, ...] = ()
-        if self.filters.prefix is not None and (only := self.corpus.only):
+        if (self._of_turns or self.filters.prefix is not None) and (only := self.corpus.only):
             latest, params = f"SELECT length FROM memories WHERE pos {IN_LIST}", in_list(only[-_SAMPLED:])
         words, count = self.db.execute(f"SELECT total(length), count(*) FROM ({latest})", params).get
         return float(words + 5 * _USUAL_LENGTH) / int(count + 5)
@@ -71,16 +81,14 @@ class FeatureReader:
         if not (missing := set(positions).difference(self.cache)):
             return
         wanted = in_list(self.corpus.keep(BitMap64(missing)) if self.filters.prefix else sorted(missing))
-        for pos, at, text, project, fitness, length, style, flags in self.db.execute(
-            "SELECT m.pos, m.recency, m.text, m.project, m.fitness, m.length, m.style, m.flags"
+        for pos, at, text, project, fitness, length, style in self.db.execute(
+            "SELECT m.pos, m.recency, m.text, m.project, m.fitness, m.length, m.style"
             f" FROM json_each(?) j CROSS JOIN memories m ON m.pos = j.value WHERE {self.where}",
             (*wanted, *self.params),
         ):
             prior = 0.5 + fitness / 2_000_000
             if self.projects and project not in self.projects:
                 prior *= OTHER_PROJECT if project else NO_PROJECT
-            if flags & CAPTURED:
-                prior *= CAPTURED_TURN
             length_norm = (_K1 + 1) / (1 + _K1 * (1 - _B + _B * length / self.mean_length))
             self.cache[pos] = Features._make((pos, at, text, project, style, length, prior, length_norm))
 

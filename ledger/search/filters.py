@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ledger.proof.keyed import is_under, read_key
 from ledger.proof.record import Json
 from ledger.proof.times import time_ms
+from ledger.search.style import CAPTURED
 from ledger.store.index.fitness import PROMOTED_FROM
 from ledger.store.index.projects import project_key, project_keys
 from ledger.store.index.schema import label_key
@@ -14,6 +15,11 @@ from ledger.store.index.versions import select_under
 ACTIVE = "NOT m.archived AND m.superseded_by IS NULL"
 UNEXPIRED = "(m.expires IS NULL OR m.expires >= ?)"
 """Its parameter is the snapshot's `now`."""
+NO_TWIN = (
+    f"NOT (m.flags & {CAPTURED} AND EXISTS (SELECT 1 FROM memories twin"
+    f" WHERE twin.id = m.id AND twin.flags & {CAPTURED} AND twin.leaf < m.leaf))"
+)
+"""Two machines that imported one turn before they synced hold it twice. Each shows the same one of the two."""
 USES = "m.accesses - m.briefed"
 """The accesses that show a memory's worth. Counting its own, a briefing would keep at the top what it once showed."""
 PROMOTABLE = f"m.fitness >= {PROMOTED_FROM} AND (m.accesses >= 10 OR m.reinforcements >= 5)"
@@ -98,6 +104,8 @@ class Filters(NamedTuple):
             "m.superseded_by NOT NULL": self.superseded,
         }
         flags = [test for test, is_on in switches.items() if is_on]
+        if len(snapshot.logs) > 1:
+            flags.append(NO_TWIN)
         if self.project is not None:
             flags.append(_project_sql(self.project, self.in_project))
         if self.scope is not None:

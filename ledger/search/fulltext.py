@@ -21,7 +21,7 @@ from ledger.store.tree import IN_LIST, in_list, index_of, log_of
 
 # Prefixes of terms that are not words: a word that is a tag, a word that occurs twice, an import's batch, and a day.
 TAG, REPEATED, BATCH, DAY = "\x01", "\x02", "\x03", "\x04"
-KEYED = "\x08"
+KEYED, PAST_TURN = "\x08", "\x0e"
 """The term that every keyed value has."""
 DAY_MS = 24 * 3600 * 1000
 

@@ -13,10 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ledger.search.corpus import Corpus
+from ledger.search.style import CAPTURED
 from ledger.store.tree import IN_LIST, in_list
 
 RESCORED = 300
 FARTHEST = 20_000  # how far to look when filters reject the nearer ones
+# Past turns are not counted, or an import of them would push every saved fact out of a hook's reach.
+_BEFORE_NEWEST = (
+    f"SELECT added FROM vectors CROSS JOIN all_memories USING (pos) WHERE NOT flags & {CAPTURED}"
+    " ORDER BY added DESC LIMIT 1 OFFSET ?"
+)
 
 
 class SignIndex:
@@ -32,7 +38,7 @@ class SignIndex:
     def refresh(self, db: apsw.Connection) -> tuple[NDArray[np.int64], NDArray[np.uint64]]:
         with self._lock:
             if self._newest and not self._added:
-                self._added = db.execute("SELECT ifnull(max(added), 0) FROM vectors").get - self._newest
+                self._added = db.execute(_BEFORE_NEWEST, (self._newest,)).get or 0
             rows = db.execute(
                 "SELECT added, pos, substr(vector, 1, ?2) FROM vectors WHERE added > ?1 AND length(vector) % ?2 = 0"
                 " ORDER BY added",

@@ -9,6 +9,7 @@ from ledger.errors import InputError, argument, for_program
 from ledger.proof.events import Ref
 from ledger.proof.keyed import read_key
 from ledger.search.filters import ACTIVE, UNEXPIRED, USES, Filters
+from ledger.search.style import CAPTURED
 from ledger.store.index.fitness import ARCHIVED_BELOW, WEEK_MS, Effect, MemoryState
 from ledger.store.index.replay import NOT_UNDONE
 from ledger.store.index.schema import STATE_COLUMNS, label_key, text_key
@@ -305,6 +306,12 @@ def list_forgets(snapshot: Snapshot, leaves: Iterable[bytes] | None) -> list[tup
             f"{sql} WHERE leaf IN (SELECT unhex(value) FROM json_each(?))", (wanted,)
         )
     return sorted((pos, Ref(origin, index, leaf), id) for pos, origin, index, leaf, id in rows)
+
+
+def find_turns(snapshot: Snapshot, ids: Sequence[str]) -> list[tuple[int, bytes]]:
+    """Return the position and leaf hash of each past turn with one of these ids, even in an unfinished import."""
+    sql = f"SELECT pos, leaf FROM all_memories WHERE id {IN_LIST} AND flags & {CAPTURED}"
+    return list(snapshot.index.execute(sql, (json.dumps(ids),)))
 
 
 def is_event(snapshot: Snapshot, pos: int) -> bool:

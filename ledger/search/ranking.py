@@ -60,6 +60,8 @@ class Search(NamedTuple):
     filters: Filters
     project: str | None = None
     embedder: "Embedder | None" = None
+    of_turns: bool = False
+    """Rank the past turns, and not the saved facts."""
 
 
 class Hit(NamedTuple):
@@ -86,12 +88,17 @@ def rank(view: View, search: Search, least: float = 0) -> Ranking:
     pool: list[Candidate] = []
     rests, periods, lengths, cut = [], [], [], False
     for space in view.spaces:
-        first, rows = view.across(space, 0), FeatureReader(space, search.filters, projects)
+        first, rows = (
+            view.across(space, 0),
+            FeatureReader(space, search.filters, projects, of_turns=search.of_turns),
+        )
         named += [Hit(first | row.pos, 1) for row in rows.select(_find_named(space, search.query), POOL)]
         weighted = weigh_terms(rows.corpus, search.query, query, [] if is_only_time else spans)
         similarity = None
         if search.embedder and query.terms and not is_only_time:
-            similarity = search.embedder.similarity(space, search.query, rows.corpus.only)
+            similarity = search.embedder.similarity(
+                space, search.query, None if search.of_turns else rows.corpus.only
+            )
         found = find_candidates(first, weighted, rows, similarity, is_lookup=query.short)
         _favour_package(view, space, found.pool, projects)
         pool += found.pool
@@ -103,7 +110,8 @@ def rank(view: View, search: Search, least: float = 0) -> Ranking:
 
     # Whoever names a past time wants what held then.
     wants_current = not spans or any(start <= now.timestamp() * 1000 < end for start, end in spans)
-    if search.filters.prefix is not None:  # only its own key's next version updates a keyed value
+    # Only its own key's next version updates a keyed value, and nothing updates what happened.
+    if search.filters.prefix is not None or search.of_turns:
         wants_current = False
     hits, repeats = (
         _score(view, search, pool, max(lengths), wants_current=wants_current) if pool else ([], [])

@@ -12,9 +12,10 @@ from ledger.search.candidates import LARGEST_POOL
 from ledger.search.everyday import is_everyday
 from ledger.search.filters import Filters
 from ledger.search.lookalikes import Lookalike, find_lookalikes
+from ledger.search.past_turns import has_turns, merge_with_facts
 from ledger.search.ranking import Hit, Ranking, Search, rank
 from ledger.search.signals import list_matched, read_bearing
-from ledger.search.style import ANNOUNCES_CHANGE
+from ledger.search.style import ANNOUNCES_CHANGE, CAPTURED
 from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
 
@@ -29,6 +30,10 @@ _UNASKED, _SHARE_OF_BEST = 10, 0.05
 def retrieve(view: View, search: Search, least: float = 0) -> Ranking:
     """Return the hits that score at least this."""
     ranking = rank(view, search, least)
+    filters = search.filters
+    if filters.prefix is None and not filters.unflagged & CAPTURED and has_turns(view):
+        turns = rank(view, search._replace(of_turns=True), least)
+        ranking = Ranking(merge_with_facts(ranking.hits, turns.hits), ranking.cut or turns.cut)
     return ranking._replace(hits=_put_literal_first(view, search.query.strip(), ranking.hits))
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import Literal, NamedTuple, NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from ledger.errors import InputError, MemsealError, run, sentences
 from ledger.memory import validation
@@ -23,9 +23,11 @@ from ledger.system.progress import Progress, no_progress
 from ledger.transfer.ingest import Findings, IngestResult, ingest
 from ledger.transfer.placing import find_earlier_source, place_notes, recognize_notes
 from ledger.transfer.readers.detect import Kind, detect_kind, read_file
-from ledger.transfer.readers.drafts import Draft, Item, NoteFile
+from ledger.transfer.readers.drafts import Draft, Item, Labels, NoteFile
 from ledger.transfer.readers.folder import follow_includes, read_folder
 from ledger.transfer.readers.json_files import BLANK_ROWS
+from ledger.transfer.transcripts.files import read_transcripts
+from ledger.transfer.transcripts.saving import TurnSaver, save_all
 from ledger.transfer.update import MAX_LISTED, Outdated, Update, find_folder
 
 STORED_SECRETS = (
@@ -37,7 +39,7 @@ class ImportReply(TypedDict):
     status: Literal["imported", "unchanged", "dry-run"]
     path: str
     kind: str
-    """`bundle`, `0.1`, `memory.db`, `json`, `csv`, `markdown` or `folder`."""
+    """`bundle`, `0.1`, `memory.db`, `json`, `csv`, `markdown`, `folder` or `transcripts`."""
     added: int
     duplicates: int
     """Memories that the store already had."""
@@ -64,15 +66,6 @@ class ImportReply(TypedDict):
     archived: NotRequired[int]
     restored: NotRequired[int]
     """For a bundle, records that were altered or missing here. With `update`, memories that are back in the file."""
-
-
-class Labels(NamedTuple):
-    """`tags` are added to each memory's own. `type` and `project` replace the file's."""
-
-    tags: tuple[str, ...] = ()
-    type: str | None = None
-    project: str | None = None
-    in_own_folder: bool = False
 
 
 def check_labels(tags: Sequence[str], type: str | None, project: str | None) -> Labels:
@@ -111,6 +104,9 @@ def import_file(
     update: bool = False,
     progress: Progress = no_progress,
 ) -> ImportReply:
+    if kind == "transcripts":
+        result = _ingest_transcripts(store, path, labels, author, dry_run, progress)
+        return _build_reply(path, kind, result, author, dry_run=dry_run, update=False)
     tracker, folder = None, None
     if kind not in ("0.1", "memory.db"):  # a chain is never edited
         tracker = Update(path, labels.project, update)
@@ -129,6 +125,26 @@ def import_file(
             result = ingest(store, items, None, author, tracker)
         else:
             result = _write(store, path, items, author, tracker, progress)
+    return _build_reply(path, kind, result, author, dry_run=dry_run, update=update)
+
+
+def _ingest_transcripts(
+    store: Store, path: Path, labels: Labels, author: Author, dry_run: bool, progress: Progress
+) -> IngestResult:
+    author = author._replace(via="import")
+    with _prefix_errors(path), closing(read_transcripts(path, progress)) as found:
+        if dry_run:
+            return save_all(store, found, TurnSaver(author, None, labels))
+        with store.importing(progress) as journal:
+            result = save_all(store, found, TurnSaver(author, journal.add, labels))
+            with store.index.write() as writer:
+                journal.commit(writer)
+    return result
+
+
+def _build_reply(
+    path: Path, kind: Kind, result: IngestResult, author: Author, *, dry_run: bool, update: bool
+) -> ImportReply:
     changes = result.changes
     changed = result.added or result.relations or changes.superseded or changes.archived or changes.restored
     status: Literal["imported", "unchanged"] = "imported" if changed else "unchanged"
@@ -180,7 +196,7 @@ def add_findings(reply: ImportReply, result: IngestResult, author: Author) -> No
         warnings.append(f"Memories given a new id, since theirs was taken or unusable: {result.renamed:,}.")
     warnings += [f"{what} skipped: {n:,}, from {first}." for what, (n, first) in result.passed_over.items()]
     if not (result.added or result.duplicates or result.forgotten or result.skipped):
-        warnings.append(f"The {'folder' if reply['kind'] == 'folder' else 'file'} holds no memories.")
+        warnings.append(f"The {'folder' if os.path.isdir(reply['path']) else 'file'} holds no memories.")
     if BLANK_ROWS in result.passed_over:
         reply["blank"] = result.passed_over[BLANK_ROWS][0]
     if result.previews:

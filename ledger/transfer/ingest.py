@@ -99,6 +99,19 @@ class IngestResult:
     """In a dry run, the first `MAX_PREVIEWED` new memories."""
     changes: Changes = field(default_factory=Changes)
 
+    def note(self, item: FileWarning | Skipped | LeftOut) -> None:
+        """Count what a reader says beside its memories."""
+        match item:
+            case FileWarning() if item.text not in self.warnings:
+                self.warnings.append(item.text)
+            case Skipped():
+                count, first = self.passed_over.get(item.what, (0, item.where))
+                self.passed_over[item.what] = count + 1, first
+            case LeftOut():
+                self.skipped += 1
+                if len(self.left_out) < MAX_LISTED:
+                    self.left_out.append(item)
+
 
 class _Screened(NamedTuple):
     draft: Draft
@@ -210,23 +223,15 @@ class _Ingester:
             self._write_new(copy, self._choose_id(draft, taken))
 
     def _add_other(self, snapshot: Snapshot, item: Item) -> None:
-        result = self.result
         match item:
             case Link():
                 self._add_link(snapshot, item)
-            case FileWarning():
-                result.warnings.append(item.text)
-            case Skipped():
-                count, first = result.passed_over.get(item.what, (0, item.where))
-                result.passed_over[item.what] = count + 1, first
             case NoteFile() if self._update:
                 self._update.add_note(item.path)
-            case LeftOut():
-                result.skipped += 1
-                if len(result.left_out) < MAX_LISTED:
-                    result.left_out.append(item)
-                if self._update:
-                    self._update.spare(item.file)
+            case FileWarning() | Skipped() | LeftOut():
+                self.result.note(item)
+        if isinstance(item, LeftOut) and self._update:
+            self._update.spare(item.file)
 
     def _screen(self, draft: Draft) -> _Screened:
         author = self._author

@@ -29,20 +29,18 @@ from ledger.api import Caller, Spaces, ledger_for
 from ledger.api.upkeep import open_spaces
 from ledger.errors import AUDIT, MemsealError, run
 from ledger.memory.author import Author, to_session
-from ledger.memory.lines import format_line
+from ledger.memory.lines import WORTH_SAVING, format_line
 from ledger.memory.receipts import UNSAVED, ReceiptDraft
-from ledger.memory.screening import redact
 from ledger.memory.unasked import MAX_SHOWN, Note
 from ledger.search.passage import find_passage
 from ledger.search.triggers import Action
 from ledger.system.git import Workplace
 from ledger.system.locks import waiting_at_most
 from ledger.system.paths import StorePaths
+from ledger.transfer.transcripts.wording import prepare_prompt
 
 MAX_CHARS = 1200
 """The length of any answer but the briefing, unless warnings leave a rule no room."""
-PROMPT_CHARS, ANSWER_CHARS = 300, 1200
-"""How much of a turn is captured."""
 
 _MAX_QUERY = 8000  # of a longer text, the two ends are searched
 _ABOUT = 120  # about what a line needs beside its text
@@ -147,7 +145,7 @@ class Hook:
     def _respond(self) -> list[str]:
         moment = self._event.moment
         if not (self.spaces.exists() or self._captures):
-            return []
+            return [WORTH_SAVING] if moment == "start" and self._event.is_users else []
         if not self.spaces.exists():
             self.spaces.personal.log.create()
         state = self._state  # which notes what the event did to its context
@@ -178,8 +176,8 @@ class Hook:
             return list(dict.fromkeys(lines))  # under one heading
         if moment != "prompt":
             return []
-        if self._captures and self._event.is_users:
-            self._state.save_prompt(_cut(self._event.text, PROMPT_CHARS))
+        if self._captures and not self._event.agent:
+            self._state.save_prompt(prepare_prompt(self._event.text))
         return self._suggest() if self._event.takes_context and not self._event.is_notice else []
 
     def _hand_over(self) -> list[str]:
@@ -277,19 +275,10 @@ class Hook:
         self._warnings.append(text)
 
     def _capture(self) -> list[str]:
-        saved = self._state.take_prompt()
-        prompt = _cut(self._event.prompt, PROMPT_CHARS) or saved
-        if answer := _cut(self._event.text, ANSWER_CHARS):
-            text = f"Asked: {prompt}\nAnswered: {answer}" if prompt else f"Answered: {answer}"
-            self._ledger.remember(text, type="episodic")
+        event, saved = self._event, self._state.take_prompt()
+        self._ledger.hook_capture(event.prompt or saved, event.text, event.transcript, event.turn)
         return []
 
 
 def _name(note: Note) -> str:
     return note.use.ref.leaf.hex()[:16]
-
-
-def _cut(text: str, chars: int) -> str:
-    """Redact first, since half of a secret is not recognized."""
-    text = str(redact(text[: chars + 10_000].encode(errors="replace").decode().strip(), set()))
-    return text if len(text) <= chars else text[: chars - 1] + "…"

@@ -19,8 +19,9 @@ from ledger.transfer.readers.omissions import MARKDOWN, NOTES
 from ledger.transfer.readers.rows import quote_value
 from ledger.transfer.readers.table import find_header, read_table
 from ledger.transfer.readers.text import MAX_ITEM_CHARS, Text, refuse_bomb, too_long
+from ledger.transfer.transcripts.files import detect_format, holds_history
 
-Kind = Literal["bundle", "0.1", "memory.db", "json", "csv", "markdown", "folder"]
+Kind = Literal["bundle", "0.1", "memory.db", "json", "csv", "markdown", "folder", "transcripts"]
 
 _KINDS: dict[Shape, Kind] = {Shape.BUNDLE: "bundle", Shape.CHAIN: "0.1", Shape.ENVELOPE: "0.1"}
 # Notes may start with a [link] or a {{template}}, so a bracket alone is not enough.
@@ -31,7 +32,9 @@ _NOT_MEMORIES = re.compile(r"""["']?(?:memseal/[0-9a-f]{32}[+\n]|c2sp\.org/|PRIV
 
 def detect_kind(path: Path) -> Kind:
     if os.path.isdir(path):
-        return "folder"
+        return "transcripts" if holds_history(path) else "folder"
+    if detect_format(path):
+        return "transcripts"
     with open_file(path) as file:
         head = file.read(len(MAGIC))
         if head == MAGIC:
@@ -43,7 +46,8 @@ def detect_kind(path: Path) -> Kind:
             )
         if head.startswith(b"PK\x03\x04"):
             raise FormatError(
-                "It is a workbook or a ZIP archive. Save the sheet as CSV, or unpack the archive."
+                "It is a workbook, or a ZIP archive with no `conversations.json`. "
+                "Save the sheet as CSV, or unpack the archive."
             )
         start = read_start(file).lstrip().lstrip("\ufeff")
         if not _JSON.match(start):
@@ -54,7 +58,7 @@ def detect_kind(path: Path) -> Kind:
 def read_file(
     path: Path, kind: Kind, progress: Progress = no_progress, folder: Path | None = None
 ) -> Generator[Item, None, None]:
-    """Yield the items in a file that is not a signed bundle. An error may come after some of them."""
+    """Yield the items in a file that is no signed bundle and no transcript. An error may come after some of them."""
     source = {"kind": kind, "file": path_key(path)}
     with open_file(path) as file:
         if kind == "memory.db":

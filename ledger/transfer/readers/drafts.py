@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ledger.memory.validation import parse_duration
 
@@ -101,3 +101,12 @@ class FileWarning:
 
 
 Item = Draft | Link | LeftOut | Skipped | NoteFile | Include | FileWarning
+
+
+class Labels(NamedTuple):
+    """`tags` are added to each memory's own. `type` and `project` replace the file's."""
+
+    tags: tuple[str, ...] = ()
+    type: str | None = None
+    project: str | None = None
+    in_own_folder: bool = False

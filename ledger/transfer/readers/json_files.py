@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from ledger.memory.screening import find_secrets
 from ledger.proof.bundle import ARRAYS, FORMAT, OLD_VERSION
 from ledger.proof.errors import FormatError
-from ledger.proof.jsonstream import LOOKAHEAD, JsonStream
+from ledger.proof.jsonstream import LOOKAHEAD, JsonStream, Readable
 from ledger.proof.members import OPTIONAL
 from ledger.proof.record import Json
 from ledger.proof.text import quoted
@@ -53,7 +53,7 @@ class _EditedJson(JsonStream):
     It lets pass a last comma, a repeated name, NaN and a long integer, and its errors quote the place.
     """
 
-    def __init__(self, text: Text) -> None:
+    def __init__(self, text: Readable) -> None:
         super().__init__(text)
         # Files joined with `cat` have a byte-order mark at each seam.
         self._space = re.compile(r"[\s\ufeff]*")
@@ -151,6 +151,21 @@ def read_json(file: BinaryIO, shape: Shape, source: Json, progress: Progress) ->
     rows = _rows(cursor, shape, warnings)
     yield from read_chain(rows) if shape is Shape.CHAIN else read_rows(rows, source)
     yield from warnings[:1]
+
+
+def read_values(text: Readable) -> Iterator[tuple[str, Any]]:
+    """Yield an array's items, or the values that stand one after another, each with its place."""
+    return _rows(_EditedJson(text), Shape.ROWS, [])
+
+
+def read_members(text: Readable, listed: str) -> Iterator[tuple[int, str, Any]]:
+    """Yield an object's members, each with its line. The array named `listed` comes an item at a time."""
+    cursor = _EditedJson(text)
+    for name in cursor.members():
+        if name == listed and cursor.peek() == "[":
+            yield from ((line, name, item) for line, item in cursor.items())
+        else:
+            yield cursor.line, name, cursor.value()
 
 
 def _rows(cursor: _EditedJson, shape: Shape, warnings: list[FileWarning]) -> Iterator[tuple[str, Any]]:

@@ -71,7 +71,8 @@ def test_a_damaged_store_is_told_to_the_model(root, ledger):
 
 
 def test_a_missing_store_is_not_created(tmp_path):
-    assert [finish(begin(tmp_path, "claude-code"), event) for event in (START, PUSH)] == [None, None]
+    started, other = [finish(begin(tmp_path, "claude-code"), event) for event in (START, PUSH)]
+    assert "Nothing is saved yet" in started["additionalContext"] and other is None
     assert not list(tmp_path.iterdir())
 
 

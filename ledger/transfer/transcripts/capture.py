@@ -1,0 +1,81 @@
+"""Save the turn that has just ended. It is read from the transcript, where there is one, as an import would read it."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from ledger.memory.author import Author
+from ledger.memory.caller import Caller
+from ledger.memory.ids import ref_to
+from ledger.memory.store import Store
+from ledger.proof.errors import FormatError
+from ledger.proof.record import Json
+from ledger.proof.times import format_time, now_ms
+from ledger.system.git import Project, read_branch
+from ledger.transfer.transcripts import opencode
+from ledger.transfer.transcripts.files import Transcript, detect_format, read_stream
+from ledger.transfer.transcripts.installed import find_opencode_database
+from ledger.transfer.transcripts.saving import TurnSaver
+from ledger.transfer.transcripts.turns import Found, Place, Turn, qualify_key
+from ledger.transfer.transcripts.wording import WITHHELD, drop_additions, prepare_prompt
+
+_TAILS = (1 << 20, 8 << 20, 64 << 20)
+"""How much of a transcript's end is read, until that has the turn's beginning."""
+_COMPARED = 60
+
+
+def capture(store: Store, caller: Caller, prompt: str, answer: str, transcript: str, key: str) -> None:
+    """`prompt` is empty if it is unknown. `key` is the client's id for the turn, if it gave one."""
+    author, here = caller.author, caller.workplace
+    if prepare_prompt(prompt) == WITHHELD:
+        return
+    prompt = drop_additions(prompt)
+    key = qualify_key(key or os.urandom(8).hex(), author.session)
+    turn = _read_last_turn(author, Path(transcript))
+    if turn is None or not _is_live(turn, prompt, answer, key):
+        turn = Turn(author.client or "", key, author.session, format_time(now_ms()), Place(), prompt)
+    if answer.strip() and not (turn.is_finished and turn.answers):  # the client has not written it yet
+        turn.answers = [answer.strip()]
+    turn.is_finished, turn.session = True, author.session
+    if not turn.place.branch and isinstance(here.project, Project) and here.project.root:
+        turn.place = turn.place._replace(branch=read_branch(here.project.root) or "")
+
+    records: list[Json] = []
+    with store.index.write() as writer:
+        TurnSaver(author, records.append, locate=lambda _: here).add(writer, [turn])
+        if records:
+            draft, *links = records
+            memory = writer.append(draft | {"source": draft["source"] | {"at": format_time(now_ms())}})
+            for link in links:
+                writer.append(link | {"from": ref_to(memory).members()})
+
+
+def _read_last_turn(author: Author, path: Path) -> Turn | None:
+    with suppress(OSError, FormatError):
+        if author.client == "opencode":
+            return _take_last(opencode.read_latest(find_opencode_database(), author.session))
+        if not (format := detect_format(path)) or not format.startswith(author.client or ""):
+            return None
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            for tail in _TAILS:
+                file.seek(0 if format == "gemini document" else max(size - tail, 0))
+                turn = _take_last(read_stream(Transcript(path, format), file))
+                if (turn and turn.asked) or tail >= size:
+                    return turn
+    return None
+
+
+def _take_last(found: Iterable[Found]) -> Turn | None:
+    turns = [item for item in found if isinstance(item, Turn)]
+    return turns[-1] if turns else None
+
+
+def _is_live(turn: Turn, prompt: str, answer: str, key: str) -> bool:
+    """Return whether it is the turn that has just ended. A client may be late in writing its transcript."""
+    if key == turn.key:
+        return True
+    if prompt and prepare_prompt(prompt)[:_COMPARED] not in prepare_prompt(turn.asked):
+        return False
+    return not (turn.is_finished and turn.answers) or turn.answers[-1] in answer or not answer

@@ -1,0 +1,210 @@
+"""Recognize transcripts and chat exports by their content, find them in a folder, and pass each to its reader."""
+
+import io
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import IO, Literal, NamedTuple
+
+from ledger.errors import MemsealError, StorageError, run
+from ledger.proof.errors import FormatError
+from ledger.proof.text import printable
+from ledger.system.progress import Progress
+from ledger.transfer.readers.drafts import FileWarning, LeftOut, Skipped
+from ledger.transfer.readers.json_files import read_members
+from ledger.transfer.readers.memory_db import MAGIC
+from ledger.transfer.transcripts import chats, claude_code, codex, gemini, opencode
+from ledger.transfer.transcripts.lines import decode, load_object, read_lines
+from ledger.transfer.transcripts.turns import Found
+
+Format = Literal["claude-code", "codex", "gemini", "gemini document", "opencode", "chats", "zipped chats"]
+
+_HEAD = 1 << 16
+_FIRST_LINES = 50
+_CHATS = re.compile(
+    r'"chat_messages"\s*:\s*\[|"mapping"\s*:\s*\{\s*"[^"]*"\s*:\s*\{\s*"(?:id|message|parent|children)"'
+)
+_EXPORTED = re.compile(r"(?:^|/)conversations(?:[-_]\d+)?\.json$")
+_CANDIDATE = re.compile(r"\.(?:jsonl?|ndjson)(?:\.zst|\.gz)?$|^opencode.*\.db$", re.IGNORECASE)
+_CLIENT_FOLDERS = (".claude", ".codex", ".gemini", ".local")
+_PASSED_OVER = ("node_modules", "__MACOSX", "subagents", "tool-results", "plugins", "skills")
+
+
+class Transcript(NamedTuple):
+    path: Path
+    format: Format
+
+
+def detect_format(path: Path) -> Format | None:
+    """Return None for any other kind of file, and for one that cannot be read."""
+    with suppress(OSError, ValueError, RuntimeError, FormatError, zipfile.BadZipFile):
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            magic = file.read(len(MAGIC))
+            file.seek(0)
+            if magic == MAGIC:
+                return "opencode" if opencode.is_database(path) else None
+            if magic.startswith(b"PK\x03\x04"):
+                with zipfile.ZipFile(file) as archive:
+                    return "zipped chats" if _list_exported(archive) else None
+            return _detect_text(file)
+    return None
+
+
+def _detect_text(file: IO[bytes]) -> Format | None:
+    with decode(file) as text:
+        head = text.read(_HEAD).lstrip()
+    if not head.startswith(("{", "[")) and file.name.lower().endswith((".md", ".mdc", ".txt", ".csv")):
+        return None
+    if (
+        head.startswith("{")
+        and '"sessionId"' in head
+        and re.search(r'"(?:projectHash|startTime)"\s*:', head[:1000])
+    ):
+        first = load_object(head.partition("\n")[0]) or {}
+        if "messages" not in first and first.keys() >= {"sessionId", "projectHash"}:
+            return "gemini"
+        if re.search(r'"messages"\s*:\s*\[', head):
+            return "gemini document"
+    if head.startswith(("{", "[")) and _CHATS.search(head) and not _detect_record(head.partition("\n")[0]):
+        return "chats"
+    if head.startswith("["):
+        return None
+    file.seek(0)
+    with decode(file) as text:
+        lines = iter(lambda: text.readline(16 * _HEAD), "")
+        return next(filter(None, map(_detect_record, islice(lines, _FIRST_LINES))), None)
+
+
+def _detect_record(line: str) -> Format | None:
+    record = load_object(line) or {}
+    if claude_code.is_record(record):
+        return "claude-code"
+    return "codex" if codex.is_record(record) else None
+
+
+def _list_exported(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    return [each for each in archive.infolist() if _EXPORTED.search(each.filename)]
+
+
+def find_transcripts(folder: Path) -> Iterator[Transcript]:
+    """Yield those in a folder and below it. A subagent's are passed over: its result is in its parent's turn."""
+    for parent, folders, names in os.walk(folder):
+        kept = (name for name in folders if name[0] != "." or name in _CLIENT_FOLDERS)
+        folders[:] = sorted(name for name in kept if name not in _PASSED_OVER)
+        for name in sorted(filter(_CANDIDATE.search, names)):
+            if format := detect_format(path := Path(parent, name)):
+                yield Transcript(path, format)
+
+
+def holds_history(folder: Path) -> bool:
+    """Return whether a folder is to be read for its transcripts. A vault or a repository is read for its notes."""
+    if folder.absolute().name not in _CLIENT_FOLDERS:
+        with suppress(OSError):
+            names = os.listdir(folder)
+            notes = sum(name.lower().endswith(".md") for name in names)
+            if {".git", ".obsidian"}.intersection(names) or notes > len(
+                list(filter(_CANDIDATE.search, names))
+            ):
+                return False
+    return any(find_transcripts(folder))
+
+
+def read_transcripts(path: Path, progress: Progress) -> Generator[Found, None, None]:
+    if os.path.isdir(path):
+        yield from _read_folder(path, progress)
+    elif format := detect_format(path):
+        try:
+            yield from _read_file(Transcript(path, format), progress)
+        except OSError as error:
+            raise StorageError(
+                f"Nothing was imported from {path}: {error.strerror}. Check the disk."
+            ) from None
+
+
+def _read_folder(folder: Path, progress: Progress) -> Iterator[Found]:
+    """Yield what each transcript holds. One that cannot be read to its end is named."""
+    # Oldest first, so that a turn which a fork repeats keeps its own session.
+    found = sorted(((_stat(each.path), each) for each in find_transcripts(folder)), key=lambda pair: pair[0])
+    done, total = 0, sum(size for (_, size), _ in found)
+    for (_, size), transcript in found:
+        name = printable(transcript.path.relative_to(folder).as_posix()).replace("\n", " ")
+
+        def report(what: str, part: int, whole: int, done: int = done, size: int = size) -> None:
+            progress(what, done + size * part // max(whole, 1), total)
+
+        try:
+            for item in _read_file(transcript, report):
+                yield replace(item, where=f"{name}, {item.where}") if isinstance(item, Skipped) else item
+        except (MemsealError, FormatError, OSError) as error:
+            yield LeftOut(name, str(getattr(error, "strerror", None) or error))
+        done += size
+    if any(folder.glob("memory/*.md")) or any(folder.glob("*/memory/*.md")):
+        yield FileWarning(
+            "Claude Code's memory folders were left alone. To import them, " + run("setup", "--import") + "."
+        )
+
+
+def _stat(path: Path) -> tuple[float, int]:
+    """Return a file's time and size. A client may delete an old one at any moment."""
+    with suppress(OSError):
+        stat = path.stat()
+        return stat.st_mtime, stat.st_size
+    return 0, 0
+
+
+def _read_file(transcript: Transcript, progress: Progress) -> Iterator[Found]:
+    path = transcript.path
+    if transcript.format == "opencode":
+        yield from opencode.read(path, progress)
+        return
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        for item in (
+            _read_archive(file) if transcript.format == "zipped chats" else read_stream(transcript, file)
+        ):
+            progress("Importing", file.tell(), size)
+            yield item
+
+
+def read_stream(transcript: Transcript, file: IO[bytes]) -> Iterator[Found]:
+    with decode(file) as text:
+        match transcript.format:
+            case "claude-code":
+                yield from claude_code.read(read_lines(text))
+            case "codex":
+                yield from codex.read(read_lines(text))
+            case "gemini":
+                yield from gemini.read(read_lines(text), transcript.path)
+            case "gemini document":
+                yield from gemini.read(_split_document(text), transcript.path)
+            case _:
+                yield from chats.read(text)
+
+
+def _split_document(text: io.TextIOWrapper) -> Iterator[tuple[int, dict[str, object]]]:
+    """Yield a chat of Gemini's as the lines that later versions write."""
+    for number, (line, name, value) in enumerate(read_members(text, "messages")):
+        if name != "messages":
+            yield line, {"$set": {name: value}}
+        elif type(value) is dict:
+            yield line, {"id": str(number), **value}
+
+
+def _read_archive(file: IO[bytes]) -> Iterator[Found]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            for member in _list_exported(archive):
+                with archive.open(member) as packed, decode(packed) as text:
+                    yield from chats.read(text)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, ValueError):
+        raise FormatError(
+            "The ZIP archive is damaged or encrypted. Download it again, or unpack it."
+        ) from None
