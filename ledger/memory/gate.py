@@ -9,7 +9,7 @@
 | `selection`       | hidden              | hidden             | unless `confined` | shown                     |
 
 A disputed memory is hidden from a `hook` too, unless a person wrote or pinned it and only agents dispute it.
-A project that is off is hidden from a `hook`, and from an `agent` that works elsewhere.
+A project that is off is hidden from a `hook` or an `agent` that works elsewhere.
 A `hook` does not get an imported line that has left its file.
 A keyed value is hidden from a `selection`. For the others, no list or search has one: see `Filters.prefix`.
 
@@ -76,12 +76,10 @@ def restrict(view: View, reader: Reader) -> View:
         return view
     conditions = _list_conditions(view, reader)
     if reader.role in ("agent", "hook") and (off := list_off_keys(view.spaces)):
-        # A server has refused a call from there, and a program's own `Ledger` goes on.
-        if reader.role == "agent":
-            off -= project_keys(view.spaces, reader.project)
+        off -= project_keys(view.spaces, reader.project)  # hooks and servers have stopped there before this
         conditions.append(f"m.project IS NULL OR m.project NOT IN ({_join(off)})")
     accepted = {team.name: team.projects for team in list_teams(view.personal.state)}
-    files = NoteFiles(view) if reader.role == "hook" else None
+    files = NoteFiles(view) if reader.role == "hook" and not view.as_of else None
     for space in view.spaces:
         tests = list(conditions)
         if space is not view.personal and reader.role in ("agent", "hook"):

@@ -5,6 +5,7 @@ passages do not count, so reformatting a file changes nothing.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
 
@@ -57,7 +58,7 @@ class NoteText:
 
 
 def _spell(line: str) -> str:
-    return _FORMATTING.sub("", line)
+    return _FORMATTING.sub("", unicodedata.normalize("NFC", line))
 
 
 def _split_blocks(text: str) -> list[str]:

@@ -5,6 +5,7 @@ A file is imported whole or not at all, and importing it again adds nothing. It 
 """
 
 import os
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import chain, islice
@@ -279,7 +280,8 @@ def _inherit_labels(store: Store, items: list[Item], tracker: Update) -> Iterato
 
 def _convert_type(draft: Draft, given: str) -> None:
     """Keep another tool's type as the category, or as a tag if there is one already."""
-    draft.type = given.lower() if given.lower() in validation.TYPES else None
+    plain = unicodedata.normalize("NFKC", given).lower().removesuffix(".")
+    draft.type = plain if plain in validation.TYPES else None
     if not draft.type and draft.category in (None, given):
         draft.category = given
     elif not draft.type and given not in draft.tags:

@@ -50,6 +50,15 @@ def test_no_hook_speaks_or_captures_until_it_is_on_again(ledger, shop):
     assert all(RULE in hook(moment, shop).text for moment in ("start", "prompt", "before"))
 
 
+def test_a_session_above_it_gets_nothing_of_it(ledger, shop):
+    enter(ledger, shop).remember(RULE)
+    ledger.project_off()
+    prompt = "May I force-push to the release branch in checkout/README.md?"
+    assert hook("prompt", shop.parent, prompt) is None and RULE in ledger.briefing()["briefing"]
+    ledger.project_on()
+    assert RULE in hook("prompt", shop.parent, prompt).text
+
+
 @pytest.mark.parametrize(
     "name", [SHOP, "ACME/shop", "shop", "checkout", URL, "git@github.com:acme/shop.git", None]
 )

@@ -64,7 +64,7 @@ class Graph:
 def _read_observation(value: object) -> tuple[str, str | None]:
     """Return its text and its time. Forks of that server store an object in place of a string."""
     row = normalize_names(value) if isinstance(value, dict) else {"content": value}
-    text = row.get("content", row.get("observation"))
+    text = row.get("content", row.get("observation", value)) or ""
     if not isinstance(text, str):
         raise FormatError(
             f"its observations have {quote_value(value)}. Use strings, or objects with a `content`"

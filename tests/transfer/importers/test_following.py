@@ -41,6 +41,7 @@ def test_a_line_that_left_is_still_recalled_and_comes_back_with_its_line(ledger,
     assert briefed(ledger, shop) == [LINT] and "new line" not in ledger.briefing()["briefing"]
     assert not hook.hook_relevant("when do we deploy the billing worker?").notes
     assert ledger.recall("Tuesdays")["count"] == 1
+    assert DEPLOY in ledger.briefing(as_of=write(shop.with_name("checkpoint"), before))["briefing"]
     assert ledger.outdated_notes() == {str(shop / "CLAUDE.md"): 1}
     git(shop, "checkout", ".")
     assert briefed(ledger, shop) == [DEPLOY, LINT] and not ledger.outdated_notes()
@@ -119,6 +120,7 @@ def test_doctor_names_the_users_own_file_and_its_step_works(memseal, private_hom
         ("1. Build\n2. Ship", "1. Test\n2. Build\n3. Ship", None),
         ("Task: lint; Command: ruff", "| Task | Command |\n|--|--|\n| lint   | ruff |", None),
         ("The token is [redacted github-token] here", "The token is abc here", None),
+        ("The caf\u00e9 app", "The cafe\u0301\u00a0app", None),
         ("use npm", "Never use npm", ""),
         ("Listen on 80", "Listen on 8080", ""),
         ("Needs x >= 3", "Needs x <= 3", ""),

@@ -121,8 +121,13 @@ def test_a_rule_for_every_file_has_no_trigger(ledger, shop):
     assert not as_caller(enter(ledger, shop), role="hook").hook_triggered(to_action("", ["/a/b.py"])).notes
 
 
+def test_a_type_is_read_as_people_type_it(ledger, tmp_path):
+    ledger.import_file(saved(tmp_path / "a.csv", "content,type\na,Preference.\nb,\uff46\uff41\uff43\uff54\n"))
+    assert members(records(ledger), "type", "category") == [("preference", None), ("fact", None)]
+
+
 def test_observations_may_be_objects(ledger, tmp_path):
-    seen = [{"content": "likes tea", "timestamp": "2026-01-31"}, {"text": "is tall"}, "sings"]
+    seen = [{"content": "likes tea", "timestamp": "2026-01-31"}, {"text": "is tall"}, "sings", {"text": None}]
     row = {"type": "entity", "name": "Ana", "entityType": "person", "observations": seen}
     ledger.import_file(saved(tmp_path / "memory.jsonl", lines(row)))
     assert contents(ledger)[1:] == ["Ana: likes tea", "Ana: is tall", "Ana: sings"]
