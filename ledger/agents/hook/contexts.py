@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable
 
 from ledger.agents.hook.dialects import DIALECTS, Event
+from ledger.agents.hook.payloads import name_last_passage
 from ledger.agents.hook.seen import ContextState
 
 BRIEFED = "briefing"
@@ -49,6 +50,13 @@ def is_owed_briefing(client: str, event: Event, open_state: Callable[[str], Cont
     if own.has(_DELEGATING):
         return False
     return _has_new_summary(event, own) or (own.has(_STARTED) and not own.has(BRIEFED))
+
+
+def opens_session(client: str, event: Event) -> bool:
+    """Tell whether a session's briefing is due, where there is no store to keep any state in."""
+    if mark := DIALECTS[client].answer_mark:
+        return event.moment == "prompt" and not name_last_passage(event.transcript, mark)
+    return event.moment == "start" and event.is_users
 
 
 def _has_new_summary(event: Event, state: ContextState) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from ledger.agents.hook.payloads import (
     find_text,
     list_paths,
-    name_last_summary,
+    name_last_passage,
     read_action,
     read_arguments,
     read_failure,
@@ -33,6 +33,8 @@ class Dialect(NamedTuple):
     """Each `source` of a start, besides compaction, after which the model lacks what it was shown."""
     summary_ending: bytes = b""
     """How a summary ends in the transcript, if no event tells of compaction."""
+    answer_mark: bytes = b""
+    """What the transcript holds once the model has answered, if the briefing has to wait for the first prompt."""
     session_names: tuple[str, ...] = ("session_id", "sessionId")
     marks_subagents: bool = True
     """Whether a subagent's start is an event, and its other events name it."""
@@ -84,6 +86,7 @@ DIALECTS = {
         deaf_at=("start", "compact", "before"),
         lost_at=("resume",),
         summary_ending=b"</state_snapshot>",
+        answer_mark=b'"type":"gemini"',
         marks_subagents=False,
         task_tools=("invoke_agent",),
         new_arguments="tool_input",
@@ -188,7 +191,7 @@ def read_event(client: str, name: str | None, payload: dict[str, Any]) -> Event 
         event = _read_tool_call(dialect, event, payload)
     takes_context = event.moment not in dialect.deaf_at and name.lower() != "precompact"
     if dialect.summary_ending and takes_context:
-        event = event._replace(summary=name_last_summary(event.transcript, dialect.summary_ending))
+        event = event._replace(summary=name_last_passage(event.transcript, dialect.summary_ending))
     return event._replace(takes_context=takes_context)
 
 

@@ -21,7 +21,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
-from ledger.agents.hook.contexts import BRIEFED, enter_context, is_owed_briefing
+from ledger.agents.hook.contexts import BRIEFED, enter_context, is_owed_briefing, opens_session
 from ledger.agents.hook.dialects import DIALECTS, Answer, Event, escape_context
 from ledger.agents.hook.seen import ContextState
 from ledger.agents.hook.subjects import find_subject
@@ -145,7 +145,7 @@ class Hook:
     def _respond(self) -> list[str]:
         moment = self._event.moment
         if not (self.spaces.exists() or self._captures):
-            return [WORTH_SAVING] if moment == "start" and self._event.is_users else []
+            return [WORTH_SAVING] if opens_session(self._client, self._event) else []
         if not self.spaces.exists():
             self.spaces.personal.log.create()
         state = self._state  # which notes what the event did to its context

@@ -19,7 +19,7 @@ _LIKE_AN_ERROR = (
     r"(?:error|\b(?:fatal|failed|exception|panic|cannot|denied|refused|not found|no such))\b"
 )
 _TAIL = 1 << 18
-_SUMMARY_END = 200
+_PASSAGE = 200
 
 
 def read_arguments(payload: dict[str, Any]) -> dict[str, Any]:
@@ -98,15 +98,15 @@ def read_last_answer(transcript: str) -> str:
     return ""
 
 
-def name_last_summary(transcript: str, ending: bytes) -> str:
-    """Return a name for the latest summary that took the place of earlier turns, or "" if there is none."""
+def name_last_passage(transcript: str, ending: bytes) -> str:
+    """Return a name for the transcript's last passage with this ending, or "" if there is none."""
     import mmap
 
     try:
         with open(transcript, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
             end = text.rfind(ending)
             # By its words and not its place, since the client may write its history out again.
-            return sha256(text[max(end - _SUMMARY_END, 0) : end]).hexdigest()[:16] if end >= 0 else ""
+            return sha256(text[max(end - _PASSAGE, 0) : end]).hexdigest()[:16] if end >= 0 else ""
     except (OSError, ValueError):  # ValueError: it is empty
         return ""
 

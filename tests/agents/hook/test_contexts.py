@@ -118,6 +118,15 @@ def test_gemini_is_briefed_after_the_prompt_so_that_a_resume_keeps_that(ledger):
     assert [each["tool"] for each in ledger.receipts()["receipts"]] == ["hook:start"] * 3
 
 
+def test_with_no_store_gemini_is_told_what_to_save_at_its_first_prompt(tmp_path, monkeypatch):
+    monkeypatch.setenv("MEMSEAL_USER", "newcomer")
+    transcript = tmp_path / "chat.jsonl"
+    prompt = {"prompt": "Hello", "transcript_path": str(transcript)}
+    assert not send("gemini", "SessionStart") and "remember" in send("gemini", "BeforeAgent", **prompt)
+    transcript.write_text('{"id":"1","type":"gemini","content":"Hello"}\n')
+    assert not send("gemini", "BeforeAgent", **prompt)
+
+
 def test_a_late_briefing_comes_though_the_search_beside_it_fails(monkeypatch):
     def fail(*_):
         raise StorageError("The model cannot be read.")
