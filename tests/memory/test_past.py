@@ -106,6 +106,17 @@ def test_one_wrong_clock_does_not_move_the_cut(ledger, clock, wrong, days):
     assert "clock was wrong" in reply["asOf"]["summary"]
 
 
+def test_dates_that_are_still_to_come_hide_nothing_after_them(ledger, clock):
+    clock.move(365 * DAY)
+    for number in range(3):
+        ledger.remember(f"ahead {number}")
+    clock.move(-365 * DAY)
+    ledger.remember("set right")
+    time = pause(clock)
+    ledger.remember("later")
+    assert ledger.timeline(as_of=time)["count"] == 4
+
+
 def test_what_was_forgotten_since_is_counted_and_still_replaces(ledger, clock):
     ledger.forget(ledger.remember("gone long ago")["id"])
     old = ledger.remember("The port is 80")["id"]

@@ -13,6 +13,7 @@ from tests.needs import SOAK
 from tests.sync.sharing import exported, key_of, one_person
 
 SEEDS = range(16) if SOAK else [1]
+STEPS = 60 if SOAK else 30
 WORDS = ["deploy", "deploys", "invoice", "staging", "getUserId", "src/app.py", "数据库", "port"]
 QUERIES = ["deploy staging", "which invoice port is it now?", "getUser", ""]
 STATE = ("id", "content", "tags", "fitness", "pinned", "archived", "disputed", "expired")
@@ -92,7 +93,7 @@ def test_one_machine_answers_as_it_did_then(machine, tmp_path, monkeypatch, seed
             note, time, replies = unchecked.pop()
             assert ask(person, as_of=note) == replies == ask(person, as_of=time)
 
-    for step in range(60):
+    for step in range(STEPS):
         if (name := history.choose()) == "forget":
             check_whole_replies()
         size = person.status()["records"]
@@ -105,7 +106,7 @@ def test_one_machine_answers_as_it_did_then(machine, tmp_path, monkeypatch, seed
     check_whole_replies()
 
     history.act("forget", person, agent)
-    assert len(recorded) > 5
+    assert len(recorded) > STEPS // 12
     for note, then in recorded.items():
         reply = person.timeline(limit=-1, include_content=True, as_of=note)
         assert list_states(reply) == list_states(then, history.forgotten)
@@ -125,7 +126,7 @@ def test_three_machines_answer_as_a_store_that_has_only_the_cut(machine, tmp_pat
         history.clock.move(1)
         ledger.import_file(exported(source, tmp_path / "bundle.json"))
 
-    for step in range(1, 61):
+    for step in range(1, STEPS + 1):
         person, source = history.chance.sample(people, 2)
         if history.chance.random() < 0.4:
             send(source, person)

@@ -173,7 +173,10 @@ def _split(present: Snapshot, log: Log, at: int) -> tuple[int, bool]:
     first_later = later[0][0]
     best, best_gain, gain = _find_end(present, log, range(log.start, first_later)), 0, 0
     for pos, dated in _select(present, log, range(first_later, end), ""):
-        gain += 1 if dated <= at else -1
+        if dated <= at:
+            gain += 1
+        elif dated <= present.now:  # a date that is still to come is surely wrong, and has no say
+            gain -= 1
         if gain > best_gain:
             best, best_gain = pos + 1, gain
     return best, True

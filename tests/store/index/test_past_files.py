@@ -5,10 +5,11 @@ import sys
 
 import pytest
 
+from ledger import Ledger
 from ledger.store.index.file import PAST_INDEXES, IndexFile
 from ledger.store.index.index import Index
 from tests.insides import store_of
-from tests.store.edits import files_holding
+from tests.store.edits import back_up, files_holding
 from tests.store.index.tables import index_folder
 from tests.sync.sharing import exported, key_of, sync_together
 
@@ -131,3 +132,11 @@ def test_dropping_a_signer_empties_them(ledger, machine, tmp_path):
     assert ledger.recall(WORD, as_of=note)["entries"] and past_holds_word(ledger)
     ledger.trust_remove(key_of(sam), drop=True)
     assert not past_holds_word(ledger)
+
+
+def test_looking_back_in_a_backup_leaves_nothing_in_the_key_directory(ledger, tmp_path):
+    _, note = write_past(ledger)
+    back_up(ledger, tmp_path / "backup" / ledger.user)
+    with Ledger(tmp_path / "backup", ledger.key_dir, read_only=True) as backup:
+        assert backup.timeline(as_of=note)["count"] == 2
+    assert not (index_folder(ledger) / "past").exists()
