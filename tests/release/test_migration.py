@@ -20,7 +20,7 @@ from ledger.system.paths import find_paths
 from tests.insides import store_of
 from tests.mcp_server.client import PATIENCE, environment
 from tests.needs import ROOT
-from tests.release.release1 import OldLedger, extract
+from tests.release.earlier import OldLedger, extract
 from tests.release.state import state_of
 from tests.store.edits import files_holding, sql
 from tests.sync.sharing import holding

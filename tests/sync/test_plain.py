@@ -12,7 +12,7 @@ from ledger import InputError
 from ledger.cli.app import run
 from ledger.sync.run import sync_in_background
 from tests.insides import store_of
-from tests.release.release1 import RELEASE_2, OldLedger, extract
+from tests.release.earlier import RELEASE_2, OldLedger, extract
 from tests.release.state import state_of
 from tests.release.test_v1 import EXPECTED, V1
 from tests.sync.sharing import files_in, holding, settle

@@ -15,7 +15,7 @@ from ledger.store.index.fitness import FULL
 from ledger.store.snapshot import LogSnapshot, VerifiedRecord
 from ledger.store.tree import LOG_SPAN
 
-_REVISION = 9
+_REVISION = 10
 """Raise it when the same records would give other rows, as after a change to the tokenizer or to screening."""
 
 SCHEMA = f"""
