@@ -97,6 +97,7 @@ def restore(session: Session, /, id: Ids, dry_run: bool, yes: bool, **filters: A
 
 @commands.add("forget", "memseal forget mem_3f2a", "memseal forget --tag client-x --until 2025 --yes")
 @_add_selection
+@click.option("--prefix", metavar="PREFIX", help="Erase every version of the keyed values under this prefix.")
 @click.option("--related", is_flag=True, help="Also erase the memories that may still hold its text.")
 def forget(session: Session, /, id: Ids, dry_run: bool, yes: bool, related: bool, **filters: Any) -> None:
     """Erase memories permanently.

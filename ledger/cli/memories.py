@@ -1,5 +1,6 @@
 """Commands that store, find and rate memories."""
 
+import json
 import os
 import sys
 from contextlib import suppress
@@ -33,7 +34,7 @@ from ledger.cli.session import (
 )
 from ledger.errors import InputError, run
 from ledger.proof.members import list_given
-from ledger.proof.text import quoted
+from ledger.proof.text import printable, quoted
 
 TYPE = click.option("--type", metavar="T", help="Only memories of this type.")
 CATEGORY = click.option("--category", metavar="C", help="Only this category.")
@@ -214,6 +215,8 @@ def show(session: Session, id: str) -> None:
 
 def _print_memory(reply: Reply) -> None:
     echo(format_memory(reply))
+    if "value" in reply:
+        echo("\nValue " + printable(json.dumps(reply["value"], ensure_ascii=False)))
     echo(f"\nRecord {reply['index']} of {reply['log']}")
     echo(f"{count(reply['accessCount'], 'access')}, {count(reply['reinforcementCount'], 'reinforcement')}")
     if came := [f"{name} {quote(reply[name])}" for name in ("via", "client", "session") if name in reply]:

@@ -102,7 +102,7 @@ def _measure(text: str) -> int:
 def format_members(memory: Mapping[str, Any]) -> list[str]:
     """Return a field for each label and optional member that the memory has."""
     fields = []
-    for name in ("category", "project", "tags", *(member.name for member in OPTIONAL)):
+    for name in ("key", "deleted", "category", "project", "tags", *(member.name for member in OPTIONAL)):
         value = memory.get(name)
         if value is True:
             fields.append(name)

@@ -31,6 +31,8 @@ from ledger.store.snapshot import VerifiedRecord
 _MAX_ECHOED = 10_000
 _CUT = "The query is long, so only its most telling words were searched."
 _PROJECTS = 8
+_SCANNED = 200
+"""So many keyed values are quicker to read than the index's words."""
 _COUNTED = 5
 """How many of the first results count as accessed."""
 _BY_WORDS, _BY_SUBSTRING = 0, 1
@@ -152,7 +154,9 @@ def find_by_substring(view: View, filters: Filters, needle: str) -> Iterator[int
     """Yield at least the memories that contain the needle, newest first."""
 
     def find_candidates(space: Snapshot) -> Iterable[int] | None:
-        found = fulltext.find_substring(space.index, needle) if needle and not filters.prefix else None
+        if not needle or (filters.prefix and queries.count(space, filters) <= _SCANNED):
+            return None
+        found = fulltext.find_substring(space.index, needle)
         # The index lacks the words of what looked like a secret.
         return None if found is None else {*found, *queries.list_suspected(space)}
 

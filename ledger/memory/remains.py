@@ -21,7 +21,7 @@ from ledger.search.tokenizer import split_words
 from ledger.search.view import View
 from ledger.store.index.fitness import Effect
 from ledger.store.index.snapshot import Snapshot
-from ledger.store.index.versions import list_versions
+from ledger.store.index.versions import Version, list_versions
 from ledger.store.snapshot import VerifiedRecord
 
 _MAX_NAMED = 1000
@@ -78,10 +78,13 @@ def find_remains(view: View, going: Iterable[VerifiedRecord]) -> list[Remaining]
 
 
 def _iter_versions(view: View, memory: VerifiedRecord) -> Iterator[tuple[VerifiedRecord, str]]:
-    """Only its own key is looked at, so that no other customer's value is named."""
+    """Only its own key is looked at, so that no other customer's value is named.
+
+    The last version comes last, since to erase it before the others would take a new deletion.
+    """
     home = view.home(memory)
     found = home.verify(each.pos for each in list_versions(home.index, memory.pos)[:_MAX_NAMED])
-    return ((other, "another version") for other in found.values())
+    return ((other, "another version") for other in sorted(found.values(), key=Version.of))
 
 
 def _iter_remains(view: View, memory: VerifiedRecord) -> Iterator[tuple[VerifiedRecord, str]]:

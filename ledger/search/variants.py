@@ -50,6 +50,9 @@ def _find_corrections(db: apsw.Connection, word: str) -> Iterator[str]:
     letters, root = set(word), stem(word)
     for start in {word[0], word[1] + word[0]}:
         for other in fulltext.list_words(db, start, range(len(word) - 3, len(word) + 4)):
+            # One edit leaves the second or the third letter near its place.
+            if word[1] not in other[:3] and word[2] not in other[1:3]:
+                continue
             if len(letters.symmetric_difference(other)) > 4:
                 continue
             if _is_one_edit(word, other) or (len(root) >= 5 and _is_one_edit(root, stem(other))):

@@ -37,16 +37,19 @@ def keyed(bench):
     place = bench.kept(f"keyed-{size}", build, version=str(schema.VERSION), restore=True)
     rng, fresh, questions = random.Random(1), count(size), cycle(bench.questions)
 
-    def repeat(run, choose):
-        return lambda: [run(choose()) for _ in range(_CALLS)], 1
-
-    def getting(store):
-        return repeat(lambda number: store.get(*locate(number)), lambda: rng.randrange(size))
+    def getting(get, name=lambda namespace, key: (namespace, key)):
+        wanted = cycle([name(*locate(rng.randrange(size))) for _ in range(size)])
+        return lambda: get(*next(wanted)), _CALLS
 
     def putting(store):
         """Half replace an item, and half add one."""
-        numbers = lambda: rng.choice((rng.randrange(size), next(fresh)))  # noqa: E731
-        return repeat(lambda number: store.put(*locate(number), values[number % size]), numbers)
+
+        def put_round():
+            for _ in range(_CALLS):
+                number = rng.choice((rng.randrange(size), next(fresh)))
+                store.put(*locate(number), values[number % size])
+
+        return put_round, 1
 
     with ExitStack() as opened:
         ledger, plain = opened.enter_context(place.ledger()), opened.enter_context(bench.store(size).ledger())
@@ -55,9 +58,8 @@ def keyed(bench):
         )
         peer = opened.enter_context(SqliteStore.from_conn_string(str(place.folder / "peer.db")))
         ours, here = MemsealStore(ledger), f"at {size:,} items"
-        keys = lambda: "/".join([*(found := locate(rng.randrange(size)))[0], found[1]])  # noqa: E731
-        runners = {"ledger": repeat(ledger.get, keys), "store": getting(ours), "peer": getting(peer)}
-        took = {name: each / _CALLS for name, each in race(runners, 40).items()}
+        direct = getting(ledger.get, lambda namespace, key: ["/".join([*namespace, key])])
+        took = race({"ledger": direct, "store": getting(ours.get), "peer": getting(peer.get)}, 40)
         yield at_most_times(f"`Ledger.get` {here}", took["ledger"], took["peer"], 3, "SqliteStore")
         yield at_most_times("`MemsealStore.get`", took["store"], took["peer"], 3, "SqliteStore")
 
@@ -79,5 +81,5 @@ def keyed(bench):
             name = f"SqliteStore, journal {journal}"
             yield at_most_times("`MemsealStore.put`", took["store"] / _CALLS, took["peer"] / _CALLS, 3, name)
 
-        receipted = race({"agent": getting(MemsealStore(agent))}, 9)["agent"] / _CALLS
+        receipted = race({"agent": getting(MemsealStore(agent).get)}, 9)["agent"]
         yield Row("`MemsealStore.get` with a receipt", ms(receipted))

@@ -118,10 +118,13 @@ def test_no_other_read_has_them(ledger):
 
 def test_forgetting_the_live_version_brings_no_older_one_back(ledger):
     first, second = (ledger.put("k", n)["id"] for n in (1, 2))
-    assert first in [each["id"] for each in ledger.forget(second)["related"]]
-    assert ledger.get("k") is None
+    related = [each["id"] for each in ledger.forget(second)["related"]]
+    assert first in related and ledger.get("k") is None
     ledger.repair()
     assert ledger.keys() == []
+    for id in related:
+        ledger.forget(id)
+    assert ledger.recall("", prefix="k", include_archived=True)["entries"] == []
     ledger.put("k", 3)
     assert ledger.get("k") == 3
 
@@ -315,6 +318,7 @@ def test_a_secret_is_exact_for_its_program_and_masked_over_mcp(tmp_path):
             "query": {"sql": "SELECT * FROM memories"},
             "chain": {},
         }
+        assert id not in str(server.call("query", sql="SELECT * FROM changes"))
         answers = [server.request("tools/call", name=name, arguments=given) for name, given in calls.items()]
     assert "Xq9" not in str([shown, answers]) and TOKEN not in str([shown, answers])
     assert "A fact" in str(answers[0])

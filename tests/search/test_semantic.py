@@ -76,6 +76,16 @@ def test_a_new_memory_is_found_before_it_has_a_vector_and_after(enabled, machine
     assert texts(enabled, "which car")[0] == "He drives a Toyota hatchback."
 
 
+@pytest.mark.parametrize("rescored", [1, 300])
+def test_a_prefix_is_searched_by_meaning_and_alone(enabled, monkeypatch, rescored):
+    monkeypatch.setattr("ledger.search.nearest.RESCORED", rescored)
+    enabled.put("c/1/pet", "His beagle barks at night.")
+    enabled.put("c/1/unread", "A puppy", text="")
+    enabled.put_many([{"key": f"c/10/{n}", "value": "Owns a dog"} for n in range(30)])
+    assert texts(enabled, prefix="c/1") == ["His beagle barks at night."]
+    assert texts(enabled) == [PET] and semantic.status(store_of(enabled).index)["waiting"] == 0
+
+
 def test_remember_loads_no_model_and_recall_no_hub(enabled):
     script = f"""if True:
         import sys

@@ -1,10 +1,11 @@
 """The index's file: where it lives, and how it is created, checked, replaced and scrubbed."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
 import apsw
 
@@ -102,6 +103,13 @@ class IndexFile:
         if not began:
             with begin_without_index() as nothing:
                 yield nothing
+
+    def query(self, sql: str, params: Sequence[bytes]) -> tuple[list[Any], Cursor]:
+        """Return one statement's rows and the cursor after it, as `begin` gives it. This needs no transaction."""
+        if (inode := self.pool.inode()) and checksums.is_sealed(self.path):
+            with suppress(*DAMAGE_ERRORS), self.pool.borrow(inode) as conn:
+                return conn.db.execute(sql, params).fetchall(), self._read_cursor(conn.db)
+        return [], NO_INDEX
 
     def commit(self, db: apsw.Connection) -> None:
         """Commit the transaction that `begin` opened, and seal it. The caller holds the lock."""

@@ -156,15 +156,15 @@ class Index:
         Each write is anchored before it is acknowledged. So while the anchors and all else stand as they did at a
         read that found no problem, the index is still in step, and a record needs only its proven hash.
         """
-        pool = self.log.pool
-        if not self._in_step:
+        pool, in_step = self.log.pool, self._in_step  # before the query: another thread may be catching up
+        if not in_step:
             return None
-        with self.log.translate_errors(), self.file.begin() as (db, cursor):
-            inode = pool.inode()
-            if not inode or self._in_step != (cursor, self.log.keys.read(), pool.stamp):
+        with self.log.translate_errors():
+            (rows, cursor), inode = self.file.query(sql, params), pool.inode()
+            if not inode or in_step != (cursor, self.log.keys.read(), pool.stamp):
                 return None
             records = []
-            for pos, leaf in list(db.execute(sql, params)):
+            for pos, leaf in rows:
                 with pool.borrow(inode) as conn:
                     conn.begin("")  # one statement needs no transaction
                     raw = Unverified(conn.db).record(pos)
