@@ -42,10 +42,10 @@ def parse_path(given: str) -> Path:
             if not names:
                 raise path.refuse("path leads outside the root")
             names.pop()
-        elif _UNSHOWN.search(name):
-            raise path.refuse_form(". the name has a character that cannot be shown")
         elif name not in ("", "."):
             names.append(name)
+    if any(map(_UNSHOWN.search, names)):
+        raise path.refuse_form(". the name has a character that cannot be shown")
     if any(len(name.encode()) > _MAX_NAME_BYTES for name in names):
         raise path.refuse_form()
     return Path(given, tuple(names))
@@ -113,9 +113,10 @@ class Files:
     def clear(self) -> None:
         self._ledger.put_many([], delete=self._ledger.keys(self._root))
 
-    def move(self, old: Path, new: Path) -> None:
+    def move(self, old: Path, destination: str) -> None:
         if not (held := self._list_held(old)):
             raise old.refuse("no such file or directory")
+        new = parse_path(destination)
         free = self._require_free(new)
         if new.names[: len(old.names)] == old.names:
             raise new.refuse("file system error (EINVAL)")
