@@ -132,7 +132,7 @@ class MemsealMemoryTool(BetaAbstractMemoryTool):
 
     @_command(old_path=str, new_path=str)
     def rename(self, command: beta.BetaMemoryTool20250818RenameCommand) -> str:
-        self._files.move(parse_path(command.old_path), command.new_path)
+        self._files.move(command.old_path, command.new_path)
         return f"Successfully renamed {command.old_path} to {command.new_path}"
 
     def clear_all_memory(self) -> str:

@@ -32,11 +32,15 @@ class Path(NamedTuple):
         return self.refuse("not a path this module accepts", detail)
 
 
-def parse_path(given: str) -> Path:
-    """Resolve `.` and `..`. No name of the result is empty or has a slash, so its key lies under the root."""
+def check_start(given: str) -> str:
     if not given.startswith(ROOT):
         raise ToolError(f"Path must start with {ROOT}, got: {given}")
-    path, names = Path(given, ()), list[str]()
+    return given
+
+
+def parse_path(given: str) -> Path:
+    """Resolve `.` and `..`. No name of the result is empty or has a slash, so its key lies under the root."""
+    path, names = Path(check_start(given), ()), list[str]()
     for name in given.removeprefix(ROOT).split("/"):
         if name == "..":
             if not names:
@@ -113,7 +117,10 @@ class Files:
     def clear(self) -> None:
         self._ledger.put_many([], delete=self._ledger.keys(self._root))
 
-    def move(self, old: Path, destination: str) -> None:
+    def move(self, source: str, destination: str) -> None:
+        """Of several faults, it names the one that the SDK's tool would."""
+        source, destination = check_start(source), check_start(destination)
+        old = parse_path(source)
         if not (held := self._list_held(old)):
             raise old.refuse("no such file or directory")
         new = parse_path(destination)

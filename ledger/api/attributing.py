@@ -11,11 +11,13 @@ T = TypeVar("T")
 
 _PASSING_ON = ("import_", "sync", "invite", "join", "team_", "trust_", "recover", "repair")
 """Methods that start like this copy records and repeat erasures, which are not their caller's doing."""
+_QUICK_READS = ("get", "get_item")
+"""They change nothing, and an act would be a twentieth of their time."""
 
 
 def attributing(cls: type[T]) -> type[T]:
     for name, method in list(vars(cls).items()):
-        if isfunction(method) and not name.startswith(("_", *_PASSING_ON)):
+        if isfunction(method) and not name.startswith(("_", *_PASSING_ON)) and name not in _QUICK_READS:
             setattr(cls, name, _attribute(method))
     return cls
 

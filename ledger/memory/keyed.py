@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 Moment = str | date | PathLike[str] | None
 
-_UNINDEXED = 256
+_UNINDEXED = 512
 """How many records a write leaves for the next read to index. One at a time, that would be most of its cost."""
 _BATCH = 256
 

@@ -56,8 +56,10 @@ class Unverified:
         self.db = db
 
     def record(self, pos: int) -> bytes | None:
-        rows = self.records(pos, pos, 1)
-        return rows[0][1] if rows else None
+        raw: bytes | None = self.db.execute(
+            "SELECT CAST(record AS BLOB) FROM entries WHERE pos = ?", (pos,)
+        ).get
+        return raw
 
     def records(self, first: int, last: int, limit: int) -> list[tuple[int, bytes]]:
         sql = "SELECT pos, CAST(record AS BLOB) FROM entries WHERE pos BETWEEN ? AND ? ORDER BY pos"

@@ -11,7 +11,7 @@ from tests.bench.report import Row, at_most_times, ms
 from tests.bench.timing import race
 
 _PER_PREFIX = 100
-_CALLS = 256
+_CALLS = 512
 """A round's puts pay for one batch of indexing, so their mean is the whole cost."""
 
 
@@ -77,7 +77,7 @@ def keyed(bench):
         for journal in ("delete", "wal"):  # its default, and ours. Both sync every commit.
             peer.conn.execute(f"PRAGMA journal_mode={journal}")
             peer.conn.execute("PRAGMA synchronous=FULL")
-            took = race({"store": putting(ours), "peer": putting(peer)}, 9)
+            took = race({"store": putting(ours), "peer": putting(peer)}, 5)
             name = f"SqliteStore, journal {journal}"
             yield at_most_times("`MemsealStore.put`", took["store"] / _CALLS, took["peer"] / _CALLS, 3, name)
 

@@ -63,7 +63,7 @@ SCHEMA = f"""
     CREATE INDEX memories_by_time ON all_memories (at);
     CREATE INDEX memories_by_recency ON all_memories (recency);
     CREATE INDEX memories_by_text ON all_memories (text);
-    CREATE INDEX memories_by_key ON all_memories (key, replaced_by, revision) WHERE key NOT NULL;
+    CREATE INDEX memories_by_key ON all_memories (key, replaced_by, revision, leaf) WHERE key NOT NULL;
     CREATE TABLE prefixes (prefix BLOB, pos INTEGER, PRIMARY KEY (prefix, pos)) STRICT, WITHOUT ROWID;
     CREATE INDEX memories_by_type ON all_memories (type, recency) WHERE type <> 'fact';
     CREATE INDEX memories_by_category ON all_memories (category, recency) WHERE category NOT NULL;
