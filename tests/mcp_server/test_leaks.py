@@ -139,7 +139,7 @@ def test_no_hook_gives_an_agent_what_it_may_not_see(planted, monkeypatch):
 
     monkeypatch.setattr(asking, "PATIENCE", PATIENCE)
     monkeypatch.setattr(asking, "GREETING_PATIENCE", PATIENCE)
-    monkeypatch.setattr(asking, "find_workplace", lambda _: Workplace(HERE))
+    monkeypatch.setattr(asking, "find_subject", lambda _: Workplace(HERE))
     with serve(planted.root / "ana", env={"MEMSEAL_PROJECT": THERE}):
         wait_until(lambda: link.list_address_files(paths))
         for moment in link.MOMENTS:
