@@ -359,7 +359,7 @@ class Ledger:
     def hook_capture(self, prompt: str, answer: str, transcript: str, turn: str) -> None:
         from ledger.transfer.transcripts.capture import capture
 
-        capture(self._spaces.personal, self._caller, prompt, answer, transcript, turn)
+        capture(self._spaces, self._caller, prompt, answer, transcript, turn)
 
     def hook_triggered(self, action: Action) -> unasked.Unasked:
         with unindexed_rules.read_rules(self._spaces, self._caller.reader(), action) as view:

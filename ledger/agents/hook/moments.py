@@ -37,7 +37,6 @@ from ledger.search.triggers import Action
 from ledger.system.git import Workplace
 from ledger.system.locks import waiting_at_most
 from ledger.system.paths import StorePaths
-from ledger.transfer.transcripts.wording import prepare_prompt
 
 MAX_CHARS = 1200
 """The length of any answer but the briefing, unless warnings leave a rule no room."""
@@ -177,6 +176,8 @@ class Hook:
         if moment != "prompt":
             return []
         if self._captures and not self._event.agent:
+            from ledger.transfer.transcripts.wording import prepare_prompt
+
             self._state.save_prompt(prepare_prompt(self._event.text))
         return self._suggest() if self._event.takes_context and not self._event.is_notice else []
 

@@ -46,7 +46,7 @@ def detect_kind(path: Path) -> Kind:
             )
         if head.startswith(b"PK\x03\x04"):
             raise FormatError(
-                "It is a workbook, or a ZIP archive with no `conversations.json`. "
+                "It is a workbook, or a ZIP archive that is cut short or has no `conversations.json`. "
                 "Save the sheet as CSV, or unpack the archive."
             )
         start = read_start(file).lstrip().lstrip("\ufeff")

@@ -8,7 +8,7 @@ from pathlib import Path
 from ledger.memory.author import Author
 from ledger.memory.caller import Caller
 from ledger.memory.ids import ref_to
-from ledger.memory.store import Store
+from ledger.memory.spaces import Spaces
 from ledger.proof.errors import FormatError
 from ledger.proof.record import Json
 from ledger.proof.times import format_time, now_ms
@@ -16,7 +16,7 @@ from ledger.system.git import Project, read_branch
 from ledger.transfer.transcripts import opencode
 from ledger.transfer.transcripts.files import Transcript, detect_format, read_stream
 from ledger.transfer.transcripts.installed import find_opencode_database
-from ledger.transfer.transcripts.saving import TurnSaver
+from ledger.transfer.transcripts.saving import TurnSaver, save_all
 from ledger.transfer.transcripts.turns import Found, Place, Turn, qualify_key
 from ledger.transfer.transcripts.wording import WITHHELD, drop_additions, prepare_prompt
 
@@ -25,7 +25,7 @@ _TAILS = (1 << 20, 8 << 20, 64 << 20)
 _COMPARED = 60
 
 
-def capture(store: Store, caller: Caller, prompt: str, answer: str, transcript: str, key: str) -> None:
+def capture(spaces: Spaces, caller: Caller, prompt: str, answer: str, transcript: str, key: str) -> None:
     """`prompt` is empty if it is unknown. `key` is the client's id for the turn, if it gave one."""
     author, here = caller.author, caller.workplace
     if prepare_prompt(prompt) == WITHHELD:
@@ -42,13 +42,19 @@ def capture(store: Store, caller: Caller, prompt: str, answer: str, transcript: 
         turn.place = turn.place._replace(branch=read_branch(here.project.root) or "")
 
     records: list[Json] = []
-    with store.index.write() as writer:
-        TurnSaver(author, records.append, locate=lambda _: here).add(writer, [turn])
-        if records:
-            draft, *links = records
-            memory = writer.append(draft | {"source": draft["source"] | {"at": format_time(now_ms())}})
-            for link in links:
-                writer.append(link | {"from": ref_to(memory).members()})
+    save_all(spaces.personal, [turn], TurnSaver(author, records.append, locate=lambda _: here))
+    if records:
+        _append(spaces, *records)
+
+
+def _append(spaces: Spaces, draft: Json, link: Json | None = None) -> None:
+    """Append a turn at once. An import's journal would make it wait for any import that is under way."""
+    draft["source"]["at"] = format_time(now_ms())
+    with spaces.append(spaces.personal) as writer:
+        memory = writer.append(draft)
+    if link:
+        with spaces.personal.index.write() as writer:
+            writer.append(link | {"from": ref_to(memory).members()})
 
 
 def _read_last_turn(author: Author, path: Path) -> Turn | None:

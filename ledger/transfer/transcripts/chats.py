@@ -31,11 +31,13 @@ def _read_chatgpt(chat: Json) -> Session:
         is_hidden = get_object(message, "metadata").get("is_visually_hidden_from_conversation")
         is_spoken = content.get("content_type") in _SPOKEN and message.get("recipient") in ("all", None)
         text = _CITATION.sub("", join_blocks(content.get("parts")))
+        time = message.get("create_time") or chat.get("create_time")
         if is_hidden or role not in ("user", "assistant"):
             continue
         if role == "user" and is_spoken:
-            session.ask(id, message.get("create_time") or chat.get("create_time"), text)
+            session.ask(id, time, text)
         elif is_spoken:
+            session.resume(id, time)
             session.say(text)
         elif message.get("recipient") not in ("all", None):
             session.call(id, Action())
@@ -61,11 +63,12 @@ def _read_claude(chat: Json) -> Session:
         # `text` has the thoughts too, and a placeholder for each tool call.
         blocks = [block for block in list_objects(message.get("content")) if block.get("type") == "text"]
         text = join_blocks(blocks) or get_text(message, "text")
+        time = message.get("created_at") or chat.get("created_at")
         if message.get("sender") == "assistant":
+            session.resume(get_text(message, "uuid"), time)
             session.call("", Action())  # a retry replaces the earlier answer
             session.say(text)
         else:
-            time = message.get("created_at") or chat.get("created_at")
             session.ask(get_text(message, "uuid"), time, "\n".join([text, *_list_pasted(message)]))
     return session
 

@@ -57,8 +57,7 @@ def _read_message(session: Session, record: Json) -> None:
     if record["type"] == "assistant":
         if record.get("isApiErrorMessage") or message.get("model") == "<synthetic>":
             return
-        if session.turn is None:
-            session.begin(get_text(record, "uuid"), time)
+        session.resume(get_text(record, "uuid"), time)
         session.say(join_blocks(content), is_final=message.get("stop_reason") != "tool_use")
         for block in blocks:
             if block.get("type") == "tool_use":

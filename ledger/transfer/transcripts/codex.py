@@ -65,8 +65,7 @@ def _read_item(session: Session, item: Json, key: str, record: Json) -> None:
                 text = join_blocks(item.get("content"))
                 session.ask(get_text(about, "turn_id") or key, record.get("timestamp"), text)
         case "message", "assistant":
-            if session.turn is None:
-                session.begin(key, record.get("timestamp"))
+            session.resume(key, record.get("timestamp"))
             session.say(join_blocks(item.get("content")), is_final=item.get("phase") != "commentary")
         case "function_call", _:
             tool = get_text(item, "namespace") + get_text(item, "name")

@@ -5,7 +5,7 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -14,22 +14,26 @@ from typing import IO, Literal, NamedTuple
 
 from ledger.errors import MemsealError, StorageError, run
 from ledger.proof.errors import FormatError
+from ledger.proof.record import Json
 from ledger.proof.text import printable
 from ledger.system.progress import Progress
 from ledger.transfer.readers.drafts import FileWarning, LeftOut, Skipped
 from ledger.transfer.readers.json_files import read_members
 from ledger.transfer.readers.memory_db import MAGIC
 from ledger.transfer.transcripts import chats, claude_code, codex, gemini, opencode
-from ledger.transfer.transcripts.lines import decode, load_object, read_lines
+from ledger.transfer.transcripts.lines import Line, decode, load_object, read_array, read_lines
 from ledger.transfer.transcripts.turns import Found
 
 Format = Literal["claude-code", "codex", "gemini", "gemini document", "opencode", "chats", "zipped chats"]
 
 _HEAD = 1 << 16
 _FIRST_LINES = 50
-_CHATS = re.compile(
-    r'"chat_messages"\s*:\s*\[|"mapping"\s*:\s*\{\s*"[^"]*"\s*:\s*\{\s*"(?:id|message|parent|children)"'
+_MESSAGES = re.compile(
+    r'"(?:chat_messages|(?P<gemini>messages))"\s*:\s*\['
+    r'|"mapping"\s*:\s*\{\s*"[^"]*"\s*:\s*\{\s*"(?:id|message|parent|children)"'
 )
+_OF_A_MEMORY = re.compile(r'"(?:content|value|details|metadata)"\s*:')
+_NOTES = (".md", ".mdc", ".txt", ".csv")
 _EXPORTED = re.compile(r"(?:^|/)conversations(?:[-_]\d+)?\.json$")
 _CANDIDATE = re.compile(r"\.(?:jsonl?|ndjson)(?:\.zst|\.gz)?$|^opencode.*\.db$", re.IGNORECASE)
 _CLIENT_FOLDERS = (".claude", ".codex", ".gemini", ".local")
@@ -54,40 +58,47 @@ def detect_format(path: Path) -> Format | None:
             if magic.startswith(b"PK\x03\x04"):
                 with zipfile.ZipFile(file) as archive:
                     return "zipped chats" if _list_exported(archive) else None
-            return _detect_text(file)
+            return _detect_text(file, path.name)
     return None
 
 
-def _detect_text(file: IO[bytes]) -> Format | None:
+def _detect_text(file: IO[bytes], name: str) -> Format | None:
     with decode(file) as text:
         head = text.read(_HEAD).lstrip()
-    if not head.startswith(("{", "[")) and file.name.lower().endswith((".md", ".mdc", ".txt", ".csv")):
-        return None
-    if (
-        head.startswith("{")
-        and '"sessionId"' in head
-        and re.search(r'"(?:projectHash|startTime)"\s*:', head[:1000])
-    ):
-        first = load_object(head.partition("\n")[0]) or {}
-        if "messages" not in first and first.keys() >= {"sessionId", "projectHash"}:
-            return "gemini"
-        if re.search(r'"messages"\s*:\s*\[', head):
-            return "gemini document"
-    if head.startswith(("{", "[")) and _CHATS.search(head) and not _detect_record(head.partition("\n")[0]):
-        return "chats"
-    if head.startswith("["):
+    if format := _detect_record(load_object(head.partition("\n")[0]) or {}):
+        return format
+    if head.startswith(("{", "[")):
+        if format := _detect_document(head):
+            return format
+    elif name.lower().endswith(_NOTES):
         return None
     file.seek(0)
-    with decode(file) as text:
-        lines = iter(lambda: text.readline(16 * _HEAD), "")
-        return next(filter(None, map(_detect_record, islice(lines, _FIRST_LINES))), None)
+    with decode(file) as text:  # the first lines may be torn, or be of kinds that say nothing
+        lines = islice(_choose_reader(head)(text), _FIRST_LINES)
+        records = (line[1] for line in lines if not isinstance(line, Skipped))
+        return next(filter(None, map(_detect_record, records)), None)
 
 
-def _detect_record(line: str) -> Format | None:
-    record = load_object(line) or {}
+def _choose_reader(head: str) -> Callable[[io.TextIOWrapper], Iterator[Line]]:
+    return read_array if re.match(r"\s*\[\s*\{", head) else read_lines
+
+
+def _detect_record(record: Json) -> Format | None:
     if claude_code.is_record(record):
         return "claude-code"
-    return "codex" if codex.is_record(record) else None
+    if codex.is_record(record):
+        return "codex"
+    return "gemini" if gemini.is_record(record) else None
+
+
+def _detect_document(head: str) -> Format | None:
+    """Tell by the member that holds the messages. After a memory's own members, that is only a part of its value."""
+    found = _MESSAGES.search(head)
+    if found is None or _OF_A_MEMORY.search(head, 0, found.start()):
+        return None
+    if found["gemini"]:
+        return "gemini document" if re.search(r'"projectHash"|"type"\s*:\s*"gemini"', head) else None
+    return "chats"
 
 
 def _list_exported(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
@@ -175,21 +186,26 @@ def _read_file(transcript: Transcript, progress: Progress) -> Iterator[Found]:
 
 
 def read_stream(transcript: Transcript, file: IO[bytes]) -> Iterator[Found]:
+    """Read from where the file stands, which may be within a line."""
+    start = file.tell()
+    with decode(file) as text:
+        split = read_lines if start else _choose_reader(text.read(100))
+    file.seek(start)
     with decode(file) as text:
         match transcript.format:
             case "claude-code":
-                yield from claude_code.read(read_lines(text))
+                yield from claude_code.read(split(text))
             case "codex":
-                yield from codex.read(read_lines(text))
+                yield from codex.read(split(text))
             case "gemini":
-                yield from gemini.read(read_lines(text), transcript.path)
+                yield from gemini.read(split(text), transcript.path)
             case "gemini document":
                 yield from gemini.read(_split_document(text), transcript.path)
             case _:
                 yield from chats.read(text)
 
 
-def _split_document(text: io.TextIOWrapper) -> Iterator[tuple[int, dict[str, object]]]:
+def _split_document(text: io.TextIOWrapper) -> Iterator[Line]:
     """Yield a chat of Gemini's as the lines that later versions write."""
     for number, (line, name, value) in enumerate(read_members(text, "messages")):
         if name != "messages":

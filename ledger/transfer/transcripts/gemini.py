@@ -29,6 +29,11 @@ class _Message(NamedTuple):
     """Each with its output, and whether it failed, if it has ended."""
 
 
+def is_record(record: Json) -> bool:
+    is_header = record.keys() >= {"sessionId", "projectHash"} and "messages" not in record
+    return is_header or "$set" in record or (record.get("type") == "gemini" and "timestamp" in record)
+
+
 def read(lines: Iterable[Line], path: Path) -> Iterator[Found]:
     about: Json = {}
     messages: dict[str, _Message] = {}
@@ -91,6 +96,7 @@ def _tell(session: Session, id: str, message: _Message) -> None:
     elif message.type == "user":
         session.ask(id, message.time, message.text)
     elif message.type == "gemini":
+        session.resume(id, message.time)
         session.say(message.text)
         for action, output, failed in message.calls:
             session.call(id, action)

@@ -11,6 +11,7 @@ from ledger.proof.errors import FormatError, LimitError
 from ledger.proof.record import Json
 from ledger.proof.text import open_text
 from ledger.transfer.readers.drafts import Skipped
+from ledger.transfer.readers.json_files import read_values
 
 MAX_LINE = 16 << 20
 TORN, HUGE, SUBAGENTS = "Torn lines", "Lines past the limit of 16 MiB", "Subagents' transcripts"
@@ -42,7 +43,7 @@ def decode(file: IO[bytes]) -> Iterator[io.TextIOWrapper]:
 
 def _open_leniently(file: IO[bytes]) -> io.TextIOWrapper:
     text = open_text(file)
-    text.reconfigure(newline="\n", errors="replace")
+    text.reconfigure(newline=None, errors="replace")
     return text
 
 
@@ -54,6 +55,12 @@ def read_lines(text: io.TextIOWrapper) -> Iterator[Line]:
             yield number, record
         elif line.strip():
             yield Skipped(TORN, f"line {number}")
+
+
+def read_array(text: io.TextIOWrapper) -> Iterator[Line]:
+    """Yield the records of lines that were joined into an array."""
+    for number, (where, record) in enumerate(read_values(text), 1):
+        yield (number, record) if type(record) is dict else Skipped(TORN, where)
 
 
 def _split_lines(text: io.TextIOWrapper) -> Iterator[str | None]:

@@ -98,15 +98,18 @@ def _read_session(db: apsw.Connection, id: str, folder: str, since: int) -> Iter
             session.lose_record()
             yield Skipped(TORN, f"message {quoted(str(key))}")
             continue
-        texts = []
+        parts = {}
         for part_id, part_data in db.execute(_PARTS, (key,)):
             if (part := load_object(part_data)) is None:
                 yield Skipped(HUGE if part_data is None else TORN, f"part {quoted(str(part_id))}")
-            elif message.get("role") == "user":
-                texts.append(_read_text(part))
-            elif message.get("summary") is not True:  # of a compaction
-                _read_agents_part(session, str(part_id), part, message)
-        session.ask(str(key), time, "\n".join(texts))
+            else:
+                parts[str(part_id)] = part
+        if message.get("role") == "user":
+            session.ask(str(key), time, "\n".join(map(_read_text, parts.values())))
+        elif message.get("summary") is not True:  # of a compaction
+            session.resume(str(key), time)
+            for part_id, part in parts.items():
+                _read_agents_part(session, part_id, part, message)
         yield from session.take_closed()
     yield from session.end()
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from ledger.system.git import MAX_NAME_CHARS, Project, Workplace, detect_project, name_folder, parse_remote
-from ledger.transfer.transcripts.turns import Place
+from ledger.transfer.transcripts.turns import Place, Turn
 
 
 def locate(place: Place) -> Workplace:
@@ -26,6 +26,15 @@ def locate(place: Place) -> Workplace:
     last = re.split(r"[/\\]", re.sub(r"[/\\]\.claude[/\\]worktrees.*|[/\\.]+$", "", root))[-1]
     name = (remote or last.strip() or "unknown").encode(errors="replace").decode()
     return Workplace(name[:MAX_NAME_CHARS], name_folder(path) if path.is_absolute() else None)
+
+
+def list_places(turn: Turn) -> list[Place]:
+    """Return a turn's place, and the folders here in which it changed files, which may be other repositories'."""
+    folders = {os.path.dirname(os.path.join(turn.place.folder, path)) for path in turn.changed}
+    return [
+        turn.place,
+        *(Place(folder) for folder in folders if os.path.isabs(folder) and os.path.isdir(folder)),
+    ]
 
 
 def find_root(place: Place, here: Workplace) -> str:

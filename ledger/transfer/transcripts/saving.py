@@ -26,10 +26,16 @@ _OFF, _EMPTY = "Turns in a project that is off", "Turns of small talk, or wholly
 
 
 def save_all(store: Store, found: Iterable[Found], saver: "TurnSaver") -> IngestResult:
-    for batch in batched(found, lambda item: 2 * len(item.asked) if isinstance(item, Turn) else 0):
+    for batch in batched(found, _measure):
         with store.index.read() as snapshot:
             saver.add(snapshot, batch)
     return saver.result
+
+
+def _measure(item: Found) -> int:
+    if not isinstance(item, Turn):
+        return 0
+    return sum(map(len, [item.asked, *item.answers, *(failure.output for failure in item.failures)]))
 
 
 class TurnSaver:
@@ -67,7 +73,7 @@ class TurnSaver:
                 continue
             whole, part = to_id(item), to_id(item, is_finished=False)
             own = whole if item.is_finished else part
-            if off and is_off(item.place):
+            if off and any(map(is_off, places.list_places(item))):
                 self.result.note(Skipped(_OFF, _name(item)))
             elif whole in forgotten or part in forgotten:
                 self._add_forgotten(item)

@@ -140,24 +140,25 @@ class Session:
             if turn and turn.is_finished:
                 self._kept_answers, self._has_spoken_last = len(turn.answers), False
             return
-        if not (text := drop_additions(text)):
+        if not (text := drop_additions(text)):  # it may have been an image
+            self.lose_record()
             return
         if turn and not key and (turn.asked, turn.answers, self._calls) == (text, [], {}):
             return  # recorded twice
         if turn and key and turn.key == self._to_key(key, time, text):
             self.add_request(text)
         else:
-            self.begin(key, time, text)
+            self._begin(key, time, text)
 
     def add_request(self, text: str) -> None:
         """Take what the user typed while the agent was at work."""
         if self.turn and not is_notice(text) and (text := drop_additions(text)) not in self.turn.asked:
             self.turn.asked += "\n" + text
 
-    def begin(self, key: str, time: Any, text: str = "") -> None:
-        """Begin a turn. It has no text if the agent speaks, and the request is missing."""
-        self._close()
-        self.turn = Turn(self.client, self._to_key(key, time, text), self.id, to_time(time), self.place, text)
+    def resume(self, key: str, time: Any) -> None:
+        """Take a message of the agent's. It begins a turn if the request is missing."""
+        if self.turn is None:
+            self._begin(key, time, "")
 
     def say(self, text: str, *, is_final: bool = True) -> None:
         if not self.turn or not (text := text.strip()):
@@ -196,6 +197,10 @@ class Session:
         yield from self.take_closed()
         if self.turn:
             yield self.turn
+
+    def _begin(self, key: str, time: Any, text: str) -> None:
+        self._close()
+        self.turn = Turn(self.client, self._to_key(key, time, text), self.id, to_time(time), self.place, text)
 
     def _to_key(self, key: str, time: Any, text: str) -> str:
         """A key holds none of the text, since the id that is made of it outlives a `forget`."""

@@ -18,7 +18,7 @@ _ADDED_TAGS = (
     "|local-command-(?:caveat|stdout|stderr)|bash-(?:input|stdout|stderr)|user-prompt-submit-hook"
 )
 _ADDED = re.compile(
-    rf"(?ms)^[ \t]*<({_ADDED_TAGS})>.*?(?:</\1>|\Z)|<(system-reminder|hook_context)>.*?(?:</\2>|\Z)"
+    rf"(?ms)^[ \t]*<({_ADDED_TAGS})>.*?(?:</\1>|\Z)|<(system-reminder|hook_context)>(?:(?!<\2>).)*?</\2>"
 )
 _ADDED_WHOLE = (
     "# AGENTS.md instructions",

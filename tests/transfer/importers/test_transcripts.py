@@ -10,6 +10,7 @@ import pytest
 import zstandard
 
 from ledger.errors import InputError
+from ledger.memory.gate import why_personal
 from ledger.transfer.transcripts import lines
 from tests.memory.screening.test_writes import TOKEN
 from tests.needs import FIXTURES
@@ -81,7 +82,9 @@ def test_what_a_real_client_wrote_gives_each_turn_once(ledger, tmp_path, client,
         "episodic",
         True,
     )
-    assert turn["createdAt"].startswith("2026-12-31T21:") and len(turn["session"]) >= 30
+    assert (
+        why_personal(turn) and turn["createdAt"].startswith("2026-12-31T21:") and len(turn["session"]) >= 30
+    )
     assert turn.get("branch") == branch
     assert ledger.import_file(path)["status"] == "unchanged"
 
@@ -93,8 +96,9 @@ def test_what_a_real_client_wrote_gives_each_turn_once(ledger, tmp_path, client,
         gzip.compress,
         lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n\r\n"),
         lambda data: data.decode().encode("utf-16"),
+        lambda data: b"[" + b",\r".join(data.splitlines()) + b"]",
     ],
-    ids=["zstd", "gzip", "windows", "utf-16"],
+    ids=["zstd", "gzip", "windows", "utf-16", "array"],
 )
 def test_a_compressed_or_resaved_file_is_the_same(ledger, tmp_path, change):
     (tmp_path / "rollout.jsonl.zst").write_bytes(change((SAMPLES / "codex/rollout-first.jsonl").read_bytes()))
@@ -205,9 +209,11 @@ def test_small_talk_and_what_the_client_wrote_are_no_turns(texts_of):
     transcript.ask("<command-name>/model</command-name>\n<command-args>opus large context</command-args>")
     transcript.ask("Count the exporter's tables", isSidechain=True)
     transcript.ask("yes").edit("src/exporter.py").say("Done.")
+    transcript.ask([{"type": "image"}]).edit("logo.svg").say("Drawn.")
     assert texts_of(transcript) == [
         f"Asked: {QUESTION}\nAnswered: {ANSWER}",
         "Asked: yes\nAnswered: Done.\nChanged: src/exporter.py",
+        "Answered: Drawn.\nChanged: logo.svg",
     ]
 
 
@@ -291,6 +297,11 @@ def test_a_damaged_file_in_a_folder_is_named_and_a_vault_is_still_notes(ledger, 
     assert ledger.import_file(folder)["kind"] == "folder"
 
 
+def test_a_memory_that_holds_a_chat_is_no_transcript(ledger, tmp_path):
+    row = {"content": QUESTION, "type": "user", "sessionId": "s", "details": {"chat_messages": []}}
+    assert ledger.import_file(write_lines(tmp_path / "rows.jsonl", [row]))["kind"] == "json"
+
+
 def test_a_turn_that_was_unfinished_is_replaced_by_the_whole_one(ledger, texts_of):
     transcript = Transcript().ask(QUESTION).run("ls")
     assert texts_of(transcript) == [f"Asked: {QUESTION}"] == texts_of(transcript.run("ls -a"))
@@ -340,7 +351,8 @@ def test_a_turn_belongs_where_it_took_place_unless_that_is_off(ledger, private_h
         Transcript(f"s{number}", private_home / name).ask(f"{QUESTION} {number}").edit("a.py").save(
             tmp_path / "all"
         )
-    assert "off skipped: 1" in ledger.import_file(tmp_path / "all")["warnings"][0]
+    Transcript("above", private_home).ask(QUESTION).edit("secret/a.py").save(tmp_path / "all")
+    assert "off skipped: 2" in ledger.import_file(tmp_path / "all")["warnings"][0]
     turns = sorted(list_turns(ledger), key=lambda turn: turn["content"])
     assert [turn.get("project") for turn in turns] == ["shop", "shop", None, "deleted"]
     assert (turns[0]["folder"], turns[2]["folder"]) == ("web", "~/scratch")
