@@ -143,8 +143,10 @@ def test_no_hook_gives_an_agent_what_it_may_not_see(planted, monkeypatch):
     with serve(planted.root / "ana", env={"MEMSEAL_PROJECT": THERE}):
         wait_until(lambda: link.list_address_files(paths))
         for moment in link.MOMENTS:
-            event = Event(moment, "", f"served-{moment}", None, QUERY, "psql", [])
-            said = "".join(str(asking.ask_server(paths, "codex", event, capture=False)) for _ in range(4))
+            event = Event(moment, "", f"served-{moment}", None, QUERY, "psql", [], arguments={})
+            client = "gemini" if moment == "task" else "codex"  # which gets its briefing with the task
+            answers = (asking.ask_server(paths, client, event, capture=False) for _ in range(4))
+            said = "".join(map(str, answers))
             planted.check(said, OTHER_PROJECT)
             assert HARMLESS in said, moment
 
