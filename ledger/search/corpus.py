@@ -1,7 +1,7 @@
 """The memories that one search is about: the saved facts, the past turns, or the keyed values under one prefix.
 
 All share one inverted index. Each term's postings are cut down to the corpus before they are counted, so the words
-of one corpus change no score in another.
+of one corpus change no score in another. The one exception is `spelled_right`.
 """
 
 from collections.abc import Iterable
@@ -12,6 +12,8 @@ from pyroaring import BitMap64
 from ledger.search import fulltext
 from ledger.store.index.versions import select_under
 
+_COMMON = 100
+
 
 class Corpus:
     def __init__(self, db: apsw.Connection, prefix: str | None = None, *, of_turns: bool = False) -> None:
@@ -21,6 +23,12 @@ class Corpus:
         """The keyed values or the past turns that it has."""
         self.without = BitMap64()
         """For the saved facts, the memories that it lacks."""
+        self.spelled_right: set[str] = set()
+        """With a prefix, the terms read so far that are too common in the store to be typos.
+
+        A prefix lacks most words, and to seek a correction for each would be a quarter of a search's time.
+        """
+        self._has_prefix = prefix is not None
         if of_turns:
             self.only = read_turns(db) - hidden
             self.size: int = len(self.only)
@@ -36,7 +44,10 @@ class Corpus:
             self.size = len(self.only)
 
     def read(self, terms: Iterable[str]) -> dict[str, BitMap64]:
-        return {term: self.keep(postings) for term, postings in fulltext.read(self.db, terms).items()}
+        found = fulltext.read(self.db, terms)
+        if self._has_prefix:
+            self.spelled_right.update(term for term, postings in found.items() if len(postings) >= _COMMON)
+        return {term: self.keep(postings) for term, postings in found.items()}
 
     def keep(self, postings: BitMap64) -> BitMap64:
         if self.only is not None:

@@ -116,7 +116,10 @@ def _find_varied(corpus: Corpus, matched: Mapping[Term, BitMap64]) -> dict[Term,
     words = sorted((term for term in matched if weigh_form(term) == 1), key=lambda term: len(matched[term]))
     varied = {}
     for term in words[:MAX_VARIED]:
-        variants = find_variants(corpus.db, term.spellings[0], is_known=bool(matched[term]))
+        word, is_known = term.spellings[0], bool(matched[term])
+        variants = find_variants(
+            corpus.db, word, is_known=is_known, may_be_typo=word not in corpus.spelled_right
+        )
         found = (
             each for some in batched(variants, limit=_MAX_VARIANTS) for each in corpus.read(some).values()
         )

@@ -17,7 +17,7 @@ def _stemmers() -> list[Stemmer.Stemmer]:
     return [Stemmer.Stemmer(name, 0) for name in Stemmer.algorithms() if name not in ("english", "porter")]
 
 
-def find_variants(db: apsw.Connection, word: str, *, is_known: bool) -> list[str]:
+def find_variants(db: apsw.Connection, word: str, *, is_known: bool, may_be_typo: bool = True) -> list[str]:
     """A word that the index has is taken as correctly spelled, and as complete unless it is short."""
     if len(word) < 4 or not word.isalpha() or (is_known and word.isascii() and len(word) > 6):
         return []
@@ -25,7 +25,8 @@ def find_variants(db: apsw.Connection, word: str, *, is_known: bool) -> list[str
         near = fulltext.list_words(db, word[:3], range(3, 60))
         found = [other for other in near if other.startswith(word) or _abbreviates(other, word)]
         found += _find_inflections(word, near)
-        found += _find_corrections(db, word)
+        if may_be_typo:
+            found += _find_corrections(db, word)
     else:
         found = fulltext.list_words(db, word, range(len(word) + 3, 60))
         if not word.isascii():

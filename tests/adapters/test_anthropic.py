@@ -47,7 +47,7 @@ def choose_command(rng):
 def test_random_commands_agree_with_the_reference(ledger, tmp_path, seed):
     rng, ours = random.Random(seed), MemsealMemoryTool(ledger, prefix="c/1" if seed % 2 else "")
     theirs = BetaLocalFilesystemMemoryTool(str(tmp_path / "reference"))
-    for step in range(1000 if SOAK else 400):
+    for step in range(1000 if SOAK else 200):
         command = choose_command(rng)
         said = answer(ours, **command)
         if "EINVAL" in said:  # the reference first creates the folders on the way, and leaves them

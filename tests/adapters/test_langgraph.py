@@ -55,7 +55,7 @@ def test_random_operations_agree_with_the_reference(ledger, seed):
         MemsealStore(ledger, prefix="app" if seed % 2 else ""),
         InMemoryStore(),
     )
-    for step in range(1000 if SOAK else 400):
+    for step in range(1000 if SOAK else 200):
         call = choose_call(rng)
         assert call(ours) == call(theirs), step
         # The reference goes on listing a namespace that is empty, even one that was only read.

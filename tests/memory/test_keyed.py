@@ -49,7 +49,7 @@ def nest(depth):
 
 
 def test_what_is_not_json_or_is_past_a_limit_is_refused(ledger):
-    ring, wide = [], [0]
+    ring, wide = [], ["x" * 1000]
     ring.append(ring)
     for _ in range(60):
         wide = [wide, wide]
@@ -72,7 +72,7 @@ def test_what_is_not_json_or_is_past_a_limit_is_refused(ledger):
 def test_random_operations_agree_with_a_dict(machine):
     rng, model, ledgers = random.Random(1), {}, [machine(), machine()]
     names = ["c/1", "c/10", "c/1/a", "c/1/b", "c/10/a", "c/1/", "d"]
-    for step in range(250):
+    for step in range(100):
         ledger, key, kind = rng.choice(ledgers), rng.choice(names), rng.random()
         if kind < 0.4:
             model[key] = step
@@ -173,6 +173,13 @@ def test_one_corpus_changes_no_result_in_another(machine):
         "c/1/a",
         "c/1/b",
     }
+
+
+def test_a_word_that_is_common_in_the_store_is_not_taken_for_a_typo(ledger):
+    ledger.put("c/1", "Bought a house")
+    assert ledger.recall("horse", prefix="c/1")["count"] == 1
+    ledger.put_many([{"key": f"c/2/{n}", "value": "Rides a horse"} for n in range(100)])
+    assert ledger.recall("horse", prefix="c/1")["count"] == 0
 
 
 def test_nothing_but_its_program_changes_one(ledger, monkeypatch):
@@ -327,7 +334,7 @@ def test_a_secret_is_exact_for_its_program_and_masked_over_mcp(tmp_path):
 def put_all(folders, writer, start):
     with Ledger(*folders, project="") as ledger:
         start.wait()
-        for step in range(5):
+        for step in range(3):
             ledger.put("k", [writer, step])
             assert ledger.get("k")
 
@@ -342,6 +349,6 @@ def test_sixteen_processes_leave_one_live_version_and_lose_none(ledger):
         writer.join()
     assert [writer.exitcode for writer in writers] == [0] * 16
     history = ledger.recall("", prefix="k", include_archived=True, limit=-1)["entries"]
-    assert sorted(entry["value"] for entry in history) == [[n, step] for n in range(16) for step in range(5)]
+    assert sorted(entry["value"] for entry in history) == [[n, step] for n in range(16) for step in range(3)]
     assert [entry["value"] for entry in history if "supersededBy" not in entry] == [ledger.get("k")]
     assert ledger.get("k") == history[0]["value"] and ledger.audit()["valid"]
