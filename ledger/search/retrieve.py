@@ -82,11 +82,12 @@ def drop_rewordings(
         if hit.candidate is None or hit is hits[-1]:
             continue
         alike = find_alike(hit.pos)
-        # A later one that announces a change is no rewording, however often the old fact was said.
+        # A later one that announces a change, or changes a number, is no rewording, however often the old was said.
+        renumbered = _find_renumbered(hit, alike, memories)
         spared.update(
-            each.row.pos
-            for each in alike
-            if each.row.at > hit.candidate.row.at and each.row.style & ANNOUNCES_CHANGE
+            row.pos
+            for row in (each.row for each in alike)
+            if row.at > hit.candidate.row.at and (row.style & ANNOUNCES_CHANGE or row.pos in renumbered)
         )
         near = {hit.pos, *(each.row.pos for each in alike)}
         if hit.pos in (singled_out := _find_singled_out([each for each in hits if each.pos in near])):
@@ -99,6 +100,19 @@ def drop_rewordings(
                 dropped.update(each.row.pos for each in find_alike(pos) if each.chance >= _WELL_ALIKE)
         else:
             dropped.update(each.row.pos for each in alike if each.row.at < hit.candidate.row.at)
+
+
+def _find_renumbered(
+    hit: Hit, alike: Sequence[Lookalike], memories: Mapping[int, VerifiedRecord]
+) -> set[int]:
+    """Return the look-alikes with other numbers than a hit's, if one repeats those. Else they are a list's items."""
+
+    def read_numbers(pos: int) -> set[str]:
+        return set(re.findall(r"\d+", memories[pos].data["content"]))
+
+    held = {each.row.pos for each in alike if each.row.pos in memories}
+    others = {pos for pos in held if not read_numbers(pos) <= read_numbers(hit.pos)}
+    return others if others != held else set()
 
 
 def _find_singled_out(hits: Sequence[Hit]) -> set[int]:

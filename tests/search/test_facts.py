@@ -217,8 +217,10 @@ def test_rewordings_take_one_place_unasked(machine):
     assert other in shown and len(set(shown) & set(wordings)) == 1
 
 
-def test_an_update_comes_unasked_though_the_old_fact_was_said_twice(ledger):
-    update = "We moved it: staging now has its database on 5433."
+@pytest.mark.parametrize(
+    "update", ["We moved it: staging now has its database on 5433.", "Staging has its database on 5433."]
+)
+def test_an_update_comes_unasked_though_the_old_fact_was_said_twice(ledger, update):
     for text in (
         "The staging database listens on port 5432.",
         "Staging's database is listening on port 5432.",
