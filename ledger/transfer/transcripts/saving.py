@@ -22,7 +22,7 @@ from ledger.transfer.transcripts import places
 from ledger.transfer.transcripts.memories import build_memory, to_id
 from ledger.transfer.transcripts.turns import Found, Place, Turn
 
-_OFF, _EMPTY = "Turns in a project that is off", "Turns of small talk, or wholly private,"
+_OFF, _EMPTY = "Turns in a project that is off", "Trivial or private turns"
 
 
 def save_all(store: Store, found: Iterable[Found], saver: "TurnSaver") -> IngestResult:
