@@ -155,7 +155,7 @@ class Keys(dict):
 
 
 def write_work(folder, into, megabytes):
-    """Write sessions of about 500 KB, much as real ones are: one task, and tool output that is this project's source."""
+    """Write sessions of about 500 KB, much like real ones: one task, and tool output from this project's source."""
     choose = random.Random(0)
     reports = [each["content"] for each in read_set(folder / "public" / "bugs").memories]
     sources = [path.read_text("utf-8") for path in sorted((ROOT / "ledger").rglob("*.py"))]
