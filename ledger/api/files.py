@@ -9,6 +9,7 @@ from ledger.errors import InputError
 from ledger.memory.author import Author
 from ledger.memory.replies import ExportReply
 from ledger.memory.spaces import Spaces
+from ledger.system.git import detect_project
 from ledger.system.progress import Progress
 from ledger.transfer import importing
 from ledger.transfer.export import run as exporting
@@ -78,5 +79,6 @@ def import_path(
             store, file, kind, labels, author, dry_run=dry_run, update=update, progress=progress
         )
     if not dry_run:
+        spaces.note_checkout(detect_project(file))
         spaces.embed_new(progress)
     return reply

@@ -344,6 +344,7 @@ class Ledger:
 
     def hook_briefing(self, max_chars: int = 4000) -> unasked.Unasked:
         self._spaces.flush_accesses()  # where no server runs, nothing else appends the queued receipts
+        self._spaces.note_checkout(self.project)
         with self._read() as view:
             return unasked.find_briefing(view, self.project, max_chars, self._caller.author.session)
 

@@ -92,7 +92,6 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
     client's settings stays as it is, and a backup is made first.
     """
     from ledger.agents.clients.catalog import NAMES, find_installed
-    from ledger.agents.clients.notes import find_notes
 
     named, flags = _split_words(words)
     clients, wishes = [named] if named else find_installed(), _read_wishes(session, flags, options)
@@ -114,7 +113,7 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
         session.show(_run_each(session, clients, bool(named), describe), _print_settings)
         return
 
-    notes = find_notes() if options["imports"] else []
+    notes = _find_notes(session) if options["imports"] else []
     history = [each for each in session.ledger.find_history() if not named or each["client"] == named.name]
     wants_history, semantic = options["history"], options["semantic"]
     if semantic is None:
@@ -124,7 +123,7 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
         wishes = _offer_hooks(wishes)
         if options["semantic"] is None:
             semantic = _offer_semantic(semantic)
-        notes = notes or _offer_notes()
+        notes = notes or _offer_notes(session)
         wants_history = wants_history or _offer_history(history)
 
     install = partial(_install, wishes, is_named=bool(named), tool_counts={})
@@ -211,10 +210,18 @@ def _offer_semantic(is_due: bool) -> bool:
     return is_due and _ask(f"Search by meaning too? This downloads {_DOWNLOAD}, once.", default=True)
 
 
-def _offer_notes() -> list[Notes]:
+def _find_notes(session: Session) -> list[Notes]:
+    """Open the store read-only, since the offer may be declined."""
     from ledger.agents.clients.notes import find_notes
+    from ledger.api import Caller, ledger_for
+    from ledger.api.upkeep import open_spaces
 
-    if found := find_notes():
+    with closing(open_spaces(session.find_paths(), read_only=True)) as spaces:
+        return find_notes(lambda here: ledger_for(spaces, Caller(given_workplace=here)).is_off())
+
+
+def _offer_notes(session: Session) -> list[Notes]:
+    if found := _find_notes(session):
         echo_err("\n".join(f"  {each.path}" for each in found))
         if _ask("Import these notes? The files stay as they are."):
             return found

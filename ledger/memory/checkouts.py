@@ -1,15 +1,16 @@
 """What has changed around a memory, as seen from the reader's checkout. These are facts, and no verdicts.
 
-A memory is compared only with a checkout of its own project. With none at hand, nothing is said to be gone.
+A memory is compared only with a checkout of its own project. With none on this machine, nothing is said to be gone.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ledger.memory.replies import Gone
-from ledger.proof.members import BRANCH, list_cited, read_cited_commit
+from ledger.proof.members import BRANCH, CITED_FOLDERS, list_cited, read_cited_commit
 from ledger.proof.record import Json
 from ledger.proof.times import time_ms
 from ledger.search.view import View
@@ -17,14 +18,17 @@ from ledger.store.index.projects import project_key, project_keys, to_place
 from ledger.system.git import (
     USUAL_DEFAULT_BRANCHES,
     Project,
+    detect_project,
+    is_default_branch,
     list_enclosing,
     list_projects_below,
     read_branch,
-    read_default_branches,
 )
+from ledger.system.places import find_root
+from ledger.system.tracked import Tracked
 
 if TYPE_CHECKING:
-    from ledger.system.removals import History
+    from ledger.system.removals import History, Patience
 
 PATIENCE = 0.5
 """Seconds after which a command of git is ended, and no other is started."""
@@ -33,36 +37,62 @@ PATIENCE = 0.5
 class Checkout:
     """One worktree, during one read."""
 
-    def __init__(self, root: str, patience: float) -> None:
-        self.root, self._patience = root, patience
-        self._exists: dict[str, bool] = {}
+    def __init__(self, root: str, open_history: Callable[[str], "History"]) -> None:
+        self.root, self._open_history = root, open_history
+        self._lacks: dict[str, bool] = {}
+        self._is_default: dict[str, bool] = {}
+        self._links: dict[str, bool] = {"": False}
 
     def lacks(self, path: str) -> bool:
-        if path not in self._exists:
-            self._exists[path] = os.access(f"{self.root}/{path}", os.F_OK)
-        return not self._exists[path]
+        """Return whether a path is missing from the disk. One behind a link is not looked for."""
+        if path not in self._lacks:
+            folder = path.rpartition("/")[0]
+            self._lacks[path] = not (self.has_link(folder) or os.path.lexists(f"{self.root}/{path}"))
+        return self._lacks[path]
+
+    def has_link(self, path: str) -> bool:
+        """Return whether a path or a folder above it is a link. Anybody's record may name one that leads anywhere."""
+        if path not in self._links:
+            folder = path.rpartition("/")[0]
+            self._links[path] = self.has_link(folder) or os.path.islink(f"{self.root}/{path}")
+        return self._links[path]
+
+    def find_removal(self, path: str, memory: Json) -> str | None:
+        """Return the commit that removed a path which a memory cites. It may be a submodule's."""
+        cited_at, file = time_ms(memory["createdAt"]) // 1000, Path(self.root, path)
+        if not self.lacks(path):
+            removal = self.history.find_removal(path, read_cited_commit(memory), cited_at)
+            return removal if removal and self.history.has_only_leftovers(path, removal) else None
+        if (inner := find_root(file.parent)) and inner != Path(self.root):
+            return self._open_history(str(inner)).find_removal(
+                file.relative_to(inner).as_posix(), None, cited_at
+            )
+        return self.history.find_removal(path, read_cited_commit(memory), cited_at)
+
+    def is_default(self, branch: str) -> bool:
+        if branch not in self._is_default:
+            self._is_default[branch] = is_default_branch(self.root, branch)
+        return self._is_default[branch]
 
     @cached_property
     def branch(self) -> str | None:
         return read_branch(self.root)
 
     @cached_property
-    def default_branches(self) -> tuple[str, ...]:
-        return read_default_branches(self.root)
+    def tracked(self) -> Tracked:
+        return Tracked(self.root)
 
     @cached_property
     def history(self) -> "History":
-        from ledger.system.removals import History
-
-        return History(self.root, self._patience)
+        return self._open_history(self.root)
 
 
 class Checkouts:
-    """The checkouts that are at hand in one read: the reader's own, or else those just below its folder."""
+    """The checkouts of one read: the reader's own, those just below its folder, and then those seen earlier."""
 
-    def __init__(self, view: View, patience: float | None = None) -> None:
-        self._spaces, self._here = view.spaces, view.here
-        self._patience = patience or PATIENCE
+    def __init__(self, view: View, seconds: float | None = None) -> None:
+        self._spaces, self._here, self._find_known = view.spaces, view.here, view.find_root
+        self._seconds = seconds or PATIENCE
         self._by_root: dict[str, Checkout] = {}
         self._by_label: dict[tuple[str, str], Checkout | None] = {}
         self.is_complete = True
@@ -75,18 +105,33 @@ class Checkouts:
         label = memory["project"], str(memory.get("checkout"))
         if label not in self._by_label:
             root = next(self._iter_roots(project_key(memory)), None)
-            checkout = self._by_root.setdefault(root, Checkout(root, self._patience)) if root else None
+            checkout = self._by_root.setdefault(root, Checkout(root, self._open_history)) if root else None
             self._by_label[label] = checkout
         return self._by_label[label]
 
     def _iter_roots(self, key: int | None) -> Iterator[str]:
         """Yield the roots of the projects with this name, and then of those that had it or are merged with it."""
-        yield from (each.root for each in self.projects if to_place(each).key == key)
+        yield from (each.root for each in self._at_hand if to_place(each).key == key)
         # The outer first, since a submodule's keys include its parent's.
-        yield from (each.root for each in reversed(self.projects) if key in project_keys(self._spaces, each))
+        yield from (each.root for each in reversed(self._at_hand) if key in project_keys(self._spaces, each))
+        root = self._find_known(key)
+        known = detect_project(root) if root else None
+        if known and known.root == root and key in project_keys(self._spaces, known):
+            yield known.root
+
+    def _open_history(self, root: str) -> "History":
+        from ledger.system.removals import History
+
+        return History(root, self._patience)
 
     @cached_property
-    def projects(self) -> list[Project]:
+    def _patience(self) -> "Patience":
+        from ledger.system.removals import Patience
+
+        return Patience(self._seconds)
+
+    @cached_property
+    def _at_hand(self) -> list[Project]:
         project, folder = self._here
         return list_projects_below(folder) if folder and not project else list_enclosing(project)
 
@@ -94,26 +139,32 @@ class Checkouts:
         """Return a memory's branch, unless that is the current or the default one."""
         branch: str | None = BRANCH.read(memory)
         checkout = self.find(memory) if branch else None
-        if checkout is None:
+        if branch is None or checkout is None:
             return None if branch in USUAL_DEFAULT_BRANCHES else branch
-        return None if branch == checkout.branch or branch in checkout.default_branches else branch
+        is_current = branch == checkout.branch and any(each.root == checkout.root for each in self._at_hand)
+        return None if is_current or checkout.is_default(branch) else branch
 
     def list_gone(self, memory: Json) -> list[Gone]:
-        """Return the cited paths that a later commit removed or moved. If all are on the disk, git is not asked."""
+        """Return the cited paths that a later commit removed or moved. If none is missing, git is not asked."""
         cited = list_cited(memory)
         checkout = self.find(memory) if cited else None
         if checkout is None:
             return []
-        missing = [path for path in cited if checkout.lacks(path)]
+        folders = list_cited(memory, (CITED_FOLDERS,))
+        missing = [
+            path
+            for path in cited
+            if (not checkout.tracked.has_folder(path) if path in folders else checkout.lacks(path))
+        ]
         return self._ask_git(checkout, memory, missing) if missing else []
 
     def _ask_git(self, checkout: Checkout, memory: Json, missing: list[str]) -> list[Gone]:
         from ledger.system.removals import UnknownError
 
-        gone, cited_at = [], time_ms(memory["createdAt"]) // 1000
+        gone = []
         for path in missing:
             try:
-                if commit := checkout.history.find_removal(path, read_cited_commit(memory), cited_at):
+                if commit := checkout.find_removal(path, memory):
                     gone.append(Gone(path=path, commit=commit))
             except UnknownError:
                 self.is_complete = False

@@ -5,6 +5,7 @@ nothing, and neither does a missing one, unless it is an instruction file that w
 """
 
 import os
+import posixpath
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -20,7 +21,8 @@ from ledger.search.filters import Filters
 from ledger.search.queries import in_order, list_followed
 from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
-from ledger.system.note_files import is_instruction_file, path_key
+from ledger.system.note_files import MARKDOWN, is_instruction_file, path_key
+from ledger.system.places import is_local
 from ledger.system.progress import batched
 
 if TYPE_CHECKING:
@@ -65,15 +67,42 @@ class NoteFiles:
         )
 
     def locate(self, memory: Json) -> Path | None:
-        """Return a memory's file in the checkout at hand. One outside git is known only where it was imported."""
+        """Return a memory's file in its checkout. One outside git is known only where it was imported.
+
+        Whether a line comes shows in its counts, which a team sees. So another's record gets only a note of the
+        checkout's own, and no link out of it, or it could test guesses at any file.
+        """
         place = read_note_place(memory)
         if place is None:
             return None
-        if is_inner_path(place.path):
-            checkout = get_checkouts(self._view).find(memory)
-            return Path(checkout.root, place.path) if checkout else None
         is_from_here = memory["log"] == self._view.personal.state.current
-        return Path(os.path.expanduser(place.path)) if is_from_here else None
+        if not is_inner_path(place.path):
+            path = os.path.expanduser(place.path)
+            is_followed = is_from_here and is_instruction_file(path) and is_local(path, str(Path.home()))
+            return Path(path) if is_followed else None
+        checkout = get_checkouts(self._view).find(memory)
+        is_imported_here = is_from_here and memory["source"]["kind"] != "relabel"
+        if checkout and (is_imported_here or _is_shared_note(checkout, place.path)):
+            return Path(checkout.root, place.path)
+        return None
+
+
+def _is_shared_note(checkout: Checkout, path: str) -> bool:
+    """Return whether a path is a note's, and if it is a link, whether that names a note of the checkout."""
+    if not _is_note(path) or checkout.has_link(posixpath.dirname(path)):
+        return False
+    if not checkout.has_link(path):
+        return True
+    with suppress(OSError):
+        target = posixpath.normpath(
+            posixpath.join(posixpath.dirname(path), os.readlink(f"{checkout.root}/{path}"))
+        )
+        return is_inner_path(target) and _is_note(target) and not checkout.has_link(target)
+    return False
+
+
+def _is_note(path: str) -> bool:
+    return path.lower().endswith(MARKDOWN) or is_instruction_file(path)
 
 
 def _is_deleted(checkout: Checkout, path: str, memory: Json) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import apsw
 
-from ledger.memory import change_index, receipt_index
+from ledger.memory import change_index, receipt_index, whereabouts
 from ledger.memory.screening import find_secrets, join_texts, redact_memory
 from ledger.proof.keyed import read_key
 from ledger.proof.members import (
@@ -79,7 +79,8 @@ class MemoryIndexer:
     def carry_over(self, old: apsw.Connection, new: apsw.Connection) -> None:
         vectors.copy(old, new)
 
-    def scrub(self, keys_folder: Path) -> None:
+    def scrub(self, keys_folder: Path, db: apsw.Connection) -> None:
+        whereabouts.drop_unused(keys_folder, db)
         for prompt in keys_folder.glob("sessions/*/prompt"):  # waiting to be captured
             remove(prompt)
         for draft in keys_folder.parents[1].glob("viewers/*/*.draft"):  # typed in the viewer, and not saved

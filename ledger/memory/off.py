@@ -9,7 +9,7 @@ from pathlib import Path
 from ledger.store.index.projects import full_name, group_places, project_keys, read_places, to_place
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.settings import Settings
-from ledger.system.git import Project, Workplace, name_folder
+from ledger.system.git import Project, Workplace, list_enclosing, name_folder
 
 
 def list_off(settings: Settings) -> list[Project]:
@@ -23,8 +23,12 @@ def list_off(settings: Settings) -> list[Project]:
 def find_off(entries: Sequence[Project], here: Workplace, snapshot: Snapshot | None) -> list[Project]:
     """Return the entries that turn memory off here. With no snapshot, a later merge is not known."""
     project = here.project
-    folder = name_folder(Path(project.root)) if isinstance(project, Project) and project.root else here.folder
-    found = [entry for entry in entries if folder and f"{folder}/".startswith(f"{entry}/")]
+    folders = [name_folder(Path(each.root)) for each in list_enclosing(project)] or [here.folder]
+    found = [
+        entry
+        for entry in entries
+        if any(f"{folder}/".startswith(f"{entry}/") for folder in folders if folder)
+    ]
     while project:
         found += [entry for entry in entries if is_same_project(entry, project, snapshot)]
         project = project.parent if isinstance(project, Project) else None

@@ -7,25 +7,29 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from copy import copy
 from itertools import islice
 
 from ledger.memory.screening import find_secrets, redact
 from ledger.proof.members import (
     BRANCH,
+    CITED_FOLDERS,
     CITES,
     COMMIT,
     FOLDER,
     MAX_CITED,
     WHEN_CITES,
     is_inner_path,
+    list_cited,
     read_subfolder,
     read_when,
 )
 from ledger.proof.record import Json
-from ledger.system.git import Project, list_enclosing, read_branch, read_commit
+from ledger.system.git import Project, is_default_branch, list_enclosing, read_branch, read_commit
+from ledger.system.tracked import Tracked
 
-_NAMES = [member.name for member in (BRANCH, COMMIT, CITES, WHEN_CITES)]
+_NAMES = [member.name for member in (BRANCH, COMMIT, CITES, WHEN_CITES, CITED_FOLDERS)]
 _MAX_CHARS, _MAX_WORDS = 50_000, 500
 """How much of a text is searched, and how many of its words are looked up."""
 _WORD = r"`[^`\n]{1,256}`|\"[^\"\n]{1,256}\"|[^\s`\"]+"
@@ -42,12 +46,26 @@ def add_origin(draft: Json, here: str | None, older: Json | None = None) -> Json
     project, or of none, gets nothing from it. `older` is the version that the draft replaces.
     """
     project = draft.get("project", "").casefold()
-    checkout = next((each for each in list_enclosing(here) if each.casefold() == project), None)
+    checkout = find_checkout(draft, here)
     if older:
         draft = {name: value for name, value in draft.items() if name not in _NAMES}
         if project and older.get("project", "").casefold() == project:
             return _replace_origin(draft, checkout, older)
     return _describe(draft, checkout) | draft if checkout else draft
+
+
+def find_checkout(memory: Json, here: str | None) -> Project | None:
+    """Return `here`, or the repository that it lies in, if that is the memory's project."""
+    project = memory.get("project", "").casefold()
+    return next((each for each in list_enclosing(here) if each.casefold() == project), None)
+
+
+def has_reached_default(stored: Json, draft: Json, here: str | None) -> bool:
+    """Return whether a text that was saved on another branch is now saved on the default one."""
+    checkout, before, now = find_checkout(draft, here), BRANCH.read(stored), BRANCH.read(draft)
+    if not (checkout and before and now):
+        return False
+    return is_default_branch(checkout.root, now) and not is_default_branch(checkout.root, before)
 
 
 def _replace_origin(draft: Json, checkout: Project | None, older: Json) -> Json:
@@ -64,6 +82,12 @@ def _replace_origin(draft: Json, checkout: Project | None, older: Json) -> Json:
         elif read_when(draft) != read_when(older):
             cited = [*found[WHEN_CITES.name], *fresh.get(WHEN_CITES.name, ())]
             found[WHEN_CITES.name] = list(dict.fromkeys(cited))[:MAX_CITED]
+            found[CITED_FOLDERS.name] = [
+                *(CITED_FOLDERS.read(older) or ()),
+                *fresh.get(CITED_FOLDERS.name, ()),
+            ]
+    folders = list_cited(found, (CITED_FOLDERS,))
+    found[CITED_FOLDERS.name] = [path for path in list_cited(found) if path in folders]
     found[FOLDER.name] = read_subfolder(older)
     return draft | {name: value for name, value in found.items() if value}
 
@@ -82,9 +106,11 @@ def _describe(draft: Json, checkout: Project) -> Json:
     }
     # Nobody chose to store these, so none may get the memory refused or masked.
     found = {name: value for name, value in found.items() if value and not _is_suspect(value)}
-    if found.keys() & {CITES.name, WHEN_CITES.name} and (commit := read_commit(checkout.root)):
-        found[COMMIT.name] = commit
-    return found
+    if cited := list_cited(found):
+        folders = [path for path in cited if os.path.isdir(f"{checkout.root}/{path}")]
+        found[CITED_FOLDERS.name] = folders and list(filter(Tracked(checkout.root).has_folder, folders))
+        found[COMMIT.name] = read_commit(checkout.root)
+    return {name: value for name, value in found.items() if value}
 
 
 def _is_suspect(value: str | list[str]) -> bool:
@@ -119,10 +145,22 @@ def _resolve(word: str, checkout: Project) -> str | None:
     word = os.path.expanduser(word) if word.startswith("~/") else word
     word, root = word.replace("\\", "/"), checkout.root.replace("\\", "/")
     exists = os.path.lexists if "/" in word else os.path.isfile
-    if word.startswith(f"{root}/"):
-        paths = [word.removeprefix(f"{root}/")]
+    if os.path.normcase(word).startswith(os.path.normcase(f"{root}/")):
+        paths = [word[len(root) + 1 :]]
     else:
         parts = checkout.subfolder.split("/") if checkout.subfolder else []
         paths = [posixpath.join(*parts[:end], word) for end in range(len(parts), -1, -1)]
     inner = filter(is_inner_path, map(posixpath.normpath, paths))
-    return next((path for path in inner if exists(f"{root}/{path}")), None)
+    found = next((path for path in inner if exists(f"{root}/{path}")), None)
+    # A disk that ignores letter case finds any spelling, and git knows only one.
+    return _spell_as_stored(root, found) if found and os.path.lexists(f"{root}/.GIT") else found
+
+
+def _spell_as_stored(root: str, path: str) -> str:
+    parts = path.split("/")
+    with suppress(OSError):
+        for at, part in enumerate(parts):
+            names = os.listdir("/".join([root, *parts[:at]]))
+            if part not in names:
+                parts[at] = next((name for name in names if name.casefold() == part.casefold()), part)
+    return "/".join(parts)

@@ -156,8 +156,6 @@ def _list_citing(space: Snapshot) -> Iterable[int]:
 
 def _find_gone(view: View, checkouts: Checkouts, marks: set[str]) -> dict[int, bool]:
     """Return the memories that cite a path which is gone, each with whether it is marked as done."""
-    if not checkouts.projects:
-        return {}
     found = view.in_order(_CITING, among=_list_citing)
     return {
         view.locate(memory): _to_mark(memory) in marks

@@ -12,6 +12,7 @@ from ledger.memory.relations import DERIVED_FROM, link
 from ledger.memory.replies import RememberReply
 from ledger.memory.routing import Route, choose_space
 from ledger.memory.spaces import Spaces, write_as
+from ledger.memory.whereabouts import note_origin
 from ledger.proof.record import Json, content_hash
 from ledger.search.queries import find_by_text
 from ledger.store.index.schema import text_key
@@ -51,6 +52,7 @@ def remember(
         with spaces.append(new.route.store) as writer:
             if not (caller.confined and _has_text(writer, new.draft)):
                 reply, memory = write.remember(writer, caller.author, new.draft, None)
+                note_origin(new.route.store, memory.data, new.project)
                 return new.route.describe(reply), memory
     with write_as(caller.reader(), new.route.store) as writer:
         return save(writer, caller, new, keep_pin=keep_pin)
@@ -63,6 +65,7 @@ def save(
     if older:
         draft = add_origin(write.inherit_labels(draft, older, new.omitted), new.project, older.data)
     reply, memory = _write(writer, caller, draft, older, keep_pin=keep_pin)
+    note_origin(new.route.store, memory.data, new.project)
     return new.route.describe(reply), memory
 
 
@@ -75,7 +78,7 @@ def _write(
     writer: Writer, caller: Caller, draft: Json, older: VerifiedRecord | None, *, keep_pin: bool = False
 ) -> tuple[RememberReply, VerifiedRecord]:
     if caller.confined:
-        return write.remember_once(writer, caller.author, draft, older)
+        return write.remember_once(writer, caller.author, draft, older, caller.project)
     return write.remember(writer, caller.author, draft, older, keep_pin=keep_pin)
 
 
@@ -98,7 +101,8 @@ def log_correction(
             writer.append(dispute_event(older, by_agent=caller.is_agent))
             draft = write.inherit_labels(draft, older, omitted)
         draft = add_origin(draft, project, older.data if older else None)
-        reply, _ = _write(writer, caller, draft, older)
+        reply, memory = _write(writer, caller, draft, older)
+    note_origin(route.store, memory.data, project)
     return route.describe(reply)
 
 
@@ -122,6 +126,7 @@ def derive_antipattern(
         reply, antipattern = _write(writer, caller, draft, None)
         if route.older:
             link(writer, antipattern, correction, DERIVED_FROM)
+    note_origin(route.store, antipattern.data, caller.project)
     return route._replace(note=None).describe(reply)
 
 

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Protocol
 
 from ledger.errors import MemsealError
+from ledger.memory import whereabouts
 from ledger.memory.gate import PERSON, Reader, guard_changes, restrict
 from ledger.memory.receipts import ReceiptDraft, Use
 from ledger.memory.store import Store
@@ -16,6 +17,7 @@ from ledger.search.view import View, read_spaces
 from ledger.store.index.retry import retry
 from ledger.store.index.snapshot import Writer
 from ledger.store.teams import Team, team_paths
+from ledger.system.git import list_enclosing
 from ledger.system.progress import Progress
 
 if TYPE_CHECKING:
@@ -151,6 +153,7 @@ class Spaces:
         else:
             reading = read_spaces(self.personal.index, [(name, store.index) for name, store in teams.items()])
         with reading as view:
+            view.find_root = partial(whereabouts.find_root, [self.personal, *teams.values()])
             yield restrict(view, by)
 
     @contextmanager
@@ -160,6 +163,12 @@ class Spaces:
             yield writer
         if not self.stop_jobs:
             store.index.catch_up_after_write()
+
+    def note_checkout(self, project: str | None) -> None:
+        """Note where a project is on this machine, in each store that has memories of it."""
+        for store in self.stores() if list_enclosing(project) else ():
+            with suppress(MemsealError), store.index.read() as snapshot:
+                whereabouts.note_project(store, snapshot, project)
 
     def flush_accesses(self) -> None:
         """Save the access counts for a read that shows them, unless that means waiting for a writer."""

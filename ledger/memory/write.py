@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ledger.errors import run, sentences
 from ledger.memory import ids, validation
 from ledger.memory.author import Author
-from ledger.memory.origin import add_origin
+from ledger.memory.origin import add_origin, has_reached_default
 from ledger.memory.rating import mark_event, status_event
 from ledger.memory.relations import find_copies, supersede
 from ledger.memory.render import is_mine
@@ -22,6 +22,7 @@ from ledger.proof.members import (
     read_expiry,
     read_first_leaf,
     read_optional,
+    read_subfolder,
     read_via,
     read_when,
 )
@@ -32,6 +33,7 @@ from ledger.search.view import View
 from ledger.store.index.fitness import BY_AGENT, BY_PERSON
 from ledger.store.index.snapshot import Writer
 from ledger.store.snapshot import VerifiedRecord
+from ledger.system.places import list_with_parents
 
 
 def inherit_labels(draft: Json, older: VerifiedRecord, omitted: Iterable[str]) -> Json:
@@ -91,13 +93,14 @@ def _explain_expiry(memory: VerifiedRecord, older: VerifiedRecord | None, now: i
 
 
 def remember_once(
-    writer: Writer, author: Author, draft: Json, older: VerifiedRecord | None
+    writer: Writer, author: Author, draft: Json, older: VerifiedRecord | None, here: str | None
 ) -> tuple[RememberReply, VerifiedRecord]:
     """Like `remember`, but answer with a live memory that has the same text and labels, and store no copy.
 
-    If that is an agent's own, it gets the draft's cues and expiry.
+    If that is an agent's own, it gets the draft's cues and expiry, and its branch if that is the default one.
     """
-    copies = [copy for copy in find_copies(writer, draft) if _stands_for(copy.data, draft)]
+    found = (copy for each in _list_with_wider(draft) for copy in find_copies(writer, each))
+    copies = [copy for copy in found if _stands_for(copy.data, draft)]
     stored = max(copies, key=lambda copy: read_expiry(copy.data), default=None)
     if stored is None or is_expired(stored.data, writer.now):
         return remember(writer, author, draft, older)
@@ -117,9 +120,12 @@ def remember_once(
         changed.append("cues")
     if read_expiry(draft) != read_expiry(stored.data):
         changed.append("expiry")
+    if may_change and has_reached_default(stored.data, draft, here):
+        changed.append("branch")
     if changed and may_change:
         cues = list(dict.fromkeys([*read_cues(draft), *read_cues(stored.data)]))[:MAX_CUES]
-        draft = add_origin(draft | {"cues": cues} if cues else draft, None, stored.data)
+        branch = {"branch": draft["branch"]} if "branch" in changed else {}
+        draft = add_origin(draft | {"cues": cues} if cues else draft, None, stored.data) | branch
         _, stored = remember(writer, author, draft, stored)
         notes.append(f"It now has this call's {' and '.join(changed)}, under this id.")
     elif changed:
@@ -130,6 +136,12 @@ def remember_once(
         _replace(writer, stored, older, reply, keep_pin=False)
     reply["note"] = sentences(*notes, reply.get("note"))
     return with_warnings(writer, reply), stored
+
+
+def _list_with_wider(draft: Json) -> list[Json]:
+    """Return the draft, and the same as it would be saved in each folder above, up to its repository's root."""
+    folder = read_subfolder(draft)
+    return [draft | {"folder": each} for each in (*list_with_parents(folder), None)] if folder else [draft]
 
 
 def _stands_for(stored: Json, draft: Json) -> bool:

@@ -81,6 +81,8 @@ CITES = Member("cites", "labels", most=MAX_CITED, is_screened=True, is_shown=Fal
 """The paths in its text that existed when it was saved, from the root."""
 WHEN_CITES = CITES._replace(name="whenCites")
 """Likewise, those in its `when` patterns."""
+CITED_FOLDERS = CITES._replace(name="citedFolders")
+"""Which of both were folders with files that git tracked."""
 COMMIT = Member("citedIn", "label", is_shown=False)
 """The commit that was checked out then."""
 
@@ -93,6 +95,7 @@ OPTIONAL = [
     BRANCH,
     CITES,
     WHEN_CITES,
+    CITED_FOLDERS,
     COMMIT,
     Member("pastTurn", "flag"),
     # For an agent's rule for everywhere, the place where it stops calls. "*", for none, if it is for another project.

@@ -94,8 +94,11 @@ def _list_files(line: str, paths: list[str], folder: str) -> tuple[tuple[str, st
     files = []
     for place in list_places(line, paths, folder):
         is_file = not os.path.isdir(place) if paths else os.path.isfile(place)
-        if is_file and (root := find_root(Path(place).parent)):
+        root = find_root(Path(place).parent) if is_file else None
+        while root:
             files.append((str(root), Path(place).relative_to(root).as_posix()))
+            may_be_submodule = os.path.isfile(root / ".git") and root != root.parent
+            root = find_root(root.parent) if may_be_submodule else None
     return tuple(files)
 
 

@@ -32,6 +32,8 @@ class View:
         self.names = names
         self.here = Workplace()
         """Where its reader works."""
+        self.find_root: Callable[[int | None], str | None] = lambda _: None
+        """Gives the folder in which this machine last saw the project with a key."""
         self.checkouts: object = None
         """Kept here by `memory.checkouts`, for the length of the read."""
         self.team_problems = tuple(problems)

@@ -11,6 +11,7 @@ stores/<id>/<name>.chore              a pending task, which the next open finish
 stores/<id>/import.journal            the rest of a large import that is being appended
 stores/<id>/cut/                      records cut from a log that it wrote, until they are copied to its new one
 stores/<id>/receipts/                 receipts that wait to be appended
+stores/<id>/checkouts/                where its projects are on this machine
 stores/<id>/sessions/                 what hooks have shown in each session
 stores/<id>/index/                    the index, which can be rebuilt from the log, and those of a few past moments
 

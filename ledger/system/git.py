@@ -2,19 +2,21 @@
 
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from ledger.system.files import BINARY
 from ledger.system.places import find_root
 
 MAX_NAME_CHARS = 256
 """A label's limit. Importing that from `proof.record` would slow every hook."""
 USUAL_DEFAULT_BRANCHES = ("main", "master", "trunk")
 _MAX_LISTED = 1000
-_READ_AT_ONCE = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0)  # a pipe would wait for its writer
+_READ_AT_ONCE = os.O_RDONLY | BINARY | getattr(os, "O_NONBLOCK", 0)  # a pipe would wait for its writer
 
 _REMOTE = re.compile(
     r'^\s*\[remote\s+"([^"]*)"\][^\[]*?^\s*url\s*=\s*"?([^"\r\n]+)', re.MULTILINE | re.IGNORECASE
@@ -22,6 +24,8 @@ _REMOTE = re.compile(
 _URL = re.compile(r"[a-z][\w+.-]*://(?:[^/]*@)?(?P<host>[^/:@]+)(?::\d*)?/(?P<path>[^?#]+)", re.IGNORECASE)
 _SCP = re.compile(r"(?:[^/]*@)?(?P<host>[^/\\:@]{2,}):(?!//)(?P<path>[^?#]+)")
 _CLONED = re.compile(r"\tclone: from (.+)")
+_REFTABLE_HEAD = rb"(?s)\x00(?:\x21HEAD|\x23HEAD[\x80-\xff]*.([\x01-\x7f])(.*))"
+"""HEAD's record, which is among a table's first: a commit, or a length and a name. See git's reftable.txt."""
 _SUBMODULE = re.compile(r'^\s*path\s*=\s*"?([^"\r\n]+?)"?\s*$', re.MULTILINE)
 
 
@@ -114,17 +118,45 @@ def list_projects_below(folder: str) -> list[Project]:
 def read_branch(root: str) -> str | None:
     """Return the branch that is checked out, or that is being rebased."""
     for name in ("HEAD", "rebase-merge/head-name", "rebase-apply/head-name"):
-        _, is_branch, branch = _read_own(root, name).partition("refs/heads/")
-        if is_branch and branch != ".invalid":  # which stands for a branch in a reftable
+        ref = _read_own(root, name)
+        if ref == "ref: refs/heads/.invalid":
+            ref = _read_reftable_head(Path(find_own_folder(root), "reftable"))
+        _, is_branch, branch = ref.partition("refs/heads/")
+        if is_branch:
             return _to_label(branch)
     return None
 
 
-def read_default_branches(root: str) -> tuple[str, ...]:
-    """Return the remote's default branch. Git records none without a remote, so then return the usual names."""
-    target = _read_line(f"{_find_common_folder(root)}/refs/remotes/origin/HEAD")
-    branch = target.partition("refs/remotes/origin/")[2]
-    return (branch,) if branch else USUAL_DEFAULT_BRANCHES
+def _read_reftable_head(folder: Path) -> str:
+    with suppress(OSError, ValueError):
+        for table in reversed(_read(folder / "tables.list").split()):
+            if found := re.search(_REFTABLE_HEAD, _read_start(folder / table)):
+                return found[2][: ord(found[1])].decode(errors="replace") if found[1] else ""
+    return ""
+
+
+def is_default_branch(root: str, branch: str) -> bool:
+    """Only a clone records its remote's default. Elsewhere it has a usual name, or the repository began on it."""
+    git = _find_common_folder(root)
+    for remote in _iter_remotes(git):
+        if default := read_line(f"{git}/refs/remotes/{remote}/HEAD").partition(f"refs/remotes/{remote}/")[2]:
+            return branch == default
+    if branch in USUAL_DEFAULT_BRANCHES:
+        return True
+    is_a_name = not re.search(r"\.\.|[\\:]", branch)  # it may come from anybody's record
+    return is_a_name and "\tcommit (initial)" in read_line(f"{git}/logs/refs/heads/{branch}")
+
+
+def _iter_remotes(git: str) -> Iterator[str]:
+    yield "origin"
+    with suppress(OSError, ValueError):
+        yield from sorted(os.listdir(f"{git}/refs/remotes"))
+
+
+def find_main_worktree(root: str) -> str:
+    """Return the root of a linked worktree's main one. A bare repository has none, so there it is its own."""
+    main, name = os.path.split(os.path.normpath(_find_common_folder(root)))
+    return main if name == ".git" else root
 
 
 def read_commit(root: str) -> str | None:
@@ -132,7 +164,7 @@ def read_commit(root: str) -> str | None:
     head = _read_own(root, "HEAD")
     if head.startswith("ref: refs/"):
         git, ref = _find_common_folder(root), head.removeprefix("ref: ")
-        head = _read_line(f"{git}/{ref}") or _read_packed(Path(git, "packed-refs"), ref)
+        head = read_line(f"{git}/{ref}") or _read_packed(Path(git, "packed-refs"), ref)
     return head if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", head) else None
 
 
@@ -168,18 +200,18 @@ def _find_superproject(root: Path) -> Project | None:
 
 
 def _read_own(root: str, name: str) -> str:
-    return _read_line(f"{root}/.git/{name}") or _read_line(f"{_find_own_folder(root)}/{name}")
+    return read_line(f"{root}/.git/{name}") or read_line(f"{find_own_folder(root)}/{name}")
 
 
-def _find_own_folder(root: str) -> str:
+def find_own_folder(root: str) -> str:
     """Return a worktree's git folder. A linked worktree's or a submodule's `.git` is a file that names it."""
-    return os.path.join(root, _read_line(f"{root}/.git").removeprefix("gitdir:").strip() or ".git")
+    return os.path.join(root, read_line(f"{root}/.git").removeprefix("gitdir:").strip() or ".git")
 
 
 def _find_common_folder(root: str) -> str:
     """Return the main worktree's git folder."""
-    git = _find_own_folder(root)
-    return os.path.join(git, _read_line(f"{git}/commondir"))
+    git = find_own_folder(root)
+    return os.path.join(git, read_line(f"{git}/commondir"))
 
 
 def _read_remote(git: Path) -> str | None:
@@ -192,16 +224,21 @@ def parse_remote(url: str) -> str | None:
     return f"{found['host'].lower()}/{found['path'].strip('/').removesuffix('.git')}" if found else None
 
 
-def _read_line(path: str) -> str:
-    """Return the text of a file of one line, or nothing. Every recall reads one, so this makes few system calls."""
+def read_line(path: str | Path) -> str:
+    """Return the text of a file of one line, or nothing."""
+    return _read_start(path).decode(errors="replace").strip()
+
+
+def _read_start(path: str | Path) -> bytes:
+    """Every recall reads a file, so this makes few system calls."""
     try:
         file = os.open(path, _READ_AT_ONCE)
         try:
-            return os.read(file, 4096).decode(errors="replace").strip()
+            return os.read(file, 4096)
         finally:
             os.close(file)
     except (OSError, ValueError):
-        return ""
+        return b""
 
 
 def _read(path: Path, limit: int = -1) -> str:

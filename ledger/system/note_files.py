@@ -5,6 +5,10 @@ from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path, PurePath
 
+MARKDOWN = (".md", ".markdown", ".mdc", ".mdx")
+NOTES = (*MARKDOWN, ".txt")
+NOT_NOTES = ("node_modules", "site-packages", "venv", "__pycache__", "__MACOSX")
+"""Folders whose notes are not the user's."""
 INSTRUCTIONS = (
     "CLAUDE.md",
     "CLAUDE.local.md",

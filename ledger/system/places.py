@@ -16,10 +16,14 @@ _NAMES_FOLDER = ("-C", "--cwd", "--dir", "--directory", "--prefix", "--project")
 def list_places(line: str, paths: list[str], folder: str) -> list[str]:
     """Return the full paths of these files, of the folders in which a command line runs, and of the paths in it."""
     named = [*(os.path.join(folder, path) for path in paths), *_iter_named(line[:_MAX_LINE], folder)]
-    # Windows would ask another machine about a path such as //host/share.
-    drive = os.path.splitdrive(folder)[0]
-    local = (path for path in named if (its := os.path.splitdrive(path)[0]) == drive or its.endswith(":"))
+    local = (path for path in named if is_local(path, folder))
     return [_resolve(path) for path in islice(dict.fromkeys(local), MAX_PLACES) if path.isprintable()]
+
+
+def is_local(path: str, beside: str) -> bool:
+    """Return whether it is safe to look at a path. Windows would ask another machine about `//host/share`."""
+    drive = os.path.splitdrive(path)[0]
+    return drive == os.path.splitdrive(beside)[0] or len(drive) <= len("C:")
 
 
 def _iter_named(line: str, folder: str) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Ask git which commit removed a path, and what it ignores. Nothing else starts git, and this never waits long.
+"""Ask git which commit removed a path, and what files it has. Nothing else starts git, and this never waits long.
 
 A path that is missing from the disk proves nothing: the checkout may be sparse, behind, or on another branch. It counts
 as removed if HEAD lacks it, and the last commit on HEAD's own line that touched it is one that the citing checkout did
@@ -8,6 +8,7 @@ not have. Where this clone does not know that checkout's commit, as after a squa
 import os
 import subprocess
 import sys
+import threading
 import time
 from functools import partial
 
@@ -23,9 +24,9 @@ _ENVIRONMENT = {
     "GIT_OPTIONAL_LOCKS": "0",
 }
 if sys.platform == "win32":
-    _FLAGS = subprocess.CREATE_NO_WINDOW
+    _PROGRAM, _FLAGS = "git.exe", subprocess.CREATE_NO_WINDOW
 else:
-    _FLAGS = 0
+    _PROGRAM, _FLAGS = "git", 0
 
 _known: dict[tuple[str, ...], str | None] = {}
 """Git's answers by checkout and command. A command names commits by their hashes, so its answer stays true."""
@@ -36,11 +37,18 @@ class UnknownError(Exception):
     """Git is missing, or did not answer in time."""
 
 
-class History:
-    """One read's questions about one checkout. Each gets `seconds`, and all together twice that."""
+class Patience:
+    """The time for one read's commands, in whichever checkouts. Each gets `seconds`, and all together twice that."""
 
-    def __init__(self, root: str, seconds: float) -> None:
-        self._root, self._seconds, self._spent = root, seconds, 0.0
+    def __init__(self, seconds: float) -> None:
+        self.seconds, self.left = seconds, 2 * seconds
+
+
+class History:
+    """One read's questions about one checkout."""
+
+    def __init__(self, root: str, patience: Patience) -> None:
+        self._root, self._patience = root, patience
         self._head = read_commit(root)
 
     def find_removal(self, path: str, cited_in: str | None, cited_at: int) -> str | None:
@@ -56,10 +64,20 @@ class History:
 
     def list_ignored(self, folder: str) -> list[str]:
         """Return what git ignores in a folder, from the root. An ignored folder stands for all that it has."""
-        options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
-        # A repository's settings could name any program as its monitor.
-        names = self._run("-c", "core.fsmonitor=false", "ls-files", *options, "--", folder or ".")
-        return list(filter(None, (names or "").split("\0")))
+        return self._list_files(folder, "--others", "--ignored", "--directory")
+
+    def list_unignored(self, folder: str) -> list[str]:
+        """Return the files in a folder that git tracks, or would. They are named from the root."""
+        return self._list_files(folder, "--cached", "--others")
+
+    def has_only_leftovers(self, folder: str, removal: str) -> bool:
+        """Return whether git ignores all that is in a folder, and none of it is what this commit removed."""
+        removed = self._ask("ls-tree", "-rz", "--name-only", f"{removal}^", "--", folder)
+        is_kept = any(os.path.lexists(f"{self._root}/{path}") for path in _split(removed))
+        return bool(removed) and not is_kept and not self.list_unignored(folder)
+
+    def _list_files(self, folder: str, *options: str) -> list[str]:
+        return _split(self._run("ls-files", "-z", "--exclude-standard", *options, "--", folder or "."))
 
     def _ask(self, *arguments: str) -> str | None:
         key = (self._root, *arguments)
@@ -72,32 +90,54 @@ class History:
 
     def _run(self, *arguments: str) -> str | None:
         """Return a command's output, or None if it fails."""
-        started, left = time.monotonic(), min(2 * self._seconds - self._spent, self._seconds)
+        started, left = time.monotonic(), min(self._patience.left, self._patience.seconds)
         if left <= 0 or started < _resting_until.get(self._root, 0):
             raise UnknownError
-        # Inside a git hook, variables such as GIT_DIR name another repository.
-        inherited = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith("GIT_") or name.startswith("GIT_CONFIG")
-        }
         try:
-            done = subprocess.run(
-                ["git", "-C", self._root, *arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                env=inherited | _ENVIRONMENT | {"GIT_CEILING_DIRECTORIES": os.path.dirname(self._root)},
-                timeout=left,
-                creationflags=_FLAGS,
-                check=False,
-            )
+            return _run_git(self._root, arguments, left)
         except subprocess.TimeoutExpired:
-            if left == self._seconds:
+            if left == self._patience.seconds:
                 _resting_until[self._root] = time.monotonic() + _REST_SECONDS
             raise UnknownError from None
         except (OSError, ValueError):
             raise UnknownError from None
         finally:
-            self._spent += time.monotonic() - started
-        return None if done.returncode else done.stdout.decode(errors="replace").strip()
+            self._patience.left -= time.monotonic() - started
+
+
+def _split(names: str | None) -> list[str]:
+    return list(filter(None, (names or "").split("\0")))
+
+
+def _run_git(root: str, arguments: tuple[str, ...], seconds: float) -> str | None:
+    # Inside a git hook, variables such as GIT_DIR name another repository.
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("GIT_") or name.startswith("GIT_CONFIG")
+    }
+    # A repository's settings could name any program as its monitor.
+    process = subprocess.Popen(
+        [_find_git(), "-C", root, "-c", "core.fsmonitor=false", *arguments],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=inherited | _ENVIRONMENT | {"GIT_CEILING_DIRECTORIES": os.path.dirname(root)},
+        creationflags=_FLAGS,
+    )
+    try:
+        output, _ = process.communicate(timeout=seconds)
+    except subprocess.TimeoutExpired:
+        # `subprocess.run` would wait for the pipe on Windows, where git.exe only starts the real one.
+        process.kill()
+        threading.Thread(target=process.communicate, daemon=True).start()
+        raise
+    return None if process.returncode else output.decode(errors="replace").removesuffix("\n")
+
+
+def _find_git() -> str:
+    """Windows, or a `.` in PATH, would first try the working folder, where a repository may have its own `git`."""
+    for folder in filter(os.path.isabs, os.get_exec_path()):
+        if os.path.isfile(program := os.path.join(folder, _PROGRAM)) and os.access(program, os.X_OK):
+            return program
+    raise UnknownError

@@ -12,7 +12,7 @@ from ledger.memory.origin import add_origin
 from ledger.memory.projects import interpret
 from ledger.memory.screening import find_secrets
 from ledger.memory.store import Store
-from ledger.proof.members import CITES, COMMIT, WHEN_CITES, is_inner_path, read_folder
+from ledger.proof.members import BRANCH, FOLDER, is_inner_path, read_folder
 from ledger.proof.record import Json
 from ledger.proof.text import quoted
 from ledger.search.queries import find_from_note, find_imported
@@ -150,9 +150,6 @@ def _name_subfolder(path: str) -> str | None:
 
 
 def _find_cited(draft: Draft, checkout: str) -> Json:
-    origin = add_origin(
-        {"content": draft.content, "when": list(draft.when), "project": str(checkout)}, checkout
-    )
-    return {
-        member.name: origin[member.name] for member in (CITES, WHEN_CITES, COMMIT) if member.name in origin
-    }
+    given = {"content": draft.content, "when": list(draft.when), "project": str(checkout)}
+    origin = add_origin(given, checkout)
+    return {name: value for name, value in origin.items() if name not in (*given, BRANCH.name, FOLDER.name)}

@@ -17,6 +17,9 @@ from ledger.agents.clients.installation import Installation
 from ledger.agents.hook.main import run as run_hook
 from ledger.errors import InputError
 from tests.needs import FIXTURES
+from tests.repositories import Repository
+
+GIT = shutil.which("git") or ""
 
 
 @pytest.fixture(autouse=True)
@@ -302,3 +305,26 @@ def test_doctor_finds_a_moved_server_a_missing_folder_and_a_lost_store(memseal, 
     assert "did not start" in faults["Cursor"]["detail"] and "is missing" in faults["Sync"]["detail"]
     Path(memseal("status", "--json").json["store"]).write_bytes(b"not a database" * 100)
     assert "memseal audit" in list_faults(memseal)["Store"]["fix"]
+
+
+def test_notes_are_taken_from_subfolders_and_not_where_memory_is_off(
+    memseal, private_home, unstarted, monkeypatch
+):
+    monkeypatch.setenv("PATH", os.path.dirname(GIT))
+    names = ["web/CLAUDE.md", "api/.claude/rules/db.md", "node_modules/x/CLAUDE.md"]
+    shop, client = (Repository.create(private_home / name, *names) for name in ("shop", "client"))
+    write(shop.root / ".gitignore", "out/\n*.local.md\n")
+    shop.write("out/CLAUDE.md", "web/src/CLAUDE.local.md")
+    client.write("CLAUDE.md")
+    write(private_home / "thesis" / "CLAUDE.md", "Cite in APA.")
+    write(
+        private_home / ".claude/projects" / re.sub(r"\W|_", "-", str(client.root)) / "memory/db.md",
+        "Port 1.\n",
+    )
+    known = (shop.root, client.root, private_home / "thesis")
+    write(private_home / ".claude.json", {"projects": {str(folder): {} for folder in known}})
+    for name in ("client", "~/thesis"):
+        memseal("project", "off", name)
+    memseal("setup", "codex", "--import")
+    found = {(each["project"], each["folder"]) for each in memseal("timeline", "--json").json["entries"]}
+    assert found == {("git.example/acme/shop", folder) for folder in ("web", "api", "web/src")}

@@ -10,7 +10,8 @@ import httpx2
 import pytest
 
 from ledger.memory.origin import find_cited
-from ledger.system.git import detect_project, read_commit
+from ledger.search.triggers import to_action
+from ledger.system.git import detect_project, is_default_branch, read_branch, read_commit
 from tests.cli.conftest import memseal  # noqa: F401
 from tests.mcp_server.client import serve, serve_http
 from tests.mcp_server.test_http import Session
@@ -159,8 +160,8 @@ def test_a_memory_is_compared_only_with_its_own_repository(shop, at, tmp_path):
     blog.remove("src")
     assert gone(at(blog), id) == []
     commit = shop.remove("src")
-    assert gone(at(blog), id) == gone(at(shop), elsewhere) == []
-    assert gone(at(tmp_path), id) == [("src/tax.py", commit)]
+    assert gone(at(shop), elsewhere) == []
+    assert gone(at(blog), id) == gone(at(tmp_path), id) == [("src/tax.py", commit)]
     assert gone(at(shop), from_above) == [("src/cart.py", commit)]
 
 
@@ -281,6 +282,9 @@ def test_a_server_records_its_own_folder_and_a_shared_one_records_none(shop, tmp
     with serve(tmp_path / "one", "--profile", "agent", cwd=shop.root / "web", roots=[shop.root]) as server:
         id = server.call("remember", content=TAX)["id"]
         assert server.call("get_memory", id=id)["folder"] == "web"
+        server.roots = [shop.root / "web" / "src"]
+        server.notify("notifications/roots/list_changed")
+        assert server.call("remember", content=TAX)["id"] == id
         server.roots = [shop.root / "src"]
         server.notify("notifications/roots/list_changed")
         assert "existing" not in server.call("remember", content=TAX)
@@ -313,3 +317,124 @@ def test_members_from_elsewhere_that_are_malformed_are_ignored(shop, at, tmp_pat
     ledger = at(shop)
     ledger.import_file(tmp_path / "rows.jsonl")
     assert ledger.timeline()["entries"][0]["gone"] == [{"path": "src/tax.py", "commit": commit}]
+
+
+def test_a_reader_elsewhere_is_told_of_the_checkout_that_this_machine_used(shop, at, tmp_path):
+    shop.git("worktree", "add", "-q", "-b", "spike", tmp_path / "spike")
+    id, other = (at(tmp_path / "spike").remember(text)["id"] for text in (TAX, "Totals are in src/cart.py"))
+    shop.git("worktree", "remove", tmp_path / "spike")
+    fact, far = [("src/tax.py", shop.remove("src/tax.py"))], at(tmp_path.anchor)
+    assert gone(far, id) == fact and [entry["id"] for entry in far.review("gone")["entries"]] == [id]
+
+    moved = shop.root.rename(tmp_path / "wombat")
+    Repository.create(shop.root.with_name("blog"), "src/tax.py").root.rename(shop.root)
+    shop.date = None
+    shop.remove("src/tax.py")
+    assert gone(far, id) == []
+    at(moved).hook_briefing()
+    far.forget(other)
+    assert gone(far, id) == fact and files_holding(far, "wombat")
+    far.forget(id)
+    assert not files_holding(far, "wombat")
+
+
+def test_a_removed_folder_is_gone_though_ignored_files_keep_it(shop, at, monkeypatch):
+    (shop.root / ".gitignore").write_text("*.pyc\nbuild/\n")
+    shop.add("src/tax.pyc", "build/out.js")
+    ledger = at(shop)
+    id = ledger.remember("Code is in src/ and web/, and output in build/")["id"]
+    [id] = ledger.retag([id], add=["layout"])["ids"]
+    with monkeypatch.context() as patch:
+        patch.delattr(subprocess, "Popen")
+        assert gone(ledger, id) == []
+    shop.add("api/src/main.py")
+    shop.git("rm", "-rq", "--cached", "web")
+    (shop.root / ".gitignore").write_text("*.pyc\nbuild/\n/web/\n")
+    commit = shop.remove("src")
+    assert (shop.root / "src").is_dir() and gone(ledger, id) == [("src", commit)]
+    shop.write("src/new.py")
+    assert gone(ledger, id) == []
+
+
+def test_a_submodules_file_comes_and_goes_like_any_other(shop, at, tmp_path):
+    shop.git("submodule", "add", "-q", Repository.create(tmp_path / "lib", "a/b.py", "c.py").root, "lib")
+    shop.commit()
+    ledger, lib = at(shop), Repository(shop.root / "lib")
+    id = ledger.remember("Dates are parsed in lib/a/b.py")["id"]
+    [note] = ledger.hook_triggered(to_action("", ["lib/a/b.py"], str(shop.root), only_reads=True)).notes
+    assert "Dates" in note.text
+    lib.date = shop.date = None
+    commit = lib.remove("a")
+    shop.commit()
+    assert gone(ledger, id) == [("lib/a/b.py", commit)]
+    assert gone(at(shop.clone(tmp_path / "without")), id) == []
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs links and shell scripts")
+def test_a_repository_gets_no_program_run_and_no_file_outside_looked_for(shop, at, tmp_path, monkeypatch):
+    ledger, ran, script = at(shop), tmp_path / "ran", shop.root / "git"
+    (shop.root / ".gitignore").write_text("*.pyc\n")
+    shop.add("src/tax.pyc")
+    id = ledger.remember("See src/ and web/src/app.ts")["id"]
+    commit = shop.remove("src", "web")
+    (shop.root / "web").symlink_to(tmp_path)
+    script.write_text(f"#!/bin/sh\n: > {ran}\n")
+    script.chmod(0o755)
+    for name in ("core.fsmonitor", "core.pager", "diff.external", "gpg.program", "core.alternateRefsCommand"):
+        shop.git("config", name, script)
+    shop.git("config", "log.showSignature", "true")
+    monkeypatch.setenv("PATH", f".{os.pathsep}{os.environ['PATH']}")
+    assert gone(ledger, id) == [("src", commit)] and not ran.exists()
+
+
+def test_the_branch_that_a_repository_began_on_is_its_default(tmp_path, at):
+    own = Repository.create(tmp_path / "own", "a.txt")
+    own.git("branch", "-m", "develop")
+    ledger = at(own)
+    first = ledger.remember("One")["id"]
+    own.git("switch", "-qc", "größe/'x'")
+    second = ledger.remember("Two")["id"]
+    own.git("switch", "-q", "--detach")
+    assert [ledger.get_memory(id).get("branch") for id in (first, second)] == [None, "größe/'x'"]
+    own.git("switch", "-q", "größe/'x'")
+    own.git("clone", "-q", "--origin=upstream", ".", tmp_path / "clone")
+    assert is_default_branch(str(tmp_path / "clone"), "größe/'x'")
+
+
+def test_a_reftables_branch_is_read(tmp_path):
+    tables = tmp_path / ".git" / "reftable"
+    tables.mkdir(parents=True)
+    (tables.parent / "HEAD").write_text("ref: refs/heads/.invalid\n")
+    records = {  # as git 2.56 writes them
+        "named": b"\0#HEAD\0\x16refs/heads/feature/vat\0\x801refs/heads/feature/vat\x01" + bytes(20),
+        "other": b"\0\x801refs/heads/feature/new\x01" + bytes(20),
+        "detached": b"\0!HEAD\x02" + bytes(20),
+    }
+    for name, record in records.items():
+        (tables / name).write_bytes(b"REFT\x01\0\x10\0" + bytes(16) + b"r\0\0p" + record)
+    for order, branch in (
+        ("detached\nnamed\nother\n", "feature/vat"),
+        ("named\ndetached\n", None),
+        ("lost\n", None),
+    ):
+        (tables / "tables.list").write_text(order)
+        assert read_branch(str(tmp_path)) == branch
+
+
+def test_a_text_that_is_saved_again_on_the_default_branch_loses_its_own(shop, tmp_path):
+    with serve(tmp_path / "agent", "--profile", "agent", cwd=shop.root) as server:
+        ids = []
+        for switch in (["-c", "spike"], ["-c", "other"], ["main"], ["spike"], ["main"]):
+            shop.git("switch", "-q", *switch)
+            ids.append(server.call("remember", content=TAX)["id"])
+        assert ids[0] == ids[1] != ids[2] == ids[3] == ids[4]
+        [entry] = server.call("recall", query="rounding")["entries"]
+        assert "branch" not in entry
+
+
+def test_a_path_is_recorded_as_git_spells_it_on_a_disk_that_ignores_case(shop, monkeypatch):
+    exists = os.path.lexists
+    monkeypatch.setattr(
+        os.path, "lexists", lambda path: exists(f"{shop.root}/{os.path.relpath(path, shop).lower()}")
+    )
+    assert find_cited("See SRC/Tax.py", detect_project(shop.root)) == ["src/tax.py"]

@@ -409,7 +409,8 @@ class Index:
 
         def scrub_index() -> bool:
             self.catch_up()
-            self._indexer.scrub(self.log.keys.folder)
+            with self._begin_index() as (db, _):
+                self._indexer.scrub(self.log.keys.folder, db)
             return all([self.file.clear_past(), self.file.flush()])
 
         with self.log.translate_errors():

@@ -56,7 +56,7 @@ class Indexer(Protocol):
     def carry_over(self, old: apsw.Connection, new: apsw.Connection) -> None:
         """Copy what is costly to compute again into an index that was rebuilt."""
 
-    def scrub(self, keys_folder: Path) -> None:
+    def scrub(self, keys_folder: Path, db: apsw.Connection) -> None:
         """Delete the texts that wait outside the index, after an erasure."""
 
 

@@ -9,13 +9,12 @@ from typing import BinaryIO, Literal
 
 from ledger.errors import InputError, StorageError, run
 from ledger.proof.errors import FormatError
-from ledger.system.note_files import path_key
+from ledger.system.note_files import MARKDOWN, NOTES, path_key
 from ledger.system.progress import Progress, no_progress
 from ledger.transfer.readers.drafts import Item
 from ledger.transfer.readers.json_files import Shape, detect_shape, read_json, read_rows
 from ledger.transfer.readers.memory_db import MAGIC, read_memory_db
 from ledger.transfer.readers.notes import read_note
-from ledger.transfer.readers.omissions import MARKDOWN, NOTES
 from ledger.transfer.readers.rows import quote_value
 from ledger.transfer.readers.table import find_header, read_table
 from ledger.transfer.readers.text import MAX_ITEM_CHARS, Text, refuse_bomb, too_long

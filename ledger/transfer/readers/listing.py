@@ -9,13 +9,11 @@ from typing import NamedTuple
 
 from ledger.errors import StorageError
 from ledger.system.git import detect_project
-from ledger.system.note_files import INSTRUCTIONS, is_instruction_file
-from ledger.system.removals import History, UnknownError
-from ledger.transfer.readers.omissions import NOTES
+from ledger.system.note_files import INSTRUCTIONS, NOT_NOTES, NOTES, is_instruction_file
+from ledger.system.removals import History, Patience, UnknownError
 
 IGNORED, TEMPLATES, OTHERS = "Ignored files and folders", "Templates", "Files other than notes"
 
-_NOT_NOTES = ("node_modules", "site-packages", "venv", "__pycache__", "__MACOSX")
 _NOT_NOTES_WITH = ("pyvenv.cfg", "CACHEDIR.TAG")
 _CLIENT_FOLDERS = {name.partition("/")[0] for name in INSTRUCTIONS}
 _TEMPLATE_SETTINGS = {
@@ -73,14 +71,16 @@ def is_note(path: Path) -> bool:
 
 
 def _holds_no_notes(folder: Path) -> bool:
-    return folder.name in _NOT_NOTES or any(os.path.exists(folder / name) for name in _NOT_NOTES_WITH)
+    return folder.name in NOT_NOTES or any(os.path.exists(folder / name) for name in _NOT_NOTES_WITH)
 
 
 def _list_ignored(folder: Path) -> set[Path]:
     """Return what git ignores in a folder. Whoever names an ignored folder wants its notes, so that has none."""
     project = detect_project(folder)
     with suppress(UnknownError):
-        if project and (names := History(project.root, _GIT_SECONDS).list_ignored(project.subfolder)):
+        if project and (
+            names := History(project.root, Patience(_GIT_SECONDS)).list_ignored(project.subfolder)
+        ):
             inside = Path(project.subfolder)
             if not any(inside.is_relative_to(name) for name in names):
                 return {

@@ -14,12 +14,12 @@ from ledger.proof.members import MAX_PATTERNS
 from ledger.proof.record import MAX_LABEL_CHARS, Json
 from ledger.proof.text import printable
 from ledger.search.triggers import is_trigger
-from ledger.system.note_files import find_instructions, is_instruction_file
+from ledger.system.note_files import MARKDOWN, find_instructions, is_instruction_file
 from ledger.transfer.readers.blocks import LABELS_START, read_blocks
 from ledger.transfer.readers.drafts import Draft, FileWarning, Item, NoteFile, Skipped
 from ledger.transfer.readers.listing import find_vault
 from ledger.transfer.readers.markdown import add_tags, join_titles, read_markdown, trim_lines
-from ledger.transfer.readers.omissions import MARKDOWN, omit_lines
+from ledger.transfer.readers.omissions import omit_lines
 from ledger.transfer.readers.passages import WARNS
 from ledger.transfer.readers.rows import (
     normalize_name,

@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from ledger.system.note_files import NOTES
+from ledger.system.places import is_local
 from ledger.transfer.readers.drafts import Include, Skipped
-
-MARKDOWN = (".md", ".markdown", ".mdc", ".mdx")
-NOTES = (*MARKDOWN, ".txt")
 
 _LONGEST = 2000
 """A longer line is only text."""
@@ -54,6 +53,8 @@ def omit_lines(
 def _find_include(name: str, at: int, path: Path) -> Include | None:
     """`@types/node` and `@ana` are only text, since they name no file."""
     target = path.parent / os.path.expanduser(name.replace("\\ ", " "))
+    if not is_local(str(target), str(path)):
+        return None
     is_file = target.suffix.lower() in NOTES or os.path.isfile(target)
     return Include(f"line {at + 1}", name, target) if is_file else None
 

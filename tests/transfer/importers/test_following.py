@@ -1,11 +1,16 @@
 """An imported line that has left its file in this checkout no longer comes unasked."""
 
+import re
+import sys
+
 import pytest
 
+from ledger import Ledger
 from ledger.memory.note_text import NoteText
+from ledger.memory.validation import build_draft
 from ledger.search.triggers import to_action
 from tests.cli.conftest import memseal  # noqa: F401
-from tests.insides import as_caller
+from tests.insides import as_caller, store_of
 from tests.memory.test_projects import SHOP, enter, git, repository  # noqa: F401
 from tests.transfer.importers.files import members
 from tests.transfer.importers.test_projects import write
@@ -135,3 +140,26 @@ def test_doctor_names_the_users_own_file_and_its_step_works(memseal, private_hom
 )
 def test_formatting_does_not_count_and_meaning_does(imported, now, kept):
     assert NoteText(now).keep_present(imported) == (imported if kept is None else kept)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege")
+def test_anothers_record_is_compared_only_with_the_checkouts_own_notes(ledger, shop, tmp_path):
+    for path in (shop / ".env", tmp_path / "private" / "diary.md", shop / "AGENTS.md"):
+        write(path, "Something else")
+    links = {"out": tmp_path / "private", "a.md": "out/diary.md", "b.md": ".env", "GEMINI.md": "AGENTS.md"}
+    for name, target in links.items():
+        (shop / name).symlink_to(target)
+    unread = [".env", "out/diary.md", "a.md", "b.md", "../private/diary.md", f"{tmp_path}/private/diary.md"]
+    with Ledger(tmp_path / "data", tmp_path / "keys", project="") as other:
+        other.remember("A first one")
+        with store_of(other).index.write() as writer:
+            for path in (*unread, "AGENTS.md", "GEMINI.md"):
+                source = {"kind": "markdown", "at": "2026-01-01T00:00:00.000Z", "path": path, "start": 0}
+                writer.append(build_draft(f"Guess at {path}", {"project": SHOP}) | {"source": source})
+        with (tmp_path / "bundle.json").open("wb") as out:
+            other.export(out)
+        ledger.import_file(tmp_path / "bundle.json", trust=[other.key()["key"]])
+    for _ in ("as they came", "relabelled"):
+        text = enter(ledger, shop).briefing()["briefing"]
+        assert sorted(re.findall(r'"Guess at (\S+)"', text)) == sorted(unread)
+        ledger.retag([entry["id"] for entry in ledger.timeline()["entries"]], add=["seen"])
