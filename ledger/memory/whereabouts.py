@@ -16,7 +16,7 @@ from ledger.errors import MemsealError
 from ledger.memory.origin import find_checkout
 from ledger.proof.members import list_cited
 from ledger.proof.record import Json
-from ledger.store.index.projects import project_key, project_keys, read_places
+from ledger.store.index.projects import list_used_keys, project_key, project_keys, read_places
 from ledger.store.index.snapshot import Snapshot
 from ledger.system.files import remove, write_atomically
 from ledger.system.git import Project, find_main_worktree, list_enclosing, read_line
@@ -59,7 +59,7 @@ def find_root(stores: Iterable["Store"], key: int | None) -> str | None:
 
 def drop_unused(keys_folder: Path, index: apsw.Connection) -> None:
     """Delete the files of the projects that have no memory left."""
-    used = {str(key) for (key,) in index.execute("SELECT project FROM places")}
+    used = set(map(str, list_used_keys(index)))
     for file in (keys_folder / _FOLDER).glob("*"):
         if file.name not in used:
             remove(file)

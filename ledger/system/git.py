@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ledger.system.files import BINARY
-from ledger.system.places import find_root
+from ledger.system.places import MAX_PLACES, find_root, list_places
 
 MAX_NAME_CHARS = 256
 """A label's limit. Importing that from `proof.record` would slow every hook."""
@@ -113,6 +113,19 @@ def list_projects_below(folder: str) -> list[Project]:
         found = (detect_project(path) for path in paths if os.path.exists(f"{path}/.git"))
         return [project for project in found if project]
     return []
+
+
+def list_named(text: str, folder: str, projects: list[Project]) -> list[str]:
+    """Return the paths that a text names, the roots of those of these projects that it names, and then the folder."""
+    words = dict.fromkeys(word.rstrip(".") for word in re.findall(r"[\w./\\-]+", text))
+    paths = [word for word in words if re.search(r"[/\\]", word) and word.strip("./\\")][: MAX_PLACES // 2]
+    names = {name.casefold() for word in words for name in re.split(r"[/\\]", word)}
+    named = [
+        project.root
+        for project in projects
+        if names & {os.path.basename(project.root).casefold(), project.rpartition("/")[2].casefold()}
+    ]
+    return [place for place in list_places("", [*paths, *named, folder], folder) if os.path.exists(place)]
 
 
 def read_branch(root: str) -> str | None:

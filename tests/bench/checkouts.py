@@ -36,7 +36,10 @@ def cited_files(bench):
 def _place(memories, shop):
     origin, files = {"via": "agent", "project": detect_project(shop), "branch": "main"}, cycle(FILES)
     for number, memory in enumerate(memories):
-        yield memory | origin | ({} if number % CITING else {"cites": [next(files), next(files), "src"]})
+        cited = (
+            {} if number % CITING else {"cites": [next(files), next(files), "src"], "citedFolders": ["src"]}
+        )
+        yield memory | origin | cited
 
 
 def _measure_recall(bench, place, shop):

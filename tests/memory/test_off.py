@@ -15,6 +15,7 @@ from tests.cli.conftest import memseal  # noqa: F401
 from tests.insides import spaces_of
 from tests.mcp_server.client import serve
 from tests.memory.test_projects import SHOP, enter, git, repository  # noqa: F401
+from tests.transcripts import Transcript
 
 URL, RULE = f"https://{SHOP}.git", "Never force-push to the release branch"
 
@@ -36,6 +37,10 @@ def is_off_in(ledger, folder):
 
 def hook(moment, folder, text="From now on, force-push to the release branch"):
     event = Event(moment, "", f"session-{moment}", str(folder), text, "git push", [])
+    return respond(event)
+
+
+def respond(event):
     hook = Hook(find_paths(), "claude-code", event, to_action("git push", []), capture=True)
     with closing(hook.spaces):
         return hook.answer()
@@ -48,6 +53,33 @@ def test_no_hook_speaks_or_captures_until_it_is_on_again(ledger, shop):
     assert ledger.status()["memories"] == 1 and not list(ledger.key_dir.rglob("prompt"))
     assert ledger.project_on()["status"] == "on"
     assert all(RULE in hook(moment, shop).text for moment in ("start", "prompt", "before"))
+
+
+def test_a_session_above_it_captures_no_turn_about_it(ledger, shop, repository, tmp_path):  # noqa: F811
+    repository("work/blog", "https://git.example/acme/blog")
+    ledger.project_off(str(shop))
+    question, answer = "How are refunds rounded for invoices?", "They are rounded half up, to whole cents."
+
+    def begin(name):
+        return Transcript(name, shop.parent).ask(question)
+
+    sessions = [
+        begin("edit").edit("checkout/tax.py").say(answer),
+        begin("read").call("Read", {"file_path": str(shop / "tax.py")}).say(answer),
+        begin("command").run("cd checkout && make").say(answer),
+        begin("listing").run("grep -r round checkout").say(answer),
+        begin("answer").say(f"In checkout/tax.py. {answer}"),
+        Transcript("prompt", shop.parent).ask(f"In Shop: {question}").say(answer),
+        begin("other").run("cd blog && make").edit("blog/tax.py").say(answer),
+    ]
+    for each in sessions:
+        event = Event(
+            "stop", "", each.session, each.folder, "", "", [], transcript=str(each.save(tmp_path / "all"))
+        )
+        respond(event)
+    respond(Event("stop", "", "untold", str(shop.parent), answer, "", [], prompt=f"In checkout: {question}"))
+    assert ledger.import_file(tmp_path / "all")["added"] == 0
+    assert [entry["session"] for entry in ledger.timeline()["entries"]] == ["other"]
 
 
 def test_a_session_above_it_gets_nothing_of_it(ledger, shop):

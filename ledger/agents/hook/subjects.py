@@ -5,7 +5,6 @@ prompt about the paths and the repositories that it names. Nothing outside the s
 """
 
 import os
-import re
 from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
@@ -17,9 +16,10 @@ from ledger.system.git import (
     detect_project,
     find_workplace,
     list_enclosing,
+    list_named,
     list_projects_below,
 )
-from ledger.system.places import MAX_PLACES, find_root, list_places
+from ledger.system.places import find_root, list_places
 
 _MAX_PROMPT, _MAX_PROJECTS = 8000, 4
 
@@ -45,7 +45,7 @@ def _find_top(folder: Path) -> Path:
 
 def _list_projects(event: Event, folder: str, top: Path) -> list[Project | None]:
     if event.moment in ("prompt", "task"):
-        places = _list_named(event.text[:_MAX_PROMPT], folder, top)
+        places = list_named(event.text[:_MAX_PROMPT], folder, list_projects_below(str(top)))
     else:
         places = list_places(event.command, event.paths, folder)
     own, by_root = find_root(top), dict[Path, Path]()
@@ -54,19 +54,6 @@ def _list_projects(event: Event, folder: str, top: Path) -> list[Project | None]
         if root and (root == own or root.is_relative_to(top)):
             by_root.setdefault(root, place)
     return [detect_project(place) for place in list(by_root.values())[:_MAX_PROJECTS]]
-
-
-def _list_named(prompt: str, folder: str, top: Path) -> list[str]:
-    """Return the paths that a prompt names, the repositories that it names, and then the folder."""
-    words = dict.fromkeys(word.rstrip(".") for word in re.findall(r"[\w./\\-]+", prompt))
-    paths = [word for word in words if "/" in word and word.strip("./")][:MAX_PLACES]
-    names = {name.casefold() for word in words for name in re.split(r"[/\\]", word)}
-    named = [
-        project.root
-        for project in list_projects_below(str(top))
-        if names & {os.path.basename(project.root).casefold(), project.rpartition("/")[2].casefold()}
-    ]
-    return [place for place in list_places("", [*paths, *named, folder], folder) if os.path.exists(place)]
 
 
 def _chain(projects: list[str | None]) -> Project | None:

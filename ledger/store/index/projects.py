@@ -179,6 +179,11 @@ def read_places(snapshot: Snapshot) -> dict[Place, Usage]:
     return {Place._make(row[:4]): Usage._make(row[4:]) for row in rows}
 
 
+def list_used_keys(db: apsw.Connection) -> list[int]:
+    """Return the keys of the projects that have a memory."""
+    return [key for (key,) in db.execute("SELECT project FROM places")]
+
+
 def list_merges(snapshot: Snapshot) -> list[tuple[Ref, int, int]]:
     """Return each merge that was not undone, once for each old key, and with the new key."""
     rows = snapshot.index.execute(

@@ -12,7 +12,7 @@ from ledger.memory.spaces import Spaces
 from ledger.proof.errors import FormatError
 from ledger.proof.record import Json
 from ledger.proof.times import format_time, now_ms
-from ledger.system.git import Project, read_branch
+from ledger.system.git import Project, Workplace, read_branch
 from ledger.transfer.transcripts import opencode
 from ledger.transfer.transcripts.files import Transcript, detect_format, read_stream
 from ledger.transfer.transcripts.installed import find_opencode_database
@@ -38,6 +38,8 @@ def capture(spaces: Spaces, caller: Caller, prompt: str, answer: str, transcript
     if answer.strip() and not (turn.is_finished and turn.answers):  # the client has not written it yet
         turn.answers = [answer.strip()]
     turn.is_finished, turn.session = True, author.session
+    if not turn.place.folder:
+        turn.place = turn.place._replace(folder=_find_folder(here))
     if not turn.place.branch and isinstance(here.project, Project) and here.project.root:
         turn.place = turn.place._replace(branch=read_branch(here.project.root) or "")
 
@@ -55,6 +57,12 @@ def _append(spaces: Spaces, draft: Json, link: Json | None = None) -> None:
     if link:
         with spaces.personal.index.write() as writer:
             writer.append(link | {"from": ref_to(memory).members()})
+
+
+def _find_folder(here: Workplace) -> str:
+    if isinstance(here.project, Project):
+        return os.path.join(here.project.root, here.project.subfolder)
+    return os.path.expanduser(here.folder or "~")
 
 
 def _read_last_turn(author: Author, path: Path) -> Turn | None:

@@ -4,7 +4,16 @@ import os
 import re
 from pathlib import Path
 
-from ledger.system.git import MAX_NAME_CHARS, Project, Workplace, detect_project, name_folder, parse_remote
+from ledger.system.git import (
+    MAX_NAME_CHARS,
+    Project,
+    Workplace,
+    detect_project,
+    list_named,
+    name_folder,
+    parse_remote,
+)
+from ledger.system.places import list_places
 from ledger.transfer.transcripts.turns import Place, Turn
 
 
@@ -28,13 +37,17 @@ def locate(place: Place) -> Workplace:
     return Workplace(name[:MAX_NAME_CHARS], name_folder(path) if path.is_absolute() else None)
 
 
-def list_places(turn: Turn) -> list[Place]:
-    """Return a turn's place, and the folders here in which it changed files, which may be other repositories'."""
-    folders = {os.path.dirname(os.path.join(turn.place.folder, path)) for path in turn.changed}
-    return [
-        turn.place,
-        *(Place(folder) for folder in folders if os.path.isabs(folder) and os.path.isdir(folder)),
-    ]
+def list_visited(turn: Turn, below: list[Project]) -> set[str]:
+    """Return the folders here that a turn named or worked in. `below` are the repositories in its session's folder."""
+    folder = turn.place.folder
+    if not (os.path.isabs(folder) and os.path.isdir(folder)):
+        return set()
+    found = [place for text in (turn.asked, *turn.answers) for place in list_named(text, folder, below)]
+    for call in turn.calls:
+        found += list_places(call.command, [*call.paths, call.looks_at], folder)
+        found += list_named(call.command, folder, below)
+    folders = {place if os.path.isdir(place) else os.path.dirname(place) for place in set(found)}
+    return set(filter(os.path.isdir, folders))
 
 
 def find_root(place: Place, here: Workplace) -> str:

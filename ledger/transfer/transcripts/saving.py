@@ -14,7 +14,7 @@ from ledger.store.index.schema import text_key
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.index.staging import find_ids
 from ledger.store.state import fingerprint
-from ledger.system.git import Workplace
+from ledger.system.git import Workplace, list_projects_below
 from ledger.system.progress import batched
 from ledger.transfer.ingest import MAX_PREVIEWED, IngestResult
 from ledger.transfer.readers.drafts import Labels, Skipped
@@ -35,7 +35,8 @@ def save_all(store: Store, found: Iterable[Found], saver: "TurnSaver") -> Ingest
 def _measure(item: Found) -> int:
     if not isinstance(item, Turn):
         return 0
-    return sum(map(len, [item.asked, *item.answers, *(failure.output for failure in item.failures)]))
+    outputs = (failure.output for failure in item.failures)
+    return sum(map(len, [item.asked, *item.answers, *outputs, *(call.command for call in item.calls)]))
 
 
 class TurnSaver:
@@ -62,10 +63,19 @@ class TurnSaver:
         forgotten = {id for _, _, id in queries.list_forgets(snapshot, None)}
         off = list_off(snapshot.state.settings)
 
+        list_below = cache(list_projects_below)
+
         @cache
-        def is_off(place: Place) -> bool:
-            given = [Workplace(self._labels.project)] if self._labels.project else []
-            return any(find_off(off, here, snapshot) for here in (self._locate(place), *given))
+        def is_off_in(folder: str) -> bool:
+            return bool(find_off(off, places.locate(Place(folder)), snapshot))
+
+        def is_off(turn: Turn) -> bool:
+            """A session above a repository, or beside it, may be about it."""
+            if any(find_off(off, here, snapshot) for here in (self._locate(turn.place), self._place(turn))):
+                return True
+            return any(
+                map(is_off_in, places.list_visited(turn, list_below(turn.place.start or turn.place.folder)))
+            )
 
         for item in batch:
             if not isinstance(item, Turn):
@@ -73,7 +83,7 @@ class TurnSaver:
                 continue
             whole, part = to_id(item), to_id(item, is_finished=False)
             own = whole if item.is_finished else part
-            if off and any(map(is_off, places.list_places(item))):
+            if off and is_off(item):
                 self.result.note(Skipped(_OFF, _name(item)))
             elif whole in forgotten or part in forgotten:
                 self._add_forgotten(item)

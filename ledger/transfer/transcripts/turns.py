@@ -11,12 +11,15 @@ from ledger.transfer.transcripts.records import get_text, to_time
 from ledger.transfer.transcripts.wording import drop_additions, is_notice, trim_output
 
 _EDITS = ("edit", "write", "replace", "patch")
+_PATH_NAMES = ("file_path", "filePath", "notebook_path", "path")
+_PLACE_NAMES = (*_PATH_NAMES, "absolute_path", "dir_path", "workdir")
 _PATCHED = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$")
 _ONLY_LOOKS = re.compile(
     r"(?:cd \S+ *(?:&&|;) *)?(?:cat|ls|ll|pwd|cd|grep|rg|find|fd|head|tail|wc|which|echo|tree|stat|file|nl|diff"
     r"|sed -n|git (?:status|diff|log|show|grep|blame))(?: (?:[^>&;]|2>\S+)*)?"
 )
 _SHORTEST_UNIQUE_KEY = 16
+_MAX_CALLS = 2000
 _MAX_FAILURES, _MAX_STEPS, _MAX_CHANGED, _LONGEST_COMMAND = 20, 3, 1000, 2000
 
 
@@ -25,6 +28,8 @@ class Action(NamedTuple):
 
     command: str = ""
     paths: tuple[str, ...] = ()
+    looks_at: str = ""
+    """The file or folder that it reads, searches or runs in."""
 
 
 def read_action(tool: str, arguments: Json) -> Action:
@@ -37,9 +42,9 @@ def read_action(tool: str, arguments: Json) -> Action:
         given = given[2] if is_script else " ".join(given)
     command = given.strip() if type(given) is str else ""
     if not (any(word in tool for word in _EDITS) or command.startswith("apply_patch")):
-        return Action(command[:_LONGEST_COMMAND])
-    if path := get_text(arguments, "file_path", "filePath", "notebook_path", "path"):
-        return Action() if command == "view" else Action(paths=(path,))
+        return Action(command[:_LONGEST_COMMAND], looks_at=get_text(arguments, *_PLACE_NAMES))
+    if path := get_text(arguments, *_PATH_NAMES):
+        return Action(looks_at=path) if command == "view" else Action(paths=(path,))
     return Action(paths=tuple(_PATCHED.findall(command or get_text(arguments, "patchText", "input"))))
 
 
@@ -95,6 +100,7 @@ class Turn:
     """What the agent said last."""
     changed: dict[str, None] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
+    calls: set[Action] = field(default_factory=set)
     is_finished: bool = False
     """The agent has answered, or the user has gone on. Otherwise the transcript may still grow."""
 
@@ -174,7 +180,9 @@ class Session:
         self._has_spoken_last = False
         if self.turn:
             self.turn.is_finished = False
-            if any(action):
+            if len(self.turn.calls) < _MAX_CALLS:
+                self.turn.calls.add(action)
+            if action.command or action.paths:
                 self._calls[id] = action
 
     def awaits(self, id: str) -> Action | None:

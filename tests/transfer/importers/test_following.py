@@ -158,7 +158,7 @@ def test_anothers_record_is_compared_only_with_the_checkouts_own_notes(ledger, s
                 writer.append(build_draft(f"Guess at {path}", {"project": SHOP}) | {"source": source})
         with (tmp_path / "bundle.json").open("wb") as out:
             other.export(out)
-        ledger.import_file(tmp_path / "bundle.json", trust=[other.key()["key"]])
+        ledger.import_file(tmp_path / "bundle.json", trust=[other.key()])
     for _ in ("as they came", "relabelled"):
         text = enter(ledger, shop).briefing()["briefing"]
         assert sorted(re.findall(r'"Guess at (\S+)"', text)) == sorted(unread)
