@@ -23,7 +23,7 @@ from ledger.api import Ledger
 from ledger.errors import AUDIT, InputError, IntegrityError, MemsealError, NotFoundError
 from ledger.system.logs import log
 from ledger.system.paths import find_paths
-from ledger.web import actions, downloads, editor, lists, pages, rendering, syncing
+from ledger.web import choosing, downloads, editor, lists, pages, rendering, syncing
 from ledger.web.auditor import Auditor
 from ledger.web.auth import Access, AuthMiddleware, build_locked_page
 from ledger.web.notices import Listener, Mailbox, Notice
@@ -37,8 +37,8 @@ _READS: dict[str, Handler] = {
     "memory": pages.memory,
     "new": editor.new_form,
     "replace": editor.replace_form,
-    "forget": actions.confirm,
-    "confirm": actions.confirm,
+    "forget": choosing.confirm,
+    "confirm": choosing.confirm,
     **{queue: partial(lists.review, queue) for queue in QUEUES},
     "sessions": lists.sessions,
     "session": lists.session,
@@ -54,12 +54,12 @@ _READS: dict[str, Handler] = {
     "verifier": downloads.verifier,
 }
 _ACTIONS: dict[str, Handler] = {
-    "apply": actions.apply,
+    "apply": choosing.apply,
     "new": editor.save,
     "replace": editor.save,
     "draft": editor.keep_draft,
     "discard": editor.discard_draft,
-    "switch": actions.switch_project,
+    "switch": pages.switch_project,
     "count": downloads.count,
     "export": downloads.export,
     "sync": syncing.sync,

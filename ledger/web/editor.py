@@ -48,10 +48,8 @@ def replace_form(ledger: MaskedLedger, fields: Fields) -> Page:
 def keep_draft(ledger: MaskedLedger, fields: Fields) -> Response:
     """Take the form as it is now. The page's script sends it at every change."""
     form, texts = fields.get("form", ""), [fields.get(name, "") for name in ("content", *_PARTS)]
-    if form != _NEW:
-        ledger.get_memory(
-            fields.get("id", "")
-        )  # a page that is still open must not bring a forgotten text back
+    if form != _NEW:  # a page that is still open must not bring a forgotten text back
+        ledger.get_memory(fields.get("id", ""))
     if any(text.strip() for text in texts):
         typed = {name: value for name, value in fields.items() if name not in ("form", "id", "back", "whole")}
         kind = "correction" if "mistake" in fields else "memory"
@@ -95,10 +93,8 @@ def save(ledger: MaskedLedger, fields: Fields) -> Page | Redirect:
     except MemsealError as error:
         is_gone = error.code in _GONE and "id" in fields
         values: dict[str, Any] = {"old": {}, "reply": old, "labels": {}, "is_gone": is_gone}
-        form = _NEW if is_gone else fields.get("form", "")
-        return Page(
-            "editor", values | {"form": form, "typed": fields, "has_parts": "mistake" in fields}, error
-        )
+        values["form"] = _NEW if is_gone else fields.get("form", "")
+        return Page("editor", values | {"typed": fields, "has_parts": "mistake" in fields}, error)
     ledger.drafts.discard(fields.get("form", ""))
     if not new:
         unchanged = Notice("warn", "Nothing was changed, so nothing was saved.")
@@ -110,8 +106,9 @@ def save(ledger: MaskedLedger, fields: Fields) -> Page | Redirect:
         done += f" It went to the team {new['space']}."
     if old and back.path != "memory" and "back" in fields:
         return replace(back, done=Notice("good", done))
-    came_from = back.query.get("back", "") if back.path == "memory" else fields.get("back", "")
-    return Redirect("memory", {"id": new["id"], "back": came_from}, Notice("good", done))
+    origin = back.query if back.path == "memory" else fields
+    came_from = {name: origin.get(name, "") for name in ("back", "row")}
+    return Redirect("memory", {"id": new["id"], **came_from}, Notice("good", done))
 
 
 def _read_values(fields: Fields) -> dict[str, Any]:

@@ -15,13 +15,12 @@ from ledger.system.files import remove, replacing
 
 def open_in_browser(link: str) -> None:
     port, is_open = urlsplit(link).port, False
+    page = f'<!doctype html><meta http-equiv="refresh" content="0;url={html.escape(link)}">'
     with suppress(webbrowser.Error, OSError, RuntimeError):  # the link is printed too
         path = _find_file(port)
         remove(path)  # or the new file would get its permissions
         with replacing(path) as file:
-            file.write(
-                f'<!doctype html><meta http-equiv="refresh" content="0;url={html.escape(link)}">'.encode()
-            )
+            file.write(page.encode())
         is_open = webbrowser.open(path.as_uri())
     if not is_open:
         remove_file(port)

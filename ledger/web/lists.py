@@ -53,11 +53,14 @@ def memories(ledger: MaskedLedger, fields: Fields) -> Page | Redirect:
     except InputError as error:
         return Page("memories", values, error)
     moment = {"as_of": fields.get("as_of", "")}
-    values["kinds"] = {each: _count(ledger, moment, kind=each) for each in KINDS}
+    values["kinds"] = counts = {each: _count(ledger, moment, kind=each) for each in KINDS}
+    values["has_keyed"] = counts["keyed"] or _count(
+        ledger, moment, kind="keyed", state="all"
+    )  # even if deleted
     if not reply["total"]:
         if state == "active":
             values["inactive"] = _count(ledger, fields, state="all")
-        others = (each for each in KINDS if each != kind and values["kinds"][each])
+        others = (each for each in KINDS if each != kind and counts[each])
         values["elsewhere"] = [each for each in others if _count(ledger, fields, kind=each, prefix="")]
     return _step_back(ledger, "", fields, reply) or Page("memories", values)
 

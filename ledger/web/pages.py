@@ -4,10 +4,12 @@ from typing import Any
 
 from ledger.api import Ledger
 from ledger.errors import InputError, IntegrityError, MemsealError
+from ledger.proof.text import quoted
 from ledger.proof.verifier.proof_file import peek_proof
 from ledger.web import figures
 from ledger.web.lists import PAGE_SIZE
-from ledger.web.results import Fields, MaskedLedger, Page, choose_view, read_moment
+from ledger.web.notices import Notice
+from ledger.web.results import Fields, MaskedLedger, Page, Redirect, choose_view, read_moment
 
 _PLOTTED, _RECEIPTS = 120, 20
 _SQL_CHARS = 40_000
@@ -53,6 +55,15 @@ def memory(ledger: MaskedLedger, fields: Fields) -> Page:
 
 def projects(ledger: Ledger, fields: Fields) -> Page:
     return Page("projects", {"reply": ledger.project_list()})
+
+
+def switch_project(ledger: Ledger, fields: Fields) -> Redirect:
+    """Turn memory on or off in the project that the button names."""
+    if not (name := (fields.get("on") or fields.get("off", "")).strip()):
+        raise InputError("No project was chosen. Use one of the buttons under Projects.")
+    reply = ledger.project_on(name) if "on" in fields else ledger.project_off(name)
+    done = f"Memory is {reply['status']} in {quoted(reply['project'], 300)}."
+    return Redirect("projects", done=Notice("good", done))
 
 
 def signers(ledger: Ledger, fields: Fields) -> Page:

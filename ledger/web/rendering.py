@@ -40,7 +40,7 @@ _LABELS = {
     "cues": "the field Cues",
     "when": "the field Patterns",
     "expires": "the field Expires",
-    "asOf": "the date to look back from",
+    "asOf": "the date to look back to",
     "prefix": "the key prefix",
     "session": "the session",
     "id": "the id",
@@ -49,7 +49,7 @@ _LABELS = {
     "query": "the search",
     "cursor": "this link",
     "extends": "the earlier checkpoint",
-    "everyone": "“Add other people's logs”",
+    "everyone": "a tick at “Add other people's logs”",
 }
 _QUOTED = r"""(?<!\w)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ID = r"(?:mem_[0-9a-f]{8,16}|#\d+)@[0-9a-f]+|mem_[0-9a-f]{8,16}"

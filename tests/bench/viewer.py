@@ -5,6 +5,7 @@ replaced, disputed, pinned or at risk. A page's figure is the slower of two requ
 compile its template. Looking back first builds that moment's index, so its first request has a row of its own.
 """
 
+import time
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
@@ -14,7 +15,6 @@ from ledger.system.progress import batched
 from ledger.web.results import QUEUES
 from ledger.web.server import serving
 from tests.bench.report import Row, ms
-from tests.bench.timing import timed
 from tests.web.stores import add_turns
 from tests.web.test_server import ask
 
@@ -27,16 +27,24 @@ def pages(bench):
         f"viewer-{size}", lambda place: _build(bench, place), version=repr((SCHEMA, schema.VERSION))
     )
     with place.ledger() as ledger, serving(ledger, 0) as access:
-
-        def get(path):
-            status, text, _ = ask(access, path)
-            assert status == 200, (path, text)
-
         past = _address("", as_of=datetime.now(UTC).isoformat())
-        yield Row(f"The viewer's first look back, at {size:,}", ms(timed(get, past)))
+        yield Row(f"The viewer's first look back, at {size:,}", _describe(*_time_page(access, past)))
         for name, path in {**_list_pages(ledger, bench.questions[0]), "Looking back": past}.items():
-            seconds = max([timed(get, path) for _ in range(3)][1:])
-            yield Row(f"The viewer at {size:,}: {name}", ms(seconds), "< 1 s", seconds < 1)
+            _, *later = (_time_page(access, path) for _ in range(3))
+            seconds, used = max(later)
+            yield Row(f"The viewer at {size:,}: {name}", _describe(seconds, used), "< 1 s", seconds < 1)
+
+
+def _time_page(access, path):
+    """Return the seconds that a page took, and the processor time, which a busy machine disturbs less."""
+    began, used = time.perf_counter(), time.process_time()
+    status, text, _ = ask(access, path)
+    assert status == 200, (path, text)
+    return time.perf_counter() - began, time.process_time() - used
+
+
+def _describe(seconds, used):
+    return f"{ms(seconds)} ({ms(used)} of CPU)"
 
 
 def _build(bench, place):

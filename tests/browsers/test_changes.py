@@ -83,4 +83,4 @@ def test_a_look_back_is_marked_and_changes_nothing(page, viewer, ledger):
         shows(page).to_contain_text(text)
         banner.to_be_visible()
     assert go("?as_of=soon").status == 400
-    expect(page.locator(".notice.bad")).to_contain_text("The date to look back from")
+    expect(page.locator(".notice.bad")).to_contain_text("The date to look back to")

@@ -76,7 +76,7 @@ def test_typed_text_outlasts_a_restart_and_leaves_no_secret_behind(page, viewer,
     expect(page.locator("[name=content]")).to_have_value(
         "Log in with password=[redacted password] on staging."
     )
-    shows(page).to_contain_text("not saved yet")
+    shows(page).to_contain_text("A suspected secret was not kept")
 
 
 def test_a_draft_is_erased_with_the_memory_that_it_edits(page, viewer, ledger):

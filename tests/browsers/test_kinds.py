@@ -135,6 +135,9 @@ def test_a_keyed_value_is_found_shown_and_only_forgotten(page, viewer, ledger):
     press(page, "Forget for good")
     said(page).to_contain_text("Forgot 2 memories.")
     assert ledger.keys() == ["cust/10/plan"]
+    ledger.delete("cust/10/plan")
+    go("")
+    expect(page.get_by_label("Kinds")).to_contain_text("Keyed values 0")  # their history is still there
 
 
 def test_a_project_is_shown_as_off_and_turned_on(page, viewer, ledger):
@@ -157,8 +160,10 @@ def test_a_machine_that_waits_is_flagged_on_every_page_and_approved(page, viewer
     other = machine("desktop")
     fingerprint = other.join(ledger.invite()["code"], own=True, machine="desktop")["fingerprint"]
     ledger.sync()
-    viewer(ledger)
-    page.get_by_label("Pages").get_by_text("Waiting").click()
+    viewer(ledger)("signers")
+    shows(page).not_to_contain_text("--admit")
+    expect(page.get_by_label("Pages")).to_contain_text("Waiting")
+    press(page, "Spaces")
     shows(page).to_contain_text(fingerprint)
     press(page, "Approve")
     expect(page.get_by_label("Pages")).not_to_contain_text("Waiting")

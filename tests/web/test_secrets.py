@@ -11,7 +11,7 @@ import pytest
 from ledger.memory.validation import build_draft
 from ledger.proof.members import list_free_text
 from ledger.proof.record import content_hash
-from ledger.web import app
+from ledger.web import actions, app
 from tests.audit.stamps.test_receipts import show
 from tests.insides import store_of
 from tests.web.forms import address_of, hidden, said
@@ -104,7 +104,7 @@ def test_no_page_shows_a_suspected_secret_or_a_hash_of_it_unasked(visit, machine
         "memory": [{"id": id, "as_of": moment} for id in (*ids, "mem_") for moment in ("", TODAY)],
         "replace": [{"id": id} for id in ids],
         "forget": [{"id": id} for id in ids],
-        "confirm": [{"do": action, "pick": picked} for action in app.actions._ACTIONS],
+        "confirm": [{"do": action, "pick": picked} for action in actions.ACTIONS],
         "session": [{"session": name} for name in ("planted", "monday", suspects[4]["session"])],
         "export": [{"count": "on"}, {"count": "on", "project": "ghp_" + MARK[:-1] + "5cYh7JdF4sGp6AeU1oR"}],
         "sql": [{"sql": f"SELECT * FROM {view}"} for view in views],
