@@ -18,6 +18,8 @@ CHECKED_FIRST = {
     "team_create", "team_project", "team_remove", "team_admin", "team_leave",
 }  # fmt: skip
 """These read the index after a commit, or act outside the store, so they cannot start over."""
+_PREVIEWED = {"archive", "restore", "forget_many", "export"}
+"""A dry run of these can, so it need not wait for a check of the whole index."""
 
 
 def mending_index(cls: type[T]) -> type[T]:
@@ -29,8 +31,12 @@ def mending_index(cls: type[T]) -> type[T]:
 
 
 def _check_first(method: Callable[..., Any]) -> Callable[..., Any]:
+    retried = _retry(method)
+
     @wraps(method)
     def checked(self: Any, /, *args: Any, **options: Any) -> Any:
+        if options.get("dry_run") and method.__name__ in _PREVIEWED:
+            return retried(self, *args, **options)
         with suppress(MemsealError):  # the method itself reports a store that cannot be opened, or mends it
             for store in self._spaces.stores():
                 store.index.check()

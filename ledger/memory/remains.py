@@ -101,7 +101,7 @@ def _iter_remains(view: View, memory: VerifiedRecord) -> Iterator[tuple[Verified
         flagged = queries.list_suspected(space)  # the index lacks the words of their secrets
         for needle, reason in needles.items():
             candidates = [
-                *islice(fulltext.find_substring(space.index, needle) or (), 10 * _MAX_NAMED),
+                *islice(fulltext.find_quoting(space.index, needle) or (), 10 * _MAX_NAMED),
                 *flagged,
             ]
             for other in space.verify(candidates).values():

@@ -209,6 +209,14 @@ def find_substring(db: apsw.Connection, needle: str) -> BitMap64 | None:
     return found
 
 
+def find_quoting(db: apsw.Connection, quote: str) -> BitMap64 | None:
+    """Like `find_substring`, where case counts. The quote's inner words are then whole, so no term is scanned."""
+    inner = {atom for chunk in quote[:200].split()[1:-1] for word in split_words(chunk) for atom in word}
+    if len(inner - STOP_WORDS) < 2:
+        return find_substring(db, quote)
+    return BitMap64.intersection(*read(db, inner - STOP_WORDS).values())
+
+
 def read_hidden(db: apsw.Connection) -> BitMap64:
     """Return the memories of an unfinished import, which the postings include."""
     batch = db.execute("SELECT hidden FROM meta WHERE hidden_memories").get

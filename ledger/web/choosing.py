@@ -6,14 +6,14 @@ from typing import Any
 
 from ledger.api import Ledger
 from ledger.errors import AUDIT, InputError, IntegrityError, MemsealError, NotFoundError
-from ledger.memory.replies import Entry, Remaining
-from ledger.web.actions import ACTIONS, list_erasable, list_handles, list_theirs
+from ledger.web.actions import ACTIONS, list_handles, list_theirs
 from ledger.web.lists import PAGE_SIZE, read_list
+from ledger.web.related import find_related
 from ledger.web.results import PAIRS, Fields, MaskedLedger, Page, Redirect, find_back, read_moment
 
 _ASKS_FIRST = ("forget", "retag", "share")
 _COMPARED = 500
-"""How many of "all that match" must be the same memories when the person confirms, and are traced."""
+"""How many of "all that match" must be the same memories when the person confirms."""
 
 
 def apply(ledger: MaskedLedger, fields: Fields) -> Redirect:
@@ -64,8 +64,7 @@ def confirm(ledger: Ledger, fields: Fields) -> Page:
     values["reply"] = reply | {"entries": reply["entries"][:PAGE_SIZE]}
     if action == "forget":
         values["theirs"] = list_theirs(reply["entries"])
-        related = ledger.forget_many(list_erasable(reply["entries"]), dry_run=True)["related"]
-        values["related"], values["traced"] = _read_related(ledger, related), len(reply["entries"])
+        values |= find_related(ledger, reply["entries"])._asdict()
     if action == "retag":
         values["labels"] = ledger.labels()
     return Page("confirm", values)
@@ -93,13 +92,6 @@ def _read_verified(ledger: Ledger, handles: list[str]) -> Any:
         cause = "What you chose is not what was signed, so nothing was done. "
         raise IntegrityError(cause + "To restore it, " + AUDIT, code="record_altered")
     return reply
-
-
-def _read_related(ledger: Ledger, related: list[Remaining]) -> list[tuple[Remaining, Entry | None]]:
-    """Pair each related memory with its entry. One that fails verification has none."""
-    entries = ledger.browse(ids=[each["id"] for each in related])["entries"]
-    by_name = {name: entry for entry in entries for name in (entry["id"], entry["handle"])}
-    return [(each, by_name.get(each["id"])) for each in related]
 
 
 def _read_request(fields: Fields) -> tuple[str, list[str] | None]:

@@ -2,11 +2,11 @@
 
 A fifth of the store is past turns, ten to a session, and a tenth is keyed values. Of the saved memories, some are
 replaced, disputed, pinned or at risk. A page's figure is the slower of two requests that follow a first one, which may
-compile its template. Looking back first builds that moment's index, so its first request has a row of its own.
+compile its template. A look back, to before those changes, first builds that moment's index, so its first request has
+a row of its own.
 """
 
 import time
-from datetime import UTC, datetime
 from urllib.parse import urlencode
 
 from ledger.store.database import SCHEMA
@@ -27,7 +27,7 @@ def pages(bench):
         f"viewer-{size}", lambda place: _build(bench, place), version=repr((SCHEMA, schema.VERSION))
     )
     with place.ledger() as ledger, serving(ledger, 0) as access:
-        past = _address("", as_of=datetime.now(UTC).isoformat())
+        past = _address("", as_of=ledger.browse(kind="keyed", limit=1)["entries"][0]["createdAt"])
         yield Row(f"The viewer's first look back, at {size:,}", _describe(*_time_page(access, past)))
         for name, path in {**_list_pages(ledger, bench.questions[0]), "Looking back": past}.items():
             _, *later = (_time_page(access, path) for _ in range(3))

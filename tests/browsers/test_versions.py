@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from ledger.memory import pairs, review
 from ledger.proof.verifier.main import main as verify
+from ledger.web import related
 from tests.sync.teams.spaces import PROJECT, TEAM, form_team, texts, write
 from tests.web.stores import active
 from tests.web.viewer import download, keys, listed, press, said, shows
@@ -64,6 +65,20 @@ def test_forgetting_many_offers_their_older_versions(page, viewer, ledger, box):
     press(page, "Forget for good")
     said(page).to_contain_text("Forgot 10 memories.")
     assert texts(ledger) == []
+
+
+def test_older_versions_are_offered_even_with_no_time_to_search(page, viewer, ledger, monkeypatch):
+    monkeypatch.setattr(related, "_SECONDS", -1)
+    for number in range(12):
+        second = ledger.edit(ledger.remember(f"Old {number}.")["id"], content=f"Newer {number}.")["id"]
+        ledger.edit(second, content=f"New {number}.")
+    viewer(ledger)("?state=active")
+    page.get_by_label("This page").check()
+    press(page, "Forget")
+    expect(page.locator("#unsought")).to_contain_text("only for the first 5 memories.")
+    page.get_by_label("Tick them all").check()
+    press(page, "Forget for good")
+    said(page).to_contain_text("Forgot 36 memories.")
 
 
 def test_each_pair_of_three_look_alikes_is_offered_and_counted(page, viewer, ledger):

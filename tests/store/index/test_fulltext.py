@@ -89,6 +89,19 @@ def test_every_substring_is_among_the_candidates(db):
     assert narrowed > 300
 
 
+def test_every_quote_is_among_the_candidates(db):
+    chance = random.Random(2)
+    texts, narrowed = fill(db, chance), 0
+    for _ in range(200):
+        text = chance.choice(list(texts.values()))
+        start = chance.randrange(len(text))
+        quote = text[start : start + chance.randint(20, 250)].strip()
+        found = fulltext.find_quoting(db, quote)
+        assert found is None or {pos for pos, each in texts.items() if quote in each} <= set(found), quote
+        narrowed += found is not None and len(found) < len(texts)
+    assert narrowed > 150
+
+
 def test_words_whose_keys_collide_stay_apart(db, monkeypatch):
     monkeypatch.setattr(fulltext, "crc32", lambda _: 7)
     add(db, {1: "apples", 2: "pears"})
