@@ -110,9 +110,11 @@ def _find_renumbered(
     def read_numbers(pos: int) -> set[str]:
         return set(re.findall(r"\d+", memories[pos].data["content"]))
 
-    held = {each.row.pos for each in alike if each.row.pos in memories}
-    others = {pos for pos in held if not read_numbers(pos) <= read_numbers(hit.pos)}
-    return others if others != held else set()
+    own = read_numbers(hit.pos)
+    theirs = {each.row.pos: read_numbers(each.row.pos) for each in alike if each.row.pos in memories}
+    if not own or own not in theirs.values():
+        return set()
+    return {pos for pos, numbers in theirs.items() if numbers - own}
 
 
 def _find_singled_out(hits: Sequence[Hit]) -> set[int]:
