@@ -145,6 +145,7 @@ class AuthMiddleware:
             return _Denial(
                 401,
                 "The bearer token is missing, wrong or removed. Create one with `memseal token add`, "
+                "given the server's --key-dir if it has one and the --user to serve, "
                 "and send it as `Authorization: Bearer TOKEN`.",
             )
         request.state.user = user

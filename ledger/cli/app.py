@@ -120,6 +120,7 @@ def run(args: Sequence[str]) -> int:
     except Exception as error:
         cause = f"memseal failed with an internal error: {error!r:.300}. Report it, with --verbose's output."
         failure = MemsealError(cause + " To check the store, " + AUDIT, code="internal")
+    failure.args = (session.aim(failure.message),)
     report("error", text := session.render(failure.message))
     if session.as_json:
         echo_json(describe_error(failure, text, session.paths))

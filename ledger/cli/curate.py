@@ -39,6 +39,12 @@ def ui(session: Session, port: int) -> None:
     """
     from ledger.web.server import run_viewer
 
+    if session.space_name:  # it would open the team's store as a personal one, which takes secrets too
+        session.find_paths()
+        raise InputError(
+            "The viewer shows all your spaces together, so it takes no --space. " + run("ui") + "."
+        )
+
     def announce(link: str) -> None:
         session.show({"url": link}, lambda _: echo(link))
         sys.stdout.flush()

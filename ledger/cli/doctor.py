@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from ledger.cli.output import count, echo, indent, quote
 from ledger.cli.session import Commands, Reply, Session
 from ledger.errors import AUDIT, REPAIR, MemsealError, run
+from ledger.system.hints import name_space, store_flags
 
 if TYPE_CHECKING:
     from ledger.agents.clients.checks import Finding
@@ -33,7 +34,8 @@ def doctor(session: Session) -> None:
             other = Session(user=store.user, data_dir=str(store.data_dir), key_dir=str(store.key_dir))
             with closing(other):
                 findings += _check_store(other, f" of {store}")
-    findings += list(check_clients(clients)) or [Finding("Clients", "note", "None was found.")]
+    of_clients = list(check_clients(clients, store_flags(session.paths)))
+    findings += of_clients or [Finding("Clients", "note", "None was found.")]
     checks = [{name: value for name, value in each._asdict().items() if value} for each in findings]
     faults = sum(each.status == "fault" for each in findings)
     reply = {"status": "failed" if faults else "ok", "faults": faults, "checks": checks}
@@ -68,7 +70,8 @@ def _read_status(session: Session) -> Iterator[Finding]:
                 "Index", "note", f"{store.index.file.path} was damaged, and is rebuilt. No memory was lost."
             )
         else:
-            yield Finding("Index", "fault", f"{store.index.file.path} is damaged.", REPAIR)
+            fix = name_space(store.team, REPAIR) if store.team else REPAIR
+            yield Finding("Index", "fault", f"{store.index.file.path} is damaged.", fix)
     problems = [each["message"] for each in status["problems"] if each["kind"] != "witness"]
     if not status["problems"] and "warning" in status:
         problems.append(status["warning"])

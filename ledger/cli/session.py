@@ -15,7 +15,7 @@ import click
 from ledger.cli.output import echo_json, quote, report
 from ledger.cli.progress import Bar
 from ledger.errors import AUDIT, InputError, NotFoundError, run
-from ledger.system.hints import for_terminal
+from ledger.system.hints import aim_message, for_terminal, render_messages
 from ledger.system.paths import StorePaths, find_paths
 
 if TYPE_CHECKING:
@@ -58,6 +58,8 @@ class Session:
     """Set once a command has chosen its store."""
     labels: dict[str, str] = field(default_factory=dict)
     """What the running command calls each of the library's arguments."""
+    _team: str | None = None
+    """Set once `--space` has chosen a team's store."""
 
     def close(self) -> None:
         if "spaces" in vars(self):
@@ -85,7 +87,10 @@ class Session:
 
         author = Author("person", to_session(), None, check_policy(self.secrets))
         ledger = ledger_for(self.spaces, Caller(author))
-        return ledger.in_space(self.space_name) if self.space_name else ledger
+        if self.space_name:
+            ledger = ledger.in_space(self.space_name)
+            self._team = None if self.space_name.strip().lower() == "personal" else self.space_name
+        return ledger
 
     @property
     def existing(self) -> Ledger:
@@ -103,9 +108,13 @@ class Session:
             message += "\nThe key directory knows these; choose one with --user and --data-dir:"
         return message + "".join(f"\n  {quote(store.user)}  {store.path}" for store in known)
 
+    def aim(self, reply: T) -> T:
+        """Aim the commands in a message or a reply at the team that `--space` chose, if any."""
+        return render_messages(reply, partial(aim_message, self._team)) if self._team else reply
+
     def render(self, reply: T) -> T:
         """Word the commands in a message or a reply for this terminal and this store."""
-        return for_terminal(reply, self.paths, self.labels)
+        return for_terminal(self.aim(reply), self.paths, self.labels)
 
     def show(self, reply: R, render: Callable[[R], None], *, failed: bool = False) -> None:
         """Print a reply. A withheld record counts as an integrity failure."""

@@ -141,7 +141,7 @@ def setup(session: Session, words: tuple[str, ...], only_print: bool, remove: bo
         reply["pastSessions"] = sum(each["sessions"] for each in history)
     if semantic:
         reply["semantic"] = _enable_semantic(session, is_demanded=bool(options["semantic"]))
-    session.show(reply, partial(_print_installed, session))
+    session.show(reply, partial(_print_installed, session, named))
 
 
 def _run_each(
@@ -395,7 +395,7 @@ def _print_files(reply: Reply) -> None:
         echo(f"  {note}")
 
 
-def _print_installed(session: Session, reply: Reply) -> None:
+def _print_installed(session: Session, named: Client | None, reply: Reply) -> None:
     for each in _list_clients(reply):
         parts = [count(each["tools"], "tool")] if "tools" in each else []
         if each.get("hook"):
@@ -413,7 +413,7 @@ def _print_installed(session: Session, reply: Reply) -> None:
                 report("warning", warning)
     if reply.get("imports") == []:
         echo("No notes were found to import.")
-    _print_history(session, reply)
+    _print_history(session, named, reply)
     if reply.get("semantic", {}).get("enabled"):
         echo(
             session.render(
@@ -430,7 +430,7 @@ def _print_installed(session: Session, reply: Reply) -> None:
         )
 
 
-def _print_history(session: Session, reply: Reply) -> None:
+def _print_history(session: Session, named: Client | None, reply: Reply) -> None:
     for each in reply.get("history", ()):
         if each["status"] != "failed":
             added, sessions = count(each["added"], "new turn"), count(each["sessions"], "session")
@@ -442,7 +442,8 @@ def _print_history(session: Session, reply: Reply) -> None:
         echo("No past sessions were found to import.")
     if "pastSessions" in reply:
         found = f"Found {count(reply['pastSessions'], 'past session')}."
-        echo(session.render(f"{found} To import what is new in them, " + run("setup", "--history") + "."))
+        step = run("setup", named.name, "--history") if named else run("setup", "--history")
+        echo(session.render(f"{found} To import what is new in them, " + step + "."))
 
 
 def _print_removed(reply: Reply) -> None:

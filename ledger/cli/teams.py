@@ -38,11 +38,12 @@ def invite(session: Session, team: str | None, name: str | None, cancel: bool) -
             steps = "On their machine: memseal join CODE\nThis machine's next sync finishes the join."
         else:
             steps = (
-                "On your other machine: memseal join CODE --own\nThat prints the command to approve it here. "
-                "It then gets every memory, so for a colleague, use --team."
+                "On your other machine: memseal join CODE --own\nTo approve it, then "
+                + run("sync")
+                + " here. It gets every memory, so for a colleague, use --team."
             )
         echo_err(
-            f"{steps}\nThe code works once, until {format_date(reply['expires'])}. "
+            f"{session.render(steps)}\nThe code works once, until {format_date(reply['expires'])}. "
             f"This machine's fingerprint is {reply['fingerprint']}."
         )
         warn(reply)

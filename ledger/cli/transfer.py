@@ -27,6 +27,7 @@ from ledger.cli.session import (
 )
 from ledger.errors import InputError, MemsealError, sentences
 from ledger.system.files import open_output
+from ledger.system.hints import quote_shell
 
 FORMATS = click.Choice(["bundle", "0.1", "jsonl", "markdown"])
 _NAMED_PROJECTS = 10
@@ -235,7 +236,7 @@ def verifier(session: Session, output: Path) -> None:
     match output.suffix.lower():
         case ".pyz":
             data, mode = build_pyz(), 0o777
-            use = f"With `cryptography` installed: python {output} BUNDLE --key KEY"
+            use = f"With `cryptography` installed: python {quote_shell(str(output))} BUNDLE --key KEY"
         case ".html" | ".htm":
             data, mode = page().encode(), 0o666
             use = "Open it in a browser, and drop a bundle on it. It works offline."

@@ -139,7 +139,7 @@ def _act(store: Store, reader: Reader, action: Action, chosen: list[int], reply:
     for done, positions in enumerate(batched(chosen, limit=SLICE)):
         if done:
             time.sleep(0.002)  # lets a waiting process take the lock
-        with store.index.write() as writer, guard_changes(writer, reader):
+        with store.naming_space(), store.index.write() as writer, guard_changes(writer, reader):
             if action == "forget":
                 _forget(writer, positions, same, derived, resume=bool(store.log.keys.pending_task("scrub")))
             else:

@@ -143,6 +143,11 @@ def _check_checkpoints(view: View, claimed: Sequence[ClaimedCheckpoint]) -> tupl
             sizes[log.origin] = _check_prefix(space, log, each)
             at = max(at, find_time(space, log, each.size) or 0)
     if not sizes:
+        for space in view.spaces:
+            if (signer := space.state.signers.get(claimed[0].origin)) and not (
+                signer.dropped or signer.limit
+            ):
+                raise _refuse_unfetched(space, f"This store has no record of {claimed[0].origin} yet.")
         raise InputError(
             argument("asOf")
             + f" is a checkpoint of another log, {quoted(claimed[0].origin)}, which this store "
@@ -151,6 +156,11 @@ def _check_checkpoints(view: View, claimed: Sequence[ClaimedCheckpoint]) -> tupl
             + "."
         )
     return at, sizes
+
+
+def _refuse_unfetched(space: Snapshot, cause: str) -> InputError:
+    step = run("sync") if "sync" in space.state.settings else run("import", "BUNDLE")
+    return InputError(f"{cause} To fetch its records, " + step + ".")
 
 
 def _check_prefix(space: Snapshot, log: Log, claimed: ClaimedCheckpoint) -> int:
@@ -164,7 +174,7 @@ def _check_prefix(space: Snapshot, log: Log, claimed: ClaimedCheckpoint) -> int:
     if signed.size > log.head.size:
         sizes = f"{name} has {signed.size:,} records, and this store only {log.head.size:,}"
         if log.origin != space.state.current and not log.signer.limit:
-            raise InputError(f"{sizes} of that log. To fetch the rest, " + run("sync") + ", or import it.")
+            raise _refuse_unfetched(space, f"{sizes} of that log.")
         raise IntegrityError(
             f"{sizes}: the log was rolled back or cut short. Keep the checkpoint as evidence, and " + AUDIT,
             code="rolled_back",

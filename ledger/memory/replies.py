@@ -8,6 +8,7 @@ from ledger.proof.stamps import WindowMembers
 from ledger.search.view import View
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
+from ledger.system.hints import name_space
 
 
 class AsOf(TypedDict):
@@ -44,7 +45,8 @@ def with_warnings(snapshot: Snapshot | View, reply: R) -> R:
     if "withheld" not in reply and snapshot.failed:
         messages.append("A record that this depends on is altered or missing. " + AUDIT)
     if messages:
-        reply["warning"] = sentences(*messages)
+        warning, team = sentences(*messages), None if isinstance(snapshot, View) else snapshot.team
+        reply["warning"] = name_space(team, warning) if team else warning
     return reply
 
 

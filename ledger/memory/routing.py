@@ -167,5 +167,5 @@ def _has_project(spaces: Spaces, team: Team, shared: Store, project: str | None)
     """Return whether this member has accepted the project for the team."""
     if not project or not team.projects:
         return False
-    with spaces.personal.index.read() as mine, shared.index.read() as theirs:
+    with spaces.personal.index.read() as mine, shared.naming_space(), shared.index.read() as theirs:
         return is_accepted(mine, theirs, team.projects, project)

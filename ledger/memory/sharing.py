@@ -95,7 +95,7 @@ def share(
         message = f"{len(drafts):,} memories would go to {quoted(team.name)} now, not {expect:,}. Try again."
         raise InputError(message, code="not_confirmed")
     for batch in batched([] if dry_run else drafts, limit=SLICE):
-        with store.index.write() as writer:
+        with store.naming_space(), store.index.write() as writer:
             copies = writer.append_all(batch)
             # Only a memory that was cleared gets here with a suspected secret.
             if cleared := [mark_event("clear", copy) for copy in copies if list_values(copy.data)]:

@@ -104,7 +104,7 @@ class Spaces:
                 if team.id not in self._teams:
                     self._teams[team.id] = Store(team_paths(self.paths, team.id), read_only=self.read_only)
                     self.finish(self._teams[team.id], with_imports=not self._agent)
-                self._teams[team.id].team = team.name
+                self._teams[team.id].index.team = team.name
             return [(team, self._teams[team.id]) for team in teams]
 
     def joined(self) -> list[tuple[Team, Store]]:
@@ -159,7 +159,7 @@ class Spaces:
     @contextmanager
     def append(self, store: Store) -> Iterator[Writer]:
         """Open a write of memories alone. With background jobs, the reply does not wait for the index."""
-        with store.index.append() as writer:
+        with store.naming_space(), store.index.append() as writer:
             yield writer
         if not self.stop_jobs:
             store.index.catch_up_after_write()
@@ -271,7 +271,7 @@ def require_existing(store: Store) -> Store:
 def write_as(reader: Reader, store: Store) -> Iterator[Writer]:
     """Open a write that may change memories, and check it against what this caller may change."""
     store.accesses.flush(1)  # so that the history has them before this write
-    with store.index.write() as writer, guard_changes(writer, reader):
+    with store.naming_space(), store.index.write() as writer, guard_changes(writer, reader):
         yield writer
 
 

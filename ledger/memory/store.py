@@ -1,10 +1,12 @@
 """One space's open files: a log, the index that follows it, and the counts and vectors that wait to be saved."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ledger.errors import IntegrityError
 from ledger.memory.accesses import AccessCounter
 from ledger.memory.erasure import apply_forgets
 from ledger.memory.indexing import MemoryIndexer
@@ -12,6 +14,7 @@ from ledger.store.index import staging
 from ledger.store.index.index import Index
 from ledger.store.log import LogStore
 from ledger.store.synced import SyncAdvisor
+from ledger.system.hints import name_space
 from ledger.system.paths import StorePaths
 from ledger.system.progress import Progress
 
@@ -29,12 +32,25 @@ class Store:
         self.log = LogStore(paths, SyncAdvisor(), read_only=read_only)
         self.index = Index(self.log, MemoryIndexer(), index_folder)
         self.accesses = AccessCounter(self.index)
-        self.team: str | None = None
+
+    @property
+    def team(self) -> str | None:
         """The team's name, if this is a team's store."""
+        return self.index.team
 
     def close(self) -> None:
         self.index.close()
         self.log.close()
+
+    @contextmanager
+    def naming_space(self) -> Iterator[None]:
+        """Have a team's failure name the team, or the command that it suggests would act on the personal store."""
+        try:
+            yield
+        except IntegrityError as error:
+            if self.team:
+                error.args = (name_space(self.team, error.message),)
+            raise
 
     @cached_property
     def embedder(self) -> "Embedder":

@@ -24,16 +24,21 @@ from ledger.system.git import Project, Workplace, detect_project, name_folder, p
 
 def is_off(spaces: Spaces, here: Workplace) -> bool:
     """Return whether memory is off in this project or folder. It builds no index, and reads none if nothing is off."""
+    return bool(_find_causes(spaces, here))
+
+
+def _find_causes(spaces: Spaces, here: Workplace) -> list[Project]:
+    """Return the projects and folders, of those that are off, that make it so here."""
     entries = list_off(spaces.log.settings)
     if not entries:
-        return False
-    if find_off(entries, here, None):
-        return True
+        return []
+    if found := find_off(entries, here, None):
+        return found
     with suppress(MemsealError):  # whatever the caller does next reports a store that cannot be read
         if here.project and spaces.is_quick_to_open():
             with spaces.personal.index.read() as snapshot:
-                return bool(find_off(entries, here, snapshot))
-    return False
+                return find_off(entries, here, snapshot)
+    return []
 
 
 def require_on(spaces: Spaces, workplace: Workplace, asked: str | None) -> None:
@@ -42,8 +47,8 @@ def require_on(spaces: Spaces, workplace: Workplace, asked: str | None) -> None:
     if asked and asked != ALL_PROJECTS:
         places.append(Workplace(interpret(asked, workplace.project)))
     for here in places:
-        if is_off(spaces, here):
-            name = full_name(here.project or here.folder or "")
+        if causes := _find_causes(spaces, here):
+            name = full_name(causes[0])
             raise InputError(
                 f"Memory is off in {quoted(name, 300)}, as the user chose. Nothing was read or stored. "
                 "Go on without it. To turn it on, " + run("project", "on", name) + ".",

@@ -81,6 +81,10 @@ class Advisor:
     def find_warnings(self, state: State, held: Mapping[int, Log]) -> list[Problem]:
         return []
 
+    def syncs(self, state: State) -> bool:
+        """Return whether a sync could bring back records that the store has lost."""
+        return False
+
     def advise_on_untrusted(self, state: State, log: Log, wrote_store: bool) -> Message:
         return advise_to_trust(log.signer.key, run("trust", "add", log.signer.key, "--own"))
 
@@ -147,7 +151,8 @@ def assess_health(db: apsw.Connection, trust: TrustedState, advisor: Advisor) ->
     problems = [LOST] if state.lost else []
     for origin, signer in state.signers.items():
         anchor = verify_checkpoint(trust.anchors[origin], signer.key) if origin in trust.anchors else None
-        log, found = _assess_log(db, rows.get(signer.key), signer, anchor, own=origin == state.current)
+        own, syncs = origin == state.current, advisor.syncs(state)
+        log, found = _assess_log(db, rows.get(signer.key), signer, anchor, own=own, syncs=syncs)
         if log:
             held[log.no] = log
         if not signer.dropped:
@@ -213,14 +218,20 @@ def find_untrusted(db: apsw.Connection, state: State) -> dict[int, Log]:
 
 
 def _assess_log(
-    db: apsw.Connection, row: LogRow | None, signer: Signer, anchor: Checkpoint | None, *, own: bool
+    db: apsw.Connection,
+    row: LogRow | None,
+    signer: Signer,
+    anchor: Checkpoint | None,
+    *,
+    own: bool,
+    syncs: bool,
 ) -> tuple[Log | None, list[Problem]]:
     key = _parse_key(signer.key)
     problems = [fork_problem(key.name, signer, own)] if signer.forked and not signer.limit else []
     # 1. The log is there, if this machine has ever seen it.
     if row is None:
         if anchor and (own or anchor.size):
-            problems.append(behind_problem(key.name, 0, anchor.size, own))
+            problems.append(behind_problem(key.name, 0, anchor.size, own, syncs))
         return None, problems
 
     # 2. Its checkpoint is signed by its key. A retired key counts only up to its limit.
@@ -239,7 +250,7 @@ def _assess_log(
     # 3. The checkpoint extends the anchor. A shorter one is a rollback, and another history is a fork.
     frontier = read_frontier(db, row.no, head)
     if anchor and head.size < anchor.size:
-        problems.append(behind_problem(key.name, head.size, anchor.size, own))
+        problems.append(behind_problem(key.name, head.size, anchor.size, own, syncs))
     elif anchor and frontier and not extends(db, row.no, head, anchor) and not signer.forked:
         intact = head.size == anchor.size or _prefix_is_intact(db, row.no, head, anchor.size)
         problems.append(fork_problem(key.name, signer, own) if intact else tree_problem(key.name, own))

@@ -47,8 +47,9 @@ FOREIGN = Problem(
     "This store is signed by a key that this key directory does not know for it. In a container, mount the "
     "store's key directory too, and name it with --key-dir or MEMSEAL_KEY_DIR. If that directory is lost, or "
     "you moved the store here from another machine, " + run("recover") + " to see and accept its keys. "
-    "To share memory, give each machine its own data directory and use `memseal sync`. "
-    "A file-sync tool must not copy the data directory.",
+    "To share memory, give each machine its own data directory, and on the first, "
+    + run("sync", "LOCATION", "--encrypt")
+    + ". A file-sync tool must not copy the data directory.",
     "reads",
 )
 LOST = Problem(
@@ -67,15 +68,15 @@ LINK_SKIPS = Problem(
     "The latest memory is altered or missing, so the new one's prevHash passes over it. " + AUDIT,
 )
 
-_CATCH_UP = run("sync") + " or " + run("import", "BUNDLE") + " to get them back, or "
-_CATCH_UP += run("recover") + " to continue without them."
+_CATCH_UP = run("import", "BUNDLE") + " to get them back, or " + run("recover") + " to continue without them."
 
 
-def behind_problem(origin: str, size: int, anchored: int, own: bool) -> Problem:
+def behind_problem(origin: str, size: int, anchored: int, own: bool, may_sync: bool = True) -> Problem:
+    steps = run("sync") + " or " + _CATCH_UP if may_sync else _CATCH_UP
     name = "This store's log" if own else f"The log {origin}"
     message = (
         f"{name} has {size} of the {anchored} records that this machine has seen: it was cut short, or an older "
-        "copy was restored. " + _CATCH_UP
+        "copy was restored. " + steps
     )
     return Problem("behind", message, "writes" if own else "nothing", origin)
 

@@ -24,6 +24,9 @@ class SyncAdvisor(Advisor):
             warnings.append(ROSTER_FORK)
         return warnings
 
+    def syncs(self, state: State) -> bool:
+        return "sync" in state.settings
+
     def advise_on_untrusted(self, state: State, log: Log, wrote_store: bool) -> Message:
         key = log.signer.key
         if "encrypt" not in state.settings:

@@ -8,7 +8,7 @@ from ledger.memory.store import Store
 from ledger.store.keydir import StoreKeys, find_keys_by_path
 from ledger.store.teams import Team, list_teams, personal_paths
 from ledger.sync.membership.state import read_membership
-from ledger.system.hints import command_line, render_messages
+from ledger.system.hints import aim_at, command_line, render_messages
 
 T = TypeVar("T")
 
@@ -54,10 +54,11 @@ def render_commands(store: Store, reply: T) -> T:
     personal = personal_paths(store.log.paths, store.log.settings.get("attachedTo"))
 
     def step(command: Command) -> str:
-        if command == ("recover",):
-            command = (*command, *team_flag(store))
-        is_personal = command[0] in ("sync", "team", "invite", "join") or "--team" in command
-        return f"run `{command_line(command, personal if is_personal else store.log.paths)}`"
+        aimed = aim_at(flag[1], command) if (flag := team_flag(store)) else command
+        # `--space` refuses a team that is being joined or left, while its store's own paths always work.
+        if "--space" in aimed and aimed != command:
+            return f"run `{command_line(command, store.log.paths)}`"
+        return f"run `{command_line(aimed, personal)}`"
 
     return render_messages(reply, lambda message: message.render(step))
 

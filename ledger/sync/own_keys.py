@@ -24,6 +24,7 @@ from ledger.sync.membership.signers import discard_branch, find_limit, list_earl
 from ledger.sync.pull import take_in
 from ledger.sync.replication.forks import save_fork_evidence
 from ledger.sync.state import Round, count_held, name_some
+from ledger.system.hints import run_elsewhere
 
 Standing = Literal["level", "behind", "diverged"]
 CAUGHT_UP = (
@@ -130,10 +131,11 @@ def replace_keys(round: Round) -> None:
         round.problems.append(how_to_rejoin(own=membership.tip["own"]))
         return
     if membership.key not in earlier:
-        step = run(*removal_command(store, fingerprint_of(membership.key)))
-        lead = "" if may_sign(membership.tip, membership.key) else "have the admin "
+        removal = removal_command(store, fingerprint_of(membership.key))
+        may_remove = may_sign(membership.tip, membership.key)
+        step = run(*removal) if may_remove else "have the admin " + run_elsewhere(*removal)
         kept = "The old key stays a member, so that nothing it wrote is cut off. If no machine uses it, "
-        round.changes.append(kept + lead + step + ".")
+        round.changes.append(kept + step + ".")
 
 
 def _had_to_leave(state: State, key: str, member: str) -> bool:

@@ -20,6 +20,7 @@ from ledger.sync.membership.signers import find_limit, load_membership, save_mem
 from ledger.sync.membership.state import Amendment, Branch, Invitation, Membership
 from ledger.sync.remotes.names import NOTICES, roster_path
 from ledger.sync.state import Round
+from ledger.system.hints import run_elsewhere
 
 _MAX_NOTICE_BYTES = 32 << 20
 
@@ -94,7 +95,7 @@ def _describe_replacement(roster: Roster) -> str:
     )
     if not roster["own"]:
         return cause + "the admin, under the same name, and " + run("join", "CODE") + "."
-    step = run("trust", "remove", fingerprint_of(roster["signer"]), "--drop")
+    step = run_elsewhere("trust", "remove", fingerprint_of(roster["signer"]), "--drop")
     return (
         cause + "another of your machines, and " + run("join", "CODE", "--own") + ". If you have no other, "
         "restore a later backup of the key directory. If that copy is a thief's, " + step + " on another."

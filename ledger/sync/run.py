@@ -11,7 +11,7 @@ from ledger.memory.store import Store
 from ledger.proof.text import quoted
 from ledger.proof.times import format_time, now_ms
 from ledger.sync import changes, leftovers
-from ledger.sync.attachment import render_commands, update_attachment
+from ledger.sync.attachment import render_commands, team_flag, update_attachment
 from ledger.sync.joins import Waiting, describe_request, list_waiting
 from ledger.sync.membership.signers import has_membership
 from ledger.sync.remotes.base import is_bucket, normalize_location
@@ -174,7 +174,7 @@ def require_membership(store: Store, location: str) -> None:
 def require_location(store: Store) -> str:
     if location := _location(store):
         return location
-    step = run("sync", "LOCATION", "--encrypt")
+    step = run("sync", "LOCATION", *(team_flag(store) or ["--encrypt"]))
     raise InputError("This store has no sync location. " + step + " (a folder or s3://bucket/prefix).")
 
 

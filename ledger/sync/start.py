@@ -15,6 +15,7 @@ from ledger.sync.membership.state import Membership, found, new_id, read_members
 from ledger.sync.replication.trust import ME, machine_name
 from ledger.sync.rosters import list_paths, read_branch
 from ledger.sync.state import Round
+from ledger.system.hints import run_elsewhere
 
 
 def settings_for(location: str) -> Settings:
@@ -70,7 +71,7 @@ def use_location(round: Round) -> None:
         round.warnings.append(
             f"{location} held nothing of this space, so this machine fills it. Each other machine must sync "
             "through the same place: if theirs is another, "
-            + run("sync", location, *team_flag(store))
+            + run_elsewhere("sync", location, *team_flag(store))
             + " there."
         )
 

@@ -6,6 +6,7 @@ import shlex
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any, TypeVar, cast
 
 from ledger.errors import Command, InputError, MemsealError, Message
@@ -14,6 +15,19 @@ from ledger.system.paths import StorePaths, find_paths
 
 T = TypeVar("T")
 _VARIABLES = ("MEMSEAL_", "VMCP_", "DUCKPOND_")
+_WITH_VALUE = frozenset({
+    "--accept-roster", "--admit", "--cert", "--expires", "--format", "--id", "--name", "--refuse", "--space",
+    "--supersedes", "--team", "-o",
+})  # fmt: skip
+OPTIONS = _WITH_VALUE | {
+    "--all", "--clear", "--drop", "--encrypt", "--force", "--history", "--hook", "--import", "--off", "--own",
+    "--remove", "--salvage", "--show-key", "--undo", "--update", "--write",
+}  # fmt: skip
+"""The options that messages suggest. Any other word that starts with a dash is somebody's name for something."""
+# These run on the personal store whichever space they are about.
+_PERSONAL = {
+    "doctor", "join", "receipts", "semantic", "setup", "team", "timestamp", "token", "user", "witness",
+}  # fmt: skip
 
 
 def render_messages(reply: T, render: Callable[[Message], str]) -> T:
@@ -44,8 +58,14 @@ def for_agent(reply: T, paths: StorePaths | None, tools: Mapping[str, str]) -> T
     """Render each command as a call to the tool that does the same, or else as a request to the user."""
 
     def step(command: Command) -> str:
-        tool = tools.get(command[0])
-        return f"call {tool}" if tool else f"ask the user to run `{command_line(command, paths)}`"
+        if not (tool := tools.get(command[0])):
+            return f"ask the user to run `{command_line(command, paths)}`"
+        given = [
+            f"`{option.removeprefix('--')}` {quoted(value)}"
+            for option, value in pairwise(command)
+            if option in ("--supersedes", "--expires")
+        ]
+        return f"call {tool} with {' and '.join(given)}" if given else f"call {tool}"
 
     return render_messages(reply, lambda message: message.render(step))
 
@@ -56,25 +76,50 @@ def describe_error(error: MemsealError, text: str, paths: StorePaths | None) -> 
     if error.argument:
         reply["argument"] = error.argument
     if error.command:
-        reply["command"] = [*error.command, *store_flags(paths)]
+        reply["command"] = list_words(tuple(error.command[1:]), paths)
     return reply
 
 
 def name_space(name: str, message: str) -> Message:
     """Return a message about a team's store, with its commands aimed at that store."""
-    parts = (part if isinstance(part, str) else _aim_at(name, part) for part in Message(message).parts)
-    return Message(f"In the space {quoted(name)}: ", *parts)
+    start = f"In the space {quoted(name)}: "
+    return Message("" if message.startswith(start) else start, aim_message(name, message))
 
 
-def _aim_at(space: str, command: Command) -> Command:
-    """The commands that deal with members run on the personal store, and name the team in their own way."""
-    if command[0] in ("team", "join") or "--team" in command:
+def aim_message(space: str, message: str) -> Message:
+    parts = Message(message).parts
+    return Message(*(part if isinstance(part, str) else aim_at(space, part) for part in parts))
+
+
+def aim_at(space: str, command: Command) -> Command:
+    """Return the command that does this for a team, when it is run with the personal store's flags."""
+    if command[0] in _PERSONAL or command[:2] == ("project", "on") or {"--team", "--space"} & {*command}:
         return command
-    return (*command, "--team" if command[0] in ("sync", "invite") else "--space", space)
+    if command[0] == "invite":
+        return (*command, "--team", space, "--name", "PERSON")
+    return (*command, "--team" if command[0] in ("sync", "recover") else "--space", space)
+
+
+def run_elsewhere(*command: str) -> str:
+    """Return the verb phrase that suggests a command for another machine, where this one's paths mean nothing."""
+    return f"run `{command_line(command, None)}`"
 
 
 def command_line(command: Command, paths: StorePaths | None) -> str:
-    return " ".join(map(quote_shell, ("memseal", *command, *store_flags(paths))))
+    return " ".join(map(quote_shell, list_words(command, paths)))
+
+
+def list_words(command: Command, paths: StorePaths | None) -> list[str]:
+    """Return a whole command line. An operand that starts with a dash goes last, after `--`."""
+    words, operands = ["memseal"], list[str]()
+    for before, word in pairwise(("", *command)):
+        is_operand = word not in OPTIONS and before not in _WITH_VALUE
+        if is_operand and (operands or word.startswith("-")):
+            operands.append(word)
+        else:
+            words.append(word)
+    words += store_flags(paths)
+    return [*words, "--", *operands] if operands else words
 
 
 def store_flags(paths: StorePaths | None) -> list[str]:

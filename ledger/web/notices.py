@@ -86,7 +86,7 @@ def _is_alarm(reply: Mapping[str, Any], warning: Message) -> bool:
     """Tell by its next step whether a warning is about records that fail verification."""
     if reply.get("missing") and ("sync",) in warning.parts:  # an export that had to leave some out
         return True
-    return ("audit",) in warning.parts
+    return any(part[:1] == ("audit",) for part in warning.parts)
 
 
 def _group_by_reason(start: str, memories: Iterable[Remaining]) -> Iterator[Notice]:

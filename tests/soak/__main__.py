@@ -15,6 +15,7 @@ RUNS = {
     "disk": ["pytest", "-qs", "tests/store/test_disk_faults.py"],
     "index": ["pytest", "-qs", "tests/store/index", "tests/store/test_tampering.py"],
     "recovery": ["pytest", "-qs", "tests/audit/recovery"],
+    "advice": ["pytest", "-q", "tests/advice"],
     "damage": ["tests.soak.damage"],
     "limits": ["tests.soak.limits"],
     "load": ["tests.soak.load"],

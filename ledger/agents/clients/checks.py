@@ -32,11 +32,12 @@ class Finding(NamedTuple):
     fix: str = ""
 
 
-def check_clients(clients: list[Client]) -> Iterator[Finding]:
+def check_clients(clients: list[Client], store_flags: list[str]) -> Iterator[Finding]:
+    """`store_flags` choose the store to suggest for a client that has none."""
     count_tools = cache(lambda command, variables: probe.count_tools(command, dict(variables)))
     for client in clients:
         try:
-            yield from _check_client(Installation.read(client), count_tools)
+            yield from _check_client(Installation.read(client), store_flags, count_tools)
         except MemsealError as error:
             yield Finding(client.title, "fault", error.message)
 
@@ -52,7 +53,9 @@ def list_stores(clients: list[Client]) -> list[Store]:
     return list(dict.fromkeys(filter(None, stores)))
 
 
-def _check_client(found: Installation, count_tools: Callable[..., int]) -> Iterator[Finding]:
+def _check_client(
+    found: Installation, store_flags: list[str], count_tools: Callable[..., int]
+) -> Iterator[Finding]:
     client, entries = found.client, found.entries
     if found.has_plugin() and entries:
         detail = "memseal is there twice: as a plugin, and in the settings."
@@ -62,7 +65,8 @@ def _check_client(found: Installation, count_tools: Callable[..., int]) -> Itera
     elif not entries and SERVER in found.servers:
         yield Finding(client.title, "note", "It reaches memseal over HTTP, which was not tried.")
     elif not entries and not found.projects:
-        yield Finding(client.title, "note", "memseal is not set up.", _suggest(client, SERVER, "--hook"))
+        fix = _suggest(client, SERVER, "--hook", *store_flags)
+        yield Finding(client.title, "note", "memseal is not set up.", fix)
     for name in entries:
         subject = client.title if name == SERVER else f"{client.title} ({name})"
         yield from _check_entry(subject, found, name, count_tools)

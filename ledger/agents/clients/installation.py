@@ -15,7 +15,7 @@ from ledger.agents.clients.hook_settings import Handler, list_handlers, set_hook
 from ledger.agents.clients.probe import find_program
 from ledger.agents.clients.rules import name_after, plan_rules
 from ledger.errors import InputError
-from ledger.system.hints import command_line
+from ledger.system.hints import quote_shell
 
 SERVER = "memseal"
 
@@ -273,7 +273,7 @@ class Installation:
 
 def suggest_setup(client: Client, *flags: str) -> str:
     """An entry keeps its own store, so the command has none of this shell's store flags."""
-    return f"`{command_line(('setup', client.name, *flags), None)}`"
+    return f"`{' '.join(map(quote_shell, ('memseal', 'setup', client.name, *flags)))}`"
 
 
 def suggest_everywhere(client: Client, name: str, entry: Entry) -> str:

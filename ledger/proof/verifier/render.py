@@ -91,6 +91,7 @@ def _lines(report: Report) -> Iterator[str]:
     yield from (f"  {failure}" for failure in report.failures)
     if any(failure.code == "incomplete" for failure in report.failures):
         yield "  Ask the sender for `memseal export --all -o FILE`, with no filter and no --new-only."
+        yield "  For a team's file they must add --space TEAM, or they would send their own memories."
     if report.stopped_early:
         yield "  The rest was not verified."
     if len(report.missing) > MAX_LISTED:

@@ -67,6 +67,8 @@ class Index:
         self.log, self._indexer = log, indexer
         self.progress: Progress = no_progress
         """Reports on indexing that no caller asked for, such as a rebuild before a read."""
+        self.team: str | None = None
+        """What its snapshots have as `team`."""
         self._given = IndexFile(folder) if folder else None
         self._live: IndexFile | None = None
         self._temporary: tuple[TemporaryDirectory[str], IndexFile] | None = None
@@ -115,7 +117,9 @@ class Index:
         The block may raise `IndexDamagedError`, after which the next read rebuilds the index. See `retry`.
         """
         with self.log.translate_errors(), ExitStack() as opened:
-            yield self._open_snapshot(opened, despite_problems)
+            snapshot = self._open_snapshot(opened, despite_problems)
+            snapshot.team = self.team
+            yield snapshot
 
     def _open_snapshot(self, opened: ExitStack, despite_problems: bool) -> Snapshot:
         wanted: dict[int, int] | None = None  # where each log ended when this read last caught up
@@ -326,6 +330,7 @@ class Index:
                         writer.require("writes")
                     if cursor is NO_INDEX and writer.held:  # a reader has just found damage
                         raise damage_error(self.file.path)
+                    writer.team = self.team
                     yield writer
                     if writer.restored:
                         writer.follow()
@@ -357,6 +362,7 @@ class Index:
                         writer.unindexed = self._tail.positions
                         is_whole = self._tail.is_whole and "importing" not in writer.state.settings
                         writer.unindexed_keys = self._tail.keys if is_whole else None
+                        writer.team = self.team
                         yield writer
                 if is_usable:
                     self._tail.extend(cursor, writer)

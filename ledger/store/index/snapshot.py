@@ -32,6 +32,9 @@ class Gate:
 
 
 class Snapshot(LogSnapshot):
+    team: str | None = None
+    """The team's name, if it is of a team's store."""
+
     def __init__(self, log: LogSnapshot, index: apsw.Connection) -> None:
         trust = TrustedState(log.state, log.anchors, log.erased)
         LogSnapshot.__init__(self, log.unverified.db, trust, Health(log.held, log.problems))

@@ -284,10 +284,12 @@ def _read_links(spool: Spool, plans: Sequence[Plan]) -> Iterator[Item]:
 def _gap_message(plan: Plan) -> str:
     found = f"Its records of {plan.origin} start at {plan.offer.start:,}"
     if plan.local is None:
-        return f"{found}, and this store has none before. Ask for a whole bundle: `memseal export` without --new-only."
+        return (
+            f"{found}, and this store has none before. Ask for a whole bundle, exported without --new-only."
+        )
     return (
         f"{found}, and this store has only {plan.size:,}. Save the checkpoint below as a file, and ask for "
-        f"`memseal export --extends FILE --new-only`.\n\n{plan.local.note}"
+        f"`memseal export --extends FILE --new-only -o BUNDLE`.\n\n{plan.local.note}"
     )
 
 

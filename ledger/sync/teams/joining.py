@@ -105,8 +105,8 @@ def _check_code(code: Code, own: bool) -> None:
         raise InputError(
             f"This code is not for a team. It is for another machine of the person who owns {quoted(code['inviter'])}, "
             "and would share all of their memories and all of yours, private ones too. If someone else sent it, do "
-            "not use it: ask them for a code from `memseal invite --team`. Only if you made it yourself, pass --own, "
-            "and then approve this machine on that one.",
+            "not use it: ask them for a code from `memseal invite --team TEAM --name PERSON`. Only if you made "
+            "it yourself, pass --own, and then approve this machine on that one.",
             code="not_allowed",
         )
     if code["team"] is not None and own:

@@ -10,7 +10,7 @@ from ledger.memory.store import Store
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
 
-FIX_MISSING = "To restore them, " + run("sync") + ", or import a bundle that has them."
+FIX_MISSING = "To restore them, import a bundle that has them, or if this store syncs, " + run("sync") + "."
 _MAX_LISTED = 100
 _BATCH = 2048
 _BATCH_BYTES = 8 << 20

@@ -7,7 +7,7 @@ const SLICE_MS = 40;
 const SHORTFALLS = {
   date: ["bad", "Intact, but a date in it is false", "A witness's stamps contradict the date of each record listed below."],
   reply: ["bad", "Intact, but it has no receipt for that reply", "The reply's text must be exact. It may also be in another export."],
-  incomplete: ["bad", "Intact, but not complete", "It may leave records out, as listed below. Ask the sender for memseal export --all, with no filter."],
+  incomplete: ["bad", "Intact, but not complete", "It may leave records out, as listed below. Ask the sender for memseal export --all -o FILE, with no filter. For a team's file they must add --space TEAM, or they would send their own memories."],
   unstamped: ["warn", "Intact, but not all of it is stamped", "Check the witness's key, or ask the sender to run memseal timestamp and export again."],
   unshown: ["warn", "Intact, but not shown to extend the earlier checkpoint", "A selection can honestly lack that proof, and without it a rewritten history is not ruled out. Send the earlier file back, and ask for the same export with --extends and that file."],
 };
@@ -18,7 +18,7 @@ function headline(report) {
     return ["bad", "Forked: one key signed two histories", "The files that you picked contradict each other, so do not rely on either. Keep both: together they prove it."];
   }
   if (report.isOtherKey) {
-    const team = "If it is a team's, that has another key: ask the sender for memseal key --space and the team's name.";
+    const team = "If it is a team's, that has another key: ask the sender for memseal key --space TEAM.";
     return ["bad", "Do not rely on this file yet", `It is signed by another key than the one you gave. ${team}`];
   }
   if (!isAuthentic(report)) {
