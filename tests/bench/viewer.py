@@ -24,7 +24,10 @@ _TURNS_A_SESSION, _CHANGED = 10, 200
 def pages(bench):
     size = bench.medium
     place = bench.kept(
-        f"viewer-{size}", lambda place: _build(bench, place), version=repr((SCHEMA, schema.VERSION))
+        f"viewer-{size}",
+        lambda place: _build(bench, place),
+        version=repr((SCHEMA, schema.VERSION)),
+        restore=True,
     )
     with place.ledger() as ledger, serving(ledger, 0) as access:
         past = _address("", as_of=ledger.browse(kind="keyed", limit=1)["entries"][0]["createdAt"])
