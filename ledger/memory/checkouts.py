@@ -37,18 +37,24 @@ PATIENCE = 0.5
 class Checkout:
     """One worktree, during one read."""
 
-    def __init__(self, root: str, open_history: Callable[[str], "History"]) -> None:
-        self.root, self._open_history = root, open_history
-        self._lacks: dict[str, bool] = {}
-        self._is_default: dict[str, bool] = {}
+    def __init__(self, root: str, is_at_hand: bool, open_history: Callable[[str], "History"]) -> None:
+        self.root, self._is_at_hand, self._open_history = root, is_at_hand, open_history
+        self._missing: dict[str, bool] = {}
+        self._is_other: dict[str, bool] = {}
         self._links: dict[str, bool] = {"": False}
 
-    def lacks(self, path: str) -> bool:
+    def _is_missing(self, path: str) -> bool:
         """Return whether a path is missing from the disk. One behind a link is not looked for."""
-        if path not in self._lacks:
+        if path not in self._missing:
             folder = path.rpartition("/")[0]
-            self._lacks[path] = not (self.has_link(folder) or os.path.lexists(f"{self.root}/{path}"))
-        return self._lacks[path]
+            self._missing[path] = not (self.has_link(folder) or os.path.lexists(f"{self.root}/{path}"))
+        return self._missing[path]
+
+    def may_lack(self, path: str, *, was_tracked_folder: bool) -> bool:
+        """Return whether git must be asked. A folder can outlast its removal, for what git ignores in it."""
+        if was_tracked_folder and (is_tracked := self._tracked.has_folder(path)) is not None:
+            return not (is_tracked or self.has_link(path))
+        return not self._tracked.has_file(path) and self._is_missing(path)
 
     def has_link(self, path: str) -> bool:
         """Return whether a path or a folder above it is a link. Anybody's record may name one that leads anywhere."""
@@ -60,7 +66,7 @@ class Checkout:
     def find_removal(self, path: str, memory: Json) -> str | None:
         """Return the commit that removed a path which a memory cites. It may be a submodule's."""
         cited_at, file = time_ms(memory["createdAt"]) // 1000, Path(self.root, path)
-        if not self.lacks(path):
+        if not self._is_missing(path):
             removal = self.history.find_removal(path, read_cited_commit(memory), cited_at)
             return removal if removal and self.history.has_only_leftovers(path, removal) else None
         if (inner := find_root(file.parent)) and inner != Path(self.root):
@@ -69,17 +75,19 @@ class Checkout:
             )
         return self.history.find_removal(path, read_cited_commit(memory), cited_at)
 
-    def is_default(self, branch: str) -> bool:
-        if branch not in self._is_default:
-            self._is_default[branch] = is_default_branch(self.root, branch)
-        return self._is_default[branch]
+    def is_other(self, branch: str) -> bool:
+        """Return whether a branch is neither the reader's nor the default one."""
+        if branch not in self._is_other:
+            is_current = self._is_at_hand and branch == self._branch
+            self._is_other[branch] = not (is_current or is_default_branch(self.root, branch))
+        return self._is_other[branch]
 
     @cached_property
-    def branch(self) -> str | None:
+    def _branch(self) -> str | None:
         return read_branch(self.root)
 
     @cached_property
-    def tracked(self) -> Tracked:
+    def _tracked(self) -> Tracked:
         return Tracked(self.root)
 
     @cached_property
@@ -105,8 +113,10 @@ class Checkouts:
         label = memory["project"], str(memory.get("checkout"))
         if label not in self._by_label:
             root = next(self._iter_roots(project_key(memory)), None)
-            checkout = self._by_root.setdefault(root, Checkout(root, self._open_history)) if root else None
-            self._by_label[label] = checkout
+            if root and root not in self._by_root:
+                is_at_hand = root in [each.root for each in self._at_hand]
+                self._by_root[root] = Checkout(root, is_at_hand, self._open_history)
+            self._by_label[label] = self._by_root[root] if root else None
         return self._by_label[label]
 
     def _iter_roots(self, key: int | None) -> Iterator[str]:
@@ -141,8 +151,7 @@ class Checkouts:
         checkout = self.find(memory) if branch else None
         if branch is None or checkout is None:
             return None if branch in USUAL_DEFAULT_BRANCHES else branch
-        is_current = branch == checkout.branch and any(each.root == checkout.root for each in self._at_hand)
-        return None if is_current or checkout.is_default(branch) else branch
+        return branch if checkout.is_other(branch) else None
 
     def list_gone(self, memory: Json) -> list[Gone]:
         """Return the cited paths that a later commit removed or moved. If none is missing, git is not asked."""
@@ -150,12 +159,8 @@ class Checkouts:
         checkout = self.find(memory) if cited else None
         if checkout is None:
             return []
-        folders = list_cited(memory, (CITED_FOLDERS,))
-        missing = [
-            path
-            for path in cited
-            if (not checkout.tracked.has_folder(path) if path in folders else checkout.lacks(path))
-        ]
+        folders = CITED_FOLDERS.read(memory) or ()
+        missing = [path for path in cited if checkout.may_lack(path, was_tracked_folder=path in folders)]
         return self._ask_git(checkout, memory, missing) if missing else []
 
     def _ask_git(self, checkout: Checkout, memory: Json, missing: list[str]) -> list[Gone]:

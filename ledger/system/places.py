@@ -15,7 +15,10 @@ _NAMES_FOLDER = ("-C", "--cwd", "--dir", "--directory", "--prefix", "--project")
 
 def list_places(line: str, paths: list[str], folder: str) -> list[str]:
     """Return the full paths of these files, of the folders in which a command line runs, and of the paths in it."""
-    named = [*(os.path.join(folder, path) for path in paths), *_iter_named(line[:_MAX_LINE], folder)]
+    named = [
+        *(os.path.join(folder, path) for path in paths),
+        *(_iter_named(line[:_MAX_LINE], folder) if line else ()),
+    ]
     local = (path for path in named if is_local(path, folder))
     return [_resolve(path) for path in islice(dict.fromkeys(local), MAX_PLACES) if path.isprintable()]
 

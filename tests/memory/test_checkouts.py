@@ -344,10 +344,12 @@ def test_a_removed_folder_is_gone_though_ignored_files_keep_it(shop, at, monkeyp
     ledger = at(shop)
     id = ledger.remember("Code is in src/ and web/, and output in build/")["id"]
     [id] = ledger.retag([id], add=["layout"])["ids"]
-    with monkeypatch.context() as patch:
-        patch.delattr(subprocess, "Popen")
-        assert gone(ledger, id) == []
     shop.add("api/src/main.py")
+    for form in (["--index-version=4"], ["--index-version=2", "--split-index"], ["--no-split-index"]):
+        shop.git("update-index", *form)
+        with monkeypatch.context() as patch:
+            patch.delattr(subprocess, "Popen")
+            assert gone(ledger, id) == []
     shop.git("rm", "-rq", "--cached", "web")
     (shop.root / ".gitignore").write_text("*.pyc\nbuild/\n/web/\n")
     commit = shop.remove("src")
