@@ -335,7 +335,10 @@ def briefing(session: Session, **options: Any) -> None:
     With no store it prints nothing and succeeds, so it is safe in a start-up hook.
     """
     ledger = session.existing if options["as_of"] else session.ledger
-    session.show(ledger.briefing(**options), _print_briefing)
+    reply = ledger.briefing(**options)
+    if not ledger.exists():
+        reply.pop("note", None)
+    session.show(reply, _print_briefing)
 
 
 def _print_briefing(reply: Reply) -> None:
