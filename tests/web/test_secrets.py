@@ -59,8 +59,10 @@ def plant(machine):
         "branch": import_row(ledger, "The staging branch.", branch=f"fix/{token('p')}"),
         "cites": import_row(ledger, "The staging file.", cites=[f"keys/{token('q')}"]),
         "whenCites": import_row(ledger, "The staging pattern.", whenCites=[f"keys/{token('r')}"]),
+        "citedFolders": import_row(ledger, "The staging folder.", citedFolders=[f"keys/{token('s')}"]),
     }
     origins = {"branch": token("p"), "cites": [token("q")], "whenCites": [token("r")]}
+    origins["citedFolders"] = [token("s")]
     with store_of(ledger).index.write() as writer:
         for name, value in origins.items():
             planted[name] = writer.append(build_draft(f"The staging {name}.") | {name: value}).data
