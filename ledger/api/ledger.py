@@ -742,7 +742,7 @@ class Ledger:
     def review(
         self, queue: str, *, done: bool = False, limit: int = 50, cursor: str | None = None
     ) -> ReviewReply:
-        """List what waits in `look-alikes`, `secrets`, `at-risk`, `promotions` or `corrections`, or what is `done`."""
+        """List what waits or is `done`: in `look-alikes`, `gone`, `secrets`, `at-risk`, `promotions`, `corrections`."""
         from ledger.memory import review
 
         marks = review.read_marks(self._spaces.personal)

@@ -25,7 +25,7 @@ commands = Commands()
 def sql(session: Session, query: str, write: bool, csv: bool) -> None:
     """Query the memories and your own tables.
 
-    The dialect is SQLite's. The views are memories, relations, corrections, events and receipts.
+    The dialect is SQLite's. The views are memories, relations, corrections, events, receipts and changes.
     """
     if csv and (write or session.as_json):
         raise InputError(f"--csv does not go with {'--write' if write else '--json'}. Leave one of them out.")
