@@ -45,6 +45,7 @@ class OpenStores:
         self._lock = threading.Lock()
         self._open: OrderedDict[str, _Entry] = OrderedDict()
         self._closing: dict[threading.Thread, Spaces] = {}
+        self._deleted: set[str] = set()
         self._hooks: HookListener | None = None
 
     def attach(self, user: str) -> Spaces:
@@ -127,6 +128,7 @@ class OpenStores:
 
     def _acquire(self, user: str) -> _Entry:
         if (known := self._open.get(user)) and known.spaces.log.is_deleted():
+            self._deleted.add(user)
             self._detach(user)
         with self._lock:
             if user not in self._open:
@@ -173,6 +175,11 @@ class OpenStores:
             if what.startswith("Upgrading"):
                 log.warning("%s", what)
 
-        spaces = open_spaces(self.paths(user), read_only=self._options.read_only, agent=True, progress=report)
+        paths = self.paths(user)
+        if (
+            user in self._deleted
+        ):  # the configured user's store is made on any use, but a read must not revive one
+            paths = paths._replace(configured_user="")
+        spaces = open_spaces(paths, read_only=self._options.read_only, agent=True, progress=report)
         start_background(spaces, auto_decay=self._options.auto_decay)
         return spaces

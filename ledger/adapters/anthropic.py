@@ -7,9 +7,14 @@ from functools import wraps
 from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
-from anthropic.lib.tools import ToolError
-from anthropic.tools.memory import BetaAbstractMemoryTool, BetaAsyncAbstractMemoryTool
-from anthropic.types import beta
+from ledger.adapters import explain_missing
+
+try:
+    from anthropic.lib.tools import ToolError
+    from anthropic.tools.memory import BetaAbstractMemoryTool, BetaAsyncAbstractMemoryTool
+    from anthropic.types import beta
+except ImportError as error:
+    raise explain_missing("anthropic") from error
 
 from ledger.adapters.anthropic_files import ROOT, Files, Path, parse_path
 from ledger.api import KeyedItem, Ledger
@@ -47,7 +52,7 @@ def _command(**types: type) -> Callable[[Callable[[Any, C], str]], Callable[[Any
 
 
 class MemsealMemoryTool(BetaAbstractMemoryTool):
-    """A memory tool whose files have every version signed. With `Ledger(agent=True)`, each view has a receipt.
+    """A memory tool whose files have every version signed. Each view has a receipt.
 
     :param prefix: Put before every path, such as `customers/42`. The model can reach nothing outside it.
     """

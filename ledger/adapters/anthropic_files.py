@@ -59,7 +59,8 @@ class Files:
     """Each change is one commit, which fails with the code `not_confirmed` if another got in first."""
 
     def __init__(self, ledger: Ledger, prefix: str) -> None:
-        self._ledger, self._unshown = ledger, ledger.without_receipts()
+        self._ledger = ledger.for_agent()
+        self._unshown = self._ledger.without_receipts()
         self._root = prefix.removesuffix("/") + ROOT + "/"
 
     def _to_key(self, names: Names) -> str:

@@ -2,31 +2,35 @@
 
 import asyncio
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
-from langgraph.config import get_config
-from langgraph.store.base import (
-    BaseStore,
-    GetOp,
-    Item,
-    ListNamespacesOp,
-    MatchCondition,
-    Op,
-    PutOp,
-    Result,
-    SearchItem,
-    SearchOp,
-    TTLConfig,
-    get_text_at_path,
-)
-
+from ledger.adapters import explain_missing
 from ledger.api import KeyedItem, Ledger, NewItem
 from ledger.errors import InputError
 from ledger.memory.replies import BulkReply
 from ledger.proof.times import now_ms
+
+try:
+    from langgraph.config import get_config
+    from langgraph.store.base import (
+        BaseStore,
+        GetOp,
+        Item,
+        ListNamespacesOp,
+        MatchCondition,
+        Op,
+        PutOp,
+        Result,
+        SearchItem,
+        SearchOp,
+        TTLConfig,
+        get_text_at_path,
+    )
+except ImportError as error:
+    raise explain_missing("langgraph") from error
 
 Namespace = tuple[str, ...]
 
@@ -41,7 +45,7 @@ _ORDERS: dict[str, Callable[[Any, Any], bool]] = {
 
 
 class MemsealStore(BaseStore):
-    """A store whose every version is signed. With `Ledger(agent=True)`, each read has a receipt.
+    """A store whose every version is signed. Each read that returns an item has a receipt.
 
     :param prefix: Put before every key, to keep this store apart from others in one ledger.
     :param fields: The paths in a value that search reads, as in `put`'s `index`. By default, all its strings.
@@ -62,7 +66,8 @@ class MemsealStore(BaseStore):
     ) -> None:
         self.ledger, self.ttl_config = ledger, ttl
         self._root = prefix and prefix.removesuffix("/") + "/"
-        self._fields, self._session_key = fields, session_key
+        self._fields = [fields] if isinstance(fields, str) else fields
+        self._agent, self._session_key = ledger.for_agent(), session_key
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """Run the reads, and then all the writes in one commit."""
@@ -95,8 +100,8 @@ class MemsealStore(BaseStore):
     def _find_ledger(self) -> Ledger:
         if self._session_key:
             with suppress(RuntimeError, KeyError):  # outside a run, or in one that has no such entry
-                return self.ledger.with_session(str(get_config()["configurable"][self._session_key]))
-        return self.ledger
+                return self._agent.with_session(str(get_config()["configurable"][self._session_key]))
+        return self._agent
 
     def _to_key(self, namespace: Sequence[str], key: str) -> str:
         return self._root + "/".join(
@@ -111,9 +116,11 @@ class MemsealStore(BaseStore):
         return (tuple(labels), key) if is_ours else None
 
     def _to_new_item(self, key: str, op: PutOp) -> NewItem:
-        value, text = dict(op.value or {}), None
+        if not isinstance(op.value, Mapping):
+            raise InputError("An item's value must be a dict. Nothing was stored. Pass it like {'text': …}.")
+        value, text = dict(op.value), None
         paths = self._fields if op.index is None else op.index
-        if paths is not None:
+        if paths is not None and "$" not in (paths or ()):  # "$" is the whole value
             text = "\n".join(found for path in paths or () for found in get_text_at_path(value, path))
         expires = None if op.ttl is None else timedelta(minutes=op.ttl)
         return {"key": key, "value": value, "text": text, "expires": expires}

@@ -20,7 +20,7 @@ FOR_PERSON = {
     "team_create", "team_project", "team_remove", "team_admin", "team_leave",
 }  # fmt: skip
 """These record a person's judgement, or decide whom the store trusts and who can read it. No tool does either."""
-_SHOWING_NOTHING = {"in_space", "with_session", "without_receipts", "put", "put_many", "delete"}
+_SHOWING_NOTHING = {"in_space", "with_session", "for_agent", "without_receipts", "put", "put_many", "delete"}
 _BARE = {"get", "get_item", "items"}
 """They return the program's own data, which has no room for a nonce or a warning."""
 

@@ -123,12 +123,11 @@ class Ledger:
         session: str | None = None,
         secrets: str | None = None,
     ) -> None:
-        role: Literal["agent", "person"] = "agent" if agent else "person"
-        author = Author(role, to_session(session), client, check_policy(secrets))
-        spaces = upkeep.open_spaces(find_paths(data_dir, key_dir, user), read_only=read_only, agent=agent)
-        self._attach(
-            spaces, Caller(author, role, reply_chars=reply_chars, issues_receipts=agent and not read_only)
+        caller = Caller(
+            Author("person", to_session(session), client, check_policy(secrets)), reply_chars=reply_chars
         )
+        spaces = upkeep.open_spaces(find_paths(data_dir, key_dir, user), read_only=read_only, agent=agent)
+        self._attach(spaces, caller.as_agent(read_only=read_only) if agent else caller)
         self.project = project
 
     def _attach(self, spaces: Spaces, caller: Caller) -> None:
@@ -187,6 +186,10 @@ class Ledger:
         return ledger_for(
             self._spaces, replace(self._caller, author=author, given_workplace=self._caller.workplace)
         )
+
+    def for_agent(self) -> Ledger:
+        """Return a `Ledger` with an agent's receipts, limits and `via`. It shares this one's open files."""
+        return ledger_for(self._spaces, self._caller.as_agent(read_only=self.read_only))
 
     def without_receipts(self) -> Ledger:
         """Return a `Ledger` for the reads that no model is shown. It shares this one's open files."""
@@ -443,7 +446,7 @@ class Ledger:
 
         Nothing changes unless each key in `expect` still has the version with that `id`, or for None, no value.
         """
-        return self._write_keyed(keyed_drafts.build_all(items, delete), expect)
+        return self._write_keyed(keyed_drafts.build_all(items, delete), keyed_drafts.check_expected(expect))
 
     def _write_keyed(self, drafts: list[Json], expect: Mapping[str, str | None] = {}) -> list[keyed.PutReply]:
         return keyed.write(self._spaces.personal, self._caller.author, drafts, expect)

@@ -12,7 +12,7 @@ from ledger.memory.store import Store
 from ledger.memory.validation import TYPES
 from ledger.proof.times import now_ms
 from ledger.search.filters import ACTIVE, PROMOTABLE
-from ledger.search.queries import preview_decay, total_memories
+from ledger.search.queries import count_keyed, preview_decay, total_memories
 from ledger.store.health import Log
 from ledger.store.index.fitness import FULL
 from ledger.store.index.snapshot import Snapshot
@@ -66,7 +66,11 @@ def _add_status(store: Store, snapshot: Snapshot, reply: StatusReply) -> None:
     if snapshot.own:
         reply["key"], reply["checkpoint"] = str(snapshot.own.key), snapshot.own.head.note
     reply["writable"] = not store.log.read_only and all(p.stops == "nothing" for p in snapshot.problems)
-    reply["memories"] = total_memories(snapshot) if snapshot.logs else 0
+    if snapshot.logs:
+        keyed = count_keyed(snapshot)
+        reply["memories"] = total_memories(snapshot) - keyed
+        if keyed:
+            reply["keyedVersions"] = keyed
     reply["records"] = sum(log.head.size for log in snapshot.logs.values())
     reply["erased"] = len(snapshot.erased)
     reply["logs"] = [_describe_log(log) for log in snapshot.logs.values()]
@@ -139,6 +143,8 @@ def _add_counts(snapshot: Snapshot, reply: HealthReply) -> None:
         dict(zip(tests, remaining, strict=False)) for tests in groups
     )
     reply["counts"] |= {"erased": len(snapshot.erased), "logs": len(snapshot.logs)}
+    if keyed := count_keyed(snapshot):
+        reply["counts"]["keyedVersions"] = keyed
     reply["averageFitness"] = None if average is None else round(average / FULL, 4)
     paused = decay.warn_of_mass_archival(snapshot)
     reply["next"] += [paused] if paused else []

@@ -217,9 +217,10 @@ def chain(store: Store, reader: Reader, window: Window) -> ChainReply:
         # This machine's logs: the one it writes, and those that it wrote before a recovery.
         mine = [log for log in snapshot.logs.values() if store.log.keys.can_sign(log.origin)]
         within = " OR ".join(f"pos BETWEEN {log.start} AND {log.end - 1}" for log in mine) or "0"
-        rows = snapshot.rows(f"SELECT pos FROM memories WHERE pos > ? AND ({within}) ORDER BY pos", (done,))
-        window = window._replace(chars=window.chars and window.chars - 4000)
         view = restrict(View(snapshot), reader)
+        listed = f"({within}) AND (key IS NULL OR {snapshot.gate.names_keyed:d})"
+        rows = snapshot.rows(f"SELECT pos FROM memories WHERE pos > ? AND {listed} ORDER BY pos", (done,))
+        window = window._replace(chars=window.chars and window.chars - 4000)
         page = take_page(view, ((pos, (pos,)) for (pos,) in rows), window, lambda _: True, _link)
         reply["entries"], reply["chainLength"] = page.entries, len(page.entries)
         reply["isPartialCheck"] = page.cursor is not None or (window.limit == 0 and reply["totalEntries"] > 0)

@@ -30,7 +30,8 @@ def status(session: Session) -> None:
 
 def _print_status(reply: Reply) -> None:
     team = next((space["name"] for space in reply.get("spaces", []) if space["id"] == reply["user"]), None)
-    contents = f"{count(reply['memories'], 'memory')} in {count(reply['records'], 'record')}"
+    keyed = f" and {count(reply['keyedVersions'], 'keyed version')}" if "keyedVersions" in reply else ""
+    contents = f"{count(reply['memories'], 'memory')}{keyed} in {count(reply['records'], 'record')}"
     rows = [
         ("Status", reply["status"] + ("" if reply["writable"] else ", and refuses writes")),
         ("Team", quote(team)) if team else ("User", quote(reply["user"])),

@@ -165,7 +165,7 @@ def _choose(snapshot: Snapshot, action: Action, handles: Sequence[str], filters:
     elif action == "forget":
         found = (forgetting.find_erasable(snapshot, handle) for handle in handles)
     else:
-        found = (ids.refuse_keyed(ids.require(snapshot, handle)).pos for handle in handles)
+        found = (ids.refuse_keyed(ids.require(snapshot, handle), handle).pos for handle in handles)
     positions = [pos for pos in dict.fromkeys(found) if pos is not None]
     if action == "forget":
         # A key's last version goes last, or an interruption would leave an older one live.

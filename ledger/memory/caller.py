@@ -1,6 +1,6 @@
 """One caller of the open spaces: who they are, where they work, and how large a reply they take."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ledger.errors import InputError, argument
 from ledger.memory import projects
@@ -28,8 +28,11 @@ class Caller:
     reply_chars: int | None = None
     receipt: ReceiptDraft | None = None
     """Collects what the replies show."""
-    issues_receipts: bool = False
-    """Each call issues its own receipt, since no server or hook stands between it and the agent."""
+    issues_receipts: bool | None = None
+    """Each call issues its own receipt, since no server or hook stands between it and the agent.
+
+    None is False, except that nobody has declined them.
+    """
 
     @property
     def workplace(self) -> Workplace:
@@ -44,6 +47,11 @@ class Caller:
     @property
     def is_agent(self) -> bool:
         return self.role in ("agent", "hook")
+
+    def as_agent(self, *, read_only: bool) -> "Caller":
+        """Return this caller as an agent that calls the library, and so issues receipts unless it has declined them."""
+        issues = not read_only and self.issues_receipts is not False
+        return replace(self, author=self.author._replace(via="agent"), role="agent", issues_receipts=issues)
 
     def require_person(self, action: str) -> None:
         if self.is_agent:

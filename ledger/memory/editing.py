@@ -41,7 +41,7 @@ def edit(spaces: Spaces, caller: Caller, handle: str, changes: Json) -> Remember
         changes = changes | {"project": caller.interpret(project)}
     with spaces.read(by=caller.reader(ALL_PROJECTS)) as view:
         home = ids.find_home(view, handle)
-        named = ids.refuse_keyed(ids.require(home, handle))
+        named = ids.refuse_keyed(ids.require(home, handle), handle)
         latest = _unmask(home, _find_latest(home, named))
     draft = add_origin(_build_draft(latest, changes, caller.author.client), caller.project, latest.data)
     is_same_project = draft.get("project") == named.data.get("project")
@@ -77,7 +77,7 @@ def retag(
         with store.index.read() as snapshot:  # everything is checked first, so bad input changes nothing
             restrict(View(snapshot), caller.reader(ALL_PROJECTS))
             memories = snapshot.verify_ungated(
-                ids.refuse_keyed(ids.require(snapshot, each)).pos for each in named
+                ids.refuse_keyed(ids.require(snapshot, each), each).pos for each in named
             )
             states, drafts = read_states(snapshot, memories), []
         for pos, memory in sorted(memories.items()):  # so that memories of one date keep their order

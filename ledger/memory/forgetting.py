@@ -6,7 +6,7 @@ from pathlib import Path
 from ledger.errors import REPAIR, InputError, IntegrityError, run
 from ledger.memory import ids
 from ledger.memory.erasure import apply_forgets, erase, erase_original, may_erase
-from ledger.memory.gate import Reader
+from ledger.memory.gate import ALL_PROJECTS, Reader, restrict
 from ledger.memory.keyed import delete_before_erasing
 from ledger.memory.relations import MAX_LISTED, find_derivations
 from ledger.memory.remains import find_remains
@@ -17,6 +17,7 @@ from ledger.memory.spaces import Spaces, require_existing, write_as
 from ledger.memory.store import Store
 from ledger.proof.text import quoted
 from ledger.search.queries import duplicates
+from ledger.search.view import View
 from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import log_of
@@ -35,6 +36,7 @@ def forget(spaces: Spaces, reader: Reader, handle: str) -> ForgetReply:
     store = require_existing(find_home(spaces, handle))
     spaces.finish(store)  # an interrupted import's journal may hold the text
     with store.index.read() as snapshot:
+        restrict(View(snapshot), reader._replace(asked=ALL_PROJECTS))
         pos = find_erasable(snapshot, handle)
         going = [] if pos is None else check_erasable(snapshot, [pos], is_team=bool(store.team), strict=True)
     delete_before_erasing(store, reader, going)

@@ -12,6 +12,7 @@ A disputed memory is hidden from a `hook` too, unless a person wrote or pinned i
 A project that is off is hidden from a `hook` or an `agent` that works elsewhere.
 A `hook` does not get an imported line that has left its file.
 A keyed value is hidden from a `selection`. For the others, no list or search has one: see `Filters.prefix`.
+An `agent` must already have its whole id.
 
 `restrict` puts the check on a snapshot, whose lookups and verified records then pass through it. So code that builds a
 reply cannot forget it. A team gets only what `why_personal` lets through, and `guard_changes` checks an agent's write.
@@ -91,6 +92,7 @@ def restrict(view: View, reader: Reader) -> View:
 class ReaderGate(Gate):
     def __init__(self, space: Snapshot, condition: str, reader: Reader, files: NoteFiles | None) -> None:
         self._space, self.condition, self._reader, self._files = space, condition, reader, files
+        self.names_keyed = reader.role == "viewer"
         self.hidden: set[int] = set()
 
     def admit(self, records: dict[int, VerifiedRecord]) -> dict[int, VerifiedRecord]:

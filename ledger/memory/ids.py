@@ -28,6 +28,7 @@ from ledger.store.database import RESTORE_RECORD
 from ledger.store.health import Log
 from ledger.store.index.schema import hash_prefix
 from ledger.store.index.snapshot import Snapshot, Writer
+from ledger.store.index.versions import is_version
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import index_of, log_of
 
@@ -49,6 +50,8 @@ def find(snapshot: Snapshot, handle: str) -> int | None:
         logs = logs if wanted != handle.strip() or not snapshot.own else [snapshot.own]
         found = [log.start + int(by_index[1]) for log in logs if int(by_index[1]) < log.head.size]
         found = [pos for pos in found if pos not in fulltext.read_hidden(snapshot.index)]
+        if not snapshot.gate.names_keyed:
+            found = [pos for pos in found if not is_version(snapshot.index, pos)]
     else:
         found = _drop_replaced_twins(snapshot, _find_by_id(snapshot, wanted, logs))
     if len(found) > 1:
@@ -154,7 +157,7 @@ def require(snapshot: Snapshot, handle: str) -> VerifiedRecord:
     pos = find(snapshot, handle)
     if pos is not None and (record := snapshot.verify_one(pos)):
         if record.is_memory:
-            return refuse_keyed(record) if isinstance(snapshot, Writer) else record
+            return refuse_keyed(record, handle) if isinstance(snapshot, Writer) else record
         raise InputError(f"{quoted(handle)} is an event, not a memory. Give a memory's id.")
     refuse_hidden(snapshot, pos, handle)
     if pos is not None and not snapshot.is_erased(pos):
@@ -170,10 +173,10 @@ def require(snapshot: Snapshot, handle: str) -> VerifiedRecord:
     raise NotFoundError(f"There is no memory {quoted(handle)}. " + advice)
 
 
-def refuse_keyed(memory: VerifiedRecord) -> VerifiedRecord:
+def refuse_keyed(memory: VerifiedRecord, handle: str) -> VerifiedRecord:
     if read_key(memory.data):
         raise InputError(
-            f"{quoted(memory.data['id'])} is a keyed value, which only its program changes, with `put` or `delete`. "
+            f"{quoted(handle)} is a keyed value, which only its program changes, with `put` or `delete`. "
             "Nothing was changed.",
             code="not_allowed",
         )

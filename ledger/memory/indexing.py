@@ -25,6 +25,7 @@ from ledger.search import fulltext, path_terms, vectors
 from ledger.search.style import CAPTURED, PRIVATE, RULE, SECRET, read_style
 from ledger.store.index import projects
 from ledger.store.index.schema import import_key, label_key
+from ledger.store.keydir import list_drafts
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import IN_LIST, in_list
 from ledger.system.files import remove
@@ -83,7 +84,7 @@ class MemoryIndexer:
         whereabouts.drop_unused(keys_folder, db)
         for prompt in keys_folder.glob("sessions/*/prompt"):  # waiting to be captured
             remove(prompt)
-        for draft in keys_folder.parents[1].glob("viewers/*/*.draft"):  # typed in the viewer, and not saved
+        for draft in list_drafts(keys_folder):  # typed in the viewer, and not saved
             remove(draft)
 
 

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 Moment = str | date | PathLike[str] | None
 
-_UNINDEXED = 512
+_UNINDEXED = 1024
 """How many records a write leaves for the next read to index. One at a time, that would be most of its cost."""
 _BATCH = 256
 
@@ -82,9 +82,9 @@ def write(
 def _append(
     writer: Writer, author: Author, drafts: Sequence[Json], expect: Mapping[str, str | None]
 ) -> list[PutReply]:
-    for key, id in expect.items():
-        live = _verify_live(writer, _find_last(writer, key))
-        if (live.data["id"] if live else None) != id:
+    expected = {key: _verify_live(writer, _find_last(writer, key)) for key in expect}
+    for key, live in expected.items():
+        if (live.data["id"] if live else None) != expect[key]:
             message = (
                 f"The key {quoted(key)} has changed since it was read. Nothing was stored. Read it again."
             )
@@ -96,11 +96,24 @@ def _append(
     for draft in drafts:
         last = _find_last(writer, draft["key"])
         if not is_deletion(draft) or _may_have_value(writer, last):
-            # By the clock, so that the later of two machines' versions wins, and never below one that was seen.
-            revision = min(max(now_ms(), last.revision + 1 if last else 0), MAX_INTEGER)
+            revision = _choose_revision(draft, last, expected.get(draft["key"]))
             new[draft["key"]] = draft | signed | {"revision": revision}
     stored = {record.data["key"]: record for record in writer.append_all(list(new.values()))} if new else {}
     return [with_warnings(writer, _describe(draft["key"], stored.get(draft["key"]))) for draft in drafts]
+
+
+def _choose_revision(draft: Json, last: Version | None, expected: VerifiedRecord | None) -> int:
+    """Go by the clock, so that the later of two machines' versions wins, but stay above each one that was seen.
+
+    A version that repeats the one it expects only renews it, and must not undo a change that has yet to arrive.
+    """
+    least = last.revision + 1 if last else 0
+    if least > MAX_INTEGER:
+        cause = f"The key {quoted(draft['key'])} has a version that none can follow. Nothing was stored. "
+        raise InputError(cause + "Forget that version.", code="limit_exceeded")
+    if expected and all(draft.get(name) == expected.data.get(name) for name in ("value", "content")):
+        return least
+    return max(now_ms(), least)
 
 
 def _describe(key: str, version: VerifiedRecord | None) -> PutReply:

@@ -1,7 +1,7 @@
 """Check a caller's keys and values, and build the records that hold them."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date, timedelta
 from typing import Any, NotRequired, TypedDict
 
@@ -25,6 +25,9 @@ class NewItem(TypedDict):
     value: Any
     text: NotRequired[str | None]
     expires: NotRequired[Expiry]
+
+
+_ITEM_MEMBERS = frozenset(NewItem.__annotations__)
 
 
 def check_key(key: object) -> str:
@@ -63,9 +66,7 @@ def build_value(key: str, value: Any, text: str | None = None, expires: Expiry =
 def build_all(items: Iterable[NewItem], deleted: Iterable[str]) -> list[Json]:
     drafts = []
     for item in items:
-        if not isinstance(item, dict) or not NewItem.__required_keys__ <= item.keys() <= set(
-            NewItem.__annotations__
-        ):
+        if not isinstance(item, dict) or not NewItem.__required_keys__ <= item.keys() <= _ITEM_MEMBERS:
             cause = " must hold dicts with `key` and `value`, and perhaps `text` and `expires`. Nothing was stored."
             raise InputError(argument("items") + cause)
         drafts.append(build_value(**item))
@@ -73,6 +74,12 @@ def build_all(items: Iterable[NewItem], deleted: Iterable[str]) -> list[Json]:
     if len({draft["key"] for draft in drafts}) < len(drafts):
         raise InputError("A key is named twice. Nothing was stored. Name each once.")
     return drafts
+
+
+def check_expected(expect: object) -> dict[str, str | None]:
+    if not isinstance(expect, Mapping):
+        raise InputError(argument("expect") + " must be a dict from keys to their versions' ids, or to None.")
+    return {check_key(key): id for key, id in expect.items()}
 
 
 def build_copy(version: Json) -> Json:

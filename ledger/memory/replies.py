@@ -550,6 +550,8 @@ class StatusReply(Reply):
     checkpoint: str | None
     writable: bool
     memories: int
+    keyedVersions: NotRequired[int]
+    """The versions of keyed values, if there are any. They are not among `memories`."""
     records: int
     erased: int
     logs: list[LogStatus]

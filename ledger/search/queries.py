@@ -8,6 +8,7 @@ from typing import Any, cast
 from ledger.errors import InputError, argument, for_program
 from ledger.proof.events import Ref
 from ledger.proof.keyed import read_key
+from ledger.search.corpus import Corpus
 from ledger.search.filters import ACTIVE, UNEXPIRED, USES, Filters
 from ledger.search.style import CAPTURED
 from ledger.store.index.fitness import ARCHIVED_BELOW, WEEK_MS, Effect, MemoryState
@@ -107,6 +108,11 @@ def total_memories(snapshot: Snapshot) -> int:
     return int(snapshot.index.execute("SELECT memories FROM meta").get)
 
 
+def count_keyed(snapshot: Snapshot) -> int:
+    """Return how many of `total_memories` are versions of keyed values."""
+    return Corpus(snapshot.index, prefix="").size
+
+
 def list_flagged(snapshot: Snapshot, flags: int, condition: str = "1") -> list[int]:
     return _column(snapshot, f"SELECT pos FROM memories m WHERE flags AND flags & ? AND {condition}", flags)
 
@@ -141,8 +147,9 @@ def has_inactive(snapshot: Snapshot) -> bool:
 def find_by_id(
     snapshot: Snapshot, first: str, last: str, spans: Sequence[range] | None, limit: int
 ) -> list[int]:
-    """Return the memories whose ids lie from `first` to `last`."""
-    sql = f"SELECT pos FROM memories m WHERE id BETWEEN ? AND ? AND {within(spans)} LIMIT {limit:d}"
+    """Return the memories whose ids lie from `first` to `last`. Only its whole id finds a keyed value."""
+    named = "id BETWEEN ?1 AND ?2 AND (m.key IS NULL OR id = ?1)"
+    sql = f"SELECT pos FROM memories m WHERE {named} AND {within(spans)} LIMIT {limit:d}"
     return _column(snapshot, sql, first, last)
 
 

@@ -208,6 +208,16 @@ def find_viewers(paths: StorePaths) -> Path:
     return paths.key_dir / "viewers" / _hash_path(paths.folder)
 
 
+def list_drafts(keys_folder: Path) -> list[Path]:
+    """Return the viewer's drafts of the user who has this store. A team's store lies within that user's folder."""
+    key_dir = keys_folder.parents[1]
+    if not (drafts := list(key_dir.glob("viewers/*/*.draft"))):
+        return []
+    stores = (Path(each.path) for each in list_stores(key_dir) if each.store == keys_folder.name)
+    names = {_hash_path(folder) for store in stores for folder in store.parents}
+    return [draft for draft in drafts if draft.parent.name in names]
+
+
 def find_keys_by_path(key_dir: Path, database: Path) -> StoreKeys | None:
     """Return the keys of the store that is bound to this path, if any."""
     file = _binding_file(key_dir, database)

@@ -7,7 +7,7 @@ suspected secret, and every `forget` deletes it, since it may quote the memory.
 import hashlib
 import json
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,8 +18,9 @@ from ledger.system.files import remove, write_atomically
 class Drafts:
     """Each draft is a form's fields, under the form's name."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, is_deleted: Callable[[], bool]) -> None:
+        """Once the store `is_deleted`, a page that is still open must write none of its user's words."""
+        self._folder, self._is_deleted = folder, is_deleted
         self._typed: dict[str, dict[str, str]] = {}
         self._lock = threading.Lock()
 
@@ -34,6 +35,8 @@ class Drafts:
         """Update a draft. Other fields stay, since the editor's two tabs share one."""
         with self._lock:
             typed = self._typed[form] = self.read(form) | dict(fields)
+            if self._is_deleted():
+                return
             screened = redact(typed, set())
             with suppress(OSError):  # it is still kept for as long as the viewer runs
                 write_atomically(self._find_file(form), json.dumps(screened).encode())

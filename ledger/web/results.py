@@ -33,7 +33,7 @@ class MaskedLedger(Ledger):
         )
         self._caller.given_workplace = store._caller.workplace  # whose checkout shows which files are gone
         self._caller.role = "viewer"
-        self.drafts = Drafts(find_viewers(self._spaces.paths))
+        self.drafts = Drafts(find_viewers(self._spaces.paths), self._spaces.log.is_deleted)
         self.pager = Pager()
 
     def unmasked(self) -> Ledger:

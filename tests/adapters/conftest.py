@@ -29,6 +29,7 @@ def run_alone(private_home):
         env = {name: os.environ[name] for name in ("SYSTEMROOT",) if name in os.environ}
         env |= dict.fromkeys(("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"), str(private_home))
         env |= {"PYTHONPATH": str(ROOT), "LANGSMITH_TRACING": "false", "OTEL_SDK_DISABLED": "true"}
+        source = f"import gc; gc.disable()\n{source}"  # it would walk the frameworks' classes again and again
         command = [sys.executable, "-c", source, *map(str, arguments)]
         result = subprocess.run(
             command, env=env, cwd=private_home, capture_output=True, text=True, timeout=120

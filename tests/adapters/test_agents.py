@@ -1,6 +1,10 @@
 """The frameworks' real loops, each against a mock model on loopback, and the page that shows one."""
 
 import json
+import runpy
+import sys
+
+import pytest
 
 from ledger import Ledger
 from tests.agents.real.mock_model import Call
@@ -46,7 +50,7 @@ def ask_model(state):
 
 graph = StateGraph(MessagesState).add_node("model", ask_model).add_node("tools", ToolNode([save, look]))
 graph.add_edge(START, "model").add_conditional_edges("model", tools_condition).add_edge("tools", "model")
-with Ledger("data", "keys", agent=True) as ledger:
+with Ledger("data", "keys") as ledger:
     agent = graph.compile(store=MemsealStore(ledger, session_key="thread_id"))
     agent.invoke({"messages": "Hello"}, {"configurable": {"thread_id": "graph"}})
     tool = MemsealMemoryTool(ledger.with_session("runner"), prefix="c/2")
@@ -55,7 +59,8 @@ with Ledger("data", "keys", agent=True) as ledger:
 '''
 
 
-def test_a_graph_and_the_tool_runner_remember_and_leave_receipts(model, run_alone, private_home):
+def test_the_page_a_graph_and_the_tool_runner_remember_and_leave_receipts(model, run_alone, private_home):
+    """They share a process, since to import the frameworks takes far longer than to run them."""
     model.script += [
         Call("save", {"text": "Allergic to walnuts"}),
         Call("look", {"query": "walnuts"}),
@@ -64,7 +69,8 @@ def test_a_graph_and_the_tool_runner_remember_and_leave_receipts(model, run_alon
         Call("memory", {"command": "view", "path": "/memories/../../1"}),
         Call("memory", {"command": "view", "path": "/memories/tea.md"}),
     ]
-    run_alone(AGENTS, model.url)
+    printed = run_alone("\n".join([*list_snippets(ROOT / "docs/agents.md", "python"), AGENTS]), model.url)
+    check_the_page(printed, private_home / "shop")
     assert model.requests[2]["messages"][-1]["content"] == "Allergic to walnuts"
     refused, shown = (request["messages"][-1]["content"][0] for request in model.requests[-2:])
     assert refused["is_error"] and "1\\tLikes oolong" in json.dumps(shown)
@@ -74,9 +80,16 @@ def test_a_graph_and_the_tool_runner_remember_and_leave_receipts(model, run_alon
             assert receipt["shown"] == [ledger.get_item(key)["id"]]
 
 
-def test_the_page_runs(run_alone, private_home):
-    printed = run_alone("\n".join(list_snippets(ROOT / "docs/agents.md", "python")))
+def check_the_page(printed, folder):
     assert printed.count("allergic to walnuts") >= 2 and "VERIFIED" in printed.upper()
-    files = [path for path in private_home.rglob("*") if path.is_file() and path.name != "ticket-2.json"]
-    held = b"".join(path.read_bytes().lower() for path in files)
+    assert "items  session ticket-2" in printed
+    held = b"".join(path.read_bytes().lower() for path in folder.rglob("*") if path.is_file())
     assert b"walnut" not in held and b"alice" not in held and b"aisle" in held
+
+
+@pytest.mark.parametrize("extra", ["langgraph", "anthropic"])
+def test_an_adapter_names_the_extra_that_it_lacks(monkeypatch, extra):
+    for name in (extra, *(name for name in sys.modules if name.startswith(f"{extra}."))):
+        monkeypatch.setitem(sys.modules, name, None)
+    with pytest.raises(ImportError, match=rf'pip install "\.\[{extra}\]"'):
+        runpy.run_path(str(ROOT / f"ledger/adapters/{extra}.py"))

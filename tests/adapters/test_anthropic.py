@@ -80,8 +80,7 @@ def test_no_path_leaves_its_root_and_bad_arguments_are_errors(ledger):
     assert ledger.keys() == ["c/1/plan", "c/10/memories/x"]
 
 
-def test_edits_at_once_lose_none_and_only_what_is_shown_has_a_receipt(machine):
-    ledger = machine(agent=True)
+def test_edits_at_once_lose_none_and_only_what_is_shown_has_a_receipt(ledger):
     tool, path = MemsealMemoryTool(ledger), "/memories/d/notes"
     tool.call({"command": "create", "path": "/memories/old", "file_text": ""})
     tool.call({"command": "rename", "old_path": "/memories/old", "new_path": path})
@@ -94,4 +93,5 @@ def test_edits_at_once_lose_none_and_only_what_is_shown_has_a_receipt(machine):
     shown = asyncio.run(AsyncMemsealMemoryTool(ledger).call({"command": "view", "path": path}))
     assert sorted(re.findall(r"\t(\d)", shown)) == list("12345678")
     versions = ledger.recall("", prefix=path, include_archived=True)["entries"]
+    assert {version["via"] for version in versions} == {"agent"}
     assert len(versions) == 9 and ledger.receipts()["receipts"][-1]["shown"] == [versions[0]["id"]]

@@ -64,7 +64,7 @@ def test_random_operations_agree_with_the_reference(ledger, seed):
 
 
 def test_search_ranks_filters_and_has_a_receipt_for_what_it_returns(machine):
-    ledger = machine(agent=True, session="s")
+    ledger = machine(session="s")
     store, alice = MemsealStore(ledger), ("users", "alice")
     store.put(alice, "food", {"text": "Allergic to walnuts", "at": "2026-03-01"})
     store.put(alice, "seat", {"text": "Window seat", "note": "no walnuts"}, index=["text"])
@@ -85,6 +85,24 @@ def test_search_ranks_filters_and_has_a_receipt_for_what_it_returns(machine):
             store.erase(everything)
     store.erase(alice)
     assert ledger.keys() == ["users/alice2/food"]
+
+
+def test_only_a_ledger_that_is_read_only_or_declines_has_no_receipts(ledger, machine):
+    MemsealStore(ledger).put(("n",), "k", {})
+    for other in (ledger.without_receipts().with_session("s"), machine(read_only=True)):
+        assert MemsealStore(other).get(("n",), "k")
+    assert ledger.get("n/k") == {} and ledger.receipts()["count"] == 0
+    assert MemsealStore(ledger).get(("n",), "k") and ledger.receipts()["count"] == 1
+
+
+def test_a_value_is_a_dict_and_its_text_is_chosen(ledger):
+    store = MemsealStore(ledger, fields="text")
+    for value in (["ab"], "", "text"):
+        with pytest.raises(InputError):
+            store.put(("n",), "k", value)
+    for index, text in ((None, "one\ntwo"), (["$"], "one\ntwo\nthree")):
+        store.put(("n",), "k", {"text": "one\ntwo", "more": "three"}, index=index)
+        assert ledger.get_item("n/k")["text"] == text
 
 
 def test_async_calls_work_together(ledger):

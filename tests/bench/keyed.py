@@ -4,14 +4,13 @@ import random
 from contextlib import ExitStack
 from itertools import count, cycle
 
-from ledger import Ledger
 from ledger.store.index import schema
 from ledger.system.progress import batched
 from tests.bench.report import Row, at_most_times, ms
 from tests.bench.timing import race
 
 _PER_PREFIX = 100
-_CALLS = 512
+_CALLS = 1024
 """A round's puts pay for one batch of indexing, so their mean is the whole cost."""
 
 
@@ -53,11 +52,8 @@ def keyed(bench):
 
     with ExitStack() as opened:
         ledger, plain = opened.enter_context(place.ledger()), opened.enter_context(bench.store(size).ledger())
-        agent = opened.enter_context(
-            Ledger(ledger.data_dir, ledger.key_dir, "default", project="", agent=True)
-        )
         peer = opened.enter_context(SqliteStore.from_conn_string(str(place.folder / "peer.db")))
-        ours, here = MemsealStore(ledger), f"at {size:,} items"
+        ours, here = MemsealStore(ledger.without_receipts()), f"at {size:,} items"
         direct = getting(ledger.get, lambda namespace, key: ["/".join([*namespace, key])])
         took = race({"ledger": direct, "store": getting(ours.get), "peer": getting(peer.get)}, 40)
         yield at_most_times(f"`Ledger.get` {here}", took["ledger"], took["peer"], 3, "SqliteStore")
@@ -81,5 +77,5 @@ def keyed(bench):
             name = f"SqliteStore, journal {journal}"
             yield at_most_times("`MemsealStore.put`", took["store"] / _CALLS, took["peer"] / _CALLS, 3, name)
 
-        receipted = race({"agent": getting(MemsealStore(agent).get)}, 9)["agent"]
+        receipted = race({"agent": getting(MemsealStore(ledger).get)}, 9)["agent"]
         yield Row("`MemsealStore.get` with a receipt", ms(receipted))

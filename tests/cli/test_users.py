@@ -8,6 +8,8 @@ import pytest
 
 from ledger import InputError, Ledger, NotFoundError
 from ledger.system.paths import find_paths, user_folder
+from ledger.web.results import MaskedLedger
+from tests.mcp_server.client import serve
 
 ANA = "Ana.Quarrelwick@example.com"
 LONG = "quarrelwick-" * 12
@@ -23,16 +25,15 @@ def list_names(memseal):
     return [each["user"] for each in memseal("--json", "user", "list").json["users"]]
 
 
-@pytest.mark.parametrize("name", [ANA, LONG])
-def test_nothing_of_a_deleted_user_is_left(memseal, tmp_path, name):
-    paths = find_paths()
+def test_nothing_of_a_deleted_user_is_left(memseal, tmp_path):
+    paths, name = find_paths(), LONG + ANA
     with Ledger(user="bob") as bob:
         bob.remember("Bob likes tea")
         bob.token_add()
     before = set(paths.key_dir.rglob("*"))
     with Ledger(user=name) as ana:
         ana.remember("She collects zanzibarite")
-        ana.recall("zanzibarite")
+        ana.recall("zanzibarite", as_of=ana.checkpoint())
         ana.execute("CREATE TABLE notes AS SELECT 'zanzibarite' AS text")
         ana.token_add("laptop")
         ana.sync(tmp_path / "own", encrypt=True)
@@ -106,6 +107,26 @@ def test_a_program_that_has_the_store_open_does_not_bring_it_back(machine, tmp_p
             call("zanzibarite")
     ana.close()
     assert find_traces(tmp_path) == []
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows deletes no open file")
+def test_neither_their_server_nor_their_viewer_brings_a_user_back(tmp_path):
+    folders = tmp_path / "data", tmp_path / "keys"
+    with serve(tmp_path, "--user", ANA) as server, MaskedLedger(Ledger(*folders, ANA)) as viewer:
+        server.call("remember", content="zanzibarite")
+        viewer.recall("zanzibarite"), viewer.drafts.keep("new", {"content": "zanzibarite"})
+        Ledger(*folders, "admin").user_delete(ANA)
+        viewer.drafts.keep("new", {"content": "more zanzibarite"})
+        assert server.call("recall", query="zanzibarite")["count"] == 0
+    assert find_traces(tmp_path) == []
+
+
+def test_a_forget_deletes_only_its_own_users_drafts(machine):
+    ana, bob = machine(user=ANA), machine(user="bob")
+    for user in (ana, bob):
+        MaskedLedger(user).drafts.keep("new", {"content": "Not saved yet"})
+    ana.forget(ana.remember("zanzibarite")["id"])
+    assert [bool(MaskedLedger(user).drafts.read("new")) for user in (ana, bob)] == [False, True]
 
 
 def test_tokens_from_the_library(machine):

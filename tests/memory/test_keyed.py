@@ -10,6 +10,8 @@ from collections import OrderedDict
 import pytest
 
 from ledger import InputError, IntegrityError, Ledger
+from ledger.memory.keyed_drafts import build_value
+from ledger.proof.record import MAX_INTEGER
 from ledger.proof.times import format_time
 from ledger.store.index import tail
 from ledger.store.salvage import save_as_evidence
@@ -106,6 +108,8 @@ def test_no_other_read_has_them(ledger):
     for reply in replies:
         reply.pop("query", None)
         assert old not in str(reply) and new not in str(reply)
+    for counts in (ledger.status(), ledger.health_check()["counts"]):
+        assert (counts["memories"], counts["keyedVersions"]) == (2, 2)
     shown = ledger.get_memory(old)
     assert (shown["key"], shown["value"], shown["supersededBy"]) == (
         "c/1/note",
@@ -216,6 +220,9 @@ def test_many_change_in_one_commit_or_not_at_all(ledger):
     ):
         with pytest.raises(InputError):
             ledger.put_many(items)
+    for expect in (None, {5: None}, {"\ud800": None}):
+        with pytest.raises(InputError):
+            ledger.put_many([], delete=["a"], expect=expect)
     assert ledger.keys() == ["a"]
     ledger.put_many([{"key": "b", "value": 2}], delete=["a"], expect={"a": id, "b": None})
     assert ledger.keys() == ["b"]
@@ -234,6 +241,42 @@ def test_a_later_put_wins_though_the_clock_went_back(ledger, monkeypatch):
     with Ledger(ledger.data_dir, ledger.key_dir) as other:  # which reads only the end of what is not indexed
         other.put("k", "last")
     assert ledger.get("k") == "last"
+
+
+def test_no_put_is_acknowledged_that_an_imported_revision_would_outrank(ledger):
+    with store_of(ledger).index.write() as writer:
+        id = writer.append(build_value("k", 1) | {"revision": MAX_INTEGER}).data["id"]
+    with pytest.raises(InputError) as refusal:
+        ledger.put("k", 2)
+    assert refusal.value.code == "limit_exceeded"
+    ledger.forget(id), ledger.put("k", 2)
+    assert ledger.get("k") == 2
+
+
+def test_a_repeated_get_sees_what_others_did_to_the_store(ledger, machine, tmp_path):
+    """The second `get` of each pair takes `Index.look_up`, which the next change must make give way."""
+    other, stranger, file = machine(), machine("stranger"), ledger.data_dir / "default/ledger.db"
+
+    def get_twice():
+        first, second = ledger.get("k"), ledger.get("k")
+        assert first == second
+        return first
+
+    ledger.put("k", "first"), ledger.close()
+    older = file.read_bytes()
+    assert get_twice() == "first"
+    other.put("k", "second")
+    assert get_twice() == "second"
+    stranger.put("k", "theirs")
+    other.import_file(exported(stranger, tmp_path / "theirs.json"), trust=[stranger.key()])
+    assert get_twice() == "theirs"
+    other.trust_remove(stranger.key(), drop=True)
+    assert get_twice() == "second"
+    other.forget_many(prefix="k"), other.close()
+    assert get_twice() is None
+    file.write_bytes(older)
+    with pytest.raises(IntegrityError):
+        ledger.get("k")
 
 
 def test_the_past_has_its_own_live_version(ledger, monkeypatch, tmp_path):
@@ -270,11 +313,14 @@ def test_machines_agree_on_one_version(machine, tmp_path, monkeypatch):
     one, other = sync_together(tmp_path / "bucket", machine("one"), machine("other"))
     clock = Clock(monkeypatch)
     one.put_many([{"key": key, "value": "first"} for key in ("tie", "deleted", "revived", "c/1/k")])
+    read = one.put("renewed", "first")["id"]
     settle(one, other)
     clock.move(1)
     one.put_many([{"key": key, "value": "one"} for key in ("tie", "deleted")], delete=["revived"])
     other.put("tie", "other")
+    one.delete("renewed")
     clock.move(1)
+    other.put_many([{"key": "renewed", "value": "first", "expires": "1d"}], expect={"renewed": read})
     other.put_many(
         [{"key": "revived", "value": "later"}, {"key": "c/1/k", "value": "Zanzibar"}], delete=["deleted"]
     )
@@ -310,13 +356,22 @@ def test_an_export_comes_back_keyed(machine, tmp_path, format):
     assert target.checkpoint() == before and target.get("c/1") is None
 
 
-def test_a_secret_is_exact_for_its_program_and_masked_over_mcp(tmp_path):
+def test_an_mcp_agent_needs_the_whole_id_and_gets_secrets_masked(tmp_path):
     value = {"password": "hunter2\\Xq9!z", "note": f"use {TOKEN}"}
     with Ledger(tmp_path / "data", tmp_path / "keys", agent=True) as ledger:
         ledger.remember("A fact")
         id = ledger.put("c/1", value)["id"]
         assert ledger.get("c/1") == ledger.recall("use", prefix="c")["entries"][0]["value"] == value
-    with serve(tmp_path, "--tools", "all") as server:
+        ledger.put("c/2", "Bob's")
+    with serve(tmp_path, "--tools", "all", "--allow-forget") as server:
+        for handle in (
+            "#1",
+            id[:-1],
+        ):  # an agent must not find a value by counting, or by the start of its id
+            for tool in ("get_memory", "reinforce", "forget"):
+                assert id not in server.failure(tool, id=handle)
+            assert server.call("verify", id=handle)["status"] == "not_found"
+        assert id not in str([server.call("get_memory", id="mem_"), server.call("chain")])
         shown = server.call("get_memory", id=id)
         assert shown["masked"] and shown["value"].keys() == value.keys()
         calls = {
@@ -325,7 +380,7 @@ def test_a_secret_is_exact_for_its_program_and_masked_over_mcp(tmp_path):
             "query": {"sql": "SELECT * FROM memories"},
             "chain": {},
         }
-        assert id not in str(server.call("query", sql="SELECT * FROM changes"))
+        assert id not in str(server.call("query", sql="SELECT * FROM changes, receipts"))
         answers = [server.request("tools/call", name=name, arguments=given) for name, given in calls.items()]
     assert "Xq9" not in str([shown, answers]) and TOKEN not in str([shown, answers])
     assert "A fact" in str(answers[0])

@@ -18,7 +18,7 @@ from ledger.memory.render import UNVERIFIED, find_replacement, resolve_end
 from ledger.memory.replies import Reply, with_warnings
 from ledger.memory.sql.replies import MEMBERS, VIEWS
 from ledger.memory.store import Store
-from ledger.proof.events import Event, read_event
+from ledger.proof.events import Event, Ref, read_event
 from ledger.proof.members import Member, is_expired, read_session, read_via
 from ledger.proof.receipts import read_receipt
 from ledger.proof.record import Json, is_salvaged
@@ -26,7 +26,8 @@ from ledger.search import queries
 from ledger.search.filters import Filters
 from ledger.search.view import PERSONAL, View, read_spaces
 from ledger.store.index.fitness import FULL, MemoryState
-from ledger.store.index.schema import STATE_COLUMNS
+from ledger.store.index.schema import STATE_COLUMNS, locate
+from ledger.store.index.versions import is_version
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.teams import Team, team_paths
 from ledger.store.tree import LOG_SPAN, log_of
@@ -252,6 +253,8 @@ class Views:
             return
         place = record.data["log"], record.data["index"]
         for rank, ref in enumerate(receipt.shown, 1):
+            if self._is_unnamed(ref):
+                continue
             id = self._lazy(partial(name_shown, self._view, ref))
             yield (
                 receipt.shown_at,
@@ -264,9 +267,14 @@ class Views:
                 *place,
             )
 
+    def _is_unnamed(self, ref: Ref) -> bool:
+        """Return whether this is a keyed value whose id the reader may not learn."""
+        personal = self._view.personal
+        pos = None if personal.gate.names_keyed else locate(personal, ref)
+        return pos is not None and is_version(personal.index, pos)
+
     def _changes(self, session: str | None) -> Iterator[Row]:
-        # Keyed values are a program's, and no tool lists them to an agent.
-        filters = Filters(session=session, with_keyed=self._reader.role != "agent")
+        filters = Filters(session=session, with_keyed=self._view.personal.gate.names_keyed)
         for change, record, memory, older, _ in iter_changes(self._view, filters):
             yield (
                 change["at"],

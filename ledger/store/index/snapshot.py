@@ -24,6 +24,8 @@ class Gate:
 
     condition = "1"
     """SQL on the index's `memories m`, which every lookup adds to its own."""
+    names_keyed = True
+    """Whether the reader may learn the ids of keyed values, and so read them."""
     hidden: Collection[int] = ()
     """The memories that `admit` has left out so far."""
 

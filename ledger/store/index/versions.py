@@ -92,6 +92,10 @@ def find_live(db: apsw.Connection, key: str) -> Version | None:
     return Version(*row) if row else None
 
 
+def is_version(db: apsw.Connection, pos: int) -> bool:
+    return bool(db.execute("SELECT key NOT NULL FROM all_memories WHERE pos = ?", (pos,)).get)
+
+
 def list_versions(db: apsw.Connection, pos: int) -> list[Version]:
     """Return every version of the key that the memory at this position has, the last first."""
     sql = "SELECT revision, id, leaf, pos FROM memories WHERE key = (SELECT key FROM all_memories WHERE pos = ?)"
