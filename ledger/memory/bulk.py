@@ -22,7 +22,6 @@ from ledger.memory.store import Store
 from ledger.search import queries
 from ledger.search.filters import Filters
 from ledger.search.view import View
-from ledger.store.evidence import erase_prefix
 from ledger.store.index import versions
 from ledger.store.index.fitness import MemoryState
 from ledger.store.index.snapshot import Snapshot, Writer
@@ -85,6 +84,8 @@ def act(
         if action == "forget":
             spaces.finish(store)  # an interrupted import's journal may hold the texts
         store.accesses.flush(0.1)
+        if filters.prefix:
+            store.index.catch_up()  # a read would give up waiting for another process, and miss the latest puts
         with store.index.read() as snapshot:
             restrict(View(snapshot), reader._replace(asked=ALL_PROJECTS))
             chosen[store] = _choose(snapshot, action, named, filters.resolve(snapshot))
@@ -108,8 +109,7 @@ def act(
         for store in groups:
             _act(store, reader, action, chosen[store], parts[store])
         if filters.prefix and filters == Filters(prefix=filters.prefix):
-            with spaces.log.translate_errors():
-                erase_prefix(spaces.log.folder, filters.prefix)
+            forgetting.erase_unindexed(spaces.personal, filters.prefix)
     reply = combine(list(parts.values()))
     if misses:
         reply["warning"] = sentences(reply.get("warning"), *warn_of_no_match(filters, misses))

@@ -18,7 +18,9 @@ from ledger.memory.store import Store
 from ledger.proof.text import quoted
 from ledger.search.queries import duplicates
 from ledger.search.view import View
+from ledger.store.evidence import erase_prefix, is_record_under
 from ledger.store.index.snapshot import Snapshot, Writer
+from ledger.store.scan import scan
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import log_of
 
@@ -107,6 +109,19 @@ def erase_all(writer: Writer, positions: Iterable[int], records: Mapping[int, Ve
     for record in records.values():
         erase_original(writer, record)
     apply_forgets(writer, {*leaves.values()} | (writer.erased.keys() - before))
+
+
+def erase_unindexed(store: Store, prefix: str) -> None:
+    """Erase the versions under a prefix that no index has: those in dropped signers' logs, and in the evidence."""
+    with store.log.read() as snapshot:
+        dropped = [log for log in snapshot.held.values() if log.signer.dropped]
+    slots = (slot for log in dropped for batch in scan(store.log, log) for slot in batch)
+    leaves = {pos: leaf for pos, _, leaf, raw in slots if leaf and raw and is_record_under(raw, prefix)}
+    if leaves:
+        with store.index.write() as writer:
+            erase(writer, leaves)
+    with store.log.translate_errors():
+        erase_prefix(store.log.folder, prefix)
 
 
 def check_erasable(snapshot: Snapshot, positions: list[int], *, is_team: bool, strict: bool) -> list[int]:

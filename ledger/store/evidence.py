@@ -16,7 +16,7 @@ def erase_prefix(folder: Path, prefix: str) -> None:
     """Take out only the records under the prefix. A file that is too damaged stays, and the reply names its folder."""
     for path in folder.glob("evidence/*.jsonl"):
         lines = path.read_bytes().splitlines(keepends=True)
-        kept = [line for line in lines if not _is_under(line, prefix)]
+        kept = [line for line in lines if not is_record_under(line, prefix)]
         if len(kept) < len(lines):
             write_atomically(path, b"".join(kept))
     for path in folder.glob("evidence/**/*.db"):
@@ -31,7 +31,7 @@ def _erase_rows(db: apsw.Connection, prefix: str) -> None:
         with suppress(apsw.CorruptError):  # the rows before the damage still go
             sql = f"SELECT rowid, CAST(record AS BLOB) FROM {table} WHERE instr(record, '\"key\":')"
             for rowid, raw in db.execute(sql):
-                if _is_under(raw, prefix):
+                if is_record_under(raw, prefix):
                     found.append((rowid,))
         if found:
             with db:
@@ -39,7 +39,7 @@ def _erase_rows(db: apsw.Connection, prefix: str) -> None:
             truncate_wal(db, 100)
 
 
-def _is_under(text: bytes, prefix: str) -> bool:
+def is_record_under(text: bytes, prefix: str) -> bool:
     """The text is a record, or a line that has an unsigned row's text as its `record`."""
     try:
         row = json.loads(text)

@@ -274,6 +274,9 @@ def test_a_repeated_get_sees_what_others_did_to_the_store(ledger, machine, tmp_p
     assert get_twice() == "second"
     other.forget_many(prefix="k"), other.close()
     assert get_twice() is None
+    assert b"theirs" not in read_all(tmp_path / "laptop") and ledger.audit()["valid"]  # a dropped log's too
+    ledger.close()
+    assert get_twice() is None
     file.write_bytes(older)
     with pytest.raises(IntegrityError):
         ledger.get("k")
