@@ -72,6 +72,7 @@ def list_tables(statements):
                 *(
                     "ledger/memory/change_index.py",
                     "ledger/memory/indexing.py",
+                    "ledger/memory/moves.py",
                     "ledger/memory/receipt_index.py",
                     "ledger/memory/windows.py",
                     "ledger/sync/branches.py",

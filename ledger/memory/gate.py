@@ -10,6 +10,7 @@
 
 A disputed memory is hidden from a `hook` too, unless a person wrote or pinned it and only agents dispute it.
 A project that is off is hidden from a `hook` or an `agent` that works elsewhere.
+A replaced memory is hidden wherever its text is today, once that was made private or moved. See `moves.py`.
 A `hook` does not get an imported line that has left its file.
 A keyed value is hidden from a `selection`. For the others, no list or search has one: see `Filters.prefix`.
 An `agent` must already have its whole id.
@@ -23,6 +24,7 @@ from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 from ledger.errors import InputError, run
+from ledger.memory import moves
 from ledger.memory.following import NoteFiles
 from ledger.memory.off import list_off_keys
 from ledger.memory.screening import find_secrets, join_texts, redact_memory
@@ -68,6 +70,11 @@ class Reader(NamedTuple):
 
 
 PERSON = Reader()
+_KINDS = {
+    "selection": f"NOT m.flags & {SECRET} AND m.key IS NULL",
+    "hook": f"NOT m.disputed OR (m.disputed = {BY_AGENT} AND (m.by_person OR m.pinned))",
+}
+"""What a row of `memories m` must pass for these roles, wherever it belongs."""
 
 
 def restrict(view: View, reader: Reader) -> View:
@@ -75,14 +82,16 @@ def restrict(view: View, reader: Reader) -> View:
     view.here = Workplace(reader.project, reader.folder)
     if reader.role == "person":
         return view
-    conditions = _list_conditions(view, reader)
+    places = _list_places(view, reader)
     if reader.role in ("agent", "hook") and (off := list_off_keys(view.spaces)):
         off -= project_keys(view.spaces, reader.project)  # hooks and servers have stopped there before this
-        conditions.append(f"m.project IS NULL OR m.project NOT IN ({_join(off)})")
+        places.append(f"m.project IS NULL OR m.project NOT IN ({_join(off)})")
     accepted = {team.name: team.projects for team in list_teams(view.personal.state)}
     files = NoteFiles(view) if reader.role == "hook" and not view.as_of else None
     for space in view.spaces:
-        tests = list(conditions)
+        tests = _follow_moves(space, places)
+        if reader.role in _KINDS:
+            tests.append(_KINDS[reader.role])
         if space is not view.personal and reader.role in ("agent", "hook"):
             tests.append(_limit_team(view, space, accepted.get(view.names[space], []), reader))
         space.gate = ReaderGate(space, _require_all(tests), reader, files)
@@ -126,23 +135,33 @@ class ReaderGate(Gate):
         return bool(stored.keys() - seen.keys() or find_secrets(event.relation))
 
 
-def _list_conditions(view: View, reader: Reader) -> list[str]:
-    """Return what a row of `memories m` must pass, in any space."""
+def _list_places(view: View, reader: Reader) -> list[str]:
+    """Return the tests of where a memory belongs, in any space. They are on a row `m` of `memories` or `moves`."""
     conditions = []
     here = project_keys(view.spaces, reader.project)
     in_folder = f"m.folder IS NULL OR m.folder IN ({_join(_list_folder_keys(reader.folder))})"
     if reader.role == "selection":
-        conditions.append(f"NOT m.flags & {PRIVATE | SECRET} AND m.key IS NULL")
+        conditions.append(f"NOT m.flags & {PRIVATE}")
     elif reader.role != "viewer":
         at_home = f"iif(m.project IS NULL, {in_folder}, m.project IN ({_join(here)}))"
         conditions.append(f"NOT m.flags & {PRIVATE} OR {at_home}")
     if reader.role == "hook":
         conditions.append(in_folder)
-        conditions.append(f"NOT m.disputed OR (m.disputed = {BY_AGENT} AND (m.by_person OR m.pinned))")
     if not reader.sees_all_projects:
         subject = here if reader.asked is None else project_keys(view.spaces, reader.asked)
         conditions.append(f"m.project IS NULL OR m.project IN ({_join(subject)})")
     return conditions
+
+
+def _follow_moves(space: Snapshot, places: list[str]) -> list[str]:
+    """Return these tests, and one that holds a replaced memory to them under its text's labels of today."""
+    if not places:
+        return []
+    moved = moves.select_failing(_require_all(places))
+    if space.present is space:
+        return [*places, f"m.superseded_by IS NULL OR m.pos NOT IN ({moved})"]
+    today = frozenset(pos for (pos,) in space.present.index.execute(moved))
+    return [*places, f"m.pos NOT IN ({_join(today)})"]
 
 
 def _limit_team(view: View, team: Snapshot, names: list[str], reader: Reader) -> str:
@@ -211,8 +230,9 @@ def guard_changes(writer: Snapshot, reader: Reader) -> Iterator[None]:
     if reader.role in ("person", "viewer"):
         yield
         return
-    seen = _require_all(_list_conditions(View(writer), reader._replace(role="agent", asked=ALL_PROJECTS)))
+    seen = _require_all(_list_places(View(writer), reader._replace(role="agent", asked=ALL_PROJECTS)))
     hidden = set(queries.list_flagged(writer, PRIVATE, f"NOT ({seen})"))
+    hidden.update(pos for (pos,) in writer.index.execute(moves.select_failing(seen)))
     decided = {*queries.list_pinned(writer), *queries.list_flagged(writer, RULE)}
     before = queries.read_states(writer, hidden | decided)
     names = {pos: queries.id_at(writer, pos) or "" for pos in decided}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import apsw
 
-from ledger.memory import change_index, receipt_index, whereabouts
+from ledger.memory import change_index, moves, receipt_index, whereabouts
 from ledger.memory.screening import find_secrets, join_texts, redact_memory
 from ledger.proof.keyed import read_key
 from ledger.proof.members import (
@@ -35,7 +35,7 @@ class MemoryIndexer:
     """See `Indexer` for what each method must do."""
 
     def __init__(self, *, with_history: bool = True) -> None:
-        """An index of the past needs no list of changes or receipts, since the live one has them all."""
+        """An index of the past needs no changes, moves or receipts, since the live one has them all."""
         self._with_history = with_history
 
     def add_memories(self, db: apsw.Connection, memories: Sequence[VerifiedRecord], batch: int) -> list[Json]:
@@ -71,11 +71,15 @@ class MemoryIndexer:
         fulltext.remove(db, [pos for pos, *_ in memories])
         projects.remove_from_places(db, memories)
         change_index.remove(db, positions)
-        tables = ["tags", "vectors"]
+        tables = ["tags", "vectors", "moves"]
         if db.execute(f"DELETE FROM receipts WHERE pos {IN_LIST} RETURNING 1", these).get:
             tables.append("showings")
         for table in tables:
             db.execute(f"DELETE FROM {table} WHERE pos {IN_LIST}", these)
+
+    def follow_replacements(self, db: apsw.Connection, texts: Collection[int]) -> None:
+        if self._with_history:
+            moves.update(db, texts)
 
     def carry_over(self, old: apsw.Connection, new: apsw.Connection) -> None:
         vectors.copy(old, new)

@@ -53,6 +53,9 @@ class Indexer(Protocol):
     def remove(self, db: apsw.Connection, positions: Collection[int]) -> None:
         """Remove all that it has of these records. Their rows in `all_memories` are still there."""
 
+    def follow_replacements(self, db: apsw.Connection, texts: Collection[int]) -> None:
+        """Memories with these `text_key`s were replaced, brought back or removed."""
+
     def carry_over(self, old: apsw.Connection, new: apsw.Connection) -> None:
         """Copy what is costly to compute again into an index that was rebuilt."""
 
@@ -69,6 +72,7 @@ class Projection:
         self._stale: set[int] = set()
         self._relinked: set[int] = set()
         self._rekeyed: set[bytes] = set()
+        self._removed_texts: set[int] = set()
 
     def add_log(self, no: int, origin: str) -> None:
         """Give a log its number. Events that came before it referred to it by a negative one."""
@@ -204,6 +208,7 @@ class Projection:
         db, these = self._db, in_list(positions)
         self._indexer.remove(db, positions)
         self._rekeyed |= versions.remove(db, positions)
+        self._removed_texts |= self._read_texts(positions, "supersedes")
         removed = list(db.execute(f"DELETE FROM all_memories WHERE pos {IN_LIST} RETURNING batch", these))
         db.executemany(
             "UPDATE meta SET memories = memories - (hidden <> ?1), hidden_memories = hidden_memories - (hidden = ?1)",
@@ -231,13 +236,19 @@ class Projection:
             replay = Replay(db)
             for positions in batched(stale):
                 replay.update_states(positions)
-                replaced = (
-                    f"SELECT pos FROM all_memories WHERE pos {IN_LIST} AND (replaced_by NOT NULL OR survivor)"
+                linked = (
+                    f"SELECT pos FROM all_memories WHERE pos {IN_LIST}"
+                    " AND (replaced_by NOT NULL OR survivor OR supersedes OR pos IN (SELECT pos FROM moves))"
                 )
-                self._relinked.update(pos for (pos,) in db.execute(replaced, in_list(positions)))
+                self._relinked.update(pos for (pos,) in db.execute(linked, in_list(positions)))
         if self._relinked:
             break_rings(db, self._relinked)
-        self._replay_all, self._stale, self._relinked = False, set(), set()
+            self._indexer.follow_replacements(db, self._removed_texts | self._read_texts(self._relinked))
+        self._replay_all, self._stale, self._relinked, self._removed_texts = False, set(), set(), set()
+
+    def _read_texts(self, positions: Collection[int], condition: str = "1") -> set[int]:
+        sql = f"SELECT text FROM all_memories WHERE pos {IN_LIST} AND {condition}"
+        return {text for (text,) in self._db.execute(sql, in_list(positions))}
 
 
 def _describe(memory: VerifiedRecord, batch: int) -> Json:

@@ -80,6 +80,8 @@ SCHEMA = f"""
         PRIMARY KEY (project, checkout, batch)) STRICT, WITHOUT ROWID;
     CREATE TABLE merges (pos INTEGER, old INTEGER, new INTEGER NOT NULL, PRIMARY KEY (pos, old))
         STRICT, WITHOUT ROWID;
+    -- A replaced memory, and where its text belongs now, if that differs. See `memory/moves.py`.
+    CREATE TABLE moves (pos INTEGER PRIMARY KEY, project INTEGER, folder INTEGER, flags INTEGER NOT NULL) STRICT;
     CREATE TABLE tags (tag INTEGER, pos INTEGER, PRIMARY KEY (tag, pos)) STRICT, WITHOUT ROWID;
     CREATE INDEX tags_by_position ON tags (pos);
     -- Memories that were copied from another log, by the `position_key` of the original.

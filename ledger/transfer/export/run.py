@@ -304,10 +304,13 @@ def _select(
     matching = queries.count(snapshot, filters._replace(with_keyed=filters == Filters()), spans)
     if is_person and filters == Filters() and (limit is None or matching <= limit):
         return None
-    with _restricting(snapshot, request.reader._replace(role="selection")):
+    reader = request.reader._replace(role="selection")
+    if filters.project and reader.sees_all_projects:  # a text that was moved away has left the project
+        reader = reader._replace(confined=True, asked=filters.project)
+    with _restricting(snapshot, reader):
         total = queries.count(snapshot, filters, spans)
         chosen = array("q", sorted(islice(queries.oldest_first(snapshot, filters, spans), limit)))
-    _count_left_out(plan, matching - total, request.reader)
+    _count_left_out(plan, matching - total, reader)
     if len(chosen) < total:
         plan.truncated = True
         plan.warnings.append(
