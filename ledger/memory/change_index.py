@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import apsw
@@ -16,11 +17,12 @@ from ledger.store.index.fitness import Effect
 from ledger.store.index.schema import label_key
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
-from ledger.store.tree import IN_LIST, INDEX_BITS, LOG_SPAN, in_list
+from ledger.store.tree import IN_LIST, INDEX_BITS, LOG_SPAN, in_list, log_of, position
 
 _HOUR_MS = 3_600_000
 _COPIES = {"relabel": "relabel", "share": "share", "recover": "recover", "salvage": "recover"}
 """The action for each `source.kind` that is no import."""
+_WRITES = ("remember", "import", "capture", "put", "delete", *_COPIES.values())
 _SWEEPS = {"archive": "sweep"}
 _MEMBERSHIP = ("roster", "leave")
 
@@ -51,20 +53,77 @@ class Sample(NamedTuple):
     """How many memories lie between."""
 
 
+class Deed(NamedTuple):
+    """What a record did, when, and who asked for it."""
+
+    action: str
+    at: str
+    via: str | None
+    session: str | None
+    part_of: int | None
+
+
+class _Row(NamedTuple):
+    pos: int
+    act: int
+    at: int
+    action: str
+    session: int | None
+    target_log: str | None = None
+    target_index: int | None = None
+    erased_by: int | None = None
+
+
 def add(db: apsw.Connection, records: Sequence[VerifiedRecord]) -> None:
-    rows = [row for record in records if (row := _describe(record))]
+    _insert(db, [row for record in records if (row := _describe(record))])
+    for record in records:
+        if record.data["op"] == "forget" and (deed := read_erased_deed(record.data)):
+            target = record.data["target"]
+            act = _find_act(target["log"], target["index"], deed)
+            row = record.pos, act, deed.action, label_key(deed.session)
+            db.execute("INSERT INTO erased_deeds VALUES (?, ?, ?, ?)", row)
+
+
+def add_erased(db: apsw.Connection, positions: Collection[int]) -> None:
+    """Give each of these records that is erased the row that its first `forget` describes."""
+    sql = f"""
+        SELECT j.value, d.act, f.written, d.action, d.session, f.pos FROM json_each(?) j
+        CROSS JOIN origins o ON o.no = j.value >> {INDEX_BITS}
+        CROSS JOIN forgets f ON f.origin = o.origin AND f.position = j.value % {LOG_SPAN} AND f.position < o.done
+        CROSS JOIN erased_deeds d ON d.pos = f.pos CROSS JOIN all_events e ON e.pos = f.pos
+        WHERE j.value NOT IN (SELECT pos FROM all_memories) AND j.value NOT IN (SELECT pos FROM all_events)
+            AND j.value NOT IN (SELECT pos FROM gaps)
+        ORDER BY e.clock, e.at, e.leaf
+    """
+    rows: dict[int, _Row] = {}
+    for pos, act, at, action, session, forget in db.execute(sql, in_list(positions)):
+        rows.setdefault(pos, _Row(pos, _place_act(act, pos), at, action, session, erased_by=forget))
     if rows:
-        acts = {row[1] for row in rows}
-        _mark_last(db, acts, False)
-        db.executemany("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, 0)", rows)
-        _mark_last(db, acts, True)
-        _count_imported(db, Counter(act for _, act, _, action, *_ in rows if action == "import"))
+        remove(db, rows.keys())
+        _insert(db, list(rows.values()))
+
+
+def _insert(db: apsw.Connection, rows: Sequence[_Row]) -> None:
+    last = {act: pos for pos, act, *_ in sorted(rows)}
+    for act, pos in last.items():
+        stored = db.execute("SELECT max(pos) FROM changes WHERE act = ?", (act,)).get
+        if stored is not None and stored > pos:
+            last[act] = stored
+        elif stored is not None:
+            db.execute("UPDATE changes SET is_last = 0 WHERE pos = ?", (stored,))
+    sql = "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    db.executemany(sql, [(*row, row.pos == last[row.act]) for row in rows])
+    if imported := [row.act for row in rows if row.action == "import"]:
+        _count_imported(db, Counter(imported))
 
 
 def remove(db: apsw.Connection, positions: Collection[int]) -> None:
-    sql = f"DELETE FROM changes WHERE pos {IN_LIST} RETURNING act, action"
-    removed = list(db.execute(sql, in_list(positions)))
-    _mark_last(db, {act for act, _ in removed}, True)
+    these = in_list(positions)
+    removed = list(db.execute(f"DELETE FROM changes WHERE pos {IN_LIST} RETURNING act, action", these))
+    if db.execute(f"DELETE FROM erased_deeds WHERE pos {IN_LIST} RETURNING 1", these).get:
+        removed += db.execute(f"DELETE FROM changes WHERE erased_by {IN_LIST} RETURNING act, action", these)
+    last = "SELECT (SELECT max(pos) FROM changes WHERE act = value) FROM json_each(?)"
+    db.execute(f"UPDATE changes SET is_last = 1 WHERE pos IN ({last})", in_list({act for act, _ in removed}))
     gone = Counter(act for act, action in removed if action == "import")
     _count_imported(db, {act: -count for act, count in gone.items()})
 
@@ -78,28 +137,65 @@ def _count_imported(db: apsw.Connection, added: Mapping[int, int]) -> None:
         db.execute("DELETE FROM imports WHERE act = ? AND memories = 0", (act,))
 
 
-def _mark_last(db: apsw.Connection, acts: Collection[int], is_last: bool) -> None:
-    last = "SELECT (SELECT max(pos) FROM changes WHERE act = value) FROM json_each(?)"
-    db.execute(f"UPDATE changes SET is_last = ? WHERE pos IN ({last})", (is_last, *in_list(acts)))
-
-
-def _describe(record: VerifiedRecord) -> tuple[int, int, int, str, int | None, str | None, int | None] | None:
+def _describe(record: VerifiedRecord) -> _Row | None:
     """Return a record's row, or None if it changes nothing."""
     data = record.data
     if data["op"] in ("access", "stamp"):
         return None
     event = None if record.is_memory else read_event(data)
-    if record.is_memory:
-        action = _name_new_memory(data)
-    elif event:
-        action = _name_event(event)
-    elif data["op"] in _MEMBERSHIP:
-        action = data["op"]
-    else:
+    if not (record.is_memory or event or data["op"] in _MEMBERSHIP):
         return None
-    at, session = time_ms(read_time(data)), read_author(data)[1]
-    log, index = event.targets[0][:2] if event and event.targets else (None, None)
-    return record.pos, _find_act(record, event, action, at), at, action, label_key(session), log, index
+    deed, log, index = read_deed(data, event), data["log"], data["index"]
+    if record.is_memory or deed.session or deed.via == "import" or deed.part_of is not None:
+        act = _find_act(log, index, deed)
+    # An event that names no session is judged by where and when it was written.
+    elif event and event.relation == "supersedes" and event.targets[0][:2] == (log, index - 1):
+        act = index - 1
+    else:
+        act = _hash_act(log, data["op"], deed.at)
+    target = event.targets[0][:2] if event and event.targets else (None, None)
+    at, session = time_ms(deed.at), label_key(deed.session)
+    return _Row(record.pos, _place_act(act, record.pos), at, deed.action, session, *target)
+
+
+def read_deed(record: Json, event: Event | None = None) -> Deed:
+    """A copy's own time and author may be its original's, so those of its `source` come first."""
+    source = record.get("source")
+    if type(source) is not dict or not is_time(source.get("at")):  # an event is valid whatever it holds
+        source = {}
+    if record["op"] == "remember":
+        action = _name_new_memory(record)
+        is_imported = action == "import"
+    else:
+        action, is_imported = _name_event(event) if event else record["op"], bool(source)
+    via = "import" if is_imported else read_via(source) or read_via(record)
+    session = read_session(source) or read_session(record)
+    return Deed(
+        action, source.get("at", record["createdAt"]), via, session, _read_part_of(record, record["index"])
+    )
+
+
+def describe_erased(memory: Json) -> Json:
+    """Return the members by which a `forget` keeps its memory's place in time and among the changes. None is text."""
+    deed = read_deed(memory)
+    author = {"action": deed.action, "via": deed.via, "session": deed.session, "partOf": deed.part_of}
+    known = {name: value for name, value in author.items() if value is not None}
+    return {"writtenAt": deed.at, "writtenBy": known}
+
+
+def read_erased_deed(forget: Json) -> Deed | None:
+    """Return what a `forget` says that its memory did, if it says when."""
+    if not is_time(forget.get("writtenAt")) or not read_event(forget):
+        return None
+    author = forget["writtenBy"] if type(forget.get("writtenBy")) is dict else {}
+    action = author["action"] if author.get("action") in _WRITES else "remember"
+    part_of = _read_part_of(author, forget["target"]["index"])
+    return Deed(action, forget["writtenAt"], read_via(author), read_session(author), part_of)
+
+
+def _read_part_of(members: Json, index: int) -> int | None:
+    first = members.get("partOf")
+    return first if is_count(first) and members["partOf"] < index else None
 
 
 def _name_new_memory(memory: Json) -> str:
@@ -121,45 +217,23 @@ def _name_event(event: Event) -> str:
     return event.intent or _SWEEPS.get(event.op, event.op)
 
 
-def _read_source(record: Json) -> Json:
-    """An event is valid whatever its `source` holds."""
-    source = record.get("source")
-    return source if type(source) is dict and is_time(source.get("at")) else {}
+def _find_act(log: str, index: int, deed: Deed) -> int:
+    """Return what the records of one act share: the index of the first, or else a negative hash."""
+    if deed.via == "import":
+        return _hash_act(log, "import", deed.at)
+    if deed.action == "capture":
+        return _hash_act(log, deed.session, time_ms(deed.at) // _HOUR_MS)
+    return index if deed.part_of is None else deed.part_of
 
 
-def read_time(record: Json) -> str:
-    """Return when a record was written. A copy's `createdAt` is its original's."""
-    return str(_read_source(record).get("at", record["createdAt"]))
-
-
-def read_author(record: Json) -> tuple[str | None, str | None]:
-    """Return the `via` and the session of whoever wrote a record. A copy's own may be its original's."""
-    source = _read_source(record)
-    is_imported = _name_new_memory(record) == "import" if record["op"] == "remember" else bool(source)
-    via = "import" if is_imported else read_via(source) or read_via(record)
-    return via, read_session(source) or read_session(record)
-
-
-def _find_act(record: VerifiedRecord, event: Event | None, action: str, at: int) -> int:
-    """Return what the records of one act share: the position of the first, or else a negative hash."""
-    data = record.data
-    log, start = data["log"], record.pos - data["index"]
-    if _read_source(data) and read_author(data)[0] == "import":
-        return _hash_act(log, "import", at)
-    if action == "capture":
-        return _hash_act(log, read_session(data), at // _HOUR_MS)
-    if is_count(data.get("partOf")) and data["partOf"] < data["index"]:
-        return int(start + data["partOf"])
-    if record.is_memory or read_session(data):
-        return record.pos
-    # An event that names no session is judged by where and when it was written.
-    if event and event.relation == "supersedes" and event.targets[0][:2] == (log, data["index"] - 1):
-        return record.pos - 1
-    return _hash_act(log, data["op"], at)
-
-
+@lru_cache(maxsize=16)  # an import's records all have one
 def _hash_act(*shared: object) -> int:
     return -1 - abs(label_key(repr(shared)) or 0) // 2
+
+
+def _place_act(act: int, pos: int) -> int:
+    """Turn an index into a position, in the log that has `pos`. A hash stays as it is."""
+    return act if act < 0 else position(log_of(pos), act)
 
 
 def list_acts(
@@ -216,12 +290,15 @@ def read_parts(snapshot: Snapshot, positions: Collection[int], with_keyed: bool)
     """Return these records in order, by act, without those about memories that the reader may not see."""
     target = f"iif(o.no >= 0 AND c.target_index < {LOG_SPAN}, o.no << {INDEX_BITS} | c.target_index, NULL)"
     sql = f"""
-        SELECT c.act, c.pos, c.action, c.session, iif(c.target_index IS NULL, m.pos, {target}) FROM changes c
+        SELECT c.act, c.pos, c.action, c.session,
+            iif(c.target_index IS NULL, iif(c.erased_by IS NULL, m.pos, c.pos), {target}) FROM changes c
         LEFT JOIN origins o ON o.origin = c.target_log
         LEFT JOIN all_memories m ON m.pos = iif(c.target_index IS NULL, c.pos, {target})
         WHERE c.pos {IN_LIST}
-            AND ifnull((SELECT batch FROM all_events WHERE pos = c.pos), m.batch) <> (SELECT hidden FROM meta)
-            AND (m.pos IS NULL OR ({snapshot.gate.condition})) AND (m.key IS NULL OR {with_keyed:d})
+            AND ifnull((SELECT batch FROM all_events WHERE pos = ifnull(c.erased_by, c.pos)), m.batch)
+                <> (SELECT hidden FROM meta)
+            AND (m.pos IS NULL OR ({snapshot.gate.condition}))
+            AND ({with_keyed:d} OR m.key IS NULL AND c.action NOT IN ('put', 'delete'))
             AND (c.action <> 'forget' OR ({_IS_FIRST_ERASURE}))
         ORDER BY c.pos
     """
@@ -229,6 +306,12 @@ def read_parts(snapshot: Snapshot, positions: Collection[int], with_keyed: bool)
     for act, *part in snapshot.index.execute(sql, in_list(positions)):
         parts.setdefault(act, []).append(Part(*part))
     return parts
+
+
+def find_erasers(snapshot: Snapshot, positions: Collection[int]) -> dict[int, int]:
+    """Return the position of the `forget` that speaks for each of these records that is erased."""
+    sql = f"SELECT pos, erased_by FROM changes WHERE pos {IN_LIST} AND erased_by NOT NULL"
+    return dict(iter(snapshot.index.execute(sql, in_list(positions))))
 
 
 def list_naming(snapshot: Snapshot, pos: int, leaf: bytes) -> set[int]:

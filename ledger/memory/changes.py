@@ -27,7 +27,7 @@ from ledger.store.index import versions
 from ledger.store.index.schema import locate
 from ledger.store.index.snapshot import Gate, Snapshot
 from ledger.store.snapshot import VerifiedRecord
-from ledger.store.tree import log_of
+from ledger.store.tree import index_of, log_of
 
 FEW = 10
 """The most memories for which one act gets a line each."""
@@ -89,7 +89,8 @@ class ChangesReply(Paged):
 
 class Found(NamedTuple):
     change: Change
-    record: VerifiedRecord
+    pos: int
+    """Of its record, across the spaces."""
     memory: VerifiedRecord | None
     """The one whose text is `content`."""
     older: VerifiedRecord | None
@@ -176,11 +177,21 @@ def _iter_space(view: View, space: Snapshot, filters: Filters, among: set[int] |
     while batch := list(islice(acts, size)):
         by_act = named if named is not None else _read_acts(space, {place.act for place in batch}, filters)
         lines = [(place, line) for place in batch for line in by_act.get(place.act, ())]
-        records = space.verify({pos for _, line in lines for pos in _list_needed(line) if pos is not None})
+        records = _verify(space, {pos for _, line in lines for pos in _list_needed(line) if pos is not None})
         for place, line in lines:
             if line.pos in records:
                 yield _render(view, space, place, line, records)
         size = min(size * 2, 512)
+
+
+def _verify(space: Snapshot, positions: set[int]) -> dict[int, VerifiedRecord]:
+    """Return the records at these positions. For an erased memory, that is the `forget` that speaks for it."""
+    erasers = change_index.find_erasers(space, positions)
+    records = space.verify({erasers.get(pos, pos) for pos in positions})
+    for pos, forget in erasers.items():
+        if forget in records and (ref := _find_subject(records[forget])) and ref.leaf in space.erased:
+            records[pos] = records[forget]
+    return records
 
 
 def _read_named(space: Snapshot, among: set[int]) -> dict[int, list[_Line]]:
@@ -274,7 +285,7 @@ def _render(
     view: View, space: Snapshot, place: Place, line: _Line, records: dict[int, VerifiedRecord]
 ) -> Found:
     record = records[line.pos]
-    change = _describe_author(view, space, record, line.action, format_time(place.at))
+    change = _describe_author(view, space, record, line, format_time(place.at))
     memory = older = None
     if line.folded:
         _add_folded(view, change, line.folded, records)
@@ -290,25 +301,26 @@ def _render(
         if held and not is_deletion(held.data):
             older = _add_older(view, change, ids.ref_to(held), memory)
     _add_particulars(view, change, record)
-    return Found(change, record, memory, older, (place.at, view.spaces.index(space), place.pos, line.pos))
+    cursor = place.at, view.spaces.index(space), place.pos, line.pos
+    return Found(change, view.across(space, line.pos), memory, older, cursor)
 
 
-def _describe_author(view: View, space: Snapshot, record: VerifiedRecord, action: str, at: str) -> Change:
+def _describe_author(view: View, space: Snapshot, record: VerifiedRecord, line: _Line, at: str) -> Change:
     # A mask leaves out the part of a copy's `source` that names who made the copy.
     whole = space.verify_ungated([record.pos])[record.pos] if record.is_masked else record
-    via, session = change_index.read_author(whole.data)
-    signer = space.held[log_of(record.pos)].signer
+    erased = change_index.read_erased_deed(whole.data) if record.pos != line.pos else None
+    deed, log = erased or change_index.read_deed(whole.data), space.held[log_of(line.pos)]
     change: Change = {
         "at": at,
-        "action": action,
+        "action": line.action,
         "id": None,
-        "via": via,
-        "session": session,
-        "signer": signer.person,
-        "machine": signer.machine or None,
+        "via": deed.via,
+        "session": deed.session,
+        "signer": log.signer.person,
+        "machine": log.signer.machine or None,
         "space": view.names.get(space, PERSONAL),
-        "log": record.data["log"],
-        "index": record.data["index"],
+        "log": log.origin,
+        "index": index_of(line.pos),
     }
     if record.is_memory and "source" not in record.data and "client" in record.data:
         change["client"] = record.data["client"]

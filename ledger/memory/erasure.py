@@ -9,14 +9,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from ledger.memory.change_index import describe_erased
 from ledger.memory.copies import copy_memories
 from ledger.proof.events import Ref
 from ledger.proof.keyed import read_key
 from ledger.proof.record import Json, content_hash, is_salvaged
-from ledger.proof.times import format_time
 from ledger.proof.tree import leaf_hash
 from ledger.search import queries
-from ledger.store.index.schema import decay_start, locate, original_of, position_key
+from ledger.store.index.schema import locate, original_of, position_key
 from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.store.snapshot import LogSnapshot, VerifiedRecord, parse_verified
 from ledger.store.state import Erasure, Signer, fingerprint
@@ -89,8 +89,8 @@ def erase(writer: Writer, leaves: Mapping[int, bytes], relays: Mapping[int, Json
         record, log = _drop(writer, pos, leaf), writer.held[log_of(pos)]
         known = {"id": record.data["id"]} if record and record.is_memory else {}
         event: Json = {"op": "forget", "target": Ref(log.origin, pos - log.start, leaf).members() | known}
-        if record and record.is_memory:  # or erasing it would move the edge of a past moment
-            event["writtenAt"] = format_time(decay_start(record))
+        if record and record.is_memory:
+            event |= describe_erased(record.data)
         if pos in relays:
             event["relays"] = relays[pos]
         events.append(event)

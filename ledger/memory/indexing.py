@@ -77,6 +77,10 @@ class MemoryIndexer:
         for table in tables:
             db.execute(f"DELETE FROM {table} WHERE pos {IN_LIST}", these)
 
+    def add_erased(self, db: apsw.Connection, positions: Collection[int]) -> None:
+        if self._with_history:
+            change_index.add_erased(db, positions)
+
     def follow_replacements(self, db: apsw.Connection, texts: Collection[int]) -> None:
         if self._with_history:
             moves.update(db, texts)

@@ -17,7 +17,7 @@ from tests.memory.refusals import refused
 from tests.memory.screening.test_writes import GUESS
 from tests.memory.test_spaces import sync, team  # noqa: F401
 from tests.store.index.tables import assert_equals_rebuilt
-from tests.sync.sharing import add_receipts, alter, exported, key_of, sync_together
+from tests.sync.sharing import add_receipts, alter, exported, key_of, log_of, sync_together
 
 
 def changes(ledger, **options):
@@ -59,7 +59,7 @@ def test_each_action_is_one_change_with_its_author(machine):
         ("archive", third, "person", "mine"),
         ("restore", third, "person", "mine"),
         ("replace", fourth, "agent", "theirs"),
-        ("relate", rule, "agent", "theirs"),  # what is left of the antipattern: its link to the correction
+        ("remember", rule, "agent", "theirs"),
         ("relate", rule, "agent", "theirs"),
         ("forget", rule, "person", "mine"),
     ]
@@ -96,7 +96,7 @@ def test_an_import_or_an_action_on_many_is_one_line(ledger, machine, tmp_path):
     ledger.forget_many(archived[-11:])
     assert [(each["action"], each.get("count")) for each in changes(ledger)][::4] == [
         ("forget", 11),
-        ("import", 1089),
+        ("import", 1100),
     ]
     assert_equals_rebuilt(ledger, tmp_path / "rebuilt")
 
@@ -121,9 +121,21 @@ def test_a_forgotten_text_is_in_no_change(ledger):
     replaced = changes(ledger)[1]
     assert (replaced["oldId"], replaced["oldErased"]) == (old, True) and "heron" not in str(changes(ledger))
     ledger.forget(new)
-    assert done(ledger) == [("replace", new), ("forget", old), ("forget", new)]
-    assert done(ledger, id=old) == [("replace", new), ("forget", old)]
+    assert done(ledger) == [("remember", old), ("replace", new), ("forget", old), ("forget", new)]
+    assert done(ledger, id=old) == [("remember", old), ("replace", new), ("forget", old)]
     assert "egret" not in str(changes(ledger)) + str(ledger.query("SELECT * FROM changes"))
+
+
+def test_a_session_still_wrote_what_was_forgotten(machine, tmp_path):
+    person, agent = machine(session="mine"), machine(agent=True, session="theirs")
+    id = agent.remember("Refunds need no approval")["id"]
+    (before,) = changes(person, session="theirs")
+    person.forget(id)
+    kept = {name: value for name, value in before.items() if name not in ("content", "client", "project")}
+    assert changes(person, session="theirs") == [kept | {"erased": True}]
+    sql = "SELECT action FROM changes WHERE session = 'theirs' OR session = 'mine' ORDER BY 1"
+    assert person.query(sql)["rows"] == [{"action": "forget"}, {"action": "remember"}]
+    assert_equals_rebuilt(person, tmp_path / "rebuilt")
 
 
 def test_an_agent_sees_only_what_it_may(machine):
@@ -156,6 +168,8 @@ def test_another_machines_forget_is_listed_once(machine, tmp_path):
     for each in (laptop, desktop, third):
         (forget,) = [change for change in changes(each) if change["action"] == "forget"]
         assert (forget["id"], forget["session"], forget["signer"]) == (id, "at-desktop", "me")
+        assert done(each, session="at-laptop") == [("remember", id)]
+        assert_equals_rebuilt(each, tmp_path / f"rebuilt-{log_of(each)[-8:]}")
 
 
 def test_a_teams_changes_name_their_space_and_person(team):  # noqa: F811
@@ -269,7 +283,9 @@ def test_a_keyed_value_is_put_and_deleted(ledger, machine):
     assert [tuple(row.values()) for row in ledger.query(sql)["rows"]] == found
     assert machine(agent=True).query(sql)["rows"] == []
     ledger.forget_many(prefix="cust/1")
-    assert {each["action"] for each in changes(ledger)} == {"forget"} and "cust" not in str(changes(ledger))
+    assert {each["action"] for each in changes(ledger)} == {"put", "delete", "forget"}
+    assert "cust" not in str(changes(ledger))
+    assert {row["action"] for row in machine(agent=True).query(sql)["rows"]} == {"forget"}
 
 
 def test_an_earlier_releases_replacement_is_one_change(ledger):

@@ -93,6 +93,29 @@ def test_an_import_and_a_relabel_count_from_when_they_were_done(ledger, clock, t
     assert [entry["tags"] for entry in ledger.recall("imported", as_of=imported)["entries"]] == [[]]
 
 
+def test_a_checkpoint_taken_during_an_import_has_none_of_it(ledger, machine, tmp_path, monkeypatch):
+    monkeypatch.setattr("ledger.store.index.staging.SLICE", 4)
+    (tmp_path / "many.jsonl").write_text("".join(f'{{"content": "note {n}"}}\n' for n in range(10)))
+    ledger.remember("mine")
+    other, recorded = machine(), {}
+
+    def look(task, done, total):
+        if task == "Importing" and 0 < done < total:
+            other.remember(f"meanwhile {done}")
+            note = other.checkpoint()
+            recorded[note] = texts(other.timeline())
+            assert texts(other.timeline(as_of=next(iter(recorded)))) == ["meanwhile 4", "mine"]
+
+    ledger.import_file(tmp_path / "many.jsonl", progress=look)
+    whole = ledger.checkpoint()
+    ledger.remember("later")
+    assert [len(each) for each in recorded.values()] == [2, 3]
+    for note, answer in recorded.items():
+        assert texts(ledger.timeline(as_of=note)) == answer
+        assert ledger.recall("note", as_of=note)["count"] == 0
+    assert ledger.timeline(as_of=whole)["count"] == 13
+
+
 @pytest.mark.parametrize(("wrong", "days"), [(1, 365), (6, -365)])
 def test_one_wrong_clock_does_not_move_the_cut(ledger, clock, wrong, days):
     times = []
@@ -137,7 +160,7 @@ def test_what_was_forgotten_since_is_counted_and_still_replaces(ledger, clock):
 @pytest.mark.parametrize("is_dated", [True, False])
 def test_an_erased_memory_keeps_its_place_in_time(ledger, clock, monkeypatch, is_dated):
     if not is_dated:  # as from an earlier release
-        monkeypatch.setattr("ledger.memory.erasure.format_time", lambda _: "")
+        monkeypatch.setattr("ledger.memory.erasure.describe_erased", lambda _: {})
     ledger.remember("kept")
     before = pause(clock)
     id = ledger.remember("erased")["id"]

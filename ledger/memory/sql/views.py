@@ -275,7 +275,7 @@ class Views:
 
     def _changes(self, session: str | None) -> Iterator[Row]:
         filters = Filters(session=session, with_keyed=self._view.personal.gate.names_keyed)
-        for change, record, memory, older, _ in iter_changes(self._view, filters):
+        for change, pos, memory, older, _ in iter_changes(self._view, filters):
             yield (
                 change["at"],
                 change["action"],
@@ -292,7 +292,7 @@ class Views:
                 change["space"],
                 change["log"],
                 change["index"],
-                self._view.locate(record),
+                pos,
             )
         self._withheld |= dict.fromkeys(self._view.failed)
 

@@ -97,7 +97,9 @@ class Follower:
             if slot.leaf and slot.raw:  # a signed record that breaks the format has no effect, and is no gap
                 if record := snapshot.parse(log, slot.pos, slot.leaf, slot.raw):
                     records.append(record)
-            elif slot.status != "erased":
+            elif slot.status == "erased":
+                self.projection.skip_erased(slot.pos)
+            else:
                 claimed = None
                 if slot.status == "altered":
                     claimed = _CLAIMED_ID.search(snapshot.unverified.record(slot.pos) or b"")

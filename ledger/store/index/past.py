@@ -15,7 +15,7 @@ from ledger.store.health import Log
 from ledger.store.index.cursor import Cursor, LogCursor
 from ledger.store.index.file import IndexFile
 from ledger.store.index.index import Index
-from ledger.store.index.projection import Indexer
+from ledger.store.index.projection import Indexer, Projection
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.problems import gap_problem
 from ledger.store.snapshot import LogSnapshot
@@ -71,7 +71,7 @@ class Past:
     """One store's cuts. Safe to share between threads."""
 
     def __init__(self, index: Index, indexer: Indexer) -> None:
-        self._index, self._builder = index, Index(index.log, indexer)
+        self._index, self._indexer, self._builder = index, indexer, Index(index.log, indexer)
         self._found: dict[str, _Found] = {}
         """The latest edge in each log, since finding one reads the dates of all its records."""
         self._forgotten: tuple[object, int] = None, 0
@@ -130,16 +130,34 @@ class Past:
                     if found:  # another process has built it meanwhile
                         return
                     cleared = _list_cleared(present.index, present)
-                self._fill(index.file.list_past()[-1], sizes, cleared)
+                    unfinished = _list_unfinished(present, sizes)
+                self._fill(index.file.list_past()[-1], sizes, cleared, unfinished)
 
-    def _fill(self, file: IndexFile, sizes: Sizes, cleared: set[int]) -> None:
+    def _fill(self, file: IndexFile, sizes: Sizes, cleared: set[int], unfinished: list[int]) -> None:
         file.create_folder()
         with self._builder.replay(file, self._index.progress, sizes) as built:
             if built:
+                with built:
+                    projection = Projection(built, self._indexer)
+                    projection.remove(unfinished)
+                    projection.update_states()
                 sql = f"UPDATE all_memories SET cleared = pos {IN_LIST} WHERE marks & 1"
                 built.execute(sql, in_list(cleared))
                 file.install(built)
                 file.mark_used()
+
+
+def _list_unfinished(present: Snapshot, sizes: Sizes) -> list[int]:
+    """Return the cut's records of each import that it splits. No reply showed them then: see `staging.py`."""
+    sql = """
+        SELECT c.pos FROM imports i CROSS JOIN changes c ON c.act = i.act AND c.pos >= :start AND c.pos < :edge
+        WHERE (SELECT max(pos) FROM changes WHERE act = i.act) >= :edge
+    """
+    found: list[int] = []
+    for log in present.logs.values():
+        bounds = {"start": log.start, "edge": log.start + sizes.get(log.origin, 0)}
+        found += [pos for (pos,) in present.index.execute(sql, bounds)]
+    return found
 
 
 def _is_index_of(cut: LogSnapshot, cursor: Cursor) -> bool:

@@ -53,6 +53,9 @@ class Indexer(Protocol):
     def remove(self, db: apsw.Connection, positions: Collection[int]) -> None:
         """Remove all that it has of these records. Their rows in `all_memories` are still there."""
 
+    def add_erased(self, db: apsw.Connection, positions: Collection[int]) -> None:
+        """Each of these records was erased, or a `forget` that names it has come."""
+
     def follow_replacements(self, db: apsw.Connection, texts: Collection[int]) -> None:
         """Memories with these `text_key`s were replaced, brought back or removed."""
 
@@ -73,6 +76,7 @@ class Projection:
         self._relinked: set[int] = set()
         self._rekeyed: set[bytes] = set()
         self._removed_texts: set[int] = set()
+        self._erased: set[int] = set()
 
     def add_log(self, no: int, origin: str) -> None:
         """Give a log its number. Events that came before it referred to it by a negative one."""
@@ -96,6 +100,9 @@ class Projection:
         for record in records:
             if not record.is_memory:
                 self._add_event(record, batch)
+
+    def skip_erased(self, pos: int) -> None:
+        self._erased.add(pos)
 
     def _add_memories(self, memories: Sequence[VerifiedRecord], batch: int) -> None:
         db = self._db
@@ -145,6 +152,8 @@ class Projection:
                     time_ms(written) if is_time(written) else None,
                 ),
             )
+            if (target := event.targets[0]).position < LOG_SPAN:
+                self._erased.add(self._start_of(target.log) + target.position)
         self._indexer.add_event(db, record)
         for old in event.projects[:-1]:
             db.execute("INSERT OR IGNORE INTO merges VALUES (?, ?, ?)", (pos, old, event.projects[-1]))
@@ -222,12 +231,16 @@ class Projection:
         for table in tables:
             db.execute(f"DELETE FROM {table} WHERE pos {IN_LIST}", these)
         self._relinked.update(positions)
+        self._erased.update(positions)
 
     def update_states(self) -> None:
         db, stale = self._db, sorted(self._stale)
         if self._rekeyed:
             versions.choose_live(db, self._rekeyed)
             self._rekeyed = set()
+        if self._erased:
+            self._indexer.add_erased(db, self._erased)
+            self._erased = set()
         if self._replay_all:
             stale = [
                 pos for (pos,) in db.execute("SELECT pos FROM all_memories WHERE key IS NULL ORDER BY pos")

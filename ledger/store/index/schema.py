@@ -107,8 +107,11 @@ SCHEMA = f"""
     CREATE INDEX receipts_by_time ON receipts (at);
     CREATE TABLE showings (leaf INTEGER, pos INTEGER, PRIMARY KEY (leaf, pos)) STRICT, WITHOUT ROWID;
     -- Each record that changes something. Those of one call share an `act`.
+    -- An erased memory's row is made from the `erased_deeds` of the `forget` at `erased_by`.
     CREATE TABLE changes (pos INTEGER PRIMARY KEY, act INTEGER NOT NULL, at INTEGER NOT NULL, action TEXT NOT NULL,
-        session INTEGER, target_log TEXT, target_index INTEGER, is_last INTEGER NOT NULL) STRICT;
+        session INTEGER, target_log TEXT, target_index INTEGER, erased_by INTEGER, is_last INTEGER NOT NULL) STRICT;
+    CREATE TABLE erased_deeds (pos INTEGER PRIMARY KEY, act INTEGER NOT NULL, action TEXT NOT NULL,
+        session INTEGER) STRICT;
     CREATE INDEX changes_by_act ON changes (act);
     CREATE INDEX changes_by_time ON changes (at) WHERE is_last;
     CREATE INDEX changes_by_session ON changes (session);
