@@ -80,8 +80,8 @@ def add(db: apsw.Connection, records: Sequence[VerifiedRecord]) -> None:
         if record.data["op"] == "forget" and (deed := read_erased_deed(record.data)):
             target = record.data["target"]
             act = _find_act(target["log"], target["index"], deed)
-            row = record.pos, act, deed.action, label_key(deed.session)
-            db.execute("INSERT INTO erased_deeds VALUES (?, ?, ?, ?)", row)
+            values = record.pos, act, deed.action, label_key(deed.session)
+            db.execute("INSERT INTO erased_deeds VALUES (?, ?, ?, ?)", values)
 
 
 def add_erased(db: apsw.Connection, positions: Collection[int]) -> None:
@@ -170,9 +170,8 @@ def read_deed(record: Json, event: Event | None = None) -> Deed:
         action, is_imported = _name_event(event) if event else record["op"], bool(source)
     via = "import" if is_imported else read_via(source) or read_via(record)
     session = read_session(source) or read_session(record)
-    return Deed(
-        action, source.get("at", record["createdAt"]), via, session, _read_part_of(record, record["index"])
-    )
+    at = source["at"] if source else record["createdAt"]
+    return Deed(action, at, via, session, _read_part_of(record, record["index"]))
 
 
 def describe_erased(memory: Json) -> Json:

@@ -54,8 +54,8 @@ def _pair_with_last(versions: Mapping[int, _Version]) -> dict[_Version, _Version
         chain = set()
         while version not in last and version not in chain:
             chain.add(version)
-            if version.superseded_by in versions:
-                version = versions[version.superseded_by]
+            if version.superseded_by is not None:
+                version = versions.get(version.superseded_by, version)
         last |= dict.fromkeys(chain, last.get(version, version))
     return last
 
