@@ -41,8 +41,10 @@ def log(session: Session, /, **options: Any) -> None:
 
 def _print_changes(reply: Reply) -> None:
     for change in reply["changes"]:
-        when = change["at"][:19].replace("T", " ") + "Z"
-        echo("  ".join([when, change["action"], *_describe_subject(change), *_describe_author(change)]))
+        # The time is whole, so that `--as-of` it includes the change.
+        echo(
+            "  ".join([change["at"], change["action"], *_describe_subject(change), *_describe_author(change)])
+        )
         if "oldContent" in change:
             _print_text(change["oldContent"], "-")
         if "content" in change:

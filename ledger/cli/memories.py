@@ -48,7 +48,7 @@ def _read_moment(context: click.Context, option: click.Parameter, value: str | N
     refuse_blank("--as-of", value)
     if value is None:
         return None
-    from ledger.memory.validation import parse_time_span
+    from ledger.memory.validation import TIME_EXAMPLES, parse_time_span
 
     with suppress(InputError):
         parse_time_span("asOf", value)
@@ -58,8 +58,8 @@ def _read_moment(context: click.Context, option: click.Parameter, value: str | N
     if "\n" in value:  # a checkpoint's text, as from "$(memseal checkpoint)"
         return value
     raise InputError(
-        f"--as-of is {quoted(value)}, which is neither a time nor a file. Write a time like 2026-01-31 or "
-        "2026-01-31T09:15:00Z, or name a file that `memseal checkpoint` wrote."
+        f"--as-of is {quoted(value)}, which is neither a time nor a file. Write a time like {TIME_EXAMPLES}. "
+        "Or name a file that `memseal checkpoint` wrote."
     )
 
 

@@ -23,6 +23,8 @@ _HOUR_MS = 3_600_000
 _COPIES = {"relabel": "relabel", "share": "share", "recover": "recover", "salvage": "recover"}
 """The action for each `source.kind` that is no import."""
 _WRITES = ("remember", "import", "capture", "put", "delete", *_COPIES.values())
+_WRITTEN_WITH = ("supersedes", "derived_from")
+"""The links that one call writes with their memory."""
 _SWEEPS = {"archive": "sweep"}
 _MEMBERSHIP = ("roster", "leave")
 
@@ -149,7 +151,7 @@ def _describe(record: VerifiedRecord) -> _Row | None:
     if record.is_memory or deed.session or deed.via == "import" or deed.part_of is not None:
         act = _find_act(log, index, deed)
     # An event that names no session is judged by where and when it was written.
-    elif event and event.relation == "supersedes" and event.targets[0][:2] == (log, index - 1):
+    elif event and event.relation in _WRITTEN_WITH and event.targets[0][:2] == (log, index - 1):
         act = index - 1
     else:
         act = _hash_act(log, data["op"], deed.at)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ledger.errors import AUDIT, InputError, IntegrityError, StorageError, argument, for_program, run
 from ledger.memory.replies import AsOf
 from ledger.memory.store import Store
-from ledger.memory.validation import check_text, parse_time_span
+from ledger.memory.validation import TIME_EXAMPLES, check_text, parse_time_span
 from ledger.proof.checkpoint import ClaimedCheckpoint
 from ledger.proof.errors import FormatError
 from ledger.proof.note import NoteError
@@ -59,7 +59,7 @@ def _parse_checkpoint(text: str) -> ClaimedCheckpoint:
             raise InputError(argument("asOf") + advice) from None
         raise InputError(
             argument("asOf") + f" is {quoted(text)}, which is neither a time nor a checkpoint. "
-            "Write a time like 2026-01-31 or 2026-01-31T09:15:00Z."
+            f"Write a time like {TIME_EXAMPLES}."
             + for_program(" For a checkpoint, pass its text, and not a file's name.")
         ) from None
 

@@ -33,6 +33,8 @@ _UNITS = {
     ("mo", "month", "months"): timedelta(days=30),
     ("y", "year", "years"): timedelta(days=365),
 }
+_INSTANT = timedelta(milliseconds=1)
+TIME_EXAMPLES = "2026-01-31, 2026-01-31T09:15:00Z, or 2d for two days ago"
 NEVER = "never"
 _limit_error = partial(InputError, code="limit_exceeded")
 
@@ -102,15 +104,15 @@ def check_deadline(name: str, value: str | date | timedelta | None) -> str | Non
     """Return the last moment of a date, a time, or a span from now, as a record holds it. None is never."""
     if isinstance(value, timedelta):
         value = f"{max(value.total_seconds(), 0):.3f}s"
-    elif isinstance(value, datetime):
-        value = value.astimezone(UTC).isoformat()  # Python takes one with no zone for local time
     text = "" if value is None else str(value).strip()
     if text.lower() in ("", NEVER):
         return None
     with suppress(InputError, FormatError):
         if (duration := parse_duration(text)) is not None:
             return format_time(now_ms() + duration)
-        if not re.fullmatch(r"\d{4}", text):  # 3600 is more likely seconds than a year
+        if isinstance(value, date):
+            return format_time(parse_time_span(name, value)[1])
+        if not text.isdecimal() or _COMPACT_DATE.fullmatch(text):  # 3600 is more likely seconds than a year
             return format_time(parse_time_span(name, text)[1])
     raise InputError(
         argument(name) + f" is {quoted(text)}, which is not a date, a time or a span up to the year 9999. "
@@ -171,14 +173,19 @@ def to_millionths(name: str, value: float) -> int:
 
 
 def parse_time_span(name: str, value: str | date) -> tuple[int, int]:
-    """Return the first and last millisecond of a year, month, day or instant. The default zone is UTC."""
+    """Return the first and last millisecond of a year, month, day or instant. A span such as `7d` is that long ago.
+
+    A text's default zone is UTC. A `datetime` with no zone is local time, as it is to Python.
+    """
     text = value.isoformat() if isinstance(value, date) else check_text(name, value).strip()
     try:
-        first, length = _parse_span(text)
-    except ValueError:
+        first, length = (
+            (value.astimezone(UTC), _INSTANT) if isinstance(value, datetime) else _parse_span(text)
+        )
+    except (ValueError, OverflowError, OSError):
         raise InputError(
             argument(name) + f" is {quoted(text)}, which is not a date or time. "
-            "Write it like 2026-01-31 or 2026-01-31T09:15:00Z."
+            f"Write it like {TIME_EXAMPLES}."
         ) from None
     start = (first - _EPOCH) // timedelta(milliseconds=1)
     return start, start + length // timedelta(milliseconds=1) - 1
@@ -189,14 +196,26 @@ def _parse_span(text: str) -> tuple[datetime, timedelta]:
 
     parts = _DATE.fullmatch(text) or _COMPACT_DATE.fullmatch(text)
     if not parts:
-        instant = datetime.fromisoformat(text.upper())
-        return instant if instant.tzinfo else instant.replace(tzinfo=UTC), timedelta(milliseconds=1)
+        return _parse_other_span(text)
     first = datetime(int(parts["year"]), int(parts["month"] or 1), int(parts["day"] or 1), tzinfo=UTC)
     if parts["day"]:
         return first, timedelta(days=1)
     if parts["month"]:
         return first, timedelta(days=monthrange(first.year, first.month)[1])
     return first, timedelta(days=366 if isleap(first.year) else 365)
+
+
+def _parse_other_span(text: str) -> tuple[datetime, timedelta]:
+    from ledger.memory.written_times import record_time
+
+    duration = parse_duration(text.lower().removesuffix(" ago")) if text[:1].isdecimal() else None
+    if duration is not None:
+        return _EPOCH + timedelta(milliseconds=now_ms() - duration), _INSTANT
+    with suppress(ValueError):
+        instant = datetime.fromisoformat(text.upper())
+        return instant if instant.tzinfo else instant.replace(tzinfo=UTC), _INSTANT
+    is_instant = ":" in text or text.replace(".", "", 1).isdecimal()
+    return datetime.fromisoformat(record_time(text)), _INSTANT if is_instant else timedelta(days=1)
 
 
 def filters(

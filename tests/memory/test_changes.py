@@ -295,7 +295,9 @@ def test_an_earlier_releases_replacement_is_one_change(ledger):
         older = ids.require(writer, old)
         newer = writer.append(build_draft("Port 5433"))
         writer.append(relation_event(newer, older, "supersedes"))
-    assert done(ledger) == [("remember", old), ("replace", newer.data["id"])]
+        rule = writer.append(build_draft("Avoid port 5432"))
+        writer.append(relation_event(rule, newer, "derived_from"))
+    assert done(ledger) == [("remember", old), ("replace", newer.data["id"]), ("remember", rule.data["id"])]
 
 
 def test_an_update_that_only_archives_names_its_session(machine, tmp_path):

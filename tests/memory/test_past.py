@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from ledger.memory.past import read_moment
 from ledger.proof.times import format_time
 from tests.clock import WEEK, Clock
 from tests.store.edits import back_up, change, put, raises, record_at, restore, sql
@@ -59,6 +60,24 @@ def test_any_time_has_an_answer(ledger, machine, moment, count):
     ledger.remember("a note from yesterday")
     assert ledger.recall("note yesterday", as_of=moment)["count"] == count
     assert machine("new").timeline(as_of=moment)["count"] == 0
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        *("2025-03-10 13:30", "2025-03-10t14:30+01:00", "2025-03-10 13:30 UTC", "2025/3/10 8:30am -0500"),
+        *("Mon Mar 10 13:30:00 UTC 2025", "Mon Mar 10 14:30:00 2025 +0100", "Mon, 10 Mar 2025 13:30:00 GMT"),
+        *("1741613400", "1741613400000", "90m", "1.5 hours ago", "9 March 2025 23:30 -14:00"),
+        datetime.fromtimestamp(1741613400),
+    ],
+)
+def test_a_time_is_read_as_people_type_it(typed, clock):
+    clock.ms = 1741613400_000 + 90 * 60_000
+    assert read_moment(typed) == 1741613400_000
+
+
+def test_a_day_in_words_is_the_whole_day():
+    assert read_moment("March 10, 2025") == read_moment("10.3.2025") == read_moment("2025-03-10")
 
 
 def test_a_date_means_its_end_and_is_the_day_of_the_query(ledger, clock):
@@ -262,6 +281,10 @@ def test_a_moment_that_cannot_be_used_is_refused(ledger, machine, tmp_path):
     for moment in (
         "last tuesday",
         "2026-02-30",
+        "01/02/2026",
+        "2026-01-31 09:15 CST",
+        "in 2 days",
+        "999999999999y",
         " ",
         str(tmp_path / "head"),
         note[:-30],

@@ -8,13 +8,13 @@ from typing import Any
 
 from ledger.memory.screening import redact
 from ledger.memory.validation import NEVER, parse_duration
+from ledger.memory.written_times import AmbiguousDate, record_time
 from ledger.proof.errors import FormatError, LimitError
 from ledger.proof.keyed import read_key
 from ledger.proof.members import OPTIONAL, WHEN, Member, list_given
 from ledger.proof.record import MAX_CONTENT_BYTES, MAX_LABEL_CHARS, Json, is_count
 from ledger.proof.text import quoted
 from ledger.proof.times import is_time
-from ledger.transfer.readers.dates import AmbiguousDate, record_time
 from ledger.transfer.readers.drafts import Draft
 
 # Each normalized name with its aliases. Where a row has several, the first here wins.

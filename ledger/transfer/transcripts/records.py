@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from ledger.memory.written_times import record_time
 from ledger.proof.record import Json
-from ledger.transfer.readers.dates import record_time
 
 
 def get_text(record: Json, *names: str) -> str:

@@ -4,8 +4,8 @@ import json
 import pytest
 
 from ledger import InputError
+from ledger.memory.written_times import record_time
 from ledger.proof import jsonstream
-from ledger.transfer.readers.dates import record_time
 from ledger.transfer.readers.detect import detect_kind, read_file
 from ledger.transfer.readers.drafts import Draft
 from tests.transfer.importers.files import OLD, SAMPLES, exported, lines, members, saved

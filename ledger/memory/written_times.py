@@ -18,6 +18,9 @@ _CLOCK = re.compile(
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)? ?(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>[0-5]\d)?)?"
     r"(?: \([^()]*\))?$"
 )
+_CLOCK_BEFORE_YEAR = re.compile(
+    r"^([a-z]{3} \d\d?)( \d\d:\d\d:\d\d(?: [a-z]+)?)( \d{4})"
+)  # as `date` and git print it
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})")
 _DAY_MONTH = re.compile(r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[ -](?P<month>[a-z]{3,9})\.?,?[ -](?P<year>\d{4})")
@@ -65,6 +68,7 @@ def _parse_epoch(number: str) -> datetime:
 
 
 def _parse_text(text: str) -> datetime:
+    text = _CLOCK_BEFORE_YEAR.sub(r"\1\3\2", text)
     clock = _CLOCK.search(text)
     if clock is None:
         return _parse_date(text)
