@@ -23,13 +23,14 @@ def test_each_change_has_a_row_with_its_texts_and_its_session(page, viewer, mach
     viewer(ledger)
     page.get_by_role("link", name="Changes").click()
     rows = page.locator(".list > li")
-    verbs = ["Put", "Forgot", "Relabelled", "Replaced", "Remembered", "Archived 12 memories"]
+    verbs = ["Put", "Forgot", "Remembered", "Relabelled", "Replaced", "Remembered", "Archived 12 memories"]
     expect(rows.locator("strong")).to_contain_text(verbs)
     expect(rows.nth(0)).to_contain_text("gold")
     expect(rows.nth(1)).to_contain_text("which was forgotten")
-    expect(rows.nth(2)).to_contain_text("web → web, ops")
+    expect(rows.nth(2)).to_contain_text("which was forgotten")
+    expect(rows.nth(3)).to_contain_text("web → web, ops")
     assert "zebra" not in page.content()
-    rows.nth(3).get_by_text("Its session").click()
+    rows.nth(4).get_by_text("Its session").click()
     expect(page.get_by_label("Session")).to_have_value("monday")
     listed(page).to_have_text(["Port 80.", "Port 443."])
     shows(page).to_contain_text("by editor")
