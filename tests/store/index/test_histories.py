@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from ledger import InputError
+from ledger import InputError, Ledger
 from ledger.store.index import staging
 from ledger.store.index.schema import STATE_COLUMNS
 from ledger.sync.replication import plan
@@ -27,7 +27,7 @@ class History:
 
     def __init__(self, machine, folder, clock, seed):
         self.chance, self.folder, self.clock = random.Random(seed), folder, clock
-        self.machines = one_person(*(machine(name, agent=True, project="") for name in "abc"))
+        self.machines = one_person(*(machine(name, project="") for name in "abc"))
         self.stranger = machine("stranger", project="")
         self.numbers, self.forgotten, self.done = itertools.count(), [], Counter()
 
@@ -79,8 +79,18 @@ class History:
         ledger.deprecate(self.pick(ledger)["id"])
 
     def do_access(self, ledger):
-        ledger.recall(self.chance.choice(WORDS))
-        ledger.flush()
+        with Ledger(ledger.data_dir, ledger.key_dir, agent=True, project="") as agent:
+            agent.recall(self.chance.choice(WORDS))
+
+    def do_put(self, ledger):
+        key = f"cust/{self.chance.randrange(3)}"
+        if self.chance.random() < 0.7:
+            ledger.put(key, self.text())
+        else:
+            ledger.delete(key)
+
+    def do_move(self, ledger):
+        ledger.edit(self.pick(ledger)["id"], **self.chance.choice([{"private": True}, {"project": "shop"}]))
 
     def do_decay(self, ledger):
         self.clock.move(self.chance.choice([1.5, 4, 20]) * WEEK)
