@@ -1,6 +1,8 @@
 """Hooks that an earlier release wrote, and hooks that find memseal on PATH."""
 
 import json
+import re
+import subprocess
 import os
 
 import pytest
@@ -58,6 +60,19 @@ def test_shared_settings_have_no_path_of_this_machine(memseal, private_home, mon
     assert '"memseal-hook' in printed and '"memseal-mcp"' in printed
     assert FOLDER not in printed and "elsewhere" not in printed
     assert "mounted" in memseal("setup", name, "--print", "--on-path", "--data-dir", "/mounted").out
+
+
+@pytest.mark.parametrize("name", ["claude-code", "codex", "copilot", "cursor", "gemini"])
+def test_a_shared_hook_succeeds_where_memseal_is_missing(memseal, name):
+    [line] = set(re.findall(r'"(memseal-hook .*)"', memseal("setup", name, "--print", "--on-path").out))
+    done = subprocess.run(line, shell=True, env={"PATH": ""}, capture_output=True)
+    assert (done.returncode, done.stdout) == (0, b"")
+
+
+def test_codex_requires_the_server_only_where_the_settings_are_not_shared(memseal, private_home, unstarted):
+    for flag, required in (("--hook", "true"), ("--on-path", "false"), ("--no-on-path", "true")):
+        memseal("setup", "codex", flag)
+        assert f"required = {required}" in (private_home / ".codex/config.toml").read_text()
 
 
 @pytest.mark.parametrize("name", ["claude-code", "opencode"])

@@ -19,6 +19,8 @@ _PLUGIN_COMMANDS = re.compile(r"^const COMMANDS = (.*)$", re.MULTILINE)
 _POWERSHELL_WORD = re.compile("'((?:[^'‘’‚‛]|['‘’‚‛]{2})*)'")
 _TOOL = re.compile(r"\w+")
 _REDIRECTION = re.compile(r"\d*[<>]")
+_OPTIONAL = " ; exit 0"
+"""Ends a shared line, alike in sh and PowerShell. Copilot and Gemini CLI deny a tool call if its hook is not found."""
 
 
 class Handler(NamedTuple):
@@ -149,6 +151,8 @@ def format_item(command: Sequence[str], hooks: Hooks, event: str) -> dict[str, A
 
 
 def format_command(command: Sequence[str], hooks: Hooks, platform: str = sys.platform) -> dict[str, Any]:
+    if command[0] == "memseal-hook":
+        return {"command": shlex.join(command) + _OPTIONAL}
     if platform != "win32":
         return {"command": shlex.join(command)}
     if hooks.takes_args:  # its shell is Git Bash if that is installed, and otherwise PowerShell
@@ -192,6 +196,8 @@ def _read_own_line(line: str) -> list[str]:
     if line.startswith("& "):
         words = [re.sub("(['‘’‚‛]){2}", r"\1", word) for word in _POWERSHELL_WORD.findall(line)]
         return words if _join_for_powershell(words) == line else []
+    if line.startswith("memseal-hook "):
+        line = line.removesuffix(_OPTIONAL)
     words = _split_words(line)
     return words if shlex.join(words) == line else []
 

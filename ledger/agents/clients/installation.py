@@ -116,7 +116,8 @@ class Installation:
         if has_hooks is None:
             has_hooks = any(not each.custom or (old and "--hooks" in old.flags) for each in handlers)
         is_shared = bool(handlers) and store in _list_hooked(self._list_others(name))
-        is_on_path = any(each.is_on_path for each in handlers) if wishes.on_path is None else wishes.on_path
+        was_on_path = any(each.is_on_path for each in handlers)
+        is_on_path = was_on_path if wishes.on_path is None else wishes.on_path
         hook = None
         if client.hooks and store and (has_hooks or is_shared):
             captures = any("--capture" in each.command for each in handlers)
@@ -127,6 +128,8 @@ class Installation:
             hook += store.to_flags()
         if hook or (has_hooks and old and "--hooks" in old.flags):
             members = self._choose_members(name, wishes, has_hooks=True, is_on_path=is_on_path)
+        if "required" in client.members and is_on_path != was_on_path:
+            members["required"] = not is_on_path  # or Codex would not start for a colleague who lacks memseal
         entry = Entry((old.members if old else {}) | members)
         if hook and "--capture" in hook and "--read-only" in entry.flags:
             raise InputError("A read-only server excludes capture. Drop --read-only, or add --no-capture.")

@@ -115,6 +115,8 @@ def _is_owed_briefing(paths: StorePaths, client: str, event: Event) -> bool:
 def _parse(args: list[str]) -> dict[str, str]:
     flags, rest = {}, iter(args)
     for word in rest:
+        if word == ";":  # cmd.exe passes on the `; exit 0` that ends a shared line
+            break
         name, _, value = word.partition("=")
         if name in OPTIONS:
             flags[name] = value or next(rest, "")

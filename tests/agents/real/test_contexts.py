@@ -1,6 +1,8 @@
 """Each context is briefed and stopped by itself: a subagent's, a resumed session's and a compacted one's."""
 
+import os
 import re
+import sysconfig
 
 from tests.agents.real.drivers import ClaudeCode, Codex, Gemini
 from tests.agents.real.mock_model import SUMMARY
@@ -93,3 +95,24 @@ def test_what_gemini_sent_matches_the_receipt(install):
     [receipt] = client.memseal("receipts")["receipts"]
     [briefing] = re.findall(r"(?s)<hook_context>(memseal .*?)</hook_context>", read(request))
     assert "2&gt;&1" in briefing and hash_text(briefing) == receipt["replySha256"]
+
+
+@each_client
+def test_shared_settings_do_no_harm_where_memseal_is_missing(install, driver):
+    client = install(driver)
+    client.set_up("--on-path", "--capture")
+    path = client.environment["PATH"].split(os.pathsep)
+    path.remove(sysconfig.get_path("scripts"))
+    client.environment["PATH"] = os.pathsep.join(path)
+    requests = client.ask("Ship the zeppelin.", client.shell("touch deployed"), "It is shipped.")
+    assert (client.project / "deployed").exists() and "memseal-hook" not in read(requests)
+
+
+def test_adding_to_a_task_passes_no_permission_rule(install):
+    client = install(ClaudeCode)
+    store_memories(client)
+    bury_memories(client)
+    client.write(".claude/settings.json", {"permissions": {"ask": ["Agent"]}})
+    client.set_up()
+    _, refused = client.ask("Ship the zeppelin.", client.delegate(QUESTION)[0], "It was refused.")
+    assert "haven't granted" in str(refused)
