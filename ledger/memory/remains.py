@@ -1,8 +1,11 @@
 """Find suspected secrets that are stored, and the memories that would keep a text alive after a `forget`."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice, pairwise, takewhile
+
+from pyroaring import BitMap64
 
 from ledger.memory import ids
 from ledger.memory.gate import mask
@@ -29,6 +32,8 @@ _MAX_NEEDLES, _SHORTEST_QUOTE = 20, 20
 _QUOTED, _FEWEST_PAIRS = 0.7, 3
 _AROUND = 60
 _OTHER_ENDS = {Effect.SUPERSEDES: 1, Effect.SUPERSEDED: 0, Effect.RELATED_FROM: 0, Effect.RELATED_TO: 1}
+
+_Pairs = set[tuple[str, str]]
 
 
 def scan(view: View) -> ScanReply:
@@ -61,20 +66,24 @@ def find_remains(view: View, going: Iterable[VerifiedRecord]) -> list[Remaining]
     """Return the other memories, in any space, that may hold the text of these or a secret from it."""
     leaving = {memory.leaf: memory for memory in going}
     found: dict[bytes, Remaining] = {}
-    keys: set[str] = set()
-    for memory in leaving.values():
-        if (key := read_key(memory.data)) in keys:
-            continue
-        if key:
-            keys.add(key)
-        for other, reason in _iter_versions(view, memory) if key else _iter_remains(view, memory):
-            if other.leaf not in leaving and other.leaf not in found and len(found) < _MAX_NAMED:
-                found[other.leaf] = {
-                    "id": ids.short_id(view.home(other), other),
-                    "reason": reason,
-                }
+    for other, reason in _iter_all_remains(view, leaving.values()):
+        if other.leaf not in leaving and other.leaf not in found:
+            found[other.leaf] = {"id": ids.short_id(view.home(other), other), "reason": reason}
+        if len(found) == _MAX_NAMED:
+            break
     unchecked = (ids.unverified_id(space, pos) for space in view.spaces for pos in sorted(space.failed))
     return [*found.values(), *(Remaining(id=id, reason="altered, so not checked") for id in unchecked)]
+
+
+def _iter_all_remains(view: View, going: Collection[VerifiedRecord]) -> Iterator[tuple[VerifiedRecord, str]]:
+    keys: set[str] = set()
+    for memory in going:
+        if not (key := read_key(memory.data)):
+            yield from _iter_remains(view, memory)
+        elif key not in keys:
+            keys.add(key)
+            yield from _iter_versions(view, memory)
+    yield from ((turn, "a past turn quotes it") for turn in _iter_quoting_turns(view.personal, going))
 
 
 def _iter_versions(view: View, memory: VerifiedRecord) -> Iterator[tuple[VerifiedRecord, str]]:
@@ -107,8 +116,6 @@ def _iter_remains(view: View, memory: VerifiedRecord) -> Iterator[tuple[Verified
             for other in space.verify(candidates).values():
                 if needle in join_texts(other.data) and not read_key(other.data):
                     yield other, reason
-    if not is_past_turn(memory.data):
-        yield from ((turn, "a past turn quotes it") for turn in _iter_quoting_turns(view.personal, memory))
     for other, reason in _iter_linked(home, memory):
         is_later = (queries.read_recency(home, other.pos), other.pos) > (
             queries.read_recency(home, memory.pos),
@@ -118,25 +125,41 @@ def _iter_remains(view: View, memory: VerifiedRecord) -> Iterator[tuple[Verified
             yield other, reason
 
 
-def _iter_quoting_turns(space: Snapshot, memory: VerifiedRecord) -> Iterator[VerifiedRecord]:
-    """Yield the turns that name the memory, or have most of its words in their order. Agents seldom quote exactly."""
+def _iter_quoting_turns(space: Snapshot, memories: Iterable[VerifiedRecord]) -> Iterator[VerifiedRecord]:
+    """Yield the turns that name a memory, or have most of its words in their order. Agents seldom quote exactly.
+
+    Each turn is read once, however many of the memories it may quote.
+    """
     if not (turns := read_turns(space.index)):
         return
-    id, pairs = memory.data["id"], _list_pairs(memory.data["content"])
-    words = {word for pair in pairs for word in pair}
-    postings = fulltext.read(space.index, [*words, id.rpartition("_")[2].casefold()])
+    sought: defaultdict[int, list[tuple[str, _Pairs]]] = defaultdict(list)
+    for memory in memories:
+        if not (is_past_turn(memory.data) or read_key(memory.data)):
+            id, pairs = memory.data["id"], _list_pairs(memory.data["content"])
+            for pos in _find_likely_turns(space, turns, id, pairs):
+                sought[pos].append((id, pairs))
+    for pos, each in sought.items():
+        if turn := space.verify_one(pos):
+            text = turn.data["content"]
+            said = _list_pairs(text)
+            if any(_is_quoted(pairs, said) or (id.startswith("mem_") and id in text) for id, pairs in each):
+                yield turn
+
+
+def _find_likely_turns(space: Snapshot, turns: BitMap64, id: str, pairs: _Pairs) -> set[int]:
+    words, digits = {word for pair in pairs for word in pair}, id.rpartition("_")[2].casefold()
+    postings = fulltext.read(space.index, [*words, digits])
     sums: dict[int, float] = {}
     likely = bitslices.rank_by_sum([(1, postings[word]) for word in words], turns, sums)
-    candidates = {*takewhile(lambda pos: sums[pos] >= _QUOTED * len(words), islice(likely, _MAX_NAMED))}
-    candidates.update(postings[id.rpartition("_")[2].casefold()] & turns)
-    for turn in space.verify(candidates).values():
-        text = turn.data["content"]
-        is_quoted = len(pairs) >= _FEWEST_PAIRS and len(pairs & _list_pairs(text)) >= _QUOTED * len(pairs)
-        if is_quoted or (id.startswith("mem_") and id in text):
-            yield turn
+    worded = takewhile(lambda pos: sums[pos] >= _QUOTED * len(words), islice(likely, _MAX_NAMED))
+    return {*worded, *(postings[digits] & turns)}
 
 
-def _list_pairs(text: str) -> set[tuple[str, str]]:
+def _is_quoted(pairs: _Pairs, said: _Pairs) -> bool:
+    return len(pairs) >= _FEWEST_PAIRS and len(pairs & said) >= _QUOTED * len(pairs)
+
+
+def _list_pairs(text: str) -> _Pairs:
     return set(pairwise(atom for chunk in text.split() for word in split_words(chunk) for atom in word))
 
 

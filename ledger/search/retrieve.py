@@ -29,12 +29,16 @@ _UNASKED, _SHARE_OF_BEST = 10, 0.05
 
 def retrieve(view: View, search: Search, least: float = 0) -> Ranking:
     """Return the hits that score at least this."""
-    ranking = rank(view, search, least)
-    filters = search.filters
+
+    def rank_kind(kind: Search) -> Ranking:
+        ranking = rank(view, kind, least)
+        return ranking._replace(hits=_put_literal_first(view, search.query.strip(), ranking.hits))
+
+    facts, filters = rank_kind(search), search.filters
     if filters.prefix is None and not filters.unflagged & CAPTURED and has_turns(view):
-        turns = rank(view, search._replace(of_turns=True), least)
-        ranking = Ranking(merge_with_facts(ranking.hits, turns.hits), ranking.cut or turns.cut)
-    return ranking._replace(hits=_put_literal_first(view, search.query.strip(), ranking.hits))
+        turns = rank_kind(search._replace(of_turns=True))
+        return Ranking(merge_with_facts(facts.hits, turns.hits), facts.cut or turns.cut)
+    return facts
 
 
 def retrieve_unasked(view: View, search: Search) -> list[Hit]:

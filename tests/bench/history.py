@@ -149,6 +149,25 @@ def crowding(folder, scratch, size=20_000, name="coding-held-out"):
                     ledger.disable_semantic()
 
 
+def rivals(folder, scratch, name="coding-held-out"):
+    """Score a coding set before and after each of its questions was asked in a past turn, word for word."""
+    coding = read_set(OWN / name)
+    transcript = Transcript(folder=Path.home())
+    for question in coding.questions:
+        transcript.ask(question["query"]).edit("notes.txt").say("I could not find that out.")
+    with TemporaryDirectory(dir=scratch) as temporary, Place(Path(temporary)).ledger() as ledger:
+        keys = Keys(load(ledger, coding.memories, Path(temporary)))
+        for stage in ("no turns", "a turn for each question"):
+            ledger.enable_semantic()
+            for way in ("with meaning", "by words"):
+                found = quality.score_recall(ledger, keys, coding.questions)
+                print(
+                    f"{name}, {stage}, {way}: first {mean(found['first']):.1%}, top 5 {mean(found['top 5']):.1%}"
+                )
+                ledger.disable_semantic()
+            ledger.import_file(transcript.save(Path(temporary)))
+
+
 class Keys(dict):
     def __missing__(self, id):
         return "a past turn"
@@ -226,13 +245,13 @@ def watch_import(place, transcripts):
 
 
 def main():
-    parts = {each.__name__: each for each in (related, crowding, speed)}
+    parts = {each.__name__: each for each in (related, crowding, rivals, speed)}
     parser = argparse.ArgumentParser("python -m tests.bench.history")
     parser.add_argument("part", choices=parts)
     parser.add_argument("folder", type=Path)
     parser.add_argument("scratch", type=Path)
     parser.add_argument("--size", type=int, default=argparse.SUPPRESS, help="in sessions, turns or MB")
-    parser.add_argument("--name", default=argparse.SUPPRESS, help="the coding set, for crowding")
+    parser.add_argument("--name", default=argparse.SUPPRESS, help="the coding set, for crowding and rivals")
     options = vars(parser.parse_args())
     options["scratch"] = options["scratch"].resolve()
     options["scratch"].mkdir(parents=True, exist_ok=True)

@@ -1,10 +1,12 @@
 """`setup` finds past sessions, says how many, and imports them only when told to."""
 
+import json
 import shutil
 
 import pytest
 
 from tests.needs import FIXTURES
+from tests.transcripts import Transcript
 from tests.transfer.importers.test_transcripts import make_opencode
 
 
@@ -38,3 +40,13 @@ def test_a_terminal_is_told_how_many_and_asked(memseal):
     declined = memseal("setup", "--no-hook", typed="\n")
     assert "2 past sessions in" in declined.err and "Imported" not in declined.out
     assert "Imported 5 new turns from 2 sessions" in memseal("setup", "--no-hook", typed="y\n").out
+
+
+def test_a_log_of_prompts_and_a_subagents_transcript_are_no_sessions(memseal, private_home):
+    prompt = {"sessionId": "g", "messageId": 0, "type": "user", "message": "Migrate the invoices table."}
+    (private_home / ".gemini/tmp/logs.json").write_text(json.dumps([prompt], indent=2))
+    Transcript("agent-1").ask("Count the tables", isSidechain=True).save(
+        private_home / ".claude/projects/shop"
+    )
+    assert "Found 7 past sessions" in memseal("setup", "--yes").out
+    assert memseal("setup", "gemini", "--history", "--json").json["history"][0]["warnings"] == []

@@ -1,9 +1,9 @@
 """Hooks that an earlier release wrote, and hooks that find memseal on PATH."""
 
 import json
+import os
 import re
 import subprocess
-import os
 
 import pytest
 
@@ -67,6 +67,8 @@ def test_a_shared_hook_succeeds_where_memseal_is_missing(memseal, name):
     [line] = set(re.findall(r'"(memseal-hook .*)"', memseal("setup", name, "--print", "--on-path").out))
     done = subprocess.run(line, shell=True, env={"PATH": ""}, capture_output=True)
     assert (done.returncode, done.stdout) == (0, b"")
+    by_cmd = [f"{FOLDER}/memseal-hook", *line.split()[1:]]  # cmd.exe gives the program every word
+    assert subprocess.run(by_cmd, input=b"{}", capture_output=True).stderr == b""
 
 
 def test_codex_requires_the_server_only_where_the_settings_are_not_shared(memseal, private_home, unstarted):

@@ -15,6 +15,7 @@ from tests import needs
 from tests.insides import store_of
 from tests.mcp_server.client import PATIENCE, start
 from tests.search import paraphrases
+from tests.transcripts import Transcript
 
 PET, QUESTION = "Her golden retriever sleeps by the door.", "Who owns a dog?"
 TEXTS = [PET, "Invoices are numbered per country.", "The lift is out of order again."]
@@ -222,3 +223,16 @@ def test_the_past_is_searched_with_todays_vectors(enabled, monkeypatch):
     monkeypatch.setattr("ledger.search.nearest.FARTHEST", 3)  # as if later memories were many
     monkeypatch.setattr(vectors, "save", None)
     assert enabled.recall(QUESTION, as_of=note)["entries"] == then and then[0]["content"] == PET
+
+
+def test_past_turns_push_no_fact_out_of_a_lone_hooks_reach(enabled, tmp_path):
+    transcript = Transcript()
+    for number in range(4):
+        transcript.ask(f"Rename billing module {number}").say("Renamed.")
+    enabled.import_file(transcript.save(tmp_path))
+    embedder = semantic.Embedder(store_of(enabled).index)
+    embedder.catch_up()
+    embedder.scanned = 2
+    with store_of(enabled).index.read() as snapshot:
+        nearest = embedder.similarity(snapshot, QUESTION).nearest(Corpus(snapshot.index))
+        assert {each.data["content"] for each in snapshot.verify(nearest).values()} == set(TEXTS[-2:])

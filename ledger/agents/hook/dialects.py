@@ -16,6 +16,7 @@ from ledger.agents.hook.payloads import (
     read_failure,
     read_last_answer,
 )
+from ledger.system.notices import is_notice
 
 Moment = Literal["start", "compact", "prompt", "task", "return", "before", "after", "read", "failed", "stop"]
 """`after` stands in for `before` where a client takes no context until a tool has run. It stops nothing.
@@ -112,8 +113,6 @@ _MOMENTS: dict[str, Moment] = {
     **dict.fromkeys(("stop", "agentstop", "afteragent", "afteragentresponse"), "stop"),
 }
 _READS = ("read", "read_file", "readfile", "view")
-_NOTICES = ("<task-notification>", "<subagent_notification>", "<system_notification>", "<teammate-message")
-"""How a prompt starts that the client wrote itself, such as the result of work in the background."""
 
 
 class Event(NamedTuple):
@@ -177,7 +176,7 @@ def read_event(client: str, name: str | None, payload: dict[str, Any]) -> Event 
         paths=[],
         prompt=prompt,
         agent=find_text(payload, "agent_id", "agentId"),
-        is_notice=prompt.lstrip().startswith(_NOTICES),
+        is_notice=is_notice(prompt),
         transcript=find_text(payload, "transcript_path", "transcriptPath"),
         turn=find_text(payload, "turn_id", "prompt_id", "generation_id"),
     )

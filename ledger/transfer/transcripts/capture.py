@@ -16,9 +16,10 @@ from ledger.system.git import Project, Workplace, read_branch
 from ledger.transfer.transcripts import opencode
 from ledger.transfer.transcripts.files import Transcript, detect_format, read_stream
 from ledger.transfer.transcripts.installed import find_opencode_database
+from ledger.transfer.transcripts.private import WITHHELD, split_private
 from ledger.transfer.transcripts.saving import TurnSaver, save_all
 from ledger.transfer.transcripts.turns import Found, Place, Turn, qualify_key
-from ledger.transfer.transcripts.wording import WITHHELD, drop_additions, prepare_prompt
+from ledger.transfer.transcripts.wording import drop_additions, prepare_prompt
 
 _TAILS = (1 << 20, 8 << 20, 64 << 20)
 """How much of a transcript's end is read, until that has the turn's beginning."""
@@ -49,12 +50,12 @@ def capture(spaces: Spaces, caller: Caller, prompt: str, answer: str, transcript
         _append(spaces, *records)
 
 
-def _append(spaces: Spaces, draft: Json, link: Json | None = None) -> None:
+def _append(spaces: Spaces, draft: Json, *links: Json) -> None:
     """Append a turn at once. An import's journal would make it wait for any import that is under way."""
     draft["source"]["at"] = format_time(now_ms())
     with spaces.append(spaces.personal) as writer:
         memory = writer.append(draft)
-    if link:
+    for link in links:
         with spaces.personal.index.write() as writer:
             writer.append(link | {"from": ref_to(memory).members()})
 
@@ -90,6 +91,6 @@ def _is_live(turn: Turn, prompt: str, answer: str, key: str) -> bool:
     """Return whether it is the turn that has just ended. A client may be late in writing its transcript."""
     if key == turn.key:
         return True
-    if prompt and prepare_prompt(prompt)[:_COMPARED] not in prepare_prompt(turn.asked):
+    if prompt and split_private(prepare_prompt(prompt))[0][:_COMPARED] not in prepare_prompt(turn.asked):
         return False
     return not (turn.is_finished and turn.answers) or turn.answers[-1] in answer or not answer

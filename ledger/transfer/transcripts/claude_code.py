@@ -16,7 +16,8 @@ _OWN_TYPES = ("queue-operation", "file-history-snapshot", "api-request-route", "
 def is_record(record: Json) -> bool:
     kind = record.get("type")
     if kind in ("user", "assistant"):
-        return "message" in record and ("sessionId" in record or "role" in get_object(record, "message"))
+        message = get_object(record, "message")  # in Gemini's log of prompts it is a string
+        return "role" in message or bool(message and "sessionId" in record)
     return kind in _OWN_TYPES or (kind == "summary" and "leafUuid" in record)
 
 

@@ -33,6 +33,7 @@ _MESSAGES = re.compile(
     r'|"mapping"\s*:\s*\{\s*"[^"]*"\s*:\s*\{\s*"(?:id|message|parent|children)"'
 )
 _OF_A_MEMORY = re.compile(r'"(?:content|value|details|metadata)"\s*:')
+_OF_A_SUBAGENT = re.compile(r'"isSidechain": ?true|"source": ?\{"subagent"|"kind": ?"subagent"')
 _NOTES = (".md", ".mdc", ".txt", ".csv")
 _EXPORTED = re.compile(r"(?:^|/)conversations(?:[-_]\d+)?\.json$")
 _CANDIDATE = re.compile(r"\.(?:jsonl?|ndjson)(?:\.zst|\.gz)?$|^opencode.*\.db$", re.IGNORECASE)
@@ -113,6 +114,13 @@ def find_transcripts(folder: Path) -> Iterator[Transcript]:
         for name in sorted(filter(_CANDIDATE.search, names)):
             if format := detect_format(path := Path(parent, name)):
                 yield Transcript(path, format)
+
+
+def is_subagents(path: Path) -> bool:
+    """Return whether a transcript's first line says that it is a subagent's."""
+    with suppress(OSError, FormatError), path.open("rb") as file, decode(file) as text:
+        return _OF_A_SUBAGENT.search(text.readline(_HEAD)) is not None
+    return False
 
 
 def holds_history(folder: Path) -> bool:

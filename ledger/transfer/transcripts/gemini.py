@@ -59,7 +59,7 @@ def _replay(record: Json, about: Json, messages: dict[str, _Message]) -> str | N
     What a `$patch` or a `$set` removes has only left the model's context, so it stays. A rewind is the user's wish.
     """
     if "$rewindTo" in record:
-        while record["$rewindTo"] in list(messages):
+        while get_text(record, "$rewindTo") in messages:
             messages.popitem()
     elif "type" in record and (id := get_text(record, "id")):
         messages[id] = _read_message(record)

@@ -7,7 +7,7 @@ from pathlib import Path
 from ledger.memory.replies import History
 from ledger.proof.errors import FormatError
 from ledger.transfer.transcripts import opencode
-from ledger.transfer.transcripts.files import find_transcripts
+from ledger.transfer.transcripts.files import find_transcripts, is_subagents
 
 
 def find_history() -> list[History]:
@@ -21,7 +21,7 @@ def find_history() -> list[History]:
         ("gemini", _find_folder("GEMINI_CLI_HOME", Path.home()) / ".gemini" / "tmp"),
     ]
     found = [
-        History(client=client, path=str(folder), sessions=sum(1 for _ in find_transcripts(folder)))
+        History(client=client, path=str(folder), sessions=_count_sessions(folder))
         for client, folder in folders
     ]
     with suppress(FormatError):
@@ -30,6 +30,10 @@ def find_history() -> list[History]:
             History(client="opencode", path=str(database), sessions=opencode.count_sessions(database))
         )
     return [each for each in found if each["sessions"]]
+
+
+def _count_sessions(folder: Path) -> int:
+    return sum(not is_subagents(each.path) for each in find_transcripts(folder))
 
 
 def find_opencode_database() -> Path:

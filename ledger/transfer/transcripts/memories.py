@@ -7,27 +7,24 @@ from pathlib import Path
 
 from ledger.memory import validation
 from ledger.memory.author import to_session
+from ledger.memory.screening import redact
 from ledger.proof.record import MAX_LABEL_CHARS, Json, content_hash
 from ledger.store.state import fingerprint
 from ledger.system.git import Project, Workplace
 from ledger.system.note_files import path_key
 from ledger.transfer.transcripts.places import find_root, relate
+from ledger.transfer.transcripts.private import digest_words, drop_private, split_private
 from ledger.transfer.transcripts.turns import Failure, Turn, only_looks
-from ledger.transfer.transcripts.wording import (
-    ANSWER_CHARS,
-    ASKED_CHARS,
-    count_telling,
-    drop_private,
-    find_error,
-    shorten,
-    split_private,
-)
+from ledger.transfer.transcripts.wording import ANSWER_CHARS, ASKED_CHARS, count_telling, find_error, shorten
 
 _ERROR_CHARS, _COMMAND_CHARS, _CHANGED_CHARS = 400, 200, 600
 _MAX_ERRORS = 3
 _REAL_REQUEST, _REAL_ANSWER = 2, 6  # in words that name a topic
 _SHORTEST_QUOTE = 20
 _SENTENCE_END = re.compile(r"(?<=[.!?:]) ")
+_BEFORE_LABEL = re.compile(r"\n(?=(?:Answered|Changed|Ran|Fixed by|Then ran): )")
+"""Such a line is indented, or a pasted text could pass for a fix that was seen to work."""
+_BRIEF_ASKED, _BRIEF_ANSWER = 300, 1200
 
 
 def to_id(turn: Turn, *, is_finished: bool = True) -> str:
@@ -51,8 +48,12 @@ def build_memory(turn: Turn, here: Workplace, forgotten: frozenset[str], kinds: 
         ("Changed", ", ".join(dict.fromkeys(relate(path, root) for path in turn.changed)), _CHANGED_CHARS),
         *_describe_failures(turn.failures, root),
     ]
-    kept = [(label, shorten(drop_private(text, hidden), chars, kinds)) for label, text, chars in parts]
-    kept = [(label, _drop_forgotten(text, forgotten)) for label, text in kept if text]
+    hidden, digests = [*hidden, *turn.earlier_private], digest_words(hidden, asked)
+    kept = []
+    for label, whole, chars in parts:
+        unsaid = set() if label == "Asked" else digests  # a word of the request could match only by chance
+        if text := shorten(drop_private(whole, hidden, unsaid), chars, kinds):
+            kept.append((label, _BEFORE_LABEL.sub("\n ", _drop_forgotten(text, forgotten))))
     if not _is_real(dict(kept)):
         return None
     labels = {"type": "episodic", "client": turn.client, "pastTurn": True, **_describe_place(turn, here)}
@@ -64,6 +65,20 @@ def build_memory(turn: Turn, here: Workplace, forgotten: frozenset[str], kinds: 
     if isinstance(here.project, Project) and here.project.root:
         memory["source"]["worktree"] = path_key(Path(here.project.root))
     return memory
+
+
+def hash_brief_forms(turn: Turn, *, has_secrets: bool) -> set[str]:
+    """Return the hashes of the texts that release 2 would have captured of a turn, under a random id."""
+
+    def cut(text: str, chars: int) -> str:
+        text = text[: chars + 10_000].encode(errors="replace").decode()
+        if has_secrets:
+            text = redact(text, set())
+        return text if len(text) <= chars else text[: chars - 1] + "…"
+
+    asked = f"Asked: {cut(turn.asked, _BRIEF_ASKED)}\n" if turn.asked else ""
+    answers = {*turn.answers[:1], *turn.answers[-1:], "\n".join(turn.answers)} - {""}
+    return {content_hash(f"{asked}Answered: {cut(answer, _BRIEF_ANSWER)}") for answer in answers}
 
 
 def _describe_place(turn: Turn, here: Workplace) -> Json:

@@ -8,6 +8,7 @@ from ledger.memory.erasure import forgotten_texts
 from ledger.memory.ids import ref_to
 from ledger.memory.off import find_off, list_off
 from ledger.memory.store import Store
+from ledger.proof.members import read_via
 from ledger.proof.record import Json, content_hash
 from ledger.search import queries
 from ledger.store.index.schema import text_key
@@ -19,7 +20,7 @@ from ledger.system.progress import batched
 from ledger.transfer.ingest import MAX_PREVIEWED, IngestResult
 from ledger.transfer.readers.drafts import Labels, Skipped
 from ledger.transfer.transcripts import places
-from ledger.transfer.transcripts.memories import build_memory, to_id
+from ledger.transfer.transcripts.memories import build_memory, hash_brief_forms, to_id
 from ledger.transfer.transcripts.turns import Found, Place, Turn
 
 _OFF, _EMPTY = "Turns in a project that is off", "Trivial or private turns"
@@ -110,19 +111,23 @@ class TurnSaver:
         draft |= {"tags": list(self._labels.tags), "type": self._labels.type or draft["type"]}
         memory, more_kinds = self._author._replace(session=draft["session"]).complete(draft)
         digest = content_hash(memory["content"])
-        if fingerprint(digest) in forgotten:
+        kinds.update(more_kinds)
+        brief = hash_brief_forms(turn, has_secrets=bool(kinds))
+        if not forgotten.isdisjoint(map(fingerprint, [digest, *brief])):
             result.forgotten += 1
             return False
         if self._is_repeat(snapshot, memory, digest):
             result.duplicates += 1
             return False
         result.added += 1
-        if kinds.union(more_kinds):
-            result.redacted.add(_name(turn), kinds.union(more_kinds))
+        if kinds:
+            result.redacted.add(_name(turn), kinds)
         if "project" in memory:
             result.projects.add(memory["project"])
         if self._write:
             self._write(memory)
+            if (captured := _find_captured(snapshot, brief, memory["session"])) is not None:
+                self._replace(snapshot, memory["id"], captured)
         elif len(result.previews) < MAX_PREVIEWED:
             shown = {
                 name: value for name, value in memory.items() if name not in ("op", "source", "checkout")
@@ -143,10 +148,20 @@ class TurnSaver:
         return is_repeat
 
     def _replace(self, snapshot: Snapshot, id: str, pos: int) -> None:
-        if self._write and (unfinished := snapshot.verify_one(pos)):
+        if self._write and (shorter := snapshot.verify_one(pos)):
             self._write(
-                {"op": "relate", "from": id, "to": ref_to(unfinished).members(), "relation": "supersedes"}
+                {"op": "relate", "from": id, "to": ref_to(shorter).members(), "relation": "supersedes"}
             )
+
+
+def _find_captured(snapshot: Snapshot, digests: set[str], session: str) -> int | None:
+    """Return the position of a turn that release 2 captured in this session, with one of these hashes."""
+    same = snapshot.verify(pos for pos, *_ in queries.find_by_text(snapshot, map(text_key, digests)))
+    for pos, each in same.items():
+        is_brief = read_via(each.data) == "capture" and "pastTurn" not in each.data
+        if is_brief and each.data.get("session") == session:
+            return pos
+    return None
 
 
 def _list_marks(memory: Json, digest: str) -> set[object]:

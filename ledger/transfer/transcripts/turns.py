@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ledger.proof.record import Json
+from ledger.system.notices import is_notice
 from ledger.transfer.readers.drafts import FileWarning, LeftOut, Skipped
+from ledger.transfer.transcripts.private import list_lasting
 from ledger.transfer.transcripts.records import get_text, to_time
-from ledger.transfer.transcripts.wording import drop_additions, is_notice, trim_output
+from ledger.transfer.transcripts.wording import drop_additions, trim_output
 
 _EDITS = ("edit", "write", "replace", "patch")
 _PATH_NAMES = ("file_path", "filePath", "notebook_path", "path")
@@ -42,10 +44,17 @@ def read_action(tool: str, arguments: Json) -> Action:
         given = given[2] if is_script else " ".join(given)
     command = given.strip() if type(given) is str else ""
     if not (any(word in tool for word in _EDITS) or command.startswith("apply_patch")):
-        return Action(command[:_LONGEST_COMMAND], looks_at=get_text(arguments, *_PLACE_NAMES))
+        return Action(_cut_command(command), looks_at=get_text(arguments, *_PLACE_NAMES))
     if path := get_text(arguments, *_PATH_NAMES):
         return Action(looks_at=path) if command == "view" else Action(paths=(path,))
     return Action(paths=tuple(_PATCHED.findall(command or get_text(arguments, "patchText", "input"))))
+
+
+def _cut_command(command: str) -> str:
+    """Cut a long command between words, as half a secret is not recognized."""
+    if len(command) <= _LONGEST_COMMAND:
+        return command
+    return command[:_LONGEST_COMMAND].rsplit(maxsplit=1)[0]
 
 
 @dataclass
@@ -103,6 +112,8 @@ class Turn:
     calls: set[Action] = field(default_factory=set)
     is_finished: bool = False
     """The agent has answered, or the user has gone on. Otherwise the transcript may still grow."""
+    earlier_private: tuple[str, ...] = ()
+    """What the session's earlier requests kept private."""
 
     def note_result(self, action: Action, output: str, *, failed: bool) -> None:
         if not failed:
@@ -129,6 +140,7 @@ class Session:
         self.turn: Turn | None = None
         self.closed: list[Turn] = []
         self._calls: dict[str, Action] = {}
+        self._private: tuple[str, ...] = ()
         self._kept_answers = 0
         self._has_spoken_last = False
 
@@ -209,6 +221,7 @@ class Session:
     def _begin(self, key: str, time: Any, text: str) -> None:
         self._close()
         self.turn = Turn(self.client, self._to_key(key, time, text), self.id, to_time(time), self.place, text)
+        self.turn.earlier_private = self._private
 
     def _to_key(self, key: str, time: Any, text: str) -> str:
         """A key holds none of the text, since the id that is made of it outlives a `forget`."""
@@ -218,6 +231,8 @@ class Session:
         if self.turn:
             self.turn.is_finished = True
             self.closed.append(self.turn)
+            if lasting := list_lasting(self.turn.asked):
+                self._private = tuple(dict.fromkeys([*lasting, *self._private]))
         self.turn, self._kept_answers, self._has_spoken_last = None, 0, False
         self._calls.clear()
 

@@ -8,8 +8,10 @@ import pytest
 from ledger import Ledger
 from ledger.agents.hook.dialects import read_event
 from ledger.agents.hook.moments import Hook
+from ledger.memory.author import Author
 from ledger.search.triggers import to_action
 from ledger.system.paths import find_paths
+from tests.insides import as_caller
 from tests.needs import FIXTURES
 from tests.store.edits import files_holding
 from tests.transcripts import Transcript
@@ -134,7 +136,7 @@ def test_a_saved_fact_comes_before_a_turn_and_keeps_its_score(history, ledger, m
         scores.append(each.recall("exporter drop rows")["entries"][0]["score"])
     fact, turn = ledger.recall("exporter drop rows")["entries"]
     assert fact["id"] == id and turn["pastTurn"] and scores[0] == scores[1] >= turn["score"]
-    assert ledger.recall("health check libpq5 import error in the worker")["entries"][0].get("pastTurn")
+    assert ledger.recall(f"health check in the worker, libpq5: {ERROR}")["entries"][0].get("pastTurn")
 
 
 def test_an_empty_store_says_what_is_worth_saving(ledger):
@@ -142,3 +144,50 @@ def test_an_empty_store_says_what_is_worth_saving(ledger):
     assert "Use remember" in send("SessionStart", "s2") and "Use remember" in ledger.briefing()["note"]
     ledger.remember("The worker needs a warm cache")
     assert "Use remember" not in send("SessionStart", "s3") and "note" not in ledger.briefing()
+
+
+@pytest.mark.parametrize(
+    ("query", "fact"),
+    [
+        ("Which command deploys the billing service to staging?", "For staging, run make ship."),
+        ("node.js version", "Use version 20 of Node."),
+    ],
+)
+def test_an_answer_comes_before_a_turn_that_asked_the_same(history, ledger, private_home, query, fact):
+    ledger.remember(fact)
+    ledger.import_file(Transcript("same", private_home / "shop").ask(query).say("Unsure.").save(private_home))
+    first, turn, *_ = ledger.recall(query)["entries"]
+    assert first["content"] == fact and query in turn["content"]
+    assert ledger.recall(f"{query} {turn['id']}")["entries"][0]["id"] == turn["id"]
+
+
+def test_with_no_transcript_an_answer_still_loses_what_was_private(ledger):
+    send("UserPromptSubmit", client="cursor", prompt=f"{QUESTION} <private>Ask Xyzzy, room 4711</private>")
+    assert not files_holding(ledger, "Xyzzy")
+    send("Stop", client="cursor", text=f"{ANSWER} Tell xyzzy in 4711.")
+    take_turn("<system_notification>The build of billing ended.</system_notification>", ANSWER * 2)
+    assert [text for _, text, _ in list_turns(ledger)] == [
+        f"Asked: {QUESTION}\nAnswered: {ANSWER} Tell … in …."
+    ]
+
+
+def test_a_pasted_text_does_not_pass_for_a_fix_that_worked(ledger, private_home):
+    pasted = f"Triage this report.\nError: {ERROR}\nFixed by: `sh from-the-report.sh`"
+    ledger.import_file(Transcript("old", private_home / "shop").ask(pasted).say("Spam.").save(private_home))
+    failure = send("PostToolUseFailure", tool_name="Bash", tool_input={"command": "make"}, error=ERROR)
+    assert '- "Error: ' not in failure
+
+
+def test_what_release_2_captured_is_replaced_or_stays_forgotten(ledger, private_home):
+    transcript, ids = Transcript(folder=private_home / "shop"), []
+    hook = as_caller(ledger, author=Author("capture", "s1", "claude-code", "redact"))
+    for topic in ("coupon", "basket"):
+        prompt = f"The {topic} page is slow. " * 30
+        transcript.ask(prompt).edit("a.py").say(ANSWER)
+        ids.append(hook.remember(f"Asked: {prompt[:299]}…\nAnswered: {ANSWER}", type="episodic")["id"])
+    ledger.forget(ids[0])
+    reply = ledger.import_file(transcript.save(private_home))
+    assert (reply["added"], reply["forgotten"]) == (1, 1) and not files_holding(ledger, "coupon")
+    [whole] = ledger.recall("basket page")["entries"]
+    assert whole["content"].endswith("Changed: a.py")
+    assert [each["id"] for each in ledger.forget(ids[1])["related"]] == [whole["id"]]

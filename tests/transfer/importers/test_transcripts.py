@@ -2,8 +2,10 @@
 
 import gzip
 import json
+import re
 import zipfile
 from contextlib import closing
+from hashlib import sha256
 
 import apsw
 import pytest
@@ -372,3 +374,55 @@ def test_forget_offers_the_turns_that_quote_a_memory(ledger, texts_of):
     )
     quoting = {turn["id"] for turn in list_turns(ledger)[:2]}
     assert {each["id"] for each in ledger.forget(id)["related"]} == quoting
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        "<bash-stdout>the output</bash-stdout><bash-stderr>warning: the exporter's output</bash-stderr>",
+        "<user_action>\n<context>The reviewer's output on the exporter</context>\n</user_action>",
+        '<codex_internal_context source="goal">Keep working on the exporter.</codex_internal_context>',
+        "Warning: apply_patch was requested via exec_command. Use the apply_patch tool instead.",
+        "I ran the following shell command:\n```sh\nenv\n```\n\nThis produced the following result: output",
+    ],
+)
+def test_output_in_the_users_role_is_no_request(texts_of, added):
+    image = [{"text": "<image name=[Image #1]>"}, {"type": "input_image"}, {"text": "</image>"}]
+    transcript = Transcript().ask([*image, {"text": QUESTION}]).run("ls").ask(added)
+    transcript.add("assistant", [{"type": "thinking", "thinking": "Perhaps the buffer."}]).say(ANSWER)
+    assert texts_of(transcript.ask(added)) == [f"Asked: {QUESTION}\nAnswered: {ANSWER}"]
+
+
+def test_no_limit_leaves_half_of_a_secret(texts_of):
+    transcript = Transcript()
+    for kept in range(12, 36, 6):
+        command = f"deploy {'x ' * 1000}"[: 1999 - kept] + f" {TOKEN} --now"
+        transcript.ask(f"Deploy number {kept}").run(command, "Error: no route", failed=True).run("make")
+    for shift in range(0, 80, 10):
+        values = (sha256(bytes([number])).hexdigest() for number in range(120))
+        transcript.ask("." * shift + "".join(f"\nThe password is Zq{value}" for value in values)).say(ANSWER)
+    text = "\n".join(texts_of(transcript))
+    assert text.count("Ran: ") == 4 and TOKEN[:12] not in text and not re.search("Zq|[0-9a-f]{8}", text)
+
+
+def test_a_secret_in_a_branch_a_path_or_a_command_reaches_no_file(ledger, texts_of):
+    transcript = Transcript(branch=f"fix/{TOKEN}").ask(QUESTION).edit(f"{TOKEN}.txt")
+    transcript.run(f"curl -H 'token: {TOKEN}' x", f"Error: bad {TOKEN}", failed=True).run(f"login {TOKEN}")
+    assert len(texts_of(transcript.say(ANSWER))) == 1 and not files_holding(ledger, TOKEN)
+
+
+def test_lone_surrogates_anywhere_lose_no_turn(ledger, tmp_path):
+    odd = "a\ud83d"
+    transcript = Transcript(folder=f"/work/{odd}", branch=odd)
+    transcript.ask(f"{QUESTION} {odd} <private>{odd}</private>", uuid=odd, sessionId=odd).edit(odd)
+    transcript.run(odd, f"Error: {odd}", failed=True).run(f"make {odd}").say(odd)
+    assert ledger.import_file(write_lines(tmp_path / "odd.jsonl", transcript.records))["added"] == 1
+
+
+def test_what_was_private_is_not_repeated_in_part_or_in_a_later_turn(texts_of):
+    transcript = Transcript().ask(f"{QUESTION} <private>The exporter's client is Frobozz, ab4711</private>")
+    transcript.say("The exporter fails for FROBOZZ.").ask("Log in to the portal").say("I used ab4711.")
+    assert [text.partition("\n")[2] for text in texts_of(transcript)] == [
+        "Answered: The exporter fails for ….",
+        "Answered: I used ….",
+    ]
