@@ -1,7 +1,7 @@
 """Place past turns beside saved facts. Each kind is ranked by itself, so a long history changes no fact's score.
 
 A turn is long, and some turn has most words of any query. So none comes before a fact that may answer the query, and
-one comes before another fact, or unasked, only if it clearly matches.
+one comes unasked only if it clearly matches.
 
 The thresholds are choices, made on bug reports and their duplicates and on the tuned coding sets.
 """
@@ -13,23 +13,21 @@ from itertools import chain, islice, takewhile
 from operator import ge
 
 from ledger.proof.members import read_session
-from ledger.search import models
-from ledger.search.candidates import Candidate
+from ledger.search.candidates import POOL, Candidate
 from ledger.search.corpus import read_turns
 from ledger.search.everyday import is_everyday
 from ledger.search.ranking import Hit, Search, rank
-from ledger.search.signals import list_matched, read_bearing
+from ledger.search.signals import list_matched
+from ledger.search.tokenizer import parse_query
 from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
 
 _WORTH_SHOWING = 0.02
 """A fact with a lower score yields to any turn with a higher one."""
 _RIVALS = 5
-_ANSWERS_BY_WORDS, _ANSWERS_BY_MEANING = 0.1, 0.3
-"""A fact with this share of the query, or this cosine, may answer it."""
+_MAY_ANSWER = 0.15, 0.4, 0.35
+"""A fact needs this share of the query's topics, this share of its weight, or this cosine."""
 _FEWEST_WORDS, _LIKELY = 3, 0.3
-_FAR_MORE, _NEARER = 2.5, 0.1
-"""To come before the facts, a turn needs this many times their share of the query, and this much more cosine."""
 _CLEAR_BY_WORDS = 0.7, 0.6
 """The least share of the query, and lead over other turns."""
 _CLEAR_BY_MEANING = 0.4, 0.65, 0.22
@@ -42,48 +40,46 @@ def has_turns(view: View) -> bool:
     return bool(read_turns(view.personal.index))
 
 
-def merge_with_facts(facts: Iterator[Hit], turns: Iterator[Hit]) -> Iterator[Hit]:
-    """Yield the facts that may answer, the turns that outdo the other facts, and then the rest.
+def merge_with_facts(query: str, facts: Iterator[Hit], turns: Iterator[Hit]) -> Iterator[Hit]:
+    """Yield the facts down to the last that may answer, the likely turns, the facts worth showing, and the rest.
 
-    Of the rest, the facts that are worth showing come first. No score is above an earlier one.
+    No score is above an earlier one.
     """
-    best_facts, best_turns = list(islice(facts, _RIVALS)), list(islice(turns, _RIVALS))
+    topics = sum(not is_everyday(term.spellings[0]) for term in parse_query(query).terms)
+    best_facts, best_turns = list(islice(facts, POOL)), list(islice(turns, _RIVALS))
+    end = max((place for place, fact in enumerate(best_facts, 1) if _may_answer(fact, topics)), default=0)
     named = list(takewhile(lambda turn: turn.candidate is None and turn.score == 1, best_turns))  # by id
-    end = max((place for place, fact in enumerate(best_facts, 1) if _may_answer(fact)), default=0)
-    answers, best_facts, best_turns = best_facts[:end], best_facts[end:], best_turns[len(named) :]
-    leading = [] if end == _RIVALS else list(takewhile(lambda turn: _outdoes(turn, best_facts), best_turns))
-    merged = heapq.merge(
-        ((hit.score >= _WORTH_SHOWING, hit) for hit in chain(best_facts, facts)),
-        ((False, hit) for hit in chain(best_turns[len(leading) :], turns)),
+    likely = list(takewhile(_is_likely, best_turns[len(named) :]))
+    rest = heapq.merge(
+        ((hit.score >= _WORTH_SHOWING, hit) for hit in chain(best_facts[end:], facts)),
+        ((False, hit) for hit in chain(best_turns[len(named) + len(likely) :], turns)),
         key=lambda pair: (pair[0], pair[1].score),
         reverse=True,
     )
     ceiling = 1.0
-    for hit in chain(named, answers, leading, (hit for _, hit in merged)):
+    for hit in chain(named, best_facts[:end], likely, (hit for _, hit in rest)):
         ceiling = min(ceiling, hit.score)
         yield hit._replace(score=ceiling)
 
 
-def _may_answer(hit: Hit) -> bool:
-    """A turn that asked the same question has all of its words, so the fact is judged by itself."""
-    if (fact := hit.candidate) is None:
-        return True
-    if fact.signals.get("share of the query", 0) >= _ANSWERS_BY_WORDS:
-        return True
-    return (fact.cosine or 0) >= _ANSWERS_BY_MEANING or models.passes("bearing", read_bearing(fact))
+def _is_likely(hit: Hit) -> bool:
+    return (
+        hit.candidate is not None and hit.score >= _LIKELY and _count_topics(hit.candidate) >= _FEWEST_WORDS
+    )
 
 
-def _outdoes(turn: Hit, facts: list[Hit]) -> bool:
-    """Return whether the query is about this turn, and about none of the facts."""
-    if turn.candidate is None or turn.score < _LIKELY or _count_topics(turn.candidate) < _FEWEST_WORDS:
+def _may_answer(hit: Hit, topics: int) -> bool:
+    """Judge a fact by itself, since a turn that asked the same question would always match better."""
+    if hit.score < _WORTH_SHOWING:
         return False
-    share, cosine = turn.candidate.signals["share of the query"], turn.candidate.cosine
-    for fact in (hit.candidate for hit in facts):
-        if fact is None or share < _FAR_MORE * fact.signals.get("share of the query", 0):
-            return False
-        if cosine is not None and fact.cosine is not None and cosine < fact.cosine + _NEARER:
-            return False
-    return True
+    if (fact := hit.candidate) is None:  # the query names its id, or its time
+        return True
+    matches = (
+        _count_topics(fact) / max(topics, 1),
+        fact.signals.get("share of the query", 0),
+        fact.cosine or 0,
+    )
+    return any(map(ge, matches, _MAY_ANSWER))
 
 
 def _is_clear(turn: Candidate) -> bool:

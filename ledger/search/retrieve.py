@@ -37,7 +37,7 @@ def retrieve(view: View, search: Search, least: float = 0) -> Ranking:
     facts, filters = rank_kind(search), search.filters
     if filters.prefix is None and not filters.unflagged & CAPTURED and has_turns(view):
         turns = rank_kind(search._replace(of_turns=True))
-        return Ranking(merge_with_facts(facts.hits, turns.hits), facts.cut or turns.cut)
+        return Ranking(merge_with_facts(search.query, facts.hits, turns.hits), facts.cut or turns.cut)
     return facts
 
 

@@ -100,7 +100,11 @@ def _describe_failures(failures: list[Failure], root: str) -> Iterator[tuple[str
         if failure.is_fixed and failure.changed:
             steps.append("changing " + ", ".join(relate(path, root) for path in failure.changed))
         is_worth_telling = steps and (failure.is_fixed or not only_looks(failure.command))
-        if told < _MAX_ERRORS and is_worth_telling and (error := find_error(failure.output)):
+        if (
+            told < _MAX_ERRORS
+            and is_worth_telling
+            and (error := find_error(failure.output, is_fixed=failure.is_fixed))
+        ):
             told += 1
             yield "Ran", f"`{failure.command}`", _COMMAND_CHARS
             yield "Error", error, _ERROR_CHARS

@@ -49,6 +49,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _NAMES_A_CAUSE = re.compile(
     r"(?:error|exception|fatal|panic)(?:\[\w+\]| \w+)?:|err!|not found|no such|no module|denied|refused|cannot|can't"
 )
+_COMPLAINS = re.compile(r"^[\w./-]+: |error|fail|invalid|unknown|missing|unable|could not|timed out")
 _OUTPUT_END = 3000
 _MARGIN = 400
 _SAMPLED = 400
@@ -102,11 +103,15 @@ def trim_output(output: str) -> str:
     return output[:_OUTPUT_END].rpartition("\n")[0] + "\n" + output[-_OUTPUT_END:].partition("\n")[2]
 
 
-def find_error(output: str) -> str:
-    """Return the first and the last line that name a cause, or else the last that reads as a sentence."""
+def find_error(output: str, *, is_fixed: bool) -> str:
+    """Return the first and the last line that name a cause, or else the last that reads as a sentence.
+
+    That one may be mere output, so it must read as a complaint unless a fix is known.
+    """
     lines = (line.strip().removeprefix("Output:").strip() for line in _COLOUR.sub("", output).splitlines())
     worded = [line for line in lines if " " in line and not _FRAME.match(line)]
-    causes = [line for line in worded if _NAMES_A_CAUSE.search(line.lower())] or worded[-1:]
+    causes = [line for line in worded if _NAMES_A_CAUSE.search(line.lower())]
+    causes = causes or [line for line in worded[-1:] if is_fixed or _COMPLAINS.search(line.lower())]
     return " … ".join(dict.fromkeys(causes[:1] + causes[-1:]))
 
 

@@ -426,3 +426,8 @@ def test_what_was_private_is_not_repeated_in_part_or_in_a_later_turn(texts_of):
         "Answered: The exporter fails for ….",
         "Answered: I used ….",
     ]
+
+
+def test_the_last_line_of_a_failed_commands_output_is_not_always_an_error(texts_of):
+    transcript = Transcript().ask(QUESTION).run("./list-customers", "Ana Lima, 7 Mill Road", failed=True)
+    assert texts_of(transcript.run("make").say(ANSWER)) == [f"Asked: {QUESTION}\nAnswered: {ANSWER}"]
