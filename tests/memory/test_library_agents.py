@@ -77,7 +77,7 @@ def test_many_memories_take_one_commit_or_none(ledger, monkeypatch):
         {"content": " "},
         {"text": "x"},
         {"content": "x", "colour": 1},
-        {"content": "x", "supersedes": "mem_0"},
+        {"content": "x", "supersedes": "mem_none"},
     ):
         with pytest.raises(InputError, match=r"items\[1\]"):
             ledger.remember_many(["Fine", bad])

@@ -121,6 +121,7 @@ class Run:
 
 
 def states(ledger):
+    ledger = ledger.without_receipts()  # each of which has a nonce of its own
     return [ledger.get_memory(entry["id"]) for entry in ledger.timeline(limit=-1)["entries"]]
 
 

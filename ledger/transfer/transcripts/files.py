@@ -71,7 +71,7 @@ def _detect_text(file: IO[bytes], name: str) -> Format | None:
     if head.startswith(("{", "[")):
         if format := _detect_document(head):
             return format
-    elif name.lower().endswith(_NOTES):
+    elif not head or name.lower().endswith(_NOTES):
         return None
     file.seek(0)
     with decode(file) as text:  # the first lines may be torn, or be of kinds that say nothing

@@ -51,10 +51,9 @@ def read_lines(text: io.TextIOWrapper) -> Iterator[Line]:
     for number, line in enumerate(_split_lines(text), 1):
         if line is None:
             yield Skipped(HUGE, f"line {number}")
-        elif (record := load_object(line)) is not None:
-            yield number, record
-        elif line.strip():
-            yield Skipped(TORN, f"line {number}")
+        elif line and not line.isspace():
+            record = load_object(line)
+            yield Skipped(TORN, f"line {number}") if record is None else (number, record)
 
 
 def read_array(text: io.TextIOWrapper) -> Iterator[Line]:

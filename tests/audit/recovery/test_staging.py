@@ -8,15 +8,18 @@ import shutil
 import signal
 import sys
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
 
 from ledger import Ledger
+from ledger.api import ledger_for
+from ledger.api.upkeep import open_spaces
 from ledger.store.index import staging
 from ledger.store.log import LogStore
 from ledger.sync.replication import plan
+from ledger.system.paths import find_paths
 from tests.insides import store_of
 from tests.needs import SOAK, stride
 from tests.store.edits import files_holding, texts
@@ -219,8 +222,10 @@ def test_forget_leaves_no_text_in_the_journal_of_a_killed_import(machine, ledger
 @POSIX
 def test_recover_after_a_kill_adds_no_memory_twice(machine, tmp_path):
     ledger, _, file = prepare(machine, tmp_path, "file")
+    ledger_paths = find_paths(ledger.data_dir, ledger.key_dir)
     for step in itertools.islice(kill_at_each_step(ledger, file), 6):
-        with machine(agent=True) as server:
+        with closing(open_spaces(ledger_paths, agent=True)) as spaces:  # which leaves the import unfinished
+            server = ledger_for(spaces)
             key = key_of(server)
             server.recover()
             assert key_of(server) != key
