@@ -45,7 +45,8 @@ class MockModel(ThreadingHTTPServer):
         if not request.get("tools") or any(words in text for words in _SUMMARY_REQUESTS):
             return SUMMARY  # a client also asks for titles
         script, requests = self.script, self.requests
-        if self.parents_prompt not in text:
+        # A subagent that starts after its parent's turn was captured is briefed with that turn.
+        if self.parents_prompt not in text.replace(f"Asked: {self.parents_prompt}", ""):
             script, requests = self.subagent_script, self.subagent_requests
         requests.append(request)
         step = script.pop(0) if script else "Done."
