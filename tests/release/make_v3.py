@@ -122,6 +122,8 @@ def make(folder):
     for state in folder.rglob("state.json"):  # these two name them too
         state.write_bytes(state.read_bytes().replace(bytes(folder), b"/shared"))
         state.with_name("sync-notes.json").unlink(missing_ok=True)
+    for checkout in folder.rglob("checkouts/*"):  # and so do these
+        checkout.write_text("/shared/store", encoding="utf-8")
     for wal in list(folder.rglob("ledger.db-wal")):
         with closing(apsw.Connection(str(wal.with_name("ledger.db")))) as db:
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
