@@ -32,12 +32,21 @@ class ReceiptQueue:
 
     def put(self, key_folder: Path, events: Sequence[Json]) -> None:
         """Queue receipts, or raise OSError."""
-        path = f"{key_folder}/{FOLDER}/{self._name}-{os.getpid()}{_OPEN}"  # the name survives a fork
         line = b"\n" + json.dumps(events).encode()  # the line before may be torn
         with self._lock:
-            _append(path, line)
-            while not os.path.exists(path):  # it was taken, and perhaps read before the line was there
-                _append(path, line)
+            while True:
+                try:
+                    path = self._add_line(key_folder, line)
+                except PermissionError:  # Windows opens no file while another process renames it
+                    self._name = os.urandom(8).hex()
+                    path = self._add_line(key_folder, line)
+                if os.path.exists(path):  # or it was taken, and perhaps read before the line was there
+                    return
+
+    def _add_line(self, key_folder: Path, line: bytes) -> str:
+        path = f"{key_folder}/{FOLDER}/{self._name}-{os.getpid()}{_OPEN}"  # the name survives a fork
+        _append(path, line)
+        return path
 
 
 def _append(path: str, line: bytes) -> None:

@@ -1,8 +1,11 @@
 """The store under Windows' rules: locks are mandatory, and an open file is neither replaced nor deleted."""
 
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+from ledger.memory.receipt_queue import ReceiptQueue
 from tests.mcp_server.client import StdioServer, reply_of
 from tests.release.test_v1 import EXPECTED, V1
 from tests.sync.teams.spaces import decrypt
@@ -10,7 +13,7 @@ from tests.windows.account import Account, find_exe
 
 
 def texts(reply):
-    assert "warning" not in reply
+    assert "warning" not in reply, reply["warning"]
     return [entry["content"] for entry in reply["entries"]]
 
 
@@ -47,6 +50,23 @@ def test_two_servers_write_read_and_forget_in_one_new_store_at_once(me):
     assert len({*first, *second}) == 120 and min(first) < max(second) and min(second) < max(first)
     audit = me.memseal("audit")
     assert (audit["valid"], audit["erased"]) == (True, 20)
+
+
+def test_a_receipt_is_queued_while_its_file_is_being_taken(tmp_path):
+    queue = ReceiptQueue()
+
+    def take_files():
+        while not putting.done():
+            for file in tmp_path.glob("receipts/*.open"):
+                with suppress(OSError):
+                    file.rename(file.with_name(f"{os.urandom(8).hex()}.json"))
+
+    with ThreadPoolExecutor() as pool:
+        putting = pool.submit(lambda: [queue.put(tmp_path, [{"n": n}]) for n in range(300)])
+        take_files()
+    putting.result()
+    lines = {line for file in tmp_path.glob("receipts/*") for line in file.read_bytes().splitlines() if line}
+    assert len(lines) == 300
 
 
 def test_a_killed_server_keeps_what_it_acknowledged_and_frees_its_locks(me):
