@@ -23,7 +23,9 @@ OPENING = b'{"format":"verifiable-memory-bundle","version":"1","entries":[{"cont
 
 
 def capped(name):
-    return [program("prlimit"), f"--as={CAP}", str(Path(sys.executable).with_name(name))]
+    # Otherwise glibc reserves 64 MB of address space for each thread, used or not.
+    one_arena = [program("env"), "MALLOC_ARENA_MAX=1"]
+    return [*one_arena, program("prlimit"), f"--as={CAP}", str(Path(sys.executable).with_name(name))]
 
 
 def timed(what, call, expected):
@@ -35,7 +37,7 @@ def timed(what, call, expected):
 
 
 def through_the_server(root):
-    server = StdioServer(root, command=capped("memseal-mcp")).initialize()
+    server = StdioServer(root, command=[*capped("memseal-mcp"), "--multi-user"]).initialize()
 
     def raw(what, pieces, expected):
         """The refusal may come while the line is still being sent."""
