@@ -176,9 +176,8 @@ class OpenStores:
                 log.warning("%s", what)
 
         paths = self.paths(user)
-        if (
-            user in self._deleted
-        ):  # the configured user's store is made on any use, but a read must not revive one
+        if user in self._deleted:
+            # The configured user's store is made on any use, but a read must not revive a deleted one.
             paths = paths._replace(configured_user="")
         spaces = open_spaces(paths, read_only=self._options.read_only, agent=True, progress=report)
         start_background(spaces, auto_decay=self._options.auto_decay)
