@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from functools import partial
 from typing import Any
 
@@ -33,8 +33,9 @@ _UNITS = {
     ("mo", "month", "months"): timedelta(days=30),
     ("y", "year", "years"): timedelta(days=365),
 }
+_DAYS_AHEAD = {"yesterday": -1, "today": 0, "tomorrow": 1}
 _INSTANT = timedelta(milliseconds=1)
-TIME_EXAMPLES = "2026-01-31, 2026-01-31T09:15:00Z, or 2d for two days ago"
+TIME_EXAMPLES = "2026-01-31, 2026-01-31T09:15:00Z, yesterday, or 2d for two days ago"
 NEVER = "never"
 _limit_error = partial(InputError, code="limit_exceeded")
 
@@ -116,7 +117,7 @@ def check_deadline(name: str, value: str | date | timedelta | None) -> str | Non
             return format_time(parse_time_span(name, text)[1])
     raise InputError(
         argument(name) + f" is {quoted(text)}, which is not a date, a time or a span up to the year 9999. "
-        f"Write it like 2026-01-31, 2026-01-31T09:15:00Z, 12h, 7d or {NEVER}."
+        f"Write it like 2026-01-31, 2026-01-31T09:15:00Z, tomorrow, 12h, 7d or {NEVER}."
     )
 
 
@@ -175,7 +176,8 @@ def to_millionths(name: str, value: float) -> int:
 def parse_time_span(name: str, value: str | date) -> tuple[int, int]:
     """Return the first and last millisecond of a year, month, day or instant. A span such as `7d` is that long ago.
 
-    A text's default zone is UTC. A `datetime` with no zone is local time, as it is to Python.
+    A text's default zone is UTC. A `datetime` with no zone is local time, as it is to Python, and so is a day such
+    as `yesterday`, as it is in a query.
     """
     text = value.isoformat() if isinstance(value, date) else check_text(name, value).strip()
     try:
@@ -194,6 +196,10 @@ def parse_time_span(name: str, value: str | date) -> tuple[int, int]:
 def _parse_span(text: str) -> tuple[datetime, timedelta]:
     from calendar import isleap, monthrange
 
+    if text.lower() in _DAYS_AHEAD:
+        return _find_local_day(_DAYS_AHEAD[text.lower()])
+    if text.lower() == "now":
+        return _EPOCH + timedelta(milliseconds=now_ms()), _INSTANT
     parts = _DATE.fullmatch(text) or _COMPACT_DATE.fullmatch(text)
     if not parts:
         return _parse_other_span(text)
@@ -203,6 +209,13 @@ def _parse_span(text: str) -> tuple[datetime, timedelta]:
     if parts["month"]:
         return first, timedelta(days=monthrange(first.year, first.month)[1])
     return first, timedelta(days=366 if isleap(first.year) else 365)
+
+
+def _find_local_day(days_ahead: int) -> tuple[datetime, timedelta]:
+    """Return a day's start and its length, which is not 24 hours when the clocks change."""
+    day = date.fromtimestamp(now_ms() / 1000) + timedelta(days=days_ahead)
+    first, end = (datetime.combine(each, time()).astimezone(UTC) for each in (day, day + timedelta(days=1)))
+    return first, end - first
 
 
 def _parse_other_span(text: str) -> tuple[datetime, timedelta]:

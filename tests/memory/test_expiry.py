@@ -1,11 +1,12 @@
 """After its `expires`, a memory is out of recall and comes unasked no more. It is not erased."""
 
+import time
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
 from ledger import InputError
-from ledger.proof.times import format_time
+from ledger.proof.times import format_time, time_ms
 from ledger.search.triggers import to_action
 from tests.clock import Clock
 from tests.insides import as_caller
@@ -167,3 +168,21 @@ def test_importing_again_renews_only_what_the_file_renews(ledger, tmp_path, cloc
     assert recalled(ledger) == []
     assert ledger.import_file(saved(path, lines({"content": TEXT})), update=True)["added"] == 1
     assert len(recalled(ledger)) == 1
+
+
+@pytest.mark.skipif(not hasattr(time, "tzset"), reason="the zone cannot be set")
+def test_a_word_for_a_day_is_that_day_on_the_local_clock(ledger, clock):
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("TZ", "PST8PDT,M3.2.0,M11.1.0")
+            time.tzset()
+            clock.ms = time_ms("2030-03-10T04:00:00.000Z")  # the evening before a day of 23 hours
+            first = ledger.remember("staging one", expires="Tomorrow")
+            assert first["expires"] == "2030-03-11T06:59:59.999Z"
+            clock.move(DAY)
+            second = ledger.remember("staging two", expires="today")
+            assert second["expires"] == first["expires"]
+            assert recalled(ledger, since="today", until="now") == [second["id"]]
+            assert recalled(ledger, until="yesterday") == recalled(ledger, as_of="yesterday") == [first["id"]]
+    finally:
+        time.tzset()
