@@ -8,7 +8,7 @@ from ledger.memory.caller import Caller
 from ledger.memory.corrections import build_correction, read_parts
 from ledger.memory.gate import ALL_PROJECTS, restrict
 from ledger.memory.origin import add_origin
-from ledger.memory.relations import add_conflicts, iter_successors
+from ledger.memory.relations import add_conflicts, find_latest
 from ledger.memory.render import CORRECTION_PARTS
 from ledger.memory.replies import BulkReply, Conflicts, RememberReply, with_warnings
 from ledger.memory.routing import choose_space, group_by_home
@@ -42,17 +42,14 @@ def edit(spaces: Spaces, caller: Caller, handle: str, changes: Json) -> Remember
     with spaces.read(by=caller.reader(ALL_PROJECTS)) as view:
         home = ids.find_home(view, handle)
         named = ids.refuse_keyed(ids.require(home, handle), handle)
-        latest = _unmask(home, _find_latest(home, named))
+        latest = _unmask(home, find_latest(home, named))
     draft = add_origin(_build_draft(latest, changes, caller.author.client), caller.project, latest.data)
     is_same_project = draft.get("project") == named.data.get("project")
     route = choose_space(spaces, draft, handle, ["project"] if is_same_project else [])
     with write_as(caller.reader(), route.store) as writer:
-        older = _find_latest(writer, ids.require(writer, handle)) if route.older else None
+        older = find_latest(writer, ids.require(writer, handle)) if route.older else None
         reply, _ = write.remember(writer, caller.author, draft, older, keep_pin=True)
-        if older and older.leaf != named.leaf:
-            name = ids.unverified_id(writer, older.pos)
-            note = f"That memory had been replaced already, so this replaces its latest version, {name}."
-            reply["note"] = sentences(note, reply.get("note"))
+        write.explain_latest(writer, named, older, reply)
     if older and older.data["contentHash"] != reply["contentHash"]:
         copies = Conflicts()
         with spaces.read(by=caller.reader(ALL_PROJECTS)) as view:
@@ -113,10 +110,6 @@ def retag(
 def _unmask(snapshot: Snapshot, memory: VerifiedRecord) -> VerifiedRecord:
     """Return the memory as it is stored, or its new version would keep the mask in place of the text."""
     return snapshot.verify_ungated([memory.pos])[memory.pos]
-
-
-def _find_latest(snapshot: Snapshot, memory: VerifiedRecord) -> VerifiedRecord:
-    return [memory, *iter_successors(snapshot, memory)][-1]
 
 
 def _build_draft(older: VerifiedRecord, changes: Json, client: str | None) -> Json:

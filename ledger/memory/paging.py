@@ -111,35 +111,39 @@ def take_page(
     return page
 
 
-def is_listed(view: View, filters: Filters, memory: VerifiedRecord) -> bool:
-    """Test the filters. Once a memory is shared, the team's copy stands for it, so that their updates count."""
+def is_listed(view: View, filters: Filters, memory: VerifiedRecord, *, is_named: bool = False) -> bool:
+    """Test the filters. Once a memory is shared, the team's copy stands for it, so that their updates count.
+
+    One that `is_named` by its id is listed for as long as that copy holds.
+    """
     if not filters.matches(memory.data):
         return False
     if not (view.teams and filters.active_only) or view.home(memory) is not view.personal:
         return True
-    copies = _read_shared_states(view, memory)
+    copies = find_shared_copies(view, memory)
     if filters.pinned or not copies:
         return True
+    states = (read_states(view.home(copy), [copy.pos])[copy.pos] for copy in copies)
+    if any(state.is_active and not state.disputed for state in states):
+        return is_named
     # Nobody else can take away what I pinned.
-    is_lost = not any(state.is_active and not state.disputed for state in copies)
-    return is_lost and read_states(view.personal, [memory.pos])[memory.pos].pinned
+    return read_states(view.personal, [memory.pos])[memory.pos].pinned
 
 
-def _read_shared_states(view: View, memory: VerifiedRecord) -> list[MemoryState]:
-    """Return the states of the copies that I shared. One that this reader may not see stands for it too."""
-    digest, states = memory.data["contentHash"], list[MemoryState]()
+def find_shared_copies(view: View, memory: VerifiedRecord) -> list[VerifiedRecord]:
+    """Return the copies that I shared. One that this reader may not see stands for the memory too."""
+    digest, copies = memory.data["contentHash"], list[VerifiedRecord]()
     for team in view.teams:
         found = team.verify_ungated([row[0] for row in find_by_text(team, [text_key(digest)])])
-        shared = [
-            pos
-            for pos, copy in found.items()
+        copies += [
+            copy
+            for copy in found.values()
             if copy.data["contentHash"] == digest
             and copy.data.get("source", {}).get("kind") == "share"
             and is_mine(view, copy)
             and not is_expired(copy.data, team.now)
         ]
-        states += read_states(team, shared).values()
-    return states
+    return copies
 
 
 def _truncate_entry(entry: Any, room: int) -> Any:

@@ -1,7 +1,6 @@
 """Answer a query by ranked search, or else by substring, returning each text once."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from itertools import accumulate, chain, islice, pairwise
 
 from ledger.errors import InputError, argument, sentences
@@ -19,7 +18,7 @@ from ledger.search.corpus import Corpus
 from ledger.search.filters import Filters
 from ledger.search.passage import find_passage
 from ledger.search.queries import Candidate
-from ledger.search.ranking import Hit, Search
+from ledger.search.ranking import Hit, Search, names_id
 from ledger.search.retrieve import has_substring, retrieve
 from ledger.search.view import View
 from ledger.store.index.fitness import MemoryState
@@ -123,18 +122,14 @@ def _search(
             entry["content"], entry["truncated"] = find_passage(entry["content"], needle, passage_chars), True
         return entry
 
+    def is_wanted(memory: VerifiedRecord) -> bool:
+        return is_listed(view, filters, memory, is_named=names_id(needle, memory.data["id"]))
+
     if needle and mode == _BY_WORDS:
         ranking = retrieve(view, search, min_score)
         if ranking.cut:
             notes.append(_CUT)
-        page = take_hits(
-            view,
-            ranking.hits,
-            (mode, *done),
-            window,
-            partial(is_listed, view, filters),
-            render,
-        )
+        page = take_hits(view, ranking.hits, (mode, *done), window, is_wanted, render)
         if page.entries or done != [0]:
             return page, notes
 

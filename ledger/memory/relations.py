@@ -151,7 +151,7 @@ def add_conflicts(
         if not is_active:
             continue
         for _, event in find_relations(snapshot, memory, Effect.SUPERSEDED):
-            if latest := _find_latest(snapshot, event):
+            if latest := _find_replacement(snapshot, event):
                 state = read_states(snapshot, [latest.pos])[latest.pos]
                 if latest.pos != memory.pos and state.is_active and not state.disputed:
                     rivals[latest.leaf] = latest
@@ -164,7 +164,7 @@ def add_conflicts(
         reply["note"] = sentences(reply.get("note"), note)
 
 
-def _find_latest(snapshot: Snapshot, replacement: Event) -> VerifiedRecord | None:
+def _find_replacement(snapshot: Snapshot, replacement: Event) -> VerifiedRecord | None:
     """Return the latest version of the memory that an event put in another's place."""
     newer = locate_end(snapshot, replacement.targets[0])
     later = list(iter_successors(snapshot, newer)) if newer else []
@@ -183,6 +183,11 @@ def _name(view: View, memories: Iterable[VerifiedRecord]) -> tuple[list[str], st
     if len(found) > 3:
         phrase += f" and {len(found) - 3:,} more"
     return [ids.short_id(view.home(memory), memory) for memory in found], phrase
+
+
+def find_latest(snapshot: Snapshot, memory: VerifiedRecord) -> VerifiedRecord:
+    """Return the version that a new one replaces, whichever was named. Otherwise two would be current."""
+    return [memory, *iter_successors(snapshot, memory)][-1]
 
 
 def iter_successors(snapshot: Snapshot, memory: VerifiedRecord | End) -> Iterator[VerifiedRecord]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ledger.errors import InputError, NotFoundError, run, sentences
 from ledger.memory import ids, relations
 from ledger.memory.gate import PERSON, Reader, why_personal
+from ledger.memory.paging import find_shared_copies
 from ledger.memory.rating import status_event
 from ledger.memory.replies import PinReply, RelateReply, RememberReply, combine
 from ledger.memory.spaces import Spaces, require_existing, write_as
@@ -147,12 +148,34 @@ def choose_space(spaces: Spaces, draft: Json, older: str | None = None, omitted:
     return Route(personal, note=f"It is {reason}, so it stays personal.") if reason else Route(owners[0])
 
 
+def choose_space_for_update(spaces: Spaces, draft: Json, older: str | None, omitted: Sequence[str]) -> Route:
+    """Like `choose_space`, but a team's copy stands for a personal memory that was shared.
+
+    The update replaces that copy only if it would have gone to the team as a new memory.
+    """
+    route = choose_space(spaces, draft, older, omitted)
+    if not route.older or route.store is not spaces.personal or not spaces.joined():
+        return route
+    with spaces.read() as view:
+        original = relations.find_latest(view.personal, ids.require(view.personal, route.older))
+        copies = find_shared_copies(view, original)
+        if not copies:
+            return route
+        copy = ids.qualified_id(view.home(copies[0]), copies[0].pos, copies[0])
+    if choose_space(spaces, inherit_labels(draft, original, omitted)).store is find_home(spaces, copy):
+        return choose_space(spaces, draft, copy, omitted)
+    note = f"It stays personal, so the copy that you shared, {quoted(copy)}, is not replaced."
+    return route._replace(note=note)
+
+
 def _choose_for_replacement(spaces: Spaces, draft: Json, older: str, omitted: Sequence[str]) -> Route:
     home = find_home(spaces, older)
     if home is spaces.personal:
         return Route(home, older)
     with home.index.read() as snapshot:
-        inherited = inherit_labels(draft, ids.require(snapshot, older), omitted)
+        inherited = inherit_labels(
+            draft, relations.find_latest(snapshot, ids.require(snapshot, older)), omitted
+        )
     team = next(team for team, store in spaces.teams() if store is home)
     reason = "for a team that has removed this machine" if team.removed else why_personal(inherited)
     if not (reason or "project" in omitted or _has_project(spaces, team, home, project_of(draft))):

@@ -8,9 +8,9 @@ from ledger.memory.caller import Caller
 from ledger.memory.gate import ALL_PROJECTS
 from ledger.memory.origin import add_origin
 from ledger.memory.rating import dispute_event
-from ledger.memory.relations import DERIVED_FROM, link
+from ledger.memory.relations import DERIVED_FROM, find_latest, link
 from ledger.memory.replies import RememberReply
-from ledger.memory.routing import Route, choose_space
+from ledger.memory.routing import Route, choose_space, choose_space_for_update
 from ledger.memory.spaces import Spaces, write_as
 from ledger.memory.whereabouts import note_origin
 from ledger.proof.record import Json, content_hash
@@ -39,7 +39,7 @@ def plan(spaces: Spaces, caller: Caller, content: str, labels: Json, supersedes:
     draft = validation.build_draft(content, labels | {"project": project, "client": caller.author.client})
     draft = _place(caller, draft, labels["project"])
     omitted = [name for name, value in labels.items() if value is None and name != "tags"]
-    route = choose_space(spaces, draft, supersedes, omitted)
+    route = choose_space_for_update(spaces, draft, supersedes, omitted)
     draft = route.draft or draft
     return Plan(route, draft if route.older else add_origin(draft, project), omitted, project)
 
@@ -61,10 +61,12 @@ def remember(
 def save(
     writer: Writer, caller: Caller, new: Plan, *, keep_pin: bool = False
 ) -> tuple[RememberReply, VerifiedRecord]:
-    older, draft = ids.require(writer, new.route.older) if new.route.older else None, new.draft
+    named = ids.require(writer, new.route.older) if new.route.older else None
+    older, draft = find_latest(writer, named) if named else None, new.draft
     if older:
         draft = add_origin(write.inherit_labels(draft, older, new.omitted), new.project, older.data)
     reply, memory = _write(writer, caller, draft, older, keep_pin=keep_pin)
+    write.explain_latest(writer, named, older, reply)
     note_origin(new.route.store, memory.data, new.project)
     return new.route.describe(reply), memory
 
@@ -93,15 +95,17 @@ def log_correction(
         caller, validation.build_draft(text, labels | own) | {"details": details}, labels["project"]
     )
     omitted = [name for name in ("project", "private", "cues") if labels[name] is None]
-    route = choose_space(spaces, draft, wrong, omitted)
+    route = choose_space_for_update(spaces, draft, wrong, omitted)
     draft = route.draft or draft
     with write_as(caller.reader(), route.store) as writer:
-        older = ids.require(writer, route.older) if route.older else None
-        if older:
-            writer.append(dispute_event(older, by_agent=caller.is_agent))
+        named = older = ids.require(writer, route.older) if route.older else None
+        if named:
+            writer.append(dispute_event(named, by_agent=caller.is_agent))
+            older = find_latest(writer, named)
             draft = write.inherit_labels(draft, older, omitted)
         draft = add_origin(draft, project, older.data if older else None)
         reply, memory = _write(writer, caller, draft, older)
+        write.explain_latest(writer, named, older, reply)
     note_origin(route.store, memory.data, project)
     return route.describe(reply)
 

@@ -92,6 +92,17 @@ def _explain_expiry(memory: VerifiedRecord, older: VerifiedRecord | None, now: i
     return None
 
 
+def explain_latest(
+    writer: Writer, named: VerifiedRecord | None, older: VerifiedRecord | None, reply: RememberReply
+) -> None:
+    """Say so if a write replaced a later version than the one that it named."""
+    if named and older and older.leaf != named.leaf and "supersedes" in reply:
+        name = ids.unverified_id(writer, older.pos)
+        note = f"That memory had been replaced already, so this replaces its latest version, {name}. "
+        note += "If both hold, " + run("reinforce", name) + "."
+        reply["note"] = sentences(note, reply.get("note"))
+
+
 def remember_once(
     writer: Writer, author: Author, draft: Json, older: VerifiedRecord | None, here: str | None
 ) -> tuple[RememberReply, VerifiedRecord]:

@@ -226,6 +226,11 @@ def _score_weaker(rest: Iterator[tuple[int, float]], hits: Sequence[Hit]) -> Ite
         yield Hit(pos, scores[-1] * share)
 
 
+def names_id(query: str, id: str) -> bool:
+    """Return whether the query is this id, or holds the start of it."""
+    return query.strip() == id or id.startswith(tuple(_ID.findall(query)))
+
+
 def _find_named(snapshot: Snapshot, query: str) -> Iterator[int]:
     """Yield the memories whose ids the query holds, or is."""
     for start in _ID.findall(query)[:_MAX_NAMED]:

@@ -45,13 +45,19 @@ class Run:
     def remember(self):
         self.add(lambda word: self.ledger.remember(word, ["a", "B"][: self.random.randrange(3)]))
 
+    def find_latest(self, id):
+        """Return the last stored version. The model does not know where forgotten ones linked."""
+        return self.model[self.ledger.without_receipts().get_memory(id).get("latest", id)]
+
     def supersede(self):
-        id, old = self.pick()
+        id, _ = self.pick()
+        old = self.find_latest(id)
         old.replaced_by = self.add(lambda word: self.ledger.remember(word, supersedes=id))
 
     def correct(self):
         id, old = self.pick()
         old.fitness //= 2
+        old = self.find_latest(id)
         old.replaced_by = self.add(lambda word: self.ledger.log_correction(word, "so", memory_id=id))
         self.add(lambda word: self.ledger.create_antipattern(correction_id=old.replaced_by, content=word))
 

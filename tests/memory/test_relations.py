@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.memory.refusals import refused
+
 
 def recalled(ledger, query):
     return sorted(entry["content"] for entry in ledger.recall(query)["entries"])
@@ -43,10 +45,31 @@ def test_deprecate_names_the_duplicates_that_recall_still_shows(ledger):
     assert "sameText" not in ledger.reinforce(second)
 
 
-def test_replacing_a_stale_version_names_the_latest(ledger):
+@pytest.mark.parametrize("how", ["remember", "remember_many", "log_correction"])
+@pytest.mark.parametrize("is_middle_forgotten", [False, True])
+def test_replacing_a_stale_version_replaces_the_latest(ledger, how, is_middle_forgotten):
     first = ledger.remember("port 5432")["id"]
-    assert "note" not in (second := ledger.remember("port 6543", supersedes=first))
-    assert second["id"] in ledger.remember("port 7777", supersedes=first)["note"]
+    second = ledger.remember("port 6543", supersedes=first)
+    assert "note" not in second
+    third = ledger.remember("port 7654", supersedes=second["id"], private=True)["id"]
+    if is_middle_forgotten:
+        ledger.forget(second["id"])
+    reply = {
+        "remember": lambda: ledger.remember("port 7777", supersedes=first),
+        "remember_many": lambda: ledger.remember_many([{"content": "port 7777", "supersedes": first}])[0],
+        "log_correction": lambda: ledger.log_correction("wrong", "port 7777", memory_id=first),
+    }[how]()
+    assert reply["supersedes"] == third and third in reply["note"]
+    (entry,) = ledger.recall("port")["entries"]
+    assert entry["id"] == reply["id"] and entry["private"]
+
+
+def test_a_stale_id_takes_an_agent_past_no_pin(ledger):
+    first = ledger.remember("port 5432")["id"]
+    ledger.pin([ledger.remember("port 6543", supersedes=first)["id"]])
+    with refused("not_allowed"):
+        ledger.for_agent().remember("port 7777", supersedes=first)
+    assert recalled(ledger, "port") == ["port 6543"]
 
 
 def test_a_new_version_keeps_the_labels_that_are_left_out(machine):
@@ -75,6 +98,6 @@ def test_the_same_text_of_another_type_or_in_a_later_version_is_spared(ledger):
     first = ledger.remember("port 80")["id"]
     rule = ledger.remember("port 80", type="antipattern")["id"]
     latest = ledger.remember("port 80", supersedes=ledger.remember("port 81", supersedes=first)["id"])["id"]
-    reply = ledger.remember("port 82", supersedes=first)
+    reply = ledger.relate(ledger.remember("port 82")["id"], first, "supersedes")
     assert latest in reply["note"] and "alsoSupersedes" not in reply
     assert {rule, latest} < {entry["id"] for entry in ledger.list_memories()["entries"]}

@@ -215,3 +215,37 @@ def test_the_update_of_a_shared_preference_stays_a_personal_preference(team):
     assert (reply["space"], memory["type"], memory.get("project")) == ("personal", "preference", None)
     sync(ana, ben)
     assert texts(ben) == ["I like tabs"]
+
+
+def test_a_shared_memory_is_found_by_its_own_id_while_the_copy_holds(team):
+    ana, _ = team
+    own = ana.timeline()["entries"][0]["id"]
+    (copy,) = ana.share([own], team="shop")["ids"]
+    for query in (own, f"what does {own[:12]} say about deploys?"):
+        assert [entry["id"] for entry in ana.recall(query)["entries"]] == [own]
+    ana.remember("The bot ships it", supersedes=copy)
+    assert ana.recall(own)["count"] == 0
+
+
+def test_an_update_by_a_shared_memorys_own_id_replaces_the_copy(team):
+    ana, ben = team
+    own = ana.timeline()["entries"][0]["id"]
+    (copy,) = ana.share([own], team="shop")["ids"]
+    assert ana.remember("Deploys are made by the bot", supersedes=own)["supersedes"] == copy
+    sync(ana, ben)
+    for member in team:
+        assert [each["content"] for each in member.recall("deploys")["entries"]] == [
+            "Deploys are made by the bot"
+        ]
+
+
+@pytest.mark.parametrize(("project", "update"), [("", {}), (SHOP, {"private": True})])
+def test_an_update_that_a_team_would_not_get_as_a_new_memory_stays_personal(
+    machine, tmp_path, project, update
+):
+    ana = machine("ana", project=SHOP)
+    own = ana.remember("Lunch is at noon", project=project)["id"]
+    ana.team_create("shop", tmp_path / "place", projects=[SHOP])
+    (copy,) = ana.share([own], team="shop")["ids"]
+    reply = ana.remember("Lunch is at one", supersedes=own, **update)
+    assert (reply["space"], reply["supersedes"]) == ("personal", own) and copy in reply["note"]
