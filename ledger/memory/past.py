@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import date
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -24,6 +25,7 @@ from ledger.store.problems import Problem
 from ledger.system.hints import name_space
 
 if TYPE_CHECKING:
+    from ledger.memory.spaces import RunBuild
     from ledger.proof.stamps import Window
 
 Moment = int | Sequence[ClaimedCheckpoint]
@@ -76,7 +78,9 @@ class _Cut(NamedTuple):
 
 
 @contextmanager
-def read_past(personal: Store, teams: Mapping[str, Store], moment: Moment) -> Iterator[View]:
+def read_past(
+    personal: Store, teams: Mapping[str, Store], moment: Moment, run_build: "RunBuild"
+) -> Iterator[View]:
     """Yield a view of the spaces at a moment. An index that is lacking is built first, with no snapshot open."""
     for _ in range(_ATTEMPTS):
         with ExitStack() as opened:
@@ -100,7 +104,7 @@ def read_past(personal: Store, teams: Mapping[str, Store], moment: Moment) -> It
                 yield past_view
                 return
         for store, sizes in lacking.items():
-            store.past.build(sizes)
+            run_build(sizes, partial(store.past.build, sizes))
     raise StorageError("The store kept changing while its past was being read. Try again.", code="locked")
 
 

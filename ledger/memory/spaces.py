@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Protocol
@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 QUICK_RECORDS = 20_000
 """How many records a hook has time to index, as it must when the index is damaged."""
 
+RunBuild = Callable[[Mapping[str, int], Callable[[Progress | None], None]], None]
+"""Takes a cut that has no index yet, and the function that builds one."""
+
 
 class Finish(Protocol):
     def __call__(self, store: Store, *, with_imports: bool = True) -> None:
@@ -49,6 +52,8 @@ class Spaces:
         self.finish = finish
         self.stop_jobs: Callable[[], None] | None = None
         """Set while background jobs keep the indexes and the vectors up to date."""
+        self.run_build: RunBuild = lambda sizes, build: build(None)
+        """The viewer replaces it, so that no page waits for the index of a past moment."""
         self._personal = store
         self._agent = agent and not self.read_only
         self._teams: dict[str, Store] = {}
@@ -149,7 +154,7 @@ class Spaces:
         if as_of:
             from ledger.memory.past import read_moment, read_past
 
-            reading = read_past(self.personal, teams, read_moment(as_of))
+            reading = read_past(self.personal, teams, read_moment(as_of), self.run_build)
         else:
             reading = read_spaces(self.personal.index, [(name, store.index) for name, store in teams.items()])
         with reading as view:

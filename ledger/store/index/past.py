@@ -20,6 +20,7 @@ from ledger.store.index.snapshot import Snapshot
 from ledger.store.problems import gap_problem
 from ledger.store.snapshot import LogSnapshot
 from ledger.store.tree import IN_LIST, in_list, index_of
+from ledger.system.progress import Progress
 
 Sizes = Mapping[str, int]
 """How many of each log's records are in a cut, by origin."""
@@ -120,7 +121,7 @@ class Past:
                     return db
         return None
 
-    def build(self, sizes: Sizes) -> None:
+    def build(self, sizes: Sizes, progress: Progress | None = None) -> None:
         """Index a cut, in place of the one that was used longest ago. Call it with no snapshot open."""
         index = self._index
         with index.log.translate_errors():
@@ -131,11 +132,13 @@ class Past:
                         return
                     cleared = _list_cleared(present.index, present)
                     unfinished = _list_unfinished(present, sizes)
-                self._fill(index.file.list_past()[-1], sizes, cleared, unfinished)
+                self._fill(index.file.list_past()[-1], sizes, cleared, unfinished, progress or index.progress)
 
-    def _fill(self, file: IndexFile, sizes: Sizes, cleared: set[int], unfinished: list[int]) -> None:
+    def _fill(
+        self, file: IndexFile, sizes: Sizes, cleared: set[int], unfinished: list[int], progress: Progress
+    ) -> None:
         file.create_folder()
-        with self._builder.replay(file, self._index.progress, sizes) as built:
+        with self._builder.replay(file, progress, sizes) as built:
             if built:
                 with built:
                     projection = Projection(built, self._indexer)
