@@ -50,7 +50,7 @@ class Shape(Enum):
 class _EditedJson(JsonStream):
     """The verifier's parser, for files that people and other tools write.
 
-    It lets pass a last comma, a repeated name, NaN and a long integer, and its errors quote the place.
+    It lets pass a comma after the last row, a repeated name, NaN and a long integer, and its errors quote the place.
     """
 
     def __init__(self, text: Readable) -> None:
@@ -88,7 +88,10 @@ class _EditedJson(JsonStream):
             where = "near a suspected secret"
         else:
             where = f"at {quoted(found)}"
-        return FormatError(f"Line {self.line} is not valid JSON {where}: {why}. Fix that line.")
+        return FormatError(
+            f"Line {self.line} is not valid JSON {where}: {why}. "
+            "Look there and just before, for such things as a comma too many, a comment or single quotes."
+        )
 
 
 def detect_shape(file: BinaryIO) -> Shape:

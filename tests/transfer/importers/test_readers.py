@@ -139,6 +139,7 @@ def test_formats_of_one_time(spelling):
         (lines(ROW, ROW | {"details": {"share": 0.5}}), "Line 2: its `details` cannot be stored"),
         (lines(ROW, {"content": "a" * (2**20 + 1)}), "Line 2: `content` is past the limit of 1 MiB"),
         (lines(ROW) + "\n{'content': 'a'}\n", "Line 3 is not valid JSON at \"'content'"),
+        ('[{\n"content": "a",\n}]', "a comma too many"),
         (lines(ROW) + '{"content": "cut sho', "ends in the middle of its JSON, on line 2"),
         (lines(ROW) + '{"content":' + "[" * 100_000, "deeper than the limit of 32 at line 2"),
         ('{"content": "a"}\n{"content": "é"}'.encode("cp1252"), "Line 2 holds the byte 0xE9"),
