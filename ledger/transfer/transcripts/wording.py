@@ -17,8 +17,10 @@ _ADDED_TAGS = (
     "|local-command-(?:caveat|stdout|stderr)|bash-(?:input|stdout|stderr)|user-prompt-submit-hook"
     "|user_action|recommended_plugins|codex_internal_context|image_resize_notice"
 )
+# A client closes its tags. One that is not closed before the next like it was typed by the user.
 _ADDED = re.compile(
-    rf"(?ms)^(?:[ \t]*<({_ADDED_TAGS})(?: [^<>]*)?>.*?(?:</\1>|\Z))+"
+    rf"(?ms)^(?:[ \t]*<({_ADDED_TAGS})(?: [^<>]*)?>"
+    r"[^<\n]*+(?:(?!\n[ \t]*<\1[ >])[<\n][^<\n]*+)*?</\1>)+"
     r"|<(system-reminder|hook_context)>(?:(?!<\2>).)*?</\2>"
     r"|^<image(?: name=[^<>\n]*)?>\s*</image>"
 )
