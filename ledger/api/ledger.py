@@ -360,10 +360,10 @@ class Ledger:
         with self._read() as view:
             return unasked.find_relevant(view, text, self.project, embedder, self._caller.author.session)
 
-    def hook_capture(self, prompt: str, answer: str, transcript: str, turn: str) -> None:
+    def hook_capture(self, prompt: str, answer: str, transcript: str, turn: str, follows_off: bool) -> bool:
         from ledger.transfer.transcripts.capture import capture
 
-        capture(self._spaces, self._caller, prompt, answer, transcript, turn)
+        return capture(self._spaces, self._caller, prompt, answer, transcript, turn, follows_off)
 
     def hook_triggered(self, action: Action) -> unasked.Unasked:
         with unindexed_rules.read_rules(self._spaces, self._caller.reader(), action) as view:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from ledger.agents.hook.dialects import DIALECTS, Event
 from ledger.agents.hook.payloads import name_last_passage
-from ledger.agents.hook.seen import ContextState
+from ledger.agents.hook.seen import OFF, ContextState
 
 BRIEFED = "briefing"
 _STARTED = "started"
@@ -22,9 +22,11 @@ def enter_context(client: str, event: Event, open_state: Callable[[str], Context
     """Return the state of the event's context, after noting what the event did to it."""
     name = _name_context(client, event)
     own = open_state(name)
-    is_lost = event.moment == "compact" or event.is_lost or (event.moment == "start" and not event.session)
-    if is_lost or _has_new_summary(event, own):
+    is_another = event.moment == "start" and not event.session  # sessions with no id share a name
+    if is_another or event.moment == "compact" or event.is_lost or _has_new_summary(event, own):
         own.reset()
+    if is_another:
+        own.release(OFF)
     if event.summary:
         own.claim(event.summary)
     if event.summary or (event.moment in ("start", "compact") and not event.takes_context):

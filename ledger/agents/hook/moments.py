@@ -23,7 +23,7 @@ from typing import NamedTuple
 
 from ledger.agents.hook.contexts import BRIEFED, enter_context, is_owed_briefing, opens_session
 from ledger.agents.hook.dialects import DIALECTS, Answer, Event, escape_context
-from ledger.agents.hook.seen import ContextState
+from ledger.agents.hook.seen import OFF, ContextState
 from ledger.agents.hook.subjects import find_subject
 from ledger.api import Caller, Spaces, ledger_for
 from ledger.api.upkeep import open_spaces
@@ -112,6 +112,8 @@ class Hook:
         try:
             with waiting_at_most(_PATIENCE):
                 if self._ledger.is_off():
+                    if self._captures:
+                        self._state.claim(OFF)
                     return None
                 lines = self._respond()
         except MemsealError as error:
@@ -276,8 +278,14 @@ class Hook:
         self._warnings.append(text)
 
     def _capture(self) -> list[str]:
-        event, saved = self._event, self._state.take_prompt()
-        self._ledger.hook_capture(event.prompt or saved, event.text, event.transcript, event.turn)
+        event, state = self._event, self._state
+        saved, was_off = state.take_prompt(), state.has(OFF)
+        if self._ledger.hook_capture(
+            event.prompt or saved, event.text, event.transcript, event.turn, was_off
+        ):
+            state.claim(OFF)
+        else:
+            state.release(OFF)
         return []
 
 

@@ -12,6 +12,8 @@ from ledger.system.files import BINARY
 _LIFETIME = 7 * 24 * 3600
 """Seconds for which an idle context's state is kept."""
 _PROMPT = "prompt"
+OFF = "off"
+"""The name that is claimed while a session is about a project that is off, so that no follow-up is captured."""
 
 
 class ContextState:
@@ -50,7 +52,7 @@ class ContextState:
 
     def reset(self) -> None:
         """Forget what was shown, since the context no longer has it."""
-        _empty(self._folder, keep=_PROMPT)
+        _empty(self._folder, keep=(_PROMPT, OFF))
 
     def expire_others(self) -> None:
         for folder in self._root.glob("*"):
@@ -65,8 +67,8 @@ class ContextState:
         return open(os.open(self._folder / name, os.O_WRONLY | os.O_CREAT | BINARY | flags, 0o600), "wb")
 
 
-def _empty(folder: Path, keep: str = "") -> None:
+def _empty(folder: Path, keep: tuple[str, ...] = ()) -> None:
     for file in folder.glob("*"):
         with suppress(OSError):
-            if file.name != keep:
+            if file.name not in keep:
                 file.unlink()

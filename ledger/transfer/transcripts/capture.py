@@ -16,6 +16,7 @@ from ledger.system.git import Project, Workplace, read_branch
 from ledger.transfer.transcripts import opencode
 from ledger.transfer.transcripts.files import Transcript, detect_format, read_stream
 from ledger.transfer.transcripts.installed import find_opencode_database
+from ledger.transfer.transcripts.off import OffTurns
 from ledger.transfer.transcripts.private import WITHHELD, split_private
 from ledger.transfer.transcripts.saving import TurnSaver, save_all
 from ledger.transfer.transcripts.turns import Found, Place, Turn, qualify_key
@@ -26,15 +27,22 @@ _TAILS = (1 << 20, 8 << 20, 64 << 20)
 _COMPARED = 60
 
 
-def capture(spaces: Spaces, caller: Caller, prompt: str, answer: str, transcript: str, key: str) -> None:
-    """`prompt` is empty if it is unknown. `key` is the client's id for the turn, if it gave one."""
+def capture(
+    spaces: Spaces, caller: Caller, prompt: str, answer: str, transcript: str, key: str, follows_off: bool
+) -> bool:
+    """Return whether the session is about a project that is off, which is `follows_off` for its next turn.
+
+    `prompt` is empty if it is unknown. `key` is the client's id for the turn, if it gave one.
+    """
     author, here = caller.author, caller.workplace
     if prepare_prompt(prompt) == WITHHELD:
-        return
+        return follows_off
     prompt = drop_additions(prompt)
     key = qualify_key(key or os.urandom(8).hex(), author.session)
-    turn = _read_last_turn(author, Path(transcript))
-    if turn is None or not _is_live(turn, prompt, answer, key):
+    earlier = _read_last_turns(author, Path(transcript))
+    if earlier and _is_live(earlier[-1], prompt, answer, key):
+        turn = earlier.pop()
+    else:
         turn = Turn(author.client or "", key, author.session, format_time(now_ms()), Place(), prompt)
     if answer.strip() and not (turn.is_finished and turn.answers):  # the client has not written it yet
         turn.answers = [answer.strip()]
@@ -44,10 +52,22 @@ def capture(spaces: Spaces, caller: Caller, prompt: str, answer: str, transcript
     if not turn.place.branch and isinstance(here.project, Project) and here.project.root:
         turn.place = turn.place._replace(branch=read_branch(here.project.root) or "")
 
+    if _is_off(spaces, turn, earlier, follows_off):
+        return True
     records: list[Json] = []
     save_all(spaces.personal, [turn], TurnSaver(author, records.append, locate=lambda _: here))
     if records:
         _append(spaces, *records)
+    return False
+
+
+def _is_off(spaces: Spaces, turn: Turn, earlier: list[Turn], follows_off: bool) -> bool:
+    """The hook may not have seen the earlier turns, as in a fork, or before the project was turned off."""
+    with spaces.personal.index.read() as snapshot:
+        off, was_off = OffTurns(snapshot), False
+        for each in earlier:
+            was_off = off.covers(each, follows_off=was_off)
+        return off.covers(turn, follows_off=follows_off or was_off)
 
 
 def _append(spaces: Spaces, draft: Json, *links: Json) -> None:
@@ -66,25 +86,24 @@ def _find_folder(here: Workplace) -> str:
     return os.path.expanduser(here.folder or "~")
 
 
-def _read_last_turn(author: Author, path: Path) -> Turn | None:
+def _read_last_turns(author: Author, path: Path) -> list[Turn]:
     with suppress(OSError, FormatError):
         if author.client == "opencode":
-            return _take_last(opencode.read_latest(find_opencode_database(), author.session))
+            return _list_turns(opencode.read_latest(find_opencode_database(), author.session))
         if not (format := detect_format(path)) or not format.startswith(author.client or ""):
-            return None
+            return []
         with path.open("rb") as file:
             size = os.fstat(file.fileno()).st_size
             for tail in _TAILS:
                 file.seek(0 if format == "gemini document" else max(size - tail, 0))
-                turn = _take_last(read_stream(Transcript(path, format), file))
-                if (turn and turn.asked) or tail >= size:
-                    return turn
-    return None
+                turns = _list_turns(read_stream(Transcript(path, format), file))
+                if (turns and turns[-1].asked) or tail >= size:
+                    return turns
+    return []
 
 
-def _take_last(found: Iterable[Found]) -> Turn | None:
-    turns = [item for item in found if isinstance(item, Turn)]
-    return turns[-1] if turns else None
+def _list_turns(found: Iterable[Found]) -> list[Turn]:
+    return [item for item in found if isinstance(item, Turn)]
 
 
 def _is_live(turn: Turn, prompt: str, answer: str, key: str) -> bool:

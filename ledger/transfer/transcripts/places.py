@@ -25,7 +25,7 @@ def locate(place: Place) -> Workplace:
     if not place.folder:
         return Workplace()
     path, remote = Path(place.folder), parse_remote(place.remote)
-    is_here = path.is_absolute() and os.path.isdir(path)
+    is_here = _is_here(place.folder)
     project = detect_project(path) if path.is_absolute() else None
     if project and (is_here or not remote):
         return Workplace(project)
@@ -40,13 +40,29 @@ def locate(place: Place) -> Workplace:
 def list_visited(turn: Turn, below: list[Project]) -> set[str]:
     """Return the folders here that a turn named or worked in. `below` are the repositories in its session's folder."""
     folder = turn.place.folder
-    if not (os.path.isabs(folder) and os.path.isdir(folder)):
+    if not _is_here(folder):
         return set()
-    found = [place for text in (turn.asked, *turn.answers) for place in list_named(text, folder, below)]
-    for call in turn.calls:
-        found += list_places(call.command, [*call.paths, call.looks_at], folder)
-        found += list_named(call.command, folder, below)
-    folders = {place if os.path.isdir(place) else os.path.dirname(place) for place in set(found)}
+    texts = [turn.asked, *turn.answers, *(call.command for call in turn.calls)]
+    named = {place for text in texts for place in list_named(text, folder, below)}
+    return _to_folders(named) | list_worked_in(turn)
+
+
+def list_worked_in(turn: Turn) -> set[str]:
+    """Return the folders here in which a turn's tools ran a command, or read or changed a file."""
+    folder, found = turn.place.folder, set[str]()
+    if _is_here(folder):
+        for call in turn.calls:
+            paths = [path for path in (*call.paths, call.looks_at) if path]
+            found.update(list_places(call.command, paths, folder))
+    return _to_folders(found)
+
+
+def _is_here(folder: str) -> bool:
+    return Path(folder).is_absolute() and os.path.isdir(folder)
+
+
+def _to_folders(paths: set[str]) -> set[str]:
+    folders = {path if os.path.isdir(path) else os.path.dirname(path) for path in paths}
     return set(filter(os.path.isdir, folders))
 
 

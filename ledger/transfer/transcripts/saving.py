@@ -6,7 +6,6 @@ from functools import cache
 from ledger.memory.author import Author
 from ledger.memory.erasure import forgotten_texts
 from ledger.memory.ids import ref_to
-from ledger.memory.off import find_off, list_off
 from ledger.memory.store import Store
 from ledger.proof.members import read_via
 from ledger.proof.record import Json, content_hash
@@ -15,12 +14,13 @@ from ledger.store.index.schema import text_key
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.index.staging import find_ids
 from ledger.store.state import fingerprint
-from ledger.system.git import Workplace, list_projects_below
+from ledger.system.git import Workplace
 from ledger.system.progress import batched
 from ledger.transfer.ingest import MAX_PREVIEWED, IngestResult
 from ledger.transfer.readers.drafts import Labels, Skipped
 from ledger.transfer.transcripts import places
 from ledger.transfer.transcripts.memories import build_memory, hash_brief_forms, to_id
+from ledger.transfer.transcripts.off import OffTurns
 from ledger.transfer.transcripts.turns import Found, Place, Turn
 
 _OFF, _EMPTY = "Turns in a project that is off", "Trivial or private turns"
@@ -56,35 +56,22 @@ class TurnSaver:
         self._write, self._labels, self._locate = write, labels or Labels(), cache(locate)
         self._seen: set[object] = set()
         """The ids that this run has met, and its texts, each with its time and with its session."""
+        self._is_off: dict[str, bool] = {}
+        """For each session, whether its latest turn was off."""
 
     def add(self, snapshot: Snapshot, batch: Sequence[Found]) -> None:
         turns = [item for item in batch if isinstance(item, Turn)]
         ids = [to_id(turn, is_finished=state) for turn in turns for state in (True, False)]
         stored, texts = find_ids(snapshot, ids), forgotten_texts(snapshot)
         forgotten = {id for _, _, id in queries.list_forgets(snapshot, None)}
-        off = list_off(snapshot.state.settings)
-
-        list_below = cache(list_projects_below)
-
-        @cache
-        def is_off_in(folder: str) -> bool:
-            return bool(find_off(off, places.locate(Place(folder)), snapshot))
-
-        def is_off(turn: Turn) -> bool:
-            """A session above a repository, or beside it, may be about it."""
-            if any(find_off(off, here, snapshot) for here in (self._locate(turn.place), self._place(turn))):
-                return True
-            return any(
-                map(is_off_in, places.list_visited(turn, list_below(turn.place.start or turn.place.folder)))
-            )
-
+        off = OffTurns(snapshot)
         for item in batch:
             if not isinstance(item, Turn):
                 self.result.note(item)
                 continue
             whole, part = to_id(item), to_id(item, is_finished=False)
             own = whole if item.is_finished else part
-            if off and is_off(item):
+            if self._check_off(off, item):
                 self.result.note(Skipped(_OFF, _name(item)))
             elif whole in forgotten or part in forgotten:
                 self._add_forgotten(item)
@@ -94,6 +81,13 @@ class TurnSaver:
                 self._seen.add(own)
                 if own == whole and part in stored:
                     self._replace(snapshot, whole, stored[part][0])
+
+    def _check_off(self, off: OffTurns, turn: Turn) -> bool:
+        """Return whether a turn is off, and note that for its session's next one."""
+        follows_off = self._is_off.get(turn.session, False)
+        is_off = off.covers(turn, self._locate(turn.place), self._place(turn), follows_off=follows_off)
+        self._is_off[turn.session] = is_off
+        return is_off
 
     def _add_forgotten(self, turn: Turn) -> None:
         self.result.forgotten += 1

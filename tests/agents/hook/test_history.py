@@ -77,6 +77,32 @@ def test_an_earlier_turn_in_the_transcript_is_not_taken_for_this_one(ledger, pri
     assert [text for _, text, _ in list_turns(ledger)] == [f"Asked: {QUESTION}\nAnswered: {ANSWER}"]
 
 
+def test_a_follow_up_to_work_in_a_project_that_is_now_off_is_not_captured(ledger, private_home):
+    transcript = Transcript(folder=private_home).ask("Fix the exporter").edit("shop/a.py").say("Done.")
+    path = str(transcript.ask(QUESTION).say(ANSWER).save(private_home))
+    ledger.project_off("shop")
+    take_turn(QUESTION, ANSWER, cwd=str(private_home), transcript_path=path)
+    assert list_turns(ledger) == []
+
+    (private_home / "blog/.git").mkdir(parents=True)
+    transcript.ask("Rename the feed").edit("blog/a.py").say("Renamed.").save(private_home)
+    take_turn("Rename the feed", "Renamed.", cwd=str(private_home), transcript_path=path)
+    take_turn("Why is the feed empty?", "It is cached.", cwd=str(private_home))
+    assert len(list_turns(ledger)) == 2
+
+
+@pytest.mark.parametrize(("asked", "said"), [(" See shop/.", ""), ("", " See shop/.")])
+def test_with_no_transcript_a_session_stays_off_even_after_compaction(ledger, private_home, asked, said):
+    ledger.project_off("shop")
+    answer = "The invoice exporter flushes its row buffer after the database connection closes."
+    take_turn(QUESTION + asked, answer + said, cwd=str(private_home))
+    send("SessionStart", source="compact", cwd=str(private_home))
+    take_turn(QUESTION, answer, cwd=str(private_home))
+    assert list_turns(ledger) == []
+    take_turn(QUESTION, answer, cwd=str(private_home), session="s2")
+    assert len(list_turns(ledger)) == 1
+
+
 def test_small_talk_notices_and_private_parts_are_not_captured(ledger):
     send("UserPromptSubmit", prompt=f"{QUESTION} <private>xyzzy</private>")
     assert not files_holding(ledger, "xyzzy")
