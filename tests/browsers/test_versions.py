@@ -139,6 +139,19 @@ def test_a_session_has_a_proof_for_each_space_that_it_wrote_in(page, viewer, mac
         assert verify([str(proof), "--key", ana.in_space(space).key()]) == 0
 
 
+def test_sql_s_me_signs_in_every_space_and_the_schema_has_the_origin(page, viewer, machine, tmp_path):
+    ana, ben = form_team(machine, tmp_path / "place", "ana", "ben")
+    write(ben, "By Ben.")
+    write(ana, "For the team.")
+    ana.pin([ana.remember("Mine.")["id"]])
+    viewer(ana)("sql")
+    columns = page.locator(".schema details[open] li").all_text_contents()
+    assert {"space", "session", "via", "pinned"} <= {column.split()[0] for column in columns}
+    page.fill("textarea", "SELECT content, space, pinned FROM memories WHERE signer = 'me' ORDER BY 1")
+    press(page, "Run")
+    expect(page.locator(".rows td")).to_have_text(["For the team.", TEAM, "0", "Mine.", "personal", "1"])
+
+
 def test_an_import_s_session_is_dated_when_it_ran(page, viewer, ledger, tmp_path):
     (file := tmp_path / "old.jsonl").write_text(
         '{"content": "Old news.", "createdAt": "2019-03-01T10:00:00Z"}'
