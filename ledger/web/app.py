@@ -27,6 +27,7 @@ from ledger.web import choosing, downloads, editor, lists, pages, rendering, syn
 from ledger.web.auditor import Auditor
 from ledger.web.auth import Access, AuthMiddleware, build_locked_page
 from ledger.web.notices import Listener, Mailbox, Notice
+from ledger.web.preparer import NotReady
 from ledger.web.results import QUEUES, Fields, MaskedLedger, Page, Redirect, find_back
 
 Handler = Callable[[MaskedLedger, Fields], Page | Redirect | Response]
@@ -108,6 +109,8 @@ class Viewer:
         try:
             with nullcontext() if handler in _SLOW else self._auditor.paused():
                 result = handler(cast(MaskedLedger, Listener(self._ledger, heard)), fields)
+        except NotReady as waiting:
+            result = Page("preparing", {"job": waiting.job})
         except MemsealError as error:
             result = Page("error", error=error)
         except Exception as error:

@@ -11,6 +11,7 @@ from ledger.store.keydir import find_viewers
 from ledger.web.drafts import Drafts
 from ledger.web.notices import Notice
 from ledger.web.pager import Pager
+from ledger.web.preparer import Preparer
 
 Fields = Mapping[str, str]
 """The query's and the form's fields. A name that is repeated has its values on lines."""
@@ -35,6 +36,12 @@ class MaskedLedger(Ledger):
         self._caller.role = "viewer"
         self.drafts = Drafts(find_viewers(self._spaces.paths), self._spaces.log.is_deleted)
         self.pager = Pager()
+        self.preparer = Preparer()
+        self._spaces.run_build = self.preparer.run
+
+    def close(self) -> None:
+        self.preparer.close()
+        super().close()
 
     def unmasked(self) -> Ledger:
         """Return the store with its real texts: for a person who has pressed Show, and for every write."""

@@ -2,8 +2,8 @@
 
 A fifth of the store is past turns, ten to a session, and a tenth is keyed values. Of the saved memories, some are
 replaced, disputed, pinned or at risk. A page's figure is the slower of two requests that follow a first one, which may
-compile its template. A look back, to before those changes, first builds that moment's index, so its first request has
-a row of its own.
+compile its template. A look back, to before those changes, first builds that moment's index in the background. Its
+page is reloaded each second until then, as a browser does, and the list of memories is asked for in between.
 """
 
 import time
@@ -31,11 +31,29 @@ def pages(bench):
     )
     with place.ledger() as ledger, serving(ledger, 0) as access:
         past = _address("", as_of=ledger.browse(kind="keyed", limit=1)["entries"][0]["createdAt"])
-        yield Row(f"The viewer's first look back, at {size:,}", _describe(*_time_page(access, past)))
+        _time_page(access, "")
+        yield from _look_back(access, past, f"The viewer at {size:,}: the first look back")
         for name, path in {**_list_pages(ledger, bench.questions[0]), "Looking back": past}.items():
             _, *later = (_time_page(access, path) for _ in range(3))
             seconds, used = max(later)
             yield Row(f"The viewer at {size:,}: {name}", _describe(seconds, used), "< 1 s", seconds < 1)
+
+
+def _look_back(access, path, name):
+    began, answers, others = time.perf_counter(), [], []
+    while True:
+        asked = time.perf_counter()
+        status, text, _ = ask(access, path)
+        assert status == 200, text
+        answers.append(time.perf_counter() - asked)
+        if 'id="past"' in text:
+            break
+        others.append(_time_page(access, "")[0])
+        time.sleep(1)
+    yield Row(f"{name}, until it is ready", ms(time.perf_counter() - began))
+    yield Row(f"{name}, its slowest answer", ms(max(answers)), "< 1 s", max(answers) < 1)
+    if others:
+        yield Row(f"{name}, Memories meanwhile", ms(max(others)), "< 1 s", max(others) < 1)
 
 
 def _time_page(access, path):

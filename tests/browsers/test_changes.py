@@ -2,10 +2,12 @@
 
 import time
 from datetime import UTC, datetime
+from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
-from tests.web.stores import active, fill
+from ledger.web.server import serving
+from tests.web.stores import active, fill, holding_builds
 from tests.web.viewer import listed, press, shows
 from tests.web.viewer import page as page
 from tests.web.viewer import tab as tab
@@ -85,3 +87,18 @@ def test_a_look_back_is_marked_and_changes_nothing(page, viewer, ledger):
         banner.to_be_visible()
     assert go("?as_of=soon").status == 400
     expect(page.locator(".notice.bad")).to_contain_text("The date to look back to")
+
+
+def test_a_moment_that_is_being_prepared_opens_by_itself_without_javascript(page, ledger):
+    ledger.remember("Port 80.")
+    moment = urlencode({"as_of": ledger.checkpoint(), "q": "port"})
+    ledger.remember("Port 443.")
+    plain = page.context.browser.new_page(java_script_enabled=False)
+    with serving(ledger, 0) as access:
+        plain.goto(access.link)
+        with holding_builds(ledger):
+            plain.goto(f"{plain.url}?{moment}#row")
+            expect(plain.locator("h1")).to_have_text("Preparing to look back")
+        listed(plain).to_have_text(["Port 80."])
+        expect(plain.locator("#q")).to_have_value("port")
+    plain.close()

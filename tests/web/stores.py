@@ -64,6 +64,11 @@ def add_turns(ledger, texts, session="past", at="2024-05-06T09:00:00.000Z"):
     return [record.data["id"] for record in records]
 
 
+def holding_builds(ledger):
+    """Keep a past moment's index from being built, as a process that is building another would."""
+    return store_of(ledger).index.file.past_lock
+
+
 def active(ledger):
     return sorted(entry["content"] for entry in ledger.list_memories(limit=-1)["entries"])
 
