@@ -71,7 +71,7 @@ LINK_SKIPS = Problem(
 _CATCH_UP = run("import", "BUNDLE") + " to get them back, or " + run("recover") + " to continue without them."
 
 
-def behind_problem(origin: str, size: int, anchored: int, own: bool, may_sync: bool = True) -> Problem:
+def behind_problem(origin: str, size: int, anchored: int, own: bool, may_sync: bool) -> Problem:
     steps = run("sync") + " or " + _CATCH_UP if may_sync else _CATCH_UP
     name = "This store's log" if own else f"The log {origin}"
     message = (

@@ -36,6 +36,14 @@ def roll_back(me):
     shutil.copy(backup, database)
 
 
+def roll_back_the_anchors_too(me):
+    """Then only the index knows of the later records."""
+    anchors = {file: file.read_bytes() for file in me.paths.key_dir.rglob("*.anchor")}
+    roll_back(me)
+    for file, before in anchors.items():
+        file.write_bytes(before)
+
+
 def add_a_stray_row(me):
     me.edit("INSERT INTO entries (pos, record) SELECT max(pos) + 5, record FROM entries")
 
@@ -98,6 +106,8 @@ CASES = [
     (roll_back, KINDS, (*WRITES, "archive", *ALWAYS), "recover"),
     (roll_back, KINDS, (*ALWAYS, *WRITES), "import"),
     (roll_back, SYNCED, (*WRITES, *ALWAYS), "sync"),
+    (roll_back_the_anchors_too, KINDS, ("status", "remember"), "recover"),
+    (roll_back_the_anchors_too, SYNCED, ("status", "remember"), "sync"),
     (add_a_stray_row, KINDS, ("reinforce", *ALWAYS), "repair"),
     (spoil_the_tree, KINDS, ("audit of the space", "audit"), "repair"),
     (alter_a_record, SYNCED, ("audit of the space", "audit"), "sync"),
@@ -185,9 +195,14 @@ def test_an_altered_keyed_value_is_restored(me):
 
 
 @on(ALONE)
-def test_a_store_that_does_not_sync_is_not_told_to(me):
-    roll_back(me)
-    assert "memseal sync" not in me.says("status")
+@pytest.mark.parametrize("mishap", [roll_back, roll_back_the_anchors_too])
+def test_a_store_that_does_not_sync_is_not_told_to(me, mishap):
+    mishap(me)
+    assert "memseal sync" not in (advice := me.says("status"))
+    me.paste(advice, "recover")
+    me.paste(advice, "import", BUNDLE=me.folder / "a bundle.json")
+    me.assert_well()
+    assert me.recalls(LATER)
 
 
 @SLOW

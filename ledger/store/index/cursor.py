@@ -83,11 +83,11 @@ class Cursor(NamedTuple):
 
     def find_rollbacks(self, snapshot: LogSnapshot) -> list[Problem]:
         """Return a problem for each log that lacks or contradicts what was indexed. Its anchor may not show that."""
-        problems = []
+        problems, syncs = [], "sync" in snapshot.state.settings
         for origin, known in self.logs.items():
             log, own = snapshot.log_named(origin), origin == snapshot.state.current
             if log is None or log.head.size < known.size:
-                problems.append(behind_problem(origin, log.head.size if log else 0, known.size, own))
+                problems.append(behind_problem(origin, log.head.size if log else 0, known.size, own, syncs))
             elif log.head.size == known.size and log.head.root != known.root:
                 problems.append(fork_problem(origin, log.signer, own))
         return problems
