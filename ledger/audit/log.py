@@ -5,26 +5,27 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ledger.errors import REPAIR, IntegrityError, MemsealError
+from ledger.errors import REPAIR, IntegrityError, MemsealError, Message, sentences
 from ledger.memory.store import Store
 from ledger.proof.checkpoint import ClaimedCheckpoint
 from ledger.proof.text import quoted
 from ledger.proof.tree import Frontier
-from ledger.store.database import REPAIR_OR_SALVAGE, RESTORE_RECORD
+from ledger.store.database import REPAIR_OR_SALVAGE
 from ledger.store.health import Log, extends, verify_checkpoint
 from ledger.store.index.index import READ_PATIENCE
 from ledger.store.problems import Problem
 from ledger.store.scan import Slot, read_leaves, read_slots
 from ledger.store.snapshot import LogSnapshot
+from ledger.store.synced import advise_to_restore
 from ledger.store.tree import node_key
 from ledger.system.progress import Progress
 
 _MAX_FINDINGS = 50
 
 _FAILURES = {
-    "altered": "is not what was signed. " + RESTORE_RECORD,
-    "missing": "is gone, and nobody erased it. " + RESTORE_RECORD,
-    "unproven": "does not match the signed root. " + RESTORE_RECORD + " " + REPAIR_OR_SALVAGE,
+    "altered": "is not what was signed.",
+    "missing": "is gone, and nobody erased it.",
+    "unproven": "does not match the signed root.",
 }
 
 
@@ -110,14 +111,19 @@ def _audit_log(store: Store, log: Log, audit: Audit, with_tree: bool, tick: Call
                 if slot.status == "erased":
                     audit.erased += 1
                 elif slot.status != "intact":
-                    record = f"Record {slot.pos - log.start} of {log.origin}"
-                    audit.report(slot.status, f"{record} " + _FAILURES[slot.status], slot.pos)
+                    audit.report(slot.status, _describe_failure(snapshot, log, slot), slot.pos)
             if frontier and not _tree_matches(snapshot, frontier, slots):
                 audit.report("tree", f"Stored tree nodes of {log.origin} are damaged. " + REPAIR)
                 frontier = None
         first += len(slots)
         audit.scanned += len(slots)
         tick()
+
+
+def _describe_failure(snapshot: LogSnapshot, log: Log, slot: Slot) -> Message:
+    cause = f"Record {slot.pos - log.start} of {log.origin} {_FAILURES[slot.status]}"
+    last_resort = REPAIR_OR_SALVAGE if slot.status == "unproven" else None
+    return sentences(cause, advise_to_restore(snapshot.state), last_resort)
 
 
 def _tree_matches(snapshot: LogSnapshot, frontier: Frontier, slots: Sequence[Slot]) -> bool:

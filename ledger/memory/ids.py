@@ -24,12 +24,12 @@ from ledger.proof.members import is_past_turn
 from ledger.proof.text import quoted
 from ledger.search import fulltext, queries
 from ledger.search.view import View
-from ledger.store.database import RESTORE_RECORD
 from ledger.store.health import Log
 from ledger.store.index.schema import hash_prefix
 from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.store.index.versions import is_version
 from ledger.store.snapshot import VerifiedRecord
+from ledger.store.synced import advise_to_restore
 from ledger.store.tree import index_of, log_of
 
 _AT_LOG = re.compile(r"(.+)@(?:memseal/)?([0-9a-f]{1,32})", re.DOTALL)
@@ -163,7 +163,7 @@ def require(snapshot: Snapshot, handle: str) -> VerifiedRecord:
     if pos is not None and not snapshot.is_erased(pos):
         raise IntegrityError(
             f"The memory {quoted(handle)} is not what was signed, so it is withheld. "
-            + sentences(AUDIT, RESTORE_RECORD),
+            + sentences(AUDIT, advise_to_restore(snapshot.state)),
             code="record_altered",
         )
     if pos is not None or find_forget(snapshot, handle):

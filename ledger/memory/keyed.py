@@ -27,11 +27,11 @@ from ledger.search.filters import Filters
 from ledger.search.ranking import Search
 from ledger.search.retrieve import retrieve
 from ledger.search.view import View
-from ledger.store.database import RESTORE_RECORD
 from ledger.store.index import versions
 from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.store.index.versions import Version
 from ledger.store.snapshot import VerifiedRecord
+from ledger.store.synced import advise_to_restore
 
 if TYPE_CHECKING:
     from ledger.search.semantic import Embedder
@@ -159,7 +159,9 @@ def _verify_all(
                 yield records[pos]
             elif not snapshot.is_erased(pos):
                 cause = f"The keyed value {ids.unverified_id(snapshot, pos)} is not what was signed, so it is withheld."
-                raise IntegrityError(sentences(cause, AUDIT, RESTORE_RECORD), code="record_altered")
+                raise IntegrityError(
+                    sentences(cause, AUDIT, advise_to_restore(snapshot.state)), code="record_altered"
+                )
         batch = min(batch * 2, _BATCH)
 
 

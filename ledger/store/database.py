@@ -23,9 +23,6 @@ REPAIR_OR_SALVAGE = run("repair") + "; if that fails, " + _SALVAGE + "."
 RESTORE_OR_SALVAGE = (
     "Restore a backup, or " + _SALVAGE + " to copy what is readable into a new log, marked as unverified."
 )
-RESTORE_RECORD = (
-    "If this store syncs, " + run("sync") + " to restore it. Otherwise, import a bundle that has it."
-)
 
 SCHEMA = (
     # `own` is 1 for the log that was last written in this file, and 2 for earlier ones. It is not signed, and makes

@@ -39,6 +39,13 @@ class SyncAdvisor(Advisor):
         return advise_to_trust(key, run("sync") + ", and if this lasts, " + step)
 
 
+def advise_to_restore(state: State) -> Message:
+    """Return how to get back a record that is altered or missing."""
+    if SyncAdvisor().syncs(state):
+        return "To restore it, " + run("sync") + ", or import a bundle that has it."
+    return Message("To restore it, import a bundle that has it.")
+
+
 def _list_removed(state: State) -> Collection[str]:
     """Return the keys that a roster has removed."""
     branch = state.settings.get("encrypt", {}).get("branch")

@@ -205,6 +205,13 @@ def test_a_store_that_does_not_sync_is_not_told_to(me, mishap):
     assert me.recalls(LATER)
 
 
+@on(ALONE)
+def test_a_store_that_does_not_sync_is_told_to_restore_a_record_from_a_bundle(me):
+    alter_a_record(me)
+    for advice in (me.says("audit"), me.tells_agent(lambda ledger: ledger.get_memory("#0"))):
+        assert "import a bundle" in advice and "memseal sync" not in advice
+
+
 @SLOW
 @on(MEMBER, ALONE, PAIRED)
 def test_a_lost_key_directory(me):

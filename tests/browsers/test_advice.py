@@ -82,8 +82,7 @@ def test_advice_names_no_flag_nor_its_own_page_and_its_commands_mend_the_store(
     for command in suggested:
         words = shlex.split(command)[1:]
         is_template = any(word.isupper() for word in words)
-        # To a lone store, the advice is to sync "if this store syncs".
-        if not is_template and (words[0] != "sync" or syncs):
+        if not is_template:
             assert run(words) in ((0, 1) if words[0] == "audit" else (0,)), (command, capsys.readouterr().err)
     if syncs or mishap is not alter_a_record:
         assert user.audit()["valid"]
