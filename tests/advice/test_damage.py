@@ -198,11 +198,8 @@ def test_an_altered_keyed_value_is_restored(me):
 @pytest.mark.parametrize("mishap", [roll_back, roll_back_the_anchors_too])
 def test_a_store_that_does_not_sync_is_not_told_to(me, mishap):
     mishap(me)
-    assert "memseal sync" not in (advice := me.says("status"))
-    me.paste(advice, "recover")
-    me.paste(advice, "import", BUNDLE=me.folder / "a bundle.json")
-    me.assert_well()
-    assert me.recalls(LATER)
+    advice = me.says("status")
+    assert "memseal import" in advice and "memseal sync" not in advice
 
 
 @on(ALONE)

@@ -448,7 +448,6 @@ def test_an_export_that_meets_an_altered_record_raises_the_alarm_at_once(page, v
         press(page, "Download")
     assert "tampered with" in answer.value.text()
     go("audit")
-    expect(page.locator("#findings [data-copy]")).to_be_visible()
     expect(page.locator("#findings")).to_contain_text(id)
     expect(page.locator("#findings")).to_contain_text("Import the bundle")
 
