@@ -41,9 +41,10 @@ def import_bundle(ledger: Ledger, fields: Fields) -> Redirect:
             each.replace(str(file), name) if isinstance(each, str) else each for each in error.message.parts
         ]
         return replace(back, error=MemsealError(Message(*parts), code=error.code))
-    if restored := reply.get("restored"):
-        return replace(back, done=Notice("good", f"Imported {name}. Records restored: {restored:,}."))
-    cause = f"Imported {name}, but it has no record that is damaged here. Try a later bundle, of whole logs."
+    if reply["status"] == "imported":
+        counts = f"Records restored: {reply.get('restored', 0):,}. Memories added: {reply['added']:,}."
+        return replace(back, done=Notice("good", f"Imported {name}. {counts}"))
+    cause = f"{name} has no record that is damaged or missing here. Try a later bundle, of whole logs."
     return replace(back, error=InputError(cause))
 
 

@@ -1,6 +1,7 @@
 """Sync now, machines that wait for approval, and restoring a damaged record."""
 
 import re
+import shutil
 
 import pytest
 
@@ -46,6 +47,26 @@ def test_a_damaged_record_is_restored_as_the_pages_advise_and_never_erased(
         assert "estored" in said(send(path, upload, **hidden(page)))
         assert texts(ana) == ["As written."] and ana.audit()["valid"]
         assert "tampered" not in send("")
+
+
+@pytest.mark.parametrize("path", ["sync", "import"])
+def test_a_rollback_is_named_and_undone_from_the_audit_page(visit, machine, tmp_path, path):
+    with machine() as ana:
+        ana.remember("Early.")
+        file, early = ana.status()["store"], exported(ana, tmp_path / "early.json").read_text()
+    shutil.copy(file, tmp_path / "backup.db")
+    with machine() as ana:
+        ana.remember("Late.")
+        ana.sync(tmp_path / "place", encrypt=True)
+        bundle = exported(ana, tmp_path / "late.json").read_text()
+    shutil.copy(tmp_path / "backup.db", file)
+    send = visit(ana := machine())
+    page = send("audit")
+    assert "was rolled back" in page and "No change can be saved" in page
+    assert "Sync now" in page and "Import the bundle" in page
+    assert "notice bad" in said(send("import", early, **hidden(page)))
+    assert "notice good" in said(send(path, bundle if path == "import" else None, **hidden(page)))
+    assert sorted(texts(ana)) == ["Early.", "Late."] and ana.audit()["valid"]
 
 
 def test_only_a_bundle_of_this_store_s_logs_is_imported(visit, ledger, machine, tmp_path):
