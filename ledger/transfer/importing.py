@@ -21,12 +21,13 @@ from ledger.proof.record import Json
 from ledger.proof.text import printable
 from ledger.system.hints import for_terminal
 from ledger.system.progress import Progress, no_progress
-from ledger.transfer.ingest import Findings, IngestResult, ingest
+from ledger.transfer.ingest import ingest
 from ledger.transfer.placing import find_earlier_source, place_notes, recognize_notes
 from ledger.transfer.readers.detect import Kind, detect_kind, read_file
 from ledger.transfer.readers.drafts import Draft, Item, Labels, NoteFile
 from ledger.transfer.readers.folder import follow_includes, read_folder
 from ledger.transfer.readers.json_files import BLANK_ROWS
+from ledger.transfer.results import Findings, IngestResult
 from ledger.transfer.transcripts.files import read_transcripts
 from ledger.transfer.transcripts.saving import TurnSaver, save_all
 from ledger.transfer.update import MAX_LISTED, Outdated, Update, find_folder

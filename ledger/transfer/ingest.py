@@ -7,12 +7,10 @@ leaves a hash.
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from hashlib import sha256
-from itertools import product
 from typing import NamedTuple
 
 from ledger.errors import InputError
@@ -32,85 +30,27 @@ from ledger.proof.members import (
     is_private,
     list_free_text,
     read_expiry,
-    read_folder,
     read_optional,
     read_when,
 )
 from ledger.proof.record import HEX_HASH, MAX_TAGS, Json, content_hash, matches, record_bytes
 from ledger.proof.times import format_time
-from ledger.search import queries
 from ledger.store.database import connect
 from ledger.store.index import versions
 from ledger.store.index.fitness import Effect
 from ledger.store.index.projects import full_name
-from ledger.store.index.schema import label_key, locate, text_key
+from ledger.store.index.schema import locate
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.index.staging import Journal, find_ids
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.state import fingerprint
 from ledger.system.progress import batched
 from ledger.transfer.readers.drafts import Draft, FileWarning, Item, LeftOut, Link, NoteFile, Skipped
-from ledger.transfer.update import MAX_LISTED, Changes, Update, has_place, is_misplaced, is_unfollowed
+from ledger.transfer.results import MAX_PREVIEWED, IngestResult
+from ledger.transfer.same_texts import find_same_texts, is_usable_id
+from ledger.transfer.update import Update, is_misplaced, is_unfollowed
 
-MAX_PREVIEWED = 1000
-
-_CANDIDATES = 64
-_EVERYWHERE = 0
 _HALVINGS_TO_ARCHIVE = 3
-_USABLE_ID = re.compile(r"[\w.:-]{1,256}")  # anything else could be read as `ID@LOG` or `#INDEX`
-
-
-@dataclass
-class Findings:
-    """The memories that had suspected secrets."""
-
-    count: int = 0
-    kinds: set[str] = field(default_factory=set)
-    places: list[str] = field(default_factory=list)
-    """Where the first `MAX_LISTED` were."""
-
-    def add(self, where: str, kinds: Iterable[str]) -> None:
-        self.count += 1
-        self.kinds.update(kinds)
-        if len(self.places) < MAX_LISTED:
-            self.places.append(where)
-
-
-@dataclass
-class IngestResult:
-    added: int = 0
-    duplicates: int = 0
-    forgotten: int = 0
-    relations: int = 0
-    renamed: int = 0
-    """Memories that got a new id, since another memory has theirs or it cannot serve as one."""
-    skipped: int = 0
-    left_out: list[LeftOut] = field(default_factory=list)
-    """The first `MAX_LISTED` of the skipped."""
-    warnings: list[str] = field(default_factory=list)
-    passed_over: dict[str, tuple[int, str]] = field(default_factory=dict)
-    """For each kind of `Skipped`, how many there were, and where the first was."""
-    redacted: Findings = field(default_factory=Findings)
-    suspected: Findings = field(default_factory=Findings)
-    """Those that are stored with the secret."""
-    projects: set[str] = field(default_factory=set)
-    """The projects and the folders that new notes got from their place."""
-    previews: list[Json] = field(default_factory=list)
-    """In a dry run, the first `MAX_PREVIEWED` new memories."""
-    changes: Changes = field(default_factory=Changes)
-
-    def note(self, item: FileWarning | Skipped | LeftOut) -> None:
-        """Count what a reader says beside its memories."""
-        match item:
-            case FileWarning() if item.text not in self.warnings:
-                self.warnings.append(item.text)
-            case Skipped():
-                count, first = self.passed_over.get(item.what, (0, item.where))
-                self.passed_over[item.what] = count + 1, first
-            case LeftOut():
-                self.skipped += 1
-                if len(self.left_out) < MAX_LISTED:
-                    self.left_out.append(item)
 
 
 class _Screened(NamedTuple):
@@ -122,6 +62,9 @@ class _Screened(NamedTuple):
     """The kinds of secret that it had."""
     unredacted: Draft | None
     """As the file has it, if that differs. An earlier import may have stored it so."""
+
+    def list_digests(self) -> set[str]:
+        return {self.digest, content_hash(self.unredacted.content)} if self.unredacted else {self.digest}
 
 
 def ingest(
@@ -195,7 +138,9 @@ class _Ingester:
         drafts = [item for item in batch if isinstance(item, Draft)]
         screened = [self._screen(draft) for draft in drafts if not draft.keyed]
         taken = set(find_ids(snapshot, (draft.id for draft in drafts if draft.id)))
-        for each, same in zip(screened, _find_same_texts(snapshot, screened, taken), strict=True):
+        digests = [each.list_digests() for each in screened]
+        found = find_same_texts(snapshot, [each.draft for each in screened], digests, taken)
+        for each, same in zip(screened, found, strict=True):
             self._add_draft(snapshot, each, same, taken)
         for item in batch:
             if not isinstance(item, Draft):
@@ -217,8 +162,10 @@ class _Ingester:
             self.result.duplicates += 1
         else:
             members |= {"via": self._author.via, "session": self._author.session}
-            members |= {"createdAt": draft.created_at} if draft.created_at else {}
-            members |= {} if draft.source is None else {"source": draft.source}
+            if draft.created_at:
+                members["createdAt"] = draft.created_at
+            if draft.source is not None:
+                members["source"] = draft.source
             copy = _Screened(replace(draft, archived=False), members, "", (), None)
             self._write_new(copy, self._choose_id(draft, taken))
 
@@ -285,7 +232,7 @@ class _Ingester:
 
     def _choose_id(self, draft: Draft, taken: set[str]) -> str:
         if draft.id is not None:
-            if draft.id not in taken and _is_usable(draft.id) and self._is_first(draft.id):
+            if draft.id not in taken and is_usable_id(draft.id) and self._is_first(draft.id):
                 return draft.id
             self.result.renamed += 1
         return f"mem_{os.urandom(8).hex()}"
@@ -374,74 +321,6 @@ def _reaches_as_far(memory: VerifiedRecord, screened: _Screened) -> bool:
     if draft.when and members.get("when") != memory.data.get("when"):
         return False
     return draft.id is not None or draft.has_span or read_expiry(memory.data) >= read_expiry(members)
-
-
-def _is_usable(id: str) -> bool:
-    """Events name a memory by its id and cannot be erased, so no policy keeps an id that may be a secret."""
-    return bool(_USABLE_ID.fullmatch(id)) and not find_secrets(id)
-
-
-def _find_same_texts(
-    snapshot: Snapshot, batch: Sequence[_Screened], taken: set[str]
-) -> list[list[VerifiedRecord]]:
-    """Return the memories that have each draft's text, and its time, id and project where it has them."""
-    digests = [
-        {each.digest, content_hash(each.unredacted.content)} if each.unredacted else {each.digest}
-        for each in batch
-    ]
-    # The index has only prefixes of hashes, so the record decides.
-    rows: defaultdict[int, _Rows] = defaultdict(_Rows)
-    for pos, id, key, time, project in queries.find_by_text(snapshot, map(text_key, set().union(*digests))):
-        rows[key].add(pos, id if id in taken else None, time, project)
-    if not rows:
-        return [[] for _ in batch]
-    candidates = [
-        sorted({pos for digest in own for pos in rows[text_key(digest)].find(each.draft, taken)})
-        for each, own in zip(batch, digests, strict=True)
-    ]
-    verified = snapshot.verify({pos for positions in candidates for pos in positions})
-    found = []
-    for each, own, positions in zip(batch, digests, candidates, strict=True):
-        memories = (verified[pos] for pos in positions if pos in verified and verified[pos].is_memory)
-        found.append([m for m in memories if m.data["contentHash"] in own and _has_project(m, each.draft)])
-    return found
-
-
-class _Rows:
-    """The positions of the memories with one text, by id, time and project. None stands for any."""
-
-    def __init__(self) -> None:
-        self._positions: defaultdict[tuple[object, ...], list[int]] = defaultdict(list)
-
-    def add(self, pos: int, id: str | None, time: str, project: int | None) -> None:
-        for key in product({id, None}, (time, None), (project or _EVERYWHERE, None)):
-            if len(self._positions[key]) < _CANDIDATES:
-                self._positions[key].append(pos)
-
-    def find(self, draft: Draft, taken: set[str]) -> list[int]:
-        projects = [None if draft.project is None else label_key(draft.project) or _EVERYWHERE]
-        if draft.is_placed:  # an earlier import may have given it any other
-            projects.append(None)
-        found = self._find(draft.id, draft.created_at, projects)
-        # A draft whose id is unusable, or is another memory's, got a new one if it was imported before.
-        if not found and draft.id is not None and (draft.id in taken or not _is_usable(draft.id)):
-            return self._find(None, draft.created_at, projects)
-        return found
-
-    def _find(self, id: str | None, time: str | None, projects: Sequence[int | None]) -> list[int]:
-        return [pos for project in projects for pos in self._positions.get((id, time, project), ())]
-
-
-def _has_project(memory: VerifiedRecord, draft: Draft) -> bool:
-    """Return whether a memory with a draft's text stands for it, as far as their projects go."""
-    file = memory.data.get("source", {}).get("file")
-    if (draft.project is None and draft.folder is None) or has_place(memory, draft):
-        return True
-    if not draft.is_placed:
-        return False
-    # Another file's copy for everywhere applies here too, but only until that file is updated.
-    is_everywhere = not (memory.data.get("project") or read_folder(memory.data))
-    return file == draft.file or (is_everywhere and file is None)
 
 
 def _take_labels(draft: Draft, memory: VerifiedRecord) -> Draft:

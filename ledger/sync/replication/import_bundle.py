@@ -41,8 +41,9 @@ from ledger.sync.replication.trust import (
 )
 from ledger.system.progress import Progress, no_progress
 from ledger.transfer.importing import STORED_SECRETS, ImportReply, add_findings
-from ledger.transfer.ingest import IngestResult, draft_of, ingest
+from ledger.transfer.ingest import draft_of, ingest
 from ledger.transfer.readers.drafts import Item, Link
+from ledger.transfer.results import IngestResult
 
 _Signers = Mapping[str, Signer]
 

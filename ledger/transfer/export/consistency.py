@@ -23,7 +23,9 @@ _FILE = "exported.json"
 def read_claims(extends: str | Path | Sequence[str | Path] | None) -> list[ClaimedCheckpoint]:
     """Return the unverified checkpoints in `extends`. A `Path` is a file, and a string is a checkpoint's text."""
     claims = []
-    for each in [extends] if isinstance(extends, str | Path) else extends or ():
+    if isinstance(extends, str | Path):
+        extends = [extends]
+    for each in extends or ():
         if isinstance(each, Path):
             claims += read_extends(each)
         elif not isinstance(each, str):

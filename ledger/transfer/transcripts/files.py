@@ -186,9 +186,8 @@ def _read_file(transcript: Transcript, progress: Progress) -> Iterator[Found]:
         return
     with path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size
-        for item in (
-            _read_archive(file) if transcript.format == "zipped chats" else read_stream(transcript, file)
-        ):
+        found = _read_archive(file) if transcript.format == "zipped chats" else read_stream(transcript, file)
+        for item in found:
             progress("Importing", file.tell(), size)
             yield item
 

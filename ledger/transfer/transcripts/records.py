@@ -27,8 +27,9 @@ def join_blocks(content: Any) -> str:
     """Return the text of a message, which is a string, a block, or a list of either. Thoughts are left out."""
     if type(content) is str:
         return content
+    blocks = content if type(content) is list else [content]
     texts = []
-    for block in content if type(content) is list else [content]:
+    for block in blocks:
         if type(block) is str:
             texts.append(block)
         elif type(block) is dict and not block.get("thought"):

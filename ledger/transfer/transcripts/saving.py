@@ -16,8 +16,8 @@ from ledger.store.index.staging import find_ids
 from ledger.store.state import fingerprint
 from ledger.system.git import Workplace
 from ledger.system.progress import batched
-from ledger.transfer.ingest import MAX_PREVIEWED, IngestResult
 from ledger.transfer.readers.drafts import Labels, Skipped
+from ledger.transfer.results import MAX_PREVIEWED, IngestResult
 from ledger.transfer.transcripts import places
 from ledger.transfer.transcripts.memories import build_memory, hash_brief_forms, to_id
 from ledger.transfer.transcripts.off import OffTurns
