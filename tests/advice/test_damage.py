@@ -203,6 +203,17 @@ def test_a_store_that_does_not_sync_is_not_told_to(me, mishap):
 
 
 @on(ALONE)
+def test_recover_names_a_loss_that_only_the_index_shows_and_a_bundle_undoes_it(me):
+    roll_back_the_anchors_too(me)
+    assert "Lost: 1 record" in me.says("recover", typed="y\n")
+    bundle = me.folder / "a bundle.json"
+    me.paste(me.says("import", bundle), "trust add")
+    me.says("import", bundle)
+    assert me.recalls(LATER)
+    me.assert_well()
+
+
+@on(ALONE)
 def test_a_store_that_does_not_sync_is_told_to_restore_a_record_from_a_bundle(me):
     alter_a_record(me)
     for advice in (me.says("audit"), me.tells_agent(lambda ledger: ledger.get_memory("#0"))):
