@@ -16,18 +16,8 @@ from ledger.proof.checkpoint import parse_key, sign_checkpoint
 from ledger.proof.events import recover_event
 from ledger.proof.tree import Frontier
 from ledger.store import create
-from ledger.store.health import (
-    Log,
-    read_log_rows,
-    unsigned_ranges,
-)
-from ledger.store.rebuild import (
-    IntactLog,
-    find_irreplaceable,
-    install,
-    iter_leaves,
-    rebuild_in_scratch,
-)
+from ledger.store.health import Log, read_log_rows, unsigned_ranges
+from ledger.store.rebuild import IntactLog, find_irreplaceable, install, iter_leaves, rebuild_in_scratch
 from ledger.store.salvage import replace_file, save_as_evidence
 from ledger.system.progress import Progress, no_progress
 

@@ -7,7 +7,7 @@ from zlib import crc32
 import apsw
 
 from ledger.errors import REPAIR
-from ledger.store.health import Log, verify_checkpoint
+from ledger.store.health import Advisor, Log, verify_checkpoint
 from ledger.store.index.schema import VERSION
 from ledger.store.problems import Problem, behind_problem, fork_problem, gap_problem
 from ledger.store.snapshot import LogSnapshot
@@ -81,9 +81,9 @@ class Cursor(NamedTuple):
         same = (self.erased, self.importing) == (snapshot.erased.digest, digest_import(snapshot.state))
         return not same or bool(self.due(snapshot))
 
-    def find_rollbacks(self, snapshot: LogSnapshot) -> list[Problem]:
+    def find_rollbacks(self, snapshot: LogSnapshot, *, syncs: bool = False) -> list[Problem]:
         """Return a problem for each log that lacks or contradicts what was indexed. Its anchor may not show that."""
-        problems, syncs = [], "sync" in snapshot.state.settings
+        problems = []
         for origin, known in self.logs.items():
             log, own = snapshot.log_named(origin), origin == snapshot.state.current
             if log is None or log.head.size < known.size:
@@ -92,10 +92,11 @@ class Cursor(NamedTuple):
                 problems.append(fork_problem(origin, log.signer, own))
         return problems
 
-    def find_problems(self, snapshot: LogSnapshot) -> tuple[Problem, ...]:
+    def find_problems(self, snapshot: LogSnapshot, advisor: Advisor) -> tuple[Problem, ...]:
         """Return what replies must warn of, besides the problems that the snapshot has already."""
         reported = {problem.log for problem in snapshot.problems if problem.kind != "head"}
-        problems = [problem for problem in self.find_rollbacks(snapshot) if problem.log not in reported]
+        rollbacks = self.find_rollbacks(snapshot, syncs=advisor.syncs(snapshot.state))
+        problems = [problem for problem in rollbacks if problem.log not in reported]
         if self.is_renumbered(snapshot):
             problems.append(Problem("index", "The store's logs were renumbered. " + REPAIR, "writes"))
         if self.gaps:

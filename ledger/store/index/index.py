@@ -137,12 +137,12 @@ class Index:
                     closing(Index(self.log, self._indexer, self._temporary_index().folder))
                 )
                 restored = opened.enter_context(aside.read(despite_problems=despite_problems))
-                restored.problems += cursor.find_problems(restored)
+                restored.problems += cursor.find_problems(restored, self.log.advisor)
                 return restored
             if standing is _Standing.IN_STEP or (standing is _Standing.BEHIND and wanted is not None):
                 if wanted is not None:
                     log.problems += self._check_caught_up(cursor, log, wanted)
-                log.problems += cursor.find_problems(log)
+                log.problems += cursor.find_problems(log, self.log.advisor)
                 if standing is _Standing.IN_STEP and not log.problems:
                     self._in_step = cursor, TrustedState(log.state, log.anchors, log.erased), stamp
                 return opened.enter_context(closing(Snapshot(log, db)))
@@ -323,7 +323,7 @@ class Index:
                 begin = partial(Writer, db, cursor, Follower(db, self._indexer))
                 with self.log.transact(keys, begin, repairing=repairing) as writer, closing(writer):
                     wanted = {log.no: log.end for log in cursor.due(writer)}
-                    writer.problems += cursor.find_problems(writer)
+                    writer.problems += cursor.find_problems(writer, self.log.advisor)
                     writer.problems += self._check_caught_up(cursor, writer, wanted)
                     writer.require("reads")
                     if not repairing:
@@ -373,7 +373,7 @@ class Index:
         """Compare the index with the log, and read the records that it lacks. Return False if it is unusable."""
         if cursor.needs_rebuild(writer):
             return False
-        writer.problems += cursor.find_problems(writer)
+        writer.problems += cursor.find_problems(writer, self.log.advisor)
         writer.problems += self._tail.read(cursor, writer)
         return True
 
