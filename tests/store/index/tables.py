@@ -4,12 +4,13 @@ from collections import defaultdict
 
 from ledger.memory.store import Store
 from ledger.search.fulltext import BATCH, load_bitmap
+from ledger.store.index.projects import read_places
 from ledger.store.tree import index_of, log_of
 from tests.insides import spaces_of, store_of
 
 POSITIONS = {"pos", "target", "bound"}
 INCIDENTAL = {"batch", "hidden"}
-READ_APART = {"origins", "terms", "stems", "blocks", "postings"}
+READ_APART = {"origins", "terms", "stems", "blocks", "postings", "places"}
 
 
 def index_folder(ledger):
@@ -34,6 +35,7 @@ def meaning(store):
                     tuple((c, named(v) if c in POSITIONS else v) for c, v in row if c not in INCIDENTAL)
                     for row in rows
                 }
+        found["places"] = read_places(snapshot)  # the table has a row for each batch
         found["visible"] = set(db.execute("SELECT pos FROM memories UNION SELECT pos FROM events"))
         postings = defaultdict(set)
         for word, blob in db.execute(
