@@ -119,7 +119,9 @@ def import_spooled(
             forks = [fork_message(p.origin, p.signer, p.origin == snapshot.state.current) for p in forked]
             partly = f"Only part of {printable(source)} was imported."
             outcome = partly if reply["status"] == "imported" else refusal
-            raise IntegrityError(sentences(outcome, *forks), code="forked")
+            is_own = any(plan.origin == snapshot.state.current for plan in forked)
+            again = "Then import the bundle again." if is_own else None
+            raise IntegrityError(sentences(outcome, *forks, again), code="forked")
         reply["path"] = source
         known = {*offered, *snapshot.state.signers}
         untrusted = [log.key for origin, log in report.logs.items() if origin not in known]

@@ -183,10 +183,13 @@ def test_a_clones_bundle_stops_writes_until_recovery(machine, ana, bundle, mine,
     for source, count in ((ana, mine), (cloned, theirs)):
         for number in range(count):
             source.remember(f"branch {number}")
-    assert "memseal recover" in refusal(ana, bundle(cloned, extends=diverged, new_only=new_only))
+    path = bundle(cloned, extends=diverged, new_only=new_only)
+    advice = refusal(ana, path)
+    assert "memseal recover" in advice and "again" in advice
     with raises("forked"):
         ana.remember("one more")
     assert ana.recover()["copied"] == mine
+    assert ana.import_file(path)["added"] == theirs
 
 
 def test_a_retired_log_is_imported_only_up_to_its_limit(machine, ledger, ana, bundle, tmp_path):
