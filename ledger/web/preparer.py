@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from ledger.system.locks import on_wait
 from ledger.system.progress import Progress
 
-_WAIT_SECONDS = 0.25
-"""How long a page waits for the build that it started. A small store needs no longer."""
+_FEW_RECORDS, _WAIT_SECONDS = 2000, 0.25
+"""A page waits briefly for a build of few records, so that a small store shows the past at once."""
 
 
 class _Closed(Exception):
@@ -52,7 +52,8 @@ class Preparer:
                 raise NotReady(self._running if self._running.sizes == sizes else None)
             job = self._running = Job(sizes)
             threading.Thread(target=self._build, args=(job, build), name="memseal-past", daemon=True).start()
-            if not self._changed.wait_for(lambda: self._running is not job, _WAIT_SECONDS):
+            patience = _WAIT_SECONDS if job.total <= _FEW_RECORDS else 0
+            if not self._changed.wait_for(lambda: self._running is not job, patience):
                 raise NotReady(job)
             self._raise_failure(sizes)
 
