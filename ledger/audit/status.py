@@ -61,8 +61,10 @@ def status(store: Store, teams: Sequence[Store] = ()) -> StatusReply:
 
 def _add_status(store: Store, snapshot: Snapshot, reply: StatusReply) -> None:
     store.log.publish(snapshot)
-    if not any(map(is_failure, snapshot.problems)):
-        reply["status"] = "warning" if snapshot.problems else "ok" if snapshot.own else "none"
+    if not snapshot.problems:
+        reply["status"] = "ok" if snapshot.own else "none"
+    elif not any(map(is_failure, snapshot.problems)):
+        reply["status"] = "warning"
     if snapshot.own:
         reply["key"], reply["checkpoint"] = str(snapshot.own.key), snapshot.own.head.note
     reply["writable"] = not store.log.read_only and all(p.stops == "nothing" for p in snapshot.problems)

@@ -70,8 +70,8 @@ def read_notices(reply: Mapping[str, Any]) -> Iterator[Notice]:
         message = Message(text)
         if message.for_person({}).strip():
             yield Notice("bad" if _is_alarm(reply, message) else "warn", message)
-    for change in reply.get("changes", ()) if is_sync else ():  # a sync reports each only once
-        yield Notice("warn", change)
+    if is_sync:  # it reports each change only once
+        yield from (Notice("warn", change) for change in reply.get("changes", ()))
     if similar := [each["id"] for each in reply.get("similar", ())]:
         yield Notice("warn", f"It looks like {join_names(similar)}. Compare them under Review.")
     if not reply.get("dryRun"):  # the question before forgetting shows them in full

@@ -88,14 +88,7 @@ def _lines(report: Report) -> Iterator[str]:
     yield _verdict(report)
     if report.authentic:
         yield from _list_caveats(report)
-    yield from (f"  {failure}" for failure in report.failures)
-    if any(failure.code == "incomplete" for failure in report.failures):
-        yield "  Ask the sender for `memseal export --all -o FILE`, with no filter and no --new-only."
-        yield "  For a team's file they must add --space TEAM, or they would send their own memories."
-    if report.stopped_early:
-        yield "  The rest was not verified."
-    if len(report.missing) > MAX_LISTED:
-        yield f"  {len(report.missing):,} records are missing in all."
+    yield from _failure_lines(report)
     if not report.authentic:
         # Nothing that a failed file says about itself can be trusted.
         return
@@ -104,15 +97,7 @@ def _lines(report: Report) -> Iterator[str]:
     if report.exported_at:
         yield f"Exported   {quoted(report.exported_at)[1:-1]}, by the exporter's own clock"
     for log in report.logs.values():
-        yield f"Log        {log.key.name}: {_scope(log)}"
-        yield f"           {_count(log.entries, 'memory', 'memories')}, {_count(log.events, 'event', 'events')}"
-        if log.receipts:
-            yield f"           {_count(log.receipts, 'event is a receipt', 'events are receipts')}"
-        if log.inactive and any(log.inactive):
-            archived, superseded = map(len, log.inactive)
-            yield f"           {superseded:,} replaced and {archived:,} archived, says the exporter; --json lists them"
-        if log.salvaged:
-            yield f"           {log.salvaged:,} salvaged from a damaged store: that text was unverified when signed"
+        yield from _log_lines(log)
     for absent in report.erased[:MAX_LISTED]:
         yield f"Erased     {absent.id or 'a record'} ({absent.log}, index {absent.position})"
         yield f"           by {absent.by} at {absent.at}; the id and the time are its claims"
@@ -123,6 +108,29 @@ def _lines(report: Report) -> Iterator[str]:
     if report.record:
         yield from _record_lines(report.record)
     yield from _timeline_lines(report)
+
+
+def _failure_lines(report: Report) -> Iterator[str]:
+    yield from (f"  {failure}" for failure in report.failures)
+    if any(failure.code == "incomplete" for failure in report.failures):
+        yield "  Ask the sender for `memseal export --all -o FILE`, with no filter and no --new-only."
+        yield "  For a team's file they must add --space TEAM, or they would send their own memories."
+    if report.stopped_early:
+        yield "  The rest was not verified."
+    if len(report.missing) > MAX_LISTED:
+        yield f"  {len(report.missing):,} records are missing in all."
+
+
+def _log_lines(log: LogReport) -> Iterator[str]:
+    yield f"Log        {log.key.name}: {_scope(log)}"
+    yield f"           {_count(log.entries, 'memory', 'memories')}, {_count(log.events, 'event', 'events')}"
+    if log.receipts:
+        yield f"           {_count(log.receipts, 'event is a receipt', 'events are receipts')}"
+    if log.inactive and any(log.inactive):
+        archived, superseded = map(len, log.inactive)
+        yield f"           {superseded:,} replaced and {archived:,} archived, says the exporter; --json lists them"
+    if log.salvaged:
+        yield f"           {log.salvaged:,} salvaged from a damaged store: that text was unverified when signed"
 
 
 def _verdict(report: Report) -> str:
