@@ -1,7 +1,8 @@
 """A client's hook event, and the request that a hook sends a server.
 
 Any event gets an answer or none, only a rule stops a call, and a server answers as the hook would by itself. Whatever
-else is sent to the server, it goes on. An input is a byte that picks the client or the server, and then the message.
+else is sent to the server, it goes on. An input is a byte that picks the client or the server, a line with the message,
+and then the client's transcript.
 """
 
 import atexit
@@ -14,11 +15,11 @@ from pathlib import Path
 from unittest.mock import patch
 
 from ledger import Ledger
-from ledger.agents.hook import asking, link
+from ledger.agents.hook import asking, link, payloads
 from ledger.agents.hook.answering import HookListener
 from ledger.agents.hook.dialects import CLIENTS, format_answer, read_event
 from ledger.agents.hook.moments import MAX_CHARS, Hook, Host
-from ledger.agents.hook.payloads import load_object
+from ledger.agents.hook.payloads import load_object, name_last_passage, read_last_answer
 from ledger.agents.hook.subjects import find_subject
 from ledger.api.upkeep import open_spaces
 from ledger.search.triggers import to_action
@@ -40,11 +41,19 @@ EVENTS = (
     {"hook_event_name": "AfterTool", "tool_name": "read_file", "tool_input": {"files": [{"path": "a"}, "b"]}},
     {"hook_event_name": "PreToolUse", "tool_name": "Task", "tool_input": {"prompt": PROMPT["prompt"]}},
     {"hook_event_name": "Stop", "last_assistant_message": "Done.", "turn_id": "t"},
+    {"hook_event_name": "Stop"},
 )
+ANSWER = b'{"type": "assistant.message", "data": {"content": "Done.", "toolRequests": []}}\n'
+SUMMARY_ENDING = b"</state_snapshot>"
+TRANSCRIPTS = {
+    "copilot": b'{"type": "user.message", "data": {"content": "Push it"}}\n' + ANSWER,
+    "gemini": b'{"type":"gemini","content":"<state_snapshot>Pushing' + SUMMARY_ENDING + b'"}\n',
+}
 
 _scratch = tempfile.TemporaryDirectory(prefix="memseal-fuzz-")
 _folder = Path(_scratch.name)
 (_folder / "work" / "shop" / ".git").mkdir(parents=True)
+_transcript = _folder / "transcript.jsonl"
 _paths = find_paths(_folder / "data", _folder / "keys")
 with Ledger(_paths.data_dir, _paths.key_dir) as _ledger:
     _ledger.remember("Staging uses port 5433", project="")
@@ -63,17 +72,36 @@ def seeds():
         "capture": False,
         "workplace": {"project": {"name": "shop", "aliases": [], "parent": None}, "folder": None},
     }
-    messages = [(client, event) for client in range(SERVER) for event in EVENTS] + [(SERVER, request)]
-    return [bytes([to]) + json.dumps(message).encode() for to, message in messages]
+    events = [
+        bytes([number]) + json.dumps(event).encode() + b"\n" + TRANSCRIPTS.get(client, b"")
+        for number, client in enumerate(CLIENTS)
+        for event in EVENTS
+    ]
+    return [*events, bytes([SERVER]) + json.dumps(request).encode()]
 
 
 def check(data):
-    to, message = sum(data[:1]) % (SERVER + 1), load_object(data[1:])
-    if to == SERVER:
-        send_request(message)
-        check_event("codex", PROMPT)
-    else:
-        check_event(CLIENTS[to], message)
+    line, _, transcript = data[1:].partition(b"\n")
+    to, message = sum(data[:1]) % (SERVER + 1), load_object(line)
+    _transcript.write_bytes(transcript)
+    with patch.object(payloads, "time"):  # the transcript will not grow, so waiting for it is of no use
+        if to == SERVER:
+            send_request(message)
+            check_event("codex", PROMPT)
+        else:
+            check_event(CLIENTS[to], message)
+        check_transcript(transcript)
+
+
+def check_transcript(transcript):
+    """Whatever it holds, an answer that follows is found, and is not taken for a new summary."""
+    path = str(_transcript)
+    assert isinstance(read_last_answer(path), str)
+    summary = name_last_passage(path, SUMMARY_ENDING)
+    assert bool(summary) == (SUMMARY_ENDING in transcript)
+    _transcript.write_bytes(transcript + b"\n" + ANSWER)
+    assert read_last_answer(path) == "Done."
+    assert name_last_passage(path, SUMMARY_ENDING) == summary
 
 
 def send_request(request):
@@ -91,7 +119,7 @@ def check_event(client, payload):
     places = {
         "cwd": str(_folder / "work"),
         "workspace_roots": [],
-        "transcript_path": "",
+        "transcript_path": str(_transcript),
         "transcriptPath": "",
     }
     event = read_event(client, None, payload | places)
