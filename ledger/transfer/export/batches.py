@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from ledger.errors import run
 from ledger.memory.ids import unverified_id
 from ledger.memory.store import Store
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
+from ledger.store.synced import advise_to_restore
 
-FIX_MISSING = "To restore them, import a bundle that has them, or if this store syncs, " + run("sync") + "."
 _MAX_LISTED = 100
 _BATCH = 2048
 _BATCH_BYTES = 8 << 20
@@ -31,6 +30,8 @@ class ExportCounts:
     """Missing records whose leaf hash is lost too, so that a bundle cannot prove the rest complete."""
     names: list[str] = field(default_factory=list)
     """The ids of the first few missing records."""
+    advice: str = ""
+    """How to get a missing record back."""
     _counted: set[int] = field(default_factory=set)
 
     def add_missing(self, snapshot: Snapshot, pos: int) -> None:
@@ -38,6 +39,7 @@ class ExportCounts:
             return
         self._counted.add(pos)
         self.missing += 1
+        self.advice = advise_to_restore(snapshot.state)
         if len(self.names) < _MAX_LISTED:
             self.names.append(unverified_id(snapshot, pos))
 

@@ -27,7 +27,7 @@ from ledger.store.index.snapshot import Snapshot
 from ledger.store.problems import LOST
 from ledger.system.progress import Progress
 from ledger.transfer.export import consistency, notices, receipts, selection, unsigned
-from ledger.transfer.export.batches import FIX_MISSING, ExportCounts, verified_batches
+from ledger.transfer.export.batches import ExportCounts, verified_batches
 from ledger.transfer.export.bundle import ConcurrentForgetError, Part, is_forked, write_parts
 from ledger.transfer.export.stamps import MAX_STAMPS, add_stamps
 
@@ -360,7 +360,7 @@ def _build_reply(request: ExportRequest, plan: _Plan, written: ExportCounts) -> 
         plan.warnings.append(f"These ids match no memory here, and were skipped: {shown}.")
     if written.missing:
         cause = f"Left out as altered or missing: {written.missing:,}, starting with {written.names[0]}. "
-        plan.warnings.append(cause + FIX_MISSING)
+        plan.warnings.append(cause + written.advice)
     reply: ExportReply = {
         "status": "incomplete" if written.missing or plan.forked else "exported",
         "format": request.format,

@@ -110,6 +110,7 @@ def test_an_edited_tag_neither_widens_a_selection_nor_narrows_it_in_silence(ledg
     data, reply = exported(ledger, tag="even")
     assert shown(data) == ["note 0", "note 4", "note 6"]
     assert (reply["status"], reply["missing"]) == ("incomplete", [ids[2]])
+    assert reply["warnings"] and "sync" not in " ".join(reply["warnings"])  # this store has no location
 
 
 def test_ids_and_limits_as_verifiable_memory_mcp_takes_them(ledger, ids):
