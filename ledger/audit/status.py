@@ -12,7 +12,7 @@ from ledger.memory.store import Store
 from ledger.memory.validation import TYPES
 from ledger.proof.times import now_ms
 from ledger.search.filters import ACTIVE, PROMOTABLE
-from ledger.search.queries import count_keyed, preview_decay, total_memories
+from ledger.search.queries import count_keyed, preview_decay, total_memories, within
 from ledger.store.health import Log
 from ledger.store.index.fitness import FULL
 from ledger.store.index.snapshot import Snapshot
@@ -69,8 +69,7 @@ def _add_status(store: Store, snapshot: Snapshot, reply: StatusReply) -> None:
         reply["key"], reply["checkpoint"] = str(snapshot.own.key), snapshot.own.head.note
     reply["writable"] = not store.log.read_only and all(p.stops == "nothing" for p in snapshot.problems)
     if snapshot.logs:
-        keyed = count_keyed(snapshot)
-        reply["memories"] = total_memories(snapshot) - keyed
+        reply["memories"], keyed = count_held(snapshot)
         if keyed:
             reply["keyedVersions"] = keyed
     reply["records"] = sum(log.head.size for log in snapshot.logs.values())
@@ -78,6 +77,17 @@ def _add_status(store: Store, snapshot: Snapshot, reply: StatusReply) -> None:
     reply["logs"] = [_describe_log(log) for log in snapshot.logs.values()]
     reply["problems"] = [{"kind": problem.kind, "message": problem.message} for problem in snapshot.problems]
     with_warnings(snapshot, reply)
+
+
+def count_held(snapshot: Snapshot) -> tuple[int, int]:
+    """Return how many memories the logs hold, and how many versions of keyed values."""
+    if not snapshot.problems:
+        keyed = count_keyed(snapshot)
+        return total_memories(snapshot) - keyed, keyed
+    # After a rollback, the index still has rows for the records that are gone.
+    held = within([log.span for log in snapshot.logs.values()])
+    total, keyed = snapshot.index.execute(f"SELECT count(*), count(m.key) FROM memories m WHERE {held}").get
+    return total - keyed, keyed
 
 
 def _describe_log(log: Log) -> LogStatus:

@@ -128,6 +128,7 @@ def test_rollback_is_refused(ledger, ids, tmp_path):
     assert_caught(ledger, ids)
     reply = ledger.recall("note")
     assert reply["count"] == COUNT and "11 of the 12" in reply["warning"]
+    assert ledger.status()["memories"] == COUNT
     with raises("rolled_back") as raised:
         ledger.remember("more")
     assert "memseal recover" in str(raised.value)

@@ -2,12 +2,12 @@
 
 from typing import Literal, TypedDict
 
+from ledger.audit.status import count_held
 from ledger.errors import MemsealError
 from ledger.memory.spaces import Spaces
 from ledger.memory.store import Store
 from ledger.proof.text import quoted
 from ledger.proof.times import format_time
-from ledger.search.queries import total_memories
 from ledger.search.view import PERSONAL
 from ledger.store.state import State
 from ledger.store.teams import Team
@@ -116,7 +116,7 @@ def describe_space(space: Store, team: Team | None = None) -> SpaceEntry:
 
 def _add_state(store: Store, entry: SpaceEntry, *, is_team: bool) -> None:
     with store.index.read() as snapshot:
-        state, entry["memories"] = snapshot.state, total_memories(snapshot) if snapshot.logs else 0
+        state, entry["memories"] = snapshot.state, sum(count_held(snapshot)) if snapshot.logs else 0
         entry["next"] += [problem.message for problem in snapshot.problems if is_team]
     membership = read_membership(state)
     if "sync" in state.settings:
