@@ -20,7 +20,8 @@ from ledger.search.filters import Filters
 from ledger.search.packages import read_working_package
 from ledger.search.past_turns import find_clear_turn
 from ledger.search.ranking import Search
-from ledger.search.retrieve import drop_rewordings, retrieve_unasked
+from ledger.search.retrieve import retrieve_unasked
+from ledger.search.rewordings import drop_rewordings
 from ledger.search.style import CAPTURED, SECRET
 from ledger.search.triggers import Action
 from ledger.search.view import View
@@ -65,10 +66,11 @@ def find_relevant(
 ) -> Unasked:
     """Return the memories that clearly bear on a prompt or an error, and then at most one past turn."""
     filters = _scope(view, project, SECRET | CAPTURED)
-    hits = retrieve_unasked(view, Search(text, filters, project, embedder))
+    search = Search(text, filters, project, embedder)
+    hits = retrieve_unasked(view, search)
     memories = view.verify(hit.pos for hit in hits)
     allowed = {pos: memory for pos, memory in memories.items() if _may_show(view, filters, memory)}
-    chosen = drop_rewordings(view, [hit for hit in hits if hit.pos in allowed], allowed, embedder)
+    chosen = drop_rewordings(view, search, [hit for hit in hits if hit.pos in allowed], allowed)
     notes = [_to_note(view, allowed[hit.pos]) for hit in islice(chosen, MAX_SHOWN)]
     if found := find_clear_turn(
         view, Search(text, _scope(view, project, SECRET), project, embedder), session

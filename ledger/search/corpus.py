@@ -43,6 +43,12 @@ class Corpus:
             self.only = under - hidden
             self.size = len(self.only)
 
+    def leave_out(self, positions: Iterable[int]) -> None:
+        """Take some of the saved facts out of it."""
+        if leaving := BitMap64(positions):
+            self.without |= leaving
+            self.size -= len(leaving)
+
     def read(self, terms: Iterable[str]) -> dict[str, BitMap64]:
         found = fulltext.read(self.db, terms)
         if self._has_prefix:

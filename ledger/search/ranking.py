@@ -62,6 +62,8 @@ class Search(NamedTuple):
     embedder: "Embedder | None" = None
     of_turns: bool = False
     """Rank the past turns, and not the saved facts."""
+    without: frozenset[int] = frozenset()
+    """Rank as if the saved facts at these positions in the view were not stored."""
 
 
 class Hit(NamedTuple):
@@ -92,6 +94,7 @@ def rank(view: View, search: Search, least: float = 0) -> Ranking:
             view.across(space, 0),
             FeatureReader(space, search.filters, projects, of_turns=search.of_turns),
         )
+        rows.corpus.leave_out(pos for home, pos in map(view.resolve, search.without) if home is space)
         named += [Hit(first | row.pos, 1) for row in rows.select(_find_named(space, search.query), POOL)]
         weighted = weigh_terms(rows.corpus, search.query, query, [] if is_only_time else spans)
         similarity = None

@@ -1,30 +1,24 @@
 """The one way from a query to ranked memories."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from typing import TYPE_CHECKING
 
 from ledger.search import models
 from ledger.search.candidates import LARGEST_POOL
-from ledger.search.everyday import is_everyday
 from ledger.search.filters import Filters
-from ledger.search.lookalikes import Lookalike, find_lookalikes
+from ledger.search.lookalikes import find_lookalikes
 from ledger.search.past_turns import has_turns, merge_with_facts
 from ledger.search.ranking import Hit, Ranking, Search, rank
-from ledger.search.signals import list_matched, read_bearing
-from ledger.search.style import ANNOUNCES_CHANGE, CAPTURED
+from ledger.search.rewordings import find_repeats
+from ledger.search.signals import read_bearing
+from ledger.search.style import CAPTURED
 from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
 
-if TYPE_CHECKING:
-    from ledger.search.semantic import Embedder
-
 _LITERAL_WORDS, _NOT_LITERAL = 3, 0.9
-_WELL_ALIKE = 0.15
-_UNASKED, _SHARE_OF_BEST = 10, 0.05
+_UNASKED = 10
+_FEW_REPEATS, _MOST_REPEATS = 2, 200
 
 
 def retrieve(view: View, search: Search, least: float = 0) -> Ranking:
@@ -43,10 +37,13 @@ def retrieve(view: View, search: Search, least: float = 0) -> Ranking:
 
 def retrieve_unasked(view: View, search: Search) -> list[Hit]:
     """Return the hits for a text that may need none, such as a prompt."""
-    hits = list(islice(retrieve(view, search).hits, _UNASKED))
-    if not hits or not _bears(view, hits, search):
-        return []
-    return [hit for hit in hits if hit.score >= _SHARE_OF_BEST * hits[0].score]
+    ranked = retrieve(view, search).hits
+    hits = list(islice(ranked, _UNASKED))
+    if len(hits) > _FEW_REPEATS and len(find_repeats(view, hits, search.query)) > _FEW_REPEATS:
+        # What was said many times would seem common, be its own rival, and crowd out the rest.
+        repeats = find_repeats(view, [*hits, *islice(ranked, _MOST_REPEATS)], search.query)
+        hits = list(islice(retrieve(view, search._replace(without=frozenset(repeats))).hits, _UNASKED))
+    return hits if hits and _bears(view, hits, search) else []
 
 
 def _bears(view: View, hits: Sequence[Hit], search: Search) -> bool:
@@ -63,72 +60,6 @@ def _bears(view: View, hits: Sequence[Hit], search: Search) -> bool:
     alike = find_lookalikes(view, memory, search.embedder, Filters()) if memory else []
     same = [others[each.row.pos] for each in alike if each.row.pos in others]
     return len(same) > 1 and models.passes("bearing", read_bearing(best.candidate, same))
-
-
-def drop_rewordings(
-    view: View, hits: Sequence[Hit], memories: Mapping[int, VerifiedRecord], embedder: "Embedder | None"
-) -> Iterator[Hit]:
-    """Yield the hits, but for those that look like a better one. A single later one stays, as it may be an update."""
-
-    @cache
-    def find_alike(pos: int) -> list[Lookalike]:
-        return find_lookalikes(view, memories[pos], embedder, Filters())
-
-    dropped: set[int] = set()
-    spared: set[int] = set()
-    texts: set[str] = set()
-    for hit in hits:
-        text = memories[hit.pos].data["contentHash"]
-        if text in texts or hit.pos in dropped - spared:
-            continue
-        texts.add(text)
-        yield hit
-        if hit.candidate is None or hit is hits[-1]:
-            continue
-        alike = find_alike(hit.pos)
-        # A later one that announces a change, or changes a number, is no rewording, however often the old was said.
-        renumbered = _find_renumbered(hit, alike, memories)
-        spared.update(
-            row.pos
-            for row in (each.row for each in alike)
-            if row.at > hit.candidate.row.at and (row.style & ANNOUNCES_CHANGE or row.pos in renumbered)
-        )
-        near = {hit.pos, *(each.row.pos for each in alike)}
-        if hit.pos in (singled_out := _find_singled_out([each for each in hits if each.pos in near])):
-            spared |= singled_out
-        if sum(each.chance >= _WELL_ALIKE for each in alike) > 1:
-            # One thing was said again and again, and not every two wordings are alike.
-            group = [each.row.pos for each in alike if each.row.pos in memories]
-            dropped.update(group)
-            for pos in group:
-                dropped.update(each.row.pos for each in find_alike(pos) if each.chance >= _WELL_ALIKE)
-        else:
-            dropped.update(each.row.pos for each in alike if each.row.at < hit.candidate.row.at)
-
-
-def _find_renumbered(
-    hit: Hit, alike: Sequence[Lookalike], memories: Mapping[int, VerifiedRecord]
-) -> set[int]:
-    """Return the look-alikes with other numbers than a hit's, if one repeats those. Else they are a list's items."""
-
-    def read_numbers(pos: int) -> set[str]:
-        return set(re.findall(r"\d+", memories[pos].data["content"]))
-
-    own = read_numbers(hit.pos)
-    theirs = {each.row.pos: read_numbers(each.row.pos) for each in alike if each.row.pos in memories}
-    if not own or own not in theirs.values():
-        return set()
-    return {pos for pos, numbers in theirs.items() if numbers - own}
-
-
-def _find_singled_out(hits: Sequence[Hit]) -> set[int]:
-    """Return the hits that alone have a topic of the query, as when it names two hosts that have a note each."""
-    having: defaultdict[str, list[int]] = defaultdict(list)
-    for hit in hits:
-        if hit.candidate:
-            for word in list_matched(hit.candidate):
-                having[word].append(hit.pos)
-    return {found[0] for word, found in having.items() if len(found) == 1 and not is_everyday(word)}
 
 
 def has_substring(memory: VerifiedRecord, needle: str) -> bool:

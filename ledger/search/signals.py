@@ -55,7 +55,7 @@ def add_match_signals(candidates: Sequence[Candidate], mean_length: float) -> No
 def add_order_signals(best: Sequence[Candidate], memories: Mapping[int, VerifiedRecord]) -> None:
     """Among close matches, favour the later: it has all that the earlier has of the query, and is worded like it."""
     known = sorted((each for each in best if each.pos in memories), key=lambda each: (each.row.at, each.pos))
-    words = {each.pos: _list_words(memories[each.pos]) for each in known}
+    words = {each.pos: list_words(memories[each.pos]) for each in known}
     terms = {each.pos: list_matched(each) for each in known}
     for earlier, later in combinations(known, 2):
         if not _may_follow(earlier, later) or is_same_note(memories[earlier.pos], memories[later.pos]):
@@ -111,7 +111,7 @@ def _may_follow(earlier: Candidate, later: Candidate) -> bool:
     return earlier.row.project == later.row.project and later.row.prior >= _ALL * earlier.row.prior
 
 
-def _list_words(memory: VerifiedRecord) -> set[str]:
+def list_words(memory: VerifiedRecord) -> set[str]:
     return set(filter(str.isalnum, index_terms(memory.data["content"][:_COMPARED_CHARS])[1]))
 
 

@@ -230,6 +230,40 @@ def test_an_update_comes_unasked_though_the_old_fact_was_said_twice(ledger, upda
     assert update in unasked(ledger, "which port does the staging database listen on?")
 
 
+SAID_AGAIN = {
+    "where is the staging database hosted?": (
+        "The staging database is hosted on Heroku.",
+        "Staging's database is hosted on Heroku.",
+        "Render runs the staging database.",
+    ),
+    "who reviews billing pull requests?": (
+        "Maria reviews the billing pull requests.",
+        "Billing pull requests are reviewed by Maria.",
+        "Omar takes the billing pull requests.",
+    ),
+    "when do production deploys happen?": (
+        "Deploys to production happen on Tuesday.",
+        "Production deploys happen every Tuesday.",
+        "Production deploys are on Thursday.",
+    ),
+}
+
+
+@pytest.mark.parametrize("prompt", SAID_AGAIN)
+def test_an_update_with_no_number_and_no_word_for_change_is_no_rewording(filled, prompt):
+    for text in SAID_AGAIN[prompt]:
+        filled.remember(text)
+    assert SAID_AGAIN[prompt][-1] in unasked(filled, prompt)
+
+
+@pytest.mark.parametrize("times", [12, 60])
+def test_what_was_said_many_times_comes_unasked_once(filled, times):
+    notes = [f"Use pnpm to install dependencies (note {number})" for number in range(times)]
+    filled.remember_many(notes)
+    assert len(set(unasked(filled, "how do I install the dependencies?")) & set(notes)) == 1
+    assert unasked(filled, "thanks, carry on with the next note") == []
+
+
 def test_siblings_that_a_prompt_names_both_come(filled):
     notes = [f"The {name} service listens on port {8000 + n}." for n, name in enumerate(SERVICES)]
     for text in notes:
