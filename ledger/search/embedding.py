@@ -77,13 +77,17 @@ class Model:
     def embed_each(self, texts: Iterable[str]) -> bytes:
         return b"".join(self.embed(text).tobytes() for text in texts)
 
-    def can_read(self, text: str) -> bool:
+    def can_read(self, text: str, *, may_be_typo: bool = False) -> bool:
         """Return whether the text is in a language that the model knows.
 
         To a model for one language, any two texts in another are alike. It has few of that one's words whole.
+        A word or two may just be rare ones, unless they `may_be_typo`s.
         """
         words = _PLAIN_WORD.findall(text[:_SAMPLED_CHARS])
-        if self._is_multilingual or (len(words) < _FEW_WORDS and all(map(str.isascii, words))):
+        if not words and not text.isascii():  # two characters are a word in some scripts
+            words = [word for word in re.findall(r"[^\W\d_]+", text[:_SAMPLED_CHARS]) if not word.isascii()]
+        is_short = len(words) < _FEW_WORDS and all(map(str.isascii, words))
+        if self._is_multilingual or (is_short and not may_be_typo):
             return True
         known = sum(self._tokenizer.token_to_id(word.lower()) is not None for word in words)
         return known >= _KNOWN_SHARE * len(words)

@@ -21,6 +21,7 @@ from pyroaring import BitMap64
 
 from ledger.search import fulltext, models, queries
 from ledger.search.candidates import POOL, Candidate, find_candidates, split_repeats
+from ledger.search.corpus import Corpus
 from ledger.search.dates import Span, split_dates
 from ledger.search.english import STOP_WORDS
 from ledger.search.features import FeatureReader, Features
@@ -28,7 +29,7 @@ from ledger.search.filters import Filters
 from ledger.search.lookalikes import find_updates
 from ledger.search.packages import read_working_package
 from ledger.search.signals import add_match_signals, add_order_signals, is_same_note, rate_against
-from ledger.search.term_weights import weigh_terms
+from ledger.search.term_weights import WeightedQuery, weigh_terms
 from ledger.search.tokenizer import parse_query
 from ledger.search.view import View
 from ledger.store.index.projects import project_keys
@@ -99,9 +100,9 @@ def rank(view: View, search: Search, least: float = 0) -> Ranking:
         weighted = weigh_terms(rows.corpus, search.query, query, [] if is_only_time else spans)
         similarity = None
         if search.embedder and query.terms and not is_only_time:
-            similarity = search.embedder.similarity(
-                space, search.query, None if search.of_turns else rows.corpus.only
-            )
+            among = None if search.of_turns else rows.corpus.only
+            may_be_typo = query.short and _is_near_a_word(rows.corpus, search.query, weighted)
+            similarity = search.embedder.similarity(space, search.query, among, may_be_typo=may_be_typo)
         found = find_candidates(first, weighted, rows, similarity, is_lookup=query.short)
         _favour_package(view, space, found.pool, projects)
         pool += found.pool
@@ -123,6 +124,13 @@ def rank(view: View, search: Search, least: float = 0) -> Ranking:
     merged = heapq.merge(hits, *weaker, *periods, key=lambda hit: -hit.score)
     enough = (takewhile(lambda hit: hit.score >= least, each) for each in (merged, repeats))
     return Ranking(_drop_seen(chain(named, *enough)), cut)
+
+
+def _is_near_a_word(corpus: Corpus, text: str, weighted: WeightedQuery) -> bool:
+    """Return whether no memory has the query's words, but one has a variant of them, or has them inside a word."""
+    if weighted.is_known:
+        return False
+    return bool(weighted.terms or corpus.keep(fulltext.find_substring(corpus.db, text) or BitMap64()))
 
 
 def _favour_package(view: View, space: Snapshot, pool: list[Candidate], projects: frozenset[int]) -> None:

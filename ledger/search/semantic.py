@@ -141,10 +141,10 @@ class Embedder:
         self._cursors: tuple[object, dict[int, int]] = (None, {})
 
     def similarity(
-        self, snapshot: Snapshot, query: str, among: "BitMap64 | None" = None
+        self, snapshot: Snapshot, query: str, among: "BitMap64 | None" = None, *, may_be_typo: bool = False
     ) -> "Similarity | None":
         """Compare memories with a query, or return None if words alone must serve. `among` are the only ones wanted."""
-        return self._compare(snapshot, query, None, among, with_parts=True)
+        return self._compare(snapshot, query, None, among, with_parts=True, may_be_typo=may_be_typo)
 
     def likeness(self, snapshot: Snapshot, memory: VerifiedRecord, *, is_home: bool) -> "Similarity | None":
         """Compare memories with another. In its own space, its stored vector is used."""
@@ -159,6 +159,7 @@ class Embedder:
         among: "BitMap64 | None" = None,
         *,
         with_parts: bool,
+        may_be_typo: bool = False,
     ) -> "Similarity | None":
         self.warning = None
         if not (setting := Setting.of(snapshot.state)):
@@ -168,7 +169,7 @@ class Embedder:
         except MemsealError as error:
             self.warning = "Recall used keyword search only. " + error.message
             return None
-        if not model.can_read(text):
+        if not model.can_read(text, may_be_typo=may_be_typo):
             return None
         from ledger.search.nearest import SignIndex, Similarity
 

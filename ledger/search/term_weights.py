@@ -40,6 +40,8 @@ class WeightedQuery(NamedTuple):
     total: float
     """What a memory with all of the query's words would score."""
     cut: bool
+    is_known: bool
+    """Some memory has one of its words as typed."""
 
 
 class Rarity:
@@ -108,7 +110,8 @@ def weigh_terms(corpus: Corpus, text: str, query: Query, spans: Sequence[Span]) 
     weighed.sort(key=lambda own: -own[0].weight)
     terms = [term for own in weighed[:MAX_SEARCHED] for term in own]
     terms += _weigh_dates(corpus, spans, rarity)
-    return WeightedQuery(terms, min(total, MAX_TOTAL), query.cut or len(weighed) > MAX_SEARCHED)
+    is_cut = query.cut or len(weighed) > MAX_SEARCHED
+    return WeightedQuery(terms, min(total, MAX_TOTAL), is_cut, is_known=any(matched.values()))
 
 
 def _find_varied(corpus: Corpus, matched: Mapping[Term, BitMap64]) -> dict[Term, BitMap64]:

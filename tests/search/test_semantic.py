@@ -215,6 +215,17 @@ def test_texts_in_a_language_that_the_model_lacks_are_not_alike_for_that(enabled
     assert texts(enabled, "ja bitte, mach weiter und beeile dich") == []
 
 
+def test_a_typo_a_fragment_and_a_short_word_of_another_script_go_by_words(enabled):
+    wanted = {"密钥": "密钥轮换每月一次", "gres": "We use Postgres", "stagng": "Staging deploys on Tuesdays"}
+    peanuts = "She gets a rash from peanuts and shellfish."
+    enabled.remember_many(
+        [*wanted.values(), peanuts, "ฐานข้อมูลอยู่ที่กรุงเทพ", "パスワードを変更する", "La migración falló"]
+    )
+    for query, text in wanted.items():
+        assert texts(enabled, query) == [text]
+    assert texts(enabled, "allergies")[0] == peanuts  # a rare word that is near none in the store
+
+
 def test_the_past_is_searched_with_todays_vectors(enabled, monkeypatch):
     then, note = enabled.recall(QUESTION)["entries"], enabled.checkpoint()
     for number in range(3):
