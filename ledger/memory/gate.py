@@ -9,7 +9,7 @@
 | `selection`       | hidden              | hidden             | unless `confined` | shown                     |
 
 A disputed memory is hidden from a `hook` too, unless a person wrote or pinned it and only agents dispute it.
-A project that is off is hidden from a `hook` or an `agent` that works elsewhere.
+A project that is off is hidden from a `hook` or an `agent` that works elsewhere, in its `selection` too.
 A replaced memory is hidden wherever its text is today, once that was made private or moved. See `moves.py`.
 A `hook` does not get an imported line that has left its file.
 A keyed value is hidden from a `selection`. For the others, no list or search has one: see `Filters.prefix`.
@@ -59,6 +59,8 @@ class Reader(NamedTuple):
     """It sees only one project's memories, and those for everywhere."""
     asked: str | None = None
     """The project that it asks about, if not its own. It may be `ALL_PROJECTS`."""
+    is_for_agent: bool = False
+    """An agent gets what is read, even as a `selection`."""
 
     @property
     def subject(self) -> str:
@@ -83,7 +85,7 @@ def restrict(view: View, reader: Reader) -> View:
     if reader.role == "person":
         return view
     places = _list_places(view, reader)
-    if reader.role in ("agent", "hook") and (off := list_off_keys(view.spaces)):
+    if (reader.role == "hook" or reader.is_for_agent) and (off := list_off_keys(view.spaces)):
         off -= project_keys(view.spaces, reader.project)  # hooks and servers have stopped there before this
         places.append(f"m.project IS NULL OR m.project NOT IN ({_join(off)})")
     accepted = {team.name: team.projects for team in list_teams(view.personal.state)}

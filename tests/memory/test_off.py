@@ -1,6 +1,7 @@
 """Where a person has turned memory off, no hook speaks or captures, and the tools say so."""
 
 from contextlib import closing
+from io import BytesIO
 
 import pytest
 
@@ -150,6 +151,15 @@ def test_the_tools_say_so_at_once(tmp_path, profile):
             assert person.timeline()["count"] == 2
             person.project_on("shop")
         assert server.call("get_memory", id=id)["content"] == RULE
+
+
+def test_only_a_persons_export_has_a_project_that_is_off(ledger):
+    ledger.remember(RULE, ["git"], project="bank")
+    ledger.project_off("bank")
+    for selection in ({}, {"tag": "git"}):
+        for caller, is_there in ((ledger, True), (ledger.for_agent(), False)):
+            caller.export(out := BytesIO(), **selection)
+            assert (RULE.encode() in out.getvalue()) is is_there
 
 
 def test_the_command_line_shows_what_is_off(memseal):  # noqa: F811
