@@ -62,7 +62,9 @@ class Caller:
         """Return who is asking, and about which project. To name a memory by its id is to ask about all."""
         if self.role == "person":
             return Reader("person", *self.workplace)
-        return Reader(self.role, *self.workplace, confined=self.confined, asked=asked, is_for_agent=self.is_agent)
+        return Reader(
+            self.role, *self.workplace, confined=self.confined, asked=asked, is_for_agent=self.is_agent
+        )
 
     def interpret(self, project: str | None) -> str | None:
         """Return the project that an argument means: `shop` in or just above acme/shop is that repository."""

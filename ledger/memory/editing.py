@@ -11,7 +11,7 @@ from ledger.memory.origin import add_origin
 from ledger.memory.relations import add_conflicts, find_latest
 from ledger.memory.render import CORRECTION_PARTS
 from ledger.memory.replies import BulkReply, Conflicts, RememberReply, with_warnings
-from ledger.memory.routing import choose_space, group_by_home
+from ledger.memory.routing import choose_space, choose_space_for_update, group_by_home
 from ledger.memory.screening import find_secrets
 from ledger.memory.spaces import Spaces, write_as
 from ledger.proof.members import OPTIONAL, list_given, read_optional
@@ -45,7 +45,9 @@ def edit(spaces: Spaces, caller: Caller, handle: str, changes: Json) -> Remember
         latest = _unmask(home, find_latest(home, named))
     draft = add_origin(_build_draft(latest, changes, caller.author.client), caller.project, latest.data)
     is_same_project = draft.get("project") == named.data.get("project")
-    route = choose_space(spaces, draft, handle, ["project"] if is_same_project else [])
+    # Whoever makes a shared memory private must hear that the team keeps its copy.
+    choose = choose_space_for_update if changes.get("private") else choose_space
+    route = choose(spaces, draft, handle, ["project"] if is_same_project else [])
     with write_as(caller.reader(), route.store) as writer:
         older = find_latest(writer, ids.require(writer, handle)) if route.older else None
         reply, _ = write.remember(writer, caller.author, draft, older, keep_pin=True)

@@ -249,3 +249,10 @@ def test_an_update_that_a_team_would_not_get_as_a_new_memory_stays_personal(
     (copy,) = ana.share([own], team="shop")["ids"]
     reply = ana.remember("Lunch is at one", supersedes=own, **update)
     assert (reply["space"], reply["supersedes"]) == ("personal", own) and copy in reply["note"]
+
+
+def test_making_a_shared_memory_private_names_the_copy_that_the_team_keeps(team):
+    ana, _ = team
+    own = ana.timeline()["entries"][0]["id"]
+    (copy,) = ana.share([own], team="shop")["ids"]
+    assert copy in ana.edit(own, private=True)["note"]
