@@ -15,7 +15,7 @@ from ledger.memory.stopped import abridge_turn, list_last_turns
 from ledger.search.corpus import Corpus
 from ledger.search.filters import Filters
 from ledger.search.packages import order_by_package
-from ledger.search.style import CAPTURED, SECRET
+from ledger.search.style import PAST_TURN, SECRET
 from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
 
@@ -103,7 +103,7 @@ def _choose(view: View, project: str | None, session: str | None, page: Page[Ent
 
     def read(section: tuple[str, Filters, str], suffix: str = "", **where: Any) -> Iterator[_Item]:
         title, filters, order = section
-        filters = filters._replace(active_only=True, unflagged=SECRET | CAPTURED, **where)
+        filters = filters._replace(active_only=True, unflagged=SECRET | PAST_TURN, **where)
         filters = filters.resolve(*view.spaces)
         for memory, _, _ in verify_candidates(
             view, order_by_package(view, filters, order), page.withheld, 16

@@ -22,7 +22,7 @@ from ledger.search.filters import Filters
 from ledger.search.passage import find_passage
 from ledger.search.ranking import Hit, Search
 from ledger.search.retrieve import has_substring, retrieve
-from ledger.search.style import CAPTURED
+from ledger.search.style import PAST_TURN
 from ledger.search.view import PERSONAL, View
 from ledger.store.index.fitness import MemoryState
 from ledger.store.snapshot import VerifiedRecord
@@ -94,9 +94,9 @@ def narrow_to_kind(filters: Filters, kind: str | None, prefix: str) -> Filters:
         case None:
             return filters
         case "saved":
-            return filters._replace(unflagged=CAPTURED)
+            return filters._replace(unflagged=PAST_TURN)
         case "turns":
-            return filters._replace(flagged=CAPTURED)
+            return filters._replace(flagged=PAST_TURN)
         case "keyed":
             return filters._replace(prefix=check_prefix(prefix))
     raise InputError(f"There is no kind {quoted(kind)}. Use one of: saved, turns, keyed.")

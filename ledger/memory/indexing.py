@@ -22,7 +22,7 @@ from ledger.proof.receipts import read_receipt
 from ledger.proof.record import Json
 from ledger.proof.times import time_ms
 from ledger.search import fulltext, path_terms, vectors
-from ledger.search.style import CAPTURED, PRIVATE, RULE, SECRET, read_style
+from ledger.search.style import PAST_TURN, PRIVATE, RULE, SECRET, read_style
 from ledger.store.index import projects
 from ledger.store.index.schema import import_key, label_key
 from ledger.store.keydir import list_drafts
@@ -105,7 +105,7 @@ def _add_terms(postings: fulltext.NewPostings, memory: VerifiedRecord, flags: in
     terms += path_terms.list_terms(data)
     if read_key(memory.data):
         terms.append(fulltext.KEYED)
-    if flags & CAPTURED:
+    if flags & PAST_TURN:
         terms.append(fulltext.PAST_TURN)
     if batch:
         terms.append(f"{fulltext.BATCH}{batch}")
@@ -125,7 +125,7 @@ def _describe(memory: VerifiedRecord, place: projects.Place | None, flags: int, 
         "imported": import_key(memory),
         "note": label_key(note.path) if (note := read_note_place(data)) else None,
         "expires": expires and time_ms(expires),
-        "style": 0 if read_key(data) or flags & CAPTURED else read_style(data),
+        "style": 0 if read_key(data) or flags & PAST_TURN else read_style(data),
         "marks": flags,
         "length": length,
     }
@@ -136,7 +136,7 @@ def read_flags(memory: Json) -> int:
     if find_secrets(join_texts(memory)):
         flags |= SECRET
     if is_past_turn(memory):
-        flags |= CAPTURED
+        flags |= PAST_TURN
     if is_private(memory):
         flags |= PRIVATE
     if memory["type"] == "antipattern" and memory.get("via") == "person":

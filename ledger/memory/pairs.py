@@ -13,7 +13,7 @@ from ledger.search import queries
 from ledger.search.filters import Filters
 from ledger.search.lookalikes import find_lookalikes
 from ledger.search.signals import is_same_note
-from ledger.search.style import CAPTURED
+from ledger.search.style import PAST_TURN
 from ledger.search.view import View
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
@@ -43,7 +43,7 @@ class Scan:
 def scan(view: View, cursor: str | None, embedder: "Embedder | None", seconds: float) -> Scan:
     """Compare memories, newest first, for about this much processor time."""
     found, last, deadline = Scan(), None, time.thread_time() + seconds
-    memories = view.in_order(Filters(active_only=True, unflagged=CAPTURED), cursor=cursor)
+    memories = view.in_order(Filters(active_only=True, unflagged=PAST_TURN), cursor=cursor)
     for memory, _, key in paging.verify_candidates(view, memories, found.withheld):
         if found.compared >= _LEAST_COMPARED and time.thread_time() > deadline:
             found.cursor = last

@@ -11,7 +11,7 @@ from ledger.proof.members import is_expired
 from ledger.proof.record import Json
 from ledger.proof.text import quoted
 from ledger.search.queries import read_states, read_visible_flags
-from ledger.search.style import CAPTURED, SECRET
+from ledger.search.style import PAST_TURN, SECRET
 from ledger.search.view import View
 from ledger.store.index.fitness import BY_PERSON, FULL
 from ledger.store.index.snapshot import Snapshot, Writer
@@ -108,7 +108,9 @@ def set_pinned(writer: Writer, handles: Sequence[str], pinned: bool) -> PinReply
         writer.append_all(events)
     status = "pinned" if pinned else "unpinned"
     reply = with_warnings(writer, PinReply(status=status, ids=names, changed=len(events)))
-    if pinned and any(flags & (SECRET | CAPTURED) for flags in read_visible_flags(writer, memories).values()):
+    if pinned and any(
+        flags & (SECRET | PAST_TURN) for flags in read_visible_flags(writer, memories).values()
+    ):
         note = "A briefing never pins a past turn, or a memory with a suspected secret. To find those, "
         reply["warning"] = sentences(reply.get("warning"), note + run("scan") + ".")
     if pinned and (expired := explain_expired(writer, memories.values())):

@@ -23,7 +23,7 @@ from ledger.proof.members import read_first_leaf
 from ledger.proof.text import quoted
 from ledger.search import overview, path_terms
 from ledger.search.filters import Filters
-from ledger.search.style import CAPTURED, SECRET
+from ledger.search.style import PAST_TURN, SECRET
 from ledger.search.view import View
 from ledger.store.index.fitness import FULL, MemoryState
 from ledger.store.index.snapshot import Snapshot
@@ -36,12 +36,12 @@ if TYPE_CHECKING:
 LOOKALIKES, GONE = "look-alikes", "gone"
 _QUEUES = {
     "secrets": (Filters(flagged=SECRET), "recent"),
-    "at-risk": (Filters(active_only=True, unflagged=CAPTURED, fitness_below=FULL * 4 // 10), "weakest"),
-    "promotions": (Filters(active_only=True, unflagged=CAPTURED, promotable=True), "proven"),
+    "at-risk": (Filters(active_only=True, unflagged=PAST_TURN, fitness_below=FULL * 4 // 10), "weakest"),
+    "promotions": (Filters(active_only=True, unflagged=PAST_TURN, promotable=True), "proven"),
     "corrections": (Filters(active_only=True, type="correction"), "recent"),
 }
 _NAMES = (LOOKALIKES, GONE, *_QUEUES)
-_CITING = Filters(active_only=True, unflagged=CAPTURED)
+_CITING = Filters(active_only=True, unflagged=PAST_TURN)
 _FILE = "reviewed"
 _GIT_SECONDS = 2.0
 _SECONDS = 0.25

@@ -9,7 +9,7 @@ from ledger.memory.paging import is_listed, verify_candidates
 from ledger.memory.render import is_mine
 from ledger.proof.members import read_folder, read_session
 from ledger.search.filters import Filters
-from ledger.search.style import CAPTURED, SECRET
+from ledger.search.style import PAST_TURN, SECRET
 from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
 from ledger.system.git import Project, read_branch
@@ -24,7 +24,7 @@ def list_last_turns(
     view: View, project: str | None, session: str | None, withheld: list[int]
 ) -> list[VerifiedRecord]:
     """Return the latest turns: this session's first, then this branch's, then this worktree's, then any."""
-    filters = Filters(flagged=CAPTURED, unflagged=SECRET, active_only=True, project=project or None)
+    filters = Filters(flagged=PAST_TURN, unflagged=SECRET, active_only=True, project=project or None)
     filters = filters._replace(scope=None if project else "").resolve(*view.spaces)
 
     def read(filters: Filters, count: int) -> Iterator[VerifiedRecord]:

@@ -22,7 +22,7 @@ from ledger.search.past_turns import find_clear_turn
 from ledger.search.ranking import Search
 from ledger.search.retrieve import retrieve_unasked
 from ledger.search.rewordings import drop_rewordings
-from ledger.search.style import CAPTURED, SECRET
+from ledger.search.style import PAST_TURN, SECRET
 from ledger.search.triggers import Action
 from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
@@ -65,7 +65,7 @@ def find_relevant(
     view: View, text: str, project: str | None, embedder: "Embedder | None", session: str
 ) -> Unasked:
     """Return the memories that clearly bear on a prompt or an error, and then at most one past turn."""
-    filters = _scope(view, project, SECRET | CAPTURED)
+    filters = _scope(view, project, SECRET | PAST_TURN)
     search = Search(text, filters, project, embedder)
     hits = retrieve_unasked(view, search)
     memories = view.verify(hit.pos for hit in hits)
@@ -85,7 +85,7 @@ def find_triggered(view: View, action: Action, here: Workplace) -> Unasked:
 
     A rule holds even if it seems to have a secret, which the view masks.
     """
-    filters = _scope(view, here.project, CAPTURED)
+    filters = _scope(view, here.project, PAST_TURN)
     candidates = view.in_order(
         filters, "proven", among=lambda space: fulltext.find_triggered(space.index, action)
     )
@@ -103,7 +103,7 @@ def find_triggered(view: View, action: Action, here: Workplace) -> Unasked:
 
 def _iter_cited(view: View, action: Action, here: Workplace) -> Iterator[Note]:
     """Yield the same few for each file every time, so that reading it again brings no more."""
-    filters = _scope(view, here.project, SECRET | CAPTURED)
+    filters = _scope(view, here.project, SECRET | PAST_TURN)
     for root, path in action.files:
         allowed = (each for each in iter_citing(view, filters, root, path) if _may_show(view, filters, each))
         yield from (_to_note(view, memory) for memory in islice(allowed, MAX_SHOWN))

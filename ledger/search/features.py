@@ -9,7 +9,7 @@ from pyroaring import BitMap64
 
 from ledger.search.corpus import Corpus
 from ledger.search.filters import Filters
-from ledger.search.style import CAPTURED, SPEAKER_SHIFT
+from ledger.search.style import PAST_TURN, SPEAKER_SHIFT
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.tree import IN_LIST, in_list
 
@@ -59,7 +59,7 @@ class FeatureReader:
         # The corpus stands in for a prefix, which each statement would look up again.
         self.where, self.params = (filters._replace(prefix="") if filters.prefix else filters).sql(snapshot)
         self._of_turns = of_turns
-        self.where += f" AND m.flags & {CAPTURED} = {CAPTURED if of_turns else 0}"
+        self.where += f" AND m.flags & {PAST_TURN} = {PAST_TURN if of_turns else 0}"
         self.cache: dict[int, Features] = {}
 
     @cached_property
@@ -69,7 +69,7 @@ class FeatureReader:
     @cached_property
     def mean_length(self) -> float:
         """The mean number of words in the latest memories, and in a few usual ones for a small store's sake."""
-        facts = f"memories WHERE key IS NULL AND NOT flags & {CAPTURED}"
+        facts = f"memories WHERE key IS NULL AND NOT flags & {PAST_TURN}"
         latest = f"SELECT length FROM {facts} ORDER BY pos DESC LIMIT {_SAMPLED}"
         params: tuple[str, ...] = ()
         if (self._of_turns or self.filters.prefix is not None) and (only := self.corpus.only):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ledger.proof.keyed import is_under, read_key
 from ledger.proof.record import Json
 from ledger.proof.times import time_ms
-from ledger.search.style import CAPTURED
+from ledger.search.style import PAST_TURN
 from ledger.store.index.fitness import PROMOTED_FROM
 from ledger.store.index.projects import project_key, project_keys
 from ledger.store.index.schema import label_key
@@ -16,8 +16,8 @@ ACTIVE = "NOT m.archived AND m.superseded_by IS NULL"
 UNEXPIRED = "(m.expires IS NULL OR m.expires >= ?)"
 """Its parameter is the snapshot's `now`."""
 NO_TWIN = (
-    f"NOT (m.flags & {CAPTURED} AND EXISTS (SELECT 1 FROM memories twin"
-    f" WHERE twin.id = m.id AND twin.flags & {CAPTURED} AND twin.leaf < m.leaf))"
+    f"NOT (m.flags & {PAST_TURN} AND EXISTS (SELECT 1 FROM memories twin"
+    f" WHERE twin.id = m.id AND twin.flags & {PAST_TURN} AND twin.leaf < m.leaf))"
 )
 """Two machines that imported one turn before they synced hold it twice. Each shows the same one of the two."""
 USES = "m.accesses - m.briefed"

@@ -19,7 +19,7 @@ from ledger.search.features import FeatureReader, Features
 from ledger.search.filters import Filters
 from ledger.search.models import Signals
 from ledger.search.packages import read_package
-from ledger.search.style import ANNOUNCES_CHANGE, CAPTURED
+from ledger.search.style import ANNOUNCES_CHANGE, PAST_TURN
 from ledger.search.term_weights import Rarity, match, read_postings, weigh_form
 from ledger.search.tokenizer import parse_query
 from ledger.search.view import View
@@ -91,7 +91,7 @@ def compare(
         active_only=True,
         project=project,
         scope=None if project else "",
-        unflagged=filters.unflagged | CAPTURED,
+        unflagged=filters.unflagged | PAST_TURN,
         not_before=own.at if later else filters.not_before,
     )
     found = []

@@ -13,14 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ledger.search.corpus import Corpus
-from ledger.search.style import CAPTURED
+from ledger.search.style import PAST_TURN
 from ledger.store.tree import IN_LIST, in_list
 
 RESCORED = 300
 FARTHEST = 20_000  # how far to look when filters reject the nearer ones
 # Past turns are not counted, or an import of them would push every saved fact out of a hook's reach.
 _BEFORE_NEWEST = (
-    f"SELECT added FROM vectors CROSS JOIN all_memories USING (pos) WHERE NOT flags & {CAPTURED}"
+    f"SELECT added FROM vectors CROSS JOIN all_memories USING (pos) WHERE NOT flags & {PAST_TURN}"
     " ORDER BY added DESC LIMIT 1 OFFSET ?"
 )
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Literal
 
 from ledger.search.filters import Filters
-from ledger.search.style import CAPTURED
+from ledger.search.style import PAST_TURN
 from ledger.store.index.fitness import FULL, Effect
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.tree import IN_LIST, in_list
@@ -32,7 +32,7 @@ def list_sessions(snapshot: Snapshot) -> Iterator[tuple[int, int, int, int, int,
     A session that has memories and receipts comes twice. An imported or relabelled memory counts at `decay_start`,
     when it was written here. A past turn counts at its own date, since it names the session that it happened in.
     """
-    is_turn = f"marks & {CAPTURED}"
+    is_turn = f"marks & {PAST_TURN}"
     at = f"iif({is_turn}, at, decay_start)"
     return snapshot.rows(
         f"SELECT session, min({at}), max({at}), max(pos), count(*), count(*) FILTER (WHERE {is_turn}), 0"

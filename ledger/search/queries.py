@@ -10,7 +10,7 @@ from ledger.proof.events import Ref
 from ledger.proof.keyed import read_key
 from ledger.search.corpus import Corpus
 from ledger.search.filters import ACTIVE, UNEXPIRED, USES, Filters
-from ledger.search.style import CAPTURED
+from ledger.search.style import PAST_TURN
 from ledger.store.index.fitness import ARCHIVED_BELOW, WEEK_MS, Effect, MemoryState
 from ledger.store.index.replay import NOT_UNDONE
 from ledger.store.index.schema import STATE_COLUMNS, label_key, text_key
@@ -317,7 +317,7 @@ def list_forgets(snapshot: Snapshot, leaves: Iterable[bytes] | None) -> list[tup
 
 def find_turns(snapshot: Snapshot, ids: Sequence[str]) -> list[tuple[int, bytes]]:
     """Return the position and leaf hash of each past turn with one of these ids, even in an unfinished import."""
-    sql = f"SELECT pos, leaf FROM all_memories WHERE id {IN_LIST} AND flags & {CAPTURED}"
+    sql = f"SELECT pos, leaf FROM all_memories WHERE id {IN_LIST} AND flags & {PAST_TURN}"
     return list(snapshot.index.execute(sql, (json.dumps(ids),)))
 
 

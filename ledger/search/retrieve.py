@@ -12,7 +12,7 @@ from ledger.search.past_turns import has_turns, merge_with_facts
 from ledger.search.ranking import Hit, Ranking, Search, rank
 from ledger.search.rewordings import find_repeats
 from ledger.search.signals import read_bearing
-from ledger.search.style import CAPTURED
+from ledger.search.style import PAST_TURN
 from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
 
@@ -29,7 +29,7 @@ def retrieve(view: View, search: Search, least: float = 0) -> Ranking:
         return ranking._replace(hits=_put_literal_first(view, search.query.strip(), ranking.hits))
 
     facts, filters = rank_kind(search), search.filters
-    if filters.prefix is None and not filters.unflagged & CAPTURED and has_turns(view):
+    if filters.prefix is None and not filters.unflagged & PAST_TURN and has_turns(view):
         turns = rank_kind(search._replace(of_turns=True))
         return Ranking(merge_with_facts(search.query, facts.hits, turns.hits), facts.cut or turns.cut)
     return facts

@@ -10,7 +10,7 @@ ASKS, ANNOUNCES_CHANGE = 1, 2
 SPEAKER_SHIFT = 2
 """The remaining bits are a short hash of the name that opens a turn of dialogue, or 0."""
 
-SECRET, CAPTURED, PRIVATE, RULE = 1, 2, 4, 8
+SECRET, PAST_TURN, PRIVATE, RULE = 1, 2, 4, 8
 """The bits of `flags`: it holds a suspected secret, is a past turn, is private, or is a person's rule."""
 
 _SPEAKER = re.compile(r"(\w[\w.'-]{0,24}(?: \w[\w.'-]{0,24})?)[:：]\s")
