@@ -104,7 +104,8 @@ def _replay(snapshot: Snapshot, memory: VerifiedRecord) -> tuple[list[HistoryIte
     """Replay a memory's events. A run of accesses is one item, and an event that changed nothing is skipped."""
     state = initial_state(decay_start(memory))
     changes: list[tuple[FitnessEvent, MemoryState, int]] = []
-    for step in [] if read_key(memory.data) else Replay(snapshot.index).list_events(memory.pos):
+    steps = [] if read_key(memory.data) else Replay(snapshot.index).list_events(memory.pos)
+    for step in steps:
         if step.effect == Effect.BRIEFED:
             step = step._replace(effect=Effect.ACCESS)
         before, state = state, apply(state, step)

@@ -143,8 +143,10 @@ def _drop_replaced_twins(snapshot: Snapshot, found: list[int]) -> list[int]:
 def find_forget(snapshot: Snapshot, handle: str) -> Forget | None:
     """Return the `forget` that erased the memory with this id, if any."""
     wanted, logs = _split(snapshot, handle)
+    if not snapshot.erased:
+        return None
     origins = {log.origin for log in logs}
-    for forget in list_forgets(snapshot) if snapshot.erased else ():
+    for forget in list_forgets(snapshot):
         names = str(forget.id), f"#{forget.target.position}"
         matches = wanted in names or (len(wanted) >= 6 and names[0].startswith((wanted, f"mem_{wanted}")))
         if matches and forget.target.log in origins and forget.target.leaf in snapshot.erased:

@@ -233,7 +233,9 @@ def _iter_matching(
     scores: dict[int, float] = {}
 
     def iter_hits() -> Iterator[int]:
-        for hit in retrieve(View(snapshot), search).hits if search.query.strip() else ():
+        if not search.query.strip():
+            return
+        for hit in retrieve(View(snapshot), search).hits:
             scores[hit.pos] = hit.score
             yield hit.pos
 

@@ -171,7 +171,12 @@ def _resume(hits: Iterator[Hit], counted: int, named: list[int]) -> tuple[list[i
     known, head = set(named), list(islice(hits, counted + len(named)))
     places = [n for n, hit in enumerate(head) if hit.pos in known]
     # The counted hits lie before the named ones, of which a few may have moved.
-    end = places[len(places) // 2] if places else 0 if named else counted
+    if places:
+        end = places[len(places) // 2]
+    elif named:
+        end = 0
+    else:
+        end = counted
     earlier = [hit.pos for hit in head[:end] if hit.pos not in known][:counted]
     known.update(earlier)
     return [*earlier, *named], (hit for hit in chain(head, hits) if hit.pos not in known)

@@ -69,10 +69,10 @@ class MarkReply(Reply):
 def read_marks(store: Store) -> Marks:
     marks: Marks = defaultdict(set)
     with store.log.translate_errors(), suppress(FileNotFoundError):
-        keys = store.log.find_keys()
-        for line in (keys.folder / _FILE).read_text("ascii", "replace").splitlines() if keys else ():
-            queue, _, mark = line.partition(" ")
-            marks[queue].add(mark)
+        if keys := store.log.find_keys():
+            for line in (keys.folder / _FILE).read_text("ascii", "replace").splitlines():
+                queue, _, mark = line.partition(" ")
+                marks[queue].add(mark)
     return marks
 
 

@@ -94,7 +94,9 @@ def share(
     if expect not in (None, len(drafts)):
         message = f"{len(drafts):,} memories would go to {quoted(team.name)} now, not {expect:,}. Try again."
         raise InputError(message, code="not_confirmed")
-    for batch in batched([] if dry_run else drafts, limit=SLICE):
+    if dry_run:
+        return reply
+    for batch in batched(drafts, limit=SLICE):
         with store.naming_space(), store.index.write() as writer:
             copies = writer.append_all(batch)
             # Only a memory that was cleared gets here with a suspected secret.

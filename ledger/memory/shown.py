@@ -26,10 +26,12 @@ def find_in_rows(view: View, rows: Iterable[dict[str, Any]], read: Collection[in
     they have no recognizable part of any, and few were read, all of those count.
     """
     cells = [value for row in rows for value in row.values() if isinstance(value, str | dict)]
+    if not cells:
+        return []
     shown = {} if read else _find_copied(view, cells)
     output = rest = "\n".join(map(str, cells)).casefold()
     others = []
-    for batch in batched(sorted(read) if cells else ()):
+    for batch in batched(sorted(read)):
         for memory in view.verify(batch).values():
             if whole := next((form for form in _list_forms(memory) if form in output), None):
                 shown[memory.leaf], rest = memory, rest.replace(whole, "\n")

@@ -171,7 +171,9 @@ class Spaces:
 
     def note_checkout(self, project: str | None) -> None:
         """Note where a project is on this machine, in each store that has memories of it."""
-        for store in self.stores() if list_enclosing(project) else ():
+        if not list_enclosing(project):
+            return
+        for store in self.stores():
             with suppress(MemsealError), store.index.read() as snapshot:
                 whereabouts.note_project(store, snapshot, project)
 

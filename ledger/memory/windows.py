@@ -45,7 +45,9 @@ def read_foreign_stamps(snapshot: Snapshot, limit: int = -1) -> dict[str, dict[s
 def verify_stamps(snapshot: Snapshot, log: Log, positions: Iterable[int]) -> Iterator[ProvenTime]:
     """Yield what each of the log's stamps at these positions shows of it, if one of the store's services signed it."""
     services = to_trusted(list_services(snapshot.state))
-    for stamp in read_stamps(snapshot, positions if services else ()):
+    if not services:
+        return
+    for stamp in read_stamps(snapshot, positions):
         if proven := _check_stamp(stamp, services):
             yield proven if _covers(snapshot, log, stamp) else proven.as_lower_bound()
 

@@ -200,7 +200,9 @@ class Embedder:
         ):
             return
         with self.index.log.translate_errors(), self._file_lock().if_free() as free:
-            for _ in self._embed_batches(map) if free else ():
+            if not free:
+                return
+            for _ in self._embed_batches(map):
                 if stop():
                     return
 

@@ -161,7 +161,8 @@ def _matches_command(action: Action, glob: str, literals: list[str]) -> bool:
 
 def _matches_path(action: Action, glob: str, literals: list[str]) -> bool:
     is_absolute = re.match(r"[/\\]|[A-Za-z]:", glob)
-    for path in action.paths + action.full_paths if is_absolute else action.paths:
+    paths = (action.paths + action.full_paths) if is_absolute else action.paths
+    for path in paths:
         if not all(literal.casefold() in path for literal in literals if literal != "."):
             continue
         folded = _fold(glob.removeprefix("./"))
