@@ -21,7 +21,8 @@ _WELL_ALIKE, _SHARE_OF_BEST = 0.15, 0.05
 def find_repeats(view: View, hits: Sequence[Hit], query: str) -> set[int]:
     """Return the hits that have most of the best one's topics, and none that the later of those lack.
 
-    So each of a series, such as one note for each service, stays. A number counts only if the query has it.
+    So each of a series, such as one note for each service, stays, as does a hit with a word of the query that the best
+    one lacks. A number counts only if the query has it.
     """
     memories, asked = view.verify(hit.pos for hit in hits), _list_asked(query)
     topics = {
@@ -30,7 +31,7 @@ def find_repeats(view: View, hits: Sequence[Hit], query: str) -> set[int]:
     }
     best, said, repeats = topics.get(hits[0].pos, set()), set[str](), set[int]()
     for pos in sorted(memories, key=lambda pos: (memories[pos].data["createdAt"], pos), reverse=True):
-        if _has_most(topics[pos], best):
+        if _has_most(topics[pos], best) and best.issuperset(topics[pos] & asked):
             if topics[pos] <= said and pos != hits[0].pos:
                 repeats.add(pos)
             said |= topics[pos]
