@@ -776,7 +776,7 @@ class Ledger:
     def project_list(self) -> replies.ProjectListReply:
         """List the projects that have memories or are off, each with all its names."""
         with self._read() as view:
-            return projects.list_projects(view.personal, self.project)
+            return projects.list_projects(view.personal, self.project, view.teams)
 
     def project_off(self, name: str | None = None) -> replies.SwitchReply:
         """Turn memory off for hooks and tools in a project or a folder, by default the current one."""

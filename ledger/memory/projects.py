@@ -1,7 +1,7 @@
 """List and merge projects, and say when another one may be this one. `store/index/projects.py` has the rules."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 
 from ledger.errors import InputError, Message, NotFoundError, run
@@ -84,19 +84,25 @@ def suggest_merge(snapshot: Snapshot, project: str | None) -> Message | None:
     )
 
 
-def list_projects(snapshot: Snapshot, current: str | None) -> ProjectListReply:
+def list_projects(
+    snapshot: Snapshot, current: str | None, teams: Sequence[Snapshot] = ()
+) -> ProjectListReply:
     """List the projects that have memories or are off, largest first. Each goes by its current or fullest name."""
-    stored = read_places(snapshot)
-    groups, names = group_places(snapshot, stored, current), _read_names(snapshot, stored, stored)
+    by_space = {space: read_places(space) for space in (*teams, snapshot)}
+    stored, names = set[Place](), dict[int, str]()
+    for space, places in by_space.items():
+        stored.update(places)
+        names |= _read_names(space, places, places)
+    groups = group_places(snapshot, stored, current)
     here = to_place(current).key if current else None
     merged = {old for _, old, _ in list_merges(snapshot)}
-    ranks = {place.key: (place.key in merged, place.local, -len(place.tails)) for place in stored}
+    ranks = {place.key: (place.key in merged, place.local, -len(place.tails)) for place in sorted(stored)}
     projects: list[ProjectSummary] = []
     for group in {groups[key] for key in names}:
         known = [names[key] for key in sorted(group & names.keys(), key=lambda key: (ranks[key], names[key]))]
         name = str(full_name(current)) if current and here in group else known[0]
         others = [other for other in known if other.casefold() != name.casefold()]
-        count = _count(stored, group)
+        count = sum(_count(places, group) for places in by_space.values())
         projects.append({"name": name, "memories": count, "otherNames": others, "current": here in group})
     _mark_off(snapshot, projects, current)
     projects.sort(key=lambda project: (-project["memories"], project["name"]))

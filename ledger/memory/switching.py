@@ -62,9 +62,10 @@ def turn_off(spaces: Spaces, caller: Caller, name: str | None) -> SwitchReply:
     log.require_writable()
     if not log.exists():
         log.create()
-    with spaces.personal.index.read() as snapshot:
+    with spaces.read() as view:
+        snapshot = view.personal
         check_project(snapshot, here.project)
-        known = list_projects(snapshot, None)["projects"]
+        known = list_projects(snapshot, None, view.teams)["projects"]
         entry = chosen if isinstance(chosen, Project) else Project(chosen)
         same = [each for each in known if is_same_project(entry, each["name"], snapshot)]
     # Its other names are saved too, for a hook that has no time to build the index.

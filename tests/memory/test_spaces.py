@@ -256,3 +256,15 @@ def test_making_a_shared_memory_private_names_the_copy_that_the_team_keeps(team)
     own = ana.timeline()["entries"][0]["id"]
     (copy,) = ana.share([own], team="shop")["ids"]
     assert copy in ana.edit(own, private=True)["note"]
+
+
+def test_a_project_is_listed_and_can_be_turned_off_though_only_a_team_has_its_memories(team):
+    ana, ben = team
+    ana.remember("Carts expire hourly")
+    sync(ana, ben)
+    for member, count in ((ana, 2), (ben, 1)):
+        assert [(each["name"], each["memories"]) for each in member.project_list()["projects"]] == [
+            (SHOP, count)
+        ]
+    assert "note" not in ben.project_off("shop")
+    assert [(each["name"], each["off"]) for each in ben.project_list()["projects"]] == [(SHOP, True)]
