@@ -50,8 +50,6 @@ from ledger.transfer.results import MAX_PREVIEWED, IngestResult
 from ledger.transfer.same_texts import find_same_texts, is_usable_id
 from ledger.transfer.update import Update, is_misplaced, is_unfollowed
 
-_HALVINGS_TO_ARCHIVE = 3
-
 
 class _Screened(NamedTuple):
     draft: Draft
@@ -242,8 +240,7 @@ class _Ingester:
         members["id"] = id
         self.write(members)
         if draft.archived:
-            for _ in range(_HALVINGS_TO_ARCHIVE):
-                self.write({"op": "deprecate", "target": id})
+            self.write({"op": "deprecate", "target": id, "intent": "archive"})
         self._register(draft, id)
         result.added += 1
         if draft.is_placed and (place := draft.project or draft.folder):

@@ -80,7 +80,7 @@ def test_bundles_of_a_log_that_takes_several_snapshots(ledger, tmp_path):
     for options in ({}, {"since": "2000"}):
         data, reply = exported(ledger, **options)
         assert verified(ledger, data).exit_code == 0
-        assert (reply["memories"], reply["events"]) == (2100, 15)
+        assert (reply["memories"], reply["events"]) == (2100, 5)
 
 
 def test_an_empty_store_exports_an_empty_bundle(ledger):

@@ -115,6 +115,8 @@ def test_query_rows_keep_labels_times_and_being_archived(ledger, import_data):
         ("2", "fact", "system", [], "2026-02-14T17:40:12.500Z"),
     ]
     assert members(ledger.list_memories()["entries"], "id") == [("1",)]
+    archived = ledger.timeline()["entries"][0]
+    assert archived["archived"] and archived["fitness"] == 1 and not archived.get("disputed")
     import_data(json.dumps({"rows": [{"mistake": "Used tabs", "correction": "Use spaces", "lesson": None}]}))
     corrections = ledger.get_corrections()["entries"]
     assert members(corrections, "mistake", "correction") == [("Used tabs", "Use spaces")]
