@@ -154,9 +154,9 @@ def test_the_tools_say_so_at_once(tmp_path, profile):
 
 
 def test_only_a_persons_export_has_a_project_that_is_off(ledger):
-    ledger.remember(RULE, ["git"], project="bank")
+    id = ledger.remember(RULE, ["git"], project="bank")["id"]
     ledger.project_off("bank")
-    for selection in ({}, {"tag": "git"}):
+    for selection in ({}, {"tag": "git"}, {"ids": [id]}):
         for caller, is_there in ((ledger, True), (ledger.for_agent(), False)):
             caller.export(out := BytesIO(), **selection)
             assert (RULE.encode() in out.getvalue()) is is_there

@@ -297,7 +297,7 @@ def _select(
         found, plan.unknown = selection.find_named(snapshot, request.ids)
         if is_person:
             return found
-        with _restricting(snapshot, Reader("selection", asked=ALL_PROJECTS)):
+        with _restricting(snapshot, request.reader._replace(role="selection", asked=ALL_PROJECTS)):
             allowed = sorted(queries.read_visible_flags(snapshot, found))
         _count_left_out(plan, len(found) - len(allowed), request.reader)
         return allowed
@@ -347,7 +347,7 @@ def _count_others(
 def _count_left_out(plan: _Plan, count: int, reader: Reader) -> None:
     plan.left_out += count
     if count:
-        other = ", of another project" if reader.confined else ""
+        other = ", of another project" if reader.confined or reader.is_for_agent else ""
         plan.warnings.append(
             f"Left out as private{other}, keyed, or suspected of holding a secret: {count:,}. "
             "To include one, " + run("export", "--id", "ID", "-o", "FILE") + "."
