@@ -238,6 +238,7 @@ class Runner:
 
     def pytest_runtestloop(self, session):
         self.tests, functions = session.items, defaultdict(list)
+        gc.unfreeze()  # conftest.py freezes what exists so far, which hides it from `get_objects`
         for found in gc.get_objects():
             if type(found) is types.FunctionType:
                 functions[found.__code__.co_filename].append(found)
