@@ -6,7 +6,7 @@ A removed machine cannot read the roster that removed it, so the admin leaves it
 from collections.abc import Collection
 from pathlib import Path
 
-from ledger.errors import run
+from ledger.errors import run, sentences
 from ledger.memory.store import Store
 from ledger.store.health import Log
 from ledger.store.snapshot import LogSnapshot
@@ -108,7 +108,10 @@ def _describe_removal(round: Round, membership: Membership, roster: Roster) -> s
     cause = f"Nothing is exchanged, since this machine was removed by {who}. "
     if flag := team_flag(round.store):
         step = run("team", "leave", flag[1])
-        return cause + "New memories stay personal. Ask the admin for a new code, or " + step + "."
+        lost = unsent.describe_lost_erasures(round.store, unsent.find_limits(round.store, roster))
+        return sentences(
+            cause + "New memories stay personal. Ask the admin for a new code, or " + step + ".", *lost
+        )
     cause += (
         "To come back, get a code from another of your machines, and " + run("join", "CODE", "--own") + "."
     )

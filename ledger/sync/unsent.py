@@ -18,7 +18,10 @@ from ledger.sync.membership.messages import origin_of
 from ledger.sync.membership.roster import Chain, Roster, was_replaced
 from ledger.sync.membership.state import Membership
 from ledger.sync.state import load_published
+from ledger.system.hints import run_elsewhere
 from ledger.system.progress import batched
+
+_MAX_NAMED = 100
 
 Sizes = Mapping[str, int]
 """By log, how many of its records the space has."""
@@ -58,7 +61,7 @@ def keep_on_leaving(store: Store, membership: Membership, *, is_final: bool) -> 
     unknown = {origin: 0 for origin in written if origin not in sizes}
     # An erasure would reach the team if this machine came back, so it needs a size that is known.
     count = _move(store, sizes, erasing=is_final) + _move(store, unknown, erasing=False)
-    return _describe(count)
+    return _describe(count) + (describe_lost_erasures(store, sizes) if is_final else [])
 
 
 def keep_past_limits(store: Store, limits: Sizes) -> list[str]:
@@ -83,6 +86,28 @@ def erase_forgotten(store: Store) -> None:
             snapshot, {origin: published.get(origin, 0) for origin in list_written(store)}
         )
     _erase(store, [memory for memory in unsent if memory.data["id"] in forgotten])
+
+
+def describe_lost_erasures(store: Store, sizes: Sizes) -> list[str]:
+    """Name the memories that the team has, and that this machine forgot too late for it to learn."""
+
+    def has_reached(origin: str, index: int) -> bool:
+        return origin not in sizes or index < sizes[origin]
+
+    with store.index.read(despite_problems=True) as snapshot:
+        ids = [
+            forget.id
+            for forget in list_forgets(snapshot)
+            if forget.id
+            and not has_reached(forget.origin, forget.pos - snapshot.logs[log_of(forget.pos)].start)
+            and has_reached(forget.target.log, forget.target.position)
+        ]
+    if not ids:
+        return []
+    return [
+        f"Memories that you forgot too late, and that the team may still hold: {len(ids):,}. The admin can "
+        f"erase a removed machine's memories, so ask them to {run_elsewhere('forget', *ids[:_MAX_NAMED])}."
+    ]
 
 
 def _describe(count: int) -> list[str]:

@@ -156,7 +156,9 @@ def _add_membership(state: State, membership: Membership, entry: SpaceEntry) -> 
         name = invitation["person"] if entry["id"] else "your other machine"
         entry["waitingFor"].append(name)
         until = format_time(invitation["code"]["expires"])[:10]
-        entry["next"].append(f"Waiting for {quoted(name) if entry['id'] else name} to join, until {until}.")
+        waiting = f"Waiting for {quoted(name) if entry['id'] else name} to join, until {until}."
+        if waiting not in entry["next"]:
+            entry["next"].append(waiting)
 
 
 def _list_people(store: Store, state: State, membership: Membership | None) -> list[PersonEntry]:

@@ -7,6 +7,7 @@ from ledger.errors import (
     InputError,
     IntegrityError,
     MemsealError,
+    Message,
     StorageError,
     run,
     sentences,
@@ -20,6 +21,7 @@ from ledger.store.teams import Team, list_teams
 from ledger.sync.attachment import change_teams, how_to_rejoin, render_commands, team_flag
 from ledger.sync.changes import take_changes
 from ledger.sync.joins import describe_wait
+from ledger.sync.membership.messages import fingerprint_of
 from ledger.sync.membership.signers import has_membership, load_membership
 from ledger.sync.membership.state import Membership
 from ledger.sync.renewals import WAITING
@@ -119,7 +121,11 @@ def refresh(store: Store, until: Stage = "end") -> Membership:
 def require_admin(store: Store, membership: Membership) -> None:
     if not membership.is_admin(store.log.keys.state()):
         admin = quoted(membership.name_of(membership.tip["admin"]), 200)
-        raise InputError(f"Only the team's admin may do that. Ask {admin}.", code="not_allowed")
+        message = Message(f"Only the team's admin may do that. Ask {admin}.")
+        if membership.tip["successor"] == membership.key:
+            step = run("team", "admin", store.team or "NAME", fingerprint_of(membership.key))
+            message += " If that machine is lost, " + step + " to take over here, which removes it."
+        raise InputError(message, code="not_allowed")
 
 
 @contextmanager

@@ -237,7 +237,10 @@ def test_the_successor_takes_over_from_a_lost_admin(team, place):
     ana, ben, eve = team
     write(ana, "Ana's")
     ana.team_admin(TEAM, "Ben", successor=True)
-    ben.team_admin(TEAM, "Ben")
+    fingerprint = fingerprint_of(membership_of(ben).key)
+    with pytest.raises(InputError, match=f"memseal team admin {TEAM} {fingerprint}"):
+        ben.team_remove(TEAM, "Ana")
+    ben.team_admin(TEAM, fingerprint)
     write(eve, "after the takeover")
     assert members_of(eve) == ["Ben", "Eve"] and "Ana's" in texts(eve)
     assert "after the takeover" not in readable(place, ana)
@@ -440,6 +443,20 @@ def test_a_machine_that_knows_of_its_removal_writes_to_the_personal_space(team, 
     assert eve.remember("mine now", project=PROJECT)["space"] == "personal"
     admit(ana, eve, "Eve")
     assert eve.remember("ours again", project=PROJECT)["space"] == TEAM
+
+
+def test_a_removed_member_is_told_of_an_erasure_that_the_team_did_not_get(team):
+    ana, _, eve = team
+    early, late = write(eve, "forgotten in time"), write(eve, "forgotten too late")
+    eve.forget(early)
+    eve.sync()
+    eve.forget(late)
+    eve.remember("never sent", project=PROJECT)
+    ana.team_remove(TEAM, "Eve")
+    assert f"`memseal forget {late}`" in said(eve.sync())
+    assert f"`memseal forget {late}`" in " ".join(eve.team_leave(TEAM)["warnings"])
+    ana.forget(late)
+    assert texts(ana) == ["Eve's, in time"]
 
 
 def test_a_removed_member_who_is_invited_back_keeps_what_was_cut(team):
