@@ -46,6 +46,7 @@ from ledger.store.snapshot import VerifiedRecord
 from ledger.store.state import fingerprint
 from ledger.system.progress import batched
 from ledger.transfer.readers.drafts import Draft, FileWarning, Item, LeftOut, Link, NoteFile, Skipped
+from ledger.transfer.readers.markdown import list_headings
 from ledger.transfer.results import MAX_PREVIEWED, IngestResult
 from ledger.transfer.same_texts import find_same_texts, is_usable_id
 from ledger.transfer.update import Update, is_misplaced, is_unfollowed
@@ -278,9 +279,9 @@ class _Ingester:
         texts = {screened.draft.content, draft.content}
         if draft.bare:
             # A paragraph or a line of it may have been a memory of its own, with or without the headings.
-            headings = draft.content.removesuffix(draft.bare)
-            parts = {draft.bare, *draft.bare.split("\n\n"), *draft.bare.split("\n")}
-            texts |= parts | {headings + part for part in parts}
+            redacted = screened.draft.content.removeprefix(draft.content.removesuffix(draft.bare))
+            parts = {draft.bare, redacted, *draft.bare.split("\n\n"), *draft.bare.split("\n")}
+            texts |= parts | {headings + part for headings in list_headings(draft) for part in parts}
         return any(fingerprint(content_hash(text)) in self._forgotten for text in texts)
 
     def _add_link(self, snapshot: Snapshot, link: Link) -> None:

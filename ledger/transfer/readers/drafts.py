@@ -31,6 +31,9 @@ class Draft:
     others: dict[str, Any] | None = None  # its other optional members, by name
     keyed: dict[str, Any] | None = None  # if it is a version of a keyed value, its members
     keeps_hash: bool = False  # it is from a chain or a bundle, whose hash of the text should still hold
+    place: tuple[str, ...] = ()  # a note's subfolders and name, with which its headings start
+    whole_place: tuple[str, ...] = ()  # the same, from the root of the file system
+    titles: tuple[str, ...] = ()  # the rest of its headings
 
     @property
     def file(self) -> str | None:

@@ -38,7 +38,7 @@ def read_markdown(
     is_plain: bool = False,
     is_index: bool = False,
 ) -> Iterator[Draft | Skipped]:
-    """Yield the memories, each with the labels of `note`. `titles` stand above every heading."""
+    """Yield the memories, each with the labels of `note`. `titles` stand after its place, above every heading."""
     above = [_Title(0, title, is_tag=False) for title in titles]
     heading: Block | None = None
     for section, after in _split_sections(_read_comments(iter(blocks), note)):
@@ -85,7 +85,8 @@ def _split_sections(
 
 
 def _build_draft(note: Draft, passage: Passage, above: Sequence[_Title]) -> Draft:
-    context = join_titles([*(title.text for title in above), *passage.leads])
+    titles = (*(title.text for title in above), *passage.leads)
+    context = join_titles([*note.place, *titles])
     text = trim_lines(passage.text)
     is_block = "\n" in text and not text[0].isalpha()
     joint = ("" if context.endswith((".", "!", "?")) else ":") + ("\n" if is_block else " ")
@@ -95,7 +96,19 @@ def _build_draft(note: Draft, passage: Passage, above: Sequence[_Title]) -> Draf
         content=context + joint + text if context else text,
         tags=add_tags(note.tags, [title.text for title in above if title.is_tag]),
         bare=text,
+        titles=titles,
     )
+
+
+def list_headings(draft: Draft) -> set[str]:
+    """Return what stands before a draft's own text, and what would if its note came alone or with another folder."""
+    before = draft.content.removesuffix(draft.bare or "")
+    if not draft.whole_place:
+        return {before}
+    own = join_titles([*draft.place, *draft.titles])
+    joints = [before.removeprefix(own)] if own else [": " + before, ":\n", "\n\n"]
+    places = (draft.whole_place[start:] for start in range(len(draft.whole_place) + 1))
+    return {before, *(join_titles([*place, *draft.titles]) + joint for place in places for joint in joints)}
 
 
 def join_titles(titles: Iterable[str]) -> str:

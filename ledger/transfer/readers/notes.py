@@ -85,6 +85,7 @@ def read_note(
     lines = ["" if at in links else line for at, line in enumerate(head)][start:]
     body = trim_lines("\n".join(lines))
     place = _find_place(path, folder, has_name=bool(name))
+    note = replace(note, place=tuple(place), whole_place=_find_whole_place(path, bool(name)), titles=(name,))
 
     if _is_one_topic(properties, body) and size <= _HEAD_CHARS:
         if body or about:
@@ -93,11 +94,11 @@ def read_note(
         return
     if len(name) > MAX_LABEL_CHARS:  # too long to repeat in every memory
         name, about = "", f"{name}\n{about}".strip()
-    titles = [*place, name]
+    titles = [name]
     if len(about) <= 100:
         titles.append(about.replace("\n", "; "))
     else:
-        yield replace(note, content=": ".join(filter(None, [join_titles(titles), about])))
+        yield replace(note, content=": ".join(filter(None, [join_titles([*place, name]), about])))
     note = replace(note, tags=add_tags(note.tags, [name]))
     blocks = read_blocks(chain(enumerate(lines, start + 1), rest))
     is_plain = path.suffix.lower() not in MARKDOWN
@@ -119,6 +120,14 @@ def _find_place(path: Path, folder: Path | None, has_name: bool) -> list[str]:
     if (root and not has_name) or WARNS.search(path.stem):
         parts.append(path.stem)
     return [printable(part) for part in parts]
+
+
+def _find_whole_place(path: Path, has_name: bool) -> tuple[str, ...]:
+    """Return the longest place that a note could have. Whichever folder is imported, its place is an ending of this."""
+    parts = list(Path(os.path.abspath(path)).parent.parts[1:])
+    if not has_name or WARNS.search(path.stem):
+        parts.append(path.stem)
+    return tuple(map(printable, parts))
 
 
 def _is_one_topic(properties: Json, body: str) -> bool:

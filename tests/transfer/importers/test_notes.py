@@ -328,6 +328,25 @@ def test_a_forgotten_bullet_does_not_return_under_its_heading(ledger, tmp_path):
     assert ledger.import_file(saved(tmp_path / "a.md", "# Team\n- Ana is ill"))["forgotten"] == 1
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# Team\n- Ana is ill",
+        "Ana is ill",
+        "---\nname: Sick leave\ntype: user\n---\nAna is ill",
+        "# Login\n- Ana has ghp_" + "aB3dE5fG7hJ9kL1mN2pQ4rS6tU8vW0xY1z2A",
+    ],
+)
+@pytest.mark.parametrize("first", ["docs", "docs/team/a.md"])
+def test_a_forgotten_note_does_not_return_with_another_folder(ledger, tmp_path, text, first):
+    (tmp_path / "all/docs/team").mkdir(parents=True)
+    saved(tmp_path / "all/docs/team/a.md", text)
+    ledger.import_file(tmp_path / "all" / first)
+    ledger.forget(ledger.timeline()["entries"][0]["id"])
+    for path in ("", "docs", "docs/team", "docs/team/a.md"):
+        assert members([ledger.import_file(tmp_path / "all" / path)], "added", "forgotten") == [(0, 1)]
+
+
 def test_an_export_larger_than_a_slice_is_read_back_exactly(ledger, tmp_path, monkeypatch):
     written = ["  indented\n\n", "# no heading\n• dot\n```\n<!-- x", "\ttab\x1b", "- a\n- b"]
     for text in written:
