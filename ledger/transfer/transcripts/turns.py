@@ -20,6 +20,8 @@ _ONLY_LOOKS = re.compile(
     r"(?:cd \S+ *(?:&&|;) *)?(?:cat|ls|ll|pwd|cd|grep|rg|find|fd|head|tail|wc|which|echo|tree|stat|file|nl|diff"
     r"|sed -n|git (?:status|diff|log|show|grep|blame))(?: (?:[^>&;]|2>\S+)*)?"
 )
+_HIDES_STATUS = re.compile(r"[|;\n]|(?<![>&])&(?![>&])|--(?:help|version|dry-run)\b")
+"""After a command, this lets the line succeed although the command would fail."""
 _SHORTEST_UNIQUE_KEY = 16
 _MAX_CALLS = 2000
 _MAX_FAILURES, _MAX_STEPS, _MAX_CHANGED, _LONGEST_COMMAND = 20, 3, 1000, 2000
@@ -43,6 +45,8 @@ def read_action(tool: str, arguments: Json) -> Action:
         is_script = len(given) == 3 and given[1] in ("-c", "-lc", "-Command")
         given = given[2] if is_script else " ".join(given)
     command = given.strip() if type(given) is str else ""
+    if command and (arguments.get("run_in_background") or arguments.get("is_background")):
+        command += " &"  # its result tells only that it has started
     if not (any(word in tool for word in _EDITS) or command.startswith("apply_patch")):
         return Action(_cut_command(command), looks_at=get_text(arguments, *_PLACE_NAMES))
     if path := get_text(arguments, *_PATH_NAMES):
@@ -71,6 +75,8 @@ class Failure:
         if action.paths:
             self.changed = list(dict.fromkeys([*self.changed, *action.paths]))[-_MAX_STEPS:]
             return
+        if action.command.startswith(self.command) and _hides_status(self.command, action.command):
+            return  # neither a step, nor a sign that it works now
         self.is_fixed = action.command == self.command or _is_retry(self.command, action.command)
         if action.command != self.command and not only_looks(action.command):
             self.steps = list(dict.fromkeys([*self.steps, action.command]))[-_MAX_STEPS:]
@@ -83,7 +89,15 @@ def only_looks(command: str) -> bool:
 def _is_retry(failed: str, later: str) -> bool:
     """Return whether a command is one that failed, with more options or started in another way."""
     before, is_within, _ = f" {later} ".partition(f" {failed} ")
-    return bool(is_within) and not only_looks(later) and {"install", "add"}.isdisjoint(before.split())
+    if not is_within or only_looks(later) or _hides_status(failed, later):
+        return False
+    return {"install", "add"}.isdisjoint(before.split())
+
+
+def _hides_status(failed: str, later: str) -> bool:
+    """Return whether a line that has the failed command succeeds in any case, as `pytest | tail` does."""
+    _, is_within, after = f" {later} ".rpartition(f" {failed} ")
+    return bool(is_within and _HIDES_STATUS.search(after))
 
 
 class Place(NamedTuple):

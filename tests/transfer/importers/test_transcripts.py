@@ -240,6 +240,23 @@ def test_a_step_is_called_a_fix_only_if_the_command_then_worked(texts_of):
     ]
 
 
+@pytest.mark.parametrize(
+    ("later", "verdict"),
+    [
+        ({"command": "make 2>&1 | tail -3"}, "Then ran: `touch a`"),
+        ({"command": "make || true"}, "Then ran: `touch a`"),
+        ({"command": "make --version"}, "Then ran: `touch a`"),
+        ({"command": "make", "run_in_background": True}, "Then ran: `touch a`"),
+        ({"command": "cd src && make -k; echo done"}, "Then ran: `touch a`; `cd src && make -k; echo done`"),
+        ({"command": "make 2>&1 && sync"}, "Fixed by: `touch a`; `make 2>&1 && sync`"),
+        ({"command": "make clean; make"}, "Fixed by: `touch a`; `make clean; make`"),
+    ],
+)
+def test_a_retry_that_cannot_fail_shows_no_fix(texts_of, later, verdict):
+    transcript = Transcript().ask(QUESTION).run("make", "error: no target", failed=True).run("touch a")
+    assert texts_of(transcript.call("Bash", later).say(ANSWER))[0].split("\n")[-1] == verdict
+
+
 def test_a_pasted_issue_is_found_by_its_end_and_a_huge_one_is_cut(ledger, texts_of):
     boilerplate = "Follow the steps below with care. " * 100
     transcript = Transcript().ask(f"<issue>{boilerplate}The zeppelin leaks.</issue>").say(ANSWER)
