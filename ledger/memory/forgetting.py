@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from ledger.errors import REPAIR, InputError, IntegrityError, run
+from ledger.errors import REPAIR, InputError, IntegrityError, run, sentences
 from ledger.memory import ids
 from ledger.memory.erasure import apply_forgets, erase, erase_original, may_erase
 from ledger.memory.gate import ALL_PROJECTS, Reader, restrict
@@ -23,6 +23,7 @@ from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.store.scan import scan
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.tree import log_of
+from ledger.system.hints import run_elsewhere
 
 _MAX_TRACED = 1000
 _NOT_REACHED = [
@@ -59,7 +60,28 @@ def forget(spaces: Spaces, reader: Reader, handle: str) -> ForgetReply:
         with_warnings(writer, reply)
     store.index.scrub()  # even if already erased: an earlier attempt may have been interrupted
     reply["related"] = list_still_there(spaces, related)
+    caveat = _describe_repeat(handle) if pos is None else _describe_removal(spaces, store, reply["id"])
+    if caveat:
+        reply["warning"] = sentences(reply.get("warning"), caveat)
     return reply
+
+
+def _describe_repeat(handle: str) -> str:
+    return (
+        "It was forgotten already, so what else holds its text can no longer be found or erased with it. "
+        "Search for its words, and for its other versions, " + run("log", "--id", handle) + "."
+    )
+
+
+def _describe_removal(spaces: Spaces, store: Store, id: str) -> str | None:
+    """Return a warning if the store's team has removed this machine, and so will not learn of the erasure."""
+    for team, shared in spaces.teams():
+        if shared is store and team.removed:
+            return (
+                f"This machine was removed from {quoted(team.name)}, so the team keeps its copy. "
+                f"Ask the admin to {run_elsewhere('forget', id)}."
+            )
+    return None
 
 
 def _erase_one(writer: Writer, pos: int, reply: ForgetReply) -> None:
@@ -131,8 +153,9 @@ def check_erasable(snapshot: Snapshot, positions: list[int], *, is_team: bool, s
         no for no, log in snapshot.held.items() if is_team and me and not may_erase(snapshot, me, log.origin)
     }
     if strict and (pos := next((pos for pos in positions if log_of(pos) in theirs), None)) is not None:
-        name, author = ids.unverified_id(snapshot, pos), snapshot.held[log_of(pos)].signer.name
-        message = f"Only {quoted(author)} can erase {quoted(name)}. To take it out of the team's recall, "
+        name, author = ids.unverified_id(snapshot, pos), snapshot.held[log_of(pos)].signer
+        who = f"the admin, or {quoted(author.name)} as a member," if author.limit else quoted(author.name)
+        message = f"Only {who} can erase {quoted(name)}. To take it out of the team's recall, "
         raise InputError(message + run("archive", name) + ".", code="not_allowed")
     return [pos for pos in positions if log_of(pos) not in theirs]
 

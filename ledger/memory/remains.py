@@ -123,6 +123,10 @@ def _iter_remains(view: View, memory: VerifiedRecord) -> Iterator[tuple[Verified
         )
         if not (secrets and is_later) or find_secrets(join_texts(other.data)):
             yield other, reason
+            for space in view.spaces:  # sharing copies a text, and no relation links the two
+                if space is not home:
+                    copies = queries.duplicates(space, other._replace(pos=-1), _MAX_NAMED)
+                    yield from ((copy, reason) for copy in copies)
 
 
 def _iter_quoting_turns(space: Snapshot, memories: Iterable[VerifiedRecord]) -> Iterator[VerifiedRecord]:

@@ -3,6 +3,7 @@
 import httpx2
 import pytest
 
+from ledger import InputError
 from tests.cli.conftest import memseal  # noqa: F401
 from tests.mcp_server.client import PATIENCE, code_of, reply_of, serve, serve_http, tool_call
 from tests.mcp_server.test_http import Session
@@ -268,3 +269,37 @@ def test_a_project_is_listed_and_can_be_turned_off_though_only_a_team_has_its_me
         ]
     assert "note" not in ben.project_off("shop")
     assert [(each["name"], each["off"]) for each in ben.project_list()["projects"]] == [(SHOP, True)]
+
+
+def test_forgetting_an_update_names_the_original_of_the_copy_that_it_replaced(team):
+    ana, _ = team
+    original = ana.recall("deploys")["entries"][0]["id"]
+    ana.share([original], team="shop")
+    newer = ana.remember("A robot ships now", supersedes=original)["id"]
+    for each in ana.forget(newer)["related"]:
+        ana.forget(each["id"])
+    assert texts(ana) == []
+
+
+def test_a_second_forget_says_that_it_cannot_find_the_shared_copy(team):
+    ana, _ = team
+    original = ana.recall("deploys")["entries"][0]["id"]
+    ana.share([original], team="shop")
+    assert "warning" not in ana.forget(original)
+    assert f"memseal log --id {original}" in ana.forget(original)["warning"]
+
+
+def test_only_the_admin_can_still_erase_a_removed_members_memory(team, machine):
+    ana, ben = team
+    cy = machine("cy", project=SHOP)
+    cy.join(ana.invite(team="shop", name="Cy")["code"])
+    id = ben.remember("Ben's own")["id"]
+    sync(ben, ana, cy)
+    ana.team_remove("shop", "Ben")
+    sync(ben, cy)
+    assert f"`memseal forget {id}`" in ben.forget(id)["warning"]
+    with pytest.raises(InputError, match="the admin"):
+        cy.forget(id)
+    ana.forget(id)
+    sync(ana, cy)
+    assert texts(cy) == []
