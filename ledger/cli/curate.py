@@ -1,5 +1,6 @@
 """Commands that look after memories: view, pin, archive, forget, share and scan them, and merge projects."""
 
+import os
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -276,14 +277,24 @@ def project_off(session: Session, name: str | None) -> None:
     On this machine, no hook speaks or captures there, and the tools say that memory is off. Nothing is erased.
     NAME is by default the current project.
     """
-    session.show(session.ledger.project_off(name), _print_switched)
+    session.show(session.ledger.project_off(_read_place(session, name)), _print_switched)
 
 
 @commands.add("project on", "memseal project on github.com/acme/shop")
 @click.argument("name", required=False)
 def project_on(session: Session, name: str | None) -> None:
     """Turn memory on again in a project or a folder."""
-    session.show(session.ledger.project_on(name), _print_switched)
+    session.show(session.ledger.project_on(_read_place(session, name)), _print_switched)
+
+
+def _read_place(session: Session, name: str | None) -> str | None:
+    """Return the whole path if the name is a folder's, as `clients/acme` may be, and no known project's."""
+    if not (name and os.path.isdir(name)):
+        return name
+    projects = session.ledger.project_list()["projects"]
+    known = (other.partition("#")[0] for each in projects for other in (each["name"], *each["otherNames"]))
+    is_project = any(f"/{each}".casefold().endswith(f"/{name}".casefold()) for each in known)
+    return name if is_project else os.path.abspath(name)
 
 
 def _print_switched(reply: Reply) -> None:

@@ -52,3 +52,15 @@ def test_until_takes_in_the_whole_period_however_it_is_written(memseal):
     day = memseal("timeline", "--json").json["entries"][0]["createdAt"][:10]
     for period in (day, day.replace("-", ""), day.replace("-", "/"), day[:7], day[:4]):
         assert memseal("timeline", "--since", period, "--until", period, "--json").json["count"] == 1, period
+
+
+def test_a_relative_folder_is_turned_off_unless_a_project_has_its_name(memseal, private_home, monkeypatch):
+    for folder in ("clients/acme", "shop"):
+        (private_home / folder).mkdir(parents=True)
+    monkeypatch.chdir(private_home)
+    assert memseal("project", "off", "clients/acme/", "--json").json["project"] == "~/clients/acme"
+    assert "note" not in memseal("project", "on", "clients/acme", "--json").json
+    memseal("remember", "a", "--project", "example.com/acme/shop")
+    memseal("project", "off", "shop")
+    [listed] = memseal("project", "list", "--json").json["projects"]
+    assert (listed["name"], listed["off"]) == ("example.com/acme/shop", True)
