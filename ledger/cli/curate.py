@@ -293,7 +293,9 @@ def _read_place(session: Session, name: str | None) -> str | None:
         return name
     projects = session.ledger.project_list()["projects"]
     known = (other.partition("#")[0] for each in projects for other in (each["name"], *each["otherNames"]))
-    is_project = any(f"/{each}".casefold().endswith(f"/{name}".casefold()) for each in known)
+    # A folder that is off is listed too.
+    names = (f"/{each}".casefold() for each in known if not (each.startswith("~/") or os.path.isabs(each)))
+    is_project = any(each.endswith(f"/{name}".casefold()) for each in names)
     return name if is_project else os.path.abspath(name)
 
 
