@@ -9,7 +9,7 @@ from pathlib import Path
 from ledger.store.index.projects import full_name, group_places, project_keys, read_places, to_place
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.settings import Settings
-from ledger.system.git import Project, Workplace, list_enclosing, name_folder
+from ledger.system.git import Project, Workplace, find_main_worktree, list_enclosing, name_folder
 
 
 def list_off(settings: Settings) -> list[Project]:
@@ -23,7 +23,8 @@ def list_off(settings: Settings) -> list[Project]:
 def find_off(entries: Sequence[Project], here: Workplace, snapshot: Snapshot | None) -> list[Project]:
     """Return the entries that turn memory off here. With no snapshot, a later merge is not known."""
     project = here.project
-    folders = [name_folder(Path(each.root)) for each in list_enclosing(project)] or [here.folder]
+    roots = [root for each in list_enclosing(project) for root in (each.root, find_main_worktree(each.root))]
+    folders = [name_folder(Path(root)) for root in roots] or [here.folder]
     found = [
         entry
         for entry in entries

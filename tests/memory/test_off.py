@@ -169,3 +169,10 @@ def test_the_command_line_shows_what_is_off(memseal):  # noqa: F811
     listed = memseal("project", "list", "--json").json["projects"]
     assert [(each["name"], each["off"]) for each in listed] == [(SHOP, True), ("bank", True)]
     assert "bank" in memseal("status").out and "project on bank" in memseal("doctor").out
+
+
+def test_a_worktree_elsewhere_is_off_with_its_repositorys_folder(ledger, shop, tmp_path):
+    git(shop, "commit", "--allow-empty", "-m", "Start")
+    git(shop, "worktree", "add", tmp_path / "elsewhere")
+    ledger.project_off(str(shop.parent))
+    assert is_off_in(ledger, tmp_path / "elsewhere")
