@@ -1,5 +1,6 @@
 """List and merge projects, and say when another one may be this one. `store/index/projects.py` has the rules."""
 
+import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
@@ -31,9 +32,14 @@ _LIST = "To see the names, " + run("project", "list") + "."
 
 
 def interpret(name: str | None, current: str | None) -> str | None:
-    """Return the current repository or its superproject if the name is its own or an ending of it, else the name."""
+    """Return the current repository or its superproject if the name is its own or an ending of it, else the name.
+
+    Its path means it too, and so does ".". Neither becomes an alias, since those are saved and synced.
+    """
     here = current if isinstance(current, Project) else None
     while here and isinstance(name, str) and name:
+        if name == "." or (here.root and os.path.normpath(name) == os.path.normpath(here.root)):
+            return here
         if f"/{here}".casefold().endswith(f"/{name}".casefold()):
             named = copy(here)
             named.aliases, named.parent = (*here.aliases, name), None

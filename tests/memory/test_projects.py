@@ -176,3 +176,10 @@ def test_a_merge_refuses_an_unknown_or_ambiguous_name(ledger):
         with pytest.raises(InputError):
             ledger.project_merge(old, new)
     assert ledger.status()["records"] == 2
+
+
+def test_a_repositorys_path_means_its_project(at, repository):
+    ledger = at(shop := repository("work/checkout", f"https://{SHOP}.git"))
+    for number, name in enumerate((".", str(shop), f"{shop}/"), 1):
+        assert ledger.remember(f"Carts expire after {number} hours", project=name)["project"] == SHOP
+        assert ledger.recall("carts", project=name)["count"] == number
