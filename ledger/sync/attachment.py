@@ -43,6 +43,15 @@ def team_flag(store: Store) -> Command:
     return ("--team", names.get(store.log.paths.user, store.log.paths.user)) if personal else ()
 
 
+def suggest_team(store: Store, location: str) -> str | None:
+    """Return advice for someone who may have meant a team's location, and left out `--team`."""
+    teams = list_teams(store.log.keys.state()) if store.log.exists() else []
+    if not teams:
+        return None
+    name = teams[0].name if len(teams) == 1 else "NAME"
+    return "If a team's space has moved there, " + run("sync", location, "--team", name) + "."
+
+
 def removal_command(store: Store, fingerprint: str) -> Command:
     if flag := team_flag(store):
         return ("team", "remove", flag[1], fingerprint)

@@ -86,7 +86,7 @@ def read_rosters(round: Round) -> None:
             round.problems.append(
                 f"Sync waits for {path}, which may be a later list of members: {fault}. Either it is still being "
                 "copied, or this machine was removed. If this lasts, ask the others. If nobody was removed, and it "
-                "is not the roster that their `memseal status` shows, delete it."
+                "is not the roster that their `memseal status` shows, delete it. If it is, ask them for a new code."
             )
 
 
@@ -125,11 +125,18 @@ def describe_fork(round: Round, membership: Membership) -> str:
     assert membership.branch and membership.rival
     mine = _describe_branch(membership.branch, membership.rival)
     theirs = _describe_branch(membership.rival, membership.branch)
+    how = "Ask the admin, by another channel, which roster `memseal status` shows there."
+    if membership.tip["own"]:
+        how = (
+            "Take the roster that `memseal status` shows on a machine that you hold and that still syncs. If "
+            "none does, and none was stolen, take either, but the same on each."
+        )
     return (
         "Sync has stopped, since there are two lists of members, and neither follows from the other.\n"
         f"This machine's, {mine}\nThe other, {theirs}\n"
-        "Only a person may choose. Ask the admin, by another channel, which roster `memseal status` shows there. "
-        "Then " + run("sync", "--accept-roster", "HASH", *team_flag(round.store)) + "."
+        f"Only a person may choose. {how} Then "
+        + run("sync", "--accept-roster", "HASH", *team_flag(round.store))
+        + "."
     )
 
 

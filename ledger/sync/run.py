@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
-from ledger.errors import InputError, MemsealError, run
+from ledger.errors import InputError, MemsealError, run, sentences
 from ledger.memory.store import Store
 from ledger.proof.text import quoted
 from ledger.proof.times import format_time, now_ms
 from ledger.sync import changes, leftovers
-from ledger.sync.attachment import render_commands, team_flag, update_attachment
+from ledger.sync.attachment import render_commands, suggest_team, team_flag, update_attachment
 from ledger.sync.joins import Waiting, describe_request, list_waiting
 from ledger.sync.membership.signers import has_membership
 from ledger.sync.remotes.base import is_bucket, normalize_location
@@ -162,13 +162,14 @@ def require_membership(store: Store, location: str) -> None:
     if before := _location(store):
         steps = leftovers.describe_stopped(store, before, leftovers.look_at(store, before))
         raise InputError(steps, code="not_allowed")
-    raise InputError(
+    message = (
         "This store does not sync yet, so nothing was written. To start, "
         + run("sync", location, "--encrypt")
         + ". If another machine syncs there already, get a code from `memseal invite` on it, and "
         + run("join", "CODE")
         + "."
     )
+    raise InputError(sentences(message, suggest_team(store, location)))
 
 
 def require_location(store: Store) -> str:

@@ -1,12 +1,12 @@
 """Start a space at a location, move it, and notice when it is gone. Each change is one write, made before any file."""
 
-from ledger.errors import Command, InputError, Message, StorageError, run
+from ledger.errors import Command, InputError, Message, StorageError, run, sentences
 from ledger.memory.store import Store
 from ledger.proof.record import parse_record
 from ledger.store.health import Log
 from ledger.store.scan import scan
 from ledger.store.settings import Settings
-from ledger.sync.attachment import team_flag
+from ledger.sync.attachment import suggest_team, team_flag
 from ledger.sync.membership import age
 from ledger.sync.membership.messages import MembershipError, origin_of
 from ledger.sync.membership.roster import list_people
@@ -45,7 +45,7 @@ def start_space(round: Round) -> None:
         return
     age.require_available()
     if round.listing.holds_space:
-        raise _refuse_taken(location)
+        raise _refuse_taken(store, location)
     round.warnings += describe_unshared(store)
     with store.index.read() as snapshot:
         snapshot.require("reads", "writes")
@@ -65,7 +65,7 @@ def use_location(round: Round) -> None:
             raise StorageError(_describe_lost(location, team_flag(store)), code="remote_failed")
         return
     if membership.branch and round.listing.rosters and not _has_roster(round, membership):
-        raise _refuse_taken(location)
+        raise _refuse_taken(store, location)
     save_membership(store, membership._replace(left=False), **settings_for(location))
     if membership.branch and len(membership.tip["members"]) > 1 and not _has_space(round, membership):
         round.warnings.append(
@@ -113,14 +113,14 @@ def _has_roster(round: Round, membership: Membership) -> bool:
     return False
 
 
-def _refuse_taken(location: str) -> InputError:
-    return InputError(
+def _refuse_taken(store: Store, location: str) -> InputError:
+    message = (
         f"{location} holds an encrypted space that this store has not joined, so nothing was sent. Get a code "
         "from `memseal invite` on a machine that has, then "
         + run("join", "CODE")
-        + ", with --own if it is yours.",
-        code="not_allowed",
+        + ", with --own if it is yours."
     )
+    return InputError(sentences(message, suggest_team(store, location)), code="not_allowed")
 
 
 def _count_memories(store: Store, log: Log) -> int:

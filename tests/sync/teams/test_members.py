@@ -233,6 +233,17 @@ def test_leaving_takes_effect_at_once_and_is_sent_later(team, place, tmp_path):
     assert ben.team_list()["teams"] == [] and members_of(ana) == ["Ana", "Eve"]
 
 
+@pytest.mark.parametrize("syncs", [False, True])
+def test_following_a_moved_team_without_naming_it_gives_the_command(team, place, tmp_path, syncs):
+    _, ben, _ = team
+    if syncs:
+        ben.sync(tmp_path / "own", encrypt=True)
+    moved = shutil.move(place, tmp_path / "moved")
+    with pytest.raises(InputError, match=f"--team {TEAM}"):
+        ben.sync(moved)
+    assert ben.sync(moved, team=TEAM)["problems"] == []
+
+
 def test_the_successor_takes_over_from_a_lost_admin(team, place):
     ana, ben, eve = team
     write(ana, "Ana's")

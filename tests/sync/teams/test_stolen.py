@@ -115,6 +115,8 @@ def test_a_machine_that_followed_the_thief_in_removing_mine_halts_until_a_person
     desktop.trust_remove("laptop", drop=True)
     tablet.sync()
     assert entry_of(tablet)["state"] == "halted" and desktop.sync()["problems"] == []
+    [advice] = tablet.sync()["problems"]
+    assert "--accept-roster" in advice and "admin" not in advice  # one's own machines have none to ask
     tablet.sync(accept_roster=entry_of(desktop)["roster"])
     assert_safe(place, [desktop, tablet], [laptop])
 
