@@ -17,6 +17,7 @@ from ledger.proof.text import quoted
 from ledger.search.view import PERSONAL, View
 from ledger.store.health import Log
 from ledger.store.index.snapshot import Snapshot
+from ledger.store.problems import FOREIGN
 from ledger.system.progress import Progress
 
 
@@ -25,6 +26,12 @@ def read_status(spaces: Spaces) -> StatusReply:
 
     personal, *teams = spaces.stores()
     reply = status(personal, teams)
+    for id in spaces.list_lost_teams():
+        message = "A team's store here has lost its keys, so its memories are not shown. "
+        message += run("recover", "--team", id) + "."
+        reply["problems"].append({"kind": FOREIGN.kind, "message": message})
+        reply["warning"] = sentences(reply.get("warning"), message)
+        reply["status"] = "failed" if reply["status"] == "failed" else "warning"
     if sync := _read_sync_status(personal):
         reply["sync"] = sync
     if described := _describe_spaces(spaces):

@@ -115,6 +115,15 @@ class Spaces:
     def joined(self) -> list[tuple[Team, Store]]:
         return [(team, store) for team, store in self.teams() if team.joined and store.log.exists()]
 
+    def list_lost_teams(self) -> list[str]:
+        """Return the ids of the teams' stores that the key directory does not know. Their names were lost with it."""
+        lost = []
+        for folder in sorted(team_paths(self.paths, "").data_dir.glob("[0-9a-f]" * 32)):
+            with closing(Store(team_paths(self.paths, folder.name))) as store, store.log.translate_errors():
+                if store.log.exists() and not store.log.find_keys():
+                    lost.append(folder.name)
+        return lost
+
     def stores(self) -> list[Store]:
         """Return the personal store, and then those of the teams that it has joined."""
         return [self.personal, *(store for _, store in self.joined())]

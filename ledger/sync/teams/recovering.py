@@ -15,7 +15,6 @@ from ledger.store.scan import scan
 from ledger.store.teams import team_paths
 from ledger.sync.attachment import how_to_rejoin, render_commands, team_flag
 from ledger.sync.changes import keep_changes, take_changes
-from ledger.sync.membership.messages import is_id
 from ledger.sync.membership.roster import Roster, is_signed_roster, list_people
 from ledger.sync.membership.signers import load_membership
 from ledger.sync.own_keys import CAUGHT_UP
@@ -63,7 +62,7 @@ def recover_space(
         reply.pop("trustCommand", None)
         reply.pop("retireCommand", None)
     if team is None:
-        for id in _list_unknown(spaces):
+        for id in spaces.list_lost_teams():
             steps.append("A team's store here has lost its keys too. " + run("recover", "--team", id) + ".")
     if steps:
         reply["next"] = steps
@@ -104,17 +103,6 @@ def _take_late(store: Store, location: str, progress: Progress) -> bool:
     return bool(count)
 
 
-def _list_unknown(spaces: Spaces) -> list[str]:
-    """Return the ids of the teams' stores that the key directory does not know."""
-    ids = (path.name for path in team_paths(spaces.paths, "").data_dir.glob("*") if is_id(path.name))
-    unknown = []
-    for id in sorted(ids):
-        with closing(Store(team_paths(spaces.paths, id))) as store, store.log.translate_errors():
-            if store.log.exists() and not store.log.find_keys():
-                unknown.append(id)
-    return unknown
-
-
 def _open_store(spaces: Spaces, name: str | None) -> AbstractContextManager[Store]:
     """Return the personal store or a team's. Names are lost with the keys, so any fits the only unknown store."""
     if name is None:
@@ -122,7 +110,7 @@ def _open_store(spaces: Spaces, name: str | None) -> AbstractContextManager[Stor
     try:
         return nullcontext(find_team(spaces, name)[1])
     except NotFoundError:
-        if not (ids := _list_unknown(spaces)):
+        if not (ids := spaces.list_lost_teams()):
             raise
     ids = [id for id in ids if id == fold(name)] or ids
     if len(ids) > 1:

@@ -325,7 +325,9 @@ def test_a_member_who_lost_the_key_directory_brings_back_what_was_unsent(team, m
     id = entry_of(eve)["id"]
     eve = lose_keys(machine, eve)
     assert f"recover --team {id}" in recover_all(eve)["next"][-1]
+    assert eve.status()["status"] == "warning" and f"recover --team {id}" in eve.status()["warning"]
     reply = recover_all(eve, team=TEAM)
+    assert eve.status()["problems"] == []
     assert "from the admin" in reply["next"][0] and not {"trustCommand", "retireCommand"} & reply.keys()
     settle(ana, admit(ana, eve, "Eve"), new := admit(ana, machine("New"), "New"))
     assert texts(ana) == texts(new) == ["Eve's, in time", "Eve's, unsent"]
