@@ -9,6 +9,7 @@ from ledger.errors import InputError, argument, sentences
 from ledger.memory import forgetting, ids, validation
 from ledger.memory.erasure import apply_forgets
 from ledger.memory.gate import ALL_PROJECTS, Reader, guard_changes, restrict
+from ledger.memory.indexing import remove_waiting_prompts
 from ledger.memory.keyed import delete_before_erasing
 from ledger.memory.keyed_drafts import check_prefix
 from ledger.memory.near_misses import find_near_misses, warn_of_no_match
@@ -104,6 +105,9 @@ def act(
     if action == "forget" and not dry_run:
         for store, positions in chosen.items():
             delete_before_erasing(store, reader, positions)
+        if filters.session and not spaces.read_only:  # its only text may be a prompt that is no memory yet
+            with spaces.log.translate_errors():
+                remove_waiting_prompts(spaces.log.keys.folder)
     related = forgetting.find_related(spaces, chosen) if action == "forget" else []
     if not dry_run:
         for store in groups:

@@ -90,10 +90,15 @@ class MemoryIndexer:
 
     def scrub(self, keys_folder: Path, db: apsw.Connection) -> None:
         whereabouts.drop_unused(keys_folder, db)
-        for prompt in keys_folder.glob("sessions/*/prompt"):  # waiting to be captured
-            remove(prompt)
+        remove_waiting_prompts(keys_folder)
         for draft in list_drafts(keys_folder):  # typed in the viewer, and not saved
             remove(draft)
+
+
+def remove_waiting_prompts(keys_folder: Path) -> None:
+    """Delete the prompts that hooks keep until their turns are captured."""
+    for prompt in keys_folder.glob("sessions/*/prompt"):
+        remove(prompt)
 
 
 def _add_terms(postings: fulltext.NewPostings, memory: VerifiedRecord, flags: int, batch: int) -> int:

@@ -194,6 +194,14 @@ def test_forget_also_removes_a_prompt_that_waits_for_capture(ledger):
     assert not files_holding(ledger, "xyzzy")
 
 
+def test_forgetting_a_session_with_no_memories_removes_its_waiting_prompt(ledger):
+    hook("prompt", "the door code is xyzzy", capture=True)
+    ledger.forget_many(session="s1", dry_run=True)
+    assert files_holding(ledger, "xyzzy")
+    assert ledger.forget_many(session="s1")["count"] == 0
+    assert not files_holding(ledger, "xyzzy")
+
+
 def test_a_resumed_session_is_not_briefed_again(ledger):
     ledger.remember(f"{STAGING}\n(ask Ana)")
     assert hook("start") and hook("start") is None and hook("prompt", STAGING) is None
