@@ -190,6 +190,18 @@ def find_latest(snapshot: Snapshot, memory: VerifiedRecord) -> VerifiedRecord:
     return [memory, *iter_successors(snapshot, memory)][-1]
 
 
+def list_current_versions(snapshot: Snapshot, memory: VerifiedRecord) -> list[VerifiedRecord]:
+    """Return every later version that is in recall. There are several if two machines each replaced one version."""
+    waiting, seen = [End(memory.pos, memory.leaf)], {memory.pos}
+    while waiting:
+        for _, event in find_relations(snapshot, waiting.pop(), Effect.SUPERSEDED):
+            if (newer := locate_end(snapshot, event.targets[0])) and newer.pos not in seen:
+                seen.add(newer.pos)
+                waiting.append(newer)
+    active = [pos for pos, state in read_states(snapshot, seen - {memory.pos}).items() if state.is_active]
+    return [version for _, version in sorted(snapshot.verify(active).items())]
+
+
 def iter_successors(snapshot: Snapshot, memory: VerifiedRecord | End) -> Iterator[VerifiedRecord]:
     """Yield the memory that replaced this one, the one that replaced that, and so on.
 

@@ -173,16 +173,15 @@ def _choose_for_replacement(spaces: Spaces, draft: Json, older: str, omitted: Se
     if home is spaces.personal:
         return Route(home, older)
     with home.index.read() as snapshot:
-        inherited = inherit_labels(
-            draft, relations.find_latest(snapshot, ids.require(snapshot, older)), omitted
-        )
+        latest = relations.find_latest(snapshot, ids.require(snapshot, older))
+        inherited, name = inherit_labels(draft, latest, omitted), ids.short_id(snapshot, latest)
     team = next(team for team, store in spaces.teams() if store is home)
     reason = "for a team that has removed this machine" if team.removed else why_personal(inherited)
     if not (reason or "project" in omitted or _has_project(spaces, team, home, project_of(draft))):
         reason = "not in one of that team's projects"
     if not reason:
         return Route(home, older)
-    note = f"It is {reason}, so it stays personal, and the team's memory {quoted(older)} is not replaced."
+    note = f"It is {reason}, so it stays personal, and the team's memory {quoted(name)} is not replaced."
     return Route(spaces.personal, note=note, draft=inherited)
 
 

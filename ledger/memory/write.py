@@ -7,7 +7,7 @@ from ledger.memory import ids, validation
 from ledger.memory.author import Author
 from ledger.memory.origin import add_origin, has_reached_default
 from ledger.memory.rating import mark_event, status_event
-from ledger.memory.relations import find_copies, supersede
+from ledger.memory.relations import find_copies, find_latest, list_current_versions, supersede
 from ledger.memory.render import is_mine
 from ledger.memory.replies import RememberReply, with_warnings
 from ledger.memory.screening import find_secrets, join_texts, redact
@@ -95,11 +95,17 @@ def _explain_expiry(memory: VerifiedRecord, older: VerifiedRecord | None, now: i
 def explain_latest(
     writer: Writer, named: VerifiedRecord | None, older: VerifiedRecord | None, reply: RememberReply
 ) -> None:
-    """Say so if a write replaced a later version than the one that it named."""
+    """Say so if a write replaced a later version than the one that it named, and name any that it left in recall."""
     if named and older and older.leaf != named.leaf and "supersedes" in reply:
         name = ids.unverified_id(writer, older.pos)
         note = f"That memory had been replaced already, so this replaces its latest version, {name}. "
         note += "If both hold, " + run("reinforce", name) + "."
+        new = find_latest(writer, older)
+        if others := [each.pos for each in list_current_versions(writer, named) if each.pos != new.pos]:
+            names = ", ".join(ids.unverified_id(writer, pos) for pos in others)
+            note += (
+                f" Another replacement of it stays in recall: {names}. Replace that too, if it is outdated."
+            )
         reply["note"] = sentences(note, reply.get("note"))
 
 
