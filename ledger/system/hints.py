@@ -16,8 +16,8 @@ from ledger.system.paths import StorePaths, find_paths
 T = TypeVar("T")
 _VARIABLES = ("MEMSEAL_", "VMCP_", "DUCKPOND_")
 _WITH_VALUE = frozenset({
-    "--accept-roster", "--admit", "--cert", "--expires", "--format", "--id", "--name", "--refuse", "--space",
-    "--supersedes", "--team", "-o",
+    "--accept-roster", "--admit", "--cert", "--expires", "--format", "--id", "--name", "--project", "--refuse",
+    "--session", "--since", "--space", "--supersedes", "--tag", "--team", "--until", "-o",
 })  # fmt: skip
 OPTIONS = _WITH_VALUE | {
     "--all", "--clear", "--drop", "--encrypt", "--force", "--history", "--hook", "--import", "--off", "--own",

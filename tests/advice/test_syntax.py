@@ -51,7 +51,8 @@ def read_call(call):
     for each in call.args:
         if isinstance(each, ast.Constant):
             words.append(each.value)
-        elif not (isinstance(each, ast.Starred) and "team" in ast.unparse(each)):  # `--team NAME`, or nothing
+        # `*team_flag` and `*options` stand for options with their values, or for nothing.
+        elif not (isinstance(each, ast.Starred) and re.search("team|options", ast.unparse(each))):
             words.append(VALUE)
     return tuple(words)
 

@@ -1,5 +1,7 @@
 """One `Ledger` reads the personal space and its teams' together, and writes each memory to the right one."""
 
+import shlex
+
 import httpx2
 import pytest
 
@@ -53,6 +55,41 @@ def test_only_the_projects_plain_memories_reach_a_teammate(team):
     assert "supersedes" not in personal[8] and personal[8]["note"]
     sync(ana, ben)
     assert texts(ben) == ["Staging listens on port 5433"]
+
+
+def test_an_export_counts_what_a_team_holds_and_its_command_exports_that(team, memseal, tmp_path):  # noqa: F811
+    ana, ben = team
+    ben.remember("Staging listens on port 5433", tags=["ops"])
+    ben.remember("Invoices are sent monthly")
+    sync(ben, ana)
+    assert "leftOut" not in ana.export(project="other", dry_run=True)
+    assert ana.export(dry_run=True)["leftOut"] == 2
+    store = ["--data-dir", ana.data_dir, "--key-dir", ana.key_dir, "--json"]
+    reply = memseal("export", "--project", SHOP, "--tag", "ops", "--all", "--dry-run", *store).json
+    (warning,) = reply["warnings"]
+    command = [tmp_path / "out" if word == "FILE" else word for word in shlex.split(warning.split("`")[1])]
+    assert reply["leftOut"] == memseal(*command[1:], "--json").json["memories"] == 1
+
+
+def test_a_note_names_the_teams_latest_version_by_its_id(team):
+    ana, _ = team
+    first = ana.get_memory(ana.remember("Staging listens on port 5433")["id"])
+    latest = ana.remember("Staging listens on port 5434", supersedes=first["id"])["id"]
+    note = ana.edit(f"#{first['index']}@{first['log']}", private=True)["note"]  # as the viewer names it
+    assert latest in note and "#" not in note
+
+
+def test_replacing_what_two_machines_replaced_names_the_version_that_stays(team):
+    ana, ben = team
+    old = ana.remember("Staging listens on port 5433")["id"]
+    sync(ana, ben)
+    both = {each.remember(f"The port is {n}", supersedes=old)["id"] for n, each in enumerate(team)}
+    sync(ana, ben)
+    reply = ana.remember("The port is 7", supersedes=old)
+    (other,) = both - {reply["supersedes"]}
+    assert other in reply["note"] and reply["id"] not in reply["note"]
+    ana.relate(reply["id"], other, "supersedes")
+    assert other not in ana.remember("The port is 8", supersedes=old)["note"]
 
 
 def test_a_teammates_merge_draws_no_other_project_into_the_team(team):

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from ledger.errors import InputError, IntegrityError, StorageError, argument, run
+from ledger.errors import InputError, IntegrityError, MemsealError, StorageError, argument, run
 from ledger.memory.gate import ALL_PROJECTS, PERSON, Reader, restrict
 from ledger.memory.near_misses import find_near_misses, warn_of_no_match
 from ledger.memory.replies import ExportReply
@@ -19,12 +19,14 @@ from ledger.proof.checkpoint import ClaimedCheckpoint
 from ledger.proof.events import Ref
 from ledger.proof.record import Json
 from ledger.proof.text import quoted
+from ledger.proof.times import format_time
 from ledger.search import queries
 from ledger.search.filters import Filters
 from ledger.search.view import View
 from ledger.store.health import Log
 from ledger.store.index.snapshot import Snapshot
 from ledger.store.problems import LOST
+from ledger.system.hints import aim_message, name_space
 from ledger.system.progress import Progress
 from ledger.transfer.export import consistency, notices, receipts, selection, unsigned
 from ledger.transfer.export.batches import ExportCounts, verified_batches
@@ -206,6 +208,7 @@ def _make_plan(snapshot: Snapshot, request: ExportRequest, previous: Mapping[str
         events = selection.find_events(snapshot, chosen) if chosen else []
         if not request.ids:
             _count_others(snapshot, request, filters, [span(log) for log in logs if log not in wanted], plan)
+            _count_teams(request, plan)
     parts = []
     for log in logs:
         exported = previous.get(log.origin, "")
@@ -342,6 +345,36 @@ def _count_others(
         plan.warnings.append(
             f"Left out as other people's: {count:,}. To include them, add " + argument("everyone") + "."
         )
+
+
+def _count_teams(request: ExportRequest, plan: _Plan) -> None:
+    """Count each team's matching memories as left out, and give the command that exports the same selection."""
+    if request.reader.role == "agent":  # the count would include projects that it may not see
+        return
+    filters = request.filters
+    given = {
+        "--project": filters.project,
+        "--tag": filters.tag,
+        "--session": filters.session,
+        "--since": None if filters.since is None else format_time(filters.since),
+        "--until": None if filters.until is None else format_time(filters.until),
+        "--format": None if request.format == "bundle" else request.format,
+    }
+    options = [word for option, value in given.items() if value for word in (option, value)]
+    for store in request.teams:
+        name = store.team or ""
+        try:
+            with store.index.read() as snapshot:
+                count = queries.count(snapshot, filters.resolve(snapshot))
+        except MemsealError as error:  # a team's damage must not stop a personal backup
+            plan.warnings.append(name_space(name, error.message))
+            continue
+        if count:
+            plan.left_out += count
+            step = aim_message(name, run("export", "--all", *options, "-o", "FILE"))
+            plan.warnings.append(
+                f"Left out as held by the team {quoted(name)}: {count:,}. To export them, " + step + "."
+            )
 
 
 def _count_left_out(plan: _Plan, count: int, reader: Reader) -> None:
