@@ -39,9 +39,9 @@ def retrieve_unasked(view: View, search: Search) -> list[Hit]:
     """Return the hits for a text that may need none, such as a prompt."""
     ranked = retrieve(view, search).hits
     hits = list(islice(ranked, _UNASKED))
-    if len(hits) > _FEW_REPEATS and len(find_repeats(view, hits, search.query)) > _FEW_REPEATS:
+    if len(hits) > _FEW_REPEATS and len(find_repeats(view, hits[0], hits, search.query)) > _FEW_REPEATS:
         # What was said many times would seem common, be its own rival, and crowd out the rest.
-        repeats = find_repeats(view, [*hits, *islice(ranked, _MOST_REPEATS)], search.query)
+        repeats = find_repeats(view, hits[0], chain(hits, islice(ranked, _MOST_REPEATS)), search.query)
         hits = list(islice(retrieve(view, search._replace(without=frozenset(repeats))).hits, _UNASKED))
     return hits if hits and _bears(view, hits, search) else []
 

@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from ledger.search.everyday import is_everyday
 from ledger.search.filters import Filters
@@ -14,28 +15,50 @@ from ledger.search.style import ANNOUNCES_CHANGE
 from ledger.search.tokenizer import index_terms, stem
 from ledger.search.view import View
 from ledger.store.snapshot import VerifiedRecord
+from ledger.system.progress import batched
 
 _WELL_ALIKE, _SHARE_OF_BEST = 0.15, 0.05
+_BATCH = 10
 
 
-def find_repeats(view: View, hits: Sequence[Hit], query: str) -> set[int]:
-    """Return the hits that have most of the best one's topics, and none that the later of those lack.
+class _Said(NamedTuple):
+    at: str
+    pos: int
+    topics: set[str]
 
-    So each of a series, such as one note for each service, stays, as does a hit with a word of the query that the best
-    one lacks. A number counts only if the query has it.
+
+def find_repeats(view: View, best: Hit, hits: Iterable[Hit], query: str) -> set[int]:
+    """Return the hits that are like the best one, and have no topic that the later of those lack.
+
+    So each of a series, such as one note for each service, stays.
     """
-    memories, asked = view.verify(hit.pos for hit in hits), _list_asked(query)
-    topics = {
-        pos: {word for word in _list_topics(memory) if word in asked or not word.isdecimal()}
-        for pos, memory in memories.items()
-    }
-    best, said, repeats = topics.get(hits[0].pos, set()), set[str](), set[int]()
-    for pos in sorted(memories, key=lambda pos: (memories[pos].data["createdAt"], pos), reverse=True):
-        if _has_most(topics[pos], best) and best.issuperset(topics[pos] & asked):
-            if topics[pos] <= said and pos != hits[0].pos:
-                repeats.add(pos)
-            said |= topics[pos]
+    said: set[str] = set()
+    repeats: set[int] = set()
+    for _, pos, topics in sorted(_find_like_best(view, best, hits, query), reverse=True):
+        if topics <= said and pos != best.pos:
+            repeats.add(pos)
+        said |= topics
     return repeats
+
+
+def _find_like_best(view: View, best: Hit, hits: Iterable[Hit], query: str) -> Iterator[_Said]:
+    """Yield the hits that have most of the best one's topics, and no word of the query that it lacks.
+
+    They rank close together, so the search ends at a batch that has none. A number counts only if the query has it.
+    """
+    asked = _list_asked(query)
+
+    def read(some: Sequence[Hit]) -> Iterator[_Said]:
+        for pos, memory in view.verify(hit.pos for hit in some).items():
+            topics = {word for word in _list_topics(memory) if word in asked or not word.isdecimal()}
+            yield _Said(memory.data["createdAt"], pos, topics)
+
+    own = {word for each in read([best]) for word in each.topics}
+    for batch in batched(hits, limit=_BATCH):
+        alike = [each for each in read(batch) if _has_most(each.topics, own) and own >= each.topics & asked]
+        if not alike:
+            return
+        yield from alike
 
 
 def _list_topics(memory: VerifiedRecord) -> set[str]:
