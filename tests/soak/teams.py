@@ -167,6 +167,7 @@ class Run:
         self.secrets = {}  # all that each key ever had
         self.ousted = set()  # the keys that were removed against their will
         self.expelled = set()  # every key of those people and of leavers, which a backup may bring back
+        self.leavers_knew = []  # an admin may hand over and leave before any other machine has synced
         self.done, self.trace = Counter(), []
 
     def close(self):
@@ -199,10 +200,9 @@ class Run:
 
     @property
     def latest(self):
-        """The membership with the longest chain that any machine has."""
-        return max(
-            filter(None, (each.membership for each in self.machines)), key=lambda each: len(each.chain)
-        )
+        """The membership with the longest chain that any machine has, or had when it left."""
+        known = [each.membership for each in self.machines] + self.leavers_knew
+        return max(filter(None, known), key=lambda each: len(each.chain))
 
     def list_admins(self):
         admin = self.latest.tip["admin"]
@@ -429,7 +429,9 @@ class Run:
         if not (machine := self.choose_member()) or machine.is_copy:  # a copy's `leave` removes the other too
             return False
         with self.tolerating_failure():
+            membership = machine.membership
             self.use(machine).team_leave(TEAM)
+            self.leavers_knew.append(membership)
             self.note("  left", machine)
             self.expelled |= machine.list_keys()
             self.inside.remove(machine)
