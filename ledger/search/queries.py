@@ -16,7 +16,7 @@ from ledger.store.index.replay import NOT_UNDONE
 from ledger.store.index.schema import STATE_COLUMNS, label_key, text_key
 from ledger.store.index.snapshot import Snapshot, Writer
 from ledger.store.snapshot import VerifiedRecord
-from ledger.store.tree import IN_LIST, INDEX_BITS, MAX_LOGS, in_list, index_of
+from ledger.store.tree import IN_LIST, INDEX_BITS, MAX_LOGS, in_list, index_of, log_of
 
 # The sort keys that come before the memory's time. All orders are descending.
 _ORDERS = {
@@ -156,12 +156,18 @@ def find_by_id(
 def find_gaps_by_id(snapshot: Snapshot, start: str, limit: int) -> list[int]:
     """Return the unindexed records whose rows claim an id that starts like this."""
     sql = "SELECT pos FROM gaps WHERE instr(id, ?1) = 1 OR instr(id, 'mem_' || ?1) = 1 LIMIT ?2"
-    return _column(snapshot, sql, start, limit)
+    return _keep_held(snapshot, _column(snapshot, sql, start, limit))
 
 
 def list_gaps(snapshot: Snapshot, span: range = range(1 << 62)) -> list[int]:
     """Return the records that were neither readable nor erased when the index reached them."""
-    return _column(snapshot, "SELECT pos FROM gaps WHERE pos >= ? AND pos < ?", span.start, span.stop)
+    sql = "SELECT pos FROM gaps WHERE pos >= ? AND pos < ?"
+    return _keep_held(snapshot, _column(snapshot, sql, span.start, span.stop))
+
+
+def _keep_held(snapshot: Snapshot, positions: list[int]) -> list[int]:
+    """After an older store is restored, the index may know a whole log that the store lacks."""
+    return [pos for pos in positions if log_of(pos) in snapshot.held]
 
 
 def id_at(snapshot: Snapshot, pos: int) -> str | None:

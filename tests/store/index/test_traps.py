@@ -4,6 +4,7 @@ import shutil
 import stat
 import sys
 from contextlib import closing
+from functools import partial
 
 import apsw
 import pytest
@@ -227,6 +228,24 @@ def test_an_index_ahead_of_the_log_is_a_rollback_until_recover(ledger, tmp_path)
 
     ledger.recover()
     assert recalled(ledger) == [OLD] and not warns(ledger.recall("invoices"))
+
+
+def test_a_restore_that_lacks_a_whole_log_with_a_gap_gives_warnings(machine, ledger, ids, tmp_path):
+    backup = back_up(ledger, tmp_path / "backup")
+    other = machine("other")
+    theirs = [other.remember(f"Their invoices go to account {number}")["id"] for number in (3333, 4444)]
+    other.pin(theirs[1])
+    ledger.import_file(exported(other, tmp_path / "theirs.json"), trust=[key_of(other)])
+    sql(ledger, "UPDATE entries SET record = replace(record, 'account 3333', 'account 9999')")
+    delete_index(ledger)
+    assert ledger.recall("invoices")["withheldCount"] == 1
+    restore(ledger, backup)
+
+    replies = ask_everything(ledger, ids + theirs)
+    assert [name for name, reply in replies.items() if not warns(reply)] == []
+    assert recalled(ledger) == [NEW]
+    for id in theirs:
+        assert [call for call in (ledger.verify, ledger.prove) if not warns(attempt(partial(call, id)))] == []
 
 
 def test_a_backup_at_another_path_leaves_the_live_index_alone(ledger, tmp_path):
