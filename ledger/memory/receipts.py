@@ -95,8 +95,9 @@ def find_receipts(view: View, filters: Filters, handle: str | None, window: Wind
         records = view.verify(pos for pos, _ in batch)
         for pos, cursor in batch:
             page.cursor = cursor
-            if pos not in records:
+            if pos in view.personal.failed:
                 page.withheld.append(pos)
+            if pos not in records:
                 continue
             receipt = read_receipt(records[pos].data)
             if receipt and (leaf is None or any(ref.leaf == leaf for ref in receipt.shown)):

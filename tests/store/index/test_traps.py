@@ -235,13 +235,14 @@ def test_a_restore_that_lacks_a_whole_log_with_a_gap_gives_warnings(machine, led
     other = machine("other")
     theirs = [other.remember(f"Their invoices go to account {number}")["id"] for number in (3333, 4444)]
     other.pin(theirs[1])
+    other.for_agent().recall("invoices")
     ledger.import_file(exported(other, tmp_path / "theirs.json"), trust=[key_of(other)])
     sql(ledger, "UPDATE entries SET record = replace(record, 'account 3333', 'account 9999')")
     delete_index(ledger)
     assert ledger.recall("invoices")["withheldCount"] == 1
     restore(ledger, backup)
 
-    replies = ask_everything(ledger, ids + theirs)
+    replies = ask_everything(ledger, ids + theirs) | {"receipts": ledger.receipts(), "log": ledger.log()}
     assert [name for name, reply in replies.items() if not warns(reply)] == []
     assert recalled(ledger) == [NEW]
     for id in theirs:
