@@ -14,7 +14,7 @@ from ledger.sync.attachment import removal_command
 from ledger.sync.membership import age
 from ledger.sync.membership.codes import MAX_REQUEST_BYTES, Body, check_request, parse_request
 from ledger.sync.membership.messages import MembershipError, digest, fingerprint_of, require
-from ledger.sync.membership.roster import count_shared, list_people, list_recipients
+from ledger.sync.membership.roster import count_shared, find_admission, list_people, list_recipients
 from ledger.sync.membership.signers import load_membership, save_membership, sign_amendment
 from ledger.sync.membership.state import Amendment, Branch, Invitation, Joining, Membership, read_membership
 from ledger.sync.remotes.names import seq_of
@@ -116,7 +116,7 @@ def _check_admission(branch: Branch, joining: Joining) -> int:
     """Return the `seq` of the code's roster, if a later one that the code's key signed adds this machine."""
     code, key = joining["code"], joining["request"]["body"]["key"]
     rosters = [signed["roster"] for signed in branch["chain"]]
-    first = next(roster for roster in rosters if key in roster["members"])
+    first = find_admission(branch["chain"], key)
     hashes = [digest(roster) for roster in rosters[: first["seq"]]]
     require(code["roster"] in hashes and first["signer"] == code["key"], "it is not the inviter's")
     require((first["space"], first["own"]) == (code["space"], code["team"] is None), "it is another space's")

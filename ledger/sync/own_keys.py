@@ -19,7 +19,7 @@ from ledger.store.state import State
 from ledger.sync import branches, renewals
 from ledger.sync.attachment import how_to_rejoin, removal_command
 from ledger.sync.membership.messages import fingerprint_of, origin_of
-from ledger.sync.membership.roster import may_sign
+from ledger.sync.membership.roster import find_admission, may_sign
 from ledger.sync.membership.signers import discard_branch, find_limit, list_earlier_keys, load_membership
 from ledger.sync.pull import take_in
 from ledger.sync.replication.forks import save_fork_evidence
@@ -39,6 +39,7 @@ def catch_up(round: Round) -> Standing:
     intake = take_in(round, origin)
     if intake.status == "extended":
         round.changes.append(CAUGHT_UP)
+    _follow_inviter(round)
     _drop_abandoned_branches(round)
     if intake.status == "diverged" or _is_forked(store, origin):
         return "diverged"
@@ -72,13 +73,28 @@ def leave_fork(round: Round, origin: str) -> bool:
         return False
     recover(round.store, progress=round.progress, published=published)
     round.cache.logs.append(round.store.log.keys.state().current or "")
-    for file in round.listing.files[origin]:
-        round.cache.seen.pop(file.path, None)  # they were compared with the branch that is given up
+    _read_again(round, origin)
     round.changes.append(
         "Another copy of this machine's key has written, so it was restored or cloned. It goes on under a new key, "
         "with the memories of both."
     )
     return True
+
+
+def _follow_inviter(round: Round) -> None:
+    """Follow an earlier key again if it has admitted this store, which is then a copy of the machine that uses it."""
+    store, membership = round.store, load_membership(round.store)
+    state, members = store.log.keys.state(), membership.tip["members"]
+    if not (membership.is_member(state) and membership.key in members):
+        return
+    inviter = find_admission(membership.chain, membership.key)["signer"]
+    origin = origin_of(inviter)
+    if inviter in members and state.signers[origin].limit:
+        _set_limit(store, origin, None, is_retiring=False)
+        _read_again(round, origin)
+        if take_in(round, origin).status == "diverged":
+            round.report_cuts(discard_branch(store, origin))
+            _read_again(round, origin)
 
 
 def _drop_abandoned_branches(round: Round) -> None:
@@ -92,8 +108,13 @@ def _drop_abandoned_branches(round: Round) -> None:
             is_amiss = any(p.log == origin and p.kind in ("behind", "forked") for p in snapshot.problems)
         if is_amiss and (_is_forked(round.store, origin) or take_in(round, origin).status == "diverged"):
             round.report_cuts(discard_branch(round.store, origin))
-            for file in round.listing.files[origin]:
-                round.cache.seen.pop(file.path, None)
+            _read_again(round, origin)
+
+
+def _read_again(round: Round, origin: str) -> None:
+    """Forget what a log's files were found to hold. They were compared with a branch or a limit that is given up."""
+    for file in round.listing.files[origin]:
+        round.cache.seen.pop(file.path, None)
 
 
 def replace_keys(round: Round) -> None:

@@ -116,6 +116,33 @@ def test_a_memory_that_two_clones_rescue_is_recalled_once(machine, place, tmp_pa
             assert ledger.get_memory(id)["content"] == "port 7070"
 
 
+@pytest.mark.parametrize("written", [[], ["on the copy"], [f"on the copy {number}" for number in range(9)]])
+@pytest.mark.parametrize("has_recovered", [False, True])
+def test_a_copy_of_a_machine_can_be_paired_with_it(machine, place, written, has_recovered):
+    laptop = machine("laptop")
+    laptop.remember("before the copy")
+    secret = laptop.remember("to be forgotten")["id"]
+    copy = clone(machine, laptop, "copy")
+    for text in written:
+        copy.remember(text)
+    (copy if written else laptop).forget(secret)
+    if has_recovered:
+        copy.recover()
+    laptop.remember("on the laptop")
+    laptop.sync(place, encrypt=True)
+    key = laptop.key()
+    pair(laptop, copy, "copy")
+    laptop.remember("later on the laptop")
+    copy.remember("later on the copy")
+    settle(laptop, copy)
+
+    expected = ["before the copy", "on the laptop", "later on the laptop", "later on the copy", *written]
+    for ledger in (laptop, copy):
+        assert texts(ledger) == sorted(expected)
+        assert ledger.audit()["valid"] and ledger.sync()["warnings"] == []
+    assert laptop.key() == key and sync_files_holding("to be forgotten", place, laptop) == []
+
+
 def test_a_teams_advice_to_recover_works_when_pasted(machine, place, memseal):
     (ana,) = form_team(machine, place, "Ana")
     backup, home = clone(machine, ana, "backup").data_dir.parent, ana.data_dir.parent

@@ -115,6 +115,11 @@ def list_steps(chain: Chain, start: int = 1) -> Iterator[tuple[str, list[str], l
         yield new["signer"], sorted(added), sorted(removed)
 
 
+def find_admission(chain: Chain, key: str) -> Roster:
+    """Return the roster that added a key, which must be in the chain."""
+    return next(signed["roster"] for signed in chain if key in signed["roster"]["members"])
+
+
 def was_replaced(chain: Chain, key: str) -> bool:
     """Return whether a key was removed because its machine took a new one, and not at a person's word.
 

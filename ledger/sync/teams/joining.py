@@ -215,10 +215,13 @@ def _prepare_request(
         space = before.joining["code"]["space"] if before.joining else before.tip["space"]
         if space != code["space"]:
             before = None
-    is_known = before and (is_held or before.renewal or state.signers[state.current or ""].key == before.key)
-    if state.lost or is_known:
+    current = state.signers[state.current or ""].key
+    is_known = before and (is_held or before.renewal or current == before.key)
+    if state.lost or is_known or current == code["key"]:
         recover(store, progress=progress)
-        reply["warnings"].append("This store had joined or asked before, so it goes on under a new key.")
+        reply["warnings"].append(
+            "This store, or a copy of it, has used its key here. It goes on under a new key."
+        )
     with store.index.read() as snapshot:
         snapshot.require("reads", "writes")
         key, earlier = store.log.keys.signing_key(snapshot.state.current or ""), list_earlier_keys(snapshot)
