@@ -82,15 +82,18 @@ def fetch_records(round: Round, origin: str, indexes: set[int]) -> bool:
 
 
 def read_file(round: Round, file: RemoteFile, spool: Spool) -> LogReport | None:
-    """Verify a file into the spool, and import nothing. Return None if it is unusable, or its exporter untrusted."""
+    """Verify a file into the spool, and import nothing. Return None if it is unusable.
+
+    Any exporter's file will do: the log's key vouches for each record, and the file may have the only copy.
+    """
     known = round.cache.get(file)
     offer = _verify(round, file, spool)
     if offer is None:
         return None
-    info = round.cache.seen.pop(file.path)  # it has not been compared with the store
+    del round.cache.seen[file.path]  # it has not been compared with the store
     if known:
         round.cache.seen[file.path] = known
-    return offer if round.trusts(file.origin, info.exporter) else None
+    return offer
 
 
 def peek_head(round: Round, file: RemoteFile) -> Checkpoint | None:
@@ -356,7 +359,7 @@ class _LogPuller:
         # The import can still fail, so keep the file out of the cache until it has been compared with the store.
         round = self._round
         info = round.cache.seen.pop(file.path)
-        is_trusted = round.trusts(self._origin, info.exporter)
+        is_trusted = round.trusts(self._origin, info)
         while True:
             plan = plan_import(self._store, spool, offer, self._signer, catch_up=self._catch_up)
             if plan.conflict and is_trusted and self._replaces_local_branch(offer.checkpoint):

@@ -168,14 +168,16 @@ class Round:
         """Return whether a key's files of other logs are trusted. A removed one could leave records out."""
         return self.roster is not None and key in self.roster["members"]
 
-    def trusts(self, origin: str, exporter: str) -> bool:
-        """Return whether a file of this log counts, if this key wrote it."""
-        return not exporter or origin_of(exporter) == origin or self.may_export(exporter)
+    def trusts(self, origin: str, info: FileInfo) -> bool:
+        """Return whether a file of this log counts. For a log of this store's, anyone's does if it lacks nothing."""
+        if not info.exporter or origin_of(info.exporter) == origin or self.may_export(info.exporter):
+            return True
+        return info.lacks is not None and not info.lacks and self.store.log.keys.can_sign(origin)
 
     def is_usable(self, file: RemoteFile) -> bool:
         """Return whether a member's log may grow by this file, for all that is known of it."""
         info = self.cache.get(file)
-        return not info or (not info.fault and self.trusts(file.origin, info.exporter))
+        return not info or (not info.fault and self.trusts(file.origin, info))
 
     def is_in_place(self, files: Mapping[str, str], path: str) -> bool:
         """Return whether a roster, request or notice is among these files, as this store last left it."""

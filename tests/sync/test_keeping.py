@@ -186,3 +186,29 @@ def test_a_write_during_a_round_is_not_taken_for_a_restore(machine, place, monke
 
     monkeypatch.setattr(pull._LogPuller, "fetch_missing", write_meanwhile)
     assert laptop.recover()["reason"] == "rotated"
+
+
+@pytest.mark.parametrize("written", [0, 1, 3])
+def test_a_restored_admin_gets_back_a_late_file_that_a_removed_member_sent(machine, place, tmp_path, written):
+    ana, ben = form_team(machine, place, "Ana", "Ben")
+    restored, folder = clone(machine, ana, "restored"), folder_of(place, ana)
+    earlier = set(folder.iterdir())
+    write(ana, "first")
+    ben.sync()
+    (original,) = set(folder.iterdir()) - earlier
+    original.unlink()
+    ben.sync()
+    (resent,) = set(folder.iterdir()) - earlier
+    write(ana, "second")
+
+    hidden = resent.rename(tmp_path / "late")
+    later = [f"after the restore {number}" for number in range(written)]
+    for text in later:
+        restored.remember(text, project=PROJECT)
+    restored.sync()
+    restored.team_remove(TEAM, "Ben")
+    hidden.rename(resent)
+    if "to take them in" in said(restored.sync()):
+        restored.recover(team=TEAM)
+    settle(restored)
+    assert texts(restored) == [*later, "first", "second"]
