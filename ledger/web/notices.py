@@ -83,8 +83,8 @@ def read_notices(reply: Mapping[str, Any]) -> Iterator[Notice]:
 
 
 def _is_alarm(reply: Mapping[str, Any], warning: Message) -> bool:
-    """Tell by its next step whether a warning is about records that fail verification."""
-    if reply.get("missing") and ("sync",) in warning.parts:  # an export that had to leave some out
+    """Tell whether a warning is about records that fail verification: it names one, or its next step is an audit."""
+    if any(name in warning for name in reply.get("missing", ())):  # an export had to leave them out
         return True
     return any(part[:1] == ("audit",) for part in warning.parts)
 

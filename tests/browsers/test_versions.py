@@ -131,10 +131,12 @@ def test_a_session_has_a_proof_for_each_space_that_it_wrote_in(page, viewer, mac
     for number in range(22):
         ana.remember(f"Mine {number}.")
     go = viewer(ana)
-    for label, space, count in (("", "personal", 22), (f" in {TEAM}", TEAM, 1)):
+    proofs = ("", "personal", 22, "22 memories, and 1 left out"), (f" in {TEAM}", TEAM, 1, "1 memory")
+    for label, space, count, heading in proofs:
         go(f"session?session={session}")
         press(page, f"Proof of what it wrote{label}")
-        proof = download(page, "Download")
+        expect(page.locator("#counted h2")).to_have_text(heading)
+        proof = download(page, page.locator("#counted button").inner_text())
         assert len(json.loads(proof.read_bytes())["entries"]) == count
         assert verify([str(proof), "--key", ana.in_space(space).key()]) == 0
 
