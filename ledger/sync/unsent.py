@@ -13,7 +13,7 @@ from ledger.store.index.snapshot import Snapshot
 from ledger.store.snapshot import VerifiedRecord
 from ledger.store.state import fingerprint
 from ledger.store.teams import personal_paths
-from ledger.store.tree import log_of
+from ledger.store.tree import index_of, log_of
 from ledger.sync.membership.messages import origin_of
 from ledger.sync.membership.roster import Chain, Roster, was_replaced
 from ledger.sync.membership.state import Membership
@@ -99,7 +99,7 @@ def describe_lost_erasures(store: Store, sizes: Sizes) -> list[str]:
             forget.id
             for forget in list_forgets(snapshot)
             if forget.id
-            and not has_reached(forget.origin, forget.pos - snapshot.logs[log_of(forget.pos)].start)
+            and not has_reached(forget.origin, index_of(forget.pos))
             and has_reached(forget.target.log, forget.target.position)
         ]
     if not ids:
